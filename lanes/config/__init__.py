@@ -1,0 +1,1 @@
+"""`lanes.yaml` and the noxfile, read into one typed model."""

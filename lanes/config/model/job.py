@@ -1,0 +1,85 @@
+"""One job, after defaults, overrides and matrix values have been applied."""
+
+from typing import Annotated, Literal
+
+from lanes.config.model.compat import Patch
+from lanes.config.model.container import Container, Service
+from lanes.config.model.secret import Secret
+from lanes.config.model.trajectory import Agent, Assertions
+from lanes.config.model.values import Command, Duration, Glob, Positive, Section, Steps, System, Variable
+
+SHARED_DAEMONS = ("*org.gradle.launcher.daemon.bootstrap.GradleDaemon*", "adb", "sccache")
+
+
+class Job(Section, frozen=True, kw_only=True):
+    run: Annotated[Command | None, "A list is an argv; text is a script for bash -e -o pipefail."] = None
+    nox: Annotated[str | None, "A Nox session, or one variant of it."] = None
+    args: Annotated[tuple[str, ...], "The Nox session's posargs."] = ()
+    agent: Annotated[Agent | None, "A coding agent whose transcript the assertions grade."] = None
+    assertions: Annotated[Assertions | None, "Trajectory rules and live MCP checks."] = None
+
+    setup: Annotated[Steps, "Runs once before the job. A failure is an error."] = Steps(())
+    check: Annotated[Steps, "A grader. Runs only after the job's command has passed."] = Steps(())
+    teardown: Annotated[Steps, "Always runs, at the job's end."] = Steps(())
+    on_timeout: Annotated[Steps, "Runs at the time limit, before the kill. Its output goes to dumps/."] = Steps(())
+
+    needs: Annotated[tuple[str, ...], "Jobs that must pass first."] = ()
+    after: Annotated[tuple[str, ...], "Jobs that must end first."] = ()
+    serial: Annotated[bool, "Run alone, after the parallel pool."] = False
+    locks: Annotated[tuple[str, ...], "Never run beside a job with one of the same names."] = ()
+
+    timeout: Annotated[Duration, "The limit for each attempt."] = Duration(1800)
+    retries: Annotated[int, "More attempts after a failure or a timeout."] = 0
+    allow_failure: Annotated[bool, "Show the result, but leave the exit code alone."] = False
+
+    env: Annotated[dict[Variable, str], "Variables for every command of the job."] = {}
+    cwd: Annotated[str, "The folder that its commands start in."] = "."
+    secrets: Annotated[tuple[Secret, ...], "Variables that only this job gets, masked everywhere."] = ()
+    pass_env: Annotated[tuple[str, ...], "Variables that a container, sandbox or cached job inherits."] = ()
+
+    junit: Annotated[tuple[Glob, ...], "JUnit files that the job writes."] = ()
+    artifacts: Annotated[tuple[Glob, ...], "Files to keep, and to hand to the jobs that need this one."] = ()
+    suite: Annotated[str | None, "Run this lane's share of that suite."] = None
+    workers: Annotated[Positive, "Run the share in this many processes."] = Positive(1)
+    inputs: Annotated[tuple[Glob, ...], "Turns the verdict cache on, keyed by these files."] = ()
+
+    workspace: Annotated[Literal["checkout", "copy", "sandbox"] | None, "Where the job works."] = None
+    patches: Annotated[tuple[Patch, ...], "Changes to the job's copy of the project."] = ()
+    caches: Annotated[tuple[str, ...], "Folders kept from run to run, for each matrix cell."] = ()
+    files: Annotated[tuple[Glob, ...], "What a sandbox starts with."] = ()
+
+    container: Annotated[Container | None, "Run the job in a container."] = None
+    services: Annotated[dict[str, Service], "Containers that run beside the job."] = {}
+    keep_processes: Annotated[tuple[str, ...], "Shared daemons that may outlive the job."] = SHARED_DAEMONS
+
+    opt_in: Annotated[bool | Variable | None, "Run only when named, or also when this variable is set."] = None
+    local_only: Annotated[bool, "Run only when named, and never on CI."] = False
+    os: Annotated[tuple[System, ...], "Run only on these systems."] = ()
+
+    def __post_init__(self) -> None:
+        commands = [key for key in ("run", "nox", "agent") if getattr(self, key) is not None]
+        if len(commands) > 1:
+            raise ValueError(f"it has both {commands[0]!r} and {commands[1]!r}. Keep one.")
+        if not commands and self.assertions is None:
+            raise ValueError("it has nothing to do. Give it 'run', 'nox', 'agent' or 'assertions'.")
+        if self.args and self.nox is None:
+            raise ValueError("'args' are a Nox session's posargs, but it has no 'nox'. Put them in its command.")
+        if self.workers > 1 and self.suite is None:
+            raise ValueError("'workers' share a suite, but it has no 'suite'. For pytest, add 'suite: pytest'.")
+        if self.assertions and (self.nox or self.suite):
+            raise ValueError("'assertions' go alone, or with 'run' or 'agent'; not with 'nox' or 'suite'.")
+        if self.agent and self.assertions is None:
+            raise ValueError("an 'agent' needs 'assertions' to grade it.")
+        if self.workspace == "checkout" and (self.patches or self.container):
+            raise ValueError("'patches' and 'container' work on a copy. Remove 'workspace: checkout'.")
+        if self.files and self.workspace != "sandbox":
+            raise ValueError("'files' fill a sandbox. Add 'workspace: sandbox'.")
+
+    @property
+    def workspace_kind(self) -> Literal["checkout", "copy", "sandbox"]:
+        return self.workspace or ("copy" if self.patches or self.container else "checkout")
+
+    @property
+    def isolated(self) -> bool:
+        """Whether it inherits only a base set of variables."""
+        return bool(self.container or self.inputs or self.workspace == "sandbox")

@@ -1,0 +1,126 @@
+"""The parts that a job is made of. The engine calls them, in one slot process for each running job."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct, field
+
+from lanes.results import Audit, Case, Counts, Outcome
+
+if TYPE_CHECKING:
+    from lanes.engine.session import Session
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """One process to start. Paths in `command` and `env` are as the job sees them."""
+
+    command: str | Sequence[str]  # a script or an argv
+    env: dict[str, str] = {}  # on top of the job's
+    label: str = ""  # starts each of its lines in the log, where several run at once
+    stdout: Path | None = None  # a host file that takes its masked standard output, in place of the log
+    stderr: Path | None = None
+
+
+class Exit(Struct, frozen=True):
+    code: int  # below zero: the signal that ended it
+    timed_out: bool = False
+    stopped: bool = False  # with the run
+    detail: str = ""  # a cause that the place knows, such as "out of memory"
+
+
+class Verdict(Struct, kw_only=True):
+    """Of one attempt."""
+
+    outcome: Outcome
+    reason: str = ""
+    retry: bool = False  # another attempt could clear it
+    explained_by_tests: bool = False
+    tests: Counts = field(default_factory=Counts)
+    failures: list[Case] = []
+    audit: Audit = field(default_factory=Audit)
+
+
+class Driver(Protocol):
+    """What a job does. One driver makes all of the job's attempts, so it can remember the earlier ones."""
+
+    def attempt(self, session: Session) -> Verdict:
+        """Leaves the job's tests, if it has any, in `junit.xml` in the job's folder."""
+
+
+class Launcher(Protocol):
+    """A job's `run` or `nox`, for the drivers that start it."""
+
+    def launch(self, session: Session, worker: int = 1, tests: Sequence[str] | None = None) -> Launch:
+        """`tests` fills `${{ tests }}`."""
+
+    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Verdict:
+        """What the exit alone says."""
+
+
+class Workspace(Protocol):
+    """The host folder that a job works in, or that its container gets a copy of."""
+
+    root: Path  # stands for the folder of lanes.yaml
+    top: Path  # `root`, or the top of the repository where a copy holds more than `root`
+    env: dict[str, str]  # for the job, once open
+
+    def open(self) -> None: ...
+
+    def close(self) -> None:
+        """Also called when `open` has failed halfway."""
+
+
+class Process(Protocol):
+    def poll(self) -> Exit | None:
+        """Never blocks. Raises `JobError` when the place has lost the process."""
+
+
+class Place(Protocol):
+    """Where a job's processes run: the host, or a container.
+
+    A "host" path is one below the job's folder, its scratch folder or its workspace.
+    """
+
+    env: dict[str, str]  # for the job, once open
+    python_tools: Sequence[str]  # put before `nox` or `invoke` to start it
+
+    def open(self) -> None: ...
+
+    def path(self, host: Path) -> str:
+        """The same file, as the job's processes name it."""
+
+    def send(self, host: Path) -> None:
+        """Makes a file or folder visible to the job, at `path(host)`."""
+
+    def fetch(self, host: Path) -> None:
+        """Brings back what the job has at `path(host)`, if anything."""
+
+    def follow(self, host: Path) -> Callable[[], bytes]:
+        """A function that returns what was added to the job's file since it was last called."""
+
+    def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
+        """A function that returns the matching files written since now: workspace-relative name to host path."""
+
+    def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
+        """Starts it in the job's `cwd`, with no stdin. The caller closes its descriptors right away."""
+
+    def spare(self) -> None:
+        """What runs now, such as a server from `setup`, is to outlive the attempts."""
+
+    def dump(self, folder: Path, timed_out: bool) -> None:
+        """Writes down what the processes are doing, and harms none. Quick, unless `timed_out`."""
+
+    def signal(self, number: int, everything: bool) -> bool:
+        """Signals the job's processes, the spared ones only with `everything`. Returns whether there were any.
+
+        Signal 0 only asks. SIGABRT goes to those alone that answer it with a stack on their stderr.
+        """
+
+    def collect(self) -> None:
+        """Brings back the job's folder and any other evidence. Also called when `open` has failed halfway."""
+
+    def close(self) -> None:
+        """Removes what `open` made. Also called when that has failed halfway."""

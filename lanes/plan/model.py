@@ -1,0 +1,72 @@
+"""What was asked for, and what will be done."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from lanes.config.model.job import Job
+from lanes.config.model.project import LaneSettings, ProjectSettings
+from lanes.results import JobResult, Scope
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """The arguments of `lanes run`."""
+
+    targets: tuple[str, ...] = ()
+    matrix: dict[str, tuple[str, ...]] = {}
+    filters: tuple[str, ...] = ()
+    shard: tuple[int, int] | None = None  # from 1
+    failed_in: Path | None = None  # with --failed, the run folder whose failures run again
+    args: tuple[str, ...] = ()
+    slots: int | None = None
+    out: Path | None = None
+    ci: str = "auto"
+    github_check: bool = False
+    fail_fast: bool = False
+    force: bool = False
+    no_cache: bool = False
+    hold: bool = False
+    keep: bool = False
+
+
+class PlannedJob(Struct, frozen=True, kw_only=True):
+    """One matrix cell of one job, or of one Nox variant."""
+
+    id: str  # main/unit, main/tests-3.12, compat/old[click=8.0.4]
+    lane: str
+    name: str  # with the Nox variant, without the cell
+    family: str  # the name as it was defined, which all of its variants and cells share
+    matrix: dict[str, str]
+    label: str  # what keeps its tests' names apart from those of its siblings: "3.12,click=8.0.4", or ""
+    folder: str  # a safe name that no other job has, the same on every machine
+    definition: Job  # with `-- ARGS` applied; `nox` names exactly one variant
+    needs: tuple[str, ...] = ()  # ids
+    after: tuple[str, ...] = ()
+    why: str = ""  # it is in the plan
+    rerun: str = ""
+    settled: JobResult | None = None  # it does not run, because its result is already known
+
+    def result(self) -> JobResult:
+        """Its result until it has a better one."""
+        return JobResult(
+            id=self.id,
+            lane=self.lane,
+            name=self.name,
+            matrix=self.matrix,
+            outcome="cancelled",
+            reason="the run was stopped before it started",
+            dir=f"jobs/{self.folder}",
+            allow_failure=self.definition.allow_failure,
+            rerun=self.rerun,
+        )
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    root: Path
+    request: Request
+    settings: ProjectSettings  # `suites` holds every suite that a job names, the implicit `pytest` too
+    lanes: dict[str, LaneSettings]
+    jobs: dict[str, PlannedJob]  # each after those that it waits for
+    secret_names: frozenset[str]  # declared anywhere in the config, the publishing token too
+    scope: Scope
+    on_ci: bool

@@ -1,0 +1,121 @@
+"""What a run found. `RunResult` is `result.json`, field for field."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct, field
+
+FORMAT = 1
+
+Outcome = Literal["passed", "cached", "flaky", "skipped", "failed", "error", "inconclusive", "blocked", "cancelled"]
+PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})
+GREEN: frozenset[Outcome] = PASSING | {"skipped"}
+
+Status = Literal["passed", "failed", "error", "skipped"]
+
+
+class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One test case, as reporters show it. The job's `junit.xml` holds the whole of it."""
+
+    classname: str = ""
+    name: str
+    status: Status
+    flaky: bool = False
+    seconds: float | None = None
+    message: str = ""
+    details: str = ""
+    output: str = ""
+    file: str = ""
+    line: int | None = None  # from 1
+    id: str = ""  # the runner's own id, where it is known
+
+    @property
+    def title(self) -> str:
+        return self.id or (f"{self.classname}.{self.name}" if self.classname else self.name)
+
+
+class Counts(Struct, kw_only=True):
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    skipped: int = 0
+    flaky: int = 0  # among `passed`
+
+    def add(self, status: Status, flaky: bool = False) -> None:
+        name = "errors" if status == "error" else status
+        setattr(self, name, getattr(self, name) + 1)
+        self.total += 1
+        self.flaky += flaky
+
+    @classmethod
+    def sum(cls, parts: Iterable["Counts"]) -> "Counts":
+        parts = list(parts)
+        return cls(**{name: sum(getattr(part, name) for part in parts) for name in cls.__struct_fields__})
+
+
+class Audit(Struct, kw_only=True):
+    """Tests that did not run exactly once."""
+
+    missing: list[str] = []
+    duplicated: list[str] = []
+
+
+class Artifact(Struct, kw_only=True):
+    path: str  # below the job's `artifacts/`; in `received`, below `$LANES_NEEDS`
+    size: int
+    sha256: str
+
+
+class JobResult(Struct, kw_only=True):
+    id: str
+    lane: str
+    name: str
+    matrix: dict[str, str] = {}
+    outcome: Outcome
+    reason: str = ""
+    attempts: int = 0
+    seconds: float = 0.0
+    dir: str = ""  # relative to the run folder; it exists once the job has started
+    started: float | None = None  # Unix time
+    allow_failure: bool = False
+    skipped_for: Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "shard"] = ""
+    cause: Outcome | None = None  # of `blocked`: how the job at the start of the chain ended
+    explained_by_tests: bool = False  # its own test cases show the outcome, so `junit.xml` needs no case for the job
+    tests: Counts = field(default_factory=Counts)
+    failures: list[Case] = []  # the first few
+    audit: Audit = field(default_factory=Audit)
+    artifacts: list[Artifact] = []
+    received: list[Artifact] = []
+    notes: list[str] = []
+    rerun: str = ""  # the command that runs this job again
+
+
+class Scope(Struct, kw_only=True):
+    """What a run was asked to do and on which source, so that a merge can tell whether the parts make a whole."""
+
+    commit: str = ""
+    config: str = ""  # a digest of the definitions
+    os: str = ""
+    lanes: list[str] = []  # selected whole
+    defined: list[str] = []  # every lane of the config
+    shard: tuple[int, int] | None = None
+    expected: list[str] = []  # the selected jobs of all shards together
+    deferred: list[str] = []  # left for `lanes merge --finish`
+    narrowed: list[str] = []  # the arguments that made it run less than whole lanes
+
+
+class RunResult(Struct, kw_only=True):
+    format: int = FORMAT
+    outcome: Outcome = "cancelled"
+    exit_code: int = 1
+    tests: Counts = field(default_factory=Counts)
+    audit: Audit = field(default_factory=Audit)
+    jobs: list[JobResult] = []
+    id: str
+    started: float
+    seconds: float = 0.0
+    signal: int | None = None  # that stopped the run
+    problems: list[str] = []  # faults of the run itself; any one makes it red
+    notes: list[str] = []
+    scope: Scope = field(default_factory=Scope)
