@@ -1,0 +1,1 @@
+"""What people and CI servers get to see of a run."""

@@ -1,0 +1,181 @@
+"""How jobs and runs are put into words, for the terminal and for CI logs."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import get_args
+
+from msgspec import Struct
+
+from lanes.report.logs import tail
+from lanes.report.text import one_line, printable_lines
+from lanes.results import GREEN, Audit, Case, Counts, JobResult, Outcome, RunResult
+from lanes.words import count, duration, some
+
+STYLES: dict[Outcome, str] = {
+    "passed": "green",
+    "cached": "green",
+    "flaky": "yellow",
+    "skipped": "dim",
+    "failed": "bold red",
+    "error": "bold red",
+    "inconclusive": "bold yellow",
+    "blocked": "yellow",
+    "cancelled": "yellow",
+}
+LABEL_WIDTH = 9
+INDENT = " " * LABEL_WIDTH
+MOST_TESTS = 10
+MOST_ROWS = 20
+LOG_LINES = 20
+WIDEST = 500
+
+
+class Line(Struct, frozen=True):
+    """One line in three parts, none of which holds a control character. `str` gives it without styles."""
+
+    label: str
+    text: str = ""
+    aside: str = ""  # shown dimmed
+    style: str = "dim"  # of the label
+
+    def __str__(self) -> str:
+        return self.label + self.text + self.aside
+
+
+BLANK = Line("")
+
+
+def labelled(label: str, text: str, aside: str = "", style: str = "dim") -> Line:
+    return Line(f"{label} ".ljust(LABEL_WIDTH), one_line(text), f"  {one_line(aside)}" if aside else "", style)
+
+
+def paragraph(label: str, text: str, style: str = "dim") -> Iterator[Line]:
+    """Text that may have several lines, with the label on the first."""
+    for number, line in enumerate(printable_lines(text)):
+        yield labelled("" if number else label, line, style=style)
+
+
+def describe_tests(tests: Counts) -> str:
+    parts = {
+        f"{tests.passed:,} passed" + (f" ({tests.flaky:,} flaky)" if tests.flaky else ""): tests.passed,
+        f"{tests.failed:,} failed": tests.failed,
+        count(tests.errors, "error"): tests.errors,
+        f"{tests.skipped:,} skipped": tests.skipped,
+    }
+    return ", ".join(words for words, number in parts.items() if number)
+
+
+def describe_jobs(jobs: Sequence[JobResult]) -> str:
+    outcomes = Counter(job.outcome for job in jobs)
+    return ", ".join(
+        count(outcomes[outcome], outcome) if outcome == "error" else f"{outcomes[outcome]:,} {outcome}"
+        for outcome in get_args(Outcome)
+        if outcomes[outcome]
+    )
+
+
+def never_ran(job: JobResult) -> bool:
+    return job.started is None and job.outcome in ("skipped", "blocked", "cancelled")
+
+
+def job_lines(job: JobResult) -> Iterator[Line]:
+    """The outcome and its cause."""
+    facts = [
+        duration(job.seconds) if job.started is not None else "",
+        describe_tests(job.tests),
+        count(job.attempts, "attempt") if job.attempts > 1 else "",
+        "allowed to fail" if job.allow_failure and job.outcome not in GREEN else "",
+    ]
+    yield labelled(job.outcome, job.id, ", ".join(filter(None, facts)), STYLES[job.outcome])
+    yield from paragraph("", job.reason)
+
+
+def failed_tests(job: JobResult, most: int = MOST_TESTS) -> Iterator[Line]:
+    shown = [case for case in job.failures if not case.flaky][:most]
+    for case in shown:
+        yield Line(f"{INDENT}x ", one_line(case.title, WIDEST), _location(case), "red")
+        for line in printable_lines((case.message or case.details).strip(), WIDEST)[:3]:
+            yield Line(f"{INDENT}    ", line)
+    if shown and (more := job.tests.failed + job.tests.errors - len(shown)) > 0:
+        yield Line(f"{INDENT}  and {more:,} more")
+
+
+def log_end(job: JobResult, folder: Path) -> Iterator[Line]:
+    log = folder / job.dir / "output.log"
+    if job.dir and (lines := tail(log, LOG_LINES)):
+        yield from (Line(f"{INDENT}| ", one_line(line, WIDEST)) for line in lines)
+        yield Line(f"{INDENT}log: ", one_line(nearby(log)))
+
+
+def rerun(job: JobResult) -> Iterator[Line]:
+    if job.rerun:
+        yield Line(f"{INDENT}rerun: ", one_line(job.rerun))
+
+
+def summary(result: RunResult, folder: Path) -> Iterator[Line]:
+    """The end of a run: what needs attention, then the totals, with the verdict last."""
+    yield from _not_run([job for job in result.jobs if never_ran(job)])
+    yield from _notes(result)
+    yield from _troubled([job for job in result.jobs if job.outcome not in GREEN and not never_ran(job)])
+    yield from _audit(result.audit)
+    for problem in result.problems:
+        yield from paragraph("problem", problem, "bold red")
+    yield BLANK
+    if result.jobs:
+        yield labelled("jobs", describe_jobs(result.jobs))
+    if result.tests.total:
+        yield labelled("tests", describe_tests(result.tests), f"{result.tests.total:,} in all")
+    yield labelled("report", nearby(folder / "report.html"))
+    ending = f"exit code {result.exit_code}" if result.exit_code else ""
+    yield labelled(result.outcome.upper(), f"in {duration(result.seconds)}", ending, f"bold {STYLES[result.outcome]}")
+
+
+def nearby(path: Path) -> str:
+    """The path as short as it can be typed from here."""
+    return str(path).removeprefix(os.getcwd() + os.sep)
+
+
+def _location(case: Case) -> str:
+    return one_line(f"  {case.file}:{case.line}", WIDEST) if case.file and case.line else ""
+
+
+def _not_run(jobs: Sequence[JobResult]) -> Iterator[Line]:
+    groups: defaultdict[tuple[Outcome, str], list[str]] = defaultdict(list)
+    for job in jobs:
+        groups[job.outcome, job.reason].append(job.id)
+    for (outcome, reason), ids in list(groups.items())[:MOST_ROWS]:
+        yield from paragraph(outcome, f"{some(ids)}: {reason}", STYLES[outcome])
+    yield from _more(len(groups), "reason")
+
+
+def _notes(result: RunResult) -> Iterator[Line]:
+    for note in result.notes:
+        yield from paragraph("note", note, "cyan")
+    noted: defaultdict[str, list[str]] = defaultdict(list)
+    for job in result.jobs:
+        for note in job.notes:
+            noted[note].append(job.id)
+    for note, ids in list(noted.items())[:MOST_ROWS]:
+        yield from paragraph("note", f"{some(ids)}: {note}", "cyan")
+    yield from _more(len(noted), "note")
+
+
+def _troubled(jobs: Sequence[JobResult]) -> Iterator[Line]:
+    for job in sorted(jobs, key=lambda job: job.allow_failure)[:MOST_ROWS]:
+        cause = job.reason.partition("\n")[0]
+        text = f"{job.id}: {cause}" if cause else job.id
+        yield labelled(job.outcome, text, "allowed to fail" if job.allow_failure else "", STYLES[job.outcome])
+    yield from _more(len(jobs), "job")
+
+
+def _audit(audit: Audit) -> Iterator[Line]:
+    for tests, fault in ((audit.missing, "did not report"), (audit.duplicated, "ran more than once")):
+        if tests:
+            yield labelled("audit", f"{count(len(tests), 'test')} {fault}: {some(tests)}", style="bold red")
+
+
+def _more(number: int, noun: str) -> Iterator[Line]:
+    if number > MOST_ROWS:
+        yield labelled("", f"and {count(number - MOST_ROWS, f'more {noun}')}, in the report")
