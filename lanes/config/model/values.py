@@ -2,6 +2,7 @@
 
 - `Annotated[T, "text"]` documents a key, in the JSON Schema.
 - `tuple[T, ...]` takes one value or a list; `list[T]` takes only a list.
+- `Any` takes free-form YAML.
 - A union picks its member by shape: text, list or mapping.
 - A `Section` with a `shorthand` also takes text, as the value of that key.
 - `__post_init__` raises `ValueError` for keys that do not fit together; the reader adds the file and line.
@@ -15,6 +16,7 @@ Duration = NewType("Duration", float)  # seconds, typed as 90s, 10m or 1h30m
 Size = NewType("Size", int)  # bytes, typed as 500MB or 2GiB
 Positive = NewType("Positive", int)  # a plain `int` is zero or more
 Script = NewType("Script", str)  # shell text, where `${{ }}` is refused
+Template = NewType("Template", str)  # keeps its placeholders, for a reader that must escape what it puts in
 Variable = NewType("Variable", str)  # the name of an environment variable
 Glob = NewType("Glob", str)  # a path pattern that stays inside the project
 
