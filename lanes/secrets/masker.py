@@ -1,0 +1,143 @@
+"""Replaces secrets in text and in streams of output."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+
+from lanes.secrets.forms import base64_forms, literal_forms, parts
+from lanes.secrets.inherited import credentials
+from lanes.secrets.needles import Needles
+
+MASK = b"***"
+Span = tuple[int, int]
+
+_WRAPPED_LINE = 16  # base64 characters before a line break, from which on the next line may continue them
+
+
+class Masker:
+    """False when it has nothing to mask."""
+
+    def __init__(self, declared: Iterable[str] = ()) -> None:
+        self._declared: list[str] = []
+        self._literal = Needles()
+        self._base64 = Needles()  # these match across line breaks
+        for value in declared:
+            self.add(value)
+
+    @classmethod
+    def for_environment(cls, environ: Mapping[str, str], declared_names: Iterable[str]) -> Masker:
+        masker = cls(environ.get(name, "") for name in sorted(declared_names))
+        for value in credentials(environ):
+            masker.add(value, declared=False)
+        return masker
+
+    def add(self, value: str, declared: bool = True) -> None:
+        if declared and value.strip() and value not in self._declared:
+            self._declared.append(value)
+        self._literal.add(literal_forms(value))
+        self._base64.add(base64_forms(value))
+
+    def __bool__(self) -> bool:
+        return bool(self._literal)
+
+    @property
+    def declared(self) -> tuple[str, ...]:
+        """The values that artifacts are checked for."""
+        return tuple(self._declared)
+
+    @property
+    def declared_lines(self) -> list[str]:
+        """The same as single lines, which is how CI servers take their masks."""
+        return sorted({part for value in self._declared for part in parts(value) if len(part.splitlines()) == 1})
+
+    def holds(self, data: bytes) -> bool:
+        return any(self.spans(data))
+
+    def mask(self, data: bytes) -> bytes:
+        return _cover(data, self.spans(data), 0, len(data))[0] if self else data
+
+    def mask_text(self, text: str) -> str:
+        if not self:
+            return text
+        return self.mask(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+
+    def stream(self) -> MaskedStream:
+        return MaskedStream(self)
+
+    def spans(self, data: bytes) -> Iterator[Span]:
+        """Where secrets are, in no order. They may overlap."""
+        absent: set[int] = set()
+        yield from Needles.find(self._literal.possible(data, absent), data)
+        if not (forms := self._base64.possible(data, absent)):
+            return
+        if found := list(Needles.find(forms, _unwrap(data))):
+            breaks = _breaks(data)
+            for start, end in found:
+                yield start + bisect_right(breaks, start), end + bisect_right(breaks, end - 1)
+
+    def undecided(self, data: bytes, wrapped: bool) -> int:
+        """Where the tail starts that more data could make a secret. Only with `wrapped` may base64 be part of it."""
+        start = len(data) - self._literal.begun(data)
+        if wrapped:
+            tail = data[-2 * self._base64.longest :]
+            flat = _unwrap(tail)
+            if begun := self._base64.begun(flat):
+                offset = len(flat) - begun
+                start = min(start, len(data) - len(tail) + offset + bisect_right(_breaks(tail), offset))
+        return start
+
+
+class MaskedStream:
+    """Masks output that arrives in pieces, and holds back only a tail that could begin a secret."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._held = b""
+        self._covered = 0  # this many held bytes belong to a mask that is already out
+        self._recent = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        if not self._masker:
+            return chunk
+        self._recent = (self._recent + chunk[-2 * _WRAPPED_LINE :])[-2 * _WRAPPED_LINE :]
+        data = self._held + chunk
+        return self._release(data, self._masker.undecided(data, self._may_be_wrapped()))
+
+    def flush(self) -> bytes:
+        return self._release(self._held, len(self._held)) if self._held else b""
+
+    def _may_be_wrapped(self) -> bool:
+        """An ordinary line must go out whole as soon as it ends: someone may be waiting for it."""
+        line = self._recent.rstrip(b"\r\n")
+        return line == self._recent or bool(
+            re.fullmatch(rb"[\w+/-]+", line[-_WRAPPED_LINE:]) and line[_WRAPPED_LINE - 1 :]
+        )
+
+    def _release(self, data: bytes, end: int) -> bytes:
+        masked, self._covered = _cover(data, self._masker.spans(data), self._covered, end)
+        self._held = data[end:]
+        return masked
+
+
+def _cover(data: bytes, spans: Iterable[Span], position: int, end: int) -> tuple[bytes, int]:
+    """`data[position:end]` with one mask for each group of overlapping spans, and how far the last goes past `end`."""
+    pieces = []
+    for start, stop in sorted(spans):
+        if start >= end:
+            break
+        if start >= position:
+            pieces += [data[position:start], MASK]
+        position = max(position, stop)
+    pieces.append(data[position:end])
+    return b"".join(pieces), max(0, position - end)
+
+
+def _unwrap(data: bytes) -> bytes:
+    return data.replace(b"\n", b"").replace(b"\r", b"")
+
+
+def _breaks(data: bytes) -> list[int]:
+    """For each byte that `_unwrap` takes out, where it would be in what is left."""
+    return [hit.start() - number for number, hit in enumerate(re.finditer(rb"[\r\n]", data))]
