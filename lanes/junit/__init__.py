@@ -1,0 +1,1 @@
+"""JUnit XML: every dialect in, one dialect out, streamed."""

@@ -1,0 +1,68 @@
+"""Text and cases as XML, in the one dialect that Lanes writes. Every run imports this, so it loads no parser."""
+
+import re
+from collections.abc import Mapping
+
+from lanes.results import Case
+
+ID = "lanes-id"  # the attribute that holds `Case.id`
+RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}  # the first that a case has is its status
+
+# Control pictures (ESC becomes ␛) keep names apart that differ only in such a character.
+FORBIDDEN = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n\r"} | {
+    0xFFFE: 0xFFFD,
+    0xFFFF: 0xFFFD,
+}
+_CONTROLS = bytes(code for code in FORBIDDEN if code < 0x20)
+_NEEDS_ESCAPE = re.compile('[&<>"\t\n\r]').search
+
+
+def legal(text: str) -> str:
+    """The text, with a stand-in for each character that XML 1.0 cannot hold."""
+    data = text.encode(errors="replace")  # a lone surrogate becomes "?"
+    text = data.decode()
+    if len(data.translate(None, _CONTROLS)) != len(data) or "\ufffe" in text or "\uffff" in text:
+        return text.translate(FORBIDDEN)
+    return text
+
+
+def labelled(name: str, label: str) -> str:
+    """A case's name in the report of the job with this label."""
+    return legal(f"{name} [{label}]" if label else name)
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\r", "&#13;")
+
+
+def attributes(values: Mapping[str, str]) -> str:
+    """Each with a space before it."""
+    if _NEEDS_ESCAPE("".join(values.values())):
+        values = {name: _escape_value(value) for name, value in values.items()}
+    return "".join([f' {name}="{value}"' for name, value in values.items()])
+
+
+def _escape_value(text: str) -> str:
+    return escape(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;")
+
+
+def decimal(seconds: float) -> str:
+    return f"{seconds:.6f}".rstrip("0").rstrip(".")
+
+
+def case_markup(case: Case) -> str:
+    known = {
+        "classname": case.classname,
+        "name": case.name,
+        "time": "" if case.seconds is None else decimal(case.seconds),
+        "file": case.file,
+        "line": "" if case.line is None else str(case.line),
+        ID: case.id,
+    }
+    body = ""
+    if tag := RESULT_TAGS.get(case.status, "flakyFailure" if case.flaky else ""):
+        body = f"<{tag}{attributes({'message': case.message})}>{escape(case.details)}</{tag}>"
+    if case.output:
+        body += f"<system-out>{escape(case.output)}</system-out>"
+    start = f"<testcase{attributes({name: value for name, value in known.items() if value})}"
+    return legal(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")
