@@ -1,16 +1,14 @@
 """What a `testcase` element means, whoever wrote it."""
 
-import re
 from xml.etree.ElementTree import Element
 
-from lanes.junit.markup import ID, RESULT_TAGS
+from lanes.junit.markup import ID, RESULT_TAGS, uncoloured
 from lanes.results import Case, Status
 
 _FLAKY_TAGS = ("flakyFailure", "flakyError")
 _SKIPPED_STATUS = ("notrun", "disabled", "skipped")
 _SKIPPED_RESULT = ("skipped", "suppressed")
 _LONGEST_SECONDS = 1e9
-_COLOUR = re.compile(r"␛\[[0-9;]*[mK]")
 
 
 def verdict(case: Element) -> tuple[Status, bool]:
@@ -43,6 +41,10 @@ def seconds_of(time: str | None) -> float | None:
     return seconds if 0 <= seconds < _LONGEST_SECONDS else None
 
 
+def whole_number(text: str | None) -> int | None:
+    return int(text) if text and text.isdecimal() and len(text) < 10 else None
+
+
 def to_case(element: Element) -> Case:
     status, flaky = verdict(element)
     case = Case(
@@ -60,15 +62,14 @@ def to_case(element: Element) -> Case:
         case.details = _text(results)
         case.output = _text([child for child in element if child.tag in ("system-out", "system-err")])
         if results:
-            case.message = _COLOUR.sub("", results[0].get("message", ""))
+            case.message = uncoloured(results[0].get("message", ""))
             if "file" not in element.attrib and "file" in results[0].attrib:
                 located = results[0]
     case.file = located.get("file", "")
-    line = located.get("line", "")
-    case.line = int(line) if line.isdecimal() and len(line) < 10 else None
+    case.line = whole_number(located.get("line"))
     return case
 
 
 def _text(elements: list[Element]) -> str:
     texts = ("".join(element.itertext()) for element in elements)
-    return _COLOUR.sub("", "\n".join(text for text in texts if text.strip()))
+    return uncoloured("\n".join(text for text in texts if text.strip()))

@@ -10,13 +10,15 @@ from typing import BinaryIO
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from lanes.junit.markup import attributes, case_markup, decimal, labelled, legal
+from lanes.junit.markup import attributes, case_markup, decimal, labelled, legal, uncoloured
 from lanes.results import Case, Counts, Status
+from lanes.system.files import atomic_write
 
+ROOT_NAME = "lanes"
 MOST_FAILURES = 20
 LONGEST_TEXT = 8000
 
-_BEGIN = b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="lanes"'
+_BEGIN = f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="{ROOT_NAME}"'.encode()
 _END = b"</testsuites>\n"
 _TOTALS = re.compile(rb' tests="(\d+)" failures="(\d+)" errors="(\d+)" skipped="(\d+)" time="([\d.]+)" *>\n')
 # Totals are known only at a suite's end, so its start tag leaves room for them.
@@ -38,7 +40,7 @@ class Summary(Struct, kw_only=True):
 
 def _cut(text: str) -> str:
     half = LONGEST_TEXT // 2
-    return legal(text if len(text) <= LONGEST_TEXT else f"{text[:half]}\n[...]\n{text[-half:]}")
+    return uncoloured(legal(text if len(text) <= LONGEST_TEXT else f"{text[:half]}\n[...]\n{text[-half:]}"))
 
 
 class _OpenSuite(Struct):
@@ -145,15 +147,10 @@ class Document:
 @contextmanager
 def writing(target: Path) -> Iterator[Document]:
     """The file appears whole or not at all."""
-    partial = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with partial.open("wb") as file:
-            document = Document(file)
-            yield document
-            document.finish()
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_write(target) as file:
+        document = Document(file)
+        yield document
+        document.finish()
 
 
 def write_cases(cases: Iterable[Case], target: Path, *, job: str, label: str) -> Summary:

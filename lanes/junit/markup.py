@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from lanes.results import Case
 
 ID = "lanes-id"  # the attribute that holds `Case.id`
-RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}  # the first that a case has is its status
+RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}
 
 # Control pictures (ESC becomes ␛) keep names apart that differ only in such a character.
 FORBIDDEN = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n\r"} | {
@@ -24,6 +24,11 @@ def legal(text: str) -> str:
     if len(data.translate(None, _CONTROLS)) != len(data) or "\ufffe" in text or "\uffff" in text:
         return text.translate(FORBIDDEN)
     return text
+
+
+def uncoloured(text: str) -> str:
+    """Legal text without what is left of its colour codes."""
+    return re.sub(r"␛\[[0-9;]*[mK]", "", text) if "␛" in text else text
 
 
 def labelled(name: str, label: str) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 from lanes.junit.markup import FORBIDDEN, legal
 
 _PIECE = 1 << 16
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
+# A declaration that can be read as ASCII is not in UTF-16, though .NET's StringWriter makes it say so.
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["'](?!utf-16)([\w.-]+)""", re.IGNORECASE)
 _REFERENCE = re.compile(r"&#(?:x([0-9a-fA-F]{1,8})|([0-9]{1,8}));")
 _LONGEST_REFERENCE = 12
 

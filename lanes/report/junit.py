@@ -25,7 +25,7 @@ def _copy(document: Document, job: JobResult, path: Path) -> list[str]:
     if path.is_file() and document.append(path):
         return []
     # It is gone, or something other than Lanes wrote it.
-    from lanes.junit.gather import Copier
+    from lanes.junit.copier import Copier
 
     summary = Summary()
     Copier(document, summary, f"{job.dir}/junit.xml", job=job.id).copy(path)
