@@ -1,0 +1,102 @@
+"""Finds all that would keep a plan from running, at once."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lanes.config.model.secret import Publish, Require
+from lanes.errors import UsageError
+from lanes.plan.model import Plan, PlannedJob
+from lanes.preflight import secrets
+from lanes.words import count, some
+
+
+class Check(Struct, frozen=True):
+    subject: str
+    problem: str = ""
+
+
+def preflight(plan: Plan) -> Plan:
+    """The plan less what is skipped for a missing secret. Raises `UsageError` with every problem."""
+    reduced = skip_for_secrets(plan)
+    refuse(list(examine(plan, reduced)))
+    return reduced
+
+
+def refuse(checks: list[Check]) -> None:
+    if lines := [f"  {check.subject}: {check.problem}" for check in checks if check.problem]:
+        from lanes.secrets.masker import Masker
+
+        message = "\n".join([f"The preflight found {count(len(lines), 'problem')}:", *lines])
+        raise UsageError(Masker.for_environment(os.environ, ()).mask_text(message))
+
+
+def skip_for_secrets(plan: Plan) -> Plan:
+    jobs = dict(plan.jobs)
+    skipped: set[str] = set()
+    for job in _runnable(plan):
+        optional = (secret.name for secret in job.definition.secrets if secret.if_missing == "skip")
+        if missing := list(filter(secrets.is_missing, optional)):
+            result = replace(job.result(), skipped_for="secret", reason=f"the secret {missing[0]} is not set")
+        elif needed := [name for name in job.needs if name in skipped]:
+            result = replace(job.result(), skipped_for="need", reason=f"it needs {needed[0]}, which was skipped")
+        else:
+            continue
+        skipped.add(job.id)
+        jobs[job.id] = replace(job, settled=replace(result, outcome="skipped"))
+    settings = plan.settings
+    if (
+        (target := settings.publish)
+        and target.token
+        and target.if_missing == "skip"
+        and secrets.is_missing(target.token)
+    ):
+        settings = replace(settings, publish=None)
+    return replace(plan, jobs=jobs, settings=settings)
+
+
+def examine(plan: Plan, reduced: Plan) -> Iterator[Check]:
+    """A job that is skipped needs nothing. But a secret that is still a reference is a fault even there."""
+    jobs = _runnable(reduced)
+    yield from _secrets(plan, {job.id for job in jobs})
+    yield from publishing(plan.settings.publish)
+    for lane in dict.fromkeys(job.lane for job in jobs):
+        if (require := plan.lanes[lane].require) != Require():
+            yield from _requirements(plan, lane, require)
+    if any(job.definition.container or job.definition.services for job in jobs):
+        from lanes.containers.checks import problems
+
+        yield from [Check("Docker", problem) for problem in problems(reduced)] or [Check("Docker")]
+
+
+def publishing(target: Publish | None) -> Iterator[Check]:
+    if target and target.token:
+        yield Check(f"secret {target.token}, for publishing", secrets.problem(target.token, target.if_missing))
+
+
+def _runnable(plan: Plan) -> list[PlannedJob]:
+    return [job for job in plan.jobs.values() if job.settled is None]
+
+
+def _secrets(plan: Plan, running: set[str]) -> Iterator[Check]:
+    users: dict[tuple[str, str], list[str]] = {}
+    for job in _runnable(plan):
+        for secret in job.definition.secrets:
+            problem = secrets.problem(secret.name, secret.if_missing if job.id in running else "skip")
+            if problem or not secrets.is_missing(secret.name):
+                users.setdefault((secret.name, problem), []).append(job.id)
+    for (name, problem), ids in users.items():
+        yield Check(f"secret {name}, for {some(ids, 3)}", problem)
+
+
+def _requirements(plan: Plan, lane: str, require: Require) -> Iterator[Check]:
+    from lanes.preflight import machine
+
+    if require.disk:
+        yield Check(f"{machine.size(require.disk)} of disk, for {lane}", machine.disk(plan.root, require.disk))
+    for name in require.commands:
+        yield Check(f"command {name}, for {lane}", machine.command(plan.root, name))
+    for url in require.http:
+        yield Check(f"{url}, for {lane}", machine.http(url))

@@ -1,0 +1,1 @@
+"""Sends what a run kept to a folder or a server."""
