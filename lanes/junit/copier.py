@@ -4,10 +4,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
 from lanes.junit.dialect import seconds_of, to_case, verdict, whole_number
-from lanes.junit.document import ROOT_NAME, Document, Summary
-from lanes.junit.elements import Mask, markup, mask_attributes, mask_tree, with_prefixes
-from lanes.junit.markup import decimal, labelled, legal
-from lanes.junit.stream import NAMESPACE_MARK, Unreadable, parts
+from lanes.junit.document import MOST_FAILURES, ROOT_NAME, Document, Summary
+from lanes.junit.elements import Mask, markup, mask_attributes, mask_tree
+from lanes.junit.markup import NAMESPACE_MARK, decimal, labelled, legal
+from lanes.junit.stream import Unreadable, parts
 from lanes.results import Case, Counts
 from lanes.words import count
 
@@ -79,8 +79,7 @@ class Copier:
                 return
             self._claimed += whole_number(suite.get("tests")) or 0
         values = {name: value for name, value in suite.items() if name not in _RECOUNTED}
-        values = with_prefixes(values) if self._depth else self._top_level(values)
-        self._document.start_suite(values, seconds_of(suite.get("time")))
+        self._document.start_suite(values if self._depth else self._top_level(values), seconds_of(suite.get("time")))
         self._depth += 1
 
     def _end(self, suite: Element) -> None:
@@ -104,7 +103,7 @@ class Copier:
         for key, value in self._root.items():
             if key not in _RECOUNTED and (key, value) != ("name", ROOT_NAME):
                 values.setdefault(key if NAMESPACE_MARK in key else f"root-{key}", value)
-        return with_prefixes(values)
+        return values
 
     def _add_case(self, case: Element) -> None:
         values = case.attrib
@@ -125,7 +124,8 @@ class Copier:
                 SubElement(case, "flakyFailure", message=failure.message).text = failure.details
                 flaky = True
         elif status != "skipped":
-            self._summary.remember(to_case(case))
+            if len(self._summary.failures) < MOST_FAILURES:
+                self._summary.remember(to_case(case))
         elif case.find("skipped") is None:
             SubElement(case, "skipped")  # most readers overlook a skip that is only an attribute
         self._document.add_case(markup(case) + "\n", status, flaky, seconds)

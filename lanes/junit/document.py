@@ -10,7 +10,7 @@ from typing import BinaryIO
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from lanes.junit.markup import attributes, case_markup, decimal, labelled, legal, uncoloured
+from lanes.junit.markup import case_markup, decimal, labelled, legal, start_tag, uncoloured
 from lanes.results import Case, Counts, Status
 from lanes.system.files import atomic_write
 
@@ -63,7 +63,7 @@ class Document:
 
     def start_suite(self, values: Mapping[str, str], seconds: float | None = None) -> None:
         """Without `seconds`, the suite took as long as its cases together."""
-        self._start(legal(f"<testsuite{attributes(values)}").encode(), seconds)
+        self._start(legal(start_tag("testsuite", values)).encode(), seconds)
 
     def end_suite(self) -> None:
         self._file.write(b"</testsuite>\n")
@@ -73,7 +73,11 @@ class Document:
     def add_case(self, markup: str, status: Status, flaky: bool, seconds: float | None) -> None:
         self._file.write(markup.encode())
         suite = self._open[-1]
-        suite.counts.add(status, flaky)
+        if status == "passed" and not flaky:  # nearly every case, and worth the shortcut
+            suite.counts.total += 1
+            suite.counts.passed += 1
+        else:
+            suite.counts.add(status, flaky)
         if seconds:
             suite.seconds += seconds
 

@@ -1,10 +1,9 @@
 """Parsed elements back to XML, with secrets masked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
-from lanes.junit.markup import attributes, escape, uncoloured
-from lanes.junit.stream import NAMESPACE_MARK
+from lanes.junit.markup import escape, start_tag, uncoloured
 
 Mask = Callable[[str], str]
 
@@ -29,25 +28,9 @@ def mask_tree(tree: Element, mask: Mask) -> None:
 
 
 def markup(element: Element) -> str:
-    tag, values = element.tag, element.attrib
-    if NAMESPACE_MARK in tag or NAMESPACE_MARK in "".join(values):
-        values = with_prefixes(values)
-        tag = _prefixed(tag, values)
+    start = start_tag(element.tag, element.attrib)
     if not len(element) and not element.text:
-        return f"<{tag}{attributes(values)}/>"
+        return start + "/>"
     inner = "".join([markup(child) + escape(child.tail or "") for child in element])
-    return f"<{tag}{attributes(values)}>{escape(element.text or '')}{inner}</{tag}>"
-
-
-def with_prefixes(values: Mapping[str, str]) -> dict[str, str]:
-    declared: dict[str, str] = {}
-    return {_prefixed(name, declared): value for name, value in values.items()} | declared
-
-
-def _prefixed(name: str, declared: dict[str, str]) -> str:
-    """Each element declares the namespaces that it uses, because it may leave the element that declared them."""
-    if NAMESPACE_MARK not in name:
-        return name
-    uri, name, prefix, *_ = (*name.split(NAMESPACE_MARK), "default")
-    declared[f"xmlns:{prefix}"] = uri
-    return f"{prefix}:{name}"
+    name = start[1:].partition(" ")[0]  # with its namespace prefix
+    return f"{start}>{escape(element.text or '')}{inner}</{name}>"

@@ -31,7 +31,7 @@ def gather(
 
 
 def _failures(paths: Sequence[Path]) -> dict[tuple[str, str], Case]:
-    failures = {}
+    failures: dict[tuple[str, str], Case] = {}
     for path in paths:
         with suppress(Unreadable):  # that attempt wrote no report
             failures |= {

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from lanes.results import Case
 
 ID = "lanes-id"  # the attribute that holds `Case.id`
+NAMESPACE_MARK = "}"  # a name in a namespace is uri}name or uri}name}prefix
 RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}
 
 # Control pictures (ESC becomes ␛) keep names apart that differ only in such a character.
@@ -14,7 +16,6 @@ FORBIDDEN = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t
     0xFFFF: 0xFFFD,
 }
 _CONTROLS = bytes(code for code in FORBIDDEN if code < 0x20)
-_NEEDS_ESCAPE = re.compile('[&<>"\t\n\r]').search
 
 
 def legal(text: str) -> str:
@@ -40,11 +41,26 @@ def escape(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\r", "&#13;")
 
 
-def attributes(values: Mapping[str, str]) -> str:
-    """Each with a space before it."""
-    if _NEEDS_ESCAPE("".join(values.values())):
-        values = {name: _escape_value(value) for name, value in values.items()}
-    return "".join([f' {name}="{value}"' for name, value in values.items()])
+def start_tag(tag: str, values: Mapping[str, str]) -> str:
+    """Without its closing bracket."""
+    texts = (*values.values(),)
+    joined = "".join(texts)
+    if "&" in joined or "<" in joined or '"' in joined or not joined.isprintable():
+        texts = (*map(_escape_value, texts),)
+    return _template(tag, *values) % texts
+
+
+@lru_cache(maxsize=1024)
+def _template(*names: str) -> str:
+    """Each element declares the namespaces that it uses, because it may have left the element that declared them."""
+    written, declared = [], {}
+    for name in names:
+        if NAMESPACE_MARK in name:
+            uri, name, prefix, *_ = (*name.split(NAMESPACE_MARK), "default")
+            declared[prefix] = f' xmlns:{prefix}="{_escape_value(uri).replace("%", "%%")}"'
+            name = f"{prefix}:{name}"
+        written.append(name)
+    return "".join([f"<{written[0]}", *(f' {name}="%s"' for name in written[1:]), *declared.values()])
 
 
 def _escape_value(text: str) -> str:
@@ -66,8 +82,8 @@ def case_markup(case: Case) -> str:
     }
     body = ""
     if tag := RESULT_TAGS.get(case.status, "flakyFailure" if case.flaky else ""):
-        body = f"<{tag}{attributes({'message': case.message})}>{escape(case.details)}</{tag}>"
+        body = f"{start_tag(tag, {'message': case.message})}>{escape(case.details)}</{tag}>"
     if case.output:
         body += f"<system-out>{escape(case.output)}</system-out>"
-    start = f"<testcase{attributes({name: value for name, value in known.items() if value})}"
+    start = start_tag("testcase", {name: value for name, value in known.items() if value})
     return legal(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")

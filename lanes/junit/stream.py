@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from lanes.errors import LanesError
+from lanes.junit.markup import NAMESPACE_MARK
 from lanes.junit.source import pieces
 
 DEEPEST = 200
-NAMESPACE_MARK = "}"  # a name in a namespace arrives as uri}name or uri}name}prefix
 
 # "start" and "end" enclose a suite, the root too. Any other element is complete and holds no suite or case.
 Part = tuple[Literal["start", "end", "case", "other"], Element]

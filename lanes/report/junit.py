@@ -11,14 +11,14 @@ def write_junit(result: RunResult, folder: Path) -> None:
     with writing(folder / "junit.xml") as document:
         for job in result.jobs:
             path = folder / job.dir / "junit.xml"
-            faults = _copy(document, job, path) if job.dir and (job.tests.total or path.is_file()) else []
-            problems += faults
-            if faults or not (job.explained_by_tests and job.tests.total):
-                document.add_suite(job.id, [_job_case(job)])
+            if job.dir and (job.tests.total or path.is_file()):
+                problems += _copy(document, job, path)
+            if case := job_case(job):
+                document.add_suite(job.id, [case])
         if not problems and result.outcome not in GREEN and not document.counts.failed + document.counts.errors:
             problems.append(f"The run ended as {result.outcome}, with exit code {result.exit_code}.")
         if problems:
-            document.add_suite("lanes", (_problem_case(*numbered) for numbered in enumerate(problems, 1)))
+            document.add_suite("lanes", problem_cases(problems))
 
 
 def _copy(document: Document, job: JobResult, path: Path) -> list[str]:
@@ -32,7 +32,10 @@ def _copy(document: Document, job: JobResult, path: Path) -> list[str]:
     return summary.unreadable
 
 
-def _job_case(job: JobResult) -> Case:
+def job_case(job: JobResult) -> Case | None:
+    """The case that stands for a job whose outcome none of its tests shows."""
+    if job.explained_by_tests and job.tests.total:
+        return None
     status: Status = "error"
     if job.outcome in PASSING:
         status = "passed"
@@ -50,5 +53,8 @@ def _job_case(job: JobResult) -> Case:
     )
 
 
-def _problem_case(number: int, problem: str) -> Case:
-    return Case(classname="lanes.run", name=f"problem {number}", status="error", message=problem)
+def problem_cases(problems: list[str]) -> list[Case]:
+    return [
+        Case(classname="lanes.run", name=f"problem {number}", status="error", message=problem)
+        for number, problem in enumerate(problems, 1)
+    ]
