@@ -1,0 +1,84 @@
+"""What the page shows from each job's folder."""
+
+import os
+from binascii import b2a_base64
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+
+from lanes.report.html.room import Room
+from lanes.report.logs import tail
+from lanes.report.text import one_line
+from lanes.results import GREEN, JobResult
+
+TEXT_ROOM = 8_000_000
+PICTURE_ROOM = 16_000_000
+LARGEST_PICTURE = 4_000_000
+LONGEST_TEXT = 32_000
+MOST_FILES = 40
+PICTURE_TYPES = {
+    ".gif": "image/gif",
+    ".jpeg": "image/jpeg",
+    ".jpg": "image/jpeg",
+    ".png": "image/png",
+    ".svg": "image/svg+xml",  # an <img> runs no script
+    ".webp": "image/webp",
+}
+
+
+class Picture(Struct):
+    path: str
+    url: str
+
+
+class Evidence(Struct, omit_defaults=True):
+    job: str
+    files: list[str] = []
+    log: str = ""
+    patch: str = ""
+    pictures: list[Picture] = []
+
+
+def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[Evidence]:
+    text_room, picture_room = Room(TEXT_ROOM), Room(PICTURE_ROOM)
+    for job in jobs:
+        job_folder = f"{folder}/{job.dir}"  # as text: pathlib would double the cost of a job
+        if not (job.dir and (files := list(islice(_files(job_folder), MOST_FILES)))):
+            continue
+        found = Evidence(
+            job.id, [one_line(name) for name in files], pictures=list(_pictures(job, folder, picture_room))
+        )
+        if "output.log" in files:
+            lines = tail(f"{job_folder}/output.log", 30 if job.outcome in GREEN else 200, LONGEST_TEXT)
+            found.log = text_room.fit("\n".join(lines), LONGEST_TEXT)
+        if "patch.diff" in files:
+            with suppress(OSError):
+                found.patch = text_room.fit(Path(job_folder, "patch.diff").read_text("utf-8", "replace"), LONGEST_TEXT)
+        yield found
+
+
+def _files(folder: str, prefix: str = "") -> Iterator[str]:
+    """Those that are not empty, the nearest first. Artifacts have a list of their own."""
+    with suppress(OSError):
+        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_dir(), entry.name))
+        for entry in entries:
+            if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
+                yield prefix + entry.name
+            elif entry.is_dir(follow_symlinks=False) and prefix + entry.name != "artifacts":
+                yield from _files(entry.path, f"{prefix}{entry.name}/")
+
+
+def _pictures(job: JobResult, folder: Path, room: Room) -> Iterator[Picture]:
+    for artifact in job.artifacts:
+        if not (kind := PICTURE_TYPES.get(os.path.splitext(artifact.path)[1].lower())):
+            continue
+        with suppress(OSError):
+            # A link must not bring a file from outside the run, which nobody has checked for secrets, into the page.
+            path = (folder / job.dir / "artifacts" / artifact.path).resolve()
+            if path.is_relative_to(folder.resolve()) and path.stat().st_size <= min(LARGEST_PICTURE, room.left):
+                data = path.read_bytes()
+                room.left -= len(data)
+                yield Picture(artifact.path, f"data:{kind};base64,{b2a_base64(data, newline=False).decode()}")
