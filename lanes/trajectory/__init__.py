@@ -1,0 +1,1 @@
+"""Assertions on what an agent did, and on live MCP servers."""

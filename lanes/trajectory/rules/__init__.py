@@ -1,0 +1,1 @@
+"""Rules about the calls in a transcript."""

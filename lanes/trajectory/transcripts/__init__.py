@@ -1,0 +1,1 @@
+"""Agent transcripts, read into one kind of call record."""

@@ -1,0 +1,20 @@
+"""mcp-assert's audit log: one call a line, and nothing else."""
+
+from lanes.trajectory.transcripts.reader import Reader
+from lanes.trajectory.values import Object
+
+
+class AuditLog(Reader):
+    format = "audit-log"
+
+    @staticmethod
+    def claims(event: Object) -> bool:
+        # Other formats' events have a `type`. Taking one of them for a call would hide all of that format's calls.
+        return isinstance(event.get("tool"), str) and "type" not in event
+
+    def read(self, event: Object) -> bool:
+        if "tool" not in event:
+            return False
+        self.calls.statuses[self.add_call(None, event["tool"], event.get("args"))] = "unknown"
+        self.close_turn("success")
+        return True

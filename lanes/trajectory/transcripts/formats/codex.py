@@ -1,0 +1,57 @@
+"""`codex exec --json`."""
+
+from lanes.trajectory.transcripts.model import Usage
+from lanes.trajectory.transcripts.reader import Reader
+from lanes.trajectory.values import Json, Object, as_object, as_text, dig, first, unpacked
+
+NOT_CALLS = ("agent_message", "reasoning", "todo_list", "error")
+
+
+class Codex(Reader):
+    format = "codex"
+
+    @staticmethod
+    def claims(event: Object) -> bool:
+        return event.get("type") == "thread.started"
+
+    def read(self, event: Object) -> bool:
+        match event.get("type"):
+            case "thread.started" | "turn.started":
+                self.ids.clear()  # each turn numbers its items anew
+                self.prompt("")
+            case "item.started" | "item.updated" | "item.completed" as kind:
+                return self._read_item(as_object(event.get("item")), completed=kind == "item.completed")
+            case "turn.completed":
+                self.transcript.usage = Usage()  # each turn reports the total so far
+                self.count_tokens(event.get("usage"), ("input_tokens",), "output_tokens")
+                self.close_turn("success")
+            case "turn.failed":
+                self.close_turn("failure", as_text(dig(event, "error", "message")))
+            case _:
+                return False
+        return True
+
+    def _read_item(self, item: Object, completed: bool) -> bool:
+        kind = item.get("type")
+        if kind == "agent_message" and completed:
+            self.say(as_text(item.get("text")))
+        if kind in NOT_CALLS:
+            return kind in ("agent_message", "reasoning")
+        call = self.merge_call(item.get("id"), *_name_and_arguments(item))
+        if completed:
+            output = dig(item, "error", "message") or dig(item, "result", "content") or item.get("aggregated_output")
+            self.answer(call, "error" if item.get("status") in ("failed", "declined") else "ok", output)
+        return True
+
+
+def _name_and_arguments(item: Object) -> tuple[Json, Json]:
+    kind = item.get("type")
+    if kind == "command_execution":
+        return "shell", {"command": item["command"]} if "command" in item else None
+    # Older builds have the tool under `name` or `function`.
+    tool = as_text(item.get("name") or dig(item, "function", "name"))
+    if kind == "mcp_tool_call" or tool:
+        tool, server = as_text(item.get("tool")) or tool, as_text(item.get("server"))
+        arguments = first({**as_object(item.get("function")), **item}, "arguments", "input")
+        return f"{server}.{tool}" if server and tool else tool, unpacked(arguments)
+    return kind, {key: value for key, value in item.items() if key not in ("id", "type", "status")}

@@ -1,0 +1,33 @@
+"""Gemini CLI's `--output-format stream-json`."""
+
+from lanes.trajectory.transcripts.reader import Reader
+from lanes.trajectory.values import Object, as_text, dig
+
+
+class Gemini(Reader):
+    format = "gemini"
+
+    @staticmethod
+    def claims(event: Object) -> bool:
+        return event.get("type") == "init"
+
+    def read(self, event: Object) -> bool:
+        succeeded, error = event.get("status") == "success", as_text(dig(event, "error", "message"))
+        match event.get("type"):
+            case "message" if event.get("role") == "assistant":
+                self.transcript.outcome = "incomplete"
+                self.say_chunk(as_text(event.get("content")))
+            case "init" | "message":
+                self.prompt(as_text(event.get("content")))
+            case "tool_use":
+                self.add_call(event.get("tool_id"), event.get("tool_name"), event.get("parameters"))
+            case "tool_result":
+                self.end_chunks()
+                call = self.find(event.get("tool_id"))
+                self.answer(call, "ok" if succeeded else "error", error or event.get("output"))
+            case "result":
+                self.count_tokens(event.get("stats"), ("input_tokens",), "output_tokens")
+                self.close_turn("success" if succeeded else "failure", error)
+            case _:
+                return False
+        return True

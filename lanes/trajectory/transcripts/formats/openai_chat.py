@@ -1,0 +1,64 @@
+"""A list of OpenAI chat messages: bare, under `messages`, or under SWE-agent's `history`."""
+
+from collections.abc import Callable
+
+from lanes.trajectory.transcripts.reader import Reader
+from lanes.trajectory.values import Json, Object, content_text, dig, objects, printed, unpacked
+
+PARTS = {"[]": "message", ".messages[]": "message", ".history[]": "message", ".info.exit_status": "exit_status"}
+
+
+class OpenAiChat(Reader):
+    format = "openai-chat"
+
+    def __init__(self, write: Callable[[str], object] | None = None) -> None:
+        super().__init__(write)
+        self._unanswered: dict[str, list[int]] = {}  # by id, which gets reused
+        self._submitted = False
+
+    @staticmethod
+    def claims(event: Object) -> bool:
+        return isinstance(dig(event, "message", "role"), str)
+
+    def read(self, event: Object) -> bool:
+        if "exit_status" in event:
+            self._submitted = event["exit_status"] == "submitted"
+            return True
+        message = event.get("message")
+        match dig(message, "role"):
+            case "assistant":
+                self._read_assistant(message)
+            case "tool" | "function":
+                ids = message.get("tool_call_ids")
+                for id in ids if isinstance(ids, list) else [message.get("tool_call_id")]:
+                    self.answer(self._take(id), "unknown", message.get("content"))
+                self.prompt("")
+            case "user":
+                self.prompt(content_text(message.get("content")))
+            case _:
+                return False
+        return True
+
+    def finish(self) -> None:
+        if self._submitted:
+            self.close_turn("success")
+
+    def _read_assistant(self, message: Object) -> None:
+        self.say(content_text(message.get("content")))
+        self.close_turn("success")  # until a call or another message follows
+        if message.get("parts") or any(
+            "tool" in printed(block.get("type")) for block in objects(message.get("content"))
+        ):
+            self.note_gap("a message has content blocks that are not OpenAI's, and their calls cannot be read")
+        requests = [(request.get("id"), request.get("function")) for request in objects(message.get("tool_calls"))]
+        if message.get("function_call"):
+            requests.append((None, message["function_call"]))
+        for id, function in requests:
+            call = self.add_call(None, dig(function, "name"), unpacked(dig(function, "arguments")))
+            self._unanswered.setdefault(printed(id), []).append(call)
+
+    def _take(self, id: Json) -> int | None:
+        waiting = self._unanswered.pop(printed(id), None)
+        if waiting and waiting[:-1]:
+            self._unanswered[printed(id)] = waiting[:-1]
+        return waiting[-1] if waiting else None

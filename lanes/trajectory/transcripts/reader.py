@@ -1,0 +1,109 @@
+"""What the readers of all formats share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+from lanes.trajectory.transcripts.model import Ending, Status, Transcript
+from lanes.trajectory.transcripts.story import Story
+from lanes.trajectory.values import Json, Object, as_text, dig, printed
+
+REMEMBERED_IDS = 50_000  # of finished calls
+
+
+class Reader(ABC):
+    format: ClassVar[str]
+
+    def __init__(self, write: Callable[[str], object] | None = None) -> None:
+        self.transcript = Transcript(format=self.format)
+        self.calls = self.transcript.calls
+        self.story = Story(self.transcript, write)
+        self.ids: dict[str, int] = {}
+        self._chunks: list[str] = []
+
+    @staticmethod
+    @abstractmethod
+    def claims(event: Object) -> bool:
+        """Whether only this format has such an event."""
+
+    @abstractmethod
+    def read(self, event: Object) -> bool:
+        """Returns whether it knows this kind of event."""
+
+    def finish(self) -> None:
+        """Called after the last event."""
+        self.end_chunks()
+
+    def find(self, id: Json) -> int | None:
+        return self.ids.get(printed(id))
+
+    def add_call(self, id: Json, name: Json, arguments: Json) -> int:
+        self.end_chunks()
+        self.transcript.outcome = "incomplete"
+        if not as_text(name):
+            self.note_gap(f"call {len(self.calls) + 1} has no name")
+        call = self.calls.add(as_text(name) or "(unnamed)", arguments)
+        if id is not None:
+            self.ids[printed(id)] = call
+        if call and call % REMEMBERED_IDS == 0:
+            recent, statuses = call - REMEMBERED_IDS, self.calls.statuses
+            self.ids = {key: old for key, old in self.ids.items() if old > recent or statuses[old] == "unfinished"}
+        self.story.call(call)
+        return call
+
+    def merge_call(self, id: Json, name: Json, arguments: Json) -> int:
+        """For formats that mention one call several times. An id that comes back for another call starts a new one."""
+        call = self.find(id)
+        if call is None or self.calls.names[call] != name:
+            return self.add_call(id, name, arguments)
+        if self.calls.statuses[call] != "unfinished" and arguments not in (None, self.calls.arguments(call)):
+            return self.add_call(id, name, arguments)
+        self.update_arguments(call, arguments)
+        return call
+
+    def update_arguments(self, call: int, arguments: Json) -> None:
+        known = self.calls.arguments(call)
+        if arguments is not None and arguments != known and (arguments or known is None):
+            self.calls.set_arguments(call, arguments)
+            self.story.call(call)
+
+    def answer(self, call: int | None, status: Status, output: Json) -> None:
+        if call is None:
+            self.note_gap("it has a result of a call that it does not show")
+        else:
+            self.calls.statuses[call] = status
+            self.story.result(call, output)
+
+    def prompt(self, text: str) -> None:
+        self.end_chunks()
+        self.transcript.outcome = "incomplete"
+        if text.strip():
+            self.story.tell("user", text)
+
+    def say(self, text: str) -> None:
+        if text := text.strip():
+            self.transcript.final_text = text
+            self.story.tell("agent", text)
+
+    def say_chunk(self, text: str) -> None:
+        self._chunks.append(text)
+
+    def end_chunks(self) -> None:
+        if self._chunks:
+            self.say("".join(self._chunks))
+            self._chunks.clear()
+
+    def close_turn(self, outcome: Ending, error: str = "") -> None:
+        self.end_chunks()
+        self.transcript.outcome = outcome
+        self.transcript.error = error if outcome == "failure" else ""
+
+    def note_gap(self, sign: str) -> None:
+        self.transcript.gap = self.transcript.gap or sign
+
+    def count_tokens(self, usage: Json, read: tuple[str, ...], written: str) -> None:
+        def tokens(key: str) -> int:
+            return number if isinstance(number := dig(usage, key), int) else 0
+
+        self.transcript.usage.input_tokens += sum(map(tokens, read))
+        self.transcript.usage.output_tokens += tokens(written)

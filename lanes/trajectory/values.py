@@ -1,0 +1,81 @@
+"""JSON that others wrote, where any value may be missing or of another type."""
+
+import json
+from typing import Any
+
+import msgspec
+
+Json = Any
+Object = dict[str, Json]
+
+
+def parse_json(data: bytes | str) -> Json:
+    """Raises `ValueError`. Text in the result is always valid Unicode."""
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except ValueError:
+            # JavaScript programs cut text in the middle of an emoji, which only a lenient parser takes.
+            text = data if isinstance(data, str) else data.decode(errors="replace")
+            return well_formed(json.loads(text, parse_constant=str))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def well_formed(value: Json) -> Json:
+    return msgspec.json.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def unpacked(value: Json) -> Json:
+    """What a text holds as JSON, or else the value as it is."""
+    try:
+        return parse_json(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def dig(value: Json, *keys: str) -> Json:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def first(value: Object, *keys: str) -> Json:
+    return next((value[key] for key in keys if value.get(key) is not None), None)
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_object(value: Json) -> Object:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: Json) -> list[Object]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def content_text(content: Json) -> str:
+    """The text of a message's content, which is either text or a list of blocks."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in objects(content) if isinstance(block.get("text"), str))
+
+
+def printed(value: Json) -> str:
+    """Text as it is, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return msgspec.json.encode(value).decode()
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def brief(value: Json, most: int = 200) -> str:
+    """One short line of JSON."""
+    return shortened(msgspec.json.encode(value)[: most * 4 + 4].decode(errors="ignore"), most)
