@@ -95,6 +95,8 @@ class _Token(requests.auth.AuthBase):
     """A plain header would be replaced by the login in ~/.netrc."""
 
     def __init__(self, token: str) -> None:
+        if ":" not in token and not (token.isascii() and token.isprintable()):
+            raise LanesError("the token has a line break or a character outside ASCII in it")
         self._header = f"Basic {b64encode(os.fsencode(token)).decode()}" if ":" in token else f"Bearer {token}"
 
     def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:

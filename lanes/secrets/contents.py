@@ -1,9 +1,10 @@
 """Looks for secrets in one file, inside archives too."""
 
 import bz2
+import codecs
 import gzip
 import lzma
-import os
+import re
 import shutil
 import tarfile
 import tempfile
@@ -16,12 +17,13 @@ from typing import IO, Any
 from lanes.secrets.masker import Masker
 
 DEEPEST = 8  # layers; a .tar.gz has two
-MOST_UNPACKED = 8 << 30  # bytes, for one file and all that is in it
+MOST_UNPACKED = 4 << 30  # bytes, for one file and all that is in it
 
 _CHUNK = 1 << 20
+_CONTROL = rb"[\x01-\x06\x10-\x1a\x1c-\x1f]"
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
+    b"BZh[1-9]1AY&SY": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
 _CLOSED_FORMATS = {
@@ -47,53 +49,72 @@ class Unreadable(Exception):
     """An archive that is damaged, encrypted, of a format that Python cannot open, or past a limit."""
 
 
-def holds_secret(file: IO[bytes], masker: Masker) -> bool:
+def holds_secret(path: Path, masker: Masker) -> bool:
+    search = _Search(masker)
     try:
-        return _Search(masker).finds(file, depth=0)
-    except _DAMAGE as error:
-        raise Unreadable(error) from None
+        with path.open("rb") as file:
+            if search.finds(file, depth=0):
+                return True
+    except OSError as error:
+        raise Unreadable(error.strerror) from None
+    if search.unreadable:
+        raise Unreadable(search.unreadable)
+    return False
 
 
 def is_text(path: Path) -> bool:
-    """By git's rule, that text has no zero byte, but over the whole file."""
+    """Text has no zero byte, and is either UTF-8 or free of control characters that no terminal uses."""
     with path.open("rb") as file:
-        if file.read(8).startswith((*_DECOMPRESSORS, b"%PDF-")):
+        if file.read(5) == b"%PDF-":
             return False
         file.seek(0)
-        return not any(b"\0" in chunk for chunk in _chunks(file))
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        return not any(
+            b"\0" in chunk or ("\ufffd" in decoder.decode(chunk) and re.search(_CONTROL, chunk))
+            for chunk in _chunks(file)
+        )
 
 
 def mask_file(path: Path, masker: Masker) -> None:
     """Writes a new file in its place: the old one may be a hard link to the original."""
     stream = masker.stream()
-    with path.open("rb") as source, tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as copy:
-        copy.writelines(map(stream.feed, _chunks(source)))
-        copy.write(stream.flush())
-    shutil.copymode(path, copy.name)
-    os.replace(copy.name, path)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, "masked")
+        with path.open("rb") as source, draft.open("wb") as copy:
+            copy.writelines(map(stream.feed, _chunks(source)))
+            copy.write(stream.flush())
+        shutil.copymode(path, draft)
+        draft.replace(path)
 
 
 class _Search:
+    """Goes on past an archive that it cannot read, because the one beside it may hold a secret."""
+
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._allowance = MOST_UNPACKED
+        self.unreadable = ""
 
     def finds(self, file: IO[bytes], depth: int) -> bool:
-        if depth > DEEPEST:
-            raise Unreadable(f"its archives are nested more than {DEEPEST} deep")
         if self._in_bytes(file):
             return True
-        for member in _members(file):
-            # Archives need to seek, which in a compressed stream means unpacking it again.
-            with member, tempfile.SpooledTemporaryFile(8 * _CHUNK) as unpacked:
-                for chunk in _chunks(member):
-                    self._allowance -= len(chunk)
-                    if self._allowance < 0:
-                        raise Unreadable(f"it unpacks to more than {MOST_UNPACKED >> 30} GiB")
-                    unpacked.write(chunk)
-                if self.finds(unpacked, depth + 1):
-                    return True
-        return False
+        try:
+            return any(self._in_member(member, depth + 1) for member in _members(file))
+        except (Unreadable, *_DAMAGE) as error:
+            self.unreadable = self.unreadable or str(error) or "an archive is damaged"
+            return False
+
+    def _in_member(self, member: IO[bytes], depth: int) -> bool:
+        # Archives need to seek, which in a compressed stream would mean unpacking it again.
+        with member, tempfile.SpooledTemporaryFile(4 * _CHUNK) as unpacked:
+            if depth > DEEPEST:
+                raise Unreadable(f"its archives are nested more than {DEEPEST} deep")
+            for chunk in _chunks(member):
+                self._allowance -= len(chunk)
+                if self._allowance < 0:
+                    raise Unreadable(f"it unpacks to more than {MOST_UNPACKED >> 30} GiB")
+                unpacked.write(chunk)
+            return self.finds(unpacked, depth)
 
     def _in_bytes(self, file: IO[bytes]) -> bool:
         """This covers an archive's names, comments and link targets too."""
@@ -114,14 +135,23 @@ def _members(file: IO[bytes]) -> Iterator[IO[bytes]]:
     for magic, name in _CLOSED_FORMATS.items():
         if head.startswith(magic):
             raise Unreadable(f"Lanes cannot open {name} files; use zip, gzip, bzip2 or xz")
-    if decompress := next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None):
+    if decompress := next((opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, head)), None):
         yield decompress(file)
     elif head[257:263] in (b"ustar\0", b"ustar "):
         with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as tar:
             yield from filter(None, (tar.extractfile(entry) for entry in tar if entry.isfile()))
-    elif head.startswith(b"PK\x03\x04") or zipfile.is_zipfile(file):
+    elif head.startswith(b"PK\x03\x04") or _ends_in_zip(file):
         with zipfile.ZipFile(file) as archive:
             yield from map(archive.open, archive.infolist())
+
+
+def _ends_in_zip(file: IO[bytes]) -> bool:
+    """As a zipapp or an executable jar does. A program that only reads zips has their signature in it too."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return bool(archive.filelist)
+    except _DAMAGE:
+        return False
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ from binascii import b2a_base64
 
 SHORTEST_PART = 8  # a shorter piece of a secret is too likely to be ordinary text
 
+_BASE64_SIGNS = ((b"-", b"_"), (b"%2B", b"%2F"))  # in place of + and /
 # Encoders differ in what they escape and how. Each entry is the characters that one leaves alone, as a regex class.
 _URL_SAFE = ("_.~-", "_.~/-", "_.*-", "_.~!*'()-", "_.~!*'();/?:@&=+$,#-")
 _XML_QUOTES = (
@@ -47,9 +48,6 @@ def base64_forms(value: str) -> set[bytes]:
         elif raw and not offset:
             forms.add(encoded)
     return forms | {form.replace(b"+", plus).replace(b"/", slash) for form in forms for plus, slash in _BASE64_SIGNS}
-
-
-_BASE64_SIGNS = ((b"-", b"_"), (b"%2B", b"%2F"))
 
 
 def _url_encoded(value: str) -> set[str]:

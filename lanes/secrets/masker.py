@@ -61,7 +61,10 @@ class Masker:
     def mask_text(self, text: str) -> str:
         if not self:
             return text
-        return self.mask(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+        try:
+            return self.mask(text.encode(errors="surrogateescape")).decode(errors="surrogateescape")
+        except UnicodeEncodeError:  # half a surrogate pair, as JSON can hold
+            return self.mask_text(text.encode(errors="replace").decode())
 
     def stream(self) -> MaskedStream:
         return MaskedStream(self)

@@ -19,9 +19,10 @@ class Findings(Struct, frozen=True):
     withheld: list[str] = []  # removed; each is "path (why)"
 
 
-def scrub(folder: Path, masker: Masker) -> Findings:
-    """Masks text and file names, and removes any other file that holds a secret or cannot be checked.
+def scrub(folder: Path, masker: Masker, had_secrets: bool = True) -> Findings:
+    """Masks text and file names, and removes any other file that holds a secret.
 
+    A file that cannot be checked is removed too, if the job `had_secrets`.
     Artifacts are checked for declared secrets only, and all else for inherited credentials too.
     """
     findings = Findings()
@@ -33,7 +34,7 @@ def scrub(folder: Path, masker: Masker) -> Findings:
         wanted = declared if _ARTIFACTS in name.parts else masker
         shown = masker.mask_text(str(name))
         try:
-            changed = _scrub_content(path, wanted)
+            changed = _scrub_content(path, wanted, had_secrets)
         except _Withhold as why:
             path.unlink()
             findings.withheld.append(f"{shown} ({why})")
@@ -58,7 +59,7 @@ def _entries(top: Path, folder: Path, with_artifacts: bool) -> Iterator[Path]:
         yield path
 
 
-def _scrub_content(path: Path, masker: Masker) -> bool:
+def _scrub_content(path: Path, masker: Masker, had_secrets: bool) -> bool:
     if path.is_symlink():
         if masker.holds(os.fsencode(path.readlink())):
             raise _Withhold("it links to a name that holds a secret")
@@ -68,14 +69,18 @@ def _scrub_content(path: Path, masker: Masker) -> bool:
     from lanes.secrets import contents
 
     try:
-        with path.open("rb") as file:
-            if not contents.holds_secret(file, masker):
-                return False
-        if not contents.is_text(path):
-            raise _Withhold("it holds a secret and is not text")
+        if not contents.holds_secret(path, masker):
+            return False
+    except contents.Unreadable as error:
+        if had_secrets:
+            raise _Withhold(f"it cannot be checked for secrets: {masker.mask_text(str(error))}") from None
+        return False
+    if not contents.is_text(path):
+        raise _Withhold("it holds a secret and is not text")
+    try:
         contents.mask_file(path, masker)
-    except (contents.Unreadable, OSError) as error:
-        raise _Withhold(f"it cannot be checked for secrets: {masker.mask_text(str(error))}") from None
+    except OSError as error:
+        raise _Withhold(f"it holds a secret and could not be masked: {error.strerror}") from None
     return True
 
 

@@ -1,0 +1,63 @@
+"""An artifact store on loopback."""
+
+import io
+import threading
+import zipfile
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+
+class Store(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/repo"
+        self.files = {}
+        self.puts = []  # (name, headers)
+        self.answer = lambda name: 201  # a status, (status, headers), or None to hang up
+        self.closing = threading.Event()
+
+    def unzipped(self, ending):
+        [data] = [data for name, data in self.files.items() if name.endswith(ending)]
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    @property
+    def name(self):
+        return unquote(self.path).removeprefix("/repo/")
+
+    def do_PUT(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.puts.append((self.name, self.headers))
+        if answer := self.server.answer(self.name):
+            status, headers = answer if isinstance(answer, tuple) else (answer, {})
+            if status < 300:
+                self.server.files[self.name] = body
+            self.reply(status, headers)
+
+    def do_GET(self):
+        body = self.server.files.get(self.name)
+        self.reply(503 if self.name == "unwell" else 404 if body is None else 200, {}, body or b"")
+
+    def reply(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving():
+    with Store() as store:
+        threading.Thread(target=store.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield store
+        finally:
+            store.closing.set()
+            store.shutdown()

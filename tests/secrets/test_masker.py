@@ -1,0 +1,148 @@
+import base64
+import html
+import json
+import random
+from urllib.parse import quote, quote_plus
+from xml.sax.saxutils import escape, quoteattr
+
+import pytest
+
+from lanes.secrets.masker import Masker
+
+TOKEN = "tok_Zk3Jq8vXw2Lr7TnB5yHc"
+AWKWARD = "p@ss w/ord+<&>\"'é?>>~"
+KEY = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\nAQEFAASCBKcwggSjAgEAAoIB\n}\n-----END KEY-----\n"
+
+
+def streamed(masker, pieces):
+    stream = masker.stream()
+    return b"".join(map(stream.feed, pieces)) + stream.flush()
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        str,
+        quote,
+        quote_plus,
+        lambda value: quote(value, safe=""),
+        lambda value: json.dumps(value)[1:-1],
+        lambda value: json.dumps(value, ensure_ascii=False)[1:-1],
+        lambda value: json.dumps(value)[1:-1].replace("/", "\\/"),
+        lambda value: json.dumps(json.dumps(value)[1:-1])[1:-1],
+        lambda value: repr(value)[1:-1],
+        escape,
+        html.escape,
+        lambda value: quoteattr(value)[1:-1],
+    ],
+)
+@pytest.mark.parametrize("value", [TOKEN, AWKWARD, KEY.strip()])
+def test_every_escaped_form_is_masked(value, encode):
+    assert Masker([value]).mask_text(f"a {encode(value)} b") == "a *** b"
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+@pytest.mark.parametrize("value", [TOKEN, AWKWARD, KEY])
+def test_base64_is_masked_at_every_alignment_and_line_break(value, encode):
+    masker = Masker([value])
+    for before in range(60):
+        encoded = encode(b"x" * before + value.encode() + b":y")
+        for data in (encoded, encoded.replace(b"\n", b"\r\n")):
+            head, tail = masker.mask(data).split(b"***")
+            assert len(b"".join(head.split())) <= before * 4 / 3 + 1
+            assert len(tail.strip()) <= 10
+            assert streamed(masker, data.splitlines(keepends=True)) == head + b"***" + tail
+
+
+def test_the_lines_of_a_key_are_masked_one_by_one_but_not_its_punctuation():
+    indented = "".join(f"  {line}\r\n" for line in KEY.splitlines())
+    assert Masker([KEY]).mask_text(indented).split() == [
+        "-----BEGIN",
+        "KEY-----",
+        "***",
+        "***",
+        "}",
+        "-----END",
+        "KEY-----",
+    ]
+    assert Masker([KEY]).declared_lines == ["AQEFAASCBKcwggSjAgEAAoIB", "MIIEvQIBADANBgkqhkiG9w0B"]
+
+
+def test_overlapping_secrets_leave_no_part_showing():
+    assert Masker(["abcdefgh", "efghijkl", "cdef"]).mask(b"<abcdefghijkl>") == b"<***>"
+
+
+def test_a_short_declared_secret_is_masked():
+    assert Masker(["x7q"]).mask(b"x7q eDdx other") == b"*** *** other"
+
+
+def test_a_value_that_is_not_utf_8_is_masked():
+    assert Masker(["caf\udce9-secret"]).mask(b"a caf\xe9-secret") == b"a ***"
+    assert Masker(["caf\udce9-secret"]).mask_text("\udcff caf\udce9-secret") == "\udcff ***"
+
+
+def test_a_stream_gives_the_same_however_it_is_split():
+    rng = random.Random(4)
+    for _ in range(300):
+        values = ["".join(rng.choices("ab/\n", k=rng.randint(1, 14))) for _ in range(3)]
+        masker = Masker(values)
+        words = [
+            b"a",
+            b"b",
+            b" ",
+            b"\n",
+            *(value.encode() for value in values),
+            base64.b64encode(values[0].encode()) + b" ",
+        ]
+        data = b"".join(rng.choices(words, k=30))
+        cuts = sorted(rng.choices(range(len(data)), k=rng.choice([1, 5, 200])))
+        masked = streamed(masker, [data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)])
+        assert masked == masker.mask(data), values
+        assert not any(value.strip() and value.strip().encode() in masked for value in values)
+
+
+def test_large_chunks_are_searched_as_well_as_small_ones():
+    masker = Masker([TOKEN, AWKWARD])
+    filler = b"collected 297 items\n" * 1000
+    chunks = [filler, filler + TOKEN.encode(), filler, quote(AWKWARD).encode() + filler]
+    assert streamed(masker, chunks) == filler * 2 + b"***" + filler + b"***" + filler
+
+
+def test_a_stream_holds_back_only_what_could_begin_a_secret():
+    stream = Masker([TOKEN]).stream()
+    assert stream.feed(b"one tok_Z") == b"one "
+    assert stream.feed(b"ero\n") == b"tok_Zero\n"
+    assert stream.feed(b"started\n") == b"started\n"  # the token in base64 starts with a d
+    assert stream.feed(b"tok") + stream.flush() == b"tok"
+
+
+def test_an_endless_run_of_a_secret_is_not_kept_in_memory():
+    stream = Masker(["aaaaaaaa"]).stream()
+    assert [stream.feed(b"a" * 100) for _ in range(3)] == [b"***", b"", b""]
+
+
+@pytest.mark.parametrize("name", ["GITHUB_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "api_key", "TOKEN_FOR_CI"])
+@pytest.mark.parametrize("value", [TOKEN, "/k3Jq8vXw2/Lr7TnB5yHc"])
+def test_inherited_credentials_are_masked_but_not_declared(name, value):
+    masker = Masker.for_environment({name: value}, [])
+    assert (masker.mask_text(value), masker.declared) == ("***", ())
+
+
+def test_the_password_in_an_inherited_url_is_masked():
+    url = "https://me:Zk3Jq8vXw2@proxy.example/simple"
+    assert Masker.for_environment({"PIP_INDEX_URL": url}, []).mask_text(url) == "https://me:***@proxy.example/simple"
+
+
+def test_harmless_variables_leave_nothing_to_mask():
+    environ = {
+        "USE_TOKEN": "true",
+        "TOKENIZERS_PARALLELISM": "not-at-all",
+        "GOOGLE_APPLICATION_CREDENTIALS": "/etc/key.json",
+        "TOKEN_FILE": "secrets/token.txt",
+        "SSH_AUTH_SOCK": "/nowhere/agent.1",
+        "POSTGRES_PASSWORD": "postgres",
+        "PWD": "/nowhere/project",
+        "GIT_CONFIG_KEY_0": "safe.directory",
+        "BLANK": " \n",
+    }
+    assert not Masker.for_environment(environ, ["BLANK", "UNSET"])
