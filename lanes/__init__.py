@@ -1,3 +1,11 @@
-"""CI lanes on Nox and Invoke, where a green run is a proven run."""
+"""CI lanes on Nox and Invoke, where a green run is a proven run.
 
+What this file imports must run on any Python that Nox does, with the standard library alone: a noxfile imports it
+inside containers, where Lanes is not installed.
+"""
+
+from lanes.declarations import job
+from lanes.noxfront import register
+
+__all__ = ["__version__", "job", "register"]
 __version__ = "0.1.0"

@@ -11,6 +11,8 @@ Outcome = Literal["passed", "cached", "flaky", "skipped", "failed", "error", "in
 PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})
 GREEN: frozenset[Outcome] = PASSING | {"skipped"}
 
+SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "shard"]
+
 Status = Literal["passed", "failed", "error", "skipped"]
 
 
@@ -79,7 +81,7 @@ class JobResult(Struct, kw_only=True):
     dir: str = ""  # relative to the run folder; it exists once the job has started
     started: float | None = None  # Unix time
     allow_failure: bool = False
-    skipped_for: Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "shard"] = ""
+    skipped_for: SkipCause = ""
     cause: Outcome | None = None  # of `blocked`: how the job at the start of the chain ended
     explained_by_tests: bool = False  # its own test cases show the outcome, so `junit.xml` needs no case for the job
     tests: Counts = field(default_factory=Counts)
@@ -88,6 +90,7 @@ class JobResult(Struct, kw_only=True):
     artifacts: list[Artifact] = []
     received: list[Artifact] = []
     notes: list[str] = []
+    problems: list[str] = []  # that make the run red whatever the outcome, such as a failed upload
     rerun: str = ""  # the command that runs this job again
 
 

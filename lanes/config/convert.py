@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 
 from msgspec import NODEFAULT
 
-from lanes.config.model.values import Script, Section, Steps, Template
+from lanes.config.model.values import Script, Section, Step, Steps, Template
 from lanes.config.nodes import ConfigError, Node
 from lanes.config.placeholders import fill, refuse_in_script
 from lanes.config.scalars import READERS
@@ -80,7 +80,7 @@ def read(node: Node, hint: Any, what: str, cell: Cell = None) -> Any:
     if hint is Any:
         return _free_form(node)
     if hint is Steps:
-        return read(_as_steps(node), Steps.__supertype__, what, cell)
+        return read(_as_steps(node), tuple[Step, ...], what, cell)
     if members := members_of(hint):
         return _union(node, members, what, cell)
     origin, arguments = get_origin(hint), get_args(hint)

@@ -12,6 +12,7 @@ from lanes.results import JobResult, Scope
 class Request(Struct, frozen=True, kw_only=True):
     """The arguments of `lanes run`."""
 
+    folder: str = ""  # as given to -C
     targets: tuple[str, ...] = ()
     matrix: dict[str, tuple[str, ...]] = {}
     filters: tuple[str, ...] = ()

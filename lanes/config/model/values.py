@@ -33,7 +33,8 @@ class InvokeTask(Section, frozen=True, kw_only=True):
     args: tuple[str, ...] = ()
 
 
-Steps = NewType("Steps", tuple[Command | InvokeTask, ...])  # one step, or a list of them
+Step = Command | InvokeTask
+Steps = NewType("Steps", tuple[Step, ...])  # one step, or a list of them
 
 Only = dict[str, tuple[str, ...]]  # matrix names, each with the values that it may have
 

@@ -1,0 +1,34 @@
+"""A run's outcome and exit code, from its jobs."""
+
+from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE
+from lanes.results import GREEN, Counts, JobResult, Outcome, RunResult
+
+_WORST_FIRST: tuple[Outcome, ...] = ("failed", "error", "cancelled", "inconclusive")
+
+
+def conclude(run: RunResult) -> RunResult:
+    """Fills in the totals, the outcome and the exit code. It may be called again after a change."""
+    run.tests = Counts.sum(job.tests for job in run.jobs)
+    run.problems = list(dict.fromkeys([*run.problems, *(problem for job in run.jobs for problem in job.problems)]))
+    run.audit.missing = sorted({*run.audit.missing, *(id for job in run.jobs for id in job.audit.missing)})
+    run.audit.duplicated = sorted({*run.audit.duplicated, *(id for job in run.jobs for id in job.audit.duplicated)})
+
+    red = {job.cause or job.outcome for job in run.jobs if counts_against(job)}
+    if run.problems:
+        red.add("error")
+    if run.signal:
+        run.outcome, run.exit_code = "cancelled", 128 + run.signal
+    elif red:
+        # With --fail-fast, cancelled jobs have the exit code of the job that stopped the run.
+        causes = red - {"cancelled"} or red
+        run.outcome = next((outcome for outcome in _WORST_FIRST if outcome in causes), "error")
+        run.exit_code = EXIT_INCONCLUSIVE if run.outcome == "inconclusive" else EXIT_FAILED
+    else:
+        all_skipped = run.jobs and all(job.outcome == "skipped" for job in run.jobs)
+        run.outcome, run.exit_code = "skipped" if all_skipped else "passed", 0
+    return run
+
+
+def counts_against(job: JobResult) -> bool:
+    """Whether the job makes its run red."""
+    return job.outcome not in GREEN and not job.allow_failure

@@ -1,0 +1,136 @@
+"""Both files, as one project."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lanes.config.convert import check_keys, convert, keys_of, mapping
+from lanes.config.locate import NOXFILE, find_root, noxfile_uses_lanes, yaml_document, yaml_file
+from lanes.config.model.project import LaneSettings, ProjectSettings
+from lanes.config.model.suite import Suite
+from lanes.config.nodes import ConfigError, Node
+from lanes.config.template import JobTemplate, Keys, job_keys, layered, template
+from lanes.errors import UsageError
+
+if TYPE_CHECKING:
+    from lanes.config.nox_source import Noxfile
+
+S = TypeVar("S", ProjectSettings, LaneSettings)
+
+
+class Project(Struct, frozen=True, kw_only=True):
+    root: Path
+    files: list[Path]  # that define it
+    settings: ProjectSettings
+    lanes: dict[str, LaneSettings]
+    jobs: dict[str, JobTemplate]  # by id
+    suite_nodes: dict[str, Node]
+    noxfile: Noxfile | None
+
+    def digest(self) -> str:
+        from hashlib import sha256
+
+        texts = (path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n") for path in self.files)
+        return sha256(b"\0".join(texts)).hexdigest()[:16]
+
+
+class _Lane(Struct):
+    node: Node
+    settings: LaneSettings
+    defaults: Keys
+    jobs: dict[str, Node]
+
+
+def load(start: Path) -> Project:
+    root = find_root(start)
+    top = yaml_document(root)
+    settings, defaults = _settings(top, ProjectSettings, "lanes", "the top level")
+    named = mapping(top["lanes"], "'lanes'") if "lanes" in top else {}
+    lanes = {name: _lane(name, node, defaults) for name, node in named.items()}
+
+    noxfile = _noxfile(root) if noxfile_uses_lanes(root) else None
+    for declared in noxfile.jobs if noxfile else ():
+        lane = lanes.setdefault(declared.lane, _Lane(declared.node, LaneSettings(), defaults, {}))
+        if other := lane.jobs.get(declared.name):
+            raise _defined_twice(f"{declared.lane}/{declared.name}", declared.node, other)
+        lane.jobs[declared.name] = declared.node
+    templates = [job for name, lane in lanes.items() for job in _templates(name, lane)]
+    if not templates:
+        raise UsageError(
+            f"No job is defined in {root}.\n"
+            f"Add one under 'lanes' in lanes.yaml, or put @lanes.job on a session in {NOXFILE}."
+        )
+
+    wanted = [keys["nox"] for job in templates for keys in job.layers if "nox" in keys]
+    if wanted and not noxfile:
+        if not (root / NOXFILE).is_file():
+            raise ConfigError(wanted[0], f"'nox' names a session, but there is no {NOXFILE} beside this file.")
+        noxfile = _noxfile(root)
+    jobs: dict[str, JobTemplate] = {}
+    for job in (variant for job in templates for variant in _variants(job, noxfile)):
+        if jobs.setdefault(job.id, job) is not job:
+            raise _defined_twice(job.id, job.node, jobs[job.id].node)
+
+    return Project(
+        root=root,
+        files=[path for path in (yaml_file(root), root / NOXFILE if noxfile else None) if path],
+        settings=replace(settings, suites={"pytest": Suite(runner="pytest")} | settings.suites),
+        lanes={name: lane.settings for name, lane in lanes.items()},
+        jobs=jobs,
+        suite_nodes=mapping(top["suites"], "'suites'") if "suites" in top else {},
+        noxfile=noxfile,
+    )
+
+
+def _settings(members: Keys, section: type[S], children: str, what: str) -> tuple[S, Keys]:
+    """A level's own settings, and its `defaults`."""
+    check_keys(members, {*keys_of(section), "defaults", children}, what)
+    own = {name: node for name, node in members.items() if name in keys_of(section)}
+    settings = convert(next(iter(own.values())).holding(own), section, what) if own else section()
+    return settings, job_keys(members["defaults"], "'defaults'") if "defaults" in members else {}
+
+
+def _lane(name: str, node: Node, inherited: Keys) -> _Lane:
+    members = mapping(node, f"lane {name!r}")
+    settings, defaults = _settings(members, LaneSettings, "jobs", f"lane {name!r}")
+    jobs = dict(mapping(members["jobs"], "'jobs'")) if "jobs" in members else {}
+    return _Lane(node, settings, layered(inherited, defaults), jobs)
+
+
+def _templates(name: str, lane: _Lane) -> list[JobTemplate]:
+    if not lane.jobs:
+        raise ConfigError(
+            lane.node, f"lane {name!r} has no job. Give it 'jobs', or a session with @lanes.job({name!r})."
+        )
+    for text, node in ((name, lane.node), *lane.jobs.items()):
+        if not text.strip() or "\0" in text:
+            raise ConfigError(node, f"{text!r} cannot be the name of a lane or a job.")
+    return [template(name, job, node, lane.defaults) for job, node in lane.jobs.items()]
+
+
+def _noxfile(root: Path) -> Noxfile:
+    from lanes.config.nox_source import read_noxfile
+
+    return read_noxfile(root)
+
+
+def _variants(job: JobTemplate, noxfile: Noxfile | None) -> list[JobTemplate]:
+    """A job for each variant of its Nox session. A session that the matrix picks is left to the plan."""
+    node = job.keys.get("nox")
+    if not (noxfile and node and isinstance(node.value, str)) or node.is_null or "${{" in node.value:
+        return [job]
+    variants = noxfile.variants(node)
+    jobs = []
+    for variant in variants:
+        suffix = variant.removeprefix(node.value) if len(variants) > 1 else ""
+        keys = job.keys | {"nox": node.holding(variant)}
+        jobs.append(replace(job, name=job.name + suffix, variant=suffix.removeprefix("-"), keys=keys))
+    return jobs
+
+
+def _defined_twice(job: str, node: Node, other: Node) -> ConfigError:
+    return ConfigError(node, f"job {job!r} is already defined at {other.file}:{other.line}. Rename or remove one.")

@@ -1,0 +1,46 @@
+"""`-- ARGS`, and the command line that runs a job again."""
+
+import re
+import shlex
+
+from msgspec.structs import replace
+
+from lanes.config.model.job import Job
+from lanes.config.model.values import Script
+from lanes.errors import UsageError
+from lanes.plan.catalog import Entry
+from lanes.plan.model import Request
+
+
+def with_arguments(entry: Entry, args: tuple[str, ...]) -> Job:
+    job = entry.definition
+    if job.nox is not None:
+        return replace(job, args=(*job.args, *args))
+    if isinstance(job.run, list):
+        return replace(job, run=[*job.run, *args])
+    if job.run is None:
+        raise UsageError(f"{entry.id} has no 'run' or 'nox' to take the arguments after --.")
+    if re.search(r"\$\{?[@*1]", job.run):
+        return replace(job, run=Script(f"set -- {shlex.join(args)}; {job.run}"))
+    if re.search(r"[\n;&|#]", job.run.strip()):
+        raise UsageError(
+            f'The script of {entry.id} is more than one command. Put "$@" where the arguments after -- go.'
+        )
+    return replace(job, run=Script(f"{job.run.strip()} {shlex.join(args)}"))
+
+
+def narrowing(request: Request) -> list[str]:
+    """The arguments that make a run less than whole."""
+    flags = [f"--matrix={name}={value}" for name, values in request.matrix.items() for value in values]
+    flags += [f"--filter={pattern}" for pattern in request.filters]
+    flags += ["--failed"] if request.failed_in else []
+    return [*flags, shlex.join(["--", *request.args])] if request.args else flags
+
+
+def rerun_command(entry: Entry, request: Request, takes_arguments: bool) -> str:
+    words = ["lanes", *(["-C", request.folder] if request.folder else []), "run", entry.template.id]
+    for name, value in entry.cell.items():
+        words += ["--matrix", f"{name}={value}"]
+    for pattern in request.filters if entry.definition.suite else ():
+        words += ["--filter", pattern]
+    return shlex.join([*words, "--", *request.args] if takes_arguments else words)

@@ -1,0 +1,130 @@
+"""The plan: the chosen jobs, with all that they wait for."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from lanes.config.load import Project
+from lanes.errors import UsageError, suggest
+from lanes.plan import matrix
+from lanes.plan.arguments import narrowing, rerun_command, with_arguments
+from lanes.plan.catalog import Catalog, Entry
+from lanes.plan.model import Plan, PlannedJob, Request
+from lanes.plan.select import Choice, select
+from lanes.plan.skips import held_back, left_out, skipped
+from lanes.results import Scope
+from lanes.runs import read_result
+from lanes.system import OS
+from lanes.system.variables import is_on
+from lanes.words import checksum, safe_name
+
+
+def build(project: Project, request: Request, environ: Mapping[str, str]) -> Plan:
+    on_ci = is_ci(request.ci, environ)
+    if request.hold and on_ci:
+        raise UsageError("--hold waits for Ctrl-C, so it is refused on CI.")
+    catalog = Catalog(project, request.matrix, environ)
+    chosen = select(catalog, request.targets, read_result(request.failed_in) if request.failed_in else None)
+    _check_selection(chosen.values(), request)
+
+    jobs: dict[str, PlannedJob] = {}
+    waiting = list(chosen.values())
+    for choice in waiting:  # grows while it is read
+        if choice.entry.id not in jobs:
+            job = _planned(choice, request, takes_arguments=bool(request.args) and choice.entry.id in chosen)
+            if skip := left_out(job.definition, choice.named, on_ci, environ):
+                job = replace(job, settled=skipped(job, *skip))
+            else:
+                needs, after = (_paired(catalog, choice.entry, key) for key in ("needs", "after"))
+                job = replace(job, needs=tuple(needs), after=tuple(id for id in after if id not in needs))
+                waiting += [Choice(entry, f"{job.id} waits for it") for entry in (needs | after).values()]
+            jobs[job.id] = job
+    _check_picks(jobs.values(), request)
+
+    lanes = [lane for lane in project.lanes if lane in request.targets or not request.targets]
+    plan = Plan(
+        root=project.root,
+        request=request,
+        settings=project.settings,
+        lanes=project.lanes,
+        jobs=_finished(jobs, catalog),
+        secret_names=catalog.secret_names.union(
+            secret.name for job in jobs.values() for secret in job.definition.secrets
+        ),
+        scope=Scope(os=OS, lanes=lanes, defined=list(project.lanes), expected=list(jobs), narrowed=narrowing(request)),
+        on_ci=on_ci,
+    )
+    if request.shard is None:
+        return plan
+    from lanes.plan.shard import shard
+
+    return shard(plan)
+
+
+def is_ci(flag: str, environ: Mapping[str, str]) -> bool:
+    if flag != "auto":
+        return flag != "none"
+    return any(is_on(environ.get(name)) for name in ("CI", "GITHUB_ACTIONS", "TEAMCITY_VERSION"))
+
+
+def _check_selection(chosen: Iterable[Choice], request: Request) -> None:
+    families = {(choice.entry.template.lane, choice.entry.template.family) for choice in chosen}
+    if not families:
+        raise UsageError("--matrix leaves no cell to run: 'exclude' removes them, or no cell has all of the values.")
+    if request.args and len(families) > 1:
+        raise UsageError(
+            f"Arguments after -- go to a single job, but {len(families)} are selected. Name one: LANE/JOB."
+        )
+
+
+def _check_picks(jobs: Iterable[PlannedJob], request: Request) -> None:
+    names = {name for job in jobs for name in job.matrix}
+    for name in request.matrix:
+        if name not in names:
+            raise UsageError(f"--matrix: no selected cell has {name!r}. {suggest(name, names)}")
+
+
+def _planned(choice: Choice, request: Request, takes_arguments: bool) -> PlannedJob:
+    entry, template = choice.entry, choice.entry.template
+    return PlannedJob(
+        id=entry.id,
+        lane=template.lane,
+        name=template.name,
+        family=template.family,
+        matrix=entry.cell,
+        label=",".join(filter(None, (template.variant, matrix.label(entry.cell)))),
+        folder=safe_name(entry.id),
+        definition=with_arguments(entry, request.args) if takes_arguments else entry.definition,
+        why=choice.why,
+        rerun=rerun_command(entry, request, takes_arguments),
+    )
+
+
+def _paired(catalog: Catalog, entry: Entry, key: str) -> dict[str, Entry]:
+    """The cells that it waits for: those that agree with it on the matrix names they share."""
+    paired: dict[str, Entry] = {}
+    for template in catalog.awaited(entry, key):
+        agreeing = {
+            other.id: other
+            for other in catalog.cells(template)
+            if all(other.cell.get(name, value) == value for name, value in entry.cell.items())
+        }
+        if not agreeing and key == "needs":
+            raise entry.template.error(key, f"no cell of {template.id!r} pairs with {entry.id!r}.")
+        paired |= agreeing
+    return paired
+
+
+def _finished(jobs: dict[str, PlannedJob], catalog: Catalog) -> dict[str, PlannedJob]:
+    """In order, with distinct folders, and skipped where a job that they need is."""
+    order = catalog.order()
+    folders = Counter(safe_name(id).lower() for id in catalog.entries)  # macOS ignores case
+    finished: dict[str, PlannedJob] = {}
+    for job in sorted(jobs.values(), key=lambda job: order[f"{job.lane}/{job.name}"]):
+        if folders[job.folder.lower()] > 1:
+            job = replace(job, folder=f"{job.folder}-{checksum(job.id)}")
+            job = replace(job, settled=job.settled and replace(job.settled, dir=job.result().dir))
+        settled = job.settled or held_back(job, filter(None, (finished[id].settled for id in job.needs)))
+        finished[job.id] = replace(job, settled=settled)
+    return finished

@@ -1,0 +1,117 @@
+"""Every job of a project by name, expanded into cells when it is asked for."""
+
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lanes.config.convert import read
+from lanes.config.load import Project
+from lanes.config.model.job import Job
+from lanes.config.model.secret import Secret
+from lanes.config.model.values import Command
+from lanes.config.template import JobTemplate, is_dynamic
+from lanes.errors import UsageError, suggest
+from lanes.plan import matrix
+from lanes.plan.checks import check_job, check_suites
+from lanes.system.commands import capture
+from lanes.system.variables import is_inherited
+
+
+class Entry(Struct, frozen=True):
+    """One cell of one job."""
+
+    id: str
+    template: JobTemplate
+    cell: matrix.Cell
+    definition: Job
+
+
+class Catalog:
+    """Checks the whole config when it is made. A `{from: COMMAND}` runs only when its job's cells are asked for."""
+
+    def __init__(self, project: Project, picks: matrix.Picks, environ: Mapping[str, str]) -> None:
+        self.project = project
+        self.entries: dict[str, Entry] = {}  # all that were made so far
+        self.secret_names = _secret_names(project)
+        self._picks = picks
+        self._env = {name: environ[name] for name in environ if is_inherited(name) and name not in self.secret_names}
+        self._outputs: dict[str, str] = {}
+        self._cells: dict[str, list[Entry]] = {}
+        self.by_name: dict[str, list[JobTemplate]] = {}
+        for template in project.jobs.values():
+            for name in {template.id, f"{template.lane}/{template.family}"}:
+                self.by_name.setdefault(name, []).append(template)
+        for template in project.jobs.values():
+            for cell in () if is_dynamic(template.matrix) else matrix.cells(template, {}, self._output_of):
+                self.entry(template, cell)
+        check_suites(project)
+        self.order()
+
+    def cells(self, template: JobTemplate) -> list[Entry]:
+        if template.id not in self._cells:
+            found = matrix.cells(template, self._picks, self._output_of)
+            self._cells[template.id] = [self.entry(template, cell) for cell in found]
+        return self._cells[template.id]
+
+    def entry(self, template: JobTemplate, cell: matrix.Cell) -> Entry:
+        id = f"{template.id}[{matrix.label(cell)}]" if cell else template.id
+        if known := self.entries.get(id):
+            if known.template is not template or known.cell != cell:
+                raise template.error("matrix", f"two jobs would both be called {id!r}. Rename one.")
+            return known
+        if len(self.entries) >= matrix.MOST_JOBS:
+            raise UsageError(f"The config has more jobs and cells than the limit of {matrix.MOST_JOBS:,}.")
+        definition = template.job(cell)
+        check_job(template, definition, self.project)
+        self.entries[id] = Entry(id, template, cell, self._with_variant(template, cell, definition))
+        return self.entries[id]
+
+    def awaited(self, entry: Entry, key: str) -> list[JobTemplate]:
+        """The jobs that its `needs` or `after` names."""
+        template, found = entry.template, {}
+        for name in getattr(entry.definition, key):
+            named = self.by_name.get(f"{template.lane}/{name}") or self.by_name.get(name)
+            if not named:
+                known = (id.removeprefix(f"{template.lane}/") for id in self.by_name)
+                raise template.error(key, f"{key!r} names {name!r}, which is not a job. {suggest(name, known)}")
+            found |= {job.id: job for job in named}
+        return list(found.values())
+
+    def order(self) -> dict[str, int]:
+        """Each job's place in an order where it follows those that it waits for, and is otherwise as defined."""
+        graph: dict[str, set[str]] = {id: set() for id in self.project.jobs}
+        for entry in self.entries.values():
+            graph[entry.template.id] |= {job.id for key in ("needs", "after") for job in self.awaited(entry, key)}
+        try:
+            return {id: place for place, id in enumerate(TopologicalSorter(graph).static_order())}
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            first = self.project.jobs[cycle[0]]
+            key = "needs" if "needs" in first.keys else "after"
+            raise first.error(key, f"these jobs wait for each other in a cycle: {' -> '.join(cycle)}.") from None
+
+    def _with_variant(self, template: JobTemplate, cell: matrix.Cell, definition: Job) -> Job:
+        if definition.nox is None or self.project.noxfile is None or not cell:
+            return definition
+        variants = self.project.noxfile.variants(template.keys_for(cell)["nox"].holding(definition.nox))
+        if len(variants) > 1:
+            raise template.error("nox", f"a session that the matrix picks must be one variant: {', '.join(variants)}.")
+        return replace(definition, nox=variants[0])
+
+    def _output_of(self, command: Command) -> str:
+        if repr(command) not in self._outputs:
+            self._outputs[repr(command)] = capture(command, self.project.root, self._env)
+        return self._outputs[repr(command)]
+
+
+def _secret_names(project: Project) -> frozenset[str]:
+    """Taken from the keys as typed, so that it covers jobs whose cells are not known."""
+    publish = project.settings.publish
+    names = {publish.token} if publish and publish.token else set()
+    for template in project.jobs.values():
+        for keys in template.layers:
+            if "secrets" in keys:
+                names |= {secret.name for secret in read(keys["secrets"], tuple[Secret, ...], "'secrets'")}
+    return frozenset(names)

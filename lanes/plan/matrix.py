@@ -1,0 +1,66 @@
+"""A job's matrix cells."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+
+from lanes.config.model.project import Matrix, ValuesFrom
+from lanes.config.model.values import Command, applies
+from lanes.config.template import JobTemplate, matrix_names
+from lanes.system.commands import CommandFailed
+
+MOST_JOBS = 100_000
+
+Cell = dict[str, str]
+Picks = Mapping[str, tuple[str, ...]]
+
+
+def cells(job: JobTemplate, picks: Picks, output_of: Callable[[Command], str]) -> list[Cell]:
+    """In the order listed. `picks` keeps only some values of a name, and tries those that are not listed."""
+    if job.matrix is None:
+        return [{}]
+    picks = {name: values for name, values in picks.items() if name in matrix_names(job.matrix)}
+    axes = {
+        name: picks.get(name) or _listed(job, name, values, output_of) if isinstance(values, ValuesFrom) else values
+        for name, values in job.matrix.axes.items()
+    }
+    found = _combine(job, job.matrix, axes)
+    if not found and not picks:
+        raise job.error("matrix", "the matrix is empty, because 'exclude' removes every cell.")
+    for name, values in picks.items():
+        known = {*axes.get(name, ()), *(cell.get(name) for cell in job.matrix.include)}
+        if unlisted := tuple(value for value in values if value not in known):
+            axes[name] = (*axes.get(name, ()), *unlisted)
+            found += _combine(job, job.matrix, axes)
+    return list({label(cell): cell for cell in found if applies(dict(picks), cell)}.values())
+
+
+def label(cell: Cell) -> str:
+    return ",".join(f"{name}={value}" for name, value in cell.items())
+
+
+def _listed(job: JobTemplate, name: str, source: ValuesFrom, output_of: Callable[[Command], str]) -> tuple[str, ...]:
+    try:
+        lines = output_of(source.command).splitlines()
+    except CommandFailed as error:
+        raise job.error("matrix", f"the command that lists {name!r} failed: {error}") from None
+    values = tuple(dict.fromkeys(line.strip() for line in lines if line.strip()))
+    if not values:
+        raise job.error("matrix", f"the matrix is empty, because the command that lists {name!r} printed nothing.")
+    return values
+
+
+def _combine(job: JobTemplate, matrix: Matrix, axes: Picks) -> list[Cell]:
+    if math.prod(map(len, axes.values())) > MOST_JOBS:
+        raise job.error("matrix", f"the matrix has more cells than the limit of {MOST_JOBS:,} jobs.")
+    product = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())] if axes else []
+    product = [cell for cell in product if not any(applies(only, cell) for only in matrix.exclude)]
+    added: list[Cell] = []
+    for entry in matrix.include:
+        # As on GitHub: an entry adds its other names to the cells that it fits, and is a new cell if there is none.
+        fitting = [cell for cell in product if all(cell[name] == entry[name] for name in entry if name in axes)]
+        for cell in fitting:
+            cell |= entry
+        if not fitting:
+            added.append({name: entry[name] for name in (*axes, *entry) if name in entry})
+    return product + added

@@ -1,0 +1,16 @@
+"""Inherited variables that would change what a job runs, or where."""
+
+# Nox reads these as if they were flags, and would silently run fewer or other variants.
+NOX_SELECTORS = frozenset({"NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORCEPYTHON", "NOX_PARALLEL"})
+
+# Set by git for its hooks, and by CI servers to carry a token.
+_GIT = frozenset({"GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"})
+_PREFIXES = ("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_", "LANES_")
+
+
+def is_inherited(name: str) -> bool:
+    return not (name in _GIT or name in NOX_SELECTORS or name.startswith(_PREFIXES))
+
+
+def is_on(value: str | None) -> bool:
+    return (value or "").strip().lower() not in ("", "0", "false", "no", "off")
