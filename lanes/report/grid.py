@@ -1,0 +1,94 @@
+"""A matrix job's cells against their outcomes, and the tests whose result differs between them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from lanes.results import JobResult, RunResult, Status
+
+CellStatus = Status | Literal["absent"]
+
+_SEVERITY: tuple[CellStatus, ...] = ("error", "failed", "absent", "skipped", "passed")
+
+
+class Row(Struct, frozen=True):
+    label: str  # the values of every matrix name that is not across the top
+    cells: list[JobResult | None]  # one for each column; None where the matrix has no such cell
+
+
+class Difference(Struct, frozen=True):
+    test: str
+    cells: dict[CellStatus, list[str]]  # the labels of the cells with each status, the worst first
+
+    def describe(self) -> str:
+        return "; ".join(f"{status} in {', '.join(labels)}" for status, labels in self.cells.items())
+
+
+class Grid(Struct, frozen=True):
+    """A table whose header is `corner`, then `columns`."""
+
+    job: str
+    corner: str
+    columns: list[str]
+    rows: list[Row]
+    differences: list[Difference]  # those that fail somewhere come first
+
+
+def grids(result: RunResult, folder: Path) -> list[Grid]:
+    """One for each job that has several matrix cells in this run."""
+    jobs: dict[str, list[JobResult]] = defaultdict(list)
+    for job in result.jobs:
+        if job.matrix and job.skipped_for != "shard":
+            jobs[f"{job.lane}/{job.name}"].append(job)
+    return [
+        _grid(name, cells, folder)
+        for name, cells in jobs.items()
+        if len(cells) > 1 and any(cell.outcome != "skipped" for cell in cells)
+    ]
+
+
+def _grid(job: str, cells: list[JobResult], folder: Path) -> Grid:
+    names = list(dict.fromkeys(name for cell in cells for name in cell.matrix))
+    # A name that only `include` gave to some cells cannot head the columns.
+    common = [name for name in names if all(name in cell.matrix for cell in cells)]
+    across = min(reversed(common), key=lambda name: len({cell.matrix[name] for cell in cells})) if common[1:] else None
+    down = [name for name in names if name != across]
+    table: dict[tuple[str, ...], dict[str, JobResult]] = defaultdict(dict)
+    for cell in cells:
+        column = f"{across}={cell.matrix[across]}" if across else "outcome"
+        table[tuple(cell.matrix.get(name, "-") for name in down)][column] = cell
+    columns = list(dict.fromkeys(column for row in table.values() for column in row))
+    rows = [Row(", ".join(values), [row.get(column) for column in columns]) for values, row in table.items()]
+    return Grid(job, ", ".join(down), columns, rows, _differences(cells, folder))
+
+
+def _differences(cells: Sequence[JobResult], folder: Path) -> list[Difference]:
+    """A cell that reported no tests is left out: it would differ in every one."""
+    reported = {_label(cell): tests for cell in cells if cell.tests.total and (tests := _statuses(folder / cell.dir))}
+    differences = []
+    for test in dict.fromkeys(test for tests in reported.values() for test in tests):
+        labels: dict[CellStatus, list[str]] = defaultdict(list)
+        for label, tests in reported.items():
+            labels[tests.get(test, "absent")].append(label)
+        if len(labels) > 1:
+            differences.append(Difference(test, {status: labels[status] for status in _SEVERITY if status in labels}))
+    return sorted(differences, key=lambda difference: _SEVERITY.index(next(iter(difference.cells))))
+
+
+def _label(cell: JobResult) -> str:
+    return " ".join(f"{name}={value}" for name, value in cell.matrix.items())
+
+
+def _statuses(job_folder: Path) -> dict[str, Status]:
+    from lanes.junit.reader import Unreadable, cases
+
+    statuses: dict[str, Status] = {}
+    try:
+        for case in cases(job_folder / "junit.xml"):
+            statuses[case.title] = min(case.status, statuses.get(case.title, "passed"), key=_SEVERITY.index)
+    except (Unreadable, OSError):
+        return {}  # the job's own outcome says so
+    return statuses

@@ -1,0 +1,148 @@
+"""`caches` on the host: folders that each cell keeps from run to run, below `.lanes/caches`."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from lanes.config.model.compat import in_project
+from lanes.errors import JobError, LanesError
+from lanes.system.files import remove_tree, try_lock
+from lanes.words import checksum, safe_name
+
+_HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
+
+
+class Cache(Struct, frozen=True, kw_only=True):
+    job: str
+    path: str  # as the job names it
+    where: str  # a folder on the host, or a volume's name
+    size: int | None = None
+
+
+def volume_name(root: Path, job: str, path: str) -> str:
+    return f"lanes-cache-{checksum(str(root))}-{_distinct(job)}-{_distinct(path)}"
+
+
+def _distinct(text: str) -> str:
+    return f"{safe_name(text)}-{checksum(text)}"
+
+
+class CellCaches:
+    """One cell's set. Each cache is a folder with its `job`, its `path` and its `content`."""
+
+    def __init__(self, state: Path, job: str, paths: Sequence[str]) -> None:
+        self._folder = state / "caches" / _distinct(job)
+        self._job = job
+        self._paths = paths
+        self._lock: int | None = None
+        self._lent: dict[Path, Path] = {}  # for each content that was moved out, where it is now
+
+    def claim(self, on_wait: Callable[[str], None]) -> None:
+        """Two runs of one cell take turns."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._lock = try_lock(self._folder / "lock")
+        if self._lock is None:
+            on_wait("waiting for another run that uses its caches")
+        while self._lock is None:
+            time.sleep(0.1)
+            self._lock = try_lock(self._folder / "lock")
+
+    def lend(self, root: Path, home: Path, link_home: bool) -> None:
+        """Puts each in its place. One in the project is moved there: venv and npm refuse a link, or replace it."""
+        for path in self._paths:
+            base = root if in_project(path) else home
+            place = base / path.removeprefix("~/")
+            if not Path(os.path.realpath(place)).is_relative_to(base.resolve()) or place.is_symlink():
+                raise JobError(f"the cache {path} is a link, or lies behind one that leaves the copy. Name a folder.")
+            if place.is_file():
+                raise JobError(f"the cache {path} is a file. Name a folder.")
+            content = self._content(path)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            if link_home and base is home:
+                place.symlink_to(content)
+                continue
+            if place.exists():
+                _overlay(place, content)
+            _move(content, place)
+            self._lent[content] = place
+
+    def take_back(self) -> None:
+        for content, place in self._lent.items():
+            if place.is_dir() and not place.is_symlink():
+                _move(place, content)
+
+    def release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _content(self, path: str) -> Path:
+        folder = self._folder / _distinct(path)
+        (folder / "content").mkdir(parents=True, exist_ok=True)
+        (folder / "job").write_bytes(os.fsencode(self._job))
+        (folder / "path").write_bytes(os.fsencode(path))
+        return folder / "content"
+
+
+def _move(source: Path, target: Path) -> None:
+    """Between file systems this is a copy. If that is cut short, neither name holds half a cache."""
+    leaving, arriving = (path.with_name(f".{path.name}.moving") for path in (source, target))
+    for leftover in (leaving, arriving):
+        remove_tree(leftover)
+    source.rename(leaving)
+    shutil.move(leaving, arriving)
+    remove_tree(target)
+    arriving.rename(target)
+
+
+def _overlay(fresh: Path, cached: Path) -> None:
+    """The project's own files win over those of an earlier run."""
+    for entry in fresh.iterdir():
+        old = cached / entry.name
+        if all(path.is_dir() and not path.is_symlink() for path in (entry, old)):
+            _overlay(entry, old)
+        else:
+            remove_tree(old)
+            shutil.move(entry, old)
+
+
+def mirror_home(real: Path, mirror: Path, caches: Sequence[Path]) -> None:
+    """Fills `mirror` with links to everything in `real` but the caches, whose paths are relative to it."""
+    mirror.mkdir()
+    for entry in real.iterdir() if real.is_dir() else ():
+        below = [cache.relative_to(entry.name) for cache in caches if cache.parts[0] == entry.name]
+        if not below:
+            (mirror / entry.name).symlink_to(entry)
+        elif Path() not in below:
+            mirror_home(entry, mirror / entry.name, below)
+
+
+def home_variables(env: dict[str, str], real: Path, home: Path) -> dict[str, str]:
+    """HOME, and the variables that would lead a tool past it."""
+    folders = {name: Path(env[name]) for name in _HOME_VARIABLES if name in env}
+    moved = {name: home / folder.relative_to(real) for name, folder in folders.items() if folder.is_relative_to(real)}
+    return {name: str(folder) for name, folder in {**moved, "HOME": home}.items()}
+
+
+def stored(state: Path) -> Iterator[Cache]:
+    for path in sorted(state.glob("caches/*/*/path")):
+        job, content = path.with_name("job"), path.with_name("content")
+        size = sum(os.lstat(Path(parent, name)).st_size for parent, _, names in os.walk(content) for name in names)
+        yield Cache(
+            job=os.fsdecode(job.read_bytes()), path=os.fsdecode(path.read_bytes()), where=str(content), size=size
+        )
+
+
+def remove(cache: Cache) -> None:
+    folder = Path(cache.where).parent
+    lock = try_lock(folder.with_name("lock"))
+    if lock is None:
+        raise LanesError(f"{cache.job} is running and uses {cache.path}. Clear it when the job has ended.")
+    try:
+        remove_tree(folder)
+    finally:
+        os.close(lock)

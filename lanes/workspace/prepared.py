@@ -1,0 +1,119 @@
+"""A job's workspace, where the plain checkout will not do."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lanes.config.model.compat import in_project
+from lanes.errors import JobError
+from lanes.system.files import remove_tree
+from lanes.words import checksum
+from lanes.workspace.caches import CellCaches, home_variables, mirror_home
+from lanes.workspace.copy import Checkout
+from lanes.workspace.imports import check_imports, install_guard
+from lanes.workspace.patches import Patcher
+from lanes.workspace.sandbox import fill_sandbox, neutral_ground
+
+if TYPE_CHECKING:
+    from lanes.engine.context import JobContext
+    from lanes.engine.protocols import Workspace
+
+
+def workspace_for(ctx: JobContext) -> Workspace:
+    return PreparedWorkspace(ctx)
+
+
+class PreparedWorkspace:
+    """All that it makes is in one private temporary folder: `work`, `home`, and what Lanes needs beside them."""
+
+    def __init__(self, ctx: JobContext) -> None:
+        self._ctx = ctx
+        self._job = job = ctx.job.definition
+        self._project = project = ctx.run.plan.root
+        self._kind = job.workspace_kind
+        self._cache_paths = () if job.container else job.caches  # a container mounts its own
+        self._caches = CellCaches(ctx.run.state, ctx.job.id, self._cache_paths)
+        # Virtual environments and compiler caches hold absolute paths, so a cell with caches works at the same path in
+        # every run. Its lock on the caches keeps other runs out of that folder.
+        name = checksum(f"{project}\0{ctx.job.id}") if self._cache_paths else os.urandom(5).hex()
+        self._folder = neutral_ground(project) / f"tmp{name}"
+        self._made = False
+        self._checkout = Checkout(project) if self._kind == "copy" else None
+        self.env: dict[str, str] = {}
+        if self._checkout:
+            self.top = self._folder / "work" / (self._checkout.top.name or "project")
+            self.root = self.top / self._checkout.project
+        else:
+            self.top = self.root = self._folder / "work" if self._kind == "sandbox" else project
+
+    def open(self) -> None:
+        try:
+            self._make_folder()
+            self._fill()
+            self._patch()
+            self._lend_caches()
+        except OSError as error:
+            raise JobError(f"its workspace could not be prepared: {error}.") from None
+
+    def verify(self) -> None:
+        check_imports(self._folder / "guard")
+
+    def close(self) -> None:
+        try:
+            self._caches.take_back()
+        finally:
+            try:
+                if self._made:
+                    self._remove_folder()
+            finally:
+                self._caches.release()
+
+    def _make_folder(self) -> None:
+        if self._cache_paths:
+            self._caches.claim(self._ctx.progress)
+            remove_tree(self._folder)  # of a run that was killed
+        self._ctx.record("folder", str(self._folder))
+        self._made = True
+        self._folder.mkdir(mode=0o700)
+
+    def _fill(self) -> None:
+        if self._checkout:
+            self._ctx.progress("copying the project")
+            self.top.parent.mkdir()
+            self._checkout.copy_to(self.top, without=self._ctx.run.folder)
+            if not self._job.container:
+                self.env |= install_guard(self._folder / "guard", self._checkout.top, self.top, self._ctx.env)
+        elif self._kind == "sandbox":
+            fill_sandbox(self._project, self._job.files, self.top)
+
+    def _patch(self) -> None:
+        if self._job.patches:
+            patcher = Patcher(self._project, self.top, self.root, self._folder / "patched")
+            patcher.apply(self._job.patches, self._ctx.job.matrix)
+            (self._ctx.folder / "patch.diff").write_bytes(patcher.diff())
+
+    def _lend_caches(self) -> None:
+        home = self._folder / "home"
+        at_home = [Path(path.removeprefix("~/")) for path in self._cache_paths if not in_project(path)]
+        if self._kind == "sandbox" and not self._job.container:
+            home.mkdir()
+            self.env["HOME"] = str(home)
+        elif at_home:
+            real = Path(self._ctx.env.get("HOME") or Path.home())
+            mirror_home(real, home, at_home)
+            self.env |= home_variables(self._ctx.env, real, home)
+        # In a sandbox, a link would name the checkout.
+        self._caches.lend(self.root, home, link_home=self._kind != "sandbox")
+
+    def _remove_folder(self) -> None:
+        if self._ctx.run.plan.request.keep and self._kind != "checkout" and self.root.exists():
+            # The next run of a cell with caches needs this folder's name.
+            kept = self._folder.with_name(f"tmp{os.urandom(5).hex()}") if self._cache_paths else self._folder
+            self._folder.rename(kept)
+            message = f"its workspace is kept in {kept / self.root.relative_to(self._folder)}"
+            self._ctx.note(message)
+        else:
+            remove_tree(self._folder)
+        self._ctx.release("folder", str(self._folder))
