@@ -8,6 +8,8 @@ import msgspec
 Json = Any
 Object = dict[str, Json]
 
+_ESCAPED = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+
 
 def parse_json(data: bytes | str) -> Json:
     """Raises `ValueError`. Text in the result is always valid Unicode."""
@@ -79,3 +81,8 @@ def shortened(text: str, most: int) -> str:
 def brief(value: Json, most: int = 200) -> str:
     """One short line of JSON."""
     return shortened(msgspec.json.encode(value)[: most * 4 + 4].decode(errors="ignore"), most)
+
+
+def harmless(text: str) -> str:
+    """With control characters spelled out, so that an agent or a server cannot steer the terminal that shows it."""
+    return text if text.isprintable() else text.replace("\r\n", "\n").translate(_ESCAPED)

@@ -3,18 +3,11 @@
 from collections.abc import Callable
 
 from lanes.trajectory.transcripts.model import Calls, Transcript
-from lanes.trajectory.values import Json, content_text, printed, shortened
+from lanes.trajectory.values import Json, content_text, harmless, printed, shortened
 from lanes.words import count
 
 LONGEST = 2_000  # characters of one call's arguments, of its result or of a line that is not understood
 LONGEST_SPEECH = 100_000
-
-# A transcript holds text from anywhere, which must not steer the terminal that shows it.
-_ESCAPED = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
-
-
-def harmless(text: str) -> str:
-    return text.replace("\r\n", "\n").translate(_ESCAPED)
 
 
 def arguments_line(calls: Calls, call: int, most: int = 200) -> str:

@@ -1,0 +1,121 @@
+"""Finds and loads assertion files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from lanes.config.convert import convert
+from lanes.config.model.values import Section
+from lanes.config.scalars import duration
+from lanes.config.yaml_source import read_yaml
+from lanes.errors import UsageError
+from lanes.trajectory.live import model as live
+from lanes.trajectory.rules.model import Rule, TraceEntry
+
+SUFFIXES = (".yaml", ".yml")
+
+
+class Assertion(Section, frozen=True, kw_only=True):
+    """One file, which is one test."""
+
+    name: str = ""
+    description: str = ""
+    skip: bool = False
+    skip_unless_env: str = ""
+    timeout: str = ""
+
+    trace: list[TraceEntry] | None = None
+    audit_log: str = ""
+    servers: tuple[str, ...] = ()
+    trajectory: tuple[Rule, ...] = ()
+
+    server: live.Server = live.Server()
+    setup: tuple[live.Step, ...] = ()
+    assert_tool: live.ToolBlock | None = field(default=None, name="assert")
+    assert_resources: live.ResourcesBlock | None = None
+    assert_prompts: live.PromptsBlock | None = None
+    assert_completion: live.CompletionBlock | None = None
+    assert_sampling: live.SamplingBlock | None = None
+    assert_logging: live.LoggingBlock | None = None
+    assert_notifications: live.NotificationsBlock | None = None
+
+    def __post_init__(self) -> None:
+        if self.timeout:
+            time_limit(self.timeout)
+        checks = len(self._blocks()) + bool(self.trajectory)
+        if not checks:
+            raise ValueError("it has no rule. Give it 'trajectory' rules, 'assert' or an 'assert_*' block.")
+        if checks > 1:
+            raise ValueError("it has more than one of 'trajectory', 'assert' and 'assert_*'. Give each its own file.")
+
+    @property
+    def block(self) -> live.Block | None:
+        return next(iter(self._blocks()), None)
+
+    def _blocks(self) -> list[live.Block]:
+        blocks = (getattr(self, key) for key in self.__struct_fields__ if key.startswith("assert_"))
+        return [block for block in blocks if block]
+
+
+class AssertionFile(Struct, frozen=True):
+    name: str  # its path, as messages and reports show it
+    assertion: Assertion | None
+    problem: str = ""  # why there is no assertion
+
+
+def time_limit(text: str) -> float:
+    """Raises `ValueError`. mcp-assert ignores a number without a unit, so nobody can tell what one was meant to be."""
+    try:
+        if not text.strip()[-1:].isdecimal():
+            return duration(text)
+    except ValueError:
+        pass
+    raise ValueError(f"'timeout' must be a duration with a unit, such as 30s or 1m30s, not {text[:60]!r}.")
+
+
+def load_files(paths: Iterable[str], base: Path) -> list[AssertionFile]:
+    """Each path is a file, or a folder to search at any depth. A file that is named twice counts once."""
+    found: dict[str, str] = {}
+    for path in paths:
+        for file in _files_at(path, base):
+            found.setdefault(
+                os.path.normpath(file), os.path.normpath(path + file.removeprefix(os.path.join(base, path)))
+            )
+    return [_load(Path(file), name) for file, name in found.items()]
+
+
+def _files_at(path: str, base: Path) -> list[str]:
+    start = os.path.join(base, path)
+    if not os.path.exists(start):
+        raise UsageError(f"{path}: there is no such assertion file or folder in {base}.")
+    if not os.path.isdir(start):
+        return [start]
+    try:
+        files = sorted(_search(start, set()))
+    except OSError as error:
+        raise UsageError(f"{error.filename}: cannot be searched for assertion files: {error.strerror}.") from None
+    if not files:
+        raise UsageError(f"{path}: this folder has no .yaml or .yml files, so there is nothing to check.")
+    return files
+
+
+def _search(folder: str, visited: set[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in visited:
+        return
+    visited.add(real)
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith("."):  # such as .git, and the files that macOS and editors put beside others
+            continue
+        if entry.is_dir():
+            yield from _search(entry.path, visited)
+        elif entry.name.lower().endswith(SUFFIXES):
+            yield entry.path
+
+
+def _load(path: Path, name: str) -> AssertionFile:
+    try:
+        return AssertionFile(name, convert(read_yaml(path, name), Assertion, "the file"))
+    except UsageError as error:
+        return AssertionFile(name, None, str(error))

@@ -1,0 +1,57 @@
+"""Compares a call's arguments with those in a rule."""
+
+import re
+from collections.abc import Iterator
+
+from lanes.trajectory.rules.model import Match
+from lanes.trajectory.texts import pattern
+from lanes.trajectory.values import Json, Object, brief, printed
+
+MISSING = object()
+
+_VERBS = {"exact": "expected", "partial": "expected it to hold", "regex": "expected it to match"}
+
+
+def look_up(value: Json, path: str) -> Json:
+    """The value at a key, or at a path such as `a.b[0].c`; else `MISSING`."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    for index, key in re.findall(r"\[(\d{1,9})\]|([^.\[]+|\[)", path):
+        if index and isinstance(value, list) and int(index) < len(value):
+            value = value[int(index)]
+        elif key and isinstance(value, dict) and key in value:
+            value = value[key]
+        else:
+            return MISSING
+    return value
+
+
+def differences(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:
+    for path, expected in wanted.items():
+        actual = look_up(arguments, path)
+        if actual is MISSING:
+            yield f"{path} is missing"
+        elif not fits(expected, actual, match):
+            yield f"{path} is {brief(actual)}, {_VERBS[match]} {brief(expected)}"
+
+
+def fits(expected: Json, actual: Json, match: Match) -> bool:
+    """Single values compare as printed text, so 1 equals "1"."""
+    exact = match == "exact"
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        if exact and expected.keys() != actual.keys():
+            return False
+        return not any(differences(expected, actual, match))
+    if isinstance(expected, list) and isinstance(actual, list):
+        if exact:
+            return len(expected) == len(actual) and all(map(fits, expected, actual, [match] * len(actual)))
+        return all(any(fits(item, member, match) for member in actual) for item in expected)
+    if isinstance(actual, list) and not exact and any(fits(expected, member, match) for member in actual):
+        return True
+    if isinstance(expected, dict | list):
+        return False
+    if match == "regex":
+        return bool(pattern(printed(expected)).search(printed(actual)))
+    if match == "partial" and isinstance(expected, str) and expected:
+        return expected in printed(actual)
+    return printed(expected) == printed(actual)

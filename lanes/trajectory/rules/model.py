@@ -1,0 +1,91 @@
+"""The `trace` and `trajectory` of an assertion file."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from lanes.config.model.values import Section
+from lanes.errors import suggest
+from lanes.trajectory.texts import TextExpect, given, pattern
+from lanes.trajectory.values import Json, printed
+
+Match = Literal["exact", "partial", "regex"]
+RuleType = Literal[
+    "presence",
+    "absence",
+    "order",
+    "count",
+    "allowlist",
+    "status",
+    "args_contain",
+    "args_absent",
+    "final_text",
+    "outcome",
+]
+
+# For each type: groups of keys, of which it needs one each; and the keys that it may have besides.
+_KEYS: dict[RuleType, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {
+    "presence": ([("tools",)], ()),
+    "absence": ([("tools",)], ()),
+    "order": ([("tools",)], ("loose",)),
+    "count": ([("min", "max")], ("tool",)),
+    "allowlist": ([("tools",)], ()),
+    "status": ([("status",)], ("tool", "calls")),
+    "args_contain": ([("tool",), ("args",)], ("match", "calls")),
+    "args_absent": ([("args", "keys")], ("tool", "match")),
+    "final_text": ([TextExpect.__struct_fields__], ()),
+    "outcome": ([("outcome",)], ()),
+}
+
+
+class TraceEntry(Section, frozen=True, kw_only=True):
+    tool: str
+    args: dict[str, Any] = {}
+    status: Literal["ok", "error", "unknown"] = "unknown"
+
+
+class Rule(TextExpect, frozen=True, kw_only=True):
+    type: RuleType
+    tools: tuple[str, ...] = ()
+    tool: str | None = None
+    loose: bool | None = None
+    min: int | None = None
+    max: int | None = None
+    status: Literal["ok", "error"] | None = None
+    args: dict[str, Any] = {}
+    keys: tuple[str, ...] = ()
+    match: Match | None = None
+    calls: Literal["any", "all"] | None = None
+    outcome: Literal["success", "failure"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_keys()
+        if any(not name.strip() for name in (*self.tools, "*" if self.tool is None else self.tool)):
+            raise ValueError("a tool's name is empty.")
+        if crowded := [name for name in self.tools if "," in name]:
+            raise ValueError(f"{crowded[0]!r} reads as one tool's name. Write a list: [{crowded[0]}].")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("'min' is above 'max', so the rule can never pass.")
+        if self.min == 0 and self.max is None:
+            raise ValueError("'min: 0' always holds. Raise it, or add 'max'.")
+        if self.match == "regex":
+            for leaf in _leaves(self.args):
+                pattern(printed(leaf))
+
+    def _check_keys(self) -> None:
+        groups, optional = _KEYS[self.type]
+        allowed, present = {"type", *optional}.union(*groups), given(self)
+        for key in present:
+            if key not in allowed:
+                raise ValueError(f"{self.type!r} takes no {key!r}. {suggest(key, allowed - {'type'})}")
+        for group in groups:
+            if not any(key in present for key in group):
+                raise ValueError(f"{self.type!r} checks nothing without {' or '.join(map(repr, group))}.")
+
+
+def _leaves(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(member)
+    else:
+        yield value
