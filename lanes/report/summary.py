@@ -6,55 +6,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
-from msgspec import Struct
-
+from lanes.report.grid import Grid, grids
+from lanes.report.lines import BLANK, INDENT, STYLES, Line, labelled, paragraph
 from lanes.report.logs import tail
 from lanes.report.text import one_line, printable_lines
 from lanes.results import GREEN, Audit, Case, Counts, JobResult, Outcome, RunResult
 from lanes.words import count, duration, some
 
-STYLES: dict[Outcome, str] = {
-    "passed": "green",
-    "cached": "green",
-    "flaky": "yellow",
-    "skipped": "dim",
-    "failed": "bold red",
-    "error": "bold red",
-    "inconclusive": "bold yellow",
-    "blocked": "yellow",
-    "cancelled": "yellow",
-}
-LABEL_WIDTH = 9
-INDENT = " " * LABEL_WIDTH
 MOST_TESTS = 10
 MOST_ROWS = 20
 LOG_LINES = 20
 WIDEST = 500
-
-
-class Line(Struct, frozen=True):
-    """One line in three parts, none of which holds a control character. `str` gives it without styles."""
-
-    label: str
-    text: str = ""
-    aside: str = ""  # shown dimmed
-    style: str = "dim"  # of the label
-
-    def __str__(self) -> str:
-        return self.label + self.text + self.aside
-
-
-BLANK = Line("")
-
-
-def labelled(label: str, text: str, aside: str = "", style: str = "dim") -> Line:
-    return Line(f"{label} ".ljust(LABEL_WIDTH), one_line(text), f"  {one_line(aside)}" if aside else "", style)
-
-
-def paragraph(label: str, text: str, style: str = "dim") -> Iterator[Line]:
-    """Text that may have several lines, with the label on the first."""
-    for number, line in enumerate(printable_lines(text)):
-        yield labelled("" if number else label, line, style=style)
 
 
 def describe_tests(tests: Counts) -> str:
@@ -95,33 +57,38 @@ def job_lines(job: JobResult) -> Iterator[Line]:
 def failed_tests(job: JobResult, most: int = MOST_TESTS) -> Iterator[Line]:
     shown = [case for case in job.failures if not case.flaky][:most]
     for case in shown:
-        yield Line(f"{INDENT}x ", one_line(case.title, WIDEST), _location(case), "red")
+        yield Line(INDENT, ("x ", "red"), one_line(case.title, WIDEST), (_location(case), "dim"))
         for line in printable_lines((case.message or case.details).strip(), WIDEST)[:3]:
-            yield Line(f"{INDENT}    ", line)
+            yield Line(INDENT, "    ", line)
     if shown and (more := job.tests.failed + job.tests.errors - len(shown)) > 0:
-        yield Line(f"{INDENT}  and {more:,} more")
+        yield Line(INDENT, (f"  and {more:,} more", "dim"))
 
 
 def log_end(job: JobResult, folder: Path) -> Iterator[Line]:
     log = folder / job.dir / "output.log"
     if job.dir and (lines := tail(log, LOG_LINES)):
-        yield from (Line(f"{INDENT}| ", one_line(line, WIDEST)) for line in lines)
-        yield Line(f"{INDENT}log: ", one_line(nearby(log)))
+        yield from (Line(INDENT, ("| ", "dim"), one_line(line, WIDEST)) for line in lines)
+        yield Line(INDENT, ("log: ", "dim"), nearby(log))
 
 
 def rerun(job: JobResult) -> Iterator[Line]:
     if job.rerun:
-        yield Line(f"{INDENT}rerun: ", one_line(job.rerun))
+        yield Line(INDENT, ("rerun: ", "dim"), job.rerun)
 
 
 def summary(result: RunResult, folder: Path) -> Iterator[Line]:
     """The end of a run: what needs attention, then the totals, with the verdict last."""
-    yield from _not_run([job for job in result.jobs if never_ran(job)])
-    yield from _notes(result)
-    yield from _troubled([job for job in result.jobs if job.outcome not in GREEN and not never_ran(job)])
-    yield from _audit(result.audit)
-    for problem in result.problems:
-        yield from paragraph("problem", problem, "bold red")
+    for grid in grids(result, folder):
+        yield from _grid(grid)
+    attention = [
+        *_not_run([job for job in result.jobs if never_ran(job)]),
+        *_notes(result),
+        *_troubled([job for job in result.jobs if job.outcome not in GREEN and not never_ran(job)]),
+        *_audit(result.audit),
+        *(line for problem in result.problems for line in paragraph("problem", problem, "bold red")),
+    ]
+    if attention:
+        yield from (BLANK, *attention)
     yield BLANK
     if result.jobs:
         yield labelled("jobs", describe_jobs(result.jobs))
@@ -139,6 +106,23 @@ def nearby(path: Path) -> str:
 
 def _location(case: Case) -> str:
     return one_line(f"  {case.file}:{case.line}", WIDEST) if case.file and case.line else ""
+
+
+def _grid(grid: Grid) -> Iterator[Line]:
+    table = [[(one_line(name), "dim") for name in (grid.corner, *grid.columns)]]
+    for row in grid.rows[:MOST_ROWS]:
+        outcomes = [(cell.outcome, STYLES[cell.outcome]) if cell else ("-", "dim") for cell in row.cells]
+        table.append([(one_line(row.label), "none"), *outcomes])
+    widths = [max(len(text) for text, _ in column) + 2 for column in zip(*table, strict=True)]
+    widths[-1] = 0
+    yield BLANK
+    yield labelled("grid", grid.job)
+    for cells in table:
+        yield Line(INDENT, *((text.ljust(width), style) for (text, style), width in zip(cells, widths, strict=True)))
+    yield from _more(len(grid.rows), "row")
+    for difference in grid.differences[:MOST_TESTS]:
+        yield labelled("differs", one_line(difference.test, WIDEST), one_line(difference.describe(), WIDEST))
+    yield from _more(len(grid.differences), "test", MOST_TESTS)
 
 
 def _not_run(jobs: Sequence[JobResult]) -> Iterator[Line]:
@@ -176,6 +160,6 @@ def _audit(audit: Audit) -> Iterator[Line]:
             yield labelled("audit", f"{count(len(tests), 'test')} {fault}: {some(tests)}", style="bold red")
 
 
-def _more(number: int, noun: str) -> Iterator[Line]:
-    if number > MOST_ROWS:
-        yield labelled("", f"and {count(number - MOST_ROWS, f'more {noun}')}, in the report")
+def _more(number: int, noun: str, shown: int = MOST_ROWS) -> Iterator[Line]:
+    if number > shown:
+        yield labelled("", f"and {count(number - shown, f'more {noun}')}, in the report")

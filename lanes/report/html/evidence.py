@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from lanes.report.html.room import Room
@@ -40,6 +41,7 @@ class Evidence(Struct, omit_defaults=True):
     log: str = ""
     patch: str = ""
     pictures: list[Picture] = []
+    trajectory: object = None
 
 
 def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[Evidence]:
@@ -57,7 +59,19 @@ def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[Evidence]:
         if "patch.diff" in files:
             with suppress(OSError):
                 found.patch = text_room.fit(Path(job_folder, "patch.diff").read_text("utf-8", "replace"), LONGEST_TEXT)
+        if "calls.json" in files:
+            found.trajectory = _trajectory(Path(job_folder, "calls.json"), text_room)
         yield found
+
+
+def _trajectory(path: Path, room: Room) -> object:
+    from lanes.trajectory.transcripts.summary import Summary
+
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        if (size := path.stat().st_size) <= room.left:
+            room.left -= size
+            return msgspec.json.decode(path.read_bytes(), type=Summary)
+    return None
 
 
 def _files(folder: str, prefix: str = "") -> Iterator[str]:

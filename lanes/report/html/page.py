@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from lanes.report.grid import Grid, grids
 from lanes.report.html.cases import case_batches
 from lanes.report.html.evidence import evidence
 from lanes.results import GREEN, RunResult
@@ -12,6 +13,7 @@ from lanes.system.files import atomic_write
 ASSETS = Path(__file__).with_name("assets")
 STYLES = ("theme.css", "parts.css")
 SCRIPTS = ("dom.js", "data.js", "job.js", "sections.js", "page.js")
+MOST_DIFFERENCES = 1000
 NO_SCRIPT = b"<noscript>This report needs JavaScript. The same results are in result.json and junit.xml.</noscript>\n"
 
 # A CI server follows its SIGTERM with SIGKILL, and a page that lacks some tests is better than none.
@@ -25,10 +27,18 @@ def write_html(result: RunResult, folder: Path) -> None:
     with atomic_write(folder / "report.html") as page:
         page.write(_assets("head.html") + b"<style>\n" + _assets(*STYLES) + b"</style>\n<body>\n" + NO_SCRIPT)
         page.write(_data(b"run", result))
-        page.write(_data(b"grids", []))
+        page.writelines(_data(b"grid", _shown(grid)) for grid in grids(result, folder))
         page.writelines(_data(b"evidence", found) for found in evidence(jobs, folder))
         page.writelines(_data(b"cases", batch) for batch in case_batches(jobs, folder, seconds))
         page.write(b'<script type="module">\n' + _assets(*SCRIPTS) + b"</script>\n")
+
+
+def _shown(grid: Grid) -> dict[str, object]:
+    return msgspec.structs.asdict(grid) | {
+        "rows": [(row.label, [cell and cell.id for cell in row.cells]) for row in grid.rows],
+        "differences": grid.differences[:MOST_DIFFERENCES],
+        "differing": len(grid.differences),
+    }
 
 
 def _assets(*names: str) -> bytes:

@@ -13,7 +13,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from lanes.report.summary import Line, labelled
+from lanes.report.lines import Line, labelled
 from lanes.report.terminal.progress import Progress, RunningJob
 from lanes.report.terminal.screen import encodable
 from lanes.report.text import one_line
@@ -67,14 +67,12 @@ class LiveScreen:
         return text
 
     def _segments(self, line: Line) -> Iterator[Segment]:
-        for text, style in ((line.label, line.style), (line.text, "none"), (line.aside, "dim")):
-            if text:
-                yield Segment(encodable(text, self._stream), Style.parse(style))
+        return (Segment(encodable(text, self._stream), Style.parse(style)) for text, style in line.spans)
 
 
 def _rows(progress: Progress, most: int, width: int) -> Iterator[Line]:
     shown = {one_line(name): job for name, job in islice(progress.running.items(), most)}
-    yield from (Line("", job.follower.unfinished) for job in shown.values() if job.follower)
+    yield from (Line(job.follower.unfinished) for job in shown.values() if job.follower)
     name_width = min(max(map(cell_len, shown), default=0), width // 2)
     for name, job in shown.items():
         text = f"{set_cell_size(name, name_width)}  {duration(int(job.seconds)):>3}{_tests(job)}"
@@ -96,8 +94,7 @@ def _total(progress: Progress) -> Line:
     filled = BAR_WIDTH * progress.finished // max(1, progress.total)
     troubled = f", {progress.troubled:,} did not pass" if progress.troubled else ""
     return Line(
-        f"[{'=' * filled:{BAR_WIDTH}}] ",
+        (f"[{'=' * filled:{BAR_WIDTH}}] ", "red" if progress.troubled else "green"),
         f"{progress.finished:,}/{progress.total:,} done{troubled}",
-        f"  {duration(int(time.monotonic() - progress.started))}",
-        "red" if progress.troubled else "green",
+        (f"  {duration(int(time.monotonic() - progress.started))}", "dim"),
     )

@@ -6,8 +6,8 @@ from typing import TextIO
 
 from lanes import events
 from lanes.report import summary
+from lanes.report.lines import Line, labelled, paragraph
 from lanes.report.logs import Follower
-from lanes.report.summary import BLANK, Line, labelled, paragraph
 from lanes.report.terminal.progress import Progress, RunningJob
 from lanes.report.terminal.screen import screen_for
 from lanes.results import GREEN, Case, JobResult
@@ -72,7 +72,7 @@ class TerminalReporter:
     def _new_output(self) -> Iterator[Line]:
         for job in self._progress.running.values():
             if job.follower:
-                yield from (Line("", line) for line in job.follower.lines())
+                yield from (Line(line) for line in job.follower.lines())
 
     def _test_finished(self, name: str, case: Case) -> Iterator[Line]:
         job = self._progress.running[name]
@@ -87,7 +87,7 @@ class TerminalReporter:
         follower = job.follower if job else None
         self._progress.finished += 1
         if follower:
-            yield from (Line("", line) for line in follower.lines(final=True))
+            yield from (Line(line) for line in follower.lines(final=True))
         if summary.never_ran(result):
             return  # the summary has these, grouped by reason
         yield from summary.job_lines(result)
@@ -100,4 +100,3 @@ class TerminalReporter:
             if not follower:
                 yield from summary.log_end(result, self._folder)
             yield from summary.rerun(result)
-            yield BLANK

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from typing import Protocol, TextIO
 
-from lanes.report.summary import Line, labelled
+from lanes.report.lines import Line, labelled
 from lanes.report.terminal.progress import Progress
 from lanes.words import duration, some
 

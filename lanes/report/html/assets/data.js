@@ -2,7 +2,7 @@
 
 const embedded = (kind) => [...document.querySelectorAll(`[data-kind=${kind}]`)].map((tag) => JSON.parse(tag.text));
 const [run] = embedded("run");
-const [grids] = embedded("grids");
+const grids = embedded("grid");
 
 // Worst first.
 const OUTCOMES = ["failed", "error", "inconclusive", "blocked", "cancelled", "flaky", "passed", "cached", "skipped"];

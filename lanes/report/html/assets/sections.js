@@ -40,18 +40,26 @@ function jobFacts(job, last) {
 }
 
 function gridSection(search) {
-  const found = grids.filter((grid) => grid.rows.some(([, ids]) => ids.some((id) => id && search.job(jobs.get(id)))));
-  return [found.length, h("div.grids", {}, found.map(gridTable))];
+  const hasJob = (grid) => grid.rows.some(([, ids]) => ids.some((id) => id && search.job(jobs.get(id))));
+  const found = grids.filter((grid) => hasJob(grid) || grid.differences.some(({ test }) => search.text(test)));
+  return [found.length, pagedStack(found, gridCard, 10)];
 }
 
-function gridTable({ title, corner, columns, rows }) {
+function gridCard({ job: title, corner, columns, rows, differences, differing }) {
   const cell = (job) => job && h("a", { href: jobAddress(job), title: job.reason || job.id }, badge(job.outcome));
   const row = ([label, ids]) =>
     h("tr", {}, h("th", { scope: "row" }, label), ids.map((id) => h("td", {}, cell(jobs.get(id)))));
   const head = h("tr", {}, [corner, ...columns].map((text) => h("th", { scope: "col" }, text)));
   const body = h("tbody", {});
   const more = paged(body, rows, row, 25);
-  return h("div.card.scrolls", {}, h("table", {}, h("caption", {}, title), h("thead", {}, head), body), more);
+  const cells = h("div.scrolls", {}, h("table", {}, h("caption.name", {}, title), h("thead", {}, head), body), more);
+  const list = h("div", {}, h("h3", {}, `${count(differing, "test")} with different results`));
+  return h("div.card.grid", {}, cells, differing && h("div", {}, list, paged(list, differences, differenceRow, 5)));
+}
+
+function differenceRow({ test, cells }) {
+  const where = Object.entries(cells).map(([status, labels]) => h("span.faint", {}, badge(status), ` ${labels.join(", ")}`));
+  return h("div.row.padded", {}, h("p.name", {}, test), h("p.line", {}, where));
 }
 
 const jobAddress = (job) => `#${new URLSearchParams({ job: job.id })}`;
@@ -97,18 +105,24 @@ function trajectoryCard({ job, calls }, index) {
   const { outcome, total, final_text: answer } = job.trajectory;
   const facts = `${count(total, "call")} · ${outcome}`;
   const cells = [badge(job.outcome), h("span.name", {}, job.id), h("span.number", {}, facts)];
-  const body = () => [calls.length && pagedCard(calls, callRow, 25), answer && titled("Final answer", block(answer))];
+  const body = () => [
+    calls.length > 0 && pagedCard(calls, callRow, 25),
+    answer && titled("Final answer", block(answer)),
+    h("p", {}, "Every call and its result: ", fileLink(job, "transcript.txt")),
+  ];
   return h("div.card", {}, foldingRow("transcript", cells, body, index < 2));
 }
+
+const CALL_TONES = { ok: "passed", error: "error", unfinished: "inconclusive", unknown: "skipped" };
 
 function callRow(call) {
   const cells = [
     h("span.number", {}, `${call.position}`),
     h("strong.name", {}, call.name),
-    h("span.name.faint.clipped", {}, call.arguments),
-    badge(call.outcome, call.status),
+    h("span.name.faint", {}, call.arguments),
+    badge(CALL_TONES[call.status], call.status),
   ];
-  return foldingRow("call", cells, () => [block(call.arguments), call.result && titled("Result", block(call.result))]);
+  return plainRow("call", cells);
 }
 
 const testView = { outcome: "all", slowestFirst: false };
