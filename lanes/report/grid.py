@@ -44,13 +44,14 @@ def grids(result: RunResult, folder: Path) -> list[Grid]:
         if job.matrix and job.skipped_for != "shard":
             jobs[f"{job.lane}/{job.name}"].append(job)
     return [
-        _grid(name, cells, folder)
+        # After a signal the reports are due within seconds, and cells that were cut short would differ in every test.
+        _grid(name, cells, [] if result.signal else _differences(cells, folder))
         for name, cells in jobs.items()
         if len(cells) > 1 and any(cell.outcome != "skipped" for cell in cells)
     ]
 
 
-def _grid(job: str, cells: list[JobResult], folder: Path) -> Grid:
+def _grid(job: str, cells: list[JobResult], differences: list[Difference]) -> Grid:
     names = list(dict.fromkeys(name for cell in cells for name in cell.matrix))
     # A name that only `include` gave to some cells cannot head the columns.
     common = [name for name in names if all(name in cell.matrix for cell in cells)]
@@ -62,7 +63,7 @@ def _grid(job: str, cells: list[JobResult], folder: Path) -> Grid:
         table[tuple(cell.matrix.get(name, "-") for name in down)][column] = cell
     columns = list(dict.fromkeys(column for row in table.values() for column in row))
     rows = [Row(", ".join(values), [row.get(column) for column in columns]) for values, row in table.items()]
-    return Grid(job, ", ".join(down), columns, rows, _differences(cells, folder))
+    return Grid(job, ", ".join(down), columns, rows, differences)
 
 
 def _differences(cells: Sequence[JobResult], folder: Path) -> list[Difference]:

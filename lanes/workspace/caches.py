@@ -23,10 +23,6 @@ class Cache(Struct, frozen=True, kw_only=True):
     size: int | None = None
 
 
-def volume_name(root: Path, job: str, path: str) -> str:
-    return f"lanes-cache-{checksum(str(root))}-{_distinct(job)}-{_distinct(path)}"
-
-
 def _distinct(text: str) -> str:
     return f"{safe_name(text)}-{checksum(text)}"
 

@@ -130,7 +130,8 @@ def borrowing(folder):
 
 
 def with_submodule(folder):
-    source, library = plain(folder), repository(folder / "library", {"lib.c": ""})
+    source = plain(folder)
+    repository(folder / "library", {"lib.c": ""})
     git(source, "submodule", "--quiet", "add", "../library", "vendor/library")
     return commit(source, {})
 
