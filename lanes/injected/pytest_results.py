@@ -1,0 +1,120 @@
+"""Folds pytest's reports, which repeat an id for phases, subtests and reruns, into one result for each test."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+import pytest
+
+_LAST_PHASES = ("teardown", "???")  # the second is the report of xdist and pytest-forked for a crashed process
+
+
+class Stream:
+    """One JSON record a line, each in a single unbuffered write, so that a crash loses nothing."""
+
+    def __init__(self, path: str, call: int) -> None:
+        self.call = call
+        # Bound now, because tests replace `open`, `os.write` and `json.dumps`.
+        self._file = open(path, "ab", buffering=0)  # noqa: SIM115
+        self._encode = json.JSONEncoder(ensure_ascii=False).encode
+
+    def write(self, kind: str, **fields: object) -> None:
+        self._file.write((self._encode({"type": kind, "call": self.call, **fields}) + "\n").encode(errors="replace"))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Results:
+    def __init__(self, session: pytest.Session, stream: Stream) -> None:
+        self._session = session
+        self._stream = stream
+        self._reports: dict[tuple[str, int], list[pytest.TestReport]] = {}
+        self._rerun: dict[tuple[str, int], pytest.TestReport] = {}
+        self._interruption = ""
+        junit = session.config.getoption("xmlpath", None)
+        stream.write("started", hash_seed=os.environ.get("PYTHONHASHSEED", ""), junit=junit and os.path.abspath(junit))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            details = report.longreprtext
+            last = details.rstrip().rpartition("\n")[2]
+            message = "collection failed: " + last.removeprefix("E ").strip()
+            self._stream.write("broken", id=report.nodeid, message=message, details=details)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._stream.write("running", id=nodeid)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        key = report.nodeid, id(getattr(report, "node", None))
+        if not (report.passed or report.failed or report.skipped):  # a plugin is going to run it again
+            self._reports.pop(key, None)
+            self._rerun.setdefault(key, report)
+            return
+        self._reports.setdefault(key, []).append(report)
+        if report.when in _LAST_PHASES:
+            reports = self._reports.pop(key)
+            if any(map(_gives_verdict, reports)):
+                self._stream.write("finished", id=report.nodeid, **_result(reports, self._rerun.pop(key, None)))
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interruption = excinfo.exconly().rpartition("outcomes.")[2]
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interruption = excinfo.exconly()
+
+    def end(self) -> None:
+        limit = self._session.config.getoption("maxfail", 0)
+        self._stream.write(
+            "ended",
+            code=int(self._session.exitstatus),
+            at_failure_limit=bool(limit) and self._session.testsfailed >= limit,
+            interruption=self._interruption,
+        )
+
+
+def _gives_verdict(report: pytest.TestReport) -> bool:
+    return report.when != "teardown" and (report.when == "call" or not report.passed)
+
+
+def _is_subtest(report: pytest.TestReport) -> bool:
+    return hasattr(report, "context")
+
+
+def _result(reports: list[pytest.TestReport], rerun: pytest.TestReport | None) -> dict[str, Any]:
+    own = [report for report in reports if not _is_subtest(report)]
+    file, line, _ = reports[0].location
+    result = {
+        "status": "passed",
+        "seconds": sum(report.duration for report in own),
+        "file": file,
+        "line": None if line is None else line + 1,
+    }
+    # A unittest parent reports "passed" although a subtest has failed.
+    if failures := [report for report in reports if report.failed]:
+        result.update(_failure(failures), status="error" if failures[0].when in ("setup", "teardown") else "failed")
+        result["output"] = "\n".join(f"--- {title} ---\n{text}" for title, text in reports[-1].sections)
+    elif skips := [report for report in own if report.skipped]:
+        result.update(status="skipped", message=skip_reason(skips[0]))
+    elif rerun is not None:
+        result.update(_failure([rerun]), flaky=True)
+    return result
+
+
+def _failure(reports: list[pytest.TestReport]) -> dict[str, str]:
+    first = reports[0]
+    crash = getattr(first.longrepr, "reprcrash", None)
+    message = crash.message if crash else first.longreprtext.strip().partition("\n")[0]
+    if first.when in ("setup", "teardown"):
+        message = f"in {first.when}: {message}"
+    texts = [f"{report.head_line}\n" * _is_subtest(report) + report.longreprtext for report in reports]
+    return {"message": message, "details": "\n\n".join(texts)}
+
+
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"expected failure: {report.wasxfail}".rstrip(": ")
+    reason = report.longrepr[2] if isinstance(report.longrepr, (tuple, list)) else report.longreprtext
+    return reason.removeprefix("Skipped: ")
