@@ -7,10 +7,11 @@ chown in the copy reaches the original.
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from lanes.workspace.files import copy_file
+from lanes.workspace.files import FileCopy, copy_files
 from lanes.workspace.git import git, records
 
 _REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace")
@@ -38,9 +39,9 @@ def rebuild_history(source: Path, target: Path) -> None:
     ):
         for name in names:
             if (folder / name).exists():
-                copy_file(folder / name, target / name)
+                shutil.copy2(folder / name, target / name)
     for store in _object_stores(source, shared):
-        _copy_objects(store, target / "objects")
+        copy_files(list(_new_objects(store, target / "objects")))
     if (target / "index").exists() and b"UNTR" in (target / "index").read_bytes():
         git(target.parent, "update-index", "--no-untracked-cache")  # that cache names the checkout
 
@@ -72,14 +73,14 @@ def _object_stores(source: Path, shared: Path) -> Iterator[Path]:
                 yield source / line.removeprefix("alternate: ")
 
 
-def _copy_objects(store: Path, target: Path) -> None:
+def _new_objects(store: Path, target: Path) -> Iterator[FileCopy]:
     # Packs last: a repack that runs meanwhile moves loose objects into them.
     for folder in sorted(name for name in os.listdir(store) if len(name) == 2 or name == "pack"):
         (target / folder).mkdir(exist_ok=True)
         present = set(os.listdir(target / folder))
-        for name in os.listdir(store / folder):
-            if name not in present and _OBJECTS.fullmatch(name):
-                copy_file(f"{store}/{folder}/{name}", f"{target}/{folder}/{name}")
+        for entry in list(os.scandir(store / folder)):
+            if entry.name not in present and _OBJECTS.fullmatch(entry.name):
+                yield entry.path, f"{target}/{folder}/{entry.name}", entry.stat()
 
 
 def _config(source: Path) -> str:

@@ -1,12 +1,12 @@
 """`workspace: sandbox`: only the job's `files`, with nothing that leads back to the checkout."""
 
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from lanes.errors import JobError
 from lanes.globs import matches
-from lanes.workspace.files import copy_file
 
 
 def neutral_ground(root: Path) -> Path:
@@ -38,4 +38,4 @@ def _copy_content(root: Path, source: Path, target: Path, inside: tuple[Path, ..
             _copy_content(root, real / name, target / name, (*inside, real))
     elif real.is_file() and real.name != ".git" and not target.exists():  # a .git file names its repository
         target.parent.mkdir(parents=True, exist_ok=True)
-        copy_file(real, target)
+        shutil.copy2(real, target)
