@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.config.convert import check_keys, convert, keys_of, mapping
+from lanes.config.convert import check_keys, convert, mapping
 from lanes.config.locate import NOXFILE, find_root, noxfile_uses_lanes, yaml_document, yaml_file
 from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.config.model.suite import Suite
@@ -71,7 +71,7 @@ def load(start: Path) -> Project:
             raise ConfigError(wanted[0], f"'nox' names a session, but there is no {NOXFILE} beside this file.")
         noxfile = _noxfile(root)
     jobs: dict[str, JobTemplate] = {}
-    for job in (variant for job in templates for variant in _variants(job, noxfile)):
+    for job in (variant for defined in templates for variant in _variants(defined, noxfile)):
         if jobs.setdefault(job.id, job) is not job:
             raise _defined_twice(job.id, job.node, jobs[job.id].node)
 
@@ -88,8 +88,8 @@ def load(start: Path) -> Project:
 
 def _settings(members: Keys, section: type[S], children: str, what: str) -> tuple[S, Keys]:
     """A level's own settings, and its `defaults`."""
-    check_keys(members, {*keys_of(section), "defaults", children}, what)
-    own = {name: node for name, node in members.items() if name in keys_of(section)}
+    check_keys(members, {*section.__struct_encode_fields__, "defaults", children}, what)
+    own = {name: node for name, node in members.items() if name not in ("defaults", children)}
     settings = convert(next(iter(own.values())).holding(own), section, what) if own else section()
     return settings, job_keys(members["defaults"], "'defaults'") if "defaults" in members else {}
 
@@ -107,7 +107,7 @@ def _templates(name: str, lane: _Lane) -> list[JobTemplate]:
             lane.node, f"lane {name!r} has no job. Give it 'jobs', or a session with @lanes.job({name!r})."
         )
     for text, node in ((name, lane.node), *lane.jobs.items()):
-        if not text.strip() or "\0" in text:
+        if not text.strip() or "\0" in text or name.startswith("-"):
             raise ConfigError(node, f"{text!r} cannot be the name of a lane or a job.")
     return [template(name, job, node, lane.defaults) for job, node in lane.jobs.items()]
 

@@ -69,6 +69,9 @@ class Workspace(Protocol):
 
     def open(self) -> None: ...
 
+    def verify(self) -> None:
+        """After each attempt. Raises `JobError` if it tested something other than this workspace."""
+
     def close(self) -> None:
         """Also called when `open` has failed halfway."""
 

@@ -70,7 +70,8 @@ class Catalog:
 
     def awaited(self, entry: Entry, key: str) -> list[JobTemplate]:
         """The jobs that its `needs` or `after` names."""
-        template, found = entry.template, {}
+        template = entry.template
+        found: dict[str, JobTemplate] = {}
         for name in getattr(entry.definition, key):
             named = self.by_name.get(f"{template.lane}/{name}") or self.by_name.get(name)
             if not named:

@@ -4,7 +4,10 @@
 NOX_SELECTORS = frozenset({"NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORCEPYTHON", "NOX_PARALLEL"})
 
 # Set by git for its hooks, and by CI servers to carry a token.
-_GIT = frozenset({"GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"})
+_GIT = frozenset(
+    f"GIT_{name}"
+    for name in ("CONFIG_PARAMETERS", "CONFIG_COUNT", "DIR", "INDEX_FILE", "WORK_TREE", "COMMON_DIR", "OBJECT_DIRECTORY", "PREFIX")
+)
 _PREFIXES = ("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_", "LANES_")
 
 

@@ -1,0 +1,90 @@
+"""The JUnit files that one attempt writes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lanes import globs, words
+from lanes.engine.protocols import Verdict
+from lanes.engine.session import Session
+from lanes.results import Counts
+
+if TYPE_CHECKING:
+    from lanes.junit.document import Summary
+
+
+class Evidence:
+    """Make it before the attempt's command starts: files that are there already do not count."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._globs = session.ctx.job.definition.junit
+        self._watches = {glob: session.place.watch([glob]) for glob in self._globs}
+        self.absent: list[str] = []  # a sentence for each declared glob that gave nothing
+
+    def files(self) -> dict[str, Path]:
+        """By the names that messages call them."""
+        session = self._session
+        found: dict[str, Path] = {}
+        self.absent = []
+        for glob, written in self._watches.items():
+            found |= (fresh := written())
+            self.absent += [] if fresh else [self._why_absent(glob)]
+        session.place.fetch(given := session.ctx.scratch / f"junit-{session.attempt}.xml")
+        return found | {"$LANES_JUNIT": given} if given.exists() else found
+
+    def gather(self) -> Summary | None:
+        """Writes the job's `junit.xml`. None if the attempt wrote no JUnit."""
+        ctx = self._session.ctx
+        target = ctx.folder / "junit.xml"
+        if not (files := self.files()):
+            target.unlink(missing_ok=True)
+            return None
+        from lanes.junit.gather import gather
+
+        summary = gather(
+            {ctx.clean(name): path for name, path in files.items()},
+            target,
+            job=ctx.job.id,
+            label=ctx.job.label,
+            mask=ctx.masker.mask_text if ctx.masker else None,
+            failed_before=sorted(ctx.folder.glob("attempts/*/junit.xml")),
+        )
+        for warning in summary.warnings:
+            ctx.note(warning)
+        return summary
+
+    def _why_absent(self, glob: str) -> str:
+        root, cwd = self._session.workspace.root, self._session.ctx.job.definition.cwd
+        if stale := list(globs.matches(root, [glob])):
+            return f"its JUnit is stale: this attempt did not write {words.some(stale)}"
+        if cwd != "." and globs.matches(root / cwd, [glob]):
+            return f"no JUnit file matches {glob}. Paths start at the project's folder, not at cwd: write {cwd}/{glob}"
+        return f"no JUnit file matches {glob}"
+
+
+def failed_tests(counts: Counts) -> str:
+    return f"{words.count(counts.failed + counts.errors, 'test')} failed"
+
+
+def weigh(by_exit: Verdict, summary: Summary | None, absent: list[str]) -> Verdict:
+    """A pass needs both the exit and the tests. A failed test outranks a timeout, but not a stop."""
+    verdict = by_exit
+    flaws = [*absent, *(summary.unreadable if summary else ())]
+    if summary:
+        verdict.tests, verdict.failures = summary.counts, summary.failures
+        flaws += [] if summary.counts.total or flaws else ["its JUnit holds no test"]
+    if verdict.outcome == "cancelled" or (verdict.outcome == "skipped" and not summary):
+        return verdict
+    if verdict.tests.failed or verdict.tests.errors:
+        also = [verdict.reason] if verdict.outcome in ("inconclusive", "error") else []
+        verdict.outcome, verdict.retry, verdict.explained_by_tests = "failed", True, not (flaws or also)
+        verdict.reason = "; ".join([failed_tests(verdict.tests), *also, *flaws])
+    elif flaws and verdict.outcome in ("passed", "skipped"):
+        verdict.outcome, verdict.reason = "error", "; ".join(flaws)
+    elif flaws:
+        verdict.reason = "; ".join([verdict.reason, *flaws])
+    else:
+        verdict.explained_by_tests = verdict.outcome == "passed" and summary is not None
+    return verdict

@@ -1,0 +1,69 @@
+"""Files that a job keeps, and those that it gets from the jobs that it waits for."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from lanes import globs
+from lanes.engine.context import JobContext
+from lanes.errors import JobError
+from lanes.results import Artifact
+from lanes.words import safe_name
+
+
+def keep(ctx: JobContext, written: dict[str, Path], workspace: Path, target: Path) -> None:
+    """Copies each file. A link is followed only to a file inside the workspace."""
+    import shutil
+
+    for name, path in written.items():
+        source = Path(os.path.realpath(path))
+        inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
+        if not source.is_file() or (path.is_symlink() and not inside):
+            ctx.note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
+            continue
+        copy = target / name
+        if not copy.parent.resolve().is_relative_to(ctx.folder.resolve()):
+            raise JobError(f"a link in $LANES_JOB_DIR would put {name} outside the job's folder")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        shutil.copy2(source, copy)
+
+
+def listed(ctx: JobContext) -> list[Artifact]:
+    folder = ctx.folder / "artifacts"
+    found = {} if folder.is_symlink() else globs.matches(folder, ["**"])
+    files = {name: Path(entry) for name, entry in found.items() if entry.is_file(follow_symlinks=False)}
+    return [_describe(ctx.clean(name), path) for name, path in files.items()]
+
+
+def receive(ctx: JobContext) -> None:
+    """Fills `$LANES_NEEDS` with copies, so that no job can change the bytes that the next one gets."""
+    import shutil
+
+    jobs = [ctx.run.plan.jobs[result.id] for result in ctx.needed]
+    sizes = Counter(job.family for job in jobs)
+    cells = Counter((job.family, safe_name(job.label)) for job in jobs)
+    for job, result in zip(jobs, ctx.needed, strict=True):
+        name = safe_name(job.family) if "/" in job.family or not job.family.strip(".") else job.family
+        if sizes[job.family] > 1:
+            distinct = job.label and cells[job.family, safe_name(job.label)] == 1
+            name += "/" + (safe_name(job.label) if distinct else job.folder)
+        source, target = ctx.run.folder / result.dir / "artifacts", ctx.scratch / "needs" / name
+        target.mkdir(parents=True, exist_ok=True)
+        made = {artifact.path: artifact.sha256 for artifact in result.artifacts}
+        for path, entry in (globs.matches(source, ["**"]) if made else {}).items():
+            if entry.is_file(follow_symlinks=False):
+                (target / path).parent.mkdir(parents=True, exist_ok=True)
+                received = _describe(ctx.clean(f"{name}/{path}"), Path(shutil.copy2(entry, target / path)))
+                if made.pop(ctx.clean(path), None) != received.sha256:
+                    raise JobError(f"{path} has changed since {job.id} made it")
+                ctx.result.received.append(received)
+        if made:
+            raise JobError(f"{next(iter(made))}, which {job.id} made, is gone from {source}")
+
+
+def _describe(name: str, path: Path) -> Artifact:
+    from hashlib import file_digest
+
+    with path.open("rb") as file:
+        return Artifact(path=name, size=path.stat().st_size, sha256=file_digest(file, "sha256").hexdigest())

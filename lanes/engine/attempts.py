@@ -1,0 +1,116 @@
+"""A job's own commands: `setup`, the attempts with their `check`, and `teardown`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lanes import words
+from lanes.config.model.values import Steps
+from lanes.engine import artifacts
+from lanes.engine.exits import judge_exit
+from lanes.engine.protocols import Driver, Verdict
+from lanes.engine.session import Session
+from lanes.engine.stops import Stopped
+from lanes.errors import JobError
+
+_LEAST_TEARDOWN = 10.0
+
+
+class Attempts:
+    def __init__(self, session: Session, driver: Driver) -> None:
+        self._session = session
+        self._ctx = session.ctx
+        self._job = session.ctx.job.definition
+        self._driver = driver
+        self._written = self._watch()
+
+    def run(self) -> None:
+        """Puts each attempt's verdict in the job's result as it comes, so that a later fault loses none."""
+        if self._job.setup:
+            self._set_up()
+        result, earlier = self._ctx.result, []
+        for number in range(1, self._job.retries + 2):
+            self._session.attempt = result.attempts = number
+            self._session.limit(self._job.timeout)
+            verdict = self._driver.attempt(self._session)
+            self._enter(verdict)
+            if verdict.outcome in ("passed", "flaky") and (failure := self._hook("check", self._job.check)):
+                self._enter(verdict := replace(failure, tests=verdict.tests, audit=verdict.audit))
+            self._session.workspace.verify()
+            if not verdict.retry or number > self._job.retries or self._ctx.stops.released:
+                break
+            earlier.append(verdict.reason)
+            self._prepare_retry(verdict)
+        if result.outcome == "passed" and (earlier or result.tests.flaky):
+            result.outcome = "flaky"
+            first = f"passed on attempt {result.attempts}; the first: {earlier[0]}" if earlier else ""
+            result.reason = result.reason or first or f"{words.count(result.tests.flaky, 'test')} passed on a retry"
+
+    def tear_down(self) -> None:
+        seconds = max(self._job.timeout, _LEAST_TEARDOWN)
+        try:
+            if failure := self._hook("teardown", self._job.teardown, seconds):
+                raise JobError(failure.reason)
+        except Stopped:
+            raise JobError("its teardown was cut short") from None
+
+    def keep_artifacts(self, folder: Path) -> None:
+        if written := self._written():
+            artifacts.keep(self._ctx, written, self._session.workspace.root, folder / "artifacts")
+        elif self._job.artifacts and folder == self._ctx.folder and self._ctx.result.attempts:
+            self._ctx.note(f"it wrote no file that matches its artifacts: {', '.join(self._job.artifacts)}")
+
+    def _watch(self) -> Callable[[], dict[str, Path]]:
+        return self._session.place.watch(self._job.artifacts) if self._job.artifacts else dict
+
+    def _set_up(self) -> None:
+        if failure := self._hook("setup", self._job.setup):
+            raise JobError(failure.reason)
+        self._session.place.spare()
+
+    def _hook(self, key: str, steps: Steps, seconds: float | None = None) -> Verdict | None:
+        """The verdict of the first step that does not pass. Teardown runs the later steps all the same."""
+        session, seconds, tearing_down = self._session, seconds or self._job.timeout, key == "teardown"
+        session.limit(seconds, tearing_down)
+        env = {} if tearing_down or self._job.container else {"LANES_ROOT": str(self._ctx.run.plan.root)}
+        failure = None
+        for step in steps:
+            try:
+                [exit] = session.execute(session.step(step, env=env))
+                if exit.stopped:
+                    raise Stopped
+                verdict = judge_exit(exit, seconds, isinstance(step, str))
+            except JobError as error:
+                verdict = Verdict(outcome="error", reason=str(error))
+            if verdict.outcome != "passed":
+                failure = failure or replace(verdict, reason=f"its {key} failed: {verdict.reason}")
+                if not tearing_down or verdict.outcome == "inconclusive":
+                    break
+        return failure
+
+    def _enter(self, verdict: Verdict) -> None:
+        result = self._ctx.result
+        result.outcome, result.reason = verdict.outcome, verdict.reason
+        result.tests, result.failures, result.audit = verdict.tests, verdict.failures, verdict.audit
+        result.explained_by_tests = verdict.explained_by_tests
+        result.skipped_for = "session" if verdict.outcome == "skipped" else ""
+
+    def _prepare_retry(self, verdict: Verdict) -> None:
+        import shutil
+
+        ctx, number = self._ctx, self._session.attempt
+        self._session.end_processes(everything=False)
+        kept = ctx.folder / "attempts" / str(number)
+        kept.mkdir(parents=True, exist_ok=True)
+        self.keep_artifacts(kept)
+        # A copy: if the next attempt leaves no results, these are still the job's.
+        if (ctx.folder / "junit.xml").exists():
+            shutil.copyfile(ctx.folder / "junit.xml", kept / "junit.xml")
+        if (ctx.folder / "dumps").exists():
+            (ctx.folder / "dumps").rename(kept / "dumps")
+        if not self._job.suite:  # a suite's retry runs only some tests, so the earlier files still count
+            self._written = self._watch()
+        text = f"{verdict.reason}; attempt {number + 1} of {self._job.retries + 1}"
+        ctx.log.say(text)
+        ctx.progress(text, lasting=True)

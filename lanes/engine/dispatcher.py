@@ -1,0 +1,177 @@
+"""The main process's loop: hands jobs to slots, and their events to the reporters."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from lanes.conclusion import counts_against
+from lanes.engine.audience import Audience
+from lanes.engine.channel import Order
+from lanes.engine.context import Parts, RunContext
+from lanes.engine.exits import STOPPED
+from lanes.engine.guardian import guarded
+from lanes.engine.interrupts import Interrupts
+from lanes.engine.scheduler import Scheduler
+from lanes.engine.session import TICK
+from lanes.engine.slot import Slot
+from lanes.events import JobFinished, JobStarted, Tick
+from lanes.plan.model import PlannedJob
+from lanes.results import JobResult
+from lanes.system import processes
+from lanes.system.signals import Waiter, alarm_in
+
+
+class Dispatcher:
+    def __init__(
+        self, run: RunContext, parts: Parts, audience: Audience, slots: int, times: Mapping[str, float]
+    ) -> None:
+        self.interrupts = Interrupts(run.plan.on_ci, self._tell_slots, audience.give_up_if_stuck)
+        self._run = run
+        self._parts = parts
+        self._audience = audience
+        self._scheduler = Scheduler(run.plan.jobs, slots, times)
+        self._slots: dict[int, Slot] = {}  # by the descriptor of their events
+        self._waiter = Waiter()
+        self._strangers = _children()  # of the Nox process that the run is in
+
+    @contextmanager
+    def in_charge(self, finish: Callable[[], object]) -> Iterator[None]:
+        """Of signals and orphans. Unless the block comes to its end, the guardian calls `finish`."""
+        with self._waiter.handling(self.interrupts.handlers()), guarded(finish) as guardian:
+            self._strangers.add(guardian)
+            processes.adopt_orphans()
+            try:
+                yield
+            finally:
+                alarm_in(0)
+                processes.adopt_orphans(False)
+
+    def run(self, report_early: Callable[[], None], salvage: Callable[[JobResult], None]) -> None:
+        """`salvage` does the teardown of a job whose slot has died."""
+        self._lifeline, self._lifeline_inlet = os.pipe()
+        try:
+            self._announce(self._scheduler.begin())
+            next_tick = time.monotonic() + TICK
+            while self._start_jobs():
+                for descriptor in self._waiter.readable(self._slots, next_tick - time.monotonic()):
+                    self._receive(self._slots[descriptor], salvage)
+                while self.interrupts.news:
+                    self._audience.handle(self.interrupts.news.pop(0))
+                if self.interrupts.reports_due:
+                    self.interrupts.reports_due = False
+                    report_early()
+                if time.monotonic() >= next_tick:
+                    self._audience.handle(Tick())
+                    next_tick = time.monotonic() + TICK
+        finally:
+            self._dismiss_slots()
+        for result in self.results():
+            if result.id not in self._scheduler.results:
+                self._audience.handle(JobFinished(result))
+
+    def results(self) -> list[JobResult]:
+        """Of every job, as things stand."""
+        running = {slot.job: slot.started for slot in self._slots.values()}
+        return [
+            self._scheduler.results.get(id)
+            or (replace(job.result(), reason=STOPPED, started=running[id]) if id in running else job.result())
+            for id, job in self._run.plan.jobs.items()
+        ]
+
+    def _start_jobs(self) -> bool:
+        """Returns whether any job is running."""
+        while self.interrupts.order is None and (job := self._scheduler.take()):
+            try:
+                slot = next((slot for slot in self._slots.values() if slot.job is None), None) or self._new_slot()
+            except OSError as error:
+                self._finish(replace(job.result(), outcome="error", reason=f"it could not start: {error.strerror}"))
+            else:
+                self._start(slot, job)
+        return any(slot.job for slot in self._slots.values())
+
+    def _start(self, slot: Slot, job: PlannedJob) -> None:
+        if self.interrupts.order:  # it came while the slot was being made
+            processes.send(slot.pid, self.interrupts.order)
+        slot.start(Order(job.id, [self._scheduler.results[id] for id in (*job.needs, *job.after)]))
+        self._audience.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / "output.log"))
+
+    def _new_slot(self) -> Slot:
+        ours = [descriptor for slot in self._slots.values() for descriptor in slot.descriptors]
+        slot = Slot(self._run, self._parts, self._lifeline, [self._lifeline_inlet, *self._waiter.descriptors, *ours])
+        self._slots[slot.events.descriptor] = slot
+        return slot
+
+    def _receive(self, slot: Slot, salvage: Callable[[JobResult], None]) -> None:
+        events = slot.events.receive()
+        if events is None:
+            return self._bury(slot, salvage)
+        for event in events:
+            if isinstance(event, JobFinished):
+                slot.job = None
+                self._finish(event.result)
+            else:
+                self._audience.handle(event)
+
+    def _finish(self, result: JobResult) -> None:
+        self._announce(self._scheduler.finish(result))
+
+    def _announce(self, results: Iterable[JobResult]) -> None:
+        for result in results:
+            if result.started is None:
+                self._run.journal.note(JobFinished(result))
+            self._audience.handle(JobFinished(result))
+            if self._run.plan.request.fail_fast and counts_against(result):
+                self.interrupts.stop(f"--fail-fast, after {result.id}")
+
+    def _bury(self, slot: Slot, salvage: Callable[[JobResult], None]) -> None:
+        """A slot has died, so this process has adopted its job's processes."""
+        del self._slots[slot.events.descriptor]
+        slot.dismiss()
+        code = processes.wait_for(slot.pid)
+        if slot.job is None:
+            return
+        job = self._run.plan.jobs[slot.job]
+        self._kill_orphans(job)
+        how = f"was killed by {processes.signal_name(-code)}" if code < 0 else "crashed, which is a fault in Lanes"
+        result = replace(
+            job.result(),
+            outcome="inconclusive" if code < 0 else "error",
+            reason=f"the process that supervised it {how}",
+            attempts=1,
+            started=slot.started,
+            seconds=round(time.time() - slot.started, 3),
+        )
+        salvage(result)
+        self._run.journal.note(JobFinished(result))
+        self._finish(result)
+
+    def _kill_orphans(self, job: PlannedJob) -> None:
+        from lanes.system.tree import kill_descendants
+
+        others = {*self._strangers, *(slot.pid for slot in self._slots.values())}
+        kill_descendants(lambda process: process.pid in others or process.matches(job.definition.keep_processes))
+
+    def _tell_slots(self, order: int) -> None:
+        for slot in tuple(self._slots.values()):
+            processes.send(slot.pid, order)
+
+    def _dismiss_slots(self) -> None:
+        """One that still has a job, after a fault in this process, takes the end of its lifeline as a stop."""
+        slots, self._slots = list(self._slots.values()), {}
+        for slot in slots:
+            slot.dismiss()
+        os.close(self._lifeline_inlet)
+        for slot in slots:
+            processes.wait_for(slot.pid)
+        os.close(self._lifeline)
+
+
+def _children() -> set[int]:
+    if not processes.may_have_descendants():
+        return set()
+    from lanes.system.tree import descendants
+
+    return {process.pid for process in descendants(lambda process: process.depth > 0)}

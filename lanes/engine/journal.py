@@ -1,0 +1,102 @@
+"""What a run has begun and finished, on disk, so that another process can finish it after a SIGKILL."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from lanes.config.model.secret import Publish
+from lanes.events import JobFinished
+from lanes.results import JobResult, RunResult
+from lanes.runs import JOURNAL
+
+
+class Opened(Struct, tag=True):
+    run: RunResult
+    root: str
+    secret_names: list[str]
+    publish: Publish | None
+
+
+class Began(Struct, tag=True):
+    job: str
+    started: float
+
+
+class Resource(Struct, tag=True, frozen=True):
+    """Something to remove. It is on record before it exists."""
+
+    job: str
+    kind: str  # "folder", or a kind that a place defines
+    name: str
+
+
+class Released(Struct, tag=True):
+    resource: Resource
+
+
+class Reported(Struct, tag=True):
+    """The reports are written; what is still on record is all that remains to do."""
+
+
+Record = Opened | Began | Resource | Released | JobFinished | Reported
+
+
+class Journal:
+    """Every process of the run appends through one descriptor, which also holds the run's lock."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def write(self, record: Record) -> None:
+        # A line break comes first, so that a record cut short by a full disk cannot spoil the next.
+        line = b"\n" + msgspec.json.encode(record)
+        while line:
+            line = line[os.write(self.descriptor, line) :]
+
+    def note(self, record: Record) -> None:
+        """For what the run can do without, unless it is also killed."""
+        with suppress(OSError):
+            self.write(record)
+
+
+class Account(Struct):
+    """A journal, read back."""
+
+    opened: Opened
+    began: dict[str, float] = {}
+    finished: dict[str, JobResult] = {}
+    resources: dict[Resource, None] = {}  # still there, oldest first
+    reported: bool = False
+
+
+def read_journal(folder: Path) -> Account | None:
+    """None if the run ended before it had anything on record."""
+    decode = msgspec.json.Decoder(Record).decode
+    account = None
+    for line in (folder / JOURNAL).read_bytes().splitlines():
+        try:
+            record = decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+        if isinstance(record, Opened):
+            account = Account(record)
+        elif account:
+            _enter(account, record)
+    return account
+
+
+def _enter(account: Account, record: Record) -> None:
+    match record:
+        case Began(job, started):
+            account.began[job] = started
+        case JobFinished(result):
+            account.finished[result.id] = result
+        case Resource():
+            account.resources[record] = None
+        case Released(resource):
+            account.resources.pop(resource, None)
+        case Reported():
+            account.reported = True

@@ -1,0 +1,163 @@
+"""One job from its first folder to its last. A step of teardown that fails is reported, and the rest still run."""
+
+import errno
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lanes import words
+from lanes.engine import artifacts
+from lanes.engine.attempts import Attempts
+from lanes.engine.context import JobContext, Parts
+from lanes.engine.exits import STOPPED
+from lanes.engine.protocols import Place, Workspace
+from lanes.engine.session import Session
+from lanes.engine.stops import Stopped, TimedOut
+from lanes.errors import JobError, LanesError
+from lanes.results import GREEN, JobResult, Outcome
+from lanes.system.files import remove_tree
+
+
+class Lifecycle:
+    def __init__(self, ctx: JobContext, parts: Parts) -> None:
+        self._ctx = ctx
+        self._parts = parts
+        self._opened: list[Place | Workspace] = []
+
+    def run(self) -> JobResult:
+        ctx, began = self._ctx, time.monotonic()
+        with self._deciding():
+            ctx.record("folder", ctx.scratch)
+            ctx.scratch.mkdir(mode=0o700)
+            (ctx.scratch / "tmp").mkdir()
+            ctx.result = self._parts.cached(ctx, self._work)
+        try:
+            self._parts.publish(ctx)
+        except Exception as error:
+            ctx.result.problems.append(self._explain(error))
+        for part in reversed(self._opened):
+            with self._tearing_down():
+                part.close()
+        with self._tearing_down():
+            self._remove_scratch()
+        self._check_log()
+        ctx.log.close()
+        ctx.result.reason = ctx.clean(ctx.result.reason)
+        ctx.result.seconds = round(time.monotonic() - began, 3)
+        return ctx.result
+
+    def _work(self) -> JobResult:
+        ctx, session, attempts = self._ctx, None, None
+        with self._deciding():
+            with ctx.interruptible(None if ctx.run.plan.request.hold else ctx.job.definition.timeout):
+                workspace = self._parts.workspace(ctx)
+                self._opened.append(workspace)
+                if ctx.needed:
+                    artifacts.receive(ctx)
+                workspace.open()
+                place = self._parts.place(ctx, workspace)
+                self._opened.append(place)
+                session = Session(ctx, workspace, place)
+                place.open()
+                attempts = Attempts(session, self._parts.driver(ctx))
+            attempts.run()
+        if session and attempts:
+            self._hold(session)
+            with self._tearing_down():
+                session.end_processes(everything=True)
+            if ctx.job.definition.teardown:
+                with self._tearing_down():
+                    attempts.tear_down()
+                with self._tearing_down():
+                    session.end_processes(everything=True)
+            session.close()
+            with self._tearing_down():
+                attempts.keep_artifacts(ctx.folder)
+        if session:
+            with self._tearing_down():
+                session.place.collect()
+        with self._tearing_down():
+            self._mask()
+        with self._tearing_down():
+            ctx.result.artifacts = artifacts.listed(ctx)
+        self._check_log()
+        return ctx.result
+
+    def _hold(self, session: Session) -> None:
+        ctx = self._ctx
+        if ctx.run.plan.request.hold and (ctx.job.definition.container or ctx.job.definition.services):
+            ctx.progress(f"{ctx.result.outcome}; held until Ctrl-C", lasting=True)
+            session.hold()
+
+    def _mask(self) -> None:
+        ctx = self._ctx
+        if not ctx.masker or [path.name for path in ctx.folder.iterdir()] == [ctx.log.path.name]:
+            return
+        from lanes.secrets.scrub import scrub
+
+        findings = scrub(ctx.folder, ctx.masker, had_secrets=bool(ctx.job.definition.secrets))
+        if findings.masked:
+            ctx.note(f"a secret was masked in {words.some(findings.masked)}")
+        if findings.withheld:
+            raise JobError(f"withheld {words.some(findings.withheld)}")
+
+    def _remove_scratch(self) -> None:
+        ctx = self._ctx
+        if not ctx.keeps_tmp:
+            remove_tree(ctx.scratch / "tmp")
+        for path in [path for path in ctx.scratch.iterdir() if path.name != "tmp"] if ctx.keeps_tmp else [ctx.scratch]:
+            remove_tree(path)
+        ctx.release("folder", ctx.scratch)
+
+    def _check_log(self) -> None:
+        fault, self._ctx.log.fault = self._ctx.log.fault, None
+        if fault:
+            with self._tearing_down():
+                raise fault
+
+    @contextmanager
+    def _deciding(self) -> Iterator[None]:
+        """Whatever goes wrong here is the job's outcome."""
+        try:
+            yield
+        except Stopped:
+            self._end("cancelled", STOPPED)
+        except TimedOut:
+            limit = words.duration(self._ctx.job.definition.timeout)
+            self._end("inconclusive", f"timed out after {limit}, while it was being prepared")
+        except Exception as error:
+            self._end("error", self._explain(error))
+
+    @contextmanager
+    def _tearing_down(self) -> Iterator[None]:
+        """What goes wrong here spoils a pass, and is a note on any other outcome."""
+        try:
+            yield
+        except (Stopped, TimedOut):
+            self._spoil("a step of its teardown was cut short")
+        except Exception as error:
+            self._spoil(self._explain(error))
+
+    def _spoil(self, reason: str) -> None:
+        if self._ctx.result.outcome in GREEN:
+            self._end("error", reason)
+        else:
+            self._ctx.note(reason)
+
+    def _end(self, outcome: Outcome, reason: str) -> None:
+        result = self._ctx.result
+        result.outcome, result.reason, result.explained_by_tests, result.skipped_for = outcome, reason, False, ""
+
+    def _explain(self, error: Exception) -> str:
+        ctx = self._ctx
+        if isinstance(error, LanesError):
+            return ctx.clean(str(error))
+        if isinstance(error, OSError) and error.strerror:
+            reason = ctx.clean(f"{error.strerror}: {error.filename}" if error.filename else error.strerror)
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # `allow_failure` does not excuse it
+                ctx.result.problems.append(f"evidence of {ctx.job.id} is lost. {reason}")
+            return reason
+        import traceback
+
+        ctx.log.say("".join(traceback.format_exception(error)))
+        return ctx.clean(f"a fault in Lanes: {type(error).__name__}: {error}. The traceback is in the job's log")

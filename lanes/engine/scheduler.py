@@ -1,0 +1,109 @@
+"""Which job starts next. It starts none itself, and knows no clock."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from lanes.globs import may_overlap
+from lanes.plan.model import PlannedJob
+from lanes.plan.skips import held_back
+from lanes.results import JobResult
+
+Rank = tuple[bool, float, int, str]  # serial jobs last, then the longest path, then the plan's order
+
+
+class Claim(NamedTuple):
+    """What a job needs for itself while it runs."""
+
+    locks: frozenset[str]
+    outputs: frozenset[str]  # globs in the checkout, whose files must be from one job alone
+    serial: bool
+
+    @classmethod
+    def of(cls, job: PlannedJob) -> "Claim":
+        definition = job.definition
+        outputs = (*definition.junit, *definition.artifacts) if definition.workspace_kind == "checkout" else ()
+        return cls(frozenset(definition.locks), frozenset(outputs), definition.serial)
+
+    def collides(self, other: "Claim") -> bool:
+        if self.serial or other.serial or self.locks & other.locks:
+            return True
+        return any(may_overlap(mine, theirs) for mine in self.outputs for theirs in other.outputs)
+
+
+class Scheduler:
+    def __init__(self, jobs: Mapping[str, PlannedJob], slots: int, times: Mapping[str, float]) -> None:
+        self.results: dict[str, JobResult] = {}
+        self._jobs = jobs
+        self._free = slots
+        self._running: dict[str, Claim] = {}
+        self._unmet = {id: len(job.needs) + len(job.after) for id, job in jobs.items()}
+        self._followers: dict[str, list[str]] = {id: [] for id in jobs}
+        for id, job in jobs.items():
+            for awaited in (*job.needs, *job.after):
+                self._followers[awaited].append(id)
+        self._ranks = self._rank(times)
+        # Ready jobs queue by claim, so that thousands behind one lock cost one look, not one each.
+        self._queues: dict[Claim, list[Rank]] = {}
+        self._heads: list[tuple[Rank, Claim]] = []
+
+    def begin(self) -> Iterator[JobResult]:
+        """The results that are known before any job runs."""
+        for job in self._jobs.values():
+            if job.settled is None and not (job.needs or job.after):
+                self._enqueue(job)
+        for job in self._jobs.values():
+            if job.settled:
+                yield from self.finish(job.settled)
+
+    def take(self) -> PlannedJob | None:
+        """A job with several workers starts as soon as one slot is free, and then counts for as many."""
+        passed_over, taken = [], None
+        while self._heads and self._free > 0 and not taken:
+            rank, claim = head = heapq.heappop(self._heads)
+            queue = self._queues[claim]
+            if not queue or queue[0] != rank:
+                continue  # a better job has since taken the head of its queue
+            if any(claim.collides(other) for other in self._running.values()):
+                passed_over.append(head)
+                continue
+            taken = self._jobs[heapq.heappop(queue)[-1]]
+            passed_over += [(queue[0], claim)] if queue else []
+            self._running[taken.id] = claim
+            self._free -= taken.definition.workers
+        for head in passed_over:
+            heapq.heappush(self._heads, head)
+        return taken
+
+    def finish(self, result: JobResult) -> Iterator[JobResult]:
+        """This result, and those of the jobs that now cannot run."""
+        if self._running.pop(result.id, None):
+            self._free += self._jobs[result.id].definition.workers
+        ended = [result]
+        for done in ended:  # grows while it is read
+            self.results[done.id] = done
+            yield done
+            for follower in (self._jobs[id] for id in self._followers[done.id]):
+                self._unmet[follower.id] -= 1
+                if self._unmet[follower.id] or follower.settled:
+                    continue
+                if held := held_back(follower, (self.results[id] for id in follower.needs)):
+                    ended.append(held)
+                else:
+                    self._enqueue(follower)
+
+    def _enqueue(self, job: PlannedJob) -> None:
+        rank, claim = self._ranks[job.id], Claim.of(job)
+        queue = self._queues.setdefault(claim, [])
+        heapq.heappush(queue, rank)
+        if queue[0] == rank:
+            heapq.heappush(self._heads, (rank, claim))
+
+    def _rank(self, times: Mapping[str, float]) -> dict[str, Rank]:
+        """A job that has never run is taken to be as long as the average."""
+        known = [times[id] for id in self._jobs if id in times]
+        usual = sum(known) / len(known) if known else 1.0
+        paths: dict[str, float] = {}
+        for id in reversed(list(self._jobs)):
+            paths[id] = times.get(id, usual) + max((paths[follower] for follower in self._followers[id]), default=0)
+        return {id: (job.definition.serial, -paths[id], place, id) for place, (id, job) in enumerate(self._jobs.items())}

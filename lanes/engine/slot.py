@@ -1,0 +1,74 @@
+"""A slot: the process that runs one job at a time, and adopts whatever that job leaves running."""
+
+import gc
+import os
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from lanes.engine.channel import EVENTS, ORDERS, Order, Receiver, Sender
+from lanes.engine.context import JobContext, Parts, RunContext
+from lanes.engine.exits import STOPPED
+from lanes.engine.journal import Began
+from lanes.engine.lifecycle import Lifecycle
+from lanes.engine.stops import STOP, Stops
+from lanes.events import JobFinished
+from lanes.results import JobResult
+from lanes.system import processes
+from lanes.system.signals import signal_at_end_of
+
+
+class Slot:
+    """The main process's hold on one. `lifeline` is a pipe that ends when the main process dies."""
+
+    def __init__(self, run: RunContext, parts: Parts, lifeline: int, close: Sequence[int]) -> None:
+        orders, order_inlet = os.pipe()
+        events, event_inlet = os.pipe()
+        self.descriptors = (order_inlet, events)
+        try:
+            self.pid = processes.fork(
+                lambda: _serve(run, parts, lifeline, Receiver(orders, ORDERS), Sender(event_inlet)),
+                close=[*close, *self.descriptors],
+            )
+        finally:
+            os.close(orders)
+            os.close(event_inlet)
+        self.orders = Sender(order_inlet)
+        self.events = Receiver(events, EVENTS)
+        self.job: str | None = None
+        self.started = 0.0
+
+    def start(self, order: Order) -> None:
+        self.job, self.started = order.job, time.time()
+        self.orders.send(order, wait=True)
+
+    def dismiss(self) -> None:
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+
+
+def _serve(run: RunContext, parts: Parts, lifeline: int, orders: Receiver, events: Sender) -> None:
+    gc.freeze()  # a collection would copy every page that is shared with the main process
+    processes.adopt_orphans()
+    signal_at_end_of(lifeline, STOP)
+    stops = Stops()
+    with stops.waiter.handling(stops.handlers()):
+        while (received := orders.receive()) is not None:
+            for order in received:
+                finished = JobFinished(_run(run, parts, order, stops, events))
+                run.journal.note(finished)
+                events.send(finished, wait=True)
+        os._exit(0)  # with its handlers in place: a late signal must not look like a crash
+
+
+def _run(run: RunContext, parts: Parts, order: Order, stops: Stops, events: Sender) -> JobResult:
+    started = round(time.time(), 3)
+    result = replace(run.plan.jobs[order.job].result(), started=started, reason=STOPPED)
+    run.journal.note(Began(order.job, started))
+    try:
+        ctx = JobContext(run, result, order.needed, stops, events)
+    except OSError as error:
+        reason = f"its folder cannot be written: {error.strerror}"
+        return replace(result, outcome="error", reason=reason, problems=[f"{order.job}: {reason}"])
+    return Lifecycle(ctx, parts).run()

@@ -1,0 +1,61 @@
+"""How a slot learns that the run is stopping."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from lanes.system.signals import Handler, Waiter, alarm_in
+
+RELEASE = signal.SIGINT  # ends a --hold, and nothing else
+STOP = signal.SIGTERM
+ABANDON = signal.SIGUSR1  # also cuts the job's `teardown` short
+
+
+class Stopped(BaseException):
+    """Not an `Exception`, so that no library on the way swallows it."""
+
+
+class TimedOut(BaseException):
+    pass
+
+
+class Stops:
+    def __init__(self) -> None:
+        self.waiter = Waiter()
+        self.released = False
+        self.stopped_at: float | None = None
+        self.abandoned = False
+        self._interruptible = False
+
+    def handlers(self) -> dict[int, Handler]:
+        # SIGCHLD has one only so that it ends a wait.
+        numbers = (RELEASE, STOP, ABANDON, signal.SIGHUP, signal.SIGALRM, signal.SIGCHLD)
+        return dict.fromkeys(numbers, self._handle)
+
+    def _handle(self, number: int, _frame: FrameType | None) -> None:
+        if number not in (signal.SIGCHLD, signal.SIGALRM):
+            self.released = True
+        if number in (STOP, ABANDON, signal.SIGHUP):
+            self.stopped_at = self.stopped_at or time.monotonic()
+            self.abandoned |= number == ABANDON
+        if self._interruptible and (self.stopped_at or number == signal.SIGALRM):
+            self._interruptible = False  # once: the clean-up that follows must not be interrupted too
+            raise Stopped if self.stopped_at else TimedOut
+
+    @contextmanager
+    def interruptible(self, seconds: float | None) -> Iterator[None]:
+        """A stop or the time limit raises out of whatever call is blocking."""
+        if self._interruptible:  # the outer limit holds
+            yield
+            return
+        try:
+            self._interruptible = True
+            if self.stopped_at:
+                raise Stopped
+            alarm_in(seconds or 0)
+            yield
+        finally:
+            self._interruptible = False
+            alarm_in(0)

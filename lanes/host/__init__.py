@@ -1,0 +1,1 @@
+"""The default place and workspace: this machine, and the checkout itself."""

@@ -1,0 +1,96 @@
+"""Starting and reaping child processes."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_PR_SET_CHILD_SUBREAPER = 36
+_RESET = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
+
+
+@cache
+def _prctl() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None).prctl
+
+
+def adopt_orphans(adopt: bool = True) -> None:
+    """Makes this process the parent of any descendant whose own parent ends. Only Linux can."""
+    if sys.platform == "linux":
+        _prctl()(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
+
+
+def fork(body: Callable[[], object], close: Sequence[int]) -> int:
+    """Runs `body` in a child with a session of its own, out of reach of signals to this process's group.
+
+    The child starts with every signal blocked, until it has its own handlers. It keeps no hold on standard output,
+    whose reader may be waiting for the end.
+    """
+    parent = os.getpid()
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        if pid := os.fork():
+            return pid
+    finally:
+        if os.getpid() == parent:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for descriptor in close:
+            os.close(descriptor)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(nothing, 1)
+        body()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)
+    os._exit(0)
+
+
+def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, stdout: int, stderr: int) -> int:
+    """Starts a program in a session of its own. It changes this process's folder, so it is for slots alone."""
+    os.chdir(cwd)
+    redirects = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
+    return os.posix_spawn(path, list(argv), env, file_actions=redirects, setsid=True, setsigdef=_RESET, setsigmask=())
+
+
+def reap_all() -> Iterator[tuple[int, int]]:
+    """Each child that has ended, with its exit code. For slots alone: it would steal any other waiter's result."""
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            yield ended[0], os.waitstatus_to_exitcode(ended[1])
+
+
+def wait_for(pid: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def may_have_descendants() -> bool:
+    """A cheap no, which spares a look at the whole process table. Without adoption there is none."""
+    if sys.platform != "linux":
+        return True
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def send(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
