@@ -68,7 +68,7 @@ def _grid(job: str, cells: list[JobResult], differences: list[Difference]) -> Gr
 
 def _differences(cells: Sequence[JobResult], folder: Path) -> list[Difference]:
     """A cell that reported no tests is left out: it would differ in every one."""
-    reported = {_label(cell): tests for cell in cells if cell.tests.total and (tests := _statuses(folder / cell.dir))}
+    reported = {_label(cell): tests for cell in cells if cell.tests.total and (tests := _statuses(cell, folder))}
     differences = []
     for test in dict.fromkeys(test for tests in reported.values() for test in tests):
         labels: dict[CellStatus, list[str]] = defaultdict(list)
@@ -83,12 +83,14 @@ def _label(cell: JobResult) -> str:
     return " ".join(f"{name}={value}" for name, value in cell.matrix.items())
 
 
-def _statuses(job_folder: Path) -> dict[str, Status]:
+def _statuses(cell: JobResult, folder: Path) -> dict[str, Status]:
     from lanes.junit.reader import Unreadable, cases
 
     statuses: dict[str, Status] = {}
     try:
-        for case in cases(job_folder / "junit.xml"):
+        for case in cases(folder / cell.dir / "junit.xml"):
+            # A name ends in the cell's label, " [3.12,click=8.1]", and the values in that may hold any text.
+            case.name = case.name[: -len(_label(cell))].rpartition(" [")[0] or case.name
             statuses[case.title] = min(case.status, statuses.get(case.title, "passed"), key=_SEVERITY.index)
     except (Unreadable, OSError):
         return {}  # the job's own outcome says so

@@ -74,7 +74,7 @@ class PreparedWorkspace:
         if self._cache_paths:
             self._caches.claim(self._ctx.progress)
             remove_tree(self._folder)  # of a run that was killed
-        self._ctx.record("folder", str(self._folder))
+        self._ctx.record("folder", self._folder)
         self._made = True
         self._folder.mkdir(mode=0o700)
 
@@ -112,8 +112,7 @@ class PreparedWorkspace:
             # The next run of a cell with caches needs this folder's name.
             kept = self._folder.with_name(f"tmp{os.urandom(5).hex()}") if self._cache_paths else self._folder
             self._folder.rename(kept)
-            message = f"its workspace is kept in {kept / self.root.relative_to(self._folder)}"
-            self._ctx.note(message)
+            self._ctx.note(f"its workspace is kept in {kept / self.root.relative_to(self._folder)}")
         else:
             remove_tree(self._folder)
-        self._ctx.release("folder", str(self._folder))
+        self._ctx.release("folder", self._folder)

@@ -1,0 +1,56 @@
+from lanes.junit.document import write_cases
+from lanes.report.grid import grids
+from lanes.results import Case, JobResult, RunResult
+
+
+def cell(outcome="passed", name="job", **matrix):
+    folder = "-".join([name, *matrix.values()])
+    return JobResult(id=folder, lane="compat", name=name, matrix=matrix, outcome=outcome, dir=folder)
+
+
+def run_of(*jobs):
+    return RunResult(id="run", started=0, jobs=list(jobs))
+
+
+def table(grid):
+    rows = [[row.label, *(job and job.outcome for job in row.cells)] for row in grid.rows]
+    return [[grid.corner, *grid.columns], *rows]
+
+
+def test_one_name_gives_a_row_for_each_value_in_the_order_listed(tmp_path):
+    run = run_of(cell(v="9"), cell("failed", v="10"), cell(name="plain"), cell(name="single", v="9"))
+    [grid] = grids(run, tmp_path)
+    assert (grid.job, table(grid)) == ("compat/job", [["v", "outcome"], ["9", "passed"], ["10", "failed"]])
+
+
+def test_the_name_with_the_fewest_values_goes_across_and_holes_stay_empty(tmp_path):
+    run = run_of(cell(py="a", v="1"), cell(py="a", v="2"), cell("error", py="b", v="2"), cell(py="b", v="3", x="y"))
+    [grid] = grids(run, tmp_path)
+    assert table(grid) == [
+        ["v, x", "py=a", "py=b"],
+        ["1, -", "passed", None],
+        ["2, -", "passed", "error"],
+        ["3, y", None, "passed"],
+    ]
+
+
+def test_tests_that_differ_are_listed_with_the_failing_ones_first(tmp_path):
+    reported = {
+        "1": {"same": "failed", "skips": "passed", "goes": "passed", "breaks": "passed"},
+        "2": {"same": "failed", "skips": "skipped", "breaks": "failed"},
+    }
+    run = run_of(cell(v="1"), cell(v="2"), cell("error", v="no tests"))
+    for job, tests in zip(run.jobs, reported.values(), strict=False):
+        (tmp_path / job.dir).mkdir()
+        cases = [Case(classname="t", name=name, status=status) for name, status in tests.items()]
+        job.tests = write_cases(
+            cases, tmp_path / job.dir / "junit.xml", job=job.id, label=f"v={job.matrix['v']}"
+        ).counts
+
+    [grid] = grids(run, tmp_path)
+
+    assert [(difference.test, difference.describe()) for difference in grid.differences] == [
+        ("t.breaks", "failed in v=2; passed in v=1"),
+        ("t.goes", "absent in v=2; passed in v=1"),
+        ("t.skips", "skipped in v=2; passed in v=1"),
+    ]
