@@ -143,7 +143,7 @@ function testSection(search) {
   function show() {
     const chosen = found.filter((test) => ["all", test.outcome].includes(testView.outcome));
     if (testView.slowestFirst) chosen.sort((a, b) => b.seconds - a.seconds);
-    list.replaceChildren(pagedCard(chosen, (test) => testRow(test), 25));
+    list.replaceChildren(pagedCard(chosen, (test) => testRow(test), 15));
     for (const update of choices) update();
   }
   const filters = Object.entries(numbers).map(([outcome, value]) =>
