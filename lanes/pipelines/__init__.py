@@ -1,0 +1,1 @@
+"""Pipelines for CI servers, generated from the lanes."""

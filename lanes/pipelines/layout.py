@@ -1,0 +1,135 @@
+"""What a pipeline is made of on any server: the lanes that it runs, and what each must be given."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from lanes.config.load import Project
+from lanes.config.model.job import Job
+from lanes.config.model.pipeline import LaneCi
+from lanes.config.model.values import System, Variable
+from lanes.config.template import JobTemplate
+from lanes.errors import UsageError
+from lanes.plan import matrix
+from lanes.plan.catalog import Catalog, Entry
+from lanes.plan.skips import left_out
+from lanes.words import checksum
+
+MOST_SHARDS = 256  # GitHub's limit for a matrix
+
+Trigger = TypeVar("Trigger")
+
+
+class Variables(Struct, frozen=True):
+    secrets: list[Variable]
+    switches: list[Variable]  # those that `opt_in` names
+
+
+class Lane(Struct, frozen=True):
+    name: str
+    id: str  # an identifier on every server, and no other lane's
+    shards: int
+    ci: LaneCi
+    jobs: list[Job]  # its own, and those that they wait for
+    deferred: list[Job]  # those among them that the merge runs
+
+    @property
+    def systems(self) -> list[System]:
+        return list(dict.fromkeys(self.ci.os))
+
+
+class Gate(Struct, Generic[Trigger], frozen=True):
+    """Lanes that start together, and so are merged together."""
+
+    lanes: list[Lane]
+    triggers: list[Trigger]
+
+
+def lanes_of(project: Project) -> list[Lane]:
+    catalog = Catalog(project, {}, os.environ)
+    entries = {id: list(_entries(template)) for id, template in project.jobs.items()}
+    ids = _identifiers(project.lanes)
+    lanes = []
+    for name, settings in project.lanes.items():
+        own = [entry for job in project.jobs.values() if job.lane == name for entry in entries[job.id]]
+        if not own or not settings.ci.os:
+            continue
+        _check(name, settings.shards, settings.ci, own)
+        waits_for = _with_awaited(own, entries, catalog)
+        deferred = _deferred(waits_for, entries) if settings.shards > 1 else set()
+        jobs = {id: [entry.definition for entry in entries[id]] for id in waits_for}
+        every, late = ([job for id in jobs if id in chosen for job in jobs[id]] for chosen in (jobs, deferred))
+        lanes.append(Lane(name, ids[name], settings.shards, settings.ci, every, late))
+    if not lanes:
+        raise UsageError("No lane is left for a pipeline: each has 'ci: {os: []}', or only opt_in and local_only jobs.")
+    return lanes
+
+
+def variables(project: Project, jobs: Sequence[Job]) -> Variables:
+    """For a machine that runs these jobs, and publishes what they leave."""
+    secrets = {secret.name for job in jobs for secret in job.secrets}
+    if (publish := project.settings.publish) and publish.token:
+        secrets.add(publish.token)
+    return Variables(sorted(secrets), sorted({job.opt_in for job in jobs if isinstance(job.opt_in, str)} - secrets))
+
+
+def gates(lanes: list[Lane], triggers_of: Callable[[Lane], Iterable[Trigger]]) -> list[Gate[Trigger]]:
+    """The first has every lane: it is also the one that a start by hand runs."""
+    started: defaultdict[Trigger, dict[str, Lane]] = defaultdict(dict)
+    for lane in lanes:
+        for trigger in triggers_of(lane):
+            started[trigger][lane.id] = lane
+    found: dict[tuple[str, ...], Gate[Trigger]] = {tuple(lane.id for lane in lanes): Gate(lanes, [])}
+    for trigger, its_lanes in started.items():
+        found.setdefault(tuple(its_lanes), Gate(list(its_lanes.values()), [])).triggers.append(trigger)
+    return list(found.values())
+
+
+def _entries(template: JobTemplate) -> Iterator[Entry]:
+    """The cells that may run on CI when their lane is named."""
+    # The pipeline must not change with the output of a `{from: COMMAND}`, and only overrides tell its values apart.
+    stand_ins = ["1", *(value for only, _ in template.overrides for values in only.values() for value in values)]
+    for cell in matrix.cells(template, {}, lambda _: "\n".join(stand_ins)):
+        job = template.job(cell)
+        skip = left_out(job, named=False, on_ci=True, environ={str(job.opt_in): "1"})
+        if not skip or skip[0] == "os":
+            yield Entry(template.id, template, cell, job)
+
+
+def _check(lane: str, shards: int, ci: LaneCi, own: list[Entry]) -> None:
+    if shards > MOST_SHARDS:
+        raise UsageError(f"Lane {lane!r} has {shards:,} shards. A pipeline takes at most {MOST_SHARDS}.")
+    for entry in own:
+        if (systems := entry.definition.os) and set(systems).isdisjoint(ci.os):
+            remedy = f"Give the lane 'ci: {{os: [{', '.join((*ci.os, systems[0]))}]}}'."
+            raise entry.template.error("os", f"no machine of the pipeline could run it. {remedy}")
+
+
+def _with_awaited(own: list[Entry], entries: dict[str, list[Entry]], catalog: Catalog) -> dict[str, set[str]]:
+    """The ids of these jobs and of all that they bring along, each with those that it waits for."""
+    waits_for: dict[str, set[str]] = {}
+    waiting = [entry.id for entry in own]
+    for id in waiting:  # grows while it is read
+        if id not in waits_for:
+            awaited = (catalog.awaited(entry, key) for entry in entries[id] for key in ("needs", "after"))
+            waits_for[id] = {job.id for jobs in awaited for job in jobs}
+            waiting += waits_for[id]
+    return waits_for
+
+
+def _deferred(waits_for: dict[str, set[str]], entries: dict[str, list[Entry]]) -> set[str]:
+    deferred = {id for id in waits_for if any(entry.definition.after for entry in entries[id])}
+    while more := {id for id, awaited in waits_for.items() if awaited & deferred} - deferred:
+        deferred |= more
+    return deferred
+
+
+def _identifiers(names: Iterable[str]) -> dict[str, str]:
+    plain = {name: "_".join(re.findall("[a-z0-9]+", name.lower()))[:40] for name in names}
+    plain = {name: id if id[:1].isalpha() else f"lane_{id}" for name, id in plain.items()}
+    uses = Counter(plain.values())
+    return {name: id if uses[id] == 1 else f"{id}_{checksum(name)}" for name, id in plain.items()}
