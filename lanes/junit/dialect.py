@@ -2,9 +2,10 @@
 
 from xml.etree.ElementTree import Element
 
-from lanes.junit.markup import ID, RESULT_TAGS, uncoloured
+from lanes.junit.markup import ID, uncoloured
 from lanes.results import Case, Status
 
+_RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}
 _FLAKY_TAGS = ("flakyFailure", "flakyError")
 _SKIPPED_STATUS = ("notrun", "disabled", "skipped")
 _SKIPPED_RESULT = ("skipped", "suppressed")
@@ -57,7 +58,7 @@ def to_case(element: Element) -> Case:
     )
     located = element
     if len(element):
-        wanted = _FLAKY_TAGS if flaky else (RESULT_TAGS.get(status),)
+        wanted = _FLAKY_TAGS if flaky else (_RESULT_TAGS.get(status),)
         results = [child for child in element if child.tag in wanted]
         case.details = _text(results)
         case.output = _text([child for child in element if child.tag in ("system-out", "system-err")])

@@ -8,7 +8,6 @@ from lanes.results import Case
 
 ID = "lanes-id"  # the attribute that holds `Case.id`
 NAMESPACE_MARK = "}"  # a name in a namespace is uri}name or uri}name}prefix
-RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}
 
 # Control pictures (ESC becomes ␛) keep names apart that differ only in such a character.
 FORBIDDEN = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n\r"} | {
@@ -80,10 +79,13 @@ def case_markup(case: Case) -> str:
         "line": "" if case.line is None else str(case.line),
         ID: case.id,
     }
-    body = ""
-    if tag := RESULT_TAGS.get(case.status, "flakyFailure" if case.flaky else ""):
-        body = f"{start_tag(tag, {'message': case.message})}>{escape(case.details)}</{tag}>"
-    if case.output:
-        body += f"<system-out>{escape(case.output)}</system-out>"
-    start = start_tag("testcase", {name: value for name, value in known.items() if value})
+    attributes = {name: value for name, value in known.items() if value}
+    if case.status in ("failed", "error") or (case.flaky and case.status == "passed"):
+        from lanes.junit.model import troubled_case
+
+        return troubled_case(case, attributes) + "\n"
+    body = f"<system-out>{escape(case.output)}</system-out>" if case.output else ""
+    if case.status == "skipped":
+        body = f"{start_tag('skipped', {'message': case.message})}>{escape(case.details)}</skipped>{body}"
+    start = start_tag("testcase", attributes)
     return legal(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")
