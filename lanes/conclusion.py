@@ -1,6 +1,6 @@
 """A run's outcome and exit code, from its jobs."""
 
-from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE
+from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_USAGE
 from lanes.results import GREEN, Counts, JobResult, Outcome, RunResult
 
 _WORST_FIRST: tuple[Outcome, ...] = ("failed", "error", "cancelled", "inconclusive")
@@ -18,6 +18,8 @@ def conclude(run: RunResult) -> RunResult:
         red.add("error")
     if run.signal:
         run.outcome, run.exit_code = "cancelled", 128 + run.signal
+    elif run.misuse:
+        run.outcome, run.exit_code = "error", EXIT_USAGE
     elif red:
         # With --fail-fast, cancelled jobs have the exit code of the job that stopped the run.
         causes = red - {"cancelled"} or red

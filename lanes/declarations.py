@@ -32,4 +32,4 @@ def job(lane: str = "main", **keys: object) -> Callable[[Session], Session]:
         return session
 
     bare: Any = lane
-    return declare(bare, "main") if callable(bare) else declare  # type: ignore[no-any-return]
+    return declare(bare, "main") if callable(bare) else declare

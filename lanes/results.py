@@ -11,7 +11,7 @@ Outcome = Literal["passed", "cached", "flaky", "skipped", "failed", "error", "in
 PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})
 GREEN: frozenset[Outcome] = PASSING | {"skipped"}
 
-SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "shard"]
+SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "shard", "bisect"]
 
 Status = Literal["passed", "failed", "error", "skipped"]
 
@@ -120,5 +120,7 @@ class RunResult(Struct, kw_only=True):
     seconds: float = 0.0
     signal: int | None = None  # that stopped the run
     problems: list[str] = []  # faults of the run itself; any one makes it red
+    misuse: bool = False  # a problem is with the command line, which only running could show
     notes: list[str] = []
+    merged: list[str] | None = None  # of `lanes merge`: the ids of the runs in it
     scope: Scope = field(default_factory=Scope)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.config.convert import check_keys, convert, mapping
+from lanes.config.convert import check_keys, convert, keys_of, mapping
 from lanes.config.locate import NOXFILE, find_root, noxfile_uses_lanes, yaml_document, yaml_file
 from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.config.model.suite import Suite
+from lanes.config.model.values import Section
 from lanes.config.nodes import ConfigError, Node
 from lanes.config.template import JobTemplate, Keys, job_keys, layered, template
 from lanes.errors import UsageError
@@ -19,7 +20,7 @@ from lanes.errors import UsageError
 if TYPE_CHECKING:
     from lanes.config.nox_source import Noxfile
 
-S = TypeVar("S", ProjectSettings, LaneSettings)
+S = TypeVar("S", bound=Section)
 
 
 class Project(Struct, frozen=True, kw_only=True):
@@ -88,7 +89,8 @@ def load(start: Path) -> Project:
 
 def _settings(members: Keys, section: type[S], children: str, what: str) -> tuple[S, Keys]:
     """A level's own settings, and its `defaults`."""
-    check_keys(members, {*section.__struct_encode_fields__, "defaults", children}, what)
+    level: type[Section] = section
+    check_keys(members, {*keys_of(level), "defaults", children}, what)
     own = {name: node for name, node in members.items() if name not in ("defaults", children)}
     settings = convert(next(iter(own.values())).holding(own), section, what) if own else section()
     return settings, job_keys(members["defaults"], "'defaults'") if "defaults" in members else {}

@@ -14,7 +14,9 @@ class CommandLauncher:
         self._command = command
 
     def launch(self, session: Session, worker: int = 1, tests: Sequence[str] | None = None) -> Launch:
-        return Launch(command=self._command if isinstance(self._command, str) else with_tests(self._command, tests or ()))
+        return Launch(
+            command=self._command if isinstance(self._command, str) else with_tests(self._command, tests or ())
+        )
 
     def judge(self, session: Session, exit: Exit, worker: int = 1) -> Verdict:
         return judge_exit(exit, session.ctx.job.definition.timeout, script=isinstance(self._command, str))

@@ -1,6 +1,5 @@
 """A job's `nox`. Nox exits 0 for a session that skips, so its report decides."""
 
-import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -66,9 +65,9 @@ class NoxLauncher:
             return session.workspace.root / ".nox" / f"worker-{worker}"
         folder = ctx.run.state / "envs" / ctx.job.folder
         folder.mkdir(parents=True, exist_ok=True)
-        for number in itertools.count(1):
-            if (lock := try_lock(folder / f"{number}.lock")) is not None:
-                break
+        number = 1
+        while (lock := try_lock(folder / f"{number}.lock")) is None:
+            number += 1
         finalize(self, os.close, lock)
         return folder / str(number)
 

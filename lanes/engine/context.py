@@ -33,7 +33,9 @@ class RunContext(Struct, frozen=True, kw_only=True):
 
 
 class JobContext:
-    def __init__(self, run: RunContext, result: JobResult, needed: list[JobResult], stops: Stops, sender: Sender) -> None:
+    def __init__(
+        self, run: RunContext, result: JobResult, needed: list[JobResult], stops: Stops, sender: Sender
+    ) -> None:
         self.run = run
         self.job: PlannedJob = run.plan.jobs[result.id]
         self.result = result
@@ -81,6 +83,7 @@ class Parts(Struct, frozen=True, kw_only=True):
     place: Callable[[JobContext, Workspace], Place]
     driver: Callable[[JobContext], Driver]
     cached: Callable[[JobContext, Callable[[], JobResult]], JobResult]
+    before_collect: Callable[[JobContext], None]
     publish: Callable[[JobContext], None]
 
 

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -19,20 +20,32 @@ from lanes.engine.session import TICK
 from lanes.engine.slot import Slot
 from lanes.events import JobFinished, JobStarted, Tick
 from lanes.plan.model import PlannedJob
+from lanes.plan.skips import skipped
 from lanes.results import JobResult
 from lanes.system import processes
 from lanes.system.signals import Waiter, alarm_in
 
 
+class Director(Protocol):
+    """What the loop asks of the layer above it."""
+
+    def next_jobs(self) -> Collection[str]:
+        """The held jobs to start, now that nothing runs."""
+
+    def report_early(self) -> None:
+        """The run was stopped, and its teardown may outlast the time that a CI server gives."""
+
+    def salvage(self, result: JobResult) -> None:
+        """Does the teardown of a job whose slot has died."""
+
+
 class Dispatcher:
-    def __init__(
-        self, run: RunContext, parts: Parts, audience: Audience, slots: int, times: Mapping[str, float]
-    ) -> None:
+    def __init__(self, run: RunContext, parts: Parts, audience: Audience, scheduler: Scheduler) -> None:
         self.interrupts = Interrupts(run.plan.on_ci, self._tell_slots, audience.give_up_if_stuck)
         self._run = run
         self._parts = parts
         self._audience = audience
-        self._scheduler = Scheduler(run.plan.jobs, slots, times)
+        self._scheduler = scheduler
         self._slots: dict[int, Slot] = {}  # by the descriptor of their events
         self._waiter = Waiter()
         self._strangers = _children()  # of the Nox process that the run is in
@@ -49,28 +62,36 @@ class Dispatcher:
                 alarm_in(0)
                 processes.adopt_orphans(False)
 
-    def run(self, report_early: Callable[[], None], salvage: Callable[[JobResult], None]) -> None:
-        """`salvage` does the teardown of a job whose slot has died."""
+    def run(self, director: Director) -> None:
         self._lifeline, self._lifeline_inlet = os.pipe()
         try:
             self._announce(self._scheduler.begin())
-            next_tick = time.monotonic() + TICK
-            while self._start_jobs():
-                for descriptor in self._waiter.readable(self._slots, next_tick - time.monotonic()):
-                    self._receive(self._slots[descriptor], salvage)
-                while self.interrupts.news:
-                    self._audience.handle(self.interrupts.news.pop(0))
-                if self.interrupts.reports_due:
-                    self.interrupts.reports_due = False
-                    report_early()
-                if time.monotonic() >= next_tick:
-                    self._audience.handle(Tick())
-                    next_tick = time.monotonic() + TICK
+            self._loop(director)
+            while self.interrupts.order is None and (wanted := director.next_jobs()):
+                self._announce(self._scheduler.release(wanted))
+                self._loop(director)
         finally:
             self._dismiss_slots()
-        for result in self.results():
-            if result.id not in self._scheduler.results:
-                self._audience.handle(JobFinished(result))
+        for id, job in self._run.plan.jobs.items():
+            if id not in self._scheduler.results:
+                unasked = job.result() if self.interrupts.order else skipped(job, "bisect", "--bisect did not need it")
+                self._scheduler.results[id] = unasked
+                self._audience.handle(JobFinished(unasked))
+
+    def _loop(self, director: Director) -> None:
+        """Until nothing runs and nothing can start."""
+        next_tick = time.monotonic() + TICK
+        while self._start_jobs():
+            for descriptor in self._waiter.readable(self._slots, next_tick - time.monotonic()):
+                self._receive(self._slots[descriptor], director)
+            while self.interrupts.news:
+                self._audience.handle(self.interrupts.news.pop(0))
+            if self.interrupts.reports_due:
+                self.interrupts.reports_due = False
+                director.report_early()
+            if time.monotonic() >= next_tick:
+                self._audience.handle(Tick())
+                next_tick = time.monotonic() + TICK
 
     def results(self) -> list[JobResult]:
         """Of every job, as things stand."""
@@ -104,11 +125,11 @@ class Dispatcher:
         self._slots[slot.events.descriptor] = slot
         return slot
 
-    def _receive(self, slot: Slot, salvage: Callable[[JobResult], None]) -> None:
+    def _receive(self, slot: Slot, director: Director) -> None:
         events = slot.events.receive()
         if events is None:
-            return self._bury(slot, salvage)
-        for event in events:
+            self._bury(slot, director)
+        for event in events or ():
             if isinstance(event, JobFinished):
                 slot.job = None
                 self._finish(event.result)
@@ -126,7 +147,7 @@ class Dispatcher:
             if self._run.plan.request.fail_fast and counts_against(result):
                 self.interrupts.stop(f"--fail-fast, after {result.id}")
 
-    def _bury(self, slot: Slot, salvage: Callable[[JobResult], None]) -> None:
+    def _bury(self, slot: Slot, director: Director) -> None:
         """A slot has died, so this process has adopted its job's processes."""
         del self._slots[slot.events.descriptor]
         slot.dismiss()
@@ -144,7 +165,7 @@ class Dispatcher:
             started=slot.started,
             seconds=round(time.time() - slot.started, 3),
         )
-        salvage(result)
+        director.salvage(result)
         self._run.journal.note(JobFinished(result))
         self._finish(result)
 

@@ -75,6 +75,8 @@ class Lifecycle:
                 attempts.keep_artifacts(ctx.folder)
         if session:
             with self._tearing_down():
+                self._parts.before_collect(ctx)
+            with self._tearing_down():
                 session.place.collect()
         with self._tearing_down():
             self._mask()

@@ -60,15 +60,14 @@ class Output:
         try:
             data = os.read(self.descriptor, _CHUNK if self._widened else _NARROW_PIPE)
         except BlockingIOError:
-            return
+            return None
         if not data:
-            return self.close()
+            self.close()
+            return
+        self._write(self._stream.feed(data))
         if len(data) == _NARROW_PIPE and not self._widened:
             self._widened = True
             widen(self.descriptor)
-            self._write(self._stream.feed(data))
-            return self.pump()
-        self._write(self._stream.feed(data))
 
     def close(self) -> None:
         if self.open:
@@ -78,7 +77,8 @@ class Output:
 
     def _write(self, data: bytes, last: bool = False) -> None:
         if not self._label:
-            return self.log.write_masked(data)
+            self.log.write_masked(data)
+            return
         *lines, self._line = (self._line + data).split(b"\n")
         if self._line and (last or len(self._line) > _LONGEST_LABELLED_LINE):
             lines.append(self._line)

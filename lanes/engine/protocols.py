@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct, field
 
-from lanes.results import Audit, Case, Counts, Outcome
+from lanes.results import Audit, Case, Counts, Outcome, RunResult
 
 if TYPE_CHECKING:
     from lanes.engine.session import Session
@@ -48,6 +48,17 @@ class Driver(Protocol):
 
     def attempt(self, session: Session) -> Verdict:
         """Leaves the job's tests, if it has any, in `junit.xml` in the job's folder."""
+
+
+class Steering(Protocol):
+    """Picks a run's jobs as it goes, in the main process."""
+
+    @property
+    def held(self) -> Collection[str]:
+        """The jobs that start only when they are asked for."""
+
+    def advance(self, run: RunResult) -> Collection[str]:
+        """Called when nothing runs and nothing can start. The held jobs to start next; none ends the run."""
 
 
 class Launcher(Protocol):

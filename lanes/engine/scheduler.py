@@ -1,7 +1,7 @@
 """Which job starts next. It starts none itself, and knows no clock."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from lanes.globs import may_overlap
@@ -32,12 +32,14 @@ class Claim(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, jobs: Mapping[str, PlannedJob], slots: int, times: Mapping[str, float]) -> None:
+    def __init__(
+        self, jobs: Mapping[str, PlannedJob], slots: int, times: Mapping[str, float], held: Collection[str] = ()
+    ) -> None:
         self.results: dict[str, JobResult] = {}
         self._jobs = jobs
         self._free = slots
         self._running: dict[str, Claim] = {}
-        self._unmet = {id: len(job.needs) + len(job.after) for id, job in jobs.items()}
+        self._unmet = {id: len(job.needs) + len(job.after) + (id in held) for id, job in jobs.items()}
         self._followers: dict[str, list[str]] = {id: [] for id in jobs}
         for id, job in jobs.items():
             for awaited in (*job.needs, *job.after):
@@ -50,7 +52,7 @@ class Scheduler:
     def begin(self) -> Iterator[JobResult]:
         """The results that are known before any job runs."""
         for job in self._jobs.values():
-            if job.settled is None and not (job.needs or job.after):
+            if job.settled is None and not self._unmet[job.id]:
                 self._enqueue(job)
         for job in self._jobs.values():
             if job.settled:
@@ -75,6 +77,11 @@ class Scheduler:
             heapq.heappush(self._heads, head)
         return taken
 
+    def release(self, held: Iterable[str]) -> Iterator[JobResult]:
+        for id in held:
+            if result := self._advance(self._jobs[id]):
+                yield from self.finish(result)
+
     def finish(self, result: JobResult) -> Iterator[JobResult]:
         """This result, and those of the jobs that now cannot run."""
         if self._running.pop(result.id, None):
@@ -83,14 +90,17 @@ class Scheduler:
         for done in ended:  # grows while it is read
             self.results[done.id] = done
             yield done
-            for follower in (self._jobs[id] for id in self._followers[done.id]):
-                self._unmet[follower.id] -= 1
-                if self._unmet[follower.id] or follower.settled:
-                    continue
-                if held := held_back(follower, (self.results[id] for id in follower.needs)):
-                    ended.append(held)
-                else:
-                    self._enqueue(follower)
+            ended += filter(None, (self._advance(self._jobs[id]) for id in self._followers[done.id]))
+
+    def _advance(self, job: PlannedJob) -> JobResult | None:
+        """It has one thing less to wait for. Returns its result if it now cannot run."""
+        self._unmet[job.id] -= 1
+        if self._unmet[job.id] or job.settled:
+            return None
+        result = held_back(job, (self.results[id] for id in job.needs))
+        if result is None:
+            self._enqueue(job)
+        return result
 
     def _enqueue(self, job: PlannedJob) -> None:
         rank, claim = self._ranks[job.id], Claim.of(job)
@@ -106,4 +116,6 @@ class Scheduler:
         paths: dict[str, float] = {}
         for id in reversed(list(self._jobs)):
             paths[id] = times.get(id, usual) + max((paths[follower] for follower in self._followers[id]), default=0)
-        return {id: (job.definition.serial, -paths[id], place, id) for place, (id, job) in enumerate(self._jobs.items())}
+        return {
+            id: (job.definition.serial, -paths[id], place, id) for place, (id, job) in enumerate(self._jobs.items())
+        }

@@ -13,7 +13,9 @@ from lanes.system.tree import Running, handles
 
 
 def dump(processes: Sequence[Running], folder: Path, mask: Callable[[str], str], timed_out: bool) -> None:
-    lines = [f"{each.pid:>8} {each.state:<10} {'  ' * each.depth}{shlex.join(each.argv) or each.name}" for each in processes]
+    lines = [
+        f"{each.pid:>8} {each.state:<10} {'  ' * each.depth}{shlex.join(each.argv) or each.name}" for each in processes
+    ]
     (folder / "processes.txt").write_text(mask("\n".join([f"{'PID':>8} {'STATE':<10} COMMAND", *lines, ""])), "utf-8")
     # The pytest plugin answers SIGURG with its stacks. It is harmless where nothing handles it.
     asked = [each for each in processes if is_python(each) and handles(each.pid, signal.SIGURG) is not False]
@@ -31,7 +33,9 @@ def is_python(process: Running) -> bool:
 
 def _jvm_stacks(process: Running, folder: Path, mask: Callable[[str], str]) -> None:
     try:
-        stacks = capture([str(Path(process.program).with_name("jcmd")), str(process.pid), "Thread.print"], folder, {}, 15)
+        stacks = capture(
+            [str(Path(process.program).with_name("jcmd")), str(process.pid), "Thread.print"], folder, {}, 15
+        )
     except CommandFailed:
         send(process.pid, signal.SIGQUIT)  # a runtime without jcmd prints them on its own output
         time.sleep(0.5)

@@ -34,6 +34,7 @@ def narrowing(request: Request) -> list[str]:
     flags = [f"--matrix={name}={value}" for name, values in request.matrix.items() for value in values]
     flags += [f"--filter={pattern}" for pattern in request.filters]
     flags += ["--failed"] if request.failed_in else []
+    flags += [f"--bisect={request.bisect}"] if request.bisect else []
     return [*flags, shlex.join(["--", *request.args])] if request.args else flags
 
 

@@ -43,7 +43,7 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
     _check_picks(jobs.values(), request)
 
     lanes = [lane for lane in project.lanes if lane in request.targets or not request.targets]
-    plan = Plan(
+    return Plan(
         root=project.root,
         request=request,
         settings=project.settings,
@@ -55,11 +55,6 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
         scope=Scope(os=OS, lanes=lanes, defined=list(project.lanes), expected=list(jobs), narrowed=narrowing(request)),
         on_ci=on_ci,
     )
-    if request.shard is None:
-        return plan
-    from lanes.plan.shard import shard
-
-    return shard(plan)
 
 
 def is_ci(flag: str, environ: Mapping[str, str]) -> bool:

@@ -23,6 +23,7 @@ class Request(Struct, frozen=True, kw_only=True):
     out: Path | None = None
     ci: str = "auto"
     github_check: bool = False
+    bisect: str | None = None
     for_merge: bool = False
     list_tests: bool = False
     fail_fast: bool = False

@@ -68,7 +68,9 @@ def _describe(pid: int, depth: int) -> Running | None:
     if facts["status"] == psutil.STATUS_ZOMBIE and (facts["num_threads"] or 1) == 1:
         return None
     program, argv = facts["exe"] or "", tuple(facts["cmdline"] or ())
-    return Running(pid, facts["create_time"], facts["ppid"], session, facts["status"], facts["name"], program, argv, depth)
+    return Running(
+        pid, facts["create_time"], facts["ppid"], session, facts["status"], facts["name"], program, argv, depth
+    )
 
 
 def handles(pid: int, number: int) -> bool | None:

@@ -6,7 +6,16 @@ NOX_SELECTORS = frozenset({"NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORC
 # Set by git for its hooks, and by CI servers to carry a token.
 _GIT = frozenset(
     f"GIT_{name}"
-    for name in ("CONFIG_PARAMETERS", "CONFIG_COUNT", "DIR", "INDEX_FILE", "WORK_TREE", "COMMON_DIR", "OBJECT_DIRECTORY", "PREFIX")
+    for name in (
+        "CONFIG_PARAMETERS",
+        "CONFIG_COUNT",
+        "DIR",
+        "INDEX_FILE",
+        "WORK_TREE",
+        "COMMON_DIR",
+        "OBJECT_DIRECTORY",
+        "PREFIX",
+    )
 )
 _PREFIXES = ("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_", "LANES_")
 

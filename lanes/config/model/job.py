@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from lanes.config.model.compat import Patch
+from lanes.config.model.compat import Patch, check_caches, in_project
 from lanes.config.model.container import Container, Service
 from lanes.config.model.secret import Secret
 from lanes.config.model.trajectory import Agent, Assertions
@@ -74,10 +74,14 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("'patches' and 'container' work on a copy. Remove 'workspace: checkout'.")
         if self.files and self.workspace != "sandbox":
             raise ValueError("'files' fill a sandbox. Add 'workspace: sandbox'.")
+        if self.caches:
+            check_caches(self.caches, self.workspace, container=self.container is not None)
 
     @property
     def workspace_kind(self) -> Literal["checkout", "copy", "sandbox"]:
-        return self.workspace or ("copy" if self.patches or self.container else "checkout")
+        return self.workspace or (
+            "copy" if self.patches or self.container or any(map(in_project, self.caches)) else "checkout"
+        )
 
     @property
     def isolated(self) -> bool:

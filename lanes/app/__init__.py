@@ -1,0 +1,1 @@
+"""Puts the parts together: load, plan, preflight, run, report. Every front calls this."""

@@ -1,0 +1,78 @@
+"""Which workspace, place and driver a job gets. Each is imported only when a job needs it."""
+
+from collections.abc import Callable
+
+from lanes.drivers.command import CommandLauncher
+from lanes.drivers.plain import PlainDriver
+from lanes.engine.context import JobContext, Parts
+from lanes.engine.protocols import Driver, Launcher, Place, Workspace
+from lanes.host.checkout import Checkout
+from lanes.host.place import HostPlace
+from lanes.results import JobResult
+
+TOO_QUICK_FOR_DOCKER = 0.1  # no job starts a container in less
+PUBLISH_AFTER_STOP = 30.0
+
+
+def _workspace(ctx: JobContext) -> Workspace:
+    if ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.caches:
+        return Checkout(ctx)
+    from lanes.workspace.prepared import workspace_for
+
+    return workspace_for(ctx)
+
+
+def _place(ctx: JobContext, workspace: Workspace) -> Place:
+    host = HostPlace(ctx, workspace)
+    if not (ctx.job.definition.container or ctx.job.definition.services):
+        return host
+    from lanes.containers.places import place_for
+
+    return place_for(ctx, workspace, host)
+
+
+def _launcher(ctx: JobContext) -> Launcher | None:
+    job = ctx.job.definition
+    if job.nox is None:
+        return None if job.run is None else CommandLauncher(job.run)
+    from lanes.drivers.nox import NoxLauncher
+
+    return NoxLauncher(job.nox)
+
+
+def _driver(ctx: JobContext) -> Driver:
+    launcher = _launcher(ctx)
+    if ctx.job.definition.assertions or launcher is None:
+        from lanes.trajectory.driver import driver_for as trajectory_driver
+
+        return trajectory_driver(ctx, launcher)
+    if ctx.job.definition.suite:
+        from lanes.suites.drivers import driver_for as suite_driver
+
+        return suite_driver(ctx, launcher)
+    return PlainDriver(launcher)
+
+
+def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
+    if not ctx.job.definition.inputs:
+        return run()
+    from lanes.cache.verdicts import cached
+
+    return cached(ctx, run)
+
+
+def _before_collect(ctx: JobContext) -> None:
+    pass
+
+
+def _publish(ctx: JobContext) -> None:
+    if target := ctx.run.plan.settings.publish:
+        from lanes.publish.publisher import publish_job
+
+        seconds = PUBLISH_AFTER_STOP if ctx.stops.stopped_at else float("inf")
+        publish_job(target, ctx.run.plan.root, ctx.run.folder, ctx.run.id, ctx.result.dir, seconds)
+
+
+PARTS = Parts(
+    workspace=_workspace, place=_place, driver=_driver, cached=_cached, before_collect=_before_collect, publish=_publish
+)

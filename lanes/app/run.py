@@ -1,0 +1,158 @@
+"""One run, from its folder to its reports."""
+
+import os
+import sys
+import time
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from lanes import runs
+from lanes.app import history
+from lanes.app.parts import PARTS, PUBLISH_AFTER_STOP
+from lanes.app.planning import commit_of, plan_for
+from lanes.engine.audience import Audience
+from lanes.engine.context import Parts, RunContext
+from lanes.engine.dispatcher import Dispatcher
+from lanes.engine.environment import inherited_environment
+from lanes.engine.journal import Journal, Opened, Reported, read_journal
+from lanes.engine.protocols import Steering
+from lanes.engine.scheduler import Scheduler
+from lanes.errors import LanesError
+from lanes.events import Reporter, RunFinished, RunStarted
+from lanes.plan.model import Plan, Request
+from lanes.preflight.checks import preflight
+from lanes.report import choose
+from lanes.report.files import write_reports
+from lanes.results import JobResult, RunResult
+from lanes.secrets.masker import Masker
+
+
+def run(request: Request) -> RunResult:
+    plan = preflight(plan_for(request))
+    steering = None
+    if request.bisect:
+        from lanes.app.bisect import Bisection
+
+        steering = Bisection(plan, request.bisect)
+    return Run(plan, steering=steering).execute()
+
+
+class Run:
+    """Making one claims its folder, which may then be filled before `execute`; so may `result`.
+
+    A `private` run is for Lanes' own use: it is not listed, remembered or published.
+    """
+
+    def __init__(self, plan: Plan, *, steering: Steering | None = None, private: bool = False) -> None:
+        self._plan = plan = replace(plan, settings=replace(plan.settings, publish=None)) if private else plan
+        self._steering = steering
+        self._private = private
+        id, state = runs.new_run_id(), runs.state_folder(plan.root)
+        self.folder = plan.request.out.resolve() if plan.request.out else state / "runs" / id
+        self.context = RunContext(
+            id=id,
+            folder=self.folder,
+            state=state,
+            plan=plan,
+            inherited=inherited_environment(plan, os.environ),
+            secrets={name: os.environ[name] for name in plan.secret_names if os.environ.get(name)},
+            masker=Masker.for_environment(os.environ, plan.secret_names),
+            journal=Journal(runs.claim(self.folder)),
+        )
+        self.result = RunResult(
+            id=id,
+            started=round(time.time(), 3),
+            jobs=[job.settled or job.result() for job in plan.jobs.values()],
+            scope=replace(plan.scope, commit=commit_of(plan.root)),
+        )
+
+    def execute(self, reporters: Sequence[Reporter] | None = None, parts: Parts = PARTS) -> RunResult:
+        plan, context = self._plan, self.context
+        if reporters is None:
+            reporters = choose.reporters(plan.request, os.environ, sys.stdout, context.masker.declared_lines)
+        slots = plan.request.slots or _cores()
+        held = self._steering.held if self._steering else ()
+        self._output_problems: list[str] = []
+        self._audience = Audience(reporters, self._output_problems)
+        self._dispatcher = Dispatcher(
+            context, parts, self._audience, Scheduler(plan.jobs, slots, history.read_times(context.state), held)
+        )
+        try:
+            with self._dispatcher.in_charge(finish=self._recover):
+                secret_names = sorted(plan.secret_names)
+                context.journal.write(Opened(self.result, str(plan.root), secret_names, plan.settings.publish))
+                if not self._private:
+                    runs.announce(context.state, context.id, self.folder)
+                runnable = sum(job.settled is None for job in plan.jobs.values())
+                self._audience.handle(RunStarted(self.result, self.folder, plan.root, slots, runnable))
+                self._dispatcher.run(self)
+                self._finish()
+        finally:
+            os.close(context.journal.descriptor)
+        return self.result
+
+    def next_jobs(self) -> Collection[str]:
+        return self._steering.advance(self._refreshed()) if self._steering else ()
+
+    def report_early(self) -> None:
+        write_reports(self._refreshed(), self.folder)
+
+    def salvage(self, result: JobResult) -> None:
+        from lanes.teardown.recover import salvage
+
+        salvage(self.folder, result)
+
+    def _recover(self) -> None:
+        from lanes.teardown.recover import recover
+
+        recover(self.folder)
+
+    def _refreshed(self) -> RunResult:
+        result = self.result
+        result.jobs, result.signal = self._dispatcher.results(), self._dispatcher.interrupts.signal
+        result.seconds = round(time.time() - result.started, 3)
+        result.problems += [self.context.masker.mask_text(problem) for problem in self._output_problems]
+        self._output_problems.clear()
+        return result
+
+    def _finish(self) -> None:
+        result = self._refreshed()
+        self._review_suites()
+        write_reports(result, self.folder)
+        self.context.journal.note(Reported())
+        self._publish_reports()
+        self._audience.handle(RunFinished(result, self.folder))
+        if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
+            write_reports(self._refreshed(), self.folder)
+        account = read_journal(self.folder) if any(job.outcome == "error" or job.notes for job in result.jobs) else None
+        if not (account and account.resources):
+            (self.folder / runs.JOURNAL).unlink(missing_ok=True)
+        if not self._private:
+            history.record_times(self.context.state, result.jobs)
+            runs.prune(self.context.state)
+
+    def _review_suites(self) -> None:
+        if self._private or not any(job.definition.suite for job in self._plan.jobs.values()):
+            return
+        from lanes.suites.review import review
+
+        if message := review(self._plan, self.result, self.folder):
+            self.result.problems.append(message)
+            self.result.misuse = True
+
+    def _publish_reports(self) -> None:
+        if (target := self._plan.settings.publish) is None:
+            return
+        from lanes.publish.publisher import publish_reports
+
+        seconds = PUBLISH_AFTER_STOP if self.result.signal else float("inf")
+        try:
+            publish_reports(target, self._plan.root, self.folder, self.result.id, seconds)
+        except LanesError as error:
+            self.result.problems.append(str(error))
+            write_reports(self.result, self.folder)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

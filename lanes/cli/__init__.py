@@ -1,0 +1,42 @@
+"""The `lanes` command, and the one place where an error becomes a message and an exit code."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from lanes.errors import EXIT_FAILED, EXIT_USAGE, LanesError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if os.name != "posix":
+        return _refuse("Lanes runs on Linux and macOS. On Windows, run it in WSL.", EXIT_USAGE)
+    if sys.stdout is None:
+        return _refuse("Standard output is closed. To discard it, redirect it to /dev/null.", EXIT_USAGE)
+    try:
+        from lanes.cli.parser import dispatch
+
+        code = dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except LanesError as error:
+        return _refuse(str(error), error.exit_code)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        return _refuse(f"{cause}.", EXIT_FAILED)
+    return code
+
+
+def _refuse(message: str, code: int) -> int:
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        # Python would try again as it exits, and then exit with 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.stderr:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), f"lanes: {message}\n".encode(errors="backslashreplace"))
+    return code

@@ -1,0 +1,1 @@
+"""Finishing what a killed run has left."""
