@@ -40,24 +40,41 @@ class Noxfile(Struct, frozen=True):
 def read_noxfile(root: Path) -> Noxfile:
     with tempfile.TemporaryDirectory(prefix="lanes-") as folder:
         answer = Path(folder, "answer.json")
-        env = {name: value for name, value in os.environ.items() if name not in NOX_SELECTORS} | {
-            "LANES_RUN_ID": "plan",
-            "LANES_PROBE_NOXFILE": str(root / NOXFILE),
-            "LANES_PROBE_ANSWER": str(answer),
-        }
+        env = _nox_environment() | {"LANES_PROBE_NOXFILE": str(root / NOXFILE), "LANES_PROBE_ANSWER": str(answer)}
         command = [*PYTHON_TOOLS, "nox", "--list", "--json", "-f", str(Path(__file__).with_name("nox_probe.py"))]
         try:
             listing = capture(command, root, env)
         except CommandFailed as error:
             _declared_jobs(answer, root)
-            raise UsageError(f"{NOXFILE}: Nox could not list its sessions: {error}") from None
+            raise _cannot_list(error) from None
         jobs = _declared_jobs(answer, root)
+    return Noxfile(jobs, _sessions(listing))
+
+
+def default_sessions(root: Path) -> list[str]:
+    """Those that plain `nox` runs."""
+    try:
+        return list(_sessions(capture([*PYTHON_TOOLS, "nox", "--list", "--json"], root, _nox_environment())))
+    except CommandFailed as error:
+        raise _cannot_list(error) from None
+
+
+def _nox_environment() -> dict[str, str]:
+    """With a run id, `lanes.register()` adds no session."""
+    return {name: value for name, value in os.environ.items() if name not in NOX_SELECTORS} | {"LANES_RUN_ID": "plan"}
+
+
+def _cannot_list(error: CommandFailed) -> UsageError:
+    return UsageError(f"{NOXFILE}: Nox could not list its sessions: {error}")
+
+
+def _sessions(listing: str) -> dict[str, list[str]]:
     sessions: dict[str, list[str]] = {}
     for line in [line for line in listing.splitlines() if line.startswith('[{"session"')][-1:]:
         for entry in json.loads(line):
             variants = sessions.setdefault(entry["name"], [])
             variants += [] if entry["session"] in variants else [entry["session"]]
-    return Noxfile(jobs, sessions)
+    return sessions
 
 
 def _declared_jobs(answer: Path, root: Path) -> list[DeclaredJob]:

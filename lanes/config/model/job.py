@@ -68,6 +68,8 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("'workers' share a suite, but it has no 'suite'. For pytest, add 'suite: pytest'.")
         if self.assertions and (self.nox or self.suite):
             raise ValueError("'assertions' go alone, or with 'run' or 'agent'; not with 'nox' or 'suite'.")
+        if self.assertions and self.junit:
+            raise ValueError("'assertions' write the job's JUnit themselves. Remove 'junit'.")
         if self.agent and self.assertions is None:
             raise ValueError("an 'agent' needs 'assertions' to grade it.")
         if self.workspace == "checkout" and (self.patches or self.container):

@@ -1,0 +1,26 @@
+"""Writes a lanes.yaml in this folder, from its noxfile or from the tests that it holds."""
+
+import argparse
+from pathlib import Path
+
+from lanes.config.locate import yaml_file
+from lanes.config.starter import starter_config
+from lanes.errors import UsageError
+from lanes.system.files import atomic_write
+
+EXAMPLE = "lanes init && lanes run"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    if existing := yaml_file(root):
+        raise UsageError(f"{existing} already exists. To start again, remove it first.")
+    text = starter_config(root)
+    with atomic_write(root / "lanes.yaml") as file:
+        file.write(text.encode())
+    print(f"Wrote lanes.yaml:\n\n{text}")
+    return 0
