@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from lanes.config.model.secret import Publish, Require
 from lanes.errors import UsageError
 from lanes.plan.model import Plan, PlannedJob
+from lanes.plan.skips import held_back, skipped
 from lanes.preflight import secrets
 from lanes.words import count, some
 
@@ -35,17 +36,13 @@ def refuse(checks: list[Check]) -> None:
 
 def skip_for_secrets(plan: Plan) -> Plan:
     jobs = dict(plan.jobs)
-    skipped: set[str] = set()
     for job in _runnable(plan):
         optional = (secret.name for secret in job.definition.secrets if secret.if_missing == "skip")
-        if missing := list(filter(secrets.is_missing, optional)):
-            result = replace(job.result(), skipped_for="secret", reason=f"the secret {missing[0]} is not set")
-        elif needed := [name for name in job.needs if name in skipped]:
-            result = replace(job.result(), skipped_for="need", reason=f"it needs {needed[0]}, which was skipped")
-        else:
-            continue
-        skipped.add(job.id)
-        jobs[job.id] = replace(job, settled=replace(result, outcome="skipped"))
+        needed = (jobs[id].settled for id in job.needs)
+        if missing := next(filter(secrets.is_missing, optional), None):
+            jobs[job.id] = replace(job, settled=skipped(job, "secret", f"the secret {missing} is not set"))
+        elif result := held_back(job, [result for result in needed if result and result.outcome == "skipped"]):
+            jobs[job.id] = replace(job, settled=result)
     settings = plan.settings
     if (
         (target := settings.publish)

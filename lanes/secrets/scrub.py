@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from lanes.secrets.masker import Masker
 
-_LOG = "output.log"  # masked while it was written
+LOG = "output.log"
 _ARTIFACTS = "artifacts"
 
 
@@ -19,17 +19,18 @@ class Findings(Struct, frozen=True):
     withheld: list[str] = []  # removed; each is "path (why)"
 
 
-def scrub(folder: Path, masker: Masker, had_secrets: bool = True) -> Findings:
+def scrub(folder: Path, masker: Masker, had_secrets: bool = True, trust_log: bool = True) -> Findings:
     """Masks text and file names, and removes any other file that holds a secret.
 
-    A file that cannot be checked is removed too, if the job `had_secrets`.
+    A file that cannot be checked is removed too, if the job `had_secrets`. The log was masked while it was
+    written, so it needs a look only if the job has written to that file itself.
     Artifacts are checked for declared secrets only, and all else for inherited credentials too.
     """
     findings = Findings()
     if not masker:
         return findings
     declared = Masker(masker.declared)
-    for path in _entries(folder, folder, bool(declared)):
+    for path in _entries(folder, folder / LOG if trust_log else None, bool(declared)):
         name = path.relative_to(folder)
         wanted = declared if _ARTIFACTS in name.parts else masker
         shown = masker.mask_text(str(name))
@@ -48,14 +49,14 @@ class _Withhold(Exception):
     """Says why the file cannot be kept."""
 
 
-def _entries(top: Path, folder: Path, with_artifacts: bool) -> Iterator[Path]:
+def _entries(folder: Path, trusted: Path | None, with_artifacts: bool) -> Iterator[Path]:
     """Each folder comes after what is in it, so that it can be renamed."""
     for path in sorted(folder.iterdir()):
-        if path == top / _LOG or (path.name == _ARTIFACTS and not with_artifacts):
+        if path == trusted or (path.name == _ARTIFACTS and not with_artifacts):
             continue
         if path.is_dir() and not path.is_symlink():
             path.chmod(path.stat().st_mode | 0o700)
-            yield from _entries(top, path, with_artifacts)
+            yield from _entries(path, trusted, with_artifacts)
         yield path
 
 
