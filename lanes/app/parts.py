@@ -1,5 +1,6 @@
 """Which workspace, place and driver a job gets. Each is imported only when a job needs it."""
 
+import time
 from collections.abc import Callable
 
 from lanes.drivers.command import CommandLauncher
@@ -62,7 +63,17 @@ def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
 
 
 def _before_collect(ctx: JobContext) -> None:
-    pass
+    """Any job's tests may have started containers. A job that has its own sees to them itself."""
+    job = ctx.job.definition
+    if job.container or job.services or time.time() - (ctx.result.started or 0) < TOO_QUICK_FOR_DOCKER:
+        return
+    from lanes.containers.endpoint import has_containers
+
+    if has_containers(ctx.run.id):
+        from lanes.containers import daemon, strays
+
+        with daemon.Daemon() as connection:
+            strays.settle(ctx, connection)
 
 
 def _publish(ctx: JobContext) -> None:

@@ -1,0 +1,75 @@
+"""`lanes shell`: a private run of one job, with the caller's shell in place of its commands."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import cast
+
+from msgspec.structs import replace
+
+from lanes import words
+from lanes.app.parts import PARTS
+from lanes.app.planning import plan_for
+from lanes.app.run import Run
+from lanes.config.model.values import Positive, Steps
+from lanes.containers.interactive import Console
+from lanes.containers.place import ContainerPlace
+from lanes.engine.protocols import Verdict
+from lanes.engine.session import Session
+from lanes.engine.stops import Stopped
+from lanes.errors import LanesError, UsageError
+from lanes.events import Event, JobProgress
+from lanes.plan.model import Plan, Request
+from lanes.preflight.checks import preflight
+from lanes.report.text import one_line
+
+
+def open_shell(name: str) -> int:
+    """Returns the shell's exit code."""
+    plan = preflight(_only_its_container(plan_for(Request(targets=(name,))), name))
+    # A slot has no standard input or output of its own.
+    driver = _ShellDriver(Console(os.dup(sys.stdin.fileno()), os.dup(sys.stdout.fileno())))
+    with tempfile.TemporaryDirectory(prefix="lanes-") as folder:
+        run = Run(replace(plan, request=replace(plan.request, out=Path(folder))), private=True)
+        result = run.execute([_Progress()], replace(PARTS, driver=lambda _: driver))
+        [job] = result.jobs
+        if job.outcome == "passed":
+            return int(job.reason)
+        if result.signal:
+            return result.exit_code
+        log = run.folder / job.dir / "output.log"
+        sys.stderr.write(log.read_text("utf-8", "replace") if log.exists() else "")
+    raise LanesError(f"{job.id}: {job.reason}")
+
+
+def _only_its_container(plan: Plan, name: str) -> Plan:
+    needed = {id for job in plan.jobs.values() for id in (*job.needs, *job.after)}
+    jobs = [job for job in plan.jobs.values() if job.id not in needed and job.definition.container]
+    if not jobs:
+        raise UsageError(f"{name} has no 'container', so there is none to open a shell in. Name a job that has one.")
+    if len(jobs) > 1:
+        raise UsageError(f"{name} is {len(jobs)} jobs. Name one: {words.some([job.id for job in jobs])}.")
+    [job], none = jobs, Steps(())
+    bare = replace(
+        job.definition, setup=none, check=none, teardown=none, inputs=(), artifacts=(), suite=None, workers=Positive(1)
+    )
+    return replace(plan, jobs={job.id: replace(job, definition=bare, needs=(), after=())})
+
+
+class _ShellDriver:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+
+    def attempt(self, session: Session) -> Verdict:
+        if session.ctx.stops.released:
+            raise Stopped
+        with session.ctx.interruptible(None):
+            code = cast(ContainerPlace, session.place).interact(self._console, session.env)
+        return Verdict(outcome="passed", reason=str(code))
+
+
+class _Progress:
+    def handle(self, event: Event) -> None:
+        if isinstance(event, JobProgress) and event.lasting:
+            print(one_line(event.text), end="\r\n" if sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)

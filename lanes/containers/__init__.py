@@ -1,0 +1,1 @@
+"""Containers and services, on the Docker SDK."""

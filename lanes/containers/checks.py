@@ -1,0 +1,65 @@
+"""The preflight's questions about Docker."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from lanes.config.model.job import Job
+from lanes.containers import loopback
+from lanes.containers.daemon import Daemon
+from lanes.containers.recipes import Recipe
+from lanes.containers.services import variable
+from lanes.errors import JobError
+from lanes.plan.model import Plan
+from lanes.words import some
+
+
+def problems(plan: Plan) -> list[str]:
+    """Each one once, with the jobs that have it."""
+    runnable = {job.id: job.definition for job in plan.jobs.values() if job.settled is None}
+    jobs = {name: job for name, job in runnable.items() if job.container or job.services}
+    if not jobs:
+        return []
+    found = [(name, text) for name, job in jobs.items() for text in (*_of_builds(job, plan.root), *_of_names(job))]
+    try:
+        with Daemon() as daemon, daemon.trying("answer"):
+            found += [(name, text) for name, job in jobs.items() for text in _of_reach(job, daemon)]
+    except JobError as error:
+        found += [(name, str(error)) for name in jobs]
+    affected: dict[str, list[str]] = {}
+    for name, text in found:
+        affected.setdefault(text, []).append(name)
+    return [f"{some(names)}: {text}" for text, names in affected.items()]
+
+
+def _of_builds(job: Job, root: Path) -> Iterator[str]:
+    for build in (image.build for image in (job.container, *job.services.values()) if image and image.build):
+        try:
+            Recipe(root, build.context, {}).parents()
+            if build.base is not None:
+                Recipe(root, build.base, {}).parents()
+                Recipe(root, build.context, {}).base_argument()
+        except JobError as error:
+            yield str(error)
+
+
+def _of_names(job: Job) -> Iterator[str]:
+    variables: Counter[str] = Counter()
+    for name, service in job.services.items():
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,62}", name):
+            yield f"The service {name!r} cannot be a host name. Use letters, digits, - and _, and start with a letter."
+        variables.update([variable(name, "host"), *(variable(name, "port", port) for port in service.ports)])
+    for name in (name for name, uses in variables.items() if uses > 1):
+        yield f"Two services or ports would both set ${name}. Rename one."
+
+
+def _of_reach(job: Job, daemon: Daemon) -> Iterator[str]:
+    if job.container:
+        yield from loopback.problems(job, os.environ, daemon)
+    elif daemon.endpoint.remote:
+        yield (
+            f"Its services would run on {daemon.endpoint.url}, whose loopback ports a job on this machine cannot "
+            "reach. Give the job a 'container', or use a local daemon."
+        )

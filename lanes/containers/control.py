@@ -1,0 +1,137 @@
+"""Questions to a container's main process, which is a shell. They need nothing but the shell's own commands."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
+
+from lanes.containers.daemon import Daemon
+from lanes.containers.shells import SH, Shell
+
+# Process 1 reaps orphans while it waits, and replaces the shell if a job kills it. Both end with their standard
+# input, so the container stops by itself when Lanes is killed.
+MAIN = [SH, "-c", f"until {SH}; do :; done"]
+
+_IDENTITY = """
+while read -r key value _; do case $key in Uid:|Gid:) printf '%s\\0' "$value";; esac; done </proc/$$/status
+[ "$HOME" != / ] && [ -d "$HOME" ] && [ -w "$HOME" ] && printf %s "$HOME"
+"""
+_PROCESSES = """
+for stat in /proc/[0-9]*/stat; do
+    [ "$stat" != /proc/$$/stat ] && read -r line <"$stat" && printf '%s\\n' "$line"
+done
+"""
+_OUT_OF_MEMORY = """
+for file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+    while read -r key value; do [ "$key" = oom_kill ] && echo "$value"; done <$file
+done
+"""
+# The rules of `lanes.globs`, for a folder and a pattern.
+_PICK = """
+pick() {
+    case $2 in '**/'*) pick "$1" "${2#*/}";; esac
+    for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+        name=${entry##*/} part=${2%%/*}
+        case $name in "$part"|$part) ;; *) continue;; esac
+        if [ -L "$entry" ] || [ -f "$entry" ]; then
+            case $2 in */*) ;; *) printf '%s\\0' "$entry";; esac
+        elif [ -d "$entry" ]; then
+            case $name in "$part") ;; .git|.lanes) continue;; esac
+            case $2 in '**/'*) pick "$entry" "$2";; */*) pick "$entry" "${2#*/}";; *) pick "$entry" '**';; esac
+        fi
+    done
+}
+"""
+_WALKING = 300  # seconds
+_LINUX_SIGNALS = {"ABRT": 6, "TERM": 15, "URG": 23}
+
+
+class Identity(Struct, frozen=True):
+    uid: int
+    gid: int
+    home: str  # empty unless the user can write to it
+
+
+class Running(Struct, frozen=True):
+    pid: int
+    parent: int  # 0 for one that the daemon started
+    name: str
+    state: str
+    started: int
+    caught: int  # a bit for each signal that it handles
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        return self.pid, self.started
+
+    def handles(self, signal_name: str) -> bool:
+        return bool(self.caught >> (_LINUX_SIGNALS[signal_name] - 1) & 1)
+
+    @classmethod
+    def parse(cls, stat: str) -> "Running":
+        pid, _, rest = stat.partition(" (")
+        name, _, rest = rest.rpartition(") ")
+        fields = rest.split()
+        return cls(int(pid), int(fields[1]), name, fields[0], int(fields[19]), int(fields[31]))
+
+
+def listing_script(root: str, globs: Iterable[str]) -> str:
+    return _PICK + "\n".join(shlex.join(["pick", root, glob]) for glob in globs)
+
+
+class Control:
+    def __init__(self, daemon: Daemon, shell: Shell, restart: Callable[[], Shell]) -> None:
+        self._daemon = daemon
+        self._shell = shell
+        self._restart = restart
+        self.restarts = 0
+
+    def ask(self, purpose: str, script: str, seconds: float = 0) -> bytes:
+        """Starts the container again if it has been stopped: its files are still there, and may be evidence."""
+        with self._daemon.trying(purpose, "Was the job's container removed?") as api:
+            try:
+                return self._shell.ask(script, seconds or api.timeout)
+            except ConnectionError:
+                self._shell.close()
+            self._shell = self._restart()
+            self.restarts += 1
+            return self._shell.ask(script, seconds or api.timeout)
+
+    def identity(self) -> Identity:
+        """Raises `ConnectionError` if the shell has ended at once."""
+        uid, gid, home = os.fsdecode(self._shell.ask(_IDENTITY, self._daemon.api.timeout)).split("\0")
+        return Identity(int(uid), int(gid), home)
+
+    def processes(self) -> list[Running]:
+        """The job's own: not the shells that Lanes talks to."""
+        lines = self.ask("list the job's processes", _PROCESSES).decode(errors="replace").split("\n")
+        found = (Running.parse(line) for line in lines if ") " in line)
+        return [process for process in found if process.parent and process.state != "Z"]
+
+    def command_line(self, pid: int) -> str:
+        """Empty in an image without `cat`."""
+        words = self.ask("read a command line", f"cat /proc/{pid}/cmdline").decode(errors="replace")
+        return words.replace("\0", " ").strip()
+
+    def kill(self, name: str, processes: Sequence[Running]) -> None:
+        """By the signal's name, because its number may differ between this machine and the container."""
+        if processes:
+            self.ask("signal the job's processes", f"kill -s {name} {' '.join(str(each.pid) for each in processes)}")
+
+    def memory_kills(self) -> int:
+        return max(map(int, self.ask("read the container's memory events", _OUT_OF_MEMORY).split()), default=0)
+
+    def files(self, root: str, globs: Iterable[str]) -> list[str]:
+        """Files and links, by their path below `root`."""
+        paths = os.fsdecode(self.ask("list the job's files", listing_script(root, globs), _WALKING)).split("\0")
+        return sorted({path.removeprefix(f"{root}/") for path in paths if path})
+
+    def tail(self, path: str, offset: int) -> bytes | None:
+        """None in an image without `tail`."""
+        script = f"command -v tail >/dev/null && printf + && tail -c +{offset + 1} {shlex.quote(path)}"
+        answer = self.ask(f"read {path}", script)
+        return answer[1:] if answer else None
+
+    def close(self) -> None:
+        self._shell.close()

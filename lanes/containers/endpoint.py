@@ -1,0 +1,80 @@
+"""Where the Docker daemon is. This module does without the SDK, which is slow to import."""
+
+import json
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+
+from lanes.containers import labels
+from lanes.errors import JobError
+
+STANDARD_SOCKET = "/var/run/docker.sock"
+
+
+class Endpoint(Struct, frozen=True):
+    url: str
+    context: str = ""
+
+    @property
+    def socket_path(self) -> str | None:
+        return self.url.removeprefix("unix://") if self.url.startswith("unix://") else None
+
+    @property
+    def remote(self) -> bool:
+        return not self.socket_path and not is_loopback(urlsplit(self.url).hostname or "localhost")
+
+
+def is_loopback(host: str) -> bool:
+    from ipaddress import ip_address
+
+    try:
+        return ip_address(host.strip("[]").removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def find() -> Endpoint:
+    """As the `docker` command does, and then where rootless engines and Docker Desktop keep their sockets."""
+    if url := os.environ.get("DOCKER_HOST"):
+        return Endpoint(url if "://" in url else f"tcp://{url}")
+    config = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+    context = os.environ.get("DOCKER_CONTEXT") or _read(config / "config.json", "currentContext")
+    if context and context != "default":
+        return Endpoint(_context_url(config, context), context)
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    sockets = [STANDARD_SOCKET, *([f"{runtime}/docker.sock"] if runtime else []), f"{config}/run/docker.sock"]
+    return Endpoint("unix://" + next((path for path in sockets if os.access(path, os.W_OK)), STANDARD_SOCKET))
+
+
+def _context_url(config: Path, name: str) -> str:
+    for meta in config.glob("contexts/meta/*/meta.json"):
+        if _read(meta, "Name") == name:
+            return _read(meta, "Endpoints", "docker", "Host")
+    raise JobError(f"The Docker context {name!r} does not exist. Choose one that `docker context ls` shows.")
+
+
+def _read(path: Path, *keys: str) -> str:
+    try:
+        value = json.loads(path.read_bytes())
+        for key in keys:
+            value = value[key]
+    except (OSError, ValueError, LookupError, TypeError):
+        return ""
+    return str(value)
+
+
+def has_containers(run_id: str) -> bool:
+    """Whether a local daemon has a container with the run's label. Cheap enough for a run that needs no Docker."""
+    with suppress(OSError, JobError), socket.socket(socket.AF_UNIX) as connection:
+        if path := find().socket_path:
+            filters = quote(json.dumps({"label": [f"{labels.RUN}={run_id}"]}))
+            connection.settimeout(2)
+            connection.connect(path)
+            connection.sendall(f"GET /containers/json?all=1&filters={filters} HTTP/1.0\r\n\r\n".encode())
+            with connection.makefile("rb") as reply:
+                return b'"Id"' in reply.read()
+    return False

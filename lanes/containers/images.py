@@ -1,0 +1,126 @@
+"""Gets an image onto the daemon: already there, pulled or built."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from docker.errors import DockerException, NotFound
+
+from lanes.config.model.container import Build, Image
+from lanes.containers import labels
+from lanes.containers.daemon import Daemon
+from lanes.containers.recipes import Recipe
+from lanes.engine.context import JobContext
+from lanes.errors import JobError
+from lanes.system.files import try_lock
+from lanes.words import safe_name
+
+Inspected = dict[str, Any]
+
+
+def identities(ctx: JobContext) -> dict[str, str]:
+    """The id of each image that the job uses."""
+    job = ctx.job.definition
+    used: dict[str, Image] = {f"service {name}": service for name, service in job.services.items()}
+    if job.container:
+        used["container"] = job.container
+    with Daemon() as daemon:
+        return {role: Images(ctx, daemon).get(image)["Id"] for role, image in used.items()}
+
+
+def name_of(image: Inspected) -> str:
+    return str(image["Name"])
+
+
+class Images:
+    def __init__(self, ctx: JobContext, daemon: Daemon) -> None:
+        self._ctx = ctx
+        self._daemon = daemon
+
+    def get(self, image: Image) -> Inspected:
+        return self._built(image.build) if image.build else self._pulled(str(image.image))
+
+    def _local(self, name: str) -> Inspected | None:
+        with self._daemon.trying(f"look up the image {name}", "Check its name.") as api:
+            try:
+                return {**api.inspect_image(name), "Name": name}  # type: ignore[no-untyped-call]
+            except NotFound:
+                return None
+
+    def _pulled(self, name: str) -> Inspected:
+        if image := self._local(name):
+            return image
+        self._ctx.progress(f"pulling {name}", lasting=True)
+        remedy = "Check the image's name and tag, and run `docker login` if its registry is private."
+        with self._daemon.trying(f"pull the image {name}", remedy) as api:
+            self._follow(api.pull(name, stream=True, decode=True), f"pulling {name}")
+        return self._fresh(name)
+
+    def _built(self, build: Build) -> Inspected:
+        root = self._ctx.run.plan.root
+        recipe = Recipe(root, build.context, build.args)
+        if build.base is not None:
+            shared = {name: value for name, value in build.args.items() if name != recipe.base_argument()}
+            base = self._build(Recipe(root, build.base, shared))
+            recipe = Recipe(root, build.context, shared | {recipe.base_argument(): name_of(base)})
+        return self._build(recipe)
+
+    def _build(self, recipe: Recipe) -> Inspected:
+        tag = recipe.tag([self._pulled(parent)["Id"] for parent in recipe.parents()])
+        if image := self._local(tag):
+            return image
+        with self._only_builder(tag):
+            if image := self._local(tag):
+                return image
+            self._ctx.progress(f"building {recipe.name} as {tag}", lasting=True)
+            remedy = "The build's output is in the job's log."
+            with recipe.archive() as context, self._daemon.trying(f"build {recipe.name}", remedy) as api:
+                messages = api.build(
+                    fileobj=context,
+                    custom_context=True,
+                    tag=tag,
+                    buildargs=dict(recipe.args),
+                    labels={labels.IMAGE: recipe.name},
+                    rm=True,
+                    forcerm=True,
+                    decode=True,
+                )
+                self._follow(messages, f"building {recipe.name}")
+        return self._fresh(tag)
+
+    @contextmanager
+    def _only_builder(self, tag: str) -> Iterator[None]:
+        """Jobs that need the same image wait for the first one's build."""
+        folder = self._ctx.run.state / "builds"
+        folder.mkdir(parents=True, exist_ok=True)
+        while (lock := try_lock(folder / f"{safe_name(tag)}.lock")) is None:
+            self._ctx.progress(f"waiting for another job to build {tag}")
+            time.sleep(0.2)
+        try:
+            yield
+        finally:
+            os.close(lock)
+
+    def _fresh(self, name: str) -> Inspected:
+        if image := self._local(name):
+            return image
+        raise JobError(f"Docker ended its work on the image {name} without making it. Check the daemon's log.")
+
+    def _follow(self, messages: Iterable[dict[str, Any]], activity: str) -> None:
+        layers: dict[str, tuple[int, int]] = {}
+        for message in messages:
+            if error := message.get("error") or message.get("errorDetail", {}).get("message"):
+                raise DockerException(error)
+            detail = message.get("progressDetail") or {}
+            if text := message.get("stream"):
+                self._ctx.log.write(text.encode(errors="replace"))
+                if text.startswith("Step "):
+                    self._ctx.progress(f"{activity}: {text.strip()}")
+            elif message.get("status") == "Downloading" and detail.get("total"):
+                layers[message["id"]] = detail.get("current", 0), detail["total"]
+                done, total = map(sum, zip(*layers.values(), strict=True))
+                self._ctx.progress(f"{activity}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
+            elif "status" in message and not detail:
+                self._ctx.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())

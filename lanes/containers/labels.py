@@ -1,0 +1,9 @@
+"""The labels that say whose a Docker object is."""
+
+RUN = "lanes.run"
+JOB = "lanes.job"
+SERVICE = "lanes.service"
+CACHE = "lanes.cache"  # the folder, as it was typed
+PROJECT = "lanes.project"
+# Containers inherit their image's labels. With RUN on an image, a sweep would remove other people's containers.
+IMAGE = "lanes.image"

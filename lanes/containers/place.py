@@ -1,0 +1,148 @@
+"""The place of a job that has a `container`."""
+
+import os
+import posixpath
+import signal
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from lanes.config.model.container import Container
+from lanes.containers import evidence, layout, loopback, package
+from lanes.containers.endpoint import STANDARD_SOCKET
+from lanes.containers.files import Files
+from lanes.containers.interactive import Console, interact
+from lanes.containers.job_container import JobContainer
+from lanes.containers.process import ContainerProcess, prepare
+from lanes.containers.process_table import ProcessTable
+from lanes.containers.resources import Resources
+from lanes.containers.shells import Shell
+from lanes.engine.protocols import Exit, Process, Workspace
+
+
+class ContainerPlace:
+    python_tools: Sequence[str] = ()  # the image has `nox` and `invoke` on its PATH
+
+    def __init__(self, resources: Resources, wanted: Container, workspace: Workspace) -> None:
+        self._resources = resources
+        self._ctx = ctx = resources.ctx
+        self._daemon = resources.daemon
+        self._wanted = wanted
+        self._workspace = workspace
+        top = layout.SANDBOX if ctx.job.definition.workspace == "sandbox" else layout.WORK
+        self._layout = layout.Layout({workspace.top: top, ctx.folder: layout.JOB_FOLDER, ctx.scratch: layout.SCRATCH})
+        self._root = self.path(workspace.root)
+        self._cwd = posixpath.normpath(posixpath.join(self._root, ctx.job.definition.cwd))
+        self._container = JobContainer(resources, wanted, self._root)
+        self._files = Files(resources, self._container, top, self._root)
+        self._table = ProcessTable(resources, self._container)
+        self._started: list[ContainerProcess] = []
+        self._shells: list[Shell] = []
+        self._next_shell: Future[Shell] | None = None
+        self._memory_kills = self._restarts = 0
+        self._is_open = False
+        self.env: dict[str, str] = {}
+
+    def open(self) -> None:
+        self._container.open()
+        self._next_shell = self._daemon.begin(self._new_shell)  # while the files go in
+        self.env = self._environment()
+        self._ctx.progress("copying the project into the container")
+        with self._files.sending() as parcel:
+            for folder in (layout.TOP, layout.JOB_FOLDER, layout.HOME, *self._container.own_folders()):
+                parcel.add_folder(folder)
+            for tree in (self._ctx.scratch, self._workspace.top):
+                parcel.add(tree, self.path(tree))
+            if package.is_needed(self._workspace.root):
+                parcel.add_bytes(layout.PACKAGE, package.zipped())
+        self._is_open = True
+
+    def _environment(self) -> dict[str, str]:
+        ctx, job = self._ctx, self._ctx.job.definition
+        env = {"HOME": self._container.home}
+        for name, value in loopback.inherited(job, ctx.env).items():
+            env[name] = loopback.rewrite(value)
+            if ctx.masker.holds(os.fsencode(value)):
+                ctx.masker.add(env[name], declared=name in {secret.name for secret in job.secrets})
+        if self._wanted.docker_socket:
+            env["DOCKER_HOST"] = f"unix://{STANDARD_SOCKET}"
+        # The image's value is spelled out, because a driver that adds to the variable would otherwise replace it.
+        search = [ctx.env.get("PYTHONPATH", self._container.image_env.get("PYTHONPATH"))]
+        search += [layout.PACKAGE] if package.is_needed(self._workspace.root) else []
+        if any(search):
+            env["PYTHONPATH"] = ":".join(filter(None, search))
+        return env
+
+    def path(self, host: Path) -> str:
+        return self._layout.path(host)
+
+    def send(self, host: Path) -> None:
+        inside = self.path(host)
+        with self._files.sending() as parcel:
+            for parent in reversed(host.parents):
+                if self._layout.find(parent) and not parent.is_relative_to(self._workspace.top):
+                    parcel.add_folder(self.path(parent))
+            parcel.add(host, inside)
+
+    def fetch(self, host: Path) -> None:
+        self._files.fetch(self.path(host), host)
+
+    def follow(self, host: Path) -> Callable[[], bytes]:
+        return self._files.follow(self.path(host))
+
+    def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
+        return self._files.watch(globs)
+
+    def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
+        waiting, self._next_shell = self._next_shell, None
+        shell = waiting.result() if waiting else self._new_shell()
+        with self._daemon.trying("start a command in the container") as api:
+            prepare(shell, command, env, self._cwd, api.timeout)
+        self._started.append(ContainerProcess(self._daemon, shell, stdout, stderr, self._explain))
+        return self._started[-1]
+
+    def interact(self, console: Console, env: dict[str, str]) -> int:
+        with self._daemon.trying("run a shell in the container") as api:
+            return interact(api, self._container.name, console, env, self._cwd)
+
+    def _new_shell(self) -> Shell:
+        with self._daemon.trying("start a shell in the container") as api:
+            shell = Shell.beside(api, self._container.name)
+        self._shells.append(shell)
+        return shell
+
+    def _explain(self, exit: Exit) -> Exit:
+        control = self._container.control
+        memory_kills, self._memory_kills = self._memory_kills, control.memory_kills()
+        restarts, self._restarts = self._restarts, control.restarts
+        if self._restarts > restarts:
+            return Exit(exit.code, detail="its container was stopped from outside")
+        if self._memory_kills > memory_kills:
+            remedy = "Raise 'memory'" if self._wanted.memory else "Give Docker more, or run fewer jobs at once"
+            return Exit(exit.code, detail=f"out of memory (OOM). {remedy}")
+        return exit
+
+    def spare(self) -> None:
+        self._table.spare()
+
+    def dump(self, folder: Path, timed_out: bool) -> None:
+        if self._is_open:
+            self._table.dump(folder, timed_out)
+
+    def signal(self, number: int, everything: bool) -> bool:
+        if not self._is_open:
+            return False
+        # A command that has only just been handed to its shell is not in the table yet.
+        starting = number != signal.SIGABRT and not all(process.ended.is_set() for process in self._started)
+        return self._table.signal(number, everything) or starting
+
+    def collect(self) -> None:
+        if self._is_open and self._container.may_hold_files(layout.JOB_FOLDER):
+            with self._daemon.trying("copy the job's folder out of the container") as api:
+                evidence.save_job_folder(api, self._container.name, self._ctx.folder)
+
+    def close(self) -> None:
+        self._daemon.settle()
+        for shell in self._shells:
+            shell.close()
+        self._container.close()

@@ -1,0 +1,79 @@
+"""What one job creates on the daemon. Each is on record before it exists, and until it is gone."""
+
+import time
+from contextlib import suppress
+
+from docker import APIClient
+from docker.errors import APIError, NotFound
+
+from lanes.containers import labels
+from lanes.containers.daemon import PATIENCE, Daemon
+from lanes.engine.context import JobContext
+from lanes.errors import JobError
+from lanes.words import checksum, safe_name
+
+CONTAINER, SERVICE, NETWORK = "docker-container", "docker-service", "docker-network"
+_CONFLICT = 409
+
+
+class Resources:
+    def __init__(self, ctx: JobContext) -> None:
+        self.ctx = ctx
+        self.daemon = Daemon()
+        self.labels = {labels.RUN: ctx.run.id, labels.JOB: ctx.job.id}
+        self.network = ""
+        self._reserved: list[tuple[str, str]] = []
+
+    def reserve(self, kind: str, role: str = "") -> str:
+        """A name that nothing else has."""
+        run, job = self.ctx.run.id, self.ctx.job.id
+        name = f"{safe_name(f'lanes-{job}-{role}')}-{checksum(f'{job} {role}')[:4]}-{safe_name(run)}"
+        self.ctx.record(kind, name)
+        self._reserved.append((kind, name))
+        return name
+
+    @property
+    def names(self) -> list[str]:
+        return [name for _, name in self._reserved]
+
+    def create_network(self) -> None:
+        self.network = self.reserve(NETWORK)
+        with self.daemon.trying("create the job's network", "`lanes sweep` frees those of dead runs.") as api:
+            self.daemon.begin(lambda: api.create_network(self.network, labels=self.labels)).result()
+
+    def remove_all(self) -> None:
+        problems = []
+        with self.daemon:
+            self.daemon.settle()
+            while self._reserved:
+                kind, name = self._reserved.pop()
+                try:
+                    remove(self.daemon, kind, name)
+                    self.ctx.release(kind, name)
+                except JobError as error:
+                    problems.append(error)
+        if problems:
+            raise problems[0]
+
+
+def remove(daemon: Daemon, kind: str, name: str) -> None:
+    """It may be gone already."""
+    with daemon.trying(f"remove {name}") as api, suppress(NotFound):
+        if kind == NETWORK:
+            for container in api.inspect_network(name)["Containers"] or ():
+                with suppress(APIError):
+                    api.disconnect_container_from_network(container, name, force=True)
+            api.remove_network(name)
+        else:
+            _remove_container(api, name)
+
+
+def _remove_container(api: APIClient, name: str) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return api.remove_container(name, v=True, force=True)
+        except APIError as error:
+            if error.status_code != _CONFLICT or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)  # somebody else is removing it

@@ -1,0 +1,119 @@
+"""A shell inside a container that takes its scripts on standard input.
+
+What goes this way is in no launch setting and on no command line, and it takes a millisecond where an exec takes
+a hundred. The shell reports each script's status in its own output, because the end of the stream means nothing:
+a background child keeps it open.
+"""
+
+import os
+import socket
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, Self
+
+from docker import APIClient
+
+SH = "/bin/sh"
+STDOUT, STDERR = 1, 2
+Sink = Callable[[int, bytes], object]
+
+_HEADER = struct.Struct(">BxxxL")
+_STATUS_DIGITS = 3
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    with suppress(BrokenPipeError):
+        while data:
+            data = data[os.write(descriptor, data) :]
+
+
+class Stream:
+    """A connection that the daemon has handed over to a process."""
+
+    def __init__(self, handed_over: Any) -> None:
+        self._response = handed_over._response  # which closes the connection when it is collected
+        self.socket: socket.socket = getattr(handed_over, "_sock", handed_over)
+        self.socket.settimeout(None)
+
+    def frames(self) -> Iterator[tuple[int, bytes]]:
+        while len(header := self._read(_HEADER.size)) == _HEADER.size:
+            channel, size = _HEADER.unpack(header)
+            yield channel, self._read(size)
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size and (more := self.socket.recv(size - len(data))):
+            data += more
+        return data
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)  # wakes a thread that is reading
+        self._response.close()
+
+
+class StatusFinder:
+    """Takes a status out of one channel's output, wherever the pieces were cut."""
+
+    def __init__(self, marker: bytes) -> None:
+        self._marker = marker
+        self.held = b""
+        self.status: int | None = None
+
+    def feed(self, data: bytes) -> bytes:
+        data, self.held = self.held + data, b""
+        before, found, after = data.partition(self._marker)
+        if len(after) >= _STATUS_DIGITS:
+            self.status = int(after[:_STATUS_DIGITS])
+            return before + after[_STATUS_DIGITS:]
+        start = len(before) if found else data.rfind(self._marker[:1])
+        if start >= 0 and self._marker.startswith(data[start : start + len(self._marker)]):
+            data, self.held = data[:start], data[start:]
+        return data
+
+
+class Shell:
+    def __init__(self, stream: Stream, exec_id: str = "") -> None:
+        self.stream = stream
+        self.exec_id = exec_id
+        self._marker = f"\x1e{os.urandom(8).hex()}"
+        self._owes_answer = False
+
+    @classmethod
+    def attach(cls, api: APIClient, container: str) -> Self:
+        """To the container's main process."""
+        return cls(Stream(api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})))
+
+    @classmethod
+    def beside(cls, api: APIClient, container: str) -> Self:
+        exec_id = api.exec_create(container, [SH], stdin=True)["Id"]
+        return cls(Stream(api.exec_start(exec_id, socket=True)), exec_id)
+
+    def run(self, script: str, sink: Sink) -> int:
+        """Returns once `sink` has all that the script wrote. Raises `ConnectionError` if the shell ends first."""
+        if self._owes_answer:
+            raise TimeoutError("the container does not answer")
+        self._owes_answer = True
+        report = f"printf '{self._marker}%0{_STATUS_DIGITS}d'"
+        self.stream.socket.sendall(os.fsencode(f"{{ {script}\n}} </dev/null; {report} $?; {report} 0 >&2\n"))
+        finders = {channel: StatusFinder(self._marker.encode()) for channel in (STDOUT, STDERR)}
+        for channel, data in self.stream.frames():
+            if output := finders[channel].feed(data):
+                sink(channel, output)
+            if (status := finders[STDOUT].status) is not None and finders[STDERR].status is not None:
+                self._owes_answer = False
+                return status
+        for channel, finder in finders.items():
+            sink(channel, finder.held)
+        raise ConnectionError("the container's shell has ended")
+
+    def ask(self, script: str, seconds: float) -> bytes:
+        """The script's standard output. Raises `TimeoutError` after that long a silence."""
+        output: list[bytes] = []
+        self.stream.socket.settimeout(seconds)
+        self.run(f"{{ {script}\n}} 2>/dev/null", lambda _, data: output.append(data))
+        return b"".join(output)
+
+    def close(self) -> None:
+        self.stream.close()

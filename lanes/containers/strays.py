@@ -1,0 +1,29 @@
+"""Containers that a job's tests have started with the run's label."""
+
+from collections.abc import Container
+
+from lanes.containers import evidence, labels, resources
+from lanes.containers.daemon import Daemon
+from lanes.engine.context import JobContext
+from lanes.engine.journal import read_journal
+
+
+def settle(ctx: JobContext, daemon: Daemon, own: Container[str] = ()) -> None:
+    """Dumps those that may be this job's, and removes those that no other job can be using.
+
+    The run's label does not say which job started one, so the rest stay until the end of a later job or of the run.
+    """
+    with daemon.trying("dump the containers that the job started") as api:
+        for listed in api.containers(all=True, filters={"label": f"{labels.RUN}={ctx.run.id}"}):
+            job, name = listed["Labels"].get(labels.JOB), evidence.listed_name(listed)
+            if name in own or job not in (None, ctx.job.id):
+                continue
+            evidence.dump(api, listed["Id"], ctx.folder / "dumps", ctx.masker)
+            if job or _is_alone(ctx):
+                resources.remove(daemon, resources.CONTAINER, listed["Id"])
+                ctx.log.say(f"removed the container {name}, which was left behind")
+
+
+def _is_alone(ctx: JobContext) -> bool:
+    account = read_journal(ctx.run.folder)
+    return account is not None and account.began.keys() - account.finished.keys() <= {ctx.job.id}

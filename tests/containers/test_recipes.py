@@ -1,0 +1,44 @@
+import os
+
+import pytest
+
+from lanes.containers.recipes import Recipe
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "My Tools"
+    folder.mkdir()
+    (folder / "Dockerfile").write_text("FROM scratch\n")
+    (folder / ".dockerignore").write_bytes(b"\xef\xbb\xbf*.log\r\n# a comment\r\n")
+    (folder / "tool").write_text("1")
+    return folder
+
+
+def tag(folder, args=None, parents=()):
+    return Recipe(folder, ".", args or {}).tag(parents)
+
+
+def test_the_tag_changes_with_all_that_the_image_is_made_of(folder):
+    tags = [tag(folder), tag(folder, args={"A": "1"}), tag(folder, parents=["sha256:1"])]
+    for change in (lambda path: path.write_text("2"), lambda path: path.chmod(0o755), lambda path: path.unlink()):
+        change(folder / "tool")
+        tags.append(tag(folder))
+    assert len(set(tags)) == 6
+    assert tags[0].startswith("lanes/my-tools:")
+
+
+def test_the_tag_ignores_times_ignored_files_and_run_folders(folder):
+    before = tag(folder)
+    os.utime(folder / "tool", (1, 1))
+    (folder / "build.log").touch()
+    (folder / ".lanes/runs").mkdir(parents=True)
+    assert tag(folder) == before
+
+
+def test_parents_are_images_and_not_stages(folder):
+    lines = ["\ufeffARG V=3", "ARG BASE", "from python:${V}-slim as Build", "FROM build", "FROM scratch", "FROM $BASE"]
+    (folder / "Dockerfile").write_bytes("\r\n".join(lines).encode())
+    assert Recipe(folder, ".", {}).parents() == ["python:3-slim"]
+    assert Recipe(folder, ".", {"V": "4", "BASE": "own:1"}).parents() == ["python:4-slim", "own:1"]
+    assert Recipe(folder, ".", {}).base_argument() == "BASE"
