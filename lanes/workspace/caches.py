@@ -4,23 +4,25 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from lanes.config.model.compat import in_project
 from lanes.errors import JobError, LanesError
+from lanes.globs import matches
 from lanes.system.files import remove_tree, try_lock
 from lanes.words import checksum, safe_name
 
 _HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
 
-class Cache(Struct, frozen=True, kw_only=True):
+class CacheFolder(Struct, frozen=True):
+    name: str  # the folder that holds it
     job: str
-    path: str  # as the job names it
-    where: str  # a folder on the host, or a volume's name
-    size: int | None = None
+    path: str  # as it was typed
+    size: int
 
 
 def _distinct(text: str) -> str:
@@ -34,18 +36,17 @@ class CellCaches:
         self._folder = state / "caches" / _distinct(job)
         self._job = job
         self._paths = paths
-        self._lock: int | None = None
         self._lent: dict[Path, Path] = {}  # for each content that was moved out, where it is now
 
-    def claim(self, on_wait: Callable[[str], None]) -> None:
-        """Two runs of one cell take turns."""
+    def claim(self, on_wait: Callable[[str], None]) -> int:
+        """The descriptor of its lock. Two runs of one cell take turns."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._lock = try_lock(self._folder / "lock")
-        if self._lock is None:
+        if (lock := try_lock(self._folder / "lock")) is None:
             on_wait("waiting for another run that uses its caches")
-        while self._lock is None:
+        while lock is None:
             time.sleep(0.1)
-            self._lock = try_lock(self._folder / "lock")
+            lock = try_lock(self._folder / "lock")
+        return lock
 
     def lend(self, root: Path, home: Path, link_home: bool) -> None:
         """Puts each in its place. One in the project is moved there: venv and npm refuse a link, or replace it."""
@@ -70,11 +71,6 @@ class CellCaches:
         for content, place in self._lent.items():
             if place.is_dir() and not place.is_symlink():
                 _move(place, content)
-
-    def release(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
 
     def _content(self, path: str) -> Path:
         folder = self._folder / _distinct(path)
@@ -124,17 +120,18 @@ def home_variables(env: dict[str, str], real: Path, home: Path) -> dict[str, str
     return {name: str(folder) for name, folder in {**moved, "HOME": home}.items()}
 
 
-def stored(state: Path) -> Iterator[Cache]:
+def caches(state: Path) -> Iterator[CacheFolder]:
     for path in sorted(state.glob("caches/*/*/path")):
         job, content = path.with_name("job"), path.with_name("content")
-        size = sum(os.lstat(Path(parent, name)).st_size for parent, _, names in os.walk(content) for name in names)
-        yield Cache(
-            job=os.fsdecode(job.read_bytes()), path=os.fsdecode(path.read_bytes()), where=str(content), size=size
-        )
+        size = 0
+        for entry in matches(content, ["**"]).values():
+            with suppress(FileNotFoundError):  # a job is using it
+                size += entry.stat(follow_symlinks=False).st_size
+        yield CacheFolder(str(content), os.fsdecode(job.read_bytes()), os.fsdecode(path.read_bytes()), size)
 
 
-def remove(cache: Cache) -> None:
-    folder = Path(cache.where).parent
+def clear(cache: CacheFolder) -> None:
+    folder = Path(cache.name).parent
     lock = try_lock(folder.with_name("lock"))
     if lock is None:
         raise LanesError(f"{cache.job} is running and uses {cache.path}. Clear it when the job has ended.")

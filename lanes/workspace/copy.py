@@ -11,7 +11,7 @@ from lanes.workspace.history import rebuild_history
 _LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.lanes/", "--exclude=__pycache__/")
 
 
-class Checkout:
+class Original:
     """The project's folder, with the rest of its repository."""
 
     def __init__(self, root: Path) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,7 @@ from lanes.errors import JobError
 from lanes.system.files import remove_tree
 from lanes.words import checksum
 from lanes.workspace.caches import CellCaches, home_variables, mirror_home
-from lanes.workspace.copy import Checkout
+from lanes.workspace.copy import Original
 from lanes.workspace.imports import check_imports, install_guard
 from lanes.workspace.patches import Patcher
 from lanes.workspace.sandbox import fill_sandbox, neutral_ground
@@ -21,15 +23,17 @@ if TYPE_CHECKING:
     from lanes.engine.protocols import Workspace
 
 
-def workspace_for(ctx: JobContext) -> Workspace:
-    return PreparedWorkspace(ctx)
+def workspace_for(ctx: JobContext, checkout: Workspace | None = None) -> Workspace:
+    return PreparedWorkspace(ctx, checkout)
 
 
 class PreparedWorkspace:
     """All that it makes is in one private temporary folder: `work`, `home`, and what Lanes needs beside them."""
 
-    def __init__(self, ctx: JobContext) -> None:
+    def __init__(self, ctx: JobContext, checkout: Workspace | None) -> None:
         self._ctx = ctx
+        self._checkout = checkout
+        self._undo = ExitStack()
         self._job = job = ctx.job.definition
         self._project = project = ctx.run.plan.root
         self._kind = job.workspace_kind
@@ -39,12 +43,11 @@ class PreparedWorkspace:
         # every run. Its lock on the caches keeps other runs out of that folder.
         name = checksum(f"{project}\0{ctx.job.id}") if self._cache_paths else os.urandom(5).hex()
         self._folder = neutral_ground(project) / f"tmp{name}"
-        self._made = False
-        self._checkout = Checkout(project) if self._kind == "copy" else None
+        self._original = Original(project) if self._kind == "copy" else None
         self.env: dict[str, str] = {}
-        if self._checkout:
-            self.top = self._folder / "work" / (self._checkout.top.name or "project")
-            self.root = self.top / self._checkout.project
+        if self._original:
+            self.top = self._folder / "work" / (self._original.top.name or "project")
+            self.root = self.top / self._original.project
         else:
             self.top = self.root = self._folder / "work" if self._kind == "sandbox" else project
 
@@ -61,32 +64,28 @@ class PreparedWorkspace:
         check_imports(self._folder / "guard")
 
     def close(self) -> None:
-        try:
-            self._caches.take_back()
-        finally:
-            try:
-                if self._made:
-                    self._remove_folder()
-            finally:
-                self._caches.release()
+        self._undo.close()
 
     def _make_folder(self) -> None:
         if self._cache_paths:
-            self._caches.claim(self._ctx.progress)
+            self._undo.callback(os.close, self._caches.claim(partial(self._ctx.progress, lasting=True)))
             remove_tree(self._folder)  # of a run that was killed
         self._ctx.record("folder", self._folder)
-        self._made = True
+        self._undo.callback(self._remove_folder)
         self._folder.mkdir(mode=0o700)
 
     def _fill(self) -> None:
-        if self._checkout:
+        if self._original:
             self._ctx.progress("copying the project")
             self.top.parent.mkdir()
-            self._checkout.copy_to(self.top, without=self._ctx.run.folder)
+            self._original.copy_to(self.top, without=self._ctx.run.folder)
             if not self._job.container:
-                self.env |= install_guard(self._folder / "guard", self._checkout.top, self.top, self._ctx.env)
+                self.env |= install_guard(self._folder / "guard", self._original.top, self.top, self._ctx.env)
         elif self._kind == "sandbox":
             fill_sandbox(self._project, self._job.files, self.top)
+        elif self._checkout:
+            self._undo.callback(self._checkout.close)
+            self._checkout.open()
 
     def _patch(self) -> None:
         if self._job.patches:
@@ -104,8 +103,8 @@ class PreparedWorkspace:
             real = Path(self._ctx.env.get("HOME") or Path.home())
             mirror_home(real, home, at_home)
             self.env |= home_variables(self._ctx.env, real, home)
-        # In a sandbox, a link would name the checkout.
-        self._caches.lend(self.root, home, link_home=self._kind != "sandbox")
+        self._undo.callback(self._caches.take_back)
+        self._caches.lend(self.root, home, link_home=self._kind != "sandbox")  # a link would name the checkout
 
     def _remove_folder(self) -> None:
         if self._ctx.run.plan.request.keep and self._kind != "checkout" and self.root.exists():

@@ -9,7 +9,7 @@ from msgspec import Struct
 from lanes.errors import JobError
 from lanes.plan.model import Plan, PlannedJob
 from lanes.system.files import remove_tree
-from lanes.workspace.copy import Checkout
+from lanes.workspace.copy import Original
 from lanes.workspace.patches import Patcher
 from lanes.workspace.sandbox import fill_sandbox
 
@@ -39,7 +39,7 @@ def _diff(project: Path, job: PlannedJob, temporary: Path) -> bytes:
         top = root = temporary / "sandbox"
         fill_sandbox(project, job.definition.files, top)
     else:
-        checkout = Checkout(project)
+        checkout = Original(project)
         top = temporary / "copy"
         root = top / checkout.project
         if not top.exists():

@@ -43,3 +43,41 @@ def test_it_finds_any_break_in_a_logarithmic_number_of_steps_and_never_names_a_v
 )
 def test_the_answer_says_no_more_than_was_shown(outcomes, expected):
     assert search({str(n): {"+": True, "-": False, "?": None}[mark] for n, mark in enumerate(outcomes)})[0] == expected
+
+
+JOBS = """
+    build: {run: echo built >> builds; echo 1 > made, artifacts: [made]}
+    check:
+      needs: [build]
+      matrix: {v: {from: seq 1 16}, other: [a, b]}
+      overrides: [{only: {v: ['9']}, run: [no-such-program]}]
+      run: test -e "$LANES_NEEDS/build/made"; test "$MATRIX_V" -lt 11 -o "$MATRIX_OTHER" = a
+"""
+
+
+def test_a_bisection_is_one_run_that_builds_once_and_tries_few_cells(project):
+    project.jobs(JOBS)
+
+    run = project.run("main/check", "--bisect", "v", expect=1)
+
+    assert "the first failing value is v=11; the last good one is v=10." in run.stdout
+    tried = {job["matrix"]["v"] for job in run.result["jobs"] if job["matrix"] and job["outcome"] != "skipped"}
+    assert {"1", "9", "10", "11", "16"} <= tried
+    assert len(tried) <= 7
+    assert (project / "builds").read_text() == "built\n"
+    assert "both ends pass" in project.run("main/check", "--bisect", "v", "--matrix", "other=a", expect=0).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("main/check --bisect vv", "main/check has no matrix name 'vv'. Did you mean 'v'?"),
+        ("main/check --bisect v --matrix v=3", "two or more values"),
+        ("main/check --bisect v --fail-fast", "does not go with"),
+        ("main --bisect v", "works on one job"),
+    ],
+)
+def test_a_bisection_that_cannot_work_starts_nothing(project, arguments, message):
+    project.jobs(JOBS + "    lint: {run: exit 0}")
+    assert message in project.run(*arguments.split(), expect=2).stderr
+    assert not (project / "builds").exists()

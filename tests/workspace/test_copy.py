@@ -5,13 +5,13 @@ import subprocess
 import pytest
 
 from lanes.errors import JobError
-from lanes.workspace.copy import Checkout
+from lanes.workspace.copy import Original
 from tests.workspace.repositories import commit, git, repository, snapshot, write
 
 
 def copy_of(folder, **options):
     target = folder.parent / f"{folder.name}-copy"
-    Checkout(folder).copy_to(target, **options)
+    Original(folder).copy_to(target, **options)
     return target
 
 
@@ -74,7 +74,7 @@ def test_a_project_that_the_repository_around_it_ignores_is_copied_alone(tmp_pat
 
 def test_a_project_in_a_subfolder_brings_the_whole_repository(tmp_path):
     source = repository(tmp_path / "p", {"shared/lib": "", "apps/one/main": ""})
-    checkout = Checkout(source / "apps/one")
+    checkout = Original(source / "apps/one")
 
     checkout.copy_to(tmp_path / "copy")
 
@@ -85,7 +85,7 @@ def test_a_project_in_a_subfolder_brings_the_whole_repository(tmp_path):
 def test_a_broken_repository_is_not_taken_for_a_plain_folder(tmp_path):
     source = write(tmp_path / "p", {".git": "gitdir: /nowhere/at/all\n"})
     with pytest.raises(JobError, match=r"git failed in .*not a git repository"):
-        Checkout(source)
+        Original(source)
 
 
 def test_the_variables_of_a_git_hook_do_not_redirect_it(tmp_path, monkeypatch):
@@ -160,7 +160,7 @@ def test_the_history_is_whole_and_stands_alone(tmp_path, layout):
     answers = [git(source, *question.split()) for question in questions]
     before, copy = snapshot(home), tmp_path / "copy"
 
-    Checkout(source).copy_to(copy)
+    Original(source).copy_to(copy)
 
     assert not [name for name, content in snapshot(copy).items() if bytes(home) in content[1]]
     assert git(copy, "diff-files", "--name-only") == ""

@@ -1,0 +1,61 @@
+"""Preparing `workspace: copy`, beside `cp -a` and `git clean -fdx`."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.harness import LANES, Cost, Row, command, race, report
+from lanes.system.files import remove_tree
+from lanes.workspace.copy import Original
+
+FILES = 10_000
+SETTINGS = ("-c", "user.name=Bench", "-c", "user.email=bench@example.invalid", "-c", "gc.auto=0")
+PEER = "cp -a project copy && git -C copy clean -qfdx"
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    project, copy = _project(folder / "project"), folder / "copy"
+
+    def prepare() -> Cost:
+        began = time.perf_counter()
+        Original(project).copy_to(copy)
+        return Cost(time.perf_counter() - began)
+
+    def then_remove(side: Callable[[], Cost]) -> Callable[[], Cost]:
+        def measure() -> Cost:
+            cost = side()
+            remove_tree(copy)
+            return cost
+
+        return measure
+
+    # Nothing here is ignored. Build output would slow the peer alone.
+    for history in ("loose", "packed"):
+        if history == "packed":
+            _git(project, "gc", "--quiet")
+        ours, theirs = race(then_remove(prepare), then_remove(command(["sh", "-c", PEER], folder)))
+        yield Row(f"a copy of {FILES:,} files, {history} objects", ours, "cp -a, git clean -fdx", theirs, must=1)
+
+    ours, theirs = race(command([LANES, "run"], project), command(["sh", "-c", f"{PEER} && rm -rf copy"], folder))
+    yield Row("a whole run of a no-op job in that copy", ours, "the same, and rm -rf", theirs)
+
+
+def _project(root: Path) -> Path:
+    for number in range(FILES):
+        path = root / f"package{number // 1000}" / f"module{number // 50}" / f"file{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"# {number}\n" + "value = 1\n" * 400)
+    (root / "lanes.yaml").write_text("lanes: {main: {jobs: {copy: {workspace: copy, run: ['true']}}}}\n")
+    for arguments in (("init", "--quiet"), ("add", "--all"), ("commit", "--quiet", "--message", "Files")):
+        _git(root, *arguments)
+    return root
+
+
+def _git(root: Path, *arguments: str) -> None:
+    subprocess.run(["git", *SETTINGS, *arguments], cwd=root, check=True)
+
+
+if __name__ == "__main__":
+    sys.exit(report(rows))

@@ -1,0 +1,86 @@
+import json
+import os
+
+import pytest
+
+from tests.support import wait_until
+
+
+def listed(project, *targets):
+    caches = json.loads(project.lanes("caches", "list", "--json", *targets, expect=0).stdout)
+    return [(cache["job"], cache["path"], cache["size"]) for cache in caches]
+
+
+def test_each_cell_finds_its_own_caches_again_at_the_same_path(project, tmp_path):
+    home = tmp_path / "home"
+    for name in (".settings", ".cache/other/file", ".cache/tool/mine"):
+        project.write(home / name, f"{name}\n")
+    project.jobs("""
+        build:
+          matrix: {v: [a, b]}
+          caches: [build, ~/.cache/tool]
+          run: |
+            echo "$MATRIX_V" | tee -a build/runs >> "$XDG_CACHE_HOME/tool/runs"
+            cat build/runs ~/.cache/tool/* build/tracked ~/.settings ~/.cache/other/file
+            pwd
+            exit 1
+        checkout: {caches: [~/new/deep], run: echo x >> ~/new/deep/runs; cat ~/new/deep/runs; pwd}
+        sandbox: {workspace: sandbox, caches: [~/.npm], run: echo x >> ~/.npm/runs; cat ~/.npm/runs; ls -A ~}
+    """)
+    runs = []
+    for text in ("old", "new"):
+        project.write("build/tracked", f"{text}\n")
+        runs.append(project.run(env={"HOME": home, "XDG_CACHE_HOME": home / ".cache"}, expect=1))
+
+    for v in "ab":
+        first, second = (run.log(f"main/build[v={v}]").split() for run in runs)
+        assert second == [v, v, v, v, "new", ".settings", ".cache/other/file", first[-1]]
+    assert runs[1].log("main/checkout").split() == ["x", "x", str(project.root)]
+    assert runs[1].log("main/sandbox").split() == ["x", "x", ".npm"]
+    assert (os.listdir(project / "build"), os.listdir(home / ".cache/tool")) == (["tracked"], ["mine"])
+    assert sorted(os.listdir(home)) == [".cache", ".settings"]
+
+
+def test_caches_are_listed_and_cleared_by_name(project):
+    project.jobs("""
+        a: {matrix: {v: [1, 2]}, caches: [out], run: printf 123 >> out/file}
+        b: {caches: [out], run: mkdir out/locked; printf 1 > out/locked/file; chmod 555 out/locked}
+    """)
+    project.run(expect=0)
+    assert sorted(listed(project)) == [("main/a[v=1]", "out", 3), ("main/a[v=2]", "out", 3), ("main/b", "out", 1)]
+
+    assert "Did you mean 'main/a'?" in project.lanes("caches", "clear", "main/aa", expect=2).stderr
+    assert "2 caches cleared" in project.lanes("caches", "clear", "main/a[v=1]", "main/b", expect=0).stdout
+    project.run("main/a", expect=0)
+
+    assert listed(project, "main") == [("main/a[v=1]", "out", 3), ("main/a[v=2]", "out", 6)]
+    project.lanes("caches", "clear", expect=0)
+    assert listed(project) == []
+
+
+def test_a_cache_in_use_is_neither_cleared_nor_shared(project, tmp_path):
+    project.jobs(f"""
+        a:
+          caches: [out]
+          run: echo x >> out/runs; cat out/runs | tee {tmp_path}/began; until [ -e {tmp_path}/go ]; do sleep 0.05; done
+    """)
+    first = project.start("run", "--out", tmp_path / "first")
+    project.wait_for("../began")
+    second = project.start("run", "--out", tmp_path / "second")
+    wait_until(lambda: "waiting for another run" in second.stdout)
+
+    assert "main/a is running" in project.lanes("caches", "clear", expect=1).stderr
+    (tmp_path / "go").touch()
+
+    assert [run.wait(0).log("main/a") for run in (first, second)] == ["x\n", "x\nx\n"]
+
+
+@pytest.mark.parametrize("cache", ["link", "link/below", "file"])
+def test_a_cache_behind_a_link_is_refused(project, tmp_path, cache):
+    project.write(tmp_path / "outside/below/precious", "")
+    project.write("file", "")
+    (project / "link").symlink_to(tmp_path / "outside")
+    project.jobs(f"a: {{caches: [{cache}], run: exit 0}}")
+
+    assert "Name a folder" in project.run(expect=1).job("main/a")["reason"]
+    assert (tmp_path / "outside/below/precious").exists()

@@ -1,0 +1,54 @@
+import site
+import venv
+
+from tests.workspace.repositories import snapshot
+
+FINDER = """
+    import importlib.util, sys
+
+    class Finder:
+        def find_spec(name, path=None, target=None):
+            return importlib.util.spec_from_file_location(name, SOURCE) if name == "mapped" else None
+
+    sys.meta_path.append(Finder)
+"""
+
+
+def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(project):
+    """Both kinds of editable install: a path in a .pth file, and a finder. The environment lies in the checkout."""
+    venv.create(project / ".venv", symlinks=True)
+    [packages] = (project / ".venv").glob("lib/*/site-packages")
+    project.write(
+        packages / "editable.pth", "\n".join([str(project / "src"), *site.getsitepackages(), "import finder"])
+    )
+    project.write(packages / "finder.py", FINDER.replace("SOURCE", repr(str(project / "lib/mapped.py"))))
+    project.write(packages / "dependency.py", "")
+    project.write(".gitignore", ".venv")
+    project.write("src/app.py", "WORKS = True")
+    project.write("lib/mapped.py", "WORKS = True")
+    project.write("tests/test_app.py", "import app\ndef test_it(): assert app.WORKS")
+    project.write("custom/sitecustomize.py", "print('customized')")
+    defaults = f"""
+        defaults:
+          patches: [{{file: "*/*.py", find: WORKS = True, to: WORKS = False}}]
+          env: {{PATH: "{project / ".venv/bin"}:/usr/bin:/bin", PYTEST_DISABLE_PLUGIN_AUTOLOAD: 1}}
+    """
+    project.jobs(
+        """
+        pytest: {run: [python, -m, pytest, tests]}
+        suite: {run: [python, -m, pytest, tests], suite: pytest}
+        finder: {run: [python, -c, "import mapped; assert mapped.WORKS"]}
+        swallowed: {run: python -c "import app" || true}
+        copy-first: {run: [python, -c, "import app; assert app.WORKS"], env: {PYTHONPATH: src}}
+        innocent: {run: [python, -c, "import dependency"], env: {PYTHONPATH: custom}}
+        """,
+        top=defaults,
+    )
+    before = snapshot(project.root, without=[".venv"])
+
+    run = project.run(expect=1)
+
+    assert list(run.outcomes.values()) == ["error", "error", "error", "error", "failed", "passed"], run.output
+    assert f"imported {project / 'src/app.py'} from the checkout" in run.job("main/pytest")["reason"]
+    assert run.log("main/innocent") == "customized\n"
+    assert snapshot(project.root, without=[".venv", ".lanes"]) == before
