@@ -48,7 +48,8 @@ def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[Evidence]:
     text_room, picture_room = Room(TEXT_ROOM), Room(PICTURE_ROOM)
     for job in jobs:
         job_folder = f"{folder}/{job.dir}"  # as text: pathlib would double the cost of a job
-        if not (job.dir and (files := list(islice(_files(job_folder), MOST_FILES)))):
+        files = list(islice(_files(job_folder), MOST_FILES)) if job.dir else []
+        if not (files or job.artifacts):
             continue
         found = Evidence(
             job.id, [one_line(name) for name in files], pictures=list(_pictures(job, folder, picture_room))

@@ -11,12 +11,12 @@ const SECTIONS = [
 
 function headline() {
   const troubled = run.jobs.filter((job) => isTroubled(job) && !job.allow_failure).length;
-  const all = count(run.jobs.length, "job");
+  const outOfAll = (some) => (some === run.jobs.length ? "" : `${number(some)} of `) + count(run.jobs.length, "job");
   if (run.signal) return `The run was stopped by signal ${run.signal}`;
-  if (troubled) return `${number(troubled)} of ${all} did not pass`;
+  if (troubled) return `${outOfAll(troubled)} did not pass`;
   if (run.exit_code) return run.problems.length ? `The run has ${count(run.problems.length, "problem")}` : "The audit failed";
   const passed = run.jobs.filter((job) => !isTroubled(job) && job.outcome !== "skipped").length;
-  return passed === run.jobs.length ? `${all} passed` : `${number(passed)} of ${all} passed`;
+  return `${outOfAll(passed)} passed`;
 }
 
 function facts() {

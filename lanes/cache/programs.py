@@ -1,0 +1,54 @@
+"""The programs that a job starts on the host, as far as its definition shows them."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from lanes.cache.inputs import file_state
+from lanes.config.model.job import Job
+from lanes.config.model.values import Command, InvokeTask
+
+_SHELL_WORD = re.compile(r"[\w./+-]+")
+_NOX_PYTHON = re.compile(r"-(pypy-?)?(\d+(?:\.\d+)*t?)(?:\(|$)")
+
+
+def programs(job: Job, list_command: Command | None, cwd: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Each name that stands for a program, with the digest of its file."""
+    folders = os.get_exec_path(env)
+    found = {}
+    for name in sorted(set(_names(job, list_command))):
+        candidates = [name] if "/" in name else [os.path.join(folder, name) for folder in folders]
+        paths = (os.path.join(cwd, candidate) for candidate in candidates)
+        if path := next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None):
+            found[name] = _digest(path)
+    return found
+
+
+def steps(job: Job) -> tuple[Command | InvokeTask, ...]:
+    return (*job.setup, *job.check, *job.teardown)
+
+
+def _digest(path: str) -> str:
+    try:
+        return file_state(path)[0]
+    except PermissionError:  # such as sudo, which some systems let one run but not read
+        return str(os.stat(path).st_ctime_ns)
+
+
+def _names(job: Job, list_command: Command | None) -> Iterator[str]:
+    """Of a script, every word: one too many only makes the key stricter."""
+    for command in (job.run, list_command, job.assertions and job.assertions.server, *steps(job)):
+        if isinstance(command, InvokeTask):
+            yield sys.executable
+        elif isinstance(command, str):
+            yield from ("bash", *_SHELL_WORD.findall(command))
+        elif command:
+            yield command[0]
+    if job.agent:
+        yield from _SHELL_WORD.findall(job.agent.bin or f"{job.agent.vendor} {job.agent.vendor}-agent")
+    if job.nox:
+        yield sys.executable
+        if python := _NOX_PYTHON.search(job.nox):
+            yield ("pypy" if python[1] else "python") + python[2]

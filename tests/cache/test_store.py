@@ -1,0 +1,78 @@
+import os
+import random
+
+import pytest
+
+from lanes.cache.key import Key
+from lanes.cache.store import MOST_FOR_A_JOB, Store, Unusable
+from lanes.results import JobResult
+
+PASSED = JobResult(id="main/a", lane="main", name="a", outcome="passed")
+
+
+def key(number):
+    return Key({"a.txt": str(number)}, f"digest{number}")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "job/artifacts").mkdir(parents=True)
+    (tmp_path / "job/artifacts/wheel").write_bytes(b"w" * 1000)
+    (tmp_path / "job/junit.xml").write_bytes(b"<testsuites/>")
+    return tmp_path / "job"
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def restored(store, job, number, target):
+    target.mkdir(exist_ok=True)
+    return store.restore(job, key(number), target, target / "log")
+
+
+def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):
+    store, chance, refused = Store(tmp_path / "store"), random.Random(3), 0
+    store.keep("a", key(1), "run", PASSED, folder)
+    [entry] = (tmp_path / "store").rglob("*.zip")
+    sound = entry.read_bytes()
+    for attempt in range(300):
+        at = chance.randrange(len(sound))
+        entry.write_bytes(sound[:at] + chance.randbytes(1) + (sound[at + 1 :] if attempt % 5 else b""))
+        target = tmp_path / str(attempt)
+        try:
+            found = restored(store, "a", 1, target)
+        except Unusable:
+            refused += 1
+            assert list(target.iterdir()) == []
+        else:
+            assert (found.result, contents(target)) == (PASSED, contents(folder))
+    assert refused > 150
+
+
+def test_an_entry_under_another_key_is_refused(tmp_path, folder):
+    store = Store(tmp_path / "store")
+    store.keep("a", key(1), "run", PASSED, folder)
+    (tmp_path / "store/a/digest1.zip").rename(tmp_path / "store/a/digest2.zip")
+    with pytest.raises(Unusable):
+        restored(store, "a", 2, tmp_path / "target")
+
+
+def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, folder):
+    store = Store(tmp_path / "store", most_bytes=10_000)
+    for number in range(20):
+        store.keep(f"job{number}", key(number), "run", PASSED, folder)
+        os.utime(tmp_path / f"store/job{number}/digest{number}.zip", (number, number))
+        assert restored(store, "job0", 0, tmp_path / "target")
+        assert sum(map(len, contents(tmp_path / "store").values())) <= 10_000
+    assert restored(store, "job19", 19, tmp_path / "target")
+    assert restored(store, "job1", 1, tmp_path / "target") is None
+
+
+def test_one_job_cannot_crowd_out_the_others(tmp_path, folder):
+    store = Store(tmp_path / "store")
+    for number in range(MOST_FOR_A_JOB + 5):
+        store.keep("a", key(number), "run", PASSED, folder)
+    assert len(contents(tmp_path / "store")) == MOST_FOR_A_JOB
+    with pytest.raises(Unusable, match="more than 500 bytes"):
+        Store(tmp_path / "store", most_bytes=1000).keep("b", key(0), "run", PASSED, folder)

@@ -1,0 +1,198 @@
+"""The cache through the real command. Each run has several jobs, of which a change must rerun only some."""
+
+import os
+import sys
+
+import pytest
+
+SECRET = "correct-horse-battery"
+
+
+def notes(run, job="main/a"):
+    return "\n".join(run.job(job)["notes"])
+
+
+def rerun(run):
+    return sorted(job.removeprefix("main/") for job, outcome in run.outcomes.items() if outcome != "cached")
+
+
+def test_a_hit_restores_tests_log_and_artifacts_for_the_jobs_that_need_it(project):
+    project.write("src/a.txt", "one")
+    project.write("t.xml", '<testsuite><testcase classname="c" name="t"/></testsuite>')
+    project.jobs(
+        """
+        a:
+          run: echo ran | tee -a count; cp t.xml "$LANES_JUNIT"; echo 'echo built' > tool; chmod +x tool
+          inputs: [src]
+          artifacts: [tool]
+        b: {run: '"$LANES_NEEDS/a/tool"', needs: [a]}
+        """,
+        top="publish: {to: ../published}",
+    )
+    first = project.run(expect=0)
+    assert notes(first) == "cache miss: no earlier pass"
+    (project / "tool").unlink()
+    hit = project.run(expect=0)
+    assert hit.outcomes == {"main/a": "cached", "main/b": "passed"}
+    assert (project / "count").read_text() == "ran\n"
+    assert (hit.log("main/a"), hit.log("main/b"), notes(hit)) == ("ran\n", "built\n", "")
+    assert hit.result["tests"]["passed"] == 1
+    assert hit.job("main/a")["artifacts"] == first.job("main/a")["artifacts"]
+    assert 'name="t"' in (hit.folder / "junit.xml").read_text()
+    assert len(list((project / "../published").rglob("tool"))) == 2
+
+
+def test_each_kind_of_change_is_a_miss_that_names_it(project):
+    for folder in ("content", "added", "removed", "mode", "same"):
+        project.write(f"{folder}/kept", "1")
+    project.write("removed/other", "1")
+    project.write("bin/tool", "#!/bin/sh\n", executable=True)
+    jobs = """
+        content: {run: "true", inputs: content}
+        added: {run: "true", inputs: added}
+        removed: {run: "true", inputs: removed}
+        mode: {run: "true", inputs: mode}
+        command: {run: "echo ONE", inputs: same}
+        variable: {run: "true", inputs: same, pass_env: FLAVOUR}
+        argv: {run: [tool], inputs: same}
+        script: {run: "true && tool", inputs: same}
+        source: {run: "echo $FLAVOUR > made", artifacts: made}
+        artifact: {run: "true", inputs: same, needs: source}
+        chain: {run: "true", inputs: same, needs: content}
+        untouched: {run: 'test -z "$FLAVOUR"', inputs: same}
+        """
+    path = f"{project / 'bin'}:{os.environ['PATH']}"
+    project.jobs(jobs)
+    project.run(expect=0, env={"PATH": path, "FLAVOUR": "mild"})
+
+    before = (project / "content/kept").stat()
+    os.utime(project.write("content/kept", "2"), ns=(before.st_atime_ns, before.st_mtime_ns))
+    project.write("added/new", "")
+    (project / "removed/other").unlink()
+    (project / "mode/kept").chmod(0o755)
+    os.utime(project / "same/kept", (1, 1))
+    project.write("bin/tool", "#!/bin/sh\ntrue\n")
+    project.jobs(jobs.replace("ONE", "TWO"))
+    run = project.run(expect=0, env={"PATH": path, "FLAVOUR": "hot"})
+    assert {job["name"]: job["notes"] for job in run.result["jobs"] if job["outcome"] != "cached"} == {
+        "content": ["cache miss: content/kept changed"],
+        "added": ["cache miss: added/new is new"],
+        "removed": ["cache miss: removed/other is gone"],
+        "mode": ["cache miss: mode/kept changed"],
+        "command": ["cache miss: the job's 'run' changed"],
+        "variable": ["cache miss: $FLAVOUR changed"],
+        "argv": ["cache miss: the program tool changed"],
+        "script": ["cache miss: the program tool changed"],
+        "source": [],
+        "artifact": ["cache miss: made from main/source changed"],
+        "chain": ["cache miss: what main/content depends on changed"],
+    }
+    assert "content/kept changed" in run.stdout
+
+
+def test_the_noxfile_and_a_patch_count_without_being_inputs(project):
+    noxfile = "import nox\n@nox.session(python=False)\ndef check(session): pass\n"
+    diff = "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-old\n+new\n"
+    project.write("noxfile.py", noxfile)
+    project.write("fix.diff", diff)
+    project.write("a.txt", "old\n")
+    project.jobs("""
+        nox: {nox: check, inputs: a.txt}
+        patched: {run: cat a.txt, inputs: a.txt, patches: [{diff: ./fix.diff}]}
+        """)
+    project.commit()
+    project.run(expect=0)
+    assert rerun(project.run(expect=0)) == []
+    project.write("noxfile.py", noxfile.replace("pass", "session.error()"))
+    project.write("fix.diff", diff.replace("new", "newer"))
+    assert project.run(expect=1).outcomes == {"main/nox": "failed", "main/patched": "passed"}
+
+
+def test_an_input_touched_during_the_job_is_never_stored(project):
+    meddling = {
+        "edited": "echo 2 > edited/a.txt",
+        "undone": "cp -p undone/a.txt copy; echo 2 > undone/a.txt; cp -p copy undone/a.txt",
+        "ghost": "echo 2 > ghost/b.txt; rm ghost/b.txt",
+        "swapped": "mv swapped away; mkdir swapped; rmdir swapped; mv away swapped",
+    }
+    if sys.platform != "linux":
+        del meddling["ghost"], meddling["swapped"]
+    harmless = "echo > tidy/x.tmp; rm tidy/x.tmp; mkdir -p tidy/__pycache__; date > tidy/__pycache__/x.txt"
+    scripts = meddling | {"tidy": harmless}
+    for name in scripts:
+        project.write(f"{name}/a.txt", "1\n")
+    project.jobs("".join(f"{name}: {{run: '{run}', inputs: '{name}/**/*.txt'}}\n" for name, run in scripts.items()))
+    first = project.run(expect=0)
+    assert "not cached: undone/a.txt changed while the job ran" in notes(first, "main/undone")
+    project.write("edited/a.txt", "1\n")
+    assert rerun(project.run(expect=0)) == sorted(meddling)
+
+
+def test_only_a_clean_pass_is_stored(project):
+    project.write("a.txt", "")
+    project.jobs("""
+        failed: {run: "false", inputs: a.txt, allow_failure: true}
+        flaky: {run: "test -e tried || ! touch tried", inputs: a.txt, retries: 1}
+        passed: {run: "true", inputs: a.txt}
+        """)
+    assert project.run(expect=0).outcomes["main/flaky"] == "flaky"
+    assert rerun(project.run(expect=0)) == ["failed", "flaky"]
+
+
+def test_no_cache_neither_reads_nor_writes_and_force_replaces_the_pass(project):
+    project.write("a.txt", "")
+    project.jobs("a: {run: test ! -e broken, inputs: a.txt}")
+    steps = [("--no-cache",), (), ("--no-cache",), ("--force",), ()]
+    assert [project.run(*flags).outcomes["main/a"] for flags in steps] == [*["passed"] * 4, "cached"]
+    project.write("broken", "")
+    assert [project.run(*flags).outcomes["main/a"] for flags in [("--force",), ()]] == ["failed", "failed"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-cache",)])
+def test_a_glob_that_matches_nothing_is_an_error(project, flags):
+    project.jobs("a: {run: touch ran, inputs: [lanes.yaml, 'scr/**']}")
+    job = project.run(*flags, expect=1).job("main/a")
+    assert job["outcome"] == "error"
+    assert "'scr/**' in 'inputs' matches no file" in job["reason"]
+    assert not (project / "ran").exists()
+
+
+def test_a_secret_counts_but_is_never_stored(project):
+    project.jobs("""
+        a:
+          run: echo "$TOKEN" | tee out.txt; ln -s "$PWD/out.txt" "$LANES_JOB_DIR/link"
+          inputs: lanes.yaml
+          secrets: TOKEN
+          artifacts: out.txt
+        """)
+    project.run(expect=0, env={"TOKEN": SECRET})
+    assert rerun(project.run(expect=0, env={"TOKEN": SECRET})) == []
+    [entry] = (project / ".lanes/verdicts").rglob("*.zip")
+    assert b"***" in entry.read_bytes()
+    assert SECRET.encode() not in entry.read_bytes()
+    assert "cache miss: $TOKEN changed" in notes(project.run(expect=0, env={"TOKEN": f"other-{SECRET}"}))
+
+
+def test_a_damaged_entry_or_an_unusable_cache_changes_no_verdict(project):
+    project.jobs("a: {run: test ! -e broken, inputs: lanes.yaml}")
+    project.run(expect=0)
+    [entry] = (project / ".lanes/verdicts").rglob("*.zip")
+    entry.write_bytes(entry.read_bytes()[:-30])
+    project.write("broken", "")
+    assert "damaged" in notes(project.run(expect=1))
+    (project / "broken").unlink()
+    entry.parent.rmdir()
+    entry.parent.write_text("in the way")
+    assert "not cached" in notes(project.run(expect=0))
+
+
+def test_each_share_of_a_suite_has_its_own_pass_and_cached_shards_merge(project):
+    project.write("tests/test_a.py", "".join(f"def test_{number}(): pass\n" for number in range(4)))
+    project.jobs("a: {run: [pytest], suite: pytest, inputs: tests}")
+    for outcome in ("passed", "cached"):
+        for shard in (1, 2):
+            run = project.run("--shard", f"{shard}/2", "--out", f"../{outcome}/{shard}", expect=0)
+            assert run.outcomes == {"main/a": outcome}
+    assert project.lanes("merge", "../cached", "--out", "../merged", expect=0).result["tests"]["passed"] == 4
+    assert "its share of tests changed" in notes(project.run("--filter", "*test_1", expect=0))
+    assert project.run(expect=0).result["tests"]["passed"] == 4

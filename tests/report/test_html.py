@@ -1,0 +1,187 @@
+import json
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lanes.report.html import page as html_page
+from lanes.report.html import write_html
+from lanes.results import Artifact, Audit, Case
+from tests.report.samples import HOSTILE, STARTED, job_in, png, run_of
+from tests.support import tool
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = tool("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report. Any console message, error, dialog or request for something else fails the test."""
+    page, incidents = browser.new_page(), []
+    for kind in ("console", "pageerror", "dialog"):
+        page.on(kind, incidents.append)
+    page.on("request", lambda request: request.is_navigation_request() or incidents.append(request))
+
+    def visit(folder):
+        page.goto((folder / "report.html").as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert incidents == []
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    def show(*jobs, **fields):
+        write_html(run_of(*jobs, **fields), tmp_path)
+        return visit(tmp_path)
+
+    return show
+
+
+def passing(number):
+    return (Case(classname="tests.test_a", name=f"test_{n}", status="passed", seconds=n / 100) for n in range(number))
+
+
+def failing(name, message="assert 3 == 4"):
+    return Case(classname="tests.test_a", name=name, status="failed", message=message, details="the traceback")
+
+
+def test_a_real_failed_run_is_searched_by_keyboard(project, visit):
+    project.jobs("""
+        unit: {run: 'pytest --junitxml "$LANES_JUNIT"'}
+        lint: {run: "true"}
+        """)
+    project.write(
+        "test_sums.py",
+        """
+        import pytest
+        @pytest.mark.parametrize("n", range(30))
+        def test_sum(n): assert n < 0, f"wrong sum number {n}"
+        """,
+    )
+    page = visit(project.run(expect=1).folder)
+    expect(page.get_by_role("heading", level=1)).to_have_text("1 of 2 jobs did not pass")
+    expect(page.get_by_text("wrong sum number 27")).to_have_count(0)
+    page.keyboard.press("/")
+    page.keyboard.type("test_sums.py::test_sum[27]")
+    expect(page.locator("#failures .message")).to_contain_text("wrong sum number 27")
+    expect(page.locator("#tests .test")).to_have_count(1)
+
+
+def test_failures_come_first_with_their_log_and_rerun_command(tmp_path, show):
+    page = show(
+        job_in(tmp_path, "main/fine"),
+        job_in(tmp_path, "main/tolerated", "failed", allow_failure=True),
+        job_in(
+            tmp_path, "main/build", "error", reason="cc is missing", log="x\n" * 9999 + "\x1b[31mend", rerun="again"
+        ),
+        problems=["shard 2/3 is missing"],
+        audit=Audit(missing=["test_lost"]),
+    )
+    expect(page.locator("section").first).to_have_id("failures")
+    cards = page.locator("#failures .card[data-outcome]")
+    expect(cards).to_contain_text(["shard 2/3 is missing", "test_lost", "cc is missing", "allowed to fail"])
+    assert cards.nth(2).locator(".log").text_content().endswith("x\nend")
+    expect(cards.nth(2).locator(".command code")).to_have_text("again")
+    expect(page.get_by_role("link", name="output.log")).to_have_attribute("href", "./jobs/main-build/output.log")
+
+
+def test_hostile_text_stays_text_everywhere(tmp_path, show):
+    case = Case(name=HOSTILE, status="failed", message=HOSTILE, details=HOSTILE, output=HOSTILE, file=HOSTILE)
+    texts = {"reason": HOSTILE, "log": HOSTILE, "notes": [HOSTILE], "rerun": HOSTILE, "matrix": {HOSTILE: HOSTILE}}
+    job = job_in(tmp_path, f"main/{HOSTILE}", "failed", cases=[case], artifacts={'a"><img src=x>#.txt': b"x"}, **texts)
+    sibling = job_in(tmp_path, "main/other", name=job.name, matrix={HOSTILE: "__proto__"}, cases=passing(1))
+    page = show(job, sibling, problems=[HOSTILE], notes=[HOSTILE], audit=Audit(missing=[HOSTILE]))
+    expect(page.locator("#failures .message")).to_have_text(HOSTILE)
+    expect(page.locator("#compatibility")).to_contain_text(HOSTILE)
+    expect(page.locator("#artifacts a").first).to_have_attribute(
+        "href", f"./{job.dir}/artifacts/a%22%3E%3Cimg%20src%3Dx%3E%23.txt"
+    )
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_the_timeline_places_each_job_and_a_grid_cell_leads_to_its_job(tmp_path, show):
+    page = show(
+        job_in(tmp_path, "compat/x[v=1]", matrix={"v": "1"}, seconds=1.0, log="from the first cell"),
+        job_in(tmp_path, "compat/x[v=2]", "failed", matrix={"v": "2"}, started=STARTED + 1, seconds=3.0),
+    )
+    bars = page.locator(".bar").evaluate_all("bars => bars.map(bar => [bar.style.left, bar.style.width])")
+    assert bars == [["0%", "25%"], ["25%", "75%"]]
+    page.locator("#compatibility").get_by_role("link", name="passed").press("Enter")
+    expect(page.get_by_text("from the first cell")).to_be_visible()
+    page.go_back()
+    expect(page.locator(".job")).to_have_count(2)
+
+
+def test_pictures_are_embedded_and_artifacts_have_their_digest(tmp_path, tmp_path_factory, show):
+    job = job_in(tmp_path, "main/ui", "failed", artifacts={"shot.PNG": png(7, 5)})
+    outside = tmp_path_factory.mktemp("outside") / "private.png"
+    outside.write_bytes(png(9, 9))
+    (tmp_path / job.dir / "artifacts/link.png").symlink_to(outside)
+    job.artifacts.append(Artifact(path="link.png", size=1, sha256="0"))
+    page = show(job)
+    expect(page.locator("img")).to_have_js_property("naturalWidth", 7)
+    expect(page.locator("#artifacts")).to_contain_text(job.artifacts[0].sha256)
+
+
+def test_a_trajectory_lists_its_calls(tmp_path, show):
+    job, damaged = job_in(tmp_path, "trajectory/live"), job_in(tmp_path, "trajectory/damaged")
+    calls = [{"name": "rename", "status": "error", "arguments": HOSTILE}]
+    summary = {"format": "x", "outcome": "success", "final_text": "All done.", "total": 1, "calls": calls}
+    (tmp_path / job.dir / "calls.json").write_text(json.dumps(summary))
+    (tmp_path / damaged.dir / "calls.json").write_text('{"calls": 1}')
+    page = show(job, damaged)
+    expect(page.locator(".call")).to_have_text(f"1rename{HOSTILE}error")
+    expect(page.get_by_text("All done.")).to_be_visible()
+
+
+def test_any_of_many_tests_can_be_found_while_few_are_drawn(tmp_path, show):
+    page = show(job_in(tmp_path, "main/unit", "failed", cases=[*passing(20_000), failing("test_last")]))
+    rows = page.locator("#tests .test")
+    expect(rows).to_have_count(15)
+    expect(rows.first).to_contain_text("test_last")
+    page.get_by_role("button", name="slowest first").press("Enter")
+    expect(rows.first).to_contain_text("test_19999")
+    page.get_by_role("button", name="Show more").press("Enter")
+    expect(rows).to_have_count(45)
+    page.get_by_role("searchbox").fill("TEST_12345")
+    expect(rows).to_have_count(1)
+    page.get_by_role("searchbox").fill("no such thing")
+    expect(page.get_by_role("status")).to_contain_text("Nothing matches")
+
+
+def test_a_stopped_run_out_of_time_keeps_its_failures_and_says_what_it_lacks(tmp_path, show, monkeypatch):
+    monkeypatch.setattr(html_page, "SECONDS_FOR_TESTS_WHEN_STOPPED", 0)
+    page = show(job_in(tmp_path, "main/unit", "failed", cases=[*passing(50), failing("test_last")]), signal=15)
+    expect(page.locator("#failures .message")).to_have_text("assert 3 == 4")
+    expect(page.locator("header")).to_contain_text("50 tests could not be listed")
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(show):
+    page = show()
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
+    page.get_by_role("button", name="Light / dark").press("Enter")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_the_page_stays_small_whatever_the_failures_say(tmp_path):
+    cases = (failing(f"test_{number}", message=f"{'x' * 30_000} end {number}") for number in range(1000))
+    write_html(run_of(job_in(tmp_path, "main/unit", "failed", cases=cases, log="y" * 5_000_000)), tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert len(page) < 3_000_000
+    assert "end 999" in page
+
+
+def test_an_unreadable_junit_file_costs_only_its_list_of_passes(tmp_path):
+    job = job_in(tmp_path, "main/unit", "failed", cases=[failing("test_kept")])
+    (tmp_path / job.dir / "junit.xml").unlink()
+    write_html(run_of(job), tmp_path)
+    assert '["tests.test_a.test_kept","failed"' in (tmp_path / "report.html").read_text()
