@@ -1,9 +1,10 @@
 """Becomes `sitecustomize` in a job that works in a copy, and stops Python from importing the checkout's code.
 
-An editable install points at the checkout, so the job would test the unpatched project and could pass.
-Beside this file, `places` names the checkout and the copy, and `imported` gets the files that were refused.
+An editable install points at the checkout, so the job would test the unpatched project and could pass. Beside this
+file, `checkout` names that folder, `copied` lists its Python files, and `imported` gets those that were imported.
 """
 
+import atexit
 import os
 import sys
 from importlib.machinery import PathFinder, SourceFileLoader
@@ -11,25 +12,43 @@ from importlib.machinery import PathFinder, SourceFileLoader
 HERE = os.path.dirname(__file__)
 
 
-def guard(checkout, copy):
+def read(name):
+    with open(os.path.join(HERE, name), "rb") as file:
+        return os.fsdecode(file.read())
+
+
+def guard(checkout):
     get_code = SourceFileLoader.get_code
 
     def guarded_get_code(loader, name):
-        path = os.path.realpath(loader.path)
-        if path.startswith(checkout) and is_of_the_project(name, path[len(checkout) :], copy):
-            with open(os.path.join(HERE, "imported"), "ab") as record:
-                record.write(os.fsencode(path) + b"\0")
-            raise ImportError(path + " is in the checkout, but this job must test its copy in " + copy, name=name)
+        if is_caught(name or "", loader.path, checkout):
+            raise ImportError(loader.path + " is in the checkout, but this job must test its copy", name=name)
         return get_code(loader, name)
 
     SourceFileLoader.get_code = guarded_get_code
+    atexit.register(check_other_loaders, checkout)
 
 
-def is_of_the_project(name, relative, copy):
+def check_other_loaders(checkout):
+    """Such as pytest's, which loads a project that is a pytest plugin."""
+    for name, module in list(sys.modules.items()):
+        spec = vars(module).get("__spec__") if type(module) is type(sys) else None  # a lazy module stays unloaded
+        if spec is not None and spec.has_location and not isinstance(spec.loader, SourceFileLoader):
+            is_caught(name, spec.origin, checkout)
+
+
+def is_caught(name, path, checkout):
     """Not so a virtual environment in the checkout, nor Lanes itself where a noxfile or tasks.py imports it."""
-    if (name or "").partition(".")[0] == "lanes" and ("nox" in sys.modules or "invoke" in sys.modules):
+    path = os.path.realpath(path)
+    if not path.startswith(checkout) or "site-packages" in path[len(checkout) :]:
         return False
-    return "site-packages" not in relative and os.path.exists(os.path.join(copy, relative))
+    if name.partition(".")[0] == "lanes" and ("nox" in sys.modules or "invoke" in sys.modules):
+        return False
+    if path not in read("copied").split("\0"):
+        return False
+    with open(os.path.join(HERE, "imported"), "ab") as record:
+        record.write(os.fsencode(path) + b"\0")
+    return True
 
 
 def run_the_hidden_sitecustomize():
@@ -43,6 +62,5 @@ def run_the_hidden_sitecustomize():
 
 
 if __name__ == "sitecustomize":
-    with open(os.path.join(HERE, "places"), "rb") as places:
-        guard(*os.fsdecode(places.read()).split("\0"))
+    guard(read("checkout"))
     run_the_hidden_sitecustomize()

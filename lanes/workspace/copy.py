@@ -20,8 +20,9 @@ class Original:
         self.top = (top or root).resolve()
         self.project = root.resolve().relative_to(self.top)
 
-    def copy_to(self, target: Path, without: Path | None = None, history: bool = True) -> None:
-        """`without` is a folder to leave out, such as that of a run which is writing to it."""
+    def copy_to(self, target: Path, without: Path | None = None, history: bool = True) -> list[str]:
+        """Returns the originals' paths. `without` is a folder to leave out, such as that of the run itself."""
+        copied = []
         left_out = f"{without.resolve()}/" if without else None
         pending = [(self.top, target, self._versioned)]
         target.mkdir()
@@ -32,11 +33,13 @@ class Original:
                 prefix = left_out.removeprefix(f"{source}/")
                 names = [name for name in names if not name.startswith(prefix)]
             folders = copy_names(source, copy, names, self.top)
+            copied += [f"{source}/{name}" for name in names]
             # Git lists a submodule, or a repository that merely lies here, by its folder alone.
             pending += [(source / name, copy / name, True) for name in folders if (source / name / ".git").exists()]
             if versioned and history:
                 rebuild_history(source, copy / ".git")
         (target / self.project).mkdir(parents=True, exist_ok=True)
+        return copied
 
 
 def _listed(folder: Path, versioned: bool) -> list[str]:

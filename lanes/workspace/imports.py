@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from lanes.errors import JobError
@@ -9,11 +10,12 @@ from lanes.errors import JobError
 _SOURCE = Path(__file__).parent.parent / "injected" / "import_guard.py"
 
 
-def install_guard(folder: Path, checkout: Path, copy: Path, env: dict[str, str]) -> dict[str, str]:
+def install_guard(folder: Path, checkout: Path, copied: Iterable[str], env: dict[str, str]) -> dict[str, str]:
     """Returns the variables that turn it on."""
     folder.mkdir()
     shutil.copyfile(_SOURCE, folder / "sitecustomize.py")
-    (folder / "places").write_bytes(os.fsencode(f"{checkout}{os.sep}\0{copy}"))
+    (folder / "checkout").write_bytes(os.fsencode(f"{checkout}/"))
+    (folder / "copied").write_bytes(os.fsencode("\0".join(path for path in copied if path.endswith(".py"))))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), env.get("PYTHONPATH")]))}
 
 

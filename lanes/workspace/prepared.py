@@ -78,9 +78,9 @@ class PreparedWorkspace:
         if self._original:
             self._ctx.progress("copying the project")
             self.top.parent.mkdir()
-            self._original.copy_to(self.top, without=self._ctx.run.folder)
+            copied = self._original.copy_to(self.top, without=self._ctx.run.folder)
             if not self._job.container:
-                self.env |= install_guard(self._folder / "guard", self._original.top, self.top, self._ctx.env)
+                self.env |= install_guard(self._folder / "guard", self._original.top, copied, self._ctx.env)
         elif self._kind == "sandbox":
             fill_sandbox(self._project, self._job.files, self.top)
         elif self._checkout:

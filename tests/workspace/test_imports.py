@@ -1,5 +1,7 @@
-import site
 import venv
+from pathlib import Path
+
+import pytest
 
 from tests.workspace.repositories import snapshot
 
@@ -19,12 +21,14 @@ def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(pr
     venv.create(project / ".venv", symlinks=True)
     [packages] = (project / ".venv").glob("lib/*/site-packages")
     project.write(
-        packages / "editable.pth", "\n".join([str(project / "src"), *site.getsitepackages(), "import finder"])
+        packages / "editable.pth",
+        "\n".join([str(project / "src"), str(Path(pytest.__file__).parent.parent), "import finder"]),
     )
     project.write(packages / "finder.py", FINDER.replace("SOURCE", repr(str(project / "lib/mapped.py"))))
     project.write(packages / "dependency.py", "")
     project.write(".gitignore", ".venv")
     project.write("src/app.py", "WORKS = True")
+    project.write("src/plugin.py", "WORKS = True")
     project.write("lib/mapped.py", "WORKS = True")
     project.write("tests/test_app.py", "import app\ndef test_it(): assert app.WORKS")
     project.write("custom/sitecustomize.py", "print('customized')")
@@ -37,6 +41,8 @@ def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(pr
         """
         pytest: {run: [python, -m, pytest, tests]}
         suite: {run: [python, -m, pytest, tests], suite: pytest}
+        plugin: {run: [python, -m, pytest, -p, plugin, --version, --version], env: {PYTHONDONTWRITEBYTECODE: 1}}
+        removed: {run: rm -r src; python -c "import app"}
         finder: {run: [python, -c, "import mapped; assert mapped.WORKS"]}
         swallowed: {run: python -c "import app" || true}
         copy-first: {run: [python, -c, "import app; assert app.WORKS"], env: {PYTHONPATH: src}}
@@ -48,7 +54,10 @@ def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(pr
 
     run = project.run(expect=1)
 
-    assert list(run.outcomes.values()) == ["error", "error", "error", "error", "failed", "passed"], run.output
-    assert f"imported {project / 'src/app.py'} from the checkout" in run.job("main/pytest")["reason"]
+    *caught, copy_first, innocent = run.result["jobs"]
+    for job in caught:
+        assert job["outcome"] == "error", job["id"]
+        assert job["reason"].startswith(f"it imported {project.root}/"), job["id"]
+    assert (copy_first["outcome"], innocent["outcome"]) == ("failed", "passed")
     assert run.log("main/innocent") == "customized\n"
     assert snapshot(project.root, without=[".venv", ".lanes"]) == before
