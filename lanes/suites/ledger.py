@@ -1,0 +1,65 @@
+"""The account of one inventory: who is to run each test, and each test's last word over all attempts."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lanes.injected.shares import Rules, divide
+from lanes.results import Case
+
+
+class Inventory(Struct, kw_only=True):
+    tests: list[str]  # sorted
+    deselected: list[str] = []
+    skipped_modules: dict[str, str] = {}  # with the reason
+    hash_seed: str = ""
+
+
+def has_failed(cases: Iterable[Case]) -> bool:
+    return any(case.status in ("failed", "error") for case in cases)
+
+
+class Ledger:
+    def __init__(self, inventory: Inventory, rules: Rules, call: int = 1) -> None:
+        self.inventory = inventory
+        self.division = divide(rules, inventory.tests, inventory.skipped_modules, call)
+        self.cases: dict[str, list[Case]] = {}
+        self.duplicated: dict[str, str] = {}  # with the likely cause
+        self.interrupted: set[str] = set()  # an attempt ended while they ran
+        self.whole = True  # nothing failed to load
+        ours = set(self.share())
+        for test, times in Counter(inventory.tests).items():
+            if times > 1 and test in ours:
+                self.duplicated[test] = "the runner collects it more than once"
+
+    def share(self) -> Iterator[str]:
+        return (test for part in self.division.parts for test in part)
+
+    def missing(self) -> list[str]:
+        return sorted(test for test in self.share() if test not in self.cases)
+
+    def unproven(self, worker: int) -> list[str]:
+        """What that worker's next attempt has to run."""
+        part = self.division.parts[worker - 1]
+        return [test for test in part if test not in self.cases or has_failed(self.cases[test])]
+
+    def enter(self, test: str, cases: Sequence[Case]) -> None:
+        """Only a pass clears an earlier failure, and then the case is flaky. A skip proves nothing."""
+        failures = {(case.classname, case.name): case for case in self.cases.get(test, ()) if has_failed([case])}
+        entered = []
+        for case in cases:
+            failure = failures.pop((case.classname, case.name), None)
+            if failure and case.status == "skipped":
+                case = failure
+            elif failure and case.status == "passed":
+                case = replace(case, flaky=True, message=failure.message, details=failure.details)
+            elif test in self.interrupted and case.status == "passed":
+                case = replace(case, flaky=True, message="an earlier attempt ended while it was running")
+            entered.append(case)
+        self.cases[test] = [*entered, *failures.values()]
+
+    def add_repeat(self, test: str, cases: Sequence[Case], cause: str) -> None:
+        self.duplicated.setdefault(test, cause)
+        self.cases.setdefault(test, []).extend(cases)

@@ -1,0 +1,59 @@
+"""The inventory of a runner other than pytest, and how a worker is handed its part."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from lanes.config.model.suite import Suite
+from lanes.engine.exits import judge_exit
+from lanes.engine.protocols import Launch, Verdict
+from lanes.errors import JobError
+from lanes.globs import matches
+from lanes.suites.ledger import Inventory
+from lanes.words import count
+
+if TYPE_CHECKING:
+    from lanes.engine.session import Session
+
+# Linux takes 128 KiB in one argument. macOS takes 1 MiB in all, which the environment has to fit in too.
+_LONGEST_ARGUMENT = 128 * 1024
+_LONGEST_COMMAND = 768 * 1024
+_ARGUMENT_OVERHEAD = 9  # a pointer and a NUL
+
+
+def take_inventory(session: Session, suite: Suite) -> Inventory | Verdict:
+    """A verdict where the `list` command did not pass."""
+    if suite.list is None:
+        tests = set(matches(session.workspace.root, suite.files))
+        emptiness = f"no file matches {', '.join(suite.files)}"
+    else:
+        output = session.ctx.scratch / f"inventory-{session.attempt}.txt"
+        [exit] = session.execute(Launch(command=suite.list, stdout=output))
+        verdict = judge_exit(exit, session.ctx.job.definition.timeout, isinstance(suite.list, str))
+        if verdict.outcome != "passed":
+            outcome = "error" if verdict.outcome == "failed" else verdict.outcome
+            return Verdict(outcome=outcome, reason=f"the suite's 'list' command failed: {verdict.reason}")
+        tests = {line for line in output.read_text("utf-8-sig", "replace").split("\n") if line.strip()}
+        emptiness = "its 'list' command printed nothing"
+    if not tests:
+        raise JobError(f"the suite has no tests: {emptiness}.")
+    return Inventory(tests=sorted(tests))
+
+
+def as_arguments(tests: Sequence[str], suite: Suite, cwd: str) -> list[str]:
+    """A file is named from the job's `cwd`, and never so that it looks like an option."""
+    if not suite.files:
+        return list(tests)
+    paths = (os.path.relpath(test, cwd) if cwd != "." else test for test in tests)
+    return [f"./{path}" if path.startswith("-") else path for path in paths]
+
+
+def check_length(launch: Launch, tests: int) -> None:
+    sizes = [] if isinstance(launch.command, str) else [len(os.fsencode(item)) for item in launch.command]
+    if max(sizes, default=0) >= _LONGEST_ARGUMENT or sum(sizes) + _ARGUMENT_OVERHEAD * len(sizes) > _LONGEST_COMMAND:
+        raise JobError(
+            f"its share of {count(tests, 'test')} is too long for a command line. "
+            "Read it from the file $LANES_TESTS_FILE instead of ${{ tests }}, or use more workers or shards."
+        )

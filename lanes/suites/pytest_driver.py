@@ -1,0 +1,134 @@
+"""Runs a job's share of a pytest suite, through the injected plugin."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lanes.drivers.evidence import Evidence
+from lanes.engine.protocols import Exit, Launch, Launcher, Verdict
+from lanes.errors import JobError
+from lanes.junit.document import write_cases
+from lanes.results import Case
+from lanes.suites.account import Account, errors
+from lanes.suites.injection import install, plugin_env
+from lanes.suites.pytest_stream import Worker
+from lanes.suites.pytest_tally import Tally
+from lanes.suites.pytest_troubles import trouble
+from lanes.suites.reports import read_reports
+from lanes.suites.rules import rules_for
+from lanes.suites.workers import as_worker, coverage_suffix, worker_env
+
+if TYPE_CHECKING:
+    from lanes.engine.context import JobContext
+    from lanes.engine.session import Session
+
+_FOLLOWED = ("stream", "stacks")
+_LOG_END = 1 << 16
+_WHY_MISSING = "Likely cause: a plugin or hook drops tests, or the workers do not make the same pytest calls."
+
+
+class PytestDriver:
+    def __init__(self, ctx: JobContext, launcher: Launcher) -> None:
+        self._ctx = ctx
+        self._launcher = launcher
+        self._account = Account(ctx, rules_for(ctx))
+        self._tally = Tally(ctx, self._account)
+        self._unfinished: list[int] = []  # the workers that a retry has to start
+        self._other_cases: list[Case] = []
+
+    def attempt(self, session: Session) -> Verdict:
+        ctx, account, tally = self._ctx, self._account, self._tally
+        if not self._unfinished:  # the first attempt, or the job's `check` has failed
+            self._unfinished = list(range(1, account.rules.workers + 1))
+            account.ledgers.clear()
+        tally.final = session.attempt > ctx.job.definition.retries
+        evidence = Evidence(session)
+        workers, exits = self._run(session)
+        troubles = [*errors(tally.faults), *self._troubles(session, workers, exits)]
+        if ctx.run.plan.request.list_tests:
+            return account.listing_verdict(troubles)
+        flaws = self._read_other_junit(session, evidence, workers)
+        cases = chain(tally.cases(), self._other_cases)
+        summary = write_cases(cases, ctx.folder / "junit.xml", job=ctx.job.id, label=ctx.job.label)
+        complete = not any(exit.code for exit in exits)
+        verdict = account.verdict(session, summary, troubles or errors(flaws * complete), _WHY_MISSING, complete)
+        if tally.final or not verdict.retry:
+            tally.announce_the_rest()
+        return verdict
+
+    def _run(self, session: Session) -> tuple[list[Worker], list[Exit]]:
+        folder = self._ctx.scratch / f"pytest-{session.attempt}"
+        install(folder)
+        launches = [self._launch(session, folder, number) for number in self._unfinished]
+        session.place.send(folder)
+        workers = [
+            Worker(number, *(session.place.follow(folder / f"{name}-{number}") for name in _FOLLOWED))
+            for number in self._unfinished
+        ]
+        try:
+            exits = session.execute(*launches, on_tick=lambda: self._tally.read(workers))
+            self._tally.close(workers)
+        except JobError:
+            job = self._ctx.job
+            write_cases(self._tally.cases(), self._ctx.folder / "junit.xml", job=job.id, label=job.label)
+            raise
+        self._keep_stacks(workers)
+        return workers, exits
+
+    def _read_other_junit(self, session: Session, evidence: Evidence, workers: list[Worker]) -> list[str]:
+        """What other tools of the job wrote counts too. pytest's own report would count its tests twice."""
+        own = {call.started.junit or "" for worker in workers for call in worker.calls.values()}
+        others = {
+            name: path
+            for name, path in evidence.files().items()
+            if session.place.path(path) not in own and not any(report.endswith(f"/{name}") for report in own)
+        }
+        reports, unreadable = read_reports(others)
+        if reports:
+            self._other_cases = [self._account.masked(case) for cases in reports.values() for case in cases]
+        return [*evidence.absent, *unreadable]
+
+    def _launch(self, session: Session, folder: Path, worker: int) -> Launch:
+        orders = {
+            "rules": self._account.rules,
+            "worker": worker,
+            "again": {call: ledger.unproven(worker) for call, ledger in self._account.ledgers.items()},
+            "list_only": self._ctx.run.plan.request.list_tests,
+        }
+        for name in _FOLLOWED:
+            (folder / f"{name}-{worker}").touch()
+            orders[name] = session.place.path(folder / f"{name}-{worker}")
+        path = folder / f"orders-{worker}.json"
+        path.write_text(json.dumps(orders))
+        variables = worker_env(session, worker) | {"LANES_PYTEST": session.place.path(path)}
+        env = plugin_env(session, folder, variables, coverage_suffix(session, worker))
+        return as_worker(session, self._launcher.launch(session, worker), worker, env)
+
+    def _troubles(self, session: Session, workers: list[Worker], exits: list[Exit]) -> Iterator[Verdict]:
+        """Also works out which workers a retry has to start."""
+        ledgers = self._account.ledgers.values()
+        partial = any(len(part) < len(ledger.inventory.tests) for ledger in ledgers for part in ledger.division.parts)
+        log_end = self._log_end() if any(exit.code for exit in exits) else ""
+        self._unfinished = []
+        for worker, exit in zip(workers, exits, strict=True):
+            judged = self._launcher.judge(session, exit, worker.number)
+            if found := trouble(worker, exit, judged, log_end, partial or session.attempt > 1):
+                yield found
+            if found or exit.code or any(ledger.unproven(worker.number) for ledger in ledgers):
+                self._unfinished.append(worker.number)
+
+    def _log_end(self) -> str:
+        with self._ctx.log.path.open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_END))
+            return log.read().decode(errors="replace")
+
+    def _keep_stacks(self, workers: list[Worker]) -> None:
+        for worker in workers:
+            if stacks := worker.read_stacks():
+                (self._ctx.folder / "dumps").mkdir(exist_ok=True)
+                (self._ctx.folder / "dumps" / f"pytest-{worker.number}.txt").write_bytes(self._ctx.masker.mask(stacks))

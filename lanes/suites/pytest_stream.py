@@ -1,0 +1,93 @@
+"""What the injected plugin writes, and what one worker has said so far in one attempt."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from lanes.errors import JobError
+from lanes.results import Case, Status
+
+
+class _Record(msgspec.Struct, kw_only=True, tag=str.lower):
+    call: int  # from 1: a command may call pytest several times
+
+
+class Started(_Record):
+    hash_seed: str
+    junit: str | None  # pytest's own report
+
+
+class Collected(_Record):
+    tests: list[str]
+    deselected: list[str]
+    skipped_modules: dict[str, str]
+
+
+class Broken(_Record):
+    """A collection error."""
+
+    id: str
+    message: str
+    details: str
+
+
+class Running(_Record):
+    id: str
+
+
+class Finished(_Record):
+    id: str
+    status: Status
+    seconds: float | None = None
+    flaky: bool = False
+    message: str = ""
+    details: str = ""
+    output: str = ""
+    file: str = ""
+    line: int | None = None
+
+    def case(self) -> Case:
+        """Named as in pytest's own JUnit."""
+        address, bracket, parameters = self.id.partition("[")
+        if "::" not in address:  # the bracket is in the path
+            address, bracket, parameters = self.id, "", ""
+        path, *names = address.split("::")
+        *classes, name = path.removesuffix(".py").replace("/", "."), *names
+        fields = {field: getattr(self, field) for field in self.__struct_fields__ if field != "call"}
+        return Case(classname=".".join(classes), name=name + bracket + parameters or "(collection)", **fields)
+
+
+class Ended(_Record):
+    code: int
+    at_failure_limit: bool
+    interruption: str
+
+
+Record = Started | Collected | Broken | Running | Finished | Ended
+_decode = msgspec.json.Decoder(Record).decode
+
+
+class Call(msgspec.Struct):
+    started: Started
+    due: set[str] | None = None  # once collected: what has yet to report
+    running: set[str] = set()
+    broken: list[str] = []
+    failed: bool = False
+    ended: Ended | None = None
+
+
+class Worker:
+    def __init__(self, number: int, read: Callable[[], bytes], read_stacks: Callable[[], bytes]) -> None:
+        self.number = number
+        self.calls: dict[int, Call] = {}
+        self.read_stacks = read_stacks
+        self._read = read
+        self._unfinished_line = b""
+
+    def records(self) -> Iterator[Record]:
+        while data := self._read():
+            *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
+            try:
+                yield from map(_decode, lines)
+            except msgspec.DecodeError as error:
+                raise JobError(f"the pytest plugin's report is damaged ({error}). Is the disk full?") from None

@@ -1,0 +1,80 @@
+"""What went wrong with one pytest worker, beyond tests that failed."""
+
+from msgspec.structs import replace
+
+from lanes.engine.protocols import Exit, Verdict
+from lanes.suites.pytest_stream import Call, Worker
+from lanes.words import some
+
+_PYTEST_FAILED, _PYTEST_INTERRUPTED, _PYTEST_NO_TESTS = 1, 2, 5
+_EXITS_FOR_A_FAILED_TEST = (0, 1, 2)  # of a script that goes on, of pytest and Nox, of make
+_COVERAGE_FAILURES = ("is less than fail-under", "FAIL Required test coverage")
+
+
+def trouble(worker: Worker, exit: Exit, judged: Verdict, log_end: str, partial: bool) -> Verdict | None:
+    """`judged` is what the exit alone says. `partial`: the worker ran less than the whole suite."""
+    calls = worker.calls.values()
+    running = sorted(test for call in calls for test in call.running)
+    during = f" while {some(running, 3)} {'was' if len(running) == 1 else 'were'} running" if running else ""
+    if judged.outcome in ("cancelled", "inconclusive"):
+        # After pytest's end, a retry would have nothing to run, and would pass for that reason alone.
+        unfinished = not calls or any(call.ended is None for call in calls)
+        broken = any(call.broken for call in calls)
+        return replace(judged, reason=judged.reason + during, retry=judged.retry and unfinished and not broken)
+    if judged.outcome == "error" or (judged.outcome == "skipped" and not calls):
+        return judged
+    if not calls:
+        return Verdict(outcome="error", reason=_why_silent(exit, judged, log_end))
+    for call in calls:
+        if found := _trouble_in(call, judged, during):
+            return found
+    if all(call.ended and call.ended.code == _PYTEST_NO_TESTS for call in calls) and judged.outcome == "passed":
+        return Verdict(outcome="error", reason="pytest collected no tests")
+    if judged.outcome != "failed":
+        return judged if judged.outcome == "skipped" else None
+    if any(call.failed for call in calls) and exit.code in _EXITS_FOR_A_FAILED_TEST:
+        return None
+    if partial and any(text in log_end for text in _COVERAGE_FAILURES):
+        reason = (
+            "a coverage threshold failed, but each process sees only its part of the suite. Move the threshold to an "
+            "'after' job that combines the data, and run pytest with --cov-fail-under=0."
+        )
+        return Verdict(outcome="failed", reason=reason)
+    if any(call.ended and call.ended.code == _PYTEST_NO_TESTS for call in calls):
+        return Verdict(outcome="failed", reason="pytest collected no tests")
+    return Verdict(outcome="failed", reason=f"{judged.reason}, which no test explains")
+
+
+def _trouble_in(call: Call, judged: Verdict, during: str) -> Verdict | None:
+    failed = judged.outcome == "failed"
+    ended = call.ended
+    if call.broken:
+        return Verdict(outcome="failed", reason=f"pytest could not collect {some(call.broken, 3)}")
+    if ended is None:
+        reason = f"pytest died{during} ({judged.reason or 'exit code 0'})"
+        return Verdict(outcome="failed" if failed else "error", reason=reason, retry=failed and bool(call.running))
+    if ended.at_failure_limit and ended.code in (_PYTEST_FAILED, _PYTEST_INTERRUPTED):
+        return None
+    if ended.interruption or call.due is None:
+        when = during if call.due is not None else " before it had collected the tests"
+        reason = f"pytest ended with exit code {ended.code}{when}: {ended.interruption or 'see the log'}"
+        return Verdict(outcome="failed" if failed else "error", reason=reason)
+    if call.failed and ended.code > _PYTEST_FAILED:
+        return Verdict(outcome="failed", reason=f"pytest ended with exit code {ended.code}, which no test explains")
+    return None
+
+
+def _why_silent(exit: Exit, judged: Verdict, log_end: str) -> str:
+    if "No module named 'lanes_injected'" in log_end:
+        return (
+            "pytest could not import Lanes' plugin, because the command replaces PYTHONPATH or uses python -I or -E. "
+            "Set PYTHONPATH in the job's 'env' instead, or add to it: PYTHONPATH=src:$PYTHONPATH."
+        )
+    if "lanes_injected" in log_end:
+        return "Lanes' plugin did not load. It needs Python 3.9 or later and pytest 7 or later."
+    if exit.code:
+        return f"the command ended before pytest reported to Lanes' plugin ({judged.reason})"
+    return (
+        "no word from Lanes' pytest plugin, so no test is known to have run. The command has to run the tests with "
+        "pytest, and pass PYTEST_PLUGINS, PYTHONPATH and LANES_PYTEST on to it (python -I, env -i and tox drop them)."
+    )

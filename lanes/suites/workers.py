@@ -1,0 +1,36 @@
+"""What keeps a job's workers alike, and out of each other's way."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from lanes.engine.protocols import Launch
+
+if TYPE_CHECKING:
+    from lanes.engine.session import Session
+
+# A test parametrized over a set has the same ids with other values under each hash seed.
+_HASH_SEED = "1"
+
+
+def coverage_suffix(session: Session, worker: int) -> str:
+    """No suffix may be another's followed by a dot: coverage erases those files as its own."""
+    job, shard = session.ctx.job, session.ctx.run.plan.request.shard
+    if job.definition.workers == session.attempt == 1 and shard is None:
+        return ""
+    return f".{job.folder}-s{shard[0] if shard else 1}w{worker}a{session.attempt}"
+
+
+def worker_env(session: Session, worker: int) -> dict[str, str]:
+    seed = session.env.get("PYTHONHASHSEED", "")
+    env = {"LANES_WORKER": str(worker), "PYTHONHASHSEED": seed if seed.isdecimal() else _HASH_SEED}
+    if suffix := coverage_suffix(session, worker):
+        env["COVERAGE_FILE"] = (session.env.get("COVERAGE_FILE") or ".coverage") + suffix
+    return env
+
+
+def as_worker(session: Session, launch: Launch, worker: int, env: dict[str, str]) -> Launch:
+    label = str(worker) if session.ctx.job.definition.workers > 1 else ""
+    return replace(launch, env=launch.env | env, label=label)

@@ -1,0 +1,62 @@
+"""Small suites, and one run for many of them."""
+
+import json
+import textwrap
+
+from lanes.junit.reader import cases
+
+# Loading every installed plugin would triple the time of these tests.
+QUICK = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+HELPERS = """
+import os, pathlib
+
+def first_time(name):
+    marker = pathlib.Path(os.environ["LANES_JOB_DIR"], name)
+    return not marker.exists() and (marker.touch() or True)
+
+def note(text):
+    with open(os.path.join(os.environ["LANES_JOB_DIR"], "notes"), "a") as file:
+        file.write(f"{text}\\n")
+"""
+
+
+def passing(*names):
+    return "".join(f"def test_{name}(): note('{name}')\n" for name in names)
+
+
+def write_tests(project, path, source):
+    project.write(path, HELPERS + "import pytest\n" + textwrap.dedent(source))
+
+
+def configure(project, lanes, **suites):
+    """`lanes` maps each lane to its jobs."""
+    config = {"defaults": {"env": QUICK}, "lanes": {lane: {"jobs": jobs} for lane, jobs in lanes.items()}}
+    project.write("lanes.yaml", json.dumps(config | ({"suites": suites} if suites else {}), indent=1))
+
+
+def pytest_job(*args, **keys):
+    return {"run": ["pytest", "-q", *args], "suite": "pytest"} | keys
+
+
+def run_scenarios(project, scenarios, **options):
+    """Each scenario is a job in a folder of its own: the source of its test_it.py, its keys, and any other files."""
+    for name, (source, _, *files) in scenarios.items():
+        write_tests(project, f"{name}/test_it.py", source)
+        for path, text in {"pytest.ini": "", **(files[0] if files else {})}.items():
+            project.write(f"{name}/{path}", text)
+    configure(project, {"main": {name: {"cwd": name} | scenario[1] for name, scenario in scenarios.items()}})
+    return project.run(**options)
+
+
+def notes(run, job):
+    path = run.job_folder(job) / "notes"
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def job_cases(run, job):
+    return list(cases(run.job_folder(job) / "junit.xml"))
+
+
+def counts(job):
+    return {name: number for name, number in job["tests"].items() if number and name != "total"}

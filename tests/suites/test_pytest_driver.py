@@ -1,0 +1,239 @@
+"""Workers, retries and other plugins."""
+
+import pytest
+
+from tests.suites.support import counts, job_cases, notes, passing, pytest_job, run_scenarios
+
+MANY = "@pytest.mark.parametrize('n', range(24))\ndef test_n(n): note(n)\n"
+ALL_OF_MANY = sorted(map(str, range(24)))
+SKIPPED_MODULE = {"test_skipped.py": "import pytest\npytest.importorskip('no_such_module')"}
+ODD_IDS = ["a b", "[x], y", "line\nbreak", "é漢😀", "a::b", "<&>\"'"]
+FLAKY = "def test_b():\n    note('b')\n    assert not first_time('b'), 'unlucky'\n"
+STATUSES = """
+import unittest
+
+@pytest.fixture
+def bad_setup(): raise OSError("no database")
+@pytest.fixture
+def bad_teardown():
+    yield
+    raise OSError("still open")
+
+class TestGroup:
+    @pytest.mark.parametrize("text", ["a::b"])
+    def test_passes(self, text): pass
+def test_fails():
+    print("some output")
+    assert 1 == 2
+def test_setup(bad_setup): pass
+def test_teardown(bad_teardown): pass
+def test_both(bad_teardown): assert 0
+def test_skips(): pytest.skip("not today")
+@pytest.mark.xfail(reason="known")
+def test_xfails(): assert 0
+class Unit(unittest.TestCase):
+    def test_subtests(self):
+        for number in range(3):
+            with self.subTest(number=number):
+                self.assertNotEqual(number, 1)
+def test_skipped_subtest(subtests):
+    with subtests.test():
+        pytest.skip()
+"""
+SCENARIOS = {
+    "statuses": (STATUSES, pytest_job()),
+    "random": (MANY, pytest_job("-ppytest_randomly", workers=3), SKIPPED_MODULE),
+    "xdist": (MANY, pytest_job("-pxdist.plugin", "-n2", workers=2), SKIPPED_MODULE),
+    "xdist-crash": (
+        f"{passing('a')}def test_b(): os._exit(0)\n{passing('c')}",
+        pytest_job("-pxdist.plugin", "-n1"),
+    ),
+    "empty-part": (passing("a"), pytest_job("-pxdist.plugin", "-n1", workers=2)),
+    "set": (
+        "@pytest.mark.parametrize('v', {(c,) for c in 'abcdefgh'})\ndef test_v(v): note(v[0])",
+        pytest_job(workers=2),
+    ),
+    "ids": (
+        f"@pytest.mark.parametrize('v', {ODD_IDS!r})\ndef test_v(v): assert not first_time(v)",
+        pytest_job(workers=2, retries=1),
+        {"pytest.ini": "[pytest]\ndisable_test_id_escaping_and_forfeit_all_rights_to_community_support = true"},
+    ),
+    "retry": (passing("a") + FLAKY + passing("c"), pytest_job("-x", retries=2)),
+    "retry-xdist": (passing("a") + FLAKY + passing("c"), pytest_job("-x", "-pxdist.plugin", "-n1", retries=1)),
+    "retry-crash": (
+        f"{passing('a')}def test_b(): first_time('b') and os.abort()\n{passing('c')}",
+        pytest_job(retries=1),
+    ),
+    "retry-skips": ("def test_a():\n    assert not first_time('a')\n    pytest.skip()", pytest_job(retries=1)),
+    "retry-check": (passing("a"), pytest_job(retries=1, check='test "$LANES_ATTEMPT" = 2')),
+    "retry-calls": (passing("a") + FLAKY, pytest_job(run="pytest -k 'test_a or test_b'; pytest -k test_a", retries=1)),
+    "reruns": (passing("a") + FLAKY, pytest_job("-ppytest_rerunfailures", "--reruns=2")),
+    "nested": (
+        """
+        import subprocess, sys
+        def test_outer():
+            assert not [value for value in os.environ.values() if "lanes_injected" in value]
+            assert subprocess.run([sys.executable, "-m", "pytest", "inner.py"]).returncode == 1
+            assert pytest.main(["inner.py"]) == 1
+        """,
+        pytest_job(),
+        {"inner.py": "def test_inner(): assert 0"},
+    ),
+    "in-process": (
+        passing("a", "b"),
+        pytest_job(run=["python", "-c", "import pytest; pytest.main(['-k', 'test_a']); pytest.main(['-k', 'test_b'])"]),
+    ),
+    "files": (
+        "@pytest.mark.parametrize('n', 'ab')\ndef test_n(n): note(os.environ['LANES_WORKER'])",
+        pytest_job(
+            *("-ppytest_cov.plugin", "--cov=.", "--junitxml=report.xml"),
+            workers=2,
+            junit="files/report*.xml",
+            artifacts=["files/.coverage*", "files/*.xml"],
+        ),
+    ),
+    "other-junit": (
+        passing("a"),
+        pytest_job(run='pytest; cp other.xml "$LANES_JUNIT"'),
+        {"other.xml": "<testsuite><testcase name='js'><failure/></testcase></testsuite>"},
+    ),
+    "mocks": (
+        """
+        def test_a(monkeypatch):
+            for name in ("json.dumps", "os.write", "builtins.open"):
+                monkeypatch.setattr(name, None)
+        def test_b(): raise ValueError("\\udcff\\x00")
+        """,
+        pytest_job(),
+    ),
+    "cells": (passing("a"), pytest_job(matrix={"db": ["x", "y"]})),
+}
+
+
+@pytest.fixture(scope="module")
+def run(module_project):
+    return run_scenarios(module_project, SCENARIOS)
+
+
+def summary(run, name):
+    job = run.job(f"main/{name}")
+    return job["outcome"], counts(job)
+
+
+def test_each_test_is_one_case_whatever_its_phases_and_subtests(run):
+    cases = {case.name: case for case in job_cases(run, "main/statuses")}
+    assert {name: case.status for name, case in cases.items()} == {
+        "test_passes[a::b]": "passed",
+        "test_fails": "failed",
+        "test_setup": "error",
+        "test_teardown": "error",
+        "test_both": "failed",
+        "test_skips": "skipped",
+        "test_xfails": "skipped",
+        "test_subtests": "failed",
+        "test_skipped_subtest": "passed",
+    }
+    assert cases["test_passes[a::b]"].classname == "test_it.TestGroup"
+    assert (cases["test_fails"].message, cases["test_fails"].file) == ("assert 1 == 2", "test_it.py")
+    assert "some output" in cases["test_fails"].output
+    assert "still open" in cases["test_both"].details
+    assert "number=1" in cases["test_subtests"].details
+    assert cases["test_skips"].message == "not today"
+
+
+@pytest.mark.parametrize("name", ["random", "xdist"])
+def test_workers_run_each_test_once_and_report_a_skipped_module_once(run, name):
+    assert summary(run, name) == ("passed", {"passed": 24, "skipped": 1})
+    assert sorted(notes(run, f"main/{name}")) == ALL_OF_MANY
+
+
+def test_a_crashed_xdist_worker_fails_its_test_and_its_successor_keeps_to_the_share(run):
+    assert summary(run, "xdist-crash") == ("failed", {"passed": 2, "failed": 1})
+    assert run.job("main/xdist-crash")["audit"] == {"missing": [], "duplicated": []}
+
+
+def test_a_worker_with_nothing_to_run_passes(run):
+    assert summary(run, "empty-part") == ("passed", {"passed": 1})
+
+
+def test_workers_agree_on_the_order_of_a_set(run):
+    assert sorted(notes(run, "main/set")) == list("abcdefgh")
+
+
+def test_odd_ids_arrive_unchanged_also_in_a_retry(run):
+    assert summary(run, "ids") == ("flaky", {"passed": 6, "flaky": 6})
+    assert {case.id for case in job_cases(run, "main/ids")} == {f"test_it.py::test_v[{text}]" for text in ODD_IDS}
+
+
+def test_a_retry_runs_the_failed_and_the_unreached_tests(run):
+    assert summary(run, "retry") == ("flaky", {"passed": 3, "flaky": 1})
+    assert notes(run, "main/retry") == ["a", "b", "b", "c"]
+    assert "test_it.py::test_b passed alone" in run.job("main/retry")["reason"]
+    assert [case.message.splitlines()[0] for case in job_cases(run, "main/retry") if case.flaky] == [
+        "AssertionError: unlucky"
+    ]
+
+
+@pytest.mark.parametrize("name", ["retry-xdist", "retry-crash", "retry-calls"])
+def test_a_retry_goes_on_from_where_pytest_stopped(run, name):
+    assert summary(run, name) == ("flaky", {"passed": 3, "flaky": 1})
+
+
+def test_a_test_in_two_calls_has_two_names(run):
+    assert [case.name for case in job_cases(run, "main/retry-calls")] == ["test_a", "test_b", "test_a (call 2)"]
+
+
+def test_a_skip_does_not_clear_a_failure(run):
+    assert summary(run, "retry-skips") == ("failed", {"failed": 1})
+
+
+def test_after_a_failed_check_the_whole_share_runs_again(run):
+    assert summary(run, "retry-check") == ("flaky", {"passed": 1})
+    assert notes(run, "main/retry-check") == ["a", "a"]
+
+
+def test_a_rerun_by_a_plugin_is_flaky_and_no_repeat(run):
+    assert summary(run, "reruns") == ("flaky", {"passed": 2, "flaky": 1})
+
+
+def test_a_pytest_that_a_test_starts_is_no_part_of_the_suite(run):
+    assert summary(run, "nested") == ("passed", {"passed": 1})
+
+
+def test_each_call_of_pytest_main_counts(run):
+    assert summary(run, "in-process") == ("passed", {"passed": 2})
+
+
+def test_workers_keep_their_files_apart(run):
+    assert summary(run, "files") == ("passed", {"passed": 2})
+    assert sorted(notes(run, "main/files")) == ["1", "2"]
+    assert sorted(artifact["path"] for artifact in run.job("main/files")["artifacts"]) == [
+        "files/.coverage.main-files-s1w1a1",
+        "files/.coverage.main-files-s1w2a1",
+        "files/report-2.xml",
+        "files/report.xml",
+    ]
+
+
+def test_the_junit_of_another_tool_counts_too(run):
+    assert summary(run, "other-junit") == ("failed", {"passed": 1, "failed": 1})
+
+
+def test_mocks_and_broken_text_do_not_reach_the_stream(run):
+    assert summary(run, "mocks") == ("failed", {"passed": 1, "failed": 1})
+
+
+def test_cells_have_distinct_names(run):
+    names = [case.name for db in "xy" for case in job_cases(run, f"main/cells[db={db}]")]
+    assert names == ["test_a [db=x]", "test_a [db=y]"]
+
+
+def test_a_secret_in_an_id_or_a_failure_is_in_no_file(project):
+    secret = "hunter2-hunter2-hunter2"
+    source = "@pytest.mark.parametrize('v', [os.environ['KEY'], 0])\ndef test_v(v):\n    print(v)\n    raise OSError(v)"
+    job = pytest_job(workers=2, secrets=["KEY"])
+    run = run_scenarios(project, {"leak": (source, job)}, env={"KEY": secret})
+    assert summary(run, "leak") == ("failed", {"failed": 2})
+    files = [path for path in (project / ".lanes").rglob("*") if path.is_file()]
+    assert [path for path in files if secret.encode() in path.read_bytes()] == []
+    assert secret not in run.output
