@@ -90,7 +90,10 @@ def _attempt(clear: Callable[[], None], problems: list[str]) -> bool:
 
 
 def _print_table(caches: Sequence[Cache]) -> None:
-    rows = [(one_line(cache.job), one_line(cache.path), cache.size) for cache in caches]
+    rows = [
+        (one_line(cache.job), one_line(cache.path), "a Docker volume" if cache.size is None else size(cache.size))
+        for cache in caches
+    ]
     jobs, paths = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
     for job, path, amount in rows:
-        print(f"{job:<{jobs}}  {path:<{paths}}  {'a Docker volume' if amount is None else size(amount)}")
+        print(f"{job:<{jobs}}  {path:<{paths}}  {amount}")

@@ -53,9 +53,10 @@ def grids(result: RunResult, folder: Path) -> list[Grid]:
 
 def _grid(job: str, cells: list[JobResult], differences: list[Difference]) -> Grid:
     names = list(dict.fromkeys(name for cell in cells for name in cell.matrix))
-    # A name that only `include` gave to some cells cannot head the columns.
     common = [name for name in names if all(name in cell.matrix for cell in cells)]
-    across = min(reversed(common), key=lambda name: len({cell.matrix[name] for cell in cells})) if common[1:] else None
+    if _combinations(cells, common) == len(cells):
+        names = common  # what `include` adds to some cells is not needed to tell them apart
+    across = _across(cells, names, common)
     down = [name for name in names if name != across]
     table: dict[tuple[str, ...], dict[str, JobResult]] = defaultdict(dict)
     for cell in cells:
@@ -64,6 +65,19 @@ def _grid(job: str, cells: list[JobResult], differences: list[Difference]) -> Gr
     columns = list(dict.fromkeys(column for row in table.values() for column in row))
     rows = [Row(", ".join(values), [row.get(column) for column in columns]) for values, row in table.items()]
     return Grid(job, ", ".join(down), columns, rows, differences)
+
+
+def _across(cells: Sequence[JobResult], names: Sequence[str], common: Sequence[str]) -> str | None:
+    """The name with the fewest values heads the columns, unless half of the table would be empty."""
+    for name in sorted(reversed(common), key=lambda name: _combinations(cells, [name])):
+        others = [other for other in names if other != name]
+        if others and _combinations(cells, [name]) * _combinations(cells, others) < 2 * len(cells):
+            return name
+    return None
+
+
+def _combinations(cells: Sequence[JobResult], names: Sequence[str]) -> int:
+    return len({tuple(cell.matrix.get(name) for name in names) for cell in cells})
 
 
 def _differences(cells: Sequence[JobResult], folder: Path) -> list[Difference]:

@@ -109,6 +109,8 @@ class Patcher:
             data = diff.encode() if inline else (self._project / diff).read_bytes().removeprefix(codecs.BOM_UTF8)
         except OSError as error:
             raise JobError(f"{shown} cannot be read: {error.strerror}. Give its path below the project.") from None
+        if not data.endswith(b"\n"):  # as some editors save it
+            data += b"\r\n" if data.rpartition(b"\n")[0].endswith(b"\r") else b"\n"
         try:
             self._apply_with_git(data)
         except GitError as error:

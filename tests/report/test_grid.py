@@ -27,11 +27,16 @@ def test_the_name_with_the_fewest_values_goes_across_and_holes_stay_empty(tmp_pa
     run = run_of(cell(py="a", v="1"), cell(py="a", v="2"), cell("error", py="b", v="2"), cell(py="b", v="3", x="y"))
     [grid] = grids(run, tmp_path)
     assert table(grid) == [
-        ["v, x", "py=a", "py=b"],
-        ["1, -", "passed", None],
-        ["2, -", "passed", "error"],
-        ["3, y", None, "passed"],
+        ["v", "py=a", "py=b"],
+        ["1", "passed", None],
+        ["2", "passed", "error"],
+        ["3", None, "passed"],
     ]
+
+
+def test_cells_that_share_no_values_are_a_list(tmp_path):
+    [grid] = grids(run_of(cell(tool="nox", v="1"), cell("failed", tool="invoke", v="2")), tmp_path)
+    assert table(grid) == [["tool, v", "outcome"], ["nox, 1", "passed"], ["invoke, 2", "failed"]]
 
 
 def test_tests_that_differ_are_listed_with_the_failing_ones_first(tmp_path):

@@ -82,7 +82,7 @@ def test_a_path_that_leaves_the_copy_is_refused_before_anything_is_written(tmp_p
 @pytest.mark.parametrize("diff_ends", ["\n", "\r\n"])
 @pytest.mark.parametrize("file_ends", ["\n", "\r\n"])
 def test_a_diff_keeps_the_line_ends_and_mode_of_its_file(tmp_path, diff_ends, file_ends):
-    diff = codecs.BOM_UTF8 + DIFF.replace("\n", diff_ends).encode()
+    diff = codecs.BOM_UTF8 + DIFF.rstrip().replace("\n", diff_ends).encode()
     files = {"pins.txt": "a==1\nb==1\n".replace("\n", file_ends), "b.diff": diff, ".gitattributes": "* text=auto\n"}
     patcher = patcher_for(tmp_path, files)
     (tmp_path / "copy/pins.txt").chmod(0o440)
