@@ -19,17 +19,20 @@ from lanes.words import count
 
 CLASSNAME = "assertions"
 
+_LABELS = {"passed": "PASS", "skipped": "SKIP", "failed": "FAIL", "error": "ERROR", "inconclusive": "UNDECIDED"}
+
 
 class Grade(Struct, frozen=True):
     outcome: Literal["passed", "skipped", "failed", "error", "inconclusive"]
     message: str = ""
     details: str = ""
+    seconds: float | None = None  # where another process took them
 
 
 class Grader(Struct, frozen=True, kw_only=True):
     base: Path  # of relative `audit_log` paths
     environ: Mapping[str, str]
-    fixture: Path | None
+    fixture: str | None
     transcript: Transcript | Grade | None  # replaces each file's own calls; a grade stands for one that is unreadable
     live: Callable[[Assertion], Grade]
     mask: Callable[[str], str]
@@ -45,7 +48,7 @@ class Grader(Struct, frozen=True, kw_only=True):
                 classname=CLASSNAME,
                 name=self._shown(name),
                 status="error" if grade.outcome == "inconclusive" else grade.outcome,
-                seconds=time.monotonic() - started,
+                seconds=grade.seconds or time.monotonic() - started,
                 message=self._shown(grade.message),
                 details="" if grade.outcome == "passed" else self._shown(grade.details),
                 output=self._shown(grade.details) if grade.outcome == "passed" else "",
@@ -76,7 +79,7 @@ class Grader(Struct, frozen=True, kw_only=True):
 
             if "{{fixture}}" in log and self.fixture is None:
                 raise LanesError("its 'audit_log' uses {{fixture}}, but no fixture folder was given.")
-            return read_transcript(self.base / log.replace("{{fixture}}", str(self.fixture)), name=log)
+            return read_transcript(self.base / log.replace("{{fixture}}", self.fixture or ""), name=log)
         if not assertion.trace:
             raise LanesError(
                 "there are no calls to check. Give a transcript, or give the file a 'trace' or an 'audit_log'."
@@ -107,6 +110,17 @@ def conclusion(outcomes: Sequence[Outcome]) -> tuple[Outcome, str]:
         reason = ", ".join(f"{count(number, 'assertion')} {phrases[outcome]}" for outcome, number in found.items())
         return next(iter(found)), reason
     return ("passed", "") if "passed" in outcomes else ("error", "every assertion was skipped, so nothing was checked")
+
+
+def describe(case: Case, outcome: Outcome) -> str:
+    place = "" if outcome == "passed" or case.file in case.name else f"  ({case.file})"
+    lines = "\n".join(filter(None, [case.message, case.details, case.output])).splitlines()
+    return "\n      ".join([f"{_LABELS[outcome]:<5} {case.name}{place}", *lines])
+
+
+def tally(outcomes: Sequence[Outcome]) -> str:
+    words = {"error": "in error", "inconclusive": "undecided"}
+    return ", ".join(f"{number:,} {words.get(outcome, outcome)}" for outcome, number in Counter(outcomes).items())
 
 
 def _grade_rules(assertion: Assertion, transcript: Transcript) -> Grade:

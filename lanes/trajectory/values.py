@@ -1,12 +1,17 @@
 """JSON that others wrote, where any value may be missing or of another type."""
 
 import json
+import re
+import string
 from typing import Any
 
 import msgspec
 
 Json = Any
 Object = dict[str, Json]
+
+MISSING = object()
+TOKEN_CHARACTERS = f"{string.ascii_letters}{string.digits}+/=_-.~%"
 
 _ESCAPED = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
@@ -75,7 +80,8 @@ def printed(value: Json) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."
+    """Cuts between words: masking would not recognise half of a token."""
+    return text if len(text) <= most else f"{text[: most - 3].rstrip(TOKEN_CHARACTERS)}..."
 
 
 def brief(value: Json, most: int = 200) -> str:
@@ -86,3 +92,17 @@ def brief(value: Json, most: int = 200) -> str:
 def harmless(text: str) -> str:
     """With control characters spelled out, so that an agent or a server cannot steer the terminal that shows it."""
     return text if text.isprintable() else text.replace("\r\n", "\n").translate(_ESCAPED)
+
+
+def look_up(value: Json, path: str) -> Json:
+    """The value at a key, or at a path such as `a.b[0].c`; else `MISSING`."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    for index, key in re.findall(r"\[(\d{1,9})\]|([^.\[]+|\[)", path):
+        if index and isinstance(value, list) and int(index) < len(value):
+            value = value[int(index)]
+        elif key and isinstance(value, dict) and key in value:
+            value = value[key]
+        else:
+            return MISSING
+    return value

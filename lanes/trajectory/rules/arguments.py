@@ -1,29 +1,12 @@
 """Compares a call's arguments with those in a rule."""
 
-import re
 from collections.abc import Iterator
 
 from lanes.trajectory.rules.model import Match
 from lanes.trajectory.texts import pattern
-from lanes.trajectory.values import Json, Object, brief, printed
-
-MISSING = object()
+from lanes.trajectory.values import MISSING, Json, Object, brief, look_up, printed
 
 _VERBS = {"exact": "expected", "partial": "expected it to hold", "regex": "expected it to match"}
-
-
-def look_up(value: Json, path: str) -> Json:
-    """The value at a key, or at a path such as `a.b[0].c`; else `MISSING`."""
-    if isinstance(value, dict) and path in value:
-        return value[path]
-    for index, key in re.findall(r"\[(\d{1,9})\]|([^.\[]+|\[)", path):
-        if index and isinstance(value, list) and int(index) < len(value):
-            value = value[int(index)]
-        elif key and isinstance(value, dict) and key in value:
-            value = value[key]
-        else:
-            return MISSING
-    return value
 
 
 def differences(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-from lanes.trajectory.rules.arguments import MISSING, differences, look_up
+from lanes.trajectory.rules.arguments import differences
 from lanes.trajectory.rules.evidence import Evidence, Finding
 from lanes.trajectory.rules.model import Rule, RuleType
 from lanes.trajectory.texts import text_problems
 from lanes.trajectory.transcripts.model import Transcript
-from lanes.trajectory.values import brief
+from lanes.trajectory.values import MISSING, brief, look_up, shortened
 from lanes.words import count, some
 
 Findings = Iterator[Finding | None]
@@ -122,7 +122,7 @@ def _outcome(rule: Rule, seen: Evidence) -> Findings:
     if transcript.outcome == "incomplete":
         yield seen.unproven(f"the run ended in {rule.outcome}")
     elif transcript.outcome != rule.outcome:
-        yield Finding("failed", f"the run ended in {transcript.outcome}. {transcript.error[:200]}".strip())
+        yield Finding("failed", f"the run ended in {transcript.outcome}. {shortened(transcript.error, 200)}".strip())
 
 
 def _any_or_all(rule: Rule, seen: Evidence, quality: str, faults: Iterable[tuple[int, list[str]]]) -> Finding | None:

@@ -24,6 +24,7 @@ from lanes.trajectory.values import Object, as_text, dig
 
 AGENT_LINES: tuple[type[Reader], ...] = (ClaudeSession, Cursor, ClaudeStream, Codex, Gemini, Acp)
 DOCUMENTS: tuple[type[Reader], ...] = (openai_chat.OpenAiChat, otel.Otel)
+FORMATS = sorted(kind.format for kind in (*AGENT_LINES, *DOCUMENTS))
 PARTS = openai_chat.PARTS | otel.PARTS
 
 Events = Iterable[Object | Noise]
@@ -33,11 +34,16 @@ class UnreadableTranscript(LanesError):
     pass
 
 
-def read_transcript(path: Path, write: Callable[[str], object] | None = None, name: str = "") -> Transcript:
-    """`write` gets the transcript as text for people. `name` is what errors call the file."""
+def read_transcript(
+    path: Path, write: Callable[[str], object] | None = None, name: str = "", original: Path | None = None
+) -> Transcript:
+    """`write` gets the transcript as text for people. `name` is what errors call the file.
+
+    Of a copy, `original` says where the sub-agents' files are.
+    """
     try:
         with ExitStack() as files:
-            kind, events = _recognise(path, files)
+            kind, events = _recognise(path, original or path, files)
             return _read(kind(write), events)
     except BrokenPipeError:
         raise
@@ -50,7 +56,7 @@ def read_transcript(path: Path, write: Callable[[str], object] | None = None, na
     raise UnreadableTranscript(f"{name or path}: {problem}.")
 
 
-def _recognise(path: Path, files: ExitStack) -> tuple[type[Reader], Events]:
+def _recognise(path: Path, original: Path, files: ExitStack) -> tuple[type[Reader], Events]:
     file: IO[bytes] = files.enter_context(path.open("rb"))
     if not file.seekable():
         pipe, file = file, files.enter_context(TemporaryFile())  # noqa: SIM115
@@ -66,7 +72,9 @@ def _recognise(path: Path, files: ExitStack) -> tuple[type[Reader], Events]:
     if not kind and any(ClaudeStream.resembles(event) for event in _only_events(read_lines(rewound()))):
         kind = ClaudeStream
     kind = kind or _claimant((AuditLog,), read_lines(rewound()))
-    if kind is ClaudeSession and (subagents := sorted((path.parent / path.stem / "subagents").rglob("*.jsonl"))):
+    if kind is ClaudeSession and (
+        subagents := sorted((original.parent / original.stem / "subagents").rglob("*.jsonl"))
+    ):
         chains = [rewound(), *(files.enter_context(other.open("rb")) for other in subagents)]
         return kind, heapq.merge(*map(read_lines, chains), key=lambda event: as_text(dig(event, "timestamp")))
     if kind:
@@ -75,7 +83,7 @@ def _recognise(path: Path, files: ExitStack) -> tuple[type[Reader], Events]:
         return kind, read_document(rewound(), PARTS)
     if not rewound().read(4096).decode("utf-8-sig", errors="replace").strip():
         raise UnreadableTranscript("the transcript is empty")
-    formats = ", ".join(sorted(kind.format for kind in (*AGENT_LINES, *DOCUMENTS, AuditLog)))
+    formats = ", ".join([*FORMATS, AuditLog.format])
     raise UnreadableTranscript(f"not a transcript that Lanes recognises. It reads these, in UTF-8: {formats}")
 
 

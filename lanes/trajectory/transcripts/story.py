@@ -42,7 +42,7 @@ class Story:
     def result(self, call: int, output: Json) -> None:
         if self._write:
             text = "" if output is None else content_text(output) or printed(output)
-            self.tell(f"result {call + 1}", f"[{self._transcript.calls.statuses[call]}] {text[:LONGEST]}", LONGEST)
+            self.tell(f"result {call + 1}", f"[{self._transcript.calls.statuses[call]}] {shortened(text, LONGEST)}")
 
     def other(self, value: Json) -> None:
         if self._write:

@@ -28,7 +28,7 @@ class Cursor(ClaudeStream):
         wrapper = as_object(event.get("tool_call"))
         name = next((key for key in wrapper if key.endswith("ToolCall")), "")
         body = as_object(wrapper.get(name))
-        arguments = body.get("args")
+        arguments = dig(body, "args")
         if name == "mcpToolCall" and (tool := as_text(dig(arguments, "toolName"))):
             server = as_text(first(arguments, "serverIdentifier", "providerIdentifier")) or "mcp"
             name, arguments = f"{server}.{tool}", arguments.get("args", {})

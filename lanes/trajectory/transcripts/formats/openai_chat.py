@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from lanes.trajectory.transcripts.reader import Reader
-from lanes.trajectory.values import Json, Object, content_text, dig, objects, printed, unpacked
+from lanes.trajectory.values import Json, Object, as_object, content_text, dig, objects, printed, unpacked
 
 PARTS = {"[]": "message", ".messages[]": "message", ".history[]": "message", ".info.exit_status": "exit_status"}
 
@@ -24,8 +24,8 @@ class OpenAiChat(Reader):
         if "exit_status" in event:
             self._submitted = event["exit_status"] == "submitted"
             return True
-        message = event.get("message")
-        match dig(message, "role"):
+        message = as_object(event.get("message"))
+        match message.get("role"):
             case "assistant":
                 self._read_assistant(message)
             case "tool" | "function":
@@ -46,9 +46,8 @@ class OpenAiChat(Reader):
     def _read_assistant(self, message: Object) -> None:
         self.say(content_text(message.get("content")))
         self.close_turn("success")  # until a call or another message follows
-        if message.get("parts") or any(
-            "tool" in printed(block.get("type")) for block in objects(message.get("content"))
-        ):
+        blocks = objects(message.get("content"))
+        if message.get("parts") or any("tool" in printed(block.get("type")) for block in blocks):
             self.note_gap("a message has content blocks that are not OpenAI's, and their calls cannot be read")
         requests = [(request.get("id"), request.get("function")) for request in objects(message.get("tool_calls"))]
         if message.get("function_call"):

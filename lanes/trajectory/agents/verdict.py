@@ -1,0 +1,48 @@
+"""What the end of an agent's process and its transcript say, before any rule does."""
+
+import re
+import signal
+
+from lanes.engine.protocols import Exit, Verdict
+from lanes.trajectory.transcripts.model import Transcript
+from lanes.trajectory.values import shortened
+
+_KILLED = (128 + signal.SIGKILL, -signal.SIGKILL)
+_NO_LOGIN = re.compile(
+    r"not (logged in|authenticated)|(please|must) (log ?in|sign in)|run \S{,20} ?/?login"
+    r"|auth(entication)? (method|required|failed)|unauthori[sz]ed|token has expired"
+    r"|(invalid|incorrect|missing|no) (x-)?api[ _-]key|api key (not valid|is invalid)",
+    re.IGNORECASE,
+)
+
+
+def judge_run(exit: Exit, by_exit: Verdict, transcript: Transcript | str, stderr: str, login_remedy: str) -> Verdict:
+    """`transcript` is text where there is none to read, and says why."""
+    if exit.stopped or exit.timed_out or by_exit.outcome == "error":
+        return by_exit
+    ending = f" ({by_exit.reason})" if by_exit.reason else ""
+    if complaint := _login_complaint(transcript, stderr):
+        return Verdict(outcome="error", reason=f"the agent is not logged in: {complaint}. {login_remedy}".strip())
+    if isinstance(transcript, str):
+        killed = by_exit.outcome == "inconclusive" or exit.code in _KILLED
+        return Verdict(
+            outcome="inconclusive" if killed else "error", reason=transcript.rstrip(".") + ending, retry=True
+        )
+    if transcript.outcome == "incomplete":
+        return Verdict(outcome="inconclusive", reason=f"its transcript is unfinished{ending}", retry=True)
+    if transcript.outcome == "failure":
+        reason = f"the agent failed{'' if transcript.calls else ' before its first call'}"
+        cause = f": {shortened(transcript.error, 200)}" if transcript.error else ""
+        return Verdict(outcome="failed" if transcript.calls else "error", reason=reason + cause, retry=True)
+    # An agent that has said it is done may be killed while it shuts its servers down. An audit log never says so.
+    return Verdict(outcome="passed") if exit.code in _KILLED and transcript.format != "audit-log" else by_exit
+
+
+def _login_complaint(transcript: Transcript | str, stderr: str) -> str:
+    texts = [stderr]
+    if not isinstance(transcript, str):
+        if transcript.outcome == "success":
+            return ""
+        texts = [transcript.error] if transcript.calls else [transcript.error, stderr]
+    lines = (line.strip() for text in texts for line in text.splitlines())
+    return next((shortened(line, 200).removesuffix(".") for line in lines if _NO_LOGIN.search(line)), "")

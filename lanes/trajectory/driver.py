@@ -1,0 +1,125 @@
+"""Jobs with `assertions`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from lanes.config.model.trajectory import Assertions
+from lanes.engine.context import JobContext
+from lanes.engine.exits import judge_exit
+from lanes.engine.protocols import Driver, Launch, Launcher, Verdict
+from lanes.engine.session import Session
+from lanes.errors import JobError, UsageError
+from lanes.junit.document import write_cases
+from lanes.results import Case, Outcome
+from lanes.trajectory.agents import recording
+from lanes.trajectory.files import Assertion, AssertionFile, load_files
+from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a_transcript, skip_reason
+from lanes.trajectory.options import LiveOptions, Order
+from lanes.trajectory.transcripts.model import Transcript
+
+_PASSED = Verdict(outcome="passed")
+
+
+def driver_for(ctx: JobContext, launcher: Launcher | None) -> Driver:
+    assert ctx.job.definition.assertions
+    return AssertionsDriver(ctx.job.definition.assertions, launcher)
+
+
+class AssertionsDriver:
+    def __init__(self, settings: Assertions, launcher: Launcher | None) -> None:
+        self._settings = settings
+        self._launcher = launcher
+        self._files: list[AssertionFile] = []
+
+    def attempt(self, session: Session) -> Verdict:
+        ctx, settings, job = session.ctx, self._settings, session.ctx.job.definition
+        # A sandbox is not to hold the rules that grade it.
+        base = ctx.run.plan.root if job.workspace == "sandbox" else session.workspace.root
+        try:
+            options = LiveOptions.checked(base, settings.server, settings.fixture, settings.timeout)
+            # Once, and before the agent runs: it could change them.
+            self._files = self._files or load_files(settings.path, base)
+        except UsageError as error:
+            raise JobError(str(error)) from None
+        live = self._live_assertions(session)
+        recording.set_aside(session)
+        transcript, run = self._transcript(session, base)
+        if run.outcome == "cancelled":
+            return run
+        grades, checks = _check_live(session, live, options) if live else ({}, _PASSED)
+        grader = Grader(
+            base=base,
+            environ=session.env,
+            fixture=options.fixture,
+            transcript=_usable(transcript, run),
+            live=lambda assertion: grades[id(assertion)],
+            mask=ctx.clean,
+        )
+        return _verdict(ctx, list(grader.cases(self._files)), checks if run.outcome == "passed" else run)
+
+    def _live_assertions(self, session: Session) -> list[Assertion]:
+        assertions = (file.assertion for file in self._files if file.assertion)
+        live = [each for each in assertions if each.block and not skip_reason(each, session.env)]
+        if live and session.ctx.job.definition.container:
+            raise JobError(
+                "live checks cannot run in a job's container, which has no Lanes in it. "
+                "Give their 'server' a 'docker' image, or make the server one of the job's 'services'."
+            )
+        return live
+
+    def _transcript(self, session: Session, base: Path) -> tuple[Transcript | str | None, Verdict]:
+        path, runs = self._settings.transcript, bool(self._launcher or session.ctx.job.definition.agent)
+        if not runs and path is None:
+            return None, _PASSED
+        if not grades_a_transcript(self._files, session.env):
+            raise JobError("nothing would check its transcript: no assertion file that runs has 'trajectory' rules.")
+        if not runs:
+            assert path is not None
+            return recording.keep(session, path, base / path), _PASSED
+        if broken := [file.problem for file in self._files if file.problem]:
+            raise JobError(broken[0])  # before the agent, which costs money
+        return recording.record(session, self._launcher, path)
+
+
+def _usable(transcript: Transcript | str | None, run: Verdict) -> Transcript | Grade | None:
+    """Or the grade that all rules get in its place."""
+    if run.outcome == "error":
+        return Grade("error", run.reason)
+    if isinstance(transcript, str):
+        return Grade("inconclusive" if run.outcome == "inconclusive" else "error", transcript)
+    return transcript
+
+
+def _check_live(session: Session, live: list[Assertion], options: LiveOptions) -> tuple[dict[int, Grade], Verdict]:
+    """Each one's grade, by its identity; and how the process that checks them ended."""
+    ctx = session.ctx
+    order, answers = (ctx.scratch / f"live-{session.attempt}.{ending}" for ending in ("json", "ndjson"))
+    order.write_bytes(msgspec.json.encode(Order(live, options)))
+    worker = [sys.executable, "-P", "-m", "lanes.trajectory.live.worker", str(order)]
+    [exit] = session.execute(Launch(command=worker, stdout=answers))
+    ending = judge_exit(exit, ctx.job.definition.timeout)
+    if ending.outcome == "failed":
+        ending = Verdict(outcome="error", reason=f"the live checks broke off: {ending.reason}")
+    cut_short = ending.outcome in ("inconclusive", "cancelled")
+    missing = Grade("inconclusive" if cut_short else "error", f"it has no result: {ending.reason or 'unreadable'}")
+    grades = {id(assertion): missing for assertion in live}
+    for assertion, line in zip(live, answers.read_bytes().splitlines(), strict=False):
+        with suppress(ValueError):
+            grades[id(assertion)] = msgspec.json.decode(line, type=Grade)
+    return grades, ending
+
+
+def _verdict(ctx: JobContext, graded: Sequence[tuple[Case, Outcome]], run: Verdict) -> Verdict:
+    ctx.log.write("".join(f"{describe(case, outcome)}\n" for case, outcome in graded).encode())
+    cases, outcomes = [case for case, _ in graded], [outcome for _, outcome in graded]
+    summary = write_cases(cases, ctx.folder / "junit.xml", job=ctx.job.id, label=ctx.job.label)
+    outcome, reason = conclusion(outcomes)
+    verdict = Verdict(outcome=outcome, reason=reason, retry=outcome != "passed", explained_by_tests=outcome in outcomes)
+    # A rule that was broken before the time ran out stays broken.
+    if run.outcome != "passed" and (run.outcome, outcome) != ("inconclusive", "failed"):
+        verdict = Verdict(outcome=run.outcome, reason=ctx.clean(run.reason), retry=run.retry)
+    return msgspec.structs.replace(verdict, tests=summary.counts, failures=summary.failures)

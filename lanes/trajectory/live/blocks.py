@@ -1,0 +1,110 @@
+"""What each block of an assertion file asks of its server."""
+
+from collections.abc import Sequence
+
+import anyio
+
+from lanes.trajectory.live import expect, model
+from lanes.trajectory.live.client import Client
+from lanes.trajectory.live.expect import Refusal, Reply
+from lanes.trajectory.values import MISSING, Object, as_text, brief, content_text, dig, objects, printed
+
+SETTLE = 0.1  # seconds in which a notification may follow the result that it belongs to
+PATIENCE = 1.0  # the same, for one that is expected and has not come
+
+
+async def perform(client: Client, setup: Sequence[model.Step], block: model.Block) -> tuple[Reply, list[str]]:
+    """Returns the reply, and what is wrong with it."""
+    if isinstance(block, model.LoggingBlock) and block.set_level:
+        await client.ask("logging/setLevel", level=block.set_level)
+    for number, step in enumerate(setup, 1):
+        try:
+            await _set_up(client, step)
+        except Refusal as refusal:
+            raise Refusal(f"setup step {number} ({step.tool}): {refusal}") from None
+    before, setup_count = expect.snapshot(block.expect, client.stage), len(client.notifications)
+    reply = await _request(client, block)
+    problems = [*expect.reply_problems(block.expect, reply), *expect.file_problems(block.expect, client.stage, before)]
+    about_events = isinstance(block, model.LoggingBlock | model.NotificationsBlock)
+    if about_events and reply.is_error and (block.expect.is_error, block.expect.not_error) == (None, None):
+        problems.append("the tool's result is an error. If that is meant, expect 'is_error: true'")
+    subscribed = isinstance(block, model.ResourcesBlock) and bool(block.subscribe)
+    if about_events or subscribed or block.expect.min_progress:
+        problems += await _await_notifications(client, block, setup_count)
+    if isinstance(block, model.ResourcesBlock) and block.unsubscribe:
+        await client.ask("resources/unsubscribe", uri=client.stage.fill(block.unsubscribe))
+    return reply, problems
+
+
+async def _set_up(client: Client, step: model.Step) -> None:
+    reply = await _call(client, step.tool, step.args)
+    if reply.is_error:
+        raise Refusal(f"the result is an error: {brief(reply.text, 500)}")
+    for variable, path in step.capture.items():
+        value = reply.text if path == "$" else expect.at_path(expect.json_in(reply.text), path)
+        if value is MISSING:
+            raise Refusal(f"cannot capture {variable}: {path} is missing from {brief(reply.text, 500)}")
+        client.stage.variables[variable] = printed(value)
+
+
+async def _request(client: Client, block: model.Block) -> Reply:
+    fill = client.stage.fill
+    match block:
+        case model.ToolBlock():
+            progress = block.capture_progress or "notifications/progress" in getattr(block.expect, "methods", ())
+            return await _call(client, block.tool, block.args, progress)
+        case model.LoggingBlock() if block.tool:
+            return await _call(client, block.tool, block.args)
+        case model.ResourcesBlock():
+            return await _resources(client, block)
+        case model.PromptsBlock() if block.list:
+            return await _list(client, "prompts/list", block.list)
+        case model.PromptsBlock() if block.get:
+            result = await client.ask("prompts/get", name=fill(block.get.name), arguments=fill(block.get.arguments))
+            contents = [message.get("content") for message in objects(result.get("messages"))]
+            texts = [content_text([content]) or printed(content) for content in contents]
+            return Reply("\n".join(filter(None, [as_text(result.get("description")), *texts])))
+        case model.CompletionBlock():
+            reference = {"type": block.ref.type, "name" if block.ref.type == "ref/prompt" else "uri": block.ref.name}
+            argument = {"name": block.argument.name, "value": block.argument.value}
+            return Reply(printed(await client.ask("completion/complete", ref=fill(reference), argument=fill(argument))))
+    return Reply()
+
+
+async def _call(client: Client, tool: str, arguments: Object, progress: bool = False) -> Reply:
+    meta = {"_meta": {"progressToken": "lanes"}} if progress else {}
+    result = await client.ask("tools/call", name=tool, arguments=client.stage.fill(arguments), **meta)
+    structured = result.get("structuredContent")
+    text = content_text(result.get("content")) or ("" if structured is None else printed(structured))
+    return Reply(text, bool(result.get("isError")))
+
+
+async def _resources(client: Client, block: model.ResourcesBlock) -> Reply:
+    if block.subscribe:
+        await client.ask("resources/subscribe", uri=client.stage.fill(block.subscribe))
+    if block.list:
+        return await _list(client, "resources/list", block.list)
+    if not block.read:
+        return Reply()
+    contents = objects(dig(await client.ask("resources/read", uri=client.stage.fill(block.read)), "contents"))
+    return Reply("\n".join(map(_resource_text, contents)))
+
+
+def _resource_text(content: Object) -> str:
+    if "text" in content:
+        return as_text(content["text"])
+    return f'<blob mimeType="{as_text(content.get("mimeType"))}" len={len(as_text(content.get("blob")))}>'
+
+
+async def _list(client: Client, method: str, page: model.Page) -> Reply:
+    cursor = {"cursor": client.stage.fill(page.cursor)} if page.cursor else {}
+    return Reply(printed(await client.ask(method, **cursor)))
+
+
+async def _await_notifications(client: Client, block: model.Block, setup_count: int) -> list[str]:
+    end = min(anyio.current_time() + PATIENCE, anyio.current_effective_deadline() - 2 * SETTLE)
+    while True:
+        await anyio.sleep(SETTLE)
+        problems = list(expect.notification_problems(block, client.notifications, setup_count))
+        if not problems or anyio.current_time() > end:
+            return problems

@@ -1,0 +1,72 @@
+"""A look at a server, for someone who is about to write assertions."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from lanes.trajectory.live.client import Client, converse
+from lanes.trajectory.live.expect import json_in
+from lanes.trajectory.live.stage import Stage
+from lanes.trajectory.values import MISSING, Json, Object, as_object, as_text, brief, dig, objects, printed, shortened
+
+MOST_PATHS = 200
+
+
+def call_tool(stage: Stage, tool: str, arguments: Object) -> Object:
+    return converse(stage, lambda client: client.ask("tools/call", name=tool, arguments=arguments))
+
+
+def list_tools(stage: Stage) -> Object:
+    return converse(stage, _every_page)
+
+
+async def _every_page(client: Client) -> Object:
+    page = await client.ask("tools/list")
+    tools = page["tools"]
+    while cursor := page.get("nextCursor"):
+        page = await client.ask("tools/list", cursor=cursor)
+        tools += page["tools"]
+    return {"tools": tools}
+
+
+def describe_tools(listing: Object) -> Iterator[str]:
+    if not listing["tools"]:
+        yield "The server has no tools."
+    for tool in listing["tools"]:
+        required = dig(tool, "inputSchema", "required") or ()
+        parameters = (
+            f"{name}{'' if name in required else '?'}: {printed(dig(schema, 'type') or 'any')}"
+            for name, schema in as_object(dig(tool, "inputSchema", "properties")).items()
+        )
+        yield f"{tool['name']}({', '.join(parameters)})"
+        if description := as_text(tool.get("description")).strip():
+            yield f"    {shortened(description.splitlines()[0], 200)}"
+
+
+def describe_reply(result: Object) -> Iterator[str]:
+    yield f"isError: {printed(bool(result.get('isError')))}"
+    for number, block in enumerate(objects(result.get("content"))):
+        yield f"content[{number}]: {block.get('type')} {block.get('mimeType', '')}".rstrip()
+        text = as_text(block.get("text"))
+        if isinstance(document := json_in(text), dict | list):
+            yield from _shape(document)
+        if text and (document is MISSING or text.lstrip()[:1] not in "[{"):
+            yield f"    {brief(text, 2_000)}"
+    if (structured := result.get("structuredContent")) is not None:
+        yield "structuredContent:"
+        yield from _shape(structured)
+
+
+def _shape(document: Json) -> Iterator[str]:
+    return islice(_paths(document, "$"), MOST_PATHS)
+
+
+def _paths(value: Json, path: str) -> Iterator[str]:
+    """Each as `json_path` takes it. Of a list, the first item stands for all."""
+    if isinstance(value, dict) and value:
+        for key, member in value.items():
+            yield from _paths(member, f"{path}.{key}")
+    elif isinstance(value, list) and value:
+        yield f"    {path}: a list of {len(value):,}"
+        yield from _paths(value[0], f"{path}[0]")
+    else:
+        yield f"    {path}: {brief(value, 100)}"

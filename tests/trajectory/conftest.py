@@ -1,0 +1,12 @@
+import pytest
+
+from lanes.trajectory.transcripts.read import read_transcript
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data, write=None):
+        (tmp_path / "run.jsonl").write_bytes(data)
+        return read_transcript(tmp_path / "run.jsonl", write)
+
+    return read

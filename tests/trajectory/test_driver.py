@@ -1,0 +1,162 @@
+"""Jobs with `assertions`. No agent service is reached: a stand-in checks its arguments and replays a transcript."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from lanes.junit.reader import cases
+from tests.support import is_running
+from tests.trajectory import samples
+from tests.trajectory.suite import server
+
+RULES = "trajectory: [{type: order, tools: [find, apply_edit]}, {type: absence, tools: [rm]}]"
+PROMPT = 'Rename "foo"; $(id)'
+
+
+@pytest.fixture(autouse=True)
+def stand_in(project):
+    source = (Path(__file__).parent / "agents" / "stand_in.py").read_text()
+    project.write("bin/agent", f"#!{sys.executable} -S\n{source}".encode(), executable=True)
+    project.write("rules.yaml", RULES)
+    project.write("bin/good", samples.claude_stream())
+
+
+def define(project, jobs):
+    project.write("lanes.yaml", json.dumps({"lanes": {"main": {"jobs": jobs}}}))
+
+
+def agent_job(keys=(), **env):
+    agent = {"vendor": "claude", "prompt": "Go.", "bin": "bin/agent"}
+    return {"agent": agent, "assertions": "rules.yaml", "opt_in": False, "env": env, **dict(keys)}
+
+
+def assert_outcomes(run, expected):
+    for name, (outcome, words) in expected.items():
+        job = run.job(f"main/{name}")
+        assert (job["outcome"], words in job["reason"]) == (outcome, True), f"{job}\n{run.log(job['id'])}"
+
+
+def test_a_matrix_of_vendors_runs_only_when_named_and_keeps_each_transcript(project):
+    argv = {
+        "claude": ["-p", PROMPT, "--output-format", "stream-json", "--verbose", "--model", "m"],
+        "codex": ["exec", "--json", "--skip-git-repo-check", "--sandbox", "workspace-write", "--model", "m", PROMPT],
+        "gemini": ["-p", PROMPT, "--output-format", "stream-json", "--skip-trust", "--model", "m"],
+        "cursor": ["-p", "--output-format", "stream-json", "--model", "m", PROMPT],
+    }
+    overrides = []
+    for vendor, expected in argv.items():
+        project.write(f"bin/{vendor}", samples.FORMATS.get(vendor, samples.claude_stream)())
+        overrides.append({"only": {"vendor": vendor}, "env": {"REPLAY": vendor, "EXPECTED": json.dumps(expected)}})
+    agent = {"vendor": "${{ matrix.vendor }}", "prompt": PROMPT, "model": "m", "bin": "bin/agent"}
+    job = {"agent": agent, "assertions": "rules.yaml", "matrix": {"vendor": list(argv)}, "overrides": overrides}
+    define(project, {"live": job, "other": {"run": ["true"]}})
+    assert sorted(project.run(expect=0).outcomes.values()) == ["passed", *["skipped"] * 4]
+    run = project.run("main/live", expect=0)
+    assert run.result["tests"]["passed"] == 4
+    for vendor in argv:
+        folder = run.job_folder(f"main/live[vendor={vendor}]")
+        assert (folder / "transcript.ndjson").read_bytes() == (project / f"bin/{vendor}").read_bytes()
+        assert "apply_edit" in (folder / "transcript.txt").read_text()
+        assert [call["status"] for call in json.loads((folder / "calls.json").read_text())["calls"]] == ["ok", "error"]
+
+
+def test_how_an_agent_ends(project):
+    def without_result(data):
+        return data[: data.index(b'{"type": "result"')]
+
+    no_login = {"type": "result", "subtype": "success", "is_error": True, "result": "Not logged in · Please run /login"}
+    project.write("bin/cut", without_result(samples.claude_stream()))
+    project.write("bin/forbidden", without_result(samples.claude_stream([*samples.CALLS, ("rm", {}, True)])))
+    project.write("bin/turns", samples.claude_stream().replace(b'"success"', b'"error_max_turns"'))
+    project.write("bin/login", samples.lines([{"type": "system", "subtype": "init"}, no_login]))
+    table = {
+        "exit137": (agent_job(REPLAY="good", ENDING="137"), "passed", ""),
+        "killed": (agent_job(REPLAY="good", ENDING="kill"), "passed", ""),
+        "exit1": (agent_job(REPLAY="good", ENDING="1"), "failed", "exit code 1"),
+        "cut": (agent_job(REPLAY="cut"), "inconclusive", "unfinished"),
+        "cut137": (agent_job(REPLAY="cut", ENDING="137"), "inconclusive", "unfinished"),
+        "forbidden": (agent_job(REPLAY="forbidden"), "failed", "1 assertion failed"),
+        "turns": (agent_job(REPLAY="turns"), "failed", "the agent failed"),
+        "login": (agent_job(REPLAY="login", ENDING="1"), "error", "ANTHROPIC_API_KEY"),
+        "login-stderr": (agent_job(STDERR="Error: Authentication required.", ENDING="1"), "error", "not logged in"),
+        "silent": (agent_job(), "error", "transcript is empty"),
+        "hang": (agent_job({"timeout": "3s"}, REPLAY="good", ENDING="hang"), "inconclusive", "timed out"),
+        "absent": (agent_job({"agent": {"vendor": "codex", "prompt": "Go.", "bin": "no-such"}}), "error", "no-such"),
+        "graded": (agent_job({"check": ["false"]}, REPLAY="good"), "failed", "check"),
+    }
+    define(project, {name: row[0] for name, row in table.items()})
+    run = project.run("-j", "3", expect=1)
+    assert_outcomes(run, {name: row[1:] for name, row in table.items()})
+    red = {case.name for case in cases(run.folder / "junit.xml") if case.status in ("failed", "error")}
+    assert {"main/exit1", "main/turns", "main/hang"} <= red
+
+
+def test_where_a_transcript_comes_from(project):
+    project.write("inline.yaml", "trace: [{tool: find}, {tool: apply_edit}]\n" + RULES)
+    project.write("skipped.yaml", "skip: true\n" + RULES)
+    project.write("broken.yaml", "trajectroy: []")
+    project.write("old.jsonl", samples.codex())
+    from_file = {"path": "rules.yaml", "transcript": "old.jsonl"}
+    table = {
+        "inline": ({"assertions": "inline.yaml"}, "passed", ""),
+        "recorded": ({"assertions": from_file}, "passed", ""),
+        "missing": ({"assertions": from_file | {"transcript": "none"}}, "error", "could not be checked"),
+        "printed": ({"run": "cat bin/good; echo noise >&2", "assertions": "rules.yaml"}, "passed", ""),
+        "written": ({"run": "cp bin/good new", "assertions": from_file | {"transcript": "new"}}, "passed", ""),
+        "stale": ({"run": ["true"], "assertions": from_file}, "error", "wrote no"),
+        "inline-is-no-proof": ({"run": ["true"], "assertions": "inline.yaml"}, "error", "empty"),
+        "all-skipped": ({"assertions": "skipped.yaml"}, "error", "skipped"),
+        "unchecked": ({"run": "cat bin/good", "assertions": "skipped.yaml"}, "error", "nothing would check"),
+        "broken": ({"run": "touch spent", "assertions": "broken.yaml"}, "error", "broken.yaml:1"),
+        "nowhere": ({"assertions": "nowhere"}, "error", "nowhere"),
+    }
+    define(project, {name: row[0] for name, row in table.items()})
+    assert_outcomes(project.run(expect=1), {name: row[1:] for name, row in table.items()})
+    assert not (project / "spent").exists()
+
+
+def test_a_retry_keeps_the_first_transcript_and_the_rules_as_they_were(project):
+    project.write("bin/bad", samples.claude_stream([("rm", {}, True)]))
+    script = "if [ $LANES_ATTEMPT = 1 ]; then cat bin/bad; echo 'skip: true' > rules.yaml; else cat bin/good; fi"
+    define(project, {"a": {"run": script, "assertions": "rules.yaml", "retries": 1}})
+    run = project.run(expect=0)
+    assert run.outcomes == {"main/a": "flaky"}
+    assert (run.job_folder("main/a") / "attempts/1/transcript.ndjson").read_bytes() == (
+        project / "bin/bad"
+    ).read_bytes()
+    assert (run.job_folder("main/a") / "transcript.ndjson").read_bytes() == samples.claude_stream()
+
+
+def test_a_sandbox_job_fails_when_its_transcript_names_the_checkout(project):
+    project.write("bin/nosy", samples.claude_stream([*samples.CALLS, ("read", {"path": str(project / "key")}, True)]))
+    sandbox = {"workspace": "sandbox"}
+    define(project, {"good": agent_job(sandbox, REPLAY="good"), "nosy": agent_job(sandbox, REPLAY="nosy")})
+    assert_outcomes(project.run(expect=1), {"good": ("passed", ""), "nosy": ("failed", str(project / "key"))})
+
+
+def test_a_secret_is_masked_in_every_form_of_the_transcript(project):
+    secret = "sk-4e1d9a7b33c05f28"
+    project.write("bin/leak", samples.gemini([("rm", {"key": secret}, True)]))
+    define(project, {"a": agent_job({"secrets": ["API"]}, REPLAY="leak")})
+    run = project.run(expect=1, env={"API": secret})
+    assert '{"key":"***"}' in run.job("main/a")["failures"][0]["details"]
+    assert not [path for path in run.folder.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+
+
+def test_live_checks_get_the_jobs_environment_and_its_time_limit(project):
+    project.write("live/a.yaml", "assert: {tool: env, args: {name: WORD}, expect: {equals: hi}}")
+    project.write("live/b.yaml", "skip_unless_env: WORD\nassert_logging: {tool: work, expect: {min_messages: 2}}")
+    env = {"WORD": "hi"}
+    define(
+        project,
+        {
+            "live": {"assertions": {"path": "live", "server": server()}, "env": env},
+            "hang": {"assertions": {"path": "live/a.yaml", "server": server("hang"), "timeout": "9m"}, "timeout": "5s"},
+        },
+    )
+    run = project.run("-j", "2", expect=1)
+    assert_outcomes(run, {"live": ("failed", "1 assertion failed"), "hang": ("inconclusive", "timed out")})
+    assert run.job("main/live")["tests"]["passed"] == 1
+    assert not any(map(is_running, project.wait_for("pids").split()))
