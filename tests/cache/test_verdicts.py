@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zipfile
 
 import pytest
 
@@ -39,7 +40,8 @@ def test_a_hit_restores_tests_log_and_artifacts_for_the_jobs_that_need_it(projec
     assert hit.result["tests"]["passed"] == 1
     assert hit.job("main/a")["artifacts"] == first.job("main/a")["artifacts"]
     assert 'name="t"' in (hit.folder / "junit.xml").read_text()
-    assert len(list((project / "../published").rglob("tool"))) == 2
+    with zipfile.ZipFile(project / f"../published/{hit.result['id']}/jobs/main-a.zip") as published:
+        assert any(name.endswith("artifacts/tool") for name in published.namelist())
 
 
 def test_each_kind_of_change_is_a_miss_that_names_it(project):
