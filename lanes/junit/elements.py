@@ -22,6 +22,10 @@ def mask_attributes(element: Element, mask: Mask) -> None:
 
 def mask_tree(tree: Element, mask: Mask) -> None:
     for element in tree.iter():
+        # Few elements hold a secret, and one look is cheaper than one for each text.
+        texts = "\0".join((*element.attrib.values(), element.text or "", element.tail or ""))
+        if _masked(texts, mask) == texts:
+            continue
         mask_attributes(element, mask)
         element.text = element.text and _masked(element.text, mask)
         element.tail = element.tail and _masked(element.tail, mask)

@@ -1,6 +1,7 @@
 """Red and flaky cases that Lanes itself makes, built on junitparser. It is slow to import, so a green run does not."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from junitparser import Attr, Error, Failure, SystemOut, TestCase
 from junitparser.xunit2 import FlakyFailure
@@ -12,7 +13,7 @@ _RESULTS = {"failed": Failure, "error": Error, "passed": FlakyFailure}
 
 
 def troubled_case(case: Case, attributes: Mapping[str, str]) -> str:
-    element = TestCase()
+    element: Any = TestCase()  # most of its methods have no types
     for name, value in attributes.items():
         Attr(name).__set__(element, legal(value))
     result = _RESULTS[case.status](legal(case.message))

@@ -1,0 +1,90 @@
+"""`lanes merge`, from its paths to its reports."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lanes import runs
+from lanes.config.locate import find_root
+from lanes.engine.audience import Audience
+from lanes.errors import UsageError
+from lanes.events import JobFinished, Reporter, RunFinished, RunStarted
+from lanes.merge import inputs
+from lanes.merge.audit import Wanted, skipped_everywhere
+from lanes.merge.whole import Whole
+from lanes.plan.model import Request
+from lanes.report import choose
+from lanes.report.files import write_reports
+from lanes.results import RunResult
+from lanes.secrets.masker import Masker
+from lanes.words import some
+
+
+def merge(
+    paths: Sequence[Path], out: Path, request: Request, *, lanes: Sequence[Wanted], finish: bool, save_timings: bool
+) -> RunResult:
+    whole = Whole(inputs.find(paths, out), lanes)
+    masker = Masker.for_environment(os.environ, ())
+    if save_timings:
+        _save_timings(whole)
+    if whole.waiting and finish and not whole.problems:
+        return _finish(whole, replace(request, out=out), masker)
+    if whole.waiting:
+        remedy = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
+        whole.problems.append(f"These jobs have not run, {remedy}: {some(whole.waiting)}.")
+    return _report(whole, out.resolve(), choose.reporters(request, os.environ, sys.stdout, ()), masker)
+
+
+def _save_timings(whole: Whole) -> None:
+    root = find_root(Path.cwd())
+    if whole.problems or not whole.parts:
+        whole.notes.append("No timings were saved: they come only from run folders that pass the audit.")
+    else:
+        whole.notes.append(f"The timings are in {whole.save_timings(root)}. Commit that file.")
+
+
+def _report(whole: Whole, folder: Path, reporters: Sequence[Reporter], masker: Masker) -> RunResult:
+    lock = runs.claim(folder)
+    try:
+        result = RunResult(id=runs.new_run_id(), started=round(time.time(), 3))
+        whole.fill(result, folder, masker.mask_text if masker else None)
+        write_reports(result, folder)
+        output_problems: list[str] = []
+        audience = Audience(reporters, output_problems)
+        audience.handle(RunStarted(result, folder, Path.cwd(), slots=0, runnable=0))
+        for job in result.jobs:
+            audience.handle(JobFinished(job))
+        audience.handle(RunFinished(result, folder))
+        if output_problems:
+            result.problems += output_problems
+            write_reports(result, folder)
+        (folder / runs.JOURNAL).unlink()
+    finally:
+        os.close(lock)
+    return result
+
+
+def _finish(whole: Whole, request: Request, masker: Masker) -> RunResult:
+    from lanes.app.planning import commit_of, plan_for
+    from lanes.app.run import Run
+    from lanes.merge.finish import as_ended, finishing
+    from lanes.preflight.checks import preflight
+
+    scope = whole.scope()
+    plan = plan_for(replace(request, targets=tuple(scope.lanes)))
+    if commit_of(plan.root) != scope.commit:
+        raise UsageError(f"--finish runs jobs here, and {plan.root} is at another commit. Check out {scope.commit}.")
+    if plan.scope.config != scope.config:
+        raise UsageError(f"--finish runs jobs here, and {plan.root} has another config than the shards had.")
+    plan = preflight(finishing(plan, whole.jobs, whole.waiting))
+    whole.problems += skipped_everywhere(filter(None, (plan.jobs[id].settled for id in whole.waiting)))
+    run = Run(plan)
+    waiting = [job for job in run.result.jobs if job.id in whole.waiting]
+    whole.fill(run.result, run.folder, masker.mask_text if masker else None)
+    plan.jobs.update({job.id: as_ended(job) for job in run.result.jobs if job.id not in plan.jobs})  # plain files
+    run.result.jobs += waiting
+    return run.execute()

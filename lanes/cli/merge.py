@@ -1,0 +1,47 @@
+"""Merges run folders, at any depth under each PATH, or plain JUnit files into one run folder.
+
+Run folders are audited as a whole: every lane, shard, job and test, of one commit and config.
+"""
+
+import argparse
+from pathlib import Path
+
+from lanes.app.merge import merge
+from lanes.cli.selection import _slots
+from lanes.errors import suggest
+from lanes.plan.model import Request
+
+EXAMPLE = """
+lanes merge shards --out merged --finish
+lanes merge build/test-results --out merged
+"""
+
+SYSTEMS = ("linux", "macos")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", type=Path, metavar="PATH", help="a run folder, a JUnit file, or a folder of either")
+    add("--out", required=True, type=Path, metavar="DIR", help="the merged run folder")
+    add("--lane", action="append", default=[], metavar="NAME", help="require this lane (default: every lane)")
+    add("--expect", action="append", default=[], type=_lane_on_system, metavar="LANE:OS", help="require it on that OS")
+    add("--finish", action="store_true", help="run the jobs that wait for every shard")
+    add("--save-timings", action="store_true", help="update the timings file that balances shards")
+    add("-j", "--jobs", dest="slots", type=_slots, metavar="N", help="jobs at a time, for --finish")
+    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server (default: auto)")
+    add("--github-check", action="store_true", help="create a GitHub check run")
+
+
+def execute(args: argparse.Namespace) -> int:
+    request = Request(folder=args.given_folder, slots=args.slots, ci=args.ci, github_check=args.github_check)
+    lanes = [*((lane, "") for lane in args.lane), *args.expect]
+    return merge(
+        args.paths, args.out, request, lanes=lanes, finish=args.finish, save_timings=args.save_timings
+    ).exit_code
+
+
+def _lane_on_system(text: str) -> tuple[str, str]:
+    lane, _, system = text.rpartition(":")
+    if not lane or system not in SYSTEMS:
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in a colon and a system. {suggest(system, SYSTEMS)}")
+    return lane, system

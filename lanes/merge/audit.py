@@ -1,0 +1,105 @@
+"""Whether the parts make a whole: every lane, shard and job, of one commit and config, with nothing left out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from lanes.conclusion import counts_against
+from lanes.errors import UsageError, suggest
+from lanes.merge.part import Part
+from lanes.results import JobResult
+from lanes.words import some
+
+Wanted = tuple[str, str]  # a lane, and the system that it must have run on, or "" for any
+
+
+def wanted_lanes(parts: Sequence[Part], named: Sequence[Wanted]) -> list[Wanted]:
+    defined = list(dict.fromkeys(lane for part in parts for lane in part.scope.defined))
+    for lane, _ in named:
+        if defined and lane not in defined:
+            raise UsageError(f"The runs know no lane {lane!r}. {suggest(lane, defined)}")
+    return list(dict.fromkeys(named)) or [(lane, "") for lane in defined]
+
+
+def problems(parts: Sequence[Part], wanted: Sequence[Wanted]) -> Iterator[str]:
+    yield from _differences(parts, "commits", lambda part: part.scope.commit, "Run every part on the same commit.")
+    yield from _differences(
+        parts, "configs", lambda part: part.scope.config, "Run every part with the same lanes.yaml and noxfile.py."
+    )
+    for part in parts:
+        yield from _own_problems(part)
+    runs: defaultdict[Wanted, list[Part]] = defaultdict(list)
+    for part in parts:
+        for lane in part.lanes:
+            runs[lane, part.scope.os].append(part)
+    yield from _missing_lanes(wanted, runs)
+    for (lane, system), shards in runs.items():
+        yield from _missing_shards(f"lane {lane}{_on(system)}", shards)
+    yield from _missing_jobs(parts)
+
+
+def skipped_everywhere(jobs: Iterable[JobResult]) -> list[str]:
+    """Of folded jobs, which are skipped only if no machine ran them."""
+    return [
+        f"{job.id} ran on no machine: its `os` skipped it on each. Run its lane on one of its systems too."
+        for job in jobs
+        if job.skipped_for == "os"
+    ]
+
+
+def _differences(parts: Sequence[Part], what: str, value_of: Callable[[Part], str], remedy: str) -> Iterator[str]:
+    folders = defaultdict(list)
+    for part in parts:
+        folders[value_of(part)].append(str(part.folder))
+    if len(folders) > 1:
+        shown = "; ".join(f"{value or 'none'} in {some(names, 3)}" for value, names in folders.items())
+        yield f"The runs are of different {what}: {shown}. {remedy}"
+
+
+def _own_problems(part: Part) -> Iterator[str]:
+    if part.scope.narrowed:
+        yield (
+            f"{part.folder} is a filtered run ({' '.join(part.scope.narrowed)}), so it proves no whole lane. "
+            "Run it again without that, and merge the new run in its place."
+        )
+    if part.result.signal is not None:
+        yield f"{part.folder} was stopped by signal {part.result.signal}. Run it again."
+    elif part.result.exit_code and not part.result.problems and not any(map(counts_against, part.result.jobs)):
+        yield f"{part.folder} ended with exit code {part.result.exit_code}, which none of its jobs explains."
+    for problem in part.result.problems:
+        yield f"{part.folder}: {problem}"
+
+
+def _missing_lanes(wanted: Sequence[Wanted], ran: Iterable[Wanted]) -> Iterator[str]:
+    present = {(lane, where) for lane, system in ran for where in (system, "")}
+    for lane, system in wanted:
+        if (lane, system) not in present:
+            yield (
+                f"Lane {lane}{_on(system)} is missing: no run folder holds the whole of it. "
+                "Add its run, or name the lanes to check with --lane."
+            )
+
+
+def _missing_shards(lane: str, parts: Sequence[Part]) -> Iterator[str]:
+    sizes = {part.shard[1] for part in parts}
+    if len(sizes) > 1:
+        shown = some([f"{part.shard[0]}/{part.shard[1]} in {part.folder}" for part in parts], 10)
+        yield f"The runs of {lane} have different numbers of shards: {shown}. Give every --shard I/N the same N."
+        return
+    size, present = sizes.pop(), {part.shard[0] for part in parts}
+    if missing := [f"{index}/{size}" for index in range(1, size + 1) if index not in present]:
+        yield f"Missing shard of {lane}: {some(missing, 10)}. Its machine may have died, or not uploaded its run folder."
+
+
+def _missing_jobs(parts: Sequence[Part]) -> Iterator[str]:
+    expected: defaultdict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        expected[part.scope.os].update(set(part.scope.expected).difference(part.scope.deferred))
+    for part in parts:
+        expected[part.scope.os].difference_update(job.id for job in part.jobs)
+    for system, missing in expected.items():
+        if missing:
+            yield f"No run folder{_on(system)} has a result for {some(sorted(missing), 10)}."
+
+
+def _on(system: str) -> str:
+    return f" on {system}" if system else ""

@@ -1,0 +1,53 @@
+"""`--finish`: a plan in which the merged jobs have already ended, and only those that waited for them run."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from lanes.config.model.job import Job
+from lanes.errors import UsageError
+from lanes.merge.fold import Folded
+from lanes.plan.model import Plan, PlannedJob
+from lanes.results import JobResult
+from lanes.words import some
+
+
+def finishing(plan: Plan, merged: Sequence[Folded], waiting: Sequence[str]) -> Plan:
+    """`plan` is that of the whole lanes. A job that ran on several systems is waited for on each."""
+    jobs: dict[str, PlannedJob] = {}
+    entries = defaultdict(list)
+    for job in merged:
+        id, system = job.pieces[0].job.id, job.pieces[0].part.scope.os
+        jobs[job.result.id] = ended = as_ended(job.result)
+        entries[id].append(job.result.id)
+        if planned := plan.jobs.get(id):
+            label = ",".join(filter(None, (planned.label, system if job.result.id != id else "")))
+            jobs[job.result.id] = replace(ended, family=planned.family, label=label)
+    for id in waiting:
+        entries[id].append(id)
+    due = [job for job in plan.jobs.values() if job.id in waiting]
+    awaited = {id for job in due for id in (*job.needs, *job.after)}
+    if unknown := (set(waiting) - plan.jobs.keys()) | (awaited - entries.keys()):
+        raise UsageError(
+            f"--finish: this machine and the shards disagree about {some(sorted(unknown))}. "
+            "Give it the same variables and matrix values as they had."
+        )
+    for planned in due:
+        needs, after = (tuple(entry for id in ids for entry in entries[id]) for ids in (planned.needs, planned.after))
+        jobs[planned.id] = replace(planned, needs=needs, after=after)
+    return replace(plan, jobs=jobs)
+
+
+def as_ended(result: JobResult) -> PlannedJob:
+    return PlannedJob(
+        id=result.id,
+        lane=result.lane,
+        name=result.name,
+        family=result.name,
+        matrix=result.matrix,
+        label="",
+        folder=result.dir.removeprefix("jobs/"),
+        definition=Job(),
+        settled=result,
+    )

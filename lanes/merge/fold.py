@@ -1,0 +1,134 @@
+"""One entry for each job and system, however many machines had a part in it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lanes.merge import plain
+from lanes.merge.part import Part
+from lanes.results import GREEN, Audit, Counts, JobResult, Outcome
+from lanes.suites.whole import is_share
+from lanes.words import safe_name
+
+_BEST_FIRST: tuple[Outcome, ...] = (
+    "skipped",
+    "cached",
+    "passed",
+    "flaky",
+    "cancelled",
+    "blocked",
+    "inconclusive",
+    "failed",
+    "error",
+)
+
+
+class Piece(Struct, frozen=True):
+    """What one machine did of a job."""
+
+    job: JobResult
+    part: Part
+
+    @property
+    def folder(self) -> Path:
+        return self.part.folder / self.job.dir
+
+    @property
+    def name(self) -> str:
+        return "shard-{}-of-{}".format(*self.part.shard)
+
+
+class Folded(Struct, frozen=True):
+    result: JobResult
+    pieces: list[Piece]  # several where shards divided its tests
+
+
+def fold(parts: Sequence[Part], waiting: Collection[str]) -> list[Folded]:
+    """A job that is `waiting` will have one more entry, under its plain id."""
+    pieces: defaultdict[str, defaultdict[str, list[Piece]]] = defaultdict(lambda: defaultdict(list))
+    for part in parts:
+        for job in part.jobs:
+            # The plain files of two earlier merges are not one job. A job's problems count as its part's.
+            id = job.id if job.lane else f"{job.id}-{part.result.id}"
+            pieces[id][part.scope.os].append(Piece(replace(job, id=id, problems=[]), part))
+    folded = []
+    for id, by_system in pieces.items():
+        entries = {system: _worst_execution(found) for system, found in by_system.items()}
+        ran = {system: entry for system, entry in entries.items() if not _is_for_other_systems(entry.result)}
+        entries = ran if ran or id in waiting else dict([entries.popitem()])
+        for system, entry in entries.items():
+            if len(entries) > 1 or id in waiting:
+                entry.result.id += f"@{system}"
+                entry.result.dir += f"@{safe_name(system)}"
+            folded.append(entry)
+    _keep_folders_apart(entry.result for entry in folded)
+    return folded
+
+
+def _is_for_other_systems(job: JobResult) -> bool:
+    return job.skipped_for in ("os", "need")
+
+
+def _worst_execution(pieces: Sequence[Piece]) -> Folded:
+    """A needed job runs wherever it is needed. It counts once, and no pass hides a failure."""
+    selections = defaultdict(list)
+    for piece in pieces:
+        scope = piece.part.scope
+        selection = () if piece.job.lane in scope.lanes else tuple(scope.expected)
+        selections[scope.commit, scope.config, selection, piece.part.shard[1]].append(piece)
+    executions = []
+    for shards in selections.values():
+        if len(shards) > 1 and any(is_share(piece.folder) for piece in shards):
+            shares = list({piece.name: piece for piece in sorted(shards, key=_severity)}.values())
+            shares.sort(key=lambda piece: piece.part.shard)
+            executions.append(Folded(_sum(shares), shares))
+        else:
+            executions += [Folded(replace(piece.job), [piece]) for piece in shards]
+    return max(executions, key=lambda each: (_BEST_FIRST.index(each.result.outcome), _is_in_own_lane(each.pieces[0])))
+
+
+def _severity(piece: Piece) -> int:
+    return _BEST_FIRST.index(piece.job.outcome)
+
+
+def _is_in_own_lane(piece: Piece) -> bool:
+    return piece.job.lane in piece.part.scope.lanes
+
+
+def _sum(shares: Sequence[Piece]) -> JobResult:
+    jobs = [piece.job for piece in shares]
+    worst = max(shares, key=_severity).job
+    troubled = [piece for piece in shares if piece.job.outcome not in GREEN or piece.job.outcome == "skipped"]
+    whole = replace(
+        worst,
+        reason="\n".join(
+            "shard {}/{}: {}".format(*piece.part.shard, piece.job.reason or piece.job.outcome)
+            for piece in troubled or [piece for piece in shares if piece.job.outcome == "flaky"]
+        ),
+        attempts=max(job.attempts for job in jobs),
+        seconds=round(sum(job.seconds for job in jobs), 3),
+        started=min((job.started for job in jobs if job.started is not None), default=None),
+        explained_by_tests=all(piece.job.explained_by_tests for piece in troubled)
+        and any(job.explained_by_tests for job in jobs),
+        tests=Counts.sum(job.tests for job in jobs),
+        failures=[case for job in jobs for case in job.failures],
+        audit=Audit(
+            missing=[test for job in jobs for test in job.audit.missing],
+            duplicated=[test for job in jobs for test in job.audit.duplicated],
+        ),
+        notes=list(dict.fromkeys(note for job in jobs for note in job.notes)),
+    )
+    if troubled and whole.outcome in GREEN:
+        whole.outcome = "error"  # a share that was skipped leaves its tests unrun
+    return whole
+
+
+def _keep_folders_apart(jobs: Iterable[JobResult]) -> None:
+    taken = Counter([plain.FOLDER])
+    for job in jobs:
+        taken[job.dir.lower()] += 1
+        if (number := taken[job.dir.lower()]) > 1:
+            job.dir += f"~{number}"  # no safe name holds a tilde

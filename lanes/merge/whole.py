@@ -1,0 +1,90 @@
+"""The parts as one run: audited first, so that nothing is written before it is known what will be."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from lanes.junit.elements import Mask
+from lanes.merge import audit
+from lanes.merge.audit import Wanted
+from lanes.merge.carry import carry
+from lanes.merge.fold import Piece, fold
+from lanes.merge.inputs import Inputs
+from lanes.merge.part import latest_tries
+from lanes.merge.plain import merge_files
+from lanes.results import Audit, RunResult, Scope
+from lanes.suites import whole as suites
+
+
+class Whole:
+    def __init__(self, inputs: Inputs, named: Sequence[Wanted]) -> None:
+        self._files = inputs.files
+        self.parts, replaced = latest_tries(inputs.parts)
+        self.notes = [*inputs.notes, *replaced]
+        self.waiting = self._waiting()
+        self.jobs = fold(self.parts, self.waiting)
+        self.audit = Audit(
+            missing=[test for part in self.parts for test in part.result.audit.missing],
+            duplicated=[test for part in self.parts for test in part.result.audit.duplicated],
+        )
+        self.problems = [
+            *inputs.problems,
+            *audit.problems(self.parts, audit.wanted_lanes(self.parts, named)),
+            *audit.skipped_everywhere(job.result for job in self.jobs),
+        ]
+        scope = self.scope()
+        self._audit_tests(lacks_a_lane=not named and not set(scope.defined) <= set(scope.lanes))
+
+    def scope(self) -> Scope:
+        """That of one run which had done all that the parts did."""
+        scopes = [part.scope for part in self.parts] or [Scope()]
+        return Scope(
+            commit=scopes[0].commit,
+            config=scopes[0].config,
+            os="+".join(sorted({scope.os for scope in scopes})),
+            lanes=list(dict.fromkeys(lane for scope in scopes for lane in scope.lanes)),
+            defined=scopes[0].defined,
+            expected=[*(job.result.id for job in self.jobs), *self.waiting],
+        )
+
+    def fill(self, result: RunResult, folder: Path, mask: Mask | None) -> None:
+        """Brings the evidence into `folder`, and what is known into `result`."""
+        began = time.monotonic()
+        result.scope, result.audit = self.scope(), self.audit
+        result.merged = sorted({id for part in self.parts for id in part.result.merged or [part.result.id]})
+        result.notes += self.notes
+        result.problems += self.problems
+        for job in self.jobs:
+            result.problems += carry(job, folder)
+        result.jobs = [job.result for job in self.jobs]
+        if self._files:
+            job, unreadable = merge_files(self._files, folder, mask)
+            result.jobs.append(job)
+            result.problems += unreadable
+        runs = [part.result for part in self.parts] or [result]
+        ended = max(run.started + run.seconds for run in runs)
+        result.started = min(run.started for run in runs)
+        result.seconds = round(ended - result.started + time.monotonic() - began, 3)
+
+    def save_timings(self, root: Path) -> Path:
+        return suites.save_timings([(piece.job, piece.folder) for piece in self._pieces()], root)
+
+    def _waiting(self) -> list[str]:
+        """The jobs that shards left for `--finish`."""
+        ran = {(job.id, part.scope.os) for part in self.parts for job in part.jobs}
+        left = (id for part in self.parts for id in part.scope.deferred if (id, part.scope.os) not in ran)
+        return list(dict.fromkeys(left))
+
+    def _pieces(self) -> list[Piece]:
+        return [piece for job in self.jobs for piece in job.pieces]
+
+    def _audit_tests(self, lacks_a_lane: bool) -> None:
+        by_system = defaultdict(list)
+        for piece in self._pieces():
+            by_system[piece.part.scope.os].append((piece.job, piece.folder))
+        for pieces in by_system.values():
+            found, problems = suites.audit(pieces, every_lane=lacks_a_lane)
+            self.audit.missing += found.missing
+            self.audit.duplicated += found.duplicated
+            self.problems += problems
