@@ -1,0 +1,85 @@
+import heapq
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from lanes.config.model.job import Job
+from lanes.engine.scheduler import Scheduler
+from lanes.plan.model import PlannedJob
+
+
+def job(id, needs=(), after=(), **keys):
+    names = dict.fromkeys(("id", "lane", "name", "family", "folder"), id)
+    return PlannedJob(**names, matrix={}, label="", definition=Job(run="x", **keys), needs=needs, after=after)
+
+
+def simulate(jobs, slots, seconds, failing=(), known=None):
+    """Each job's start and end, on a clock of its own."""
+    scheduler = Scheduler({job.id: job for job in jobs}, slots, seconds if known is None else known)
+    list(scheduler.begin())
+    now, ending, spans = 0, [], {}
+    while True:
+        while started := scheduler.take():
+            spans[started.id] = (now, now + seconds[started.id])
+            heapq.heappush(ending, (spans[started.id][1], started.id, started))
+        if not ending:
+            return spans, scheduler.results
+        now, id, ended = heapq.heappop(ending)
+        list(scheduler.finish(replace(ended.result(), outcome="failed" if id in failing else "passed")))
+
+
+def test_the_longest_path_starts_first():
+    jobs = [*(job(f"short{n}") for n in range(4)), job("head"), job("tail", needs=("head",))]
+    seconds = {each.id: 2 for each in jobs} | {"head": 1, "tail": 7}
+    assert max(end for _, end in simulate(jobs, 2, seconds)[0].values()) == 8
+    assert (
+        max(end for _, end in simulate(jobs[:4] + [job("head")], 2, seconds | {"head": 8}, known={})[0].values()) == 12
+    )
+
+
+def test_a_serial_job_waits_for_the_whole_pool():
+    jobs = [job("alone", serial=True), job("a"), job("b", needs=("a",))]
+    assert simulate(jobs, 4, {"alone": 100, "a": 1, "b": 1})[0]["alone"] == (2, 102)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "together"),
+    [
+        ("r.xml", "r.xml", False),
+        ("**/*.xml", "out/r.xml", False),
+        ("out", "out/r.xml", False),
+        ("a-*.xml", "b-*.xml", True),
+    ],
+)
+def test_jobs_that_could_write_the_same_file_never_overlap(first, second, together):
+    spans, _ = simulate([job("a", junit=(first,)), job("b", artifacts=(second,))], 2, {"a": 1, "b": 1})
+    assert (spans["a"] == spans["b"]) == together
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_graph_keeps_every_rule(seed):
+    chance, jobs = random.Random(seed), []
+    for number in range(chance.randint(1, 40)):
+        awaited = [each.id for each in chance.sample(jobs, min(len(jobs), chance.randint(0, 3)))]
+        locks = tuple(chance.sample("abcdef", chance.randint(0, 2)))
+        jobs.append(
+            job(f"j{number}", tuple(awaited[1:]), tuple(awaited[:1]), locks=locks, serial=chance.random() < 0.1)
+        )
+    slots, failing = chance.randint(1, 5), {each.id for each in jobs if chance.random() < 0.15}
+    spans, results = simulate(jobs, slots, {each.id: chance.randint(1, 9) for each in jobs}, failing)
+
+    assert results.keys() == {each.id for each in jobs}
+    for each in jobs:
+        assert (each.id in spans) == all(results[id].outcome == "passed" for id in each.needs)
+        if each.id in spans:
+            start = spans[each.id][0]
+            beside = [
+                other
+                for other in jobs
+                if other is not each and other.id in spans and spans[other.id][0] <= start < spans[other.id][1]
+            ]
+            assert len(beside) < slots
+            assert all(spans[id][1] <= start for id in (*each.needs, *each.after) if id in spans)
+            assert not any(set(each.definition.locks) & set(other.definition.locks) for other in beside)
+            assert not any(each.definition.serial or other.definition.serial for other in beside)

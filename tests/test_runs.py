@@ -1,0 +1,104 @@
+import os
+import resource
+import subprocess
+
+import pytest
+
+from lanes import runs
+from tests.support import RunFolder, unavailable, wait_until
+
+
+def test_the_run_folder_ignores_itself_and_latest_is_the_newest(project):
+    project.jobs("a: {run: 'true'}")
+    project.commit()
+    first, second = project.run(expect=0), project.run(expect=0, cwd=project.write("sub/.gitignore", "*").parent)
+    assert (project / ".lanes/latest").resolve() == second.folder != first.folder
+    assert sorted(os.listdir(second.folder)) == ["jobs", "junit.xml", "report.html", "result.json"]
+    assert second.result["scope"]["commit"] == project.git("rev-parse", "HEAD").strip()
+    assert project.git("status", "--porcelain") == ""
+
+
+def test_old_runs_are_pruned_but_not_an_out_folder_nor_an_unfinished_run(project):
+    project.jobs("a: {run: 'true'}")
+    project.run("--out", "kept", expect=0)
+    unfinished = project.write(f".lanes/runs/0/{runs.JOURNAL}", "").parent
+    for number in range(runs.KEPT_RUNS):
+        project.write(f".lanes/runs/3{number:02}/result.json", "{}")
+    project.write(".lanes/runs/1/result.json", "{}")
+    runs.prune(project / ".lanes")
+    assert len(runs.known_runs(project / ".lanes")) == runs.KEPT_RUNS + 1
+    assert unfinished.exists()
+    assert (project / "kept/result.json").exists()
+
+
+def test_out_replaces_an_earlier_run_whole(project):
+    project.jobs("a: {run: 'true'}\nb: {run: 'false'}")
+    project.run("--out", "out", expect=1)
+    assert project.run("main/a", "--out", "out", expect=0).outcomes == {"main/a": "passed"}
+    assert os.listdir(project / "out/jobs") == ["main-a"]
+
+
+@pytest.mark.parametrize("name", ["out", "out/notes.txt", "out/result.json", "out/junit.xml", "out/jobs/mine"])
+def test_out_overwrites_nothing_else(project, name):
+    project.jobs("a: {run: touch ran}")
+    mine = project.write(name, "mine")
+    assert "--out" in project.run("--out", "out", expect=2).stderr
+    assert mine.read_text() == "mine"
+    assert not (project / "ran").exists()
+
+
+def test_two_runs_at_once_each_report_their_own_tests(project):
+    project.jobs("""
+        a:
+          junit: report.xml
+          run: |
+            echo "<testsuite><testcase name='$ME'/></testsuite>" > report.xml
+            echo > up
+            until test -e go; do sleep 0.02; done
+        """)
+    first = project.start("run", "--out", "first", env={"ME": "from-first"})
+    project.wait_for("up")
+    assert "Another run" in project.run("--out", "first", expect=2).stderr
+    second = project.start("run", "--out", "second", env={"ME": "from-second"})
+    wait_until(lambda: "waiting for another run" in second.stdout)
+    project.write("go", "")
+    assert "from-first" in (first.wait(0).folder / "junit.xml").read_text()
+    assert "from-second" in (second.wait(0).folder / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize("how", ["reader gone", "full"])
+def test_output_that_is_lost_is_never_exit_0(project, how):
+    project.jobs("a: {run: 'true'}")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer if how == "reader gone" else "/dev/full", "wb") as stdout:
+        run = project.run(expect=1, stdout=stdout)
+        project.lanes("plan", expect=1, stdout=stdout)
+    assert (run.result["exit_code"], run.outcomes) == (1, {"main/a": "passed"})
+    assert "Traceback" not in run.stderr
+
+
+def test_a_closed_stdout_is_refused(project):
+    project.jobs("a: {run: 'true'}")
+    assert "closed" in project.run(expect=2, preexec_fn=lambda: os.close(1)).stderr
+
+
+def test_a_log_that_cannot_be_written_is_red_even_with_allow_failure(project):
+    project.jobs("a: {run: head -c 3000000 /dev/zero, allow_failure: true}\nb: {run: 'true'}")
+    run = project.run(expect=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20)))
+    assert run.outcomes == {"main/a": "error", "main/b": "passed"}
+
+
+@pytest.mark.parametrize("kilobytes", [4, 8, 16, 32])
+def test_a_full_disk_is_never_exit_0(project, kilobytes):
+    project.jobs("a: {run: echo one}\nb: {run: echo two}")
+    (project / "disk").mkdir()
+    private = ["unshare", "--mount", "--map-root-user"]
+    if subprocess.run([*private, "mount", "-t", "tmpfs", "none", project / "disk"], check=False).returncode:
+        unavailable("no private mount can be made here")
+    script = f"mount -t tmpfs -o size={kilobytes}k none disk; lanes run --out disk/out; code=$?; cp -r disk/out .; exit $code"
+    run = project.lanes("-c", script, program=[*private, "sh"], expect=1)
+    assert "No space left" in run.output
+    assert "Traceback" not in run.output
+    if (project / "out/result.json").exists():
+        assert RunFolder(project / "out").result["exit_code"] == 1
