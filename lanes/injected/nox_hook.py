@@ -1,4 +1,4 @@
-"""Stands in for `nox` on the path of a Nox process, loads the real one, and makes its sessions fit for workers.
+"""Stands in for the package `nox` in a Nox process, loads the real one, and makes its sessions fit for workers.
 
 A session may replace `PYTHONPATH` or drop the whole environment, and with it the pytest plugin. Nox has no public
 hook for that, so this wraps `nox.command.popen`. `$LANES_NOX_HOOK` says what every command must get.
@@ -50,7 +50,7 @@ def _in_turn(install: Callable[..., object]) -> Callable[..., object]:
 
 
 def _become_nox() -> None:
-    here = os.path.dirname(__file__)
+    here = os.path.dirname(os.path.dirname(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != here]
     os.environ["PYTHONPATH"] = os.pathsep.join(
         entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry != here

@@ -19,7 +19,7 @@ _COPIES = {
     f"plugin/{_PACKAGE}/pytest_plugin.py": "pytest_plugin.py",
     f"plugin/{_PACKAGE}/pytest_results.py": "pytest_results.py",
     f"plugin/{_PACKAGE}/shares.py": "shares.py",
-    "hook/nox.py": "nox_hook.py",
+    "hook/nox/__init__.py": "nox_hook.py",
 }
 
 
