@@ -5,5 +5,6 @@ JOB = "lanes.job"
 SERVICE = "lanes.service"
 CACHE = "lanes.cache"  # the folder, as it was typed
 PROJECT = "lanes.project"
+OWNER = "lanes.owner"  # the process that is to remove it, as <machine>:<pid>
 # Containers inherit their image's labels. With RUN on an image, a sweep would remove other people's containers.
 IMAGE = "lanes.image"

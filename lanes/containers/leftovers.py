@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from docker.errors import NotFound
 
 from lanes.containers import evidence, labels, resources
@@ -47,3 +48,27 @@ def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[
                     api.remove_volume(volume["Name"])
                 removed.append(f"volume {volume['Name']}")
     return removed
+
+
+def runs_with_objects(root: Path) -> dict[str, bool]:
+    """Each run that has something on the daemon, and whether its labels alone prove it a dead run of this project."""
+    of_any_run = {"label": labels.RUN}
+    with Daemon() as daemon, daemon.trying("list what runs have left") as api:
+        found = [*api.containers(all=True, filters=of_any_run), *api.networks(filters=of_any_run)]
+        found += api.volumes(filters=of_any_run)["Volumes"] or ()
+    owners: dict[str, list[bool]] = {}
+    for its in (each["Labels"] for each in found if labels.CACHE not in each["Labels"]):
+        dead = owners.setdefault(its[labels.RUN], [])
+        if labels.OWNER in its:
+            dead.append(its.get(labels.PROJECT) == str(root) and _is_dead(its[labels.OWNER]))
+    return {run: bool(dead) and all(dead) for run, dead in owners.items()}
+
+
+def _is_dead(owner: str) -> bool:
+    machine, _, pid = owner.rpartition(":")
+    if machine != resources.this_machine() or not pid.isdecimal():
+        return False
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)

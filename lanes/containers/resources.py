@@ -1,5 +1,7 @@
 """What one job creates on the daemon. Each is on record before it exists, and until it is gone."""
 
+import os
+import socket
 import time
 from contextlib import suppress
 
@@ -16,11 +18,23 @@ CONTAINER, SERVICE, NETWORK = "docker-container", "docker-service", "docker-netw
 _CONFLICT = 409
 
 
+def this_machine() -> str:
+    """Within which a process id means one process. Containers may share a host name, but not their ids."""
+    with suppress(OSError):
+        return f"{socket.gethostname()}/{os.stat('/proc/self/ns/pid').st_ino}"
+    return socket.gethostname()
+
+
 class Resources:
     def __init__(self, ctx: JobContext) -> None:
         self.ctx = ctx
         self.daemon = Daemon()
-        self.labels = {labels.RUN: ctx.run.id, labels.JOB: ctx.job.id}
+        self.labels = {
+            labels.RUN: ctx.run.id,
+            labels.JOB: ctx.job.id,
+            labels.PROJECT: str(ctx.run.plan.root),
+            labels.OWNER: f"{this_machine()}:{os.getpid()}",
+        }
         self.network = ""
         self._reserved: list[tuple[str, str]] = []
 

@@ -110,10 +110,10 @@ class Shell:
 
     def ask(self, script: str, seconds: float) -> bytes:
         """The script's standard output. Raises `TimeoutError` after that long a silence."""
-        output: list[bytes] = []
+        output = {STDOUT: bytearray(), STDERR: bytearray()}
         self.stream.socket.settimeout(seconds)
-        self.run(f"{{ {script}\n}} 2>/dev/null", lambda _, data: output.append(data))
-        return b"".join(output)
+        self.run(script, lambda channel, data: output[channel].extend(data))
+        return bytes(output[STDOUT])
 
     def close(self) -> None:
         self.stream.close()

@@ -30,7 +30,7 @@ def ensure(ctx: JobContext, daemon: Daemon, path: str, user: str) -> str:
 
 def caches(root: Path) -> list[CacheVolume]:
     with Daemon() as daemon, daemon.trying("list the caches") as api:
-        volumes = api.volumes(filters={"label": f"{labels.PROJECT}={root}"})["Volumes"] or []
+        volumes = api.volumes(filters={"label": [f"{labels.PROJECT}={root}", labels.CACHE]})["Volumes"] or []
     return [
         CacheVolume(volume["Name"], volume["Labels"][labels.JOB], volume["Labels"][labels.CACHE])
         for volume in sorted(volumes, key=lambda volume: volume["Name"])
