@@ -16,7 +16,10 @@ from lanes.config.template import JobTemplate
 from lanes.errors import UsageError
 from lanes.plan import matrix
 from lanes.plan.catalog import Catalog, Entry
+from lanes.plan.model import Plan, PlannedJob, Request
+from lanes.plan.shard import shard
 from lanes.plan.skips import left_out
+from lanes.results import Scope
 from lanes.words import checksum
 
 MOST_SHARDS = 256  # GitHub's limit for a matrix
@@ -34,8 +37,8 @@ class Lane(Struct, frozen=True):
     id: str  # an identifier on every server, and no other lane's
     shards: int
     ci: LaneCi
-    jobs: list[Job]  # its own, and those that they wait for
-    deferred: list[Job]  # those among them that the merge runs
+    jobs: list[Job]  # that its machines run: its own, and those that they wait for
+    deferred: list[Job]  # that the merge runs for it
 
     @property
     def systems(self) -> list[System]:
@@ -51,19 +54,19 @@ class Gate(Struct, Generic[Trigger], frozen=True):
 
 def lanes_of(project: Project) -> list[Lane]:
     catalog = Catalog(project, {}, os.environ)
-    entries = {id: list(_entries(template)) for id, template in project.jobs.items()}
+    cells = {id: list(_cells(project.jobs[id])) for id in catalog.order()}
     ids = _identifiers(project.lanes)
     lanes = []
     for name, settings in project.lanes.items():
-        own = [entry for job in project.jobs.values() if job.lane == name for entry in entries[job.id]]
+        own = [entry for entries in cells.values() for entry in entries if entry.template.lane == name]
         if not own or not settings.ci.os:
             continue
         _check(name, settings.shards, settings.ci, own)
-        waits_for = _with_awaited(own, entries, catalog)
-        deferred = _deferred(waits_for, entries) if settings.shards > 1 else set()
-        jobs = {id: [entry.definition for entry in entries[id]] for id in waits_for}
-        every, late = ([job for id in jobs if id in chosen for job in jobs[id]] for chosen in (jobs, deferred))
-        lanes.append(Lane(name, ids[name], settings.shards, settings.ci, every, late))
+        plan = _plan(own, settings.shards, cells, catalog)
+        deferred = set(shard(plan).scope.deferred)
+        now = [job.definition for job in plan.jobs.values() if job.id not in deferred]
+        later = [job.definition for job in plan.jobs.values() if job.id in deferred]
+        lanes.append(Lane(name, ids[name], settings.shards, settings.ci, now, later))
     if not lanes:
         raise UsageError("No lane is left for a pipeline: each has 'ci: {os: []}', or only opt_in and local_only jobs.")
     return lanes
@@ -89,7 +92,7 @@ def gates(lanes: list[Lane], triggers_of: Callable[[Lane], Iterable[Trigger]]) -
     return list(found.values())
 
 
-def _entries(template: JobTemplate) -> Iterator[Entry]:
+def _cells(template: JobTemplate) -> Iterator[Entry]:
     """The cells that may run on CI when their lane is named."""
     # The pipeline must not change with the output of a `{from: COMMAND}`, and only overrides tell its values apart.
     stand_ins = ["1", *(value for only, _ in template.overrides for values in only.values() for value in values)]
@@ -97,7 +100,7 @@ def _entries(template: JobTemplate) -> Iterator[Entry]:
         job = template.job(cell)
         skip = left_out(job, named=False, on_ci=True, environ={str(job.opt_in): "1"})
         if not skip or skip[0] == "os":
-            yield Entry(template.id, template, cell, job)
+            yield Entry(f"{template.id}[{matrix.label(cell)}]", template, cell, job)
 
 
 def _check(lane: str, shards: int, ci: LaneCi, own: list[Entry]) -> None:
@@ -109,23 +112,39 @@ def _check(lane: str, shards: int, ci: LaneCi, own: list[Entry]) -> None:
             raise entry.template.error("os", f"no machine of the pipeline could run it. {remedy}")
 
 
-def _with_awaited(own: list[Entry], entries: dict[str, list[Entry]], catalog: Catalog) -> dict[str, set[str]]:
-    """The ids of these jobs and of all that they bring along, each with those that it waits for."""
-    waits_for: dict[str, set[str]] = {}
-    waiting = [entry.id for entry in own]
-    for id in waiting:  # grows while it is read
-        if id not in waits_for:
-            awaited = (catalog.awaited(entry, key) for entry in entries[id] for key in ("needs", "after"))
-            waits_for[id] = {job.id for jobs in awaited for job in jobs}
-            waiting += waits_for[id]
-    return waits_for
-
-
-def _deferred(waits_for: dict[str, set[str]], entries: dict[str, list[Entry]]) -> set[str]:
-    deferred = {id for id in waits_for if any(entry.definition.after for entry in entries[id])}
-    while more := {id for id, awaited in waits_for.items() if awaited & deferred} - deferred:
-        deferred |= more
-    return deferred
+def _plan(own: list[Entry], shards: int, cells: dict[str, list[Entry]], catalog: Catalog) -> Plan:
+    """All that a lane may run on some machine. A real plan depends on the machine that makes it."""
+    jobs: dict[str, PlannedJob] = {}
+    waiting = list(own)
+    for entry in waiting:  # grows while it is read
+        if entry.id not in jobs:
+            needs, after = (
+                [one for job in catalog.awaited(entry, key) for one in cells[job.id]] for key in ("needs", "after")
+            )
+            waiting += needs + after
+            jobs[entry.id] = PlannedJob(
+                id=entry.id,
+                lane=entry.template.lane,
+                name=entry.template.name,
+                family=entry.template.family,
+                matrix=entry.cell,
+                label="",
+                folder="",
+                definition=entry.definition,
+                needs=tuple(one.id for one in needs),
+                after=tuple(one.id for one in after),
+            )
+    project = catalog.project
+    return Plan(
+        root=project.root,
+        request=Request(shard=(1, shards) if shards > 1 else None),
+        settings=project.settings,
+        lanes=project.lanes,
+        jobs={entry.id: jobs[entry.id] for entries in cells.values() for entry in entries if entry.id in jobs},
+        secret_names=catalog.secret_names,
+        scope=Scope(),
+        on_ci=True,
+    )
 
 
 def _identifiers(names: Iterable[str]) -> dict[str, str]:

@@ -13,8 +13,8 @@ SOURCE = "LANES_SOURCE"  # the server's variable that stands in for `ci.install`
 
 
 def quote(text: str) -> str:
-    """One word on one line, with nothing in it that GitHub would expand first."""
-    if text.isprintable() and "${{" not in text:
+    """One word on one line, with nothing in it that GitHub would expand first or ShellCheck would doubt."""
+    if text.isprintable() and set(text).isdisjoint("$`\\"):
         return shlex.quote(text)
     spelled = (chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in os.fsencode(text))
     return f"$'{''.join(spelled)}'"
