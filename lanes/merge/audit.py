@@ -87,7 +87,7 @@ def _missing_shards(lane: str, parts: Sequence[Part]) -> Iterator[str]:
         return
     size, present = sizes.pop(), {part.shard[0] for part in parts}
     if missing := [f"{index}/{size}" for index in range(1, size + 1) if index not in present]:
-        yield f"Missing shard of {lane}: {some(missing, 10)}. Its machine may have died, or not uploaded its run folder."
+        yield f"Missing shard of {lane}: {some(missing, 10)}. Its machine may have died, or uploaded nothing."
 
 
 def _missing_jobs(parts: Sequence[Part]) -> Iterator[str]:

@@ -51,7 +51,7 @@ class _Finder:
     def _add_folder(self, top: Path) -> None:
         """Its runs, else its XML files, else its earlier merges: those only repeat what lies beside them."""
         folders, files = self._walk(top)
-        merges = [folder for folder in folders if _is_merge(folder)]
+        merges = [folder for folder in folders if self._is_merge(folder)]
         folders = [folder for folder in folders if folder not in merges]
         if not folders and not files:
             folders = [folder for folder in merges if Path(os.path.realpath(folder)) != self._out]
@@ -82,6 +82,12 @@ class _Finder:
                 files += [folder / name for name in sorted(names) if name.lower().endswith(".xml")]
             seen.add(real)
         return folders, files
+
+    def _is_merge(self, folder: Path) -> bool:
+        try:
+            return runs.read_result(folder).merged is not None
+        except UsageError:  # `--out` itself may be left from a merge that was interrupted
+            return Path(os.path.realpath(folder)) == self._out and not (folder / "result.json").exists()
 
     def _cannot_list(self, error: OSError) -> None:
         self.inputs.problems.append(f"{error.filename} cannot be read: {error.strerror}.")
@@ -130,13 +136,6 @@ def _is_run(folder: Path) -> bool:
         return True
     has = {name for name in ("result.json", "jobs", "report.html") if os.path.exists(folder / name)}
     return len(has) > 1 or ("result.json" in has and runs.is_run_folder(folder))
-
-
-def _is_merge(folder: Path) -> bool:
-    try:
-        return runs.read_result(folder).merged is not None
-    except UsageError:
-        return False
 
 
 def _checked(part: Part) -> Part:

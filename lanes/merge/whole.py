@@ -59,8 +59,8 @@ class Whole:
             result.problems += carry(job, folder)
         result.jobs = [job.result for job in self.jobs]
         if self._files:
-            job, unreadable = merge_files(self._files, folder, mask)
-            result.jobs.append(job)
+            files, unreadable = merge_files(self._files, folder, mask)
+            result.jobs.append(files)
             result.problems += unreadable
         runs = [part.result for part in self.parts] or [result]
         ended = max(run.started + run.seconds for run in runs)

@@ -115,7 +115,7 @@ def test_a_label_keeps_cells_apart(gathered, target):
 
 def test_a_case_that_failed_in_an_earlier_attempt_is_flaky(gathered, tmp_path, target):
     first = tmp_path / "first.xml"
-    report = '<testsuite><testcase name="a">{}</testcase><testcase name="b"/><testcase name="c"><error/></testcase></testsuite>'
+    report = '<testsuite><testcase name="a">{}</testcase><testcase name="b"/><testcase><error/></testcase></testsuite>'
     gathered(report.format('<failure message="boom">trace</failure>'), target=first, label="x")
     summary = gathered(report.format(""), label="x", failed_before=[first, tmp_path / "never-written.xml"])
     assert summary.counts == Counts(total=3, passed=2, errors=1, flaky=1)

@@ -1,0 +1,74 @@
+import pytest
+
+
+def shares(parts, *jobs):
+    for index, job in enumerate(jobs, 1):
+        parts.run(f"shard{index}", job, shard=(index, len(jobs)))
+
+
+def test_shares_add_up_and_the_worst_one_speaks(parts):
+    inventory = ["a", "b", "bad"]
+    shares(
+        parts,
+        parts.job(outcome="failed", reason="1 test failed", tests=["bad"], inventory=inventory, seconds=2),
+        parts.job(tests=["a", "b"], inventory=inventory, seconds=3),
+    )
+    merged = parts.merge(expect=1)
+    job = merged.job("main/unit")
+    assert (job["outcome"], job["reason"], job["seconds"]) == ("failed", "shard 1/2: 1 test failed", 5)
+    assert (job["tests"]["total"], [case["name"] for case in job["failures"]]) == (3, ["bad"])
+    assert merged.log("main/unit").splitlines()[1::2] == ["log of shard2", "log of shard1"]
+    assert merged.problems == ""
+
+
+@pytest.mark.parametrize(("outcome", "folded", "code"), [("inconclusive", "inconclusive", 3), ("skipped", "error", 1)])
+def test_a_share_that_did_not_run_its_tests_is_not_hidden(parts, outcome, folded, code):
+    shares(parts, parts.job(tests=["a"], inventory=["a", "b"]), parts.job(outcome=outcome))
+    assert parts.merge(expect=code).outcomes == {"main/unit": folded}
+
+
+@pytest.mark.parametrize(("second", "code"), [("passed", 0), ("failed", 1)])
+def test_a_job_that_ran_whole_on_several_shards_counts_once_at_its_worst(parts, second, code):
+    shares(parts, parts.job(tests=["a"]), parts.job(outcome=second, tests=["bad" if code else "a"]))
+    merged = parts.merge(expect=code)
+    assert (merged.outcomes, merged.result["tests"]["total"]) == ({"main/unit": second}, 1)
+
+
+def test_a_suite_that_another_lane_needed_counts_once(parts):
+    both, inventory = {"defined": ["main", "compat"]}, ["a", "b"]
+    for index, test in enumerate(inventory, 1):
+        share = parts.job(tests=[test], inventory=inventory)
+        parts.run(f"main{index}", share, shard=(index, 2), **both)
+        parts.run(f"compat{index}", share, parts.job("compat/old"), shard=(index, 2), lanes=["compat"], **both)
+    assert parts.merge(expect=0).result["tests"]["total"] == 2
+
+
+def test_artifacts_are_pooled_and_none_overwrites_another(parts):
+    tests = ["a", "b"]
+    shares(parts, *(parts.job(tests=[test], inventory=tests, artifacts=[test, ".coverage", "r.txt"]) for test in tests))
+    merged = parts.merge(expect=0)
+    kept = {path.name: path.read_text() for path in (merged.job_folder("main/unit") / "artifacts").iterdir()}
+    assert kept == {
+        "a": "shard1",
+        ".coverage.shard-1-of-2": "shard1",
+        "r.shard-1-of-2.txt": "shard1",
+        "b": "shard2",
+        ".coverage.shard-2-of-2": "shard2",
+        "r.shard-2-of-2.txt": "shard2",
+    }
+    assert {artifact["path"] for artifact in merged.job("main/unit")["artifacts"]} == set(kept)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("junit.xml", None, "No such file"),
+        ("junit.xml", "<testsuites>", "cut short"),
+        ("junit.xml", "<testsuite><testcase/></testsuite>", "not those that result.json counts"),
+        ("artifacts/.coverage", None, "has lost artifacts: .coverage"),
+    ],
+)
+def test_evidence_that_did_not_arrive_is_red(parts, name, content, cause):
+    path = parts.run("run", parts.job(tests=["a", "b"], artifacts=[".coverage"])) / "jobs/main-unit" / name
+    path.write_text(content) if content else path.unlink()
+    assert cause in parts.merge(expect=1).problems

@@ -1,0 +1,137 @@
+import json
+import shutil
+from random import Random
+
+import pytest
+
+from lanes.cli import main
+
+PASSING = '<testsuite name="s"><testcase name="a"/><testcase name="b"><skipped/></testcase></testsuite>'
+FAILING = '<testsuite name="s"><testcase name="c"><failure message="boom"/></testcase></testsuite>'
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_plain_files_merge_and_give_the_same_counts_again(parts, tmp_path):
+    first = write(parts.root / "a.xml", PASSING)
+    write(parts.root / "deep/er/B.XML", FAILING)
+    write(parts.root / "notes.txt", "not a report")
+    merged = parts.merge(paths=[parts.root, first], expect=1)
+    counts = {"total": 3, "passed": 1, "failed": 1, "errors": 0, "skipped": 1, "flaky": 0}
+    assert merged.result["tests"] == counts
+    assert "boom" in merged.output
+    for again in (merged.folder / "junit.xml", merged.folder):
+        assert parts.merge(paths=[again], out=tmp_path / "again", expect=1).result["tests"] == counts
+
+
+@pytest.mark.parametrize("name", ["cut.xml", "absent.xml", "empty"])
+def test_an_unreadable_input_is_named_and_the_rest_are_merged(parts, name):
+    write(parts.root / "cut.xml", FAILING[:-5])
+    (parts.root / "empty").mkdir()
+    merged = parts.merge(paths=[parts.root / name, write(parts.root / "good.xml", PASSING)], expect=1)
+    assert name in merged.problems
+    assert merged.result["tests"]["total"] == 2
+
+
+def test_no_test_at_all_is_never_green(parts):
+    write(parts.root / "a.xml", '<testsuites tests="5"/>')
+    assert "no test case was found in 1 file" in parts.merge(expect=1).output
+
+
+def test_inherited_credentials_are_masked(parts, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "tok-3f9a71c2e5b8d604")
+    write(parts.root / "a.xml", FAILING.replace("boom", "tok-3f9a71c2e5b8d604"))
+    merged = parts.merge(expect=1)
+    assert "3f9a71c2" not in merged.output + str(snapshot(merged.folder))
+
+
+def test_the_same_run_counts_once_however_it_is_reached(parts):
+    run = parts.run("a/b/c", parts.job(tests=["a"]))
+    shutil.copytree(run, parts.root / "copy")
+    (parts.root / "a/loop").symlink_to(parts.root)
+    write(parts.root / "pom.xml", "<project/>")
+    merged = parts.merge(paths=[parts.root, run, run / "result.json"], expect=0)
+    assert merged.result["tests"]["total"] == 1
+    assert "1 XML file beside them did not count" in merged.output
+
+
+def test_an_earlier_merge_counts_only_where_nothing_else_is(parts):
+    run = parts.run("run", parts.job(tests=["a"]))
+    for out in ("first", "first", "second"):
+        assert parts.merge(out=parts.root / out, expect=0).result["tests"]["total"] == 1
+    assert parts.merge(paths=[run, parts.root / "first"], expect=0).result["tests"]["total"] == 1
+    shutil.rmtree(run)
+    assert parts.merge(expect=0).result["tests"]["total"] == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "out"),
+    [
+        ("run", "run"),
+        (".", "run"),
+        (".", "."),
+        ("run", "run/jobs/new"),
+        ("run/jobs/main-unit/junit.xml", "run"),
+        ("link", "run"),
+    ],
+)
+def test_out_never_touches_an_input(parts, path, out):
+    (parts.root / "link").symlink_to(parts.run("run", parts.job(tests=["a"])))
+    before = snapshot(parts.root)
+    assert "--out" in parts.merge(paths=[parts.root / path], out=parts.root / out, expect=2).output
+    assert snapshot(parts.root) == before
+
+
+def test_out_never_replaces_other_files(parts):
+    write(parts.root / "a.xml", PASSING)
+    mine = write(parts.out / "junit.xml", "mine")
+    parts.merge(expect=2)
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda result: result.update(format=2), "Upgrade Lanes"),
+        (lambda result: result.update(jobs=None), "is not the result of a run"),
+        (lambda result: result["jobs"][0].update(dir="jobs/../../elsewhere"), "is no job folder"),
+        (lambda result: result["scope"].update(shard=[3, 2]), "3/2 is no shard"),
+        (lambda result: result.update(exit_code=1), "none of its jobs explains"),
+    ],
+)
+def test_a_result_that_cannot_be_trusted_is_red(parts, change, cause):
+    path = parts.run("run", parts.job()) / "result.json"
+    result = json.loads(path.read_text())
+    change(result)
+    path.write_text(json.dumps(result))
+    assert cause in parts.merge(expect=1).problems
+
+
+def test_an_unfinished_run_is_not_hidden_by_an_earlier_try(parts):
+    parts.run("first", parts.job(tests=["a"]))
+    write(parts.root / "second/journal.ndjson", "")
+    assert "second has not finished" in parts.merge(expect=1).problems
+
+
+def test_a_damaged_run_folder_gives_a_result(parts):
+    run = parts.run("run", parts.job(tests=["a", "b"], inventory=["a", "b"], artifacts=["x"]), shard=(1, 1))
+    files, codes = snapshot(run), set()
+    for seed in range(120):
+        random = Random(seed)
+        path = random.choice([run / "result.json", *sorted(files)])
+        data = bytearray(files[path])
+        data[random.randrange(len(data))] = random.choice(b'019az"/\\.-\x00\xff')
+        path.write_bytes(data[: random.choice([None, None, len(data) // 2])])
+        code = main(["merge", str(run), "--out", str(parts.out), "--ci=none"])
+        assert json.loads((parts.out / "result.json").read_text())["exit_code"] == code, seed
+        path.write_bytes(files[path])
+        codes.add(code)
+    assert codes == {0, 1}
