@@ -48,6 +48,6 @@ def as_ended(result: JobResult) -> PlannedJob:
         matrix=result.matrix,
         label="",
         folder=result.dir.removeprefix("jobs/"),
-        definition=Job(),
+        definition=Job(run=["true"]),  # never run, because it is settled
         settled=result,
     )

@@ -17,10 +17,10 @@ from tests.support import RunFolder
 
 
 class Parts:
-    def __init__(self, root, capsys):
+    def __init__(self, root, capfd):
         self.root = root / "parts"
         self.out = root / "out"
-        self._capsys = capsys
+        self._capfd = capfd
         self._clock = count(1)
 
     def run(self, name, *jobs, signal=None, problems=(), **scope):
@@ -72,7 +72,7 @@ class Parts:
         """Also checks that the exit code, result.json and junit.xml agree."""
         merged = RunFolder(out or self.out)
         code = main(["merge", *map(str, [*(paths or [self.root]), "--out", merged.folder, "--ci=none", *arguments])])
-        merged.output = "".join(self._capsys.readouterr())
+        merged.output = "".join(self._capfd.readouterr())
         assert code == expect, merged.output
         if code != 2:
             assert merged.result["exit_code"] == code
@@ -82,5 +82,5 @@ class Parts:
 
 
 @pytest.fixture
-def parts(tmp_path, capsys):
-    return Parts(tmp_path, capsys)
+def parts(tmp_path, capfd):
+    return Parts(tmp_path, capfd)
