@@ -39,7 +39,7 @@ def describe_jobs(jobs: Sequence[JobResult]) -> str:
 
 
 def never_ran(job: JobResult) -> bool:
-    return job.started is None and job.outcome in ("skipped", "blocked", "cancelled")
+    return job.started is None and _has_no_verdict(job)
 
 
 def job_lines(job: JobResult) -> Iterator[Line]:
@@ -81,9 +81,9 @@ def summary(result: RunResult, folder: Path) -> Iterator[Line]:
     for grid in grids(result, folder):
         yield from _grid(grid)
     attention = [
-        *_not_run([job for job in result.jobs if never_ran(job)]),
+        *_without_verdict([job for job in result.jobs if _has_no_verdict(job)]),
         *_notes(result),
-        *_troubled([job for job in result.jobs if job.outcome not in GREEN and not never_ran(job)]),
+        *_troubled([job for job in result.jobs if job.outcome not in GREEN and not _has_no_verdict(job)]),
         *_audit(result.audit),
         *(line for problem in result.problems for line in paragraph("problem", problem, "bold red")),
     ]
@@ -125,7 +125,11 @@ def _grid(grid: Grid) -> Iterator[Line]:
     yield from _more(len(grid.differences), "test", MOST_TESTS)
 
 
-def _not_run(jobs: Sequence[JobResult]) -> Iterator[Line]:
+def _has_no_verdict(job: JobResult) -> bool:
+    return job.outcome in ("skipped", "blocked", "cancelled")
+
+
+def _without_verdict(jobs: Sequence[JobResult]) -> Iterator[Line]:
     groups: defaultdict[tuple[Outcome, str], list[str]] = defaultdict(list)
     for job in jobs:
         groups[job.outcome, job.reason].append(job.id)

@@ -147,7 +147,7 @@ def test_thousands_of_failures_keep_the_output_short(tmp_path):
 
 def test_a_terminal_shows_running_jobs_within_its_size(tmp_path, terminal):
     run = run_of(*(job_in(tmp_path, f"main/job{number}") for number in range(30)))
-    reporter = start(terminal, tmp_path, run)
+    reporter = start(terminal, tmp_path, run, runnable=30)
     reporter.handle(events.TestsPlanned("main/job0", 5))
     reporter.handle(events.TestFinished("main/job0", Case(name="test_[bold]one", status="passed")))
     reporter.handle(events.JobProgress("main/job1", "pulling\n" + "日" * 200))

@@ -64,7 +64,7 @@ class TerminalReporter:
     def _run_started(self, event: events.RunStarted) -> Iterator[Line]:
         self._folder = event.folder
         self._streams_log = event.runnable == 1
-        self._progress = Progress(total=len(event.run.jobs))
+        self._progress = Progress(total=event.runnable)
         if event.runnable > 1 and event.slots:
             at_once = min(event.slots, event.runnable)
             yield labelled("lanes", f"{count(event.runnable, 'job')}, {at_once} at a time", style="bold")
@@ -85,7 +85,7 @@ class TerminalReporter:
     def _job_finished(self, result: JobResult) -> Iterator[Line]:
         job = self._progress.running.pop(result.id, None)
         follower = job.follower if job else None
-        self._progress.finished += 1
+        self._progress.finished += not (result.outcome == "skipped" and summary.never_ran(result))
         if follower:
             yield from (Line(line) for line in follower.lines(final=True))
         if summary.never_ran(result):
