@@ -28,7 +28,7 @@ class Machine:
         for name in ("python", "python3"):
             (folder / "bin" / name).write_text(PYTHON)
             (folder / "bin" / name).chmod(0o755)
-        self.env = user_environment()
+        self.env = user_environment(TMPDIR=folder)
         self.add_to_path(folder / "bin")
 
     def add_to_path(self, folder):

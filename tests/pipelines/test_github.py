@@ -23,12 +23,13 @@ def test_the_checkers_accept_every_kind_of_workflow(project, new_project):
     workflow_of(project, FULL)
     workflow_of(awkward, awkward_lanes()[1])
     files = [project / PATH, awkward / PATH]
-    for checker in (
-        [tool("check-jsonschema"), "--builtin-schema", "vendor.github-workflows"],
-        [tool("zizmor"), "--offline"],
-        [tool("actionlint")],
+    for command in (
+        [tool("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", *files],
+        [tool("zizmor"), "--offline", *files],
+        [tool("actionlint"), project / PATH],
+        [tool("actionlint"), "-shellcheck=", awkward / PATH],  # hundreds of scripts, nearly all alike
     ):
-        done = subprocess.run([*checker, *files], capture_output=True, text=True)
+        done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -11,7 +11,7 @@ TESTS = f"""
 
     def test_fails():
         pathlib.Path("test_fails.png").write_bytes(b"picture")
-        print("\\\\n::error::forged")
+        print("\\n::error::forged")
         assert 1 + 1 == 3, {FORGED!r}
 
     @pytest.mark.skip(reason="not today")

@@ -18,7 +18,7 @@ TEAMCITY = {"TEAMCITY_VERSION": "2025.07"}
 )
 def test_the_flag_picks_the_reporter_and_else_the_server_does(project, env, flags, start):
     project.jobs("hello: {run: echo hello}")
-    assert project.run(*flags, env=env, expect=0).stdout.startswith(start)
+    assert project.run(*flags, env=env | {"TMPDIR": project.root.parent}, expect=0).stdout.startswith(start)
 
 
 def test_a_check_that_cannot_be_made_leaves_the_verdict_alone(project):

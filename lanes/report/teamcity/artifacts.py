@@ -8,25 +8,24 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from lanes.publish.publisher import REPORTS
 from lanes.publish.staging import IMAGES, VIDEOS, stage
 from lanes.report.teamcity.messages import Flow
 from lanes.results import Case, JobResult
 
 TARGET = "lanes"  # the folder among the build's artifacts
-REPORTS = ("junit.xml", "report.html", "result.json")
 MOST_ATTACHED = 200  # for each job
 SHORTEST_NAME = 6  # a shorter test name is in a path by chance
 
 _ATTACHMENT = re.compile(r"\[\[ATTACHMENT\|([^\]\n]+)\]\]")
-_BREAKS_A_RULE = re.compile(r"[,*\s]|=>")
 
 
 class Artifacts:
-    """The upload runs in the background from the moment of the message, so the staged files stay."""
+    """The upload runs in the background, so the staged files outlive Lanes. The agent empties its temporary folder."""
 
     def __init__(self, flow: Flow, run_folder: Path) -> None:
         self._flow = flow
-        self._run_folder = run_folder.absolute()
+        self._run_folder = run_folder
 
     def publish_job(self, job: JobResult) -> None:
         if job.dir and (self._run_folder / job.dir).is_dir():
@@ -49,9 +48,7 @@ class Artifacts:
 
     @cached_property
     def _staging(self) -> Path:
-        if _BREAKS_A_RULE.search(os.fspath(self._run_folder)):
-            return Path(tempfile.mkdtemp(prefix="lanes-"))  # the agent empties the build's temporary folder
-        return self._run_folder / "teamcity"
+        return Path(tempfile.mkdtemp(prefix="lanes-teamcity-"))
 
 
 class Gallery:

@@ -1,5 +1,4 @@
 import io
-import tempfile
 import zipfile
 
 import pytest
@@ -87,8 +86,7 @@ def test_each_picture_goes_to_the_test_with_the_best_claim(tmp_path):
     assert "artifacts/notes.txt" in zipfile.ZipFile(build.artifacts[f"lanes/{job.dir}.zip"]).namelist()
 
 
-def test_a_run_folder_that_would_break_a_rule_is_published_from_elsewhere(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+def test_a_run_folder_that_would_break_a_rule_is_published_from_elsewhere(tmp_path):
     folder = tmp_path / "a, b => c"
     job = finished_job(folder, log="hello")
     assert set(build_of(finished_run([job]), folder).artifacts) == {f"lanes/{job.dir}.zip", "lanes/junit.xml"}

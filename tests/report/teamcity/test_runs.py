@@ -26,6 +26,7 @@ def test_a_parallel_run_and_its_merge_report_what_junit_xml_holds(project):
     assert (test, kind) == ("main/suite: test_mixed.test_fails", "image")
     assert build.artifacts[path].read_bytes() == b"picture"
     assert "lanes/report.html" in build.artifacts
+    assert sorted(path.name for path in run.folder.iterdir()) == ["jobs", "junit.xml", "report.html", "result.json"]
     assert FORGED in build.text
     assert TOKEN not in run.stdout
     # teamcity-messages is installed beside pytest, and stayed quiet.
