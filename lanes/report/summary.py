@@ -78,8 +78,10 @@ def rerun(job: JobResult) -> Iterator[Line]:
 
 def summary(result: RunResult, folder: Path) -> Iterator[Line]:
     """The end of a run: what needs attention, then the totals, with the verdict last."""
-    for grid in grids(result, folder):
+    found = grids(result, folder)
+    for grid in found[:MOST_ROWS]:
         yield from _grid(grid)
+    yield from _more(len(found), "grid")
     attention = [
         *_without_verdict([job for job in result.jobs if _has_no_verdict(job)]),
         *_notes(result),

@@ -23,7 +23,7 @@ const tests = OUTCOMES.flatMap((outcome) =>
 );
 
 // tests/test_a.py::test_b, as the terminal names it, finds tests.test_a.test_b, as JUnit does.
-const searchable = (...texts) => texts.join("\n").toLowerCase().replace(/\.py::|::|\//g, ".");
+const searchable = (...texts) => texts.join("\n").toLowerCase().replace(/\.py\b/g, "").replace(/::|\//g, ".");
 
 function searchFor(query) {
   const terms = searchable(query).split(/\s+/).filter(Boolean);

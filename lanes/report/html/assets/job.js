@@ -9,12 +9,18 @@ function testRow(test, { open = false, withJob = true } = {}) {
   ];
   if (!(test.message || test.details || test.output)) return plainRow("test", cells);
   const body = () => [
-    test.message && h("p.message", { "data-outcome": test.outcome }, test.message),
+    test.message && h("p.message", { "data-outcome": test.outcome }, withoutRepeats(test)),
     test.details && block(test.details),
     test.output && titled("Output", block(test.output)),
     withJob && test.location && h("p.faint.name", {}, test.location),
   ];
   return foldingRow("test", cells, body, open);
+}
+
+// pytest's traceback holds the whole message again.
+function withoutRepeats({ message, details }) {
+  const [first, ...rest] = message.split("\n");
+  return rest.every((line) => details?.includes(line.trim())) ? first : message;
 }
 
 function jobEvidence(job, cases) {

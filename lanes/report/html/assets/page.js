@@ -14,7 +14,8 @@ function headline() {
   const outOfAll = (some) => (some === run.jobs.length ? "" : `${number(some)} of `) + count(run.jobs.length, "job");
   if (run.signal) return `The run was stopped by signal ${run.signal}`;
   if (troubled) return `${outOfAll(troubled)} did not pass`;
-  if (run.exit_code) return run.problems.length ? `The run has ${count(run.problems.length, "problem")}` : "The audit failed";
+  if (run.problems.length) return `The run has ${count(run.problems.length, "problem")}`;
+  if (run.exit_code) return "The run did not pass";
   const passed = run.jobs.filter((job) => !isTroubled(job) && job.outcome !== "skipped").length;
   return `${outOfAll(passed)} passed`;
 }
@@ -31,15 +32,17 @@ function facts() {
     "Narrowed by": narrowed.join(" "),
     "Exit code": `${run.exit_code}`,
   }).filter(([, value]) => value);
-  return h("dl.line.facts", {}, known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  const pairs = known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)));
+  return h("dl.line.facts", {}, pairs);
 }
 
 function total(noun, numbers) {
   const shares = OUTCOMES.filter((outcome) => numbers[outcome]);
   const sum = shares.reduce((sum, outcome) => sum + numbers[outcome], 0);
-  const words = (outcome) => (outcome === "error" ? count(numbers.error, "error") : `${number(numbers[outcome])} ${outcome}`);
+  const words = (outcome) =>
+    outcome === "error" ? count(numbers.error, "error") : `${number(numbers[outcome])} ${outcome}`;
   const legend = shares.map((outcome) => h("span.share", { "data-outcome": outcome }, words(outcome)));
-  const bars = shares.map((outcome) => h("span", { "data-outcome": outcome, style: `flex-grow: ${numbers[outcome]}` }));
+  const bars = shares.map((outcome) => h("span", { "data-outcome": outcome, style: `flex: ${numbers[outcome]}` }));
   return sum && h("div", {}, h("div.line", {}, h("strong", {}, count(sum, noun)), legend), h("div.meter", {}, bars));
 }
 
@@ -49,10 +52,12 @@ function header() {
   const { passed, flaky, failed, errors, skipped } = run.tests;
   const unlisted = run.tests.total - tests.length;
   const notes = [...run.notes, unlisted > 0 && `${count(unlisted, "test")} could not be listed here; see junit.xml.`];
+  const statuses = { passed: passed - flaky, flaky, failed, error: errors, skipped };
+  const theme = h("button.end", { click: switchTheme }, "Light / dark");
   const content = [
-    h("div.line", {}, badge(run.outcome), h("h1", {}, headline()), h("button.end", { click: switchTheme }, "Light / dark")),
+    h("div.line", {}, badge(run.outcome), h("h1", {}, headline()), theme),
     facts(),
-    h("div.totals", {}, total("job", outcomes), total("test", { passed: passed - flaky, flaky, failed, error: errors, skipped })),
+    h("div.totals", {}, total("job", outcomes), total("test", statuses)),
     ...notes.map((note) => note && h("p.prose.faint", {}, note)),
   ];
   return h("header", { "data-outcome": run.outcome }, h("div.column.stack", {}, content));
@@ -106,6 +111,7 @@ addEventListener("keydown", (event) => {
 });
 
 document.title = `${run.outcome} · ${headline()} · Lanes`;
-document.body.append(header(), h("nav", {}, h("div.column.line", {}, links, searchBox)), h("main.column", {}, found, sections));
+const navigation = h("nav", {}, h("div.column.line", {}, links, searchBox));
+document.body.append(header(), navigation, h("main.column", {}, found, sections));
 render();
 followAddress();

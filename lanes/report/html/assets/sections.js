@@ -14,8 +14,8 @@ function failuresSection(search) {
     .map((job) => ({ job, cases: job.cases.filter((test) => needsAttention(test) && search.test(test)) }))
     .filter(({ job, cases }) => cases.length || search.job(job))
     .sort((a, b) => a.job.allow_failure - b.job.allow_failure || worstFirst(a.job, b.job));
-  const content = h("div.stack", {}, problems.map(problemCard), failures.length && pagedStack(failures, failureCard, 10));
-  return [problems.length + failures.length, content];
+  const cards = [...problems.map(problemCard), failures.length && pagedStack(failures, failureCard, 10)];
+  return [problems.length + failures.length, h("div.stack", {}, cards)];
 }
 
 function problemCard([text, names]) {
@@ -58,7 +58,9 @@ function gridCard({ job: title, corner, columns, rows, differences, differing })
 }
 
 function differenceRow({ test, cells }) {
-  const where = Object.entries(cells).map(([status, labels]) => h("span.faint", {}, badge(status), ` ${labels.join(", ")}`));
+  const where = Object.entries(cells).map(([status, labels]) =>
+    h("span.faint", {}, badge(status), ` ${labels.join(", ")}`),
+  );
   return h("div.row.padded", {}, h("p.name", {}, test), h("p.line", {}, where));
 }
 
@@ -149,7 +151,8 @@ function testSection(search) {
   const filters = Object.entries(numbers).map(([outcome, value]) =>
     choice(`${outcome} ${number(value)}`, () => testView.outcome === outcome, () => (testView.outcome = outcome)),
   );
-  const order = choice("slowest first", () => testView.slowestFirst, () => (testView.slowestFirst = !testView.slowestFirst));
+  const reorder = () => (testView.slowestFirst = !testView.slowestFirst);
+  const order = choice("slowest first", () => testView.slowestFirst, reorder);
   show();
   return [found.length, h("div", {}, h("div.line.choices", {}, filters, h("span.end", {}, order)), list)];
 }
