@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lanes.junit.elements import Mask
+from lanes.junit.markup import legal
 from lanes.merge import audit
 from lanes.merge.audit import Wanted
 from lanes.merge.carry import carry
@@ -53,10 +54,10 @@ class Whole:
         began = time.monotonic()
         result.scope, result.audit = self.scope(), self.audit
         result.merged = sorted({id for part in self.parts for id in part.result.merged or [part.result.id]})
-        result.notes += self.notes
-        result.problems += self.problems
-        for job in self.jobs:
-            result.problems += carry(job, folder)
+        problems = [*self.problems, *(problem for job in self.jobs for problem in carry(job, folder))]
+        # They name paths, which may hold bytes that are no text.
+        result.problems += map(legal, problems)
+        result.notes += map(legal, self.notes)
         result.jobs = [job.result for job in self.jobs]
         if self._files:
             files, unreadable = merge_files(self._files, folder, mask)

@@ -41,6 +41,12 @@ def test_an_unreadable_input_is_named_and_the_rest_are_merged(parts, name):
     assert merged.result["tests"]["total"] == 2
 
 
+def test_a_path_that_is_no_text_is_still_named(parts):
+    parts.run("run", parts.job())
+    merged = parts.merge(paths=[parts.root, parts.root / "gone\udcff.xml"], expect=1)
+    assert "gone?.xml" in merged.problems
+
+
 def test_no_test_at_all_is_never_green(parts):
     write(parts.root / "a.xml", '<testsuites tests="5"/>')
     assert "no test case was found in 1 file" in parts.merge(expect=1).output
