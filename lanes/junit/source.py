@@ -19,7 +19,8 @@ def pieces(path: Path) -> Iterator[str]:
     with path.open("rb") as file, io.TextIOWrapper(file, _encoding(file.peek()), "replace", newline="") as stream:
         text = stream.read(_PIECE).lstrip()
         while text:
-            following = stream.read(_PIECE)
+            # Before 2.6, expat reads a long attribute again from its start with each piece.
+            following = stream.read(_PIECE if "<" in text else 16 * _PIECE)
             # A reference must not be cut in two.
             if following and (cut := text.rfind("&", -_LONGEST_REFERENCE)) >= 0:
                 text, following = text[:cut], text[cut:] + following
