@@ -50,7 +50,8 @@ class Tree:
     def copy_libraries(self, *programs):
         listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
         for library in set(re.findall(r"(/\S+) \(0x", listing)) - self.libraries:
-            self.copy(library)
+            name = Path(library).name  # its own folder may be one that the image's users cannot enter
+            self.copy(library, library if name.startswith("ld-") else f"usr/lib/{name}")
             self.libraries.add(library)
 
     def program(self, name, inside):

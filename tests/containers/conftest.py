@@ -1,0 +1,65 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from lanes.containers.daemon import Daemon
+from lanes.errors import JobError
+from tests.containers import images
+from tests.containers.helpers import Caller
+from tests.containers.proxy import Proxy
+from tests.support import Project, unavailable
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    with Daemon() as daemon:
+        try:
+            daemon.api.ping()
+        except JobError as error:
+            unavailable(str(error))
+        if not daemon.endpoint.socket_path:
+            unavailable("these tests need a Docker daemon on a local socket")
+        yield daemon
+
+
+@pytest.fixture(scope="session")
+def api(daemon):
+    return daemon.api
+
+
+def image_fixture(fill):
+    return pytest.fixture(lambda api: images.make(api, fill), scope="session", name=fill.__name__)
+
+
+busybox = image_fixture(images.busybox)
+shell_only = image_fixture(images.shell_only)
+no_shell = image_fixture(images.no_shell)
+python = image_fixture(images.python)
+postgres = image_fixture(images.postgres)
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For one run whose jobs several tests look at."""
+    project = Project(tmp_path_factory.mktemp("project"))
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def caller(daemon):
+    """A project of a user who is not root. It is outside `tmp_path`, which only the tests' own user may enter."""
+    home = Path(tempfile.mkdtemp(prefix="caller-")).resolve()
+    caller = Caller(home, os.stat(daemon.endpoint.socket_path).st_gid)
+    yield caller
+    caller.close()
+    shutil.rmtree(home, ignore_errors=True)
+
+
+@pytest.fixture
+def proxy(daemon):
+    with Proxy(daemon.endpoint.socket_path) as proxy:
+        yield proxy

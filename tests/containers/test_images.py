@@ -1,0 +1,102 @@
+import base64
+import json
+import os
+import subprocess
+from contextlib import suppress
+
+import pytest
+import requests
+from docker.errors import NotFound
+
+from tests.containers.helpers import free_port
+from tests.support import tool, wait_until
+
+LOGIN = {"username": "me", "password": "open-sesame"}
+HTPASSWD = "me:$2b$04$SuqvCB/imDc9teigU1P72OdKJQJA1V2kZiPkWdxYwpvingvZ/wL5i\n"
+
+
+@pytest.fixture
+def registry(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    (tmp_path / "htpasswd").write_text(HTPASSWD)
+    config = {
+        "version": "0.1",
+        "storage": {"filesystem": {"rootdirectory": str(tmp_path / "registry")}},
+        "http": {"addr": address},
+        "auth": {"htpasswd": {"realm": "test", "path": str(tmp_path / "htpasswd")}},
+    }
+    (tmp_path / "registry.yml").write_text(json.dumps(config))
+
+    def answers():
+        with suppress(requests.ConnectionError):
+            return requests.get(f"http://{address}/v2/", proxies={"http": ""}).status_code == 401
+
+    command = [tool("docker-registry"), "serve", tmp_path / "registry.yml"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(answers)
+            yield address
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def made(api):
+    """Names of images to remove afterwards."""
+    names = []
+    yield names
+    for name in reversed(names):
+        with suppress(NotFound):
+            api.remove_image(name)
+
+
+def test_a_missing_image_is_pulled_with_the_users_login(project, api, busybox, registry, made, tmp_path):
+    made.append(name := f"{registry}/tools:1")
+    api.tag(busybox, f"{registry}/tools", "1")
+    assert '"error"' not in api.push(name, auth_config=LOGIN)
+    api.remove_image(name)
+    project.jobs(f"there: {{container: '{name}', run: echo ran}}\nabsent: {{container: '{name}0', run: 'true'}}")
+    env = {"DOCKER_CONFIG": tmp_path}
+
+    refused = project.run("main/there", env=env, expect=1).job("main/there")
+    assert refused["outcome"] == "error"
+    assert "docker login" in refused["reason"]
+
+    login = base64.b64encode(":".join(LOGIN.values()).encode()).decode()
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {registry: {"auth": login}}}))
+    run = project.run(env=env, expect=1)
+    assert run.outcomes == {"main/there": "passed", "main/absent": "error"}
+    assert f"pulling {name}" in run.output
+    assert "Downloaded newer image" in run.log("main/there")
+    assert f"could not pull the image {name}0" in run.job("main/absent")["reason"]
+
+
+def test_an_image_is_built_once_and_again_when_its_base_changes(project, api, busybox, made):
+    base, top = (f"docker/{name}-{os.urandom(4).hex()}" for name in ("base", "top"))
+    project.write(f"{base}/Dockerfile", f"FROM {busybox}\nCOPY version /\n")
+    project.write(
+        f"{top}/Dockerfile", 'ARG BASE\r\nFROM ${BASE}\r\nARG WORD\r\nENV WORD=$WORD\r\nENTRYPOINT ["false"]\r\n'
+    )
+    build = f"{{context: {top}, base: {base}, args: {{WORD: built}}}}"
+    project.jobs(f"job: {{container: {{build: {build}}}, run: echo $WORD $(cat /version), matrix: {{n: [1, 2]}}}}")
+
+    def builds_for(version):
+        project.write(f"{base}/version", version)
+        run = project.run("-j", 2, expect=0)
+        for folder in (base, top):
+            made.extend(image["Id"] for image in api.images(filters={"label": f"lanes.image={folder}"}))
+        assert all(run.log(job).endswith(f"built {version}\n") for job in run.outcomes)
+        return run.output.count("building docker/")
+
+    assert [builds_for("1"), builds_for("1"), builds_for("2")] == [2, 0, 2]
+
+
+def test_a_failed_build_keeps_its_output_and_leaves_no_container(project, api, busybox):
+    marker = os.urandom(8).hex()
+    project.write("tools/Dockerfile", f"FROM {busybox}\nRUN echo no space $((6 * 7)); exit 9 # {marker}\n")
+    project.jobs("job: {container: {build: tools}, run: 'true'}")
+    run = project.run(expect=1)
+    assert run.job("main/job")["outcome"] == "error"
+    assert "could not build tools" in run.job("main/job")["reason"]
+    assert "no space 42" in run.log("main/job")
+    assert marker not in str(api.containers(all=True))

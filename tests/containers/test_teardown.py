@@ -1,0 +1,145 @@
+"""However a job ends, its artifacts are published and nothing is left."""
+
+import signal
+import time
+import zipfile
+
+import psutil
+import pytest
+
+from tests.containers.helpers import containers_of, left_by, wait_for_log
+from tests.support import tool, wait_until
+
+
+@pytest.fixture
+def define(project, busybox):
+    def define(ending, timeout="5m"):
+        project.jobs(
+            f"""
+            job:
+              container: "{busybox}"
+              services: {{db: {{image: "{busybox}", command: echo serving; sleep 600, ready: {{log: serving}}}}}}
+              run: echo evidence | tee out.txt > $LANES_JOB_DIR/own.txt; setsid sleep 600 & echo running; {ending}
+              teardown: echo torn down > teardown.txt
+              artifacts: ["*.txt"]
+              timeout: {timeout}
+            """,
+            top="publish: published",
+        )
+
+    return define
+
+
+def published(project):
+    [archive] = (project / "published").rglob("*.zip")
+    with zipfile.ZipFile(archive) as files:
+        return {name.rpartition("/")[2]: files.read(name).decode() for name in files.namelist()}
+
+
+def check_the_end(project, api, run, outcome):
+    assert run.outcomes == {"main/job": outcome}
+    expected = {"out.txt": "evidence\n", "own.txt": "evidence\n", "teardown.txt": "torn down\n", "db.log": "serving\n"}
+    assert expected.items() <= published(project).items()
+    assert left_by(api, run.result["id"]) == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "timeout", "outcome", "code"),
+    [("exit 0", "5m", "passed", 0), ("exit 1", "5m", "failed", 1), ("sleep 600", "10s", "inconclusive", 3)],
+)
+def test_a_job_that_ends_by_itself(project, api, define, ending, timeout, outcome, code):
+    define(ending, timeout)
+    check_the_end(project, api, project.run(expect=code), outcome)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_run_that_gets_a_signal(project, api, define, number):
+    define("sleep 600")
+    run = project.start("run")
+    run_id = wait_for_log(run, "running")
+    processes = psutil.Process(run.process.pid).children(recursive=True)
+    for container in containers_of(api, run_id):
+        processes += [psutil.Process(int(row[1])) for row in api.top(container)["Processes"]]
+    run.signal(number)
+    if number == signal.SIGINT:
+        wait_until(lambda: "Press it again" in run.output)
+        time.sleep(0.1)  # a quicker second press counts as an echo of the first
+        run.signal(number)
+    check_the_end(project, api, run.wait_for_guardian(), "cancelled")
+    assert run.code == (-number if number == signal.SIGKILL else 128 + number)
+    wait_until(lambda: not [each for each in processes if each.is_running() and each.status() != "zombie"])
+
+
+def test_a_container_that_is_killed_from_outside(project, api, define):
+    define("sleep 600")
+    run = project.start("run")
+    [job] = [each for each in containers_of(api, wait_for_log(run, "running")) if "lanes.service" not in each["Labels"]]
+    api.kill(job)
+    check_the_end(project, api, run.wait(3), "inconclusive")
+    assert "stopped from outside" in run.job("main/job")["reason"]
+
+
+def kill_every_process(run):
+    processes = [leader := psutil.Process(run.process.pid), *leader.children()]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in processes:
+            process.send_signal(number)
+    run.wait()
+    wait_until(lambda: not [each for each in processes if each.is_running() and each.status() != "zombie"])
+
+
+def test_sweep_finishes_a_dead_run_and_leaves_the_others_alone(project, api, define, busybox):
+    define("sleep 600")
+    dead = project.start("run")
+    dead_id = wait_for_log(dead, "running")
+    kill_every_process(dead)
+    wait_until(lambda: {each["State"] for each in containers_of(api, dead_id)} == {"exited", "running"})
+    live = project.start("run")
+    wait_until(lambda: live.folder.resolve().name != dead_id)
+    live_id = wait_for_log(live, "running")
+    others = [
+        api.create_container(busybox, "true", labels=labels) for labels in ({}, {"lanes.run": "of-another-project"})
+    ]
+    try:
+        project.lanes("sweep", expect=0)
+        assert left_by(api, dead_id) == []
+        assert [each["State"] for each in containers_of(api, live_id)] == ["running", "running"]
+        assert {"own.txt": "evidence\n", "db.log": "serving\n"}.items() <= published(project).items()
+    finally:
+        for other in others:
+            api.remove_container(other)  # which fails if the sweep has removed it
+
+
+@pytest.mark.parametrize("fault", ["die", "freeze"])
+def test_a_daemon_that_goes_away_is_an_error_that_sweep_clears_up(project, api, define, proxy, fault):
+    define("sleep 600")
+    run = project.start("run", env={"DOCKER_HOST": proxy.url})
+    run_id = wait_for_log(run, "running")
+    getattr(proxy, fault)()
+    job = run.wait(1).job("main/job")
+    proxy.die()
+    project.lanes("sweep", expect=0)
+    assert job["outcome"] == "error"
+    assert "lost the Docker daemon" in job["reason"]
+    assert "lanes sweep" in job["reason"]
+    assert left_by(api, run_id) == []
+    assert (run.job_folder("main/job") / "own.txt").read_text() == "evidence\n"
+
+
+def test_containers_that_tests_start_are_dumped_and_removed_but_not_under_another_job(project, api, busybox):
+    start = f"{tool('docker')} run -d --label lanes.run=$LANES_RUN_ID"
+    project.jobs(
+        f"""
+        slow:
+          run: |
+            {start} {busybox} sh -c 'echo from the test; sleep 600' > id
+            until [ -e quick-has-ended ]; do sleep 0.1; done
+            docker exec $(cat id) true
+        quick: {{run: "until [ -s id ]; do sleep 0.1; done; {start} --label lanes.job=$LANES_JOB {busybox} sleep 600"}}
+        next: {{needs: quick, run: 'test -z "$(docker ps -q -f label=lanes.job=main/quick -f label=lanes.run=$LANES_RUN_ID)"; touch quick-has-ended'}}
+        """
+    )
+    run = project.run("-j", 2, expect=0)
+    [log] = run.job_folder("main/slow").glob("dumps/container-*.log")
+    assert log.read_text() == "from the test\n"
+    assert left_by(api, run.result["id"]) == []
