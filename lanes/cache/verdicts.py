@@ -64,7 +64,7 @@ def _look_up(ctx: JobContext, store: Store, key: Key) -> JobResult | None:
 def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, key: Key, inputs: Snapshot) -> JobResult:
     from lanes.cache.watch import watching
 
-    with watching(ctx.run.plan.root, patterns(ctx.job.definition), inputs) as touched:
+    with watching(ctx.run.plan.root, patterns(ctx.job.definition), inputs, ctx.run.folder) as touched:
         result = run()
         if result.outcome != "passed" or result.tests.flaky or result.problems:
             return result

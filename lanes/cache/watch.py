@@ -14,7 +14,9 @@ _NO_INPUTS_INSIDE = (".git", ".lanes")
 
 
 @contextmanager
-def watching(root: Path, patterns: Sequence[str], before: Snapshot) -> Iterator[Callable[[Snapshot], list[str]]]:
+def watching(
+    root: Path, patterns: Sequence[str], before: Snapshot, run_folder: Path
+) -> Iterator[Callable[[Snapshot], list[str]]]:
     """Gives a function that takes a later snapshot and names the inputs that were touched, even if that was undone.
 
     It raises `OSError` if it cannot be sure.
@@ -23,7 +25,7 @@ def watching(root: Path, patterns: Sequence[str], before: Snapshot) -> Iterator[
 
     def is_input(path: Path, is_folder: bool) -> bool:
         parts = path.relative_to(root).parts
-        if is_folder and (path.name in _NO_INPUTS_INSIDE or is_derived(path.name)):
+        if is_folder and (path == run_folder or path.name in _NO_INPUTS_INSIDE or is_derived(path.name)):
             return False
         return any(_covers(glob, parts, is_folder) for glob in globs)
 

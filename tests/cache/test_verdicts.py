@@ -130,6 +130,15 @@ def test_an_input_touched_during_the_job_is_never_stored(project):
     assert rerun(project.run(expect=0)) == sorted(meddling)
 
 
+def test_the_whole_project_as_inputs_leaves_out_what_lanes_and_pytest_write(project):
+    project.write("test_a.py", "def test_a(): pass")
+    project.write(os.fsdecode(b"caf\xe9") if sys.platform == "linux" else "cafe", "")
+    project.jobs("a: {run: [pytest], suite: pytest, inputs: '**'}")
+    project.commit()
+    assert notes(project.run("--out", "out", expect=0)) == "cache miss: no earlier pass"
+    assert rerun(project.run("--out", "out", expect=0)) == []
+
+
 def test_only_a_clean_pass_is_stored(project):
     project.write("a.txt", "")
     project.jobs("""
