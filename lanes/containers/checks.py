@@ -58,8 +58,8 @@ def _of_names(job: Job) -> Iterator[str]:
 def _of_reach(job: Job, daemon: Daemon) -> Iterator[str]:
     if job.container:
         yield from loopback.problems(job, os.environ, daemon)
-    elif daemon.endpoint.remote:
+    elif daemon.remote:
         yield (
-            f"Its services would run on {daemon.endpoint.url}, whose loopback ports a job on this machine cannot "
-            "reach. Give the job a 'container', or use a local daemon."
+            f"The daemon at {daemon.endpoint.url} is remote, so a host job cannot reach the loopback ports of its "
+            "services. Give the job a 'container', or use a local daemon."
         )

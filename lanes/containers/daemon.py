@@ -1,6 +1,7 @@
 """A connection to the Docker daemon, whose failures come with a cause and a remedy."""
 
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,6 +26,7 @@ PATIENCE = 60  # seconds, for one answer from a daemon that is known to work
 _QUICK_ANSWER = 15  # for a question that takes it no work
 _PING_EVERY = 2
 _AFTER_SILENCE = 2  # every step of a teardown still tries, so each has to give up soon
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 _CONNECTION_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError, TimeoutError)
 
 
@@ -103,13 +105,19 @@ class Daemon:
             return dict(api.info())
 
     @property
+    def remote(self) -> bool:
+        """Whether its loopback address and its paths are other than ours, as also from inside one of its containers."""
+        contained = any(map(os.path.exists, _CONTAINER_MARKS))
+        return self.endpoint.remote or (contained and self.info["Name"] != socket.gethostname())
+
+    @property
     def rootless(self) -> bool:
         return "name=rootless" in (self.info.get("SecurityOptions") or ())
 
     @property
     def in_virtual_machine(self) -> bool:
         """As with Docker Desktop and Colima, which forward between their machine and this one."""
-        return not self.endpoint.remote and (OS != "linux" or "Docker Desktop" in self.info["OperatingSystem"])
+        return not self.remote and (OS != "linux" or "Docker Desktop" in self.info["OperatingSystem"])
 
 
 def _cause(error: BaseException) -> str:

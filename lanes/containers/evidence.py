@@ -18,8 +18,10 @@ SERVICE_LOGS = "services"
 
 
 def save_job_folder(api: APIClient, container: str, folder: Path) -> None:
-    """Replaces nothing: what Lanes has written there, such as the log and the checked JUnit, is not the job's."""
-    download(api, container, JOB_FOLDER, folder, lambda below: not (folder / below).exists())
+    """Replaces nothing that Lanes has written. The reports trust `junit.xml`, so that never comes from the job."""
+    download(
+        api, container, JOB_FOLDER, folder, lambda below: str(below) != "junit.xml" and not (folder / below).exists()
+    )
 
 
 def save_service_log(api: APIClient, container: str, folder: Path, masker: Masker) -> dict[str, Any] | None:

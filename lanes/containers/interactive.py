@@ -5,14 +5,13 @@ import select
 import socket
 import sys
 import threading
-import time
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from docker import APIClient
 from docker.errors import APIError
 
-from lanes.containers.shells import SH, STDERR, Stream, write_all
+from lanes.containers.shells import SH, STDERR, Stream, exit_code, write_all
 from lanes.system.keyboard import raw_keyboard
 
 _BEST_SHELL = [SH, "-c", f"if command -v bash >/dev/null; then exec bash; else exec {SH}; fi"]
@@ -36,9 +35,7 @@ def interact(api: APIClient, container: str, console: Console, env: dict[str, st
         else:
             for channel, data in stream.frames():
                 write_all(sys.stderr.fileno() if channel == STDERR else console.output, data)
-    while (code := api.exec_inspect(shell)["ExitCode"]) is None:
-        time.sleep(0.05)
-    return int(code)
+    return exit_code(api, shell) or 0
 
 
 def _forward_input(descriptor: int, connection: socket.socket) -> None:

@@ -149,7 +149,7 @@ class JobContainer:
     def _socket_source(self) -> str:
         """The socket's path on the daemon's own machine."""
         path = self._daemon.endpoint.socket_path
-        return path if path and not self._daemon.in_virtual_machine else STANDARD_SOCKET
+        return path if path and not (self._daemon.remote or self._daemon.in_virtual_machine) else STANDARD_SOCKET
 
     def _guess_socket_group(self) -> str | None:
         if self._wanted.docker_socket:

@@ -50,9 +50,9 @@ def gateway_address(daemon: Daemon) -> str:
 def problems(job: Job, environ: Mapping[str, str], daemon: Daemon) -> Iterator[str]:
     """These name no part of a value, which may be a secret, except for its port."""
     for name, value in inherited(job, environ).items():
-        if daemon.endpoint.remote:
+        if daemon.remote:
             yield (
-                f"${name} names this machine's loopback address, which a container on {daemon.endpoint.url} "
+                f"${name} names this machine's loopback address, which a container on the remote {daemon.endpoint.url} "
                 "cannot reach. Use an address that the daemon's machine can reach, or a local daemon."
             )
         elif not daemon.in_virtual_machine:

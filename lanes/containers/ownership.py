@@ -55,12 +55,14 @@ def _roots(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
 
 def _chown(daemon: Daemon, path: Path, starts: Sequence[str], tests: Sequence[str]) -> int:
     """Runs this machine's own `find` and `chown` in an empty image, so that there is nothing to pull or to trust."""
-    if daemon.endpoint.remote:
+    if daemon.remote:
         raise LanesError(f"The daemon at {daemon.endpoint.url} cannot reach this machine's files. Use a local one.")
     owner = f"{os.getuid()}:{os.getgid()}"
-    command = ["find", *(os.path.normpath(f"{_MOUNTED}/{start}") for start in starts), "-xdev", "-uid", "0", *tests]
+    command = ["find", *(os.path.normpath(f"{_MOUNTED}/{start}") for start in starts), "-uid", "0", *tests]
     command += ["-printf", ".", "-execdir", "chown", "-h", owner, "{}", "+"]
     mounts = [Mount(folder, folder, "bind", read_only=True) for folder in _SYSTEM if os.path.isdir(folder)]
+    files = Mount(_MOUNTED, str(path), "bind")
+    files["BindOptions"] = {"NonRecursive": True}  # what is mounted below it is not the project's
     with daemon.trying(f"change the owner of {path}") as api:
         container = api.create_container(
             _empty_image(api),
@@ -69,7 +71,7 @@ def _chown(daemon: Daemon, path: Path, starts: Sequence[str], tests: Sequence[st
             labels={labels.RUN: "fix-permissions"},
             network_disabled=True,
             host_config=api.create_host_config(
-                mounts=[*mounts, Mount(_MOUNTED, str(path), "bind")],
+                mounts=[*mounts, files],
                 security_opt=["label=disable"],
                 userns_mode="host",
                 log_config=LogConfig(type="json-file"),

@@ -3,7 +3,6 @@
 import re
 import shlex
 import socket
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -16,7 +15,7 @@ from lanes.config.model.container import Service
 from lanes.config.model.values import Command
 from lanes.containers.daemon import Daemon
 from lanes.containers.ports import LOOPBACK, published
-from lanes.containers.shells import SH, Shell
+from lanes.containers.shells import SH, Shell, exit_code
 from lanes.errors import JobError
 
 _LISTEN = "0A"
@@ -39,6 +38,8 @@ class Readiness:
             health = inspected["State"].get("Health", {}).get("Status", "healthy")
             return "" if health == "healthy" else f"its image's health check says {health}"
         ports = published(inspected)
+        if self._service.published - ports.keys():
+            return "its ports are not published"
         try:
             return (
                 (ready.log and self._log(ready.log))
@@ -87,7 +88,7 @@ class Readiness:
 
     def _tcp_through_proxy(self, port: int, outside: int) -> str:
         """The proxy hangs up when the service refuses it."""
-        if self._daemon.endpoint.remote:
+        if self._daemon.remote:
             raise JobError("on a remote daemon, 'ready: tcp' needs a shell in the service's image. Use 'log' or 'run'.")
         with suppress(OSError), socket.create_connection((LOOPBACK, outside), timeout=1) as connection:
             try:
@@ -98,7 +99,7 @@ class Readiness:
         return f"nothing listens on port {port}"
 
     def _http(self, port: int, path: str, ports: Mapping[int, int]) -> str:
-        if self._daemon.endpoint.remote:
+        if self._daemon.remote:
             url = shlex.quote(f"http://{LOOPBACK}:{port}{path}")
             return self._run(f"curl -fsS -o /dev/null {url} || wget -q -O /dev/null {url}")
         try:
@@ -114,8 +115,6 @@ class Readiness:
         api = self._daemon.api
         exec_id = api.exec_create(self._container, [SH, "-ec", command] if isinstance(command, str) else command)["Id"]
         api.exec_start(exec_id, detach=True)
-        while (code := api.exec_inspect(exec_id)["ExitCode"]) is None:
-            if time.monotonic() > self._deadline + _PROBE_SECONDS:
-                return "its 'ready' command does not end"
-            time.sleep(0.05)
+        if (code := exit_code(api, exec_id, self._deadline + _PROBE_SECONDS)) is None:
+            return "its 'ready' command does not end"
         return f"its 'ready' command exits with {code}" if code else ""

@@ -5,9 +5,11 @@ a hundred. The shell reports each script's status in its own output, because the
 a background child keeps it open.
 """
 
+import math
 import os
 import socket
 import struct
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Self
@@ -26,6 +28,15 @@ def write_all(descriptor: int, data: bytes) -> None:
     with suppress(BrokenPipeError):
         while data:
             data = data[os.write(descriptor, data) :]
+
+
+def exit_code(api: APIClient, exec_id: str, deadline: float = math.inf) -> int | None:
+    """None if it still runs at the deadline."""
+    while (state := api.exec_inspect(exec_id))["Running"] or state["ExitCode"] is None:
+        if time.monotonic() > deadline:
+            return None
+        time.sleep(0.05)
+    return int(state["ExitCode"])
 
 
 class Stream:
@@ -74,9 +85,8 @@ class StatusFinder:
 
 
 class Shell:
-    def __init__(self, stream: Stream, exec_id: str = "") -> None:
+    def __init__(self, stream: Stream) -> None:
         self.stream = stream
-        self.exec_id = exec_id
         self._marker = f"\x1e{os.urandom(8).hex()}"
         self._owes_answer = False
 
@@ -88,7 +98,7 @@ class Shell:
     @classmethod
     def beside(cls, api: APIClient, container: str) -> Self:
         exec_id = api.exec_create(container, [SH], stdin=True)["Id"]
-        return cls(Stream(api.exec_start(exec_id, socket=True)), exec_id)
+        return cls(Stream(api.exec_start(exec_id, socket=True)))
 
     def run(self, script: str, sink: Sink) -> int:
         """Returns once `sink` has all that the script wrote. Raises `ConnectionError` if the shell ends first."""

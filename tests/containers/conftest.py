@@ -38,6 +38,7 @@ busybox = image_fixture(images.busybox)
 shell_only = image_fixture(images.shell_only)
 no_shell = image_fixture(images.no_shell)
 python = image_fixture(images.python)
+jvm = image_fixture(images.jvm)
 postgres = image_fixture(images.postgres)
 
 

@@ -21,6 +21,7 @@ from tests.support import unavailable
 
 PASSWD = "root:x:0:0::/root:/bin/sh\napp:x:1500:1600::/home/app:/bin/sh\npostgres:x:999:999::/data:/bin/sh\n"
 GROUP = "root:x:0:\napp:x:1600:\npostgres:x:999:\n"
+HANG = "class Hang { public static void main(String[] args) throws Exception { Thread.sleep(600_000); } }"
 POSTGRES_ENTRYPOINT = """#!/bin/sh -e
 [ "$1" = postgres ] || exec "$@"
 echo "$POSTGRES_PASSWORD" > /tmp/password
@@ -131,6 +132,18 @@ def postgres(tree):
         tree.entry(f"usr/bin/{program.name}", tarfile.SYMTYPE, link=str(program))
     tree.entry("data", tarfile.DIRTYPE, 0o700, uid=999)
     tree.entry("entrypoint", text=POSTGRES_ENTRYPOINT)
+
+
+def jvm(tree):
+    """A small runtime with jcmd, and a class that hangs."""
+    busybox(tree)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "Hang.java").write_text(HANG)
+        subprocess.run([installed("javac"), "Hang.java"], cwd=folder, check=True)
+        subprocess.run([installed("jlink"), "--add-modules=jdk.jcmd", "--output=jvm"], cwd=folder, check=True)
+        tree.copy(f"{folder}/Hang.class", "Hang.class")
+        tree.copy(f"{folder}/jvm", "jvm")
+        tree.copy_libraries(*Path(folder, "jvm/lib").rglob("*.so"))
 
 
 SETTINGS = {postgres: ['ENTRYPOINT ["/entrypoint"]', 'CMD ["postgres"]', "USER postgres", "ENV PGDATA=/data"]}

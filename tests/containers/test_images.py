@@ -8,7 +8,7 @@ import pytest
 import requests
 from docker.errors import NotFound
 
-from tests.containers.helpers import free_port
+from tests.containers.helpers import free_port, wait_for_log
 from tests.support import tool, wait_until
 
 LOGIN = {"username": "me", "password": "open-sesame"}
@@ -100,3 +100,19 @@ def test_a_failed_build_keeps_its_output_and_leaves_no_container(project, api, b
     assert "could not build tools" in run.job("main/job")["reason"]
     assert "no space 42" in run.log("main/job")
     assert marker not in str(api.containers(all=True))
+
+
+def test_a_build_that_times_out_is_ended_while_the_run_goes_on(project, api, busybox):
+    marker = os.urandom(8).hex()
+    project.write("tools/Dockerfile", f"FROM {busybox}\nRUN sleep 600 # {marker}\n")
+    project.jobs(
+        """
+        job: {container: {build: tools}, run: 'true', timeout: 6s}
+        later: {after: job, run: 'echo waiting; until [ -e go ]; do sleep 0.1; done'}
+        """
+    )
+    run = project.start("run", "-j", 1)
+    wait_for_log(run, "waiting")
+    wait_until(lambda: marker not in str(api.containers(all=True)), 30)
+    project.write("go", "")
+    assert "RUN sleep 600" in run.wait(3).log("main/job")

@@ -1,10 +1,10 @@
-"""Nox, pytest and Invoke in an image that has no Lanes."""
+"""Nox, pytest and Invoke in an image that has no Lanes, and the stacks of what hangs."""
 
 import pytest
 
 
 @pytest.fixture(scope="module")
-def run(shared_project, python):
+def run(shared_project, python, jvm):
     project = shared_project
     project.write(
         "noxfile.py",
@@ -48,16 +48,17 @@ def run(shared_project, python):
     project.write("test_hang.py", "import time\ndef test_first(): pass\ndef test_hangs(): time.sleep(600)\n")
     project.write("hang.py", "import time\ndef stuck_here(): time.sleep(600)\nstuck_here()\n")
     project.jobs(
-        """
-        suite-hangs: {run: [pytest, test_hang.py], suite: pytest, timeout: 15s}
-        script-hangs: {run: [python, hang.py], timeout: 15s, on_timeout: echo last look}
-        pipefail: {run: false | cat}
-        history: {run: git status --short; git log --format=%s, setup: {invoke: greet}}
+        f"""
+        jvm-hangs: {{container: "{jvm}", run: [/jvm/bin/java, -cp, /, Hang], timeout: 15s}}
+        suite-hangs: {{run: [pytest, test_hang.py], suite: pytest, timeout: 15s}}
+        script-hangs: {{run: [python, hang.py], timeout: 15s, on_timeout: echo last look}}
+        pipefail: {{run: false | cat}}
+        history: {{run: git status --short; git log --format=%s, setup: {{invoke: greet}}}}
         """,
         top=f'defaults: {{container: {{image: "{python}", user: "1234"}}}}\nsuites: {{quick: {{runner: pytest}}}}',
     )
     project.commit()
-    return project.run("-j", 5, expect=1)
+    return project.run("-j", 6, expect=1)
 
 
 def test_a_nox_session_runs_a_suite_in_workers_with_a_retry(run):
@@ -81,6 +82,11 @@ def test_a_timeout_dumps_processes_and_stacks(run):
     assert "python hang.py" in found["processes.txt"]
     assert "stuck_here" in found["python-stacks.txt"]
     assert found["on_timeout.txt"] == "last look\n"
+
+
+def test_a_timeout_dumps_a_jvms_stacks(run):
+    [stacks] = [text for name, text in dumps(run, "main/jvm-hangs").items() if name.startswith("jvm-")]
+    assert "Hang.main" in stacks
 
 
 def test_a_script_gets_bash_with_pipefail(run):
