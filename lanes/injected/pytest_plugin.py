@@ -89,12 +89,14 @@ class Selection:
     def __init__(self, orders: dict[str, Any], stream: Stream) -> None:
         self._orders = orders
         self._stream = stream
-        self._seen: list[pytest.Item] = []
+        self._rules = Rules(*orders["rules"])
+        self._seen: list[str] = []
         self._skipped_modules: dict[str, str] = {}
         self._may_run_nothing = False
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._seen.append(item)
+        if self._rules.split or self._rules.local_only:  # only patterns care about deselected tests
+            self._seen.append(item.nodeid)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped:
@@ -106,7 +108,7 @@ class Selection:
     ) -> Generator[None, None, None]:
         yield
         tests = sorted(item.nodeid for item in items)
-        deselected = sorted({item.nodeid for item in self._seen}.difference(tests))
+        deselected = sorted(set(self._seen).difference(tests))
         self._stream.write("collected", tests=tests, deselected=deselected, skipped_modules=self._skipped_modules)
         share = self._share(tests)
         # Otherwise pytest's "no tests" exit stands, and keeps the rest of the job's command from running.
@@ -121,7 +123,7 @@ class Selection:
         call = self._stream.call
         if (again := self._orders["again"].get(str(call))) is not None:
             return set(again)
-        division = divide(Rules(*self._orders["rules"]), tests, self._skipped_modules, call)
+        division = divide(self._rules, tests, self._skipped_modules, call)
         if division.disputed or self._orders["list_only"]:
             return None
         return set(division.parts[self._orders["worker"] - 1])

@@ -45,6 +45,13 @@ class Ledger:
         part = self.division.parts[worker - 1]
         return [test for test in part if test not in self.cases or has_failed(self.cases[test])]
 
+    def reopen_skipped(self, worker: int) -> None:
+        """Before a retry. Runners and plugins report what they leave out after a failure as skipped."""
+        for test in self.division.parts[worker - 1]:
+            cases = self.cases.get(test, ())
+            if any(case.status == "skipped" for case in cases) and not has_failed(cases):
+                del self.cases[test]
+
     def enter(self, test: str, cases: Sequence[Case]) -> None:
         """Only a pass clears an earlier failure, and then the case is flaky. A skip proves nothing."""
         failures = {(case.classname, case.name): case for case in self.cases.get(test, ()) if has_failed([case])}

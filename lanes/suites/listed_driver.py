@@ -37,6 +37,8 @@ class ListedDriver:
 
     def attempt(self, session: Session) -> Verdict:
         ctx, account = self._ctx, self._account
+        for worker in self._due():
+            account.ledgers[1].reopen_skipped(worker)
         if not self._due():  # the first attempt, or the job's `check` has failed
             inventory = take_inventory(session, self._suite)
             if isinstance(inventory, Verdict):

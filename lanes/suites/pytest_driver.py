@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,6 +46,8 @@ class PytestDriver:
         if not self._unfinished:  # the first attempt, or the job's `check` has failed
             self._unfinished = list(range(1, account.rules.workers + 1))
             account.ledgers.clear()
+        for ledger, worker in product(account.ledgers.values(), self._unfinished):
+            ledger.reopen_skipped(worker)
         tally.final = session.attempt > ctx.job.definition.retries
         evidence = Evidence(session)
         workers, exits = self._run(session)

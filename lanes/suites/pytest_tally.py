@@ -28,7 +28,7 @@ class Tally:
         self._announced: set[tuple[int, str]] = set()
         self._broken: dict[str, Case] = {}
         self.faults: list[str] = []
-        self.final = True  # no attempt can follow, so a failure is a test's last word
+        self.final = True  # no attempt can follow, so a failure or a skip is a test's last word too
 
     def cases(self) -> Iterator[Case]:
         yield from self._broken.values()
@@ -123,7 +123,7 @@ class Tally:
             call.due.remove(test)
             ledger = self._ledgers[record.call]
             ledger.enter(test, [case])
-            if self.final or not has_failed(ledger.cases[test]):
+            if self.final or case.status == "passed":
                 self._announce(record.call, test)
         else:
             cause = "a plugin or hook repeats tests, or adds some after the selection"

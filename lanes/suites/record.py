@@ -14,7 +14,7 @@ class CallRecord(msgspec.Struct, kw_only=True):
     """One call of pytest. Any other runner has just one."""
 
     lanes: dict[str, list[str]]  # the inventory
-    deselected: list[str] = []  # by the job's own command
+    deselected: list[str] = []  # by the job's own command; listed only where the suite has patterns
     skipped_modules: list[str] = []
     hash_seed: str = ""
     ran: list[tuple[str, float]] = []  # with its seconds; masking may make two ids alike

@@ -45,7 +45,10 @@ def nearest(pattern: str, tests: Sequence[str]) -> str:
     likely = heapq.nlargest(_MOST_COMPARED, tests, key=lambda test: sum(map(test.lower().__contains__, triples)))
 
     def likeness(test: str) -> tuple[int, int]:
-        blocks = difflib.SequenceMatcher(None, test.lower()[:400], text).get_matching_blocks()
-        return sum(block.size for block in blocks if block.size > 1), -len(test)
+        """Characters in common, less those that lie between them."""
+        *blocks, _ = difflib.SequenceMatcher(None, test.lower()[:400], text).get_matching_blocks()
+        common = sum(block.size for block in blocks)
+        span = blocks[-1].a + blocks[-1].size - blocks[0].a if blocks else 0
+        return 3 * common - span, -len(test)
 
     return f"Nearest: {', '.join(heapq.nlargest(3, dict.fromkeys(likely), key=likeness))}."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from lanes.engine.protocols import Launch
+from lanes.suites.rules import suite_of
 
 if TYPE_CHECKING:
     from lanes.engine.session import Session
@@ -16,9 +17,12 @@ _HASH_SEED = "1"
 
 
 def coverage_suffix(session: Session, worker: int) -> str:
-    """No suffix may be another's followed by a dot: coverage erases those files as its own."""
+    """Empty where one process runs the whole suite.
+
+    No suffix may be another's followed by a dot: coverage erases those files as its own.
+    """
     job, shard = session.ctx.job, session.ctx.run.plan.request.shard
-    if job.definition.workers == session.attempt == 1 and shard is None:
+    if job.definition.workers == session.attempt == 1 and shard is None and not suite_of(session.ctx)[1].split:
         return ""
     return f".{job.folder}-s{shard[0] if shard else 1}w{worker}a{session.attempt}"
 

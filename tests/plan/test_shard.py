@@ -11,7 +11,10 @@ from lanes.plan.shard import shard
 
 
 def shards(project, jobs, count):
-    project.write("lanes.yaml", json.dumps({"lanes": {"main": {"jobs": {name: {"run": "true"} | keys for name, keys in jobs.items()}}}}))
+    project.write(
+        "lanes.yaml",
+        json.dumps({"lanes": {"main": {"jobs": {name: {"run": "true"} | keys for name, keys in jobs.items()}}}}),
+    )
     config = load(project.root)
     return [shard(build(config, Request(shard=(index, count)), {})) for index in range(1, count + 1)]
 

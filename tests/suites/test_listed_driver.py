@@ -30,13 +30,16 @@ if mode == "loses":
     del cases["b"]
 if mode == "bails" and first:
     cases = {"a": "", "b": "<failure message='unlucky'/>"}
+if mode == "bails-with-skips" and first:
+    cases = {"a": "", "b": "<failure/>", "c": "<skipped/>"}
 if mode == "load-error":
     cases["loader"] = "<error/>"
 attribute = {"paths": "file", "renames": "id"}.get(mode, "classname")
 xml = "".join(f"<testcase name='t' {attribute}={quoteattr(test)}>{body}</testcase>" for test, body in cases.items())
 if mode != "silent":
     report = "shared.xml" if mode == "overwrites" else os.environ["LANES_JUNIT"]
-    pathlib.Path(report).write_text(f"<testsuite><properties><property name='k' value='v'/></properties>{xml}</testsuite>")
+    properties = "<properties><property name='k' value='v'/></properties>"
+    pathlib.Path(report).write_text(f"<testsuite>{properties}{xml}</testsuite>")
 sys.exit(7 if mode == "exits" else "<failure" in xml or "<error" in xml)
 """
 ODD_FILES = ["-dash.t", "a b.t", "[x],y.t", "line\nbreak.t", "é漢.t"]
@@ -54,6 +57,7 @@ JOBS = {
     "paths": job("paths", "odd", workers=2, cwd="sub"),
     "skips-others": job("skips-others", workers=2),
     "bails": job("bails", retries=1),
+    "bails-with-skips": job("bails-with-skips", retries=1),
     "ignores": job("ignores", workers=2),
     "loses": job("loses", retries=1),
     "renames": job("renames"),
@@ -130,6 +134,10 @@ def test_the_cause_is_named_and_no_retry_clears_it(run, name, outcome, cause):
     result = run.job(f"main/{name}")
     assert (result["outcome"], result["attempts"]) == (outcome, 1)
     assert cause in result["reason"]
+
+
+def test_a_retry_runs_what_was_skipped_after_the_failure(run):
+    assert counts(run.job("main/bails-with-skips")) == {"passed": 3, "flaky": 1}
 
 
 def test_an_empty_shard_starts_no_runner_and_a_full_one_keeps_to_its_share(project):

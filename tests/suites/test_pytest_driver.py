@@ -64,6 +64,10 @@ SCENARIOS = {
         f"{passing('a')}def test_b(): first_time('b') and os.abort()\n{passing('c')}",
         pytest_job(retries=1),
     ),
+    "retry-dependent": (
+        passing("a") + FLAKY + "def test_c(request): request.session.testsfailed and pytest.skip()",
+        pytest_job(retries=1),
+    ),
     "retry-skips": ("def test_a():\n    assert not first_time('a')\n    pytest.skip()", pytest_job(retries=1)),
     "retry-check": (passing("a"), pytest_job(retries=1, check='test "$LANES_ATTEMPT" = 2')),
     "retry-calls": (passing("a") + FLAKY, pytest_job(run="pytest -k 'test_a or test_b'; pytest -k test_a", retries=1)),
@@ -174,7 +178,7 @@ def test_a_retry_runs_the_failed_and_the_unreached_tests(run):
     ]
 
 
-@pytest.mark.parametrize("name", ["retry-xdist", "retry-crash", "retry-calls"])
+@pytest.mark.parametrize("name", ["retry-xdist", "retry-crash", "retry-calls", "retry-dependent"])
 def test_a_retry_goes_on_from_where_pytest_stopped(run, name):
     assert summary(run, name) == ("flaky", {"passed": 3, "flaky": 1})
 

@@ -30,7 +30,10 @@ def test_each_lane_runs_its_share_and_nobody_the_local_only_test(project):
 
 
 def test_plan_lists_each_tests_lane_and_runs_none(project):
-    lanes = {"main": {"unit": pytest_job(suite="all", run="pytest; touch deployed")}, "compat": {"unit": pytest_job(suite="all")}}
+    lanes = {
+        "main": {"unit": pytest_job(suite="all", run="pytest; touch deployed")},
+        "compat": {"unit": pytest_job(suite="all")},
+    }
     configure(project, lanes, all={"runner": "pytest", "split": SPLIT, "local_only": ["*playground*"]})
     assert json.loads(project.lanes("plan", "main", "--tests", "--json", expect=0).stdout)["tests"] == {
         "all": {
@@ -68,7 +71,10 @@ def test_deselected_tests_and_skipped_modules_count_as_matches(project):
     project.write("tests/test_gpu.py", "import pytest\npytest.importorskip('no_such_module')")
     two_lanes(project, {"compat": ["*old", "*_up", "tests/test_gpu.py::Test*"], "main": "rest"}, ["-k", "not test_up"])
     run = project.run(expect=0)
-    assert (counts(run.job("main/unit")), counts(run.job("compat/unit"))) == ({"passed": 2}, {"passed": 1, "skipped": 1})
+    assert (counts(run.job("main/unit")), counts(run.job("compat/unit"))) == (
+        {"passed": 2},
+        {"passed": 1, "skipped": 1},
+    )
 
 
 def test_a_test_that_its_own_lane_never_collects_turns_the_run_red(project):
@@ -93,12 +99,20 @@ def test_each_filter_that_matches_nothing_is_explained(project):
     filters = ["*test_alpah", "'*alpha*'", "test_beta", "*old", "*playground"]
     run = project.run("main", *(f"--filter={text}" for text in filters), env={"CI": "true"}, expect=2)
     assert run.result["exit_code"] == 2
-    for hint in ("Nearest: tests/test_core.py::test_alpha", "literal quotes", "'*test_beta*'", "lane 'compat'", "local_only"):
+    for hint in (
+        "Nearest: tests/test_core.py::test_alpha",
+        "literal quotes",
+        "'*test_beta*'",
+        "lane 'compat'",
+        "local_only",
+    ):
         assert hint in run.output
 
 
 def test_failed_runs_only_the_failed_and_the_unreached_tests(project):
-    write_tests(project, "tests/test_core.py", passing("a") + "def test_b(): assert os.path.exists('fixed')\n" + passing("c"))
+    write_tests(
+        project, "tests/test_core.py", passing("a") + "def test_b(): assert os.path.exists('fixed')\n" + passing("c")
+    )
     configure(project, {"main": {"unit": pytest_job("-x", "tests/test_core.py")}})
     project.run(expect=1)
     project.write("fixed", "")

@@ -1,0 +1,75 @@
+"""What a suite's plugin, workers and audit cost. It fetches click's source package, for its tests."""
+
+import subprocess
+import sys
+import tarfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.harness import LANES, Cost, Row, command, race, report
+
+CLICK = "click==8.5.1"
+CLICK_CONFIG = """
+lanes:
+  main:
+    jobs:
+      one: {run: [.venv/bin/pytest, -q], suite: pytest}
+      two: {run: [.venv/bin/pytest, -q], suite: pytest, workers: 2}
+"""
+# The runner does no more than write the JUnit, so the time is Lanes' own.
+LARGE_CONFIG = """
+suites:
+  large:
+    list: [cat, ids.txt]
+    split: {compat: ["tests/part1/*", "*::test_7"], main: rest}
+defaults:
+  suite: large
+  workers: 2
+  run: >
+    { echo '<testsuite>'; sed 's|.*|<testcase name="&" time="0.01"/>|' "$LANES_TESTS_FILE"; echo '</testsuite>'; }
+    > "$LANES_JUNIT"
+lanes:
+  main: {jobs: {unit: {}}}
+  compat: {jobs: {unit: {}}}
+"""
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    yield from _click_rows(folder)
+    large, small = race(*(_shard_and_merge(folder / str(size), size) for size in (100_000, 10_000)), rounds=3)
+    yield Row("Split, audit and merge 100,000 tests", large, "the same for 10,000", small, must=12)
+
+
+def _click_rows(folder: Path) -> Iterator[Row]:
+    root = _fetch_click(folder)
+    (root / "lanes.yaml").write_text(CLICK_CONFIG)
+    pytest = [root / ".venv/bin/pytest", "-q"]
+    ours, theirs = race(command([LANES, "run", "main/one"], root), command(pytest, root))
+    yield Row("click's tests, one worker", ours, "pytest", theirs, must=1.10)
+    ours, theirs = race(command([LANES, "run", "main/two"], root), command([*pytest, "-n", "2"], root))
+    yield Row("click's tests, two workers", ours, "pytest -n 2", theirs, must=1.0)
+
+
+def _fetch_click(folder: Path) -> Path:
+    subprocess.run([sys.executable, "-m", "venv", folder / "pip"], check=True)
+    download = ["download", "--quiet", "--no-deps", "--no-binary", "click", "--dest", folder, CLICK]
+    subprocess.run([folder / "pip/bin/pip", *download], check=True)
+    with tarfile.open(next(folder.glob("click-*.tar.gz"))) as archive:
+        archive.extractall(folder, filter="data")
+        root = folder / archive.getnames()[0].partition("/")[0]
+    subprocess.run([sys.executable, "-m", "venv", root / ".venv"], check=True)
+    subprocess.run([root / ".venv/bin/pip", "install", "--quiet", root, "pytest", "pytest-xdist"], check=True)
+    return root
+
+
+def _shard_and_merge(root: Path, size: int) -> Callable[[], Cost]:
+    root.mkdir()
+    (root / "lanes.yaml").write_text(LARGE_CONFIG)
+    ids = (f"tests/part{number % 10}/test_{number // 500}.py::test_{number}\n" for number in range(size))
+    (root / "ids.txt").write_text("".join(ids))
+    shards = [f"lanes run --shard {index}/2 --out shards/{index}" for index in (1, 2)]
+    return command(["sh", "-ec", "; ".join([*shards, "lanes merge shards --out whole --save-timings"])], root)
+
+
+if __name__ == "__main__":
+    sys.exit(report(rows))
