@@ -79,7 +79,8 @@ class AssertionsDriver:
             raise JobError("nothing would check its transcript: no assertion file that runs has 'trajectory' rules.")
         if not runs:
             assert path is not None
-            return recording.keep(session, path, base / path), _PASSED
+            with session.ctx.interruptible(session.ctx.job.definition.timeout):
+                return recording.keep(session, path, base / path), _PASSED
         if broken := [file.problem for file in self._files if file.problem]:
             raise JobError(broken[0])  # before the agent, which costs money
         return recording.record(session, self._launcher, path)

@@ -69,9 +69,11 @@ class Grader(Struct, frozen=True, kw_only=True):
             if not assertion.trajectory:
                 return self.live(assertion)
             transcript = self.transcript or self._own_transcript(assertion)
+            return transcript if isinstance(transcript, Grade) else _grade_rules(assertion, transcript)
         except LanesError as error:
             return Grade("error", str(error))
-        return transcript if isinstance(transcript, Grade) else _grade_rules(assertion, transcript)
+        except RecursionError:
+            return Grade("error", "a call's arguments are nested too deeply to compare.")
 
     def _own_transcript(self, assertion: Assertion) -> Transcript:
         if log := assertion.audit_log:

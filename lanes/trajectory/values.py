@@ -30,7 +30,11 @@ def parse_json(data: bytes | str) -> Json:
 
 
 def well_formed(value: Json) -> Json:
-    return msgspec.json.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    try:
+        msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return msgspec.json.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
 
 
 def unpacked(value: Json) -> Json:

@@ -9,6 +9,7 @@ from lanes.trajectory.live.stage import Stage
 from lanes.trajectory.values import MISSING, Json, Object, as_object, as_text, brief, dig, objects, printed, shortened
 
 MOST_PATHS = 200
+LONGEST_PATH = 200
 
 
 def call_tool(stage: Stage, tool: str, arguments: Object) -> Object:
@@ -62,7 +63,9 @@ def _shape(document: Json) -> Iterator[str]:
 
 def _paths(value: Json, path: str) -> Iterator[str]:
     """Each as `json_path` takes it. Of a list, the first item stands for all."""
-    if isinstance(value, dict) and value:
+    if len(path) > LONGEST_PATH:
+        yield f"    {path}..."
+    elif isinstance(value, dict) and value:
         for key, member in value.items():
             yield from _paths(member, f"{path}.{key}")
     elif isinstance(value, list) and value:

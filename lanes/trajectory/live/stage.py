@@ -62,10 +62,14 @@ class Stage:
         if unknown := [name for name in _PLACEHOLDER.findall(path) if name not in (*self.variables, "fixture")]:
             raise LanesError(f"the path {path} uses {{{{{unknown[0]}}}}}, which no setup step captures.")
         file = Path(self.fill(path))
-        if self._container and self._fixture and file.is_relative_to(container.FIXTURE):
-            self._container.fetch(self._fixture)
-            return self._fixture / file.relative_to(container.FIXTURE)
-        return file
+        if not self._container:
+            return file
+        if not (self._fixture and file.is_relative_to(container.FIXTURE)):
+            raise LanesError(
+                f"of a server in a container, only files below {{{{fixture}}}} can be checked, not {path}."
+            )
+        self._container.fetch(self._fixture)
+        return self._fixture / file.relative_to(container.FIXTURE)
 
     def server_output(self) -> str:
         if self.process is None:

@@ -1,5 +1,6 @@
 """The `trace` and `trajectory` of an assertion file."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -60,10 +61,8 @@ class Rule(TextExpect, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_keys()
-        if any(not name.strip() for name in (*self.tools, "*" if self.tool is None else self.tool)):
-            raise ValueError("a tool's name is empty.")
-        if crowded := [name for name in self.tools if "," in name]:
-            raise ValueError(f"{crowded[0]!r} reads as one tool's name. Write a list: [{crowded[0]}].")
+        for name in self.tools if self.tool is None else (self.tool,):
+            _check_name(name)
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("'min' is above 'max', so the rule can never pass.")
         if self.min == 0 and self.max is None:
@@ -81,6 +80,18 @@ class Rule(TextExpect, frozen=True, kw_only=True):
         for group in groups:
             if not any(key in present for key in group):
                 raise ValueError(f"{self.type!r} checks nothing without {' or '.join(map(repr, group))}.")
+
+
+def _check_name(name: str) -> None:
+    """A name that no tool can have would make a rule against it pass for ever."""
+    if not name or name != name.strip():
+        raise ValueError(f"the tool name {name!r} is empty, or has space around it.")
+    if re.fullmatch(r"\w+\(.*\)", name):
+        raise ValueError(f"{name!r} is no tool's name. For a call's arguments, use 'args_contain' or 'args_absent'.")
+    if re.fullmatch(r"[^\s,|]+(, ?[^\s,|]+|\|[^\s,|]+)+", name):
+        raise ValueError(f"{name!r} reads as one tool's name. Write a list: [{', '.join(re.split(r', ?|[|]', name))}].")
+    if "_.*" in name:
+        raise ValueError(f"{name!r} looks like a regular expression. In a tool's name, the wildcard is a plain *.")
 
 
 def _leaves(value: Json) -> Iterator[Json]:
