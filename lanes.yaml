@@ -18,3 +18,19 @@ ci:
 lanes:
   main:
     shards: 2
+
+  trajectory:
+    jobs:
+      real-server:
+        assertions: {path: trajectories/time, server: mcp-server-time}
+      recorded:
+        assertions: {path: examples/trajectory/rules, transcript: examples/trajectory/recorded.jsonl}
+      first-run: # costs money, so it runs only when named
+        agent:
+          vendor: claude
+          prompt: Following README.md, run the lanes of examples/quickstart. End with GREEN if they pass.
+          args: [--allowedTools, "Bash(lanes:*)"]
+        assertions: trajectories/first-run.yaml
+        workspace: copy
+        secrets: [ANTHROPIC_API_KEY]
+        timeout: 10m

@@ -14,7 +14,7 @@ from lanes.system.files import remove_tree, try_lock
 JOURNAL = "journal.ndjson"  # there, and locked, while the run lives; it stays only if teardown is unfinished
 KEPT_RUNS = 20
 
-_OWN_NAMES = frozenset({"result.json", "junit.xml", "report.html", "jobs", JOURNAL, ".DS_Store"})
+_OWN_NAMES = frozenset({"result.json", "junit.xml", "report.html", "jobs", "dumps", JOURNAL, ".DS_Store"})
 
 
 class _Versioned(msgspec.Struct):

@@ -171,7 +171,15 @@ class Project:
     def wait_for(self, name):
         """The text of a file that a job writes, once it has a whole line."""
         path = self.root / name
-        return wait_until(lambda: path.exists() and (text := path.read_text()).endswith("\n") and text).strip()
+
+        def written():
+            ended = self._commands and all(command.process.poll() is not None for command in self._commands)
+            text = path.read_text() if path.exists() else ""
+            killed = ended and self._commands[-1].process.returncode < 0  # its teardown goes on
+            assert text or killed or not ended, f"{name} was never written:\n{self._commands[-1].output}"
+            return text.endswith("\n") and text
+
+        return wait_until(written).strip()
 
     def git(self, *args):
         identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "init.defaultBranch=main")

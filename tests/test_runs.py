@@ -96,7 +96,7 @@ def test_a_full_disk_is_never_exit_0(project, kilobytes):
     private = ["unshare", "--mount", "--map-root-user"]
     if subprocess.run([*private, "mount", "-t", "tmpfs", "none", project / "disk"], check=False).returncode:
         unavailable("no private mount can be made here")
-    script = f"mount -t tmpfs -o size={kilobytes}k none disk; lanes run --out disk/out; code=$?; cp -r disk/out .; exit $code"
+    script = f"mount -t tmpfs -o size={kilobytes}k none disk; lanes run --out disk/out; c=$?; cp -r disk/out .; exit $c"
     run = project.lanes("-c", script, program=[*private, "sh"], expect=1)
     assert "No space left" in run.output
     assert "Traceback" not in run.output

@@ -20,7 +20,7 @@ def _workspace(ctx: JobContext) -> Workspace:
         return Checkout(ctx)
     from lanes.workspace.prepared import workspace_for
 
-    return workspace_for(ctx)
+    return workspace_for(ctx, Checkout(ctx))
 
 
 def _place(ctx: JobContext, workspace: Workspace) -> Place:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lanes import runs
 from lanes.app import history
-from lanes.app.parts import PARTS, PUBLISH_AFTER_STOP
+from lanes.app.parts import PARTS, PUBLISH_AFTER_STOP, TOO_QUICK_FOR_DOCKER
 from lanes.app.planning import commit_of, plan_for
 from lanes.engine.audience import Audience
 from lanes.engine.context import Parts, RunContext
@@ -81,7 +81,9 @@ class Run:
         try:
             with self._dispatcher.in_charge(finish=self._recover):
                 secret_names = sorted(plan.secret_names)
-                context.journal.write(Opened(self.result, str(plan.root), secret_names, plan.settings.publish))
+                context.journal.write(
+                    Opened(self.result, str(plan.root), secret_names, plan.settings.publish, os.getpid())
+                )
                 if not self._private:
                     runs.announce(context.state, context.id, self.folder)
                 runnable = sum(job.settled is None for job in plan.jobs.values())
@@ -118,6 +120,7 @@ class Run:
 
     def _finish(self) -> None:
         result = self._refreshed()
+        self._remove_labelled_containers()
         self._review_suites()
         write_reports(result, self.folder)
         self.context.journal.note(Reported())
@@ -131,6 +134,21 @@ class Run:
         if not self._private:
             history.record_times(self.context.state, result.jobs)
             runs.prune(self.context.state)
+
+    def _remove_labelled_containers(self) -> None:
+        """Those that tests started, and that no job could call its own because another was running."""
+        if all(job.seconds < TOO_QUICK_FOR_DOCKER for job in self.result.jobs):
+            return
+        from lanes.containers.endpoint import has_containers
+
+        containers = (job.definition.container for job in self._plan.jobs.values())
+        if any(container and container.docker_socket for container in containers) or has_containers(self.result.id):
+            from lanes.containers.leftovers import remove_run
+
+            try:
+                remove_run(self.result.id, self.folder, self.context.masker)
+            except LanesError as error:
+                self.result.problems.append(str(error))
 
     def _review_suites(self) -> None:
         if self._private or not any(job.definition.suite for job in self._plan.jobs.values()):

@@ -1,5 +1,6 @@
 """The `lanes` command, and the one place where an error becomes a message and an exit code."""
 
+import io
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _refuse("Lanes runs on Linux and macOS. On Windows, run it in WSL.", EXIT_USAGE)
     if sys.stdout is None:
         return _refuse("Standard output is closed. To discard it, redirect it to /dev/null.", EXIT_USAGE)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from lanes.cli.parser import dispatch
 
@@ -23,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _refuse(str(error), error.exit_code)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except BrokenPipeError:  # as with `| head`
+        return _refuse("", EXIT_FAILED)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
         return _refuse(f"{cause}.", EXIT_FAILED)
@@ -36,7 +41,7 @@ def _refuse(message: str, code: int) -> int:
     except OSError:
         # Python would try again as it exits, and then exit with 120.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if sys.stderr:
+    if sys.stderr and message:
         with suppress(OSError):
             os.write(sys.stderr.fileno(), f"lanes: {message}\n".encode(errors="backslashreplace"))
     return code

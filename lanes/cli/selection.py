@@ -20,13 +20,20 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add("--filter", action="append", default=[], metavar="GLOB", help="only these tests (default: $LANES_FILTER)")
     add("--shard", type=_shard, metavar="I/N", help="only this machine's part, from 1/N to N/N")
     add("--failed", action="store_true", help="only what did not pass in the last run")
-    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server (default: auto)")
     parser.set_defaults(passed_on=())
+
+
+def add_shared_flags(parser: argparse.ArgumentParser) -> None:
+    """Those that `merge` has too."""
+    add = parser.add_argument
+    add("-j", "--jobs", dest="slots", type=_slots, metavar="N", help="jobs at a time (default: one for each core)")
+    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server (default: auto)")
+    add("--github-check", action="store_true", help="create a GitHub check run")
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-j", "--jobs", dest="slots", type=_slots, metavar="N", help="jobs at a time (default: one for each core)")
+    add_shared_flags(parser)
     add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one in .lanes/runs)")
     add("--fail-fast", action="store_true", help="stop the run at the first job that makes it red")
     add("--force", action="store_true", help="run jobs that the verdict cache has, and store the new results")
@@ -34,7 +41,6 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--hold", action="store_true", help="lift the timeout, and keep containers up until Ctrl-C")
     add("--keep", action="store_true", help="keep each job's copy of the project, and print where")
     add("--bisect", metavar="NAME", help="find the first value of this matrix name that fails")
-    add("--github-check", action="store_true", help="create a GitHub check run")
     add("--for-merge", action="store_true", help="leave it to `lanes merge` to report tests to the CI server")
 
 
@@ -66,7 +72,7 @@ def request_from(args: argparse.Namespace) -> Request:
 
 def _pick(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
-    if not (name and equals):
+    if not (name and equals and value and text.isprintable()):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
 

@@ -79,11 +79,13 @@ def check_keys(members: Mapping[str, Node], known: Mapping[str, object] | set[st
 def read(node: Node, hint: Any, what: str, cell: Cell = None) -> Any:
     if hint is Any:
         return _free_form(node)
+    if hint is str and isinstance(node.value, str):
+        return _scalar(node, hint, what, cell)
     if hint is Steps:
         return read(_as_steps(node), tuple[Step, ...], what, cell)
-    if members := members_of(hint):
-        return _union(node, members, what, cell)
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin, arguments = _taken_apart(hint)
+    if origin in (Union, UnionType):
+        return _union(node, arguments, what, cell)
     if origin is dict:
         return {
             read(member.holding(name), arguments[0], f"a key of {what}"): read(member, arguments[1], repr(name), cell)
@@ -99,6 +101,16 @@ def read(node: Node, hint: Any, what: str, cell: Cell = None) -> Any:
         items = node.value if isinstance(node.value, list) else [node]
         return origin(read(item, arguments[0], f"an item of {what}", cell) for item in items)
     return _scalar(node, hint, what, cell)
+
+
+_TAKEN_APART: dict[int, tuple[Any, tuple[Any, ...], Any]] = {}
+
+
+def _taken_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    """Cached by identity: `typing` is slow to hash a hint, and takes `A | B` for `B | A`."""
+    if id(hint) not in _TAKEN_APART:
+        _TAKEN_APART[id(hint)] = get_origin(hint), get_args(hint), hint  # the hint is kept, so its id stays its own
+    return _TAKEN_APART[id(hint)][:2]
 
 
 @cache
@@ -167,6 +179,8 @@ def _scalar(node: Node, hint: Any, what: str, cell: Cell) -> Any:
             text = text if hint is Template else filled
     except ValueError as error:
         raise ConfigError(node, f"{what}: {error}") from None
+    if hint is str:
+        return text
     if get_origin(hint) is Literal:
         choices = {choice.lower(): choice for choice in get_args(hint)}
         if text.lower() not in choices:
@@ -199,6 +213,8 @@ def _free_form(node: Node) -> Any:
         return None
     if node.value in ("true", "True", "TRUE", "false", "False", "FALSE"):
         return node.value.lower() == "true"
+    if node.value[0] not in "+-.0123456789":
+        return node.value
     if re.fullmatch(r"[-+]?[0-9]{1,100}", node.value):
         return int(node.value)
     if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?", node.value):

@@ -70,7 +70,9 @@ def probe(noxfile: str, answer: Path) -> None:
         sys.exit(1)
     sessions: dict[object, str] = {session.func: name for name, session in nox.registry.get().items()}
     answer.write_text(json.dumps([describe(declaration, sessions) for declaration in declarations.declared]))
-    nox.options.sessions = list(nox.registry.get()) or None
+    if not sessions:
+        os._exit(0)  # Nox would call it an error
+    nox.options.sessions = list(nox.registry.get())
     nox.options.keywords = nox.options.tags = None
     print(flush=True)  # the listing needs a line of its own, whatever the noxfile printed
 

@@ -39,7 +39,20 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
     def job(self, cell: dict[str, str]) -> Job:
         keys = self.keys_for(cell)
         keys.pop("matrix", None)
+        if "patches" in keys and not keys["patches"].is_null:
+            patches = keys["patches"]
+            keys["patches"] = patches.holding([patch for patch in _items(patches) if self._is_for(patch, cell)])
+            # Every cell works in a copy, even one that no patch is for.
+            if _items(patches):
+                keys.setdefault("workspace", patches.holding("copy"))
         return convert(self.node.holding(keys), Job, f"job {self.id!r}", cell)
+
+    def _is_for(self, patch: Node, cell: dict[str, str]) -> bool:
+        """Another cell's patch may use a matrix name that this cell lacks."""
+        node = mapping(patch, "a patch").get("only")
+        only = read(node, Only, "'only'") if node else {}
+        _check_only(only, node or patch, self.matrix, "'only'")
+        return applies(only, cell)
 
     def error(self, key: str, message: str) -> ConfigError:
         given = [keys[key] for keys in self.layers if key in keys]
@@ -96,9 +109,13 @@ def _matrix(node: Node, job: str) -> Matrix:
     return matrix
 
 
+def _items(node: Node) -> list[Node]:
+    return node.value if isinstance(node.value, list) else [node]
+
+
 def _overrides(node: Node, matrix: Matrix | None) -> list[tuple[Only, Keys]]:
     overrides = []
-    for item in node.value if isinstance(node.value, list) else [node]:
+    for item in _items(node):
         keys = dict(mapping(item, "an override"))
         check_keys(keys, {*keys_of(Job), "only"}, "an override")
         if "only" not in keys:
@@ -111,11 +128,20 @@ def _overrides(node: Node, matrix: Matrix | None) -> list[tuple[Only, Keys]]:
 
 
 def _check_only(only: Only, node: Node, matrix: Matrix | None, what: str) -> None:
-    """Its values may be ones that the matrix does not list, because `--matrix` can try those."""
+    """A misspelled name or value would apply to no cell, and no one would notice."""
     names = matrix_names(matrix)
-    for name in only:
-        if name not in names:
+    for name, values in only.items():
+        if matrix is None or name not in names:
             raise ConfigError(node, f"{what} names {name!r}, which is not in the job's matrix. {suggest(name, names)}")
+        axis = matrix.axes.get(name, ())
+        listed = (
+            [] if isinstance(axis, ValuesFrom) else [*axis, *(cell[name] for cell in matrix.include if name in cell)]
+        )
+        for value in values:
+            if listed and value not in listed:
+                raise ConfigError(
+                    node, f"{what} has {name}: {value}, which the matrix does not list. {suggest(value, listed)}"
+                )
 
 
 def is_dynamic(matrix: Matrix | None) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from lanes import globs
@@ -11,7 +12,9 @@ from lanes.results import Artifact
 from lanes.words import safe_name
 
 
-def keep(ctx: JobContext, written: dict[str, Path], workspace: Path, target: Path) -> None:
+def keep(
+    written: dict[str, Path], workspace: Path, target: Path, job_folder: Path, note: Callable[[str], None]
+) -> None:
     """Copies each file. A link is followed only to a file inside the workspace."""
     import shutil
 
@@ -19,21 +22,21 @@ def keep(ctx: JobContext, written: dict[str, Path], workspace: Path, target: Pat
         source = Path(os.path.realpath(path))
         inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
         if not source.is_file() or (path.is_symlink() and not inside):
-            ctx.note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
+            note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
             continue
         copy = target / name
-        if not copy.parent.resolve().is_relative_to(ctx.folder.resolve()):
+        if not copy.parent.resolve().is_relative_to(job_folder.resolve()):
             raise JobError(f"a link in $LANES_JOB_DIR would put {name} outside the job's folder")
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)
         shutil.copy2(source, copy)
 
 
-def listed(ctx: JobContext) -> list[Artifact]:
-    folder = ctx.folder / "artifacts"
+def listed(job_folder: Path, clean: Callable[[str], str]) -> list[Artifact]:
+    folder = job_folder / "artifacts"
     found = {} if folder.is_symlink() else globs.matches(folder, ["**"])
     files = {name: Path(entry) for name, entry in found.items() if entry.is_file(follow_symlinks=False)}
-    return [_describe(ctx.clean(name), path) for name, path in files.items()]
+    return [_describe(clean(name), path) for name, path in files.items()]
 
 
 def receive(ctx: JobContext) -> None:

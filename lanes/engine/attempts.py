@@ -57,7 +57,9 @@ class Attempts:
 
     def keep_artifacts(self, folder: Path) -> None:
         if written := self._written():
-            artifacts.keep(self._ctx, written, self._session.workspace.root, folder / "artifacts")
+            artifacts.keep(
+                written, self._session.workspace.root, folder / "artifacts", self._ctx.folder, self._ctx.note
+            )
         elif self._job.artifacts and folder == self._ctx.folder and self._ctx.result.attempts:
             self._ctx.note(f"it wrote no file that matches its artifacts: {', '.join(self._job.artifacts)}")
 

@@ -18,11 +18,23 @@ class Opened(Struct, tag=True):
     root: str
     secret_names: list[str]
     publish: Publish | None
+    pid: int  # of the main process
 
 
 class Began(Struct, tag=True):
     job: str
     started: float
+
+
+class Working(Struct, tag=True):
+    """What it takes to finish the job without its slot."""
+
+    job: str
+    workspace: str
+    artifacts: tuple[str, ...]
+    keep_processes: tuple[str, ...]
+    secrets: dict[str, str]  # each one that the job was given, with its fingerprint
+    has_teardown: bool
 
 
 class Resource(Struct, tag=True, frozen=True):
@@ -41,7 +53,7 @@ class Reported(Struct, tag=True):
     """The reports are written; what is still on record is all that remains to do."""
 
 
-Record = Opened | Began | Resource | Released | JobFinished | Reported
+Record = Opened | Began | Working | Resource | Released | JobFinished | Reported
 
 
 class Journal:
@@ -67,6 +79,7 @@ class Account(Struct):
 
     opened: Opened
     began: dict[str, float] = {}
+    working: dict[str, Working] = {}
     finished: dict[str, JobResult] = {}
     resources: dict[Resource, None] = {}  # still there, oldest first
     reported: bool = False
@@ -92,6 +105,8 @@ def _enter(account: Account, record: Record) -> None:
     match record:
         case Began(job, started):
             account.began[job] = started
+        case Working():
+            account.working[record.job] = record
         case JobFinished(result):
             account.finished[result.id] = result
         case Resource():

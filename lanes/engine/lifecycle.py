@@ -1,6 +1,7 @@
 """One job from its first folder to its last. A step of teardown that fails is reported, and the rest still run."""
 
 import errno
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +11,13 @@ from lanes.engine import artifacts
 from lanes.engine.attempts import Attempts
 from lanes.engine.context import JobContext, Parts
 from lanes.engine.exits import STOPPED
+from lanes.engine.journal import Working
 from lanes.engine.protocols import Place, Workspace
 from lanes.engine.session import Session
 from lanes.engine.stops import Stopped, TimedOut
 from lanes.errors import JobError, LanesError
 from lanes.results import GREEN, JobResult, Outcome
+from lanes.secrets.fingerprint import fingerprint
 from lanes.system.files import remove_tree
 
 
@@ -55,6 +58,7 @@ class Lifecycle:
                 if ctx.needed:
                     artifacts.receive(ctx)
                 workspace.open()
+                self._put_on_record(workspace)
                 place = self._parts.place(ctx, workspace)
                 self._opened.append(place)
                 session = Session(ctx, workspace, place)
@@ -81,9 +85,16 @@ class Lifecycle:
         with self._tearing_down():
             self._mask()
         with self._tearing_down():
-            ctx.result.artifacts = artifacts.listed(ctx)
+            ctx.result.artifacts = artifacts.listed(ctx.folder, ctx.clean)
         self._check_log()
         return ctx.result
+
+    def _put_on_record(self, workspace: Workspace) -> None:
+        ctx, job = self._ctx, self._ctx.job.definition
+        given = [str(secret.name) for secret in job.secrets if secret.name in ctx.run.secrets]
+        marks = {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in given}
+        root = ctx.clean(str(workspace.root))
+        ctx.run.journal.write(Working(ctx.job.id, root, job.artifacts, job.keep_processes, marks, bool(job.teardown)))
 
     def _hold(self, session: Session) -> None:
         ctx = self._ctx
@@ -93,11 +104,13 @@ class Lifecycle:
 
     def _mask(self) -> None:
         ctx = self._ctx
-        if not ctx.masker or [path.name for path in ctx.folder.iterdir()] == [ctx.log.path.name]:
+        if not ctx.masker or (ctx.log.is_all_ours and os.listdir(ctx.folder) == [ctx.log.path.name]):
             return
         from lanes.secrets.scrub import scrub
 
-        findings = scrub(ctx.folder, ctx.masker, had_secrets=bool(ctx.job.definition.secrets))
+        findings = scrub(
+            ctx.folder, ctx.masker, had_secrets=bool(ctx.job.definition.secrets), trust_log=ctx.log.is_all_ours
+        )
         if findings.masked:
             ctx.note(f"a secret was masked in {words.some(findings.masked)}")
         if findings.withheld:

@@ -20,6 +20,13 @@ class Log:
         self._masker = masker
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         self._line_open = False
+        self._written = 0
+
+    @property
+    def is_all_ours(self) -> bool:
+        """False once the job has written to the file itself, which nothing has masked."""
+        ours = os.fstat(self._descriptor)
+        return ours.st_size == self._written and self.path.exists() and os.path.samestat(ours, self.path.stat())
 
     def write(self, data: bytes) -> None:
         """Whole text. A stream, where a secret may be split, needs an `Output`."""
@@ -34,7 +41,8 @@ class Log:
             self._line_open = not data.endswith(b"\n")
         try:
             while data:
-                data = data[os.write(self._descriptor, data) :]
+                self._written += (written := os.write(self._descriptor, data))
+                data = data[written:]
         except OSError as error:
             self.fault = self.fault or OSError(error.errno, error.strerror, str(self.path))
 

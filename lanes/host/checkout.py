@@ -1,11 +1,10 @@
 """The checkout as a workspace."""
 
 import os
-import time
 from pathlib import Path
 
 from lanes.engine.context import JobContext
-from lanes.system.files import try_lock
+from lanes.system.files import wait_for_lock
 from lanes.words import checksum
 
 
@@ -32,10 +31,4 @@ class Checkout:
             os.close(self._locks.pop())
 
     def _lock(self, path: Path, glob: str) -> int:
-        path.parent.mkdir(exist_ok=True)
-        if (lock := try_lock(path)) is None:
-            self._ctx.progress(f"waiting for another run that writes {glob}", lasting=True)
-        while lock is None:
-            time.sleep(0.05)
-            lock = try_lock(path)
-        return lock
+        return wait_for_lock(path, lambda: self._ctx.progress(f"waiting for another run that writes {glob}", True))

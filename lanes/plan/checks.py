@@ -5,7 +5,7 @@ from lanes.config.load import Project
 from lanes.config.model.job import Job
 from lanes.config.nodes import ConfigError
 from lanes.config.placeholders import TESTS
-from lanes.config.template import JobTemplate, matrix_names
+from lanes.config.template import JobTemplate
 from lanes.errors import suggest
 
 
@@ -17,11 +17,6 @@ def check_job(template: JobTemplate, job: Job, project: Project) -> None:
             raise template.error(key, f"{key!r} holds an empty command.")
     if job.cwd.startswith("/") or (".." in job.cwd.split("/") and job.workspace_kind != "checkout"):
         raise template.error("cwd", "'cwd' must be a relative path that stays in the job's workspace.")
-    for name in (name for patch in job.patches for name in patch.only):
-        if name not in (names := matrix_names(template.matrix)):
-            raise template.error(
-                "patches", f"'only' names {name!r}, which is not in the matrix. {suggest(name, names)}"
-            )
 
     suites = project.settings.suites
     if job.suite is None:

@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -30,6 +31,16 @@ def try_lock(path: Path) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+def wait_for_lock(path: Path, on_wait: Callable[[], None]) -> int:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if (lock := try_lock(path)) is None:
+        on_wait()
+    while lock is None:
+        time.sleep(0.05)
+        lock = try_lock(path)
+    return lock
 
 
 def remove_tree(path: Path) -> None:

@@ -51,14 +51,14 @@ def descendants(prune: Callable[[Running], bool], sessions: Collection[int] = ()
     stack = [(pid, 0) for pid in reversed(children.pop(os.getpid(), []))]
     while stack:
         pid, depth = stack.pop()
-        running = _describe(pid, depth)
+        running = describe(pid, depth)
         if running is None or not prune(running):
             found += [running] if running else []
             stack += [(child, depth + 1) for child in reversed(children.pop(pid, []))]
     return found
 
 
-def _describe(pid: int, depth: int) -> Running | None:
+def describe(pid: int, depth: int) -> Running | None:
     try:
         facts = psutil.Process(pid).as_dict(["create_time", "ppid", "status", "name", "exe", "cmdline", "num_threads"])
         session = os.getsid(pid)

@@ -61,7 +61,7 @@ def test_a_plain_run_imports_nothing_heavy(project):
 
 
 def test_on_windows_importing_is_harmless_and_running_is_refused(project):
-    script = "import os, sys; sys.modules['fcntl'] = None; import lanes.cli; os.name = 'nt'; sys.exit(lanes.cli.main(['run']))"
+    script = "import os, sys; sys.modules['fcntl'] = None; from lanes.cli import main; os.name = 'nt'; exit(main())"
     assert "Linux and macOS" in project.lanes("-c", script, program=[sys.executable], expect=2).stderr
 
 

@@ -110,11 +110,13 @@ def test_a_hook_is_one_command_or_several(project, typed, steps):
         ("a:\n  matrix: {click: [1]}\n  run: [x, '${{ matrix.clik }}']", 6, ["Did you mean 'matrix.click'?"]),
         ("a:\n  run: [x, '${{ tests }}']", 5, ["no 'suite'"]),
         ("a:\n  run: x\n  matrix:\n    v: []", 7, ["main/a", "no value for 'v'"]),
+        ("a:\n  run: x\n  matrix: {v: [1.0]}\n  overrides: [{only: {v: 1.00}}]", 7, ["Did you mean '1.0'?"]),
+        ("a:\n  run: x\n  matrix: {v: [1.0]}\n  patches: [{diff: d, only: {v: 1}}]", 7, ["does not list"]),
         ("a:\n  run: x\n  matrix: {}", 6, ["matrix is empty"]),
         ("a:\n  run: x\n  matrix: {v: [1, 1]}", 6, ["twice"]),
         ("a:\n  run: x\n  matrix: {v: [1], exclude: [{v: 1}]}", 6, ["removes every cell"]),
         ("a:\n  run: x\n  matrix: {version: [1]}\n  overrides: [{only: {versoin: 1}}]", 7, ["Did you mean 'version'?"]),
-        ("a:\n  run: x\n  matrix: {v: [1]}\n  overrides: [{only: {v: 2}, retrys: 1}]", 7, ["Did you mean 'retries'?"]),
+        ("a:\n  run: x\n  matrix: {v: [1]}\n  overrides: [{only: {v: 1}, retrys: 1}]", 7, ["Did you mean 'retries'?"]),
     ],
 )
 def test_a_mistake_is_named_with_its_file_and_line(project, jobs, line, parts):

@@ -34,7 +34,7 @@ def test_the_longest_path_starts_first():
     seconds = {each.id: 2 for each in jobs} | {"head": 1, "tail": 7}
     assert max(end for _, end in simulate(jobs, 2, seconds)[0].values()) == 8
     assert (
-        max(end for _, end in simulate(jobs[:4] + [job("head")], 2, seconds | {"head": 8}, known={})[0].values()) == 12
+        max(end for _, end in simulate([*jobs[:4], job("head")], 2, seconds | {"head": 8}, known={})[0].values()) == 12
     )
 
 

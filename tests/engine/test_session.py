@@ -25,7 +25,7 @@ def test_no_process_outlives_its_job_however_it_hides(project):
     project.jobs("""
         hides: {run: [python, hide.py]}
         stopped: {run: 'sleep 999 & kill -STOP $!; echo $! > stopped'}
-        looks: {run: 'for pid in $(cat hidden stopped); do if kill -0 $pid; then exit 1; fi; done', needs: [hides, stopped]}
+        looks: {run: 'for p in $(cat hidden stopped); do if kill -0 $p; then exit 1; fi; done', needs: [hides, stopped]}
         """)
     project.run(expect=0)
 
@@ -113,7 +113,7 @@ def test_what_a_job_gets(project):
         import json, multiprocessing, os, sys
         multiprocessing.set_start_method("fork")
         multiprocessing.Manager().shutdown()
-        json.dump({"env": dict(os.environ), "stdin": sys.stdin.read(), "cwd": os.getcwd(), "argv": sys.argv[1:]}, sys.stdout)
+        print(json.dumps(dict(env=dict(os.environ), stdin=sys.stdin.read(), cwd=os.getcwd(), argv=sys.argv[1:])))
         """,
     )
     project.jobs("""
