@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from docker.types import Mount
 
@@ -28,8 +26,8 @@ def as_root(caller, api, busybox):
 def test_a_root_owned_tree_is_given_back_and_no_link_is_followed(caller, as_root):
     as_root(MAKE)
     caller.lanes("fix-permissions", "build", expect=0)
-    inside = [os.path.join(top, name) for top, *names in os.walk(caller / "build") for name in (".", *sum(names, []))]
-    assert {os.lstat(path).st_uid for path in inside} == {caller.uid}
+    inside = [caller / "build", *(caller / "build").rglob("*")]
+    assert {path.lstat().st_uid for path in inside} == {caller.uid}
     assert (caller / "build/closed/deep/file").exists()
 
     as_root("ln outside/linked project/build/hard-link")

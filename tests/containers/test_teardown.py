@@ -1,5 +1,6 @@
 """However a job ends, its artifacts are published and nothing is left."""
 
+import os
 import signal
 import time
 import zipfile
@@ -12,7 +13,7 @@ from tests.support import tool, wait_until
 
 
 @pytest.fixture
-def define(project, busybox):
+def define(project, api, busybox):
     def define(ending, timeout="5m"):
         project.jobs(
             f"""
@@ -27,7 +28,13 @@ def define(project, busybox):
             top="publish: published",
         )
 
-    return define
+    yield define
+    project.close()
+    own = {"label": f"lanes.project={project.root}"}  # what a failed test has left
+    for container in api.containers(all=True, filters=own):
+        api.remove_container(container, force=True)
+    for network in api.networks(filters=own):
+        api.remove_network(network["Id"])
 
 
 def published(project):
@@ -88,6 +95,19 @@ def kill_every_process(run):
     wait_until(lambda: not [each for each in processes if each.is_running() and each.status() != "zombie"])
 
 
+def test_the_guardian_saves_what_it_can_when_the_slot_is_killed_too(project, api, define):
+    define("sleep 600")
+    run = project.start("run")
+    run_id = wait_for_log(run, "running")
+    [owner] = {container["Labels"]["lanes.owner"] for container in containers_of(api, run_id)}
+    run.signal(signal.SIGSTOP)
+    os.kill(int(owner.rpartition(":")[2]), signal.SIGKILL)
+    run.signal(signal.SIGKILL)
+    assert run.wait_for_guardian().outcomes == {"main/job": "cancelled"}
+    assert {"own.txt": "evidence\n", "db.log": "serving\n"}.items() <= published(project).items()
+    assert left_by(api, run_id) == []
+
+
 def test_sweep_finishes_a_dead_run_and_leaves_the_others_alone(project, api, define, busybox):
     define("sleep 600")
     dead = project.start("run")
@@ -136,10 +156,15 @@ def test_containers_that_tests_start_are_dumped_and_removed_but_not_under_anothe
             until [ -e quick-has-ended ]; do sleep 0.1; done
             docker exec $(cat id) true
         quick: {{run: "until [ -s id ]; do sleep 0.1; done; {start} --label lanes.job=$LANES_JOB {busybox} sleep 600"}}
-        next: {{needs: quick, run: 'test -z "$(docker ps -q -f label=lanes.job=main/quick -f label=lanes.run=$LANES_RUN_ID)"; touch quick-has-ended'}}
+        next:
+          needs: quick
+          run: |
+            docker ps -q -f label=lanes.job=main/quick -f label=lanes.run=$LANES_RUN_ID > of-quick
+            touch quick-has-ended
         """
     )
     run = project.run("-j", 2, expect=0)
     [log] = run.job_folder("main/slow").glob("dumps/container-*.log")
     assert log.read_text() == "from the test\n"
+    assert (project / "of-quick").read_text() == ""
     assert left_by(api, run.result["id"]) == []
