@@ -58,7 +58,7 @@ def examine(plan: Plan, reduced: Plan) -> Iterator[Check]:
     """A job that is skipped needs nothing. But a secret that is still a reference is a fault even there."""
     jobs = _runnable(reduced)
     yield from _secrets(plan, {job.id for job in jobs})
-    yield from publishing(plan.settings.publish)
+    yield from publishing(reduced.settings.publish)
     for lane in dict.fromkeys(job.lane for job in jobs):
         if (require := plan.lanes[lane].require) != Require():
             yield from _requirements(plan, lane, require)

@@ -48,6 +48,8 @@ def _publish(
 ) -> None:
     token = os.environ.get(target.token or "", "").strip()
     try:
+        if target.token and not token and target.if_missing != "run":
+            raise LanesError(f"{target.token} is not set")
         with (
             tempfile.TemporaryDirectory(prefix="lanes-") as staging,
             closing(_store(target, root, token, seconds)) as store,

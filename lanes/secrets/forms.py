@@ -28,7 +28,7 @@ def parts(value: str) -> set[str]:
 
 def literal_forms(value: str) -> set[bytes]:
     value = value.strip()
-    texts = parts(value)
+    texts = parts(value) | _shortened(value)
     if not re.fullmatch(r"[\w.-]*", value, re.ASCII):
         texts |= {value.replace("\n", "\r\n"), *_url_encoded(value), *_json_escaped(value), *_xml_escaped(value)}
     # Without its last zero byte, this is in UTF-16 text of either byte order.
@@ -48,6 +48,12 @@ def base64_forms(value: str) -> set[bytes]:
         elif raw and not offset:
             forms.add(encoded)
     return forms | {form.replace(b"+", plus).replace(b"/", slash) for form in forms for plus, slash in _BASE64_SIGNS}
+
+
+def _shortened(value: str) -> set[str]:
+    """As pytest shows it in a failed comparison, which keeps most of a token."""
+    shown = repr(value)[1:-1]
+    return {f"{shown[:12]}...{shown[-13:]}"} if len(shown) > 28 else set()
 
 
 def _url_encoded(value: str) -> set[str]:

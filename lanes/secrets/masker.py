@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from lanes.secrets.forms import base64_forms, literal_forms, parts
 from lanes.secrets.inherited import credentials
-from lanes.secrets.needles import Needles
+from lanes.secrets.needles import Needles, find
 
 MASK = b"***"
 Span = tuple[int, int]
@@ -72,10 +72,10 @@ class Masker:
     def spans(self, data: bytes) -> Iterator[Span]:
         """Where secrets are, in no order. They may overlap."""
         absent: set[int] = set()
-        yield from Needles.find(self._literal.possible(data, absent), data)
+        yield from find(self._literal.possible(data, absent), data)
         if not (forms := self._base64.possible(data, absent)):
             return
-        if found := list(Needles.find(forms, _unwrap(data))):
+        if found := list(find(forms, _unwrap(data))):
             breaks = _breaks(data)
             for start, end in found:
                 yield start + bisect_right(breaks, start), end + bisect_right(breaks, end - 1)

@@ -1,9 +1,11 @@
 """Finds many byte strings in much data, quickly."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 _SMALL = 4096  # in less data than this, a search is cheaper than ruling it out
 _HEAD = 4
+_STEM = 12
 
 
 class Needles:
@@ -39,19 +41,10 @@ class Needles:
                     wanted.sort(key=missing.__ne__)
         return possible
 
-    @staticmethod
-    def find(needles: Iterable[bytes], data: bytes) -> Iterator[tuple[int, int]]:
-        for needle in needles:
-            start = data.find(needle)
-            while start >= 0:
-                yield start, start + len(needle)
-                start = data.find(needle, start + 1)
-
     def begun(self, data: bytes) -> int:
         """The length of the longest end of `data` that is the start of a needle, but not all of it."""
-        longest = max(
-            (size for size in range(1, _HEAD + 1) if size <= len(data) and data[-size:] in self._heads), default=0
-        )
+        sizes = range(1, min(_HEAD, len(data)) + 1)
+        longest = max((size for size in sizes if data[-size:] in self._heads), default=0)
         for needle in self._bytes:
             start = data.find(needle[:_HEAD], max(0, len(data) - len(needle) + 1))
             while start >= 0 and not needle.startswith(data[start:]):
@@ -59,3 +52,14 @@ class Needles:
             if start >= 0:
                 longest = max(longest, len(data) - start)
         return longest
+
+
+def find(needles: Iterable[bytes], data: bytes) -> Iterator[tuple[int, int]]:
+    """The forms of one value mostly start alike, so one search rules out all of them."""
+    for stem, group in groupby(sorted(needles), lambda needle: needle[:_STEM]):
+        alike = list(group)
+        for needle in alike if len(alike) == 1 or stem in data else ():
+            start = data.find(needle)
+            while start >= 0:
+                yield start, start + len(needle)
+                start = data.find(needle, start + 1)

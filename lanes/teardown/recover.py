@@ -1,40 +1,89 @@
 """Finishes a run from its journal. The caller holds the run's lock."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.engine.journal import Account, read_journal
+from lanes.containers.endpoint import has_containers
+from lanes.engine.journal import Account, Journal, Reported, read_journal
+from lanes.errors import UsageError
+from lanes.publish.publisher import publish_reports
 from lanes.report.files import write_reports
-from lanes.results import JobResult
-from lanes.runs import JOURNAL
-from lanes.system.files import remove_tree
+from lanes.results import JobResult, RunResult
+from lanes.runs import JOURNAL, read_result
+from lanes.teardown.job import JobTeardown
+from lanes.teardown.remains import Remains
 
 SIGKILL = 9
 
 
-def recover(folder: Path) -> None:
-    if account := read_journal(folder):
-        run = account.opened.run
-        run.jobs = [_result(account, job) for job in run.jobs]
-        run.signal, run.seconds = SIGKILL, round(time.time() - run.started, 3)
-        for resource in reversed(account.resources):
-            remove_tree(Path(resource.name))
-        if not account.reported:
-            write_reports(run, folder)
-    (folder / JOURNAL).unlink()
+def recover(folder: Path, later: bool = False) -> Remains | None:
+    """None if the run had nothing on record. The journal stays for as long as a repeat has something to do."""
+    account = read_journal(folder)
+    if account is None:
+        (folder / JOURNAL).unlink()
+        return None
+    result = _result(folder, account, ended=(folder / JOURNAL).stat().st_mtime if later else time.time())
+    with _remains(folder, account, later) as run:
+        _finish_jobs(run, [JobTeardown(run, job) for job in result.jobs if job.id in account.began])
+        _report(run, result)
+    if run.all_checked and not account.resources:
+        (folder / JOURNAL).unlink()
+    return run
 
 
 def salvage(folder: Path, result: JobResult) -> None:
-    """Does the teardown of one job of a live run, whose slot has died. Its processes are already gone."""
-    account = read_journal(folder)
-    for resource in reversed(account.resources if account else {}):
-        if resource.job == result.id:
-            remove_tree(Path(resource.name))
+    """Does the teardown of one job of a live run, whose slot has died."""
+    if account := read_journal(folder):
+        with _remains(folder, account, later=False) as run:
+            job = JobTeardown(run, result)
+            job.end_processes()
+            job.collect()
+            job.finish()
 
 
-def _result(account: Account, job: JobResult) -> JobResult:
-    if job.id in account.began and job.id not in account.finished:
-        return replace(job, reason="Lanes was killed while it ran", started=account.began[job.id], attempts=1)
-    return account.finished.get(job.id, job)
+@contextmanager
+def _remains(folder: Path, account: Account, later: bool) -> Iterator[Remains]:
+    with (folder / JOURNAL).open("ab") as journal:
+        yield Remains(folder, account, Journal(journal.fileno()), later)
+
+
+def _result(folder: Path, account: Account, ended: float) -> RunResult:
+    if account.reported:
+        with suppress(UsageError):
+            return read_result(folder)
+    run = account.opened.run
+    jobs = [account.finished.get(job.id) or _as_killed(job, account.began.get(job.id)) for job in run.jobs]
+    return replace(run, jobs=jobs, signal=SIGKILL, seconds=round(max(0, ended - run.started), 3))
+
+
+def _as_killed(job: JobResult, started: float | None) -> JobResult:
+    return replace(job, reason="Lanes was killed while it ran", started=started, attempts=1) if started else job
+
+
+def _finish_jobs(run: Remains, jobs: list[JobTeardown]) -> None:
+    used_docker = any(resource.kind != "folder" for resource in run.account.resources)
+    lost = [job for job in jobs if not job.finished]
+    for job in lost:
+        job.end_processes()
+    for job in jobs:
+        job.collect()
+    if jobs and (used_docker or has_containers(run.id)):
+        max(lost or jobs, key=lambda job: job.result.started or 0).remove_strays()
+    for job in jobs:
+        job.finish()
+
+
+def _report(run: Remains, result: RunResult) -> None:
+    write_reports(result, run.folder)
+    if run.all_checked:
+        run.journal.note(Reported())
+    if run.all_checked and (target := run.account.opened.publish):
+        known = len(result.problems)
+        with run.step(result.problems):
+            publish_reports(target, run.root, run.folder, run.id)
+        if len(result.problems) > known:
+            write_reports(result, run.folder)

@@ -16,11 +16,10 @@ ZIP = "r1/jobs/unit.zip"
 
 
 @pytest.fixture
-def store(monkeypatch):
+def store(server, monkeypatch):
     monkeypatch.setenv("STORE_TOKEN", TOKEN)
     monkeypatch.setattr(http, "PAUSES", (0, 0))
-    with serving() as store:
-        yield store
+    return server
 
 
 @pytest.fixture

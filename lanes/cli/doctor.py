@@ -1,0 +1,38 @@
+"""Checks that this machine can run the lanes: `require`, secrets and, where needed, Docker. Runs no job."""
+
+import argparse
+import os
+
+from lanes.app.planning import plan_for
+from lanes.plan.model import Request
+from lanes.preflight.checks import examine, refuse, skip_for_secrets
+from lanes.report.text import one_line
+from lanes.secrets.masker import Masker
+from lanes.words import count
+
+EXAMPLE = """
+lanes doctor
+lanes doctor compat
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("targets", nargs="*", metavar="LANE[/JOB]", help="default: every lane")
+
+
+def execute(args: argparse.Namespace) -> int:
+    plan = plan_for(Request(targets=tuple(args.targets)))
+    reduced = skip_for_secrets(plan)
+    checks = list(examine(plan, reduced))
+    clean = Masker.for_environment(os.environ, plan.secret_names).mask_text
+    for check in checks:
+        if not check.problem:
+            print("ok   ", one_line(clean(check.subject)))
+    for job in reduced.jobs.values():
+        if job.settled:
+            print("skip ", one_line(f"{job.id}: {job.settled.reason}"))
+    if plan.settings.publish and not reduced.settings.publish:
+        print("skip ", f"publishing: the secret {plan.settings.publish.token} is not set")
+    refuse(checks)
+    print(f"This machine is ready for {count(sum(job.settled is None for job in reduced.jobs.values()), 'job')}.")
+    return 0

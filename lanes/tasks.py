@@ -1,0 +1,59 @@
+"""The Invoke tasks. Each runs the `lanes` command of its name.
+
+    from lanes.tasks import namespace
+
+A `tasks.py` is also imported inside containers, so importing this takes only Invoke and the standard library.
+"""
+
+from invoke.collection import Collection
+from invoke.context import Context
+from invoke.exceptions import Exit
+from invoke.tasks import task
+
+_RUN = {"run": "A run folder or a run id (default: the latest run)."}
+
+
+def _lanes(command: str, *arguments: str) -> None:
+    from lanes.cli import main
+
+    if code := main([command, *filter(None, arguments)]):
+        raise Exit(code=code)
+
+
+@task(help={"job": "A job with a container, or one cell of it."})
+def shell(_context: Context, job: str) -> None:
+    """Open a shell in a job's container."""
+    _lanes("shell", job)
+
+
+@task(help={"path": "A file or folder inside the project."})
+def fix_permissions(_context: Context, path: str) -> None:
+    """Take back files that containers left owned by root."""
+    _lanes("fix-permissions", path)
+
+
+@task(help=_RUN)
+def publish(_context: Context, run: str = "") -> None:
+    """Send a run's artifacts and reports."""
+    _lanes("publish", run)
+
+
+@task(help=_RUN)
+def teardown(_context: Context, run: str = "") -> None:
+    """Finish one run's teardown."""
+    _lanes("teardown", run)
+
+
+@task
+def sweep(_context: Context) -> None:
+    """Remove what dead runs left."""
+    _lanes("sweep")
+
+
+@task(iterable=["lane"], help={"lane": "A lane or a job; may be repeated (default: every lane)."})
+def doctor(_context: Context, lane: list[str]) -> None:
+    """Check that this machine can run the lanes."""
+    _lanes("doctor", *lane)
+
+
+namespace = Collection(shell, fix_permissions, publish, teardown, sweep, doctor)

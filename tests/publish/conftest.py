@@ -1,0 +1,9 @@
+import pytest
+
+from tests.publish.server import serving
+
+
+@pytest.fixture
+def server():
+    with serving() as store:
+        yield store
