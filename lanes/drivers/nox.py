@@ -8,6 +8,7 @@ from weakref import finalize
 
 import msgspec
 
+from lanes import injected
 from lanes.config.locate import NOXFILE
 from lanes.config.placeholders import with_tests
 from lanes.engine.exits import judge_exit
@@ -43,7 +44,7 @@ class NoxLauncher:
             *("--error-on-missing-interpreters", "--non-interactive"),
         ]
         args = with_tests(session.ctx.job.definition.args, tests or ())
-        return Launch(command=[*command, "--", *args] if args else command)
+        return Launch(command=[*command, "--", *args] if args else command, env=_hook(session))
 
     def judge(self, session: Session, exit: Exit, worker: int = 1) -> Verdict:
         verdict = judge_exit(exit, session.ctx.job.definition.timeout)
@@ -70,6 +71,20 @@ class NoxLauncher:
             number += 1
         finalize(self, os.close, lock)
         return folder / str(number)
+
+
+def _hook(session: Session) -> dict[str, str]:
+    """The variables that make Nox load `lanes.injected.nox_hook`."""
+    folder = session.ctx.scratch / "nox-hook"
+    if not folder.exists():
+        (folder / "nox").mkdir(parents=True)
+        (folder / "nox" / "__init__.py").write_bytes(Path(injected.__file__).with_name("nox_hook.py").read_bytes())
+        session.place.send(folder)
+    own = session.ctx.env | session.place.env
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [session.place.path(folder), session.env.get("PYTHONPATH")])),
+        **{f"LANES_OWN_{name}": own.get(name, "") for name in ("PYTHONPATH", "PYTEST_PLUGINS")},
+    }
 
 
 def _report_path(session: Session, worker: int) -> Path:

@@ -71,7 +71,7 @@ def _hide_from_tests(config: pytest.Config) -> None:
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
     patch.delenv(_ORDERS)
-    ours = (__name__, os.path.dirname(os.path.dirname(__file__)))
+    ours = (__name__, os.path.dirname(os.path.dirname(__spec__.origin or "")))
     for name, separator in (("PYTEST_PLUGINS", ","), ("PYTHONPATH", os.pathsep)):
         if others := [entry for entry in os.environ.get(name, "").split(separator) if entry not in ours]:
             patch.setenv(name, separator.join(others))

@@ -1,49 +1,32 @@
 """Gets the pytest plugin into a job's processes, with nothing installed in the tested environment."""
 
-from __future__ import annotations
-
-import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lanes import injected
 
-if TYPE_CHECKING:
-    from lanes.engine.session import Session
-
 _PACKAGE = "lanes_injected"
-_PLUGIN = f"{_PACKAGE}.pytest_plugin"
-_COPIES = {
-    f"plugin/{_PACKAGE}/__init__.py": "__init__.py",
-    f"plugin/{_PACKAGE}/pytest_plugin.py": "pytest_plugin.py",
-    f"plugin/{_PACKAGE}/pytest_results.py": "pytest_results.py",
-    f"plugin/{_PACKAGE}/shares.py": "shares.py",
-    "hook/nox/__init__.py": "nox_hook.py",
-}
+_MODULES = ("pytest_plugin.py", "pytest_results.py", "shares.py")
 
 
-def install(folder: Path) -> None:
-    for target, source in _COPIES.items():
-        (folder / target).parent.mkdir(parents=True, exist_ok=True)
-        (folder / target).write_bytes(Path(injected.__file__).with_name(source).read_bytes())
+def install(folder: Path) -> Path:
+    """Returns the entry for `PYTHONPATH`.
+
+    Coverage must not measure the plugin: it would skew the total, and be gone when the data is reported. Coverage
+    leaves out what lies below a `pyvenv.cfg`. Its older releases leave out a module whose `__file__` is not real.
+    """
+    package = folder / "plugin" / _PACKAGE
+    package.mkdir(parents=True)
+    (folder / "pyvenv.cfg").touch()
+    for name in _MODULES:
+        source = Path(injected.__file__).with_name(name).read_text("utf-8")
+        (package / name).write_text(f'{source}__file__ = "<lanes>/{name}"\n', "utf-8")
+    return package.parent
 
 
-def plugin_env(session: Session, folder: Path, variables: dict[str, str], coverage_suffix: str) -> dict[str, str]:
-    """`variables`, and what makes pytest load the plugin that `install` has put in `folder`."""
-    env = session.env
-    paths = [session.place.path(folder / "plugin")]
-    variables = dict(variables)
-    if session.ctx.job.definition.nox:
-        inherited = session.ctx.env.get("PYTHONPATH", "").split(os.pathsep)
-        guards = [
-            path for path in session.workspace.env.get("PYTHONPATH", "").split(os.pathsep) if path not in inherited
-        ]
-        entries = {"PYTHONPATH": [*paths, *filter(None, guards)], "PYTEST_PLUGINS": [_PLUGIN]}
-        orders = {"variables": variables, "entries": entries, "coverage_suffix": coverage_suffix}
-        variables["LANES_NOX_HOOK"] = json.dumps(orders)
-        paths.append(session.place.path(folder / "hook"))
-    return variables | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [*paths, env.get("PYTHONPATH")])),
-        "PYTEST_PLUGINS": ",".join(filter(None, [env.get("PYTEST_PLUGINS"), _PLUGIN])),
+def plugin_env(env: Mapping[str, str], path_entry: str) -> dict[str, str]:
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [path_entry, env.get("PYTHONPATH")])),
+        "PYTEST_PLUGINS": ",".join(filter(None, [env.get("PYTEST_PLUGINS"), f"{_PACKAGE}.pytest_plugin"])),
     }

@@ -19,7 +19,7 @@ from lanes.suites.ledger import Ledger, has_failed
 from lanes.suites.listed_inventory import as_arguments, check_length, take_inventory
 from lanes.suites.reports import read_reports
 from lanes.suites.rules import rules_for, suite_of
-from lanes.suites.workers import as_worker, worker_env
+from lanes.suites.workers import as_worker
 from lanes.words import count, some
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class ListedDriver:
         tests_file.write_bytes(os.fsencode("".join(f"{argument}\n" for argument in arguments)))
         session.place.send(tests_file)
         files = {"LANES_TESTS_FILE": tests_file, "LANES_JUNIT": self._report_path(session, worker)}
-        env = worker_env(session, worker) | {name: session.place.path(path) for name, path in files.items()}
+        env = {name: session.place.path(path) for name, path in files.items()}
         return as_worker(session, launch, worker, env)
 
     def _report_path(self, session: Session, worker: int) -> Path:

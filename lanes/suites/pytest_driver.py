@@ -21,7 +21,7 @@ from lanes.suites.pytest_tally import Tally
 from lanes.suites.pytest_troubles import trouble
 from lanes.suites.reports import read_reports
 from lanes.suites.rules import rules_for
-from lanes.suites.workers import as_worker, coverage_suffix, worker_env
+from lanes.suites.workers import as_worker
 
 if TYPE_CHECKING:
     from lanes.engine.context import JobContext
@@ -65,8 +65,8 @@ class PytestDriver:
 
     def _run(self, session: Session) -> tuple[list[Worker], list[Exit]]:
         folder = self._ctx.scratch / f"pytest-{session.attempt}"
-        install(folder)
-        launches = [self._launch(session, folder, number) for number in self._unfinished]
+        plugin = install(folder)
+        launches = [self._launch(session, folder, plugin, number) for number in self._unfinished]
         session.place.send(folder)
         workers = [
             Worker(number, *(session.place.follow(folder / f"{name}-{number}") for name in _FOLLOWED))
@@ -95,7 +95,7 @@ class PytestDriver:
             self._other_cases = [self._account.masked(case) for cases in reports.values() for case in cases]
         return [*evidence.absent, *unreadable]
 
-    def _launch(self, session: Session, folder: Path, worker: int) -> Launch:
+    def _launch(self, session: Session, folder: Path, plugin: Path, worker: int) -> Launch:
         orders = {
             "rules": self._account.rules,
             "worker": worker,
@@ -107,9 +107,9 @@ class PytestDriver:
             orders[name] = session.place.path(folder / f"{name}-{worker}")
         path = folder / f"orders-{worker}.json"
         path.write_text(json.dumps(orders))
-        variables = worker_env(session, worker) | {"LANES_PYTEST": session.place.path(path)}
-        env = plugin_env(session, folder, variables, coverage_suffix(session, worker))
-        return as_worker(session, self._launcher.launch(session, worker), worker, env)
+        launch = self._launcher.launch(session, worker)
+        env = plugin_env(session.env | launch.env, session.place.path(plugin))
+        return as_worker(session, launch, worker, env | {"LANES_PYTEST": session.place.path(path)})
 
     def _troubles(self, session: Session, workers: list[Worker], exits: list[Exit]) -> Iterator[Verdict]:
         """Also works out which workers a retry has to start."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _HASH_SEED = "1"
 
 
-def coverage_suffix(session: Session, worker: int) -> str:
+def _coverage_suffix(session: Session, worker: int) -> str:
     """Empty where one process runs the whole suite.
 
     No suffix may be another's followed by a dot: coverage erases those files as its own.
@@ -27,14 +27,15 @@ def coverage_suffix(session: Session, worker: int) -> str:
     return f".{job.folder}-s{shard[0] if shard else 1}w{worker}a{session.attempt}"
 
 
-def worker_env(session: Session, worker: int) -> dict[str, str]:
+def _worker_env(session: Session, worker: int) -> dict[str, str]:
     seed = session.env.get("PYTHONHASHSEED", "")
     env = {"LANES_WORKER": str(worker), "PYTHONHASHSEED": seed if seed.isdecimal() else _HASH_SEED}
-    if suffix := coverage_suffix(session, worker):
+    if suffix := _coverage_suffix(session, worker):
         env["COVERAGE_FILE"] = (session.env.get("COVERAGE_FILE") or ".coverage") + suffix
+        env["LANES_COVERAGE_SUFFIX"] = suffix  # for a Nox session that names its own file
     return env
 
 
 def as_worker(session: Session, launch: Launch, worker: int, env: dict[str, str]) -> Launch:
     label = str(worker) if session.ctx.job.definition.workers > 1 else ""
-    return replace(launch, env=launch.env | env, label=label)
+    return replace(launch, env=launch.env | _worker_env(session, worker) | env, label=label)

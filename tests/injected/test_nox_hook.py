@@ -106,6 +106,22 @@ def test_a_session_that_fails_after_its_tests_is_not_retried(run):
     assert "the docs are stale" in job["reason"]
 
 
+def test_a_session_without_a_suite_cannot_drop_the_guard_against_imports_from_the_checkout(project):
+    project.write("src/library.py", "")
+    project.write(
+        "noxfile.py",
+        f"""
+        import sys, nox
+
+        @nox.session(python=False)
+        def imports(session):
+            session.run(sys.executable, "-c", "import library", env={{"PYTHONPATH": "{project / "src"}"}})
+        """,
+    )
+    project.jobs("imports: {nox: imports, workspace: copy}")
+    assert "from the checkout" in project.run(expect=1).job("main/imports")["reason"]
+
+
 def test_workers_have_their_own_environments_and_install_in_turn(run):
     assert run.outcomes["main/installs"] == "passed", run.log("main/installs")
     assert len(set((run.job_folder("main/installs") / "environments").read_text().splitlines())) == 2

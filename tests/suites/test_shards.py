@@ -23,8 +23,9 @@ def test_shards_in_random_order_merge_to_the_whole_and_an_after_job_sees_all_cov
     project.write(".gitignore", ".coverage*\n__pycache__")
     write_tests(project, "test_numbers.py", TESTS)
     project.write("test_skipped.py", "import pytest\npytest.importorskip('no_such_module')")
-    unit = pytest_job("-ppytest_randomly", "-ppytest_cov.plugin", "--cov=library", artifacts=".coverage*")
-    threshold = 'coverage combine "$LANES_NEEDS"/unit/.coverage*; coverage report --fail-under=100'
+    unit = pytest_job("-ppytest_randomly", "-ppytest_cov.plugin", "--cov", artifacts=".coverage*")
+    # The first report fails if the plugin was measured, because its files are gone by then.
+    threshold = 'coverage combine "$LANES_NEEDS"/unit; coverage report; coverage report --fail-under=100 library.py'
     configure(project, {"main": {"unit": unit, "coverage": {"run": threshold, "after": "unit"}}})
     project.commit()
     shards = [
