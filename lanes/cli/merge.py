@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from lanes.app.merge import merge
-from lanes.cli.selection import _slots
+from lanes.cli.selection import add_shared_flags
 from lanes.errors import suggest
 from lanes.plan.model import Request
 
@@ -27,9 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--expect", action="append", default=[], type=_lane_on_system, metavar="LANE:OS", help="require it on that OS")
     add("--finish", action="store_true", help="run the jobs that wait for every shard")
     add("--save-timings", action="store_true", help="update the timings file that balances shards")
-    add("-j", "--jobs", dest="slots", type=_slots, metavar="N", help="jobs at a time, for --finish")
-    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server (default: auto)")
-    add("--github-check", action="store_true", help="create a GitHub check run")
+    add_shared_flags(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

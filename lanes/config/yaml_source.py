@@ -12,6 +12,7 @@ MOST_BYTES = 8 * 2**20
 MOST_DEPTH = 50
 MOST_VALUES = 2_000_000  # with every alias written out; a hundred characters of text count as one value more
 
+_TOO_DEEP = f"values are nested deeper than the limit of {MOST_DEPTH}."
 _PLAIN_TAGS = (None, "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map")
 
 
@@ -35,6 +36,8 @@ def read_yaml(path: Path, name: str) -> Node:
 
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> UsageError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "nesting depth" in str(error.problem):  # the scanner reads ahead, and has a far higher limit of its own
+        return UsageError(f"{name}:{line}: {_TOO_DEEP}")
     message = f"{name}:{line}: this is not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context}, from line {error.context_mark.line + 1})"
@@ -117,7 +120,7 @@ class _Composer:
     def _grow(self, size: int, depth: int, line: int) -> None:
         self._size += size
         if depth > MOST_DEPTH:
-            raise self._error(line, f"values are nested deeper than the limit of {MOST_DEPTH}.")
+            raise self._error(line, _TOO_DEEP)
         if self._size > MOST_VALUES:
             raise self._error(
                 line, f"with its aliases written out, the file passes the limit of {MOST_VALUES:,} values."

@@ -68,7 +68,7 @@ class Output:
         try:
             data = os.read(self.descriptor, _CHUNK if self._widened else _NARROW_PIPE)
         except BlockingIOError:
-            return None
+            return
         if not data:
             self.close()
             return
