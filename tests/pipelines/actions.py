@@ -62,14 +62,14 @@ class Workflow:
         paths = files | {"RUNNER_TEMP": machine.folder / "temp", "GITHUB_WORKSPACE": machine.checkout}
         machine.env |= {name: str(path) for name, path in paths.items()} | {"GITHUB_ACTIONS": "true", "CI": "true"}
         context |= {"runner.temp": machine.env["RUNNER_TEMP"]}
-        failed = False
         for step in steps:
-            if is_due(step, context, failed):
+            if is_due(step, context, bool(machine.failed_steps)):
                 files["GITHUB_PATH"].write_text("")
-                failed |= not self._play_step(step, machine, context)
+                if not self._play_step(step, machine, context):
+                    machine.failed_steps.append(step.get("name") or step.get("uses") or step["run"])
                 for folder in files["GITHUB_PATH"].read_text().splitlines():
                     machine.add_to_path(folder)
-        return not failed
+        return not machine.failed_steps
 
     def _play_step(self, step, machine, context):
         env, inputs = (

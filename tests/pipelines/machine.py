@@ -23,7 +23,8 @@ fi
 
 class Machine:
     def __init__(self, folder):
-        self.folder, self.checkout, self.output = folder, folder / "checkout", ""
+        self.folder, self.checkout = folder, folder / "checkout"
+        self.output, self.failed_steps = "", []
         (folder / "bin").mkdir(parents=True)
         for name in ("python", "python3"):
             (folder / "bin" / name).write_text(PYTHON)

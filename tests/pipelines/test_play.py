@@ -63,17 +63,20 @@ def test_the_workflow_is_green_only_while_every_part_is_there(project, tmp_path)
 
     workflow.results[f"main_{OS}"] = "cancelled"
     assert workflow.play_job("lanes") == "failure"
-    assert merged(workflow)["outcome"] == "passed"
+    assert workflow.machines[-1].failed_steps == ["Check that every job passed"]
 
     workflow.results[f"main_{OS}"] = "success"
     del workflow.artifacts[f"lanes-part-main_{OS}-2"]
     assert workflow.play_job("lanes") == "failure"
+    assert workflow.machines[-1].failed_steps == ["Merge"]
     assert any("2/2" in error["data"] for error in Step(workflow.machines[-1].output).all("error"))
 
 
 def test_the_workflow_is_red_when_a_test_fails_and_says_so_once(project, tmp_path):
     workflow = workflow_of(project, tmp_path / "machines", "fail-at-3")
     assert workflow.results["lanes"] == "failure"
+    failed_steps = [step for machine in workflow.machines for step in machine.failed_steps]
+    assert failed_steps == ["Run", "Merge", "Check that every job passed"]
     assert (merged(workflow)["tests"]["failed"], merged(workflow)["tests"]["passed"]) == (1, 5)
     errors = [error for machine in workflow.machines for error in Step(machine.output).all("error")]
     assert [(error["file"], error["line"]) for error in errors if "file" in error] == [("test_numbers.py", "5")]
