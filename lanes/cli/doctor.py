@@ -33,6 +33,6 @@ def execute(args: argparse.Namespace) -> int:
             print("skip ", one_line(f"{job.id}: {job.settled.reason}"))
     if plan.settings.publish and not reduced.settings.publish:
         print("skip ", f"publishing: the secret {plan.settings.publish.token} is not set")
-    refuse(checks)
+    refuse(checks, plan.secret_names)
     print(f"This machine is ready for {count(sum(job.settled is None for job in reduced.jobs.values()), 'job')}.")
     return 0

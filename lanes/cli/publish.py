@@ -30,7 +30,7 @@ def execute(args: argparse.Namespace) -> int:
     if (target := project.settings.publish) is None:
         raise UsageError("There is nowhere to publish to. Add `publish: {to: FOLDER or URL}` to lanes.yaml.")
     # To skip is no answer to someone who asks for just this.
-    refuse(list(publishing(replace(target, if_missing="fail") if target.if_missing == "skip" else target)))
+    refuse(publishing(replace(target, if_missing="fail") if target.if_missing == "skip" else target))
     if (folder := run_folder(args.run)) is None:
         raise UsageError(f"There is no run{f' {args.run}' if args.run else ''}. Give a run folder, or run a lane.")
     if (remains := finish(folder)) and not remains.all_checked:

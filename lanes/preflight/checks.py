@@ -1,7 +1,7 @@
 """Finds all that would keep a plan from running, at once."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from lanes.errors import UsageError
 from lanes.plan.model import Plan, PlannedJob
 from lanes.plan.skips import held_back, skipped
 from lanes.preflight import secrets
+from lanes.secrets.masker import Masker
 from lanes.words import count, some
 
 
@@ -22,16 +23,14 @@ class Check(Struct, frozen=True):
 def preflight(plan: Plan) -> Plan:
     """The plan less what is skipped for a missing secret. Raises `UsageError` with every problem."""
     reduced = skip_for_secrets(plan)
-    refuse(list(examine(plan, reduced)))
+    refuse(examine(plan, reduced), plan.secret_names)
     return reduced
 
 
-def refuse(checks: list[Check]) -> None:
+def refuse(checks: Iterable[Check], secret_names: Iterable[str] = ()) -> None:
     if lines := [f"  {check.subject}: {check.problem}" for check in checks if check.problem]:
-        from lanes.secrets.masker import Masker
-
         message = "\n".join([f"The preflight found {count(len(lines), 'problem')}:", *lines])
-        raise UsageError(Masker.for_environment(os.environ, ()).mask_text(message))
+        raise UsageError(Masker.for_environment(os.environ, secret_names).mask_text(message))
 
 
 def skip_for_secrets(plan: Plan) -> Plan:

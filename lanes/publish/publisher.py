@@ -4,8 +4,8 @@ import math
 import os
 import shlex
 import tempfile
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -26,36 +26,37 @@ class Store(Protocol):
 
 
 def publish_job(
-    target: Publish, root: Path, run_folder: Path, run_id: str, job_dir: str, seconds: float = math.inf
-) -> None:
-    """The job's folder must have been scrubbed."""
-    _publish(target, root, run_folder, run_id, seconds, job_dir, lambda into: stage(run_folder, job_dir, into))
-
-
-def publish_reports(target: Publish, root: Path, run_folder: Path, run_id: str, seconds: float = math.inf) -> None:
-    reports = {name: run_folder / name for name in REPORTS if (run_folder / name).is_file()}
-    _publish(target, root, run_folder, run_id, seconds, "the reports", lambda _: reports)
-
-
-def _publish(
     target: Publish,
     root: Path,
     run_folder: Path,
     run_id: str,
-    seconds: float,
-    what: str,
-    files: Callable[[Path], dict[str, Path]],
+    job_dir: str,
+    seconds: float = math.inf,
+    scratch: Path | None = None,
 ) -> None:
+    """The job's folder must have been scrubbed. The zip is made in `scratch`, which a killed run's teardown removes."""
+    with (
+        _store(target, root, seconds, job_dir, run_folder) as store,
+        tempfile.TemporaryDirectory(prefix="lanes-", dir=scratch) as staging,
+    ):
+        for name, file in stage(run_folder, job_dir, Path(staging)).items():
+            store.put(f"{run_id}/{name}", file)
+
+
+def publish_reports(target: Publish, root: Path, run_folder: Path, run_id: str, seconds: float = math.inf) -> None:
+    with _store(target, root, seconds, "the reports", run_folder) as store:
+        for name in REPORTS:
+            if (run_folder / name).is_file():
+                store.put(f"{run_id}/{name}", run_folder / name)
+
+
+@contextmanager
+def _store(target: Publish, root: Path, seconds: float, what: str, run_folder: Path) -> Iterator[Store]:
+    """Whatever fails inside the block becomes one message, with the remedy and without the token."""
     token = os.environ.get(target.token or "", "").strip()
     try:
-        if target.token and not token and target.if_missing != "run":
-            raise LanesError(f"{target.token} is not set")
-        with (
-            tempfile.TemporaryDirectory(prefix="lanes-") as staging,
-            closing(_store(target, root, token, seconds)) as store,
-        ):
-            for name, file in files(Path(staging)).items():
-                store.put(f"{run_id}/{name}", file)
+        with closing(_open(target, root, token, seconds)) as store:
+            yield store
     except (LanesError, OSError, ValueError) as error:
         message = (
             f"Could not publish {what} to {target.to}: {error}. "
@@ -64,9 +65,11 @@ def _publish(
         raise LanesError(Masker([token]).mask_text(message)) from None
 
 
-def _store(target: Publish, root: Path, token: str, seconds: float) -> Store:
+def _open(target: Publish, root: Path, token: str, seconds: float) -> Store:
     if not target.is_url:
         return Folder(root / os.path.expanduser(target.to))
+    if target.token and not token and target.if_missing != "run":
+        raise LanesError(f"{target.token} is not set")
     from lanes.publish.http import Server
 
     return Server(target.to, token, seconds)

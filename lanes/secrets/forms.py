@@ -51,9 +51,9 @@ def base64_forms(value: str) -> set[bytes]:
 
 
 def _shortened(value: str) -> set[str]:
-    """As pytest shows it in a failed comparison, which keeps most of a token."""
+    """As pytest shows it in a failed comparison, which keeps most of a token. Its summary may cut that again."""
     shown = repr(value)[1:-1]
-    return {f"{shown[:12]}...{shown[-13:]}"} if len(shown) > 28 else set()
+    return {f"{shown[:12]}...", f"...{shown[-13:]}"} if len(shown) > 28 else set()
 
 
 def _url_encoded(value: str) -> set[str]:

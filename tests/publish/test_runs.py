@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 
 import pytest
 
@@ -44,8 +45,9 @@ def test_artifacts_are_published_after_a_signal(project, server, number):
     run.signal(number)
     if number == signal.SIGINT:
         wait_until(lambda: "Ctrl-C" in run.output)
+        time.sleep(0.2)  # a second one that comes sooner is taken for an echo of the first
         run.signal(number)
-    run.wait_for_guardian()
+    assert run.wait_for_guardian().outcomes == {"main/a": "cancelled"}
     files = server.unzipped("main-a.zip")
     assert (files["artifacts/a.txt"], files["artifacts/b.txt"]) == (b"work\n", b"last\n")
     assert json.loads(server.files[f"{run.result['id']}/result.json"])["exit_code"] == 128 + number

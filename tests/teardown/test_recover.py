@@ -32,7 +32,7 @@ JOBS = """
 
 class Victim:
     def __init__(self, project, name, *args):
-        self.run = project.start("run", *args, env=ENV | {"NAME": name})
+        self.run = project.start("run", *args, env=ENV | {"NAME": name, "HERE": project.root})
         slot, tmp, *self.pids = project.wait_for(f"ready-{name}").split()
         self.slot, self.tmp, self.folder = int(slot), Path(tmp), self.run.folder.resolve()
         self.processes = [psutil.Process(int(pid)) for pid in self.pids]
@@ -141,3 +141,40 @@ def test_with_no_run_there_is_nothing_to_do(project):
     for args in (["teardown"], ["teardown", "never/made"], ["sweep"]):
         project.lanes(*args, expect=0)
     assert sorted(os.listdir(project.root)) == ["lanes.yaml"]
+
+
+def test_a_shared_daemon_and_a_folder_that_a_live_run_has_taken_over_are_spared(project, start):
+    project.jobs(
+        """
+        busy:
+          workspace: copy
+          caches: [cache]
+          keep_processes: "sleep 61"
+          secrets: [KEY]
+          run: |
+            echo "$KEY"
+            sleep 61 &
+            echo "$PPID $TMPDIR $$ $!" > "$HERE/ready-$NAME"
+            pwd > "$HERE/where-$NAME"
+            wait
+        """
+    )
+    project.commit()
+    dead = start("dead").kill(guardian=True)
+    live = start("live")
+    assert project.wait_for("where-dead") == project.wait_for("where-live")
+    project.lanes("sweep", expect=0, env=ENV)
+    assert (dead.left, len(live.left)) == ([dead.pids[1]], 3)
+    assert Path(project.wait_for("where-live"), "lanes.yaml").exists()
+
+
+def test_a_step_that_fails_is_reported_and_the_rest_still_run(project, start):
+    victim = start().kill(guardian=True)
+    shutil.rmtree(project / "published")
+    project.write("published", "a file in the way")
+    assert "Could not publish jobs/main-busy" in project.lanes("teardown", expect=1, env=ENV).stderr
+    assert victim.left == []
+    assert len(victim.run.result["problems"]) == 2
+    (project / "published").unlink()
+    project.lanes("publish", expect=0)
+    assert published(project, victim)["artifacts/kept.txt"] == b"key=***\n"
