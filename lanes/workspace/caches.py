@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from msgspec import Struct
 from lanes.config.model.compat import in_project
 from lanes.errors import JobError, LanesError
 from lanes.globs import matches
-from lanes.system.files import remove_tree, try_lock
+from lanes.system.files import remove_tree, try_lock, wait_for_lock
 from lanes.words import checksum, safe_name
 
 _HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
@@ -38,15 +37,10 @@ class CellCaches:
         self._paths = paths
         self._lent: dict[Path, Path] = {}  # for each content that was moved out, where it is now
 
-    def claim(self, on_wait: Callable[[str], None]) -> int:
+    def claim(self, on_wait: Callable[[], None]) -> int:
         """The descriptor of its lock. Two runs of one cell take turns."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        if (lock := try_lock(self._folder / "lock")) is None:
-            on_wait("waiting for another run that uses its caches")
-        while lock is None:
-            time.sleep(0.1)
-            lock = try_lock(self._folder / "lock")
-        return lock
+        return wait_for_lock(self._folder / "lock", on_wait)
 
     def lend(self, root: Path, home: Path, link_home: bool) -> None:
         """Puts each in its place. One in the project is moved there: venv and npm refuse a link, or replace it."""

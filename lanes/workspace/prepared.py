@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from lanes.engine.protocols import Workspace
 
 
-def workspace_for(ctx: JobContext, checkout: Workspace | None = None) -> Workspace:
+def workspace_for(ctx: JobContext, checkout: Workspace) -> Workspace:
     return PreparedWorkspace(ctx, checkout)
 
 
 class PreparedWorkspace:
     """All that it makes is in one private temporary folder: `work`, `home`, and what Lanes needs beside them."""
 
-    def __init__(self, ctx: JobContext, checkout: Workspace | None) -> None:
+    def __init__(self, ctx: JobContext, checkout: Workspace) -> None:
         self._ctx = ctx
         self._checkout = checkout
         self._undo = ExitStack()
@@ -68,7 +68,8 @@ class PreparedWorkspace:
 
     def _make_folder(self) -> None:
         if self._cache_paths:
-            self._undo.callback(os.close, self._caches.claim(partial(self._ctx.progress, lasting=True)))
+            waiting = partial(self._ctx.progress, "waiting for another run that uses its caches", lasting=True)
+            self._undo.callback(os.close, self._caches.claim(waiting))
             remove_tree(self._folder)  # of a run that was killed
         self._ctx.record("folder", self._folder)
         self._undo.callback(self._remove_folder)
@@ -83,7 +84,7 @@ class PreparedWorkspace:
                 self.env |= install_guard(self._folder / "guard", self._original.top, copied, self._ctx.env)
         elif self._kind == "sandbox":
             fill_sandbox(self._project, self._job.files, self.top)
-        elif self._checkout:
+        else:
             self._undo.callback(self._checkout.close)
             self._checkout.open()
 
