@@ -5,6 +5,8 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from lanes.secrets.scrub import LOG, UNSAFE
+
 IMAGES = frozenset({".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"})
 VIDEOS = frozenset({".mov", ".mp4", ".ogv", ".webm"})
 
@@ -16,6 +18,8 @@ def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
     """
     folder = run_folder / job_dir
     files = {_portable(path.relative_to(folder)): path for path in _regular_files(folder)}
+    if any(path.name == UNSAFE for path in files.values()):
+        files = {name: path for name, path in files.items() if name == LOG or path.name == UNSAFE}
     if not files:
         return {}
     archive = into / f"{folder.name}.zip"

@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from lanes.publish.staging import stage
 from lanes.secrets import contents
 from lanes.secrets.masker import Masker
 from lanes.secrets.scrub import Findings, scrub
@@ -135,3 +136,20 @@ def test_inherited_credentials_are_masked_in_reports_but_not_in_artifacts(artifa
     findings = scrub(artifacts.parent, Masker.for_environment({"GH_TOKEN": SECRET.decode()}, []))
     assert findings == Findings(masked=["junit.xml"])
     assert (artifacts / "built").read_bytes() == SECRET
+
+
+def test_a_file_that_cannot_be_removed_keeps_the_folder_from_being_published(artifacts, tmp_path, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    (artifacts / "roots.png").write_bytes(b"\0" + SECRET)
+    (artifacts / "z.txt").write_bytes(SECRET)
+    (artifacts.parent / "output.log").write_text("said")
+    with monkeypatch.context() as patch:  # no mode keeps root, whom tests may run as, from removing a file
+        patch.setattr(type(artifacts), "unlink", refuse)
+        findings = scrub(artifacts.parent, MASKER)
+    assert "could not be removed" in findings.withheld[0]
+    assert findings.masked == ["artifacts/z.txt"]
+    [archive] = stage(tmp_path, "job", tmp_path).values()
+    with zipfile.ZipFile(archive) as published:
+        assert published.namelist() == ["MAY-HOLD-SECRETS", "output.log"]
