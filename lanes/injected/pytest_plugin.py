@@ -10,6 +10,7 @@ import itertools
 import json
 import os
 import signal
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _orders_key = pytest.StashKey["dict[str, Any]"]()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    _leave_coverage()
     if _ORDERS not in os.environ or any(config.getoption(name, None) for name in _RUNS_NO_TEST):
         return
     orders = config.stash[_orders_key] = json.loads(Path(os.environ[_ORDERS]).read_bytes())
@@ -54,6 +56,15 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if not config.pluginmanager.has_plugin("dsession"):  # the controller runs no test, and its workers need us
         _hide_from_tests(config)
     _dump_stacks_on_request(orders["stacks"])
+
+
+def _leave_coverage() -> None:
+    """An older `coverage run` has measured these modules as they loaded. Asked anew, it goes by their `__file__`."""
+    coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
+    collector = getattr(getattr(coverage, "current", lambda: None)(), "_collector", None)
+    for by_file in (getattr(collector, "should_trace_cache", {}), getattr(collector, "data", {})):
+        for file in [file for file in list(by_file) if f"/{__package__}/" in file]:
+            del by_file[file]
 
 
 def _next_call(stream: str) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -76,7 +75,7 @@ class ListedDriver:
         launch = self._launcher.launch(session, worker, arguments)
         check_length(launch, len(tests))
         tests_file = self._ctx.scratch / f"tests-{session.attempt}-{worker}.txt"
-        tests_file.write_bytes(os.fsencode("".join(f"{argument}\n" for argument in arguments)))
+        tests_file.write_text("".join(f"{argument}\n" for argument in arguments), "utf-8", "surrogateescape")
         session.place.send(tests_file)
         files = {"LANES_TESTS_FILE": tests_file, "LANES_JUNIT": self._report_path(session, worker)}
         env = {name: session.place.path(path) for name, path in files.items()}

@@ -51,7 +51,7 @@ def as_arguments(tests: Sequence[str], suite: Suite, cwd: str) -> list[str]:
 
 
 def check_length(launch: Launch, tests: int) -> None:
-    sizes = [] if isinstance(launch.command, str) else [len(os.fsencode(item)) for item in launch.command]
+    sizes = [] if isinstance(launch.command, str) else [len(item.encode(errors="replace")) for item in launch.command]
     if max(sizes, default=0) >= _LONGEST_ARGUMENT or sum(sizes) + _ARGUMENT_OVERHEAD * len(sizes) > _LONGEST_COMMAND:
         raise JobError(
             f"its share of {count(tests, 'test')} is too long for a command line. "

@@ -96,6 +96,7 @@ SCENARIOS = {
             artifacts=["files/.coverage*", "files/*.xml"],
         ),
     ),
+    "coverage-run": (passing("a"), pytest_job(run="coverage run --branch -m pytest; coverage report")),
     "other-junit": (
         passing("a"),
         pytest_job(run='pytest; cp other.xml "$LANES_JUNIT"'),
@@ -217,6 +218,11 @@ def test_workers_keep_their_files_apart(run):
         "files/report-2.xml",
         "files/report.xml",
     ]
+
+
+def test_coverage_does_not_measure_the_plugin(run):
+    measured = [line.split()[0] for line in run.log("main/coverage-run").splitlines() if line.endswith("%")]
+    assert measured == ["test_it.py", "TOTAL"]
 
 
 def test_the_junit_of_another_tool_counts_too(run):

@@ -108,7 +108,7 @@ def test_the_run_lists_a_repeated_test(run):
 
 
 def test_a_hang_is_inconclusive_and_its_stack_is_in_dumps(project):
-    run = run_scenarios(project, {"hang": (halfway("time.sleep(600)"), pytest_job(timeout="6s"))})
+    run = run_scenarios(project, {"hang": (halfway("time.sleep(600)"), pytest_job(timeout="10s"))})
     job = run.job("main/hang")
     assert (run.code, job["outcome"], counts(job)) == (3, "inconclusive", {"passed": 1})
     assert "while test_it.py::test_b was running" in job["reason"]
