@@ -1,5 +1,3 @@
-import sys
+from lanes.cli import console
 
-from lanes.cli import main
-
-sys.exit(main())
+console()

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from lanes.drivers.command import CommandLauncher
 from lanes.drivers.plain import PlainDriver
 from lanes.engine.context import JobContext, Parts
 from lanes.engine.protocols import Driver, Launcher, Place, Workspace
+from lanes.engine.stops import Stopped
 from lanes.host.checkout import Checkout
 from lanes.host.place import HostPlace
 from lanes.results import JobResult
@@ -77,11 +79,17 @@ def _before_collect(ctx: JobContext) -> None:
 
 
 def _publish(ctx: JobContext) -> None:
-    if target := ctx.run.plan.settings.publish:
-        from lanes.publish.publisher import publish_job
+    if (target := ctx.run.plan.settings.publish) is None:
+        return
+    from lanes.publish.publisher import publish_job
 
-        seconds = PUBLISH_AFTER_STOP if ctx.stops.stopped_at else float("inf")
-        publish_job(target, ctx.run.plan.root, ctx.run.folder, ctx.run.id, ctx.result.dir, seconds)
+    run = ctx.run
+    send = partial(publish_job, target, run.plan.root, run.folder, run.id, ctx.result.dir, scratch=ctx.scratch)
+    try:
+        with ctx.interruptible(None):
+            send()
+    except Stopped:
+        send(PUBLISH_AFTER_STOP)
 
 
 PARTS = Parts(

@@ -26,6 +26,7 @@ from lanes.report import choose
 from lanes.report.files import write_reports
 from lanes.results import JobResult, RunResult
 from lanes.secrets.masker import Masker
+from lanes.system.files import short_temp_folder
 
 
 def run(request: Request) -> RunResult:
@@ -54,6 +55,7 @@ class Run:
             id=id,
             folder=self.folder,
             state=state,
+            temp=short_temp_folder(),
             plan=plan,
             inherited=inherited_environment(plan, os.environ),
             secrets={name: os.environ[name] for name in plan.secret_names if os.environ.get(name)},
@@ -128,7 +130,7 @@ class Run:
         self._audience.handle(RunFinished(result, self.folder))
         if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
             write_reports(self._refreshed(), self.folder)
-        account = read_journal(self.folder) if any(job.outcome == "error" or job.notes for job in result.jobs) else None
+        account = read_journal(self.folder)
         if not (account and account.resources):
             (self.folder / runs.JOURNAL).unlink(missing_ok=True)
         if not self._private:

@@ -1,13 +1,27 @@
 """The `lanes` command, and the one place where an error becomes a message and an exit code."""
 
+import gc
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NoReturn
 
 from lanes.errors import EXIT_FAILED, EXIT_USAGE, LanesError
+
+
+def console() -> NoReturn:
+    """The `lanes` program, which has its process to itself."""
+    gc.set_threshold(100_000)  # start-up makes many objects and no garbage
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
+            # As an exception, so that a command that planning has started is ended too.
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    code = main()
+    gc.freeze()  # spares the collection at exit
+    sys.exit(code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
@@ -32,7 +33,7 @@ COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None, epilog: str) -> None:
-        formatter = argparse.RawDescriptionHelpFormatter
+        formatter = partial(argparse.RawDescriptionHelpFormatter, width=100)  # finding the width costs an import
         super().__init__(prog, description=description, epilog=epilog, formatter_class=formatter, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+from zlib import crc32
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -33,10 +34,9 @@ class Project(Struct, frozen=True, kw_only=True):
     noxfile: Noxfile | None
 
     def digest(self) -> str:
-        from hashlib import sha256
-
+        """Tells whether two machines ran the same definitions."""
         texts = (path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n") for path in self.files)
-        return sha256(b"\0".join(texts)).hexdigest()[:16]
+        return f"{crc32(b''.join(texts)):08x}"
 
 
 class _Lane(Struct):

@@ -34,7 +34,7 @@ def keep(
 
 def listed(job_folder: Path, clean: Callable[[str], str]) -> list[Artifact]:
     folder = job_folder / "artifacts"
-    found = {} if folder.is_symlink() else globs.matches(folder, ["**"])
+    found = globs.matches(folder, ["**"]) if os.path.isdir(folder) and not folder.is_symlink() else {}
     files = {name: Path(entry) for name, entry in found.items() if entry.is_file(follow_symlinks=False)}
     return [_describe(clean(name), path) for name, path in files.items()]
 

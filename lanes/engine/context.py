@@ -18,13 +18,12 @@ from lanes.plan.model import Plan, PlannedJob
 from lanes.results import JobResult
 from lanes.secrets.masker import Masker
 
-_LONGEST_TEMP = 40  # a socket's path, as multiprocessing makes them under TMPDIR, must fit in about 100 bytes
-
 
 class RunContext(Struct, frozen=True, kw_only=True):
     id: str
     folder: Path
     state: Path  # .lanes
+    temp: Path  # where jobs' scratch folders go
     plan: Plan
     inherited: dict[str, str]  # the caller's environment, less what no job may inherit
     secrets: dict[str, str]  # those that are set
@@ -46,7 +45,7 @@ class JobContext:
         self.folder = run.folder / result.dir
         self.folder.mkdir(parents=True)
         self.log = Log(self.folder / "output.log", self.masker)
-        self.scratch = _temp_folder(run.inherited) / f"ln-{os.urandom(6).hex()}"
+        self.scratch = run.temp / f"ln-{os.urandom(6).hex()}"
         self.env = job_environment(self.job, run.inherited, run.secrets) | {"LANES_RUN_ID": run.id}
         self.keeps_tmp = False  # a shared daemon that outlives the job still uses its TMPDIR
 
@@ -85,9 +84,3 @@ class Parts(Struct, frozen=True, kw_only=True):
     cached: Callable[[JobContext, Callable[[], JobResult]], JobResult]
     before_collect: Callable[[JobContext], None]
     publish: Callable[[JobContext], None]
-
-
-def _temp_folder(environ: dict[str, str]) -> Path:
-    wanted = environ.get("TMPDIR", "")
-    usable = wanted.startswith("/") and len(wanted) <= _LONGEST_TEMP and os.access(wanted, os.W_OK)
-    return Path(os.path.realpath(wanted if usable else "/tmp"))

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from lanes.config.model.values import Script
 from lanes.errors import UsageError
 from lanes.plan.catalog import Entry
 from lanes.plan.model import Request
+from lanes.secrets.masker import Masker
 
 
 def with_arguments(entry: Entry, args: tuple[str, ...]) -> Job:
@@ -27,6 +29,13 @@ def with_arguments(entry: Entry, args: tuple[str, ...]) -> Job:
             f'The script of {entry.id} is more than one command. Put "$@" where the arguments after -- go.'
         )
     return replace(job, run=Script(f"{job.run.strip()} {shlex.join(args)}"))
+
+
+def as_shown(request: Request, environ: Mapping[str, str], secret_names: Iterable[str]) -> Request:
+    """With its arguments masked, for the reports. That must come before quoting, which would disguise a secret."""
+    if not request.args:
+        return request
+    return replace(request, args=tuple(map(Masker.for_environment(environ, secret_names).mask_text, request.args)))
 
 
 def narrowing(request: Request) -> list[str]:

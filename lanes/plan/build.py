@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lanes.config.load import Project
 from lanes.errors import UsageError, suggest
 from lanes.plan import matrix
-from lanes.plan.arguments import narrowing, rerun_command, with_arguments
+from lanes.plan.arguments import as_shown, narrowing, rerun_command, with_arguments
 from lanes.plan.catalog import Catalog, Entry
 from lanes.plan.model import Plan, PlannedJob, Request
 from lanes.plan.select import Choice, select
@@ -28,11 +28,12 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
     chosen = select(catalog, request.targets, read_result(request.failed_in) if request.failed_in else None)
     _check_selection(chosen.values(), request)
 
+    shown = as_shown(request, environ, catalog.secret_names)
     jobs: dict[str, PlannedJob] = {}
     waiting = list(chosen.values())
     for choice in waiting:  # grows while it is read
         if choice.entry.id not in jobs:
-            job = _planned(choice, request, takes_arguments=bool(request.args) and choice.entry.id in chosen)
+            job = _planned(choice, request, shown, takes_arguments=bool(request.args) and choice.entry.id in chosen)
             if skip := left_out(job.definition, choice.named, on_ci, environ):
                 job = replace(job, settled=skipped(job, *skip))
             else:
@@ -52,7 +53,7 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
         secret_names=catalog.secret_names.union(
             secret.name for job in jobs.values() for secret in job.definition.secrets
         ),
-        scope=Scope(os=OS, lanes=lanes, defined=list(project.lanes), expected=list(jobs), narrowed=narrowing(request)),
+        scope=Scope(os=OS, lanes=lanes, defined=list(project.lanes), expected=list(jobs), narrowed=narrowing(shown)),
         on_ci=on_ci,
     )
 
@@ -80,7 +81,7 @@ def _check_picks(jobs: Iterable[PlannedJob], request: Request) -> None:
             raise UsageError(f"--matrix: no selected cell has {name!r}. {suggest(name, names)}")
 
 
-def _planned(choice: Choice, request: Request, takes_arguments: bool) -> PlannedJob:
+def _planned(choice: Choice, request: Request, shown: Request, takes_arguments: bool) -> PlannedJob:
     entry, template = choice.entry, choice.entry.template
     return PlannedJob(
         id=entry.id,
@@ -92,7 +93,7 @@ def _planned(choice: Choice, request: Request, takes_arguments: bool) -> Planned
         folder=safe_name(entry.id),
         definition=with_arguments(entry, request.args) if takes_arguments else entry.definition,
         why=choice.why,
-        rerun=rerun_command(entry, request, takes_arguments),
+        rerun=rerun_command(entry, shown, takes_arguments),
     )
 
 

@@ -8,6 +8,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+_LONGEST_TEMP = 40  # a socket's path, as multiprocessing makes them under TMPDIR, must fit in about 100 bytes
+
+
+def short_temp_folder() -> Path:
+    wanted = os.environ.get("TMPDIR", "")
+    usable = wanted.startswith("/") and len(wanted) <= _LONGEST_TEMP and os.access(wanted, os.W_OK)
+    return Path(os.path.realpath(wanted if usable else "/tmp"))
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import chdir, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,10 +56,12 @@ def fork(body: Callable[[], object], close: Sequence[int]) -> int:
 
 
 def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, stdout: int, stderr: int) -> int:
-    """Starts a program in a session of its own. It changes this process's folder, so it is for slots alone."""
-    os.chdir(cwd)
+    """Starts a program in a session of its own."""
     redirects = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
-    return os.posix_spawn(path, list(argv), env, file_actions=redirects, setsid=True, setsigdef=_RESET, setsigmask=())
+    with chdir(cwd):
+        return os.posix_spawn(
+            path, list(argv), env, file_actions=redirects, setsid=True, setsigdef=_RESET, setsigmask=()
+        )
 
 
 def reap_all() -> Iterator[tuple[int, int]]:
