@@ -23,6 +23,11 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def abridged(text: str, most: int) -> str:
+    """Its start and its end, which is where a traceback says the most."""
+    return text if len(text) <= most else f"{text[: most // 2]}\n[...]\n{text[-(most // 2) :]}"
+
+
 def safe_name(text: str) -> str:
     """A file name that every file system and artifact store takes. Different texts may give the same name."""
     name = re.sub(r"[^A-Za-z0-9_.]+", "-", text).strip("-.") or "job"
