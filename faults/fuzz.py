@@ -1,0 +1,87 @@
+"""Fuzzes one reader with atheris: any file must give a result or a clear error, within a cap on time and memory."""
+
+import argparse
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+import atheris
+
+from faults.mutate import Mutator
+
+with atheris.instrument_imports(include=["lanes"]):
+    from faults.readers import READERS, Reader
+    from lanes.errors import LanesError
+
+MOST_SECONDS = 10  # for one file
+MOST_MEGABYTES = 1000
+MOST_BYTES = 16_384
+
+
+def _start_no_command(event: str, _: object) -> None:
+    """A fuzzed config can name any command in `matrix: {from: ...}`."""
+    if event in ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "socket.connect"):
+        raise PermissionError(1, "the fuzzer starts nothing")
+
+
+def _trial(reader: Reader, folder: Path) -> Callable[[bytes], None]:
+    path = folder / reader.file
+
+    def trial(data: bytes) -> None:
+        path.write_bytes(data)
+        with suppress(LanesError):
+            reader.read(path)
+
+    return trial
+
+
+def _going_on(trial: Callable[[bytes], None], findings: Path) -> Callable[[bytes], None]:
+    """Keeps one file for each line that raises, instead of ending at the first."""
+
+    def go_on(data: bytes) -> None:
+        try:
+            trial(data)
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            finding = findings / f"{type(error).__name__}-{Path(frame.filename).stem}-{frame.lineno}"
+            if not finding.exists():
+                finding.write_bytes(data)
+                print(f"Finding: {finding}", *traceback.format_exception(error), sep="\n", file=sys.stderr)
+
+    return go_on
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m faults.fuzz", description=__doc__)
+    parser.add_argument("reader", choices=READERS)
+    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--keep-going", action="store_true", help="list every finding; the exit code ignores them")
+    parser.add_argument("--replay", type=Path, metavar="FILE", help="read one file, such as a finding")
+    args = parser.parse_args()
+    reader, folder = READERS[args.reader], Path(tempfile.mkdtemp(prefix=f"fuzz-{args.reader}-"))
+    trial, seeds = _trial(reader, folder), list(reader.seeds())
+    sys.addaudithook(_start_no_command)
+    if args.replay:
+        return trial(args.replay.read_bytes())
+    (folder / "corpus").mkdir()
+    for number, seed in enumerate(seeds):
+        (folder / "corpus" / str(number)).write_bytes(seed)
+    mutator = Mutator(seeds)
+
+    def mutate(data: bytes, most: int, seed: int) -> bytes:
+        return bytes(mutator.mutate(data, Random(seed))[:most] if seed % 3 else atheris.Mutate(data, most))
+
+    print(f"The corpus and any findings are in {folder}", file=sys.stderr)
+    limits = {"max_total_time": args.seconds, "timeout": MOST_SECONDS, "rss_limit_mb": MOST_MEGABYTES}
+    options = limits | {"max_len": MOST_BYTES, "artifact_prefix": f"{folder}/", "print_final_stats": 1, "verbosity": 0}
+    argv = [sys.argv[0], f"{folder}/corpus", *(f"-{name}={value}" for name, value in options.items())]
+    atheris.Setup(argv, _going_on(trial, folder) if args.keep_going else trial, custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

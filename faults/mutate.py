@@ -1,0 +1,32 @@
+"""Changes that keep a file's syntax, so that they reach the code behind its parser."""
+
+import re
+from collections.abc import Iterable
+from random import Random
+
+_TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|[\w.*/-]+|\{[^{}]*\}|\[[^\[\]]*\]|<[^<>]*>')
+_AWKWARD = [
+    *rb'null ~ true 0 -1 1e999 NaN .inf "" " " [] {} [[]] [null] [{}] {"":null} {"type":[]} *a &a << .. / ** [ ('.split(),
+    *rb'"\ud800" "\u0000" "\n" "\u00b2" "%s" "{0}" "${{matrix.x}}" "${{tests}}" "(a*)*b" "\\g<9>" &#0; &#xD800;'.split(),
+    b"9" * 30,
+    b"9" * 400,
+    b"9" * 5000,
+    b"[" * 1200 + b"]" * 1200,
+]
+
+
+class Mutator:
+    def __init__(self, seeds: Iterable[bytes]) -> None:
+        texts = list(seeds)
+        self._tokens = sorted({token for text in texts for token in _TOKEN.findall(text)})
+        self._lines = sorted({line for text in texts for line in text.splitlines()})
+
+    def mutate(self, data: bytes, random: Random) -> bytes:
+        if random.random() < 0.25:
+            lines = data.split(b"\n")
+            at = random.randrange(len(lines))
+            lines[at : at + random.randrange(2)] = random.choice([[], [random.choice(self._lines)]])
+            return b"\n".join(lines)
+        spans = [token.span() for token in _TOKEN.finditer(data, random.randrange(len(data) + 1))]
+        start, end = random.choice(spans[:4] or [(0, 0)])
+        return data[:start] + random.choice(random.choice([_AWKWARD, self._tokens])) + data[end:]

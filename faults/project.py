@@ -1,0 +1,114 @@
+"""The project that a round runs. Its jobs leave marks outside it, which say what they really did."""
+
+import json
+from pathlib import Path
+from random import Random
+
+from faults.scenario import Job, Scenario
+
+SECRET = "hunter2-Zq81/vT+k3y-0f-the-r0und"
+TESTS = [f"test_{number}" for number in range(6)]  # of the suite
+CASES = 3  # of each other job that writes JUnit
+
+_CHILDREN = "sleep 600 & setsid sleep 600 &"
+_CHILD_WITHOUT_VARIABLES = "env -i setsid sleep 600 &"
+_LEAKS = """
+echo "$TOKEN"; printf %s "$TOKEN" | base64; echo "$TOKEN" > out/leak.txt; echo "$TOKEN" > "$LANES_JOB_DIR/leak.txt"
+printf %s "${TOKEN:0:9}"; sleep 0.01; echo "${TOKEN:9}"
+"""
+_SUITE = """
+import os, time
+
+def mark(name, text=""):
+    with open(os.path.join(os.environ["MARKS"], name), "a") as file:
+        print(text, file=file)
+
+def work(name, pause, passes):
+    mark(f"worker.{os.getpid()}", name)
+    mark("suite.start")
+    time.sleep(pause)
+    assert passes
+    mark(f"{name}.passed")
+"""
+
+
+def evidence(job: Job) -> str:
+    """The line that the job prints, and puts in its artifact, before its `start` mark."""
+    return f"evidence of {job.kind}"
+
+
+def artifact(job: Job) -> str:
+    return f"out/{job.kind}.txt"
+
+
+def write(root: Path, scenario: Scenario, image: str) -> None:
+    jobs = {}
+    for job in scenario.jobs:
+        jobs[str(job.kind)] = _definition(root, job, scenario, image)
+        # That this one has started proves that Lanes had finished with the other.
+        jobs[f"after-{job.kind}"] = {"after": job.kind, "run": _mark(job, "finished")}
+    config = {"publish": {"to": "../published"}, "lanes": {"main": {"jobs": jobs}}}
+    (root / "lanes.yaml").write_text(json.dumps(config, indent=1))
+    (root / "input").write_text("0")
+
+
+def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[str, object]:
+    opening = f"mkdir -p out; echo {evidence(job)}; echo {evidence(job)} > {artifact(job)}"
+    keys: dict[str, object] = {"artifacts": [artifact(job)], "teardown": _mark(job, "teardown"), "pass_env": ["MARKS"]}
+    pause = 600 if job.ending in ("hang", "timeout") else job.pause
+    code = str(int(job.ending == "exit 1"))
+    before, after = "", ""
+    match job.kind:
+        case "plain":
+            # Once a slot and the main process are both dead, only its variables tell whose a process is.
+            findable = "killed tree" not in scenario.faults and not {"killed slot", "SIGKILL"} <= scenario.faults
+            before = _CHILDREN + _CHILD_WITHOUT_VARIABLES * findable
+            if job.ending == "flaky":
+                keys["retries"], after = 1, "[ -e tried ] || { : > tried; exit 1; }"
+            if job.ending == "timeout":
+                keys["timeout"] = "0.5s"
+        case "junit":
+            keys["junit"] = ["report.xml"]
+            (root / "report.xml").write_text(_report(job.kind, failing=False))  # as if from an earlier run
+            after = "" if job.ending == "stale" else f"printf %s '{_written_report(job, scenario)}' > report.xml"
+        case "secret":
+            keys |= {"secrets": ["TOKEN"], "artifacts": [artifact(job), "out/leak.txt"]}
+            before, after = _LEAKS, f"printf '{_written_report(job, scenario)}' \"$TOKEN\" > \"$LANES_JUNIT\""
+        case "cached":
+            keys["inputs"], code = ["input"], '"$(cat input)"'
+        case "suite":
+            _write_suite(root, job, pause)
+            return keys | {"setup": opening, "run": ["python", "-m", "pytest", "-q"], "suite": "pytest", "workers": 2}
+        case "container":
+            service = {"image": image, "command": "echo serving; sleep 600", "ready": {"log": "serving"}}
+            script = f"{opening}; {_CHILDREN} sleep {pause}; echo last line; exit {code}"
+            return {"container": image, "services": {"db": service}, "run": script, "artifacts": [artifact(job)]}
+    lines = [opening, before, _mark(job, "start"), f"sleep {pause}", after, _mark(job, "end"), f"exit {code}"]
+    return keys | {"run": "\n".join(lines)}
+
+
+def _mark(job: Job, name: str) -> str:
+    return f'echo $$ > "$MARKS/{job.kind}.{name}"'
+
+
+def _written_report(job: Job, scenario: Scenario) -> str:
+    report = _report(job.kind, failing=job.ending == "failed test")
+    return report[: Random(scenario.seed).randrange(len(report))] if job.ending == "truncated" else report
+
+
+def _report(kind: str, failing: bool) -> str:
+    """The secret's job puts it in place of the %s."""
+    bodies = [""] * (CASES - 1) + ["<failure/>" * failing + "<system-out>%s</system-out>"]
+    cases = (f'<testcase classname="{kind}" name="case_{n}">{body}</testcase>' for n, body in enumerate(bodies))
+    return f"<testsuite>{''.join(cases)}</testsuite>"
+
+
+def _write_suite(root: Path, job: Job, pause: float) -> None:
+    tests = (
+        f"def {name}(): work({name!r}, {pause / 2}, {job.ending != 'failed test' or name != TESTS[3]})\n"
+        for name in TESTS
+    )
+    (root / "test_suite.py").write_text(_SUITE + "".join(tests))
+    (root / "conftest.py").write_text(
+        "def pytest_sessionfinish():\n    import test_suite\n    test_suite.mark('suite.end')\n"
+    )

@@ -1,0 +1,105 @@
+"""A round's folders and processes. It adopts orphans, so its descendants are exactly what the round has started."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from faults.project import SECRET
+from lanes.system.processes import adopt_orphans
+
+PATIENCE = 90  # seconds; the machine may be busy
+LANES = [sys.executable, "-P", "-m", "lanes"]
+
+
+class Stuck(Exception):
+    pass
+
+
+def wait_until(done: Callable[[], object], what: str, pause: float = 0.01) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not done():
+        if time.monotonic() > deadline:
+            raise Stuck(f"still waiting for {what} after {PATIENCE} seconds")
+        time.sleep(pause)
+
+
+class Stage:
+    def __init__(self, base: Path, product: Path, small_disk: str, out: bool) -> None:
+        self.base = base
+        self.marks = base / "marks"
+        self.console = base / "console.log"
+        self.root, self.tmp, self.published = (base / "disk" / name for name in ("project", "tmp", "published"))
+        self.out = self.root / ".lanes" / "out" if out else None
+        self.earlier_runs: set[Path] = set()
+        if small_disk:
+            (base / small_disk).mkdir(parents=True)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", base / small_disk], check=True)
+        for folder in (self.marks, self.root, self.tmp, self.published):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.env = {
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+            "HOME": str(base),
+            "TMPDIR": str(self.tmp),
+            "PYTHONPATH": str(product),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "DOCKER_HOST": f"unix://{base}/no-daemon",
+            "MARKS": str(self.marks),
+            "TOKEN": SECRET,
+        }
+        adopt_orphans()
+
+    def start(self, *args: str, **env: str) -> subprocess.Popen[bytes]:
+        with self.console.open("a") as console:
+            print("$ lanes", *args, file=console, flush=True)
+            return subprocess.Popen(
+                [*LANES, *args],
+                cwd=self.root,
+                env=self.env | env,
+                stdin=subprocess.DEVNULL,
+                stdout=console,
+                stderr=console,
+                start_new_session=True,
+            )
+
+    def start_run(self, *args: str, **env: str) -> subprocess.Popen[bytes]:
+        self.earlier_runs = set(self.root.glob(".lanes/runs/*"))
+        return self.start("run", *args, *(["--out", str(self.out)] if self.out else []), **env)
+
+    def finish(self, command: subprocess.Popen[bytes]) -> int:
+        """Waits for the command, and for the processes of Lanes that go on after a SIGKILL."""
+        wait_until(lambda: command.poll() is not None, "Lanes to exit")
+        wait_until(lambda: not self.lanes_processes(), "the slots and the guardian to end")
+        return command.returncode
+
+    def run_folder(self) -> Path | None:
+        if self.out:
+            return self.out if self.out.exists() else None
+        return max(set(self.root.glob(".lanes/runs/*")) - self.earlier_runs, default=None)
+
+    def read_marks(self) -> dict[str, list[str]]:
+        return {path.name: path.read_text().split() for path in self.marks.iterdir()}
+
+    def processes(self) -> dict[psutil.Process, list[str]]:
+        """The living, oldest first, with their command lines."""
+        found = []
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    found.append((process.create_time(), process.pid, process, process.cmdline()))
+        return {process: argv for _, _, process, argv in sorted(found)}
+
+    def lanes_processes(self) -> list[psutil.Process]:
+        """The main process, the guardian and the slots, in that order."""
+        return [process for process, argv in self.processes().items() if argv[: len(LANES)] == LANES]
+
+    def kill_everything(self) -> None:
+        while found := self.processes():
+            for process in found:
+                with suppress(psutil.Error):
+                    process.kill()
