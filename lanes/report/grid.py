@@ -1,6 +1,6 @@
 """A matrix job's cells against their outcomes, and the tests whose result differs between them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -81,8 +81,10 @@ def _combinations(cells: Sequence[JobResult], names: Sequence[str]) -> int:
 
 
 def _differences(cells: Sequence[JobResult], folder: Path) -> list[Difference]:
-    """A cell that reported no tests is left out: it would differ in every one."""
-    reported = {_label(cell): tests for cell in cells if cell.tests.total and (tests := _statuses(cell, folder))}
+    """A cell that shares no test with another is left out: it would differ in every one."""
+    reported = {_label(cell): _statuses(cell, folder) for cell in cells if cell.tests.total}
+    cells_with = Counter(test for tests in reported.values() for test in tests)
+    reported = {label: tests for label, tests in reported.items() if any(cells_with[test] > 1 for test in tests)}
     differences = []
     for test in dict.fromkeys(test for tests in reported.values() for test in tests):
         labels: dict[CellStatus, list[str]] = defaultdict(list)

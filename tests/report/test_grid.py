@@ -43,8 +43,9 @@ def test_tests_that_differ_are_listed_with_the_failing_ones_first(tmp_path):
     reported = {
         "1": {"same": "failed", "skips": "passed", "goes": "passed", "breaks": "passed"},
         "2": {"same": "failed", "skips": "skipped", "breaks": "failed"},
+        "3": {"of another suite": "passed"},
     }
-    run = run_of(cell(v="1"), cell(v="2"), cell("error", v="no tests"))
+    run = run_of(cell(v="1"), cell(v="2"), cell(v="3"), cell("error", v="no tests"))
     for job, tests in zip(run.jobs, reported.values(), strict=False):
         (tmp_path / job.dir).mkdir()
         cases = [Case(classname="t", name=name, status=status) for name, status in tests.items()]
