@@ -62,5 +62,6 @@ def run_the_hidden_sitecustomize():
 
 
 if __name__ == "sitecustomize":
+    __file__ = "<lanes>/sitecustomize.py"  # coverage.py skips such names, and would otherwise measure this file
     guard(read("checkout"))
     run_the_hidden_sitecustomize()

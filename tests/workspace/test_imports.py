@@ -61,3 +61,13 @@ def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(pr
     assert (copy_first["outcome"], innocent["outcome"]) == ("failed", "passed")
     assert run.log("main/innocent") == "customized\n"
     assert snapshot(project.root, without=[".venv", ".lanes"]) == before
+
+
+def test_the_guard_is_not_measured_as_the_projects_code(project):
+    project.write("main.py", "import helper")
+    project.write("helper.py", "")
+    project.jobs("a: {workspace: copy, run: coverage run main.py; coverage report}")
+
+    log = project.run(expect=0).log("main/a")
+
+    assert [line.split()[0] for line in log.splitlines() if ".py" in line] == ["helper.py", "main.py"]
