@@ -2,7 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -52,6 +53,11 @@ class Identity(Struct, frozen=True):
     gid: int
     home: str  # empty unless the user can write to it
 
+    @classmethod
+    def of(cls, shell: Shell, seconds: float) -> "Identity":
+        uid, gid, home = os.fsdecode(shell.ask(_IDENTITY, seconds)).split("\0")
+        return cls(int(uid), int(gid), home)
+
 
 class Running(Struct, frozen=True):
     pid: int
@@ -81,27 +87,30 @@ def listing_script(root: str, globs: Iterable[str]) -> str:
 
 
 class Control:
-    def __init__(self, daemon: Daemon, shell: Shell, restart: Callable[[], Shell]) -> None:
-        self._daemon = daemon
-        self._shell = shell
-        self._restart = restart
+    def __init__(self, daemon: Daemon, container: str) -> None:
+        self.daemon = daemon
+        self.container = container
         self.restarts = 0
+        self._shell: Shell | None = None
+
+    def start(self) -> Shell:
+        """Starts the container, once it has stopped. The files of its earlier life are still there."""
+        api = self.daemon.api
+        if self._shell:
+            self.restarts += 1
+            self._shell.close()
+            api.wait(self.container, timeout=api.timeout)
+        self._shell = Shell.attach(api, self.container)
+        api.start(self.container)
+        return self._shell
 
     def ask(self, purpose: str, script: str, seconds: float = 0) -> bytes:
-        """Starts the container again if it has been stopped: its files are still there, and may be evidence."""
-        with self._daemon.trying(purpose, "Was the job's container removed?") as api:
-            try:
-                return self._shell.ask(script, seconds or api.timeout)
-            except ConnectionError:
-                self._shell.close()
-            self._shell = self._restart()
-            self.restarts += 1
-            return self._shell.ask(script, seconds or api.timeout)
-
-    def identity(self) -> Identity:
-        """Raises `ConnectionError` if the shell has ended at once."""
-        uid, gid, home = os.fsdecode(self._shell.ask(_IDENTITY, self._daemon.api.timeout)).split("\0")
-        return Identity(int(uid), int(gid), home)
+        """Also of a container that has been stopped, whose files may be evidence."""
+        with self.daemon.trying(purpose, "Was the job's container removed?") as api:
+            if self._shell:
+                with suppress(ConnectionError):
+                    return self._shell.ask(script, seconds or api.timeout)
+            return self.start().ask(script, seconds or api.timeout)
 
     def processes(self) -> list[Running]:
         """The job's own: not the shells that Lanes talks to."""
@@ -134,4 +143,5 @@ class Control:
         return answer[1:] if answer else None
 
     def close(self) -> None:
-        self._shell.close()
+        if self._shell:
+            self._shell.close()

@@ -1,7 +1,6 @@
 """Gets an image onto the daemon: already there, pulled or built."""
 
 import os
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +13,7 @@ from lanes.containers.daemon import Daemon
 from lanes.containers.recipes import Recipe
 from lanes.engine.context import JobContext
 from lanes.errors import JobError
-from lanes.system.files import try_lock
+from lanes.system.files import wait_for_lock
 from lanes.words import safe_name
 
 Inspected = dict[str, Any]
@@ -93,11 +92,8 @@ class Images:
     @contextmanager
     def _only_builder(self, tag: str) -> Iterator[None]:
         """Jobs that need the same image wait for the first one's build."""
-        folder = self._ctx.run.state / "builds"
-        folder.mkdir(parents=True, exist_ok=True)
-        while (lock := try_lock(folder / f"{safe_name(tag)}.lock")) is None:
-            self._ctx.progress(f"waiting for another job to build {tag}")
-            time.sleep(0.2)
+        path = self._ctx.run.state / "builds" / f"{safe_name(tag)}.lock"
+        lock = wait_for_lock(path, lambda: self._ctx.progress(f"waiting for another job to build {tag}"))
         try:
             yield
         finally:

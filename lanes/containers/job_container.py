@@ -6,18 +6,19 @@ from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
 
+import msgspec
 from docker.types import LogConfig, Mount
 from msgspec import Struct
 
 from lanes.config.model.container import Container
 from lanes.config.model.values import Variable
-from lanes.containers import layout, loopback, ports, volumes
+from lanes.containers import labels, layout, loopback, ports, volumes
 from lanes.containers.control import MAIN, Control, Identity
 from lanes.containers.endpoint import STANDARD_SOCKET
 from lanes.containers.images import Images, name_of
 from lanes.containers.resources import CONTAINER, Resources, remove
 from lanes.containers.session_info import announce
-from lanes.containers.shells import SH, Shell
+from lanes.containers.shells import SH
 from lanes.errors import JobError
 
 
@@ -35,13 +36,12 @@ class JobContainer:
     fit: Fit
     image_env: dict[str, str]
 
-    def __init__(self, resources: Resources, wanted: Container, root: str) -> None:
-        """`root` is where the project will be."""
+    def __init__(self, resources: Resources, wanted: Container, work: layout.Work) -> None:
         self._resources = resources
         self._ctx = resources.ctx
         self._daemon = resources.daemon
         self._wanted = wanted
-        self._root = root
+        self._work = work
 
     @property
     def home(self) -> str:
@@ -69,12 +69,6 @@ class JobContainer:
             published = ports.published(api.inspect_container(self.name)) if self._wanted.ports else {}
         announce(self._ctx, self._daemon, "container", self.name, self._wanted.ports, published)
 
-    def may_hold_files(self, folder: str) -> bool:
-        """Saves the cost of an empty archive."""
-        with suppress(JobError):
-            return bool(self.control.files(folder, ["*"]))
-        return True
-
     def close(self) -> None:
         if "control" in vars(self):
             self.control.close()
@@ -85,24 +79,15 @@ class JobContainer:
         image = name_of(self._image)
         remedy = f"A job's image needs {SH}, and its 'user' must be a number or a name that the image knows."
         with self._daemon.trying(f"start a container from {image}", remedy) as api:
-            self.control = Control(self._daemon, self._start(), self._restart)
+            self.control = Control(self._daemon, self.name)
             try:
-                self.identity = self.control.identity()
+                self.identity = Identity.of(self.control.start(), api.timeout)
             except ConnectionError:
                 code = api.wait(self.name, timeout=api.timeout)["StatusCode"]
                 raise JobError(
                     f"{SH} exited with {code} as soon as a container from {image} had started. "
                     "Check that the image is made for this processor, and that 'memory' is not too low."
                 ) from None
-
-    def _start(self) -> Shell:
-        shell = Shell.attach(self._daemon.api, self.name)
-        self._daemon.api.start(self.name)
-        return shell
-
-    def _restart(self) -> Shell:
-        self._daemon.api.wait(self.name, timeout=self._daemon.api.timeout)
-        return self._start()
 
     def _create(self, fit: Fit) -> None:
         ctx, daemon, wanted = self._ctx, self._daemon, self._wanted
@@ -116,14 +101,14 @@ class JobContainer:
                 entrypoint=MAIN,
                 stdin_open=True,
                 user=wanted.user,
-                labels=self._resources.labels,
+                labels=self._resources.labels | {labels.WORK: msgspec.json.encode(self._work).decode()},
                 healthcheck={"test": ["NONE"]},
                 ports=[*wanted.published],
                 host_config=api.create_host_config(
                     mounts=mounts,
                     group_add=[fit.socket_group] if fit.socket_group else None,
                     network_mode=self._resources.network or None,
-                    extra_hosts={loopback.GATEWAY: loopback.gateway_address(daemon)},
+                    extra_hosts={loopback.GATEWAY: loopback.gateway_address(daemon, ctx.job.definition, ctx.env)},
                     port_bindings=ports.bindings(wanted.published),
                     mem_limit=wanted.memory,
                     memswap_limit=wanted.memory,
@@ -133,7 +118,9 @@ class JobContainer:
 
     def _mount_points(self, home: str) -> dict[str, str]:
         return {
-            cache: posixpath.normpath(home + cache[1:] if cache.startswith("~/") else posixpath.join(self._root, cache))
+            cache: posixpath.normpath(
+                home + cache[1:] if cache.startswith("~/") else posixpath.join(self._work.root, cache)
+            )
             for cache in self._ctx.job.definition.caches
         }
 
@@ -141,7 +128,7 @@ class JobContainer:
         """What Docker has made for the caches, as root, and the job's user has to own."""
         folders = set()
         for point in map(PurePosixPath, self.fit.caches.values()):
-            ours = (self.home, self._root)
+            ours = (self.home, self._work.root)
             between = (parent for parent in point.parents if any(map(parent.parent.is_relative_to, ours)))
             folders |= {point, *between}
         return sorted(map(str, folders))

@@ -2,6 +2,7 @@
 
 RUN = "lanes.run"
 JOB = "lanes.job"
+WORK = "lanes.work"  # a `layout.Work` as JSON, for a teardown by another process
 SERVICE = "lanes.service"
 CACHE = "lanes.cache"  # the folder, as it was typed
 PROJECT = "lanes.project"

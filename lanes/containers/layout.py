@@ -2,6 +2,8 @@
 
 from pathlib import Path, PurePosixPath
 
+from msgspec import Struct
+
 TOP = "/lanes"
 JOB_FOLDER = f"{TOP}/job"
 SCRATCH = f"{TOP}/scratch"
@@ -9,6 +11,14 @@ WORK = f"{TOP}/work"
 SANDBOX = "/srv/project"  # a name that tells an agent nothing
 HOME = f"{TOP}/home"  # for a user who has none in the image
 PACKAGE = f"{TOP}/lanes.zip"
+
+
+class Work(Struct, frozen=True):
+    """The workspace inside, and what to keep of it."""
+
+    top: str
+    root: str
+    artifacts: tuple[str, ...]
 
 
 class Layout:

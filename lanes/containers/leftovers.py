@@ -1,13 +1,19 @@
 """Removes what a job's own teardown could not: after a kill, or because its tests made it."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import psutil
-from docker.errors import NotFound
+from docker.errors import APIError, NotFound
 
 from lanes.containers import evidence, labels, resources
+from lanes.containers.control import Control
 from lanes.containers.daemon import Daemon
+from lanes.containers.files import Files
+from lanes.containers.layout import Work
 from lanes.secrets.masker import Masker
 
 
@@ -16,18 +22,31 @@ def remove(kind: str, name: str, run_id: str, job_folder: Path) -> None:
     with Daemon() as daemon:
         with daemon.trying(f"save what {name} holds") as api:
             try:
-                found = (
-                    api.inspect_network(name) if kind == resources.NETWORK else api.inspect_container(name)["Config"]
-                )
+                found = api.inspect_network(name) if kind == resources.NETWORK else api.inspect_container(name)
             except NotFound:
                 return
-            if (found["Labels"] or {}).get(labels.RUN) != run_id:
+            if (found.get("Config", found)["Labels"] or {}).get(labels.RUN) != run_id:
                 return
             if kind == resources.SERVICE:
                 evidence.save_service_log(api, name, job_folder, Masker())
             elif kind == resources.CONTAINER:
                 evidence.save_job_folder(api, name, job_folder)
+                _save_artifacts(daemon, found, job_folder / "artifacts")
         resources.remove(daemon, kind, name)
+
+
+def _save_artifacts(daemon: Daemon, container: dict[str, Any], folder: Path) -> None:
+    work = msgspec.json.decode(container["Config"]["Labels"][labels.WORK], type=Work)
+    if not work.artifacts:
+        return
+    with suppress(APIError):  # it has stopped by itself, as it does when Lanes is killed
+        daemon.api.kill(container["Id"])
+    daemon.api.wait(container["Id"], timeout=daemon.api.timeout)
+    # One that cannot start must still be removed.
+    with closing(Control(daemon, container["Id"])) as control, suppress(APIError):
+        control.start()
+        files = Files(control, work, note=lambda _: None)
+        files.bring(files.written_since(work.artifacts, datetime.fromisoformat(container["Created"])), folder)
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:

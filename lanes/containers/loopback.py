@@ -35,9 +35,9 @@ def rewrite(value: str) -> str:
     )
 
 
-def gateway_address(daemon: Daemon) -> str:
+def gateway_address(daemon: Daemon, job: Job, environ: Mapping[str, str]) -> str:
     """What GATEWAY stands for. A rootless engine's own gateway is in a network namespace apart from this machine's."""
-    if daemon.endpoint.socket_path and daemon.rootless:
+    if inherited(job, environ) and daemon.rootless:
         import psutil
 
         for addresses in psutil.net_if_addrs().values():

@@ -3,12 +3,14 @@
 import os
 import posixpath
 import signal
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from lanes.config.model.container import Container
 from lanes.containers import evidence, layout, loopback, package
+from lanes.containers.archives import Parcel, upload
 from lanes.containers.endpoint import STANDARD_SOCKET
 from lanes.containers.files import Files
 from lanes.containers.interactive import Console, interact
@@ -31,24 +33,23 @@ class ContainerPlace:
         self._workspace = workspace
         top = layout.SANDBOX if ctx.job.definition.workspace == "sandbox" else layout.WORK
         self._layout = layout.Layout({workspace.top: top, ctx.folder: layout.JOB_FOLDER, ctx.scratch: layout.SCRATCH})
-        self._root = self.path(workspace.root)
-        self._cwd = posixpath.normpath(posixpath.join(self._root, ctx.job.definition.cwd))
-        self._container = JobContainer(resources, wanted, self._root)
-        self._files = Files(resources, self._container, top, self._root)
+        self._work = layout.Work(top, self.path(workspace.root), ctx.job.definition.artifacts)
+        self._cwd = posixpath.normpath(posixpath.join(self._work.root, ctx.job.definition.cwd))
+        self._container = JobContainer(resources, wanted, self._work)
         self._table = ProcessTable(resources, self._container)
         self._started: list[ContainerProcess] = []
         self._shells: list[Shell] = []
-        self._next_shell: Future[Shell] | None = None
+        self._next_shell: Shell | None = None
         self._memory_kills = self._restarts = 0
         self._is_open = False
         self.env: dict[str, str] = {}
 
     def open(self) -> None:
         self._container.open()
-        self._next_shell = self._daemon.begin(self._new_shell)  # while the files go in
+        self._next_shell = self._new_shell()  # the daemon starts it while the files go in
         self.env = self._environment()
         self._ctx.progress("copying the project into the container")
-        with self._files.sending() as parcel:
+        with self._sending() as parcel:
             for folder in (layout.TOP, layout.JOB_FOLDER, layout.HOME, *self._container.own_folders()):
                 parcel.add_folder(folder)
             for tree in (self._ctx.scratch, self._workspace.top):
@@ -78,11 +79,24 @@ class ContainerPlace:
 
     def send(self, host: Path) -> None:
         inside = self.path(host)
-        with self._files.sending() as parcel:
+        with self._sending() as parcel:
             for parent in reversed(host.parents):
                 if self._layout.find(parent) and not parent.is_relative_to(self._workspace.top):
                     parcel.add_folder(self.path(parent))
             parcel.add(host, inside)
+
+    @contextmanager
+    def _sending(self) -> Iterator[Parcel]:
+        owner = self._container.identity
+        with (
+            self._daemon.trying("copy files into the container") as api,
+            upload(api, self._container.name, owner.uid, owner.gid) as parcel,
+        ):
+            yield parcel
+
+    @property
+    def _files(self) -> Files:
+        return Files(self._container.control, self._work, self._ctx.note)
 
     def fetch(self, host: Path) -> None:
         self._files.fetch(self.path(host), host)
@@ -91,11 +105,11 @@ class ContainerPlace:
         return self._files.follow(self.path(host))
 
     def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
-        return self._files.watch(globs)
+        written = self._files.watch(globs)
+        return lambda: self._files.bring(written(), Path(tempfile.mkdtemp(prefix="fetched-", dir=self._ctx.scratch)))
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
-        waiting, self._next_shell = self._next_shell, None
-        shell = waiting.result() if waiting else self._new_shell()
+        shell, self._next_shell = self._next_shell or self._new_shell(), None
         with self._daemon.trying("start a command in the container") as api:
             prepare(shell, command, env, self._cwd, api.timeout)
         self._started.append(ContainerProcess(self._daemon, shell, stdout, stderr, self._explain))
@@ -137,12 +151,11 @@ class ContainerPlace:
         return self._table.signal(number, everything) or starting
 
     def collect(self) -> None:
-        if self._is_open and self._container.may_hold_files(layout.JOB_FOLDER):
+        if self._is_open and self._container.control.files(layout.JOB_FOLDER, ["**"]):  # an empty archive is slow too
             with self._daemon.trying("copy the job's folder out of the container") as api:
                 evidence.save_job_folder(api, self._container.name, self._ctx.folder)
 
     def close(self) -> None:
-        self._daemon.settle()
         for shell in self._shells:
             shell.close()
         self._container.close()

@@ -13,7 +13,7 @@ FILE = "session-info.txt"
 def announce(
     ctx: JobContext, daemon: Daemon, role: str, name: str, ports: Mapping[str, int], published: Mapping[int, int]
 ) -> None:
-    machine = f" on the machine of {daemon.endpoint.url}" if daemon.remote else ""
+    machine = f" on the machine of {daemon.endpoint.url}" if ports and daemon.remote else ""
     addresses = [f"{key}: {LOOPBACK}:{published[port]}{machine} (port {port} inside)" for key, port in ports.items()]
     shell = f"shell: docker exec -it {name} {SH}"
     with (ctx.folder / FILE).open("a", encoding="utf-8") as file:

@@ -11,10 +11,13 @@ import pytest
 from tests.containers.helpers import containers_of, left_by, wait_for_log
 from tests.support import tool, wait_until
 
+EVIDENCE = {"out.txt": "evidence\n", "own.txt": "evidence\n", "db.log": "serving\n"}
+
 
 @pytest.fixture
 def define(project, api, busybox):
     def define(ending, timeout="5m"):
+        project.write("stale.txt", "from the checkout")
         project.jobs(
             f"""
             job:
@@ -40,13 +43,13 @@ def define(project, api, busybox):
 def published(project):
     [archive] = (project / "published").rglob("*.zip")
     with zipfile.ZipFile(archive) as files:
+        assert not [name for name in files.namelist() if name.endswith("stale.txt")]
         return {name.rpartition("/")[2]: files.read(name).decode() for name in files.namelist()}
 
 
 def check_the_end(project, api, run, outcome):
     assert run.outcomes == {"main/job": outcome}
-    expected = {"out.txt": "evidence\n", "own.txt": "evidence\n", "teardown.txt": "torn down\n", "db.log": "serving\n"}
-    assert expected.items() <= published(project).items()
+    assert (EVIDENCE | {"teardown.txt": "torn down\n"}).items() <= published(project).items()
     assert left_by(api, run.result["id"]) == []
 
 
@@ -104,7 +107,7 @@ def test_the_guardian_saves_what_it_can_when_the_slot_is_killed_too(project, api
     os.kill(int(owner.rpartition(":")[2]), signal.SIGKILL)
     run.signal(signal.SIGKILL)
     assert run.wait_for_guardian().outcomes == {"main/job": "cancelled"}
-    assert {"own.txt": "evidence\n", "db.log": "serving\n"}.items() <= published(project).items()
+    assert EVIDENCE.items() <= published(project).items()
     assert left_by(api, run_id) == []
 
 
@@ -124,7 +127,7 @@ def test_sweep_finishes_a_dead_run_and_leaves_the_others_alone(project, api, def
         project.lanes("sweep", expect=0)
         assert left_by(api, dead_id) == []
         assert [each["State"] for each in containers_of(api, live_id)] == ["running", "running"]
-        assert {"own.txt": "evidence\n", "db.log": "serving\n"}.items() <= published(project).items()
+        assert EVIDENCE.items() <= published(project).items()
     finally:
         for other in others:
             api.remove_container(other)  # which fails if the sweep has removed it
@@ -143,7 +146,7 @@ def test_a_daemon_that_goes_away_is_an_error_that_sweep_clears_up(project, api, 
     assert "lost the Docker daemon" in job["reason"]
     assert "lanes sweep" in job["reason"]
     assert left_by(api, run_id) == []
-    assert (run.job_folder("main/job") / "own.txt").read_text() == "evidence\n"
+    assert (run.job_folder("main/job") / "recovered/artifacts/out.txt").read_text() == "evidence\n"
 
 
 def test_containers_that_tests_start_are_dumped_and_removed_but_not_under_another_job(project, api, busybox):
