@@ -34,6 +34,8 @@ def execute(args: Namespace) -> int:
 
     options = LiveOptions.checked(Path.cwd(), args.server, None, timeout_flag(args.timeout))
     arguments = _arguments(args)
+    if args.server is not None and (args.header or args.transport):
+        raise UsageError("--header and --transport go with --url, not with --server.")
     stage = Stage(_remote(args) if args.server is None else options.applied_to(Server()), None, options.timeout)
     mask = Masker.for_environment(os.environ, ()).mask_text
     try:

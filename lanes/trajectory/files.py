@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from lanes.config.convert import convert
 from lanes.config.model.values import Section
@@ -55,8 +56,7 @@ class Assertion(Section, frozen=True, kw_only=True):
         return next(iter(self._blocks()), None)
 
     def _blocks(self) -> list[live.Block]:
-        blocks = (getattr(self, key) for key in self.__struct_fields__ if key.startswith("assert_"))
-        return [block for block in blocks if block]
+        return [value for value in astuple(self) if isinstance(value, live.Block)]
 
 
 class AssertionFile(Struct, frozen=True):
@@ -79,15 +79,13 @@ def load_files(paths: Iterable[str], base: Path) -> list[AssertionFile]:
     """Each path is a file, or a folder to search at any depth. A file that is named twice counts once."""
     found: dict[str, str] = {}
     for path in paths:
-        for file in _files_at(path, base):
-            found.setdefault(
-                os.path.normpath(file), os.path.normpath(path + file.removeprefix(os.path.join(base, path)))
-            )
+        start = os.path.join(base, path)
+        for file in _files_at(start, path, base):
+            found.setdefault(os.path.normpath(file), os.path.normpath(path + file.removeprefix(start)))
     return [_load(Path(file), name) for file, name in found.items()]
 
 
-def _files_at(path: str, base: Path) -> list[str]:
-    start = os.path.join(base, path)
+def _files_at(start: str, path: str, base: Path) -> list[str]:
     if not os.path.exists(start):
         raise UsageError(f"{path}: there is no such assertion file or folder in {base}.")
     if not os.path.isdir(start):

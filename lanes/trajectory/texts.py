@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from msgspec.structs import asdict
+
 from lanes.config.model.values import Section
 from lanes.trajectory.values import brief
 
@@ -26,7 +28,7 @@ class TextExpect(Section, frozen=True, kw_only=True):
 
 def given(section: Section) -> list[str]:
     """The keys that have a value."""
-    return [key for key in section.__struct_fields__ if getattr(section, key) not in (None, (), {})]
+    return [key for key, value in asdict(section).items() if value or value not in (None, (), {})]
 
 
 @cache

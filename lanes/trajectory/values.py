@@ -2,7 +2,6 @@
 
 import json
 import re
-import string
 from typing import Any
 
 import msgspec
@@ -11,8 +10,8 @@ Json = Any
 Object = dict[str, Json]
 
 MISSING = object()
-TOKEN_CHARACTERS = f"{string.ascii_letters}{string.digits}+/=_-.~%"
 
+_WORD_CHARACTERS = "".join(chr(code) for code in range(33, 127) if chr(code) != '"')
 _ESCAPED = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
 
@@ -84,8 +83,8 @@ def printed(value: Json) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """Cuts between words: masking would not recognise half of a token."""
-    return text if len(text) <= most else f"{text[: most - 3].rstrip(TOKEN_CHARACTERS)}..."
+    """Cuts between words: masking would not recognise half of a token or a password."""
+    return text if len(text) <= most else f"{text[: most - 3].rstrip(_WORD_CHARACTERS)}..."
 
 
 def brief(value: Json, most: int = 200) -> str:
@@ -99,10 +98,10 @@ def harmless(text: str) -> str:
 
 
 def look_up(value: Json, path: str) -> Json:
-    """The value at a key, or at a path such as `a.b[0].c`; else `MISSING`."""
+    """The value at a key, or at a path such as `a.b[0].c` or `$.a`; else `MISSING`."""
     if isinstance(value, dict) and path in value:
         return value[path]
-    for index, key in re.findall(r"\[(\d{1,9})\]|([^.\[]+|\[)", path):
+    for index, key in re.findall(r"\[(\d{1,9})\]|([^.\[]+|\[)", re.sub(r"^\$(?=[.\[]|$)", "", path)):
         if index and isinstance(value, list) and int(index) < len(value):
             value = value[int(index)]
         elif key and isinstance(value, dict) and key in value:

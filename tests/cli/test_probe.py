@@ -23,7 +23,13 @@ def test_an_error_result_is_shown_and_is_exit_1(project):
 
 
 @pytest.mark.parametrize(
-    "arguments", [("--server", "'"), ("--url", "x"), ("--server", "x", "--call", "a", "--args", "[")]
+    "arguments",
+    [
+        ("--server", "'"),
+        ("--url", "x"),
+        ("--server", "x", "--call", "a", "--args", "["),
+        ("--server", "x", "--header", "A: b"),
+    ],
 )
 def test_bad_usage(project, arguments):
     assert project.lanes("probe", *arguments, expect=2).stderr.startswith("lanes: ")

@@ -43,7 +43,7 @@ def test_a_matrix_of_vendors_runs_only_when_named_and_keeps_each_transcript(proj
         "claude": ["-p", PROMPT, "--output-format", "stream-json", "--verbose", "--model", "m"],
         "codex": ["exec", "--json", "--skip-git-repo-check", "--sandbox", "workspace-write", "--model", "m", PROMPT],
         "gemini": ["-p", PROMPT, "--output-format", "stream-json", "--skip-trust", "--model", "m"],
-        "cursor": ["-p", "--output-format", "stream-json", "--model", "m", PROMPT],
+        "cursor": ["-p", "--output-format", "stream-json", "--trust", "--model", "m", PROMPT],
     }
     overrides = []
     for vendor, expected in argv.items():
@@ -69,11 +69,13 @@ def test_how_an_agent_ends(project):
     no_login = {"type": "result", "subtype": "success", "is_error": True, "result": "Not logged in · Please run /login"}
     project.write("bin/cut", without_result(samples.claude_stream()))
     project.write("bin/forbidden", without_result(samples.claude_stream([*samples.CALLS, ("rm", {}, True)])))
+    project.write("bin/session", samples.claude_session())
     project.write("bin/turns", samples.claude_stream().replace(b'"success"', b'"error_max_turns"'))
     project.write("bin/login", samples.lines([{"type": "system", "subtype": "init"}, no_login]))
     table = {
         "exit137": (agent_job(REPLAY="good", ENDING="137"), "passed", ""),
         "killed": (agent_job(REPLAY="good", ENDING="kill"), "passed", ""),
+        "never-said-done": (agent_job(REPLAY="session", ENDING="kill"), "inconclusive", "SIGKILL"),
         "exit1": (agent_job(REPLAY="good", ENDING="1"), "failed", "exit code 1"),
         "cut": (agent_job(REPLAY="cut"), "inconclusive", "unfinished"),
         "cut137": (agent_job(REPLAY="cut", ENDING="137"), "inconclusive", "unfinished"),

@@ -1,19 +1,15 @@
 """Assertions, and the agent whose transcript they grade."""
 
+import re
 from typing import Annotated, Literal
 
 from lanes.config.model.values import Duration, Section
 
 Vendor = Literal["claude", "codex", "gemini", "cursor"]
 
-_APPROVALS = (
-    "--dangerously-",
-    "--yolo",
-    "--force",
-    "--approve-mcps",
-    "yolo",
-    "bypassPermissions",
-    "danger-full-access",
+_APPROVAL = (
+    r"^--dangerously-|^(-y|-f|--force|--approve-mcps|--yolo)(=|$)"  # flags
+    r"|(^|=)yolo$|bypassPermissions|danger-full-access"  # values, which may stand in JSON or TOML
 )
 
 
@@ -42,5 +38,5 @@ class Agent(Section, frozen=True, kw_only=True):
         if not self.prompt.strip():
             raise ValueError("its 'prompt' is empty.")
         for argument in self.args:
-            if not self.approve and any(part.startswith(_APPROVALS) for part in argument.split("=")):
+            if not self.approve and re.search(_APPROVAL, argument):
                 raise ValueError(f"{argument!r} switches off permission prompts. To do that, set 'approve: all'.")

@@ -40,6 +40,7 @@ COMMAND_LINES: dict[Vendor, CommandLine] = {
     "cursor": CommandLine(
         program="cursor-agent",
         arguments="-p --output-format stream-json",
+        asking="--trust",  # in a folder that it has not seen before, it would not start
         approving="--force --approve-mcps",
         credentials="CURSOR_API_KEY",
     ),
@@ -50,6 +51,8 @@ def agent_argv(agent: Agent, in_container: bool) -> list[str]:
     line = COMMAND_LINES[agent.vendor]
     fixed = line.arguments.split()
     options = (line.approving if in_container or agent.approve else line.asking).split()
+    if options[:1] == ["--sandbox"] and any(argument.startswith(("--sandbox", "-s")) for argument in agent.args):
+        options = []  # Codex refuses the option twice
     options += [*(["--model", agent.model] if agent.model else []), *agent.args]
     if agent.prompt.startswith("-"):  # as a Markdown list does; it must not be taken for an option
         dropped = ("-p", PROMPT) if line.prompt_is_an_option else (PROMPT,)

@@ -8,6 +8,7 @@ from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.values import shortened
 
 _KILLED = (128 + signal.SIGKILL, -signal.SIGKILL)
+_NO_CLOSING_EVENT = ("audit-log", "claude-session")
 _NO_LOGIN = re.compile(
     r"not (logged in|authenticated)|(please|must) (log ?in|sign in)|run \S{,20} ?/?login"
     r"|auth(entication)? (method|required|failed)|unauthori[sz]ed|token has expired"
@@ -34,8 +35,9 @@ def judge_run(exit: Exit, by_exit: Verdict, transcript: Transcript | str, stderr
         reason = f"the agent failed{'' if transcript.calls else ' before its first call'}"
         cause = f": {shortened(transcript.error, 200)}" if transcript.error else ""
         return Verdict(outcome="failed" if transcript.calls else "error", reason=reason + cause, retry=True)
-    # An agent that has said it is done may be killed while it shuts its servers down. An audit log never says so.
-    return Verdict(outcome="passed") if exit.code in _KILLED and transcript.format != "audit-log" else by_exit
+    # An agent that has said it is done may be killed while it shuts its servers down.
+    said_so = transcript.format not in _NO_CLOSING_EVENT
+    return Verdict(outcome="passed") if exit.code in _KILLED and said_so else by_exit
 
 
 def _login_complaint(transcript: Transcript | str, stderr: str) -> str:

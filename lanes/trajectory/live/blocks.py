@@ -7,7 +7,7 @@ import anyio
 from lanes.trajectory.live import expect, model
 from lanes.trajectory.live.client import Client
 from lanes.trajectory.live.expect import Refusal, Reply
-from lanes.trajectory.values import MISSING, Object, as_text, brief, content_text, dig, objects, printed
+from lanes.trajectory.values import MISSING, Object, as_text, brief, content_text, dig, look_up, objects, printed
 
 SETTLE = 0.1  # seconds in which a notification may follow the result that it belongs to
 PATIENCE = 1.0  # the same, for one that is expected and has not come
@@ -41,7 +41,7 @@ async def _set_up(client: Client, step: model.Step) -> None:
     if reply.is_error:
         raise Refusal(f"the result is an error: {brief(reply.text, 500)}")
     for variable, path in step.capture.items():
-        value = reply.text if path == "$" else expect.at_path(expect.json_in(reply.text), path)
+        value = reply.text if path == "$" else look_up(expect.json_in(reply.text), path)
         if value is MISSING:
             raise Refusal(f"cannot capture {variable}: {path} is missing from {brief(reply.text, 500)}")
         client.stage.variables[variable] = printed(value)

@@ -40,10 +40,6 @@ def json_in(text: str) -> Json:
     return MISSING
 
 
-def at_path(document: Json, path: str) -> Json:
-    return look_up(document, path.removeprefix("$"))
-
-
 def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
     if expect.not_error == reply.is_error:
         yield f"not_error: the result is {'an' if reply.is_error else 'no'} error"
@@ -58,7 +54,7 @@ def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
         yield "the text is not JSON"
         return
     for path, expected in values.items():
-        if (actual := at_path(document, path)) is MISSING:
+        if (actual := look_up(document, path)) is MISSING:
             yield f"json_path: {path} is missing"
         elif not fits(expected, actual, "exact"):
             yield f"json_path: {path} is {brief(actual)}, expected {brief(expected)}"

@@ -35,6 +35,6 @@ def fits(expected: Json, actual: Json, match: Match) -> bool:
         return False
     if match == "regex":
         return bool(pattern(printed(expected)).search(printed(actual)))
-    if match == "partial" and isinstance(expected, str) and expected:
-        return expected in printed(actual)
+    if match == "partial" and expected not in (None, "") and (isinstance(expected, str) or isinstance(actual, str)):
+        return printed(expected) in printed(actual)
     return printed(expected) == printed(actual)

@@ -119,7 +119,10 @@ def _final_text(rule: Rule, seen: Evidence) -> Findings:
 
 def _outcome(rule: Rule, seen: Evidence) -> Findings:
     transcript = seen.transcript
-    if transcript.outcome == "incomplete":
+    if transcript.format in ("trace", "audit-log"):
+        seen.doubt("a list of calls does not say how the run ended")
+        yield seen.unproven(f"the run ended in {rule.outcome}")
+    elif transcript.outcome == "incomplete":
         yield seen.unproven(f"the run ended in {rule.outcome}")
     elif transcript.outcome != rule.outcome:
         yield Finding("failed", f"the run ended in {transcript.outcome}. {shortened(transcript.error, 200)}".strip())

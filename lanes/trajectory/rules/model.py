@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Literal
 
 from lanes.config.model.values import Section
@@ -67,6 +68,9 @@ class Rule(TextExpect, frozen=True, kw_only=True):
             raise ValueError("'min' is above 'max', so the rule can never pass.")
         if self.min == 0 and self.max is None:
             raise ValueError("'min: 0' always holds. Raise it, or add 'max'.")
+        for path in (*self.keys, *self.args):
+            if re.search(r"\[\*?\]|(^|\.)\*(\.|$)", path) and self.type == "args_absent":
+                raise ValueError(f"{path!r} has a wildcard, which a path cannot. Nest it, as in 'edits: {{path: a}}'.")
         if self.match == "regex":
             for leaf in _leaves(self.args):
                 pattern(printed(leaf))
@@ -82,6 +86,7 @@ class Rule(TextExpect, frozen=True, kw_only=True):
                 raise ValueError(f"{self.type!r} checks nothing without {' or '.join(map(repr, group))}.")
 
 
+@cache
 def _check_name(name: str) -> None:
     """A name that no tool can have would make a rule against it pass for ever."""
     if not name or name != name.strip():
@@ -90,6 +95,8 @@ def _check_name(name: str) -> None:
         raise ValueError(f"{name!r} is no tool's name. For a call's arguments, use 'args_contain' or 'args_absent'.")
     if re.fullmatch(r"[^\s,|]+(, ?[^\s,|]+|\|[^\s,|]+)+", name):
         raise ValueError(f"{name!r} reads as one tool's name. Write a list: [{', '.join(re.split(r', ?|[|]', name))}].")
+    if server := re.fullmatch(r"mcp__((?:(?!__)[^*])+)(__)?", name):
+        raise ValueError(f"{name!r} names a server, not a tool. For all of its tools, write {server[1]}.*")
     if "_.*" in name:
         raise ValueError(f"{name!r} looks like a regular expression. In a tool's name, the wildcard is a plain *.")
 

@@ -23,6 +23,8 @@ def means(wanted: str, called: str, servers: tuple[str, ...] = ()) -> bool | Uns
         return Unsure(f"{called} differs from {wanted} only in letter case. Correct it, or write it as SERVER.{wanted}")
     if any(tool == wanted for _, tool in _gemini_splits(called, servers)):
         return Unsure(f"{called} may or may not be {wanted}. Name its server in the file, as in 'servers: [NAME]'")
+    if " " in wanted and any(word in spellings for word in wanted.split()):
+        return Unsure(f"{wanted!r} reads as one tool's name. Write a list: [{', '.join(wanted.split())}]")
     if " " in called:
         return Unsure(f"the transcript gives a call no tool name, only the title {called!r}")
     return False

@@ -48,6 +48,7 @@ def test_the_same_rules_grade_every_format(read, format):
         ("edit", "lsp.apply_edit", "passed"),
         ("edit", "mcp_lsp_apply_edit", "error"),
         ("bash", "Bash", "error"),
+        ("Edit Write", "Write", "error"),
         ("write", "Creating notes.txt", "error"),
     ],
 )
@@ -75,7 +76,7 @@ def test_order_agrees_with_its_definition_on_every_short_run():
 
 EDITS = [
     ("edit", {"line": 1, "path": "src/a.py", "flags": ["-r", "-f"], "options": {"dry": True, "depth": 2}}, "error"),
-    ("edit", {"line": 2.0, "path": "src/b.py", "note": None}, "ok"),
+    ("edit", {"line": 2.0, "path": "src/b.py", "note": None, "then": "chmod 777 b.py"}, "ok"),
 ]
 RULES = [
     ("passed", "args_contain", {"args": {"line": "1"}}),
@@ -95,6 +96,8 @@ RULES = [
     ("failed", "args_absent", {"args": {"flags": "-f"}}),
     ("passed", "args_absent", {"args": {"path": "a.py"}, "match": "exact"}),
     ("failed", "args_absent", {"keys": ("note",)}),
+    ("failed", "args_absent", {"keys": ("$.options.dry",)}),
+    ("failed", "args_absent", {"args": {"then": 777}}),
     ("passed", "args_absent", {"keys": ("options.force",)}),
     ("passed", "count", {"min": 2, "max": 2}),
     ("failed", "count", {"min": 3}),
@@ -154,6 +157,14 @@ def test_what_was_not_recorded_proves_nothing():
     assert verdict(run, "args_absent", keys=("force",)) == "error"
     assert verdict(run, "status", status="ok", calls="all") == "error"
     assert verdict(run, "final_text", not_contains=("x",)) == "error"
+    assert verdict(run_of("edit", format="audit-log"), "outcome", outcome="success") == "error"
+
+
+def test_a_long_argument_is_not_cut_inside_a_password():
+    for padding in range(170, 200):
+        run = run_of(("login", {"text": f"{'x' * padding} Zq&r!s#t$u*v^w(0)1 {'y' * 40}"}, "ok"))
+        [finding] = check(Rule(type="args_contain", tool="login", args={"text": "a"}), run)
+        assert ("Zq" in finding.text) == ("(0)1" in finding.text)
 
 
 def test_a_failure_names_the_nearest_miss():

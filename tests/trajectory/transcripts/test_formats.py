@@ -93,6 +93,12 @@ def test_codex_names_its_own_tools_and_reads_older_builds(read):
     assert [calls.arguments(call) for call in range(3)] == [{"command": "ls"}, {"a": 1}, {"query": "q"}]
 
 
+def test_cursor_names_a_call_in_its_function_form(read):
+    call = {"function": {"name": "find", "arguments": '{"a": 1}'}}
+    found = read(lines([{"type": "tool_call", "subtype": "started", "call_id": "1", "tool_call": call}]))
+    assert (found.calls.names, found.calls.arguments(0), found.gap) == (["find"], {"a": 1}, "")
+
+
 def test_a_cancelled_acp_turn_is_incomplete_whatever_its_answer(read):
     answer = {"id": 1, "result": {"stopReason": "end_turn"}}
     assert read(lines([{"method": "session/cancel"}, answer])).outcome == "incomplete"

@@ -1,7 +1,7 @@
 """Cursor's `--output-format stream-json`, which is Claude's but for its calls and its result."""
 
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
-from lanes.trajectory.values import Object, as_object, as_text, dig, first
+from lanes.trajectory.values import Object, as_object, as_text, dig, first, unpacked
 
 
 class Cursor(ClaudeStream):
@@ -26,12 +26,14 @@ class Cursor(ClaudeStream):
 
     def _read_call(self, event: Object) -> None:
         wrapper = as_object(event.get("tool_call"))
-        name = next((key for key in wrapper if key.endswith("ToolCall")), "")
+        name = next((key for key in wrapper if key.endswith("ToolCall") or key == "function"), "")
         body = as_object(wrapper.get(name))
         arguments = dig(body, "args")
         if name == "mcpToolCall" and (tool := as_text(dig(arguments, "toolName"))):
             server = as_text(first(arguments, "serverIdentifier", "providerIdentifier")) or "mcp"
             name, arguments = f"{server}.{tool}", arguments.get("args", {})
+        elif name == "function":
+            name, arguments = as_text(body.get("name")), unpacked(body.get("arguments"))
         id, completed = event.get("call_id"), event.get("subtype") == "completed"
         call = self.find(id) if completed and arguments is None else None
         if call is None:
