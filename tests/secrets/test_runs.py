@@ -87,3 +87,10 @@ def test_a_secret_that_pytest_shortens_is_masked(project):
     run = project.run(expect=1, env={"KEY": SECRET[7:] + "-and-then-some-more"})
     assert "assert '***' == 'other'" in run.log("main/a")
     assert leaking_files(project / ".lanes") == []
+
+
+def test_a_secret_among_the_arguments_is_in_no_report(project):
+    project.jobs("a: {run: ['false'], secrets: [KEY]}")
+    run = project.run("main/a", "--", f"--token={SECRET}", expect=1, env={"KEY": SECRET})
+    assert "--token=***" in run.job("main/a")["rerun"]
+    assert leaking_files(project / ".lanes") == []
