@@ -19,6 +19,19 @@ lanes:
   main:
     shards: 2
 
+  compat:
+    jobs:
+      # Each cell turns one lower bound in its copy of pyproject.toml into a pin, and runs the tests that use it.
+      oldest:
+        matrix: {package: [nox, invoke, docker, junitparser, pytest]}
+        patches:
+          - {file: pyproject.toml, regex: '"${{ matrix.package }}>=', to: '"${{ matrix.package }}=='}
+        setup: |
+          uv venv --quiet .venv
+          uv pip install --quiet --python .venv --editable '.[dev]'
+        run: [ci/compat, "${{ matrix.package }}"]
+        suite: pytest
+
   trajectory:
     jobs:
       real-server:

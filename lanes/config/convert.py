@@ -17,6 +17,7 @@ from lanes.errors import suggest
 T = TypeVar("T")
 Cell = Mapping[str, str] | None
 
+_WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,100}")
 _SHAPE_NAMES = {str: "text", list: "a list", dict: "a mapping"}
 
 
@@ -80,37 +81,41 @@ def read(node: Node, hint: Any, what: str, cell: Cell = None) -> Any:
     if hint is Any:
         return _free_form(node)
     if hint is str and isinstance(node.value, str):
-        return _scalar(node, hint, what, cell)
+        return _scalar(node, hint, what, cell) if cell is not None or "\0" in node.value else node.value
     if hint is Steps:
         return read(_as_steps(node), tuple[Step, ...], what, cell)
-    origin, arguments = _taken_apart(hint)
-    if origin in (Union, UnionType):
+    origin, arguments, shapes, _ = _TAKEN_APART.get(id(hint)) or _take_apart(hint)
+    if origin is Section:
+        return _section(node, hint, what, cell)
+    if origin is Union or origin is UnionType:
         return _union(node, arguments, what, cell)
     if origin is dict:
+        key, value, a_key = *arguments, f"a key of {what}"
         return {
-            read(member.holding(name), arguments[0], f"a key of {what}"): read(member, arguments[1], repr(name), cell)
+            read(member.holding(name), key, a_key): read(member, value, repr(name), cell)
             for name, member in mapping(node, what).items()
         }
     if origin is tuple and node.is_null:
         return ()
-    if is_section(hint):
-        return _section(node, hint, what, cell)
-    if type(node.value) not in _shapes(hint):
-        raise _wrong_shape(node, what, _shapes(hint))
+    if type(node.value) not in shapes:
+        raise _wrong_shape(node, what, shapes)
     if origin in (tuple, list):
         items = node.value if isinstance(node.value, list) else [node]
-        return origin(read(item, arguments[0], f"an item of {what}", cell) for item in items)
+        an_item = f"an item of {what}"
+        return origin([read(item, arguments[0], an_item, cell) for item in items])
+    if origin is Literal and node.value in arguments:
+        return node.value
     return _scalar(node, hint, what, cell)
 
 
-_TAKEN_APART: dict[int, tuple[Any, tuple[Any, ...], Any]] = {}
+_Parts = tuple[Any, tuple[Any, ...], frozenset[type], Any]  # the last is the hint, kept so that its id stays its own
+_TAKEN_APART: dict[int, _Parts] = {}
 
 
-def _taken_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
-    """Cached by identity: `typing` is slow to hash a hint, and takes `A | B` for `B | A`."""
-    if id(hint) not in _TAKEN_APART:
-        _TAKEN_APART[id(hint)] = get_origin(hint), get_args(hint), hint  # the hint is kept, so its id stays its own
-    return _TAKEN_APART[id(hint)][:2]
+def _take_apart(hint: Any) -> _Parts:
+    """Remembered by identity: `typing` is slow to hash a hint, and takes `A | B` for `B | A`."""
+    origin = Section if is_section(hint) else get_origin(hint)
+    return _TAKEN_APART.setdefault(id(hint), (origin, get_args(hint), _shapes(hint), hint))
 
 
 @cache
@@ -215,7 +220,7 @@ def _free_form(node: Node) -> Any:
         return node.value.lower() == "true"
     if node.value[0] not in "+-.0123456789":
         return node.value
-    if re.fullmatch(r"[-+]?[0-9]{1,100}", node.value):
+    if _WHOLE_NUMBER.fullmatch(node.value):
         return int(node.value)
     if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?", node.value):
         return float(node.value)

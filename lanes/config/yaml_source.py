@@ -12,7 +12,9 @@ MOST_BYTES = 8 * 2**20
 MOST_DEPTH = 50
 MOST_VALUES = 2_000_000  # with every alias written out; a hundred characters of text count as one value more
 
+_SMALL = 2**15
 _TOO_DEEP = f"values are nested deeper than the limit of {MOST_DEPTH}."
+_TOO_MANY = f"with its aliases written out, the file passes the limit of {MOST_VALUES:,} values."
 _PLAIN_TAGS = (None, "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map")
 
 
@@ -20,7 +22,9 @@ def read_yaml(path: Path, name: str) -> Node:
     """`name` is how messages call the file. An empty file gives a null node."""
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(_SMALL)  # asking for the limit at once would set that much memory aside
+            if len(data) == _SMALL:
+                data += file.read(MOST_BYTES)
     except OSError as error:
         raise UsageError(f"{name}: cannot be read: {error.strerror}.") from None
     if len(data) > MOST_BYTES:
@@ -74,6 +78,11 @@ class _Composer:
     def _node(self, event: Any, depth: int, line: int = 0) -> Node:
         line = line or event.start_mark.line + 1
         kind = type(event)
+        if kind is yaml.ScalarEvent and not (event.tag or event.anchor):  # most are, and need none of what follows
+            self._size += 1 + len(event.value) // 100
+            if self._size > MOST_VALUES:
+                raise self._error(line, _TOO_MANY)
+            return Node(event.value, self._name, line, not event.style)
         if kind is yaml.AliasEvent:
             return self._alias(event.anchor, depth, line)
         if event.tag not in _PLAIN_TAGS:
@@ -84,12 +93,14 @@ class _Composer:
             self._grow(1 + len(event.value) // 100, depth, line)
             node = Node(event.value, self._name, line, not event.style and not event.tag)
         else:
-            self._grow(1, depth, line)
+            self._grow(1, depth + 1, line)
+            self._deepest = depth + 1
             members = self._items(depth + 1) if kind is yaml.SequenceStartEvent else self._mapping(depth + 1)
             node = Node(members, self._name, line)
         if event.anchor:
             self._anchors[event.anchor] = (node, self._size - size_before, self._deepest - depth)
-        self._deepest = max(self._deepest, deepest_before)
+        if deepest_before > self._deepest:
+            self._deepest = deepest_before
         return node
 
     def _alias(self, anchor: str, depth: int, line: int) -> Node:
@@ -122,9 +133,7 @@ class _Composer:
         if depth > MOST_DEPTH:
             raise self._error(line, _TOO_DEEP)
         if self._size > MOST_VALUES:
-            raise self._error(
-                line, f"with its aliases written out, the file passes the limit of {MOST_VALUES:,} values."
-            )
+            raise self._error(line, _TOO_MANY)
 
     def _error(self, line: int, message: str) -> ConfigError:
         return ConfigError(Node("", self._name, line), message)

@@ -35,6 +35,7 @@ class Working(Struct, tag=True):
     keep_processes: tuple[str, ...]
     secrets: dict[str, str]  # each one that the job was given, with its fingerprint
     has_teardown: bool
+    since: float = 0.0  # when its workspace was ready; only files changed later can be its artifacts
 
 
 class Resource(Struct, tag=True, frozen=True):

@@ -94,7 +94,10 @@ class Lifecycle:
         given = [str(secret.name) for secret in job.secrets if secret.name in ctx.run.secrets]
         marks = {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in given}
         root = ctx.clean(str(workspace.root))
-        ctx.run.journal.write(Working(ctx.job.id, root, job.artifacts, job.keep_processes, marks, bool(job.teardown)))
+        on_host = () if job.container else job.artifacts
+        ctx.run.journal.write(
+            Working(ctx.job.id, root, on_host, job.keep_processes, marks, bool(job.teardown), since=time.time())
+        )
 
     def _hold(self, session: Session) -> None:
         ctx = self._ctx

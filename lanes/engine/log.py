@@ -1,4 +1,4 @@
-"""Output on its way to disk. Nothing is written before it is masked."""
+"""Output on its way to disk. Nothing that is kept is written before it is masked."""
 
 import os
 from pathlib import Path
@@ -57,6 +57,7 @@ class Output:
         self.descriptor, self.inlet = os.pipe()
         os.set_blocking(self.descriptor, False)
         self.log = log
+        self.unmasked: Log | None = None  # takes a copy that is to be judged and removed, never kept
         self.open = True
         self._stream = masker.stream()
         self._label = f"[{label}] ".encode() if label else b""
@@ -72,6 +73,8 @@ class Output:
         if not data:
             self.close()
             return
+        if self.unmasked:
+            self.unmasked.write_masked(data)
         self._write(self._stream.feed(data))
         if len(data) == _NARROW_PIPE and not self._widened:
             self._widened = True

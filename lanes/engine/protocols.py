@@ -22,6 +22,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     label: str = ""  # starts each of its lines in the log, where several run at once
     stdout: Path | None = None  # a host file that takes its masked standard output, in place of the log
     stderr: Path | None = None
+    unmasked_stdout: Path | None = None  # with `stdout`: a file in the scratch folder that takes it as it came
 
 
 class Exit(Struct, frozen=True):

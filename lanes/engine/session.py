@@ -103,6 +103,9 @@ class Session:
             log = Log(path, self.ctx.masker) if path else self.ctx.log
             files += [log] if path else []
             outputs[path] = Output(log, self.ctx.masker, "" if path else launch.label)
+        if launch.unmasked_stdout:
+            files.append(Log(launch.unmasked_stdout, self.ctx.masker))
+            outputs[launch.stdout].unmasked = files[-1]
         self._outputs += outputs.values()
         try:
             stdout, stderr = outputs[launch.stdout].inlet, outputs[launch.stderr].inlet
