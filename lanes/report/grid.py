@@ -69,7 +69,7 @@ def _grid(job: str, cells: list[JobResult], differences: list[Difference]) -> Gr
 
 def _across(cells: Sequence[JobResult], names: Sequence[str], common: Sequence[str]) -> str | None:
     """The name with the fewest values heads the columns, unless half of the table would be empty."""
-    for name in sorted(common[::-1], key=lambda name: _combinations(cells, [name])):
+    for name in sorted(common, key=lambda name: (_combinations(cells, [name]), -common.index(name))):
         others = [other for other in names if other != name]
         if others and _combinations(cells, [name]) * _combinations(cells, others) < 2 * len(cells):
             return name
