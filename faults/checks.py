@@ -160,5 +160,6 @@ def leftovers(stage: Stage) -> Iterator[str]:
     yield from (f"process {' '.join(argv)[:60]}" for argv in stage.processes().values())
     # TeamCity uploads from its folder after Lanes has ended, and then empties the build's TMPDIR itself.
     yield from (f"temporary {path.name}" for path in stage.tmp.iterdir() if not path.match("lanes-teamcity-*"))
-    folders = (stage.root / ".lanes", stage.published)
-    yield from (f"draft {path.relative_to(stage.base)}" for folder in folders for path in folder.rglob(".*.part"))
+    for path in [*stage.root.glob(".lanes/**/.*.part"), *stage.published.rglob(".*.part")]:
+        if "verdicts" not in path.parts:  # the cache prunes a draft as it does an entry
+            yield f"draft {path.relative_to(stage.base)}"

@@ -66,7 +66,8 @@ def main() -> None:
     trial, seeds = _trial(reader, folder), list(reader.seeds())
     sys.addaudithook(_start_no_command)
     if args.replay:
-        return trial(args.replay.read_bytes())
+        trial(args.replay.read_bytes())
+        return
     (folder / "corpus").mkdir()
     for number, seed in enumerate(seeds):
         (folder / "corpus" / str(number)).write_bytes(seed)

@@ -6,8 +6,9 @@ from random import Random
 
 _TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|[\w.*/-]+|\{[^{}]*\}|\[[^\[\]]*\]|<[^<>]*>')
 _AWKWARD = [
-    *rb'null ~ true 0 -1 1e999 NaN .inf "" " " [] {} [[]] [null] [{}] {"":null} {"type":[]} *a &a << .. / ** [ ('.split(),
-    *rb'"\ud800" "\u0000" "\n" "\u00b2" "%s" "{0}" "${{matrix.x}}" "${{tests}}" "(a*)*b" "\\g<9>" &#0; &#xD800;'.split(),
+    *rb'null ~ true 0 -1 1e999 NaN .inf "" "\u0020" [] {} [[]] [null] [{}] {"":null} {"type":[]}'.split(),
+    *rb'"\ud800" "\u0000" "\n" "\u00b2" "%s" "{0}" "${{matrix.x}}" "${{tests}}" "(a*)*b" "\\g<9>"'.split(),
+    *b"*a &a << .. / ** [ ( &#0; &#xD800;".split(),
     b"9" * 30,
     b"9" * 400,
     b"9" * 5000,

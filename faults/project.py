@@ -73,7 +73,7 @@ def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[st
             after = "" if job.ending == "stale" else f"printf %s '{_written_report(job, scenario)}' > report.xml"
         case "secret":
             keys |= {"secrets": ["TOKEN"], "artifacts": [artifact(job), "out/leak.txt"]}
-            before, after = _LEAKS, f"printf '{_written_report(job, scenario)}' \"$TOKEN\" > \"$LANES_JUNIT\""
+            before, after = _LEAKS, f'printf \'{_written_report(job, scenario)}\' "$TOKEN" > "$LANES_JUNIT"'
         case "cached":
             keys["inputs"], code = ["input"], '"$(cat input)"'
         case "suite":

@@ -52,9 +52,7 @@ def _transcript(path: Path) -> None:
 
 def _assertions(path: Path) -> None:
     """Rules are graded on the file's own trace. No server is started, and no other file is read."""
-    files = [
-        each for each in load_files([path.name], path.parent) if not (each.assertion and each.assertion.audit_log)
-    ]
+    files = [each for each in load_files([path.name], path.parent) if not (each.assertion and each.assertion.audit_log)]
     grader = Grader(
         base=path.parent, environ={}, fixture=None, transcript=None, live=lambda _: Grade("skipped"), mask=str
     )

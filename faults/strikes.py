@@ -30,7 +30,7 @@ class Striker:
         self._guardian: psutil.Process | None = None
 
     def strike(self, strike: Strike) -> None:
-        wait_until(lambda: self._is_over() or self._has_come(strike), f"the moment {strike.moment!r}", pause=0.001)
+        wait_until(lambda: self._is_over() or self._has_come(strike), f"the moment {strike.moment!r}", pause=0.002)
         time.sleep(strike.delay)
         marks = self._stage.read_marks()
         with suppress(psutil.NoSuchProcess):
