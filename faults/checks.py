@@ -32,6 +32,7 @@ class Aftermath(Struct, kw_only=True):
     marks: dict[str, list[str]]
     marks_before: dict[str, list[str]]  # the first fault
     reports: Reports
+    reported_late: bool  # by `lanes teardown`, which cannot know how the run exited
 
     def hit_by(self, *faults: str) -> bool:
         return not self.landed.isdisjoint(faults)
@@ -105,12 +106,14 @@ def bad_reports(after: Aftermath) -> Iterator[str]:
     reports, result = after.reports, after.reports.result
     yield from reports.unreadable
     began = bool(after.marks or (reports.folder and (reports.folder / "jobs").exists()))
-    if reports.absent and (after.code == 0 or (began and not after.hit_by("full disk"))):
+    if reports.absent and (
+        after.code == 0 or (began and (not after.hit_by("full disk") or "result.json" in reports.absent))
+    ):
         yield f"there is no {', '.join(reports.absent)}, with exit code {after.code}"
     if len(set(reports.verdicts().values())) > 1:
         yield f"they disagree on whether the run is green: {reports.verdicts()}"
     if result:
-        if after.code not in (result["exit_code"], *_codes_of_signals(after)):
+        if after.code not in (result["exit_code"], *_codes_of_signals(after)) and not after.reported_late:
             yield f"the exit code is {after.code}, and {result['exit_code']} in result.json"
         if reports.page and _outcomes(reports.page["jobs"]) != _outcomes(result["jobs"]):
             yield "report.html and result.json have different outcomes"
@@ -123,8 +126,9 @@ def bad_reports(after: Aftermath) -> Iterator[str]:
         if published.verdicts().get("result.json") and not all(map(after.earned_green, after.scenario.jobs)):
             yield "the published result.json is green"
     console = after.stage.console.read_text(errors="replace")
-    # Before Lanes is loaded, a Ctrl-C is Python's to handle.
-    if "a fault in Lanes" in console or ("Traceback" in console and (began or "KeyboardInterrupt" not in console)):
+    traceback = f'File "{after.stage.env["PYTHONPATH"]}/lanes/' in console
+    # While Lanes is being loaded, a Ctrl-C is Python's to handle.
+    if "a fault in Lanes" in console or (traceback and (began or "KeyboardInterrupt" not in console)):
         yield "the console shows a crash"
 
 

@@ -22,12 +22,6 @@ MOST_MEGABYTES = 1000
 MOST_BYTES = 16_384
 
 
-def _start_no_command(event: str, _: object) -> None:
-    """A fuzzed config can name any command in `matrix: {from: ...}`."""
-    if event in ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "socket.connect"):
-        raise PermissionError(1, "the fuzzer starts nothing")
-
-
 def _trial(reader: Reader, folder: Path) -> Callable[[bytes], None]:
     path = folder / reader.file
 
@@ -64,7 +58,6 @@ def main() -> None:
     args = parser.parse_args()
     reader, folder = READERS[args.reader], Path(tempfile.mkdtemp(prefix=f"fuzz-{args.reader}-"))
     trial, seeds = _trial(reader, folder), list(reader.seeds())
-    sys.addaudithook(_start_no_command)
     if args.replay:
         trial(args.replay.read_bytes())
         return

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
+from unittest import mock
 from xml.etree import ElementTree
 
 import msgspec
@@ -31,7 +32,9 @@ class Reader(NamedTuple):
 
 
 def _config(path: Path) -> None:
-    plan = build(load(path.parent), Request(), {})
+    """No command that it names in `matrix: {from: ...}` is started."""
+    with mock.patch("lanes.plan.catalog.capture", lambda *_: "one\ntwo\n"):
+        plan = build(load(path.parent), Request(), {})
     msgspec.json.encode([(job.definition, job.result()) for job in plan.jobs.values()])
 
 

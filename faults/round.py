@@ -82,7 +82,7 @@ class Round:
             code = stage.finish(run)
         (stage.base / scenario.disk / FILLER).unlink(missing_ok=True)
         self.verdict.landed = striker.landed if scenario.strikes else [scenario.fault]
-        landed = set(striker.landed)
+        landed, reported = set(striker.landed), Reports(stage.run_folder()).result is not None
         # In these cases alone, no process of the run was able to finish its teardown.
         if landed & {"killed tree", "daemon cut off", "full disk"} or {"killed guardian", "SIGKILL"} <= landed:
             self._recover()
@@ -95,6 +95,7 @@ class Round:
             marks=marks,
             marks_before=marks if striker.marks_before is None else striker.marks_before,
             reports=Reports(stage.run_folder()),
+            reported_late=not reported and code != 0,
         )
 
     def _recover(self) -> None:

@@ -139,7 +139,7 @@ def _strike(random: Random, fault: str, kinds: list[Kind]) -> Strike:
     if fault == "killed worker":
         return Strike(fault, moment, "suite", _delay(random, 0.1))
     if fault == "killed job":
-        return Strike(fault, moment, random.choice(("plain", "junit", "secret")), _delay(random, 0.03))
+        return Strike(fault, moment, random.choice(("plain", "junit", "secret")), _delay(random, 0.01))
     job = "container" if "container" in kinds else job
     longest = {"launch": 0.4, "start": 0.15, "reports": 0.01}.get(moment, 0.03)
     return Strike(fault, moment, job, _delay(random, 2.5 if (job, moment) == ("container", "start") else longest))

@@ -1,0 +1,25 @@
+"""The fuzzers' targets on a fixed set of changed files, which needs no atheris."""
+
+from random import Random
+
+import pytest
+
+from faults.mutate import Mutator
+from faults.readers import READERS
+from lanes.errors import LanesError
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_changed_file_gives_a_result_or_a_clear_error(tmp_path, name):
+    reader, random = READERS[name], Random(0)
+    seeds = list(reader.seeds())
+    mutator, path, read = Mutator(seeds), tmp_path / reader.file, 0
+    for _ in range(300):
+        path.write_bytes(mutator.mutate(random.choice(seeds), random))
+        try:
+            reader.read(path)
+        except LanesError as error:
+            assert str(error)
+        else:
+            read += 1
+    assert read >= 30, "too few files get past the parser"
