@@ -83,7 +83,7 @@ if MODE:
     print("a word on stderr", file=sys.stderr, flush=True)
     child = subprocess.Popen(["sleep", "300"], start_new_session=True)  # it keeps the server's pipes open
     Path("pids.part").write_text(f"{os.getpid()} {child.pid}\n")
-    os.rename("pids.part", "pids")
+    os.rename("pids.part", f"{MODE}.pids")
 if MODE == "hang":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     time.sleep(300)

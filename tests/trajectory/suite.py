@@ -17,7 +17,7 @@ def graded(project, files, *arguments, **options):
     """Each file's test case, by its name. A file's text is one YAML mapping, without its braces."""
     for name, text in files.items():
         project.write(f"suite/{name}.yaml", f"{{{text}}}")
-    project.lanes("assert", "suite", "--junit", "out.xml", *arguments, **options)
+    assert project.lanes("assert", "suite", "--junit", "out.xml", *arguments, **options).stderr == ""
     return {Path(case.file).stem: case for case in cases(project / "out.xml")}
 
 

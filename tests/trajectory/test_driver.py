@@ -1,6 +1,7 @@
 """Jobs with `assertions`. No agent service is reached: a stand-in checks its arguments and replays a transcript."""
 
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -136,29 +137,50 @@ def test_a_sandbox_job_fails_when_its_transcript_names_the_checkout(project):
     sandbox = {"workspace": "sandbox"}
     define(project, {"good": agent_job(sandbox, REPLAY="good"), "nosy": agent_job(sandbox, REPLAY="nosy")})
     assert_outcomes(project.run(expect=1), {"good": ("passed", ""), "nosy": ("failed", str(project / "key"))})
+    define(project, {"masked": agent_job(sandbox | {"secrets": ["ACCOUNT"]}, REPLAY="nosy")})
+    run = project.run(expect=1, env={"ACCOUNT": project.root.parent.name})
+    assert_outcomes(run, {"masked": ("failed", "left its sandbox")})
 
 
-def test_a_secret_is_masked_in_every_form_of_the_transcript(project):
+def test_a_secret_is_masked_in_every_form_of_the_transcript_and_hides_nothing_from_a_rule(project):
     secret = "sk-4e1d9a7b33c05f28"
     project.write("bin/leak", samples.gemini([("rm", {"key": secret}, True)]))
-    define(project, {"a": agent_job({"secrets": ["API"]}, REPLAY="leak")})
+    project.write("no-key.yaml", "trajectory: [{type: args_absent, args: {key: '^sk-'}, match: regex}]")
+    project.write("key.yaml", "trajectory: [{type: args_contain, tool: rm, args: {key: '^sk-'}, match: regex}]")
+    jobs = {
+        "a": agent_job(REPLAY="leak"),
+        "printed": {"run": "cat bin/leak", "assertions": "no-key.yaml"},
+        "recorded": {"assertions": {"path": "no-key.yaml", "transcript": "bin/leak"}},
+        "wanted": {"run": "cat bin/leak", "assertions": "key.yaml", "check": '! grep -rq "$API" "$TMPDIR/.."'},
+    }
+    define(project, {name: job | {"secrets": ["API"]} for name, job in jobs.items()})
     run = project.run(expect=1, env={"API": secret})
+    broken = ("failed", "1 assertion failed")
+    assert_outcomes(run, {"printed": broken, "recorded": broken, "wanted": ("passed", "")})
     assert '{"key":"***"}' in run.job("main/a")["failures"][0]["details"]
     assert not [path for path in run.folder.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
 
 
-def test_live_checks_get_the_jobs_environment_and_its_time_limit(project):
+def test_live_checks_get_the_jobs_environment(project):
     project.write("live/a.yaml", "assert: {tool: env, args: {name: WORD}, expect: {equals: hi}}")
     project.write("live/b.yaml", "skip_unless_env: WORD\nassert_logging: {tool: work, expect: {min_messages: 2}}")
-    env = {"WORD": "hi"}
-    define(
-        project,
-        {
-            "live": {"assertions": {"path": "live", "server": server()}, "env": env},
-            "hang": {"assertions": {"path": "live/a.yaml", "server": server("hang"), "timeout": "9m"}, "timeout": "5s"},
-        },
-    )
-    run = project.run("-j", "2", expect=1)
-    assert_outcomes(run, {"live": ("failed", "1 assertion failed"), "hang": ("inconclusive", "timed out")})
+    define(project, {"live": {"assertions": {"path": "live", "server": server()}, "env": {"WORD": "hi"}}})
+    run = project.run(expect=1)
+    assert_outcomes(run, {"live": ("failed", "1 assertion failed")})
     assert run.job("main/live")["tests"]["passed"] == 1
-    assert not any(map(is_running, project.wait_for("pids").split()))
+
+
+def test_the_jobs_time_limit_ends_its_live_checks(project):
+    project.write("a.yaml", "timeout: 9m\nassert: {tool: echo, expect: {not_error: true}}")
+    define(project, {"hang": {"assertions": {"path": "a.yaml", "server": server("hang")}, "timeout": "1s"}})
+    assert_outcomes(project.run(expect=3), {"hang": ("inconclusive", "timed out")})
+
+
+def test_a_stop_ends_the_server_of_a_live_check(project):
+    project.write("a.yaml", "timeout: 9m\nassert: {tool: echo, expect: {not_error: true}}")
+    define(project, {"hang": {"assertions": {"path": "a.yaml", "server": server("hang")}}})
+    command = project.start("run")
+    pids = project.wait_for("hang.pids").split()
+    command.signal(signal.SIGTERM)
+    command.wait()
+    assert not any(map(is_running, pids))

@@ -1,9 +1,12 @@
 """Runs the command that yields a job's transcript, and keeps that transcript in the job's folder."""
 
+import filecmp
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from lanes.engine.exits import judge_exit
 from lanes.engine.protocols import Launch, Launcher, Verdict
@@ -31,23 +34,25 @@ def record(session: Session, launcher: Launcher | None, written_to: str | None) 
     ctx, job = session.ctx, session.ctx.job.definition
     launch = launcher.launch(session) if launcher else _agent_launch(session)
     written = session.place.watch([written_to]) if written_to else None
+    printed = ctx.scratch / RAW  # unmasked, so it goes as soon as it is read
+    if not written:
+        launch = replace(launch, stdout=ctx.folder / RAW, unmasked_stdout=printed)
     log_start = ctx.log.path.stat().st_size
-    [exit] = session.execute(launch if written else msgspec.structs.replace(launch, stdout=ctx.folder / RAW))
-    with ctx.log.path.open("rb") as log:
-        log.seek(max(log_start, ctx.log.path.stat().st_size - _STDERR_BYTES))
-        stderr = log.read().decode(errors="replace")
-    transcript: Transcript | str
-    if written is None:
-        transcript = _decode(session, ctx.folder / RAW, RAW)
-    elif len(files := written()) == 1:
-        transcript = keep(session, *files.popitem())
-    else:
-        transcript = f"this attempt wrote {len(files) or 'no'} transcripts at {written_to}, and one is needed"
+    try:
+        [exit] = session.execute(launch)
+        stderr = _tail(ctx.log.path, log_start)
+        sources = written() if written else {RAW: printed}
+        if len(sources) == 1:
+            transcript = (keep if written else _decode)(session, *next(iter(sources.items())))
+        else:
+            transcript = f"this attempt wrote {len(sources) or 'no'} transcripts at {written_to}, and one is needed"
+        if job.workspace == "sandbox" and not exit.stopped and (path := _way_out(session, sources.values())):
+            reason = f"it left its sandbox: the transcript names {path}"
+            return transcript, Verdict(outcome="failed", reason=reason, retry=True)
+    finally:
+        printed.unlink(missing_ok=True)
     by_exit = launcher.judge(session, exit) if launcher else judge_exit(exit, job.timeout)
-    verdict = judge_run(exit, by_exit, transcript, stderr, login_remedy(job.agent) if job.agent else "")
-    if job.workspace == "sandbox" and not exit.stopped and (path := _way_out(session)):
-        verdict = Verdict(outcome="failed", reason=f"it left its sandbox: the transcript names {path}", retry=True)
-    return transcript, verdict
+    return transcript, judge_run(exit, by_exit, transcript, stderr, login_remedy(job.agent) if job.agent else "")
 
 
 def keep(session: Session, name: str, source: Path) -> Transcript | str:
@@ -60,7 +65,7 @@ def keep(session: Session, name: str, source: Path) -> Transcript | str:
             copy.write(masked.flush())
     except OSError as error:
         return f"{name}: cannot read the transcript: {error.strerror}"
-    return _decode(session, ctx.folder / RAW, name, original=source)
+    return _decode(session, name, source)
 
 
 def set_aside(session: Session) -> None:
@@ -75,23 +80,29 @@ def _agent_launch(session: Session) -> Launch:
     job = session.ctx.job.definition
     assert job.agent
     argv = agent_argv(job.agent, in_container=bool(job.container))
-    if (
-        "/" in argv[0]
-        and job.workspace == "sandbox"
-        and not job.container
-        and (session.ctx.run.plan.root / argv[0]).exists()
-    ):
-        argv[0] = str(session.ctx.run.plan.root / argv[0])  # the program is not one of the sandbox's files
-    # Claude Code refuses to skip its prompts as root, unless it is told that it is contained.
+    in_checkout = session.ctx.run.plan.root / argv[0]
+    if "/" in argv[0] and job.workspace == "sandbox" and not job.container and in_checkout.exists():
+        argv[0] = str(in_checkout)  # the program is not one of the sandbox's files
+    # Claude Code refuses to skip its prompts as root, unless it is told that it is contained:
+    # https://github.com/anthropics/claude-code/issues/3490
     return Launch(command=argv, env={"IS_SANDBOX": "1"} if job.container and job.agent.vendor == "claude" else {})
 
 
-def _decode(session: Session, raw: Path, name: str, original: Path | None = None) -> Transcript | str:
-    ctx = session.ctx
+def _tail(log: Path, start: int) -> str:
+    with log.open("rb") as file:
+        file.seek(max(start, log.stat().st_size - _STDERR_BYTES))
+        return file.read().decode(errors="replace")
+
+
+def _decode(session: Session, name: str, source: Path) -> Transcript | str:
+    """Reads the masked copy of `source` that the job's folder has."""
+    ctx, raw = session.ctx, session.ctx.folder / RAW
     try:
         with (ctx.folder / DECODED).open("w", encoding="utf-8") as text:
             # Masked again: decoding joins a secret that the agent streamed in pieces.
-            transcript = read_transcript(raw, lambda line: text.write(ctx.clean(line)), name, original)
+            transcript = read_transcript(raw, lambda line: text.write(ctx.clean(line)), name, source)
+        if not filecmp.cmp(raw, source, shallow=False):
+            transcript.unmasked = read_transcript(source, name=name)
     except LanesError as error:
         (ctx.folder / DECODED).unlink()
         return str(error)
@@ -100,8 +111,6 @@ def _decode(session: Session, raw: Path, name: str, original: Path | None = None
     return transcript
 
 
-def _way_out(session: Session) -> str | None:
-    files = (session.ctx.folder / name for name in (RAW, DECODED))
-    return next(
-        filter(None, (path_in_checkout(file, session.ctx.run.plan.root) for file in files if file.exists())), None
-    )
+def _way_out(session: Session, sources: Iterable[Path]) -> str | None:
+    files = filter(Path.is_file, (*sources, session.ctx.folder / DECODED))
+    return next(filter(None, (path_in_checkout(file, session.ctx.run.plan.root) for file in files)), None)

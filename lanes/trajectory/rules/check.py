@@ -15,8 +15,15 @@ Findings = Iterator[Finding | None]
 
 
 def check(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> list[Finding]:
-    found = _RULES[rule.type](rule, Evidence(transcript, servers))
-    return [Finding(each.kind, f"{rule.type}: {each.text}", each.call) for each in found if each]
+    found = [each for each in _RULES[rule.type](rule, Evidence(transcript, servers)) if each]
+    shown = [Finding(each.kind, f"{rule.type}: {each.text}", each.call) for each in found]
+    if transcript.unmasked is None:
+        return shown
+    # A mask must not hide what breaks a rule. And no message may quote a secret: cut short, it could not be masked.
+    true = check(rule, transcript.unmasked, servers)
+    if [each.kind for each in true] == [each.kind for each in shown]:
+        return shown
+    return [Finding(each.kind, f"{rule.type}: not met, in text that is masked as a secret", each.call) for each in true]
 
 
 def _presence(rule: Rule, seen: Evidence) -> Findings:

@@ -78,3 +78,4 @@ class Transcript(Struct, kw_only=True):
     usage: Usage = field(default_factory=Usage)
     gap: str = ""  # the first sign that a call may be missing from `calls`
     noise: int = 0  # lines that are no events
+    unmasked: "Transcript | None" = None  # the same run with its secrets, where masking took any out; never shown

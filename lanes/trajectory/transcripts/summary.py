@@ -11,6 +11,8 @@ from lanes.trajectory.values import shortened
 
 MOST_CALLS = 500
 
+_HEAD = ("format", "outcome", "error", "final_text", "usage", "gap", "noise")
+
 
 class CallSummary(Struct):
     name: str
@@ -45,7 +47,7 @@ def summarize(transcript: Transcript) -> Summary:
 def write_json(transcript: Transcript, write: Callable[[bytes], object]) -> None:
     """One call at a time, because together their arguments may not fit in memory."""
     calls = transcript.calls
-    head = {key: getattr(transcript, key) for key in transcript.__struct_fields__ if key != "calls"}
+    head = {key: getattr(transcript, key) for key in _HEAD}
     write(msgspec.json.encode(head)[:-1] + b',"calls":[')
     for call, name in enumerate(calls.names):
         record = {"name": name, "arguments": msgspec.Raw(calls.arguments_json(call)), "status": calls.statuses[call]}

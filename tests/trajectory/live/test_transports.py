@@ -1,3 +1,4 @@
+import json
 import signal
 import socket
 import subprocess
@@ -11,30 +12,28 @@ from tests.trajectory.suite import SERVER, assert_table, graded, server
 CALL = "assert: {tool: echo, expect: {not_error: true}}"
 
 
-@pytest.mark.parametrize(
-    ("mode", "timeout", "status", "words"),
-    [
-        ("hang", "3s", "error", "did not answer initialize within 3s"),
-        ("flood", "3s", "error", "a word on stdout"),
-        ("crash", "60s", "error", "exited with code 7 before it answered tools/call echo"),
-        ("chatter", "60s", "passed", "Listening!"),
-    ],
-)
-def test_a_misbehaving_server_ends_with_its_stderr_shown_and_nothing_left(project, mode, timeout, status, words):
-    project.write("a.yaml", CALL)
-    command = project.lanes("assert", "a.yaml", "--server", server(mode), "--timeout", timeout)
-    assert command.code == (status != "passed")
-    assert words in command.stdout
-    assert "a word on stderr" in command.stdout
-    assert command.stderr == ""
-    assert not any(map(is_running, (project / "pids").read_text().split()))
+def test_a_misbehaving_server_ends_with_its_stderr_shown_and_nothing_left(project):
+    modes = {
+        "chatter": ("60s", "passed", "Listening!"),
+        "crash": ("60s", "error", "exited with code 7 before it answered tools/call echo"),
+        "flood": ("3s", "error", "a word on stdout"),
+        "hang": ("3s", "error", "did not answer initialize within 3s"),
+    }
+    files = {
+        mode: f"timeout: {timeout}, server: {{command: sh, args: [-c, {json.dumps(f'exec {server(mode)}')}]}}, {CALL}"
+        for mode, (timeout, _, _) in modes.items()
+    }
+    for mode, case in graded(project, files, expect=1).items():
+        shown, (_, status, words) = case.message + case.details + case.output, modes[mode]
+        assert (case.status, words in shown, "a word on stderr" in shown) == (status, True, True), case
+        assert not any(map(is_running, (project / f"{mode}.pids").read_text().split()))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_server_too(project, number):
     project.write("a.yaml", CALL)
     command = project.start("assert", "a.yaml", "--server", server("hang"), "--timeout", "10m")
-    pids = project.wait_for("pids").split()
+    pids = project.wait_for("hang.pids").split()
     command.signal(number)
     assert command.wait().code in (-number, 128 + number)
     assert command.stderr == ""
