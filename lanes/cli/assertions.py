@@ -30,11 +30,12 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     if args.junit:
         _clear_report(args.junit)
-    if not args.paths and not args.suite:
+    paths = [*args.paths, *args.suite]
+    if not paths or "" in paths:
         raise UsageError(f"name an assertion file, or a folder of them, as in: {EXAMPLE}")
     here = Path.cwd()
     options = LiveOptions.checked(here, args.server, args.fixture, timeout_flag(args.timeout))
-    files = load_files([*args.paths, *args.suite], here)
+    files = load_files(paths, here)
     if args.transcript is not None and not grades_a_transcript(files, os.environ):
         raise UsageError(f"nothing would check {args.transcript}: no file that runs has 'trajectory' rules.")
 

@@ -43,5 +43,6 @@ def test_bad_usage_leaves_no_stale_report_and_overwrites_no_other_file(project):
     project.write("a.yaml", ABSENCE)
     assert "nowhere" in project.lanes("assert", "nowhere", "--junit", "out.xml", expect=2).stderr
     assert not (project / "out.xml").exists()
+    project.lanes("assert", "", expect=2)
     project.lanes("assert", "--junit", "a.yaml", expect=2)
     assert (project / "a.yaml").read_text() == ABSENCE

@@ -2,12 +2,17 @@
 
 import json
 import random
+import shlex
+import subprocess
+import sys
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import yaml
 
 from lanes.junit.reader import cases
-from tests.support import shared, tool
+from tests.support import shared
+from tests.trajectory.suite import SERVER
 
 
 def mutate(document, rng):
@@ -29,20 +34,29 @@ def mutate(document, rng):
             rule["args"][rng.choice(sorted(rule["args"]))] = "another value"
 
 
-@pytest.mark.parametrize("mutated", [False, True], ids=["unchanged", "mutated"])
+@contextmanager
+def warm(package):
+    """The command line of that package's server, which then starts at once."""
+    script = str(SERVER.with_name("warm_server.py"))
+    with subprocess.Popen([sys.executable, script, package], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            yield shlex.join([sys.executable, "-S", script, str(int(process.stdout.readline()))])
+        finally:
+            process.kill()
+
+
 @pytest.mark.parametrize("suite", ["agent-lsp-trajectory", "time", "git"])
-def test_each_file_passes_as_it_is_and_fails_when_mutated(project, new_project, suite, mutated):
+def test_each_file_passes_as_it_is_and_fails_when_mutated(project, new_project, suite):
     folder = shared("mcp-assert") / suite
     names = [name for name in json.loads((folder.parent / "expected.json").read_text()) if name.startswith(suite)]
-    if mutated:
-        for name in names:
-            document = yaml.safe_load((folder.parent / name).read_text())
-            mutate(document, random.Random(name))
-            project.write(name, json.dumps(document))
+    for name in names:
+        document = yaml.safe_load((folder.parent / name).read_text())
+        mutate(document, random.Random(name))
+        project.write(name, json.dumps(document))
     repository = new_project("repository")
     repository.commit()
-    live = ["--server", tool(f"mcp-server-{suite}"), "--fixture", repository.root] if suite in ("time", "git") else []
-    command = project.start("assert", "--suite", suite if mutated else folder, "--junit", "out.xml", *live)
-    command.wait(expect=int(mutated), seconds=600)
-    assert [case.status for case in cases(project / "out.xml")] == ["failed" if mutated else "passed"] * len(names)
+    with warm(f"mcp_server_{suite}") if suite in ("time", "git") else nullcontext("unused") as server:
+        live = ("--server", server, "--fixture", repository.root)
+        project.start("assert", "--suite", folder, suite, "--junit", "out.xml", *live).wait(expect=1, seconds=600)
+    assert [case.status for case in cases(project / "out.xml")] == ["failed"] * len(names) + ["passed"] * len(names)
     assert repository.git("branch") == "* main\n"
