@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from lanes.config.load import Project
 from lanes.config.model.job import Job
-from lanes.config.model.pipeline import LaneCi
+from lanes.config.model.pipeline import LaneCi, is_identifier
 from lanes.config.model.values import System, Variable
 from lanes.config.template import JobTemplate
 from lanes.errors import UsageError
@@ -77,7 +77,11 @@ def variables(project: Project, jobs: Sequence[Job]) -> Variables:
     secrets = {secret.name for job in jobs for secret in job.secrets}
     if (publish := project.settings.publish) and publish.token:
         secrets.add(publish.token)
-    return Variables(sorted(secrets), sorted({job.opt_in for job in jobs if isinstance(job.opt_in, str)} - secrets))
+    switches = {job.opt_in for job in jobs if isinstance(job.opt_in, str)} - secrets
+    for name in sorted(secrets | switches):
+        if not is_identifier(name):
+            raise UsageError(f"A pipeline cannot pass on the variable {name!r}. Name it with letters, digits and _.")
+    return Variables(sorted(secrets), sorted(switches))
 
 
 def gates(lanes: list[Lane], triggers_of: Callable[[Lane], Iterable[Trigger]]) -> list[Gate[Trigger]]:

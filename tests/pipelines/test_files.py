@@ -2,7 +2,7 @@ import pytest
 
 from lanes.config.load import load
 from lanes.errors import UsageError
-from lanes.pipelines.layout import lanes_of
+from lanes.pipelines.github import generate
 
 WORKFLOW = ".github/workflows/lanes.yml"
 
@@ -49,6 +49,8 @@ def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_pr
         ("ci: {github: {triggers: {schedule: 0 24 * * *}}}", "", "", "'24' is no hour"),
         ("ci: {github: {triggers: [pull-request]}}", "", "", "pull_request"),
         ("ci: {github: {setup: [{name: empty}]}}", "", "", "either 'uses' or 'run'"),
+        ("ci: {github: {secrets: {KEY: hunter2!}}}", "", "", "name of a repository secret"),
+        ("", "", ", secrets: ['A||github.token']", "cannot pass on the variable"),
         ("", "shards: 257,", "", "at most 256"),
         ("", "", ", os: macos", r"os: \[linux, macos\]"),
         ("", "", ", local_only: true", "No lane is left"),
@@ -57,5 +59,5 @@ def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_pr
 def test_settings_that_cannot_work_are_refused(project, top, lane, job, message):
     project.write("lanes.yaml", f"{top}\nlanes: {{main: {{{lane} jobs: {{a: {{run: date{job}}}}}}}}}")
     with pytest.raises(UsageError, match=message) as refusal:
-        lanes_of(load(project.root))
+        generate(load(project.root), ".", "notice")
     assert "hunter2" not in str(refusal.value)

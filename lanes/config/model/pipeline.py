@@ -10,6 +10,11 @@ from lanes.config.model.values import Duration, Script, Section, System, Variabl
 CRON_FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 6))
 
 
+def is_identifier(name: str) -> bool:
+    """Any other name would be syntax in a server's reference to it."""
+    return name.isascii() and name.isidentifier()
+
+
 class Schedule(Section, frozen=True, kw_only=True):
     schedule: Annotated[str, "Cron, in UTC and in numbers: minute, hour, day, month, weekday (0 is Sunday)."]
 
@@ -52,6 +57,11 @@ class GitHub(Section, frozen=True, kw_only=True):
     setup: Annotated[tuple[GitHubStep, ...], "Steps that prepare the machine."] = ()
     triggers: Annotated[tuple[GitHubTrigger, ...] | None, "What starts it, besides a start by hand."] = None
     secrets: Annotated[dict[Variable, Variable], "The repository secret for a variable, if named otherwise."] = {}
+
+    def __post_init__(self) -> None:
+        for name, stored in self.secrets.items():
+            if not is_identifier(stored):
+                raise ValueError(f"{name} must be given the name of a repository secret: letters, digits and _.")
 
 
 class GitHubProject(GitHub, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ from msgspec import Struct
 from lanes.report.github.locations import Checkout
 from lanes.report.text import one_line, printable_lines
 from lanes.results import GREEN, Case, JobResult, RunResult
+from lanes.words import abridged
 
 MOST = 1000
 MOST_IN_A_STEP = 10  # of each level; the runner drops the rest without a word
@@ -71,6 +72,4 @@ def _troubled_cases(job: JobResult, folder: Path) -> list[Case]:
 
 
 def _message(text: str) -> str:
-    """A traceback says the most at its end, and the message comes before it."""
-    text, half = "\n".join(printable_lines(text)), LONGEST_MESSAGE // 2
-    return text if len(text) <= LONGEST_MESSAGE else f"{text[:half]}\n[...]\n{text[-half:]}"
+    return abridged("\n".join(printable_lines(text)), LONGEST_MESSAGE)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from lanes.junit.markup import legal
 from lanes.report.teamcity.messages import Flow
 from lanes.results import Case, Status
+from lanes.words import abridged
 
 LONGEST_TEXT = 50_000
 LONGEST_METADATA = 1024
@@ -67,5 +68,4 @@ def _name_of(case: Case) -> str:
 
 
 def _cut(text: str) -> str:
-    half = LONGEST_TEXT // 2
-    return text if len(text) <= LONGEST_TEXT else f"{text[:half]}\n[...]\n{text[-half:]}"
+    return abridged(text, LONGEST_TEXT)
