@@ -12,9 +12,8 @@ from typing import Any, Self, TypeVar
 import requests
 import urllib3
 from docker import APIClient
-from docker.context import ContextAPI
 from docker.errors import APIError, DockerException
-from docker.utils import kwargs_from_env
+from docker.tls import TLSConfig
 
 from lanes.containers import endpoint
 from lanes.errors import JobError
@@ -28,6 +27,12 @@ _PING_EVERY = 2
 _AFTER_SILENCE = 2  # every step of a teardown still tries, so each has to give up soon
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 _CONNECTION_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError, TimeoutError)
+
+
+class _Client(APIClient):
+    """Ignores the variables of `requests`: REQUESTS_CA_BUNDLE would replace the daemon's own certificate authority."""
+
+    trust_env = property(lambda _: False, lambda *_: None)  # type: ignore[assignment]
 
 
 class Daemon:
@@ -47,13 +52,10 @@ class Daemon:
     def api(self) -> APIClient:
         where = self.endpoint
         try:
-            context = ContextAPI.get_context(where.context) if where.context else None
-            tls = context.TLSConfig if context else kwargs_from_env().get("tls")
-            api = APIClient(where.url, tls=not where.socket_path and (tls or False), timeout=_QUICK_ANSWER)
+            api = _Client(where.url, tls=_tls(where), timeout=_QUICK_ANSWER)
         except (DockerException, OSError, ValueError) as error:
             raise JobError(f"Docker is not reachable at {where.url}: {_cause(error)}. {self._remedy()}") from error
         api.timeout = PATIENCE
-        api.trust_env = where.remote  # a proxy cannot reach this machine's sockets
         return api
 
     def _remedy(self) -> str:
@@ -118,6 +120,17 @@ class Daemon:
     def in_virtual_machine(self) -> bool:
         """As with Docker Desktop and Colima, which forward between their machine and this one."""
         return not self.remote and (OS != "linux" or "Docker Desktop" in self.info["OperatingSystem"])
+
+
+def _tls(where: endpoint.Endpoint) -> TLSConfig | bool:
+    if where.socket_path or not (folder := where.certificates):
+        return False
+    authority, certificate, key = (folder / f"{name}.pem" for name in ("ca", "cert", "key"))
+    return TLSConfig(
+        client_cert=(str(certificate), str(key)) if certificate.exists() else None,
+        ca_cert=str(authority) if authority.exists() else None,
+        verify=where.verify,
+    )
 
 
 def _cause(error: BaseException) -> str:

@@ -17,7 +17,8 @@ STANDARD_SOCKET = "/var/run/docker.sock"
 
 class Endpoint(Struct, frozen=True):
     url: str
-    context: str = ""
+    certificates: Path | None = None  # the folder with ca.pem, cert.pem and key.pem
+    verify: bool = True
 
     @property
     def socket_path(self) -> str | None:
@@ -39,21 +40,26 @@ def is_loopback(host: str) -> bool:
 
 def find() -> Endpoint:
     """As the `docker` command does, and then where rootless engines and Docker Desktop keep their sockets."""
-    if url := os.environ.get("DOCKER_HOST"):
-        return Endpoint(url if "://" in url else f"tcp://{url}")
     config = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+    if url := os.environ.get("DOCKER_HOST"):
+        verify, folder = bool(os.environ.get("DOCKER_TLS_VERIFY")), os.environ.get("DOCKER_CERT_PATH")
+        return Endpoint(
+            url if "://" in url else f"tcp://{url}", Path(folder or config) if verify or folder else None, verify
+        )
     context = os.environ.get("DOCKER_CONTEXT") or _read(config / "config.json", "currentContext")
     if context and context != "default":
-        return Endpoint(_context_url(config, context), context)
+        return _of_context(config, context)
     runtime = os.environ.get("XDG_RUNTIME_DIR")
     sockets = [STANDARD_SOCKET, *([f"{runtime}/docker.sock"] if runtime else []), f"{config}/run/docker.sock"]
     return Endpoint("unix://" + next((path for path in sockets if os.access(path, os.W_OK)), STANDARD_SOCKET))
 
 
-def _context_url(config: Path, name: str) -> str:
+def _of_context(config: Path, name: str) -> Endpoint:
     for meta in config.glob("contexts/meta/*/meta.json"):
         if _read(meta, "Name") == name:
-            return _read(meta, "Endpoints", "docker", "Host")
+            url, skip = (_read(meta, "Endpoints", "docker", key) for key in ("Host", "SkipTLSVerify"))
+            certificates = config / "contexts/tls" / meta.parent.name / "docker"
+            return Endpoint(url, certificates if certificates.is_dir() else None, verify=skip != "True")
     raise JobError(f"The Docker context {name!r} does not exist. Choose one that `docker context ls` shows.")
 
 

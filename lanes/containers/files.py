@@ -59,8 +59,9 @@ class Files:
 
     def bring(self, names: Sequence[str], folder: Path) -> dict[str, Path]:
         copies = {name: folder / name for name in names}
-        if len(names) > _ONE_BY_ONE:
-            common = os.path.commonpath(names)
+        plain = all(map(str.isprintable, names))  # asked for a name that is not UTF-8, Docker sends an empty archive
+        if len(names) > _ONE_BY_ONE or not plain:
+            common = os.path.commonpath(names) if plain else ""
             inside = posixpath.join(self._work.root, common).rstrip("/")
             self.fetch(inside, folder / common, lambda below: posixpath.join(common, below) in copies)
         for name, copy in copies.items():

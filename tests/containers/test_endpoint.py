@@ -32,6 +32,17 @@ def test_each_source_gives_way_to_the_next(tmp_path, monkeypatch):
     assert endpoint.find().url == "tcp://127.0.0.1:2375"
 
 
+def test_certificates_come_from_the_same_source_as_the_address(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_CONTEXT", "named")
+    monkeypatch.setenv("DOCKER_CERT_PATH", "/certificates")
+    monkeypatch.setenv("DOCKER_TLS_VERIFY", "1")
+    assert endpoint.find().certificates is None
+    (own := tmp_path / "contexts/tls/named/docker").mkdir(parents=True)
+    assert (endpoint.find().certificates, endpoint.find().verify) == (own, True)
+    monkeypatch.setenv("DOCKER_HOST", "tcp://localhost:2376")
+    assert (str(endpoint.find().certificates), endpoint.find().verify) == ("/certificates", True)
+
+
 def test_an_unknown_context_is_not_replaced_by_another_daemon(monkeypatch):
     monkeypatch.setenv("DOCKER_CONTEXT", "typo")
     with pytest.raises(JobError, match="'typo' does not exist"):

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -36,6 +37,7 @@ def run(shared_project, busybox, shell_only, no_shell):
             echo own > $LANES_JOB_DIR/notes/own; ln -s /etc/passwd $LANES_JOB_DIR/link
             echo forged > $LANES_JOB_DIR/output.log; echo logged
           artifacts: [sub, sub/etc/passwd]
+        odd-name: {{run: "echo kept > $(printf 'odd\\377')", artifacts: odd*}}
         needs: {{needs: artifacts, run: cat $LANES_NEEDS/artifacts/sub/rewritten.txt}}
         stale-junit: {{run: "true", junit: passing.xml}}
         retry:
@@ -107,6 +109,11 @@ def test_what_the_job_wrote_comes_back_and_no_link_leads_out(run):
     assert not [path for path in folder.rglob("*") if path.is_symlink()]
     assert (folder / "notes/own").read_text() == "own\n"
     assert run.log("main/artifacts") == "logged\n"
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file names are all UTF-8")
+def test_a_file_whose_name_is_not_utf_8_is_kept(run):
+    assert (run.job_folder("main/odd-name") / "artifacts/odd\udcff").read_text() == "kept\n"
 
 
 def test_a_job_gets_the_artifacts_that_it_needs(run):

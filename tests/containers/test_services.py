@@ -113,7 +113,7 @@ def test_a_remote_daemon_serves_a_container_job_and_refuses_a_host_job(project, 
     refusal = project.run(env=env, expect=2).output
     assert "Give the job a 'container', or use a local daemon" in refusal
     assert "$URL names this machine's loopback address" in refusal
-    run = project.run("main/inside", env=env | {"NO_PROXY": "*"}, expect=0)
+    run = project.run("main/inside", env=env, expect=0)
     assert (run.job_folder("main/inside") / "artifacts/out").read_text() == "served\nmy-web\n"
 
 
