@@ -12,24 +12,24 @@ from importlib.machinery import PathFinder, SourceFileLoader
 HERE = os.path.dirname(__file__)
 
 
-def read(name):
+def read(name: str) -> str:
     with open(os.path.join(HERE, name), "rb") as file:
         return os.fsdecode(file.read())
 
 
-def guard(checkout):
+def guard(checkout: str) -> None:
     get_code = SourceFileLoader.get_code
 
-    def guarded_get_code(loader, name):
+    def guarded_get_code(loader: SourceFileLoader, name: str) -> object:
         if is_caught(name or "", loader.path, checkout):
             raise ImportError(loader.path + " is in the checkout, but this job must test its copy", name=name)
         return get_code(loader, name)
 
-    SourceFileLoader.get_code = guarded_get_code
+    SourceFileLoader.get_code = guarded_get_code  # type: ignore[assignment]
     atexit.register(check_other_loaders, checkout)
 
 
-def check_other_loaders(checkout):
+def check_other_loaders(checkout: str) -> None:
     """Such as pytest's, which loads a project that is a pytest plugin."""
     for name, module in list(sys.modules.items()):
         spec = vars(module).get("__spec__") if type(module) is type(sys) else None  # a lazy module stays unloaded
@@ -37,7 +37,7 @@ def check_other_loaders(checkout):
             is_caught(name, spec.origin, checkout)
 
 
-def is_caught(name, path, checkout):
+def is_caught(name: str, path: str, checkout: str) -> bool:
     """Not so a virtual environment in the checkout, nor Lanes itself where a noxfile or tasks.py imports it."""
     path = os.path.realpath(path)
     if not path.startswith(checkout) or "site-packages" in path[len(checkout) :]:
@@ -51,7 +51,7 @@ def is_caught(name, path, checkout):
     return True
 
 
-def run_the_hidden_sitecustomize():
+def run_the_hidden_sitecustomize() -> None:
     sys.path[:] = [entry for entry in sys.path if entry != HERE]
     spec = PathFinder.find_spec("sitecustomize")
     if spec is not None and spec.loader is not None:
