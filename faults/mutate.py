@@ -19,7 +19,7 @@ _AWKWARD = [
 class Mutator:
     def __init__(self, seeds: Iterable[bytes]) -> None:
         texts = list(seeds)
-        self._tokens = sorted({token for text in texts for token in _TOKEN.findall(text)})
+        self._tokens: list[bytes] = sorted({token for text in texts for token in _TOKEN.findall(text)})
         self._lines = sorted({line for text in texts for line in text.splitlines()})
 
     def mutate(self, data: bytes, random: Random) -> bytes:

@@ -1,5 +1,6 @@
 """What one round runs and what befalls it. The seed alone decides."""
 
+import math
 from random import Random
 from typing import Literal
 
@@ -147,4 +148,4 @@ def _strike(random: Random, fault: str, kinds: list[Kind]) -> Strike:
 
 def _delay(random: Random, longest: float) -> float:
     """Mostly short, because the narrow windows lie right after a moment."""
-    return round(longest * random.random() ** 1.5, 4)
+    return round(longest * math.pow(random.random(), 1.5), 4)

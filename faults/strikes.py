@@ -148,7 +148,7 @@ def corrupt_cache(state: Path, random: Random) -> None:
     """Damages every file that one run keeps for the next."""
     for path in sorted(state.rglob("*")):
         if path.is_file() and path.relative_to(state).parts[0] not in ("runs", "out", ".gitignore"):
-            data = bytearray(path.read_bytes() or b"?")
+            data = path.read_bytes() or b"?"
             at = random.randrange(len(data))
             flipped = data[:at] + bytes([data[at] ^ 1 << random.randrange(8)]) + data[at + 1 :]
             forged = data.replace(b"evidence", b"EVIDENCE")
