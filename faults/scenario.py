@@ -98,6 +98,8 @@ def draw(seed: int) -> Scenario:
         strikes.append(first := _strike(random, fault, list(jobs)))
         if fault in STOPS and first.moment == "start" and first.job != "cached" and random.random() < 0.5:
             jobs[first.job] = replace(jobs[first.job], ending="hang")  # so a stop that is ignored shows
+        if fault == "killed job":
+            jobs[first.job] = replace(jobs[first.job], pause=0.3)  # so that it is still there
         if random.random() < (0.6 if fault == "killed guardian" else 0.15):
             strikes.append(Strike(random.choice(SECOND_FAULTS), "previous fault", first.job, _delay(random, 0.3)))
     return Scenario(
