@@ -102,10 +102,10 @@ class Run:
     def report_early(self) -> None:
         write_reports(self._refreshed(), self.folder)
 
-    def salvage(self, result: JobResult) -> None:
+    def salvage(self, result: JobResult) -> JobResult:
         from lanes.teardown.recover import salvage
 
-        salvage(self.folder, result)
+        return salvage(self.folder, result)
 
     def _recover(self) -> None:
         from lanes.teardown.recover import recover
@@ -127,11 +127,13 @@ class Run:
         write_reports(result, self.folder)
         self.context.journal.note(Reported())
         self._publish_reports()
+        if unreported := not (self.folder / "result.json").exists():
+            result.problems.append(f"To write the reports from the run's journal: lanes teardown {self.folder}")
         self._audience.handle(RunFinished(result, self.folder))
         if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
             write_reports(self._refreshed(), self.folder)
         account = read_journal(self.folder)
-        if not (account and account.resources):
+        if not (account and (account.resources or unreported)):
             (self.folder / runs.JOURNAL).unlink(missing_ok=True)
         if not self._private:
             history.record_times(self.context.state, result.jobs)

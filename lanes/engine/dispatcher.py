@@ -35,7 +35,7 @@ class Director(Protocol):
     def report_early(self) -> None:
         """The run was stopped, and its teardown may outlast the time that a CI server gives."""
 
-    def salvage(self, result: JobResult) -> None:
+    def salvage(self, result: JobResult) -> JobResult:
         """Does the teardown of a job whose slot has died."""
 
 
@@ -165,7 +165,7 @@ class Dispatcher:
             started=slot.started,
             seconds=round(time.time() - slot.started, 3),
         )
-        director.salvage(result)
+        result = director.salvage(result)
         self._run.journal.note(JobFinished(result))
         self._finish(result)
 

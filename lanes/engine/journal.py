@@ -36,6 +36,8 @@ class Working(Struct, tag=True):
     secrets: dict[str, str]  # each one that the job was given, with its fingerprint
     has_teardown: bool
     since: float = 0.0  # when its workspace was ready; only files changed later can be its artifacts
+    junit: tuple[str, ...] = ()
+    label: str = ""
 
 
 class Resource(Struct, tag=True, frozen=True):

@@ -94,9 +94,11 @@ class Lifecycle:
         given = [str(secret.name) for secret in job.secrets if secret.name in ctx.run.secrets]
         marks = {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in given}
         root = ctx.clean(str(workspace.root))
-        on_host = () if job.container else job.artifacts
+        kept, junit = ((), ()) if job.container else (job.artifacts, job.junit)  # those on the host
         ctx.run.journal.write(
-            Working(ctx.job.id, root, on_host, job.keep_processes, marks, bool(job.teardown), since=time.time())
+            Working(
+                ctx.job.id, root, kept, job.keep_processes, marks, bool(job.teardown), time.time(), junit, ctx.job.label
+            )
         )
 
     def _hold(self, session: Session) -> None:

@@ -13,7 +13,7 @@ class Folder:
     def put(self, name: str, file: Path) -> None:
         copy = self._path / name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("rb") as source, atomic_write(copy) as target:
+        with file.open("rb") as source, atomic_write(copy, sole_writer=True) as target:
             shutil.copyfileobj(source, target)
 
     def close(self) -> None:

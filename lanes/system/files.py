@@ -18,9 +18,9 @@ def short_temp_folder() -> Path:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A reader sees the old file or the whole new one."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+def atomic_write(path: Path, sole_writer: bool = False) -> Iterator[BinaryIO]:
+    """A reader sees the old file or the whole new one. A `sole_writer` takes over the draft of one that was killed."""
+    draft = path.with_name(f".{path.name}.{0 if sole_writer else os.getpid()}.part")
     try:
         with draft.open("wb") as file:
             yield file
@@ -28,6 +28,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def remove_drafts(folder: Path) -> None:
+    """What `atomic_write` left in a folder whose writers were killed."""
+    for draft in folder.glob(".*.[0-9]*.part"):
+        draft.unlink()
 
 
 def try_lock(path: Path) -> int | None:

@@ -9,8 +9,8 @@ from lanes.events import JobFinished
 from lanes.host.dumps import dump
 from lanes.publish.publisher import publish_job
 from lanes.results import JobResult
-from lanes.system.files import remove_tree
-from lanes.teardown import evidence
+from lanes.system.files import remove_drafts, remove_tree
+from lanes.teardown import evidence, tests
 from lanes.teardown.processes import Orphans
 from lanes.teardown.remains import Remains
 from lanes.words import some
@@ -27,6 +27,8 @@ class JobTeardown:
         self._run = run
         self._folder = run.folder / result.dir
         self._working = run.account.working.get(result.id) or Working(result.id, "", (), (), {}, False)
+        # The first folder that a job puts on record, and the last that it removes.
+        self._scratch = next((path for each in self._resources(True)[-1:] if (path := Path(each.name)).is_dir()), None)
         self._changed = not self.finished
         self._checked = True
 
@@ -52,7 +54,10 @@ class JobTeardown:
             if self._working.has_teardown:
                 self._note("its teardown may not have run: the process that had its environment was killed")
             with self._run.step(self.result.notes):
+                remove_drafts(self._folder)
                 self._keep_artifacts()
+            with self._run.step(self.result.notes):
+                self._keep_tests()
         self._check(folder, self._working.secrets)
 
     def remove_strays(self) -> None:
@@ -69,9 +74,10 @@ class JobTeardown:
         if self._checked and not self.finished:
             with run.step(result.notes):
                 result.artifacts = artifacts.listed(self._folder, run.clean)
+                tests.count(result, self._folder / "junit.xml")
         if self._checked and self._changed and (target := run.account.opened.publish):
             with run.step(result.problems):
-                publish_job(target, run.root, run.folder, run.id, result.dir)
+                publish_job(target, run.root, run.folder, run.id, result.dir, scratch=self._scratch)
         for resource in self._resources(folders=True):
             with run.step(result.notes):
                 if not run.is_reused(resource):
@@ -81,15 +87,24 @@ class JobTeardown:
             run.journal.note(JobFinished(result))
 
     def _keep_artifacts(self) -> None:
-        if not self._working.artifacts:
-            return
+        written = self._written("artifacts", self._working.artifacts)
+        artifacts.keep(written, Path(self._working.workspace), self._folder / "artifacts", self._folder, self._note)
+
+    def _keep_tests(self) -> None:
+        if self._scratch and not (target := self._folder / "junit.xml").exists():
+            declared = self._written("JUnit files", self._working.junit)
+            for flaw in tests.save(self._working, self._scratch, declared, target, self._run.clean):
+                self._note(flaw)
+
+    def _written(self, what: str, patterns: tuple[str, ...]) -> dict[str, Path]:
+        if not patterns:
+            return {}
         workspace = Path(self._working.workspace)
         own = (each for each in self._resources(folders=True) if not self._run.is_reused(each))
         if self._run.superseded and not any(workspace.is_relative_to(each.name) for each in own):
-            self._note("its artifacts were not collected, because a later run may have written over them")
-        else:
-            written = evidence.written_since(workspace, self._working.artifacts, self.result.started or 0)
-            artifacts.keep(written, workspace, self._folder / "artifacts", self._folder, self._note)
+            self._note(f"its {what} were not collected, because a later run may have written over them")
+            return {}
+        return evidence.written_since(workspace, patterns, self._working.since)
 
     def _check(self, folder: Path, secrets: Mapping[str, str]) -> None:
         if not folder.is_dir():

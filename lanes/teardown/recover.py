@@ -1,5 +1,6 @@
 """Finishes a run from its journal. The caller holds the run's lock."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from lanes.publish.publisher import publish_reports
 from lanes.report.files import write_reports
 from lanes.results import JobResult, RunResult
 from lanes.runs import JOURNAL, read_result
+from lanes.system.files import remove_drafts
 from lanes.teardown.job import JobTeardown
 from lanes.teardown.remains import Remains
 
@@ -35,14 +37,16 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
     return run
 
 
-def salvage(folder: Path, result: JobResult) -> None:
-    """Does the teardown of one job of a live run, whose slot has died."""
+def salvage(folder: Path, result: JobResult) -> JobResult:
+    """Does the teardown of one job of a live run, whose slot has died. A result that is on record stands."""
     if account := read_journal(folder):
+        result = account.finished.get(result.id, result)
         with _remains(folder, account, later=False) as run:
             job = JobTeardown(run, result)
             job.end_processes()
             job.collect()
             job.finish()
+    return result
 
 
 @contextmanager
@@ -52,12 +56,18 @@ def _remains(folder: Path, account: Account, later: bool) -> Iterator[Remains]:
 
 
 def _result(folder: Path, account: Account, ended: float) -> RunResult:
-    if account.reported:
-        with suppress(UsageError):
-            return read_result(folder)
+    with suppress(UsageError):
+        written = read_result(folder)
+        # Only a stopped run reports early. A full disk may have kept the last records out of the journal.
+        if account.reported or not written.signal:
+            account.finished = {job.id: job for job in written.jobs}
+            return written
     run = account.opened.run
     jobs = [account.finished.get(job.id) or _as_killed(job, account.began.get(job.id)) for job in run.jobs]
-    return replace(run, jobs=jobs, signal=SIGKILL, seconds=round(max(0, ended - run.started), 3))
+    run = replace(run, jobs=jobs, seconds=round(max(0, ended - run.started), 3))
+    if os.getppid() == account.opened.pid:  # it is alive, and waits for this guardian before it shows its error
+        return replace(run, problems=[*run.problems, "The run was cut short by the error that the console shows."])
+    return replace(run, signal=SIGKILL)
 
 
 def _as_killed(job: JobResult, started: float | None) -> JobResult:
@@ -78,6 +88,8 @@ def _finish_jobs(run: Remains, jobs: list[JobTeardown]) -> None:
 
 
 def _report(run: Remains, result: RunResult) -> None:
+    with run.step(result.notes):
+        remove_drafts(run.folder)
     write_reports(result, run.folder)
     if run.all_checked:
         run.journal.note(Reported())

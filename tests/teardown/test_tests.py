@@ -1,0 +1,75 @@
+import os
+import signal
+
+from lanes.engine.journal import Began, Journal, Opened
+from lanes.events import JobFinished
+from lanes.report.files import write_reports
+from lanes.results import JobResult, RunResult
+from lanes.runs import read_result
+from lanes.teardown.recover import recover, salvage
+from tests.secrets.leaks import SECRET, leaking_files
+
+
+def test_finished_tests_outlive_their_slot(project):
+    project.write(
+        "test_it.py",
+        """
+        import os, time
+        def test_passes(): pass
+        def test_fails(): assert not os.environ["KEY"]
+        def test_hangs():
+            print(os.getppid(), file=open("suite-slot", "w"), flush=True)
+            time.sleep(60)
+        """,
+    )
+    project.jobs(
+        """
+        suite: {run: [pytest, -p, "no:randomly"], suite: pytest, secrets: [KEY]}
+        plain:
+          junit: report.xml
+          run: echo '<testsuite><testcase name="one"/></testsuite>' > report.xml; echo $PPID > plain-slot; sleep 60
+        """
+    )
+    run = project.start("run", "-j2", env={"KEY": SECRET})
+    for name in ("suite-slot", "plain-slot"):
+        os.kill(int(project.wait_for(name)), signal.SIGKILL)
+    assert run.wait(1).outcomes == {"main/suite": "failed", "main/plain": "inconclusive"}
+    assert run.result["tests"] == {"total": 3, "passed": 2, "failed": 1, "errors": 0, "skipped": 0, "flaky": 0}
+    assert 'name="test_passes"' in (run.folder / "junit.xml").read_text()
+    assert not leaking_files(run.folder)
+
+
+def job(outcome):
+    return JobResult(id="main/job", lane="main", name="job", outcome=outcome, dir="jobs/main-job")
+
+
+def write_journal(folder, *records):
+    opened = Opened(RunResult(id="run", started=1, jobs=[job("cancelled")]), str(folder), [], None, -1)
+    with (folder / "journal.ndjson").open("wb") as file:
+        for record in (opened, Began("main/job", 1), *records):
+            Journal(file.fileno()).write(record)
+
+
+def test_a_result_on_record_stands_when_the_slot_dies_before_sending_it(tmp_path):
+    write_journal(tmp_path, JobFinished(job("failed")))
+    assert salvage(tmp_path, job("inconclusive")).outcome == "failed"
+
+
+def test_final_reports_stand_when_a_full_disk_kept_the_results_out_of_the_journal(tmp_path):
+    write_journal(tmp_path)
+    write_reports(RunResult(id="run", started=1, jobs=[job("failed")]), tmp_path)
+    recover(tmp_path, later=True)
+    assert (read_result(tmp_path).exit_code, read_result(tmp_path).jobs[0].outcome) == (1, "failed")
+
+
+def test_a_run_that_ends_in_an_error_of_its_own_is_not_reported_as_killed(project):
+    project.jobs("job: {run: echo}")
+    project.write(".lanes/latest/in-the-way", "")
+    assert project.run("--out", "out", expect=1).result["exit_code"] == 1
+
+
+def test_the_drafts_of_killed_writers_are_removed(project):
+    write_journal(project.root)
+    drafts = [project.write(name, "half") for name in (".report.html.12.part", "jobs/main-job/.junit.xml.13.part")]
+    recover(project.root)
+    assert not any(draft.exists() for draft in drafts)
