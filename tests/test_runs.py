@@ -1,6 +1,7 @@
 import os
 import resource
 import subprocess
+import sys
 
 import pytest
 
@@ -102,3 +103,25 @@ def test_a_full_disk_is_never_exit_0(project, kilobytes):
     assert "Traceback" not in run.output
     if (project / "out/result.json").exists():
         assert RunFolder(project / "out").result["exit_code"] == 1
+
+
+def test_a_job_that_removes_the_run_folder_makes_the_run_red(project):
+    project.jobs("a: {run: rm -r .lanes}")
+    run = project.run(expect=1)
+    assert "was removed during the run" in run.stdout
+    assert not run.stderr
+
+
+def test_what_the_caller_left_open_closed_or_ignored_does_no_harm(project):
+    project.jobs("""
+        a:
+          run: grep -q Began "$LANES_JOB_DIR/../../journal.ndjson"; test ! -e /dev/fd/77
+        """)
+    caller = """if True:
+        import os, signal, sys
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        os.dup2(1, 77)
+        os.close(0)
+        os.execv(sys.executable, [sys.executable, "-m", "lanes", "run"])
+    """
+    project.lanes("-c", caller, program=[sys.executable], expect=0)

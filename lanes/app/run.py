@@ -122,6 +122,9 @@ class Run:
 
     def _finish(self) -> None:
         result = self._refreshed()
+        if not (self.folder / runs.JOURNAL).exists():
+            result.problems.append(f"{self.folder} was removed during the run. A `git clean -x` needs `-e .lanes`.")
+            self.folder.mkdir(parents=True, exist_ok=True)
         self._remove_labelled_containers()
         self._review_suites()
         write_reports(result, self.folder)

@@ -131,8 +131,13 @@ class Dispatcher:
             self._bury(slot, director)
         for event in events or ():
             if isinstance(event, JobFinished):
-                slot.job = None
-                self._finish(event.result)
+                slot.job, result = None, event.result
+                if result.outcome == "cancelled" and self.interrupts.order is None:
+                    # The stop came from elsewhere, and the slot would cancel every later job too.
+                    self._bury(slot, director)
+                    result = replace(result, outcome="inconclusive", reason="its supervisor was told to stop")
+                    self._run.journal.note(JobFinished(result))
+                self._finish(result)
             else:
                 self._audience.handle(event)
 

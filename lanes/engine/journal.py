@@ -89,7 +89,9 @@ class Account(Struct):
 
 
 def read_journal(folder: Path) -> Account | None:
-    """None if the run ended before it had anything on record."""
+    """None if the run ended before it had anything on record, or a job has removed the journal."""
+    if not (folder / JOURNAL).exists():
+        return None
     decode = msgspec.json.Decoder(Record).decode
     account = None
     for line in (folder / JOURNAL).read_bytes().splitlines():

@@ -20,6 +20,20 @@ def _prctl() -> Any:
     return ctypes.CDLL(None).prctl
 
 
+def shed_inheritance() -> None:
+    """Undoes what a caller may have left this process with."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, every child seems to exit with 0
+    # A closed stdin or stderr would give its number to the journal, which a fork then replaces.
+    while (nothing := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(nothing, True)
+    os.close(nothing)
+    # A daemon that outlives its job must not hold the caller's pipes and locks.
+    with suppress(FileNotFoundError):
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):  # the listing's own
+                os.set_inheritable(descriptor, descriptor <= 2)
+
+
 def adopt_orphans(adopt: bool = True) -> None:
     """Makes this process the parent of any descendant whose own parent ends. Only Linux can."""
     if sys.platform == "linux":

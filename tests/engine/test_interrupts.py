@@ -115,3 +115,8 @@ def test_a_killed_slot_costs_only_its_own_job(project):
     os.kill(int(project.wait_for("slot")), signal.SIGKILL)
     assert run.wait(3).outcomes == {"main/victim": "inconclusive", "main/beside": "passed", "main/next": "passed"}
     assert not is_running(project.wait_for("daemon"))
+
+
+def test_a_slot_that_is_told_to_stop_from_outside_costs_only_its_own_job(project):
+    project.jobs("a: {run: kill -TERM $PPID; sleep 99}\nb: {run: 'true', after: a}")
+    assert project.run("-j", "1", expect=3).outcomes == {"main/a": "inconclusive", "main/b": "passed"}
