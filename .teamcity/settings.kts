@@ -11,8 +11,8 @@ project {
     buildType(Lanes)
     buildType(Main_linux_1)
     buildType(Main_linux_2)
-    buildType(Trajectory_linux)
     buildType(Compat_linux)
+    buildType(Trajectory_linux)
     features {
         buildReportTab {
             id = "LanesReport"
@@ -70,8 +70,8 @@ object Lanes : BuildType({
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "exec lanes merge \"\$PWD/.lanes/ci/parts\" --out \"\$PWD/.lanes/ci/run\" --finish \\\n" +
                 "  --expect=main:linux \\\n" +
-                "  --expect=trajectory:linux \\\n" +
-                "  --expect=compat:linux"
+                "  --expect=compat:linux \\\n" +
+                "  --expect=trajectory:linux"
         }
         script {
             name = "Check that these settings are up to date"
@@ -124,17 +124,6 @@ object Lanes : BuildType({
                 artifactRules = "?:Main_linux_2.tgz => .lanes/ci/downloads/Main_linux_2"
             }
         }
-        dependency(Trajectory_linux) {
-            snapshot {
-                reuseBuilds = ReuseBuilds.NO
-                onDependencyFailure = FailureAction.ADD_PROBLEM
-                onDependencyCancel = FailureAction.ADD_PROBLEM
-            }
-            artifacts {
-                cleanDestination = true
-                artifactRules = "?:Trajectory_linux.tgz => .lanes/ci/downloads/Trajectory_linux"
-            }
-        }
         dependency(Compat_linux) {
             snapshot {
                 reuseBuilds = ReuseBuilds.NO
@@ -144,6 +133,17 @@ object Lanes : BuildType({
             artifacts {
                 cleanDestination = true
                 artifactRules = "?:Compat_linux.tgz => .lanes/ci/downloads/Compat_linux"
+            }
+        }
+        dependency(Trajectory_linux) {
+            snapshot {
+                reuseBuilds = ReuseBuilds.NO
+                onDependencyFailure = FailureAction.ADD_PROBLEM
+                onDependencyCancel = FailureAction.ADD_PROBLEM
+            }
+            artifacts {
+                cleanDestination = true
+                artifactRules = "?:Trajectory_linux.tgz => .lanes/ci/downloads/Trajectory_linux"
             }
         }
     }
@@ -275,69 +275,6 @@ object Main_linux_2 : BuildType({
     }
 })
 
-object Trajectory_linux : BuildType({
-    name = "trajectory (linux)"
-    artifactRules = ".lanes/ci/Trajectory_linux.tgz"
-    publishArtifacts = PublishMode.ALWAYS
-    vcs {
-        root(DslContext.settingsRoot)
-    }
-    steps {
-        script {
-            name = "Install Lanes"
-            scriptContent =
-                "#!/usr/bin/env bash\n" +
-                "set -eo pipefail\n" +
-                "rm -rf .lanes/ci/run .lanes/ci/parts .lanes/ci/*.tgz\n" +
-                "mkdir -p .lanes/ci\n" +
-                "echo '*' > .lanes/ci/.gitignore\n" +
-                "python3 -m venv --clear \"\$PWD/.lanes/ci/venv\"\n" +
-                "\"\$PWD/.lanes/ci/venv/bin/python\" -m pip install --quiet ."
-        }
-        script {
-            name = "Set-up 1"
-            scriptContent =
-                "#!/usr/bin/env bash\n" +
-                "set -eo pipefail\n" +
-                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
-                "pip install '.[dev]'"
-        }
-        script {
-            name = "Run"
-            scriptContent =
-                "#!/usr/bin/env bash\n" +
-                "set -eo pipefail\n" +
-                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
-                "exec lanes run trajectory --for-merge --out \"\$PWD/.lanes/ci/run\""
-        }
-        script {
-            name = "Teardown"
-            executionMode = BuildStep.ExecutionMode.ALWAYS
-            scriptContent =
-                "#!/usr/bin/env bash\n" +
-                "set -eo pipefail\n" +
-                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
-                "lanes teardown \"\$PWD/.lanes/ci/run\""
-        }
-        script {
-            name = "Pack"
-            executionMode = BuildStep.ExecutionMode.ALWAYS
-            scriptContent =
-                "#!/usr/bin/env bash\n" +
-                "set -eo pipefail\n" +
-                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
-                "mkdir -p \"\$PWD/.lanes/ci/run\"\n" +
-                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Trajectory_linux.tgz\" -C \"\$PWD/.lanes/ci/run\" ."
-        }
-    }
-    failureConditions {
-        testFailure = false
-    }
-    requirements {
-        contains("teamcity.agent.jvm.os.name", "Linux")
-    }
-})
-
 object Compat_linux : BuildType({
     name = "compat (linux)"
     artifactRules = ".lanes/ci/Compat_linux.tgz"
@@ -391,6 +328,69 @@ object Compat_linux : BuildType({
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "mkdir -p \"\$PWD/.lanes/ci/run\"\n" +
                 "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Compat_linux.tgz\" -C \"\$PWD/.lanes/ci/run\" ."
+        }
+    }
+    failureConditions {
+        testFailure = false
+    }
+    requirements {
+        contains("teamcity.agent.jvm.os.name", "Linux")
+    }
+})
+
+object Trajectory_linux : BuildType({
+    name = "trajectory (linux)"
+    artifactRules = ".lanes/ci/Trajectory_linux.tgz"
+    publishArtifacts = PublishMode.ALWAYS
+    vcs {
+        root(DslContext.settingsRoot)
+    }
+    steps {
+        script {
+            name = "Install Lanes"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "rm -rf .lanes/ci/run .lanes/ci/parts .lanes/ci/*.tgz\n" +
+                "mkdir -p .lanes/ci\n" +
+                "echo '*' > .lanes/ci/.gitignore\n" +
+                "python3 -m venv --clear \"\$PWD/.lanes/ci/venv\"\n" +
+                "\"\$PWD/.lanes/ci/venv/bin/python\" -m pip install --quiet ."
+        }
+        script {
+            name = "Set-up 1"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "pip install '.[dev]'"
+        }
+        script {
+            name = "Run"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "exec lanes run trajectory --for-merge --out \"\$PWD/.lanes/ci/run\""
+        }
+        script {
+            name = "Teardown"
+            executionMode = BuildStep.ExecutionMode.ALWAYS
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "lanes teardown \"\$PWD/.lanes/ci/run\""
+        }
+        script {
+            name = "Pack"
+            executionMode = BuildStep.ExecutionMode.ALWAYS
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "mkdir -p \"\$PWD/.lanes/ci/run\"\n" +
+                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Trajectory_linux.tgz\" -C \"\$PWD/.lanes/ci/run\" ."
         }
     }
     failureConditions {

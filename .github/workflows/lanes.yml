@@ -58,40 +58,6 @@ jobs:
           overwrite: true
           if-no-files-found: error
 
-  trajectory_linux:
-    name: trajectory (linux)
-    runs-on: ubuntu-latest
-    steps:
-      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
-        with:
-          python-version: '3.13'
-      - name: Install Lanes
-        run: |-
-          python -m venv --clear "$RUNNER_TEMP/lanes/venv"
-          "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet .
-          echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"
-      - run: pip install '.[dev]'
-      - name: Run
-        run: exec lanes run trajectory --for-merge --out "$RUNNER_TEMP/lanes/run"
-      - name: Teardown
-        if: always()
-        run: lanes teardown "$RUNNER_TEMP/lanes/run"
-      - name: Pack
-        if: always()
-        run: |-
-          mkdir -p "$RUNNER_TEMP/lanes/run"
-          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/trajectory_linux.tgz" -C "$RUNNER_TEMP/lanes/run" .
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        if: always()
-        with:
-          name: lanes-part-trajectory_linux
-          path: ${{ runner.temp }}/lanes/trajectory_linux.tgz
-          overwrite: true
-          if-no-files-found: error
-
   compat_linux:
     name: compat (linux)
     runs-on: ubuntu-latest
@@ -126,9 +92,43 @@ jobs:
           overwrite: true
           if-no-files-found: error
 
+  trajectory_linux:
+    name: trajectory (linux)
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: '3.13'
+      - name: Install Lanes
+        run: |-
+          python -m venv --clear "$RUNNER_TEMP/lanes/venv"
+          "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet .
+          echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"
+      - run: pip install '.[dev]'
+      - name: Run
+        run: exec lanes run trajectory --for-merge --out "$RUNNER_TEMP/lanes/run"
+      - name: Teardown
+        if: always()
+        run: lanes teardown "$RUNNER_TEMP/lanes/run"
+      - name: Pack
+        if: always()
+        run: |-
+          mkdir -p "$RUNNER_TEMP/lanes/run"
+          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/trajectory_linux.tgz" -C "$RUNNER_TEMP/lanes/run" .
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: always()
+        with:
+          name: lanes-part-trajectory_linux
+          path: ${{ runner.temp }}/lanes/trajectory_linux.tgz
+          overwrite: true
+          if-no-files-found: error
+
   lanes:
     name: lanes
-    needs: [main_linux, trajectory_linux, compat_linux]
+    needs: [main_linux, compat_linux, trajectory_linux]
     if: always()
     runs-on: ubuntu-latest
     steps:
@@ -163,12 +163,12 @@ jobs:
         run: |-
           exec lanes merge "$RUNNER_TEMP/lanes/parts" --out "$RUNNER_TEMP/lanes/run" --finish \
             --expect=main:linux \
-            --expect=trajectory:linux \
-            --expect=compat:linux
+            --expect=compat:linux \
+            --expect=trajectory:linux
       - name: Check that every job passed
         if: always()
         env:
-          RESULTS: main_linux=${{ needs.main_linux.result }} trajectory_linux=${{ needs.trajectory_linux.result }} compat_linux=${{ needs.compat_linux.result }}
+          RESULTS: main_linux=${{ needs.main_linux.result }} compat_linux=${{ needs.compat_linux.result }} trajectory_linux=${{ needs.trajectory_linux.result }}
         run: |-
           for result in $RESULTS; do
             [[ $result == *=success ]] || { echo "::error::A job did not pass: $result"; exit 1; }
