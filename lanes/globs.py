@@ -8,17 +8,27 @@ from pathlib import Path
 
 # Wildcards never enter these: they hold other runs' results, and git's credentials.
 _NOT_ENTERED = frozenset({".lanes", ".git"})
+_WILD = frozenset("*?[]")
 
 
-def matches(root: Path, patterns: Iterable[str]) -> dict[str, os.DirEntry[str]]:
-    """Files and links, by their path below `root`. Hidden files count. No link to a folder is entered."""
+Found = Iterator[tuple[str, os.DirEntry[str]]]
+
+
+def matches(root: Path, patterns: Iterable[str], named_links: bool = False) -> dict[str, os.DirEntry[str]]:
+    """Files and links, by their path below `root`. Hidden files count.
+
+    No link to a folder is entered, except with `named_links` those that a pattern spells out before any wildcard.
+    """
     found: dict[str, os.DirEntry[str]] = {}
     for pattern in patterns:
-        found.update(_walk(str(root), "", pattern.split("/")))
+        folder, prefix, parts = str(root), "", pattern.split("/")
+        while named_links and len(parts) > 1 and _is_fixed(parts[0]) and os.path.isdir(f"{folder}/{parts[0]}"):
+            folder, prefix, parts = f"{folder}/{parts[0]}", f"{prefix}{parts[0]}/", parts[1:]
+        found.update(_walk(folder, prefix, parts))
     return dict(sorted(found.items()))
 
 
-def _walk(folder: str, prefix: str, parts: Sequence[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def _walk(folder: str, prefix: str, parts: Sequence[str]) -> Found:
     try:
         with os.scandir(folder) as listing:
             entries = {entry.name: entry for entry in listing}
@@ -28,13 +38,15 @@ def _walk(folder: str, prefix: str, parts: Sequence[str]) -> Iterator[tuple[str,
         yield from _pick(entries, prefix, parts)
 
 
+def _is_fixed(name: str) -> bool:
+    return _WILD.isdisjoint(name)
+
+
 def _is_run_folder(entries: dict[str, os.DirEntry[str]]) -> bool:
     return "journal.ndjson" in entries or {"result.json", "junit.xml"} <= entries.keys()
 
 
-def _pick(
-    entries: dict[str, os.DirEntry[str]], prefix: str, parts: Sequence[str]
-) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def _pick(entries: dict[str, os.DirEntry[str]], prefix: str, parts: Sequence[str]) -> Found:
     part, rest = parts[0], parts[1:]
     if part == "**" and rest:
         yield from _pick(entries, prefix, rest)
@@ -81,5 +93,5 @@ def _names_meet(first: str, second: str) -> bool:
 
 
 def _fixed_ends(name: str) -> tuple[str, str]:
-    wild = [index for index, character in enumerate(name) if character in "*?[]"]
+    wild = [index for index, character in enumerate(name) if character in _WILD]
     return (name[: wild[0]], name[wild[-1] + 1 :]) if wild else (name, name)

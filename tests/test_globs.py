@@ -41,3 +41,9 @@ def test_globs_that_share_a_file_are_always_said_to_overlap(tree):
     pairs = [(one, other) for one in patterns for other in patterns]
     assert [pair for pair in pairs if found[pair[0]] & found[pair[1]] and not may_overlap(*pair)] == []
     assert not all(may_overlap(*pair) for pair in pairs)
+
+
+def test_a_link_is_entered_only_on_request_and_only_by_name(tree):
+    assert list(matches(tree, ["link/**/*.xml"], named_links=True)) == ["link/a.xml", "link/deep/b.xml"]
+    assert not matches(tree, ["link/**/*.xml"])
+    assert not matches(tree, ["l*/a.xml", "**/link/a.xml"], named_links=True)
