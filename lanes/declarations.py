@@ -10,7 +10,7 @@ Session = TypeVar("Session", bound=Callable[..., Any])
 
 
 class Declaration(NamedTuple):
-    function: object
+    decorated: object  # a Nox session, or the function that becomes one
     lane: object
     keys: dict[str, object]
     file: str
@@ -28,7 +28,7 @@ def job(lane: str = "main", **keys: object) -> Callable[[Session], Session]:
     file, line = caller.f_code.co_filename, caller.f_lineno
 
     def declare(session: Session, lane: object = lane) -> Session:
-        declared.append(Declaration(getattr(session, "func", session), lane, keys, file, line, registered))
+        declared.append(Declaration(session, lane, keys, file, line, registered))
         return session
 
     bare: Any = lane

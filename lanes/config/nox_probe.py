@@ -36,10 +36,12 @@ def plain(value: object, key: str) -> object:
     raise ValueError(f"{key!r} holds a {type(value).__name__}. Use text, lists and dicts.")
 
 
-def describe(declaration: declarations.Declaration, sessions: dict[object, str]) -> dict[str, object]:
+def describe(declaration: declarations.Declaration, sessions: dict[object, list[str]]) -> list[dict[str, object]]:
     note: dict[str, object] = {"file": declaration.file, "line": declaration.line}
     try:
-        if declaration.function not in sessions:
+        if declaration.decorated not in sessions:
+            if hasattr(declaration.decorated, "venv_backend"):
+                raise ValueError("a later session of the same name replaces this one. Rename one of them.")
             raise ValueError("@lanes.job stands on a function that is no Nox session. Add @nox.session below it.")
         if declaration.after_register:
             raise ValueError("@lanes.job comes after lanes.register(). Move that call to the end of the noxfile.")
@@ -47,8 +49,10 @@ def describe(declaration: declarations.Declaration, sessions: dict[object, str])
             raise ValueError("@lanes.job takes one lane's name. For several lanes, repeat the decorator.")
         keys = {key: plain(value, key) for key, value in declaration.keys.items()}
     except ValueError as error:
-        return note | {"problem": str(error)}
-    return note | {"lane": declaration.lane, "session": sessions[declaration.function], "keys": keys}
+        return [note | {"problem": str(error)}]
+    return [
+        note | {"lane": declaration.lane, "session": name, "keys": keys} for name in sessions[declaration.decorated]
+    ]
 
 
 def failure(error: BaseException, noxfile: str) -> dict[str, object]:
@@ -68,8 +72,11 @@ def probe(noxfile: str, answer: Path) -> None:
     except (Exception, SystemExit) as error:
         answer.write_text(json.dumps([failure(error, noxfile)]))
         sys.exit(1)
-    sessions: dict[object, str] = {session.func: name for name, session in nox.registry.get().items()}
-    answer.write_text(json.dumps([describe(declaration, sessions) for declaration in declarations.declared]))
+    sessions: dict[object, list[str]] = {}  # one function may be registered under several names
+    for name, session in nox.registry.get().items():
+        sessions.setdefault(session.func, []).append(name)
+        sessions.setdefault(session, []).append(name)
+    answer.write_text(json.dumps([note for each in declarations.declared for note in describe(each, sessions)]))
     if not sessions:
         os._exit(0)  # Nox would call it an error
     nox.options.sessions = list(nox.registry.get())

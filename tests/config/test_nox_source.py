@@ -64,6 +64,7 @@ def test_decorated_sessions_and_yaml_jobs_feed_one_model(project):
         ("lanes.register()\n@lanes.job('main')\n@nox.session\ndef a(s): ...", "noxfile.py:3: ", "end of the noxfile"),
         ("@lanes.job('main')\n@nox.session\ndef unit(s): ...", "noxfile.py:2: ", "already defined at lanes.yaml:4"),
         ("@nox.session\ndef test(s): ...", "lanes.yaml:4: ", "no session 'tests'. Did you mean 'test'?"),
+        ("@lanes.job\n@nox.session\ndef a(s): ...\n@nox.session\ndef a(s): ...", "noxfile.py:2: ", "replaces this one"),
         ("\nimport absent", "noxfile.py:3: ", "No module named 'absent'"),
         ("def broken(:", "noxfile.py:2: ", "SyntaxError"),
         ("raise SystemExit(0)", "noxfile.py:2: ", "SystemExit"),
@@ -75,3 +76,18 @@ def test_a_mistake_in_the_noxfile_is_named_with_its_line(project, body, start, p
     message = refusal(project)
     assert message.startswith(start)
     assert part in message
+
+
+def test_one_function_under_two_names_gives_each_lane_its_own_session(project):
+    project.write(
+        "noxfile.py",
+        """
+        import lanes, nox
+
+        def check(session): ...
+
+        for name in ("unit", "slow"):
+            lanes.job(f"{name}-lane")(nox.session(name=name)(check))
+        """,
+    )
+    assert {id: job.nox for id, job in jobs_of(project).items()} == {"unit-lane/unit": "unit", "slow-lane/slow": "slow"}
