@@ -48,9 +48,12 @@ def narrowing(request: Request) -> list[str]:
 
 
 def rerun_command(entry: Entry, request: Request, takes_arguments: bool) -> str:
-    words = ["lanes", *(["-C", request.folder] if request.folder else []), "run", entry.template.id]
-    for name, value in entry.cell.items():
-        words += ["--matrix", f"{name}={value}"]
+    words = ["lanes", *(["-C", request.folder] if request.folder else []), "run"]
+    # `--matrix` also finds a value that was only tried, but it takes no empty one.
+    if all(value and value.isprintable() for value in entry.cell.values()):
+        words += [entry.template.id, *(word for pick in entry.cell.items() for word in ("--matrix", "=".join(pick)))]
+    else:
+        words.append(entry.id)
     for pattern in request.filters if entry.definition.suite else ():
         words += ["--filter", pattern]
     return shlex.join([*words, "--", *request.args] if takes_arguments else words)

@@ -11,7 +11,7 @@ from lanes.plan import matrix
 from lanes.plan.arguments import as_shown, narrowing, rerun_command, with_arguments
 from lanes.plan.catalog import Catalog, Entry
 from lanes.plan.model import Plan, PlannedJob, Request
-from lanes.plan.select import Choice, select
+from lanes.plan.select import Choice, select, select_failed
 from lanes.plan.skips import held_back, left_out, skipped
 from lanes.results import Scope
 from lanes.runs import read_result
@@ -25,7 +25,10 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
     if request.hold and on_ci:
         raise UsageError("--hold waits for Ctrl-C, so it is refused on CI.")
     catalog = Catalog(project, request.matrix, environ)
-    chosen = select(catalog, request.targets, read_result(request.failed_in) if request.failed_in else None)
+    if request.failed_in:
+        chosen = select_failed(catalog, request, read_result(request.failed_in))
+    else:
+        chosen = select(catalog, request.targets)
     _check_selection(chosen.values(), request)
 
     shown = as_shown(request, environ, catalog.secret_names)
@@ -101,11 +104,7 @@ def _paired(catalog: Catalog, entry: Entry, key: str) -> dict[str, Entry]:
     """The cells that it waits for: those that agree with it on the matrix names they share."""
     paired: dict[str, Entry] = {}
     for template in catalog.awaited(entry, key):
-        agreeing = {
-            other.id: other
-            for other in catalog.cells(template)
-            if all(other.cell.get(name, value) == value for name, value in entry.cell.items())
-        }
+        agreeing = {other.id: other for other in catalog.agreeing(template, entry.cell)}
         if not agreeing and key == "needs":
             raise entry.template.error(key, f"no cell of {template.id!r} pairs with {entry.id!r}.")
         paired |= agreeing

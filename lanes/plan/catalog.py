@@ -28,6 +28,9 @@ class Entry(Struct, frozen=True):
     definition: Job
 
 
+_Pairing = dict[tuple[str, ...], dict[tuple[str, ...], list[Entry]]]  # by the shared names, then by their values
+
+
 class Catalog:
     """Checks the whole config when it is made. A `{from: COMMAND}` runs only when its job's cells are asked for."""
 
@@ -40,7 +43,11 @@ class Catalog:
         self._outputs: dict[str, str] = {}
         self._cells: dict[str, list[Entry]] = {}
         self.by_name: dict[str, list[JobTemplate]] = {}
+        self.by_lane: dict[str, list[JobTemplate]] = {}
+        self._pairings: dict[tuple[str, tuple[str, ...]], _Pairing] = {}
+        matrix.check_total(project.jobs.values())
         for template in project.jobs.values():
+            self.by_lane.setdefault(template.lane, []).append(template)
             for name in {template.id, f"{template.lane}/{template.family}"}:
                 self.by_name.setdefault(name, []).append(template)
         for template in project.jobs.values():
@@ -54,6 +61,21 @@ class Catalog:
             found = matrix.cells(template, self._picks, self._output_of)
             self._cells[template.id] = [self.entry(template, cell) for cell in found]
         return self._cells[template.id]
+
+    def agreeing(self, template: JobTemplate, cell: matrix.Cell) -> list[Entry]:
+        """Its cells that agree with `cell` on the names they share. Indexed, because both sides may be large."""
+        key = template.id, tuple(cell)
+        if key not in self._pairings:
+            self._pairings[key] = {}
+            for entry in self.cells(template):
+                shared = tuple(name for name in cell if name in entry.cell)
+                by_values = self._pairings[key].setdefault(shared, {})
+                by_values.setdefault(tuple(entry.cell[name] for name in shared), []).append(entry)
+        return [
+            entry
+            for shared, by_values in self._pairings[key].items()
+            for entry in by_values.get(tuple(cell[name] for name in shared), ())
+        ]
 
     def entry(self, template: JobTemplate, cell: matrix.Cell) -> Entry:
         id = f"{template.id}[{matrix.label(cell)}]" if cell else template.id

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from lanes.config.model.project import Matrix, ValuesFrom
 from lanes.config.model.values import Command, applies
@@ -13,6 +13,16 @@ MOST_JOBS = 100_000
 
 Cell = dict[str, str]
 Picks = Mapping[str, tuple[str, ...]]
+
+
+def check_total(jobs: Iterable[JobTemplate]) -> None:
+    """Before any cell is made, which for too many would take seconds."""
+    total = 0
+    for job in jobs:
+        axes = job.matrix.axes.values() if job.matrix else ()
+        total += math.prod(len(values) for values in axes if not isinstance(values, ValuesFrom))
+        if total > MOST_JOBS:
+            raise job.error("matrix", f"with it, the config passes the limit of {MOST_JOBS:,} jobs and cells.")
 
 
 def cells(job: JobTemplate, picks: Picks, output_of: Callable[[Command], str]) -> list[Cell]:
@@ -32,7 +42,7 @@ def cells(job: JobTemplate, picks: Picks, output_of: Callable[[Command], str]) -
         if unlisted := tuple(value for value in values if value not in known):
             axes[name] = (*axes.get(name, ()), *unlisted)
             found += _combine(job, job.matrix, axes)
-    return list({label(cell): cell for cell in found if applies(dict(picks), cell)}.values())
+    return list({frozenset(cell.items()): cell for cell in found if applies(dict(picks), cell)}.values())
 
 
 def label(cell: Cell) -> str:

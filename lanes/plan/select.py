@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from lanes.config.model.values import applies
 from lanes.config.template import JobTemplate
 from lanes.errors import UsageError, suggest
 from lanes.plan.catalog import Catalog, Entry
+from lanes.plan.model import Request
 from lanes.results import GREEN, RunResult
 
 
@@ -16,10 +18,7 @@ class Choice(Struct, frozen=True):
     named: bool = False  # the job itself, not only its lane
 
 
-def select(catalog: Catalog, targets: Sequence[str], earlier: RunResult | None) -> dict[str, Choice]:
-    """With an `earlier` run, only what did not pass in it."""
-    if earlier:
-        return _failed_in(earlier, catalog, targets)
+def select(catalog: Catalog, targets: Sequence[str]) -> dict[str, Choice]:
     chosen: dict[str, Choice] = {}
     for target in targets or catalog.project.lanes:
         whole_lane = target in catalog.project.lanes
@@ -32,33 +31,44 @@ def select(catalog: Catalog, targets: Sequence[str], earlier: RunResult | None) 
 
 
 def _entries(catalog: Catalog, target: str) -> list[Entry]:
-    if target not in catalog.by_name and target.endswith("]"):
-        job = next((job for job in catalog.project.jobs.values() if target.startswith(f"{job.id}[")), None)
-        cells = {entry.id: entry for entry in catalog.cells(job)} if job else {}
-        if target in cells:
-            return [cells[target]]
-        if job:
-            raise UsageError(f"There is no cell {target!r}. {suggest(target, cells)}")
-    return [entry for job in _templates(catalog, target) for entry in catalog.cells(job)]
+    entries = {entry.id: entry for job in _templates(catalog, target) for entry in catalog.cells(job)}
+    if _names_whole_jobs(catalog, target):
+        return list(entries.values())
+    if target not in entries:
+        raise UsageError(f"There is no cell {target!r}. {suggest(target, entries)}")
+    return [entries[target]]
+
+
+def _names_whole_jobs(catalog: Catalog, target: str) -> bool:
+    return target in catalog.by_lane or target in catalog.by_name
 
 
 def _templates(catalog: Catalog, target: str) -> list[JobTemplate]:
+    """Of a lane, a job or a cell."""
     project = catalog.project
-    if target in project.lanes:
-        return [job for job in project.jobs.values() if job.lane == target]
-    if target in catalog.by_name:
-        return catalog.by_name[target]
+    if found := (
+        catalog.by_lane.get(target)
+        or catalog.by_name.get(target)
+        or [job for job in project.jobs.values() if target.startswith(f"{job.id}[")]
+    ):
+        return found
     in_some_lane = [name for name in catalog.by_name if name.endswith(f"/{target}")]
     hint = f"Did you mean {in_some_lane[0]!r}?" if in_some_lane else suggest(target, [*project.lanes, *catalog.by_name])
     raise UsageError(f"There is no lane or job {target!r}. {hint}")
 
 
-def _failed_in(earlier: RunResult, catalog: Catalog, targets: Sequence[str]) -> dict[str, Choice]:
-    wanted = {job.id for target in targets or catalog.project.lanes for job in _templates(catalog, target)}
+def select_failed(catalog: Catalog, request: Request, earlier: RunResult) -> dict[str, Choice]:
+    """What did not pass in the earlier run, even a cell whose value was only tried there."""
+    wanted = {
+        job.id if _names_whole_jobs(catalog, target) else target
+        for target in request.targets or catalog.project.lanes
+        for job in _templates(catalog, target)
+    }
     chosen = {}
     for result in earlier.jobs:
         id = f"{result.lane}/{result.name}"
-        if result.outcome not in GREEN and id in wanted:
+        picks = {name: values for name, values in request.matrix.items() if name in result.matrix}
+        if result.outcome not in GREEN and wanted & {id, result.id} and applies(picks, result.matrix):
             entry = catalog.entry(catalog.project.jobs[id], result.matrix)
             chosen[entry.id] = Choice(entry, f"{result.outcome} in the last run", named=True)
     if not chosen:

@@ -160,3 +160,35 @@ def test_arguments_with_no_clear_place_are_refused(project, target, part):
     project.jobs("a: {run: make && make test}\nb: {run: x}")
     with pytest.raises(UsageError, match=part):
         planned(project, target, args=("-v",))
+
+
+def test_a_cell_with_an_empty_value_can_be_run_again(project):
+    project.jobs("a: {run: x, matrix: {flags: ['', -O]}}")
+    assert planned(project)["main/a[flags=]"].rerun == "lanes run 'main/a[flags=]'"
+    assert list(planned(project, "main/a[flags=]")) == ["main/a[flags=]"]
+
+
+def test_two_cells_with_one_label_are_refused_not_fused(project):
+    project.jobs("a: {run: x, matrix: {p: ['1', '1,q=2'], q: ['3', '2,q=3']}}")
+    with pytest.raises(UsageError, match="both be called"):
+        planned(project)
+
+
+def test_two_large_matrices_pair_up(project):
+    matrix = f"{{p: {list(range(100))}, q: {list(range(50))}}}"
+    project.jobs(f"a: {{run: x, matrix: {matrix}}}\nb: {{run: x, needs: a, matrix: {matrix}}}")
+    assert planned(project)["main/b[p=7,q=9]"].needs == ("main/a[p=7,q=9]",)
+
+
+def test_too_many_cells_in_all_are_refused_before_any_is_made(project):
+    matrix = f"{{p: {list(range(300))}, q: {list(range(300))}}}"
+    project.jobs(f"a: {{matrix: {matrix}}}\nb: {{matrix: {matrix}}}")  # a cell would be refused for its lack of `run`
+    with pytest.raises(UsageError, match=r"lanes.yaml:5: job 'main/b'.*100,000"):
+        planned(project)
+
+
+def test_failed_can_be_narrowed_to_a_cell(project):
+    project.jobs("a: {run: 'false', matrix: {v: [1, 2]}}")
+    earlier = project.run(expect=1).folder
+    assert list(planned(project, failed_in=earlier, matrix={"v": ("2",)})) == ["main/a[v=2]"]
+    assert list(planned(project, "main/a[v=1]", failed_in=earlier)) == ["main/a[v=1]"]
