@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from lanes.config.locate import find_root
+from lanes.config.locate import find_root, require_utf8
 from lanes.config.scalars import whole_number
 from lanes.plan.model import Request
 from lanes.runs import latest_run
@@ -48,11 +48,13 @@ def request_from(args: argparse.Namespace) -> Request:
     picks: dict[str, tuple[str, ...]] = {}
     for name, value in dict.fromkeys(args.matrix):
         picks[name] = (*picks.get(name, ()), value)
+    filters = tuple(args.filter or filter(None, [os.environ.get("LANES_FILTER", "").strip()]))
+    require_utf8(args.given_folder, os.path.realpath(args.out or "/"), *filters, *args.passed_on)
     return Request(
         folder=args.given_folder,
         targets=tuple(args.targets or filter(None, [os.environ.get("LANES_LANE", "").strip()])),
         matrix=picks,
-        filters=tuple(args.filter or filter(None, [os.environ.get("LANES_FILTER", "").strip()])),
+        filters=filters,
         shard=args.shard,
         failed_in=latest_run(find_root(Path.cwd())) if args.failed else None,
         args=args.passed_on,

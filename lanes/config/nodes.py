@@ -22,3 +22,4 @@ class Node(Struct, frozen=True, gc=False):
 class ConfigError(UsageError):
     def __init__(self, node: Node, message: str) -> None:
         super().__init__(f"{node.file}:{node.line}: {message}")
+        self.node, self.message = node, message

@@ -62,6 +62,8 @@ def glob(text: str) -> str:
     parts = [part for part in text.split("/") if part not in ("", ".")]
     if not text or text.startswith(("/", "~/")) or ".." in parts:
         raise ValueError("a path or glob inside the project, without a leading / or '..'")
+    if text.startswith("!"):
+        raise ValueError("a path or glob that picks files; '!' cannot leave any out")
     if "\\" in text:
         raise ValueError("a path or glob with / between its folders")
     return "/".join(parts) or "**"

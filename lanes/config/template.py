@@ -45,7 +45,13 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
             # Every cell works in a copy, even one that no patch is for.
             if _items(patches):
                 keys.setdefault("workspace", patches.holding("copy"))
-        return convert(self.node.holding(keys), Job, f"job {self.id!r}", cell)
+        what = f"job {self.id!r}"
+        try:
+            return convert(self.node.holding(keys), Job, what, cell)
+        except ConfigError as error:
+            if error.message.startswith(what):
+                raise
+            raise ConfigError(error.node, f"{what}: {error.message}") from None
 
     def _is_for(self, patch: Node, cell: dict[str, str]) -> bool:
         """Another cell's patch may use a matrix name that this cell lacks."""

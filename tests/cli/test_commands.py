@@ -23,6 +23,7 @@ def test_each_commands_help_has_an_example(command):
         (["run", "--matrix", "v"], "NAME=VALUE"),
         *((["run", "--shard", shard], "I/N") for shard in ("0/3", "4/3", "x")),
         (["run", "--hold", "--ci", "github"], "refused on CI"),
+        *((["run", flag, "caf\udce9"], "not valid UTF-8") for flag in ("--", "--filter", "--out")),
         (["-C", "nowhere", "run"], "nowhere"),
         (["-C", "..", "run"], "lanes init"),
     ],

@@ -85,6 +85,8 @@ def test_a_hook_is_one_command_or_several(project, typed, steps):
         ("a:\n  run: x\n  env: [A]", 6, ["'env' must be a mapping, not a list"]),
         ("a:\n  run: x\n  junit: ../r.xml", 6, ["inside the project"]),
         ("a:\n  run: x\n  artifacts: /etc/*", 6, ["inside the project"]),
+        ("a:\n  run: x\n  artifacts: [dist, '!dist/key']", 6, ["cannot leave any out"]),
+        ("a:\n  run: x\n  patches: {file: f, regex: '(', to: x}", 6, ["job 'main/a': "]),
         ("a:\n  run: x\n  cwd: /tmp", 6, ["relative path"]),
         ("a:\n  run: x\n  setup: {invok: t}", 6, ["Did you mean 'invoke'?"]),
         ("a:\n  run: x\n  suite: pytst", 6, ["Did you mean 'pytest'?"]),
