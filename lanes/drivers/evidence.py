@@ -21,6 +21,9 @@ class Evidence:
         self._session = session
         self._globs = session.ctx.job.definition.junit
         self._watches = {glob: session.place.watch([glob]) for glob in self._globs}
+        self._in_job_folder = session.ctx.folder / "junit.xml"
+        present = globs.matches(session.workspace.root, self._globs, named_links=True).values()
+        self._earlier = {path: _version(path) for path in (*map(Path, present), self._in_job_folder)}
         self.absent: list[str] = []  # a sentence for each declared glob that gave nothing
 
     def files(self) -> dict[str, Path]:
@@ -29,23 +32,21 @@ class Evidence:
         found: dict[str, Path] = {}
         self.absent = []
         for glob, written in self._watches.items():
-            found |= (fresh := written())
+            found |= (fresh := self._fresh(written()))
             self.absent += [] if fresh else [self._why_absent(glob)]
         session.place.fetch(given := session.ctx.scratch / f"junit-{session.attempt}.xml")
-        return found | {"$LANES_JUNIT": given} if given.exists() else found
+        return found | self._fresh({"$LANES_JUNIT": given, "$LANES_JOB_DIR/junit.xml": self._in_job_folder})
 
     def gather(self) -> Summary | None:
         """Writes the job's `junit.xml`. None if the attempt wrote no JUnit."""
         ctx = self._session.ctx
-        target = ctx.folder / "junit.xml"
         if not (files := self.files()):
-            target.unlink(missing_ok=True)
             return None
         from lanes.junit.gather import gather
 
         summary = gather(
             {ctx.clean(name): path for name, path in files.items()},
-            target,
+            self._in_job_folder,
             job=ctx.job.id,
             label=ctx.job.label,
             mask=ctx.masker.mask_text if ctx.masker else None,
@@ -55,13 +56,25 @@ class Evidence:
             ctx.note(warning)
         return summary
 
+    def _fresh(self, files: dict[str, Path]) -> dict[str, Path]:
+        """A `chown` or `chmod` counts as a change to an artifact, but makes no old report new."""
+        return {name: path for name, path in files.items() if _version(path) != self._earlier.get(path)}
+
     def _why_absent(self, glob: str) -> str:
         root, cwd = self._session.workspace.root, self._session.ctx.job.definition.cwd
-        if stale := list(globs.matches(root, [glob])):
+        if stale := list(globs.matches(root, [glob], named_links=True)):
             return f"its JUnit is stale: this attempt did not write {words.some(stale)}"
         if cwd != "." and globs.matches(root / cwd, [glob]):
             return f"no JUnit file matches {glob}. Paths start at the project's folder, not at cwd: write {cwd}/{glob}"
         return f"no JUnit file matches {glob}"
+
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat(follow_symlinks=path.exists())
+    except FileNotFoundError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
 
 
 def failed_tests(counts: Counts) -> str:
