@@ -48,6 +48,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> UsageE
     text = b"".join(data.splitlines()[line - 1 : line])
     if text.lstrip(b" ").startswith(b"\t"):
         return UsageError(f"{message}. Indent with spaces, not tabs.")
+    if "\xa0".encode() in b"".join(data.splitlines()[max(0, line - 2) : line]):
+        return UsageError(f"{message}. Replace the no-break space (U+00A0) here or on the line above.")
     if b"${{" in text:
         return UsageError(f"{message}. Put quotes around a value that holds ${{{{ }}}}.")
     return UsageError(f"{message}. Check the indentation, and quote text that holds ': ', '*' or brackets.")

@@ -103,6 +103,7 @@ def test_a_hook_is_one_command_or_several(project, typed, steps):
         ("a: {run: x, workers: 2}", 4, ["no 'suite'"]),
         ('a: {run: "x\\0"}', 4, ["NUL"]),
         ("a:\n  run: ! grep secret log", 5, ["tag", "quotes"]),
+        ("a:\n  run: x\n  retries:\xa02\n  serial: true", 7, ["no-break space"]),
         ("a:\n  run: echo a: b", 5, ["not valid YAML"]),
         ("a:\n  run: x\n  artifacts: *.whl", 6, ["not valid YAML", "quote"]),
         ("a:\n  run: [echo, ${{ matrix.v }}]", 5, ["Put quotes around"]),
