@@ -1,6 +1,7 @@
 """A round's folders and processes. It adopts orphans, so its descendants are exactly what the round has started."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -53,6 +54,8 @@ class Stage:
             "TOKEN": SECRET,
         }
         adopt_orphans()
+        for number in (signal.SIGINT, signal.SIGHUP):  # under `nohup` or `&`, Lanes would inherit that they are ignored
+            signal.signal(number, signal.default_int_handler)
 
     def start(self, *args: str, **env: str) -> subprocess.Popen[bytes]:
         with self.console.open("a") as console:
