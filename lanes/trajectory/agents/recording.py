@@ -43,7 +43,8 @@ def record(session: Session, launcher: Launcher | None, written_to: str | None) 
         stderr = _tail(ctx.log.path, log_start)
         sources = written() if written else {RAW: printed}
         if len(sources) == 1:
-            transcript = (keep if written else _decode)(session, *next(iter(sources.items())))
+            [(name, source)] = sources.items()
+            transcript = keep(session, name, source) if written else _decode(session, name, source)
         else:
             transcript = f"this attempt wrote {len(sources) or 'no'} transcripts at {written_to}, and one is needed"
         if job.workspace == "sandbox" and not exit.stopped and (path := _way_out(session, sources.values())):

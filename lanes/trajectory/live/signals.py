@@ -24,4 +24,5 @@ class DeferredSignals:
         self._received = number
         if not self.unwinding:
             self.unwinding = True
-            raise KeyboardInterrupt  # which asyncio lets through
+            # asyncio lets it through. A KeyboardInterrupt that passes an `exec` would make Python end by SIGINT.
+            raise SystemExit(128 + number)
