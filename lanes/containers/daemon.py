@@ -32,7 +32,7 @@ _CONNECTION_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, C
 class _Client(APIClient):
     """Ignores the variables of `requests`: REQUESTS_CA_BUNDLE would replace the daemon's own certificate authority."""
 
-    trust_env = property(lambda _: False, lambda *_: None)  # type: ignore[assignment]
+    trust_env = property(lambda _: False, lambda *_: None)
 
 
 class Daemon:

@@ -5,7 +5,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from tests.containers.helpers import left_by
+from tests.containers.helpers import free_port, left_by
 from tests.support import REPOSITORY, tool, wait_until
 
 SLOW_SERVER = "sleep 1; mkdir /www; echo served > /www/index.html; httpd -p 8080 -h /www; echo up on 8080; sleep 600"
@@ -113,7 +113,7 @@ def test_a_remote_daemon_serves_a_container_job_and_refuses_a_host_job(project, 
     refusal = project.run(env=env, expect=2).output
     assert "Give the job a 'container', or use a local daemon" in refusal
     assert "$URL names this machine's loopback address" in refusal
-    run = project.run("main/inside", env=env, expect=0)
+    run = project.run("main/inside", env=env | {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}"}, expect=0)
     assert (run.job_folder("main/inside") / "artifacts/out").read_text() == "served\nmy-web\n"
 
 
