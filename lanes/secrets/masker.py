@@ -66,6 +66,10 @@ class Masker:
         except UnicodeEncodeError:  # half a surrogate pair, as JSON can hold
             return self.mask_text(text.encode(errors="replace").decode())
 
+    def clean(self, text: str) -> str:
+        """Masked, and fit for JSON even if it holds a file name that is not UTF-8."""
+        return self.mask_text(text).encode(errors="backslashreplace").decode()
+
     def stream(self) -> MaskedStream:
         return MaskedStream(self)
 

@@ -14,10 +14,13 @@ from lanes.words import some
 _CLOCK_TICK = 0.02  # file times come from a coarse clock
 
 
-def written_since(workspace: Path, patterns: tuple[str, ...], started: float) -> dict[str, Path]:
+def written_since(workspace: Path, patterns: tuple[str, ...], since: float) -> dict[str, Path]:
+    def is_new(status: os.stat_result) -> bool:
+        # Within the last tick, a file that was copied into the workspace is told by the older time that it has kept.
+        return status.st_ctime > since or min(status.st_ctime, status.st_mtime) >= since - _CLOCK_TICK
+
     found = globs.matches(workspace, patterns).items()
-    since = started - _CLOCK_TICK
-    return {name: Path(entry) for name, entry in found if entry.stat(follow_symlinks=False).st_ctime >= since}
+    return {name: Path(entry) for name, entry in found if is_new(entry.stat(follow_symlinks=False))}
 
 
 def check(folder: Path, masker: Masker, run_id: str, secrets: Mapping[str, str]) -> Findings:

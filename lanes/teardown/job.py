@@ -37,7 +37,7 @@ class JobTeardown:
         if running := orphans.running():
             with self._run.step(self.result.notes):
                 (self._folder / "dumps").mkdir(parents=True, exist_ok=True)
-                dump(running, self._folder / "dumps", self._run.clean, timed_out=False)
+                dump(running, self._folder / "dumps", self._run.masker.clean, timed_out=False)
             with self._run.step(self.result.notes):
                 orphans.end()
 
@@ -73,7 +73,7 @@ class JobTeardown:
         run, result = self._run, self.result
         if self._checked and not self.finished:
             with run.step(result.notes):
-                result.artifacts = artifacts.listed(self._folder, run.clean)
+                result.artifacts = artifacts.listed(self._folder, run.masker.clean)
                 tests.count(result, self._folder / "junit.xml")
         if self._checked and self._changed and (target := run.account.opened.publish):
             with run.step(result.problems):
@@ -93,7 +93,7 @@ class JobTeardown:
     def _keep_tests(self) -> None:
         if self._scratch and not (target := self._folder / "junit.xml").exists():
             declared = self._written("JUnit files", self._working.junit)
-            for flaw in tests.save(self._working, self._scratch, declared, target, self._run.clean):
+            for flaw in tests.save(self._working, self._scratch, declared, target, self._run.masker.clean):
                 self._note(flaw)
 
     def _written(self, what: str, patterns: tuple[str, ...]) -> dict[str, Path]:
@@ -130,6 +130,6 @@ class JobTeardown:
         self._run.journal.note(Released(resource))
 
     def _note(self, text: str) -> None:
-        if (note := self._run.clean(text)) not in self.result.notes:
+        if (note := self._run.masker.clean(text)) not in self.result.notes:
             self.result.notes.append(note)
             self._run.remarks.append(f"{self.result.id}: {note}")

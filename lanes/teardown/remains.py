@@ -32,16 +32,13 @@ class Remains:
             for value in self.masker.declared:
                 self.masker.add(rewrite(value))  # as a job in a container has seen it
 
-    def clean(self, text: str) -> str:
-        return self.masker.mask_text(text.encode(errors="backslashreplace").decode())
-
     @contextmanager
     def step(self, record: list[str]) -> Iterator[None]:
         """One that fails is put on `record`, and the rest still run."""
         try:
             yield
         except Exception as error:
-            problem = self.clean(
+            problem = self.masker.clean(
                 str(error) if isinstance(error, LanesError | OSError) else f"a fault in Lanes: {error!r}"
             )
             self.problems.append(problem)

@@ -79,6 +79,7 @@ def test_a_short_declared_secret_is_masked():
 def test_a_value_that_is_not_utf_8_is_masked():
     assert Masker(["caf\udce9-secret"]).mask(b"a caf\xe9-secret") == b"a ***"
     assert Masker(["caf\udce9-secret"]).mask_text("\udcff caf\udce9-secret") == "\udcff ***"
+    assert Masker(["caf\udce9-secret"]).clean("\udcff caf\udce9-secret") == "\\udcff ***"
 
 
 def test_a_stream_gives_the_same_however_it_is_split():
