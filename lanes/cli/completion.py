@@ -26,6 +26,7 @@ complete -o default -F _lanes lanes""",
   local -a names=(${(f)"$(${words[1]} completion zsh --offer -- "${(@Q)words[2,CURRENT]}" 2>/dev/null)"})
   compadd -a names || _files
 }
+(( ${+functions[compdef]} )) || { autoload -Uz compinit && compinit -i }
 compdef _lanes lanes""",
 }
 

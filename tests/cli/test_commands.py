@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import sys
 
@@ -75,3 +76,26 @@ def test_bash_completes_commands_flags_lanes_and_jobs(project):
     """
     lines = project.lanes("-c", script, program=[tool("bash")], expect=0).stdout.splitlines()
     assert lines == ["plan", "--fail-fast", r"main main/unit main/two\ words", "main/unit"]
+
+
+def test_zsh_completes_in_a_shell_with_no_setup(project):
+    project.jobs("unit: {run: x}\n'two words': {run: x}")
+    project.write(
+        ".zshrc",
+        """
+        eval "$(lanes completion zsh)"
+        show() { print -r -- "$BUFFER" >> offered; BUFFER= }
+        zle -N show; bindkey '^T' show
+        zle-line-init() { echo >> ready }; zle -N zle-line-init
+        """,
+    )
+    keyboard, terminal = os.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    shell = project.start("-d", "-i", program=[tool("zsh")], env={"ZDOTDIR": project.root}, **streams)
+    project.wait_for("ready")
+    os.write(keyboard, b"lanes pl\t\x14lanes run main/t\t\x14lanes merge lanes.y\t\x14exit\n")
+    shell.wait(0)
+    os.close(keyboard)
+    os.close(terminal)
+    offered = [line.strip() for line in (project / "offered").read_text().splitlines()]
+    assert offered == ["lanes plan", r"lanes run main/two\ words", "lanes merge lanes.yaml"]
