@@ -34,6 +34,8 @@ class Noxfile(Struct, frozen=True):
         ]
         if not found:
             raise ConfigError(node, f"{NOXFILE} has no session {name!r}. {suggest(name, [*self.sessions, *every])}")
+        if unstable := [variant for variant in found if " at 0x" in variant]:
+            raise ConfigError(node, f"the name {unstable[0]} differs in each process. Give its nox.param an id.")
         return found
 
 

@@ -13,15 +13,16 @@ _SECONDS = {
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _LONGEST = 365 * 86400
 _AMOUNT = r"(\d{1,18}(?:\.\d{1,18})?)\s*([a-z]*)"
 
 
 def boolean(text: str) -> bool:
     word = text.strip().lower()
-    if word not in ("true", "yes", "on", "false", "no", "off"):
+    if word not in _TRUE + _FALSE:
         raise ValueError("true or false")
-    return word in ("true", "yes", "on")
+    return word in _TRUE
 
 
 def whole_number(text: str, least: int = 0) -> int:

@@ -28,7 +28,7 @@ _OTHER_RUNNERS: list[tuple[str, str, str, dict[str, object]]] = [
 
 
 def starter_config(root: Path) -> str:
-    jobs = _nox_jobs(root) if (root / NOXFILE).is_file() else dict(_test_jobs(root))
+    jobs = _nox_jobs(root) if (root / NOXFILE).is_file() else _test_jobs(root)
     if not jobs:
         raise UsageError(
             f"Found no Nox session and no tests in {root}. Write a lanes.yaml like this one:\n"
@@ -57,14 +57,15 @@ def _sessions_that_run_pytest(noxfile: Path) -> Iterator[str]:
                 yield next((ast.unparse(key.value).strip("'") for key in keywords if key.arg == "name"), function.name)
 
 
-def _test_jobs(root: Path) -> Iterator[tuple[str, dict[str, object]]]:
-    found = [(name, job) for file, text, name, job in _OTHER_RUNNERS if _holds(root / file, text)]
+def _test_jobs(root: Path) -> Jobs:
+    jobs: Jobs = {}
     if _has_python_tests(root):
         installed = (name for name in (".venv/bin/python", "python") if shutil.which(root / name) or shutil.which(name))
-        found.insert(0, ("tests", {"run": [next(installed, "python3"), "-m", "pytest"], "suite": "pytest"}))
-    if not found and _holds(root / "Makefile", r"^test\s*:"):
-        found.append(("test", {"run": ["make", "test"]}))
-    yield from found
+        jobs["tests"] = {"run": [next(installed, "python3"), "-m", "pytest"], "suite": "pytest"}
+    jobs |= {name: job for file, text, name, job in _OTHER_RUNNERS if _holds(root / file, text)}
+    if not jobs and _holds(root / "Makefile", r"^test\s*:"):
+        jobs["test"] = {"run": ["make", "test"]}
+    return jobs
 
 
 def _holds(path: Path, pattern: str) -> bool:

@@ -65,6 +65,7 @@ def test_decorated_sessions_and_yaml_jobs_feed_one_model(project):
         ("@lanes.job('main')\n@nox.session\ndef unit(s): ...", "noxfile.py:2: ", "already defined at lanes.yaml:4"),
         ("@nox.session\ndef test(s): ...", "lanes.yaml:4: ", "no session 'tests'. Did you mean 'test'?"),
         ("@lanes.job\n@nox.session\ndef a(s): ...\n@nox.session\ndef a(s): ...", "noxfile.py:2: ", "replaces this one"),
+        ("@nox.session\n@nox.parametrize('x', [object()])\ndef tests(s, x): ...", "lanes.yaml:4: ", "nox.param an id"),
         ("\nimport absent", "noxfile.py:3: ", "No module named 'absent'"),
         ("def broken(:", "noxfile.py:2: ", "SyntaxError"),
         ("raise SystemExit(0)", "noxfile.py:2: ", "SystemExit"),

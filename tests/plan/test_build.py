@@ -120,6 +120,7 @@ def test_cells_pair_up_on_the_names_that_they_share(project):
     [
         ("opt_in: true", "main", {}, "opt_in"),
         ("opt_in: true", "main/a", {}, None),
+        ("opt_in: 0", "main", {}, None),
         ("opt_in: LIVE", "main", {"LIVE": "1"}, None),
         ("opt_in: LIVE", "main", {"LIVE": "0"}, "opt_in"),
         ("local_only: true", "main", {}, "local_only"),
