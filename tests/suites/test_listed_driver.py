@@ -162,7 +162,8 @@ def test_shards_are_dealt_by_the_committed_times_unless_they_are_damaged(project
 
 def test_the_node_example_runs_each_file_once_over_two_shards(project):
     tool("node")
-    shutil.copytree(REPOSITORY / "examples" / "node-suite", project.root, dirs_exist_ok=True)
+    example = REPOSITORY / "examples" / "node-suite"
+    shutil.copytree(example, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".lanes"))
     project.commit()
     for index in (1, 2):
         project.run("--shard", f"{index}/2", "--out", project.root.parent / "shards" / str(index), expect=0)
