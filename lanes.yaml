@@ -11,9 +11,9 @@ suites:
 ci:
   install: .
   github:
-    setup: ["pip install '.[dev]'"]
+    setup: [ci/system-packages, "pip install '.[dev]'"]
   teamcity:
-    setup: ["pip install '.[dev]'"]
+    setup: [ci/system-packages, "pip install '.[dev]'"]
 
 lanes:
   main:

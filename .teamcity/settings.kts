@@ -45,6 +45,14 @@ object Lanes : BuildType({
                 "#!/usr/bin/env bash\n" +
                 "set -eo pipefail\n" +
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "ci/system-packages"
+        }
+        script {
+            name = "Set-up 2"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "pip install '.[dev]'"
         }
         script {
@@ -174,6 +182,14 @@ object Main_linux_1 : BuildType({
                 "#!/usr/bin/env bash\n" +
                 "set -eo pipefail\n" +
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "ci/system-packages"
+        }
+        script {
+            name = "Set-up 2"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "pip install '.[dev]'"
         }
         script {
@@ -233,6 +249,14 @@ object Main_linux_2 : BuildType({
         }
         script {
             name = "Set-up 1"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "ci/system-packages"
+        }
+        script {
+            name = "Set-up 2"
             scriptContent =
                 "#!/usr/bin/env bash\n" +
                 "set -eo pipefail\n" +
@@ -300,6 +324,14 @@ object Compat_linux : BuildType({
                 "#!/usr/bin/env bash\n" +
                 "set -eo pipefail\n" +
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "ci/system-packages"
+        }
+        script {
+            name = "Set-up 2"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "pip install '.[dev]'"
         }
         script {
@@ -359,6 +391,14 @@ object Trajectory_linux : BuildType({
         }
         script {
             name = "Set-up 1"
+            scriptContent =
+                "#!/usr/bin/env bash\n" +
+                "set -eo pipefail\n" +
+                "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
+                "ci/system-packages"
+        }
+        script {
+            name = "Set-up 2"
             scriptContent =
                 "#!/usr/bin/env bash\n" +
                 "set -eo pipefail\n" +

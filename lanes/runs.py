@@ -89,6 +89,8 @@ def announce(state: Path, run_id: str, folder: Path) -> None:
         listed.symlink_to(folder)
     draft = state / f"latest-{run_id}"
     draft.symlink_to(Path("runs", run_id))
+    if not (state / "latest").is_symlink():
+        remove_tree(state / "latest")  # a copy of the project has turned the link into a folder
     draft.replace(state / "latest")
 
 

@@ -19,6 +19,12 @@ def test_the_run_folder_ignores_itself_and_latest_is_the_newest(project):
     assert project.git("status", "--porcelain") == ""
 
 
+def test_a_project_that_was_copied_with_its_links_followed_runs(project):
+    project.jobs("a: {run: 'true'}")
+    project.write(".lanes/latest/result.json", "{}")
+    assert project.run(expect=0).outcomes == {"main/a": "passed"}
+
+
 def test_old_runs_are_pruned_but_not_an_out_folder_nor_an_unfinished_run(project):
     project.jobs("a: {run: 'true'}")
     project.run("--out", "kept", expect=0)

@@ -35,6 +35,7 @@ jobs:
           python -m venv --clear "$RUNNER_TEMP/lanes/venv"
           "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet .
           echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"
+      - run: ci/system-packages
       - run: pip install '.[dev]'
       - name: Run
         env:
@@ -73,6 +74,7 @@ jobs:
           python -m venv --clear "$RUNNER_TEMP/lanes/venv"
           "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet .
           echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"
+      - run: ci/system-packages
       - run: pip install '.[dev]'
       - name: Run
         run: exec lanes run compat --for-merge --out "$RUNNER_TEMP/lanes/run"
@@ -107,6 +109,7 @@ jobs:
           python -m venv --clear "$RUNNER_TEMP/lanes/venv"
           "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet .
           echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"
+      - run: ci/system-packages
       - run: pip install '.[dev]'
       - name: Run
         run: exec lanes run trajectory --for-merge --out "$RUNNER_TEMP/lanes/run"
@@ -143,6 +146,7 @@ jobs:
           python -m venv --clear "$RUNNER_TEMP/lanes/venv"
           "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet .
           echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"
+      - run: ci/system-packages
       - run: pip install '.[dev]'
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:

@@ -21,7 +21,8 @@ def keep(
     for name, path in written.items():
         source = Path(os.path.realpath(path))
         inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
-        if not source.is_file() or (path.is_symlink() and not inside):
+        linked = path.is_symlink() or (path.is_relative_to(workspace) and source != workspace.resolve() / name)
+        if not source.is_file() or (linked and not inside):
             note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
             continue
         copy = target / name

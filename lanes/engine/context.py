@@ -40,6 +40,7 @@ class JobContext:
         self.result = result
         self.needed = needed
         self.masker = run.masker
+        self.clean = run.masker.clean
         self.stops = stops
         self.sender = sender
         self.folder = run.folder / result.dir
@@ -48,10 +49,6 @@ class JobContext:
         self.scratch = run.temp / f"ln-{os.urandom(6).hex()}"
         self.env = job_environment(self.job, run.inherited, run.secrets) | {"LANES_RUN_ID": run.id}
         self.keeps_tmp = False  # a shared daemon that outlives the job still uses its TMPDIR
-
-    def clean(self, text: str) -> str:
-        """Masked, and fit for JSON even if it holds a file name that is not UTF-8."""
-        return self.masker.mask_text(text.encode(errors="backslashreplace").decode())
 
     def emit(self, event: SlotEvent) -> None:
         self.sender.send(event, wait=False)

@@ -59,3 +59,16 @@ def test_each_cell_gets_the_same_bytes_and_a_gatherer_gets_a_folder_for_each(pro
     wheel = {"path": "build/dist/w", "size": 6, "sha256": hashlib.sha256(b"wheel\n").hexdigest()}
     assert [run.job(f"main/check[v={v}]")["received"] for v in (1, 2)] == [[wheel], [wheel]]
     assert run.log("main/gather") == "check/v-1/seen:wheel\ncheck/v-2/seen:wheel\n"
+
+
+def test_junit_may_lie_behind_a_link_to_the_outside_and_an_artifact_may_not(project):
+    project.write("../outside/earlier", "")
+    (project / "testlogs").symlink_to("../outside")
+    project.jobs("""
+        a:
+          run: echo '<testsuite><testcase/></testsuite>' > testlogs/test.xml
+          junit: testlogs/**/test.xml
+          artifacts: testlogs/*.xml
+        """)
+    job = project.run(expect=0).job("main/a")
+    assert (job["tests"]["passed"], names(job)) == (1, [])

@@ -64,7 +64,7 @@ def test_final_reports_stand_when_a_full_disk_kept_the_results_out_of_the_journa
 
 def test_a_run_that_ends_in_an_error_of_its_own_is_not_reported_as_killed(project):
     project.jobs("job: {run: echo}")
-    project.write(".lanes/latest/in-the-way", "")
+    project.write(".lanes/runs", "a file where a folder must go")
     assert project.run("--out", "out", expect=1).result["exit_code"] == 1
 
 
