@@ -1,5 +1,6 @@
 """1 GB of a job's output, masked for three secrets, beside `cat` to a file."""
 
+import base64
 import random
 import shutil
 import sys
@@ -25,8 +26,12 @@ def _test_log() -> bytes:
 
 
 def _source_code() -> bytes:
-    """The hard case: with every letter in it, no form of a secret can be ruled out without a search."""
     return b"".join(path.read_bytes() for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))
+
+
+def _base64() -> bytes:
+    """The hard case: any line of it may hold a part of a secret."""
+    return base64.encodebytes(random.Random(0).randbytes(10**6))
 
 
 def rows(folder: Path) -> Iterator[Row]:
@@ -35,7 +40,7 @@ def rows(folder: Path) -> Iterator[Row]:
         f"lanes: {{main: {{jobs: {{talk: {{run: '{produce}', secrets: [{', '.join(_SECRETS)}]}}}}}}}}"
     )
     log = folder / "out/jobs/main-talk/output.log"
-    for name, text in (("test log", _test_log()), ("source code", _source_code())):
+    for name, text in (("test log", _test_log()), ("source code", _source_code()), ("base64", _base64())):
         with (folder / "block").open("wb") as block:
             block.writelines([" ".join(_SECRETS.values()).encode(), *[text] * (_BLOCK * 10**6 // len(text) + 1)])
             block.truncate(_BLOCK * 10**6)

@@ -9,6 +9,7 @@ SHORTEST_PART = 8  # a shorter piece of a secret is too likely to be ordinary te
 _BASE64_SIGNS = ((b"-", b"_"), (b"%2B", b"%2F"))  # in place of + and /
 # Encoders differ in what they escape and how. Each entry is the characters that one leaves alone, as a regex class.
 _URL_SAFE = ("_.~-", "_.~/-", "_.*-", "_.~!*'()-", "_.~!*'();/?:@&=+$,#-")
+_SHELL_QUOTES = ("'\\''", "'\"'\"'")  # as `set -x` and `shlex` write one inside single quotes
 _XML_QUOTES = (
     ('"', "'"),
     ("&quot;", "'"),
@@ -31,6 +32,7 @@ def literal_forms(value: str) -> set[bytes]:
     texts = parts(value) | _shortened(value)
     if not re.fullmatch(r"[\w.-]*", value, re.ASCII):
         texts |= {value.replace("\n", "\r\n"), *_url_encoded(value), *_json_escaped(value), *_xml_escaped(value)}
+        texts |= {value.replace("'", quote) for quote in _SHELL_QUOTES}
     # Without its last zero byte, this is in UTF-16 text of either byte order.
     wide = value.encode("utf-16-le", "surrogatepass").removesuffix(b"\0")
     return {wide, *map(os.fsencode, texts)} - {b""}

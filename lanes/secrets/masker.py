@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from lanes.secrets.forms import base64_forms, literal_forms, parts
 from lanes.secrets.inherited import credentials
-from lanes.secrets.needles import Needles, find
+from lanes.secrets.needles import Needles, Span
 
 MASK = b"***"
-Span = tuple[int, int]
 
 _WRAPPED_LINE = 16  # base64 characters before a line break, from which on the next line may continue them
 
@@ -23,6 +22,7 @@ class Masker:
         self._declared: list[str] = []
         self._literal = Needles()
         self._base64 = Needles()  # these match across line breaks
+        self._clues = Needles()  # without one of these, the slow removal of line breaks is needless
         for value in declared:
             self.add(value)
 
@@ -37,7 +37,9 @@ class Masker:
         if declared and value.strip() and value not in self._declared:
             self._declared.append(value)
         self._literal.add(literal_forms(value))
-        self._base64.add(base64_forms(value))
+        for form in base64_forms(value):
+            self._base64.add([form])
+            self._clues.add(_clues(form))
 
     def __bool__(self) -> bool:
         return bool(self._literal)
@@ -75,11 +77,8 @@ class Masker:
 
     def spans(self, data: bytes) -> Iterator[Span]:
         """Where secrets are, in no order. They may overlap."""
-        absent: set[int] = set()
-        yield from find(self._literal.possible(data, absent), data)
-        if not (forms := self._base64.possible(data, absent)):
-            return
-        if found := list(find(forms, _unwrap(data))):
+        yield from self._literal.find(data)
+        if self._clues.may_be_in(data) and (found := list(self._base64.find(_unwrap(data)))):
             breaks = _breaks(data)
             for start, end in found:
                 yield start + bisect_right(breaks, start), end + bisect_right(breaks, end - 1)
@@ -139,6 +138,12 @@ def _cover(data: bytes, spans: Iterable[Span], position: int, end: int) -> tuple
         position = max(position, stop)
     pieces.append(data[position:end])
     return b"".join(pieces), max(0, position - end)
+
+
+def _clues(form: bytes) -> list[bytes]:
+    """Pieces of which one stays whole, wherever lines of four characters or more are cut."""
+    size = min(4, (len(form) + 1) // 2)
+    return [form[start : start + size] for start in range(size)]
 
 
 def _unwrap(data: bytes) -> bytes:

@@ -2,12 +2,14 @@ import base64
 import html
 import json
 import random
+import shlex
 from urllib.parse import quote, quote_plus
 from xml.sax.saxutils import escape, quoteattr
 
 import pytest
 
 from lanes.secrets.masker import Masker
+from lanes.secrets.needles import LARGE
 
 TOKEN = "tok_Zk3Jq8vXw2Lr7TnB5yHc"
 AWKWARD = "p@ss w/ord+<&>\"'é?>>~"
@@ -31,6 +33,8 @@ def streamed(masker, pieces):
         lambda value: json.dumps(value)[1:-1].replace("/", "\\/"),
         lambda value: json.dumps(json.dumps(value)[1:-1])[1:-1],
         lambda value: repr(value)[1:-1],
+        lambda value: shlex.quote(value + " ")[1:-2],
+        lambda value: value.replace("'", "'\\''"),
         escape,
         html.escape,
         lambda value: quoteattr(value)[1:-1],
@@ -107,6 +111,23 @@ def test_large_chunks_are_searched_as_well_as_small_ones():
     filler = b"collected 297 items\n" * 1000
     chunks = [filler, filler + TOKEN.encode(), filler, quote(AWKWARD).encode() + filler]
     assert streamed(masker, chunks) == filler * 2 + b"***" + filler + b"***" + filler
+
+
+@pytest.mark.parametrize("copies", [1, 500])
+def test_large_data_gets_the_masks_that_small_data_gets(copies):
+    rng, filler = random.Random(5), b"." * LARGE
+    for _ in range(100 if copies == 1 else 10):
+        values = ["".join(rng.choices("ab/&", k=rng.randint(1, 20))) for _ in range(rng.choice([1, 3, 20]))]
+        width, ending = rng.choice([4, 5, 16, 76]), rng.choice([b"\n", b"\r\n"])
+        encoded = base64.b64encode(b"x" * rng.choice([0, 3, 4, 5]) + values[0].encode())
+        wrapped = ending.join(encoded[start : start + width] for start in range(0, len(encoded), width))
+        plain = "".join(rng.choices([*values, "a", "b", values[0][1:]], k=3)).encode()
+        masker = Masker(values[:1])
+        masker.mask(filler)  # a later value must be found too
+        for value in values[1:]:
+            masker.add(value)
+        for small in (wrapped + b".", plain + b"."):
+            assert masker.mask(filler + small * copies) == filler + masker.mask(small) * copies, values
 
 
 def test_a_stream_holds_back_only_what_could_begin_a_secret():
