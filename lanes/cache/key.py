@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import pbkdf2_hmac, sha256
 
@@ -15,6 +15,7 @@ from lanes.config.model.job import Job
 from lanes.config.model.values import InvokeTask
 from lanes.engine.context import JobContext
 from lanes.results import PASSING
+from lanes.runs import known_runs
 from lanes.words import some
 
 KEY_FILE = "cache-key.txt"  # in the job's folder, for the jobs that need it
@@ -34,9 +35,9 @@ class Key(msgspec.Struct):
         return some(changes)
 
 
-def patterns(job: Job) -> list[str]:
+def _globs(job: Job, suite_files: Sequence[str]) -> list[str]:
     """Its `inputs`, and the files that its other keys name."""
-    named = [*job.files, *(patch.diff for patch in job.patches)]
+    named = [*job.files, *suite_files, *(patch.file or patch.diff for patch in job.patches)]
     if job.nox:
         named.append("noxfile.py")
     if any(isinstance(step, InvokeTask) for step in steps(job)):
@@ -48,16 +49,21 @@ def patterns(job: Job) -> list[str]:
 
 
 def read_inputs(ctx: JobContext) -> Snapshot:
-    job = ctx.job.definition
-    return snapshot(ctx.run.plan.root, patterns(job), required=job.inputs)
+    job, plan = ctx.job.definition, ctx.run.plan
+    globs = _globs(job, plan.settings.suites[job.suite].files if job.suite else ())
+    run_folders = {os.path.realpath(folder) for folder in (ctx.run.folder, *known_runs(ctx.run.state))}
+    return snapshot(plan.root, globs, required=job.inputs, without=run_folders)
 
 
 def key_for(ctx: JobContext, inputs: Snapshot) -> Key:
     # A file's name need not be valid text.
-    parts = {name if name.isprintable() else ascii(name): digest for name, (digest, _) in inputs.items()}
-    for source in (_definition, _environment, _tools, _needs):
-        parts |= {name: sha256(ascii(value).encode()).hexdigest() for name, value in source(ctx)}
-    return Key(parts, sha256(msgspec.json.encode(parts)).hexdigest())
+    files = {name if name.isprintable() else ascii(name): digest for name, (digest, _) in inputs.files.items()}
+    parts = {
+        name: sha256(ascii(value).encode()).hexdigest()
+        for source in (_definition, _environment, _tools, _needs)
+        for name, value in source(ctx)
+    }
+    return Key(files | parts, sha256(msgspec.json.encode([files, parts])).hexdigest())
 
 
 Parts = Iterator[tuple[str, object]]

@@ -38,14 +38,14 @@ def _digest(path: str) -> str:
 
 
 def _names(job: Job, list_command: Command | None) -> Iterator[str]:
-    """Of a script, every word: one too many only makes the key stricter."""
+    """Every word, as in `timeout 5 tool`: one too many only makes the key stricter."""
     for command in (job.run, list_command, job.assertions and job.assertions.server, *steps(job)):
         if isinstance(command, InvokeTask):
             yield sys.executable
         elif isinstance(command, str):
             yield from ("bash", *_SHELL_WORD.findall(command))
         elif command:
-            yield command[0]
+            yield from command
     if job.agent:
         yield from _SHELL_WORD.findall(job.agent.bin or f"{job.agent.vendor} {job.agent.vendor}-agent")
     if job.nox:

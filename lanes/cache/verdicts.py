@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from lanes.cache.inputs import Snapshot
-from lanes.cache.key import KEY_FILE, Key, key_for, patterns, read_inputs
+from lanes.cache.key import KEY_FILE, Key, key_for, read_inputs
 from lanes.cache.store import Store, Unusable, store_in
 from lanes.engine.context import JobContext
 from lanes.engine.stops import Stopped
@@ -25,7 +25,7 @@ def cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
         return run()
     (ctx.folder / KEY_FILE).write_text(f"{key.digest}\n")
     store = store_in(ctx.run.state)
-    if not request.force and (result := _look_up(ctx, store, key)):
+    if not (request.force or request.keep) and (result := _look_up(ctx, store, key)):
         return result
     # Should it fail now, the earlier pass must not make the next run green.
     store.forget(ctx.job.folder, key)
@@ -64,7 +64,7 @@ def _look_up(ctx: JobContext, store: Store, key: Key) -> JobResult | None:
 def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, key: Key, inputs: Snapshot) -> JobResult:
     from lanes.cache.watch import watching
 
-    with watching(ctx.run.plan.root, patterns(ctx.job.definition), inputs, ctx.run.folder) as touched:
+    with watching(ctx.run.plan.root, inputs) as touched:
         result = run()
         if result.outcome != "passed" or result.tests.flaky or result.problems:
             return result

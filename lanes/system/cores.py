@@ -15,7 +15,7 @@ MOST_PROCESSES = 4
 
 
 def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Like `map`, for a function without side effects that returns built-in types."""
+    """Like `map`, for a function that returns built-in types, and that may be called again for an item."""
     processes = max(1, min(os.cpu_count() or 1, MOST_PROCESSES, len(items) // WORTH_A_FORK))
     own, *others = (items[len(items) * n // processes : len(items) * (n + 1) // processes] for n in range(processes))
     with ExitStack() as stack:
@@ -36,7 +36,7 @@ def _forked(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
         try:
             os.close(reading)
             with open(writing, "wb") as pipe:
-                pipe.write(marshal.dumps(list(map(function, items))))  # type: ignore[arg-type]
+                pipe.write(marshal.dumps(list(map(function, items))))
         finally:
             os._exit(0)
     os.close(writing)

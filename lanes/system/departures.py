@@ -4,6 +4,7 @@ import ctypes
 import os
 import struct
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,11 +13,11 @@ from pathlib import Path
 _MOVED_FROM, _DELETE, _OVERFLOW, _IS_FOLDER = 0x40, 0x200, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
 
-Departure = tuple[Path, bool]  # and whether it was a folder
+Departure = tuple[str, str, bool]  # the folder, the name in it, and whether that was a folder too
 
 
 @contextmanager
-def departures(folders: Iterable[Path]) -> Iterator[Callable[[], list[Departure]]]:
+def departures(root: Path, folders: Iterable[str]) -> Iterator[Callable[[], list[Departure]]]:
     """Gives a function that lists what has left these folders so far, or raises `OSError` if it cannot be sure.
 
     Only Linux tells. Elsewhere the list is empty.
@@ -26,12 +27,15 @@ def departures(folders: Iterable[Path]) -> Iterator[Callable[[], list[Departure]
         return
     libc = ctypes.CDLL(None, use_errno=True)
     descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-    watched = {libc.inotify_add_watch(descriptor, bytes(folder), _MOVED_FROM | _DELETE): folder for folder in folders}
+    watched = defaultdict(list)  # through links, one folder has several names
+    for folder in folders:
+        watched[libc.inotify_add_watch(descriptor, bytes(root / folder), _MOVED_FROM | _DELETE)].append(folder)
 
     def listed() -> list[Departure]:
         if -1 in watched:
-            raise OSError(f"{watched[-1]} could not be watched; see the limits in /proc/sys/fs/inotify")
-        return [(watched[watch] / name, bool(kind & _IS_FOLDER)) for watch, kind, name in _events(descriptor) if name]
+            raise OSError(f"{root / watched[-1][0]} could not be watched; see the limits in /proc/sys/fs/inotify")
+        events = (event for event in _events(descriptor) if event[2])
+        return [(folder, name, bool(kind & _IS_FOLDER)) for watch, kind, name in events for folder in watched[watch]]
 
     try:
         yield listed

@@ -57,6 +57,7 @@ def test_each_kind_of_change_is_a_miss_that_names_it(project):
         command: {run: "echo ONE", inputs: same}
         variable: {run: "true", inputs: same, pass_env: FLAVOUR}
         argv: {run: [tool], inputs: same}
+        wrapped: {run: [env, tool], inputs: same}
         script: {run: "true && tool", inputs: same}
         source: {run: "echo $FLAVOUR > made", artifacts: made}
         artifact: {run: "true", inputs: same, needs: source}
@@ -84,6 +85,7 @@ def test_each_kind_of_change_is_a_miss_that_names_it(project):
         "command": ["cache miss: the job's 'run' changed"],
         "variable": ["cache miss: $FLAVOUR changed"],
         "argv": ["cache miss: the program tool changed"],
+        "wrapped": ["cache miss: the program tool changed"],
         "script": ["cache miss: the program tool changed"],
         "source": [],
         "artifact": ["cache miss: made from main/source changed"],
@@ -98,16 +100,19 @@ def test_the_noxfile_and_a_patch_count_without_being_inputs(project):
     project.write("noxfile.py", noxfile)
     project.write("fix.diff", diff)
     project.write("a.txt", "old\n")
+    project.write("pins.txt", "lib")
     project.jobs("""
         nox: {nox: check, inputs: a.txt}
         patched: {run: cat a.txt, inputs: a.txt, patches: [{diff: ./fix.diff}]}
+        drifted: {run: "true", inputs: a.txt, patches: [{file: pins.txt, find: lib, to: other}]}
         """)
     project.commit()
     project.run(expect=0)
     assert rerun(project.run(expect=0)) == []
     project.write("noxfile.py", noxfile.replace("pass", "session.error()"))
     project.write("fix.diff", diff.replace("new", "newer"))
-    assert project.run(expect=1).outcomes == {"main/nox": "failed", "main/patched": "passed"}
+    project.write("pins.txt", "renamed")
+    assert project.run(expect=1).outcomes == {"main/nox": "failed", "main/patched": "passed", "main/drifted": "error"}
 
 
 def test_an_input_touched_during_the_job_is_never_stored(project):
@@ -115,14 +120,17 @@ def test_an_input_touched_during_the_job_is_never_stored(project):
         "edited": "echo 2 > edited/a.txt",
         "undone": "cp -p undone/a.txt copy; echo 2 > undone/a.txt; cp -p copy undone/a.txt",
         "ghost": "echo 2 > ghost/b.txt; rm ghost/b.txt",
+        "linked": "echo 2 > linked/link/b.txt; rm linked/link/b.txt",
         "swapped": "mv swapped away; mkdir swapped; rmdir swapped; mv away swapped",
     }
     if sys.platform != "linux":
-        del meddling["ghost"], meddling["swapped"]
+        del meddling["ghost"], meddling["linked"], meddling["swapped"]
     harmless = "echo > tidy/x.tmp; rm tidy/x.tmp; mkdir -p tidy/__pycache__; date > tidy/__pycache__/x.txt"
     scripts = meddling | {"tidy": harmless}
     for name in scripts:
         project.write(f"{name}/a.txt", "1\n")
+    project.write("elsewhere/a.txt", "")
+    (project / "linked/link").symlink_to("../elsewhere")
     project.jobs("".join(f"{name}: {{run: '{run}', inputs: '{name}/**/*.txt'}}\n" for name, run in scripts.items()))
     first = project.run(expect=0)
     assert "not cached: undone/a.txt changed while the job ran" in notes(first, "main/undone")
@@ -136,7 +144,7 @@ def test_the_whole_project_as_inputs_leaves_out_what_lanes_and_pytest_write(proj
     project.jobs("a: {run: [pytest], suite: pytest, inputs: '**'}")
     project.commit()
     assert notes(project.run("--out", "out", expect=0)) == "cache miss: no earlier pass"
-    assert rerun(project.run("--out", "out", expect=0)) == []
+    assert rerun(project.run("--out", "other", expect=0)) == []
 
 
 def test_only_a_clean_pass_is_stored(project):
@@ -153,8 +161,8 @@ def test_only_a_clean_pass_is_stored(project):
 def test_no_cache_neither_reads_nor_writes_and_force_replaces_the_pass(project):
     project.write("a.txt", "")
     project.jobs("a: {run: test ! -e broken, inputs: a.txt}")
-    steps = [("--no-cache",), (), ("--no-cache",), ("--force",), ()]
-    assert [project.run(*flags).outcomes["main/a"] for flags in steps] == [*["passed"] * 4, "cached"]
+    steps = [("--no-cache",), (), ("--no-cache",), ("--force",), ("--keep",), ()]
+    assert [project.run(*flags).outcomes["main/a"] for flags in steps] == [*["passed"] * 5, "cached"]
     project.write("broken", "")
     assert [project.run(*flags).outcomes["main/a"] for flags in [("--force",), ()]] == ["failed", "failed"]
 
