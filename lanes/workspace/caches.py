@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,6 +60,16 @@ class CellCaches:
                 _overlay(place, content)
             _move(content, place)
             self._lent[content] = place
+
+    def renew_once_patched(self, top: Path, patched: Iterable[Path]) -> None:
+        """A file whose patch was dropped has its old time again, so make would keep what it built from the patch."""
+        marks = self._folder / "patched"
+        for name in patched:
+            marks.mkdir(parents=True, exist_ok=True)
+            (marks / checksum(str(name))).write_bytes(bytes(name))
+        for mark in marks.glob("*"):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.utime(top / os.fsdecode(mark.read_bytes()), follow_symlinks=False)
 
     def take_back(self) -> None:
         for content, place in self._lent.items():

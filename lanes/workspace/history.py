@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from lanes.workspace.files import FileCopy, copy_files
+from lanes.workspace.files import copy_small_files
 from lanes.workspace.git import git, records
 
 _REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace")
@@ -41,7 +41,8 @@ def rebuild_history(source: Path, target: Path) -> None:
             if (folder / name).exists():
                 shutil.copy2(folder / name, target / name)
     for store in _object_stores(source, shared):
-        copy_files(list(_new_objects(store, target / "objects")))
+        for name in copy_small_files(store, target / "objects", list(_new_objects(store, target / "objects"))):
+            shutil.copy2(store / name, target / "objects" / name)
     if (target / "index").exists() and b"UNTR" in (target / "index").read_bytes():
         git(target.parent, "update-index", "--no-untracked-cache")  # that cache names the checkout
 
@@ -73,14 +74,14 @@ def _object_stores(source: Path, shared: Path) -> Iterator[Path]:
                 yield source / line.removeprefix("alternate: ")
 
 
-def _new_objects(store: Path, target: Path) -> Iterator[FileCopy]:
+def _new_objects(store: Path, target: Path) -> Iterator[str]:
     # Packs last: a repack that runs meanwhile moves loose objects into them.
     for folder in sorted(name for name in os.listdir(store) if len(name) == 2 or name == "pack"):
         (target / folder).mkdir(exist_ok=True)
         present = set(os.listdir(target / folder))
-        for entry in list(os.scandir(store / folder)):
-            if entry.name not in present and _OBJECTS.fullmatch(entry.name):
-                yield entry.path, f"{target}/{folder}/{entry.name}", entry.stat()
+        for name in os.listdir(store / folder):
+            if name not in present and _OBJECTS.fullmatch(name):
+                yield f"{folder}/{name}"
 
 
 def _config(source: Path) -> str:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterable, Mapping
@@ -25,7 +26,7 @@ class Patcher:
         self._top = top.resolve()
         self._root = root.resolve()
         self._records = records
-        self._touched: set[Path] = set()  # below `top`
+        self.touched: set[Path] = set()  # below `top`
 
     def apply(self, patches: Iterable[Patch], cell: Mapping[str, str]) -> None:
         chosen = [patch for patch in patches if applies(patch.only, dict(cell))]
@@ -40,9 +41,9 @@ class Patcher:
 
     def diff(self) -> bytes:
         """For `git apply` at the top of the repository."""
-        if not self._touched:
+        if not self.touched:
             return b""
-        for name in self._touched:
+        for name in self.touched:
             _copy(self._top / name, self._records / "b" / name)
         for side in "ab":
             (self._records / side).mkdir(parents=True, exist_ok=True)
@@ -50,7 +51,7 @@ class Patcher:
         return os.fsencode(git(self._records, "diff", *options, "a", "b", env=PLAIN, ok=(0, 1)))
 
     def undo(self) -> None:
-        for name in self._touched:
+        for name in self.touched:
             (self._top / name).unlink(missing_ok=True)
             _copy(self._records / "a" / name, self._top / name)
 
@@ -74,8 +75,8 @@ class Patcher:
 
     def _remember(self, path: Path) -> None:
         name = path.relative_to(self._top)
-        if name not in self._touched:
-            self._touched.add(name)
+        if name not in self.touched:
+            self.touched.add(name)
             _copy(path, self._records / "a" / name)
 
     def _replace(self, patch: Patch, cell: Mapping[str, str]) -> None:
@@ -88,6 +89,8 @@ class Patcher:
         for path in paths:
             try:
                 new = edit(path.read_bytes(), patch, cell)
+            except re.error as error:
+                raise JobError(f"the regex for {glob} is not valid with this cell's values: {error}.") from None
             except UnicodeEncodeError as error:
                 wrong = error.object[error.start : error.end]
                 raise JobError(
@@ -118,7 +121,8 @@ class Patcher:
 
     def _apply_with_git(self, diff: bytes) -> None:
         with_lf = diff.replace(b"\r\n", b"\n")
-        names = _names_in(with_lf, self._top)
+        strip = ("-p0",) if self._lacks_prefixes(with_lf) else ()
+        names = _names_in(with_lf, self._top, *strip)
         # `git diff` names files from the top of the repository; other tools, from the project's folder.
         from_top = all((self._top / name).is_relative_to(self._root) for name in names)
         folder = self._top if from_top else self._root
@@ -128,13 +132,13 @@ class Patcher:
             self._remember(path)
         modes = {path: path.stat().st_mode for path in paths if _is_plain_file(path)}
         try:
-            _git_apply(folder, diff)
+            _git_apply(folder, diff, *strip)
         except GitError:
             # The diff and its files were saved with different line ends. The files keep theirs.
             with_crlf = [path for path in modes if _ends_lines_with_crlf(path.read_bytes())]
             for path in with_crlf:
                 _rewrite(path, path.read_bytes().replace(b"\r\n", b"\n"))
-            _git_apply(folder, with_lf)
+            _git_apply(folder, with_lf, *strip)
             for path in filter(_is_plain_file, with_crlf):
                 _rewrite(path, path.read_bytes().replace(b"\n", b"\r\n"))
         for path, mode in modes.items():
@@ -142,14 +146,19 @@ class Patcher:
             if _is_plain_file(path) and not (path.stat().st_mode ^ mode) & stat.S_IXUSR:
                 path.chmod(stat.S_IMODE(mode))
 
+    def _lacks_prefixes(self, diff: bytes) -> bool:
+        """As from `diff -u`. Git would drop each name's first folder, and might find another file to patch."""
+        names = map(os.fsdecode, re.findall(rb"^\+\+\+ (?!b/)([^\t\n]+)", diff, re.MULTILINE))
+        return any(os.path.isfile(folder / name) for name in names for folder in (self._root, self._top))
+
 
 def _git_apply(folder: Path, diff: bytes, *options: str) -> str:
     return git(folder, "apply", "--whitespace=nowarn", *options, stdin=diff, env=PLAIN)
 
 
-def _names_in(diff: bytes, folder: Path) -> list[str]:
+def _names_in(diff: bytes, folder: Path, *options: str) -> list[str]:
     """Read backward too, for the old name of a renamed file."""
-    listing = _git_apply(folder, diff, "--numstat", "-z") + _git_apply(folder, diff, "--numstat", "-z", "--reverse")
+    listing = "".join(_git_apply(folder, diff, "--numstat", "-z", *options, *way) for way in ((), ("--reverse",)))
     return sorted({record.split("\t", 2)[2] for record in records(listing)})
 
 

@@ -80,19 +80,26 @@ class PreparedWorkspace:
             self._ctx.progress("copying the project")
             self.top.parent.mkdir()
             copied = self._original.copy_to(self.top, without=self._ctx.run.folder)
-            if not self._job.container:
-                self.env |= install_guard(self._folder / "guard", self._original.top, copied, self._ctx.env)
+            self._guard(self._original.top, copied)
         elif self._kind == "sandbox":
-            fill_sandbox(self._project, self._job.files, self.top)
+            copied = fill_sandbox(self._project, self._job.files, self.top)
+            if self._job.patches:  # only then, because the guard's files name the checkout
+                self._guard(self._project.resolve(), copied)
         else:
             self._undo.callback(self._checkout.close)
             self._checkout.open()
 
+    def _guard(self, checkout: Path, copied: list[str]) -> None:
+        if not self._job.container:
+            self.env |= install_guard(self._folder / "guard", checkout, copied, self._ctx.env)
+
     def _patch(self) -> None:
+        patcher = Patcher(self._project, self.top, self.root, self._folder / "patched")
         if self._job.patches:
-            patcher = Patcher(self._project, self.top, self.root, self._folder / "patched")
             patcher.apply(self._job.patches, self._ctx.job.matrix)
             (self._ctx.folder / "patch.diff").write_bytes(patcher.diff())
+        if self._job.caches and self._kind != "checkout":
+            self._caches.renew_once_patched(self.top, patcher.touched)
 
     def _lend_caches(self) -> None:
         home = self._folder / "home"

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lanes.errors import JobError
@@ -19,23 +19,26 @@ def neutral_ground(root: Path) -> Path:
     raise JobError("every temporary folder is inside the project or a git repository. Set TMPDIR to one that is not.")
 
 
-def fill_sandbox(root: Path, globs: Sequence[str], target: Path) -> None:
-    """Files keep their paths below the project. A link is replaced by what it leads to."""
+def fill_sandbox(root: Path, globs: Sequence[str], target: Path) -> list[str]:
+    """Returns the originals' paths. Each keeps its place below the project; a link is replaced by what it leads to."""
     target.mkdir()
+    copied: list[str] = []
     for glob in globs:
-        if not (names := matches(root, [glob])):
+        if not (names := matches(root, [glob], named_links=True)):
             raise JobError(f"'files' has {glob!r}, which matches no file in {root}. Correct it or remove it.")
         for name in names:
-            _copy_content(root.resolve(), root / name, target / name)
+            copied += _copy_content(root.resolve(), root / name, target / name)
+    return copied
 
 
-def _copy_content(root: Path, source: Path, target: Path, inside: tuple[Path, ...] = ()) -> None:
+def _copy_content(root: Path, source: Path, target: Path, inside: tuple[Path, ...] = ()) -> Iterator[str]:
     real = source.resolve()
     if not real.is_relative_to(root) or not real.exists() or real in inside:
         raise JobError(f"'files' matches {source}, a link that leads to no file of the project. Leave it out.")
     if real.is_dir():
         for name in matches(real, ["**"]):
-            _copy_content(root, real / name, target / name, (*inside, real))
+            yield from _copy_content(root, real / name, target / name, (*inside, real))
     elif real.is_file() and real.name != ".git" and not target.exists():  # a .git file names its repository
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(real, target)
+        yield str(real)

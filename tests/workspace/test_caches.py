@@ -41,6 +41,14 @@ def test_each_cell_finds_its_own_caches_again_at_the_same_path(project, tmp_path
     assert sorted(os.listdir(home)) == [".cache", ".settings"]
 
 
+def test_what_was_built_from_a_patch_is_out_of_date_once_the_patch_is_dropped(project):
+    os.utime(project.write("source", "plain"), (1e9, 1e9))
+    job = "a: {caches: [out], run: 'test out/built -nt source || cp source out/built; cat out/built', patches: [%s]}"
+    for patch, built in (("{file: source, find: plain, to: patched}", "patched"), ("", "plain")):
+        project.jobs(job % patch)
+        assert project.run(expect=0).log("main/a").strip() == built
+
+
 def test_caches_are_listed_and_cleared_by_name(project):
     project.jobs("""
         a: {matrix: {v: [1, 2]}, caches: [out], run: printf 123 >> out/file}

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from lanes.errors import JobError
+from lanes.system.cores import WORTH_A_FORK
 from lanes.workspace.copy import Original
 from tests.workspace.repositories import commit, git, repository, snapshot, write
 
@@ -44,10 +45,24 @@ def test_modes_times_and_odd_names_are_kept(tmp_path):
     assert (copy / "run.sh").stat().st_mtime == 1e9
 
 
+def test_thousands_of_files_arrive_whole_whatever_the_umask(tmp_path):
+    source = write(tmp_path / "p", {f"{number % 7}/{number}": str(number) for number in range(2 * WORTH_A_FORK)})
+    (source / "6/6").chmod(0o666)
+    (source / "6/link").symlink_to("6")
+    umask = os.umask(0o077)
+    try:
+        copy = copy_of(source)
+    finally:
+        assert os.umask(umask) == 0o077
+
+    assert snapshot(copy) == snapshot(source)
+
+
 def test_no_link_leads_back_to_the_checkout(tmp_path):
     source = repository(tmp_path / "p", {"data/file": "original", "was-a-folder/file": ""})
     shutil.rmtree(source / "was-a-folder")
     links = {"data/absolute": source / "data/file", "was-a-folder": "data", "dangling": "none", "system": "/bin/sh"}
+    links["roundabout"] = "../" * len(source.parts) + str(source / "data")
     for name, destination in links.items():
         (source / name).symlink_to(destination)
 
@@ -55,7 +70,7 @@ def test_no_link_leads_back_to_the_checkout(tmp_path):
     (copy / "data/absolute").write_text("changed")
 
     assert (source / "data/file").read_text() == "original"
-    assert [os.readlink(copy / name) for name in links] == ["file", "data", "none", "/bin/sh"]
+    assert [os.readlink(copy / name) for name in links] == ["file", "data", "none", "/bin/sh", "data"]
 
 
 def test_a_folder_outside_git_is_copied_by_its_ignore_files(tmp_path):

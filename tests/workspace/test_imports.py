@@ -44,6 +44,7 @@ def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(pr
         plugin: {run: [python, -m, pytest, -p, plugin, --version, --version], env: {PYTHONDONTWRITEBYTECODE: 1}}
         removed: {run: rm -r src; python -c "import app"}
         finder: {run: [python, -c, "import mapped; assert mapped.WORKS"]}
+        sandbox: {workspace: sandbox, files: [src], run: [python, -c, "import app; assert app.WORKS"]}
         swallowed: {run: python -c "import app" || true}
         copy-first: {run: [python, -c, "import app; assert app.WORKS"], env: {PYTHONPATH: src}}
         innocent: {run: [python, -c, "import dependency"], env: {PYTHONPATH: custom}}

@@ -50,6 +50,7 @@ def test_a_match_that_already_equals_the_target_is_fine(tmp_path):
         (Patch(file="pin.txt", find="a", to=""), "pin.txt found no such file in the copy: no file matches"),
         (Patch(file="*.toml", find="a", to=""), "found no such file"),
         (Patch(file="latin.txt", find="caf", to="€"), "cannot put '€' in latin.txt"),
+        (Patch(file="pins.txt", regex="(${{ matrix.v }}+)", to=""), "pins.txt is not valid with this cell's values"),
         (Patch(diff="none.diff"), "the diff none.diff cannot be read: No such file"),
         (Patch(diff="pins.txt"), "the diff pins.txt does not apply: No valid patches"),
         (Patch(diff=DIFF.replace("-b==1", "-b==0")), "the inline diff does not apply: patch failed: pins.txt:1"),
@@ -58,7 +59,7 @@ def test_a_match_that_already_equals_the_target_is_fine(tmp_path):
 def test_a_patch_that_does_not_fit_names_the_file_and_the_cause(tmp_path, patch, message):
     patcher = patcher_for(tmp_path, {"pins.txt": "a==1\nb==1\n", "latin.txt": b"caf\xe9"})
     with pytest.raises(JobError, match=message):
-        patcher.apply([patch], {})
+        patcher.apply([patch], {"v": ""})
 
 
 @pytest.mark.parametrize(
@@ -99,6 +100,22 @@ def test_a_diff_in_a_subfolder_may_name_files_from_there_or_from_the_top(tmp_pat
     patcher.apply([Patch(diff=DIFF.replace("pins.txt", named)), Patch(file="../shared.txt", find="1", to="2")], {})
 
     assert contents(tmp_path / "copy") == {"app/pins.txt": b"a==1\nb==2\n", "shared.txt": b"2"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("app/pins.txt", "app/pins.txt"),
+        ("app/pins.txt.orig", "app/pins.txt\t2020-01-01"),
+        ("1/app/pins.txt", "2/app/pins.txt"),
+    ],
+)
+def test_a_diff_patches_the_file_that_it_names_whatever_its_prefixes(tmp_path, old, new):
+    patcher = patcher_for(tmp_path, dict.fromkeys(["pins.txt", "app/pins.txt"], "a==1\nb==1\n"))
+
+    patcher.apply([Patch(diff=DIFF.replace("a/pins.txt", old).replace("b/pins.txt", new))], {})
+
+    assert contents(tmp_path / "copy") == {"pins.txt": b"a==1\nb==1\n", "app/pins.txt": b"a==1\nb==2\n"}
 
 
 def test_the_recorded_diff_turns_the_checkout_into_the_copy_and_undo_turns_the_copy_back(tmp_path):

@@ -68,6 +68,8 @@ def check_caches(caches: Sequence[str], workspace: str | None, container: bool) 
         below = PurePosixPath(cache.removeprefix("~/").lstrip("/")).parts
         if not below or {"..", ".git"} & set(below) or below[0].startswith("~"):
             raise ValueError(f"the cache {cache!r} must be a folder below the project or below ~/, without '..'.")
+        if cache.startswith("$") or "*" in cache:
+            raise ValueError(f"the cache {cache!r} is not expanded. Name one folder, with ~/ for the home folder.")
         if cache.startswith("/") and not container:
             raise ValueError(f"the cache {cache!r} is an absolute path, which needs a container. Start it with ~/.")
         if in_project(cache) and workspace == "checkout":

@@ -25,6 +25,7 @@ def test_a_patch_that_cannot_work_is_refused(keys, message):
     [
         *(([path], None, "must be a folder below") for path in ("", ".", "~", "~/", "~user/x", "../x", "~/a/../..")),
         ([".git/lfs"], None, "must be a folder below"),
+        *(([path], None, "is not expanded") for path in ("$HOME/.cache", "**/node_modules")),
         (["/var/cache"], None, "needs a container"),
         (["build"], "checkout", "needs a copy"),
         (["build/x", "./build"], None, "'build' already holds 'build/x'"),
