@@ -33,7 +33,7 @@ class Reader(NamedTuple):
 
 def _config(path: Path) -> None:
     """No command that it names in `matrix: {from: ...}` is started."""
-    with mock.patch("lanes.plan.catalog.capture", lambda *_: "one\ntwo\n"):
+    with mock.patch("lanes.plan.catalog.capture", return_value="one\ntwo\n"):
         plan = build(load(path.parent), Request(), {})
     msgspec.json.encode([(job.definition, job.result()) for job in plan.jobs.values()])
 

@@ -13,13 +13,12 @@ from lanes.errors import LanesError
 def test_a_changed_file_gives_a_result_or_a_clear_error(tmp_path, name):
     reader, random = READERS[name], Random(0)
     seeds = list(reader.seeds())
-    mutator, path, read = Mutator(seeds), tmp_path / reader.file, 0
+    mutator, path, errors = Mutator(seeds), tmp_path / reader.file, []
     for _ in range(300):
         path.write_bytes(mutator.mutate(random.choice(seeds), random))
         try:
             reader.read(path)
         except LanesError as error:
-            assert str(error)
-        else:
-            read += 1
-    assert read >= 30, "too few files get past the parser"
+            errors.append(str(error))
+    assert all(errors)
+    assert len(errors) <= 270, "too few files get past the parser"
