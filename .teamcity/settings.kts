@@ -217,7 +217,11 @@ object Main_linux_1 : BuildType({
                 "set -eo pipefail\n" +
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "mkdir -p \"\$PWD/.lanes/ci/run\"\n" +
-                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Main_linux_1.tgz\" -C \"\$PWD/.lanes/ci/run\" ."
+                "withheld=()\n" +
+                "for mark in \"\$PWD/.lanes/ci/run/jobs/\"*/MAY-HOLD-SECRETS; do\n" +
+                "  [ ! -e \"\$mark\" ] || withheld+=(\"--exclude=./jobs/\$(basename \"\$(dirname \"\$mark\")\")\")\n" +
+                "done\n" +
+                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Main_linux_1.tgz\" \"\${withheld[@]}\" -C \"\$PWD/.lanes/ci/run\" ."
         }
     }
     failureConditions {
@@ -288,7 +292,11 @@ object Main_linux_2 : BuildType({
                 "set -eo pipefail\n" +
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "mkdir -p \"\$PWD/.lanes/ci/run\"\n" +
-                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Main_linux_2.tgz\" -C \"\$PWD/.lanes/ci/run\" ."
+                "withheld=()\n" +
+                "for mark in \"\$PWD/.lanes/ci/run/jobs/\"*/MAY-HOLD-SECRETS; do\n" +
+                "  [ ! -e \"\$mark\" ] || withheld+=(\"--exclude=./jobs/\$(basename \"\$(dirname \"\$mark\")\")\")\n" +
+                "done\n" +
+                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Main_linux_2.tgz\" \"\${withheld[@]}\" -C \"\$PWD/.lanes/ci/run\" ."
         }
     }
     failureConditions {
@@ -359,7 +367,11 @@ object Compat_linux : BuildType({
                 "set -eo pipefail\n" +
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "mkdir -p \"\$PWD/.lanes/ci/run\"\n" +
-                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Compat_linux.tgz\" -C \"\$PWD/.lanes/ci/run\" ."
+                "withheld=()\n" +
+                "for mark in \"\$PWD/.lanes/ci/run/jobs/\"*/MAY-HOLD-SECRETS; do\n" +
+                "  [ ! -e \"\$mark\" ] || withheld+=(\"--exclude=./jobs/\$(basename \"\$(dirname \"\$mark\")\")\")\n" +
+                "done\n" +
+                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Compat_linux.tgz\" \"\${withheld[@]}\" -C \"\$PWD/.lanes/ci/run\" ."
         }
     }
     failureConditions {
@@ -430,7 +442,11 @@ object Trajectory_linux : BuildType({
                 "set -eo pipefail\n" +
                 "PATH=\"\$PWD/.lanes/ci/venv/bin:\$PATH\"\n" +
                 "mkdir -p \"\$PWD/.lanes/ci/run\"\n" +
-                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Trajectory_linux.tgz\" -C \"\$PWD/.lanes/ci/run\" ."
+                "withheld=()\n" +
+                "for mark in \"\$PWD/.lanes/ci/run/jobs/\"*/MAY-HOLD-SECRETS; do\n" +
+                "  [ ! -e \"\$mark\" ] || withheld+=(\"--exclude=./jobs/\$(basename \"\$(dirname \"\$mark\")\")\")\n" +
+                "done\n" +
+                "COPYFILE_DISABLE=1 tar -czf \"\$PWD/.lanes/ci/Trajectory_linux.tgz\" \"\${withheld[@]}\" -C \"\$PWD/.lanes/ci/run\" ."
         }
     }
     failureConditions {

@@ -50,7 +50,11 @@ jobs:
           LANES_SHARD: ${{ matrix.shard }}
         run: |-
           mkdir -p "$RUNNER_TEMP/lanes/run"
-          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/main_linux-$LANES_SHARD.tgz" -C "$RUNNER_TEMP/lanes/run" .
+          withheld=()
+          for mark in "$RUNNER_TEMP/lanes/run/jobs/"*/MAY-HOLD-SECRETS; do
+            [ ! -e "$mark" ] || withheld+=("--exclude=./jobs/$(basename "$(dirname "$mark")")")
+          done
+          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/main_linux-$LANES_SHARD.tgz" "${withheld[@]}" -C "$RUNNER_TEMP/lanes/run" .
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: always()
         with:
@@ -85,7 +89,11 @@ jobs:
         if: always()
         run: |-
           mkdir -p "$RUNNER_TEMP/lanes/run"
-          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/compat_linux.tgz" -C "$RUNNER_TEMP/lanes/run" .
+          withheld=()
+          for mark in "$RUNNER_TEMP/lanes/run/jobs/"*/MAY-HOLD-SECRETS; do
+            [ ! -e "$mark" ] || withheld+=("--exclude=./jobs/$(basename "$(dirname "$mark")")")
+          done
+          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/compat_linux.tgz" "${withheld[@]}" -C "$RUNNER_TEMP/lanes/run" .
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: always()
         with:
@@ -120,7 +128,11 @@ jobs:
         if: always()
         run: |-
           mkdir -p "$RUNNER_TEMP/lanes/run"
-          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/trajectory_linux.tgz" -C "$RUNNER_TEMP/lanes/run" .
+          withheld=()
+          for mark in "$RUNNER_TEMP/lanes/run/jobs/"*/MAY-HOLD-SECRETS; do
+            [ ! -e "$mark" ] || withheld+=("--exclude=./jobs/$(basename "$(dirname "$mark")")")
+          done
+          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/trajectory_linux.tgz" "${withheld[@]}" -C "$RUNNER_TEMP/lanes/run" .
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: always()
         with:
@@ -187,7 +199,11 @@ jobs:
         if: always()
         run: |-
           mkdir -p "$RUNNER_TEMP/lanes/run"
-          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/run.tgz" -C "$RUNNER_TEMP/lanes/run" .
+          withheld=()
+          for mark in "$RUNNER_TEMP/lanes/run/jobs/"*/MAY-HOLD-SECRETS; do
+            [ ! -e "$mark" ] || withheld+=("--exclude=./jobs/$(basename "$(dirname "$mark")")")
+          done
+          COPYFILE_DISABLE=1 tar -czf "$RUNNER_TEMP/lanes/run.tgz" "${withheld[@]}" -C "$RUNNER_TEMP/lanes/run" .
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: always()
         with:

@@ -1,6 +1,6 @@
 """A JUnit file as a stream of suites and cases. Memory holds one piece of the file and its largest case."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -36,9 +36,10 @@ class _Refused(Exception):
     pass
 
 
-def parts(path: Path) -> Iterator[Part]:
+def parts(path: Path, sieve: Callable[[str], str] = str) -> Iterator[Part]:
+    """`sieve` gets each piece of the text, and returns what is left of it to parse."""
     try:
-        yield from _parse(path)
+        yield from _parse(map(sieve, pieces(path)))
     except expat.ExpatError as error:
         hint = "it is cut short, so its writer may have crashed" if error.code in _CUT_SHORT else "it is not valid XML"
         raise Unreadable(path, f"{hint} ({error})") from None
@@ -48,7 +49,7 @@ def parts(path: Path) -> Iterator[Part]:
         raise Unreadable(path, str(error)) from None
 
 
-def _parse(path: Path) -> Iterator[Part]:
+def _parse(text: Iterator[str]) -> Iterator[Part]:
     # The tree grows in C, with no Python call for each element, and is pruned after each piece.
     builder = TreeBuilder()
     top = builder.start("", {})
@@ -60,7 +61,7 @@ def _parse(path: Path) -> Iterator[Part]:
     parser.EntityDeclHandler = _refuse_entity
     started: set[Element] = set()
     empty = True
-    for piece in pieces(path):
+    for piece in text:
         empty = False
         parser.Parse(piece, False)
         _check_root(top)

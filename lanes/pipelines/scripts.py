@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from lanes.pipelines.layout import Lane
+from lanes.secrets.scrub import UNSAFE
 
 SOURCE = "LANES_SOURCE"  # the server's variable that stands in for `ci.install`
 
@@ -53,10 +54,17 @@ class Scripts(Struct, frozen=True):
         return [f'{lanes_command(self.folder)} teardown "{self.work}/run"']
 
     def pack(self, name: str) -> list[str]:
-        """Artifact stores refuse some file names, drop hidden files and modes, and follow links."""
+        """Artifact stores refuse some file names, drop hidden files and modes, and follow links.
+
+        A job's folder that could not be cleared of secrets stays on the machine.
+        """
         return [
             f'mkdir -p "{self.work}/run"',
-            f'COPYFILE_DISABLE=1 tar -czf "{self.work}/{name}.tgz" -C "{self.work}/run" .',
+            "withheld=()",
+            f'for mark in "{self.work}/run/jobs/"*/{UNSAFE}; do',
+            '  [ ! -e "$mark" ] || withheld+=("--exclude=./jobs/$(basename "$(dirname "$mark")")")',
+            "done",
+            f'COPYFILE_DISABLE=1 tar -czf "{self.work}/{name}.tgz" "${{withheld[@]}}" -C "{self.work}/run" .',
         ]
 
     def unpack(self, pattern: str) -> list[str]:

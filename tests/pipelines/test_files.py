@@ -47,6 +47,7 @@ def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_pr
         ("ci: {teamcity: {secrets: {KEY: hunter2}}}", "", "", "KEY must refer to its secret"),
         ("ci: {github: {triggers: {schedule: nightly}}}", "", "", "five fields"),
         ("ci: {github: {triggers: {schedule: 0 24 * * *}}}", "", "", "'24' is no hour"),
+        ("ci: {github: {triggers: {schedule: 0 22-2 * * *}}}", "", "", "22-23,0-2"),
         ("ci: {github: {triggers: [pull-request]}}", "", "", "pull_request"),
         ("ci: {github: {setup: [{name: empty}]}}", "", "", "either 'uses' or 'run'"),
         ("ci: {github: {secrets: {KEY: hunter2!}}}", "", "", "name of a repository secret"),

@@ -1,13 +1,24 @@
+import io
 import json
+import random
+from collections import Counter
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from lanes.junit.reader import cases as read_cases
 from lanes.report.html import page as html_page
 from lanes.report.html import write_html
+from lanes.report.html.cases import case_batches
+from lanes.report.teamcity import TeamCityReporter
+from lanes.report.text import one_line
 from lanes.results import Artifact, Audit, Case
+from lanes.secrets.scrub import UNSAFE
+from tests.report.awkward import awkward_texts
+from tests.report.replay import replay
 from tests.report.samples import HOSTILE, STARTED, job_in, png, run_of
-from tests.support import tool
+from tests.report.teamcity.server import Build
+from tests.support import REPOSITORY, tool
 
 expect.set_options(timeout=60_000)
 
@@ -109,11 +120,11 @@ def test_hostile_text_stays_text_everywhere(tmp_path, show):
 
 def test_the_timeline_places_each_job_and_a_grid_cell_leads_to_its_job(tmp_path, show):
     page = show(
-        job_in(tmp_path, "compat/x[v=1]", matrix={"v": "1"}, seconds=1.0, log="from the first cell"),
-        job_in(tmp_path, "compat/x[v=2]", "failed", matrix={"v": "2"}, started=STARTED + 1, seconds=3.0),
+        job_in(tmp_path, "compat/x[v=1]", matrix={"v": "1"}, seconds=0.5, log="from the first cell"),
+        job_in(tmp_path, "compat/x[v=2]", "failed", matrix={"v": "2"}, started=STARTED + 0.5, seconds=30.0),
     )
     bars = page.locator(".bar").evaluate_all("bars => bars.map(bar => [bar.style.left, bar.style.width])")
-    assert bars == [["0%", "25%"], ["25%", "75%"]]
+    assert bars == [["0%", "25%"], ["25%", "75%"]]  # summed shards end with the run, after two seconds
     page.locator("#compatibility").get_by_role("link", name="passed").press("Enter")
     expect(page.get_by_text("from the first cell")).to_be_visible()
     page.go_back()
@@ -131,7 +142,22 @@ def test_pictures_are_embedded_and_artifacts_have_their_digest(tmp_path, tmp_pat
     expect(page.locator("#artifacts")).to_contain_text(job.artifacts[0].sha256)
 
 
-def test_a_trajectory_lists_its_calls(tmp_path, show):
+def test_a_real_trajectory_shows_its_assertions_calls_and_results(project, visit):
+    project.write("recorded.jsonl", (REPOSITORY / "examples/trajectory/recorded.jsonl").read_text())
+    for name, tool_name in (("kept", "read_note"), ("broken", "delete_note")):
+        project.write(f"{name}.yaml", f"name: {name} rule\ntrajectory: [{{type: presence, tools: [{tool_name}]}}]")
+    project.jobs("""
+        good: {assertions: {path: kept.yaml, transcript: recorded.jsonl}}
+        poor: {assertions: {path: broken.yaml, transcript: recorded.jsonl}}
+        """)
+    first = visit(project.run(expect=1).folder).locator("#trajectories .transcript").first
+    expect(first.locator(".test")).to_contain_text("broken rule")
+    expect(first.locator(".call")).to_contain_text(["read_note", "write_note"])
+    first.get_by_text("Transcript, with").press("Enter")
+    expect(first).to_contain_text("[ok] milk")
+
+
+def test_a_call_stays_text_and_a_damaged_summary_is_left_out(tmp_path, show):
     job, damaged = job_in(tmp_path, "trajectory/live"), job_in(tmp_path, "trajectory/damaged")
     calls = [{"name": "rename", "status": "error", "arguments": HOSTILE}]
     summary = {"format": "x", "outcome": "success", "final_text": "All done.", "total": 1, "calls": calls}
@@ -185,3 +211,56 @@ def test_an_unreadable_junit_file_costs_only_its_list_of_passes(tmp_path):
     (tmp_path / job.dir / "junit.xml").unlink()
     write_html(run_of(job), tmp_path)
     assert '["tests.test_a.test_kept","failed"' in (tmp_path / "report.html").read_text()
+
+
+def test_the_rows_are_the_cases_that_the_parser_reads(tmp_path):
+    chance = random.Random(7)
+    texts = [*awkward_texts(40), *["plain"] * 200, "", '<testcase name="forged"/>\n']
+    cases = [
+        Case(
+            classname=chance.choice(texts),
+            name=chance.choice(texts),
+            id=chance.choice(["", f"test_a.py::test_{number}"]),
+            status=chance.choice(["passed"] * 9 + ["skipped"]),
+            seconds=chance.choice([None, 0, 12, chance.random()]),
+            file=chance.choice(["", "test_a.py"]),
+            output=chance.choice([""] * 9 + texts[-1:]),
+        )
+        for number in range(5000)
+    ]
+    job = job_in(tmp_path, "main/unit", cases=cases)
+    rows = Counter(row[:3] for _, batch in case_batches([job], tmp_path, 600) for row in batch)
+    assert rows == Counter(
+        (one_line(case.title, 1000), case.status, case.seconds and round(case.seconds, 3))
+        for case in read_cases(tmp_path / job.dir / "junit.xml")
+    )
+
+
+def test_a_folder_that_may_hold_secrets_gives_only_its_log(tmp_path):
+    job = job_in(tmp_path, "main/unit", "error", log="the log", artifacts={"shot.svg": b"hunter2"})
+    for name in ("patch.diff", "transcript.txt", "hunter2.txt"):
+        (tmp_path / job.dir / name).write_text("hunter2")
+    (tmp_path / job.dir / UNSAFE).touch()
+    write_html(run_of(job), tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "the log" in page
+    assert "hunter2" not in page
+    assert ";base64," not in page
+
+
+def test_many_files_do_not_crowd_out_the_log(tmp_path):
+    job = job_in(tmp_path, "main/unit", "failed", log="the last words")
+    for number in range(100):
+        (tmp_path / job.dir / f"{number}.txt").write_text("x")
+    write_html(run_of(job), tmp_path)
+    assert "the last words" in (tmp_path / "report.html").read_text()
+
+
+def test_on_teamcity_the_links_lead_into_the_published_zips(tmp_path, visit):
+    result, stream = run_of(job_in(tmp_path, "main/unit", "failed", log="x")), io.StringIO()
+    write_html(result, tmp_path)
+    replay(TeamCityReporter(stream), result, tmp_path)
+    published = Build(stream.getvalue()).artifacts
+    link = visit(published["lanes/report.html"].parent).get_by_role("link", name="output.log")
+    expect(link).to_have_attribute("href", "./jobs/main-unit.zip!/output.log")
+    assert "lanes/jobs/main-unit.zip" in published

@@ -1,6 +1,6 @@
 import random
 
-from lanes.report.logs import LONGEST_LINE, Follower, tail
+from lanes.report.logs import GLIMPSE, LONGEST_LINE, Follower, tail
 
 
 def test_tail_gives_the_last_whole_lines(tmp_path):
@@ -37,3 +37,11 @@ def test_a_flood_is_skipped_and_said_to_be(tmp_path):
 def test_a_line_that_never_ends_is_not_held_for_ever(tmp_path):
     (tmp_path / "log").write_text("x" * (LONGEST_LINE + 1))
     assert Follower(tmp_path / "log").lines() == ["x" * (LONGEST_LINE + 1)]
+
+
+def test_only_a_flood_that_goes_on_is_cut_to_a_glimpse(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("x\n" * 2 * GLIMPSE)
+    assert Follower(log, most_bytes=4 * GLIMPSE).lines().count("x") == 2 * GLIMPSE
+    assert Follower(log, most_bytes=2 * GLIMPSE).lines().count("x") == GLIMPSE // 2
+    assert Follower(log, most_bytes=2 * GLIMPSE).lines(final=True).count("x") == GLIMPSE

@@ -27,6 +27,8 @@ class Schedule(Section, frozen=True, kw_only=True):
                 found = re.fullmatch(r"(?:\*|([0-9]{1,2})(?:-([0-9]{1,2}))?)(?:/[1-9][0-9]?)?", part)
                 if not found or any(not least <= int(number) <= most for number in found.groups() if number):
                     raise ValueError(f"{part!r} is no {name}. Use *, or numbers from {least} to {most}.")
+                if found[2] and int(found[1]) > int(found[2]):
+                    raise ValueError(f"{part!r} runs backwards. Give two ranges: {found[1]}-{most},{least}-{found[2]}.")
 
 
 class GitHubStep(Section, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from lanes.results import Case
@@ -22,6 +22,7 @@ class Checkout:
     def __init__(self, root: Path, workspace: Path) -> None:
         self._root = root.resolve()
         self._workspace = workspace.resolve()
+        self._find = cache(self._search)  # a thousand tracebacks name the same few files
 
     def locate(self, case: Case) -> tuple[str, int]:
         """Where it failed in the test's own file, else where the test begins, else the first file that it names."""
@@ -30,7 +31,7 @@ class Checkout:
             return own, next((line for file, line in places if file == own), case.line or 1)
         return places[0] if places else ("", 0)
 
-    def _find(self, named: str) -> str:
+    def _search(self, named: str) -> str:
         """The file's path in the repository, or nothing."""
         path = PurePosixPath(os.path.normpath(named))
         if not named or not _INSTALLED.isdisjoint(path.parts):

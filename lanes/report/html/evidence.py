@@ -20,6 +20,7 @@ PICTURE_ROOM = 16_000_000
 LARGEST_PICTURE = 4_000_000
 LONGEST_TEXT = 32_000
 MOST_FILES = 40
+EMBEDDED = LOG, PATCH, TRANSCRIPT, CALLS = "output.log", "patch.diff", "transcript.txt", "calls.json"
 PICTURE_TYPES = {
     ".gif": "image/gif",
     ".jpeg": "image/jpeg",
@@ -40,6 +41,7 @@ class Evidence(Struct, omit_defaults=True):
     files: list[str] = []
     log: str = ""
     patch: str = ""
+    transcript: str = ""
     pictures: list[Picture] = []
     trajectory: object = None
 
@@ -51,18 +53,38 @@ def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[Evidence]:
         files = list(islice(_files(job_folder), MOST_FILES)) if job.dir else []
         if not (files or job.artifacts):
             continue
-        found = Evidence(
-            job.id, [one_line(name) for name in files], pictures=list(_pictures(job, folder, picture_room))
-        )
-        if "output.log" in files:
-            lines = tail(f"{job_folder}/output.log", 30 if job.outcome in GREEN else 200, LONGEST_TEXT)
+        if _may_hold_secrets(job, job_folder, files):
+            files, pictures = [name for name in files if name == LOG], []
+        else:
+            pictures = list(_pictures(job, folder, picture_room))
+        found = Evidence(job.id, [one_line(name) for name in files], pictures=pictures)
+        if LOG in files:
+            lines = tail(f"{job_folder}/{LOG}", 30 if job.outcome in GREEN else 200, LONGEST_TEXT)
             found.log = text_room.fit("\n".join(lines), LONGEST_TEXT)
-        if "patch.diff" in files:
-            with suppress(OSError):
-                found.patch = text_room.fit(Path(job_folder, "patch.diff").read_text("utf-8", "replace"), LONGEST_TEXT)
-        if "calls.json" in files:
-            found.trajectory = _trajectory(Path(job_folder, "calls.json"), text_room)
+        if PATCH in files:
+            found.patch = _text(Path(job_folder, PATCH), text_room)
+        if TRANSCRIPT in files:
+            found.transcript = _text(Path(job_folder, TRANSCRIPT), text_room)
+        if CALLS in files:
+            found.trajectory = _trajectory(Path(job_folder, CALLS), text_room)
         yield found
+
+
+def _may_hold_secrets(job: JobResult, job_folder: str, files: list[str]) -> bool:
+    """The page is published, so it takes no more from such a folder than publishing does."""
+    if not job.artifacts and {LOG, "junit.xml"}.issuperset(files):
+        return False  # both are masked while they are written
+    from lanes.secrets.scrub import UNSAFE
+
+    return os.path.exists(f"{job_folder}/{UNSAFE}")
+
+
+def _text(path: Path, room: Room) -> str:
+    """The start of a file that may be huge."""
+    with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
+        start = room.fit(file.read(LONGEST_TEXT), LONGEST_TEXT)
+        return f"{start}\n[... the rest is in {path.name} ...]" if start and file.read(1) else start
+    return ""
 
 
 def _trajectory(path: Path, room: Room) -> object:
@@ -76,9 +98,9 @@ def _trajectory(path: Path, room: Room) -> object:
 
 
 def _files(folder: str, prefix: str = "") -> Iterator[str]:
-    """Those that are not empty, the nearest first. Artifacts have a list of their own."""
+    """Those that are not empty, the embedded and the nearest first. Artifacts have a list of their own."""
     with suppress(OSError):
-        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_dir(), entry.name))
+        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_dir(), entry.name not in EMBEDDED, entry.name))
         for entry in entries:
             if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
                 yield prefix + entry.name

@@ -16,6 +16,7 @@ from lanes.results import Case, JobResult
 TARGET = "lanes"  # the folder among the build's artifacts
 MOST_ATTACHED = 200  # for each job
 SHORTEST_NAME = 6  # a shorter test name is in a path by chance
+LINKS_INTO_ZIPS = b'<meta name="job-folder-ending" content=".zip!">\n'  # read by the page's script
 
 _ATTACHMENT = re.compile(r"\[\[ATTACHMENT\|([^\]\n]+)\]\]")
 
@@ -35,7 +36,12 @@ class Artifacts:
 
     def publish_reports(self) -> None:
         reports = {name: self._run_folder / name for name in REPORTS if (self._run_folder / name).is_file()}
-        self._publish(self._staging / "reports", reports)
+        batch = self._staging / "reports"
+        if page := reports.get("report.html"):
+            batch.mkdir(exist_ok=True)
+            reports[page.name] = batch / page.name
+            reports[page.name].write_bytes(page.read_bytes() + LINKS_INTO_ZIPS)
+        self._publish(batch, reports)
 
     def _publish(self, batch: Path, files: Mapping[str, Path]) -> None:
         """A rule has no escapes, so it names one folder and none of the files."""

@@ -32,8 +32,11 @@ function size(bytes) {
   return `${+(bytes / 1000 ** power).toFixed(1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
+// TeamCity has each job's folder as a zip, and serves the files inside it.
+const JOB_FOLDER_ENDING = document.querySelector("meta[name=job-folder-ending]")?.content ?? "";
+
 function fileLink(job, path, text = path) {
-  const steps = `${job.dir}/${path}`.split("/").map(encodeURIComponent);
+  const steps = `${job.dir}${JOB_FOLDER_ENDING}/${path}`.split("/").map(encodeURIComponent);
   return h("a.name", { href: `./${steps.join("/")}` }, text);
 }
 

@@ -69,14 +69,16 @@ const jobAddress = (job) => `#${new URLSearchParams({ job: job.id })}`;
 function timelineSection(search) {
   const ran = [...jobs.values()].filter((job) => job.started != null);
   const start = ran.reduce((least, job) => Math.min(least, job.started), Infinity);
-  const length = ran.reduce((most, job) => Math.max(most, job.started + job.seconds - start), 0);
+  // The time of a merged job is that of all its shards together, which ran side by side.
+  const end = (job) => Math.min(job.started + job.seconds, Math.max(job.started, run.started + run.seconds));
+  const length = ran.reduce((most, job) => Math.max(most, end(job) - start), 0);
   const share = (seconds) => `${(100 * seconds) / (length || 1)}%`;
   const found = [...jobs.values()].filter(search.job);
   found.sort((a, b) => (a.started ?? Number.MAX_VALUE) - (b.started ?? Number.MAX_VALUE));
 
   function row(job) {
     const bar = job.started != null && h("span.bar", { "data-outcome": job.outcome });
-    if (bar) Object.assign(bar.style, { left: share(job.started - start), width: share(job.seconds) });
+    if (bar) Object.assign(bar.style, { left: share(job.started - start), width: share(end(job) - job.started) });
     const cells = [
       badge(job.outcome),
       h("span.name", {}, job.id),
@@ -95,26 +97,31 @@ function timelineSection(search) {
 function trajectorySection(search) {
   const found = [...jobs.values()]
     .filter((job) => job.trajectory)
+    .sort(worstFirst)
     .map((job) => {
       const calls = job.trajectory.calls.map((call, index) => ({ ...call, position: index + 1 }));
       return { job, calls: calls.filter((call) => search.text(job.id, call.name, call.arguments)) };
     })
-    .filter(({ job, calls }) => calls.length || search.text(job.id, job.trajectory.final_text));
+    .filter(({ job, calls }) => calls.length || search.text(job.id, job.trajectory.final_text, job.transcript));
   return [found.length, pagedStack(found, trajectoryCard, 10)];
 }
 
 function trajectoryCard({ job, calls }, index) {
   const { outcome, total, final_text: answer } = job.trajectory;
-  const facts = `${count(total, "call")} · ${outcome}`;
+  const facts = `${count(total, "call")} · ${ENDINGS[outcome]}`;
   const cells = [badge(job.outcome), h("span.name", {}, job.id), h("span.number", {}, facts)];
   const body = () => [
-    calls.length > 0 && pagedCard(calls, callRow, 25),
+    job.cases.length > 0 && titled("Assertions", pagedCard(job.cases.toSorted(worstFirst), assertionRow, 10)),
+    calls.length > 0 && titled("Calls", pagedCard(calls, callRow, 25)),
     answer && titled("Final answer", block(answer)),
-    h("p", {}, "Every call and its result: ", fileLink(job, "transcript.txt")),
+    job.transcript && fold("Transcript, with each call's result", () => block(job.transcript), false),
   ];
   return h("div.card", {}, foldingRow("transcript", cells, body, index < 2));
 }
 
+const assertionRow = (test) => testRow(test, { withJob: false });
+
+const ENDINGS = { success: "the agent finished", failure: "the agent failed", incomplete: "the transcript breaks off" };
 const CALL_TONES = { ok: "passed", error: "error", unfinished: "inconclusive", unknown: "skipped" };
 
 function callRow(call) {
