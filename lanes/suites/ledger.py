@@ -28,6 +28,7 @@ class Ledger:
         self.cases: dict[str, list[Case]] = {}
         self.duplicated: dict[str, str] = {}  # with the likely cause
         self.interrupted: set[str] = set()  # an attempt ended while they ran
+        self.cut_short: set[str] = set()  # classes or files that may have reported only some of their tests
         self.whole = True  # nothing failed to load
         ours = set(self.share())
         for test, times in Counter(inventory.tests).items():
@@ -43,14 +44,17 @@ class Ledger:
     def unproven(self, worker: int) -> list[str]:
         """What that worker's next attempt has to run."""
         part = self.division.parts[worker - 1]
-        return [test for test in part if test not in self.cases or has_failed(self.cases[test])]
+        return [
+            test for test in part if test not in self.cases or test in self.cut_short or has_failed(self.cases[test])
+        ]
 
-    def reopen_skipped(self, worker: int) -> None:
+    def reopen(self, worker: int) -> None:
         """Before a retry. Runners and plugins report what they leave out after a failure as skipped."""
         for test in self.division.parts[worker - 1]:
             cases = self.cases.get(test, ())
-            if any(case.status == "skipped" for case in cases) and not has_failed(cases):
-                del self.cases[test]
+            if (test in self.cut_short or any(case.status == "skipped" for case in cases)) and not has_failed(cases):
+                self.cases.pop(test, None)
+            self.cut_short.discard(test)
 
     def enter(self, test: str, cases: Sequence[Case]) -> None:
         """Only a pass clears an earlier failure, and then the case is flaky. A skip proves nothing."""

@@ -18,7 +18,7 @@ from lanes.suites.ledger import Ledger, has_failed
 from lanes.suites.listed_inventory import as_arguments, check_length, take_inventory
 from lanes.suites.reports import read_reports
 from lanes.suites.rules import rules_for, suite_of
-from lanes.suites.workers import as_worker
+from lanes.suites.workers import as_worker, erase_earlier_coverage
 from lanes.words import count, some
 
 if TYPE_CHECKING:
@@ -37,12 +37,13 @@ class ListedDriver:
     def attempt(self, session: Session) -> Verdict:
         ctx, account = self._ctx, self._account
         for worker in self._due():
-            account.ledgers[1].reopen_skipped(worker)
+            account.ledgers[1].reopen(worker)
         if not self._due():  # the first attempt, or the job's `check` has failed
             inventory = take_inventory(session, self._suite)
             if isinstance(inventory, Verdict):
                 return inventory
             account.ledgers[1] = Ledger(inventory, account.rules)
+            erase_earlier_coverage(session)
         if ctx.run.plan.request.list_tests:
             return account.listing_verdict([])
         due = self._due()
@@ -144,7 +145,7 @@ class ListedDriver:
                 if not (exit.code > 0 and (failed or any(has_failed(ledger.cases.get(test, ())) for test in tests))):
                     yield Verdict(outcome="failed", reason=f"{judged.reason}, which no test explains")
             elif judged.outcome != "passed":
-                judged.retry &= bool(ledger.unproven(worker))
+                ledger.cut_short.update(tests)
                 yield judged
 
     def _why_missing(self) -> str:

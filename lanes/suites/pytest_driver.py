@@ -15,13 +15,13 @@ from lanes.errors import JobError
 from lanes.junit.document import write_cases
 from lanes.results import Case
 from lanes.suites.account import Account, errors
-from lanes.suites.injection import install, plugin_env
+from lanes.suites.injection import install, with_plugin
 from lanes.suites.pytest_stream import Worker
 from lanes.suites.pytest_tally import Tally
 from lanes.suites.pytest_troubles import trouble
 from lanes.suites.reports import read_reports
 from lanes.suites.rules import rules_for
-from lanes.suites.workers import as_worker
+from lanes.suites.workers import as_worker, erase_earlier_coverage
 
 if TYPE_CHECKING:
     from lanes.engine.context import JobContext
@@ -44,10 +44,11 @@ class PytestDriver:
     def attempt(self, session: Session) -> Verdict:
         ctx, account, tally = self._ctx, self._account, self._tally
         if not self._unfinished:  # the first attempt, or the job's `check` has failed
-            self._unfinished = list(range(1, account.rules.workers + 1))
+            self._unfinished = self._every_worker()
             account.ledgers.clear()
+            erase_earlier_coverage(session)
         for ledger, worker in product(account.ledgers.values(), self._unfinished):
-            ledger.reopen_skipped(worker)
+            ledger.reopen(worker)
         tally.final = session.attempt > ctx.job.definition.retries
         evidence = Evidence(session)
         workers, exits = self._run(session)
@@ -62,6 +63,9 @@ class PytestDriver:
         if tally.final or not verdict.retry:
             tally.announce_the_rest()
         return verdict
+
+    def _every_worker(self) -> list[int]:
+        return list(range(1, self._account.rules.workers + 1))
 
     def _run(self, session: Session) -> tuple[list[Worker], list[Exit]]:
         folder = self._ctx.scratch / f"pytest-{session.attempt}"
@@ -93,6 +97,8 @@ class PytestDriver:
         reports, unreadable = read_reports(others)
         if reports:
             self._other_cases = [self._account.masked(case) for cases in reports.values() for case in cases]
+            if self._unfinished:  # a retry's reports replace these, so every worker has to write its own again
+                self._unfinished = self._every_worker()
         return [*evidence.absent, *unreadable]
 
     def _launch(self, session: Session, folder: Path, plugin: Path, worker: int) -> Launch:
@@ -107,9 +113,8 @@ class PytestDriver:
             orders[name] = session.place.path(folder / f"{name}-{worker}")
         path = folder / f"orders-{worker}.json"
         path.write_text(json.dumps(orders))
-        launch = self._launcher.launch(session, worker)
-        env = plugin_env(session.env | launch.env, session.place.path(plugin))
-        return as_worker(session, launch, worker, env | {"LANES_PYTEST": session.place.path(path)})
+        launch = with_plugin(session, self._launcher.launch(session, worker), session.place.path(plugin))
+        return as_worker(session, launch, worker, {"LANES_PYTEST": session.place.path(path)})
 
     def _troubles(self, session: Session, workers: list[Worker], exits: list[Exit]) -> Iterator[Verdict]:
         """Also works out which workers a retry has to start."""

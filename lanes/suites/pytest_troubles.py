@@ -17,8 +17,8 @@ def trouble(worker: Worker, exit: Exit, judged: Verdict, log_end: str, partial: 
     running = sorted(test for call in calls for test in call.running)
     during = f" while {some(running, 3)} {'was' if len(running) == 1 else 'were'} running" if running else ""
     if judged.outcome in ("cancelled", "inconclusive"):
-        # After pytest's end, a retry would have nothing to run, and would pass for that reason alone.
-        unfinished = not calls or any(call.ended is None for call in calls)
+        # After the last test, a retry would have nothing to run, and would pass for that reason alone.
+        unfinished = not calls or any(call.ended is None and call.due != set() for call in calls)
         broken = any(call.broken for call in calls)
         return replace(judged, reason=judged.reason + during, retry=judged.retry and unfinished and not broken)
     if judged.outcome == "error" or (judged.outcome == "skipped" and not calls):
@@ -32,7 +32,9 @@ def trouble(worker: Worker, exit: Exit, judged: Verdict, log_end: str, partial: 
         return Verdict(outcome="error", reason="pytest collected no tests")
     if judged.outcome != "failed":
         return judged if judged.outcome == "skipped" else None
-    if any(call.failed for call in calls) and exit.code in _EXITS_FOR_A_FAILED_TEST:
+    # One call's failed test does not explain the exit of another, in which a retry would run nothing.
+    explained = all(call.failed or (call.ended and call.ended.code in (0, _PYTEST_NO_TESTS)) for call in calls)
+    if explained and any(call.failed for call in calls) and exit.code in _EXITS_FOR_A_FAILED_TEST:
         return None
     if partial and any(text in log_end for text in _COVERAGE_FAILURES):
         reason = (
@@ -67,8 +69,8 @@ def _trouble_in(call: Call, judged: Verdict, during: str) -> Verdict | None:
 def _why_silent(exit: Exit, judged: Verdict, log_end: str) -> str:
     if "No module named 'lanes_injected'" in log_end:
         return (
-            "pytest could not import Lanes' plugin, because the command replaces PYTHONPATH or uses python -I or -E. "
-            "Set PYTHONPATH in the job's 'env' instead, or add to it: PYTHONPATH=src:$PYTHONPATH."
+            "pytest could not import Lanes' plugin, because a script or Makefile that the job calls replaces "
+            "PYTHONPATH, or because of python -I or -E. Add to the variable instead: PYTHONPATH=src:$PYTHONPATH."
         )
     if "lanes_injected" in log_end:
         return "Lanes' plugin did not load. It needs Python 3.9 or later and pytest 7 or later."

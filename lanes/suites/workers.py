@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -27,11 +30,27 @@ def _coverage_suffix(session: Session, worker: int) -> str:
     return f".{job.folder}-s{shard[0] if shard else 1}w{worker}a{session.attempt}"
 
 
+def _coverage_file(session: Session) -> str:
+    return session.env.get("COVERAGE_FILE") or ".coverage"
+
+
+def erase_earlier_coverage(session: Session) -> None:
+    """`coverage combine` would add what an earlier run's workers, retries and shards left to this run's total."""
+    job, shard = session.ctx.job, session.ctx.run.plan.request.shard
+    base = Path(session.workspace.root, job.definition.cwd, _coverage_file(session))
+    # Other shards may be running in this folder.
+    name = re.escape(f"{base.name}.{job.folder}-s") + (str(shard[0]) if shard else r"\d+") + r"w\d+a\d+(\.|$)"
+    with suppress(OSError):
+        for path in base.parent.iterdir():
+            if path.name.startswith(base.name) and re.match(name, path.name):
+                path.unlink(missing_ok=True)
+
+
 def _worker_env(session: Session, worker: int) -> dict[str, str]:
     seed = session.env.get("PYTHONHASHSEED", "")
     env = {"LANES_WORKER": str(worker), "PYTHONHASHSEED": seed if seed.isdecimal() else _HASH_SEED}
     if suffix := _coverage_suffix(session, worker):
-        env["COVERAGE_FILE"] = (session.env.get("COVERAGE_FILE") or ".coverage") + suffix
+        env["COVERAGE_FILE"] = _coverage_file(session) + suffix
         env["LANES_COVERAGE_SUFFIX"] = suffix  # for a Nox session that names its own file
     return env
 

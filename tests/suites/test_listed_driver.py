@@ -32,6 +32,8 @@ if mode == "bails" and first:
     cases = {"a": "", "b": "<failure message='unlucky'/>"}
 if mode == "bails-with-skips" and first:
     cases = {"a": "", "b": "<failure/>", "c": "<skipped/>"}
+if mode == "killed" and first:
+    del cases["c"]
 if mode == "load-error":
     cases["loader"] = "<error/>"
 attribute = {"paths": "file", "renames": "id"}.get(mode, "classname")
@@ -40,6 +42,8 @@ if mode != "silent":
     report = "shared.xml" if mode == "overwrites" else os.environ["LANES_JUNIT"]
     properties = "<properties><property name='k' value='v'/></properties>"
     pathlib.Path(report).write_text(f"<testsuite>{properties}{xml}</testsuite>")
+if mode == "killed" and first:
+    os.kill(os.getpid(), 9)
 sys.exit(7 if mode == "exits" else "<failure" in xml or "<error" in xml)
 """
 ODD_FILES = ["-dash.t", "a b.t", "[x],y.t", "line\nbreak.t", "é漢.t"]
@@ -58,6 +62,7 @@ JOBS = {
     "skips-others": job("skips-others", workers=2),
     "bails": job("bails", retries=1),
     "bails-with-skips": job("bails-with-skips", retries=1),
+    "killed": job("killed", retries=1),
     "ignores": job("ignores", workers=2),
     "loses": job("loses", retries=1),
     "renames": job("renames"),
@@ -134,6 +139,10 @@ def test_the_cause_is_named_and_no_retry_clears_it(run, name, outcome, cause):
     result = run.job(f"main/{name}")
     assert (result["outcome"], result["attempts"]) == (outcome, 1)
     assert cause in result["reason"]
+
+
+def test_a_runner_that_was_cut_short_has_proven_no_class_or_file(run):
+    assert (run.outcomes["main/killed"], notes(run, "main/killed")[3:]) == ("flaky", ["'a'", "'b'", "'c'"])
 
 
 def test_a_retry_runs_what_was_skipped_after_the_failure(run):

@@ -9,6 +9,7 @@ ALL_OF_MANY = sorted(map(str, range(24)))
 SKIPPED_MODULE = {"test_skipped.py": "import pytest\npytest.importorskip('no_such_module')"}
 ODD_IDS = ["a b", "[x], y", "line\nbreak", "é漢😀", "a::b", "<&>\"'"]
 FLAKY = "def test_b():\n    note('b')\n    assert not first_time('b'), 'unlucky'\n"
+IMPORTS = "import library\ndef test_a(): assert 'plugin' not in os.environ['PYTHONPATH']"
 STATUSES = """
 import unittest
 
@@ -95,6 +96,7 @@ SCENARIOS = {
             junit="files/report*.xml",
             artifacts=["files/.coverage*", "files/*.xml"],
         ),
+        dict.fromkeys([".coverage.main-files-s1w3a1", ".coverage.main-files-s2w1a2.host.7", ".coverage.other"], ""),
     ),
     "coverage-run": (passing("a"), pytest_job(run="coverage run --branch -m pytest; coverage report")),
     "other-junit": (
@@ -102,6 +104,21 @@ SCENARIOS = {
         pytest_job(run='pytest; cp other.xml "$LANES_JUNIT"'),
         {"other.xml": "<testsuite><testcase name='js'><failure/></testcase></testsuite>"},
     ),
+    "other-junit-retry": (
+        passing("a") + FLAKY,
+        pytest_job(
+            run='cp "$LANES_WORKER.in" "$LANES_WORKER.xml"; pytest',
+            workers=2,
+            retries=1,
+            junit="other-junit-retry/*.xml",
+        ),
+        {
+            "1.in": "<testsuite><testcase name='one'><failure/></testcase></testsuite>",
+            "2.in": "<testsuite><testcase name='two'/></testsuite>",
+        },
+    ),
+    "path-in-script": (IMPORTS, pytest_job(run="PYTHONPATH=src pytest"), {"src/library.py": ""}),
+    "path-in-argv": (IMPORTS, pytest_job(run=["env", "PYTHONPATH=src", "pytest"]), {"src/library.py": ""}),
     "mocks": (
         """
         def test_a(monkeypatch):
@@ -220,6 +237,19 @@ def test_workers_keep_their_files_apart(run):
     ]
 
 
+def test_coverage_data_of_the_jobs_earlier_runs_is_erased(run, module_project):
+    assert sorted(path.name for path in (module_project / "files").glob(".coverage*")) == [
+        ".coverage.main-files-s1w1a1",
+        ".coverage.main-files-s1w2a1",
+        ".coverage.other",
+    ]
+
+
+@pytest.mark.parametrize("name", ["path-in-script", "path-in-argv"])
+def test_the_command_may_set_pythonpath(run, name):
+    assert summary(run, name) == ("passed", {"passed": 1})
+
+
 def test_coverage_does_not_measure_the_plugin(run):
     measured = [line.split()[0] for line in run.log("main/coverage-run").splitlines() if line.endswith("%")]
     assert measured == ["test_it.py", "TOTAL"]
@@ -227,6 +257,10 @@ def test_coverage_does_not_measure_the_plugin(run):
 
 def test_the_junit_of_another_tool_counts_too(run):
     assert summary(run, "other-junit") == ("failed", {"passed": 1, "failed": 1})
+
+
+def test_one_workers_retry_does_not_drop_what_another_tool_reported_in_another(run):
+    assert summary(run, "other-junit-retry") == ("failed", {"passed": 3, "failed": 1, "flaky": 1})
 
 
 def test_mocks_and_broken_text_do_not_reach_the_stream(run):

@@ -10,6 +10,11 @@ def halfway(statement):
 
 
 FAILING = "def test_a(): assert 0\n"
+LEAK_CHECK = """
+def pytest_sessionfinish(session):
+    session.exitstatus |= any(item.name == "test_b" for item in session.items)
+"""
+KILLED_AT_THE_END = "import os\ndef pytest_sessionfinish(session): session.items and os.kill(os.getpid(), 9)"
 SCENARIOS = {
     "exit": (halfway("os._exit(0)"), pytest_job(retries=1)),
     "segfault": (halfway("ctypes.string_at(0)"), pytest_job()),
@@ -26,7 +31,13 @@ SCENARIOS = {
     ),
     "no-pytest": ("", pytest_job(run=["true"])),
     "isolated": (passing("a"), pytest_job(run=["python", "-I", "-m", "pytest"])),
-    "own-path": (passing("a"), pytest_job(run="PYTHONPATH=src pytest")),
+    "own-path": (passing("a"), pytest_job(run="sh test.sh"), {"test.sh": "PYTHONPATH=src pytest"}),
+    "failure-in-another-call": (
+        "def test_a(): assert not first_time('a')\ndef test_b(): pass",
+        pytest_job(run="pytest -k test_a || true; pytest -k test_b", retries=1),
+        {"conftest.py": LEAK_CHECK},
+    ),
+    "killed-after-the-tests": (passing("a"), pytest_job(retries=1), {"conftest.py": KILLED_AT_THE_END}),
     "collect-only": (passing("a"), pytest_job("--collect-only")),
     "no-tests": ("", pytest_job()),
     "hidden-no-tests": ("", pytest_job(run="pytest || true")),
@@ -76,6 +87,8 @@ def test_an_end_halfway_keeps_the_earlier_results_and_names_the_running_test(run
         ("broken", "failed", "could not collect test_broken.py"),
         ("unexplained", "failed", "exit code 7, which no test explains"),
         ("failure-and-unexplained", "failed", "exit code 3, which no test explains"),
+        ("failure-in-another-call", "failed", "exit code 1, which no test explains"),
+        ("killed-after-the-tests", "inconclusive", "killed by SIGKILL"),
         ("no-pytest", "error", "no word from Lanes' pytest plugin"),
         ("isolated", "error", "python -I"),
         ("own-path", "error", "PYTHONPATH=src:$PYTHONPATH"),
