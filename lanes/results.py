@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 FORMAT = 1
 
@@ -52,8 +53,8 @@ class Counts(Struct, kw_only=True):
 
     @classmethod
     def sum(cls, parts: Iterable["Counts"]) -> "Counts":
-        parts = list(parts)
-        return cls(**{name: sum(getattr(part, name) for part in parts) for name in cls.__struct_fields__})
+        sums = map(sum, zip(*map(astuple, parts), strict=True))
+        return cls(**dict(zip(cls.__struct_fields__, sums, strict=False)))
 
 
 class Audit(Struct, kw_only=True):

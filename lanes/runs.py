@@ -108,9 +108,13 @@ def latest_run(root: Path) -> Path:
     raise UsageError(f"There is no earlier run in {root}. Start one with `lanes run`.")
 
 
-def prune(state: Path) -> None:
-    """A folder with a journal is live, or waits for its teardown. Of an `--out` run, only the link goes."""
-    for folder in known_runs(state)[:-KEPT_RUNS]:
-        if not (folder / JOURNAL).exists():
-            with suppress(OSError):  # another run is pruning too
-                remove_tree(folder)
+def outdated(state: Path) -> list[Path]:
+    """A folder with a journal is live, or waits for its teardown."""
+    return [folder for folder in known_runs(state)[:-KEPT_RUNS] if not (folder / JOURNAL).exists()]
+
+
+def prune(folders: list[Path]) -> None:
+    """Of an `--out` run, only the link goes."""
+    for folder in folders:
+        with suppress(OSError):  # another run is pruning too
+            remove_tree(folder)

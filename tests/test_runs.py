@@ -29,10 +29,11 @@ def test_old_runs_are_pruned_but_not_an_out_folder_nor_an_unfinished_run(project
     project.jobs("a: {run: 'true'}")
     project.run("--out", "kept", expect=0)
     unfinished = project.write(f".lanes/runs/0/{runs.JOURNAL}", "").parent
-    for number in range(runs.KEPT_RUNS):
-        project.write(f".lanes/runs/3{number:02}/result.json", "{}")
-    project.write(".lanes/runs/1/result.json", "{}")
-    runs.prune(project / ".lanes")
+    for number in range(runs.KEPT_RUNS + 5):
+        project.write(f".lanes/runs/1{number:02}/result.json", "{}")
+    (project / ".lanes/runs/1000-link").symlink_to(project / "kept")
+    project.run(expect=0)
+    assert not (project / ".lanes/runs/1000-link").is_symlink()
     assert len(runs.known_runs(project / ".lanes")) == runs.KEPT_RUNS + 1
     assert unfinished.exists()
     assert (project / "kept/result.json").exists()

@@ -49,13 +49,14 @@ class Run:
         self._plan = plan = replace(plan, settings=replace(plan.settings, publish=None)) if private else plan
         self._steering = steering
         self._private = private
-        id, state = runs.new_run_id(), runs.state_folder(plan.root)
+        id, state, temp = runs.new_run_id(), runs.state_folder(plan.root), short_temp_folder()
         self.folder = plan.request.out.resolve() if plan.request.out else state / "runs" / id
         self.context = RunContext(
             id=id,
             folder=self.folder,
             state=state,
-            temp=short_temp_folder(),
+            temp=temp,
+            spares=temp / f"ln-{os.urandom(6).hex()}",
             plan=plan,
             inherited=inherited_environment(plan, os.environ),
             secrets={name: os.environ[name] for name in plan.secret_names if os.environ.get(name)},
@@ -82,12 +83,14 @@ class Run:
         )
         try:
             with self._dispatcher.in_charge(finish=self._recover):
-                secret_names = sorted(plan.secret_names)
+                secret_names, publish = sorted(plan.secret_names), plan.settings.publish
                 context.journal.write(
-                    Opened(self.result, str(plan.root), secret_names, plan.settings.publish, os.getpid())
+                    Opened(self.result, str(plan.root), secret_names, publish, os.getpid(), str(context.spares))
                 )
                 if not self._private:
                     runs.announce(context.state, context.id, self.folder)
+                    if outdated := runs.outdated(context.state):
+                        self._dispatcher.meanwhile(lambda: runs.prune(outdated))
                 runnable = sum(job.settled is None for job in plan.jobs.values())
                 self._audience.handle(RunStarted(self.result, self.folder, plan.root, slots, runnable))
                 self._dispatcher.run(self)
@@ -140,7 +143,6 @@ class Run:
             (self.folder / runs.JOURNAL).unlink(missing_ok=True)
         if not self._private:
             history.record_times(self.context.state, result.jobs)
-            runs.prune(self.context.state)
 
     def _remove_labelled_containers(self) -> None:
         """Those that tests started, and that no job could call its own because another was running."""

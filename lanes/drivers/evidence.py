@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import stat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,7 +73,9 @@ class Evidence:
 
 def _version(path: Path) -> tuple[int, int, int] | None:
     try:
-        status = path.stat(follow_symlinks=path.exists())
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode) and path.exists():
+            status = path.stat()
     except FileNotFoundError:
         return None
     return status.st_mtime_ns, status.st_size, status.st_ino

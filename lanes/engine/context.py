@@ -24,6 +24,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     folder: Path
     state: Path  # .lanes
     temp: Path  # where jobs' scratch folders go
+    spares: Path  # in `temp`, for unused scratch folders between two jobs
     plan: Plan
     inherited: dict[str, str]  # the caller's environment, less what no job may inherit
     secrets: dict[str, str]  # those that are set

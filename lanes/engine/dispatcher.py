@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ from lanes.plan.model import PlannedJob
 from lanes.plan.skips import skipped
 from lanes.results import JobResult
 from lanes.system import processes
+from lanes.system.files import remove_tree
 from lanes.system.signals import Waiter, alarm_in
 
 
@@ -49,21 +50,33 @@ class Dispatcher:
         self._slots: dict[int, Slot] = {}  # by the descriptor of their events
         self._waiter = Waiter()
         self._strangers = _children()  # of the Nox process that the run is in
+        self._chores: list[int] = []
 
     @contextmanager
     def in_charge(self, finish: Callable[[], object]) -> Iterator[None]:
         """Of signals and orphans. Unless the block comes to its end, the guardian calls `finish`."""
-        with self._waiter.handling(self.interrupts.handlers()), guarded(finish) as guardian:
-            self._strangers.add(guardian)
-            processes.adopt_orphans()
-            try:
-                yield
-            finally:
-                alarm_in(0)
-                processes.adopt_orphans(False)
+        processes.adopt_orphans()
+        try:
+            with self._waiter.handling(self.interrupts.handlers()), guarded(finish) as guardian:
+                self._strangers.add(guardian)
+                try:
+                    yield
+                finally:
+                    alarm_in(0)
+                    for pid in self._chores:
+                        processes.wait_for(pid)
+        finally:
+            processes.adopt_orphans(False)
+
+    def meanwhile(self, chore: Callable[[], object]) -> None:
+        """Does it beside the jobs, in a process of its own. Call it before `run`."""
+        self._chores.append(pid := processes.fork(chore, close=()))
+        self._strangers.add(pid)
 
     def run(self, director: Director) -> None:
         self._lifeline, self._lifeline_inlet = os.pipe()
+        with suppress(OSError):  # on a full disk, each job says so
+            self._run.spares.mkdir(0o700)
         try:
             self._announce(self._scheduler.begin())
             self._loop(director)
@@ -72,6 +85,7 @@ class Dispatcher:
                 self._loop(director)
         finally:
             self._dismiss_slots()
+            remove_tree(self._run.spares)
         for id, job in self._run.plan.jobs.items():
             if id not in self._scheduler.results:
                 unasked = job.result() if self.interrupts.order else skipped(job, "bisect", "--bisect did not need it")

@@ -19,6 +19,7 @@ class Opened(Struct, tag=True):
     secret_names: list[str]
     publish: Publish | None
     pid: int  # of the main process
+    spares: str
 
 
 class Began(Struct, tag=True):

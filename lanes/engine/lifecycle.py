@@ -13,12 +13,12 @@ from lanes.engine.context import JobContext, Parts
 from lanes.engine.exits import STOPPED
 from lanes.engine.journal import Working
 from lanes.engine.protocols import Place, Workspace
+from lanes.engine.scratch import Scratch
 from lanes.engine.session import Session
 from lanes.engine.stops import Stopped, TimedOut
 from lanes.errors import JobError, LanesError
 from lanes.results import GREEN, JobResult, Outcome
 from lanes.secrets.fingerprint import fingerprint
-from lanes.system.files import remove_tree
 
 
 class Lifecycle:
@@ -28,11 +28,9 @@ class Lifecycle:
         self._opened: list[Place | Workspace] = []
 
     def run(self) -> JobResult:
-        ctx, began = self._ctx, time.monotonic()
+        ctx, began, scratch = self._ctx, time.monotonic(), Scratch(self._ctx)
         with self._deciding():
-            ctx.record("folder", ctx.scratch)
-            ctx.scratch.mkdir(mode=0o700)
-            (ctx.scratch / "tmp").mkdir()
+            scratch.make()
             ctx.result = self._parts.cached(ctx, self._work)
         try:
             self._parts.publish(ctx)
@@ -42,7 +40,7 @@ class Lifecycle:
             with self._tearing_down():
                 part.close()
         with self._tearing_down():
-            self._remove_scratch()
+            scratch.remove()
         self._check_log()
         ctx.log.close()
         ctx.result.reason = ctx.clean(ctx.result.reason)
@@ -120,14 +118,6 @@ class Lifecycle:
             ctx.note(f"a secret was masked in {words.some(findings.masked)}")
         if findings.withheld:
             raise JobError(f"withheld {words.some(findings.withheld)}")
-
-    def _remove_scratch(self) -> None:
-        ctx = self._ctx
-        if not ctx.keeps_tmp:
-            remove_tree(ctx.scratch / "tmp")
-        for path in [path for path in ctx.scratch.iterdir() if path.name != "tmp"] if ctx.keeps_tmp else [ctx.scratch]:
-            remove_tree(path)
-        ctx.release("folder", ctx.scratch)
 
     def _check_log(self) -> None:
         fault, self._ctx.log.fault = self._ctx.log.fault, None

@@ -15,7 +15,7 @@ from lanes.publish.publisher import publish_reports
 from lanes.report.files import write_reports
 from lanes.results import JobResult, RunResult
 from lanes.runs import JOURNAL, read_result
-from lanes.system.files import remove_drafts
+from lanes.system.files import remove_drafts, remove_tree
 from lanes.teardown.job import JobTeardown
 from lanes.teardown.remains import Remains
 
@@ -31,6 +31,8 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
     result = _result(folder, account, ended=(folder / JOURNAL).stat().st_mtime if later else time.time())
     with _remains(folder, account, later) as run:
         _finish_jobs(run, [JobTeardown(run, job) for job in result.jobs if job.id in account.began])
+        with run.step(result.notes):
+            remove_tree(Path(account.opened.spares))
         _report(run, result)
     if run.all_checked and not account.resources:
         (folder / JOURNAL).unlink()

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import tempfile
 
 import pytest
 
@@ -146,3 +147,16 @@ def test_every_step_of_teardown_runs_whatever_happened(project, run):
     assert done.code != 0
     assert (done.job_folder("main/a") / "artifacts/tidied").exists()
     assert "teardown failed" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "use", ["true", "touch $TMPDIR/left", "chmod 755 $TMPDIR/..", "chmod 500 $TMPDIR", "rmdir $TMPDIR; ln -s . $TMPDIR"]
+)
+def test_each_job_gets_a_new_empty_tmpdir_whatever_the_one_before_did(project, use):
+    look = "echo $TMPDIR >> names; echo $(ls -A $TMPDIR) $(ls -ld $TMPDIR $TMPDIR/.. | cut -c1-10) >> states"
+    project.jobs("\n".join(f"{name}: {{run: '{look}; {use}'}}" for name in "abc"))
+    with tempfile.TemporaryDirectory(dir="/tmp") as temp:
+        project.run("-j", "1", expect=0, env={"TMPDIR": temp})
+        assert os.listdir(temp) == []
+    assert len(set((project / "names").read_text().splitlines())) == 3
+    assert len(set((project / "states").read_text().splitlines())) == 1

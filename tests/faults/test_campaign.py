@@ -61,8 +61,8 @@ BREAKS = {
         "false green: the exit code is green",
     ),
     "stale JUnit is trusted": (
-        "host/files.py",
-        "def watch(root, patterns): return lambda: {name: root / name for name in globs.matches(root, patterns)}",
+        "drivers/evidence.py",
+        "Evidence.files = lambda e: {str(p): p for glob in e._globs for p in e._session.workspace.root.glob(glob)}",
         ("junit", "stale"),
         "false green: main/junit is green",
     ),

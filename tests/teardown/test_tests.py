@@ -44,7 +44,9 @@ def job(outcome):
 
 
 def write_journal(folder, *records):
-    opened = Opened(RunResult(id="run", started=1, jobs=[job("cancelled")]), str(folder), [], None, -1)
+    opened = Opened(
+        RunResult(id="run", started=1, jobs=[job("cancelled")]), str(folder), [], None, -1, f"{folder}/spares"
+    )
     with (folder / "journal.ndjson").open("wb") as file:
         for record in (opened, Began("main/job", 1), *records):
             Journal(file.fileno()).write(record)
