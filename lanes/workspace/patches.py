@@ -17,6 +17,9 @@ from lanes.words import some
 from lanes.workspace.edits import edit
 from lanes.workspace.git import PLAIN, GitError, git, records
 
+_HEADER = re.compile(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+).*\n@@ ", re.MULTILINE)
+_PREFIX = re.compile(r'"?[abciow12]/')  # git's, with those of diff.mnemonicPrefix
+
 
 class Patcher:
     """Changes files below `top`, and remembers how they were in the folder `records`."""
@@ -148,8 +151,13 @@ class Patcher:
 
     def _lacks_prefixes(self, diff: bytes) -> bool:
         """As from `diff -u`. Git would drop each name's first folder, and might find another file to patch."""
-        names = map(os.fsdecode, re.findall(rb"^\+\+\+ (?!b/)([^\t\n]+)", diff, re.MULTILINE))
-        return any(os.path.isfile(folder / name) for name in names for folder in (self._root, self._top))
+        for old, new in _HEADER.findall(os.fsdecode(diff)):
+            if old == "/dev/null" and not _PREFIX.match(new):
+                return True
+            names = [name for name, prefix in ((old, "a/"), (new, "b/")) if not name.startswith(prefix)]
+            if any(os.path.isfile(folder / name) for name in names for folder in (self._root, self._top)):
+                return True
+        return False
 
 
 def _git_apply(folder: Path, diff: bytes, *options: str) -> str:

@@ -107,7 +107,9 @@ def test_a_diff_in_a_subfolder_may_name_files_from_there_or_from_the_top(tmp_pat
     [
         ("app/pins.txt", "app/pins.txt"),
         ("app/pins.txt.orig", "app/pins.txt\t2020-01-01"),
+        ("app/pins.txt", "app/pins.txt.new"),
         ("1/app/pins.txt", "2/app/pins.txt"),
+        ("old/app/pins.txt", "new/app/pins.txt"),
     ],
 )
 def test_a_diff_patches_the_file_that_it_names_whatever_its_prefixes(tmp_path, old, new):
@@ -116,6 +118,17 @@ def test_a_diff_patches_the_file_that_it_names_whatever_its_prefixes(tmp_path, o
     patcher.apply([Patch(diff=DIFF.replace("a/pins.txt", old).replace("b/pins.txt", new))], {})
 
     assert contents(tmp_path / "copy") == {"pins.txt": b"a==1\nb==1\n", "app/pins.txt": b"a==1\nb==2\n"}
+
+
+@pytest.mark.parametrize(("old", "new"), [("", ""), ("a/", "b/"), ("i/", "w/")])
+def test_a_diff_creates_and_deletes_the_files_that_it_names(tmp_path, old, new):
+    patcher = patcher_for(tmp_path, {"gone": "x\n", "app/gone": "x\n"})
+    create = f"--- /dev/null\n+++ {new}fresh/file\n@@ -0,0 +1 @@\n+y\n"
+    delete = f"--- {old}app/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-x\n"
+
+    patcher.apply([Patch(diff=create), Patch(diff=delete)], {})
+
+    assert contents(tmp_path / "copy") == {"gone": b"x\n", "fresh/file": b"y\n"}
 
 
 def test_the_recorded_diff_turns_the_checkout_into_the_copy_and_undo_turns_the_copy_back(tmp_path):
