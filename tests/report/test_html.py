@@ -236,11 +236,13 @@ def test_the_rows_are_the_cases_that_the_parser_reads(tmp_path):
     )
 
 
-def test_a_folder_that_may_hold_secrets_gives_only_its_log(tmp_path):
+@pytest.mark.parametrize("marked", [".", "shard-1-of-2"])
+def test_a_folder_that_may_hold_secrets_gives_only_its_log(tmp_path, marked):
     job = job_in(tmp_path, "main/unit", "error", log="the log", artifacts={"shot.svg": b"hunter2"})
     for name in ("patch.diff", "transcript.txt", "hunter2.txt"):
         (tmp_path / job.dir / name).write_text("hunter2")
-    (tmp_path / job.dir / UNSAFE).touch()
+    (tmp_path / job.dir / marked).mkdir(exist_ok=True)
+    (tmp_path / job.dir / marked / UNSAFE).touch()
     write_html(run_of(job), tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "the log" in page

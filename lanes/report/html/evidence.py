@@ -76,7 +76,8 @@ def _may_hold_secrets(job: JobResult, job_folder: str, files: list[str]) -> bool
         return False  # both are masked while they are written
     from lanes.secrets.scrub import UNSAFE
 
-    return os.path.exists(f"{job_folder}/{UNSAFE}")
+    # A merge keeps each shard's mark in that shard's folder, and pools their artifacts.
+    return any(any(Path(job_folder).glob(pattern)) for pattern in (UNSAFE, f"*/{UNSAFE}"))
 
 
 def _text(path: Path, room: Room) -> str:
