@@ -30,7 +30,7 @@ def create_check(
     request: Request, environ: Mapping[str, str], result: RunResult, folder: Path, found: list[Annotation]
 ) -> None:
     if missing := [name for name in NEEDED if not environ.get(name)]:
-        raise NoCheck(f"Set {' and '.join(missing)} for --github-check.")
+        raise NoCheck(f"Set {', '.join(missing)} for --github-check.")
     api = _Api(environ, hurried=result.signal is not None)
     totals = describe_tests(result.tests) or describe_jobs(result.jobs)
     output = {"title": totals or result.outcome, "summary": render(result, folder, LARGEST_SUMMARY)}

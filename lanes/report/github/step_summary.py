@@ -60,6 +60,7 @@ def _blocks(result: RunResult, folder: Path) -> Iterator[str]:
     yield " · ".join(f"**{name}:** {words}" for name, words in totals.items() if words)
     for problem in result.problems:
         yield f"{ICONS['error']} **Problem**\n\n{_excerpt(problem)}"
+    yield from map(_excerpt, result.notes)
     for tests, fault in ((result.audit.missing, "did not report"), (result.audit.duplicated, "ran more than once")):
         if tests:
             yield f"{ICONS['error']} **{count(len(tests), 'test')} {fault}:** {code(some(tests), 1000)}"

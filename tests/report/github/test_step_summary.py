@@ -38,12 +38,14 @@ def page_with(text, folder):
     fields = {"reason": text, "rerun": text, "explained_by_tests": False}
     jobs = [finished_job(folder, f"{text}{n}", [case], text, matrix={text: f"{text}{n}"}, **fields) for n in (1, 2)]
     jobs[1].name = jobs[0].name
-    return Page(render(finished_run(jobs, problems=[text], audit=Audit(missing=[text])), folder, LIMIT))
+    result = finished_run(jobs, problems=[text], notes=[f"note {text}"], audit=Audit(missing=[text]))
+    return Page(render(result, folder, LIMIT))
 
 
 def test_any_text_gives_the_same_page_around_it(tmp_path):
     plain = page_with("xy", tmp_path)
     assert plain.tags.count("table") == 2
+    assert "note xy\n" in plain.code
     for number, text in enumerate(awkward_texts(100)):
         page = page_with(f"x{text}y", tmp_path / str(number))
         assert (page.tags, page.prose) == (plain.tags, plain.prose), repr(text)
