@@ -68,6 +68,12 @@ def test_a_bisection_is_one_run_that_builds_once_and_tries_few_cells(project):
     assert "both ends pass" in project.run("main/check", "--bisect", "v", "--matrix", "other=a", expect=0).stdout
 
 
+def test_picked_values_are_searched_in_the_order_typed_whether_listed_or_not(project):
+    project.jobs("check: {matrix: {v: [1, 4]}, run: test $MATRIX_V -lt 3}")
+    run = project.run("--bisect", "v", *(f"--matrix=v={value}" for value in (1, 2, 3, 4)), expect=1)
+    assert "the first failing value is v=3; the last good one is v=2." in run.stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
