@@ -104,10 +104,11 @@ class Selection:
         self._seen: list[str] = []
         self._skipped_modules: dict[str, str] = {}
         self._may_run_nothing = False
-
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
         if self._rules.split or self._rules.local_only:  # only patterns care about deselected tests
-            self._seen.append(item.nodeid)
+            self.pytest_itemcollected = self._see
+
+    def _see(self, item: pytest.Item) -> None:
+        self._seen.append(item.nodeid)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped:

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 _LAST_PHASES = ("teardown", "???")  # the second is the report of xdist and pytest-forked for a crashed process
+_PLAIN_PASS = [("setup", "passed"), ("call", "passed"), ("teardown", "passed")]
 
 
 class Stream:
@@ -21,7 +22,21 @@ class Stream:
         self._encode = json.JSONEncoder(ensure_ascii=False).encode
 
     def write(self, kind: str, **fields: object) -> None:
-        self._file.write((self._encode({"type": kind, "call": self.call, **fields}) + "\n").encode(errors="replace"))
+        self._line(self._encode({"type": kind, "call": self.call, **fields}))
+
+    # Nearly all records are these two, and the encoder takes longer to set up for a dict than to write one.
+
+    def running(self, id: str) -> None:
+        self._line(f'{{"type":"running","call":{self.call},"id":{self._encode(id)}}}')
+
+    def passed(self, id: str, seconds: float, file: str, line: int) -> None:
+        self._line(
+            f'{{"type":"finished","call":{self.call},"id":{self._encode(id)},"status":"passed",'
+            f'"seconds":{seconds:f},"file":{self._encode(file)},"line":{line}}}'
+        )
+
+    def _line(self, record: str) -> None:
+        self._file.write(f"{record}\n".encode(errors="replace"))
 
     def close(self) -> None:
         self._file.close()
@@ -45,18 +60,21 @@ class Results:
             self._stream.write("broken", id=report.nodeid, message=message, details=details)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._stream.write("running", id=nodeid)
+        self._stream.running(nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         key = report.nodeid, id(getattr(report, "node", None))
-        if not (report.passed or report.failed or report.skipped):  # a plugin is going to run it again
+        if report.outcome not in ("passed", "failed", "skipped"):  # a plugin is going to run it again
             self._reports.pop(key, None)
             self._rerun.setdefault(key, report)
             return
         self._reports.setdefault(key, []).append(report)
         if report.when in _LAST_PHASES:
             reports = self._reports.pop(key)
-            if any(map(_gives_verdict, reports)):
+            file, line, _ = report.location
+            if [(each.when, each.outcome) for each in reports] == _PLAIN_PASS and line and key not in self._rerun:
+                self._stream.passed(report.nodeid, sum([each.duration for each in reports]), file, line + 1)
+            elif any(map(_gives_verdict, reports)):
                 self._stream.write("finished", id=report.nodeid, **_result(reports, self._rerun.pop(key, None)))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:

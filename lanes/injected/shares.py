@@ -57,11 +57,12 @@ def divide(rules: Rules, tests: Iterable[str], skipped_modules: Collection[str] 
     picked = []
     claims = [(lane, matcher(patterns)) for lane, patterns in rules.split.items()]
     is_local, is_wanted = matcher(rules.local_only), matcher(rules.filters or ["*"])
+    unclaimed = [rules.rest] if rules.rest else []
     for test in sorted({*tests, *skipped_modules}):
         if test in skipped_modules:
             owners = [_lane_of_module(rules, test)]
         else:
-            owners = [lane for lane, claim in claims if claim(test)] or ([rules.rest] if rules.rest else [])
+            owners = [lane for lane, claim in claims if claim(test)] or unclaimed
         if is_local(test):
             lanes.setdefault(LOCAL_ONLY, []).append(test)
             ours = bool(rules.filters) and not rules.on_ci and (owners or list(rules.split))[0] == rules.lane

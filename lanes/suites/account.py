@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from lanes.engine.session import Session
 
 _WORST_FIRST = ("cancelled", "error", "failed", "inconclusive", "skipped")
+_TEXTS = ("classname", "name", "message", "details", "output", "file", "id")
+_texts = attrgetter(*_TEXTS)
 
 
 class Account:
@@ -35,19 +38,19 @@ class Account:
     def masked(self, case: Case) -> Case:
         if not self._ctx.masker:
             return case
-        texts = {
-            name: getattr(case, name) for name in ("classname", "name", "message", "details", "output", "file", "id")
-        }
-        return replace(case, **{name: self._mask(text) for name, text in texts.items() if text})
+        texts = [*_texts(case)]
+        masked = self._mask_all(texts)
+        return case if masked is texts else replace(case, **dict(zip(_TEXTS, masked, strict=True)))
 
     def _mask(self, text: str) -> str:
         text = self._ctx.clean(text)
         # Colour codes may split a secret, which would be whole again wherever they are taken out.
         return self._ctx.masker.mask_text(uncoloured(legal(text))) if "\x1b" in text else text
 
-    def _mask_all(self, tests: list[str]) -> list[str]:
-        together = "\0".join(tests)
-        return tests if self._ctx.clean(together) == together else [*map(self._mask, tests)]
+    def _mask_all(self, texts: list[str]) -> list[str]:
+        """One search tells that there is nothing to mask, as is usual."""
+        together = "\0".join(texts)
+        return texts if self._mask(together) == together else [*map(self._mask, texts)]
 
     def _save(self) -> None:
         rules, ledgers = self.rules, self.ledgers.values()
@@ -70,7 +73,7 @@ class Account:
             remember_times(self._ctx, {test: seconds for call in record.calls for test, seconds in call.ran})
 
     def _call_record(self, ledger: Ledger) -> CallRecord:
-        seconds = (round(sum(case.seconds or 0 for case in cases), 3) for cases in ledger.cases.values())
+        seconds = (round(sum([case.seconds or 0 for case in cases]), 3) for cases in ledger.cases.values())
         unproven = [test for worker in range(self.rules.workers) for test in ledger.unproven(worker + 1)]
         return CallRecord(
             lanes={lane: self._mask_all(tests) for lane, tests in ledger.division.lanes.items()},

@@ -18,7 +18,10 @@ class Inventory(Struct, kw_only=True):
 
 
 def has_failed(cases: Iterable[Case]) -> bool:
-    return any(case.status in ("failed", "error") for case in cases)
+    for case in cases:  # noqa: SIM110 - it runs several times for each test, and a generator triples its cost
+        if case.status in ("failed", "error"):
+            return True
+    return False
 
 
 class Ledger:
@@ -58,6 +61,9 @@ class Ledger:
 
     def enter(self, test: str, cases: Sequence[Case]) -> None:
         """Only a pass clears an earlier failure, and then the case is flaky. A skip proves nothing."""
+        if test not in self.cases and test not in self.interrupted:
+            self.cases[test] = list(cases)
+            return
         failures = {(case.classname, case.name): case for case in self.cases.get(test, ()) if has_failed([case])}
         entered = []
         for case in cases:

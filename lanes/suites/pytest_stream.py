@@ -53,7 +53,8 @@ class Finished(_Record):
             address, bracket, parameters = self.id, "", ""
         path, *names = address.split("::")
         *classes, name = path.removesuffix(".py").replace("/", "."), *names
-        fields = {field: getattr(self, field) for field in self.__struct_fields__ if field != "call"}
+        fields = msgspec.structs.asdict(self)
+        del fields["call"]
         return Case(classname=".".join(classes), name=name + bracket + parameters or "(collection)", **fields)
 
 

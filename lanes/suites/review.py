@@ -9,7 +9,6 @@ from lanes.plan.shard import is_divided
 from lanes.results import GREEN, RunResult
 from lanes.suites.record import Record, read_record
 from lanes.suites.split_faults import nearest
-from lanes.suites.whole import audit_lanes
 from lanes.words import some
 
 
@@ -27,6 +26,8 @@ def review(plan: Plan, result: RunResult, folder: Path) -> str | None:
         idle = [pattern for pattern in plan.request.filters if pattern not in matched]
         return "\n".join(_explain(pattern, records) for pattern in idle) or None
     if len({job.lane for job, _ in parts}) > 1 and not plan.request.args:
+        from lanes.suites.whole import audit_lanes
+
         found, problems = audit_lanes(parts)
         result.audit.missing += found.missing
         result.problems += problems

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from statistics import fmean
 
 from msgspec import Struct
 
@@ -71,7 +70,7 @@ def save_timings(parts: Parts, root: Path) -> Path:
 
 
 def _means(samples: dict[str, list[float]]) -> dict[str, float]:
-    return {name: round(fmean(seconds), 3) for name, seconds in samples.items()}
+    return {name: round(sum(seconds) / len(seconds), 3) for name, seconds in samples.items()}
 
 
 def _jobs(parts: Parts) -> list[_Job]:
