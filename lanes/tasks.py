@@ -5,6 +5,11 @@
 A `tasks.py` is also imported inside containers, so importing this takes only Invoke and the standard library.
 """
 
+import re
+import sys
+from itertools import pairwise
+from pathlib import Path
+
 from invoke.collection import Collection
 from invoke.context import Context
 from invoke.exceptions import Exit
@@ -13,7 +18,22 @@ from invoke.tasks import task
 _RUN = {"run": "A run folder or a run id (default: the latest run)."}
 
 
-def _lanes(command: str, *arguments: str) -> None:
+def _run_after(task_name: str) -> list[str]:
+    """Invoke has no optional positional argument, so RUN is one only where the command line has it.
+
+    Any other word there is the next task, which must not be swallowed.
+    """
+    typed = (word for before, word in pairwise(sys.argv) if before.rpartition(".")[2] == task_name)
+    return ["run"] if any(map(_is_run, typed)) else []
+
+
+def _is_run(word: str) -> bool:
+    """A path, a run id, or the bare name of a run's folder."""
+    marks = (Path(word, name) for name in ("result.json", "journal.ndjson"))
+    return bool(re.match(r"(?!-).*/|\d{8}-|latest$", word)) or any(map(Path.exists, marks))
+
+
+def _lanes(command: str, *arguments: str | None) -> None:
     from lanes.cli import main
 
     if code := main([command, *filter(None, arguments)]):
@@ -32,14 +52,14 @@ def fix_permissions(_context: Context, path: str) -> None:
     _lanes("fix-permissions", path)
 
 
-@task(help=_RUN)
-def publish(_context: Context, run: str = "") -> None:
+@task(help=_RUN, positional=_run_after("publish"))
+def publish(_context: Context, run: str | None = None) -> None:
     """Send a run's artifacts and reports."""
     _lanes("publish", run)
 
 
-@task(help=_RUN)
-def teardown(_context: Context, run: str = "") -> None:
+@task(help=_RUN, positional=_run_after("teardown"))
+def teardown(_context: Context, run: str | None = None) -> None:
     """Finish one run's teardown."""
     _lanes("teardown", run)
 

@@ -54,6 +54,17 @@ def test_a_task_is_its_command_with_the_same_exit_code(project):
     assert [line.split()[0] for line in said.splitlines()] == ["This", "Nothing", "No", "Published"]
 
 
+def test_a_run_may_follow_its_task_without_a_flag_and_another_task_is_no_run(project):
+    project.jobs("a: {run: 'true'}", top="publish: published")
+    first, second = (project.run("--out", out, expect=0).result["id"] for out in ("out", "other"))
+    (project / "mark").mkdir()
+    said = project.lanes("teardown", "never/began", "publish", "out", program=INVOKE, expect=0).stdout
+    assert ("no run never/began" in said, first in said) == (True, True)
+    assert first in project.lanes("teardown", "mark", "publish", first, program=INVOKE, expect=0).stdout
+    assert second in project.lanes("publish", program=INVOKE, expect=0).stdout
+    assert (project / "marks.txt").exists()
+
+
 def test_hooks_run_the_projects_tasks(project):
     project.jobs(
         """
