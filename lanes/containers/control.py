@@ -1,6 +1,7 @@
 """Questions to a container's main process, which is a shell. They need nothing but the shell's own commands."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -44,6 +45,10 @@ pick() {
     done
 }
 """
+_LEADS_INSIDE = "case $(cd -P {folder} && pwd -P)/ in {top}/*) {pick};; esac"
+_FIXED_FOLDERS = re.compile(r"((?:[^/*?\[\]]+/)*)(.*)", re.DOTALL)
+_STAMP = re.compile(r"^(\S+ [\d:]+\.(?!0{9})\d{9} \S+ \d+) (.*)$", re.MULTILINE)
+_STAMPS_AT_ONCE = 200
 _WALKING = 300  # seconds
 _LINUX_SIGNALS = {"ABRT": 6, "TERM": 15, "URG": 23}
 
@@ -82,8 +87,14 @@ class Running(Struct, frozen=True):
         return cls(int(pid), int(fields[1]), name, fields[0], int(fields[19]), int(fields[31]))
 
 
-def listing_script(root: str, globs: Iterable[str]) -> str:
-    return _PICK + "\n".join(shlex.join(["pick", root, glob]) for glob in globs)
+def listing_script(root: str, globs: Iterable[str], top: str = "") -> str:
+    """The folders that a glob spells out before any wildcard may be links; with `top`, only to a folder below that."""
+    lines = [_PICK]
+    for fixed, rest in (_FIXED_FOLDERS.findall(glob)[0] for glob in globs):
+        folder = f"{root}/{fixed}".removesuffix("/")
+        pick = shlex.join(["pick", folder, rest])
+        lines.append(_LEADS_INSIDE.format(folder=shlex.quote(folder), top=shlex.quote(top), pick=pick) if top else pick)
+    return "\n".join(lines)
 
 
 class Control:
@@ -131,10 +142,21 @@ class Control:
     def memory_kills(self) -> int:
         return max(map(int, self.ask("read the container's memory events", _OUT_OF_MEMORY).split()), default=0)
 
-    def files(self, root: str, globs: Iterable[str]) -> list[str]:
+    def files(self, root: str, globs: Iterable[str], top: str = "") -> list[str]:
         """Files and links, by their path below `root`."""
-        paths = os.fsdecode(self.ask("list the job's files", listing_script(root, globs), _WALKING)).split("\0")
+        paths = os.fsdecode(self.ask("list the job's files", listing_script(root, globs, top), _WALKING)).split("\0")
         return sorted({path.removeprefix(f"{root}/") for path in paths if path})
+
+    def stamps(self, root: str, names: Sequence[str]) -> dict[str, str]:
+        """Modification time and size, of the files for which the image's `stat` gives fractions of a second.
+
+        Not the change time: on fuse-overlayfs it shifts by itself, which would make a stale file look new.
+        """
+        paths = [f"{root}/{name}" for name in names if "\n" not in name]
+        batches = (paths[start : start + _STAMPS_AT_ONCE] for start in range(0, len(paths), _STAMPS_AT_ONCE))
+        scripts = (shlex.join(["stat", "-Lc", "%y %s %n", *batch]) for batch in batches)
+        answers = "".join(os.fsdecode(self.ask("look at the job's files", script)) for script in scripts)
+        return {path.removeprefix(f"{root}/"): stamp for stamp, path in _STAMP.findall(answers)}
 
     def tail(self, path: str, offset: int) -> bytes | None:
         """None in an image without `tail`."""

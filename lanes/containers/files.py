@@ -47,10 +47,17 @@ class Files:
 
     def watch(self, globs: Sequence[str]) -> Callable[[], list[str]]:
         """A function that names the matching files written since now. It trusts no clock to say what is new."""
-        before = {name: self._describe(name) for name in self._list(globs)}
-        return lambda: [
-            name for name in self._list(globs) if name not in before or before[name] != self._describe(name)
-        ]
+        present = self._list(globs)
+        stamped = self._control.stamps(self._work.root, present)
+        described = {name: self._describe(name) for name in present if name not in stamped}  # a request for each
+
+        def written() -> list[str]:
+            names, now = self._list(globs), self._control.stamps(self._work.root, [*stamped])
+            same = {name for name, stamp in stamped.items() if now.get(name, stamp) == stamp}
+            same |= {name for name in names if name in described and described[name] == self._describe(name)}
+            return [name for name in names if name not in same]
+
+        return written
 
     def written_since(self, globs: Sequence[str], moment: datetime) -> list[str]:
         """For a job that nobody has watched."""
@@ -70,7 +77,9 @@ class Files:
         return {name: copy for name, copy in copies.items() if copy.exists()}
 
     def _list(self, globs: Sequence[str]) -> list[str]:
-        return self._control.files(self._work.root, globs) if globs else []
+        """JUnit may lie behind a link out of the workspace, as Bazel's does. An artifact may not."""
+        top = self._work.top if tuple(globs) == self._work.artifacts else ""
+        return self._control.files(self._work.root, globs, top) if globs else []
 
     def _describe(self, name: str) -> dict[str, Any] | None:
         with self._daemon.trying(f"look at {name} in the container") as api:

@@ -22,7 +22,7 @@ def run(shared_project, busybox, shell_only, no_shell):
         shell-only:
           container: {{image: "{shell_only}", user: "1234"}}
           run: read -r xml < passing.xml || true; echo "$xml" > $LANES_JUNIT; echo made > made.txt
-          artifacts: ["*.txt"]
+          artifacts: ["*.txt", "*.xml"]
         no-shell: {{container: "{no_shell}", run: "true"}}
         no-user: {{container: {{image: "{busybox}", user: nobody-here}}, run: "true"}}
         no-program: {{run: [absent, x]}}
@@ -39,6 +39,11 @@ def run(shared_project, busybox, shell_only, no_shell):
           artifacts: [sub, sub/etc/passwd]
         odd-name: {{run: "echo kept > $(printf 'odd\\377')", artifacts: odd*}}
         needs: {{needs: artifacts, run: cat $LANES_NEEDS/artifacts/sub/rewritten.txt}}
+        behind-links:
+          run: |
+            mkdir /tmp/logs real; cp passing.xml /tmp/logs; ln -s /tmp/logs outside; ln -s real inside; touch real/kept
+          junit: outside/*.xml
+          artifacts: [inside/*, outside/*]
         stale-junit: {{run: "true", junit: passing.xml}}
         retry:
           run: cp passing.xml out.xml; test $LANES_ATTEMPT = 2
@@ -109,6 +114,12 @@ def test_what_the_job_wrote_comes_back_and_no_link_leads_out(run):
     assert not [path for path in folder.rglob("*") if path.is_symlink()]
     assert (folder / "notes/own").read_text() == "own\n"
     assert run.log("main/artifacts") == "logged\n"
+
+
+def test_named_links_to_folders_count_as_on_the_host(run):
+    job = run.job("main/behind-links")
+    assert (job["outcome"], job["tests"]["passed"]) == ("passed", 1)
+    assert [artifact["path"] for artifact in job["artifacts"]] == ["inside/kept"]
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="its file names are all UTF-8")
