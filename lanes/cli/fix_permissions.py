@@ -1,10 +1,11 @@
-"""Give back to the caller what containers left owned by root."""
+"""Gives back to the caller what containers left owned by root."""
 
 import argparse
 import os
 from pathlib import Path
 
 from lanes.config.locate import find_root
+from lanes.containers.ownership import foreign, give_back
 from lanes.errors import LanesError, UsageError
 from lanes.words import count, some
 
@@ -16,23 +17,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from lanes.containers.ownership import give_back, still_roots
-
-    path = _inside_project(Path(args.path))
+    root = find_root(Path.cwd()).resolve()
+    path = _inside(root, args.path)
     if os.getuid() == 0:
         print("The caller is root, so what root owns needs no change. Run it as the user who is to own the files.")
         return 0
-    print(f"Gave back {count(give_back(path), 'path')} under {args.path}.")
-    if left := still_roots(path):
+    print(f"Gave back {count(give_back(path, root), 'path')} under {args.path}.")
+    if left := [os.path.relpath(entry) for entry, _ in foreign(path)]:
         raise LanesError(
-            f"Root still owns {some([os.path.relpath(entry) for entry in left])}. A file that also has a name outside "
+            f"Root still owns {some(left)}. A file that also has a name outside "
             f"{args.path} (a hard link) is left alone: delete this name, or give a PATH that holds all of them."
         )
     return 0
 
 
-def _inside_project(typed: Path) -> Path:
-    root, path = find_root(Path.cwd()).resolve(), Path(os.path.realpath(typed))
+def _inside(root: Path, typed: Path) -> Path:
+    path = Path(os.path.realpath(typed))
     if not path.is_relative_to(root):
         raise UsageError(f"{typed} leads to {path}, outside the project. Give a path below {root}.")
     if os.path.islink(typed):

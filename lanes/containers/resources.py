@@ -4,6 +4,7 @@ import os
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from docker import APIClient
 from docker.errors import APIError, NotFound
@@ -25,16 +26,16 @@ def this_machine() -> str:
     return socket.gethostname()
 
 
+def labels_for(run_id: str, project: Path) -> dict[str, str]:
+    """For something that this process is to remove."""
+    return {labels.RUN: run_id, labels.PROJECT: str(project), labels.OWNER: f"{this_machine()}:{os.getpid()}"}
+
+
 class Resources:
     def __init__(self, ctx: JobContext) -> None:
         self.ctx = ctx
         self.daemon = Daemon()
-        self.labels = {
-            labels.RUN: ctx.run.id,
-            labels.JOB: ctx.job.id,
-            labels.PROJECT: str(ctx.run.plan.root),
-            labels.OWNER: f"{this_machine()}:{os.getpid()}",
-        }
+        self.labels = labels_for(ctx.run.id, ctx.run.plan.root) | {labels.JOB: ctx.job.id}
         self.network = ""
         self._reserved: list[tuple[str, str]] = []
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from lanes.containers.ownership import give_back
 from lanes.engine import artifacts
 from lanes.engine.journal import Released, Resource, Working
 from lanes.events import JobFinished
@@ -50,6 +51,9 @@ class JobTeardown:
             with self._run.step(self.result.notes):
                 remove(resource.kind, resource.name, self._run.id, folder)
                 self._release(resource)
+        for own in (self._folder, *self._own_folders()):
+            with self._run.step(self.result.notes):
+                give_back(own, self._run.root, anyones=True)
         if not self.finished:
             if self._working.has_teardown:
                 self._note("its teardown may not have run: the process that had its environment was killed")
@@ -100,8 +104,7 @@ class JobTeardown:
         if not patterns:
             return {}
         workspace = Path(self._working.workspace)
-        own = (each for each in self._resources(folders=True) if not self._run.is_reused(each))
-        if self._run.superseded and not any(workspace.is_relative_to(each.name) for each in own):
+        if self._run.superseded and not any(map(workspace.is_relative_to, self._own_folders())):
             self._note(f"its {what} were not collected, because a later run may have written over them")
             return {}
         return evidence.written_since(workspace, patterns, self._working.since)
@@ -124,6 +127,9 @@ class JobTeardown:
         """Newest first: a network can go only after its containers."""
         everyones = reversed(self._run.account.resources)
         return [each for each in everyones if each.job == self.result.id and (each.kind == "folder") == folders]
+
+    def _own_folders(self) -> list[Path]:
+        return [Path(each.name) for each in self._resources(folders=True) if not self._run.is_reused(each)]
 
     def _release(self, resource: Resource) -> None:
         del self._run.account.resources[resource]

@@ -15,13 +15,18 @@ EVIDENCE = {"out.txt": "evidence\n", "own.txt": "evidence\n", "db.log": "serving
 
 
 @pytest.fixture
+def project(caller):
+    return caller
+
+
+@pytest.fixture
 def define(project, api, busybox):
     def define(ending, timeout="5m"):
         project.write("stale.txt", "from the checkout")
         project.jobs(
             f"""
             job:
-              container: "{busybox}"
+              container: {{image: "{busybox}", user: app}}
               services: {{db: {{image: "{busybox}", command: echo serving; sleep 600, ready: {{log: serving}}}}}}
               run: echo evidence | tee out.txt > $LANES_JOB_DIR/own.txt; setsid sleep 600 & echo running; {ending}
               teardown: echo torn down > teardown.txt
@@ -30,6 +35,7 @@ def define(project, api, busybox):
             """,
             top="publish: published",
         )
+        project.own_everything()
 
     yield define
     project.close()
@@ -51,6 +57,7 @@ def check_the_end(project, api, run, outcome):
     assert run.outcomes == {"main/job": outcome}
     assert (EVIDENCE | {"teardown.txt": "torn down\n"}).items() <= published(project).items()
     assert left_by(api, run.result["id"]) == []
+    assert {path.lstat().st_uid for path in project.root.rglob("*")} == {project.uid}
 
 
 @pytest.mark.parametrize(
@@ -149,6 +156,35 @@ def test_a_daemon_that_goes_away_is_an_error_that_sweep_clears_up(project, api, 
     assert (run.job_folder("main/job") / "recovered/artifacts/out.txt").read_text() == "evidence\n"
 
 
+def mount_own_folders(project, busybox, ending):
+    mounts = "-v $TMPDIR:/a -v $LANES_JOB_DIR:/b -v $PWD:/c"
+    fill = "for top in /a /b /c; do mkdir -m 700 $top/made; touch $top/made/file; done; chown -R 999 /a/made"
+    project.jobs(
+        f"""
+        job:
+          workspace: copy
+          run: {tool("docker")} run --rm {mounts} {busybox} sh -c '{fill}'; echo running $TMPDIR $PWD; {ending}
+          artifacts: made
+        """
+    )
+    project.own_everything()
+
+
+def check_all_was_taken_back(project, run):
+    assert [artifact["path"] for artifact in run.job("main/job")["artifacts"]] == ["made/file"]
+    assert {path.lstat().st_uid for path in project.root.rglob("*")} == {project.uid}
+    assert list(map(os.path.exists, run.log("main/job").split()[1:3])) == [False, False]
+
+
+def test_a_late_teardown_takes_back_what_containers_left_in_the_jobs_folders(project, busybox):
+    mount_own_folders(project, busybox, "sleep 600")
+    run = project.start("run")
+    wait_for_log(run, "running")
+    kill_every_process(run)
+    project.lanes("teardown", expect=0)
+    check_all_was_taken_back(project, run)
+
+
 def test_containers_that_tests_start_are_dumped_and_removed_but_not_under_another_job(project, api, busybox):
     start = f"{tool('docker')} run -d --label lanes.run=$LANES_RUN_ID"
     project.jobs(
@@ -166,6 +202,7 @@ def test_containers_that_tests_start_are_dumped_and_removed_but_not_under_anothe
             touch quick-has-ended
         """
     )
+    project.own_everything()
     run = project.run("-j", 2, expect=0)
     [log] = run.job_folder("main/slow").glob("dumps/container-*.log")
     assert log.read_text() == "from the test\n"
