@@ -5,12 +5,17 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from lanes.secrets.forms import base64_forms, literal_forms, parts
 from lanes.secrets.inherited import credentials
 from lanes.secrets.needles import Needles, Span
 
+if TYPE_CHECKING:
+    from lanes.secrets.sieve import Sieve
+
 MASK = b"***"
+LARGE = 1 << 14  # in less data than this, one search for each needle is cheaper than importing the sieve
 
 _WRAPPED_LINE = 16  # base64 characters before a line break, from which on the next line may continue them
 
@@ -22,7 +27,7 @@ class Masker:
         self._declared: list[str] = []
         self._literal = Needles()
         self._base64 = Needles()  # these match across line breaks
-        self._clues = Needles()  # without one of these, the slow removal of line breaks is needless
+        self._sieve: Sieve | None = None
         for value in declared:
             self.add(value)
 
@@ -37,12 +42,11 @@ class Masker:
         if declared and value.strip() and value not in self._declared:
             self._declared.append(value)
         self._literal.add(literal_forms(value))
-        for form in base64_forms(value):
-            self._base64.add([form])
-            self._clues.add(_clues(form))
+        self._base64.add(base64_forms(value))
+        self._sieve = None
 
     def __bool__(self) -> bool:
-        return bool(self._literal)
+        return bool(self._literal.all)
 
     @property
     def declared(self) -> tuple[str, ...]:
@@ -77,8 +81,23 @@ class Masker:
 
     def spans(self, data: bytes) -> Iterator[Span]:
         """Where secrets are, in no order. They may overlap."""
+        if len(data) < LARGE:
+            yield from self._search(data)
+            return
+        for stretch in self._current_sieve().stretches(data):
+            yield from ((start + stretch.start, end + stretch.start) for start, end in self._search(data[stretch]))
+
+    def _current_sieve(self) -> Sieve:
+        if self._sieve is None:
+            from lanes.secrets.sieve import Sieve
+
+            clues = self._literal.all.union(*map(_clues, self._base64.all))
+            self._sieve = Sieve(clues, reach=max(self._literal.longest, 2 * self._base64.longest))
+        return self._sieve
+
+    def _search(self, data: bytes) -> Iterator[Span]:
         yield from self._literal.find(data)
-        if self._clues.may_be_in(data) and (found := list(self._base64.find(_unwrap(data)))):
+        if found := list(self._base64.find(_unwrap(data))):
             breaks = _breaks(data)
             for start, end in found:
                 yield start + bisect_right(breaks, start), end + bisect_right(breaks, end - 1)
@@ -140,10 +159,10 @@ def _cover(data: bytes, spans: Iterable[Span], position: int, end: int) -> tuple
     return b"".join(pieces), max(0, position - end)
 
 
-def _clues(form: bytes) -> list[bytes]:
-    """Pieces of which one stays whole, wherever lines of four characters or more are cut."""
-    size = min(4, (len(form) + 1) // 2)
-    return [form[start : start + size] for start in range(size)]
+def _clues(form: bytes) -> tuple[bytes, bytes]:
+    """Together they are no longer than a wrapped line, so one of them stays whole."""
+    size = min(len(form), _WRAPPED_LINE) // 2
+    return form[:size], form[size : 2 * size]
 
 
 def _unwrap(data: bytes) -> bytes:

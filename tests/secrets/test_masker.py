@@ -8,8 +8,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 import pytest
 
-from lanes.secrets.masker import Masker
-from lanes.secrets.needles import LARGE
+from lanes.secrets.masker import LARGE, Masker
 
 TOKEN = "tok_Zk3Jq8vXw2Lr7TnB5yHc"
 AWKWARD = "p@ss w/ord+<&>\"'é?>>~"
@@ -118,8 +117,8 @@ def test_large_data_gets_the_masks_that_small_data_gets(copies):
     rng, filler = random.Random(5), b"." * LARGE
     for _ in range(100 if copies == 1 else 10):
         values = ["".join(rng.choices("ab/&", k=rng.randint(1, 20))) for _ in range(rng.choice([1, 3, 20]))]
-        width, ending = rng.choice([4, 5, 16, 76]), rng.choice([b"\n", b"\r\n"])
-        encoded = base64.b64encode(b"x" * rng.choice([0, 3, 4, 5]) + values[0].encode())
+        width, ending = rng.choice([16, 17, 76]), rng.choice([b"\n", b"\r\n"])
+        encoded = base64.b64encode(b"x" * rng.randrange(60) + values[0].encode())
         wrapped = ending.join(encoded[start : start + width] for start in range(0, len(encoded), width))
         plain = "".join(rng.choices([*values, "a", "b", values[0][1:]], k=3)).encode()
         masker = Masker(values[:1])
