@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     if (orders := config.stash.get(_orders_key, None)) is None:
         return
+    del config.stash[_orders_key]
     xdist_input = getattr(config, "workerinput", None)
     stream = Stream(orders["stream"], xdist_input["lanes_call"] if xdist_input else _next_call(orders["stream"]))
     config.add_cleanup(stream.close)
@@ -56,6 +58,14 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if not config.pluginmanager.has_plugin("dsession"):  # the controller runs no test, and its workers need us
         _hide_from_tests(config)
     _dump_stacks_on_request(orders["stacks"])
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    """A session that ended before its start, as by `pytest.exit` in a conftest, must not hide behind other calls."""
+    orders, session = config.stash.get(_orders_key, None), config.pluginmanager.get_plugin("session")
+    if orders and isinstance(session, pytest.Session) and not hasattr(config, "workerinput"):
+        with closing(Stream(orders["stream"], _next_call(orders["stream"]))) as stream:
+            Results(session, stream).end()
 
 
 def _leave_coverage() -> None:

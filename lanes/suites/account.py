@@ -94,7 +94,7 @@ class Account:
             missing=[test for ledger in ledgers for test in ledger.missing()],
             duplicated=sorted(test for ledger in ledgers for test in ledger.duplicated),
         )
-        found = [*errors(self._faults(complete)), *troubles]
+        found = [*troubles, *errors(self._faults(complete))]
         if failed := counts.failed + counts.errors:
             found.append(Verdict(outcome="failed", reason=f"{count(failed, 'test')} failed", retry=True))
         if audit.missing and all(trouble.outcome == "skipped" for trouble in found):

@@ -95,7 +95,7 @@ class Tally:
             odd = sorted(set(inventory.tests) ^ set(ledger.inventory.tests))
             self.faults.append(
                 f"two pytest processes collected different tests: {some(odd, 3)}. Give each test an id that stays "
-                "the same: no time, process id, address or random value."
+                "the same: no time, process id, address, random value or path of the worker's own."
             )
         divided = rules.workers > 1 or rules.shard[1] > 1
         if divided and not (inventory.hash_seed.isdecimal() and inventory.hash_seed == ledger.inventory.hash_seed):

@@ -117,7 +117,7 @@ SCENARIOS = {
             "2.in": "<testsuite><testcase name='two'/></testsuite>",
         },
     ),
-    "path-in-script": (IMPORTS, pytest_job(run="PYTHONPATH=src pytest"), {"src/library.py": ""}),
+    "path-in-script": (IMPORTS, pytest_job(run="pytest --markers; PYTHONPATH=src pytest"), {"src/library.py": ""}),
     "path-in-argv": (IMPORTS, pytest_job(run=["env", "PYTHONPATH=src", "pytest"]), {"src/library.py": ""}),
     "mocks": (
         """
