@@ -13,8 +13,10 @@ from docker.utils.build import create_archive, exclude_paths
 
 from lanes.errors import JobError
 
+_COMMENT = re.compile(r"^[ \t]*(#.*)?\n", re.MULTILINE)  # or a blank line; both may stand inside an instruction
+_CONTINUATION = re.compile(r"\\[ \t]*\n")
 _FROM = re.compile(r"^\s*FROM\s+(--\S+\s+)?(\S+)(?:\s+AS\s+(\S+))?", re.IGNORECASE | re.MULTILINE)
-_ARG = re.compile(r"""^\s*ARG\s+(\w+)=["']?([^\s"']*)""", re.IGNORECASE | re.MULTILINE)
+_ARG = re.compile(r"""(\w+)=["']?([^\s"']*)""")  # before the first FROM, ARG is the only instruction
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 
 
@@ -26,8 +28,9 @@ class Recipe:
 
     @cached_property
     def dockerfile(self) -> str:
+        """One instruction a line."""
         try:
-            return _text(self._folder / "Dockerfile")
+            return _CONTINUATION.sub("", _COMMENT.sub("", _text(self._folder / "Dockerfile")))
         except OSError as error:
             raise JobError(
                 f"{self.name}/Dockerfile cannot be read: {error.strerror}. 'build' names the folder that holds it."

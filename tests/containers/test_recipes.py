@@ -42,3 +42,17 @@ def test_parents_are_images_and_not_stages(folder):
     assert Recipe(folder, ".", {}).parents() == ["python:3-slim"]
     assert Recipe(folder, ".", {"V": "4", "BASE": "own:1"}).parents() == ["python:4-slim", "own:1"]
     assert Recipe(folder, ".", {}).base_argument() == "BASE"
+
+
+def test_a_continued_line_is_part_of_its_instruction(folder):
+    lines = [
+        "ARG NAME=tools TAG=1",
+        "# TAG=2",
+        "FROM \\",
+        " $NAME:$TAG",
+        "RUN python -c 'import a; \\",
+        "# why",
+        "from b import c'",
+    ]
+    (folder / "Dockerfile").write_bytes("\r\n".join(lines).encode())
+    assert Recipe(folder, ".", {}).parents() == ["tools:1"]
