@@ -19,6 +19,7 @@ class Work(Struct, frozen=True):
     top: str
     root: str
     artifacts: tuple[str, ...]
+    junit: tuple[str, ...]
 
 
 class Layout:

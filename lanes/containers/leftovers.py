@@ -8,16 +8,25 @@ from typing import Any
 import msgspec
 import psutil
 from docker.errors import APIError, NotFound
+from msgspec import Struct
 
 from lanes.containers import evidence, labels, resources
 from lanes.containers.control import Control
 from lanes.containers.daemon import Daemon
 from lanes.containers.files import Files
-from lanes.containers.layout import Work
+from lanes.containers.layout import SCRATCH, Work
 from lanes.secrets.masker import Masker
 
 
-def remove(kind: str, name: str, run_id: str, job_folder: Path) -> None:
+class TestResults(Struct, frozen=True):
+    """Where on the host those of an unfinished job go."""
+
+    declared: Path  # takes its `junit` files
+    scratch: Path
+    in_scratch: tuple[str, ...]  # globs
+
+
+def remove(kind: str, name: str, run_id: str, job_folder: Path, tests: TestResults | None) -> None:
     """One entry of a journal. Its evidence goes to the job's folder, where it has yet to be masked."""
     with Daemon() as daemon:
         with daemon.trying(f"save what {name} holds") as api:
@@ -31,13 +40,13 @@ def remove(kind: str, name: str, run_id: str, job_folder: Path) -> None:
                 evidence.save_service_log(api, name, job_folder, Masker())
             elif kind == resources.CONTAINER:
                 evidence.save_job_folder(api, name, job_folder)
-                _save_artifacts(daemon, found, job_folder / "artifacts")
+                _save_files(daemon, found, job_folder / "artifacts", tests)
         resources.remove(daemon, kind, name)
 
 
-def _save_artifacts(daemon: Daemon, container: dict[str, Any], folder: Path) -> None:
+def _save_files(daemon: Daemon, container: dict[str, Any], artifacts: Path, tests: TestResults | None) -> None:
     work = msgspec.json.decode(container["Config"]["Labels"][labels.WORK], type=Work)
-    if not work.artifacts:
+    if not (work.artifacts or tests):
         return
     with suppress(APIError):  # it has stopped by itself, as it does when Lanes is killed
         daemon.api.kill(container["Id"])
@@ -45,8 +54,12 @@ def _save_artifacts(daemon: Daemon, container: dict[str, Any], folder: Path) -> 
     # One that cannot start must still be removed.
     with closing(Control(daemon, container["Id"])) as control, suppress(APIError):
         control.start()
-        files = Files(control, work, note=lambda _: None)
-        files.bring(files.written_since(work.artifacts, datetime.fromisoformat(container["Created"])), folder)
+        files, created = Files(control, work, note=lambda _: None), datetime.fromisoformat(container["Created"])
+        files.bring(files.written_since(work.artifacts, created), artifacts)
+        if tests:
+            files.bring(files.written_since(work.junit, created), tests.declared)
+            for name in control.files(SCRATCH, tests.in_scratch):
+                files.fetch(f"{SCRATCH}/{name}", tests.scratch / name)
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:

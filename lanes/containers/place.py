@@ -31,10 +31,11 @@ class ContainerPlace:
         self._daemon = resources.daemon
         self._wanted = wanted
         self._workspace = workspace
-        top = layout.SANDBOX if ctx.job.definition.workspace == "sandbox" else layout.WORK
+        job = ctx.job.definition
+        top = layout.SANDBOX if job.workspace == "sandbox" else layout.WORK
         self._layout = layout.Layout({workspace.top: top, ctx.folder: layout.JOB_FOLDER, ctx.scratch: layout.SCRATCH})
-        self._work = layout.Work(top, self.path(workspace.root), ctx.job.definition.artifacts)
-        self._cwd = posixpath.normpath(posixpath.join(self._work.root, ctx.job.definition.cwd))
+        self._work = layout.Work(top, self.path(workspace.root), job.artifacts, job.junit)
+        self._cwd = posixpath.normpath(posixpath.join(self._work.root, job.cwd))
         self._container = JobContainer(resources, wanted, self._work)
         self._table = ProcessTable(resources, self._container)
         self._started: list[ContainerProcess] = []

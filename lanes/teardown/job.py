@@ -20,6 +20,8 @@ from lanes.words import some
 LATE = "recovered"  # what could be saved only after the job had finished
 STRAYS = "strays"  # dumps of the containers that tests started
 
+_FETCHED = "fetched-junit"  # in the scratch folder: a container's declared JUnit files
+
 
 class JobTeardown:
     def __init__(self, run: Remains, result: JobResult) -> None:
@@ -46,10 +48,12 @@ class JobTeardown:
         """Also removes its containers, as soon as their files are saved."""
         folder = self._folder / LATE if self.finished else self._folder
         for resource in self._resources(folders=False):
-            from lanes.containers.leftovers import remove
+            from lanes.containers.leftovers import TestResults, remove
 
+            scratch = None if self.finished else self._scratch
+            results = TestResults(scratch / _FETCHED, scratch, tests.IN_SCRATCH) if scratch else None
             with self._run.step(self.result.notes):
-                remove(resource.kind, resource.name, self._run.id, folder)
+                remove(resource.kind, resource.name, self._run.id, folder, results)
                 self._release(resource)
         for own in (self._folder, *self._own_folders()):
             with self._run.step(self.result.notes):
@@ -97,6 +101,7 @@ class JobTeardown:
     def _keep_tests(self) -> None:
         if self._scratch and not (target := self._folder / "junit.xml").exists():
             declared = self._written("JUnit files", self._working.junit)
+            declared |= evidence.written_since(self._scratch / _FETCHED, ("**",), 0)
             for flaw in tests.save(self._working, self._scratch, declared, target, self._run.masker.clean):
                 self._note(flaw)
 

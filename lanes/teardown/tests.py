@@ -12,10 +12,12 @@ from lanes.junit.reader import cases
 from lanes.results import Case, JobResult
 from lanes.suites.pytest_stream import Finished, Worker
 
+IN_SCRATCH = _GIVEN, _STREAMS = "junit-*.xml", "pytest-*/stream-*"
+
 
 def save(job: Working, scratch: Path, declared: dict[str, Path], target: Path, mask: Callable[[str], str]) -> list[str]:
     """Writes the job's `junit.xml`, if it has any result. Returns a sentence for each file that is unreadable."""
-    given = _oldest_first(scratch.glob("junit-*.xml"))
+    given = _oldest_first(scratch.glob(_GIVEN))
     sources = declared | {"$LANES_JUNIT": given[-1]} if given else declared
     if streamed := _streamed(scratch):  # pytest's own report would count its tests twice
         sources = {"pytest's results": scratch / "streamed.xml"}
@@ -37,10 +39,10 @@ def count(result: JobResult, junit: Path) -> None:
 
 def _streamed(scratch: Path) -> list[Case]:
     """Each test's last word, over all attempts."""
-    workers = (Worker(0, follow(path), bytes) for path in _oldest_first(scratch.glob("pytest-*/stream-*")))
+    workers = (Worker(0, follow(path), bytes) for path in _oldest_first(scratch.glob(_STREAMS)))
     records = (record for worker in workers for record in worker.records() if isinstance(record, Finished))
     return list({(record.call, record.id): record.case() for record in records}.values())
 
 
 def _oldest_first(paths: Iterable[Path]) -> list[Path]:
-    return sorted(filter(Path.is_file, paths), key=lambda path: path.stat().st_mtime_ns)
+    return sorted(filter(Path.is_file, paths), key=lambda path: (path.stat().st_mtime_ns, path))

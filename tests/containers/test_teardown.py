@@ -118,6 +118,26 @@ def test_the_guardian_saves_what_it_can_when_the_slot_is_killed_too(project, api
     assert left_by(api, run_id) == []
 
 
+def test_a_late_teardown_keeps_the_tests_that_had_finished(project, python):
+    project.write("test_it.py", "import time\ndef test_a(): assert 0\ndef test_b(): print('running'); time.sleep(600)")
+    project.write("stale.xml", '<testsuite><testcase name="a"/></testsuite>')
+    project.jobs(
+        """
+        suite: {run: [pytest, -s], suite: pytest}
+        plain: {run: cp stale.xml new.xml; cp stale.xml $LANES_JUNIT; echo running; sleep 600, junit: "*.xml"}
+        """,
+        top=f'defaults: {{container: "{python}"}}',
+    )
+    project.own_everything()
+    run = project.start("run", "-j", 2)
+    for job in ("main-suite", "main-plain"):
+        wait_for_log(run, "running", job)
+    kill_every_process(run)
+    project.lanes("teardown", expect=0)
+    assert run.outcomes == {"main/suite": "failed", "main/plain": "cancelled"}
+    assert [job["tests"]["total"] for job in run.result["jobs"]] == [1, 2]
+
+
 def test_sweep_finishes_a_dead_run_and_leaves_the_others_alone(project, api, define, busybox):
     define("sleep 600")
     dead = project.start("run")
