@@ -1,7 +1,7 @@
-"""Spreads many small system calls over the cores. Threads cannot: they would queue for the interpreter's lock."""
+"""Spreads many small pieces of work over the cores. Threads cannot: they would queue for the interpreter's lock."""
 
-import marshal
 import os
+import pickle
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,17 +14,19 @@ WORTH_A_FORK = 1000
 MOST_PROCESSES = 4
 
 
-def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Like `map`, for a function that returns built-in types, and that may be called again for an item."""
-    processes = max(1, min(os.cpu_count() or 1, MOST_PROCESSES, len(items) // WORTH_A_FORK))
+def map_on_cores(
+    function: Callable[[Item], Result], items: Sequence[Item], worth_a_fork: int = WORTH_A_FORK
+) -> list[Result]:
+    """Like `map`, for a function whose results can be pickled, and that may be called again for an item."""
+    processes = max(1, min(os.cpu_count() or 1, MOST_PROCESSES, len(items) // worth_a_fork))
     own, *others = (items[len(items) * n // processes : len(items) * (n + 1) // processes] for n in range(processes))
     with ExitStack() as stack:
         answers = [stack.enter_context(_forked(function, share)) for share in others]
         results = list(map(function, own))
         for share, answer in zip(others, answers, strict=True):
             try:
-                results += marshal.loads(answer.read())
-            except EOFError:  # whatever went wrong there, it is raised here
+                results += pickle.loads(answer.read())
+            except (EOFError, pickle.UnpicklingError):  # whatever went wrong there, it is raised here
                 results += map(function, share)
     return results
 
@@ -36,7 +38,7 @@ def _forked(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
         try:
             os.close(reading)
             with open(writing, "wb") as pipe:
-                pipe.write(marshal.dumps(list(map(function, items))))
+                pipe.write(pickle.dumps(list(map(function, items))))
         finally:
             os._exit(0)
     os.close(writing)

@@ -12,6 +12,7 @@ from lanes.config.model.values import Section
 from lanes.config.scalars import duration
 from lanes.config.yaml_source import read_yaml
 from lanes.errors import UsageError
+from lanes.system.cores import map_on_cores
 from lanes.trajectory.live import model as live
 from lanes.trajectory.rules.model import Rule, TraceEntry
 
@@ -82,7 +83,7 @@ def load_files(paths: Iterable[str], base: Path) -> list[AssertionFile]:
         start = os.path.join(base, path)
         for file in _files_at(start, path, base):
             found.setdefault(os.path.normpath(file), os.path.normpath(path + file.removeprefix(start)))
-    return [_load(Path(file), name) for file, name in found.items()]
+    return map_on_cores(lambda file: _load(Path(file), found[file]), list(found), worth_a_fork=50)
 
 
 def _files_at(start: str, path: str, base: Path) -> list[str]:

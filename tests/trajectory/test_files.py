@@ -83,3 +83,11 @@ def test_any_mutation_loads_or_gives_an_error_that_names_the_file(tmp_path):
             tmp_path, text[:at] + rng.choice([*"[]{}:,-&*#\n\t0", "", "~", "{}"]) + text[at + rng.randrange(9) :]
         )
         assert file.assertion or file.problem.startswith("a.yaml:")
+
+
+def test_many_files_load_as_each_does_alone(tmp_path):
+    texts = [RULES, CALL, "trajectry: []", "trajectory: [{type: args_contain, tool: a, args: {b: [1, null, '2']}}]"]
+    for number in range(400):
+        (tmp_path / f"{number:03}.yaml").write_text(f"name: n{number}\n{texts[number % 4]}")
+    alone = [load_files([name], tmp_path)[0] for name in sorted(os.listdir(tmp_path))]
+    assert load_files(["."], tmp_path) == alone
