@@ -106,6 +106,7 @@ class Scope(Struct, kw_only=True):
     shard: tuple[int, int] | None = None
     expected: list[str] = []  # the selected jobs of all shards together
     deferred: list[str] = []  # left for `lanes merge --finish`
+    divided: list[str] = []  # each shard ran a part of their tests
     narrowed: list[str] = []  # the arguments that made it run less than whole lanes
 
 

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from lanes.junit.gather import gather
 from lanes.merge.fold import Folded, Piece
+from lanes.results import PASSING
+from lanes.suites.record import RECORD
 from lanes.words import some
 
 _POOLED = ("artifacts", "dumps")
@@ -20,7 +22,7 @@ def carry(job: Folded, run_folder: Path) -> list[str]:
     """Returns what is wrong with the evidence."""
     target = run_folder / job.result.dir
     pieces = [piece for piece in job.pieces if piece.folder.is_dir()]
-    problems = [problem for piece in job.pieces for problem in _lost_artifacts(piece)]
+    problems = [problem for piece in job.pieces for problem in _lost_files(piece)]
     try:
         if len(job.pieces) > 1:
             _join(job, pieces, target)
@@ -32,7 +34,9 @@ def carry(job: Folded, run_folder: Path) -> list[str]:
     return problems
 
 
-def _lost_artifacts(piece: Piece) -> Iterator[str]:
+def _lost_files(piece: Piece) -> Iterator[str]:
+    if piece.is_share and piece.job.outcome in PASSING and not (piece.folder / RECORD).exists():
+        yield f"{piece.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
     paths = [artifact.path for artifact in piece.job.artifacts]
     if lost := [path for path in paths if not lexists(piece.folder / "artifacts" / path)]:
         yield f"{piece.folder} has lost artifacts: {some(lost)}. Copy the whole run folder, hidden files too."

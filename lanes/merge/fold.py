@@ -37,6 +37,10 @@ class Piece(Struct, frozen=True):
         return self.part.folder / self.job.dir
 
     @property
+    def is_share(self) -> bool:
+        return self.job.id in self.part.scope.divided or is_share(self.folder)
+
+    @property
     def name(self) -> str:
         return "shard-{}-of-{}".format(*self.part.shard)
 
@@ -81,7 +85,7 @@ def _worst_execution(pieces: Sequence[Piece]) -> Folded:
         selections[scope.commit, scope.config, selection, piece.part.shard[1]].append(piece)
     executions = []
     for shards in selections.values():
-        if len(shards) > 1 and any(is_share(piece.folder) for piece in shards):
+        if len(shards) > 1 and any(piece.is_share for piece in shards):
             shares = list({piece.name: piece for piece in sorted(shards, key=_severity)}.values())
             shares.sort(key=lambda piece: piece.part.shard)
             executions.append(Folded(_sum(shares), shares))

@@ -24,7 +24,13 @@ def shard(plan: Plan) -> Plan:
     return replace(
         plan,
         jobs={job.id: job for job in now.values() if job.id in ours},
-        scope=replace(plan.scope, shard=(index, count), expected=list(plan.jobs), deferred=sorted(deferred)),
+        scope=replace(
+            plan.scope,
+            shard=(index, count),
+            expected=list(plan.jobs),
+            deferred=sorted(deferred),
+            divided=sorted(divided),
+        ),
     )
 
 

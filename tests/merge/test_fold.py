@@ -72,3 +72,11 @@ def test_evidence_that_did_not_arrive_is_red(parts, name, content, cause):
     path = parts.run("run", parts.job(tests=["a", "b"], artifacts=[".coverage"])) / "jobs/main-unit" / name
     path.write_text(content) if content else path.unlink()
     assert cause in parts.merge(expect=1).problems
+
+
+def test_shares_that_all_lost_their_inventory_do_not_pass_for_one_whole_job(parts):
+    for index, test in enumerate("ab", 1):
+        parts.run(test, parts.job(tests=[test]), shard=(index, 2), divided=["main/unit"])
+    merged = parts.merge(expect=1)
+    assert merged.result["tests"]["total"] == 2
+    assert "has lost its suite.json" in merged.problems

@@ -1,0 +1,50 @@
+"""Measures Lanes beside its peers and prints a Markdown table. Exits with 1 if a row misses its limit."""
+
+import argparse
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from multiprocessing import get_context
+from pathlib import Path
+
+from benchmarks.harness import Row
+
+NAMES = ("engine", "cache", "merge", "output", "suites", "workspace", "containers", "trajectories")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these, of: {', '.join(NAMES)}")
+    names = parser.parse_args().names or NAMES
+    if unknown := set(names) - set(NAMES):
+        parser.error(f"there is no benchmark {min(unknown)!r}. Choose from: {', '.join(NAMES)}")
+    print("| work | Lanes | peer | its time | ratio | limit |\n|---|--:|---|--:|--:|---|", flush=True)
+    met = True
+    for name in names:
+        # A process for each: a command's peak memory starts from that of the process that starts it.
+        with ProcessPoolExecutor(1, get_context("fork")) as process:
+            met &= process.submit(_measure, name).result()
+    return 0 if met else 1
+
+
+def _measure(name: str) -> bool:
+    met = True
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        for row in import_module(f"benchmarks.{name}").rows(Path(folder)):
+            print(f"| {' | '.join(_cells(row))} |", flush=True)
+            met &= row.met
+    return met
+
+
+def _cells(row: Row) -> list[str]:
+    ours, limits = [f"{row.ours.seconds:.2f} s"], [f"{row.must:g}"] if row.must else []
+    if row.most_megabytes:
+        ours.append(f"{row.ours.megabytes:.0f} MB")
+        limits.append(f"{row.most_megabytes} MB")
+    limit = ", ".join(limits) + ("" if row.met else " (missed)")
+    return [row.work, ", ".join(ours), row.peer, f"{row.theirs.seconds:.2f} s", f"{row.ratio:.2f}", limit]
+
+
+if __name__ == "__main__":
+    sys.exit(main())
