@@ -19,6 +19,8 @@ _CONTROLS = bytes(code for code in FORBIDDEN if code < 0x20)
 
 def legal(text: str) -> str:
     """The text, with a stand-in for each character that XML 1.0 cannot hold."""
+    if text.isprintable():
+        return text
     data = text.encode(errors="replace")  # a lone surrogate becomes "?"
     text = data.decode()
     if len(data.translate(None, _CONTROLS)) != len(data) or "\ufffe" in text or "\uffff" in text:
