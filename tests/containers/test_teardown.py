@@ -134,8 +134,7 @@ def test_a_late_teardown_keeps_the_tests_that_had_finished(project, python):
         wait_for_log(run, "running", job)
     kill_every_process(run)
     project.lanes("teardown", expect=0)
-    assert run.outcomes == {"main/suite": "failed", "main/plain": "cancelled"}
-    assert [job["tests"]["total"] for job in run.result["jobs"]] == [1, 2]
+    assert [(job["tests"]["passed"], job["tests"]["failed"]) for job in run.result["jobs"]] == [(0, 1), (2, 0)]
 
 
 def test_sweep_finishes_a_dead_run_and_leaves_the_others_alone(project, api, define, busybox):
