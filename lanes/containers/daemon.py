@@ -34,6 +34,11 @@ class _Client(APIClient):
 
     trust_env = property(lambda _: False, lambda *_: None)
 
+    def _retrieve_server_version(self) -> str:
+        """As the `docker` command does. The SDK asks /version, for which the daemon starts two programs."""
+        reply = self.get(f"{self.base_url}/_ping", timeout=self.timeout)
+        return reply.headers.get("API-Version") or str(self.version(api_version=False)["ApiVersion"])
+
 
 class Daemon:
     def __init__(self) -> None:
