@@ -9,6 +9,7 @@ from pathlib import Path
 from lanes.config.model.job import Job
 from lanes.containers import loopback
 from lanes.containers.daemon import Daemon
+from lanes.containers.process import is_shell_name
 from lanes.containers.recipes import Recipe
 from lanes.containers.services import variable
 from lanes.errors import JobError
@@ -53,6 +54,9 @@ def _of_names(job: Job) -> Iterator[str]:
         variables.update([variable(name, "host"), *(variable(name, "port", port) for port in service.ports)])
     for name in (name for name, uses in variables.items() if uses > 1):
         yield f"Two services or ports would both set ${name}. Rename one."
+    for secret in job.secrets if job.container else ():
+        if not is_shell_name(secret.name):
+            yield f"The secret {secret.name} would be on a command line in the container. Use letters, digits and _."
 
 
 def _of_reach(job: Job, daemon: Daemon) -> Iterator[str]:

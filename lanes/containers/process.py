@@ -1,7 +1,6 @@
 """One command in a container. A shell of its own starts it, and stays for the children that it leaves behind."""
 
 import os
-import re
 import shlex
 import signal
 import threading
@@ -20,6 +19,11 @@ _NO_FOLDER, _NO_PROGRAM = 1, 2
 _SIGNALLED = {128 + number: -number for number in (signal.SIGKILL, signal.SIGTERM)}
 
 
+def is_shell_name(name: str) -> bool:
+    """A shell cannot export any other, such as `app.mode`."""
+    return name.isascii() and name.isidentifier()
+
+
 def preparation(command: str | Sequence[str], env: Mapping[str, str], cwd: str) -> str:
     """A script that leaves the shell with the environment, in the folder, and with the argv in "$@"."""
     words = [command] if isinstance(command, str) else command
@@ -31,9 +35,9 @@ def preparation(command: str | Sequence[str], env: Mapping[str, str], cwd: str) 
         argv += f'set -- "$@" -c {script}'
     else:
         argv = f"set -- {shlex.join(command)}"
-    exports = (
-        f"command export {name}={shlex.quote(env[name])}" for name in env if re.fullmatch(r"(?a)(?!\d)\w+", name)
-    )
+    exports = (f"command export {name}={shlex.quote(env[name])}" for name in env if is_shell_name(name))
+    others = [f"{name}={env[name]}" for name in env if not is_shell_name(name)]
+    with_others = f'else set -- env -- {shlex.join(others)} "$@"' if others else ""
     return "\n".join(
         [
             "trap : INT TERM HUP",  # a script's `kill 0` is not meant for this shell
@@ -41,7 +45,9 @@ def preparation(command: str | Sequence[str], env: Mapping[str, str], cwd: str) 
             *exports,
             argv,
             f"if ! cd {shlex.quote(cwd)} 2>/dev/null; then (exit {_NO_FOLDER})",
-            f'elif ! command -v -- "$1" >/dev/null; then (exit {_NO_PROGRAM}); fi',
+            f'elif ! command -v -- "$1" >/dev/null; then (exit {_NO_PROGRAM})',
+            with_others,
+            "fi",
         ]
     )
 

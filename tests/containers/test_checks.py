@@ -9,11 +9,13 @@ def test_all_problems_are_named_before_any_job_starts(project, tmp_path):
         no-dockerfile: {run: "true", container: {build: absent}}
         no-base: {run: "true", container: {build: {context: top, base: top}}}
         names: {run: "true", services: {"my db": x, a-b: x, a_b: x}}
+        secret: {run: "true", container: x, secrets: [{name: a.key, if_missing: run}]}
         """
     )
     output = project.run(env={"DOCKER_HOST": f"unix://{tmp_path}/absent"}, expect=2).output
     for words in ("absent/Dockerfile cannot be read", "ARG BASE", "'my db' cannot be a host name", "$A_B_HOST"):
         assert words in output
+    assert "a.key would be on a command line" in output
     assert output.count("Docker is not reachable") == 1
     assert "No such file or directory. Start Docker" in output
     assert not (project / "ran").exists()

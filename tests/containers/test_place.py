@@ -18,7 +18,7 @@ def run(shared_project, busybox, shell_only, no_shell):
     project.jobs(
         rf"""
         arguments: {{run: {json.dumps(["printf", "<%s>", *ARGUMENTS])}}}
-        environment: {{run: env; pwd, cwd: sub, env: {{OWN: "it's"}}, pass_env: [PASSED]}}
+        environment: {{run: [env], cwd: sub, env: {{OWN: "it's", app.mode: a b}}, pass_env: [PASSED]}}
         shell-only:
           container: {{image: "{shell_only}", user: "1234"}}
           run: read -r xml < passing.xml || true; echo "$xml" > $LANES_JUNIT; echo made > made.txt
@@ -75,7 +75,8 @@ def test_arguments_arrive_unchanged(run):
 
 def test_only_declared_variables_arrive(run):
     lines = run.log("main/environment").splitlines()
-    assert {"OWN=it's", "PASSED=yes", "HOME=/root", "LANES_JOB_DIR=/lanes/job", "/lanes/work/sub"} <= set(lines)
+    assert {"OWN=it's", "PASSED=yes", "HOME=/root", "LANES_JOB_DIR=/lanes/job", "PWD=/lanes/work/sub"} <= set(lines)
+    assert "app.mode=a b" in lines
     assert not [line for line in lines if line.startswith("UNLISTED") or ".venv" in line]
 
 
