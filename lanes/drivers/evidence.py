@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,7 @@ class Evidence:
         self._in_job_folder = session.ctx.folder / "junit.xml"
         present = globs.matches(session.workspace.root, self._globs, named_links=True).values()
         self._earlier = {path: _version(path) for path in (*map(Path, present), self._in_job_folder)}
-        self.absent: list[str] = []  # a sentence for each declared glob that gave nothing
+        self.absent: list[str] = []  # a sentence for each declared glob or path that gave no file
 
     def files(self) -> dict[str, Path]:
         """By the names that messages call them."""
@@ -34,10 +35,18 @@ class Evidence:
         found: dict[str, Path] = {}
         self.absent = []
         for glob, written in self._watches.items():
-            found |= (fresh := self._fresh(written()))
+            fresh = self._fresh({name: path for name, path in written().items() if _is_report(name, glob)})
+            found |= fresh
             self.absent += [] if fresh else [self._why_absent(glob)]
         session.place.fetch(given := session.ctx.scratch / f"junit-{session.attempt}.xml")
-        return found | self._fresh({"$LANES_JUNIT": given, "$LANES_JOB_DIR/junit.xml": self._in_job_folder})
+        found |= self._fresh({"$LANES_JUNIT": given, "$LANES_JOB_DIR/junit.xml": self._in_job_folder})
+        distinct: dict[str, str] = {}  # a link such as latest.xml must not count its tests twice
+        for name, path in found.items():
+            if path.exists() and not path.is_file():  # opening a pipe would block, past any timeout or stop
+                self.absent.append(f"{name} is no plain file")
+            else:
+                distinct.setdefault(os.path.realpath(path), name)
+        return {name: found[name] for name in distinct.values()}
 
     def gather(self) -> Summary | None:
         """Writes the job's `junit.xml`. None if the attempt wrote no JUnit."""
@@ -64,11 +73,17 @@ class Evidence:
 
     def _why_absent(self, glob: str) -> str:
         root, cwd = self._session.workspace.root, self._session.ctx.job.definition.cwd
-        if stale := list(globs.matches(root, [glob], named_links=True)):
+        if stale := [name for name in globs.matches(root, [glob], named_links=True) if _is_report(name, glob)]:
             return f"its JUnit is stale: this attempt did not write {words.some(stale)}"
         if cwd != "." and globs.matches(root / cwd, [glob]):
             return f"no JUnit file matches {glob}. Paths start at the project's folder, not at cwd: write {cwd}/{glob}"
         return f"no JUnit file matches {glob}"
+
+
+def _is_report(name: str, glob: str) -> bool:
+    """A folder stands for its XML files alone: Surefire writes text files beside them."""
+    file, wanted = name.rpartition("/")[2], glob.rpartition("/")[2]
+    return file.lower().endswith(".xml") or (wanted != "**" and (file == wanted or fnmatchcase(file, wanted)))
 
 
 def _version(path: Path) -> tuple[int, int, int] | None:

@@ -24,3 +24,18 @@ def test_which_files_are_this_attempts(project):
     assert "stale" in run.job("main/chmod")["reason"]
     assert run.job("main/killed-retry")["reason"].startswith("1 test failed; killed by SIGKILL")
     assert run.result["tests"]["failed"] == (run.folder / "junit.xml").read_text().count('message="boom"') == 2
+
+
+def test_each_report_is_read_once_and_nothing_else_is(project):
+    project.write("pass.xml", PASS)
+    project.jobs("""
+        link: {run: cp pass.xml a-1.xml; ln -s a-1.xml a-latest.xml, junit: a-*.xml}
+        folder: {run: mkdir b; cp pass.xml b; echo summary > b/pass.txt, junit: b}
+        no-ending: {run: cp pass.xml results, junit: results}
+        pipe: {run: mkfifo c.xml, junit: c.xml}
+        """)
+    run = project.run(expect=1)
+    assert [(job["outcome"], job["tests"]["total"]) for job in run.result["jobs"]] == [("passed", 1)] * 3 + [
+        ("error", 0)
+    ]
+    assert run.job("main/pipe")["reason"] == "c.xml is no plain file"
