@@ -26,10 +26,13 @@ class JobError(LanesError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows an unknown name: the nearest valid one, else the choices."""
     import difflib
+    from unicodedata import normalize
 
     names = {candidate.lower(): candidate for candidate in known}
     if nearest := difflib.get_close_matches(name.lower()[:200], names, n=1):
-        return f"Did you mean {names[nearest[0]]!r}?"
+        meant = names[nearest[0]]
+        alike = meant != name and normalize("NFC", meant) == normalize("NFC", name)
+        return f"Did you mean {meant!r}?" + (" Its accents are encoded differently, so copy it." if alike else "")
     if not names:
         return "There are none to choose from."
     shown = sorted(names.values())

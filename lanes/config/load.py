@@ -66,7 +66,7 @@ def load(start: Path) -> Project:
             f"Add one under 'lanes' in lanes.yaml, or put @lanes.job on a session in {NOXFILE}."
         )
 
-    wanted = [keys["nox"] for job in templates for keys in job.layers if "nox" in keys]
+    wanted = [keys["nox"] for job in templates for keys in job.layers if "nox" in keys and not keys["nox"].is_null]
     if wanted and not noxfile:
         if not (root / NOXFILE).is_file():
             raise ConfigError(wanted[0], f"'nox' names a session, but there is no {NOXFILE} beside this file.")

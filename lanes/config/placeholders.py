@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from lanes.errors import suggest
 
-PLACEHOLDER = re.compile(r"\$\{\{\s*([^{}\s]*)\s*\}\}")
+PLACEHOLDER = re.compile(r"\$\{\{([^{}]*)\}\}")
 TESTS = "${{ tests }}"
 
 
@@ -17,12 +17,12 @@ def fill(text: str, cell: Mapping[str, str], escape: Callable[[str], str] = str)
     """Puts in the cell's values, and leaves `${{ tests }}` for `with_tests`. Raises `ValueError`."""
 
     def value(match: re.Match[str]) -> str:
-        if match[1] == "tests":
+        if (typed := match[1].strip()) == "tests":
             return TESTS
-        name = match[1].removeprefix("matrix.")
-        if name == match[1] or name not in cell:
+        name = typed.removeprefix("matrix.")
+        if name == typed or name not in cell:
             known = ["tests", *(f"matrix.{name}" for name in cell)]
-            raise ValueError(f"{match[0]} has no value here. {suggest(match[1], known)}")
+            raise ValueError(f"{match[0]} has no value here. {suggest(typed, known)}")
         return escape(cell[name])
 
     return PLACEHOLDER.sub(value, text)
@@ -31,7 +31,8 @@ def fill(text: str, cell: Mapping[str, str], escape: Callable[[str], str] = str)
 def refuse_in_script(text: str) -> None:
     """A value pasted into shell text could run as a command."""
     if match := PLACEHOLDER.search(text):
-        variable = "LANES_TESTS_FILE" if match[1] == "tests" else matrix_variable(match[1].removeprefix("matrix."))
+        typed = match[1].strip()
+        variable = "LANES_TESTS_FILE" if typed == "tests" else matrix_variable(typed.removeprefix("matrix."))
         raise ValueError(f'{match[0]} is refused in a shell string. Use "${variable}", or write the command as a list.')
 
 

@@ -67,7 +67,12 @@ def glob(text: str) -> str:
         raise ValueError("a path or glob that picks files; '!' cannot leave any out")
     if "\\" in text:
         raise ValueError("a path or glob with / between its folders")
-    return "/".join(parts) or "**"
+    if re.search(r"\{[^{}]*,[^{}]*\}", text):
+        raise ValueError("one glob; for {a,b}, list each")
+    if re.match(r"\$[A-Z{]", text):
+        raise ValueError("a path or glob as typed; variables are not expanded")
+    # As on GitHub, `**.py` crosses folders. Read as `*.py`, it would leave files out unnoticed.
+    return "/".join(re.sub(r"^\*\*+(?=[^*])", "**/*", part) for part in parts) or "**"
 
 
 READERS: dict[object, Callable[[str], Any]] = {

@@ -10,6 +10,7 @@ from lanes.errors import UsageError
 
 MOST_BYTES = 8 * 2**20
 MOST_DEPTH = 50
+MOST_TYPED = 500_000  # keys and values; reading that many takes most of a second
 MOST_VALUES = 2_000_000  # with every alias written out; a hundred characters of text count as one value more
 
 _SMALL = 2**15
@@ -62,6 +63,7 @@ class _Composer:
         self._next = yaml.CBaseLoader(data).get_event
         self._name = name
         self._anchors: dict[str, tuple[Node, int, int]] = {}  # with its size and its depth
+        self._typed = 0
         self._size = 0
         self._deepest = 0
 
@@ -80,6 +82,9 @@ class _Composer:
     def _node(self, event: Any, depth: int, line: int = 0) -> Node:
         line = line or event.start_mark.line + 1
         kind = type(event)
+        self._typed += 1
+        if self._typed > MOST_TYPED:
+            raise self._error(line, f"the file passes the limit of {MOST_TYPED:,} keys and values.")
         if kind is yaml.ScalarEvent and not (event.tag or event.anchor):  # most are, and need none of what follows
             self._size += 1 + len(event.value) // 100
             if self._size > MOST_VALUES:

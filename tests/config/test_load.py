@@ -26,6 +26,16 @@ def test_text_stays_as_typed(project):
     assert job.env == {"A": "3.10", "B": "no", "C": "010", "D": "null", "E": ""}
 
 
+def test_two_stars_at_the_start_of_a_name_cross_folders(project):
+    project.jobs("a: {run: x, artifacts: ['src/**.py', '**/*.c', 'dist/**']}")
+    assert jobs_of(project)["main/a"].artifacts == ("src/**/*.py", "**/*.c", "dist/**")
+
+
+def test_an_empty_nox_key_needs_no_noxfile(project):
+    project.jobs("a: {run: x, nox: null}")
+    assert jobs_of(project)["main/a"].nox is None
+
+
 def test_defaults_anchors_and_merge_keys_layer_in_order(project):
     project.write(
         "lanes.yaml",
@@ -86,7 +96,11 @@ def test_a_hook_is_one_command_or_several(project, typed, steps):
         ("a:\n  run: x\n  junit: ../r.xml", 6, ["inside the project"]),
         ("a:\n  run: x\n  artifacts: /etc/*", 6, ["inside the project"]),
         ("a:\n  run: x\n  artifacts: [dist, '!dist/key']", 6, ["cannot leave any out"]),
-        ("a:\n  run: x\n  patches: {file: f, regex: '(', to: x}", 6, ["job 'main/a': "]),
+        ("a:\n  run: x\n  artifacts: 'dist/*.{whl,gz}'", 6, ["list each"]),
+        ("a:\n  run: x\n  junit: $OUT/r.xml", 6, ["not expanded"]),
+        ("a:\n  run: x\n  patches: {file: f, regex: '(', to: x}", 6, ["job 'main/a': ", "the regex for f "]),
+        ("a:\n  matrix: {v: [1]}\n  run: [x, '${{ matrix.v || 2 }}']", 6, ["has no value here"]),
+        ("a: {run: x, needs: café}\ncafe\u0301: {run: x}", 4, ["accents are encoded differently"]),
         ("a:\n  run: x\n  cwd: /tmp", 6, ["relative path"]),
         ("a:\n  run: x\n  setup: {invok: t}", 6, ["Did you mean 'invoke'?"]),
         ("a:\n  run: x\n  suite: pytst", 6, ["Did you mean 'pytest'?"]),
@@ -190,6 +204,7 @@ def test_the_config_is_found_from_below_under_either_spelling(project):
     ("content", "part"),
     [
         ("#" * 9 * 2**20, "limit of 8 MiB"),
+        ("lanes: [" + "x," * 500_000 + "]", "500,000 keys and values"),
         ("lanes: " + "[" * 100_000, "limit of 50"),
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(60)), "limit of 50"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30)), "2,000,000 values"),
@@ -199,7 +214,7 @@ def test_the_config_is_found_from_below_under_either_spelling(project):
             "100,000",
         ),
     ],
-    ids=["size", "nesting", "nested aliases", "alias bomb", "long text", "matrix"],
+    ids=["size", "values", "nesting", "nested aliases", "alias bomb", "long text", "matrix"],
 )
 def test_input_past_a_limit_is_refused(project, content, part):
     project.write("lanes.yaml", content)
