@@ -14,6 +14,8 @@ from lanes.errors import EXIT_FAILED, EXIT_USAGE, LanesError
 
 def console() -> NoReturn:
     """The `lanes` program, which has its process to itself."""
+    if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:  # no accent could reach a job or a path
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:

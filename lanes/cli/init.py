@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from lanes.config.locate import yaml_file
+from lanes.config.locate import NOXFILE, yaml_file
 from lanes.config.starter import starter_config
 from lanes.errors import UsageError
 from lanes.system.files import atomic_write
@@ -23,4 +23,6 @@ def execute(args: argparse.Namespace) -> int:
     with atomic_write(root / "lanes.yaml") as file:
         file.write(text.encode())
     print(f"Wrote lanes.yaml:\n\n{text}")
+    if (root / NOXFILE).is_file() and b"register(" not in (root / NOXFILE).read_bytes():
+        print(f"To run the lane from Nox too, add `import lanes` to {NOXFILE}, and `lanes.register()` at its end.")
     return 0

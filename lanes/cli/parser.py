@@ -39,6 +39,8 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         flag = message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]
         hint = f" {suggest(flag, self._option_string_actions)}" if flag.startswith("-") else ""
+        if flag == "-C":
+            hint = " It goes before the command."
         raise UsageError(f"{message.rstrip('.')}.{hint}\nSee `{self.prog} --help`.")
 
 
@@ -58,7 +60,7 @@ def dispatch(argv: Sequence[str]) -> int:
     if top.command is None:
         raise UsageError(f"Name a command.\n\n{_top_parser().format_help().rstrip()}")
     if top.command not in COMMANDS:
-        raise UsageError(f"There is no command {top.command!r}. {suggest(top.command, COMMANDS)}")
+        raise UsageError(f"There is no command {top.command!r}. {suggest(top.command, COMMANDS)}\nSee `lanes --help`.")
     try:
         os.chdir(top.folder or ".")
     except OSError as error:

@@ -75,6 +75,8 @@ class HostPlace:
             pid = processes.spawn(program, argv, env | {"PWD": os.path.normpath(cwd)}, cwd, stdout, stderr)
         except OSError as error:
             raise JobError(f"{argv[0]!r} could not start: {_WHY.get(error.errno, error.strerror)}") from None
+        except UnicodeEncodeError:
+            raise JobError("this locale cannot spell its command or its variables. Set PYTHONUTF8=1") from None
         self._started[pid] = HostProcess(pid, self._reap)
         return self._started[pid]
 

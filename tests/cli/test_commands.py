@@ -20,6 +20,7 @@ def test_each_commands_help_has_an_example(command):
         ([], "Name a command"),
         (["rnu"], "Did you mean 'run'?"),
         (["run", "--fail-fats"], "Did you mean '--fail-fast'?"),
+        (["run", "-C", "."], "before the command"),
         (["run", "-j", "0"], "1 or more"),
         (["run", "--matrix", "v"], "NAME=VALUE"),
         *((["run", "--shard", shard], "I/N") for shard in ("0/3", "4/3", "x")),
@@ -52,6 +53,12 @@ def test_the_printed_command_runs_the_failed_cell_again(project):
     [line] = [line for line in first.stdout.splitlines() if "rerun: " in line]
     again = project.lanes(*shlex.split(line)[2:], cwd=project.root.parent, expect=1)
     assert again.outcomes == {"main/it's[v=a $b]": "failed"}
+
+
+def test_accents_reach_a_job_and_its_files_in_an_ascii_locale(project):
+    project.jobs("crème: {run: 'echo $V > é.txt; cat é.txt', env: {V: ça}, artifacts: é.txt}")
+    run = project.run("main/crème", env={"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}, expect=0)
+    assert (run.job_folder("main/crème") / "artifacts" / "é.txt").read_text() == "ça\n"
 
 
 def test_a_plain_run_imports_nothing_heavy(project):

@@ -21,7 +21,7 @@ def test_from_a_noxfile_it_takes_the_default_sessions(project):
         def release(session): ...
         """,
     )
-    project.lanes("init", expect=0)
+    assert "lanes.register()" in project.lanes("init", expect=0).stdout
     run = project.run(expect=0)
     assert run.outcomes == {"main/unit": "passed", "main/lint": "passed"}
     assert run.result["tests"]["passed"] == 1
