@@ -40,7 +40,10 @@ def claim(folder: Path) -> int:
     """Makes `folder` an empty run folder, and returns its journal's descriptor, which holds the lock."""
     if os.path.lexists(folder) and not _may_replace(folder):
         raise UsageError(f"{folder} holds something besides an earlier run. Give --out a new or empty folder.")
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (NotADirectoryError, PermissionError) as error:
+        raise UsageError(f"{folder} cannot be made: {error.strerror}. Give --out another folder.") from None
     journal = try_lock(folder / JOURNAL)
     if journal is None:
         raise UsageError(f"Another run is writing to {folder}. Wait for it, or give --out another folder.")

@@ -21,6 +21,7 @@ def test_each_commands_help_has_an_example(command):
         (["rnu"], "Did you mean 'run'?"),
         (["run", "--fail-fats"], "Did you mean '--fail-fast'?"),
         (["run", "-C", "."], "before the command"),
+        (["run", "--out", "lanes.yaml/out"], "another folder"),
         (["run", "-j", "0"], "1 or more"),
         (["run", "--matrix", "v"], "NAME=VALUE"),
         *((["run", "--shard", shard], "I/N") for shard in ("0/3", "4/3", "x")),
