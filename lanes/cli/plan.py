@@ -10,7 +10,7 @@ import msgspec
 from lanes import words
 from lanes.app.planning import plan_for
 from lanes.cli.selection import add_run_flags, add_selection, request_from
-from lanes.errors import EXIT_FAILED
+from lanes.errors import EXIT_FAILED, UsageError
 from lanes.plan.model import Plan, PlannedJob
 from lanes.preflight.checks import skip_for_secrets
 from lanes.report.text import one_line
@@ -32,6 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    if args.diff and (args.json or args.tests):
+        raise UsageError("--diff prints diffs alone. Leave out --json and --tests.")
     plan = skip_for_secrets(plan_for(request_from(args)))
     if args.diff:
         return _print_diffs(plan)

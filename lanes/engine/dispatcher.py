@@ -104,6 +104,7 @@ class Dispatcher:
                 self.interrupts.reports_due = False
                 director.report_early()
             if time.monotonic() >= next_tick:
+                self.interrupts.kill_stuck_slots()
                 self._audience.handle(Tick())
                 next_tick = time.monotonic() + TICK
 

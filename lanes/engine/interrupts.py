@@ -1,5 +1,6 @@
 """What each signal to the main process means."""
 
+import math
 import signal
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from lanes.system.processes import signal_name
 from lanes.system.signals import Handler, alarm_in
 
 REPORT_WITHIN = 3.5  # of a stop; CI servers follow up with SIGKILL after 5 seconds or so
+GIVE_UP_AFTER = 180.0  # a stop; the steps of teardown that have a limit take about half of it
 _ECHO = 0.05  # a launcher such as `uv run` passes on the Ctrl-C that the terminal has already delivered
 
 
@@ -26,6 +28,7 @@ class Interrupts:
         self._tell_slots = tell_slots
         self._overdue = overdue
         self._last = -_ECHO
+        self._give_up_at = math.inf
 
     def handlers(self) -> dict[int, Handler]:
         hangup = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)  # nohup
@@ -34,6 +37,12 @@ class Interrupts:
     def stop(self, reason: str) -> None:
         if self.order in (None, RELEASE):
             self._give(STOP, f"{reason}: stopping the running jobs")
+            self._give_up_at = time.monotonic() + GIVE_UP_AFTER
+
+    def kill_stuck_slots(self) -> None:
+        """One may hang in a call that no signal ends. Its teardown then falls to the main process."""
+        if time.monotonic() > self._give_up_at:
+            self._tell_slots(signal.SIGKILL)
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
         now = time.monotonic()

@@ -6,6 +6,7 @@ from pathlib import Path
 from lanes.secrets.masker import Masker
 from lanes.system.signals import widen
 
+_APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND
 _CHUNK = 2**20
 _NARROW_PIPE = 2**16
 _LONGEST_LABELLED_LINE = 2**16
@@ -18,7 +19,7 @@ class Log:
         self.path = path
         self.fault: OSError | None = None
         self._masker = masker
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self._descriptor = os.open(path, _APPEND, 0o666)
         self._line_open = False
         self._written = 0
 
@@ -27,6 +28,19 @@ class Log:
         """False once the job has written to the file itself, which nothing has masked."""
         ours = os.fstat(self._descriptor)
         return ours.st_size == self._written and self.path.exists() and os.path.samestat(ours, self.path.stat())
+
+    def restore(self) -> None:
+        """Puts the file back if the job has removed it, as a clean-up of `$LANES_JOB_DIR` does."""
+        if os.fstat(self._descriptor).st_nlink:
+            return
+        import shutil
+
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with open(self._descriptor, "rb") as removed:
+            self._descriptor = os.open(self.path, _APPEND, 0o666)
+            removed.seek(0)
+            with open(self._descriptor, "ab", closefd=False) as file:
+                shutil.copyfileobj(removed, file)
 
     def write(self, data: bytes) -> None:
         """Whole text. A stream, where a secret may be split, needs an `Output`."""

@@ -66,6 +66,7 @@ class Session:
             self._pump_all()
             for file in files:
                 self._close(file)
+            self.ctx.log.restore()
 
     def step(self, step: Step, **launch: object) -> Launch:
         if isinstance(step, InvokeTask):

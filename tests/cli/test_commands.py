@@ -29,6 +29,7 @@ def test_each_commands_help_has_an_example(command):
         *((["run", flag, "caf\udce9"], "not valid UTF-8") for flag in ("--", "--filter", "--out")),
         (["-C", "nowhere", "run"], "nowhere"),
         (["-C", "..", "run"], "lanes init"),
+        (["plan", "--diff", "--json"], "Leave out --json"),
     ],
 )
 def test_bad_usage_is_exit_2_with_the_remedy(project, argv, part):

@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -120,3 +121,14 @@ def test_a_killed_slot_costs_only_its_own_job(project):
 def test_a_slot_that_is_told_to_stop_from_outside_costs_only_its_own_job(project):
     project.jobs("a: {run: kill -TERM $PPID; sleep 99}\nb: {run: 'true', after: a}")
     assert project.run("-j", "1", expect=3).outcomes == {"main/a": "inconclusive", "main/b": "passed"}
+
+
+def test_a_slot_that_ignores_the_stop_is_killed_and_its_job_torn_down(project):
+    project.jobs("stuck: {run: 'touch found.txt; kill -STOP $PPID; echo $$ > pid; sleep 999', artifacts: found.txt}")
+    impatient = "import lanes.cli, lanes.engine.interrupts as i; i.GIVE_UP_AFTER = 1; lanes.cli.console()"
+    run = project.start("run", program=(sys.executable, "-c", impatient))
+    pid = project.wait_for("pid")
+    run.signal(signal.SIGTERM)
+    assert run.wait(143).outcomes == {"main/stuck": "inconclusive"}
+    assert (run.job_folder("main/stuck") / "artifacts/found.txt").exists()
+    assert not is_running(pid)

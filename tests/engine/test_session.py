@@ -160,3 +160,9 @@ def test_each_job_gets_a_new_empty_tmpdir_whatever_the_one_before_did(project, u
         assert os.listdir(temp) == []
     assert len(set((project / "names").read_text().splitlines())) == 3
     assert len(set((project / "states").read_text().splitlines())) == 1
+
+
+@pytest.mark.parametrize("removed", ["$LANES_JOB_DIR", "$LANES_JOB_DIR/*"])
+def test_a_job_that_removes_its_log_keeps_it(project, removed):
+    project.jobs(f"tidy: {{run: 'echo before; rm -r {removed}; echo after', teardown: echo last}}")
+    assert project.run(expect=0).log("main/tidy").split() == ["before", "after", "last"]
