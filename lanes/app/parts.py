@@ -67,15 +67,17 @@ def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
 def _before_collect(ctx: JobContext) -> None:
     """Any job's tests may have started containers. A job that has its own sees to them itself."""
     job = ctx.job.definition
-    if job.container or job.services or time.time() - (ctx.result.started or 0) < TOO_QUICK_FOR_DOCKER:
+    if job.container or time.time() - (ctx.result.started or 0) < TOO_QUICK_FOR_DOCKER:
         return
     from lanes.containers.endpoint import has_containers
+    from lanes.containers.ownership import reclaim
 
-    if has_containers(ctx.run.id):
+    if not job.services and has_containers(ctx.run.id):
         from lanes.containers import daemon, strays
 
         with daemon.Daemon() as connection:
             strays.settle(ctx, connection)
+    reclaim(ctx)
 
 
 def _publish(ctx: JobContext) -> None:

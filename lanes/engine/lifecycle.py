@@ -74,10 +74,10 @@ class Lifecycle:
                     session.end_processes(everything=True)
             session.close()
             with self._tearing_down():
+                self._parts.before_collect(ctx)
+            with self._tearing_down():
                 attempts.keep_artifacts(ctx.folder)
         if session:
-            with self._tearing_down():
-                self._parts.before_collect(ctx)
             with self._tearing_down():
                 session.place.collect()
         with self._tearing_down():

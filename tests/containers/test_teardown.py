@@ -195,6 +195,11 @@ def check_all_was_taken_back(project, run):
     assert list(map(os.path.exists, run.log("main/job").split()[1:3])) == [False, False]
 
 
+def test_what_containers_left_in_the_jobs_folders_is_taken_back(project, busybox):
+    mount_own_folders(project, busybox, "true")
+    check_all_was_taken_back(project, project.run(expect=0))
+
+
 def test_a_late_teardown_takes_back_what_containers_left_in_the_jobs_folders(project, busybox):
     mount_own_folders(project, busybox, "sleep 600")
     run = project.start("run")
