@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import BIN, LANES, Row, command, race, report
+from benchmarks.harness import BIN, LANES, Row, command, race, tenfold
 
 FILES = 10_000
 LANES_YAML = "lanes: {main: {jobs: {build: {run: echo lanes >> ran, inputs: ['src/**/*.py']}}}}"
@@ -13,18 +13,25 @@ TASKFILE = "{version: '3', tasks: {build: {method: checksum, sources: ['src/**/*
 
 
 def rows(folder: Path) -> Iterator[Row]:
+    usual, large = _project(folder / "usual", FILES), _project(folder / "large", 10 * FILES)
+    ours, theirs, more = race(
+        command([LANES, "run"], usual),
+        command([BIN / "task", "build"], usual),
+        command([LANES, "run"], large),
+        rounds=15,
+    )
+    if [(root / "ran").read_text().split() for root in (usual, large)] != [["lanes", "task"], ["lanes"]]:
+        sys.exit("A timed run was not a cache hit.")
+    yield Row(f"a cache hit over {FILES:,} files of about 4 kB", ours, "go-task", theirs, must=1.6)
+    yield tenfold(f"a cache hit over {10 * FILES:,} files", more, ours)
+
+
+def _project(root: Path, files: int) -> Path:
     chance = random.Random(0)
-    for number in range(FILES):
-        path = folder / f"src/package{number // 100}/module{number}.py"
+    for number in range(files):
+        path = root / f"src/package{number // 100}/module{number}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(chance.randbytes(chance.randrange(8000)))
-    (folder / "lanes.yaml").write_text(LANES_YAML)
-    (folder / "Taskfile.yml").write_text(TASKFILE)
-    ours, theirs = race(command([LANES, "run"], folder), command([BIN / "task", "build"], folder), rounds=11)
-    if (folder / "ran").read_text().split() != ["lanes", "task"]:
-        sys.exit("A timed run was not a cache hit.")
-    yield Row(f"A cache hit over {FILES:,} files of 4 kB on average", ours, "go-task", theirs, must=1.6)
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows))
+    (root / "lanes.yaml").write_text(LANES_YAML)
+    (root / "Taskfile.yml").write_text(TASKFILE)
+    return root

@@ -1,10 +1,10 @@
 """A container job that does nothing, beside `docker run --rm`."""
 
-import sys
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import LANES, Row, command, race, report
+from benchmarks.harness import LANES, Row, command, race, tenfold
 from lanes.containers.daemon import Daemon
 from tests.containers import images
 
@@ -15,15 +15,16 @@ def rows(folder: Path) -> Iterator[Row]:
     with Daemon() as daemon:
         image = images.make(daemon.api, images.busybox)
     job = f"{{container: '{image}', run: ['true']}}"
-    for count, work in ((1, "a whole run of one no-op container job"), (MANY, f"{MANY} no-op container jobs in a row")):
+    for count in (1, MANY):
+        (folder / str(count)).mkdir()
         jobs = "".join(f"      job-{number}: {job}\n" for number in range(count))
-        (folder / "lanes.yaml").write_text(f"lanes:\n  main:\n    jobs:\n{jobs}")
-        ours, theirs = race(
-            command([LANES, "run", "-j", "1"], folder),
-            command(["sh", "-ec", f"docker run --rm {image} true\n" * count], folder),
-        )
-        yield Row(work, ours, "docker run --rm", theirs, must=1.5)
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows))
+        (folder / str(count) / "lanes.yaml").write_text(f"lanes:\n  main:\n    jobs:\n{jobs}")
+    peer = ["docker", "run", "--rm", image, "true"]
+    one, theirs = race(command([LANES, "run"], folder / "1"), command(peer, folder), rounds=15)
+    yield Row("a whole run of one no-op container job", one, "`docker run --rm`", theirs, must=1.5)
+    ours, theirs = race(
+        command([LANES, "run", "-j", "1"], folder / str(MANY)),
+        command(["sh", "-ec", f"{shlex.join(peer)}\n" * MANY], folder),
+    )
+    yield Row(f"{MANY} such jobs in a row", ours, f"{MANY} times that", theirs, must=1.5)
+    yield tenfold(f"{MANY} such jobs in a row", ours, one)

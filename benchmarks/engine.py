@@ -1,11 +1,10 @@
 """Planning and scheduling, beside go-task and Nox."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from shutil import which
 
-from benchmarks.harness import BIN, LANES, Cost, Row, command, race, report
+from benchmarks.harness import BIN, LANES, Cost, Row, command, race, tenfold
 
 TRUE = which("true")  # by its path: go-task has a built-in `true`, which starts no process
 
@@ -29,34 +28,33 @@ def write_peers(folder: Path, count: int) -> Path:
 
 def rows(folder: Path) -> Iterator[Row]:
     ours, peers = write_lanes(folder / "100", [f"[{TRUE}]"] * 100), write_peers(folder / "peers", 100)
-    tenfold = write_lanes(folder / "1000", [f"[{TRUE}]"] * 1000)
+    many = write_lanes(folder / "1000", [f"[{TRUE}]"] * 1000)
 
     plan, nox, task, more = race(
         command([LANES, "plan"], ours),
         command([BIN / "nox", "-l"], peers),
         command([BIN / "task", "--list-all"], peers),
-        command([LANES, "plan"], tenfold),
+        command([LANES, "plan"], many),
         rounds=15,
     )
     yield Row("plan 100 jobs", plan, "`nox -l`", nox, must=0.75)
     yield Row("plan 100 jobs", plan, "go-task's list", task)
-    yield Row("plan 1,000 jobs", more, "100 jobs", plan, must=12)
+    yield tenfold("plan 1,000 jobs", more, plan)
 
     run, task, more = race(
         command([LANES, "run", "-j", "4"], ours),
         command([BIN / "task", "-C", "4", "all"], peers),
-        command([LANES, "run", "-j", "4"], tenfold),
+        command([LANES, "run", "-j", "4"], many),
         rounds=15,
     )
     [nox] = race(command([BIN / "nox", "-j", "4", "--allow-parallel"], peers), rounds=1, warm_up=False)
     yield Row("100 no-op jobs, 4 at a time", run, "go-task", task, must=1.5)
     yield Row("100 no-op jobs, 4 at a time", run, "`nox -j 4`", nox, must=0.05)
-    yield Row("1,000 no-op jobs", more, "100 jobs", run, must=12)
+    yield tenfold("1,000 no-op jobs", more, run)
 
     uneven = write_lanes(folder / "uneven", ["[sleep, 0.8]"] * 15 + ["[sleep, 4]"])
     [second_run] = race(command([LANES, "run", "-j", "4"], uneven), rounds=3)
     yield Row("15 jobs of 0.8 s and a last one of 4 s, second run", second_run, "the optimum", Cost(4.0), must=1.12)
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows))
+    uneven = write_lanes(folder / "more uneven", ["[sleep, 0.8]"] * 150 + ["[sleep, 4]"] * 10)
+    [more] = race(command([LANES, "run", "-j", "4"], uneven), rounds=1)
+    yield tenfold("150 and 10 such jobs, second run", more, second_run)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,10 @@ class Row(NamedTuple):
         return quick and (self.most_megabytes is None or self.ours.megabytes < self.most_megabytes)
 
 
+def tenfold(work: str, cost: Cost, of_a_tenth: Cost) -> Row:
+    return Row(work, cost, "a tenth of that", of_a_tenth, must=12)
+
+
 def command(argv: Sequence[str | Path], cwd: Path, expect: int = 0, **env: str) -> Callable[[], Cost]:
     """A run that fails the benchmark unless it exits as expected."""
 
@@ -67,20 +71,3 @@ def race(*sides: Callable[[], Cost], rounds: int = 5, warm_up: bool = True) -> l
     return [
         Cost(statistics.median(cost.seconds for cost in side), max(cost.megabytes for cost in side)) for side in costs
     ]
-
-
-def report(*benchmarks: Callable[[Path], Iterable[Row]]) -> int:
-    """Prints a Markdown table. Returns 1 if a row misses its limit."""
-    print("| work | Lanes | peer | its time | ratio | limit |\n|---|---|---|---|---|---|")
-    met = True
-    for rows in benchmarks:
-        with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-            for row in rows(Path(folder)):
-                memory = f", {row.ours.megabytes:.0f} MB" if row.most_megabytes else ""
-                limit = f"{row.must or ''}{f', {row.most_megabytes} MB' if row.most_megabytes else ''}".lstrip(", ")
-                cells = (row.work, f"{row.ours.seconds:.2f} s{memory}", row.peer, f"{row.theirs.seconds:.2f} s")
-                print(
-                    f"| {' | '.join(cells)} | {row.ratio:.2f} | {limit}{'' if row.met else ' (missed)'} |", flush=True
-                )
-                met &= row.met
-    return 0 if met else 1

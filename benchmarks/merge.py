@@ -1,10 +1,10 @@
-"""`lanes merge` of 200 JUnit files with 1,000 cases each, reports included."""
+"""`lanes merge` of 200 JUnit files with 1,000 cases eachs included."""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import BIN, LANES, Row, command, race, report
+from benchmarks.harness import BIN, LANES, Row, command, race, tenfold
 
 FILES = 200
 CASES = 1000
@@ -28,19 +28,19 @@ def case(file: int, number: int) -> str:
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    names = [f"{file}.xml" for file in range(FILES)]
-    for file, name in enumerate(names):
+    every = [f"{file}.xml" for file in range(10 * FILES)]
+    names = every[:FILES]
+    for file, name in enumerate(every):
         cases = "".join(case(file, number) for number in range(CASES))
         (folder / name).write_text(f'<testsuites><testsuite name="suite {file}">\n{cases}</testsuite></testsuites>')
-    ours, bare = race(
+    ours, bare, more = race(
         command([LANES, "merge", *names, "--out", "merged"], folder, expect=1),
         command([sys.executable, "-c", BARE_PASS, *names], folder),
+        command([LANES, "merge", *every, "--out", "merged more"], folder, expect=1),
+        rounds=3,
     )
     [peer] = race(command([BIN / "junitparser", "merge", *names, "peer.out"], folder), rounds=1, warm_up=False)
     work = f"merge {FILES} files of {CASES:,} cases"
     yield Row(work, ours, "`junitparser merge`", peer, must=0.1, most_megabytes=100)
     yield Row(work, ours, "a bare expat pass", bare)
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows))
+    yield tenfold(f"merge {10 * FILES:,} files", more, ours)

@@ -1,16 +1,17 @@
 """1 GB of a job's output, masked for three secrets, beside `cat` to a file."""
 
 import base64
+import json
+import os
 import random
 import shutil
-import sys
 import sysconfig
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import LANES, Cost, Row, command, race, report
+from benchmarks.harness import LANES, Cost, Row, command, race, tenfold
 
-MEGABYTES = 1000
 _BLOCK = 10  # megabytes
 _SECRETS = {
     "TOKEN": "tok_Zk3Jq8vXw2Lr7TnB5yHc9DfG4sMa6Ue1",
@@ -35,32 +36,31 @@ def _base64() -> bytes:
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    produce = f"for i in $(seq {MEGABYTES // _BLOCK}); do cat block; done"
-    (folder / "lanes.yaml").write_text(
-        f"lanes: {{main: {{jobs: {{talk: {{run: '{produce}', secrets: [{', '.join(_SECRETS)}]}}}}}}}}"
-    )
-    log = folder / "out/jobs/main-talk/output.log"
-    for name, text in (("test log", _test_log()), ("source code", _source_code()), ("base64", _base64())):
+    for name, text in (("source code", _source_code()), ("base64", _base64()), ("test log", _test_log())):
         with (folder / "block").open("wb") as block:
             block.writelines([" ".join(_SECRETS.values()).encode(), *[text] * (_BLOCK * 10**6 // len(text) + 1)])
             block.truncate(_BLOCK * 10**6)
-
-        def ours() -> Cost:
-            cost = command([LANES, "run", "--out", "out"], folder, **_SECRETS)()
-            with log.open("rb") as file:
-                assert file.read(11) == b"*** *** ***"
-            assert log.stat().st_size > MEGABYTES * 999_000
-            shutil.rmtree(folder / "out")
-            return cost
-
-        def theirs() -> Cost:
-            cost = command(["bash", "-c", f"{produce} | cat > copy"], folder)()
-            (folder / "copy").unlink()
-            return cost
-
-        masked, plain = race(ours, theirs, rounds=3)
-        yield Row(f"{MEGABYTES / 1000:g} GB of {name}, with three secrets", masked, "`cat` to a file", plain, 3, 100)
+        masked, plain = race(partial(_masked, folder, 1), partial(_plain, folder))
+        yield Row(f"1 GB of {name}, with three secrets", masked, "`cat` to a file", plain, 3, 100)
+    yield tenfold("10 GB of test log", _masked(folder, 10), masked)
 
 
-if __name__ == "__main__":
-    sys.exit(report(rows))
+def _producer(gigabytes: int) -> str:
+    return f"for i in $(seq {gigabytes * 1000 // _BLOCK}); do cat block; done"
+
+
+def _masked(folder: Path, gigabytes: int) -> Cost:
+    job = {"run": _producer(gigabytes), "secrets": list(_SECRETS)}
+    (folder / "lanes.yaml").write_text(json.dumps({"lanes": {"main": {"jobs": {"talk": job}}}}))
+    cost = command([LANES, "run", "--out", "out"], folder, **_SECRETS)()
+    with (folder / "out/jobs/main-talk/output.log").open("rb") as log:
+        assert log.read(11) == b"*** *** ***"
+        assert log.seek(0, os.SEEK_END) > gigabytes * 0.999e9
+    shutil.rmtree(folder / "out")
+    return cost
+
+
+def _plain(folder: Path) -> Cost:
+    cost = command(["bash", "-c", f"{_producer(1)} | cat > copy"], folder)()
+    (folder / "copy").unlink()
+    return cost

@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.harness import LANES, Cost, Row, command, race, report
+from benchmarks.harness import LANES, Cost, Row, command, race, tenfold
 
 CLICK = "click==8.5.1"
 CLICK_CONFIG = """
@@ -37,7 +37,7 @@ lanes:
 def rows(folder: Path) -> Iterator[Row]:
     yield from _click_rows(folder)
     large, small = race(*(_shard_and_merge(folder / str(size), size) for size in (100_000, 10_000)), rounds=3)
-    yield Row("Split, audit and merge 100,000 tests", large, "the same for 10,000", small, must=12)
+    yield tenfold("split, audit and merge 100,000 tests", large, small)
 
 
 def _click_rows(folder: Path) -> Iterator[Row]:
@@ -69,7 +69,3 @@ def _shard_and_merge(root: Path, size: int) -> Callable[[], Cost]:
     (root / "ids.txt").write_text("".join(ids))
     shards = [f"lanes run --shard {index}/2 --out shards/{index}" for index in (1, 2)]
     return command(["sh", "-ec", "; ".join([*shards, "lanes merge shards --out whole --save-timings"])], root)
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows))

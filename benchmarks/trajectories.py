@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import BIN, LANES, Row, command, race, report
+from benchmarks.harness import BIN, LANES, Row, command, race, tenfold
 
 TOOLS = ["open_document", "list_symbols", "find_references", "preview_edit", "apply_edit", "get_diagnostics"]
 RULES = f"""\
@@ -37,8 +37,10 @@ TIME_CALLS = [
 def rows(folder: Path) -> Iterator[Row]:
     step = '  - tool: {}\n    args:\n      file_path: "src/main.go"\n      line: 6\n      column: 1\n'
     trace = "".join(map(step.format, TOOLS))
-    files = [f"name: protocol {number}\ntrace:\n{trace}{RULES}" for number in range(1000)]
-    yield _beside_mcp_assert("1,000 trajectory files", folder / "rules", files, must=3, rounds=5)
+    files = [f"name: protocol {number}\ntrace:\n{trace}{RULES}" for number in range(10_000)]
+    yield (usual := _beside_mcp_assert("1,000 trajectory files", folder / "rules", files[:1000], must=3, rounds=9))
+    [more] = race(command([LANES, "assert", _suite(folder / "more rules", files)], folder), rounds=3)
+    yield tenfold("10,000 trajectory files", more, usual.ours)
 
     server = {"command": "mcp-server-time"}
     files = [
@@ -49,10 +51,15 @@ def rows(folder: Path) -> Iterator[Row]:
     yield _large_transcript(folder, megabytes=500)
 
 
-def _beside_mcp_assert(work: str, suite: Path, files: list[str], must: float, rounds: int) -> Row:
-    suite.mkdir()
+def _suite(folder: Path, files: list[str]) -> Path:
+    folder.mkdir()
     for number, text in enumerate(files):
-        (suite / f"{number}.yaml").write_text(text)
+        (folder / f"{number}.yaml").write_text(text)
+    return folder
+
+
+def _beside_mcp_assert(work: str, folder: Path, files: list[str], must: float, rounds: int) -> Row:
+    suite = _suite(folder, files)
     ours, theirs = race(
         command([LANES, "assert", suite], suite),
         command([BIN / "mcp-assert", "ci", "--suite", suite, "--threshold", "100"], suite),
@@ -82,7 +89,3 @@ def _large_transcript(folder: Path, megabytes: int) -> Row:
     )
     work = f"a {megabytes} MB transcript of {number:,} calls"
     return Row(work, ours, "json.loads of each line", theirs, most_megabytes=200)
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows))

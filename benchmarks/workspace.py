@@ -1,12 +1,11 @@
 """Preparing `workspace: copy`, beside `cp -a` and `git clean -fdx`."""
 
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.harness import LANES, Cost, Row, command, race, report
+from benchmarks.harness import LANES, Cost, Row, command, race
 from lanes.system.files import remove_tree
 from lanes.workspace.copy import Original
 
@@ -55,7 +54,3 @@ def _project(root: Path) -> Path:
 
 def _git(root: Path, *arguments: str) -> None:
     subprocess.run(["git", *SETTINGS, *arguments], cwd=root, check=True)
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows))

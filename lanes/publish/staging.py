@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lanes.secrets.scrub import LOG, UNSAFE
+from lanes.system.files import atomic_write
 
 IMAGES = frozenset({".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"})
 VIDEOS = frozenset({".mov", ".mp4", ".ogv", ".webm"})
@@ -23,7 +24,10 @@ def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
     if not files:
         return {}
     archive = into / f"{folder.name}.zip"
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as packed:
+    with (
+        atomic_write(archive) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as packed,
+    ):
         for name, path in files.items():
             packed.write(path, name)
     loose = {f"{job_dir}/{name}": path for name, path in files.items() if path.suffix.lower() in IMAGES | VIDEOS}
