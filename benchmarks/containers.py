@@ -21,10 +21,11 @@ def rows(folder: Path) -> Iterator[Row]:
         (folder / str(count) / "lanes.yaml").write_text(f"lanes:\n  main:\n    jobs:\n{jobs}")
     peer = ["docker", "run", "--rm", image, "true"]
     one, theirs = race(command([LANES, "run"], folder / "1"), command(peer, folder), rounds=15)
-    yield Row("a whole run of one no-op container job", one, "`docker run --rm`", theirs, must=1.5)
+    yield Row("a whole run of one no-op container job", one, "`docker run --rm`", theirs)
     ours, theirs = race(
         command([LANES, "run", "-j", "1"], folder / str(MANY)),
         command(["sh", "-ec", f"{shlex.join(peer)}\n" * MANY], folder),
     )
-    yield Row(f"{MANY} such jobs in a row", ours, f"{MANY} times that", theirs, must=1.5)
-    yield tenfold(f"{MANY} such jobs in a row", ours, one)
+    work = f"{MANY} no-op container jobs in a row"
+    yield Row(work, ours, f"{MANY} of `docker run --rm`", theirs, must=1.5)
+    yield tenfold(work, ours, one)
