@@ -40,16 +40,19 @@ def rows(folder: Path) -> Iterator[Row]:
         with (folder / "block").open("wb") as block:
             block.writelines([" ".join(_SECRETS.values()).encode(), *[text] * (_BLOCK * 10**6 // len(text) + 1)])
             block.truncate(_BLOCK * 10**6)
-        masked, plain = race(partial(_masked, folder, 1), partial(_plain, folder))
+        masked, plain = race(partial(_masked, folder, 1), partial(_plain, folder, 1))
         yield Row(f"1 GB of {name}, with three secrets", masked, "`cat` to a file", plain, 3, 100)
-    yield tenfold("10 GB of test log", _masked(folder, 10), masked)
+    yield tenfold("1 GB of test log", masked, *race(partial(_masked, folder, 0.1)))
+    # This much outgrows the page cache, so `cat` too takes more than ten times as long.
+    masked, plain = race(partial(_masked, folder, 10), partial(_plain, folder, 10), rounds=1)
+    yield Row("10 GB of test log, with three secrets", masked, "`cat` to a file", plain, 3, 100)
 
 
-def _producer(gigabytes: int) -> str:
-    return f"for i in $(seq {gigabytes * 1000 // _BLOCK}); do cat block; done"
+def _producer(gigabytes: float) -> str:
+    return f"for i in $(seq {round(gigabytes * 1000 / _BLOCK)}); do cat block; done"
 
 
-def _masked(folder: Path, gigabytes: int) -> Cost:
+def _masked(folder: Path, gigabytes: float) -> Cost:
     job = {"run": _producer(gigabytes), "secrets": list(_SECRETS)}
     (folder / "lanes.yaml").write_text(json.dumps({"lanes": {"main": {"jobs": {"talk": job}}}}))
     cost = command([LANES, "run", "--out", "out"], folder, **_SECRETS)()
@@ -60,7 +63,7 @@ def _masked(folder: Path, gigabytes: int) -> Cost:
     return cost
 
 
-def _plain(folder: Path) -> Cost:
-    cost = command(["bash", "-c", f"{_producer(1)} | cat > copy"], folder)()
+def _plain(folder: Path, gigabytes: float) -> Cost:
+    cost = command(["bash", "-c", f"{_producer(gigabytes)} | cat > copy"], folder)()
     (folder / "copy").unlink()
     return cost

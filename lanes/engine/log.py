@@ -93,6 +93,7 @@ class Output:
         if len(data) == _NARROW_PIPE and not self._widened:
             self._widened = True
             widen(self.descriptor)
+            bytes(8 * _CHUNK)  # once glibc has freed this much, it stops mapping fresh pages for each chunk
 
     def close(self) -> None:
         if self.open:

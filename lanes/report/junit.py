@@ -1,5 +1,6 @@
 """The run's `junit.xml`. Whoever reads only this file never sees green for a red run."""
 
+import os
 from pathlib import Path
 
 from lanes.junit.document import Document, Summary, writing
@@ -10,9 +11,9 @@ def write_junit(result: RunResult, folder: Path) -> None:
     problems = list(result.problems)
     with writing(folder / "junit.xml") as document:
         for job in result.jobs:
-            path = folder / job.dir / "junit.xml"
-            if job.dir and (job.tests.total or path.is_file()):
-                problems += _copy(document, job, path)
+            path = f"{folder}/{job.dir}/junit.xml"
+            if job.dir and (job.tests.total or os.path.isfile(path)):
+                problems += _copy(document, job, Path(path))
             if case := job_case(job):
                 document.add_suite(job.id, [case])
         if not problems and result.outcome not in GREEN and not document.counts.failed + document.counts.errors:
