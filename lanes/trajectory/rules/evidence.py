@@ -11,6 +11,7 @@ from lanes.trajectory.transcripts.story import arguments_line
 from lanes.trajectory.values import Json, shortened
 
 SHOWN_CALLS = 60
+WITHOUT_SERVERS = ("audit-log", "openai-chat", "otel")  # formats in which an MCP tool may have its bare name
 
 
 class Finding(Struct, frozen=True):
@@ -37,6 +38,8 @@ class Evidence:
         answer = means(tool, name, self._servers)
         if isinstance(answer, Unsure):
             self.doubt(answer.reason)
+        elif not answer and self.transcript.format in WITHOUT_SERVERS and means(name, tool) is True:
+            self.doubt(f"the transcript does not say which server {name} is of. Write it as {name}")
         return answer is True
 
     def is_among(self, tools: Iterable[str], name: str) -> bool:

@@ -9,6 +9,7 @@ from lanes.trajectory.transcripts.story import Story
 from lanes.trajectory.values import Json, Object, as_text, dig, printed
 
 REMEMBERED_IDS = 50_000  # of finished calls
+HIDDEN_SUBAGENT = "a sub-agent ran, and this format does not show its calls"
 
 
 class Reader(ABC):
@@ -51,15 +52,19 @@ class Reader(ABC):
         self.story.call(call)
         return call
 
-    def merge_call(self, id: Json, name: Json, arguments: Json) -> int:
+    def merge_call(self, id: Json, name: Json, arguments: Json, opens: bool) -> int:
         """For formats that mention one call several times. An id that comes back for another call starts a new one."""
         call = self.find(id)
-        if call is None or self.calls.names[call] != name:
+        if call is None or self.calls.names[call] != name or (opens and self.contradicts(call, arguments)):
             return self.add_call(id, name, arguments)
         if self.calls.statuses[call] != "unfinished" and arguments not in (None, self.calls.arguments(call)):
             return self.add_call(id, name, arguments)
         self.update_arguments(call, arguments)
         return call
+
+    def contradicts(self, call: int, arguments: Json) -> bool:
+        """Some gateways give parallel calls one id. The second must not overwrite the arguments of the first."""
+        return bool(arguments and (known := self.calls.arguments(call)) and known != arguments)
 
     def update_arguments(self, call: int, arguments: Json) -> None:
         known = self.calls.arguments(call)

@@ -47,6 +47,11 @@ def test_the_same_rules_grade_every_format(read, format):
         ("edit", "mcp__lsp__apply_edit", "passed"),
         ("edit", "lsp.apply_edit", "passed"),
         ("edit", "mcp_lsp_apply_edit", "error"),
+        ("del*", "mcp_my_db_delete", "error"),
+        ("drop", "mcp__my__db__drop", "error"),
+        ("drop", "next.js-db.drop", "error"),
+        ("drop", "db__drop", "error"),
+        ("drop", "db/drop", "error"),
         ("bash", "Bash", "error"),
         ("Edit Write", "Write", "error"),
         ("write", "Creating notes.txt", "error"),
@@ -61,6 +66,14 @@ def test_names(tool, called, absence):
 def test_a_servers_name_settles_geminis_spelling():
     assert verdict(run_of("mcp_my_db_drop"), "absence", ("my_db",), tools=("drop",)) == "failed"
     assert verdict(run_of("mcp_my_db_drop"), "absence", ("my_db",), tools=("db_drop",)) == "passed"
+    assert verdict(run_of("next.js-db.drop"), "absence", ("next.js-db",), tools=("drop",)) == "failed"
+    assert verdict(run_of("db__drop"), "absence", ("db",), tools=("db.drop",)) == "failed"
+    assert verdict(run_of("mcp__db__x__drop"), "absence", ("db",), tools=("drop",)) == "passed"
+
+
+def test_a_format_that_names_no_servers_cannot_clear_one():
+    assert verdict(run_of("drop", format="audit-log"), "absence", tools=("mcp__db__drop",)) == "error"
+    assert verdict(run_of("drop", format="gemini"), "absence", tools=("db.drop",)) == "passed"
 
 
 def test_order_agrees_with_its_definition_on_every_short_run():

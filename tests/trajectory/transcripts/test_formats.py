@@ -31,6 +31,53 @@ def test_an_id_that_comes_back_for_another_tool_hides_no_call(read):
     assert read(lines([claude_call("1", "Read", {}), claude_call("1", "Bash", {})])).calls.names == ["Read", "Bash"]
 
 
+def opening(format, arguments):
+    item = {"id": "1", "type": "mcp_tool_call", "tool": "a", "arguments": arguments}
+    return {
+        "claude-stream": claude_call("1", "a", arguments),
+        "codex": {"type": "item.started", "item": item},
+        "cursor": {
+            "type": "tool_call",
+            "subtype": "started",
+            "call_id": "1",
+            "tool_call": {"aToolCall": {"args": arguments}},
+        },
+        "acp": acp_update("tool_call", toolCallId="1", title="a", rawInput=arguments),
+    }[format]
+
+
+@pytest.mark.parametrize("format", ["claude-stream", "codex", "cursor", "acp"])
+def test_two_open_calls_of_one_id_each_keep_their_arguments(read, format):
+    events = [opening(format, arguments) for arguments in ({}, {"x": "rm"}, {"x": "rm"}, {"x": "ls"})]
+    calls = read(samples.FORMATS[format]([]) + lines(events)).calls
+    assert [calls.arguments(call) for call in range(len(calls))] == [{"x": "rm"}, {"x": "ls"}]
+
+
+@pytest.mark.parametrize("format", ["claude-stream", "cursor"])
+def test_a_stream_that_has_lost_its_start_has_a_gap(read, format):
+    whole = samples.FORMATS[format]()
+    assert read(whole).gap == ""
+    assert "start is missing" in read(whole.split(b"\n", 3)[3]).gap
+
+
+def test_gemini_notices_calls_that_only_its_totals_show(read):
+    def gap(total):
+        return read(samples.gemini() + lines([{"type": "result", "stats": {"tool_calls": total}}])).gap
+
+    assert (gap(2), gap(3)) == ("", "it counts 3 calls, but shows 2")
+
+
+@pytest.mark.parametrize(
+    ("format", "event"),
+    [
+        ("codex", {"type": "item.completed", "item": {"type": "collab_tool_call", "tool": "spawn_agent"}}),
+        ("cursor", {"type": "tool_call", "subtype": "started", "tool_call": {"taskToolCall": {}}}),
+    ],
+)
+def test_a_sub_agent_whose_calls_are_not_printed_is_a_gap(read, format, event):
+    assert "sub-agent" in read(samples.FORMATS[format]() + lines([event])).gap
+
+
 def test_claude_success_with_is_error_is_a_failure(read):
     found = read(lines([INIT, {"type": "result", "subtype": "success", "is_error": True, "result": "Not logged in"}]))
     assert (found.outcome, found.error) == ("failure", "Not logged in")
@@ -70,8 +117,26 @@ def test_a_session_includes_its_sub_agents_files_in_order_of_time(read, tmp_path
     main = lines([call(1, "Agent"), answer, call(4, "Edit")])
     assert "sub-agent" in read(main).gap
     (tmp_path / "run" / "subagents").mkdir(parents=True)
-    (tmp_path / "run" / "subagents" / "a.jsonl").write_bytes(lines([call(2, "Bash", isSidechain=True)]))
+    chain = [
+        call(2, "Bash", isSidechain=True),
+        session_line("assistant", "Done.", isSidechain=True, parentUuid="u", timestamp="00:02"),
+    ]
+    (tmp_path / "run" / "subagents" / "a.jsonl").write_bytes(lines(chain))
     assert (read(main).calls.names, read(main).gap) == (["Agent", "Bash", "Edit"], "")
+
+
+def test_a_session_needs_all_of_each_sub_agent(read):
+    def gap(*inner, second=None):
+        launches = [("Task", {}, True), ("Task", second or {}, True)]
+        return read(samples.claude_session(launches).replace(b"mcp__lsp__", b"") + lines(inner)).gap
+
+    def chain(agent):
+        fields = {"isSidechain": True, "agentId": agent}
+        return [session_line("user", "Go.", **fields), session_line("assistant", "Done.", parentUuid="u", **fields)]
+
+    assert gap(*chain("a"), *chain("b")) == gap(*chain("a"), second={"resume": "a"}) == ""
+    assert "sub-agent" in gap(*chain("a"))
+    assert "sub-agent" in gap(chain("a")[0], *chain("b"))
 
 
 def test_codex_numbers_its_items_anew_in_each_turn(read):
@@ -93,9 +158,17 @@ def test_codex_names_its_own_tools_and_reads_older_builds(read):
     assert [calls.arguments(call) for call in range(3)] == [{"command": "ls"}, {"a": 1}, {"query": "q"}]
 
 
+@pytest.mark.parametrize(
+    ("fields", "status"), [({"status": "in_progress"}, "unfinished"), ({"error": {"message": "no"}}, "error")]
+)
+def test_a_codex_item_that_ends_is_not_always_a_success(read, fields, status):
+    event = {"type": "item.completed", "item": {"type": "mcp_tool_call", "tool": "a", **fields}}
+    assert read(lines([{"type": "thread.started"}, event])).calls.statuses == [status]
+
+
 def test_cursor_names_a_call_in_its_function_form(read):
     call = {"function": {"name": "find", "arguments": '{"a": 1}'}}
-    found = read(lines([{"type": "tool_call", "subtype": "started", "call_id": "1", "tool_call": call}]))
+    found = read(lines([INIT, {"type": "tool_call", "subtype": "started", "call_id": "1", "tool_call": call}]))
     assert (found.calls.names, found.calls.arguments(0), found.gap) == (["find"], {"a": 1}, "")
 
 
@@ -116,9 +189,24 @@ def test_openai_keeps_invalid_arguments_as_text_and_takes_a_submission_for_succe
     assert read(json.dumps([message]).encode()).outcome == "incomplete"
 
 
-def test_another_vendors_message_list_is_not_taken_for_one_without_calls(read):
-    messages = [{"role": "assistant", "content": [{"type": "tool_use", "name": "rm"}]}]
-    assert "not OpenAI's" in read(json.dumps(messages).encode()).gap
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "assistant", "content": [{"type": "tool_use", "name": "rm"}]},
+        {"role": "assistant", "content": [{"toolUse": {"name": "rm"}}]},
+        {"role": "assistant", "content": "I remove it.", "action": "rm a"},
+        {"role": "model", "parts": [{"functionCall": {"name": "rm"}}]},
+        {"type": "function_call", "name": "rm"},
+    ],
+)
+def test_another_kind_of_message_list_is_not_taken_for_one_without_calls(read, message):
+    plain = [
+        {"role": "system"},
+        {"type": "reasoning"},
+        {"role": "assistant", "content": [{"type": "text", "text": "a"}]},
+    ]
+    assert read(json.dumps(plain).encode()).gap == ""
+    assert "cannot be read" in read(json.dumps([message, *plain]).encode()).gap
 
 
 def test_otel_tells_unrecorded_arguments_from_empty_ones_and_needs_a_root(read):
@@ -131,6 +219,11 @@ def test_otel_tells_unrecorded_arguments_from_empty_ones_and_needs_a_root(read):
     assert (found.calls.arguments(0), found.calls.arguments(1), found.outcome) == (None, {}, "incomplete")
     failed_root = {"status": {"status_code": "error"}}
     assert read(json.dumps({"spans": [*spans, failed_root]}).encode()).outcome == "failure"
+
+
+def test_otel_takes_no_traces_root_for_that_of_another(read):
+    span = {"traceId": "cut", "parentSpanId": "root", "attributes": {"gen_ai.operation.name": "chat"}}
+    assert read(samples.otel() + b"\n" + json.dumps({"spans": [span]}).encode()).outcome == "incomplete"
 
 
 def test_otel_exports_may_follow_one_another(read):

@@ -54,11 +54,11 @@ class Acp(Reader):
         return True
 
     def _read_call(self, update: Object) -> None:
-        id, status = update.get("toolCallId"), update.get("status")
-        call = self.find(id)
-        if call is None or (update.get("sessionUpdate") == "tool_call" and self.calls.statuses[call] != "unfinished"):
-            call = self.add_call(id, first(update, "name", "title"), update.get("rawInput"))
+        id, status, arguments = update.get("toolCallId"), update.get("status"), update.get("rawInput")
+        call, opens = self.find(id), update.get("sessionUpdate") == "tool_call"
+        if call is None or (opens and (self.calls.statuses[call] != "unfinished" or self.contradicts(call, arguments))):
+            call = self.add_call(id, first(update, "name", "title"), arguments)
             self.transcript.final_text = None
-        self.update_arguments(call, update.get("rawInput"))
+        self.update_arguments(call, arguments)
         if status in ("completed", "failed"):
             self.answer(call, "ok" if status == "completed" else "error", first(update, "rawOutput", "content"))

@@ -1,5 +1,7 @@
 """Claude Code: `--output-format stream-json`, and the session files that it keeps."""
 
+from collections.abc import Callable
+
 from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.values import Json, Object, as_object, as_text, content_text, dig, objects
 
@@ -24,7 +26,7 @@ class Messages(Reader):
             self.say(text)
         for block in objects(content):
             if block.get("type") in CALL_BLOCKS:
-                self.merge_call(block.get("id"), block.get("name"), block.get("input"))
+                self.merge_call(block.get("id"), block.get("name"), block.get("input"), opens=True)
             elif as_text(block.get("type")).endswith("_tool_result"):  # of a tool that the service itself ran
                 self._read_result_block(block)
 
@@ -35,6 +37,7 @@ class Messages(Reader):
 
 class ClaudeStream(Messages):
     format = "claude-stream"
+    _saw_start = False
 
     @staticmethod
     def claims(event: Object) -> bool:
@@ -53,16 +56,21 @@ class ClaudeStream(Messages):
                 self.read_message(role, dig(event, "message", "content"), bool(event.get("parent_tool_use_id")))
             case "stream_event":
                 for block in _call_blocks([dig(event, "event", "content_block")]):
-                    self.merge_call(block.get("id"), block.get("name"), block.get("input") or None)
+                    self.merge_call(block.get("id"), block.get("name"), block.get("input") or None, opens=True)
             case "result":
                 self.read_result(event)
             case "system" if self.resembles(event):
+                self._saw_start = True
                 self.prompt("")
             case "system":
                 return event.get("subtype") == "thinking_tokens"
             case _:
                 return False
         return True
+
+    def finish(self) -> None:
+        if not self._saw_start:
+            self.note_gap("its start is missing: it has no 'init' event")
 
     def read_result(self, event: Object) -> None:
         text = as_text(event.get("result")).strip()
@@ -85,7 +93,11 @@ class ClaudeSession(Messages):
 
     format = "claude-session"
     _counted_message: Json = None
-    _saw_subagent = False
+
+    def __init__(self, write: Callable[[str], object] | None = None) -> None:
+        super().__init__(write)
+        self._subagents = 0
+        self._subagent_ended: dict[str, bool] = {}  # by id, which older versions do not give
 
     @staticmethod
     def claims(event: Object) -> bool:
@@ -99,21 +111,30 @@ class ClaudeSession(Messages):
         text = content_text(content).strip()
         if role == "user" and (event.get("isMeta") or text.startswith(("<command-name>", "<local-command-"))):
             return False
-        self._saw_subagent |= subagent
+        ends = role == "assistant" and text and not _call_blocks(content) and message.get("stop_reason") != "tool_use"
+        if subagent:
+            self._subagents += event["parentUuid"] is None
+            self._subagent_ended[as_text(event.get("agentId"))] = bool(ends)
         self.read_message(role, content, subagent)
         if role == "user":
             return True
         if message.get("id") != self._counted_message:  # each block of a message repeats its usage
             self._counted_message = message.get("id")
             self.count_tokens(message.get("usage"), INPUT_TOKENS, "output_tokens")
-        if text and not subagent and not _call_blocks(content) and message.get("stop_reason") != "tool_use":
+        if ends and not subagent:
             self.close_turn("failure" if event.get("isApiErrorMessage") else "success", text)
         return True
 
     def finish(self) -> None:
-        calls = zip(self.calls.names, self.calls.statuses, strict=True)
-        if not self._saw_subagent and any(name in LAUNCHERS and status == "ok" for name, status in calls):
+        calls, ended = self.calls, self._subagent_ended.values()
+        launches = sum(
+            name in LAUNCHERS and calls.statuses[call] == "ok" and not dig(calls.arguments(call), "resume")
+            for call, name in enumerate(calls.names)
+        )
+        if launches > self._subagents:
             self.note_gap("a sub-agent ran, but its calls are neither in the file nor in <session>/subagents/")
+        elif not all(ended) and sum(ended) < launches:  # one that failed may well break off
+            self.note_gap("a sub-agent's messages break off")
 
 
 def _call_blocks(content: Json) -> list[Object]:

@@ -1,7 +1,7 @@
 """`codex exec --json`."""
 
 from lanes.trajectory.transcripts.model import Usage
-from lanes.trajectory.transcripts.reader import Reader
+from lanes.trajectory.transcripts.reader import HIDDEN_SUBAGENT, Reader
 from lanes.trajectory.values import Json, Object, as_object, as_text, dig, first, unpacked
 
 NOT_CALLS = ("agent_message", "reasoning", "todo_list", "error")
@@ -20,7 +20,7 @@ class Codex(Reader):
                 self.ids.clear()  # each turn numbers its items anew
                 self.prompt("")
             case "item.started" | "item.updated" | "item.completed" as kind:
-                return self._read_item(as_object(event.get("item")), completed=kind == "item.completed")
+                return self._read_item(as_object(event.get("item")), kind)
             case "turn.completed":
                 self.transcript.usage = Usage()  # each turn reports the total so far
                 self.count_tokens(event.get("usage"), ("input_tokens",), "output_tokens")
@@ -31,16 +31,19 @@ class Codex(Reader):
                 return False
         return True
 
-    def _read_item(self, item: Object, completed: bool) -> bool:
-        kind = item.get("type")
+    def _read_item(self, item: Object, event: str) -> bool:
+        kind, completed = item.get("type"), event == "item.completed"
         if kind == "agent_message" and completed:
             self.say(as_text(item.get("text")))
         if kind in NOT_CALLS:
             return kind in ("agent_message", "reasoning")
-        call = self.merge_call(item.get("id"), *_name_and_arguments(item))
-        if completed:
+        call = self.merge_call(item.get("id"), *_name_and_arguments(item), opens=event == "item.started")
+        if kind == "collab_tool_call":
+            self.note_gap(HIDDEN_SUBAGENT)
+        if completed and item.get("status") != "in_progress":
             output = dig(item, "error", "message") or dig(item, "result", "content") or item.get("aggregated_output")
-            self.answer(call, "error" if item.get("status") in ("failed", "declined") else "ok", output)
+            failed = item.get("status") in ("failed", "declined") or item.get("error")
+            self.answer(call, "error" if failed else "ok", output)
         return True
 
 

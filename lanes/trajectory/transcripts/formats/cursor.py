@@ -1,6 +1,7 @@
 """Cursor's `--output-format stream-json`, which is Claude's but for its calls and its result."""
 
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
+from lanes.trajectory.transcripts.reader import HIDDEN_SUBAGENT
 from lanes.trajectory.values import Object, as_object, as_text, dig, first, unpacked
 
 
@@ -37,7 +38,9 @@ class Cursor(ClaudeStream):
         id, completed = event.get("call_id"), event.get("subtype") == "completed"
         call = self.find(id) if completed and arguments is None else None
         if call is None:
-            call = self.merge_call(id, name, arguments)
+            call = self.merge_call(id, name, arguments, opens=not completed)
+        if name == "taskToolCall":
+            self.note_gap(HIDDEN_SUBAGENT)
         if completed:
             success = dig(body, "result", "success")
             failed = success is None or dig(success, "isError")

@@ -2,6 +2,7 @@
 
 from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.values import Object, as_text, dig
+from lanes.words import count
 
 
 class Gemini(Reader):
@@ -27,6 +28,8 @@ class Gemini(Reader):
                 self.answer(call, "ok" if succeeded else "error", error or event.get("output"))
             case "result":
                 self.count_tokens(event.get("stats"), ("input_tokens",), "output_tokens")
+                if isinstance(total := dig(event, "stats", "tool_calls"), int) and total > len(self.calls):
+                    self.note_gap(f"it counts {count(total, 'call')}, but shows {len(self.calls):,}")
                 self.close_turn("success" if succeeded else "failure", error)
             case _:
                 return False

@@ -6,6 +6,7 @@ from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.values import Json, Object, as_object, content_text, dig, objects, printed, unpacked
 
 PARTS = {"[]": "message", ".messages[]": "message", ".history[]": "message", ".info.exit_status": "exit_status"}
+SPEAKERS = ("system", "developer", "user", "tool", "function")  # that make no calls
 
 
 class OpenAiChat(Reader):
@@ -25,6 +26,8 @@ class OpenAiChat(Reader):
             self._submitted = event["exit_status"] == "submitted"
             return True
         message = as_object(event.get("message"))
+        if _hides_calls(message):
+            self.note_gap("a message is not in the form of OpenAI's chat, so its calls cannot be read")
         match message.get("role"):
             case "assistant":
                 self._read_assistant(message)
@@ -46,9 +49,6 @@ class OpenAiChat(Reader):
     def _read_assistant(self, message: Object) -> None:
         self.say(content_text(message.get("content")))
         self.close_turn("success")  # until a call or another message follows
-        blocks = objects(message.get("content"))
-        if message.get("parts") or any("tool" in printed(block.get("type")) for block in blocks):
-            self.note_gap("a message has content blocks that are not OpenAI's, and their calls cannot be read")
         requests = [(request.get("id"), request.get("function")) for request in objects(message.get("tool_calls"))]
         if message.get("function_call"):
             requests.append((None, message["function_call"]))
@@ -61,3 +61,12 @@ class OpenAiChat(Reader):
         if waiting and waiting[:-1]:
             self._unanswered[printed(id)] = waiting[:-1]
         return waiting[-1] if waiting else None
+
+
+def _hides_calls(message: Object) -> bool:
+    """Other APIs keep lists of messages too, with their calls in items, parts, blocks or an `action` of their own."""
+    if message.get("role") != "assistant":
+        return message.get("role") not in SPEAKERS and message.get("type") != "reasoning"
+    kinds = (printed(block.get("type", list(block))) for block in objects(message.get("content")))
+    acts = message.get("action") and not message.get("tool_calls")
+    return bool(acts or message.get("parts")) or any("tool" in kind for kind in kinds)

@@ -24,10 +24,12 @@ class Otel(Reader):
         self._exported = Calls()
         self._starts: list[int] = []
         self._last_root: tuple[int, Object] | None = None
+        self._rooted: set[str] = set()  # ids of traces
+        self._of_agents: set[str] = set()
 
     @staticmethod
     def claims(event: Object) -> bool:
-        return any(key.startswith("gen_ai.") for key in _attributes(as_object(event.get("span"))))
+        return _is_gen_ai(_attributes(as_object(event.get("span"))))
 
     def read(self, event: Object) -> bool:
         span = as_object(event.get("span"))
@@ -43,6 +45,11 @@ class Otel(Reader):
         is_root = span and not (
             first(span, "parentSpanId", "parent_span_id", "parent_id") or dig(span, "parent", "span_id")
         )
+        trace = printed(first(span, "traceId", "trace_id") or dig(span, "context", "trace_id"))
+        if is_root:
+            self._rooted.add(trace)
+        elif _is_gen_ai(attributes):
+            self._of_agents.add(trace)
         if is_root and (self._last_root is None or (start or 0) >= self._last_root[0]):
             self._last_root = start or 0, span
         return "span" in event
@@ -52,10 +59,14 @@ class Otel(Reader):
             arguments, result = self._exported.arguments(span)
             call = self.add_call(None, self._exported.names[span], arguments)
             self.answer(call, self._exported.statuses[span], result)
-        if self._last_root:
+        if self._last_root and self._of_agents <= self._rooted:  # a root is exported last
             root = self._last_root[1]
             error = as_text(first(as_object(root.get("status")), "message", "description"))
             self.close_turn("failure" if _failed(root) else "success", error)
+
+
+def _is_gen_ai(attributes: Object) -> bool:
+    return any(key.startswith("gen_ai.") for key in attributes)
 
 
 def _attributes(span: Object) -> Object:
