@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from lanes.secrets.forms import base64_forms, literal_forms, parts
@@ -18,6 +18,10 @@ MASK = b"***"
 LARGE = 1 << 14  # in less data than this, one search for each needle is cheaper than importing the sieve
 
 _WRAPPED_LINE = 16  # base64 characters before a line break, from which on the next line may continue them
+_BREAK = rb"[\r\n]"
+# `grep --color` and highlighters put these inside a secret, which a terminal and the reports would show whole.
+_COLOUR = rb"\x1b(?:\[[\d;:]*[mK]|\(B|[\[(\d;:]*\Z)"  # at the end of the data, one that is just begun
+_COLOURED_BYTE = 32  # the most that one byte is taken to grow to
 
 
 class Masker:
@@ -81,6 +85,11 @@ class Masker:
 
     def spans(self, data: bytes) -> Iterator[Span]:
         """Where secrets are, in no order. They may overlap."""
+        yield from self._sift(data)
+        if len(plain := _uncolour(data)) < len(data):
+            yield from _widened(self._sift(plain), data, _COLOUR)
+
+    def _sift(self, data: bytes) -> Iterator[Span]:
         if len(data) < LARGE:
             yield from self._search(data)
             return
@@ -97,21 +106,22 @@ class Masker:
 
     def _search(self, data: bytes) -> Iterator[Span]:
         yield from self._literal.find(data)
-        if found := list(self._base64.find(_unwrap(data))):
-            breaks = _breaks(data)
-            for start, end in found:
-                yield start + bisect_right(breaks, start), end + bisect_right(breaks, end - 1)
+        yield from _widened(self._base64.find(_unwrap(data)), data, _BREAK)
 
     def undecided(self, data: bytes, wrapped: bool) -> int:
         """Where the tail starts that more data could make a secret. Only with `wrapped` may base64 be part of it."""
-        start = len(data) - self._literal.begun(data)
-        if wrapped:
-            tail = data[-2 * self._base64.longest :]
-            flat = _unwrap(tail)
-            if begun := self._base64.begun(flat):
-                offset = len(flat) - begun
-                start = min(start, len(data) - len(tail) + offset + bisect_right(_breaks(tail), offset))
-        return start
+        size = self._begun(data, wrapped)
+        tail = data[-_COLOURED_BYTE * self._literal.longest :]
+        if len(plain := _uncolour(tail)) < len(tail) and (begun := self._begun(plain, wrapped and plain[-1:] != b"\n")):
+            size = max(size, len(tail) - _way_back(tail, _COLOUR)(len(plain) - begun))
+        return len(data) - size
+
+    def _begun(self, data: bytes, wrapped: bool) -> int:
+        size = self._literal.begun(data)
+        tail = data[-2 * self._base64.longest :]
+        if wrapped and (begun := self._base64.begun(flat := _unwrap(tail))):
+            size = max(size, len(tail) - _way_back(tail, _BREAK)(len(flat) - begun))
+        return size
 
 
 class MaskedStream:
@@ -169,6 +179,22 @@ def _unwrap(data: bytes) -> bytes:
     return data.replace(b"\n", b"").replace(b"\r", b"")
 
 
-def _breaks(data: bytes) -> list[int]:
-    """For each byte that `_unwrap` takes out, where it would be in what is left."""
-    return [hit.start() - number for number, hit in enumerate(re.finditer(rb"[\r\n]", data))]
+def _uncolour(data: bytes) -> bytes:
+    return re.sub(_COLOUR, b"", data) if b"\x1b" in data else data
+
+
+def _widened(spans: Iterable[Span], data: bytes, removed: bytes) -> list[Span]:
+    """Spans that were found in `data` without the matches of `removed`, as they lie in `data` itself."""
+    if not (spans := list(spans)):
+        return []
+    back = _way_back(data, removed)
+    return [(back(start), back(end - 1) + 1) for start, end in spans]
+
+
+def _way_back(data: bytes, removed: bytes) -> Callable[[int], int]:
+    """From a position in `data` without the matches of `removed`, to that byte's position in `data`."""
+    gaps, shifts = [], [0]
+    for hit in re.finditer(removed, data):
+        gaps.append(hit.start() - shifts[-1])
+        shifts.append(shifts[-1] + len(hit[0]))
+    return lambda position: position + shifts[bisect_right(gaps, position)]

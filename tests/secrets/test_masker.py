@@ -57,6 +57,21 @@ def test_base64_is_masked_at_every_alignment_and_line_break(value, encode):
             assert streamed(masker, data.splitlines(keepends=True)) == head + b"***" + tail
 
 
+@pytest.mark.parametrize("code", [b"\x1b[01;31m\x1b[K", b"\x1b(B\x1b[m", b"\x1b[38;2;255;128;0m"])
+@pytest.mark.parametrize("form", [TOKEN.encode(), base64.b64encode(TOKEN.encode())])
+def test_colour_codes_inside_a_secret_do_not_hide_it(form, code):
+    masker = Masker([TOKEN])
+    for inside in (form[:4] + code + form[4:], code.join(bytes([byte]) for byte in form)):
+        data, masked = (b"a %s%s%s b\n" % (code, middle, code) for middle in (inside, b"***"))
+        assert masker.mask(b"." * LARGE + data) == b"." * LARGE + masked
+        assert streamed(masker, (bytes([byte]) for byte in data)) == masked
+
+
+def test_a_coloured_line_goes_out_as_soon_as_it_ends():
+    line = b"\x1b[32mready " + base64.b64encode(TOKEN.encode())[:1] + b"\n\x1b[0m"
+    assert Masker([TOKEN]).stream().feed(line) == line
+
+
 def test_the_lines_of_a_key_are_masked_one_by_one_but_not_its_punctuation():
     indented = "".join(f"  {line}\r\n" for line in KEY.splitlines())
     assert Masker([KEY]).mask_text(indented).split() == [
