@@ -36,11 +36,10 @@ class Log:
         import shutil
 
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with open(self._descriptor, "rb") as removed:
-            self._descriptor = os.open(self.path, _APPEND, 0o666)
+        old, self._descriptor = self._descriptor, os.open(self.path, _APPEND, 0o666)
+        with open(old, "rb") as removed, open(self._descriptor, "ab", closefd=False) as file:
             removed.seek(0)
-            with open(self._descriptor, "ab", closefd=False) as file:
-                shutil.copyfileobj(removed, file)
+            shutil.copyfileobj(removed, file)
 
     def write(self, data: bytes) -> None:
         """Whole text. A stream, where a secret may be split, needs an `Output`."""

@@ -143,6 +143,7 @@ class Session:
         ]
 
     def _dump(self, timed_out: bool) -> None:
+        self.ctx.log.restore()
         folder = self.ctx.folder / "dumps"
         folder.mkdir(exist_ok=True)
         self.place.dump(folder, timed_out)
@@ -173,6 +174,7 @@ class Session:
     def _python_stacks(self) -> None:
         """They arrive on the processes' stderr, so they are copied from the log."""
         self._pump_all()
+        self.ctx.log.restore()
         start = self.ctx.log.path.stat().st_size
         if not self.place.signal(signal.SIGABRT, False):
             return

@@ -166,3 +166,8 @@ def test_each_job_gets_a_new_empty_tmpdir_whatever_the_one_before_did(project, u
 def test_a_job_that_removes_its_log_keeps_it(project, removed):
     project.jobs(f"tidy: {{run: 'echo before; rm -r {removed}; echo after', teardown: echo last}}")
     assert project.run(expect=0).log("main/tidy").split() == ["before", "after", "last"]
+
+
+def test_a_job_that_removes_its_folder_and_hangs_still_gets_its_dumps(project):
+    project.jobs("tidy: {run: 'rm -r $LANES_JOB_DIR; sleep 99', timeout: 1s}")
+    assert "sleep 99" in (project.run(expect=3).job_folder("main/tidy") / "dumps/processes.txt").read_text()
