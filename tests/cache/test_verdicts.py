@@ -1,6 +1,7 @@
 """The cache through the real command. Each run has several jobs, of which a change must rerun only some."""
 
 import os
+import shutil
 import sys
 import zipfile
 
@@ -145,6 +146,14 @@ def test_the_whole_project_as_inputs_leaves_out_what_lanes_and_pytest_write(proj
     project.commit()
     assert notes(project.run("--out", "out", expect=0)) == "cache miss: no earlier pass"
     assert rerun(project.run("--out", "other", expect=0)) == []
+
+
+def test_a_folder_that_once_held_a_run_counts_when_it_holds_something_else(project):
+    project.jobs("a: {run: 'true', inputs: '**'}")
+    project.run("--out", "out", expect=0)
+    shutil.rmtree(project / "out")
+    project.write("out/app.js", "")
+    assert notes(project.run(expect=0)) == "cache miss: out/app.js is new"
 
 
 def test_only_a_clean_pass_is_stored(project):
