@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from lanes import __version__
 from lanes.errors import UsageError, suggest
@@ -35,6 +35,9 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None, epilog: str) -> None:
         formatter = partial(argparse.RawDescriptionHelpFormatter, width=100)  # finding the width costs an import
         super().__init__(prog, description=description, epilog=epilog, formatter_class=formatter, allow_abbrev=False)
+
+    def _print_message(self, message: str, file: Any = None) -> None:
+        print(message, end="", file=file, flush=True)  # argparse would hide a failed write
 
     def error(self, message: str) -> NoReturn:
         flag = message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]
