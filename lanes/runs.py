@@ -111,9 +111,11 @@ def latest_run(root: Path) -> Path:
     raise UsageError(f"There is no earlier run in {root}. Start one with `lanes run`.")
 
 
-def outdated(state: Path) -> list[Path]:
-    """A folder with a journal is live, or waits for its teardown."""
-    return [folder for folder in known_runs(state)[:-KEPT_RUNS] if not (folder / JOURNAL).exists()]
+def outdated(state: Path, live_id: str) -> list[Path]:
+    """A folder with a journal is live, or waits for its teardown, unless the live run has taken it over by `--out`."""
+    live = state / "runs" / live_id
+    old = (entry for entry in known_runs(state)[:-KEPT_RUNS] if entry != live)
+    return [entry for entry in old if not (entry / JOURNAL).exists() or entry.resolve() == live.resolve()]
 
 
 def prune(folders: list[Path]) -> None:

@@ -39,6 +39,23 @@ def test_old_runs_are_pruned_but_not_an_out_folder_nor_an_unfinished_run(project
     assert (project / "kept/result.json").exists()
 
 
+def test_no_old_run_vanishes_under_a_job(project):
+    project.jobs("a: {run: 'sleep 0.2; test -d .lanes/runs/100'}")
+    for number in range(runs.KEPT_RUNS):
+        project.write(f".lanes/runs/1{number:02}/result.json", "{}")
+    project.run(expect=0)
+    assert not (project / ".lanes/runs/100").exists()
+
+
+def test_links_to_one_out_folder_do_not_pile_up(project):
+    project.jobs("a: {run: 'true'}")
+    (project / ".lanes/runs").mkdir(parents=True)
+    for number in range(runs.KEPT_RUNS + 5):
+        (project / f".lanes/runs/1{number:02}").symlink_to(project / "out")
+    assert project.run("--out", "out", expect=0).outcomes == {"main/a": "passed"}
+    assert len(runs.known_runs(project / ".lanes")) == runs.KEPT_RUNS
+
+
 def test_out_replaces_an_earlier_run_whole(project):
     project.jobs("a: {run: 'true'}\nb: {run: 'false'}")
     project.run("--out", "out", expect=1)
@@ -81,7 +98,8 @@ def test_output_that_is_lost_is_never_exit_0(project, how):
     os.close(reader)
     with open(writer if how == "reader gone" else "/dev/full", "wb") as stdout:
         run = project.run(expect=1, stdout=stdout)
-        project.lanes("plan", expect=1, stdout=stdout)
+        for command in ("plan", "--help", "--version"):
+            project.lanes(command, expect=1, stdout=stdout)
     assert (run.result["exit_code"], run.outcomes) == (1, {"main/a": "passed"})
     assert "Traceback" not in run.stderr
 

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ from lanes.report.files import write_reports
 from lanes.results import JobResult, RunResult
 from lanes.secrets.masker import Masker
 from lanes.system.files import short_temp_folder
+from lanes.system.processes import meanwhile
 
 
 def run(request: Request) -> RunResult:
@@ -89,12 +91,11 @@ class Run:
                 )
                 if not self._private:
                     runs.announce(context.state, context.id, self.folder)
-                    if outdated := runs.outdated(context.state):
-                        self._dispatcher.meanwhile(lambda: runs.prune(outdated))
                 runnable = sum(job.settled is None for job in plan.jobs.values())
                 self._audience.handle(RunStarted(self.result, self.folder, plan.root, slots, runnable))
                 self._dispatcher.run(self)
-                self._finish()
+                with self._pruning():
+                    self._finish()
         finally:
             os.close(context.journal.descriptor)
         return self.result
@@ -122,6 +123,11 @@ class Run:
         result.problems += [self.context.masker.mask_text(problem) for problem in self._output_problems]
         self._output_problems.clear()
         return result
+
+    def _pruning(self) -> AbstractContextManager[None]:
+        """Never beside a job: `find .` and `tar` fail when a file vanishes under them."""
+        outdated = [] if self._private else runs.outdated(self.context.state, self.context.id)
+        return meanwhile(lambda: runs.prune(outdated)) if outdated else nullcontext()
 
     def _finish(self) -> None:
         result = self._refreshed()

@@ -50,7 +50,6 @@ class Dispatcher:
         self._slots: dict[int, Slot] = {}  # by the descriptor of their events
         self._waiter = Waiter()
         self._strangers = _children()  # of the Nox process that the run is in
-        self._chores: list[int] = []
 
     @contextmanager
     def in_charge(self, finish: Callable[[], object]) -> Iterator[None]:
@@ -63,15 +62,8 @@ class Dispatcher:
                     yield
                 finally:
                     alarm_in(0)
-                    for pid in self._chores:
-                        processes.wait_for(pid)
         finally:
             processes.adopt_orphans(False)
-
-    def meanwhile(self, chore: Callable[[], object]) -> None:
-        """Does it beside the jobs, in a process of its own. Call it before `run`."""
-        self._chores.append(pid := processes.fork(chore, close=()))
-        self._strangers.add(pid)
 
     def run(self, director: Director) -> None:
         self._lifeline, self._lifeline_inlet = os.pipe()

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import chdir, suppress
+from contextlib import chdir, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,16 @@ def fork(body: Callable[[], object], close: Sequence[int]) -> int:
         sys.excepthook(*sys.exc_info())
         os._exit(1)
     os._exit(0)
+
+
+@contextmanager
+def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
+    """Does it beside the block, in a process of its own."""
+    pid = fork(chore, close=())
+    try:
+        yield
+    finally:
+        wait_for(pid)
 
 
 def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, stdout: int, stderr: int) -> int:
