@@ -26,12 +26,17 @@ class Log:
     @property
     def is_all_ours(self) -> bool:
         """False once the job has written to the file itself, which nothing has masked."""
-        ours = os.fstat(self._descriptor)
-        return ours.st_size == self._written and self.path.exists() and os.path.samestat(ours, self.path.stat())
+        return self._is_in_place() and os.fstat(self._descriptor).st_size == self._written
+
+    def _is_in_place(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
+        except FileNotFoundError:
+            return False
 
     def restore(self) -> None:
-        """Puts the file back if the job has removed it, as a clean-up of `$LANES_JOB_DIR` does."""
-        if os.fstat(self._descriptor).st_nlink:
+        """Puts the file back if the job has removed or moved it, as a clean-up of `$LANES_JOB_DIR` does."""
+        if self._is_in_place():
             return
         import shutil
 

@@ -162,9 +162,9 @@ def test_each_job_gets_a_new_empty_tmpdir_whatever_the_one_before_did(project, u
     assert len(set((project / "states").read_text().splitlines())) == 1
 
 
-@pytest.mark.parametrize("removed", ["$LANES_JOB_DIR", "$LANES_JOB_DIR/*"])
-def test_a_job_that_removes_its_log_keeps_it(project, removed):
-    project.jobs(f"tidy: {{run: 'echo before; rm -r {removed}; echo after', teardown: echo last}}")
+@pytest.mark.parametrize("removal", ["rm -r $LANES_JOB_DIR", "rm $LANES_JOB_DIR/*", "mv $LANES_JOB_DIR/* ."])
+def test_a_job_that_removes_its_log_keeps_it(project, removal):
+    project.jobs(f"tidy: {{run: 'echo before; {removal}; echo after', teardown: echo last}}")
     assert project.run(expect=0).log("main/tidy").split() == ["before", "after", "last"]
 
 
