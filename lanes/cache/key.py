@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from hashlib import pbkdf2_hmac, sha256
 
 import msgspec
@@ -104,15 +103,23 @@ def _tools(ctx: JobContext) -> Parts:
     if not job.container:
         list_command = plan.settings.suites[job.suite].list if job.suite else None
         for name, digest in programs(job, list_command, plan.root / job.cwd, ctx.env).items():
-            yield f"the program {name}", digest
+            yield f"the program {ctx.clean(name)}", digest
 
 
 def _needs(ctx: JobContext) -> Parts:
     for needed in ctx.needed:
         yield f"the outcome of {needed.id}", needed.outcome in PASSING or needed.outcome
         for artifact in needed.artifacts:
-            yield f"{artifact.path} from {needed.id}", artifact.sha256
-        # What it left in the checkout is unknown, so a change to what it was made from must count too.
-        yield f"the definition of {needed.id}", ctx.run.plan.jobs[needed.id].definition
-        with suppress(FileNotFoundError):
-            yield f"what {needed.id} depends on", (ctx.run.folder / needed.dir / KEY_FILE).read_bytes()
+            may_be_run = os.access(ctx.run.folder / needed.dir / "artifacts" / artifact.path, os.X_OK)
+            yield f"{artifact.path} from {needed.id}", (artifact.sha256, may_be_run)
+    # What they left in the checkout is unknown, so a change to what they were made from must count too.
+    awaited = [needed.id for needed in ctx.needed]
+    seen = set(awaited)
+    for id in awaited:  # grows while it is read
+        job = ctx.run.plan.jobs[id]
+        yield f"the definition of {id}", job.definition
+        try:
+            yield f"what {id} depends on", (ctx.run.folder / "jobs" / job.folder / KEY_FILE).read_bytes()
+        except FileNotFoundError:  # it has no key to speak for the jobs before it
+            awaited += sorted({*job.needs, *job.after} - seen)
+            seen.update(job.needs, job.after)

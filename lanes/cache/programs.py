@@ -5,12 +5,13 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from string import Template
 
 from lanes.cache.inputs import file_state
 from lanes.config.model.job import Job
 from lanes.config.model.values import Command, InvokeTask
 
-_SHELL_WORD = re.compile(r"[\w./+-]+")
+_SHELL_WORD = re.compile(r"[\w./+~-]+")
 _NOX_PYTHON = re.compile(r"-(pypy-?)?(\d+(?:\.\d+)*t?)(?:\(|$)")
 
 
@@ -18,8 +19,8 @@ def programs(job: Job, list_command: Command | None, cwd: Path, env: Mapping[str
     """Each name that stands for a program, with the digest of its file."""
     folders = os.get_exec_path(env)
     found = {}
-    for name in sorted(set(_names(job, list_command))):
-        candidates = [name] if "/" in name else [os.path.join(folder, name) for folder in folders]
+    for name in sorted(set(_names(job, list_command, {**env, "PWD": "."}))):
+        candidates = [os.path.expanduser(name)] if "/" in name else [os.path.join(folder, name) for folder in folders]
         paths = (os.path.join(cwd, candidate) for candidate in candidates)
         if path := next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None):
             found[name] = _digest(path)
@@ -37,13 +38,13 @@ def _digest(path: str) -> str:
         return str(os.stat(path).st_ctime_ns)
 
 
-def _names(job: Job, list_command: Command | None) -> Iterator[str]:
+def _names(job: Job, list_command: Command | None, env: Mapping[str, str]) -> Iterator[str]:
     """Every word, as in `timeout 5 tool`: one too many only makes the key stricter."""
     for command in (job.run, list_command, job.assertions and job.assertions.server, *steps(job)):
         if isinstance(command, InvokeTask):
             yield sys.executable
         elif isinstance(command, str):
-            yield from ("bash", *_SHELL_WORD.findall(command))
+            yield from ("bash", *_SHELL_WORD.findall(Template(command).safe_substitute(env).replace('"', "")))
         elif command:
             yield from command
     if job.agent:

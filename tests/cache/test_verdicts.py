@@ -156,6 +156,34 @@ def test_a_folder_that_once_held_a_run_counts_when_it_holds_something_else(proje
     assert notes(project.run(expect=0)) == "cache miss: out/app.js is new"
 
 
+def test_a_program_named_through_a_variable_counts(project):
+    project.write("a.txt", "")
+    project.write("bin/tool", "#!/bin/sh\n", executable=True)
+    project.jobs("""
+        pwd: {run: '"$PWD"/bin/tool', inputs: a.txt}
+        own: {run: '${TOOLS}/tool', env: {TOOLS: bin}, inputs: a.txt}
+        home: {run: '~/bin/tool', inputs: a.txt}
+        """)
+    project.run(expect=0, env={"HOME": project.root})
+    project.write("bin/tool", "#!/bin/sh\nexit 1\n")
+    assert set(project.run(expect=1, env={"HOME": project.root}).outcomes.values()) == {"failed"}
+
+
+def test_a_change_counts_through_a_needed_job_without_inputs_and_in_the_mode_of_an_artifact(project):
+    project.write("a.txt", "")
+    project.write("schema", "1")
+    project.jobs("""
+        generate: {run: cp schema made, inputs: schema}
+        install: {run: 'rm -f tool; touch tool; test ! -e flag || chmod +x tool', needs: generate, artifacts: tool}
+        use: {run: 'true', needs: install, inputs: a.txt}
+        """)
+    project.run(expect=0)
+    project.write("schema", "2")
+    assert project.run(expect=0).job("main/use")["notes"] == ["cache miss: what main/generate depends on changed"]
+    project.write("flag", "")
+    assert project.run(expect=0).job("main/use")["notes"] == ["cache miss: tool from main/install changed"]
+
+
 def test_only_a_clean_pass_is_stored(project):
     project.write("a.txt", "")
     project.jobs("""
