@@ -1,4 +1,4 @@
-"""Check assertion files: rules on an agent's calls, and replies of live MCP servers."""
+"""Checks assertion files: rules on an agent's calls, and replies of live MCP servers."""
 
 import os
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""Lists the folders that jobs keep from run to run (`caches`), on the host and in Docker volumes, or clears them."""
+"""Lists or clears the folders that jobs keep from run to run, on the host and in Docker volumes."""
 
 from __future__ import annotations
 

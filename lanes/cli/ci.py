@@ -1,4 +1,4 @@
-"""Write the pipeline for a CI server, or check that it is up to date."""
+"""Writes the pipeline for a CI server, or checks that it is up to date."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -12,7 +12,7 @@ EXAMPLE = "lanes init && lanes run"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    pass
+    """It takes no arguments."""
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -5,9 +5,11 @@ Run folders are audited as a whole: every lane, shard, job and test, of one comm
 
 import argparse
 from pathlib import Path
+from typing import get_args
 
 from lanes.app.merge import merge
 from lanes.cli.selection import add_shared_flags
+from lanes.config.model.values import System
 from lanes.errors import suggest
 from lanes.plan.model import Request
 
@@ -16,7 +18,7 @@ lanes merge shards --out merged --finish
 lanes merge build/test-results --out merged
 """
 
-SYSTEMS = ("linux", "macos")
+SYSTEMS = get_args(System)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

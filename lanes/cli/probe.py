@@ -1,4 +1,4 @@
-"""List an MCP server's tools, or call one and show the shape of its reply."""
+"""Lists an MCP server's tools, or calls one and shows the shape of its reply."""
 
 import json
 import os
@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--header", action="append", default=[], metavar="'NAME: VALUE'", help="${VARIABLE} is expanded"
     )
-    parser.add_argument("--call", metavar="TOOL")
+    parser.add_argument("--call", metavar="TOOL", help="call this tool instead of listing them")
     parser.add_argument("--args", metavar="JSON", help="the call's arguments, as a JSON object")
     parser.add_argument("--timeout", metavar="T", help="default: 30s")
     parser.add_argument("--json", action="store_true", help="print the server's result as it came")

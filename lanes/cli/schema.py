@@ -9,7 +9,7 @@ EXAMPLE = "lanes schema > lanes.schema.json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    pass
+    """It takes no arguments."""
 
 
 def execute(args: argparse.Namespace) -> int:

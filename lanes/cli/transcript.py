@@ -1,4 +1,4 @@
-"""Show an agent's transcript, in any format that Lanes reads, as text or as JSON."""
+"""Shows an agent's transcript, in any format that Lanes reads, as text or as JSON."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -11,7 +11,7 @@ EXAMPLE = "lanes transcript .lanes/latest/jobs/trajectory-live/transcript.ndjson
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("file", type=Path, metavar="FILE", help="a transcript, or /dev/stdin")
     parser.add_argument("--json", action="store_true", help="print its format, outcome, final text and calls as JSON")
 
 
