@@ -56,8 +56,9 @@ def test_two_open_calls_of_one_id_each_keep_their_arguments(read, format):
 @pytest.mark.parametrize("format", ["claude-stream", "cursor"])
 def test_a_stream_that_has_lost_its_start_has_a_gap(read, format):
     whole = samples.FORMATS[format]()
-    assert read(whole).gap == ""
-    assert "start is missing" in read(whole.split(b"\n", 3)[3]).gap
+    rest, named = whole.split(b"\n", 3)[3], lines([{"type": "result", "session_id": "s"}])
+    assert read(whole + named).gap == read(rest).gap == ""
+    assert "start is missing" in read(rest + named).gap
 
 
 def test_gemini_notices_calls_that_only_its_totals_show(read):

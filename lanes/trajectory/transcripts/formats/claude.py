@@ -58,6 +58,9 @@ class ClaudeStream(Messages):
                 for block in _call_blocks([dig(event, "event", "content_block")]):
                     self.merge_call(block.get("id"), block.get("name"), block.get("input") or None, opens=True)
             case "result":
+                # A vendor's program names its session, and always prints `init`. One that imitates it may do neither.
+                if "session_id" in event and not self._saw_start:
+                    self.note_gap("its start is missing: it has no 'init' event")
                 self.read_result(event)
             case "system" if self.resembles(event):
                 self._saw_start = True
@@ -67,10 +70,6 @@ class ClaudeStream(Messages):
             case _:
                 return False
         return True
-
-    def finish(self) -> None:
-        if not self._saw_start:
-            self.note_gap("its start is missing: it has no 'init' event")
 
     def read_result(self, event: Object) -> None:
         text = as_text(event.get("result")).strip()
