@@ -58,6 +58,7 @@ def divide(rules: Rules, tests: Iterable[str], skipped_modules: Collection[str] 
     claims = [(lane, matcher(patterns)) for lane, patterns in rules.split.items()]
     is_local, is_wanted = matcher(rules.local_only), matcher(rules.filters or ["*"])
     unclaimed = [rules.rest] if rules.rest else []
+    failed = rules.failed_before.get(str(call))
     for test in sorted({*tests, *skipped_modules}):
         if test in skipped_modules:
             owners = [_lane_of_module(rules, test)]
@@ -65,7 +66,8 @@ def divide(rules: Rules, tests: Iterable[str], skipped_modules: Collection[str] 
             owners = [lane for lane, claim in claims if claim(test)] or unclaimed
         if is_local(test):
             lanes.setdefault(LOCAL_ONLY, []).append(test)
-            ours = bool(rules.filters) and not rules.on_ci and (owners or list(rules.split))[0] == rules.lane
+            asked_for = bool(rules.filters) or test in (failed or ())
+            ours = asked_for and not rules.on_ci and (owners or list(rules.split))[0] == rules.lane
         elif len(owners) == 1:
             lanes.setdefault(owners[0], []).append(test)
             ours = owners[0] == rules.lane
@@ -76,10 +78,9 @@ def divide(rules: Rules, tests: Iterable[str], skipped_modules: Collection[str] 
             picked.append(test)
     index, shards = rules.shard
     share = deal(picked, shards, rules.shard_seconds)[index - 1]
-    failed = rules.failed_before.get(str(call))
     # Where a failed test has gone, it may have been renamed, and only the whole share proves that it passes now.
     if failed is not None and set(failed) <= set(picked):
-        share = sorted(set(share) & set(failed))
+        share = list(failed)  # even one that is now dealt to another shard, because the fix has added a test
     return Division(lanes, disputed, picked, deal(share, rules.workers, rules.worker_seconds))
 
 

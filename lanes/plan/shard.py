@@ -19,7 +19,9 @@ def shard(plan: Plan) -> Plan:
     divided = {job.id for job in now.values() if is_divided(plan, job)}
     awaited = {other for job in now.values() for other in (*job.needs, *job.after)}
     timings = read_timings(plan.root / COMMITTED) or Timings()
-    dealt = deal(now.keys() - divided - awaited, count, timings.jobs)[index - 1]
+    free = now.keys() - divided - awaited
+    # What failed here runs here. Dealt anew among fewer jobs, it could go to another shard and leave this one green.
+    dealt = free if plan.request.failed_in else deal(free, count, timings.jobs)[index - 1]
     ours = _with_prerequisites(plan, [*divided, *dealt])
     return replace(
         plan,

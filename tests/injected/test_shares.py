@@ -98,3 +98,8 @@ def test_local_only_tests_need_a_filter_and_no_ci(filters, on_ci, expected):
 @pytest.mark.parametrize(("failed", "expected"), [(["b"], ["b"]), (["b", "renamed"], ["a", "b"]), ([], [])])
 def test_failed_tests_run_alone_unless_one_has_gone(failed, expected):
     assert divide(Rules("main", {}, "main", failed_before={"1": failed}), ["a", "b"]).parts == [expected]
+
+
+@pytest.mark.parametrize("rules", [{"shard": (1, 2)}, {"shard": (2, 2)}, {"local_only": ["b"]}])
+def test_a_failed_test_runs_again_whatever_would_now_leave_it_out(rules):
+    assert divide(Rules("main", {}, "main", failed_before={"1": ["b"]}, **rules), ["a", "b"]).parts == [["b"]]

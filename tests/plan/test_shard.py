@@ -46,6 +46,12 @@ def test_what_has_to_see_every_shard_is_deferred(project):
     assert names(plan.scope.expected) == sorted(jobs)
 
 
+def test_a_job_that_failed_on_a_shard_runs_there_again(project):
+    project.jobs("a: {run: date}\nb: {run: exit 1}")
+    for again in ((), ("--failed",)):
+        assert project.run("--shard", "2/2", *again, expect=1).outcomes == {"main/b": "failed"}
+
+
 def test_jobs_are_dealt_by_their_committed_times(project):
     project.write("lanes-timings.json", json.dumps({"jobs": {"main/a": 1, "main/b": 60, "main/c": 1}}))
     assert [names(plan.jobs) for plan in shards(project, {"a": {}, "b": {}, "c": {}}, 2)] == [["b"], ["a", "c"]]
