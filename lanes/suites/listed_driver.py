@@ -57,6 +57,8 @@ class ListedDriver:
         kept = self._enter(reports)
         summary = self._write_junit(files, whole=session.attempt == 1 and kept == sum(map(len, reports.values())))
         troubles = list(self._troubles(session, due, exits))
+        if session.attempt == 1 and not files and [each.outcome for each in troubles] == ["skipped"] * len(due):
+            return troubles[0]  # its Nox session skipped itself
         flaws = [*evidence.absent, *unreadable]
         if not flaws and len(files) < len(due) and not troubles:
             flaws.append(_too_few_reports(len(files), len(due)))

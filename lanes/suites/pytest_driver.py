@@ -40,6 +40,7 @@ class PytestDriver:
         self._tally = Tally(ctx, self._account)
         self._unfinished: list[int] = []  # the workers that a retry has to start
         self._other_cases: list[Case] = []
+        self._absent: list[str] = []  # of the declared JUnit
 
     def attempt(self, session: Session) -> Verdict:
         ctx, account, tally = self._ctx, self._account, self._tally
@@ -99,7 +100,10 @@ class PytestDriver:
             self._other_cases = [self._account.masked(case) for cases in reports.values() for case in cases]
             if self._unfinished:  # a retry's reports replace these, so every worker has to write its own again
                 self._unfinished = self._every_worker()
-        return [*evidence.absent, *unreadable]
+        # Only the first worker's report has the declared name, and a retry may not need that worker.
+        if workers[0].number == 1 or self._absent:
+            self._absent = evidence.absent
+        return [*self._absent, *unreadable]
 
     def _launch(self, session: Session, folder: Path, plugin: Path, worker: int) -> Launch:
         orders = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from lanes.conclusion import counts_against
 from lanes.injected.shares import LOCAL_ONLY, matcher
 from lanes.plan.model import Plan
 from lanes.plan.shard import is_divided
@@ -18,13 +19,19 @@ def review(plan: Plan, result: RunResult, folder: Path) -> str | None:
         (job, folder / job.dir) for job in result.jobs if job.id in plan.jobs and is_divided(plan, plan.jobs[job.id])
     ]
     if plan.request.filters:
-        # A job that is not green may not have shown its whole inventory.
-        if any(job.outcome not in GREEN for job, _ in parts):
+        # A job that is not green may not have shown its whole inventory. One that may fail must not hide a typo.
+        if any(counts_against(job) for job, _ in parts) or all(job.outcome not in GREEN for job, _ in parts):
             return None
         records = [record for _, job_folder in parts if (record := read_record(job_folder))]
         matched = {pattern for record in records for pattern in record.matched_filters}
         idle = [pattern for pattern in plan.request.filters if pattern not in matched]
         return "\n".join(_explain(pattern, records) for pattern in idle) or None
+    if parts and result.merged:  # a suite has waited for `merge --finish`, so the merge could not audit its lane
+        parts = [
+            (job, share)
+            for job in result.jobs
+            for share in (folder / job.dir, *(folder / job.dir).glob("shard-*-of-*"))
+        ]
     if len({job.lane for job, _ in parts}) > 1 and not plan.request.args:
         from lanes.suites.whole import audit_lanes
 

@@ -179,3 +179,10 @@ def test_the_node_example_runs_each_file_once_over_two_shards(project):
     merged = project.lanes("merge", project.root.parent / "shards", "--out", project.root.parent / "all", expect=0)
     assert counts(merged.result) == {"passed": 7}
     assert (counts(merged.job("main/unit")), counts(merged.job("slow/unit"))) == ({"passed": 6}, {"passed": 1})
+
+
+def test_a_nox_session_that_skips_itself_is_skipped(project):
+    project.write("noxfile.py", "import nox\n@nox.session(python=False)\ndef t(session): session.skip('not here')")
+    project.jobs("unit: {nox: t, suite: s}", top="suites: {s: {files: noxfile.py}}")
+    run = project.run(expect=0)
+    assert (run.outcomes, run.result["audit"]["missing"]) == ({"main/unit": "skipped"}, [])

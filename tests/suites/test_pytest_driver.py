@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.suites.support import counts, job_cases, notes, passing, pytest_job, run_scenarios
+from tests.suites.support import configure, counts, job_cases, notes, passing, pytest_job, run_scenarios, write_tests
 
 MANY = "@pytest.mark.parametrize('n', range(24))\ndef test_n(n): note(n)\n"
 ALL_OF_MANY = sorted(map(str, range(24)))
@@ -281,3 +281,11 @@ def test_a_secret_in_an_id_or_a_failure_is_in_no_file(project):
     files = [path for path in (project / ".lanes").rglob("*") if path.is_file()]
     assert [path for path in files if secret.encode() in path.read_bytes()] == []
     assert secret not in run.output
+
+
+def test_a_retry_without_the_first_worker_does_not_miss_its_report(project):
+    check = "assert (os.environ['LANES_WORKER'], os.environ['LANES_ATTEMPT']) != ('2', '1')"
+    write_tests(project, "test_it.py", f"def test_a(): {check}\ndef test_b(): {check}")
+    configure(project, {"main": {"unit": pytest_job("--junitxml=r.xml", junit="r.xml", workers=2, retries=1)}})
+    job = project.run(expect=0).job("main/unit")
+    assert (job["outcome"], job["tests"]["total"]) == ("flaky", 2)

@@ -109,6 +109,24 @@ def test_each_filter_that_matches_nothing_is_explained(project):
         assert hint in run.output
 
 
+def test_a_job_that_may_fail_does_not_hide_a_filter_that_matches_nothing(project):
+    configure(
+        project, {"main": {"unit": pytest_job(), "next": {"run": "false", "suite": "pytest", "allow_failure": True}}}
+    )
+    assert "matches no test" in project.run("--filter", "*typo", expect=2).result["problems"][0]
+
+
+def test_a_suite_that_waits_for_the_merge_has_to_collect_what_the_shards_left_to_it(project):
+    late = pytest_job("--ignore=tests/compat", suite="all", needs="pack")
+    main = {"lint": {"run": "true"}, "pack": {"run": "true", "after": "lint"}, "unit": late}
+    suite = {"runner": "pytest", "split": {"compat": "*::TestUpgrade::*", "main": "rest"}}
+    configure(project, {"main": main, "compat": {"unit": pytest_job(suite="all")}}, all=suite)
+    for index in (1, 2):
+        project.run("--shard", f"{index}/2", "--out", f"../parts/{index}", expect=0)
+    merged = project.lanes("merge", "../parts", "--out", "../out", "--finish", expect=1)
+    assert merged.result["audit"]["missing"] == ["tests/compat/test_old.py::test_old"]
+
+
 def test_failed_runs_only_the_failed_and_the_unreached_tests(project):
     write_tests(
         project, "tests/test_core.py", passing("a") + "def test_b(): assert os.path.exists('fixed')\n" + passing("c")
