@@ -40,7 +40,7 @@ def problems(parts: Sequence[Part], wanted: Sequence[Wanted]) -> Iterator[str]:
 def skipped_everywhere(jobs: Iterable[JobResult]) -> list[str]:
     """Of folded jobs, which are skipped only if no machine ran them."""
     return [
-        f"{job.id} ran on no machine: its `os` skipped it on each. Run its lane on one of its systems too."
+        f"{job.id} ran on no machine, because of `os`: {job.reason}. Run it on a system that it allows too."
         for job in jobs
         if job.skipped_for == "os"
     ]
@@ -98,7 +98,10 @@ def _missing_jobs(parts: Sequence[Part]) -> Iterator[str]:
         expected[part.scope.os].difference_update(job.id for job in part.jobs)
     for system, missing in expected.items():
         if missing:
-            yield f"No run folder{_on(system)} has a result for {some(sorted(missing), 10)}."
+            yield (
+                f"No run folder{_on(system)} has a result for {some(sorted(missing), 10)}. "
+                "Shards deal the jobs alike only if they are given the same lanes."
+            )
 
 
 def _on(system: str) -> str:

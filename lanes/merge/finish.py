@@ -35,7 +35,8 @@ def finishing(plan: Plan, merged: Sequence[Folded], waiting: Sequence[str]) -> P
         )
     for planned in due:
         needs, after = (tuple(entry for id in ids for entry in entries[id]) for ids in (planned.needs, planned.after))
-        jobs[planned.id] = replace(planned, needs=needs, after=after)
+        # A job that it needs may be skipped on this machine, and yet have passed on the shards.
+        jobs[planned.id] = replace(planned, needs=needs, after=after, settled=None if needs else planned.settled)
     return replace(plan, jobs=jobs)
 
 

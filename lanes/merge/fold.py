@@ -62,9 +62,10 @@ def fold(parts: Sequence[Part], waiting: Collection[str]) -> list[Folded]:
     for id, by_system in pieces.items():
         entries = {system: _worst_execution(found) for system, found in by_system.items()}
         ran = {system: entry for system, entry in entries.items() if not _is_for_other_systems(entry.result)}
-        entries = ran if ran or id in waiting else dict([entries.popitem()])
-        for system, entry in entries.items():
-            if len(entries) > 1 or id in waiting:
+        if not ran and id not in waiting:  # `os` is the cause only where no system has another
+            ran = dict([min(entries.items(), key=lambda item: item[1].result.skipped_for == "os")])
+        for system, entry in ran.items():
+            if len(ran) > 1 or id in waiting:
                 entry.result.id += f"@{system}"
                 entry.result.dir += f"@{safe_name(system)}"
             folded.append(entry)
@@ -104,6 +105,10 @@ def _is_in_own_lane(piece: Piece) -> bool:
 
 def _sum(shares: Sequence[Piece]) -> JobResult:
     jobs = [piece.job for piece in shares]
+    skipped = [job for job in jobs if job.outcome == "skipped"]
+    # A shard whose share is empty may never have started the session that skips.
+    if skipped and all(job.outcome in GREEN and not job.tests.total for job in jobs):
+        return replace(skipped[0])
     worst = max(shares, key=_severity).job
     troubled = [piece for piece in shares if piece.job.outcome not in GREEN or piece.job.outcome == "skipped"]
     whole = replace(

@@ -25,9 +25,10 @@ class Whole:
         self.notes = [*inputs.notes, *replaced]
         self.waiting = self._waiting()
         self.jobs = fold(self.parts, self.waiting)
+        audits = [part.result.audit for part in self.parts if not part.replaced]  # the others' jobs bring their own
         self.audit = Audit(
-            missing=[test for part in self.parts for test in part.result.audit.missing],
-            duplicated=[test for part in self.parts for test in part.result.audit.duplicated],
+            missing=[test for found in audits for test in found.missing],
+            duplicated=[test for found in audits for test in found.duplicated],
         )
         self.problems = [
             *inputs.problems,
@@ -82,8 +83,9 @@ class Whole:
 
     def _audit_tests(self, lacks_a_lane: bool) -> None:
         by_system = defaultdict(list)
-        for piece in self._pieces():
-            by_system[piece.part.scope.os].append((piece.job, piece.folder))
+        for job in self.jobs:
+            for piece in job.pieces if job.result.outcome != "skipped" else ():
+                by_system[piece.part.scope.os].append((piece.job, piece.folder))
         for pieces in by_system.values():
             found, problems = suites.audit(pieces, every_lane=lacks_a_lane)
             self.audit.missing += found.missing

@@ -61,9 +61,12 @@ def lanes_of(project: Project) -> list[Lane]:
         own = [entry for entries in cells.values() for entry in entries if entry.template.lane == name]
         if not own or not settings.ci.os:
             continue
-        _check(name, settings.shards, settings.ci, own)
+        if settings.shards > MOST_SHARDS:
+            raise UsageError(f"Lane {name!r} has {settings.shards:,} shards. A pipeline takes at most {MOST_SHARDS}.")
         plan = _plan(own, settings.shards, cells, catalog)
         deferred = set(shard(plan).scope.deferred)
+        for entry in own:
+            _check_system(entry, settings.ci, is_deferred=entry.id in deferred)
         now = [job.definition for job in plan.jobs.values() if job.id not in deferred]
         later = [job.definition for job in plan.jobs.values() if job.id in deferred]
         lanes.append(Lane(name, ids[name], settings.shards, settings.ci, now, later))
@@ -107,13 +110,16 @@ def _cells(template: JobTemplate) -> Iterator[Entry]:
             yield Entry(f"{template.id}[{matrix.label(cell)}]", template, cell, job)
 
 
-def _check(lane: str, shards: int, ci: LaneCi, own: list[Entry]) -> None:
-    if shards > MOST_SHARDS:
-        raise UsageError(f"Lane {lane!r} has {shards:,} shards. A pipeline takes at most {MOST_SHARDS}.")
-    for entry in own:
-        if (systems := entry.definition.os) and set(systems).isdisjoint(ci.os):
-            remedy = f"Give the lane 'ci: {{os: [{', '.join((*ci.os, systems[0]))}]}}'."
-            raise entry.template.error("os", f"no machine of the pipeline could run it. {remedy}")
+def _check_system(entry: Entry, ci: LaneCi, is_deferred: bool) -> None:
+    if not (systems := entry.definition.os):
+        return
+    if set(systems).isdisjoint(ci.os):
+        remedy = f"Give the lane 'ci: {{os: [{', '.join((*ci.os, systems[0]))}]}}'."
+        raise entry.template.error("os", f"no machine of the pipeline could run it. {remedy}")
+    if is_deferred and "linux" not in systems:
+        raise entry.template.error(
+            "os", "it waits for the merge of the shards, which runs on Linux. Move it to a lane without 'shards'."
+        )
 
 
 def _plan(own: list[Entry], shards: int, cells: dict[str, list[Entry]], catalog: Catalog) -> Plan:

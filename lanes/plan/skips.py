@@ -35,7 +35,9 @@ def held_back(job: PlannedJob, needed: Iterable[JobResult]) -> JobResult | None:
         return None
     worst = min(unmet, key=lambda result: (result.outcome == "skipped", result.outcome == "cancelled"))
     if worst.outcome == "skipped":
-        return skipped(job, "need", f"it needs {worst.id}, which was skipped")
+        # The merge has to see a job that no system can run, as when it needs a Linux job and a macOS job.
+        cause: SkipCause = "os" if all(result.skipped_for == "os" for result in unmet) else "need"
+        return skipped(job, cause, f"it needs {worst.id}, which was skipped")
     if worst.outcome == "cancelled":
         return job.result()
     ended = {"failed": "failed", "error": "ended in an error"}.get(worst.outcome, f"was {worst.outcome}")

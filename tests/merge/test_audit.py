@@ -2,6 +2,8 @@ from random import Random
 
 import pytest
 
+from lanes.results import Audit
+
 TESTS = ["a", "b", "c"]
 
 
@@ -71,6 +73,13 @@ def test_a_job_must_run_on_some_system(parts):
     assert merged.log("main/unit@macos") == "log of macos\n"
 
 
+@pytest.mark.parametrize("causes", [("os", "need"), ("need", "os")])
+def test_a_job_that_its_own_system_skipped_for_another_reason_is_no_fault(parts, causes):
+    for system, cause in zip(("linux", "macos"), causes, strict=True):
+        parts.run(system, parts.job(outcome="skipped", skipped_for=cause), os=system)
+    assert parts.merge(expect=0).outcomes == {"main/unit": "skipped"}
+
+
 def test_a_later_try_replaces_the_earlier_one(parts):
     parts.run("z-first", parts.job(outcome="failed", tests=["bad"]), signal=15)
     parts.run("second", parts.job(tests=["a"]))
@@ -83,9 +92,12 @@ def test_a_later_try_replaces_the_earlier_one(parts):
 
 def test_a_later_try_of_one_lane_leaves_the_others(parts):
     both = {"defined": ["main", "compat"]}
-    parts.run("all", parts.job(outcome="failed"), parts.job("compat/old"), lanes=["main", "compat"], **both)
+    failed = parts.job(outcome="failed", audit=Audit(missing=["a"]))
+    parts.run("all", failed, parts.job("compat/old"), lanes=["main", "compat"], **both)
     parts.run("again", parts.job(), **both)
-    assert parts.merge(expect=0).outcomes == {"main/unit": "passed", "compat/old": "passed"}
+    merged = parts.merge(expect=0)
+    assert merged.outcomes == {"main/unit": "passed", "compat/old": "passed"}
+    assert merged.result["audit"]["missing"] == []
 
 
 def test_only_the_latest_try_of_every_shard_makes_green(parts, tmp_path):

@@ -95,6 +95,13 @@ def test_the_checkout_must_be_that_of_the_shards(gate):
     assert "another commit" in merge(gate, "--finish", expect=2).stderr
 
 
+@pytest.mark.parametrize(("live", "outcome"), [("1", "passed"), ("", "skipped")])
+def test_a_waiting_job_goes_by_what_the_shards_did_with_the_job_that_it_needs(project, live, outcome):
+    project.jobs("live: {run: date, opt_in: LIVE}\nreport: {run: date, needs: live, after: lint}\nlint: {run: date}")
+    project.run("--shard", "1/1", "--out", "../parts/1", env={"LIVE": live}, expect=0)
+    assert merge(project, "--finish", expect=0).outcomes["main/report"] == outcome
+
+
 def test_output_that_cannot_be_written_is_not_green(project):
     report = project.write("a.xml", "<testsuite><testcase/></testsuite>")
     with report.open() as read_only:

@@ -27,6 +27,16 @@ def test_a_share_that_did_not_run_its_tests_is_not_hidden(parts, outcome, folded
     assert parts.merge(expect=code).outcomes == {"main/unit": folded}
 
 
+@pytest.mark.parametrize("first", ["skipped", "passed"])
+def test_a_suite_that_every_shard_skipped_or_had_nothing_of_is_skipped(parts, first):
+    for index, outcome in enumerate([first, "skipped"], 1):
+        job = parts.job(outcome=outcome, reason=outcome, inventory=["a"])
+        parts.run(f"shard{index}", job, shard=(index, 2), divided=["main/unit"])
+    merged = parts.merge(expect=0)
+    assert (merged.job("main/unit")["outcome"], merged.job("main/unit")["reason"]) == ("skipped", "skipped")
+    assert merged.result["audit"]["missing"] == []
+
+
 @pytest.mark.parametrize(("second", "code"), [("passed", 0), ("failed", 1)])
 def test_a_job_that_ran_whole_on_several_shards_counts_once_at_its_worst(parts, second, code):
     shares(parts, parts.job(tests=["a"]), parts.job(outcome=second, tests=["bad" if code else "a"]))

@@ -54,6 +54,7 @@ def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_pr
         ("", "", ", secrets: ['A||github.token']", "cannot pass on the variable"),
         ("", "shards: 257,", "", "at most 256"),
         ("", "", ", os: macos", r"os: \[linux, macos\]"),
+        ("", "shards: 2, ci: {os: macos},", "}, b: {run: date, after: a, os: macos", "runs on Linux"),
         ("", "", ", local_only: true", "No lane is left"),
     ],
 )

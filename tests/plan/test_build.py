@@ -135,6 +135,13 @@ def test_when_a_job_is_left_out(project, key, target, environ, skipped_for):
     assert (settled and settled.skipped_for) == skipped_for
 
 
+@pytest.mark.parametrize(("needs", "cause"), [("[linux, macos]", "os"), ("[linux, macos, live]", "need")])
+def test_a_job_that_no_system_can_run_is_skipped_for_os(project, needs, cause):
+    others = "linux: {run: x, os: linux}\nmacos: {run: x, os: macos}\nlive: {run: x, opt_in: true}"
+    project.jobs(f"{others}\nship: {{run: x, needs: {needs}}}")
+    assert planned(project)["main/ship"].settled.skipped_for == cause
+
+
 def test_names_that_differ_only_in_unsafe_characters_or_case_get_distinct_folders(project):
     project.jobs(f"'a b': {{run: x}}\n'a/b': {{run: x}}\n'A-B': {{run: x}}\n'..': {{run: x}}\n{'x' * 300}: {{run: x}}")
     folders = [job.folder.lower() for job in planned(project).values()]
