@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 FORMAT = 1
+LOG = "output.log"  # in a job's `dir`
 
 Outcome = Literal["passed", "cached", "flaky", "skipped", "failed", "error", "inconclusive", "blocked", "cancelled"]
 PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})

@@ -23,6 +23,7 @@ from lanes.events import Event, JobProgress
 from lanes.plan.model import Plan, Request
 from lanes.preflight.checks import preflight
 from lanes.report.text import one_line
+from lanes.results import LOG
 
 
 def open_shell(name: str) -> int:
@@ -38,7 +39,7 @@ def open_shell(name: str) -> int:
             return int(job.reason)
         if result.signal:
             return result.exit_code
-        log = run.folder / job.dir / "output.log"
+        log = run.folder / job.dir / LOG
         sys.stderr.write(log.read_text("utf-8", "replace") if log.exists() else "")
     raise LanesError(f"{job.id}: {job.reason}")
 

@@ -12,12 +12,11 @@ from zipfile import ZipFile
 import msgspec
 
 from lanes.cache.key import KEY_FILE, Key
-from lanes.results import JobResult
+from lanes.results import LOG, JobResult
 from lanes.system.files import atomic_write, remove_tree
 
 MOST_BYTES = 2_000_000_000
 MOST_FOR_A_JOB = 16
-LOG = "output.log"
 
 
 class Pass(msgspec.Struct):

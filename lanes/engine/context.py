@@ -15,7 +15,7 @@ from lanes.engine.protocols import Driver, Place, Workspace
 from lanes.engine.stops import Stops
 from lanes.events import JobProgress
 from lanes.plan.model import Plan, PlannedJob
-from lanes.results import JobResult
+from lanes.results import LOG, JobResult
 from lanes.secrets.masker import Masker
 
 
@@ -46,7 +46,7 @@ class JobContext:
         self.sender = sender
         self.folder = run.folder / result.dir
         self.folder.mkdir(parents=True)
-        self.log = Log(self.folder / "output.log", self.masker)
+        self.log = Log(self.folder / LOG, self.masker)
         self.scratch = run.temp / f"ln-{os.urandom(6).hex()}"
         self.env = job_environment(self.job, run.inherited, run.secrets) | {"LANES_RUN_ID": run.id}
         self.keeps_tmp = False  # a shared daemon that outlives the job still uses its TMPDIR

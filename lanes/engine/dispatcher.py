@@ -21,7 +21,7 @@ from lanes.engine.slot import Slot
 from lanes.events import JobFinished, JobStarted, Tick
 from lanes.plan.model import PlannedJob
 from lanes.plan.skips import skipped
-from lanes.results import JobResult
+from lanes.results import LOG, JobResult
 from lanes.system import processes
 from lanes.system.files import remove_tree
 from lanes.system.signals import Waiter, alarm_in
@@ -124,7 +124,7 @@ class Dispatcher:
         if self.interrupts.order:  # it came while the slot was being made
             processes.send(slot.pid, self.interrupts.order)
         slot.start(Order(job.id, [self._scheduler.results[id] for id in (*job.needs, *job.after)]))
-        self._audience.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / "output.log"))
+        self._audience.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / LOG))
 
     def _new_slot(self) -> Slot:
         ours = [descriptor for slot in self._slots.values() for descriptor in slot.descriptors]

@@ -1,22 +1,18 @@
 """Which files a job has written, and what it adds to one."""
 
 import os
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from lanes import globs
-
-_CLOCK_TICK = 0.02  # file times come from a coarse clock
+from lanes.system.files import outwait
 
 
 def watch(root: Path, patterns: Sequence[str]) -> Callable[[], dict[str, Path]]:
     """Compares change times, which no program can set, and never trusts a clock to say what is new."""
     before = _stamps(root, patterns)
-    newest = max((stamp[0] for stamp in before.values()), default=0) / 1e9
-    if 0 <= (age := time.time() - newest) < _CLOCK_TICK:
-        time.sleep(_CLOCK_TICK - age)  # else a rewrite within the same tick would look like no change
+    outwait(max((stamp[0] for stamp in before.values()), default=0))
     return lambda: {name: root / name for name, stamp in _stamps(root, patterns).items() if stamp != before.get(name)}
 
 

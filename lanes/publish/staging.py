@@ -5,7 +5,8 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from lanes.secrets.scrub import LOG, UNSAFE
+from lanes.results import LOG
+from lanes.secrets.scrub import UNSAFE
 from lanes.system.files import atomic_write
 
 IMAGES = frozenset({".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"})

@@ -10,7 +10,7 @@ from lanes.report.grid import Grid, grids
 from lanes.report.lines import BLANK, INDENT, STYLES, Line, labelled, paragraph
 from lanes.report.logs import tail
 from lanes.report.text import one_line, printable_lines
-from lanes.results import GREEN, Audit, Case, Counts, JobResult, Outcome, RunResult
+from lanes.results import GREEN, LOG, Audit, Case, Counts, JobResult, Outcome, RunResult
 from lanes.words import count, duration, some
 
 MOST_TESTS = 10
@@ -36,6 +36,13 @@ def describe_jobs(jobs: Sequence[JobResult]) -> str:
         for outcome in get_args(Outcome)
         if outcomes[outcome]
     )
+
+
+def audit_faults(audit: Audit) -> Iterator[tuple[str, str]]:
+    """Each fault, and some of its tests."""
+    for tests, fault in ((audit.missing, "did not report"), (audit.duplicated, "ran more than once")):
+        if tests:
+            yield f"{count(len(tests), 'test')} {fault}", some(tests)
 
 
 def never_ran(job: JobResult) -> bool:
@@ -65,7 +72,7 @@ def failed_tests(job: JobResult, most: int = MOST_TESTS) -> Iterator[Line]:
 
 
 def log_end(job: JobResult, folder: Path) -> Iterator[Line]:
-    log = folder / job.dir / "output.log"
+    log = folder / job.dir / LOG
     if job.dir and (lines := tail(log, LOG_LINES)):
         yield from (Line(INDENT, ("| ", "dim"), one_line(line, WIDEST)) for line in lines)
         yield Line(INDENT, ("log: ", "dim"), nearby(log))
@@ -86,7 +93,7 @@ def summary(result: RunResult, folder: Path) -> Iterator[Line]:
         *_without_verdict([job for job in result.jobs if _has_no_verdict(job)]),
         *_notes(result),
         *_troubled([job for job in result.jobs if job.outcome not in GREEN and not _has_no_verdict(job)]),
-        *_audit(result.audit),
+        *(labelled("audit", f"{fault}: {tests}", style="bold red") for fault, tests in audit_faults(result.audit)),
         *(line for problem in result.problems for line in paragraph("problem", problem, "bold red")),
     ]
     if attention:
@@ -158,12 +165,6 @@ def _troubled(jobs: Sequence[JobResult]) -> Iterator[Line]:
         text = f"{job.id}: {cause}" if cause else job.id
         yield labelled(job.outcome, text, "allowed to fail" if job.allow_failure else "", STYLES[job.outcome])
     yield from _more(len(jobs), "job")
-
-
-def _audit(audit: Audit) -> Iterator[Line]:
-    for tests, fault in ((audit.missing, "did not report"), (audit.duplicated, "ran more than once")):
-        if tests:
-            yield labelled("audit", f"{count(len(tests), 'test')} {fault}: {some(tests)}", style="bold red")
 
 
 def _more(number: int, noun: str, shown: int = MOST_ROWS) -> Iterator[Line]:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from lanes.results import LOG
 from lanes.secrets.masker import Masker
 
-LOG = "output.log"
 UNSAFE = "MAY-HOLD-SECRETS"  # in a folder where the check did not succeed; publishing then takes only the log
 
 _ARTIFACTS = "artifacts"

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+CLOCK_TICK = 0.02  # file times come from a coarse clock
 _LONGEST_TEMP = 40  # a socket's path, as multiprocessing makes them under TMPDIR, must fit in about 100 bytes
 
 
@@ -15,6 +16,13 @@ def short_temp_folder() -> Path:
     wanted = os.environ.get("TMPDIR", "")
     usable = wanted.startswith("/") and len(wanted) <= _LONGEST_TEMP and os.access(wanted, os.W_OK)
     return Path(os.path.realpath(wanted if usable else "/tmp"))
+
+
+def outwait(stamp: int) -> None:
+    """Until a change would get a later file time than this one. On some file systems they tick in whole seconds."""
+    tick = CLOCK_TICK if stamp % 10**9 else 2.0
+    if (left := stamp / 1e9 + tick - time.time()) > 0:
+        time.sleep(min(tick, left))
 
 
 @contextmanager

@@ -5,19 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lanes import globs
+from lanes.results import LOG
 from lanes.secrets.fingerprint import fingerprint
 from lanes.secrets.masker import Masker
-from lanes.secrets.scrub import LOG, Findings, scrub
-from lanes.system.files import remove_tree
+from lanes.secrets.scrub import Findings, scrub
+from lanes.system.files import CLOCK_TICK, remove_tree
 from lanes.words import some
-
-_CLOCK_TICK = 0.02  # file times come from a coarse clock
 
 
 def written_since(workspace: Path, patterns: tuple[str, ...], since: float) -> dict[str, Path]:
     def is_new(status: os.stat_result) -> bool:
         # Within the last tick, a file that was copied into the workspace is told by the older time that it has kept.
-        return status.st_ctime > since or min(status.st_ctime, status.st_mtime) >= since - _CLOCK_TICK
+        return status.st_ctime > since or min(status.st_ctime, status.st_mtime) >= since - CLOCK_TICK
 
     found = globs.matches(workspace, patterns).items()
     return {name: Path(entry) for name, entry in found if is_new(entry.stat(follow_symlinks=False))}

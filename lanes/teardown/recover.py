@@ -1,6 +1,7 @@
 """Finishes a run from its journal. The caller holds the run's lock."""
 
 import os
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,8 +19,6 @@ from lanes.runs import JOURNAL, read_result
 from lanes.system.files import remove_drafts, remove_tree
 from lanes.teardown.job import JobTeardown
 from lanes.teardown.remains import Remains
-
-SIGKILL = 9
 
 
 def recover(folder: Path, later: bool = False) -> Remains | None:
@@ -69,7 +68,7 @@ def _result(folder: Path, account: Account, ended: float) -> RunResult:
     run = replace(run, jobs=jobs, seconds=round(max(0, ended - run.started), 3))
     if os.getppid() == account.opened.pid:  # it is alive, and waits for this guardian before it shows its error
         return replace(run, problems=[*run.problems, "The run was cut short by the error that the console shows."])
-    return replace(run, signal=SIGKILL)
+    return replace(run, signal=signal.SIGKILL)
 
 
 def _as_killed(job: JobResult, started: float | None) -> JobResult:

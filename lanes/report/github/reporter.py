@@ -13,7 +13,7 @@ from lanes.report.github.step_summary import append_summary
 from lanes.report.lines import labelled, paragraph
 from lanes.report.logs import Follower
 from lanes.report.text import one_line
-from lanes.results import GREEN, JobResult, RunResult
+from lanes.results import GREEN, LOG, JobResult, RunResult
 
 SHORTEST_MASK = 4  # the runner would hide every brace for a line of JSON that holds just one
 
@@ -69,7 +69,7 @@ class GitHubReporter:
         if summary.never_ran(job) and job.id not in self._in_group:
             return  # the summary has these, grouped by reason
         if not self._in_group:
-            self._open_group(job.id, self._folder / job.dir / "output.log")
+            self._open_group(job.id, self._folder / job.dir / LOG)
         if follower := self._in_group.pop(job.id, None):
             self._log.text(follower.lines(final=True))
             self._log.command("endgroup")

@@ -6,10 +6,10 @@ from pathlib import Path
 from lanes.report.github.markdown import code, fenced, table
 from lanes.report.grid import Grid, grids
 from lanes.report.logs import tail
-from lanes.report.summary import describe_jobs, describe_tests, never_ran
+from lanes.report.summary import audit_faults, describe_jobs, describe_tests, never_ran
 from lanes.report.text import printable_lines
-from lanes.results import GREEN, Case, JobResult, Outcome, RunResult
-from lanes.words import count, duration, some
+from lanes.results import GREEN, LOG, Case, JobResult, Outcome, RunResult
+from lanes.words import count, duration
 
 LARGEST_FILE = 1024 * 1024  # above it, GitHub drops the whole summary
 MOST_ROWS = 100
@@ -61,9 +61,8 @@ def _blocks(result: RunResult, folder: Path) -> Iterator[str]:
     for problem in result.problems:
         yield f"{ICONS['error']} **Problem**\n\n{_excerpt(problem)}"
     yield from map(_excerpt, result.notes)
-    for tests, fault in ((result.audit.missing, "did not report"), (result.audit.duplicated, "ran more than once")):
-        if tests:
-            yield f"{ICONS['error']} **{count(len(tests), 'test')} {fault}:** {code(some(tests), 1000)}"
+    for fault, tests in audit_faults(result.audit):
+        yield f"{ICONS['error']} **{fault}:** {code(tests, 1000)}"
     jobs = sorted(result.jobs, key=lambda job: (job.outcome in GREEN, never_ran(job), job.allow_failure))
     if jobs:
         yield table(("Job", "Outcome", "Tests", "Time", "Reason"), map(_row, jobs[:MOST_ROWS]))
@@ -104,7 +103,7 @@ def _trouble(job: JobResult, folder: Path) -> Iterator[str]:
     yield from map(_failure, shown)
     if shown and (more := job.tests.failed + job.tests.errors - len(shown)) > 0:
         yield f"And {more:,} more."
-    if job.dir and (lines := tail(folder / job.dir / "output.log", MOST_LINES)):
+    if job.dir and (lines := tail(folder / job.dir / LOG, MOST_LINES)):
         yield _folded("The end of the log", _excerpt("\n".join(lines)))
     if job.rerun:
         yield f"To run it again: {code(job.rerun, 1000)}"

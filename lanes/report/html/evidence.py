@@ -13,14 +13,15 @@ from msgspec import Struct
 from lanes.report.html.room import Room
 from lanes.report.logs import tail
 from lanes.report.text import one_line
-from lanes.results import GREEN, JobResult
+from lanes.results import GREEN, LOG, JobResult
 
 TEXT_ROOM = 8_000_000
 PICTURE_ROOM = 16_000_000
 LARGEST_PICTURE = 4_000_000
 LONGEST_TEXT = 32_000
 MOST_FILES = 40
-EMBEDDED = LOG, PATCH, TRANSCRIPT, CALLS = "output.log", "patch.diff", "transcript.txt", "calls.json"
+PATCH, TRANSCRIPT, CALLS = "patch.diff", "transcript.txt", "calls.json"
+EMBEDDED = (LOG, PATCH, TRANSCRIPT, CALLS)
 PICTURE_TYPES = {
     ".gif": "image/gif",
     ".jpeg": "image/jpeg",

@@ -18,7 +18,7 @@ from lanes.report.teamcity.artifacts import Artifacts, Gallery
 from lanes.report.teamcity.messages import Flow
 from lanes.report.teamcity.suite import Suite
 from lanes.report.text import one_line
-from lanes.results import GREEN, Case, JobResult, RunResult
+from lanes.results import GREEN, LOG, Case, JobResult, RunResult
 from lanes.words import checksum
 
 LONGEST_PROBLEM = 4000
@@ -78,7 +78,7 @@ class TeamCityReporter:
         block.flow.send("blockClosed", name=name)
 
     def _job_finished(self, job: JobResult) -> None:
-        block = self._blocks.pop(job.id, None) or self._open(job.id, self._folder / job.dir / "output.log")
+        block = self._blocks.pop(job.id, None) or self._open(job.id, self._folder / job.dir / LOG)
         block.flow.text(block.log.lines(final=True))
         if not self._for_merge:
             self._unpublished.append(job)
