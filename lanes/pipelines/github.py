@@ -82,7 +82,7 @@ class _Workflow:
         sharded = lane.shards > 1
         shard = expression("matrix.shard")
         part = f"{_id(lane, system)}-{shard}" if sharded else _id(lane, system)
-        env = self._env([lane], lane.jobs)
+        env = self._env([lane], lane.jobs, lane.deferred)
         shard_env = {"LANES_SHARD": shard} if sharded else {}
         steps = [
             *self._preparation([lane]),
@@ -162,8 +162,8 @@ class _Workflow:
     def _finishing_env(self, lanes: Sequence[Lane]) -> dict[str, str]:
         return self._env([lane for lane in lanes if lane.deferred], [job for lane in lanes for job in lane.deferred])
 
-    def _env(self, lanes: Iterable[Lane], jobs: Sequence[Job]) -> dict[str, str]:
-        needed = variables(self._project, jobs)
+    def _env(self, lanes: Iterable[Lane], jobs: Sequence[Job], deferred: Sequence[Job] = ()) -> dict[str, str]:
+        needed = variables(self._project, jobs, deferred)
         stored = self._settings.secrets | {name: as_ for lane in lanes for name, as_ in lane.ci.github.secrets.items()}
         sources = {name: f"secrets.{stored.get(name, name)}" for name in needed.secrets}
         sources |= {name: f"vars.{name}" for name in needed.switches}

@@ -75,12 +75,16 @@ def lanes_of(project: Project) -> list[Lane]:
     return lanes
 
 
-def variables(project: Project, jobs: Sequence[Job]) -> Variables:
-    """For a machine that runs these jobs, and publishes what they leave."""
+def variables(project: Project, jobs: Sequence[Job], deferred: Sequence[Job] = ()) -> Variables:
+    """For a machine that runs these jobs, and publishes what they leave.
+
+    Without the switch of a `deferred` job, it would skip that job instead of leaving it to the merge.
+    """
     secrets = {secret.name for job in jobs for secret in job.secrets}
+    secrets |= {secret.name for job in deferred for secret in job.secrets if secret.name == job.opt_in}
     if (publish := project.settings.publish) and publish.token:
         secrets.add(publish.token)
-    switches = {job.opt_in for job in jobs if isinstance(job.opt_in, str)} - secrets
+    switches = {job.opt_in for job in (*jobs, *deferred) if isinstance(job.opt_in, str)} - secrets
     for name in sorted(secrets | switches):
         if not is_identifier(name):
             raise UsageError(f"A pipeline cannot pass on the variable {name!r}. Name it with letters, digits and _.")

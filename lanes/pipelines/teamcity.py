@@ -65,7 +65,7 @@ class _Settings:
             f"name = {plain(f'{one_line(lane.name)} ({system}{part})')}",
             f"artifactRules = {string(f'{WORK}/{id}.tgz')}",
             "publishArtifacts = PublishMode.ALWAYS",
-            *self._parameters([lane], lane.jobs),
+            *self._parameters([lane], lane.jobs, lane.deferred),
             *_build(steps, system, agent, lane.ci.timeout),
         ]
 
@@ -100,9 +100,10 @@ class _Settings:
             *(line for number, script in enumerate(scripts, 1) for line in _step(f"Set-up {number}", script)),
         ]
 
-    def _parameters(self, lanes: Iterable[Lane], jobs: Sequence[Job]) -> list[str]:
+    def _parameters(self, lanes: Iterable[Lane], jobs: Sequence[Job], deferred: Sequence[Job] = ()) -> list[str]:
         given = self._settings.secrets | {name: to for lane in lanes for name, to in lane.ci.teamcity.secrets.items()}
-        stored = {name: given.get(name, f"%secret.{name}%") for name in variables(self._project, jobs).secrets}
+        secrets = variables(self._project, jobs, deferred).secrets
+        stored = {name: given.get(name, f"%secret.{name}%") for name in secrets}
         return block("params", *(f"password({string(f'env.{name}')}, {string(to)})" for name, to in stored.items()))
 
 

@@ -70,6 +70,20 @@ def test_a_secret_reaches_only_the_steps_that_run_its_jobs(project):
     assert (env["API_KEY"], env["LIVE"]) == ("${{ secrets.NIGHTLY_KEY }}", "${{ vars.LIVE }}")
 
 
+def test_shards_get_the_switch_of_a_job_that_they_leave_to_the_merge(project):
+    config = """
+        lanes:
+          main:
+            shards: 2
+            jobs:
+              unit: {run: [pytest], suite: pytest}
+              live: {run: date, needs: unit, opt_in: LIVE, secrets: [PRIVATE]}
+              paid: {run: date, needs: unit, opt_in: KEY, secrets: [KEY]}
+    """
+    env = step(workflow_of(project, config)["jobs"]["main_linux"], "Run")["env"]
+    assert (env["LIVE"], env["KEY"], "PRIVATE" in env) == ("${{ vars.LIVE }}", "${{ secrets.KEY }}", False)
+
+
 def test_every_event_has_one_merge_which_expects_the_lanes_that_it_starts(project):
     workflow = workflow_of(project, FULL)
     *machines, gate = workflow["jobs"].items()
