@@ -13,7 +13,7 @@ Outcome = Literal["passed", "cached", "flaky", "skipped", "failed", "error", "in
 PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})
 GREEN: frozenset[Outcome] = PASSING | {"skipped"}
 
-SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "shard", "bisect"]
+SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "bisect"]
 
 Status = Literal["passed", "failed", "error", "skipped"]
 

@@ -1,7 +1,7 @@
 """`lanes run LANE/JOB --bisect NAME`: the first value that fails, in a logarithmic number of cells."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from lanes.errors import UsageError, suggest
@@ -38,16 +38,9 @@ class Bisection:
             run.notes.append(f"Bisect: {answer(self._name, list(self._cells), verdicts)}")
             return ()
         self._tried += values
-        wanted = self._with_awaited(id for value in values for id in self._cells[value]) & self.held
+        wanted = self._plan.with_awaited(id for value in values for id in self._cells[value]) & self.held
         self.held = self.held - wanted
         return wanted or self.advance(run)
-
-    def _with_awaited(self, ids: Iterable[str]) -> set[str]:
-        found = set(ids)
-        for job in reversed(self._plan.jobs.values()):
-            if job.id in found:
-                found.update(job.needs, job.after)
-        return found
 
 
 def _chosen_cells(plan: Plan, name: str) -> list[PlannedJob]:

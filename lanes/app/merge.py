@@ -75,7 +75,9 @@ def _finish(whole: Whole, request: Request, masker: Masker) -> RunResult:
     from lanes.preflight.checks import preflight
 
     scope = whole.scope()
-    plan = plan_for(replace(request, targets=tuple(scope.lanes)))
+    # No other lane is planned: its `{from: COMMAND}` may need a machine of its own.
+    lanes = [lane for part in whole.parts if part.scope.deferred for lane in part.lanes or scope.lanes]
+    plan = plan_for(replace(request, targets=tuple(dict.fromkeys(lanes))))
     if commit_of(plan.root) != scope.commit:
         raise UsageError(f"--finish runs jobs here, and {plan.root} is at another commit. Check out {scope.commit}.")
     if plan.scope.config != scope.config:

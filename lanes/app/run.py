@@ -170,7 +170,7 @@ class Run:
             return
         from lanes.suites.review import review
 
-        if message := review(self._plan, self.result, self.folder):
+        if message := review(self._plan, self.result, self.folder, self.context.masker.mask_text):
             self.result.problems.append(message)
             self.result.misuse = True
 

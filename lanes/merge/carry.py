@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from lanes.junit.gather import gather
 from lanes.merge.fold import Folded, Piece
-from lanes.results import PASSING
+from lanes.results import LOG, PASSING
 from lanes.suites.record import RECORD
 from lanes.words import some
 
 _POOLED = ("artifacts", "dumps")
-_JOINED = ("junit.xml", "output.log")
+_JOINED = ("junit.xml", LOG)
 
 
 def carry(job: Folded, run_folder: Path) -> list[str]:
@@ -59,13 +59,13 @@ def _carry_tests(job: Folded, target: Path) -> list[str]:
 
 def _join(job: Folded, pieces: Sequence[Piece], target: Path) -> None:
     target.mkdir(parents=True)
-    with (target / "output.log").open("wb") as log:
+    with (target / LOG).open("wb") as log:
         # What went wrong comes last, because reports show the end of a log.
         for piece in sorted(pieces, key=lambda piece: piece.job.outcome == job.result.outcome):
             _copy(piece.folder, target / piece.name, but=[*_POOLED, *_JOINED])
             log.write(f"--- {piece.name}: {piece.job.outcome} ---\n".encode())
-            if (piece.folder / "output.log").is_file():
-                with (piece.folder / "output.log").open("rb") as part:
+            if (piece.folder / LOG).is_file():
+                with (piece.folder / LOG).open("rb") as part:
                     shutil.copyfileobj(part, log)
     _pool(pieces, "dumps", target)
     moved = _pool(pieces, "artifacts", target)

@@ -33,9 +33,10 @@ def with_arguments(entry: Entry, args: tuple[str, ...]) -> Job:
 
 def as_shown(request: Request, environ: Mapping[str, str], secret_names: Iterable[str]) -> Request:
     """With its arguments masked, for the reports. That must come before quoting, which would disguise a secret."""
-    if not request.args:
+    if not (request.args or request.filters):
         return request
-    return replace(request, args=tuple(map(Masker.for_environment(environ, secret_names).mask_text, request.args)))
+    mask = Masker.for_environment(environ, secret_names).mask_text
+    return replace(request, args=tuple(map(mask, request.args)), filters=tuple(map(mask, request.filters)))
 
 
 def narrowing(request: Request) -> list[str]:

@@ -1,5 +1,6 @@
 """What was asked for, and what will be done."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -74,3 +75,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     secret_names: frozenset[str]  # declared anywhere in the config, the publishing token too
     scope: Scope
     on_ci: bool
+
+    def with_awaited(self, ids: Iterable[str]) -> set[str]:
+        """These jobs, and all that they wait for."""
+        found = set(ids)
+        for job in reversed(self.jobs.values()):
+            if job.id in found:
+                found.update(job.needs, job.after)
+        return found

@@ -1,7 +1,5 @@
 """One machine's part of a plan."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
 from lanes.injected.shares import deal
@@ -22,7 +20,7 @@ def shard(plan: Plan) -> Plan:
     free = now.keys() - divided - awaited
     # What failed here runs here. Dealt anew among fewer jobs, it could go to another shard and leave this one green.
     dealt = free if plan.request.failed_in else deal(free, count, timings.jobs)[index - 1]
-    ours = _with_prerequisites(plan, [*divided, *dealt])
+    ours = plan.with_awaited([*divided, *dealt])
     return replace(
         plan,
         jobs={job.id: job for job in now.values() if job.id in ours},
@@ -50,11 +48,3 @@ def _deferred(plan: Plan) -> set[str]:
         if (waits_for_all and not is_divided(plan, job)) or not deferred.isdisjoint((*job.needs, *job.after)):
             deferred.add(job.id)
     return deferred
-
-
-def _with_prerequisites(plan: Plan, ids: Iterable[str]) -> set[str]:
-    chosen = set(ids)
-    for job in reversed(plan.jobs.values()):
-        if job.id in chosen:
-            chosen.update(job.needs, job.after)
-    return chosen

@@ -41,7 +41,7 @@ def grids(result: RunResult, folder: Path) -> list[Grid]:
     """One for each job that has several matrix cells in this run."""
     jobs: dict[str, list[JobResult]] = defaultdict(list)
     for job in result.jobs:
-        if job.matrix and job.skipped_for != "shard":
+        if job.matrix:
             jobs[f"{job.lane}/{job.name}"].append(job)
     return [
         # After a signal the reports are due within seconds, and cells that were cut short would differ in every test.

@@ -1,6 +1,6 @@
 """What only the end of a run can tell, because it spans the jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lanes.conclusion import counts_against
@@ -13,7 +13,7 @@ from lanes.suites.split_faults import nearest
 from lanes.words import some
 
 
-def review(plan: Plan, result: RunResult, folder: Path) -> str | None:
+def review(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], str]) -> str | None:
     """Adds the tests that fell between lanes to the result. Returns the message for a filter that matched nothing."""
     parts = [
         (job, folder / job.dir) for job in result.jobs if job.id in plan.jobs and is_divided(plan, plan.jobs[job.id])
@@ -23,8 +23,8 @@ def review(plan: Plan, result: RunResult, folder: Path) -> str | None:
         if any(counts_against(job) for job, _ in parts) or all(job.outcome not in GREEN for job, _ in parts):
             return None
         records = [record for _, job_folder in parts if (record := read_record(job_folder))]
-        matched = {pattern for record in records for pattern in record.matched_filters}
-        idle = [pattern for pattern in plan.request.filters if pattern not in matched]
+        matched = {mask(pattern) for record in records for pattern in record.matched_filters}
+        idle = [pattern for pattern in map(mask, plan.request.filters) if pattern not in matched]
         return "\n".join(_explain(pattern, records) for pattern in idle) or None
     if parts and result.merged:  # a suite has waited for `merge --finish`, so the merge could not audit its lane
         parts = [

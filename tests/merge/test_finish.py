@@ -107,3 +107,17 @@ def test_output_that_cannot_be_written_is_not_green(project):
     with report.open() as read_only:
         merged = project.lanes("merge", "a.xml", "--out", "out", stdout=read_only, expect=1)
     assert merged.result["exit_code"] == 1
+
+
+def test_a_lane_without_waiting_jobs_is_not_planned(project):
+    project.write(
+        "lanes.yaml",
+        """
+        lanes:
+          main: {jobs: {first: {run: "true"}, last: {run: "true", after: first}}}
+          compat: {jobs: {old: {run: "true", matrix: {v: {from: printenv VERSION}}}}}
+        """,
+    )
+    project.run("main", "--shard", "1/1", "--out", "../parts/main", expect=0)
+    project.run("compat", "--out", "../parts/compat", env={"VERSION": "1"}, expect=0)
+    assert set(merge(project, "--finish", expect=0).outcomes) == {"main/first", "main/last", "compat/old[v=1]"}

@@ -94,3 +94,12 @@ def test_a_secret_among_the_arguments_is_in_no_report(project):
     run = project.run("main/a", "--", f"--token={SECRET}", expect=1, env={"KEY": SECRET})
     assert "--token=***" in run.job("main/a")["rerun"]
     assert leaking_files(project / ".lanes") == []
+
+
+@pytest.mark.parametrize(("test", "code"), [("os.environ['KEY']", 0), ("'other'", 2)])
+def test_a_secret_in_a_filter_is_in_no_report(project, test, code):
+    project.jobs("a: {run: [pytest], suite: pytest, secrets: [KEY]}")
+    project.write("test_it.py", f"import os, pytest\n@pytest.mark.parametrize('v', [{test}])\ndef test_it(v): pass")
+    run = project.run("--filter", f"*{SECRET}*", expect=code, env={"KEY": SECRET})
+    assert SECRET not in run.output
+    assert leaking_files(project / ".lanes") == []
