@@ -33,7 +33,7 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
         with run.step(result.notes):
             remove_tree(Path(account.opened.spares))
         _report(run, result)
-    if run.all_checked and not account.resources:
+    if run.all_checked and not account.resources and (folder / "result.json").exists():
         (folder / JOURNAL).unlink()
     return run
 
@@ -92,6 +92,9 @@ def _report(run: Remains, result: RunResult) -> None:
     with run.step(result.notes):
         remove_drafts(run.folder)
     write_reports(result, run.folder)
+    if not (run.folder / "result.json").exists():
+        run.problems.append(f"{result.problems[-1]}. Once there is room, run: lanes teardown {run.folder}")
+        return
     if run.all_checked:
         run.journal.note(Reported())
     if run.all_checked and (target := run.account.opened.publish):

@@ -8,6 +8,7 @@ from lanes.results import JobResult, RunResult
 from lanes.runs import read_result
 from lanes.teardown.recover import recover, salvage
 from tests.secrets.leaks import SECRET, leaking_files
+from tests.support import LANES
 
 
 def test_finished_tests_outlive_their_slot(project):
@@ -75,3 +76,11 @@ def test_the_drafts_of_killed_writers_are_removed(project):
     drafts = [project.write(name, "half") for name in (".report.html.12.part", "jobs/main-job/.junit.xml.13.part")]
     recover(project.root)
     assert not any(draft.exists() for draft in drafts)
+
+
+def test_a_teardown_that_has_no_room_for_the_reports_can_be_repeated(project):
+    write_journal(project.root, JobFinished(job("failed")))
+    without_room = ("sh", "-c", 'set -e; said=$(ulimit -f 0; "$@" 2>&1) || echo "exit $?: $said"', "sh", *LANES)
+    assert "exit 1: " in project.lanes("teardown", project.root, program=without_room).stdout
+    project.lanes("teardown", project.root, expect=0)
+    assert read_result(project.root).jobs[0].outcome == "failed"
