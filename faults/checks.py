@@ -97,7 +97,10 @@ def _cases_in(reports: Reports, job: Job) -> int:
 def lost_files(reports: Reports, job: Job, log: bool = True) -> Iterator[str]:
     assert reports.folder
     for name in [f"artifacts/{artifact(job)}", *["output.log"] * log]:
-        path = reports.folder / reports.jobs[job.id]["dir"] / name
+        folder = reports.folder / reports.jobs[job.id]["dir"]
+        path = folder / name
+        if job.ending == "flaky" and reports.jobs[job.id]["outcome"] not in GREEN and not path.exists():
+            path = folder / "attempts/1" / name  # it was stopped before its second attempt wrote anything
         if not path.exists() or evidence(job) not in path.read_text():
             yield f"its {name} is {'wrong' if path.exists() else 'missing'}"
 
