@@ -25,7 +25,7 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
     """None if the run had nothing on record. The journal stays for as long as a repeat has something to do."""
     account = read_journal(folder)
     if account is None:
-        (folder / JOURNAL).unlink()
+        (folder / JOURNAL).unlink(missing_ok=True)
         return None
     result = _result(folder, account, ended=(folder / JOURNAL).stat().st_mtime if later else time.time())
     with _remains(folder, account, later) as run:

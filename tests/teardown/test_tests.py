@@ -84,3 +84,9 @@ def test_a_teardown_that_has_no_room_for_the_reports_can_be_repeated(project):
     assert "exit 1: " in project.lanes("teardown", project.root, program=without_room).stdout
     project.lanes("teardown", project.root, expect=0)
     assert read_result(project.root).jobs[0].outcome == "failed"
+
+
+def test_a_kill_just_after_the_journal_is_removed_leaves_the_reports_alone(tmp_path):
+    write_reports(RunResult(id="run", started=1, jobs=[job("passed")]), tmp_path)
+    assert recover(tmp_path) is None
+    assert read_result(tmp_path).exit_code == 0
