@@ -150,3 +150,23 @@ def test_what_the_caller_left_open_closed_or_ignored_does_no_harm(project):
         os.execv(sys.executable, [sys.executable, "-m", "lanes", "run"])
     """
     project.lanes("-c", caller, program=[sys.executable], expect=0)
+
+
+def test_a_disk_that_fills_before_the_reports_are_rewritten_leaves_the_journal(project):
+    project.jobs("a: {run: 'false'}")
+    script = """if True:
+        import errno, resource
+        from lanes import cli, events
+        from lanes.report.terminal import TerminalReporter
+
+        def handle(_, event):
+            if isinstance(event, events.RunFinished):
+                resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        TerminalReporter.handle = handle
+        cli.console()
+        """
+    run = project.run(expect=1, program=(sys.executable, "-c", script))
+    assert not (run.folder / "result.json").exists()
+    assert project.lanes("teardown", expect=0).outcomes == {"main/a": "failed"}
