@@ -78,6 +78,8 @@ class Stage:
         """Waits for the command, and for the processes of Lanes that go on after a SIGKILL."""
         wait_until(lambda: command.poll() is not None, "Lanes to exit")
         wait_until(lambda: not self.lanes_processes(), "the slots and the guardian to end")
+        # A process loses its command line a moment before it has ended.
+        wait_until(lambda: all(self.processes().values()), "a process without a command line to end")
         return command.returncode
 
     def run_folder(self) -> Path | None:
