@@ -63,6 +63,11 @@ def _may_replace(folder: Path) -> bool:
     return not names or (names <= _OWN_NAMES and (JOURNAL in names or is_run_folder(folder)))
 
 
+def is_reported(folder: Path) -> bool:
+    """Ask again after each write of the reports: one that fails takes the earlier version with it."""
+    return (folder / "result.json").exists()
+
+
 def is_run_folder(folder: Path) -> bool:
     try:
         read_result(folder)
@@ -106,7 +111,7 @@ def known_runs(state: Path) -> list[Path]:
 def latest_run(root: Path) -> Path:
     """The newest run that has ended."""
     for folder in reversed(known_runs(root / ".lanes")):
-        if (folder / "result.json").exists():
+        if is_reported(folder):
             return folder.resolve()
     raise UsageError(f"There is no earlier run in {root}. Start one with `lanes run`.")
 

@@ -139,20 +139,16 @@ class Run:
         write_reports(result, self.folder)
         self.context.journal.note(Reported())
         self._publish_reports()
-        if not self._is_reported():
+        if not runs.is_reported(self.folder):
             result.problems.append(f"To write the reports from the run's journal: lanes teardown {self.folder}")
         self._audience.handle(RunFinished(result, self.folder))
         if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
             write_reports(self._refreshed(), self.folder)
         account = read_journal(self.folder)
-        if not (account and (account.resources or not self._is_reported())):
+        if not (account and (account.resources or not runs.is_reported(self.folder))):
             (self.folder / runs.JOURNAL).unlink(missing_ok=True)
         if not self._private:
             history.record_times(self.context.state, result.jobs)
-
-    def _is_reported(self) -> bool:
-        """Any of the writes may fail, and then takes the earlier version with it."""
-        return (self.folder / "result.json").exists()
 
     def _remove_labelled_containers(self) -> None:
         """Those that tests started, and that no job could call its own because another was running."""

@@ -14,7 +14,7 @@ from lanes.config.model.job import Job
 from lanes.config.model.values import InvokeTask
 from lanes.engine.context import JobContext
 from lanes.results import PASSING
-from lanes.runs import JOURNAL, known_runs
+from lanes.runs import JOURNAL, is_reported, known_runs
 from lanes.words import some
 
 KEY_FILE = "cache-key.txt"  # in the job's folder, for the jobs that need it
@@ -51,7 +51,7 @@ def read_inputs(ctx: JobContext) -> Snapshot:
     job, plan = ctx.job.definition, ctx.run.plan
     globs = _globs(job, plan.settings.suites[job.suite].files if job.suite else ())
     # What was once given as --out may hold inputs by now.
-    earlier = (run for run in known_runs(ctx.run.state) if (run / "result.json").exists() or (run / JOURNAL).exists())
+    earlier = (run for run in known_runs(ctx.run.state) if is_reported(run) or (run / JOURNAL).exists())
     run_folders = {os.path.realpath(folder) for folder in (ctx.run.folder, *earlier)}
     return snapshot(plan.root, globs, required=job.inputs, without=run_folders)
 

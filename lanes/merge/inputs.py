@@ -87,7 +87,7 @@ class _Finder:
         try:
             return runs.read_result(folder).merged is not None
         except UsageError:  # `--out` itself may be left from a merge that was interrupted
-            return Path(os.path.realpath(folder)) == self._out and not (folder / "result.json").exists()
+            return Path(os.path.realpath(folder)) == self._out and not runs.is_reported(folder)
 
     def _cannot_list(self, error: OSError) -> None:
         self.inputs.problems.append(f"{error.filename} cannot be read: {error.strerror}.")
@@ -103,7 +103,7 @@ class _Finder:
             self.inputs.problems.append(
                 f"The run in {folder} has not finished. Wait for it, or if it has died, run `lanes teardown {folder}`."
             )
-            if not (folder / "result.json").exists():
+            if not runs.is_reported(folder):
                 return
         try:
             part = _checked(Part(result=runs.read_result(folder), folder=folder))

@@ -15,7 +15,7 @@ from lanes.errors import UsageError
 from lanes.publish.publisher import publish_reports
 from lanes.report.files import write_reports
 from lanes.results import JobResult, RunResult
-from lanes.runs import JOURNAL, read_result
+from lanes.runs import JOURNAL, is_reported, read_result
 from lanes.system.files import remove_drafts, remove_tree
 from lanes.teardown.job import JobTeardown
 from lanes.teardown.remains import Remains
@@ -33,7 +33,7 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
         with run.step(result.notes):
             remove_tree(Path(account.opened.spares))
         _report(run, result)
-    if run.all_checked and not account.resources and (folder / "result.json").exists():
+    if run.all_checked and not account.resources and is_reported(folder):
         (folder / JOURNAL).unlink()
     return run
 
@@ -92,7 +92,7 @@ def _report(run: Remains, result: RunResult) -> None:
     with run.step(result.notes):
         remove_drafts(run.folder)
     write_reports(result, run.folder)
-    if not (run.folder / "result.json").exists():
+    if not is_reported(run.folder):
         run.problems.append(f"{result.problems[-1]}. Once there is room, run: lanes teardown {run.folder}")
         return
     if run.all_checked:
