@@ -25,13 +25,13 @@ def _workspace(ctx: JobContext) -> Workspace:
     return workspace_for(ctx, Checkout(ctx))
 
 
-def _place(ctx: JobContext, workspace: Workspace) -> Place:
-    host = HostPlace(ctx, workspace)
+def _place(ctx: JobContext) -> Place:
+    host = HostPlace(ctx)
     if not (ctx.job.definition.container or ctx.job.definition.services):
         return host
     from lanes.containers.places import place_for
 
-    return place_for(ctx, workspace, host)
+    return place_for(ctx, host)
 
 
 def _launcher(ctx: JobContext) -> Launcher | None:
@@ -69,7 +69,7 @@ def _before_collect(ctx: JobContext) -> None:
     job = ctx.job.definition
     if job.container or time.time() - (ctx.result.started or 0) < TOO_QUICK_FOR_DOCKER:
         return
-    from lanes.containers.endpoint import has_containers
+    from lanes.containers.local import has_containers
     from lanes.containers.ownership import reclaim
 
     if not job.services and has_containers(ctx.run.id):

@@ -154,7 +154,7 @@ class Run:
         """Those that tests started, and that no job could call its own because another was running."""
         if all(job.seconds < TOO_QUICK_FOR_DOCKER for job in self.result.jobs):
             return
-        from lanes.containers.endpoint import has_containers
+        from lanes.containers.local import has_containers
 
         containers = (job.definition.container for job in self._plan.jobs.values())
         if any(container and container.docker_socket for container in containers) or has_containers(self.result.id):

@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from docker import APIClient
-from docker.errors import NotFound
 
+from lanes.containers.refusals import NotFound
 from lanes.errors import JobError
 
 Wanted = Callable[[PurePosixPath], bool]

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from lanes.config.model.container import variable
 from lanes.config.model.job import Job
 from lanes.containers import loopback
 from lanes.containers.daemon import Daemon
 from lanes.containers.process import is_shell_name
-from lanes.containers.recipes import Recipe
-from lanes.containers.services import variable
 from lanes.errors import JobError
 from lanes.plan.model import Plan
 from lanes.words import some
@@ -25,7 +24,7 @@ def problems(plan: Plan) -> list[str]:
         return []
     found = [(name, text) for name, job in jobs.items() for text in (*_of_builds(job, plan.root), *_of_names(job))]
     try:
-        with Daemon() as daemon, daemon.trying("answer"):
+        with Daemon() as daemon, daemon.launching("answer"):
             found += [(name, text) for name, job in jobs.items() for text in _of_reach(job, daemon)]
     except JobError as error:
         found += [(name, str(error)) for name in jobs]
@@ -37,6 +36,8 @@ def problems(plan: Plan) -> list[str]:
 
 def _of_builds(job: Job, root: Path) -> Iterator[str]:
     for build in (image.build for image in (job.container, *job.services.values()) if image and image.build):
+        from lanes.containers.recipes import Recipe
+
         try:
             Recipe(root, build.context, {}).parents()
             if build.base is not None:

@@ -1,15 +1,24 @@
 """Questions to a container's main process, which is a shell. They need nothing but the shell's own commands."""
 
+from __future__ import annotations
+
 import os
+import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from lanes.containers.daemon import Daemon
+from lanes.containers.refusals import Refused
 from lanes.containers.shells import SH, Shell
+
+if TYPE_CHECKING:
+    from lanes.containers.local import LocalClient
+    from lanes.containers.sdk import Client
 
 # Process 1 reaps orphans while it waits, and replaces the shell if a job kills it. Both end with their standard
 # input, so the container stops by itself when Lanes is killed.
@@ -50,6 +59,7 @@ _FIXED_FOLDERS = re.compile(r"((?:[^/*?\[\]]+/)*)(.*)", re.DOTALL)
 _STAMP = re.compile(r"^(\S+ [\d:]+\.(?!0{9})\d{9} \S+ \d+) (.*)$", re.MULTILINE)
 _STAMPS_AT_ONCE = 200
 _WALKING = 300  # seconds
+_ENDING = 1
 _LINUX_SIGNALS = {"ABRT": 6, "TERM": 15, "URG": 23}
 
 
@@ -59,7 +69,7 @@ class Identity(Struct, frozen=True):
     home: str  # empty unless the user can write to it
 
     @classmethod
-    def of(cls, shell: Shell, seconds: float) -> "Identity":
+    def of(cls, shell: Shell, seconds: float) -> Identity:
         uid, gid, home = os.fsdecode(shell.ask(_IDENTITY, seconds)).split("\0")
         return cls(int(uid), int(gid), home)
 
@@ -80,7 +90,7 @@ class Running(Struct, frozen=True):
         return bool(self.caught >> (_LINUX_SIGNALS[signal_name] - 1) & 1)
 
     @classmethod
-    def parse(cls, stat: str) -> "Running":
+    def parse(cls, stat: str) -> Running:
         pid, _, rest = stat.partition(" (")
         name, _, rest = rest.rpartition(") ")
         fields = rest.split()
@@ -104,16 +114,20 @@ class Control:
         self.restarts = 0
         self._shell: Shell | None = None
 
-    def start(self) -> Shell:
-        """Starts the container, once it has stopped. The files of its earlier life are still there."""
-        api = self.daemon.api
-        if self._shell:
-            self.restarts += 1
-            self._shell.close()
-            api.wait(self.container, timeout=api.timeout)
+    def attach(self, api: Client | LocalClient) -> Shell:
+        """Before each start, so that the container never runs without a standard input whose end would stop it."""
         self._shell = Shell.attach(api, self.container)
-        api.start(self.container)
         return self._shell
+
+    def restart(self) -> Shell:
+        """Once it has stopped. The files of its earlier life are still there."""
+        api = self.daemon.api
+        self.restarts += 1
+        self.close()
+        api.wait(self.container, timeout=api.timeout)
+        shell = self.attach(api)
+        api.start(self.container)
+        return shell
 
     def ask(self, purpose: str, script: str, seconds: float = 0) -> bytes:
         """Also of a container that has been stopped, whose files may be evidence."""
@@ -121,7 +135,7 @@ class Control:
             if self._shell:
                 with suppress(ConnectionError):
                     return self._shell.ask(script, seconds or api.timeout)
-            return self.start().ask(script, seconds or api.timeout)
+            return self.restart().ask(script, seconds or api.timeout)
 
     def processes(self) -> list[Running]:
         """The job's own: not the shells that Lanes talks to."""
@@ -147,6 +161,10 @@ class Control:
         paths = os.fsdecode(self.ask("list the job's files", listing_script(root, globs, top), _WALKING)).split("\0")
         return sorted({path.removeprefix(f"{root}/") for path in paths if path})
 
+    def surely_lacks(self, path: str) -> bool:
+        folder, name = map(shlex.quote, (posixpath.dirname(path), path))
+        return bool(self.ask(f"look for {path}", f"[ -x {folder} ] && [ ! -e {name} ] && echo yes"))
+
     def stamps(self, root: str, names: Sequence[str]) -> dict[str, str]:
         """Modification time and size, of the files for which the image's `stat` gives fractions of a second.
 
@@ -163,6 +181,13 @@ class Control:
         script = f"command -v tail >/dev/null && printf + && tail -c +{offset + 1} {shlex.quote(path)}"
         answer = self.ask(f"read {path}", script)
         return answer[1:] if answer else None
+
+    def let_end(self) -> None:
+        """A container that has ended by itself is quicker to remove than one that has to be killed."""
+        if self._shell:
+            self._shell.close()
+            with suppress(Refused, OSError):
+                self.daemon.api.wait(self.container, timeout=_ENDING)
 
     def close(self) -> None:
         if self._shell:

@@ -1,15 +1,12 @@
-"""Where the Docker daemon is. This module does without the SDK, which is slow to import."""
+"""Where the Docker daemon is."""
 
 import json
 import os
-import socket
-from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from lanes.containers import labels
 from lanes.errors import JobError
 
 STANDARD_SOCKET = "/var/run/docker.sock"
@@ -71,16 +68,3 @@ def _read(path: Path, *keys: str) -> str:
     except (OSError, ValueError, LookupError, TypeError):
         return ""
     return str(value)
-
-
-def has_containers(run_id: str) -> bool:
-    """Whether a local daemon has a container with the run's label. Cheap enough for a run that needs no Docker."""
-    with suppress(OSError, JobError), socket.socket(socket.AF_UNIX) as connection:
-        if path := find().socket_path:
-            filters = quote(json.dumps({"label": [f"{labels.RUN}={run_id}"]}))
-            connection.settimeout(2)
-            connection.connect(path)
-            connection.sendall(f"GET /containers/json?all=1&filters={filters} HTTP/1.0\r\n\r\n".encode())
-            with connection.makefile("rb") as reply:
-                return b'"Id"' in reply.read()
-    return False

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from docker import APIClient
-from docker.errors import APIError, NotFound
 
 from lanes.containers import labels
 from lanes.containers.archives import download
 from lanes.containers.layout import JOB_FOLDER
+from lanes.containers.refusals import NotFound, Refused
 from lanes.secrets.masker import Masker
 from lanes.words import safe_name
 
@@ -42,7 +42,7 @@ def dump(api: APIClient, container: str, folder: Path, masker: Masker) -> None:
         facts = {"name": name, "image": inspected["Config"]["Image"], "state": inspected["State"]}
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"container-{name}.json").write_text(masker.mask_text(json.dumps(facts, indent=2)), "utf-8")
-        with suppress(APIError):  # its log driver may keep nothing
+        with suppress(Refused):  # its log driver may keep nothing
             _save_log(api, container, folder / f"container-{name}.log", masker)
 
 

@@ -1,20 +1,23 @@
 """Gets an image onto the daemon: already there, pulled or built."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-from docker.errors import DockerException, NotFound
+from typing import TYPE_CHECKING, Any
 
 from lanes.config.model.container import Build, Image
 from lanes.containers import labels
 from lanes.containers.daemon import Daemon
-from lanes.containers.recipes import Recipe
+from lanes.containers.refusals import NotFound, Refused
 from lanes.engine.context import JobContext
 from lanes.errors import JobError
 from lanes.system.files import wait_for_lock
 from lanes.words import safe_name
+
+if TYPE_CHECKING:
+    from lanes.containers.recipes import Recipe
 
 Inspected = dict[str, Any]
 
@@ -41,15 +44,15 @@ class Images:
     def get(self, image: Image) -> Inspected:
         return self._built(image.build) if image.build else self._pulled(str(image.image))
 
-    def _local(self, name: str) -> Inspected | None:
-        with self._daemon.trying(f"look up the image {name}", "Check its name.") as api:
+    def present(self, name: str) -> Inspected | None:
+        with self._daemon.launching(f"look up the image {name}", "Check its name.") as api:
             try:
-                return {**api.inspect_image(name), "Name": name}  # type: ignore[no-untyped-call]
+                return {**api.inspect_image(name), "Name": name}
             except NotFound:
                 return None
 
     def _pulled(self, name: str) -> Inspected:
-        if image := self._local(name):
+        if image := self.present(name):
             return image
         self._ctx.progress(f"pulling {name}", lasting=True)
         remedy = "Check the image's name and tag, and run `docker login` if its registry is private."
@@ -58,6 +61,8 @@ class Images:
         return self._fresh(name)
 
     def _built(self, build: Build) -> Inspected:
+        from lanes.containers.recipes import Recipe
+
         root = self._ctx.run.plan.root
         recipe = Recipe(root, build.context, build.args)
         if build.base is not None:
@@ -68,10 +73,10 @@ class Images:
 
     def _build(self, recipe: Recipe) -> Inspected:
         tag = recipe.tag([self._pulled(parent)["Id"] for parent in recipe.parents()])
-        if image := self._local(tag):
+        if image := self.present(tag):
             return image
         with self._only_builder(tag):
-            if image := self._local(tag):
+            if image := self.present(tag):
                 return image
             self._ctx.progress(f"building {recipe.name} as {tag}", lasting=True)
             remedy = "The build's output is in the job's log."
@@ -100,7 +105,7 @@ class Images:
             os.close(lock)
 
     def _fresh(self, name: str) -> Inspected:
-        if image := self._local(name):
+        if image := self.present(name):
             return image
         raise JobError(f"Docker ended its work on the image {name} without making it. Check the daemon's log.")
 
@@ -108,7 +113,7 @@ class Images:
         layers: dict[str, tuple[int, int]] = {}
         for message in messages:
             if error := message.get("error") or message.get("errorDetail", {}).get("message"):
-                raise DockerException(error)
+                raise Refused(error)
             detail = message.get("progressDetail") or {}
             if text := message.get("stream"):
                 self._ctx.log.write(text.encode(errors="replace"))

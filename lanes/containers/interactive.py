@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from docker import APIClient
-from docker.errors import APIError
 
+from lanes.containers.refusals import Refused
 from lanes.containers.shells import SH, STDERR, Stream, exit_code, write_all
 from lanes.system.keyboard import raw_keyboard
 
@@ -50,7 +50,7 @@ def _show_screen(api: APIClient, shell: str, connection: socket.socket, descript
     size = None
     while True:
         if size != (size := os.get_terminal_size(descriptor)):
-            with suppress(APIError):
+            with suppress(Refused):
                 api.exec_resize(shell, height=size.lines, width=size.columns)
         if select.select([connection], [], [], 0.2)[0]:
             if not (data := connection.recv(_CHUNK)):

@@ -2,24 +2,27 @@
 
 import os
 import posixpath
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import PurePosixPath
 
 import msgspec
-from docker.types import LogConfig, Mount
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lanes.config.model.container import Container
 from lanes.config.model.values import Variable
 from lanes.containers import labels, layout, loopback, ports, volumes
 from lanes.containers.control import MAIN, Control, Identity
 from lanes.containers.endpoint import STANDARD_SOCKET
-from lanes.containers.images import Images, name_of
+from lanes.containers.images import Images, Inspected, name_of
 from lanes.containers.resources import CONTAINER, Resources, remove
 from lanes.containers.session_info import announce
 from lanes.containers.shells import SH
 from lanes.errors import JobError
+from lanes.system.signals import undisturbed
+
+_REMEDY = f"A job's image needs {SH}, and its 'user' must be a number or a name that the image knows."
 
 
 class Fit(Struct, frozen=True):
@@ -36,12 +39,15 @@ class JobContainer:
     fit: Fit
     image_env: dict[str, str]
 
-    def __init__(self, resources: Resources, wanted: Container, work: layout.Work) -> None:
+    def __init__(self, resources: Resources, wanted: Container) -> None:
         self._resources = resources
         self._ctx = resources.ctx
         self._daemon = resources.daemon
-        self._wanted = wanted
-        self._work = work
+        self.wanted = wanted
+        job = self._ctx.job.definition
+        top = layout.SANDBOX if job.workspace == "sandbox" else layout.WORK
+        self.work = layout.Work(top, job.artifacts, job.junit)
+        self._await_start: Callable[[], object] | None = None
 
     @property
     def home(self) -> str:
@@ -50,76 +56,105 @@ class JobContainer:
     def _home(self, in_image: str) -> str:
         return self._ctx.job.definition.env.get(Variable("HOME")) or in_image or layout.HOME
 
-    def open(self) -> None:
-        self._image = Images(self._ctx, self._daemon).get(self._wanted)
-        config = self._image["Config"] or {}
-        self._user = self._wanted.user or config.get("User") or "0"
-        self.image_env = dict(pair.partition("=")[::2] for pair in config.get("Env") or ())
-        self.name = self._resources.reserve(CONTAINER)
-        self._ctx.progress(f"starting a container from {name_of(self._image)}")
-        is_root = self._user.partition(":")[0] in ("0", "root")
-        home = self._home(self.image_env.get("HOME", "/root" if is_root else ""))
-        self._launch(Fit(self._mount_points(home), self._guess_socket_group()))
+    def begin(self) -> None:
+        """Sets off its start, unless something has to come first.
+
+        Services need their network, and caches the project's path. A file that is patched after the container's
+        creation would look like the job's own work to a late teardown.
+        """
+        job = self._ctx.job.definition
+        if not self.wanted.image or job.services or job.caches or job.patches:
+            return
+        if image := Images(self._ctx, self._daemon).present(self.wanted.image):
+            self._launch_from(image)
+
+    def open(self, project: str) -> None:
+        self.work = replace(self.work, project=project)
+        if not self._await_start:
+            self._launch_from(Images(self._ctx, self._daemon).get(self.wanted))
+        self._wait()
         fit = Fit(self._mount_points(self.home), self._socket_group())
         if fit != self.fit:
             self.close()
             remove(self._daemon, CONTAINER, self.name)
             self._launch(fit)
+            self._wait()
         with self._daemon.trying("read the container's ports") as api:
-            published = ports.published(api.inspect_container(self.name)) if self._wanted.ports else {}
-        announce(self._ctx, self._daemon, "container", self.name, self._wanted.ports, published)
+            published = ports.published(api.inspect_container(self.name)) if self.wanted.ports else {}
+        announce(self._ctx, self._daemon, "container", self.name, self.wanted.ports, published)
 
     def close(self) -> None:
         if "control" in vars(self):
             self.control.close()
 
+    def _launch_from(self, image: Inspected) -> None:
+        self._image = name_of(image)
+        config = image["Config"] or {}
+        self._user = self.wanted.user or config.get("User") or "0"
+        self.image_env = dict(pair.partition("=")[::2] for pair in config.get("Env") or ())
+        self.name = self._resources.reserve(CONTAINER)
+        is_root = self._user.partition(":")[0] in ("0", "root")
+        home = self._home(self.image_env.get("HOME", "/root" if is_root else ""))
+        self._launch(Fit(self._mount_points(home), self._guess_socket_group()))
+
     def _launch(self, fit: Fit) -> None:
         self.fit = fit
-        self._daemon.begin(partial(self._create, fit)).result()
-        image = name_of(self._image)
-        remedy = f"A job's image needs {SH}, and its 'user' must be a number or a name that the image knows."
-        with self._daemon.trying(f"start a container from {image}", remedy) as api:
-            self.control = Control(self._daemon, self.name)
+        self._ctx.progress(f"starting a container from {self._image}")
+        self._create(fit)
+        self.control = Control(self._daemon, self.name)
+        with self._daemon.launching(f"start a container from {self._image}", _REMEDY) as api:
+            self._shell = self.control.attach(api)
+            self._await_start = api.begin_start(self.name)
+
+    def _wait(self) -> None:
+        assert self._await_start
+        with self._daemon.trying(f"start a container from {self._image}", _REMEDY) as api:
+            self._await_start()
             try:
-                self.identity = Identity.of(self.control.start(), api.timeout)
+                self.identity = Identity.of(self._shell, api.timeout)
             except ConnectionError:
                 code = api.wait(self.name, timeout=api.timeout)["StatusCode"]
                 raise JobError(
-                    f"{SH} exited with {code} as soon as a container from {image} had started. "
+                    f"{SH} exited with {code} as soon as a container from {self._image} had started. "
                     "Check that the image is made for this processor, and that 'memory' is not too low."
                 ) from None
 
     def _create(self, fit: Fit) -> None:
-        ctx, daemon, wanted = self._ctx, self._daemon, self._wanted
-        mounts = [Mount(point, volumes.ensure(ctx, daemon, cache, self._user)) for cache, point in fit.caches.items()]
+        ctx, daemon, wanted = self._ctx, self._daemon, self.wanted
+        mounts = [
+            {"Type": "volume", "Source": volumes.ensure(ctx, daemon, cache, self._user), "Target": point}
+            for cache, point in fit.caches.items()
+        ]
         if wanted.docker_socket:
-            mounts.append(Mount(STANDARD_SOCKET, self._socket_source(), "bind"))
-        with daemon.trying(f"create a container from {name_of(self._image)}") as api:
-            api.create_container(
-                name_of(self._image),
-                name=self.name,
-                entrypoint=MAIN,
-                stdin_open=True,
-                user=wanted.user,
-                labels=self._resources.labels | {labels.WORK: msgspec.json.encode(self._work).decode()},
-                healthcheck={"test": ["NONE"]},
-                ports=[*wanted.published],
-                host_config=api.create_host_config(
-                    mounts=mounts,
-                    group_add=[fit.socket_group] if fit.socket_group else None,
-                    network_mode=self._resources.network or None,
-                    extra_hosts={loopback.GATEWAY: loopback.gateway_address(daemon, ctx.job.definition, ctx.env)},
-                    port_bindings=ports.bindings(wanted.published),
-                    mem_limit=wanted.memory,
-                    memswap_limit=wanted.memory,
-                    log_config=LogConfig(type="none"),  # its output is Lanes's own talk, which may quote a job's files
-                ),
-            )
+            mounts.append({"Type": "bind", "Source": self._socket_source(), "Target": STANDARD_SOCKET})
+        bindings = ports.bindings(wanted.published)
+        gateway = loopback.gateway_address(daemon, ctx.job.definition, ctx.env)
+        settings: dict[str, object] = {
+            "Image": self._image,
+            "Entrypoint": MAIN,
+            **dict.fromkeys(["OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"], True),
+            "User": wanted.user,
+            "Labels": self._resources.labels | {labels.WORK: msgspec.json.encode(self.work).decode()},
+            "Healthcheck": {"Test": ["NONE"]},
+            "ExposedPorts": {port: {} for port in bindings},
+            "HostConfig": {
+                "Mounts": mounts,
+                "GroupAdd": [fit.socket_group] if fit.socket_group else None,
+                "NetworkMode": self._resources.network or "default",
+                "ExtraHosts": [f"{loopback.GATEWAY}:{gateway}"],
+                "PortBindings": bindings,
+                "Memory": wanted.memory,
+                "MemorySwap": wanted.memory,
+                "LogConfig": {"Type": "none"},  # its output is Lanes's own talk, which may quote a job's files
+            },
+        }
+        with daemon.launching(f"create a container from {self._image}") as api, undisturbed():
+            api.create_container_from_config(settings, self.name)
 
     def _mount_points(self, home: str) -> dict[str, str]:
         return {
             cache: posixpath.normpath(
-                home + cache[1:] if cache.startswith("~/") else posixpath.join(self._work.root, cache)
+                home + cache[1:] if cache.startswith("~/") else posixpath.join(self.work.root, cache)
             )
             for cache in self._ctx.job.definition.caches
         }
@@ -128,7 +163,7 @@ class JobContainer:
         """What Docker has made for the caches, as root, and the job's user has to own."""
         folders = set()
         for point in map(PurePosixPath, self.fit.caches.values()):
-            ours = (self.home, self._work.root)
+            ours = (self.home, self.work.root)
             between = (parent for parent in point.parents if any(map(parent.parent.is_relative_to, ours)))
             folders |= {point, *between}
         return sorted(map(str, folders))
@@ -139,14 +174,14 @@ class JobContainer:
         return path if path and not (self._daemon.remote or self._daemon.in_virtual_machine) else STANDARD_SOCKET
 
     def _guess_socket_group(self) -> str | None:
-        if self._wanted.docker_socket:
+        if self.wanted.docker_socket:
             with suppress(OSError):
                 return str(os.stat(self._socket_source()).st_gid)
         return None
 
     def _socket_group(self) -> str | None:
         """Inside, a rootless engine or a virtual machine shows another group than this machine does."""
-        if not self._wanted.docker_socket:
+        if not self.wanted.docker_socket:
             return None
         script = f"[ -w {STANDARD_SOCKET} ] || stat -c %g {STANDARD_SOCKET}"
         return self.control.ask("look at the Docker socket", script).decode().strip() or self.fit.socket_group

@@ -17,9 +17,13 @@ class Work(Struct, frozen=True):
     """The workspace inside, and what to keep of it."""
 
     top: str
-    root: str
     artifacts: tuple[str, ...]
     junit: tuple[str, ...]
+    project: str = "."  # below `top`. It is found later than the container's label is written
+
+    @property
+    def root(self) -> str:
+        return str(PurePosixPath(self.top, self.project))
 
 
 class Layout:

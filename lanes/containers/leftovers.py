@@ -7,14 +7,15 @@ from typing import Any
 
 import msgspec
 import psutil
-from docker.errors import APIError, NotFound
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lanes.containers import evidence, labels, resources
 from lanes.containers.control import Control
 from lanes.containers.daemon import Daemon
 from lanes.containers.files import Files
 from lanes.containers.layout import SCRATCH, Work
+from lanes.containers.refusals import NotFound, Refused
 from lanes.secrets.masker import Masker
 
 
@@ -26,7 +27,7 @@ class TestResults(Struct, frozen=True):
     in_scratch: tuple[str, ...]  # globs
 
 
-def remove(kind: str, name: str, run_id: str, job_folder: Path, tests: TestResults | None) -> None:
+def remove(kind: str, name: str, run_id: str, job_folder: Path, project: str, tests: TestResults | None) -> None:
     """One entry of a journal. Its evidence goes to the job's folder, where it has yet to be masked."""
     with Daemon() as daemon:
         with daemon.trying(f"save what {name} holds") as api:
@@ -40,20 +41,21 @@ def remove(kind: str, name: str, run_id: str, job_folder: Path, tests: TestResul
                 evidence.save_service_log(api, name, job_folder, Masker())
             elif kind == resources.CONTAINER:
                 evidence.save_job_folder(api, name, job_folder)
-                _save_files(daemon, found, job_folder / "artifacts", tests)
+                _save_files(daemon, found, project, job_folder / "artifacts", tests)
         resources.remove(daemon, kind, name)
 
 
-def _save_files(daemon: Daemon, container: dict[str, Any], artifacts: Path, tests: TestResults | None) -> None:
-    work = msgspec.json.decode(container["Config"]["Labels"][labels.WORK], type=Work)
+def _save_files(
+    daemon: Daemon, container: dict[str, Any], project: str, artifacts: Path, tests: TestResults | None
+) -> None:
+    work = replace(msgspec.json.decode(container["Config"]["Labels"][labels.WORK], type=Work), project=project)
     if not (work.artifacts or tests):
         return
-    with suppress(APIError):  # it has stopped by itself, as it does when Lanes is killed
+    with suppress(Refused):  # it has stopped by itself, as it does when Lanes is killed
         daemon.api.kill(container["Id"])
-    daemon.api.wait(container["Id"], timeout=daemon.api.timeout)
     # One that cannot start must still be removed.
-    with closing(Control(daemon, container["Id"])) as control, suppress(APIError):
-        control.start()
+    with closing(Control(daemon, container["Id"])) as control, suppress(Refused):
+        control.restart()
         files, created = Files(control, work, note=lambda _: None), datetime.fromisoformat(container["Created"])
         files.bring(files.written_since(work.artifacts, created), artifacts)
         if tests:

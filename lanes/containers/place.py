@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from lanes.config.model.container import Container
 from lanes.containers import evidence, layout, loopback, package
 from lanes.containers.archives import Parcel, upload
 from lanes.containers.endpoint import STANDARD_SOCKET
@@ -25,18 +24,11 @@ from lanes.engine.protocols import Exit, Process, Workspace
 class ContainerPlace:
     python_tools: Sequence[str] = ()  # the image has `nox` and `invoke` on its PATH
 
-    def __init__(self, resources: Resources, wanted: Container, workspace: Workspace) -> None:
-        self._resources = resources
-        self._ctx = ctx = resources.ctx
+    def __init__(self, resources: Resources, container: JobContainer) -> None:
+        self._ctx = resources.ctx
         self._daemon = resources.daemon
-        self._wanted = wanted
-        self._workspace = workspace
-        job = ctx.job.definition
-        top = layout.SANDBOX if job.workspace == "sandbox" else layout.WORK
-        self._layout = layout.Layout({workspace.top: top, ctx.folder: layout.JOB_FOLDER, ctx.scratch: layout.SCRATCH})
-        self._work = layout.Work(top, self.path(workspace.root), job.artifacts, job.junit)
-        self._cwd = posixpath.normpath(posixpath.join(self._work.root, job.cwd))
-        self._container = JobContainer(resources, wanted, self._work)
+        self._container = container
+        self._wanted = container.wanted
         self._table = ProcessTable(resources, self._container)
         self._started: list[ContainerProcess] = []
         self._shells: list[Shell] = []
@@ -45,8 +37,11 @@ class ContainerPlace:
         self._is_open = False
         self.env: dict[str, str] = {}
 
-    def open(self) -> None:
-        self._container.open()
+    def open(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        own = {self._ctx.folder: layout.JOB_FOLDER, self._ctx.scratch: layout.SCRATCH}
+        self._layout = layout.Layout({workspace.top: self._container.work.top, **own})
+        self._container.open(str(workspace.root.relative_to(workspace.top)))
         self._next_shell = self._new_shell()  # the daemon starts it while the files go in
         self.env = self._environment()
         self._ctx.progress("copying the project into the container")
@@ -61,7 +56,8 @@ class ContainerPlace:
 
     def _environment(self) -> dict[str, str]:
         ctx, job = self._ctx, self._ctx.job.definition
-        env = {"HOME": self._container.home}
+        env = {name: value for name, value in self._daemon.api.proxy_variables().items() if name not in ctx.env}
+        env["HOME"] = self._container.home
         for name, value in loopback.inherited(job, ctx.env).items():
             env[name] = loopback.rewrite(value)
             if ctx.masker.holds(os.fsencode(value)):
@@ -96,11 +92,16 @@ class ContainerPlace:
             yield parcel
 
     @property
+    def _cwd(self) -> str:
+        return posixpath.normpath(posixpath.join(self._container.work.root, self._ctx.job.definition.cwd))
+
+    @property
     def _files(self) -> Files:
-        return Files(self._container.control, self._work, self._ctx.note)
+        return Files(self._container.control, self._container.work, self._ctx.note)
 
     def fetch(self, host: Path) -> None:
-        self._files.fetch(self.path(host), host)
+        if not self._container.control.surely_lacks(self.path(host)):  # the daemon takes longer to say so
+            self._files.fetch(self.path(host), host)
 
     def follow(self, host: Path) -> Callable[[], bytes]:
         return self._files.follow(self.path(host))
@@ -155,8 +156,10 @@ class ContainerPlace:
         if self._is_open and self._container.control.files(layout.JOB_FOLDER, ["**"]):  # an empty archive is slow too
             with self._daemon.trying("copy the job's folder out of the container") as api:
                 evidence.save_job_folder(api, self._container.name, self._ctx.folder)
+        self._container.close()  # it stops during the rest of the teardown
 
     def close(self) -> None:
+        if self._is_open:
+            self._container.control.let_end()
         for shell in self._shells:
             shell.close()
-        self._container.close()

@@ -6,8 +6,8 @@ from typing import Any
 LOOPBACK = "127.0.0.1"
 
 
-def bindings(ports: Iterable[int]) -> dict[int | str, tuple[str, None]]:
-    return dict.fromkeys(ports, (LOOPBACK, None))
+def bindings(ports: Iterable[int]) -> dict[str, list[dict[str, str]]]:
+    return {f"{port}/tcp": [{"HostIp": LOOPBACK, "HostPort": ""}] for port in ports}
 
 
 def published(container: Mapping[str, Any]) -> dict[int, int]:

@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Any
 
 import requests
-from docker.errors import APIError
 
 from lanes.config.model.container import Service
 from lanes.config.model.values import Command
 from lanes.containers.daemon import Daemon
 from lanes.containers.ports import LOOPBACK, published
+from lanes.containers.refusals import Refused
 from lanes.containers.shells import SH, Shell, exit_code
 from lanes.errors import JobError
 
@@ -48,8 +48,8 @@ class Readiness:
                 or (ready.run and self._run(ready.run))
                 or ""
             )
-        except APIError as error:  # most often the service has just ended, which the next look tells
-            return str(error.explanation)
+        except Refused as error:  # most often the service has just ended, which the next look tells
+            return str(error)
 
     def close(self) -> None:
         if shell := vars(self).get("_shell"):
@@ -58,7 +58,7 @@ class Readiness:
     @cached_property
     def _shell(self) -> Shell | None:
         """None for an image that has no shell."""
-        with suppress(APIError, ConnectionError):
+        with suppress(Refused, ConnectionError):
             shell = Shell.beside(self._daemon.api, self._container)
             shell.ask(":", self._daemon.api.timeout)
             return shell

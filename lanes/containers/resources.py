@@ -1,22 +1,29 @@
-"""What one job creates on the daemon. Each is on record before it exists, and until it is gone."""
+"""What one job creates on the daemon. Each is on record before it exists, and until it is gone.
+
+No stop may cut a creation short: the thing could then come into being just after its removal.
+"""
+
+from __future__ import annotations
 
 import os
 import socket
 import time
 from contextlib import suppress
 from pathlib import Path
-
-from docker import APIClient
-from docker.errors import APIError, NotFound
+from typing import TYPE_CHECKING
 
 from lanes.containers import labels
 from lanes.containers.daemon import PATIENCE, Daemon
+from lanes.containers.refusals import Conflict, NotFound, Refused
 from lanes.engine.context import JobContext
 from lanes.errors import JobError
+from lanes.system.signals import undisturbed
 from lanes.words import checksum, safe_name
 
+if TYPE_CHECKING:
+    from docker import APIClient
+
 CONTAINER, SERVICE, NETWORK = "docker-container", "docker-service", "docker-network"
-_CONFLICT = 409
 
 
 def this_machine() -> str:
@@ -53,13 +60,13 @@ class Resources:
 
     def create_network(self) -> None:
         self.network = self.reserve(NETWORK)
-        with self.daemon.trying("create the job's network", "`lanes sweep` frees those of dead runs.") as api:
-            self.daemon.begin(lambda: api.create_network(self.network, labels=self.labels)).result()
+        remedy = "`lanes sweep` frees those of dead runs."
+        with self.daemon.trying("create the job's network", remedy) as api, undisturbed():
+            api.create_network(self.network, labels=self.labels)
 
     def remove_all(self) -> None:
         problems = []
         with self.daemon:
-            self.daemon.settle()
             while self._reserved:
                 kind, name = self._reserved.pop()
                 try:
@@ -76,7 +83,7 @@ def remove(daemon: Daemon, kind: str, name: str) -> None:
     with daemon.trying(f"remove {name}") as api, suppress(NotFound):
         if kind == NETWORK:
             for container in api.inspect_network(name)["Containers"] or ():
-                with suppress(APIError):
+                with suppress(Refused):
                     api.disconnect_container_from_network(container, name, force=True)
             api.remove_network(name)
         else:
@@ -88,7 +95,7 @@ def _remove_container(api: APIClient, name: str) -> None:
     while True:
         try:
             return api.remove_container(name, v=True, force=True)
-        except APIError as error:
-            if error.status_code != _CONFLICT or time.monotonic() > deadline:
+        except Conflict:
+            if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)  # somebody else is removing it

@@ -1,14 +1,13 @@
 """The containers that run beside a job."""
 
-import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 from docker.types import LogConfig
 
-from lanes.config.model.container import Service
+from lanes.config.model.container import Service, variable
 from lanes.containers import labels, ports
 from lanes.containers.evidence import SERVICE_LOGS, last_words, save_service_log
 from lanes.containers.images import Images, Inspected, name_of
@@ -17,11 +16,8 @@ from lanes.containers.resources import SERVICE, Resources
 from lanes.containers.session_info import announce
 from lanes.containers.shells import SH
 from lanes.errors import JobError
+from lanes.system.signals import undisturbed
 from lanes.words import duration
-
-
-def variable(*words: str) -> str:
-    return re.sub(r"[^A-Z0-9]", "_", "_".join(words).upper())
 
 
 class Services:
@@ -39,13 +35,11 @@ class Services:
         found = {name: images.get(service) for name, service in self._wanted.items()}
         if found:
             self._resources.create_network()
-        starting = []
-        for name, image in found.items():
+        for name in found:
             self._ctx.progress(f"starting the service {name}")
             self._containers[name] = self._resources.reserve(SERVICE, name)
-            starting.append(self._daemon.begin(partial(self._start, name, image)))
-        for start in starting:
-            start.result()
+        with undisturbed(), ThreadPoolExecutor() as pool:
+            list(pool.map(self._start, found, found.values()))
 
     def _start(self, name: str, image: Inspected) -> None:
         service, container, network = self._wanted[name], self._containers[name], self._resources.network
@@ -63,7 +57,7 @@ class Services:
                 networking_config={"EndpointsConfig": {network: {"Aliases": [name]}}},
                 host_config=api.create_host_config(
                     network_mode=network,
-                    port_bindings=ports.bindings(service.published),
+                    port_bindings=dict.fromkeys(service.published, (ports.LOOPBACK, None)),
                     log_config=LogConfig(type="json-file"),  # the default may be one that cannot be read back
                 ),
             )
@@ -100,7 +94,6 @@ class Services:
             raise JobError(f"the service {name} {_ending(inspected)} before it was ready{words}. {log}")
 
     def collect(self) -> None:
-        self._daemon.settle()
         for name, container in self._containers.items():
             with self._daemon.trying(f"save the log of the service {name}") as api:
                 inspected = save_service_log(api, container, self._ctx.folder, self._ctx.masker)

@@ -5,6 +5,8 @@ a hundred. The shell reports each script's status in its own output, because the
 a background child keeps it open.
 """
 
+from __future__ import annotations
+
 import math
 import os
 import socket
@@ -12,9 +14,13 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from docker import APIClient
+if TYPE_CHECKING:
+    from docker import APIClient
+
+    from lanes.containers.local import LocalClient
+
 
 SH = "/bin/sh"
 STDOUT, STDERR = 1, 2
@@ -43,7 +49,7 @@ class Stream:
     """A connection that the daemon has handed over to a process."""
 
     def __init__(self, handed_over: Any) -> None:
-        self._response = handed_over._response  # which closes the connection when it is collected
+        self._owner = getattr(handed_over, "_response", handed_over)  # closes the connection when it is collected
         self.socket: socket.socket = getattr(handed_over, "_sock", handed_over)
         self.socket.settimeout(None)
 
@@ -61,7 +67,7 @@ class Stream:
     def close(self) -> None:
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)  # wakes a thread that is reading
-        self._response.close()
+        self._owner.close()
 
 
 class StatusFinder:
@@ -91,7 +97,7 @@ class Shell:
         self._owes_answer = False
 
     @classmethod
-    def attach(cls, api: APIClient, container: str) -> Self:
+    def attach(cls, api: APIClient | LocalClient, container: str) -> Self:
         """To the container's main process."""
         return cls(Stream(api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})))
 

@@ -77,7 +77,7 @@ class Parts(Struct, frozen=True, kw_only=True):
     """How the engine gets what it does not know."""
 
     workspace: Callable[[JobContext], Workspace]
-    place: Callable[[JobContext, Workspace], Place]
+    place: Callable[[JobContext], Place]
     driver: Callable[[JobContext], Driver]
     cached: Callable[[JobContext, Callable[[], JobResult]], JobResult]
     before_collect: Callable[[JobContext], None]

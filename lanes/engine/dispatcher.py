@@ -48,6 +48,7 @@ class Dispatcher:
         self._audience = audience
         self._scheduler = scheduler
         self._slots: dict[int, Slot] = {}  # by the descriptor of their events
+        self._leaving: list[int] = []  # idle slots, which exit while the reports are written
         self._waiter = Waiter()
         self._strangers = _children()  # of the Nox process that the run is in
 
@@ -62,6 +63,8 @@ class Dispatcher:
                     yield
                 finally:
                     alarm_in(0)
+                    for pid in self._leaving:
+                        processes.wait_for(pid)
         finally:
             processes.adopt_orphans(False)
 
@@ -198,7 +201,10 @@ class Dispatcher:
             slot.dismiss()
         os.close(self._lifeline_inlet)
         for slot in slots:
-            processes.wait_for(slot.pid)
+            if slot.job:
+                processes.wait_for(slot.pid)
+            else:
+                self._leaving.append(slot.pid)
         os.close(self._lifeline)
 
 

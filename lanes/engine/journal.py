@@ -39,6 +39,7 @@ class Working(Struct, tag=True):
     since: float = 0.0  # when its workspace was ready; only files changed later can be its artifacts
     junit: tuple[str, ...] = ()
     label: str = ""
+    project: str = "."  # the way to `workspace` from the top of a copy
 
 
 class Resource(Struct, tag=True, frozen=True):

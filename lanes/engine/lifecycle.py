@@ -36,7 +36,7 @@ class Lifecycle:
             self._parts.publish(ctx)
         except Exception as error:
             ctx.result.problems.append(self._explain(error))
-        for part in reversed(self._opened):
+        for part in self._opened:
             with self._tearing_down():
                 part.close()
         with self._tearing_down():
@@ -51,16 +51,17 @@ class Lifecycle:
         ctx, session, attempts = self._ctx, None, None
         with self._deciding():
             with ctx.interruptible(None if ctx.run.plan.request.hold else ctx.job.definition.timeout):
+                place = self._parts.place(ctx)
+                self._opened.append(place)
+                place.begin()
                 workspace = self._parts.workspace(ctx)
                 self._opened.append(workspace)
                 if ctx.needed:
                     artifacts.receive(ctx)
                 workspace.open()
                 self._put_on_record(workspace)
-                place = self._parts.place(ctx, workspace)
-                self._opened.append(place)
                 session = Session(ctx, workspace, place)
-                place.open()
+                place.open(workspace)
                 attempts = Attempts(session, self._parts.driver(ctx))
             attempts.run()
         if session and attempts:
@@ -93,11 +94,19 @@ class Lifecycle:
         marks = {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in given}
         root = ctx.clean(str(workspace.root))
         kept, junit = ((), ()) if job.container else (job.artifacts, job.junit)  # those on the host
-        ctx.run.journal.write(
-            Working(
-                ctx.job.id, root, kept, job.keep_processes, marks, bool(job.teardown), time.time(), junit, ctx.job.label
-            )
+        working = Working(
+            job=ctx.job.id,
+            workspace=root,
+            artifacts=kept,
+            keep_processes=job.keep_processes,
+            secrets=marks,
+            has_teardown=bool(job.teardown),
+            since=time.time(),
+            junit=junit,
+            label=ctx.job.label,
+            project=ctx.clean(str(workspace.root.relative_to(workspace.top))),
         )
+        ctx.run.journal.write(working)
 
     def _hold(self, session: Session) -> None:
         ctx = self._ctx

@@ -102,7 +102,10 @@ class Place(Protocol):
     env: dict[str, str]  # for the job, once open
     python_tools: Sequence[str]  # put before `nox` or `invoke` to start it
 
-    def open(self) -> None: ...
+    def begin(self) -> None:
+        """Sets off what can go on while the workspace is prepared."""
+
+    def open(self, workspace: Workspace) -> None: ...
 
     def path(self, host: Path) -> str:
         """The same file, as the job's processes name it."""
@@ -138,4 +141,4 @@ class Place(Protocol):
         """Brings back the job's folder and any other evidence. Also called when `open` has failed halfway."""
 
     def close(self) -> None:
-        """Removes what `open` made. Also called when that has failed halfway."""
+        """Removes what `begin` and `open` made. Also called when one has failed halfway."""

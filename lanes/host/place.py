@@ -36,17 +36,19 @@ class HostProcess:
 class HostPlace:
     python_tools: Sequence[str] = PYTHON_TOOLS
 
-    def __init__(self, ctx: JobContext, workspace: Workspace) -> None:
+    def __init__(self, ctx: JobContext) -> None:
         self.env: dict[str, str] = {}
         self._ctx = ctx
-        self._workspace = workspace
         self._started: dict[int, HostProcess] = {}  # each leads a session of the same number
         self._cut_short: set[int] = set()  # sessions whose command did not end by itself
         self._spared: set[tuple[int, float]] = set()
         self._terminated: set[tuple[int, float]] = set()
 
-    def open(self) -> None:
+    def begin(self) -> None:
         pass
+
+    def open(self, workspace: Workspace) -> None:
+        self._workspace = workspace
 
     def path(self, host: Path) -> str:
         return str(host)

@@ -45,6 +45,17 @@ class Waiter:
         return ready
 
 
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Signals wait until the block has ended."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
 def alarm_in(seconds: float) -> None:
     """SIGALRM, once. Zero calls it off."""
     signal.setitimer(signal.ITIMER_REAL, seconds)

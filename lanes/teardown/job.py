@@ -53,7 +53,7 @@ class JobTeardown:
             scratch = None if self.finished else self._scratch
             results = TestResults(scratch / _FETCHED, scratch, tests.IN_SCRATCH) if scratch else None
             with self._run.step(self.result.notes):
-                remove(resource.kind, resource.name, self._run.id, folder, results)
+                remove(resource.kind, resource.name, self._run.id, folder, self._working.project, results)
                 self._release(resource)
         for own in (self._folder, *self._own_folders()):
             with self._run.step(self.result.notes):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.containers.endpoint import has_containers
+from lanes.containers.local import has_containers
 from lanes.engine.journal import Account, Journal, Reported, read_journal
 from lanes.errors import UsageError
 from lanes.publish.publisher import publish_reports

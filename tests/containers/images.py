@@ -14,9 +14,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from docker.errors import NotFound
 from packaging.requirements import Requirement
 
+from lanes.containers.refusals import NotFound
 from tests.support import unavailable
 
 PASSWD = "root:x:0:0::/root:/bin/sh\napp:x:1500:1600::/home/app:/bin/sh\npostgres:x:999:999::/data:/bin/sh\n"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lanes.containers import endpoint
+from lanes.containers import endpoint, local
 from lanes.errors import JobError
 
 
@@ -61,4 +61,4 @@ def test_only_another_machine_is_remote():
 
 
 def test_without_a_daemon_there_are_no_containers():
-    assert not endpoint.has_containers("any")
+    assert not local.has_containers("any")

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 import requests
-from docker.errors import NotFound
 
+from lanes.containers.refusals import NotFound
 from tests.containers.helpers import free_port, wait_for_log
 from tests.support import tool, wait_until
 

@@ -11,6 +11,11 @@ _HIGHEST_PORT = 65535
 _HTTP = re.compile(r"(?:http://[^/:]+)?(?::?(?P<port>\d+))?(?P<path>/\S*)?")
 
 
+def variable(*words: str) -> str:
+    """That tells a job where a service is, such as DB_PORT_PG."""
+    return re.sub(r"[^A-Z0-9]", "_", "_".join(words).upper())
+
+
 class Build(Section, frozen=True, kw_only=True):
     shorthand = "context"
     context: Annotated[str, "The folder that holds the Dockerfile."]

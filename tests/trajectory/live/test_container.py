@@ -1,22 +1,23 @@
 import json
 
-import docker
 import pytest
 
+from lanes.containers.daemon import Daemon
+from lanes.errors import JobError
 from tests.containers import images
-from tests.support import tool, unavailable
+from tests.support import unavailable
 from tests.trajectory import samples
 from tests.trajectory.suite import SERVER, assert_table
 
 
 @pytest.fixture
 def api():
-    tool("docker")
-    try:
-        with docker.from_env().api as api:
-            yield api
-    except docker.errors.DockerException as error:
-        unavailable(f"Docker does not answer: {error}")
+    with Daemon() as daemon:
+        try:
+            daemon.api.ping()
+        except JobError as error:
+            unavailable(str(error))
+        yield daemon.api
 
 
 def test_a_server_in_a_container_works_on_a_copy_of_the_fixture_and_is_removed(project, api):

@@ -1,0 +1,24 @@
+"""The daemon's "no", whichever client has heard it."""
+
+
+class Refused(Exception):
+    """Its text is the daemon's own."""
+
+
+class NotFound(Refused):
+    pass
+
+
+class Conflict(Refused):
+    pass
+
+
+def refusal(status: int, text: str) -> Refused:
+    return {404: NotFound, 409: Conflict}.get(status, Refused)(text)
+
+
+def cause(error: BaseException) -> str:
+    """The innermost message, without the layers that requests and urllib3 wrap around it."""
+    while not isinstance(error, Refused) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return str(getattr(error, "strerror", None) or error).strip().rstrip(".") or type(error).__name__
