@@ -1,10 +1,10 @@
 """Where the Docker daemon is."""
 
-import json
 import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import msgspec
 from msgspec import Struct
 
 from lanes.errors import JobError
@@ -62,9 +62,9 @@ def _of_context(config: Path, name: str) -> Endpoint:
 
 def _read(path: Path, *keys: str) -> str:
     try:
-        value = json.loads(path.read_bytes())
+        value = msgspec.json.decode(path.read_text("utf-8-sig"))
         for key in keys:
             value = value[key]
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, msgspec.DecodeError, LookupError, TypeError):
         return ""
     return str(value)

@@ -37,7 +37,10 @@ class LocalClient:
         self.api_version = self._ask("GET", "/_ping").headers.get("api-version")
 
     def inspect_image(self, image: str) -> Any:
-        return msgspec.json.decode(self._ask("GET", f"/images/{quote(image, '/:')}/json").body)
+        try:
+            return msgspec.json.decode(self._ask("GET", f"/images/{quote(image, '/:')}/json").body)
+        except msgspec.DecodeError:
+            raise ConnectionError("its answer was cut off") from None
 
     def create_container_from_config(self, config: Mapping[str, Any], name: str) -> None:
         self._ask("POST", f"/containers/create?name={name}", msgspec.json.encode(config))

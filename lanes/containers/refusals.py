@@ -19,6 +19,10 @@ def refusal(status: int, text: str) -> Refused:
 
 def cause(error: BaseException) -> str:
     """The innermost message, without the layers that requests and urllib3 wrap around it."""
-    while not isinstance(error, Refused) and (inner := error.__cause__ or error.__context__):
+    while not isinstance(error, Refused) and (inner := _inner(error)):
         error = inner
     return str(getattr(error, "strerror", None) or error).strip().rstrip(".") or type(error).__name__
+
+
+def _inner(error: BaseException) -> BaseException | None:
+    return error.__cause__ if error.__suppress_context__ else error.__context__

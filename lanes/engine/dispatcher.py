@@ -16,6 +16,7 @@ from lanes.engine.exits import STOPPED
 from lanes.engine.guardian import guarded
 from lanes.engine.interrupts import Interrupts
 from lanes.engine.scheduler import Scheduler
+from lanes.engine.scratch import remove_spares
 from lanes.engine.session import TICK
 from lanes.engine.slot import Slot
 from lanes.events import JobFinished, JobStarted, Tick
@@ -23,7 +24,6 @@ from lanes.plan.model import PlannedJob
 from lanes.plan.skips import skipped
 from lanes.results import LOG, JobResult
 from lanes.system import processes
-from lanes.system.files import remove_tree
 from lanes.system.signals import Waiter, alarm_in
 
 
@@ -80,7 +80,7 @@ class Dispatcher:
                 self._loop(director)
         finally:
             self._dismiss_slots()
-            remove_tree(self._run.spares)
+            remove_spares(self._run.spares)
         for id, job in self._run.plan.jobs.items():
             if id not in self._scheduler.results:
                 unasked = job.result() if self.interrupts.order else skipped(job, "bisect", "--bisect did not need it")

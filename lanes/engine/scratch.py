@@ -2,9 +2,19 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from lanes.engine.context import JobContext
 from lanes.system.files import remove_tree
+
+
+def remove_spares(spares: Path) -> None:
+    """Their shape is known, which spares the import that a tree of any shape needs."""
+    with suppress(OSError):
+        for spare in spares.iterdir():
+            (spare / "tmp").rmdir()
+            spare.rmdir()
+    remove_tree(spares)
 
 
 class Scratch:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 import zipfile
 
@@ -135,6 +136,17 @@ def test_a_late_teardown_keeps_the_tests_that_had_finished(project, python):
     kill_every_process(run)
     project.lanes("teardown", expect=0)
     assert [(job["tests"]["passed"], job["tests"]["failed"]) for job in run.result["jobs"]] == [(0, 1), (2, 0)]
+
+
+def test_a_late_teardown_finds_the_artifacts_of_a_project_below_the_top_of_its_repository(project, busybox):
+    subprocess.run(["git", "init", "-q", project.home], check=True)
+    project.jobs(f"job: {{container: '{busybox}', run: touch out ../above; echo running; sleep 600, artifacts: '*'}}")
+    project.own_everything()
+    run = project.start("run")
+    wait_for_log(run, "running")
+    kill_every_process(run)
+    project.lanes("teardown", expect=0)
+    assert [artifact["path"] for artifact in run.job("main/job")["artifacts"]] == ["out"]
 
 
 def test_sweep_finishes_a_dead_run_and_leaves_the_others_alone(project, api, define, busybox):
