@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import astuple
 
 from lanes.config.load import Project
-from lanes.config.model.job import Job
 from lanes.config.model.pipeline import GitHubStep, GitHubTrigger, Schedule
 from lanes.config.model.values import System
-from lanes.pipelines.layout import Gate, Lane, gates, lanes_of, variables
+from lanes.pipelines.layout import Gate, Lane, Variables, gates, lanes_of, merge_variables, variables
 from lanes.pipelines.scripts import SOURCE, Scripts
 from lanes.pipelines.workflow_yaml import action, dump, expression, literal
 from lanes.report.text import one_line
@@ -82,7 +81,7 @@ class _Workflow:
         sharded = lane.shards > 1
         shard = expression("matrix.shard")
         part = f"{_id(lane, system)}-{shard}" if sharded else _id(lane, system)
-        env = self._env([lane], lane.jobs, lane.deferred)
+        env = _env(variables(self._project, "github", lane))
         shard_env = {"LANES_SHARD": shard} if sharded else {}
         steps = [
             *self._preparation([lane]),
@@ -160,14 +159,13 @@ class _Workflow:
         ]
 
     def _finishing_env(self, lanes: Sequence[Lane]) -> dict[str, str]:
-        return self._env([lane for lane in lanes if lane.deferred], [job for lane in lanes for job in lane.deferred])
+        return _env(merge_variables(self._project, "github", lanes))
 
-    def _env(self, lanes: Iterable[Lane], jobs: Sequence[Job], deferred: Sequence[Job] = ()) -> dict[str, str]:
-        needed = variables(self._project, jobs, deferred)
-        stored = self._settings.secrets | {name: as_ for lane in lanes for name, as_ in lane.ci.github.secrets.items()}
-        sources = {name: f"secrets.{stored.get(name, name)}" for name in needed.secrets}
-        sources |= {name: f"vars.{name}" for name in needed.switches}
-        return {name: expression(source) for name, source in sources.items()}
+
+def _env(needed: Variables) -> dict[str, str]:
+    sources = {name: f"secrets.{stored or name}" for name, stored in needed.secrets.items()}
+    sources |= {name: f"vars.{name}" for name in needed.switches}
+    return {name: expression(source) for name, source in sources.items()}
 
 
 def _id(lane: Lane, system: System) -> str:

@@ -3,13 +3,12 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 from lanes.config.load import Project
-from lanes.config.model.job import Job
 from lanes.config.model.pipeline import LaneCi, is_identifier
 from lanes.config.model.values import System, Variable
 from lanes.config.template import JobTemplate
@@ -24,11 +23,12 @@ from lanes.words import checksum
 
 MOST_SHARDS = 256  # GitHub's limit for a matrix
 
+Server = Literal["github", "teamcity"]
 Trigger = TypeVar("Trigger")
 
 
 class Variables(Struct, frozen=True):
-    secrets: list[Variable]
+    secrets: dict[Variable, str | None]  # with where the server keeps each, if the settings say
     switches: list[Variable]  # those that `opt_in` names
 
 
@@ -37,8 +37,8 @@ class Lane(Struct, frozen=True):
     id: str  # an identifier on every server, and no other lane's
     shards: int
     ci: LaneCi
-    jobs: list[Job]  # that its machines run: its own, and those that they wait for
-    deferred: list[Job]  # that the merge runs for it
+    jobs: list[PlannedJob]  # that its machines run: its own, and those that they wait for
+    deferred: list[PlannedJob]  # that the merge runs for it
 
     @property
     def systems(self) -> list[System]:
@@ -67,28 +67,59 @@ def lanes_of(project: Project) -> list[Lane]:
         deferred = set(shard(plan).scope.deferred)
         for entry in own:
             _check_system(entry, settings.ci, is_deferred=entry.id in deferred)
-        now = [job.definition for job in plan.jobs.values() if job.id not in deferred]
-        later = [job.definition for job in plan.jobs.values() if job.id in deferred]
+        now = [job for job in plan.jobs.values() if job.id not in deferred]
+        later = [job for job in plan.jobs.values() if job.id in deferred]
         lanes.append(Lane(name, ids[name], settings.shards, settings.ci, now, later))
     if not lanes:
         raise UsageError("No lane is left for a pipeline: each has 'ci: {os: []}', or only opt_in and local_only jobs.")
     return lanes
 
 
-def variables(project: Project, jobs: Sequence[Job], deferred: Sequence[Job] = ()) -> Variables:
-    """For a machine that runs these jobs, and publishes what they leave.
+def variables(project: Project, server: Server, lane: Lane) -> Variables:
+    """For one of the lane's machines.
 
-    Without the switch of a `deferred` job, it would skip that job instead of leaving it to the merge.
+    Without the switch of a deferred job, it would skip that job instead of leaving it to the merge.
     """
-    secrets = {secret.name for job in jobs for secret in job.secrets}
-    secrets |= {secret.name for job in deferred for secret in job.secrets if secret.name == job.opt_in}
+    declared = [(job, secret.name) for job in lane.jobs for secret in job.definition.secrets]
+    declared += [
+        (job, secret.name)
+        for job in lane.deferred
+        for secret in job.definition.secrets
+        if secret.name == job.definition.opt_in
+    ]
+    return _variables(project, server, lane.ci, declared, [*lane.jobs, *lane.deferred])
+
+
+def merge_variables(project: Project, server: Server, lanes: Iterable[Lane]) -> Variables:
+    """For the machine that merges these lanes, and runs their deferred jobs."""
+    jobs = [job for lane in lanes for job in lane.deferred]
+    declared = [(job, secret.name) for job in jobs for secret in job.definition.secrets]
+    return _variables(project, server, LaneCi(), declared, jobs)
+
+
+def _variables(
+    project: Project, server: Server, own: LaneCi, declared: list[tuple[PlannedJob, Variable]], jobs: list[PlannedJob]
+) -> Variables:
+    def stored(name: Variable, ci: LaneCi) -> str | None:
+        given: dict[Variable, str] = getattr(project.settings.ci, server).secrets | getattr(ci, server).secrets
+        return given.get(name)
+
+    secrets: dict[Variable, str | None] = {}
+    for job, name in declared:
+        source = stored(name, project.lanes[job.lane].ci)
+        if secrets.setdefault(name, source) != source:
+            other = next(other for other, its_name in declared if its_name == name)
+            raise UsageError(
+                f"{other.lane}/{other.family} and {job.lane}/{job.family} run on one machine, but their lanes' "
+                f"'ci.{server}.secrets' differ for {name}.\nGive each secret a variable of its own."
+            )
     if (publish := project.settings.publish) and publish.token:
-        secrets.add(publish.token)
-    switches = {job.opt_in for job in (*jobs, *deferred) if isinstance(job.opt_in, str)} - secrets
-    for name in sorted(secrets | switches):
+        secrets.setdefault(publish.token, stored(publish.token, own))
+    switches = {switch for job in jobs if isinstance(switch := job.definition.opt_in, str)} - secrets.keys()
+    for name in sorted(secrets.keys() | switches):
         if not is_identifier(name):
             raise UsageError(f"A pipeline cannot pass on the variable {name!r}. Name it with letters, digits and _.")
-    return Variables(sorted(secrets), sorted(switches))
+    return Variables(dict(sorted(secrets.items())), sorted(switches))
 
 
 def gates(lanes: list[Lane], triggers_of: Callable[[Lane], Iterable[Trigger]]) -> list[Gate[Trigger]]:

@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
 from lanes.config.load import Project
-from lanes.config.model.job import Job
 from lanes.config.model.pipeline import Schedule, TeamCityTrigger
 from lanes.config.model.values import System
 from lanes.pipelines.kotlin import assign_lines, block, plain, string
-from lanes.pipelines.layout import Gate, Lane, gates, lanes_of, variables
+from lanes.pipelines.layout import Gate, Lane, Variables, gates, lanes_of, merge_variables, variables
 from lanes.pipelines.scripts import Scripts
 from lanes.report.text import one_line
 
@@ -65,7 +64,7 @@ class _Settings:
             f"name = {plain(f'{one_line(lane.name)} ({system}{part})')}",
             f"artifactRules = {string(f'{WORK}/{id}.tgz')}",
             "publishArtifacts = PublishMode.ALWAYS",
-            *self._parameters([lane], lane.jobs, lane.deferred),
+            *_parameters(variables(self._project, "teamcity", lane)),
             *_build(steps, system, agent, lane.ci.timeout),
         ]
 
@@ -81,7 +80,7 @@ class _Settings:
         ids = [id for lane in gate.lanes for id, _, _ in _machines(lane)]
         return [
             f"name = {plain(name)}",
-            *self._parameters(finishing, [job for lane in finishing for job in lane.deferred]),
+            *_parameters(merge_variables(self._project, "teamcity", finishing)),
             *_build(steps, "linux", self._settings.agents.get("linux", {})),
             *block("triggers", *(line for trigger in gate.triggers for line in _trigger(trigger))),
             *block("dependencies", *(line for id in ids for line in _dependency(id))),
@@ -100,11 +99,10 @@ class _Settings:
             *(line for number, script in enumerate(scripts, 1) for line in _step(f"Set-up {number}", script)),
         ]
 
-    def _parameters(self, lanes: Iterable[Lane], jobs: Sequence[Job], deferred: Sequence[Job] = ()) -> list[str]:
-        given = self._settings.secrets | {name: to for lane in lanes for name, to in lane.ci.teamcity.secrets.items()}
-        secrets = variables(self._project, jobs, deferred).secrets
-        stored = {name: given.get(name, f"%secret.{name}%") for name in secrets}
-        return block("params", *(f"password({string(f'env.{name}')}, {string(to)})" for name, to in stored.items()))
+
+def _parameters(needed: Variables) -> list[str]:
+    stored = {name: source or f"%secret.{name}%" for name, source in needed.secrets.items()}
+    return block("params", *(f"password({string(f'env.{name}')}, {string(to)})" for name, to in stored.items()))
 
 
 def _machines(lane: Lane) -> Iterator[tuple[str, System, int]]:

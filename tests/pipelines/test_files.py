@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 from lanes.config.load import load
 from lanes.errors import UsageError
 from lanes.pipelines.github import generate
+from tests.pipelines.samples import generated
 
 WORKFLOW = ".github/workflows/lanes.yml"
 
@@ -63,3 +66,31 @@ def test_settings_that_cannot_work_are_refused(project, top, lane, job, message)
     with pytest.raises(UsageError, match=message) as refusal:
         generate(load(project.root), ".", "notice")
     assert "hunter2" not in str(refusal.value)
+
+
+STORED = {"github": ("ONE", "OTHER"), "teamcity": ("'%ONE%'", "'%OTHER%'")}
+
+
+@pytest.mark.parametrize("vendor", STORED)
+def test_a_job_gets_the_secret_of_its_own_lane_on_every_machine(project, vendor):
+    config = f"""
+        lanes:
+          build:
+            ci: {{os: [], {vendor}: {{secrets: {{TOKEN: {STORED[vendor][0]}}}}}}}
+            jobs: {{wheel: {{run: date, secrets: [TOKEN]}}}}
+          main:
+            jobs: {{unit: {{run: date, needs: build/wheel}}}}
+    """
+    path = ".github/workflows/lanes.yml" if vendor == "github" else ".teamcity/settings.kts"
+    assert re.search("TOKEN.*ONE", generated(project, vendor, config, path))
+
+
+@pytest.mark.parametrize("vendor", STORED)
+def test_the_merge_never_gives_one_lanes_secret_to_another(project, vendor):
+    jobs = "{unit: {run: [pytest], suite: pytest}, upload: {run: date, after: unit, secrets: [TOKEN]}}"
+    lanes = [
+        f"{name}: {{shards: 2, ci: {{{vendor}: {{secrets: {{TOKEN: {stored}}}}}}}, jobs: {jobs}}}"
+        for name, stored in zip(("staging", "live"), STORED[vendor], strict=True)
+    ]
+    project.write("lanes.yaml", f"lanes: {{{', '.join(lanes)}}}")
+    assert "staging/upload and live/upload" in project.lanes("ci", vendor, expect=2).stderr
