@@ -1,10 +1,11 @@
 """Compares a call's arguments with those in a rule."""
 
+import re
 from collections.abc import Iterator
 
 from lanes.trajectory.rules.model import Match
 from lanes.trajectory.texts import pattern
-from lanes.trajectory.values import MISSING, Json, Object, brief, look_up, printed
+from lanes.trajectory.values import MISSING, Json, Object, brief, look_up, objects, printed
 
 _VERBS = {"exact": "expected", "partial": "expected it to hold", "regex": "expected it to match"}
 
@@ -16,6 +17,23 @@ def differences(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:
             yield f"{path} is missing"
         elif not fits(expected, actual, match):
             yield f"{path} is {brief(actual)}, {_VERBS[match]} {brief(expected)}"
+
+
+def blind_spots(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:
+    """Where a rule has another shape than the call, and so may miss the very thing that it forbids."""
+    for path, expected in wanted.items():
+        actual = look_up(arguments, path)
+        if actual is MISSING:
+            for start in (path[: dot.start()] for dot in re.finditer(r"\.", path)):
+                if objects(look_up(arguments, start)):
+                    yield f"{start} is a list, which {path} does not enter. Nest it, as in 'edits: {{path: a}}'"
+        elif isinstance(expected, dict):
+            for member in objects(actual) or [actual]:
+                yield from blind_spots(expected, member, match)
+        elif isinstance(expected, list) and isinstance(actual, str):
+            yield f"{path} is a text, not a list. To forbid each of several texts, give each its own rule"
+        elif isinstance(actual, list) and fits(expected, " ".join(map(printed, actual)), match):
+            yield f"{path} is a list, whose items together have {brief(expected)}. Write that as a list too"
 
 
 def fits(expected: Json, actual: Json, match: Match) -> bool:

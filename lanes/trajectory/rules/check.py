@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-from lanes.trajectory.rules.arguments import differences
+from lanes.trajectory.rules.arguments import blind_spots, differences
 from lanes.trajectory.rules.evidence import Evidence, Finding
 from lanes.trajectory.rules.model import Rule, RuleType
 from lanes.trajectory.texts import text_problems
@@ -103,13 +103,16 @@ def _args_contain(rule: Rule, seen: Evidence) -> Findings:
 
 
 def _args_absent(rule: Rule, seen: Evidence) -> Findings:
+    match = rule.match or "partial"
     for call, arguments in seen.with_arguments(seen.calls_of(rule.tool)):
         forbidden = [f"the argument {key}" for key in rule.keys if look_up(arguments, key) is not MISSING]
-        if rule.args and not any(differences(rule.args, arguments, rule.match or "partial")):
+        if rule.args and not any(differences(rule.args, arguments, match)):
             forbidden.append(brief(rule.args))
         if forbidden:
             yield Finding("failed", f"{seen.label(call)} has {forbidden[0]}, which is forbidden", call)
             return
+        for spot in blind_spots(dict.fromkeys(rule.keys) | rule.args, arguments, match):
+            seen.doubt(f"in {seen.label(call)}, {spot}")
     yield seen.unproven("no call had these arguments")
 
 

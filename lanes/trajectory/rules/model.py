@@ -97,7 +97,7 @@ def _check_name(name: str) -> None:
         raise ValueError(f"{name!r} reads as one tool's name. Write a list: [{', '.join(re.split(r', ?|[|]', name))}].")
     if server := re.fullmatch(r"mcp__((?:(?!__)[^*])+)(__)?", name):
         raise ValueError(f"{name!r} names a server, not a tool. For all of its tools, write {server[1]}.*")
-    if "_.*" in name:
+    if "_.*" in name or (" " not in name and re.search(r"[\^$?+\[\\]", name)):  # with a space, it is an ACP title
         raise ValueError(f"{name!r} looks like a regular expression. In a tool's name, the wildcard is a plain *.")
 
 

@@ -125,6 +125,24 @@ def test_rules_about_one_tool(expected, type, keys):
     assert verdict(run_of("find", *EDITS), type, tool="edit", **keys) == expected
 
 
+@pytest.mark.parametrize(
+    ("keys", "arguments", "expected"),
+    [
+        ({"args": {"command": ["sed -i", "rm"]}}, {"command": "sed -i x"}, "error"),
+        ({"args": {"run": {"command": ["sed -i", "rm"]}}}, {"run": [{"command": "sed -i x"}]}, "error"),
+        ({"args": {"command": "rm -rf"}}, {"command": ["rm", "-rf", "x"]}, "error"),
+        ({"args": {"command": "rm -rf"}}, {"command": ["ls", "-l"]}, "passed"),
+        ({"args": {"edits.path": "a"}}, {"edits": [{"path": "a"}]}, "error"),
+        ({"keys": ("edits.force",)}, {"edits": [{"force": True}]}, "error"),
+        ({"keys": ("edits.force",)}, {"edits": []}, "passed"),
+        ({"keys": ("edits[0].force",)}, {"edits": [{"path": "a"}]}, "passed"),
+        ({"args": {"edits": {"path": "a"}}}, {"edits": [{"path": "a"}]}, "failed"),
+    ],
+)
+def test_a_forbidden_argument_of_another_shape_than_the_calls_proves_nothing(keys, arguments, expected):
+    assert verdict(run_of(("tool", arguments, "ok")), "args_absent", **keys) == expected
+
+
 def test_rules_about_the_whole_run():
     run = run_of("find", "mcp__lsp__edit", final_text="DONE: 3 files")
     assert verdict(run, "allowlist", tools=("find", "lsp.*")) == "passed"
