@@ -8,18 +8,21 @@ from pathlib import Path
 import msgspec
 
 from lanes.config.model.trajectory import Assertions
+from lanes.drivers.evidence import Evidence
 from lanes.engine.context import JobContext
 from lanes.engine.exits import judge_exit
 from lanes.engine.protocols import Driver, Launch, Launcher, Verdict
 from lanes.engine.session import Session
 from lanes.errors import JobError, UsageError
-from lanes.junit.document import write_cases
+from lanes.junit.document import Summary, write_cases
+from lanes.junit.gather import gather
 from lanes.results import Case, Outcome
 from lanes.trajectory.agents import recording
 from lanes.trajectory.files import Assertion, AssertionFile, load_files
 from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a_transcript, skip_reason
 from lanes.trajectory.options import LiveOptions, Order
 from lanes.trajectory.transcripts.model import Transcript
+from lanes.words import count
 
 _PASSED = Verdict(outcome="passed")
 
@@ -47,9 +50,11 @@ class AssertionsDriver:
             raise JobError(str(error)) from None
         live = self._live_assertions(session)
         recording.set_aside(session)
+        evidence = Evidence(session)
         transcript, run = self._transcript(session, base)
         if run.outcome == "cancelled":
             return run
+        reports = evidence.files() if self._launcher else {}  # an agent may well see tests fail on its way
         grades, checks = _check_live(session, live, options) if live else ({}, _PASSED)
         grader = Grader(
             base=base,
@@ -59,7 +64,7 @@ class AssertionsDriver:
             live=lambda assertion: grades[id(assertion)],
             mask=ctx.clean,
         )
-        return _verdict(ctx, list(grader.cases(self._files)), checks if run.outcome == "passed" else run)
+        return _verdict(ctx, list(grader.cases(self._files)), reports, checks if run.outcome == "passed" else run)
 
     def _live_assertions(self, session: Session) -> list[Assertion]:
         assertions = (file.assertion for file in self._files if file.assertion)
@@ -114,13 +119,34 @@ def _check_live(session: Session, live: list[Assertion], options: LiveOptions) -
     return grades, ending
 
 
-def _verdict(ctx: JobContext, graded: Sequence[tuple[Case, Outcome]], run: Verdict) -> Verdict:
+def _verdict(
+    ctx: JobContext, graded: Sequence[tuple[Case, Outcome]], reports: dict[str, Path], run: Verdict
+) -> Verdict:
+    """`reports` are the JUnit files that the job's command wrote."""
     ctx.log.write("".join(f"{describe(case, outcome)}\n" for case, outcome in graded).encode())
     cases, outcomes = [case for case, _ in graded], [outcome for _, outcome in graded]
-    summary = write_cases(cases, ctx.folder / "junit.xml", job=ctx.job.id, label=ctx.job.label)
+    summary = _write_junit(ctx, cases, reports)
+    red = summary.counts.failed + summary.counts.errors - sum(case.status in ("failed", "error") for case in cases)
+    if red and run.outcome in ("passed", "inconclusive"):
+        run = Verdict(outcome="failed", reason=f"{count(red, 'test')} failed", retry=True, explained_by_tests=True)
+    elif summary.unreadable and run.outcome == "passed":
+        run = Verdict(outcome="error", reason="; ".join(summary.unreadable))
     outcome, reason = conclusion(outcomes)
     verdict = Verdict(outcome=outcome, reason=reason, retry=outcome != "passed", explained_by_tests=outcome in outcomes)
     # A rule that was broken before the time ran out stays broken.
     if run.outcome != "passed" and (run.outcome, outcome) != ("inconclusive", "failed"):
-        verdict = Verdict(outcome=run.outcome, reason=ctx.clean(run.reason), retry=run.retry)
+        verdict = msgspec.structs.replace(run, reason=ctx.clean(run.reason))
     return msgspec.structs.replace(verdict, tests=summary.counts, failures=summary.failures)
+
+
+def _write_junit(ctx: JobContext, cases: list[Case], reports: dict[str, Path]) -> Summary:
+    graded = ctx.scratch / "assertions.xml"
+    write_cases(cases, graded, job="", label="")
+    return gather(
+        {"its assertions": graded} | reports,
+        ctx.folder / "junit.xml",
+        job=ctx.job.id,
+        label=ctx.job.label,
+        mask=ctx.masker.mask_text if reports else None,  # the cases are masked already
+        failed_before=sorted(ctx.folder.glob("attempts/*/junit.xml")),
+    )

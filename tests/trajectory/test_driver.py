@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -125,7 +126,7 @@ def test_a_retry_keeps_the_first_transcript_and_the_rules_as_they_were(project):
     script = "if [ $LANES_ATTEMPT = 1 ]; then cat bin/bad; echo 'skip: true' > rules.yaml; else cat bin/good; fi"
     define(project, {"a": {"run": script, "assertions": "rules.yaml", "retries": 1}})
     run = project.run(expect=0)
-    assert run.outcomes == {"main/a": "flaky"}
+    assert (run.outcomes, run.result["tests"]["flaky"]) == ({"main/a": "flaky"}, 1)
     assert (run.job_folder("main/a") / "attempts/1/transcript.ndjson").read_bytes() == (
         project / "bin/bad"
     ).read_bytes()
@@ -140,6 +141,30 @@ def test_a_sandbox_job_fails_when_its_transcript_names_the_checkout(project):
     define(project, {"masked": agent_job(sandbox | {"secrets": ["ACCOUNT"]}, REPLAY="nosy")})
     run = project.run(expect=1, env={"ACCOUNT": project.root.parent.name})
     assert_outcomes(run, {"masked": ("failed", "left its sandbox")})
+
+
+def test_the_checkout_is_the_whole_repository_of_a_project_in_a_subfolder(project):
+    project.write("evals/rules.yaml", RULES)
+    project.write("evals/nosy", samples.claude_stream([*samples.CALLS, ("read", {"path": str(project / "key")}, True)]))
+    job = {"run": ["cat", "nosy"], "files": ["nosy"], "workspace": "sandbox", "assertions": "rules.yaml"}
+    project.write("evals/lanes.yaml", json.dumps({"lanes": {"main": {"jobs": {"nosy": job}}}}))
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    assert "it left its sandbox" in project.lanes("-C", "evals", "run", expect=1).stdout
+
+
+def test_the_junit_of_a_graded_command_counts_too(project):
+    def job(junit):
+        return {"run": f"cat bin/good; echo '{junit}' > $LANES_JUNIT", "assertions": "rules.yaml"}
+
+    table = {
+        "green": (job('<testsuite><testcase name="a"/></testsuite>'), "passed", ""),
+        "red": (job('<testsuite><testcase name="a"><failure/></testcase></testsuite>'), "failed", "1 test failed"),
+        "cut": (job("<testsuite><testca"), "error", "$LANES_JUNIT"),
+    }
+    define(project, {name: row[0] for name, row in table.items()})
+    run = project.run(expect=1)
+    assert_outcomes(run, {name: row[1:] for name, row in table.items()})
+    assert [run.job(f"main/{name}")["tests"]["passed"] for name in table] == [2, 1, 1]
 
 
 def test_a_secret_is_masked_in_every_form_of_the_transcript_and_hides_nothing_from_a_rule(project):

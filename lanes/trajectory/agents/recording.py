@@ -12,7 +12,7 @@ from lanes.engine.exits import judge_exit
 from lanes.engine.protocols import Launch, Launcher, Verdict
 from lanes.engine.session import Session
 from lanes.errors import LanesError
-from lanes.trajectory.agents.sandbox import path_in_checkout
+from lanes.trajectory.agents.sandbox import checkout_of, path_in_checkout
 from lanes.trajectory.agents.vendors import agent_argv, login_remedy
 from lanes.trajectory.agents.verdict import judge_run
 from lanes.trajectory.transcripts.model import Transcript
@@ -114,4 +114,5 @@ def _decode(session: Session, name: str, source: Path) -> Transcript | str:
 
 def _way_out(session: Session, sources: Iterable[Path]) -> str | None:
     files = filter(Path.is_file, (*sources, session.ctx.folder / DECODED))
-    return next(filter(None, (path_in_checkout(file, session.ctx.run.plan.root) for file in files)), None)
+    checkout = checkout_of(session.ctx.run.plan.root)
+    return next(filter(None, (path_in_checkout(file, checkout) for file in files)), None)

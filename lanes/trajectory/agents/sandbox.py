@@ -5,12 +5,21 @@ import os
 import re
 from pathlib import Path
 
+from lanes.workspace.git import repository_top
+
 CHUNK = 4 * 1024 * 1024
 OVERLAP = 32 * 1024  # longer than any path
 
 _NAME_GOES_ON = re.compile(rb"[\w\x80-\xff-]|\.\w")
 _STARTED_EARLIER = re.compile(rb"(?:(?<!\\)\w|[\x80-\xff-]|(?<!\.)\.)\Z")  # but \n, in JSON, ends a line
 _REST_OF_PATH = re.compile(rb"""[^\s"'\\`]{,200}""")
+
+
+def checkout_of(root: Path) -> Path:
+    """A project of evals may be one folder of the repository that has the answers."""
+    if any((folder / ".git").exists() for folder in root.parents) and not (root / ".git").exists():
+        return repository_top(root) or root
+    return root
 
 
 def path_in_checkout(transcript: Path, checkout: Path) -> str | None:
