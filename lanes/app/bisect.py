@@ -21,9 +21,7 @@ class Bisection:
         self._name = name
         self._cells: dict[str, list[str]] = defaultdict(list)  # for each value, in order
         cells = _chosen_cells(plan, name)
-        if picked := plan.request.matrix.get(name):  # the plan has those that are not listed last
-            cells.sort(key=lambda job: picked.index(job.matrix[name]))
-        for job in cells:
+        for job in sorted(cells, key=lambda job: plan.bisect_order[f"{job.lane}/{job.name}"][job.matrix[name]]):
             self._cells[job.matrix[name]].append(job.id)
         if len(self._cells) < 2:
             raise UsageError(f"--bisect needs two or more values of {name!r}, but only one is selected.")

@@ -58,6 +58,7 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
         ),
         scope=Scope(os=OS, lanes=lanes, defined=list(project.lanes), expected=list(jobs), narrowed=narrowing(shown)),
         on_ci=on_ci,
+        bisect_order=_bisect_order(catalog, chosen.values(), request.bisect) if request.bisect else {},
     )
 
 
@@ -82,6 +83,11 @@ def _check_picks(jobs: Iterable[PlannedJob], request: Request) -> None:
     for name in request.matrix:
         if name not in names:
             raise UsageError(f"--matrix: no selected cell has {name!r}. {suggest(name, names)}")
+
+
+def _bisect_order(catalog: Catalog, chosen: Iterable[Choice], name: str) -> dict[str, dict[str, int]]:
+    templates = {choice.entry.template.id: choice.entry.template for choice in chosen}
+    return {id: catalog.value_places(template, name) for id, template in templates.items()}
 
 
 def _planned(choice: Choice, request: Request, shown: Request, takes_arguments: bool) -> PlannedJob:

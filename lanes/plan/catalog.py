@@ -62,6 +62,9 @@ class Catalog:
             self._cells[template.id] = [self.entry(template, cell) for cell in found]
         return self._cells[template.id]
 
+    def value_places(self, template: JobTemplate, name: str) -> dict[str, int]:
+        return matrix.value_places(template, name, self._picks, self._output_of)
+
     def agreeing(self, template: JobTemplate, cell: matrix.Cell) -> list[Entry]:
         """Its cells that agree with `cell` on the names they share. Indexed, because both sides may be large."""
         key = template.id, tuple(cell)

@@ -26,27 +26,47 @@ def check_total(jobs: Iterable[JobTemplate]) -> None:
 
 
 def cells(job: JobTemplate, picks: Picks, output_of: Callable[[Command], str]) -> list[Cell]:
-    """In the order listed. `picks` keeps only some values of a name, and tries those that are not listed."""
+    """In the order of their values. `picks` keeps only some values of a name, and tries those that are not listed."""
     if job.matrix is None:
         return [{}]
     picks = {name: values for name, values in picks.items() if name in matrix_names(job.matrix)}
-    axes = {
-        name: picks.get(name) or _listed(job, name, values, output_of) if isinstance(values, ValuesFrom) else values
-        for name, values in job.matrix.axes.items()
-    }
+    axes = _axes(job, job.matrix, picks, output_of)
     found = _combine(job, job.matrix, axes)
-    if not found and not picks:
-        raise job.error("matrix", "the matrix is empty, because 'exclude' removes every cell.")
+    if not picks:
+        if not found:
+            raise job.error("matrix", "the matrix is empty, because 'exclude' removes every cell.")
+        return list({frozenset(cell.items()): cell for cell in found}.values())
     for name, values in picks.items():
         known = {*axes.get(name, ()), *(cell.get(name) for cell in job.matrix.include)}
         if unlisted := tuple(value for value in values if value not in known):
             axes[name] = (*axes.get(name, ()), *unlisted)
             found += _combine(job, job.matrix, axes)
-    return list({frozenset(cell.items()): cell for cell in found if applies(dict(picks), cell)}.values())
+    places = {name: value_places(job, name, picks, output_of) for name in matrix_names(job.matrix)}
+    picked = {frozenset(cell.items()): cell for cell in found if applies(dict(picks), cell)}
+    return sorted(
+        picked.values(), key=lambda cell: [places[name][cell[name]] if name in cell else -1 for name in places]
+    )
+
+
+def value_places(job: JobTemplate, name: str, picks: Picks, output_of: Callable[[Command], str]) -> dict[str, int]:
+    """As picked, or else as listed. The cells do not show this order where `exclude` has removed some."""
+    matrix = job.matrix or Matrix()
+    included = (entry[name] for entry in matrix.include if name in entry)
+    values = picks.get(name) or (*_axes(job, matrix, picks, output_of).get(name, ()), *included)
+    return {value: place for place, value in enumerate(dict.fromkeys(values))}
 
 
 def label(cell: Cell) -> str:
     return ",".join(f"{name}={value}" for name, value in cell.items())
+
+
+def _axes(
+    job: JobTemplate, matrix: Matrix, picks: Picks, output_of: Callable[[Command], str]
+) -> dict[str, tuple[str, ...]]:
+    return {
+        name: picks.get(name) or _listed(job, name, values, output_of) if isinstance(values, ValuesFrom) else values
+        for name, values in matrix.axes.items()
+    }
 
 
 def _listed(job: JobTemplate, name: str, source: ValuesFrom, output_of: Callable[[Command], str]) -> tuple[str, ...]:

@@ -75,6 +75,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     secret_names: frozenset[str]  # declared anywhere in the config, the publishing token too
     scope: Scope
     on_ci: bool
+    bisect_order: dict[str, dict[str, int]] = {}  # for each chosen LANE/JOB, the places of the values to search
 
     def with_awaited(self, ids: Iterable[str]) -> set[str]:
         """These jobs, and all that they wait for."""

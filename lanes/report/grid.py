@@ -1,15 +1,16 @@
 """A matrix job's cells against their outcomes, and the tests whose result differs between them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
 from lanes.results import JobResult, RunResult, Status
 
 CellStatus = Status | Literal["absent"]
+Heading = TypeVar("Heading")
 
 _SEVERITY: tuple[CellStatus, ...] = ("error", "failed", "absent", "skipped", "passed")
 
@@ -59,12 +60,33 @@ def _grid(job: str, cells: list[JobResult], differences: list[Difference]) -> Gr
     across = _across(cells, names, common)
     down = [name for name in names if name != across]
     table: dict[tuple[str, ...], dict[str, JobResult]] = defaultdict(dict)
+    by_column: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for cell in cells:
         column = f"{across}={cell.matrix[across]}" if across else "outcome"
-        table[tuple(cell.matrix.get(name, "-") for name in down)][column] = cell
-    columns = list(dict.fromkeys(column for row in table.values() for column in row))
-    rows = [Row(", ".join(values), [row.get(column) for column in columns]) for values, row in table.items()]
+        values = tuple(cell.matrix.get(name, "-") for name in down)
+        table[values][column] = cell
+        by_column[column].append(values)
+    columns = _in_order(table.values())
+    rows = [
+        Row(", ".join(values), [table[values].get(column) for column in columns])
+        for values in _in_order(by_column.values())
+    ]
     return Grid(job, ", ".join(down), columns, rows, differences)
+
+
+def _in_order(lines: Iterable[Iterable[Heading]]) -> list[Heading]:
+    """A heading that earlier lines lack goes before the one that follows it in its own line."""
+    order: dict[Heading, None] = {}
+    for line in lines:
+        before: dict[Heading, list[Heading]] = {}
+        new: list[Heading] = []
+        for heading in line:
+            if heading in order:
+                before[heading], new = new, []
+            else:
+                new.append(heading)
+        order = dict.fromkeys([*(each for known in order for each in (*before.get(known, ()), known)), *new])
+    return list(order)
 
 
 def _across(cells: Sequence[JobResult], names: Sequence[str], common: Sequence[str]) -> str | None:

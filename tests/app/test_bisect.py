@@ -1,5 +1,6 @@
 import math
 import random
+import re
 
 import pytest
 
@@ -72,6 +73,13 @@ def test_picked_values_are_searched_in_the_order_typed_whether_listed_or_not(pro
     project.jobs("check: {matrix: {v: [1, 4]}, run: test $MATRIX_V -lt 3}")
     run = project.run("--bisect", "v", *(f"--matrix=v={value}" for value in (1, 2, 3, 4)), expect=1)
     assert "the first failing value is v=3; the last good one is v=2." in run.stdout
+
+
+def test_values_keep_their_order_where_the_first_cells_lack_one(project):
+    project.jobs("a: {matrix: {py: [a, b], v: [1, 2, 3, 4], exclude: [{py: a, v: 1}]}, run: test $MATRIX_V -lt 3}")
+    run = project.run("--bisect", "v", expect=1)
+    assert "the first failing value is v=3; the last good one is v=2." in run.stdout
+    assert re.findall(r"(?m)^ +(\d) ", run.stdout) == ["1", "2", "3", "4"]
 
 
 @pytest.mark.parametrize(

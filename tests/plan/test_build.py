@@ -69,6 +69,7 @@ def test_a_matrix_with_include_exclude_and_overrides(project):
         ({"v": ("3",)}, ["v=3,db=pg"]),
         ({"v": ("9",)}, ["v=9,db=pg", "v=9,db=lite"]),
         ({"v": ("9",), "db": ("new",)}, ["v=9,db=new"]),
+        ({"v": ("3", "9", "1")}, ["v=3,db=pg", "v=9,db=pg", "v=9,db=lite", "v=1,db=pg"]),
     ],
 )
 def test_matrix_picks_a_cell_or_tries_a_new_value(project, picks, labels):

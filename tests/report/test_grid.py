@@ -34,6 +34,13 @@ def test_the_name_with_the_fewest_values_goes_across_and_holes_stay_empty(tmp_pa
     ]
 
 
+def test_a_hole_in_the_first_row_or_column_leaves_the_order_as_listed(tmp_path):
+    [grid] = grids(run_of(*(cell(py=py, v=v) for py, v in ("a2", "a3", "b1", "b2", "b3", "b4"))), tmp_path)
+    assert [row.label for row in grid.rows] == ["1", "2", "3", "4"]
+    [grid] = grids(run_of(*(cell(v=v, py=py) for v, py in ("1b", "2a", "2b", "3a", "3b"))), tmp_path)
+    assert grid.columns == ["py=a", "py=b"]
+
+
 def test_cells_that_share_no_values_are_a_list(tmp_path):
     [grid] = grids(run_of(cell(tool="nox", v="1"), cell("failed", tool="invoke", v="2")), tmp_path)
     assert table(grid) == [["tool, v", "outcome"], ["nox, 1", "passed"], ["invoke, 2", "failed"]]
