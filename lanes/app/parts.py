@@ -20,9 +20,9 @@ PUBLISH_AFTER_STOP = 30.0
 def _workspace(ctx: JobContext) -> Workspace:
     if ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.caches:
         return Checkout(ctx)
-    from lanes.workspace.prepared import workspace_for
+    from lanes.workspace.prepared import PreparedWorkspace
 
-    return workspace_for(ctx, Checkout(ctx))
+    return PreparedWorkspace(ctx, Checkout(ctx))
 
 
 def _place(ctx: JobContext) -> Place:

@@ -8,7 +8,10 @@ from lanes.workspace.git import git, records, repository_top
 from lanes.workspace.history import rebuild_history
 
 # Left out even where nothing ignores them. Compiled files name the checkout, and could outlive a patch.
-_LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.lanes/", "--exclude=__pycache__/")
+_EXCLUDED = ("--exclude=.lanes/", "--exclude=__pycache__/")
+_LIST = ("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", *_EXCLUDED)
+_UNTRACKED = "? "  # how `-t` starts such a record
+_ENVIRONMENT_MARKS = ("/pyvenv.cfg", "/conda-meta/history")
 
 
 class Original:
@@ -28,7 +31,7 @@ class Original:
         target.mkdir()
         while pending:
             source, copy, versioned = pending.pop()
-            names = _listed(source, versioned)
+            names = _names(_listed(source, versioned), source, self.top / self.project)
             if left_out and left_out.startswith(f"{source}/"):
                 prefix = left_out.removeprefix(f"{source}/")
                 names = [name for name in names if not name.startswith(prefix)]
@@ -50,5 +53,13 @@ def _listed(folder: Path, versioned: bool) -> list[str]:
         with tempfile.TemporaryDirectory() as empty:
             git(Path(empty), "init", "--quiet", "--bare", "--template=")
             listing = git(folder, f"--git-dir={empty}", "--work-tree=.", *_LIST)
+    return records(listing)
+
+
+def _names(listed: list[str], folder: Path, project: Path) -> list[str]:
+    """Less untracked virtual environments. Their scripts name the original, so a copy's pip would install into it."""
+    marks = (record for record in listed if record.endswith(_ENVIRONMENT_MARKS) and record.startswith(_UNTRACKED))
+    found = (record.removesuffix(mark) for record in marks for mark in _ENVIRONMENT_MARKS if record.endswith(mark))
+    environments = tuple(f"{record}/" for record in found if not project.is_relative_to(folder / record[2:]))
     # A file with a merge conflict is listed once for each side.
-    return list(dict.fromkeys(name.removesuffix("/") for name in records(listing)))
+    return list(dict.fromkeys(record[2:].removesuffix("/") for record in listed if not record.startswith(environments)))

@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     from lanes.engine.protocols import Workspace
 
 
-def workspace_for(ctx: JobContext, checkout: Workspace) -> Workspace:
-    return PreparedWorkspace(ctx, checkout)
-
-
 class PreparedWorkspace:
     """All that it makes is in one private temporary folder: `work`, `home`, and what Lanes needs beside them."""
 

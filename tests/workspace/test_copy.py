@@ -32,6 +32,19 @@ def test_it_has_the_files_as_they_are_now_less_what_git_ignores(tmp_path):
     assert (copy / "edited").read_text() == "new"
 
 
+def test_an_untracked_virtual_environment_is_left_out_because_its_scripts_write_to_the_original(tmp_path):
+    tracked = {"fixture/pyvenv.cfg": "", ".venv/README": ""}
+    source = repository(tmp_path / "p", tracked)
+    write(source, {".venv/pyvenv.cfg": "", ".venv/bin/pip": "", "a/env/conda-meta/history": "", "a/env/bin/pip": ""})
+    write(source, {".venv-notes": "", "fixture/new": ""})
+    assert names(copy_of(source)) == sorted([*tracked, ".venv-notes", "fixture/new"])
+
+
+def test_a_project_inside_a_virtual_environment_is_still_copied(tmp_path):
+    source = write(repository(tmp_path / "p", {"README": ""}), {"app/pyvenv.cfg": "", "app/main.py": ""})
+    assert "app/main.py" in names(copy_of(source / "app").rename(tmp_path / "copy"))
+
+
 def test_modes_times_and_odd_names_are_kept(tmp_path):
     files = {"run.sh": "", "read only": "", 'ünï "q"\nnewline': "x", "-dash": "", "big": os.urandom(3 << 20)}
     source = repository(tmp_path / "p", files)
