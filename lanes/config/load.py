@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from zlib import crc32
@@ -15,7 +16,7 @@ from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.config.model.suite import Suite
 from lanes.config.model.values import Section
 from lanes.config.nodes import ConfigError, Node
-from lanes.config.template import JobTemplate, Keys, job_keys, layered, template
+from lanes.config.template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, Keys, job_keys, layered, template
 from lanes.errors import UsageError
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def load(start: Path) -> Project:
         if other := lane.jobs.get(declared.name):
             raise _defined_twice(f"{declared.lane}/{declared.name}", declared.node, other)
         lane.jobs[declared.name] = declared.node
-    templates = [job for name, lane in lanes.items() for job in _templates(name, lane)]
+    templates = list(_templates(lanes))
     if not templates:
         raise UsageError(
             f"No job is defined in {root}.\n"
@@ -103,7 +104,20 @@ def _lane(name: str, node: Node, inherited: Keys) -> _Lane:
     return _Lane(node, settings, layered(inherited, defaults), jobs)
 
 
-def _templates(name: str, lane: _Lane) -> list[JobTemplate]:
+def _templates(lanes: dict[str, _Lane]) -> Iterator[JobTemplate]:
+    """Counted as they are made, because making too many would take seconds."""
+    total = sum(len(lane.jobs) for lane in lanes.values())
+    for name, lane in lanes.items():
+        _check_names(name, lane)
+        for job_name, node in lane.jobs.items():
+            job = template(name, job_name, node, lane.defaults)
+            total += job.listed_cells - 1
+            if total > MOST_JOBS:
+                raise job.error("matrix", TOO_MANY_JOBS)
+            yield job
+
+
+def _check_names(name: str, lane: _Lane) -> None:
     if not lane.jobs:
         raise ConfigError(
             lane.node, f"lane {name!r} has no job. Give it 'jobs', or a session with @lanes.job({name!r})."
@@ -111,7 +125,6 @@ def _templates(name: str, lane: _Lane) -> list[JobTemplate]:
     for text, node in ((name, lane.node), *lane.jobs.items()):
         if not text.strip() or "\0" in text or name.startswith("-"):
             raise ConfigError(node, f"{text!r} cannot be the name of a lane or a job.")
-    return [template(name, job, node, lane.defaults) for job, node in lane.jobs.items()]
 
 
 def _noxfile(root: Path) -> Noxfile:

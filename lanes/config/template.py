@@ -1,5 +1,7 @@
 """A job as it was defined: its keys, before a matrix cell is chosen."""
 
+import math
+
 from msgspec import Struct
 
 from lanes.config.convert import check_keys, convert, keys_of, mapping, read
@@ -13,6 +15,8 @@ from lanes.errors import suggest
 Keys = dict[str, Node]
 
 JOB_KEYS = {*keys_of(Job), "matrix", "overrides"}
+MOST_JOBS = 100_000
+TOO_MANY_JOBS = f"the config has more jobs and cells than the limit of {MOST_JOBS:,}."
 
 
 class JobTemplate(Struct, frozen=True, kw_only=True):
@@ -32,6 +36,12 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
     @property
     def layers(self) -> list[Keys]:
         return [self.keys, *(keys for _, keys in self.overrides)]
+
+    @property
+    def listed_cells(self) -> int:
+        """Before `exclude`, and without the values that a command gives."""
+        axes = self.matrix.axes.values() if self.matrix else ()
+        return math.prod(len(values) for values in axes if not isinstance(values, ValuesFrom))
 
     def keys_for(self, cell: dict[str, str]) -> Keys:
         return layered(self.keys, *(keys for only, keys in self.overrides if applies(only, cell)))

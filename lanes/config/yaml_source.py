@@ -10,7 +10,7 @@ from lanes.errors import UsageError
 
 MOST_BYTES = 8 * 2**20
 MOST_DEPTH = 50
-MOST_TYPED = 500_000  # keys and values; reading that many takes most of a second
+MOST_TYPED = 300_000  # keys and values; reading that many takes about half a second
 MOST_VALUES = 2_000_000  # with every alias written out; a hundred characters of text count as one value more
 
 _SMALL = 2**15

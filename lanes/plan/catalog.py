@@ -11,8 +11,8 @@ from lanes.config.load import Project
 from lanes.config.model.job import Job
 from lanes.config.model.secret import Secret
 from lanes.config.model.values import Command
-from lanes.config.template import JobTemplate, is_dynamic
-from lanes.errors import UsageError, suggest
+from lanes.config.template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, is_dynamic
+from lanes.errors import suggest
 from lanes.plan import matrix
 from lanes.plan.checks import check_job, check_suites
 from lanes.system.commands import capture
@@ -45,7 +45,6 @@ class Catalog:
         self.by_name: dict[str, list[JobTemplate]] = {}
         self.by_lane: dict[str, list[JobTemplate]] = {}
         self._pairings: dict[tuple[str, tuple[str, ...]], _Pairing] = {}
-        matrix.check_total(project.jobs.values())
         for template in project.jobs.values():
             self.by_lane.setdefault(template.lane, []).append(template)
             for name in {template.id, f"{template.lane}/{template.family}"}:
@@ -86,8 +85,8 @@ class Catalog:
             if known.template is not template or known.cell != cell:
                 raise template.error("matrix", f"two jobs would both be called {id!r}. Rename one.")
             return known
-        if len(self.entries) >= matrix.MOST_JOBS:
-            raise UsageError(f"The config has more jobs and cells than the limit of {matrix.MOST_JOBS:,}.")
+        if len(self.entries) >= MOST_JOBS:
+            raise template.error("matrix", TOO_MANY_JOBS)
         definition = template.job(cell)
         check_job(template, definition, self.project)
         self.entries[id] = Entry(id, template, cell, self._with_variant(template, cell, definition))

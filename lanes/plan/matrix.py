@@ -2,27 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from lanes.config.model.project import Matrix, ValuesFrom
 from lanes.config.model.values import Command, applies
-from lanes.config.template import JobTemplate, matrix_names
+from lanes.config.template import MOST_JOBS, JobTemplate, matrix_names
 from lanes.system.commands import CommandFailed
-
-MOST_JOBS = 100_000
 
 Cell = dict[str, str]
 Picks = Mapping[str, tuple[str, ...]]
-
-
-def check_total(jobs: Iterable[JobTemplate]) -> None:
-    """Before any cell is made, which for too many would take seconds."""
-    total = 0
-    for job in jobs:
-        axes = job.matrix.axes.values() if job.matrix else ()
-        total += math.prod(len(values) for values in axes if not isinstance(values, ValuesFrom))
-        if total > MOST_JOBS:
-            raise job.error("matrix", f"with it, the config passes the limit of {MOST_JOBS:,} jobs and cells.")
 
 
 def cells(job: JobTemplate, picks: Picks, output_of: Callable[[Command], str]) -> list[Cell]:

@@ -204,7 +204,7 @@ def test_the_config_is_found_from_below_under_either_spelling(project):
     ("content", "part"),
     [
         ("#" * 9 * 2**20, "limit of 8 MiB"),
-        ("lanes: [" + "x," * 500_000 + "]", "500,000 keys and values"),
+        ("lanes: [" + "x," * 300_000 + "]", "300,000 keys and values"),
         ("lanes: " + "[" * 100_000, "limit of 50"),
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(60)), "limit of 50"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30)), "2,000,000 values"),
@@ -219,6 +219,12 @@ def test_the_config_is_found_from_below_under_either_spelling(project):
 def test_input_past_a_limit_is_refused(project, content, part):
     project.write("lanes.yaml", content)
     assert part in refusal(project)
+
+
+def test_too_many_cells_are_refused_before_the_remaining_jobs_are_read(project):
+    jobs = "".join(f"j{n}: {{}}\n" for n in range(200))
+    project.jobs(jobs + "last: {unknown: key}", top=f"defaults: {{run: x, matrix: {{v: {list(range(1000))}}}}}")
+    assert "limit of 100,000" in refusal(project)
 
 
 def test_ten_thousand_jobs_in_a_chain_are_planned(project):
