@@ -28,7 +28,7 @@ _OTHER_RUNNERS: list[tuple[str, str, str, dict[str, object]]] = [
 
 
 def starter_config(root: Path) -> str:
-    jobs = _nox_jobs(root) if (root / NOXFILE).is_file() else _test_jobs(root)
+    jobs = ((root / NOXFILE).is_file() and _nox_jobs(root)) or _test_jobs(root)
     if not jobs:
         raise UsageError(
             f"Found no Nox session and no tests in {root}. Write a lanes.yaml like this one:\n"
@@ -39,7 +39,9 @@ def starter_config(root: Path) -> str:
 
 
 def _nox_jobs(root: Path) -> Jobs:
-    declared = {job.node.value["nox"].value for job in read_noxfile(root).jobs if isinstance(job.node.value, dict)}
+    if not (noxfile := read_noxfile(root)).sessions:
+        return {}
+    declared = {job.node.value["nox"].value for job in noxfile.jobs if isinstance(job.node.value, dict)}
     sessions = [name for name in default_sessions(root) if name not in declared]
     if declared and not sessions:
         raise UsageError(f"{NOXFILE} already makes every default session a job, so `lanes run` works as it is.")

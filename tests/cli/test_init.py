@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support import tool
 
 
@@ -33,6 +35,14 @@ def test_from_plain_tests_in_two_languages(project):
     project.write("package.json", json.dumps({"scripts": {"test": "exit 1"}}))
     project.lanes("init", expect=0)
     assert project.run(expect=1).outcomes == {"main/tests": "passed", "main/npm": "failed"}
+
+
+@pytest.mark.parametrize("sessions", ["", "@nox.session(default=False)\ndef release(session): ..."])
+def test_a_noxfile_without_default_sessions_leaves_the_tests(project, sessions):
+    project.write("noxfile.py", f"import nox\n{sessions}")
+    project.write("test_it.py", "def test_one(): pass")
+    project.lanes("init", expect=0)
+    assert project.run(expect=0).outcomes == {"main/tests": "passed"}
 
 
 def test_it_invents_no_job_and_overwrites_no_file(project):
