@@ -61,7 +61,8 @@ class Attempts:
                 written, self._session.workspace.root, folder / "artifacts", self._ctx.folder, self._ctx.note
             )
         elif self._job.artifacts and folder == self._ctx.folder and self._ctx.result.attempts:
-            self._ctx.note(f"it wrote no file that matches its artifacts: {', '.join(self._job.artifacts)}")
+            hint = "" if self._job.cwd == "." else ". Paths start at the project's folder, not at cwd"
+            self._ctx.note(f"it wrote no file that matches its artifacts: {', '.join(self._job.artifacts)}{hint}")
 
     def _watch(self) -> Callable[[], dict[str, Path]]:
         return self._session.place.watch(self._job.artifacts) if self._job.artifacts else dict

@@ -71,6 +71,13 @@ class CellCaches:
             with suppress(FileNotFoundError, NotADirectoryError):
                 os.utime(top / os.fsdecode(mark.read_bytes()), follow_symlinks=False)
 
+    def has_moved_to(self, root: Path) -> bool:
+        """Whether the cell last worked elsewhere, as after a change of TMPDIR or a move of the project."""
+        mark = self._folder / "worked-in"
+        moved = mark.exists() and mark.read_bytes() != bytes(root) and any(self._folder.glob("*/content"))
+        mark.write_bytes(bytes(root))
+        return moved
+
     def take_back(self) -> None:
         for content, place in self._lent.items():
             if place.is_dir() and not place.is_symlink():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -107,6 +108,11 @@ class PreparedWorkspace:
             real = Path(self._ctx.env.get("HOME") or Path.home())
             mirror_home(real, home, at_home)
             self.env |= home_variables(self._ctx.env, real, home)
+        if self._cache_paths and self._caches.has_moved_to(self._folder):
+            self._ctx.note(
+                "its caches were made at another path, which breaks a virtual environment or a build folder. "
+                f"If so, run: lanes caches clear {shlex.quote(self._ctx.job.id)}"
+            )
         self._undo.callback(self._caches.take_back)
         self._caches.lend(self.root, home, link_home=self._kind != "sandbox")  # a link would name the checkout
 

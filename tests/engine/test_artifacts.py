@@ -22,6 +22,13 @@ def test_only_files_that_the_job_wrote_are_kept(project):
     assert kept == [".hidden/x.log", "out/a b[1]", "out/deep/old", "out/rewritten", "top.log"]
 
 
+def test_a_glob_that_was_meant_from_cwd_gets_the_reason(project):
+    project.write("web/index", "")
+    project.jobs("a: {cwd: web, run: touch bundle, artifacts: bundle}")
+    [note] = project.run(expect=0).job("main/a")["notes"]
+    assert "not at cwd" in note
+
+
 def test_nothing_is_read_from_outside_the_workspace(project):
     project.write("../outside/private", "private")
     project.write(".git/config", "token")

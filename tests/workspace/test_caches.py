@@ -41,6 +41,15 @@ def test_each_cell_finds_its_own_caches_again_at_the_same_path(project, tmp_path
     assert sorted(os.listdir(home)) == [".cache", ".settings"]
 
 
+def test_caches_that_were_made_at_another_path_are_pointed_out_once(project, tmp_path):
+    project.jobs("a: {caches: [.venv], run: 'true'}")
+    notes = [
+        project.run(env={"TMPDIR": folder}, expect=0).job("main/a")["notes"] for folder in ("/tmp", *[tmp_path] * 2)
+    ]
+    assert [len(each) for each in notes] == [0, 1, 0]
+    assert "lanes caches clear main/a" in notes[1][0]
+
+
 def test_what_was_built_from_a_patch_is_out_of_date_once_the_patch_is_dropped(project):
     os.utime(project.write("source", "plain"), (1e9, 1e9))
     job = "a: {caches: [out], run: 'test out/built -nt source || cp source out/built; cat out/built', patches: [%s]}"
