@@ -1,7 +1,6 @@
 """Shows what `lanes run` would do with the same arguments, and why."""
 
 import argparse
-import shlex
 import sys
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from lanes import words
 from lanes.app.planning import plan_for
 from lanes.cli.selection import add_run_flags, add_selection, request_from
 from lanes.errors import EXIT_FAILED, UsageError
+from lanes.plan.arguments import command_line
 from lanes.plan.model import Plan, PlannedJob
 from lanes.preflight.checks import skip_for_secrets
 from lanes.report.text import one_line
@@ -61,9 +61,9 @@ def _job_lines(plan: Plan) -> Iterator[str]:
 def _describe(job: PlannedJob) -> str:
     definition = job.definition
     if definition.nox:
-        action = f"nox -s {shlex.join([definition.nox, *(['--', *definition.args] if definition.args else [])])}"
+        action = f"nox -s {command_line([definition.nox, *(['--', *definition.args] if definition.args else [])])}"
     elif definition.run:
-        action = definition.run.strip() if isinstance(definition.run, str) else shlex.join(definition.run)
+        action = definition.run.strip() if isinstance(definition.run, str) else command_line(definition.run)
     else:
         action = f"agent {definition.agent.vendor}" if definition.agent else "assertions"
     reasons = [
@@ -112,5 +112,5 @@ def _print_diffs(plan: Plan) -> int:
         sys.stdout.buffer.write(heading.encode(errors="backslashreplace") + preview.diff)
         code, shown = EXIT_FAILED if preview.problem else code, True
     if not shown:
-        print("No selected job has patches.")
+        print("No selected job or cell has a patch.")
     return code

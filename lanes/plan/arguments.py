@@ -13,6 +13,8 @@ from lanes.plan.catalog import Entry
 from lanes.plan.model import Request
 from lanes.secrets.masker import Masker
 
+_QUOTED = r"""(?s)\\.|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|'[^']*'"""  # an escape, "text", a comment or 'text'
+
 
 def with_arguments(entry: Entry, args: tuple[str, ...]) -> Job:
     job = entry.definition
@@ -22,9 +24,11 @@ def with_arguments(entry: Entry, args: tuple[str, ...]) -> Job:
         return replace(job, run=[*job.run, *args])
     if job.run is None:
         raise UsageError(f"{entry.id} has no 'run' or 'nox' to take the arguments after --.")
-    if re.search(r"\$\{?[@*1]", job.run):
+    # In single quotes, as around an awk program, neither $1 nor ; is the shell's.
+    shell_text = re.sub(_QUOTED, lambda match: "" if match[0].startswith("'") else match[0], job.run)
+    if re.search(r"\$\{?[@*1]", shell_text):
         return replace(job, run=Script(f"set -- {shlex.join(args)}; {job.run}"))
-    if re.search(r"[\n;&|#]", job.run.strip()):
+    if re.search(r"[\n;&|#]", shell_text.strip()):
         raise UsageError(
             f'The script of {entry.id} is more than one command. Put "$@" where the arguments after -- go.'
         )
@@ -57,4 +61,11 @@ def rerun_command(entry: Entry, request: Request, takes_arguments: bool) -> str:
         words.append(entry.id)
     for pattern in request.filters if entry.definition.suite else ():
         words += ["--filter", pattern]
-    return shlex.join([*words, "--", *request.args] if takes_arguments else words)
+    return command_line([*words, "--", *request.args] if takes_arguments else words)
+
+
+def command_line(argv: Iterable[str]) -> str:
+    """Like `shlex.join`, but a Nox variant such as tests(db='pg') gets double quotes, which people can read."""
+    return " ".join(
+        f'"{word}"' if "'" in word and not re.search(r'["$`\\!]', word) else shlex.quote(word) for word in argv
+    )

@@ -19,6 +19,8 @@ from lanes.system import OS
 from lanes.system.variables import is_on
 from lanes.words import checksum, safe_name
 
+_UNPATCHED = "no patch is for this cell, so it has the project's files as they are"
+
 
 def build(project: Project, request: Request, environ: Mapping[str, str]) -> Plan:
     on_ci = is_ci(request.ci, environ)
@@ -103,7 +105,14 @@ def _planned(choice: Choice, request: Request, shown: Request, takes_arguments: 
         definition=with_arguments(entry, request.args) if takes_arguments else entry.definition,
         why=choice.why,
         rerun=rerun_command(entry, shown, takes_arguments),
+        notes=(_UNPATCHED,) if _is_picked_but_unpatched(entry, request) else (),
     )
+
+
+def _is_picked_but_unpatched(entry: Entry, request: Request) -> bool:
+    """Where each version has a patch of its own, a pass would seem to be one for the version that was only tried."""
+    picked = not request.matrix.keys().isdisjoint(entry.cell)
+    return picked and not entry.definition.patches and any("patches" in keys for keys in entry.template.layers)
 
 
 def _paired(catalog: Catalog, entry: Entry, key: str) -> dict[str, Entry]:

@@ -20,20 +20,13 @@ def cells(job: JobTemplate, picks: Picks, output_of: Callable[[Command], str]) -
     picks = {name: values for name, values in picks.items() if name in matrix_names(job.matrix)}
     axes = _axes(job, job.matrix, picks, output_of)
     found = _combine(job, job.matrix, axes)
-    if not picks:
-        if not found:
-            raise job.error("matrix", "the matrix is empty, because 'exclude' removes every cell.")
-        return list({frozenset(cell.items()): cell for cell in found}.values())
-    for name, values in picks.items():
-        known = {*axes.get(name, ()), *(cell.get(name) for cell in job.matrix.include)}
-        if unlisted := tuple(value for value in values if value not in known):
-            axes[name] = (*axes.get(name, ()), *unlisted)
-            found += _combine(job, job.matrix, axes)
-    places = {name: value_places(job, name, picks, output_of) for name in matrix_names(job.matrix)}
-    picked = {frozenset(cell.items()): cell for cell in found if applies(dict(picks), cell)}
-    return sorted(
-        picked.values(), key=lambda cell: [places[name][cell[name]] if name in cell else -1 for name in places]
-    )
+    if picks:
+        found = [cell for cell in (*found, *_tried(job, job.matrix, axes, picks, found)) if applies(dict(picks), cell)]
+        places = {name: value_places(job, name, picks, output_of) for name in matrix_names(job.matrix)}
+        found.sort(key=lambda cell: [places[name][cell[name]] if name in cell else -1 for name in places])
+    elif not found:
+        raise job.error("matrix", "the matrix is empty, because 'exclude' removes every cell.")
+    return list({frozenset(cell.items()): cell for cell in found}.values())
 
 
 def value_places(job: JobTemplate, name: str, picks: Picks, output_of: Callable[[Command], str]) -> dict[str, int]:
@@ -55,6 +48,20 @@ def _axes(
         name: picks.get(name) or _listed(job, name, values, output_of) if isinstance(values, ValuesFrom) else values
         for name, values in matrix.axes.items()
     }
+
+
+def _tried(job: JobTemplate, matrix: Matrix, axes: Picks, picks: Picks, listed: list[Cell]) -> list[Cell]:
+    """The cells that have a picked value which the matrix does not list."""
+    known = {(name, value) for name in axes for value in axes[name]}.union(*(entry.items() for entry in matrix.include))
+    if not (unlisted := {(name, value) for name in picks for value in picks[name]} - known):
+        return []
+    wider = {name: picks.get(name) or axes[name] for name in matrix_names(matrix) if name in picks or name in axes}
+    tried = [cell for cell in _combine(job, matrix, wider) if not unlisted.isdisjoint(cell.items())]
+    for name in matrix_names(matrix):
+        # Its script would get an empty $MATRIX_ variable, and might pass on the wrong version.
+        if listed and all(name in cell for cell in listed) and not all(name in cell for cell in tried):
+            raise job.error("matrix", f"'include' has no {name!r} for the value to try. Add --matrix {name}=VALUE.")
+    return tried
 
 
 def _listed(job: JobTemplate, name: str, source: ValuesFrom, output_of: Callable[[Command], str]) -> tuple[str, ...]:

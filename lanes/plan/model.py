@@ -49,6 +49,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     after: tuple[str, ...] = ()
     why: str = ""  # it is in the plan
     rerun: str = ""
+    notes: tuple[str, ...] = ()
     settled: JobResult | None = None  # it does not run, because its result is already known
 
     def result(self) -> JobResult:
@@ -62,6 +63,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
             reason="the run was stopped before it started",
             dir=f"jobs/{self.folder}",
             allow_failure=self.definition.allow_failure,
+            notes=list(self.notes),
             rerun=self.rerun,
         )
 

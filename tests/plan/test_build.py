@@ -69,6 +69,8 @@ def test_a_matrix_with_include_exclude_and_overrides(project):
         ({"v": ("3",)}, ["v=3,db=pg"]),
         ({"v": ("9",)}, ["v=9,db=pg", "v=9,db=lite"]),
         ({"v": ("9",), "db": ("new",)}, ["v=9,db=new"]),
+        ({"v": ("3",), "db": ("new",)}, ["v=3,db=new"]),
+        ({"v": ("9",), "db": ("pg",), "extra": ("yes",)}, ["v=9,db=pg,extra=yes"]),
         ({"v": ("3", "9", "1")}, ["v=3,db=pg", "v=9,db=pg", "v=9,db=lite", "v=1,db=pg"]),
     ],
 )
@@ -82,6 +84,20 @@ def test_a_pick_that_matches_nothing_is_refused(project, picks):
     project.jobs(MATRIX)
     with pytest.raises(UsageError, match="--matrix"):
         planned(project, matrix=picks)
+
+
+def test_a_tried_value_needs_the_names_that_every_listed_cell_has(project):
+    project.jobs("a: {run: x, matrix: {include: [{py: a, click: 8}, {py: b, click: 9}]}}")
+    with pytest.raises(UsageError, match="--matrix py=VALUE"):
+        planned(project, matrix={"click": ("10",)})
+    assert list(planned(project, matrix={"click": ("10",), "py": ("b",)})) == ["main/a[py=b,click=10]"]
+
+
+def test_a_picked_cell_that_no_patch_is_for_says_so(project):
+    project.write("version", "0")
+    project.jobs("a: {run: 'true', matrix: {v: [1]}, patches: [{file: version, find: 0, to: 1, only: {v: 1}}]}")
+    assert "no patch is for this cell" in project.run("--matrix", "v=2", expect=0).stdout
+    assert "no patch" not in project.run("--matrix", "v=1", expect=0).stdout
 
 
 def test_a_cell_can_be_named_by_its_id(project):
@@ -155,18 +171,20 @@ def test_names_that_differ_only_in_unsafe_characters_or_case_get_distinct_folder
     [
         ("[pytest, -q]", ["pytest", "-q", "-k", "a b"]),
         ("pytest -q", "pytest -q -k 'a b'"),
+        ("awk '{print $1; next}' list", "awk '{print $1; next}' list -k 'a b'"),
+        ("echo \"it's\" $1 'x'", "set -- -k 'a b'; echo \"it's\" $1 'x'"),
         ("'pytest \"$@\" | tee log'", "set -- -k 'a b'; pytest \"$@\" | tee log"),
     ],
 )
 def test_arguments_reach_the_named_job_alone(project, run, expected):
-    project.jobs(f"build: {{run: [make]}}\na: {{run: {run}, needs: build}}")
+    project.jobs(f"build: {{run: [make]}}\na:\n  needs: build\n  run: {run}")
     jobs = planned(project, "main/a", args=("-k", "a b"))
     assert (jobs["main/a"].definition.run, jobs["main/build"].definition.run) == (expected, ["make"])
 
 
 @pytest.mark.parametrize(("target", "part"), [("main", "single job"), ("main/a", r"\$@")])
 def test_arguments_with_no_clear_place_are_refused(project, target, part):
-    project.jobs("a: {run: make && make test}\nb: {run: x}")
+    project.jobs("a: {run: \"pytest | awk '{print $1}'\"}\nb: {run: x}")
     with pytest.raises(UsageError, match=part):
         planned(project, target, args=("-v",))
 
@@ -175,6 +193,12 @@ def test_a_cell_with_an_empty_value_can_be_run_again(project):
     project.jobs("a: {run: x, matrix: {flags: ['', -O]}}")
     assert planned(project)["main/a[flags=]"].rerun == "lanes run 'main/a[flags=]'"
     assert list(planned(project, "main/a[flags=]")) == ["main/a[flags=]"]
+
+
+@pytest.mark.parametrize(("name", "quoted"), [("t(db='pg')", "\"main/t(db='pg')\""), ("'$", "'main/'\"'\"'$'")])
+def test_a_rerun_command_is_quoted_as_a_person_would(project, name, quoted):
+    project.jobs(f'"{name}": {{run: x}}')
+    assert planned(project)[f"main/{name}"].rerun == f"lanes run {quoted}"
 
 
 def test_two_cells_with_one_label_are_refused_not_fused(project):
