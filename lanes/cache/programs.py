@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from string import Template
 
@@ -11,7 +12,8 @@ from lanes.cache.inputs import file_state
 from lanes.config.model.job import Job
 from lanes.config.model.values import Command, InvokeTask
 
-_SHELL_WORD = re.compile(r"[\w./+~-]+")
+_SHELL_WORD = re.compile(r"[\w./+~@][\w./+~@-]*")
+_LONGEST_SHEBANG = 512
 _NOX_PYTHON = re.compile(r"-(pypy-?)?(\d+(?:\.\d+)*t?)(?:\(|$)")
 
 
@@ -19,11 +21,13 @@ def programs(job: Job, list_command: Command | None, cwd: Path, env: Mapping[str
     """Each name that stands for a program, with the digest of its file."""
     folders = os.get_exec_path(env)
     found = {}
-    for name in sorted(set(_names(job, list_command, {**env, "PWD": "."}))):
+    names = sorted(set(_names(job, list_command, {**env, "PWD": "."})))
+    for name in names:  # grows while it is read
         candidates = [os.path.expanduser(name)] if "/" in name else [os.path.join(folder, name) for folder in folders]
         paths = (os.path.join(cwd, candidate) for candidate in candidates)
         if path := next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None):
             found[name] = _digest(path)
+            names += [word for word in _interpreter(path) if word not in names]
     return found
 
 
@@ -38,15 +42,28 @@ def _digest(path: str) -> str:
         return str(os.stat(path).st_ctime_ns)
 
 
+def _interpreter(path: str) -> list[str]:
+    """The words of its `#!` line. The script `pytest` reads the same whichever Python its environment has."""
+    with suppress(PermissionError), open(path, "rb") as file:
+        if file.read(2) == b"#!":
+            return [os.fsdecode(word) for word in file.readline(_LONGEST_SHEBANG).split()]
+    return []
+
+
+def _words(script: str, env: Mapping[str, str]) -> list[str]:
+    return _SHELL_WORD.findall(Template(script).safe_substitute(env).replace('"', ""))
+
+
 def _names(job: Job, list_command: Command | None, env: Mapping[str, str]) -> Iterator[str]:
     """Every word, as in `timeout 5 tool`: one too many only makes the key stricter."""
     for command in (job.run, list_command, job.assertions and job.assertions.server, *steps(job)):
         if isinstance(command, InvokeTask):
             yield sys.executable
         elif isinstance(command, str):
-            yield from ("bash", *_SHELL_WORD.findall(Template(command).safe_substitute(env).replace('"', "")))
+            yield from ("bash", *_words(command, env))
         elif command:
-            yield from command
+            for item in command:  # it may be a script, as after `sh -c`
+                yield from (item, *_words(item, env))
     if job.agent:
         yield from _SHELL_WORD.findall(job.agent.bin or f"{job.agent.vendor} {job.agent.vendor}-agent")
     if job.nox:

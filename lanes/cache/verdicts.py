@@ -10,7 +10,7 @@ from lanes.cache.store import Store, Unusable, store_in
 from lanes.engine.context import JobContext
 from lanes.engine.stops import Stopped
 from lanes.errors import JobError
-from lanes.results import JobResult
+from lanes.results import PASSING, JobResult
 from lanes.words import some
 
 MISS = "cache miss: "
@@ -23,13 +23,19 @@ def cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
         key = None if request.no_cache or request.hold else key_for(ctx, inputs)
     if key is None:
         return run()
-    (ctx.folder / KEY_FILE).write_text(f"{key.digest}\n")
     store = store_in(ctx.run.state)
     if not (request.force or request.keep) and (result := _look_up(ctx, store, key)):
+        _tell_later_jobs(ctx, key.digest)
         return result
+    # Until its inputs are known to have stayed as they were, the key does not say what its work was made from.
+    _tell_later_jobs(ctx, f"unknown in run {ctx.run.id}")
     # Should it fail now, the earlier pass must not make the next run green.
     store.forget(ctx.job.folder, key)
     return _run_and_keep(ctx, run, store, key, inputs)
+
+
+def _tell_later_jobs(ctx: JobContext, made_from: str) -> None:
+    (ctx.folder / KEY_FILE).write_text(f"{made_from}\n")
 
 
 def _look_up(ctx: JobContext, store: Store, key: Key) -> JobResult | None:
@@ -66,7 +72,7 @@ def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, k
 
     with watching(ctx.run.plan.root, inputs) as touched:
         result = run()
-        if result.outcome != "passed" or result.tests.flaky or result.problems:
+        if result.outcome not in PASSING or result.problems:
             return result
         try:
             with ctx.interruptible(None):
@@ -75,8 +81,10 @@ def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, k
                     raise Unusable(f"{some(names)} changed while the job ran")
                 if changes := key_for(ctx, inputs).changes_since(key):
                     raise Unusable(f"while the job ran, {changes}")
-                notes = [note for note in result.notes if not note.startswith(MISS)]
-                store.keep(ctx.job.folder, key, ctx.run.id, replace(result, notes=notes), ctx.folder)
+                _tell_later_jobs(ctx, key.digest)
+                if result.outcome == "passed" and not result.tests.flaky:
+                    notes = [note for note in result.notes if not note.startswith(MISS)]
+                    store.keep(ctx.job.folder, key, ctx.run.id, replace(result, notes=notes), ctx.folder)
         except (Unusable, JobError, OSError, UnicodeError) as error:
             ctx.note(f"not cached: {error}")
         except Stopped:

@@ -169,6 +169,46 @@ def test_a_program_named_through_a_variable_counts(project):
     assert set(project.run(expect=1, env={"HOME": project.root}).outcomes.values()) == {"failed"}
 
 
+def test_a_scripts_interpreter_counts_and_a_program_in_a_shell_argument_or_a_default(project):
+    project.write("a.txt", "")
+    (project / "bin").mkdir()
+    shutil.copy(shutil.which("true"), project / "bin/engine")
+    project.write("bin/direct", f"#!{project / 'bin/engine'}\n", executable=True)
+    project.write("bin/by-env", "#!/usr/bin/env engine\n", executable=True)
+    project.write("bin/@scope/tool", "#!/usr/bin/env engine\n", executable=True)
+    project.jobs("""
+        direct: {run: [direct], inputs: a.txt}
+        env: {run: [by-env], inputs: a.txt}
+        argument: {run: [sh, -c, engine --all], inputs: a.txt}
+        default: {run: '${ENGINE:-engine}', inputs: a.txt}
+        scoped: {run: bin/@scope/tool, inputs: a.txt}
+        """)
+    env = {"PATH": f"{project / 'bin'}:{os.environ['PATH']}"}
+    project.run(expect=0, env=env)
+    assert rerun(project.run(expect=0, env=env)) == []
+    shutil.copy(shutil.which("false"), project / "bin/engine")
+    assert set(project.run(expect=1, env=env).outcomes.values()) == {"failed"}
+
+
+@pytest.mark.parametrize("flaky", [False, True])
+def test_a_pass_on_what_a_needed_job_made_from_an_edited_input_is_no_hit_later(project, flaky):
+    project.write("a.txt", "")
+    project.write("source", "bad")
+    project.write("edit", "")
+    if flaky:
+        project.write("stumble", "")
+    project.jobs("""
+        build:
+          run: if rm stumble; then exit 1; fi; if rm edit; then echo good > source; fi; cp source built
+          inputs: source
+          retries: 1
+        use: {run: grep good built, needs: build, inputs: a.txt}
+        """)
+    project.run(expect=0)
+    project.write("source", "bad")
+    assert project.run(expect=1).outcomes["main/use"] == "failed"
+
+
 def test_a_change_counts_through_a_needed_job_without_inputs_and_in_the_mode_of_an_artifact(project):
     project.write("a.txt", "")
     project.write("schema", "1")
