@@ -1,10 +1,12 @@
 """One machine's part of a plan."""
 
+import sys
+
 from msgspec.structs import replace
 
 from lanes.injected.shares import deal
 from lanes.plan.model import Plan, PlannedJob
-from lanes.plan.timings import COMMITTED, Timings, read_timings
+from lanes.plan.timings import COMMITTED, DAMAGED, Seconds, read_timings
 
 
 def shard(plan: Plan) -> Plan:
@@ -16,10 +18,9 @@ def shard(plan: Plan) -> Plan:
     now = {job.id: job for job in plan.jobs.values() if job.id not in deferred}
     divided = {job.id for job in now.values() if is_divided(plan, job)}
     awaited = {other for job in now.values() for other in (*job.needs, *job.after)}
-    timings = read_timings(plan.root / COMMITTED) or Timings()
     free = now.keys() - divided - awaited
     # What failed here runs here. Dealt anew among fewer jobs, it could go to another shard and leave this one green.
-    dealt = free if plan.request.failed_in else deal(free, count, timings.jobs)[index - 1]
+    dealt = free if plan.request.failed_in else deal(free, count, _job_seconds(plan))[index - 1]
     ours = plan.with_awaited([*divided, *dealt])
     return replace(
         plan,
@@ -38,6 +39,14 @@ def is_divided(plan: Plan, job: PlannedJob) -> bool:
     """Whether every shard runs a part of its tests."""
     suite = job.definition.suite
     return suite is not None and plan.settings.suites[suite].has_inventory
+
+
+def _job_seconds(plan: Plan) -> Seconds:
+    if (timings := read_timings(plan.root / COMMITTED)) is not None:
+        return timings.jobs
+    if sys.stderr:  # no run has begun that could take a note, and `lanes plan` begins none
+        print(f"warning: {DAMAGED}", file=sys.stderr)
+    return {}
 
 
 def _deferred(plan: Plan) -> set[str]:

@@ -8,11 +8,12 @@ import msgspec
 from lanes.system.files import atomic_write
 
 COMMITTED = "lanes-timings.json"
+DAMAGED = f"{COMMITTED} is damaged and was ignored. Write it again with `lanes merge --save-timings`."
 
 Seconds = dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e9)]]
 
 
-class Timings(msgspec.Struct, kw_only=True):
+class Timings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     jobs: Seconds = {}
     tests: dict[str, Seconds] = {}  # by suite
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lanes.config.model.suite import REST, Suite
 from lanes.globs import matches
 from lanes.injected.shares import Rules
-from lanes.plan.timings import COMMITTED, Timings, read_timings, write_timings
+from lanes.plan.timings import COMMITTED, DAMAGED, Timings, read_timings, write_timings
 from lanes.suites.record import read_record
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _committed_seconds(ctx: JobContext) -> dict[str, float]:
     timings = read_timings(ctx.run.plan.root / COMMITTED)
     if timings is not None:
         return timings.tests.get(suite_of(ctx)[0], {})
-    ctx.note(f"{COMMITTED} is damaged and was ignored. Write it again with `lanes merge --save-timings`.")
+    ctx.note(DAMAGED)
     return {}
 
 

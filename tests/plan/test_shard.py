@@ -58,11 +58,22 @@ def test_jobs_are_dealt_by_their_committed_times(project):
 
 
 @pytest.mark.parametrize(
-    "text", [b"", b"{", b"\xff\x00", b'{"jobs": {"main/a": -1}}', b'{"jobs": {"main/a": 1e999}}', b"[" * 100_000]
+    "text",
+    [
+        b"",
+        b"{",
+        b"\xff\x00",
+        b'{"jobs": {"main/a": -1}}',
+        b'{"jobs": {"main/a": 1e999}}',
+        b'{"test_it.py::test_a": 0.5}',  # as pytest-split keeps them
+        b"[" * 100_000,
+    ],
+    ids=lambda text: ascii(text[:30]),
 )
-def test_damaged_times_are_ignored(project, text):
+def test_damaged_times_are_ignored_with_a_warning(project, text, capsys):
     project.write("lanes-timings.json", text)
     assert [names(plan.jobs) for plan in shards(project, {"a": {}, "b": {}}, 2)] == [["a"], ["b"]]
+    assert "lanes-timings.json is damaged" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("seed", range(15))
