@@ -49,12 +49,19 @@ class _Finder:
             self._add_folder(path)
 
     def _add_folder(self, top: Path) -> None:
-        """Its runs, else its XML files, else its earlier merges: those only repeat what lies beside them."""
+        """Its runs, else its earlier merges, else its XML files. But a merge of plain files only repeats such files."""
         folders, files = self._walk(top)
-        merges = [folder for folder in folders if self._is_merge(folder)]
+        merged = {folder: self._merged_in(folder) for folder in folders}
+        merges = [folder for folder in folders if merged[folder] is not None]
         folders = [folder for folder in folders if folder not in merges]
-        if not folders and not files:
-            folders = [folder for folder in merges if Path(os.path.realpath(folder)) != self._out]
+        merges = [folder for folder in merges if Path(os.path.realpath(folder)) != self._out]
+        if not folders and (not files or any(merged[folder] for folder in merges)):
+            folders = merges
+        elif merges:
+            self.inputs.notes.append(
+                f"{count(len(merges), 'earlier merge')} in {top} did not count: "
+                f"{some([str(folder) for folder in merges], 3)}. Name a folder to merge it too."
+            )
         for folder in folders:
             self._add_run(folder)
         if not folders:
@@ -83,11 +90,12 @@ class _Finder:
             seen.add(real)
         return folders, files
 
-    def _is_merge(self, folder: Path) -> bool:
+    def _merged_in(self, folder: Path) -> list[str] | None:
+        """The ids of its runs. None where it is no merge."""
         try:
-            return runs.read_result(folder).merged is not None
+            return runs.read_result(folder).merged
         except UsageError:  # `--out` itself may be left from a merge that was interrupted
-            return Path(os.path.realpath(folder)) == self._out and not runs.is_reported(folder)
+            return [] if Path(os.path.realpath(folder)) == self._out and not runs.is_reported(folder) else None
 
     def _cannot_list(self, error: OSError) -> None:
         self.inputs.problems.append(f"{error.filename} cannot be read: {error.strerror}.")

@@ -27,11 +27,7 @@ def review(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], st
         idle = [pattern for pattern in map(mask, plan.request.filters) if pattern not in matched]
         return "\n".join(_explain(pattern, records) for pattern in idle) or None
     if parts and result.merged:  # a suite has waited for `merge --finish`, so the merge could not audit its lane
-        parts = [
-            (job, share)
-            for job in result.jobs
-            for share in (folder / job.dir, *(folder / job.dir).glob("shard-*-of-*"))
-        ]
+        parts = [(job, folder / job.dir) for job in result.jobs]
     if len({job.lane for job, _ in parts}) > 1 and not plan.request.args:
         from lanes.suites.whole import audit_lanes
 

@@ -54,12 +54,13 @@ def save_timings(parts: Parts, root: Path) -> Path:
     tests: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     known: dict[str, set[str]] = defaultdict(set)
     for result, folder in parts:
-        if record := read_record(folder):
+        shares = _shares(folder)
+        for record in filter(None, map(read_record, shares)):
             for call in record.calls:
                 known[record.suite].update(call.deselected, *call.lanes.values())
                 for test, seconds in call.ran:
                     tests[record.suite][test].append(seconds)
-        elif result.outcome in PASSING - {"cached"}:
+        if not shares and result.outcome in PASSING - {"cached"}:
             jobs[result.id].append(result.seconds)
     timings.jobs |= _means(jobs)
     for suite, samples in tests.items():
@@ -67,6 +68,11 @@ def save_timings(parts: Parts, root: Path) -> Path:
         timings.tests[suite] = kept | _means(samples)
     write_timings(root / COMMITTED, timings)
     return root / COMMITTED
+
+
+def _shares(job_folder: Path) -> list[Path]:
+    """The folders with its records. A merge gives each shard of a job one of its own."""
+    return [job_folder] if is_share(job_folder) else sorted(filter(is_share, job_folder.glob("shard-*-of-*")))
 
 
 def _means(samples: dict[str, list[float]]) -> dict[str, float]:
@@ -78,10 +84,11 @@ def _jobs(parts: Parts) -> list[_Job]:
     for result, folder in parts:
         job = jobs.setdefault(result.id, _Job(result.id, result.lane))
         job.green &= result.outcome in GREEN
-        if record := read_record(folder):
-            job.records.append(record)
-        else:
-            job.damaged |= is_share(folder)
+        for share in _shares(folder):
+            if record := read_record(share):
+                job.records.append(record)
+            else:
+                job.damaged = True
     return list(jobs.values())
 
 

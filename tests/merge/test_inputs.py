@@ -78,6 +78,22 @@ def test_an_earlier_merge_counts_only_where_nothing_else_is(parts):
     assert parts.merge(expect=0).result["tests"]["total"] == 1
 
 
+def test_an_xml_file_does_not_hide_the_merged_runs_beside_it(parts):
+    run = parts.run("run", parts.job(outcome="failed", tests=["bad"]))
+    parts.merge(out=parts.root / "merged", expect=1)
+    shutil.rmtree(run)
+    (parts.root / "lint.xml").write_text('<testsuite><testcase name="fine"/></testsuite>')
+    assert "lint.xml" in parts.merge(expect=1).result["notes"][0]
+
+
+def test_an_earlier_merge_that_is_left_out_is_named(parts):
+    other = parts.run("other", parts.job(outcome="failed", tests=["bad"]))
+    parts.merge(out=parts.root / "earlier", expect=1)
+    shutil.rmtree(other)
+    parts.run("run", parts.job(tests=["a"]))
+    assert str(parts.root / "earlier") in parts.merge(expect=0).result["notes"][0]
+
+
 @pytest.mark.parametrize(
     ("path", "out"),
     [

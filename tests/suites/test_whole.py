@@ -68,6 +68,17 @@ def test_a_lane_may_skip_the_module_of_a_test_that_another_lane_saw(part):
     assert findings(part("abc"), skipped, every_lane=True) == ([], [], "")
 
 
+def test_the_shards_in_an_earlier_merge_are_audited_and_timed_like_any(part, tmp_path):
+    for index, ran in enumerate(["ab", "c"], 1):
+        result, folder = part(ran, (index, 2))
+        folder.rename(tmp_path / f"shard-{index}-of-2")
+    joined = result, tmp_path
+    assert findings(joined) == ([], [], "")
+    assert findings(joined, part([], lane="compat", lanes={"compat": []}))[0] == ["old.py::x"]
+    saved = json.loads(save_timings([joined], tmp_path).read_text())
+    assert saved == {"jobs": {}, "tests": {"s": {"a": 2.0, "b": 2.0, "c": 2.0}}}
+
+
 def test_a_damaged_record_is_no_pass(part):
     result, folder = part("abc")
     (folder / RECORD).write_text("{")
