@@ -18,7 +18,7 @@ from typing import Any
 
 import pytest
 
-from .pytest_results import Results, Stream, skip_reason
+from .pytest_results import Results, SharedTeardowns, Stream, skip_reason
 from .shares import Rules, divide
 
 _ORDERS = "LANES_PYTEST"
@@ -51,6 +51,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     stream = Stream(orders["stream"], xdist_input["lanes_call"] if xdist_input else _next_call(orders["stream"]))
     config.add_cleanup(stream.close)
     config.pluginmanager.register(Selection(orders, stream))
+    config.pluginmanager.register(SharedTeardowns(stream))
     if xdist_input is None:  # under xdist, results come from the controller
         results = Results(session, stream)
         config.pluginmanager.register(results)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -40,6 +41,22 @@ class Stream:
 
     def close(self) -> None:
         self._file.close()
+
+
+class SharedTeardowns:
+    """pytest blames the teardown of a class, module or session on its last test, which may not use the fixture."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, Any, None]:
+        is_shared = nextitem is None or nextitem.parent is not item.parent
+        if is_shared:
+            self._stream.write("unwinding", id=item.nodeid)
+        outcome = yield
+        if is_shared and outcome.excinfo is None:
+            self._stream.write("unwound", id=item.nodeid)
 
 
 class Results:

@@ -135,10 +135,8 @@ class Account:
             yield from idle_patterns(self.rules, tests, modules)
 
     def _passed(self, summary: Summary, attempt: int) -> Verdict:
-        if attempt > 1 and summary.counts.flaky:
-            cases = (pair for ledger in self.ledgers.values() for pair in ledger.cases.items())
-            flaky = some([test for test, entered in cases if any(case.flaky for case in entered)], 3)
-            reason = f"{flaky} passed alone on a retry, so the failure may depend on the tests that ran before"
+        if attempt > 1 and (alone := [test for ledger in self.ledgers.values() for test in ledger.passed_alone()]):
+            reason = f"{some(alone, 3)} passed alone on a retry, so the failure may depend on the tests that ran before"
             return Verdict(outcome="passed", reason=reason)
         if summary.counts.total:
             return Verdict(outcome="passed")

@@ -31,7 +31,8 @@ class Ledger:
         self.cases: dict[str, list[Case]] = {}
         self.duplicated: dict[str, str] = {}  # with the likely cause
         self.interrupted: set[str] = set()  # an attempt ended while they ran
-        self.cut_short: set[str] = set()  # classes or files that may have reported only some of their tests
+        self.cut_short: set[str] = set()  # a pass does not prove them: more of a class, a file or a fixture was due
+        self.retried_in_company: set[str] = set()  # so not alone
         self.whole = True  # nothing failed to load
         ours = set(self.share())
         for test, times in Counter(inventory.tests).items():
@@ -51,8 +52,13 @@ class Ledger:
             test for test in part if test not in self.cases or test in self.cut_short or has_failed(self.cases[test])
         ]
 
+    def passed_alone(self) -> list[str]:
+        flaky = (test for test, cases in self.cases.items() if any(case.flaky for case in cases))
+        return [test for test in flaky if test not in self.retried_in_company]
+
     def reopen(self, worker: int) -> None:
         """Before a retry. Runners and plugins report what they leave out after a failure as skipped."""
+        self.retried_in_company |= self.cut_short
         for test in self.division.parts[worker - 1]:
             cases = self.cases.get(test, ())
             if (test in self.cut_short or any(case.status == "skipped" for case in cases)) and not has_failed(cases):

@@ -35,6 +35,18 @@ class Running(_Record):
     id: str
 
 
+class Unwinding(_Record):
+    """This test's teardown includes fixtures that other tests have used."""
+
+    id: str
+
+
+class Unwound(_Record):
+    """That teardown has ended well."""
+
+    id: str
+
+
 class Finished(_Record):
     id: str
     status: Status
@@ -64,7 +76,7 @@ class Ended(_Record):
     interruption: str
 
 
-Record = Started | Collected | Broken | Running | Finished | Ended
+Record = Started | Collected | Broken | Running | Unwinding | Unwound | Finished | Ended
 _decode = msgspec.json.Decoder(Record).decode
 
 
@@ -72,6 +84,7 @@ class Call(msgspec.Struct):
     started: Started
     due: set[str] | None = None  # once collected: what has yet to report
     running: set[str] = set()
+    unwinding: set[str] = set()
     broken: list[str] = []
     failed: bool = False
     ended: Ended | None = None

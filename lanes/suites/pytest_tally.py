@@ -12,7 +12,18 @@ from lanes.junit.markup import labelled
 from lanes.results import Case
 from lanes.suites.account import Account
 from lanes.suites.ledger import Inventory, Ledger, has_failed
-from lanes.suites.pytest_stream import Broken, Call, Collected, Ended, Finished, Running, Started, Worker
+from lanes.suites.pytest_stream import (
+    Broken,
+    Call,
+    Collected,
+    Ended,
+    Finished,
+    Running,
+    Started,
+    Unwinding,
+    Unwound,
+    Worker,
+)
 from lanes.words import some
 
 if TYPE_CHECKING:
@@ -25,7 +36,7 @@ class Tally:
         self._account = account
         self._ledgers = account.ledgers
         self._first_call: dict[str, int] = {}
-        self._announced: set[tuple[int, str]] = set()
+        self._announced: set[tuple[int, str, bool]] = set()
         self._broken: dict[str, Case] = {}
         self.faults: list[str] = []
         self.final = True  # no attempt can follow, so a failure or a skip is a test's last word too
@@ -48,6 +59,8 @@ class Tally:
                 if ledger := self._ledgers.get(number):
                     ledger.interrupted |= call.running
                     ledger.whole &= not call.broken
+                    if call.unwinding:  # any of its tests may be the cause
+                        ledger.cut_short.update(ledger.division.parts[worker.number - 1])
 
     def announce_the_rest(self) -> None:
         for case in self._broken.values():
@@ -67,6 +80,10 @@ class Tally:
                     call.running.add(record.id)
                 case Finished():
                     self._finish(call, record)
+                case Unwinding():
+                    call.unwinding.add(record.id)
+                case Unwound():
+                    call.unwinding.discard(record.id)
                 case Collected():
                     self._collect(worker, call, record)
                 case Broken():
@@ -130,9 +147,11 @@ class Tally:
             self._ledgers[record.call].add_repeat(test, [case], cause)
 
     def _announce(self, call: int, test: str) -> None:
-        if (call, test) not in self._announced:
-            self._announced.add((call, test))
-            self._emit(self._ledgers[call].cases[test][0])
+        """Once, unless a test that has passed runs again and fails."""
+        case = self._ledgers[call].cases[test][0]
+        if (news := (call, test, has_failed([case]))) not in self._announced:
+            self._announced.add(news)
+            self._emit(case)
 
     def _emit(self, case: Case) -> None:
         job = self._ctx.job

@@ -9,6 +9,14 @@ ALL_OF_MANY = sorted(map(str, range(24)))
 SKIPPED_MODULE = {"test_skipped.py": "import pytest\npytest.importorskip('no_such_module')"}
 ODD_IDS = ["a b", "[x], y", "line\nbreak", "é漢😀", "a::b", "<&>\"'"]
 FLAKY = "def test_b():\n    note('b')\n    assert not first_time('b'), 'unlucky'\n"
+SHARED_FIXTURE = """
+@pytest.fixture(scope="module")
+def shared():
+    yield
+    {}
+def test_a(shared): note("a")
+def test_z(): note("z")
+"""
 IMPORTS = "import library\ndef test_a(): assert 'plugin' not in os.environ['PYTHONPATH']"
 STATUSES = """
 import unittest
@@ -69,6 +77,10 @@ SCENARIOS = {
         passing("a") + FLAKY + "def test_c(request): request.session.testsfailed and pytest.skip()",
         pytest_job(retries=1),
     ),
+    "shared-fails": (SHARED_FIXTURE.format("assert 0"), pytest_job(retries=1)),
+    "shared-fails-xdist": (SHARED_FIXTURE.format("assert 0"), pytest_job("-pxdist.plugin", "-n1", retries=1)),
+    "shared-crashes": (SHARED_FIXTURE.format("os.abort()"), pytest_job(retries=1)),
+    "shared-flaky": (SHARED_FIXTURE.format("assert not first_time('shared')"), pytest_job(retries=1)),
     "retry-skips": ("def test_a():\n    assert not first_time('a')\n    pytest.skip()", pytest_job(retries=1)),
     "retry-check": (passing("a"), pytest_job(retries=1, check='test "$LANES_ATTEMPT" = 2')),
     "retry-calls": (passing("a") + FLAKY, pytest_job(run="pytest -k 'test_a or test_b'; pytest -k test_a", retries=1)),
@@ -199,6 +211,16 @@ def test_a_retry_runs_the_failed_and_the_unreached_tests(run):
 @pytest.mark.parametrize("name", ["retry-xdist", "retry-crash", "retry-calls", "retry-dependent"])
 def test_a_retry_goes_on_from_where_pytest_stopped(run, name):
     assert summary(run, name) == ("flaky", {"passed": 3, "flaky": 1})
+
+
+@pytest.mark.parametrize("name", ["shared-fails", "shared-fails-xdist", "shared-crashes"])
+def test_a_retry_of_the_last_test_alone_does_not_clear_the_teardown_of_a_shared_fixture(run, name):
+    assert (summary(run, name)[0], notes(run, f"main/{name}")) == ("failed", ["a", "z", "a", "z"])
+
+
+def test_a_shared_fixture_that_then_ends_well_is_flaky(run):
+    assert summary(run, "shared-flaky") == ("flaky", {"passed": 2, "flaky": 1})
+    assert "alone" not in run.job("main/shared-flaky")["reason"]
 
 
 def test_a_test_in_two_calls_has_two_names(run):
