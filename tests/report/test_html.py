@@ -131,6 +131,24 @@ def test_the_timeline_places_each_job_and_a_grid_cell_leads_to_its_job(tmp_path,
     expect(page.locator(".job")).to_have_count(2)
 
 
+def test_a_jobs_address_opens_it_among_jobs_of_like_names(tmp_path, show):
+    page = show(job_in(tmp_path, "main/unit", log="its own log"), job_in(tmp_path, "main/unit-slow"))
+    page.goto(f"{page.url}#job=main/unit")
+    expect(page.get_by_text("its own log")).to_be_visible(timeout=5000)
+
+
+def test_a_narrow_screen_leaves_room_for_each_name_and_says_what_may_fail(tmp_path, show):
+    job = job_in(tmp_path, "main/agent", "inconclusive", reason="its transcript is unfinished " * 3, allow_failure=True)
+    summary = {"format": "codex", "outcome": "incomplete", "final_text": None, "total": 0, "calls": []}
+    (tmp_path / job.dir / "calls.json").write_text(json.dumps(summary))
+    page = show(job)
+    page.set_viewport_size({"width": 360, "height": 800})
+    heights = page.locator("summary > .name").evaluate_all("names => names.map(name => name.offsetHeight)")
+    assert [height < 30 for height in heights] == [True] * 3
+    assert page.locator("#failures").get_by_text("allowed to fail").is_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_pictures_are_embedded_and_artifacts_have_their_digest(tmp_path, tmp_path_factory, show):
     job = job_in(tmp_path, "main/ui", "failed", artifacts={"shot.PNG": png(7, 5)})
     outside = tmp_path_factory.mktemp("outside") / "private.png"

@@ -30,6 +30,7 @@ function searchFor(query) {
   const hasAll = (text) => terms.every((term) => text.includes(term));
   const matcher = (texts) => (item) => !terms.length || hasAll((item.searched ??= searchable(...texts(item))));
   return {
+    query,
     active: terms.length > 0,
     text: (...texts) => hasAll(searchable(...texts)),
     job: matcher((job) => [job.id, job.outcome, job.reason, ...job.notes, job.log]),

@@ -28,7 +28,7 @@ function failureCard({ job, cases }, index) {
     badge(job.outcome),
     h("span.name", {}, job.id),
     h("span.prose", {}, job.reason),
-    h("span.number.wide-only", {}, jobFacts(job, duration(job.seconds))),
+    h("span.number", {}, jobFacts(job, duration(job.seconds))),
   ];
   const row = foldingRow("failure", cells, () => jobEvidence(job, cases), index < 3);
   return h("div.card", { "data-outcome": job.outcome }, row);
@@ -87,7 +87,8 @@ function timelineSection(search) {
       bar ? h("span.track", {}, bar) : h("span.faint.clipped.wide-only", {}, job.reason),
     ];
     const body = () => [job.reason && h("p.prose", {}, job.reason), ...jobEvidence(job, job.cases)];
-    return foldingRow("job", cells, body, search.active && found.length === 1 && !needsAttention(job));
+    const isSought = job.id === search.query || (search.active && found.length === 1);
+    return foldingRow("job", cells, body, isSought && !needsAttention(job));
   }
   const marks = ["0", duration(length / 2), duration(length)].map((text) => h("span", {}, text));
   const ruler = length > 0 && h("div.ruler.cells", { "aria-hidden": true }, h("span.track", {}, marks));
