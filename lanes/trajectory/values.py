@@ -2,9 +2,12 @@
 
 import json
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+
+if TYPE_CHECKING:
+    from lanes.secrets.masker import Masker
 
 Json = Any
 Object = dict[str, Json]
@@ -85,6 +88,16 @@ def printed(value: Json) -> str:
 def shortened(text: str, most: int) -> str:
     """Cuts between words: masking would not recognise half of a token or a password."""
     return text if len(text) <= most else f"{text[: most - 3].rstrip(_WORD_CHARACTERS)}..."
+
+
+def without_cut_secrets(text: str, masker: "Masker") -> str:
+    """`shortened` may still cut a secret of several words. What it left of one is dropped."""
+    if not masker or "..." not in text:
+        return text
+    *cut, rest = masker.mask(text.encode(errors="replace")).split(b"...")
+    return b"...".join([*(piece[: masker.undecided(piece, wrapped=False)] for piece in cut), rest]).decode(
+        errors="ignore"
+    )
 
 
 def brief(value: Json, most: int = 200) -> str:

@@ -195,6 +195,13 @@ def test_live_checks_get_the_jobs_environment(project):
     assert run.job("main/live")["tests"]["passed"] == 1
 
 
+def test_a_message_that_is_cut_inside_a_secret_of_several_words_shows_none_of_it(project):
+    project.write("a.yaml", "assert: {tool: env, args: {name: PHRASE}, expect: {equals: other}}")
+    define(project, {"live": {"assertions": {"path": "a.yaml", "server": server()}, "secrets": ["PHRASE"]}})
+    run = project.run(expect=1, env={"PHRASE": " ".join(f"horse{number}" for number in range(40))})
+    assert not [path for path in run.folder.rglob("*") if path.is_file() and b"horse1" in path.read_bytes()]
+
+
 def test_the_jobs_time_limit_ends_its_live_checks(project):
     project.write("a.yaml", "timeout: 9m\nassert: {tool: echo, expect: {not_error: true}}")
     define(project, {"hang": {"assertions": {"path": "a.yaml", "server": server("hang")}, "timeout": "1s"}})
