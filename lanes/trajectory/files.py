@@ -51,6 +51,11 @@ class Assertion(Section, frozen=True, kw_only=True):
             raise ValueError("it has no rule. Give it 'trajectory' rules, 'assert' or an 'assert_*' block.")
         if checks > 1:
             raise ValueError("it has more than one of 'trajectory', 'assert' and 'assert_*'. Give each its own file.")
+        if block := self.block:
+            variables = {"fixture"}.union(*(step.capture for step in self.setup))
+            for text in block.expect.forbidden_texts():
+                if variables.intersection(live.PLACEHOLDER.findall(text)):
+                    raise ValueError(f"{text!r} could never be found: a variable is not replaced in expected text.")
 
     @property
     def block(self) -> live.Block | None:

@@ -46,6 +46,12 @@ def load(folder, data):
         ("assert: {tool: a, expect: {contains: []}}", "it expects nothing"),
         ("assert: {tool: a, expect: {contains: ['']}}", "always found"),
         ("assert: {tool: a, expect: {json_path: {$..a: 1}}}", "not a JSON path"),
+        ("assert: {tool: a, expect: {file_not_exists: ['out/*.tmp']}}", "has a wildcard"),
+        ("assert: {tool: a, expect: {not_contains: ['{{fixture}}']}}", "is not replaced"),
+        (
+            "setup: [{tool: a, capture: {id: $}}]\nassert: {tool: a, expect: {file_not_contains: {f: 'id {{id}}'}}}",
+            "is not replaced",
+        ),
         ("assert_resources: {expect: {not_empty: true}}", "needs either"),
         (CALL + "server: {transport: http}", "needs a 'url'"),
         (CALL + RULES, "more than one"),

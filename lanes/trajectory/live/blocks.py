@@ -51,7 +51,9 @@ async def _request(client: Client, block: model.Block) -> Reply:
     fill = client.stage.fill
     match block:
         case model.ToolBlock():
-            progress = block.capture_progress or "notifications/progress" in getattr(block.expect, "methods", ())
+            # A server reports progress only when it is asked to.
+            named = (*getattr(block.expect, "methods", ()), *getattr(block.expect, "not_methods", ()))
+            progress = block.capture_progress or "notifications/progress" in named
             return await _call(client, block.tool, block.args, progress)
         case model.LoggingBlock() if block.tool:
             return await _call(client, block.tool, block.args)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from lanes.config.model.values import Section, Variable
 from lanes.trajectory.texts import TextExpect, given
 
+PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
+
 Level = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 
 
@@ -64,6 +66,12 @@ class Expect(TextExpect, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_json_paths(*self.json_path)
+        for path in self.file_not_exists:
+            if "*" in path:
+                raise ValueError(f"{path!r} has a wildcard, which a path cannot. Name each file.")
+
+    def forbidden_texts(self) -> tuple[str, ...]:
+        return (*self.not_contains, *self.file_not_contains.values(), *getattr(self, "not_contains_data", ()))
 
 
 class LogExpect(Expect, frozen=True, kw_only=True):

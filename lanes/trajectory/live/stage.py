@@ -11,12 +11,10 @@ from typing import Self
 from lanes.errors import LanesError
 from lanes.system.files import remove_tree
 from lanes.trajectory.live import container
-from lanes.trajectory.live.model import Server
+from lanes.trajectory.live.model import PLACEHOLDER, Server
 from lanes.trajectory.live.process import ServerProcess
 from lanes.trajectory.live.signals import DeferredSignals
 from lanes.trajectory.values import Json
-
-_PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 
 
 class Stage:
@@ -55,11 +53,11 @@ class Stage:
             return {key: self.fill(member) for key, member in value.items()}
         if isinstance(value, list | tuple):
             return [self.fill(item) for item in value]
-        return _PLACEHOLDER.sub(self._value_of, value) if isinstance(value, str) else value
+        return PLACEHOLDER.sub(self._value_of, value) if isinstance(value, str) else value
 
     def file(self, path: str) -> Path:
         """A file to check, as it is now."""
-        if unknown := [name for name in _PLACEHOLDER.findall(path) if name not in (*self.variables, "fixture")]:
+        if unknown := [name for name in PLACEHOLDER.findall(path) if name not in (*self.variables, "fixture")]:
             raise LanesError(f"the path {path} uses {{{{{unknown[0]}}}}}, which no setup step captures.")
         file = Path(self.fill(path))
         if not self._container:

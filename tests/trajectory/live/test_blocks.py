@@ -92,6 +92,7 @@ def test_the_other_blocks(project):
         *both(logs.replace("KEY", "contains_data"), "[disk]", "[warning]", "none has"),
         *both(notices.replace("KEY", "min_count"), "2", "3", "got 2"),
         *both(notices.replace("KEY", "max_count"), "2", "1", "got 2"),
+        *both(notices.replace("KEY", "not_methods"), "[other]", "[notifications/progress]", "progress came"),
         *both(notices.replace("KEY", "methods"), "[custom/event, notifications/progress]", "[other]", "no other"),
         *both(notices.replace("KEY", "not_methods"), "[other]", "[custom/event]", "custom/event came"),
         *both(notices.replace("KEY", "not_contains_data"), "[eight]", "[seven]", "seven"),
