@@ -44,19 +44,38 @@ class Stream:
 
 
 class SharedTeardowns:
-    """pytest blames the teardown of a class, module or session on its last test, which may not use the fixture."""
+    """pytest blames the teardown of a shared fixture on the test at hand, which would pass on a retry without it."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
+        self._process = os.getpid()  # xdist workers share the stream
+        self._unwinding = self._failed = False
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, Any, None]:
-        is_shared = nextitem is None or nextitem.parent is not item.parent
-        if is_shared:
-            self._stream.write("unwinding", id=item.nodeid)
-        outcome = yield
-        if is_shared and outcome.excinfo is None:
-            self._stream.write("unwound", id=item.nodeid)
+    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Generator[None, None, None]:
+        yield
+        if request.scope != "function":
+            request.addfinalizer(self._begin)  # added last, so it runs before the fixture's own
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if self._unwinding:
+            self._failed |= call.excinfo is not None and not call.excinfo.errisinstance(pytest.skip.Exception)
+            self._end()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        self._end()
+
+    def _begin(self) -> None:
+        if not self._unwinding:
+            self._unwinding = True
+            self._stream.write("unwinding", process=self._process)
+
+    def _end(self) -> None:
+        if self._unwinding and not self._failed:
+            self._unwinding = False
+            self._stream.write("unwound", process=self._process)
 
 
 class Results:

@@ -36,15 +36,15 @@ class Running(_Record):
 
 
 class Unwinding(_Record):
-    """This test's teardown includes fixtures that other tests have used."""
+    """The teardown of a fixture that tests share has begun."""
 
-    id: str
+    process: int
 
 
 class Unwound(_Record):
     """That teardown has ended well."""
 
-    id: str
+    process: int
 
 
 class Finished(_Record):
@@ -84,7 +84,7 @@ class Call(msgspec.Struct):
     started: Started
     due: set[str] | None = None  # once collected: what has yet to report
     running: set[str] = set()
-    unwinding: set[str] = set()
+    unwinding: set[int] = set()
     broken: list[str] = []
     failed: bool = False
     ended: Ended | None = None

@@ -81,9 +81,9 @@ class Tally:
                 case Finished():
                     self._finish(call, record)
                 case Unwinding():
-                    call.unwinding.add(record.id)
+                    call.unwinding.add(record.process)
                 case Unwound():
-                    call.unwinding.discard(record.id)
+                    call.unwinding.discard(record.process)
                 case Collected():
                     self._collect(worker, call, record)
                 case Broken():

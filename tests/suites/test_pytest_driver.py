@@ -80,6 +80,17 @@ SCENARIOS = {
     "shared-fails": (SHARED_FIXTURE.format("assert 0"), pytest_job(retries=1)),
     "shared-fails-xdist": (SHARED_FIXTURE.format("assert 0"), pytest_job("-pxdist.plugin", "-n1", retries=1)),
     "shared-crashes": (SHARED_FIXTURE.format("os.abort()"), pytest_job(retries=1)),
+    "shared-params": (
+        """
+        @pytest.fixture(scope="module", params="az")
+        def shared(request):
+            yield request.param
+            assert request.param == "z"
+        def test_it(shared): pass
+        """,
+        pytest_job(retries=1),
+    ),
+    "shared-sound": (SHARED_FIXTURE.format("pass") + FLAKY, pytest_job("-x", retries=1)),
     "shared-flaky": (SHARED_FIXTURE.format("assert not first_time('shared')"), pytest_job(retries=1)),
     "retry-skips": ("def test_a():\n    assert not first_time('a')\n    pytest.skip()", pytest_job(retries=1)),
     "retry-check": (passing("a"), pytest_job(retries=1, check='test "$LANES_ATTEMPT" = 2')),
@@ -216,6 +227,14 @@ def test_a_retry_goes_on_from_where_pytest_stopped(run, name):
 @pytest.mark.parametrize("name", ["shared-fails", "shared-fails-xdist", "shared-crashes"])
 def test_a_retry_of_the_last_test_alone_does_not_clear_the_teardown_of_a_shared_fixture(run, name):
     assert (summary(run, name)[0], notes(run, f"main/{name}")) == ("failed", ["a", "z", "a", "z"])
+
+
+def test_nor_that_of_one_value_of_a_fixture_which_is_blamed_on_the_next(run):
+    assert summary(run, "shared-params") == ("failed", {"passed": 1, "errors": 1})
+
+
+def test_a_sound_shared_fixture_does_not_widen_the_retry(run):
+    assert notes(run, "main/shared-sound") == ["a", "z", "b", "b"]
 
 
 def test_a_shared_fixture_that_then_ends_well_is_flaky(run):
