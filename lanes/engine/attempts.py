@@ -29,11 +29,15 @@ class Attempts:
         """Puts each attempt's verdict in the job's result as it comes, so that a later fault loses none."""
         if self._job.setup:
             self._set_up()
-        result, earlier = self._ctx.result, []
+        result = self._ctx.result
+        earlier: list[str] = []  # why each earlier attempt did not pass
         for number in range(1, self._job.retries + 2):
             self._session.attempt = result.attempts = number
             self._session.limit(self._job.timeout)
             verdict = self._driver.attempt(self._session)
+            if earlier and verdict.outcome == "skipped":
+                result.reason += f"; its retry was skipped: {verdict.reason}"
+                break
             self._enter(verdict)
             if verdict.outcome in ("passed", "flaky") and (failure := self._hook("check", self._job.check)):
                 self._enter(verdict := replace(failure, tests=verdict.tests, audit=verdict.audit))

@@ -39,3 +39,20 @@ def test_each_report_is_read_once_and_nothing_else_is(project):
         ("error", 0)
     ]
     assert run.job("main/pipe")["reason"] == "c.xml is no plain file"
+
+
+def test_a_retry_that_leaves_out_the_failed_test_is_no_pass(project):
+    other = '<testcase name="other"/>'
+    cases = {"1": '<testcase name="t"><failure/></testcase>', "skipped": '<testcase name="t"><skipped/></testcase>'}
+    for name, case in (cases | {"gone": "", "renamed": '<testcase name="t2"/>'}).items():
+        project.write(f"{name}.xml", f"<testsuite>{case}{other}</testsuite>")
+    project.write("alone.xml", '<testsuite><testcase name="t"/></testsuite>')
+    project.jobs("""
+        a:
+          matrix: {then: [gone, skipped, nothing, renamed, alone]}
+          retries: 1
+          run: test $LANES_ATTEMPT = 1 && cp 1.xml $LANES_JUNIT || cp $MATRIX_THEN.xml $LANES_JUNIT || true
+        """)
+    jobs = project.run(expect=1).result["jobs"]
+    assert [job["outcome"] for job in jobs] == ["error", "error", "error", "flaky", "flaky"]
+    assert "did not run 1 test that had failed" in jobs[0]["reason"]

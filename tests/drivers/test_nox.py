@@ -98,3 +98,26 @@ def test_two_runs_of_one_session_get_environments_of_their_own(project):
     for run in [project.start("run", env={"ME": name, "UV_PYTHON": sys.executable}) for name in "ab"]:
         run.wait(0)
     assert project.wait_for("a") != project.wait_for("b")
+
+
+def test_a_session_that_skips_its_retry_stays_failed(project):
+    project.write("test_it.py", "def test_it(): assert False")
+    project.write(
+        "noxfile.py",
+        """
+        import os, lanes, nox
+
+        @lanes.job(name="plain", retries=1)
+        @lanes.job(name="junit", retries=1, junit="r.xml")
+        @lanes.job(name="suite", retries=1, suite="pytest")
+        @nox.session(python=False)
+        def tests(session):
+            if os.environ["LANES_ATTEMPT"] == "2":
+                session.skip("the server is down")
+            session.run("pytest", *["--junitxml=r.xml"] * os.environ["LANES_JOB"].endswith("junit"))
+        """,
+    )
+    run = project.run(expect=1)
+    assert set(run.outcomes.values()) == {"failed"}
+    assert "the server is down" in run.job("main/plain")["reason"]
+    assert run.result["tests"]["failed"] == (run.folder / "junit.xml").read_text().count(' name="test_it"') == 2
