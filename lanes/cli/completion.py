@@ -10,7 +10,7 @@ from lanes.errors import LanesError
 
 EXAMPLE = 'eval "$(lanes completion bash)"'
 
-_TAKE_JOBS = ("run", "plan", "shell", "doctor")
+_TAKE_JOBS = ("run", "plan", "shell", "doctor", "caches")
 
 # Each gives Lanes the words up to the cursor, and takes its lines as text.
 _SCRIPTS = {
@@ -56,11 +56,16 @@ def _candidates(before: Sequence[str], begun: str) -> Iterable[str]:
         return COMMANDS
     if before[0] not in COMMANDS or "--" in before:
         return ()
-    flags = command_parser(before[0])._option_string_actions
+    parser = command_parser(before[0])
+    flags = parser._option_string_actions
     if begun.startswith("-"):
         return flags
     if (flag := flags.get(before[-1])) and flag.nargs != 0:
         return map(str, flag.choices or ())
+    if len(before) == 1 and (
+        choices := [word for each in parser._get_positional_actions() for word in each.choices or ()]
+    ):
+        return choices
     try:
         project = load(folder.resolve()) if before[0] in _TAKE_JOBS else None
     except LanesError:

@@ -81,10 +81,10 @@ def test_bash_completes_commands_flags_lanes_and_jobs(project):
     script = """
         eval "$(lanes completion bash)"
         offer() { COMP_WORDS=(lanes "$@"); COMP_CWORD=$#; _lanes; echo "${COMPREPLY[@]}"; }
-        offer pl; offer run --fail-f; offer run ''; offer -C . run -j 2 main/u
+        offer pl; offer run --fail-f; offer run ''; offer -C . run -j 2 main/u; offer ci g; offer caches clear main/u
     """
     lines = project.lanes("-c", script, program=[tool("bash")], expect=0).stdout.splitlines()
-    assert lines == ["plan", "--fail-fast", r"main main/unit main/two\ words", "main/unit"]
+    assert lines == ["plan", "--fail-fast", r"main main/unit main/two\ words", "main/unit", "github", "main/unit"]
 
 
 def test_zsh_completes_in_a_shell_with_no_setup(project):
