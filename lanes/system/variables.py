@@ -3,25 +3,16 @@
 # Nox reads these as if they were flags, and would silently run fewer or other variants.
 NOX_SELECTORS = frozenset({"NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORCEPYTHON", "NOX_PARALLEL"})
 
-# Set by git for its hooks, and by CI servers to carry a token.
-_GIT = frozenset(
-    f"GIT_{name}"
-    for name in (
-        "CONFIG_PARAMETERS",
-        "CONFIG_COUNT",
-        "DIR",
-        "INDEX_FILE",
-        "WORK_TREE",
-        "COMMON_DIR",
-        "OBJECT_DIRECTORY",
-        "PREFIX",
-    )
-)
+# Git sets these for its hooks. They would point every call of git at the hook's repository.
+GIT_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+# CI servers carry a token in git's GIT_CONFIG_ variables.
+_NAMES = frozenset({*NOX_SELECTORS, *GIT_REDIRECTS, "GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT"})
 _PREFIXES = ("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_", "LANES_")
 
 
 def is_inherited(name: str) -> bool:
-    return not (name in _GIT or name in NOX_SELECTORS or name.startswith(_PREFIXES))
+    return not (name in _NAMES or name.startswith(_PREFIXES))
 
 
 def is_on(value: str | None) -> bool:

@@ -6,9 +6,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 
 from lanes.errors import JobError
-
-# A git hook sets these. They would point every call at the hook's repository.
-_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+from lanes.system.variables import GIT_REDIRECTS
 
 # For work on plain files: no repository, and no setting that converts line ends or reshapes a diff.
 PLAIN = {
@@ -30,7 +28,7 @@ def git(
     folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: Container[int] = (0,)
 ) -> str:
     """Its output, which `os.fsencode` turns back into the same bytes."""
-    inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+    inherited = {name: value for name, value in os.environ.items() if name not in GIT_REDIRECTS}
     try:
         done = subprocess.run(
             ["git", "-C", folder, "--no-optional-locks", "-c", "core.fsmonitor=", *arguments],
