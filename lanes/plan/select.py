@@ -69,8 +69,16 @@ def select_failed(catalog: Catalog, request: Request, earlier: RunResult) -> dic
         id = f"{result.lane}/{result.name}"
         picks = {name: values for name, values in request.matrix.items() if name in result.matrix}
         if result.outcome not in GREEN and wanted & {id, result.id} and applies(picks, result.matrix):
-            entry = catalog.entry(catalog.project.jobs[id], result.matrix)
-            chosen[entry.id] = Choice(entry, f"{result.outcome} in the last run", named=True)
+            for entry in _successors(catalog, catalog.project.jobs[id], result.matrix):
+                chosen[entry.id] = Choice(entry, f"{result.outcome} in the last run", named=True)
     if not chosen:
         raise UsageError(f"--failed has nothing to run: no selected job failed in the last run ({earlier.id}).")
     return chosen
+
+
+def _successors(catalog: Catalog, template: JobTemplate, cell: dict[str, str]) -> list[Entry]:
+    """The cell itself, unless the matrix has gained a name since: its variable would be empty."""
+    matrix = template.matrix
+    if matrix and not matrix.axes.keys() <= cell.keys() and cell not in matrix.include:
+        return catalog.agreeing(template, cell)
+    return [catalog.entry(template, cell)]

@@ -225,3 +225,12 @@ def test_failed_can_be_narrowed_to_a_cell(project):
     earlier = project.run(expect=1).folder
     assert list(planned(project, failed_in=earlier, matrix={"v": ("2",)})) == ["main/a[v=2]"]
     assert list(planned(project, "main/a[v=1]", failed_in=earlier)) == ["main/a[v=1]"]
+
+
+def test_failed_runs_whole_cells_of_a_matrix_that_has_gained_a_name(project):
+    project.write("test_it.py", "def test_it(): assert False")
+    project.jobs("a: {run: [pytest], suite: pytest, matrix: {v: [1]}}")
+    project.run(expect=1)
+    project.jobs("a: {run: [pytest], suite: pytest, matrix: {v: [1, 2], db: [pg, lite]}}")
+    run = project.run("--failed", expect=1)
+    assert run.outcomes == {"main/a[v=1,db=pg]": "failed", "main/a[v=1,db=lite]": "failed"}
