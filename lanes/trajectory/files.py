@@ -46,12 +46,13 @@ class Assertion(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.timeout:
             time_limit(self.timeout)
-        checks = len(self._blocks()) + bool(self.trajectory)
+        blocks = self._blocks()
+        checks = len(blocks) + bool(self.trajectory)
         if not checks:
             raise ValueError("it has no rule. Give it 'trajectory' rules, 'assert' or an 'assert_*' block.")
         if checks > 1:
             raise ValueError("it has more than one of 'trajectory', 'assert' and 'assert_*'. Give each its own file.")
-        if block := self.block:
+        for block in blocks:
             variables = {"fixture"}.union(*(step.capture for step in self.setup))
             for text in block.expect.forbidden_texts():
                 if variables.intersection(live.PLACEHOLDER.findall(text)):

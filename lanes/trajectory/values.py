@@ -95,9 +95,8 @@ def without_cut_secrets(text: str, masker: "Masker") -> str:
     if not masker or "..." not in text:
         return text
     *cut, rest = masker.mask(text.encode(errors="replace")).split(b"...")
-    return b"...".join([*(piece[: masker.undecided(piece, wrapped=False)] for piece in cut), rest]).decode(
-        errors="ignore"
-    )
+    kept = [piece[: masker.undecided(piece, wrapped=False)] for piece in cut]
+    return b"...".join([*kept, rest]).decode(errors="ignore")
 
 
 def brief(value: Json, most: int = 200) -> str:
