@@ -14,7 +14,7 @@ from lanes.config.model.values import Command, InvokeTask
 
 _SHELL_WORD = re.compile(r"[\w./+~@][\w./+~@-]*")
 _LONGEST_SHEBANG = 512
-_NOX_PYTHON = re.compile(r"-(pypy-?)?(\d+(?:\.\d+)*t?)(?:\(|$)")
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 
 
 def programs(job: Job, list_command: Command | None, cwd: Path, env: Mapping[str, str]) -> dict[str, str]:
@@ -68,5 +68,6 @@ def _names(job: Job, list_command: Command | None, env: Mapping[str, str]) -> It
         yield from _SHELL_WORD.findall(job.agent.bin or f"{job.agent.vendor} {job.agent.vendor}-agent")
     if job.nox:
         yield sys.executable
-        if python := _NOX_PYTHON.search(job.nox):
-            yield ("pypy" if python[1] else "python") + python[2]
+        for folder in os.get_exec_path(env):  # only the noxfile knows which of them a session takes
+            with suppress(OSError):
+                yield from filter(_PYTHON.fullmatch, os.listdir(folder))

@@ -85,11 +85,14 @@ class Results:
         self._reports: dict[tuple[str, int], list[pytest.TestReport]] = {}
         self._rerun: dict[tuple[str, int], pytest.TestReport] = {}
         self._interruption = ""
+        self._failures = 0
+        self._finished = False
         junit = session.config.getoption("xmlpath", None)
         stream.write("started", hash_seed=os.environ.get("PYTHONHASHSEED", ""), junit=junit and os.path.abspath(junit))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
+            self._failures += 1
             details = report.longreprtext
             last = details.rstrip().rpartition("\n")[2]
             message = "collection failed: " + last.removeprefix("E ").strip()
@@ -99,6 +102,7 @@ class Results:
         self._stream.running(nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._failures += report.failed
         key = report.nodeid, id(getattr(report, "node", None))
         if report.outcome not in ("passed", "failed", "skipped"):  # a plugin is going to run it again
             self._reports.pop(key, None)
@@ -119,13 +123,25 @@ class Results:
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._interruption = excinfo.exconly()
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """The exit code moves to the class, so that a hook that sets it shows even if it sets the same one."""
+        type(session).exitstatus = vars(session).pop("exitstatus")
+        self._finished = True
+        yield
+
     def end(self) -> None:
-        limit = self._session.config.getoption("maxfail", 0)
+        session = self._session
+        assigned = self._finished and "exitstatus" in vars(session)
+        if self._finished:
+            vars(session).setdefault("exitstatus", session.exitstatus)
+        limit = session.config.getoption("maxfail", 0)
         self._stream.write(
             "ended",
-            code=int(self._session.exitstatus),
-            at_failure_limit=bool(limit) and self._session.testsfailed >= limit,
+            code=int(session.exitstatus),
+            at_failure_limit=bool(limit) and session.testsfailed >= limit,
             interruption=self._interruption,
+            failed_by_a_hook=bool(session.exitstatus) and (assigned or session.testsfailed > self._failures),
         )
 
 

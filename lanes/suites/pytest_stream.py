@@ -74,6 +74,7 @@ class Ended(_Record):
     code: int
     at_failure_limit: bool
     interruption: str
+    failed_by_a_hook: bool
 
 
 Record = Started | Collected | Broken | Running | Unwinding | Unwound | Finished | Ended

@@ -59,7 +59,7 @@ class Tally:
                 if ledger := self._ledgers.get(number):
                     ledger.interrupted |= call.running
                     ledger.whole &= not call.broken
-                    if call.unwinding:  # any of its tests may be the cause
+                    if call.unwinding or (call.ended and call.ended.failed_by_a_hook):  # any test may be the cause
                         ledger.cut_short.update(ledger.division.parts[worker.number - 1])
 
     def announce_the_rest(self) -> None:

@@ -156,6 +156,16 @@ def test_a_folder_that_once_held_a_run_counts_when_it_holds_something_else(proje
     assert notes(project.run(expect=0)) == "cache miss: out/app.js is new"
 
 
+def test_any_python_that_a_nox_session_may_name_counts(project):
+    project.write("noxfile.py", "import nox\n@nox.session(python=False)\ndef check(session): pass\n")
+    project.write("bin/python3.99", "#!/bin/sh\n", executable=True)
+    project.jobs("job: {nox: check, inputs: noxfile.py}")
+    env = {"PATH": f"{project / 'bin'}:{os.environ['PATH']}"}
+    project.run(expect=0, env=env)
+    project.write("bin/python3.99", "#!/bin/sh\n# upgraded\n")
+    assert project.run(expect=0, env=env).job("main/job")["notes"] == ["cache miss: the program python3.99 changed"]
+
+
 def test_a_program_named_through_a_variable_counts(project):
     project.write("a.txt", "")
     project.write("bin/tool", "#!/bin/sh\n", executable=True)

@@ -17,6 +17,14 @@ def shared():
 def test_a(shared): note("a")
 def test_z(): note("z")
 """
+HOOKS = {
+    "assigns": "def pytest_sessionfinish(session):\n    if ran_a(session): session.exitstatus = 1",
+    "exits": "def pytest_sessionfinish(session):\n    if ran_a(session): pytest.exit('leak', 1)",
+    "counts": "@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtestloop(session):\n"
+    "    yield\n    session.testsfailed += ran_a(session)",
+    "looks": "def pytest_sessionfinish(session):\n    assert session.exitstatus in (0, 1)",
+}
+RAN_A = "import pytest\ndef ran_a(session): return any(item.name == 'test_a' for item in session.items)\n"
 IMPORTS = "import library\ndef test_a(): assert 'plugin' not in os.environ['PYTHONPATH']"
 STATUSES = """
 import unittest
@@ -92,6 +100,10 @@ SCENARIOS = {
     ),
     "shared-sound": (SHARED_FIXTURE.format("pass") + FLAKY, pytest_job("-x", retries=1)),
     "shared-flaky": (SHARED_FIXTURE.format("assert not first_time('shared')"), pytest_job(retries=1)),
+    **{
+        f"hook-{name}": (passing("a") + FLAKY, pytest_job(retries=1), {"conftest.py": RAN_A + hook})
+        for name, hook in HOOKS.items()
+    },
     "retry-skips": ("def test_a():\n    assert not first_time('a')\n    pytest.skip()", pytest_job(retries=1)),
     "retry-check": (passing("a"), pytest_job(retries=1, check='test "$LANES_ATTEMPT" = 2')),
     "retry-calls": (passing("a") + FLAKY, pytest_job(run="pytest -k 'test_a or test_b'; pytest -k test_a", retries=1)),
@@ -235,6 +247,15 @@ def test_nor_that_of_one_value_of_a_fixture_which_is_blamed_on_the_next(run):
 
 def test_a_sound_shared_fixture_does_not_widen_the_retry(run):
     assert notes(run, "main/shared-sound") == ["a", "z", "b", "b"]
+
+
+@pytest.mark.parametrize("name", ["hook-assigns", "hook-exits", "hook-counts"])
+def test_a_flaky_test_does_not_hide_a_hook_that_fails_the_session_for_another(run, name):
+    assert (summary(run, name)[0], notes(run, f"main/{name}")) == ("failed", ["a", "b", "a", "b"])
+
+
+def test_a_hook_that_only_looks_at_the_exit_code_changes_no_retry(run):
+    assert (summary(run, "hook-looks")[0], notes(run, "main/hook-looks")) == ("flaky", ["a", "b", "b"])
 
 
 def test_a_shared_fixture_that_then_ends_well_is_flaky(run):
