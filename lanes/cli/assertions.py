@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
 from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, LanesError, UsageError
@@ -11,6 +12,7 @@ from lanes.trajectory.files import Assertion, load_files
 from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a_transcript, tally
 from lanes.trajectory.options import LiveOptions, timeout_flag
 from lanes.trajectory.transcripts.model import Transcript
+from lanes.trajectory.values import masked
 
 EXAMPLE = "lanes assert evals --transcript run.jsonl --junit junit.xml"
 
@@ -50,7 +52,7 @@ def execute(args: Namespace) -> int:
         fixture=options.fixture,
         transcript=None if args.transcript is None else _read(args.transcript),
         live=live,
-        mask=Masker.for_environment(os.environ, ()).mask_text,
+        mask=partial(masked, Masker.for_environment(os.environ, ())),
     )
     cases, outcomes = [], []
     for case, outcome in grader.cases(files):

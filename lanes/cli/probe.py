@@ -10,7 +10,7 @@ from lanes.errors import EXIT_FAILED, LanesError, UsageError
 from lanes.secrets.masker import Masker
 from lanes.trajectory.live.model import Server
 from lanes.trajectory.options import LiveOptions, timeout_flag
-from lanes.trajectory.values import Object, harmless, unpacked
+from lanes.trajectory.values import Object, harmless, masked, unpacked
 
 EXAMPLE = """lanes probe --server mcp-server-time --call get_current_time --args '{"timezone": "UTC"}'"""
 
@@ -37,16 +37,16 @@ def execute(args: Namespace) -> int:
     if args.server is not None and (args.header or args.transport):
         raise UsageError("--header and --transport go with --url, not with --server.")
     stage = Stage(_remote(args) if args.server is None else options.applied_to(Server()), None, options.timeout)
-    mask = Masker.for_environment(os.environ, ()).mask_text
+    masker = Masker.for_environment(os.environ, ())
     try:
         with stage:
             from lanes.trajectory.live import probe
 
             result = probe.call_tool(stage, args.call, arguments) if args.call else probe.list_tools(stage)
     except LanesError as error:
-        raise LanesError(harmless(mask(f"{error}\n{stage.server_output()}".strip()))) from None
+        raise LanesError(harmless(masked(masker, f"{error}\n{stage.server_output()}".strip()))) from None
     lines = probe.describe_reply(result) if args.call else probe.describe_tools(result)
-    print(mask(json.dumps(result, indent=2)) if args.json else harmless(mask("\n".join(lines))))
+    print(masker.mask_text(json.dumps(result, indent=2)) if args.json else harmless(masked(masker, "\n".join(lines))))
     return EXIT_FAILED if result.get("isError") else 0
 
 

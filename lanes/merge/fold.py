@@ -11,7 +11,7 @@ from lanes.merge import plain
 from lanes.merge.part import Part
 from lanes.results import GREEN, Audit, Counts, JobResult, Outcome
 from lanes.suites.whole import is_share
-from lanes.words import safe_name
+from lanes.words import count, safe_name
 
 _BEST_FIRST: tuple[Outcome, ...] = (
     "skipped",
@@ -58,8 +58,10 @@ def fold(parts: Sequence[Part], waiting: Collection[str]) -> list[Folded]:
             # The plain files of two earlier merges are not one job. A job's problems count as its part's.
             id = job.id if job.lane else f"{job.id}-{part.result.id}"
             pieces[id][part.scope.os].append(Piece(replace(job, id=id, problems=[]), part))
+    # Each shard has only some of the jobs, and all of them in its plan.
+    places = {id: place for place, id in enumerate(dict.fromkeys(id for part in parts for id in part.scope.expected))}
     folded = []
-    for id, by_system in pieces.items():
+    for id, by_system in sorted(pieces.items(), key=lambda item: places.get(item[0], len(places))):
         entries = {system: _worst_execution(found) for system, found in by_system.items()}
         ran = {system: entry for system, entry in entries.items() if not _is_for_other_systems(entry.result)}
         if not ran and id not in waiting:  # `os` is the cause only where no system has another
@@ -113,10 +115,7 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
     troubled = [piece for piece in shares if piece.job.outcome not in GREEN or piece.job.outcome == "skipped"]
     whole = replace(
         worst,
-        reason="\n".join(
-            "shard {}/{}: {}".format(*piece.part.shard, piece.job.reason or piece.job.outcome)
-            for piece in troubled or [piece for piece in shares if piece.job.outcome == "flaky"]
-        ),
+        reason=_reasons(troubled or [piece for piece in shares if piece.job.outcome == "flaky"]),
         attempts=max(job.attempts for job in jobs),
         seconds=round(sum(job.seconds for job in jobs), 3),
         started=min((job.started for job in jobs if job.started is not None), default=None),
@@ -133,6 +132,14 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
     if troubled and whole.outcome in GREEN:
         whole.outcome = "error"  # a share that was skipped leaves its tests unrun
     return whole
+
+
+def _reasons(shares: Sequence[Piece]) -> str:
+    """Summaries show only the first line, so that speaks for every shard."""
+    lines = ["shard {}/{}: {}".format(*piece.part.shard, piece.job.reason or piece.job.outcome) for piece in shares]
+    outcomes = Counter(piece.job.outcome for piece in shares)
+    headline = ", ".join(f"{outcome} on {count(number, 'shard')}" for outcome, number in outcomes.items())
+    return "\n".join([headline, *lines] if len(lines) > 1 else lines)
 
 
 def _keep_folders_apart(jobs: Iterable[JobResult]) -> None:

@@ -22,7 +22,7 @@ from lanes.trajectory.files import Assertion, AssertionFile, load_files
 from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a_transcript, skip_reason
 from lanes.trajectory.options import LiveOptions, Order
 from lanes.trajectory.transcripts.model import Transcript
-from lanes.trajectory.values import without_cut_secrets
+from lanes.trajectory.values import masked
 from lanes.words import count
 
 _PASSED = Verdict(outcome="passed")
@@ -63,7 +63,7 @@ class AssertionsDriver:
             fixture=options.fixture,
             transcript=_usable(transcript, run),
             live=lambda assertion: grades[id(assertion)],
-            mask=lambda text: ctx.clean(without_cut_secrets(text, ctx.masker)),
+            mask=lambda text: masked(ctx.masker, text),
         )
         return _verdict(ctx, list(grader.cases(self._files)), reports, checks if run.outcome == "passed" else run)
 

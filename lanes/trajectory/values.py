@@ -90,10 +90,10 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3].rstrip(_WORD_CHARACTERS)}..."
 
 
-def without_cut_secrets(text: str, masker: "Masker") -> str:
+def masked(masker: "Masker", text: str) -> str:
     """`shortened` may still cut a secret of several words. What it left of one is dropped."""
     if not masker or "..." not in text:
-        return text
+        return masker.clean(text)
     *cut, rest = masker.mask(text.encode(errors="replace")).split(b"...")
     kept = [piece[: masker.undecided(piece, wrapped=False)] for piece in cut]
     return b"...".join([*kept, rest]).decode(errors="ignore")

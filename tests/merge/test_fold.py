@@ -44,6 +44,25 @@ def test_a_job_that_ran_whole_on_several_shards_counts_once_at_its_worst(parts, 
     assert (merged.outcomes, merged.result["tests"]["total"]) == ({"main/unit": second}, 1)
 
 
+def test_the_first_line_of_a_reason_speaks_for_every_shard(parts):
+    tests = ["bad1", "bad2"]
+    shares(
+        parts, *(parts.job(outcome="failed", reason="1 test failed", tests=[test], inventory=tests) for test in tests)
+    )
+    assert parts.merge(expect=1).job("main/unit")["reason"].splitlines() == [
+        "failed on 2 shards",
+        "shard 1/2: 1 test failed",
+        "shard 2/2: 1 test failed",
+    ]
+
+
+def test_jobs_keep_the_order_of_the_plan(parts):
+    ids = ["main/c", "main/a", "main/b"]
+    for index in (1, 2):
+        parts.run(f"shard{index}", *map(parts.job, ids[index - 1 :: 2]), shard=(index, 2), expected=ids)
+    assert list(parts.merge(expect=0).outcomes) == ids
+
+
 def test_a_suite_that_another_lane_needed_counts_once(parts):
     both, inventory = {"defined": ["main", "compat"]}, ["a", "b"]
     for index, test in enumerate(inventory, 1):

@@ -1,6 +1,7 @@
 """Jobs with `assertions`. No agent service is reached: a stand-in checks its arguments and replays a transcript."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -200,6 +201,14 @@ def test_a_message_that_is_cut_inside_a_secret_of_several_words_shows_none_of_it
     define(project, {"live": {"assertions": {"path": "a.yaml", "server": server()}, "secrets": ["PHRASE"]}})
     run = project.run(expect=1, env={"PHRASE": " ".join(f"horse{number}" for number in range(40))})
     assert not [path for path in run.folder.rglob("*") if path.is_file() and b"horse1" in path.read_bytes()]
+
+
+def test_lanes_assert_shows_no_part_of_an_inherited_credential(project):
+    project.write("reply.yaml", "assert: {tool: env, args: {name: MY_PASSWORD}, expect: {equals: other}}")
+    noisy = ["sh", "-c", 'for n in $(seq 99); do echo "$MY_PASSWORD" >&2; done']
+    env = {"MY_PASSWORD": " ".join(f"horse{number}" for number in range(40))}
+    for command in (server(), shlex.join(noisy)):
+        assert "horse" not in project.lanes("assert", "reply.yaml", "--server", command, env=env, expect=1).output
 
 
 def test_the_jobs_time_limit_ends_its_live_checks(project):

@@ -22,15 +22,16 @@ class Tail:
 
     def __init__(self) -> None:
         self._data = b""
+        self._is_cut = False
 
     def add(self, data: bytes) -> None:
-        self._data += data
-        if len(self._data) > KEPT_BYTES:
-            # From the start of a word, because masking would not recognise half of a token.
-            self._data = b" ".join([b"...", *self._data[-KEPT_BYTES:].split(maxsplit=1)[1:]])
+        self._is_cut |= len(self._data) + len(data) > KEPT_BYTES
+        self._data = (self._data + data)[-KEPT_BYTES:]
 
     def __str__(self) -> str:
-        return self._data.decode(errors="replace").strip()
+        # From the start of a line, because masking would not recognise half of a secret.
+        data = b"...\n" + self._data.partition(b"\n")[2] if self._is_cut else self._data
+        return data.decode(errors="replace").strip()
 
 
 class ServerProcess:
