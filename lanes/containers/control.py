@@ -126,7 +126,11 @@ class Control:
         self.close()
         api.wait(self.container, timeout=api.timeout)
         shell = self.attach(api)
-        api.start(self.container)
+        try:
+            api.start(self.container)
+        except Refused:
+            self.close()  # or the next question would wait for a shell that has never run
+            raise
         return shell
 
     def ask(self, purpose: str, script: str, seconds: float = 0) -> bytes:
@@ -184,11 +188,11 @@ class Control:
 
     def let_end(self) -> None:
         """A container that has ended by itself is quicker to remove than one that has to be killed."""
-        if self._shell:
-            self._shell.close()
-            with suppress(Refused, OSError):
-                self.daemon.api.wait(self.container, timeout=_ENDING)
+        self.close()
+        with suppress(Refused, OSError):
+            self.daemon.api.wait(self.container, timeout=_ENDING)
 
     def close(self) -> None:
         if self._shell:
             self._shell.close()
+            self._shell = None

@@ -148,7 +148,7 @@ class JobContainer:
                 "LogConfig": {"Type": "none"},  # its output is Lanes's own talk, which may quote a job's files
             },
         }
-        with daemon.launching(f"create a container from {self._image}") as api, undisturbed():
+        with undisturbed(), daemon.launching(f"create a container from {self._image}") as api:
             api.create_container_from_config(settings, self.name)
 
     def _mount_points(self, home: str) -> dict[str, str]:

@@ -88,8 +88,8 @@ def _read(connection: socket.socket, has_body: bool) -> _Reply:
         lines = iter(lambda: reply.readline().decode("latin-1").strip(), "")
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         body = reply.read() if has_body else b""
-    if int(status[1]) >= 400:
-        raise refusal(int(status[1]), _message(body) or f"status {int(status[1])}")
+    if (code := int(status[1])) >= 300:  # the daemon redirects a name that has // in it
+        raise refusal(code, _message(body) or f"status {code}")
     return _Reply(headers, body)
 
 

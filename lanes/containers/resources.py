@@ -1,6 +1,7 @@
 """What one job creates on the daemon. Each is on record before it exists, and until it is gone.
 
-No stop may cut a creation short: the thing could then come into being just after its removal.
+No stop may cut a creation short: the thing could then come into being just after its removal. `undisturbed`
+goes outside `trying`, or a stop that has waited would replace the error that tells of a lost daemon.
 """
 
 from __future__ import annotations
@@ -61,7 +62,7 @@ class Resources:
     def create_network(self) -> None:
         self.network = self.reserve(NETWORK)
         remedy = "`lanes sweep` frees those of dead runs."
-        with self.daemon.trying("create the job's network", remedy) as api, undisturbed():
+        with undisturbed(), self.daemon.trying("create the job's network", remedy) as api:
             api.create_network(self.network, labels=self.labels)
 
     def remove_all(self) -> None:

@@ -1,8 +1,11 @@
 import os
+import signal
 import socket
 import subprocess
 
-from tests.support import LANES, Project, tool, wait_until
+import psutil
+
+from tests.support import LANES, Project, is_running, tool, wait_until
 
 
 class Caller(Project):
@@ -44,6 +47,15 @@ def wait_for_log(command, text, job="*"):
 
     wait_until(printed)
     return command.folder.resolve().name
+
+
+def kill_every_process(run):
+    processes = [leader := psutil.Process(run.process.pid), *leader.children()]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in processes:
+            process.send_signal(number)
+    run.wait()
+    wait_until(lambda: not any(is_running(process.pid) for process in processes))
 
 
 def free_port():

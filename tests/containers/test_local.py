@@ -36,6 +36,7 @@ def answering(reply):
         (b'HTTP/1.0 500 Oops\r\n\r\n{"message": "the disk is full."}', "could not look: the disk is full. Try again."),
         (b"HTTP/1.1 403 Forbidden\r\n\r\nnot through this proxy\n", "could not look: not through this proxy. Try"),
         (b"HTTP/1.0 502 Bad Gateway\r\n\r\n", "could not look: status 502"),
+        (b"HTTP/1.0 301 Moved Permanently\r\n\r\n", "could not look: status 301"),  # a name with // in it
         (b"", "lost the Docker daemon .* it gave no answer"),
         (b"SSH-2.0\r\n", "lost the Docker daemon .* it gave no answer"),
         (b'HTTP/1.0 200 OK\r\n\r\n{"Id": "sha', "lost the Docker daemon .* its answer was cut off"),
@@ -85,6 +86,28 @@ def test_a_signal_while_the_container_starts_leaves_nothing(project, api, busybo
     run.signal(number)
     assert run.wait_for_guardian().outcomes == {"main/job": "cancelled"}
     assert left_by(api, run.result["id"]) == []
+
+
+def test_a_stop_during_a_creation_that_fails_does_not_hide_the_loss_of_the_daemon(project, busybox):
+    """Otherwise the teardown would wait for a silent daemon as long again."""
+    project.write(
+        "silent.py",
+        """
+        import os, signal
+        from lanes.cli import console
+        from lanes.containers.local import LocalClient
+        from lanes.containers.resources import Resources
+
+        def create(*_):
+            os.kill(os.getpid(), signal.SIGTERM)
+            raise TimeoutError
+        LocalClient.create_container_from_config = create
+        Resources.remove_all = lambda self: self.ctx.log.say(f"patience: {self.daemon.patience}s")
+        console()
+        """,
+    )
+    project.jobs(f"job: {{container: '{busybox}', run: 'true'}}")
+    assert "patience: 2s" in project.run(program=[sys.executable, "silent.py"]).log("main/job")
 
 
 def test_the_users_proxies_reach_the_job_unless_it_has_its_own(project, busybox, tmp_path):

@@ -9,7 +9,7 @@ import zipfile
 import psutil
 import pytest
 
-from tests.containers.helpers import containers_of, left_by, wait_for_log
+from tests.containers.helpers import containers_of, kill_every_process, left_by, wait_for_log
 from tests.support import tool, wait_until
 
 EVIDENCE = {"out.txt": "evidence\n", "own.txt": "evidence\n", "db.log": "serving\n"}
@@ -97,13 +97,15 @@ def test_a_container_that_is_killed_from_outside(project, api, define):
     assert "stopped from outside" in run.job("main/job")["reason"]
 
 
-def kill_every_process(run):
-    processes = [leader := psutil.Process(run.process.pid), *leader.children()]
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for process in processes:
-            process.send_signal(number)
-    run.wait()
-    wait_until(lambda: not [each for each in processes if each.is_running() and each.status() != "zombie"])
+def test_a_container_that_is_removed_from_outside_is_not_taken_for_a_lost_daemon(project, api, define):
+    define("sleep 600")
+    run = project.start("run")
+    [job] = [each for each in containers_of(api, wait_for_log(run, "running")) if "lanes.service" not in each["Labels"]]
+    api.remove_container(job, force=True)
+    assert "Was the job's container removed?" in run.wait(1, seconds=45).job("main/job")["reason"]
+    assert "lost the Docker daemon" not in run.output
+    assert "Bad file descriptor" not in run.output
+    assert left_by(api, run.result["id"]) == []
 
 
 def test_the_guardian_saves_what_it_can_when_the_slot_is_killed_too(project, api, define):
