@@ -2,8 +2,6 @@
 
 import os
 import sys
-import tempfile
-from pathlib import Path
 from typing import cast
 
 from msgspec.structs import replace
@@ -24,6 +22,7 @@ from lanes.plan.model import Plan, Request
 from lanes.preflight.checks import preflight
 from lanes.report.text import one_line
 from lanes.results import LOG
+from lanes.teardown.private import private_folder
 
 
 def open_shell(name: str) -> int:
@@ -31,8 +30,8 @@ def open_shell(name: str) -> int:
     plan = preflight(_only_its_container(plan_for(Request(targets=(name,))), name))
     # A slot has no standard input or output of its own.
     driver = _ShellDriver(Console(os.dup(sys.stdin.fileno()), os.dup(sys.stdout.fileno())))
-    with tempfile.TemporaryDirectory(prefix="lanes-") as folder:
-        run = Run(replace(plan, request=replace(plan.request, out=Path(folder))), private=True)
+    with private_folder(plan.root, "shell") as folder:
+        run = Run(replace(plan, request=replace(plan.request, out=folder)), private=True)
         result = run.execute([_Progress()], replace(PARTS, driver=lambda _: driver))
         [job] = result.jobs
         if job.outcome == "passed":

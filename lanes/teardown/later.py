@@ -11,6 +11,7 @@ from lanes.engine.journal import Opened, read_journal
 from lanes.errors import UsageError
 from lanes.runs import JOURNAL
 from lanes.system.files import try_lock
+from lanes.teardown.private import private_runs
 from lanes.teardown.recover import recover
 from lanes.teardown.remains import Remains
 
@@ -47,9 +48,10 @@ def _opened(folder: Path) -> Opened | None:
 
 def _refuse_a_copy(folder: Path, opened: Opened) -> None:
     """A copy's journal is not locked, so the run that it describes may well be live."""
-    original = Path(opened.root, ".lanes", "runs", opened.run.id)
-    if (original / JOURNAL).exists() and not original.samefile(folder):
-        raise UsageError(f"{folder} is a copy. Give the run's own folder: {original.resolve()}.")
+    root = Path(opened.root)
+    for original in (root / ".lanes" / "runs" / opened.run.id, private_runs(root) / folder.name):
+        if (original / JOURNAL).exists() and not original.samefile(folder):
+            raise UsageError(f"{folder} is a copy. Give the run's own folder: {original.resolve()}.")
 
 
 def _is_running(opened: Opened) -> bool:

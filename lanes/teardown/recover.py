@@ -18,6 +18,7 @@ from lanes.results import JobResult, RunResult
 from lanes.runs import JOURNAL, is_reported, read_result
 from lanes.system.files import remove_drafts, remove_tree
 from lanes.teardown.job import JobTeardown
+from lanes.teardown.private import discard_if_private
 from lanes.teardown.remains import Remains
 
 
@@ -35,6 +36,7 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
         _report(run, result)
     if run.all_checked and not account.resources and is_reported(folder):
         (folder / JOURNAL).unlink()
+    discard_if_private(folder, run.root)
     return run
 
 

@@ -7,13 +7,15 @@ from pathlib import Path
 from lanes import runs
 from lanes.errors import LanesError
 from lanes.teardown.later import StillLive, finish
+from lanes.teardown.private import private_runs
 
 
 def sweep(root: Path, say: Callable[[str], None]) -> list[str]:
     """Returns what went wrong."""
     problems, over, live = [], set(), set()
+    folders = [*runs.known_runs(root / ".lanes"), *sorted(private_runs(root).glob("*"))]
     # A run whose folder was deleted may be live all the same.
-    for entry in filter(Path.is_dir, runs.known_runs(root / ".lanes")):
+    for entry in filter(Path.is_dir, folders):
         try:
             if remains := finish(entry.resolve()):
                 say("\n  ".join([f"Took up the teardown of {remains.id}.", *remains.remarks]))
