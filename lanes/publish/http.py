@@ -83,8 +83,8 @@ class Server:
 
 
 def cause(error: BaseException) -> str:
-    """The few words at the bottom of requests' chain of errors."""
-    while inner := error.__cause__ or error.__context__:
+    """The few words at the bottom of requests' chain of errors. A stop that came before them is no cause."""
+    while isinstance(inner := error.__cause__ or error.__context__, Exception):
         error = inner
     if isinstance(error, TimeoutError):
         return "no answer in time"

@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from lanes.config.model.secret import Publish
+from lanes.engine.stops import Stopped
 from lanes.errors import LanesError
 from lanes.publish import http
 from lanes.publish.publisher import publish_job, publish_reports
@@ -129,3 +130,12 @@ def test_a_folder_that_cannot_be_written_is_named(job, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(LanesError, match=r"Could not publish jobs/unit to file: .*Not a directory"):
         send(job, "file")
+
+
+def test_the_cause_is_named_also_in_the_upload_that_follows_a_stop(store, job):
+    store.answer = lambda _: None
+    try:
+        raise Stopped
+    except Stopped:
+        with pytest.raises(LanesError, match="closed connection"):
+            send(job, store.url)
