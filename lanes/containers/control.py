@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from lanes.containers.sdk import Client
 
 # Process 1 reaps orphans while it waits, and replaces the shell if a job kills it. Both end with their standard
-# input, so the container stops by itself when Lanes is killed.
-MAIN = [SH, "-c", f"until {SH}; do :; done"]
+# input, so the container stops by itself when Lanes is killed. A shell that cannot run must not be tried forever.
+MAIN = [SH, "-c", f"while :; do {SH}; case $? in 129|130|137|143) ;; *) exit;; esac; done"]
 
 _IDENTITY = """
 while read -r key value _; do case $key in Uid:|Gid:) printf '%s\\0' "$value";; esac; done </proc/$$/status

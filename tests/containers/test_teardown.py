@@ -246,3 +246,11 @@ def test_containers_that_tests_start_are_dumped_and_removed_but_not_under_anothe
     assert log.read_text() == "from the test\n"
     assert (project / "of-quick").read_text() == ""
     assert left_by(api, run.result["id"]) == []
+
+
+def test_a_job_that_breaks_its_containers_shell_still_ends(project, api, busybox):
+    project.jobs(f"job: {{container: '{busybox}', run: rm /bin/sh; kill -9 -1}}")
+    project.own_everything()
+    run = project.start("run").wait(seconds=45)
+    assert run.code in (1, 3)
+    assert left_by(api, run.result["id"]) == []
