@@ -19,6 +19,7 @@ from lanes.containers.process_table import ProcessTable
 from lanes.containers.resources import Resources
 from lanes.containers.shells import Shell
 from lanes.engine.protocols import Exit, Process, Workspace
+from lanes.secrets.inherited import credentials
 
 
 class ContainerPlace:
@@ -57,6 +58,8 @@ class ContainerPlace:
     def _environment(self) -> dict[str, str]:
         ctx, job = self._ctx, self._ctx.job.definition
         env = {name: value for name, value in self._daemon.api.proxy_variables().items() if name not in ctx.env}
+        for password in credentials(env):
+            ctx.masker.add(password, declared=False)
         env["HOME"] = self._container.home
         for name, value in loopback.inherited(job, ctx.env).items():
             env[name] = loopback.rewrite(value)

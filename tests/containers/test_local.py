@@ -111,8 +111,8 @@ def test_a_stop_during_a_creation_that_fails_does_not_hide_the_loss_of_the_daemo
 
 
 def test_the_users_proxies_reach_the_job_unless_it_has_its_own(project, busybox, tmp_path):
-    proxies = {"default": {"httpProxy": "http://proxy.invalid:1", "noProxy": "localhost"}}
+    proxies = {"default": {"httpProxy": "http://me:pa55-word-0@proxy.invalid:1", "noProxy": "localhost"}}
     Path(tmp_path, "config.json").write_text(json.dumps({"proxies": proxies}))
     project.jobs(f"job: {{container: '{busybox}', env: {{NO_PROXY: db}}, run: echo $http_proxy $NO_PROXY}}")
     run = project.run(expect=0, env={"DOCKER_CONFIG": tmp_path})
-    assert run.log("main/job") == "http://proxy.invalid:1 db\n"
+    assert run.log("main/job") == "http://me:***@proxy.invalid:1 db\n"
