@@ -4,7 +4,7 @@ import os
 import pickle
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
 Item = TypeVar("Item")
@@ -12,33 +12,51 @@ Result = TypeVar("Result")
 
 WORTH_A_FORK = 1000
 MOST_PROCESSES = 4
+_BATCHES = 128  # each is numbered by one byte
 
 
 def map_on_cores(
     function: Callable[[Item], Result], items: Sequence[Item], worth_a_fork: int = WORTH_A_FORK
 ) -> list[Result]:
-    """Like `map`, for a function whose results can be pickled, and that may be called again for an item."""
-    processes = max(1, min(os.cpu_count() or 1, MOST_PROCESSES, len(items) // worth_a_fork))
-    own, *others = (items[len(items) * n // processes : len(items) * (n + 1) // processes] for n in range(processes))
-    with ExitStack() as stack:
-        answers = [stack.enter_context(_forked(function, share)) for share in others]
-        results = list(map(function, own))
-        for share, answer in zip(others, answers, strict=True):
-            try:
-                results += pickle.loads(answer.read())
-            except (EOFError, pickle.UnpicklingError):  # whatever went wrong there, it is raised here
-                results += map(function, share)
-    return results
+    """Like `map`, for a function whose results can be pickled, and that may be called again for an item.
+
+    If it fails for several items, any one of the errors is raised.
+    """
+    processes = min(os.cpu_count() or 1, MOST_PROCESSES, len(items) // worth_a_fork)
+    if processes < 2:
+        return list(map(function, items))
+    batches = [items[len(items) * n // _BATCHES : len(items) * (n + 1) // _BATCHES] for n in range(_BATCHES)]
+    with _queue(_BATCHES) as numbers, ExitStack() as stack:
+
+        def work() -> dict[int, list[Result]]:
+            return {number: list(map(function, batches[number])) for number in numbers}
+
+        answers = [stack.enter_context(_forked(work)) for _ in range(processes - 1)]
+        done = work()
+        for answer in answers:
+            with suppress(EOFError, pickle.UnpicklingError):  # whatever went wrong there, it is raised below
+                done |= pickle.loads(answer.read())
+    return [result for number, batch in enumerate(batches) for result in done.get(number) or map(function, batch)]
 
 
 @contextmanager
-def _forked(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[BinaryIO]:
+def _queue(count: int) -> Iterator[Iterator[int]]:
+    """Each number goes to whichever process asks first, so that none waits for a slow core or a run of large files."""
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write(bytes(range(count)))
+    with open(reading, "rb", buffering=0) as numbers:
+        yield map(ord, iter(lambda: numbers.read(1), b""))
+
+
+@contextmanager
+def _forked(work: Callable[[], object]) -> Iterator[BinaryIO]:
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
             os.close(reading)
             with open(writing, "wb") as pipe:
-                pipe.write(pickle.dumps(list(map(function, items))))
+                pipe.write(pickle.dumps(work()))
         finally:
             os._exit(0)
     os.close(writing)
