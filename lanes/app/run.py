@@ -152,7 +152,7 @@ class Run:
 
     def _remove_labelled_containers(self) -> None:
         """Those that tests started, and that no job could call its own because another was running."""
-        if all(job.seconds < TOO_QUICK_FOR_DOCKER for job in self.result.jobs):
+        if all(job.outcome == "cached" or job.seconds < TOO_QUICK_FOR_DOCKER for job in self.result.jobs):
             return
         from lanes.containers.local import has_containers
 

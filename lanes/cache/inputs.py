@@ -2,8 +2,9 @@
 
 import os
 import stat
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -28,24 +29,31 @@ def snapshot(root: Path, globs: Iterable[str], required: Container[str] = (), wi
     """Of the files that match, outside the folders `without`. Each of the `required` globs must match one."""
     try:
         walks = {glob: Walk(root, glob, without) for glob in globs}
-        entries: dict[str, os.DirEntry[str]] = {}
         for glob, walk in walks.items():
             if not walk.files and glob in required:
                 raise JobError(
                     f"the glob {glob!r} in 'inputs' matches no file.\n"
                     "Correct or remove it: the cache would miss changes to what it was meant to match."
                 )
-            entries |= walk.files
-            entries |= walk.links
-        states = map_on_cores(_entry_state, list(entries.values()))
+        return Snapshot(_states(root, walks.values()), list(walks.values()))
     except OSError as error:
         raise JobError(f"an input cannot be read: {error}") from error
-    return Snapshot(dict(zip(entries, states, strict=True)), list(walks.values()))
 
 
-def file_state(path: str) -> State:
+def _states(root: Path, walks: Collection[Walk]) -> dict[str, State]:
+    irregular = {name: _irregular_state(os.path.join(root, name)) for walk in walks for name in walk.irregular}
+    plain = list({name: None for walk in walks for name in walk.files if name not in irregular})
+    folder = os.open(root, os.O_RDONLY)  # spares the kernel the way there for each file
+    try:
+        states = map_on_cores(lambda name: file_state(name, folder), plain)
+    finally:
+        os.close(folder)
+    return dict(chain(zip(plain, states, strict=True), irregular.items()))
+
+
+def file_state(path: str, folder: int | None = None) -> State:
     """The digest covers the content, and whether the file may be run."""
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY, dir_fd=folder)
     try:
         status = os.fstat(descriptor)
         left = status.st_size
@@ -57,12 +65,10 @@ def file_state(path: str) -> State:
     return content.hexdigest() + ("x" if status.st_mode & stat.S_IXUSR else ""), status.st_ctime_ns
 
 
-def _entry_state(entry: os.DirEntry[str]) -> State:
-    if entry.is_file(follow_symlinks=False):
-        return file_state(entry.path)
-    digest, stamp = file_state(entry.path) if os.path.isfile(entry) else ("", 0)
-    target = os.readlink(entry) if entry.is_symlink() else ""
-    if os.path.isdir(entry):  # its files may be listed under another link, and the way there may hold more links
-        digest = os.path.relpath(os.path.realpath(entry), os.path.dirname(entry))
-    changed = max(stamp, entry.stat(follow_symlinks=False).st_ctime_ns)
+def _irregular_state(path: str) -> State:
+    digest, stamp = file_state(path) if os.path.isfile(path) else ("", 0)
+    target = os.readlink(path) if os.path.islink(path) else ""
+    if os.path.isdir(path):  # its files may be listed under another link, and the way there may hold more links
+        digest = os.path.relpath(os.path.realpath(path), os.path.dirname(path))
+    changed = max(stamp, os.lstat(path).st_ctime_ns)
     return sha256(os.fsencode(f"{target}\0{digest}")).hexdigest() + "@", changed

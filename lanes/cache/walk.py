@@ -19,8 +19,8 @@ class Walk:
     """Paths are as the glob spells them, from `root`. Those of folders end in "/". `without` holds absolute ones."""
 
     def __init__(self, root: Path, glob: str, without: Container[str] = ()) -> None:
-        self.files: dict[str, os.DirEntry[str]] = {}
-        self.links: dict[str, os.DirEntry[str]] = {}  # that it went through
+        self.files: list[str] = []
+        self.irregular: list[str] = []  # the files that are not plain ones, and the links that it went through
         self.folders: dict[str, Rests] = {}
         self._root = root
         self._without = without
@@ -44,12 +44,14 @@ class Walk:
         is_wanted = _file_test(rests)
         for name in sorted(entries):
             entry = entries[name]
-            if entry.is_file(follow_symlinks=False) or not os.path.isdir(entry):
+            if (is_plain := entry.is_file(follow_symlinks=False)) or not os.path.isdir(entry):
                 if is_wanted(name):
-                    self.files[folder + name] = entry
+                    self.files.append(folder + name)
+                    if not is_plain:
+                        self.irregular.append(folder + name)
             elif entry.path not in self._without and (below := _below(rests, name)):
                 if entry.is_symlink():
-                    self.links[folder + name] = entry
+                    self.irregular.append(folder + name)
                     if (visit := (os.path.realpath(entry), below)) in self._followed:
                         continue
                     self._followed.add(visit)

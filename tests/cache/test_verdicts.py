@@ -302,3 +302,13 @@ def test_each_share_of_a_suite_has_its_own_pass_and_cached_shards_merge(project)
     assert project.lanes("merge", "../cached", "--out", "../merged", expect=0).result["tests"]["passed"] == 4
     assert "its share of tests changed" in notes(project.run("--filter", "*test_1", expect=0))
     assert project.run(expect=0).result["tests"]["passed"] == 4
+
+
+def test_a_run_of_hits_alone_does_not_look_for_containers(project):
+    project.write("input", "")
+    os.truncate(project.root / "input", 400_000_000)  # a quick job is not looked into either
+    project.jobs("a: {run: 'true', inputs: input}")
+    miss, hit = (project.run(expect=0, program=[sys.executable, "-X", "importtime", "-m", "lanes"]) for _ in range(2))
+    assert hit.outcomes == {"main/a": "cached"}
+    assert "lanes.containers" in miss.stderr
+    assert "lanes.containers" not in hit.stderr
