@@ -4,7 +4,6 @@ import os
 import stat
 from collections.abc import Collection, Container, Iterable
 from hashlib import sha256
-from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -41,14 +40,17 @@ def snapshot(root: Path, globs: Iterable[str], required: Container[str] = (), wi
 
 
 def _states(root: Path, walks: Collection[Walk]) -> dict[str, State]:
-    irregular = {name: _irregular_state(os.path.join(root, name)) for walk in walks for name in walk.irregular}
-    plain = list({name: None for walk in walks for name in walk.files if name not in irregular})
+    names = list({name: None for walk in walks for name in (*walk.files, *walk.irregular)})
+    irregular = {name for walk in walks for name in walk.irregular}
     folder = os.open(root, os.O_RDONLY)  # spares the kernel the way there for each file
+
+    def state(name: str) -> State:
+        return _irregular_state(os.path.join(root, name)) if name in irregular else file_state(name, folder)
+
     try:
-        states = map_on_cores(lambda name: file_state(name, folder), plain)
+        return dict(zip(names, map_on_cores(state, names), strict=True))
     finally:
         os.close(folder)
-    return dict(chain(zip(plain, states, strict=True), irregular.items()))
 
 
 def file_state(path: str, folder: int | None = None) -> State:
