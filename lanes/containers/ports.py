@@ -6,7 +6,7 @@ from typing import Any
 LOOPBACK = "127.0.0.1"
 
 
-def bindings(ports: Iterable[int]) -> dict[str, list[dict[str, str]]]:
+def bindings(ports: Iterable[int]) -> dict[int | str, list[dict[str, str]]]:
     return {f"{port}/tcp": [{"HostIp": LOOPBACK, "HostPort": ""}] for port in ports}
 
 

@@ -57,7 +57,7 @@ class Services:
                 networking_config={"EndpointsConfig": {network: {"Aliases": [name]}}},
                 host_config=api.create_host_config(
                     network_mode=network,
-                    port_bindings=dict.fromkeys(service.published, (ports.LOOPBACK, None)),
+                    port_bindings=ports.bindings(service.published),
                     log_config=LogConfig(type="json-file"),  # the default may be one that cannot be read back
                 ),
             )
