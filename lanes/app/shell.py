@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lanes import words
 from lanes.app.parts import PARTS
 from lanes.app.planning import plan_for
-from lanes.app.run import Run
+from lanes.app.private import private_run
 from lanes.config.model.values import Positive, Steps
 from lanes.containers.interactive import Console
 from lanes.containers.place import ContainerPlace
@@ -22,7 +22,6 @@ from lanes.plan.model import Plan, Request
 from lanes.preflight.checks import preflight
 from lanes.report.text import one_line
 from lanes.results import LOG
-from lanes.teardown.private import private_folder
 
 
 def open_shell(name: str) -> int:
@@ -30,8 +29,7 @@ def open_shell(name: str) -> int:
     plan = preflight(_only_its_container(plan_for(Request(targets=(name,))), name))
     # A slot has no standard input or output of its own.
     driver = _ShellDriver(Console(os.dup(sys.stdin.fileno()), os.dup(sys.stdout.fileno())))
-    with private_folder(plan.root, "shell") as folder:
-        run = Run(replace(plan, request=replace(plan.request, out=folder)), private=True)
+    with private_run(plan, "shell") as run:
         result = run.execute([_Progress()], replace(PARTS, driver=lambda _: driver))
         [job] = result.jobs
         if job.outcome == "passed":
