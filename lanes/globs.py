@@ -14,15 +14,15 @@ _WILD = frozenset("*?[]")
 Found = Iterator[tuple[str, os.DirEntry[str]]]
 
 
-def matches(root: Path, patterns: Iterable[str], named_links: bool = False) -> dict[str, os.DirEntry[str]]:
+def matches(root: Path, patterns: Iterable[str]) -> dict[str, os.DirEntry[str]]:
     """Files and links, by their path below `root`. Hidden files count.
 
-    No link to a folder is entered, except with `named_links` those that a pattern spells out before any wildcard.
+    No link to a folder is entered, except those that a pattern spells out before any wildcard.
     """
     found: dict[str, os.DirEntry[str]] = {}
     for pattern in patterns:
         folder, prefix, parts = str(root), "", pattern.split("/")
-        while named_links and len(parts) > 1 and _is_fixed(parts[0]) and os.path.isdir(f"{folder}/{parts[0]}"):
+        while len(parts) > 1 and _is_fixed(parts[0]) and os.path.isdir(f"{folder}/{parts[0]}"):
             folder, prefix, parts = f"{folder}/{parts[0]}", f"{prefix}{parts[0]}/", parts[1:]
         found.update(_walk(folder, prefix, parts))
     return dict(sorted(found.items()))

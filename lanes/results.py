@@ -25,6 +25,7 @@ class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
     name: str
     status: Status
     flaky: bool = False
+    expected_failure: bool = False  # its status is `skipped`, as in JUnit, but the test did execute
     seconds: float | None = None
     message: str = ""
     details: str = ""
@@ -45,12 +46,19 @@ class Counts(Struct, kw_only=True):
     errors: int = 0
     skipped: int = 0
     flaky: int = 0  # among `passed`
+    expected_failures: int = 0  # among `skipped`
+    deselected: int = 0  # collected, and then left out by the runner itself; not among `total`
 
-    def add(self, status: Status, flaky: bool = False) -> None:
+    @property
+    def executed(self) -> int:
+        return self.total - self.skipped + self.expected_failures
+
+    def add(self, status: Status, flaky: bool = False, expected_failure: bool = False) -> None:
         name = "errors" if status == "error" else status
         setattr(self, name, getattr(self, name) + 1)
         self.total += 1
         self.flaky += flaky
+        self.expected_failures += expected_failure
 
     @classmethod
     def sum(cls, parts: Iterable["Counts"]) -> "Counts":
@@ -91,6 +99,7 @@ class JobResult(Struct, kw_only=True):
     audit: Audit = field(default_factory=Audit)
     artifacts: list[Artifact] = []
     received: list[Artifact] = []
+    narrowed: list[str] = []  # what selected its tests from outside the committed files, such as $PYTEST_ADDOPTS
     notes: list[str] = []
     problems: list[str] = []  # that make the run red whatever the outcome, such as a failed upload
     rerun: str = ""  # the command that runs this job again

@@ -44,6 +44,5 @@ def test_globs_that_share_a_file_are_always_said_to_overlap(tree):
 
 
 def test_a_link_is_entered_only_on_request_and_only_by_name(tree):
-    assert list(matches(tree, ["link/**/*.xml"], named_links=True)) == ["link/a.xml", "link/deep/b.xml"]
-    assert not matches(tree, ["link/**/*.xml"])
-    assert not matches(tree, ["l*/a.xml", "**/link/a.xml"], named_links=True)
+    assert list(matches(tree, ["link/**/*.xml"])) == ["link/a.xml", "link/deep/b.xml"]
+    assert not matches(tree, ["l*/a.xml", "**/link/a.xml"])

@@ -57,7 +57,7 @@ def _driver(ctx: JobContext) -> Driver:
 
 
 def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
-    if not ctx.job.definition.inputs:
+    if not ctx.job.definition.is_cached:
         return run()
     from lanes.cache.verdicts import cached
 

@@ -10,6 +10,7 @@ from lanes import words
 from lanes.app.parts import PARTS
 from lanes.app.planning import plan_for
 from lanes.app.private import private_run
+from lanes.config.model.job import Artifacts
 from lanes.config.model.values import Positive, Steps
 from lanes.containers.interactive import Console
 from lanes.containers.place import ContainerPlace
@@ -50,7 +51,14 @@ def _only_its_container(plan: Plan, name: str) -> Plan:
         raise UsageError(f"{name} is {len(jobs)} jobs. Name one: {words.some([job.id for job in jobs])}.")
     [job], none = jobs, Steps(())
     bare = replace(
-        job.definition, setup=none, check=none, teardown=none, inputs=(), artifacts=(), suite=None, workers=Positive(1)
+        job.definition,
+        setup=none,
+        check=none,
+        teardown=none,
+        cache=False,
+        artifacts=Artifacts(),
+        suite=None,
+        workers=Positive(1),
     )
     return replace(plan, jobs={job.id: replace(job, definition=bare, needs=(), after=())})
 

@@ -130,7 +130,7 @@ def _shapes(hint: Any) -> frozenset[type]:
     if origin is tuple:
         return _shapes(get_args(hint)[0]) | {list}
     if is_section(hint):
-        return frozenset({dict, str} if hint.shorthand else {dict})
+        return _shapes(keys_of(hint)[hint.shorthand].hint) | {dict} if hint.shorthand else frozenset({dict})
     return frozenset({origin if origin in (list, dict) else str})
 
 

@@ -46,7 +46,7 @@ class JobContainer:
         self.wanted = wanted
         job = self._ctx.job.definition
         top = layout.SANDBOX if job.workspace == "sandbox" else layout.WORK
-        self.work = layout.Work(top, job.artifacts, job.junit)
+        self.work = layout.Work(top, job.artifacts.paths, job.junit)
         self._await_start: Callable[[], object] | None = None
 
     @property

@@ -25,7 +25,7 @@ class Evidence:
         self._globs = session.ctx.job.definition.junit
         self._watches = {glob: session.place.watch([glob]) for glob in self._globs}
         self._in_job_folder = session.ctx.folder / "junit.xml"
-        present = globs.matches(session.workspace.root, self._globs, named_links=True).values()
+        present = globs.matches(session.workspace.root, self._globs).values()
         self._earlier = {path: _version(path) for path in (*map(Path, present), self._in_job_folder)}
         self.absent: list[str] = []  # a sentence for each declared glob or path that gave no file
 
@@ -73,7 +73,7 @@ class Evidence:
 
     def _why_absent(self, glob: str) -> str:
         root, cwd = self._session.workspace.root, self._session.ctx.job.definition.cwd
-        if stale := [name for name in globs.matches(root, [glob], named_links=True) if _is_report(name, glob)]:
+        if stale := [name for name in globs.matches(root, [glob]) if _is_report(name, glob)]:
             return f"its JUnit is stale: this attempt did not write {words.some(stale)}"
         if cwd != "." and globs.matches(root / cwd, [glob]):
             return f"no JUnit file matches {glob}. Paths start at the project's folder, not at cwd: write {cwd}/{glob}"

@@ -7,9 +7,33 @@ from pathlib import Path
 
 from lanes import globs
 from lanes.engine.context import JobContext
+from lanes.engine.session import Session
 from lanes.errors import JobError
 from lanes.results import Artifact
 from lanes.words import safe_name
+
+
+class ArtifactCollector:
+    """Watches a job's `artifacts` globs, and copies the files that the job writes."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._job = session.ctx.job.definition
+        self.restart()
+
+    def restart(self) -> None:
+        """Count only the files that are written from now on."""
+        paths = self._job.artifacts.paths
+        self._written: Callable[[], dict[str, Path]] = self._session.place.watch(paths) if paths else dict
+
+    def keep(self, folder: Path) -> None:
+        """Copy the files into `folder`, which is the job's own or that of an earlier attempt."""
+        ctx, paths = self._session.ctx, self._job.artifacts.paths
+        if written := self._written():
+            keep(written, self._session.workspace.root, folder / "artifacts", ctx.folder, ctx.note)
+        elif paths and folder == ctx.folder and ctx.result.attempts:
+            hint = "" if self._job.cwd == "." else ". Paths start at the project's folder, not at cwd"
+            ctx.note(f"it wrote no file that matches its artifacts: {', '.join(paths)}{hint}")
 
 
 def keep(

@@ -1,13 +1,10 @@
 """A job's own commands: `setup`, the attempts with their `check`, and `teardown`."""
 
-from collections.abc import Callable
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from lanes import words
 from lanes.config.model.values import Steps
-from lanes.engine import artifacts
+from lanes.engine.artifacts import ArtifactCollector
 from lanes.engine.exits import judge_exit
 from lanes.engine.protocols import Driver, Verdict
 from lanes.engine.session import Session
@@ -23,7 +20,7 @@ class Attempts:
         self._ctx = session.ctx
         self._job = session.ctx.job.definition
         self._driver = driver
-        self._written = self._watch()
+        self.artifacts = ArtifactCollector(session)
 
     def run(self) -> None:
         """Puts each attempt's verdict in the job's result as it comes, so that a later fault loses none."""
@@ -58,18 +55,6 @@ class Attempts:
                 raise JobError(failure.reason)
         except Stopped:
             raise JobError("its teardown was cut short") from None
-
-    def keep_artifacts(self, folder: Path) -> None:
-        if written := self._written():
-            artifacts.keep(
-                written, self._session.workspace.root, folder / "artifacts", self._ctx.folder, self._ctx.note
-            )
-        elif self._job.artifacts and folder == self._ctx.folder and self._ctx.result.attempts:
-            hint = "" if self._job.cwd == "." else ". Paths start at the project's folder, not at cwd"
-            self._ctx.note(f"it wrote no file that matches its artifacts: {', '.join(self._job.artifacts)}{hint}")
-
-    def _watch(self) -> Callable[[], dict[str, Path]]:
-        return self._session.place.watch(self._job.artifacts) if self._job.artifacts else dict
 
     def _set_up(self) -> None:
         if failure := self._hook("setup", self._job.setup):
@@ -110,14 +95,14 @@ class Attempts:
         self._session.end_processes(everything=False)
         kept = ctx.folder / "attempts" / str(number)
         kept.mkdir(parents=True, exist_ok=True)
-        self.keep_artifacts(kept)
+        self.artifacts.keep(kept)
         # A copy: if the next attempt leaves no results, these are still the job's.
         if (ctx.folder / "junit.xml").exists():
             shutil.copyfile(ctx.folder / "junit.xml", kept / "junit.xml")
         if (ctx.folder / "dumps").exists():
             (ctx.folder / "dumps").rename(kept / "dumps")
         if not self._job.suite:  # a suite's retry runs only some tests, so the earlier files still count
-            self._written = self._watch()
+            self.artifacts.restart()
         text = f"{verdict.reason}; attempt {number + 1} of {self._job.retries + 1}"
         ctx.log.say(text)
         ctx.progress(text, lasting=True)

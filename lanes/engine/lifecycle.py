@@ -1,7 +1,6 @@
 """One job from its first folder to its last. A step of teardown that fails is reported, and the rest still run."""
 
 import errno
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +11,12 @@ from lanes.engine.attempts import Attempts
 from lanes.engine.context import JobContext, Parts
 from lanes.engine.exits import STOPPED
 from lanes.engine.journal import Working
+from lanes.engine.masking import mask_job_folder
 from lanes.engine.protocols import Place, Workspace
 from lanes.engine.scratch import Scratch
 from lanes.engine.session import Session
 from lanes.engine.stops import Stopped, TimedOut
-from lanes.errors import JobError, LanesError
+from lanes.errors import LanesError
 from lanes.results import GREEN, JobResult, Outcome
 from lanes.secrets.fingerprint import fingerprint
 
@@ -77,12 +77,12 @@ class Lifecycle:
             with self._tearing_down():
                 self._parts.before_collect(ctx)
             with self._tearing_down():
-                attempts.keep_artifacts(ctx.folder)
+                attempts.artifacts.keep(ctx.folder)
         if session:
             with self._tearing_down():
                 session.place.collect()
         with self._tearing_down():
-            self._mask()
+            mask_job_folder(ctx)
         with self._tearing_down():
             ctx.result.artifacts = artifacts.listed(ctx.folder, ctx.clean)
         self._check_log()
@@ -93,7 +93,7 @@ class Lifecycle:
         given = [str(secret.name) for secret in job.secrets if secret.name in ctx.run.secrets]
         marks = {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in given}
         root = ctx.clean(str(workspace.root))
-        kept, junit = ((), ()) if job.container else (job.artifacts, job.junit)  # those on the host
+        kept, junit = ((), ()) if job.container else (job.artifacts.paths, job.junit)  # those on the host
         working = Working(
             job=ctx.job.id,
             workspace=root,
@@ -113,20 +113,6 @@ class Lifecycle:
         if ctx.run.plan.request.hold and (ctx.job.definition.container or ctx.job.definition.services):
             ctx.progress(f"{ctx.result.outcome}; held until Ctrl-C", lasting=True)
             session.hold()
-
-    def _mask(self) -> None:
-        ctx = self._ctx
-        if not ctx.masker or (ctx.log.is_all_ours and os.listdir(ctx.folder) == [ctx.log.path.name]):
-            return
-        from lanes.secrets.scrub import scrub
-
-        findings = scrub(
-            ctx.folder, ctx.masker, had_secrets=bool(ctx.job.definition.secrets), trust_log=ctx.log.is_all_ours
-        )
-        if findings.masked:
-            ctx.note(f"a secret was masked in {words.some(findings.masked)}")
-        if findings.withheld:
-            raise JobError(f"withheld {words.some(findings.withheld)}")
 
     def _check_log(self) -> None:
         fault, self._ctx.log.fault = self._ctx.log.fault, None

@@ -22,7 +22,7 @@ class Claim(NamedTuple):
     @classmethod
     def of(cls, job: PlannedJob) -> "Claim":
         definition = job.definition
-        outputs = (*definition.junit, *definition.artifacts) if definition.workspace_kind == "checkout" else ()
+        outputs = (*definition.junit, *definition.artifacts.paths) if definition.workspace_kind == "checkout" else ()
         return cls(frozenset(definition.locks), frozenset(outputs), definition.serial)
 
     def collides(self, other: "Claim") -> bool:

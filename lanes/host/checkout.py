@@ -20,7 +20,8 @@ class Checkout:
     def open(self) -> None:
         definition = self._ctx.job.definition
         # Sorted, so that two runs cannot each hold what the other waits for.
-        for name, glob in sorted({checksum(glob): glob for glob in (*definition.junit, *definition.artifacts)}.items()):
+        outputs = (*definition.junit, *definition.artifacts.paths)
+        for name, glob in sorted({checksum(glob): glob for glob in outputs}.items()):
             self._locks.append(self._lock(self._ctx.run.state / "locks" / name, glob))
 
     def verify(self) -> None:

@@ -18,7 +18,7 @@ def watch(root: Path, patterns: Sequence[str]) -> Callable[[], dict[str, Path]]:
 
 def _stamps(root: Path, patterns: Sequence[str]) -> dict[str, tuple[int, int, int, int]]:
     stamps = {}
-    for name, entry in globs.matches(root, patterns, named_links=True).items():
+    for name, entry in globs.matches(root, patterns).items():
         with suppress(FileNotFoundError):
             status = entry.stat(follow_symlinks=entry.is_file())
             stamps[name] = (status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from lanes.config.model.job import Artifacts
 from lanes.config.model.values import Positive, Steps
 from lanes.errors import LanesError, UsageError
 from lanes.injected.shares import matcher
@@ -31,7 +32,7 @@ def listing_plan(plan: Plan) -> Plan:
 
 def _stripped(job: PlannedJob) -> PlannedJob:
     definition = replace(
-        job.definition, workers=Positive(1), retries=0, check=Steps(()), junit=(), artifacts=(), inputs=()
+        job.definition, workers=Positive(1), retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False
     )
     return replace(job, definition=definition, needs=(), after=())
 

@@ -24,7 +24,7 @@ def fill_sandbox(root: Path, globs: Sequence[str], target: Path) -> list[str]:
     target.mkdir()
     copied: list[str] = []
     for glob in globs:
-        if not (names := matches(root, [glob], named_links=True)):
+        if not (names := matches(root, [glob])):
             raise JobError(f"'files' has {glob!r}, which matches no file in {root}. Correct it or remove it.")
         for name in names:
             copied += _copy_content(root.resolve(), root / name, target / name)

@@ -28,7 +28,7 @@ def test_text_stays_as_typed(project):
 
 def test_two_stars_at_the_start_of_a_name_cross_folders(project):
     project.jobs("a: {run: x, artifacts: ['src/**.py', '**/*.c', 'dist/**']}")
-    assert jobs_of(project)["main/a"].artifacts == ("src/**/*.py", "**/*.c", "dist/**")
+    assert jobs_of(project)["main/a"].artifacts.paths == ("src/**/*.py", "**/*.c", "dist/**")
 
 
 def test_an_empty_nox_key_needs_no_noxfile(project):

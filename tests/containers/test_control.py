@@ -32,7 +32,7 @@ def test_globs_match_in_a_shell_as_on_the_host(tmp_path, shell):
     for _ in range(60):
         glob = "/".join(dice.choices(PARTS, k=dice.randint(1, 3)))
         listed = subprocess.run(shell, input=listing_script(str(tmp_path), [glob]), capture_output=True, text=True)
-        expected = {f"{tmp_path}/{name}" for name in matches(tmp_path, [glob], named_links=True)}
+        expected = {f"{tmp_path}/{name}" for name in matches(tmp_path, [glob])}
         assert set(listed.stdout.split("\0")[:-1]) == expected, glob
         matched += bool(expected)
     assert matched > 20

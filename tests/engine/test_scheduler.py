@@ -4,7 +4,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from lanes.config.model.job import Job
+from lanes.config.model.job import Artifacts, Job
 from lanes.engine.scheduler import Scheduler
 from lanes.plan.model import PlannedJob
 
@@ -53,7 +53,7 @@ def test_a_serial_job_waits_for_the_whole_pool():
     ],
 )
 def test_jobs_that_could_write_the_same_file_never_overlap(first, second, together):
-    spans, _ = simulate([job("a", junit=(first,)), job("b", artifacts=(second,))], 2, {"a": 1, "b": 1})
+    spans, _ = simulate([job("a", junit=(first,)), job("b", artifacts=Artifacts(paths=(second,)))], 2, {"a": 1, "b": 1})
     assert (spans["a"] == spans["b"]) == together
 
 

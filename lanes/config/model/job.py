@@ -11,6 +11,12 @@ from lanes.config.model.values import Command, Duration, Glob, Positive, Section
 SHARED_DAEMONS = ("*org.gradle.launcher.daemon.bootstrap.GradleDaemon*", "adb", "sccache")
 
 
+class Artifacts(Section, frozen=True, kw_only=True):
+    shorthand = "paths"
+    paths: Annotated[tuple[Glob, ...], "Files to keep, and to hand to the jobs that need this one."] = ()
+    unchanged: Annotated[Literal["keep", "drop"] | None, "What to do with a match that the job did not write."] = None
+
+
 class Job(Section, frozen=True, kw_only=True):
     run: Annotated[Command | None, "A list is an argv; text is a script for bash -e -o pipefail."] = None
     nox: Annotated[str | None, "A Nox session, or one variant of it."] = None
@@ -38,10 +44,16 @@ class Job(Section, frozen=True, kw_only=True):
     pass_env: Annotated[tuple[str, ...], "Variables that a container, sandbox or cached job inherits."] = ()
 
     junit: Annotated[tuple[Glob, ...], "JUnit files that the job writes."] = ()
-    artifacts: Annotated[tuple[Glob, ...], "Files to keep, and to hand to the jobs that need this one."] = ()
+    min_tests: Annotated[int | None, "The job is an error unless at least this many tests executed."] = None
+    artifacts: Annotated[Artifacts, "Files to keep, and to hand to the jobs that need this one."] = Artifacts()
     suite: Annotated[str | None, "Run this lane's share of that suite."] = None
     workers: Annotated[Positive, "Run the share in this many processes."] = Positive(1)
-    inputs: Annotated[tuple[Glob, ...], "Turns the verdict cache on, keyed by these files."] = ()
+    group_by: Annotated[Literal["test", "class", "file"], "The smallest unit that a split may separate."] = "test"
+
+    cache: Annotated[bool | None, "Turns the result cache on."] = None
+    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on, and adds these files to its key."] = ()
+    trust_inputs: Annotated[bool, "Leave other project files and variables out of the cache key."] = False
+    ignore_env: Annotated[tuple[str, ...], "Variables to leave out of the cache key."] = ()
 
     workspace: Annotated[Literal["checkout", "copy", "sandbox"] | None, "Where the job works."] = None
     patches: Annotated[tuple[Patch, ...], "Changes to the job's copy of the project."] = ()
@@ -84,6 +96,10 @@ class Job(Section, frozen=True, kw_only=True):
         return self.workspace or (
             "copy" if self.patches or self.container or any(map(in_project, self.caches)) else "checkout"
         )
+
+    @property
+    def is_cached(self) -> bool:
+        return bool(self.inputs) if self.cache is None else self.cache
 
     @property
     def isolated(self) -> bool:

@@ -4,7 +4,7 @@
 - `tuple[T, ...]` takes one value or a list; `list[T]` takes only a list.
 - `Any` takes free-form YAML.
 - A union picks its member by shape: text, list or mapping.
-- A `Section` with a `shorthand` also takes text, as the value of that key.
+- A `Section` with a `shorthand` also takes the value of that key alone.
 - `__post_init__` raises `ValueError` for keys that do not fit together; the reader adds the file and line.
 """
 
