@@ -1,9 +1,8 @@
 """A run's outcome and exit code, from its jobs."""
 
 from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_USAGE
-from lanes.results import GREEN, Counts, JobResult, Outcome, RunResult
-
-_WORST_FIRST: tuple[Outcome, ...] = ("failed", "error", "cancelled", "inconclusive")
+from lanes.outcome import worst
+from lanes.results import GREEN, Counts, JobResult, RunResult
 
 
 def conclude(run: RunResult) -> RunResult:
@@ -21,9 +20,7 @@ def conclude(run: RunResult) -> RunResult:
     elif run.misuse:
         run.outcome, run.exit_code = "error", EXIT_USAGE
     elif red:
-        # With --fail-fast, cancelled jobs have the exit code of the job that stopped the run.
-        causes = red - {"cancelled"} or red
-        run.outcome = next((outcome for outcome in _WORST_FIRST if outcome in causes), "error")
+        run.outcome = worst(red)
         run.exit_code = EXIT_INCONCLUSIVE if run.outcome == "inconclusive" else EXIT_FAILED
     else:
         all_skipped = run.jobs and all(job.outcome == "skipped" for job in run.jobs)

@@ -95,6 +95,7 @@ class JobResult(Struct, kw_only=True):
     cause: Outcome | None = None  # of `blocked`: how the job at the start of the chain ended
     explained_by_tests: bool = False  # its own test cases show the outcome, so `junit.xml` needs no case for the job
     tests: Counts = field(default_factory=Counts)
+    min_tests: int | None = None  # how many had to execute; a merge applies it to the shards together
     failures: list[Case] = []  # the first few
     audit: Audit = field(default_factory=Audit)
     artifacts: list[Artifact] = []

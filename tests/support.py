@@ -62,6 +62,10 @@ def is_running(pid):
         return False
 
 
+def nonzero(counts):
+    return {name: number for name, number in counts.items() if number}
+
+
 class RunFolder:
     def __init__(self, folder):
         self.folder = Path(folder)

@@ -25,9 +25,19 @@ from lanes.words import some
 
 
 def merge(
-    paths: Sequence[Path], out: Path, request: Request, *, lanes: Sequence[Wanted], finish: bool, save_timings: bool
+    paths: Sequence[Path],
+    out: Path,
+    request: Request,
+    *,
+    lanes: Sequence[Wanted],
+    finish: bool,
+    save_timings: bool,
+    min_tests: int | None = None,
 ) -> RunResult:
-    whole = Whole(inputs.find(paths, out), lanes)
+    found = inputs.find(paths, out)
+    if min_tests is not None and not found.files:
+        raise UsageError("--min-tests is for plain JUnit files, and none was given. Give the job 'min_tests'.")
+    whole = Whole(found, lanes, 1 if min_tests is None else min_tests)
     masker = Masker.for_environment(os.environ, ())
     if save_timings:
         _save_timings(whole)

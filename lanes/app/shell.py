@@ -14,11 +14,11 @@ from lanes.config.model.job import Artifacts
 from lanes.config.model.values import Positive, Steps
 from lanes.containers.interactive import Console
 from lanes.containers.place import ContainerPlace
-from lanes.engine.protocols import Verdict
 from lanes.engine.session import Session
 from lanes.engine.stops import Stopped
 from lanes.errors import LanesError, UsageError
 from lanes.events import Event, JobProgress
+from lanes.outcome import AttemptReport
 from lanes.plan.model import Plan, Request
 from lanes.preflight.checks import preflight
 from lanes.report.text import one_line
@@ -58,6 +58,8 @@ def _only_its_container(plan: Plan, name: str) -> Plan:
         cache=False,
         artifacts=Artifacts(),
         suite=None,
+        junit=(),
+        min_tests=None,
         workers=Positive(1),
     )
     return replace(plan, jobs={job.id: replace(job, definition=bare, needs=(), after=())})
@@ -67,12 +69,12 @@ class _ShellDriver:
     def __init__(self, console: Console) -> None:
         self._console = console
 
-    def attempt(self, session: Session) -> Verdict:
+    def attempt(self, session: Session) -> AttemptReport:
         if session.ctx.stops.released:
             raise Stopped
         with session.ctx.interruptible(None):
             code = cast(ContainerPlace, session.place).interact(self._console, session.env)
-        return Verdict(outcome="passed", reason=str(code))
+        return AttemptReport(remark=str(code))
 
 
 class _Progress:

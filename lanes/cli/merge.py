@@ -28,6 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--lane", action="append", default=[], metavar="NAME", help="require this lane (default: every lane)")
     add("--expect", action="append", default=[], type=_lane_on_system, metavar="LANE:OS", help="require it on that OS")
     add("--finish", action="store_true", help="run the jobs that wait for every shard")
+    add(
+        "--min-tests",
+        type=_count,
+        metavar="N",
+        help="require N executed tests in plain files (default: 1)",
+    )
     add("--save-timings", action="store_true", help="update the timings file that balances shards")
     add_shared_flags(parser)
 
@@ -36,8 +42,20 @@ def execute(args: argparse.Namespace) -> int:
     request = Request(folder=args.given_folder, slots=args.slots, ci=args.ci, github_check=args.github_check)
     lanes = [*((lane, "") for lane in args.lane), *args.expect]
     return merge(
-        args.paths, args.out, request, lanes=lanes, finish=args.finish, save_timings=args.save_timings
+        args.paths,
+        args.out,
+        request,
+        lanes=lanes,
+        finish=args.finish,
+        save_timings=args.save_timings,
+        min_tests=args.min_tests,
     ).exit_code
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more.")
+    return int(text)
 
 
 def _lane_on_system(text: str) -> tuple[str, str]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from lanes.config.model.values import Command
 from lanes.config.placeholders import with_tests
 from lanes.engine.exits import judge_exit
-from lanes.engine.protocols import Exit, Launch, Verdict
+from lanes.engine.protocols import Exit, Launch
 from lanes.engine.session import Session
+from lanes.outcome import Finding
 
 
 class CommandLauncher:
@@ -18,5 +19,5 @@ class CommandLauncher:
             command=self._command if isinstance(self._command, str) else with_tests(self._command, tests or ())
         )
 
-    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Verdict:
+    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Finding | None:
         return judge_exit(exit, session.ctx.job.definition.timeout, script=isinstance(self._command, str))

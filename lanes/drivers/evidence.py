@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes import globs, words
-from lanes.engine.protocols import Verdict
 from lanes.engine.session import Session
-from lanes.results import Counts
 
 if TYPE_CHECKING:
     from lanes.junit.document import Summary
@@ -94,29 +92,3 @@ def _version(path: Path) -> tuple[int, int, int] | None:
     except FileNotFoundError:
         return None
     return status.st_mtime_ns, status.st_size, status.st_ino
-
-
-def failed_tests(counts: Counts) -> str:
-    return f"{words.count(counts.failed + counts.errors, 'test')} failed"
-
-
-def weigh(by_exit: Verdict, summary: Summary | None, absent: list[str]) -> Verdict:
-    """A pass needs both the exit and the tests. A failed test outranks a timeout, but not a stop."""
-    verdict = by_exit
-    flaws = [*absent, *(summary.unreadable if summary else ())]
-    if summary:
-        verdict.tests, verdict.failures = summary.counts, summary.failures
-        flaws += [] if summary.counts.total or flaws else ["its JUnit holds no test"]
-    if verdict.outcome == "cancelled" or (verdict.outcome == "skipped" and not summary):
-        return verdict
-    if verdict.tests.failed or verdict.tests.errors:
-        also = [verdict.reason] if verdict.outcome in ("inconclusive", "error") else []
-        verdict.outcome, verdict.retry, verdict.explained_by_tests = "failed", True, not (flaws or also)
-        verdict.reason = "; ".join([failed_tests(verdict.tests), *also, *flaws])
-    elif flaws and verdict.outcome in ("passed", "skipped"):
-        verdict.outcome, verdict.reason = "error", "; ".join(flaws)
-    elif flaws:
-        verdict.reason = "; ".join([verdict.reason, *flaws])
-    else:
-        verdict.explained_by_tests = verdict.outcome == "passed" and summary is not None
-    return verdict

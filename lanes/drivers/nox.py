@@ -12,8 +12,9 @@ from lanes import injected
 from lanes.config.locate import NOXFILE
 from lanes.config.placeholders import with_tests
 from lanes.engine.exits import judge_exit
-from lanes.engine.protocols import Exit, Launch, Verdict
+from lanes.engine.protocols import Exit, Launch
 from lanes.engine.session import Session
+from lanes.outcome import Finding, Kind
 from lanes.system.files import try_lock
 
 
@@ -46,18 +47,18 @@ class NoxLauncher:
         args = with_tests(session.ctx.job.definition.args, tests or ())
         return Launch(command=[*command, "--", *args] if args else command, env=_hook(session))
 
-    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Verdict:
-        verdict = judge_exit(exit, session.ctx.job.definition.timeout)
-        if exit.code < 0 or verdict.outcome not in ("passed", "failed"):
-            return verdict
+    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Finding | None:
+        by_exit = judge_exit(exit, session.ctx.job.definition.timeout)
+        if exit.code < 0 or (by_exit and by_exit.kind != Kind.COMMAND_FAILED):
+            return by_exit
         session.place.fetch(path := _report_path(session, worker))
         try:
             results = msgspec.json.decode(path.read_bytes(), type=_Report).sessions
         except (FileNotFoundError, msgspec.DecodeError):
             if exit.code:
-                return verdict
-            return Verdict(outcome="error", reason="Nox exited with 0 before it had reported on the session")
-        return _verdict(results, self._variant, verdict)
+                return by_exit
+            return Finding(Kind.UNTRUSTWORTHY, "Nox exited with 0 before it had reported on the session")
+        return _finding(results, self._variant, by_exit)
 
     def _envdir(self, session: Session, worker: int) -> Path:
         """Two Nox processes on one folder wipe each other's environment, even from two runs."""
@@ -91,17 +92,17 @@ def _report_path(session: Session, worker: int) -> Path:
     return session.ctx.scratch / f"nox-{session.attempt}-{worker}.json"
 
 
-def _verdict(results: list[_SessionResult], variant: str, by_exit: Verdict) -> Verdict:
+def _finding(results: list[_SessionResult], variant: str, by_exit: Finding | None) -> Finding | None:
     """The results also cover the sessions that the job's session requires or notifies."""
     for each in results:
         if each.result in ("failed", "aborted"):
             if re.fullmatch(r"Python interpreter .* not found", each.reason or ""):
-                return Verdict(outcome="error", reason=f"{each.reason}. Install it, or take it out of the session")
+                return Finding(Kind.UNTRUSTWORTHY, f"{each.reason}. Install it, or take it out of the session")
             reason = f"session {(each.signatures or [each.name])[0]} {each.result}"
-            return Verdict(outcome="failed", reason=f"{reason}: {each.reason}" if each.reason else reason, retry=True)
+            return Finding(Kind.COMMAND_FAILED, f"{reason}: {each.reason}" if each.reason else reason, retry=True)
     own = [each for each in results if variant in (each.name, *each.signatures)]
-    if by_exit.outcome == "passed" and not own:
-        return Verdict(outcome="error", reason=f"Nox did not run the session {variant}")
-    if by_exit.outcome == "passed" and all(each.result == "skipped" for each in own):
-        return Verdict(outcome="skipped", reason=own[0].reason or "the session skipped itself")
+    if by_exit is None and not own:
+        return Finding(Kind.UNTRUSTWORTHY, f"Nox did not run the session {variant}")
+    if by_exit is None and all(each.result == "skipped" for each in own):
+        return Finding(Kind.SKIPPED, own[0].reason or "the session skipped itself")
     return by_exit

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from lanes import words
-from lanes.drivers.evidence import Evidence, weigh
-from lanes.engine.protocols import Launcher, Verdict
+from lanes.drivers.evidence import Evidence
+from lanes.engine.protocols import Launcher
 from lanes.engine.session import Session
+from lanes.outcome import AttemptReport, Finding, Kind, findings_of
 from lanes.results import Counts
 
 if TYPE_CHECKING:
@@ -17,23 +18,30 @@ class PlainDriver:
         self._launcher = launcher
         self._summary: Summary | None = None
 
-    def attempt(self, session: Session) -> Verdict:
+    def attempt(self, session: Session) -> AttemptReport:
         evidence = Evidence(session)
         [exit] = session.execute(self._launcher.launch(session))
-        verdict, summary = self._launcher.judge(session, exit), evidence.gather()
-        flaws = evidence.absent
+        by_exit, summary = self._launcher.judge(session, exit), evidence.gather()
+        missing = evidence.absent
         # A retry that hangs, crashes or skips before its report does not clear the tests that failed before it.
-        if summary or verdict.outcome == "passed":
+        if summary or by_exit is None:
             if self._summary and (left_out := _left_out(self._summary.counts, summary.counts if summary else Counts())):
-                flaws = [*flaws, f"its retry did not run {words.count(left_out, 'test')} that had failed"]
+                missing = [*missing, f"its retry did not run {words.count(left_out, 'test')} that had failed"]
             self._summary = summary
+        findings = [by_exit] if by_exit else []
         if self._summary is None:
             (session.ctx.folder / "junit.xml").unlink(missing_ok=True)
-        return weigh(verdict, self._summary, flaws)
+            if not (by_exit and by_exit.kind == Kind.SKIPPED):  # a session that skips owes no report
+                findings += findings_of(Kind.MISSING_EVIDENCE, missing)
+            return AttemptReport(findings=findings)
+        flaws = [*findings_of(Kind.MISSING_EVIDENCE, missing), *self._summary.findings()]
+        if not (self._summary.counts.total or flaws or (by_exit and by_exit.kind != Kind.SKIPPED)):
+            flaws.append(Finding(Kind.NO_TESTS, "its JUnit holds no test"))
+        return AttemptReport(findings=findings + flaws, tests=self._summary.counts, failures=self._summary.failures)
 
 
 def _left_out(before: Counts, now: Counts) -> int:
     """Only where fewer tests ran: a failure may have had a made-up name, such as JUnit's initializationError."""
-    if now.total - now.skipped >= before.total - before.skipped:
+    if now.executed >= before.executed:
         return 0
     return max(0, before.failed + before.errors - now.flaky - now.failed - now.errors)

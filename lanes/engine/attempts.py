@@ -6,10 +6,11 @@ from lanes import words
 from lanes.config.model.values import Steps
 from lanes.engine.artifacts import ArtifactCollector
 from lanes.engine.exits import judge_exit
-from lanes.engine.protocols import Driver, Verdict
+from lanes.engine.protocols import Driver
 from lanes.engine.session import Session
 from lanes.engine.stops import Stopped
 from lanes.errors import JobError
+from lanes.outcome import AttemptReport, Finding, Kind, Verdict, decide_outcome
 
 _LEAST_TEARDOWN = 10.0
 
@@ -31,13 +32,15 @@ class Attempts:
         for number in range(1, self._job.retries + 2):
             self._session.attempt = result.attempts = number
             self._session.limit(self._job.timeout)
-            verdict = self._driver.attempt(self._session)
+            report = self._driver.attempt(self._session)
+            verdict = self._decide(report)
             if earlier and verdict.outcome == "skipped":
                 result.reason += f"; its retry was skipped: {verdict.reason}"
                 break
-            self._enter(verdict)
-            if verdict.outcome in ("passed", "flaky") and (failure := self._hook("check", self._job.check)):
-                self._enter(verdict := replace(failure, tests=verdict.tests, audit=verdict.audit))
+            self._enter(report, verdict)
+            if verdict.outcome == "passed" and (failure := self._hook("check", self._job.check)):
+                verdict = self._decide(replace(report, findings=[failure]))
+                self._enter(report, verdict)
             self._session.workspace.verify()
             if not verdict.retry or number > self._job.retries or self._ctx.stops.released:
                 break
@@ -61,8 +64,8 @@ class Attempts:
             raise JobError(failure.reason)
         self._session.place.spare()
 
-    def _hook(self, key: str, steps: Steps, seconds: float | None = None) -> Verdict | None:
-        """The verdict of the first step that does not pass. Teardown runs the later steps all the same."""
+    def _hook(self, key: str, steps: Steps, seconds: float | None = None) -> Finding | None:
+        """Return the finding of the first step that does not pass. Teardown runs the later steps all the same."""
         session, seconds, tearing_down = self._session, seconds or self._job.timeout, key == "teardown"
         session.limit(seconds, tearing_down)
         env = {} if tearing_down or self._job.container else {"LANES_ROOT": str(self._ctx.run.plan.root)}
@@ -72,19 +75,27 @@ class Attempts:
                 [exit] = session.execute(session.step(step, env=env))
                 if exit.stopped:
                     raise Stopped
-                verdict = judge_exit(exit, seconds, isinstance(step, str))
+                finding = judge_exit(exit, seconds, isinstance(step, str))
             except JobError as error:
-                verdict = Verdict(outcome="error", reason=str(error))
-            if verdict.outcome != "passed":
-                failure = failure or replace(verdict, reason=f"its {key} failed: {verdict.reason}")
-                if not tearing_down or verdict.outcome == "inconclusive":
+                finding = Finding(Kind.UNTRUSTWORTHY, str(error))
+            if finding:
+                failure = failure or replace(finding, reason=f"its {key} failed: {finding.reason}")
+                if not tearing_down or finding.kind == Kind.CUT_SHORT:
                     break
         return failure
 
-    def _enter(self, verdict: Verdict) -> None:
+    def _decide(self, report: AttemptReport) -> Verdict:
+        ctx = self._ctx
+        ctx.result.min_tests = self._job.min_tests
+        if self._job.min_tests is None and (self._job.suite or self._job.junit or report.tests.total):
+            ctx.result.min_tests = 1
+        narrowed = bool(ctx.result.narrowed or ctx.run.plan.request.args)
+        return decide_outcome(replace(report, partial=report.partial or narrowed), ctx.result.min_tests)
+
+    def _enter(self, report: AttemptReport, verdict: Verdict) -> None:
         result = self._ctx.result
         result.outcome, result.reason = verdict.outcome, verdict.reason
-        result.tests, result.failures, result.audit = verdict.tests, verdict.failures, verdict.audit
+        result.tests, result.failures, result.audit = report.tests, report.failures, report.audit
         result.explained_by_tests = verdict.explained_by_tests
         result.skipped_for = "session" if verdict.outcome == "skipped" else ""
 

@@ -3,7 +3,8 @@
 import signal
 
 from lanes import words
-from lanes.engine.protocols import Exit, Verdict
+from lanes.engine.protocols import Exit
+from lanes.outcome import Finding, Kind
 from lanes.system.processes import signal_name
 
 STOPPED = "the run was stopped"
@@ -13,19 +14,20 @@ _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, s
 _NOT_FOUND = 127
 
 
-def judge_exit(exit: Exit, timeout: float, script: bool = False) -> Verdict:
+def judge_exit(exit: Exit, timeout: float, script: bool = False) -> Finding | None:
+    """Return None for a success."""
     if exit.stopped:
-        return Verdict(outcome="cancelled", reason=STOPPED)
+        return Finding(Kind.STOPPED, STOPPED)
     if exit.timed_out:
-        return Verdict(outcome="inconclusive", reason=f"timed out after {words.duration(timeout)}", retry=True)
+        return Finding(Kind.CUT_SHORT, f"timed out after {words.duration(timeout)}", retry=True)
     if exit.detail and exit.code:
-        return Verdict(outcome="inconclusive", reason=f"killed: {exit.detail}", retry=True)
+        return Finding(Kind.CUT_SHORT, f"killed: {exit.detail}", retry=True)
     if -exit.code in _FROM_OUTSIDE:
-        return Verdict(outcome="inconclusive", reason=f"killed by {signal_name(-exit.code)}", retry=True)
+        return Finding(Kind.CUT_SHORT, f"killed by {signal_name(-exit.code)}", retry=True)
     if exit.code < 0:
-        return Verdict(outcome="failed", reason=f"crashed with {signal_name(-exit.code)}", retry=True)
+        return Finding(Kind.COMMAND_FAILED, f"crashed with {signal_name(-exit.code)}", retry=True)
     if exit.code == _NOT_FOUND and script:
-        return Verdict(outcome="error", reason="exit code 127: the shell did not find a program that the script names")
+        return Finding(Kind.UNTRUSTWORTHY, "exit code 127: the shell did not find a program that the script names")
     if exit.code:
-        return Verdict(outcome="failed", reason=f"exit code {exit.code}", retry=True)
-    return Verdict(outcome="passed")
+        return Finding(Kind.COMMAND_FAILED, f"exit code {exit.code}", retry=True)
+    return None

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from lanes.results import Audit, Case, Counts, Outcome, RunResult
+from lanes.outcome import AttemptReport, Finding
+from lanes.results import RunResult
 
 if TYPE_CHECKING:
     from lanes.engine.session import Session
@@ -32,22 +33,10 @@ class Exit(Struct, frozen=True):
     detail: str = ""  # a cause that the place knows, such as "out of memory"
 
 
-class Verdict(Struct, kw_only=True):
-    """Of one attempt."""
-
-    outcome: Outcome
-    reason: str = ""
-    retry: bool = False  # another attempt could clear it
-    explained_by_tests: bool = False
-    tests: Counts = field(default_factory=Counts)
-    failures: list[Case] = []
-    audit: Audit = field(default_factory=Audit)
-
-
 class Driver(Protocol):
     """What a job does. One driver makes all of the job's attempts, so it can remember the earlier ones."""
 
-    def attempt(self, session: Session) -> Verdict:
+    def attempt(self, session: Session) -> AttemptReport:
         """Leaves the job's tests, if it has any, in `junit.xml` in the job's folder."""
 
 
@@ -68,8 +57,8 @@ class Launcher(Protocol):
     def launch(self, session: Session, worker: int = 1, tests: Sequence[str] | None = None) -> Launch:
         """`tests` fills `${{ tests }}`."""
 
-    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Verdict:
-        """What the exit alone says."""
+    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Finding | None:
+        """Return what the exit alone says, or None for a success."""
 
 
 class Workspace(Protocol):

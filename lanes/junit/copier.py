@@ -3,7 +3,8 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
-from lanes.junit.dialect import seconds_of, to_case, verdict, whole_number
+from lanes.junit.claims import FailureClaims
+from lanes.junit.dialect import is_expected_failure, seconds_of, to_case, verdict, whole_number
 from lanes.junit.document import MOST_FAILURES, ROOT_NAME, Document, Summary
 from lanes.junit.elements import Mask, markup, mask_attributes, mask_tree
 from lanes.junit.markup import NAMESPACE_MARK, decimal, labelled, legal
@@ -39,6 +40,7 @@ class Copier:
         self._depth = 0  # of the file's suites, below a `testsuites` root
         self._in_stand_in = False  # the suite that holds what the file has directly under its root
         self._claimed = 0
+        self._failure_claims = FailureClaims()
 
     def copy(self, path: Path) -> None:
         before, failures = self._document.counts, len(self._summary.failures)
@@ -51,6 +53,7 @@ class Copier:
             self._summary.unreadable.append(self._mask(message) if self._mask else message)
         else:
             self._check_claim(before)
+            self._summary.unshown_failures += self._failure_claims.sentences(self._name)
 
     def _copy_parts(self, path: Path) -> None:
         for kind, element in parts(path):
@@ -67,11 +70,13 @@ class Copier:
                 if kind == "case":
                     self._add_case(element)
                 else:
+                    self._failure_claims.add_other(element)
                     self._document.add_other(markup(element) + "\n")
 
     def _start(self, suite: Element) -> None:
         if self._mask:
             mask_attributes(suite, self._mask)
+        self._failure_claims.start_suite(suite)
         if not self._depth:
             self._end_stand_in()
             if suite.tag == "testsuites":
@@ -83,6 +88,7 @@ class Copier:
         self._depth += 1
 
     def _end(self, suite: Element) -> None:
+        self._failure_claims.end_suite(suite)
         if self._depth:
             self._document.end_suite()
             self._depth -= 1
@@ -117,6 +123,7 @@ class Copier:
             elif "," in time:
                 values["time"] = decimal(seconds)
         status, flaky = verdict(case)
+        self._failure_claims.add_case(case, status)
         if status == "passed":
             if self._earlier and (
                 failure := self._earlier.pop((case.get("classname", ""), case.get("name", "")), None)
@@ -128,7 +135,8 @@ class Copier:
                 self._summary.remember(to_case(case))
         elif case.find("skipped") is None:
             SubElement(case, "skipped")  # most readers overlook a skip that is only an attribute
-        self._document.add_case(markup(case) + "\n", status, flaky, seconds)
+        expected_failure = status == "skipped" and is_expected_failure(case)
+        self._document.add_case(markup(case) + "\n", status, flaky, seconds, expected_failure)
 
     def _check_claim(self, before: Counts) -> None:
         held = self._document.counts.total - before.total

@@ -6,7 +6,7 @@ from lanes.junit.markup import ID, uncoloured
 from lanes.results import Case, Status
 
 _RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}
-_FLAKY_TAGS = ("flakyFailure", "flakyError")
+FLAKY_TAGS = ("flakyFailure", "flakyError")
 _SKIPPED_STATUS = ("notrun", "disabled", "skipped")
 _SKIPPED_RESULT = ("skipped", "suppressed")
 _LONGEST_SECONDS = 1e9
@@ -23,10 +23,18 @@ def verdict(case: Element) -> tuple[Status, bool]:
             return "failed", False
         if "skipped" in tags:
             return "skipped", False
-        flaky = not tags.isdisjoint(_FLAKY_TAGS)
+        flaky = not tags.isdisjoint(FLAKY_TAGS)
     if case.get("status") in _SKIPPED_STATUS or case.get("result") in _SKIPPED_RESULT:
         return "skipped", False
     return "passed", flaky
+
+
+def is_expected_failure(case: Element) -> bool:
+    """Whether a skipped case did execute: pytest and unittest-xml-reporting write an expected failure as a skip."""
+    skipped = case.find("skipped")
+    if skipped is None or "xfail" not in skipped.get("type", "").lower():
+        return False
+    return not skipped.get("message", "").startswith("[NOTRUN]")  # xfail(run=False)
 
 
 def seconds_of(time: str | None) -> float | None:
@@ -53,12 +61,13 @@ def to_case(element: Element) -> Case:
         name=element.get("name", ""),
         status=status,
         flaky=flaky,
+        expected_failure=status == "skipped" and is_expected_failure(element),
         seconds=seconds_of(element.get("time")),
         id=element.get(ID, ""),
     )
     located = element
     if len(element):
-        wanted = _FLAKY_TAGS if flaky else (_RESULT_TAGS.get(status),)
+        wanted = FLAKY_TAGS if flaky else (_RESULT_TAGS.get(status),)
         results = [child for child in element if child.tag in wanted]
         case.details = _text(results)
         case.output = _text([child for child in element if child.tag in ("system-out", "system-err")])

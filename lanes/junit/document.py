@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from lanes.junit.markup import case_markup, decimal, labelled, legal, start_tag, uncoloured
+from lanes.outcome import Finding, Kind, findings_of
 from lanes.results import Case, Counts, Status
 from lanes.system.files import atomic_write
 
@@ -30,7 +31,13 @@ class Summary(Struct, kw_only=True):
     counts: Counts = field(default_factory=Counts)
     failures: list[Case] = []  # the first few, with long texts cut
     unreadable: list[str] = []  # each names a file and the cause
+    unshown_failures: list[str] = []  # each names a file that claims a failure which none of its cases shows
     warnings: list[str] = []
+
+    def findings(self) -> list[Finding]:
+        """Return what is wrong with the files, apart from the cases that failed."""
+        claimed = [Finding(Kind.COMMAND_FAILED, sentence, retry=True) for sentence in self.unshown_failures]
+        return [*claimed, *findings_of(Kind.MISSING_EVIDENCE, self.unreadable)]
 
     def remember(self, failure: Case) -> None:
         if len(self.failures) < MOST_FAILURES:
@@ -70,14 +77,14 @@ class Document:
         suite = self._open.pop()
         self._credit(suite.counts, self._fill_in_totals(suite))
 
-    def add_case(self, markup: str, status: Status, flaky: bool, seconds: float | None) -> None:
+    def add_case(self, markup: str, status: Status, flaky: bool, seconds: float | None, expected_failure: bool) -> None:
         self._file.write(markup.encode())
         suite = self._open[-1]
         if status == "passed" and not flaky:  # nearly every case, and worth the shortcut
             suite.counts.total += 1
             suite.counts.passed += 1
         else:
-            suite.counts.add(status, flaky)
+            suite.counts.add(status, flaky, expected_failure)
         if seconds:
             suite.seconds += seconds
 
@@ -87,7 +94,8 @@ class Document:
     def add_suite(self, name: str, cases: Iterable[Case]) -> None:
         self.start_suite({"name": name})
         for case in cases:
-            self.add_case(case_markup(case), case.status, case.flaky and case.status == "passed", case.seconds)
+            flaky = case.flaky and case.status == "passed"
+            self.add_case(case_markup(case), case.status, flaky, case.seconds, case.expected_failure)
         self.end_suite()
 
     def append(self, path: Path) -> bool:

@@ -88,6 +88,7 @@ def case_markup(case: Case) -> str:
         return troubled_case(case, attributes) + "\n"
     body = f"<system-out>{escape(case.output)}</system-out>" if case.output else ""
     if case.status == "skipped":
-        body = f"{start_tag('skipped', {'message': case.message})}>{escape(case.details)}</skipped>{body}"
+        skip = {"type": "pytest.xfail", "message": case.message} if case.expected_failure else {"message": case.message}
+        body = f"{start_tag('skipped', skip)}>{escape(case.details)}</skipped>{body}"
     start = start_tag("testcase", attributes)
     return legal(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")

@@ -9,21 +9,10 @@ from msgspec.structs import replace
 
 from lanes.merge import plain
 from lanes.merge.part import Part
-from lanes.results import GREEN, Audit, Counts, JobResult, Outcome
+from lanes.outcome import WORST_FIRST, AttemptReport, decide_outcome
+from lanes.results import GREEN, Audit, Counts, JobResult
 from lanes.suites.whole import is_share
 from lanes.words import count, safe_name
-
-_BEST_FIRST: tuple[Outcome, ...] = (
-    "skipped",
-    "cached",
-    "passed",
-    "flaky",
-    "cancelled",
-    "blocked",
-    "inconclusive",
-    "failed",
-    "error",
-)
 
 
 class Piece(Struct, frozen=True):
@@ -94,11 +83,11 @@ def _worst_execution(pieces: Sequence[Piece]) -> Folded:
             executions.append(Folded(_sum(shares), shares))
         else:
             executions += [Folded(replace(piece.job), [piece]) for piece in shards]
-    return max(executions, key=lambda each: (_BEST_FIRST.index(each.result.outcome), _is_in_own_lane(each.pieces[0])))
+    return max(executions, key=lambda each: (-WORST_FIRST.index(each.result.outcome), _is_in_own_lane(each.pieces[0])))
 
 
 def _severity(piece: Piece) -> int:
-    return _BEST_FIRST.index(piece.job.outcome)
+    return -WORST_FIRST.index(piece.job.outcome)
 
 
 def _is_in_own_lane(piece: Piece) -> bool:
@@ -121,7 +110,8 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
         started=min((job.started for job in jobs if job.started is not None), default=None),
         explained_by_tests=all(piece.job.explained_by_tests for piece in troubled)
         and any(job.explained_by_tests for job in jobs),
-        tests=Counts.sum(job.tests for job in jobs),
+        # Every shard collects the whole suite, so each has counted the same deselected tests.
+        tests=replace(Counts.sum(job.tests for job in jobs), deselected=max(job.tests.deselected for job in jobs)),
         failures=[case for job in jobs for case in job.failures],
         audit=Audit(
             missing=[test for job in jobs for test in job.audit.missing],
@@ -131,6 +121,10 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
     )
     if troubled and whole.outcome in GREEN:
         whole.outcome = "error"  # a share that was skipped leaves its tests unrun
+    elif whole.outcome in GREEN and not any(piece.part.scope.narrowed for piece in shares):
+        verdict = decide_outcome(AttemptReport(tests=whole.tests), whole.min_tests)
+        if verdict.outcome != "passed":
+            whole.outcome, whole.reason, whole.explained_by_tests = verdict.outcome, verdict.reason, False
     return whole
 
 

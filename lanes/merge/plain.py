@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lanes.junit.elements import Mask
 from lanes.junit.gather import gather
+from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome, findings_of
 from lanes.results import JobResult
 from lanes.words import count
 
@@ -12,17 +13,19 @@ NAME = "junit-files"
 FOLDER = f"jobs/{NAME}"
 
 
-def merge_files(files: Mapping[str, Path], run_folder: Path, mask: Mask | None) -> tuple[JobResult, list[str]]:
+def merge_files(
+    files: Mapping[str, Path], run_folder: Path, mask: Mask | None, min_tests: int
+) -> tuple[JobResult, list[str]]:
     """The job, and a problem for each unreadable file."""
-    job = JobResult(id=NAME, lane="", name=NAME, outcome="passed", attempts=1, dir=FOLDER)
+    job = JobResult(id=NAME, lane="", name=NAME, outcome="passed", attempts=1, min_tests=min_tests, dir=FOLDER)
     (run_folder / job.dir).mkdir(parents=True)
     found = gather(files, run_folder / job.dir / "junit.xml", job="", label="", mask=mask)
     job.tests, job.failures, job.notes = found.counts, found.failures, found.warnings
-    job.explained_by_tests = bool(job.tests.total)
-    if red := job.tests.failed + job.tests.errors:
-        job.outcome, job.reason = "failed", f"{count(red, 'test')} failed"
-    elif not job.tests.total:
-        job.outcome, job.reason = "error", f"no test case was found in {count(len(files), 'file')}"
-    elif job.tests.flaky:
+    findings = findings_of(Kind.COMMAND_FAILED, found.unshown_failures)
+    if not job.tests.total:
+        findings.append(Finding(Kind.NO_TESTS, f"no test case was found in {count(len(files), 'file')}"))
+    verdict = decide_outcome(AttemptReport(findings=findings, tests=job.tests), min_tests)
+    job.outcome, job.reason, job.explained_by_tests = verdict.outcome, verdict.reason, verdict.explained_by_tests
+    if job.outcome == "passed" and job.tests.flaky:
         job.outcome, job.reason = "flaky", f"{count(job.tests.flaky, 'test')} passed on a retry"
     return job, found.unreadable

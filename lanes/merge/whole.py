@@ -19,7 +19,9 @@ from lanes.suites import whole as suites
 
 
 class Whole:
-    def __init__(self, inputs: Inputs, named: Sequence[Wanted]) -> None:
+    def __init__(self, inputs: Inputs, named: Sequence[Wanted], min_tests: int = 1) -> None:
+        """`min_tests` is for the plain JUnit files. A job of a run folder has its own."""
+        self._min_tests = min_tests
         self._files = inputs.files
         self.parts, replaced = latest_tries(inputs.parts)
         self.notes = [*inputs.notes, *replaced]
@@ -61,7 +63,7 @@ class Whole:
         result.notes += map(legal, self.notes)
         result.jobs = [job.result for job in self.jobs]
         if self._files:
-            files, unreadable = merge_files(self._files, folder, mask)
+            files, unreadable = merge_files(self._files, folder, mask, self._min_tests)
             result.jobs.append(files)
             result.problems += unreadable
         runs = [part.result for part in self.parts] or [result]

@@ -1,18 +1,18 @@
-"""A job's ledgers as evidence and as a verdict. Both drivers with an inventory end each attempt here."""
+"""A job's ledgers as evidence and as findings. Both drivers with an inventory end each attempt here."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from lanes.engine.protocols import Verdict
 from lanes.injected.shares import Rules, matcher
 from lanes.junit.document import Summary
 from lanes.junit.markup import legal, uncoloured
+from lanes.outcome import AttemptReport, Finding, Kind, findings_of
 from lanes.results import Audit, Case
 from lanes.suites.ledger import Ledger
 from lanes.suites.record import CallRecord, Record, write_record
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from lanes.engine.context import JobContext
     from lanes.engine.session import Session
 
-_WORST_FIRST = ("cancelled", "error", "failed", "inconclusive", "skipped")
 _TEXTS = ("classname", "name", "message", "details", "output", "file", "id")
 _texts = attrgetter(*_TEXTS)
 
@@ -84,41 +83,43 @@ class Account:
             unproven=self._mask_all(unproven) if ledger.whole else None,
         )
 
-    def verdict(
-        self, session: Session, summary: Summary, troubles: Sequence[Verdict], why_missing: str, complete: bool
-    ) -> Verdict:
-        """`troubles` are what the tests do not explain. `complete`: the command has shown every inventory it has."""
+    def report(
+        self, session: Session, summary: Summary, findings: Sequence[Finding], why_missing: str, complete: bool
+    ) -> AttemptReport:
+        """Save the record, and add what the audit finds to the runner's own `findings`.
+
+        `complete` says that the command has shown every inventory that it has.
+        """
         self._save()
-        counts, ledgers = summary.counts, self.ledgers.values()
-        audit = Audit(
-            missing=[test for ledger in ledgers for test in ledger.missing()],
-            duplicated=sorted(test for ledger in ledgers for test in ledger.duplicated),
-        )
-        found = [*troubles, *errors(self._faults(complete))]
-        if failed := counts.failed + counts.errors:
-            found.append(Verdict(outcome="failed", reason=f"{count(failed, 'test')} failed", retry=True))
-        if audit.missing and all(trouble.outcome == "skipped" for trouble in found):
-            reason = f"{count(len(audit.missing), 'test')} did not run: {some(audit.missing, 3)}. {why_missing}"
-            found.append(Verdict(outcome="error", reason=reason))
-        verdict = _worst(found) if found else self._passed(summary, session.attempt)
-        if audit.missing and "did not run" not in verdict.reason and not any(map(_is_disputed, ledgers)):
-            verdict.reason = f"{verdict.reason.rstrip('.')}; {count(len(audit.missing), 'test')} did not run"
-        return replace(
-            verdict,
-            reason=self._mask(verdict.reason),
-            explained_by_tests=bool(counts.total) and len(found) == bool(failed),
-            tests=counts,
+        ledgers = self.ledgers.values()
+        missing = [test for ledger in ledgers for test in ledger.missing()]
+        duplicated = sorted(test for ledger in ledgers for test in ledger.duplicated)
+        found = [*findings, *findings_of(Kind.UNTRUSTWORTHY, self._faults(complete))]
+        if missing and not any(ledger.division.disputed for ledger in ledgers):
+            reason = f"{count(len(missing), 'test')} did not run"
+            if summary.failures or any(finding.kind < Kind.MISSING_EVIDENCE for finding in found):
+                found.append(Finding(Kind.MISSING_EVIDENCE, reason))
+            else:
+                found.append(Finding(Kind.MISSING_EVIDENCE, f"{reason}: {some(missing, 3)}", advice=why_missing))
+        return AttemptReport(
+            findings=[self._masked_finding(finding) for finding in found],
+            tests=summary.counts,
             failures=summary.failures,
-            audit=Audit(missing=self._mask_all(audit.missing), duplicated=self._mask_all(audit.duplicated)),
+            audit=Audit(missing=self._mask_all(missing), duplicated=self._mask_all(duplicated)),
+            remark=self._mask(self._remark(summary, session.attempt)),
+            partial=bool(self.rules.filters or self.rules.failed_before or self.rules.shard[1] > 1),
         )
 
-    def listing_verdict(self, troubles: Sequence[Verdict]) -> Verdict:
-        """For `plan --tests`, where no test is meant to run."""
+    def listing_report(self, findings: Sequence[Finding]) -> AttemptReport:
+        """Return the report for `plan --tests`, where no test is meant to run."""
         self._save()
-        found = errors(self._faults(complete=False))
+        found = findings_of(Kind.UNTRUSTWORTHY, self._faults(complete=False))
         if not self.ledgers or not all(ledger.whole for ledger in self.ledgers.values()):
-            found += troubles
-        return _worst(found) if found else Verdict(outcome="passed")
+            found += findings
+        return AttemptReport(findings=found, partial=True)
+
+    def _masked_finding(self, finding: Finding) -> Finding:
+        return replace(finding, reason=self._mask(finding.reason), advice=self._mask(finding.advice))
 
     def _faults(self, complete: bool) -> Iterator[str]:
         ledgers = self.ledgers.values()
@@ -134,30 +135,12 @@ class Account:
             modules = [module for inventory in inventories for module in inventory.skipped_modules]
             yield from idle_patterns(self.rules, tests, modules)
 
-    def _passed(self, summary: Summary, attempt: int) -> Verdict:
+    def _remark(self, summary: Summary, attempt: int) -> str:
+        """Return what there is to say about the attempt if it passes."""
         if attempt > 1 and (alone := [test for ledger in self.ledgers.values() for test in ledger.passed_alone()]):
-            reason = f"{some(alone, 3)} passed alone on a retry, so the failure may depend on the tests that ran before"
-            return Verdict(outcome="passed", reason=reason)
+            return f"{some(alone, 3)} passed alone on a retry, so the failure may depend on the tests that ran before"
         if summary.counts.total:
-            return Verdict(outcome="passed")
+            return ""
         if self.rules.filters and not any(ledger.division.picked for ledger in self.ledgers.values()):
-            return Verdict(outcome="passed", reason="the filter picks none of its tests")
-        return Verdict(outcome="passed", reason="its share of the suite is empty")
-
-
-def errors(reasons: Iterable[str]) -> list[Verdict]:
-    return [Verdict(outcome="error", reason=reason) for reason in reasons]
-
-
-def _is_disputed(ledger: Ledger) -> bool:
-    return bool(ledger.division.disputed)
-
-
-def _worst(found: Sequence[Verdict]) -> Verdict:
-    ordered = sorted(found, key=lambda verdict: _WORST_FIRST.index(verdict.outcome))
-    reasons = list(dict.fromkeys(verdict.reason for verdict in ordered))[:4]
-    return Verdict(
-        outcome=ordered[0].outcome,
-        reason="; ".join([*(reason.rstrip(".") for reason in reasons[:-1]), reasons[-1]]),
-        retry=all(verdict.retry for verdict in found),
-    )
+            return "the filter picks none of its tests"
+        return "its share of the suite is empty"

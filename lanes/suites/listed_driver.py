@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes.drivers.evidence import Evidence
-from lanes.engine.protocols import Exit, Launch, Launcher, Verdict
+from lanes.engine.protocols import Exit, Launch, Launcher
 from lanes.junit.document import Summary, write_cases
 from lanes.junit.gather import gather
+from lanes.outcome import AttemptReport, Finding, Kind, findings_of
 from lanes.results import Case
-from lanes.suites.account import Account, errors
+from lanes.suites.account import Account
 from lanes.suites.identity import id_of
 from lanes.suites.ledger import Ledger, has_failed
 from lanes.suites.listed_inventory import as_arguments, check_length, take_inventory
@@ -34,37 +35,35 @@ class ListedDriver:
         self._account = Account(ctx, rules_for(ctx))
         self._strays: dict[tuple[str, str], list[Case]] = {}  # cases that belong to no id
 
-    def attempt(self, session: Session) -> Verdict:
+    def attempt(self, session: Session) -> AttemptReport:
         ctx, account = self._ctx, self._account
         for worker in self._due():
             account.ledgers[1].reopen(worker)
         if not self._due():  # the first attempt, or the job's `check` has failed
             inventory = take_inventory(session, self._suite)
-            if isinstance(inventory, Verdict):
-                return inventory
+            if isinstance(inventory, Finding):
+                return AttemptReport(findings=[inventory])
             account.ledgers[1] = Ledger(inventory, account.rules)
             erase_earlier_coverage(session)
         if ctx.run.plan.request.list_tests:
-            return account.listing_verdict([])
+            return account.listing_report([])
         due = self._due()
         if not due:  # a runner that is given no test runs all of them
-            return account.verdict(session, Summary(), [], "", complete=True)
+            return account.report(session, Summary(), [], "", complete=True)
 
         evidence = Evidence(session)
         exits = session.execute(*(self._launch(session, worker, tests) for worker, tests in due.items()))
         files = evidence.files() | dict(self._given_reports(session, due))
-        reports, unreadable = read_reports(files)
+        reports, flaws = read_reports(files)
         kept = self._enter(reports)
         summary = self._write_junit(files, whole=session.attempt == 1 and kept == sum(map(len, reports.values())))
         troubles = list(self._troubles(session, due, exits))
-        if session.attempt == 1 and not files and [each.outcome for each in troubles] == ["skipped"] * len(due):
-            return troubles[0]  # its Nox session skipped itself
-        flaws = [*evidence.absent, *unreadable]
+        if session.attempt == 1 and not files and [each.kind for each in troubles] == [Kind.SKIPPED] * len(due):
+            return AttemptReport(findings=troubles)  # its Nox session skipped itself
+        flaws += findings_of(Kind.MISSING_EVIDENCE, evidence.absent)
         if not flaws and len(files) < len(due) and not troubles:
-            flaws.append(_too_few_reports(len(files), len(due)))
-        if flaws and not troubles:
-            troubles = errors(flaws)
-        return account.verdict(session, summary, troubles, self._why_missing(), complete=True)
+            flaws.append(Finding(Kind.MISSING_EVIDENCE, _too_few_reports(len(files), len(due))))
+        return account.report(session, summary, troubles + flaws, self._why_missing(), complete=True)
 
     def _due(self) -> dict[int, list[str]]:
         ledger = self._account.ledgers.get(1)
@@ -133,20 +132,20 @@ class ListedDriver:
         cases = map(self._account.masked, (*entered, *self._stray_cases()))
         return write_cases(cases, ctx.folder / "junit.xml", job=job.id, label=job.label)
 
-    def _troubles(self, session: Session, due: dict[int, list[str]], exits: list[Exit]) -> Iterator[Verdict]:
+    def _troubles(self, session: Session, due: dict[int, list[str]], exits: list[Exit]) -> Iterator[Finding]:
         ledger, strays = self._account.ledgers[1], self._stray_cases()
         if failed := [case.title for case in strays if has_failed([case])]:
             ledger.whole = False
-            yield Verdict(outcome="failed", reason=f"no id of the inventory matches the failure of {some(failed, 3)}")
+            yield Finding(Kind.COMMAND_FAILED, f"no id of the inventory matches the failure of {some(failed, 3)}")
         elif strays:
             titles = some([case.title for case in strays], 3)
             self._ctx.note(f"No id of the inventory matches {count(len(strays), 'case')} of its JUnit: {titles}.")
         for (worker, tests), exit in zip(due.items(), exits, strict=True):
             judged = self._launcher.judge(session, exit, worker)
-            if judged.outcome == "failed":
+            if judged and judged.kind == Kind.COMMAND_FAILED:
                 if not (exit.code > 0 and (failed or any(has_failed(ledger.cases.get(test, ())) for test in tests))):
-                    yield Verdict(outcome="failed", reason=f"{judged.reason}, which no test explains")
-            elif judged.outcome != "passed":
+                    yield Finding(Kind.COMMAND_FAILED, f"{judged.reason}, which no test explains")
+            elif judged:
                 ledger.cut_short.update(tests)
                 yield judged
 

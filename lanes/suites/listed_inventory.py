@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from lanes.config.model.suite import Suite
 from lanes.engine.exits import judge_exit
-from lanes.engine.protocols import Launch, Verdict
+from lanes.engine.protocols import Launch
 from lanes.errors import JobError
 from lanes.globs import matches
+from lanes.outcome import Finding, Kind
 from lanes.suites.ledger import Inventory
 from lanes.words import count
 
@@ -23,22 +24,21 @@ _LONGEST_COMMAND = 768 * 1024
 _ARGUMENT_OVERHEAD = 9  # a pointer and a NUL
 
 
-def take_inventory(session: Session, suite: Suite) -> Inventory | Verdict:
-    """A verdict where the `list` command did not pass."""
+def take_inventory(session: Session, suite: Suite) -> Inventory | Finding:
+    """Return the inventory, or the reason why there is none."""
     if suite.list is None:
         tests = set(matches(session.workspace.root, suite.files))
         emptiness = f"no file matches {', '.join(suite.files)}"
     else:
         output = session.ctx.scratch / f"inventory-{session.attempt}.txt"
         [exit] = session.execute(Launch(command=suite.list, stdout=output))
-        verdict = judge_exit(exit, session.ctx.job.definition.timeout, isinstance(suite.list, str))
-        if verdict.outcome != "passed":
-            outcome = "error" if verdict.outcome == "failed" else verdict.outcome
-            return Verdict(outcome=outcome, reason=f"the suite's 'list' command failed: {verdict.reason}")
+        if failure := judge_exit(exit, session.ctx.job.definition.timeout, isinstance(suite.list, str)):
+            kind = Kind.UNTRUSTWORTHY if failure.kind == Kind.COMMAND_FAILED else failure.kind
+            return Finding(kind, f"the suite's 'list' command failed: {failure.reason}")
         tests = {line for line in output.read_text("utf-8-sig", "replace").split("\n") if line.strip()}
         emptiness = "its 'list' command printed nothing"
     if not tests:
-        raise JobError(f"the suite has no tests: {emptiness}.")
+        return Finding(Kind.NO_TESTS, f"the suite has no tests: {emptiness}.")
     return Inventory(tests=sorted(tests))
 
 

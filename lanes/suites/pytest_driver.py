@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes.drivers.evidence import Evidence
-from lanes.engine.protocols import Exit, Launch, Launcher, Verdict
+from lanes.engine.protocols import Exit, Launch, Launcher
 from lanes.errors import JobError
 from lanes.junit.document import write_cases
+from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome, findings_of
 from lanes.results import Case
-from lanes.suites.account import Account, errors
+from lanes.suites.account import Account
 from lanes.suites.injection import install, with_plugin
 from lanes.suites.pytest_stream import Worker
 from lanes.suites.pytest_tally import Tally
@@ -42,7 +43,7 @@ class PytestDriver:
         self._other_cases: list[Case] = []
         self._absent: list[str] = []  # of the declared JUnit
 
-    def attempt(self, session: Session) -> Verdict:
+    def attempt(self, session: Session) -> AttemptReport:
         ctx, account, tally = self._ctx, self._account, self._tally
         if not self._unfinished:  # the first attempt, or the job's `check` has failed
             self._unfinished = self._every_worker()
@@ -53,17 +54,17 @@ class PytestDriver:
         tally.final = session.attempt > ctx.job.definition.retries
         evidence = Evidence(session)
         workers, exits = self._run(session)
-        troubles = [*errors(tally.faults), *self._troubles(session, workers, exits)]
+        troubles = [*findings_of(Kind.UNTRUSTWORTHY, tally.faults), *self._troubles(session, workers, exits)]
         if ctx.run.plan.request.list_tests:
-            return account.listing_verdict(troubles)
+            return account.listing_report(troubles)
         flaws = self._read_other_junit(session, evidence, workers)
         cases = chain(tally.cases(), self._other_cases)
         summary = write_cases(cases, ctx.folder / "junit.xml", job=ctx.job.id, label=ctx.job.label)
         complete = not any(exit.code for exit in exits)
-        verdict = account.verdict(session, summary, troubles or errors(flaws * complete), _WHY_MISSING, complete)
-        if tally.final or not verdict.retry:
+        report = account.report(session, summary, troubles + flaws, _WHY_MISSING, complete)
+        if tally.final or not decide_outcome(report).retry:
             tally.announce_the_rest()
-        return verdict
+        return report
 
     def _every_worker(self) -> list[int]:
         return list(range(1, self._account.rules.workers + 1))
@@ -87,7 +88,7 @@ class PytestDriver:
         self._keep_stacks(workers)
         return workers, exits
 
-    def _read_other_junit(self, session: Session, evidence: Evidence, workers: list[Worker]) -> list[str]:
+    def _read_other_junit(self, session: Session, evidence: Evidence, workers: list[Worker]) -> list[Finding]:
         """What other tools of the job wrote counts too. pytest's own report would count its tests twice."""
         own = {call.started.junit or "" for worker in workers for call in worker.calls.values()}
         others = {
@@ -95,7 +96,7 @@ class PytestDriver:
             for name, path in evidence.files().items()
             if session.place.path(path) not in own and not any(report.endswith(f"/{name}") for report in own)
         }
-        reports, unreadable = read_reports(others)
+        reports, flaws = read_reports(others)
         if reports:
             self._other_cases = [self._account.masked(case) for cases in reports.values() for case in cases]
             if self._unfinished:  # a retry's reports replace these, so every worker has to write its own again
@@ -103,13 +104,16 @@ class PytestDriver:
         # Only the first worker's report has the declared name, and a retry may not need that worker.
         if workers[0].number == 1 or self._absent:
             self._absent = evidence.absent
-        return [*self._absent, *unreadable]
+        if not any(worker.calls for worker in workers):  # without pytest, as in a session that skips, no report is owed
+            return flaws
+        return [*findings_of(Kind.MISSING_EVIDENCE, self._absent), *flaws]
 
     def _launch(self, session: Session, folder: Path, plugin: Path, worker: int) -> Launch:
         orders = {
             "rules": self._account.rules,
             "worker": worker,
             "again": {call: ledger.unproven(worker) for call, ledger in self._account.ledgers.items()},
+            "may_be_empty": self._ctx.job.definition.min_tests == 0,
             "list_only": self._ctx.run.plan.request.list_tests,
         }
         for name in _FOLLOWED:
@@ -120,7 +124,7 @@ class PytestDriver:
         launch = with_plugin(session, self._launcher.launch(session, worker), session.place.path(plugin))
         return as_worker(session, launch, worker, {"LANES_PYTEST": session.place.path(path)})
 
-    def _troubles(self, session: Session, workers: list[Worker], exits: list[Exit]) -> Iterator[Verdict]:
+    def _troubles(self, session: Session, workers: list[Worker], exits: list[Exit]) -> Iterator[Finding]:
         """Also works out which workers a retry has to start."""
         ledgers = self._account.ledgers.values()
         partial = any(len(part) < len(ledger.inventory.tests) for ledger in ledgers for part in ledger.division.parts)

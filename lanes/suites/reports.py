@@ -3,18 +3,28 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from lanes.junit.document import Summary
+from lanes.outcome import Finding
 from lanes.results import Case
 
 
-def read_reports(files: Mapping[str, Path]) -> tuple[dict[str, list[Case]], list[str]]:
-    """The cases of each readable file, and a sentence for each other one."""
+def read_reports(files: Mapping[str, Path]) -> tuple[dict[str, list[Case]], list[Finding]]:
+    """Return the cases of each readable file, and what is wrong with the files apart from the cases that failed."""
     reports: dict[str, list[Case]] = {}
-    unreadable = []
+    summary = Summary()
     for name, path in files.items():
-        from lanes.junit.reader import Unreadable, cases  # most pytest jobs have no file, and need no parser
+        # Most pytest jobs have no file, and need no parser.
+        from lanes.junit.claims import FailureClaims
+        from lanes.junit.reader import Unreadable, cases
 
+        claims = FailureClaims()
         try:
-            reports[name] = list(cases(path))
+            reports[name] = list(cases(path, claims=claims))
         except Unreadable as error:
-            unreadable.append(str(Unreadable(name, error.cause)))
-    return reports, unreadable
+            summary.unreadable.append(str(Unreadable(name, error.cause)))
+        else:
+            summary.unshown_failures += claims.sentences(name)
+    # A suite's retry runs only the tests that are known to have failed, so it could not clear these.
+    return reports, [replace(finding, retry=False) for finding in summary.findings()]

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from lanes.drivers.plain import PlainDriver
-from lanes.engine.protocols import Launcher, Verdict
+from lanes.engine.protocols import Launcher
 from lanes.injected.shares import LOCAL_ONLY, matcher
 from lanes.junit.markup import labelled
 from lanes.junit.reader import cases
+from lanes.outcome import AttemptReport, Finding, Kind, findings_of
 from lanes.suites.identity import names_of
 from lanes.suites.rules import split_rules, suite_of
 from lanes.suites.split_faults import disputes, idle_patterns
@@ -28,20 +27,16 @@ class UnlistedDriver:
         self._plain = PlainDriver(launcher)
         self._rules = split_rules(suite_of(ctx)[1], ctx.job.lane)
 
-    def attempt(self, session: Session) -> Verdict:
-        verdict = self._plain.attempt(session)
-        if verdict.tests.total:
-            faults = list(self._faults(verdict))
-        elif verdict.outcome == "passed":
-            faults = ["it wrote no JUnit to check the split by. Name the files in the job's 'junit'."]
-        else:
-            return verdict
-        if not faults or verdict.outcome == "cancelled":
-            return verdict
-        reason = " ".join([*faults, verdict.reason]).strip()
-        return replace(verdict, outcome="error", reason=reason, retry=False, explained_by_tests=False)
+    def attempt(self, session: Session) -> AttemptReport:
+        report = self._plain.attempt(session)
+        if report.tests.total:
+            report.findings += findings_of(Kind.UNTRUSTWORTHY, self._faults(report))
+        elif not report.findings:
+            reason = "it wrote no JUnit to check the split by. Name the files in the job's 'junit'."
+            report.findings.append(Finding(Kind.MISSING_EVIDENCE, reason))
+        return report
 
-    def _faults(self, verdict: Verdict) -> Iterator[str]:
+    def _faults(self, report: AttemptReport) -> Iterator[str]:
         rules, job = self._rules, self._ctx.job
         claims = {lane: matcher(patterns) for lane, patterns in rules.split.items()}
         is_local = matcher(rules.local_only)
@@ -61,12 +56,12 @@ class UnlistedDriver:
                 foreign[case.title] = owners[0]
         yield from disputes(disputed)
         if foreign:
-            verdict.audit.duplicated = list(foreign)
+            report.audit.duplicated = list(foreign)
             yield (
                 f"it ran {count(len(foreign), 'test')} that the split gives to {next(iter(foreign.values()))!r}: "
                 f"{some(list(foreign), 3)}. The build has to select by $LANES_JOB_LANE."
             )
         # It never sees the other lanes' tests, so it can only tell whether its own patterns match.
-        if verdict.outcome == "passed" and not self._ctx.run.plan.request.args:
+        if not (report.findings or report.failures or self._ctx.run.plan.request.args):
             own = {rules.lane: rules.split.get(rules.lane, ())}
             yield from idle_patterns(rules._replace(split=own, local_only=()), sorted(seen))

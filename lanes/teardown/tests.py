@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from lanes.drivers.evidence import failed_tests
 from lanes.engine.journal import Working
 from lanes.host.files import follow
 from lanes.junit.document import Summary, write_cases
 from lanes.junit.gather import gather
 from lanes.junit.reader import cases
+from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome
 from lanes.results import Case, JobResult
 from lanes.suites.pytest_stream import Finished, Worker
 
@@ -29,12 +29,13 @@ def count(result: JobResult, junit: Path) -> None:
     """As with a timeout, a test that has failed outranks the kill."""
     summary = Summary()
     for case in cases(junit) if junit.exists() else ():
-        summary.counts.add(case.status, case.flaky)
+        summary.counts.add(case.status, case.flaky, case.expected_failure)
         if case.status in ("failed", "error"):
             summary.remember(case)
     result.tests, result.failures = summary.counts, summary.failures
-    if summary.failures and result.outcome == "inconclusive":
-        result.outcome, result.reason = "failed", f"{failed_tests(result.tests)}; {result.reason}"
+    if result.outcome == "inconclusive":
+        verdict = decide_outcome(AttemptReport(findings=[Finding(Kind.CUT_SHORT, result.reason)], tests=result.tests))
+        result.outcome, result.reason = verdict.outcome, verdict.reason
 
 
 def _streamed(scratch: Path) -> list[Case]:

@@ -11,11 +11,12 @@ from lanes.config.model.trajectory import Assertions
 from lanes.drivers.evidence import Evidence
 from lanes.engine.context import JobContext
 from lanes.engine.exits import judge_exit
-from lanes.engine.protocols import Driver, Launch, Launcher, Verdict
+from lanes.engine.protocols import Driver, Launch, Launcher
 from lanes.engine.session import Session
 from lanes.errors import JobError, UsageError
 from lanes.junit.document import Summary, write_cases
 from lanes.junit.gather import gather
+from lanes.outcome import AttemptReport, Finding, Kind, tests_failed
 from lanes.results import Case, Outcome
 from lanes.trajectory.agents import recording
 from lanes.trajectory.files import Assertion, AssertionFile, load_files
@@ -23,9 +24,9 @@ from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a
 from lanes.trajectory.options import LiveOptions, Order
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.values import masked
-from lanes.words import count
 
-_PASSED = Verdict(outcome="passed")
+# The kind of finding for assertions that have this outcome together.
+_KINDS = {"failed": Kind.TEST_FAILED, "inconclusive": Kind.CUT_SHORT, "error": Kind.MISSING_EVIDENCE}
 
 
 def driver_for(ctx: JobContext, launcher: Launcher | None) -> Driver:
@@ -39,7 +40,7 @@ class AssertionsDriver:
         self._launcher = launcher
         self._files: list[AssertionFile] = []
 
-    def attempt(self, session: Session) -> Verdict:
+    def attempt(self, session: Session) -> AttemptReport:
         ctx, settings, job = session.ctx, self._settings, session.ctx.job.definition
         # A sandbox is not to hold the rules that grade it.
         base = ctx.run.plan.root if job.workspace == "sandbox" else session.workspace.root
@@ -53,10 +54,10 @@ class AssertionsDriver:
         recording.set_aside(session)
         evidence = Evidence(session)
         transcript, run = self._transcript(session, base)
-        if run.outcome == "cancelled":
-            return run
+        if run and run.kind == Kind.STOPPED:
+            return AttemptReport(findings=[run])
         reports = evidence.files() if self._launcher else {}  # an agent may well see tests fail on its way
-        grades, checks = _check_live(session, live, options) if live else ({}, _PASSED)
+        grades, checks = _check_live(session, live, options) if live else ({}, None)
         grader = Grader(
             base=base,
             environ=session.env,
@@ -65,7 +66,7 @@ class AssertionsDriver:
             live=lambda assertion: grades[id(assertion)],
             mask=lambda text: masked(ctx.masker, text),
         )
-        return _verdict(ctx, list(grader.cases(self._files)), reports, checks if run.outcome == "passed" else run)
+        return _report(ctx, list(grader.cases(self._files)), reports, run or checks)
 
     def _live_assertions(self, session: Session) -> list[Assertion]:
         assertions = (file.assertion for file in self._files if file.assertion)
@@ -77,31 +78,33 @@ class AssertionsDriver:
             )
         return live
 
-    def _transcript(self, session: Session, base: Path) -> tuple[Transcript | str | None, Verdict]:
+    def _transcript(self, session: Session, base: Path) -> tuple[Transcript | str | None, Finding | None]:
         path, runs = self._settings.transcript, bool(self._launcher or session.ctx.job.definition.agent)
         if not runs and path is None:
-            return None, _PASSED
+            return None, None
         if not grades_a_transcript(self._files, session.env):
             raise JobError("nothing would check its transcript: no assertion file that runs has 'trajectory' rules.")
         if not runs:
             assert path is not None
             with session.ctx.interruptible(session.ctx.job.definition.timeout):
-                return recording.keep(session, path, base / path), _PASSED
+                return recording.keep(session, path, base / path), None
         if broken := [file.problem for file in self._files if file.problem]:
             raise JobError(broken[0])  # before the agent, which costs money
         return recording.record(session, self._launcher, path)
 
 
-def _usable(transcript: Transcript | str | None, run: Verdict) -> Transcript | Grade | None:
+def _usable(transcript: Transcript | str | None, run: Finding | None) -> Transcript | Grade | None:
     """Or the grade that all rules get in its place."""
-    if run.outcome == "error":
+    if run and run.kind == Kind.UNTRUSTWORTHY:
         return Grade("error", run.reason)
     if isinstance(transcript, str):
-        return Grade("inconclusive" if run.outcome == "inconclusive" else "error", transcript)
+        return Grade("inconclusive" if run and run.kind == Kind.CUT_SHORT else "error", transcript)
     return transcript
 
 
-def _check_live(session: Session, live: list[Assertion], options: LiveOptions) -> tuple[dict[int, Grade], Verdict]:
+def _check_live(
+    session: Session, live: list[Assertion], options: LiveOptions
+) -> tuple[dict[int, Grade], Finding | None]:
     """Each one's grade, by its identity; and how the process that checks them ended."""
     ctx = session.ctx
     order, answers = (ctx.scratch / f"live-{session.attempt}.{ending}" for ending in ("json", "ndjson"))
@@ -109,10 +112,11 @@ def _check_live(session: Session, live: list[Assertion], options: LiveOptions) -
     worker = [sys.executable, "-P", "-m", "lanes.trajectory.live.worker", str(order)]
     [exit] = session.execute(Launch(command=worker, stdout=answers))
     ending = judge_exit(exit, ctx.job.definition.timeout)
-    if ending.outcome == "failed":
-        ending = Verdict(outcome="error", reason=f"the live checks broke off: {ending.reason}")
-    cut_short = ending.outcome in ("inconclusive", "cancelled")
-    missing = Grade("inconclusive" if cut_short else "error", f"it has no result: {ending.reason or 'unreadable'}")
+    if ending and ending.kind == Kind.COMMAND_FAILED:
+        ending = Finding(Kind.UNTRUSTWORTHY, f"the live checks broke off: {ending.reason}")
+    cut_short = ending and ending.kind in (Kind.CUT_SHORT, Kind.STOPPED)
+    cause = ending.reason if ending else "unreadable"
+    missing = Grade("inconclusive" if cut_short else "error", f"it has no result: {cause}")
     grades = {id(assertion): missing for assertion in live}
     for assertion, line in zip(live, answers.read_bytes().splitlines(), strict=False):
         with suppress(ValueError):
@@ -120,24 +124,23 @@ def _check_live(session: Session, live: list[Assertion], options: LiveOptions) -
     return grades, ending
 
 
-def _verdict(
-    ctx: JobContext, graded: Sequence[tuple[Case, Outcome]], reports: dict[str, Path], run: Verdict
-) -> Verdict:
+def _report(
+    ctx: JobContext, graded: Sequence[tuple[Case, Outcome]], reports: dict[str, Path], run: Finding | None
+) -> AttemptReport:
     """`reports` are the JUnit files that the job's command wrote."""
     ctx.log.write("".join(f"{describe(case, outcome)}\n" for case, outcome in graded).encode())
     cases, outcomes = [case for case, _ in graded], [outcome for _, outcome in graded]
     summary = _write_junit(ctx, cases, reports)
-    red = summary.counts.failed + summary.counts.errors - sum(case.status in ("failed", "error") for case in cases)
-    if red and run.outcome in ("passed", "inconclusive"):
-        run = Verdict(outcome="failed", reason=f"{count(red, 'test')} failed", retry=True, explained_by_tests=True)
-    elif summary.unreadable and run.outcome == "passed":
-        run = Verdict(outcome="error", reason="; ".join(summary.unreadable))
+    findings = summary.findings()
+    if run:
+        findings.append(msgspec.structs.replace(run, reason=ctx.clean(run.reason)))
+    red_assertions = sum(case.status in ("failed", "error") for case in cases)
+    if red_tests := summary.counts.failed + summary.counts.errors - red_assertions:
+        findings.append(tests_failed(red_tests))
     outcome, reason = conclusion(outcomes)
-    verdict = Verdict(outcome=outcome, reason=reason, retry=outcome != "passed", explained_by_tests=outcome in outcomes)
-    # A rule that was broken before the time ran out stays broken.
-    if run.outcome != "passed" and (run.outcome, outcome) != ("inconclusive", "failed"):
-        verdict = msgspec.structs.replace(run, reason=ctx.clean(run.reason))
-    return msgspec.structs.replace(verdict, tests=summary.counts, failures=summary.failures)
+    if outcome != "passed":
+        findings.append(Finding(_KINDS[outcome], reason, retry=True, shown_by_tests=outcome in outcomes))
+    return AttemptReport(findings=findings, tests=summary.counts, failures=summary.failures)
 
 
 def _write_junit(ctx: JobContext, cases: list[Case], reports: dict[str, Path]) -> Summary:

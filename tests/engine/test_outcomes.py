@@ -4,6 +4,7 @@ import pytest
 from junitparser import JUnitXml
 
 from tests.engine.fronts import both_fronts, start
+from tests.support import nonzero
 
 PASS = '<testsuite><testcase classname="c" name="good"/></testsuite>'
 FAIL = '<testsuite><testcase classname="c" name="good"><failure message="boom"/></testcase></testsuite>'
@@ -101,7 +102,7 @@ def test_a_test_that_passes_on_a_retry_is_flaky_and_its_failed_attempt_is_kept(p
     project.jobs("a: {run: cp $LANES_ATTEMPT.xml r.xml, junit: r.xml, artifacts: r.xml, retries: 1}")
     run = project.run(expect=0)
     assert run.outcomes == {"main/a": "flaky"}
-    assert run.result["tests"] == {"total": 1, "passed": 1, "failed": 0, "errors": 0, "skipped": 0, "flaky": 1}
+    assert nonzero(run.result["tests"]) == {"total": 1, "passed": 1, "flaky": 1}
     assert (run.job_folder("main/a") / "attempts/1/artifacts/r.xml").read_text() == FAIL
 
 

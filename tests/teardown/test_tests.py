@@ -35,7 +35,7 @@ def test_finished_tests_outlive_their_slot(project):
     for name in ("suite-slot", "plain-slot"):
         os.kill(int(project.wait_for(name)), signal.SIGKILL)
     assert run.wait(1).outcomes == {"main/suite": "failed", "main/plain": "inconclusive"}
-    assert run.result["tests"] == {"total": 3, "passed": 2, "failed": 1, "errors": 0, "skipped": 0, "flaky": 0}
+    assert nonzero(run.result["tests"]) == {"total": 3, "passed": 2, "failed": 1}
     assert 'name="test_passes"' in (run.folder / "junit.xml").read_text()
     assert not leaking_files(run.folder)
 

@@ -9,9 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from lanes.engine.exits import judge_exit
-from lanes.engine.protocols import Launch, Launcher, Verdict
+from lanes.engine.protocols import Launch, Launcher
 from lanes.engine.session import Session
 from lanes.errors import LanesError
+from lanes.outcome import Finding, Kind
 from lanes.trajectory.agents.sandbox import checkout_of, path_in_checkout
 from lanes.trajectory.agents.vendors import agent_argv, login_remedy
 from lanes.trajectory.agents.verdict import judge_run
@@ -26,8 +27,10 @@ _CHUNK = 1024 * 1024
 _STDERR_BYTES = 64 * 1024
 
 
-def record(session: Session, launcher: Launcher | None, written_to: str | None) -> tuple[Transcript | str, Verdict]:
-    """The transcript, or why there is none; and what the run itself came to.
+def record(
+    session: Session, launcher: Launcher | None, written_to: str | None
+) -> tuple[Transcript | str, Finding | None]:
+    """The transcript, or why there is none; and what is wrong with the run itself.
 
     The command prints the transcript, unless `written_to` names the file that it writes.
     """
@@ -49,7 +52,7 @@ def record(session: Session, launcher: Launcher | None, written_to: str | None) 
             transcript = f"this attempt wrote {len(sources) or 'no'} transcripts at {written_to}, and one is needed"
         if job.workspace == "sandbox" and not exit.stopped and (path := _way_out(session, sources.values())):
             reason = f"it left its sandbox: the transcript names {path}"
-            return transcript, Verdict(outcome="failed", reason=reason, retry=True)
+            return transcript, Finding(Kind.COMMAND_FAILED, reason, retry=True)
     finally:
         printed.unlink(missing_ok=True)
     by_exit = launcher.judge(session, exit) if launcher else judge_exit(exit, job.timeout)

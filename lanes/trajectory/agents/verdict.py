@@ -3,7 +3,8 @@
 import re
 import signal
 
-from lanes.engine.protocols import Exit, Verdict
+from lanes.engine.protocols import Exit
+from lanes.outcome import Finding, Kind
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.values import shortened
 
@@ -17,27 +18,27 @@ _NO_LOGIN = re.compile(
 )
 
 
-def judge_run(exit: Exit, by_exit: Verdict, transcript: Transcript | str, stderr: str, login_remedy: str) -> Verdict:
-    """`transcript` is text where there is none to read, and says why."""
-    if exit.stopped or exit.timed_out or by_exit.outcome == "error":
+def judge_run(
+    exit: Exit, by_exit: Finding | None, transcript: Transcript | str, stderr: str, login_remedy: str
+) -> Finding | None:
+    """Return what is wrong with the run, if anything. `transcript` is text where there is none, and says why."""
+    if by_exit and (exit.stopped or exit.timed_out or by_exit.kind == Kind.UNTRUSTWORTHY):
         return by_exit
-    ending = f" ({by_exit.reason})" if by_exit.reason else ""
+    ending = f" ({by_exit.reason})" if by_exit else ""
     if complaint := _login_complaint(transcript, stderr):
-        return Verdict(outcome="error", reason=f"the agent is not logged in: {complaint}. {login_remedy}".strip())
+        return Finding(Kind.UNTRUSTWORTHY, f"the agent is not logged in: {complaint}. {login_remedy}".strip())
     if isinstance(transcript, str):
-        killed = by_exit.outcome == "inconclusive" or exit.code in _KILLED
-        return Verdict(
-            outcome="inconclusive" if killed else "error", reason=transcript.rstrip(".") + ending, retry=True
-        )
+        killed = (by_exit and by_exit.kind == Kind.CUT_SHORT) or exit.code in _KILLED
+        return Finding(Kind.CUT_SHORT if killed else Kind.UNTRUSTWORTHY, transcript.rstrip(".") + ending, retry=True)
     if transcript.outcome == "incomplete":
-        return Verdict(outcome="inconclusive", reason=f"its transcript is unfinished{ending}", retry=True)
+        return Finding(Kind.CUT_SHORT, f"its transcript is unfinished{ending}", retry=True)
     if transcript.outcome == "failure":
         reason = f"the agent failed{'' if transcript.calls else ' before its first call'}"
         cause = f": {shortened(transcript.error, 200)}" if transcript.error else ""
-        return Verdict(outcome="failed" if transcript.calls else "error", reason=reason + cause, retry=True)
+        return Finding(Kind.COMMAND_FAILED if transcript.calls else Kind.UNTRUSTWORTHY, reason + cause, retry=True)
     # An agent that has said it is done may be killed while it shuts its servers down.
     said_so = transcript.format not in _NO_CLOSING_EVENT
-    return Verdict(outcome="passed") if exit.code in _KILLED and said_so else by_exit
+    return None if exit.code in _KILLED and said_so else by_exit
 
 
 def _login_complaint(transcript: Transcript | str, stderr: str) -> str:

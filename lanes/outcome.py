@@ -1,0 +1,142 @@
+"""Decides the outcome of an attempt from what its runner found. No runner decides an outcome itself."""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum, auto
+
+from msgspec import Struct, field
+
+from lanes.results import Audit, Case, Counts, Outcome
+from lanes.words import count
+
+WORST_FIRST: tuple[Outcome, ...] = (
+    "failed",
+    "error",
+    "inconclusive",
+    "blocked",
+    "cancelled",
+    "flaky",
+    "passed",
+    "cached",
+    "skipped",
+)
+
+_MAX_REASONS = 4
+
+
+class Kind(IntEnum):
+    """The kinds of finding. Where an attempt has several, the one that is listed first decides."""
+
+    STOPPED = auto()  # The run was stopped.
+    TEST_FAILED = auto()  # A test or an assertion failed.
+    UNTRUSTWORTHY = auto()  # A fault, such as a missing program or a failed audit, leaves no verdict to trust.
+    COMMAND_FAILED = auto()  # The command failed or crashed.
+    CUT_SHORT = auto()  # The command timed out, or was killed from outside.
+    NO_TESTS = auto()  # The runner found no test at all.
+    MISSING_EVIDENCE = auto()  # A report or a result is missing, which any of the kinds above would explain.
+    SKIPPED = auto()  # The job skipped itself.
+
+
+_OUTCOMES: dict[Kind, Outcome] = {
+    Kind.STOPPED: "cancelled",
+    Kind.TEST_FAILED: "failed",
+    Kind.UNTRUSTWORTHY: "error",
+    Kind.COMMAND_FAILED: "failed",
+    Kind.CUT_SHORT: "inconclusive",
+    Kind.NO_TESTS: "error",
+    Kind.MISSING_EVIDENCE: "error",
+    Kind.SKIPPED: "skipped",
+}
+
+
+class Finding(Struct, frozen=True):
+    """One reason why an attempt is not a plain pass."""
+
+    kind: Kind
+    reason: str
+    advice: str = ""  # It is shown only when findings of this kind decide the outcome.
+    retry: bool = False  # Another attempt could clear it.
+    shown_by_tests: bool = False  # The attempt's test cases show it.
+
+
+class AttemptReport(Struct, kw_only=True):
+    """What a runner found in one attempt."""
+
+    findings: list[Finding] = []
+    tests: Counts = field(default_factory=Counts)
+    failures: list[Case] = []
+    audit: Audit = field(default_factory=Audit)
+    remark: str = ""  # It becomes the reason of a pass.
+    partial: bool = False  # Only some of the job's tests were asked for, as with a filter or a shard.
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    outcome: Outcome
+    reason: str = ""
+    retry: bool = False  # Another attempt could turn it into a pass.
+    explained_by_tests: bool = False
+
+
+def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdict:
+    """Return the verdict on one attempt.
+
+    `min_tests` is None for a job that is not expected to have tests. With 0, the job is allowed to find none.
+    """
+    findings = [finding for finding in report.findings if finding.kind != Kind.NO_TESTS or min_tests != 0]
+    failed = report.tests.failed + report.tests.errors
+    if failed and not any(finding.shown_by_tests for finding in findings):
+        findings.append(tests_failed(failed))
+    if not findings and min_tests and not report.partial and report.tests.executed < min_tests:
+        findings.append(_too_few_tests(report.tests, min_tests))
+    explained_by_tests = bool(report.tests.total) and all(finding.shown_by_tests for finding in findings)
+    if not findings:
+        return Verdict(outcome="passed", reason=report.remark, explained_by_tests=explained_by_tests)
+
+    findings.sort(key=lambda finding: finding.kind)
+    if findings[0].kind == Kind.STOPPED:
+        return Verdict(outcome="cancelled", reason=findings[0].reason)
+    # A retry that cures the cause of missing evidence also brings that evidence.
+    causes = [finding for finding in findings if finding.kind != Kind.MISSING_EVIDENCE] or findings
+    return Verdict(
+        outcome=_OUTCOMES[findings[0].kind],
+        reason=_reason(findings),
+        retry=all(finding.retry for finding in causes),
+        explained_by_tests=explained_by_tests,
+    )
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return min(outcomes, key=WORST_FIRST.index)
+
+
+def tests_failed(number: int) -> Finding:
+    return Finding(Kind.TEST_FAILED, f"{count(number, 'test')} failed", retry=True, shown_by_tests=True)
+
+
+def findings_of(kind: Kind, reasons: Iterable[str]) -> list[Finding]:
+    """Return one finding of this kind for each reason."""
+    return [Finding(kind, reason) for reason in reasons]
+
+
+def _too_few_tests(tests: Counts, min_tests: int) -> Finding:
+    left_out = []
+    if skipped := tests.skipped - tests.expected_failures:
+        left_out.append(f"{skipped:,} skipped")
+    if tests.deselected:
+        left_out.append(f"{tests.deselected:,} deselected")
+    aside = f" ({', '.join(left_out)})" if left_out else ""
+    if min_tests == 1:
+        return Finding(Kind.MISSING_EVIDENCE, f"no test executed{aside}", advice="To allow that, set min_tests to 0.")
+    reason = f"{count(tests.executed, 'test')} executed{aside}, and min_tests asks for {min_tests:,}"
+    return Finding(Kind.MISSING_EVIDENCE, reason)
+
+
+def _reason(findings: Sequence[Finding]) -> str:
+    """Join the reasons of findings that are sorted by kind."""
+    reasons = []
+    for finding in findings:
+        if finding.advice and finding.kind == findings[0].kind:
+            reasons.append(f"{finding.reason}. {finding.advice}")
+        else:
+            reasons.append(finding.reason)
+    *first, last = list(dict.fromkeys(reasons))[:_MAX_REASONS]
+    return "; ".join([*(reason.rstrip(".") for reason in first), last])
