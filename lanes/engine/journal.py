@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -42,6 +43,18 @@ class Working(Struct, tag=True):
     project: str = "."  # the way to `workspace` from the top of a copy
 
 
+OutputKind = Literal["artifacts", "junit"]
+
+
+class Snapshot(Struct, tag=True):
+    """The files that matched some globs before an attempt. It replaces the job's earlier snapshot of the same globs."""
+
+    job: str
+    kind: OutputKind
+    globs: tuple[str, ...]
+    files: frozenset[str]  # a fingerprint of each
+
+
 class Resource(Struct, tag=True, frozen=True):
     """Something to remove. It is on record before it exists."""
 
@@ -58,7 +71,7 @@ class Reported(Struct, tag=True):
     """The reports are written; what is still on record is all that remains to do."""
 
 
-Record = Opened | Began | Working | Resource | Released | JobFinished | Reported
+Record = Opened | Began | Working | Snapshot | Resource | Released | JobFinished | Reported
 
 
 class Journal:
@@ -85,6 +98,7 @@ class Account(Struct):
     opened: Opened
     began: dict[str, float] = {}
     working: dict[str, Working] = {}
+    snapshots: dict[tuple[str, OutputKind, tuple[str, ...]], Snapshot] = {}
     finished: dict[str, JobResult] = {}
     resources: dict[Resource, None] = {}  # still there, oldest first
     reported: bool = False
@@ -114,6 +128,8 @@ def _enter(account: Account, record: Record) -> None:
             account.began[job] = started
         case Working():
             account.working[record.job] = record
+        case Snapshot(job, kind, globs):
+            account.snapshots[job, kind, globs] = record
         case JobFinished(result):
             account.finished[result.id] = result
         case Resource():

@@ -6,23 +6,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from lanes import globs
+from lanes.engine.snapshots import Stamp
 from lanes.system.files import outwait
 
 
 def watch(root: Path, patterns: Sequence[str]) -> Callable[[], dict[str, Path]]:
     """Compares change times, which no program can set, and never trusts a clock to say what is new."""
-    before = _stamps(root, patterns)
-    outwait(max((stamp[0] for stamp in before.values()), default=0))
-    return lambda: {name: root / name for name, stamp in _stamps(root, patterns).items() if stamp != before.get(name)}
+    before = stamps(root, patterns)
+    outwait(max((stamp.change_time for stamp in before.values()), default=0))
+    return lambda: {name: root / name for name, stamp in stamps(root, patterns).items() if stamp != before.get(name)}
 
 
-def _stamps(root: Path, patterns: Sequence[str]) -> dict[str, tuple[int, int, int, int]]:
-    stamps = {}
+def stamps(root: Path, patterns: Sequence[str], within: Path | None = None) -> dict[str, Stamp]:
+    """Return the present version of each matching file. A link to a file has the version of that file."""
+    found = {}
     for name, entry in globs.matches(root, patterns).items():
         with suppress(FileNotFoundError):
             status = entry.stat(follow_symlinks=entry.is_file())
-            stamps[name] = (status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)
-    return stamps
+            found[name] = Stamp(f"{status.st_mtime_ns} {status.st_size} {status.st_ino}", status.st_ctime_ns)
+    return found
 
 
 def follow(path: Path) -> Callable[[], bytes]:

@@ -1,0 +1,45 @@
+"""Tells which files an attempt has written, by comparing them with a snapshot from before it.
+
+The snapshot goes into the journal, so that crash recovery finds the same files as a normal end.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from lanes.engine.context import JobContext
+from lanes.engine.journal import OutputKind, Snapshot
+from lanes.system.files import outwait
+
+
+class Stamp(NamedTuple):
+    """One version of a file."""
+
+    content: str  # anything that differs once the file was written, such as its modification time, size and inode
+    change_time: int = 0  # in nanoseconds, or 0 where the file system's change times cannot be trusted
+
+
+def record_snapshot(ctx: JobContext, kind: OutputKind, globs: Iterable[str], stamps: Mapping[str, Stamp]) -> Snapshot:
+    """Put the files that match `globs` now on record. Call it before the commands that may write them start."""
+    fingerprints = frozenset(_fingerprint(kind, name, stamp) for name, stamp in stamps.items())
+    snapshot = Snapshot(ctx.job.id, kind, tuple(globs), fingerprints)
+    ctx.run.journal.write(snapshot)
+    outwait(max((stamp.change_time for stamp in stamps.values()), default=0))
+    return snapshot
+
+
+def written_since(snapshot: Snapshot, stamps: Mapping[str, Stamp]) -> list[str]:
+    """Return the names among `stamps` that are new, or have changed since the snapshot."""
+    if not snapshot.files:
+        return list(stamps)
+    return [name for name, stamp in stamps.items() if _fingerprint(snapshot.kind, name, stamp) not in snapshot.files]
+
+
+def _fingerprint(kind: OutputKind, name: str, stamp: Stamp) -> str:
+    """Return a digest of one version of a file. The name itself stays out of the journal: it may hold a secret."""
+    from hashlib import blake2b
+
+    # Programs can set a modification time but not a change time, so that is what shows a rewritten artifact.
+    # It also moves with a `chown` or `chmod`, which must not make an old report new.
+    change_time = stamp.change_time if kind == "artifacts" else 0
+    return blake2b(os.fsencode(f"{name}\0{stamp.content}\0{change_time}"), digest_size=10).hexdigest()
