@@ -112,14 +112,8 @@ class Selection:
         self._orders = orders
         self._stream = stream
         self._rules = Rules(*orders["rules"])
-        self._seen: list[str] = []
         self._skipped_modules: dict[str, str] = {}
         self._may_run_nothing = False
-        if self._rules.split or self._rules.local_only:  # only patterns care about deselected tests
-            self.pytest_itemcollected = self._see
-
-    def _see(self, item: pytest.Item) -> None:
-        self._seen.append(item.nodeid)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped:
@@ -129,10 +123,19 @@ class Selection:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
+        collected = list(items)
         yield
+        kept = set(map(id, items))
+        deselected = [item for item in collected if id(item) not in kept]
+        has_patterns = self._rules.split or self._rules.local_only  # only patterns need the ids of deselected tests
         tests = sorted(item.nodeid for item in items)
-        deselected = sorted(set(self._seen).difference(tests))
-        self._stream.write("collected", tests=tests, deselected=deselected, skipped_modules=self._skipped_modules)
+        self._stream.write(
+            "collected",
+            tests=tests,
+            deselected=sorted({item.nodeid for item in deselected}.difference(tests)) if has_patterns else [],
+            deselected_count=len(deselected),
+            skipped_modules=self._skipped_modules,
+        )
         share = self._share(tests)
         # Otherwise pytest's "no tests" exit stands, and keeps the rest of the job's command from running.
         self._may_run_nothing = bool(tests) and share is not None

@@ -167,10 +167,15 @@ def _result(reports: list[pytest.TestReport], rerun: pytest.TestReport | None) -
         result.update(_failure(failures), status="error" if failures[0].when in ("setup", "teardown") else "failed")
         result["output"] = "\n".join(f"--- {title} ---\n{text}" for title, text in reports[-1].sections)
     elif skips := [report for report in own if report.skipped]:
-        result.update(status="skipped", message=skip_reason(skips[0]))
+        result.update(status="skipped", message=skip_reason(skips[0]), expected_failure=_failed_as_expected(skips[0]))
     elif rerun is not None:
         result.update(_failure([rerun]), flaky=True)
     return result
+
+
+def _failed_as_expected(report: pytest.TestReport) -> bool:
+    """Tell whether the test executed and failed as expected. With `xfail(run=False)`, it does not execute."""
+    return hasattr(report, "wasxfail") and "[NOTRUN]" not in report.wasxfail
 
 
 def _failure(reports: list[pytest.TestReport]) -> dict[str, str]:

@@ -12,7 +12,8 @@ from lanes.results import Case
 
 class Inventory(Struct, kw_only=True):
     tests: list[str]  # sorted
-    deselected: list[str] = []
+    deselected: list[str] = []  # listed only where the suite has patterns
+    deselected_count: int = 0  # collected, and then left out by the runner itself; the same in every shard
     skipped_modules: dict[str, str] = {}  # with the reason
     hash_seed: str = ""
 

@@ -20,6 +20,7 @@ class Started(_Record):
 class Collected(_Record):
     tests: list[str]
     deselected: list[str]
+    deselected_count: int
     skipped_modules: dict[str, str]
 
 
@@ -52,6 +53,7 @@ class Finished(_Record):
     status: Status
     seconds: float | None = None
     flaky: bool = False
+    expected_failure: bool = False
     message: str = ""
     details: str = ""
     output: str = ""

@@ -100,6 +100,7 @@ class Tally:
         inventory = Inventory(
             tests=record.tests,
             deselected=record.deselected,
+            deselected_count=record.deselected_count,
             skipped_modules=record.skipped_modules,
             hash_seed=call.started.hash_seed,
         )
