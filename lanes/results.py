@@ -73,10 +73,11 @@ class Audit(Struct, kw_only=True):
     duplicated: list[str] = []
 
 
-class Artifact(Struct, kw_only=True):
+class Artifact(Struct, kw_only=True, omit_defaults=True):
     path: str  # below the job's `artifacts/`; in `received`, below `$LANES_NEEDS`
     size: int
     sha256: str
+    masked: list[str] = []  # the variables whose values were masked in this copy
 
 
 class JobResult(Struct, kw_only=True):

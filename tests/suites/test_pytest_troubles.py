@@ -99,7 +99,7 @@ def test_an_end_halfway_keeps_the_earlier_results_and_names_the_running_test(run
         ("isolated", "error", "python -I"),
         ("own-path", "error", "PYTHONPATH=src:$PYTHONPATH"),
         ("collect-only", "error", "no test is known to have run"),
-        ("no-tests", "failed", "pytest collected no tests"),
+        ("no-tests", "error", "pytest collected no tests"),
         ("hidden-no-tests", "error", "pytest collected no tests"),
         ("bad-path", "error", "exit code 4 before it had collected"),
         ("dropped", "error", "1 test did not run: test_it.py::test_b. Likely cause: a plugin or hook"),

@@ -19,7 +19,7 @@ def run(module_project):
         "typo": {"idle": build("UpgradeTest", body="<skipped/>")},
         "main": {
             "right": build("CoreTest"),
-            "skips": build("compat.OldTest", body="<skipped/>"),
+            "skips": build("compat.OldTest", body="<skipped/>", min_tests=0),
             "foreign": build("CoreTest", "compat.OldTest", retries=1),
             "local": build("PlaygroundTest"),
             "silent": {"run": ["true"], "suite": "gradle"},

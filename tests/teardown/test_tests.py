@@ -8,7 +8,7 @@ from lanes.results import JobResult, RunResult
 from lanes.runs import read_result
 from lanes.teardown.recover import recover, salvage
 from tests.secrets.leaks import SECRET, leaking_files
-from tests.support import LANES
+from tests.support import LANES, nonzero
 
 
 def test_finished_tests_outlive_their_slot(project):
