@@ -14,6 +14,9 @@ from lanes.errors import JobError
 
 # The shell's own remark about a killed child is kept out of the log.
 _RUN = 'exec 3>&2; { (exec "$@" 2>&3 3>&-); } 2>/dev/null'
+# The daemon reads a process's two pipes in no fixed order, so output keeps its order only if it shares one pipe.
+# https://github.com/docker/docker-py/issues/3253
+_RUN_INTO_ONE_PIPE = '{ (exec "$@" 2>&1); } 2>/dev/null'
 _NO_FOLDER, _NO_PROGRAM = 1, 2
 # A shell gives 128 + N for a signal. Other numbers above 128 are as often a program's own.
 _SIGNALLED = {128 + number: -number for number in (signal.SIGKILL, signal.SIGTERM)}
@@ -71,6 +74,7 @@ class ContainerProcess:
         self._shell = shell
         self._explain = explain
         self._descriptors = {STDOUT: os.dup(stdout), STDERR: os.dup(stderr)}
+        self._script = _RUN_INTO_ONE_PIPE if stdout == stderr else _RUN
         self._status = 128 + signal.SIGKILL  # unless the shell lives to report another
         self._exit: Exit | None = None
         self.ended = threading.Event()
@@ -86,7 +90,7 @@ class ContainerProcess:
     def _pump(self) -> None:
         try:
             with suppress(OSError, ValueError):
-                self._status = self._shell.run(_RUN, self._write)
+                self._status = self._shell.run(self._script, self._write)
                 self.ended.set()
                 signal.raise_signal(signal.SIGCHLD)  # wakes the supervisor, as a child of its own would
                 for channel, data in self._shell.stream.frames():

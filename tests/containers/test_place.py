@@ -27,6 +27,7 @@ def run(shared_project, busybox, shell_only, no_shell):
         no-user: {{container: {{image: "{busybox}", user: nobody-here}}, run: "true"}}
         no-program: {{run: [absent, x]}}
         no-folder: {{run: "true", cwd: absent}}
+        both-streams: {{run: "for n in $(seq 200); do echo out $n; echo err $n >&2; done"}}
         fails: {{run: echo why >&2; exit 129}}
         memory: {{container: {{image: "{busybox}", memory: 30MB}}, run: [tail, /dev/zero]}}
         artifacts:
@@ -71,6 +72,10 @@ def ending(run, name):
 
 def test_arguments_arrive_unchanged(run):
     assert run.log("main/arguments") == "".join(f"<{argument}>" for argument in ARGUMENTS)
+
+
+def test_the_log_has_stdout_and_stderr_in_the_order_that_they_were_written(run):
+    assert run.log("main/both-streams") == "".join(f"out {n}\nerr {n}\n" for n in range(1, 201))
 
 
 def test_only_declared_variables_arrive(run):
