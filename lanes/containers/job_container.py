@@ -75,10 +75,22 @@ class JobContainer:
         self._wait()
         fit = Fit(self._mount_points(self.home), self._socket_group())
         if fit != self.fit:
-            self.close()
-            remove(self._daemon, CONTAINER, self.name)
-            self._launch(fit)
-            self._wait()
+            self._relaunch(fit)
+        self._announce()
+
+    def recreate(self) -> None:
+        """Replace the container with a new one of the same name, which has none of the old one's files."""
+        self._relaunch(self.fit)
+        if self.wanted.ports:  # the new container has other port numbers
+            self._announce()
+
+    def _relaunch(self, fit: Fit) -> None:
+        self.close()
+        remove(self._daemon, CONTAINER, self.name)
+        self._launch(fit)
+        self._wait()
+
+    def _announce(self) -> None:
         with self._daemon.trying("read the container's ports") as api:
             published = ports.published(api.inspect_container(self.name)) if self.wanted.ports else {}
         announce(self._ctx, self._daemon, "container", self.name, self.wanted.ports, published)
@@ -93,6 +105,7 @@ class JobContainer:
         self._user = self.wanted.user or config.get("User") or "0"
         self.image_env = dict(pair.partition("=")[::2] for pair in config.get("Env") or ())
         self.name = self._resources.reserve(CONTAINER)
+        self.control = Control(self._daemon, self.name)
         is_root = self._user.partition(":")[0] in ("0", "root")
         home = self._home(self.image_env.get("HOME", "/root" if is_root else ""))
         self._launch(Fit(self._mount_points(home), self._guess_socket_group()))
@@ -101,7 +114,6 @@ class JobContainer:
         self.fit = fit
         self._ctx.progress(f"starting a container from {self._image}")
         self._create(fit)
-        self.control = Control(self._daemon, self.name)
         with self._daemon.launching(f"start a container from {self._image}", _REMEDY) as api:
             self._shell = self.control.attach(api)
             self._await_start = api.begin_start(self.name)

@@ -21,11 +21,14 @@ from lanes.containers.shells import Shell
 from lanes.engine.protocols import Exit, Process, Workspace
 from lanes.secrets.inherited import credentials
 
+_FETCHED = "fetched"  # in the scratch folder on the host: copies of the files that the job wrote
+
 
 class ContainerPlace:
     python_tools: Sequence[str] = ()  # the image has `nox` and `invoke` on its PATH
 
     def __init__(self, resources: Resources, container: JobContainer) -> None:
+        self._resources = resources
         self._ctx = resources.ctx
         self._daemon = resources.daemon
         self._container = container
@@ -36,22 +39,44 @@ class ContainerPlace:
         self._next_shell: Shell | None = None
         self._memory_kills = self._restarts = 0
         self._is_open = False
+        self._resets = 0
         self.env: dict[str, str] = {}
 
     def open(self, workspace: Workspace) -> None:
+        self._container.open(str(workspace.root.relative_to(workspace.top)))
+        self._fill(workspace)
+
+    def reset(self, workspace: Workspace) -> None:
+        """Start over in a new container, with a fresh copy of `workspace` and a fresh home.
+
+        What the attempt left in `$LANES_JOB_DIR` goes to `attempts/<number>` first. The caller must already have
+        fetched the watched files that it wants. Services and caches stay as they are.
+        """
+        self._resets += 1
+        self._save_job_folder(self._ctx.folder / "attempts" / str(self._resets))
+        self._is_open = False
+        self._close_shells()
+        self._container.recreate()
+        self._table = ProcessTable(self._resources, self._container)
+        self._started = []
+        self._memory_kills = 0
+        self._fill(workspace)
+
+    def _fill(self, workspace: Workspace) -> None:
+        """Copy the workspace and the scratch folder into a container that has just started."""
         self._workspace = workspace
         own = {self._ctx.folder: layout.JOB_FOLDER, self._ctx.scratch: layout.SCRATCH}
         self._layout = layout.Layout({workspace.top: self._container.work.top, **own})
-        self._container.open(str(workspace.root.relative_to(workspace.top)))
         self._next_shell = self._new_shell()  # the daemon starts it while the files go in
         self.env = self._environment()
         self._ctx.progress("copying the project into the container")
+        scratch = [path for path in self._ctx.scratch.iterdir() if path.name != _FETCHED]
         with self._sending() as parcel:
-            for folder in (layout.TOP, layout.JOB_FOLDER, layout.HOME, *self._container.own_folders()):
+            for folder in (layout.TOP, layout.JOB_FOLDER, layout.SCRATCH, layout.HOME, *self._container.own_folders()):
                 parcel.add_folder(folder)
-            for tree in (self._ctx.scratch, self._workspace.top):
+            for tree in (*scratch, workspace.top):
                 parcel.add(tree, self.path(tree))
-            if package.is_needed(self._workspace.root):
+            if package.is_needed(workspace.root):
                 parcel.add_bytes(layout.PACKAGE, package.zipped())
         self._is_open = True
 
@@ -111,7 +136,12 @@ class ContainerPlace:
 
     def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
         written = self._files.watch(globs)
-        return lambda: self._files.bring(written(), Path(tempfile.mkdtemp(prefix="fetched-", dir=self._ctx.scratch)))
+        return lambda: self._files.bring(written(), self._new_folder_for_copies())
+
+    def _new_folder_for_copies(self) -> Path:
+        parent = self._ctx.scratch / _FETCHED
+        parent.mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=parent))
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         shell, self._next_shell = self._next_shell or self._new_shell(), None
@@ -156,13 +186,20 @@ class ContainerPlace:
         return self._table.signal(number, everything) or starting
 
     def collect(self) -> None:
-        if self._is_open and self._container.control.files(layout.JOB_FOLDER, ["**"]):  # an empty archive is slow too
-            with self._daemon.trying("copy the job's folder out of the container") as api:
-                evidence.save_job_folder(api, self._container.name, self._ctx.folder)
+        if self._is_open:
+            self._save_job_folder(self._ctx.folder)
         self._container.close()  # it stops during the rest of the teardown
+
+    def _save_job_folder(self, target: Path) -> None:
+        if self._container.control.files(layout.JOB_FOLDER, ["**"]):  # an empty archive is slow too
+            with self._daemon.trying("copy the job's folder out of the container") as api:
+                evidence.save_job_folder(api, self._container.name, target)
 
     def close(self) -> None:
         if self._is_open:
             self._container.control.let_end()
-        for shell in self._shells:
-            shell.close()
+        self._close_shells()
+
+    def _close_shells(self) -> None:
+        while self._shells:
+            self._shells.pop().close()
