@@ -1,8 +1,11 @@
+import os
 import random
 
 import pytest
 
-from lanes.globs import matches, may_overlap
+from lanes.errors import JobError
+from lanes.globs import Walk, files_below, matches, may_overlap, require
+from lanes.system.files import remove_tree
 
 FILES = ["a.xml", "b.txt", "out/a.xml", "out/deep/b.xml", ".hidden/a.xml", ".git/a.xml", ".lanes/a.xml", "x[1].xml"]
 
@@ -11,7 +14,6 @@ FILES = ["a.xml", "b.txt", "out/a.xml", "out/deep/b.xml", ".hidden/a.xml", ".git
 def tree(project):
     for name in [*FILES, "run/jobs/a.xml", "run/result.json", "run/junit.xml"]:
         project.write(name, "")
-    (project / "link").symlink_to("out")
     return project.root
 
 
@@ -43,6 +45,98 @@ def test_globs_that_share_a_file_are_always_said_to_overlap(tree):
     assert not all(may_overlap(*pair) for pair in pairs)
 
 
-def test_a_link_is_entered_only_on_request_and_only_by_name(tree):
-    assert list(matches(tree, ["link/**/*.xml"])) == ["link/a.xml", "link/deep/b.xml"]
-    assert not matches(tree, ["l*/a.xml", "**/link/a.xml"])
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("link", ["link/a.xml", "link/deep/b.xml"]),
+        ("link/*.xml", ["link/a.xml"]),
+        ("l*/a.xml", ["link/a.xml"]),
+        ("**/b.xml", ["link/deep/b.xml", "other/deep/b.xml", "out/deep/b.xml"]),
+    ],
+)
+def test_a_link_is_followed_whether_it_is_named_or_met_by_a_wildcard(tree, pattern, expected):
+    (tree / "link").symlink_to("out")
+    (tree / "other").symlink_to("out")
+    assert list(matches(tree, [pattern])) == expected
+
+
+def test_a_cycle_adds_no_name(tree):
+    (tree / "out/self").symlink_to(".")
+    (tree / "out/deep/up").symlink_to("..")
+    assert list(matches(tree, ["out"])) == ["out/a.xml", "out/deep/b.xml"]
+
+
+def test_links_that_double_the_ways_at_each_level_are_followed_once_each(project):
+    for level in range(30):
+        project.write(f"{level}/file", "")
+        for name in "ab":
+            (project / f"{level}/{name}").symlink_to(f"../{level + 1}")
+    found = matches(project.root, ["0/**/file"])
+    assert len({os.path.realpath(entry) for entry in found.values()}) == 30
+    assert len(found) < 60
+
+
+def test_no_wildcard_reaches_private_folders_or_the_whole_machine_through_a_link(tree):
+    for name, target in {"git": "../.git", "runs": "../.lanes", "run": "../run", "all": "/"}.items():
+        (tree / "out" / name).symlink_to(target)
+    walk = Walk(tree, "out/**/a.xml")
+    assert list(walk.files) == ["out/a.xml"]
+    assert walk.refused == ["out/all", "out/git", "out/runs"]
+
+
+def test_a_confined_wildcard_gives_a_link_that_leaves_as_itself(tree):
+    (tree / "out/deep/away").symlink_to("../../.hidden")
+    assert list(matches(tree, ["out/deep"])) == ["out/deep/away/a.xml", "out/deep/b.xml"]
+    assert list(matches(tree, ["out/deep"], within=tree / "out")) == ["out/deep/away", "out/deep/b.xml"]
+
+
+def test_a_listing_follows_no_link_and_leaves_nothing_out(tree):
+    (tree / "link").symlink_to("out")
+    assert set(files_below(tree)) == {*FILES, "link", "run/jobs/a.xml", "run/result.json", "run/junit.xml"}
+
+
+def test_each_required_glob_must_match_and_the_error_names_the_typo(tree):
+    assert list(require(tree, ["*.txt", "out/*.xml"], "'files'")) == ["b.txt", "out/a.xml"]
+    with pytest.raises(JobError, match=r"'out/depe/\*' in 'files' .* there is no out/depe, but there is out/deep"):
+        require(tree, ["*.txt", "out/depe/*"], "'files'")
+
+
+@pytest.mark.parametrize("pattern", ["out", "out/**/*.xml", "out/*/b.xml", "out/gone/*.xml"])
+@pytest.mark.parametrize("target", ["../absent", "gone"])
+def test_a_required_glob_refuses_a_dangling_link_that_might_hide_a_match(tree, pattern, target):
+    (tree / "out/gone").symlink_to(target)
+    with pytest.raises(JobError, match=f"meets out/gone, a link to {target} that leads nowhere"):
+        require(tree, [pattern], "'files'")
+
+
+def test_a_dangling_link_that_can_hide_no_match_is_no_error(tree):
+    (tree / "out/gone").symlink_to("absent")
+    (tree / "out/.#a.xml").symlink_to("user@host.123")
+    assert list(require(tree, ["out/*.xml"], "'files'")) == ["out/a.xml"]
+
+
+def test_folders_deeper_than_the_recursion_limit_are_walked(tmp_path):
+    folder = tmp_path
+    try:
+        for _ in range(1100):
+            folder /= "d"
+            folder.mkdir()
+        (folder / "a.log").touch()
+        assert list(matches(tmp_path, ["**/*.log"])) == list(files_below(tmp_path)) == ["d/" * 1100 + "a.log"]
+    finally:
+        remove_tree(tmp_path / "d")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_file_that_links_lead_to_is_found(project, seed):
+    chance = random.Random(seed)
+    folders = [project.write(f"{number}/sub/a.t", "").parent for number in range(8)]
+    targets = {folder: chance.sample(folders, chance.randint(0, 3)) for folder in folders}
+    for folder in folders:
+        for number, target in enumerate(targets[folder]):
+            (folder / f"link{number}").symlink_to(chance.choice([target, target.parent]))
+    reachable = [folders[0]]
+    for folder in reachable:
+        reachable += [target for target in targets[folder] if target not in reachable]
+    found = matches(project.root, ["0/**/*.t"])
+    assert {os.path.realpath(entry) for entry in found.values()} == {str(folder / "a.t") for folder in reachable}

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from lanes.config.model.compat import in_project
 from lanes.errors import JobError, LanesError
-from lanes.globs import matches
+from lanes.globs import files_below
 from lanes.system.files import remove_tree, try_lock, wait_for_lock
 from lanes.words import checksum, safe_name
 
@@ -135,7 +135,7 @@ def caches(state: Path) -> Iterator[CacheFolder]:
     for path in sorted(state.glob("caches/*/*/path")):
         job, content = path.with_name("job"), path.with_name("content")
         size = 0
-        for entry in matches(content, ["**"]).values():
+        for entry in files_below(content).values():
             with suppress(FileNotFoundError):  # a job is using it
                 size += entry.stat(follow_symlinks=False).st_size
         yield CacheFolder(str(content), os.fsdecode(job.read_bytes()), os.fsdecode(path.read_bytes()), size)

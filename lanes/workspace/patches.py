@@ -73,7 +73,8 @@ class Patcher:
         if fixed == len(parts):
             return []
         base = self._inside(self._root.joinpath(*parts[:fixed]), glob)
-        found = (self._inside(base / name, f"{glob} ({name})") for name in matches(base, ["/".join(parts[fixed:])]))
+        names = matches(base, ["/".join(parts[fixed:])], within=self._top)
+        found = (self._inside(base / name, f"{glob} ({name})") for name in names)
         return [path for path in dict.fromkeys(found) if path.is_file()]
 
     def _remember(self, path: Path) -> None:
