@@ -22,7 +22,7 @@ from collections.abc import Callable, Container, Iterable
 from fnmatch import fnmatchcase, translate
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from lanes.errors import JobError
 
@@ -37,14 +37,54 @@ Entries = dict[str, os.DirEntry[str]]
 _Remainders = frozenset[tuple[str, ...]]
 
 
-def matches(root: Path, patterns: Iterable[str], within: Path | None = None) -> Entries:
+class FileSystem(Protocol):
+    """All that a walk asks of the disk, so that a container's files can be matched by the same rules."""
+
+    def entries(self, folder: str) -> Entries | None:
+        """Return a folder's entries by name, or None if there is no such folder.
+
+        A walk uses an entry's `name`, `is_symlink()` and `is_dir(follow_symlinks=False)`.
+        """
+
+    def realpath(self, path: str) -> str:
+        """Return the path with every link resolved."""
+
+    def isdir(self, path: str) -> bool:
+        """Return whether the path leads to a folder, through any links."""
+
+    def exists(self, path: str) -> bool:
+        """Return whether the path leads to anything, through any links."""
+
+
+class _HostFileSystem:
+    def entries(self, folder: str) -> Entries | None:
+        try:
+            with os.scandir(folder) as listing:
+                return {entry.name: entry for entry in listing}
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def realpath(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def isdir(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(path)
+
+
+HOST: FileSystem = _HostFileSystem()
+
+
+def matches(root: Path, patterns: Iterable[str], within: Path | None = None, file_system: FileSystem = HOST) -> Entries:
     """Return the files that match any of the patterns, sorted by their path from `root`.
 
     With `within`, no wildcard follows a link out of that folder. Such a link, or a dangling one, is returned as itself.
     """
     found: Entries = {}
     for pattern in patterns:
-        found.update(Walk(root, pattern, within=within).files)
+        found.update(Walk(root, pattern, within=within, file_system=file_system).files)
     return dict(sorted(found.items()))
 
 
@@ -102,7 +142,7 @@ def files_below(folder: Path) -> Entries:
     pending = [""]
     while pending:
         prefix = pending.pop()
-        for name, entry in (_list(os.path.join(folder, prefix)) or {}).items():
+        for name, entry in (HOST.entries(os.path.join(folder, prefix)) or {}).items():
             if entry.is_dir(follow_symlinks=False):
                 pending.append(f"{prefix}{name}/")
             else:
@@ -143,14 +183,17 @@ class Walk:
         skip: Callable[[str], bool] | None = None,
         without: Container[str] = (),
         enter_runs: bool = False,
+        file_system: FileSystem = HOST,
     ) -> None:
         self.files: Entries = {}  # the matches, in no order
         self.folders: dict[str, _Remainders] = {}  # those that were searched; each is empty or ends in "/"
         self.links: list[str] = []  # the links to folders that it met
         self.refused: list[str] = []  # those of `links` whose files it has not seen under any name
         self.dangling: list[str] = []  # links that lead nowhere, and that match or might have led to a match
+        self._file_system = file_system
         self._root = root
-        self._within = within
+        self._real_root = self._real_folder(root)
+        self._real_within = self._real_folder(within) if within else "/"
         self._skip = skip
         self._without = without
         self._enter_runs = enter_runs
@@ -161,7 +204,8 @@ class Walk:
         start = glob.removesuffix(inside)
         parts = tuple(part for part in inside.split("/") if part not in ("", ".")) or ("**",)
         self._spelled = f"{start}{'/'.join(parts)}/"
-        self._pending = deque([_Folder(start, _real_folder(root / start), _expand(parts), None, False)])
+        real_start = self._real_folder(root / start) if start else self._real_root
+        self._pending = deque([_Folder(start, real_start, _expand(parts), None, False)])
         while self._pending:
             self._search(self._pending.popleft())
 
@@ -175,7 +219,7 @@ class Walk:
     def _search(self, folder: _Folder) -> None:
         if self._pass_through(folder):
             return
-        entries = _list(os.path.join(self._root, folder.path))
+        entries = self._file_system.entries(os.path.join(self._root, folder.path))
         if entries is None or (folder.path and not self._enter_runs and _is_run_folder(entries)):
             return
         self.folders[folder.path] = folder.remainders
@@ -193,11 +237,11 @@ class Walk:
         if len(folder.remainders) > 1:
             return False
         [(name, *rest)] = folder.remainders
-        path = os.path.join(self._root, folder.path, name)
-        if not rest or not _is_fixed(name) or not os.path.isdir(path):
+        path = folder.real + name
+        if not rest or not _is_fixed(name) or not self._file_system.isdir(path):
             return False
         self.folders[folder.path] = folder.remainders
-        if os.path.islink(path):
+        if self._file_system.realpath(path) != path:
             self._follow(folder, name)
         else:
             self._enter(folder, name)
@@ -212,10 +256,10 @@ class Walk:
     def _meet_link(self, parent: _Folder, link: os.DirEntry[str]) -> None:
         path = parent.path + link.name
         is_wanted = _file_test(parent.remainders)(link.name)
-        if os.path.isdir(link):
+        if self._file_system.isdir(parent.real + link.name):
             if self._follow(parent, link.name):
                 return
-        elif not os.path.exists(link):
+        elif not self._file_system.exists(parent.real + link.name):
             if link.name.startswith(_EDITOR_LOCK):
                 return
             if is_wanted or self._remainders_in(parent, link.name):
@@ -229,7 +273,7 @@ class Walk:
             return True
         path = parent.path + name
         self.links.append(path)
-        child = _Folder(f"{path}/", _real_folder(parent.real + name), below, parent, True)
+        child = _Folder(f"{path}/", self._real_folder(parent.real + name), below, parent, True)
         if not self._spelled.startswith(child.path) and self._is_out_of_bounds(child):
             self.refused.append(path)
             return False
@@ -240,9 +284,9 @@ class Walk:
         return True
 
     def _is_out_of_bounds(self, target: _Folder) -> bool:
-        if self._within and not target.real.startswith(_real_folder(self._within)):
+        if not target.real.startswith(self._real_within):
             return True
-        root = _real_folder(self._root)
+        root = self._real_root
         if not _PRIVATE.isdisjoint(os.path.relpath(target.real, root).split("/")):
             return True
         is_above_root = root != target.real and root.startswith(target.real)
@@ -265,17 +309,8 @@ class Walk:
                 below |= _expand(parts[1:] or ("**",))
         return below
 
-
-def _list(folder: str) -> Entries | None:
-    try:
-        with os.scandir(folder) as listing:
-            return {entry.name: entry for entry in listing}
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def _real_folder(path: Path | str) -> str:
-    return os.path.join(os.path.realpath(path), "")
+    def _real_folder(self, path: Path | str) -> str:
+        return os.path.join(self._file_system.realpath(str(path)), "")
 
 
 def _is_fixed(name: str) -> bool:

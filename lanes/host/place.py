@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from lanes.engine.context import JobContext
 from lanes.engine.protocols import Exit, Workspace
+from lanes.engine.snapshots import Stamp
 from lanes.errors import JobError
 from lanes.host import files
 from lanes.system import processes
@@ -50,6 +51,9 @@ class HostPlace:
     def open(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
+    def reset(self, workspace: Workspace) -> None:
+        self._spared = set()
+
     def path(self, host: Path) -> str:
         return str(host)
 
@@ -64,6 +68,12 @@ class HostPlace:
 
     def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
         return files.watch(self._workspace.root, globs)
+
+    def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
+        return files.stamps(self._workspace.root, globs, self._workspace.top if confined else None)
+
+    def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
+        return {name: self._workspace.root / name for name in names}
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> HostProcess:
         cwd = self._workspace.root / self._ctx.job.definition.cwd
