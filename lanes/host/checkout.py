@@ -27,6 +27,9 @@ class Checkout:
     def verify(self) -> None:
         pass
 
+    def reset(self) -> None:
+        """Do nothing: every attempt works on the checkout as it is."""
+
     def close(self) -> None:
         while self._locks:
             os.close(self._locks.pop())
