@@ -1,8 +1,11 @@
 """A run's outcome and exit code, from its jobs."""
 
+from collections.abc import Sequence
+
 from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_USAGE
 from lanes.outcome import worst
 from lanes.results import GREEN, Counts, JobResult, RunResult
+from lanes.words import some
 
 
 def conclude(run: RunResult) -> RunResult:
@@ -11,6 +14,9 @@ def conclude(run: RunResult) -> RunResult:
     run.problems = list(dict.fromkeys([*run.problems, *(problem for job in run.jobs for problem in job.problems)]))
     run.audit.missing = sorted({*run.audit.missing, *(id for job in run.jobs for id in job.audit.missing)})
     run.audit.duplicated = sorted({*run.audit.duplicated, *(id for job in run.jobs for id in job.audit.duplicated)})
+    if narrowed := [cause for job in run.jobs for cause in job.narrowed]:
+        run.scope.narrowed = list(dict.fromkeys([*run.scope.narrowed, *narrowed]))
+        run.scope.cells_left_out = None
 
     red = {job.cause or job.outcome for job in run.jobs if counts_against(job)}
     if run.problems:
@@ -26,6 +32,17 @@ def conclude(run: RunResult) -> RunResult:
         all_skipped = run.jobs and all(job.outcome == "skipped" for job in run.jobs)
         run.outcome, run.exit_code = "skipped" if all_skipped else "passed", 0
     return run
+
+
+def nothing_tested(suite_jobs: Sequence[JobResult]) -> str | None:
+    """Return the problem of a run on CI in which every job with a suite has skipped itself."""
+    started = [job for job in suite_jobs if job.skipped_for in ("", "session")]
+    if not all(job.skipped_for for job in started) or not any(job.min_tests for job in started):
+        return None
+    return (
+        f"No test ran: every job with a suite skipped itself ({some([job.id for job in started])}). "
+        "Give CI what they need, or allow this with 'min_tests: 0'."
+    )
 
 
 def counts_against(job: JobResult) -> bool:

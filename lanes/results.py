@@ -101,6 +101,7 @@ class JobResult(Struct, kw_only=True):
     audit: Audit = field(default_factory=Audit)
     artifacts: list[Artifact] = []
     received: list[Artifact] = []
+    changed_files: list[str] = []  # the tracked files of the checkout that changed while it ran
     narrowed: list[str] = []  # what selected its tests from outside the committed files, such as $PYTEST_ADDOPTS
     notes: list[str] = []
     problems: list[str] = []  # that make the run red whatever the outcome, such as a failed upload
@@ -119,7 +120,14 @@ class Scope(Struct, kw_only=True):
     expected: list[str] = []  # the selected jobs of all shards together
     deferred: list[str] = []  # left for `lanes merge --finish`
     divided: list[str] = []  # each shard ran a part of their tests
-    narrowed: list[str] = []  # the arguments that made it run less than whole lanes
+    narrowed: list[str] = []  # the arguments and variables that made it run less than whole lanes
+    cells_left_out: list[str] | None = None  # where only --matrix narrowed it: what other runs have to add
+    uncommitted: dict[str, str] = {}  # each tracked file that differed from the commit at the start, with a digest
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether it is narrowed in a way that no other run can make up for."""
+        return bool(self.narrowed) and self.cells_left_out is None
 
 
 class RunResult(Struct, kw_only=True):

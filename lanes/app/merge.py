@@ -14,7 +14,7 @@ from lanes.engine.audience import Audience
 from lanes.errors import UsageError
 from lanes.events import JobFinished, Reporter, RunFinished, RunStarted
 from lanes.merge import inputs
-from lanes.merge.audit import Wanted, skipped_everywhere
+from lanes.merge.audit import Wanted, differing_files, skipped_everywhere
 from lanes.merge.whole import Whole
 from lanes.plan.model import Request
 from lanes.report import choose
@@ -79,17 +79,25 @@ def _report(whole: Whole, folder: Path, reporters: Sequence[Reporter], masker: M
 
 
 def _finish(whole: Whole, request: Request, masker: Masker) -> RunResult:
-    from lanes.app.planning import commit_of, plan_for
+    from lanes.app.checkout_changes import uncommitted_changes
+    from lanes.app.planning import plan_for
     from lanes.app.run import Run
     from lanes.merge.finish import as_ended, finishing
     from lanes.preflight.checks import preflight
+    from lanes.system.working_tree import read_working_tree
 
     scope = whole.scope()
     # No other lane is planned: its `{from: COMMAND}` may need a machine of its own.
     lanes = [lane for part in whole.parts if part.scope.deferred for lane in part.lanes or scope.lanes]
     plan = plan_for(replace(request, targets=tuple(dict.fromkeys(lanes))))
-    if commit_of(plan.root) != scope.commit:
+    tree = read_working_tree(plan.root)
+    if tree.commit != scope.commit:
         raise UsageError(f"--finish runs jobs here, and {plan.root} is at another commit. Check out {scope.commit}.")
+    if names := differing_files([uncommitted_changes(tree, masker.clean), scope.uncommitted]):
+        raise UsageError(
+            f"--finish runs jobs here, and {plan.root} has other uncommitted changes than the shards started with: "
+            f"{some(names)}. Make these files the same."
+        )
     if plan.scope.config != scope.config:
         raise UsageError(f"--finish runs jobs here, and {plan.root} has another config than the shards had.")
     plan = preflight(finishing(plan, whole.jobs, whole.waiting))

@@ -22,18 +22,9 @@ def plan_for(request: Request) -> Plan:
         from lanes.plan.shard import shard
 
         plan = shard(plan)
-    return replace(plan, scope=replace(plan.scope, config=project.digest()))
+    scope = replace(plan.scope, config=project.digest())
+    if request.matrix:
+        from lanes.plan.picked_cells import cells_left_out
 
-
-def commit_of(root: Path) -> str:
-    """Empty outside a repository, and before its first commit."""
-    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
-        return ""
-    from lanes.system.commands import CommandFailed, capture
-    from lanes.system.variables import is_inherited
-
-    env = {name: value for name, value in os.environ.items() if is_inherited(name)}
-    try:
-        return capture(["git", "-c", "safe.directory=*", "rev-parse", "--verify", "HEAD"], root, env).strip()
-    except CommandFailed:
-        return ""
+        scope.cells_left_out = cells_left_out(project, plan)
+    return replace(plan, scope=scope)

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from lanes import runs
 from lanes.app import history
+from lanes.app.checkout_changes import name_jobs_that_changed_files, uncommitted_changes
 from lanes.app.parts import PARTS, PUBLISH_AFTER_STOP, TOO_QUICK_FOR_DOCKER
-from lanes.app.planning import commit_of, plan_for
+from lanes.app.planning import plan_for
+from lanes.conclusion import nothing_tested
 from lanes.engine.audience import Audience
 from lanes.engine.context import Parts, RunContext
 from lanes.engine.dispatcher import Dispatcher
@@ -29,6 +31,7 @@ from lanes.results import JobResult, RunResult
 from lanes.secrets.masker import Masker
 from lanes.system.files import short_temp_folder
 from lanes.system.processes import meanwhile
+from lanes.system.working_tree import read_working_tree
 
 
 def run(request: Request) -> RunResult:
@@ -65,11 +68,13 @@ class Run:
             masker=Masker.for_environment(os.environ, plan.secret_names),
             journal=Journal(runs.claim(self.folder)),
         )
+        self._tree = read_working_tree(plan.root)
+        uncommitted = uncommitted_changes(self._tree, self.context.masker.clean)
         self.result = RunResult(
             id=id,
             started=round(time.time(), 3),
             jobs=[job.settled or job.result() for job in plan.jobs.values()],
-            scope=replace(plan.scope, commit=commit_of(plan.root)),
+            scope=replace(plan.scope, commit=self._tree.commit, uncommitted=uncommitted),
         )
 
     def execute(self, reporters: Sequence[Reporter] | None = None, parts: Parts = PARTS) -> RunResult:
@@ -136,6 +141,7 @@ class Run:
             self.folder.mkdir(parents=True, exist_ok=True)
         self._remove_labelled_containers()
         self._review_suites()
+        name_jobs_that_changed_files(self._plan, result, self._tree, self.context.masker.clean)
         write_reports(result, self.folder)
         self.context.journal.note(Reported())
         self._publish_reports()
@@ -166,10 +172,13 @@ class Run:
                 self.result.problems.append(str(error))
 
     def _review_suites(self) -> None:
-        if self._private or not any(job.definition.suite for job in self._plan.jobs.values()):
+        with_suite = {job.id for job in self._plan.jobs.values() if job.definition.suite}
+        if self._private or not with_suite:
             return
         from lanes.suites.review import review
 
+        if self._plan.on_ci and (problem := nothing_tested([job for job in self.result.jobs if job.id in with_suite])):
+            self.result.problems.append(problem)
         if message := review(self._plan, self.result, self.folder, self.context.masker.mask_text):
             self.result.problems.append(message)
             self.result.misuse = True

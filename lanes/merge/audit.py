@@ -1,7 +1,7 @@
 """Whether the parts make a whole: every lane, shard and job, of one commit and config, with nothing left out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from lanes.conclusion import counts_against
 from lanes.errors import UsageError, suggest
@@ -25,16 +25,23 @@ def problems(parts: Sequence[Part], wanted: Sequence[Wanted]) -> Iterator[str]:
     yield from _differences(
         parts, "configs", lambda part: part.scope.config, "Run every part with the same lanes.yaml and noxfile.py."
     )
+    yield from _different_changes(parts)
     for part in parts:
         yield from _own_problems(part)
-    runs: defaultdict[Wanted, list[Part]] = defaultdict(list)
+    runs: defaultdict[tuple[str, str, tuple[str, ...]], list[Part]] = defaultdict(list)
     for part in parts:
         for lane in part.lanes:
-            runs[lane, part.scope.os].append(part)
-    yield from _missing_lanes(wanted, runs)
-    for (lane, system), shards in runs.items():
-        yield from _missing_shards(f"lane {lane}{_on(system)}", shards)
+            runs[lane, part.scope.os, part.picks].append(part)
+    yield from _missing_lanes(wanted, [(lane, system) for lane, system, _ in runs])
+    for (lane, system, picks), shards in runs.items():
+        yield from _missing_shards(" ".join([f"lane {lane}{_on(system)}", *picks]), shards)
     yield from _missing_jobs(parts)
+    yield from _missing_cells(parts)
+
+
+def differing_files(changes: Sequence[Mapping[str, str]]) -> list[str]:
+    """Return the files that are not the same in all of these sets of uncommitted changes."""
+    return sorted({name for other in changes[1:] for name, _ in other.items() ^ changes[0].items()})
 
 
 def skipped_everywhere(jobs: Iterable[JobResult]) -> list[str]:
@@ -55,8 +62,18 @@ def _differences(parts: Sequence[Part], what: str, value_of: Callable[[Part], st
         yield f"The runs are of different {what}: {shown}. {remedy}"
 
 
+def _different_changes(parts: Sequence[Part]) -> Iterator[str]:
+    for part in parts[1:]:
+        if names := differing_files([parts[0].scope.uncommitted, part.scope.uncommitted]):
+            yield (
+                f"{parts[0].folder} and {part.folder} started from different uncommitted changes to {some(names)}. "
+                "Run every part on the same files."
+            )
+            return
+
+
 def _own_problems(part: Part) -> Iterator[str]:
-    if part.scope.narrowed:
+    if part.scope.is_filtered:
         yield (
             f"{part.folder} is a filtered run ({' '.join(part.scope.narrowed)}), so it proves no whole lane. "
             "Run it again without that, and merge the new run in its place."
@@ -101,6 +118,21 @@ def _missing_jobs(parts: Sequence[Part]) -> Iterator[str]:
             yield (
                 f"No run folder{_on(system)} has a result for {some(sorted(missing), 10)}. "
                 "Shards deal the jobs alike only if they are given the same lanes."
+            )
+
+
+def _missing_cells(parts: Sequence[Part]) -> Iterator[str]:
+    left_out: defaultdict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        lanes = tuple(f"{lane}/" for lane in part.lanes)
+        left_out[part.scope.os].update(id for id in part.scope.cells_left_out or () if id.startswith(lanes))
+    for part in parts:
+        left_out[part.scope.os].difference_update(part.scope.expected)
+    for system, missing in left_out.items():
+        if missing:
+            yield (
+                f"The runs{_on(system)} were narrowed by --matrix, and none of them has {some(sorted(missing), 10)}. "
+                "Add the runs of those cells."
             )
 
 

@@ -121,7 +121,7 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
     )
     if troubled and whole.outcome in GREEN:
         whole.outcome = "error"  # a share that was skipped leaves its tests unrun
-    elif whole.outcome in GREEN and not any(piece.part.scope.narrowed for piece in shares):
+    elif whole.outcome in GREEN and not any(piece.part.scope.is_filtered for piece in shares):
         verdict = decide_outcome(AttemptReport(tests=whole.tests), whole.min_tests)
         if verdict.outcome != "passed":
             whole.outcome, whole.reason, whole.explained_by_tests = verdict.outcome, verdict.reason, False

@@ -26,6 +26,11 @@ class Part(Struct, kw_only=True):
         return [job for job in self.result.jobs if job.lane not in self.replaced]
 
     @property
+    def picks(self) -> tuple[str, ...]:
+        """The `--matrix` arguments of a run that covers some cells, and leaves the others to other runs."""
+        return () if self.scope.is_filtered else tuple(sorted(self.scope.narrowed))
+
+    @property
     def shard(self) -> tuple[int, int]:
         return self.scope.shard or (1, 1)
 
@@ -39,7 +44,7 @@ def latest_tries(parts: list[Part]) -> tuple[list[Part], list[str]]:
         if part.result.merged and ids.issuperset(part.result.merged):
             continue  # an earlier merge of runs that are here themselves
         # Another commit or config is no second try. Both stay, so that the audit sees them.
-        where = (part.scope.commit, part.scope.config, part.scope.os, part.shard)
+        where = (part.scope.commit, part.scope.config, part.scope.os, part.shard, part.picks)
         later = {
             lane: first for lane in part.scope.lanes if (first := newest.setdefault((where, lane), part)) is not part
         }

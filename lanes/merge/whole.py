@@ -46,6 +46,7 @@ class Whole:
         return Scope(
             commit=scopes[0].commit,
             config=scopes[0].config,
+            uncommitted=scopes[0].uncommitted,
             os="+".join(sorted({scope.os for scope in scopes})),
             lanes=list(dict.fromkeys(lane for scope in scopes for lane in scope.lanes)),
             defined=scopes[0].defined,

@@ -1,5 +1,6 @@
 """`-- ARGS`, and the command line that runs a job again."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -46,7 +47,8 @@ def as_shown(request: Request, environ: Mapping[str, str], secret_names: Iterabl
 def narrowing(request: Request) -> list[str]:
     """The arguments that make a run less than whole."""
     flags = [f"--matrix={name}={value}" for name, values in request.matrix.items() for value in values]
-    flags += [f"--filter={pattern}" for pattern in request.filters]
+    source = "$LANES_FILTER" if request.filters == (os.environ.get("LANES_FILTER", "").strip(),) else "--filter"
+    flags += [f"{source}={pattern}" for pattern in request.filters]
     flags += ["--failed"] if request.failed_in else []
     flags += [f"--bisect={request.bisect}"] if request.bisect else []
     return [*flags, shlex.join(["--", *request.args])] if request.args else flags

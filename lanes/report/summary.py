@@ -25,6 +25,7 @@ def describe_tests(tests: Counts) -> str:
         f"{tests.failed:,} failed": tests.failed,
         count(tests.errors, "error"): tests.errors,
         f"{tests.skipped:,} skipped": tests.skipped,
+        f"{tests.deselected:,} deselected": tests.deselected,
     }
     return ", ".join(words for words, number in parts.items() if number)
 
@@ -99,6 +100,8 @@ def summary(result: RunResult, folder: Path) -> Iterator[Line]:
     if attention:
         yield from (BLANK, *attention)
     yield BLANK
+    if result.scope.narrowed:
+        yield labelled("narrowed", f"by {' '.join(result.scope.narrowed)}", "not a whole run", "yellow")
     if result.jobs:
         yield labelled("jobs", describe_jobs(result.jobs))
     if result.tests.total:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,13 +50,20 @@ class PreparedWorkspace:
             self.top = self.root = self._folder / "work" if self._kind == "sandbox" else project
 
     def open(self) -> None:
-        try:
+        with _preparing():
             self._make_folder()
-            self._fill()
-            self._patch()
-            self._lend_caches()
-        except OSError as error:
-            raise JobError(f"its workspace could not be prepared: {error}.") from None
+            self._undo.callback(self._caches.take_back)
+            self._prepare()
+
+    def reset(self) -> None:
+        """Fill a sandbox and its home again, as they were before the first attempt. Only its caches stay."""
+        if self._kind != "sandbox":
+            return
+        with _preparing():
+            self._caches.take_back()
+            for entry in self._folder.iterdir():
+                remove_tree(entry)
+            self._prepare()
 
     def verify(self) -> None:
         check_imports(self._folder / "guard")
@@ -71,6 +79,11 @@ class PreparedWorkspace:
         self._ctx.record("folder", self._folder)
         self._undo.callback(self._remove_folder)
         self._folder.mkdir(mode=0o700)
+
+    def _prepare(self) -> None:
+        self._fill()
+        self._patch()
+        self._lend_caches()
 
     def _fill(self) -> None:
         if self._original:
@@ -113,7 +126,6 @@ class PreparedWorkspace:
                 "its caches were made at another path, which breaks a virtual environment or a build folder. "
                 f"If so, run: lanes caches clear {shlex.quote(self._ctx.job.id)}"
             )
-        self._undo.callback(self._caches.take_back)
         self._caches.lend(self.root, home, link_home=self._kind != "sandbox")  # a link would name the checkout
 
     def _remove_folder(self) -> None:
@@ -125,3 +137,11 @@ class PreparedWorkspace:
         else:
             remove_tree(self._folder)
         self._ctx.release("folder", self._folder)
+
+
+@contextmanager
+def _preparing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise JobError(f"its workspace could not be prepared: {error}.") from None

@@ -41,7 +41,7 @@ class Job(Section, frozen=True, kw_only=True):
     env: Annotated[dict[Variable, str], "Variables for every command of the job."] = {}
     cwd: Annotated[str, "The folder that its commands start in."] = "."
     secrets: Annotated[tuple[Secret, ...], "Variables that only this job gets, masked everywhere."] = ()
-    pass_env: Annotated[tuple[str, ...], "Variables that a container, sandbox or cached job inherits."] = ()
+    pass_env: Annotated[tuple[str, ...], "Variables for a container or sandbox, and for a trusted cache key."] = ()
 
     junit: Annotated[tuple[Glob, ...], "JUnit files that the job writes."] = ()
     min_tests: Annotated[int | None, "The job is an error unless at least this many tests executed."] = None
@@ -50,10 +50,10 @@ class Job(Section, frozen=True, kw_only=True):
     workers: Annotated[Positive, "Run the share in this many processes."] = Positive(1)
     group_by: Annotated[Literal["test", "class", "file"], "The smallest unit that a split may separate."] = "test"
 
-    cache: Annotated[bool | None, "Turns the result cache on."] = None
-    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on, and adds these files to its key."] = ()
-    trust_inputs: Annotated[bool, "Leave other project files and variables out of the cache key."] = False
-    ignore_env: Annotated[tuple[str, ...], "Variables to leave out of the cache key."] = ()
+    cache: Annotated[bool | None, "Skip the job while nothing that it depends on has changed since it passed."] = None
+    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on, and adds these files even if git ignores them."] = ()
+    trust_inputs: Annotated[bool, "Of the project's files and variables, only `inputs` and `pass_env` count."] = False
+    ignore_env: Annotated[tuple[str, ...], "Variables that the job gets, but that its cache key leaves out."] = ()
 
     workspace: Annotated[Literal["checkout", "copy", "sandbox"] | None, "Where the job works."] = None
     patches: Annotated[tuple[Patch, ...], "Changes to the job's copy of the project."] = ()
@@ -88,6 +88,10 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("'patches' and 'container' work on a copy. Remove 'workspace: checkout'.")
         if self.files and self.workspace != "sandbox":
             raise ValueError("'files' fill a sandbox. Add 'workspace: sandbox'.")
+        if self.trust_inputs and not self.inputs and self.cache is not False:
+            raise ValueError("'trust_inputs' vouches for 'inputs', but it has none. List them, or remove it.")
+        if "PYTEST_ADDOPTS" in self.ignore_env:
+            raise ValueError("PYTEST_ADDOPTS can select tests, so the cache key needs it. Take it out of 'ignore_env'.")
         if self.caches:
             check_caches(self.caches, self.workspace, container=self.container is not None)
 
@@ -104,4 +108,4 @@ class Job(Section, frozen=True, kw_only=True):
     @property
     def isolated(self) -> bool:
         """Whether it inherits only a base set of variables."""
-        return bool(self.container or self.inputs or self.workspace == "sandbox")
+        return bool(self.container or self.workspace == "sandbox")

@@ -58,6 +58,8 @@ def _blocks(result: RunResult, folder: Path) -> Iterator[str]:
         "Time": duration(result.seconds),
     }
     yield " · ".join(f"**{name}:** {words}" for name, words in totals.items() if words)
+    if result.scope.narrowed:
+        yield f"**Narrowed** by {code(' '.join(result.scope.narrowed), 300)}, so this is not a whole run."
     for problem in result.problems:
         yield f"{ICONS['error']} **Problem**\n\n{_excerpt(problem)}"
     yield from map(_excerpt, result.notes)
