@@ -1,19 +1,26 @@
 """The preflight's questions about Docker."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lanes.config.model.container import variable
+from lanes.config.model.container import Build, variable
 from lanes.config.model.job import Job
 from lanes.containers import loopback
 from lanes.containers.daemon import Daemon
+from lanes.containers.endpoint import Endpoint
 from lanes.containers.process import is_shell_name
 from lanes.errors import JobError
 from lanes.plan.model import Plan
 from lanes.words import some
+
+if TYPE_CHECKING:
+    from lanes.containers.recipes import Recipe
 
 
 def problems(plan: Plan) -> list[str]:
@@ -26,16 +33,30 @@ def problems(plan: Plan) -> list[str]:
     try:
         with Daemon() as daemon, daemon.launching("answer"):
             found += [(name, text) for name, job in jobs.items() for text in _of_reach(job, daemon)]
+        found += _of_builder(jobs, plan.root, daemon.endpoint)
     except JobError as error:
         found += [(name, str(error)) for name in jobs]
     affected: dict[str, list[str]] = {}
-    for name, text in found:
+    for name, text in dict.fromkeys(found):
         affected.setdefault(text, []).append(name)
     return [f"{some(names)}: {text}" for text, names in affected.items()]
 
 
+def _recipes(job: Job, root: Path) -> Iterator[Recipe]:
+    for build in _builds(job):
+        from lanes.containers.recipes import Recipe
+
+        yield Recipe(root, build.context, build.args)
+        if build.base is not None:
+            yield Recipe(root, build.base, build.args)
+
+
+def _builds(job: Job) -> list[Build]:
+    return [image.build for image in (job.container, *job.services.values()) if image and image.build]
+
+
 def _of_builds(job: Job, root: Path) -> Iterator[str]:
-    for build in (image.build for image in (job.container, *job.services.values()) if image and image.build):
+    for build in _builds(job):
         from lanes.containers.recipes import Recipe
 
         try:
@@ -45,6 +66,22 @@ def _of_builds(job: Job, root: Path) -> Iterator[str]:
                 Recipe(root, build.context, {}).base_argument()
         except JobError as error:
             yield str(error)
+
+
+def _of_builder(jobs: Mapping[str, Job], root: Path, endpoint: Endpoint) -> Iterator[tuple[str, str]]:
+    """Yield each job whose Dockerfile needs BuildKit where there is none. It is looked for only if one does."""
+    buildkit = None
+    for name, job in jobs.items():
+        for recipe in _recipes(job, root):
+            from lanes.containers.buildkit import BuildKit, refuse_buildkit_syntax
+
+            try:
+                if recipe.dockerfile.buildkit_syntax():
+                    buildkit = buildkit or BuildKit(endpoint)
+                    if buildkit.why_unavailable:
+                        refuse_buildkit_syntax(recipe, buildkit.why_unavailable)
+            except JobError as error:
+                yield name, str(error)
 
 
 def _of_names(job: Job) -> Iterator[str]:

@@ -16,6 +16,7 @@ class Endpoint(Struct, frozen=True):
     url: str
     certificates: Path | None = None  # the folder with ca.pem, cert.pem and key.pem
     verify: bool = True
+    context: str = ""  # the Docker context that names it, if any
 
     @property
     def socket_path(self) -> str | None:
@@ -56,7 +57,7 @@ def _of_context(config: Path, name: str) -> Endpoint:
         if _read(meta, "Name") == name:
             url, skip = (_read(meta, "Endpoints", "docker", key) for key in ("Host", "SkipTLSVerify"))
             certificates = config / "contexts/tls" / meta.parent.name / "docker"
-            return Endpoint(url, certificates if certificates.is_dir() else None, verify=skip != "True")
+            return Endpoint(url, certificates if certificates.is_dir() else None, skip != "True", name)
     raise JobError(f"The Docker context {name!r} does not exist. Choose one that `docker context ls` shows.")
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from lanes.config.model.container import Build, Image
-from lanes.containers import labels
 from lanes.containers.daemon import Daemon
 from lanes.containers.refusals import NotFound, Refused
 from lanes.engine.context import JobContext
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from lanes.containers.recipes import Recipe
 
 Inspected = dict[str, Any]
+
+_BUILDKIT_STEP = re.compile(rb"#\d+ (\[[^]]*\d+/\d+\] .*)")
 
 
 def identities(ctx: JobContext) -> dict[str, str]:
@@ -55,9 +57,12 @@ class Images:
         if image := self.present(name):
             return image
         self._ctx.progress(f"pulling {name}", lasting=True)
+        purpose = f"pull the image {name}"
         remedy = "Check the image's name and tag, and run `docker login` if its registry is private."
-        with self._daemon.trying(f"pull the image {name}", remedy) as api:
-            self._follow(api.pull(name, stream=True, decode=True), f"pulling {name}")
+        with self._daemon.trying(purpose, remedy) as api:
+            login = api.login_for(name)
+        with self._daemon.trying(purpose, f"{remedy} {login.helper_failure}") as api:
+            self._follow(api.pull(name, stream=True, decode=True, auth_config=login.credentials), f"pulling {name}")
         return self._fresh(name)
 
     def _built(self, build: Build) -> Inspected:
@@ -79,20 +84,32 @@ class Images:
             if image := self.present(tag):
                 return image
             self._ctx.progress(f"building {recipe.name} as {tag}", lasting=True)
-            remedy = "The build's output is in the job's log."
-            with recipe.archive() as context, self._daemon.trying(f"build {recipe.name}", remedy) as api:
-                messages = api.build(
-                    fileobj=context,
-                    custom_context=True,
-                    tag=tag,
-                    buildargs=dict(recipe.args),
-                    labels={labels.IMAGE: recipe.name},
-                    rm=True,
-                    forcerm=True,
-                    decode=True,
-                )
-                self._follow(messages, f"building {recipe.name}")
+            self._run_builder(recipe, tag)
         return self._fresh(tag)
+
+    def _run_builder(self, recipe: Recipe, tag: str) -> None:
+        """Build with BuildKit, or else with the classic builder if that gives the same image."""
+        from lanes.containers.buildkit import BuildKit, refuse_buildkit_syntax
+
+        ctx, activity = self._ctx, f"building {recipe.name}"
+
+        def show(line: bytes) -> None:
+            ctx.log.write(line)
+            if step := _BUILDKIT_STEP.match(line):
+                ctx.progress(f"{activity}: {step[1].decode(errors='replace')}")
+
+        buildkit = BuildKit(self._daemon.endpoint)
+        if not buildkit.why_unavailable:
+            # By these variables, crash recovery knows the command for one of the job's processes.
+            buildkit.build(recipe, tag, ctx.scratch, {"LANES_RUN_ID": ctx.run.id, "LANES_JOB": ctx.job.id}, show)
+            return
+        refuse_buildkit_syntax(recipe, buildkit.why_unavailable)
+        ctx.log.say(f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}")
+        remedy = "The output is in the job's log. It is the classic builder's, because BuildKit is not available."
+        with self._daemon.trying(f"build {recipe.name}", remedy) as api:
+            from lanes.containers import classic_builder
+
+            self._follow(classic_builder.build(api, recipe, tag), activity)
 
     @contextmanager
     def _only_builder(self, tag: str) -> Iterator[None]:

@@ -4,20 +4,18 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import IO, cast
 
-from docker.utils.build import create_archive, exclude_paths
-
+from lanes.containers import dockerignore
+from lanes.containers.dockerfile import Dockerfile
 from lanes.errors import JobError
 
-_COMMENT = re.compile(r"^[ \t]*(#.*)?\n", re.MULTILINE)  # or a blank line; both may stand inside an instruction
-_CONTINUATION = re.compile(r"\\[ \t]*\n")
-_FROM = re.compile(r"^\s*FROM\s+(--\S+\s+)?(\S+)(?:\s+AS\s+(\S+))?", re.IGNORECASE | re.MULTILINE)
-_ARG = re.compile(r"""(\w+)=["']?([^\s"']*)""")  # before the first FROM, ARG is the only instruction
-_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+# Raise it when the same files would give another image, so that no image of an earlier version is reused.
+_TAG_FORMAT = 2
+_IGNORE_FILES = ("Dockerfile.dockerignore", ".dockerignore")  # the first that exists counts
 
 
 class Recipe:
@@ -27,65 +25,84 @@ class Recipe:
         self._folder = (root / name).resolve()
 
     @cached_property
-    def dockerfile(self) -> str:
-        """One instruction a line."""
+    def dockerfile_bytes(self) -> bytes:
         try:
-            return _CONTINUATION.sub("", _COMMENT.sub("", _text(self._folder / "Dockerfile")))
+            return (self._folder / "Dockerfile").read_bytes()
         except OSError as error:
             raise JobError(
                 f"{self.name}/Dockerfile cannot be read: {error.strerror}. 'build' names the folder that holds it."
             ) from error
 
+    @cached_property
+    def dockerfile(self) -> Dockerfile:
+        return Dockerfile(self.dockerfile_bytes.decode("utf-8-sig", errors="replace"), self.args)
+
     def base_argument(self) -> str:
-        """The build argument that takes the tag of `base`."""
-        for _, image, _ in _FROM.findall(self.dockerfile):
-            if variable := _VARIABLE.fullmatch(image):
-                return variable[1] or variable[2]
+        """Return the build argument that takes the tag of `base`."""
+        if name := self.dockerfile.base_argument():
+            return name
         raise JobError(
             f"{self.name}/Dockerfile has no place for its 'base'. Start it with `ARG BASE` and `FROM ${{BASE}}`."
         )
 
     def parents(self) -> list[str]:
-        """The images that it starts from, as far as they can be told without Docker's own parser."""
-        values = dict(_ARG.findall(_FROM.split(self.dockerfile)[0])) | dict(self.args)
-        stages, parents = {"scratch"}, []
-        for platform, typed, stage in _FROM.findall(self.dockerfile):
-            image = _VARIABLE.sub(lambda variable: values.get(variable[1] or variable[2], "$"), typed)
-            if not platform and re.fullmatch(r"[\w./:@-]+", image) and image.lower() not in stages:
-                parents.append(image)
-            stages.add(stage.lower())
-        return parents
+        """Return the images that it is made from, as far as they can be told without Docker's own parser."""
+        return [image.name for image in self.dockerfile.images() if not image.has_platform]
 
     def tag(self, parent_ids: Sequence[str]) -> str:
-        digest = hashlib.sha256(json.dumps([sorted(self.args.items()), parent_ids]).encode())
-        for name in self._files:
+        digest = hashlib.sha256(json.dumps([_TAG_FORMAT, sorted(self.args.items()), parent_ids]).encode())
+        digest.update(hashlib.sha256(self.dockerfile_bytes).digest())
+        for name in self.files:
             digest.update(json.dumps([name, _fingerprint(self._folder / name)]).encode())
         repository = "-".join(re.findall(r"[a-z0-9]+", self._folder.name.lower())) or "image"
         return f"lanes/{repository}:{digest.hexdigest()[:16]}"
 
-    def archive(self) -> IO[bytes]:
-        return cast(IO[bytes], create_archive(str(self._folder), self._files))
-
     @cached_property
-    def _files(self) -> list[str]:
-        ignore = self._folder / ".dockerignore"
-        lines = [line.strip() for line in _text(ignore).splitlines()] if ignore.exists() else []
-        patterns = [line for line in lines if line and not line.startswith("#")]
-        # Run folders change with every run, and would make every tag a new one.
-        return sorted(exclude_paths(str(self._folder), [*patterns, "**/.lanes"]))
+    def files(self) -> list[str]:
+        """The paths in the build context, each folder before its content."""
+        try:
+            return dockerignore.included_paths(self._folder, self._ignore_patterns())
+        except OSError as error:
+            raise _unreadable(error) from error
 
+    def path(self, name: str) -> Path:
+        return self._folder / name
 
-def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", errors="replace")
+    def copy_context(self, target: Path) -> None:
+        """Copy the build context into the empty folder `target`. Sockets, pipes and devices are left out."""
+        folders = []
+        for name in self.files:
+            source = self._folder / name
+            if source.is_symlink() or source.is_file():
+                shutil.copy2(source, target / name, follow_symlinks=False)
+            elif source.is_dir():
+                (target / name).mkdir()
+                folders.append(name)
+        for name in reversed(folders):  # last, because a folder may be read-only
+            shutil.copystat(self._folder / name, target / name)
+
+    def _ignore_patterns(self) -> list[dockerignore.Pattern]:
+        for name in _IGNORE_FILES:
+            if (self._folder / name).exists():
+                try:
+                    return dockerignore.parse((self._folder / name).read_text("utf-8-sig", errors="replace"))
+                except ValueError as error:
+                    raise JobError(f"{self.name}/{name}: {error}. Correct that line.") from None
+        return []
 
 
 def _fingerprint(path: Path) -> str:
     if path.is_symlink():
         return f"link {os.readlink(path)}"
-    if not path.is_file():
-        return "folder"
     try:
+        mode = f"{path.stat().st_mode:o}"
+        if not path.is_file():
+            return mode
         with path.open("rb") as file:
-            return f"{path.stat().st_mode:o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+            return f"{mode} {hashlib.file_digest(file, 'sha256').hexdigest()}"
     except OSError as error:
-        raise JobError(f"{path} cannot be read: {error.strerror}. List it in .dockerignore, or fix that.") from error
+        raise _unreadable(error) from error
+
+
+def _unreadable(error: OSError) -> JobError:
+    return JobError(f"{error.filename} cannot be read: {error.strerror}. List it in .dockerignore, or fix that.")

@@ -1,14 +1,16 @@
 """The Docker SDK. Importing it takes a third as long as starting a container, so nothing imports this module early."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import requests
 import urllib3
-from docker import APIClient
+from docker import APIClient, auth
 from docker.errors import APIError, DockerException
 from docker.tls import TLSConfig
 
+from lanes.containers import logins
 from lanes.containers.endpoint import Endpoint
 from lanes.containers.refusals import Refused, cause, refusal
 
@@ -17,10 +19,35 @@ class Client(APIClient):
     """Ignores the variables of `requests`: REQUESTS_CA_BUNDLE would replace the daemon's own certificate authority."""
 
     trust_env = property(lambda _: False, lambda *_: None)
+    _auth_configs: auth.AuthConfig
 
     def __init__(self, where: Endpoint, version: str | None, timeout: int) -> None:
+        self._build_logins: list[logins.Login] = []
         with plain_errors():
             super().__init__(where.url, version, timeout, _tls(where))
+
+    @property
+    def _general_configs(self) -> dict[str, Any]:
+        """Docker's `config.json`. The SDK would refuse to connect if any login in it were broken."""
+        return self._config_file
+
+    @_general_configs.setter
+    def _general_configs(self, config: dict[str, Any]) -> None:
+        self._config_file = logins.without_broken_logins(config)
+
+    def login_for(self, image: str) -> logins.Login:
+        return logins.login_for(self._auth_configs, image)
+
+    def log_in_for(self, images: Iterable[str]) -> None:
+        """Give the next build the logins that it needs to pull these images."""
+        self._build_logins = [self.login_for(image) for image in images]
+
+    def _set_auth_headers(self, headers: dict[str, Any]) -> None:
+        """Send a build its logins. The SDK would run every credential helper, and give up if one fails."""
+        by_registry = dict(self._auth_configs.auths)
+        for login in self._build_logins:
+            by_registry[auth.INDEX_URL if login.registry == auth.INDEX_NAME else login.registry] = login.credentials
+        headers["X-Registry-Config"] = auth.encode_header(by_registry)
 
     def begin_start(self, container: str) -> Callable[[], object]:
         """As `LocalClient` has it, but with nothing left to wait for."""
