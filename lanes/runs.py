@@ -1,20 +1,29 @@
 """Run folders: where a new one goes, which ones may be replaced or pruned, and reading one."""
 
 import os
+import re
 import time
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from lanes.errors import UsageError
-from lanes.results import FORMAT, RunResult
+from lanes.results import FORMAT, LOG, RunResult
 from lanes.system.files import remove_tree, try_lock
+from lanes.system.manifest import list_tree, read_manifest, write_manifest
+from lanes.words import some
 
 JOURNAL = "journal.ndjson"  # there, and locked, while the run lives; it stays only if teardown is unfinished
+MANIFEST = ".lanes-manifest"  # in an `--out` folder: what its run wrote, which is all that the next run may delete
 KEPT_RUNS = 20
 
-_OWN_NAMES = frozenset({"result.json", "junit.xml", "report.html", "jobs", "dumps", JOURNAL, ".DS_Store"})
+_REPORTS = ("result.json", "junit.xml", "report.html")
+_CONTAINER_DUMPS = "dumps/container-"
+# Finder's view settings, and the drafts that `atomic_write` leaves when it is killed.
+_DISPOSABLE = r"(.*/)?\.DS_Store|\.(result\.json|junit\.xml|report\.html|\.lanes-manifest)\.\d+\.part"
+_REPORTING_SECONDS = 60  # how long after the end that it states a run may still have written files
 
 
 class _Versioned(msgspec.Struct):
@@ -28,39 +37,140 @@ def new_run_id() -> str:
 
 
 def state_folder(root: Path) -> Path:
+    """Return the project's `.lanes`, made if need be. Raises `UsageError` if this user cannot write to it."""
     state = root / ".lanes"
-    state.mkdir(exist_ok=True)
+    try:
+        state.mkdir(exist_ok=True)
+    except FileExistsError:
+        raise UsageError(f"{state} is not a folder, and Lanes keeps its runs and locks there. Remove it.") from None
+    except OSError as error:
+        raise UsageError(
+            f"{state} cannot be made: {error.strerror}. Lanes keeps its locks and caches there, also with --out. "
+            "Run from a copy of the project that you can write to."
+        ) from None
+    for folder in (state, state / "runs"):
+        if not os.access(folder, os.W_OK | os.X_OK) and folder.is_dir():
+            raise UsageError(
+                f"{folder} cannot be written. Lanes keeps its locks and caches in .lanes, also with --out. "
+                + _how_to_make_writable(state, folder)
+            )
     ignore = state / ".gitignore"
     if not ignore.exists() or not ignore.stat().st_size:
         ignore.write_text("*\n")
     return state
 
 
+def _how_to_make_writable(state: Path, unwritable: Path) -> str:
+    import shlex
+
+    if os.statvfs(unwritable).f_flag & os.ST_RDONLY:
+        return "Its file system is read-only, so run from a copy of the project that you can write to."
+    quoted = shlex.quote(f"{state}/")  # the slash makes both commands follow a `.lanes` that is a link
+    if unwritable.stat().st_uid == os.getuid():
+        return f"Run: chmod -R u+rwX {quoted}"
+    return f"It belongs to another user. Run as root: chown -R {os.getuid()} {quoted} && chmod -R u+rwX {quoted}"
+
+
 def claim(folder: Path) -> int:
-    """Makes `folder` an empty run folder, and returns its journal's descriptor, which holds the lock."""
-    if os.path.lexists(folder) and not _may_replace(folder):
-        raise UsageError(f"{folder} holds something besides an earlier run. Give --out a new or empty folder.")
+    """Make `folder` an empty run folder, and return its journal's descriptor, which holds the lock.
+
+    An earlier run in it is deleted. If it holds anything else, nothing is deleted, and `UsageError` is raised.
+    """
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Give --out a new or empty folder.")
+    had_journal = os.path.lexists(folder / JOURNAL)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except (NotADirectoryError, PermissionError) as error:
-        raise UsageError(f"{folder} cannot be made: {error.strerror}. Give --out another folder.") from None
-    journal = try_lock(folder / JOURNAL)
+        # Before the lock where that is possible, so that no journal is left in a folder that is refused.
+        earlier = None if had_journal else _earlier_run(folder)
+        journal = try_lock(folder / JOURNAL)
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be written: {error.strerror}. Give --out another folder.") from None
     if journal is None:
         raise UsageError(f"Another run is writing to {folder}. Wait for it, or give --out another folder.")
-    if os.fstat(journal).st_size:
+    try:
+        if os.fstat(journal).st_size:
+            raise UsageError(f"The run in {folder} has not finished its teardown. Run `lanes teardown {folder}` first.")
+        _delete_run(folder, _earlier_run(folder) if earlier is None else earlier)
+    except BaseException:
         os.close(journal)
-        raise UsageError(f"The run in {folder} has not finished its teardown. Run `lanes teardown {folder}` first.")
-    for path in sorted(folder.iterdir(), reverse=True):  # result.json first: no old verdict may outlive its evidence
-        if path.name != JOURNAL:
-            remove_tree(path)
+        raise
     return journal
 
 
-def _may_replace(folder: Path) -> bool:
-    if not folder.is_dir():
-        return False
-    names = {name for name in os.listdir(folder) if not (name.startswith(".") and name.endswith(".part"))}
-    return not names or (names <= _OWN_NAMES and (JOURNAL in names or is_run_folder(folder)))
+def record_contents(folder: Path, job_dirs: Iterable[str], without: Collection[str] = ()) -> None:
+    """List what the run has written to its `--out` folder, less the paths in `without`, so that it can be replaced."""
+    if folder.parent.parts[-2:] in ((".lanes", "runs"), (".lanes", "private-runs")):
+        return
+    with suppress(OSError):  # on a full disk, the next run goes by result.json
+        written = _in_run_layout(list_tree(folder), job_dirs)
+        write_manifest(folder / MANIFEST, (path for path in written if path not in without))
+
+
+def changed_after(folder: Path, paths: Iterable[str], moment: float) -> set[str]:
+    """Return the files among `paths` that were made, moved or changed after `moment`."""
+    return {path for path in paths if not path.endswith("/") and (folder / path).lstat().st_ctime > moment}
+
+
+def _in_run_layout(paths: Iterable[str], job_dirs: Iterable[str]) -> list[str]:
+    """Return those of the paths that lie where a run with these jobs writes."""
+    jobs = set(job_dirs)
+    found = []
+    for path in paths:
+        in_job = "/".join(path.split("/", 2)[:2]) in jobs
+        if in_job or path in (*_REPORTS, "jobs/", "dumps/") or path.startswith(_CONTAINER_DUMPS):
+            found.append(path)
+    return found
+
+
+def _earlier_run(folder: Path) -> list[str]:
+    """Return the paths in the folder. Raises `UsageError` unless Lanes wrote all of them."""
+    paths = [path for path in list_tree(folder) if path != JOURNAL]
+    if not paths:
+        return []
+    listed = read_manifest(folder / MANIFEST)
+    own = _written_without_manifest(folder, paths) if listed is None else {MANIFEST, *listed}
+    foreign = [path for path in paths if path not in own and not re.fullmatch(_DISPOSABLE, path)]
+    if foreign:
+        files = [path for path in foreign if not path.endswith("/")]
+        raise UsageError(
+            f"{folder} holds something besides an earlier run: {some(files or foreign)}. Nothing was deleted. "
+            "Move that away, or give --out a new or empty folder."
+        )
+    return paths
+
+
+def _written_without_manifest(folder: Path, paths: list[str]) -> set[str]:
+    """Return the paths that are known to be a run's, in a folder that has no manifest, as those of Lanes 0.1.
+
+    These are the files that `result.json` names, and what else was in a job's folder before the run ended.
+    """
+    try:
+        result = read_result(folder)
+    except UsageError:
+        return set()
+    named = set(_REPORTS)
+    for job in result.jobs:
+        named.update(f"{job.dir}/{name}" for name in (LOG, "junit.xml", "suite.json"))
+        named.update(f"{job.dir}/artifacts/{artifact.path}" for artifact in job.artifacts)
+    ended = (folder / "result.json").stat().st_mtime
+    if result.merged is None:  # in a copy of the folder, result.json may have the time of the copy
+        ended = min(ended, result.started + result.seconds + _REPORTING_SECONDS)
+    candidates = set(_in_run_layout(paths, (job.dir for job in result.jobs)))
+    return candidates - changed_after(folder, candidates - named, ended)
+
+
+def _delete_run(folder: Path, paths: list[str]) -> None:
+    if not paths:
+        return
+    # The manifest outlives the rest, so that a deletion that is cut short can be taken up again.
+    if MANIFEST not in paths:
+        with suppress(OSError):  # the disk may be full until the run is gone
+            write_manifest(folder / MANIFEST, paths)
+    remove_tree(folder / "result.json")  # first: no old verdict may outlive its evidence
+    for name in {path.partition("/")[0] for path in paths} - {MANIFEST}:
+        remove_tree(folder / name)
+    remove_tree(folder / MANIFEST)
 
 
 def is_reported(folder: Path) -> bool:

@@ -1,4 +1,5 @@
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -6,7 +7,8 @@ import sys
 import pytest
 
 from lanes import runs
-from tests.support import RunFolder, unavailable, wait_until
+from lanes.errors import UsageError
+from tests.support import LANES, RunFolder, tool, unavailable, wait_until
 
 
 def test_the_run_folder_ignores_itself_and_latest_is_the_newest(project):
@@ -70,6 +72,99 @@ def test_out_overwrites_nothing_else(project, name):
     assert "--out" in project.run("--out", "out", expect=2).stderr
     assert mine.read_text() == "mine"
     assert not (project / "ran").exists()
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+WRITES_EVERYWHERE = """
+    a:
+      run: mkdir -p dist "$LANES_JOB_DIR/own"; touch dist/made "$LANES_JOB_DIR/own/caf"$'\\xe9'; test $LANES_ATTEMPT = 2
+      retries: 1
+      artifacts: dist
+    """
+USERS_PATHS = [
+    "dumps/db.sql",
+    "jobs/notes.txt",
+    "jobs/main-b/output.log",
+    "jobs/main-a/notes.txt",
+    "jobs/main-a/own/notes.txt",
+    "jobs/main-a/artifacts/dist/mine",
+    "jobs/main-a/attempts/1/.hidden",
+    ".mine.1.part",
+]
+
+
+@pytest.mark.parametrize("manifest", [True, False], ids=["with a manifest", "as released"])
+@pytest.mark.parametrize("command", ["run", "merge"])
+def test_out_refuses_a_users_file_at_any_depth_and_deletes_nothing(project, command, manifest):
+    project.jobs(WRITES_EVERYWHERE)
+    arguments = ["run", "--out", "out"]
+    if command == "merge":
+        project.run("--out", "part", expect=0)
+        arguments = ["merge", "part", "--out", "out"]
+    project.lanes(*arguments, expect=0)
+    out = project / "out"
+    if not manifest:
+        (out / runs.MANIFEST).unlink(missing_ok=True)
+    for name in USERS_PATHS:
+        mine = project.write(f"out/{name}", "mine")
+        before = contents(out)
+        with pytest.raises(UsageError, match=f"earlier run: {re.escape(name)}. Nothing was deleted"):
+            runs.claim(out)
+        if name == USERS_PATHS[-1]:
+            assert name in project.lanes(*arguments, expect=2).stderr
+        assert contents(out) == before
+        mine.unlink()
+        if not os.listdir(mine.parent):
+            mine.parent.rmdir()
+    project.write("out/jobs/.DS_Store", "")
+    project.lanes(*arguments, expect=0)
+
+
+def test_out_never_follows_a_link_that_replaced_a_folder(project):
+    project.jobs("a: {run: 'true'}")
+    project.run("--out", "out", expect=0)
+    (project / "out/jobs").rename(project / "elsewhere")
+    (project / "out/jobs").symlink_to("../elsewhere")
+    assert "earlier run: jobs." in project.run("--out", "out", expect=2).stderr
+    assert (project / "out/jobs/main-a/output.log").exists()
+
+
+def test_what_a_job_writes_beside_its_own_folder_is_not_the_runs(project):
+    project.jobs("a: {run: mkdir out/dumps; echo mine > out/dumps/db.sql}")
+    project.run("--out", "out", expect=0)
+    assert "dumps/db.sql" in project.run("--out", "out", expect=2).stderr
+
+
+def test_an_empty_journal_does_not_make_a_folder_a_run(project):
+    project.write(f"out/{runs.JOURNAL}", "")
+    mine = project.write("out/junit.xml", "mine")
+    with pytest.raises(UsageError, match=r"junit\.xml"):
+        runs.claim(project / "out")
+    mine.unlink()
+    os.close(runs.claim(project / "out"))
+
+
+@pytest.mark.parametrize(
+    ("locked", "remedy"),
+    [(".lanes", "chmod"), (".lanes/runs", "chmod"), (".", "a copy of the project")],
+)
+def test_an_unwritable_state_folder_is_named_with_a_remedy_that_works(project, locked, remedy):
+    project.jobs("a: {run: 'true'}")
+    (project / locked).mkdir(parents=True, exist_ok=True)
+    (project / locked).chmod(0o555)
+    # Without these capabilities, root is held to a file's mode as any user is.
+    drop = ["--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+    program = [tool("setpriv"), *drop, *LANES] if os.getuid() == 0 else LANES
+    said = project.run("--out", "../out", program=program, expect=2).stderr
+    assert ".lanes" in said
+    assert remedy in said
+    assert not (project / "../out").exists()
+    if remedy == "chmod":
+        subprocess.run(said.partition("Run: ")[2], shell=True, check=True)
+        project.run("--out", "../out", program=program, expect=0)
 
 
 def test_two_runs_at_once_each_report_their_own_tests(project):

@@ -15,8 +15,9 @@ from lanes.errors import UsageError
 from lanes.publish.publisher import publish_reports
 from lanes.report.files import write_reports
 from lanes.results import JobResult, RunResult
-from lanes.runs import JOURNAL, is_reported, read_result
+from lanes.runs import JOURNAL, changed_after, is_reported, read_result, record_contents
 from lanes.system.files import remove_drafts, remove_tree
+from lanes.system.manifest import list_tree
 from lanes.teardown.job import JobTeardown
 from lanes.teardown.private import discard_if_private
 from lanes.teardown.remains import Remains
@@ -29,11 +30,13 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
         (folder / JOURNAL).unlink(missing_ok=True)
         return None
     result = _result(folder, account, ended=(folder / JOURNAL).stat().st_mtime if later else time.time())
+    foreign = _added_to_finished_jobs(folder, account) if later else set()
     with _remains(folder, account, later) as run:
         _finish_jobs(run, [JobTeardown(run, job) for job in result.jobs if job.id in account.began])
         with run.step(result.notes):
             remove_tree(Path(account.opened.spares))
         _report(run, result)
+    record_contents(folder, (job.dir for job in result.jobs), without=foreign)
     if run.all_checked and not account.resources and is_reported(folder):
         (folder / JOURNAL).unlink()
     discard_if_private(folder, run.root)
@@ -56,6 +59,13 @@ def salvage(folder: Path, result: JobResult) -> JobResult:
 def _remains(folder: Path, account: Account, later: bool) -> Iterator[Remains]:
     with (folder / JOURNAL).open("ab") as journal:
         yield Remains(folder, account, Journal(journal.fileno()), later)
+
+
+def _added_to_finished_jobs(folder: Path, account: Account) -> set[str]:
+    """Return the files that somebody has put in the folders of finished jobs since the run's last record."""
+    finished = tuple(f"{job.dir}/" for job in account.finished.values())
+    paths = (path for path in list_tree(folder) if path.startswith(finished))
+    return changed_after(folder, paths, (folder / JOURNAL).stat().st_mtime)
 
 
 def _result(folder: Path, account: Account, ended: float) -> RunResult:

@@ -114,6 +114,18 @@ def test_a_teardown_without_the_secret_withholds_what_it_cannot_check(project, s
     assert victim.left == []
 
 
+def test_the_out_folder_of_a_killed_run_is_replaced_only_after_its_teardown_and_without_the_users_files(project, start):
+    start("first", "--out", "out").kill(guardian=True)
+    project.jobs("a: {run: 'true'}")
+    assert "lanes teardown" in project.run("--out", "out", expect=2).stderr
+    mine = [project.write(f"out/jobs/{name}", "mine") for name in ("main-done/notes.txt", "notes.txt")]
+    project.lanes("teardown", "out", expect=0, env=ENV)
+    assert "run: jobs/main-done/notes.txt, jobs/notes.txt." in project.run("--out", "out", expect=2).stderr
+    for path in mine:
+        path.unlink()
+    project.run("--out", "out", expect=0)
+
+
 def test_a_live_run_is_never_touched(project, start):
     dead = start("dead").kill(guardian=True)
     live = start("live")
