@@ -1,7 +1,6 @@
 """Files that a job keeps, and those that it gets from the jobs that it waits for."""
 
 import os
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from lanes.engine.context import JobContext
 from lanes.engine.session import Session
 from lanes.errors import JobError
 from lanes.results import Artifact
-from lanes.words import safe_name
+from lanes.system.files import make_folders
 
 
 class ArtifactCollector:
@@ -52,14 +51,14 @@ def keep(
         copy = target / name
         if not copy.parent.resolve().is_relative_to(job_folder.resolve()):
             raise JobError(f"a link in $LANES_JOB_DIR would put {name} outside the job's folder")
-        copy.parent.mkdir(parents=True, exist_ok=True)
+        make_folders(copy.parent)
         copy.unlink(missing_ok=True)
         shutil.copy2(source, copy)
 
 
 def listed(job_folder: Path, clean: Callable[[str], str]) -> list[Artifact]:
     folder = job_folder / "artifacts"
-    found = globs.matches(folder, ["**"]) if os.path.isdir(folder) and not folder.is_symlink() else {}
+    found = globs.files_below(folder) if os.path.isdir(folder) and not folder.is_symlink() else {}
     files = {name: Path(entry) for name, entry in found.items() if entry.is_file(follow_symlinks=False)}
     return [_describe(clean(name), path) for name, path in files.items()]
 
@@ -68,26 +67,20 @@ def receive(ctx: JobContext) -> None:
     """Fills `$LANES_NEEDS` with copies, so that no job can change the bytes that the next one gets."""
     import shutil
 
-    jobs = [ctx.run.plan.jobs[result.id] for result in ctx.needed]
-    sizes = Counter(job.family for job in jobs)
-    cells = Counter((job.family, safe_name(job.label)) for job in jobs)
-    for job, result in zip(jobs, ctx.needed, strict=True):
-        name = safe_name(job.family) if "/" in job.family or not job.family.strip(".") else job.family
-        if sizes[job.family] > 1:
-            distinct = job.label and cells[job.family, safe_name(job.label)] == 1
-            name += "/" + (safe_name(job.label) if distinct else job.folder)
+    for result in ctx.needed:
+        name = ctx.job.needs_layout[result.id]
         source, target = ctx.run.folder / result.dir / "artifacts", ctx.scratch / "needs" / name
         target.mkdir(parents=True, exist_ok=True)
         made = {artifact.path: artifact.sha256 for artifact in result.artifacts}
-        for path, entry in (globs.matches(source, ["**"]) if made else {}).items():
+        for path, entry in (globs.files_below(source) if made else {}).items():
             if entry.is_file(follow_symlinks=False):
-                (target / path).parent.mkdir(parents=True, exist_ok=True)
+                make_folders((target / path).parent)
                 received = _describe(ctx.clean(f"{name}/{path}"), Path(shutil.copy2(entry, target / path)))
                 if made.pop(ctx.clean(path), None) != received.sha256:
-                    raise JobError(f"{path} has changed since {job.id} made it")
+                    raise JobError(f"{path} has changed since {result.id} made it")
                 ctx.result.received.append(received)
         if made:
-            raise JobError(f"{next(iter(made))}, which {job.id} made, is gone from {source}")
+            raise JobError(f"{next(iter(made))}, which {result.id} made, is gone from {source}")
 
 
 def _describe(name: str, path: Path) -> Artifact:

@@ -13,6 +13,7 @@ from lanes.results import RunResult
 
 if TYPE_CHECKING:
     from lanes.engine.session import Session
+    from lanes.engine.snapshots import Stamp
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -70,6 +71,9 @@ class Workspace(Protocol):
 
     def open(self) -> None: ...
 
+    def reset(self) -> None:
+        """Put back the files that the job started with. Only a sandbox does anything."""
+
     def verify(self) -> None:
         """After each attempt. Raises `JobError` if it tested something other than this workspace."""
 
@@ -96,6 +100,9 @@ class Place(Protocol):
 
     def open(self, workspace: Workspace) -> None: ...
 
+    def reset(self, workspace: Workspace) -> None:
+        """Start afresh from the workspace, once every process has ended."""
+
     def path(self, host: Path) -> str:
         """The same file, as the job's processes name it."""
 
@@ -110,6 +117,12 @@ class Place(Protocol):
 
     def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
         """A function that returns the matching files written since now: workspace-relative name to host path."""
+
+    def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
+        """Return the version of each matching file. If `confined`, no wildcard follows a link out of the workspace."""
+
+    def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
+        """Return a host path for each of these files of the workspace."""
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         """Starts it in the job's `cwd`, with no stdin. The caller closes its descriptors right away."""

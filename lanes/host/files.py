@@ -20,7 +20,7 @@ def watch(root: Path, patterns: Sequence[str]) -> Callable[[], dict[str, Path]]:
 def stamps(root: Path, patterns: Sequence[str], within: Path | None = None) -> dict[str, Stamp]:
     """Return the present version of each matching file. A link to a file has the version of that file."""
     found = {}
-    for name, entry in globs.matches(root, patterns).items():
+    for name, entry in globs.matches(root, patterns, within).items():
         with suppress(FileNotFoundError):
             status = entry.stat(follow_symlinks=entry.is_file())
             found[name] = Stamp(f"{status.st_mtime_ns} {status.st_size} {status.st_ino}", status.st_ctime_ns)

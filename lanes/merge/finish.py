@@ -10,20 +10,20 @@ from lanes.errors import UsageError
 from lanes.merge.fold import Folded
 from lanes.plan.model import Plan, PlannedJob
 from lanes.results import JobResult
-from lanes.words import some
+from lanes.words import safe_name, some
 
 
 def finishing(plan: Plan, merged: Sequence[Folded], waiting: Sequence[str]) -> Plan:
     """`plan` is that of the whole lanes. A job that ran on several systems is waited for on each."""
     jobs: dict[str, PlannedJob] = {}
     entries = defaultdict(list)
+    systems: dict[str, str] = {}  # of the entries of each job that ran on several
     for job in merged:
-        id, system = job.pieces[0].job.id, job.pieces[0].part.scope.os
-        jobs[job.result.id] = ended = as_ended(job.result)
+        id = job.pieces[0].job.id
+        jobs[job.result.id] = as_ended(job.result)
         entries[id].append(job.result.id)
-        if planned := plan.jobs.get(id):
-            label = ",".join(filter(None, (planned.label, system if job.result.id != id else "")))
-            jobs[job.result.id] = replace(ended, family=planned.family, label=label)
+        if job.result.id != id:
+            systems[job.result.id] = job.pieces[0].part.scope.os
     for id in waiting:
         entries[id].append(id)
     due = [job for job in plan.jobs.values() if job.id in waiting]
@@ -36,8 +36,20 @@ def finishing(plan: Plan, merged: Sequence[Folded], waiting: Sequence[str]) -> P
     for planned in due:
         needs, after = (tuple(entry for id in ids for entry in entries[id]) for ids in (planned.needs, planned.after))
         # A job that it needs may be skipped on this machine, and yet have passed on the shards.
-        jobs[planned.id] = replace(planned, needs=needs, after=after, settled=None if needs else planned.settled)
+        settled = None if needs else planned.settled
+        layout = {}
+        for id in (*planned.needs, *planned.after):
+            for entry in entries[id]:
+                layout[entry] = _for_system(planned.needs_layout[id], systems.get(entry))
+        jobs[planned.id] = replace(planned, needs=needs, after=after, needs_layout=layout, settled=settled)
     return replace(plan, jobs=jobs)
+
+
+def _for_system(folder: str, system: str | None) -> str:
+    """Return `<job>/<system>` or `<job>/<cell>-<system>`, where a job ran on several systems."""
+    if system is None:
+        return folder
+    return f"{folder}{'-' if '/' in folder else '/'}{safe_name(system)}"
 
 
 def as_ended(result: JobResult) -> PlannedJob:

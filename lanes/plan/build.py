@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from lanes.config.load import Project
 from lanes.errors import UsageError, suggest
-from lanes.plan import matrix
 from lanes.plan.arguments import as_shown, narrowing, rerun_command, with_arguments
 from lanes.plan.catalog import Catalog, Entry
 from lanes.plan.model import Plan, PlannedJob, Request
+from lanes.plan.needs_layout import needs_layout
 from lanes.plan.select import Choice, select, select_failed
 from lanes.plan.skips import held_back, left_out, skipped
 from lanes.results import Scope
@@ -49,7 +49,7 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
     _check_picks(jobs.values(), request)
 
     lanes = [lane for lane in project.lanes if lane in request.targets or not request.targets]
-    return Plan(
+    plan = Plan(
         root=project.root,
         request=request,
         settings=project.settings,
@@ -58,10 +58,22 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
         secret_names=catalog.secret_names.union(
             secret.name for job in jobs.values() for secret in job.definition.secrets
         ),
+        defined_jobs=frozenset(project.jobs),
+        declared_outputs=_declared_outputs(catalog),
         scope=Scope(os=OS, lanes=lanes, defined=list(project.lanes), expected=list(jobs), narrowed=narrowing(shown)),
         on_ci=on_ci,
         bisect_order=_bisect_order(catalog, chosen.values(), request.bisect) if request.bisect else {},
     )
+    if cached := [job.id for job in plan.jobs.values() if job.definition.is_cached]:
+        plan = replace(plan, feeds_cache=frozenset(plan.with_awaited(cached)))
+    return plan
+
+
+def _declared_outputs(catalog: Catalog) -> frozenset[str]:
+    outputs: set[str] = set()
+    for entry in catalog.entries.values():
+        outputs.update(entry.definition.artifacts.paths, entry.definition.junit)
+    return frozenset(outputs)
 
 
 def is_ci(flag: str, environ: Mapping[str, str]) -> bool:
@@ -100,7 +112,7 @@ def _planned(choice: Choice, request: Request, shown: Request, takes_arguments: 
         name=template.name,
         family=template.family,
         matrix=entry.cell,
-        label=",".join(filter(None, (template.variant, matrix.label(entry.cell)))),
+        label=entry.label,
         folder=safe_name(entry.id),
         definition=with_arguments(entry, request.args) if takes_arguments else entry.definition,
         why=choice.why,
@@ -127,13 +139,23 @@ def _paired(catalog: Catalog, entry: Entry, key: str) -> dict[str, Entry]:
 
 
 def _finished(jobs: dict[str, PlannedJob], catalog: Catalog) -> dict[str, PlannedJob]:
-    """In order, with distinct folders, and skipped where a job that they need is."""
+    """Return the jobs in order, with distinct folders, and skipped where a job that they need is."""
     order = catalog.order()
+    awaited = catalog.awaited_jobs()
     folders = Counter(safe_name(id).lower() for id in catalog.entries)  # macOS ignores case
+
+    def unique_folder(id: str) -> str:
+        name = safe_name(id)
+        return f"{name}-{checksum(id)}" if folders[name.lower()] > 1 else name
+
     finished: dict[str, PlannedJob] = {}
     for job in sorted(jobs.values(), key=lambda job: order[f"{job.lane}/{job.name}"]):
+        entry = catalog.entries[job.id]
+        job = replace(job, is_awaited=entry.template.id in awaited)
+        if job.needs or job.after:
+            job = replace(job, needs_layout=needs_layout(catalog, entry, unique_folder))
         if folders[job.folder.lower()] > 1:
-            job = replace(job, folder=f"{job.folder}-{checksum(job.id)}")
+            job = replace(job, folder=unique_folder(job.id))
             job = replace(job, settled=job.settled and replace(job.settled, dir=job.result().dir))
         settled = job.settled or held_back(job, filter(None, (finished[id].settled for id in job.needs)))
         finished[job.id] = replace(job, settled=settled)

@@ -1,6 +1,6 @@
 """Every job of a project by name, expanded into cells when it is asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec import Struct
@@ -27,6 +27,11 @@ class Entry(Struct, frozen=True):
     cell: matrix.Cell
     definition: Job
 
+    @property
+    def label(self) -> str:
+        """What tells it from the job's other variants and cells, such as "3.12,click=8.0.4". Empty if it has none."""
+        return ",".join(filter(None, (self.template.variant, matrix.label(self.cell))))
+
 
 _Pairing = dict[tuple[str, ...], dict[tuple[str, ...], list[Entry]]]  # by the shared names, then by their values
 
@@ -42,16 +47,17 @@ class Catalog:
         self._env = {name: environ[name] for name in environ if is_inherited(name) and name not in self.secret_names}
         self._outputs: dict[str, str] = {}
         self._cells: dict[str, list[Entry]] = {}
+        self._defined_cells: dict[str, list[Entry]] = {}  # whatever --matrix picks; none where a command lists them
         self.by_name: dict[str, list[JobTemplate]] = {}
         self.by_lane: dict[str, list[JobTemplate]] = {}
-        self._pairings: dict[tuple[str, tuple[str, ...]], _Pairing] = {}
+        self._pairings: dict[tuple[str, tuple[str, ...], bool], _Pairing] = {}
         for template in project.jobs.values():
             self.by_lane.setdefault(template.lane, []).append(template)
             for name in {template.id, f"{template.lane}/{template.family}"}:
                 self.by_name.setdefault(name, []).append(template)
         for template in project.jobs.values():
-            for cell in () if is_dynamic(template.matrix) else matrix.cells(template, {}, self._output_of):
-                self.entry(template, cell)
+            cells = () if is_dynamic(template.matrix) else matrix.cells(template, {}, self._output_of)
+            self._defined_cells[template.id] = [self.entry(template, cell) for cell in cells]
         check_suites(project)
         self.order()
 
@@ -64,12 +70,15 @@ class Catalog:
     def value_places(self, template: JobTemplate, name: str) -> dict[str, int]:
         return matrix.value_places(template, name, self._picks, self._output_of)
 
-    def agreeing(self, template: JobTemplate, cell: matrix.Cell) -> list[Entry]:
-        """Its cells that agree with `cell` on the names they share. Indexed, because both sides may be large."""
-        key = template.id, tuple(cell)
-        if key not in self._pairings:
+    def agreeing(self, template: JobTemplate, cell: matrix.Cell, as_defined: bool = False) -> list[Entry]:
+        """Return the job's cells that agree with `cell` on the names they share.
+
+        With `as_defined`, these are the cells that the config lists, whatever `--matrix` picks.
+        """
+        key = template.id, tuple(cell), as_defined
+        if key not in self._pairings:  # an index, because both sides may be large
             self._pairings[key] = {}
-            for entry in self.cells(template):
+            for entry in self._defined_cells[template.id] if as_defined else self.cells(template):
                 shared = tuple(name for name in cell if name in entry.cell)
                 by_values = self._pairings[key].setdefault(shared, {})
                 by_values.setdefault(tuple(entry.cell[name] for name in shared), []).append(entry)
@@ -97,12 +106,27 @@ class Catalog:
         template = entry.template
         found: dict[str, JobTemplate] = {}
         for name in getattr(entry.definition, key):
-            named = self.by_name.get(f"{template.lane}/{name}") or self.by_name.get(name)
+            named = self._named(template.lane, name)
             if not named:
                 known = (id.removeprefix(f"{template.lane}/") for id in self.by_name)
                 raise template.error(key, f"{key!r} names {name!r}, which is not a job. {suggest(name, known)}")
             found |= {job.id: job for job in named}
         return list(found.values())
+
+    def awaited_jobs(self) -> set[str]:
+        """Return the ids of the jobs that any job's `needs` or `after` names, whether or not that job is selected."""
+        found: set[str] = set()
+        for entry in self.entries.values():
+            for key in ("needs", "after"):
+                found.update(template.id for template in self.awaited(entry, key))
+        for template in self.project.jobs.values():
+            if is_dynamic(template.matrix):
+                for name in _awaited_names_as_typed(template):
+                    found.update(job.id for job in self._named(template.lane, name))
+        return found
+
+    def _named(self, lane: str, name: str) -> list[JobTemplate]:
+        return self.by_name.get(f"{lane}/{name}") or self.by_name.get(name) or []
 
     def order(self) -> dict[str, int]:
         """Each job's place in an order where it follows those that it waits for, and is otherwise as defined."""
@@ -129,6 +153,15 @@ class Catalog:
         if repr(command) not in self._outputs:
             self._outputs[repr(command)] = capture(command, self.project.root, self._env)
         return self._outputs[repr(command)]
+
+
+def _awaited_names_as_typed(template: JobTemplate) -> Iterator[str]:
+    """Yield the names in `needs` and `after` of a job whose cells are not known until its command has run."""
+    for keys in template.layers:
+        for node in (keys[key] for key in ("needs", "after") if key in keys):
+            for item in node.value if isinstance(node.value, list) else [node]:
+                if isinstance(item.value, str):
+                    yield item.value
 
 
 def _secret_names(project: Project) -> frozenset[str]:

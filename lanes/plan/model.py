@@ -47,6 +47,8 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     definition: Job  # with `-- ARGS` applied; `nox` names exactly one variant
     needs: tuple[str, ...] = ()  # ids
     after: tuple[str, ...] = ()
+    needs_layout: dict[str, str] = {}  # for each id in `needs` and `after`, its folder in $LANES_NEEDS
+    is_awaited: bool = False  # some job of the config gets its artifacts, though perhaps not in this run
     why: str = ""  # it is in the plan
     rerun: str = ""
     notes: tuple[str, ...] = ()
@@ -75,6 +77,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     lanes: dict[str, LaneSettings]
     jobs: dict[str, PlannedJob]  # each after those that it waits for
     secret_names: frozenset[str]  # declared anywhere in the config, the publishing token too
+    defined_jobs: frozenset[str] = frozenset()  # LANE/JOB of every job and Nox variant in the config
+    declared_outputs: frozenset[str] = frozenset()  # the `artifacts` and `junit` globs of every job, selected or not
+    feeds_cache: frozenset[str] = frozenset()  # the ids of the cached jobs, and of all that they wait for
     scope: Scope
     on_ci: bool
     bisect_order: dict[str, dict[str, int]] = {}  # for each chosen LANE/JOB, the places of the values to search
