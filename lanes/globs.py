@@ -88,15 +88,16 @@ def matches(root: Path, patterns: Iterable[str], within: Path | None = None, fil
     return dict(sorted(found.items()))
 
 
-def require(root: Path, patterns: Iterable[str], key: str) -> Entries:
+def require(root: Path, patterns: Iterable[str], key: str, within: Path | None = None) -> Entries:
     """Return what `matches` does, but raise `JobError` where files may be missing.
 
-    That is so if one pattern matches nothing, or meets a dangling link. `key` names the setting, as in "'files'".
+    That is so if one pattern matches nothing, meets a dangling link, or meets one that leaves `within`. `key` names
+    the setting, as in "'files'".
     """
     found: Entries = {}
     for pattern in patterns:
         try:
-            walk = Walk(root, pattern)
+            walk = Walk(root, pattern, within=within)
         except OSError as error:
             raise JobError(
                 f"the glob {pattern!r} in {key} cannot be searched: {error.strerror}: {error.filename}"
@@ -107,6 +108,9 @@ def require(root: Path, patterns: Iterable[str], key: str) -> Entries:
                 f"the glob {pattern!r} in {key} meets {link}, a link to {os.readlink(root / link)} that leads nowhere. "
                 "Restore its target, remove the link, or narrow the glob."
             )
+        for link in walk.refused:
+            if within and not (root / link).resolve().is_relative_to(within):
+                raise JobError(f"the glob {pattern!r} in {key} meets {link}, a link out of {within}. Leave it out.")
         if not walk.files:
             raise JobError(f"{describe_no_match(root, pattern, key)} Correct it or remove it.")
         found.update(walk.files)

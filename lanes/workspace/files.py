@@ -4,28 +4,45 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from lanes.system.cores import map_on_cores
 
 _SMALL = 1 << 20
 
 
-def copy_names(source: Path, target: Path, names: Iterable[str], checkout: Path) -> list[str]:
-    """Copies those of the files and links that exist. Returns the names that are folders, which it leaves empty."""
-    folders = []
+class Copied(NamedTuple):
+    links: list[str]  # copied with their text as it is
+    left_empty: list[str]  # the names that are folders
+    folders: list[str]  # every folder that a name passes through
+
+
+def copy_names(source: Path, target: Path, names: Iterable[str]) -> Copied:
+    """Copy those of the files and links that exist. A name that is a folder gets an empty folder."""
     entered = {"": True}
 
     def enter(folder: str) -> bool:
-        # Git still lists the files of a tracked folder after a link has taken its place.
-        if folder not in entered:
-            path = f"{source}/{folder}"
-            entered[folder] = enter(folder.rpartition("/")[0]) and os.path.isdir(path) and not os.path.islink(path)
-            if entered[folder]:
-                os.mkdir(f"{target}/{folder}")
-        return entered[folder]
+        """Create a folder in the copy, and return whether the original is a real folder.
 
+        Git still lists the files of a tracked folder after a link has taken its place.
+        """
+        way = []
+        while folder not in entered:
+            way.append(folder)
+            folder = folder.rpartition("/")[0]
+        is_real = entered[folder]
+        for step in reversed(way):
+            path = f"{source}/{step}"
+            is_real = entered[step] = is_real and os.path.isdir(path) and not os.path.islink(path)
+            if is_real:
+                with suppress(FileExistsError):
+                    os.mkdir(f"{target}/{step}")
+        return is_real
+
+    links, left_empty = [], []
     for name in copy_small_files(source, target, [name for name in names if enter(name.rpartition("/")[0])]):
         path = f"{source}/{name}"
         try:
@@ -35,10 +52,11 @@ def copy_names(source: Path, target: Path, names: Iterable[str], checkout: Path)
         if stat.S_ISREG(mode):
             shutil.copy2(path, f"{target}/{name}")
         elif stat.S_ISLNK(mode):
-            os.symlink(_link_text(path, checkout), f"{target}/{name}")
+            os.symlink(os.readlink(path), f"{target}/{name}")
+            links.append(name)
         elif enter(name):
-            folders.append(name)
-    return folders
+            left_empty.append(name)
+    return Copied(links, left_empty, [folder for folder, is_real in entered.items() if is_real])
 
 
 def copy_small_files(source: Path, target: Path, names: Sequence[str]) -> list[str]:
@@ -73,12 +91,3 @@ def _copy_small(source: str, target: str, name: str) -> bool:
     except OSError:
         return False
     return True
-
-
-def _link_text(link: str, checkout: Path) -> str:
-    """A link that names the checkout is made relative. Otherwise the job would write through it to the original."""
-    text = os.readlink(link)
-    way = os.path.normpath(os.path.join(os.path.relpath(os.path.dirname(link), checkout), text))
-    if way.startswith(("/", "../")) and (destination := Path(os.path.realpath(link))).is_relative_to(checkout):
-        return os.path.relpath(destination, os.path.dirname(link))
-    return text

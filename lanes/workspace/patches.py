@@ -13,6 +13,7 @@ from lanes.config.model.values import applies
 from lanes.config.placeholders import fill
 from lanes.errors import JobError
 from lanes.globs import matches
+from lanes.system.files import make_folders
 from lanes.words import some
 from lanes.workspace.edits import edit
 from lanes.workspace.git import PLAIN, GitError, git, records
@@ -189,5 +190,5 @@ def _rewrite(path: Path, data: bytes) -> None:
 
 def _copy(source: Path, target: Path) -> None:
     if source.is_symlink() or source.is_file():
-        target.parent.mkdir(parents=True, exist_ok=True)
+        make_folders(target.parent)
         shutil.copy2(source, target, follow_symlinks=False)

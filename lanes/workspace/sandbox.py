@@ -1,12 +1,14 @@
 """`workspace: sandbox`: only the job's `files`, with nothing that leads back to the checkout."""
 
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from lanes.errors import JobError
-from lanes.globs import matches
+from lanes.globs import require
+from lanes.system.files import make_folders
 
 
 def neutral_ground(root: Path) -> Path:
@@ -20,25 +22,19 @@ def neutral_ground(root: Path) -> Path:
 
 
 def fill_sandbox(root: Path, globs: Sequence[str], target: Path) -> list[str]:
-    """Returns the originals' paths. Each keeps its place below the project; a link is replaced by what it leads to."""
+    """Copy the files that match, and return the paths of the originals.
+
+    Each keeps its place below the project. A link is replaced by what it leads to.
+    """
     target.mkdir()
-    copied: list[str] = []
-    for glob in globs:
-        if not (names := matches(root, [glob])):
-            raise JobError(f"'files' has {glob!r}, which matches no file in {root}. Correct it or remove it.")
-        for name in names:
-            copied += _copy_content(root.resolve(), root / name, target / name)
+    project = root.resolve()
+    copied = []
+    for name in require(root, globs, "'files'", within=project):
+        real = Path(os.path.realpath(root / name))
+        if not real.is_relative_to(project) or real.is_dir():
+            raise JobError(f"'files' matches {root / name}, a link that leads to no file of the project. Leave it out.")
+        if real.is_file() and real.name != ".git":  # a .git file names its repository
+            make_folders((target / name).parent)
+            shutil.copy2(real, target / name)
+            copied.append(str(real))
     return copied
-
-
-def _copy_content(root: Path, source: Path, target: Path, inside: tuple[Path, ...] = ()) -> Iterator[str]:
-    real = source.resolve()
-    if not real.is_relative_to(root) or not real.exists() or real in inside:
-        raise JobError(f"'files' matches {source}, a link that leads to no file of the project. Leave it out.")
-    if real.is_dir():
-        for name in matches(real, ["**"]):
-            yield from _copy_content(root, real / name, target / name, (*inside, real))
-    elif real.is_file() and real.name != ".git" and not target.exists():  # a .git file names its repository
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(real, target)
-        yield str(real)

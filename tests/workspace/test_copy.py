@@ -1,12 +1,16 @@
 import os
+import random
 import shutil
 import subprocess
 
 import pytest
 
 from lanes.errors import JobError
+from lanes.globs import matches
 from lanes.system.cores import WORTH_A_FORK
-from lanes.workspace.copy import Original
+from lanes.system.files import make_folders, remove_tree
+from lanes.workspace.copy import Original, copy_folder
+from lanes.workspace.links import MAX_LINKED_BYTES
 from tests.workspace.repositories import commit, git, repository, snapshot, write
 
 
@@ -84,6 +88,109 @@ def test_no_link_leads_back_to_the_checkout(tmp_path):
 
     assert (source / "data/file").read_text() == "original"
     assert [os.readlink(copy / name) for name in links] == ["file", "data", "none", "/bin/sh", "data"]
+
+
+def link(folder, links):
+    for name, destination in links.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(destination)
+    return folder
+
+
+def contents(folder):
+    return {name: (folder / name).read_text() for name in matches(folder, ["**"]) if (folder / name).is_file()}
+
+
+def test_what_a_link_leads_to_comes_along_and_cannot_be_written_through(tmp_path):
+    home = write(tmp_path / "home", {"shared/a": "a", "shared/.git/config": "token", "far/b": "b", "one": "1"})
+    link(home, {"shared/more": "../far", "shared/back": "../p/own", "shared/loop": "."})
+    source = repository(home / "p", {".gitignore": "build\n", "own": "own", "build/made/c": "c", "build/other": ""})
+    links = {"t/shared[1]": "../../shared", "t/chain": "shared[1]/a", "t/one": home / "one", "t/made": "../build/made"}
+    commit(link(source, links), {})
+    before = snapshot(home)
+
+    Original(source).copy_to(tmp_path / "made")
+    copy = (tmp_path / "made").rename(tmp_path / "moved")
+
+    assert contents(copy / "t") == contents(source / "t")
+    assert len(contents(copy / "t")) == 6
+    assert not (copy / "build/other").exists()
+    assert not (copy / "t/shared[1]/.git").exists()
+    assert git(copy, "status", "--porcelain") == ""
+    assert "dirty" not in git(copy, "describe", "--always", "--dirty")
+    for name in contents(copy):
+        (copy / name).write_text("changed")
+    assert snapshot(home) == before
+
+
+def test_a_link_to_the_folder_above_leads_to_the_copy_and_not_to_the_checkout(tmp_path):
+    source = link(repository(write(tmp_path / "home", {"sibling": ""}) / "p", {"own": ""}), {"up": ".."})
+    Original(source).copy_to(copy := tmp_path / "copy")
+    assert (copy / "up/sibling").is_file()
+    assert (copy / "up/p").resolve() == copy
+
+
+def test_a_link_brings_no_virtual_environment(tmp_path):
+    write(tmp_path, {"envs/p/pyvenv.cfg": ""})
+    source = repository(tmp_path / "p", {".gitignore": ".env/\n", ".env/pyvenv.cfg": "", ".env/bin/pip": ""})
+    copy = copy_of(link(source, {".venv": tmp_path / "envs/p", "pip": ".env/bin/pip"}))
+    assert names(copy) == [".gitignore", "pip"]
+
+
+def test_a_link_to_more_than_a_copy_should_hold_is_an_error(tmp_path):
+    os.truncate(write(tmp_path, {"data/set": ""}) / "data/set", MAX_LINKED_BYTES + 1)
+    with pytest.raises(JobError, match=r"cannot take what the link .*/p/data leads to"):
+        copy_of(link(repository(tmp_path / "p", {"a": ""}), {"data": "../data"}))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_way_through_links_reads_the_same_in_the_copy_and_stays_in_it(tmp_path, seed):
+    chance = random.Random(seed)
+    home = tmp_path / "home"
+    folders = [home / name for name in ("p/a", "p/a/b", "p/c", "p/ignored/d", "p/ignored/d/e", "x", "x/y", "z")]
+    for folder in folders:
+        write(folder, {"file": str(folder)})
+    destinations = [*folders, *(folder / "file" for folder in folders), home / "absent"]
+    for number in range(12):
+        folder, destination = chance.choice(folders), chance.choice(destinations)
+        link(folder, {f"link{number}": chance.choice([destination, os.path.relpath(destination, folder)])})
+        destinations.append(folder / f"link{number}")
+    source = repository(home / "p", {".gitignore": "ignored\n"})
+
+    Original(source).copy_to(tmp_path / "copy", history=False)
+    copy_folder(source, tmp_path / "whole")
+
+    for made in ("copy", "whole"):
+        copy = (tmp_path / made).rename(tmp_path / f"{made}-moved")
+        for name in matches(source, ["a", "c"]):
+            if (source / name).is_file():
+                assert (copy / name).read_text() == (source / name).read_text()
+                assert (copy / name).resolve().is_relative_to(copy)
+
+
+def test_the_tests_that_git_ignores_come_along(tmp_path):
+    files = {".gitignore": "*_local*\nmade\nbuild\nenv\nprivate\n", "tox.ini": "[pytest]\npython_files = check_*.py\n"}
+    source = repository(tmp_path / "p", files | {"t/own": ""})
+    tests = ["t/test_local.py", "t/check_local.py", "t/made/test_a.py", "t/made/helper.py", "t/a_local.t"]
+    others = ["t/notes_local", "t/made/deep/log", "build/test_b.py", "env/pyvenv.cfg", "env/lib/test_c.py"]
+    write(source, dict.fromkeys([*tests, *others, "../private/test_d.py"], ""))
+    link(source, {"t/private": "../../private"})
+    repository(source / "nested", {".gitignore": "test_e.py", "test_e.py": ""})
+
+    copy = copy_of(source, tests=["t/*.t"])
+
+    expected = [*files, *tests, "t/own", "t/private/test_d.py", "nested/.gitignore", "nested/test_e.py"]
+    assert names(copy) == sorted(expected)
+
+
+def test_folders_deeper_than_the_recursion_limit_are_copied(tmp_path):
+    name = "d/" * 1100 + "file"
+    try:
+        make_folders((tmp_path / "p" / name).parent)
+        (tmp_path / "p" / name).write_text("deep")
+        assert (copy_of(tmp_path / "p") / name).read_text() == "deep"
+    finally:
+        remove_tree(tmp_path)
 
 
 def test_a_folder_outside_git_is_copied_by_its_ignore_files(tmp_path):

@@ -116,5 +116,5 @@ def test_a_sandbox_has_only_its_files_and_an_empty_home(project):
     assert run.outcomes == {"main/agent": "passed", "main/typo": "error", "main/leak": "error"}
     assert run.log("main/agent").split() == ["./fixture/a.txt", "./fixture/deep/b.txt", "./fixture/link/linked.txt"]
     assert not {"lanes", "project", "agent"} & set(place_of(run, "main/agent").parts)
-    assert "'fixtures', which matches no file" in run.job("main/typo")["reason"]
+    assert "'fixtures' in 'files' matches no file" in run.job("main/typo")["reason"]
     assert "leads to no file of the project" in run.job("main/leak")["reason"]
