@@ -18,6 +18,7 @@ from typing import Any
 
 import pytest
 
+from .pytest_narrowing import narrowed_by
 from .pytest_results import Results, SharedTeardowns, Stream, skip_reason
 from .shares import Rules, divide
 
@@ -135,10 +136,11 @@ class Selection:
             deselected=sorted({item.nodeid for item in deselected}.difference(tests)) if has_patterns else [],
             deselected_count=len(deselected),
             skipped_modules=self._skipped_modules,
+            narrowed_by=narrowed_by(config, self._orders["inherited_addopts"], bool(deselected)),
         )
         share = self._share(tests)
         # Otherwise pytest's "no tests" exit stands, and keeps the rest of the job's command from running.
-        self._may_run_nothing = bool(tests) and share is not None
+        self._may_run_nothing = share is not None and bool(tests or self._orders["may_be_empty"])
         getattr(config, "workeroutput", {})["lanes_may_run_nothing"] = self._may_run_nothing
         share = share or set()
         if others := [item for item in items if item.nodeid not in share]:

@@ -103,7 +103,7 @@ class Account:
                 found.append(Finding(Kind.MISSING_EVIDENCE, f"{reason}: {some(missing, 3)}", advice=why_missing))
         return AttemptReport(
             findings=[self._masked_finding(finding) for finding in found],
-            tests=summary.counts,
+            tests=replace(summary.counts, deselected=sum(ledger.inventory.deselected_count for ledger in ledgers)),
             failures=summary.failures,
             audit=Audit(missing=self._mask_all(missing), duplicated=self._mask_all(duplicated)),
             remark=self._mask(self._remark(summary, session.attempt)),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lanes.engine.session import Session
 
 _PACKAGE = "lanes_injected"
-_MODULES = ("pytest_plugin.py", "pytest_results.py", "shares.py")
+_MODULES = ("pytest_plugin.py", "pytest_narrowing.py", "pytest_results.py", "shares.py")
 # Only where a shell takes it for an assignment, so that the text of `grep PYTHONPATH=` stays as it is.
 _SETS_PATH = r"""(?mx)
     ( (?: ^ | [;&|] | (?<!\w)\( | (?: [{!] | \b(?:if|then|else|do|time|env|export) )[ \t] ) [ \t]*

@@ -115,6 +115,7 @@ class PytestDriver:
             "again": {call: ledger.unproven(worker) for call, ledger in self._account.ledgers.items()},
             "may_be_empty": self._ctx.job.definition.min_tests == 0,
             "list_only": self._ctx.run.plan.request.list_tests,
+            "inherited_addopts": self._inherited_addopts(),
         }
         for name in _FOLLOWED:
             (folder / f"{name}-{worker}").touch()
@@ -123,6 +124,12 @@ class PytestDriver:
         path.write_text(json.dumps(orders))
         launch = with_plugin(session, self._launcher.launch(session, worker), session.place.path(plugin))
         return as_worker(session, launch, worker, {"LANES_PYTEST": session.place.path(path)})
+
+    def _inherited_addopts(self) -> str:
+        """Return the job's $PYTEST_ADDOPTS, unless it comes from the job's own `env`."""
+        if "PYTEST_ADDOPTS" in self._ctx.job.definition.env:
+            return ""
+        return self._ctx.env.get("PYTEST_ADDOPTS", "")
 
     def _troubles(self, session: Session, workers: list[Worker], exits: list[Exit]) -> Iterator[Finding]:
         """Also works out which workers a retry has to start."""

@@ -22,6 +22,7 @@ class Collected(_Record):
     deselected: list[str]
     deselected_count: int
     skipped_modules: dict[str, str]
+    narrowed_by: list[str]
 
 
 class Broken(_Record):

@@ -115,6 +115,9 @@ class Tally:
                 f"two pytest processes collected different tests: {some(odd, 3)}. Give each test an id that stays "
                 "the same: no time, process id, address, random value or path of the worker's own."
             )
+        for description in map(self._ctx.clean, record.narrowed_by):
+            if description not in self._ctx.result.narrowed:
+                self._ctx.result.narrowed.append(description)
         divided = rules.workers > 1 or rules.shard[1] > 1
         if divided and not (inventory.hash_seed.isdecimal() and inventory.hash_seed == ledger.inventory.hash_seed):
             self.faults.append(

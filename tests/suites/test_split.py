@@ -73,7 +73,7 @@ def test_deselected_tests_and_skipped_modules_count_as_matches(project):
     run = project.run(expect=0)
     assert (counts(run.job("main/unit")), counts(run.job("compat/unit"))) == (
         {"passed": 2},
-        {"passed": 1, "skipped": 1},
+        {"passed": 1, "skipped": 1, "deselected": 1},
     )
 
 

@@ -1,0 +1,97 @@
+"""Finds what selected pytest's tests from outside the committed files."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+# The options that decide which tests run, by their names in pytest's namespace.
+_SELECTING_OPTIONS = {
+    "keyword": "-k",
+    "markexpr": "-m",
+    "deselect": "--deselect",
+    "ignore": "--ignore",
+    "ignore_glob": "--ignore-glob",
+    "file_or_dir": "",
+    "lf": "--lf",
+    "stepwise": "--sw",
+    "stepwise_skip": "--sw-skip",
+    "inifilename": "-c",
+    "rootdir": "--rootdir",
+    "confcutdir": "--confcutdir",
+    "noconftest": "--noconftest",
+    "override_ini": "-o",
+    "plugins": "-p",
+    "splits": "--splits",  # pytest-split
+    "test-group": "--test-group",  # pytest-test-groups
+    "num_shards": "--num-shards",  # pytest-shard
+    "picked": "--picked",  # pytest-picked
+    "testmon": "--testmon",  # pytest-testmon
+}
+# `-o` and `-p` select tests only with these values.
+_SELECTING_VALUES = {
+    "-o": ("testpaths=", "python_files=", "python_classes=", "python_functions=", "norecursedirs=", "addopts="),
+    "-p": ("no:python", "no:unittest", "no:doctest"),
+}
+
+
+def narrowed_by(config: pytest.Config, inherited_addopts: str, has_deselected: bool) -> list[str]:
+    """Return a short description of each selection that does not come from the committed files.
+
+    `inherited_addopts` is the $PYTEST_ADDOPTS that the job got from its caller. The job may have replaced it since.
+    """
+    found = []
+    options = []
+    if inherited_addopts and inherited_addopts in os.environ.get("PYTEST_ADDOPTS", ""):
+        options = list(_selecting_options(config, shlex.split(inherited_addopts), has_deselected))
+    if options:
+        found.append(f"$PYTEST_ADDOPTS ({' '.join(options)})")
+    found += [f"pytest's {flag} cache" for flag in _selecting_caches(config) if flag not in options]
+    return found
+
+
+def _selecting_options(config: pytest.Config, arguments: list[str], has_deselected: bool) -> Iterator[str]:
+    # Only pytest's own parser knows which options take a value. It has no public name.
+    parser = config._parser
+    given, defaults = vars(parser.parse_known_args(arguments)), vars(parser.parse_known_args([]))
+    flags = dict(_SELECTING_OPTIONS)
+    if has_deselected and not any(config.getoption(name, None) for name in ("keyword", "markexpr", "deselect")):
+        # A hook has left tests out, and it may have done so for an option that a conftest.py defines.
+        flags.update({option.dest: option.names()[0] for option in parser._anonymous.options})
+    for name, flag in flags.items():
+        value = given.get(name)
+        if value == defaults.get(name):
+            continue
+        if isinstance(value, list):
+            prefixes = _SELECTING_VALUES.get(flag, "")
+            yield from (_spelled(flag, each) for each in value if str(each).startswith(prefixes))
+        elif value == config.getoption(name, None):  # Otherwise, the job's own command line overrides it.
+            yield _spelled(flag, value)
+
+
+def _spelled(flag: str, value: object) -> str:
+    if isinstance(value, bool):
+        return flag
+    # The value is not quoted, because an escaped secret would get past the masking.
+    return f"{flag} {value}".strip()
+
+
+def _selecting_caches(config: pytest.Config) -> Iterator[str]:
+    """Yield `--lf` and `--sw` where they are on and pytest's cache gives them something to select by."""
+    cache: Any = getattr(config, "cache", None)
+    if cache is None:
+        return
+    if config.getoption("lf", None):
+        runs_none_by_default = config.getoption("last_failed_no_failures") == "none"
+        if runs_none_by_default or cache.get("cache/lastfailed", None):
+            yield "--lf"
+    if config.getoption("stepwise", None) and not config.getoption("stepwise_reset", None):
+        last_failed = cache.get("cache/stepwise", None)
+        if isinstance(last_failed, dict):  # Older releases of pytest store only the id.
+            last_failed = last_failed.get("last_failed")
+        if last_failed:
+            yield "--sw"
