@@ -1,5 +1,7 @@
 """A job's own commands: `setup`, the attempts with their `check`, and `teardown`."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from lanes import words
@@ -10,7 +12,8 @@ from lanes.engine.protocols import Driver
 from lanes.engine.session import Session
 from lanes.engine.stops import Stopped
 from lanes.errors import JobError
-from lanes.outcome import AttemptReport, Finding, Kind, Verdict, decide_outcome
+from lanes.outcome import AttemptReport, Finding, Kind, Verdict, decide_outcome, findings_of
+from lanes.system.files import remove_tree
 
 _LEAST_TEARDOWN = 10.0
 
@@ -29,6 +32,7 @@ class Attempts:
             self._set_up()
         result = self._ctx.result
         earlier: list[str] = []  # why each earlier attempt did not pass
+        changed_files = self._watch_tracked_files()
         for number in range(1, self._job.retries + 2):
             self._session.attempt = result.attempts = number
             self._session.limit(self._job.timeout)
@@ -39,10 +43,15 @@ class Attempts:
                 break
             self._enter(report, verdict)
             if verdict.outcome == "passed" and (failure := self._hook("check", self._job.check)):
-                verdict = self._decide(replace(report, findings=[failure]))
-                self._enter(report, verdict)
+                report = replace(report, findings=[failure])
+                verdict = self._conclude(report)
             self._session.workspace.verify()
-            if not verdict.retry or number > self._job.retries or self._ctx.stops.released:
+            will_retry = verdict.retry and number <= self._job.retries and not self._ctx.stops.released
+            cleared_by_retry = bool(earlier) and verdict.outcome == "passed"
+            if (will_retry or cleared_by_retry) and (names := changed_files()):
+                self._refuse_retry(report, earlier[:1] if cleared_by_retry else [], names)
+                break
+            if not will_retry:
                 break
             earlier.append(verdict.reason)
             self._prepare_retry(verdict)
@@ -84,6 +93,25 @@ class Attempts:
                     break
         return failure
 
+    def _watch_tracked_files(self) -> Callable[[], list[str]]:
+        """Return a function that lists the tracked files changed from now on, where a retry would work on them."""
+        if not self._job.retries or self._job.workspace_kind == "sandbox":
+            return list
+        from lanes.engine.tracked_files import TrackedFileWatch
+
+        return TrackedFileWatch(self._session).changed
+
+    def _refuse_retry(self, report: AttemptReport, cleared: list[str], names: list[str]) -> None:
+        """Let the failure stand. `cleared` has its reason where a retry has already passed on the changed files."""
+        reason = f"a retry cannot clear that, because tracked files have changed: {words.some(names)}"
+        standing = [*report.findings, *findings_of(Kind.COMMAND_FAILED, cleared)]
+        self._conclude(replace(report, findings=[*standing, Finding(Kind.MISSING_EVIDENCE, reason)]))
+
+    def _conclude(self, report: AttemptReport) -> Verdict:
+        verdict = self._decide(report)
+        self._enter(report, verdict)
+        return verdict
+
     def _decide(self, report: AttemptReport) -> Verdict:
         ctx = self._ctx
         ctx.result.min_tests = self._job.min_tests
@@ -112,8 +140,27 @@ class Attempts:
             shutil.copyfile(ctx.folder / "junit.xml", kept / "junit.xml")
         if (ctx.folder / "dumps").exists():
             (ctx.folder / "dumps").rename(kept / "dumps")
-        if not self._job.suite:  # a suite's retry runs only some tests, so the earlier files still count
-            self.artifacts.restart()
         text = f"{verdict.reason}; attempt {number + 1} of {self._job.retries + 1}"
         ctx.log.say(text)
         ctx.progress(text, lasting=True)
+        if self._job.workspace_kind == "sandbox":
+            self._renew_sandbox()
+        elif not self._job.suite:  # a suite's retry runs only some tests, so the earlier files still count
+            self.artifacts.restart()
+
+    def _renew_sandbox(self) -> None:
+        """Start over, so that the next attempt is not graded on anything that the last one left."""
+        session = self._session
+        session.end_processes(everything=True)
+        if self._job.teardown:
+            self.tear_down()
+            session.end_processes(everything=True)
+        with self._ctx.interruptible(self._job.timeout):
+            temporary = self._ctx.scratch / "tmp"
+            remove_tree(temporary)
+            temporary.mkdir()
+            session.workspace.reset()
+            session.place.reset(session.workspace)
+        self.artifacts.restart()
+        if self._job.setup:
+            self._set_up()

@@ -8,10 +8,12 @@ from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
+from lanes.globs import files_below
 from lanes.junit.gather import gather
 from lanes.merge.fold import Folded, Piece
-from lanes.results import LOG, PASSING
+from lanes.results import LOG, PASSING, Counts
 from lanes.suites.record import RECORD
+from lanes.system.files import make_folders
 from lanes.words import some
 
 _POOLED = ("artifacts", "dumps")
@@ -49,12 +51,17 @@ def _carry_tests(job: Folded, target: Path) -> list[str]:
         return []
     target.mkdir(parents=True, exist_ok=True)
     found = gather(sources, target / "junit.xml", job="", label="", mask=None)
-    stated, job.result.tests = job.result.tests, found.counts
-    if not found.unreadable and replace(stated, flaky=0) != replace(found.counts, flaky=0):
+    stated = job.result.tests
+    job.result.tests = replace(found.counts, deselected=stated.deselected)  # JUnit has no case for those
+    if not found.unreadable and _by_status(stated) != _by_status(found.counts):
         return [
             f"The tests in {some(list(sources))} are not those that result.json counts. It was changed after the run."
         ]
     return found.unreadable
+
+
+def _by_status(tests: Counts) -> tuple[int, ...]:
+    return tests.passed, tests.failed, tests.errors, tests.skipped
 
 
 def _join(job: Folded, pieces: Sequence[Piece], target: Path) -> None:
@@ -82,19 +89,14 @@ def _pool(pieces: Sequence[Piece], kind: str, target: Path) -> dict[tuple[str, s
 
     A name that several shards have gets the shard's in each, so that none passes for the whole.
     """
-    files = [
-        (piece, path.relative_to(piece.folder / kind).as_posix())
-        for piece in pieces
-        for path in (piece.folder / kind).rglob("*")
-        if path.is_symlink() or not path.is_dir()
-    ]
+    files = [(piece, name) for piece in pieces for name in files_below(piece.folder / kind)]
     uses = Counter(name.lower() for _, name in files)
     moved = {}
     for piece, name in files:
         path = PurePath(name)
         if uses[name.lower()] > 1:
             path = path.with_name(f"{path.stem}.{piece.name}{path.suffix}")
-        (target / kind / path).parent.mkdir(parents=True, exist_ok=True)
+        make_folders((target / kind / path).parent)
         shutil.copy2(piece.folder / kind / name, target / kind / path, follow_symlinks=False)
         moved[piece.name, name] = path.as_posix()
     return moved

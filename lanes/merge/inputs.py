@@ -87,8 +87,15 @@ class _Finder:
                 folders.append(folder)
             else:
                 files += [folder / name for name in sorted(names) if name.lower().endswith(".xml")]
+                self._name_dangling_links(folder, [name for name in names if not name.lower().endswith(".xml")])
             seen.add(real)
         return folders, files
+
+    def _name_dangling_links(self, folder: Path, names: list[str]) -> None:
+        """Each may have led to a run folder, or to a folder of JUnit files."""
+        for path in (folder / name for name in names):
+            if not os.path.exists(path):
+                self.inputs.problems.append(f"{path} is a link that leads nowhere. Repair it or remove it.")
 
     def _merged_in(self, folder: Path) -> list[str] | None:
         """The ids of its runs. None where it is no merge."""

@@ -51,7 +51,7 @@ class Job(Section, frozen=True, kw_only=True):
     group_by: Annotated[Literal["test", "class", "file"], "The smallest unit that a split may separate."] = "test"
 
     cache: Annotated[bool | None, "Skip the job while nothing that it depends on has changed since it passed."] = None
-    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on, and adds these files even if git ignores them."] = ()
+    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on, and adds these files, even ignored ones."] = ()
     trust_inputs: Annotated[bool, "Of the project's files and variables, only `inputs` and `pass_env` count."] = False
     ignore_env: Annotated[tuple[str, ...], "Variables that the job gets, but that its cache key leaves out."] = ()
 
