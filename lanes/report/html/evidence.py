@@ -99,15 +99,16 @@ def _trajectory(path: Path, room: Room) -> object:
     return None
 
 
-def _files(folder: str, prefix: str = "") -> Iterator[str]:
+def _files(top: str) -> Iterator[str]:
     """Those that are not empty, the embedded and the nearest first. Artifacts have a list of their own."""
-    with suppress(OSError):
-        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_dir(), entry.name not in EMBEDDED, entry.name))
-        for entry in entries:
-            if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
-                yield prefix + entry.name
-            elif entry.is_dir(follow_symlinks=False) and prefix + entry.name != "artifacts":
-                yield from _files(entry.path, f"{prefix}{entry.name}/")
+    folders = [""]
+    for prefix in folders:  # grows while it is read
+        with suppress(OSError):
+            for entry in sorted(os.scandir(f"{top}/{prefix}"), key=lambda each: (each.name not in EMBEDDED, each.name)):
+                if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
+                    yield prefix + entry.name
+                elif entry.is_dir(follow_symlinks=False) and prefix + entry.name != "artifacts":
+                    folders.append(f"{prefix}{entry.name}/")
 
 
 def _pictures(job: JobResult, folder: Path, room: Room) -> Iterator[Picture]:

@@ -1,0 +1,95 @@
+"""Lanes does not change pytest's answer, however it splits, retries or caches a suite.
+
+`DIFFERENTIAL_SEEDS=1-200` runs a longer search.
+"""
+
+import json
+import os
+import sys
+
+import pytest
+
+from lanes.junit.reader import cases
+from tests.differential.generator import RandomProject
+
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "1-6").split("-"))
+EDITS = 3
+
+MODES = {
+    "workers": {"workers": 3},
+    "retries": {"retries": 1, "workers": 2},
+    "cache": {"cache": True},
+    "copy": {"workspace": "copy"},
+}
+
+
+def statuses(junit):
+    """Every test has a name of its own, so a repeated one has run twice."""
+    found = [(case.name.rpartition(".")[2], case.status) for case in cases(junit)]
+    assert len(found) == len(dict(found))
+    return dict(found)
+
+
+class Comparison:
+    def __init__(self, project, seed):
+        self.project = project
+        self.generated = RandomProject(project, seed)
+        self.history = []
+        job = {"run": ["pytest", "-q"], "suite": "pytest", "group_by": self.generated.group_by}
+        lanes = {"modes": {"jobs": {name: job | keys for name, keys in MODES.items()}}, "sharded": {"jobs": {"t": job}}}
+        project.write("lanes.yaml", json.dumps({"lanes": lanes}))
+        project.commit()
+
+    def start(self, *arguments, **options):
+        # Python takes a compiled file for current if an edit within the same second has kept the size.
+        env = self.generated.env | {"PYTHONDONTWRITEBYTECODE": "1"}
+        return self.project.lanes(*arguments, env=env, **options)
+
+    def ask_pytest(self):
+        plain = self.start("-m", "pytest", "-q", "--junitxml=../plain.xml", program=[sys.executable])
+        assert plain.code in (0, 1), plain.output
+        self.expected = statuses(self.project / "../plain.xml")
+        self.red = plain.code == 1
+
+    def assert_agrees(self, run, id):
+        context = f"{id} after {self.history}:\n{run.output}"
+        assert statuses(run.job_folder(id) / "junit.xml") == self.expected, context
+        assert run.outcomes[id] in (["failed"] if self.red else ["passed", "cached"]), context
+
+    def compare_modes(self):
+        run = self.start("run", "modes", expect=int(self.red))
+        for name in MODES:
+            self.assert_agrees(run, f"modes/{name}")
+
+    def compare_shards(self):
+        for shard in (1, 2):
+            self.start("run", "sharded", f"--shard={shard}/2", "--out", f"../shards/{shard}")
+        merged = self.start("merge", "../shards", "--lane=sharded", "--out", "../merged", expect=int(self.red))
+        self.assert_agrees(merged, "sharded/t")
+
+    def compare_failed(self, before):
+        """`--failed` runs what had failed and what that failure had kept from running, and each as pytest would."""
+        run = self.start("run", "modes/workers", "--failed")
+        found = statuses(run.job_folder("modes/workers") / "junit.xml")
+        context = f"--failed after {self.history}:\n{run.output}"
+        assert found == {name: self.expected[name] for name in found}, context
+        assert {name for name, status in before.items() if status == "failed"} <= found.keys(), context
+        assert run.code == int("failed" in found.values()), context
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
+def test_lanes_agrees_with_plain_pytest(project, seed):
+    comparison = Comparison(project, seed)
+    comparison.ask_pytest()
+    comparison.compare_shards()
+    comparison.compare_modes()
+    for _ in range(EDITS):
+        before, was_red = comparison.expected, comparison.red
+        comparison.history.append(comparison.generated.edit())
+        comparison.ask_pytest()
+        if was_red:
+            comparison.compare_failed(before)
+        comparison.compare_modes()
+        if not comparison.red:  # A cache that never hit would agree too.
+            assert comparison.start("run", "modes/cache", expect=0).outcomes == {"modes/cache": "cached"}
+    comparison.compare_shards()
