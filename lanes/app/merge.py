@@ -13,7 +13,7 @@ from lanes.config.locate import find_root
 from lanes.engine.audience import Audience
 from lanes.errors import UsageError
 from lanes.events import JobFinished, Reporter, RunFinished, RunStarted
-from lanes.merge import inputs
+from lanes.merge import inputs, plain
 from lanes.merge.audit import Wanted, differing_files, skipped_everywhere
 from lanes.merge.whole import Whole
 from lanes.plan.model import Request
@@ -74,6 +74,7 @@ def _report(whole: Whole, folder: Path, reporters: Sequence[Reporter], masker: M
             write_reports(result, folder)
         (folder / runs.JOURNAL).unlink()
     finally:
+        runs.record_contents(folder, [plain.FOLDER, *(job.result.dir for job in whole.jobs)])
         os.close(lock)
     return result
 

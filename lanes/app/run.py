@@ -150,6 +150,7 @@ class Run:
         self._audience.handle(RunFinished(result, self.folder))
         if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
             write_reports(self._refreshed(), self.folder)
+        runs.record_contents(self.folder, (job.dir for job in result.jobs))
         account = read_journal(self.folder)
         if not (account and (account.resources or not runs.is_reported(self.folder))):
             (self.folder / runs.JOURNAL).unlink(missing_ok=True)

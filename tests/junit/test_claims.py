@@ -28,7 +28,7 @@ CLAIMED = {
     suite('failures="2"', '<testcase name="t"><flakyFailure/></testcase>'): 'failures="2"',
     suite(body=GOOD + "<errors><entry>no</entry><error/></errors>"): "<error> in <errors>",
     f'<testsuites errors="1">{suite()}</testsuites>': 'errors="1" on <testsuites>',
-    f"<testsuites>{suite(body=BAD)}{suite('errors=%r' % '1')}</testsuites>": 'errors="1"',
+    "<testsuites>" + suite(body=BAD) + suite('errors="1"') + "</testsuites>": 'errors="1"',
     case(body='<failed message="no"/>'): "<failed> in testcase 't'",
     case(body="<Failure/>"): "<Failure>",
     case(body='<x:failure xmlns:x="urn:x"/>'): "<failure>",
@@ -78,12 +78,12 @@ def test_a_file_whose_cases_show_what_it_claims_is_left_alone(tmp_path, text):
     assert unshown(tmp_path / "r.xml", tmp_path) == []
 
 
-def test_among_real_files_with_no_failed_case_only_two_claim_one(tmp_path):
+def test_among_real_files_with_no_failed_case_only_three_claim_one(tmp_path):
     folder = shared("junit")
     expected = json.loads((folder / "expected.json").read_bytes())
     green = [name for name, counts in expected.items() if counts.get("failed") == counts.get("errors") == 0]
     claiming = [name for name in green if unshown(folder / name, tmp_path)]
-    assert claiming == ["generic-attachments.xml", "pytest-case-properties.xml"]
+    assert claiming == ["generic-attachments.xml", "pytest-case-properties.xml", "pytest-counts-without-cases.xml"]
 
 
 def test_no_kind_of_job_and_no_merge_passes_on_such_a_file(project):

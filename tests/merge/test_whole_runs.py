@@ -92,4 +92,4 @@ def test_runs_with_matrix_do_not_merge_where_that_would_prove_less(project, jobs
     project.jobs(jobs)
     for db in "ab":
         project.run(f"--matrix=db={db}", "--out", f"../parts/{db}", expect=0)
-    assert "is a filtered run (--matrix=db=a)" in merge(project, expect=1).output
+    assert "is a filtered run (--matrix=db=b)" in merge(project, expect=1).output
