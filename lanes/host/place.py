@@ -16,6 +16,7 @@ from lanes.errors import JobError
 from lanes.host import files
 from lanes.system import processes
 from lanes.system.commands import PYTHON_TOOLS, as_argv, which
+from lanes.system.spawn import spawn
 
 if TYPE_CHECKING:
     from lanes.system.tree import Running
@@ -84,7 +85,7 @@ class HostPlace:
         if program is None:
             raise JobError(_missing(argv[0], cwd))
         try:
-            pid = processes.spawn(program, argv, env | {"PWD": os.path.normpath(cwd)}, cwd, stdout, stderr)
+            pid = spawn(program, argv, env | {"PWD": os.path.normpath(cwd)}, cwd, stdout, stderr)
         except OSError as error:
             raise JobError(f"{argv[0]!r} could not start: {_WHY.get(error.errno, error.strerror)}") from None
         except UnicodeEncodeError:

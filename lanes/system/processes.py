@@ -1,16 +1,14 @@
-"""Starting and reaping child processes."""
+"""Forking and reaping child processes."""
 
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
-_RESET = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
 
 
 @cache
@@ -77,15 +75,6 @@ def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
         yield
     finally:
         wait_for(pid)
-
-
-def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, stdout: int, stderr: int) -> int:
-    """Starts a program in a session of its own."""
-    redirects = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
-    with chdir(cwd):
-        return os.posix_spawn(
-            path, list(argv), env, file_actions=redirects, setsid=True, setsigdef=_RESET, setsigmask=()
-        )
 
 
 def reap_all() -> Iterator[tuple[int, int]]:
