@@ -1,6 +1,7 @@
 """Shows what `lanes run` would do with the same arguments, and why."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator
 
@@ -13,7 +14,9 @@ from lanes.errors import EXIT_FAILED, UsageError
 from lanes.plan.arguments import command_line
 from lanes.plan.model import Plan, PlannedJob
 from lanes.preflight.checks import skip_for_secrets
+from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.report.text import one_line
+from lanes.secrets.masker import Masker
 
 EXAMPLE = """
 lanes plan main
@@ -38,13 +41,28 @@ def execute(args: argparse.Namespace) -> int:
     if args.diff:
         return _print_diffs(plan)
     tests = _tests(plan) if args.tests else None
+    masker = _masker(plan)  # a command shows the arguments after `--`, which may hold a token
     if args.json:
-        output = msgspec.json.format(msgspec.json.encode(_as_json(plan, tests))) + b"\n"
+        document = _mask_strings(msgspec.to_builtins(_as_json(plan, tests)), masker)
+        output = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
     else:
         lines = _job_lines(plan) if tests is None else _test_lines(tests)
-        output = "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
+        output = masker.clean("".join(f"{line}\n" for line in lines)).encode()
     sys.stdout.buffer.write(output)
     return 0
+
+
+def _masker(plan: Plan) -> Masker:
+    return Masker.for_environment(os.environ, plan.secret_names)
+
+
+def _mask_strings(node: object, masker: Masker) -> object:
+    """Mask a document before it is encoded, so that a secret such as `1234` cannot break its JSON."""
+    if isinstance(node, dict):
+        return {key: _mask_strings(value, masker) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_mask_strings(item, masker) for item in node]
+    return masker.mask_text(node) if isinstance(node, str) else node
 
 
 def _job_lines(plan: Plan) -> Iterator[str]:
@@ -92,6 +110,7 @@ def _as_json(plan: Plan, tests: Tests | None) -> dict[str, object]:
 def _tests(plan: Plan) -> Tests:
     from lanes.app.inventory import tests_by_lane
 
+    add_ignore_rules(plan.root, None, plan.on_ci)  # collecting may build an environment in .lanes
     return tests_by_lane(plan)
 
 
@@ -103,13 +122,15 @@ def _test_lines(tests: Tests) -> Iterator[str]:
 
 
 def _print_diffs(plan: Plan) -> int:
+    from lanes.secrets.diffs import mask_diff
     from lanes.workspace.preview import previews
 
+    masker = _masker(plan)
     code, shown = 0, False
     for preview in previews(plan):
         remark = preview.problem or ("" if preview.diff else "already as its patches would leave it")
         heading = f"# {one_line(preview.job)}{': ' if remark else ''}{remark}\n"
-        sys.stdout.buffer.write(heading.encode(errors="backslashreplace") + preview.diff)
+        sys.stdout.buffer.write(masker.clean(heading).encode() + mask_diff(preview.diff, masker, plan.root))
         code, shown = EXIT_FAILED if preview.problem else code, True
     if not shown:
         print("No selected job or cell has a patch.")

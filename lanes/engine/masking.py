@@ -1,22 +1,178 @@
-"""Keeps secrets out of the files that a job leaves in the run folder."""
+"""Keeps secrets out of the files that a job leaves in the run folder, and masked files away from later jobs."""
 
 import os
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from lanes import words
+import msgspec
+from msgspec.structs import replace
+
+from lanes.conclusion import counts_against
 from lanes.engine.context import JobContext
+from lanes.engine.journal import read_journal
 from lanes.errors import JobError
+from lanes.results import LOG, Artifact, JobResult
+from lanes.secrets.fingerprint import fingerprint
+from lanes.secrets.masker import Masker
+from lanes.system.files import remove_tree
+from lanes.words import some
+
+# In a job's folder, so that it travels with the artifacts wherever they are published.
+MASKED_ARTIFACTS = "masked-artifacts.json"
+
+_REMEDY = (
+    "If the value is confidential, keep it out of the file, or the file out of 'artifacts'. "
+    "If it is not, commit a file that holds it, or pass it in a variable that is not a secret"
+)
+
+
+class Withheld(JobError):
+    """The folder has been checked, and some of its files had to be removed."""
+
+
+class _MaskedArtifacts(msgspec.Struct):
+    format: int = 1
+    variables: dict[str, list[str]] = {}  # for each path below the job's folder, those whose values were masked
+
+
+def fingerprints(ctx: JobContext) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the fingerprints of the job's declared secrets, and those of the credentials that it inherits."""
+    declared = {str(secret.name) for secret in ctx.job.definition.secrets} & ctx.run.secrets.keys()
+    inherited = {name for name in ctx.masker.variables.values() if name in ctx.env and name in ctx.run.inherited}
+    return (
+        {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in sorted(declared)},
+        {name: fingerprint(ctx.run.id, ctx.run.inherited[name]) for name in sorted(inherited)},
+    )
+
+
+def mask_folder(
+    run_folder: Path,
+    folder: Path,
+    masker: Masker,
+    note: Callable[[str], None],
+    *,
+    secrets: Mapping[str, str],
+    credentials: Mapping[str, str],
+    run_id: str,
+    trust_log: bool,
+) -> None:
+    """Mask the secrets in the files of `folder`. Raises `Withheld` if a file had to be removed.
+
+    `secrets` and `credentials` are the job's `fingerprints`. A teardown in another process may lack their values, and
+    then cannot check the files.
+    """
+    if lacking := _lacking(secrets, run_id):
+        _withhold_all_but_the_log(folder, lacking)
+        return
+    if trust_log and (not masker or os.listdir(folder) == [LOG]):
+        return
+    from lanes.secrets.scrub import UNSAFE, scrub
+
+    findings = scrub(folder, masker, bool(secrets), trust_log, partial(_committed_values, run_folder))
+    if findings.altered_artifacts:
+        _record_masked_artifacts(folder, findings.altered_artifacts)
+    if findings.masked:
+        note(f"a secret was masked in {some(findings.masked)}")
+    # Another terminal or CI step often has other credentials, so these files are held back and not removed.
+    if (lacking := _lacking(credentials, run_id)) and set(os.listdir(folder)) - {LOG}:
+        (folder / UNSAFE).touch()
+        note(f"only its log may be published: its other files cannot be checked without the run's {some(lacking)}")
+    if findings.withheld:
+        raise Withheld(f"withheld {some(findings.withheld)}. {_REMEDY}")
 
 
 def mask_job_folder(ctx: JobContext) -> None:
-    """Mask the secrets in the job's files. Raises `JobError` if a file had to be withheld."""
-    if not ctx.masker or (ctx.log.is_all_ours and os.listdir(ctx.folder) == [ctx.log.path.name]):
-        return
-    from lanes.secrets.scrub import scrub
-
-    findings = scrub(
-        ctx.folder, ctx.masker, had_secrets=bool(ctx.job.definition.secrets), trust_log=ctx.log.is_all_ours
+    """Mask the secrets in the files of a job whose slot is alive."""
+    secrets, credentials = fingerprints(ctx)
+    mask_folder(
+        ctx.run.folder,
+        ctx.folder,
+        ctx.masker,
+        ctx.note,
+        secrets=secrets,
+        credentials=credentials,
+        run_id=ctx.run.id,
+        trust_log=ctx.log.is_all_ours,
     )
-    if findings.masked:
-        ctx.note(f"a secret was masked in {words.some(findings.masked)}")
-    if findings.withheld:
-        raise JobError(f"withheld {words.some(findings.withheld)}")
+
+
+def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts: list[Artifact]) -> list[Artifact]:
+    """Return the artifacts as `result.json` lists them: each says which variables were masked in it.
+
+    A name keeps a value that stands in a tracked file, as the file itself does.
+    """
+    if not artifacts:
+        return []
+    if any(masker.holds(os.fsencode(artifact.path)) for artifact in artifacts):
+        masker = masker.without(_committed_values(run_folder, masker.variables))
+    masked = _read_masked_artifacts(job_folder)
+    return [
+        replace(artifact, path=masker.clean(artifact.path), masked=masked.get(_valid(f"artifacts/{artifact.path}"), []))
+        for artifact in artifacts
+    ]
+
+
+def artifacts_to_leave_out(ctx: JobContext, producer: JobResult) -> set[str]:
+    """Return the paths of the producer's artifacts that this job must not get, because they were masked.
+
+    A job that `needs` the producer cannot do without them, so for it this raises `JobError`. A job that only comes
+    `after` may be a clean-up, so it runs all the same, and the run is red.
+    """
+    masked = [artifact for artifact in producer.artifacts if artifact.masked]
+    if not masked or counts_against(producer):  # in a run that is red anyway, a masked log is better than none
+        return set()
+    from lanes.secrets.scrub import describe_variables
+
+    files = some([f"{artifact.path} (it holds {describe_variables(artifact.masked)})" for artifact in masked])
+    reason = f"cannot get intact copies from {producer.id}, because a secret was masked in {files}. {_REMEDY}"
+    if producer.id in ctx.job.needs:
+        raise JobError(f"it {reason}")
+    ctx.result.problems.append(ctx.clean(f"{ctx.job.id} {reason}."))
+    return {artifact.path for artifact in masked}
+
+
+def _lacking(fingerprints: Mapping[str, str], run_id: str) -> list[str]:
+    """Return the variables that this process does not have with the value that they had in the run."""
+    return [
+        name
+        for name, expected in sorted(fingerprints.items())
+        if not os.environ.get(name) or fingerprint(run_id, os.environ[name]) != expected
+    ]
+
+
+def _withhold_all_but_the_log(folder: Path, lacking: list[str]) -> None:
+    unchecked = [path for path in folder.iterdir() if path.name != LOG]  # the log was masked as it was written
+    for path in unchecked:
+        remove_tree(path)
+    if unchecked:  # their names are left out, because they may hold a secret too
+        raise Withheld(f"withheld its files besides the log (they cannot be checked without the run's {some(lacking)})")
+
+
+def _committed_values(run_folder: Path, values: Collection[str]) -> set[str]:
+    """Ask about the commit at which the run started, because a job may have made a later one."""
+    from lanes.secrets.committed import committed_values
+
+    if (journal := read_journal(run_folder)) is None:
+        return set()
+    return committed_values(values, Path(journal.opened.root), journal.opened.run.scope.commit)
+
+
+def _record_masked_artifacts(folder: Path, altered: Mapping[str, list[str]]) -> None:
+    variables = _read_masked_artifacts(folder)  # of an earlier check, if the job's slot was killed after it
+    for path, names in altered.items():
+        variables[_valid(path)] = sorted({*variables.get(_valid(path), ()), *names})
+    remove_tree(folder / MASKED_ARTIFACTS)  # the job may have left a link there
+    (folder / MASKED_ARTIFACTS).write_bytes(msgspec.json.encode(_MaskedArtifacts(variables=variables)))
+
+
+def _read_masked_artifacts(folder: Path) -> dict[str, list[str]]:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / MASKED_ARTIFACTS).read_bytes(), type=_MaskedArtifacts).variables
+    return {}
+
+
+def _valid(path: str) -> str:
+    """Return a file's name as JSON can hold it, even if it is not UTF-8."""
+    return path.encode(errors="backslashreplace").decode()

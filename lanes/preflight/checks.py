@@ -11,6 +11,7 @@ from lanes.errors import UsageError
 from lanes.plan.model import Plan, PlannedJob
 from lanes.plan.skips import held_back, skipped
 from lanes.preflight import secrets
+from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.secrets.masker import Masker
 from lanes.words import count, some
 
@@ -21,9 +22,13 @@ class Check(Struct, frozen=True):
 
 
 def preflight(plan: Plan) -> Plan:
-    """The plan less what is skipped for a missing secret. Raises `UsageError` with every problem."""
+    """Return the plan less what is skipped for a missing secret. Raises `UsageError` with every problem.
+
+    Once the plan is known to run, this adds the ignore rules that the project's build backend needs.
+    """
     reduced = skip_for_secrets(plan)
     refuse(examine(plan, reduced), plan.secret_names)
+    add_ignore_rules(plan.root, plan.request.out, plan.on_ci)
     return reduced
 
 

@@ -2,9 +2,9 @@
 
 import os
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 
+from lanes.globs import files_below
 from lanes.results import LOG
 from lanes.secrets.scrub import UNSAFE
 from lanes.system.files import atomic_write
@@ -35,15 +35,11 @@ def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
     return {f"{job_dir}.zip": archive, **loose}
 
 
-def _regular_files(folder: Path) -> Iterator[Path]:
+def _regular_files(folder: Path) -> list[Path]:
     """A link is left out: it could lead to any file of this machine, or of the one that unpacks it."""
     if folder.is_symlink() or not folder.is_dir():
-        return
-    for path in sorted(folder.iterdir()):
-        if path.is_file() and not path.is_symlink():
-            yield path
-        else:
-            yield from _regular_files(path)
+        return []
+    return sorted(Path(entry) for entry in files_below(folder).values() if entry.is_file(follow_symlinks=False))
 
 
 def _portable(name: Path) -> str:

@@ -29,7 +29,7 @@ def parts(value: str) -> set[str]:
 
 def literal_forms(value: str) -> set[bytes]:
     value = value.strip()
-    texts = parts(value) | _shortened(value)
+    texts = parts(value)
     if not re.fullmatch(r"[\w.-]*", value, re.ASCII):
         texts |= {value.replace("\n", "\r\n"), *_url_encoded(value), *_json_escaped(value), *_xml_escaped(value)}
         texts |= {value.replace("'", quote) for quote in _SHELL_QUOTES}
@@ -50,12 +50,6 @@ def base64_forms(value: str) -> set[bytes]:
         elif raw and not offset:
             forms.add(encoded)
     return forms | {form.replace(b"+", plus).replace(b"/", slash) for form in forms for plus, slash in _BASE64_SIGNS}
-
-
-def _shortened(value: str) -> set[str]:
-    """As pytest shows it in a failed comparison, which keeps most of a token. Its summary may cut that again."""
-    shown = repr(value)[1:-1]
-    return {f"{shown[:12]}...", f"...{shown[-13:]}"} if len(shown) > 28 else set()
 
 
 def _url_encoded(value: str) -> set[str]:

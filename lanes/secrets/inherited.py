@@ -1,4 +1,4 @@
-"""Variables that nobody declared, but that look like credentials."""
+"""Recognises credentials that nobody declared, by the name of their variable or by their place in a URL."""
 
 import os
 import re
@@ -9,21 +9,65 @@ from lanes.secrets.forms import SHORTEST_PART
 _ENDINGS = ("TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY")
 _LAST_WORDS = {"KEY", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION"}
 _DESCRIPTIONS = {"FILE", "PATH", "DIR", "URL", "URI", "NAME", "USER", "USERNAME", "TYPE", "ID", "HELPER", "STORE"}
-_SETTINGS = {"disabled", "required", "optional", "password", "postgres"}
+_SETTINGS = {"disabled", "required", "optional", "password", "postgres", "x-oauth-basic"}
+_PUBLIC_KEYS = ("PUBLIC_KEY", "PUBLISHABLE_KEY")  # builds are meant to embed these
+_SHORTEST_TOKEN = 16
 
 
 def credentials(environ: Mapping[str, str]) -> Iterator[str]:
+    """Yield the values, and the parts of values, that look like credentials."""
     for name, value in environ.items():
-        if _names_a_credential(name) and not _is_harmless(value):
-            yield value
-        elif "://" in value and "@" in value:
-            passwords = re.findall(r"://[^/:@\s]*:([^/@\s]+)@", value)
-            yield from (password for password in passwords if not _is_harmless(password))
+        yield from credentials_in(name, value)
+
+
+def credentials_in(name: str, value: str) -> Iterator[str]:
+    """Yield the credentials that one variable holds."""
+    if _names_a_credential(name) and not _is_harmless(value):
+        yield value
+    if not name.endswith("SENTRY_DSN"):  # its user part is a public key, which builds are meant to embed
+        yield from url_credentials(value)
+
+
+def url_credentials(text: str) -> Iterator[str]:
+    """Yield the passwords and tokens of the URLs in `text`, both as they are written and decoded."""
+    if "://" not in text:
+        return
+    found = []
+    for user, password in re.findall(r"://([^/:@\s]*)(?::([^/\s]*))?@", text):
+        found.append(password)
+        if _looks_like_a_token(user):
+            found.append(user)
+    for parameter, value in re.findall(r"[?&;]([\w.-]+)=([^&;#\s\"']+)", text):
+        if _names_a_credential(parameter):
+            found.append(value)
+    for credential in found:
+        if not _is_harmless(credential):
+            yield credential
+            yield from _decoded(credential)
+
+
+def _decoded(credential: str) -> Iterator[str]:
+    if "%" in credential:
+        from urllib.parse import unquote
+
+        if not _is_harmless(decoded := unquote(credential, errors="surrogateescape")):
+            yield decoded
+
+
+def _looks_like_a_token(user: str) -> bool:
+    """Tell a token from an account's name, such as `git` or `application_user_1`, by a long random-looking word."""
+    if "%40" in user:  # an email address
+        return False
+    words = re.findall(r"[A-Za-z0-9]+", user)
+    changes_of_kind = sum(len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)) - 1 for word in words)
+    longest_word = max(map(len, words), default=0)
+    is_lowercase_name = re.fullmatch(r"[a-z._-]{,31}", user)
+    return len(user) >= _SHORTEST_TOKEN and not is_lowercase_name and (changes_of_kind >= 4 or longest_word >= 20)
 
 
 def _names_a_credential(name: str) -> bool:
-    words = name.upper().replace(".", "_").split("_")
-    if words[-1] in _DESCRIPTIONS:
+    words = name.upper().replace(".", "_").replace("-", "_").split("_")
+    if words[-1] in _DESCRIPTIONS or name.upper().endswith(_PUBLIC_KEYS):
         return False
     return any(word.endswith(_ENDINGS) for word in words) or (len(words) > 1 and words[-1] in _LAST_WORDS)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from lanes.secrets.forms import base64_forms, literal_forms, parts
-from lanes.secrets.inherited import credentials
+from lanes.secrets.inherited import credentials_in, url_credentials
 from lanes.secrets.needles import Needles, Span
+from lanes.secrets.truncated import TruncatedSecrets
 
 if TYPE_CHECKING:
     from lanes.secrets.sieve import Sieve
@@ -28,33 +29,55 @@ class Masker:
     """False when it has nothing to mask."""
 
     def __init__(self, declared: Iterable[str] = ()) -> None:
+        self.variables: dict[str, str] = {}  # each value that is masked, with the name of its variable if it has one
         self._declared: list[str] = []
         self._literal = Needles()
         self._base64 = Needles()  # these match across line breaks
+        self._truncated = TruncatedSecrets()
         self._sieve: Sieve | None = None
         for value in declared:
             self.add(value)
 
     @classmethod
     def for_environment(cls, environ: Mapping[str, str], declared_names: Iterable[str]) -> Masker:
-        masker = cls(environ.get(name, "") for name in sorted(declared_names))
-        for value in credentials(environ):
-            masker.add(value, declared=False)
+        """Return a masker for the declared variables, and for every other one that looks like a credential."""
+        masker = cls()
+        for name in sorted(declared_names):
+            value = environ.get(name, "")
+            for secret in (value, *url_credentials(value)):
+                masker.add(secret, variable=name)
+        for name, value in environ.items():
+            for secret in credentials_in(name, value):
+                masker.add(secret, declared=False, variable=name)
         return masker
 
-    def add(self, value: str, declared: bool = True) -> None:
-        if declared and value.strip() and value not in self._declared:
+    def add(self, value: str, declared: bool = True, variable: str = "") -> None:
+        if not value.strip():
+            return
+        if declared and value not in self._declared:
             self._declared.append(value)
+        if value in self.variables:
+            return
+        self.variables[value] = variable
         self._literal.add(literal_forms(value))
         self._base64.add(base64_forms(value))
+        self._truncated.add(value)
         self._sieve = None
+
+    def without(self, values: Container[str]) -> Masker:
+        """Return a masker that leaves `values` alone."""
+        masker = Masker()
+        for value, variable in self.variables.items():
+            if value not in values:
+                masker.add(value, value in self._declared, variable)
+        return masker
 
     def __bool__(self) -> bool:
         return bool(self._literal.all)
 
     @property
     def declared(self) -> tuple[str, ...]:
-        """The values that artifacts are checked for."""
+        """The values of the declared secrets, and the passwords and tokens inside those that are URLs."""
         return tuple(self._declared)
 
     @property
@@ -101,11 +124,14 @@ class Masker:
             from lanes.secrets.sieve import Sieve
 
             clues = self._literal.all.union(*map(_clues, self._base64.all))
-            self._sieve = Sieve(clues, reach=max(self._literal.longest, 2 * self._base64.longest))
+            clues.update(anchor for anchor, _, _ in self._truncated.anchors)
+            reach = max(self._literal.longest, 2 * self._base64.longest, self._truncated.longest)
+            self._sieve = Sieve(clues, reach)
         return self._sieve
 
     def _search(self, data: bytes) -> Iterator[Span]:
         yield from self._literal.find(data)
+        yield from self._truncated.find(data)
         yield from _widened(self._base64.find(_unwrap(data)), data, _BREAK)
 
     def undecided(self, data: bytes, wrapped: bool) -> int:
@@ -117,7 +143,7 @@ class Masker:
         return len(data) - size
 
     def _begun(self, data: bytes, wrapped: bool) -> int:
-        size = self._literal.begun(data)
+        size = max(self._literal.begun(data), self._truncated.begun(data))
         tail = data[-2 * self._base64.longest :]
         if wrapped and (begun := self._base64.begun(flat := _unwrap(tail))):
             size = max(size, len(tail) - _way_back(tail, _BREAK)(len(flat) - begun))

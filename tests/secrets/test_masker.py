@@ -129,7 +129,7 @@ def test_large_chunks_are_searched_as_well_as_small_ones():
 
 @pytest.mark.parametrize("copies", [1, 500])
 def test_large_data_gets_the_masks_that_small_data_gets(copies):
-    rng, filler = random.Random(5), b"." * LARGE
+    rng, filler = random.Random(5), b"," * LARGE
     for _ in range(100 if copies == 1 else 10):
         values = ["".join(rng.choices("ab/&", k=rng.randint(1, 20))) for _ in range(rng.choice([1, 3, 20]))]
         width, ending = rng.choice([16, 17, 76]), rng.choice([b"\n", b"\r\n"])
@@ -140,7 +140,7 @@ def test_large_data_gets_the_masks_that_small_data_gets(copies):
         masker.mask(filler)  # a later value must be found too
         for value in values[1:]:
             masker.add(value)
-        for small in (wrapped + b".", plain + b"."):
+        for small in (wrapped + b",", plain + b","):
             assert masker.mask(filler + small * copies) == filler + masker.mask(small) * copies, values
 
 

@@ -76,7 +76,9 @@ def test_text_is_masked_and_a_hard_linked_original_is_not(artifacts, tmp_path, b
     original.write_bytes(before + SECRET + b"\n")
     original.chmod(0o555)
     os.link(original, artifacts / "copy")
-    assert scrub(artifacts.parent, MASKER) == Findings(masked=["artifacts/copy"])
+    assert scrub(artifacts.parent, MASKER) == Findings(
+        masked=["artifacts/copy (a secret)"], altered_artifacts={"artifacts/copy": [""]}
+    )
     assert (artifacts / "copy").read_bytes() == before + b"***\n"
     assert (artifacts / "copy").stat().st_mode & 0o777 == 0o555
     assert SECRET in original.read_bytes()
@@ -92,7 +94,8 @@ def test_names_are_masked_without_losing_a_file(artifacts):
         "____.txt": "one",
         "___.txt": "two",
     }
-    assert findings.masked == ["artifacts/***/***.txt", "artifacts/***"]
+    assert findings.masked == ["artifacts/*** (a secret)", "artifacts/***/***.txt (a secret)"]
+    assert set(findings.altered_artifacts) == {"artifacts/___/___.txt", "artifacts/___/____.txt"}
 
 
 def test_links_are_not_followed_and_a_pipe_is_not_opened(artifacts, tmp_path):
@@ -130,11 +133,11 @@ def test_a_secret_is_found_behind_a_member_that_cannot_be_read(artifacts):
     assert scrub(artifacts.parent, MASKER, had_secrets=False).withheld
 
 
-def test_inherited_credentials_are_masked_in_reports_but_not_in_artifacts(artifacts):
+def test_a_committed_value_is_masked_in_reports_but_not_in_artifacts(artifacts):
     for path in (artifacts / "built", artifacts.parent / "junit.xml"):
         path.write_bytes(SECRET)
-    findings = scrub(artifacts.parent, Masker.for_environment({"GH_TOKEN": SECRET.decode()}, []))
-    assert findings == Findings(masked=["junit.xml"])
+    findings = scrub(artifacts.parent, Masker.for_environment({"GH_TOKEN": SECRET.decode()}, []), committed=set)
+    assert findings == Findings(masked=["junit.xml (the value of GH_TOKEN)"])
     assert (artifacts / "built").read_bytes() == SECRET
 
 
@@ -149,7 +152,7 @@ def test_a_file_that_cannot_be_removed_keeps_the_folder_from_being_published(art
         patch.setattr(type(artifacts), "unlink", refuse)
         findings = scrub(artifacts.parent, MASKER)
     assert "could not be removed" in findings.withheld[0]
-    assert findings.masked == ["artifacts/z.txt"]
+    assert findings.masked == ["artifacts/z.txt (a secret)"]
     [archive] = stage(tmp_path, "job", tmp_path).values()
     with zipfile.ZipFile(archive) as published:
         assert published.namelist() == ["MAY-HOLD-SECRETS", "output.log"]

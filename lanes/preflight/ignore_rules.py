@@ -1,0 +1,55 @@
+"""Adds the ignore rules that keep Lanes' logs and environments out of the project's sdist."""
+
+import os
+import sys
+from pathlib import Path
+
+from lanes.runs import JOURNAL, is_run_folder
+from lanes.secrets.build_backends import STATE, MissingRule, missing_rules
+
+
+def add_ignore_rules(root: Path, out: Path | None, on_ci: bool) -> None:
+    """Add each rule that the build backend needs for `.lanes/` and the `--out` folder, and say so.
+
+    On CI this only says what is missing: a changed checkout would change the version that a build takes from git.
+    """
+    root = root.resolve()
+    folders = [root / STATE]
+    if out and not out.resolve().is_relative_to(root / STATE) and _is_for_a_run(out):
+        folders.append(out.resolve())
+    for folder in folders:
+        for rule in missing_rules(root, folder):
+            packed = f"{rule.backend} would pack {os.path.relpath(folder, root)}/, with its logs, into an sdist"
+            file = os.path.relpath(rule.file, root)
+            if not on_ci and rule.can_append and _append(rule):
+                message = f"Added `{rule.line}` to {file}, because {packed}. Commit that change."
+            else:
+                message = f"{packed}, and a job that builds one is an error. Add `{rule.line}` to {file}."
+            print(f"lanes: {message}", file=sys.stderr, flush=True)
+
+
+def _is_for_a_run(out: Path) -> bool:
+    """A mistaken `--out src` is refused later, and must not get `src` ignored first."""
+    try:
+        names = os.listdir(out)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return not names or JOURNAL in names or is_run_folder(out)
+
+
+def _append(rule: MissingRule) -> bool:
+    """Add the line in the file's own style of line ends. Return False if the file cannot or should not be changed."""
+    if rule.file.is_symlink():  # other projects may share the file that it leads to
+        return False
+    try:
+        copied = rule.inherited.read_bytes() if rule.inherited else b""
+        before = rule.file.read_bytes() if rule.file.exists() else copied
+        if b"\0" in before:  # UTF-16, which no backend reads
+            return False
+        line_end = b"\r\n" if b"\r\n" in before else b"\n"
+        separator = line_end if before and not before.endswith(b"\n") else b""
+        with rule.file.open("ab") as file:
+            file.write(copied + separator + os.fsencode(rule.line) + line_end)
+    except OSError:
+        return False
+    return True

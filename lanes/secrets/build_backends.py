@@ -1,0 +1,192 @@
+"""Tells whether a project's build backend would pack a folder of Lanes into an sdist, and which rule prevents that.
+
+| Backend | Packs `.lanes/` | Packs an `--out` folder | Reads |
+|---|---|---|---|
+| hatchling | yes | yes | only the nearest `.gitignore` at or above the project, so not the one in `.lanes/` |
+| setuptools | if `MANIFEST.in` has a wide pattern | the same | `MANIFEST.in` |
+| scikit-build-core, maturin | no | yes | the project's `.gitignore`, and those below it |
+
+flit, pdm-backend, poetry-core and uv_build pack only what the project names, and setuptools-scm only tracked files.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+STATE = ".lanes"
+
+
+class MissingRule(NamedTuple):
+    """`backend` would pack `folder`, unless `line` is added to `file`."""
+
+    backend: str
+    folder: Path
+    file: Path
+    line: str
+    can_append: bool = True  # if not, the user has to find the place for the line
+    inherited: Path | None = None  # an ignore file that a new `file` would hide, so that its rules must be copied
+
+
+def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
+    """Yield a rule for each Python project that would pack `folder`, in the repository of the Lanes project `root`."""
+    top = next((parent for parent in (root, *root.parents) if os.path.exists(parent / ".git")), root)
+    for project in folder.parents:
+        if not project.is_relative_to(top):
+            return
+        pyproject, manifest = _read(project / "pyproject.toml"), _read(project / "MANIFEST.in")
+        rule = None
+        if _builds_with(pyproject, "hatchling"):
+            rule = _hatchling_rule(project, top, folder, pyproject)
+        elif backend := next((name for name in ("scikit.build.core", "maturin") if _builds_with(pyproject, name)), ""):
+            rule = _gitignore_rule(backend.replace(".", "-"), project, folder)
+        elif manifest and ("build-backend" not in pyproject or _builds_with(pyproject, "setuptools")):
+            rule = _setuptools_rule(project, folder, manifest)
+        if rule:
+            yield rule
+
+
+def _builds_with(pyproject: str, backend: str) -> bool:
+    """Search the text, because importing a TOML parser would slow the start of every run."""
+    if "build-backend" not in pyproject:
+        return False
+    if named := re.search(r"""(?m)^[^#\n]*build-backend["']?\s*=\s*["']([^"']*)""", pyproject):
+        if "backend-path" not in pyproject:
+            return bool(re.match(backend, named[1]))
+        # A backend in the project's own tree wraps the one that it requires.
+        return bool(re.search(rf"""(?m)^\s*requires\s*=\s*\[[^\]]*["']{backend}""", pyproject))
+    return False
+
+
+def _hatchling_rule(project: Path, top: Path, folder: Path, pyproject: str) -> MissingRule | None:
+    """See https://hatch.pypa.io/latest/config/build/#file-selection."""
+    parts = folder.relative_to(project).parts
+    ignore_file = _nearest_gitignore(project)
+    is_ignored = ignore_file is not None and _is_ignored(parts, _read(ignore_file).splitlines())
+    if is_ignored and "ignore-vcs" not in pyproject:
+        return None
+    settings = _hatchling_sdist_settings(pyproject)
+    if settings is None or not _hatchling_selects(parts, settings):
+        return None
+    line = _gitignore_line(parts)
+    if settings.get("ignore-vcs"):
+        setting = f'exclude = ["{line}"] under [tool.hatch.build.targets.sdist]'
+        return MissingRule("hatchling", folder, project / "pyproject.toml", setting, can_append=False)
+    if is_ignored:
+        return None
+    # hatchling drops ALL rules if one matches the project's absolute path, as `/work/` does for /work/app.
+    is_safe = not _is_ignored(project.parts[1:], [line])
+    if ignore_file is None or not ignore_file.is_relative_to(top):
+        return MissingRule("hatchling", folder, project / ".gitignore", line, is_safe, inherited=ignore_file)
+    # In a .gitignore above the project, git reads the line from that folder, and hatchling from the project's.
+    if ignore_file.parent != project and line.startswith("/") and ignore_file.parent.joinpath(*parts).exists():
+        is_safe = False
+    return MissingRule("hatchling", folder, ignore_file, line, is_safe)
+
+
+def _nearest_gitignore(project: Path) -> Path | None:
+    for folder in (project, *project.parents):
+        if os.path.isfile(folder / ".gitignore"):
+            return folder / ".gitignore"
+        if os.path.exists(folder / ".git"):
+            break
+    return None
+
+
+def _hatchling_sdist_settings(pyproject: str) -> dict[str, Any] | None:
+    """Return None for a file that hatchling could not read either."""
+    import tomllib
+
+    with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):
+        build = tomllib.loads(pyproject).get("tool", {}).get("hatch", {}).get("build", {})
+        settings: dict[str, Any] = build | build.get("targets", {}).get("sdist", {})
+        for key in ("include", "exclude", "only-include", "packages"):
+            settings[key] = [pattern.strip() for pattern in settings.get(key, ())]
+        return settings
+    return None
+
+
+def _hatchling_selects(parts: Sequence[str], settings: dict[str, Any]) -> bool:
+    if _is_ignored(parts, settings["exclude"]):
+        return False
+    if paths := settings["only-include"] or settings["packages"]:
+        return any(Path(*parts).is_relative_to(path.strip("/")) for path in paths)
+    # A pattern with no slash before its end matches at any depth, so `tests` selects files of an environment too.
+    return not settings["include"] or any(
+        "/" not in pattern.rstrip("/") or _may_reach(pattern.lstrip("/"), parts) for pattern in settings["include"]
+    )
+
+
+def _gitignore_rule(backend: str, project: Path, folder: Path) -> MissingRule | None:
+    parts = folder.relative_to(project).parts
+    if folder.name == STATE or _is_ignored(parts, _read(project / ".gitignore").splitlines()):
+        return None
+    return MissingRule(backend, folder, project / ".gitignore", _gitignore_line(parts))
+
+
+def _gitignore_line(parts: Sequence[str]) -> str:
+    return f"{STATE}/" if parts[-1] == STATE else f"/{_escape('/'.join(parts))}/"
+
+
+def _is_ignored(parts: Sequence[str], lines: Iterable[str]) -> bool:
+    """Apply the lines of a `.gitignore` to a folder. A form that is not understood only costs a redundant rule."""
+    ignored = False
+    for line in lines:
+        pattern = line.rstrip().removeprefix("!")
+        if not pattern or line.startswith("#"):
+            continue
+        anywhere = pattern.startswith("**/") or "/" not in pattern.rstrip("/")
+        pattern = pattern.removeprefix("**/").removesuffix("/**").removesuffix("/*")
+        names = pattern.strip("/").split("/")
+        starts = range(len(parts)) if anywhere else [0]
+        if any(len(names) <= len(parts) - start and all(map(_matches, parts[start:], names)) for start in starts):
+            ignored = not line.startswith("!")
+    return ignored
+
+
+def _setuptools_rule(project: Path, folder: Path, manifest: str) -> MissingRule | None:
+    """See https://setuptools.pypa.io/en/latest/userguide/miscellaneous.html#using-manifest-in."""
+    parts = folder.relative_to(project).parts
+    is_packed = False
+    for line in manifest.splitlines():
+        match line.partition("#")[0].split():
+            case ["global-include", _, *_]:
+                is_packed = True
+            case ["graft" | "recursive-include", pattern, *_] if _may_reach(pattern, parts):
+                is_packed = True
+            case ["prune", pattern] | ["recursive-exclude", pattern, "*"] if _is_ignored(parts, [f"/{pattern}"]):
+                is_packed = False
+    if not is_packed:
+        return None
+    # MANIFEST.in has no quoting, so a wildcard stands in for a space or a comment sign.
+    pattern = re.sub(r"[\s#]", "?", _escape("/".join(parts)))
+    return MissingRule("setuptools", folder, project / "MANIFEST.in", f"prune {pattern}")
+
+
+def _may_reach(pattern: str, parts: Sequence[str]) -> bool:
+    """Tell whether a pattern that starts at the project may match the folder, a folder above it or a file in it."""
+    names = [name for name in pattern.split("/") if name not in ("", ".")]
+    fixed = names[: names.index("**")] if "**" in names else names
+    return all(map(_matches, parts, fixed))
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Compile a pattern only if it may match: a usual `.gitignore` has dozens with wildcards."""
+    if "[" in pattern:
+        return name.startswith(re.split(r"[*?\[]", pattern)[0]) and fnmatchcase(name, pattern)
+    return all(piece in name for piece in pattern.replace("?", "*").split("*")) and fnmatchcase(name, pattern)
+
+
+def _escape(path: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", re.sub(r"[\\\n\r]", "\0", path)).replace("\0", "?")
+
+
+def _read(path: Path) -> str:
+    """A byte order mark stays, because hatchling takes it for a part of the first rule."""
+    try:
+        return path.read_bytes().decode(errors="surrogateescape")
+    except OSError:
+        return ""
