@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from lanes.containers.daemon import Daemon
-from lanes.containers.refusals import Refused
+from lanes.containers.refusals import Refused, ShellEnded
 from lanes.containers.shells import SH, Shell
 
 if TYPE_CHECKING:
@@ -38,27 +37,6 @@ for file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_contro
     while read -r key value; do [ "$key" = oom_kill ] && echo "$value"; done <$file
 done
 """
-# The rules of `lanes.globs`, for a folder and a pattern.
-_PICK = """
-pick() {
-    case $2 in '**/'*) pick "$1" "${2#*/}";; esac
-    for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
-        name=${entry##*/} part=${2%%/*}
-        case $name in "$part"|$part) ;; *) continue;; esac
-        if [ -L "$entry" ] || [ -f "$entry" ]; then
-            case $2 in */*) ;; *) printf '%s\\0' "$entry";; esac
-        elif [ -d "$entry" ]; then
-            case $name in "$part") ;; .git|.lanes) continue;; esac
-            case $2 in '**/'*) pick "$entry" "$2";; */*) pick "$entry" "${2#*/}";; *) pick "$entry" '**';; esac
-        fi
-    done
-}
-"""
-_LEADS_INSIDE = "case $(cd -P {folder} && pwd -P)/ in {top}/*) {pick};; esac"
-_FIXED_FOLDERS = re.compile(r"((?:[^/*?\[\]]+/)*)(.*)", re.DOTALL)
-_STAMP = re.compile(r"^(\S+ [\d:]+\.(?!0{9})\d{9} \S+ \d+) (.*)$", re.MULTILINE)
-_STAMPS_AT_ONCE = 200
-_WALKING = 300  # seconds
 _ENDING = 1
 _LINUX_SIGNALS = {"ABRT": 6, "TERM": 15, "URG": 23}
 
@@ -97,16 +75,6 @@ class Running(Struct, frozen=True):
         return cls(int(pid), int(fields[1]), name, fields[0], int(fields[19]), int(fields[31]))
 
 
-def listing_script(root: str, globs: Iterable[str], top: str = "") -> str:
-    """The folders that a glob spells out before any wildcard may be links; with `top`, only to a folder below that."""
-    lines = [_PICK]
-    for fixed, rest in (_FIXED_FOLDERS.findall(glob)[0] for glob in globs):
-        folder = f"{root}/{fixed}".removesuffix("/")
-        pick = shlex.join(["pick", folder, rest])
-        lines.append(_LEADS_INSIDE.format(folder=shlex.quote(folder), top=shlex.quote(top), pick=pick) if top else pick)
-    return "\n".join(lines)
-
-
 class Control:
     def __init__(self, daemon: Daemon, container: str) -> None:
         self.daemon = daemon
@@ -133,9 +101,22 @@ class Control:
             raise
         return shell
 
+    def revive(self) -> bool:
+        """End whatever runs in the container, and start it again. Return whether its shell then answers."""
+        api = self.daemon.api
+        with suppress(Refused):  # it has stopped by itself, as it does when Lanes is killed
+            api.kill(self.container)
+        try:
+            self.restart().ask(":", api.timeout)
+        except (Refused, ShellEnded):
+            return False
+        return True
+
     def ask(self, purpose: str, script: str, seconds: float = 0) -> bytes:
         """Also of a container that has been stopped, whose files may be evidence."""
         with self.daemon.trying(purpose, "Was the job's container removed?") as api:
+            if self._shell and self._shell.owes_answer:  # a stop has cut the last question short
+                self.revive()
             if self._shell:
                 with suppress(ConnectionError):
                     return self._shell.ask(script, seconds or api.timeout)
@@ -160,25 +141,9 @@ class Control:
     def memory_kills(self) -> int:
         return max(map(int, self.ask("read the container's memory events", _OUT_OF_MEMORY).split()), default=0)
 
-    def files(self, root: str, globs: Iterable[str], top: str = "") -> list[str]:
-        """Files and links, by their path below `root`."""
-        paths = os.fsdecode(self.ask("list the job's files", listing_script(root, globs, top), _WALKING)).split("\0")
-        return sorted({path.removeprefix(f"{root}/") for path in paths if path})
-
     def surely_lacks(self, path: str) -> bool:
         folder, name = map(shlex.quote, (posixpath.dirname(path), path))
         return bool(self.ask(f"look for {path}", f"[ -x {folder} ] && [ ! -e {name} ] && echo yes"))
-
-    def stamps(self, root: str, names: Sequence[str]) -> dict[str, str]:
-        """Modification time and size, of the files for which the image's `stat` gives fractions of a second.
-
-        Not the change time: on fuse-overlayfs it shifts by itself, which would make a stale file look new.
-        """
-        paths = [f"{root}/{name}" for name in names if "\n" not in name]
-        batches = (paths[start : start + _STAMPS_AT_ONCE] for start in range(0, len(paths), _STAMPS_AT_ONCE))
-        scripts = (shlex.join(["stat", "-Lc", "%y %s %n", *batch]) for batch in batches)
-        answers = "".join(os.fsdecode(self.ask("look at the job's files", script)) for script in scripts)
-        return {path.removeprefix(f"{root}/"): stamp for stamp, path in _STAMP.findall(answers)}
 
     def tail(self, path: str, offset: int) -> bytes | None:
         """None in an image without `tail`."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from lanes.containers import endpoint
 from lanes.containers.local import LocalClient
-from lanes.containers.refusals import Refused, cause
+from lanes.containers.refusals import Refused, ShellEnded, cause
 from lanes.errors import JobError
 from lanes.system import OS
 from lanes.system.signals import undisturbed
@@ -102,7 +102,7 @@ class Daemon:
     def _explaining(self, purpose: str, remedy: str) -> Iterator[None]:
         try:
             yield
-        except Refused as error:
+        except (Refused, ShellEnded) as error:
             raise JobError(f"Docker could not {purpose}: {cause(error)}. {remedy}".strip()) from error
         except (ConnectionError, TimeoutError) as error:
             self._loss = self._loss or (

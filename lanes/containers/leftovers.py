@@ -1,12 +1,16 @@
 """Removes what a job's own teardown could not: after a kill, or because its tests made it."""
 
-from contextlib import closing, suppress
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import psutil
+from docker import APIClient
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,9 +18,57 @@ from lanes.containers import evidence, labels, resources
 from lanes.containers.control import Control
 from lanes.containers.daemon import Daemon
 from lanes.containers.files import Files
-from lanes.containers.layout import SCRATCH, Work
-from lanes.containers.refusals import NotFound, Refused
+from lanes.containers.layout import Work
+from lanes.containers.refusals import NotFound
 from lanes.secrets.masker import Masker
+
+
+class RecoveredFiles(Files):
+    """The files in the container of a job that was killed."""
+
+    def __init__(self, control: Control, work: Work, created: datetime) -> None:
+        super().__init__(control, work)
+        self.created = created
+
+
+@contextmanager
+def job_files(name: str, run_id: str, project: str) -> Iterator[RecoveredFiles | None]:
+    """Restart a killed job's container to read its files. Yield None if it is gone, is not the run's, or cannot run."""
+    with Daemon() as daemon, closing(Control(daemon, name)) as control:
+        with daemon.trying(f"save what {name} holds") as api:
+            found = _inspect(api, resources.CONTAINER, name, run_id)
+            runs = found is not None and control.revive()
+        if found is None or not runs:
+            yield None
+            return
+        work = msgspec.json.decode(found["Config"]["Labels"][labels.WORK], type=Work)
+        yield RecoveredFiles(control, replace(work, project=project), datetime.fromisoformat(found["Created"]))
+
+
+def save_evidence(kind: str, name: str, run_id: str, job_folder: Path) -> None:
+    """Save a service's log, or a job's `$LANES_JOB_DIR`, in the job's folder. It has yet to be masked there."""
+    with Daemon() as daemon, daemon.trying(f"save what {name} holds") as api:
+        if kind == resources.SERVICE and _inspect(api, kind, name, run_id):
+            evidence.save_service_log(api, name, job_folder, Masker())
+        elif kind == resources.CONTAINER and _inspect(api, kind, name, run_id):
+            evidence.save_job_folder(api, name, job_folder)
+
+
+def remove(kind: str, name: str, run_id: str) -> None:
+    """Remove one entry of a journal. Call it only once its evidence is saved."""
+    with Daemon() as daemon, daemon.trying(f"remove {name}") as api:
+        if _inspect(api, kind, name, run_id):
+            resources.remove(daemon, kind, name)
+
+
+def _inspect(api: APIClient, kind: str, name: str, run_id: str) -> dict[str, Any] | None:
+    """Return the container or network, unless it is gone or belongs to another run."""
+    try:
+        found = api.inspect_network(name) if kind == resources.NETWORK else api.inspect_container(name)
+    except NotFound:
+        return None
+    its_labels = found.get("Config", found)["Labels"] or {}
+    return dict(found) if its_labels.get(labels.RUN) == run_id else None
 
 
 class TestResults(Struct, frozen=True):
@@ -27,41 +79,24 @@ class TestResults(Struct, frozen=True):
     in_scratch: tuple[str, ...]  # globs
 
 
-def remove(kind: str, name: str, run_id: str, job_folder: Path, project: str, tests: TestResults | None) -> None:
-    """One entry of a journal. Its evidence goes to the job's folder, where it has yet to be masked."""
-    with Daemon() as daemon:
-        with daemon.trying(f"save what {name} holds") as api:
-            try:
-                found = api.inspect_network(name) if kind == resources.NETWORK else api.inspect_container(name)
-            except NotFound:
-                return
-            if (found.get("Config", found)["Labels"] or {}).get(labels.RUN) != run_id:
-                return
-            if kind == resources.SERVICE:
-                evidence.save_service_log(api, name, job_folder, Masker())
-            elif kind == resources.CONTAINER:
-                evidence.save_job_folder(api, name, job_folder)
-                _save_files(daemon, found, project, job_folder / "artifacts", tests)
-        resources.remove(daemon, kind, name)
-
-
-def _save_files(
-    daemon: Daemon, container: dict[str, Any], project: str, artifacts: Path, tests: TestResults | None
+def save_and_remove(
+    kind: str, name: str, run_id: str, job_folder: Path, project: str, tests: TestResults | None
 ) -> None:
-    work = replace(msgspec.json.decode(container["Config"]["Labels"][labels.WORK], type=Work), project=project)
-    if not (work.artifacts or tests):
-        return
-    with suppress(Refused):  # it has stopped by itself, as it does when Lanes is killed
-        daemon.api.kill(container["Id"])
-    # One that cannot start must still be removed.
-    with closing(Control(daemon, container["Id"])) as control, suppress(Refused):
-        control.restart()
-        files, created = Files(control, work, note=lambda _: None), datetime.fromisoformat(container["Created"])
-        files.bring(files.written_since(work.artifacts, created), artifacts)
-        if tests:
-            files.bring(files.written_since(work.junit, created), tests.declared)
-            for name in control.files(SCRATCH, tests.in_scratch):
-                files.fetch(f"{SCRATCH}/{name}", tests.scratch / name)
+    """One entry of a journal. Its evidence goes to the job's folder, where it has yet to be masked."""
+    save_evidence(kind, name, run_id, job_folder)
+    if kind == resources.CONTAINER:
+        with job_files(name, run_id, project) as files, tempfile.TemporaryDirectory() as folder:
+            if files:
+                kept = {job_folder / "artifacts": files.written_since(files.work.artifacts, files.created, True)}
+                if tests:
+                    kept[tests.declared] = files.written_since(files.work.junit, files.created)
+                    files.fetch_scratch(tests.in_scratch, tests.scratch)
+                for target, names in kept.items():
+                    for each, copy in files.bring(names, Path(folder)).items():
+                        if copy.is_file() and not (copy.is_symlink() and target.name == "artifacts"):
+                            (target / each).parent.mkdir(parents=True, exist_ok=True)
+                            shutil.copy(copy, target / each)
+    remove(kind, name, run_id)
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import signal
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +18,7 @@ from lanes.containers.process_table import ProcessTable
 from lanes.containers.resources import Resources
 from lanes.containers.shells import Shell
 from lanes.engine.protocols import Exit, Process, Workspace
+from lanes.engine.snapshots import Stamp
 from lanes.secrets.inherited import credentials
 
 _FETCHED = "fetched"  # in the scratch folder on the host: copies of the files that the job wrote
@@ -125,7 +125,7 @@ class ContainerPlace:
 
     @property
     def _files(self) -> Files:
-        return Files(self._container.control, self._container.work, self._ctx.note)
+        return Files(self._container.control, self._container.work)
 
     def fetch(self, host: Path) -> None:
         if not self._container.control.surely_lacks(self.path(host)):  # the daemon takes longer to say so
@@ -134,14 +134,19 @@ class ContainerPlace:
     def follow(self, host: Path) -> Callable[[], bytes]:
         return self._files.follow(self.path(host))
 
-    def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
-        written = self._files.watch(globs)
-        return lambda: self._files.bring(written(), self._new_folder_for_copies())
+    def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
+        return self._files.stamps(globs, confined)
 
-    def _new_folder_for_copies(self) -> Path:
-        parent = self._ctx.scratch / _FETCHED
-        parent.mkdir(exist_ok=True)
-        return Path(tempfile.mkdtemp(dir=parent))
+    def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
+        return self._files.bring(names, self._ctx.scratch / _FETCHED)
+
+    def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
+        before = self.stamps(globs)
+
+        def written() -> dict[str, Path]:
+            return self.fetch_files([name for name, stamp in self.stamps(globs).items() if stamp != before.get(name)])
+
+        return written
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         shell, self._next_shell = self._next_shell or self._new_shell(), None
@@ -191,7 +196,7 @@ class ContainerPlace:
         self._container.close()  # it stops during the rest of the teardown
 
     def _save_job_folder(self, target: Path) -> None:
-        if self._container.control.files(layout.JOB_FOLDER, ["**"]):  # an empty archive is slow too
+        if not self._files.is_empty(layout.JOB_FOLDER):  # an empty archive is slow too
             with self._daemon.trying("copy the job's folder out of the container") as api:
                 evidence.save_job_folder(api, self._container.name, target)
 

@@ -13,6 +13,10 @@ class Conflict(Refused):
     pass
 
 
+class ShellEnded(ConnectionError):
+    """A shell in a container has ended, which need not mean that the daemon is gone."""
+
+
 def refusal(status: int, text: str) -> Refused:
     return {404: NotFound, 409: Conflict}.get(status, Refused)(text)
 

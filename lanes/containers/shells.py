@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
+from lanes.containers.refusals import ShellEnded
+
 if TYPE_CHECKING:
     from docker import APIClient
 
@@ -94,7 +96,7 @@ class Shell:
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self._marker = f"\x1e{os.urandom(8).hex()}"
-        self._owes_answer = False
+        self.owes_answer = False
 
     @classmethod
     def attach(cls, api: APIClient | LocalClient, container: str) -> Self:
@@ -107,22 +109,24 @@ class Shell:
         return cls(Stream(api.exec_start(exec_id, socket=True)))
 
     def run(self, script: str, sink: Sink) -> int:
-        """Returns once `sink` has all that the script wrote. Raises `ConnectionError` if the shell ends first."""
-        if self._owes_answer:
+        """Returns once `sink` has all that the script wrote. Raises `ShellEnded` if the shell ends first."""
+        if self.owes_answer:
             raise TimeoutError("the container does not answer")
-        self._owes_answer = True
+        self.owes_answer = True
         report = f"printf '{self._marker}%0{_STATUS_DIGITS}d'"
-        self.stream.socket.sendall(os.fsencode(f"{{ {script}\n}} </dev/null; {report} $?; {report} 0 >&2\n"))
         finders = {channel: StatusFinder(self._marker.encode()) for channel in (STDOUT, STDERR)}
-        for channel, data in self.stream.frames():
-            if output := finders[channel].feed(data):
-                sink(channel, output)
-            if (status := finders[STDOUT].status) is not None and finders[STDERR].status is not None:
-                self._owes_answer = False
-                return status
+        with suppress(ConnectionError):
+            self.stream.socket.sendall(os.fsencode(f"{{ {script}\n}} </dev/null; {report} $?; {report} 0 >&2\n"))
+            for channel, data in self.stream.frames():
+                if output := finders[channel].feed(data):
+                    sink(channel, output)
+                if (status := finders[STDOUT].status) is not None and finders[STDERR].status is not None:
+                    self.owes_answer = False
+                    return status
+        self.owes_answer = False
         for channel, finder in finders.items():
             sink(channel, finder.held)
-        raise ConnectionError("the container's shell has ended")
+        raise ShellEnded("the container's shell has ended")
 
     def ask(self, script: str, seconds: float) -> bytes:
         """The script's standard output. Raises `TimeoutError` after that long a silence."""

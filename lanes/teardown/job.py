@@ -48,12 +48,12 @@ class JobTeardown:
         """Also removes its containers, as soon as their files are saved."""
         folder = self._folder / LATE if self.finished else self._folder
         for resource in self._resources(folders=False):
-            from lanes.containers.leftovers import TestResults, remove
+            from lanes.containers.leftovers import TestResults, save_and_remove
 
             scratch = None if self.finished else self._scratch
             results = TestResults(scratch / _FETCHED, scratch, tests.IN_SCRATCH) if scratch else None
             with self._run.step(self.result.notes):
-                remove(resource.kind, resource.name, self._run.id, folder, self._working.project, results)
+                save_and_remove(resource.kind, resource.name, self._run.id, folder, self._working.project, results)
                 self._release(resource)
         for own in (self._folder, *self._own_folders()):
             with self._run.step(self.result.notes):

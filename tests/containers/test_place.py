@@ -45,6 +45,20 @@ def run(shared_project, busybox, shell_only, no_shell):
             mkdir /tmp/logs real; cp passing.xml /tmp/logs; ln -s /tmp/logs outside; ln -s real inside; touch real/kept
           junit: outside/*.xml
           artifacts: [inside/*, outside/*]
+        same-size-and-time:
+          setup: touch -r sub/rewritten.txt time
+          run: printf new > sub/rewritten.txt; touch -r time sub/rewritten.txt
+          artifacts: sub
+        whole-second: {{run: "touch -d '2001-01-01 00:00:00' sub/rewritten.txt", artifacts: sub}}
+        same-without-tools:
+          run: touch -r sub/rewritten.txt time; printf new > sub/rewritten.txt; touch -r time sub/rewritten.txt
+            && rm /bin/stat /bin/md5sum
+          artifacts: sub
+        chmod-junit: {{run: chmod 755 passing.xml; chown app passing.xml, junit: passing.xml}}
+        junit-by-two-names:
+          run: mkdir run1; cp passing.xml run1/a.xml; ln -s run1 latest; ln -s a.xml run1/b.xml
+          junit: [run1/*.xml, latest/*.xml]
+        pipe: {{run: mkfifo sub/pipe; touch sub/made, artifacts: sub}}
         stale-junit: {{run: "true", junit: passing.xml}}
         retry:
           run: cp passing.xml out.xml; test $LANES_ATTEMPT = 2
@@ -101,6 +115,7 @@ def test_an_image_with_only_a_shell_is_enough(run):
         ("fails", "failed", "exit code 129"),
         ("memory", "inconclusive", "out of memory"),
         ("stale-junit", "error", "stale"),
+        ("chmod-junit", "error", "stale"),
         ("stale-on-retry", "error", "out.xml"),
         ("retry", "flaky", "attempt 2"),
         ("kills-everything", "inconclusive", "SIGKILL"),
@@ -126,6 +141,25 @@ def test_named_links_to_folders_count_as_on_the_host(run):
     job = run.job("main/behind-links")
     assert (job["outcome"], job["tests"]["passed"]) == ("passed", 1)
     assert [artifact["path"] for artifact in job["artifacts"]] == ["inside/kept"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("same-size-and-time", "new"), ("same-without-tools", "new"), ("whole-second", "old")]
+)
+def test_a_file_that_changed_is_kept_whatever_its_size_and_time(run, name, content):
+    assert [artifact["path"] for artifact in run.job(f"main/{name}")["artifacts"]] == ["sub/rewritten.txt"]
+    assert (run.job_folder(f"main/{name}") / "artifacts/sub/rewritten.txt").read_text() == content
+
+
+def test_a_report_with_several_names_counts_once(run):
+    job = run.job("main/junit-by-two-names")
+    assert (job["outcome"], job["tests"]["passed"]) == ("passed", 1)
+
+
+def test_a_pipe_among_the_artifacts_is_named_and_not_read(run):
+    job = run.job("main/pipe")
+    assert [artifact["path"] for artifact in job["artifacts"]] == ["sub/made"]
+    assert "sub/pipe was not kept" in str(job["notes"])
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="its file names are all UTF-8")

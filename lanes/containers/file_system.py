@@ -1,0 +1,127 @@
+"""A container's folders, read through its shell, so that `lanes.globs` can match them by the host's rules."""
+
+import errno
+import os
+import posixpath
+import shlex
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+from lanes.globs import Entries
+
+# It needs nothing but the shell's own commands. `describe` prints a path's kind, after an "l" if it is a link, and
+# `list` prints whether a folder can be read, then its entries, then an empty field.
+_FUNCTIONS = """
+describe() {
+    if [ -L "$1" ]; then link=l; else link=; fi
+    if [ -f "$1" ]; then kind=f; elif [ -d "$1" ]; then kind=d; elif [ -e "$1" ]; then kind=o; else kind=; fi
+    [ -z "$link$kind" ] || printf '%s/%s\\0' "$link$kind" "${1##*/}"
+}
+list() {
+    if [ -r "$1/" ] && [ -x "$1/" ]; then printf 'readable\\0'; else printf 'denied\\0'; fi
+    for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do describe "$entry"; done
+    printf '\\0'
+}
+"""
+
+
+class Entry(NamedTuple):
+    """What `lanes.globs` needs of an `os.DirEntry`."""
+
+    name: str
+    kind: str  # "f" for a file, "d" for a folder, "o" for anything else, "" for a link that leads nowhere
+    is_link: bool
+
+    @classmethod
+    def parse(cls, field: str) -> "Entry":
+        kind, _, name = field.partition("/")
+        return cls(name, kind.removeprefix("l"), kind.startswith("l"))
+
+    def is_symlink(self) -> bool:
+        return self.is_link
+
+    def is_dir(self, follow_symlinks: bool = True) -> bool:
+        return self.kind == "d" and (follow_symlinks or not self.is_link)
+
+
+class ContainerFileSystem:
+    """A `globs.FileSystem`. It remembers every answer, so make a new one whenever the files may have changed."""
+
+    def __init__(self, ask: Callable[[str], bytes]) -> None:
+        """`ask` runs a script in the container's shell, and returns its output."""
+        self._ask = ask
+        self._listings: dict[str, dict[str, Entry] | None] = {}  # by real path; None for one that cannot be read
+        self._described: dict[str, Entry | None] = {}
+        self._real_paths = {"/": "/"}
+        self._unlisted: dict[str, None] = {}  # folders that a listing has shown, newest last
+        self._requests = 0
+
+    def entries(self, folder: str) -> Entries | None:
+        if not self.isdir(folder):
+            return None
+        real = self.realpath(folder)
+        if real not in self._listings:
+            self._list(real)
+        if (listing := self._listings[real]) is None:
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), folder)
+        return cast(Entries, listing)
+
+    def realpath(self, path: str) -> str:
+        """Return the path with every link to a folder resolved. A shell cannot read a link to a file."""
+        path = posixpath.normpath(path)
+        if path not in self._real_paths:
+            real = self._in_real_folder(path)
+            entry = self.entry(path)
+            if entry and entry.is_link and entry.is_dir():
+                answer = self._ask(f"(cd -P {shlex.quote(real)} && pwd -P)")
+                real = os.fsdecode(answer).removesuffix("\n") or real
+            self._real_paths[path] = real
+        return self._real_paths[path]
+
+    def isdir(self, path: str) -> bool:
+        entry = self.entry(path)
+        return entry is not None and entry.is_dir()
+
+    def exists(self, path: str) -> bool:
+        entry = self.entry(path)
+        return entry is not None and entry.kind != ""
+
+    def entry(self, path: str) -> Entry | None:
+        """Return what is at `path`, or None if nothing is."""
+        path = posixpath.normpath(path)
+        if path == "/":
+            return Entry("", "d", is_link=False)
+        path = self._in_real_folder(path)
+        folder, name = posixpath.split(path)
+        if (listing := self._listings.get(folder)) is not None:
+            return listing.get(name)
+        if path not in self._described:
+            field = os.fsdecode(self._ask(f"{_FUNCTIONS}describe {shlex.quote(path)}")).removesuffix("\0")
+            self._described[path] = Entry.parse(field) if field else None
+        return self._described[path]
+
+    def _in_real_folder(self, path: str) -> str:
+        folder, name = posixpath.split(path)
+        return posixpath.join(self.realpath(folder), name)
+
+    def _list(self, folder: str) -> None:
+        """List `folder`, and some that a walk may want next.
+
+        Each request takes one folder more than the last. A short walk then lists little that it does not need, and a
+        long one does not wait for a remote daemon once for every folder.
+        """
+        self._unlisted.pop(folder, None)
+        folders = [folder]
+        while self._unlisted and len(folders) <= self._requests:
+            folders.append(self._unlisted.popitem()[0])
+        self._requests += 1
+        script = _FUNCTIONS + "\n".join(f"list {shlex.quote(each.rstrip('/'))}" for each in folders)
+        answers = os.fsdecode(self._ask(script)).removesuffix("\0\0").split("\0\0")
+        for each, answer in zip(folders, answers, strict=True):
+            access, *fields = answer.split("\0")
+            listing = {entry.name: entry for entry in map(Entry.parse, fields)}
+            self._listings[each] = listing if access == "readable" else None
+            for name in sorted(listing):
+                below = posixpath.join(each, name)
+                if listing[name].is_dir(follow_symlinks=False) and below not in self._listings:
+                    self._unlisted[below] = None

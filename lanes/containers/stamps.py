@@ -1,0 +1,60 @@
+"""The versions of files in a container: each one's modification time and the digest of its content.
+
+Change times are not used: on fuse-overlayfs they shift by themselves, which would make a stale file look new. The
+image's `stat` and `md5sum` are quick; where it lacks them, the daemon gives the same answers slowly.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+_FILES_AT_ONCE = 200
+_TIME = re.compile(r"(?P<seconds>-?\d+) \S+ [\d:]+\.(?P<fraction>\d{9}) \S+")
+_DIGEST = re.compile(r"\\?(?P<digest>[0-9a-f]{32}) .*")
+_FRACTION = re.compile(r"\.(\d+)")
+_WHOLE_SECOND = "0" * 9
+
+
+def modification_times(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]:
+    """Return the times that the image's `stat` can tell to a fraction of a second."""
+    # Some builds of BusyBox print zeros for every fraction. The time of /proc/self shows whether this is one.
+    found = dict(_answers(ask, ["stat", "-Lc", "%Y %y"], _TIME, ["/proc/self", *paths]))
+    if all(time["fraction"] == _WHOLE_SECOND for time in found.values()):
+        return {}
+    return {path: f"{time['seconds']}.{time['fraction']}" for path, time in found.items()}
+
+
+def time_from_daemon(text: str) -> str:
+    """Return a time such as 2026-01-02T03:04:05.6Z as `modification_times` would."""
+    fraction = _FRACTION.search(text)
+    seconds = int(datetime.fromisoformat(_FRACTION.sub("", text)).timestamp())
+    return f"{seconds}.{fraction[1] if fraction else '':0<9}"
+
+
+def digests(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]:
+    """Return the digests that the image's `md5sum` can tell. They show a change, and need not resist an attack."""
+    return {path: line["digest"] for path, line in _answers(ask, ["md5sum"], _DIGEST, paths)}
+
+
+def digest_of_copy(path: Path) -> str:
+    """Return the digest of a file on the host as `digests` would."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+def _answers(
+    ask: Callable[[str], bytes], command: list[str], line_format: re.Pattern[str], paths: Sequence[str]
+) -> Iterator[tuple[str, re.Match[str]]]:
+    """Run a command that prints a line for each path. A batch in which a line is missing gives no answers."""
+    paths = [path for path in paths if "\n" not in path]
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        batch = paths[start : start + _FILES_AT_ONCE]
+        lines = os.fsdecode(ask(shlex.join([*command, *batch]))).split("\n")[:-1]
+        if len(lines) == len(batch):
+            for path, line in zip(batch, lines, strict=True):
+                if answer := line_format.fullmatch(line):
+                    yield path, answer
