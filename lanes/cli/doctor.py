@@ -1,11 +1,13 @@
-"""Checks that this machine can run the lanes: `require`, secrets and, where needed, Docker. Runs no job."""
+"""Checks that this machine can run the lanes: a trial process, `require`, secrets and Docker. Runs none of the jobs."""
 
 import argparse
 import os
+import sys
 
 from lanes.app.planning import plan_for
+from lanes.app.trial import try_a_job
 from lanes.plan.model import Request
-from lanes.preflight.checks import examine, refuse, skip_for_secrets
+from lanes.preflight.checks import Check, examine, refuse, skip_for_secrets
 from lanes.report.text import one_line
 from lanes.secrets.masker import Masker
 from lanes.words import count
@@ -23,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     plan = plan_for(Request(targets=tuple(args.targets)))
     reduced = skip_for_secrets(plan)
-    checks = list(examine(plan, reduced))
+    checks = [_check_processes(), *examine(plan, reduced)]
     clean = Masker.for_environment(os.environ, plan.secret_names).mask_text
     for check in checks:
         if not check.problem:
@@ -36,3 +38,11 @@ def execute(args: argparse.Namespace) -> int:
     refuse(checks, plan.secret_names)
     print(f"This machine is ready for {count(sum(job.settled is None for job in reduced.jobs.values()), 'job')}.")
     return 0
+
+
+def _check_processes() -> Check:
+    subject = f"starting a process, with {sys.executable}"
+    if failure := try_a_job():
+        remedy = "Check the bash on the PATH, $BASH_ENV, $TMPDIR and `ulimit -a`, or try another Python."
+        return Check(subject, f"a trial job did not pass: {one_line(failure).rstrip('.')}. {remedy}")
+    return Check(subject)
