@@ -94,13 +94,13 @@ def _finish(whole: Whole, request: Request, masker: Masker) -> RunResult:
     tree = read_working_tree(plan.root)
     if tree.commit != scope.commit:
         raise UsageError(f"--finish runs jobs here, and {plan.root} is at another commit. Check out {scope.commit}.")
+    if plan.scope.config != scope.config:
+        raise UsageError(f"--finish runs jobs here, and {plan.root} has another config than the shards had.")
     if names := differing_files([uncommitted_changes(tree, masker.clean), scope.uncommitted]):
         raise UsageError(
             f"--finish runs jobs here, and {plan.root} has other uncommitted changes than the shards started with: "
             f"{some(names)}. Make these files the same."
         )
-    if plan.scope.config != scope.config:
-        raise UsageError(f"--finish runs jobs here, and {plan.root} has another config than the shards had.")
     plan = preflight(finishing(plan, whole.jobs, whole.waiting))
     whole.problems += skipped_everywhere(filter(None, (plan.jobs[id].settled for id in whole.waiting)))
     run = Run(plan)

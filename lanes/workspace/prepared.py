@@ -89,7 +89,8 @@ class PreparedWorkspace:
         if self._original:
             self._ctx.progress("copying the project")
             self.top.parent.mkdir()
-            copied = self._original.copy_to(self.top, without=self._ctx.run.folder)
+            tests = self._ctx.run.plan.settings.suites[self._job.suite].files if self._job.suite else ()
+            copied = self._original.copy_to(self.top, without=self._ctx.run.folder, tests=tests)
             self._guard(self._original.top, copied)
         elif self._kind == "sandbox":
             copied = fill_sandbox(self._project, self._job.files, self.top)
