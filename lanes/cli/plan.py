@@ -46,7 +46,7 @@ def execute(args: argparse.Namespace) -> int:
         document = _mask_strings(msgspec.to_builtins(_as_json(plan, tests)), masker)
         output = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
     else:
-        lines = _job_lines(plan) if tests is None else _test_lines(tests)
+        lines = _job_lines(plan, masker) if tests is None else _test_lines(tests)
         output = masker.clean("".join(f"{line}\n" for line in lines)).encode()
     sys.stdout.buffer.write(output)
     return 0
@@ -65,10 +65,10 @@ def _mask_strings(node: object, masker: Masker) -> object:
     return masker.mask_text(node) if isinstance(node, str) else node
 
 
-def _job_lines(plan: Plan) -> Iterator[str]:
+def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
     width = min(40, max(map(len, plan.jobs), default=0))
     for job in plan.jobs.values():
-        detail = f"because {job.settled.reason}" if job.settled else _describe(job)
+        detail = f"because {job.settled.reason}" if job.settled else _describe(job, masker)
         yield f"{'skip' if job.settled else 'run':<5} {one_line(job.id):<{width}}  {one_line(detail)}"
     for id in plan.scope.deferred:
         yield f"later {one_line(id):<{width}}  in `lanes merge --finish`"
@@ -76,7 +76,7 @@ def _job_lines(plan: Plan) -> Iterator[str]:
     yield f"{words.count(len(plan.jobs) - skipped, 'job')} to run" + (f", {skipped:,} skipped" if skipped else "")
 
 
-def _describe(job: PlannedJob) -> str:
+def _describe(job: PlannedJob, masker: Masker) -> str:
     definition = job.definition
     if definition.nox:
         action = f"nox -s {command_line([definition.nox, *(['--', *definition.args] if definition.args else [])])}"
@@ -92,7 +92,7 @@ def _describe(job: PlannedJob) -> str:
         definition.container and "in a container",
         definition.serial and "alone",
     ]
-    return f"{one_line(action, 60)}  ({'; '.join(str(reason) for reason in reasons if reason)})"
+    return f"{one_line(masker.mask_text(action), 60)}  ({'; '.join(str(reason) for reason in reasons if reason)})"
 
 
 def _as_json(plan: Plan, tests: Tests | None) -> dict[str, object]:

@@ -8,13 +8,13 @@ from lanes.runs import JOURNAL, is_run_folder
 from lanes.secrets.build_backends import STATE, MissingRule, missing_rules
 
 
-def add_ignore_rules(root: Path, out: Path | None, on_ci: bool) -> None:
+def add_ignore_rules(root: Path, out: Path | None, on_ci: bool, uses_state: bool = True) -> None:
     """Add each rule that the build backend needs for `.lanes/` and the `--out` folder, and say so.
 
     On CI this only says what is missing: a changed checkout would change the version that a build takes from git.
     """
     root = root.resolve()
-    folders = [root / STATE]
+    folders = [root / STATE] if uses_state else []  # a plain merge writes only to `out`
     if out and not out.resolve().is_relative_to(root / STATE) and _is_for_a_run(out):
         folders.append(out.resolve())
     for folder in folders:
