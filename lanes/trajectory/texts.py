@@ -1,6 +1,6 @@
 """Expectations about a text: an agent's last words, or a server's reply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -45,16 +45,21 @@ def pattern(source: str) -> Any:
         raise ValueError(f"{source!r} is not an RE2 pattern: {cause}.") from None
 
 
-def text_problems(expect: TextExpect, text: str) -> Iterator[str]:
+def text_problems(expect: TextExpect, text: str, embedded: Sequence[str] = ()) -> Iterator[str]:
+    """Yield each expectation that `text` does not meet. A substring may also be in one of the `embedded` texts."""
+
+    def is_there(part: str) -> bool:
+        return any(part in each for each in (text, *embedded))
+
     empty = text.strip() in ("", "null", "[]", "{}")
     if expect.not_empty is not None and expect.not_empty == empty:
         yield f"not_empty: the text is {'empty' if empty else 'not empty'}"
     if expect.equals is not None and text.strip() != expect.equals.strip():
         yield f"equals: expected {brief(expect.equals.strip())}, got {brief(text.strip())}"
-    yield from (f"contains: {brief(part)} is missing" for part in expect.contains if part not in text)
-    if expect.contains_any and not any(part in text for part in expect.contains_any):
+    yield from (f"contains: {brief(part)} is missing" for part in expect.contains if not is_there(part))
+    if expect.contains_any and not any(map(is_there, expect.contains_any)):
         yield f"contains_any: none of {brief(expect.contains_any)} is there"
-    yield from (f"not_contains: {brief(part)} is there" for part in expect.not_contains if part in text)
+    yield from (f"not_contains: {brief(part)} is there" for part in expect.not_contains if is_there(part))
     position = 0
     for part in expect.in_order:
         if (found := text.find(part, position)) < 0:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -74,6 +75,18 @@ def content_text(content: Json) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in objects(content) if isinstance(block.get("text"), str))
+
+
+def texts_in(value: Json) -> Iterator[str]:
+    """Yield every key and every single value in `value`, as text and without JSON's escapes."""
+    if isinstance(value, dict):
+        yield from value
+        yield from texts_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from texts_in(item)
+    elif value is not None:
+        yield printed(value)
 
 
 def printed(value: Json) -> str:

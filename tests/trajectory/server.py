@@ -46,9 +46,20 @@ def call(name, arguments, _meta=None):
             return text(ask("roots/list"))
         case "elicit":
             return text(ask("elicitation/create", message="?", requestedSchema={"type": "object", "properties": {}}))
+        case "reply":
+            return arguments
         case "malformed":
             return {"content": "no list"}
     return text("it broke", isError=True) if name == "fail" else None
+
+
+def page(kind, name):
+    """A page of one item, which has the cursor for its name. Pages that are numbered never end."""
+    following = {"first": "later", "greet": "later", "later": 'the "last"', "circle": "circle", "sloppy": ""}
+    cursor = str(int(name) + 1) if name.isdigit() else following.get(name)
+    if name == "":
+        return page(kind, "sloppy")
+    return {kind: [{"uri": "memo://a", "name": name}]} | ({} if cursor is None else {"nextCursor": cursor})
 
 
 def answer(method, params):
@@ -64,16 +75,20 @@ def answer(method, params):
         case "tools/call":
             return call(**params)
         case "resources/list":
-            return {"resources": [{"uri": "memo://a", "name": params.get("cursor", "first")}]}
+            return page("resources", params.get("cursor", "first"))
+        case "resources/read" if params["uri"].startswith("blob:"):
+            return {"contents": [{"uri": params["uri"], "blob": params["uri"].removeprefix("blob:")}]}
         case "resources/read":
             return {"contents": [{"uri": params["uri"], "text": f"text of {params['uri']}"}]}
         case "resources/subscribe" if params["uri"] == "memo://busy":
             send(method="notifications/resources/updated", params=params)
         case "prompts/list":
-            return {"prompts": [{"name": "greet"}]}
+            return page("prompts", params.get("cursor", "greet"))
         case "prompts/get":
             content = {"type": "text", "text": f"Hello, {params['arguments']['who']}"}
             return {"description": "A greeting", "messages": [{"role": "user", "content": content}]}
+        case "completion/complete" if params["argument"]["value"] == "many":
+            return {"completion": {"values": ["one"], "hasMore": True}}
         case "completion/complete":
             return {"completion": {"values": [params["argument"]["value"] + "thon", *params["ref"]]}}
     return {}

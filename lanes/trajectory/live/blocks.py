@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import anyio
 
+from lanes.errors import LanesError
 from lanes.trajectory.live import expect, model
 from lanes.trajectory.live.client import Client
-from lanes.trajectory.live.expect import Refusal, Reply
-from lanes.trajectory.values import MISSING, Object, as_text, brief, content_text, dig, look_up, objects, printed
+from lanes.trajectory.live.expect import Refusal
+from lanes.trajectory.live.pages import list_all
+from lanes.trajectory.live.replies import Reply, json_reply, prompt_reply, resource_reply, tool_reply
+from lanes.trajectory.values import MISSING, Object, brief, look_up, printed
 
 SETTLE = 0.1  # seconds in which a notification may follow the result that it belongs to
 PATIENCE = 1.0  # the same, for one that is expected and has not come
@@ -33,6 +36,8 @@ async def perform(client: Client, setup: Sequence[model.Step], block: model.Bloc
         problems += await _await_notifications(client, block, setup_count)
     if isinstance(block, model.ResourcesBlock) and block.unsubscribe:
         await client.ask("resources/unsubscribe", uri=client.stage.fill(block.unsubscribe))
+    if reply.unread and block.expect.not_contains and not problems:
+        raise LanesError(f"not_contains: cannot tell whether the text is absent: {reply.unread}.")
     return reply, problems
 
 
@@ -60,47 +65,31 @@ async def _request(client: Client, block: model.Block) -> Reply:
         case model.ResourcesBlock():
             return await _resources(client, block)
         case model.PromptsBlock() if block.list:
-            return await _list(client, "prompts/list", block.list)
+            return json_reply(await list_all(client, "prompts", fill(block.list.cursor)))
         case model.PromptsBlock() if block.get:
             result = await client.ask("prompts/get", name=fill(block.get.name), arguments=fill(block.get.arguments))
-            contents = [message.get("content") for message in objects(result.get("messages"))]
-            texts = [content_text([content]) or printed(content) for content in contents]
-            return Reply("\n".join(filter(None, [as_text(result.get("description")), *texts])))
+            return prompt_reply(result)
         case model.CompletionBlock():
             reference = {"type": block.ref.type, "name" if block.ref.type == "ref/prompt" else "uri": block.ref.name}
             argument = {"name": block.argument.name, "value": block.argument.value}
-            return Reply(printed(await client.ask("completion/complete", ref=fill(reference), argument=fill(argument))))
+            return json_reply(await client.ask("completion/complete", ref=fill(reference), argument=fill(argument)))
     return Reply()
 
 
 async def _call(client: Client, tool: str, arguments: Object, progress: bool = False) -> Reply:
     meta = {"_meta": {"progressToken": "lanes"}} if progress else {}
     result = await client.ask("tools/call", name=tool, arguments=client.stage.fill(arguments), **meta)
-    structured = result.get("structuredContent")
-    text = content_text(result.get("content")) or ("" if structured is None else printed(structured))
-    return Reply(text, bool(result.get("isError")))
+    return tool_reply(result)
 
 
 async def _resources(client: Client, block: model.ResourcesBlock) -> Reply:
     if block.subscribe:
         await client.ask("resources/subscribe", uri=client.stage.fill(block.subscribe))
     if block.list:
-        return await _list(client, "resources/list", block.list)
+        return json_reply(await list_all(client, "resources", client.stage.fill(block.list.cursor)))
     if not block.read:
         return Reply()
-    contents = objects(dig(await client.ask("resources/read", uri=client.stage.fill(block.read)), "contents"))
-    return Reply("\n".join(map(_resource_text, contents)))
-
-
-def _resource_text(content: Object) -> str:
-    if "text" in content:
-        return as_text(content["text"])
-    return f'<blob mimeType="{as_text(content.get("mimeType"))}" len={len(as_text(content.get("blob")))}>'
-
-
-async def _list(client: Client, method: str, page: model.Page) -> Reply:
-    cursor = {"cursor": client.stage.fill(page.cursor)} if page.cursor else {}
-    return Reply(printed(await client.ask(method, **cursor)))
+    return resource_reply(await client.ask("resources/read", uri=client.stage.fill(block.read)))
 
 
 async def _await_notifications(client: Client, block: model.Block, setup_count: int) -> list[str]:

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from lanes.errors import LanesError
 from lanes.trajectory.live.model import Block, Expect, LogExpect, NotificationExpect, ResourcesBlock
+from lanes.trajectory.live.replies import Reply
 from lanes.trajectory.live.stage import Stage
 from lanes.trajectory.rules.arguments import fits
 from lanes.trajectory.texts import text_problems
-from lanes.trajectory.values import MISSING, Json, Object, brief, dig, look_up, parse_json, printed
+from lanes.trajectory.values import MISSING, Json, Object, brief, dig, look_up, parse_json, printed, texts_in
 from lanes.words import some
 
 RESULT_LISTS = ("locations", "items", "results", "references", "symbols")
@@ -18,11 +19,6 @@ RESULT_LISTS = ("locations", "items", "results", "references", "symbols")
 
 class Refusal(LanesError):
     """The server did answer, and its answer fails the check whatever it expects."""
-
-
-class Reply(Struct, frozen=True):
-    text: str = ""
-    is_error: bool = False
 
 
 class Notification(Struct, frozen=True):
@@ -45,7 +41,13 @@ def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
         yield f"not_error: the result is {'an' if reply.is_error else 'no'} error"
     if expect.is_error == (not reply.is_error):
         yield f"is_error: the result is {'an' if reply.is_error else 'no'} error"
-    yield from text_problems(expect, reply.text)
+    yield from text_problems(expect, reply.text, reply.embedded)
+    for part in expect.not_contains:
+        reported = any(part in text for text in (reply.text, *reply.embedded))
+        if not reported and any(part in text for text in reply.other_texts):
+            yield f"not_contains: {brief(part)} is in the result, outside its text"
+    if expect.not_empty is False and reply.has_attachments:
+        yield "not_empty: the result has content that is not text"
     values = expect.json_path | ({} if expect.net_delta is None else {"$.net_delta": expect.net_delta})
     counted = (expect.min_results, expect.max_results) != (None, None)
     if not values and not counted:
@@ -101,12 +103,16 @@ def notification_problems(block: Block, everything: Sequence[Notification], setu
         messages = [each.params for each in everything if each.method == "notifications/message"]
         yield from _bounds("messages", len(messages), expect.min_messages, None)
         yield from _members("contains_level", [printed(each.get("level")) for each in messages], expect.contains_level)
-        yield from _parts([printed(each.get("data")) for each in messages], expect.contains_data, ())
+        yield from _parts([printed(each.get("data")) for each in messages], expect.contains_data)
     if isinstance(expect, NotificationExpect):
         yield from _bounds("count", len(everything), expect.min_count, expect.max_count)
         yield from _members("methods", methods, expect.methods)
         yield from (f"not_methods: {method} came" for method in expect.not_methods if method in methods)
-        yield from _parts([printed(each.params) for each in everything], expect.contains_data, expect.not_contains_data)
+        yield from _parts([printed(each.params) for each in everything], expect.contains_data)
+        texts = [text for each in everything for text in (printed(each.params), *texts_in(each.params))]
+        for part in expect.not_contains_data:
+            if any(part in text for text in texts):
+                yield f"not_contains_data: one has {brief(part)}"
 
 
 def _bounds(what: str, number: int, least: int | None, most: int | None) -> Iterator[str]:
@@ -122,13 +128,10 @@ def _members(key: str, seen: list[str], wanted: Sequence[str]) -> Iterator[str]:
             yield f"{key}: no {name} came; got {some(sorted(set(seen))) or 'none'}"
 
 
-def _parts(texts: list[str], wanted: Sequence[str], forbidden: Sequence[str]) -> Iterator[str]:
+def _parts(texts: list[str], wanted: Sequence[str]) -> Iterator[str]:
     for part in wanted:
         if not any(part in text for text in texts):
             yield f"contains_data: none has {brief(part)}; got {brief(texts[:20], 500)}"
-    for part in forbidden:
-        if any(part in text for text in texts):
-            yield f"not_contains_data: one has {brief(part)}"
 
 
 def _content(file: Path) -> bytes | OSError:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from lanes.trajectory.live.client import Client, converse
+from lanes.trajectory.live.client import converse
 from lanes.trajectory.live.expect import json_in
+from lanes.trajectory.live.pages import list_all
 from lanes.trajectory.live.stage import Stage
 from lanes.trajectory.values import MISSING, Json, Object, as_object, as_text, brief, dig, objects, printed, shortened
 
@@ -17,16 +18,8 @@ def call_tool(stage: Stage, tool: str, arguments: Object) -> Object:
 
 
 def list_tools(stage: Stage) -> Object:
-    return converse(stage, _every_page)
-
-
-async def _every_page(client: Client) -> Object:
-    page = await client.ask("tools/list")
-    tools = page["tools"]
-    while cursor := page.get("nextCursor"):
-        page = await client.ask("tools/list", cursor=cursor)
-        tools += page["tools"]
-    return {"tools": tools}
+    listing = converse(stage, lambda client: list_all(client, "tools"))
+    return {"tools": listing["tools"]}
 
 
 def describe_tools(listing: Object) -> Iterator[str]:
@@ -46,8 +39,10 @@ def describe_tools(listing: Object) -> Iterator[str]:
 def describe_reply(result: Object) -> Iterator[str]:
     yield f"isError: {printed(bool(result.get('isError')))}"
     for number, block in enumerate(objects(result.get("content"))):
-        yield f"content[{number}]: {block.get('type')} {block.get('mimeType', '')}".rstrip()
-        text = as_text(block.get("text"))
+        content = as_object(block.get("resource")) or block
+        facts = (block.get("type"), content.get("mimeType"), content.get("uri"))
+        yield f"content[{number}]: {' '.join(filter(None, map(as_text, facts)))}"
+        text = as_text(content.get("text"))
         if isinstance(document := json_in(text), dict | list):
             yield from _shape(document)
         if text and (document is MISSING or text.lstrip()[:1] not in "[{"):
