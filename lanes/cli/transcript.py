@@ -21,6 +21,6 @@ def execute(args: Namespace) -> int:
         return 0
     transcript = read_transcript(args.file)
     write_json(transcript, sys.stdout.buffer.write)
-    if transcript.gap:
-        print(f"warning: {args.file}: {transcript.gap}.", file=sys.stderr)
+    for warning in filter(None, (transcript.server_failure, transcript.gap)):
+        print(f"warning: {args.file}: {warning}.", file=sys.stderr)
     return 0

@@ -126,6 +126,8 @@ def tally(outcomes: Sequence[Outcome]) -> str:
 
 
 def _grade_rules(assertion: Assertion, transcript: Transcript) -> Grade:
+    if transcript.server_failure:
+        return Grade("error", f"{transcript.server_failure}.", sequence(transcript, set()))
     findings = [finding for rule in assertion.trajectory for finding in check(rule, transcript, assertion.servers)]
     if not findings:
         return Grade("passed")

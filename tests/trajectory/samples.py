@@ -60,7 +60,7 @@ def cursor(calls=CALLS):
     return lines([*events, message, {"type": "result", "subtype": "success", "result": "all messages, glued"}])
 
 
-def acp_update(kind, **fields):
+def acp_update(kind, /, **fields):
     return {"jsonrpc": "2.0", "method": "session/update", "params": {"update": {"sessionUpdate": kind, **fields}}}
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lanes.trajectory.rules.names import Unsure, means
+from lanes.trajectory.rules.names import Unsure, may_be_of_server, means
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.story import arguments_line
 from lanes.trajectory.values import Json, shortened
@@ -54,7 +54,16 @@ class Evidence:
 
     def calls_of(self, tool: str | None, start: int = 0) -> Iterator[int]:
         names = self.calls.names
+        if tool is not None:
+            self._doubt_unready_servers(tool)
         return (call for call in range(start, len(names)) if tool is None or self.is_call_of(tool, names[call]))
+
+    def _doubt_unready_servers(self, tool: str) -> None:
+        """An agent that never had a tool proves nothing by leaving it alone."""
+        for server, status in self.transcript.unready_servers.items():
+            is_meant = server in self._servers or may_be_of_server(tool, server)
+            if is_meant and not any(may_be_of_server(name, server) for name in set(self.calls.names)):
+                self.doubt(f"the MCP server {server} is {status}, and nothing shows that the agent got its tools")
 
     def with_arguments(self, calls: Iterable[int]) -> Iterator[tuple[int, Json]]:
         for call in calls:

@@ -16,7 +16,10 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_document(file: IO[bytes], parts: dict[str, str], only_first: bool = False) -> Iterator[Object | Noise]:
-    """Yields `{name: value}` for each value at one of the paths in `parts`, such as `.messages[]`."""
+    """Yields `{name: value}` for each value at one of the paths in `parts`, such as `.messages[]`.
+
+    A document that has none of them gives `{"unread": its members}`, with only the last item of each list.
+    """
     scanner = _Scanner(file)
     try:
         while True:
@@ -24,7 +27,12 @@ def read_document(file: IO[bytes], parts: dict[str, str], only_first: bool = Fal
             yield from (Noise(line) for line in skipped.lstrip("\ufeff").splitlines() if line.strip())
             if not scanner.peek():
                 return
-            yield from scanner.walk("", parts)
+            scanner.skipped, has_parts = {}, False
+            for part in scanner.walk("", parts):
+                has_parts = True
+                yield part
+            if not has_parts:
+                yield {"unread": well_formed(scanner.skipped)}
             if only_first:
                 return
     except (ValueError, RecursionError):
@@ -38,6 +46,7 @@ class _Scanner:
         self._parse = json.JSONDecoder(parse_constant=str).raw_decode
         self._text = ""
         self._at = 0
+        self.skipped: Object = {}  # the last value at each path that is not asked for
 
     def skip_to_document(self) -> str:
         """Returns the first part of the text that it skipped."""
@@ -65,7 +74,7 @@ class _Scanner:
                 self._take(":")
                 yield from self.walk(f"{path}.{key}", parts)
         else:
-            self._value()
+            self.skipped[path.lstrip(".").replace("[]", "")] = self._value()
 
     def peek(self) -> str:
         while True:

@@ -6,6 +6,7 @@ from typing import IO
 
 from msgspec import Struct
 
+from lanes.trajectory.transcripts.mcp_startup import failure_in
 from lanes.trajectory.values import Object, parse_json
 
 LONGEST_LINE = 256 * 1024 * 1024
@@ -36,12 +37,13 @@ def read_lines(file: IO[bytes]) -> Iterator[Object | Noise]:
             raise TooLarge
         if not line.isspace():
             # No name may refer to a line or its event for longer than it must: each can take 50 MB.
-            parsed = [_parse(line, number)]
+            parsed = _parse(line, number)
             del line
-            yield parsed.pop()
+            while parsed:
+                yield parsed.pop(0)
 
 
-def _parse(line: bytes, number: int) -> Object | Noise:
+def _parse(line: bytes, number: int) -> list[Object | Noise]:
     # What comes before an event on its line is a byte-order mark, a time stamp or a progress bar.
     if start := _OBJECT_START.search(line):
         try:
@@ -50,8 +52,10 @@ def _parse(line: bytes, number: int) -> Object | Noise:
             pass
         else:
             if not _PART_OF_AN_EVENT.search(line, 0, start.start()):
-                return event
+                # Gemini CLI reports a server's fault without a line break.
+                before = line[: min(start.start(), 1_000)].decode(errors="replace")
+                return [Noise(before), event] if failure_in(before) else [event]
     text = line[:10_000].decode("utf-8-sig", errors="replace").strip()
     if text.startswith("{") and not line.endswith(b"\n") and (start or len(text) == 1):
-        return Noise(text, f"it ends in the middle of line {number}", cut_off=True)
-    return Noise(text, f"line {number} is a damaged event" if _PART_OF_AN_EVENT.search(line) else "")
+        return [Noise(text, f"it ends in the middle of line {number}", cut_off=True)]
+    return [Noise(text, f"line {number} is a damaged event" if _PART_OF_AN_EVENT.search(line) else "")]

@@ -77,5 +77,7 @@ class Transcript(Struct, kw_only=True):
     calls: Calls = field(default_factory=Calls)
     usage: Usage = field(default_factory=Usage)
     gap: str = ""  # the first sign that a call may be missing from `calls`
+    server_failure: str = ""  # the first report that an MCP server did not start
+    unready_servers: dict[str, str] = {}  # the last status of each MCP server that neither connected nor failed
     noise: int = 0  # lines that are no events
     unmasked: "Transcript | None" = None  # the same run with its secrets, where masking took any out; never shown

@@ -13,11 +13,13 @@ from lanes.trajectory.transcripts.document import read_document
 from lanes.trajectory.transcripts.formats import openai_chat, otel
 from lanes.trajectory.transcripts.formats.acp import Acp
 from lanes.trajectory.transcripts.formats.audit_log import AuditLog
-from lanes.trajectory.transcripts.formats.claude import ClaudeSession, ClaudeStream
+from lanes.trajectory.transcripts.formats.claude import ClaudeStream
+from lanes.trajectory.transcripts.formats.claude_session import ClaudeSession
 from lanes.trajectory.transcripts.formats.codex import Codex
 from lanes.trajectory.transcripts.formats.cursor import Cursor
 from lanes.trajectory.transcripts.formats.gemini import Gemini
 from lanes.trajectory.transcripts.lines import Noise, TooLarge, read_lines
+from lanes.trajectory.transcripts.mcp_startup import failure_in
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.values import Object, as_text, dig
@@ -103,6 +105,7 @@ def _read(reader: Reader, events: Events) -> Transcript:
             if event.text:
                 transcript.noise += 1
                 reader.story.other(event.text)
+                reader.note_server_failure(failure_in(event.text))
             reader.note_gap(event.damage)
             cut_off |= event.cut_off
         elif not reader.read(event):
@@ -110,6 +113,7 @@ def _read(reader: Reader, events: Events) -> Transcript:
                 raise UnreadableTranscript(
                     f"it mixes {reader.format} and {other.format} events. Keep one run in a file"
                 )
+            reader.note_unread(event)
             reader.story.other(event)
         del event  # before the next one is read: each can take 50 MB
     reader.finish()

@@ -6,14 +6,17 @@ from typing import ClassVar
 
 from lanes.trajectory.transcripts.model import Ending, Status, Transcript
 from lanes.trajectory.transcripts.story import Story
-from lanes.trajectory.values import Json, Object, as_text, dig, printed
+from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
+from lanes.trajectory.transcripts.unread import mentioned_calls
+from lanes.trajectory.values import Json, Object, as_text, brief, dig, printed
 
 REMEMBERED_IDS = 50_000  # of finished calls
-HIDDEN_SUBAGENT = "a sub-agent ran, and this format does not show its calls"
+TURN_WITHOUT_END = "a turn starts before the one before it has ended, so the end of that one is missing"
 
 
 class Reader(ABC):
     format: ClassVar[str]
+    shows_subagents: ClassVar[bool] = False  # If it can, the reader itself checks that it does.
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self.transcript = Transcript(format=self.format)
@@ -21,6 +24,7 @@ class Reader(ABC):
         self.story = Story(self.transcript, write)
         self.ids: dict[str, int] = {}
         self._chunks: list[str] = []
+        self._mentioned_only: dict[str, str] = {}  # the gap for each id that an unread event has, until its call comes
 
     @staticmethod
     @abstractmethod
@@ -34,6 +38,8 @@ class Reader(ABC):
     def finish(self) -> None:
         """Called after the last event."""
         self.end_chunks()
+        for gap in self._mentioned_only.values():
+            self.note_gap(gap)
 
     def find(self, id: Json) -> int | None:
         return self.ids.get(printed(id))
@@ -46,6 +52,8 @@ class Reader(ABC):
         call = self.calls.add(as_text(name) or "(unnamed)", arguments)
         if id is not None:
             self.ids[printed(id)] = call
+            self._mentioned_only.pop(printed(id), None)
+        self._check_for_subagent(call, arguments)
         if call and call % REMEMBERED_IDS == 0:
             recent, statuses = call - REMEMBERED_IDS, self.calls.statuses
             self.ids = {key: old for key, old in self.ids.items() if old > recent or statuses[old] == "unfinished"}
@@ -70,6 +78,7 @@ class Reader(ABC):
         known = self.calls.arguments(call)
         if arguments is not None and arguments != known and (arguments or known is None):
             self.calls.set_arguments(call, arguments)
+            self._check_for_subagent(call, arguments)
             self.story.call(call)
 
     def answer(self, call: int | None, status: Status, output: Json) -> None:
@@ -105,6 +114,23 @@ class Reader(ABC):
 
     def note_gap(self, sign: str) -> None:
         self.transcript.gap = self.transcript.gap or sign
+
+    def note_unread(self, value: Json) -> None:
+        """Note a gap if `value`, which the reader skips, may hold a call that the transcript does not show."""
+        for id in mentioned_calls(value):
+            if id is None or self.find(id) is None:
+                gap = f"it has something that may be a call, in a form that cannot be read: {brief(value, 120)}"
+                if id is None:
+                    self.note_gap(gap)
+                    return
+                self._mentioned_only.setdefault(printed(id), gap)
+
+    def note_server_failure(self, failure: str) -> None:
+        self.transcript.server_failure = self.transcript.server_failure or failure
+
+    def _check_for_subagent(self, call: int, arguments: Json) -> None:
+        if not self.shows_subagents and launches_subagent(self.calls.names[call], arguments):
+            self.note_gap(HIDDEN_SUBAGENT)
 
     def count_tokens(self, usage: Json, read: tuple[str, ...], written: str) -> None:
         def tokens(key: str) -> int:

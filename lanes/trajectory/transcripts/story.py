@@ -55,10 +55,15 @@ class Story:
             self._write(f"{label:<11} {body}\n")
 
     def end(self) -> None:
-        for label, text in ("error", self._transcript.error), ("warning", self._transcript.gap):
+        transcript = self._transcript
+        for label, text in (
+            ("error", transcript.error),
+            ("error", transcript.server_failure),
+            ("warning", transcript.gap),
+        ):
             if text:
                 self.tell(label, text)
-        self.tell("end", ending_line(self._transcript))
+        self.tell("end", ending_line(transcript))
 
     def _release(self) -> None:
         call, self._held = self._held, None

@@ -11,7 +11,7 @@ from lanes.trajectory.values import shortened
 
 MOST_CALLS = 500
 
-_HEAD = ("format", "outcome", "error", "final_text", "usage", "gap", "noise")
+_HEAD = ("format", "outcome", "error", "final_text", "usage", "gap", "server_failure", "noise")
 
 
 class CallSummary(Struct):

@@ -1,24 +1,50 @@
 """The Agent Client Protocol: JSON-RPC lines, of one direction or of both."""
 
+import re
+from collections.abc import Callable
+
+from lanes.trajectory.transcripts.mcp_startup import failure_of
 from lanes.trajectory.transcripts.reader import Reader
+from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
 from lanes.trajectory.values import Json, Object, as_object, as_text, content_text, dig, first
 
 UNREMARKABLE = ("agent_thought_chunk", "usage_update", "available_commands_update", "config_option_update")
+OPENING_METHODS = ("initialize", "session/new", "session/load", "session/resume", "session/prompt")
+ACTIONS = ("fs/write_text_file", "terminal/create", "mcp/message")  # what an agent has its client do
+KINDS_WITH_ARGUMENTS = ("read", "edit", "delete", "move", "search", "execute", "fetch")
+
+_SERVER_STARTUP = re.compile(r"mcp__(.+)__startup")  # the title of the call as which codex-acp reports a failure
 
 
 class Acp(Reader):
     format = "acp"
-    _cancelled = False
-    _prompt_id: Json = None
+    shows_subagents = True
+
+    def __init__(self, write: Callable[[str], object] | None = None) -> None:
+        super().__init__(write)
+        self._cancelled = False
+        self._prompt_id: Json = None
+        self._saw_start = False
+        self._open_calls: set[int] = set()
+        self._need_arguments: set[int] = set()  # calls for which `{}` can only be a placeholder
+        self._subagents = Subagents()
 
     @staticmethod
     def claims(event: Object) -> bool:
         return as_text(event.get("method")).startswith("session/")
 
     def read(self, event: Object) -> bool:
+        result = as_object(event.get("result"))
+        if event.get("method") in OPENING_METHODS or "protocolVersion" in result or "sessionId" in result:
+            self._saw_start = True
         match event.get("method"):
             case "session/update":
-                return self._read_update(as_object(dig(event, "params", "update")))
+                return self._read_update(as_object(dig(event, "params", "update")), dig(event, "params", "sessionId"))
+            case method if method in ACTIONS:
+                acts = method != "mcp/message" or dig(event, "params", "method") == "tools/call"
+                if acts and not self._open_calls:
+                    self.note_gap(f"the agent sent {method} outside any call that it shows")
+                self.story.other(event)
             case "session/prompt":
                 self.prompt(content_text(dig(event, "params", "prompt")))
                 self.transcript.final_text, self._cancelled, self._prompt_id = None, False, event.get("id")
@@ -42,8 +68,25 @@ class Acp(Reader):
                 return False
         return True
 
-    def _read_update(self, update: Object) -> bool:
+    def finish(self) -> None:
+        super().finish()
+        for call in self._need_arguments:
+            if self.calls.arguments(call) == {}:
+                self.calls.set_arguments(call, None)
+        for subagent in self._subagents.all:
+            self.note_gap(subagent.gap())
+
+    def _read_update(self, update: Object, session: Json) -> bool:
         kind = update.get("sessionUpdate")
+        if session and not self._saw_start:
+            self.note_gap("its start is missing: an update comes before the session or any prompt does")
+        if kind == "subagent_update":
+            self._subagents.find_or_add(update.get("sessionId"))
+            return False
+        if subagent := self._subagents.find(session):
+            subagent.is_relayed |= kind in ("agent_message_chunk", "tool_call")
+            if kind == "agent_message_chunk":
+                return False  # It is not the main agent's text.
         if kind == "agent_message_chunk":
             self.transcript.outcome = "incomplete"
             self.say_chunk(as_text(dig(update, "content", "text")))
@@ -55,10 +98,37 @@ class Acp(Reader):
 
     def _read_call(self, update: Object) -> None:
         id, status, arguments = update.get("toolCallId"), update.get("status"), update.get("rawInput")
+        startup = _SERVER_STARTUP.fullmatch(as_text(update.get("title")))
+        if startup and as_text(id).startswith("mcp_startup.") and status == "failed":
+            self.note_server_failure(failure_of(startup[1]))
+            return
+        calls_before = len(self.calls)
         call, opens = self.find(id), update.get("sessionUpdate") == "tool_call"
         if call is None or (opens and (self.calls.statuses[call] != "unfinished" or self.contradicts(call, arguments))):
             call = self.add_call(id, first(update, "name", "title"), arguments)
             self.transcript.final_text = None
+            self._open_calls.add(call)
         self.update_arguments(call, arguments)
+        if update.get("kind") in KINDS_WITH_ARGUMENTS or update.get("locations"):
+            self._need_arguments.add(call)
+        self._follow_subagents(update, call, is_new=len(self.calls) > calls_before)
         if status in ("completed", "failed"):
+            self._open_calls.discard(call)
             self.answer(call, "ok" if status == "completed" else "error", first(update, "rawOutput", "content"))
+
+    def _follow_subagents(self, update: Object, call: int, is_new: bool) -> None:
+        """Note a call that starts a sub-agent, or that one makes. Only Claude's adapter marks the latter."""
+        id, details = update.get("toolCallId"), as_object(dig(update, "_meta", "claudeCode"))
+        name = as_text(details.get("toolName")) or self.calls.names[call]
+        arguments = self.calls.arguments(call)
+        if not arguments and (details or update.get("status") in ("completed", "failed")):
+            arguments = None  # The name must decide. Otherwise `{}` is a placeholder, and a later update decides.
+        if name.startswith("Delegating to agent") or launches_subagent(name, arguments):  # the first is Gemini's title
+            self._subagents.find_or_add(id)
+        if subagent := self._subagents.find(id):
+            subagent.report(dig(details, "toolResponse", "totalToolUseCount"))
+            subagent.in_background |= dig(details, "toolResponse", "isAsync") is True
+        if is_new and details.get("parentToolUseId"):
+            parent = self._subagents.find_or_add(details["parentToolUseId"])
+            parent.is_relayed = True
+            parent.shown_calls += 1

@@ -1,14 +1,21 @@
 """`codex exec --json`."""
 
+import re
+
+from lanes.trajectory.transcripts.mcp_startup import failure_in
 from lanes.trajectory.transcripts.model import Usage
-from lanes.trajectory.transcripts.reader import HIDDEN_SUBAGENT, Reader
+from lanes.trajectory.transcripts.reader import TURN_WITHOUT_END, Reader
+from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT
 from lanes.trajectory.values import Json, Object, as_object, as_text, dig, first, unpacked
 
 NOT_CALLS = ("agent_message", "reasoning", "todo_list", "error")
 
+_LOST_EVENTS = re.compile(r"lagged; dropped \d+")
+
 
 class Codex(Reader):
     format = "codex"
+    _in_turn = False
 
     @staticmethod
     def claims(event: Object) -> bool:
@@ -16,25 +23,41 @@ class Codex(Reader):
 
     def read(self, event: Object) -> bool:
         match event.get("type"):
-            case "thread.started" | "turn.started":
+            case "thread.started" | "turn.started" as kind:
+                if self._in_turn:
+                    self.note_gap(TURN_WITHOUT_END)
+                self._in_turn = kind == "turn.started"
                 self.ids.clear()  # each turn numbers its items anew
                 self.prompt("")
             case "item.started" | "item.updated" | "item.completed" as kind:
                 return self._read_item(as_object(event.get("item")), kind)
             case "turn.completed":
+                self._in_turn = False
                 self.transcript.usage = Usage()  # each turn reports the total so far
                 self.count_tokens(event.get("usage"), ("input_tokens",), "output_tokens")
                 self.close_turn("success")
             case "turn.failed":
+                self._in_turn = False
                 self.close_turn("failure", as_text(dig(event, "error", "message")))
+            case "error":
+                self._read_error(as_text(event.get("message")))
+                return False
             case _:
                 return False
         return True
+
+    def _read_error(self, message: str) -> None:
+        """Most errors are warnings, and decide nothing."""
+        self.note_server_failure(failure_in(message))
+        if _LOST_EVENTS.search(message):
+            self.note_gap("Codex says that it dropped events")
 
     def _read_item(self, item: Object, event: str) -> bool:
         kind, completed = item.get("type"), event == "item.completed"
         if kind == "agent_message" and completed:
             self.say(as_text(item.get("text")))
+        if kind == "error":
+            self._read_error(as_text(item.get("message")))
         if kind in NOT_CALLS:
             return kind in ("agent_message", "reasoning")
         call = self.merge_call(item.get("id"), *_name_and_arguments(item), opens=event == "item.started")

@@ -1,12 +1,12 @@
 """Cursor's `--output-format stream-json`, which is Claude's but for its calls and its result."""
 
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
-from lanes.trajectory.transcripts.reader import HIDDEN_SUBAGENT
 from lanes.trajectory.values import Object, as_object, as_text, dig, first, unpacked
 
 
 class Cursor(ClaudeStream):
     format = "cursor"
+    shows_subagents = False
 
     @staticmethod
     def claims(event: Object) -> bool:
@@ -22,7 +22,7 @@ class Cursor(ClaudeStream):
 
     def read_result(self, event: Object) -> None:
         # Its `result` glues all messages together, so it is not the final text.
-        self.count_tokens(event.get("usage"), ("inputTokens", "cacheReadTokens", "cacheWriteTokens"), "outputTokens")
+        self.count_turn(event.get("usage"), ("inputTokens", "cacheReadTokens", "cacheWriteTokens"), "outputTokens")
         self.close_on(event)
 
     def _read_call(self, event: Object) -> None:
@@ -39,8 +39,6 @@ class Cursor(ClaudeStream):
         call = self.find(id) if completed and arguments is None else None
         if call is None:
             call = self.merge_call(id, name, arguments, opens=not completed)
-        if name == "taskToolCall":
-            self.note_gap(HIDDEN_SUBAGENT)
         if completed:
             success = dig(body, "result", "success")
             failed = success is None or dig(success, "isError")

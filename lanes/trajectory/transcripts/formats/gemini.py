@@ -1,12 +1,14 @@
 """Gemini CLI's `--output-format stream-json`."""
 
-from lanes.trajectory.transcripts.reader import Reader
+from lanes.trajectory.transcripts.mcp_startup import failure_in
+from lanes.trajectory.transcripts.reader import TURN_WITHOUT_END, Reader
 from lanes.trajectory.values import Object, as_text, dig
 from lanes.words import count
 
 
 class Gemini(Reader):
     format = "gemini"
+    _in_turn = False
 
     @staticmethod
     def claims(event: Object) -> bool:
@@ -15,10 +17,17 @@ class Gemini(Reader):
     def read(self, event: Object) -> bool:
         succeeded, error = event.get("status") == "success", as_text(dig(event, "error", "message"))
         match event.get("type"):
+            case "message" if isinstance(event.get("content"), list | dict):
+                return False
             case "message" if event.get("role") == "assistant":
                 self.transcript.outcome = "incomplete"
                 self.say_chunk(as_text(event.get("content")))
-            case "init" | "message":
+            case "init":
+                if self._in_turn:
+                    self.note_gap(TURN_WITHOUT_END)
+                self._in_turn = True
+                self.prompt("")
+            case "message":
                 self.prompt(as_text(event.get("content")))
             case "tool_use":
                 self.add_call(event.get("tool_id"), event.get("tool_name"), event.get("parameters"))
@@ -26,7 +35,11 @@ class Gemini(Reader):
                 self.end_chunks()
                 call = self.find(event.get("tool_id"))
                 self.answer(call, "ok" if succeeded else "error", error or event.get("output"))
+            case "error":
+                self.note_server_failure(failure_in(as_text(event.get("message"))))
+                return False
             case "result":
+                self._in_turn = False
                 self.count_tokens(event.get("stats"), ("input_tokens",), "output_tokens")
                 if isinstance(total := dig(event, "stats", "tool_calls"), int) and total > len(self.calls):
                     self.note_gap(f"it counts {count(total, 'call')}, but shows {len(self.calls):,}")

@@ -25,7 +25,9 @@ class OpenAiChat(Reader):
         if "exit_status" in event:
             self._submitted = event["exit_status"] == "submitted"
             return True
-        message = as_object(event.get("message"))
+        if "message" not in event:
+            return False
+        message = as_object(event["message"])
         if _hides_calls(message):
             self.note_gap("a message is not in the form of OpenAI's chat, so its calls cannot be read")
         match message.get("role"):
@@ -39,21 +41,23 @@ class OpenAiChat(Reader):
             case "user":
                 self.prompt(content_text(message.get("content")))
             case _:
-                return False
+                self.story.other(message)
         return True
 
     def finish(self) -> None:
+        super().finish()
         if self._submitted:
             self.close_turn("success")
 
     def _read_assistant(self, message: Object) -> None:
+        self.note_unread({key: value for key, value in message.items() if key not in ("tool_calls", "function_call")})
         self.say(content_text(message.get("content")))
         self.close_turn("success")  # until a call or another message follows
         requests = [(request.get("id"), request.get("function")) for request in objects(message.get("tool_calls"))]
         if message.get("function_call"):
             requests.append((None, message["function_call"]))
         for id, function in requests:
-            call = self.add_call(None, dig(function, "name"), unpacked(dig(function, "arguments")))
+            call = self.add_call(id, dig(function, "name"), unpacked(dig(function, "arguments")))
             self._unanswered.setdefault(printed(id), []).append(call)
 
     def _take(self, id: Json) -> int | None:
@@ -67,6 +71,8 @@ def _hides_calls(message: Object) -> bool:
     """Other APIs keep lists of messages too, with their calls in items, parts, blocks or an `action` of their own."""
     if message.get("role") != "assistant":
         return message.get("role") not in SPEAKERS and message.get("type") != "reasoning"
+    if (requests := message.get("tool_calls")) and objects(requests) != requests:
+        return True
     kinds = (printed(block.get("type", list(block))) for block in objects(message.get("content")))
     acts = message.get("action") and not message.get("tool_calls")
     return bool(acts or message.get("parts")) or any("tool" in kind for kind in kinds)

@@ -1,99 +1,238 @@
-"""OpenTelemetry spans with `gen_ai.*` attributes."""
+"""OpenTelemetry traces of agents.
 
-from collections.abc import Callable
+A call may be in a trace several times: in the model's answer, in the framework's span of the tool, and in the spans
+of an MCP client and server below that. It counts once. It may also be in the model's answer alone.
+"""
 
-from lanes.trajectory.transcripts.model import Calls
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+from msgspec import Struct
+
+from lanes.trajectory.transcripts.formats.otel_spans import Span, SpanCall, attributes_of
+from lanes.trajectory.transcripts.model import Calls, Status
 from lanes.trajectory.transcripts.reader import Reader
-from lanes.trajectory.values import Json, Object, as_object, as_text, dig, first, objects, printed, unpacked
+from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
+from lanes.trajectory.values import Json, Object, as_object, brief
 
-PARTS = {".spans[]": "span"} | {
+PARTS = {".spans[]": "span", ".resourceLogs[].scopeLogs[].logRecords[]": "log"} | {
     f".{resources}[].{scopes}[].spans[]": "span"
     for resources in ("resourceSpans", "batches")
     for scopes in ("scopeSpans", "instrumentationLibrarySpans")
 }
-ARGUMENTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args")
-RESULTS = ("gen_ai.tool.call.result", "gen_ai.output", "gcp.vertex.agent.tool_response")
+MAX_DEPTH = 1_000  # of a trace; it also ends a circle of parents
+
+
+class Sighting(Struct):
+    """One appearance of a call in a span."""
+
+    name: str
+    call_id: str
+    span: str
+    parent: str
+    time: int
+    status: Status
+    stored: int  # where its arguments and result are
 
 
 class Otel(Reader):
     format = "otel"
+    shows_subagents = True
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
-        # Spans are exported as they end. They wait here, each with its result, to be put in order of their starts.
-        self._exported = Calls()
-        self._starts: list[int] = []
-        self._last_root: tuple[int, Object] | None = None
-        self._rooted: set[str] = set()  # ids of traces
-        self._of_agents: set[str] = set()
+        # Spans are exported as they end, so nothing can be put in order or matched up before the last one.
+        self._store = Calls()
+        self._executed: list[Sighting] = []
+        self._requested: list[Sighting] = []
+        self._parents: dict[str, str] = {}  # of every span
+        self._ai_spans: set[str] = set()
+        self._models_and_agents: set[str] = set()
+        self._delegations: list[str] = []  # spans in which another agent works
+        self._unknown_tool_spans: list[tuple[str, str, str]] = []  # name, id and parent
+        self._last_unrecorded_request: int | None = None  # its time
+        self._last_root: Span | None = None
+        self._rooted_traces: set[str] = set()
+        self._agent_traces: set[str] = set()
 
     @staticmethod
     def claims(event: Object) -> bool:
-        return _is_gen_ai(_attributes(as_object(event.get("span"))))
+        return Span(as_object(event.get("span"))).is_about_ai
 
     def read(self, event: Object) -> bool:
-        span = as_object(event.get("span"))
-        attributes, start = _attributes(span), _start(span)
-        if attributes.get("gen_ai.operation.name") == "execute_tool":
-            if start is None:
-                self.note_gap("a tool span has no start time")
-            exchange = [unpacked(first(attributes, *ARGUMENTS)), first(attributes, *RESULTS)]
-            self._exported.add(
-                as_text(attributes.get("gen_ai.tool.name")), exchange, "error" if _failed(span) else "ok"
-            )
-            self._starts.append(start or 0)
-        is_root = span and not (
-            first(span, "parentSpanId", "parent_span_id", "parent_id") or dig(span, "parent", "span_id")
-        )
-        trace = printed(first(span, "traceId", "trace_id") or dig(span, "context", "trace_id"))
-        if is_root:
-            self._rooted.add(trace)
-        elif _is_gen_ai(attributes):
-            self._of_agents.add(trace)
-        if is_root and (self._last_root is None or (start or 0) >= self._last_root[0]):
-            self._last_root = start or 0, span
+        if "log" in event:
+            self.note_unread(attributes_of(as_object(event["log"])))
+            return True
+        if fields := as_object(event.get("span")):
+            span = Span(fields)
+            self._place_in_trace(span)
+            self._read_calls(span)
         return "span" in event
 
     def finish(self) -> None:
-        for span in sorted(range(len(self._starts)), key=self._starts.__getitem__):
-            arguments, result = self._exported.arguments(span)
-            call = self.add_call(None, self._exported.names[span], arguments)
-            self.answer(call, self._exported.statuses[span], result)
-        if self._last_root and self._of_agents <= self._rooted:  # a root is exported last
-            root = self._last_root[1]
-            error = as_text(first(as_object(root.get("status")), "message", "description"))
-            self.close_turn("failure" if _failed(root) else "success", error)
+        executed = self._without_inner_copies()
+        calls = sorted([*executed, *self._unexecuted_requests(executed)], key=lambda sighting: sighting.time)
+        for sighting in calls:
+            arguments, result = self._store.arguments(sighting.stored)
+            call = self.add_call(sighting.call_id or None, sighting.name, arguments)
+            self.answer(call, sighting.status, result)
+        self._note_gaps(calls)
+        if self._last_root and self._agent_traces <= self._rooted_traces:  # a root is exported last
+            self.close_turn("failure" if self._last_root.failed() else "success", self._last_root.status_message())
+        super().finish()
+
+    def _place_in_trace(self, span: Span) -> None:
+        if span.id:
+            self._parents[span.id] = span.parent
+            if span.is_about_ai:
+                self._ai_spans.add(span.id)
+        if not span.parent:
+            self._rooted_traces.add(span.trace)
+            if self._last_root is None or (span.start or 0) >= (self._last_root.start or 0):
+                self._last_root = span
+        elif span.is_about_ai:
+            self._agent_traces.add(span.trace)
+
+    def _read_calls(self, span: Span) -> None:
+        if call := span.executed_call():
+            if span.start is None:
+                self.note_gap("a tool span has no start time")
+            status: Status = "error" if span.failed() else "ok"
+            self._executed.append(self._sighting(call, span, span.start or 0, status, span.result()))
+            if launches_subagent(call.name, call.arguments):
+                self._delegations.append(span.id)
+            return
+        if span.id and span.is_model_or_agent():
+            self._models_and_agents.add(span.id)
+        if span.invokes_remote_agent():
+            self._delegations.append(span.id)
+        if span.resembles_a_tool_span():
+            self._unknown_tool_spans.append((span.name, span.id, span.parent))
+        requests = span.requested_calls()
+        for request in requests:
+            self._requested.append(self._sighting(request, span, span.end or span.start or 0, "unknown", None))
+        if not requests and span.stopped_for_tools():
+            self._last_unrecorded_request = max(span.start or 0, self._last_unrecorded_request or 0)
+
+    def _sighting(self, call: SpanCall, span: Span, time: int, status: Status, result: Json) -> Sighting:
+        stored = self._store.add(call.name, [call.arguments, result])
+        return Sighting(call.name, call.id, span.id, span.parent, time, status, stored)
+
+    def _arguments(self, sighting: Sighting) -> Json:
+        return self._store.arguments(sighting.stored)[0]
+
+    def _upwards_from(self, span: str) -> Iterator[str]:
+        """Yield this span and its ancestors."""
+        for _ in range(MAX_DEPTH):
+            if not span:
+                return
+            yield span
+            span = self._parents.get(span, "")
+
+    def _enclosing_call(self, parent: str, by_span: dict[str, Sighting]) -> Sighting | None:
+        """Return the call whose tool a child of `parent` is a part of. A sub-agent's spans are not a part of it."""
+        for span in self._upwards_from(parent):
+            if span in by_span:
+                return by_span[span]
+            if span in self._models_and_agents:
+                break
+        return None
+
+    def _absorb(self, call: Sighting, copy: Sighting) -> bool:
+        """Complete `call` with what `copy` knows, and return True; or return False if their arguments differ."""
+        (arguments, result), other = self._store.arguments(call.stored), self._arguments(copy)
+        if isinstance(arguments, dict) and isinstance(other, dict) and arguments and arguments != other:
+            return False
+        if other is not None and (not arguments or isinstance(other, dict)):
+            self._store.set_arguments(call.stored, [other, result])
+        if copy.status == "error":
+            call.status = "error"
+        return True
+
+    def _without_inner_copies(self) -> list[Sighting]:
+        by_span = {sighting.span: sighting for sighting in self._executed}
+        calls = []
+        has_copy: set[int] = set()  # A second span below one call is a call of its own.
+        for sighting in sorted(self._executed, key=lambda sighting: sighting.time, reverse=True):
+            outer = self._enclosing_call(sighting.parent, by_span)
+            if (
+                outer
+                and outer.stored not in has_copy
+                and _may_be_copy(outer, sighting)
+                and self._absorb(outer, sighting)
+            ):
+                has_copy.add(outer.stored)
+            else:
+                calls.append(sighting)
+        return sorted(calls, key=lambda sighting: sighting.stored)
+
+    def _distinct_requests(self) -> Iterator[Sighting]:
+        """Yield each request once, although the spans around a model's own span may repeat its answer."""
+        repeated = {(span, request.name) for request in self._requested for span in self._upwards_from(request.parent)}
+        by_id: dict[tuple[str, str], Sighting] = {}
+        for request in self._requested:
+            earlier = by_id.get((request.call_id, request.name)) if request.call_id else None
+            if (request.span, request.name) in repeated or (earlier and self._absorb(earlier, request)):
+                continue
+            by_id[request.call_id, request.name] = request
+            yield request
+
+    def _unexecuted_requests(self, executed: list[Sighting]) -> list[Sighting]:
+        """Return the requests that no tool span answers. They count, as a denied call does in other formats."""
+        by_id: defaultdict[str, list[Sighting]] = defaultdict(list)
+        without_id: list[Sighting] = []
+        for call in executed:
+            (by_id[call.call_id] if call.call_id else without_id).append(call)
+        requests = list(self._distinct_requests())
+        for any_arguments in (False, True):  # A framework may have changed them, for example their types.
+            requests = [each for each in requests if not self._take_match(each, by_id[each.call_id], any_arguments)]
+        by_name: defaultdict[str, list[Sighting]] = defaultdict(list)
+        for call in sorted(chain(without_id, *by_id.values()), key=lambda sighting: sighting.time):
+            by_name[call.name].append(call)
+        return [request for request in requests if not self._take_match(request, by_name[request.name])]
+
+    def _take_match(self, request: Sighting, candidates: list[Sighting], any_arguments: bool = False) -> bool:
+        """Remove from `candidates` the first call that may be this request's, and give it the request's arguments."""
+        asked = self._arguments(request)
+        for position, call in enumerate(candidates):
+            arguments, result = self._store.arguments(call.stored)
+            # A tool's span also has the defaults of the parameters that the model left out.
+            merged = as_object(arguments) | as_object(asked)
+            arguments_agree = not isinstance(arguments, dict) or merged == arguments
+            if _is_same_tool(request.name, call.name) and (arguments_agree or any_arguments):
+                if isinstance(asked, dict):
+                    self._store.set_arguments(call.stored, [merged, result])
+                del candidates[position]
+                return True
+        return False
+
+    def _note_gaps(self, calls: list[Sighting]) -> None:
+        by_span = {sighting.span: sighting for sighting in self._executed}
+        wrappers = {sighting.parent for sighting in self._executed}
+        for name, span, parent in self._unknown_tool_spans:
+            is_wrapper = span and span in wrappers and span not in self._models_and_agents
+            if not is_wrapper and not self._enclosing_call(parent, by_span):
+                self.note_gap(f"the span {brief(name, 100)} may be a call, in a convention that Lanes does not read")
+        parents = {self._parents[span] for span in self._ai_spans}
+        if any(parent and parent not in self._parents for parent in parents):
+            self.note_gap("a span's parent is not in the file, so spans are missing")
+        above_agents = {span for inner in self._models_and_agents for span in self._upwards_from(self._parents[inner])}
+        if any(span not in above_agents for span in self._delegations):
+            self.note_gap(HIDDEN_SUBAGENT)
+        if any(call.status == "unknown" and launches_subagent(call.name, self._arguments(call)) for call in calls):
+            self.note_gap(HIDDEN_SUBAGENT)
+        asked_at = self._last_unrecorded_request
+        if asked_at is not None and not (calls and calls[-1].time >= asked_at):
+            self.note_gap("a model asked for a tool, and no span says which")
 
 
-def _is_gen_ai(attributes: Object) -> bool:
-    return any(key.startswith("gen_ai.") for key in attributes)
+def _may_be_copy(outer: Sighting, inner: Sighting) -> bool:
+    if outer.call_id and inner.call_id and outer.call_id != inner.call_id:
+        return False
+    return _is_same_tool(outer.name, inner.name)
 
 
-def _attributes(span: Object) -> Object:
-    attributes = span.get("attributes")
-    return attributes if isinstance(attributes, dict) else _pairs(attributes)
-
-
-def _pairs(pairs: Json) -> Object:
-    return {as_text(pair.get("key")): _untyped(pair.get("value")) for pair in objects(pairs)}
-
-
-def _untyped(value: Json) -> Json:
-    match value:
-        case {"kvlistValue": inner}:
-            return _pairs(dig(inner, "values"))
-        case {"arrayValue": inner}:
-            return [_untyped(item) for item in objects(dig(inner, "values"))]
-        case {"intValue": number}:
-            return unpacked(number)
-    return next(iter(as_object(value).values()), None)
-
-
-def _start(span: Object) -> int | None:
-    start = unpacked(first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time"))
-    return int(start) if isinstance(start, int | float) else None
-
-
-def _failed(span: Object) -> bool:
-    code = first(as_object(span.get("status")), "code", "status_code")
-    return printed(code).upper() in ("2", "ERROR", "STATUS_CODE_ERROR")
+def _is_same_tool(outer_name: str, inner_name: str) -> bool:
+    """A framework may put the server's name before that of an MCP tool."""
+    return outer_name == inner_name or outer_name.endswith((f"__{inner_name}", f".{inner_name}"))

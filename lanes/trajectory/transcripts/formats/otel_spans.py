@@ -1,0 +1,205 @@
+"""Reads one OpenTelemetry span, in any of the conventions that agent frameworks follow.
+
+- GenAI and MCP: https://github.com/open-telemetry/semantic-conventions-genai
+- OpenInference: https://github.com/Arize-ai/openinference/blob/main/spec/semantic_conventions.md
+- OpenLLMetry: https://github.com/traceloop/openllmetry
+- Vercel AI SDK, up to version 6: https://ai-sdk.dev/docs/ai-sdk-core/telemetry
+"""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from lanes.trajectory.values import Json, Object, as_object, as_text, dig, first, objects, printed, unpacked
+
+_PREFIXES = ("gen_ai.", "openinference.", "llm.", "traceloop.", "ai.operationId", "ai.toolCall.", "mcp.method.")
+_NAMES = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name", "traceloop.entity.name")
+_CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool.id", "tool_call.id")
+_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "gen_ai.tool.args",
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "ai.toolCall.input",
+    "traceloop.entity.input",
+    "input.value",
+)
+_RESULTS = (
+    "gen_ai.tool.call.result",
+    "gen_ai.output",
+    "gcp.vertex.agent.tool_response",
+    "ai.toolCall.result",
+    "ai.toolCall.output",
+    "traceloop.entity.output",
+    "output.value",
+)
+# A model's answer, as JSON text.
+_ANSWERS = ("gen_ai.output.messages", "gen_ai.output", "gcp.vertex.agent.llm_response", "ai.response.toolCalls")
+# The same, with an attribute for each field of each call.
+_FLAT_REQUEST = re.compile(
+    r"(?P<call>(?:gen_ai\.completion|llm\.output_messages)\.\d+\.(?:message\.)?(?:tool_calls\.\d+\.|function_call[._]))"
+    r"(?:tool_call\.)?(?:function\.)?(?P<field>id|name|arguments)(?:_json)?"
+)
+_REQUEST_TYPES = ("tool_call", "server_tool_call", "tool_use", "function_call")
+_REQUEST_KEYS = ("function", "function_call", "functionCall", "toolUse")
+_STOPPED_FOR_TOOLS = re.compile(r"tool[_-](calls?|use)|function_call")
+
+# What conventions that Lanes does not read have in common. A key with a number is part of a list of messages.
+_TOOL_NAME_KEY = re.compile(r"(\D*[._])?tool[._]?name", re.IGNORECASE)
+_KIND_KEY = re.compile(r"\D*(kind|type|\.op|operation(\.name)?)", re.IGNORECASE)
+_TOOL_KIND = re.compile(r'"?(\w+\.)?(execute_tool|tool|tool[_ -]?(call|use|execution))"?', re.IGNORECASE)
+_TOOL_SPAN_NAME = re.compile(r"^(execute_tool|tools/call|tool[_ .-]?call|tool:)|\.tool$", re.IGNORECASE)
+
+
+class SpanCall(Struct):
+    """A call that a span executes, or that a model asks for in one."""
+
+    name: str
+    id: str = ""
+    arguments: Json = None
+
+
+class Span:
+    def __init__(self, fields: Object) -> None:
+        self._fields = fields
+        self.name = as_text(fields.get("name"))
+        self.attributes = attributes_of(fields)
+        self.trace = printed(first(fields, "traceId", "trace_id") or dig(fields, "context", "trace_id"))
+        self.id = self._qualified(first(fields, "spanId", "span_id") or dig(fields, "context", "span_id"))
+        parent = first(fields, "parentSpanId", "parent_span_id", "parent_id") or dig(fields, "parent", "span_id")
+        self.parent = self._qualified(parent)
+        self.start = self._time("startTimeUnixNano", "start_time_unix_nano", "start_time")
+        self.end = self._time("endTimeUnixNano", "end_time_unix_nano", "end_time")
+        self.is_about_ai = any(key.startswith(_PREFIXES) for key in self.attributes)
+
+    def failed(self) -> bool:
+        code = first(as_object(self._fields.get("status")), "code", "status_code")
+        return printed(code).upper() in ("2", "ERROR", "STATUS_CODE_ERROR") or bool(self.attributes.get("error.type"))
+
+    def status_message(self) -> str:
+        return as_text(first(as_object(self._fields.get("status")), "message", "description"))
+
+    def result(self) -> Json:
+        return first(self.attributes, *_RESULTS)
+
+    def executed_call(self) -> SpanCall | None:
+        """Return the call, if this is a tool's span."""
+        attributes = self.attributes
+        name = as_text(first(attributes, *_NAMES))
+        arguments = unpacked(first(attributes, *_ARGUMENTS))
+        if "tool" in self._kinds():
+            name, arguments = name or self.name, _unwrapped(arguments)
+        elif attributes.get("mcp.method.name") == "tools/call":
+            name = name or self.name.partition("tools/call ")[2]
+        elif attributes.get("gen_ai.operation.name") != "execute_tool" and "ai.toolCall.name" not in attributes:
+            return None
+        return SpanCall(name, as_text(first(attributes, *_CALL_IDS)), arguments)
+
+    def requested_calls(self) -> list[SpanCall]:
+        """Return the calls in the answer of a model."""
+        flat: dict[str, Object] = {}
+        for key, value in self.attributes.items():
+            if found := _FLAT_REQUEST.fullmatch(key):
+                flat.setdefault(found["call"], {})[found["field"]] = value
+        if flat:
+            return [_request(fields) for fields in flat.values()]
+        answers = [self.attributes.get(key) for key in _ANSWERS]
+        for event in objects(self._fields.get("events")):
+            if event.get("name") == "gen_ai.choice":
+                answers += attributes_of(event).values()
+        for answer in answers:
+            if requests := list(_requests_in(unpacked(answer))):
+                return requests
+        return []
+
+    def stopped_for_tools(self) -> bool:
+        """Return whether a model's finish reason says that it asked for a tool."""
+        reasons = (value for key, value in self.attributes.items() if "finishreason" in key.lower().replace("_", ""))
+        return any(_STOPPED_FOR_TOOLS.search(printed(reason)) for reason in reasons)
+
+    def is_model_or_agent(self) -> bool:
+        if self._kinds() & {"llm", "agent"}:
+            return True
+        return any(key in self.attributes for key in ("gen_ai.request.model", "gen_ai.agent.name", "ai.model.id"))
+
+    def invokes_remote_agent(self) -> bool:
+        is_client = printed(self._fields.get("kind")).upper().endswith(("3", "CLIENT"))
+        return is_client and self.attributes.get("gen_ai.operation.name") == "invoke_agent"
+
+    def resembles_a_tool_span(self) -> bool:
+        """Return whether this may be a tool's span in a convention that Lanes does not read."""
+        if _TOOL_SPAN_NAME.search(self.name):
+            return True
+        for holder in (self.attributes, *map(attributes_of, objects(self._fields.get("events")))):
+            for key, value in holder.items():
+                if _TOOL_NAME_KEY.fullmatch(key) or (_KIND_KEY.fullmatch(key) and _TOOL_KIND.fullmatch(as_text(value))):
+                    return True
+        return False
+
+    def _kinds(self) -> set[str]:
+        return {as_text(self.attributes.get(key)).lower() for key in ("openinference.span.kind", "traceloop.span.kind")}
+
+    def _qualified(self, id: Json) -> str:
+        return f"{self.trace}/{printed(id)}" if id else ""
+
+    def _time(self, *keys: str) -> int | None:
+        time = unpacked(first(self._fields, *keys))
+        return int(time) if isinstance(time, int | float) else None
+
+
+def attributes_of(holder: Object) -> Object:
+    """Return the attributes of a span, an event or a log record, without OTLP's type wrappers."""
+    attributes = holder.get("attributes")
+    return attributes if isinstance(attributes, dict) else _pairs(attributes)
+
+
+def _pairs(pairs: Json) -> Object:
+    return {as_text(pair.get("key")): _untyped(pair.get("value")) for pair in objects(pairs)}
+
+
+def _untyped(value: Json) -> Json:
+    match value:
+        case {"kvlistValue": inner}:
+            return _pairs(dig(inner, "values"))
+        case {"arrayValue": inner}:
+            return [_untyped(item) for item in objects(dig(inner, "values"))]
+        case {"intValue": number}:
+            return unpacked(number)
+    return next(iter(as_object(value).values()), None)
+
+
+def _unwrapped(arguments: Json) -> Json:
+    """Take a call's arguments out of the envelope that an instrumentation has put them in."""
+    match arguments:
+        case {"input_str": text}:  # LangChain
+            return arguments.get("inputs") or unpacked(text)
+        case {"tool_name": _, "arguments": inner}:  # MCP
+            return inner
+        case {"args": [], "kwargs": named}:  # a decorated function
+            return named
+        case {"args": [*positional], "kwargs": named}:
+            return [*positional, named]  # They have no names, so no rule about arguments can be decided.
+    return arguments
+
+
+def _requests_in(answer: Json) -> Iterator[SpanCall]:
+    if isinstance(answer, list):
+        for item in answer:
+            yield from _requests_in(item)
+    elif isinstance(answer, dict):
+        inner = as_object(first(answer, *_REQUEST_KEYS))
+        if "name" in inner:
+            yield _request({"id": answer.get("id")} | inner)
+        elif answer.get("type") in _REQUEST_TYPES or "toolCallId" in answer or "tool.name" in answer:
+            yield _request(answer)
+        else:
+            yield from _requests_in(list(answer.values()))
+
+
+def _request(fields: Object) -> SpanCall:
+    return SpanCall(
+        name=as_text(first(fields, "name", "toolName", "tool.name")),
+        id=as_text(first(fields, "toolCallId", "toolUseId", "call_id", "id")),
+        arguments=unpacked(first(fields, "arguments", "args", "input", "tool.args")),
+    )
