@@ -98,6 +98,35 @@ def test_how_an_agent_ends(project):
     assert {"main/exit1", "main/turns", "main/hang"} <= red
 
 
+def test_a_server_that_failed_to_start_makes_the_job_an_error(project):
+    init = {"type": "system", "subtype": "init", "mcp_servers": [{"name": "notes", "status": "failed"}]}
+    project.write("bin/dead", samples.lines([init]) + samples.claude_stream())
+    project.write("bin/codex", samples.codex())
+    project.write("bin/gemini", samples.gemini())
+    warning = '12:00Z  WARN codex_mcp::rmcp_client: MCP server startup failed server_name="notes" error=Broken pipe'
+    refusal = "Error: thread/start failed: required MCP servers failed to initialize: notes: connection closed"
+    hint = "[INFO] MCP issues detected. Run /mcp list for status."
+    failed = ("error", "the MCP server notes failed to start")
+    table = {
+        "claude": (agent_job(REPLAY="dead"), *failed),
+        "codex": (agent_job(REPLAY="codex", STDERR=warning + "\nmuch more" * 8_000), *failed),
+        "codex-required": (agent_job(STDERR=refusal, ENDING="1"), *failed),
+        "gemini": (agent_job(REPLAY="gemini", STDERR=hint), "error", "a fault of an MCP server"),
+        "recorded": ({"assertions": {"path": "rules.yaml", "transcript": "bin/dead"}}, "error", "could not be checked"),
+        "healthy": (agent_job(REPLAY="codex", STDERR="MCP server notes is ready"), "passed", ""),
+    }
+    define(project, {name: row[0] for name, row in table.items()})
+    assert_outcomes(project.run(expect=1), {name: row[1:] for name, row in table.items()})
+    assert failed[1] in project.lanes("assert", "rules.yaml", "--transcript", "bin/dead", expect=1).stdout
+
+
+def test_assertions_may_be_a_list_of_paths(project):
+    project.write("more/a.yaml", "trajectory: [{type: absence, tools: [find]}]")
+    define(project, {"both": {"run": "cat bin/good", "assertions": ["rules.yaml", "more"]}})
+    tests = project.run(expect=1).job("main/both")["tests"]
+    assert (tests["passed"], tests["failed"]) == (1, 1)
+
+
 def test_where_a_transcript_comes_from(project):
     project.write("inline.yaml", "trace: [{tool: find}, {tool: apply_edit}]\n" + RULES)
     project.write("skipped.yaml", "skip: true\n" + RULES)

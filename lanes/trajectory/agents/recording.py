@@ -14,8 +14,9 @@ from lanes.engine.session import Session
 from lanes.errors import LanesError
 from lanes.outcome import Finding, Kind
 from lanes.trajectory.agents.sandbox import checkout_of, path_in_checkout
-from lanes.trajectory.agents.vendors import agent_argv, login_remedy
+from lanes.trajectory.agents.vendors import agent_argv, agent_env, login_remedy
 from lanes.trajectory.agents.verdict import judge_run
+from lanes.trajectory.transcripts.mcp_startup import failure_in
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.read import read_transcript
 from lanes.trajectory.transcripts.story import ending_line
@@ -56,7 +57,11 @@ def record(
     finally:
         printed.unlink(missing_ok=True)
     by_exit = launcher.judge(session, exit) if launcher else judge_exit(exit, job.timeout)
-    return transcript, judge_run(exit, by_exit, transcript, stderr, login_remedy(job.agent) if job.agent else "")
+    server_failure = _server_failure_in(ctx.log.path, log_start)
+    if isinstance(transcript, Transcript):
+        server_failure = transcript.server_failure = transcript.server_failure or server_failure
+    remedy = login_remedy(job.agent) if job.agent else ""
+    return transcript, judge_run(exit, by_exit, transcript, stderr, remedy, server_failure)
 
 
 def keep(session: Session, name: str, source: Path) -> Transcript | str:
@@ -87,9 +92,17 @@ def _agent_launch(session: Session) -> Launch:
     in_checkout = session.ctx.run.plan.root / argv[0]
     if "/" in argv[0] and job.workspace == "sandbox" and not job.container and in_checkout.exists():
         argv[0] = str(in_checkout)  # the program is not one of the sandbox's files
-    # Claude Code refuses to skip its prompts as root, unless it is told that it is contained:
-    # https://github.com/anthropics/claude-code/issues/3490
-    return Launch(command=argv, env={"IS_SANDBOX": "1"} if job.container and job.agent.vendor == "claude" else {})
+    return Launch(command=argv, env=agent_env(job.agent, session.env, in_container=bool(job.container)))
+
+
+def _server_failure_in(log: Path, start: int) -> str:
+    """Return the first report of a failed MCP server in the log. Codex and Gemini CLI give it only on stderr."""
+    with log.open("rb") as file:
+        file.seek(start)
+        while line := file.readline(_STDERR_BYTES):
+            if failure := failure_in(line.decode(errors="replace")):
+                return failure
+    return ""
 
 
 def _tail(log: Path, start: int) -> str:

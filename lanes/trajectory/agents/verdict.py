@@ -19,9 +19,18 @@ _NO_LOGIN = re.compile(
 
 
 def judge_run(
-    exit: Exit, by_exit: Finding | None, transcript: Transcript | str, stderr: str, login_remedy: str
+    exit: Exit,
+    by_exit: Finding | None,
+    transcript: Transcript | str,
+    stderr: str,
+    login_remedy: str,
+    server_failure: str,
 ) -> Finding | None:
     """Return what is wrong with the run, if anything. `transcript` is text where there is none, and says why."""
+    if server_failure and not exit.stopped:
+        return Finding(
+            Kind.UNTRUSTWORTHY, server_failure, advice="Repair it, or take it out of the agent's settings.", retry=True
+        )
     if by_exit and (exit.stopped or exit.timed_out or by_exit.kind == Kind.UNTRUSTWORTHY):
         return by_exit
     ending = f" ({by_exit.reason})" if by_exit else ""

@@ -1,7 +1,7 @@
 import pytest
 
 from lanes.config.model.trajectory import Agent
-from lanes.trajectory.agents.vendors import agent_argv
+from lanes.trajectory.agents.vendors import agent_argv, agent_env
 
 APPROVALS = {
     "claude": "--dangerously-skip-permissions",
@@ -38,3 +38,19 @@ def test_other_spellings_that_switch_prompts_off_are_refused_too(argument):
 def test_a_job_may_choose_the_sandbox_of_codex():
     argv = agent_argv(Agent(vendor="codex", prompt="Go.", args=("--sandbox", "read-only")), in_container=False)
     assert argv[-4:] == ["--skip-git-repo-check", "--sandbox", "read-only", "Go."]
+
+
+def test_codex_must_start_each_server_that_the_job_defines():
+    settings = ['mcp_servers.a={command="a"}', "mcp_servers.a.args=[]", 'mcp_servers.b={command="b",required=false}']
+    args = (*(word for setting in settings for word in ("-c", setting)), "--config=mcp_servers.c.url=u")
+    argv = agent_argv(Agent(vendor="codex", prompt="Go.", args=args), in_container=False)
+    assert argv[-6:] == [args[-1], "-c", "mcp_servers.a.required=true", "-c", "mcp_servers.c.required=true", "Go."]
+
+
+def test_an_agent_is_asked_for_the_evidence_that_it_leaves_out_by_default():
+    def env(vendor, **job_env):
+        return agent_env(Agent(vendor=vendor, prompt="Go."), job_env, in_container=False)
+
+    assert env("claude") == {"CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": "1"}
+    assert env("codex") == {"RUST_LOG": "error,codex_mcp=warn"}
+    assert env("codex", RUST_LOG="app=debug") == {"RUST_LOG": "app=debug,codex_mcp=warn"}
