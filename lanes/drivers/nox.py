@@ -79,7 +79,8 @@ def _hook(session: Session) -> dict[str, str]:
     folder = session.ctx.scratch / "nox-hook"
     if not folder.exists():
         (folder / "nox").mkdir(parents=True)
-        (folder / "nox" / "__init__.py").write_bytes(Path(injected.__file__).with_name("nox_hook.py").read_bytes())
+        for source, name in (("nox_hook.py", "__init__.py"), ("build_lock.py", "build_lock.py")):
+            (folder / "nox" / name).write_bytes(Path(injected.__file__).with_name(source).read_bytes())
         session.place.send(folder)
     own = session.ctx.env | session.place.env
     return {

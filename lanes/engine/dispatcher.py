@@ -21,6 +21,7 @@ from lanes.engine.session import TICK
 from lanes.engine.slot import Slot
 from lanes.events import JobFinished, JobStarted, Tick
 from lanes.plan.model import PlannedJob
+from lanes.plan.sharing.footprints import Footprints
 from lanes.plan.skips import skipped
 from lanes.results import LOG, JobResult
 from lanes.system import processes
@@ -73,7 +74,7 @@ class Dispatcher:
         with suppress(OSError):  # on a full disk, each job says so
             self._run.spares.mkdir(0o700)
         try:
-            self._announce(self._scheduler.begin())
+            self._announce(self._scheduler.begin(Footprints.of(self._run.plan).by_job))
             self._loop(director)
             while self.interrupts.order is None and (wanted := director.next_jobs()):
                 self._announce(self._scheduler.release(wanted))

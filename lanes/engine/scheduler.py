@@ -2,33 +2,14 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
-from lanes.globs import may_overlap
 from lanes.plan.model import PlannedJob
+from lanes.plan.sharing.claim import Claim
+from lanes.plan.sharing.footprints import Footprint
 from lanes.plan.skips import held_back
 from lanes.results import JobResult
 
 Rank = tuple[bool, float, int, str]  # serial jobs last, then the longest path, then the plan's order
-
-
-class Claim(NamedTuple):
-    """What a job needs for itself while it runs."""
-
-    locks: frozenset[str]
-    outputs: frozenset[str]  # globs in the checkout, whose files must be from one job alone
-    serial: bool
-
-    @classmethod
-    def of(cls, job: PlannedJob) -> "Claim":
-        definition = job.definition
-        outputs = (*definition.junit, *definition.artifacts.paths) if definition.workspace_kind == "checkout" else ()
-        return cls(frozenset(definition.locks), frozenset(outputs), definition.serial)
-
-    def collides(self, other: "Claim") -> bool:
-        if self.serial or other.serial or self.locks & other.locks:
-            return True
-        return any(may_overlap(mine, theirs) for mine in self.outputs for theirs in other.outputs)
 
 
 class Scheduler:
@@ -37,6 +18,8 @@ class Scheduler:
     ) -> None:
         self.results: dict[str, JobResult] = {}
         self._jobs = jobs
+        self._held = held
+        self._footprints: Mapping[str, Footprint] = {}
         self._free = slots
         self._running: dict[str, Claim] = {}
         self._unmet = {id: len(job.needs) + len(job.after) + (id in held) for id, job in jobs.items()}
@@ -49,8 +32,10 @@ class Scheduler:
         self._queues: dict[Claim, list[Rank]] = {}
         self._heads: list[tuple[Rank, Claim]] = []
 
-    def begin(self) -> Iterator[JobResult]:
-        """The results that are known before any job runs."""
+    def begin(self, footprints: Mapping[str, Footprint]) -> Iterator[JobResult]:
+        """Take note of what the jobs share, and yield the results that are known before any job runs."""
+        self._footprints = footprints
+        self._order_venv_users()
         for job in self._jobs.values():
             if job.settled is None and not self._unmet[job.id]:
                 self._enqueue(job)
@@ -66,7 +51,7 @@ class Scheduler:
             queue = self._queues[claim]
             if not queue or queue[0] != rank:
                 continue  # a better job has since taken the head of its queue
-            if any(claim.collides(other) for other in self._running.values()):
+            if any(claim.conflict(other) for other in self._running.values()):
                 passed_over.append(head)
                 continue
             taken = self._jobs[heapq.heappop(queue)[-1]]
@@ -92,6 +77,18 @@ class Scheduler:
             yield done
             ended += filter(None, (self._advance(self._jobs[id]) for id in self._followers[done.id]))
 
+    def _order_venv_users(self) -> None:
+        """Make a job wait for those that still need the virtual environment that it is going to change."""
+        may_never_run = set(self._held)
+        for id, job in self._jobs.items():
+            if not may_never_run.isdisjoint((*job.needs, *job.after)):
+                may_never_run.add(id)
+        for id, footprint in self._footprints.items():
+            for awaited in footprint.venv.waits_for if footprint.venv else ():
+                if awaited not in may_never_run:
+                    self._unmet[id] += 1
+                    self._followers[awaited].append(id)
+
     def _advance(self, job: PlannedJob) -> JobResult | None:
         """It has one thing less to wait for. Returns its result if it now cannot run."""
         self._unmet[job.id] -= 1
@@ -103,7 +100,7 @@ class Scheduler:
         return result
 
     def _enqueue(self, job: PlannedJob) -> None:
-        rank, claim = self._ranks[job.id], Claim.of(job)
+        rank, claim = self._ranks[job.id], self._footprints[job.id].claim
         queue = self._queues.setdefault(claim, [])
         heapq.heappush(queue, rank)
         if queue[0] == rank:

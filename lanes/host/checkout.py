@@ -1,28 +1,47 @@
 """The checkout as a workspace."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from lanes.engine.context import JobContext
-from lanes.system.files import wait_for_lock
-from lanes.words import checksum
+from lanes.plan.sharing.footprints import Footprints
 
 
 class Checkout:
-    """Another run in the same checkout must not write this job's JUnit files or artifacts while it has them."""
+    """Holds the job's claim against other runs, and gives the job what it does not share with its neighbours.
+
+    A job in a copy, a sandbox or a container opens it too, for its `locks`.
+    """
 
     def __init__(self, ctx: JobContext) -> None:
         self.root = self.top = ctx.run.plan.root
         self.env: dict[str, str] = {}
         self._ctx = ctx
-        self._locks: list[int] = []
+        self._footprints = Footprints.of(ctx.run.plan)
+        self._footprint = self._footprints.by_job[ctx.job.id]
+        self._release_claim: Callable[[], None] | None = None
+        self._return_coverage: Callable[[], None] | None = None
 
     def open(self) -> None:
-        definition = self._ctx.job.definition
-        # Sorted, so that two runs cannot each hold what the other waits for.
-        outputs = (*definition.junit, *definition.artifacts.paths)
-        for name, glob in sorted({checksum(glob): glob for glob in outputs}.items()):
-            self._locks.append(self._lock(self._ctx.run.state / "locks" / name, glob))
+        footprint = self._footprint
+        if footprint.claim.names_anything:
+            self._wait_for_other_runs()
+        if footprint.coverage:
+            from lanes.host.coverage_data import CoverageData
+
+            data = CoverageData(self._ctx, footprint.coverage, self._footprints.read_at)
+            self.env |= data.open()
+            self._return_coverage = data.close
+        if footprint.venv and footprint.venv.is_private:
+            self.env |= self._private_venv(footprint.venv.path)
+        if footprint.builds_outside_nox:
+            self.env |= self._install_build_lock()
+        job = self._ctx.job.definition
+        if job.workspace_kind == "checkout" and (job.nox or footprint.builds_outside_nox):
+            self.env["LANES_BUILD_LOCK"] = str(self._ctx.run.state / "locks" / "build")
 
     def verify(self) -> None:
         pass
@@ -31,8 +50,43 @@ class Checkout:
         """Do nothing: every attempt works on the checkout as it is."""
 
     def close(self) -> None:
-        while self._locks:
-            os.close(self._locks.pop())
+        try:
+            if self._return_coverage:
+                self._return_coverage()
+        finally:
+            if self._release_claim:
+                self._release_claim()
 
-    def _lock(self, path: Path, glob: str) -> int:
-        return wait_for_lock(path, lambda: self._ctx.progress(f"waiting for another run that writes {glob}", True))
+    def _wait_for_other_runs(self) -> None:
+        from lanes.host.claims import HeldClaim
+
+        ctx = self._ctx
+        held = HeldClaim(ctx.run.state / "locks", ctx.run.id)
+        self._release_claim = held.release
+        claim = replace(self._footprint.claim, serial=False)  # `serial` orders the jobs of one run
+        held.acquire(claim, lambda conflict: ctx.progress(f"waiting for another run that uses {conflict}", True))
+
+    def _private_venv(self, path: str) -> dict[str, str]:
+        from lanes.plan.sharing.venvs import is_activated
+
+        ctx, folder = self._ctx, self.root / path
+        # uv takes a relative path from the root of whichever project it works on. So a test that runs uv on a
+        # project of its own does not replace this environment.
+        is_uv_root = ctx.job.definition.cwd == "." and (self.root / "uv.lock").exists()
+        env = {"UV_PROJECT_ENVIRONMENT": path if is_uv_root else str(folder)}
+        if is_activated(self.root, ctx.env):  # a bare `pytest` after `uv sync` is meant to be the one just installed
+            env["VIRTUAL_ENV"] = str(folder)
+            env["PATH"] = os.pathsep.join([str(folder / "bin"), ctx.env["PATH"]])
+        return env
+
+    def _install_build_lock(self) -> dict[str, str]:
+        from lanes.injected import build_lock
+
+        ctx = self._ctx
+        folder = ctx.scratch / "build-lock"
+        folder.mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_bytes(Path(build_lock.__file__).read_bytes())
+        return {
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), ctx.env.get("PYTHONPATH")])),
+            build_lock.LOCK_VARIABLE: str(folder / "lock"),  # enough for the workers of a job in a copy
+        }

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from lanes.engine.protocols import Launch
+from lanes.plan.sharing.coverage import DEFAULT_DATA_FILE, configured_data_file
+from lanes.plan.sharing.footprints import Footprints
 from lanes.suites.rules import suite_of
 
 if TYPE_CHECKING:
@@ -31,19 +33,35 @@ def _coverage_suffix(session: Session, worker: int) -> str:
 
 
 def _coverage_file(session: Session) -> str:
-    return session.env.get("COVERAGE_FILE") or ".coverage"
+    if name := session.env.get("COVERAGE_FILE"):
+        return name
+    # The variable overrides the project's settings, so it has to repeat them.
+    project = session.ctx.run.plan.root / session.ctx.job.definition.cwd
+    name = configured_data_file(project) or DEFAULT_DATA_FILE
+    return DEFAULT_DATA_FILE if "$" in name else name
 
 
 def erase_earlier_coverage(session: Session) -> None:
-    """`coverage combine` would add what an earlier run's workers, retries and shards left to this run's total."""
-    job, shard = session.ctx.job, session.ctx.run.plan.request.shard
+    """Remove the data that this job's workers, retries and shards left in earlier runs.
+
+    `coverage combine` would add it to this run's total. Where this run's workers write files of their own, an earlier
+    run's main data file goes too, because `coverage report` would read that instead of theirs.
+    """
+    ctx = session.ctx
+    job, shard = ctx.job, ctx.run.plan.request.shard
+    footprints = Footprints.of(ctx.run.plan)
+    use = footprints.by_job[job.id].coverage
     base = Path(session.workspace.root, job.definition.cwd, _coverage_file(session))
+    if use and use.private:
+        base = session.workspace.root / use.data_file
     # Other shards may be running in this folder.
     name = re.escape(f"{base.name}.{job.folder}-s") + (str(shard[0]) if shard else r"\d+") + r"w\d+a\d+(\.|$)"
     with suppress(OSError):
         for path in base.parent.iterdir():
             if path.name.startswith(base.name) and re.match(name, path.name):
                 path.unlink(missing_ok=True)
+        if use and use.measures and _coverage_suffix(session, 1) and base.stat().st_mtime < footprints.read_at:
+            base.unlink()
 
 
 def _worker_env(session: Session, worker: int) -> dict[str, str]:

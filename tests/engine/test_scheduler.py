@@ -1,23 +1,40 @@
 import heapq
 import random
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from lanes.config.model.job import Artifacts, Job
+from lanes.config.model.project import ProjectSettings
 from lanes.engine.scheduler import Scheduler
-from lanes.plan.model import PlannedJob
+from lanes.plan.model import Plan, PlannedJob, Request
+from lanes.plan.sharing.footprints import Footprints
+from lanes.results import Scope
 
 
 def job(id, needs=(), after=(), **keys):
     names = dict.fromkeys(("id", "lane", "name", "family", "folder"), id)
-    return PlannedJob(**names, matrix={}, label="", definition=Job(run="x", **keys), needs=needs, after=after)
+    return PlannedJob(**names, matrix={}, label="", definition=Job(**{"run": "x"} | keys), needs=needs, after=after)
+
+
+def plan_of(jobs, root=Path("/nonexistent")):
+    return Plan(
+        root=root,
+        request=Request(),
+        settings=ProjectSettings(),
+        lanes={},
+        jobs={job.id: job for job in jobs},
+        secret_names=frozenset(),
+        scope=Scope(),
+        on_ci=False,
+    )
 
 
 def simulate(jobs, slots, seconds, failing=(), known=None):
     """Each job's start and end, on a clock of its own."""
     scheduler = Scheduler({job.id: job for job in jobs}, slots, seconds if known is None else known)
-    list(scheduler.begin())
+    list(scheduler.begin(Footprints(plan_of(jobs)).by_job))
     now, ending, spans = 0, [], {}
     while True:
         while started := scheduler.take():
@@ -53,7 +70,8 @@ def test_a_serial_job_waits_for_the_whole_pool():
     ],
 )
 def test_jobs_that_could_write_the_same_file_never_overlap(first, second, together):
-    spans, _ = simulate([job("a", junit=(first,)), job("b", artifacts=Artifacts(paths=(second,)))], 2, {"a": 1, "b": 1})
+    jobs = [job(name, artifacts=Artifacts(paths=(glob,))) for name, glob in (("a", first), ("b", second))]
+    spans, _ = simulate(jobs, 2, {"a": 1, "b": 1})
     assert (spans["a"] == spans["b"]) == together
 
 

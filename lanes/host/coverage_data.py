@@ -1,0 +1,119 @@
+"""Moves a job's coverage.py data between the checkout and a folder that is the job's alone.
+
+The folder lasts until the end of the run, so that a later job gets the data of the jobs that it waited for, whatever
+other jobs have left in the checkout since.
+"""
+
+import os
+from pathlib import Path
+
+from lanes.engine.context import JobContext
+from lanes.plan.sharing.coverage import CoverageUse
+from lanes.system.files import atomic_write
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+
+_Version = tuple[int, int, int]
+
+
+class CoverageData:
+    def __init__(self, ctx: JobContext, use: CoverageUse, run_started: float) -> None:
+        data_file = ctx.run.plan.root / use.data_file
+        self._ctx = ctx
+        self._use = use
+        self._run_started = run_started
+        self._name = data_file.name
+        self._shared = data_file.parent
+        self._own = self._folder_of(ctx.job.id)
+        self._working = self._own if use.private else self._shared
+        self._before: dict[str, _Version] | None = None
+        self._found: dict[str, Path] = {}  # the data files that it was given, each with the folder that it came from
+
+    def open(self) -> dict[str, str]:
+        """Give the job the data that it is meant to find, and return the variables that point coverage.py at it."""
+        awaited = self._awaited_folders()
+        # Without awaited data, a job that only reports is asking about an earlier run, as `coverage report` would.
+        is_reader = bool(self._use.globs or self._ctx.needed) and not self._use.measures
+        has_cached_data = any(result.outcome == "cached" for result in self._ctx.needed)
+        if self._use.private and (has_cached_data or (is_reader and not awaited)):
+            awaited.insert(0, self._shared)
+        self._found = {name: folder for folder in awaited for name in self._versions(folder)}
+        for name, folder in self._found.items():
+            _copy(folder / name, self._working)
+        self._before = self._versions(self._working)
+        return {"COVERAGE_FILE": str(self._own / self._name)} if self._use.private else {}
+
+    def close(self) -> None:
+        """Leave the job's data both in the checkout and in its own folder."""
+        if self._before is None:
+            return
+        now = self._versions(self._working)
+        written = [name for name, version in now.items() if version != self._before.get(name)]
+        if self._use.measures:
+            self._own.mkdir(parents=True, exist_ok=True)  # even no data must not be replaced by an earlier run's
+        if not self._use.private:
+            for name in now.keys() & {*written, *self._found}:
+                _copy(self._shared / name, self._own)
+            return
+        removed = self._before.keys() - now.keys()
+        if self._use.erases and self._name in written:
+            removed |= self._left_by_earlier_runs()
+        for name in removed.difference(now):
+            (self._shared / name).unlink(missing_ok=True)
+        for name in written:
+            _copy(self._own / name, self._shared)
+
+    def _folder_of(self, job_id: str) -> Path:
+        run = self._ctx.run
+        return run.spares / f"coverage-{run.plan.jobs[job_id].folder}"
+
+    def _awaited_folders(self) -> list[Path]:
+        """Return the data folders of the nearest awaited jobs that have one, in the order of the plan."""
+        jobs = self._ctx.run.plan.jobs
+        reached, with_data = [self._ctx.job.id], set()
+        for id in reached:  # grows while it is read
+            if id != self._ctx.job.id and self._folder_of(id).is_dir():
+                with_data.add(id)
+            else:
+                reached += {*jobs[id].needs, *jobs[id].after}.difference(reached)
+        return [self._folder_of(id) for id in jobs if id in with_data] if with_data else []
+
+    def _left_by_earlier_runs(self) -> set[str]:
+        versions = self._versions(self._shared)
+        return {name for name, (modified, _, _) in versions.items() if modified < self._run_started * 1e9}
+
+    def _versions(self, folder: Path) -> dict[str, _Version]:
+        """Return the data files in a folder: the main one, and those of parallel mode and of workers."""
+        try:
+            names = os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        versions = {}
+        for name in names:
+            if name == self._name or name.startswith(f"{self._name}."):
+                try:
+                    status = (folder / name).stat()
+                    if _is_data_file(folder / name):
+                        versions[name] = (status.st_mtime_ns, status.st_size, status.st_ino)
+                except FileNotFoundError:
+                    continue  # another job has just combined it
+        return versions
+
+
+def _is_data_file(path: Path) -> bool:
+    """A report or a config file may have a similar name, such as `.coverage.json`."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+
+
+def _copy(source: Path, folder: Path) -> None:
+    import shutil
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with source.open("rb") as data, atomic_write(folder / source.name) as copy:
+            shutil.copyfileobj(data, copy)
+    except FileNotFoundError:
+        return  # another job has just combined it

@@ -1,0 +1,165 @@
+"""Which jobs may run side by side in the checkout, going by their commands."""
+
+import pytest
+
+from lanes.config.model.job import Artifacts
+from lanes.plan.sharing.footprints import Footprints
+from tests.engine.test_scheduler import job, plan_of, simulate
+
+FILES = {
+    "Makefile": (
+        "UV := uv\nPYTHON ?= 3.11\nlint:\n\truff check .\ntest: sync\n\t@.venv/bin/pytest\n"
+        "sync:\n\t$(UV) sync --python $(PYTHON)\nreport:\n\tcp sample out/r.xml\n"
+    ),
+    "ci.sh": "#!/bin/sh\n./inner.sh\n",
+    "inner.sh": "./ci.sh; pytest --junitxml=out/r.xml\n",
+    "app/pyproject.toml": '[tool.pytest.ini_options]\naddopts = [\n  "-q",\n  "--junitxml=r.xml",\n]\n',
+    "noxfile.py": '''
+import nox
+
+def measure(session, **options):
+    session.run("pytest", "--cov", **options)
+
+@nox.session
+def lint(session):
+    """Never runs `uv sync` or `coverage erase`."""
+    session.install("ruff", "coverage")
+
+@nox.session
+def plain(session):
+    measure(session)
+
+@nox.session
+def fixed(session):
+    session.run("pytest", "--cov", env={"COVERAGE_FILE": "data"})
+
+@nox.session
+def own(session):
+    session.run("pytest", "--cov", env={"COVERAGE_FILE": f".coverage.{session.python}"})
+
+@nox.session(name="in-place", python=False)
+def in_place(session):
+    session.run("uv", "sync", "--python", version())
+    session.run(".venv/bin/pytest")
+
+@nox.session
+def synced(session):
+    session.run_install("uv", "sync", "--extra", extra(), env={"UV_PROJECT_ENVIRONMENT": session.virtualenv.location})
+    session.install(".")
+''',
+}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("project")
+    for name, text in FILES.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.fixture(autouse=True)
+def _no_outer_settings(monkeypatch):
+    for name in ("COVERAGE_FILE", "UV_PROJECT_ENVIRONMENT", "PYTEST_ADDOPTS"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def nox(session):
+    return {"run": None, "nox": session}
+
+
+def reports(run, *junit, **keys):
+    return {"run": run, "junit": junit, **keys}
+
+
+def footprints(root, *definitions):
+    keys = [{"run": each} if isinstance(each, str) else each for each in definitions]
+    return list(Footprints(plan_of([job(f"j{n}", **each) for n, each in enumerate(keys)], root)).by_job.values())
+
+
+TOGETHER = [
+    (reports("pytest --junitxml=report.xml", "report.xml"), "ruff check ."),
+    (reports("pytest", "app/r.xml", cwd="app"), "make lint"),
+    (reports("mvn -pl a test", "a/target/reports"), reports("mvn -pl b test", "b/target/reports")),
+    (reports("gradle test", "build/results"), {"run": "gradle check", "workspace": "copy"}),
+    (reports("gradle test", "build/results"), 'cp sample "$LANES_JUNIT"'),
+    (reports("./ci.sh", "out/r.xml"), "cat out/r.xml"),
+    ("pytest --cov", "coverage run -p -m pytest; coverage combine; coverage report"),
+    ("COVERAGE_FILE=.coverage.a pytest --cov", {"run": "pytest --cov", "env": {"COVERAGE_FILE": ".coverage.b"}}),
+    (nox("plain-3.11"), nox("plain-3.12")),
+    (nox("own-3.11"), nox("own-3.12")),
+    (nox("synced-3.11"), nox("synced-3.12")),
+    (nox("lint"), "coverage erase; rm -rf .venv .coverage"),
+    ("uv run pytest -p xdist", "uv sync --locked; uv run --frozen ruff check"),
+    ("uv run --python 3.11 pytest", "uv run -p 3.12 pytest"),
+    ("uv sync --extra a; uv run pytest", ".venv/bin/ruff check"),
+    ("uv run --no-project --python 3.11 x.py", "uv venv"),
+    ("make lint", "make test"),
+    ("pip install .", nox("synced")),
+    ("uv build", "pip install -r missing.txt pytest dist/x.whl"),
+]
+IN_TURN = [
+    (reports("sleep 3", "results/*.xml"), "./unreadable-program"),
+    (reports("rm -f r.xml; gradle test", "r.xml"), "./unreadable-program"),
+    (reports("cp sample results/t.xml", "results/*.xml"), "./unreadable-program"),
+    (reports("pytest --junitxml=out/r.xml", "out/r.xml"), "./ci.sh"),
+    (reports("pytest --junitxml=out/r.xml", "out/r.xml"), "make report"),
+    (reports("pytest", "app/r.xml", cwd="app"), {"run": "pytest -k other", "cwd": "app"}),
+    (reports("mvn test", "out"), reports("./ci.sh; cp sample b.xml", "b.xml")),
+    ({"run": "x", "artifacts": Artifacts(paths=("dist/*.whl",))}, "python -m build"),
+    ({"run": "x", "artifacts": Artifacts(paths=("out",))}, "date > out/stamp"),
+    ("pytest --cov", "pytest --cov; mv .coverage kept"),
+    ("pytest --cov --cov-append", "coverage run -a x.py"),
+    ("pytest --cov", {"run": "pytest --cov", "artifacts": Artifacts(paths=(".coverage*",))}),
+    ("export COVERAGE_FILE=data; pytest --cov", "coverage run --data-file=data x.py"),
+    (nox("fixed-3.11"), nox("fixed-3.12")),
+    (nox("in-place(v=1)"), nox("in-place(v=2)")),
+    ("make test PYTHON=3.11", "make test PYTHON=3.12"),
+    ("uv sync --python 3.11; . .venv/bin/activate; pytest", "uv run pytest"),
+    ("uv run --extra a pytest", "uv run pytest"),
+    ("uv venv; uv pip install pytest", "uv run pytest"),
+    ("python -m venv .venv", "python -m venv .venv"),
+    ("poetry env use 3.11; poetry install", "poetry run pytest"),
+    ("pdm use 3.11", "pdm use 3.12"),
+    tuple({"run": f"uv run -p {python} pytest", "env": {"UV_PROJECT_ENVIRONMENT": "env"}} for python in (3.11, 3.12)),
+    ("uv build", "pip install -e '.[test]'"),
+]
+
+
+@pytest.mark.parametrize("pair", TOGETHER, ids=str)
+def test_jobs_that_cannot_harm_each_other_run_together(root, pair):
+    first, second = footprints(root, *pair)
+    assert (first.claim.conflict(second.claim), second.claim.conflict(first.claim)) == (None, None)
+
+
+@pytest.mark.parametrize("pair", IN_TURN, ids=str)
+def test_jobs_that_could_harm_each_other_take_turns(root, pair):
+    first, second = footprints(root, *pair)
+    assert first.claim.conflict(second.claim)
+    assert second.claim.conflict(first.claim)
+
+
+def test_jobs_that_share_nothing_get_nothing_and_claim_nothing(root):
+    for footprint in footprints(root, "true", "make lint", nox("lint")):
+        assert (footprint.coverage, footprint.venv, footprint.claim.names_anything) == (None, None, False)
+
+
+def test_a_job_without_company_uses_the_developers_own_files(root):
+    [alone] = footprints(root, "uv sync --python 3.12; uv run pytest --cov")
+    assert (alone.venv.path, alone.coverage.private) == (".venv", False)
+
+
+def test_a_job_gets_the_environment_of_the_sync_that_it_needs(root):
+    syncs = ["uv sync --python 3.11", "uv sync --python 3.12"]
+    tests = [{"run": "uv run pytest", "needs": (each,)} for each in ("j0", "j1")]
+    paths = [footprint.venv.path for footprint in footprints(root, *syncs, *tests)]
+    assert paths == [".lanes/envs/j0/uv", ".lanes/envs/j1/uv"] * 2
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+def test_no_job_replaces_an_environment_between_a_sync_and_the_job_that_needs_it(slots):
+    jobs = [job(f"sync{python}", run=f"uv sync --python 3.{python}") for python in (11, 12)]
+    jobs += [job(f"test{python}", (f"sync{python}",), run=".venv/bin/pytest") for python in (11, 12)]
+    spans, _ = simulate(jobs, slots, {each.id: 1 for each in jobs})
+    assert sorted(spans, key=spans.get) == ["sync11", "test11", "sync12", "test12"]
