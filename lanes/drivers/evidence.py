@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import stat
+import time
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes import globs, words
 from lanes.engine.session import Session
+from lanes.engine.snapshots import record_snapshot, written_since
+from lanes.system.files import CLOCK_TICK
 
 if TYPE_CHECKING:
     from lanes.junit.document import Summary
@@ -21,10 +24,12 @@ class Evidence:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._globs = session.ctx.job.definition.junit
-        self._watches = {glob: session.place.watch([glob]) for glob in self._globs}
+        self._snapshots = {
+            glob: record_snapshot(session.ctx, "junit", [glob], session.place.stamps([glob])) for glob in self._globs
+        }
         self._in_job_folder = session.ctx.folder / "junit.xml"
-        present = globs.matches(session.workspace.root, self._globs).values()
-        self._earlier = {path: _version(path) for path in (*map(Path, present), self._in_job_folder)}
+        self._earlier = {self._in_job_folder: _version(self._in_job_folder)}
+        self._started = time.time()
         self.absent: list[str] = []  # a sentence for each declared glob or path that gave no file
 
     def files(self) -> dict[str, Path]:
@@ -32,19 +37,17 @@ class Evidence:
         session = self._session
         found: dict[str, Path] = {}
         self.absent = []
-        for glob, written in self._watches.items():
-            fresh = self._fresh({name: path for name, path in written().items() if _is_report(name, glob)})
+        for glob, snapshot in self._snapshots.items():
+            written = written_since(snapshot, session.place.stamps([glob]))
+            fresh = session.place.fetch_files([name for name in written if is_report(name, glob)])
+            fresh = {name: path for name, path in fresh.items() if not self._is_old_behind_a_new_link(name)}
             found |= fresh
             self.absent += [] if fresh else [self._why_absent(glob)]
         session.place.fetch(given := session.ctx.scratch / f"junit-{session.attempt}.xml")
         found |= self._fresh({"$LANES_JUNIT": given, "$LANES_JOB_DIR/junit.xml": self._in_job_folder})
-        distinct: dict[str, str] = {}  # a link such as latest.xml must not count its tests twice
-        for name, path in found.items():
-            if path.exists() and not path.is_file():  # opening a pipe would block, past any timeout or stop
-                self.absent.append(f"{name} is no plain file")
-            else:
-                distinct.setdefault(os.path.realpath(path), name)
-        return {name: found[name] for name in distinct.values()}
+        reports, flaws = distinct_reports(found)
+        self.absent += flaws
+        return reports
 
     def gather(self) -> Summary | None:
         """Writes the job's `junit.xml`. None if the attempt wrote no JUnit."""
@@ -69,16 +72,39 @@ class Evidence:
         """A `chown` or `chmod` counts as a change to an artifact, but makes no old report new."""
         return {name: path for name, path in files.items() if _version(path) != self._earlier.get(path)}
 
+    def _is_old_behind_a_new_link(self, name: str) -> bool:
+        """A new link gives an old report a name that no snapshot has seen, so only the clock can tell its age."""
+        if self._session.ctx.job.definition.container:
+            return False
+        path = self._session.workspace.root.resolve() / name
+        if not path.exists() or path.resolve() == path:
+            return False
+        changed = path.stat().st_ctime_ns
+        tick = CLOCK_TICK if changed % 10**9 else 2.0  # some file systems count whole seconds
+        return changed / 1e9 < self._started - tick
+
     def _why_absent(self, glob: str) -> str:
         root, cwd = self._session.workspace.root, self._session.ctx.job.definition.cwd
-        if stale := [name for name in globs.matches(root, [glob]) if _is_report(name, glob)]:
+        if stale := [name for name in globs.matches(root, [glob]) if is_report(name, glob)]:
             return f"its JUnit is stale: this attempt did not write {words.some(stale)}"
         if cwd != "." and globs.matches(root / cwd, [glob]):
             return f"no JUnit file matches {glob}. Paths start at the project's folder, not at cwd: write {cwd}/{glob}"
         return f"no JUnit file matches {glob}"
 
 
-def _is_report(name: str, glob: str) -> bool:
+def distinct_reports(found: dict[str, Path]) -> tuple[dict[str, Path], list[str]]:
+    """Return each file under one name, and a sentence for each name that leads to no plain file."""
+    distinct: dict[str, str] = {}  # a link such as latest.xml must not count its tests twice
+    flaws = []
+    for name, path in found.items():
+        if path.exists() and not path.is_file():  # opening a pipe would block, past any timeout or stop
+            flaws.append(f"{name} is no plain file")
+        else:
+            distinct.setdefault(os.path.realpath(path), name)
+    return {name: found[name] for name in distinct.values()}, flaws
+
+
+def is_report(name: str, glob: str) -> bool:
     """A folder stands for its XML files alone: Surefire writes text files beside them."""
     file, wanted = name.rpartition("/")[2], glob.rpartition("/")[2]
     return file.lower().endswith(".xml") or (wanted != "**" and (file == wanted or fnmatchcase(file, wanted)))

@@ -26,6 +26,35 @@ def test_which_files_are_this_attempts(project):
     assert run.result["tests"]["failed"] == (run.folder / "junit.xml").read_text().count('message="boom"') == 2
 
 
+def test_a_new_link_makes_no_old_report_new(project):
+    project.write("old/report.xml", PASS)
+    project.jobs("""
+        file: {run: ln -s old/report.xml linked.xml, junit: linked.xml}
+        folder: {run: ln -s old latest, junit: latest/*.xml}
+        rewritten: {run: mkdir new; cp old/report.xml new; ln -s new newest, junit: newest/*.xml}
+        """)
+    assert project.run(expect=1).outcomes == {"main/file": "error", "main/folder": "error", "main/rewritten": "passed"}
+
+
+def test_a_job_never_passes_on_the_report_of_a_job_beside_it(project):
+    project.write("pass.xml", PASS)
+    project.jobs("""
+        silent: {run: sleep 1, junit: results/*.xml}
+        other: {run: "sleep 0.3; mkdir results; cp pass.xml results/a.$(echo lmx | rev)"}
+        """)
+    assert project.run("-j2", expect=1).outcomes == {"main/silent": "error", "main/other": "passed"}
+    assert (project / "results/a.xml").exists()
+
+
+def test_a_job_that_names_its_report_runs_beside_others(project):
+    project.write("pass.xml", PASS)
+    project.jobs("""
+        tests: {run: "until test -e linting; do sleep 0.02; done; cp pass.xml report.xml", junit: report.xml}
+        lint: {run: "touch linting; until test -e report.xml; do sleep 0.02; done"}
+        """)
+    project.run("-j2", expect=0)
+
+
 def test_each_report_is_read_once_and_nothing_else_is(project):
     project.write("pass.xml", PASS)
     project.jobs("""

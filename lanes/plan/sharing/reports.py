@@ -11,7 +11,7 @@ from lanes.globs import may_overlap
 from lanes.plan.sharing.commands import JobCommands, Words
 
 _READERS = frozenset({"rm", "cat", "ls", "test", "[", "[[", "grep", "echo", "printf", "mkdir", "stat", "xmllint"})
-_COPIERS = frozenset({"cp", "mv", "ln", "tee", "touch", "install"})
+_COPIERS = frozenset({"cp", "mv", "ln", "tee", "touch"})
 _PRIVATE_FOLDERS = ("$LANES_", "${LANES_", "$TMPDIR", "${TMPDIR", "/", "~")
 
 
@@ -45,6 +45,6 @@ def _written_by(words: Words) -> Iterator[str]:
 
 
 def _is_in_checkout(path: str) -> bool:
-    """A path that is one unknown variable says nothing about where it leads."""
-    is_unknown = path.startswith("$") and "/" not in path and "." not in path
+    """One unknown variable says nothing about where it leads, and a typed wildcard names files that exist already."""
+    is_unknown = "*" in path or (path.startswith("$") and "/" not in path and "." not in path)
     return not (is_unknown or path.startswith(_PRIVATE_FOLDERS) or os.path.normpath(path) == ".")
