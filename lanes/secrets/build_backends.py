@@ -34,6 +34,7 @@ class MissingRule(NamedTuple):
 def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
     """Yield a rule for each Python project that would pack `folder`, in the repository of the Lanes project `root`."""
     top = next((parent for parent in (root, *root.parents) if os.path.exists(parent / ".git")), root)
+    in_git = os.path.exists(top / ".git")
     for project in folder.parents:
         if not project.is_relative_to(top):
             return
@@ -41,8 +42,10 @@ def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
         rule = None
         if _builds_with(pyproject, "hatchling"):
             rule = _hatchling_rule(project, top, folder, pyproject)
-        elif backend := next((name for name in ("scikit.build.core", "maturin") if _builds_with(pyproject, name)), ""):
-            rule = _gitignore_rule(backend.replace(".", "-"), project, folder)
+        elif _builds_with(pyproject, "scikit_build_core"):
+            rule = _gitignore_rule("scikit-build-core", project, folder)
+        elif _builds_with(pyproject, "maturin"):
+            rule = _gitignore_rule("maturin", project, folder) if in_git else _cargo_rule(project, folder)
         elif manifest and ("build-backend" not in pyproject or _builds_with(pyproject, "setuptools")):
             rule = _setuptools_rule(project, folder, manifest)
         if rule:
@@ -51,40 +54,45 @@ def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
 
 def _builds_with(pyproject: str, backend: str) -> bool:
     """Search the text, because importing a TOML parser would slow the start of every run."""
-    if "build-backend" not in pyproject:
-        return False
-    if named := re.search(r"""(?m)^[^#\n]*build-backend["']?\s*=\s*["']([^"']*)""", pyproject):
-        if "backend-path" not in pyproject:
-            return bool(re.match(backend, named[1]))
-        # A backend in the project's own tree wraps the one that it requires.
-        return bool(re.search(rf"""(?m)^\s*requires\s*=\s*\[[^\]]*["']{backend}""", pyproject))
-    return False
+    if "backend-path" in pyproject:  # a backend in the project's own tree wraps the one that it requires
+        return bool(re.search(rf"""["']{backend.replace("_", "[-_]")}""", pyproject))
+    settings = (line.partition("#")[0].partition("build-backend")[2] for line in pyproject.splitlines())
+    return any(setting.lstrip("\"' \t=").startswith(backend) for setting in settings)
 
 
 def _hatchling_rule(project: Path, top: Path, folder: Path, pyproject: str) -> MissingRule | None:
     """See https://hatch.pypa.io/latest/config/build/#file-selection."""
     parts = folder.relative_to(project).parts
     ignore_file = _nearest_gitignore(project)
-    is_ignored = ignore_file is not None and _is_ignored(parts, _read(ignore_file).splitlines())
-    if is_ignored and "ignore-vcs" not in pyproject:
+    lines = _read(ignore_file).splitlines() if ignore_file else []
+    is_ignored = _is_ignored(parts, lines)
+    if is_ignored and "ignore-vcs" not in pyproject and not _hatchling_drops(lines, project):
         return None
     settings = _hatchling_sdist_settings(pyproject)
     if settings is None or not _hatchling_selects(parts, settings):
         return None
     line = _gitignore_line(parts)
-    if settings.get("ignore-vcs"):
+    if settings.get("ignore-vcs") or _hatchling_drops(lines, project):
         setting = f'exclude = ["{line}"] under [tool.hatch.build.targets.sdist]'
         return MissingRule("hatchling", folder, project / "pyproject.toml", setting, can_append=False)
     if is_ignored:
         return None
-    # hatchling drops ALL rules if one matches the project's absolute path, as `/work/` does for /work/app.
-    is_safe = not _is_ignored(project.parts[1:], [line])
+    is_safe = not _hatchling_drops([line], project)
     if ignore_file is None or not ignore_file.is_relative_to(top):
         return MissingRule("hatchling", folder, project / ".gitignore", line, is_safe, inherited=ignore_file)
     # In a .gitignore above the project, git reads the line from that folder, and hatchling from the project's.
     if ignore_file.parent != project and line.startswith("/") and ignore_file.parent.joinpath(*parts).exists():
         is_safe = False
     return MissingRule("hatchling", folder, ignore_file, line, is_safe)
+
+
+def _hatchling_drops(lines: Sequence[str], project: Path) -> bool:
+    """hatchling drops all rules if one matches the project's absolute path, as `lib/` does for /var/lib/app.
+
+    See `load_vcs_exclusion_patterns` in hatchling/builders/config.py.
+    """
+    for_files = [line for line in lines if not line.rstrip().endswith(("/", "/*", "/**"))]
+    return _is_ignored(project.parts[1:-1], lines) or _is_ignored(project.parts[1:], for_files)
 
 
 def _nearest_gitignore(project: Path) -> Path | None:
@@ -125,6 +133,16 @@ def _gitignore_rule(backend: str, project: Path, folder: Path) -> MissingRule | 
     if folder.name == STATE or _is_ignored(parts, _read(project / ".gitignore").splitlines()):
         return None
     return MissingRule(backend, folder, project / ".gitignore", _gitignore_line(parts))
+
+
+def _cargo_rule(project: Path, folder: Path) -> MissingRule | None:
+    """Outside git, Cargo reads no `.gitignore` and leaves out only hidden folders."""
+    parts = folder.relative_to(project).parts
+    line = _gitignore_line(parts)
+    if any(part.startswith(".") for part in parts) or line in _read(project / "Cargo.toml"):
+        return None
+    setting = f'exclude = ["{line}"] under [package]'
+    return MissingRule("maturin", folder, project / "Cargo.toml", setting, can_append=False)
 
 
 def _gitignore_line(parts: Sequence[str]) -> str:

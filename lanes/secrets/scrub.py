@@ -23,6 +23,7 @@ class Findings(Struct, frozen=True):
 
     masked: list[str] = []  # each is "path (which values)"
     withheld: list[str] = []  # each is "path (why)"
+    unchecked: list[str] = []  # kept although they could not be read; each is "path (why)"
     altered_artifacts: dict[str, list[str]] = {}  # the variables masked in each file of `artifacts/`, by its new path
 
 
@@ -98,7 +99,7 @@ class _Scrub:
                 if self._may_enter(path):
                     self._enter(path, original, in_folder_names + variables)
             elif path.is_file():
-                variables += self._mask_content(path, is_artifact)
+                variables += self._mask_content(path, shown, is_artifact)
                 if original.parts[0] == _ARTIFACTS and (altered := {*in_folder_names, *variables}):
                     self.findings.altered_artifacts[str(path.relative_to(self._top))] = sorted(altered)
         except _Withhold as why:
@@ -139,7 +140,7 @@ class _Scrub:
                 folder.chmod(folder.stat().st_mode | 0o700)
         return self._had_secrets or os.access(folder, os.R_OK | os.X_OK)
 
-    def _mask_content(self, path: Path, is_artifact: bool) -> list[str]:
+    def _mask_content(self, path: Path, shown: str, is_artifact: bool) -> list[str]:
         """Return the variables whose values were masked in the file."""
         from lanes.secrets import contents
 
@@ -148,6 +149,7 @@ class _Scrub:
         except contents.Unreadable as error:
             if self._had_secrets:
                 raise _Withhold(f"it cannot be checked for secrets: {error}") from None
+            self.findings.unchecked.append(f"{shown} ({self._masker.mask_text(str(error))})")
             return []
         if variables:
             if not contents.is_text(path):

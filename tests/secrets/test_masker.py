@@ -3,7 +3,7 @@ import html
 import json
 import random
 import shlex
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 from xml.sax.saxutils import escape, quoteattr
 
 import pytest
@@ -182,3 +182,47 @@ def test_harmless_variables_leave_nothing_to_mask():
         "BLANK": " \n",
     }
     assert not Masker.for_environment(environ, ["BLANK", "UNSET"])
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://%s@git.invalid/x",
+        "https://%s:x-oauth-basic@git.invalid/x",
+        "redis://:%s@cache.invalid",
+        "jdbc:postgresql://db.invalid/app?user=app&password=%s",
+    ],
+)
+def test_a_token_anywhere_in_an_inherited_url_is_masked(url):
+    assert Masker.for_environment({"REPO": url % TOKEN}, []).mask_text(url % TOKEN) == url % "***"
+
+
+@pytest.mark.parametrize("user", ["git", "contoso-engineering", "application_user_1", "first.last%40example.com"])
+def test_an_accounts_name_in_a_url_is_not_masked(user):
+    assert not Masker.for_environment({"REPO": f"https://{user}@git.invalid/x"}, [])
+
+
+@pytest.mark.parametrize("declared", [["DB"], []])
+@pytest.mark.parametrize("written", [quote(AWKWARD, safe=""), "p@ss-Zk3Jq8vXw2"])
+def test_a_urls_password_is_masked_by_itself_and_decoded(declared, written):
+    masker = Masker.for_environment({"DB": f"postgres://app:{written}@db.invalid/x"}, declared)
+    assert masker.mask_text(f"{written} {unquote(written)}") == "*** ***"
+
+
+@pytest.mark.parametrize("ellipsis", ["...", "…", "[27 chars]"])
+@pytest.mark.parametrize("value", [TOKEN, "ab.Zk3Jq8vXw2.Lr7TnB5.yHc"])
+def test_what_is_left_of_a_secret_beside_an_ellipsis_is_masked_wherever_it_was_cut(value, ellipsis):
+    masker = Masker([value])
+    for size in range(8, len(value)):
+        pieces = [value[:size] + ellipsis, ellipsis + value[-size:], value[:size] + ellipsis + value[-size:]]
+        for piece in (*pieces, f"{ellipsis}{value[-13:-3]}{ellipsis}"):
+            data = f"<{piece}>".encode()
+            masked = masker.mask(data)
+            assert masked.replace(b".", b"").replace(b"*" * 6, b"***") == b"<***>", piece
+            assert masker.mask(b"," * LARGE + data) == b"," * LARGE + masked
+            assert streamed(masker, (bytes([byte]) for byte in data)) == masked
+
+
+@pytest.mark.parametrize("start", ["postgres://", "sk-ant-api03-", "github_pat_", "eyJhbGciOiJIUzI1NiJ9."])
+def test_the_start_that_many_secrets_share_is_not_a_piece_of_one(start):
+    assert not Masker([start + TOKEN]).holds(f"such as {start}...".encode())

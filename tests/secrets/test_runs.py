@@ -82,7 +82,20 @@ def test_a_secret_that_a_job_writes_into_its_own_log_file_is_masked(project):
 
 
 def test_a_secret_that_pytest_shortens_is_masked(project):
-    project.write("test_it.py", "import os\ndef test_it():\n    assert os.environ['KEY'] == 'other'")
+    project.write(
+        "test_it.py",
+        """
+        import os, unittest
+
+        KEY = os.environ["KEY"]
+
+        def test_equal(): assert KEY == "other"
+        def test_not_in(): assert KEY not in f"GET /items with {KEY} took 3 ms"
+        def test_in_a_dict(): assert {"k": KEY} == {}
+        def test_in_a_long_repr(): assert not ["x" * 100, KEY, "y" * 200]
+        def test_unittest(): unittest.TestCase().assertEqual([KEY * 3], ["other"])
+        """,
+    )
     project.jobs("a: {run: [pytest], suite: pytest, secrets: [KEY]}")
     run = project.run(expect=1, env={"KEY": SECRET[7:] + "-and-then-some-more"})
     assert "assert '***' == 'other'" in run.log("main/a")

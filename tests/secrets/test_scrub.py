@@ -122,7 +122,8 @@ UNREADABLE = {
 def test_what_cannot_be_checked_is_withheld_from_a_job_that_had_secrets(artifacts, why, monkeypatch):
     monkeypatch.setattr(contents, "MOST_UNPACKED", 1 << 20)
     (artifacts / "file").write_bytes(UNREADABLE[why])
-    assert scrub(artifacts.parent, MASKER, had_secrets=False) == Findings()
+    findings = scrub(artifacts.parent, MASKER, had_secrets=False)
+    assert (findings.withheld, len(findings.unchecked)) == ([], 1)
     [withheld] = scrub(artifacts.parent, MASKER).withheld
     assert why in withheld
     assert not any(artifacts.iterdir())
