@@ -6,39 +6,67 @@
 from __future__ import annotations
 
 import faulthandler
-import itertools
-import json
 import os
 import signal
 import sys
-from collections.abc import Generator
+from collections import defaultdict
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from .groups import DeclaredGroups
+from .pytest_dependencies import Dependencies, DependencyWatch
+from .pytest_groups import declared_groups
+from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
 from .pytest_narrowing import narrowed_by
-from .pytest_results import Results, SharedTeardowns, Stream, skip_reason
-from .shares import Rules, divide
+from .pytest_orders import Orders
+from .pytest_results import DistinctIds, Results, SharedTeardowns, Stream, next_number, skip_reason
+from .pytest_snapshots import SyrupyGuard, restrict_inline_snapshot, rewrites_snapshots
+from .shares import divide
 
 _ORDERS = "LANES_PYTEST"
 _RUNS_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "cacheshow")
-_orders_key = pytest.StashKey["dict[str, Any]"]()
+_orders_key = pytest.StashKey[Orders]()
+_identity_key = pytest.StashKey[WorkerIdentity]()
+
+
+def _read_orders(options: object) -> Orders | None:
+    """Return None where this pytest is no part of the suite."""
+    if _ORDERS not in os.environ or any(getattr(options, name, None) for name in _RUNS_NO_TEST):
+        return None
+    return Orders.read(os.environ[_ORDERS])
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """Give the worker its identity before any of the project's code is imported."""
+    options = early_config.known_args_namespace
+    orders = _read_orders(options)
+    if orders and orders.rules.workers > 1 and not is_xdist_node(orders):
+        identity = early_config.stash[_identity_key] = WorkerIdentity(early_config, orders)
+        uses_xdist = getattr(options, "numprocesses", None) or getattr(options, "tx", None)
+        # Snapshot plugins do not rewrite files in what they take for one of several workers.
+        if not uses_xdist and not rewrites_snapshots(options):
+            identity.set_variables()
+    yield
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     _leave_coverage()
-    if _ORDERS not in os.environ or any(config.getoption(name, None) for name in _RUNS_NO_TEST):
+    if (orders := _read_orders(config.option)) is None:
         return
-    orders = config.stash[_orders_key] = json.loads(Path(os.environ[_ORDERS]).read_bytes())
-    # Workers would overwrite each other's report, and wipe each other's temporary files.
-    if orders["worker"] > 1 and not hasattr(config, "workerinput"):
-        for option in ("xmlpath", "basetemp"):
-            if path := config.getoption(option, None):
-                stem, ending = os.path.splitext(os.path.normpath(path))
-                setattr(config.option, option, f"{stem}-{orders['worker']}{ending}")
+    config.stash[_orders_key] = orders
+    if hasattr(config, "workerinput"):
+        use_shared_temp(config)
+    elif identity := config.stash.get(_identity_key, None):
+        identity.separate_files()
+        config.pluginmanager.register(identity)
+    if orders.is_partial(rewrites_snapshots(config.option)):
+        restrict_inline_snapshot(config)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -49,9 +77,9 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         return
     del config.stash[_orders_key]
     xdist_input = getattr(config, "workerinput", None)
-    stream = Stream(orders["stream"], xdist_input["lanes_call"] if xdist_input else _next_call(orders["stream"]))
+    stream = Stream(orders.stream, xdist_input["lanes_call"] if xdist_input else _next_call(orders))
     config.add_cleanup(stream.close)
-    config.pluginmanager.register(Selection(orders, stream))
+    config.pluginmanager.register(Selection(config, orders, stream))
     config.pluginmanager.register(SharedTeardowns(stream))
     if xdist_input is None:  # under xdist, results come from the controller
         results = Results(session, stream)
@@ -59,14 +87,14 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         config.add_cleanup(results.end)
     if not config.pluginmanager.has_plugin("dsession"):  # the controller runs no test, and its workers need us
         _hide_from_tests(config)
-    _dump_stacks_on_request(orders["stacks"])
+    _dump_stacks_on_request(orders.stacks)
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
     """A session that ended before its start, as by `pytest.exit` in a conftest, must not hide behind other calls."""
     orders, session = config.stash.get(_orders_key, None), config.pluginmanager.get_plugin("session")
     if orders and isinstance(session, pytest.Session) and not hasattr(config, "workerinput"):
-        with closing(Stream(orders["stream"], _next_call(orders["stream"]))) as stream:
+        with closing(Stream(orders.stream, _next_call(orders))) as stream:
             Results(session, stream).end()
 
 
@@ -79,14 +107,8 @@ def _leave_coverage() -> None:
             del by_file[file]
 
 
-def _next_call(stream: str) -> int:
-    for number in itertools.count(1):
-        try:
-            os.mkdir(f"{stream}.call-{number}")
-        except FileExistsError:
-            continue
-        break
-    return number
+def _next_call(orders: Orders) -> int:
+    return next_number(f"{orders.stream}.call")
 
 
 def _hide_from_tests(config: pytest.Config) -> None:
@@ -108,13 +130,35 @@ def _dump_stacks_on_request(path: str) -> None:
     faulthandler.register(signal.SIGURG, descriptor, chain=True)
 
 
+def _distinct_ids(config: pytest.Config, items: Sequence[pytest.Item]) -> dict[pytest.Item, str]:
+    """Return an id with the file's whole path for each test that shares pytest's id with one in another file.
+
+    pytest shortens the ids of files outside its rootdir: https://github.com/pytest-dev/pytest/issues/11245.
+    """
+    if len({item.nodeid for item in items}) == len(items):
+        return {}
+    files: dict[str, set[Path]] = defaultdict(set)
+    for item in items:
+        files[item.nodeid].add(item.path)
+    ids = {}
+    for item in items:
+        if len(files[item.nodeid]) > 1:
+            file = os.path.relpath(item.path, config.invocation_params.dir)
+            ids[item] = f"{file}::{item.nodeid.partition('::')[2]}"
+    return ids
+
+
 class Selection:
-    def __init__(self, orders: dict[str, Any], stream: Stream) -> None:
+    def __init__(self, config: pytest.Config, orders: Orders, stream: Stream) -> None:
         self._orders = orders
         self._stream = stream
-        self._rules = Rules(*orders["rules"])
         self._skipped_modules: dict[str, str] = {}
         self._may_run_nothing = False
+        self._in_first_worker = rewrites_snapshots(config.option)
+        self._syrupy = None
+        if "syrupy" in sys.modules:
+            self._syrupy = SyrupyGuard(config, stream, orders.is_partial(self._in_first_worker))
+            config.pluginmanager.register(self._syrupy)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped:
@@ -128,33 +172,54 @@ class Selection:
         yield
         kept = set(map(id, items))
         deselected = [item for item in collected if id(item) not in kept]
-        has_patterns = self._rules.split or self._rules.local_only  # only patterns need the ids of deselected tests
-        tests = sorted(item.nodeid for item in items)
-        self._stream.write(
-            "collected",
-            tests=tests,
-            deselected=sorted({item.nodeid for item in deselected}.difference(tests)) if has_patterns else [],
-            deselected_count=len(deselected),
-            skipped_modules=self._skipped_modules,
-            narrowed_by=narrowed_by(config, self._orders["inherited_addopts"], bool(deselected)),
-        )
-        share = self._share(tests)
+        if distinct := _distinct_ids(config, items):
+            config.pluginmanager.register(DistinctIds(distinct))
+        ids = [distinct.get(item, item.nodeid) for item in items] if distinct else [item.nodeid for item in items]
+        declared = self._follow_plugins(config, dict(zip(ids, items)))
+        self._report(config, ids, deselected, declared)
+
+        share = self._share(ids, declared)
         # Otherwise pytest's "no tests" exit stands, and keeps the rest of the job's command from running.
-        self._may_run_nothing = share is not None and bool(tests or self._orders["may_be_empty"])
+        self._may_run_nothing = share is not None and bool(ids or self._orders.may_be_empty)
         getattr(config, "workeroutput", {})["lanes_may_run_nothing"] = self._may_run_nothing
         share = share or set()
-        if others := [item for item in items if item.nodeid not in share]:
-            items[:] = [item for item in items if item.nodeid in share]
+        if others := [item for test, item in zip(ids, items) if test not in share]:
+            items[:] = [item for test, item in zip(ids, items) if test in share]
             config.hook.pytest_deselected(items=others)
 
-    def _share(self, tests: list[str]) -> set[str] | None:
-        call = self._stream.call
-        if (again := self._orders["again"].get(str(call))) is not None:
+    def _follow_plugins(self, config: pytest.Config, tests: dict[str, pytest.Item]) -> DeclaredGroups:
+        """Start to watch the plugins that a split would mislead, and return the groups that the tests declare."""
+        if self._syrupy:
+            self._syrupy.collected(tests)
+        dependencies = Dependencies(config, tests)
+        if dependencies:
+            config.pluginmanager.register(DependencyWatch(dependencies, tests, self._stream))
+        return declared_groups(config, tests, dependencies)
+
+    def _report(
+        self, config: pytest.Config, ids: list[str], deselected: list[pytest.Item], declared: DeclaredGroups
+    ) -> None:
+        rules = self._orders.rules
+        has_patterns = rules.split or rules.local_only  # Only patterns need the ids of deselected tests.
+        self._stream.write(
+            "collected",
+            tests=sorted(ids),
+            deselected=sorted({item.nodeid for item in deselected}.difference(ids)) if has_patterns else [],
+            deselected_count=len(deselected),
+            skipped_modules=self._skipped_modules,
+            narrowed_by=narrowed_by(config, self._orders.inherited_addopts, bool(deselected)),
+            declared=declared,
+            in_first_worker=self._in_first_worker,
+        )
+
+    def _share(self, ids: list[str], declared: DeclaredGroups) -> set[str] | None:
+        orders, call = self._orders, self._stream.call
+        if (again := orders.again.get(str(call))) is not None:
             return set(again)
-        division = divide(self._rules, tests, self._skipped_modules, call)
-        if division.disputed or self._orders["list_only"]:
+        division = divide(orders.rules, ids, self._skipped_modules, call, declared, self._in_first_worker)
+        if division.disputed or orders.list_only:
             return None
-        return set(division.parts[self._orders["worker"] - 1])
+        return set(division.parts[orders.worker - 1])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import pytest
 
 _LAST_PHASES = ("teardown", "???")  # the second is the report of xdist and pytest-forked for a crashed process
 _PLAIN_PASS = [("setup", "passed"), ("call", "passed"), ("teardown", "passed")]
+
+
+def next_number(prefix: str) -> int:
+    """Return the next number, from 1, of a count that processes share through folders with this prefix."""
+    for number in itertools.count(1):
+        try:
+            os.mkdir(f"{prefix}-{number}")
+        except FileExistsError:
+            continue
+        break
+    return number
 
 
 class Stream:
@@ -78,6 +90,19 @@ class SharedTeardowns:
             self._stream.write("unwound", process=self._process)
 
 
+class DistinctIds:
+    """Adds Lanes' id to the reports of each test that shares pytest's id with another. xdist carries it along."""
+
+    def __init__(self, ids: Mapping[pytest.Item, str]) -> None:
+        self._ids = ids
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        outcome = yield
+        if item in self._ids:
+            outcome.get_result().lanes_id = self._ids[item]
+
+
 class Results:
     def __init__(self, session: pytest.Session, stream: Stream) -> None:
         self._session = session
@@ -112,10 +137,13 @@ class Results:
         if report.when in _LAST_PHASES:
             reports = self._reports.pop(key)
             file, line, _ = report.location
-            if [(each.when, each.outcome) for each in reports] == _PLAIN_PASS and line and key not in self._rerun:
-                self._stream.passed(report.nodeid, sum([each.duration for each in reports]), file, line + 1)
+            test = getattr(report, "lanes_id", report.nodeid)
+            is_unusual = key in self._rerun or _was_rerun(report) or test != report.nodeid
+            if [(each.when, each.outcome) for each in reports] == _PLAIN_PASS and line and not is_unusual:
+                self._stream.passed(test, sum([each.duration for each in reports]), file, line + 1)
             elif any(map(_gives_verdict, reports)):
-                self._stream.write("finished", id=report.nodeid, **_result(reports, self._rerun.pop(key, None)))
+                result = _result(reports, self._rerun.pop(key, None))
+                self._stream.write("finished", id=test, pytest_id=report.nodeid, **result)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._interruption = excinfo.exconly().rpartition("outcomes.")[2]
@@ -149,6 +177,11 @@ def _gives_verdict(report: pytest.TestReport) -> bool:
     return report.when != "teardown" and (report.when == "call" or not report.passed)
 
 
+def _was_rerun(report: pytest.TestReport) -> bool:
+    """Tell whether pytest-rerunfailures ran the test again. In a worker without xdist, it reports no earlier run."""
+    return bool(getattr(report, "rerun", 0))
+
+
 def _is_subtest(report: pytest.TestReport) -> bool:
     return hasattr(report, "context")
 
@@ -170,6 +203,8 @@ def _result(reports: list[pytest.TestReport], rerun: pytest.TestReport | None) -
         result.update(status="skipped", message=skip_reason(skips[0]), expected_failure=_failed_as_expected(skips[0]))
     elif rerun is not None:
         result.update(_failure([rerun]), flaky=True)
+    elif _was_rerun(reports[-1]):
+        result.update(message="it passed when pytest-rerunfailures ran it again", flaky=True)
     return result
 
 

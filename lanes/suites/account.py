@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from lanes.injected.shares import Rules, matcher
+from lanes.injected.shares import LOCAL_ONLY, Rules, matcher
 from lanes.junit.document import Summary
 from lanes.junit.markup import legal, uncoloured
 from lanes.outcome import AttemptReport, Finding, Kind, findings_of
@@ -17,6 +17,7 @@ from lanes.results import Audit, Case
 from lanes.suites.ledger import Ledger
 from lanes.suites.record import CallRecord, Record, write_record
 from lanes.suites.rules import remember_times, suite_of
+from lanes.suites.snapshots import SnapshotUse, unused_snapshots
 from lanes.suites.split_faults import disputes, idle_patterns
 from lanes.words import checksum, count, some
 
@@ -79,8 +80,22 @@ class Account:
             deselected=self._mask_all(ledger.inventory.deselected),
             skipped_modules=self._mask_all(sorted(ledger.inventory.skipped_modules)),
             hash_seed=ledger.inventory.hash_seed,
+            grouping=self._grouping(ledger),
+            snapshot_uses=[self._masked_use(use) for use in ledger.snapshot_uses],
             ran=list(zip(self._mask_all(list(ledger.cases)), seconds, strict=True)),
             unproven=self._mask_all(unproven) if ledger.whole else None,
+        )
+
+    def _grouping(self, ledger: Ledger) -> str:
+        declared, group_by = ledger.inventory.declared, self.rules.group_by
+        return checksum(json.dumps([group_by, declared])) if group_by != "test" or any(declared) else ""
+
+    def _masked_use(self, use: SnapshotUse) -> SnapshotUse:
+        return SnapshotUse(
+            passed=self._mask_all(use.passed),
+            skipped=self._mask_all(use.skipped),
+            used={self._mask(file): self._mask_all(names) for file, names in use.used.items()},
+            unused={self._mask(file): self._mask_all(names) for file, names in use.unused.items()},
         )
 
     def report(
@@ -95,6 +110,10 @@ class Account:
         missing = [test for ledger in ledgers for test in ledger.missing()]
         duplicated = sorted(test for ledger in ledgers for test in ledger.duplicated)
         found = [*findings, *findings_of(Kind.UNTRUSTWORTHY, self._faults(complete))]
+        for ledger in ledgers:
+            never_run = ledger.division.lanes.get(LOCAL_ONLY, ())
+            if unused := unused_snapshots(ledger.snapshot_uses, ledger.inventory.tests, never_run):
+                found.append(Finding(Kind.COMMAND_FAILED, unused))
         if missing and not any(ledger.division.disputed for ledger in ledgers):
             reason = f"{count(len(missing), 'test')} did not run"
             if summary.failures or any(finding.kind < Kind.MISSING_EVIDENCE for finding in found):

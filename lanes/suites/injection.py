@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lanes.engine.session import Session
 
 _PACKAGE = "lanes_injected"
-_MODULES = ("pytest_plugin.py", "pytest_narrowing.py", "pytest_results.py", "shares.py")
+_MODULES = ("pytest_*.py", "groups.py", "shares.py")
 # Only where a shell takes it for an assignment, so that the text of `grep PYTHONPATH=` stays as it is.
 _SETS_PATH = r"""(?mx)
     ( (?: ^ | [;&|] | (?<!\w)\( | (?: [{!] | \b(?:if|then|else|do|time|env|export) )[ \t] ) [ \t]*
@@ -35,9 +35,10 @@ def install(folder: Path) -> Path:
     package = folder / "plugin" / _PACKAGE
     package.mkdir(parents=True)
     (folder / "pyvenv.cfg").touch()
-    for name in _MODULES:
-        source = Path(injected.__file__).with_name(name).read_text("utf-8")
-        (package / name).write_text(f'{source}__file__ = "<lanes>/{name}"\n', "utf-8")
+    for pattern in _MODULES:
+        for module in Path(injected.__file__).parent.glob(pattern):
+            source = module.read_text("utf-8")
+            (package / module.name).write_text(f'{source}__file__ = "<lanes>/{module.name}"\n', "utf-8")
     return package.parent
 
 

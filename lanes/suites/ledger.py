@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lanes.injected.groups import NO_GROUPS, DeclaredGroups, find_groups, with_their_groups
 from lanes.injected.shares import Rules, divide
 from lanes.results import Case
+from lanes.suites.snapshots import SnapshotUse
 
 
 class Inventory(Struct, kw_only=True):
@@ -16,6 +18,8 @@ class Inventory(Struct, kw_only=True):
     deselected_count: int = 0  # collected, and then left out by the runner itself; the same in every shard
     skipped_modules: dict[str, str] = {}  # with the reason
     hash_seed: str = ""
+    declared: DeclaredGroups = NO_GROUPS
+    in_first_worker: bool = False  # The other workers get no tests.
 
 
 def has_failed(cases: Iterable[Case]) -> bool:
@@ -25,10 +29,19 @@ def has_failed(cases: Iterable[Case]) -> bool:
     return False
 
 
+def _has_skipped(cases: Iterable[Case]) -> bool:
+    return any(case.status == "skipped" for case in cases)
+
+
 class Ledger:
     def __init__(self, inventory: Inventory, rules: Rules, call: int = 1) -> None:
         self.inventory = inventory
-        self.division = divide(rules, inventory.tests, inventory.skipped_modules, call)
+        self._group_by = rules.group_by
+        self.division = divide(
+            rules, inventory.tests, inventory.skipped_modules, call, inventory.declared, inventory.in_first_worker
+        )
+        self.observed_groups: set[tuple[str, ...]] = set()  # Each is a test and what it asked for as it ran.
+        self.snapshot_uses: list[SnapshotUse] = []
         self.cases: dict[str, list[Case]] = {}
         self.duplicated: dict[str, str] = {}  # with the likely cause
         self.interrupted: set[str] = set()  # an attempt ended while they ran
@@ -47,11 +60,23 @@ class Ledger:
         return sorted(test for test in self.share() if test not in self.cases)
 
     def unproven(self, worker: int) -> list[str]:
-        """What that worker's next attempt has to run."""
+        """Return what that worker has to run in a retry or with `--failed`.
+
+        Those are its failed and unreached tests. If it has any, its skipped tests are added, because runners skip what
+        depends on a failed test, and so is the rest of each test's group.
+        """
         part = self.division.parts[worker - 1]
-        return [
+        tests = [
             test for test in part if test not in self.cases or test in self.cut_short or has_failed(self.cases[test])
         ]
+        if not tests or len(tests) == len(part):
+            return tests
+        tests += [test for test in part if _has_skipped(self.cases.get(test, ()))]
+        return with_their_groups(tests, part, self._groups(part))
+
+    def _groups(self, tests: Iterable[str]) -> dict[str, str]:
+        declared = self.inventory.declared
+        return find_groups(tests, declared._replace(groups=[*declared.groups, *self.observed_groups]), self._group_by)
 
     def passed_alone(self) -> list[str]:
         flaky = (test for test, cases in self.cases.items() if any(case.flaky for case in cases))
@@ -60,9 +85,13 @@ class Ledger:
     def reopen(self, worker: int) -> None:
         """Before a retry. Runners and plugins report what they leave out after a failure as skipped."""
         self.retried_in_company |= self.cut_short
-        for test in self.division.parts[worker - 1]:
+        part = self.division.parts[worker - 1]
+        group_of = self._groups(part)
+        sizes = Counter(group_of[test] for test in part if test in group_of)
+        self.retried_in_company.update(test for test, group in group_of.items() if sizes[group] > 1)
+        for test in part:
             cases = self.cases.get(test, ())
-            if (test in self.cut_short or any(case.status == "skipped" for case in cases)) and not has_failed(cases):
+            if (test in self.cut_short or _has_skipped(cases)) and not has_failed(cases):
                 self.cases.pop(test, None)
             self.cut_short.discard(test)
 
@@ -72,6 +101,7 @@ class Ledger:
             self.cases[test] = list(cases)
             return
         failures = {(case.classname, case.name): case for case in self.cases.get(test, ()) if has_failed([case])}
+        flaky = {(case.classname, case.name): case for case in self.cases.get(test, ()) if case.flaky}
         entered = []
         for case in cases:
             failure = failures.pop((case.classname, case.name), None)
@@ -79,6 +109,8 @@ class Ledger:
                 case = failure
             elif failure and case.status == "passed":
                 case = replace(case, flaky=True, message=failure.message, details=failure.details)
+            elif case.status == "passed" and (case.classname, case.name) in flaky:  # It ran again with its group.
+                case = flaky[case.classname, case.name]
             elif test in self.interrupted and case.status == "passed":
                 case = replace(case, flaky=True, message="an earlier attempt ended while it was running")
             entered.append(case)

@@ -145,6 +145,9 @@ class ListedDriver:
             if judged and judged.kind == Kind.COMMAND_FAILED:
                 if not (exit.code > 0 and (failed or any(has_failed(ledger.cases.get(test, ())) for test in tests))):
                     yield Finding(Kind.COMMAND_FAILED, f"{judged.reason}, which no test explains")
+                elif self._suite.files and not all(test in ledger.cases for test in tests):
+                    # The runner stopped at a failure, and it may have been halfway through any of the other files.
+                    ledger.cut_short.update(tests)
             elif judged:
                 ledger.cut_short.update(tests)
                 yield judged

@@ -10,7 +10,7 @@ from lanes.config.model.suite import Suite
 from lanes.engine.exits import judge_exit
 from lanes.engine.protocols import Launch
 from lanes.errors import JobError
-from lanes.globs import matches
+from lanes.globs import require
 from lanes.outcome import Finding, Kind
 from lanes.suites.ledger import Inventory
 from lanes.words import count
@@ -27,18 +27,15 @@ _ARGUMENT_OVERHEAD = 9  # a pointer and a NUL
 def take_inventory(session: Session, suite: Suite) -> Inventory | Finding:
     """Return the inventory, or the reason why there is none."""
     if suite.list is None:
-        tests = set(matches(session.workspace.root, suite.files))
-        emptiness = f"no file matches {', '.join(suite.files)}"
-    else:
-        output = session.ctx.scratch / f"inventory-{session.attempt}.txt"
-        [exit] = session.execute(Launch(command=suite.list, stdout=output))
-        if failure := judge_exit(exit, session.ctx.job.definition.timeout, isinstance(suite.list, str)):
-            kind = Kind.UNTRUSTWORTHY if failure.kind == Kind.COMMAND_FAILED else failure.kind
-            return Finding(kind, f"the suite's 'list' command failed: {failure.reason}")
-        tests = {line for line in output.read_text("utf-8-sig", "replace").split("\n") if line.strip()}
-        emptiness = "its 'list' command printed nothing"
+        return Inventory(tests=sorted(require(session.workspace.root, suite.files, "the suite's 'files'")))
+    output = session.ctx.scratch / f"inventory-{session.attempt}.txt"
+    [exit] = session.execute(Launch(command=suite.list, stdout=output))
+    if failure := judge_exit(exit, session.ctx.job.definition.timeout, isinstance(suite.list, str)):
+        kind = Kind.UNTRUSTWORTHY if failure.kind == Kind.COMMAND_FAILED else failure.kind
+        return Finding(kind, f"the suite's 'list' command failed: {failure.reason}")
+    tests = {line for line in output.read_text("utf-8-sig", "replace").split("\n") if line.strip()}
     if not tests:
-        return Finding(Kind.NO_TESTS, f"the suite has no tests: {emptiness}.")
+        return Finding(Kind.NO_TESTS, "the suite has no tests: its 'list' command printed nothing.")
     return Inventory(tests=sorted(tests))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from itertools import chain, product
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 from lanes.drivers.evidence import Evidence
 from lanes.engine.protocols import Exit, Launch, Launcher
 from lanes.errors import JobError
+from lanes.injected.pytest_orders import Orders
 from lanes.junit.document import write_cases
 from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome, findings_of
 from lanes.results import Case
@@ -72,7 +72,8 @@ class PytestDriver:
     def _run(self, session: Session) -> tuple[list[Worker], list[Exit]]:
         folder = self._ctx.scratch / f"pytest-{session.attempt}"
         plugin = install(folder)
-        launches = [self._launch(session, folder, plugin, number) for number in self._unfinished]
+        attempt_id = os.urandom(14).hex()
+        launches = [self._launch(session, folder, plugin, number, attempt_id) for number in self._unfinished]
         session.place.send(folder)
         workers = [
             Worker(number, *(session.place.follow(folder / f"{name}-{number}") for name in _FOLLOWED))
@@ -108,20 +109,23 @@ class PytestDriver:
             return flaws
         return [*findings_of(Kind.MISSING_EVIDENCE, self._absent), *flaws]
 
-    def _launch(self, session: Session, folder: Path, plugin: Path, worker: int) -> Launch:
-        orders = {
-            "rules": self._account.rules,
-            "worker": worker,
-            "again": {call: ledger.unproven(worker) for call, ledger in self._account.ledgers.items()},
-            "may_be_empty": self._ctx.job.definition.min_tests == 0,
-            "list_only": self._ctx.run.plan.request.list_tests,
-            "inherited_addopts": self._inherited_addopts(),
-        }
+    def _launch(self, session: Session, folder: Path, plugin: Path, worker: int, attempt_id: str) -> Launch:
         for name in _FOLLOWED:
             (folder / f"{name}-{worker}").touch()
-            orders[name] = session.place.path(folder / f"{name}-{worker}")
+        orders = Orders(
+            rules=self._account.rules,
+            worker=worker,
+            again={str(call): ledger.unproven(worker) for call, ledger in self._account.ledgers.items()},
+            list_only=self._ctx.run.plan.request.list_tests,
+            may_be_empty=self._ctx.job.definition.min_tests == 0,
+            inherited_addopts=self._inherited_addopts(),
+            attempt_id=attempt_id,
+            temp=session.place.path(self._ctx.scratch / "tmp"),
+            stream=session.place.path(folder / f"stream-{worker}"),
+            stacks=session.place.path(folder / f"stacks-{worker}"),
+        )
         path = folder / f"orders-{worker}.json"
-        path.write_text(json.dumps(orders))
+        orders.write(path)
         launch = with_plugin(session, self._launcher.launch(session, worker), session.place.path(plugin))
         return as_worker(session, launch, worker, {"LANES_PYTEST": session.place.path(path)})
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from lanes.errors import JobError
+from lanes.injected.groups import DeclaredGroups
 from lanes.results import Case, Status
 
 
@@ -23,6 +24,8 @@ class Collected(_Record):
     deselected_count: int
     skipped_modules: dict[str, str]
     narrowed_by: list[str]
+    declared: DeclaredGroups
+    in_first_worker: bool
 
 
 class Broken(_Record):
@@ -35,6 +38,23 @@ class Broken(_Record):
 
 class Running(_Record):
     id: str
+
+
+class Depends(_Record):
+    """pytest-dependency has checked a running test's prerequisites."""
+
+    id: str
+    prerequisites: list[str]
+    absent: list[str]  # It skips the test only because these did not run in the same process.
+
+
+class Snapshots(_Record):
+    """The fields of a `SnapshotUse`."""
+
+    passed: list[str]
+    skipped: list[str]
+    used: dict[str, list[str]]
+    unused: dict[str, list[str]]
 
 
 class Unwinding(_Record):
@@ -60,6 +80,7 @@ class Finished(_Record):
     output: str = ""
     file: str = ""
     line: int | None = None
+    pytest_id: str = ""  # It differs from `id` where pytest gives several tests the same one.
 
     def case(self) -> Case:
         """Named as in pytest's own JUnit."""
@@ -69,7 +90,7 @@ class Finished(_Record):
         path, *names = address.split("::")
         *classes, name = path.removesuffix(".py").replace("/", "."), *names
         fields = msgspec.structs.asdict(self)
-        del fields["call"]
+        del fields["call"], fields["pytest_id"]
         return Case(classname=".".join(classes), name=name + bracket + parameters or "(collection)", **fields)
 
 
@@ -80,7 +101,7 @@ class Ended(_Record):
     failed_by_a_hook: bool
 
 
-Record = Started | Collected | Broken | Running | Unwinding | Unwound | Finished | Ended
+Record = Started | Collected | Broken | Running | Depends | Snapshots | Unwinding | Unwound | Finished | Ended
 _decode = msgspec.json.Decoder(Record).decode
 
 
@@ -90,6 +111,7 @@ class Call(msgspec.Struct):
     running: set[str] = set()
     unwinding: set[int] = set()
     broken: list[str] = []
+    absent_prerequisites: dict[str, list[str]] = {}  # by the test that was skipped for them
     failed: bool = False
     ended: Ended | None = None
 

@@ -16,15 +16,18 @@ from lanes.suites.pytest_stream import (
     Broken,
     Call,
     Collected,
+    Depends,
     Ended,
     Finished,
     Running,
+    Snapshots,
     Started,
     Unwinding,
     Unwound,
     Worker,
 )
-from lanes.words import some
+from lanes.suites.snapshots import SnapshotUse
+from lanes.words import count, some
 
 if TYPE_CHECKING:
     from lanes.engine.context import JobContext
@@ -56,6 +59,8 @@ class Tally:
         for worker in workers:
             self._read(worker)
             for number, call in worker.calls.items():
+                if call.absent_prerequisites:
+                    self.faults.append(_skipped_by_the_split(call.absent_prerequisites))
                 if ledger := self._ledgers.get(number):
                     ledger.interrupted |= call.running
                     ledger.whole &= not call.broken
@@ -80,6 +85,15 @@ class Tally:
                     call.running.add(record.id)
                 case Finished():
                     self._finish(call, record)
+                case Depends():
+                    self._ledgers[record.call].observed_groups.add((record.id, *record.prerequisites))
+                    if record.absent:
+                        call.absent_prerequisites[record.id] = record.absent
+                case Snapshots():
+                    use = SnapshotUse(
+                        passed=record.passed, skipped=record.skipped, used=record.used, unused=record.unused
+                    )
+                    self._ledgers[record.call].snapshot_uses.append(use)
                 case Unwinding():
                     call.unwinding.add(record.process)
                 case Unwound():
@@ -103,6 +117,8 @@ class Tally:
             deselected_count=record.deselected_count,
             skipped_modules=record.skipped_modules,
             hash_seed=call.started.hash_seed,
+            declared=record.declared,
+            in_first_worker=record.in_first_worker,
         )
         if (ledger := self._ledgers.get(number)) is None:
             ledger = self._ledgers[number] = Ledger(inventory, rules, number)
@@ -115,6 +131,8 @@ class Tally:
                 f"two pytest processes collected different tests: {some(odd, 3)}. Give each test an id that stays "
                 "the same: no time, process id, address, random value or path of the worker's own."
             )
+        if record.in_first_worker and rules.workers > 1:
+            self._ctx.note("One worker ran all its tests, because they rewrite snapshot files that they share.")
         for description in map(self._ctx.clean, record.narrowed_by):
             if description not in self._ctx.result.narrowed:
                 self._ctx.result.narrowed.append(description)
@@ -132,7 +150,7 @@ class Tally:
 
     def _finish(self, call: Call, record: Finished) -> None:
         test, case = record.id, record.case()
-        call.running.discard(test)
+        call.running.discard(record.pytest_id or test)
         call.failed |= has_failed([case])
         if self._first_call.get(test, record.call) != record.call:
             case.name += f" (call {record.call})"
@@ -143,6 +161,8 @@ class Tally:
         elif test in call.due:
             call.due.remove(test)
             ledger = self._ledgers[record.call]
+            if case.status == "skipped" and test in call.absent_prerequisites:
+                return  # That skip proves nothing, so the test has still not run.
             ledger.enter(test, [case])
             if self.final or case.status == "passed":
                 self._announce(record.call, test)
@@ -160,3 +180,12 @@ class Tally:
     def _emit(self, case: Case) -> None:
         job = self._ctx.job
         self._ctx.emit(TestFinished(job.id, replace(case, name=labelled(case.name, job.label))))
+
+
+def _skipped_by_the_split(absent_prerequisites: dict[str, list[str]]) -> str:
+    tests = sorted(absent_prerequisites)
+    return (
+        f"pytest-dependency skipped {count(len(tests), 'test')} whose prerequisite did not run in the same process: "
+        f"{some(tests[:1], 1)} needs {some(absent_prerequisites[tests[0]], 3)}. Name the prerequisite in the test's "
+        "'dependency' marker, keep it out of 'local_only', and use 'workers' in place of pytest's -n."
+    )

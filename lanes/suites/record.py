@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from lanes.suites.snapshots import SnapshotUse
 from lanes.system.files import atomic_write
 
 RECORD = "suite.json"
@@ -17,8 +18,10 @@ class CallRecord(msgspec.Struct, kw_only=True):
     deselected: list[str] = []  # by the job's own command; listed only where the suite has patterns
     skipped_modules: list[str] = []
     hash_seed: str = ""
+    grouping: str = ""  # a checksum of `group_by` and the groups that the tests declare; empty without any
+    snapshot_uses: list[SnapshotUse] = []
     ran: list[tuple[str, float]] = []  # with its seconds; masking may make two ids alike
-    unproven: list[str] | None = None  # failed or not reached; None where only the whole share will do
+    unproven: list[str] | None = None  # what `--failed` runs; None where only the whole share will do
 
     def inventory(self) -> Iterator[tuple[str, str]]:
         """Each test with its lane."""

@@ -42,6 +42,7 @@ def rules_for(ctx: JobContext) -> Rules:
         workers=workers,
         worker_seconds=committed | _history(ctx).tests.get(name, {}) if workers > 1 else {},
         failed_before=_failed_before(ctx),
+        group_by=ctx.job.definition.group_by,
     )
 
 

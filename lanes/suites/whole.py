@@ -11,6 +11,7 @@ from lanes.injected.shares import LOCAL_ONLY
 from lanes.plan.timings import COMMITTED, Timings, read_timings, write_timings
 from lanes.results import GREEN, PASSING, Audit, JobResult
 from lanes.suites.record import RECORD, CallRecord, Record, read_record
+from lanes.suites.snapshots import unused_snapshots
 from lanes.words import count, some
 
 Parts = Sequence[tuple[JobResult, Path]]  # each with its job folder
@@ -112,6 +113,8 @@ def _audit_shards(job: _Job, found: Audit) -> Iterator[str]:
             )
         elif len({call.hash_seed for call in calls}) > 1:
             yield "its shards ran with different values of PYTHONHASHSEED, so one id may stand for different tests."
+        elif len({call.grouping for call in calls}) > 1:
+            yield "its shards grouped the tests differently. Give them the same 'group_by', plugins and options."
         if missing:
             yield f"{count(len(missing), 'test')} ran on no shard: {some(missing, 3)}. {_likely_cause(job)}"
         if duplicated:
@@ -141,7 +144,7 @@ def _audit_lanes(jobs: Sequence[_Job], every_lane: bool) -> tuple[Audit, list[st
         for call in job.calls():
             for lane in call.lanes.keys() - {job.lane, LOCAL_ONLY}:
                 left_to[suite, lane] |= set(call.lanes[lane]).difference(call.skipped_modules)
-    found, problems = Audit(), []
+    found, problems = Audit(), list(_audit_snapshots(jobs))
     present = {job.lane for job in jobs}
     for (suite, lane), tests in sorted(left_to.items()):
         calls = [call for job in takers[suite, lane] for call in job.calls()]
@@ -161,6 +164,27 @@ def _audit_lanes(jobs: Sequence[_Job], every_lane: bool) -> tuple[Audit, list[st
                 f"The split gives them to lane {lane!r}, {cause}."
             )
     return found, problems
+
+
+def _audit_snapshots(jobs: Sequence[_Job]) -> Iterator[str]:
+    """Yield a sentence for the snapshots that none of a job's shards used, nor the other lanes of its suite."""
+    jobs = [job for job in jobs if job.records and job.green]
+    reported = set()
+    for job in jobs:
+        for index, call in enumerate(job.records[0].calls):
+            other_lanes = call.lanes.keys() - {job.lane}
+            records = list(job.records)
+            for other in jobs:
+                if other.lane in other_lanes and other.records[0].suite == job.records[0].suite:
+                    records += other.records
+            uses = [use for record in records for each in record.calls[index : index + 1] for use in each.snapshot_uses]
+            if not uses:
+                continue
+            tests = {test for test, _ in call.inventory()}.difference(call.skipped_modules)
+            unused = unused_snapshots(uses, tests, never_run=call.lanes.get(LOCAL_ONLY, ()))
+            if unused and unused not in reported:
+                reported.add(unused)
+                yield f"{job.id}: {unused}"
 
 
 def _unknown_to(calls: Sequence[CallRecord], tests: set[str]) -> list[str]:

@@ -61,6 +61,8 @@ JOBS = {
     "paths": job("paths", "odd", workers=2, cwd="sub"),
     "skips-others": job("skips-others", workers=2),
     "bails": job("bails", retries=1),
+    "bails-in-files": job("bails", "files", retries=1),
+    "by-class": job("file", "methods", argument="", workers=2, group_by="class"),
     "bails-with-skips": job("bails-with-skips", retries=1),
     "killed": job("killed", retries=1),
     "ignores": job("ignores", workers=2),
@@ -78,6 +80,8 @@ SUITES = {
     "abc": {"list": "printf 'c\\na\\nb\\n'"},
     "windows": {"list": ["cat", "ids.txt"]},
     "odd": {"files": "sub/*.t"},
+    "files": {"files": "[abc]"},
+    "methods": {"list": "printf 'p.A#x\\np.A#y\\np.A#z\\np.B#x\\n'"},
     "fails": {"list": "echo a; exit 3"},
     "empty": {"list": ["true"]},
     "long": {"list": "seq 1000000 1020000"},
@@ -89,6 +93,8 @@ def run(module_project):
     for name in ("runner.py", "sub/runner.py"):
         module_project.write(name, RUNNER)
     module_project.write("ids.txt", b"\xef\xbb\xbfa\r\n\r\nb\r\nc\r\na\r\n")
+    for name in "abc":
+        module_project.write(name, "")
     for name in ODD_FILES:
         module_project.write(f"sub/{name}", "")
     configure(module_project, {"main": JOBS}, **SUITES)
@@ -143,6 +149,18 @@ def test_the_cause_is_named_and_no_retry_clears_it(run, name, outcome, cause):
 
 def test_a_runner_that_was_cut_short_has_proven_no_class_or_file(run):
     assert (run.outcomes["main/killed"], notes(run, "main/killed")[3:]) == ("flaky", ["'a'", "'b'", "'c'"])
+
+
+def test_a_runner_that_stopped_at_a_failure_has_proven_no_file(run):
+    assert (run.outcomes["main/bails-in-files"], notes(run, "main/bails-in-files")[3:]) == (
+        "flaky",
+        ["'a'", "'b'", "'c'"],
+    )
+
+
+def test_group_by_keeps_the_methods_of_a_class_in_one_worker(run):
+    # Each worker notes its ids in one write.
+    assert "'p.A#x' 'p.A#y' 'p.A#z'" in " ".join(notes(run, "main/by-class"))
 
 
 def test_a_retry_runs_what_was_skipped_after_the_failure(run):

@@ -233,7 +233,8 @@ def test_a_retry_runs_the_failed_and_the_unreached_tests(run):
 
 @pytest.mark.parametrize("name", ["retry-xdist", "retry-crash", "retry-calls", "retry-dependent"])
 def test_a_retry_goes_on_from_where_pytest_stopped(run, name):
-    assert summary(run, name) == ("flaky", {"passed": 3, "flaky": 1})
+    deselected = {"deselected": 1} if name == "retry-calls" else {}
+    assert summary(run, name) == ("flaky", {"passed": 3, "flaky": 1} | deselected)
 
 
 @pytest.mark.parametrize("name", ["shared-fails", "shared-fails-xdist", "shared-crashes"])
@@ -285,7 +286,7 @@ def test_a_pytest_that_a_test_starts_is_no_part_of_the_suite(run):
 
 
 def test_each_call_of_pytest_main_counts(run):
-    assert summary(run, "in-process") == ("passed", {"passed": 2})
+    assert summary(run, "in-process") == ("passed", {"passed": 2, "deselected": 2})
 
 
 def test_workers_keep_their_files_apart(run):

@@ -1,0 +1,84 @@
+"""Reads the groups that tests declare with the markers of pytest-xdist, pytest-order and pytest-depends."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pytest
+
+from .groups import DeclaredGroups, class_of, file_of
+from .pytest_dependencies import Dependencies
+
+
+def declared_groups(config: pytest.Config, tests: Mapping[str, pytest.Item], known: Dependencies) -> DeclaredGroups:
+    """Return the groups of these tests, sorted so that every process gets the same."""
+    groups: dict[tuple[str, str], set[str]] = defaultdict(set)
+    prerequisites: dict[str, set[str]] = defaultdict(set, known.prerequisites())
+    labels = _Labels(tests)
+    index_prefix = config.getoption("order_marker_prefix", None)
+    for test, item in tests.items():
+        for mark in item.iter_markers():
+            if mark.name == "xdist_group":
+                groups["xdist", str(mark.args[0] if mark.args else mark.kwargs.get("name", "default"))].add(test)
+            elif mark.name == "depends":
+                prerequisites[test].update(labels.find(mark.kwargs.get("on"), item))
+            elif mark.name == "order":
+                if mark.args or mark.kwargs.get("index") is not None:
+                    groups["order", _order_scope(config, test)].add(test)
+                prerequisites[test].update(labels.find(mark.kwargs.get("after"), item))
+                for later in labels.find(mark.kwargs.get("before"), item):
+                    prerequisites[later].add(test)
+            elif index_prefix and re.fullmatch(rf"{re.escape(index_prefix)}\d+", mark.name):
+                groups["order", _order_scope(config, test)].add(test)
+    return DeclaredGroups(
+        groups=sorted(sorted(group) for group in groups.values() if len(group) > 1),
+        prerequisites={test: sorted(needed) for test, needed in sorted(prerequisites.items()) if needed},
+    )
+
+
+def _order_scope(config: pytest.Config, test: str) -> str:
+    """Return a key for the tests among which pytest-order compares this test's index."""
+    scope = config.getoption("order_scope", None)
+    if scope == "class":
+        return class_of(test)
+    if scope == "module":
+        return file_of(test)
+    level = config.getoption("order_scope_level", None) or 0
+    return "/".join(file_of(test).split("/")[:level])
+
+
+def _as_list(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, (list, tuple)):
+        return [str(each) for each in value]
+    return []
+
+
+class _Labels:
+    """Finds the tests that a marker names, such as `test_a`, `TestB` or `other.py::TestB::test_c[1]`."""
+
+    def __init__(self, tests: Mapping[str, pytest.Item]) -> None:
+        self._tests = tests
+        self._by_name: dict[str, list[str]] = {}
+
+    def find(self, labels: object, item: pytest.Item) -> Iterator[str]:
+        """Yield the tests that the labels name. A label may leave out the start that its test shares with `item`."""
+        for label in _as_list(labels):
+            if not self._by_name:  # Most suites have no label, and need no index.
+                self._build_index()
+            ends = [0, *(separator.end() for separator in re.finditer("/|::", item.nodeid))]
+            for end in ends:
+                yield from self._by_name.get(item.nodeid[:end] + label, ())
+
+    def _build_index(self) -> None:
+        for test, item in self._tests.items():
+            names = {node.nodeid for node in item.listchain()}
+            names.add(item.nodeid.partition("[")[0])
+            for mark in item.iter_markers("depends"):
+                names.update(_as_list(mark.kwargs.get("name")))
+            for name in names:
+                self._by_name.setdefault(name, []).append(test)

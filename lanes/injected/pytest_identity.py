@@ -1,0 +1,150 @@
+"""Gives each of a job's workers the identity of a pytest-xdist worker.
+
+Plugins and fixtures look for that identity to keep processes apart, as pytest-django does with its databases. There is
+no xdist controller, though. So each worker has the identity while it collects and runs tests, and is its own
+controller before and after: it writes its own JUnit, coverage report and cache, and makes its own final checks.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import os
+import shutil
+import sys
+from collections.abc import Generator
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+
+from .pytest_orders import Orders
+from .pytest_results import next_number
+
+_VARIABLES = {
+    "PYTEST_XDIST_WORKER": "workerid",
+    "PYTEST_XDIST_WORKER_COUNT": "workercount",
+    "PYTEST_XDIST_TESTRUNUID": "testrunuid",
+}
+_SHARED_TEMP = "lanes_shared_temp"
+
+
+def is_xdist_node(orders: Orders) -> bool:
+    """Tell whether this process was started by a worker's `-n`, before xdist has put that in pytest's config."""
+    return os.environ.get("PYTEST_XDIST_TESTRUNUID", "").startswith(orders.attempt_id)
+
+
+def use_shared_temp(node_config: Any) -> None:
+    """Put the temporary folder of a process of `-n` beside those of the other workers' processes."""
+    if shared := node_config.workerinput.get(_SHARED_TEMP):
+        node_config.option.basetemp = os.path.join(shared, f"popen-{node_config.workerinput['workerid']}")
+
+
+class WorkerIdentity:
+    def __init__(self, config: pytest.Config, orders: Orders) -> None:
+        self._config = config
+        self._orders = orders
+        self._start = next_number(f"{orders.stream}.start")  # A command may start pytest several times.
+        self._node_numbers = itertools.count()
+        self._shared_temp = Path(orders.temp)
+        self._environment = pytest.MonkeyPatch()
+        self._attributes = pytest.MonkeyPatch()
+        config.add_cleanup(self._environment.undo)
+
+    def _identity(self, node_number: int = 0, nodes: int = 1) -> dict[str, Any]:
+        """Return the identity of this worker, or of one of the processes that it starts with `-n`."""
+        workers = self._orders.rules.workers
+        own_uid = getattr(self._config.known_args_namespace, "testrunuid", None)
+        return {
+            # The workers' numbers interleave, so that the replacement for a crashed process gets a free one too.
+            "workerid": f"gw{node_number * workers + self._orders.worker - 1}",
+            "workercount": nodes * workers,
+            "testrunuid": own_uid or f"{self._orders.attempt_id}{self._start:04x}",
+        }
+
+    def set_variables(self) -> None:
+        """Set xdist's variables. Settings modules and conftest.py files read them as they are imported."""
+        identity = self._identity()
+        for variable, key in _VARIABLES.items():
+            self._environment.setenv(variable, str(identity[key]))
+
+    def separate_files(self) -> None:
+        """Keep the workers from overwriting each other's JUnit, and from wiping each other's temporary files."""
+        option, worker = self._config.option, self._orders.worker
+        if worker > 1 and getattr(option, "xmlpath", None):
+            stem, ending = os.path.splitext(os.path.normpath(option.xmlpath))
+            option.xmlpath = f"{stem}-{worker}{ending}"
+        root = self._orders.temp
+        if option.basetemp:
+            root = os.path.abspath(option.basetemp)
+            self._empty_once(root)
+        # Workers share files through the parent of their folders, so it has to be new for each run of the tests.
+        self._shared_temp = Path(root, f"pytest-{self._orders.attempt_id[:6]}-{self._start}")
+        self._shared_temp.mkdir(mode=0o700, parents=True, exist_ok=True)
+        option.basetemp = str(self._shared_temp / f"worker-{worker}")
+
+    def _empty_once(self, folder: str) -> None:
+        """Remove what earlier runs left in `--basetemp`, as pytest does, unless another worker already has."""
+        with open(Path(self._orders.stream).with_name("emptied"), "a+", encoding="utf-8") as emptied:
+            fcntl.flock(emptied, fcntl.LOCK_EX)
+            emptied.seek(0)
+            if folder not in emptied.read().splitlines():
+                shutil.rmtree(folder, ignore_errors=True)
+                emptied.write(f"{folder}\n")
+
+    def _is_controller(self) -> bool:
+        return self._config.pluginmanager.has_plugin("dsession")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        if self._is_controller():  # A conftest.py may have turned `-n` on after the variables were set.
+            self._environment.undo()
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        if self._is_controller():
+            node.workerinput.update(self._identity(next(self._node_numbers), node.workerinput["workercount"]))
+            node.workerinput[_SHARED_TEMP] = str(self._shared_temp)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Generator[None, None, None]:
+        if not self._is_controller():
+            worker_input = _WorkerInput(self._config, {**self._identity(), "mainargv": sys.argv})
+            self._attributes.setattr(self._config, "workerinput", worker_input, raising=False)
+            self._attributes.setattr(self._config, "workeroutput", {}, raising=False)
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtestloop(self) -> Generator[None, None, None]:
+        yield
+        self._attributes.undo()  # pytest-cov reports in an outer wrapper of this hook, but not in a worker.
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> Generator[None, None, None]:
+        self._attributes.undo()
+        self._environment.undo()
+        yield
+
+
+class _WorkerInput(dict[str, Any]):
+    """A worker's `config.workerinput`, which also has the keys that hooks add in xdist's controller.
+
+    Those hooks run only once such a key is asked for, because they may create things that only a controller removes.
+    """
+
+    def __init__(self, config: pytest.Config, identity: dict[str, Any]) -> None:
+        super().__init__(identity)
+        self._config = config
+        self._is_configured = False
+
+    def __missing__(self, key: str) -> Any:
+        if self._is_configured:
+            raise KeyError(key)
+        self._is_configured = True
+        node = SimpleNamespace(config=self._config, workerinput=self, gateway=SimpleNamespace(id=self["workerid"]))
+        for hook in self._config.hook.pytest_configure_node.get_hookimpls():
+            with suppress(AttributeError):  # The hook needs a real node, as that of pytest-cov does.
+                hook.function(*[node for _ in hook.argnames])
+        return self[key]
