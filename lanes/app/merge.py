@@ -16,7 +16,9 @@ from lanes.events import JobFinished, Reporter, RunFinished, RunStarted
 from lanes.merge import inputs, plain
 from lanes.merge.audit import Wanted, differing_files, skipped_everywhere
 from lanes.merge.whole import Whole
+from lanes.plan.build import is_ci
 from lanes.plan.model import Request
+from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.report import choose
 from lanes.report.files import write_reports
 from lanes.results import RunResult
@@ -46,6 +48,7 @@ def merge(
     if whole.waiting:
         remedy = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
         whole.problems.append(f"These jobs have not run, {remedy}: {some(whole.waiting)}.")
+    add_ignore_rules(Path.cwd(), out, is_ci(request.ci, os.environ), uses_state=False)
     return _report(whole, out.resolve(), choose.reporters(request, os.environ, sys.stdout, ()), masker)
 
 

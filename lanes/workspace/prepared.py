@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from lanes.config.model.compat import in_project
 from lanes.errors import JobError
+from lanes.secrets.diffs import mask_diff
 from lanes.system.files import remove_tree
 from lanes.words import checksum
 from lanes.workspace.caches import CellCaches, home_variables, mirror_home
@@ -51,6 +52,9 @@ class PreparedWorkspace:
 
     def open(self) -> None:
         with _preparing():
+            self._undo.callback(self._checkout.close)
+            self._checkout.open()
+            self.env |= self._checkout.env
             self._make_folder()
             self._undo.callback(self._caches.take_back)
             self._prepare()
@@ -96,19 +100,16 @@ class PreparedWorkspace:
             copied = fill_sandbox(self._project, self._job.files, self.top)
             if self._job.patches:  # only then, because the guard's files name the checkout
                 self._guard(self._project.resolve(), copied)
-        else:
-            self._undo.callback(self._checkout.close)
-            self._checkout.open()
 
     def _guard(self, checkout: Path, copied: list[str]) -> None:
         if not self._job.container:
-            self.env |= install_guard(self._folder / "guard", checkout, copied, self._ctx.env)
+            self.env |= install_guard(self._folder / "guard", checkout, copied, self._ctx.env | self._checkout.env)
 
     def _patch(self) -> None:
         patcher = Patcher(self._project, self.top, self.root, self._folder / "patched")
         if self._job.patches:
             patcher.apply(self._job.patches, self._ctx.job.matrix)
-            (self._ctx.folder / "patch.diff").write_bytes(patcher.diff())
+            (self._ctx.folder / "patch.diff").write_bytes(mask_diff(patcher.diff(), self._ctx.masker, self._project))
         if self._job.caches and self._kind != "checkout":
             self._caches.renew_once_patched(self.top, patcher.touched)
 
