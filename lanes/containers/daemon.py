@@ -7,18 +7,21 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from lanes.containers import endpoint
 from lanes.containers.local import LocalClient
 from lanes.containers.refusals import Refused, ShellEnded, cause
+from lanes.containers.sockets import connect_to_path, give_up_if_stopping
 from lanes.errors import JobError
 from lanes.system import OS
 from lanes.system.signals import undisturbed
 
 if TYPE_CHECKING:
     from lanes.containers.sdk import Client
+    from lanes.containers.ssh import SshDialer
+    from lanes.containers.transport import Dial
 
 PATIENCE = 60  # seconds, for one answer from a daemon that is known to work
 _QUICK_ANSWER = 15  # for a question that takes it no work
@@ -30,7 +33,8 @@ _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 class Daemon:
     def __init__(self) -> None:
         self.endpoint = endpoint.find()
-        self._loss = ""  # the first one is the cause of all that follow
+        self.loss = ""  # how contact with the daemon was first lost, which is the cause of all failures that follow
+        self._ssh: SshDialer | None = None
         self._next_ping = time.monotonic() + _PING_EVERY
 
     def __enter__(self) -> Self:
@@ -46,9 +50,19 @@ class Daemon:
 
         version = self._local.api_version if self._local else None
         with self._reaching():
-            api = Client(self.endpoint, version, _QUICK_ANSWER)
+            api = Client(self.endpoint, version, _QUICK_ANSWER, self._dialer())
         api.timeout = self.patience
         return api
+
+    def _dialer(self) -> Dial | None:
+        if path := self.endpoint.socket_path:
+            return partial(connect_to_path, path)
+        if self.endpoint.is_ssh:
+            from lanes.containers.ssh import SshDialer
+
+            self._ssh = self._ssh or SshDialer(self.endpoint.url)
+            return self._ssh.connect
+        return None
 
     @cached_property
     def _local(self) -> LocalClient | None:
@@ -61,17 +75,20 @@ class Daemon:
 
     @property
     def patience(self) -> int:
-        return _AFTER_SILENCE if self._loss else PATIENCE
+        return _AFTER_SILENCE if self.loss else PATIENCE
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
         except (Refused, OSError, ValueError) as error:
-            where = self.endpoint.url
-            raise JobError(f"Docker is not reachable at {where}: {cause(error)}. {self._remedy()}") from error
+            give_up_if_stopping()
+            why = (self._ssh and self._ssh.complaint()) or cause(error)
+            raise JobError(f"Docker is not reachable at {self.endpoint.url}: {why}. {self._remedy()}") from error
 
     def _remedy(self) -> str:
+        if self.endpoint.is_ssh:
+            return "Check that `ssh` logs in there without a prompt, and that the `docker` command works there."
         path = self.endpoint.socket_path
         if path and os.path.exists(path) and not os.access(path, os.W_OK):
             return "Join the group that owns the socket (usually `docker`) and log in again."
@@ -105,11 +122,12 @@ class Daemon:
         except (Refused, ShellEnded) as error:
             raise JobError(f"Docker could not {purpose}: {cause(error)}. {remedy}".strip()) from error
         except (ConnectionError, TimeoutError) as error:
-            self._loss = self._loss or (
+            give_up_if_stopping()
+            self.loss = self.loss or (
                 f"Lanes lost the Docker daemon at {self.endpoint.url} and could not {purpose}: {cause(error)}. "
-                "Once it is back, `lanes sweep` removes what is left."
+                "Once it is back, `lanes sweep` saves the evidence and removes what is left."
             )
-            raise JobError(self._loss) from error
+            raise JobError(self.loss) from error
 
     def check_pulse(self) -> None:
         """A daemon that hangs looks just like a job that prints nothing."""
@@ -121,6 +139,8 @@ class Daemon:
     def close(self) -> None:
         if "api" in vars(self):
             self.api.close()
+        if self._ssh:
+            self._ssh.close()
 
     @cached_property
     def info(self) -> dict[str, Any]:

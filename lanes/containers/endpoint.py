@@ -23,7 +23,13 @@ class Endpoint(Struct, frozen=True):
         return self.url.removeprefix("unix://") if self.url.startswith("unix://") else None
 
     @property
+    def is_ssh(self) -> bool:
+        return self.url.startswith("ssh://")
+
+    @property
     def remote(self) -> bool:
+        if self.is_ssh:  # even on loopback, where it is usually the forwarded port of a virtual machine
+            return True
         return not self.socket_path and not is_loopback(urlsplit(self.url).hostname or "localhost")
 
 

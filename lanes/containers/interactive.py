@@ -28,6 +28,7 @@ def interact(api: APIClient, container: str, console: Console, env: dict[str, st
     terminal = all(map(os.isatty, console))
     shell = api.exec_create(container, _BEST_SHELL, stdin=True, tty=terminal, environment=env, workdir=cwd)["Id"]
     with closing(Stream(api.exec_start(shell, tty=terminal, socket=True))) as stream:
+        stream.socket.may_be_silent = True
         threading.Thread(target=_forward_input, args=[console.input, stream.socket], daemon=True).start()
         if terminal:
             with raw_keyboard(console.input):

@@ -20,6 +20,7 @@ from lanes.containers.daemon import Daemon
 from lanes.containers.files import Files
 from lanes.containers.layout import Work
 from lanes.containers.refusals import NotFound
+from lanes.engine.journal import read_journal
 from lanes.secrets.masker import Masker
 
 
@@ -63,6 +64,9 @@ def remove(kind: str, name: str, run_id: str) -> None:
 
 def _inspect(api: APIClient, kind: str, name: str, run_id: str) -> dict[str, Any] | None:
     """Return the container or network, unless it is gone or belongs to another run."""
+    if kind == resources.STRAYS:  # `remove_run` sees to those. This fails, and keeps them on record, if it could not
+        api.containers(all=True, filters={"label": f"{labels.RUN}={run_id}"})
+        return None
     try:
         found = api.inspect_network(name) if kind == resources.NETWORK else api.inspect_container(name)
     except NotFound:
@@ -100,15 +104,22 @@ def save_and_remove(
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:
-    """Everything that carries the label of a run that is over, except for caches. Returns what that was."""
+    """Remove everything that carries the label of a run that is over, and return what that was.
+
+    Caches stay. So does what the run's journal still has on record, because its evidence has yet to be saved.
+    """
     removed = []
     of_run = {"label": f"{labels.RUN}={run_id}"}
     with Daemon() as daemon, daemon.trying("remove what the run left") as api:
         for container in api.containers(all=True, filters=of_run):
+            if _is_on_record(evidence.listed_name(container), container["Labels"]):
+                continue
             evidence.dump(api, container["Id"], folder / "dumps", masker or Masker())
             resources.remove(daemon, resources.CONTAINER, container["Id"])
             removed.append(f"container {evidence.listed_name(container)}")
         for network in api.networks(filters=of_run):
+            if _is_on_record(network["Name"], network["Labels"]):
+                continue
             resources.remove(daemon, resources.NETWORK, network["Id"])
             removed.append(f"network {network['Name']}")
         for volume in api.volumes(filters=of_run)["Volumes"] or ():
@@ -117,6 +128,13 @@ def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[
                     api.remove_volume(volume["Name"])
                 removed.append(f"volume {volume['Name']}")
     return removed
+
+
+def _is_on_record(name: str, its_labels: dict[str, str]) -> bool:
+    if labels.PROJECT not in its_labels:
+        return False
+    account = read_journal(Path(its_labels[labels.PROJECT], ".lanes", "runs", its_labels[labels.RUN]))
+    return account is not None and any(resource.name == name for resource in account.resources)
 
 
 def runs_with_objects(root: Path) -> dict[str, bool]:

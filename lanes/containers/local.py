@@ -15,6 +15,7 @@ import msgspec
 
 from lanes.containers import endpoint, labels
 from lanes.containers.refusals import Refused, refusal
+from lanes.containers.sockets import connect_to_path
 from lanes.errors import JobError
 
 _STATUS = re.compile(rb"HTTP/1\.\d (\d{3})")
@@ -65,10 +66,11 @@ class LocalClient:
     def _send(self, method: str, path: str, body: bytes = b"", protocol: str = _PLAIN) -> socket.socket:
         version = f"/v{self.api_version}" if self.api_version else ""
         head = f"{method} {version}{path} {protocol}\r\nHost: docker\r\nContent-Type: application/json\r\n"
-        connection = socket.socket(socket.AF_UNIX)
         try:
-            connection.settimeout(self.timeout)
-            connection.connect(self._path)
+            connection = connect_to_path(self._path, self.timeout)
+        except OSError as error:
+            raise ConnectionError from error
+        try:
             connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         except OSError as error:
             connection.close()

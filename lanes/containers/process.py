@@ -78,6 +78,7 @@ class ContainerProcess:
         self._status = 128 + signal.SIGKILL  # unless the shell lives to report another
         self._exit: Exit | None = None
         self.ended = threading.Event()
+        shell.stream.socket.may_be_silent = True
         threading.Thread(target=self._pump, daemon=True).start()
 
     def poll(self) -> Exit | None:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from lanes.containers import labels
 from lanes.containers.daemon import PATIENCE, Daemon
 from lanes.containers.refusals import Conflict, NotFound, Refused
+from lanes.containers.sockets import check_patience
 from lanes.engine.context import JobContext
 from lanes.errors import JobError
 from lanes.system.signals import undisturbed
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 CONTAINER, SERVICE, NETWORK = "docker-container", "docker-service", "docker-network"
+STRAYS = "docker-strays"  # what tests started with the run's label. It is on record only if it could not be removed
 
 
 def this_machine() -> str:
@@ -66,8 +68,14 @@ class Resources:
             api.create_network(self.network, labels=self.labels)
 
     def remove_all(self) -> None:
+        """Remove everything, unless contact with the daemon was lost at some point.
+
+        Evidence may then still be in the containers, so they stay on record for a teardown that saves it first.
+        """
         problems = []
         with self.daemon:
+            if self.daemon.loss and self._reserved:
+                raise JobError(self.daemon.loss)
             while self._reserved:
                 kind, name = self._reserved.pop()
                 try:
@@ -92,11 +100,12 @@ def remove(daemon: Daemon, kind: str, name: str) -> None:
 
 
 def _remove_container(api: APIClient, name: str) -> None:
-    deadline = time.monotonic() + PATIENCE
+    began = time.monotonic()
     while True:
         try:
             return api.remove_container(name, v=True, force=True)
         except Conflict:
-            if time.monotonic() > deadline:
+            if time.monotonic() > began + PATIENCE:
                 raise
+            check_patience(began)
             time.sleep(0.1)  # somebody else is removing it

@@ -7,12 +7,17 @@ from typing import Any
 import requests
 import urllib3
 from docker import APIClient, auth
+from docker.constants import MINIMUM_DOCKER_API_VERSION
 from docker.errors import APIError, DockerException
 from docker.tls import TLSConfig
+from docker.utils.proxy import ProxyConfig
 
 from lanes.containers import logins
 from lanes.containers.endpoint import Endpoint
 from lanes.containers.refusals import Refused, cause, refusal
+from lanes.containers.transport import DaemonAdapter, Dial
+
+_NO_ADDRESS = "tcp://docker.invalid:2375"  # stands in the URLs of a daemon that is dialled another way
 
 
 class Client(APIClient):
@@ -21,10 +26,19 @@ class Client(APIClient):
     trust_env = property(lambda _: False, lambda *_: None)
     _auth_configs: auth.AuthConfig
 
-    def __init__(self, where: Endpoint, version: str | None, timeout: int) -> None:
+    def __init__(self, where: Endpoint, version: str | None, timeout: int, dial: Dial | None) -> None:
+        """`dial` makes the connections to a daemon that has no TCP address."""
         self._build_logins: list[logins.Login] = []
         with plain_errors():
-            super().__init__(where.url, version, timeout, _tls(where))
+            # The SDK would ask for the version before our adapter is in place, so it gets a provisional one.
+            address, tls = (_NO_ADDRESS, False) if dial else (where.url, _tls(where))
+            super().__init__(address, version or MINIMUM_DOCKER_API_VERSION, timeout, tls)
+            adapter = DaemonAdapter(dial)
+            self.mount("http://", adapter)
+            self.mount("https://", adapter)
+            proxies = self._general_configs.get("proxies", {})
+            self._proxy_configs = ProxyConfig.from_dict(proxies.get(where.url, proxies.get("default", {})))
+            self._version = version or self._retrieve_server_version()
 
     @property
     def _general_configs(self) -> dict[str, Any]:
@@ -56,12 +70,15 @@ class Client(APIClient):
 
     def proxy_variables(self) -> dict[str, str]:
         """What `docker run` gives a container for the `proxies` in the user's Docker config."""
-        return dict(self._proxy_configs.get_environment())  # type: ignore[attr-defined]
+        return {name: str(value) for name, value in self._proxy_configs.get_environment().items()}
 
     def _retrieve_server_version(self) -> str:
         """As the `docker` command does. The SDK asks /version, for which the daemon starts two programs."""
         reply = self.get(f"{self.base_url}/_ping", timeout=self.timeout)
         return reply.headers.get("API-Version") or str(self.version(api_version=False)["ApiVersion"])
+
+    def _disable_socket_timeout(self, socket: object) -> None:
+        """Keep the timeout while a log or an archive is read. Without one, a daemon that hangs would hang Lanes."""
 
     def _raise_for_status(self, response: requests.Response) -> None:
         try:
@@ -82,7 +99,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def _tls(where: Endpoint) -> TLSConfig | bool:
-    if where.socket_path or not (folder := where.certificates):
+    if not (folder := where.certificates):
         return False
     authority, certificate, key = (folder / f"{name}.pem" for name in ("ca", "cert", "key"))
     return TLSConfig(

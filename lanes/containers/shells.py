@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from docker import APIClient
 
     from lanes.containers.local import LocalClient
+    from lanes.containers.sockets import DaemonSocket
 
 
 SH = "/bin/sh"
@@ -52,7 +53,7 @@ class Stream:
 
     def __init__(self, handed_over: Any) -> None:
         self._owner = getattr(handed_over, "_response", handed_over)  # closes the connection when it is collected
-        self.socket: socket.socket = getattr(handed_over, "_sock", handed_over)
+        self.socket: DaemonSocket = getattr(handed_over, "_sock", handed_over)
         self.socket.settimeout(None)
 
     def frames(self) -> Iterator[tuple[int, bytes]]:

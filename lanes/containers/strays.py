@@ -6,6 +6,7 @@ from lanes.containers import evidence, labels, resources
 from lanes.containers.daemon import Daemon
 from lanes.engine.context import JobContext
 from lanes.engine.journal import read_journal
+from lanes.errors import JobError
 
 
 def settle(ctx: JobContext, daemon: Daemon, own: Container[str] = ()) -> None:
@@ -13,6 +14,15 @@ def settle(ctx: JobContext, daemon: Daemon, own: Container[str] = ()) -> None:
 
     The run's label does not say which job started one, so the rest stay until the end of a later job or of the run.
     """
+    try:
+        _dump_and_remove(ctx, daemon, own)
+    except JobError:
+        if not own:  # otherwise the job's own containers keep the journal, and their teardown covers these too
+            ctx.record(resources.STRAYS, ctx.run.id)
+        raise
+
+
+def _dump_and_remove(ctx: JobContext, daemon: Daemon, own: Container[str]) -> None:
     with daemon.trying("dump the containers that the job started") as api:
         for listed in api.containers(all=True, filters={"label": f"{labels.RUN}={ctx.run.id}"}):
             job, name = listed["Labels"].get(labels.JOB), evidence.listed_name(listed)

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from lanes.engine.stops import note_stop
 from lanes.system import processes
 
 
@@ -18,6 +19,7 @@ def guarded(finish: Callable[[], object]) -> Iterator[int]:
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         os.read(pipe, 1)
+        note_stop()  # so that a hung Docker daemon cannot keep the reports waiting
         finish()
 
     pid = processes.fork(watch, close=[inlet])

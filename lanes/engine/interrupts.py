@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
-from lanes.engine.stops import ABANDON, RELEASE, STOP
+from lanes.engine.stops import ABANDON, RELEASE, STOP, forget_stop, note_stop
 from lanes.events import RunStopping
 from lanes.system.processes import signal_name
 from lanes.system.signals import Handler, alarm_in
@@ -29,6 +29,7 @@ class Interrupts:
         self._overdue = overdue
         self._last = -_ECHO
         self._give_up_at = math.inf
+        forget_stop()
 
     def handlers(self) -> dict[int, Handler]:
         hangup = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)  # nohup
@@ -37,7 +38,7 @@ class Interrupts:
     def stop(self, reason: str) -> None:
         if self.order in (None, RELEASE):
             self._give(STOP, f"{reason}: stopping the running jobs")
-            self._give_up_at = time.monotonic() + GIVE_UP_AFTER
+            self._give_up_at = note_stop() + GIVE_UP_AFTER
 
     def kill_stuck_slots(self) -> None:
         """One may hang in a call that no signal ends. Its teardown then falls to the main process."""

@@ -1,4 +1,4 @@
-"""How a slot learns that the run is stopping."""
+"""How a process learns that the run is stopping."""
 
 import signal
 import time
@@ -11,6 +11,28 @@ from lanes.system.signals import Handler, Waiter, alarm_in
 RELEASE = signal.SIGINT  # ends a --hold, and nothing else
 STOP = signal.SIGTERM
 ABANDON = signal.SIGUSR1  # also cuts the job's `teardown` short
+
+_stop_time: float | None = None
+
+
+def note_stop() -> float:
+    """Record that the run is stopping, and return when this process first learned it."""
+    global _stop_time
+    _stop_time = _stop_time or time.monotonic()
+    return _stop_time
+
+
+def forget_stop() -> None:
+    """Call it when a run begins, because one Nox process may make several."""
+    global _stop_time
+    _stop_time = None
+
+
+def stop_time() -> float | None:
+    """Return when this process learned that the run is stopping, by `time.monotonic`. A blocked signal counts too."""
+    if _stop_time is None and STOP in signal.sigpending():
+        note_stop()
+    return _stop_time
 
 
 class Stopped(BaseException):
@@ -38,7 +60,7 @@ class Stops:
         if number not in (signal.SIGCHLD, signal.SIGALRM):
             self.released = True
         if number in (STOP, ABANDON, signal.SIGHUP):
-            self.stopped_at = self.stopped_at or time.monotonic()
+            self.stopped_at = note_stop()
             self.abandoned |= number == ABANDON
         if self._interruptible and (self.stopped_at or number == signal.SIGALRM):
             self._interruptible = False  # once: the clean-up that follows must not be interrupted too

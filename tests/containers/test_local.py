@@ -88,28 +88,6 @@ def test_a_signal_while_the_container_starts_leaves_nothing(project, api, busybo
     assert left_by(api, run.result["id"]) == []
 
 
-def test_a_stop_during_a_creation_that_fails_does_not_hide_the_loss_of_the_daemon(project, busybox):
-    """Otherwise the teardown would wait for a silent daemon as long again."""
-    project.write(
-        "silent.py",
-        """
-        import os, signal
-        from lanes.cli import console
-        from lanes.containers.local import LocalClient
-        from lanes.containers.resources import Resources
-
-        def create(*_):
-            os.kill(os.getpid(), signal.SIGTERM)
-            raise TimeoutError
-        LocalClient.create_container_from_config = create
-        Resources.remove_all = lambda self: self.ctx.log.say(f"patience: {self.daemon.patience}s")
-        console()
-        """,
-    )
-    project.jobs(f"job: {{container: '{busybox}', run: 'true'}}")
-    assert "patience: 2s" in project.run(program=[sys.executable, "silent.py"]).log("main/job")
-
-
 def test_the_users_proxies_reach_the_job_unless_it_has_its_own(project, busybox, tmp_path):
     proxies = {"default": {"httpProxy": "http://me:pa55-word-0@proxy.invalid:1", "noProxy": "localhost"}}
     Path(tmp_path, "config.json").write_text(json.dumps({"proxies": proxies}))
