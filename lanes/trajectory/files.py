@@ -1,7 +1,8 @@
 """Finds and loads assertion files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -12,6 +13,7 @@ from lanes.config.model.values import Section
 from lanes.config.scalars import duration
 from lanes.config.yaml_source import read_yaml
 from lanes.errors import UsageError
+from lanes.globs import Walk
 from lanes.system.cores import map_on_cores
 from lanes.trajectory.live import model as live
 from lanes.trajectory.rules.model import Rule, TraceEntry
@@ -98,7 +100,7 @@ def _files_at(start: str, path: str, base: Path) -> list[str]:
     if not os.path.isdir(start):
         return [start]
     try:
-        files = sorted(_search(start, set()))
+        files = sorted(_search(start))
     except OSError as error:
         raise UsageError(f"{error.filename}: cannot be searched for assertion files: {error.strerror}.") from None
     if not files:
@@ -106,17 +108,30 @@ def _files_at(start: str, path: str, base: Path) -> list[str]:
     return files
 
 
-def _search(folder: str, visited: set[str]) -> Iterator[str]:
-    if (real := os.path.realpath(folder)) in visited:
-        return
-    visited.add(real)
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith("."):  # such as .git, and the files that macOS and editors put beside others
-            continue
-        if entry.is_dir():
-            yield from _search(entry.path, visited)
-        elif entry.name.lower().endswith(SUFFIXES):
-            yield entry.path
+def _search(folder: str) -> list[str]:
+    """Return the assertion files below a folder. Of a folder that links give several names, the most direct counts."""
+    walk = Walk(Path(folder), "**", skip=_is_hidden, enter_runs=True)
+    for links, fault in (
+        (walk.dangling, "leads nowhere"),
+        (walk.refused, "leads to a folder that Lanes does not search"),
+    ):
+        for link in links:
+            if not _is_hidden(link):
+                path = os.path.join(folder, link)
+                raise UsageError(f"{path}: this link {fault}, so assertion files may be missing. Correct or remove it.")
+    real_folder = cache(os.path.realpath)
+    files: dict[tuple[str, str], str] = {}
+    for name in walk.files:
+        if name.lower().endswith(SUFFIXES) and not _is_hidden(name):
+            path = os.path.join(folder, name)
+            parent, file_name = os.path.split(path)
+            files.setdefault((real_folder(parent), file_name), path)
+    return list(files.values())
+
+
+def _is_hidden(path: str) -> bool:
+    """Such as .git, and the files that macOS and editors put beside others."""
+    return os.path.basename(path).startswith(".")
 
 
 def _load(path: Path, name: str) -> AssertionFile:

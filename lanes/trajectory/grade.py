@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from lanes.errors import LanesError
+from lanes.outcome import worst
 from lanes.results import Case, Outcome
 from lanes.trajectory.files import Assertion, AssertionFile
 from lanes.trajectory.rules.check import check
@@ -110,7 +111,7 @@ def conclusion(outcomes: Sequence[Outcome]) -> tuple[Outcome, str]:
     found = {outcome: number for outcome in phrases if (number := outcomes.count(outcome))}
     if found:
         reason = ", ".join(f"{count(number, 'assertion')} {phrases[outcome]}" for outcome, number in found.items())
-        return next(iter(found)), reason
+        return worst(found), reason
     return ("passed", "") if "passed" in outcomes else ("error", "every assertion was skipped, so nothing was checked")
 
 

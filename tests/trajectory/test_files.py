@@ -76,6 +76,13 @@ def test_folders_are_searched_through_links_and_each_file_counts_once(tmp_path):
     assert [file.name for file in load_files(["s/", "./s/a.yaml"], tmp_path)] == ["s/a.yaml", "s/link/b.YML"]
 
 
+def test_a_link_that_leads_nowhere_may_have_led_to_assertions(tmp_path):
+    (tmp_path / "a.yaml").write_text(RULES)
+    os.symlink("../moved", tmp_path / "more")
+    with pytest.raises(UsageError, match="more: this link leads nowhere"):
+        load_files(["."], tmp_path)
+
+
 def test_a_folder_with_no_files_is_an_error(tmp_path):
     (tmp_path / "evals").mkdir()
     with pytest.raises(UsageError, match=r"evals: this folder has no \.yaml"):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -81,16 +80,16 @@ class Stage:
         return self.variables.get(placeholder[1], placeholder[0])
 
     def _copy(self, fixture: Path) -> Path:
+        from lanes.workspace.copy import copy_folder
+
         scratch = Path(tempfile.mkdtemp(prefix="lanes-fixture-")).resolve()
         self._cleanup.callback(remove_tree, scratch)
-
-        def left_out(folder: str, names: list[str]) -> list[str]:
-            return [name for name in names if name == ".lanes" or Path(folder, name) == scratch]
-
+        copy = scratch / fixture.name
         try:
-            return shutil.copytree(fixture, scratch / fixture.name, symlinks=True, ignore=left_out)
+            copy_folder(fixture, copy)
         except OSError as error:
             raise LanesError(f"cannot copy the fixture {fixture}: {error}") from None
+        return copy
 
     def _start(self) -> None:
         server = self.server

@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from lanes.errors import LanesError
+from lanes.globs import matches
 from lanes.trajectory.transcripts.document import read_document
 from lanes.trajectory.transcripts.formats import openai_chat, otel
 from lanes.trajectory.transcripts.formats.acp import Acp
@@ -74,10 +75,9 @@ def _recognise(path: Path, original: Path, files: ExitStack) -> tuple[type[Reade
     if not kind and any(ClaudeStream.resembles(event) for event in _only_events(read_lines(rewound()))):
         kind = ClaudeStream
     kind = kind or _claimant((AuditLog,), read_lines(rewound()))
-    if kind is ClaudeSession and (
-        subagents := sorted((original.parent / original.stem / "subagents").rglob("*.jsonl"))
-    ):
-        chains = [rewound(), *(files.enter_context(other.open("rb")) for other in subagents)]
+    folder = original.parent / original.stem / "subagents"
+    if kind is ClaudeSession and (subagents := matches(folder, ["**/*.jsonl"])):
+        chains = [rewound(), *(files.enter_context((folder / name).open("rb")) for name in subagents)]
         return kind, heapq.merge(*map(read_lines, chains), key=lambda event: as_text(dig(event, "timestamp")))
     if kind:
         return kind, read_lines(rewound())

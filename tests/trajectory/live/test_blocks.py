@@ -62,6 +62,18 @@ def test_files_setup_and_variables(project):
     assert (list(kept.parent.iterdir()), kept.read_text()) == ([kept], "old")
 
 
+def test_a_link_in_a_fixture_neither_breaks_nor_leads_back_to_the_original(project):
+    kept = project.write("fixture/kept", "old")
+    project.write("data/common", "shared")
+    (project / "fixture/absolute").symlink_to(kept)
+    (project / "fixture/relative").symlink_to("../data/common")
+    request = "tool: write, args: {path: '{{fixture}}/absolute', text: new}"
+    expect = "file_contains: {'{{fixture}}/kept': new, '{{fixture}}/relative': shared}"
+    table = [(f"assert: {{{request}, expect: {{{expect}}}}}", "passed", "")]
+    assert_table(project, table, "--server", server(), "--fixture", "fixture")
+    assert kept.read_text() == "old"
+
+
 def test_the_other_blocks(project):
     def block(name, request, good="", bad="zzz"):
         return both(f"{name}: {{{request}, expect: {{contains: [VALUE]}}}}", good, bad, "contains")
