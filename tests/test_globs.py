@@ -5,7 +5,7 @@ import pytest
 
 from lanes.errors import JobError
 from lanes.globs import Walk, files_below, matches, may_overlap, require
-from lanes.system.files import remove_tree
+from lanes.system.files import make_folders, remove_tree
 
 FILES = ["a.xml", "b.txt", "out/a.xml", "out/deep/b.xml", ".hidden/a.xml", ".git/a.xml", ".lanes/a.xml", "x[1].xml"]
 
@@ -140,3 +140,80 @@ def test_every_file_that_links_lead_to_is_found(project, seed):
         reachable += [target for target in targets[folder] if target not in reachable]
     found = matches(project.root, ["0/**/*.t"])
     assert {os.path.realpath(entry) for entry in found.values()} == {str(folder / "a.t") for folder in reachable}
+
+
+RUNNER = """
+    { echo '<testsuite>'
+      for test; do
+        sh "$test" && failure= || failure='<failure/>'
+        echo "<testcase name='$test' file='$test'>$failure</testcase>"
+      done
+      echo '</testsuite>'; } > "$LANES_JUNIT"
+"""
+
+
+def test_no_test_of_a_suite_disappears_behind_a_link_a_typo_or_a_copy(project):
+    suites = {
+        "named": "[good/*.t, linked/shared/*.t]",
+        "wildcard": "[good/*.t, 'linked/**/*.t']",
+        "ignored": "['*/*.t']",
+        "typo": "[good/*.t, godo/*.t]",
+        "dangling": "['broken/**/*.t']",
+    }
+    project.write("runner.sh", RUNNER)
+    project.write(".gitignore", "local\n")
+    for name, code in {"good/a.t": 0, "broken/a.t": 0, "linked/a.t": 0, "../shared/b.t": 1, "local/c.t": 1}.items():
+        project.write(name, f"exit {code}")
+    (project / "linked/shared").symlink_to("../../shared")
+    (project / "broken/shared").symlink_to("../../absent")
+    run = 'run: [sh, runner.sh, "${{ tests }}"]'
+    places = ("checkout", "copy")
+    project.jobs(
+        "".join(
+            f"{name}-{place}: {{{run}, suite: {name}, workspace: {place}}}\n" for name in suites for place in places
+        ),
+        top="suites:\n" + "".join(f"  {name}: {{files: {files}}}\n" for name, files in suites.items()),
+    )
+    project.commit()
+
+    result = project.run(expect=1)
+
+    for place in places:
+        for name in ("named", "wildcard", "ignored"):
+            assert result.job(f"main/{name}-{place}")["tests"]["failed"] == 1
+        assert "there is no godo, but there is good" in result.job(f"main/typo-{place}")["reason"]
+        assert "broken/shared, a link to ../../absent" in result.job(f"main/dangling-{place}")["reason"]
+
+
+def test_links_neither_repeat_nor_revive_junit_and_bring_nothing_into_the_run_folder(project):
+    project.write("../outside/private.log", "private")
+    project.write(".git/private.log", "private")
+    for name in ("pass.xml", "old/a.xml"):
+        project.write(name, "<testsuite><testcase name='a'/></testsuite>")
+    project.jobs("""
+        twice: {run: mkdir -p a/run1; cp pass.xml a/run1; ln -s run1 a/latest, junit: "a/**/*.xml"}
+        stale: {run: mkdir b; ln -s ../old b/latest, junit: "b/**/*.xml"}
+        out: {run: mkdir c; touch c/own.log; ln -s ../../outside ../.git c, artifacts: "c/**/*.log"}
+        own: {run: mkdir $LANES_JOB_DIR/artifacts; ln -s $PWD/../outside $LANES_JOB_DIR/artifacts}
+    """)
+
+    run = project.run(expect=1)
+
+    assert run.job("main/twice")["tests"]["passed"] == 1
+    assert run.outcomes["main/stale"] == "error"
+    assert [artifact["path"] for artifact in run.job("main/out")["artifacts"]] == ["c/own.log"]
+    assert not run.job("main/own").get("artifacts")
+
+
+def test_an_artifact_deeper_than_the_recursion_limit_reaches_the_next_job(project):
+    deep = "d/" * 1100
+    project.jobs(f"""
+        a: {{run: echo made > {deep}a.log, artifacts: "**/*.log", workspace: copy, secrets: [KEY]}}
+        b: {{run: "grep made $LANES_NEEDS/a/{deep}a.log", needs: a}}
+    """)
+    try:
+        make_folders(project / deep)
+        (project / deep / "source").touch()
+        project.run(env={"KEY": "hunter2-hunter2"}, expect=0)
+    finally:
+        remove_tree(project.root)

@@ -104,10 +104,12 @@ def _move(source: Path, target: Path) -> None:
 
 def _overlay(fresh: Path, cached: Path) -> None:
     """The project's own files win over those of an earlier run."""
-    for entry in fresh.iterdir():
-        old = cached / entry.name
+    pending = list(fresh.iterdir())
+    while pending:
+        entry = pending.pop()
+        old = cached / entry.relative_to(fresh)
         if all(path.is_dir() and not path.is_symlink() for path in (entry, old)):
-            _overlay(entry, old)
+            pending += entry.iterdir()
         else:
             remove_tree(old)
             shutil.move(entry, old)

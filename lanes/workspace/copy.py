@@ -146,9 +146,12 @@ def _list_ignored(folder: Path, versioned: bool) -> list[str]:
 def _hide_from_git(repository: Path, changed: Iterable[Path]) -> None:
     """Keep a clean copy clean for `git status` and `git describe --dirty`, although tracked links were changed."""
     names = {str(path.relative_to(repository)) for path in changed if path.is_relative_to(repository)}
-    if not names or not (tracked := sorted(names.intersection(records(git(repository, "ls-files", "-z"))))):
+    if not names:
         return
-    git(repository, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=os.fsencode("\0".join([*tracked, ""])))
+    tracked = sorted(names.intersection(records(git(repository, "ls-files", "-z"))))
+    listing = os.fsencode("".join(f"{name}\0" for name in tracked))
+    # Git refuses to mark a link that has a merge conflict, but then the copy is not clean anyway.
+    git(repository, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=listing, ok=(0, 128))
     with (repository / ".git/info/exclude").open("ab") as exclude:
         for name in tracked:
             literal = re.sub(r"[\\*?\[]", r"\\\g<0>", name).replace("\n", "?")

@@ -64,4 +64,5 @@ def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str]) ->
 
 
 def _is_not_searched(folder: str) -> bool:
-    return folder.startswith(".") or folder.endswith(".egg") or folder in _NOT_SEARCHED
+    # Bazel's links only repeat the project's files, and a folder in their place would keep Bazel from making them.
+    return folder.startswith((".", "bazel-")) or folder.endswith(".egg") or folder in _NOT_SEARCHED

@@ -31,7 +31,8 @@ def fill_sandbox(root: Path, globs: Sequence[str], target: Path) -> list[str]:
     copied = []
     for name in require(root, globs, "'files'", within=project):
         real = Path(os.path.realpath(root / name))
-        if not real.is_relative_to(project) or real.is_dir():
+        leads_into_git = ".git" in real.parent.parts and ".git" not in (project / name).parts
+        if not real.is_relative_to(project) or real.is_dir() or leads_into_git:
             raise JobError(f"'files' matches {root / name}, a link that leads to no file of the project. Leave it out.")
         if real.is_file() and real.name != ".git":  # a .git file names its repository
             make_folders((target / name).parent)

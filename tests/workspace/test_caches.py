@@ -1,8 +1,6 @@
 import json
 import os
 
-import pytest
-
 from tests.support import wait_until
 
 
@@ -92,12 +90,20 @@ def test_a_cache_in_use_is_neither_cleared_nor_shared(project, tmp_path):
     assert [run.wait(0).log("main/a") for run in (first, second)] == ["x\n", "x\nx\n"]
 
 
-@pytest.mark.parametrize("cache", ["link", "link/below", "file"])
-def test_a_cache_behind_a_link_is_refused(project, tmp_path, cache):
-    project.write(tmp_path / "outside/below/precious", "")
-    project.write("file", "")
-    (project / "link").symlink_to(tmp_path / "outside")
-    project.jobs(f"a: {{caches: [{cache}], run: exit 0}}")
+def test_a_cache_never_takes_the_original_that_a_link_leads_to(project):
+    outside = project.write("../outside/file", "").parent
+    project.write("real/file", "")
+    for name, target in {"out": outside, "in": "real", "device": "/dev/null"}.items():
+        (project / name).symlink_to(target)
+    project.jobs("""
+        copied: {caches: [out], run: rm out/file}
+        link: {caches: [in], run: exit 0}
+        behind: {caches: [device/below], run: exit 0}
+    """)
 
-    assert "Name a folder" in project.run(expect=1).job("main/a")["reason"]
-    assert (tmp_path / "outside/below/precious").exists()
+    run = project.run(expect=1)
+
+    assert run.outcomes["main/copied"] == "passed"
+    assert os.listdir(outside) == ["file"]
+    for job in ("main/link", "main/behind"):
+        assert "Name a folder" in run.job(job)["reason"]

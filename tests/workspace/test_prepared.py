@@ -106,14 +106,16 @@ def test_a_sandbox_has_only_its_files_and_an_empty_home(project):
           run: find . "$HOME" -mindepth 1 ! -type d | sort; git rev-parse 2>/dev/null || pwd > "$LANES_JOB_DIR/where"
           check: diff fixture/link/linked.txt "$LANES_ROOT/notes/linked.txt"
         typo: {workspace: sandbox, files: [fixture, fixtures], run: exit 0}
+        token: {workspace: sandbox, files: [config], run: exit 0}
         leak: {workspace: sandbox, files: [outside], run: exit 0}
     """)
     (project / "outside").symlink_to("/bin/sh")
+    (project / "config").symlink_to(".git/config")
     project.commit()
 
     run = project.run(expect=1)
 
-    assert run.outcomes == {"main/agent": "passed", "main/typo": "error", "main/leak": "error"}
+    assert run.outcomes == {"main/agent": "passed", "main/typo": "error", "main/token": "error", "main/leak": "error"}
     assert run.log("main/agent").split() == ["./fixture/a.txt", "./fixture/deep/b.txt", "./fixture/link/linked.txt"]
     assert not {"lanes", "project", "agent"} & set(place_of(run, "main/agent").parts)
     assert "'fixtures' in 'files' matches no file" in run.job("main/typo")["reason"]
