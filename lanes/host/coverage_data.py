@@ -37,6 +37,8 @@ class CoverageData:
         has_cached_data = any(result.outcome == "cached" for result in self._ctx.needed)
         if self._use.private and (has_cached_data or (is_reader and not awaited)):
             awaited.insert(0, self._shared)
+        elif not self._use.private and not has_cached_data and (awaited or self._follows_all_data()):
+            self._remove_stale_data()
         self._found = {name: folder for folder in awaited for name in self._versions(folder)}
         for name, folder in self._found.items():
             _copy(folder / name, self._working)
@@ -77,6 +79,19 @@ class CoverageData:
             else:
                 reached += {*jobs[id].needs, *jobs[id].after}.difference(reached)
         return [self._folder_of(id) for id in jobs if id in with_data] if with_data else []
+
+    def _follows_all_data(self) -> bool:
+        """Return whether this is a `serial` job, and a job before it has measured coverage."""
+        jobs = self._ctx.run.plan.jobs
+        return self._ctx.job.definition.serial and any(self._folder_of(id).is_dir() for id in jobs)
+
+    def _remove_stale_data(self) -> None:
+        """Remove an earlier run's data from the checkout, where the job would mistake it for this run's."""
+        if self._use.appends:
+            return
+        for name in self._left_by_earlier_runs():
+            if self._use.erases or name == self._name:
+                (self._shared / name).unlink(missing_ok=True)
 
     def _left_by_earlier_runs(self) -> set[str]:
         versions = self._versions(self._shared)

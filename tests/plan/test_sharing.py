@@ -1,5 +1,7 @@
 """Which jobs may run side by side in the checkout, going by their commands."""
 
+import random
+
 import pytest
 
 from lanes.config.model.job import Artifacts
@@ -143,6 +145,32 @@ def test_jobs_that_could_harm_each_other_take_turns(root, pair):
 def test_jobs_that_share_nothing_get_nothing_and_claim_nothing(root):
     for footprint in footprints(root, "true", "make lint", nox("lint")):
         assert (footprint.coverage, footprint.venv, footprint.claim.names_anything) == (None, None, False)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_text_can_be_read_as_commands(tmp_path, seed):
+    pieces = (
+        "uv run sync pip install make -C -f -m -p -r python x.py ./x.sh coverage --cov --rcfile COVERAGE_FILE= .venv"
+    )
+    pieces = [
+        *pieces.split(),
+        *" \n\t;>=$/.:[(){}'\"\\#\0é",
+        "a.xml",
+        "$(MAKE) A=$(A)a",
+        "\nall:",
+        "export",
+        "--python",
+    ]
+    chance = random.Random(seed)
+
+    def text():
+        return "".join(chance.choice(pieces) + chance.choice(["", " ", " "]) for _ in range(chance.randint(1, 60)))
+
+    for name in ("Makefile", "x.py", "x.sh", "noxfile.py"):
+        (tmp_path / name).write_text(text())
+    found = footprints(tmp_path, nox("all"), *(reports(text(), "a.xml") for _ in range(40)))
+    for first, second in zip(found, reversed(found), strict=True):
+        assert bool(first.claim.conflict(second.claim)) == bool(second.claim.conflict(first.claim))
 
 
 def test_a_job_without_company_uses_the_developers_own_files(root):

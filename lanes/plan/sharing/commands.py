@@ -19,6 +19,7 @@ Words = tuple[str, ...]  # one simple command, without its quotes
 
 VARIABLE = r"\$\{([^{}\s]+)\}|\$(\w+)"
 _MAX_SCRIPT_BYTES = 256 * 1024
+_MAX_SCRIPTS = 200  # a Makefile can call itself with ever new arguments
 _SEPARATORS = str.maketrans({**dict.fromkeys(";&|`()", "\n"), **dict.fromkeys("'\"", None), ">": " > "})
 _INTERPRETERS = ("python", "pypy", "bash", "sh", "zsh", "dash", "source", ".", "node", "run", "exec", "time", "env")
 _SHELL_KEYWORDS = ("if", "then", "elif", "else", "do", "while", "until", "!", "{", "command")
@@ -78,7 +79,7 @@ class JobCommands:
         self._read(source.replace("${session.posargs}", " ".join(args)), self.in_session)
 
     def _read(self, script: str, into: list[Words]) -> None:
-        if script in self._seen:
+        if script in self._seen or len(self._seen) > _MAX_SCRIPTS:
             return
         self._seen.add(script)
         for words in _split(_expand(script, self._variables)):

@@ -26,6 +26,7 @@ class CoverageUse(Struct, frozen=True, kw_only=True):
     private: bool = False
     globs: frozenset[str] = frozenset()  # the data files that it is known to use in the checkout
     measures: bool = False  # it makes new data, which replaces what an earlier run left
+    appends: bool = False  # it adds to the data that it finds
     erases: bool = False  # it removes or consumes the data files that it finds
 
 
@@ -55,6 +56,7 @@ def coverage_use(commands: JobCommands, has_company: bool, others_use_it: bool) 
         private=private,
         globs=frozenset(files | {f"{file}.*" for file in files}),
         measures=measures and not _appends(commands),
+        appends=_appends(commands),
         erases="--cov" in words or bool(re.search(r"\bcoverage3? (erase|combine)\b", commands.text)),
     )
 

@@ -57,7 +57,8 @@ class Footprints:
 
     def _venv_uses(self) -> dict[str, VenvUse]:
         for commands in self._in_checkout.values():
-            if "UV_PYTHON" in commands.job.definition.env or any(word in commands.text for word in _VENV_WORDS):
+            text = f"{commands.text} {commands.job.definition.env}"
+            if any(word in text for word in _VENV_WORDS):
                 from lanes.plan.sharing.venvs import venv_uses
 
                 return venv_uses(self._plan, self._in_checkout)

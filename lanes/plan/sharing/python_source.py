@@ -1,6 +1,7 @@
 """Renders the commands in a noxfile, a tasks.py or another Python script as shell text."""
 
 import ast
+import warnings
 from collections.abc import Iterator
 from functools import cache
 
@@ -16,7 +17,8 @@ def commands_in_python(source: str, functions: tuple[str, ...]) -> str:
     If the source has none of `functions`, all of it counts.
     """
     try:
-        module = ast.parse(source)
+        with warnings.catch_warnings(action="ignore"):  # those about the script are for the job's log
+            module = ast.parse(source)
         return "\n".join(line for statement in _reachable(module, functions) for line in _lines(statement))
     except (SyntaxError, ValueError, RecursionError):
         return source

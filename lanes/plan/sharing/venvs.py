@@ -89,7 +89,8 @@ def is_activated(root: Path, env: Mapping[str, str]) -> bool:
 def _mode(needs: _Needs) -> str:
     if needs.is_unpredictable or len(needs.choices) > 1:
         return EXCLUSIVE
-    return " ".join(min(needs.choices)) if needs.choices else _AS_IT_IS
+    choice = min(needs.choices, default=(_AS_IT_IS,))
+    return " ".join([*choice, os.environ.get("UV_PYTHON", "")])  # another run may have inherited another value
 
 
 def _creators(plan: Plan, needs: Mapping[str, _Needs]) -> dict[str, list[str]]:
@@ -159,9 +160,13 @@ def _read_needs(commands: JobCommands) -> _Needs:
         if has_own_venv and words in commands.in_session:
             if not (assigned_values(_VARIABLE, words) or "--active" in words):
                 _read_uv_project_command(words, settings, needs)
+            if any(f"{_DEFAULT}/bin" in word for word in words):
+                needs.uses = needs.is_pinned = True
         else:
             _read_uv_project_command(words, settings, needs)
             _read_other_command(words, needs)
+    if any(_DEFAULT in value for name, value in definition.env.items() if name != _VARIABLE):
+        needs.uses = needs.is_pinned = True
     if "UV_PYTHON" in variables and not needs.uses and not definition.nox:  # for a call of uv that Lanes cannot read
         needs.uses = needs.runs = True
         needs.choices.add(settings)

@@ -1,0 +1,228 @@
+"""Jobs side by side in the checkout, with the real coverage.py, pip and uv."""
+
+import sys
+
+import pytest
+
+from tests.support import tool, wait_until
+
+LIBRARY = "def a():\n    return 1\ndef b():\n    return 2\n"
+TEST = """
+import lib, os
+def test_it():
+    lib.a()
+    if os.environ.get("MATRIX_PART") != "half":
+        lib.b()
+"""
+# Each cell waits for the other, so these jobs pass only if they do run at the same time.
+MEET = """
+touch "$1.$2"
+until test "$(ls "$1".* | wc -l)" = 2; do sleep 0.02; done
+"""
+BACKEND = """
+import os, time, zipfile
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+    os.mkdir("build")
+    time.sleep(1.5)
+    with zipfile.ZipFile(os.path.join(wheel_directory, "demo-1-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr("demo-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: demo\\nVersion: 1\\n")
+        wheel.writestr("demo-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("demo-1.dist-info/RECORD", "")
+    os.rmdir("build")
+    return "demo-1-py3-none-any.whl"
+"""
+ONLY_PYTEST = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+
+@pytest.fixture
+def measured(project):
+    project.write("lib.py", LIBRARY)
+    project.write("test_it.py", TEST)
+    project.write("use.py", TEST + "test_it()\n")
+    project.write("meet.sh", MEET)
+    project.write(".coveragerc", "[run]\ninclude = lib.py\n")
+    return project
+
+
+@pytest.fixture
+def package(project):
+    project.write(
+        "pyproject.toml",
+        """
+        [project]
+        name = "demo"
+        version = "1"
+        [build-system]
+        requires = []
+        build-backend = "backend"
+        backend-path = ["."]
+        """,
+    )
+    project.write("backend.py", BACKEND)
+    project.write("meet.sh", MEET)
+    return project
+
+
+@pytest.fixture
+def uv_env(tmp_path):
+    tool("uv")
+    return {"UV_OFFLINE": "1", "UV_CACHE_DIR": tmp_path / "uv-cache", "UV_PYTHON": sys.executable, "VIRTUAL_ENV": None}
+
+
+def total(project):
+    """The percentage that the developer's own `coverage report` gives."""
+    report = project.start("report", "--format=total", program=(sys.executable, "-m", "coverage"))
+    return report.wait(0).stdout.split()[-1]
+
+
+@pytest.mark.parametrize(
+    ("measure", "setting"),
+    [
+        ("coverage run use.py", "data_file = out/data"),
+        ("coverage run -p use.py; sh meet.sh ran $MATRIX_PART; coverage combine", ""),
+        ("pytest -q -p pytest_cov.plugin --cov", ""),
+    ],
+)
+def test_each_cell_judges_its_own_coverage_and_hands_it_to_the_job_that_waits_for_it(measured, measure, setting):
+    measured.write(".coveragerc", f"[run]\ninclude = lib.py\n{setting}\n")
+    measured.jobs(f"""
+        tests:
+          matrix: {{part: [half, full]}}
+          run: {measure}; sh meet.sh measured $MATRIX_PART; coverage report --fail-under=100
+        report:
+          matrix: {{part: [half, full]}}
+          after: tests
+          run: coverage report --format=total
+        """)
+    run = measured.run("-j2", expect=1, env=ONLY_PYTEST)
+    assert [run.outcomes[f"main/tests[part={part}]"] for part in ("half", "full")] == ["failed", "passed"]
+    assert [run.log(f"main/report[part={part}]").strip() for part in ("half", "full")] == ["75", "100"]
+    assert total(measured) in ("75", "100")
+
+
+@pytest.mark.parametrize("order", ["needs: tests", "serial: true"])
+def test_a_later_job_combines_the_data_of_this_run_alone(measured, order):
+    measured.jobs(f"""
+        tests: {{matrix: {{part: [half, full]}}, run: coverage run -p use.py}}
+        report: {{{order}, run: coverage combine; coverage report --format=total}}
+        by-name: {{needs: report, run: test -f .coverage; coverage report --format=total}}
+        """)
+    measured.run("main/tests", "--matrix", "part=full", expect=0)
+    run = measured.run("--matrix", "part=half", expect=0)
+    assert [run.log(f"main/{name}").split()[-1] for name in ("report", "by-name")] == ["75", "75"]
+    assert total(measured) == "75"
+
+
+def test_a_job_that_only_reports_finds_the_data_of_an_earlier_run(measured):
+    measured.jobs("""
+        tests: {run: coverage run use.py, opt_in: true}
+        report: {run: coverage report --fail-under=100}
+        lint: {run: "true"}
+        """)
+    measured.run("main/tests", expect=0)
+    measured.run("-j2", expect=0)
+
+
+def test_appended_data_adds_up_and_artifacts_hold_the_jobs_own(measured):
+    measured.write("other.py", "import lib; lib.b()")
+    measured.jobs("""
+        a: {run: coverage run -a use.py, env: {MATRIX_PART: half}}
+        b: {run: coverage run -a other.py}
+        sum: {needs: [a, b], run: coverage report --fail-under=100}
+        kept: {needs: sum, run: coverage run other.py, artifacts: .coverage*}
+        """)
+    assert [artifact["path"] for artifact in measured.run("-j2", expect=0).job("main/kept")["artifacts"]] == [
+        ".coverage"
+    ]
+
+
+def test_workers_replace_the_data_of_an_earlier_run(measured):
+    measured.jobs("""
+        whole: {run: coverage run use.py, opt_in: true}
+        tests: {run: coverage run -m pytest, suite: pytest, workers: 2, env: {MATRIX_PART: half}}
+        lint: {run: "true"}
+        """)
+    measured.run("main/whole", expect=0)
+    measured.run(expect=0, env=ONLY_PYTEST)
+    assert sorted(path.name for path in measured.root.glob(".coverage.*")) == [
+        ".coverage.main-tests-s1w1a1",
+        ".coverage.main-tests-s1w2a1",
+    ]
+    assert not (measured / ".coverage").exists()
+
+
+def test_builds_wait_for_each_other_but_the_rest_of_their_jobs_does_not(package):
+    package.write(
+        "noxfile.py",
+        """
+        import os, sys, nox
+
+        @nox.session(python=False)
+        def build(session):
+            options = ["--no-index", "--no-build-isolation", "--target", os.environ["TMPDIR"]]
+            session.run_install(sys.executable, "-m", "pip", "install", *options, ".")
+        """,
+    )
+    package.jobs("""
+        session: {nox: build}
+        script:
+          matrix: {n: [1, 2]}
+          run: python -m pip install --no-index --no-build-isolation --target "$TMPDIR" .; sh meet.sh built $MATRIX_N
+        """)
+    run = package.run("-j3", expect=0)
+    assert any("waiting for another build" in run.log(id) for id in run.outcomes)
+
+
+def test_uv_builds_do_not_collide(package, uv_env):
+    package.jobs("""
+        install: {matrix: {n: [1, 2]}, run: uv pip install --target "$TMPDIR/site" .}
+        wheel: {run: uv build --wheel}
+        """)
+    package.run("-j3", expect=0, env=uv_env)
+
+
+def test_cells_with_different_uv_options_have_their_own_environments(project, uv_env):
+    project.write("pyproject.toml", '[project]\nname = "demo"\nversion = "1"\n[dependency-groups]\na = []\nb = []\n')
+    project.write("meet.sh", MEET)
+    project.jobs("""
+        sync:
+          matrix: {group: [a, b]}
+          run: uv sync --group $MATRIX_GROUP; uv run python -c 'import sys; print(sys.prefix)' > $MATRIX_GROUP.made
+        tests:
+          matrix: {group: [a, b]}
+          needs: sync
+          run: uv run python -c 'import sys; print(sys.prefix)' > $MATRIX_GROUP.used; sh meet.sh ran $MATRIX_GROUP
+        own: {run: uv sync; .venv/bin/python -V}
+        """)
+    project.run("-j3", expect=0, env=uv_env)
+    made, used = ([(project / f"{group}.{what}").read_text() for group in "ab"] for what in ("made", "used"))
+    assert made == used
+    assert len({*made, f"{project / '.venv'}\n"}) == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("locks: db", "locks: db"), ("artifacts: out", "artifacts: out/*.txt")],
+)
+def test_a_job_waits_for_a_conflicting_job_of_another_run(project, first, second):
+    project.jobs(f"""
+        first: {{run: "echo > up; until test -e go; do sleep 0.02; done; touch done", {first}}}
+        second: {{run: test -e done, {second}}}
+        unrelated: {{run: "true", locks: other}}
+        """)
+    holder = project.start("run", "main/first")
+    project.wait_for("up")
+    project.run("main/unrelated", expect=0)
+    waiter = project.start("run", "main/second")
+    wait_until(lambda: "waiting for another run" in waiter.stdout)
+    project.write("go", "")
+    holder.wait(0)
+    waiter.wait(0)
+
+
+def test_a_run_inside_a_job_does_not_wait_for_that_job(project):
+    project.jobs("""
+        outer: {run: lanes run main/inner, locks: db, timeout: 60}
+        inner: {run: "true", locks: db}
+        """)
+    project.run("main/outer", expect=0)
