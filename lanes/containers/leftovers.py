@@ -1,7 +1,5 @@
 """Removes what a job's own teardown could not: after a kill, or because its tests made it."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
@@ -11,7 +9,6 @@ from typing import Any
 import msgspec
 import psutil
 from docker import APIClient
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.containers import evidence, labels, resources
@@ -73,34 +70,6 @@ def _inspect(api: APIClient, kind: str, name: str, run_id: str) -> dict[str, Any
         return None
     its_labels = found.get("Config", found)["Labels"] or {}
     return dict(found) if its_labels.get(labels.RUN) == run_id else None
-
-
-class TestResults(Struct, frozen=True):
-    """Where on the host those of an unfinished job go."""
-
-    declared: Path  # takes its `junit` files
-    scratch: Path
-    in_scratch: tuple[str, ...]  # globs
-
-
-def save_and_remove(
-    kind: str, name: str, run_id: str, job_folder: Path, project: str, tests: TestResults | None
-) -> None:
-    """One entry of a journal. Its evidence goes to the job's folder, where it has yet to be masked."""
-    save_evidence(kind, name, run_id, job_folder)
-    if kind == resources.CONTAINER:
-        with job_files(name, run_id, project) as files, tempfile.TemporaryDirectory() as folder:
-            if files:
-                kept = {job_folder / "artifacts": files.written_since(files.work.artifacts, files.created, True)}
-                if tests:
-                    kept[tests.declared] = files.written_since(files.work.junit, files.created)
-                    files.fetch_scratch(tests.in_scratch, tests.scratch)
-                for target, names in kept.items():
-                    for each, copy in files.bring(names, Path(folder)).items():
-                        if copy.is_file() and not (copy.is_symlink() and target.name == "artifacts"):
-                            (target / each).parent.mkdir(parents=True, exist_ok=True)
-                            shutil.copy(copy, target / each)
-    remove(kind, name, run_id)
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:

@@ -1,38 +1,45 @@
 """Files that a job keeps, and those that it gets from the jobs that it waits for."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from lanes import globs
 from lanes.engine.context import JobContext
+from lanes.engine.masking import artifacts_to_leave_out
 from lanes.engine.session import Session
+from lanes.engine.snapshots import Stamp, record_snapshot, written_since
 from lanes.errors import JobError
-from lanes.results import Artifact
+from lanes.results import Artifact, JobResult
 from lanes.system.files import make_folders
 
 
 class ArtifactCollector:
-    """Watches a job's `artifacts` globs, and copies the files that the job writes."""
+    """Watches a job's `artifacts` globs for the files that an attempt writes."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._job = session.ctx.job.definition
+        self._globs = session.ctx.job.definition.artifacts.paths
         self.restart()
 
     def restart(self) -> None:
         """Count only the files that are written from now on."""
-        paths = self._job.artifacts.paths
-        self._written: Callable[[], dict[str, Path]] = self._session.place.watch(paths) if paths else dict
+        if self._globs:
+            self._snapshot = record_snapshot(self._session.ctx, "artifacts", self._globs, self._stamps())
+
+    def written(self, stamps: Mapping[str, Stamp]) -> list[str]:
+        """Return the names among `stamps` that were written since the last restart."""
+        return written_since(self._snapshot, stamps)
 
     def keep(self, folder: Path) -> None:
-        """Copy the files into `folder`, which is the job's own or that of an earlier attempt."""
-        ctx, paths = self._session.ctx, self._job.artifacts.paths
-        if written := self._written():
-            keep(written, self._session.workspace.root, folder / "artifacts", ctx.folder, ctx.note)
-        elif paths and folder == ctx.folder and ctx.result.attempts:
-            hint = "" if self._job.cwd == "." else ". Paths start at the project's folder, not at cwd"
-            ctx.note(f"it wrote no file that matches its artifacts: {', '.join(paths)}{hint}")
+        """Copy the files that an attempt has written to that attempt's folder, before the next one starts."""
+        if self._globs:
+            session = self._session
+            copies = session.place.fetch_files(self.written(self._stamps()))
+            keep(copies, session.workspace.root, folder / "artifacts", session.ctx.folder, session.ctx.note)
+
+    def _stamps(self) -> dict[str, Stamp]:
+        return self._session.place.stamps(self._globs, confined=True)
 
 
 def keep(
@@ -56,31 +63,41 @@ def keep(
         shutil.copy2(source, copy)
 
 
-def listed(job_folder: Path, clean: Callable[[str], str]) -> list[Artifact]:
-    folder = job_folder / "artifacts"
-    found = globs.files_below(folder) if os.path.isdir(folder) and not folder.is_symlink() else {}
-    files = {name: Path(entry) for name, entry in found.items() if entry.is_file(follow_symlinks=False)}
-    return [_describe(clean(name), path) for name, path in files.items()]
+def listed(job_folder: Path) -> list[Artifact]:
+    """Return the artifacts in a job's folder. Their names are not yet fit for a report."""
+    return [_describe(name, path) for name, path in _plain_files(job_folder / "artifacts").items()]
 
 
 def receive(ctx: JobContext) -> None:
-    """Fills `$LANES_NEEDS` with copies, so that no job can change the bytes that the next one gets."""
+    """Fill `$LANES_NEEDS` with copies, so that no job can change the bytes that the next one gets."""
+    for producer in ctx.needed:
+        _receive_from(ctx, producer)
+
+
+def _receive_from(ctx: JobContext, producer: JobResult) -> None:
     import shutil
 
-    for result in ctx.needed:
-        name = ctx.job.needs_layout[result.id]
-        source, target = ctx.run.folder / result.dir / "artifacts", ctx.scratch / "needs" / name
-        target.mkdir(parents=True, exist_ok=True)
-        made = {artifact.path: artifact.sha256 for artifact in result.artifacts}
-        for path, entry in (globs.files_below(source) if made else {}).items():
-            if entry.is_file(follow_symlinks=False):
-                make_folders((target / path).parent)
-                received = _describe(ctx.clean(f"{name}/{path}"), Path(shutil.copy2(entry, target / path)))
-                if made.pop(ctx.clean(path), None) != received.sha256:
-                    raise JobError(f"{path} has changed since {result.id} made it")
-                ctx.result.received.append(received)
-        if made:
-            raise JobError(f"{next(iter(made))}, which {result.id} made, is gone from {source}")
+    folder = ctx.job.needs_layout[producer.id]
+    source, target = ctx.run.folder / producer.dir / "artifacts", ctx.scratch / "needs" / folder
+    target.mkdir(parents=True, exist_ok=True)
+    left_out = artifacts_to_leave_out(ctx, producer)
+    due = {artifact.path: artifact.sha256 for artifact in producer.artifacts if artifact.path not in left_out}
+    for name, path in (_plain_files(source) if due else {}).items():
+        listed_name = name.encode(errors="backslashreplace").decode()
+        if listed_name in left_out:
+            continue
+        make_folders((target / name).parent)
+        received = _describe(ctx.clean(f"{folder}/{name}"), Path(shutil.copy2(path, target / name)))
+        if due.pop(listed_name, None) != received.sha256:
+            raise JobError(f"{name} has changed since {producer.id} made it")
+        ctx.result.received.append(received)
+    if due:
+        raise JobError(f"{next(iter(due))}, which {producer.id} made, is gone from {source}")
+
+
+def _plain_files(folder: Path) -> dict[str, Path]:
+    found = globs.files_below(folder) if os.path.isdir(folder) and not folder.is_symlink() else {}
+    return {name: Path(entry) for name, entry in found.items() if entry.is_file(follow_symlinks=False)}
 
 
 def _describe(name: str, path: Path) -> Artifact:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -11,12 +12,15 @@ from lanes.engine.channel import Sender, SlotEvent
 from lanes.engine.environment import job_environment
 from lanes.engine.journal import Journal, Released, Resource
 from lanes.engine.log import Log
-from lanes.engine.protocols import Driver, Place, Workspace
+from lanes.engine.protocols import Driver, JobEnd, Place, Workspace
 from lanes.engine.stops import Stops
 from lanes.events import JobProgress
 from lanes.plan.model import Plan, PlannedJob
 from lanes.results import LOG, JobResult
 from lanes.secrets.masker import Masker
+
+if TYPE_CHECKING:
+    from lanes.engine.lifecycle import OpenJob
 
 
 class RunContext(Struct, frozen=True, kw_only=True):
@@ -80,5 +84,4 @@ class Parts(Struct, frozen=True, kw_only=True):
     place: Callable[[JobContext], Place]
     driver: Callable[[JobContext], Driver]
     cached: Callable[[JobContext, Callable[[], JobResult]], JobResult]
-    before_collect: Callable[[JobContext], None]
-    publish: Callable[[JobContext], None]
+    teardown: Callable[[JobContext, "OpenJob"], JobEnd]

@@ -13,6 +13,8 @@ from lanes.events import JobFinished
 from lanes.results import JobResult, RunResult
 from lanes.runs import JOURNAL
 
+WORKING_FORMAT = 1
+
 
 class Opened(Struct, tag=True):
     run: RunResult
@@ -37,10 +39,17 @@ class Working(Struct, tag=True):
     keep_processes: tuple[str, ...]
     secrets: dict[str, str]  # each one that the job was given, with its fingerprint
     has_teardown: bool
-    since: float = 0.0  # when its workspace was ready; only files changed later can be its artifacts
+    since: float = 0.0  # when its workspace was ready
     junit: tuple[str, ...] = ()
     label: str = ""
     project: str = "."  # the way to `workspace` from the top of a copy
+    # Format 0 is that of Lanes 0.1. It lacks the fields below, a container's globs, and the job's snapshots.
+    format: int = 0
+    cwd: str = "."
+    in_container: bool = False
+    has_suite: bool = False
+    unchanged: Literal["keep", "drop"] | None = None
+    credentials: dict[str, str] = {}  # as `secrets`, for those that it inherits
 
 
 OutputKind = Literal["artifacts", "junit"]
@@ -53,6 +62,14 @@ class Snapshot(Struct, tag=True):
     kind: OutputKind
     globs: tuple[str, ...]
     files: frozenset[str]  # a fingerprint of each
+    taken: float  # Unix time
+
+
+class TestsSaved(Struct, tag=True):
+    """An attempt has ended, and its tests are in the job's `junit.xml`."""
+
+    job: str
+    attempt: int
 
 
 class Resource(Struct, tag=True, frozen=True):
@@ -71,7 +88,7 @@ class Reported(Struct, tag=True):
     """The reports are written; what is still on record is all that remains to do."""
 
 
-Record = Opened | Began | Working | Snapshot | Resource | Released | JobFinished | Reported
+Record = Opened | Began | Working | Snapshot | TestsSaved | Resource | Released | JobFinished | Reported
 
 
 class Journal:
@@ -99,6 +116,7 @@ class Account(Struct):
     began: dict[str, float] = {}
     working: dict[str, Working] = {}
     snapshots: dict[tuple[str, OutputKind, tuple[str, ...]], Snapshot] = {}
+    tests_saved: dict[str, int] = {}  # the last such attempt of each job
     finished: dict[str, JobResult] = {}
     resources: dict[Resource, None] = {}  # still there, oldest first
     reported: bool = False
@@ -130,6 +148,8 @@ def _enter(account: Account, record: Record) -> None:
             account.working[record.job] = record
         case Snapshot(job, kind, globs):
             account.snapshots[job, kind, globs] = record
+        case TestsSaved(job, attempt):
+            account.tests_saved[job] = attempt
         case JobFinished(result):
             account.finished[result.id] = result
         case Resource():

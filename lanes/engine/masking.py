@@ -83,21 +83,6 @@ def mask_folder(
         raise Withheld(f"withheld {some(findings.withheld)}. {_REMEDY}")
 
 
-def mask_job_folder(ctx: JobContext) -> None:
-    """Mask the secrets in the files of a job whose slot is alive."""
-    secrets, credentials = fingerprints(ctx)
-    mask_folder(
-        ctx.run.folder,
-        ctx.folder,
-        ctx.masker,
-        ctx.note,
-        secrets=secrets,
-        credentials=credentials,
-        run_id=ctx.run.id,
-        trust_log=ctx.log.is_all_ours,
-    )
-
-
 def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts: list[Artifact]) -> list[Artifact]:
     """Return the artifacts as `result.json` lists them: each says which variables were masked in it.
 

@@ -86,7 +86,27 @@ class Process(Protocol):
         """Never blocks. Raises `JobError` when the place has lost the process."""
 
 
-class Place(Protocol):
+class JobFiles(Protocol):
+    """The files in a job's workspace, as the job sees them."""
+
+    def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
+        """Return the version of each matching file. If `confined`, no wildcard follows a link out of the workspace."""
+
+    def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
+        """Return a host path for each of these files."""
+
+
+class JobEnd(Protocol):
+    """A job's teardown. Neither half raises: a step that fails is reported in the job's result."""
+
+    def save_evidence(self) -> None:
+        """End the job's processes, and complete its folder."""
+
+    def close(self) -> None:
+        """Publish the job's folder, and remove all else that was made for the job."""
+
+
+class Place(JobFiles, Protocol):
     """Where a job's processes run: the host, or a container.
 
     A "host" path is one below the job's folder, its scratch folder or its workspace.
@@ -117,12 +137,6 @@ class Place(Protocol):
 
     def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
         """A function that returns the matching files written since now: workspace-relative name to host path."""
-
-    def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
-        """Return the version of each matching file. If `confined`, no wildcard follows a link out of the workspace."""
-
-    def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
-        """Return a host path for each of these files of the workspace."""
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         """Starts it in the job's `cwd`, with no stdin. The caller closes its descriptors right away."""

@@ -4,6 +4,7 @@ The snapshot goes into the journal, so that crash recovery finds the same files 
 """
 
 import os
+import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -21,8 +22,8 @@ class Stamp(NamedTuple):
 
 def record_snapshot(ctx: JobContext, kind: OutputKind, globs: Iterable[str], stamps: Mapping[str, Stamp]) -> Snapshot:
     """Put the files that match `globs` now on record. Call it before the commands that may write them start."""
-    fingerprints = frozenset(_fingerprint(kind, name, stamp) for name, stamp in stamps.items())
-    snapshot = Snapshot(ctx.job.id, kind, tuple(globs), fingerprints)
+    fingerprints = frozenset(_fingerprint_as(kind, name, stamp) for name, stamp in stamps.items())
+    snapshot = Snapshot(ctx.job.id, kind, tuple(globs), fingerprints, time.time())
     ctx.run.journal.write(snapshot)
     outwait(max((stamp.change_time for stamp in stamps.values()), default=0))
     return snapshot
@@ -32,14 +33,17 @@ def written_since(snapshot: Snapshot, stamps: Mapping[str, Stamp]) -> list[str]:
     """Return the names among `stamps` that are new, or have changed since the snapshot."""
     if not snapshot.files:
         return list(stamps)
-    return [name for name, stamp in stamps.items() if _fingerprint(snapshot.kind, name, stamp) not in snapshot.files]
+    return [name for name, stamp in stamps.items() if _fingerprint_as(snapshot.kind, name, stamp) not in snapshot.files]
 
 
-def _fingerprint(kind: OutputKind, name: str, stamp: Stamp) -> str:
-    """Return a digest of one version of a file. The name itself stays out of the journal: it may hold a secret."""
+def fingerprint(name: str, version: str) -> str:
+    """Return a digest of one version of a file. It can be stored where the name cannot, which may hold a secret."""
     from hashlib import blake2b
 
+    return blake2b(os.fsencode(f"{name}\0{version}"), digest_size=10).hexdigest()
+
+
+def _fingerprint_as(kind: OutputKind, name: str, stamp: Stamp) -> str:
     # Programs can set a modification time but not a change time, so that is what shows a rewritten artifact.
     # It also moves with a `chown` or `chmod`, which must not make an old report new.
-    change_time = stamp.change_time if kind == "artifacts" else 0
-    return blake2b(os.fsencode(f"{name}\0{stamp.content}\0{change_time}"), digest_size=10).hexdigest()
+    return fingerprint(name, f"{stamp.content} {stamp.change_time}" if kind == "artifacts" else stamp.content)

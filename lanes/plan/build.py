@@ -72,7 +72,8 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
 def _declared_outputs(catalog: Catalog) -> frozenset[str]:
     outputs: set[str] = set()
     for entry in catalog.entries.values():
-        outputs.update(entry.definition.artifacts.paths, entry.definition.junit)
+        if entry.definition.workspace_kind == "checkout":
+            outputs.update(entry.definition.artifacts.paths, entry.definition.junit)
     return frozenset(outputs)
 
 

@@ -78,7 +78,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     jobs: dict[str, PlannedJob]  # each after those that it waits for
     secret_names: frozenset[str]  # declared anywhere in the config, the publishing token too
     defined_jobs: frozenset[str] = frozenset()  # LANE/JOB of every job and Nox variant in the config
-    declared_outputs: frozenset[str] = frozenset()  # the `artifacts` and `junit` globs of every job, selected or not
+    declared_outputs: frozenset[str] = frozenset()  # `artifacts` and `junit` globs in the checkout, of every job
     feeds_cache: frozenset[str] = frozenset()  # the ids of the cached jobs, and of all that they wait for
     scope: Scope
     on_ci: bool

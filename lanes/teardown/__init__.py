@@ -1,1 +1,1 @@
-"""Finishing what a killed run has left."""
+"""The end of a job, whether it comes normally or after its run was killed."""

@@ -21,6 +21,7 @@ from lanes.system.manifest import list_tree
 from lanes.teardown.job import JobTeardown
 from lanes.teardown.private import discard_if_private
 from lanes.teardown.remains import Remains
+from lanes.teardown.steps import CLOSING_STEPS, EVIDENCE_STEPS, take_steps
 
 
 def recover(folder: Path, later: bool = False) -> Remains | None:
@@ -48,10 +49,7 @@ def salvage(folder: Path, result: JobResult) -> JobResult:
     if account := read_journal(folder):
         result = account.finished.get(result.id, result)
         with _remains(folder, account, later=False) as run:
-            job = JobTeardown(run, result)
-            job.end_processes()
-            job.collect()
-            job.finish()
+            _tear_down([JobTeardown(run, result)])
     return result
 
 
@@ -90,14 +88,17 @@ def _as_killed(job: JobResult, started: float | None) -> JobResult:
 def _finish_jobs(run: Remains, jobs: list[JobTeardown]) -> None:
     used_docker = any(resource.kind != "folder" for resource in run.account.resources)
     lost = [job for job in jobs if not job.finished]
-    for job in lost:
-        job.end_processes()
-    for job in jobs:
-        job.collect()
     if jobs and (used_docker or has_containers(run.id)):
-        max(lost or jobs, key=lambda job: job.result.started or 0).remove_strays()
+        last = max(lost or jobs, key=lambda job: job.result.started or 0)
+        last.removes_strays = True
+        jobs.sort(key=lambda job: job is last)  # by its turn, every job's own containers are gone
+    _tear_down(jobs)
+
+
+def _tear_down(jobs: list[JobTeardown]) -> None:
+    take_steps((*EVIDENCE_STEPS, *CLOSING_STEPS), jobs)
     for job in jobs:
-        job.finish()
+        job.record_result()
 
 
 def _report(run: Remains, result: RunResult) -> None:
