@@ -31,6 +31,7 @@ _ORDERS = "LANES_PYTEST"
 _RUNS_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "cacheshow")
 _orders_key = pytest.StashKey[Orders]()
 _identity_key = pytest.StashKey[WorkerIdentity]()
+_in_first_worker_key = pytest.StashKey[bool]()
 
 
 def _read_orders(options: object) -> Orders | None:
@@ -65,7 +66,9 @@ def pytest_configure(config: pytest.Config) -> None:
     elif identity := config.stash.get(_identity_key, None):
         identity.separate_files()
         config.pluginmanager.register(identity)
-    if orders.is_partial(rewrites_snapshots(config.option)):
+    # This is decided once, because the options change below and all workers have to divide the tests alike.
+    in_first_worker = config.stash[_in_first_worker_key] = rewrites_snapshots(config.option)
+    if orders.is_partial(in_first_worker):
         restrict_inline_snapshot(config)
 
 
@@ -154,7 +157,7 @@ class Selection:
         self._stream = stream
         self._skipped_modules: dict[str, str] = {}
         self._may_run_nothing = False
-        self._in_first_worker = rewrites_snapshots(config.option)
+        self._in_first_worker = config.stash[_in_first_worker_key]
         self._syrupy = None
         if "syrupy" in sys.modules:
             self._syrupy = SyrupyGuard(config, stream, orders.is_partial(self._in_first_worker))

@@ -19,6 +19,12 @@ class Renamed(AmberSnapshotExtension):
 def snapshot(snapshot): return snapshot.use_extension(Renamed)
 """
 FLAKY = "def test_flaky(): note('flaky'); assert not first_time('flaky')\n"
+# It stands in for inline-snapshot, which would load into every pytest of these tests.
+INLINE_OPTION = {"inline.py": "def pytest_addoption(parser): parser.addoption('--inline-snapshot')"}
+NOTES_FLAGS = """
+@pytest.mark.parametrize("x", "ab")
+def test_it(x, request): note(f"{os.environ['LANES_WORKER']} {request.config.option.inline_snapshot}")
+"""
 FILE = "__snapshots__/test_it.ambr"
 
 
@@ -56,6 +62,19 @@ SCENARIOS = {
     "unused-file": (TESTS, syrupy_job(workers=2), recorded(4) | {"__snapshots__/test_gone.ambr": amber({"test": 1})}),
     "unused-retry": (TESTS + FLAKY, syrupy_job(retries=1), recorded(5)),
     "update": (TESTS, syrupy_job("--snapshot-update", workers=2), recorded(1, test_gone=1)),
+    **{
+        f"inline-{flag}": (
+            NOTES_FLAGS,
+            pytest_job(run=f"python -m pytest -pinline --inline-snapshot={flag}", workers=2),
+            INLINE_OPTION,
+        )
+        for flag in ("trim", "report")
+    },
+    "inline-retry": (
+        NOTES_FLAGS + "    assert x == 'a' or not first_time(x)",
+        pytest_job(run="python -m pytest -pinline --inline-snapshot=fix,trim", retries=1),
+        INLINE_OPTION,
+    ),
     "update-retry": (TESTS + FLAKY, syrupy_job("--snapshot-update", retries=1), recorded(4)),
 }
 ALL_FOUR = [f"test_s[{x}]" for x in range(4)]
@@ -96,6 +115,12 @@ def test_an_update_leaves_what_plain_pytest_would(run, module_project, name):
     assert run.outcomes[f"main/{name}"] in ("passed", "flaky")
     assert names_in(module_project / name / FILE) == ALL_FOUR
     assert len(list((module_project / name / FILE).parent.iterdir())) == 1
+
+
+def test_inline_snapshot_rewrites_in_one_worker_and_trims_only_with_all_tests(run):
+    assert (run.outcomes["main/inline-trim"], notes(run, "main/inline-trim")) == ("passed", ["1 trim", "1 trim"])
+    assert sorted(notes(run, "main/inline-report")) == ["1 disable", "2 disable"]
+    assert notes(run, "main/inline-retry") == ["1 fix,trim", "1 fix,trim", "1 fix"]
 
 
 def test_shards_update_one_file_at_once_and_the_merge_finds_what_is_unused(project):
