@@ -304,6 +304,13 @@ def test_a_server_that_failed_to_start_is_reported(read, format):
     assert (len(found.calls), "notes failed to start" in found.server_failure) == (2, True)
 
 
+@pytest.mark.parametrize(("name", "failed"), [("notes", True), ("claude.ai Calendar", False)])
+def test_a_server_without_a_login_has_failed_unless_it_comes_with_the_account(read, name, failed):
+    stream = lines([INIT | {"mcp_servers": [{"name": name, "status": "needs-auth"}]}])
+    stored = lines([{"type": "attachment", "attachment": {"needsAuthMcpServers": [name]}}]) + samples.claude_session()
+    assert [bool(read(data).server_failure) for data in (stream, stored)] == [failed, failed]
+
+
 def test_geminis_report_may_share_a_line_with_an_event(read):
     found = read(b"MCP issues detected. Run /mcp list for status." + samples.gemini())
     assert (found.format, "a fault of an MCP server" in found.server_failure) == ("gemini", True)

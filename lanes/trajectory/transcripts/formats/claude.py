@@ -28,9 +28,9 @@ class Messages(Reader):
     def read_message(self, role: str, event: Object, subagent: bool) -> None:
         message = as_object(event.get("message"))
         content = message.get("content")
-        if not isinstance(content, list | str) or "tool_calls" in message:
-            self.note_unread(event)
         blocks = objects(content)
+        if not (blocks or isinstance(content, str)) or "tool_calls" in message:
+            self.note_unread(event)
         for block in blocks:
             if block.get("type") == "tool_result":
                 self.read_result_block(block)
@@ -47,11 +47,14 @@ class Messages(Reader):
             kind = as_text(block.get("type"))
             if kind in CALL_BLOCKS:
                 self.read_call_block(block, block.get("input"))
+            elif kind == "tool_result" or kind in PLAIN_BLOCKS:
+                continue
             elif kind.endswith("_tool_result"):  # of a tool that the service itself ran
                 self.read_result_block(block)
-            elif kind != "tool_result" and kind not in PLAIN_BLOCKS:
+            else:
                 self.note_unread(block)
-        self.note_usage(message.get("id"), message.get("usage"))
+        if "usage" in message:
+            self.note_usage(message.get("id"), message["usage"])
 
     def read_call_block(self, block: Object, arguments: Json) -> int:
         return self.merge_call(block.get("id"), block.get("name"), arguments, opens=True)
@@ -59,6 +62,15 @@ class Messages(Reader):
     def read_result_block(self, block: Object) -> None:
         call = self.find(block.get("tool_use_id"))
         self.answer(call, "error" if block.get("is_error") else "ok", block.get("content"))
+
+    def note_server(self, name: str, status: str) -> None:
+        # The connectors of the user's account are offered in every run, and often lack a login.
+        if status == "failed" or (status == "needs-auth" and not name.startswith("claude.ai ")):
+            self.note_server_failure(failure_of(name))
+        elif status in ("connected", ""):
+            self.transcript.unready_servers.pop(name, None)
+        else:
+            self.transcript.unready_servers[name] = status
 
     def note_usage(self, message_id: Json, usage: Json) -> None:
         """Remember a message's usage. A message is written again as it streams, and later copies count more."""
@@ -110,7 +122,7 @@ class ClaudeStream(Messages):
                 self.read_message(role, event, bool(launcher_id))
                 if launcher_id:
                     self._note_subagent_activity(event, calls_before)
-                if role == "user":
+                if "tool_use_result" in event:
                     self._read_launch_result(event)
             case "stream_event":
                 calls_before = len(self.calls)
@@ -125,7 +137,8 @@ class ClaudeStream(Messages):
                 self.read_result(event)
             case "system" if self.resembles(event):
                 self._saw_start = True
-                self._read_server_states(objects(event.get("mcp_servers")))
+                for server in objects(event.get("mcp_servers")):
+                    self.note_server(as_text(server.get("name")), as_text(server.get("status")))
                 self.prompt("")
             case "system" if as_text(event.get("subtype")).startswith("task_"):
                 self._read_task(event)
@@ -182,16 +195,6 @@ class ClaudeStream(Messages):
         succeeded = result.get("subtype") == "success" and not result.get("is_error")
         error = as_text(result.get("result")) or as_text(result.get("subtype"))
         self.close_turn("success" if succeeded else "failure", error)
-
-    def _read_server_states(self, servers: list[Object]) -> None:
-        for server in servers:
-            name, status = as_text(server.get("name")), as_text(server.get("status"))
-            if status == "failed":
-                self.note_server_failure(failure_of(name))
-            elif status in ("connected", ""):
-                self.transcript.unready_servers.pop(name, None)
-            else:
-                self.transcript.unready_servers[name] = status
 
     def _read_partial_message(self, event: Object, agent: str) -> None:
         position = agent, printed(event.get("index"))

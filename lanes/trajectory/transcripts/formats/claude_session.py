@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from lanes.trajectory.transcripts.formats.claude import LAUNCHERS, Messages, call_blocks, is_launch_result
-from lanes.trajectory.transcripts.mcp_startup import failure_of
 from lanes.trajectory.transcripts.subagents import Subagent
 from lanes.trajectory.values import Object, as_object, as_text, content_text, dig, first, objects
 
@@ -75,12 +74,14 @@ class ClaudeSession(Messages):
             self.note_gap(subagent.gap())
 
     def _read_server_states(self, attachment: Object) -> None:
+        if "pendingMcpServers" in attachment:  # Each such line lists all servers that are not connected.
+            self.transcript.unready_servers.clear()
         for server in objects(attachment.get("failedMcpServers")):
-            self.note_server_failure(failure_of(as_text(server.get("name"))))
+            self.note_server(as_text(server.get("name")), "failed")
         for key, status in ("pendingMcpServers", "pending"), ("needsAuthMcpServers", "needs-auth"):
-            if isinstance(names := attachment.get(key), list):  # Each list replaces the one before.
-                others = {name: old for name, old in self.transcript.unready_servers.items() if old != status}
-                self.transcript.unready_servers = others | dict.fromkeys(map(as_text, names), status)
+            if isinstance(names := attachment.get(key), list):
+                for name in names:
+                    self.note_server(as_text(name), status)
 
     def _follow_chain(self, event: Object) -> None:
         """Each line names the one before it, so a line that was cut off or taken out leaves its name behind."""
