@@ -99,11 +99,12 @@ def test_a_cache_never_takes_the_original_that_a_link_leads_to(project):
         copied: {caches: [out], run: rm out/file}
         link: {caches: [in], run: exit 0}
         behind: {caches: [device/below], run: exit 0}
+        file: {caches: [real/file], run: exit 0}
     """)
 
     run = project.run(expect=1)
 
     assert run.outcomes["main/copied"] == "passed"
     assert os.listdir(outside) == ["file"]
-    for job in ("main/link", "main/behind"):
+    for job in ("main/link", "main/behind", "main/file"):
         assert "Name a folder" in run.job(job)["reason"]

@@ -29,3 +29,15 @@ def test_volumes_are_listed_and_cleared_with_the_other_caches(project, busybox):
 
     assert listing == "main/host    out         0B\nmain/inside  /var/cache  a Docker volume\n2 caches\n"
     assert project.lanes("caches", expect=0).stdout == "0 caches\n"
+
+
+def test_what_a_link_leads_to_is_there_in_a_container(project, busybox):  # noqa: F811
+    shared = project.write("../shared/a", "outside\n")
+    project.write("made/b", "ignored\n")
+    project.write(".gitignore", "made\n")
+    for name, target in {"relative": "../shared", "absolute": shared, "ignored": project / "made"}.items():
+        (project / name).symlink_to(target)
+    project.jobs(f'a: {{container: "{busybox}", run: cat relative/a absolute ignored/b}}')
+    project.commit()
+
+    assert project.run(expect=0).log("main/a") == "outside\noutside\nignored\n"
