@@ -9,8 +9,6 @@ from lanes.engine.protocols import Driver, Launcher, Place, Workspace
 from lanes.host.checkout import Checkout
 from lanes.host.place import HostPlace
 from lanes.results import JobResult
-from lanes.teardown.live import PUBLISH_AFTER_STOP as PUBLISH_AFTER_STOP
-from lanes.teardown.live import TOO_QUICK_FOR_DOCKER as TOO_QUICK_FOR_DOCKER
 from lanes.teardown.live import LiveTeardown
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from lanes import runs
 from lanes.app import history
 from lanes.app.checkout_changes import name_jobs_that_changed_files, uncommitted_changes
-from lanes.app.parts import PARTS, PUBLISH_AFTER_STOP, TOO_QUICK_FOR_DOCKER
+from lanes.app.parts import PARTS
 from lanes.app.planning import plan_for
 from lanes.conclusion import nothing_tested
 from lanes.engine.audience import Audience
@@ -32,6 +32,7 @@ from lanes.secrets.masker import Masker
 from lanes.system.files import short_temp_folder
 from lanes.system.processes import meanwhile
 from lanes.system.working_tree import read_working_tree
+from lanes.teardown.live import PUBLISH_AFTER_STOP, TOO_QUICK_FOR_DOCKER
 
 
 def run(request: Request) -> RunResult:
@@ -161,16 +162,12 @@ class Run:
         """Those that tests started, and that no job could call its own because another was running."""
         if all(job.outcome == "cached" or job.seconds < TOO_QUICK_FOR_DOCKER for job in self.result.jobs):
             return
-        from lanes.containers.local import has_containers
+        from lanes.containers.end_of_run import remove_labelled_objects
 
-        containers = (job.definition.container for job in self._plan.jobs.values())
-        if any(container and container.docker_socket for container in containers) or has_containers(self.result.id):
-            from lanes.containers.leftovers import remove_run
-
-            try:
-                remove_run(self.result.id, self.folder, self.context.masker)
-            except LanesError as error:
-                self.result.problems.append(str(error))
+        try:
+            remove_labelled_objects(self.context)
+        except LanesError as error:
+            self.result.problems.append(str(error))
 
     def _review_suites(self) -> None:
         with_suite = {job.id for job in self._plan.jobs.values() if job.definition.suite}
