@@ -23,7 +23,8 @@ FLAKY = "def test_flaky(): note('flaky'); assert not first_time('flaky')\n"
 INLINE_OPTION = {"inline.py": "def pytest_addoption(parser): parser.addoption('--inline-snapshot')"}
 NOTES_FLAGS = """
 @pytest.mark.parametrize("x", "ab")
-def test_it(x, request): note(f"{os.environ['LANES_WORKER']} {request.config.option.inline_snapshot}")
+def test_it(x, request):
+    note(f"{os.environ['LANES_WORKER']} {request.config.option.inline_snapshot}")
 """
 FILE = "__snapshots__/test_it.ambr"
 
