@@ -7,7 +7,7 @@ ignores case.
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 _TOKEN = re.compile(r"\*\*/?|\\.|\[(?:\\.|[^\]\\])+\]|.", re.DOTALL)
@@ -29,12 +29,7 @@ class Pattern:
             raise ValueError(f"{line!r} is not a valid pattern") from None
 
     def matches(self, path: str) -> bool:
-        """Return whether the pattern matches `path`, or one of the folders that hold it."""
-        while path:
-            if self._regex.fullmatch(path):
-                return True
-            path = posixpath.dirname(path)
-        return False
+        return self._regex.fullmatch(path) is not None
 
     def may_match_below(self, folder: str) -> bool:
         """Return False only if the pattern is sure to match nothing in `folder`."""
@@ -70,10 +65,10 @@ def parse(text: str) -> list[Pattern]:
 
 def included_paths(context: Path, patterns: list[Pattern]) -> list[str]:
     """Return the files, links and folders that belong to the build context, each folder before its content."""
-    return list(_walk(context, "", patterns))
+    return list(_walk(context, "", patterns, set()))
 
 
-def _walk(folder: Path, prefix: str, patterns: list[Pattern]) -> Iterator[str]:
+def _walk(folder: Path, prefix: str, patterns: list[Pattern], inherited: set[Pattern]) -> Iterator[str]:
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:
@@ -81,26 +76,36 @@ def _walk(folder: Path, prefix: str, patterns: list[Pattern]) -> Iterator[str]:
         if entry.name == ".lanes":
             continue
         path = prefix + entry.name
-        is_folder = entry.is_dir(follow_symlinks=False)
-        if not _is_ignored(path, patterns):
+        is_ignored, applied = _decide(path, patterns, inherited)
+        if not entry.is_dir(follow_symlinks=False):
+            if not is_ignored:
+                yield path
+        elif not is_ignored:
             yield path
-            if is_folder:
-                yield from _walk(Path(entry), f"{path}/", patterns)
-        elif is_folder and any(each.is_exception and each.may_match_below(path) for each in patterns):
-            yield from _exceptions_in(Path(entry), path, patterns)
+            yield from _walk(Path(entry), f"{path}/", patterns, applied)
+        elif _may_hold_exceptions(entry, path, patterns):
+            content = list(_walk(Path(entry), f"{path}/", patterns, applied))
+            if content:
+                yield from (path, *content)
 
 
-def _exceptions_in(folder: Path, path: str, patterns: list[Pattern]) -> Iterable[str]:
-    """Return an ignored folder and what `!` patterns bring back from it, or nothing if they bring back nothing."""
-    if not os.access(folder, os.R_OK | os.X_OK):  # such as a database's folder, which is ignored for that reason
-        return []
-    content = list(_walk(folder, f"{path}/", patterns))
-    return [path, *content] if content else []
+def _decide(path: str, patterns: list[Pattern], inherited: set[Pattern]) -> tuple[bool, set[Pattern]]:
+    """Return whether `path` is ignored, and the patterns that also apply to everything below it.
+
+    The last pattern that applies decides. As in BuildKit, a folder passes on only the patterns that changed the
+    decision about it, so `!docs` after `docs/*` brings nothing back.
+    """
+    is_ignored = False
+    applied = set(inherited)
+    for pattern in patterns:
+        if pattern in inherited or (pattern.is_exception == is_ignored and pattern.matches(path)):
+            applied.add(pattern)
+            is_ignored = not pattern.is_exception
+    return is_ignored, applied
 
 
-def _is_ignored(path: str, patterns: list[Pattern]) -> bool:
-    """The last pattern that matches decides."""
-    for pattern in reversed(patterns):
-        if pattern.matches(path):
-            return not pattern.is_exception
-    return False
+def _may_hold_exceptions(folder: os.DirEntry[str], path: str, patterns: list[Pattern]) -> bool:
+    """Return whether a `!` pattern could bring back something from an ignored folder."""
+    if not any(pattern.is_exception and pattern.may_match_below(path) for pattern in patterns):
+        return False
+    return os.access(folder, os.R_OK | os.X_OK)  # a database's folder may be ignored because it cannot be read

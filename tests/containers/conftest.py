@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from lanes.errors import JobError
 from tests.containers import images
 from tests.containers.helpers import Caller
 from tests.containers.proxy import Proxy
-from tests.support import Project, unavailable
+from tests.support import REPOSITORY, Project, tool, unavailable
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +41,20 @@ no_shell = image_fixture(images.no_shell)
 python = image_fixture(images.python)
 jvm = image_fixture(images.jvm)
 postgres = image_fixture(images.postgres)
+
+
+@pytest.fixture
+def with_buildkit(daemon, tmp_path):
+    """Variables for a Docker config folder of the test's own, in which `docker buildx` works."""
+    plugins = tmp_path / "docker-config" / "cli-plugins"
+    plugins.mkdir(parents=True)
+    folders = [os.environ["PATH"], REPOSITORY / "ci/.venv/tools/bin", Path.home() / ".docker/cli-plugins"]
+    if buildx := shutil.which("docker-buildx", path=os.pathsep.join(map(str, folders))):
+        (plugins / "docker-buildx").symlink_to(buildx)
+    env = {"DOCKER_CONFIG": str(plugins.parent), "DOCKER_BUILDKIT": "1", "DOCKER_HOST": daemon.endpoint.url}
+    if subprocess.run([tool("docker"), "buildx", "version"], env=os.environ | env, capture_output=True).returncode:
+        unavailable("Docker's buildx plugin is not installed")
+    return env
 
 
 @pytest.fixture(scope="module")

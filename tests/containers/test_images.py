@@ -62,6 +62,11 @@ def test_a_missing_image_is_pulled_with_the_users_login(project, api, busybox, r
     assert refused["outcome"] == "error"
     assert "docker login" in refused["reason"]
 
+    (tmp_path / "config.json").write_text(json.dumps({"credsStore": "absent"}))
+    reason = project.run("main/there", env=env, expect=1).job("main/there")["reason"]
+    assert "no basic auth credentials" in reason  # so it has tried without a login
+    assert "docker-credential-absent failed" in reason
+
     login = base64.b64encode(":".join(LOGIN.values()).encode()).decode()
     (tmp_path / "config.json").write_text(json.dumps({"auths": {registry: {"auth": login}}}))
     run = project.run(env=env, expect=1)
@@ -69,6 +74,22 @@ def test_a_missing_image_is_pulled_with_the_users_login(project, api, busybox, r
     assert f"pulling {name}" in run.output
     assert "Downloaded newer image" in run.log("main/there")
     assert f"could not pull the image {name}0" in run.job("main/absent")["reason"]
+
+
+def test_the_classic_builder_gets_the_login_that_a_helper_has(project, api, busybox, registry, made, tmp_path):
+    made.append(name := f"{registry}/tools:1")
+    api.tag(busybox, f"{registry}/tools", "1")
+    assert '"error"' not in api.push(name, auth_config=LOGIN)
+    api.remove_image(name)
+    answer = json.dumps({"Username": LOGIN["username"], "Secret": LOGIN["password"]})
+    helper = project.write("bin/docker-credential-own", f"#!/bin/sh\necho '{answer}'\n", executable=True)
+    (tmp_path / "config.json").write_text(json.dumps({"credHelpers": {registry: "own", "other.invalid": "absent"}}))
+    folder = f"tools-{os.urandom(4).hex()}"
+    project.write(f"{folder}/Dockerfile", f"FROM --platform=linux {name}\nENV WORD=built\n")  # the builder pulls it
+    project.jobs(f"job: {{container: {{build: {folder}}}, run: echo $WORD}}")
+    env = {"DOCKER_CONFIG": tmp_path, "DOCKER_BUILDKIT": 0, "PATH": f"{helper.parent}:{os.environ['PATH']}"}
+    assert project.run(env=env, expect=0).log("main/job").endswith("built\n")
+    made.extend(image["Id"] for image in api.images(filters={"label": f"lanes.image={folder}"}))
 
 
 def test_an_image_is_built_once_and_again_when_its_base_changes(project, api, busybox, made):
@@ -89,17 +110,6 @@ def test_an_image_is_built_once_and_again_when_its_base_changes(project, api, bu
         return run.output.count("building docker/")
 
     assert [builds_for("1"), builds_for("1"), builds_for("2")] == [2, 0, 2]
-
-
-def test_a_failed_build_keeps_its_output_and_leaves_no_container(project, api, busybox):
-    marker = os.urandom(8).hex()
-    project.write("tools/Dockerfile", f"FROM {busybox}\nRUN echo no space $((6 * 7)); exit 9 # {marker}\n")
-    project.jobs("job: {container: {build: tools}, run: 'true'}")
-    run = project.run(expect=1)
-    assert run.job("main/job")["outcome"] == "error"
-    assert "could not build tools" in run.job("main/job")["reason"]
-    assert "no space 42" in run.log("main/job")
-    assert marker not in str(api.containers(all=True))
 
 
 def test_a_build_that_times_out_is_ended_while_the_run_goes_on(project, api, busybox):

@@ -68,6 +68,16 @@ def run(shared_project, busybox, shell_only, no_shell):
           run: test $LANES_ATTEMPT = 2 || {{ cp passing.xml out.xml; exit 1; }}
           junit: out.xml
           retries: 1
+        sandbox-retry:
+          workspace: sandbox
+          files: sub
+          setup: test ! -e set-up; touch set-up
+          run: |
+            echo found $(cat sub/rewritten.txt) $(ls -d made ~/made /tmp/made $TMPDIR/made 2>/dev/null)
+            echo $LANES_ATTEMPT | tee sub/rewritten.txt made ~/made /tmp/made $TMPDIR/made > $LANES_JOB_DIR/own
+            test $LANES_ATTEMPT = 2
+          artifacts: made
+          retries: 1
         background:
           setup: (until [ -e ask ]; do sleep 0.1; done; echo heard; touch answer; sleep 600) &
           run: sleep 3; touch ask; until [ -e answer ]; do sleep 0.1; done; sleep 600 &
@@ -169,6 +179,14 @@ def test_a_file_whose_name_is_not_utf_8_is_kept(run):
 
 def test_a_job_gets_the_artifacts_that_it_needs(run):
     assert run.log("main/needs") == "new\n"
+
+
+def test_each_attempt_of_a_sandbox_starts_from_fresh_files_and_keeps_its_evidence(run):
+    assert ending(run, "sandbox-retry").startswith("flaky")
+    assert [line for line in run.log("main/sandbox-retry").splitlines() if "found" in line] == ["found old"] * 2
+    folder = run.job_folder("main/sandbox-retry")
+    names = ["attempts/1/own", "attempts/1/artifacts/made", "own", "artifacts/made"]
+    assert [(folder / name).read_text() for name in names] == ["1\n", "1\n", "2\n", "2\n"]
 
 
 def test_a_server_from_setup_keeps_its_output_and_ends_with_the_job(run):
