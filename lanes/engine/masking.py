@@ -68,16 +68,17 @@ def mask_folder(
         return
     if trust_log and (not masker or os.listdir(folder) == [LOG]):
         return
-    from lanes.secrets.scrub import UNSAFE, scrub
+    from lanes.secrets.scrub import scrub
 
     findings = scrub(folder, masker, bool(secrets), trust_log, partial(_committed_values, run_folder))
     if findings.altered_artifacts:
         _record_masked_artifacts(folder, findings.altered_artifacts)
     if findings.masked:
         note(f"a secret was masked in {some(findings.masked)}")
-    # Another terminal or CI step often has other credentials, so these files are held back and not removed.
+    if findings.unchecked:
+        note(f"kept without a check for secrets: {some(findings.unchecked)}")
     if (lacking := _lacking(credentials, run_id)) and set(os.listdir(folder)) - {LOG}:
-        (folder / UNSAFE).touch()
+        _hold_back(run_folder, folder)
         note(f"only its log may be published: its other files cannot be checked without the run's {some(lacking)}")
     if findings.withheld:
         raise Withheld(f"withheld {some(findings.withheld)}. {_REMEDY}")
@@ -133,6 +134,16 @@ def _withhold_all_but_the_log(folder: Path, lacking: list[str]) -> None:
         remove_tree(path)
     if unchecked:  # their names are left out, because they may hold a secret too
         raise Withheld(f"withheld its files besides the log (they cannot be checked without the run's {some(lacking)})")
+
+
+def _hold_back(run_folder: Path, folder: Path) -> None:
+    """Keep unchecked files on this machine. They are not removed, because another terminal often has other tokens."""
+    from lanes.secrets.scrub import UNSAFE
+
+    job_folder = folder if folder.parent == run_folder / "jobs" else folder.parent  # pipelines look only there
+    (job_folder / UNSAFE).touch()
+    with suppress(FileNotFoundError):  # the run's reports would copy from it
+        (folder / "junit.xml").rename(folder / "junit-unchecked.xml")
 
 
 def _committed_values(run_folder: Path, values: Collection[str]) -> set[str]:

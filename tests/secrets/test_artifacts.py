@@ -21,7 +21,7 @@ def test_a_committed_value_is_handed_on_intact_in_text_archives_and_names(projec
     project.jobs(
         """
         build:
-          run: mkdir dist; cp acmecorp/__init__.py dist/app.py; tar -czf dist/acmecorp.tgz acmecorp
+          run: mkdir -p dist; cp acmecorp/__init__.py dist/app.py; tar -czf dist/acmecorp.tgz acmecorp
           artifacts: dist/*
         deploy: {needs: build, secrets: DOCKER_USERNAME, run: 'diff -r dist $LANES_NEEDS/build/dist; cat dist/app.py'}
         """
@@ -105,9 +105,25 @@ def test_an_inherited_credential_is_not_published_and_the_masked_copy_says_so(pr
     assert record["variables"] == {"artifacts/debug.log": ["API_TOKEN"]}
 
 
-def test_a_later_teardown_without_an_inherited_credential_publishes_only_the_log(project):
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_later_teardown_without_the_value_publishes_only_the_log(project, declared):
+    project.write(
+        "test_it.py",
+        """
+        import os, pathlib, time
+
+        def test_fails():
+            pathlib.Path("debug.log").write_text(os.environ["API_TOKEN"])
+            raise ValueError(os.environ["API_TOKEN"])
+
+        def test_hangs():
+            pathlib.Path("ready").write_text("yes\\n")
+            time.sleep(60)
+        """,
+    )
+    secrets = ["API_TOKEN"] if declared else []
     project.jobs(
-        """a: {run: 'echo "$API_TOKEN" > debug.log; echo > ready; sleep 60', artifacts: debug.log}""",
+        f"a: {{run: [pytest, -p, 'no:randomly'], suite: pytest, artifacts: debug.log, secrets: {secrets}}}",
         top="publish: .lanes/store",
     )
     run = project.start("run", env={"API_TOKEN": SECRET})
@@ -118,10 +134,11 @@ def test_a_later_teardown_without_an_inherited_credential_publishes_only_the_log
             os.kill(process.pid, number)
     run.wait()
     project.lanes("teardown")
-    assert (run.job_folder("main/a") / "MAY-HOLD-SECRETS").exists()
-    assert (run.job_folder("main/a") / "artifacts/debug.log").exists()
     assert list((project / ".lanes/store").glob("*/jobs/main-a.zip"))
     assert leaking_files(project / ".lanes/store") == []
+    assert run.outcomes == {"main/a": "failed"}
+    for kept in ("MAY-HOLD-SECRETS", "artifacts/debug.log"):
+        assert (run.job_folder("main/a") / kept).exists() != declared
 
 
 def test_only_whole_values_in_the_commit_count_as_committed(project):

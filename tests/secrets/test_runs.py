@@ -5,6 +5,7 @@ import pytest
 
 from tests.publish.server import serving
 from tests.secrets.leaks import SECRET, leaking_files, leaks
+from tests.support import wait_until
 
 CARELESS = """
     import base64, json, os, sys, time, urllib.parse
@@ -66,11 +67,15 @@ def test_a_live_run_has_the_secret_in_no_command_line_or_file(project):
     project.jobs("""wait: {run: 'echo "$KEY"; echo "$TMPDIR" > ready; sleep 60', secrets: [KEY]}""")
     run = project.start("run", env={"KEY": SECRET})
     scratch = (project / project.wait_for("ready")).parent
-    lines = []
-    for process in psutil.Process(run.process.pid).children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            lines += process.cmdline()
-    assert any("sleep" in line for line in lines)
+
+    def command_lines():
+        lines = []
+        for process in psutil.Process(run.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                lines += process.cmdline()
+        return any("sleep" in line for line in lines) and lines
+
+    lines = wait_until(command_lines)
     assert not leaks(" ".join(lines).encode())
     assert (run.folder / "journal.ndjson").exists()
     assert leaking_files(project / ".lanes") + leaking_files(scratch) == []

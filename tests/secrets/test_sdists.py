@@ -172,7 +172,7 @@ def test_on_ci_nothing_is_edited_and_each_job_that_packs_the_logs_is_an_error(pr
 
 @pytest.mark.parametrize(("forced", "arguments"), [(".lanes/runs", []), ("out", ["--out", "out"])])
 def test_an_sdist_that_holds_logs_in_spite_of_the_rule_is_an_error_off_ci_too(project, forced, arguments):
-    python_project(project, settings=f"[tool.hatch.build]\nartifacts = ['/{forced}/**/*.log']")
+    python_project(project, settings=f"[tool.hatch.build.force-include]\n'{forced}' = '{forced}'")
     project.jobs("build: {run: [python, build.py, hatchling.build, dist]}")
     reason = project.run(*arguments, expect=1).job("main/build")["reason"]
     assert f"dist/demo-1.tar.gz holds {forced.split('/')[0]}/" in reason
