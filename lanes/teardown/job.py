@@ -18,6 +18,7 @@ from lanes.events import JobFinished
 from lanes.host.dumps import dump
 from lanes.publish.publisher import publish_job
 from lanes.results import JobResult
+from lanes.secrets.scrub import UNSAFE
 from lanes.system.files import remove_drafts, remove_tree
 from lanes.teardown import tests
 from lanes.teardown.job_files import ContainerFiles, HostFiles
@@ -92,7 +93,6 @@ class JobTeardown(Teardown):
         with self._saving_from(self._container):
             if not tests.are_saved(self._run.account, self._working, self._folder, attempt):
                 self._save_tests(attempt)
-        tests.count(self.result, self._folder / "junit.xml")
 
     def check_sdists(self) -> None:
         try:
@@ -101,9 +101,13 @@ class JobTeardown(Teardown):
         except JobError as finding:  # about the job, and no failure of its teardown
             self._note(str(finding))
 
-    def list_artifacts(self) -> None:
-        if self._is_checked and not self.finished:
-            super().list_artifacts()
+    def list_evidence(self) -> None:
+        if self.finished or not self._is_checked:
+            return
+        self.take(super().list_evidence)
+        tests.count(self.result, self._folder / "junit.xml")
+        if (self._folder / UNSAFE).exists():
+            self.result.failures = []  # result.json is published, and their text has not been fully checked
 
     def publish(self) -> None:
         if self._folder.is_dir():

@@ -16,7 +16,7 @@ from lanes.words import some
 # Each step is the name of a method of `Teardown`.
 CHECK_STEPS = (
     "mask_secrets",
-    "list_artifacts",
+    "list_evidence",
 )
 # After these the job's folder is complete, so the result cache may store it.
 EVIDENCE_STEPS = (
@@ -106,7 +106,7 @@ class Teardown(ABC):
 
     @abstractmethod
     def keep_tests(self) -> None:
-        """Make sure that the job's `junit.xml` and its result hold every test that has finished."""
+        """Make sure that the job's `junit.xml` holds every test that has finished."""
 
     def check_sdists(self) -> None:
         """Fail if the job has built an sdist that holds Lanes' logs."""
@@ -118,8 +118,8 @@ class Teardown(ABC):
         """Mask the secrets in the job's folder, and remove the files in which that cannot be done."""
         self._mask(self._folder, self._working.secrets, self._working.credentials)
 
-    def list_artifacts(self) -> None:
-        """Enter the artifacts in the job's result, as they are after masking."""
+    def list_evidence(self) -> None:
+        """Enter in the job's result what its folder holds. Only masked files may be read, so this comes last."""
         found = artifacts.listed(self._folder)
         self.result.artifacts = masking.mark_artifacts(self._run_folder, self._folder, self._masker, found)
 
