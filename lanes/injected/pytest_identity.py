@@ -86,7 +86,7 @@ class WorkerIdentity:
         option.basetemp = str(self._shared_temp / f"worker-{worker}")
 
     def _empty_once(self, folder: str) -> None:
-        """Remove what earlier runs left in `--basetemp`, as pytest does, unless another worker or attempt already has."""
+        """Remove what earlier runs left in `--basetemp`, as pytest does, but only once for the whole job."""
         with open(Path(self._orders.temp, "pytest-emptied"), "a+", encoding="utf-8") as emptied:
             fcntl.flock(emptied, fcntl.LOCK_EX)
             emptied.seek(0)
