@@ -42,7 +42,7 @@ class CoverageData:
         self._found = {name: folder for folder in awaited for name in self._versions(folder)}
         for name, folder in self._found.items():
             _copy(folder / name, self._working)
-        self._before = self._versions(self._working)
+        self._before = self._versions(self._working) if self._found or not self._use.private else {}
         return {"COVERAGE_FILE": str(self._own / self._name)} if self._use.private else {}
 
     def close(self) -> None:

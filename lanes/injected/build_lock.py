@@ -36,6 +36,8 @@ def builds_in_place(argv: Sequence[str], folder: str) -> bool:
     for index, word in enumerate(argv):
         name, previous, rest = os.path.basename(word), argv[index - 1] if index else "", argv[index + 1 :]
         action = next((each for each in rest if not each.startswith("-")), "")
+        if name == "pytest":
+            return False  # its `-m build` is a marker
         if name == "pyproject-build" or (name == "build" and previous == "-m"):
             return True
         if name == "setup.py" and (not index or "python" in previous):

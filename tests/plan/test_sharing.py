@@ -125,6 +125,7 @@ IN_TURN = [
     ("poetry env use 3.11; poetry install", "poetry run pytest"),
     ("pdm use 3.11", "pdm use 3.12"),
     tuple({"run": f"uv run -p {python} pytest", "env": {"UV_PROJECT_ENVIRONMENT": "env"}} for python in (3.11, 3.12)),
+    ("export PYTHONPATH=src; pip install .", "pip install ."),
     ("uv build", "pip install -e '.[test]'"),
 ]
 

@@ -41,7 +41,7 @@ class JobCommands:
         definition = job.definition
         self.job = job
         self.cwd = "." if definition.nox else definition.cwd  # Nox changes to the noxfile's folder
-        self.folder = root / self.cwd
+        self.folder = root if self.cwd == "." else root / self.cwd
         self.in_session: list[Words] = []  # what its Nox session starts itself
         self.elsewhere: list[Words] = []
         self._variables = {matrix_variable(name): value for name, value in job.matrix.items()}

@@ -6,11 +6,13 @@ with the other jobs that use the same file.
 
 import os
 import re
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
 
+from lanes.config.model.values import Variable
 from lanes.globs import may_overlap
 from lanes.plan.sharing.commands import JobCommands, Words, assigned_values, read_script
 
@@ -37,12 +39,12 @@ def coverage_use(commands: JobCommands, has_company: bool, others_use_it: bool) 
     """
     definition = commands.job.definition
     configured = configured_data_file(commands.folder)
-    own = {str(name): value for name, value in definition.env.items()}.get("COVERAGE_FILE")
-    name = own or os.environ.get("COVERAGE_FILE") or configured or DEFAULT_DATA_FILE
     is_known = uses_coverage(commands)
     # A program that Lanes cannot read may measure coverage too.
     if not (is_known or (has_company and (others_use_it or configured or commands.job.label))):
         return None
+    own = definition.env.get(Variable("COVERAGE_FILE"))
+    name = own or os.environ.get("COVERAGE_FILE") or configured or DEFAULT_DATA_FILE
     data_file = os.path.normpath(os.path.join(commands.cwd, name))
     is_kept = _is_artifact(data_file, definition.artifacts.paths)
     private = has_company and not (own or is_kept or "$" in name or _needs_the_real_file(commands, name))
@@ -77,7 +79,8 @@ def _runs_coverage(words: Words) -> bool:
 
 def _names(commands: JobCommands, name: str) -> bool:
     """Return whether a command names the data file itself, as `mv .coverage out/` does."""
-    return bool(re.search(rf"(?<![\w.-]){re.escape(os.path.basename(name))}(?![\w-])", commands.text))
+    name = os.path.basename(name)
+    return name in commands.text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", commands.text))
 
 
 def _is_artifact(data_file: str, artifacts: tuple[str, ...]) -> bool:
@@ -131,6 +134,7 @@ def _data_files(commands: JobCommands, default: str) -> set[str]:
     return files | {default} if uses_default or not files else files
 
 
+@cache
 def configured_data_file(folder: Path) -> str | None:
     """Return the `data_file` in the project's coverage.py settings, or None if it has no such settings."""
     for name in _CONFIG_FILES:

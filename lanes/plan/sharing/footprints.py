@@ -128,9 +128,13 @@ class _Builds:
         for words in (*in_session, *elsewhere):
             has_own_folder = any(word.partition("=")[0] in ("-o", "--outdir", "--out-dir") for word in words)
             self.packages = self.packages or ("build" in words and "install" not in words and not has_own_folder)
-        if by_uv:
-            # uv's installs wait for each other by a lock of uv's own.
-            is_alone = in_session or by_python or any("build" in words for words in by_uv)
-            self.mode = EXCLUSIVE if is_alone else "under uv's lock"
+        # The lock reaches a builder through PYTHONPATH.
+        may_miss_lock = by_python and ("PYTHONPATH=" in commands.text or any("-I" in words for words in by_python))
+        # uv's installs wait for each other by a lock of uv's own, but for nothing else.
+        is_beyond_uv_lock = by_uv and (in_session or by_python or any("build" in words for words in by_uv))
+        if may_miss_lock or is_beyond_uv_lock:
+            self.mode = EXCLUSIVE
+        elif by_uv:
+            self.mode = "under uv's lock"
         elif in_session or by_python:
             self.mode = "under the build lock"
