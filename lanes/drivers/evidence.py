@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import time
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,7 +28,6 @@ class Evidence:
         }
         self._in_job_folder = session.ctx.folder / "junit.xml"
         self._earlier = {self._in_job_folder: _version(self._in_job_folder)}
-        self._started = time.time()
         self.absent: list[str] = []  # a sentence for each declared glob or path that gave no file
 
     def files(self) -> dict[str, Path]:
@@ -40,7 +38,9 @@ class Evidence:
         for glob, snapshot in self._snapshots.items():
             written = written_since(snapshot, session.place.stamps([glob]))
             fresh = session.place.fetch_files([name for name in written if is_report(name, glob)])
-            fresh = {name: path for name, path in fresh.items() if not self._is_old_behind_a_new_link(name)}
+            if not session.ctx.job.definition.container:
+                root, started = session.workspace.root, snapshot.taken
+                fresh = {name: fresh[name] for name in fresh if not is_old_behind_a_new_link(root, name, started)}
             found |= fresh
             self.absent += [] if fresh else [self._why_absent(glob)]
         session.place.fetch(given := session.ctx.scratch / f"junit-{session.attempt}.xml")
@@ -72,17 +72,6 @@ class Evidence:
         """A `chown` or `chmod` counts as a change to an artifact, but makes no old report new."""
         return {name: path for name, path in files.items() if _version(path) != self._earlier.get(path)}
 
-    def _is_old_behind_a_new_link(self, name: str) -> bool:
-        """A new link gives an old report a name that no snapshot has seen, so only the clock can tell its age."""
-        if self._session.ctx.job.definition.container:
-            return False
-        path = self._session.workspace.root.resolve() / name
-        if not path.exists() or path.resolve() == path:
-            return False
-        changed = path.stat().st_ctime_ns
-        tick = CLOCK_TICK if changed % 10**9 else 2.0  # some file systems count whole seconds
-        return changed / 1e9 < self._started - tick
-
     def _why_absent(self, glob: str) -> str:
         root, cwd = self._session.workspace.root, self._session.ctx.job.definition.cwd
         if stale := [name for name in globs.matches(root, [glob]) if is_report(name, glob)]:
@@ -102,6 +91,19 @@ def distinct_reports(found: dict[str, Path]) -> tuple[dict[str, Path], list[str]
         else:
             distinct.setdefault(os.path.realpath(path), name)
     return {name: found[name] for name in distinct.values()}, flaws
+
+
+def is_old_behind_a_new_link(workspace: Path, name: str, started: float) -> bool:
+    """Return whether `name` leads through a link to a file from before the attempt.
+
+    A new link gives an old report a name that no snapshot has seen, so only the clock can tell its age.
+    """
+    path = workspace.resolve() / name
+    if not path.exists() or path.resolve() == path:
+        return False
+    changed = path.stat().st_ctime_ns
+    tick = CLOCK_TICK if changed % 10**9 else 2.0  # some file systems count whole seconds
+    return changed / 1e9 < started - tick
 
 
 def is_report(name: str, glob: str) -> bool:

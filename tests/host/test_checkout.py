@@ -100,6 +100,28 @@ def test_each_cell_judges_its_own_coverage_and_hands_it_to_the_job_that_waits_fo
     assert total(measured) in ("75", "100")
 
 
+@pytest.mark.parametrize("options", ["include_outer_env=False", "env={'COVERAGE_FILE': 'data'}"])
+def test_each_nox_variant_judges_its_own_coverage(measured, options):
+    measured.write(
+        "noxfile.py",
+        f"""
+        import sys, time, lanes, nox
+
+        @lanes.job("main")
+        @nox.session(python=False)
+        @nox.parametrize("part", ["half", "full"], ids=["half", "full"])
+        def tests(session, part):
+            time.sleep(0 if part == "half" else 0.5)
+            session.run("env", f"MATRIX_PART={{part}}", sys.executable, "-m", "coverage", "run", "use.py", {options})
+            time.sleep(1.5 if part == "half" else 0)
+            session.run(sys.executable, "-m", "coverage", "report", "--fail-under=100", {options})
+        """,
+    )
+    run = measured.run("-j2", expect=1)
+    assert list(run.outcomes.values()) == ["failed", "passed"]
+    assert "total of 75" in run.log(run.result["jobs"][0]["id"])
+
+
 @pytest.mark.parametrize("order", ["needs: tests", "serial: true"])
 def test_a_later_job_combines_the_data_of_this_run_alone(measured, order):
     measured.jobs(f"""
