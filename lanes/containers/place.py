@@ -40,10 +40,13 @@ class ContainerPlace:
         self._memory_kills = self._restarts = 0
         self._is_open = False
         self._resets = 0
+        self._from_scratch: list[Path] = []  # what the scratch folder held at first, such as `$LANES_NEEDS`
+        self._sent: dict[Path, None] = {}
         self.env: dict[str, str] = {}
 
     def open(self, workspace: Workspace) -> None:
         self._container.open(str(workspace.root.relative_to(workspace.top)))
+        self._from_scratch = list(self._ctx.scratch.iterdir())
         self._fill(workspace)
 
     def reset(self, workspace: Workspace) -> None:
@@ -61,6 +64,8 @@ class ContainerPlace:
         self._started = []
         self._memory_kills = 0
         self._fill(workspace)
+        for host in list(filter(Path.exists, self._sent)):  # a driver may send its plugin only once
+            self.send(host)
 
     def _fill(self, workspace: Workspace) -> None:
         """Copy the workspace and the scratch folder into a container that has just started."""
@@ -70,11 +75,10 @@ class ContainerPlace:
         self._next_shell = self._new_shell()  # the daemon starts it while the files go in
         self.env = self._environment()
         self._ctx.progress("copying the project into the container")
-        scratch = [path for path in self._ctx.scratch.iterdir() if path.name != _FETCHED]
         with self._sending() as parcel:
             for folder in (layout.TOP, layout.JOB_FOLDER, layout.SCRATCH, layout.HOME, *self._container.own_folders()):
                 parcel.add_folder(folder)
-            for tree in (*scratch, workspace.top):
+            for tree in (*self._from_scratch, workspace.top):
                 parcel.add(tree, self.path(tree))
             if package.is_needed(workspace.root):
                 parcel.add_bytes(layout.PACKAGE, package.zipped())
@@ -104,6 +108,7 @@ class ContainerPlace:
 
     def send(self, host: Path) -> None:
         inside = self.path(host)
+        self._sent[host] = None
         with self._sending() as parcel:
             for parent in reversed(host.parents):
                 if self._layout.find(parent) and not parent.is_relative_to(self._workspace.top):

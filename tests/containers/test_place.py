@@ -37,7 +37,7 @@ def run(shared_project, busybox, shell_only, no_shell):
             ln sub/many/1* sub/hard; ln -s rewritten.txt sub/inside; ln -s /etc/passwd sub/outside; ln -s /etc sub/etc
             echo own > $LANES_JOB_DIR/notes/own; ln -s /etc/passwd $LANES_JOB_DIR/link
             echo forged > $LANES_JOB_DIR/output.log; echo logged
-          artifacts: [sub, sub/etc/passwd]
+          artifacts: {{paths: [sub, sub/etc/passwd], unchanged: drop}}
         odd-name: {{run: "echo kept > $(printf 'odd\\377')", artifacts: odd*}}
         needs: {{needs: artifacts, run: cat $LANES_NEEDS/artifacts/sub/rewritten.txt}}
         behind-links:
