@@ -12,6 +12,7 @@ _VARIABLE = re.compile(r"\$(?:\{(?P<braced>\w+)(?::-(?P<default>[^{}]*))?\}|(?P<
 _VARIABLE_NAME = re.compile(r"\$\{?(\w+)")
 _IMAGE_NAME = re.compile(r"[\w./:@-]+")
 _GIT_URL = re.compile(r"git@|git://|ssh://|https?://[^#?]*\.git([#?]|$)")
+_MAY_BE_REMOTE = re.compile(r"\w+://|git@|\$")
 _AUTOMATIC_ARGUMENT = re.compile(r"(BUILD|TARGET)(PLATFORM|OS|OSVERSION|ARCH|VARIANT)|TARGETSTAGE")
 # The classic builder knows no other flag of these instructions.
 _CLASSIC_FLAGS = {"RUN": (), "COPY": ("--from", "--chown"), "ADD": ("--chown",)}
@@ -48,6 +49,16 @@ class Dockerfile:
 
     def images(self) -> list[ImageUse]:
         """Return the images in `FROM`, `COPY --from` and `RUN --mount`, as far as their names can be told."""
+        return [use for use in self._image_uses() if _IMAGE_NAME.fullmatch(use.name)]
+
+    def has_unknown_inputs(self) -> bool:
+        """Return whether it uses an image that only the builder can identify, or adds a file from a URL."""
+        if any(use.has_platform or not _IMAGE_NAME.fullmatch(use.name) for use in self._image_uses()):
+            return True
+        added = [word for each in self._instructions if each.keyword == "ADD" for word in each.words]
+        return any(_MAY_BE_REMOTE.match(word.lstrip('["')) for word in added)
+
+    def _image_uses(self) -> list[ImageUse]:
         values = self._global_arguments()
         stages = {"scratch"}
         every_stage = {_stage_name(each) for each in self._instructions}
@@ -61,7 +72,7 @@ class Dockerfile:
             for source in _sources(instruction):
                 if source.lower() not in stages | every_stage and not source.isdecimal():
                     uses.append(ImageUse(source, has_platform=False))
-        return [use for use in uses if _IMAGE_NAME.fullmatch(use.name)]
+        return uses
 
     def buildkit_syntax(self) -> list[str]:
         """Describe each thing that the classic builder would drop, misread or refuse."""

@@ -78,10 +78,12 @@ class Images:
 
     def _build(self, recipe: Recipe) -> Inspected:
         tag = recipe.tag([self._pulled(parent)["Id"] for parent in recipe.parents()])
-        if image := self.present(tag):
+        # If the tag cannot cover all inputs, the builder has to look. Its own cache makes that quick.
+        may_reuse = not recipe.dockerfile.has_unknown_inputs()
+        if may_reuse and (image := self.present(tag)):
             return image
         with self._only_builder(tag):
-            if image := self.present(tag):
+            if may_reuse and (image := self.present(tag)):
                 return image
             self._ctx.progress(f"building {recipe.name} as {tag}", lasting=True)
             self._run_builder(recipe, tag)

@@ -1,14 +1,17 @@
 """Builds with BuildKit, and with the classic builder where there is none."""
 
+import io
 import json
 import os
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from lanes.containers.refusals import Refused
 from tests.containers.helpers import wait_for_log
 from tests.support import wait_until
 
@@ -22,9 +25,8 @@ def folder(api):
     yield name
     for suffix in ("", "-base"):
         for image in api.images(filters={"label": f"lanes.image={name}{suffix}"}):
-            for tag in image["RepoTags"] or ():
-                if tag.startswith("lanes/"):
-                    api.remove_image(tag)
+            with suppress(Refused):  # it has gone with its child, or goes with it
+                api.remove_image(image["Id"], force=True)
 
 
 @pytest.fixture(params=["buildkit", "classic"])
@@ -80,6 +82,15 @@ def test_the_image_gets_the_files_that_the_ignore_file_leaves(project, busybox, 
     before = (project / folder / "BUILD").stat()
     os.utime(project.write(f"{folder}/BUILD", "2"), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert project.run(env=builder, expect=0).log("main/job").endswith("case 2\n")
+
+
+def test_a_new_parent_is_noticed_although_only_the_builder_knows_its_name(project, api, busybox, folder, with_buildkit):
+    project.write(f"{folder}/Dockerfile", f"FROM lanes/{folder}:$TARGETOS\nENV A=b\n")
+    project.jobs(f"job: {{container: {{build: {folder}}}, run: echo version $VERSION}}")
+    for version in "12":
+        dockerfile = io.BytesIO(f"FROM {busybox}\nENV VERSION={version}\n".encode())
+        list(api.build(fileobj=dockerfile, tag=f"lanes/{folder}:linux", labels={"lanes.image": folder}, rm=True))
+        assert project.run(env=with_buildkit, expect=0).log("main/job").endswith(f"version {version}\n")
 
 
 def test_no_credential_helper_is_asked_when_every_image_is_there(project, busybox, folder, builder):

@@ -51,6 +51,20 @@ def test_what_the_classic_builder_reads_right_is_not_refused(text):
     assert Dockerfile(text, {"TARGETOS": "linux"}).buildkit_syntax() == []
 
 
+@pytest.mark.parametrize(
+    ("text", "is_unknown"),
+    [
+        ("ARG V=1\nFROM a:$V AS b\nFROM b\nADD a.tar /\nCOPY --from=c x x", False),
+        ("FROM --platform=$BUILDPLATFORM a", True),
+        ("FROM a-$TARGETARCH", True),
+        ('FROM a\nADD ["https://host.invalid/a", "/a"]', True),
+        ("FROM a\nARG URL\nADD $URL /a", True),
+    ],
+)
+def test_inputs_that_a_tag_cannot_cover_are_noticed(text, is_unknown):
+    assert Dockerfile(text, {}).has_unknown_inputs() == is_unknown
+
+
 def test_the_text_of_a_here_document_is_no_instruction():
     text = "FROM a\nRUN python <<A <<B\nfrom pathlib import Path\nA\nFROM table\nB\nFROM b"
     assert images(text) == ["a", "b"]
