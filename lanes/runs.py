@@ -49,7 +49,7 @@ def state_folder(root: Path) -> Path:
             "Run from a copy of the project that you can write to."
         ) from None
     for folder in (state, state / "runs"):
-        if not os.access(folder, os.W_OK | os.X_OK) and folder.is_dir():
+        if not os.access(folder, os.W_OK | os.X_OK, effective_ids=True) and folder.is_dir():
             raise UsageError(
                 f"{folder} cannot be written. Lanes keeps its locks and caches in .lanes, also with --out. "
                 + _how_to_make_writable(state, folder)

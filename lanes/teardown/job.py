@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lanes.containers.ownership import give_back
-from lanes.drivers.evidence import is_report
+from lanes.drivers.evidence import is_old_behind_a_new_link, is_report
 from lanes.engine.journal import OutputKind, Released, Resource, Working
 from lanes.engine.masking import Withheld
 from lanes.engine.snapshots import Stamp, written_since
@@ -204,7 +204,10 @@ class JobTeardown(Teardown):
 
     def _written(self, kind: OutputKind, globs: tuple[str, ...], stamps: Mapping[str, Stamp]) -> list[str]:
         if snapshot := self._run.account.snapshots.get((self.result.id, kind, globs)):
-            return written_since(snapshot, stamps)
+            written = written_since(snapshot, stamps)
+            if kind == "junit" and not self._working.in_container:
+                return [name for name in written if not is_old_behind_a_new_link(self._workspace, name, snapshot.taken)]
+            return written
         if self._working.format or self._files is None:
             return []  # the job was killed before its commands started
         return sorted(stamps.keys() & self._files.written_by_the_clock(globs))

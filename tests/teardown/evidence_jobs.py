@@ -11,6 +11,7 @@ JOBS = {
     "folder-link": {"run": 'echo "$FAILS" > link/new.xml; echo core > link/core', "junit": "link/new.xml"}
     | {"artifacts": "link/core"},
     "file-link": {"run": 'echo "$FAILS" > real/old.xml', "junit": "latest.xml", "artifacts": "latest.xml"},
+    "new-link": {"run": 'ln -s real newer; echo "$FAILS" > real/new.xml', "junit": "newer/*.xml"},
     "two-names": {"run": 'echo "$FAILS" > real/old.xml', "junit": ["real/*.xml", "latest.xml"]},
     "outside": {"run": 'echo "$FAILS" > away/new.xml', "junit": "away/*.xml", "artifacts": "*/new.xml"},
     "report-folder": {"run": 'echo "$FAILS" > real/new.xml; echo text > real/new.txt', "junit": "real"},
@@ -39,6 +40,7 @@ JOBS = {
 EXPECTED = {
     "folder-link": (0, 1, ["link/core"]),
     "file-link": (0, 1, ["latest.xml"]),
+    "new-link": (0, 1, []),
     "two-names": (0, 1, []),
     "outside": (0, 1, []),
     "report-folder": (0, 1, []),
