@@ -1,6 +1,10 @@
-"""A cache hit over 10,000 files, beside go-task's checksum method. Both times include start-up."""
+"""A cache hit over 10,000 files, beside go-task's checksum method. Both times include start-up.
+
+Lanes' key also covers the Python environment that runs the benchmarks, which go-task's does not.
+"""
 
 import random
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,22 +12,28 @@ from pathlib import Path
 from benchmarks.harness import BIN, LANES, Row, command, race, tenfold
 
 FILES = 10_000
-LANES_YAML = "lanes: {main: {jobs: {build: {run: echo lanes >> ran, inputs: ['src/**/*.py']}}}}"
+LANES_YAML = """
+lanes:
+  listed: {jobs: {build: {run: echo listed >> ran, inputs: 'src/**/*.py', trust_inputs: true}}}
+  whole: {jobs: {build: {run: echo whole >> ran, cache: true}}}
+"""
 TASKFILE = "{version: '3', tasks: {build: {method: checksum, sources: ['src/**/*.py'], cmds: [echo task >> ran]}}}"
 
 
 def rows(folder: Path) -> Iterator[Row]:
     usual, large = _project(folder / "usual", FILES), _project(folder / "large", 10 * FILES)
-    ours, theirs, more = race(
-        command([LANES, "run"], usual),
+    listed, whole, theirs, more = race(
+        command([LANES, "run", "listed"], usual),
+        command([LANES, "run", "whole"], usual),
         command([BIN / "task", "build"], usual),
-        command([LANES, "run"], large),
+        command([LANES, "run", "whole"], large),
         rounds=15,
     )
-    if [(root / "ran").read_text().split() for root in (usual, large)] != [["lanes", "task"], ["lanes"]]:
+    if [(root / "ran").read_text().split() for root in (usual, large)] != [["listed", "whole", "task"], ["whole"]]:
         sys.exit("A timed run was not a cache hit.")
-    yield Row(f"a cache hit over {FILES:,} files of about 4 kB", ours, "go-task", theirs, must=1.6)
-    yield tenfold(f"a cache hit over {10 * FILES:,} files", more, ours)
+    yield Row(f"a cache hit over {FILES:,} listed files of about 4 kB", listed, "go-task", theirs, must=1.6)
+    yield Row(f"a cache hit over a whole repository of {FILES:,} files", whole, "go-task", theirs)
+    yield tenfold(f"a cache hit over a whole repository of {10 * FILES:,} files", more, whole)
 
 
 def _project(root: Path, files: int) -> Path:
@@ -34,4 +44,8 @@ def _project(root: Path, files: int) -> Path:
         path.write_bytes(chance.randbytes(chance.randrange(8000)))
     (root / "lanes.yaml").write_text(LANES_YAML)
     (root / "Taskfile.yml").write_text(TASKFILE)
+    (root / ".gitignore").write_text("ran\n.task/\n")
+    identity = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid")
+    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-q", "-m", "Add the files"]):
+        subprocess.run(["git", "-c", "gc.auto=0", *identity, *arguments], cwd=root, check=True)
     return root

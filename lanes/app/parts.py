@@ -52,7 +52,7 @@ def _driver(ctx: JobContext) -> Driver:
 
 
 def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
-    if not ctx.job.definition.is_cached:
+    if ctx.job.id not in ctx.run.plan.feeds_cache:
         return run()
     from lanes.cache.verdicts import cached
 

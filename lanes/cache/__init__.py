@@ -1,1 +1,1 @@
-"""The verdict cache: a job that passed need not run again until something that it depends on changes."""
+"""The result cache: a job that passed need not run again until something that it depends on changes."""

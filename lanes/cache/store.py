@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,9 +11,14 @@ from zipfile import ZipFile
 
 import msgspec
 
-from lanes.cache.key import KEY_FILE, Key
+from lanes.cache.key import Key, Parts
+from lanes.cache.source_tree import Uncacheable
+from lanes.globs import files_below
 from lanes.results import LOG, JobResult
 from lanes.system.files import atomic_write, remove_tree
+
+FORMAT = 2  # of an entry; it is part of each key, so an entry in another format is never looked at
+KEY_FILE = "cache-key.txt"  # in the job's folder, for the jobs that need it
 
 MOST_BYTES = 2_000_000_000
 MOST_FOR_A_JOB = 16
@@ -23,21 +28,24 @@ class Pass(msgspec.Struct):
     key: str
     run: str
     result: JobResult
-    modes: dict[str, int]  # of each file of the job's folder
-
-
-class Unusable(Exception):
-    """An entry that cannot be restored or kept. The message says why."""
+    checkout: Parts = {}  # the files that it may have written, as it left them
+    outputs: Parts = {}  # all that it has written in the checkout, which matters only to the jobs that wait for it
+    expires: float | None = None  # Unix time
+    modes: dict[str, int] = {}  # of each file of the job's folder
 
 
 class Store:
     def __init__(self, folder: Path, most_bytes: int = MOST_BYTES) -> None:
         self._folder = folder
+        self.own_folder = folder / ".state"  # for what the cache keeps besides passes
         self._most_bytes = most_bytes
         self._room = 0  # to write before the whole cache is measured again
 
-    def restore(self, job: str, key: Key, folder: Path, log: Path) -> Pass | None:
-        """Puts its files in `folder`, all or none, and its output in `log`."""
+    def restore(self, job: str, key: Key, folder: Path, log: Path, check: Callable[[Pass], None]) -> Pass | None:
+        """Put a pass's files in `folder`, all or none, and its output in `log`.
+
+        `check` sees the pass first, and refuses it by raising `Uncacheable`.
+        """
         entry = self._entry(job, key)
         if not entry.exists():
             return None
@@ -47,13 +55,16 @@ class Store:
                 found = msgspec.json.decode(archive.read("pass.json"), type=Pass)
                 if (found.key, found.result.outcome) != (key.digest, "passed"):
                     raise ValueError("it is not this pass")
+                check(found)
                 for name, mode in found.modes.items():
                     _extract(archive, name, mode, log if name == LOG else _below(folder, name))
             os.utime(entry)
+        except Uncacheable:
+            raise
         except Exception as error:  # zipfile meets damage with a dozen unrelated kinds
             for path in set(folder.iterdir()) - present:
                 remove_tree(path)
-            raise Unusable(f"the stored pass is damaged ({error})") from error
+            raise Uncacheable(f"the stored pass is damaged ({error})") from error
         return found
 
     def latest_key(self, job: str) -> Key | None:
@@ -65,17 +76,17 @@ class Store:
         with suppress(FileNotFoundError, NotADirectoryError):
             self._entry(job, key).unlink()
 
-    def keep(self, job: str, key: Key, run: str, result: JobResult, folder: Path) -> None:
-        files = {name: (folder / name).lstat() for name in _files(folder) if name != KEY_FILE}
+    def keep(self, job: str, key: Key, found: Pass, folder: Path) -> None:
+        files = {name: (folder / name).lstat() for name in files_below(folder) if name != KEY_FILE}
         # What a link leads to has not been checked for secrets.
         files = {name: status for name, status in files.items() if stat.S_ISREG(status.st_mode)}
         if sum(status.st_size for status in files.values()) > self._most_bytes // 2:
-            raise Unusable(f"its files take more than {self._most_bytes // 2:,} bytes")
+            raise Uncacheable(f"its files take more than {self._most_bytes // 2:,} bytes")
         modes = {name: status.st_mode & 0o777 for name, status in files.items()}
         entry = self._entry(job, key)
         entry.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(entry) as file, ZipFile(file, "w", strict_timestamps=False) as archive:
-            archive.writestr("pass.json", msgspec.json.encode(Pass(key.digest, run, result, modes)))
+            archive.writestr("pass.json", msgspec.json.encode(msgspec.structs.replace(found, modes=modes)))
             archive.writestr("key.json", msgspec.json.encode(key))
             for name in files:
                 archive.write(folder / name, f"files/{name}")
@@ -105,14 +116,11 @@ def store_in(state: Path) -> Store:
     return Store(state / "verdicts")
 
 
-def _files(folder: Path) -> Iterator[str]:
-    for parent, _, names in os.walk(folder):
-        yield from (os.path.relpath(os.path.join(parent, name), folder) for name in names)
-
-
 def _newest_first(folder: Path) -> list[tuple[Path, int]]:
     found = []
-    for name in _files(folder):
+    for name in files_below(folder):
+        if not name.endswith((".zip", ".part")):
+            continue
         with suppress(FileNotFoundError):  # another run prunes too
             status = (folder / name).stat()
             found.append((status.st_mtime_ns, folder / name, status.st_size))

@@ -1,4 +1,4 @@
-"""Whether the inputs stayed as they were for as long as the job ran."""
+"""Tells whether a job's input files stayed as they were for as long as it ran."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,19 +11,20 @@ from lanes.system.files import outwait
 
 @contextmanager
 def watching(root: Path, before: Snapshot) -> Iterator[Callable[[Snapshot], list[str]]]:
-    """Gives a function that takes a later snapshot and names the inputs that were touched, even if that was undone.
+    """Give a function that takes a later snapshot and names the inputs that were touched, even if that was undone.
 
-    It raises `OSError` if it cannot be sure.
+    The function raises `OSError` if it cannot be sure.
     """
 
     def touched(after: Snapshot) -> list[str]:
-        gone = {
-            folder + name
-            for folder, name, is_folder in departed()
-            if any(walk.covers(folder, name, is_folder) for walk in before.walks)
-        }
-        return sorted(gone | {name for name, _ in before.files.items() ^ after.files.items()})
+        names = {name for name, _ in before.files.items() ^ after.files.items()}
+        for folder, name, is_folder in departed():
+            if before.may_have_been_input(folder, name, is_folder):
+                names.add(folder + name)
+        return sorted(names)
 
-    with departures(root, {folder for walk in before.walks for folder in walk.folders}) as departed:
-        outwait(max(stamp for _, stamp in before.files.values()))
+    # Git still lists a tracked folder after it has been deleted.
+    with departures(root, [folder for folder in before.folders if (root / folder).is_dir()]) as departed:
+        if latest := max((stamp for _, stamp in before.files.values()), default=0):
+            outwait(latest)
         yield touched

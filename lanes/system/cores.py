@@ -5,7 +5,7 @@ import pickle
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,6 +37,22 @@ def map_on_cores(
             with suppress(EOFError, pickle.UnpicklingError):  # whatever went wrong there, it is raised below
                 done |= pickle.loads(answer.read())
     return [result for number, batch in enumerate(batches) for result in done.get(number) or map(function, batch)]
+
+
+@contextmanager
+def in_background(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Start `work` in a forked process, and give a function that waits for its result.
+
+    If it fails there, that function does the work again here, which raises the error.
+    """
+    with _forked(work) as answer:
+
+        def result() -> Result:
+            with suppress(EOFError, pickle.UnpicklingError):
+                return cast(Result, pickle.loads(answer.read()))
+            return work()
+
+        yield result
 
 
 @contextmanager

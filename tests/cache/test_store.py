@@ -4,14 +4,19 @@ import random
 import pytest
 
 from lanes.cache.key import Key
-from lanes.cache.store import MOST_FOR_A_JOB, Store, Unusable
+from lanes.cache.source_tree import Uncacheable
+from lanes.cache.store import MOST_FOR_A_JOB, Pass, Store
 from lanes.results import JobResult
 
 PASSED = JobResult(id="main/a", lane="main", name="a", outcome="passed")
 
 
 def key(number):
-    return Key({"a.txt": str(number)}, f"digest{number}")
+    return Key({"files": {"a.txt": str(number)}}, f"digest{number}")
+
+
+def keep(store, job, number, folder):
+    store.keep(job, key(number), Pass(key(number).digest, "run", PASSED), folder)
 
 
 @pytest.fixture
@@ -28,12 +33,12 @@ def contents(folder):
 
 def restored(store, job, number, target):
     target.mkdir(exist_ok=True)
-    return store.restore(job, key(number), target, target / "log")
+    return store.restore(job, key(number), target, target / "log", check=lambda found: None)
 
 
 def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):
     store, chance, refused = Store(tmp_path / "store"), random.Random(3), 0
-    store.keep("a", key(1), "run", PASSED, folder)
+    keep(store, "a", 1, folder)
     [entry] = (tmp_path / "store").rglob("*.zip")
     sound = entry.read_bytes()
     for attempt in range(300):
@@ -42,7 +47,7 @@ def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):
         target = tmp_path / str(attempt)
         try:
             found = restored(store, "a", 1, target)
-        except Unusable:
+        except Uncacheable:
             refused += 1
             assert list(target.iterdir()) == []
         else:
@@ -52,16 +57,16 @@ def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):
 
 def test_an_entry_under_another_key_is_refused(tmp_path, folder):
     store = Store(tmp_path / "store")
-    store.keep("a", key(1), "run", PASSED, folder)
+    keep(store, "a", 1, folder)
     (tmp_path / "store/a/digest1.zip").rename(tmp_path / "store/a/digest2.zip")
-    with pytest.raises(Unusable):
+    with pytest.raises(Uncacheable):
         restored(store, "a", 2, tmp_path / "target")
 
 
 def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, folder):
     store = Store(tmp_path / "store", most_bytes=10_000)
     for number in range(20):
-        store.keep(f"job{number}", key(number), "run", PASSED, folder)
+        keep(store, f"job{number}", number, folder)
         os.utime(tmp_path / f"store/job{number}/digest{number}.zip", (number, number))
         assert restored(store, "job0", 0, tmp_path / "target")
         assert sum(map(len, contents(tmp_path / "store").values())) <= 10_000
@@ -72,7 +77,7 @@ def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, folder):
 def test_one_job_cannot_crowd_out_the_others(tmp_path, folder):
     store = Store(tmp_path / "store")
     for number in range(MOST_FOR_A_JOB + 5):
-        store.keep("a", key(number), "run", PASSED, folder)
+        keep(store, "a", number, folder)
     assert len(contents(tmp_path / "store")) == MOST_FOR_A_JOB
-    with pytest.raises(Unusable, match="more than 500 bytes"):
-        Store(tmp_path / "store", most_bytes=1000).keep("b", key(0), "run", PASSED, folder)
+    with pytest.raises(Uncacheable, match="more than 500 bytes"):
+        keep(Store(tmp_path / "store", most_bytes=1000), "b", 0, folder)

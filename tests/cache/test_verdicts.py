@@ -7,19 +7,17 @@ import zipfile
 
 import pytest
 
+from tests.cache.support import notes, rerun
+
 SECRET = "correct-horse-battery"
 
 
-def notes(run, job="main/a"):
-    return "\n".join(run.job(job)["notes"])
-
-
-def rerun(run):
-    return sorted(job.removeprefix("main/") for job, outcome in run.outcomes.items() if outcome != "cached")
+TRUSTING = "defaults: {trust_inputs: true}"
 
 
 def test_a_hit_restores_tests_log_and_artifacts_for_the_jobs_that_need_it(project):
     project.write("src/a.txt", "one")
+    project.write(".gitignore", "count")
     project.write("t.xml", '<testsuite><testcase classname="c" name="t"/></testsuite>')
     project.jobs(
         """
@@ -33,7 +31,6 @@ def test_a_hit_restores_tests_log_and_artifacts_for_the_jobs_that_need_it(projec
     )
     first = project.run(expect=0)
     assert notes(first) == "cache miss: no earlier pass"
-    (project / "tool").unlink()
     hit = project.run(expect=0)
     assert hit.outcomes == {"main/a": "cached", "main/b": "passed"}
     assert (project / "count").read_text() == "ran\n"
@@ -60,14 +57,14 @@ def test_each_kind_of_change_is_a_miss_that_names_it(project):
         argv: {run: [tool], inputs: same}
         wrapped: {run: [env, tool], inputs: same}
         script: {run: "true && tool", inputs: same}
-        source: {run: "echo $FLAVOUR > made", artifacts: made}
+        source: {run: "echo $FLAVOUR > made", artifacts: made, cache: false}
         artifact: {run: "true", inputs: same, needs: source}
         chain: {run: "true", inputs: same, needs: content}
-        untouched: {run: 'test -z "$FLAVOUR"', inputs: same}
+        untouched: {run: 'test -n "$FLAVOUR"', inputs: same}
         """
     path = f"{project / 'bin'}:{os.environ['PATH']}"
-    project.jobs(jobs)
-    project.run(expect=0, env={"PATH": path, "FLAVOUR": "mild"})
+    project.jobs(jobs, top=TRUSTING)
+    project.run("-j1", expect=0, env={"PATH": path, "FLAVOUR": "mild"})
 
     before = (project / "content/kept").stat()
     os.utime(project.write("content/kept", "2"), ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -75,8 +72,8 @@ def test_each_kind_of_change_is_a_miss_that_names_it(project):
     (project / "removed/other").unlink()
     (project / "mode/kept").chmod(0o755)
     os.utime(project / "same/kept", (1, 1))
-    project.write("bin/tool", "#!/bin/sh\ntrue\n")
-    project.jobs(jobs.replace("ONE", "TWO"))
+    project.write("bin/tool", "#!/bin/sh\n:\n")
+    project.jobs(jobs.replace("ONE", "TWO"), top=TRUSTING)
     run = project.run(expect=0, env={"PATH": path, "FLAVOUR": "hot"})
     assert {job["name"]: job["notes"] for job in run.result["jobs"] if job["outcome"] != "cached"} == {
         "content": ["cache miss: content/kept changed"],
@@ -102,11 +99,14 @@ def test_the_noxfile_and_a_patch_count_without_being_inputs(project):
     project.write("fix.diff", diff)
     project.write("a.txt", "old\n")
     project.write("pins.txt", "lib")
-    project.jobs("""
+    project.jobs(
+        """
         nox: {nox: check, inputs: a.txt}
         patched: {run: cat a.txt, inputs: a.txt, patches: [{diff: ./fix.diff}]}
         drifted: {run: "true", inputs: a.txt, patches: [{file: pins.txt, find: lib, to: other}]}
-        """)
+        """,
+        top=TRUSTING,
+    )
     project.commit()
     project.run(expect=0)
     assert rerun(project.run(expect=0)) == []
@@ -132,7 +132,8 @@ def test_an_input_touched_during_the_job_is_never_stored(project):
         project.write(f"{name}/a.txt", "1\n")
     project.write("elsewhere/a.txt", "")
     (project / "linked/link").symlink_to("../elsewhere")
-    project.jobs("".join(f"{name}: {{run: '{run}', inputs: '{name}/**/*.txt'}}\n" for name, run in scripts.items()))
+    jobs = "".join(f"{name}: {{run: '{run}', inputs: '{name}/**/*.txt'}}\n" for name, run in scripts.items())
+    project.jobs(jobs, top=TRUSTING)
     first = project.run(expect=0)
     assert "not cached: undone/a.txt changed while the job ran" in notes(first, "main/undone")
     project.write("edited/a.txt", "1\n")
@@ -159,21 +160,24 @@ def test_a_folder_that_once_held_a_run_counts_when_it_holds_something_else(proje
 def test_any_python_that_a_nox_session_may_name_counts(project):
     project.write("noxfile.py", "import nox\n@nox.session(python=False)\ndef check(session): pass\n")
     project.write("bin/python3.99", "#!/bin/sh\n", executable=True)
-    project.jobs("job: {nox: check, inputs: noxfile.py}")
+    project.jobs("job: {nox: check, inputs: noxfile.py, trust_inputs: true}")
     env = {"PATH": f"{project / 'bin'}:{os.environ['PATH']}"}
     project.run(expect=0, env=env)
     project.write("bin/python3.99", "#!/bin/sh\n# upgraded\n")
-    assert project.run(expect=0, env=env).job("main/job")["notes"] == ["cache miss: the program python3.99 changed"]
+    assert project.run(expect=0, env=env).job("main/job")["notes"] == ["cache miss: the program bin/python3.99 changed"]
 
 
 def test_a_program_named_through_a_variable_counts(project):
     project.write("a.txt", "")
     project.write("bin/tool", "#!/bin/sh\n", executable=True)
-    project.jobs("""
+    project.jobs(
+        """
         pwd: {run: '"$PWD"/bin/tool', inputs: a.txt}
         own: {run: '${TOOLS}/tool', env: {TOOLS: bin}, inputs: a.txt}
         home: {run: '~/bin/tool', inputs: a.txt}
-        """)
+        """,
+        top=TRUSTING,
+    )
     project.run(expect=0, env={"HOME": project.root})
     project.write("bin/tool", "#!/bin/sh\nexit 1\n")
     assert set(project.run(expect=1, env={"HOME": project.root}).outcomes.values()) == {"failed"}
@@ -186,13 +190,16 @@ def test_a_scripts_interpreter_counts_and_a_program_in_a_shell_argument_or_a_def
     project.write("bin/direct", f"#!{project / 'bin/engine'}\n", executable=True)
     project.write("bin/by-env", "#!/usr/bin/env engine\n", executable=True)
     project.write("bin/@scope/tool", "#!/usr/bin/env engine\n", executable=True)
-    project.jobs("""
+    project.jobs(
+        """
         direct: {run: [direct], inputs: a.txt}
         env: {run: [by-env], inputs: a.txt}
         argument: {run: [sh, -c, engine --all], inputs: a.txt}
         default: {run: '${ENGINE:-engine}', inputs: a.txt}
         scoped: {run: bin/@scope/tool, inputs: a.txt}
-        """)
+        """,
+        top=TRUSTING,
+    )
     env = {"PATH": f"{project / 'bin'}:{os.environ['PATH']}"}
     project.run(expect=0, env=env)
     assert rerun(project.run(expect=0, env=env)) == []
@@ -207,13 +214,16 @@ def test_a_pass_on_what_a_needed_job_made_from_an_edited_input_is_no_hit_later(p
     project.write("edit", "")
     if flaky:
         project.write("stumble", "")
-    project.jobs("""
+    project.jobs(
+        """
         build:
           run: if rm stumble; then exit 1; fi; if rm edit; then echo good > source; fi; cp source built
           inputs: source
           retries: 1
         use: {run: grep good built, needs: build, inputs: a.txt}
-        """)
+        """,
+        top=TRUSTING,
+    )
     project.run(expect=0)
     project.write("source", "bad")
     assert project.run(expect=1).outcomes["main/use"] == "failed"
@@ -223,9 +233,9 @@ def test_a_change_counts_through_a_needed_job_without_inputs_and_in_the_mode_of_
     project.write("a.txt", "")
     project.write("schema", "1")
     project.jobs("""
-        generate: {run: cp schema made, inputs: schema}
+        generate: {run: cp schema ../made, inputs: schema, trust_inputs: true}
         install: {run: 'rm -f tool; touch tool; test ! -e flag || chmod +x tool', needs: generate, artifacts: tool}
-        use: {run: 'true', needs: install, inputs: a.txt}
+        use: {run: 'true', needs: install, inputs: a.txt, trust_inputs: true}
         """)
     project.run(expect=0)
     project.write("schema", "2")
@@ -236,18 +246,21 @@ def test_a_change_counts_through_a_needed_job_without_inputs_and_in_the_mode_of_
 
 def test_only_a_clean_pass_is_stored(project):
     project.write("a.txt", "")
-    project.jobs("""
+    project.jobs(
+        """
         failed: {run: "false", inputs: a.txt, allow_failure: true}
         flaky: {run: "test -e tried || ! touch tried", inputs: a.txt, retries: 1}
         passed: {run: "true", inputs: a.txt}
-        """)
+        """,
+        top=TRUSTING,
+    )
     assert project.run(expect=0).outcomes["main/flaky"] == "flaky"
     assert rerun(project.run(expect=0)) == ["failed", "flaky"]
 
 
 def test_no_cache_neither_reads_nor_writes_and_force_replaces_the_pass(project):
     project.write("a.txt", "")
-    project.jobs("a: {run: test ! -e broken, inputs: a.txt}")
+    project.jobs("a: {run: test ! -e broken, inputs: a.txt, trust_inputs: true}")
     steps = [("--no-cache",), (), ("--no-cache",), ("--force",), ("--keep",), ()]
     assert [project.run(*flags).outcomes["main/a"] for flags in steps] == [*["passed"] * 5, "cached"]
     project.write("broken", "")
@@ -269,10 +282,12 @@ def test_a_secret_counts_but_is_never_stored(project):
           run: echo "$TOKEN" | tee out.txt; ln -s "$PWD/out.txt" "$LANES_JOB_DIR/link"
           inputs: lanes.yaml
           secrets: TOKEN
-          artifacts: out.txt
+        masked: {run: 'echo "$TOKEN" > kept.txt', cache: true, secrets: TOKEN, artifacts: kept.txt, serial: true}
         """)
-    project.run(expect=0, env={"TOKEN": SECRET})
-    assert rerun(project.run(expect=0, env={"TOKEN": SECRET})) == []
+    project.write(".gitignore", "out.txt")
+    first = project.run(expect=0, env={"TOKEN": SECRET})
+    assert "not cached: a secret was masked in kept.txt" in notes(first, "main/masked")
+    assert rerun(project.run(expect=0, env={"TOKEN": SECRET})) == ["masked"]
     [entry] = (project / ".lanes/verdicts").rglob("*.zip")
     assert b"***" in entry.read_bytes()
     assert SECRET.encode() not in entry.read_bytes()
@@ -280,7 +295,7 @@ def test_a_secret_counts_but_is_never_stored(project):
 
 
 def test_a_damaged_entry_or_an_unusable_cache_changes_no_verdict(project):
-    project.jobs("a: {run: test ! -e broken, inputs: lanes.yaml}")
+    project.jobs("a: {run: test ! -e broken, inputs: lanes.yaml, trust_inputs: true}")
     project.run(expect=0)
     [entry] = (project / ".lanes/verdicts").rglob("*.zip")
     entry.write_bytes(entry.read_bytes()[:-30])

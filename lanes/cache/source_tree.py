@@ -1,0 +1,201 @@
+"""Lists the files of a repository or a folder that git does not ignore, through submodules and links."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from lanes.cache.file_kinds import (
+    TOOL_CACHE_FILES,
+    TOOL_CACHE_FOLDERS,
+    is_python_environment,
+    is_source,
+    is_tool_cache_folder,
+)
+from lanes.errors import JobError
+from lanes.globs import Walk
+from lanes.system.files import atomic_write
+from lanes.system.git import git, records, repository_top
+
+# `--exclude` leaves out only untracked files, so a tool cache that was committed still counts.
+_EXCLUDED = [f"--exclude={name}/" for name in TOOL_CACHE_FOLDERS] + [f"--exclude={name}" for name in TOOL_CACHE_FILES]
+_UNTRACKED = "? "  # how `ls-files -t` starts such a record
+
+# Package managers describe the whole of `node_modules` in one of these.
+_NODE_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity")
+
+
+class Uncacheable(Exception):
+    """The cache cannot tell what a job depends on, or cannot keep or restore its pass. The message says why."""
+
+
+def project_top(root: Path) -> Path:
+    """Return the top of the project's repository, or outside git the project's own folder."""
+    root = root.resolve()
+    if (root / ".git").exists() or not _is_in_repository(root):
+        return root
+    try:
+        return (repository_top(root) or root).resolve()
+    except JobError as error:
+        raise Uncacheable(f"the project's repository cannot be read: {error}") from error
+
+
+def _is_in_repository(folder: Path) -> bool:
+    return any((parent / ".git").exists() for parent in (folder, *folder.parents))
+
+
+class SourceTree:
+    """The files below `top`, by their paths from there. The paths of folders are empty or end in "/".
+
+    It stays out of the folders `without`, which are real paths. `state` is where it may keep files of its own.
+    """
+
+    def __init__(self, top: Path, state: Path, without: Collection[str] = ()) -> None:
+        self.top = top
+        self.tracked: list[str] = []
+        self.untracked: list[str] = []
+        self.ignored_sources: list[str] = []  # such as an ignored conftest.py or .env
+        self.folders: set[str] = set()  # those that hold tracked or untracked files
+        self.links: list[str] = []  # the links to folders
+        self.environments: list[str] = []  # virtual environments, whose files are not listed
+        self._unsearched: list[str] = []  # the other ignored folders
+        self._state = state
+        self._without = without
+        self._add_listing("")
+
+    def add_ignored_tests(self, project: Path) -> None:
+        """Add the tests that pytest would find deep in ignored folders, and the modules beside them."""
+        if self._unsearched:
+            from lanes.workspace.ignored_tests import ignored_tests, pytest_patterns
+
+            found = ignored_tests(self.top, self._unsearched, pytest_patterns({self.top, project}))
+            self.ignored_sources += filter(is_source, found)
+
+    def _add_listing(self, prefix: str) -> None:
+        """Add the files of the repository, the submodule or the plain folder at `prefix`."""
+        listing = self._ask_git(self.top / prefix)
+        tracked = [prefix + record[2:] for record in listing if not record.startswith(_UNTRACKED)]
+        untracked = [prefix + record[2:].removesuffix("/") for record in listing if record.startswith(_UNTRACKED)]
+        if left_out := self._left_out(untracked):
+            untracked = [name for name in untracked if not name.startswith(left_out)]
+        self.tracked += tracked
+        self.untracked += untracked
+
+        listed = {*tracked, *untracked}
+        folders = _folders_of(listed, prefix)
+        self.folders |= folders
+        for folder in folders:
+            for entry in _entries(f"{self.top}/{folder}"):
+                name = folder + entry.name
+                if name not in listed:
+                    if f"{name}/" not in folders:
+                        self._meet_ignored(name, entry)
+                elif entry.is_symlink():
+                    self._meet_link(name)
+                elif entry.is_dir() and f"{name}/" not in folders:
+                    # Git lists a submodule, or a repository that merely lies here, by its folder alone.
+                    self._add_listing(f"{name}/")
+
+    def _left_out(self, untracked: list[str]) -> tuple[str, ...]:
+        """Return the run folders and virtual environments, which nothing may have told git to ignore."""
+        folders = [f"{path[len(str(self.top)) + 1 :]}/" for path in self._without if path.startswith(f"{self.top}/")]
+        for name in untracked:
+            if name.endswith(("/pyvenv.cfg", "/conda-meta/history")):
+                folder = name.removesuffix("pyvenv.cfg").removesuffix("conda-meta/history")
+                if is_python_environment(f"{self.top}/{folder}"):
+                    folders.append(folder)
+        return tuple(folders)
+
+    def _ask_git(self, folder: Path) -> list[str]:
+        if not shutil.which("git"):  # Then nothing is ignored, which only makes the key stricter.
+            walk = Walk(folder, "**", skip=is_tool_cache_folder, without=self._without, enter_runs=True)
+            return [_UNTRACKED + name for name in (*walk.files, *walk.refused)]
+        command = ("ls-files", "-z", "-t", "--others", *_EXCLUDED)
+        try:
+            if _is_in_repository(folder):
+                listing = records(git(folder, *command, "--cached", "--exclude-standard"))
+                # The folder may be one that its repository ignores, or a submodule that was never cloned.
+                if (listing and listing != ["H ./"]) or (folder / ".git").exists():
+                    return listing
+            location = (f"--git-dir={self._empty_repository()}", "--work-tree=.")
+            return records(git(folder, *location, *command, "--exclude-per-directory=.gitignore"))
+        except JobError as error:
+            raise Uncacheable(f"the project's files cannot be listed: {error}") from error
+
+    def _empty_repository(self) -> Path:
+        """Return a repository with which git can read the .gitignore files of a plain folder."""
+        folder = self._state / "empty.git"
+        for name in ("objects", "refs"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        head, content = folder / "HEAD", b"ref: refs/heads/main\n"
+        if not head.exists() or head.read_bytes() != content:
+            with atomic_write(head) as file:
+                file.write(content)
+        return folder
+
+    def _meet_ignored(self, name: str, entry: os.DirEntry[str]) -> None:
+        if not os.path.isdir(entry):
+            if is_source(name):
+                self.ignored_sources.append(name)
+        elif entry.name == ".git" or is_tool_cache_folder(entry.name) or entry.path in self._without:
+            return
+        elif is_python_environment(entry.path):
+            self.environments.append(entry.path)
+        elif entry.name == "node_modules":
+            self.ignored_sources += [f"{name}/{record}" for record in _NODE_RECORDS]
+        elif any(inner.name.endswith(".py") for inner in _entries(entry.path)):  # such as generated code or tests
+            walk = Walk(Path(entry.path), "**", skip=is_tool_cache_folder, without=self._without)
+            self.ignored_sources += [f"{name}/{inner}" for inner in walk.files if is_source(inner)]
+        else:
+            self.environments += [inner.path for inner in _entries(entry.path) if _is_environment(inner)]
+            self._unsearched.append(name)
+
+    def _meet_link(self, name: str) -> None:
+        """Add the files behind a link to a folder, whatever git thinks of them."""
+        path = f"{self.top}/{name}"
+        if not os.path.isdir(path):
+            return
+        self.links.append(name)
+        target = Path(os.path.realpath(path))
+        if target == self.top:
+            return
+        if is_python_environment(path):
+            self.environments.append(path)
+            return
+        walk = None
+        if not self.top.is_relative_to(target):
+            walk = Walk(Path(path), "**", skip=is_tool_cache_folder, without=self._without, enter_runs=True)
+        if walk is None or not all(self._is_inside(f"{path}/{inner}") for inner in walk.refused):
+            raise Uncacheable(
+                f"the link {name} leads to a folder that holds the project, or to more than can be read. "
+                "Have git ignore it, or set 'inputs' and 'trust_inputs'"
+            )
+        self.untracked += [f"{name}/{inner}" for inner in walk.files]
+        self.links += [f"{name}/{inner}" for inner in walk.links]
+        self.folders.update(f"{name}/{inner}" for inner in walk.folders)
+
+    def _is_inside(self, path: str) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.top)
+
+
+def _is_environment(entry: os.DirEntry[str]) -> bool:
+    return entry.is_dir(follow_symlinks=False) and is_python_environment(entry.path)
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    """Return a folder's entries. What Lanes may not list, the job may not list either."""
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+
+
+def _folders_of(names: Iterable[str], prefix: str) -> set[str]:
+    """Return `prefix`, and each folder on the way from there to one of the files."""
+    folders = {prefix}
+    for folder in {name[: name.rfind("/") + 1] for name in names}:
+        while folder not in folders:
+            folders.add(folder)
+            folder = folder[: folder.rfind("/", 0, -1) + 1]
+    return folders

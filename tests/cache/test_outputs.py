@@ -1,0 +1,79 @@
+"""What jobs hand to each other through the checkout."""
+
+import pytest
+
+from tests.cache.support import notes, rerun, warm
+
+
+@pytest.mark.parametrize("keys", ["cache: true", "inputs: lanes.yaml, trust_inputs: true"])
+def test_what_a_needed_job_wrote_counts_in_an_ignored_folder_and_once_it_is_up_to_date(bare, keys):
+    bare.write(".gitignore", "out/\n*.log")
+    bare.write("../download", "good")
+    bare.jobs(f"""
+        build: {{run: mkdir -p out; cmp -s ../download out/a || cp ../download out/a}}
+        between: {{run: 'true', needs: build}}
+        a: {{run: cat out/* | grep good; date +%N > a.log, needs: between, {keys}}}
+        """)
+    bare.commit()
+    bare.run(expect=0)
+    bare.write("other.log", "")
+    assert rerun(bare.run(expect=0)) == ["between", "build"]
+    bare.write("../download", "bad")
+    bare.write("out/a", "bad")  # So the job has nothing to write.
+    assert notes(bare.run(expect=1)) == "cache miss: out/a from main/build changed"
+
+
+@pytest.mark.parametrize("declared", [", artifacts: out", ""])
+def test_a_later_job_never_reads_the_build_of_another_source(bare, declared):
+    bare.write(".gitignore", "out/")
+    bare.jobs(f"""
+        a: {{run: rm -rf out; cp -r src out, cache: true{declared}}}
+        test: {{run: cat out/*, needs: a}}
+        """)
+
+    def build():
+        run = bare.run(expect=0)
+        return run.log("main/test"), notes(run).removeprefix("cache miss: its ").partition(" ")[2]
+
+    bare.write("src/one", "1")
+    build()
+    assert build() == ("1", "")
+    bare.write("src/one", "2")
+    build()
+    bare.write("src/one", "1")
+    assert build() == ("1", "out/one changed")
+    bare.write("src/two", "2")
+    build()
+    (bare / "src/two").unlink()
+    assert build() == ("1", "out/two is new")
+    (bare / "out/one").unlink()
+    assert build() == ("1", "out/one is gone")
+
+
+def test_undeclared_outputs_matter_only_when_a_job_waits_for_them(bare):
+    bare.write(".gitignore", "out")
+    bare.jobs("a: {run: echo 1 > out, cache: true}\nb: {run: cat out, needs: a}")
+    bare.run("main/a", expect=0)
+    assert rerun(bare.run(expect=0)) == ["b"]
+    (bare / "out").unlink()
+    assert rerun(bare.run("main/a", expect=0)) == []
+    assert rerun(bare.run(expect=0)) == ["a", "b"]
+
+
+def test_cells_that_share_a_glob_of_artifacts_do_not_make_each_other_miss(bare):
+    bare.jobs("""
+        a:
+          matrix: {name: [x, y]}
+          run: mkdir -p dist; date +%N > dist/$MATRIX_NAME
+          artifacts: dist/*
+          cache: true
+        """)
+    warm(bare)
+
+
+def test_a_job_that_writes_an_undeclared_file_is_told_what_to_do(bare):
+    bare.jobs("a: {run: date > stamp, cache: true}")
+    advice = (
+        "not cached: stamp changed while the job ran. If a job writes there, list it in 'artifacts' or in .gitignore"
+    )
+    assert advice in notes(bare.run(expect=0))
