@@ -75,7 +75,9 @@ def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[st
             keys |= {"secrets": ["TOKEN"], "artifacts": [artifact(job), "out/leak.txt"]}
             before, after = _LEAKS, f'printf \'{_written_report(job, scenario)}\' "$TOKEN" > "$LANES_JUNIT"'
         case "cached":
-            keys["inputs"], code = ["input"], '"$(cat input)"'
+            # The jobs beside it write files that they do not declare.
+            keys |= {"inputs": ["input"], "trust_inputs": True}
+            code = '"$(cat input)"'
         case "suite":
             _write_suite(root, job, pause)
             return keys | {"setup": opening, "run": ["python", "-m", "pytest", "-q"], "suite": "pytest", "workers": 2}
