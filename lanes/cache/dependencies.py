@@ -9,6 +9,7 @@ import msgspec
 
 from lanes import __version__
 from lanes.cache.commands import Commands
+from lanes.cache.coverage import CoverageFiles
 from lanes.cache.digests import Digests, digest_of
 from lanes.cache.file_kinds import is_script
 from lanes.cache.inputs import DeclaredOutputs, Snapshot, named_globs, walk_globs
@@ -20,6 +21,7 @@ from lanes.cache.store import FORMAT, KEY_FILE, store_in
 from lanes.cache.variables import variable_digests
 from lanes.engine.context import JobContext
 from lanes.globs import Walk
+from lanes.host.coverage_data import data_folder
 from lanes.plan.sharing.footprints import Footprints
 from lanes.results import PASSING
 from lanes.system.cores import in_background
@@ -81,6 +83,7 @@ class Dependencies:
         """
         ctx = self._ctx
         named = [name for name in self._named_files() if name not in self.snapshot.files]
+        named += CoverageFiles(ctx).read_from_earlier_runs()
         state = {"named files": {}, "artifacts": {}, "environments": self._own_environments()}
         own_outputs: set[str] = set()
         if self._job.workspace_kind == "checkout":
@@ -95,7 +98,10 @@ class Dependencies:
 
     def undeclared_outputs(self) -> Parts:
         """Return the state of all that the job has written in the checkout, where a later job may read it."""
-        return printable({"outputs": self._written(self._ctx.job.id, "its output {name}")})
+        restored = CoverageFiles(self._ctx)
+        written = self._written(self._ctx.job.id)
+        outputs = {f"its output {name}": digest for name, digest in written.items() if not restored.holds(name)}
+        return printable({"outputs": outputs})
 
     def installs_packages(self) -> bool:
         """Return whether the job seems to install packages, so that a new release could change its result."""
@@ -213,17 +219,19 @@ class Dependencies:
             if key_file.exists():
                 values[f"what {id} depends on"] = key_file.read_bytes()
             if self._job.workspace != "sandbox":
-                written |= self._written(id, "{name} from {id}")
+                written |= {f"{name} from {id}": digest for name, digest in self._written(id).items()}
+                if (folder := data_folder(ctx.run, id)).is_dir():
+                    data = self._digests.of(self._root, map(str, folder.iterdir()), f"coverage of {id}")
+                    values[f"the coverage data of {id}"] = sorted(data.values())
         # One name may stand for an artifact and for its original in the checkout.
         return _digested({name: (values.get(name), written.get(name)) for name in {*values, *written}})
 
-    def _written(self, id: str, label: str) -> dict[str, str]:
+    def _written(self, id: str) -> dict[str, str]:
         """Return the digests of what a job has written in the checkout."""
         job = self._ctx.run.plan.jobs[id]
         if job.definition.workspace_kind != "checkout":
             return {}
-        digests = self._digests.of(self._root, written_by(self._ctx.run, job), f"outputs of {id}")
-        return {label.format(name=name, id=id): digest for name, digest in digests.items()}
+        return self._digests.of(self._root, written_by(self._ctx.run, job), f"outputs of {id}")
 
     def _imported(self, folders: Iterable[str], project: SourceTree | None) -> dict[str, str]:
         """Return the digests of the files that Python can import from beyond its site folders and the project."""

@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from lanes.results import LOG, JobResult
 from lanes.system.files import atomic_write, remove_tree
 
 FORMAT = 2  # of an entry; it is part of each key, so an entry in another format is never looked at
+EXTRAS = "extras"
 KEY_FILE = "cache-key.txt"  # in the job's folder, for the jobs that need it
 
 MOST_BYTES = 2_000_000_000
@@ -32,6 +33,7 @@ class Pass(msgspec.Struct):
     outputs: Parts = {}  # all that it has written in the checkout, which matters only to the jobs that wait for it
     expires: float | None = None  # Unix time
     modes: dict[str, int] = {}  # of each file of the job's folder
+    extras: list[str] = []  # the names of the files that it keeps from elsewhere
 
 
 class Store:
@@ -41,8 +43,8 @@ class Store:
         self._most_bytes = most_bytes
         self._room = 0  # to write before the whole cache is measured again
 
-    def restore(self, job: str, key: Key, folder: Path, log: Path, check: Callable[[Pass], None]) -> Pass | None:
-        """Put a pass's files in `folder`, all or none, and its output in `log`.
+    def restore(self, job: str, key: Key, folder: Path, aside: Path, check: Callable[[Pass], None]) -> Pass | None:
+        """Put a pass's files in `folder`, all or none. Its log and its extra files go in `aside`.
 
         `check` sees the pass first, and refuses it by raising `Uncacheable`.
         """
@@ -57,7 +59,9 @@ class Store:
                     raise ValueError("it is not this pass")
                 check(found)
                 for name, mode in found.modes.items():
-                    _extract(archive, name, mode, log if name == LOG else _below(folder, name))
+                    _extract(archive, f"files/{name}", mode, _below(aside if name == LOG else folder, name))
+                for name in found.extras:
+                    _extract(archive, f"extras/{name}", 0o644, _below(aside / EXTRAS, name))
             os.utime(entry)
         except Uncacheable:
             raise
@@ -76,7 +80,7 @@ class Store:
         with suppress(FileNotFoundError, NotADirectoryError):
             self._entry(job, key).unlink()
 
-    def keep(self, job: str, key: Key, found: Pass, folder: Path) -> None:
+    def keep(self, job: str, key: Key, found: Pass, folder: Path, extras: Sequence[Path] = ()) -> None:
         files = {name: (folder / name).lstat() for name in files_below(folder) if name != KEY_FILE}
         # What a link leads to has not been checked for secrets.
         files = {name: status for name, status in files.items() if stat.S_ISREG(status.st_mode)}
@@ -86,10 +90,15 @@ class Store:
         entry = self._entry(job, key)
         entry.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(entry) as file, ZipFile(file, "w", strict_timestamps=False) as archive:
-            archive.writestr("pass.json", msgspec.json.encode(msgspec.structs.replace(found, modes=modes)))
+            archive.writestr(
+                "pass.json",
+                msgspec.json.encode(msgspec.structs.replace(found, modes=modes, extras=[path.name for path in extras])),
+            )
             archive.writestr("key.json", msgspec.json.encode(key))
             for name in files:
                 archive.write(folder / name, f"files/{name}")
+            for path in extras:
+                archive.write(path, f"extras/{path.name}")
         self._prune(entry)
 
     def _entry(self, job: str, key: Key) -> Path:
@@ -135,6 +144,6 @@ def _below(folder: Path, name: str) -> Path:
 
 def _extract(archive: ZipFile, name: str, mode: int, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with archive.open(f"files/{name}") as source, target.open("wb") as file:
+    with archive.open(name) as source, target.open("wb") as file:
         shutil.copyfileobj(source, file)
     target.chmod(mode & 0o777)

@@ -7,16 +7,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from lanes.cache.coverage import CoverageFiles
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.inputs import walk_globs
 from lanes.cache.key import changes
 from lanes.cache.outputs import WriteRecorder, folders_of_lanes
 from lanes.cache.source_tree import Uncacheable
-from lanes.cache.store import KEY_FILE, Pass, Store, store_in
+from lanes.cache.store import EXTRAS, KEY_FILE, Pass, Store, store_in
 from lanes.engine.context import JobContext
 from lanes.engine.stops import Stopped
 from lanes.errors import JobError
-from lanes.results import PASSING, JobResult
+from lanes.results import LOG, PASSING, JobResult
 from lanes.words import some
 
 MISS = "cache miss: "
@@ -63,9 +64,9 @@ def _tell_later_jobs(ctx: JobContext, key: str | None) -> None:
 
 
 def _look_up(ctx: JobContext, store: Store, now: Dependencies) -> JobResult | None:
-    log = ctx.scratch / "cached.log"
+    aside = ctx.scratch / "cached"
     try:
-        found = store.restore(ctx.job.folder, now.key, ctx.folder, log, partial(_check_still_holds, ctx, now))
+        found = store.restore(ctx.job.folder, now.key, ctx.folder, aside, partial(_check_still_holds, ctx, now))
     except Uncacheable as error:
         ctx.note(f"{MISS}{error}")
         return None
@@ -74,8 +75,10 @@ def _look_up(ctx: JobContext, store: Store, now: Dependencies) -> JobResult | No
         differences = changes(latest.parts, now.key.parts) if latest else []
         ctx.note(f"{MISS}{some(differences) or 'no earlier pass'}")
         return None
-    if log.exists():
-        with log.open("rb") as output:
+    if _may_be_read_later(ctx):
+        CoverageFiles(ctx).restore([aside / EXTRAS / name for name in found.extras])
+    if (aside / LOG).exists():
+        with (aside / LOG).open("rb") as output:
             while block := output.read(1 << 20):
                 ctx.log.write(block)
     current = ctx.result
@@ -101,7 +104,7 @@ def _check_still_holds(ctx: JobContext, now: Dependencies, found: Pass) -> None:
         built = state["environments"]
         state["environments"] = {name: built.get(name, old) for name, old in found.checkout["environments"].items()}
         differences = changes(found.checkout, state)
-        if not differences and _is_awaited(ctx):
+        if not differences and _may_be_read_later(ctx):
             differences = changes(found.outputs, now.undeclared_outputs())
     except OSError as error:
         raise Uncacheable(f"the checkout cannot be compared with what the job left: {error}") from error
@@ -109,8 +112,10 @@ def _check_still_holds(ctx: JobContext, now: Dependencies, found: Pass) -> None:
         raise Uncacheable(some(differences))
 
 
-def _is_awaited(ctx: JobContext) -> bool:
-    return any(ctx.job.id in (*job.needs, *job.after) for job in ctx.run.plan.jobs.values())
+def _may_be_read_later(ctx: JobContext) -> bool:
+    """Return whether a job of the run waits for this one, as a `serial` job does for all that are not."""
+    others = (job for job in ctx.run.plan.jobs.values() if job is not ctx.job)
+    return any(job.definition.serial or ctx.job.id in (*job.needs, *job.after) for job in others)
 
 
 def _run_recorded(ctx: JobContext, run: Callable[[], JobResult]) -> tuple[JobResult, bool]:
@@ -142,6 +147,7 @@ def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, b
     from lanes.cache.watch import watching
 
     with watching(ctx.run.plan.root, before.snapshot) as touched:
+        coverage = CoverageFiles(ctx)
         result, is_recorded = _run_recorded(ctx, run)
         if result.outcome not in PASSING or result.problems or not is_recorded:
             return result
@@ -159,7 +165,7 @@ def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, b
                     raise Uncacheable(f"while the job ran, {some(differences)}")
                 _tell_later_jobs(ctx, after.key.digest)
                 if result.outcome == "passed" and not result.tests.flaky:
-                    store.keep(ctx.job.folder, after.key, _pass_of(ctx, result, after), ctx.folder)
+                    store.keep(ctx.job.folder, after.key, _pass_of(ctx, result, after), ctx.folder, coverage.made())
         except (Uncacheable, JobError, OSError, UnicodeError) as error:
             ctx.note(f"not cached: {error}")
         except Stopped:

@@ -7,7 +7,7 @@ other jobs have left in the checkout since.
 import os
 from pathlib import Path
 
-from lanes.engine.context import JobContext
+from lanes.engine.context import JobContext, RunContext
 from lanes.plan.sharing.coverage import CoverageUse
 from lanes.system.files import atomic_write
 
@@ -34,14 +34,13 @@ class CoverageData:
         awaited = self._awaited_folders()
         # Without awaited data, a job that only reports is asking about an earlier run, as `coverage report` would.
         is_reader = bool(self._use.globs or self._ctx.needed) and not self._use.measures
-        has_cached_data = any(result.outcome == "cached" for result in self._ctx.needed)
-        if self._use.private and (has_cached_data or (is_reader and not awaited)):
+        if self._use.private and is_reader and not awaited:
             awaited.insert(0, self._shared)
-        elif not self._use.private and not has_cached_data and (awaited or self._follows_all_data()):
+        elif not self._use.private and (awaited or self._follows_all_data()):
             self._remove_stale_data()
         self._found = {name: folder for folder in awaited for name in self._versions(folder)}
         for name, folder in self._found.items():
-            _copy(folder / name, self._working)
+            copy_data(folder / name, self._working)
         self._before = self._versions(self._working) if self._found or not self._use.private else {}
         return {"COVERAGE_FILE": str(self._own / self._name)} if self._use.private else {}
 
@@ -55,7 +54,7 @@ class CoverageData:
             self._own.mkdir(parents=True, exist_ok=True)  # even no data must not be replaced by an earlier run's
         if not self._use.private:
             for name in now.keys() & {*written, *self._found}:
-                _copy(self._shared / name, self._own)
+                copy_data(self._shared / name, self._own)
             return
         removed = self._before.keys() - now.keys()
         if self._use.erases and self._name in written:
@@ -63,11 +62,10 @@ class CoverageData:
         for name in removed.difference(now):
             (self._shared / name).unlink(missing_ok=True)
         for name in written:
-            _copy(self._own / name, self._shared)
+            copy_data(self._own / name, self._shared)
 
     def _folder_of(self, job_id: str) -> Path:
-        run = self._ctx.run
-        return run.spares / f"coverage-{run.plan.jobs[job_id].folder}"
+        return data_folder(self._ctx.run, job_id)
 
     def _awaited_folders(self) -> list[Path]:
         """Return the data folders of the nearest awaited jobs that have one, in the order of the plan."""
@@ -98,21 +96,30 @@ class CoverageData:
         return {name for name, (modified, _, _) in versions.items() if modified < self._run_started * 1e9}
 
     def _versions(self, folder: Path) -> dict[str, _Version]:
-        """Return the data files in a folder: the main one, and those of parallel mode and of workers."""
-        try:
-            names = os.listdir(folder)
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        versions = {}
-        for name in names:
-            if name == self._name or name.startswith(f"{self._name}."):
-                try:
-                    status = (folder / name).stat()
-                    if _is_data_file(folder / name):
-                        versions[name] = (status.st_mtime_ns, status.st_size, status.st_ino)
-                except FileNotFoundError:
-                    continue  # another job has just combined it
-        return versions
+        return data_files(folder, self._name)
+
+
+def data_folder(run: RunContext, job_id: str) -> Path:
+    """Return the folder in which a job's data lasts until the end of the run."""
+    return run.spares / f"coverage-{run.plan.jobs[job_id].folder}"
+
+
+def data_files(folder: Path, main_name: str) -> dict[str, _Version]:
+    """Return the data files in a folder: the main one, and those of parallel mode and of workers."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    versions = {}
+    for name in names:
+        if name == main_name or name.startswith(f"{main_name}."):
+            try:
+                status = (folder / name).stat()
+                if _is_data_file(folder / name):
+                    versions[name] = (status.st_mtime_ns, status.st_size, status.st_ino)
+            except FileNotFoundError:
+                continue  # another job has just combined it
+    return versions
 
 
 def _is_data_file(path: Path) -> bool:
@@ -123,7 +130,7 @@ def _is_data_file(path: Path) -> bool:
         return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
-def _copy(source: Path, folder: Path) -> None:
+def copy_data(source: Path, folder: Path) -> None:
     import shutil
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,7 @@
 """What jobs hand to each other through the checkout."""
 
+import sys
+
 import pytest
 
 from tests.cache.support import notes, rerun, warm
@@ -77,3 +79,42 @@ def test_a_job_that_writes_an_undeclared_file_is_told_what_to_do(bare):
         "not cached: stamp changed while the job ran. If a job writes there, list it in 'artifacts' or in .gitignore"
     )
     assert advice in notes(bare.run(expect=0))
+
+
+def test_a_later_job_gets_the_coverage_data_of_each_hit_and_no_other(project):
+    for name in ("x", "y", "stale"):
+        project.write(f"{name}.py", "pass")
+    project.jobs("""
+        a: {matrix: {name: [x, y]}, run: coverage run -p $MATRIX_NAME.py, cache: true}
+        report: {run: coverage combine -q; coverage report, needs: a}
+        """)
+
+    def reported(run):
+        return [line.split()[0] for line in run.log("main/report").splitlines() if ".py" in line]
+
+    assert reported(project.run(expect=0)) == ["x.py", "y.py"]
+    project.lanes("run", "-p", "stale.py", program=[sys.executable, "-m", "coverage"], expect=0)
+    hit = project.run(expect=0)
+    assert (rerun(hit), reported(hit)) == (["report"], ["x.py", "y.py"])
+
+
+def test_a_job_that_reads_coverage_data_misses_when_the_data_differs(project):
+    project.write("app.py", "import os\nif os.path.exists('../' + 'all'):\n    print()")
+    project.write("../all", "")
+    project.jobs("""
+        measure: {run: coverage run app.py}
+        a: {run: coverage report --fail-under 100, needs: measure, cache: true}
+        """)
+    project.run(expect=0)
+    assert rerun(project.run(expect=0)) == ["measure"]
+    (project / "../all").unlink()
+    assert notes(project.run(expect=1)) == "cache miss: the coverage data of main/measure changed"
+
+
+def test_a_lone_coverage_report_depends_on_the_data_in_the_checkout(project):
+    project.write("app.py", "import sys\nif sys.argv[1:]:\n    print()")
+    project.jobs("a: {run: coverage report --fail-under 100, cache: true}")
+    project.lanes("run", "app.py", "all", program=[sys.executable, "-m", "coverage"], expect=0)
+    warm(project)
+    project.lanes("run", "app.py", program=[sys.executable, "-m", "coverage"], expect=0)
+    assert notes(project.run(expect=1)) == "cache miss: .coverage changed"

@@ -33,7 +33,7 @@ def contents(folder):
 
 def restored(store, job, number, target):
     target.mkdir(exist_ok=True)
-    return store.restore(job, key(number), target, target / "log", check=lambda found: None)
+    return store.restore(job, key(number), target, target / "aside", check=lambda found: None)
 
 
 def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):
