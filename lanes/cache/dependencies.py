@@ -42,8 +42,7 @@ class Dependencies:
         self._ctx = ctx
         self._job = job = ctx.job.definition
         self._root = root = ctx.run.plan.root.resolve()
-        self._own_folder = store_in(ctx.run.state).own_folder
-        self._digests = Digests(self._own_folder / "digests")
+        self._digests = Digests(store_in(ctx.run.state).own_folder / "digests")
         self._without = folders_of_lanes(ctx.run)
         # A sandbox holds only its `files`, which proves that it uses no others.
         self._covers_project = not job.trust_inputs and job.workspace != "sandbox"
@@ -115,7 +114,7 @@ class Dependencies:
         return any(flag.lstrip("-") in self._commands.words or flag in options for flag in flags)
 
     def _list_project(self) -> SourceTree:
-        tree = SourceTree(self._top, self._own_folder, self._without)
+        tree = SourceTree(self._top, self._without)
         if self._job.suite or self._job.nox or self._commands.has_any("pytest", "tox"):
             tree.add_ignored_tests(self._root)
         return tree
@@ -244,7 +243,7 @@ class Dependencies:
                 continue
             if folder.is_dir():
                 without = self._without if is_in_project else {*self._without, str(self._top)}
-                imported.add_tree(SourceTree(folder, self._own_folder, without))
+                imported.add_tree(SourceTree(folder, without))
             else:
                 imported.add_generated([os.path.relpath(folder, self._root)])  # a zip file or an egg
         return {name: digest for name, (digest, _) in imported.files.items()}

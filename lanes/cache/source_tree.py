@@ -14,8 +14,7 @@ from lanes.cache.file_kinds import (
 )
 from lanes.errors import JobError
 from lanes.globs import Walk
-from lanes.system.files import atomic_write
-from lanes.system.git import git, records, repository_top
+from lanes.system.git import list_files, repository_top
 
 # `--exclude` leaves out only untracked files, so a tool cache that was committed still counts.
 _EXCLUDED = [f"--exclude={name}/" for name in TOOL_CACHE_FOLDERS] + [f"--exclude={name}" for name in TOOL_CACHE_FILES]
@@ -47,10 +46,10 @@ def _is_in_repository(folder: Path) -> bool:
 class SourceTree:
     """The files below `top`, by their paths from there. The paths of folders are empty or end in "/".
 
-    It stays out of the folders `without`, which are real paths. `state` is where it may keep files of its own.
+    It stays out of the folders `without`, which are real paths.
     """
 
-    def __init__(self, top: Path, state: Path, without: Collection[str] = ()) -> None:
+    def __init__(self, top: Path, without: Collection[str] = ()) -> None:
         self.top = top
         self.tracked: list[str] = []
         self.untracked: list[str] = []
@@ -59,7 +58,6 @@ class SourceTree:
         self.links: list[str] = []  # the links to folders
         self.environments: list[str] = []  # virtual environments, whose files are not listed
         self._unsearched: list[str] = []  # the other ignored folders
-        self._state = state
         self._without = without
         self._add_listing("")
 
@@ -110,28 +108,16 @@ class SourceTree:
         if not shutil.which("git"):  # Then nothing is ignored, which only makes the key stricter.
             walk = Walk(folder, "**", skip=is_tool_cache_folder, without=self._without, enter_runs=True)
             return [_UNTRACKED + name for name in (*walk.files, *walk.refused)]
-        command = ("ls-files", "-z", "-t", "--others", *_EXCLUDED)
+        options = ("-t", "--others", *_EXCLUDED)
         try:
             if _is_in_repository(folder):
-                listing = records(git(folder, *command, "--cached", "--exclude-standard"))
+                listing = list_files(folder, True, (*options, "--cached", "--exclude-standard"))
                 # The folder may be one that its repository ignores, or a submodule that was never cloned.
                 if (listing and listing != ["H ./"]) or (folder / ".git").exists():
                     return listing
-            location = (f"--git-dir={self._empty_repository()}", "--work-tree=.")
-            return records(git(folder, *location, *command, "--exclude-per-directory=.gitignore"))
+            return list_files(folder, False, (*options, "--exclude-per-directory=.gitignore"))
         except JobError as error:
             raise Uncacheable(f"the project's files cannot be listed: {error}") from error
-
-    def _empty_repository(self) -> Path:
-        """Return a repository with which git can read the .gitignore files of a plain folder."""
-        folder = self._state / "empty.git"
-        for name in ("objects", "refs"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
-        head, content = folder / "HEAD", b"ref: refs/heads/main\n"
-        if not head.exists() or head.read_bytes() != content:
-            with atomic_write(head) as file:
-                file.write(content)
-        return folder
 
     def _meet_ignored(self, name: str, entry: os.DirEntry[str]) -> None:
         if not os.path.isdir(entry):

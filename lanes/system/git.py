@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from lanes.errors import JobError
@@ -46,6 +46,18 @@ def git(
 def records(output: str) -> list[str]:
     """Of a command that was given `-z`."""
     return output.split("\0")[:-1]
+
+
+def list_files(folder: Path, versioned: bool, options: Sequence[str]) -> list[str]:
+    """Return what `git ls-files` lists with these options, in a repository or in a plain folder."""
+    if versioned:
+        return records(git(folder, "ls-files", "-z", *options))
+    import tempfile
+
+    # An empty repository elsewhere lets git read the folder's .gitignore files.
+    with tempfile.TemporaryDirectory() as empty:
+        git(Path(empty), "init", "--quiet", "--bare", "--template=")
+        return records(git(folder, f"--git-dir={empty}", "--work-tree=.", "ls-files", "-z", *options))
 
 
 def repository_top(folder: Path) -> Path | None:

@@ -6,14 +6,13 @@ No test may be lost on the way, so the copy also gets what its links lead to, an
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lanes.globs import matches
 from lanes.system.files import make_folders
+from lanes.system.git import git, list_files, records, repository_top
 from lanes.workspace.files import copy_names
-from lanes.workspace.git import git, records, repository_top
 from lanes.workspace.history import rebuild_history
 from lanes.workspace.ignored_tests import ignored_tests, pytest_patterns
 from lanes.workspace.links import LinkRepair
@@ -77,7 +76,7 @@ class _Copy:
         while pending:
             prefix, versioned = pending.pop()
             source, copy = self._top / prefix, self._target / prefix
-            names = _names(_list_files(source, versioned, _LIST), source, self._project)
+            names = _names(list_files(source, versioned, _LIST), source, self._project)
             if self._without and self._without.is_relative_to(source):
                 left_out = f"{self._without.relative_to(source)}/"
                 names = [name for name in names if not name.startswith(left_out)]
@@ -124,19 +123,10 @@ class _Copy:
         return is_environment and not self._project.is_relative_to(path)
 
 
-def _list_files(folder: Path, versioned: bool, options: Sequence[str]) -> list[str]:
-    if versioned:
-        return records(git(folder, "ls-files", "-z", *options))
-    # An empty repository elsewhere lets git read the folder's .gitignore files.
-    with tempfile.TemporaryDirectory() as empty:
-        git(Path(empty), "init", "--quiet", "--bare", "--template=")
-        return records(git(folder, f"--git-dir={empty}", "--work-tree=.", "ls-files", "-z", *options))
-
-
 def _list_ignored(folder: Path, versioned: bool) -> list[str]:
     """Return the ignored files and folders, less those that lie in an ignored folder."""
     names: list[str] = []
-    for record in sorted(_list_files(folder, versioned, _LIST_IGNORED)):
+    for record in sorted(list_files(folder, versioned, _LIST_IGNORED)):
         # Git lists a folder that ignores its own content, as pytest's cache does, and then that content too.
         if not (names and names[-1].endswith("/") and record.startswith(names[-1])):
             names.append(record)
