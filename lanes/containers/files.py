@@ -62,6 +62,8 @@ class Files:
         file_system = self._file_system()
         names = self._matches(file_system, patterns, confined)
         plain = [self._path(name) for name in names if _is_file(file_system, self._path(name))]
+        if not confined:  # it costs a process for each file, and an artifact that looks new cannot make a job pass
+            stamps.pin_modification_times(self._ask, plain)
         times = stamps.modification_times(self._ask, plain) if plain else {}
         digests = stamps.digests(self._ask, plain)
         for path in plain:

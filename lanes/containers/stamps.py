@@ -17,6 +17,21 @@ _TIME = re.compile(r"(?P<seconds>-?\d+) \S+ [\d:]+\.(?P<fraction>\d{9}) \S+")
 _DIGEST = re.compile(r"\\?(?P<digest>[0-9a-f]{32}) .*")
 _FRACTION = re.compile(r"\.(\d+)")
 _WHOLE_SECOND = "0" * 9
+_PIN_TIMES = """
+while read -r _ mount_point kind _; do
+    case "$mount_point $kind" in "/ fuse"*) for file in {files}; do touch -c -r "$file" "$file"; done;; esac
+done </proc/mounts
+"""
+
+
+def pin_modification_times(ask: Callable[[str], bytes], paths: Sequence[str]) -> None:
+    """On fuse-overlayfs, write each file's modification time through to the disk.
+
+    The kernel's time and the backing file's differ slightly there. The time would change once the kernel forgets the
+    file, and an old report would then look new.
+    """
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        ask(_PIN_TIMES.format(files=shlex.join(paths[start : start + _FILES_AT_ONCE])))
 
 
 def modification_times(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]:
