@@ -136,7 +136,7 @@ def test_a_later_teardown_without_the_value_publishes_only_the_log(project, decl
     project.lanes("teardown")
     assert list((project / ".lanes/store").glob("*/jobs/main-a.zip"))
     assert leaking_files(project / ".lanes/store") == []
-    assert run.outcomes == {"main/a": "failed"}
+    assert run.outcomes == {"main/a": "cancelled"}
     for kept in ("MAY-HOLD-SECRETS", "artifacts/debug.log"):
         assert (run.job_folder("main/a") / kept).exists() != declared
 
