@@ -17,7 +17,7 @@ from lanes.conclusion import nothing_tested
 from lanes.engine.audience import Audience
 from lanes.engine.context import Parts, RunContext
 from lanes.engine.dispatcher import Dispatcher
-from lanes.engine.environment import inherited_environment
+from lanes.engine.environment import inherited_environment, job_environment
 from lanes.engine.journal import Journal, Opened, Reported, read_journal
 from lanes.engine.protocols import Steering
 from lanes.engine.scheduler import Scheduler
@@ -142,6 +142,7 @@ class Run:
             self.folder.mkdir(parents=True, exist_ok=True)
         self._remove_labelled_containers()
         self._review_suites()
+        self._note_inherited_selection()
         name_jobs_that_changed_files(self._plan, result, self._tree, self.context.masker.clean)
         write_reports(result, self.folder)
         self.context.journal.note(Reported())
@@ -180,6 +181,25 @@ class Run:
         if message := review(self._plan, self.result, self.folder, self.context.masker.mask_text):
             self.result.problems.append(message)
             self.result.misuse = True
+
+    def _note_inherited_selection(self) -> None:
+        """Mark the run as narrowed if $PYTEST_ADDOPTS selects tests in a job that has no plugin to report it."""
+        plan, inherited = self._plan, self.context.inherited
+        addopts = inherited.get("PYTEST_ADDOPTS")
+        if not addopts or any(job.narrowed for job in self.result.jobs):
+            return
+        from lanes.injected.pytest_options import may_select_tests
+
+        for job in plan.jobs.values():
+            definition = job.definition
+            has_plugin = definition.suite and plan.settings.suites[definition.suite].runner
+            if job.settled or has_plugin or "PYTEST_ADDOPTS" in definition.env:
+                continue
+            inherits = "PYTEST_ADDOPTS" in job_environment(job, inherited, {})
+            if inherits and may_select_tests(addopts, str(plan.root / definition.cwd)):
+                self.result.scope.narrowed.append(self.context.masker.clean(f"$PYTEST_ADDOPTS ({addopts})"))
+                self.result.scope.cells_left_out = None
+                return
 
     def _publish_reports(self) -> None:
         if (target := self._plan.settings.publish) is None:

@@ -9,34 +9,7 @@ from typing import Any
 
 import pytest
 
-# The options that decide which tests run, by their names in pytest's namespace.
-_SELECTING_OPTIONS = {
-    "keyword": "-k",
-    "markexpr": "-m",
-    "deselect": "--deselect",
-    "ignore": "--ignore",
-    "ignore_glob": "--ignore-glob",
-    "file_or_dir": "",
-    "lf": "--lf",
-    "stepwise": "--sw",
-    "stepwise_skip": "--sw-skip",
-    "inifilename": "-c",
-    "rootdir": "--rootdir",
-    "confcutdir": "--confcutdir",
-    "noconftest": "--noconftest",
-    "override_ini": "-o",
-    "plugins": "-p",
-    "splits": "--splits",  # pytest-split
-    "test-group": "--test-group",  # pytest-test-groups
-    "num_shards": "--num-shards",  # pytest-shard
-    "picked": "--picked",  # pytest-picked
-    "testmon": "--testmon",  # pytest-testmon
-}
-# `-o` and `-p` select tests only with these values.
-_SELECTING_VALUES = {
-    "-o": ("testpaths=", "python_files=", "python_classes=", "python_functions=", "norecursedirs=", "addopts="),
-    "-p": ("no:python", "no:unittest", "no:doctest"),
-}
+from .pytest_options import SELECTING_OPTIONS, SELECTING_VALUES
 
 
 def narrowed_by(config: pytest.Config, inherited_addopts: str, has_deselected: bool) -> list[str]:
@@ -58,7 +31,7 @@ def _selecting_options(config: pytest.Config, arguments: list[str], has_deselect
     # Only pytest's own parser knows which options take a value. It has no public name.
     parser = config._parser
     given, defaults = vars(parser.parse_known_args(arguments)), vars(parser.parse_known_args([]))
-    flags = dict(_SELECTING_OPTIONS)
+    flags = dict(SELECTING_OPTIONS)
     if has_deselected and not any(config.getoption(name, None) for name in ("keyword", "markexpr", "deselect")):
         # A hook has left tests out, and it may have done so for an option that a conftest.py defines.
         flags.update({option.dest: option.names()[0] for option in parser._anonymous.options})
@@ -67,7 +40,7 @@ def _selecting_options(config: pytest.Config, arguments: list[str], has_deselect
         if value == defaults.get(name):
             continue
         if isinstance(value, list):
-            prefixes = _SELECTING_VALUES.get(flag, "")
+            prefixes = SELECTING_VALUES.get(flag, "")
             yield from (_spelled(flag, each) for each in value if str(each).startswith(prefixes))
         elif value == config.getoption(name, None):  # Otherwise, the job's own command line overrides it.
             yield _spelled(flag, value)

@@ -117,7 +117,7 @@ def _without_any_file(glob: str) -> str:
 
 def _tracked(root: Path, names: Iterable[str]) -> set[str]:
     """Return those of the names that git tracks, or that lead to a tracked file."""
-    from lanes.workspace.git import git, records
+    from lanes.system.git import git, records
 
     try:
         tracked = set(records(git(root, "ls-files", "-z", "--cached", "--recurse-submodules")))

@@ -11,8 +11,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from lanes.system.git import git, records
 from lanes.workspace.files import copy_small_files
-from lanes.workspace.git import git, records
 
 _REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace")
 _OBJECTS = re.compile(r"[0-9a-f]{38,}|.+\.(pack|idx|promisor)")

@@ -14,9 +14,9 @@ from lanes.config.placeholders import fill
 from lanes.errors import JobError
 from lanes.globs import matches
 from lanes.system.files import make_folders
+from lanes.system.git import PLAIN, GitError, git, records
 from lanes.words import some
 from lanes.workspace.edits import edit
-from lanes.workspace.git import PLAIN, GitError, git, records
 
 _HEADER = re.compile(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+).*\n@@ ", re.MULTILINE)
 _PREFIX = re.compile(r'"?[abciow12]/')  # git's, with those of diff.mnemonicPrefix

@@ -26,6 +26,26 @@ def test_a_run_that_a_variable_has_narrowed_says_so_and_does_not_merge(project, 
     assert shown in merge(project, expect=1).output
 
 
+@pytest.mark.parametrize(
+    ("addopts", "keys", "narrowed"),
+    [
+        ("-q -k 'not slow'", "", True),
+        ("-xkfast", "", True),
+        ("--deselect=tests/test_a.py", "", True),
+        ("--last-failed", "", True),
+        ("-o testpaths=tests", "", True),
+        ("-q tests/test_a.py::test_one", "", True),
+        ("-q --color=yes -n 2 --cov tests -p no:cacheprovider -o junit_family=xunit2 --maxfail 1", "", False),
+        ("-k fast", ", env: {PYTEST_ADDOPTS: -m unit}", False),
+    ],
+)
+def test_a_job_without_the_plugin_is_narrowed_by_the_same_options(project, addopts, keys, narrowed):
+    project.write("tests/test_a.py", "")
+    project.jobs(f"unit: {{run: 'true'{keys}}}")
+    run = project.run(env={"PYTEST_ADDOPTS": addopts}, expect=0)
+    assert run.result["scope"]["narrowed"] == ([f"$PYTEST_ADDOPTS ({addopts})"] if narrowed else [])
+
+
 @pytest.mark.parametrize(("second", "code"), [("echo 1 > v", 0), ("echo 2 > v", 1), ("git checkout v", 1), ("rm v", 1)])
 def test_shards_have_to_start_from_the_same_uncommitted_changes(project, second, code):
     project.write("v", "0\n")

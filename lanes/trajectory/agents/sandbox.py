@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from lanes.workspace.git import repository_top
+from lanes.system.git import repository_top
 
 CHUNK = 4 * 1024 * 1024
 OVERLAP = 32 * 1024  # longer than any path
