@@ -47,7 +47,7 @@ def rules_for(ctx: JobContext) -> Rules:
 
 
 def share_key(ctx: JobContext) -> str:
-    """For the verdict cache. How the share is dealt to workers is no part of it."""
+    """For the result cache. How the share is dealt to workers is no part of it."""
     _, suite = suite_of(ctx)
     rules = rules_for(ctx)._replace(worker_seconds={})
     return json.dumps([rules, suite.runner, suite.list, list(matches(ctx.run.plan.root, suite.files))])
