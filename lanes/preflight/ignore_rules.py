@@ -1,9 +1,11 @@
 """Adds the ignore rules that keep Lanes' logs and environments out of the project's sdist."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
+from lanes.errors import JobError
 from lanes.runs import JOURNAL, is_run_folder
 from lanes.secrets.build_backends import STATE, MissingRule, missing_rules
 
@@ -26,6 +28,32 @@ def add_ignore_rules(root: Path, out: Path | None, on_ci: bool, uses_state: bool
             else:
                 message = f"{packed}, and a job that builds one is an error. Add `{rule.line}` to {file}."
             print(f"lanes: {message}", file=sys.stderr, flush=True)
+
+
+def differs_only_by_added_rules(top: Path, name: str) -> bool:
+    """Tell whether the tracked file `name` is as committed, apart from rules that `add_ignore_rules` appends.
+
+    Each shard adds the rule for its own `--out` folder, which must not keep the shards from being merged.
+    """
+    file = top / name
+    if file.name not in (".gitignore", "MANIFEST.in"):
+        return False
+    from lanes.system.git import git
+
+    try:
+        committed = git(top, "-c", "safe.directory=*", "cat-file", "blob", f"HEAD:{name}").splitlines()
+        current = os.fsdecode(file.read_bytes()).splitlines()
+    except (JobError, OSError):
+        return False
+    added = current[len(committed) :]
+    return current[: len(committed)] == committed and all(_is_added_rule(line, file.parent) for line in added)
+
+
+def _is_added_rule(line: str, project: Path) -> bool:
+    if line in (f"{STATE}/", f"prune {STATE}"):
+        return True
+    rule = re.fullmatch(r"/([^*]+)/|prune ([^*]+)", line)
+    return rule is not None and _is_for_a_run(project / (rule[1] or rule[2]))
 
 
 def _is_for_a_run(out: Path) -> bool:

@@ -183,3 +183,17 @@ def test_a_clean_sdist_passes_in_the_run_that_adds_the_rule(project):
     project.jobs("build: {run: [python, build.py, hatchling.build, dist], artifacts: dist/*}")
     project.commit()
     project.run("--out", "out", expect=0)
+
+
+def test_shards_that_each_added_a_rule_still_merge_but_not_after_another_edit(project):
+    python_project(project)
+    project.jobs("a: {run: 'true'}\nb: {run: 'true'}")
+    project.write(".gitignore", "dist/")
+    project.commit()
+    for shard in (1, 2):
+        project.run("--shard", f"{shard}/2", "--out", f"parts/{shard}", expect=0)
+    project.lanes("merge", "parts", "--out", "whole", expect=0)
+    assert logs_in_sdist(project) == []
+    project.write(".gitignore", (project / ".gitignore").read_text() + "/src/\n")
+    project.run("--shard", "2/2", "--out", "parts/2", expect=0)
+    assert "different uncommitted changes" in project.lanes("merge", "parts", "--out", "whole", expect=1).output
