@@ -11,16 +11,22 @@ from string import Template
 from lanes.config.model.job import Job
 from lanes.config.model.values import Command, InvokeTask
 from lanes.system.commands import which
+from lanes.system.variables import matches_any
 
 PYTHON_NAME = re.compile(r"(python|pypy)[\d.]*t?")
 
 _SHELL_WORD = re.compile(r"[\w./+~@][\w./+~@-]*")
-# The target of a redirection, and the first file after `tee`, `touch` or `rm`.
-_WRITTEN_FILE = re.compile(r"(?:>>?|(?:(?<=\btee )|(?<=\btouch )|(?<=\brm ))(?:-\w+ )*)[ \t]*[^\s;&|()<>$`]+")
+# Such as data/*.csv or *.csv.
+_SHELL_GLOB = re.compile(r"(?<![\w./*-])(?:(?:\./)?\w[\w./-]*/[\w.-]*\*[\w.*/-]*|\*\.\w+)")
+# The target of a redirection, and the first file after `tee`, `touch`, `mkdir` or `rm`.
+_WRITTEN_FILE = re.compile(
+    r"(?:>>?|(?:(?<=\btee )|(?<=\btouch )|(?<=\bmkdir )|(?<=\brm ))(?:-\w+ )*)[ \t]*[^\s;&|()<>$`]+"
+)
 _IMPORT_PATH = re.compile(r"\bPYTHONPATH='?([^\s;']+)")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _TASK_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile",), "npm": ("package.json",)}
+_SETTINGS_ENDINGS = (".toml", ".ini", ".cfg", ".conf", ".yaml", ".yml", ".env", ".py", ".txt")  # in a variable
 _MAX_SHEBANG = 512
 _MAX_SCRIPT = 100_000
 _KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
@@ -41,6 +47,7 @@ class Commands:
         self.programs: dict[str, str] = {}  # from each word that names an executable file to its path
         self.files: set[str] = set()  # the paths of the other files that are named
         self.folders: set[str] = set()
+        self.globs: set[str] = set()
         self.import_path: list[str] = []  # what a command puts in PYTHONPATH
         self._top = top
         self._cwd = cwd
@@ -58,6 +65,11 @@ class Commands:
         """Return whether a word is one of these names, or a path that ends in one."""
         return any(os.path.basename(word) in programs for word in self.words)
 
+    def has_option(self, *flags: str) -> bool:
+        """Return whether one of these flags is in the commands or in $PYTEST_ADDOPTS."""
+        options = self._env.get("PYTEST_ADDOPTS", "").split()
+        return any(flag.lstrip("-") in self.words or flag in options for flag in flags)
+
     def _first_words(self, job: Job, list_command: Command | None) -> Iterator[str]:
         for command in (job.run, list_command, job.assertions and job.assertions.server, *steps(job)):
             if isinstance(command, InvokeTask):
@@ -69,6 +81,10 @@ class Commands:
                     yield from (item, *self._split(item))
         for value in (*job.args, *job.env.values()):
             yield from self._split(value)
+        for name, value in self._env.items():
+            is_counted = not (job.trust_inputs or matches_any(name, job.ignore_env))
+            if is_counted and value.endswith(_SETTINGS_ENDINGS):
+                yield value
         if job.agent:
             yield from _SHELL_WORD.findall(job.agent.bin or f"{job.agent.vendor} {job.agent.vendor}-agent")
         if job.nox:
@@ -79,7 +95,9 @@ class Commands:
         expanded = Template(script).safe_substitute(self._env).replace('"', "")
         for value in _IMPORT_PATH.findall(expanded):
             self.import_path += value.split(os.pathsep)
-        return _SHELL_WORD.findall(_WRITTEN_FILE.sub(" ", expanded))
+        expanded = _WRITTEN_FILE.sub(" ", expanded)
+        self.globs.update(os.path.normpath(self._cwd / glob) for glob in _SHELL_GLOB.findall(expanded))
+        return _SHELL_WORD.findall(expanded)
 
     def _resolve(self, word: str) -> None:
         spelled = word

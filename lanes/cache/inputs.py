@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from lanes.cache.commands import steps
-from lanes.cache.digests import Digests, State, digest_of
+from lanes.cache.digests import State, digest_of
 from lanes.cache.file_kinds import is_source, is_tool_cache_file, is_tool_cache_folder
+from lanes.cache.job_view import JobView
 from lanes.cache.outputs import matching, written_by
 from lanes.cache.source_tree import SourceTree, Uncacheable
 from lanes.config.model.values import InvokeTask
@@ -64,15 +65,17 @@ class DeclaredOutputs:
 class Snapshot:
     """The states of a job's input files at one moment, by their paths from the project's folder."""
 
-    def __init__(self, ctx: JobContext, digests: Digests, outputs: DeclaredOutputs) -> None:
+    def __init__(self, view: JobView, outputs: DeclaredOutputs) -> None:
         self.files: dict[str, State] = {}
         self.folders: set[str] = set()  # those that hold them; each is empty or ends in "/"
-        self._ctx = ctx
-        self._root = ctx.run.plan.root.resolve()
-        self._digests = digests
+        self._view = view
+        self._root = view.root
         self._walks: list[Walk] = []
         self._tree_folders: set[str] = set()
         self._outputs = outputs
+
+    def digests(self) -> dict[str, str]:
+        return {name: digest for name, (digest, _) in self.files.items()}
 
     def add_tree(self, tree: SourceTree) -> None:
         """Add the files of a repository or folder, less the untracked ones that a job declares as its outputs."""
@@ -80,7 +83,7 @@ class Snapshot:
         if tree.top != self._root:
             outputs = {os.path.relpath(self._root / name, tree.top) for name in outputs}
         others = [name for name in (*tree.untracked, *tree.ignored_sources) if name not in outputs]
-        states = self._digests.states(tree.top, [*tree.tracked, *others, *tree.links])
+        states = self._view.digests.states(tree.top, [*tree.tracked, *others, *tree.links])
         # A job may generate these again. That does no harm while their content stays the same.
         for name in states.keys() & {*tree.ignored_sources, *outputs}:
             states[name] = (states[name][0], 0)
@@ -107,14 +110,14 @@ class Snapshot:
             self.folders.update(walk.folders)
             self._walks.append(walk)
         links = [link for walk in walks.values() for link in walk.links]
-        states = self._digests.states(self._root, [*names, *links], f"inputs of {self._ctx.job.id}")
+        states = self._view.digests.states(self._root, [*names, *links], f"inputs of {self._view.ctx.job.id}")
         _add_link_targets(states, self._root, links)
         self.files |= states
 
     def add_generated(self, names: Iterable[str]) -> None:
         """Add files that count by their content alone, because a job may write them again."""
         unseen = [name for name in names if name not in self.files]
-        for name, digest in self._digests.of(self._root, unseen, f"scripts of {self._ctx.job.id}").items():
+        for name, digest in self._view.read(unseen, "scripts").items():
             self.files[name] = (digest, 0)
 
     def may_have_been_input(self, folder: str, name: str, is_folder: bool) -> bool:

@@ -83,17 +83,13 @@ class Packages:
         installed.parts["other Pythons"] = self._recorded(others) | self._other_interpreters()
         return installed
 
-    def names(self, sites: Iterable[str]) -> dict[str, str]:
-        """Return a digest for each site folder, of the names in it. Those of records hold the packages' versions."""
-        return {f"the set of packages in {self._shown(site)}": digest_of(_names_in(site)) for site in sites}
-
     def _recorded(self, sites: Iterable[str]) -> dict[str, str]:
         """Return a digest for each site folder, of the names in it and of what its installers recorded."""
         listings = {site: _names_in(site) for site in filter(_is_readable, sites)}
         files = {site: list(_records(site, names)) for site, names in listings.items()}
         digests = self._digests.of(self._root, (path for paths in files.values() for path in paths), "records")
         return {
-            f"the set of packages in {self._shown(site)}": digest_of((names, list(map(digests.get, files[site]))))
+            _set_of_packages(site, self._root): digest_of((names, list(map(digests.get, files[site]))))
             for site, names in listings.items()
         }
 
@@ -175,6 +171,15 @@ def sites_in(prefixes: Iterable[str]) -> list[str]:
     """Return the site folders of these Python installations and virtual environments."""
     found = (site for prefix in set(prefixes) for site in glob(f"{escape(prefix)}/{_SITE_FOLDERS}"))
     return sorted(set(map(os.path.realpath, found)))
+
+
+def names_in_sites(sites: Iterable[str], root: Path) -> dict[str, str]:
+    """Return a digest for each site folder, of the names in it. Those of records hold the packages' versions."""
+    return {_set_of_packages(site, root): digest_of(_names_in(site)) for site in sites}
+
+
+def _set_of_packages(site: str, root: Path) -> str:
+    return f"the set of packages in {site.removeprefix(f'{root}/')}"
 
 
 def _is_readable(path: str) -> bool:

@@ -61,6 +61,10 @@ class SourceTree:
         self._without = without
         self._add_listing("")
 
+    def has_folder(self, folder: Path) -> bool:
+        """Return whether a folder below `top` holds any of the listed files."""
+        return folder == self.top or f"{folder.relative_to(self.top)}/" in self.folders
+
     def add_ignored_tests(self, project: Path) -> None:
         """Add the tests that pytest would find deep in ignored folders, and the modules beside them."""
         if self._unsearched:

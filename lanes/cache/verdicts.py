@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from lanes.cache.checkout_state import ENVIRONMENTS
 from lanes.cache.coverage import CoverageFiles
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.inputs import walk_globs
@@ -99,13 +100,13 @@ def _check_still_holds(ctx: JobContext, now: Dependencies, found: Pass) -> None:
     if found.expires is not None and time.time() > found.expires:
         raise Uncacheable("it installs packages as it runs, and its pass is more than a day old")
     try:
-        state = now.checkout_state([artifact.path for artifact in found.result.artifacts])
+        state = now.checkout.read([artifact.path for artifact in found.result.artifacts])
         # An environment that is not there would be built anew, so only one that has changed matters.
-        built = state["environments"]
-        state["environments"] = {name: built.get(name, old) for name, old in found.checkout["environments"].items()}
+        built = state[ENVIRONMENTS]
+        state[ENVIRONMENTS] = {name: built.get(name, old) for name, old in found.checkout[ENVIRONMENTS].items()}
         differences = changes(found.checkout, state)
         if not differences and _may_be_read_later(ctx):
-            differences = changes(found.outputs, now.undeclared_outputs())
+            differences = changes(found.outputs, now.checkout.outputs())
     except OSError as error:
         raise Uncacheable(f"the checkout cannot be compared with what the job left: {error}") from error
     if differences:
@@ -146,7 +147,7 @@ def _give_up_recording(ctx: JobContext, error: Exception) -> None:
 def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, before: Dependencies) -> JobResult:
     from lanes.cache.watch import watching
 
-    with watching(ctx.run.plan.root, before.snapshot) as touched:
+    with watching(ctx, before) as check_unchanged:
         coverage = CoverageFiles(ctx)
         result, is_recorded = _run_recorded(ctx, run)
         if result.outcome not in PASSING or result.problems or not is_recorded:
@@ -154,15 +155,7 @@ def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, b
         try:
             with ctx.interruptible(None):
                 after = Dependencies(ctx)
-                if names := touched(after.snapshot):
-                    raise Uncacheable(
-                        f"{some(names)} changed while the job ran. "
-                        "If a job writes there, list it in 'artifacts' or in .gitignore"
-                    )
-                # A part is new when the job has made a virtual environment, as `uv run` does.
-                common = {part: after.key.parts.get(part, {}) for part in before.key.parts}
-                if differences := changes(before.key.parts, common):
-                    raise Uncacheable(f"while the job ran, {some(differences)}")
+                check_unchanged(after)
                 _tell_later_jobs(ctx, after.key.digest)
                 if result.outcome == "passed" and not result.tests.flaky:
                     store.keep(ctx.job.folder, after.key, _pass_of(ctx, result, after), ctx.folder, coverage.made())
@@ -180,13 +173,13 @@ def _pass_of(ctx: JobContext, result: JobResult, after: Dependencies) -> Pass:
     # Lanes' pytest plugin reports what narrowed a suite. Without the plugin, only the command's words can tell.
     causes = " ".join(result.narrowed)
     by_plugin = any(flag in causes for flag in _LAST_FAILED_FLAGS)
-    if by_plugin or (not ctx.job.definition.suite and after.has_option(*_LAST_FAILED_FLAGS)):
+    if by_plugin or (not ctx.job.definition.suite and after.commands.has_option(*_LAST_FAILED_FLAGS)):
         raise Uncacheable("an earlier run's results have selected its tests")
     return Pass(
         key=after.key.digest,
         run=ctx.run.id,
         result=replace(result, notes=[note for note in result.notes if not note.startswith(MISS)]),
-        checkout=after.checkout_state([artifact.path for artifact in result.artifacts]),
-        outputs=after.undeclared_outputs(),
+        checkout=after.checkout.read([artifact.path for artifact in result.artifacts]),
+        outputs=after.checkout.outputs(),
         expires=time.time() + INSTALLED_PASS_SECONDS if after.installs_packages() else None,
     )

@@ -118,6 +118,26 @@ def test_ignored_files_count_where_a_job_plainly_reads_them(bare):
     assert miss_after(bare, *named) == named
 
 
+def test_ignored_data_counts_where_a_wildcard_a_folder_or_a_variable_names_it(bare):
+    bare.write(".gitignore", "*.csv\ndownloads\nlogs")
+    bare.write("downloads/a", "")
+    bare.write("../settings.ini", "")
+    bare.jobs("a: {run: 'true data/*.csv downloads; mkdir -p logs; echo > logs/a', cache: true}")
+    env = {"SETTINGS": bare.root.parent / "settings.ini"}
+    warm(bare, env=env)
+    assert miss_after(bare, "other/a.csv", "logs/b", env=env) == []
+    assert miss_after(bare, "data/a.csv", "downloads/deep/b", env=env) == ["data/a.csv", "downloads/deep/b"]
+    assert miss_after(bare, "../settings.ini", env=env) == ["../settings.ini"]
+
+
+def test_a_named_file_that_changes_while_the_job_runs_is_taken_for_its_output_only_the_second_time(bare):
+    bare.write(".gitignore", "*.log")
+    bare.write("old.log", "")
+    bare.jobs("a: {run: cp /dev/null new.log; date +%N | dd of=old.log, cache: true}")
+    assert "not cached: old.log changed while the job ran" in notes(bare.run(expect=0))
+    warm(bare)
+
+
 def test_tool_caches_and_the_declared_outputs_of_any_job_are_no_inputs(bare):
     written = ".coverage .coverage.host.1 a.egg-info/PKG-INFO .hypothesis/x src/__pycache__/a.pyc .tox/log"
     bare.write("src/a.py", "")

@@ -28,8 +28,9 @@ def test_what_a_needed_job_wrote_counts_in_an_ignored_folder_and_once_it_is_up_t
 @pytest.mark.parametrize("declared", [", artifacts: out", ""])
 def test_a_later_job_never_reads_the_build_of_another_source(bare, declared):
     bare.write(".gitignore", "out/")
+    # The quotes keep Lanes from learning of the folder by its name in the command.
     bare.jobs(f"""
-        a: {{run: rm -rf out; cp -r src out, cache: true{declared}}}
+        a: {{run: rm -rf out; cp -r src o''ut, cache: true{declared}}}
         test: {{run: cat out/*, needs: a}}
         """)
 
