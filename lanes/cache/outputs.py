@@ -4,6 +4,7 @@ The record adds up over runs, because a tool such as make does not write an up-t
 """
 
 import os
+import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from lanes.cache.file_kinds import is_tool_cache_folder
 from lanes.cache.source_tree import project_top
 from lanes.cache.store import store_in
 from lanes.engine.context import JobContext, RunContext
+from lanes.engine.journal import read_journal
 from lanes.globs import HOST, Entries, Walk
 from lanes.plan.model import PlannedJob
 from lanes.runs import JOURNAL, is_reported, known_runs
@@ -62,12 +64,16 @@ def _record(run: RunContext, job: PlannedJob) -> Path:
 
 
 class WriteRecorder:
-    """Compares the checkout before and after a job. What a job beside it writes is recorded too, which is safe."""
+    """Compares the checkout before and after a job.
+
+    What a job beside it writes without declaring it is recorded too, which can only cause a miss.
+    """
 
     def __init__(self, ctx: JobContext) -> None:
         self._ctx = ctx
         self._root = ctx.run.plan.root.resolve()
         self._top = project_top(self._root)
+        self._started = time.time()
         before = self._scan()
         outwait(max((status.st_ctime_ns for status in before.values()), default=1))
         self._before = {name: signature(status) for name, status in before.items()}
@@ -76,9 +82,9 @@ class WriteRecorder:
         ctx, root = self._ctx, self._root
         changed = [name for name, status in self._scan().items() if signature(status) != self._before.get(name)]
         written = {os.path.relpath(self._top / name, root) for name in changed}
-        if written:
-            others = {glob for job in ctx.run.plan.jobs.values() for glob in job.definition.junit}
-            written -= matching(root, others.difference(ctx.job.definition.junit), ())
+        if written and (others := self._declared_by_neighbours()):
+            own = ctx.job.definition
+            written -= matching(root, others, ()) - matching(root, (*own.artifacts.paths, *own.junit), ())
         earlier = written_by(ctx.run, ctx.job)
         written.update(name for name in earlier if os.path.lexists(root / name))
         if sorted(written) != earlier:
@@ -86,6 +92,20 @@ class WriteRecorder:
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
                 file.write(os.fsencode("\0".join(written)))
+
+    def _declared_by_neighbours(self) -> set[str]:
+        """Return the `artifacts` and `junit` globs of the jobs that worked in the checkout while this one did."""
+        ctx = self._ctx
+        account = read_journal(ctx.run.folder) if ctx.run.plan.declared_outputs else None
+        if account is None:
+            return set()
+        globs: set[str] = set()
+        for id in account.began.keys() - ctx.run.plan.with_awaited([ctx.job.id]):
+            job, result = ctx.run.plan.jobs[id].definition, account.finished.get(id)
+            had_ended = result is not None and account.began[id] + result.seconds < self._started
+            if job.workspace_kind == "checkout" and not had_ended:
+                globs.update(job.artifacts.paths, job.junit)
+        return globs
 
     def _scan(self) -> dict[str, os.stat_result]:
         without = folders_of_lanes(self._ctx.run)

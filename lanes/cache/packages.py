@@ -131,7 +131,10 @@ class Packages:
         def summarize() -> tuple[list[str], dict[str, str]]:
             walk = Walk(site, "**", skip=lambda folder: folder == "__pycache__", enter_runs=True)
             packages: dict[str, list[str]] = {}
-            for name, digest in self._digests.of(site, walk.files).items():
+            # uv notes there when it built a local project, so each fresh install of the same files would differ.
+            stamps = [name for name in walk.files if name.endswith(".dist-info/uv_cache.json")]
+            dated = {*stamps, *(name.replace("uv_cache.json", "RECORD") for name in stamps)}
+            for name, digest in self._digests.of(site, walk.files.keys() - dated).items():
                 packages.setdefault(name.partition("/")[0], []).append(f"{name} {digest}")
             digests = {f"the installed {package}": digest_of(sorted(files)) for package, files in packages.items()}
             return [*walk.folders, *walk.files], digests

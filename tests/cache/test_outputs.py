@@ -63,6 +63,19 @@ def test_undeclared_outputs_matter_only_when_a_job_waits_for_them(bare):
     assert rerun(bare.run(expect=0)) == ["a", "b"]
 
 
+def test_a_job_is_not_blamed_for_what_a_job_beside_it_declares(bare):
+    bare.write(".gitignore", "dist")
+    bare.jobs("""
+        a: {run: 'touch ../started; until test -e ../built; do sleep 0.02; done', cache: true}
+        b: {run: 'true', needs: a, cache: true}
+        build:
+          run: until test -e ../started; do sleep 0.02; done; mkdir -p dist; date +%N > dist/wheel; touch ../built
+          artifacts: dist
+        """)
+    bare.run("-j2", expect=0)
+    assert rerun(bare.run("-j2", expect=0)) == ["build"]
+
+
 def test_cells_that_share_a_glob_of_artifacts_do_not_make_each_other_miss(bare):
     bare.jobs("""
         a:

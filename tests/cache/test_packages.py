@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import zipfile
 
 from tests.cache.support import make_environment, notes, rerun, warm
@@ -48,6 +49,24 @@ def test_a_virtual_environment_in_the_project_counts_by_its_packages_whether_or_
         (site / "__pycache__/x.pyc").touch()
     expected = ", ".join(f"the installed in-{name}.py is new" for name in sites)
     assert notes(bare.run(expect=0)) == f"cache miss: {expected}"
+
+
+def test_a_fresh_install_of_the_same_files_is_a_hit(bare):
+    def install(moment):
+        site = make_environment(bare / ".venv")
+        for name, content in {
+            "app.py": "",
+            "app-1.dist-info/uv_cache.json": moment,
+            "app-1.dist-info/RECORD": moment,
+        }.items():
+            bare.write(site / name, content)
+
+    bare.jobs("a: {run: 'true', cache: true}")
+    install("Monday")
+    bare.run(expect=0)
+    shutil.rmtree(bare / ".venv")
+    install("Tuesday")
+    assert rerun(bare.run(expect=0)) == []
 
 
 def test_code_that_python_imports_from_outside_the_project_counts(bare):
