@@ -1,6 +1,7 @@
 """Gathers everything that a job's result depends on."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,9 +17,12 @@ from lanes.cache.variables import variable_digests
 from lanes.engine.context import JobContext
 from lanes.globs import Walk
 from lanes.plan.sharing.footprints import Footprints
+from lanes.results import JobResult
 from lanes.system.cores import in_background
 
 _INSTALLERS = ("pip", "pip3", "pipx", "uvx", "npx", "tox", "nox", "hatch")
+_LAST_FAILED_FLAGS = ("--lf", "--last-failed", "--sw", "--stepwise", "--testmon")
+_FILES_WITH_PYTEST_OPTIONS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py")
 
 
 class Dependencies:
@@ -58,6 +62,20 @@ class Dependencies:
         if self.commands.has_any(*_INSTALLERS) or (self.commands.has_any("uv") and self.commands.has_option("--with")):
             return True
         return bool(self._view.job.nox and self.checkout.environments())
+
+    def selects_by_earlier_results(self, result: JobResult) -> bool:
+        """Return whether pytest may have chosen the job's tests by its own cache, which is not in the key."""
+        view = self._view
+        if view.job.suite and view.ctx.run.plan.settings.suites[view.job.suite].runner == "pytest":
+            return any(flag in cause for cause in result.narrowed for flag in _LAST_FAILED_FLAGS)
+        # Without Lanes' plugin, only the commands and the settings can tell.
+        if self.commands.has_option(*_LAST_FAILED_FLAGS):
+            return True
+        if not (view.job.nox or self.commands.has_any("pytest", "nox", "tox")):
+            return False
+        paths = {folder / name for folder in (view.root, view.cwd) for name in _FILES_WITH_PYTEST_OPTIONS}
+        settings = " ".join(path.read_text(errors="replace") for path in paths if path.is_file())
+        return not set(re.findall(r"--[\w-]+", settings)).isdisjoint(_LAST_FAILED_FLAGS)
 
     def _usual_environments(self) -> set[str]:
         view = self._view

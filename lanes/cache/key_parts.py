@@ -8,7 +8,9 @@ import msgspec
 from lanes import __version__
 from lanes.cache.digests import digest_of
 from lanes.cache.job_view import JobView
+from lanes.cache.source_tree import Uncacheable
 from lanes.cache.store import FORMAT, KEY_FILE
+from lanes.errors import JobError
 from lanes.host.coverage_data import data_folder
 from lanes.results import PASSING
 from lanes.system.git import git
@@ -60,9 +62,13 @@ def history(view: JobView) -> dict[str, str]:
     """Return the state of git itself, for a job whose commands use it."""
     if not (view.covers_project and view.commands.has_any(*_HISTORY_READERS) and (view.top / ".git").exists()):
         return {}
-    refs = git(view.top, "show-ref", "--head", ok=(0, 1))
-    branch = git(view.top, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
-    return _digested({"git's history": (branch, refs), "git's index": git(view.top, "ls-files", "-z", "--stage")})
+    try:
+        refs = git(view.top, "show-ref", "--head", ok=(0, 1))
+        branch = git(view.top, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
+        index = git(view.top, "ls-files", "-z", "--stage")
+    except JobError as error:
+        raise Uncacheable(f"git's history cannot be read: {error}") from error
+    return _digested({"git's history": (branch, refs), "git's index": index})
 
 
 def needs(view: JobView) -> dict[str, str]:

@@ -29,8 +29,6 @@ INSTALLED_PASS_SECONDS = 24 * 60 * 60
 # Reading a large environment for the first time must not make a job with a short `timeout` inconclusive.
 _MIN_SECONDS_FOR_KEY = 120
 
-_LAST_FAILED_FLAGS = ("--lf", "--last-failed", "--sw", "--stepwise", "--testmon")
-
 
 def cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
     """Return the result of a cached job, or of one that a cached job waits for."""
@@ -170,10 +168,7 @@ def _pass_of(ctx: JobContext, result: JobResult, after: Dependencies) -> Pass:
     """Return what to store, or raise `Uncacheable` for a pass that depends on more than its key."""
     if masked := [artifact.path for artifact in result.artifacts if artifact.masked]:
         raise Uncacheable(f"a secret was masked in {some(masked)}")
-    # Lanes' pytest plugin reports what narrowed a suite. Without the plugin, only the command's words can tell.
-    causes = " ".join(result.narrowed)
-    by_plugin = any(flag in causes for flag in _LAST_FAILED_FLAGS)
-    if by_plugin or (not ctx.job.definition.suite and after.commands.has_option(*_LAST_FAILED_FLAGS)):
+    if after.selects_by_earlier_results(result):
         raise Uncacheable("an earlier run's results have selected its tests")
     return Pass(
         key=after.key.digest,

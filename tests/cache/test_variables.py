@@ -66,9 +66,11 @@ def test_a_narrowed_pass_stays_narrowed_and_is_never_served_as_a_whole_one(proje
 
 def test_a_pass_of_the_tests_that_failed_last_is_not_stored(project):
     project.write("test_a.py", "def test_fixed(): pass\ndef test_bad(): assert False")
-    for name in ("suite", "plain"):
+    for name in ("suite", "plain", "configured"):
         project.write(f".pytest_cache/{name}/v/cache/lastfailed", '{"test_a.py::test_fixed": true}')
+    project.write("pytest.ini", "[pytest]\naddopts = --lf")
     project.jobs("""
+        configured: {run: pytest -o cache_dir=.pytest_cache/configured, cache: true}
         suite: {run: [pytest, --lf, -o, cache_dir=.pytest_cache/suite], suite: pytest, cache: true}
         plain: {run: pytest --lf -o cache_dir=.pytest_cache/plain, cache: true}
         """)
