@@ -51,7 +51,7 @@ def test_a_task_is_its_command_with_the_same_exit_code(project):
     project.run("main", "--out", "out", expect=0)
     tasks = ["doctor", "--lane", "main", "teardown", "sweep", "publish", "--run", "out"]
     said = project.lanes(*tasks, program=INVOKE, expect=0).stdout
-    assert [line.split()[0] for line in said.splitlines()] == ["This", "Nothing", "No", "Published"]
+    assert [line.split()[0] for line in said.splitlines()] == ["ok", "This", "Nothing", "No", "Published"]
 
 
 def test_a_run_may_follow_its_task_without_a_flag_and_another_task_is_no_run(project):

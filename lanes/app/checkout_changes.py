@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lanes.plan.model import Plan
 from lanes.plan.timings import COMMITTED
+from lanes.preflight.ignore_rules import differs_only_by_added_rules
 from lanes.results import JobResult, RunResult
 from lanes.system.working_tree import WorkingTree, read_working_tree
 from lanes.words import some
@@ -17,8 +18,14 @@ def uncommitted_changes(tree: WorkingTree, mask: Callable[[str], str]) -> dict[s
     """Return the changes as `result.json` holds them.
 
     The timings are left out: `merge --save-timings --finish` rewrites them, and the audit compares them by itself.
+    So are the ignore rules that Lanes has added, which differ from one `--out` folder to the next.
     """
-    return {mask(name): digest for name, digest in tree.changes.items() if name.rpartition("/")[2] != COMMITTED}
+    changes = {}
+    for name, digest in tree.changes.items():
+        is_timings = name.rpartition("/")[2] == COMMITTED
+        if not is_timings and not (tree.top and differs_only_by_added_rules(tree.top, name)):
+            changes[mask(name)] = digest
+    return changes
 
 
 def name_jobs_that_changed_files(plan: Plan, run: RunResult, before: WorkingTree, mask: Callable[[str], str]) -> None:

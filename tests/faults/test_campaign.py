@@ -56,7 +56,7 @@ BREAKS = {
     ),
     "the exit code is ignored": (
         "engine/exits.py",
-        "def judge_exit(*_, **__): return Verdict(outcome='passed')",
+        "def judge_exit(*_, **__): return None",
         ("plain", "exit 1"),
         "false green: the exit code is green",
     ),
