@@ -67,6 +67,7 @@ class AttemptReport(Struct, kw_only=True):
     audit: Audit = field(default_factory=Audit)
     remark: str = ""  # It becomes the reason of a pass.
     partial: bool = False  # Only some of the job's tests were asked for, as with a filter or a shard.
+    earlier_failures: list[str] = []  # Why each earlier attempt did not pass.
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -88,6 +89,8 @@ def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdi
     if not findings and min_tests and not report.partial and report.tests.executed < min_tests:
         findings.append(_too_few_tests(report.tests, min_tests))
     explained_by_tests = bool(report.tests.total) and all(finding.shown_by_tests for finding in findings)
+    if not findings and (report.earlier_failures or report.tests.flaky):
+        return Verdict(outcome="flaky", reason=_why_flaky(report), explained_by_tests=explained_by_tests)
     if not findings:
         return Verdict(outcome="passed", reason=report.remark, explained_by_tests=explained_by_tests)
 
@@ -115,6 +118,14 @@ def tests_failed(number: int) -> Finding:
 def findings_of(kind: Kind, reasons: Iterable[str]) -> list[Finding]:
     """Return one finding of this kind for each reason."""
     return [Finding(kind, reason) for reason in reasons]
+
+
+def _why_flaky(report: AttemptReport) -> str:
+    if report.remark:
+        return report.remark
+    if earlier := report.earlier_failures:
+        return f"passed on attempt {len(earlier) + 1}; the first: {earlier[0]}"
+    return f"{count(report.tests.flaky, 'test')} passed on a retry"
 
 
 def _too_few_tests(tests: Counts, min_tests: int) -> Finding:

@@ -32,6 +32,8 @@ TABLE = [
     ([], counts(skipped=3), 0, "passed", "", False),
     ([], counts(skipped=3, expected_failures=1), 1, "passed", "", False),
     ([], counts(passed=2, skipped=1), 3, "error", "2 tests executed (1 skipped), and min_tests asks for 3", False),
+    ([], counts(passed=2, flaky=1), 1, "flaky", "1 test passed on a retry", False),
+    ([BAD_EXIT], counts(passed=2, flaky=1), 1, "failed", "exit code 1", True),
     ([], counts(passed=3), 3, "passed", "", False),
     ([NONE_FOUND], counts(), 1, "error", "none collected", False),
     ([NONE_FOUND], counts(), 0, "passed", "", False),
@@ -65,6 +67,12 @@ def test_no_further_finding_turns_red_into_green():
             for tests in (counts(passed=1), counts(passed=1, failed=1)):
                 is_green = decide_outcome(AttemptReport(findings=list(findings), tests=tests), 1).outcome in GREEN
                 assert is_green == (not tests.failed and set(findings) <= {SKIPPED})
+
+
+def test_a_pass_after_a_failed_attempt_is_flaky():
+    verdict = decide_outcome(AttemptReport(earlier_failures=["timed out", "exit code 1"]))
+    assert (verdict.outcome, verdict.reason) == ("flaky", "passed on attempt 3; the first: timed out")
+    assert decide_outcome(AttemptReport(tests=counts(skipped=1), earlier_failures=["timed out"]), 1).outcome == "error"
 
 
 def test_min_tests_is_not_applied_to_a_part_of_a_job():

@@ -13,6 +13,7 @@ from lanes.engine.session import Session
 from lanes.engine.stops import Stopped
 from lanes.errors import JobError
 from lanes.outcome import AttemptReport, Finding, Kind, Verdict, decide_outcome, findings_of
+from lanes.results import PASSING
 from lanes.system.files import remove_tree
 
 _LEAST_TEARDOWN = 10.0
@@ -36,18 +37,18 @@ class Attempts:
         for number in range(1, self._job.retries + 2):
             self._session.attempt = result.attempts = number
             self._session.limit(self._job.timeout)
-            report = self._driver.attempt(self._session)
+            report = replace(self._driver.attempt(self._session), earlier_failures=list(earlier))
             verdict = self._decide(report)
             if earlier and verdict.outcome == "skipped":
                 result.reason += f"; its retry was skipped: {verdict.reason}"
                 break
             self._enter(report, verdict)
-            if verdict.outcome == "passed" and (failure := self._hook("check", self._job.check)):
+            if verdict.outcome in PASSING and (failure := self._hook("check", self._job.check)):
                 report = replace(report, findings=[failure])
                 verdict = self._conclude(report)
             self._session.workspace.verify()
             will_retry = verdict.retry and number <= self._job.retries and not self._ctx.stops.released
-            cleared_by_retry = bool(earlier) and verdict.outcome == "passed"
+            cleared_by_retry = bool(earlier) and verdict.outcome in PASSING
             if (will_retry or cleared_by_retry) and (names := changed_files()):
                 self._refuse_retry(report, earlier[:1] if cleared_by_retry else [], names)
                 break
@@ -55,10 +56,6 @@ class Attempts:
                 break
             earlier.append(verdict.reason)
             self._prepare_retry(verdict)
-        if result.outcome == "passed" and (earlier or result.tests.flaky):
-            result.outcome = "flaky"
-            first = f"passed on attempt {result.attempts}; the first: {earlier[0]}" if earlier else ""
-            result.reason = result.reason or first or f"{words.count(result.tests.flaky, 'test')} passed on a retry"
 
     def tear_down(self) -> None:
         seconds = max(self._job.timeout, _LEAST_TEARDOWN)

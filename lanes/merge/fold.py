@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lanes.merge import plain
 from lanes.merge.part import Part
-from lanes.outcome import WORST_FIRST, AttemptReport, decide_outcome
+from lanes.outcome import WORST_FIRST, AttemptReport, Finding, Kind, decide_outcome
 from lanes.results import GREEN, Audit, Counts, JobResult
 from lanes.suites.whole import is_share
 from lanes.words import count, safe_name
@@ -119,11 +119,13 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
         ),
         notes=list(dict.fromkeys(note for job in jobs for note in job.notes)),
     )
-    if troubled and whole.outcome in GREEN:
-        whole.outcome = "error"  # a share that was skipped leaves its tests unrun
-    elif whole.outcome in GREEN and not any(piece.part.scope.is_filtered for piece in shares):
-        verdict = decide_outcome(AttemptReport(tests=whole.tests), whole.min_tests)
-        if verdict.outcome != "passed":
+    if whole.outcome in GREEN:
+        # A share that was skipped leaves its tests unrun.
+        findings = [Finding(Kind.MISSING_EVIDENCE, whole.reason)] if troubled else []
+        is_filtered = any(piece.part.scope.is_filtered for piece in shares)
+        report = AttemptReport(findings=findings, tests=whole.tests, partial=is_filtered)
+        verdict = decide_outcome(report, whole.min_tests)
+        if verdict.outcome not in GREEN:
             whole.outcome, whole.reason, whole.explained_by_tests = verdict.outcome, verdict.reason, False
     return whole
 

@@ -26,6 +26,4 @@ def merge_files(
         findings.append(Finding(Kind.NO_TESTS, f"no test case was found in {count(len(files), 'file')}"))
     verdict = decide_outcome(AttemptReport(findings=findings, tests=job.tests), min_tests)
     job.outcome, job.reason, job.explained_by_tests = verdict.outcome, verdict.reason, verdict.explained_by_tests
-    if job.outcome == "passed" and job.tests.flaky:
-        job.outcome, job.reason = "flaky", f"{count(job.tests.flaky, 'test')} passed on a retry"
     return job, found.unreadable
