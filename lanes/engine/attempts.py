@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lanes import words
 from lanes.config.model.values import Steps
-from lanes.engine.artifacts import ArtifactCollector
+from lanes.engine.artifacts import ArtifactCollector, receive
 from lanes.engine.exits import judge_exit
 from lanes.engine.protocols import Driver
 from lanes.engine.session import Session
@@ -156,6 +156,10 @@ class Attempts:
             temporary = self._ctx.scratch / "tmp"
             remove_tree(temporary)
             temporary.mkdir()
+            if self._ctx.needed:
+                remove_tree(self._ctx.scratch / "needs")
+                self._ctx.result.received.clear()
+                receive(self._ctx)
             session.workspace.reset()
             session.place.reset(session.workspace)
         self.artifacts.restart()

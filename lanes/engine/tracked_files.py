@@ -1,8 +1,26 @@
 """Tells whether a job's attempts have changed tracked files. A retry on changed files would not test the commit."""
 
+import os
+
+from lanes.engine.protocols import Launch
 from lanes.engine.session import Session
-from lanes.engine.snapshots import Stamp
-from lanes.system.working_tree import content_digest, read_working_tree
+from lanes.engine.stops import Stopped
+from lanes.errors import JobError
+from lanes.system.git import git, records
+from lanes.system.working_tree import read_working_tree
+
+_MIN_SECONDS_TO_LOOK = 60
+
+# It prints a line for each name in the file $2: what git records about that file besides its content.
+_DESCRIBE_MODES = """
+cd "$1" || exit
+while IFS= read -r name; do
+    if [ -L "$name" ]; then printf 'link to %s\\n' "$(readlink "./$name" 2>/dev/null)"
+    elif [ -x "$name" ]; then echo executable
+    else echo plain
+    fi
+done < "$2"
+"""
 
 
 class TrackedFileWatch:
@@ -12,32 +30,44 @@ class TrackedFileWatch:
         self._session = session
         self._before = read_working_tree(session.workspace.top)
         # A container works on its own copy of the workspace, which git on the host does not see.
-        self._in_container = self._tracked_files() if session.ctx.job.definition.container else set()
-        self._stamps = self._container_stamps()
+        self._tracked = self._tracked_files() if session.ctx.job.definition.container else []
+        self._in_container = self._read_container() if self._tracked else {}
 
     def changed(self) -> list[str]:
         """Return the tracked files that are no longer as they were."""
-        names = read_working_tree(self._session.workspace.top).changed_since(self._before)
-        return names or self._changed_in_container()
+        if not self._tracked:
+            return read_working_tree(self._session.workspace.top).changed_since(self._before)
+        now = self._read_container()
+        return [name for name in self._tracked if now[name] != self._in_container[name]]
 
-    def _tracked_files(self) -> set[str]:
+    def _tracked_files(self) -> list[str]:
         if self._before.top is None:
-            return set()
-        from lanes.system.git import git, records
+            return []
+        listing = git(self._session.workspace.root, "-c", "safe.directory=*", "ls-files", "-z", "--recurse-submodules")
+        return [name for name in records(listing) if "\n" not in name]
 
-        return set(records(git(self._session.workspace.root, "ls-files", "-z", "--recurse-submodules")))
-
-    def _container_stamps(self) -> dict[str, Stamp]:
-        if not self._in_container:
-            return {}
-        top_level = sorted({name.partition("/")[0] for name in self._in_container})
+    def _read_container(self) -> dict[str, tuple[str, str]]:
+        """Return the mode of each tracked file in the container, and a digest of its content."""
+        top_level = sorted({name.partition("/")[0] for name in self._tracked})
         stamps = self._session.place.stamps(top_level, confined=True)
-        return {name: stamp for name, stamp in stamps.items() if name in self._in_container}
+        versions = {}
+        for name, mode in zip(self._tracked, self._read_modes(), strict=False):
+            # A container's stamp ends with the digest. That of a link is its target's, which may be untracked.
+            has_content = name in stamps and not mode.startswith("link")
+            versions[name] = mode, stamps[name].content.rpartition(" ")[2] if has_content else ""
+        return versions
 
-    def _changed_in_container(self) -> list[str]:
-        stamps, root = self._container_stamps(), self._session.workspace.root
-        removed = self._stamps.keys() - stamps.keys()
-        touched = [name for name, stamp in stamps.items() if stamp != self._stamps.get(name)]
-        copies = self._session.place.fetch_files(touched) if touched else {}
-        rewritten = [name for name, copy in copies.items() if content_digest(copy) != content_digest(root / name)]
-        return sorted([*removed, *rewritten])
+    def _read_modes(self) -> list[str]:
+        session, scratch = self._session, self._session.ctx.scratch
+        names, modes = scratch / "tracked-names", scratch / "tracked-modes"
+        names.write_bytes(os.fsencode("".join(f"{name}\n" for name in self._tracked)))
+        modes.unlink(missing_ok=True)
+        session.place.send(names)
+        paths = map(session.place.path, (session.workspace.root, names))
+        session.limit(max(session.ctx.job.definition.timeout, _MIN_SECONDS_TO_LOOK))
+        [exit] = session.execute(Launch(command=["/bin/sh", "-c", _DESCRIBE_MODES, "sh", *paths], stdout=modes))
+        if exit.stopped:
+            raise Stopped
+        if exit.code:
+            raise JobError("the tracked files in its container could not be read, so no retry can be trusted")
+        return modes.read_text(errors="replace").split("\n")

@@ -89,3 +89,15 @@ def test_each_attempt_in_a_sandbox_starts_from_fresh_files(project, tmp_path):
     assert (tmp_path / "order").read_text().split() == ["setup", "run", "teardown"] * 2
     assert (run.job_folder("main/agent") / "attempts/1/artifacts/out.txt").read_text() == "attempt 1\n"
     assert (run.job_folder("main/agent") / "artifacts/out.txt").read_text() == "attempt 2\n"
+
+
+def test_each_attempt_in_a_sandbox_gets_the_needed_artifacts_afresh(project):
+    project.write("job.sh", FIXES_ITSELF["rewrite"].replace("app.py", "$LANES_NEEDS/build/app.py"))
+    project.jobs("""
+        build: {run: echo broken > app.py, artifacts: app.py}
+        agent: {run: sh job.sh, workspace: sandbox, files: job.sh, needs: build, retries: 1}
+    """)
+    run = project.run(expect=1)
+    job = run.job("main/agent")
+    assert (job["outcome"], job["attempts"], len(job["received"])) == ("failed", 2, 1)
+    assert "app.py" not in run.log("main/agent")  # Neither grep nor the shell has missed the file.
