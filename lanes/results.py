@@ -35,6 +35,10 @@ class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
     id: str = ""  # the runner's own id, where it is known
 
     @property
+    def executed(self) -> bool:
+        return self.status != "skipped" or self.expected_failure
+
+    @property
     def title(self) -> str:
         return self.id or (f"{self.classname}.{self.name}" if self.classname else self.name)
 

@@ -1,4 +1,4 @@
-"""Follows pytest-dependency, which skips a test unless its prerequisites have passed in the same process.
+"""Follows pytest-dependency and pytest-depends, which skip a test unless its prerequisites passed in the same process.
 
 A split must not cause such a skip: the job would be green without having run the test. See
 https://github.com/RKrahl/pytest-dependency/issues/8.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -148,6 +148,32 @@ class DependencyWatch:
             absent = [test for name in unknown for test in earlier[name]]
         prerequisites = [test for tests in earlier.values() for test in tests]
         self._stream.write("depends", id=self._running, prerequisites=prerequisites, absent=absent)
+
+
+class DependsMarkerWatch:
+    """Reports a test with pytest-depends' marker that skipped although an earlier prerequisite did not run here."""
+
+    def __init__(
+        self, prerequisites: Mapping[str, Sequence[str]], tests: Mapping[str, pytest.Item], stream: Stream
+    ) -> None:
+        self._prerequisites = prerequisites
+        self._stream = stream
+        self._ids = {item: test for test, item in tests.items()}
+        self._positions = {test: position for position, test in enumerate(tests)}
+        self._started: set[str] = set()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        if (test := self._ids.get(item)) is None:
+            return
+        self._started.add(test)
+        skipped = call.when == "call" and call.excinfo and call.excinfo.errisinstance(pytest.skip.Exception)
+        if not skipped or item.get_closest_marker("depends") is None:
+            return
+        position = self._positions[test]
+        earlier = [each for each in self._prerequisites.get(test, ()) if self._positions.get(each, position) < position]
+        if absent := [each for each in earlier if each not in self._started]:
+            self._stream.write("depends", id=test, prerequisites=earlier, absent=absent)
 
 
 def _default_name(item: pytest.Item, scope: str) -> str:

@@ -18,7 +18,7 @@ from typing import Any
 import pytest
 
 from .groups import DeclaredGroups
-from .pytest_dependencies import Dependencies, DependencyWatch
+from .pytest_dependencies import Dependencies, DependencyWatch, DependsMarkerWatch
 from .pytest_groups import declared_groups
 from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
 from .pytest_narrowing import narrowed_by
@@ -197,7 +197,10 @@ class Selection:
         dependencies = Dependencies(config, tests)
         if dependencies:
             config.pluginmanager.register(DependencyWatch(dependencies, tests, self._stream))
-        return declared_groups(config, tests, dependencies)
+        declared = declared_groups(config, tests, dependencies)
+        if declared.prerequisites:
+            config.pluginmanager.register(DependsMarkerWatch(declared.prerequisites, tests, self._stream))
+        return declared
 
     def _report(
         self, config: pytest.Config, ids: list[str], deselected: list[pytest.Item], declared: DeclaredGroups

@@ -14,9 +14,9 @@ from lanes.junit.document import Summary
 from lanes.junit.markup import legal, uncoloured
 from lanes.outcome import AttemptReport, Finding, Kind, findings_of
 from lanes.results import Audit, Case
-from lanes.suites.ledger import Ledger
+from lanes.suites.ledger import Ledger, has_failed
 from lanes.suites.record import CallRecord, Record, write_record
-from lanes.suites.rules import remember_times, suite_of
+from lanes.suites.rules import remember_times, suite_of, tests_that_failed_before
 from lanes.suites.snapshots import SnapshotUse, unused_snapshots
 from lanes.suites.split_faults import disputes, idle_patterns
 from lanes.words import checksum, count, some
@@ -34,6 +34,26 @@ class Account:
         self._ctx = ctx
         self.rules = rules
         self.ledgers: dict[int, Ledger] = {}  # by the number of the call
+        self._failed_before = tests_that_failed_before(ctx) if rules.failed_before else {}
+
+    def widen_to_whole_share(self, report: AttemptReport) -> bool:
+        """Give up the selection of `--failed` if it has passed with a skip of a failed test, and return whether so.
+
+        The test may have skipped for want of one that was left out, so only the whole share can clear its failure.
+        """
+        if not self.rules.failed_before or report.findings or report.failures:
+            return False
+        skipped = [test for number in self.ledgers for test in self._skipped_failures(number)]
+        if not skipped:
+            return False
+        self._ctx.note(f"{some(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
+        self.rules = self.rules._replace(failed_before={})
+        self._failed_before = {}
+        self.ledgers.clear()
+        return True
+
+    def _skipped_failures(self, call: int) -> list[str]:
+        return self.ledgers[call].skipped_among(self._failed_before.get(call, ()))
 
     def masked(self, case: Case) -> Case:
         if not self._ctx.masker:
@@ -64,7 +84,7 @@ class Account:
                 if any(any(map(matcher([pattern]), ledger.division.picked)) for ledger in ledgers)
             ],
             calls=[
-                self._call_record(self.ledgers[number]) if number in self.ledgers else CallRecord(lanes={})
+                self._call_record(number) if number in self.ledgers else CallRecord(lanes={})
                 for number in range(1, max(self.ledgers, default=0) + 1)
             ],
         )
@@ -72,7 +92,8 @@ class Account:
         if rules.workers > 1:
             remember_times(self._ctx, {test: seconds for call in record.calls for test, seconds in call.ran})
 
-    def _call_record(self, ledger: Ledger) -> CallRecord:
+    def _call_record(self, call: int) -> CallRecord:
+        ledger = self.ledgers[call]
         seconds = (round(sum([case.seconds or 0 for case in cases]), 3) for cases in ledger.cases.values())
         unproven = [test for worker in range(self.rules.workers) for test in ledger.unproven(worker + 1)]
         return CallRecord(
@@ -83,7 +104,8 @@ class Account:
             grouping=self._grouping(ledger),
             snapshot_uses=[self._masked_use(use) for use in ledger.snapshot_uses],
             ran=list(zip(self._mask_all(list(ledger.cases)), seconds, strict=True)),
-            unproven=self._mask_all(unproven) if ledger.whole else None,
+            unproven=self._mask_all(unproven) if ledger.whole and not self._skipped_failures(call) else None,
+            failed=self._mask_all([test for test in unproven if has_failed(ledger.cases.get(test, ()))]),
         )
 
     def _grouping(self, ledger: Ledger) -> str:

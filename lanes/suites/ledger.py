@@ -74,6 +74,11 @@ class Ledger:
         tests += [test for test in part if _has_skipped(self.cases.get(test, ()))]
         return with_their_groups(tests, part, self._groups(part))
 
+    def skipped_among(self, tests: Iterable[str]) -> list[str]:
+        """Return those of the tests that were reported, but did not execute."""
+        reported = (test for test in tests if test in self.cases)
+        return [test for test in reported if not any(case.executed for case in self.cases[test])]
+
     def _groups(self, tests: Iterable[str]) -> dict[str, str]:
         declared = self.inventory.declared
         return find_groups(tests, declared._replace(groups=[*declared.groups, *self.observed_groups]), self._group_by)

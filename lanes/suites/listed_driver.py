@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +27,11 @@ if TYPE_CHECKING:
     from lanes.engine.context import JobContext
     from lanes.engine.session import Session
 
+# How runners are told to stop at a failure: Jest, Mocha, Vitest, RSpec, Go, unittest, pytest, nextest, PHPUnit, Maven.
+_STOP_OPTION = re.compile(
+    r"(?<!\S)(-x\b|--?(bail|fail-?fast|exitfirst|max-?fail|stop-on-))|skipAfterFailureCount",
+)
+
 
 class ListedDriver:
     def __init__(self, ctx: JobContext, launcher: Launcher) -> None:
@@ -36,6 +42,12 @@ class ListedDriver:
         self._strays: dict[tuple[str, str], list[Case]] = {}  # cases that belong to no id
 
     def attempt(self, session: Session) -> AttemptReport:
+        report = self._run_and_audit(session)
+        if self._account.widen_to_whole_share(report):
+            report = self._run_and_audit(session)
+        return report
+
+    def _run_and_audit(self, session: Session) -> AttemptReport:
         ctx, account = self._ctx, self._account
         for worker in self._due():
             account.ledgers[1].reopen(worker)
@@ -145,12 +157,25 @@ class ListedDriver:
             if judged and judged.kind == Kind.COMMAND_FAILED:
                 if not (exit.code > 0 and (failed or any(has_failed(ledger.cases.get(test, ())) for test in tests))):
                     yield Finding(Kind.COMMAND_FAILED, f"{judged.reason}, which no test explains")
-                elif self._suite.files and not all(test in ledger.cases for test in tests):
-                    # The runner stopped at a failure, and it may have been halfway through any of the other files.
-                    ledger.cut_short.update(tests)
+                elif self._stopped_early(tests):
+                    # It may have been halfway through any id that stands for several tests.
+                    ledger.cut_short.update(test for test in tests if self._may_hold_several(test))
             elif judged:
                 ledger.cut_short.update(tests)
                 yield judged
+
+    def _stopped_early(self, tests: list[str]) -> bool:
+        """Return whether a runner that has failed may have stopped at that failure."""
+        if self._suite.files and not all(test in self._account.ledgers[1].cases for test in tests):
+            return True
+        job = self._ctx.job.definition
+        words = [job.run] if isinstance(job.run, str) else [*(job.run or ()), *job.args]
+        return bool(_STOP_OPTION.search(" ".join(words)))
+
+    def _may_hold_several(self, test: str) -> bool:
+        """Return whether the id is a file or a class, and not the name of one case."""
+        cases = self._account.ledgers[1].cases.get(test, ())
+        return bool(self._suite.files) or not all(case.name and test.endswith(case.name) for case in cases)
 
     def _why_missing(self) -> str:
         if strays := self._stray_cases():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from itertools import chain, product
+from itertools import chain, count, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,10 +40,18 @@ class PytestDriver:
         self._account = Account(ctx, rules_for(ctx))
         self._tally = Tally(ctx, self._account)
         self._unfinished: list[int] = []  # the workers that a retry has to start
+        self._run_numbers = count(1)
         self._other_cases: list[Case] = []
         self._absent: list[str] = []  # of the declared JUnit
 
     def attempt(self, session: Session) -> AttemptReport:
+        report = self._run_and_audit(session)
+        if self._account.widen_to_whole_share(report):
+            self._unfinished = []
+            report = self._run_and_audit(session)
+        return report
+
+    def _run_and_audit(self, session: Session) -> AttemptReport:
         ctx, account, tally = self._ctx, self._account, self._tally
         if not self._unfinished:  # the first attempt, or the job's `check` has failed
             self._unfinished = self._every_worker()
@@ -70,7 +78,7 @@ class PytestDriver:
         return list(range(1, self._account.rules.workers + 1))
 
     def _run(self, session: Session) -> tuple[list[Worker], list[Exit]]:
-        folder = self._ctx.scratch / f"pytest-{session.attempt}"
+        folder = self._ctx.scratch / f"pytest-{next(self._run_numbers)}"
         plugin = install(folder)
         attempt_id = os.urandom(14).hex()
         launches = [self._launch(session, folder, plugin, number, attempt_id) for number in self._unfinished]

@@ -41,7 +41,7 @@ class Running(_Record):
 
 
 class Depends(_Record):
-    """pytest-dependency has checked a running test's prerequisites."""
+    """A plugin has checked a running test's prerequisites."""
 
     id: str
     prerequisites: list[str]

@@ -185,7 +185,7 @@ class Tally:
 def _skipped_by_the_split(absent_prerequisites: dict[str, list[str]]) -> str:
     tests = sorted(absent_prerequisites)
     return (
-        f"pytest-dependency skipped {count(len(tests), 'test')} whose prerequisite did not run in the same process: "
+        f"a plugin skipped {count(len(tests), 'test')} whose prerequisite did not run in the same process: "
         f"{some(tests[:1], 1)} needs {some(absent_prerequisites[tests[0]], 3)}. Name the prerequisite in the test's "
-        "'dependency' marker, keep it out of 'local_only', and use 'workers' in place of pytest's -n."
+        "marker, keep it out of 'local_only', and use 'workers' in place of pytest's -n."
     )

@@ -22,6 +22,7 @@ class CallRecord(msgspec.Struct, kw_only=True):
     snapshot_uses: list[SnapshotUse] = []
     ran: list[tuple[str, float]] = []  # with its seconds; masking may make two ids alike
     unproven: list[str] | None = None  # what `--failed` runs; None where only the whole share will do
+    failed: list[str] = []  # the tests among `unproven` that failed
 
     def inventory(self) -> Iterator[tuple[str, str]]:
         """Each test with its lane."""

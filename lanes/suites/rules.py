@@ -11,7 +11,7 @@ from lanes.config.model.suite import REST, Suite
 from lanes.globs import matches
 from lanes.injected.shares import Rules
 from lanes.plan.timings import COMMITTED, DAMAGED, Timings, read_timings, write_timings
-from lanes.suites.record import read_record
+from lanes.suites.record import CallRecord, read_record
 
 if TYPE_CHECKING:
     from lanes.engine.context import JobContext
@@ -77,10 +77,20 @@ def _committed_seconds(ctx: JobContext) -> dict[str, float]:
     return {}
 
 
+def tests_that_failed_before(ctx: JobContext) -> dict[int, list[str]]:
+    """Return the tests that failed in the run that `--failed` repeats, by the number of the call."""
+    return {number: call.failed for number, call in enumerate(_earlier_calls(ctx), 1)}
+
+
 def _failed_before(ctx: JobContext) -> dict[str, list[str]]:
     """A job that failed for any other reason than its tests runs all of them again."""
+    calls = _earlier_calls(ctx)
+    if not any(call.unproven for call in calls):
+        return {}
+    return {str(number): call.unproven for number, call in enumerate(calls, 1) if call.unproven is not None}
+
+
+def _earlier_calls(ctx: JobContext) -> list[CallRecord]:
     earlier = ctx.run.plan.request.failed_in
     record = earlier and read_record(earlier / "jobs" / ctx.job.folder)
-    if not record or not any(call.unproven for call in record.calls):
-        return {}
-    return {str(number): call.unproven for number, call in enumerate(record.calls, 1) if call.unproven is not None}
+    return record.calls if record else []

@@ -252,6 +252,48 @@ def test_failed_runs_prerequisites_and_the_tests_that_waited_for_them(project):
         )
 
 
+def test_failed_runs_the_whole_share_if_a_test_that_had_failed_now_skips(project):
+    needs_create = """
+        made = []
+        def test_create(): made.append(1)
+        def test_update(): made or pytest.skip(); assert 0
+    """
+    scenarios = {
+        "undeclared": (needs_create, pytest_job()),
+        "given-up": (
+            passing("a") + "def test_b(): os.path.exists('../fixed') and pytest.skip(); assert 0",
+            pytest_job(),
+        ),
+        "beside-a-failure": (needs_create + "    def test_z(): assert os.path.exists('../fixed-too')", pytest_job()),
+    }
+    run_scenarios(project, scenarios, expect=1)
+    project.write("fixed", "")
+    again = project.run("--failed", expect=1)
+    assert summary(again, "undeclared") == ("failed", {"passed": 1, "failed": 1})
+    assert summary(again, "given-up") == ("passed", {"passed": 1, "skipped": 1})
+    assert summary(again, "beside-a-failure") == ("failed", {"skipped": 1, "failed": 1})
+    project.write("fixed-too", "")
+    assert summary(project.run("--failed", expect=1), "beside-a-failure") == ("failed", {"passed": 2, "failed": 1})
+
+
+def test_a_skip_under_the_depends_marker_is_an_error_if_the_prerequisite_did_not_run(project):
+    # The second test does what pytest-depends would. That plugin breaks others in the same environment.
+    source = """
+        made = []
+        def test_create(): made.append(1)
+        @pytest.mark.depends(on=["test_create"])
+        def test_update(): made or pytest.skip()
+        def test_other(): pass
+    """
+    write_tests(project, "test_it.py", source)
+    jobs = {"whole": pytest_job(workers=3), "cut": pytest_job(suite="cut")}
+    configure(project, {"main": jobs}, cut={"runner": "pytest", "local_only": "*create"})
+    run = project.run(expect=1)
+    assert summary(run, "whole") == ("passed", {"passed": 3})
+    assert run.outcomes["main/cut"] == "error"
+    assert "test_it.py::test_update needs test_it.py::test_create" in run.job("main/cut")["reason"]
+
+
 def test_a_filter_and_a_lane_bring_the_prerequisite_along_unless_it_is_local_only(project):
     write_tests(project, "test_it.py", BROKEN_UPDATE)
     lanes = {lane: {"unit": pytest_job(DEPENDENCY, suite="all")} for lane in ("main", "slow")}

@@ -13,6 +13,7 @@ import os, pathlib, sys
 from xml.sax.saxutils import quoteattr
 
 mode, *tests = sys.argv[1:]
+tests = [test for test in tests if test != "--bail"]
 folder = pathlib.Path(os.environ["LANES_JOB_DIR"])
 first = os.environ["LANES_ATTEMPT"] == "1"
 if mode == "file":
@@ -32,6 +33,10 @@ if mode == "bails" and first:
     cases = {"a": "", "b": "<failure message='unlucky'/>"}
 if mode == "bails-with-skips" and first:
     cases = {"a": "", "b": "<failure/>", "c": "<skipped/>"}
+if mode == "bails-halfway":
+    cases = {"a": "", "b": "<failure/>", "c": ""} if first else {test: "<failure/>" * (test == "a") for test in tests}
+if mode == "needs-a":
+    cases["b"] = "<failure/>" if "a" in tests else "<skipped/>"
 if mode == "killed" and first:
     del cases["c"]
 if mode == "load-error":
@@ -62,6 +67,9 @@ JOBS = {
     "skips-others": job("skips-others", workers=2),
     "bails": job("bails", retries=1),
     "bails-in-files": job("bails", "files", retries=1),
+    "bails-halfway": job(
+        "bails-halfway", retries=1, run="python -S runner.py bails-halfway --bail $(cat $LANES_TESTS_FILE)"
+    ),
     "by-class": job("file", "methods", argument="", workers=2, group_by="class"),
     "bails-with-skips": job("bails-with-skips", retries=1),
     "killed": job("killed", retries=1),
@@ -156,6 +164,18 @@ def test_a_runner_that_stopped_at_a_failure_has_proven_no_file(run):
         "flaky",
         ["'a'", "'b'", "'c'"],
     )
+
+
+def test_a_runner_that_is_told_to_stop_at_a_failure_has_proven_no_class(run):
+    job = run.job("main/bails-halfway")
+    assert (job["outcome"], [case["classname"] for case in job["failures"]]) == ("failed", ["a"])
+
+
+def test_failed_is_not_cleared_by_a_skip_that_its_selection_has_caused(project):
+    project.write("runner.py", RUNNER)
+    configure(project, {"main": {"unit": job("needs-a")}}, **SUITES)
+    project.run(expect=1)
+    assert counts(project.run("--failed", expect=1).job("main/unit")) == {"passed": 2, "failed": 1}
 
 
 def test_group_by_keeps_the_methods_of_a_class_in_one_worker(run):
