@@ -34,6 +34,12 @@ class Check:
     broken: bool = False
     marks: list[str] = field(default_factory=list)
     prerequisite: str = ""  # It passes only if this test has run before it, in the same process.
+    flaky: bool = False  # It fails on the first attempt of a job that sets $FLAKY.
+
+    @property
+    def is_dependent(self):
+        """Whether pytest-dependency skips it unless another test has passed."""
+        return any("depends=" in mark for mark in self.marks)
 
     def text(self, indent=""):
         condition = {
@@ -49,6 +55,8 @@ class Check:
         lines.append(f"    RAN.append({self.name!r})")
         if self.prerequisite:
             lines.append(f"    assert {self.prerequisite!r} in RAN")
+        if self.flaky:
+            lines.append("    assert 'FLAKY' not in os.environ or os.environ['LANES_ATTEMPT'] != '1'")
         lines.append(f"    assert {condition}")
         return "".join(f"{indent}{line}\n" for line in lines)
 
@@ -75,12 +83,17 @@ class RandomProject:
         self._project = project
         self._random = random.Random(seed)
         self._checks = []
+        self._prerequisites = []  # Other tests are skipped while one of these fails.
         self.group_by = self._random.choice(["test", "test", "class", "file"])
         folders = ["tests", "tests/deep", "../outside/tests", *self._random.choices(["tests", "../outside/tests"])]
         self._modules = [self._module(f"{folder}/test_m{number}.py") for number, folder in enumerate(folders)]
         self._session_dependency()
-        if self._random.random() < 0.5:
-            self._random.choice(self._checks).broken = True
+        self._modules[0].functions += self._dependency_chain()
+        self._modules[0].skipped = False
+        self._prerequisites[-1].broken = True
+        sound = [check for check in self._checks if not check.broken]
+        for check in self._random.sample(sound, 3):
+            check.flaky = True
         project.write("pytest.ini", f"[pytest]\naddopts = {PLUGINS} -m 'not slow'\npythonpath = .\nmarkers = slow\n")
         project.write(".gitignore", "__pycache__/\n")
         self._write()
@@ -91,21 +104,32 @@ class RandomProject:
     def env(self):
         return {"BROKEN_TESTS": " ".join(self._broken("variable")), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
-    def edit(self):
-        """Change the project at random, and return what was done."""
-        broken = [check for check in self._checks if check.broken]
-        action = self._random.choice(["repair all", "repair all", "break", "add"] if broken else ["break", "add"])
-        if action == "repair all":
-            for check in broken:
-                check.broken = False
-        elif action == "break":
-            broken = [self._random.choice(self._checks)]
-            broken[0].broken = True
-        else:
-            broken = [self._check(broken=self._random.random() < 0.7)]
-            self._random.choice(self._modules).functions.append(broken[0])
+    @property
+    def flaky(self):
+        return {check.name for check in self._checks if check.flaky}
+
+    @property
+    def dependents(self):
+        return {check.name for check in self._checks if check.is_dependent}
+
+    def repair(self):
+        """Make every test pass or skip, and return what was done."""
+        for check in self._checks:
+            check.broken = "xfail(strict=True)" in check.marks
         self._write()
-        return f"{action}: {[(check.name, check.source) for check in broken]}"
+        return "repair"
+
+    def edit(self):
+        """Break a test or add one, and return what was done."""
+        action = self._random.choice(["break", "break a prerequisite", "add"])
+        if action == "add":
+            check = self._check(broken=self._random.random() < 0.7)
+            self._random.choice(self._modules).functions.append(check)
+        else:
+            check = self._random.choice(self._checks if action == "break" else self._prerequisites)
+            check.broken = True
+        self._write()
+        return f"{action}: {check.name} ({check.source})"
 
     def _check(self, *marks, **fields):
         check = Check(f"test_{len(self._checks)}", self._random.choice(SOURCES), marks=list(marks), **fields)
@@ -134,6 +158,7 @@ class RandomProject:
 
     def _dependency_chain(self):
         chain = [self._check("dependency()")]
+        self._prerequisites.append(chain[0])
         for _ in range(self._random.randint(1, 3)):
             chain.append(self._check(f"dependency(depends=[{self._random.choice(chain).name!r}])"))
         return chain

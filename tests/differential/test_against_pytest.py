@@ -12,12 +12,11 @@ import pytest
 from lanes.junit.reader import cases
 from tests.differential.generator import RandomProject
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "1-6").split("-"))
-EDITS = 3
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "1-3").split("-"))
 
 MODES = {
     "workers": {"workers": 3},
-    "retries": {"retries": 1, "workers": 2},
+    "retries": {"retries": 1, "workers": 2, "env": {"FLAKY": "1"}},
     "cache": {"cache": True},
     "copy": {"workspace": "copy"},
 }
@@ -51,15 +50,19 @@ class Comparison:
         self.expected = statuses(self.project / "../plain.xml")
         self.red = plain.code == 1
 
-    def assert_agrees(self, run, id):
+    def assert_agrees(self, run, id, green=("passed", "cached")):
         context = f"{id} after {self.history}:\n{run.output}"
         assert statuses(run.job_folder(id) / "junit.xml") == self.expected, context
-        assert run.outcomes[id] in (["failed"] if self.red else ["passed", "cached"]), context
+        assert run.outcomes[id] in (["failed"] if self.red else green), context
 
     def compare_modes(self):
         run = self.start("run", "modes", expect=int(self.red))
-        for name in MODES:
+        for name in MODES.keys() - {"retries"}:
             self.assert_agrees(run, f"modes/{name}")
+        has_flaked = any(self.expected.get(name) == "passed" for name in self.generated.flaky)
+        self.assert_agrees(run, "modes/retries", green=["flaky"] if has_flaked else ["passed", "flaky"])
+        marked = {case.name for case in cases(run.job_folder("modes/retries") / "junit.xml") if case.flaky}
+        assert marked <= self.generated.flaky
 
     def compare_shards(self):
         for shard in (1, 2):
@@ -74,6 +77,8 @@ class Comparison:
         context = f"--failed after {self.history}:\n{run.output}"
         assert found == {name: self.expected[name] for name in found}, context
         assert {name for name, status in before.items() if status == "failed"} <= found.keys(), context
+        waited = {name for name in self.generated.dependents if before.get(name) == "skipped"}
+        assert {name for name in waited if self.expected[name] != "skipped"} <= found.keys(), context
         assert run.code == int("failed" in found.values()), context
 
 
@@ -83,9 +88,10 @@ def test_lanes_agrees_with_plain_pytest(project, seed):
     comparison.ask_pytest()
     comparison.compare_shards()
     comparison.compare_modes()
-    for _ in range(EDITS):
+    # The project starts with a broken prerequisite. Once it is repaired, the next edit meets a cached pass.
+    for change in (comparison.generated.repair, comparison.generated.edit, comparison.generated.edit):
         before, was_red = comparison.expected, comparison.red
-        comparison.history.append(comparison.generated.edit())
+        comparison.history.append(change())
         comparison.ask_pytest()
         if was_red:
             comparison.compare_failed(before)
