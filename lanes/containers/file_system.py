@@ -4,18 +4,18 @@ import errno
 import os
 import posixpath
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, cast
 
 from lanes.globs import Entries
 
-# It needs nothing but the shell's own commands. `describe` prints a path's kind, after an "l" if it is a link, and
-# `list` prints whether a folder can be read, then its entries, then an empty field.
+# It needs nothing but the shell's own commands. `describe` prints a path's kind, after an "l" if it is a link, or
+# fails if nothing is there. `list` prints whether a folder can be read, then its entries, then an empty field.
 _FUNCTIONS = """
 describe() {
     if [ -L "$1" ]; then link=l; else link=; fi
     if [ -f "$1" ]; then kind=f; elif [ -d "$1" ]; then kind=d; elif [ -e "$1" ]; then kind=o; else kind=; fi
-    [ -z "$link$kind" ] || printf '%s/%s\\0' "$link$kind" "${1##*/}"
+    [ -n "$link$kind" ] && printf '%s/%s\\0' "$link$kind" "${1##*/}"
 }
 list() {
     if [ -r "$1/" ] && [ -x "$1/" ]; then printf 'readable\\0'; else printf 'denied\\0'; fi
@@ -96,9 +96,23 @@ class ContainerFileSystem:
         if (listing := self._listings.get(folder)) is not None:
             return listing.get(name)
         if path not in self._described:
-            field = os.fsdecode(self._ask(f"{_FUNCTIONS}describe {shlex.quote(path)}")).removesuffix("\0")
-            self._described[path] = Entry.parse(field) if field else None
+            self._describe([path])
         return self._described[path]
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        """Look up many paths at once, so that `entry` and `realpath` need no request for each of them."""
+        wanted = {path for path in map(posixpath.normpath, paths) if posixpath.basename(path)}
+        if not wanted:
+            return
+        self.prefetch(map(posixpath.dirname, wanted))
+        if unknown := set(map(self._in_real_folder, wanted)) - self._described.keys():
+            self._describe(sorted(unknown))
+
+    def _describe(self, paths: list[str]) -> None:
+        script = _FUNCTIONS + "\n".join(f"describe {shlex.quote(path)} || printf '\\0'" for path in paths)
+        fields = os.fsdecode(self._ask(script)).removesuffix("\0").split("\0")
+        for path, field in zip(paths, fields, strict=True):
+            self._described[path] = Entry.parse(field) if field else None
 
     def _in_real_folder(self, path: str) -> str:
         folder, name = posixpath.split(path)

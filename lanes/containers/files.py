@@ -93,7 +93,10 @@ class Files:
         that leads out of the workspace or into `.git` gets a link to its copy, and one that leads to no plain file
         gets a link that leads nowhere.
         """
-        copies = self._bring(self._file_system(), [self._path(name) for name in names], folder)
+        paths = [self._path(name) for name in names]
+        file_system = self._file_system()
+        file_system.prefetch(paths)
+        copies = self._bring(file_system, paths, folder)
         return {name: copies[self._path(name)] for name in names if self._path(name) in copies}
 
     def fetch_scratch(self, patterns: Sequence[str], host_scratch: Path) -> None:

@@ -64,3 +64,18 @@ def test_a_large_tree_takes_few_requests(tmp_path):
     scripts = []
     assert len(globs.matches(tmp_path, ["**"], file_system=ContainerFileSystem(asking(["dash"], scripts)))) == 400
     assert len(scripts) < 60
+
+
+@pytest.mark.parametrize("shell", SHELLS, ids=lambda shell: shell[0])
+def test_many_paths_are_looked_up_with_one_request_for_each_level(tmp_path, shell):
+    for number in range(100):
+        (tmp_path / str(number)).mkdir()
+        (tmp_path / f"{number}/file").touch()
+    (tmp_path / "link").symlink_to("0")
+    kinds = {f"{tmp_path}/{folder}/file": "f" for folder in [*range(100), "link"]}
+    kinds |= {f"{tmp_path}/{name}": None for name in ("0/absent", "99/missing", "missing/file")}
+    scripts = []
+    file_system = ContainerFileSystem(asking(shell, scripts))
+    file_system.prefetch(kinds)
+    assert {path: (entry := file_system.entry(path)) and entry.kind for path in kinds} == kinds
+    assert len(scripts) <= len(tmp_path.parts) + 2
