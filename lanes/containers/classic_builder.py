@@ -13,8 +13,6 @@ from lanes.containers.sdk import Client
 
 def build(api: Client, recipe: Recipe, tag: str) -> Iterator[dict[str, Any]]:
     """Build `recipe` as `tag`, and yield the daemon's messages."""
-    # Lanes has pulled the other images already, so no credential helper is asked about them.
-    api.log_in_for([image.name for image in recipe.dockerfile.images() if image.has_platform])
     with tempfile.TemporaryFile() as context:
         _write_context(recipe, context)
         context.seek(0)

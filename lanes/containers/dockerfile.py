@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 _DIRECTIVE = re.compile(r"\s*#\s*(syntax|escape|check)\s*=\s*(.+?)\s*", re.IGNORECASE)
@@ -31,6 +31,11 @@ class ImageUse(NamedTuple):
     has_platform: bool  # `FROM --platform` may ask for another image than the one that the daemon has by this name
 
 
+class Stage(NamedTuple):
+    name: str  # in lower case; empty if it has none
+    instructions: list[Instruction]  # the first is its FROM
+
+
 class Dockerfile:
     """A Dockerfile, read as far as Lanes needs. What is wrong with it is left for the builder to report."""
 
@@ -39,6 +44,7 @@ class Dockerfile:
         self._args = args
         self._directives = _directives(lines)
         self._instructions = list(_instructions(lines, self._directives.get("escape", "\\")))
+        self._stages = _stages(self._instructions)
 
     def base_argument(self) -> str | None:
         """Return the first build argument that is the whole image of a FROM."""
@@ -47,32 +53,57 @@ class Dockerfile:
                 return variable["braced"] or variable["bare"]
         return None
 
-    def images(self) -> list[ImageUse]:
-        """Return the images in `FROM`, `COPY --from` and `RUN --mount`, as far as their names can be told."""
-        return [use for use in self._image_uses() if _IMAGE_NAME.fullmatch(use.name)]
+    def images(self, in_every_stage: bool = False) -> list[ImageUse]:
+        """Return the images in `FROM`, `COPY --from` and `RUN --mount`, as far as their names can be told.
+
+        By default these are the images of the stages that the last one needs. BuildKit skips the other stages.
+        """
+        stages = range(len(self._stages)) if in_every_stage else self._needed_stages()
+        return [use for use in self._image_uses(stages) if _IMAGE_NAME.fullmatch(use.name)]
 
     def has_unknown_inputs(self) -> bool:
         """Return whether it uses an image that only the builder can identify, or adds a file from a URL."""
-        if any(use.has_platform or not _IMAGE_NAME.fullmatch(use.name) for use in self._image_uses()):
+        stages = self._needed_stages()
+        if any(use.has_platform or not _IMAGE_NAME.fullmatch(use.name) for use in self._image_uses(stages)):
             return True
-        added = [word for each in self._instructions if each.keyword == "ADD" for word in each.words]
-        return any(_MAY_BE_REMOTE.match(word.lstrip('["')) for word in added)
+        instructions = [instruction for stage in stages for instruction in self._stages[stage].instructions]
+        return any(map(_has_unknown_input, instructions))
 
-    def _image_uses(self) -> list[ImageUse]:
-        values = self._global_arguments()
-        stages = {"scratch"}
-        every_stage = {_stage_name(each) for each in self._instructions}
-        uses = []
-        for instruction in self._instructions:
-            if instruction.keyword == "FROM":
-                name = _expand(instruction.words[0], values)
-                if name.lower() not in stages:
-                    uses.append(ImageUse(name, has_platform=bool(instruction.flags)))
-                stages.add(_stage_name(instruction))
-            for source in _sources(instruction):
-                if source.lower() not in stages | every_stage and not source.isdecimal():
-                    uses.append(ImageUse(source, has_platform=False))
-        return uses
+    def reads_outside_context(self) -> bool:
+        """Return whether it reads any image or URL."""
+        return bool(self.images()) or self.has_unknown_inputs()
+
+    def _needed_stages(self) -> list[int]:
+        """Return the numbers of the last stage and of all that it is made from."""
+        needed: set[int] = set()
+        pending = [len(self._stages) - 1] if self._stages else []
+        while pending:
+            stage = pending.pop()
+            if stage not in needed:
+                needed.add(stage)
+                pending += [each for each in self._inputs_of(stage) if isinstance(each, int)]
+        return sorted(needed)
+
+    def _image_uses(self, stages: Iterable[int]) -> list[ImageUse]:
+        return [each for stage in stages for each in self._inputs_of(stage) if isinstance(each, ImageUse)]
+
+    def _inputs_of(self, stage: int) -> Iterator[ImageUse | int]:
+        """Yield the images that a stage reads, and the numbers of the stages that it reads."""
+        names = [each.name for each in self._stages]
+        start, *instructions = self._stages[stage].instructions
+        parent = _expand(start.words[0], self._global_arguments()) or "$"
+        if parent.lower() in names[:stage]:
+            yield names.index(parent.lower())
+        elif parent != "scratch":
+            yield ImageUse(parent, has_platform=bool(start.flags))
+        for instruction in instructions:
+            for source in _sources(instruction) if instruction.keyword in ("COPY", "RUN") else ():
+                if source.lower() in names:
+                    yield names.index(source.lower())
+                elif source.isdecimal() and int(source) < len(names):
+                    yield int(source)
+                elif source != "scratch" and not source.isdecimal():
+                    yield ImageUse(source, has_platform=False)
 
     def buildkit_syntax(self) -> list[str]:
         """Describe each thing that the classic builder would drop, misread or refuse."""
@@ -110,6 +141,11 @@ class Dockerfile:
                 if has_default and name not in self._args:
                     values[name] = _expand(default, values)
         return values
+
+
+def inherited_from(triggers: Iterable[str]) -> Dockerfile:
+    """Return the instructions that a parent image's `ONBUILD` triggers add to a build."""
+    return Dockerfile("\n".join(["FROM scratch", *triggers]), {})
 
 
 def _directives(lines: list[str]) -> dict[str, str]:
@@ -186,16 +222,26 @@ def _buildkit_features(instruction: Instruction) -> Iterator[str]:
         yield "ADD of a git repository"
 
 
-def _stage_name(instruction: Instruction) -> str:
-    if instruction.keyword == "FROM" and len(instruction.words) == 3:
-        return instruction.words[2].lower()
-    return ""
+def _stages(instructions: list[Instruction]) -> list[Stage]:
+    stages: list[Stage] = []
+    for instruction in instructions:
+        if instruction.keyword == "FROM":
+            name = instruction.words[2].lower() if len(instruction.words) == 3 else ""
+            stages.append(Stage(name, []))
+        if stages:
+            stages[-1].instructions.append(instruction)
+    return stages
+
+
+def _has_unknown_input(instruction: Instruction) -> bool:
+    """Return whether an instruction adds a URL, or is an `ONBUILD` trigger that reads another image or stage."""
+    if instruction.keyword.removeprefix("ONBUILD ") == "ADD":
+        return any(_MAY_BE_REMOTE.match(word.lstrip('["')) for word in instruction.words)
+    return instruction.keyword.startswith("ONBUILD ") and bool(_sources(instruction))
 
 
 def _sources(instruction: Instruction) -> list[str]:
-    """Return the stages and images that a COPY or a RUN reads from."""
-    if instruction.keyword not in ("COPY", "RUN"):
-        return []
+    """Return the stages and images that the flags of a COPY or a RUN name."""
     return re.findall(r"""(?:--|[=,"])from=["']?([^\s,"']+)""", " ".join(instruction.flags))
 
 

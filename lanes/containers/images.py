@@ -17,6 +17,7 @@ from lanes.system.files import wait_for_lock
 from lanes.words import safe_name
 
 if TYPE_CHECKING:
+    from lanes.containers.dockerfile import Dockerfile
     from lanes.containers.recipes import Recipe
 
 Inspected = dict[str, Any]
@@ -36,6 +37,11 @@ def identities(ctx: JobContext) -> dict[str, str]:
 
 def name_of(image: Inspected) -> str:
     return str(image["Name"])
+
+
+def _triggers(image: Inspected) -> list[str]:
+    """Return the instructions that an image's `ONBUILD` lines add to each build that starts from it."""
+    return (image.get("Config") or {}).get("OnBuild") or []
 
 
 class Images:
@@ -77,19 +83,23 @@ class Images:
         return self._build(recipe)
 
     def _build(self, recipe: Recipe) -> Inspected:
-        tag = recipe.tag([self._pulled(parent)["Id"] for parent in recipe.parents()])
+        from lanes.containers.dockerfile import inherited_from
+
+        parents = [self._pulled(name) for name in recipe.parents()]
+        tag = recipe.tag([parent["Id"] for parent in parents])
+        inherited = inherited_from(trigger for parent in parents for trigger in _triggers(parent))
         # If the tag cannot cover all inputs, the builder has to look. Its own cache makes that quick.
-        may_reuse = not recipe.dockerfile.has_unknown_inputs()
+        may_reuse = not (recipe.dockerfile.has_unknown_inputs() or inherited.reads_outside_context())
         if may_reuse and (image := self.present(tag)):
             return image
         with self._only_builder(tag):
             if may_reuse and (image := self.present(tag)):
                 return image
             self._ctx.progress(f"building {recipe.name} as {tag}", lasting=True)
-            self._run_builder(recipe, tag)
+            self._run_builder(recipe, tag, inherited)
         return self._fresh(tag)
 
-    def _run_builder(self, recipe: Recipe, tag: str) -> None:
+    def _run_builder(self, recipe: Recipe, tag: str, inherited: Dockerfile) -> None:
         """Build with BuildKit, or else with the classic builder if that gives the same image."""
         from lanes.containers.buildkit import BuildKit, refuse_buildkit_syntax
 
@@ -108,9 +118,13 @@ class Images:
         refuse_buildkit_syntax(recipe, buildkit.why_unavailable)
         ctx.log.say(f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}")
         remedy = "The output is in the job's log. It is the classic builder's, because BuildKit is not available."
+        images = [*recipe.dockerfile.images(in_every_stage=True), *inherited.images()]
+        # No credential helper is asked about an image that the builder need not pull.
+        to_pull = [image.name for image in images if image.has_platform or not self.present(image.name)]
         with self._daemon.trying(f"build {recipe.name}", remedy) as api:
             from lanes.containers import classic_builder
 
+            api.log_in_for(to_pull)
             self._follow(classic_builder.build(api, recipe, tag), activity)
 
     @contextmanager

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import signal
+import socket
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -91,6 +92,30 @@ def test_a_new_parent_is_noticed_although_only_the_builder_knows_its_name(projec
         dockerfile = io.BytesIO(f"FROM {busybox}\nENV VERSION={version}\n".encode())
         list(api.build(fileobj=dockerfile, tag=f"lanes/{folder}:linux", labels={"lanes.image": folder}, rm=True))
         assert project.run(env=with_buildkit, expect=0).log("main/job").endswith(f"version {version}\n")
+
+
+def test_a_new_image_is_noticed_although_only_a_trigger_of_the_parent_names_it(project, api, busybox, folder):
+    """It uses the classic builder, because the BuildKit of older daemons ignores `--from` in a trigger."""
+
+    def build(tag, instruction):
+        dockerfile = io.BytesIO(f"FROM {busybox}\n{instruction}\n".encode())
+        list(api.build(fileobj=dockerfile, tag=f"lanes/{folder}:{tag}", labels={"lanes.image": folder}, rm=True))
+
+    build("parent", f"ONBUILD COPY --from=lanes/{folder}:tool /version /version")
+    project.write(f"{folder}/Dockerfile", f"FROM lanes/{folder}:parent\nENV A=b\n")
+    project.jobs(f"job: {{container: {{build: {folder}}}, run: cat /version}}")
+    for version in "12":
+        build("tool", f"RUN echo version {version} > /version")
+        assert project.run(env=CLASSIC, expect=0).log("main/job").endswith(f"version {version}\n")
+
+
+def test_the_parent_of_a_stage_that_buildkit_skips_is_not_pulled(project, busybox, folder, with_buildkit):
+    with socket.socket() as no_registry:
+        no_registry.bind(("127.0.0.1", 0))
+        absent = f"127.0.0.1:{no_registry.getsockname()[1]}/absent"
+        project.write(f"{folder}/Dockerfile", f"FROM {absent} AS docs\nFROM {busybox}\nENV A=b\n")
+        project.jobs(f"job: {{container: {{build: {folder}}}, run: 'true'}}")
+        project.run(env=with_buildkit, expect=0)
 
 
 def test_no_credential_helper_is_asked_when_every_image_is_there(project, busybox, folder, builder):

@@ -4,7 +4,7 @@ from lanes.containers.dockerfile import Dockerfile
 
 
 def images(text, **args):
-    return [image.name for image in Dockerfile(text, args).images()]
+    return [image.name for image in Dockerfile(text, args).images(in_every_stage=True)]
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,9 @@ def test_what_the_classic_builder_reads_right_is_not_refused(text):
         ("ARG V=1\nFROM a:$V AS b\nFROM b\nADD a.tar /\nCOPY --from=c x x", False),
         ("FROM --platform=$BUILDPLATFORM a", True),
         ("FROM a-$TARGETARCH", True),
+        ("FROM a AS b\nONBUILD COPY --from=c x x\nFROM b", True),
+        ("FROM a AS b\nONBUILD ADD https://host.invalid/a /a\nFROM b", True),
+        ("FROM a AS b\nONBUILD COPY x x\nFROM b", False),
         ('FROM a\nADD ["https://host.invalid/a", "/a"]', True),
         ("FROM a\nARG URL\nADD $URL /a", True),
     ],
@@ -87,3 +90,28 @@ def test_defaults_are_expanded_and_what_only_the_builder_knows_is_left_to_it():
     text = 'ARG V="3"\nARG IMAGE=a:$V\nFROM $IMAGE\nFROM b:${W:-1}\nFROM c-$TARGETARCH\nFROM d-${TARGETARCH:-x}'
     assert images(text) == ["a:3", "b:1"]
     assert images(text, V="4", W="2") == ["a:4", "b:2"]
+
+
+def test_only_the_stages_that_the_last_one_needs_count():
+    lines = [
+        "FROM a AS first",
+        "FROM unused AS docs",
+        "ADD https://host.invalid/a /a",
+        "COPY --from=also-unused x x",
+        "FROM b",
+        "FROM first AS second",
+        "RUN --mount=from=2,target=/m true",
+        "FROM scratch",
+        "COPY --from=second x x",
+    ]
+    dockerfile = Dockerfile("\n".join(lines), {})
+    assert [image.name for image in dockerfile.images()] == ["a", "b"]
+    assert [image.name for image in dockerfile.images(in_every_stage=True)] == ["a", "unused", "also-unused", "b"]
+    assert not dockerfile.has_unknown_inputs()
+
+
+@pytest.mark.parametrize(
+    "text", ["", "RUN true", "ARG A=\nFROM scratch\nFROM $A", "FROM scratch AS a\nCOPY --from=9 x x"]
+)
+def test_a_dockerfile_that_the_builder_will_refuse_names_no_image(text):
+    assert images(text) == []
