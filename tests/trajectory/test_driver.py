@@ -120,6 +120,12 @@ def test_a_server_that_failed_to_start_makes_the_job_an_error(project):
     assert failed[1] in project.lanes("assert", "rules.yaml", "--transcript", "bin/dead", expect=1).stdout
 
 
+def test_a_script_that_starts_claude_code_makes_it_wait_for_its_servers(project):
+    job = {"run": "echo $MCP_CONNECTION_NONBLOCKING $MCP_CONNECT_TIMEOUT_MS >&2; cat bin/good"}
+    define(project, {"script": job | {"assertions": "rules.yaml", "env": {"MCP_CONNECT_TIMEOUT_MS": "7"}}})
+    assert "0 7\n" in project.run(expect=0).log("main/script")
+
+
 def test_assertions_may_be_a_list_of_paths(project):
     project.write("more/a.yaml", "trajectory: [{type: absence, tools: [find]}]")
     define(project, {"both": {"run": "cat bin/good", "assertions": ["rules.yaml", "more"]}})

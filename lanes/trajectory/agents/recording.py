@@ -14,7 +14,7 @@ from lanes.engine.session import Session
 from lanes.errors import LanesError
 from lanes.outcome import Finding, Kind
 from lanes.trajectory.agents.sandbox import checkout_of, path_in_checkout
-from lanes.trajectory.agents.vendors import agent_argv, agent_env, login_remedy
+from lanes.trajectory.agents.vendors import agent_argv, agent_env, login_remedy, optional_codex_servers, recording_env
 from lanes.trajectory.agents.verdict import judge_run
 from lanes.trajectory.transcripts.mcp_startup import failure_in
 from lanes.trajectory.transcripts.model import Transcript
@@ -37,6 +37,7 @@ def record(
     """
     ctx, job = session.ctx, session.ctx.job.definition
     launch = launcher.launch(session) if launcher else _agent_launch(session)
+    launch = replace(launch, env=recording_env(session.env) | launch.env)
     written = session.place.watch([written_to]) if written_to else None
     printed = ctx.scratch / RAW  # unmasked, so it goes as soon as it is read
     if not written:
@@ -88,7 +89,8 @@ def set_aside(session: Session) -> None:
 def _agent_launch(session: Session) -> Launch:
     job = session.ctx.job.definition
     assert job.agent
-    argv = agent_argv(job.agent, in_container=bool(job.container))
+    servers = optional_codex_servers(session.env) if job.agent.vendor == "codex" and not job.container else []
+    argv = agent_argv(job.agent, in_container=bool(job.container), configured_servers=servers)
     in_checkout = session.ctx.run.plan.root / argv[0]
     if "/" in argv[0] and job.workspace == "sandbox" and not job.container and in_checkout.exists():
         argv[0] = str(in_checkout)  # the program is not one of the sandbox's files

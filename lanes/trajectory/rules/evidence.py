@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lanes.trajectory.rules.names import Unsure, may_be_of_server, means
+from lanes.trajectory.rules.names import Unsure, means
+from lanes.trajectory.transcripts.mcp_startup import may_be_of_server, unproven_servers, unproven_text
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.story import arguments_line
 from lanes.trajectory.values import Json, shortened
@@ -58,12 +59,11 @@ class Evidence:
             self._doubt_unready_servers(tool)
         return (call for call in range(start, len(names)) if tool is None or self.is_call_of(tool, names[call]))
 
-    def _doubt_unready_servers(self, tool: str) -> None:
+    def _doubt_unready_servers(self, tool: str = "") -> None:
         """An agent that never had a tool proves nothing by leaving it alone."""
-        for server, status in self.transcript.unready_servers.items():
-            is_meant = server in self._servers or may_be_of_server(tool, server)
-            if is_meant and not any(may_be_of_server(name, server) for name in set(self.calls.names)):
-                self.doubt(f"the MCP server {server} is {status}, and nothing shows that the agent got its tools")
+        for server, status in unproven_servers(self.transcript).items():
+            if server in self._servers or may_be_of_server(tool, server):
+                self.doubt(unproven_text(server, status))
 
     def with_arguments(self, calls: Iterable[int]) -> Iterator[tuple[int, Json]]:
         for call in calls:
@@ -85,6 +85,7 @@ class Evidence:
             return Finding("inconclusive", f"cannot tell whether {claim}: the transcript is unfinished{cause}")
         if transcript.outcome == "failure" and not self.calls:
             self.doubt(f"the agent failed before its first call ({shortened(transcript.error, 200) or 'no reason'})")
+        self._doubt_unready_servers()
         if reason := self._doubt or transcript.gap:
             return Finding("error", f"cannot tell whether {claim}: {reason}")
         return None

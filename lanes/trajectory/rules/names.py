@@ -30,12 +30,6 @@ def means(wanted: str, called: str, servers: tuple[str, ...] = ()) -> bool | Uns
     return False
 
 
-def may_be_of_server(wanted: str, server: str) -> bool:
-    """Return whether a name in a rule or a transcript has this MCP server's name before the tool's."""
-    spellings = {server, re.sub(r"[^\w-]", "_", server)}  # Claude Code replaces the other characters
-    return any(wanted.startswith((f"{name}.", f"mcp__{name}__", f"mcp_{name}_")) for name in spellings)
-
-
 def _fits(wanted: str, spelling: str) -> bool:
     if "*" not in wanted:
         return wanted == spelling

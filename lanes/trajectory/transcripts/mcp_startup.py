@@ -2,6 +2,7 @@
 
 import re
 
+from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.values import shortened
 
 _NAMED_FAILURES = (
@@ -30,3 +31,25 @@ def failure_in(line: str) -> str:
     if _UNNAMED_FAILURE.search(line):
         return "Gemini CLI reports a fault of an MCP server, so the agent may have lacked its tools"
     return ""
+
+
+def unproven_servers(transcript: Transcript) -> dict[str, str]:
+    """Return the last status of each server that was never seen to connect, and none of whose tools was called."""
+    if not transcript.unready_servers:
+        return {}
+    called = set(transcript.calls.names)
+    return {
+        server: status
+        for server, status in transcript.unready_servers.items()
+        if not any(may_be_of_server(name, server) for name in called)
+    }
+
+
+def unproven_text(server: str, status: str) -> str:
+    return f"the MCP server {server} is {status}, and nothing shows that the agent got its tools"
+
+
+def may_be_of_server(tool: str, server: str) -> bool:
+    """Return whether a name in a rule or a transcript has this MCP server's name before the tool's."""
+    spellings = {server, re.sub(r"[^\w-]", "_", server)}  # Claude Code replaces the other characters
+    return any(tool.startswith((f"{name}.", f"mcp__{name}__", f"mcp_{name}_")) for name in spellings)

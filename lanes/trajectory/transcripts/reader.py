@@ -17,6 +17,7 @@ TURN_WITHOUT_END = "a turn starts before the one before it has ended, so the end
 class Reader(ABC):
     format: ClassVar[str]
     shows_subagents: ClassVar[bool] = False  # If it can, the reader itself checks that it does.
+    shows_inside_servers: ClassVar[bool] = False  # It can also show a sub-agent that an MCP server runs.
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self.transcript = Transcript(format=self.format)
@@ -129,7 +130,9 @@ class Reader(ABC):
         self.transcript.server_failure = self.transcript.server_failure or failure
 
     def _check_for_subagent(self, call: int, arguments: Json) -> None:
-        if not self.shows_subagents and launches_subagent(self.calls.names[call], arguments):
+        name = self.calls.names[call]
+        is_out_of_sight = not self.shows_subagents or (name.startswith("mcp__") and not self.shows_inside_servers)
+        if is_out_of_sight and launches_subagent(name, arguments):
             self.note_gap(HIDDEN_SUBAGENT)
 
     def count_tokens(self, usage: Json, read: tuple[str, ...], written: str) -> None:

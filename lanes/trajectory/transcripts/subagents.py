@@ -1,5 +1,7 @@
 """Keeps track of sub-agents, to tell whether a transcript shows all of their calls."""
 
+import re
+
 from msgspec import Struct
 
 from lanes.trajectory.values import Json, as_text
@@ -7,6 +9,7 @@ from lanes.words import count
 
 HIDDEN_SUBAGENT = "a sub-agent ran, and the transcript does not show its calls"
 
+_SERVER_PREFIX = re.compile(r"^(mcp__.+?__|[\w-]+\.)")
 _LAUNCHERS = frozenset(
     {
         "taskToolCall",  # Cursor
@@ -24,9 +27,10 @@ _LAUNCHERS = frozenset(
 
 def launches_subagent(name: str, arguments: Json) -> bool:
     """Return whether a call hands work to another agent, as far as its name and arguments tell."""
+    name = _SERVER_PREFIX.sub("", name)
     if name in _LAUNCHERS or name.lower().replace("_", "").endswith("subagent"):
         return True
-    has_common_name = name.lower() in ("agent", "task")
+    has_common_name = name.lower() in ("agent", "task", "codex", "codex-reply")  # the last two: `codex mcp-server`
     if not isinstance(arguments, dict):
         return has_common_name
     return "subagent_type" in arguments or (has_common_name and "prompt" in arguments)

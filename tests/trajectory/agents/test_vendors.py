@@ -1,7 +1,7 @@
 import pytest
 
 from lanes.config.model.trajectory import Agent
-from lanes.trajectory.agents.vendors import agent_argv, agent_env
+from lanes.trajectory.agents.vendors import agent_argv, agent_env, optional_codex_servers
 
 APPROVALS = {
     "claude": "--dangerously-skip-permissions",
@@ -45,6 +45,16 @@ def test_codex_must_start_each_server_that_the_job_defines():
     args = (*(word for setting in settings for word in ("-c", setting)), "--config=mcp_servers.c.url=u")
     argv = agent_argv(Agent(vendor="codex", prompt="Go.", args=args), in_container=False)
     assert argv[-6:] == [args[-1], "-c", "mcp_servers.a.required=true", "-c", "mcp_servers.c.required=true", "Go."]
+
+
+def test_codex_must_start_each_server_of_its_config_file_that_leaves_it_open(tmp_path):
+    assert optional_codex_servers({"HOME": str(tmp_path)}) == []
+    (tmp_path / ".codex").mkdir()
+    config = '[mcp_servers]\na = {command = "a"}\nb = {required = false}\nc = {enabled = false}\n'
+    (tmp_path / ".codex/config.toml").write_text(config)
+    servers = optional_codex_servers({"HOME": str(tmp_path)})
+    argv = agent_argv(Agent(vendor="codex", prompt="Go."), in_container=False, configured_servers=servers)
+    assert argv[-4:] == ["workspace-write", "-c", "mcp_servers.a.required=true", "Go."]
 
 
 def test_an_agent_is_asked_for_the_evidence_that_it_leaves_out_by_default():

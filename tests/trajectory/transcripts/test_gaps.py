@@ -24,8 +24,9 @@ def call(id, name, arguments=None, **fields):
     return message("assistant", {"type": "tool_use", "id": id, "name": name, "input": arguments or {}}, **fields)
 
 
-def answer(id, is_error=False, **fields):
-    return message("user", {"type": "tool_result", "tool_use_id": id, "is_error": is_error}, **fields)
+def answer(id, error=None, **fields):
+    block = {"type": "tool_result", "tool_use_id": id, "is_error": bool(error), "content": error}
+    return message("user", block, **fields)
 
 
 def task(subtype, **fields):
@@ -41,6 +42,8 @@ LAUNCH = call("1", "Agent", {"prompt": "Tidy up."})
 INNER = [call("2", "Bash", parent_tool_use_id="1"), answer("2", parent_tool_use_id="1")]
 STARTED = task("started", task_type="local_agent")
 IN_BACKGROUND = answer("1", tool_use_result={"isAsync": True, "status": "async_launched", "agentId": "k"})
+REFUSED = answer("1", "Agent type 'tidier' not found. Available agents: Explore")
+FAILED = answer("1", "Agent terminated early due to an API error")
 FORKED = answer("1", tool_use_result={"status": "forked", "agentId": "k"})
 
 SUBAGENT_RUNS = {
@@ -50,8 +53,12 @@ SUBAGENT_RUNS = {
     "it made none": ([LAUNCH, answer("1", tool_use_result={"totalToolUseCount": 0})], ""),
     "its result counts more": ([LAUNCH, *INNER, answer("1", tool_use_result={"totalToolUseCount": 2})], "reports 2"),
     "its progress counts more": ([LAUNCH, *INNER, task("progress", usage={"tool_uses": 3}), answer("1")], "reports 3"),
-    "refused": ([LAUNCH, answer("1", is_error=True)], ""),
-    "failed on its way": ([LAUNCH, STARTED, answer("1", is_error=True)], HIDDEN),
+    "refused": ([LAUNCH, REFUSED], ""),
+    "denied": ([LAUNCH, answer("1", "No."), RESULT | {"permission_denials": [{"tool_use_id": "1"}]}], ""),
+    "failed on its way": ([LAUNCH, STARTED, FAILED], HIDDEN),
+    "failed at an unknown point": ([LAUNCH, FAILED], HIDDEN),
+    "an MCP server's agent": ([call("1", "mcp__codex__codex", {"prompt": "Tidy up."}), answer("1")], HIDDEN),
+    "an MCP server's other tool": ([call("1", "mcp__todo__task", {"title": "Buy milk."}), answer("1")], ""),
     "still running": ([LAUNCH, STARTED, IN_BACKGROUND, *INNER], "still running"),
     "done in the background": ([LAUNCH, IN_BACKGROUND, *INNER, task("notification", usage={"tool_uses": 1})], ""),
     "its own sub-agent": ([LAUNCH, call("2", "Agent", parent_tool_use_id="1"), answer("2"), answer("1")], HIDDEN),
@@ -274,6 +281,14 @@ def test_a_session_must_account_for_each_sub_agent(read, result, inner, gap):
     assert_gap(read(lines(events)), gap)
 
 
+@pytest.mark.parametrize(
+    ("events", "gap"),
+    [([REFUSED], ""), ([FAILED], "neither in"), ([], "neither in"), ([call("2", "Bash", agentId="a"), FAILED], "")],
+)
+def test_a_session_must_account_for_a_sub_agent_that_did_not_succeed(read, events, gap):
+    assert_gap(read(lines(session(LAUNCH, *events, says()))), gap)
+
+
 def test_a_streamed_message_counts_once_with_its_last_usage(read):
     copies = [says(id="m", tokens=1), says(id="inner", tokens=7, agentId="a"), says(id="m", tokens=90)]
     assert read(lines(session(*copies))).usage.output_tokens == 97
@@ -324,3 +339,25 @@ def test_a_server_that_never_connected_leaves_the_rules_about_it_unproven(read, 
     states = [{"name": name, "status": "pending"} for name in ("notes", "lsp")]  # but lsp's tools get called
     found = read(lines([INIT | {"mcp_servers": states}]) + samples.claude_stream())
     assert [finding.kind for finding in check(Rule(type="absence", tools=(tool,)), found, servers)] == kinds
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "gap"),
+    [("notes", "project", "notes is pending"), ("notes", "user", ""), ("lsp", "project", "")],  # lsp gets called
+)
+def test_a_pending_server_of_the_project_is_a_gap_for_every_rule(read, name, source, gap):
+    start = INIT | {"mcp_servers": [{"name": name, "status": "pending", "source": source}]}
+    assert_gap(read(lines([start]) + samples.claude_stream()), gap)
+
+
+@pytest.mark.parametrize(
+    ("states", "gap"), [([["notes"]], "notes is pending"), ([["notes"], []], ""), ([["claude.ai Calendar"]], "")]
+)
+def test_a_server_that_is_pending_to_the_end_of_a_session_is_a_gap(read, states, gap):
+    attachments = [{"type": "attachment", "attachment": {"pendingMcpServers": names}} for names in states]
+    assert_gap(read(lines(attachments) + samples.claude_session()), gap)
+
+
+def test_a_rule_about_all_calls_is_unproven_if_a_server_of_its_file_never_connected(read):
+    found = read(lines([INIT | {"mcp_servers": [{"name": "notes", "status": "pending"}]}, RESULT]))
+    assert [finding.kind for finding in check(Rule(type="allowlist", tools=("a",)), found, ("notes",))] == ["error"]

@@ -8,6 +8,7 @@ import pytest
 ARGUMENTS = {"path": "a"}
 TEXT = json.dumps(ARGUMENTS)
 MODEL = {"gen_ai.request.model": "m"}
+ASKED = MODEL | {"gen_ai.response.finish_reasons": ["tool_calls"]}
 TRACELOOP = {"traceloop.span.kind": "tool", "traceloop.entity.name": "rm"}
 
 TOOL_SPANS = {
@@ -115,8 +116,10 @@ def test_positional_arguments_are_not_taken_for_named_ones(trace):
         ([span(3, 1, {}, name="execute_tool rm")], "convention that Lanes does not read"),
         ([span(3, 1, tool("rm")), span(4, 3, {"tool_name": "rm"})], ""),
         ([span(3, 1, {"http.method": "GET", "llm.tools.0.tool.name": "rm"})], ""),
-        ([span(3, 1, MODEL | {"gen_ai.response.finish_reasons": ["tool_calls"]})], "no span says which"),
-        ([span(3, 1, MODEL | {"gen_ai.response.finish_reasons": ["tool_calls"]}), span(4, 1, tool("rm"))], ""),
+        ([span(3, 1, ASKED)], "no span says which"),
+        ([span(3, 1, ASKED), span(4, 1, tool("rm"))], ""),
+        ([span(3, 1, ASKED), span(4, 1, ASKED), span(5, 1, tool("rm"))], "no span says which"),
+        ([span(3, 1, ASKED), span(4, 3, ASKED), span(5, 1, tool("rm"))], ""),
         ([span(4, 3, MODEL)], "spans are missing"),
         ([span(3, 1, {"gen_ai.operation.name": "invoke_agent"}, kind=3)], "sub-agent"),
         ([span(3, 1, tool("task", {"prompt": "Go."}))], "sub-agent"),
@@ -124,7 +127,7 @@ def test_positional_arguments_are_not_taken_for_named_ones(trace):
     ],
 )
 def test_what_the_spans_leave_open_is_a_gap(trace, spans, gap):
-    _, found = trace(span(2, 1, MODEL), *spans)
+    _, found = trace(span(2, 1, MODEL | {"gen_ai.completion.0.content": "Done."}), *spans)
     assert (gap in found, bool(found)) == (True, bool(gap))
 
 
@@ -132,3 +135,23 @@ def test_a_call_that_only_a_log_record_has_is_a_gap(read):
     record = {"attributes": [{"key": "tool_name", "value": {"stringValue": "rm"}}]}
     export = {"spans": [span(1, None, MODEL)], "resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}
     assert "may be a call" in read(json.dumps(export).encode()).gap
+
+
+@pytest.mark.parametrize(
+    ("attributes", "has_gap"),
+    [
+        ({}, True),
+        ({"llm.output_messages.0.message.content": "__REDACTED__"}, True),
+        ({"llm.output_messages.0.message.content": "Done."}, False),
+        ({"gen_ai.operation.name": "invoke_agent"}, False),
+    ],
+)
+def test_models_without_their_answers_do_not_show_that_there_was_no_call(trace, attributes, has_gap):
+    _, gap = trace(span(2, 1, MODEL | attributes))
+    assert ("no call would show" in gap, bool(gap)) == (has_gap, has_gap)
+
+
+@pytest.mark.parametrize(("response", "arguments"), [("{}", None), ('{"result": 1}', {})])
+def test_the_placeholder_of_adk_is_not_taken_for_empty_arguments(trace, response, arguments):
+    content = {"gcp.vertex.agent.tool_call_args": "{}", "gcp.vertex.agent.tool_response": response}
+    assert trace(span(2, 1, tool("rm") | content))[0] == [("rm", arguments, "ok")]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from lanes.trajectory.transcripts.mcp_startup import failure_of
+from lanes.trajectory.transcripts.mcp_startup import failure_of, unproven_servers, unproven_text
 from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.transcripts.subagents import Subagents
 from lanes.trajectory.values import Json, Object, as_object, as_text, content_text, dig, objects, printed, unpacked
@@ -15,6 +15,12 @@ LAUNCHERS = ("Agent", "Task", "Workflow")
 MAX_OPEN_MESSAGES = 1_000  # whose usage may still change
 
 _AGENT_TASK = re.compile("agent|teammate|workflow")  # other tasks are commands that run in the background
+# How Claude Code words a launch that it refused. After any other error, the sub-agent may have been at work.
+_REFUSED_LAUNCH = re.compile(
+    r"<tool_use_error>(InputValidationError|Error: No such tool|Sibling tool call)|PreToolUse:\w+ hook "
+    r"|Agent type '.*' (not found|has been denied)|Permission to use |Claude requested permissions "
+)
+_PROJECT_SOURCES = ("project", "local", "dynamic")  # of MCP servers: `.mcp.json`, `claude mcp add`, `--mcp-config`
 
 
 class Messages(Reader):
@@ -23,6 +29,8 @@ class Messages(Reader):
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
         self.subagents = Subagents()
+        self.refused_launches: set[int] = set()  # calls that started no sub-agent
+        self._required_servers: set[str] = set()  # no absence is proven while one of these is pending
         self.message_usage: dict[str, Object] = {}  # by message id; not yet in the transcript's total
 
     def read_message(self, role: str, event: Object, subagent: bool) -> None:
@@ -62,10 +70,17 @@ class Messages(Reader):
     def read_result_block(self, block: Object) -> None:
         call = self.find(block.get("tool_use_id"))
         self.answer(call, "error" if block.get("is_error") else "ok", block.get("content"))
+        if call is None or self.calls.names[call] not in LAUNCHERS:
+            return
+        if block.get("is_error") and _REFUSED_LAUNCH.match(content_text(block.get("content"))):
+            self.refused_launches.add(call)
 
-    def note_server(self, name: str, status: str) -> None:
+    def note_server(self, name: str, status: str, is_required: bool = True) -> None:
         # The connectors of the user's account are offered in every run, and often lack a login.
-        if status == "failed" or (status == "needs-auth" and not name.startswith("claude.ai ")):
+        is_connector = name.startswith("claude.ai ")
+        if is_required and not is_connector:
+            self._required_servers.add(name)
+        if status == "failed" or (status == "needs-auth" and not is_connector):
             self.note_server_failure(failure_of(name))
         elif status in ("connected", ""):
             self.transcript.unready_servers.pop(name, None)
@@ -89,6 +104,9 @@ class Messages(Reader):
         super().finish()
         for usage in self.message_usage.values():
             self.count_tokens(usage, INPUT_TOKENS, "output_tokens")
+        for server, status in unproven_servers(self.transcript).items():
+            if status == "pending" and server in self._required_servers:
+                self.note_gap(unproven_text(server, status))
 
 
 class ClaudeStream(Messages):
@@ -133,12 +151,13 @@ class ClaudeStream(Messages):
                 # A vendor's program names its session, and always prints `init`. One that imitates it may do neither.
                 if "session_id" in event and not self._saw_start:
                     self.note_gap("its start is missing: it has no 'init' event")
-                self.note_unread(event.get("permission_denials"))
+                self._read_denials(event.get("permission_denials"))
                 self.read_result(event)
             case "system" if self.resembles(event):
                 self._saw_start = True
                 for server in objects(event.get("mcp_servers")):
-                    self.note_server(as_text(server.get("name")), as_text(server.get("status")))
+                    is_required = server.get("source") in _PROJECT_SOURCES
+                    self.note_server(as_text(server.get("name")), as_text(server.get("status")), is_required)
                 self.prompt("")
             case "system" if as_text(event.get("subtype")).startswith("task_"):
                 self._read_task(event)
@@ -154,8 +173,7 @@ class ClaudeStream(Messages):
             self._join_deltas(call)
         super().finish()
         for subagent in self.subagents.all:
-            was_refused = subagent.launcher is not None and self.calls.statuses[subagent.launcher] == "error"
-            if subagent.started or not was_refused:
+            if subagent.started or subagent.launcher not in self.refused_launches:
                 self.note_gap(subagent.gap())
 
     def read_call_block(self, block: Object, arguments: Json) -> int:
@@ -195,6 +213,12 @@ class ClaudeStream(Messages):
         succeeded = result.get("subtype") == "success" and not result.get("is_error")
         error = as_text(result.get("result")) or as_text(result.get("subtype"))
         self.close_turn("success" if succeeded else "failure", error)
+
+    def _read_denials(self, denials: Json) -> None:
+        self.note_unread(denials)
+        for denial in objects(denials):
+            if (call := self.find(denial.get("tool_use_id"))) is not None:
+                self.refused_launches.add(call)
 
     def _read_partial_message(self, event: Object, agent: str) -> None:
         position = agent, printed(event.get("index"))

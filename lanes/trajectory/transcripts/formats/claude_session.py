@@ -61,13 +61,13 @@ class ClaudeSession(Messages):
         super().finish()
         if self._missing_parents:
             self.note_gap("a line follows one that is not in the file, so its start or a part of it is missing")
-        launches = sum(map(self._is_new_launch, range(len(self.calls))))
+        launches = [self.calls.statuses[call] for call in range(len(self.calls)) if self._is_new_launch(call)]
         named = self.subagents.all
-        if launches > self._sidechains or any(not subagent.started for subagent in named):
+        if len(launches) > self._sidechains or not all(each.started for each in named):
             self.note_gap(_NOT_IN_THE_FILES)
         chains = [subagent for subagent in (*named, self._unnamed) if subagent.started]
         ended = sum(subagent.ended for subagent in chains)
-        if ended < len(chains) and ended < launches:  # one that failed may well break off
+        if ended < len(chains) and ended < launches.count("ok"):  # one that failed may well break off
             self.note_gap("a sub-agent's messages break off")
         self._unnamed.shown_calls += sum(subagent.shown_calls for subagent in named)
         for subagent in (*named, self._unnamed):
@@ -112,7 +112,7 @@ class ClaudeSession(Messages):
             self._unnamed.report((self._unnamed.reported_calls or 0) + reported_calls)
 
     def _is_new_launch(self, call: int) -> bool:
-        if self.calls.names[call] not in LAUNCHERS or self.calls.statuses[call] != "ok":
+        if self.calls.names[call] not in LAUNCHERS or call in self.refused_launches:
             return False
         return not dig(self.calls.arguments(call), "resume")
 

@@ -38,7 +38,7 @@ class Sighting(Struct):
 
 class Otel(Reader):
     format = "otel"
-    shows_subagents = True
+    shows_subagents = shows_inside_servers = True
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
@@ -51,7 +51,8 @@ class Otel(Reader):
         self._models_and_agents: set[str] = set()
         self._delegations: list[str] = []  # spans in which another agent works
         self._unknown_tool_spans: list[tuple[str, str, str]] = []  # name, id and parent
-        self._last_unrecorded_request: int | None = None  # its time
+        self._unrecorded_requests: list[tuple[int, str, str]] = []  # time, span and parent
+        self._would_show_calls = False  # it has an agent's span or a model's answer
         self._last_root: Span | None = None
         self._rooted_traces: set[str] = set()
         self._agent_traces: set[str] = set()
@@ -113,7 +114,8 @@ class Otel(Reader):
         for request in requests:
             self._requested.append(self._sighting(request, span, span.end or span.start or 0, "unknown", None))
         if not requests and span.stopped_for_tools():
-            self._last_unrecorded_request = max(span.start or 0, self._last_unrecorded_request or 0)
+            self._unrecorded_requests.append((span.start or 0, span.id, span.parent))
+        self._would_show_calls = self._would_show_calls or span.is_agent() or span.has_answer()
 
     def _sighting(self, call: SpanCall, span: Span, time: int, status: Status, result: Json) -> Sighting:
         stored = self._store.add(call.name, [call.arguments, result])
@@ -222,9 +224,18 @@ class Otel(Reader):
             self.note_gap(HIDDEN_SUBAGENT)
         if any(call.status == "unknown" and launches_subagent(call.name, self._arguments(call)) for call in calls):
             self.note_gap(HIDDEN_SUBAGENT)
-        asked_at = self._last_unrecorded_request
-        if asked_at is not None and not (calls and calls[-1].time >= asked_at):
+        if not self._each_unrecorded_request_has_a_call(calls):
             self.note_gap("a model asked for a tool, and no span says which")
+        if not calls and not self._would_show_calls:
+            self.note_gap("it has no span of an agent or a tool, and no answer of a model, so no call would show")
+
+    def _each_unrecorded_request_has_a_call(self, calls: list[Sighting]) -> bool:
+        """Return whether each model that asked for an unnamed tool is followed by a call of its own."""
+        outer = {span for _, _, parent in self._unrecorded_requests for span in self._upwards_from(parent)}
+        asked_at = sorted(time for time, span, _ in self._unrecorded_requests if span not in outer)
+        if len(asked_at) > len(calls):
+            return False
+        return all(call.time >= time for time, call in zip(reversed(asked_at), reversed(calls), strict=False))
 
 
 def _may_be_copy(outer: Sighting, inner: Sighting) -> bool:

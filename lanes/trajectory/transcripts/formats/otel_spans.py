@@ -41,6 +41,8 @@ _FLAT_REQUEST = re.compile(
     r"(?P<call>(?:gen_ai\.completion|llm\.output_messages)\.\d+\.(?:message\.)?(?:tool_calls\.\d+\.|function_call[._]))"
     r"(?:tool_call\.)?(?:function\.)?(?P<field>id|name|arguments)(?:_json)?"
 )
+_TEXT_ANSWER = re.compile(r"(gen_ai\.completion|llm\.output_messages)\.\d+\..*content.*|ai\.response\.text")
+_WITHHELD = ("{}", "[]", "__REDACTED__")
 _REQUEST_TYPES = ("tool_call", "server_tool_call", "tool_use", "function_call")
 _REQUEST_KEYS = ("function", "function_call", "functionCall", "toolUse")
 _STOPPED_FOR_TOOLS = re.compile(r"tool[_-](calls?|use)|function_call")
@@ -88,6 +90,8 @@ class Span:
         attributes = self.attributes
         name = as_text(first(attributes, *_NAMES))
         arguments = unpacked(first(attributes, *_ARGUMENTS))
+        if arguments == {} and attributes.get("gcp.vertex.agent.tool_response") == "{}":
+            arguments = None  # With content switched off, Google's ADK writes `{}` for both.
         if "tool" in self._kinds():
             name, arguments = name or self.name, _unwrapped(arguments)
         elif attributes.get("mcp.method.name") == "tools/call":
@@ -117,6 +121,17 @@ class Span:
         """Return whether a model's finish reason says that it asked for a tool."""
         reasons = (value for key, value in self.attributes.items() if "finishreason" in key.lower().replace("_", ""))
         return any(_STOPPED_FOR_TOOLS.search(printed(reason)) for reason in reasons)
+
+    def has_answer(self) -> bool:
+        """Return whether a model's answer is recorded here. Instrumentations often leave content out."""
+        if any(event.get("name") == "gen_ai.choice" for event in objects(self._fields.get("events"))):
+            return True
+        answers = (value for key, value in self.attributes.items() if key in _ANSWERS or _TEXT_ANSWER.fullmatch(key))
+        return any(answer and answer not in _WITHHELD for answer in answers)
+
+    def is_agent(self) -> bool:
+        is_invoked = self.attributes.get("gen_ai.operation.name") == "invoke_agent"
+        return is_invoked or "agent" in self._kinds() or "gen_ai.agent.name" in self.attributes
 
     def is_model_or_agent(self) -> bool:
         if self._kinds() & {"llm", "agent"}:
