@@ -10,7 +10,6 @@ _ENDINGS = ("TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL",
 _LAST_WORDS = {"KEY", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION"}
 _DESCRIPTIONS = {"FILE", "PATH", "DIR", "URL", "URI", "NAME", "USER", "USERNAME", "TYPE", "ID", "HELPER", "STORE"}
 _SETTINGS = {"disabled", "required", "optional", "password", "postgres", "x-oauth-basic"}
-_PUBLIC_KEYS = ("PUBLIC_KEY", "PUBLISHABLE_KEY")  # builds are meant to embed these
 _SHORTEST_TOKEN = 16
 
 
@@ -24,18 +23,18 @@ def credentials_in(name: str, value: str) -> Iterator[str]:
     """Yield the credentials that one variable holds."""
     if _names_a_credential(name) and not _is_harmless(value):
         yield value
-    if not name.endswith("SENTRY_DSN"):  # its user part is a public key, which builds are meant to embed
-        yield from url_credentials(value)
+    # The user of a Sentry DSN is a public key, which builds are meant to embed.
+    yield from url_credentials(value, user_is_public=name.endswith("SENTRY_DSN"))
 
 
-def url_credentials(text: str) -> Iterator[str]:
+def url_credentials(text: str, user_is_public: bool = False) -> Iterator[str]:
     """Yield the passwords and tokens of the URLs in `text`, both as they are written and decoded."""
     if "://" not in text:
         return
     found = []
     for user, password in re.findall(r"://([^/:@\s]*)(?::([^/\s]*))?@", text):
         found.append(password)
-        if _looks_like_a_token(user):
+        if not user_is_public and _looks_like_a_token(user):
             found.append(user)
     for parameter, value in re.findall(r"[?&;]([\w.-]+)=([^&;#\s\"']+)", text):
         if _names_a_credential(parameter):
@@ -67,7 +66,7 @@ def _looks_like_a_token(user: str) -> bool:
 
 def _names_a_credential(name: str) -> bool:
     words = name.upper().replace(".", "_").replace("-", "_").split("_")
-    if words[-1] in _DESCRIPTIONS or name.upper().endswith(_PUBLIC_KEYS):
+    if words[-1] in _DESCRIPTIONS:
         return False
     return any(word.endswith(_ENDINGS) for word in words) or (len(words) > 1 and words[-1] in _LAST_WORDS)
 

@@ -226,3 +226,10 @@ def test_what_is_left_of_a_secret_beside_an_ellipsis_is_masked_wherever_it_was_c
 @pytest.mark.parametrize("start", ["postgres://", "sk-ant-api03-", "github_pat_", "eyJhbGciOiJIUzI1NiJ9."])
 def test_the_start_that_many_secrets_share_is_not_a_piece_of_one(start):
     assert not Masker([start + TOKEN]).holds(f"such as {start}...".encode())
+
+
+def test_a_name_that_ends_like_a_public_key_is_masked_and_so_is_the_password_of_a_sentry_dsn():
+    public = "0f3a9c1e7b5d4f2a8c6e0b1d3f5a7c9e"
+    environ = {"NON_PUBLIC_KEY": "first-Value1", "SENTRY_DSN": f"https://{public}:second-Value2@sentry.invalid/1"}
+    masked = Masker.for_environment(environ, ()).mask_text(f"first-Value1 second-Value2 {public}")
+    assert masked == f"*** *** {public}"
