@@ -44,16 +44,18 @@ class ArtifactCollector:
 
 def keep(
     written: dict[str, Path], workspace: Path, target: Path, job_folder: Path, note: Callable[[str], None]
-) -> None:
-    """Copies each file. A link is followed only to a file inside the workspace."""
+) -> list[str]:
+    """Copy each file, and return the names that were not kept. A link is followed only to a file in the workspace."""
     import shutil
 
+    not_kept = []
     for name, path in written.items():
         source = Path(os.path.realpath(path))
         inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
         linked = path.is_symlink() or (path.is_relative_to(workspace) and source != workspace.resolve() / name)
         if not source.is_file() or (linked and not inside):
             note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
+            not_kept.append(name)
             continue
         copy = target / name
         if not copy.parent.resolve().is_relative_to(job_folder.resolve()):
@@ -61,6 +63,7 @@ def keep(
         make_folders(copy.parent)
         copy.unlink(missing_ok=True)
         shutil.copy2(source, copy)
+    return not_kept
 
 
 def listed(job_folder: Path) -> list[Artifact]:

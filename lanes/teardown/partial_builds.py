@@ -55,8 +55,14 @@ def record_outputs(ctx: JobContext, matches: ArtifactMatches) -> None:
 
 def refuse_partial_build(ctx: JobContext, matches: ArtifactMatches) -> None:
     """Raise `JobError` if another job would get this one's artifacts without a file that may belong to them."""
-    is_handed_on = ctx.job.is_awaited and ctx.result.outcome in PASSING
-    if not (matches.unchanged and is_handed_on and ctx.job.definition.artifacts.unchanged is None):
+    if not (ctx.job.is_awaited and ctx.result.outcome in PASSING):
+        return
+    if matches.not_kept:
+        raise JobError(
+            f"the jobs that wait for it would get its artifacts without {some(matches.not_kept)}. Only plain files of "
+            "the workspace are handed on, so copy what a link leads to (`cp -L`), or narrow the globs in 'artifacts'"
+        )
+    if not matches.unchanged or ctx.job.definition.artifacts.unchanged is not None:
         return
     from lanes.teardown.package_versions import superseded
 

@@ -48,6 +48,7 @@ class ArtifactMatches(NamedTuple):
 
     written: dict[str, Stamp]
     unchanged: dict[str, Stamp]
+    not_kept: list[str]  # wanted, but no plain files of the workspace
 
 
 class Teardown(ABC):
@@ -89,8 +90,8 @@ class Teardown(ABC):
 
         kept = stamps if working.unchanged == "keep" else written
         copies = files.fetch_files(sorted(kept))
-        artifacts.keep(copies, self._workspace, self._folder / "artifacts", self._folder, self._note)
-        self._artifact_matches = ArtifactMatches(written, unchanged)
+        not_kept = artifacts.keep(copies, self._workspace, self._folder / "artifacts", self._folder, self._note)
+        self._artifact_matches = ArtifactMatches(written, unchanged, not_kept)
 
         if unchanged and working.unchanged is None:
             self._note(f"left out of its artifacts, because this attempt did not write them: {some(sorted(unchanged))}")

@@ -128,3 +128,19 @@ def test_a_jobs_own_earlier_output_is_never_taken_for_another_jobs(project):
 def test_each_glob_that_matches_nothing_is_named(project):
     project.jobs("a: {run: mkdir dist; touch dist/a, artifacts: [dist/*, dsit/*]}")
     assert project.run(expect=0).job("main/a")["notes"] == ["it wrote no file that matches its artifacts: dsit/*"]
+
+
+def test_a_build_is_not_handed_on_without_what_its_links_lead_to(project):
+    project.write("../store/lib.so", "built")
+    project.write("build", "mkdir $1; touch $1/app; ln -s $2 $1/link")
+    project.jobs("""
+        file: {run: sh build a ../../store/lib.so, artifacts: a}
+        folder: {run: sh build b ../../store, artifacts: {paths: b/*, unchanged: drop}}
+        inside: {run: sh build c app, artifacts: c}
+        alone: {run: sh build d ../../store/lib.so, artifacts: d}
+        ship: {run: "true", needs: [file, folder, inside]}
+        """)
+    run = project.run(expect=1)
+    assert list(run.outcomes.values()) == ["error", "error", "passed", "passed", "blocked"]
+    assert "without a/link." in run.job("main/file")["reason"]
+    assert "d/link was not kept" in run.job("main/alone")["notes"][0]
