@@ -2,27 +2,33 @@
 
 import os
 import re
+import sys
 import time
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from lanes.errors import UsageError
 from lanes.results import FORMAT, LOG, RunResult
-from lanes.system.files import remove_tree, try_lock
+from lanes.system.files import make_folders, remove_tree, try_lock
 from lanes.system.manifest import list_tree, read_manifest, write_manifest
 from lanes.words import some
 
 JOURNAL = "journal.ndjson"  # there, and locked, while the run lives; it stays only if teardown is unfinished
 MANIFEST = ".lanes-manifest"  # in an `--out` folder: what its run wrote, which is all that the next run may delete
+SET_ASIDE = "set-aside"  # in an `--out` folder: files that may have been the user's, which Lanes never deletes
 KEPT_RUNS = 20
 
 _REPORTS = ("result.json", "junit.xml", "report.html")
 _CONTAINER_DUMPS = "dumps/container-"
-# Finder's view settings, and the drafts that `atomic_write` leaves when it is killed.
-_DISPOSABLE = r"(.*/)?\.DS_Store|\.(result\.json|junit\.xml|report\.html|\.lanes-manifest)\.\d+\.part"
+_STAGING = ".lanes-staging"
+_DOUBTFUL = "?"  # in the manifest, before a file that either a job or the user has written
+# Finder's view settings, and what `atomic_write` and `staging` leave when they are killed.
+_DISPOSABLE = (
+    r"(?s)(.*/)?\.DS_Store|\.(result\.json|junit\.xml|report\.html|\.lanes-manifest)\.\d+\.part|\.lanes-staging/.*"
+)
 _REPORTING_SECONDS = 60  # how long after the end that it states a run may still have written files
 
 
@@ -98,13 +104,47 @@ def claim(folder: Path) -> int:
     return journal
 
 
-def record_contents(folder: Path, job_dirs: Iterable[str], without: Collection[str] = ()) -> None:
-    """List what the run has written to its `--out` folder, less the paths in `without`, so that it can be replaced."""
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a folder whose content moves into the claimed `folder` when the block ends.
+
+    A merge has no journal. This way the manifest names its files before they are in place, and a merge that is
+    killed at any moment leaves a folder that the next one can replace.
+    """
+    staged = folder / _STAGING
+    staged.mkdir()
+    try:
+        yield staged
+        with suppress(OSError):  # on a full disk, the next run goes by result.json
+            write_manifest(folder / MANIFEST, [*list_tree(staged), *_REPORTS])
+        for name in os.listdir(staged):
+            (staged / name).rename(folder / name)
+    finally:
+        remove_tree(staged)
+
+
+def record_contents(
+    folder: Path, job_dirs: Iterable[str], without: Collection[str] = (), doubtful: Collection[str] = ()
+) -> None:
+    """List what the run has written to its `--out` folder, less the paths in `without`, so that it can be replaced.
+
+    The next run will set the `doubtful` files aside instead of deleting them.
+    """
     if folder.parent.parts[-2:] in ((".lanes", "runs"), (".lanes", "private-runs")):
         return
     with suppress(OSError):  # on a full disk, the next run goes by result.json
-        written = _in_run_layout(list_tree(folder), job_dirs)
-        write_manifest(folder / MANIFEST, (path for path in written if path not in without))
+        doubtful = {*doubtful, *_doubtful_files(folder)}
+        written = [path for path in _in_run_layout(list_tree(folder), job_dirs) if path not in without]
+        write_manifest(folder / MANIFEST, [*written, *(_DOUBTFUL + path for path in written if path in doubtful)])
+
+
+def left_out_of_manifest(folder: Path, paths: Collection[str]) -> set[str]:
+    """Return the files among `paths` that the manifest does not list, although they are older than it."""
+    if (listed := read_manifest(folder / MANIFEST)) is None:
+        return set()
+    written = (folder / MANIFEST).stat().st_mtime
+    unlisted = (path for path in paths if path not in listed and not path.endswith("/"))
+    return {path for path in unlisted if (folder / path).lstat().st_ctime < written}
 
 
 def changed_after(folder: Path, paths: Iterable[str], moment: float) -> set[str]:
@@ -125,7 +165,7 @@ def _in_run_layout(paths: Iterable[str], job_dirs: Iterable[str]) -> list[str]:
 
 def _earlier_run(folder: Path) -> list[str]:
     """Return the paths in the folder. Raises `UsageError` unless Lanes wrote all of them."""
-    paths = [path for path in list_tree(folder) if path != JOURNAL]
+    paths = [path for path in list_tree(folder) if path != JOURNAL and not path.startswith(f"{SET_ASIDE}/")]
     if not paths:
         return []
     listed = read_manifest(folder / MANIFEST)
@@ -160,9 +200,28 @@ def _written_without_manifest(folder: Path, paths: list[str]) -> set[str]:
     return candidates - changed_after(folder, candidates - named, ended)
 
 
+def _doubtful_files(folder: Path) -> set[str]:
+    listed = read_manifest(folder / MANIFEST) or ()
+    return {path.removeprefix(_DOUBTFUL) for path in listed if path.startswith(_DOUBTFUL)}
+
+
+def _set_aside(folder: Path, paths: list[str]) -> None:
+    target = folder / SET_ASIDE / new_run_id()
+    for path in paths:
+        make_folders((target / path).parent)
+        (folder / path).rename(target / path)
+    print(
+        f"lanes: Moved {some(paths)} to {target}. The earlier run was killed, so Lanes cannot tell whether a job "
+        "wrote that or you did. Delete it if you do not need it.",
+        file=sys.stderr,
+    )
+
+
 def _delete_run(folder: Path, paths: list[str]) -> None:
     if not paths:
         return
+    if doubtful := sorted(_doubtful_files(folder).intersection(paths)):
+        _set_aside(folder, doubtful)
     # The manifest outlives the rest, so that a deletion that is cut short can be taken up again.
     if MANIFEST not in paths:
         with suppress(OSError):  # the disk may be full until the run is gone

@@ -265,3 +265,29 @@ def test_a_disk_that_fills_before_the_reports_are_rewritten_leaves_the_journal(p
     run = project.run(expect=1, program=(sys.executable, "-c", script))
     assert not (run.folder / "result.json").exists()
     assert project.lanes("teardown", expect=0).outcomes == {"main/a": "failed"}
+
+
+@pytest.mark.parametrize("moment", ["while it copies", "after it has copied"])
+def test_the_out_folder_of_a_killed_merge_is_replaced_but_not_with_a_users_file_in_it(project, moment):
+    script = """if True:
+        import os, pathlib, sys
+        from lanes import runs
+
+        runs.claim(pathlib.Path("out"))
+        with runs.staging(pathlib.Path("out")) as staged:
+            (staged / "jobs/main-a").mkdir(parents=True)
+            (staged / "jobs/main-a/output.log").touch()
+            if sys.argv[1] == "while it copies":
+                os.kill(os.getpid(), 9)
+        pathlib.Path("out/junit.xml").touch()
+        os.kill(os.getpid(), 9)
+        """
+    project.lanes("-c", script, moment, program=[sys.executable], expect=-9)
+    mine = project.write("out/jobs/notes.txt", "mine")
+    with pytest.raises(UsageError, match=r"earlier run: jobs/notes\.txt\. "):
+        runs.claim(project / "out")
+    mine.unlink()
+    if not os.listdir(mine.parent):
+        mine.parent.rmdir()
+    os.close(runs.claim(project / "out"))
+    assert os.listdir(project / "out") == [runs.JOURNAL]

@@ -14,8 +14,8 @@ from lanes.engine.journal import Account, Journal, Reported, read_journal
 from lanes.errors import UsageError
 from lanes.publish.publisher import publish_reports
 from lanes.report.files import write_reports
-from lanes.results import JobResult, RunResult
-from lanes.runs import JOURNAL, changed_after, is_reported, read_result, record_contents
+from lanes.results import LOG, JobResult, RunResult
+from lanes.runs import JOURNAL, changed_after, is_reported, left_out_of_manifest, read_result, record_contents
 from lanes.system.files import remove_drafts, remove_tree
 from lanes.system.manifest import list_tree
 from lanes.teardown.job import JobTeardown
@@ -32,12 +32,13 @@ def recover(folder: Path, later: bool = False) -> Remains | None:
         return None
     result = _result(folder, account, ended=(folder / JOURNAL).stat().st_mtime if later else time.time())
     foreign = _added_to_finished_jobs(folder, account) if later else set()
+    doubtful = _added_to_unfinished_jobs(folder, account, result.jobs) if later else set()
     with _remains(folder, account, later) as run:
         _finish_jobs(run, [JobTeardown(run, job) for job in result.jobs if job.id in account.began])
         with run.step(result.notes):
             remove_tree(Path(account.opened.spares))
         _report(run, result)
-    record_contents(folder, (job.dir for job in result.jobs), without=foreign)
+    record_contents(folder, (job.dir for job in result.jobs), without=foreign, doubtful=doubtful)
     if run.all_checked and not account.resources and is_reported(folder):
         (folder / JOURNAL).unlink()
     discard_if_private(folder, run.root)
@@ -62,8 +63,20 @@ def _remains(folder: Path, account: Account, later: bool) -> Iterator[Remains]:
 def _added_to_finished_jobs(folder: Path, account: Account) -> set[str]:
     """Return the files that somebody has put in the folders of finished jobs since the run's last record."""
     finished = tuple(f"{job.dir}/" for job in account.finished.values())
-    paths = (path for path in list_tree(folder) if path.startswith(finished))
-    return changed_after(folder, paths, (folder / JOURNAL).stat().st_mtime)
+    paths = [path for path in list_tree(folder) if path.startswith(finished)]
+    # An earlier teardown has added records, so what it found is known only from its manifest.
+    return changed_after(folder, paths, (folder / JOURNAL).stat().st_mtime) | left_out_of_manifest(folder, paths)
+
+
+def _added_to_unfinished_jobs(folder: Path, account: Account, jobs: list[JobResult]) -> set[str]:
+    """Return the files that came after a job's last sign of life. The job may have written them, or the user."""
+    found = set()
+    for job in jobs:
+        if job.id not in account.finished:
+            signs = (folder / JOURNAL, folder / job.dir / LOG)
+            last_sign = max(path.stat().st_ctime for path in signs if path.exists())
+            found |= changed_after(folder, (f"{job.dir}/{path}" for path in list_tree(folder / job.dir)), last_sign)
+    return found
 
 
 def _result(folder: Path, account: Account, ended: float) -> RunResult:

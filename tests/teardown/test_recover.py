@@ -119,11 +119,16 @@ def test_the_out_folder_of_a_killed_run_is_replaced_only_after_its_teardown_and_
     project.jobs("a: {run: 'true'}")
     assert "lanes teardown" in project.run("--out", "out", expect=2).stderr
     mine = [project.write(f"out/jobs/{name}", "mine") for name in ("main-done/notes.txt", "notes.txt")]
+    project.write("out/jobs/main-busy/notes.txt", "mine, or the job's")
     project.lanes("teardown", "out", expect=0, env=ENV)
     assert "run: jobs/main-done/notes.txt, jobs/notes.txt." in project.run("--out", "out", expect=2).stderr
     for path in mine:
         path.unlink()
-    project.run("--out", "out", expect=0)
+    assert "jobs/main-busy/notes.txt" in project.run("--out", "out", expect=0).stderr
+    assert project.run("--out", "out", expect=0).stderr == ""
+    [kept] = (project / "out/set-aside").glob("*/jobs/main-busy/notes.txt")
+    assert kept.read_text() == "mine, or the job's"
+    assert not list((project / "out").rglob("main-busy/output.log"))
 
 
 def test_a_live_run_is_never_touched(project, start):
