@@ -104,7 +104,7 @@ class _Copy:
         tests = [self._project / name for name in matches(self._project, globs)]
         if ignored := [name for name in self._ignored if not self._is_left_out(self._top / name)]:
             patterns = pytest_patterns({self._top, self._project})
-            tests += [self._top / name for name in ignored_tests(self._top, ignored, patterns)]
+            tests += [self._top / name for name in ignored_tests(self._top, ignored, patterns, self._project)]
         for original in tests:
             copy = self._target / original.relative_to(self._top)
             if os.path.lexists(copy) or not original.is_file():

@@ -2,67 +2,102 @@
 
 import configparser
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from glob import glob
 from pathlib import Path
 
 from lanes.globs import Walk
 
 # pytest's defaults: https://docs.pytest.org/en/stable/reference/reference.html#confval-norecursedirs
 _PYTHON_FILES = ("test_*.py", "*_test.py")
-_NOT_SEARCHED = ("_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}", "__pycache__", "site-packages")
+_NORECURSEDIRS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
+# Installed packages and caches. Bazel's links only repeat the project's files, and a folder in their place would keep
+# Bazel from making them.
+_NEVER_SEARCHED = ("node_modules", "site-packages", "__pycache__", ".lanes", ".tox", ".nox", "bazel-*")
+
+# What go test, Jest, Vitest, node, Django, Maven, Gradle, RSpec, minitest, PHPUnit, ExUnit, Dart and Bats look for.
+_OTHER_TEST_FILE = (
+    r".*(_test\.(go|rb|exs|dart)|[._-](test|spec)\.[cm]?[jt]sx?|Tests?\.(java|kt|php)|_spec\.rb|\.bats)|tests\.py"
+)
+_OTHER_TEST_FOLDER = r"(.*/)?(__tests__/.*\.[cm]?[jt]sx?|tests/[^/]*\.rs)"
+# Where those languages keep dependencies and compiled copies of the tests. A stale copy could defeat a patch.
+_OTHER_OUTPUT = frozenset(
+    {"vendor", "deps", "bower_components", "target", "out", "_build", "bin", "obj", "coverage", "lib", "esm", "cjs"}
+)
 _INI_SECTIONS = {"pytest.ini": "pytest", ".pytest.ini": "pytest", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
 _TOML_FILES = ("pyproject.toml", "pytest.toml", ".pytest.toml")
 
 
 def pytest_patterns(folders: Iterable[Path]) -> list[str]:
     """Return the patterns for the names of pytest's files: its defaults, and any `python_files` set in `folders`."""
-    patterns = [*_PYTHON_FILES, "conftest.py"]
-    for folder in folders:
-        for value in _python_files_settings(folder):
-            words = value if isinstance(value, list) else str(value).split()
-            patterns += [str(word).rpartition("/")[2] for word in words]
-    return patterns
+    configured = [word for folder in folders for word in _pytest_setting(folder, "python_files")]
+    return [*_PYTHON_FILES, "conftest.py", *(word.rpartition("/")[2] for word in configured)]
 
 
-def _python_files_settings(folder: Path) -> Iterator[object]:
-    """A file that cannot be parsed is passed over, because pytest itself will report it."""
+def _pytest_setting(folder: Path, key: str) -> Iterator[str]:
+    """Yield the words of a setting. A file that cannot be parsed is passed over, because pytest will report it."""
     for name, section in _INI_SECTIONS.items():
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         with suppress(configparser.Error, ValueError):
             parser.read(folder / name, encoding="utf-8")
-            yield parser.get(section, "python_files")
+            yield from parser.get(section, key).split()
     for name in _TOML_FILES:
         with suppress(OSError, ValueError, LookupError, AttributeError):
             document = tomllib.loads((folder / name).read_text("utf-8"))
             table = document.get("tool", document)["pytest"]
-            yield table.get("ini_options", table)["python_files"]
+            value = table.get("ini_options", table)[key]
+            yield from map(str, value) if isinstance(value, list) else str(value).split()
 
 
-def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str]) -> list[str]:
-    """Return the files that pytest would collect from the `ignored` files and folders, which are paths from `top`.
+def is_test_file(path: str, patterns: Sequence[str] = _PYTHON_FILES) -> bool:
+    """Tell whether a usual test runner takes the file for a test. `patterns` are those of pytest."""
+    name = path.rpartition("/")[2]
+    return _matches_any(name, patterns) or bool(
+        re.fullmatch(_OTHER_TEST_FILE, name) or re.fullmatch(_OTHER_TEST_FOLDER, path)
+    )
 
-    A test in an ignored folder brings the files beside it, which it is likely to import or read.
+
+def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str], project: Path | None = None) -> list[str]:
+    """Return the tests among the `ignored` files and folders, which are paths from `top`.
+
+    A test in an ignored folder brings the files beside it, which it is likely to import or read. The pytest
+    configuration in the folder `project` can widen the search.
     """
+    project = project or top
+    named = []
+    for word in _pytest_setting(project, "testpaths"):  # expanded with the same call as pytest's
+        named += [os.path.relpath(project / path, top) for path in glob(word, root_dir=project, recursive=True)]
+    # With `testpaths`, pytest does not search the rest of the project, whatever `norecursedirs` allows.
+    configured = [] if named else list(_pytest_setting(project, "norecursedirs"))
+    skipped = (*_NEVER_SEARCHED, *(configured or _NORECURSEDIRS))
 
-    def is_test(name: str) -> bool:
-        return any(fnmatchcase(name.rpartition("/")[2], pattern) for pattern in patterns)
+    def is_skipped(folder: str) -> bool:
+        return _matches_any(folder, skipped)
 
     found = []
     for name in ignored:
         if not os.path.isdir(top / name):
-            if is_test(name):
+            if is_test_file(name, patterns):
                 found.append(name)
-        elif not _is_not_searched(name.rpartition("/")[2]):
-            with suppress(PermissionError):  # such as a database's folder, which pytest could not search either
-                files = Walk(top / name, "**", skip=_is_not_searched).files
-                folders = {os.path.dirname(file) for file in files if is_test(file)}
-                found += [f"{name}/{file}" for file in files if os.path.dirname(file) in folders]
+            continue
+        searched = [path for path in named if f"{path}/".startswith(f"{name}/")]
+        if not is_skipped(name.rpartition("/")[2]):
+            searched.append(name)
+        for folder in searched:
+            with suppress(PermissionError):  # such as a database's folder, which a runner could not search either
+                files = [f"{folder}/{file}" for file in Walk(top / folder, "**", skip=is_skipped).files]
+                if os.path.basename(name) in _OTHER_OUTPUT:
+                    tests = [file for file in files if _matches_any(os.path.basename(file), patterns)]
+                else:
+                    tests = [file for file in files if is_test_file(file, patterns)]
+                with_tests = set(map(os.path.dirname, tests))
+                found += [file for file in files if os.path.dirname(file) in with_tests]
     return found
 
 
-def _is_not_searched(folder: str) -> bool:
-    # Bazel's links only repeat the project's files, and a folder in their place would keep Bazel from making them.
-    return folder.startswith((".", "bazel-")) or folder.endswith(".egg") or folder in _NOT_SEARCHED
+def _matches_any(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -4,12 +4,14 @@ import os
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from lanes.errors import JobError
 from lanes.globs import HOST
 from lanes.system.files import make_folders
 from lanes.workspace.files import copy_names
+from lanes.workspace.ignored_tests import is_test_file
 
 MAX_LINKED_BYTES = 2 << 30
 MAX_LINKED_FILES = 200_000
@@ -67,7 +69,7 @@ class LinkRepair:
                 self._relink(link, os.path.relpath(place, link.parent))
         elif not destination.exists():
             return
-        elif self._belongs_to_machine(destination):
+        elif self._belongs_to_machine(destination) and not _leads_to_tests(link, destination):
             names_original = Path(os.readlink(link)).is_relative_to(self._source)
             if names_original or Path(os.path.realpath(link)) != destination:
                 self._relink(link, str(destination))
@@ -155,3 +157,16 @@ class LinkRepair:
                 f"its copy cannot take what the link {link} leads to: links may add {MAX_LINKED_BYTES >> 30} GiB "
                 f"in {MAX_LINKED_FILES:,} files. Link to less, or keep the link out of git and make it in 'setup'."
             )
+
+
+def _leads_to_tests(link: Path, destination: Path) -> bool:
+    """Tell whether the link brings in tests. A container's image may lack them, and runners pass over a broken link."""
+    if destination.is_file():
+        return is_test_file(link.name)
+    if not destination.is_dir() or len(destination.parts) <= 2:  # a device, or all of /usr or /tmp
+        return False
+    if not {"test", "tests"}.isdisjoint(destination.parts):
+        return True
+    with suppress(PermissionError):
+        return any(map(is_test_file, os.listdir(destination)))
+    return False

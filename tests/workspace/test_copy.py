@@ -2,6 +2,8 @@ import os
 import random
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -181,6 +183,36 @@ def test_the_tests_that_git_ignores_come_along(tmp_path):
 
     expected = [*files, *tests, "t/own", "t/private/test_d.py", "nested/.gitignore", "nested/test_e.py"]
     assert names(copy) == sorted(expected)
+
+
+def test_the_ignored_tests_of_other_runners_come_along_but_not_their_dependencies_or_output(tmp_path):
+    files = {".gitignore": "*_gen*\nmade\nvendor\nlib\nnode_modules\n", "a/own": "", "tests/own": ""}
+    source = repository(tmp_path / "p", files)
+    tests = ["a/x_gen_test.go", "tests/x_gen.rs", "made/a.spec.ts", "made/data.json", "made/j/ApiTest.java"]
+    others = ["a/x_gen.o", "vendor/x/OwnTest.php", "lib/a.test.js", "node_modules/x/a.test.js"]
+    write(source, dict.fromkeys([*tests, *others], ""))
+    assert names(copy_of(source)) == sorted([*files, *tests])
+
+
+@pytest.mark.parametrize("setting", ["testpaths = t build/gen*", "norecursedirs = dist"])
+def test_ignored_tests_come_from_wherever_the_configuration_sends_pytest(tmp_path, setting):
+    files = {".gitignore": "build\ndist\n", "pytest.ini": f"[pytest]\n{setting}\n"}
+    source = repository(tmp_path / "p", files)
+    write(source, dict.fromkeys(["build/generated/test_a.py", "build/app.o", "dist/test_b.py"], ""))
+    assert names(copy_of(source)) == sorted([*files, "build/generated/test_a.py"])
+
+
+def test_tests_in_a_system_folder_are_copied_because_an_image_may_lack_them(tmp_path):
+    if not os.access("/dev/shm", os.W_OK):
+        pytest.skip("no system folder can be written")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        write(Path(name), {"suite/test_a.py": "", "tests/unit/test_b.py": "", "data/table": ""})
+        source = repository(tmp_path / "p", {"own": ""})
+        targets = {"suite": "suite", "deep": "tests", "test_c.py": "data/table", "data": "data"}
+        link(source, {way: f"{name}/{target}" for way, target in targets.items()})
+        copy = copy_of(source)
+    assert all((copy / path).is_file() for path in ("suite/test_a.py", "deep/unit/test_b.py", "test_c.py"))
+    assert (copy / "data").is_symlink()
 
 
 def test_folders_deeper_than_the_recursion_limit_are_copied(tmp_path):
