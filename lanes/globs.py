@@ -22,7 +22,9 @@ from collections.abc import Callable, Container, Iterable
 from fnmatch import fnmatchcase, translate
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from lanes.errors import JobError
 
@@ -154,7 +156,7 @@ def files_below(folder: Path) -> Entries:
     return dict(sorted(found.items()))
 
 
-class _Folder(NamedTuple):
+class _Folder(Struct, frozen=True):
     path: str  # as the glob reaches it from the root; empty, or ends in "/"
     real: str  # without links; ends in "/"
     remainders: _Remainders

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lanes import globs, runs
 from lanes.errors import JobError
+from lanes.results import LOG
 from lanes.secrets.build_backends import STATE, MissingRule, missing_rules
 from lanes.system.files import CLOCK_TICK
 
@@ -21,13 +22,21 @@ def check_sdists(run_folder: Path, job_folder: Path, workspace: Path, since: flo
 
     This looks at the job's own folder, and at what was written to the workspace at or after `since`.
     """
-    kept = {name: entry for name, entry in globs.files_below(job_folder).items() if name.endswith(_SUFFIX)}
-    for name, entry in (*_written_archives(run_folder, workspace, since, cwd), *kept.items()):
+    for name, entry in (*_written_archives(run_folder, workspace, since, cwd), *_kept_archives(job_folder)):
         if entry.is_file() and (folder := _packed_folder(Path(entry), run_folder, workspace)):
             rules = _missing_rules(workspace, run_folder)
             remedies = [f"Add `{rule.line}` to {os.path.relpath(rule.file, workspace)}" for rule in rules]
             remedy = ". ".join(remedies) or "Exclude that folder in the settings of the build backend"
             raise JobError(f"the sdist {name} holds {folder}/, with the logs of Lanes. Do not upload it. {remedy}")
+
+
+def _kept_archives(job_folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    with suppress(OSError):
+        if os.listdir(job_folder) == [LOG]:  # as for most jobs, and much quicker than a walk
+            return
+    for name, entry in globs.files_below(job_folder).items():
+        if name.endswith(_SUFFIX):
+            yield name, entry
 
 
 def _written_archives(
@@ -36,6 +45,8 @@ def _written_archives(
     """Look in `dist/`, and further only if the backend is known to pack a folder, because every job pays for it."""
     found: globs.Entries = {}
     for folder in {"dist", os.path.normpath(f"{cwd}/dist")}:
+        if not os.access(f"{workspace}/{folder}", os.F_OK):  # quicker than an exception
+            continue
         with suppress(OSError), os.scandir(f"{workspace}/{folder}") as entries:
             found |= {f"{folder}/{entry.name}": entry for entry in entries if entry.name.endswith(_SUFFIX)}
     if _missing_rules(workspace, run_folder):

@@ -15,12 +15,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 STATE = ".lanes"
 
 
-class MissingRule(NamedTuple):
+class MissingRule(Struct, frozen=True):
     """`backend` would pack `folder`, unless `line` is added to `file`."""
 
     backend: str

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from lanes.engine import artifacts, masking, sdists
 from lanes.engine.journal import Working
@@ -43,7 +44,7 @@ def take_steps(steps: Iterable[str], jobs: Sequence["Teardown"]) -> None:
             job.take(getattr(job, step))
 
 
-class ArtifactMatches(NamedTuple):
+class ArtifactMatches(Struct, frozen=True):
     """The files that match a job's `artifacts` at its end."""
 
     written: dict[str, Stamp]
@@ -117,7 +118,9 @@ class Teardown(ABC):
 
     def mask_secrets(self) -> None:
         """Mask the secrets in the job's folder, and remove the files in which that cannot be done."""
-        self._mask(self._folder, self._working.secrets, self._working.credentials)
+        working = self._working
+        if self._masker or working.secrets or working.credentials:
+            self._mask(self._folder, working.secrets, working.credentials)
 
     def list_evidence(self) -> None:
         """Enter in the job's result what its folder holds. Only masked files may be read, so this comes last."""
