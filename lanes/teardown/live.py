@@ -73,11 +73,11 @@ class LiveTeardown(Teardown):
 
     def keep_artifacts(self) -> None:
         super().keep_artifacts()
-        if self._artifact_matches:
+        if self._artifact_matches and self._job.place:
             from lanes.teardown import partial_builds
 
             partial_builds.record_outputs(self._ctx, self._artifact_matches)
-            partial_builds.refuse_partial_build(self._ctx, self._artifact_matches)
+            partial_builds.refuse_partial_build(self._ctx, self._job.place, self._artifact_matches)
 
     def collect_from_containers(self) -> None:
         if self._job.session:

@@ -15,6 +15,7 @@ import msgspec
 
 from lanes import globs
 from lanes.engine.context import JobContext
+from lanes.engine.protocols import JobFiles
 from lanes.engine.snapshots import Stamp, fingerprint
 from lanes.errors import JobError
 from lanes.host.files import stamps
@@ -53,13 +54,13 @@ def record_outputs(ctx: JobContext, matches: ArtifactMatches) -> None:
             file.write(msgspec.json.encode(_Outputs(f"{ctx.job.lane}/{ctx.job.name}", files)))
 
 
-def refuse_partial_build(ctx: JobContext, matches: ArtifactMatches) -> None:
+def refuse_partial_build(ctx: JobContext, files: JobFiles, matches: ArtifactMatches) -> None:
     """Raise `JobError` if another job would get this one's artifacts without a file that may belong to them."""
     if not (ctx.job.is_awaited and ctx.result.outcome in PASSING):
         return
-    if matches.not_kept:
+    if missing := matches.not_kept or _behind_links(files, ctx.job.definition.artifacts.paths, matches):
         raise JobError(
-            f"the jobs that wait for it would get its artifacts without {some(matches.not_kept)}. Only plain files of "
+            f"the jobs that wait for it would get its artifacts without {some(missing)}. Only plain files of "
             "the workspace are handed on, so copy what a link leads to (`cp -L`), or narrow the globs in 'artifacts'"
         )
     if not matches.unchanged or ctx.job.definition.artifacts.unchanged is not None:
@@ -79,6 +80,14 @@ def refuse_partial_build(ctx: JobContext, matches: ArtifactMatches) -> None:
             f"did not write. If such files are an up-to-date part of the build, write "
             f"`artifacts: {{paths: {paths}, unchanged: keep}}`. If they are leftovers, write `unchanged: drop` there"
         )
+
+
+def _behind_links(files: JobFiles, patterns: Iterable[str], matches: ArtifactMatches) -> list[str]:
+    """Return the files that a glob such as `dist/*/*.so` would match, if it followed links out of the workspace."""
+    with_wild_folders = [pattern for pattern in patterns if re.search(r"[*?\[].*/", pattern)]
+    if not with_wild_folders:
+        return []
+    return sorted(files.stamps(with_wild_folders).keys() - matches.written.keys() - matches.unchanged.keys())
 
 
 def _is_never_built(path: str) -> bool:

@@ -136,11 +136,13 @@ def test_a_build_is_not_handed_on_without_what_its_links_lead_to(project):
     project.jobs("""
         file: {run: sh build a ../../store/lib.so, artifacts: a}
         folder: {run: sh build b ../../store, artifacts: {paths: b/*, unchanged: drop}}
+        deep: {run: sh build e ../../store, artifacts: [e/app, e/*/*.so]}
         inside: {run: sh build c app, artifacts: c}
         alone: {run: sh build d ../../store/lib.so, artifacts: d}
-        ship: {run: "true", needs: [file, folder, inside]}
+        ship: {run: "true", needs: [file, folder, deep, inside]}
         """)
     run = project.run(expect=1)
-    assert list(run.outcomes.values()) == ["error", "error", "passed", "passed", "blocked"]
+    assert list(run.outcomes.values()) == ["error", "error", "error", "passed", "passed", "blocked"]
     assert "without a/link." in run.job("main/file")["reason"]
+    assert "without e/link/lib.so." in run.job("main/deep")["reason"]
     assert "d/link was not kept" in run.job("main/alone")["notes"][0]
