@@ -25,7 +25,7 @@ def check_sdists(run_folder: Path, job_folder: Path, workspace: Path, since: flo
     for name, entry in (*_written_archives(run_folder, workspace, since, cwd), *_kept_archives(job_folder)):
         if entry.is_file() and (folder := _packed_folder(Path(entry), run_folder, workspace)):
             rules = _missing_rules(workspace, run_folder)
-            remedies = [f"Add `{rule.line}` to {os.path.relpath(rule.file, workspace)}" for rule in rules]
+            remedies = [rule.instruction(workspace) for rule in rules]
             remedy = ". ".join(remedies) or "Exclude that folder in the settings of the build backend"
             raise JobError(f"the sdist {name} holds {folder}/, with the logs of Lanes. Do not upload it. {remedy}")
 

@@ -26,7 +26,7 @@ def add_ignore_rules(root: Path, out: Path | None, on_ci: bool, uses_state: bool
             if not on_ci and rule.can_append and _append(rule):
                 message = f"Added `{rule.line}` to {file}, because {packed}. Commit that change."
             else:
-                message = f"{packed}, and a job that builds one is an error. Add `{rule.line}` to {file}."
+                message = f"{packed}, and a job that builds one is an error. {rule.instruction(root)}."
             print(f"lanes: {message}", file=sys.stderr, flush=True)
 
 

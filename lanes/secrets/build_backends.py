@@ -31,6 +31,14 @@ class MissingRule(Struct, frozen=True):
     line: str
     can_append: bool = True  # if not, the user has to find the place for the line
     inherited: Path | None = None  # an ignore file that a new `file` would hide, so that its rules must be copied
+    table: str = ""  # where the line belongs, in a TOML file
+    explanation: str = ""  # why a line in .gitignore would not do
+
+    def instruction(self, start: Path) -> str:
+        """Return a sentence, without its full stop, that tells the user what to add. Its path begins at `start`."""
+        table = f"[{self.table}] in " if self.table else ""
+        explanation = f", because {self.explanation}" if self.explanation else ""
+        return f"Add `{self.line}` to {table}{os.path.relpath(self.file, start)}{explanation}"
 
 
 def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
@@ -75,8 +83,16 @@ def _hatchling_rule(project: Path, top: Path, folder: Path, pyproject: str) -> M
         return None
     line = _gitignore_line(parts)
     if settings.get("ignore-vcs") or _hatchling_drops(lines, project):
-        setting = f'exclude = ["{line}"] under [tool.hatch.build.targets.sdist]'
-        return MissingRule("hatchling", folder, project / "pyproject.toml", setting, can_append=False)
+        cause = "`ignore-vcs` is set" if settings.get("ignore-vcs") else f"one of its rules matches {project}"
+        return MissingRule(
+            "hatchling",
+            folder,
+            project / "pyproject.toml",
+            f'exclude = ["{line}"]',
+            can_append=False,
+            table="tool.hatch.build.targets.sdist",
+            explanation=f"hatchling does not use .gitignore when {cause}",
+        )
     if is_ignored:
         return None
     is_safe = not _hatchling_drops([line], project)
@@ -143,8 +159,8 @@ def _cargo_rule(project: Path, folder: Path) -> MissingRule | None:
     line = _gitignore_line(parts)
     if any(part.startswith(".") for part in parts) or line in _read(project / "Cargo.toml"):
         return None
-    setting = f'exclude = ["{line}"] under [package]'
-    return MissingRule("maturin", folder, project / "Cargo.toml", setting, can_append=False)
+    setting = f'exclude = ["{line}"]'
+    return MissingRule("maturin", folder, project / "Cargo.toml", setting, can_append=False, table="package")
 
 
 def _gitignore_line(parts: Sequence[str]) -> str:

@@ -197,3 +197,10 @@ def test_shards_that_each_added_a_rule_still_merge_but_not_after_another_edit(pr
     project.write(".gitignore", (project / ".gitignore").read_text() + "/src/\n")
     project.run("--shard", "2/2", "--out", "parts/2", expect=0)
     assert "different uncommitted changes" in project.lanes("merge", "parts", "--out", "whole", expect=1).output
+
+
+def test_a_rule_for_a_toml_file_can_be_pasted_and_says_why(project):
+    python_project(project, settings="[tool.hatch.build]\nignore-vcs = true\n")
+    said = project.run(expect=0).stderr
+    assert 'Add `exclude = [".lanes/"]` to [tool.hatch.build.targets.sdist] in pyproject.toml, because' in said
+    assert "does not use .gitignore when `ignore-vcs` is set." in said
