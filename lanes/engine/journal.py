@@ -50,6 +50,8 @@ class Working(Struct, tag=True):
     has_suite: bool = False
     unchanged: Literal["keep", "drop"] | None = None
     credentials: dict[str, str] = {}  # as `secrets`, for those that it inherits
+    is_published: bool = False  # its folder leaves the machine, through `publish` or as a CI server's artifacts
+    trust_archives: bool = False
 
 
 OutputKind = Literal["artifacts", "junit"]

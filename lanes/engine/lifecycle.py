@@ -146,4 +146,6 @@ def _describe(ctx: JobContext) -> Working:
         keep_processes=job.keep_processes,
         secrets=secrets,
         credentials=credentials,
+        is_published=ctx.run.plan.on_ci or ctx.run.plan.settings.publish is not None,
+        trust_archives=job.trust_archives,
     )

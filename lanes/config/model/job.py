@@ -41,6 +41,7 @@ class Job(Section, frozen=True, kw_only=True):
     env: Annotated[dict[Variable, str], "Variables for every command of the job."] = {}
     cwd: Annotated[str, "The folder that its commands start in."] = "."
     secrets: Annotated[tuple[Secret, ...], "Variables that only this job gets, masked everywhere."] = ()
+    trust_archives: Annotated[bool, "Keep and publish the archives that cannot be searched for secrets."] = False
     pass_env: Annotated[tuple[str, ...], "Variables for a container or sandbox, and for a trusted cache key."] = ()
 
     junit: Annotated[tuple[Glob, ...], "JUnit files that the job writes."] = ()
