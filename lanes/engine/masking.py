@@ -26,6 +26,7 @@ _REMEDY = (
     "If the value is confidential, keep it out of the file, or the file out of 'artifacts'. "
     "If it is not, commit a file that holds it, or pass it in a variable that is not a secret"
 )
+_ARCHIVE_REMEDY = "If such an archive holds no secret, give the job `trust_archives: true`"
 
 
 class Withheld(JobError):
@@ -57,20 +58,21 @@ def mask_folder(
     credentials: Mapping[str, str],
     run_id: str,
     trust_log: bool,
+    withhold_unchecked: bool,
 ) -> None:
     """Mask the secrets in the files of `folder`. Raises `Withheld` if a file had to be removed.
 
     `secrets` and `credentials` are the job's `fingerprints`. A teardown in another process may lack their values, and
-    then cannot check the files.
+    then cannot check the files. With `withhold_unchecked`, an archive that cannot be read is removed too.
     """
     if lacking := _lacking(secrets, run_id):
         _withhold_all_but_the_log(folder, lacking)
         return
     if trust_log and (not masker or os.listdir(folder) == [LOG]):
         return
-    from lanes.secrets.scrub import scrub
+    from lanes.secrets.scrub import UNCHECKABLE, scrub
 
-    findings = scrub(folder, masker, bool(secrets), trust_log, partial(_committed_values, run_folder))
+    findings = scrub(folder, masker, withhold_unchecked, trust_log, partial(_committed_values, run_folder))
     if findings.altered_artifacts:
         _record_masked_artifacts(folder, findings.altered_artifacts)
     if findings.masked:
@@ -81,7 +83,8 @@ def mask_folder(
         _hold_back(run_folder, folder)
         note(f"only its log may be published: its other files cannot be checked without the run's {some(lacking)}")
     if findings.withheld:
-        raise Withheld(f"withheld {some(findings.withheld)}. {_REMEDY}")
+        remedies = {_ARCHIVE_REMEDY if UNCHECKABLE in file else _REMEDY for file in findings.withheld}
+        raise Withheld(". ".join([f"withheld {some(findings.withheld)}", *sorted(remedies)]))
 
 
 def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts: list[Artifact]) -> list[Artifact]:

@@ -6,6 +6,7 @@ import gzip
 import lzma
 import re
 import shutil
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -26,11 +27,17 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh[1-9]1AY&SY": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
+_ZSTANDARD = rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"  # pzstd starts with the second, a skippable frame
+_DEBIAN_PACKAGE = b"!<arch>\ndebian-binary"
 _CLOSED_FORMATS = {
-    b"\x28\xb5\x2f\xfd": "Zstandard",
     b"7z\xbc\xaf\x27\x1c": "7z",
     b"Rar!\x1a\x07": "RAR",
     b"\x04\x22\x4d\x18": "LZ4",
+    b"\x02\x21\x4c\x18": "LZ4",
+    b"LZIP\x01": "lzip",
+    b"\xed\xab\xee\xdb": "RPM",
+    b"MSCF\0\0\0\0": "cabinet",
+    b"xar!\0\x1c": "xar",
 }
 # zipfile raises RuntimeError for an encrypted member and for a method that it lacks.
 _DAMAGE = (
@@ -104,12 +111,12 @@ class _Search:
             self.unreadable = self.unreadable or str(error) or "an archive is damaged"
             return False
 
-    def _in_member(self, member: IO[bytes], depth: int) -> bool:
+    def _in_member(self, member: Iterator[bytes], depth: int) -> bool:
         # Archives need to seek, which in a compressed stream would mean unpacking it again.
-        with member, tempfile.SpooledTemporaryFile(4 * _CHUNK) as unpacked:
+        with tempfile.SpooledTemporaryFile(4 * _CHUNK) as unpacked:
             if depth > DEEPEST:
                 raise Unreadable(f"its archives are nested more than {DEEPEST} deep")
-            for chunk in _chunks(member):
+            for chunk in member:
                 self._allowance -= len(chunk)
                 if self._allowance < 0:
                     raise Unreadable(f"it unpacks to more than {MOST_UNPACKED >> 30} GiB")
@@ -128,21 +135,55 @@ class _Search:
         return False
 
 
-def _members(file: IO[bytes]) -> Iterator[IO[bytes]]:
+def _members(file: IO[bytes]) -> Iterator[Iterator[bytes]]:
+    """Yield the chunks of each file that an archive holds, and nothing for any other file."""
     file.seek(0)
     head = file.read(512)
     file.seek(0)
     for magic, name in _CLOSED_FORMATS.items():
         if head.startswith(magic):
-            raise Unreadable(f"Lanes cannot open {name} files; use zip, gzip, bzip2 or xz")
+            raise Unreadable(f"Lanes cannot open {name} files; use zip, gzip, bzip2, xz or Zstandard")
     if decompress := next((opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, head)), None):
-        yield decompress(file)
+        yield _content(decompress(file))
+    elif re.match(_ZSTANDARD, head):
+        yield _zstandard_content(file)
+    elif head.startswith(_DEBIAN_PACKAGE):
+        yield from _ar_members(file)
     elif head[257:263] in (b"ustar\0", b"ustar "):
         with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as tar:
-            yield from filter(None, (tar.extractfile(entry) for entry in tar if entry.isfile()))
+            yield from map(_content, filter(None, (tar.extractfile(entry) for entry in tar if entry.isfile())))
     elif head.startswith(b"PK\x03\x04") or _ends_in_zip(file):
         with zipfile.ZipFile(file) as archive:
-            yield from map(archive.open, archive.infolist())
+            yield from (_content(archive.open(entry)) for entry in archive.infolist())
+
+
+def _zstandard_content(file: IO[bytes]) -> Iterator[bytes]:
+    try:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+    except ImportError:
+        raise Unreadable("this Python was built without Zstandard") from None
+    try:
+        with zstd.open(file) as content:
+            yield from iter(lambda: content.read(_CHUNK), b"")
+    except zstd.ZstdError as error:
+        raise Unreadable(str(error)) from None
+
+
+def _ar_members(file: IO[bytes]) -> Iterator[Iterator[bytes]]:
+    """Yield the content of each member. The format is at https://manpages.debian.org/deb.5 and in ar(5)."""
+    position = len(b"!<arch>\n")
+    while True:
+        file.seek(position)
+        if not (header := file.read(60)):
+            return
+        size = int(header[48:58])
+        if size < 0:
+            raise Unreadable("an archive is damaged")
+        yield (file.read(min(_CHUNK, size - offset)) for offset in range(0, size, _CHUNK))
+        position += len(header) + size + size % 2
 
 
 def _ends_in_zip(file: IO[bytes]) -> bool:
@@ -152,6 +193,11 @@ def _ends_in_zip(file: IO[bytes]) -> bool:
             return bool(archive.filelist)
     except _DAMAGE:
         return False
+
+
+def _content(member: IO[bytes]) -> Iterator[bytes]:
+    with member:
+        yield from _chunks(member)
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

@@ -13,6 +13,8 @@ from lanes.secrets.masker import Masker
 
 UNSAFE = "MAY-HOLD-SECRETS"  # in a folder where the check did not succeed; publishing then takes only the log
 
+UNCHECKABLE = "it cannot be checked for secrets"  # how the reason starts for a withheld archive that is unreadable
+
 _ARTIFACTS = "artifacts"
 
 CommittedValues = Callable[[Collection[str]], set[str]]  # returns those that stand in a tracked file
@@ -30,19 +32,19 @@ class Findings(Struct, frozen=True):
 def scrub(
     folder: Path,
     masker: Masker,
-    had_secrets: bool = True,
+    withhold_unchecked: bool = True,
     trust_log: bool = True,
     committed: CommittedValues = lambda values: set(),
 ) -> Findings:
     """Mask text and file names, and remove any other file that holds a secret.
 
     An artifact may keep a value that is `committed`, such as a user name that is also the package's name. A file that
-    cannot be checked is removed if the job `had_secrets`. The log was masked while it was written, so it needs a look
-    only if the job has written to that file itself.
+    cannot be checked is removed if `withhold_unchecked` is set. The log was masked while it was written, so it needs
+    a look only if the job has written to that file itself.
     """
     if not masker:
         return Findings()
-    work = _Scrub(folder, masker, had_secrets, folder / LOG if trust_log else None, committed)
+    work = _Scrub(folder, masker, withhold_unchecked, folder / LOG if trust_log else None, committed)
     with suppress(OSError):  # a full disk must not prevent the check
         (folder / UNSAFE).touch()  # first, so that it is there whatever ends the check
     work.visit_all()
@@ -63,13 +65,13 @@ class _Withhold(Exception):
 
 class _Scrub:
     def __init__(
-        self, top: Path, masker: Masker, had_secrets: bool, trusted: Path | None, committed: CommittedValues
+        self, top: Path, masker: Masker, withhold_unchecked: bool, trusted: Path | None, committed: CommittedValues
     ) -> None:
         self.findings = Findings()
         self.stuck = False  # something had to go, and could not be removed
         self._top = top
         self._masker = masker
-        self._had_secrets = had_secrets
+        self._withhold_unchecked = withhold_unchecked
         self._skipped = {trusted, top / UNSAFE}
         self._pending: list[tuple[Path, Path, list[str]]] = []  # a stack, because folders may be nested very deep
         self._committed = committed
@@ -138,7 +140,7 @@ class _Scrub:
         if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
             with suppress(PermissionError):  # a container's, which may be readable all the same
                 folder.chmod(folder.stat().st_mode | 0o700)
-        return self._had_secrets or os.access(folder, os.R_OK | os.X_OK)
+        return self._withhold_unchecked or os.access(folder, os.R_OK | os.X_OK)
 
     def _mask_content(self, path: Path, shown: str, is_artifact: bool) -> list[str]:
         """Return the variables whose values were masked in the file."""
@@ -147,8 +149,8 @@ class _Scrub:
         try:
             variables = self._search(partial(contents.holds_secret, path), is_artifact)
         except contents.Unreadable as error:
-            if self._had_secrets:
-                raise _Withhold(f"it cannot be checked for secrets: {error}") from None
+            if self._withhold_unchecked:
+                raise _Withhold(f"{UNCHECKABLE}: {error}") from None
             self.findings.unchecked.append(f"{shown} ({self._masker.mask_text(str(error))})")
             return []
         if variables:

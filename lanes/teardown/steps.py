@@ -167,6 +167,8 @@ class Teardown(ABC):
         """Add a note to the job's result."""
 
     def _mask(self, folder: Path, secrets: Mapping[str, str], credentials: Mapping[str, str]) -> None:
+        # A folder that stays on this machine exposes an inherited credential no more than the original file does.
+        may_leak = bool(secrets) or self._working.is_published
         masking.mask_folder(
             self._run_folder,
             folder,
@@ -176,4 +178,5 @@ class Teardown(ABC):
             credentials=credentials,
             run_id=self._run_id,
             trust_log=self._is_log_masked,
+            withhold_unchecked=may_leak and not self._working.trust_archives,
         )

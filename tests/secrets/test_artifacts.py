@@ -152,3 +152,28 @@ def test_only_whole_values_in_the_commit_count_as_committed(project):
     for commit in ("HEAD", ""):
         found = committed_values(values, project / "sub", commit)
         assert found == {"acmecorp", "acmecorp-team", "-e.x", "first line\n-e.x\n"}
+
+
+@pytest.mark.parametrize(
+    ("top", "env"), [("publish: .lanes/store", {}), ("", {"CI": "true"}), ("", {})], ids=["publish", "CI", "local"]
+)
+def test_an_archive_that_cannot_be_checked_leaves_the_machine_only_by_choice(project, top, env):
+    project.write("closed", b"7z\xbc\xaf\x27\x1c\0")
+    project.jobs(
+        """
+        inherits: {run: cp closed a.7z, artifacts: a.7z}
+        declares: {run: cp closed b.7z, artifacts: b.7z, secrets: DECLARED}
+        trusts: {run: cp closed c.7z, artifacts: c.7z, secrets: DECLARED, trust_archives: true}
+        """,
+        top=top,
+    )
+    run = project.run(expect=1, env={"API_TOKEN": SECRET, "DECLARED": "another-value", **env})
+    is_published = bool(top or env)
+    assert run.outcomes == {
+        "main/inherits": "error" if is_published else "passed",
+        "main/declares": "error",
+        "main/trusts": "passed",
+    }
+    assert (run.job_folder("main/inherits") / "artifacts/a.7z").exists() != is_published
+    assert run.job("main/declares")["reason"].endswith("give the job `trust_archives: true`")
+    assert [artifact["path"] for artifact in run.job("main/trusts")["artifacts"]] == ["c.7z"]

@@ -3,6 +3,7 @@ import gzip
 import io
 import lzma
 import os
+import sys
 import tarfile
 import zipfile
 
@@ -12,6 +13,11 @@ from lanes.publish.staging import stage
 from lanes.secrets import contents
 from lanes.secrets.masker import Masker
 from lanes.secrets.scrub import Findings, scrub
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 SECRET = b"tok_Zk3Jq8vXw2Lr7TnB5yHc"
 MASKER = Masker([SECRET.decode()])
@@ -32,6 +38,17 @@ def tarred(data):
         entry.size = len(data)
         archive.addfile(entry, io.BytesIO(data))
     return buffer.getvalue()
+
+
+def zstandard_frames(data):
+    skippable = b"P*M\x18\0\0\0\0"
+    return skippable + zstd.compress(data[:15]) + zstd.compress(data[15:])
+
+
+def debian_package(data):
+    members = {b"debian-binary": b"2.0\n", b"odd": b"x", b"data.tar.zst": zstd.compress(tarred(data))}
+    entries = (b"%-48s%-10d`\n%s" % (name, len(content), content) for name, content in members.items())
+    return b"!<arch>\n" + b"".join(entry + b"\n" * (len(entry) % 2) for entry in entries)
 
 
 def nested(data, depth):
@@ -55,6 +72,9 @@ BINARIES = {
     "gzip": gzip.compress,
     "bzip2": bz2.compress,
     "xz": lzma.compress,
+    "Zstandard": lambda data: zstd.compress(data * 9),
+    "Zstandard frames": lambda data: zstandard_frames(gzip.compress(data)),
+    "deb": lambda data: debian_package(gzip.compress(data)),
     "tar": tarred,
     "jar in a tar.gz in a zip": lambda data: zipped(b"first", gzip.compress(tarred(zipped(data)))),
     "deepest": lambda data: nested(data, contents.DEEPEST),
@@ -113,16 +133,18 @@ UNREADABLE = {
     "nested more than 8 deep": nested(b"x", contents.DEEPEST + 1),
     "not a zip file": zipped(b"x" * 100)[:-30],
     "ended before": gzip.compress(b"x" * 100)[:-10],
-    "Zstandard": b"\x28\xb5\x2f\xfd\0",
+    "7z": b"7z\xbc\xaf\x27\x1c\0",
+    "RPM": b"\xed\xab\xee\xdb\3\0",
+    "Unable to decompress": b"\x28\xb5\x2f\xfd" + b"\xff" * 20,
     "unpacks to more than": gzip.compress(bytes(2 << 20)),
 }
 
 
 @pytest.mark.parametrize("why", UNREADABLE)
-def test_what_cannot_be_checked_is_withheld_from_a_job_that_had_secrets(artifacts, why, monkeypatch):
+def test_what_cannot_be_checked_is_withheld_or_named(artifacts, why, monkeypatch):
     monkeypatch.setattr(contents, "MOST_UNPACKED", 1 << 20)
     (artifacts / "file").write_bytes(UNREADABLE[why])
-    findings = scrub(artifacts.parent, MASKER, had_secrets=False)
+    findings = scrub(artifacts.parent, MASKER, withhold_unchecked=False)
     assert (findings.withheld, len(findings.unchecked)) == ([], 1)
     [withheld] = scrub(artifacts.parent, MASKER).withheld
     assert why in withheld
@@ -130,8 +152,8 @@ def test_what_cannot_be_checked_is_withheld_from_a_job_that_had_secrets(artifact
 
 
 def test_a_secret_is_found_behind_a_member_that_cannot_be_read(artifacts):
-    (artifacts / "file").write_bytes(zipped(UNREADABLE["Zstandard"], SECRET * 9))
-    assert scrub(artifacts.parent, MASKER, had_secrets=False).withheld
+    (artifacts / "file").write_bytes(zipped(UNREADABLE["7z"], SECRET * 9))
+    assert scrub(artifacts.parent, MASKER, withhold_unchecked=False).withheld
 
 
 def test_a_committed_value_is_masked_in_reports_but_not_in_artifacts(artifacts):
