@@ -64,7 +64,8 @@ def _report(whole: Whole, folder: Path, reporters: Sequence[Reporter], masker: M
     lock = runs.claim(folder)
     try:
         result = RunResult(id=runs.new_run_id(), started=round(time.time(), 3))
-        whole.fill(result, folder, masker.mask_text if masker else None)
+        with runs.staging(folder) as staged:
+            whole.fill(result, staged, masker.mask_text if masker else None)
         write_reports(result, folder)
         output_problems: list[str] = []
         audience = Audience(reporters, output_problems)
@@ -108,7 +109,8 @@ def _finish(whole: Whole, request: Request, masker: Masker) -> RunResult:
     whole.problems += skipped_everywhere(filter(None, (plan.jobs[id].settled for id in whole.waiting)))
     run = Run(plan)
     waiting = [job for job in run.result.jobs if job.id in whole.waiting]
-    whole.fill(run.result, run.folder, masker.mask_text if masker else None)
+    with runs.staging(run.folder) as staged:
+        whole.fill(run.result, staged, masker.mask_text if masker else None)
     plan.jobs.update({job.id: as_ended(job) for job in run.result.jobs if job.id not in plan.jobs})  # plain files
     run.result.jobs += waiting
     return run.execute()
