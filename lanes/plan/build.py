@@ -116,6 +116,7 @@ def _planned(choice: Choice, request: Request, shown: Request, takes_arguments: 
         label=entry.label,
         folder=safe_name(entry.id),
         definition=with_arguments(entry, request.args) if takes_arguments else entry.definition,
+        extra_args=request.args if takes_arguments else (),
         why=choice.why,
         rerun=rerun_command(entry, shown, takes_arguments),
         notes=(_UNPATCHED,) if _is_picked_but_unpatched(entry, request) else (),

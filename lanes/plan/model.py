@@ -45,6 +45,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     label: str  # what keeps its tests' names apart from those of its siblings: "3.12,click=8.0.4", or ""
     folder: str  # a safe name that no other job has, the same on every machine
     definition: Job  # with `-- ARGS` applied; `nox` names exactly one variant
+    extra_args: tuple[str, ...] = ()  # the `-- ARGS`, if this job got them
     needs: tuple[str, ...] = ()  # ids
     after: tuple[str, ...] = ()
     needs_layout: dict[str, str] = {}  # for each id in `needs` and `after`, its folder in $LANES_NEEDS

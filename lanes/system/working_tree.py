@@ -11,6 +11,7 @@ from lanes.errors import JobError
 HEAD = "HEAD"  # It stands for the commit in a list of changed files.
 
 _STATUS = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-z", "--untracked-files=no")
+_ANY_OWNER = ("-c", "safe.directory=*")  # On CI, the checkout often belongs to another user than the job's.
 _COMMIT_HEADER = "# branch.oid "
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}  # The first is a changed file, and the second one with a merge conflict.
 
@@ -37,10 +38,9 @@ def read_working_tree(folder: Path) -> WorkingTree:
     from lanes.system.git import git, records
 
     try:
-        # On CI, the checkout often belongs to another user than the one who runs the job.
-        status = git(top, "-c", "safe.directory=*", *_STATUS, "--ignore-submodules=untracked")
+        status = git(top, *_ANY_OWNER, *_STATUS, "--ignore-submodules=untracked")
     except JobError:
-        return WorkingTree()
+        return _read_without_status(top)
     commit, changes = "", {}
     for record in records(status):
         if record.startswith(_COMMIT_HEADER):
@@ -49,6 +49,18 @@ def read_working_tree(folder: Path) -> WorkingTree:
             name = record.split(" ", fields)[-1]
             changes[name] = content_digest(top / name)
     return WorkingTree(top, commit, changes)
+
+
+def _read_without_status(top: Path) -> WorkingTree:
+    """Count every tracked file as changed. `git status` fails where a required filter, such as git-lfs, is missing."""
+    from lanes.system.git import git, records
+
+    try:
+        commit = git(top, *_ANY_OWNER, "rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1)).strip()
+        names = records(git(top, *_ANY_OWNER, "ls-files", "-z"))
+    except JobError:
+        return WorkingTree()
+    return WorkingTree(top, commit, {name: content_digest(top / name) for name in names})
 
 
 def content_digest(path: Path) -> str:

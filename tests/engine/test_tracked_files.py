@@ -101,3 +101,15 @@ def test_each_attempt_in_a_sandbox_gets_the_needed_artifacts_afresh(project):
     job = run.job("main/agent")
     assert (job["outcome"], job["attempts"], len(job["received"])) == ("failed", 2, 1)
     assert "app.py" not in run.log("main/agent")  # Neither grep nor the shell has missed the file.
+
+
+def test_changes_are_seen_where_git_status_fails_for_a_missing_filter(project):
+    project.write("data.bin", "1")
+    project.write(".gitattributes", "*.bin filter=lfs")
+    prepare(project, FIXES_ITSELF["rewrite"])
+    project.git("config", "filter.lfs.required", "true")
+    project.git("config", "filter.lfs.clean", "no-such-program")
+    project.write("data.bin", "2")
+    run = project.run(expect=1)
+    assert run.job("main/format")["changed_files"] == ["app.py"]
+    assert run.result["scope"]["commit"] == project.git("rev-parse", "HEAD").strip()

@@ -16,6 +16,10 @@ class Artifacts(Section, frozen=True, kw_only=True):
     paths: Annotated[tuple[Glob, ...], "Files to keep, and to hand to the jobs that need this one."] = ()
     unchanged: Annotated[Literal["keep", "drop"] | None, "What to do with a match that the job did not write."] = None
 
+    def __post_init__(self) -> None:
+        if self.unchanged and not self.paths:
+            raise ValueError("it has 'unchanged' but no 'paths', so it would keep nothing. List the files in 'paths'.")
+
 
 class Job(Section, frozen=True, kw_only=True):
     run: Annotated[Command | None, "A list is an argv; text is a script for bash -e -o pipefail."] = None
