@@ -2,7 +2,7 @@
 
 import filecmp
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from lanes.engine.exits import judge_exit
 from lanes.engine.protocols import Launch, Launcher
 from lanes.engine.session import Session
+from lanes.engine.snapshots import record_snapshot, written_since
 from lanes.errors import LanesError
 from lanes.outcome import Finding, Kind
 from lanes.trajectory.agents.sandbox import checkout_of, path_in_checkout
@@ -38,7 +39,7 @@ def record(
     ctx, job = session.ctx, session.ctx.job.definition
     launch = launcher.launch(session) if launcher else _agent_launch(session)
     launch = replace(launch, env=recording_env(session.env) | launch.env)
-    written = session.place.watch([written_to]) if written_to else None
+    written = _watch(session, written_to) if written_to else None
     printed = ctx.scratch / RAW  # unmasked, so it goes as soon as it is read
     if not written:
         launch = replace(launch, stdout=ctx.folder / RAW, unmasked_stdout=printed)
@@ -84,6 +85,13 @@ def set_aside(session: Session) -> None:
     for name in (RAW, DECODED, CALLS):
         if (folder / name).exists():
             shutil.move(folder / name, folder / "attempts" / str(session.attempt - 1) / name)
+
+
+def _watch(session: Session, glob: str) -> Callable[[], dict[str, Path]]:
+    """Return a function that fetches the matching files which were written from now on."""
+    place = session.place
+    snapshot = record_snapshot(session.ctx, "artifacts", [glob], place.stamps([glob]))
+    return lambda: place.fetch_files(written_since(snapshot, place.stamps([glob])))
 
 
 def _agent_launch(session: Session) -> Launch:
