@@ -123,8 +123,10 @@ class Files:
     def _download(self, sources: set[str], folder: Path) -> None:
         """Copy each file to the same path below `folder`, in place of any earlier copy."""
         groups: dict[str, set[str]] = {}
+        has_earlier_copies = folder.exists()
         for source in sources:
-            _make_room(folder / source.lstrip("/"))
+            if has_earlier_copies:
+                _make_room(folder / source.lstrip("/"))
             group = self.work.top if source.startswith(f"{self.work.top}/") else posixpath.dirname(source)
             groups.setdefault(group, set()).add(source)
         for group_sources in groups.values():
