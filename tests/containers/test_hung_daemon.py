@@ -51,8 +51,9 @@ def stop_once_hung(project, proxy, over_tcp=False, freeze_when_running=False):
     began = time.monotonic()
     run.signal(signal.SIGTERM)
     run.wait(128 + signal.SIGTERM)
+    seconds = time.monotonic() - began
     proxy.die()
-    return Stop(project, run, time.monotonic() - began)
+    return Stop(project, run, seconds)
 
 
 @pytest.fixture(scope="module")

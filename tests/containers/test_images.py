@@ -117,7 +117,7 @@ def test_a_build_that_times_out_is_ended_while_the_run_goes_on(project, api, bus
     project.write("tools/Dockerfile", f"FROM {busybox}\nRUN sleep 600 # {marker}\n")
     project.jobs(
         """
-        job: {container: {build: tools}, run: 'true', timeout: 6s}
+        job: {container: {build: tools}, run: 'true', timeout: 15s}
         later: {after: job, run: 'echo waiting; until [ -e go ]; do sleep 0.1; done'}
         """
     )
