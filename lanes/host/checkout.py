@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lanes.engine.context import JobContext
+from lanes.host.coverage_data import CoverageData
 from lanes.plan.sharing.footprints import Footprints
 
 
@@ -27,11 +28,10 @@ class Checkout:
 
     def open(self) -> None:
         footprint = self._footprint
-        if footprint.claim.names_anything:
+        # Where the project declares outputs, a job of another run may need the checkout to itself.
+        if footprint.claim.names_anything or (footprint.claim.in_checkout and self._ctx.run.plan.declared_outputs):
             self._wait_for_other_runs()
         if footprint.coverage:
-            from lanes.host.coverage_data import CoverageData
-
             data = CoverageData(self._ctx, footprint.coverage, self._footprints.read_at)
             self.env |= data.open()
             self._return_coverage = data.close

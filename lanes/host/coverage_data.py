@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lanes.engine.context import JobContext, RunContext
 from lanes.plan.sharing.coverage import CoverageUse
-from lanes.system.files import atomic_write
+from lanes.system.files import atomic_write, remove_tree
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -33,7 +33,8 @@ class CoverageData:
         """Give the job the data that it is meant to find, and return the variables that point coverage.py at it."""
         awaited = self._awaited_folders()
         # Without awaited data, a job that only reports is asking about an earlier run, as `coverage report` would.
-        is_reader = bool(self._use.globs or self._ctx.needed) and not self._use.measures
+        # A program that Lanes cannot read may be asking the same, but a matrix cell must not find its sibling's data.
+        is_reader = bool(self._use.globs or self._ctx.needed or not self._ctx.job.label) and not self._use.measures
         if self._use.private and is_reader and not awaited:
             awaited.insert(0, self._shared)
         elif not self._use.private and (awaited or self._follows_all_data()):
@@ -63,20 +64,32 @@ class CoverageData:
             (self._shared / name).unlink(missing_ok=True)
         for name in written:
             copy_data(self._own / name, self._shared)
+        if now:
+            self._drop_mere_copies(now.keys() - written, bool(written or removed or self._use.measures))
+
+    def _drop_mere_copies(self, untouched: set[str], has_own_data: bool) -> None:
+        """Remove what would, in a later job, take the place of data that another job of this run has measured."""
+        if not has_own_data:
+            remove_tree(self._own)
+        for name in untouched:
+            if self._found.get(name) == self._shared:
+                (self._own / name).unlink(missing_ok=True)
 
     def _folder_of(self, job_id: str) -> Path:
         return data_folder(self._ctx.run, job_id)
 
     def _awaited_folders(self) -> list[Path]:
         """Return the data folders of the nearest awaited jobs that have one, in the order of the plan."""
-        jobs = self._ctx.run.plan.jobs
-        reached, with_data = [self._ctx.job.id], set()
+        job, jobs = self._ctx.job, self._ctx.run.plan.jobs
+        if not ((job.needs or job.after) and self._own.parent.is_dir()):
+            return []
+        reached, with_data = [job.id], set()
         for id in reached:  # grows while it is read
-            if id != self._ctx.job.id and self._folder_of(id).is_dir():
+            if id != job.id and self._folder_of(id).is_dir():
                 with_data.add(id)
             else:
                 reached += {*jobs[id].needs, *jobs[id].after}.difference(reached)
-        return [self._folder_of(id) for id in jobs if id in with_data] if with_data else []
+        return [self._folder_of(id) for id in jobs if id in with_data]
 
     def _follows_all_data(self) -> bool:
         """Return whether this is a `serial` job, and a job before it has measured coverage."""
@@ -101,7 +114,7 @@ class CoverageData:
 
 def data_folder(run: RunContext, job_id: str) -> Path:
     """Return the folder in which a job's data lasts until the end of the run."""
-    return run.spares / f"coverage-{run.plan.jobs[job_id].folder}"
+    return run.spares.joinpath("coverage", run.plan.jobs[job_id].folder)
 
 
 def data_files(folder: Path, main_name: str) -> dict[str, _Version]:

@@ -145,6 +145,41 @@ def test_a_job_that_only_reports_finds_the_data_of_an_earlier_run(measured):
     measured.run("-j2", expect=0)
 
 
+def test_programs_that_cannot_be_read_measure_apart_and_find_earlier_data(measured):
+    (measured / ".coveragerc").unlink()
+    measured.write("tool.py", "import hidden")
+    measured.write(
+        "hidden.py",
+        """
+        import os, subprocess
+        script = "sh meet.sh measured $MATRIX_PART; coverage report --include=lib.py --format=total"
+        if "MATRIX_PART" in os.environ:
+            script = f"coverage run use.py; {script}"
+        subprocess.run(script, shell=True, check=True)
+        """,
+    )
+    measured.jobs("""
+        half: {run: python tool.py, env: {MATRIX_PART: half}}
+        full: {run: cd .; python tool.py, env: {MATRIX_PART: full}}
+        """)
+    run = measured.run("-j2", expect=0)
+    assert [run.log(f"main/{part}").strip() for part in ("half", "full")] == ["75", "100"]
+    measured.write("hidden.py", "import os; assert os.system('coverage report') == 0")
+    measured.run("-j2", expect=0)
+
+
+def test_a_job_that_measures_nothing_hands_on_no_data_of_an_earlier_run(measured):
+    measured.jobs("""
+        build: {run: "true"}
+        lint: {needs: build, run: "true"}
+        tests: {needs: lint, run: coverage run use.py}
+        docs: {needs: build, run: "true"}
+        report: {needs: [tests, docs], run: coverage report --format=total}
+        """)
+    measured.run("-j2", expect=0)
+    assert measured.run("-j2", expect=0, env={"MATRIX_PART": "half"}).log("main/report").strip() == "75"
+
+
 def test_appended_data_adds_up_and_artifacts_hold_the_jobs_own(measured):
     measured.write("other.py", "import lib; lib.b()")
     measured.jobs("""
@@ -195,6 +230,27 @@ def test_builds_wait_for_each_other_but_the_rest_of_their_jobs_does_not(package)
     assert any("waiting for another build" in run.log(id) for id in run.outcomes)
 
 
+def test_cells_wait_for_a_build_that_cannot_be_read(package):
+    package.write("tool.py", "import hidden")
+    command = "python -m pip install --no-index --no-build-isolation --target $TMPDIR ."
+    package.write("hidden.py", f"import os; assert os.system({command!r}) == 0")
+    package.jobs("tool: {matrix: {n: [1, 2]}, run: sh meet.sh up $MATRIX_N; python tool.py}")
+    package.run("-j2", expect=0)
+
+
+def test_each_cell_has_its_python_when_a_program_that_cannot_be_read_calls_uv(project, uv_env):
+    for version in ("3.11", "3.12"):
+        tool(f"python{version}")
+    project.write("pyproject.toml", '[project]\nname = "demo"\nversion = "1"\nrequires-python = ">=3.11"\n')
+    project.write("tool.py", "import hidden")
+    command = "uv sync -q --python $MATRIX_V; sleep 1; .venv/bin/python -V"
+    project.write("hidden.py", f"import os; os.system({command!r})")
+    project.jobs('tests: {matrix: {v: ["3.11", "3.12"]}, run: python tool.py}')
+    run = project.run("-j2", expect=0, env=uv_env)
+    for version in ("3.11", "3.12"):
+        assert f"Python {version}." in run.log(f"main/tests[v={version}]")
+
+
 def test_uv_builds_do_not_collide(package, uv_env):
     package.jobs("""
         install: {matrix: {n: [1, 2]}, run: uv pip install --target "$TMPDIR/site" .}
@@ -240,6 +296,22 @@ def test_a_job_waits_for_a_conflicting_job_of_another_run(project, first, second
     project.write("go", "")
     holder.wait(0)
     waiter.wait(0)
+
+
+def test_a_job_does_not_pass_on_the_report_that_a_job_of_another_run_writes(project):
+    project.write("sample", '<testsuite><testcase name="other"/></testsuite>')
+    project.jobs("""
+        writer: {run: "echo > up; until test -e go; do sleep 0.02; done; cp sample $(printf r.%s xml); touch done"}
+        idle: {run: "until test -e done; do sleep 0.02; done", junit: r.xml}
+        """)
+    writer = project.start("run", "main/writer")
+    project.wait_for("up")
+    idle = project.start("run", "main/idle")
+    wait_until(lambda: "waiting for another run" in idle.stdout)
+    project.write("go", "")
+    writer.wait(0)
+    assert idle.wait().code != 0
+    assert "its JUnit is stale" in idle.output
 
 
 def test_a_run_inside_a_job_does_not_wait_for_that_job(project):

@@ -9,6 +9,7 @@ from lanes.plan.sharing.footprints import Footprints
 from tests.engine.test_scheduler import job, plan_of, simulate
 
 FILES = {
+    "pyproject.toml": "",
     "Makefile": (
         "UV := uv\nPYTHON ?= 3.11\nlint:\n\truff check .\ntest: sync\n\t@.venv/bin/pytest\n"
         "sync:\n\t$(UV) sync --python $(PYTHON)\nreport:\n\tcp sample out/r.xml\n"
@@ -83,9 +84,14 @@ def footprints(root, *definitions):
 TOGETHER = [
     (reports("pytest --junitxml=report.xml", "report.xml"), "ruff check ."),
     (reports("pytest", "app/r.xml", cwd="app"), "make lint"),
-    (reports("mvn -pl a test", "a/target/reports"), reports("mvn -pl b test", "b/target/reports")),
+    (reports("cp sample a/t.xml", "a/*.xml"), reports("cp sample b/t.xml", "b")),
     (reports("gradle test", "build/results"), {"run": "gradle check", "workspace": "copy"}),
-    (reports("gradle test", "build/results"), 'cp sample "$LANES_JUNIT"'),
+    (reports("cp sample a/t.xml", "a"), 'cp sample "$LANES_JUNIT"'),
+    ("python3.11 -m pytest", "python3.12 -m pytest"),
+    ("tox -e py311", "tox -e py312"),
+    ("uv run --isolated -p 3.11 pytest", "uv run --isolated -p 3.12 pytest"),
+    ("pip install x==3.11", "pip install x==3.12"),
+    (nox("lint-3.11"), nox("lint-3.12")),
     (reports("./ci.sh", "out/r.xml"), "cat out/r.xml"),
     ("pytest --cov", "coverage run -p -m pytest; coverage combine; coverage report"),
     ("COVERAGE_FILE=.coverage.a pytest --cov", {"run": "pytest --cov", "env": {"COVERAGE_FILE": ".coverage.b"}}),
@@ -102,6 +108,12 @@ TOGETHER = [
     ("uv build", "pip install -r missing.txt pytest dist/x.whl"),
 ]
 IN_TURN = [
+    (reports("mvn -pl a test", "a/target/reports"), reports("mvn -pl b -am test", "b/target/reports")),
+    (reports("gradle test", "build/results"), './unreadable-program "$LANES_JUNIT"'),
+    ("./unreadable-program 3.11", "./unreadable-program --python=3.12"),
+    ("./unreadable-program py311", "uv run pytest"),
+    tuple({"run": "./unreadable-program; uv run pytest", "env": {"V": python}} for python in ("3.11", "3.12")),
+    ("uv python pin $A; uv run pytest", "echo $B > .python-version; uv run pytest"),
     (reports("sleep 3", "results/*.xml"), "./unreadable-program"),
     (reports("rm -f r.xml; gradle test", "r.xml"), "./unreadable-program"),
     (reports("cp sample results/t.xml", "results/*.xml"), "./unreadable-program"),
@@ -143,9 +155,14 @@ def test_jobs_that_could_harm_each_other_take_turns(root, pair):
     assert second.claim.conflict(first.claim)
 
 
-def test_jobs_that_share_nothing_get_nothing_and_claim_nothing(root):
-    for footprint in footprints(root, "true", "make lint", nox("lint")):
-        assert (footprint.coverage, footprint.venv, footprint.claim.names_anything) == (None, None, False)
+def test_jobs_that_seem_to_share_nothing_claim_nothing_but_have_their_own_coverage_data(root):
+    for footprint in footprints(root, "true", "cd app; make lint", nox("lint")):
+        assert (footprint.coverage.private, footprint.venv, footprint.claim.names_anything) == (True, None, False)
+
+
+def test_a_session_for_one_python_has_its_own_environment_for_a_call_of_uv_that_cannot_be_read(root):
+    paths = [footprint.venv.path for footprint in footprints(root, nox("lint-3.11"), nox("lint-3.12"))]
+    assert paths == [".lanes/envs/j0/uv", ".lanes/envs/j1/uv"]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -187,8 +204,9 @@ def test_a_job_gets_the_environment_of_the_sync_that_it_needs(root):
 
 
 @pytest.mark.parametrize("slots", [1, 4])
-def test_no_job_replaces_an_environment_between_a_sync_and_the_job_that_needs_it(slots):
+@pytest.mark.parametrize("test", [".venv/bin/pytest", "./unreadable-program"])
+def test_no_job_replaces_an_environment_between_a_sync_and_the_job_that_needs_it(slots, test):
     jobs = [job(f"sync{python}", run=f"uv sync --python 3.{python}") for python in (11, 12)]
-    jobs += [job(f"test{python}", (f"sync{python}",), run=".venv/bin/pytest") for python in (11, 12)]
+    jobs += [job(f"test{python}", (f"sync{python}",), run=test) for python in (11, 12)]
     spans, _ = simulate(jobs, slots, {each.id: 1 for each in jobs})
     assert sorted(spans, key=spans.get) == ["sync11", "test11", "sync12", "test12"]

@@ -15,7 +15,9 @@ class Claim(Struct, frozen=True, kw_only=True):
     outputs: frozenset[str] = frozenset()  # globs in the checkout, whose files must be from this job alone
     writes: frozenset[str] = frozenset()  # globs that it may write without declaring them
     resources: frozenset[tuple[str, str]] = frozenset()  # (name, mode): only jobs with the same mode share one
-    needs_sole_reporter: bool = False  # nothing but running alone shows that it wrote the files of its `junit`
+    in_checkout: bool = False
+    names_no_report: bool = False  # nothing but running alone shows that it wrote the files of its `junit`
+    takes_any_report: bool = False  # its `junit` has a wildcard or a folder, which matches more than it names
     may_report_anywhere: bool = False  # it works in the checkout, and does not say where it writes JUnit
 
     def conflict(self, other: "Claim") -> str | None:
@@ -31,7 +33,7 @@ class Claim(Struct, frozen=True, kw_only=True):
         return self._threatened_by(other) or other._threatened_by(self)
 
     def _threatened_by(self, other: "Claim") -> str | None:
-        if self.needs_sole_reporter and other.may_report_anywhere:
+        if (self.names_no_report and other.in_checkout) or (self.takes_any_report and other.may_report_anywhere):
             return "the checkout's JUnit files"
         for mine in self.outputs:
             if any(may_overlap(mine, theirs) for theirs in other.outputs | other.writes):
@@ -40,5 +42,5 @@ class Claim(Struct, frozen=True, kw_only=True):
 
     @property
     def names_anything(self) -> bool:
-        """Whether it holds something by name. Only such a claim is shown to other runs."""
+        """Whether it holds something by name."""
         return bool(self.locks or self.outputs or self.writes or self.resources)

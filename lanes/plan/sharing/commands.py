@@ -18,6 +18,7 @@ from lanes.plan.model import PlannedJob
 Words = tuple[str, ...]  # one simple command, without its quotes
 
 VARIABLE = r"\$\{([^{}\s]+)\}|\$(\w+)"
+_PYTHON_VERSION = r"(?<![\w.=])(?:(?:pypy|py|cp)-?)?3\.(?:[89]|1\d)(?:\.\d+)?t?\b|\b(?:pypy|py|cp)3\d+\b"
 _MAX_SCRIPT_BYTES = 256 * 1024
 _MAX_SCRIPTS = 200  # a Makefile can call itself with ever new arguments
 _SEPARATORS = str.maketrans({**dict.fromkeys(";&|`()", "\n"), **dict.fromkeys("'\"", None), ">": " > "})
@@ -59,6 +60,18 @@ class JobCommands:
     @property
     def changes_folder(self) -> bool:
         return any(word in ("cd", "pushd", "-C", "--directory", "--project") for words in self.all for word in words)
+
+    @property
+    def python_version(self) -> str:
+        """The Python that the job's definition seems to ask for, such as "3.12" or "py312". It may be empty."""
+        definition = self.job.definition
+        for axis, value in self.job.matrix.items():
+            if axis.lower() in ("python", "py", "python-version", "python_version", "interpreter"):
+                return value
+        run = definition.run if isinstance(definition.run, str) else " ".join(definition.run or ())
+        given = " ".join([*self.job.matrix.values(), *definition.env.values(), definition.nox or "", run])
+        version = re.search(_PYTHON_VERSION, re.sub(r"(?<=\w)=(?!=)", " ", given)) if "3" in given else None
+        return version[0] if version else ""
 
     def as_glob(self, path: str) -> str:
         """Return a glob from the project's folder for a path that a command names."""

@@ -32,24 +32,21 @@ class CoverageUse(Struct, frozen=True, kw_only=True):
     erases: bool = False  # it removes or consumes the data files that it finds
 
 
-def coverage_use(commands: JobCommands, has_company: bool, others_use_it: bool) -> CoverageUse | None:
-    """Return how the job uses coverage data, or None if nothing suggests that it does.
+def coverage_use(commands: JobCommands, has_company: bool) -> CoverageUse | None:
+    """Return how the job uses coverage data, or None if nothing suggests that it does and it needs no file of its own.
 
-    `has_company` is false for a job that runs alone. `others_use_it` is true if any job is known to use coverage.
+    `has_company` is false for a job that runs alone.
     """
     definition = commands.job.definition
-    configured = configured_data_file(commands.folder)
-    is_known = uses_coverage(commands)
-    # A program that Lanes cannot read may measure coverage too.
-    if not (is_known or (has_company and (others_use_it or configured or commands.job.label))):
-        return None
     own = definition.env.get(Variable("COVERAGE_FILE"))
-    name = own or os.environ.get("COVERAGE_FILE") or configured or DEFAULT_DATA_FILE
+    name = own or os.environ.get("COVERAGE_FILE") or configured_data_file(commands.folder) or DEFAULT_DATA_FILE
     data_file = os.path.normpath(os.path.join(commands.cwd, name))
     is_kept = _is_artifact(data_file, definition.artifacts.paths)
     private = has_company and not (own or is_kept or "$" in name or _needs_the_real_file(commands, name))
-    if not is_known:
+    if not _uses_coverage(commands):
+        # A program that Lanes cannot read may measure coverage too.
         return CoverageUse(data_file=data_file, private=True) if private else None
+    private = private and not commands.changes_folder  # coverage.py keeps its data in the current folder
     files = {commands.as_glob(file) for file in _data_files(commands, name)}
     words = {word.partition("=")[0] for command in commands.all for word in command}
     measures = "--cov" in words or bool(re.search(r"\bcoverage3? run\b", commands.text))
@@ -63,7 +60,7 @@ def coverage_use(commands: JobCommands, has_company: bool, others_use_it: bool) 
     )
 
 
-def uses_coverage(commands: JobCommands) -> bool:
+def _uses_coverage(commands: JobCommands) -> bool:
     if "COVERAGE_FILE" in commands.job.definition.env:
         return True
     if "cov" not in commands.text.lower():
@@ -84,12 +81,14 @@ def _names(commands: JobCommands, name: str) -> bool:
 
 
 def _is_artifact(data_file: str, artifacts: tuple[str, ...]) -> bool:
-    return any(may_overlap(glob, file) for glob in artifacts for file in (data_file, f"{data_file}.*"))
+    """Return whether the job keeps its data file, or one of that name in another folder."""
+    files = (data_file, f"{data_file}.*")
+    return any(os.path.basename(data_file) in glob or may_overlap(glob, file) for glob in artifacts for file in files)
 
 
 def _needs_the_real_file(commands: JobCommands, name: str) -> bool:
     """Return whether the job would notice a `$COVERAGE_FILE` of Lanes' choosing, or get around it."""
-    if commands.changes_folder or _names(commands, name) or "COVERAGE_" in commands.text:
+    if _names(commands, name) or "COVERAGE_" in commands.text:
         return True
     if _appends(commands):
         return True

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import time
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -11,9 +13,9 @@ from msgspec import Struct
 from lanes.globs import may_overlap
 from lanes.plan.model import Plan, PlannedJob
 from lanes.plan.sharing.claim import EXCLUSIVE, Claim
-from lanes.plan.sharing.commands import JobCommands
-from lanes.plan.sharing.coverage import CoverageUse, coverage_use, uses_coverage
-from lanes.plan.sharing.reports import names_its_reports, written_paths
+from lanes.plan.sharing.commands import JobCommands, read_script
+from lanes.plan.sharing.coverage import CoverageUse, coverage_use
+from lanes.plan.sharing.reports import is_one_file, names_its_reports, written_paths
 
 if TYPE_CHECKING:
     from lanes.plan.sharing.venvs import VenvUse
@@ -44,7 +46,6 @@ class Footprints:
         self._in_checkout = {
             id: each for id, each in self._commands.items() if each.job.definition.workspace_kind == "checkout"
         }
-        self._has_coverage = any(map(uses_coverage, self._in_checkout.values()))
         self._venvs = self._venv_uses()
         self.by_job = {id: self._footprint(job) for id, job in plan.jobs.items()}
 
@@ -58,7 +59,7 @@ class Footprints:
     def _venv_uses(self) -> dict[str, VenvUse]:
         for commands in self._in_checkout.values():
             text = f"{commands.text} {commands.job.definition.env}"
-            if any(word in text for word in _VENV_WORDS):
+            if commands.python_version or any(word in text for word in _VENV_WORDS):
                 from lanes.plan.sharing.venvs import venv_uses
 
                 return venv_uses(self._plan, self._in_checkout)
@@ -82,7 +83,7 @@ class Footprints:
             writes.add(commands.as_glob("dist"))
 
         has_company = len(self._in_checkout) > 1 and not definition.serial
-        coverage = coverage_use(commands, has_company, self._has_coverage)
+        coverage = coverage_use(commands, has_company)
         if coverage:
             # Private data is copied into the checkout at the job's end.
             (writes if coverage.private else outputs).update(coverage.globs)
@@ -97,10 +98,19 @@ class Footprints:
             outputs=frozenset(outputs),
             writes=frozenset(writes),
             resources=frozenset(resources),
-            needs_sole_reporter=not names_its_reports(definition.junit, written),
+            in_checkout=True,
+            names_no_report=not names_its_reports(definition.junit, written),
+            takes_any_report=not all(map(is_one_file, definition.junit)),
             may_report_anywhere=not (definition.junit or "LANES_JUNIT" in commands.text),
         )
-        return Footprint(claim=claim, coverage=coverage, venv=venv, builds_outside_nox=builds.outside_nox)
+        # The cells of a matrix run the same programs, and one that Lanes cannot read may build the project.
+        may_build = has_company and bool(job.label) and not definition.nox and _is_package(commands.folder)
+        return Footprint(claim=claim, coverage=coverage, venv=venv, builds_outside_nox=builds.outside_nox or may_build)
+
+
+@cache
+def _is_package(folder: Path) -> bool:
+    return (folder / "setup.py").exists() or "[build-system]" in read_script(folder / "pyproject.toml")
 
 
 class _Builds:

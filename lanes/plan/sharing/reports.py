@@ -22,15 +22,13 @@ def written_paths(commands: JobCommands) -> set[str]:
 
 
 def names_its_reports(junit: tuple[str, ...], written: set[str]) -> bool:
-    """Return whether each `junit` entry is one file that the job's commands write by name.
+    """Return whether, for each `junit` entry, the job's commands name a matching file as something to write."""
+    return all(any(may_overlap(report, path) for path in written) for report in junit)
 
-    A wildcard or a folder can also match a file that some other job writes.
-    """
-    for report in junit:
-        is_one_file = "." in os.path.basename(report)[1:] and not set(report) & set("*?[")
-        if not (is_one_file and any(may_overlap(report, path) for path in written)):
-            return False
-    return True
+
+def is_one_file(report: str) -> bool:
+    """Return whether a `junit` entry is neither a wildcard nor a folder, which could match another job's file too."""
+    return "." in os.path.basename(report)[1:] and not set(report) & set("*?[")
 
 
 def _written_by(words: Words) -> Iterator[str]:

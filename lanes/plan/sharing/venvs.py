@@ -67,18 +67,56 @@ class VenvUse(Struct, frozen=True, kw_only=True):
 def venv_uses(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, VenvUse]:
     """Return, by job id, the environment of each job that uses one."""
     needs = {id: _read_needs(each) for id, each in commands.items()}
+    unseen = [id for id in needs if _may_choose_python_unseen(commands[id], needs[id])]
+    sessions = {id for id in unseen if _has_own_venv(commands[id])}
+    choosers = {id for id in needs if needs[id].python}
+    for id in unseen:
+        if id not in sessions and choosers.isdisjoint(plan.with_awaited([id])):
+            own = needs[id]
+            own.python, own.uses, own.is_pinned = commands[id].python_version, True, True
+            own.choices.add(("--python", own.python))
     creators = _creators(plan, needs)
     users = [id for id in needs if needs[id].uses]
     private = {id for id in users if creators[id] == [id] and _can_be_private(id, needs, creators, commands)}
     is_changed = any(needs[id].choices and id not in private for id in users)
     uses = {}
     for id, own in needs.items():
+        is_on_path = is_changed and not commands[id].job.definition.nox and is_activated(plan.root, os.environ)
         if creators[id] and creators[id][-1] in private:
-            folder = plan.jobs[creators[id][-1]].folder
-            uses[id] = VenvUse(path=f".lanes/envs/{folder}/uv", mode=_mode(own), is_private=True)
-        elif own.uses or (is_changed and not commands[id].job.definition.nox and is_activated(plan.root, os.environ)):
+            uses[id] = _private_use(plan, creators[id][-1], own)
+        elif id in sessions and not (own.uses or own.is_pinned or creators[id]):
+            uses[id] = _private_use(plan, id, own)
+        elif own.uses or is_on_path or creators[id]:
             uses[id] = VenvUse(path=own.path, mode=_mode(own), is_private=False)
     return _keep_chains_together(plan, uses, creators)
+
+
+def _private_use(plan: Plan, creator: str, needs: _Needs) -> VenvUse:
+    return VenvUse(path=f".lanes/envs/{plan.jobs[creator].folder}/uv", mode=_mode(needs), is_private=True)
+
+
+def _may_choose_python_unseen(commands: JobCommands, needs: _Needs) -> bool:
+    """Return whether the job is meant for one Python, and no command shows how it gets that Python.
+
+    A program that Lanes cannot read may then put it in the project's environment.
+    """
+    version = commands.python_version
+    if not version or needs.python:
+        return False
+    if not any((commands.folder / name).exists() for name in ("pyproject.toml", _DEFAULT)):
+        return False
+    for words in commands.all:
+        if any(re.fullmatch(r"tox|(python|pypy)3\.\d+t?", os.path.basename(word)) for word in words):
+            return False
+        if not needs.uses and any(version in word for word in _arguments_of("uv", words) + _arguments_of("uvx", words)):
+            return False  # as in `uv run --isolated --python 3.12`
+    return True
+
+
+def _has_own_venv(commands: JobCommands) -> bool:
+    """Return whether the job is a Nox session with an environment of its own."""
+    is_without = re.search(r"^(python=False|venv_backend=none)$|^none$", commands.text, re.MULTILINE)
+    return bool(commands.job.definition.nox and not is_without)
 
 
 def is_activated(root: Path, env: Mapping[str, str]) -> bool:
@@ -155,7 +193,7 @@ def _read_needs(commands: JobCommands) -> _Needs:
         variables |= dict(word.split("=", 1) for word in words if re.match(r"UV_\w+=", word))
     settings = tuple(f"{name}={value}" for name, value in sorted(variables.items()) if name not in _NEUTRAL_VARIABLES)
     # A Nox session with an environment of its own points these tools at it.
-    has_own_venv = definition.nox and not re.search(r"^(python=False|venv_backend=none)$|^none$", commands.text, re.M)
+    has_own_venv = _has_own_venv(commands)
     for words in commands.all:
         if has_own_venv and words in commands.in_session:
             if not (assigned_values(_VARIABLE, words) or "--active" in words):
@@ -176,7 +214,7 @@ def _read_needs(commands: JobCommands) -> _Needs:
         needs.path, needs.is_pinned = os.path.normpath(chosen), True
         needs.uses = needs.uses or f"{needs.path}/bin" in commands.text
         if has_own_venv and chosen.startswith("$"):
-            return _Needs()
+            return _Needs(is_pinned=True)
     return needs
 
 
@@ -230,6 +268,8 @@ def _read_other_command(words: Words, needs: _Needs) -> None:
         installs
         or creates
         or uv[:1] in (("add",), ("remove",))
+        or uv[:2] == ("python", "pin")
+        or words[-2:] == (">", ".python-version")
         or not {"install", "sync", "env", "use", "add", "update"}.isdisjoint(managers)
         or (names_it and not {"venv", "virtualenv", "install", "rm"}.isdisjoint(words))
     )
