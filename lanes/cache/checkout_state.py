@@ -13,7 +13,7 @@ from lanes.cache.inputs import DeclaredOutputs, Snapshot
 from lanes.cache.job_view import JobView
 from lanes.cache.key import Parts, printable
 from lanes.cache.outputs import matching
-from lanes.cache.packages import names_in_sites, sites_in
+from lanes.cache.packages import contents_of_sites, sites_in
 
 ENVIRONMENTS = "environments"
 
@@ -53,13 +53,17 @@ class CheckoutState:
         return view.read((name for name in names if os.access(view.root / name, os.R_OK)), "named files")
 
     def environments(self) -> dict[str, str]:
-        """Return the packages in the environments that Nox or tox builds for the job, and may use again."""
+        """Return the digests of the environments that Nox or tox builds for the job, and may use again."""
+        return contents_of_sites(self.own_sites(), self._view.root, self._view.digests)
+
+    def own_sites(self) -> list[str]:
+        """Return the site folders of those environments."""
         view = self._view
         prefixes = list((view.ctx.run.state / "envs" / view.ctx.job.folder).glob("*/*/"))
         for tool in ("nox", "tox"):
             if view.commands.has_any(tool):
                 prefixes += (view.cwd / f".{tool}").glob("[!.]*/")
-        return names_in_sites(sites_in(map(str, prefixes)), view.root)
+        return sites_in(map(str, prefixes))
 
     def _named_globs(self) -> list[str]:
         """Return the wildcards and the ignored folders that the commands name in the repository."""

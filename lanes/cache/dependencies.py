@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from lanes.cache import key_parts
@@ -53,7 +53,9 @@ class Dependencies:
         # Only the listing shows the virtual environments that have other names.
         if tree and not environments.issuperset(tree.environments):
             installed = self._installed(environments.union(tree.environments))
-        parts["imported files"] = self._imported(installed.source_folders, tree)
+        if installed.source_folders and not view.job.trust_inputs:
+            unlisted = [each for each in installed.source_folders if not (tree and tree.has_folder(Path(each)))]
+            installed.parts["imported files"] |= self._imported(unlisted, self._outputs, view.without)
         self.key = make_key(parts | installed.parts)
         self.checkout = CheckoutState(view, self.snapshot, self._outputs)
 
@@ -61,7 +63,7 @@ class Dependencies:
         """Return whether the job seems to install packages, so that a new release could change its result."""
         if self.commands.has_any(*_INSTALLERS) or (self.commands.has_any("uv") and self.commands.has_option("--with")):
             return True
-        return bool(self._view.job.nox and self.checkout.environments())
+        return bool(self._view.job.nox and self.checkout.own_sites())
 
     def selects_by_earlier_results(self, result: JobResult) -> bool:
         """Return whether pytest may have chosen the job's tests by its own cache, which is not in the key."""
@@ -88,7 +90,13 @@ class Dependencies:
         view = self._view
         if view.job.container:
             return Installed()
-        return Packages(view.commands, view.root, view.cwd, view.ctx.env, view.digests).read(environments)
+        installed = Packages(view.commands, view.root, view.cwd, view.ctx.env, view.digests).read(environments)
+        # Folders outside the repository are read here, in the background. Those inside have to wait for its listing.
+        outside = [folder for folder in installed.source_folders if not Path(folder).is_relative_to(view.top)]
+        outputs = DeclaredOutputs(view.ctx, view.without)
+        installed.parts["imported files"] = self._imported(outside, outputs, {*view.without, str(view.top)})
+        installed.source_folders = [folder for folder in installed.source_folders if folder not in outside]
+        return installed
 
     def _list_project(self) -> SourceTree:
         view = self._view
@@ -105,16 +113,11 @@ class Dependencies:
         snapshot.add_generated(filter(is_script, self._view.named_files() - self._outputs.own))
         return snapshot
 
-    def _imported(self, folders: Iterable[str], project: SourceTree | None) -> dict[str, str]:
-        """Return the digests of the files that Python can import from beyond its site folders and the project."""
+    def _imported(self, folders: Iterable[str], outputs: DeclaredOutputs, without: Collection[str]) -> dict[str, str]:
+        """Return the digests of the files in folders that Python imports from, beyond its site folders."""
         view = self._view
-        imported = Snapshot(view, self._outputs)
+        imported = Snapshot(view, outputs)
         for folder in map(Path, folders):
-            without = view.without
-            if not folder.is_relative_to(view.top):
-                without = {*without, str(view.top)}
-            elif view.job.trust_inputs or (project and project.has_folder(folder)):
-                continue
             if folder.is_dir():
                 imported.add_tree(SourceTree(folder, without))
             else:

@@ -70,22 +70,23 @@ class Digests:
         known = _load(path, _Index)
         folder = os.open(base, os.O_RDONLY)  # This spares the kernel the way there for each file.
         try:
-            found = map_on_cores(lambda name: _look_at(name, folder), names, _STATS_WORTH_A_FORK)
-            files = {name: seen for name, seen in zip(names, found, strict=True) if seen}
+            found = map_on_cores(_indexed_state_reader(known, folder), names, _STATS_WORTH_A_FORK)
+            states = {name: state for name, state in zip(names, found, strict=True) if state}
+            others = [name for name, state in zip(names, found, strict=True) if not state]
+            files = {name: seen for name in others if (seen := _look_at(name, folder))}
             unread = [name for name, seen in files.items() if seen[0] and seen[0] not in known]
             settled_before = self._settled_before() if unread else 0
             digests = map_on_cores(lambda name: _read(name, folder), unread, _READS_WORTH_A_FORK)
+            fresh = dict(zip(unread, digests, strict=True))
+            if settled := [name for name in unread if files[name][1] < settled_before]:
+                present = {seen[0] for name in names if (seen := files.get(name) or _look_at(name, folder))}
+                kept = {each: known[each] for each in present & known.keys()}
+                _save(path, kept | {files[name][0]: fresh[name] for name in settled})
         finally:
             os.close(folder)
-
-        fresh = dict(zip(unread, digests, strict=True))
-        if settled := [name for name in unread if files[name][1] < settled_before]:
-            kept = {seen[0]: known[seen[0]] for seen in files.values() if seen[0] in known}
-            _save(path, kept | {files[name][0]: fresh[name] for name in settled})
-        return {
-            name: (fresh.get(name, known.get(file_signature, "")) + suffix, changed)
-            for name, (file_signature, changed, suffix) in files.items()
-        }
+        for name, (file_signature, changed, suffix) in files.items():
+            states[name] = (fresh.get(name, known.get(file_signature, "")) + suffix, changed)
+        return states
 
     def of(self, base: Path, names: Iterable[str], index: str = "") -> dict[str, str]:
         """Return what `states` does, without the times."""
@@ -133,6 +134,27 @@ def _change_times(base: Path, names: list[bytes]) -> list[int]:
         return [os.stat(name, dir_fd=folder).st_ctime_ns for name in names]
     finally:
         os.close(folder)
+
+
+def _indexed_state_reader(known: _Index, folder: int) -> Callable[[str], State | None]:
+    """Return a function that gives the state of a regular file that is in the index, and None for anything else.
+
+    It runs for every file of a hit, so it calls no other Python function.
+    """
+    pack = _SIGNATURE.pack
+
+    def indexed_state(name: str) -> State | None:
+        try:
+            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        mode, changed = status.st_mode, status.st_ctime_ns
+        digest = known.get(pack(status.st_ino, status.st_size, status.st_mtime_ns, changed))
+        if digest is None or not stat.S_ISREG(mode):
+            return None
+        return (f"{digest}x" if mode & stat.S_IXUSR else digest), changed
+
+    return indexed_state
 
 
 def _look_at(name: str, folder: int) -> tuple[bytes, int, str] | None:

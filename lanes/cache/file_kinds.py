@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from fnmatch import translate
 
 # Tools write these while a job runs, which would keep it from ever being cached.
@@ -39,6 +40,11 @@ def is_tool_cache_folder(name: str) -> bool:
 
 def is_tool_cache_file(path: str) -> bool:
     return bool(_tool_cache_file(path.rpartition("/")[2]))
+
+
+def tool_cache_files(paths: Iterable[str]) -> set[str]:
+    """Return the tool cache files among many paths. All are hidden, which spares most paths the match."""
+    return {path for path in paths if ("/." in path or path[0] == ".") and is_tool_cache_file(path)}
 
 
 def is_source(path: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lanes.cache.commands import steps
 from lanes.cache.digests import State, digest_of
-from lanes.cache.file_kinds import is_source, is_tool_cache_file, is_tool_cache_folder
+from lanes.cache.file_kinds import is_source, is_tool_cache_file, is_tool_cache_folder, tool_cache_files
 from lanes.cache.job_view import JobView
 from lanes.cache.outputs import matching, written_by
 from lanes.cache.source_tree import SourceTree, Uncacheable
@@ -100,13 +100,13 @@ class Snapshot:
 
     def add_globs(self, walks: dict[str, Walk]) -> None:
         """Add the files that globs match, less the tool caches and outputs that a wildcard merely comes across."""
-        names: set[str] = set()
+        names: list[str] = []  # in the order of the walk, which the kernel and the sorting of the key both prefer
         for glob, walk in walks.items():
             if walk.refused:
                 raise Uncacheable(f"{glob!r} meets the link {walk.refused[0]}, which Lanes does not follow")
             outputs = self._outputs.of_any_job if glob in _EVERYTHING else self._outputs.own
-            unseen = walk.files.keys() - self.files.keys() - outputs
-            names.update(name for name in unseen if name == glob or not is_tool_cache_file(name))
+            left_out = outputs.union(tool_cache_files(walk.files) - {glob}, names)
+            names += [name for name in walk.files if name not in left_out and name not in self.files]
             self.folders.update(walk.folders)
             self._walks.append(walk)
         links = [link for walk in walks.values() for link in walk.links]

@@ -1,7 +1,9 @@
 """The parts of a key besides the project's files, the variables and the Python packages."""
 
 import os
+import re
 import sys
+from pathlib import Path
 
 import msgspec
 
@@ -10,12 +12,21 @@ from lanes.cache.digests import digest_of
 from lanes.cache.job_view import JobView
 from lanes.cache.source_tree import Uncacheable
 from lanes.cache.store import FORMAT, KEY_FILE
+from lanes.config.locate import NOXFILE
 from lanes.errors import JobError
 from lanes.host.coverage_data import data_folder
+from lanes.plan.sharing.commands import read_script
 from lanes.results import PASSING
 from lanes.system.git import git
 
 _HISTORY_READERS = ("git", "pre-commit")
+_BUILDERS = ("pip", "pip3", "uv", "build", "pyproject-build", "setup.py", "nox", "tox", "hatch", "pdm", "poetry")
+# Build plugins that take a package's version from git's tags.
+_VERSION_FROM_GIT = (
+    r"setuptools.scm|use_scm_version|hatch.vcs|versioneer|versioningit|dunamai|(dynamic|git).versioning|flit.scm"
+    r"""|\bpbr\b|source\s*=\s*["']scm"""
+)
+_GIT_IN_PYTHON = r"""["']git["' ]|\b(import|from) (git|pygit2|dulwich|setuptools_scm)\b"""
 _WHEEL_FOLDER_VARIABLES = ("PIP_FIND_LINKS", "UV_FIND_LINKS")
 
 
@@ -59,8 +70,8 @@ def tools(view: JobView) -> dict[str, str]:
 
 
 def history(view: JobView) -> dict[str, str]:
-    """Return the state of git itself, for a job whose commands use it."""
-    if not (view.covers_project and view.commands.has_any(*_HISTORY_READERS) and (view.top / ".git").exists()):
+    """Return the state of git itself, for a job that seems to use it."""
+    if not (view.covers_project and (view.top / ".git").exists() and _reads_history(view)):
         return {}
     try:
         refs = git(view.top, "show-ref", "--head", ok=(0, 1))
@@ -69,6 +80,23 @@ def history(view: JobView) -> dict[str, str]:
     except JobError as error:
         raise Uncacheable(f"git's history cannot be read: {error}") from error
     return _digested({"git's history": (branch, refs), "git's index": index})
+
+
+def _reads_history(view: JobView) -> bool:
+    """Return whether a command or a script of the job runs git, or it builds a package whose version comes from git."""
+    commands = view.commands
+    if commands.has_any(*_HISTORY_READERS):
+        return True
+    scripts = {Path(path) for path in (*commands.files, *commands.programs.values()) if path.endswith(".py")}
+    if view.job.nox or commands.has_any("nox"):
+        scripts.add(view.root / NOXFILE)
+    if any(re.search(_GIT_IN_PYTHON, read_script(path)) for path in scripts):
+        return True
+    if not (view.job.nox or commands.has_any(*_BUILDERS)):
+        return False
+    folders = {view.top, view.root, view.cwd, *map(Path, commands.folders)}
+    settings = (folder / name for folder in folders for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+    return any(re.search(_VERSION_FROM_GIT, read_script(path)) for path in settings)
 
 
 def needs(view: JobView) -> dict[str, str]:

@@ -23,7 +23,6 @@ from lanes.system.commands import which
 _QUESTION = r"import os, sys; sys.stdout.write('\0'.join(['', sys.version, os.path.dirname(os.__file__)] + sys.path))"
 
 _SITE_NAMES = ("site-packages", "dist-packages")
-_SITE_FOLDERS = "lib/py*/*-packages"  # below an installation or a virtual environment
 _ENVIRONMENT_VARIABLES = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX")
 
 # Where tools keep environments below $HOME, on Linux and on macOS.
@@ -74,7 +73,7 @@ class Packages:
         sites = [folder for folder in folders if folder.endswith(_SITE_NAMES) and os.path.isdir(folder)]
         installed.source_folders = [folder for folder in folders if folder not in sites]
         for site in sites:
-            installed.parts[f"the packages in {self._shown(site)}"] = self._whole_site(Path(site))
+            installed.parts[f"the packages in {self._shown(site)}"] = site_digests(Path(site), self._digests)
             for project in _editable_projects(site):
                 if not any(Path(folder).is_relative_to(project) for folder in installed.source_folders):
                     installed.source_folders.append(project)
@@ -125,22 +124,6 @@ class Packages:
         standard = ("", library, f"{library}/lib-dynload")
         return version, [os.path.join(self._cwd, folder) for folder in import_path if folder not in standard]
 
-    def _whole_site(self, site: Path) -> dict[str, str]:
-        """Return a digest for each package, module and record in a site folder."""
-
-        def summarize() -> tuple[list[str], dict[str, str]]:
-            walk = Walk(site, "**", skip=lambda folder: folder == "__pycache__", enter_runs=True)
-            packages: dict[str, list[str]] = {}
-            # uv notes there when it built a local project, so each fresh install of the same files would differ.
-            stamps = [name for name in walk.files if name.endswith(".dist-info/uv_cache.json")]
-            dated = {*stamps, *(name.replace("uv_cache.json", "RECORD") for name in stamps)}
-            for name, digest in self._digests.of(site, walk.files.keys() - dated).items():
-                packages.setdefault(name.partition("/")[0], []).append(f"{name} {digest}")
-            digests = {f"the installed {package}": digest_of(sorted(files)) for package, files in packages.items()}
-            return [*walk.folders, *walk.files], digests
-
-        return self._digests.summary(site, summarize)
-
     def _on_path(self) -> Iterator[str]:
         """Yield every Python on the PATH, since only a noxfile or a script knows which of them it takes."""
         for folder in dict.fromkeys(os.path.realpath(self._cwd / each) for each in os.get_exec_path(self._env)):
@@ -172,13 +155,43 @@ class Packages:
 
 def sites_in(prefixes: Iterable[str]) -> list[str]:
     """Return the site folders of these Python installations and virtual environments."""
-    found = (site for prefix in set(prefixes) for site in glob(f"{escape(prefix)}/{_SITE_FOLDERS}"))
-    return sorted(set(map(os.path.realpath, found)))
+    sites: set[str] = set()
+    for prefix in set(prefixes):
+        for library in _paths_starting_with("py", f"{prefix}/lib"):
+            sites.update(filter(os.path.isdir, (f"{library}/{name}" for name in _SITE_NAMES)))
+    return sorted(set(map(os.path.realpath, sites)))
 
 
-def names_in_sites(sites: Iterable[str], root: Path) -> dict[str, str]:
-    """Return a digest for each site folder, of the names in it. Those of records hold the packages' versions."""
-    return {_set_of_packages(site, root): digest_of(_names_in(site)) for site in sites}
+def _paths_starting_with(start: str, folder: str) -> list[str]:
+    try:
+        return [f"{folder}/{name}" for name in os.listdir(folder) if name.startswith(start)]
+    except OSError:
+        return []
+
+
+def site_digests(site: Path, digests: Digests) -> dict[str, str]:
+    """Return a digest for each package, module and record in a site folder."""
+
+    def summarize() -> tuple[list[str], dict[str, str]]:
+        walk = Walk(site, "**", skip=lambda folder: folder == "__pycache__", enter_runs=True)
+        packages: dict[str, list[str]] = {}
+        # uv notes there when it built a local project, so each fresh install of the same files would differ.
+        stamps = [name for name in walk.files if name.endswith(".dist-info/uv_cache.json")]
+        dated = {*stamps, *(name.replace("uv_cache.json", "RECORD") for name in stamps)}
+        for name, digest in digests.of(site, walk.files.keys() - dated).items():
+            packages.setdefault(name.partition("/")[0], []).append(f"{name} {digest}")
+        by_package = {f"the installed {package}": digest_of(sorted(files)) for package, files in packages.items()}
+        return [*walk.folders, *walk.files], by_package
+
+    return digests.summary(site, summarize)
+
+
+def contents_of_sites(sites: Iterable[str], root: Path, digests: Digests) -> dict[str, str]:
+    """Return one digest for each site folder, of every name and file in it."""
+    return {
+        _set_of_packages(site, root): digest_of((_names_in(site), sorted(site_digests(Path(site), digests).items())))
+        for site in sites
+    }
 
 
 def _set_of_packages(site: str, root: Path) -> str:

@@ -67,6 +67,17 @@ def test_a_commit_alone_is_a_miss_only_for_a_job_that_uses_git(bare):
     assert "git's history changed" in notes(run, "main/describe")
 
 
+def test_a_tag_is_a_miss_for_a_script_that_runs_git_and_for_a_build_that_takes_its_version_from_git(bare):
+    bare.write("pyproject.toml", '[build-system]\nrequires = ["setuptools-scm"]')
+    bare.write("check.py", "import subprocess; subprocess.run(['git', 'tag'])")
+    bare.write("setup.py", "")
+    bare.jobs(f"{ONE_JOB}\nscript: {{run: python check.py, cache: true}}\nbuild: {{run: python setup.py, cache: true}}")
+    bare.commit()
+    warm(bare)
+    bare.git("tag", "v2")
+    assert rerun(bare.run(expect=0)) == ["build", "script"]
+
+
 def test_a_project_in_a_folder_that_its_repository_ignores_counts(bare):
     Project(bare.root.parent).write(".gitignore", "project/")
     Project(bare.root.parent).commit()
