@@ -28,6 +28,8 @@ TOOL_CACHE_FILES = (".coverage", ".coverage.*", ".eslintcache", ".DS_Store", ".*
 
 # Python and its tools find these without being told, whether or not git ignores them.
 _SOURCE_ENDINGS = (".py", ".pyi", ".so", ".toml", ".ini", ".cfg", ".lock", ".env", ".coveragerc", ".python-version")
+# Programs read these, and hardly ever write one with new content each time, as they do a log or a report.
+_RESOURCE_ENDINGS = (".yaml", ".yml", ".conf", ".properties", ".mo", ".dylib", ".pem")
 _SCRIPT_ENDINGS = (".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 
 _tool_cache_folder = re.compile("|".join(map(translate, TOOL_CACHE_FOLDERS))).match
@@ -50,6 +52,11 @@ def tool_cache_files(paths: Iterable[str]) -> set[str]:
 def is_source(path: str) -> bool:
     """Return whether the file is Python code, or settings that tools load by themselves."""
     return path.endswith(_SOURCE_ENDINGS) or path.rpartition("/")[2].startswith(".env.")
+
+
+def counts_although_ignored(path: str) -> bool:
+    """Return whether an ignored file that lies beside the project's own files is an input all the same."""
+    return is_source(path) or path.endswith(_RESOURCE_ENDINGS)
 
 
 def is_script(path: str) -> bool:

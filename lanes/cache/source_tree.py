@@ -8,6 +8,7 @@ from pathlib import Path
 from lanes.cache.file_kinds import (
     TOOL_CACHE_FILES,
     TOOL_CACHE_FOLDERS,
+    counts_although_ignored,
     is_python_environment,
     is_source,
     is_tool_cache_folder,
@@ -125,7 +126,7 @@ class SourceTree:
 
     def _meet_ignored(self, name: str, entry: os.DirEntry[str]) -> None:
         if not os.path.isdir(entry):
-            if is_source(name):
+            if counts_although_ignored(name):
                 self.ignored_sources.append(name)
         elif entry.name == ".git" or is_tool_cache_folder(entry.name) or entry.path in self._without:
             return

@@ -222,3 +222,14 @@ def test_a_broken_repository_changes_no_verdict(bare):
     bare.commit()
     bare.write(".git/index", "damaged")
     assert "not cached: the project's files cannot be listed" in notes(bare.run(expect=0))
+
+
+def test_ignored_settings_and_translations_count_and_so_does_an_empty_folder_that_is_named(bare):
+    bare.write(".gitignore", "config.yaml\n*.mo")
+    bare.write("pkg/__init__.py", "")
+    (bare / "spool").mkdir()
+    bare.jobs("a: {run: test -d spool, cache: true}")
+    warm(bare)
+    assert miss_after(bare, "config.yaml", "pkg/de.mo") == ["config.yaml", "pkg/de.mo"]
+    (bare / "spool").rmdir()
+    assert "spool/ is gone" in notes(bare.run(expect=1))
