@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from lanes import runs
 from lanes.app import history
 from lanes.app.checkout_changes import name_jobs_that_changed_files, uncommitted_changes
+from lanes.app.outside_selection import selections_without_plugin
 from lanes.app.parts import PARTS
 from lanes.app.planning import plan_for
 from lanes.conclusion import nothing_tested
 from lanes.engine.audience import Audience
 from lanes.engine.context import Parts, RunContext
 from lanes.engine.dispatcher import Dispatcher
-from lanes.engine.environment import inherited_environment, job_environment
+from lanes.engine.environment import inherited_environment
 from lanes.engine.journal import Journal, Opened, Reported, read_journal
 from lanes.engine.protocols import Steering
 from lanes.engine.scheduler import Scheduler
@@ -69,6 +70,7 @@ class Run:
             masker=Masker.for_environment(os.environ, plan.secret_names),
             journal=Journal(runs.claim(self.folder)),
         )
+        self._outside_selections = selections_without_plugin(plan, self.context.inherited)
         self._tree = read_working_tree(plan.root)
         uncommitted = uncommitted_changes(self._tree, self.context.masker.clean)
         self.result = RunResult(
@@ -142,7 +144,9 @@ class Run:
             self.folder.mkdir(parents=True, exist_ok=True)
         self._remove_labelled_containers()
         self._review_suites()
-        self._note_inherited_selection()
+        if self._outside_selections and not any(job.narrowed for job in result.jobs):  # else the plugin has said it
+            result.scope.narrowed += map(self.context.masker.clean, self._outside_selections)
+            result.scope.cells_left_out = None
         name_jobs_that_changed_files(self._plan, result, self._tree, self.context.masker.clean)
         write_reports(result, self.folder)
         self.context.journal.note(Reported())
@@ -181,25 +185,6 @@ class Run:
         if message := review(self._plan, self.result, self.folder, self.context.masker.mask_text):
             self.result.problems.append(message)
             self.result.misuse = True
-
-    def _note_inherited_selection(self) -> None:
-        """Mark the run as narrowed if $PYTEST_ADDOPTS selects tests in a job that has no plugin to report it."""
-        plan, inherited = self._plan, self.context.inherited
-        addopts = inherited.get("PYTEST_ADDOPTS")
-        if not addopts or any(job.narrowed for job in self.result.jobs):
-            return
-        from lanes.injected.pytest_options import may_select_tests
-
-        for job in plan.jobs.values():
-            definition = job.definition
-            has_plugin = definition.suite and plan.settings.suites[definition.suite].runner
-            if job.settled or has_plugin or "PYTEST_ADDOPTS" in definition.env:
-                continue
-            inherits = "PYTEST_ADDOPTS" in job_environment(job, inherited, {})
-            if inherits and may_select_tests(addopts, str(plan.root / definition.cwd)):
-                self.result.scope.narrowed.append(self.context.masker.clean(f"$PYTEST_ADDOPTS ({addopts})"))
-                self.result.scope.cells_left_out = None
-                return
 
     def _publish_reports(self) -> None:
         if (target := self._plan.settings.publish) is None:

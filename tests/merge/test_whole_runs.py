@@ -46,6 +46,15 @@ def test_a_job_without_the_plugin_is_narrowed_by_the_same_options(project, addop
     assert run.result["scope"]["narrowed"] == ([f"$PYTEST_ADDOPTS ({addopts})"] if narrowed else [])
 
 
+def test_a_job_without_the_plugin_is_narrowed_by_what_failed_last(project):
+    project.write("test_x.py", "def test_a(): pass\ndef test_b(): assert False")
+    project.jobs("unit: {run: pytest --lf}")
+    assert project.run(env=QUICK, expect=1).result["scope"]["narrowed"] == []
+    project.write("test_x.py", "def test_a(): assert 0\ndef test_b(): pass")
+    assert project.run(env=QUICK, expect=0).result["scope"]["narrowed"] == ["pytest's --lf cache"]
+    assert project.run(env=QUICK, expect=1).result["scope"]["narrowed"] == []
+
+
 @pytest.mark.parametrize(("second", "code"), [("echo 1 > v", 0), ("echo 2 > v", 1), ("git checkout v", 1), ("rm v", 1)])
 def test_shards_have_to_start_from_the_same_uncommitted_changes(project, second, code):
     project.write("v", "0\n")
