@@ -31,14 +31,14 @@ class MissingRule(Struct, frozen=True):
     line: str
     can_append: bool = True  # if not, the user has to find the place for the line
     inherited: Path | None = None  # an ignore file that a new `file` would hide, so that its rules must be copied
-    table: str = ""  # where the line belongs, in a TOML file
+    place: str = ""  # where the line belongs, in a TOML file
     explanation: str = ""  # why a line in .gitignore would not do
 
     def instruction(self, start: Path) -> str:
         """Return a sentence, without its full stop, that tells the user what to add. Its path begins at `start`."""
-        table = f"[{self.table}] in " if self.table else ""
+        place = f"{self.place} in " if self.place else ""
         explanation = f", because {self.explanation}" if self.explanation else ""
-        return f"Add `{self.line}` to {table}{os.path.relpath(self.file, start)}{explanation}"
+        return f"Add `{self.line}` to {place}{os.path.relpath(self.file, start)}{explanation}"
 
 
 def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
@@ -52,6 +52,8 @@ def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
         rule = None
         if _builds_with(pyproject, "hatchling"):
             rule = _hatchling_rule(project, top, folder, pyproject)
+            if for_artifacts := _hatchling_artifacts_rule(project, folder, pyproject):
+                yield for_artifacts
         elif _builds_with(pyproject, "scikit_build_core"):
             rule = _gitignore_rule("scikit-build-core", project, folder)
         elif _builds_with(pyproject, "maturin"):
@@ -90,7 +92,7 @@ def _hatchling_rule(project: Path, top: Path, folder: Path, pyproject: str) -> M
             project / "pyproject.toml",
             f'exclude = ["{line}"]',
             can_append=False,
-            table="tool.hatch.build.targets.sdist",
+            place="[tool.hatch.build.targets.sdist]",
             explanation=f"hatchling does not use .gitignore when {cause}",
         )
     if is_ignored:
@@ -102,6 +104,32 @@ def _hatchling_rule(project: Path, top: Path, folder: Path, pyproject: str) -> M
     if ignore_file.parent != project and line.startswith("/") and ignore_file.parent.joinpath(*parts).exists():
         is_safe = False
     return MissingRule("hatchling", folder, ignore_file, line, is_safe)
+
+
+def _hatchling_artifacts_rule(project: Path, folder: Path, pyproject: str) -> MissingRule | None:
+    """hatchling packs what its `artifacts` match, whatever `.gitignore`, `include` and `exclude` say."""
+    settings = _hatchling_sdist_settings(pyproject) if "artifacts" in pyproject else None
+    parts = folder.relative_to(project).parts
+    if settings is None or not _hatchling_selects(parts, settings | {"include": [], "exclude": []}):
+        return None
+    is_packed = False
+    for pattern in settings["artifacts"]:
+        if pattern.startswith("!"):
+            is_packed = is_packed and not _is_ignored(parts, [pattern[1:]])
+        elif _hatchling_may_match(pattern, parts):
+            is_packed = True
+    if not is_packed:
+        return None
+    path = _escape("/".join(parts))
+    return MissingRule(
+        "hatchling",
+        folder,
+        project / "pyproject.toml",
+        f'"!/{path}/**"',
+        can_append=False,
+        place="the end of hatchling's `artifacts`",
+        explanation="those patterns override .gitignore",
+    )
 
 
 def _hatchling_drops(lines: Sequence[str], project: Path) -> bool:
@@ -129,7 +157,7 @@ def _hatchling_sdist_settings(pyproject: str) -> dict[str, Any] | None:
     with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):
         build = tomllib.loads(pyproject).get("tool", {}).get("hatch", {}).get("build", {})
         settings: dict[str, Any] = build | build.get("targets", {}).get("sdist", {})
-        for key in ("include", "exclude", "only-include", "packages"):
+        for key in ("include", "exclude", "only-include", "packages", "artifacts"):
             settings[key] = [pattern.strip() for pattern in settings.get(key, ())]
         return settings
     return None
@@ -140,10 +168,12 @@ def _hatchling_selects(parts: Sequence[str], settings: dict[str, Any]) -> bool:
         return False
     if paths := settings["only-include"] or settings["packages"]:
         return any(Path(*parts).is_relative_to(path.strip("/")) for path in paths)
+    return not settings["include"] or any(_hatchling_may_match(pattern, parts) for pattern in settings["include"])
+
+
+def _hatchling_may_match(pattern: str, parts: Sequence[str]) -> bool:
     # A pattern with no slash before its end matches at any depth, so `tests` selects files of an environment too.
-    return not settings["include"] or any(
-        "/" not in pattern.rstrip("/") or _may_reach(pattern.lstrip("/"), parts) for pattern in settings["include"]
-    )
+    return "/" not in pattern.rstrip("/") or _may_reach(pattern.lstrip("/"), parts)
 
 
 def _gitignore_rule(backend: str, project: Path, folder: Path) -> MissingRule | None:
@@ -160,7 +190,7 @@ def _cargo_rule(project: Path, folder: Path) -> MissingRule | None:
     if any(part.startswith(".") for part in parts) or line in _read(project / "Cargo.toml"):
         return None
     setting = f'exclude = ["{line}"]'
-    return MissingRule("maturin", folder, project / "Cargo.toml", setting, can_append=False, table="package")
+    return MissingRule("maturin", folder, project / "Cargo.toml", setting, can_append=False, place="[package]")
 
 
 def _gitignore_line(parts: Sequence[str]) -> str:

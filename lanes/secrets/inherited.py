@@ -23,6 +23,8 @@ def credentials_in(name: str, value: str) -> Iterator[str]:
     """Yield the credentials that one variable holds."""
     if _names_a_credential(name) and not _is_harmless(value):
         yield value
+    if "WEBHOOK" in name.upper() and (token := re.fullmatch(r"https?://.*/([\w-]+)/?", value)):
+        yield from filter(_looks_like_a_token, [token[1]])  # as in Slack's and Discord's
     # The user of a Sentry DSN is a public key, which builds are meant to embed.
     yield from url_credentials(value, user_is_public=name.endswith("SENTRY_DSN"))
 

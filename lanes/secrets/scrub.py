@@ -56,7 +56,9 @@ def scrub(
 def describe_variables(variables: Collection[str]) -> str:
     """Return words such as "the value of API_TOKEN", for a message."""
     names = sorted(set(variables) - {""})
-    return f"the value of {' and '.join(names)}" if names else "a secret"
+    if len(names) > 1:
+        return f"the values of {', '.join(names[:-1])} and {names[-1]}"
+    return f"the value of {names[0]}" if names else "a secret"
 
 
 class _Withhold(Exception):

@@ -233,3 +233,9 @@ def test_a_name_that_ends_like_a_public_key_is_masked_and_so_is_the_password_of_
     environ = {"NON_PUBLIC_KEY": "first-Value1", "SENTRY_DSN": f"https://{public}:second-Value2@sentry.invalid/1"}
     masked = Masker.for_environment(environ, ()).mask_text(f"first-Value1 second-Value2 {public}")
     assert masked == f"*** *** {public}"
+
+
+def test_the_token_that_ends_a_webhook_url_is_masked():
+    secret, plain = "https://hooks.invalid/services/T01/B02/x9Kq2LmZ7pR4tV8wYb3N", "https://app.invalid/notifications"
+    masker = Masker.for_environment({"SLACK_WEBHOOK_URL": secret, "WEBHOOK_URL": plain}, ())
+    assert masker.mask_text(f"{secret} {plain}") == f"https://hooks.invalid/services/T01/B02/*** {plain}"

@@ -204,3 +204,14 @@ def test_a_rule_for_a_toml_file_can_be_pasted_and_says_why(project):
     said = project.run(expect=0).stderr
     assert 'Add `exclude = [".lanes/"]` to [tool.hatch.build.targets.sdist] in pyproject.toml, because' in said
     assert "does not use .gitignore when `ignore-vcs` is set." in said
+
+
+def test_hatchlings_artifacts_are_named_until_they_leave_the_logs_out(project):
+    project.write(".gitignore", ".lanes/\n")
+    python_project(project, settings='[tool.hatch.build]\nartifacts = ["*.html"]\n')
+    assert """Add `"!/.lanes/**"` to the end of hatchling's `artifacts`""" in project.run(expect=0).stderr
+    assert logs_in_sdist(project)
+    for patterns in ('"*.html", "!/.lanes/**"', '"/src/**/*.html"'):
+        python_project(project, settings=f"[tool.hatch.build]\nartifacts = [{patterns}]\n")
+        assert list(missing_rules(project.root, project / ".lanes")) == []
+        assert logs_in_sdist(project) == []
