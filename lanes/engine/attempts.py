@@ -114,7 +114,12 @@ class Attempts:
         ctx.result.min_tests = self._job.min_tests
         if self._job.min_tests is None and (self._job.suite or self._job.junit or report.tests.total):
             ctx.result.min_tests = 1
-        narrowed = bool(ctx.result.narrowed or ctx.run.plan.request.args)
+        if ctx.job.extra_args:
+            from lanes.injected.pytest_options import LISTING_FLAGS
+
+            if not LISTING_FLAGS.isdisjoint(ctx.job.extra_args):
+                ctx.result.min_tests = 0
+        narrowed = bool(ctx.result.narrowed or ctx.job.extra_args)
         return decide_outcome(replace(report, partial=report.partial or narrowed), ctx.result.min_tests)
 
     def _enter(self, report: AttemptReport, verdict: Verdict) -> None:

@@ -34,7 +34,11 @@ SELECTING_VALUES = {
     "-o": ("testpaths=", "python_files=", "python_classes=", "python_functions=", "norecursedirs=", "addopts="),
     "-p": ("no:python", "no:unittest", "no:doctest"),
 }
-_OTHER_SPELLINGS = {"--last-failed", "--stepwise", "--stepwise-skip", "--config-file", "--co", "--collect-only"}
+# With one of these flags, pytest shows the tests or their fixtures, and runs none.
+LISTING_FLAGS = frozenset(
+    {"--co", "--collect-only", "--collectonly", "--fixtures", "--fixtures-per-test", "--setup-only", "--setup-plan"}
+)
+_OTHER_SPELLINGS = {"--last-failed", "--stepwise", "--stepwise-skip", "--config-file"}
 _TAKE_A_PATH = {"--cov", "--cov-config", "--junitxml", "--junit-xml", "--basetemp", "--log-file", "--html"}
 
 
@@ -47,7 +51,7 @@ def may_select_tests(addopts: str, folder: str) -> bool:
         words = shlex.split(addopts)
     except ValueError:
         return True
-    flags = {*SELECTING_OPTIONS.values(), *_OTHER_SPELLINGS}
+    flags = {*SELECTING_OPTIONS.values(), *_OTHER_SPELLINGS, *LISTING_FLAGS}
     for previous, word, following in zip_longest(["", *words[:-1]], words, words[1:], fillvalue=""):
         if word.startswith("--"):
             flag, _, value = word.replace("--override-ini", "-o").partition("=")

@@ -59,6 +59,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 def pytest_configure(config: pytest.Config) -> None:
     _leave_coverage()
     if (orders := _read_orders(config.option)) is None:
+        if _ORDERS in os.environ:
+            with closing(Stream(Orders.read(os.environ[_ORDERS]).stream, call=0)) as stream:
+                stream.write("listed")
         return
     config.stash[_orders_key] = orders
     if hasattr(config, "workerinput"):

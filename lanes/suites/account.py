@@ -170,7 +170,7 @@ class Account:
                 cause = ledger.duplicated[repeated[0]]
                 what = f"{count(len(repeated), 'test')} ran twice or outside the share"
                 yield f"{what}: {some(repeated, 3)}. Likely cause: {cause}."
-        if complete and ledgers and all(ledger.whole for ledger in ledgers) and not self._ctx.run.plan.request.args:
+        if complete and ledgers and all(ledger.whole for ledger in ledgers) and not self._ctx.job.extra_args:
             inventories = [ledger.inventory for ledger in ledgers]
             tests = [test for inventory in inventories for test in (*inventory.tests, *inventory.deselected)]
             modules = [module for inventory in inventories for module in inventory.skipped_modules]
@@ -180,7 +180,7 @@ class Account:
         """Return what there is to say about the attempt if it passes."""
         if attempt > 1 and (alone := [test for ledger in self.ledgers.values() for test in ledger.passed_alone()]):
             return f"{some(alone, 3)} passed alone on a retry, so the failure may depend on the tests that ran before"
-        if summary.counts.total:
+        if summary.counts.total or not self.ledgers:
             return ""
         if self.rules.filters and not any(ledger.division.picked for ledger in self.ledgers.values()):
             return "the filter picks none of its tests"

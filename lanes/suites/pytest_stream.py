@@ -18,6 +18,10 @@ class Started(_Record):
     junit: str | None  # pytest's own report
 
 
+class Listed(_Record):
+    """pytest was told to run no test, as by `--collect-only`. That is not one of the suite's calls."""
+
+
 class Collected(_Record):
     tests: list[str]
     deselected: list[str]
@@ -101,7 +105,7 @@ class Ended(_Record):
     failed_by_a_hook: bool
 
 
-Record = Started | Collected | Broken | Running | Depends | Snapshots | Unwinding | Unwound | Finished | Ended
+Record = Started | Listed | Collected | Broken | Running | Depends | Snapshots | Unwinding | Unwound | Finished | Ended
 _decode = msgspec.json.Decoder(Record).decode
 
 
@@ -120,6 +124,7 @@ class Worker:
     def __init__(self, number: int, read: Callable[[], bytes], read_stacks: Callable[[], bytes]) -> None:
         self.number = number
         self.calls: dict[int, Call] = {}
+        self.has_listed = False
         self.read_stacks = read_stacks
         self._read = read
         self._unfinished_line = b""

@@ -19,6 +19,7 @@ from lanes.suites.pytest_stream import (
     Depends,
     Ended,
     Finished,
+    Listed,
     Running,
     Snapshots,
     Started,
@@ -78,6 +79,9 @@ class Tally:
         for record in worker.records():
             if isinstance(record, Started):
                 worker.calls[record.call] = Call(record)
+                continue
+            if isinstance(record, Listed):
+                worker.has_listed = True
                 continue
             call = worker.calls[record.call]
             match record:

@@ -24,6 +24,9 @@ def trouble(worker: Worker, exit: Exit, judged: Finding | None, log_end: str, pa
         return replace(judged, reason=judged.reason + during, retry=judged.retry and unfinished and not broken)
     if judged and (judged.kind == Kind.UNTRUSTWORTHY or (judged.kind == Kind.SKIPPED and not calls)):
         return judged
+    if not calls and worker.has_listed:
+        reason = "pytest only listed its tests, as with --collect-only, so no test is known to have run"
+        return judged or Finding(Kind.NO_TESTS, reason)
     if not calls:
         return Finding(Kind.UNTRUSTWORTHY, _why_silent(judged, log_end))
     for call in calls:

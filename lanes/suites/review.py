@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lanes.conclusion import counts_against
+from lanes.injected.pytest_options import LISTING_FLAGS
 from lanes.injected.shares import LOCAL_ONLY, matcher
 from lanes.plan.model import Plan
 from lanes.plan.shard import is_divided
@@ -18,6 +19,8 @@ def review(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], st
     parts = [
         (job, folder / job.dir) for job in result.jobs if job.id in plan.jobs and is_divided(plan, plan.jobs[job.id])
     ]
+    if not LISTING_FLAGS.isdisjoint(plan.request.args):  # pytest has shown Lanes no inventory
+        return None
     if plan.request.filters:
         # A job that is not green may not have shown its whole inventory. One that may fail must not hide a typo.
         if any(counts_against(job) for job, _ in parts) or all(job.outcome not in GREEN for job, _ in parts):

@@ -62,6 +62,6 @@ class UnlistedDriver:
                 f"{some(list(foreign), 3)}. The build has to select by $LANES_JOB_LANE."
             )
         # It never sees the other lanes' tests, so it can only tell whether its own patterns match.
-        if not (report.findings or report.failures or self._ctx.run.plan.request.args):
+        if not (report.findings or report.failures or self._ctx.job.extra_args):
             own = {rules.lane: rules.split.get(rules.lane, ())}
             yield from idle_patterns(rules._replace(split=own, local_only=()), sorted(seen))

@@ -76,6 +76,25 @@ def test_a_narrowed_run_is_exempt_but_running_the_whole_job_again_is_not(project
     assert project.run("--failed", expect=1).outcomes == {"main/unit": "error"}
 
 
+def test_arguments_exempt_only_the_job_that_gets_them(project):
+    write_tests(project, "test_it.py", SKIPS)
+    configure(project, {"main": {"unit": pytest_job(cache=True), "ship": {"run": "echo", "needs": "unit"}}})
+    project.commit()
+    assert project.run("main/ship", "--", "now", expect=1).outcomes["main/unit"] == "error"
+
+
+def test_collect_only_passes_only_where_it_was_asked_for_after_the_dashes(project):
+    write_tests(project, "test_it.py", ONE_PASSES)
+    configure(project, {"main": {"unit": pytest_job(workers=2), "plain": PLAIN}})
+    for job in ("main/unit", "main/plain"):
+        run = project.run(job, "--", "--collect-only", expect=0)
+        assert "test_it.py::test_passes" in run.log(job)
+        assert run.result["scope"]["narrowed"] == ["-- --collect-only"]
+    project.run("main/unit", "--", "--collect-only", "missing.py", expect=1)
+    inherited = project.run("main/unit", env={"PYTEST_ADDOPTS": "--setup-plan"}, expect=1)
+    assert "pytest only listed its tests" in inherited.job("main/unit")["reason"]
+
+
 def test_a_merge_of_plain_files_has_the_same_rule(project):
     project.write("skips.xml", "<testsuite><testcase name='a'><skipped/></testcase></testsuite>")
     project.write("passes.xml", "<testsuite><testcase name='b'/></testsuite>")
