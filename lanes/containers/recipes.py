@@ -50,7 +50,8 @@ class Recipe:
         return [image.name for image in self.dockerfile.images() if not image.has_platform]
 
     def tag(self, parent_ids: Sequence[str]) -> str:
-        digest = hashlib.sha256(json.dumps([_TAG_FORMAT, sorted(self.args.items()), parent_ids]).encode())
+        platform = os.environ.get("DOCKER_DEFAULT_PLATFORM", "")  # Docker's own tooling builds for it.
+        digest = hashlib.sha256(json.dumps([_TAG_FORMAT, platform, sorted(self.args.items()), parent_ids]).encode())
         digest.update(hashlib.sha256(self.dockerfile_bytes).digest())
         for name in self.files:
             digest.update(json.dumps([name, _fingerprint(self._folder / name)]).encode())

@@ -28,6 +28,12 @@ def test_the_tag_changes_with_all_that_the_image_is_made_of(folder):
     assert tags[0].startswith("lanes/my-tools:")
 
 
+def test_the_tag_changes_with_the_default_platform(folder, monkeypatch):
+    before = tag(folder)
+    monkeypatch.setenv("DOCKER_DEFAULT_PLATFORM", "linux/riscv64")
+    assert tag(folder) != before
+
+
 def test_the_tag_ignores_times_ignored_files_and_run_folders(folder):
     before = tag(folder)
     os.utime(folder / "tool", (1, 1))
