@@ -31,7 +31,7 @@ class CoverageFiles:
 
     def read_from_earlier_runs(self) -> list[str]:
         """Return the checkout's data files if the job works on those, as a lone `coverage report` does."""
-        if not self._use.globs or self._use.measures or self._has_awaited_jobs:
+        if not self._use.globs or self._use.measures or (self._has_awaited_jobs and not self._use.appends):
             return []
         return [os.path.relpath(self._main.with_name(name), self._root) for name in self._before]
 

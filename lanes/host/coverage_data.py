@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lanes.engine.context import JobContext, RunContext
 from lanes.plan.sharing.coverage import CoverageUse
+from lanes.plan.sharing.footprints import Footprints
 from lanes.system.files import atomic_write, remove_tree
 
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -79,8 +80,12 @@ class CoverageData:
         return data_folder(self._ctx.run, job_id)
 
     def _awaited_folders(self) -> list[Path]:
-        """Return the data folders of the nearest awaited jobs that have one, in the order of the plan."""
-        job, jobs = self._ctx.job, self._ctx.run.plan.jobs
+        """Return the data folders that the job starts from. Where two hold the same name, the later one counts.
+
+        These are the folders of the nearest awaited jobs that have one, in the order of the plan. Jobs that append come
+        last, in the order in which they took their turns, because each has added to the data of the one before.
+        """
+        job, plan = self._ctx.job, self._ctx.run.plan
         if not ((job.needs or job.after) and self._own.parent.is_dir()):
             return []
         reached, with_data = [job.id], set()
@@ -88,8 +93,16 @@ class CoverageData:
             if id != job.id and self._folder_of(id).is_dir():
                 with_data.add(id)
             else:
-                reached += {*jobs[id].needs, *jobs[id].after}.difference(reached)
-        return [self._folder_of(id) for id in jobs if id in with_data]
+                reached += {*plan.jobs[id].needs, *plan.jobs[id].after}.difference(reached)
+        appenders = set(filter(self._has_appended, with_data))
+        if self._use.appends:  # It must not undo the turns that other jobs have taken before it.
+            appenders.update(filter(self._has_appended, plan.jobs.keys() - plan.with_awaited([job.id])))
+        others = [self._folder_of(id) for id in plan.jobs if id in with_data and id not in appenders]
+        return others + sorted(map(self._folder_of, appenders), key=os.path.getmtime)
+
+    def _has_appended(self, job_id: str) -> bool:
+        use = Footprints.of(self._ctx.run.plan).by_job[job_id].coverage
+        return bool(use and use.appends and use.data_file == self._use.data_file and self._folder_of(job_id).is_dir())
 
     def _follows_all_data(self) -> bool:
         """Return whether this is a `serial` job, and a job before it has measured coverage."""

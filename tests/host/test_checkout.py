@@ -193,6 +193,19 @@ def test_appended_data_adds_up_and_artifacts_hold_the_jobs_own(measured):
     ]
 
 
+def test_appended_data_adds_up_in_whichever_order_the_jobs_run(measured):
+    for name, code in {"base": "", "a": "lib.a()", "b": "lib.b()"}.items():
+        measured.write(f"{name}.py", f"import lib; {code}")
+    measured.jobs("""
+        base: {run: coverage run base.py}
+        pause: {needs: base, run: sleep 0.5}
+        a: {needs: pause, run: coverage run -a a.py}
+        b: {needs: base, run: coverage run -a b.py}
+        sum: {needs: [a, b], run: coverage report --fail-under=100}
+        """)
+    measured.run("-j2", expect=0)
+
+
 def test_workers_replace_the_data_of_an_earlier_run(measured):
     measured.jobs("""
         whole: {run: coverage run use.py, opt_in: true}
