@@ -15,6 +15,7 @@ from lanes.plan.sharing.footprints import Footprints
 from lanes.suites.rules import suite_of
 
 if TYPE_CHECKING:
+    from lanes.engine.context import JobContext
     from lanes.engine.session import Session
 
 # A test parametrized over a set has the same ids with other values under each hash seed.
@@ -73,6 +74,17 @@ def _worker_env(session: Session, worker: int) -> dict[str, str]:
     return env
 
 
+def _note_partial_coverage_report(ctx: JobContext) -> None:
+    use = Footprints.of(ctx.run.plan).by_job[ctx.job.id].coverage
+    if use and use.writes_report:
+        ctx.note(
+            "the file that --cov-report writes covers only one worker's tests. "
+            "Write the report in an 'after' job that runs 'coverage combine' first"
+        )
+
+
 def as_worker(session: Session, launch: Launch, worker: int, env: dict[str, str]) -> Launch:
     label = str(worker) if session.ctx.job.definition.workers > 1 else ""
+    if worker == 2 and session.attempt == 1:
+        _note_partial_coverage_report(session.ctx)
     return replace(launch, env=launch.env | _worker_env(session, worker) | env, label=label)

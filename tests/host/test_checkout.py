@@ -221,6 +221,13 @@ def test_workers_replace_the_data_of_an_earlier_run(measured):
     assert not (measured / ".coverage").exists()
 
 
+def test_a_report_of_one_workers_coverage_is_named_as_such(measured):
+    measured.write("test_other.py", TEST)
+    measured.jobs("tests: {run: pytest -p pytest_cov.plugin --cov --cov-report=xml, suite: pytest, workers: 2}")
+    notes = measured.run("-j2", expect=0, env=ONLY_PYTEST).job("main/tests")["notes"]
+    assert sum("covers only one worker's tests" in note for note in notes) == 1
+
+
 def test_builds_wait_for_each_other_but_the_rest_of_their_jobs_does_not(package):
     package.write(
         "noxfile.py",

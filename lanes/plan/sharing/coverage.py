@@ -30,6 +30,7 @@ class CoverageUse(Struct, frozen=True, kw_only=True):
     measures: bool = False  # it makes new data, which replaces what an earlier run left
     appends: bool = False  # it adds to the data that it finds
     erases: bool = False  # it removes or consumes the data files that it finds
+    writes_report: bool = False  # pytest-cov writes a file, such as coverage.xml
 
 
 def coverage_use(commands: JobCommands, has_company: bool) -> CoverageUse | None:
@@ -57,6 +58,7 @@ def coverage_use(commands: JobCommands, has_company: bool) -> CoverageUse | None
         measures=measures and not _appends(commands),
         appends=_appends(commands),
         erases="--cov" in words or bool(re.search(r"\bcoverage3? (erase|combine)\b", commands.text)),
+        writes_report=bool(re.search(r"--cov-report[= ](xml|html|json|lcov)", commands.text)),
     )
 
 
