@@ -82,6 +82,8 @@ def footprints(root, *definitions):
 
 
 TOGETHER = [
+    ("python3.11 -m venv env-a", "python3.12 -m venv env-b"),
+    ("python3.11 -m venv $TMPDIR/env", "python3.12 -m venv $TMPDIR/env"),
     (reports("pytest --junitxml=report.xml", "report.xml"), "ruff check ."),
     (reports("pytest", "app/r.xml", cwd="app"), "make lint"),
     (reports("cp sample a/t.xml", "a/*.xml"), reports("cp sample b/t.xml", "b")),
@@ -108,6 +110,8 @@ TOGETHER = [
     ("uv build", "pip install -r missing.txt pytest dist/x.whl"),
 ]
 IN_TURN = [
+    ("uv venv -q --clear -p 3.11 env; env/bin/pytest", "uv venv -p 3.12 ./env; env/bin/pytest"),
+    ("python3.11 -m venv --clear venv", "virtualenv -p python3.12 venv"),
     (reports("mvn -pl a test", "a/target/reports"), reports("mvn -pl b -am test", "b/target/reports")),
     (reports("gradle test", "build/results"), './unreadable-program "$LANES_JUNIT"'),
     ("./unreadable-program 3.11", "./unreadable-program --python=3.12"),

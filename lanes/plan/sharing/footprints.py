@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _BUILD_FOLDER = "the project's build folder"
 # Jobs without one of these words do not pay for the import of the rules that would look further.
-_VENV_WORDS = ("uv ", "UV_", ".venv", "poetry ", "pdm ")
+_VENV_WORDS = ("uv ", "UV_", "venv", "virtualenv", "poetry ", "pdm ")
 _BUILD_WORDS = ("install", "build", "wheel", "setup.py", "sync")
 
 

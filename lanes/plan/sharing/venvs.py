@@ -7,7 +7,8 @@ command, such as `.venv/bin/pytest`, the jobs take turns instead.
 
 import os
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
@@ -67,6 +68,7 @@ class VenvUse(Struct, frozen=True, kw_only=True):
 def venv_uses(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, VenvUse]:
     """Return, by job id, the environment of each job that uses one."""
     needs = {id: _read_needs(each) for id, each in commands.items()}
+    _enter_other_folders(needs, commands)
     unseen = [id for id in needs if _may_choose_python_unseen(commands[id], needs[id])]
     sessions = {id for id in unseen if _has_own_venv(commands[id])}
     choosers = {id for id in needs if needs[id].python}
@@ -89,6 +91,37 @@ def venv_uses(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, Venv
         elif own.uses or is_on_path or creators[id]:
             uses[id] = VenvUse(path=own.path, mode=_mode(own), is_private=False)
     return _keep_chains_together(plan, uses, creators)
+
+
+def _enter_other_folders(needs: Mapping[str, _Needs], commands: Mapping[str, JobCommands]) -> None:
+    """Enter the environments with other names, such as `venv`, that more than one job creates."""
+    created = {id: {each.as_glob(name) for name in _created_folders(each.all)} for id, each in commands.items()}
+    creations = Counter(folder for folders in created.values() for folder in folders)
+    for folder in sorted(folder for folder, count in creations.items() if count > 1):
+        for id, own in needs.items():
+            if folder in created[id]:
+                own.choices.add(("venv", folder))
+                own.is_unpredictable = True
+            elif f"{os.path.basename(folder)}/bin" not in commands[id].text:
+                continue
+            if not own.uses:  # A job has one claim on an environment. That on `.venv` keeps its cells apart as well.
+                own.path = folder
+            own.uses = own.is_pinned = True
+
+
+def _created_folders(commands: list[Words]) -> Iterator[str]:
+    """Yield the folders in the checkout, other than `.venv`, that a command makes an environment in."""
+    for words in commands:
+        arguments = _arguments_of("virtualenv", words)
+        if {("uv", "venv"), ("-m", "venv")} & set(pairwise(map(os.path.basename, words))):
+            arguments = _arguments_of("venv", words)
+        for previous, word in pairwise(("", *arguments)):
+            if word == ">" or "install" in words:
+                break
+            is_option = word.startswith("-") or previous in ("-p", "--python", "--prompt")
+            if not (is_option or word.startswith(("/", "~")) or "$" in word or os.path.normpath(word) == _DEFAULT):
+                yield word
+                break
 
 
 def _private_use(plan: Plan, creator: str, needs: _Needs) -> VenvUse:
