@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lanes.engine.context import JobContext
-from lanes.host.coverage_data import CoverageData
+from lanes.host.coverage_data import open_coverage_data
 from lanes.plan.sharing.footprints import Footprints
 
 
@@ -32,9 +32,8 @@ class Checkout:
         if footprint.claim.names_anything or (footprint.claim.in_checkout and self._ctx.run.plan.declared_outputs):
             self._wait_for_other_runs()
         if footprint.coverage:
-            data = CoverageData(self._ctx, footprint.coverage, self._footprints.read_at)
-            self.env |= data.open()
-            self._return_coverage = data.close
+            env, self._return_coverage = open_coverage_data(self._ctx, footprint.coverage, self._footprints.read_at)
+            self.env |= env
         if footprint.venv and footprint.venv.is_private:
             self.env |= self._private_venv(footprint.venv.path)
         if footprint.builds_outside_nox:

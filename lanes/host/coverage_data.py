@@ -5,6 +5,7 @@ other jobs have left in the checkout since.
 """
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from lanes.engine.context import JobContext, RunContext
@@ -17,7 +18,30 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 _Version = tuple[int, int, int]
 
 
-class CoverageData:
+def open_coverage_data(
+    ctx: JobContext, use: CoverageUse, run_started: float
+) -> tuple[dict[str, str], Callable[[], None]]:
+    """Give a job its data. Return the variables that point coverage.py at it, and what to call at the job's end."""
+    folder, _, name = use.data_file.rpartition("/")
+    if use.globs or folder or ctx.job.needs or ctx.job.after or _has_name_like(name, ctx.run.plan.root):
+        data = _CoverageData(ctx, use, run_started)
+        return data.open(), data.close
+
+    # Most jobs have no data to start from and leave none, so they are spared all further work.
+    own = _data_folder_name(ctx.run, ctx.job.id)
+
+    def close() -> None:
+        if os.access(own, os.F_OK):
+            _CoverageData(ctx, use, run_started).close()
+
+    return {"COVERAGE_FILE": f"{own}/{name}"}, close
+
+
+def _has_name_like(name: str, folder: Path) -> bool:
+    return name in "/".join(os.listdir(folder))
+
+
+class _CoverageData:
     def __init__(self, ctx: JobContext, use: CoverageUse, run_started: float) -> None:
         data_file = ctx.run.plan.root / use.data_file
         self._ctx = ctx
@@ -27,7 +51,7 @@ class CoverageData:
         self._shared = data_file.parent
         self._own = self._folder_of(ctx.job.id)
         self._working = self._own if use.private else self._shared
-        self._before: dict[str, _Version] | None = None
+        self._before: dict[str, _Version] = {}
         self._found: dict[str, Path] = {}  # the data files that it was given, each with the folder that it came from
 
     def open(self) -> dict[str, str]:
@@ -48,8 +72,6 @@ class CoverageData:
 
     def close(self) -> None:
         """Leave the job's data both in the checkout and in its own folder."""
-        if self._before is None:
-            return
         now = self._versions(self._working)
         written = [name for name, version in now.items() if version != self._before.get(name)]
         if self._use.measures:
@@ -127,7 +149,11 @@ class CoverageData:
 
 def data_folder(run: RunContext, job_id: str) -> Path:
     """Return the folder in which a job's data lasts until the end of the run."""
-    return run.spares.joinpath("coverage", run.plan.jobs[job_id].folder)
+    return Path(_data_folder_name(run, job_id))
+
+
+def _data_folder_name(run: RunContext, job_id: str) -> str:
+    return f"{run.spares}/coverage/{run.plan.jobs[job_id].folder}"
 
 
 def data_files(folder: Path, main_name: str) -> dict[str, _Version]:

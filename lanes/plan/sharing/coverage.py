@@ -41,13 +41,15 @@ def coverage_use(commands: JobCommands, has_company: bool) -> CoverageUse | None
     definition = commands.job.definition
     own = definition.env.get(Variable("COVERAGE_FILE"))
     name = own or os.environ.get("COVERAGE_FILE") or configured_data_file(commands.folder) or DEFAULT_DATA_FILE
-    data_file = os.path.normpath(os.path.join(commands.cwd, name))
-    is_kept = _is_artifact(data_file, definition.artifacts.paths)
-    private = has_company and not (own or is_kept or "$" in name or _needs_the_real_file(commands, name))
+    data_file = os.path.normpath(name if commands.cwd == "." else os.path.join(commands.cwd, name))
+    is_kept = definition.artifacts.paths and _is_artifact(data_file, definition.artifacts.paths)
+    private = has_company and not (
+        own or is_kept or "$" in name or _names(commands, name) or "COVERAGE_" in commands.text
+    )
     if not _uses_coverage(commands):
         # A program that Lanes cannot read may measure coverage too.
         return CoverageUse(data_file=data_file, private=True) if private else None
-    private = private and not commands.changes_folder  # coverage.py keeps its data in the current folder
+    private = private and not _needs_the_real_file(commands)
     files = {commands.as_glob(file) for file in _data_files(commands, name)}
     words = {word.partition("=")[0] for command in commands.all for word in command}
     measures = "--cov" in words or bool(re.search(r"\bcoverage3? run\b", commands.text))
@@ -88,11 +90,9 @@ def _is_artifact(data_file: str, artifacts: tuple[str, ...]) -> bool:
     return any(os.path.basename(data_file) in glob or may_overlap(glob, file) for glob in artifacts for file in files)
 
 
-def _needs_the_real_file(commands: JobCommands, name: str) -> bool:
+def _needs_the_real_file(commands: JobCommands) -> bool:
     """Return whether the job would notice a `$COVERAGE_FILE` of Lanes' choosing, or get around it."""
-    if _names(commands, name) or "COVERAGE_" in commands.text:
-        return True
-    if _appends(commands):
+    if commands.changes_folder or _appends(commands):
         return True
     for words in commands.all:
         # tox does not pass the variable on.
