@@ -145,14 +145,6 @@ class ContainerPlace:
     def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
         return self._files.bring(names, self._ctx.scratch / _FETCHED)
 
-    def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
-        before = self.stamps(globs)
-
-        def written() -> dict[str, Path]:
-            return self.fetch_files([name for name, stamp in self.stamps(globs).items() if stamp != before.get(name)])
-
-        return written
-
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         shell, self._next_shell = self._next_shell or self._new_shell(), None
         with self._daemon.trying("start a command in the container") as api:

@@ -135,9 +135,6 @@ class Place(JobFiles, Protocol):
     def follow(self, host: Path) -> Callable[[], bytes]:
         """A function that returns what was added to the job's file since it was last called."""
 
-    def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
-        """A function that returns the matching files written since now: workspace-relative name to host path."""
-
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         """Starts it in the job's `cwd`, with no stdin. The caller closes its descriptors right away."""
 

@@ -7,14 +7,6 @@ from pathlib import Path
 
 from lanes import globs
 from lanes.engine.snapshots import Stamp
-from lanes.system.files import outwait
-
-
-def watch(root: Path, patterns: Sequence[str]) -> Callable[[], dict[str, Path]]:
-    """Compares change times, which no program can set, and never trusts a clock to say what is new."""
-    before = stamps(root, patterns)
-    outwait(max((stamp.change_time for stamp in before.values()), default=0))
-    return lambda: {name: root / name for name, stamp in stamps(root, patterns).items() if stamp != before.get(name)}
 
 
 def stamps(root: Path, patterns: Sequence[str], within: Path | None = None) -> dict[str, Stamp]:

@@ -67,9 +67,6 @@ class HostPlace:
     def follow(self, host: Path) -> Callable[[], bytes]:
         return files.follow(host)
 
-    def watch(self, globs: Sequence[str]) -> Callable[[], dict[str, Path]]:
-        return files.watch(self._workspace.root, globs)
-
     def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
         return files.stamps(self._workspace.root, globs, self._workspace.top if confined else None)
 
