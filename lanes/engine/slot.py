@@ -17,6 +17,7 @@ from lanes.events import JobFinished
 from lanes.results import JobResult
 from lanes.system import processes
 from lanes.system.signals import signal_at_end_of
+from lanes.system.spawn import stop_ignoring_signals
 
 
 class Slot:
@@ -51,6 +52,7 @@ class Slot:
 def _serve(run: RunContext, parts: Parts, lifeline: int, orders: Receiver, events: Sender) -> None:
     gc.freeze()  # a collection would copy every page that is shared with the main process
     processes.adopt_orphans()
+    stop_ignoring_signals()
     signal_at_end_of(lifeline, STOP)
     stops = Stops()
     with stops.waiter.handling(stops.handlers()):
