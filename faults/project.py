@@ -72,7 +72,10 @@ def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[st
             (root / "report.xml").write_text(_report(job.kind, failing=False))  # as if from an earlier run
             after = "" if job.ending == "stale" else f"printf %s '{_written_report(job, scenario)}' > report.xml"
         case "secret":
-            keys |= {"secrets": ["TOKEN"], "artifacts": [artifact(job), "out/leak.txt"]}
+            keys["secrets"] = ["TOKEN"]
+            # A masked artifact cannot be handed on, so it makes the run red. The other rounds can show a false green.
+            if scenario.seed % 2:
+                keys["artifacts"] = [artifact(job), "out/leak.txt"]
             before, after = _LEAKS, f'printf \'{_written_report(job, scenario)}\' "$TOKEN" > "$LANES_JUNIT"'
         case "cached":
             # The jobs beside it write files that they do not declare.

@@ -39,7 +39,10 @@ def run(shared_project, busybox, shell_only, no_shell):
             echo forged > $LANES_JOB_DIR/output.log; echo logged
           artifacts: {{paths: [sub, sub/etc/passwd], unchanged: drop}}
         odd-name: {{run: "echo kept > $(printf 'odd\\377')", artifacts: odd*}}
-        needs: {{needs: artifacts, run: cat $LANES_NEEDS/artifacts/sub/rewritten.txt}}
+        builds: {{run: echo new > sub/rewritten.txt, artifacts: sub/rewritten.txt}}
+        needs: {{needs: builds, run: cat $LANES_NEEDS/builds/sub/rewritten.txt}}
+        builds-a-link: {{run: ln -s /etc/passwd outside, artifacts: outside}}
+        needs-a-link: {{needs: builds-a-link, run: "true"}}
         behind-links:
           run: |
             mkdir /tmp/logs real; cp passing.xml /tmp/logs; ln -s /tmp/logs outside; ln -s real inside; touch real/kept
@@ -179,6 +182,11 @@ def test_a_file_whose_name_is_not_utf_8_is_kept(run):
 
 def test_a_job_gets_the_artifacts_that_it_needs(run):
     assert run.log("main/needs") == "new\n"
+
+
+def test_a_link_out_of_the_workspace_is_not_left_out_of_a_hand_over_in_silence(run):
+    assert ending(run, "builds-a-link").startswith("error: the jobs that wait for it would get its artifacts without")
+    assert run.outcomes["main/needs-a-link"] == "blocked"
 
 
 def test_each_attempt_of_a_sandbox_starts_from_fresh_files_and_keeps_its_evidence(run):

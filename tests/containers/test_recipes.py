@@ -44,6 +44,7 @@ def test_the_tag_ignores_times_ignored_files_and_run_folders(folder):
 
 def test_parents_are_images_and_not_stages(folder):
     lines = ["\ufeffARG V=3", "ARG BASE", "from python:${V}-slim as Build", "FROM build", "FROM scratch", "FROM $BASE"]
+    lines += ["COPY --from=1 /a /a", "COPY --from=2 /b /b"]  # so that the last stage needs all of the others
     (folder / "Dockerfile").write_bytes("\r\n".join(lines).encode())
     assert Recipe(folder, ".", {}).parents() == ["python:3-slim"]
     assert Recipe(folder, ".", {"V": "4", "BASE": "own:1"}).parents() == ["python:4-slim", "own:1"]

@@ -1,10 +1,13 @@
 """Jobs side by side in the checkout, with the real coverage.py, pip and uv."""
 
+import os
+import shutil
+import subprocess
 import sys
 
 import pytest
 
-from tests.support import tool, wait_until
+from tests.support import tool, unavailable, user_environment, wait_until
 
 LIBRARY = "def a():\n    return 1\ndef b():\n    return 2\n"
 TEST = """
@@ -258,9 +261,18 @@ def test_cells_wait_for_a_build_that_cannot_be_read(package):
     package.run("-j2", expect=0)
 
 
+def working_python(version):
+    """The first on the PATH may be a shim of pyenv for a version that is not selected."""
+    for folder in user_environment()["PATH"].split(os.pathsep):
+        program = shutil.which(f"python{version}", path=folder)
+        if program and subprocess.run([program, "-V"], capture_output=True).returncode == 0:
+            return os.path.realpath(program)
+    return unavailable(f"python{version} is not installed")
+
+
 def test_each_cell_has_its_python_when_a_program_that_cannot_be_read_calls_uv(project, uv_env):
-    for version in ("3.11", "3.12"):
-        tool(f"python{version}")
+    folders = [os.path.dirname(working_python(version)) for version in ("3.11", "3.12")]
+    uv_env |= {"UV_PYTHON_DOWNLOADS": "never", "PATH": os.pathsep.join([*folders, user_environment()["PATH"]])}
     project.write("pyproject.toml", '[project]\nname = "demo"\nversion = "1"\nrequires-python = ">=3.11"\n')
     project.write("tool.py", "import hidden")
     command = "uv sync -q --python $MATRIX_V; sleep 1; .venv/bin/python -V"
