@@ -50,14 +50,16 @@ class CheckoutState:
             found = matching(view.root, self._named_globs(), view.without) - self._outputs.of_any_job
             names.update(name for name in found if not is_tool_cache_file(name))
         names = names - self._snapshot.files.keys() - self._own_outputs()
-        digests = view.read((name for name in names if os.access(view.root / name, os.R_OK)), "named files")
+        digests = view.read(
+            (name for name in names if os.access(view.root / name, os.R_OK, effective_ids=True)), "named files"
+        )
         return digests | dict.fromkeys(self._named_empty_folders(), "empty")
 
     def _named_empty_folders(self) -> list[str]:
         """Return the repository's empty folders that the commands name. No file shows that they exist."""
         view = self._view
         named = [path for path in view.commands.folders if view.covers_project and Path(path).is_relative_to(view.top)]
-        empty = [path for path in named if os.access(path, os.R_OK) and not os.listdir(path)]
+        empty = [path for path in named if os.access(path, os.R_OK, effective_ids=True) and not os.listdir(path)]
         return [f"{os.path.relpath(path, view.root)}/" for path in empty]
 
     def environments(self) -> dict[str, str]:

@@ -57,7 +57,9 @@ def tools(view: JobView) -> dict[str, str]:
         return _digested(values)
 
     programs = view.commands.programs
-    digests = view.read((path for path in programs.values() if os.access(path, os.R_OK)), "programs")
+    digests = view.read(
+        (path for path in programs.values() if os.access(path, os.R_OK, effective_ids=True)), "programs"
+    )
     for word, path in programs.items():
         # Some systems let one run sudo, but not read it.
         values[f"the program {ctx.clean(word)}"] = digests.get(path) or os.stat(path).st_ctime_ns

@@ -199,7 +199,7 @@ def _set_of_packages(site: str, root: Path) -> str:
 
 
 def _is_readable(path: str) -> bool:
-    return os.access(path, os.R_OK)
+    return os.access(path, os.R_OK, effective_ids=True)
 
 
 def _names_in(site: str) -> list[str]:

@@ -108,4 +108,5 @@ def _may_hold_exceptions(folder: os.DirEntry[str], path: str, patterns: list[Pat
     """Return whether a `!` pattern could bring back something from an ignored folder."""
     if not any(pattern.is_exception and pattern.may_match_below(path) for pattern in patterns):
         return False
-    return os.access(folder, os.R_OK | os.X_OK)  # a database's folder may be ignored because it cannot be read
+    # A database's folder may be ignored because it cannot be read.
+    return os.access(folder, os.R_OK | os.X_OK, effective_ids=True)

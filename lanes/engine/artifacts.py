@@ -68,7 +68,7 @@ def keep(
 
 def listed(job_folder: Path) -> list[Artifact]:
     """Return the artifacts in a job's folder. Their names are not yet fit for a report."""
-    if not os.access(f"{job_folder}/artifacts", os.F_OK):  # every job asks, and pathlib is slow
+    if not os.path.exists(f"{job_folder}/artifacts"):  # every job asks, and pathlib is slow
         return []
     return [_describe(name, path) for name, path in _plain_files(job_folder / "artifacts").items()]
 

@@ -45,7 +45,7 @@ def _written_archives(
     """Look in `dist/`, and further only if the backend is known to pack a folder, because every job pays for it."""
     found: globs.Entries = {}
     for folder in {"dist", os.path.normpath(f"{cwd}/dist")}:
-        if not os.access(f"{workspace}/{folder}", os.F_OK):  # quicker than an exception
+        if not os.path.exists(f"{workspace}/{folder}"):
             continue
         with suppress(OSError), os.scandir(f"{workspace}/{folder}") as entries:
             found |= {f"{folder}/{entry.name}": entry for entry in entries if entry.name.endswith(_SUFFIX)}

@@ -31,7 +31,7 @@ def open_coverage_data(
     own = _data_folder_name(ctx.run, ctx.job.id)
 
     def close() -> None:
-        if os.access(own, os.F_OK):
+        if os.path.exists(own):
             _CoverageData(ctx, use, run_started).close()
 
     return {"COVERAGE_FILE": f"{own}/{name}"}, close
