@@ -15,7 +15,7 @@ _FILE_CLOCK_LAG = 0.01  # Linux takes file times from a clock that may be one ti
 
 
 def uncommitted_changes(tree: WorkingTree, mask: Callable[[str], str]) -> dict[str, str]:
-    """Return the changes as `result.json` holds them.
+    """Return the uncommitted changes that a merge compares, by their masked names.
 
     The timings are left out: `merge --save-timings --finish` rewrites them, and the audit compares them by itself.
     So are the ignore rules that Lanes has added, which differ from one `--out` folder to the next.

@@ -15,7 +15,7 @@ _EMPTY_SIZE = len("null")  # Such a file holds `{}`, `[]` or `null` when it has 
 
 def selections_without_plugin(plan: Plan, inherited: dict[str, str]) -> list[str]:
     """Return a description of each such selection. Call it before the jobs start, because they rewrite the cache."""
-    jobs = [job for job in plan.jobs.values() if job.settled is None and not _has_plugin(plan, job)]
+    jobs = [job for job in plan.jobs.values() if job.settled is None and not plan.has_pytest_plugin(job)]
     found = []
     addopts = inherited.get("PYTEST_ADDOPTS")
     if addopts and any(_is_narrowed_by_addopts(job, plan.root, inherited) for job in jobs):
@@ -27,11 +27,6 @@ def selections_without_plugin(plan: Plan, inherited: dict[str, str]) -> list[str
         if is_filled and any(_has_option(job, plan.root, flags) for job in in_checkout):
             found.append(f"pytest's {flags[0]} cache")
     return found
-
-
-def _has_plugin(plan: Plan, job: PlannedJob) -> bool:
-    suite = job.definition.suite
-    return suite is not None and plan.settings.suites[suite].runner == "pytest"
 
 
 def _is_narrowed_by_addopts(job: PlannedJob, root: Path, inherited: dict[str, str]) -> bool:

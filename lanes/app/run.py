@@ -144,7 +144,8 @@ class Run:
             self.folder.mkdir(parents=True, exist_ok=True)
         self._remove_labelled_containers()
         self._review_suites()
-        if self._outside_selections and not any(job.narrowed for job in result.jobs):  # else the plugin has said it
+        # A job's own report already marks the run as narrowed, and would name the same cause a second time.
+        if self._outside_selections and not any(job.narrowed for job in result.jobs):
             result.scope.narrowed += map(self.context.masker.clean, self._outside_selections)
             result.scope.cells_left_out = None
         name_jobs_that_changed_files(self._plan, result, self._tree, self.context.masker.clean)

@@ -68,7 +68,7 @@ class Dependencies:
     def selects_by_earlier_results(self, result: JobResult) -> bool:
         """Return whether pytest may have chosen the job's tests by its own cache, which is not in the key."""
         view = self._view
-        if view.job.suite and view.ctx.run.plan.settings.suites[view.job.suite].runner == "pytest":
+        if view.ctx.run.plan.has_pytest_plugin(view.ctx.job):
             return any(flag in cause for cause in result.narrowed for flag in _LAST_FAILED_FLAGS)
         # Without Lanes' plugin, only the commands and the settings can tell.
         if self.commands.has_option(*_LAST_FAILED_FLAGS):

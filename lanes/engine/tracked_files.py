@@ -6,7 +6,7 @@ from lanes.engine.protocols import Launch
 from lanes.engine.session import Session
 from lanes.engine.stops import Stopped
 from lanes.errors import JobError
-from lanes.system.git import git, records
+from lanes.system.git import ANY_OWNER, git, records
 from lanes.system.working_tree import read_working_tree
 
 _MIN_SECONDS_TO_LOOK = 60
@@ -43,7 +43,7 @@ class TrackedFileWatch:
     def _tracked_files(self) -> list[str]:
         if self._before.top is None:
             return []
-        listing = git(self._session.workspace.root, "-c", "safe.directory=*", "ls-files", "-z", "--recurse-submodules")
+        listing = git(self._session.workspace.root, *ANY_OWNER, "ls-files", "-z", "--recurse-submodules")
         return [name for name in records(listing) if "\n" not in name]
 
     def _read_container(self) -> dict[str, tuple[str, str]]:

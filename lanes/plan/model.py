@@ -85,6 +85,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     on_ci: bool
     bisect_order: dict[str, dict[str, int]] = {}  # for each chosen LANE/JOB, the places of the values to search
 
+    def has_pytest_plugin(self, job: PlannedJob) -> bool:
+        """Return whether the job's suite gets Lanes' plugin, through which pytest itself reports what it selects."""
+        suite = job.definition.suite
+        return suite is not None and self.settings.suites[suite].runner == "pytest"
+
     def with_awaited(self, ids: Iterable[str]) -> set[str]:
         """These jobs, and all that they wait for."""
         found = set(ids)

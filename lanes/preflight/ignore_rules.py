@@ -38,10 +38,10 @@ def differs_only_by_added_rules(top: Path, name: str) -> bool:
     file = top / name
     if file.name not in (".gitignore", "MANIFEST.in"):
         return False
-    from lanes.system.git import git
+    from lanes.system.git import ANY_OWNER, git
 
     try:
-        committed = git(top, "-c", "safe.directory=*", "cat-file", "blob", f"HEAD:{name}").splitlines()
+        committed = git(top, *ANY_OWNER, "cat-file", "blob", f"HEAD:{name}").splitlines()
         current = os.fsdecode(file.read_bytes()).splitlines()
     except (JobError, OSError):
         return False

@@ -8,6 +8,9 @@ from pathlib import Path
 from lanes.errors import JobError
 from lanes.system.variables import GIT_REDIRECTS
 
+# Lets git read a repository of another user. On CI, the checkout often belongs to one.
+ANY_OWNER = ("-c", "safe.directory=*")
+
 # For work on plain files: no repository, and no setting that converts line ends or reshapes a diff.
 PLAIN = {
     "GIT_DIR": os.devnull,

@@ -11,7 +11,6 @@ from lanes.errors import JobError
 HEAD = "HEAD"  # It stands for the commit in a list of changed files.
 
 _STATUS = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-z", "--untracked-files=no")
-_ANY_OWNER = ("-c", "safe.directory=*")  # On CI, the checkout often belongs to another user than the job's.
 _COMMIT_HEADER = "# branch.oid "
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}  # The first is a changed file, and the second one with a merge conflict.
 
@@ -35,10 +34,10 @@ def read_working_tree(folder: Path) -> WorkingTree:
     top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
     if top is None:
         return WorkingTree()
-    from lanes.system.git import git, records
+    from lanes.system.git import ANY_OWNER, git, records
 
     try:
-        status = git(top, *_ANY_OWNER, *_STATUS, "--ignore-submodules=untracked")
+        status = git(top, *ANY_OWNER, *_STATUS, "--ignore-submodules=untracked")
     except JobError:
         return _read_without_status(top)
     commit, changes = "", {}
@@ -53,11 +52,11 @@ def read_working_tree(folder: Path) -> WorkingTree:
 
 def _read_without_status(top: Path) -> WorkingTree:
     """Count every tracked file as changed. `git status` fails where a required filter, such as git-lfs, is missing."""
-    from lanes.system.git import git, records
+    from lanes.system.git import ANY_OWNER, git, records
 
     try:
-        commit = git(top, *_ANY_OWNER, "rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1)).strip()
-        names = records(git(top, *_ANY_OWNER, "ls-files", "-z"))
+        commit = git(top, *ANY_OWNER, "rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1)).strip()
+        names = records(git(top, *ANY_OWNER, "ls-files", "-z"))
     except JobError:
         return WorkingTree()
     return WorkingTree(top, commit, {name: content_digest(top / name) for name in names})
