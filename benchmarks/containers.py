@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import LANES, Row, command, race, tenfold
-from lanes.containers.daemon import Daemon
-from tests.containers import images
+from lanes.executors.docker.client.daemon import Daemon
+from tests.executors.docker import sample_images
 
 MANY = 10
 
 
 def rows(folder: Path) -> Iterator[Row]:
     with Daemon() as daemon:
-        image = images.make(daemon.api, images.busybox)
+        image = sample_images.make(daemon.api, sample_images.busybox)
     job = f"{{container: '{image}', run: ['true']}}"
     for count in (1, MANY):
         (folder / str(count)).mkdir()

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.harness import LANES, Cost, Row, command, race
-from lanes.system.files import remove_tree
-from lanes.workspace.copy import Original
+from lanes.system.filesystem import remove_tree
+from lanes.workspace.project_copy import Original
 
 FILES = 10_000
 SETTINGS = ("-c", "user.name=Bench", "-c", "user.email=bench@example.invalid", "-c", "gc.auto=0")

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from lanes.containers import labels
-from lanes.containers.daemon import Daemon
-from tests.containers import images
-from tests.containers.proxy import Proxy
+from lanes.executors.docker import labels
+from lanes.executors.docker.client.daemon import Daemon
+from tests.executors.docker import sample_images
+from tests.executors.docker.proxy import Proxy
 
 
 class Docker:
     def __init__(self, project: Path) -> None:
         daemon = Daemon()
         self.url = daemon.endpoint.url
-        self.image: str = images.make(daemon.api, images.busybox)
+        self.image: str = sample_images.make(daemon.api, sample_images.busybox)
         self.proxy = Proxy(daemon.endpoint.socket_path)
         self._api = daemon.api
         self._own = {"label": f"{labels.PROJECT}={project}"}

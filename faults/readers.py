@@ -16,11 +16,11 @@ from lanes.config.load import load
 from lanes.junit.gather import gather
 from lanes.junit.reader import cases
 from lanes.plan.build import build
-from lanes.plan.model import Request
-from lanes.trajectory.files import load_files
+from lanes.plan.request import Request
+from lanes.trajectory.assertion_files import load_files
 from lanes.trajectory.grade import Grade, Grader
-from lanes.trajectory.transcripts.read import read_transcript
-from lanes.trajectory.transcripts.summary import write_json
+from lanes.trajectory.transcripts.read_transcript import read_transcript
+from lanes.trajectory.transcripts.render_json import write_json
 from tests.junit.samples import random_report
 from tests.trajectory.samples import FORMATS
 

@@ -4,8 +4,8 @@ What this file imports must run on any Python that Nox does, with the standard l
 inside containers, where Lanes is not installed.
 """
 
-from lanes.declarations import job
-from lanes.noxfront import register
+from lanes.job_decorator import job
+from lanes.nox_sessions import register
 
 __all__ = ["__version__", "job", "register"]
 __version__ = "0.1.0"

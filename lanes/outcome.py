@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 from msgspec import Struct, field
 
 from lanes.results import Audit, Case, Counts, Outcome
-from lanes.words import count
+from lanes.text import count
 
 WORST_FIRST: tuple[Outcome, ...] = (
     "failed",

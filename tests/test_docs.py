@@ -13,7 +13,7 @@ from lanes.config.convert import keys_of
 from lanes.config.load import load
 from lanes.config.model.job import Job
 from lanes.plan.catalog import Catalog
-from lanes.trajectory.files import load_files
+from lanes.trajectory.assertion_files import load_files
 from tests.support import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")), *REPOSITORY.glob("examples/*/README.md")]

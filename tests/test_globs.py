@@ -5,7 +5,7 @@ import pytest
 
 from lanes.errors import JobError
 from lanes.globs import Walk, files_below, matches, may_overlap, require
-from lanes.system.files import make_folders, remove_tree
+from lanes.system.filesystem import make_folders, remove_tree
 
 FILES = ["a.xml", "b.txt", "out/a.xml", "out/deep/b.xml", ".hidden/a.xml", ".git/a.xml", ".lanes/a.xml", "x[1].xml"]
 

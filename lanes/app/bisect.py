@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from lanes.errors import UsageError, suggest
-from lanes.plan.model import Plan, PlannedJob
+from lanes.plan.request import Plan, PlannedJob
 from lanes.results import PASSING, JobResult, RunResult
-from lanes.words import some
+from lanes.text import some
 
 # For each value that was tried: whether it passed, or None if it has no verdict.
 Verdicts = Mapping[str, bool | None]

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from lanes.plan.model import Plan
+from lanes.plan.request import Plan
 from lanes.plan.timings import COMMITTED
 from lanes.preflight.ignore_rules import differs_only_by_added_rules
 from lanes.results import JobResult, RunResult
 from lanes.system.working_tree import WorkingTree, read_working_tree
-from lanes.words import some
+from lanes.text import some
 
 _FILE_CLOCK_LAG = 0.01  # Linux takes file times from a clock that may be one timer tick behind.
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lanes.config.load import load
 from lanes.plan.build import build
-from lanes.plan.model import Plan, Request
+from lanes.plan.request import Plan, Request
 
 
 def plan_for(request: Request) -> Plan:
@@ -15,7 +15,7 @@ def plan_for(request: Request) -> Plan:
     project = load(Path.cwd())
     plan = build(project, request, os.environ)
     if request.filters or any(job.definition.suite for job in plan.jobs.values()):
-        from lanes.suites.checks import check
+        from lanes.plan.validate_suites import check
 
         check(plan)
     if request.shard:

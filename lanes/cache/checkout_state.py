@@ -7,13 +7,13 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from lanes.cache.coverage import CoverageFiles
 from lanes.cache.file_kinds import is_python_environment, is_tool_cache_file, is_tool_cache_folder
-from lanes.cache.inputs import DeclaredOutputs, Snapshot
+from lanes.cache.input_files import DeclaredOutputs, Snapshot
 from lanes.cache.job_view import JobView
 from lanes.cache.key import Parts, printable
-from lanes.cache.outputs import matching
-from lanes.cache.packages import contents_of_sites, sites_in
+from lanes.cache.output_files import matching
+from lanes.cache.python_packages import contents_of_sites, sites_in
+from lanes.cache.stored_coverage import CoverageFiles
 
 ENVIRONMENTS = "environments"
 

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from lanes.cache import key_parts
 from lanes.cache.checkout_state import CheckoutState
+from lanes.cache.environment_variables import variable_digests
 from lanes.cache.file_kinds import is_script
-from lanes.cache.inputs import DeclaredOutputs, Snapshot, named_globs, walk_globs
+from lanes.cache.input_files import DeclaredOutputs, Snapshot, named_globs, walk_globs
 from lanes.cache.job_view import JobView
 from lanes.cache.key import make_key
-from lanes.cache.packages import Installed, Packages
+from lanes.cache.python_packages import Installed, Packages
 from lanes.cache.source_tree import SourceTree
-from lanes.cache.variables import variable_digests
-from lanes.engine.context import JobContext
+from lanes.engine.job_context import JobContext
 from lanes.globs import Walk
 from lanes.plan.sharing.footprints import Footprints
 from lanes.results import JobResult
-from lanes.system.cores import in_background
+from lanes.system.parallel import in_background
 
 _INSTALLERS = ("pip", "pip3", "pipx", "uvx", "npx", "tox", "nox", "hatch")
 _LAST_FAILED_FLAGS = ("--lf", "--last-failed", "--sw", "--stepwise", "--testmon")

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import msgspec
 
-from lanes.system.cores import map_on_cores
-from lanes.system.files import atomic_write
+from lanes.system.filesystem import atomic_write
+from lanes.system.parallel import map_on_cores
 
 # A digest, and the file's change time, which unlike its modification time cannot be put back.
 State = tuple[str, int]

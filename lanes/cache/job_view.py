@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from lanes.cache.commands import Commands
+from lanes.cache.command_inputs import Commands
 from lanes.cache.digests import Digests
-from lanes.cache.outputs import folders_of_lanes, written_by
+from lanes.cache.output_files import folders_of_lanes, written_by
 from lanes.cache.source_tree import project_top
 from lanes.cache.store import store_in
-from lanes.engine.context import JobContext
-from lanes.plan.model import PlannedJob
+from lanes.engine.job_context import JobContext
+from lanes.plan.request import PlannedJob
 
 
 class JobView:

@@ -14,10 +14,10 @@ from lanes.cache.source_tree import Uncacheable
 from lanes.cache.store import FORMAT, KEY_FILE
 from lanes.config.locate import NOXFILE
 from lanes.errors import JobError
-from lanes.host.coverage_data import data_folder
-from lanes.plan.sharing.commands import read_script
+from lanes.plan.sharing.job_commands import read_script
 from lanes.results import PASSING
 from lanes.system.git import git
+from lanes.workspace.coverage_data import data_folder
 
 _HISTORY_READERS = ("git", "pre-commit")
 _BUILDERS = ("pip", "pip3", "uv", "build", "pyproject-build", "setup.py", "nox", "tox", "hatch", "pdm", "poetry")
@@ -36,7 +36,7 @@ def definition(view: JobView) -> dict[str, str]:
     for name, value in msgspec.structs.asdict(view.job).items():
         values[f"the job's {name!r}"] = value
     if view.job.suite:
-        from lanes.suites.rules import share_key
+        from lanes.runners.suites.selection import share_key
 
         values["its share of tests"] = share_key(view.ctx)
     return _digested(values)
@@ -50,7 +50,7 @@ def tools(view: JobView) -> dict[str, str]:
         "the kind of machine": (sys.platform, os.uname().machine),
     }
     if view.job.container or view.job.services:
-        from lanes.containers.images import identities
+        from lanes.executors.docker.images.provide import identities
 
         values |= {f"the image of the {role}": image for role, image in identities(ctx).items()}
     if view.job.container:

@@ -15,7 +15,7 @@ from lanes.cache.key import Key, Parts
 from lanes.cache.source_tree import Uncacheable
 from lanes.globs import files_below
 from lanes.results import LOG, JobResult
-from lanes.system.files import atomic_write, remove_tree
+from lanes.system.filesystem import atomic_write, remove_tree
 
 FORMAT = 2  # of an entry; it is part of each key, so an entry in another format is never looked at
 EXTRAS = "extras"

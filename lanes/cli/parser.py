@@ -15,7 +15,7 @@ COMMANDS = {
     "plan": ("plan", "show what `run` would do, and why"),
     "run": ("run", "run lanes or jobs"),
     "merge": ("merge", "merge run folders or JUnit files, and audit the whole"),
-    "assert": ("assertions", "check trajectory rules and live MCP servers"),
+    "assert": ("assert_", "check trajectory rules and live MCP servers"),
     "transcript": ("transcript", "decode an agent's transcript"),
     "probe": ("probe", "list an MCP server's tools, or call one"),
     "ci": ("ci", "write a pipeline for GitHub Actions or TeamCity"),
@@ -48,7 +48,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def command_parser(command: str) -> argparse.ArgumentParser:
-    module = import_module(f"lanes.cli.{COMMANDS[command][0]}")
+    module = import_module(f"lanes.cli.commands.{COMMANDS[command][0]}")
     example = "\n".join(f"  {line.strip()}" for line in module.EXAMPLE.strip().splitlines())
     parser = _Parser(f"lanes {command}", module.__doc__, f"example:\n{example}")
     module.configure(parser)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 
 from msgspec import NODEFAULT
 
-from lanes.config.model.values import Script, Section, Step, Steps, Template
+from lanes.config.model.field_types import Script, Section, Step, Steps, Template
 from lanes.config.nodes import ConfigError, Node
 from lanes.config.placeholders import fill, refuse_in_script
 from lanes.config.scalars import READERS

@@ -11,16 +11,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.config.convert import check_keys, convert, keys_of, mapping
+from lanes.config.job_template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, Keys, job_keys, layered, template
 from lanes.config.locate import NOXFILE, find_root, noxfile_uses_lanes, yaml_document, yaml_file
+from lanes.config.model.field_types import Section
 from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.config.model.suite import Suite
-from lanes.config.model.values import Section
 from lanes.config.nodes import ConfigError, Node
-from lanes.config.template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, Keys, job_keys, layered, template
 from lanes.errors import UsageError
 
 if TYPE_CHECKING:
-    from lanes.config.nox_source import Noxfile
+    from lanes.config.noxfile_loader import Noxfile
 
 S = TypeVar("S", bound=Section)
 
@@ -128,7 +128,7 @@ def _check_names(name: str, lane: _Lane) -> None:
 
 
 def _noxfile(root: Path) -> Noxfile:
-    from lanes.config.nox_source import read_noxfile
+    from lanes.config.noxfile_loader import read_noxfile
 
     return read_noxfile(root)
 

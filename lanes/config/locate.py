@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lanes.config.convert import mapping
 from lanes.config.nodes import Node
-from lanes.config.yaml_source import read_yaml
+from lanes.config.yaml_loader import read_yaml
 from lanes.errors import UsageError
 
 NOXFILE = "noxfile.py"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import nox.registry
 
-from lanes import declarations
+from lanes import job_decorator
 
 
 def plain(value: object, key: str) -> object:
@@ -36,7 +36,7 @@ def plain(value: object, key: str) -> object:
     raise ValueError(f"{key!r} holds a {type(value).__name__}. Use text, lists and dicts.")
 
 
-def describe(declaration: declarations.Declaration, sessions: dict[object, list[str]]) -> list[dict[str, object]]:
+def describe(declaration: job_decorator.Declaration, sessions: dict[object, list[str]]) -> list[dict[str, object]]:
     note: dict[str, object] = {"file": declaration.file, "line": declaration.line}
     try:
         if declaration.decorated not in sessions:
@@ -76,7 +76,7 @@ def probe(noxfile: str, answer: Path) -> None:
     for name, session in nox.registry.get().items():
         sessions.setdefault(session.func, []).append(name)
         sessions.setdefault(session, []).append(name)
-    answer.write_text(json.dumps([note for each in declarations.declared for note in describe(each, sessions)]))
+    answer.write_text(json.dumps([note for each in job_decorator.declared for note in describe(each, sessions)]))
     if not sessions:
         os._exit(0)  # Nox would call it an error
     nox.options.sessions = list(nox.registry.get())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lanes.config.model.values import Duration, Glob, Positive, Size, Variable
+from lanes.config.model.field_types import Duration, Glob, Positive, Size, Variable
 
 _SECONDS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),

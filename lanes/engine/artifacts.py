@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from lanes import globs
-from lanes.engine.context import JobContext
-from lanes.engine.masking import artifacts_to_leave_out
-from lanes.engine.session import Session
+from lanes.engine.job_context import JobContext
+from lanes.engine.mask_files import artifacts_to_leave_out
 from lanes.engine.snapshots import Stamp, record_snapshot, written_since
+from lanes.engine.supervisor import Session
 from lanes.errors import JobError
 from lanes.results import Artifact, JobResult
-from lanes.system.files import make_folders
+from lanes.system.filesystem import make_folders
 
 
 class ArtifactCollector:

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from lanes import words
-from lanes.config.model.values import Steps
+from lanes import text
+from lanes.config.model.field_types import Steps
 from lanes.engine.artifacts import ArtifactCollector, receive
-from lanes.engine.exits import judge_exit
+from lanes.engine.cancellation import Stopped
+from lanes.engine.exit_status import judge_exit
 from lanes.engine.protocols import Driver
-from lanes.engine.session import Session
-from lanes.engine.stops import Stopped
+from lanes.engine.supervisor import Session
 from lanes.errors import JobError
 from lanes.outcome import AttemptReport, Finding, Kind, Verdict, decide_outcome, findings_of
 from lanes.results import PASSING
-from lanes.system.files import remove_tree
+from lanes.system.filesystem import remove_tree
 
 _LEAST_TEARDOWN = 10.0
 
@@ -100,7 +100,7 @@ class Attempts:
 
     def _refuse_retry(self, report: AttemptReport, cleared: list[str], names: list[str]) -> None:
         """Let the failure stand. `cleared` has its reason where a retry has already passed on the changed files."""
-        reason = f"a retry cannot clear that, because tracked files have changed: {words.some(names)}"
+        reason = f"a retry cannot clear that, because tracked files have changed: {text.some(names)}"
         standing = [*report.findings, *findings_of(Kind.COMMAND_FAILED, cleared)]
         self._conclude(replace(report, findings=[*standing, Finding(Kind.MISSING_EVIDENCE, reason)]))
 

@@ -8,22 +8,22 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from lanes.conclusion import counts_against
-from lanes.engine.audience import Audience
 from lanes.engine.channel import Order
-from lanes.engine.context import Parts, RunContext
-from lanes.engine.exits import STOPPED
+from lanes.engine.event_bus import Audience
+from lanes.engine.exit_status import STOPPED
 from lanes.engine.guardian import guarded
 from lanes.engine.interrupts import Interrupts
+from lanes.engine.job_context import Parts, RunContext
 from lanes.engine.scheduler import Scheduler
-from lanes.engine.scratch import remove_spares
-from lanes.engine.session import TICK
+from lanes.engine.scratch_dir import remove_spares
 from lanes.engine.slot import Slot
+from lanes.engine.supervisor import TICK
 from lanes.events import JobFinished, JobStarted, Tick
-from lanes.plan.model import PlannedJob
+from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprints
 from lanes.plan.skips import skipped
 from lanes.results import LOG, JobResult
+from lanes.run_outcome import counts_against
 from lanes.system import processes
 from lanes.system.signals import Waiter, alarm_in
 
@@ -186,7 +186,7 @@ class Dispatcher:
         self._finish(result)
 
     def _kill_orphans(self, job: PlannedJob) -> None:
-        from lanes.system.tree import kill_descendants
+        from lanes.system.process_table import kill_descendants
 
         others = {*self._strangers, *(slot.pid for slot in self._slots.values())}
         kill_descendants(lambda process: process.pid in others or process.matches(job.definition.keep_processes))
@@ -212,6 +212,6 @@ class Dispatcher:
 def _children() -> set[int]:
     if not processes.may_have_descendants():
         return set()
-    from lanes.system.tree import descendants
+    from lanes.system.process_table import descendants
 
     return {process.pid for process in descendants(lambda process: process.depth > 0)}

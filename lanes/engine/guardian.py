@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lanes.engine.stops import note_stop
+from lanes.engine.cancellation import note_stop
 from lanes.system import processes
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
-from lanes.engine.stops import ABANDON, RELEASE, STOP, forget_stop, note_stop
+from lanes.engine.cancellation import ABANDON, RELEASE, STOP, forget_stop, note_stop
 from lanes.events import RunStopping
 from lanes.system.processes import signal_name
 from lanes.system.signals import Handler, alarm_in

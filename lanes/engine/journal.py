@@ -11,7 +11,7 @@ from msgspec import Struct
 from lanes.config.model.secret import Publish
 from lanes.events import JobFinished
 from lanes.results import JobResult, RunResult
-from lanes.runs import JOURNAL
+from lanes.run_dir import JOURNAL
 
 WORKING_FORMAT = 1
 

@@ -12,8 +12,8 @@ from lanes.outcome import AttemptReport, Finding
 from lanes.results import RunResult
 
 if TYPE_CHECKING:
-    from lanes.engine.session import Session
     from lanes.engine.snapshots import Stamp
+    from lanes.engine.supervisor import Session
 
 
 class Launch(Struct, frozen=True, kw_only=True):

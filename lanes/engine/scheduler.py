@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from lanes.plan.model import PlannedJob
+from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.claim import Claim
 from lanes.plan.sharing.footprints import Footprint
 from lanes.plan.skips import held_back

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from lanes.engine.cancellation import STOP, Stops
 from lanes.engine.channel import EVENTS, ORDERS, Order, Receiver, Sender
-from lanes.engine.context import JobContext, Parts, RunContext
-from lanes.engine.exits import STOPPED
+from lanes.engine.exit_status import STOPPED
+from lanes.engine.job_context import JobContext, Parts, RunContext
+from lanes.engine.job_lifecycle import Lifecycle
 from lanes.engine.journal import Began
-from lanes.engine.lifecycle import Lifecycle
-from lanes.engine.stops import STOP, Stops
 from lanes.events import JobFinished
 from lanes.results import JobResult
 from lanes.system import processes

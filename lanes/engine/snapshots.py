@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from lanes.engine.context import JobContext
+from lanes.engine.job_context import JobContext
 from lanes.engine.journal import OutputKind, Snapshot
-from lanes.system.files import outwait
+from lanes.system.filesystem import outwait
 
 
 class Stamp(NamedTuple):

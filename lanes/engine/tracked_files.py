@@ -2,9 +2,9 @@
 
 import os
 
+from lanes.engine.cancellation import Stopped
 from lanes.engine.protocols import Launch
-from lanes.engine.session import Session
-from lanes.engine.stops import Stopped
+from lanes.engine.supervisor import Session
 from lanes.errors import JobError
 from lanes.system.git import ANY_OWNER, git, records
 from lanes.system.working_tree import read_working_tree

@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
-from .groups import DeclaredGroups, class_of, file_of
 from .pytest_dependencies import Dependencies
+from .split_groups import DeclaredGroups, class_of, file_of
 
 
 def declared_groups(config: pytest.Config, tests: Mapping[str, pytest.Item], known: Dependencies) -> DeclaredGroups:

@@ -20,8 +20,8 @@ from typing import Any
 
 import pytest
 
-from .pytest_orders import Orders
 from .pytest_results import next_number
+from .pytest_worker_config import Orders
 
 _VARIABLES = {
     "PYTEST_XDIST_WORKER": "workerid",

@@ -1,6 +1,7 @@
 """Reports pytest's inventory, selects this worker's share, and streams each result. PYTEST_DONT_REWRITE
 
-`$LANES_PYTEST` names the file with this worker's orders. `lanes.suites.pytest_stream` reads what is written here.
+`$LANES_PYTEST` names the file with this worker's orders.
+`lanes.runners.pytest.worker_events` reads what is written here.
 """
 
 from __future__ import annotations
@@ -17,15 +18,15 @@ from typing import Any
 
 import pytest
 
-from .groups import DeclaredGroups
+from .partition import divide
 from .pytest_dependencies import Dependencies, DependencyWatch, DependsMarkerWatch
 from .pytest_groups import declared_groups
 from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
 from .pytest_narrowing import narrowed_by
-from .pytest_orders import Orders
 from .pytest_results import DistinctIds, Results, SharedTeardowns, Stream, next_number, skip_reason
 from .pytest_snapshots import SyrupyGuard, restrict_inline_snapshot, rewrites_snapshots
-from .shares import divide
+from .pytest_worker_config import Orders
+from .split_groups import DeclaredGroups
 
 _ORDERS = "LANES_PYTEST"
 _RUNS_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "cacheshow")

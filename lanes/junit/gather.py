@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.junit.copier import Copier
-from lanes.junit.document import Summary, writing
 from lanes.junit.elements import Mask
+from lanes.junit.normalize import Copier
 from lanes.junit.reader import Unreadable, cases
+from lanes.junit.writer import Summary, writing
 from lanes.results import Case
 
 

@@ -83,7 +83,7 @@ def case_markup(case: Case) -> str:
     }
     attributes = {name: value for name, value in known.items() if value}
     if case.status in ("failed", "error") or (case.flaky and case.status == "passed"):
-        from lanes.junit.model import troubled_case
+        from lanes.junit.generated_cases import troubled_case
 
         return troubled_case(case, attributes) + "\n"
     body = f"<system-out>{escape(case.output)}</system-out>" if case.output else ""

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lanes.junit.claims import FailureClaims
 from lanes.junit.dialect import to_case
-from lanes.junit.stream import Unreadable, parts
+from lanes.junit.failure_claims import FailureClaims
+from lanes.junit.stream_parser import Unreadable, parts
 from lanes.results import Case
 
 __all__ = ["Unreadable", "cases"]

@@ -7,17 +7,17 @@ from msgspec.structs import replace
 
 from lanes.config.load import Project
 from lanes.errors import UsageError, suggest
-from lanes.plan.arguments import as_shown, narrowing, rerun_command, with_arguments
 from lanes.plan.catalog import Catalog, Entry
-from lanes.plan.model import Plan, PlannedJob, Request
-from lanes.plan.needs_layout import needs_layout
+from lanes.plan.job_arguments import as_shown, narrowing, rerun_command, with_arguments
+from lanes.plan.needs_folder import needs_layout
+from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.plan.select import Choice, select, select_failed
 from lanes.plan.skips import held_back, left_out, skipped
 from lanes.results import Scope
-from lanes.runs import read_result
+from lanes.run_dir import read_result
 from lanes.system import OS
-from lanes.system.variables import is_on
-from lanes.words import checksum, safe_name
+from lanes.system.inherited_variables import is_on
+from lanes.text import checksum, safe_name
 
 _UNPATCHED = "no patch is for this cell, so it has the project's files as they are"
 

@@ -7,16 +7,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.config.convert import read
+from lanes.config.job_template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, is_dynamic
 from lanes.config.load import Project
+from lanes.config.model.field_types import Command
 from lanes.config.model.job import Job
 from lanes.config.model.secret import Secret
-from lanes.config.model.values import Command
-from lanes.config.template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, is_dynamic
 from lanes.errors import suggest
 from lanes.plan import matrix
-from lanes.plan.checks import check_job, check_suites
-from lanes.system.commands import capture
-from lanes.system.variables import is_inherited
+from lanes.plan.validate import check_job, check_suites
+from lanes.system.inherited_variables import is_inherited
+from lanes.system.subprocesses import capture
 
 
 class Entry(Struct, frozen=True):

@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Callable, Mapping
 
+from lanes.config.job_template import MOST_JOBS, JobTemplate, matrix_names
+from lanes.config.model.field_types import Command, applies
 from lanes.config.model.project import Matrix, ValuesFrom
-from lanes.config.model.values import Command, applies
-from lanes.config.template import MOST_JOBS, JobTemplate, matrix_names
-from lanes.system.commands import CommandFailed
+from lanes.system.subprocesses import CommandFailed
 
 Cell = dict[str, str]
 Picks = Mapping[str, tuple[str, ...]]

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
+from lanes.config.job_template import is_dynamic, matrix_names
 from lanes.config.load import Project
-from lanes.config.template import is_dynamic, matrix_names
 from lanes.plan import matrix
-from lanes.plan.arguments import narrowing
-from lanes.plan.model import Plan
+from lanes.plan.job_arguments import narrowing
+from lanes.plan.request import Plan
 
 
 def cells_left_out(project: Project, plan: Plan) -> list[str] | None:

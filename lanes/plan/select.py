@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from lanes.config.model.values import applies
-from lanes.config.template import JobTemplate
+from lanes.config.job_template import JobTemplate
+from lanes.config.model.field_types import applies
 from lanes.errors import UsageError, suggest
 from lanes.plan.catalog import Catalog, Entry
-from lanes.plan.model import Request
+from lanes.plan.request import Request
 from lanes.results import GREEN, RunResult
 
 

@@ -4,8 +4,8 @@ import sys
 
 from msgspec.structs import replace
 
-from lanes.injected.shares import deal
-from lanes.plan.model import Plan, PlannedJob
+from lanes.injected.partition import deal
+from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.timings import COMMITTED, DAMAGED, Seconds, read_timings
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from lanes.config.model.job import Job
-from lanes.plan.model import PlannedJob
+from lanes.plan.request import PlannedJob
 from lanes.results import PASSING, JobResult, SkipCause
 from lanes.system import OS
-from lanes.system.variables import is_on
+from lanes.system.inherited_variables import is_on
 
 
 def left_out(job: Job, named: bool, on_ci: bool, environ: Mapping[str, str]) -> tuple[SkipCause, str] | None:

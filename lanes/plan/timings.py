@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from lanes.system.files import atomic_write
+from lanes.system.filesystem import atomic_write
 
 COMMITTED = "lanes-timings.json"
 DAMAGED = f"{COMMITTED} is damaged and was ignored. Write it again with `lanes merge --save-timings`."

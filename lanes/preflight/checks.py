@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from lanes.config.model.secret import Publish, Require
 from lanes.errors import UsageError
-from lanes.plan.model import Plan, PlannedJob
+from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.skips import held_back, skipped
-from lanes.preflight import secrets
+from lanes.preflight import missing_secrets
 from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.secrets.masker import Masker
-from lanes.words import count, some
+from lanes.text import count, some
 
 
 class Check(Struct, frozen=True):
@@ -43,7 +43,7 @@ def skip_for_secrets(plan: Plan) -> Plan:
     for job in _runnable(plan):
         optional = (secret.name for secret in job.definition.secrets if secret.if_missing == "skip")
         needed = (jobs[id].settled for id in job.needs)
-        if missing := next(filter(secrets.is_missing, optional), None):
+        if missing := next(filter(missing_secrets.is_missing, optional), None):
             jobs[job.id] = replace(job, settled=skipped(job, "secret", f"the secret {missing} is not set"))
         elif result := held_back(job, [result for result in needed if result and result.outcome == "skipped"]):
             jobs[job.id] = replace(job, settled=result)
@@ -52,7 +52,7 @@ def skip_for_secrets(plan: Plan) -> Plan:
         (target := settings.publish)
         and target.token
         and target.if_missing == "skip"
-        and secrets.is_missing(target.token)
+        and missing_secrets.is_missing(target.token)
     ):
         settings = replace(settings, publish=None)
     return replace(plan, jobs=jobs, settings=settings)
@@ -67,14 +67,14 @@ def examine(plan: Plan, reduced: Plan) -> Iterator[Check]:
         if (require := plan.lanes[lane].require) != Require():
             yield from _requirements(plan, lane, require)
     if any(job.definition.container or job.definition.services for job in jobs):
-        from lanes.containers.checks import problems
+        from lanes.executors.docker.preflight import problems
 
         yield from [Check("Docker", problem) for problem in problems(reduced)] or [Check("Docker")]
 
 
 def publishing(target: Publish | None) -> Iterator[Check]:
     if target and target.token:
-        yield Check(f"secret {target.token}, for publishing", secrets.problem(target.token, target.if_missing))
+        yield Check(f"secret {target.token}, for publishing", missing_secrets.problem(target.token, target.if_missing))
 
 
 def _runnable(plan: Plan) -> list[PlannedJob]:
@@ -85,19 +85,22 @@ def _secrets(plan: Plan, running: set[str]) -> Iterator[Check]:
     users: dict[tuple[str, str], list[str]] = {}
     for job in _runnable(plan):
         for secret in job.definition.secrets:
-            problem = secrets.problem(secret.name, secret.if_missing if job.id in running else "skip")
-            if problem or not secrets.is_missing(secret.name):
+            problem = missing_secrets.problem(secret.name, secret.if_missing if job.id in running else "skip")
+            if problem or not missing_secrets.is_missing(secret.name):
                 users.setdefault((secret.name, problem), []).append(job.id)
     for (name, problem), ids in users.items():
         yield Check(f"secret {name}, for {some(ids, 3)}", problem)
 
 
 def _requirements(plan: Plan, lane: str, require: Require) -> Iterator[Check]:
-    from lanes.preflight import machine
+    from lanes.preflight import machine_requirements
 
     if require.disk:
-        yield Check(f"{machine.size(require.disk)} of disk, for {lane}", machine.disk(plan.root, require.disk))
+        yield Check(
+            f"{machine_requirements.size(require.disk)} of disk, for {lane}",
+            machine_requirements.disk(plan.root, require.disk),
+        )
     for name in require.commands:
-        yield Check(f"command {name}, for {lane}", machine.command(plan.root, name))
+        yield Check(f"command {name}, for {lane}", machine_requirements.command(plan.root, name))
     for url in require.http:
-        yield Check(f"{url}, for {lane}", machine.http(url))
+        yield Check(f"{url}, for {lane}", machine_requirements.http(url))

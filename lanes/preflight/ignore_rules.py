@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from lanes.errors import JobError
-from lanes.runs import JOURNAL, is_run_folder
-from lanes.secrets.build_backends import STATE, MissingRule, missing_rules
+from lanes.preflight.build_backends import STATE, MissingRule, missing_rules
+from lanes.run_dir import JOURNAL, is_run_folder
 
 
 def add_ignore_rules(root: Path, out: Path | None, on_ci: bool, uses_state: bool = True) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from lanes.globs import files_below
 from lanes.results import LOG
-from lanes.secrets.scrub import UNSAFE
-from lanes.system.files import atomic_write
+from lanes.secrets.scan_folder import UNSAFE
+from lanes.system.filesystem import atomic_write
 
 IMAGES = frozenset({".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"})
 VIDEOS = frozenset({".mov", ".mp4", ".ogv", ".webm"})

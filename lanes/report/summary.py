@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
-from lanes.report.grid import Grid, grids
-from lanes.report.lines import BLANK, INDENT, STYLES, Line, labelled, paragraph
-from lanes.report.logs import tail
-from lanes.report.text import one_line, printable_lines
+from lanes.report.log_tail import tail
+from lanes.report.matrix_grid import Grid, grids
+from lanes.report.sanitize import one_line, printable_lines
+from lanes.report.styled_lines import BLANK, INDENT, STYLES, Line, labelled, paragraph
 from lanes.results import GREEN, LOG, Audit, Case, Counts, JobResult, Outcome, RunResult
-from lanes.words import count, duration, some
+from lanes.text import count, duration, some
 
 MOST_TESTS = 10
 MOST_ROWS = 20

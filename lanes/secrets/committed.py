@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
-from lanes.system.variables import GIT_REDIRECTS
+from lanes.system.inherited_variables import GIT_REDIRECTS
 
 
 def committed_values(values: Collection[str], root: Path, commit: str) -> set[str]:

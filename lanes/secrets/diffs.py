@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lanes.secrets.committed import committed_values
-from lanes.secrets.forms import SHORTEST_PART
-from lanes.secrets.inherited import credentials_in, url_credentials
+from lanes.secrets.detect_credentials import credentials_in, url_credentials
+from lanes.secrets.encodings import SHORTEST_PART
 from lanes.secrets.masker import Masker
 
 # `NAME=value` or `name: value`, as in .env, .npmrc, INI, YAML, TOML, JSON and source files.

@@ -1,6 +1,6 @@
 """Lets a later teardown tell whether it has the same secrets as the run had."""
 
-from lanes.words import checksum
+from lanes.text import checksum
 
 
 def fingerprint(run_id: str, value: str) -> str:

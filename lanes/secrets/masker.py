@@ -7,13 +7,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from lanes.secrets.forms import base64_forms, literal_forms, parts
-from lanes.secrets.inherited import credentials_in, url_credentials
-from lanes.secrets.needles import Needles, Span
+from lanes.secrets.detect_credentials import credentials_in, url_credentials
+from lanes.secrets.encodings import base64_forms, literal_forms, parts
+from lanes.secrets.multi_search import Needles, Span
 from lanes.secrets.truncated import TruncatedSecrets
 
 if TYPE_CHECKING:
-    from lanes.secrets.sieve import Sieve
+    from lanes.secrets.prefilter import Sieve
 
 MASK = b"***"
 LARGE = 1 << 14  # in less data than this, one search for each needle is cheaper than importing the sieve
@@ -121,7 +121,7 @@ class Masker:
 
     def _current_sieve(self) -> Sieve:
         if self._sieve is None:
-            from lanes.secrets.sieve import Sieve
+            from lanes.secrets.prefilter import Sieve
 
             clues = self._literal.all.union(*map(_clues, self._base64.all))
             clues.update(anchor for anchor, _, _ in self._truncated.anchors)

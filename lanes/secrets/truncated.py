@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from lanes.secrets.forms import SHORTEST_PART, parts
-from lanes.secrets.needles import Needles, Span
+from lanes.secrets.encodings import SHORTEST_PART, parts
+from lanes.secrets.multi_search import Needles, Span
 
 # What tools put in place of the text that they leave out. The last one is unittest's.
 _ELLIPSIS = rb"\.\.\.|\xe2\x80\xa6|\[\d{1,9} chars\]"

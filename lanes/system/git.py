@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from lanes.errors import JobError
-from lanes.system.variables import GIT_REDIRECTS
+from lanes.system.inherited_variables import GIT_REDIRECTS
 
 # Lets git read a repository of another user. On CI, the checkout often belongs to one.
 ANY_OWNER = ("-c", "safe.directory=*")

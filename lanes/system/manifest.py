@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.system.files import atomic_write
+from lanes.system.filesystem import atomic_write
 
 # The paths follow this header, each after a NUL byte, because a file name can hold any other byte.
 _HEADER = b"lanes manifest, format 1"

@@ -14,15 +14,15 @@ from pathlib import Path
 import msgspec
 
 from lanes import globs
-from lanes.engine.context import JobContext
+from lanes.engine.job_context import JobContext
 from lanes.engine.protocols import JobFiles
 from lanes.engine.snapshots import Stamp, fingerprint
 from lanes.errors import JobError
-from lanes.host.files import stamps
+from lanes.executors.host.host_files import stamps
 from lanes.results import PASSING
-from lanes.system.files import atomic_write
+from lanes.system.filesystem import atomic_write
 from lanes.teardown.steps import ArtifactMatches
-from lanes.words import some
+from lanes.text import some
 
 # No build has these as targets. `uv build` writes dist/.gitignore once, and coverage.py names each data file anew.
 _NEVER_BUILT = (".gitignore", ".gitkeep", ".DS_Store", "CACHEDIR.TAG", ".coverage", ".coverage.*")

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from lanes.engine import artifacts, masking, sdists
+from lanes.engine import artifacts, mask_files
 from lanes.engine.journal import Working
 from lanes.engine.protocols import JobFiles
 from lanes.engine.snapshots import Stamp
 from lanes.results import JobResult
 from lanes.secrets.masker import Masker
-from lanes.words import some
+from lanes.teardown import sdist_check
+from lanes.text import some
 
 # Each step is the name of a method of `Teardown`.
 CHECK_STEPS = (
@@ -114,7 +115,7 @@ class Teardown(ABC):
         """Fail if the job has built an sdist that holds Lanes' logs."""
         working = self._working
         if working.workspace:
-            sdists.check_sdists(self._run_folder, self._folder, self._workspace, working.since, working.cwd)
+            sdist_check.check_sdists(self._run_folder, self._folder, self._workspace, working.since, working.cwd)
 
     def mask_secrets(self) -> None:
         """Mask the secrets in the job's folder, and remove the files in which that cannot be done."""
@@ -125,7 +126,7 @@ class Teardown(ABC):
     def list_evidence(self) -> None:
         """Enter in the job's result what its folder holds. Only masked files may be read, so this comes last."""
         found = artifacts.listed(self._folder)
-        self.result.artifacts = masking.mark_artifacts(self._run_folder, self._folder, self._masker, found)
+        self.result.artifacts = mask_files.mark_artifacts(self._run_folder, self._folder, self._masker, found)
 
     @abstractmethod
     def publish(self) -> None:
@@ -169,7 +170,7 @@ class Teardown(ABC):
     def _mask(self, folder: Path, secrets: Mapping[str, str], credentials: Mapping[str, str]) -> None:
         # A folder that stays on this machine exposes an inherited credential no more than the original file does.
         may_leak = bool(secrets) or self._working.is_published
-        masking.mask_folder(
+        mask_files.mask_folder(
             self._run_folder,
             folder,
             self._masker,

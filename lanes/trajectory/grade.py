@@ -11,12 +11,12 @@ from msgspec import Struct
 from lanes.errors import LanesError
 from lanes.outcome import worst
 from lanes.results import Case, Outcome
-from lanes.trajectory.files import Assertion, AssertionFile
-from lanes.trajectory.rules.check import check
-from lanes.trajectory.rules.evidence import sequence
+from lanes.text import count
+from lanes.trajectory.assertion_files import Assertion, AssertionFile
+from lanes.trajectory.json_values import harmless
+from lanes.trajectory.rules.check_rules import check
+from lanes.trajectory.rules.observed_calls import sequence
 from lanes.trajectory.transcripts.model import Transcript
-from lanes.trajectory.values import harmless
-from lanes.words import count
 
 CLASSNAME = "assertions"
 
@@ -78,7 +78,7 @@ class Grader(Struct, frozen=True, kw_only=True):
 
     def _own_transcript(self, assertion: Assertion) -> Transcript:
         if log := assertion.audit_log:
-            from lanes.trajectory.transcripts.read import read_transcript
+            from lanes.trajectory.transcripts.read_transcript import read_transcript
 
             if "{{fixture}}" in log and self.fixture is None:
                 raise LanesError("its 'audit_log' uses {{fixture}}, but no fixture folder was given.")

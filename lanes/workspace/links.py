@@ -9,8 +9,8 @@ from pathlib import Path
 
 from lanes.errors import JobError
 from lanes.globs import HOST
-from lanes.system.files import make_folders
-from lanes.workspace.files import copy_names
+from lanes.system.filesystem import make_folders
+from lanes.workspace.copy_files import copy_names
 from lanes.workspace.ignored_tests import is_test_file
 
 MAX_LINKED_BYTES = 2 << 30

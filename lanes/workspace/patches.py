@@ -8,15 +8,15 @@ import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lanes.config.model.compat import Patch
-from lanes.config.model.values import applies
+from lanes.config.model.field_types import applies
+from lanes.config.model.patch import Patch
 from lanes.config.placeholders import fill
 from lanes.errors import JobError
 from lanes.globs import matches
-from lanes.system.files import make_folders
+from lanes.system.filesystem import make_folders
 from lanes.system.git import PLAIN, GitError, git, records
-from lanes.words import some
-from lanes.workspace.edits import edit
+from lanes.text import some
+from lanes.workspace.find_replace import edit
 
 _HEADER = re.compile(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+).*\n@@ ", re.MULTILINE)
 _PREFIX = re.compile(r'"?[abciow12]/')  # git's, with those of diff.mnemonicPrefix

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lanes.errors import JobError
 from lanes.globs import require
-from lanes.system.files import make_folders
+from lanes.system.filesystem import make_folders
 
 
 def neutral_ground(root: Path) -> Path:

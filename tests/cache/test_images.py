@@ -1,6 +1,6 @@
 import os
 
-from tests.containers.conftest import api, busybox, daemon, shell_only  # noqa: F401
+from tests.executors.docker.conftest import api, busybox, daemon, shell_only  # noqa: F401
 
 
 def test_a_tag_that_has_moved_to_another_image_is_a_miss(project, api, busybox, shell_only):  # noqa: F811

@@ -6,7 +6,7 @@ import pytest
 from lanes.config.load import load
 from lanes.errors import UsageError
 from lanes.plan.build import build
-from lanes.plan.model import Request
+from lanes.plan.request import Request
 
 
 def jobs_of(project):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.suites.support import QUICK, configure, pytest_job, run_scenarios, write_tests
+from tests.runners.support import QUICK, configure, pytest_job, run_scenarios, write_tests
 from tests.support import Project
 
 SKIPS = "@pytest.mark.parametrize('n', range(4))\ndef test_skips(n): pytest.skip()\n"

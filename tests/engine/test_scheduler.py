@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lanes.config.model.job import Artifacts, Job
 from lanes.config.model.project import ProjectSettings
 from lanes.engine.scheduler import Scheduler
-from lanes.plan.model import Plan, PlannedJob, Request
+from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.plan.sharing.footprints import Footprints
 from lanes.results import Scope
 

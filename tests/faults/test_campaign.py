@@ -9,7 +9,7 @@ import pytest
 
 from faults.campaign import PRIVATE_MOUNTS, play
 from faults.scenario import FAULTS, draw
-from tests.containers.conftest import daemon  # noqa: F401
+from tests.executors.docker.conftest import daemon  # noqa: F401
 from tests.support import REPOSITORY, tool, unavailable
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a round adopts orphans, which only Linux can")
@@ -43,7 +43,7 @@ def test_every_promise_holds(fault, request):
 # Each is a function to put in place of the real one, and the violation that it must cause.
 BREAKS = {
     "orphans live on": (
-        "host/place.py",
+        "executors/host/host_executor.py",
         "HostPlace.signal = lambda *_, **__: False",
         ("plain", "exit 1"),
         "left behind: process sleep 600",
@@ -55,13 +55,13 @@ BREAKS = {
         "secret shown: disk/published",
     ),
     "the exit code is ignored": (
-        "engine/exits.py",
+        "engine/exit_status.py",
         "def judge_exit(*_, **__): return None",
         ("plain", "exit 1"),
         "false green: the exit code is green",
     ),
     "stale JUnit is trusted": (
-        "drivers/evidence.py",
+        "runners/junit_files.py",
         "Evidence.files = lambda e: {str(p): p for glob in e._globs for p in e._session.workspace.root.glob(glob)}",
         ("junit", "stale"),
         "false green: main/junit is green",
@@ -73,7 +73,7 @@ BREAKS = {
         "lost result: main/plain: its artifacts/out/plain.txt is missing",
     ),
     "junit.xml hides a job's failure": (
-        "report/junit.py",
+        "report/run_junit.py",
         "def job_case(job): return None\ndef problem_cases(problems): return []",
         ("plain", "exit 1"),
         "bad report: they disagree",

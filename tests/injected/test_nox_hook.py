@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.suites.support import configure, counts, notes, passing, write_tests
+from tests.runners.support import configure, counts, notes, passing, write_tests
 from tests.support import Project
 
 NOXFILE = """

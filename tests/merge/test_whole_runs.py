@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.suites.support import QUICK
+from tests.runners.support import QUICK
 
 
 def merge(project, *arguments, expect):

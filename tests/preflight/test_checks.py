@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from lanes.config.model.secret import Publish, Require
-from lanes.preflight import secrets
+from lanes.preflight import missing_secrets
 from tests.publish.server import serving
 
 
@@ -95,13 +95,13 @@ def test_doctor_says_what_it_checked_and_looks_only_at_the_named_lanes(project, 
 )
 def test_a_reference_is_no_secret(monkeypatch, value):
     monkeypatch.setenv("KEY", value)
-    assert "still a reference" in secrets.problem("KEY", "run")
+    assert "still a reference" in missing_secrets.problem("KEY", "run")
 
 
 @pytest.mark.parametrize("value", ["%41bc%", "pa$(s)", "${word}"])
 def test_a_password_may_have_the_signs_of_a_reference(monkeypatch, value):
     monkeypatch.setenv("KEY", value)
-    assert secrets.problem("KEY", "fail") == ""
+    assert missing_secrets.problem("KEY", "fail") == ""
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_with_nothing_to_check_no_client_is_imported(project):
     assert not imported & {
         "requests",
         "docker",
-        "lanes.preflight.machine",
-        "lanes.publish.publisher",
-        "lanes.secrets.contents",
+        "lanes.preflight.machine_requirements",
+        "lanes.publish.upload",
+        "lanes.secrets.scan_file",
     }

@@ -1,10 +1,10 @@
 """Finished runs, made without the engine, and the events that tell of them."""
 
 from lanes import events
-from lanes.junit.document import write_cases
-from lanes.report.junit import write_junit
+from lanes.junit.writer import write_cases
+from lanes.report.run_junit import write_junit
 from lanes.results import Counts, JobResult, RunResult
-from lanes.words import checksum
+from lanes.text import checksum
 
 
 def finished_job(folder, id="main/unit", cases=(), log="", **fields):

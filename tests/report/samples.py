@@ -4,9 +4,9 @@ import hashlib
 import struct
 import zlib
 
-from lanes.junit.document import write_cases
+from lanes.junit.writer import write_cases
 from lanes.results import Artifact, Counts, JobResult, RunResult
-from lanes.words import safe_name
+from lanes.text import safe_name
 
 STARTED = 1_800_000_000.0
 HOSTILE = "</script><img src=x onerror=alert(1)><!-- ' \" & ${{ x }} [bold] \U0001f6a6"

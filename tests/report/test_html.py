@@ -6,18 +6,18 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from lanes.ci.teamcity.teamcity_reporter import TeamCityReporter
 from lanes.junit.reader import cases as read_cases
 from lanes.report.html import page as html_page
 from lanes.report.html import write_html
-from lanes.report.html.cases import case_batches
-from lanes.report.teamcity import TeamCityReporter
-from lanes.report.text import one_line
+from lanes.report.html.case_rows import case_batches
+from lanes.report.sanitize import one_line
 from lanes.results import Artifact, Audit, Case
-from lanes.secrets.scrub import UNSAFE
+from lanes.secrets.scan_folder import UNSAFE
+from tests.ci.teamcity.server import Build
 from tests.report.awkward import awkward_texts
 from tests.report.replay import replay
 from tests.report.samples import HOSTILE, STARTED, job_in, png, run_of
-from tests.report.teamcity.server import Build
 from tests.support import REPOSITORY, tool
 
 expect.set_options(timeout=60_000)

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.containers.helpers import kill_every_process
+from tests.executors.docker.helpers import kill_every_process
 from tests.support import RunFolder
 from tests.teardown.evidence_jobs import EXPECTED, JOBS, kept, make_project, start
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lanes.trajectory.transcripts.read import read_transcript
+from lanes.trajectory.transcripts.read_transcript import read_transcript
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-from tests.containers.conftest import api, busybox, daemon, python  # noqa: F401
+from tests.executors.docker.conftest import api, busybox, daemon, python  # noqa: F401
 from tests.workspace.repositories import git, repository
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from lanes.config.model.compat import Patch
+from lanes.config.model.patch import Patch
 from lanes.errors import JobError
 from lanes.workspace.patches import Patcher
 from tests.workspace.repositories import git, repository, snapshot, write

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import field
 
-from lanes.config.model.values import Command, Duration, Positive, Section, Size, Variable
+from lanes.config.model.field_types import Command, Duration, Positive, Section, Size, Variable
 
 _HIGHEST_PORT = 65535
 _HTTP = re.compile(r"(?:http://[^/:]+)?(?::?(?P<port>\d+))?(?P<path>/\S*)?")

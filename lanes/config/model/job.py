@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from lanes.config.model.compat import Patch, check_caches, in_project
+from lanes.config.model.agent import Agent, Assertions
 from lanes.config.model.container import Container, Service
+from lanes.config.model.field_types import Command, Duration, Glob, Positive, Section, Steps, System, Variable
+from lanes.config.model.patch import Patch, check_caches, in_project
 from lanes.config.model.secret import Secret
-from lanes.config.model.trajectory import Agent, Assertions
-from lanes.config.model.values import Command, Duration, Glob, Positive, Section, Steps, System, Variable
 
 SHARED_DAEMONS = ("*org.gradle.launcher.daemon.bootstrap.GradleDaemon*", "adb", "sccache")
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import field
 
-from lanes.config.model.pipeline import LaneCi, ProjectCi
+from lanes.config.model.ci_settings import LaneCi, ProjectCi
+from lanes.config.model.field_types import Command, Only, Positive, Section
 from lanes.config.model.secret import Publish, Require
 from lanes.config.model.suite import Suite
-from lanes.config.model.values import Command, Only, Positive, Section
 
 
 class LaneSettings(Section, frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from lanes.config.model.values import Section, Size, Variable
+from lanes.config.model.field_types import Section, Size, Variable
 
 IfMissing = Literal["fail", "skip", "run"]
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from lanes.config.model.values import Command, Glob, Section
+from lanes.config.model.field_types import Command, Glob, Section
 
 REST = ("rest",)
 

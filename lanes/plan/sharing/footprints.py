@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from lanes.globs import may_overlap
-from lanes.plan.model import Plan, PlannedJob
+from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.sharing.claim import EXCLUSIVE, Claim
-from lanes.plan.sharing.commands import JobCommands, read_script
-from lanes.plan.sharing.coverage import CoverageUse, coverage_use
-from lanes.plan.sharing.reports import is_one_file, names_its_reports, written_paths
+from lanes.plan.sharing.coverage_files import CoverageUse, coverage_use
+from lanes.plan.sharing.job_commands import JobCommands, read_script
+from lanes.plan.sharing.junit_outputs import is_one_file, names_its_reports, written_paths
 
 if TYPE_CHECKING:
     from lanes.plan.sharing.venvs import VenvUse

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from lanes.plan.sharing.commands import Words, read_script
+from lanes.plan.sharing.job_commands import Words, read_script
 
 _NAMES = ("GNUmakefile", "makefile", "Makefile")
 _MAX_EXPANSIONS = 5  # of variables whose values name other variables

@@ -15,9 +15,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.plan.model import Plan
+from lanes.plan.request import Plan
 from lanes.plan.sharing.claim import EXCLUSIVE
-from lanes.plan.sharing.commands import JobCommands, Words, assigned_values
+from lanes.plan.sharing.job_commands import JobCommands, Words, assigned_values
 
 _DEFAULT = ".venv"
 _VARIABLE = "UV_PROJECT_ENVIRONMENT"

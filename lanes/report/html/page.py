@@ -4,11 +4,11 @@ from pathlib import Path
 
 import msgspec
 
-from lanes.report.grid import Grid, grids
-from lanes.report.html.cases import case_batches
-from lanes.report.html.evidence import evidence
+from lanes.report.html.case_rows import case_batches
+from lanes.report.html.job_details import evidence
+from lanes.report.matrix_grid import Grid, grids
 from lanes.results import GREEN, RunResult
-from lanes.system.files import atomic_write
+from lanes.system.filesystem import atomic_write
 
 ASSETS = Path(__file__).with_name("assets")
 STYLES = ("theme.css", "parts.css")

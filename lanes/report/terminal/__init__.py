@@ -1,5 +1,1 @@
-"""A run as it shows in a terminal, or in any stream of plain lines."""
-
-from lanes.report.terminal.reporter import TerminalReporter
-
-__all__ = ["TerminalReporter"]
+"""The reporter for a terminal, or for any stream of plain lines."""

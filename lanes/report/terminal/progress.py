@@ -4,7 +4,7 @@ import time
 
 from msgspec import Struct, field
 
-from lanes.report.logs import Follower
+from lanes.report.log_tail import Follower
 from lanes.results import Counts
 
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable
 from typing import Protocol, TextIO
 
-from lanes.report.lines import Line, labelled
+from lanes.report.styled_lines import Line, labelled
 from lanes.report.terminal.progress import Progress
-from lanes.words import duration, some
+from lanes.text import duration, some
 
 QUIET_SECONDS = 30
 
@@ -23,7 +23,7 @@ class Screen(Protocol):
 
 def screen_for(stream: TextIO) -> Screen:
     if stream.isatty() and os.environ.get("TERM") != "dumb":
-        from lanes.report.terminal.live import LiveScreen
+        from lanes.report.terminal.live_screen import LiveScreen
 
         return LiveScreen(stream)
     return PlainScreen(stream)

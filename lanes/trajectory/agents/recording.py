@@ -8,20 +8,20 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from lanes.engine.exits import judge_exit
+from lanes.engine.exit_status import judge_exit
 from lanes.engine.protocols import Launch, Launcher
-from lanes.engine.session import Session
 from lanes.engine.snapshots import record_snapshot, written_since
+from lanes.engine.supervisor import Session
 from lanes.errors import LanesError
 from lanes.outcome import Finding, Kind
-from lanes.trajectory.agents.sandbox import checkout_of, path_in_checkout
+from lanes.trajectory.agents.agent_findings import judge_run
+from lanes.trajectory.agents.sandbox_escape import checkout_of, path_in_checkout
 from lanes.trajectory.agents.vendors import agent_argv, agent_env, login_remedy, optional_codex_servers, recording_env
-from lanes.trajectory.agents.verdict import judge_run
 from lanes.trajectory.transcripts.mcp_startup import failure_in
 from lanes.trajectory.transcripts.model import Transcript
-from lanes.trajectory.transcripts.read import read_transcript
-from lanes.trajectory.transcripts.story import ending_line
-from lanes.trajectory.transcripts.summary import summarize
+from lanes.trajectory.transcripts.read_transcript import read_transcript
+from lanes.trajectory.transcripts.render_json import summarize
+from lanes.trajectory.transcripts.render_text import ending_line
 
 RAW, DECODED, CALLS = "transcript.ndjson", "transcript.txt", "calls.json"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from lanes.config.model.trajectory import Agent, Vendor
-from lanes.trajectory.values import as_object, dig
+from lanes.config.model.agent import Agent, Vendor
+from lanes.trajectory.json_values import as_object, dig
 
 PROMPT = "PROMPT"
 

@@ -2,8 +2,8 @@
 
 import re
 
+from lanes.trajectory.json_values import shortened
 from lanes.trajectory.transcripts.model import Transcript
-from lanes.trajectory.values import shortened
 
 _NAMED_FAILURES = (
     # Codex: as an `error` event, in its log, and for a server that has `required = true`.

@@ -8,7 +8,7 @@ from typing import IO, Literal
 import msgspec
 from msgspec import Struct, field
 
-from lanes.trajectory.values import Json
+from lanes.trajectory.json_values import Json
 
 Status = Literal["ok", "error", "unfinished", "unknown"]  # unknown: the format does not say how a call ended
 Ending = Literal["success", "failure", "incomplete"]

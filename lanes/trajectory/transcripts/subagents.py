@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
-from lanes.trajectory.values import Json, as_text
-from lanes.words import count
+from lanes.text import count
+from lanes.trajectory.json_values import Json, as_text
 
 HIDDEN_SUBAGENT = "a sub-agent ran, and the transcript does not show its calls"
 

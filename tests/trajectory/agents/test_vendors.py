@@ -1,6 +1,6 @@
 import pytest
 
-from lanes.config.model.trajectory import Agent
+from lanes.config.model.agent import Agent
 from lanes.trajectory.agents.vendors import agent_argv, agent_env, optional_codex_servers
 
 APPROVALS = {

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from lanes.trajectory.rules.check import check
-from lanes.trajectory.rules.model import Rule
+from lanes.trajectory.rules.check_rules import check
+from lanes.trajectory.rules.rule_spec import Rule
 from tests.support import shared
 from tests.trajectory import samples
 from tests.trajectory.samples import FORMATS, LINE_FORMATS, acp_update, lines

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, content_text, dig, first
+from lanes.trajectory.transcripts.formats.base import Reader
 from lanes.trajectory.transcripts.mcp_startup import failure_of
-from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
-from lanes.trajectory.values import Json, Object, as_object, as_text, content_text, dig, first
 
 UNREMARKABLE = ("agent_thought_chunk", "usage_update", "available_commands_update", "config_option_update")
 OPENING_METHODS = ("initialize", "session/new", "session/load", "session/resume", "session/prompt")

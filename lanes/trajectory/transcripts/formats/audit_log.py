@@ -1,7 +1,7 @@
 """mcp-assert's audit log: one call a line, and nothing else."""
 
-from lanes.trajectory.transcripts.reader import Reader
-from lanes.trajectory.values import Object
+from lanes.trajectory.json_values import Object
+from lanes.trajectory.transcripts.formats.base import Reader
 
 
 class AuditLog(Reader):

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, content_text, dig, objects, printed, unpacked
+from lanes.trajectory.transcripts.formats.base import Reader
 from lanes.trajectory.transcripts.mcp_startup import failure_of, unproven_servers, unproven_text
-from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.transcripts.subagents import Subagents
-from lanes.trajectory.values import Json, Object, as_object, as_text, content_text, dig, objects, printed, unpacked
 
 CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
 PLAIN_BLOCKS = ("text", "thinking", "redacted_thinking", "image", "document")

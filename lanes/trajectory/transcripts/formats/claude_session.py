@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from lanes.trajectory.json_values import Object, as_object, as_text, content_text, dig, first, objects
 from lanes.trajectory.transcripts.formats.claude import LAUNCHERS, Messages, call_blocks, is_launch_result
 from lanes.trajectory.transcripts.subagents import Subagent
-from lanes.trajectory.values import Object, as_object, as_text, content_text, dig, first, objects
 
 _MORE_FOLLOWS = ("tool_use", "pause_turn", "max_tokens")  # stop reasons
 # These lines speak of tools, but only repeat what the model was sent or what other lines show.

@@ -2,11 +2,11 @@
 
 import re
 
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first, unpacked
+from lanes.trajectory.transcripts.formats.base import TURN_WITHOUT_END, Reader
 from lanes.trajectory.transcripts.mcp_startup import failure_in
 from lanes.trajectory.transcripts.model import Usage
-from lanes.trajectory.transcripts.reader import TURN_WITHOUT_END, Reader
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT
-from lanes.trajectory.values import Json, Object, as_object, as_text, dig, first, unpacked
 
 NOT_CALLS = ("agent_message", "reasoning", "todo_list", "error")
 

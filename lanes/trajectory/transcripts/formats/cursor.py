@@ -1,7 +1,7 @@
 """Cursor's `--output-format stream-json`, which is Claude's but for its calls and its result."""
 
+from lanes.trajectory.json_values import Object, as_object, as_text, dig, first, unpacked
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
-from lanes.trajectory.values import Object, as_object, as_text, dig, first, unpacked
 
 
 class Cursor(ClaudeStream):

@@ -1,9 +1,9 @@
 """Gemini CLI's `--output-format stream-json`."""
 
+from lanes.text import count
+from lanes.trajectory.json_values import Object, as_text, dig
+from lanes.trajectory.transcripts.formats.base import TURN_WITHOUT_END, Reader
 from lanes.trajectory.transcripts.mcp_startup import failure_in
-from lanes.trajectory.transcripts.reader import TURN_WITHOUT_END, Reader
-from lanes.trajectory.values import Object, as_text, dig
-from lanes.words import count
 
 
 class Gemini(Reader):

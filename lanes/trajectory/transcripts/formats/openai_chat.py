@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from lanes.trajectory.transcripts.reader import Reader
-from lanes.trajectory.values import Json, Object, as_object, content_text, dig, objects, printed, unpacked
+from lanes.trajectory.json_values import Json, Object, as_object, content_text, dig, objects, printed, unpacked
+from lanes.trajectory.transcripts.formats.base import Reader
 
 PARTS = {"[]": "message", ".messages[]": "message", ".history[]": "message", ".info.exit_status": "exit_status"}
 SPEAKERS = ("system", "developer", "user", "tool", "function")  # that make no calls

@@ -10,11 +10,11 @@ from itertools import chain
 
 from msgspec import Struct
 
+from lanes.trajectory.json_values import Json, Object, as_object, brief
+from lanes.trajectory.transcripts.formats.base import Reader
 from lanes.trajectory.transcripts.formats.otel_spans import Span, SpanCall, attributes_of
 from lanes.trajectory.transcripts.model import Calls, Status
-from lanes.trajectory.transcripts.reader import Reader
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
-from lanes.trajectory.values import Json, Object, as_object, brief
 
 PARTS = {".spans[]": "span", ".resourceLogs[].scopeLogs[].logRecords[]": "log"} | {
     f".{resources}[].{scopes}[].spans[]": "span"

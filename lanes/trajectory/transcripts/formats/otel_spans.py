@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from lanes.trajectory.values import Json, Object, as_object, as_text, dig, first, objects, printed, unpacked
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first, objects, printed, unpacked
 
 _PREFIXES = ("gen_ai.", "openinference.", "llm.", "traceloop.", "ai.operationId", "ai.toolCall.", "mcp.method.")
 _NAMES = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name", "traceloop.entity.name")

@@ -1,0 +1,51 @@
+"""Finds what selects pytest's tests from outside the committed files, in the jobs that lack Lanes' plugin.
+
+A job with `suite: pytest` has the plugin, which asks pytest itself and puts the answer into the job's result.
+"""
+
+from pathlib import Path
+
+from lanes.engine.job_environment import job_environment
+from lanes.plan.request import Plan, PlannedJob
+
+# Each file of pytest's cache that can select tests, with the spellings of the option that reads it.
+_SELECTING_CACHES = {"lastfailed": ("--lf", "--last-failed"), "stepwise": ("--sw", "--stepwise")}
+_EMPTY_SIZE = len("null")  # Such a file holds `{}`, `[]` or `null` when it has no test to select.
+
+
+def selections_without_plugin(plan: Plan, inherited: dict[str, str]) -> list[str]:
+    """Return a description of each such selection. Call it before the jobs start, because they rewrite the cache."""
+    jobs = [job for job in plan.jobs.values() if job.settled is None and not plan.has_pytest_plugin(job)]
+    found = []
+    addopts = inherited.get("PYTEST_ADDOPTS")
+    if addopts and any(_is_narrowed_by_addopts(job, plan.root, inherited) for job in jobs):
+        found.append(f"$PYTEST_ADDOPTS ({addopts})")
+    in_checkout = [job for job in jobs if job.definition.workspace_kind == "checkout"]
+    folders = {".", *(job.definition.cwd for job in in_checkout)}
+    for name, flags in _SELECTING_CACHES.items():
+        is_filled = any(_has_entries(plan.root / folder / ".pytest_cache/v/cache" / name) for folder in folders)
+        if is_filled and any(_has_option(job, plan.root, flags) for job in in_checkout):
+            found.append(f"pytest's {flags[0]} cache")
+    return found
+
+
+def _is_narrowed_by_addopts(job: PlannedJob, root: Path, inherited: dict[str, str]) -> bool:
+    from lanes.injected.pytest_options import may_select_tests
+
+    if "PYTEST_ADDOPTS" in job.definition.env:
+        return False
+    addopts = job_environment(job, inherited, {}).get("PYTEST_ADDOPTS", "")
+    return may_select_tests(addopts, str(root / job.definition.cwd))
+
+
+def _has_entries(cache_file: Path) -> bool:
+    try:
+        return cache_file.stat().st_size > _EMPTY_SIZE
+    except OSError:
+        return False
+
+
+def _has_option(job: PlannedJob, root: Path, flags: tuple[str, ...]) -> bool:
+    from lanes.plan.sharing.job_commands import JobCommands
+
+    return any(word in flags for words in JobCommands(job, root).all for word in words)

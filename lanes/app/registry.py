@@ -1,0 +1,62 @@
+"""Which workspace, place and driver a job gets. Each is imported only when a job needs it."""
+
+from collections.abc import Callable
+
+from lanes.engine.job_context import JobContext, Parts
+from lanes.engine.protocols import Driver, Launcher, Place, Workspace
+from lanes.executors.host.host_executor import HostPlace
+from lanes.results import JobResult
+from lanes.runners.command_launcher import CommandLauncher
+from lanes.runners.plain_runner import PlainDriver
+from lanes.teardown.normal_end import LiveTeardown
+from lanes.workspace.checkout import Checkout
+
+
+def _workspace(ctx: JobContext) -> Workspace:
+    if ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.caches:
+        return Checkout(ctx)
+    from lanes.workspace.prepared_workspace import PreparedWorkspace
+
+    return PreparedWorkspace(ctx, Checkout(ctx))
+
+
+def _place(ctx: JobContext) -> Place:
+    host = HostPlace(ctx)
+    if not (ctx.job.definition.container or ctx.job.definition.services):
+        return host
+    from lanes.executors.docker.docker_executor import place_for
+
+    return place_for(ctx, host)
+
+
+def _launcher(ctx: JobContext) -> Launcher | None:
+    job = ctx.job.definition
+    if job.nox is None:
+        return None if job.run is None else CommandLauncher(job.run)
+    from lanes.runners.nox_launcher import NoxLauncher
+
+    return NoxLauncher(job.nox)
+
+
+def _driver(ctx: JobContext) -> Driver:
+    launcher = _launcher(ctx)
+    if ctx.job.definition.assertions or launcher is None:
+        from lanes.trajectory.assertions_runner import driver_for as trajectory_driver
+
+        return trajectory_driver(ctx, launcher)
+    if ctx.job.definition.suite:
+        from lanes.runners.suites.choose_runner import driver_for as suite_driver
+
+        return suite_driver(ctx, launcher)
+    return PlainDriver(launcher)
+
+
+def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
+    if ctx.job.id not in ctx.run.plan.feeds_cache:
+        return run()
+    from lanes.cache.lookup import cached
+
+    return cached(ctx, run)
+
+
+PARTS = Parts(workspace=_workspace, place=_place, driver=_driver, cached=_cached, teardown=LiveTeardown)

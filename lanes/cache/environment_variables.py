@@ -1,0 +1,61 @@
+"""How each of a job's variables counts in its key."""
+
+import os
+from hashlib import pbkdf2_hmac
+
+from lanes.cache.digests import digest_of
+from lanes.engine.job_context import JobContext
+from lanes.system.inherited_variables import matches_any
+
+# Lanes or the job's shell sets these anew, or they only say where the caller's shell has been.
+_NOT_COUNTED = frozenset({"LANES_RUN_ID", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})
+
+# The values of these name a login session, a terminal or a CI step. They count only as set or unset.
+_SESSION_HANDLES = frozenset(
+    {
+        *("SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "GPG_TTY", "GPG_AGENT_INFO"),
+        *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "SESSION_MANAGER", "SWAYSOCK"),
+        *("XDG_SESSION_ID", "XDG_VTNR", "XDG_ACTIVATION_TOKEN", "DESKTOP_STARTUP_ID", "I3SOCK"),
+        *("INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "MANAGERPID", "MEMORY_PRESSURE_WATCH"),
+        *("SECURITYSESSIONID", "LaunchInstanceID", "XPC_SERVICE_NAME", "WSL_INTEROP"),
+        *("TTY", "WINDOWID", "TERM_SESSION_ID", "ITERM_SESSION_ID", "WT_SESSION", "SHELL_SESSION_ID"),
+        *("TMUX", "TMUX_PANE", "STY", "WINDOW", "ZELLIJ_PANE_ID", "ZELLIJ_SESSION_NAME", "NVIM"),
+        *("KITTY_WINDOW_ID", "KITTY_PID", "KITTY_LISTEN_ON", "KITTY_PUBLIC_KEY", "WEZTERM_PANE", "WEZTERM_UNIX_SOCKET"),
+        *("ALACRITTY_WINDOW_ID", "ALACRITTY_SOCKET", "ALACRITTY_LOG", "TILIX_ID", "TERMINATOR_UUID"),
+        *("GNOME_TERMINAL_SCREEN", "GNOME_TERMINAL_SERVICE"),
+        *("KONSOLE_DBUS_SERVICE", "KONSOLE_DBUS_SESSION", "KONSOLE_DBUS_WINDOW"),
+        *("VSCODE_IPC_HOOK_CLI", "VSCODE_GIT_IPC_HANDLE", "VSCODE_NONCE", "VSCODE_PID"),
+        *("STARSHIP_SESSION_KEY", "ATUIN_SESSION", "ATUIN_HISTORY_ID", "DIRENV_DIFF", "DIRENV_WATCHES"),
+        *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
+        *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
+        *("TEAMCITY_BUILD_PROPERTIES_FILE", "TEAMCITY_PROCESS_FLOW_ID", "TEAMCITY_PROCESS_PARENT_FLOW_ID"),
+    }
+)
+
+# It can select tests, and a pass of some tests must never stand in for a pass of all.
+_ALWAYS_COUNTED = "PYTEST_ADDOPTS"
+
+_SECRET_ROUNDS = 100_000
+
+
+def variable_digests(ctx: JobContext) -> dict[str, str]:
+    """Return a digest for each variable that counts, by its name as a miss reports it."""
+    job = ctx.job.definition
+    secrets = {str(secret.name) for secret in job.secrets}
+    digests = {}
+    for name, value in ctx.env.items():
+        if name != _ALWAYS_COUNTED:
+            if name in _NOT_COUNTED or matches_any(name, job.ignore_env):
+                continue
+            if job.trust_inputs and name not in secrets and not matches_any(name, job.pass_env):
+                continue
+        data = os.fsencode(value)
+        if name in _SESSION_HANDLES:
+            digests[f"${name}"] = digest_of(bool(value))
+        elif name in secrets or ctx.masker.holds(data):
+            # From a quick digest, a weak password could be guessed.
+            salt = os.fsencode(f"{ctx.job.id} {name}")
+            digests[f"${name}"] = pbkdf2_hmac("sha256", data, salt, _SECRET_ROUNDS).hex()
+        else:
+            digests[f"${name}"] = digest_of(data)
+    return digests

@@ -1,0 +1,1 @@
+"""Support for CI servers. Each has a reporter and a pipeline generator."""

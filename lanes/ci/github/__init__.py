@@ -1,0 +1,1 @@
+"""The reporter and the workflow generator for GitHub Actions."""

@@ -1,0 +1,1 @@
+"""The reporter and the settings generator for TeamCity."""

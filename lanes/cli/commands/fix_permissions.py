@@ -1,0 +1,42 @@
+"""Gives back to the caller what containers left owned by root."""
+
+import argparse
+import os
+from pathlib import Path
+
+from lanes.config.locate import find_root
+from lanes.errors import LanesError, UsageError
+from lanes.executors.docker.permissions import foreign, give_back
+from lanes.text import count, some
+
+EXAMPLE = "lanes fix-permissions build"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH", help="a file or folder inside the project")
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = find_root(Path.cwd()).resolve()
+    path = _inside(root, args.path)
+    if os.getuid() == 0:
+        print("The caller is root, so what root owns needs no change. Run it as the user who is to own the files.")
+        return 0
+    print(f"Gave back {count(give_back(path, root), 'path')} under {args.path}.")
+    if left := [os.path.relpath(entry) for entry, _ in foreign(path)]:
+        raise LanesError(
+            f"Root still owns {some(left)}. A file that also has a name outside "
+            f"{args.path} (a hard link) is left alone: delete this name, or give a PATH that holds all of them."
+        )
+    return 0
+
+
+def _inside(root: Path, typed: Path) -> Path:
+    path = Path(os.path.realpath(typed))
+    if not path.is_relative_to(root):
+        raise UsageError(f"{typed} leads to {path}, outside the project. Give a path below {root}.")
+    if os.path.islink(typed):
+        raise UsageError(f"{typed} is a link, and no link is followed. Give the folder itself: {path}.")
+    if not os.path.lexists(path):
+        raise UsageError(f"{typed} does not exist, or lies in a folder that you cannot enter. Give that folder.")
+    return path

@@ -1,0 +1,19 @@
+"""Opens a shell in a job's container, patched and mounted as the job would be."""
+
+import argparse
+
+from lanes.app.job_shell import open_shell
+
+EXAMPLE = """
+lanes shell main/unit
+lanes shell 'compat/old-click[click=8.0.4]'
+echo 'python --version' | lanes shell main/unit
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", metavar="JOB", help="a job with a container, or one cell of it")
+
+
+def execute(args: argparse.Namespace) -> int:
+    return open_shell(args.job)

@@ -1,0 +1,93 @@
+"""The arguments that `run` and `plan` share."""
+
+import argparse
+import os
+import re
+from pathlib import Path
+
+from lanes.config.locate import find_root, require_utf8
+from lanes.config.scalars import whole_number
+from lanes.plan.request import Request
+from lanes.run_dir import latest_run
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("targets", nargs="*", metavar="LANE[/JOB]", help="default: $LANES_LANE, else every lane")
+    add(
+        "--matrix", action="append", default=[], type=_pick, metavar="NAME=VALUE", help="only this value, listed or not"
+    )
+    add("--filter", action="append", default=[], metavar="GLOB", help="only these tests (default: $LANES_FILTER)")
+    add("--shard", type=_shard, metavar="I/N", help="only this machine's part, from 1/N to N/N")
+    add("--failed", action="store_true", help="only what did not pass in the last run")
+    parser.set_defaults(passed_on=())
+
+
+def add_shared_flags(parser: argparse.ArgumentParser) -> None:
+    """Those that `merge` has too."""
+    add = parser.add_argument
+    add("-j", "--jobs", dest="slots", type=_slots, metavar="N", help="jobs at a time (default: one for each core)")
+    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server (default: auto)")
+    add("--github-check", action="store_true", help="create a GitHub check run")
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_shared_flags(parser)
+    add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one in .lanes/runs)")
+    add("--fail-fast", action="store_true", help="stop the run at the first job that makes it red")
+    add("--force", action="store_true", help="run jobs that the result cache has, and store the new results")
+    add("--no-cache", action="store_true", help="neither read nor write the result cache")
+    add("--hold", action="store_true", help="lift the timeout, and keep containers up until Ctrl-C")
+    add("--keep", action="store_true", help="keep each job's copy of the project, and print where")
+    add("--bisect", metavar="NAME", help="find the first value of this matrix name that fails")
+    add("--for-merge", action="store_true", help="leave it to `lanes merge` to report tests to the CI server")
+
+
+def request_from(args: argparse.Namespace) -> Request:
+    picks: dict[str, tuple[str, ...]] = {}
+    for name, value in dict.fromkeys(args.matrix):
+        picks[name] = (*picks.get(name, ()), value)
+    filters = tuple(args.filter or filter(None, [os.environ.get("LANES_FILTER", "").strip()]))
+    require_utf8(args.given_folder, os.path.realpath(args.out or "/"), *filters, *args.passed_on)
+    return Request(
+        folder=args.given_folder,
+        targets=tuple(args.targets or filter(None, [os.environ.get("LANES_LANE", "").strip()])),
+        matrix=picks,
+        filters=filters,
+        shard=args.shard,
+        failed_in=latest_run(find_root(Path.cwd())) if args.failed else None,
+        args=args.passed_on,
+        slots=args.slots,
+        out=args.out,
+        ci=args.ci,
+        github_check=args.github_check,
+        bisect=args.bisect,
+        for_merge=args.for_merge,
+        fail_fast=args.fail_fast,
+        force=args.force,
+        no_cache=args.no_cache,
+        hold=args.hold,
+        keep=args.keep,
+    )
+
+
+def _pick(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value and text.isprintable()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,5})\s*/\s*([0-9]{1,5})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/3")
+    return int(match[1]), int(match[2])
+
+
+def _slots(text: str) -> int:
+    try:
+        return whole_number(text, 1)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not {error}") from None

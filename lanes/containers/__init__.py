@@ -1,1 +1,0 @@
-"""Containers and services, on the Docker SDK."""

@@ -1,0 +1,1 @@
+"""Executors run a job's processes, on the host or in a container."""

@@ -1,0 +1,1 @@
+"""The executor for jobs that have a container or services."""

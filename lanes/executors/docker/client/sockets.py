@@ -1,0 +1,94 @@
+"""Sockets to the daemon that stop waiting once the run is stopping and the daemon has gone silent.
+
+A socket's own timeout cannot do that: it is fixed when a wait begins, and the stop may come later. Only silence
+counts, so a slow daemon that keeps answering is waited for until all evidence is saved.
+"""
+
+import socket
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from lanes.engine.cancellation import stop_time
+
+T = TypeVar("T")
+
+# A stop has to end within 15 seconds, of which masking and the reports need a few.
+_LEAST_WAIT_AFTER_STOP = 10.0
+_MAX_SILENCE_AFTER_STOP = 7.0
+_POLL_SECONDS = 0.2
+
+_given_up_in: float | None = None  # the time of the stop during which this process gave the daemon up
+
+
+def give_up_if_stopping() -> None:
+    """Make every later request of this process fail at once, if the run is stopping."""
+    global _given_up_in
+    _given_up_in = stop_time()
+
+
+def check_patience(silent_since: float) -> None:
+    """Raise `TimeoutError` if the run is stopping, and cannot wait any longer for the daemon."""
+    if (stopped := stop_time()) is None:
+        return
+    deadline = max(stopped + _LEAST_WAIT_AFTER_STOP, silent_since + _MAX_SILENCE_AFTER_STOP)
+    if _given_up_in == stopped or time.monotonic() > deadline:
+        give_up_if_stopping()
+        raise TimeoutError("it did not answer while the run was stopping")
+
+
+class DaemonSocket(socket.socket):
+    """A socket that waits in short steps, and asks `check_patience` before each."""
+
+    may_be_silent = False  # it carries a command's output, so its silence says nothing about the daemon
+    _time_limit: float | None = None
+
+    @staticmethod
+    def take_over(connected: socket.socket, timeout: float | None) -> "DaemonSocket":
+        adopted = DaemonSocket(fileno=connected.detach())
+        adopted.settimeout(timeout)
+        return adopted
+
+    def settimeout(self, value: float | None) -> None:
+        self._time_limit = value
+        super().settimeout(_POLL_SECONDS if value is None else min(value, _POLL_SECONDS))
+
+    def gettimeout(self) -> float | None:
+        return self._time_limit
+
+    def recv(self, *arguments: Any) -> bytes:
+        return self._wait_for(super().recv, *arguments)
+
+    def recv_into(self, *arguments: Any) -> int:
+        return self._wait_for(super().recv_into, *arguments)
+
+    def send(self, *arguments: Any) -> int:
+        return self._wait_for(super().send, *arguments)
+
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        unsent = memoryview(data).cast("B")
+        while unsent:
+            unsent = unsent[self.send(unsent, flags) :]
+
+    def _wait_for(self, transfer: Callable[..., T], *arguments: Any) -> T:
+        began = time.monotonic()
+        while True:
+            if not self.may_be_silent:
+                check_patience(began)
+            try:
+                return transfer(*arguments)
+            except TimeoutError as error:
+                is_overdue = self._time_limit is not None and time.monotonic() >= began + self._time_limit
+                if error.errno or is_overdue:  # with an error number, it is the kernel that has given up
+                    raise
+
+
+def connect_to_path(path: str, timeout: float | None) -> DaemonSocket:
+    connection = DaemonSocket(socket.AF_UNIX)
+    try:
+        connection.settimeout(timeout)
+        connection.connect(path)
+    except OSError:
+        connection.close()
+        raise
+    return connection

@@ -1,0 +1,78 @@
+"""Connections to an `ssh://` daemon, made as the `docker` command makes them.
+
+Each is an `ssh` process that runs `docker system dial-stdio` on the other machine, so `~/.ssh/config` and the agent
+apply. The SDK's own transport needs paramiko, and gives no real socket.
+"""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+from urllib.parse import unquote, urlsplit
+
+from lanes.errors import JobError
+from lanes.executors.docker.client.sockets import DaemonSocket
+
+_MAX_COMPLAINT_BYTES = 2000
+
+
+class SshDialer:
+    def __init__(self, url: str) -> None:
+        self._command = ssh_command(url)
+        if not shutil.which("ssh"):
+            raise JobError(f"The Docker daemon at {url} needs the `ssh` command. Install an OpenSSH client.")
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+
+    def connect(self, timeout: float | None) -> DaemonSocket:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            # In a session of its own, so that Ctrl-C does not end the connection that the teardown needs.
+            process = subprocess.Popen(
+                self._command,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=self._stderr,
+                start_new_session=True,
+            )
+            self._processes = [*(each for each in self._processes if each.poll() is None), process]
+            return DaemonSocket.take_over(ours, timeout)
+
+    def complaint(self) -> str:
+        """Return the last line that `ssh` has printed, which says why a connection failed."""
+        descriptor = self._stderr.fileno()
+        start = max(0, os.fstat(descriptor).st_size - _MAX_COMPLAINT_BYTES)
+        text = os.pread(descriptor, _MAX_COMPLAINT_BYTES, start).decode(errors="replace")
+        return text.strip().rpartition("\n")[2].rstrip(".")
+
+    def close(self) -> None:
+        while self._processes:
+            process = self._processes.pop()
+            process.kill()
+            process.wait()
+        self._stderr.close()
+
+
+def ssh_command(url: str) -> list[str]:
+    """Return the command that connects its standard input and output to the daemon at `url`."""
+    form = "Write it as ssh://[USER@]HOST[:PORT][/SOCKET]"
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        raise JobError(f"The Docker daemon's ssh:// address is not valid. {form}.") from None
+    if parts.password is not None:
+        raise JobError(f"The Docker daemon's ssh:// address holds a password. {form}, and use a key.")
+    if not parts.hostname or parts.query or parts.fragment:
+        raise JobError(f"The Docker daemon's address {url} is not valid. {form}.")
+    command = ["ssh", "-T", "-o", "ConnectTimeout=30"]
+    if parts.username:
+        command += ["-l", unquote(parts.username)]
+    if port:
+        command += ["-p", str(port)]
+    remote = ["docker", "system", "dial-stdio"]
+    if parts.path.strip("/"):
+        remote.insert(1, f"--host=unix://{unquote(parts.path)}")
+    return [*command, "--", parts.hostname, shlex.join(remote)]

@@ -1,0 +1,1 @@
+"""Finds, pulls and builds the images that jobs use."""

@@ -1,0 +1,131 @@
+"""Builds an image with BuildKit, through the `docker` command. The Docker SDK has no client for BuildKit."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from lanes import text
+from lanes.errors import JobError
+from lanes.executors.docker import labels
+from lanes.executors.docker.client.endpoint import Endpoint
+from lanes.executors.docker.images.build_context import Recipe
+from lanes.system.filesystem import remove_tree
+from lanes.system.subprocesses import CommandFailed, capture
+
+_FALSE = ("0", "f", "false")  # the values of DOCKER_BUILDKIT that turn it off for `docker build`
+_FIRST_CLI_THAT_NEEDS_BUILDX = 23
+_PROBE_SECONDS = 60
+_POLL_SECONDS = 0.05
+_ERROR_LINE = re.compile(r"(?:ERROR: |(?=failed to |executor failed))(.+)")
+
+
+class BuildKit:
+    """The BuildKit that is part of the daemon. Other builders cannot see the daemon's images, such as a `base`."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        """Find out whether it can be used. If not, `why_unavailable` says why and what to do."""
+        self._env = dict(os.environ)
+        self._builder = endpoint.context or "default"
+        if not endpoint.context:  # Lanes looks in more places for a socket than the `docker` command does
+            self._env["DOCKER_HOST"] = endpoint.url
+            self._env.pop("DOCKER_CONTEXT", None)
+        self._command: list[str] = []
+        self.why_unavailable = self._find_command()
+
+    def _find_command(self) -> str:
+        if self._env.get("DOCKER_BUILDKIT", "").lower() in _FALSE:
+            return "$DOCKER_BUILDKIT turns it off. Unset that"
+        if not shutil.which("docker"):
+            return "there is no `docker` command on the PATH. Install it and its buildx plugin"
+        self._env["DOCKER_BUILDKIT"] = "1"
+        if re.search(r"^Driver:\s+docker$", self._ask("buildx", "inspect", self._builder), re.MULTILINE):
+            self._command = ["docker", "buildx", "build", f"--builder={self._builder}", "--load"]
+            return ""
+        version = re.match(r"Docker version (\d+)", self._ask("--version"))
+        if version and int(version[1]) < _FIRST_CLI_THAT_NEEDS_BUILDX:
+            self._command = ["docker", "build"]
+            return ""
+        return f"`docker buildx inspect {self._builder}` shows no builder in the daemon. Install Docker's buildx plugin"
+
+    def _ask(self, *arguments: str) -> str:
+        """Return what the `docker` command prints, or nothing if it fails."""
+        try:
+            return capture(["docker", *arguments], Path.cwd(), self._env, _PROBE_SECONDS)
+        except CommandFailed:
+            return ""
+
+    def build(
+        self, recipe: Recipe, tag: str, scratch: Path, env: Mapping[str, str], on_line: Callable[[bytes], None]
+    ) -> None:
+        """Build `recipe` as `tag`, with `env` added to the command's environment. `on_line` gets its output."""
+        folder = Path(tempfile.mkdtemp(prefix="build-", dir=scratch))
+        try:
+            command = [*self._command, "--progress=plain", f"--tag={tag}", f"--label={labels.IMAGE}={recipe.name}"]
+            command += [f"--build-arg={name}={value}" for name, value in recipe.args.items()]
+            command += _stage(recipe, tag, folder)
+            log = folder / "output"
+            code = _run(command, self._env | dict(env), log, on_line)
+            if code:
+                errors = _ERROR_LINE.findall(log.read_text("utf-8", errors="replace"))
+                cause = errors[-1].strip().rstrip(".") if errors else f"`docker` exited with {code}"
+                raise JobError(
+                    f"Docker could not build {recipe.name} with BuildKit: {cause}. "
+                    "The build's output is in the job's log."
+                )
+        finally:
+            remove_tree(folder)
+
+
+def refuse_buildkit_syntax(recipe: Recipe, why_unavailable: str) -> None:
+    """Raise `JobError` unless the classic builder would make the same image as BuildKit."""
+    if syntax := recipe.dockerfile.buildkit_syntax():
+        raise JobError(
+            f"{recipe.name}/Dockerfile has {text.some(syntax)}, which only BuildKit understands. "
+            f"BuildKit is not available: {why_unavailable}, or do without that syntax."
+        )
+
+
+def _stage(recipe: Recipe, tag: str, folder: Path) -> list[str]:
+    """Copy into `folder` exactly the files that the tag was made from, and return the arguments that name them.
+
+    The copy is named after the tag, and so after its content. For a folder name that it has seen before, BuildKit
+    reuses its own copy of each file whose size and time are the same: https://github.com/moby/buildkit/issues/4817
+    """
+    context = folder / text.safe_name(tag.rpartition(":")[2])
+    context.mkdir()
+    recipe.copy_context(context)
+    (folder / "Dockerfile").write_bytes(recipe.dockerfile_bytes)
+    # This takes the place of the ignore file in the context, which has been applied already.
+    (folder / "Dockerfile.dockerignore").write_text("**/.lanes\n", "utf-8")
+    return [f"--file={folder / 'Dockerfile'}", str(context)]
+
+
+def _run(command: list[str], env: Mapping[str, str], log: Path, on_line: Callable[[bytes], None]) -> int:
+    """Run the command to its exit. If this is interrupted the command is killed, which cancels the build."""
+    # A file, not a pipe: a child such as a shared ssh connection could keep a pipe open.
+    with log.open("ab") as output, log.open("rb") as reader:
+        process = subprocess.Popen(
+            command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        )
+        unfinished_line = b""
+        try:
+            while True:
+                code = process.poll()
+                *lines, unfinished_line = (unfinished_line + reader.read()).split(b"\n")
+                for line in lines:
+                    on_line(line + b"\n")
+                if code is not None:
+                    on_line(unfinished_line)
+                    return code
+                time.sleep(_POLL_SECONDS)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()

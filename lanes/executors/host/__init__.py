@@ -1,0 +1,1 @@
+"""The default executor, which runs a job's processes on this machine."""

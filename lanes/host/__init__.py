@@ -1,1 +1,0 @@
-"""The default place and workspace: this machine, and the checkout itself."""

@@ -1,1 +1,0 @@
-"""Pipelines for CI servers, generated from the lanes."""

@@ -1,0 +1,299 @@
+"""Run folders: where a new one goes, which ones may be replaced or pruned, and reading one."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from lanes.errors import UsageError
+from lanes.results import FORMAT, LOG, RunResult
+from lanes.system.filesystem import make_folders, remove_tree, try_lock
+from lanes.system.manifest import list_tree, read_manifest, write_manifest
+from lanes.text import some
+
+JOURNAL = "journal.ndjson"  # there, and locked, while the run lives; it stays only if teardown is unfinished
+MANIFEST = ".lanes-manifest"  # in an `--out` folder: what its run wrote, which is all that the next run may delete
+SET_ASIDE = "set-aside"  # in an `--out` folder: files that may have been the user's, which Lanes never deletes
+KEPT_RUNS = 20
+
+_REPORTS = ("result.json", "junit.xml", "report.html")
+_CONTAINER_DUMPS = "dumps/container-"
+_STAGING = ".lanes-staging"
+_DOUBTFUL = "?"  # in the manifest, before a file that either a job or the user has written
+# Finder's view settings, and what `atomic_write` and `staging` leave when they are killed.
+_DISPOSABLE = (
+    r"(?s)(.*/)?\.DS_Store|\.(result\.json|junit\.xml|report\.html|\.lanes-manifest)\.\d+\.part|\.lanes-staging/.*"
+)
+_REPORTING_SECONDS = 60  # how long after the end that it states a run may still have written files
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def new_run_id() -> str:
+    """Sorts by time."""
+    now = time.time()
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}{int(now % 1 * 1000):03}-{os.urandom(3).hex()}"
+
+
+def state_folder(root: Path) -> Path:
+    """Return the project's `.lanes`, made if need be. Raises `UsageError` if this user cannot write to it."""
+    state = root / ".lanes"
+    try:
+        state.mkdir(exist_ok=True)
+    except FileExistsError:
+        raise UsageError(f"{state} is not a folder, and Lanes keeps its runs and locks there. Remove it.") from None
+    except OSError as error:
+        raise UsageError(
+            f"{state} cannot be made: {error.strerror}. Lanes keeps its locks and caches there, also with --out. "
+            "Run from a copy of the project that you can write to."
+        ) from None
+    for folder in (state, state / "runs"):
+        if not os.access(folder, os.W_OK | os.X_OK, effective_ids=True) and folder.is_dir():
+            raise UsageError(
+                f"{folder} cannot be written. Lanes keeps its locks and caches in .lanes, also with --out. "
+                + _how_to_make_writable(state, folder)
+            )
+    ignore = state / ".gitignore"
+    if not ignore.exists() or not ignore.stat().st_size:
+        ignore.write_text("*\n")
+    return state
+
+
+def _how_to_make_writable(state: Path, unwritable: Path) -> str:
+    import shlex
+
+    if os.statvfs(unwritable).f_flag & os.ST_RDONLY:
+        return "Its file system is read-only, so run from a copy of the project that you can write to."
+    quoted = shlex.quote(f"{state}/")  # the slash makes both commands follow a `.lanes` that is a link
+    if unwritable.stat().st_uid == os.getuid():
+        return f"Run: chmod -R u+rwX {quoted}"
+    return f"It belongs to another user. Run as root: chown -R {os.getuid()} {quoted} && chmod -R u+rwX {quoted}"
+
+
+def claim(folder: Path) -> int:
+    """Make `folder` an empty run folder, and return its journal's descriptor, which holds the lock.
+
+    An earlier run in it is deleted. If it holds anything else, nothing is deleted, and `UsageError` is raised.
+    """
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Give --out a new or empty folder.")
+    had_journal = os.path.lexists(folder / JOURNAL)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Before the lock where that is possible, so that no journal is left in a folder that is refused.
+        earlier = None if had_journal else _earlier_run(folder)
+        journal = try_lock(folder / JOURNAL)
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be written: {error.strerror}. Give --out another folder.") from None
+    if journal is None:
+        raise UsageError(f"Another run is writing to {folder}. Wait for it, or give --out another folder.")
+    try:
+        if os.fstat(journal).st_size:
+            raise UsageError(f"The run in {folder} has not finished its teardown. Run `lanes teardown {folder}` first.")
+        _delete_run(folder, _earlier_run(folder) if earlier is None else earlier)
+    except BaseException:
+        os.close(journal)
+        raise
+    return journal
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a folder whose content moves into the claimed `folder` when the block ends.
+
+    A merge has no journal. This way the manifest names its files before they are in place, and a merge that is
+    killed at any moment leaves a folder that the next one can replace.
+    """
+    staged = folder / _STAGING
+    staged.mkdir()
+    try:
+        yield staged
+        with suppress(OSError):  # on a full disk, the next run goes by result.json
+            write_manifest(folder / MANIFEST, [*list_tree(staged), *_REPORTS])
+        for name in os.listdir(staged):
+            (staged / name).rename(folder / name)
+    finally:
+        remove_tree(staged)
+
+
+def record_contents(
+    folder: Path, job_dirs: Iterable[str], without: Collection[str] = (), doubtful: Collection[str] = ()
+) -> None:
+    """List what the run has written to its `--out` folder, less the paths in `without`, so that it can be replaced.
+
+    The next run will set the `doubtful` files aside instead of deleting them.
+    """
+    if folder.parent.parts[-2:] in ((".lanes", "runs"), (".lanes", "private-runs")):
+        return
+    with suppress(OSError):  # on a full disk, the next run goes by result.json
+        doubtful = {*doubtful, *_doubtful_files(folder)}
+        written = [path for path in _in_run_layout(list_tree(folder), job_dirs) if path not in without]
+        write_manifest(folder / MANIFEST, [*written, *(_DOUBTFUL + path for path in written if path in doubtful)])
+
+
+def left_out_of_manifest(folder: Path, paths: Collection[str]) -> set[str]:
+    """Return the files among `paths` that the manifest does not list, although they are older than it."""
+    if (listed := read_manifest(folder / MANIFEST)) is None:
+        return set()
+    written = (folder / MANIFEST).stat().st_mtime
+    unlisted = (path for path in paths if path not in listed and not path.endswith("/"))
+    return {path for path in unlisted if (folder / path).lstat().st_ctime < written}
+
+
+def changed_after(folder: Path, paths: Iterable[str], moment: float) -> set[str]:
+    """Return the files among `paths` that were made, moved or changed after `moment`."""
+    return {path for path in paths if not path.endswith("/") and (folder / path).lstat().st_ctime > moment}
+
+
+def _in_run_layout(paths: Iterable[str], job_dirs: Iterable[str]) -> list[str]:
+    """Return those of the paths that lie where a run with these jobs writes."""
+    jobs = set(job_dirs)
+    found = []
+    for path in paths:
+        in_job = "/".join(path.split("/", 2)[:2]) in jobs
+        if in_job or path in (*_REPORTS, "jobs/", "dumps/") or path.startswith(_CONTAINER_DUMPS):
+            found.append(path)
+    return found
+
+
+def _earlier_run(folder: Path) -> list[str]:
+    """Return the paths in the folder. Raises `UsageError` unless Lanes wrote all of them."""
+    paths = [path for path in list_tree(folder) if path != JOURNAL and not path.startswith(f"{SET_ASIDE}/")]
+    if not paths:
+        return []
+    listed = read_manifest(folder / MANIFEST)
+    own = _written_without_manifest(folder, paths) if listed is None else {MANIFEST, *listed}
+    foreign = [path for path in paths if path not in own and not re.fullmatch(_DISPOSABLE, path)]
+    if foreign:
+        files = [path for path in foreign if not path.endswith("/")]
+        raise UsageError(
+            f"{folder} holds something besides an earlier run: {some(files or foreign)}. Nothing was deleted. "
+            "Move that away, or give --out a new or empty folder."
+        )
+    return paths
+
+
+def _written_without_manifest(folder: Path, paths: list[str]) -> set[str]:
+    """Return the paths that are known to be a run's, in a folder that has no manifest, as those of Lanes 0.1.
+
+    These are the files that `result.json` names, and what else was in a job's folder before the run ended.
+    """
+    try:
+        result = read_result(folder)
+    except UsageError:
+        return set()
+    named = set(_REPORTS)
+    for job in result.jobs:
+        named.update(f"{job.dir}/{name}" for name in (LOG, "junit.xml", "suite.json"))
+        named.update(f"{job.dir}/artifacts/{artifact.path}" for artifact in job.artifacts)
+    ended = (folder / "result.json").stat().st_mtime
+    if result.merged is None:  # in a copy of the folder, result.json may have the time of the copy
+        ended = min(ended, result.started + result.seconds + _REPORTING_SECONDS)
+    candidates = set(_in_run_layout(paths, (job.dir for job in result.jobs)))
+    return candidates - changed_after(folder, candidates - named, ended)
+
+
+def _doubtful_files(folder: Path) -> set[str]:
+    listed = read_manifest(folder / MANIFEST) or ()
+    return {path.removeprefix(_DOUBTFUL) for path in listed if path.startswith(_DOUBTFUL)}
+
+
+def _set_aside(folder: Path, paths: list[str]) -> None:
+    target = folder / SET_ASIDE / new_run_id()
+    for path in paths:
+        make_folders((target / path).parent)
+        (folder / path).rename(target / path)
+    print(
+        f"lanes: Moved {some(paths)} to {target}. The earlier run was killed, so Lanes cannot tell whether a job "
+        "wrote that or you did. Delete it if you do not need it.",
+        file=sys.stderr,
+    )
+
+
+def _delete_run(folder: Path, paths: list[str]) -> None:
+    if not paths:
+        return
+    if doubtful := sorted(_doubtful_files(folder).intersection(paths)):
+        _set_aside(folder, doubtful)
+    # The manifest outlives the rest, so that a deletion that is cut short can be taken up again.
+    if MANIFEST not in paths:
+        with suppress(OSError):  # the disk may be full until the run is gone
+            write_manifest(folder / MANIFEST, paths)
+    remove_tree(folder / "result.json")  # first: no old verdict may outlive its evidence
+    for name in {path.partition("/")[0] for path in paths} - {MANIFEST}:
+        remove_tree(folder / name)
+    remove_tree(folder / MANIFEST)
+
+
+def is_reported(folder: Path) -> bool:
+    """Ask again after each write of the reports: one that fails takes the earlier version with it."""
+    return (folder / "result.json").exists()
+
+
+def is_run_folder(folder: Path) -> bool:
+    try:
+        read_result(folder)
+    except UsageError:
+        return False
+    return True
+
+
+def read_result(folder: Path) -> RunResult:
+    path = folder / "result.json"
+    try:
+        data = path.read_bytes()
+        if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+            raise UsageError(f"{path} has format {found}, and this Lanes reads up to {FORMAT}. Upgrade Lanes.")
+        return msgspec.json.decode(data, type=RunResult)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not the result of a run: {error}.") from None
+
+
+def announce(state: Path, run_id: str, folder: Path) -> None:
+    """Points `latest` at the run, and lists it under `runs/` wherever its folder is."""
+    listed = state / "runs" / run_id
+    if folder != listed:
+        listed.parent.mkdir(exist_ok=True)
+        listed.symlink_to(folder)
+    draft = state / f"latest-{run_id}"
+    draft.symlink_to(Path("runs", run_id))
+    if not (state / "latest").is_symlink():
+        remove_tree(state / "latest")  # a copy of the project has turned the link into a folder
+    draft.replace(state / "latest")
+
+
+def known_runs(state: Path) -> list[Path]:
+    """Oldest first. An entry for a run with `--out` is a link."""
+    runs = state / "runs"
+    return sorted(runs.iterdir()) if runs.is_dir() else []
+
+
+def latest_run(root: Path) -> Path:
+    """The newest run that has ended."""
+    for folder in reversed(known_runs(root / ".lanes")):
+        if is_reported(folder):
+            return folder.resolve()
+    raise UsageError(f"There is no earlier run in {root}. Start one with `lanes run`.")
+
+
+def outdated(state: Path, live_id: str) -> list[Path]:
+    """A folder with a journal is live, or waits for its teardown, unless the live run has taken it over by `--out`."""
+    live = state / "runs" / live_id
+    old = (entry for entry in known_runs(state)[:-KEPT_RUNS] if entry != live)
+    return [entry for entry in old if not (entry / JOURNAL).exists() or entry.resolve() == live.resolve()]
+
+
+def prune(folders: list[Path]) -> None:
+    """Of an `--out` run, only the link goes."""
+    for folder in folders:
+        with suppress(OSError):  # another run is pruning too
+            remove_tree(folder)

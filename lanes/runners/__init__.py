@@ -1,0 +1,1 @@
+"""Runners carry out one attempt of a job, and report what they found."""

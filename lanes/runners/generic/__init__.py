@@ -1,0 +1,1 @@
+"""The runner for a suite that lists its tests with `list` or `files`."""

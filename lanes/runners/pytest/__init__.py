@@ -1,0 +1,1 @@
+"""The runner for `suite: pytest`."""

@@ -1,0 +1,61 @@
+"""Finds the syrupy snapshots that no test uses, where the tests ran in several processes."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from msgspec import Struct
+
+from lanes.text import count, some
+
+
+class SnapshotUse(Struct, kw_only=True):
+    """What one pytest process that ran a share of the tests knows about the snapshots."""
+
+    passed: list[str]
+    skipped: list[str]
+    used: dict[str, list[str]]  # The names in each file.
+    unused: dict[str, list[str]]  # Not used by this process. A file without names is unused as a whole.
+
+
+def unused_snapshots(uses: Sequence[SnapshotUse], tests: Iterable[str], never_run: Iterable[str] = ()) -> str | None:
+    """Return a sentence about the snapshots that would fail plain pytest as unused, if there are any.
+
+    Nothing is unused until each of `tests` has passed or was skipped. `never_run` are those that no job runs.
+    """
+    skipped = set(never_run).union(*(use.skipped for use in uses))
+    if not uses or set(tests).difference(skipped, *(use.passed for use in uses)):
+        return None
+    used: dict[str, set[str]] = {}
+    for use in uses:
+        for file, names in use.used.items():
+            used.setdefault(file, set()).update(names)
+    skipped_names = _names_by_module(skipped)
+    unused = set()
+    for use in uses:
+        for file, names in use.unused.items():
+            path = PurePosixPath(file)
+            kept = (*skipped_names.get(path.stem, ()), *skipped_names.get(path.parent.name, ()))
+            if not names and file not in used and not kept:
+                unused.add(file)
+            for name in set(names).difference(used.get(file, ())):
+                if not any(_belongs_to(name, test) for test in kept):
+                    unused.add(f"{name} ({file})")
+    if not unused:
+        return None
+    return (
+        f"no test uses {count(len(unused), 'snapshot')}: {some(sorted(unused), 3)}. "
+        "To delete what is unused, run pytest --snapshot-update on the whole suite."
+    )
+
+
+def _names_by_module(tests: Iterable[str]) -> dict[str, set[str]]:
+    """Return the names that syrupy gives to these tests' snapshots, less any parameters, by the stem of their file."""
+    names: dict[str, set[str]] = {}
+    for test in tests:
+        file, _, name = test.partition("::")
+        names.setdefault(PurePosixPath(file).stem, set()).add(name.partition("[")[0].replace("::", "."))
+    return names
+
+
+def _belongs_to(snapshot: str, test_name: str) -> bool:
+    return snapshot == test_name or snapshot.startswith((f"{test_name}[", f"{test_name}."))

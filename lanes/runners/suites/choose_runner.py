@@ -1,0 +1,26 @@
+"""The driver for each kind of suite. Each is imported only where it is used."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lanes.engine.protocols import Driver, Launcher
+from lanes.runners.suites.selection import suite_of
+
+if TYPE_CHECKING:
+    from lanes.engine.job_context import JobContext
+
+
+def driver_for(ctx: JobContext, launcher: Launcher) -> Driver:
+    _, suite = suite_of(ctx)
+    if suite.runner:
+        from lanes.runners.pytest.pytest_runner import PytestDriver
+
+        return PytestDriver(ctx, launcher)
+    if suite.has_inventory:
+        from lanes.runners.generic.generic_runner import ListedDriver
+
+        return ListedDriver(ctx, launcher)
+    from lanes.runners.self_selecting_runner import UnlistedDriver
+
+    return UnlistedDriver(ctx, launcher)

@@ -1,0 +1,1 @@
+"""Crash recovery: finishes the teardown of a run whose processes were killed."""

@@ -1,0 +1,100 @@
+"""The tests that a job had finished when it lost its slot."""
+
+import filecmp
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from lanes.engine.journal import Account, Working
+from lanes.errors import JobError
+from lanes.executors.host.host_files import follow
+from lanes.junit.gather import gather
+from lanes.junit.reader import cases
+from lanes.junit.writer import Summary, write_cases
+from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome
+from lanes.results import Case, JobResult
+from lanes.runners.junit_files import distinct_reports
+from lanes.runners.pytest.worker_events import Finished, Started, Worker
+
+_STREAMS = "pytest-*/stream-*"
+IN_SCRATCH = ("junit-*.xml", _STREAMS)  # the globs of a job's test results in its scratch folder
+
+
+def last_attempt(job_folder: Path) -> int:
+    """Return the number of the attempt that was cut short. Each earlier one has left a folder."""
+    number = 1
+    while (job_folder / "attempts" / str(number)).is_dir():
+        number += 1
+    return number
+
+
+def are_saved(journal: Account, job: Working, job_folder: Path, attempt: int) -> bool:
+    """Return whether the job's `junit.xml` already holds this attempt's tests."""
+    if not (job_folder / "junit.xml").exists():
+        return False
+    return not job.format or journal.tests_saved.get(job.job) == attempt
+
+
+def save(
+    job: Working, attempt: int, scratch: Path, declared: dict[str, Path], job_folder: Path, mask: Callable[[str], str]
+) -> list[str]:
+    """Write the job's `junit.xml`, if the attempt has any result. Return a sentence for each unreadable file."""
+    target = job_folder / "junit.xml"
+    earlier = [job_folder / "attempts" / str(number) / "junit.xml" for number in range(1, attempt)]
+    found = dict(declared)
+    if (given := scratch / f"junit-{attempt}.xml").exists():
+        found["$LANES_JUNIT"] = given
+    if target.is_file() and not any(copy.is_file() and filecmp.cmp(copy, target, shallow=False) for copy in earlier):
+        found["$LANES_JOB_DIR/junit.xml"] = target
+
+    streamed, own_reports = _read_streams(scratch)
+    if streamed:
+        found = {name: path for name, path in found.items() if not _is_among(name, path, own_reports)}
+        found["pytest's results"] = scratch / "streamed.xml"
+        write_cases(streamed, scratch / "streamed.xml", job=job.job, label="")
+    elif job.has_suite and attempt > 1 and target.exists():
+        return []  # a suite's retry runs only some tests, so its files cannot replace the earlier results
+
+    sources, flaws = distinct_reports(found)
+    if sources:
+        failed_before = [copy for copy in earlier if copy.is_file()]
+        named = {mask(name): path for name, path in sources.items()}
+        flaws += gather(named, target, job=job.job, label=job.label, mask=mask, failed_before=failed_before).unreadable
+    return flaws
+
+
+def count(result: JobResult, junit: Path) -> None:
+    """As with a timeout, a test that has failed outranks the kill."""
+    summary = Summary()
+    for case in cases(junit) if junit.exists() else ():
+        summary.counts.add(case.status, case.flaky, case.expected_failure)
+        if case.status in ("failed", "error"):
+            summary.remember(case)
+    result.tests, result.failures = summary.counts, summary.failures
+    if result.outcome == "inconclusive":
+        verdict = decide_outcome(AttemptReport(findings=[Finding(Kind.CUT_SHORT, result.reason)], tests=result.tests))
+        result.outcome, result.reason = verdict.outcome, verdict.reason
+
+
+def _read_streams(scratch: Path) -> tuple[list[Case], set[str]]:
+    """Return each pytest test's last result over all attempts, and the paths of pytest's own JUnit reports."""
+    results: dict[tuple[int, str], Case] = {}
+    own_reports = set()
+    for path in _oldest_first(scratch.glob(_STREAMS)):
+        with suppress(JobError):  # the results before a damaged record still count
+            for record in Worker(0, follow(path), bytes).records():
+                if isinstance(record, Finished):
+                    results[record.call, record.id] = record.case()
+                elif isinstance(record, Started) and record.junit:
+                    own_reports.add(record.junit)
+    return list(results.values()), own_reports
+
+
+def _is_among(name: str, path: Path, own_reports: set[str]) -> bool:
+    """Return whether a file is one of pytest's own reports, which would count its tests twice."""
+    ending = f"/{path.name if name.startswith('$') else name}"
+    return any(report.endswith(ending) for report in own_reports)
+
+
+def _oldest_first(paths: Iterable[Path]) -> list[Path]:
+    return sorted(filter(Path.is_file, paths), key=lambda path: (path.stat().st_mtime_ns, path))

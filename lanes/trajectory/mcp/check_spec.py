@@ -1,0 +1,179 @@
+"""The keys of an assertion file that describe a server, and what to ask and expect of it."""
+
+import re
+from typing import Any, Literal
+
+from lanes.config.model.field_types import Section, Variable
+from lanes.trajectory.text_expectations import TextExpect, given
+
+PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
+
+Level = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
+
+
+def _check_json_paths(*paths: str) -> None:
+    for path in paths:
+        if not re.fullmatch(r"(\$|[^$.\[\]*]+)(\.[^.\[\]*]+|\[\d+\])*", path):
+            raise ValueError(f"{path!r} is not a JSON path of the form $.a.b[0].c.")
+
+
+class Sampling(Section, frozen=True, kw_only=True):
+    text: str = ""
+    model: str = "mock"
+    stop_reason: str = "end_turn"
+
+
+class Capabilities(Section, frozen=True, kw_only=True):
+    roots: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    elicitation: dict[str, Any] = {}  # `action`, and either `content` or the content's own keys
+
+    def __post_init__(self) -> None:
+        if self.elicitation.get("action", "accept") not in ("accept", "decline", "cancel"):
+            raise ValueError("the elicitation's 'action' must be accept, decline or cancel.")
+
+
+class Server(Section, frozen=True, kw_only=True):
+    transport: Literal["stdio", "http", "sse"] = "stdio"
+    command: str = ""
+    args: list[str] | None = None
+    env: dict[Variable, str] = {}
+    docker: str = ""
+    url: str = ""
+    headers: dict[str, str] = {}
+    client_capabilities: Capabilities = Capabilities()
+
+    def __post_init__(self) -> None:
+        if self.transport == "stdio" and self.url and not self.command:
+            raise ValueError("a 'url' needs 'transport: http' or 'transport: sse'.")
+        if self.transport != "stdio" and not self.url.lower().startswith(("http://", "https://")):
+            raise ValueError(f"'transport: {self.transport}' needs a 'url' that starts with http:// or https://.")
+
+
+class Expect(TextExpect, frozen=True, kw_only=True):
+    not_error: bool | None = None
+    is_error: bool | None = None
+    json_path: dict[str, Any] = {}
+    min_results: int | None = None
+    max_results: int | None = None
+    net_delta: Any = None
+    file_contains: dict[str, str] = {}
+    file_not_contains: dict[str, str] = {}
+    file_not_exists: tuple[str, ...] = ()
+    file_unchanged: tuple[str, ...] = ()
+    min_progress: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_json_paths(*self.json_path)
+        for path in self.file_not_exists:
+            if "*" in path:
+                raise ValueError(f"{path!r} has a wildcard, which a path cannot. Name each file.")
+
+    def forbidden_texts(self) -> tuple[str, ...]:
+        return (*self.not_contains, *self.file_not_contains.values(), *getattr(self, "not_contains_data", ()))
+
+
+class LogExpect(Expect, frozen=True, kw_only=True):
+    min_messages: int | None = None
+    contains_level: tuple[Level, ...] = ()
+    contains_data: tuple[str, ...] = ()
+
+
+class NotificationExpect(Expect, frozen=True, kw_only=True):
+    min_count: int | None = None
+    max_count: int | None = None
+    methods: tuple[str, ...] = ()
+    not_methods: tuple[str, ...] = ()
+    contains_data: tuple[str, ...] = ()
+    not_contains_data: tuple[str, ...] = ()
+
+
+class Step(Section, frozen=True, kw_only=True):
+    tool: str
+    args: dict[str, Any] = {}
+    capture: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        _check_json_paths(*self.capture.values())
+
+
+class Block(Section, frozen=True, kw_only=True):
+    expect: Expect = Expect()
+
+    def __post_init__(self) -> None:
+        if not given(self.expect) and getattr(self, "expect_notification", None) is None:
+            raise ValueError("it expects nothing. Add 'expect', such as 'expect: {not_error: true}'.")
+        if self.expect.min_progress is not None and not getattr(self, "capture_progress", False):
+            raise ValueError("'min_progress' needs 'capture_progress: true', in an 'assert' block.")
+
+
+class ToolBlock(Block, frozen=True, kw_only=True):
+    tool: str
+    args: dict[str, Any] = {}
+    capture_progress: bool = False
+
+
+class SamplingBlock(ToolBlock, frozen=True, kw_only=True):
+    mock_text: str = ""
+    mock_model: str = "mock"
+
+
+class NotificationsBlock(ToolBlock, frozen=True, kw_only=True):
+    expect: NotificationExpect = NotificationExpect()
+
+
+class LoggingBlock(Block, frozen=True, kw_only=True):
+    expect: LogExpect = LogExpect()
+    set_level: Level | None = None
+    tool: str = ""
+    args: dict[str, Any] = {}
+
+
+class Page(Section, frozen=True, kw_only=True):
+    cursor: str = ""
+
+
+class ResourcesBlock(Block, frozen=True, kw_only=True):
+    list: Page | None = None
+    read: str = ""
+    subscribe: str = ""
+    unsubscribe: str = ""
+    expect_notification: bool | None = None
+
+    def __post_init__(self) -> None:
+        if (self.list and self.read) or not (self.list or self.read or self.subscribe):
+            raise ValueError("it needs either 'list: {}' or 'read: URI'.")
+        if self.expect_notification is not None and not self.subscribe:
+            raise ValueError("'expect_notification' needs 'subscribe: URI'.")
+        super().__post_init__()
+
+
+class Prompt(Section, frozen=True, kw_only=True):
+    name: str
+    arguments: dict[str, str] = {}
+
+
+class PromptsBlock(Block, frozen=True, kw_only=True):
+    list: Page | None = None
+    get: Prompt | None = None
+
+    def __post_init__(self) -> None:
+        if (self.list is None) == (self.get is None):
+            raise ValueError("it needs either 'list: {}' or 'get: {name: NAME}'.")
+        super().__post_init__()
+
+
+class Reference(Section, frozen=True, kw_only=True):
+    type: Literal["ref/prompt", "ref/resource"]
+    name: str
+
+
+class Argument(Section, frozen=True, kw_only=True):
+    name: str
+    value: str = ""
+
+
+class CompletionBlock(Block, frozen=True, kw_only=True):
+    ref: Reference
+    argument: Argument

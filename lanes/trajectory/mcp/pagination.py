@@ -1,0 +1,40 @@
+"""Reads every page of an MCP list."""
+
+from lanes.errors import LanesError
+from lanes.trajectory.json_values import Object, printed
+from lanes.trajectory.mcp.client import Client
+from lanes.trajectory.mcp.expect import Refusal
+
+MAX_PAGES = 1_000
+
+
+async def list_all(client: Client, kind: str, cursor: str = "") -> Object:
+    """Return the first page of `KIND/list`, with the items of all later pages added to it.
+
+    `kind` is `tools`, `resources` or `prompts`. Raises `LanesError` for a list that does not end.
+    """
+    method = f"{kind}/list"
+    first_page = await (client.ask(method, cursor=cursor) if cursor else client.ask(method))
+    items = list(first_page[kind])
+    seen = {hash(printed(first_page))}
+    page = first_page
+    while (next_cursor := page.get("nextCursor")) is not None:
+        if len(seen) >= MAX_PAGES:
+            raise LanesError(f"{method} has more than {MAX_PAGES:,} pages, the most that Lanes reads.")
+        # An empty text is a valid cursor, but some servers send it for "no more pages". Asked for that
+        # page, they refuse or start again.
+        may_be_the_end = next_cursor == ""
+        try:
+            page = await client.ask(method, cursor=next_cursor)
+        except Refusal:
+            if may_be_the_end:
+                break
+            raise
+        fingerprint = hash(printed(page))
+        if fingerprint in seen:
+            if may_be_the_end:
+                break
+            raise LanesError(f"{method} never ends: page {len(seen) + 1} repeats an earlier one.")
+        seen.add(fingerprint)
+        items += page[kind]
+    return first_page | {kind: items}

@@ -1,0 +1,109 @@
+"""The `trace` and `trajectory` of an assertion file."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, Literal
+
+from lanes.config.model.field_types import Section
+from lanes.errors import suggest
+from lanes.trajectory.json_values import Json, printed
+from lanes.trajectory.text_expectations import TextExpect, given, pattern
+
+Match = Literal["exact", "partial", "regex"]
+RuleType = Literal[
+    "presence",
+    "absence",
+    "order",
+    "count",
+    "allowlist",
+    "status",
+    "args_contain",
+    "args_absent",
+    "final_text",
+    "outcome",
+]
+
+# For each type: groups of keys, of which it needs one each; and the keys that it may have besides.
+_KEYS: dict[RuleType, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {
+    "presence": ([("tools",)], ()),
+    "absence": ([("tools",)], ()),
+    "order": ([("tools",)], ("loose",)),
+    "count": ([("min", "max")], ("tool",)),
+    "allowlist": ([("tools",)], ()),
+    "status": ([("status",)], ("tool", "calls")),
+    "args_contain": ([("tool",), ("args",)], ("match", "calls")),
+    "args_absent": ([("args", "keys")], ("tool", "match")),
+    "final_text": ([TextExpect.__struct_fields__], ()),
+    "outcome": ([("outcome",)], ()),
+}
+
+
+class TraceEntry(Section, frozen=True, kw_only=True):
+    tool: str
+    args: dict[str, Any] = {}
+    status: Literal["ok", "error", "unknown"] = "unknown"
+
+
+class Rule(TextExpect, frozen=True, kw_only=True):
+    type: RuleType
+    tools: tuple[str, ...] = ()
+    tool: str | None = None
+    loose: bool | None = None
+    min: int | None = None
+    max: int | None = None
+    status: Literal["ok", "error"] | None = None
+    args: dict[str, Any] = {}
+    keys: tuple[str, ...] = ()
+    match: Match | None = None
+    calls: Literal["any", "all"] | None = None
+    outcome: Literal["success", "failure"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_keys()
+        for name in self.tools if self.tool is None else (self.tool,):
+            _check_name(name)
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("'min' is above 'max', so the rule can never pass.")
+        if self.min == 0 and self.max is None:
+            raise ValueError("'min: 0' always holds. Raise it, or add 'max'.")
+        for path in (*self.keys, *self.args):
+            if re.search(r"\[\*?\]|(^|\.)\*(\.|$)", path) and self.type == "args_absent":
+                raise ValueError(f"{path!r} has a wildcard, which a path cannot. Nest it, as in 'edits: {{path: a}}'.")
+        if self.match == "regex":
+            for leaf in _leaves(self.args):
+                pattern(printed(leaf))
+
+    def _check_keys(self) -> None:
+        groups, optional = _KEYS[self.type]
+        allowed, present = {"type", *optional}.union(*groups), given(self)
+        for key in present:
+            if key not in allowed:
+                raise ValueError(f"{self.type!r} takes no {key!r}. {suggest(key, allowed - {'type'})}")
+        for group in groups:
+            if not any(key in present for key in group):
+                raise ValueError(f"{self.type!r} checks nothing without {' or '.join(map(repr, group))}.")
+
+
+@cache
+def _check_name(name: str) -> None:
+    """A name that no tool can have would make a rule against it pass for ever."""
+    if not name or name != name.strip():
+        raise ValueError(f"the tool name {name!r} is empty, or has space around it.")
+    if re.fullmatch(r"\w+\(.*\)", name):
+        raise ValueError(f"{name!r} is no tool's name. For a call's arguments, use 'args_contain' or 'args_absent'.")
+    if re.fullmatch(r"[^\s,|]+(, ?[^\s,|]+|\|[^\s,|]+)+", name):
+        raise ValueError(f"{name!r} reads as one tool's name. Write a list: [{', '.join(re.split(r', ?|[|]', name))}].")
+    if server := re.fullmatch(r"mcp__((?:(?!__)[^*])+)(__)?", name):
+        raise ValueError(f"{name!r} names a server, not a tool. For all of its tools, write {server[1]}.*")
+    if "_.*" in name or (" " not in name and re.search(r"[\^$?+\[\\]", name)):  # with a space, it is an ACP title
+        raise ValueError(f"{name!r} looks like a regular expression. In a tool's name, the wildcard is a plain *.")
+
+
+def _leaves(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(member)
+    else:
+        yield value

@@ -1,0 +1,71 @@
+"""Expectations about a text: an agent's last words, or a server's reply."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from msgspec.structs import asdict
+
+from lanes.config.model.field_types import Section
+from lanes.trajectory.json_values import brief
+
+
+class TextExpect(Section, frozen=True, kw_only=True):
+    not_empty: bool | None = None
+    equals: str | None = None
+    contains: tuple[str, ...] = ()
+    contains_any: tuple[str, ...] = ()
+    not_contains: tuple[str, ...] = ()
+    in_order: tuple[str, ...] = ()
+    matches_regex: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if "" in (*self.contains, *self.contains_any, *self.in_order, *self.matches_regex):
+            raise ValueError("it looks for an empty text, which is always found. Quote text that starts with '#'.")
+        for source in self.matches_regex:
+            pattern(source)
+
+
+def given(section: Section) -> list[str]:
+    """The keys that have a value."""
+    return [key for key, value in asdict(section).items() if value or value not in (None, (), {})]
+
+
+@cache
+def pattern(source: str) -> Any:
+    """RE2, as in mcp-assert. No pattern takes more than linear time."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(source, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(f"{source!r} is not an RE2 pattern: {cause}.") from None
+
+
+def text_problems(expect: TextExpect, text: str, embedded: Sequence[str] = ()) -> Iterator[str]:
+    """Yield each expectation that `text` does not meet. A substring may also be in one of the `embedded` texts."""
+
+    def is_there(part: str) -> bool:
+        return any(part in each for each in (text, *embedded))
+
+    empty = text.strip() in ("", "null", "[]", "{}")
+    if expect.not_empty is not None and expect.not_empty == empty:
+        yield f"not_empty: the text is {'empty' if empty else 'not empty'}"
+    if expect.equals is not None and text.strip() != expect.equals.strip():
+        yield f"equals: expected {brief(expect.equals.strip())}, got {brief(text.strip())}"
+    yield from (f"contains: {brief(part)} is missing" for part in expect.contains if not is_there(part))
+    if expect.contains_any and not any(map(is_there, expect.contains_any)):
+        yield f"contains_any: none of {brief(expect.contains_any)} is there"
+    yield from (f"not_contains: {brief(part)} is there" for part in expect.not_contains if is_there(part))
+    position = 0
+    for part in expect.in_order:
+        if (found := text.find(part, position)) < 0:
+            yield f"in_order: {brief(part)} is {'out of order' if part in text else 'missing'}"
+            break
+        position = found + len(part)
+    for source in expect.matches_regex:
+        if not pattern(source).search(text):
+            yield f"matches_regex: nothing matches {source}"

@@ -1,0 +1,96 @@
+import re
+
+import pytest
+
+from lanes.ci.github.workflow import generate
+from lanes.config.load import load
+from lanes.errors import UsageError
+from tests.ci.samples import generated
+
+WORKFLOW = ".github/workflows/lanes.yml"
+
+
+@pytest.mark.parametrize(("vendor", "path"), [("github", WORKFLOW), ("teamcity", ".teamcity/settings.kts")])
+def test_check_fails_until_the_pipeline_matches_the_lanes(project, vendor, path):
+    project.jobs("a: {run: date}")
+    assert f"lanes ci {vendor}" in project.lanes("ci", vendor, "--check", expect=1).stderr
+    assert not (project / path).exists()
+    assert "LANES_SOURCE" in project.lanes("ci", vendor, expect=0).stdout
+
+    project.write(path, b"\xef\xbb\xbf" + (project / path).read_bytes().replace(b"\n", b"\r\n"))
+    project.lanes("ci", vendor, "--check", expect=0)
+
+    project.jobs("a: {run: date}", lane="renamed")
+    assert path in project.lanes("ci", vendor, "--check", expect=1).stderr
+    project.lanes("ci", vendor, expect=0)
+    assert "lanes run renamed" in (project / path).read_text()
+
+
+def test_nothing_is_written_where_one_file_is_somebody_elses(project):
+    project.jobs("a: {run: date}")
+    project.write(".teamcity/pom.xml", "<project/>")
+    assert "pom.xml" in project.lanes("ci", "teamcity", expect=2).stderr
+    assert [path.read_text() for path in (project / ".teamcity").iterdir()] == ["<project/>"]
+
+
+def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_project):
+    for one in (project, new_project("project/example")):
+        one.jobs("a: {run: date}")
+    project.commit()
+    project.lanes("ci", "github", expect=0)
+    before = (project / WORKFLOW).read_text()
+    project.lanes("-C", "example", "ci", "github", expect=2)
+    assert (project / WORKFLOW).read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("top", "lane", "job", "message"),
+    [
+        ("ci: {install: lanes}", "", "", "on PyPI"),
+        ("ci: {teamcity: {secrets: {KEY: hunter2}}}", "", "", "KEY must refer to its secret"),
+        ("ci: {github: {triggers: {schedule: nightly}}}", "", "", "five fields"),
+        ("ci: {github: {triggers: {schedule: 0 24 * * *}}}", "", "", "'24' is no hour"),
+        ("ci: {github: {triggers: {schedule: 0 22-2 * * *}}}", "", "", "22-23,0-2"),
+        ("ci: {github: {triggers: [pull-request]}}", "", "", "pull_request"),
+        ("ci: {github: {setup: [{name: empty}]}}", "", "", "either 'uses' or 'run'"),
+        ("ci: {github: {secrets: {KEY: hunter2!}}}", "", "", "name of a repository secret"),
+        ("", "", ", secrets: ['A||github.token']", "cannot pass on the variable"),
+        ("", "shards: 257,", "", "at most 256"),
+        ("", "", ", os: macos", r"os: \[linux, macos\]"),
+        ("", "shards: 2, ci: {os: macos},", "}, b: {run: date, after: a, os: macos", "runs on Linux"),
+        ("", "", ", local_only: true", "No lane is left"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(project, top, lane, job, message):
+    project.write("lanes.yaml", f"{top}\nlanes: {{main: {{{lane} jobs: {{a: {{run: date{job}}}}}}}}}")
+    with pytest.raises(UsageError, match=message) as refusal:
+        generate(load(project.root), ".", "notice")
+    assert "hunter2" not in str(refusal.value)
+
+
+STORED = {"github": ("ONE", "OTHER"), "teamcity": ("'%ONE%'", "'%OTHER%'")}
+
+
+@pytest.mark.parametrize("vendor", STORED)
+def test_a_job_gets_the_secret_of_its_own_lane_on_every_machine(project, vendor):
+    config = f"""
+        lanes:
+          build:
+            ci: {{os: [], {vendor}: {{secrets: {{TOKEN: {STORED[vendor][0]}}}}}}}
+            jobs: {{wheel: {{run: date, secrets: [TOKEN]}}}}
+          main:
+            jobs: {{unit: {{run: date, needs: build/wheel}}}}
+    """
+    path = ".github/workflows/lanes.yml" if vendor == "github" else ".teamcity/settings.kts"
+    assert re.search("TOKEN.*ONE", generated(project, vendor, config, path))
+
+
+@pytest.mark.parametrize("vendor", STORED)
+def test_the_merge_never_gives_one_lanes_secret_to_another(project, vendor):
+    jobs = "{unit: {run: [pytest], suite: pytest}, upload: {run: date, after: unit, secrets: [TOKEN]}}"
+    lanes = [
+        f"{name}: {{shards: 2, ci: {{{vendor}: {{secrets: {{TOKEN: {stored}}}}}}}, jobs: {jobs}}}"
+        for name, stored in zip(("staging", "live"), STORED[vendor], strict=True)
+    ]
+    project.write("lanes.yaml", f"lanes: {{{', '.join(lanes)}}}")
+    assert "staging/upload and live/upload" in project.lanes("ci", vendor, expect=2).stderr

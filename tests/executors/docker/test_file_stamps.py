@@ -1,0 +1,29 @@
+from contextlib import closing
+
+import pytest
+
+from lanes.executors.docker.container_paths import Work
+from lanes.executors.docker.control_shell import MAIN, Control
+from lanes.executors.docker.file_transfer import Files
+
+
+@pytest.fixture
+def control(daemon, api, busybox):
+    container = api.create_container(busybox, entrypoint=MAIN, stdin_open=True)["Id"]
+    try:
+        with closing(Control(daemon, container)) as control:
+            yield control
+    finally:
+        api.remove_container(container, force=True)
+
+
+def test_an_old_report_keeps_its_stamp_when_the_kernel_forgets_it_and_when_the_tools_are_gone(control):
+    control.ask("write", "mkdir /work; cd /work; for n in 1 2 3 4 5; do echo $n > $n.xml; done; ln -s 1.xml link.xml")
+    files = Files(control, Work("/work", (), ()))
+    before = files.stamps(["*.xml"])
+    assert len(before) == 6
+    assert len(set(before.values())) == 5
+    assert control.revive()
+    assert files.stamps(["*.xml"]) == before
+    control.ask("remove", "rm /bin/stat /bin/md5sum")
+    assert files.stamps(["*.xml"]) == before

@@ -1,0 +1,29 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from lanes.trajectory.agents import sandbox_escape
+
+
+@pytest.mark.parametrize("chunk", [3, 4096])
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [
+        ("cat /app/answers.txt now", "/app/answers.txt"),
+        ("a line\n/app", "/app"),
+        ("It is in /app.", "/app."),
+        ("file:///app/a", "/app/a"),
+        ("../../app/a", "/app/a"),
+        ("/tmp/x/app/a ./app/a /apple /app-2 /app.txt", None),
+    ],
+)
+def test_only_the_checkout_itself_counts(tmp_path, monkeypatch, chunk, text, path):
+    monkeypatch.setattr(sandbox_escape, "CHUNK", chunk)
+    (tmp_path / "run").write_text(json.dumps({"output": text}))
+    assert sandbox_escape.path_in_checkout(tmp_path / "run", Path("/app")) == path
+
+
+def test_escapes_hide_nothing(tmp_path):
+    (tmp_path / "run").write_text(json.dumps("/café/a").replace("/", "\\/"))
+    assert sandbox_escape.path_in_checkout(tmp_path / "run", Path("/café"))
