@@ -17,9 +17,9 @@ with atheris.instrument_imports(include=["lanes"]):
     from faults.readers import READERS, Reader
     from lanes.errors import LanesError
 
-MOST_SECONDS = 10  # for one file
-MOST_MEGABYTES = 1000
-MOST_BYTES = 16_384
+MAX_SECONDS = 10  # for one file
+MAX_MEGABYTES = 1000
+MAX_BYTES = 16_384
 
 
 def _trial(reader: Reader, folder: Path) -> Callable[[bytes], None]:
@@ -70,8 +70,8 @@ def main() -> None:
         return bytes(mutator.mutate(data, Random(seed))[:most] if seed % 3 else atheris.Mutate(data, most))
 
     print(f"The corpus and any findings are in {folder}", file=sys.stderr)
-    limits = {"max_total_time": args.seconds, "timeout": MOST_SECONDS, "rss_limit_mb": MOST_MEGABYTES}
-    options = limits | {"max_len": MOST_BYTES, "artifact_prefix": f"{folder}/", "print_final_stats": 1, "verbosity": 0}
+    limits = {"max_total_time": args.seconds, "timeout": MAX_SECONDS, "rss_limit_mb": MAX_MEGABYTES}
+    options = limits | {"max_len": MAX_BYTES, "artifact_prefix": f"{folder}/", "print_final_stats": 1, "verbosity": 0}
     argv = [sys.argv[0], f"{folder}/corpus", *(f"-{name}={value}" for name, value in options.items())]
     atheris.Setup(argv, _going_on(trial, folder) if args.keep_going else trial, custom_mutator=mutate)
     atheris.Fuzz()

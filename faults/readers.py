@@ -14,7 +14,7 @@ import msgspec
 from faults import REPOSITORY
 from lanes.config.load import load
 from lanes.junit.gather import gather
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from lanes.plan.build import build
 from lanes.plan.request import Request
 from lanes.trajectory.assertion_files import load_files
@@ -44,7 +44,7 @@ def _junit(path: Path) -> None:
     summary = gather({path.name: path}, copy, job="main/job", label="cell", mask=None)
     msgspec.json.encode([summary.failures, summary.unreadable, summary.warnings])
     written = len(list(ElementTree.parse(copy).iter("testcase")))
-    assert written == len(list(cases(copy))) == summary.counts.total
+    assert written == len(list(read_cases(copy))) == summary.counts.total
 
 
 def _transcript(path: Path) -> None:

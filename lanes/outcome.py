@@ -23,7 +23,7 @@ WORST_FIRST: tuple[Outcome, ...] = (
 _MAX_REASONS = 4
 
 
-class Kind(IntEnum):
+class FindingKind(IntEnum):
     """The kinds of finding. Where an attempt has several, the one that is listed first decides."""
 
     STOPPED = auto()  # The run was stopped.
@@ -36,22 +36,22 @@ class Kind(IntEnum):
     SKIPPED = auto()  # The job skipped itself.
 
 
-_OUTCOMES: dict[Kind, Outcome] = {
-    Kind.STOPPED: "cancelled",
-    Kind.TEST_FAILED: "failed",
-    Kind.UNTRUSTWORTHY: "error",
-    Kind.COMMAND_FAILED: "failed",
-    Kind.CUT_SHORT: "inconclusive",
-    Kind.NO_TESTS: "error",
-    Kind.MISSING_EVIDENCE: "error",
-    Kind.SKIPPED: "skipped",
+_OUTCOMES: dict[FindingKind, Outcome] = {
+    FindingKind.STOPPED: "cancelled",
+    FindingKind.TEST_FAILED: "failed",
+    FindingKind.UNTRUSTWORTHY: "error",
+    FindingKind.COMMAND_FAILED: "failed",
+    FindingKind.CUT_SHORT: "inconclusive",
+    FindingKind.NO_TESTS: "error",
+    FindingKind.MISSING_EVIDENCE: "error",
+    FindingKind.SKIPPED: "skipped",
 }
 
 
 class Finding(Struct, frozen=True):
     """One reason why an attempt is not a plain pass."""
 
-    kind: Kind
+    kind: FindingKind
     reason: str
     advice: str = ""  # It is shown only when findings of this kind decide the outcome.
     retry: bool = False  # Another attempt could clear it.
@@ -82,7 +82,7 @@ def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdi
 
     `min_tests` is None for a job that is not expected to have tests. With 0, the job is allowed to find none.
     """
-    findings = [finding for finding in report.findings if finding.kind != Kind.NO_TESTS or min_tests != 0]
+    findings = [finding for finding in report.findings if finding.kind != FindingKind.NO_TESTS or min_tests != 0]
     failed = report.tests.failed + report.tests.errors
     if failed and not any(finding.shown_by_tests for finding in findings):
         findings.append(tests_failed(failed))
@@ -95,10 +95,10 @@ def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdi
         return Verdict(outcome="passed", reason=report.remark, explained_by_tests=explained_by_tests)
 
     findings.sort(key=lambda finding: finding.kind)
-    if findings[0].kind == Kind.STOPPED:
+    if findings[0].kind == FindingKind.STOPPED:
         return Verdict(outcome="cancelled", reason=findings[0].reason)
     # A retry that cures the cause of missing evidence also brings that evidence.
-    causes = [finding for finding in findings if finding.kind != Kind.MISSING_EVIDENCE] or findings
+    causes = [finding for finding in findings if finding.kind != FindingKind.MISSING_EVIDENCE] or findings
     return Verdict(
         outcome=_OUTCOMES[findings[0].kind],
         reason=_reason(findings),
@@ -112,10 +112,10 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 
 def tests_failed(number: int) -> Finding:
-    return Finding(Kind.TEST_FAILED, f"{count(number, 'test')} failed", retry=True, shown_by_tests=True)
+    return Finding(FindingKind.TEST_FAILED, f"{count(number, 'test')} failed", retry=True, shown_by_tests=True)
 
 
-def findings_of(kind: Kind, reasons: Iterable[str]) -> list[Finding]:
+def findings_of(kind: FindingKind, reasons: Iterable[str]) -> list[Finding]:
     """Return one finding of this kind for each reason."""
     return [Finding(kind, reason) for reason in reasons]
 
@@ -136,9 +136,11 @@ def _too_few_tests(tests: Counts, min_tests: int) -> Finding:
         left_out.append(f"{tests.deselected:,} deselected")
     aside = f" ({', '.join(left_out)})" if left_out else ""
     if min_tests == 1:
-        return Finding(Kind.MISSING_EVIDENCE, f"no test executed{aside}", advice="To allow that, set min_tests to 0.")
+        return Finding(
+            FindingKind.MISSING_EVIDENCE, f"no test executed{aside}", advice="To allow that, set min_tests to 0."
+        )
     reason = f"{count(tests.executed, 'test')} executed{aside}, and min_tests asks for {min_tests:,}"
-    return Finding(Kind.MISSING_EVIDENCE, reason)
+    return Finding(FindingKind.MISSING_EVIDENCE, reason)
 
 
 def _reason(findings: Sequence[Finding]) -> str:

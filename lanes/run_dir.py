@@ -14,7 +14,7 @@ from lanes.errors import UsageError
 from lanes.results import FORMAT, LOG, RunResult
 from lanes.system.filesystem import make_folders, remove_tree, try_lock
 from lanes.system.manifest import list_tree, read_manifest, write_manifest
-from lanes.text import some
+from lanes.text import list_briefly
 
 JOURNAL = "journal.ndjson"  # there, and locked, while the run lives; it stays only if teardown is unfinished
 MANIFEST = ".lanes-manifest"  # in an `--out` folder: what its run wrote, which is all that the next run may delete
@@ -174,7 +174,7 @@ def _earlier_run(folder: Path) -> list[str]:
     if foreign:
         files = [path for path in foreign if not path.endswith("/")]
         raise UsageError(
-            f"{folder} holds something besides an earlier run: {some(files or foreign)}. Nothing was deleted. "
+            f"{folder} holds something besides an earlier run: {list_briefly(files or foreign)}. Nothing was deleted. "
             "Move that away, or give --out a new or empty folder."
         )
     return paths
@@ -211,7 +211,7 @@ def _set_aside(folder: Path, paths: list[str]) -> None:
         make_folders((target / path).parent)
         (folder / path).rename(target / path)
     print(
-        f"lanes: Moved {some(paths)} to {target}. The earlier run was killed, so Lanes cannot tell whether a job "
+        f"lanes: Moved {list_briefly(paths)} to {target}. The earlier run was killed, so Lanes cannot tell whether a job "
         "wrote that or you did. Delete it if you do not need it.",
         file=sys.stderr,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_USAGE
 from lanes.outcome import worst
 from lanes.results import GREEN, Counts, JobResult, RunResult
-from lanes.text import some
+from lanes.text import list_briefly
 
 
 def conclude(run: RunResult) -> RunResult:
@@ -40,7 +40,7 @@ def nothing_tested(suite_jobs: Sequence[JobResult]) -> str | None:
     if not all(job.skipped_for for job in started) or not any(job.min_tests for job in started):
         return None
     return (
-        f"No test ran: every job with a suite skipped itself ({some([job.id for job in started])}). "
+        f"No test ran: every job with a suite skipped itself ({list_briefly([job.id for job in started])}). "
         "Give CI what they need, or allow this with 'min_tests: 0'."
     )
 

@@ -17,7 +17,7 @@ def duration(seconds: float) -> str:
     return " ".join(f"{value}{unit}" for value, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if value)
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
+def list_briefly(names: Sequence[str], most: int = 5) -> str:
     """The first few names, and how many more there are."""
     shown = ", ".join(names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

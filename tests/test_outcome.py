@@ -2,16 +2,16 @@ import itertools
 
 import pytest
 
-from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome, worst
+from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, worst
 from lanes.results import GREEN, Counts
 
-STOPPED = Finding(Kind.STOPPED, "stopped")
-NO_PROGRAM = Finding(Kind.UNTRUSTWORTHY, "no program")
-BAD_EXIT = Finding(Kind.COMMAND_FAILED, "exit code 1", retry=True)
-TIMED_OUT = Finding(Kind.CUT_SHORT, "timed out", retry=True)
-NONE_FOUND = Finding(Kind.NO_TESTS, "none collected")
-NO_REPORT = Finding(Kind.MISSING_EVIDENCE, "no report", advice="Write one.")
-SKIPPED = Finding(Kind.SKIPPED, "skipped itself")
+STOPPED = Finding(FindingKind.STOPPED, "stopped")
+NO_PROGRAM = Finding(FindingKind.UNTRUSTWORTHY, "no program")
+BAD_EXIT = Finding(FindingKind.COMMAND_FAILED, "exit code 1", retry=True)
+TIMED_OUT = Finding(FindingKind.CUT_SHORT, "timed out", retry=True)
+NONE_FOUND = Finding(FindingKind.NO_TESTS, "none collected")
+NO_REPORT = Finding(FindingKind.MISSING_EVIDENCE, "no report", advice="Write one.")
+SKIPPED = Finding(FindingKind.SKIPPED, "skipped itself")
 
 
 def counts(passed=0, failed=0, errors=0, skipped=0, **others):

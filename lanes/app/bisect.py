@@ -7,7 +7,7 @@ from itertools import pairwise
 from lanes.errors import UsageError, suggest
 from lanes.plan.request import Plan, PlannedJob
 from lanes.results import PASSING, JobResult, RunResult
-from lanes.text import some
+from lanes.text import list_briefly
 
 # For each value that was tried: whether it passed, or None if it has no verdict.
 Verdicts = Mapping[str, bool | None]
@@ -48,7 +48,7 @@ def _chosen_cells(plan: Plan, name: str) -> list[PlannedJob]:
     chosen = [job for job in plan.jobs.values() if job.id not in awaited]
     families = list(dict.fromkeys(f"{job.lane}/{job.family}" for job in chosen))
     if len(families) > 1:
-        raise UsageError(f"--bisect works on one job, but these are selected: {some(families)}. Name one.")
+        raise UsageError(f"--bisect works on one job, but these are selected: {list_briefly(families)}. Name one.")
     if not (cells := [job for job in chosen if name in job.matrix]):
         names = {name for job in chosen for name in job.matrix}
         raise UsageError(f"--bisect: {families[0]} has no matrix name {name!r}. {suggest(name, names)}")
@@ -87,7 +87,7 @@ def answer(name: str, values: Sequence[str], verdicts: Verdicts) -> str:
         unknown = [value for value in values if value not in usable]
         outcome = "pass" if verdicts[usable[0]] else "fail"
         text = f"both ends {outcome} ({name}={usable[0]} and {name}={usable[-1]}), so there is no change to find."
-    return f"{text} Stepped over, with no verdict: {some(unknown)}." if unknown else text
+    return f"{text} Stepped over, with no verdict: {list_briefly(unknown)}." if unknown else text
 
 
 def _usable(values: Sequence[str], verdicts: Verdicts) -> list[str]:

@@ -9,7 +9,7 @@ from lanes.plan.timings import COMMITTED
 from lanes.preflight.ignore_rules import differs_only_by_added_rules
 from lanes.results import JobResult, RunResult
 from lanes.system.working_tree import WorkingTree, read_working_tree
-from lanes.text import some
+from lanes.text import list_briefly
 
 _FILE_CLOCK_LAG = 0.01  # Linux takes file times from a clock that may be one timer tick behind.
 
@@ -47,9 +47,9 @@ def name_jobs_that_changed_files(plan: Plan, run: RunResult, before: WorkingTree
     for job in jobs:
         if names := by_job.get(job.id):
             job.changed_files = names
-            job.notes.append(f"tracked files changed while it ran: {some(names)}")
+            job.notes.append(f"tracked files changed while it ran: {list_briefly(names)}")
     if unattributed:
-        run.notes.append(f"Tracked files changed during the run: {some(unattributed)}.")
+        run.notes.append(f"Tracked files changed during the run: {list_briefly(unattributed)}.")
 
 
 def _ran_in_checkout(plan: Plan, result: JobResult) -> bool:

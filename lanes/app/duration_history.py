@@ -10,7 +10,7 @@ from lanes.results import JobResult
 from lanes.system.filesystem import atomic_write
 
 _NAME = "job-times.json"
-_MOST_JOBS = 100_000
+_MAX_JOBS = 100_000
 
 
 def read_times(state: Path) -> dict[str, float]:
@@ -24,4 +24,4 @@ def record_times(state: Path, jobs: Iterable[JobResult]) -> None:
     new = {job.id: job.seconds for job in jobs if job.outcome in ("passed", "flaky", "failed", "inconclusive")}
     older = [(id, seconds) for id, seconds in read_times(state).items() if id not in new]
     with suppress(OSError), atomic_write(state / _NAME) as file:
-        file.write(msgspec.json.encode(dict(older[-_MOST_JOBS:]) | new))
+        file.write(msgspec.json.encode(dict(older[-_MAX_JOBS:]) | new))

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from lanes import text
 from lanes.app.planning import plan_for
 from lanes.app.private_run import private_run
-from lanes.app.registry import PARTS
+from lanes.app.registry import FACTORIES
 from lanes.config.model.field_types import Positive, Steps
 from lanes.config.model.job import Artifacts
 from lanes.engine.cancellation import Stopped
-from lanes.engine.supervisor import Session
+from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError, UsageError
 from lanes.events import Event, JobProgress
-from lanes.executors.docker.container_executor import ContainerPlace
+from lanes.executors.docker.container_executor import ContainerExecutor
 from lanes.executors.docker.interactive import Console
 from lanes.outcome import AttemptReport
 from lanes.plan.request import Plan, Request
@@ -29,9 +29,9 @@ def open_shell(name: str) -> int:
     """Returns the shell's exit code."""
     plan = preflight(_only_its_container(plan_for(Request(targets=(name,))), name))
     # A slot has no standard input or output of its own.
-    driver = _ShellDriver(Console(os.dup(sys.stdin.fileno()), os.dup(sys.stdout.fileno())))
+    runner = _ShellDriver(Console(os.dup(sys.stdin.fileno()), os.dup(sys.stdout.fileno())))
     with private_run(plan, "shell") as run:
-        result = run.execute([_Progress()], replace(PARTS, driver=lambda _: driver))
+        result = run.execute([_Progress()], replace(FACTORIES, runner=lambda _: runner))
         [job] = result.jobs
         if job.outcome == "passed":
             return int(job.reason)
@@ -48,7 +48,7 @@ def _only_its_container(plan: Plan, name: str) -> Plan:
     if not jobs:
         raise UsageError(f"{name} has no 'container', so there is none to open a shell in. Name a job that has one.")
     if len(jobs) > 1:
-        raise UsageError(f"{name} is {len(jobs)} jobs. Name one: {text.some([job.id for job in jobs])}.")
+        raise UsageError(f"{name} is {len(jobs)} jobs. Name one: {text.list_briefly([job.id for job in jobs])}.")
     [job], none = jobs, Steps(())
     bare = replace(
         job.definition,
@@ -69,11 +69,11 @@ class _ShellDriver:
     def __init__(self, console: Console) -> None:
         self._console = console
 
-    def attempt(self, session: Session) -> AttemptReport:
-        if session.ctx.stops.released:
+    def attempt(self, supervisor: Supervisor) -> AttemptReport:
+        if supervisor.ctx.cancellation.released:
             raise Stopped
-        with session.ctx.interruptible(None):
-            code = cast(ContainerPlace, session.place).interact(self._console, session.env)
+        with supervisor.ctx.interruptible(None):
+            code = cast(ContainerExecutor, supervisor.executor).interact(self._console, supervisor.env)
         return AttemptReport(remark=str(code))
 
 

@@ -12,18 +12,18 @@ from lanes import run_dir
 from lanes.app import choose_reporters
 from lanes.audit.runs import Wanted, differing_files, skipped_everywhere
 from lanes.config.locate import find_root
-from lanes.engine.event_bus import Audience
+from lanes.engine.event_bus import EventBus
 from lanes.errors import UsageError
 from lanes.events import JobFinished, Reporter, RunFinished, RunStarted
 from lanes.merge import discover, plain_junit
-from lanes.merge.merged_run import Whole
+from lanes.merge.merged_run import MergedRun
 from lanes.plan.build import is_ci
 from lanes.plan.request import Request
 from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.report.write_reports import write_reports
 from lanes.results import RunResult
 from lanes.secrets.masker import Masker
-from lanes.text import some
+from lanes.text import list_briefly
 
 
 def merge(
@@ -39,7 +39,7 @@ def merge(
     found = discover.find(paths, out)
     if min_tests is not None and not found.files:
         raise UsageError("--min-tests is for plain JUnit files, and none was given. Give the job 'min_tests'.")
-    whole = Whole(found, lanes, 1 if min_tests is None else min_tests)
+    whole = MergedRun(found, lanes, 1 if min_tests is None else min_tests)
     masker = Masker.for_environment(os.environ, ())
     if save_timings:
         _save_timings(whole)
@@ -47,12 +47,12 @@ def merge(
         return _finish(whole, replace(request, out=out), masker)
     if whole.waiting:
         remedy = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
-        whole.problems.append(f"These jobs have not run, {remedy}: {some(whole.waiting)}.")
+        whole.problems.append(f"These jobs have not run, {remedy}: {list_briefly(whole.waiting)}.")
     add_ignore_rules(Path.cwd(), out, is_ci(request.ci, os.environ), uses_state=False)
     return _report(whole, out.resolve(), choose_reporters.reporters(request, os.environ, sys.stdout, ()), masker)
 
 
-def _save_timings(whole: Whole) -> None:
+def _save_timings(whole: MergedRun) -> None:
     root = find_root(Path.cwd())
     if whole.problems or not whole.parts:
         whole.notes.append("No timings were saved: they come only from run folders that pass the audit.")
@@ -60,7 +60,7 @@ def _save_timings(whole: Whole) -> None:
         whole.notes.append(f"The timings are in {whole.save_timings(root)}. Commit that file.")
 
 
-def _report(whole: Whole, folder: Path, reporters: Sequence[Reporter], masker: Masker) -> RunResult:
+def _report(whole: MergedRun, folder: Path, reporters: Sequence[Reporter], masker: Masker) -> RunResult:
     lock = run_dir.claim(folder)
     try:
         result = RunResult(id=run_dir.new_run_id(), started=round(time.time(), 3))
@@ -68,11 +68,11 @@ def _report(whole: Whole, folder: Path, reporters: Sequence[Reporter], masker: M
             whole.fill(result, staged, masker.mask_text if masker else None)
         write_reports(result, folder)
         output_problems: list[str] = []
-        audience = Audience(reporters, output_problems)
-        audience.handle(RunStarted(result, folder, Path.cwd(), slots=0, runnable=0))
+        event_bus = EventBus(reporters, output_problems)
+        event_bus.handle(RunStarted(result, folder, Path.cwd(), slots=0, runnable=0))
         for job in result.jobs:
-            audience.handle(JobFinished(job))
-        audience.handle(RunFinished(result, folder))
+            event_bus.handle(JobFinished(job))
+        event_bus.handle(RunFinished(result, folder))
         if output_problems:
             result.problems += output_problems
             write_reports(result, folder)
@@ -83,7 +83,7 @@ def _report(whole: Whole, folder: Path, reporters: Sequence[Reporter], masker: M
     return result
 
 
-def _finish(whole: Whole, request: Request, masker: Masker) -> RunResult:
+def _finish(whole: MergedRun, request: Request, masker: Masker) -> RunResult:
     from lanes.app.checkout_changes import uncommitted_changes
     from lanes.app.planning import plan_for
     from lanes.app.run_lanes import Run
@@ -103,7 +103,7 @@ def _finish(whole: Whole, request: Request, masker: Masker) -> RunResult:
     if names := differing_files([uncommitted_changes(tree, masker.clean), scope.uncommitted]):
         raise UsageError(
             f"--finish runs jobs here, and {plan.root} has other uncommitted changes than the shards started with: "
-            f"{some(names)}. Make these files the same."
+            f"{list_briefly(names)}. Make these files the same."
         )
     plan = preflight(finishing(plan, whole.jobs, whole.waiting))
     whole.problems += skipped_everywhere(filter(None, (plan.jobs[id].settled for id in whole.waiting)))

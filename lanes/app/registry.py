@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from lanes.engine.job_context import JobContext, Parts
-from lanes.engine.protocols import Driver, Launcher, Place, Workspace
-from lanes.executors.host.host_executor import HostPlace
+from lanes.engine.job_context import Factories, JobContext
+from lanes.engine.protocols import Executor, Launcher, Runner, Workspace
+from lanes.executors.host.host_executor import HostExecutor
 from lanes.results import JobResult
 from lanes.runners.command_launcher import CommandLauncher
-from lanes.runners.plain_runner import PlainDriver
-from lanes.teardown.normal_end import LiveTeardown
+from lanes.runners.plain_runner import PlainRunner
+from lanes.teardown.normal_end import NormalTeardown
 from lanes.workspace.checkout import Checkout
 
 
@@ -20,13 +20,13 @@ def _workspace(ctx: JobContext) -> Workspace:
     return PreparedWorkspace(ctx, Checkout(ctx))
 
 
-def _place(ctx: JobContext) -> Place:
-    host = HostPlace(ctx)
+def _executor(ctx: JobContext) -> Executor:
+    host = HostExecutor(ctx)
     if not (ctx.job.definition.container or ctx.job.definition.services):
         return host
-    from lanes.executors.docker.docker_executor import place_for
+    from lanes.executors.docker.docker_executor import executor_for
 
-    return place_for(ctx, host)
+    return executor_for(ctx, host)
 
 
 def _launcher(ctx: JobContext) -> Launcher | None:
@@ -38,17 +38,17 @@ def _launcher(ctx: JobContext) -> Launcher | None:
     return NoxLauncher(job.nox)
 
 
-def _driver(ctx: JobContext) -> Driver:
+def _runner(ctx: JobContext) -> Runner:
     launcher = _launcher(ctx)
     if ctx.job.definition.assertions or launcher is None:
-        from lanes.trajectory.assertions_runner import driver_for as trajectory_driver
+        from lanes.trajectory.assertions_runner import runner_for as trajectory_driver
 
         return trajectory_driver(ctx, launcher)
     if ctx.job.definition.suite:
-        from lanes.runners.suites.choose_runner import driver_for as suite_driver
+        from lanes.runners.suites.choose_runner import runner_for as suite_driver
 
         return suite_driver(ctx, launcher)
-    return PlainDriver(launcher)
+    return PlainRunner(launcher)
 
 
 def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
@@ -59,4 +59,4 @@ def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
     return cached(ctx, run)
 
 
-PARTS = Parts(workspace=_workspace, place=_place, driver=_driver, cached=_cached, teardown=LiveTeardown)
+FACTORIES = Factories(workspace=_workspace, executor=_executor, runner=_runner, cached=_cached, teardown=NormalTeardown)

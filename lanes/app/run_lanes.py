@@ -13,13 +13,13 @@ from lanes.app import choose_reporters, duration_history
 from lanes.app.checkout_changes import name_jobs_that_changed_files, uncommitted_changes
 from lanes.app.external_selection import selections_without_plugin
 from lanes.app.planning import plan_for
-from lanes.app.registry import PARTS
+from lanes.app.registry import FACTORIES
 from lanes.engine.dispatcher import Dispatcher
-from lanes.engine.event_bus import Audience
-from lanes.engine.job_context import Parts, RunContext
+from lanes.engine.event_bus import EventBus
+from lanes.engine.job_context import Factories, RunContext
 from lanes.engine.job_environment import inherited_environment
 from lanes.engine.journal import Journal, Opened, Reported, read_journal
-from lanes.engine.protocols import Steering
+from lanes.engine.protocols import JobSelector
 from lanes.engine.scheduler import Scheduler
 from lanes.errors import LanesError
 from lanes.events import Reporter, RunFinished, RunStarted
@@ -30,7 +30,7 @@ from lanes.results import JobResult, RunResult
 from lanes.run_outcome import nothing_tested
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import short_temp_folder
-from lanes.system.processes import meanwhile
+from lanes.system.processes import in_background
 from lanes.system.working_tree import read_working_tree
 from lanes.teardown.normal_end import PUBLISH_AFTER_STOP, TOO_QUICK_FOR_DOCKER
 
@@ -51,7 +51,7 @@ class Run:
     A `private` run is for Lanes' own use: it is not listed, remembered or published.
     """
 
-    def __init__(self, plan: Plan, *, steering: Steering | None = None, private: bool = False) -> None:
+    def __init__(self, plan: Plan, *, steering: JobSelector | None = None, private: bool = False) -> None:
         self._plan = plan = replace(plan, settings=replace(plan.settings, publish=None)) if private else plan
         self._steering = steering
         self._private = private
@@ -79,18 +79,18 @@ class Run:
             scope=replace(plan.scope, commit=self._tree.commit, uncommitted=uncommitted),
         )
 
-    def execute(self, reporters: Sequence[Reporter] | None = None, parts: Parts = PARTS) -> RunResult:
+    def execute(self, reporters: Sequence[Reporter] | None = None, factories: Factories = FACTORIES) -> RunResult:
         plan, context = self._plan, self.context
         if reporters is None:
             reporters = choose_reporters.reporters(plan.request, os.environ, sys.stdout, context.masker.declared_lines)
         slots = plan.request.slots or _cores()
         held = self._steering.held if self._steering else ()
         self._output_problems: list[str] = []
-        self._audience = Audience(reporters, self._output_problems)
+        self._event_bus = EventBus(reporters, self._output_problems)
         self._dispatcher = Dispatcher(
             context,
-            parts,
-            self._audience,
+            factories,
+            self._event_bus,
             Scheduler(plan.jobs, slots, duration_history.read_times(context.state), held),
         )
         try:
@@ -102,7 +102,7 @@ class Run:
                 if not self._private:
                     run_dir.announce(context.state, context.id, self.folder)
                 runnable = sum(job.settled is None for job in plan.jobs.values())
-                self._audience.handle(RunStarted(self.result, self.folder, plan.root, slots, runnable))
+                self._event_bus.handle(RunStarted(self.result, self.folder, plan.root, slots, runnable))
                 self._dispatcher.run(self)
                 with self._pruning():
                     self._finish()
@@ -117,9 +117,9 @@ class Run:
         write_reports(self._refreshed(), self.folder)
 
     def salvage(self, result: JobResult) -> JobResult:
-        from lanes.teardown.recovery.recover_run import salvage
+        from lanes.teardown.recovery.recover_run import recover_lost_job
 
-        return salvage(self.folder, result)
+        return recover_lost_job(self.folder, result)
 
     def _recover(self) -> None:
         from lanes.teardown.recovery.recover_run import recover
@@ -137,7 +137,7 @@ class Run:
     def _pruning(self) -> AbstractContextManager[None]:
         """Never beside a job: `find .` and `tar` fail when a file vanishes under them."""
         outdated = [] if self._private else run_dir.outdated(self.context.state, self.context.id)
-        return meanwhile(lambda: run_dir.prune(outdated)) if outdated else nullcontext()
+        return in_background(lambda: run_dir.prune(outdated)) if outdated else nullcontext()
 
     def _finish(self) -> None:
         result = self._refreshed()
@@ -156,12 +156,12 @@ class Run:
         self._publish_reports()
         if not run_dir.is_reported(self.folder):
             result.problems.append(f"To write the reports from the run's journal: lanes teardown {self.folder}")
-        self._audience.handle(RunFinished(result, self.folder))
+        self._event_bus.handle(RunFinished(result, self.folder))
         if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
             write_reports(self._refreshed(), self.folder)
         run_dir.record_contents(self.folder, (job.dir for job in result.jobs))
-        account = read_journal(self.folder)
-        if not (account and (account.resources or not run_dir.is_reported(self.folder))):
+        journal_state = read_journal(self.folder)
+        if not (journal_state and (journal_state.resources or not run_dir.is_reported(self.folder))):
             (self.folder / run_dir.JOURNAL).unlink(missing_ok=True)
         if not self._private:
             duration_history.record_times(self.context.state, result.jobs)

@@ -11,7 +11,7 @@ from lanes.results import GREEN, RunResult
 from lanes.run_outcome import counts_against
 from lanes.runners.suites.split_problems import nearest
 from lanes.runners.suites.suite_record import Record, read_record
-from lanes.text import some
+from lanes.text import list_briefly
 
 
 def review(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], str]) -> str | None:
@@ -48,6 +48,6 @@ def _explain(pattern: str, records: Sequence[Record]) -> str:
     if elsewhere := sorted(filter(matcher([pattern]), lanes)):
         lane = lanes[elsewhere[0]]
         where = "is local_only: it runs off CI, in its own lane" if lane == LOCAL_ONLY else f"belongs to lane {lane!r}"
-        return f"{start} {some(elsewhere, 1)} {where}."
+        return f"{start} {list_briefly(elsewhere, 1)} {where}."
     quotes = " It holds literal quotes: remove them." if pattern.strip("\"'") != pattern else ""
     return f"{start}{quotes} {nearest(pattern, sorted(lanes))}"

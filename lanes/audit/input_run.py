@@ -7,7 +7,7 @@ from msgspec import Struct
 from lanes.results import JobResult, RunResult, Scope
 
 
-class Part(Struct, kw_only=True):
+class InputRun(Struct, kw_only=True):
     result: RunResult
     folder: Path
     replaced: set[str] = set()  # its lanes that a later try has run again
@@ -35,10 +35,10 @@ class Part(Struct, kw_only=True):
         return self.scope.shard or (1, 1)
 
 
-def latest_tries(parts: list[Part]) -> tuple[list[Part], list[str]]:
+def latest_tries(parts: list[InputRun]) -> tuple[list[InputRun], list[str]]:
     """The parts that count, in the order of their shards, and a note for each that a later try has replaced."""
     kept, notes = [], []
-    newest: dict[object, Part] = {}
+    newest: dict[object, InputRun] = {}
     ids = {part.result.id for part in parts}
     for part in sorted(parts, key=lambda part: (part.result.started, part.result.id), reverse=True):
         if part.result.merged and ids.issuperset(part.result.merged):

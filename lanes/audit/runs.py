@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from lanes.audit.input_run import Part
+from lanes.audit.input_run import InputRun
 from lanes.errors import UsageError, suggest
 from lanes.results import JobResult
 from lanes.run_outcome import counts_against
-from lanes.text import some
+from lanes.text import list_briefly
 
 Wanted = tuple[str, str]  # a lane, and the system that it must have run on, or "" for any
 
 
-def wanted_lanes(parts: Sequence[Part], named: Sequence[Wanted]) -> list[Wanted]:
+def wanted_lanes(parts: Sequence[InputRun], named: Sequence[Wanted]) -> list[Wanted]:
     defined = list(dict.fromkeys(lane for part in parts for lane in part.scope.defined))
     for lane, _ in named:
         if defined and lane not in defined:
@@ -20,7 +20,7 @@ def wanted_lanes(parts: Sequence[Part], named: Sequence[Wanted]) -> list[Wanted]
     return list(dict.fromkeys(named)) or [(lane, "") for lane in defined]
 
 
-def problems(parts: Sequence[Part], wanted: Sequence[Wanted]) -> Iterator[str]:
+def problems(parts: Sequence[InputRun], wanted: Sequence[Wanted]) -> Iterator[str]:
     yield from _differences(parts, "commits", lambda part: part.scope.commit, "Run every part on the same commit.")
     yield from _differences(
         parts, "configs", lambda part: part.scope.config, "Run every part with the same lanes.yaml and noxfile.py."
@@ -28,7 +28,7 @@ def problems(parts: Sequence[Part], wanted: Sequence[Wanted]) -> Iterator[str]:
     yield from _different_changes(parts)
     for part in parts:
         yield from _own_problems(part)
-    runs: defaultdict[tuple[str, str, tuple[str, ...]], list[Part]] = defaultdict(list)
+    runs: defaultdict[tuple[str, str, tuple[str, ...]], list[InputRun]] = defaultdict(list)
     for part in parts:
         for lane in part.lanes:
             runs[lane, part.scope.os, part.picks].append(part)
@@ -53,26 +53,28 @@ def skipped_everywhere(jobs: Iterable[JobResult]) -> list[str]:
     ]
 
 
-def _differences(parts: Sequence[Part], what: str, value_of: Callable[[Part], str], remedy: str) -> Iterator[str]:
+def _differences(
+    parts: Sequence[InputRun], what: str, value_of: Callable[[InputRun], str], remedy: str
+) -> Iterator[str]:
     folders = defaultdict(list)
     for part in parts:
         folders[value_of(part)].append(str(part.folder))
     if len(folders) > 1:
-        shown = "; ".join(f"{value or 'none'} in {some(names, 3)}" for value, names in folders.items())
+        shown = "; ".join(f"{value or 'none'} in {list_briefly(names, 3)}" for value, names in folders.items())
         yield f"The runs are of different {what}: {shown}. {remedy}"
 
 
-def _different_changes(parts: Sequence[Part]) -> Iterator[str]:
+def _different_changes(parts: Sequence[InputRun]) -> Iterator[str]:
     for part in parts[1:]:
         if names := differing_files([parts[0].scope.uncommitted, part.scope.uncommitted]):
             yield (
-                f"{parts[0].folder} and {part.folder} started from different uncommitted changes to {some(names)}. "
+                f"{parts[0].folder} and {part.folder} started from different uncommitted changes to {list_briefly(names)}. "
                 "Run every part on the same files."
             )
             return
 
 
-def _own_problems(part: Part) -> Iterator[str]:
+def _own_problems(part: InputRun) -> Iterator[str]:
     if part.scope.is_filtered:
         yield (
             f"{part.folder} is a filtered run ({' '.join(part.scope.narrowed)}), so it proves no whole lane. "
@@ -96,18 +98,18 @@ def _missing_lanes(wanted: Sequence[Wanted], ran: Iterable[Wanted]) -> Iterator[
             )
 
 
-def _missing_shards(lane: str, parts: Sequence[Part]) -> Iterator[str]:
+def _missing_shards(lane: str, parts: Sequence[InputRun]) -> Iterator[str]:
     sizes = {part.shard[1] for part in parts}
     if len(sizes) > 1:
-        shown = some([f"{part.shard[0]}/{part.shard[1]} in {part.folder}" for part in parts], 10)
+        shown = list_briefly([f"{part.shard[0]}/{part.shard[1]} in {part.folder}" for part in parts], 10)
         yield f"The runs of {lane} have different numbers of shards: {shown}. Give every --shard I/N the same N."
         return
     size, present = sizes.pop(), {part.shard[0] for part in parts}
     if missing := [f"{index}/{size}" for index in range(1, size + 1) if index not in present]:
-        yield f"Missing shard of {lane}: {some(missing, 10)}. Its machine may have died, or uploaded nothing."
+        yield f"Missing shard of {lane}: {list_briefly(missing, 10)}. Its machine may have died, or uploaded nothing."
 
 
-def _missing_jobs(parts: Sequence[Part]) -> Iterator[str]:
+def _missing_jobs(parts: Sequence[InputRun]) -> Iterator[str]:
     expected: defaultdict[str, set[str]] = defaultdict(set)
     for part in parts:
         expected[part.scope.os].update(set(part.scope.expected).difference(part.scope.deferred))
@@ -116,12 +118,12 @@ def _missing_jobs(parts: Sequence[Part]) -> Iterator[str]:
     for system, missing in expected.items():
         if missing:
             yield (
-                f"No run folder{_on(system)} has a result for {some(sorted(missing), 10)}. "
+                f"No run folder{_on(system)} has a result for {list_briefly(sorted(missing), 10)}. "
                 "Shards deal the jobs alike only if they are given the same lanes."
             )
 
 
-def _missing_cells(parts: Sequence[Part]) -> Iterator[str]:
+def _missing_cells(parts: Sequence[InputRun]) -> Iterator[str]:
     left_out: defaultdict[str, set[str]] = defaultdict(set)
     for part in parts:
         lanes = tuple(f"{lane}/" for lane in part.lanes)
@@ -131,7 +133,7 @@ def _missing_cells(parts: Sequence[Part]) -> Iterator[str]:
     for system, missing in left_out.items():
         if missing:
             yield (
-                f"The runs{_on(system)} were narrowed by --matrix, and none of them has {some(sorted(missing), 10)}. "
+                f"The runs{_on(system)} were narrowed by --matrix, and none of them has {list_briefly(sorted(missing), 10)}. "
                 "Add the runs of those cells."
             )
 

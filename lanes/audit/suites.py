@@ -12,7 +12,7 @@ from lanes.plan.timings import COMMITTED, Timings, read_timings, write_timings
 from lanes.results import GREEN, PASSING, Audit, JobResult
 from lanes.runners.pytest.unused_snapshots import unused_snapshots
 from lanes.runners.suites.suite_record import RECORD, CallRecord, Record, read_record
-from lanes.text import count, some
+from lanes.text import count, list_briefly
 
 Parts = Sequence[tuple[JobResult, Path]]  # each with its job folder
 
@@ -108,7 +108,7 @@ def _audit_shards(job: _Job, found: Audit) -> Iterator[str]:
             inventories = [set(call.inventory()) for call in calls]
             odd = sorted({test for test, _ in set.union(*inventories) - set.intersection(*inventories)})
             yield (
-                f"its shards collected different tests: {some(odd, 3)}. "
+                f"its shards collected different tests: {list_briefly(odd, 3)}. "
                 "Likely cause: other source or packages, or ids that hold a time, a path or a random value."
             )
         elif len({call.hash_seed for call in calls}) > 1:
@@ -116,9 +116,9 @@ def _audit_shards(job: _Job, found: Audit) -> Iterator[str]:
         elif len({call.grouping for call in calls}) > 1:
             yield "its shards grouped the tests differently. Give them the same 'group_by', plugins and options."
         if missing:
-            yield f"{count(len(missing), 'test')} ran on no shard: {some(missing, 3)}. {_likely_cause(job)}"
+            yield f"{count(len(missing), 'test')} ran on no shard: {list_briefly(missing, 3)}. {_likely_cause(job)}"
         if duplicated:
-            yield f"{count(len(duplicated), 'test')} ran more than once: {some(duplicated, 3)}. {_likely_cause(job)}"
+            yield f"{count(len(duplicated), 'test')} ran more than once: {list_briefly(duplicated, 3)}. {_likely_cause(job)}"
 
 
 def _likely_cause(job: _Job) -> str:
@@ -127,7 +127,7 @@ def _likely_cause(job: _Job) -> str:
     if len(totals) > 1:
         return f"The runs disagree on the number of shards: {' and '.join(map(str, totals))}."
     if absent := [f"{index}/{totals[0]}" for index in range(1, totals[0] + 1) if (index, totals[0]) not in shards]:
-        return f"It has no {RECORD} from shard {some(absent)}."
+        return f"It has no {RECORD} from shard {list_briefly(absent)}."
     if len({record.timings for record in job.records}) > 1:
         return f"The shards read different versions of {COMMITTED}. Commit that file."
     if any(record.matched_filters for record in job.records):
@@ -160,7 +160,7 @@ def _audit_lanes(jobs: Sequence[_Job], every_lane: bool) -> tuple[Audit, list[st
         if missing:
             found.missing += missing
             problems.append(
-                f"{count(len(missing), 'test')} of suite {suite!r} ran in no lane: {some(missing, 3)}. "
+                f"{count(len(missing), 'test')} of suite {suite!r} ran in no lane: {list_briefly(missing, 3)}. "
                 f"The split gives them to lane {lane!r}, {cause}."
             )
     return found, problems

@@ -18,7 +18,7 @@ from lanes.engine.job_context import JobContext
 from lanes.globs import Walk
 from lanes.plan.sharing.footprints import Footprints
 from lanes.results import JobResult
-from lanes.system.parallel import in_background
+from lanes.system.parallel import compute_in_background
 
 _INSTALLERS = ("pip", "pip3", "pipx", "uvx", "npx", "tox", "nox", "hatch")
 _LAST_FAILED_FLAGS = ("--lf", "--last-failed", "--sw", "--stepwise", "--testmon")
@@ -35,7 +35,7 @@ class Dependencies:
         self._view = view = JobView(ctx)
         self.commands = view.commands
         environments = self._usual_environments()
-        with in_background(lambda: self._installed(environments)) as wait_for_installed:
+        with compute_in_background(lambda: self._installed(environments)) as wait_for_installed:
             walks = walk_globs(view.root, named_globs(ctx), view.job.inputs, view.without)
             tree = self._list_project() if view.covers_project else None
             # This comes after the listings, so that it knows each output that another job has added to them.

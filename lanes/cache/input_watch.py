@@ -9,9 +9,9 @@ from lanes.cache.key import changes
 from lanes.cache.output_files import written_by
 from lanes.cache.source_tree import Uncacheable
 from lanes.engine.job_context import JobContext
-from lanes.system.filesystem import outwait
-from lanes.system.inotify import Departure, departures
-from lanes.text import some
+from lanes.system.filesystem import wait_out_timestamp
+from lanes.system.inotify import Departure, watch_removals
+from lanes.text import list_briefly
 
 
 @contextmanager
@@ -34,18 +34,18 @@ def watching(ctx: JobContext, before: Dependencies) -> Iterator[Callable[[Depend
         names |= rewritten.intersection(written_by(ctx.run, ctx.job)).difference(earlier_outputs)
         if names:
             raise Uncacheable(
-                f"{some(sorted(names))} changed while the job ran. "
+                f"{list_briefly(sorted(names))} changed while the job ran. "
                 "If a job writes there, list it in 'artifacts' or in .gitignore"
             )
         # A whole part is new when the job has made a virtual environment, as `uv run` does.
         common = {part: after.key.parts.get(part, {}) for part in before.key.parts}
         if differences := changes(before.key.parts, common):
-            raise Uncacheable(f"while the job ran, {some(differences)}")
+            raise Uncacheable(f"while the job ran, {list_briefly(differences)}")
 
     # Git still lists a tracked folder after it has been deleted.
-    with departures(root, [folder for folder in before.snapshot.folders if (root / folder).is_dir()]) as departed:
+    with watch_removals(root, [folder for folder in before.snapshot.folders if (root / folder).is_dir()]) as departed:
         if latest := max((stamp for _, stamp in before.snapshot.files.values()), default=0):
-            outwait(latest)
+            wait_out_timestamp(latest)
         yield check_unchanged
 
 

@@ -19,7 +19,7 @@ from lanes.engine.cancellation import Stopped
 from lanes.engine.job_context import JobContext
 from lanes.errors import JobError
 from lanes.results import LOG, PASSING, JobResult
-from lanes.text import some
+from lanes.text import list_briefly
 
 MISS = "cache miss: "
 
@@ -72,7 +72,7 @@ def _look_up(ctx: JobContext, store: Store, now: Dependencies) -> JobResult | No
     if found is None:
         latest = store.latest_key(ctx.job.folder)
         differences = changes(latest.parts, now.key.parts) if latest else []
-        ctx.note(f"{MISS}{some(differences) or 'no earlier pass'}")
+        ctx.note(f"{MISS}{list_briefly(differences) or 'no earlier pass'}")
         return None
     if _may_be_read_later(ctx):
         CoverageFiles(ctx).restore([aside / EXTRAS / name for name in found.extras])
@@ -108,7 +108,7 @@ def _check_still_holds(ctx: JobContext, now: Dependencies, found: Pass) -> None:
     except OSError as error:
         raise Uncacheable(f"the checkout cannot be compared with what the job left: {error}") from error
     if differences:
-        raise Uncacheable(some(differences))
+        raise Uncacheable(list_briefly(differences))
 
 
 def _may_be_read_later(ctx: JobContext) -> bool:
@@ -167,7 +167,7 @@ def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, b
 def _pass_of(ctx: JobContext, result: JobResult, after: Dependencies) -> Pass:
     """Return what to store, or raise `Uncacheable` for a pass that depends on more than its key."""
     if masked := [artifact.path for artifact in result.artifacts if artifact.masked]:
-        raise Uncacheable(f"a secret was masked in {some(masked)}")
+        raise Uncacheable(f"a secret was masked in {list_briefly(masked)}")
     if after.selects_by_earlier_results(result):
         raise Uncacheable("an earlier run's results have selected its tests")
     return Pass(

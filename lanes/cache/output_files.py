@@ -18,7 +18,7 @@ from lanes.engine.journal import read_journal
 from lanes.globs import HOST, Entries, Walk
 from lanes.plan.request import PlannedJob
 from lanes.run_dir import JOURNAL, is_reported, known_runs
-from lanes.system.filesystem import atomic_write, outwait
+from lanes.system.filesystem import atomic_write, wait_out_timestamp
 
 
 class _Readable:
@@ -75,7 +75,7 @@ class WriteRecorder:
         self._top = project_top(self._root)
         self._started = time.time()
         before = self._scan()
-        outwait(max((status.st_ctime_ns for status in before.values()), default=1))
+        wait_out_timestamp(max((status.st_ctime_ns for status in before.values()), default=1))
         self._before = {name: signature(status) for name, status in before.items()}
 
     def record(self) -> None:

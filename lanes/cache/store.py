@@ -21,8 +21,8 @@ FORMAT = 2  # of an entry; it is part of each key, so an entry in another format
 EXTRAS = "extras"
 KEY_FILE = "cache-key.txt"  # in the job's folder, for the jobs that need it
 
-MOST_BYTES = 2_000_000_000
-MOST_FOR_A_JOB = 16
+MAX_BYTES = 2_000_000_000
+MAX_FOR_A_JOB = 16
 
 
 class Pass(msgspec.Struct):
@@ -37,7 +37,7 @@ class Pass(msgspec.Struct):
 
 
 class Store:
-    def __init__(self, folder: Path, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self, folder: Path, most_bytes: int = MAX_BYTES) -> None:
         self._folder = folder
         self.own_folder = folder / ".state"  # for what the cache keeps besides passes
         self._most_bytes = most_bytes
@@ -106,7 +106,7 @@ class Store:
 
     def _prune(self, added: Path) -> None:
         """The least recently used go first."""
-        for entry, _ in _newest_first(added.parent)[MOST_FOR_A_JOB:]:
+        for entry, _ in _newest_first(added.parent)[MAX_FOR_A_JOB:]:
             entry.unlink(missing_ok=True)
         self._room -= added.stat().st_size
         if self._room >= 0:

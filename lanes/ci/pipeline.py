@@ -21,7 +21,7 @@ from lanes.plan.skips import left_out
 from lanes.results import Scope
 from lanes.text import checksum
 
-MOST_SHARDS = 256  # GitHub's limit for a matrix
+MAX_SHARDS = 256  # GitHub's limit for a matrix
 
 Server = Literal["github", "teamcity"]
 Trigger = TypeVar("Trigger")
@@ -61,8 +61,8 @@ def lanes_of(project: Project) -> list[Lane]:
         own = [entry for entries in cells.values() for entry in entries if entry.template.lane == name]
         if not own or not settings.ci.os:
             continue
-        if settings.shards > MOST_SHARDS:
-            raise UsageError(f"Lane {name!r} has {settings.shards:,} shards. A pipeline takes at most {MOST_SHARDS}.")
+        if settings.shards > MAX_SHARDS:
+            raise UsageError(f"Lane {name!r} has {settings.shards:,} shards. A pipeline takes at most {MAX_SHARDS}.")
         plan = _plan(own, settings.shards, cells, catalog)
         deferred = set(shard(plan).scope.deferred)
         for entry in own:

@@ -35,9 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from lanes.cli.parser import dispatch
-        from lanes.system.processes import shed_inheritance
+        from lanes.system.processes import reset_inherited_state
 
-        shed_inheritance()
+        reset_inherited_state()
         code = dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except LanesError as error:

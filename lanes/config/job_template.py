@@ -15,8 +15,8 @@ from lanes.errors import suggest
 Keys = dict[str, Node]
 
 JOB_KEYS = {*keys_of(Job), "matrix", "overrides"}
-MOST_JOBS = 100_000
-TOO_MANY_JOBS = f"the config has more jobs and cells than the limit of {MOST_JOBS:,}."
+MAX_JOBS = 100_000
+TOO_MANY_JOBS = f"the config has more jobs and cells than the limit of {MAX_JOBS:,}."
 
 
 class JobTemplate(Struct, frozen=True, kw_only=True):

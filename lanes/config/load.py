@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.config.convert import check_keys, convert, keys_of, mapping
-from lanes.config.job_template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, Keys, job_keys, layered, template
+from lanes.config.job_template import MAX_JOBS, TOO_MANY_JOBS, JobTemplate, Keys, job_keys, layered, template
 from lanes.config.locate import NOXFILE, find_root, noxfile_uses_lanes, yaml_document, yaml_file
 from lanes.config.model.field_types import Section
 from lanes.config.model.project import LaneSettings, ProjectSettings
@@ -112,7 +112,7 @@ def _templates(lanes: dict[str, _Lane]) -> Iterator[JobTemplate]:
         for job_name, node in lane.jobs.items():
             job = template(name, job_name, node, lane.defaults)
             total += job.listed_cells - 1
-            if total > MOST_JOBS:
+            if total > MAX_JOBS:
                 raise job.error("matrix", TOO_MANY_JOBS)
             yield job
 

@@ -8,14 +8,14 @@ import yaml
 from lanes.config.nodes import ConfigError, Node
 from lanes.errors import UsageError
 
-MOST_BYTES = 8 * 2**20
-MOST_DEPTH = 50
-MOST_TYPED = 300_000  # keys and values; reading that many takes about half a second
-MOST_VALUES = 2_000_000  # with every alias written out; a hundred characters of text count as one value more
+MAX_BYTES = 8 * 2**20
+MAX_DEPTH = 50
+MAX_TYPED = 300_000  # keys and values; reading that many takes about half a second
+MAX_VALUES = 2_000_000  # with every alias written out; a hundred characters of text count as one value more
 
 _SMALL = 2**15
-_TOO_DEEP = f"values are nested deeper than the limit of {MOST_DEPTH}."
-_TOO_MANY = f"with its aliases written out, the file passes the limit of {MOST_VALUES:,} values."
+_TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH}."
+_TOO_MANY = f"with its aliases written out, the file passes the limit of {MAX_VALUES:,} values."
 _PLAIN_TAGS = (None, "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map")
 
 
@@ -25,11 +25,11 @@ def read_yaml(path: Path, name: str) -> Node:
         with path.open("rb") as file:
             data = file.read(_SMALL)  # asking for the limit at once would set that much memory aside
             if len(data) == _SMALL:
-                data += file.read(MOST_BYTES)
+                data += file.read(MAX_BYTES)
     except OSError as error:
         raise UsageError(f"{name}: cannot be read: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
-        raise UsageError(f"{name}: is larger than the limit of {MOST_BYTES // 2**20} MiB.")
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{name}: is larger than the limit of {MAX_BYTES // 2**20} MiB.")
     try:
         return _Composer(data, name).document()
     except yaml.MarkedYAMLError as error:
@@ -83,11 +83,11 @@ class _Composer:
         line = line or event.start_mark.line + 1
         kind = type(event)
         self._typed += 1
-        if self._typed > MOST_TYPED:
-            raise self._error(line, f"the file passes the limit of {MOST_TYPED:,} keys and values.")
+        if self._typed > MAX_TYPED:
+            raise self._error(line, f"the file passes the limit of {MAX_TYPED:,} keys and values.")
         if kind is yaml.ScalarEvent and not (event.tag or event.anchor):  # most are, and need none of what follows
             self._size += 1 + len(event.value) // 100
-            if self._size > MOST_VALUES:
+            if self._size > MAX_VALUES:
                 raise self._error(line, _TOO_MANY)
             return Node(event.value, self._name, line, not event.style)
         if kind is yaml.AliasEvent:
@@ -137,9 +137,9 @@ class _Composer:
 
     def _grow(self, size: int, depth: int, line: int) -> None:
         self._size += size
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise self._error(line, _TOO_DEEP)
-        if self._size > MOST_VALUES:
+        if self._size > MAX_VALUES:
             raise self._error(line, _TOO_MANY)
 
     def _error(self, line: int, message: str) -> ConfigError:

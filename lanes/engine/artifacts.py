@@ -8,7 +8,7 @@ from lanes import globs
 from lanes.engine.job_context import JobContext
 from lanes.engine.mask_files import artifacts_to_leave_out
 from lanes.engine.snapshots import Stamp, record_snapshot, written_since
-from lanes.engine.supervisor import Session
+from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.results import Artifact, JobResult
 from lanes.system.filesystem import make_folders
@@ -17,15 +17,15 @@ from lanes.system.filesystem import make_folders
 class ArtifactCollector:
     """Watches a job's `artifacts` globs for the files that an attempt writes."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._globs = session.ctx.job.definition.artifacts.paths
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._globs = supervisor.ctx.job.definition.artifacts.paths
         self.restart()
 
     def restart(self) -> None:
         """Count only the files that are written from now on."""
         if self._globs:
-            self._snapshot = record_snapshot(self._session.ctx, "artifacts", self._globs, self._stamps())
+            self._snapshot = record_snapshot(self._supervisor.ctx, "artifacts", self._globs, self._stamps())
 
     def written(self, stamps: Mapping[str, Stamp]) -> list[str]:
         """Return the names among `stamps` that were written since the last restart."""
@@ -34,12 +34,12 @@ class ArtifactCollector:
     def keep(self, folder: Path) -> None:
         """Copy the files that an attempt has written to that attempt's folder, before the next one starts."""
         if self._globs:
-            session = self._session
-            copies = session.place.fetch_files(self.written(self._stamps()))
-            keep(copies, session.workspace.root, folder / "artifacts", session.ctx.folder, session.ctx.note)
+            supervisor = self._supervisor
+            copies = supervisor.executor.fetch_files(self.written(self._stamps()))
+            keep(copies, supervisor.workspace.root, folder / "artifacts", supervisor.ctx.folder, supervisor.ctx.note)
 
     def _stamps(self) -> dict[str, Stamp]:
-        return self._session.place.stamps(self._globs, confined=True)
+        return self._supervisor.executor.stamps(self._globs, confined=True)
 
 
 def keep(

@@ -9,10 +9,10 @@ from lanes.config.model.field_types import Steps
 from lanes.engine.artifacts import ArtifactCollector, receive
 from lanes.engine.cancellation import Stopped
 from lanes.engine.exit_status import judge_exit
-from lanes.engine.protocols import Driver
-from lanes.engine.supervisor import Session
+from lanes.engine.protocols import Runner
+from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
-from lanes.outcome import AttemptReport, Finding, Kind, Verdict, decide_outcome, findings_of
+from lanes.outcome import AttemptReport, Finding, FindingKind, Verdict, decide_outcome, findings_of
 from lanes.results import PASSING
 from lanes.system.filesystem import remove_tree
 
@@ -20,12 +20,12 @@ _LEAST_TEARDOWN = 10.0
 
 
 class Attempts:
-    def __init__(self, session: Session, driver: Driver) -> None:
-        self._session = session
-        self._ctx = session.ctx
-        self._job = session.ctx.job.definition
-        self._driver = driver
-        self.artifacts = ArtifactCollector(session)
+    def __init__(self, supervisor: Supervisor, runner: Runner) -> None:
+        self._supervisor = supervisor
+        self._ctx = supervisor.ctx
+        self._job = supervisor.ctx.job.definition
+        self._runner = runner
+        self.artifacts = ArtifactCollector(supervisor)
 
     def run(self) -> None:
         """Puts each attempt's verdict in the job's result as it comes, so that a later fault loses none."""
@@ -35,9 +35,9 @@ class Attempts:
         earlier: list[str] = []  # why each earlier attempt did not pass
         changed_files = self._watch_tracked_files()
         for number in range(1, self._job.retries + 2):
-            self._session.attempt = result.attempts = number
-            self._session.limit(self._job.timeout)
-            report = replace(self._driver.attempt(self._session), earlier_failures=list(earlier))
+            self._supervisor.attempt = result.attempts = number
+            self._supervisor.limit(self._job.timeout)
+            report = replace(self._runner.attempt(self._supervisor), earlier_failures=list(earlier))
             verdict = self._decide(report)
             if earlier and verdict.outcome == "skipped":
                 result.reason += f"; its retry was skipped: {verdict.reason}"
@@ -46,8 +46,8 @@ class Attempts:
             if verdict.outcome in PASSING and (failure := self._hook("check", self._job.check)):
                 report = replace(report, findings=[failure])
                 verdict = self._conclude(report)
-            self._session.workspace.verify()
-            will_retry = verdict.retry and number <= self._job.retries and not self._ctx.stops.released
+            self._supervisor.workspace.verify()
+            will_retry = verdict.retry and number <= self._job.retries and not self._ctx.cancellation.released
             cleared_by_retry = bool(earlier) and verdict.outcome in PASSING
             if (will_retry or cleared_by_retry) and (names := changed_files()):
                 self._refuse_retry(report, earlier[:1] if cleared_by_retry else [], names)
@@ -68,25 +68,25 @@ class Attempts:
     def _set_up(self) -> None:
         if failure := self._hook("setup", self._job.setup):
             raise JobError(failure.reason)
-        self._session.place.spare()
+        self._supervisor.executor.keep_running()
 
     def _hook(self, key: str, steps: Steps, seconds: float | None = None) -> Finding | None:
         """Return the finding of the first step that does not pass. Teardown runs the later steps all the same."""
-        session, seconds, tearing_down = self._session, seconds or self._job.timeout, key == "teardown"
-        session.limit(seconds, tearing_down)
+        supervisor, seconds, tearing_down = self._supervisor, seconds or self._job.timeout, key == "teardown"
+        supervisor.limit(seconds, tearing_down)
         env = {} if tearing_down or self._job.container else {"LANES_ROOT": str(self._ctx.run.plan.root)}
         failure = None
         for step in steps:
             try:
-                [exit] = session.execute(session.step(step, env=env))
+                [exit] = supervisor.execute(supervisor.step(step, env=env))
                 if exit.stopped:
                     raise Stopped
                 finding = judge_exit(exit, seconds, isinstance(step, str))
             except JobError as error:
-                finding = Finding(Kind.UNTRUSTWORTHY, str(error))
+                finding = Finding(FindingKind.UNTRUSTWORTHY, str(error))
             if finding:
                 failure = failure or replace(finding, reason=f"its {key} failed: {finding.reason}")
-                if not tearing_down or finding.kind == Kind.CUT_SHORT:
+                if not tearing_down or finding.kind == FindingKind.CUT_SHORT:
                     break
         return failure
 
@@ -96,13 +96,13 @@ class Attempts:
             return list
         from lanes.engine.tracked_files import TrackedFileWatch
 
-        return TrackedFileWatch(self._session).changed
+        return TrackedFileWatch(self._supervisor).changed
 
     def _refuse_retry(self, report: AttemptReport, cleared: list[str], names: list[str]) -> None:
         """Let the failure stand. `cleared` has its reason where a retry has already passed on the changed files."""
-        reason = f"a retry cannot clear that, because tracked files have changed: {text.some(names)}"
-        standing = [*report.findings, *findings_of(Kind.COMMAND_FAILED, cleared)]
-        self._conclude(replace(report, findings=[*standing, Finding(Kind.MISSING_EVIDENCE, reason)]))
+        reason = f"a retry cannot clear that, because tracked files have changed: {text.list_briefly(names)}"
+        standing = [*report.findings, *findings_of(FindingKind.COMMAND_FAILED, cleared)]
+        self._conclude(replace(report, findings=[*standing, Finding(FindingKind.MISSING_EVIDENCE, reason)]))
 
     def _conclude(self, report: AttemptReport) -> Verdict:
         verdict = self._decide(report)
@@ -132,8 +132,8 @@ class Attempts:
     def _prepare_retry(self, verdict: Verdict) -> None:
         import shutil
 
-        ctx, number = self._ctx, self._session.attempt
-        self._session.end_processes(everything=False)
+        ctx, number = self._ctx, self._supervisor.attempt
+        self._supervisor.end_processes(everything=False)
         kept = ctx.folder / "attempts" / str(number)
         kept.mkdir(parents=True, exist_ok=True)
         self.artifacts.keep(kept)
@@ -152,11 +152,11 @@ class Attempts:
 
     def _renew_sandbox(self) -> None:
         """Start over, so that the next attempt is not graded on anything that the last one left."""
-        session = self._session
-        session.end_processes(everything=True)
+        supervisor = self._supervisor
+        supervisor.end_processes(everything=True)
         if self._job.teardown:
             self.tear_down()
-            session.end_processes(everything=True)
+            supervisor.end_processes(everything=True)
         with self._ctx.interruptible(self._job.timeout):
             temporary = self._ctx.scratch / "tmp"
             remove_tree(temporary)
@@ -165,8 +165,8 @@ class Attempts:
                 remove_tree(self._ctx.scratch / "needs")
                 self._ctx.result.received.clear()
                 receive(self._ctx)
-            session.workspace.reset()
-            session.place.reset(session.workspace)
+            supervisor.workspace.reset()
+            supervisor.executor.reset(supervisor.workspace)
         self.artifacts.restart()
         if self._job.setup:
             self._set_up()

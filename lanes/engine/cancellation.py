@@ -43,7 +43,7 @@ class TimedOut(BaseException):
     pass
 
 
-class Stops:
+class Cancellation:
     def __init__(self) -> None:
         self.waiter = Waiter()
         self.released = False

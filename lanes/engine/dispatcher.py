@@ -9,11 +9,11 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from lanes.engine.channel import Order
-from lanes.engine.event_bus import Audience
+from lanes.engine.event_bus import EventBus
 from lanes.engine.exit_status import STOPPED
 from lanes.engine.guardian import guarded
 from lanes.engine.interrupts import Interrupts
-from lanes.engine.job_context import Parts, RunContext
+from lanes.engine.job_context import Factories, RunContext
 from lanes.engine.scheduler import Scheduler
 from lanes.engine.scratch_dir import remove_spares
 from lanes.engine.slot import Slot
@@ -42,11 +42,11 @@ class Director(Protocol):
 
 
 class Dispatcher:
-    def __init__(self, run: RunContext, parts: Parts, audience: Audience, scheduler: Scheduler) -> None:
-        self.interrupts = Interrupts(run.plan.on_ci, self._tell_slots, audience.give_up_if_stuck)
+    def __init__(self, run: RunContext, factories: Factories, event_bus: EventBus, scheduler: Scheduler) -> None:
+        self.interrupts = Interrupts(run.plan.on_ci, self._tell_slots, event_bus.give_up_if_stuck)
         self._run = run
-        self._parts = parts
-        self._audience = audience
+        self._factories = factories
+        self._event_bus = event_bus
         self._scheduler = scheduler
         self._slots: dict[int, Slot] = {}  # by the descriptor of their events
         self._leaving: list[int] = []  # idle slots, which exit while the reports are written
@@ -86,7 +86,7 @@ class Dispatcher:
             if id not in self._scheduler.results:
                 unasked = job.result() if self.interrupts.order else skipped(job, "bisect", "--bisect did not need it")
                 self._scheduler.results[id] = unasked
-                self._audience.handle(JobFinished(unasked))
+                self._event_bus.handle(JobFinished(unasked))
 
     def _loop(self, director: Director) -> None:
         """Until nothing runs and nothing can start."""
@@ -95,13 +95,13 @@ class Dispatcher:
             for descriptor in self._waiter.readable(self._slots, next_tick - time.monotonic()):
                 self._receive(self._slots[descriptor], director)
             while self.interrupts.news:
-                self._audience.handle(self.interrupts.news.pop(0))
+                self._event_bus.handle(self.interrupts.news.pop(0))
             if self.interrupts.reports_due:
                 self.interrupts.reports_due = False
                 director.report_early()
             if time.monotonic() >= next_tick:
                 self.interrupts.kill_stuck_slots()
-                self._audience.handle(Tick())
+                self._event_bus.handle(Tick())
                 next_tick = time.monotonic() + TICK
 
     def results(self) -> list[JobResult]:
@@ -128,11 +128,13 @@ class Dispatcher:
         if self.interrupts.order:  # it came while the slot was being made
             processes.send(slot.pid, self.interrupts.order)
         slot.start(Order(job.id, [self._scheduler.results[id] for id in (*job.needs, *job.after)]))
-        self._audience.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / LOG))
+        self._event_bus.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / LOG))
 
     def _new_slot(self) -> Slot:
         ours = [descriptor for slot in self._slots.values() for descriptor in slot.descriptors]
-        slot = Slot(self._run, self._parts, self._lifeline, [self._lifeline_inlet, *self._waiter.descriptors, *ours])
+        slot = Slot(
+            self._run, self._factories, self._lifeline, [self._lifeline_inlet, *self._waiter.descriptors, *ours]
+        )
         self._slots[slot.events.descriptor] = slot
         return slot
 
@@ -150,7 +152,7 @@ class Dispatcher:
                     self._run.journal.note(JobFinished(result))
                 self._finish(result)
             else:
-                self._audience.handle(event)
+                self._event_bus.handle(event)
 
     def _finish(self, result: JobResult) -> None:
         self._announce(self._scheduler.finish(result))
@@ -159,7 +161,7 @@ class Dispatcher:
         for result in results:
             if result.started is None:
                 self._run.journal.note(JobFinished(result))
-            self._audience.handle(JobFinished(result))
+            self._event_bus.handle(JobFinished(result))
             if self._run.plan.request.fail_fast and counts_against(result):
                 self.interrupts.stop(f"--fail-fast, after {result.id}")
 

@@ -9,7 +9,7 @@ from lanes.system.signals import alarm_in
 _STUCK_AFTER = 0.5
 
 
-class Audience:
+class EventBus:
     def __init__(self, reporters: Iterable[Reporter], problems: list[str]) -> None:
         self._reporters = list(reporters)
         self._problems = problems

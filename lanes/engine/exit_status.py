@@ -3,8 +3,8 @@
 import signal
 
 from lanes import text
-from lanes.engine.protocols import Exit
-from lanes.outcome import Finding, Kind
+from lanes.engine.protocols import ExitStatus
+from lanes.outcome import Finding, FindingKind
 from lanes.system.processes import signal_name
 
 STOPPED = "the run was stopped"
@@ -14,20 +14,22 @@ _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, s
 _NOT_FOUND = 127
 
 
-def judge_exit(exit: Exit, timeout: float, script: bool = False) -> Finding | None:
+def judge_exit(exit: ExitStatus, timeout: float, script: bool = False) -> Finding | None:
     """Return None for a success."""
     if exit.stopped:
-        return Finding(Kind.STOPPED, STOPPED)
+        return Finding(FindingKind.STOPPED, STOPPED)
     if exit.timed_out:
-        return Finding(Kind.CUT_SHORT, f"timed out after {text.duration(timeout)}", retry=True)
+        return Finding(FindingKind.CUT_SHORT, f"timed out after {text.duration(timeout)}", retry=True)
     if exit.detail and exit.code:
-        return Finding(Kind.CUT_SHORT, f"killed: {exit.detail}", retry=True)
+        return Finding(FindingKind.CUT_SHORT, f"killed: {exit.detail}", retry=True)
     if -exit.code in _FROM_OUTSIDE:
-        return Finding(Kind.CUT_SHORT, f"killed by {signal_name(-exit.code)}", retry=True)
+        return Finding(FindingKind.CUT_SHORT, f"killed by {signal_name(-exit.code)}", retry=True)
     if exit.code < 0:
-        return Finding(Kind.COMMAND_FAILED, f"crashed with {signal_name(-exit.code)}", retry=True)
+        return Finding(FindingKind.COMMAND_FAILED, f"crashed with {signal_name(-exit.code)}", retry=True)
     if exit.code == _NOT_FOUND and script:
-        return Finding(Kind.UNTRUSTWORTHY, "exit code 127: the shell did not find a program that the script names")
+        return Finding(
+            FindingKind.UNTRUSTWORTHY, "exit code 127: the shell did not find a program that the script names"
+        )
     if exit.code:
-        return Finding(Kind.COMMAND_FAILED, f"exit code {exit.code}", retry=True)
+        return Finding(FindingKind.COMMAND_FAILED, f"exit code {exit.code}", retry=True)
     return None

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from lanes.engine.cancellation import Stops
+from lanes.engine.cancellation import Cancellation
 from lanes.engine.channel import Sender, SlotEvent
 from lanes.engine.job_environment import job_environment
 from lanes.engine.job_log import Log
 from lanes.engine.journal import Journal, Released, Resource
-from lanes.engine.protocols import Driver, JobEnd, Place, Workspace
+from lanes.engine.protocols import Executor, JobTeardown, Runner, Workspace
 from lanes.events import JobProgress
 from lanes.plan.request import Plan, PlannedJob
 from lanes.results import LOG, JobResult
@@ -38,7 +38,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
 
 class JobContext:
     def __init__(
-        self, run: RunContext, result: JobResult, needed: list[JobResult], stops: Stops, sender: Sender
+        self, run: RunContext, result: JobResult, needed: list[JobResult], cancellation: Cancellation, sender: Sender
     ) -> None:
         self.run = run
         self.job: PlannedJob = run.plan.jobs[result.id]
@@ -46,7 +46,7 @@ class JobContext:
         self.needed = needed
         self.masker = run.masker
         self.clean = run.masker.clean
-        self.stops = stops
+        self.cancellation = cancellation
         self.sender = sender
         self.folder = run.folder / result.dir
         self.folder.mkdir(parents=True)
@@ -74,14 +74,14 @@ class JobContext:
         self.run.journal.note(Released(Resource(self.job.id, kind, str(name))))
 
     def interruptible(self, seconds: float | None) -> AbstractContextManager[None]:
-        return self.stops.interruptible(seconds)
+        return self.cancellation.interruptible(seconds)
 
 
-class Parts(Struct, frozen=True, kw_only=True):
+class Factories(Struct, frozen=True, kw_only=True):
     """How the engine gets what it does not know."""
 
     workspace: Callable[[JobContext], Workspace]
-    place: Callable[[JobContext], Place]
-    driver: Callable[[JobContext], Driver]
+    executor: Callable[[JobContext], Executor]
+    runner: Callable[[JobContext], Runner]
     cached: Callable[[JobContext, Callable[[], JobResult]], JobResult]
-    teardown: Callable[[JobContext, "OpenJob"], JobEnd]
+    teardown: Callable[[JobContext, "OpenJob"], JobTeardown]

@@ -13,7 +13,7 @@ def end_with(ctx: JobContext, outcome: Outcome, reason: str) -> None:
     result.outcome, result.reason, result.explained_by_tests, result.skipped_for = outcome, reason, False, ""
 
 
-def spoil(ctx: JobContext, reason: str) -> None:
+def record_problem(ctx: JobContext, reason: str) -> None:
     """Make a green job an `error`. Any other outcome stands, with the reason as a note."""
     if ctx.result.outcome in GREEN:
         end_with(ctx, "error", reason)
@@ -21,7 +21,7 @@ def spoil(ctx: JobContext, reason: str) -> None:
         ctx.note(reason)
 
 
-def explain(ctx: JobContext, error: Exception) -> str:
+def describe_exception(ctx: JobContext, error: Exception) -> str:
     """Return the masked reason for an exception. The traceback of a fault in Lanes goes to the job's log."""
     if isinstance(error, LanesError):
         return ctx.clean(str(error))

@@ -12,12 +12,12 @@ from lanes.engine import artifacts, mask_files
 from lanes.engine.attempts import Attempts
 from lanes.engine.cancellation import Stopped, TimedOut
 from lanes.engine.exit_status import STOPPED
-from lanes.engine.job_context import JobContext, Parts
-from lanes.engine.job_errors import end_with, explain, spoil
+from lanes.engine.job_context import Factories, JobContext
+from lanes.engine.job_errors import describe_exception, end_with, record_problem
 from lanes.engine.journal import WORKING_FORMAT, TestsSaved, Working
-from lanes.engine.protocols import Driver, Place, Workspace
-from lanes.engine.scratch_dir import Scratch
-from lanes.engine.supervisor import Session
+from lanes.engine.protocols import Executor, Runner, Workspace
+from lanes.engine.scratch_dir import ScratchDir
+from lanes.engine.supervisor import Supervisor
 from lanes.outcome import AttemptReport
 from lanes.results import JobResult
 
@@ -25,26 +25,26 @@ from lanes.results import JobResult
 class OpenJob(Struct):
     """What has been made for a job so far, and so needs a teardown."""
 
-    scratch: Scratch
+    scratch: ScratchDir
     working: Working
-    place: Place | None = None
+    executor: Executor | None = None
     workspace: Workspace | None = None
-    session: Session | None = None
+    supervisor: Supervisor | None = None
     attempts: Attempts | None = None
 
 
-class Lifecycle:
-    def __init__(self, ctx: JobContext, parts: Parts) -> None:
+class JobLifecycle:
+    def __init__(self, ctx: JobContext, factories: Factories) -> None:
         self._ctx = ctx
-        self._parts = parts
-        self._job = OpenJob(Scratch(ctx), _describe(ctx))
-        self._teardown = parts.teardown(ctx, self._job)
+        self._factories = factories
+        self._job = OpenJob(ScratchDir(ctx), _describe(ctx))
+        self._teardown = factories.teardown(ctx, self._job)
 
     def run(self) -> JobResult:
         ctx, began = self._ctx, time.monotonic()
         with self._deciding():
             self._job.scratch.make()
-            ctx.result = self._parts.cached(ctx, self._work)
+            ctx.result = self._factories.cached(ctx, self._work)
         self._teardown.close()
         self._check_log()
         ctx.log.close()
@@ -65,16 +65,16 @@ class Lifecycle:
 
     def _prepare(self) -> Attempts:
         ctx, job = self._ctx, self._job
-        job.place = self._parts.place(ctx)
-        job.place.begin()
-        job.workspace = self._parts.workspace(ctx)
+        job.executor = self._factories.executor(ctx)
+        job.executor.begin()
+        job.workspace = self._factories.workspace(ctx)
         if ctx.needed:
             artifacts.receive(ctx)
         job.workspace.open()
         self._put_on_record(job.workspace)
-        job.session = Session(ctx, job.workspace, job.place)
-        job.place.open(job.workspace)
-        job.attempts = Attempts(job.session, _JournaledDriver(self._parts.driver(ctx)))
+        job.supervisor = Supervisor(ctx, job.workspace, job.executor)
+        job.executor.open(job.workspace)
+        job.attempts = Attempts(job.supervisor, _JournaledRunner(self._factories.runner(ctx)))
         return job.attempts
 
     def _put_on_record(self, workspace: Workspace) -> None:
@@ -90,14 +90,14 @@ class Lifecycle:
     def _hold(self) -> None:
         ctx, job = self._ctx, self._job
         uses_docker = ctx.job.definition.container or ctx.job.definition.services
-        if ctx.run.plan.request.hold and uses_docker and job.session and job.attempts:
+        if ctx.run.plan.request.hold and uses_docker and job.supervisor and job.attempts:
             ctx.progress(f"{ctx.result.outcome}; held until Ctrl-C", lasting=True)
-            job.session.hold()
+            job.supervisor.hold()
 
     def _check_log(self) -> None:
         fault, self._ctx.log.fault = self._ctx.log.fault, None
         if fault:
-            spoil(self._ctx, explain(self._ctx, fault))
+            record_problem(self._ctx, describe_exception(self._ctx, fault))
 
     @contextmanager
     def _deciding(self) -> Iterator[None]:
@@ -111,19 +111,19 @@ class Lifecycle:
             limit = text.duration(ctx.job.definition.timeout)
             end_with(ctx, "inconclusive", f"timed out after {limit}, while it was being prepared")
         except Exception as error:
-            end_with(ctx, "error", explain(ctx, error))
+            end_with(ctx, "error", describe_exception(ctx, error))
 
 
-class _JournaledDriver:
+class _JournaledRunner:
     """Puts on record that an attempt's tests are in `junit.xml`, so that crash recovery reads no later report."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
 
-    def attempt(self, session: Session) -> AttemptReport:
-        report = self._driver.attempt(session)
+    def attempt(self, supervisor: Supervisor) -> AttemptReport:
+        report = self._runner.attempt(supervisor)
         if report.tests.total:
-            session.ctx.run.journal.note(TestsSaved(session.ctx.job.id, session.attempt))
+            supervisor.ctx.run.journal.note(TestsSaved(supervisor.ctx.job.id, supervisor.attempt))
         return report
 
 

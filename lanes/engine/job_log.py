@@ -9,7 +9,7 @@ from lanes.system.signals import widen
 _APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND
 _CHUNK = 2**20
 _NARROW_PIPE = 2**16
-_LONGEST_LABELLED_LINE = 2**16
+_MAX_LABELLED_LINE_LENGTH = 2**16
 
 
 class Log:
@@ -110,7 +110,7 @@ class Output:
             self.log.write_masked(data)
             return
         *lines, self._line = (self._line + data).split(b"\n")
-        if self._line and (last or len(self._line) > _LONGEST_LABELLED_LINE):
+        if self._line and (last or len(self._line) > _MAX_LABELLED_LINE_LENGTH):
             lines.append(self._line)
             self._line = b""
         self.log.write_masked(b"".join(self._label + line + b"\n" for line in lines))

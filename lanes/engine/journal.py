@@ -111,7 +111,7 @@ class Journal:
             self.write(record)
 
 
-class Account(Struct):
+class JournalState(Struct):
     """A journal, read back."""
 
     opened: Opened
@@ -124,39 +124,39 @@ class Account(Struct):
     reported: bool = False
 
 
-def read_journal(folder: Path) -> Account | None:
+def read_journal(folder: Path) -> JournalState | None:
     """None if the run ended before it had anything on record, or a job has removed the journal."""
     if not (folder / JOURNAL).exists():
         return None
     decode = msgspec.json.Decoder(Record).decode
-    account = None
+    journal_state = None
     for line in (folder / JOURNAL).read_bytes().splitlines():
         try:
             record = decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError):
             continue
         if isinstance(record, Opened):
-            account = Account(record)
-        elif account:
-            _enter(account, record)
-    return account
+            journal_state = JournalState(record)
+        elif journal_state:
+            _enter(journal_state, record)
+    return journal_state
 
 
-def _enter(account: Account, record: Record) -> None:
+def _enter(journal_state: JournalState, record: Record) -> None:
     match record:
         case Began(job, started):
-            account.began[job] = started
+            journal_state.began[job] = started
         case Working():
-            account.working[record.job] = record
+            journal_state.working[record.job] = record
         case Snapshot(job, kind, globs):
-            account.snapshots[job, kind, globs] = record
+            journal_state.snapshots[job, kind, globs] = record
         case TestsSaved(job, attempt):
-            account.tests_saved[job] = attempt
+            journal_state.tests_saved[job] = attempt
         case JobFinished(result):
-            account.finished[result.id] = result
+            journal_state.finished[result.id] = result
         case Resource():
-            account.resources[record] = None
+            journal_state.resources[record] = None
         case Released(resource):
-            account.resources.pop(resource, None)
+            journal_state.resources.pop(resource, None)
         case Reported():
-            account.reported = True
+            journal_state.reported = True

@@ -17,7 +17,7 @@ from lanes.run_outcome import counts_against
 from lanes.secrets.fingerprint import fingerprint
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import remove_tree
-from lanes.text import some
+from lanes.text import list_briefly
 
 # In a job's folder, so that it travels with the artifacts wherever they are published.
 MASKED_ARTIFACTS = "masked-artifacts.json"
@@ -76,15 +76,17 @@ def mask_folder(
     if findings.altered_artifacts:
         _record_masked_artifacts(folder, findings.altered_artifacts)
     if findings.masked:
-        note(f"a secret was masked in {some(findings.masked)}")
+        note(f"a secret was masked in {list_briefly(findings.masked)}")
     if findings.unchecked:
-        note(f"kept without a check for secrets: {some(findings.unchecked)}")
+        note(f"kept without a check for secrets: {list_briefly(findings.unchecked)}")
     if (lacking := _lacking(credentials, run_id)) and set(os.listdir(folder)) - {LOG}:
         _hold_back(run_folder, folder)
-        note(f"only its log may be published: its other files cannot be checked without the run's {some(lacking)}")
+        note(
+            f"only its log may be published: its other files cannot be checked without the run's {list_briefly(lacking)}"
+        )
     if findings.withheld:
         remedies = {_ARCHIVE_REMEDY if UNCHECKABLE in file else _REMEDY for file in findings.withheld}
-        raise Withheld(". ".join([f"withheld {some(findings.withheld)}", *sorted(remedies)]))
+        raise Withheld(". ".join([f"withheld {list_briefly(findings.withheld)}", *sorted(remedies)]))
 
 
 def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts: list[Artifact]) -> list[Artifact]:
@@ -114,7 +116,7 @@ def artifacts_to_leave_out(ctx: JobContext, producer: JobResult) -> set[str]:
         return set()
     from lanes.secrets.scan_folder import describe_variables
 
-    files = some([f"{artifact.path} (it holds {describe_variables(artifact.masked)})" for artifact in masked])
+    files = list_briefly([f"{artifact.path} (it holds {describe_variables(artifact.masked)})" for artifact in masked])
     reason = f"cannot get intact copies from {producer.id}, because a secret was masked in {files}. {_REMEDY}"
     if producer.id in ctx.job.needs:
         raise JobError(f"it {reason}")
@@ -136,7 +138,9 @@ def _withhold_all_but_the_log(folder: Path, lacking: list[str]) -> None:
     for path in unchecked:
         remove_tree(path)
     if unchecked:  # their names are left out, because they may hold a secret too
-        raise Withheld(f"withheld its files besides the log (they cannot be checked without the run's {some(lacking)})")
+        raise Withheld(
+            f"withheld its files besides the log (they cannot be checked without the run's {list_briefly(lacking)})"
+        )
 
 
 def _hold_back(run_folder: Path, folder: Path) -> None:

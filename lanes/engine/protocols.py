@@ -13,10 +13,10 @@ from lanes.results import RunResult
 
 if TYPE_CHECKING:
     from lanes.engine.snapshots import Stamp
-    from lanes.engine.supervisor import Session
+    from lanes.engine.supervisor import Supervisor
 
 
-class Launch(Struct, frozen=True, kw_only=True):
+class ProcessSpec(Struct, frozen=True, kw_only=True):
     """One process to start. Paths in `command` and `env` are as the job sees them."""
 
     command: str | Sequence[str]  # a script or an argv
@@ -27,21 +27,21 @@ class Launch(Struct, frozen=True, kw_only=True):
     unmasked_stdout: Path | None = None  # with `stdout`: a file in the scratch folder that takes it as it came
 
 
-class Exit(Struct, frozen=True):
+class ExitStatus(Struct, frozen=True):
     code: int  # below zero: the signal that ended it
     timed_out: bool = False
     stopped: bool = False  # with the run
     detail: str = ""  # a cause that the place knows, such as "out of memory"
 
 
-class Driver(Protocol):
+class Runner(Protocol):
     """What a job does. One driver makes all of the job's attempts, so it can remember the earlier ones."""
 
-    def attempt(self, session: Session) -> AttemptReport:
+    def attempt(self, supervisor: Supervisor) -> AttemptReport:
         """Leaves the job's tests, if it has any, in `junit.xml` in the job's folder."""
 
 
-class Steering(Protocol):
+class JobSelector(Protocol):
     """Picks a run's jobs as it goes, in the main process."""
 
     @property
@@ -55,10 +55,10 @@ class Steering(Protocol):
 class Launcher(Protocol):
     """A job's `run` or `nox`, for the drivers that start it."""
 
-    def launch(self, session: Session, worker: int = 1, tests: Sequence[str] | None = None) -> Launch:
+    def launch(self, supervisor: Supervisor, worker: int = 1, tests: Sequence[str] | None = None) -> ProcessSpec:
         """`tests` fills `${{ tests }}`."""
 
-    def judge(self, session: Session, exit: Exit, worker: int = 1) -> Finding | None:
+    def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
         """Return what the exit alone says, or None for a success."""
 
 
@@ -82,7 +82,7 @@ class Workspace(Protocol):
 
 
 class Process(Protocol):
-    def poll(self) -> Exit | None:
+    def poll(self) -> ExitStatus | None:
         """Never blocks. Raises `JobError` when the place has lost the process."""
 
 
@@ -96,7 +96,7 @@ class JobFiles(Protocol):
         """Return a host path for each of these files."""
 
 
-class JobEnd(Protocol):
+class JobTeardown(Protocol):
     """A job's teardown. Neither half raises: a step that fails is reported in the job's result."""
 
     def save_evidence(self) -> None:
@@ -106,7 +106,7 @@ class JobEnd(Protocol):
         """Publish the job's folder, and remove all else that was made for the job."""
 
 
-class Place(JobFiles, Protocol):
+class Executor(JobFiles, Protocol):
     """Where a job's processes run: the host, or a container.
 
     A "host" path is one below the job's folder, its scratch folder or its workspace.
@@ -138,7 +138,7 @@ class Place(JobFiles, Protocol):
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         """Starts it in the job's `cwd`, with no stdin. The caller closes its descriptors right away."""
 
-    def spare(self) -> None:
+    def keep_running(self) -> None:
         """What runs now, such as a server from `setup`, is to outlive the attempts."""
 
     def dump(self, folder: Path, timed_out: bool) -> None:

@@ -17,7 +17,7 @@ def remove_spares(spares: Path) -> None:
     remove_tree(spares)
 
 
-class Scratch:
+class ScratchDir:
     """Making and removing folders is a quarter of a quick job's time, so an unused one goes to the slot's next job."""
 
     def __init__(self, ctx: JobContext) -> None:

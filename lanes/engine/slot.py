@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lanes.engine.cancellation import STOP, Stops
+from lanes.engine.cancellation import STOP, Cancellation
 from lanes.engine.channel import EVENTS, ORDERS, Order, Receiver, Sender
 from lanes.engine.exit_status import STOPPED
-from lanes.engine.job_context import JobContext, Parts, RunContext
-from lanes.engine.job_lifecycle import Lifecycle
+from lanes.engine.job_context import Factories, JobContext, RunContext
+from lanes.engine.job_lifecycle import JobLifecycle
 from lanes.engine.journal import Began
 from lanes.events import JobFinished
 from lanes.results import JobResult
@@ -23,13 +23,13 @@ from lanes.system.spawn import stop_ignoring_signals
 class Slot:
     """The main process's hold on one. `lifeline` is a pipe that ends when the main process dies."""
 
-    def __init__(self, run: RunContext, parts: Parts, lifeline: int, close: Sequence[int]) -> None:
+    def __init__(self, run: RunContext, factories: Factories, lifeline: int, close: Sequence[int]) -> None:
         orders, order_inlet = os.pipe()
         events, event_inlet = os.pipe()
         self.descriptors = (order_inlet, events)
         try:
             self.pid = processes.fork(
-                lambda: _serve(run, parts, lifeline, Receiver(orders, ORDERS), Sender(event_inlet)),
+                lambda: _serve(run, factories, lifeline, Receiver(orders, ORDERS), Sender(event_inlet)),
                 close=[*close, *self.descriptors],
             )
         finally:
@@ -49,28 +49,28 @@ class Slot:
             os.close(descriptor)
 
 
-def _serve(run: RunContext, parts: Parts, lifeline: int, orders: Receiver, events: Sender) -> None:
+def _serve(run: RunContext, factories: Factories, lifeline: int, orders: Receiver, events: Sender) -> None:
     gc.freeze()  # a collection would copy every page that is shared with the main process
     processes.adopt_orphans()
     stop_ignoring_signals()
     signal_at_end_of(lifeline, STOP)
-    stops = Stops()
-    with stops.waiter.handling(stops.handlers()):
+    cancellation = Cancellation()
+    with cancellation.waiter.handling(cancellation.handlers()):
         while (received := orders.receive()) is not None:
             for order in received:
-                finished = JobFinished(_run(run, parts, order, stops, events))
+                finished = JobFinished(_run(run, factories, order, cancellation, events))
                 run.journal.note(finished)
                 events.send(finished, wait=True)
         os._exit(0)  # with its handlers in place: a late signal must not look like a crash
 
 
-def _run(run: RunContext, parts: Parts, order: Order, stops: Stops, events: Sender) -> JobResult:
+def _run(run: RunContext, factories: Factories, order: Order, cancellation: Cancellation, events: Sender) -> JobResult:
     started = round(time.time(), 3)
     result = replace(run.plan.jobs[order.job].result(), started=started, reason=STOPPED)
     run.journal.note(Began(order.job, started))
     try:
-        ctx = JobContext(run, result, order.needed, stops, events)
+        ctx = JobContext(run, result, order.needed, cancellation, events)
     except OSError as error:
         reason = f"its folder cannot be written: {error.strerror}"
         return replace(result, outcome="error", reason=reason, problems=[f"{order.job}: {reason}"])
-    return Lifecycle(ctx, parts).run()
+    return JobLifecycle(ctx, factories).run()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lanes.engine.job_context import JobContext
 from lanes.engine.journal import OutputKind, Snapshot
-from lanes.system.filesystem import outwait
+from lanes.system.filesystem import wait_out_timestamp
 
 
 class Stamp(NamedTuple):
@@ -25,7 +25,7 @@ def record_snapshot(ctx: JobContext, kind: OutputKind, globs: Iterable[str], sta
     fingerprints = frozenset(_fingerprint_as(kind, name, stamp) for name, stamp in stamps.items())
     snapshot = Snapshot(ctx.job.id, kind, tuple(globs), fingerprints, time.time())
     ctx.run.journal.write(snapshot)
-    outwait(max((stamp.change_time for stamp in stamps.values()), default=0))
+    wait_out_timestamp(max((stamp.change_time for stamp in stamps.values()), default=0))
     return snapshot
 
 

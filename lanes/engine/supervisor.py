@@ -13,21 +13,21 @@ from lanes.config.model.field_types import InvokeTask, Step
 from lanes.engine.cancellation import Stopped
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_log import Log, Output
-from lanes.engine.protocols import Exit, Launch, Place, Process, Workspace
+from lanes.engine.protocols import Executor, ExitStatus, Process, ProcessSpec, Workspace
 from lanes.errors import JobError
 
 TICK = 0.1
 GRACE = 2.0  # between TERM and KILL; a stopped run has 5 seconds in all
 GRACE_AT_TIMEOUT = 5.0
 TEARDOWN_AFTER_STOP = 60.0
-_MOST_STACK_BYTES = 2**20
+_MAX_STACK_BYTES = 2**20
 
 
-class Session:
-    def __init__(self, ctx: JobContext, workspace: Workspace, place: Place) -> None:
+class Supervisor:
+    def __init__(self, ctx: JobContext, workspace: Workspace, executor: Executor) -> None:
         self.ctx = ctx
         self.workspace = workspace
-        self.place = place
+        self.executor = executor
         self.attempt = 1
         self._deadline = math.inf
         self._tearing_down = False
@@ -36,7 +36,7 @@ class Session:
     @property
     def env(self) -> dict[str, str]:
         """The job's whole environment."""
-        ctx, path = self.ctx, self.place.path
+        ctx, path = self.ctx, self.executor.path
         own = {
             "TMPDIR": path(ctx.scratch / "tmp"),
             "LANES_JOB_DIR": path(ctx.folder),
@@ -46,14 +46,14 @@ class Session:
         if ctx.needed:
             own["LANES_NEEDS"] = path(ctx.scratch / "needs")
         given = {str(name): value for name, value in ctx.job.definition.env.items() if name == "TMPDIR"}
-        return ctx.env | own | given | self.workspace.env | self.place.env
+        return ctx.env | own | given | self.workspace.env | self.executor.env
 
     def limit(self, seconds: float, tearing_down: bool = False) -> None:
         """Starts the clock for the commands that follow."""
         self._deadline = math.inf if self.ctx.run.plan.request.hold else time.monotonic() + seconds
         self._tearing_down = tearing_down
 
-    def execute(self, *launches: Launch, on_tick: Callable[[], None] | None = None) -> list[Exit]:
+    def execute(self, *launches: ProcessSpec, on_tick: Callable[[], None] | None = None) -> list[ExitStatus]:
         """Runs them at once, and waits for their exits, never for the end of their output."""
         if self._must_stop():
             raise Stopped
@@ -68,23 +68,23 @@ class Session:
                 self._close(file)
             self.ctx.log.restore()
 
-    def step(self, step: Step, **launch: object) -> Launch:
+    def step(self, step: Step, **launch: object) -> ProcessSpec:
         if isinstance(step, InvokeTask):
-            step = [*self.place.python_tools, "invoke", *step.invoke.split(), *step.args]
-        return replace(Launch(command=step), **launch)
+            step = [*self.executor.python_tools, "invoke", *step.invoke.split(), *step.args]
+        return replace(ProcessSpec(command=step), **launch)
 
     def hold(self) -> None:
-        self._until(lambda: self.ctx.stops.released, math.inf)
+        self._until(lambda: self.ctx.cancellation.released, math.inf)
 
     def end_processes(self, everything: bool, grace: float = GRACE, stacks: bool = False) -> None:
         def gone() -> bool:
-            return not self.place.signal(0, everything)
+            return not self.executor.signal(0, everything)
 
-        if not self.place.signal(signal.SIGTERM, everything) or self._until(gone, grace, yields_to_stop=True):
+        if not self.executor.signal(signal.SIGTERM, everything) or self._until(gone, grace, yields_to_stop=True):
             return
         if stacks:
             self._python_stacks()
-        if not self._until(lambda: not self.place.signal(signal.SIGKILL, everything), 10):
+        if not self._until(lambda: not self.executor.signal(signal.SIGKILL, everything), 10):
             raise JobError("some of its processes outlived SIGKILL. They may belong to another user.")
 
     def close(self) -> None:
@@ -93,12 +93,12 @@ class Session:
             output.close()
 
     def _must_stop(self) -> bool:
-        stops = self.ctx.stops
-        if stops.stopped_at is None or not self._tearing_down:
-            return stops.stopped_at is not None
-        return stops.abandoned or time.monotonic() > stops.stopped_at + TEARDOWN_AFTER_STOP
+        cancellation = self.ctx.cancellation
+        if cancellation.stopped_at is None or not self._tearing_down:
+            return cancellation.stopped_at is not None
+        return cancellation.abandoned or time.monotonic() > cancellation.stopped_at + TEARDOWN_AFTER_STOP
 
-    def _start(self, launch: Launch, files: list[Log]) -> Process:
+    def _start(self, launch: ProcessSpec, files: list[Log]) -> Process:
         outputs = {}
         for path in {launch.stdout, launch.stderr}:
             log = Log(path, self.ctx.masker) if path else self.ctx.log
@@ -110,15 +110,15 @@ class Session:
         self._outputs += outputs.values()
         try:
             stdout, stderr = outputs[launch.stdout].inlet, outputs[launch.stderr].inlet
-            return self.place.start(launch.command, self.env | launch.env, stdout, stderr)
+            return self.executor.start(launch.command, self.env | launch.env, stdout, stderr)
         finally:
             for output in outputs.values():
                 os.close(output.inlet)
 
     def _wait(
         self, processes: Sequence[Process], give_up: Callable[[], bool], on_tick: Callable[[], None] | None = None
-    ) -> list[Exit | None]:
-        exits: list[Exit | None] = [None] * len(processes)
+    ) -> list[ExitStatus | None]:
+        exits: list[ExitStatus | None] = [None] * len(processes)
         next_tick = time.monotonic() + TICK
         while True:
             self._pump(TICK)
@@ -129,7 +129,7 @@ class Session:
                 on_tick()
                 next_tick = time.monotonic() + TICK
 
-    def _cut_short(self, processes: Sequence[Process], exits: Sequence[Exit | None]) -> list[Exit]:
+    def _cut_short(self, processes: Sequence[Process], exits: Sequence[ExitStatus | None]) -> list[ExitStatus]:
         timed_out = not self._must_stop()
         self.ctx.log.say("the time limit has passed" if timed_out else "the run is stopping")
         try:
@@ -138,7 +138,7 @@ class Session:
             self.ctx.note(f"its dumps are incomplete: {error}")
         self.end_processes(False, GRACE_AT_TIMEOUT if timed_out else GRACE, stacks=timed_out)
         return [
-            exit or replace(process.poll() or Exit(-signal.SIGKILL), timed_out=timed_out, stopped=not timed_out)
+            exit or replace(process.poll() or ExitStatus(-signal.SIGKILL), timed_out=timed_out, stopped=not timed_out)
             for exit, process in zip(exits, processes, strict=True)
         ]
 
@@ -146,7 +146,7 @@ class Session:
         self.ctx.log.restore()
         folder = self.ctx.folder / "dumps"
         folder.mkdir(exist_ok=True)
-        self.place.dump(folder, timed_out)
+        self.executor.dump(folder, timed_out)
         if timed_out:
             try:
                 self._on_timeout()
@@ -176,12 +176,12 @@ class Session:
         self._pump_all()
         self.ctx.log.restore()
         start = self.ctx.log.path.stat().st_size
-        if not self.place.signal(signal.SIGABRT, False):
+        if not self.executor.signal(signal.SIGABRT, False):
             return
         self._until(lambda: False, 2 * TICK)
         with self.ctx.log.path.open("rb") as log:
             log.seek(start)
-            stacks = log.read(_MOST_STACK_BYTES)
+            stacks = log.read(_MAX_STACK_BYTES)
         if b"most recent call first" in stacks:
             with (self.ctx.folder / "dumps" / "python-stacks.txt").open("ab") as file:
                 file.write(stacks)
@@ -189,7 +189,7 @@ class Session:
     def _until(self, done: Callable[[], bool], seconds: float, yields_to_stop: bool = False) -> bool:
         deadline, pause = time.monotonic() + seconds, 0.005
         while not done():
-            if yields_to_stop and self.ctx.stops.stopped_at:
+            if yields_to_stop and self.ctx.cancellation.stopped_at:
                 deadline, yields_to_stop = min(deadline, time.monotonic() + GRACE), False
             if time.monotonic() >= deadline:
                 return False
@@ -202,7 +202,7 @@ class Session:
     def _pump(self, seconds: float) -> None:
         self.ctx.sender.flush()
         outputs = {output.descriptor: output for output in self._outputs if output.open}
-        for descriptor in self.ctx.stops.waiter.readable(outputs, seconds):
+        for descriptor in self.ctx.cancellation.waiter.readable(outputs, seconds):
             outputs[descriptor].pump()
 
     def _pump_all(self) -> None:

@@ -19,7 +19,7 @@ _LEAST_MICROSECONDS = 1000  # even a test that takes no time has to be set up an
 _PIECES_IN_A_PART = 16  # more pieces balance better; fewer keep a module and its fixtures in one process
 
 
-class Rules(NamedTuple):
+class SelectionRules(NamedTuple):
     lane: str
     split: Mapping[str, Sequence[str]]
     rest: str | None  # the lane that gets what no pattern claims
@@ -54,7 +54,7 @@ def reaches_into(pattern: str, module: str) -> bool:
 
 
 def divide(
-    rules: Rules,
+    rules: SelectionRules,
     tests: Iterable[str],
     skipped_modules: Collection[str] = (),
     call: int = 1,
@@ -94,18 +94,18 @@ def divide(
         picked = _with_prerequisites(rules, picked, lanes, declared)
     group_of = find_groups(picked, declared, rules.group_by)
     index, shards = rules.shard
-    share = deal(picked, shards, rules.shard_seconds, group_of)[index - 1]
+    share = partition(picked, shards, rules.shard_seconds, group_of)[index - 1]
     # Where a failed test has gone, it may have been renamed, and only the whole share proves that it passes now.
     if failed is not None and set(failed) <= set(picked):
         # A failed test runs even if it is now dealt to another shard, because the fix has added a test.
         share = with_their_groups(failed, picked, group_of)
     if in_first_worker:
         return Division(lanes, disputed, picked, [share, *([] for _ in range(1, rules.workers))])
-    return Division(lanes, disputed, picked, deal(share, rules.workers, rules.worker_seconds, group_of))
+    return Division(lanes, disputed, picked, partition(share, rules.workers, rules.worker_seconds, group_of))
 
 
 def _with_prerequisites(
-    rules: Rules, picked: list[str], lanes: Mapping[str, list[str]], declared: DeclaredGroups
+    rules: SelectionRules, picked: list[str], lanes: Mapping[str, list[str]], declared: DeclaredGroups
 ) -> list[str]:
     """Add the tests that the picked ones need, although a filter leaves them out or another lane runs them too."""
     may_run_local = bool(rules.filters) and not rules.on_ci
@@ -113,14 +113,14 @@ def _with_prerequisites(
     return sorted(prerequisites_of(picked, declared).intersection(available).union(picked))
 
 
-def _lane_of_module(rules: Rules, module: str) -> str:
+def _lane_of_module(rules: SelectionRules, module: str) -> str:
     for lane, patterns in rules.split.items():
         if any(reaches_into(pattern, module) for pattern in patterns if not pattern.startswith("*::")):
             return lane
     return rules.rest or next(iter(rules.split))
 
 
-def deal(
+def partition(
     names: Iterable[str], count: int, seconds: Mapping[str, float], group_of: Mapping[str, str] | None = None
 ) -> list[list[str]]:
     """Return sorted parts that take about equally long, and that keep the names of each group together.

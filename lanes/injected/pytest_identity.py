@@ -21,7 +21,7 @@ from typing import Any
 import pytest
 
 from .pytest_results import next_number
-from .pytest_worker_config import Orders
+from .pytest_worker_config import WorkerConfig
 
 _VARIABLES = {
     "PYTEST_XDIST_WORKER": "workerid",
@@ -31,7 +31,7 @@ _VARIABLES = {
 _SHARED_TEMP = "lanes_shared_temp"
 
 
-def is_xdist_node(orders: Orders) -> bool:
+def is_xdist_node(orders: WorkerConfig) -> bool:
     """Tell whether this process was started by a worker's `-n`, before xdist has put that in pytest's config."""
     return os.environ.get("PYTEST_XDIST_TESTRUNUID", "").startswith(orders.attempt_id)
 
@@ -43,7 +43,7 @@ def use_shared_temp(node_config: Any) -> None:
 
 
 class WorkerIdentity:
-    def __init__(self, config: pytest.Config, orders: Orders) -> None:
+    def __init__(self, config: pytest.Config, orders: WorkerConfig) -> None:
         self._config = config
         self._orders = orders
         self._start = next_number(f"{orders.stream}.start")  # A command may start pytest several times.

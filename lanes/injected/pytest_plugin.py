@@ -25,21 +25,21 @@ from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
 from .pytest_narrowing import narrowed_by
 from .pytest_results import DistinctIds, Results, SharedTeardowns, Stream, next_number, skip_reason
 from .pytest_snapshots import SyrupyGuard, restrict_inline_snapshot, rewrites_snapshots
-from .pytest_worker_config import Orders
+from .pytest_worker_config import WorkerConfig
 from .split_groups import DeclaredGroups
 
 _ORDERS = "LANES_PYTEST"
 _RUNS_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "cacheshow")
-_orders_key = pytest.StashKey[Orders]()
+_orders_key = pytest.StashKey[WorkerConfig]()
 _identity_key = pytest.StashKey[WorkerIdentity]()
 _in_first_worker_key = pytest.StashKey[bool]()
 
 
-def _read_orders(options: object) -> Orders | None:
+def _read_orders(options: object) -> WorkerConfig | None:
     """Return None where this pytest is no part of the suite."""
     if _ORDERS not in os.environ or any(getattr(options, name, None) for name in _RUNS_NO_TEST):
         return None
-    return Orders.read(os.environ[_ORDERS])
+    return WorkerConfig.read(os.environ[_ORDERS])
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -61,7 +61,7 @@ def pytest_configure(config: pytest.Config) -> None:
     _leave_coverage()
     if (orders := _read_orders(config.option)) is None:
         if _ORDERS in os.environ:
-            with closing(Stream(Orders.read(os.environ[_ORDERS]).stream, call=0)) as stream:
+            with closing(Stream(WorkerConfig.read(os.environ[_ORDERS]).stream, call=0)) as stream:
                 stream.write("listed")
         return
     config.stash[_orders_key] = orders
@@ -114,7 +114,7 @@ def _leave_coverage() -> None:
             del by_file[file]
 
 
-def _next_call(orders: Orders) -> int:
+def _next_call(orders: WorkerConfig) -> int:
     return next_number(f"{orders.stream}.call")
 
 
@@ -156,7 +156,7 @@ def _distinct_ids(config: pytest.Config, items: Sequence[pytest.Item]) -> dict[p
 
 
 class Selection:
-    def __init__(self, config: pytest.Config, orders: Orders, stream: Stream) -> None:
+    def __init__(self, config: pytest.Config, orders: WorkerConfig, stream: Stream) -> None:
         self._orders = orders
         self._stream = stream
         self._skipped_modules: dict[str, str] = {}

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .partition import Rules
+from .partition import SelectionRules
 
 
-class Orders(NamedTuple):
-    rules: Rules
+class WorkerConfig(NamedTuple):
+    rules: SelectionRules
     worker: int  # It counts from 1.
     again: Mapping[str, Sequence[str]]  # The tests of a retry, by the number of the call.
     list_only: bool
@@ -23,9 +23,9 @@ class Orders(NamedTuple):
     stacks: str  # The file for the stacks of a process that hangs.
 
     @classmethod
-    def read(cls, path: str) -> Orders:
+    def read(cls, path: str) -> WorkerConfig:
         rules, *others = json.loads(Path(path).read_bytes())
-        return cls(Rules(*rules), *others)
+        return cls(SelectionRules(*rules), *others)
 
     def write(self, path: Path) -> None:
         path.write_text(json.dumps(self))

@@ -9,7 +9,7 @@ _RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}
 FLAKY_TAGS = ("flakyFailure", "flakyError")
 _SKIPPED_STATUS = ("notrun", "disabled", "skipped")
 _SKIPPED_RESULT = ("skipped", "suppressed")
-_LONGEST_SECONDS = 1e9
+_MAX_SECONDS = 1e9
 
 
 def verdict(case: Element) -> tuple[Status, bool]:
@@ -47,7 +47,7 @@ def seconds_of(time: str | None) -> float | None:
         seconds = float(time)
     except ValueError:
         return None
-    return seconds if 0 <= seconds < _LONGEST_SECONDS else None
+    return seconds if 0 <= seconds < _MAX_SECONDS else None
 
 
 def whole_number(text: str | None) -> int | None:

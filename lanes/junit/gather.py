@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from lanes.junit.elements import Mask
-from lanes.junit.normalize import Copier
-from lanes.junit.reader import Unreadable, cases
-from lanes.junit.writer import Summary, writing
+from lanes.junit.normalize import Normalizer
+from lanes.junit.reader import Unreadable, read_cases
+from lanes.junit.writer import Summary, open_junit_writer
 from lanes.results import Case
 
 
@@ -23,9 +23,9 @@ def gather(
     """`sources` are keyed by the names that users know them by. An unreadable one leaves no trace in `target`."""
     summary = Summary()
     earlier = _failures(failed_before)
-    with writing(target) as document:
+    with open_junit_writer(target) as document:
         for name, path in sources.items():
-            Copier(document, summary, name, job=job, label=label, mask=mask, earlier=earlier).copy(path)
+            Normalizer(document, summary, name, job=job, label=label, mask=mask, earlier=earlier).copy(path)
     summary.counts = document.counts
     return summary
 
@@ -35,6 +35,6 @@ def _failures(paths: Sequence[Path]) -> dict[tuple[str, str], Case]:
     for path in paths:
         with suppress(Unreadable):  # that attempt wrote no report
             failures |= {
-                (case.classname, case.name): case for case in cases(path) if case.status in ("failed", "error")
+                (case.classname, case.name): case for case in read_cases(path) if case.status in ("failed", "error")
             }
     return failures

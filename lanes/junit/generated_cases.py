@@ -6,7 +6,7 @@ from typing import Any
 from junitparser import Attr, Error, Failure, SystemOut, TestCase
 from junitparser.xunit2 import FlakyFailure
 
-from lanes.junit.markup import legal
+from lanes.junit.markup import legal_xml_text
 from lanes.results import Case
 
 _RESULTS = {"failed": Failure, "error": Error, "passed": FlakyFailure}
@@ -15,11 +15,11 @@ _RESULTS = {"failed": Failure, "error": Error, "passed": FlakyFailure}
 def troubled_case(case: Case, attributes: Mapping[str, str]) -> str:
     element: Any = TestCase()  # most of its methods have no types
     for name, value in attributes.items():
-        Attr(name).__set__(element, legal(value))
-    result = _RESULTS[case.status](legal(case.message))
-    result.text = legal(case.details)
+        Attr(name).__set__(element, legal_xml_text(value))
+    result = _RESULTS[case.status](legal_xml_text(case.message))
+    result.text = legal_xml_text(case.details)
     element.append(result)
     if case.output:
-        element.append(SystemOut(legal(case.output)))
+        element.append(SystemOut(legal_xml_text(case.output)))
     # Written as it is, a carriage return would be read back as a line feed.
     return str(element.tostring(), "utf-8").replace("\r", "&#13;")

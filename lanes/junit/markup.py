@@ -17,7 +17,7 @@ FORBIDDEN = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t
 _CONTROLS = bytes(code for code in FORBIDDEN if code < 0x20)
 
 
-def legal(text: str) -> str:
+def legal_xml_text(text: str) -> str:
     """The text, with a stand-in for each character that XML 1.0 cannot hold."""
     if text.isprintable():
         return text
@@ -35,7 +35,7 @@ def uncoloured(text: str) -> str:
 
 def labelled(name: str, label: str) -> str:
     """A case's name in the report of the job with this label."""
-    return legal(f"{name} [{label}]" if label else name)
+    return legal_xml_text(f"{name} [{label}]" if label else name)
 
 
 def escape(text: str) -> str:
@@ -91,4 +91,4 @@ def case_markup(case: Case) -> str:
         skip = {"type": "pytest.xfail", "message": case.message} if case.expected_failure else {"message": case.message}
         body = f"{start_tag('skipped', skip)}>{escape(case.details)}</skipped>{body}"
     start = start_tag("testcase", attributes)
-    return legal(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")
+    return legal_xml_text(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")

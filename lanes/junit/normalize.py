@@ -6,21 +6,21 @@ from xml.etree.ElementTree import Element, SubElement
 from lanes.junit.dialect import is_expected_failure, seconds_of, to_case, verdict, whole_number
 from lanes.junit.elements import Mask, markup, mask_attributes, mask_tree
 from lanes.junit.failure_claims import FailureClaims
-from lanes.junit.markup import NAMESPACE_MARK, decimal, labelled, legal
+from lanes.junit.markup import NAMESPACE_MARK, decimal, labelled, legal_xml_text
 from lanes.junit.stream_parser import Unreadable, parts
-from lanes.junit.writer import MOST_FAILURES, ROOT_NAME, Document, Summary
+from lanes.junit.writer import MAX_FAILURES, ROOT_NAME, JUnitWriter, Summary
 from lanes.results import Case, Counts
 from lanes.text import count
 
 _RECOUNTED = ("tests", "failures", "errors", "skipped", "time")
 
 
-class Copier:
+class Normalizer:
     """Copies one file into a document, as top-level suites."""
 
     def __init__(
         self,
-        document: Document,
+        document: JUnitWriter,
         summary: Summary,
         name: str,
         *,
@@ -32,7 +32,7 @@ class Copier:
         self._document = document
         self._summary = summary
         self._mask = mask
-        self._name = legal(mask(name) if mask else name)
+        self._name = legal_xml_text(mask(name) if mask else name)
         self._job = job
         self._label = label
         self._earlier = earlier
@@ -131,7 +131,7 @@ class Copier:
                 SubElement(case, "flakyFailure", message=failure.message).text = failure.details
                 flaky = True
         elif status != "skipped":
-            if len(self._summary.failures) < MOST_FAILURES:
+            if len(self._summary.failures) < MAX_FAILURES:
                 self._summary.remember(to_case(case))
         elif case.find("skipped") is None:
             SubElement(case, "skipped")  # most readers overlook a skip that is only an attribute

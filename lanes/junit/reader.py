@@ -8,10 +8,10 @@ from lanes.junit.failure_claims import FailureClaims
 from lanes.junit.stream_parser import Unreadable, parts
 from lanes.results import Case
 
-__all__ = ["Unreadable", "cases"]
+__all__ = ["Unreadable", "read_cases"]
 
 
-def cases(path: Path, sieve: Callable[[str], str] = str, claims: FailureClaims | None = None) -> Iterator[Case]:
+def read_cases(path: Path, sieve: Callable[[str], str] = str, claims: FailureClaims | None = None) -> Iterator[Case]:
     """Yield the cases in the file's order, and show the file to `claims`.
 
     `Unreadable` may come after the first cases, where the fault is further on.

@@ -10,14 +10,14 @@ from typing import BinaryIO
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from lanes.junit.markup import case_markup, decimal, labelled, legal, start_tag, uncoloured
-from lanes.outcome import Finding, Kind, findings_of
+from lanes.junit.markup import case_markup, decimal, labelled, legal_xml_text, start_tag, uncoloured
+from lanes.outcome import Finding, FindingKind, findings_of
 from lanes.results import Case, Counts, Status
 from lanes.system.filesystem import atomic_write
 
 ROOT_NAME = "lanes"
-MOST_FAILURES = 20
-LONGEST_TEXT = 8000
+MAX_FAILURES = 20
+MAX_TEXT_LENGTH = 8000
 
 _BEGIN = f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="{ROOT_NAME}"'.encode()
 _END = b"</testsuites>\n"
@@ -36,18 +36,18 @@ class Summary(Struct, kw_only=True):
 
     def findings(self) -> list[Finding]:
         """Return what is wrong with the files, apart from the cases that failed."""
-        claimed = [Finding(Kind.COMMAND_FAILED, sentence, retry=True) for sentence in self.unshown_failures]
-        return [*claimed, *findings_of(Kind.MISSING_EVIDENCE, self.unreadable)]
+        claimed = [Finding(FindingKind.COMMAND_FAILED, sentence, retry=True) for sentence in self.unshown_failures]
+        return [*claimed, *findings_of(FindingKind.MISSING_EVIDENCE, self.unreadable)]
 
     def remember(self, failure: Case) -> None:
-        if len(self.failures) < MOST_FAILURES:
+        if len(self.failures) < MAX_FAILURES:
             texts = {name: _cut(getattr(failure, name)) for name in ("message", "details", "output")}
             self.failures.append(replace(failure, **texts))
 
 
 def _cut(text: str) -> str:
-    half = LONGEST_TEXT // 2
-    return uncoloured(legal(text if len(text) <= LONGEST_TEXT else f"{text[:half]}\n[...]\n{text[-half:]}"))
+    half = MAX_TEXT_LENGTH // 2
+    return uncoloured(legal_xml_text(text if len(text) <= MAX_TEXT_LENGTH else f"{text[:half]}\n[...]\n{text[-half:]}"))
 
 
 class _OpenSuite(Struct):
@@ -57,7 +57,7 @@ class _OpenSuite(Struct):
     counts: Counts = field(default_factory=Counts)
 
 
-class Document:
+class JUnitWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._open: list[_OpenSuite] = []
@@ -70,7 +70,7 @@ class Document:
 
     def start_suite(self, values: Mapping[str, str], seconds: float | None = None) -> None:
         """Without `seconds`, the suite took as long as its cases together."""
-        self._start(legal(start_tag("testsuite", values)).encode(), seconds)
+        self._start(legal_xml_text(start_tag("testsuite", values)).encode(), seconds)
 
     def end_suite(self) -> None:
         self._file.write(b"</testsuite>\n")
@@ -157,10 +157,10 @@ class Document:
 
 
 @contextmanager
-def writing(target: Path) -> Iterator[Document]:
+def open_junit_writer(target: Path) -> Iterator[JUnitWriter]:
     """The file appears whole or not at all."""
     with atomic_write(target) as file:
-        document = Document(file)
+        document = JUnitWriter(file)
         yield document
         document.finish()
 
@@ -176,7 +176,7 @@ def write_cases(cases: Iterable[Case], target: Path, *, job: str, label: str) ->
                 summary.remember(case)
             yield case
 
-    with writing(target) as document:
+    with open_junit_writer(target) as document:
         document.add_suite(job, named())
     summary.counts = document.counts
     return summary

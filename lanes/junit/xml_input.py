@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from lanes.junit.markup import FORBIDDEN, legal
+from lanes.junit.markup import FORBIDDEN, legal_xml_text
 
 _PIECE = 1 << 16
 # A declaration that can be read as ASCII is not in UTF-16, though .NET's StringWriter makes it say so.
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["'](?!utf-16)([\w.-]+)""", re.IGNORECASE)
 _REFERENCE = re.compile(r"&#(?:x([0-9a-fA-F]{1,8})|([0-9]{1,8}));")
-_LONGEST_REFERENCE = 12
+_MAX_REFERENCE_LENGTH = 12
 
 
 def pieces(path: Path) -> Iterator[str]:
@@ -22,9 +22,9 @@ def pieces(path: Path) -> Iterator[str]:
             # Before 2.6, expat reads a long attribute again from its start with each piece.
             following = stream.read(_PIECE if "<" in text else 16 * _PIECE)
             # A reference must not be cut in two.
-            if following and (cut := text.rfind("&", -_LONGEST_REFERENCE)) >= 0:
+            if following and (cut := text.rfind("&", -_MAX_REFERENCE_LENGTH)) >= 0:
                 text, following = text[:cut], text[cut:] + following
-            yield _REFERENCE.sub(_legal_reference, legal(text))
+            yield _REFERENCE.sub(_legal_reference, legal_xml_text(text))
             text = following
 
 

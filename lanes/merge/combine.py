@@ -7,19 +7,19 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.audit.input_run import Part
+from lanes.audit.input_run import InputRun
 from lanes.audit.suites import is_share
 from lanes.merge import plain_junit
-from lanes.outcome import WORST_FIRST, AttemptReport, Finding, Kind, decide_outcome
+from lanes.outcome import WORST_FIRST, AttemptReport, Finding, FindingKind, decide_outcome
 from lanes.results import GREEN, Audit, Counts, JobResult
 from lanes.text import count, safe_name
 
 
-class Piece(Struct, frozen=True):
+class ShardResult(Struct, frozen=True):
     """What one machine did of a job."""
 
     job: JobResult
-    part: Part
+    part: InputRun
 
     @property
     def folder(self) -> Path:
@@ -34,19 +34,19 @@ class Piece(Struct, frozen=True):
         return "shard-{}-of-{}".format(*self.part.shard)
 
 
-class Folded(Struct, frozen=True):
+class CombinedJob(Struct, frozen=True):
     result: JobResult
-    pieces: list[Piece]  # several where shards divided its tests
+    pieces: list[ShardResult]  # several where shards divided its tests
 
 
-def fold(parts: Sequence[Part], waiting: Collection[str]) -> list[Folded]:
+def fold(parts: Sequence[InputRun], waiting: Collection[str]) -> list[CombinedJob]:
     """A job that is `waiting` will have one more entry, under its plain id."""
-    pieces: defaultdict[str, defaultdict[str, list[Piece]]] = defaultdict(lambda: defaultdict(list))
+    pieces: defaultdict[str, defaultdict[str, list[ShardResult]]] = defaultdict(lambda: defaultdict(list))
     for part in parts:
         for job in part.jobs:
             # The plain files of two earlier merges are not one job. A job's problems count as its part's.
             id = job.id if job.lane else f"{job.id}-{part.result.id}"
-            pieces[id][part.scope.os].append(Piece(replace(job, id=id, problems=[]), part))
+            pieces[id][part.scope.os].append(ShardResult(replace(job, id=id, problems=[]), part))
     # Each shard has only some of the jobs, and all of them in its plan.
     places = {id: place for place, id in enumerate(dict.fromkeys(id for part in parts for id in part.scope.expected))}
     folded = []
@@ -68,7 +68,7 @@ def _is_for_other_systems(job: JobResult) -> bool:
     return job.skipped_for in ("os", "need")
 
 
-def _worst_execution(pieces: Sequence[Piece]) -> Folded:
+def _worst_execution(pieces: Sequence[ShardResult]) -> CombinedJob:
     """A needed job runs wherever it is needed. It counts once, and no pass hides a failure."""
     selections = defaultdict(list)
     for piece in pieces:
@@ -80,21 +80,21 @@ def _worst_execution(pieces: Sequence[Piece]) -> Folded:
         if len(shards) > 1 and any(piece.is_share for piece in shards):
             shares = list({piece.name: piece for piece in sorted(shards, key=_severity)}.values())
             shares.sort(key=lambda piece: piece.part.shard)
-            executions.append(Folded(_sum(shares), shares))
+            executions.append(CombinedJob(_sum(shares), shares))
         else:
-            executions += [Folded(replace(piece.job), [piece]) for piece in shards]
+            executions += [CombinedJob(replace(piece.job), [piece]) for piece in shards]
     return max(executions, key=lambda each: (-WORST_FIRST.index(each.result.outcome), _is_in_own_lane(each.pieces[0])))
 
 
-def _severity(piece: Piece) -> int:
+def _severity(piece: ShardResult) -> int:
     return -WORST_FIRST.index(piece.job.outcome)
 
 
-def _is_in_own_lane(piece: Piece) -> bool:
+def _is_in_own_lane(piece: ShardResult) -> bool:
     return piece.job.lane in piece.part.scope.lanes
 
 
-def _sum(shares: Sequence[Piece]) -> JobResult:
+def _sum(shares: Sequence[ShardResult]) -> JobResult:
     jobs = [piece.job for piece in shares]
     skipped = [job for job in jobs if job.outcome == "skipped"]
     # A shard whose share is empty may never have started the session that skips.
@@ -121,7 +121,7 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
     )
     if whole.outcome in GREEN:
         # A share that was skipped leaves its tests unrun.
-        findings = [Finding(Kind.MISSING_EVIDENCE, whole.reason)] if troubled else []
+        findings = [Finding(FindingKind.MISSING_EVIDENCE, whole.reason)] if troubled else []
         is_filtered = any(piece.part.scope.is_filtered for piece in shares)
         report = AttemptReport(findings=findings, tests=whole.tests, partial=is_filtered)
         verdict = decide_outcome(report, whole.min_tests)
@@ -130,7 +130,7 @@ def _sum(shares: Sequence[Piece]) -> JobResult:
     return whole
 
 
-def _reasons(shares: Sequence[Piece]) -> str:
+def _reasons(shares: Sequence[ShardResult]) -> str:
     """Summaries show only the first line, so that speaks for every shard."""
     lines = ["shard {}/{}: {}".format(*piece.part.shard, piece.job.reason or piece.job.outcome) for piece in shares]
     outcomes = Counter(piece.job.outcome for piece in shares)

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from lanes.globs import files_below
 from lanes.junit.gather import gather
-from lanes.merge.combine import Folded, Piece
+from lanes.merge.combine import CombinedJob, ShardResult
 from lanes.results import LOG, PASSING, Counts
 from lanes.runners.suites.suite_record import RECORD
 from lanes.system.filesystem import make_folders
-from lanes.text import some
+from lanes.text import list_briefly
 
 _POOLED = ("artifacts", "dumps")
 _JOINED = ("junit.xml", LOG)
 
 
-def carry(job: Folded, run_folder: Path) -> list[str]:
+def carry(job: CombinedJob, run_folder: Path) -> list[str]:
     """Returns what is wrong with the evidence."""
     target = run_folder / job.result.dir
     pieces = [piece for piece in job.pieces if piece.folder.is_dir()]
@@ -36,15 +36,15 @@ def carry(job: Folded, run_folder: Path) -> list[str]:
     return problems
 
 
-def _lost_files(piece: Piece) -> Iterator[str]:
+def _lost_files(piece: ShardResult) -> Iterator[str]:
     if piece.is_share and piece.job.outcome in PASSING and not (piece.folder / RECORD).exists():
         yield f"{piece.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
     paths = [artifact.path for artifact in piece.job.artifacts]
     if lost := [path for path in paths if not lexists(piece.folder / "artifacts" / path)]:
-        yield f"{piece.folder} has lost artifacts: {some(lost)}. Copy the whole run folder, hidden files too."
+        yield f"{piece.folder} has lost artifacts: {list_briefly(lost)}. Copy the whole run folder, hidden files too."
 
 
-def _carry_tests(job: Folded, target: Path) -> list[str]:
+def _carry_tests(job: CombinedJob, target: Path) -> list[str]:
     paths = {piece.folder / "junit.xml": piece.job.tests.total for piece in job.pieces}
     sources = {str(path): path for path, tests in paths.items() if tests or path.exists()}
     if not sources:
@@ -55,7 +55,7 @@ def _carry_tests(job: Folded, target: Path) -> list[str]:
     job.result.tests = replace(found.counts, deselected=stated.deselected)  # JUnit has no case for those
     if not found.unreadable and _by_status(stated) != _by_status(found.counts):
         return [
-            f"The tests in {some(list(sources))} are not those that result.json counts. It was changed after the run."
+            f"The tests in {list_briefly(list(sources))} are not those that result.json counts. It was changed after the run."
         ]
     return found.unreadable
 
@@ -64,7 +64,7 @@ def _by_status(tests: Counts) -> tuple[int, ...]:
     return tests.passed, tests.failed, tests.errors, tests.skipped
 
 
-def _join(job: Folded, pieces: Sequence[Piece], target: Path) -> None:
+def _join(job: CombinedJob, pieces: Sequence[ShardResult], target: Path) -> None:
     target.mkdir(parents=True)
     with (target / LOG).open("wb") as log:
         # What went wrong comes last, because reports show the end of a log.
@@ -84,7 +84,7 @@ def _join(job: Folded, pieces: Sequence[Piece], target: Path) -> None:
     ]
 
 
-def _pool(pieces: Sequence[Piece], kind: str, target: Path) -> dict[tuple[str, str], str]:
+def _pool(pieces: Sequence[ShardResult], kind: str, target: Path) -> dict[tuple[str, str], str]:
     """One folder for all shards, laid out as an undivided run would have it. Returns where each file went.
 
     A name that several shards have gets the shard's in each, so that none passes for the whole.

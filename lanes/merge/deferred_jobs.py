@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from lanes.config.model.job import Job
 from lanes.errors import UsageError
-from lanes.merge.combine import Folded
+from lanes.merge.combine import CombinedJob
 from lanes.plan.request import Plan, PlannedJob
 from lanes.results import JobResult
-from lanes.text import safe_name, some
+from lanes.text import list_briefly, safe_name
 
 
-def finishing(plan: Plan, merged: Sequence[Folded], waiting: Sequence[str]) -> Plan:
+def finishing(plan: Plan, merged: Sequence[CombinedJob], waiting: Sequence[str]) -> Plan:
     """`plan` is that of the whole lanes. A job that ran on several systems is waited for on each."""
     jobs: dict[str, PlannedJob] = {}
     entries = defaultdict(list)
@@ -30,7 +30,7 @@ def finishing(plan: Plan, merged: Sequence[Folded], waiting: Sequence[str]) -> P
     awaited = {id for job in due for id in (*job.needs, *job.after)}
     if unknown := (set(waiting) - plan.jobs.keys()) | (awaited - entries.keys()):
         raise UsageError(
-            f"--finish: this machine and the shards disagree about {some(sorted(unknown))}. "
+            f"--finish: this machine and the shards disagree about {list_briefly(sorted(unknown))}. "
             "Give it the same variables and matrix values as they had."
         )
     for planned in due:

@@ -8,16 +8,16 @@ from pathlib import Path
 from msgspec import Struct
 
 from lanes import run_dir
-from lanes.audit.input_run import Part
+from lanes.audit.input_run import InputRun
 from lanes.errors import UsageError
-from lanes.text import count, some
+from lanes.text import count, list_briefly
 
 _JOB_FOLDER = re.compile(r"jobs/(?!\.\.?$)[^/\x00]+")
-_MOST_SHARDS = 100_000
+_MAX_SHARDS = 100_000
 
 
 class Inputs(Struct, kw_only=True):
-    parts: list[Part] = []
+    parts: list[InputRun] = []
     files: dict[str, Path] = {}  # by the name that the user knows
     problems: list[str] = []
     notes: list[str] = []
@@ -60,7 +60,7 @@ class _Finder:
         elif merges:
             self.inputs.notes.append(
                 f"{count(len(merges), 'earlier merge')} in {top} did not count: "
-                f"{some([str(folder) for folder in merges], 3)}. Name a folder to merge it too."
+                f"{list_briefly([str(folder) for folder in merges], 3)}. Name a folder to merge it too."
             )
         for folder in folders:
             self._add_run(folder)
@@ -70,7 +70,7 @@ class _Finder:
         elif files:
             self.inputs.notes.append(
                 f"{top} holds run folders, so {count(len(files), 'XML file')} beside them did not count: "
-                f"{some([str(file) for file in files], 3)}. Name a file to merge it too."
+                f"{list_briefly([str(file) for file in files], 3)}. Name a file to merge it too."
             )
         if not folders and not files:
             self.inputs.problems.append(f"{top} holds no run folder and no XML file.")
@@ -121,7 +121,7 @@ class _Finder:
             if not run_dir.is_reported(folder):
                 return
         try:
-            part = _checked(Part(result=run_dir.read_result(folder), folder=folder))
+            part = _checked(InputRun(result=run_dir.read_result(folder), folder=folder))
         except UsageError as error:
             self.inputs.problems.append(str(error))
             return
@@ -153,11 +153,11 @@ def _is_run(folder: Path) -> bool:
     return len(has) > 1 or ("result.json" in has and run_dir.is_run_folder(folder))
 
 
-def _checked(part: Part) -> Part:
+def _checked(part: InputRun) -> InputRun:
     """A run folder comes from another machine, and its paths decide where the merge writes."""
     index, size = part.shard
     faults = [f"{job.dir!r} is no job folder" for job in part.result.jobs if not _JOB_FOLDER.fullmatch(job.dir)]
-    if not 1 <= index <= size <= _MOST_SHARDS:
+    if not 1 <= index <= size <= _MAX_SHARDS:
         faults.append(f"{index}/{size} is no shard")
     if faults:
         raise UsageError(f"{part.folder / 'result.json'} is not the result of a run: {faults[0]}.")

@@ -9,15 +9,15 @@ from lanes.audit import runs, suites
 from lanes.audit.input_run import latest_tries
 from lanes.audit.runs import Wanted
 from lanes.junit.elements import Mask
-from lanes.junit.markup import legal
-from lanes.merge.combine import Piece, fold
+from lanes.junit.markup import legal_xml_text
+from lanes.merge.combine import ShardResult, fold
 from lanes.merge.copy_outputs import carry
 from lanes.merge.discover import Inputs
 from lanes.merge.plain_junit import merge_files
 from lanes.results import Audit, RunResult, Scope
 
 
-class Whole:
+class MergedRun:
     def __init__(self, inputs: Inputs, named: Sequence[Wanted], min_tests: int = 1) -> None:
         """`min_tests` is for the plain JUnit files. A job of a run folder has its own."""
         self._min_tests = min_tests
@@ -59,8 +59,8 @@ class Whole:
         result.merged = sorted({id for part in self.parts for id in part.result.merged or [part.result.id]})
         problems = [*self.problems, *(problem for job in self.jobs for problem in carry(job, folder))]
         # They name paths, which may hold bytes that are no text.
-        result.problems += map(legal, problems)
-        result.notes += map(legal, self.notes)
+        result.problems += map(legal_xml_text, problems)
+        result.notes += map(legal_xml_text, self.notes)
         result.jobs = [job.result for job in self.jobs]
         if self._files:
             files, unreadable = merge_files(self._files, folder, mask, self._min_tests)
@@ -80,7 +80,7 @@ class Whole:
         left = (id for part in self.parts for id in part.scope.deferred if (id, part.scope.os) not in ran)
         return list(dict.fromkeys(left))
 
-    def _pieces(self) -> list[Piece]:
+    def _pieces(self) -> list[ShardResult]:
         return [piece for job in self.jobs for piece in job.pieces]
 
     def _audit_tests(self, lacks_a_lane: bool) -> None:

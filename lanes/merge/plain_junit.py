@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lanes.junit.elements import Mask
 from lanes.junit.gather import gather
-from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome, findings_of
+from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, findings_of
 from lanes.results import JobResult
 from lanes.text import count
 
@@ -21,9 +21,9 @@ def merge_files(
     (run_folder / job.dir).mkdir(parents=True)
     found = gather(files, run_folder / job.dir / "junit.xml", job="", label="", mask=mask)
     job.tests, job.failures, job.notes = found.counts, found.failures, found.warnings
-    findings = findings_of(Kind.COMMAND_FAILED, found.unshown_failures)
+    findings = findings_of(FindingKind.COMMAND_FAILED, found.unshown_failures)
     if not job.tests.total:
-        findings.append(Finding(Kind.NO_TESTS, f"no test case was found in {count(len(files), 'file')}"))
+        findings.append(Finding(FindingKind.NO_TESTS, f"no test case was found in {count(len(files), 'file')}"))
     verdict = decide_outcome(AttemptReport(findings=findings, tests=job.tests), min_tests)
     job.outcome, job.reason, job.explained_by_tests = verdict.outcome, verdict.reason, verdict.explained_by_tests
     return job, found.unreadable

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.config.convert import read
-from lanes.config.job_template import MOST_JOBS, TOO_MANY_JOBS, JobTemplate, is_dynamic
+from lanes.config.job_template import MAX_JOBS, TOO_MANY_JOBS, JobTemplate, is_dynamic
 from lanes.config.load import Project
 from lanes.config.model.field_types import Command
 from lanes.config.model.job import Job
@@ -94,7 +94,7 @@ class Catalog:
             if known.template is not template or known.cell != cell:
                 raise template.error("matrix", f"two jobs would both be called {id!r}. Rename one.")
             return known
-        if len(self.entries) >= MOST_JOBS:
+        if len(self.entries) >= MAX_JOBS:
             raise template.error("matrix", TOO_MANY_JOBS)
         definition = template.job(cell)
         check_job(template, definition, self.project)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Mapping
 
-from lanes.config.job_template import MOST_JOBS, JobTemplate, matrix_names
+from lanes.config.job_template import MAX_JOBS, JobTemplate, matrix_names
 from lanes.config.model.field_types import Command, applies
 from lanes.config.model.project import Matrix, ValuesFrom
 from lanes.system.subprocesses import CommandFailed
@@ -76,8 +76,8 @@ def _listed(job: JobTemplate, name: str, source: ValuesFrom, output_of: Callable
 
 
 def _combine(job: JobTemplate, matrix: Matrix, axes: Picks) -> list[Cell]:
-    if math.prod(map(len, axes.values())) > MOST_JOBS:
-        raise job.error("matrix", f"the matrix has more cells than the limit of {MOST_JOBS:,} jobs.")
+    if math.prod(map(len, axes.values())) > MAX_JOBS:
+        raise job.error("matrix", f"the matrix has more cells than the limit of {MAX_JOBS:,} jobs.")
     product = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())] if axes else []
     product = [cell for cell in product if not any(applies(only, cell) for only in matrix.exclude)]
     added: list[Cell] = []

@@ -4,7 +4,7 @@ import sys
 
 from msgspec.structs import replace
 
-from lanes.injected.partition import deal
+from lanes.injected.partition import partition
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.timings import COMMITTED, DAMAGED, Seconds, read_timings
 
@@ -20,7 +20,7 @@ def shard(plan: Plan) -> Plan:
     awaited = {other for job in now.values() for other in (*job.needs, *job.after)}
     free = now.keys() - divided - awaited
     # What failed here runs here. Dealt anew among fewer jobs, it could go to another shard and leave this one green.
-    dealt = free if plan.request.failed_in else deal(free, count, _job_seconds(plan))[index - 1]
+    dealt = free if plan.request.failed_in else partition(free, count, _job_seconds(plan))[index - 1]
     ours = plan.with_awaited([*divided, *dealt])
     return replace(
         plan,

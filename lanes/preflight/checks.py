@@ -13,7 +13,7 @@ from lanes.plan.skips import held_back, skipped
 from lanes.preflight import missing_secrets
 from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.secrets.masker import Masker
-from lanes.text import count, some
+from lanes.text import count, list_briefly
 
 
 class Check(Struct, frozen=True):
@@ -89,7 +89,7 @@ def _secrets(plan: Plan, running: set[str]) -> Iterator[Check]:
             if problem or not missing_secrets.is_missing(secret.name):
                 users.setdefault((secret.name, problem), []).append(job.id)
     for (name, problem), ids in users.items():
-        yield Check(f"secret {name}, for {some(ids, 3)}", problem)
+        yield Check(f"secret {name}, for {list_briefly(ids, 3)}", problem)
 
 
 def _requirements(plan: Plan, lane: str, require: Require) -> Iterator[Check]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from lanes.system.filesystem import atomic_write
 
 
-class Folder:
+class FolderPublisher:
     def __init__(self, path: Path) -> None:
         self._path = path
 

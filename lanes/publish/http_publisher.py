@@ -17,12 +17,12 @@ PAUSES = (0.5, 2.0)  # seconds before the second and the third try
 CONNECT_SECONDS = 10.0
 SILENT_SECONDS = 60.0
 
-_LONGEST_RETRY_AFTER = 30
+_MAX_RETRY_AFTER = 30
 _PASSING_TROUBLE = frozenset({408, 425, 429, 500, 502, 503, 504})
 _MAY_MEAN_EXISTS = frozenset({400, 403, 405, 409})
 
 
-class Server:
+class HttpPublisher:
     def __init__(self, url: str, token: str, seconds: float = math.inf) -> None:
         self._url = urlsplit(url)
         self._deadline = time.monotonic() + seconds
@@ -114,7 +114,7 @@ def _refusal(reply: requests.Response) -> Exception:
     answer = f"the server answered {reply.status_code} {reply.reason}".rstrip()
     if reply.status_code in _PASSING_TROUBLE:
         asked = reply.headers.get("Retry-After", "")
-        return _TryAgain(answer, min(int(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0)
+        return _TryAgain(answer, min(int(asked), _MAX_RETRY_AFTER) if asked.isdecimal() else 0)
     if reply.is_redirect:
         elsewhere = reply.headers["Location"].partition("?")[0]
         return LanesError(f"{answer}, to {elsewhere}; Lanes follows no redirect, so give the final address in 'to'")

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from lanes.config.model.secret import Publish
 from lanes.errors import LanesError
-from lanes.publish.folder_publisher import Folder
+from lanes.publish.folder_publisher import FolderPublisher
 from lanes.publish.staging import stage
 from lanes.secrets.masker import Masker
 
@@ -19,7 +19,7 @@ from lanes.secrets.masker import Masker
 REPORTS = ("junit.xml", "report.html", "result.json")
 
 
-class Store(Protocol):
+class Publisher(Protocol):
     def put(self, name: str, file: Path) -> None: ...
 
     def close(self) -> None: ...
@@ -51,7 +51,7 @@ def publish_reports(target: Publish, root: Path, run_folder: Path, run_id: str, 
 
 
 @contextmanager
-def _store(target: Publish, root: Path, seconds: float, what: str, run_folder: Path) -> Iterator[Store]:
+def _store(target: Publish, root: Path, seconds: float, what: str, run_folder: Path) -> Iterator[Publisher]:
     """Whatever fails inside the block becomes one message, with the remedy and without the token."""
     token = os.environ.get(target.token or "", "").strip()
     try:
@@ -65,11 +65,11 @@ def _store(target: Publish, root: Path, seconds: float, what: str, run_folder: P
         raise LanesError(Masker([token]).mask_text(message)) from None
 
 
-def _open(target: Publish, root: Path, token: str, seconds: float) -> Store:
+def _open(target: Publish, root: Path, token: str, seconds: float) -> Publisher:
     if not target.is_url:
-        return Folder(root / os.path.expanduser(target.to))
+        return FolderPublisher(root / os.path.expanduser(target.to))
     if target.token and not token and target.if_missing != "run":
         raise LanesError(f"{target.token} is not set")
-    from lanes.publish.http_publisher import Server
+    from lanes.publish.http_publisher import HttpPublisher
 
-    return Server(target.to, token, seconds)
+    return HttpPublisher(target.to, token, seconds)

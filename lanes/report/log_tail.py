@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lanes.report.sanitize import printable_lines
 
-LONGEST_LINE = 64 * 1024
+MAX_LINE_LENGTH = 64 * 1024
 GLIMPSE = 64 * 1024  # of a flood, until its end
 
 
@@ -18,7 +18,7 @@ def tail(log: Path | str, lines: int, most_bytes: int = 16 * 1024) -> list[str]:
     return found[-lines:]
 
 
-class Follower:
+class LogFollower:
     """Hands out each line of a growing log once."""
 
     def __init__(self, log: Path, most_bytes: int = 4 * 1024 * 1024) -> None:
@@ -36,7 +36,7 @@ class Follower:
         gap = f"[{left_out:,} bytes came too fast to show; they are in {self._log}]\n" if left_out else ""
         data = os.fsencode(gap) + (b"" if left_out else self._unfinished) + data
         end = data.rfind(b"\n") + 1
-        if final or len(data) - end > LONGEST_LINE:
+        if final or len(data) - end > MAX_LINE_LENGTH:
             end = len(data)
         self._unfinished = data[end:]
         return printable_lines(data[:end].decode(errors="replace"))

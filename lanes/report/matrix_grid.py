@@ -122,11 +122,11 @@ def _label(cell: JobResult) -> str:
 
 
 def _statuses(cell: JobResult, folder: Path) -> dict[str, Status]:
-    from lanes.junit.reader import Unreadable, cases
+    from lanes.junit.reader import Unreadable, read_cases
 
     statuses: dict[str, Status] = {}
     try:
-        for case in cases(folder / cell.dir / "junit.xml"):
+        for case in read_cases(folder / cell.dir / "junit.xml"):
             # A name ends in the cell's label, " [3.12,click=8.1]", and the values in that may hold any text.
             case.name = case.name[: -len(_label(cell))].rpartition(" [")[0] or case.name
             statuses[case.title] = min(case.status, statuses.get(case.title, "passed"), key=_SEVERITY.index)

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from lanes.junit.writer import Document, Summary, writing
+from lanes.junit.writer import JUnitWriter, Summary, open_junit_writer
 from lanes.results import GREEN, PASSING, Case, JobResult, RunResult, Status
 
 
 def write_junit(result: RunResult, folder: Path) -> None:
     problems = list(result.problems)
-    with writing(folder / "junit.xml") as document:
+    with open_junit_writer(folder / "junit.xml") as document:
         for job in result.jobs:
             path = f"{folder}/{job.dir}/junit.xml"
             if job.dir and (job.tests.total or os.path.isfile(path)):
@@ -22,14 +22,14 @@ def write_junit(result: RunResult, folder: Path) -> None:
             document.add_suite("lanes", problem_cases(problems))
 
 
-def _copy(document: Document, job: JobResult, path: Path) -> list[str]:
+def _copy(document: JUnitWriter, job: JobResult, path: Path) -> list[str]:
     if path.is_file() and document.append(path):
         return []
     # It is gone, or something other than Lanes wrote it.
-    from lanes.junit.normalize import Copier
+    from lanes.junit.normalize import Normalizer
 
     summary = Summary()
-    Copier(document, summary, f"{job.dir}/junit.xml", job=job.id).copy(path)
+    Normalizer(document, summary, f"{job.dir}/junit.xml", job=job.id).copy(path)
     return summary.unreadable
 
 

@@ -11,10 +11,10 @@ from lanes.report.matrix_grid import Grid, grids
 from lanes.report.sanitize import one_line, printable_lines
 from lanes.report.styled_lines import BLANK, INDENT, STYLES, Line, labelled, paragraph
 from lanes.results import GREEN, LOG, Audit, Case, Counts, JobResult, Outcome, RunResult
-from lanes.text import count, duration, some
+from lanes.text import count, duration, list_briefly
 
-MOST_TESTS = 10
-MOST_ROWS = 20
+MAX_TESTS = 10
+MAX_ROWS = 20
 LOG_LINES = 20
 WIDEST = 500
 
@@ -43,7 +43,7 @@ def audit_faults(audit: Audit) -> Iterator[tuple[str, str]]:
     """Each fault, and some of its tests."""
     for tests, fault in ((audit.missing, "did not report"), (audit.duplicated, "ran more than once")):
         if tests:
-            yield f"{count(len(tests), 'test')} {fault}", some(tests)
+            yield f"{count(len(tests), 'test')} {fault}", list_briefly(tests)
 
 
 def never_ran(job: JobResult) -> bool:
@@ -62,7 +62,7 @@ def job_lines(job: JobResult) -> Iterator[Line]:
     yield from paragraph("", job.reason)
 
 
-def failed_tests(job: JobResult, most: int = MOST_TESTS) -> Iterator[Line]:
+def failed_tests(job: JobResult, most: int = MAX_TESTS) -> Iterator[Line]:
     shown = [case for case in job.failures if not case.flaky][:most]
     for case in shown:
         yield Line(INDENT, ("x ", "red"), one_line(case.title, WIDEST), (_location(case), "dim"))
@@ -87,7 +87,7 @@ def rerun(job: JobResult) -> Iterator[Line]:
 def summary(result: RunResult, folder: Path) -> Iterator[Line]:
     """The end of a run: what needs attention, then the totals, with the verdict last."""
     found = grids(result, folder)
-    for grid in found[:MOST_ROWS]:
+    for grid in found[:MAX_ROWS]:
         yield from _grid(grid)
     yield from _more(len(found), "grid")
     attention = [
@@ -122,7 +122,7 @@ def _location(case: Case) -> str:
 
 def _grid(grid: Grid) -> Iterator[Line]:
     table = [[(one_line(name), "dim") for name in (grid.corner, *grid.columns)]]
-    for row in grid.rows[:MOST_ROWS]:
+    for row in grid.rows[:MAX_ROWS]:
         outcomes = [(cell.outcome, STYLES[cell.outcome]) if cell else ("-", "dim") for cell in row.cells]
         table.append([(one_line(row.label), "none"), *outcomes])
     widths = [max(len(text) for text, _ in column) + 2 for column in zip(*table, strict=True)]
@@ -132,9 +132,9 @@ def _grid(grid: Grid) -> Iterator[Line]:
     for cells in table:
         yield Line(INDENT, *((text.ljust(width), style) for (text, style), width in zip(cells, widths, strict=True)))
     yield from _more(len(grid.rows), "row")
-    for difference in grid.differences[:MOST_TESTS]:
+    for difference in grid.differences[:MAX_TESTS]:
         yield labelled("differs", one_line(difference.test, WIDEST), one_line(difference.describe(), WIDEST))
-    yield from _more(len(grid.differences), "test", MOST_TESTS)
+    yield from _more(len(grid.differences), "test", MAX_TESTS)
 
 
 def _has_no_verdict(job: JobResult) -> bool:
@@ -145,8 +145,8 @@ def _without_verdict(jobs: Sequence[JobResult]) -> Iterator[Line]:
     groups: defaultdict[tuple[Outcome, str], list[str]] = defaultdict(list)
     for job in jobs:
         groups[job.outcome, job.reason].append(job.id)
-    for (outcome, reason), ids in list(groups.items())[:MOST_ROWS]:
-        yield from paragraph(outcome, f"{some(ids)}: {reason}", STYLES[outcome])
+    for (outcome, reason), ids in list(groups.items())[:MAX_ROWS]:
+        yield from paragraph(outcome, f"{list_briefly(ids)}: {reason}", STYLES[outcome])
     yield from _more(len(groups), "reason")
 
 
@@ -157,19 +157,19 @@ def _notes(result: RunResult) -> Iterator[Line]:
     for job in result.jobs:
         for note in job.notes:
             noted[note].append(job.id)
-    for note, ids in list(noted.items())[:MOST_ROWS]:
-        yield from paragraph("note", f"{some(ids)}: {note}", "cyan")
+    for note, ids in list(noted.items())[:MAX_ROWS]:
+        yield from paragraph("note", f"{list_briefly(ids)}: {note}", "cyan")
     yield from _more(len(noted), "note")
 
 
 def _troubled(jobs: Sequence[JobResult]) -> Iterator[Line]:
-    for job in sorted(jobs, key=lambda job: job.allow_failure)[:MOST_ROWS]:
+    for job in sorted(jobs, key=lambda job: job.allow_failure)[:MAX_ROWS]:
         cause = job.reason.partition("\n")[0]
         text = f"{job.id}: {cause}" if cause else job.id
         yield labelled(job.outcome, text, "allowed to fail" if job.allow_failure else "", STYLES[job.outcome])
     yield from _more(len(jobs), "job")
 
 
-def _more(number: int, noun: str, shown: int = MOST_ROWS) -> Iterator[Line]:
+def _more(number: int, noun: str, shown: int = MAX_ROWS) -> Iterator[Line]:
     if number > shown:
         yield labelled("", f"and {count(number - shown, f'more {noun}')}, in the report")

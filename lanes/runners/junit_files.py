@@ -10,40 +10,41 @@ from typing import TYPE_CHECKING
 
 from lanes import globs, text
 from lanes.engine.snapshots import record_snapshot, written_since
-from lanes.engine.supervisor import Session
+from lanes.engine.supervisor import Supervisor
 from lanes.system.filesystem import CLOCK_TICK
 
 if TYPE_CHECKING:
     from lanes.junit.writer import Summary
 
 
-class Evidence:
+class JUnitFiles:
     """Make it before the attempt's command starts: files that are there already do not count."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._globs = session.ctx.job.definition.junit
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._globs = supervisor.ctx.job.definition.junit
         self._snapshots = {
-            glob: record_snapshot(session.ctx, "junit", [glob], session.place.stamps([glob])) for glob in self._globs
+            glob: record_snapshot(supervisor.ctx, "junit", [glob], supervisor.executor.stamps([glob]))
+            for glob in self._globs
         }
-        self._in_job_folder = session.ctx.folder / "junit.xml"
+        self._in_job_folder = supervisor.ctx.folder / "junit.xml"
         self._earlier = {self._in_job_folder: _version(self._in_job_folder)}
         self.absent: list[str] = []  # a sentence for each declared glob or path that gave no file
 
     def files(self) -> dict[str, Path]:
         """By the names that messages call them."""
-        session = self._session
+        supervisor = self._supervisor
         found: dict[str, Path] = {}
         self.absent = []
         for glob, snapshot in self._snapshots.items():
-            written = written_since(snapshot, session.place.stamps([glob]))
-            fresh = session.place.fetch_files([name for name in written if is_report(name, glob)])
-            if not session.ctx.job.definition.container:
-                root, started = session.workspace.root, snapshot.taken
+            written = written_since(snapshot, supervisor.executor.stamps([glob]))
+            fresh = supervisor.executor.fetch_files([name for name in written if is_report(name, glob)])
+            if not supervisor.ctx.job.definition.container:
+                root, started = supervisor.workspace.root, snapshot.taken
                 fresh = {name: fresh[name] for name in fresh if not is_old_behind_a_new_link(root, name, started)}
             found |= fresh
             self.absent += [] if fresh else [self._why_absent(glob)]
-        session.place.fetch(given := session.ctx.scratch / f"junit-{session.attempt}.xml")
+        supervisor.executor.fetch(given := supervisor.ctx.scratch / f"junit-{supervisor.attempt}.xml")
         found |= self._fresh({"$LANES_JUNIT": given, "$LANES_JOB_DIR/junit.xml": self._in_job_folder})
         reports, flaws = distinct_reports(found)
         self.absent += flaws
@@ -51,7 +52,7 @@ class Evidence:
 
     def gather(self) -> Summary | None:
         """Writes the job's `junit.xml`. None if the attempt wrote no JUnit."""
-        ctx = self._session.ctx
+        ctx = self._supervisor.ctx
         if not (files := self.files()):
             return None
         from lanes.junit.gather import gather
@@ -73,9 +74,9 @@ class Evidence:
         return {name: path for name, path in files.items() if _version(path) != self._earlier.get(path)}
 
     def _why_absent(self, glob: str) -> str:
-        root, cwd = self._session.workspace.root, self._session.ctx.job.definition.cwd
+        root, cwd = self._supervisor.workspace.root, self._supervisor.ctx.job.definition.cwd
         if stale := [name for name in globs.matches(root, [glob]) if is_report(name, glob)]:
-            return f"its JUnit is stale: this attempt did not write {text.some(stale)}"
+            return f"its JUnit is stale: this attempt did not write {text.list_briefly(stale)}"
         if cwd != "." and globs.matches(root / cwd, [glob]):
             return f"no JUnit file matches {glob}. Paths start at the project's folder, not at cwd: write {cwd}/{glob}"
         return f"no JUnit file matches {glob}"

@@ -4,24 +4,24 @@ from typing import TYPE_CHECKING
 
 from lanes import text
 from lanes.engine.protocols import Launcher
-from lanes.engine.supervisor import Session
-from lanes.outcome import AttemptReport, Finding, Kind, findings_of
+from lanes.engine.supervisor import Supervisor
+from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
 from lanes.results import Counts
-from lanes.runners.junit_files import Evidence
+from lanes.runners.junit_files import JUnitFiles
 
 if TYPE_CHECKING:
     from lanes.junit.writer import Summary
 
 
-class PlainDriver:
+class PlainRunner:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._summary: Summary | None = None
 
-    def attempt(self, session: Session) -> AttemptReport:
-        evidence = Evidence(session)
-        [exit] = session.execute(self._launcher.launch(session))
-        by_exit, summary = self._launcher.judge(session, exit), evidence.gather()
+    def attempt(self, supervisor: Supervisor) -> AttemptReport:
+        evidence = JUnitFiles(supervisor)
+        [exit] = supervisor.execute(self._launcher.launch(supervisor))
+        by_exit, summary = self._launcher.judge(supervisor, exit), evidence.gather()
         missing = evidence.absent
         # A retry that hangs, crashes or skips before its report does not clear the tests that failed before it.
         if summary or by_exit is None:
@@ -30,13 +30,13 @@ class PlainDriver:
             self._summary = summary
         findings = [by_exit] if by_exit else []
         if self._summary is None:
-            (session.ctx.folder / "junit.xml").unlink(missing_ok=True)
-            if not (by_exit and by_exit.kind == Kind.SKIPPED):  # a session that skips owes no report
-                findings += findings_of(Kind.MISSING_EVIDENCE, missing)
+            (supervisor.ctx.folder / "junit.xml").unlink(missing_ok=True)
+            if not (by_exit and by_exit.kind == FindingKind.SKIPPED):  # a session that skips owes no report
+                findings += findings_of(FindingKind.MISSING_EVIDENCE, missing)
             return AttemptReport(findings=findings)
-        flaws = [*findings_of(Kind.MISSING_EVIDENCE, missing), *self._summary.findings()]
-        if not (self._summary.counts.total or flaws or (by_exit and by_exit.kind != Kind.SKIPPED)):
-            flaws.append(Finding(Kind.NO_TESTS, "its JUnit holds no test"))
+        flaws = [*findings_of(FindingKind.MISSING_EVIDENCE, missing), *self._summary.findings()]
+        if not (self._summary.counts.total or flaws or (by_exit and by_exit.kind != FindingKind.SKIPPED)):
+            flaws.append(Finding(FindingKind.NO_TESTS, "its JUnit holds no test"))
         return AttemptReport(findings=findings + flaws, tests=self._summary.counts, failures=self._summary.failures)
 
 

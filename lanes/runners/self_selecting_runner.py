@@ -8,32 +8,32 @@ from typing import TYPE_CHECKING
 from lanes.engine.protocols import Launcher
 from lanes.injected.partition import LOCAL_ONLY, matcher
 from lanes.junit.markup import labelled
-from lanes.junit.reader import cases
-from lanes.outcome import AttemptReport, Finding, Kind, findings_of
+from lanes.junit.reader import read_cases
+from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
 from lanes.runners.generic.case_ids import names_of
-from lanes.runners.plain_runner import PlainDriver
+from lanes.runners.plain_runner import PlainRunner
 from lanes.runners.suites.selection import split_rules, suite_of
 from lanes.runners.suites.split_problems import disputes, idle_patterns
-from lanes.text import count, some
+from lanes.text import count, list_briefly
 
 if TYPE_CHECKING:
     from lanes.engine.job_context import JobContext
-    from lanes.engine.supervisor import Session
+    from lanes.engine.supervisor import Supervisor
 
 
-class UnlistedDriver:
+class SelfSelectingRunner:
     def __init__(self, ctx: JobContext, launcher: Launcher) -> None:
         self._ctx = ctx
-        self._plain = PlainDriver(launcher)
+        self._plain = PlainRunner(launcher)
         self._rules = split_rules(suite_of(ctx)[1], ctx.job.lane)
 
-    def attempt(self, session: Session) -> AttemptReport:
-        report = self._plain.attempt(session)
+    def attempt(self, supervisor: Supervisor) -> AttemptReport:
+        report = self._plain.attempt(supervisor)
         if report.tests.total:
-            report.findings += findings_of(Kind.UNTRUSTWORTHY, self._faults(report))
+            report.findings += findings_of(FindingKind.UNTRUSTWORTHY, self._faults(report))
         elif not report.findings:
             reason = "it wrote no JUnit to check the split by. Name the files in the job's 'junit'."
-            report.findings.append(Finding(Kind.MISSING_EVIDENCE, reason))
+            report.findings.append(Finding(FindingKind.MISSING_EVIDENCE, reason))
         return report
 
     def _faults(self, report: AttemptReport) -> Iterator[str]:
@@ -42,7 +42,7 @@ class UnlistedDriver:
         is_local = matcher(rules.local_only)
         seen: set[str] = set()
         disputed, foreign = {}, {}
-        for case in cases(self._ctx.folder / "junit.xml"):
+        for case in read_cases(self._ctx.folder / "junit.xml"):
             case.name = case.name.removesuffix(labelled("", job.label))
             names = list(names_of(case, job.definition.cwd))
             seen.update(names)
@@ -59,7 +59,7 @@ class UnlistedDriver:
             report.audit.duplicated = list(foreign)
             yield (
                 f"it ran {count(len(foreign), 'test')} that the split gives to {next(iter(foreign.values()))!r}: "
-                f"{some(list(foreign), 3)}. The build has to select by $LANES_JOB_LANE."
+                f"{list_briefly(list(foreign), 3)}. The build has to select by $LANES_JOB_LANE."
             )
         # It never sees the other lanes' tests, so it can only tell whether its own patterns match.
         if not (report.findings or report.failures or self._ctx.job.extra_args):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from lanes.secrets.detect_credentials import credentials_in, url_credentials
 from lanes.secrets.encodings import base64_forms, literal_forms, parts
-from lanes.secrets.multi_search import Needles, Span
+from lanes.secrets.multi_search import MultiSearch, Span
 from lanes.secrets.truncated import TruncatedSecrets
 
 if TYPE_CHECKING:
-    from lanes.secrets.prefilter import Sieve
+    from lanes.secrets.prefilter import Prefilter
 
 MASK = b"***"
 LARGE = 1 << 14  # in less data than this, one search for each needle is cheaper than importing the sieve
@@ -31,10 +31,10 @@ class Masker:
     def __init__(self, declared: Iterable[str] = ()) -> None:
         self.variables: dict[str, str] = {}  # each value that is masked, with the name of its variable if it has one
         self._declared: list[str] = []
-        self._literal = Needles()
-        self._base64 = Needles()  # these match across line breaks
+        self._literal = MultiSearch()
+        self._base64 = MultiSearch()  # these match across line breaks
         self._truncated = TruncatedSecrets()
-        self._sieve: Sieve | None = None
+        self._sieve: Prefilter | None = None
         for value in declared:
             self.add(value)
 
@@ -119,14 +119,14 @@ class Masker:
         for stretch in self._current_sieve().stretches(data):
             yield from ((start + stretch.start, end + stretch.start) for start, end in self._search(data[stretch]))
 
-    def _current_sieve(self) -> Sieve:
+    def _current_sieve(self) -> Prefilter:
         if self._sieve is None:
-            from lanes.secrets.prefilter import Sieve
+            from lanes.secrets.prefilter import Prefilter
 
             clues = self._literal.all.union(*map(_clues, self._base64.all))
             clues.update(anchor for anchor, _, _ in self._truncated.anchors)
             reach = max(self._literal.longest, 2 * self._base64.longest, self._truncated.longest)
-            self._sieve = Sieve(clues, reach)
+            self._sieve = Prefilter(clues, reach)
         return self._sieve
 
     def _search(self, data: bytes) -> Iterator[Span]:

@@ -7,7 +7,7 @@ Span = tuple[int, int]
 _HEAD = 4
 
 
-class Needles:
+class MultiSearch:
     def __init__(self) -> None:
         self.all: set[bytes] = set()
         self.longest = 0

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 _BATCH = 48  # with many more, or just a few, the library gives up its vector instructions and is twenty times slower
 
 
-class Sieve:
+class Prefilter:
     def __init__(self, clues: Iterable[bytes], reach: int) -> None:
         """Whatever is sought holds a clue, and lies within `reach` of it."""
         clues = sorted(clues, key=len)  # a short one slows its whole batch

@@ -18,7 +18,7 @@ from typing import IO, Any
 from lanes.secrets.masker import Masker
 
 DEEPEST = 8  # layers; a .tar.gz has two
-MOST_UNPACKED = 4 << 30  # bytes, for one file and all that is in it
+MAX_UNPACKED = 4 << 30  # bytes, for one file and all that is in it
 
 _CHUNK = 1 << 20
 _CONTROL = rb"[\x01-\x06\x10-\x1a\x1c-\x1f]"
@@ -99,7 +99,7 @@ class _Search:
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self._allowance = MOST_UNPACKED
+        self._allowance = MAX_UNPACKED
         self.unreadable = ""
 
     def finds(self, file: IO[bytes], depth: int) -> bool:
@@ -119,7 +119,7 @@ class _Search:
             for chunk in member:
                 self._allowance -= len(chunk)
                 if self._allowance < 0:
-                    raise Unreadable(f"it unpacks to more than {MOST_UNPACKED >> 30} GiB")
+                    raise Unreadable(f"it unpacks to more than {MAX_UNPACKED >> 30} GiB")
                 unpacked.write(chunk)
             return self.finds(unpacked, depth)
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 
 from lanes.secrets.encodings import SHORTEST_PART, parts
-from lanes.secrets.multi_search import Needles, Span
+from lanes.secrets.multi_search import MultiSearch, Span
 
 # What tools put in place of the text that they leave out. The last one is unittest's.
 _ELLIPSIS = rb"\.\.\.|\xe2\x80\xa6|\[\d{1,9} chars\]"
 _BEGUN_ELLIPSIS = rb"(?:\.\.?|\xe2\x80?|\[\d{0,9}(?: c?h?a?r?s?)?)\Z"
-_LONGEST_ELLIPSIS = 17
+_MAX_ELLIPSIS_LENGTH = 17
 _SHORTEST_VALUE = 12
 # Many secrets start alike, and documentation shows that start before an ellipsis, as in "postgres://...".
 _COMMON_START = rb"[\w+]+://|-----[A-Z ]+-----|eyJ[\w-]+\.|sk-[a-z]+-(?:[a-z]+\d\d-)?|github_pat_|[rs]k_(?:live|test)_|"
@@ -21,11 +21,11 @@ class TruncatedSecrets:
 
     def __init__(self) -> None:
         self.anchors: set[tuple[bytes, int, bytes]] = set()  # bytes to search for, their offset, and their secret
-        self._secrets = Needles()
+        self._secrets = MultiSearch()
 
     @property
     def longest(self) -> int:
-        return self._secrets.longest + 2 * _LONGEST_ELLIPSIS
+        return self._secrets.longest + 2 * _MAX_ELLIPSIS_LENGTH
 
     def add(self, value: str) -> None:
         for text in (*parts(value), repr(value.strip())[1:-1]):
@@ -56,7 +56,7 @@ class TruncatedSecrets:
             return 0
         data = data[-self.longest :]
         start = self._open_piece(data)
-        if ellipsis := re.compile(_BEGUN_ELLIPSIS).search(data, max(0, len(data) - _LONGEST_ELLIPSIS)):
+        if ellipsis := re.compile(_BEGUN_ELLIPSIS).search(data, max(0, len(data) - _MAX_ELLIPSIS_LENGTH)):
             start = min(start, self._open_piece(data[: ellipsis.start()]))
         return len(data) - start
 
@@ -80,7 +80,7 @@ def _piece_start(data: bytes, position: int, expected: bytes) -> int | None:
     if found == expected:
         return start
     for edge in (start + 1, start):  # the secret may have a dot just where the ellipsis ends
-        if ellipsis := re.compile(rb"(?:%s)\Z" % _ELLIPSIS).search(data, max(0, edge - _LONGEST_ELLIPSIS), edge):
+        if ellipsis := re.compile(rb"(?:%s)\Z" % _ELLIPSIS).search(data, max(0, edge - _MAX_ELLIPSIS_LENGTH), edge):
             return ellipsis.start()
     return None
 

@@ -11,16 +11,16 @@ from typing import BinaryIO
 
 CLOCK_TICK = 0.02  # file times come from a coarse clock
 _FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_LONGEST_TEMP = 40  # a socket's path, as multiprocessing makes them under TMPDIR, must fit in about 100 bytes
+_MAX_TEMP_LENGTH = 40  # a socket's path, as multiprocessing makes them under TMPDIR, must fit in about 100 bytes
 
 
 def short_temp_folder() -> Path:
     wanted = os.environ.get("TMPDIR", "")
-    usable = wanted.startswith("/") and len(wanted) <= _LONGEST_TEMP and os.access(wanted, os.W_OK)
+    usable = wanted.startswith("/") and len(wanted) <= _MAX_TEMP_LENGTH and os.access(wanted, os.W_OK)
     return Path(os.path.realpath(wanted if usable else "/tmp"))
 
 
-def outwait(stamp: int) -> None:
+def wait_out_timestamp(stamp: int) -> None:
     """Until a change would get a later file time than this one. On some file systems they tick in whole seconds."""
     tick = CLOCK_TICK if stamp % 10**9 else 2.0
     if (left := stamp / 1e9 + tick - time.time()) > 0:

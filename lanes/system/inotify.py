@@ -17,7 +17,7 @@ Departure = tuple[str, str, bool]  # the folder, the name in it, and whether tha
 
 
 @contextmanager
-def departures(root: Path, folders: Iterable[str]) -> Iterator[Callable[[], list[Departure]]]:
+def watch_removals(root: Path, folders: Iterable[str]) -> Iterator[Callable[[], list[Departure]]]:
     """Gives a function that lists what has left these folders so far, or raises `OSError` if it cannot be sure.
 
     Only Linux tells. Elsewhere the list is empty.

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 WORTH_A_FORK = 1000
-MOST_PROCESSES = 4
+MAX_PROCESSES = 4
 _BATCHES = 128  # each is numbered by one byte
 
 
@@ -22,7 +22,7 @@ def map_on_cores(
 
     If it fails for several items, any one of the errors is raised.
     """
-    processes = min(os.cpu_count() or 1, MOST_PROCESSES, len(items) // worth_a_fork)
+    processes = min(os.cpu_count() or 1, MAX_PROCESSES, len(items) // worth_a_fork)
     if processes < 2:
         return list(map(function, items))
     batches = [items[len(items) * n // _BATCHES : len(items) * (n + 1) // _BATCHES] for n in range(_BATCHES)]
@@ -40,7 +40,7 @@ def map_on_cores(
 
 
 @contextmanager
-def in_background(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+def compute_in_background(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Start `work` in a forked process, and give a function that waits for its result.
 
     If it fails there, that function does the work again here, which raises the error.

@@ -18,7 +18,7 @@ def _prctl() -> Any:
     return ctypes.CDLL(None).prctl
 
 
-def shed_inheritance() -> None:
+def reset_inherited_state() -> None:
     """Undoes what a caller may have left this process with."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, every child seems to exit with 0
     # A closed stdin or stderr would give its number to the journal, which a fork then replaces.
@@ -68,7 +68,7 @@ def fork(body: Callable[[], object], close: Sequence[int]) -> int:
 
 
 @contextmanager
-def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
+def in_background(chore: Callable[[], object]) -> Iterator[None]:
     """Does it beside the block, in a process of its own."""
     pid = fork(chore, close=())
     try:

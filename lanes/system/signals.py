@@ -46,7 +46,7 @@ class Waiter:
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
+def signals_blocked() -> Iterator[None]:
     """Signals wait until the block has ended."""
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lanes.engine.cancellation import Stopped, TimedOut
 from lanes.engine.job_context import JobContext
-from lanes.engine.job_errors import explain, spoil
+from lanes.engine.job_errors import describe_exception, record_problem
 from lanes.engine.job_lifecycle import OpenJob
 from lanes.engine.journal import Working
 from lanes.engine.protocols import JobFiles
@@ -18,7 +18,7 @@ TOO_QUICK_FOR_DOCKER = 0.1  # no job starts a container in less
 PUBLISH_AFTER_STOP = 30.0
 
 
-class LiveTeardown(Teardown):
+class NormalTeardown(Teardown):
     """A step that fails spoils a pass, and is a note on any other outcome."""
 
     def __init__(self, ctx: JobContext, job: OpenJob) -> None:
@@ -39,22 +39,22 @@ class LiveTeardown(Teardown):
         try:
             step()
         except (Stopped, TimedOut):
-            spoil(self._ctx, "a step of its teardown was cut short")
+            record_problem(self._ctx, "a step of its teardown was cut short")
         except Exception as error:
-            spoil(self._ctx, explain(self._ctx, error))
+            record_problem(self._ctx, describe_exception(self._ctx, error))
 
     def end_processes(self) -> None:
-        if self._job.session and self._job.attempts:
-            self._job.session.end_processes(everything=True)
+        if self._job.supervisor and self._job.attempts:
+            self._job.supervisor.end_processes(everything=True)
 
     def run_teardown_commands(self) -> None:
-        session, attempts = self._job.session, self._job.attempts
-        if not (session and attempts):
+        supervisor, attempts = self._job.supervisor, self._job.attempts
+        if not (supervisor and attempts):
             return
         if self._ctx.job.definition.teardown:
             self.take(attempts.tear_down)
             self.take(self.end_processes)
-        session.close()
+        supervisor.close()
 
     def reclaim_files(self) -> None:
         """Any job's tests may have started containers. A job that has its own sees to them itself."""
@@ -69,20 +69,20 @@ class LiveTeardown(Teardown):
             from lanes.executors.docker.client import daemon
 
             with daemon.Daemon() as connection:
-                leaked_containers.settle(ctx, connection)
+                leaked_containers.remove_leaked_containers(ctx, connection)
         reclaim(ctx)
 
     def keep_artifacts(self) -> None:
         super().keep_artifacts()
-        if self._artifact_matches and self._job.place:
+        if self._artifact_matches and self._job.executor:
             from lanes.teardown import partial_builds
 
             partial_builds.record_outputs(self._ctx, self._artifact_matches)
-            partial_builds.refuse_partial_build(self._ctx, self._job.place, self._artifact_matches)
+            partial_builds.refuse_partial_build(self._ctx, self._job.executor, self._artifact_matches)
 
     def collect_from_containers(self) -> None:
-        if self._job.session:
-            self._job.session.place.collect()
+        if self._job.supervisor:
+            self._job.supervisor.executor.collect()
 
     def keep_tests(self) -> None:
         """The driver has done this at the end of each attempt."""
@@ -102,11 +102,11 @@ class LiveTeardown(Teardown):
             except Stopped:
                 send(PUBLISH_AFTER_STOP)
         except Exception as error:
-            ctx.result.problems.append(explain(ctx, error))
+            ctx.result.problems.append(describe_exception(ctx, error))
 
     def remove_containers(self) -> None:
-        if self._job.place:
-            self._job.place.close()
+        if self._job.executor:
+            self._job.executor.close()
 
     def remove_folders(self) -> None:
         if self._job.workspace:
@@ -127,7 +127,7 @@ class LiveTeardown(Teardown):
         return self._ctx.log.is_all_ours
 
     def _job_files(self, wanted: str) -> JobFiles | None:
-        return self._job.place if self._job.attempts else None
+        return self._job.executor if self._job.attempts else None
 
     def _written_artifacts(self, stamps: Mapping[str, Stamp]) -> list[str]:
         assert self._job.attempts

@@ -22,7 +22,7 @@ from lanes.executors.host.host_files import stamps
 from lanes.results import PASSING
 from lanes.system.filesystem import atomic_write
 from lanes.teardown.steps import ArtifactMatches
-from lanes.text import some
+from lanes.text import list_briefly
 
 # No build has these as targets. `uv build` writes dist/.gitignore once, and coverage.py names each data file anew.
 _NEVER_BUILT = (".gitignore", ".gitkeep", ".DS_Store", "CACHEDIR.TAG", ".coverage", ".coverage.*")
@@ -60,7 +60,7 @@ def refuse_partial_build(ctx: JobContext, files: JobFiles, matches: ArtifactMatc
         return
     if missing := matches.not_kept or _behind_links(files, ctx.job.definition.artifacts.paths, matches):
         raise JobError(
-            f"the jobs that wait for it would get its artifacts without {some(missing)}. Only plain files of "
+            f"the jobs that wait for it would get its artifacts without {list_briefly(missing)}. Only plain files of "
             "the workspace are handed on, so copy what a link leads to (`cp -L`), or narrow the globs in 'artifacts'"
         )
     if not matches.unchanged or ctx.job.definition.artifacts.unchanged is not None:
@@ -76,7 +76,7 @@ def refuse_partial_build(ctx: JobContext, files: JobFiles, matches: ArtifactMatc
     if doubtful:
         paths = msgspec.json.encode(list(map(str, ctx.job.definition.artifacts.paths))).decode()
         raise JobError(
-            f"the jobs that wait for it would get its artifacts without {some(sorted(doubtful))}, which this attempt "
+            f"the jobs that wait for it would get its artifacts without {list_briefly(sorted(doubtful))}, which this attempt "
             f"did not write. If such files are an up-to-date part of the build, write "
             f"`artifacts: {{paths: {paths}, unchanged: keep}}`. If they are leftovers, write `unchanged: drop` there"
         )

@@ -13,7 +13,7 @@ from lanes.engine.snapshots import Stamp
 from lanes.results import JobResult
 from lanes.secrets.masker import Masker
 from lanes.teardown import sdist_check
-from lanes.text import some
+from lanes.text import list_briefly
 
 # Each step is the name of a method of `Teardown`.
 CHECK_STEPS = (
@@ -96,7 +96,9 @@ class Teardown(ABC):
         self._artifact_matches = ArtifactMatches(written, unchanged, not_kept)
 
         if unchanged and working.unchanged is None:
-            self._note(f"left out of its artifacts, because this attempt did not write them: {some(sorted(unchanged))}")
+            self._note(
+                f"left out of its artifacts, because this attempt did not write them: {list_briefly(sorted(unchanged))}"
+            )
         accounted_for = written if working.unchanged == "drop" else stamps
         barren = [glob for glob, found in by_glob.items() if accounted_for.keys().isdisjoint(found)]
         if barren and self.result.attempts:

@@ -10,14 +10,14 @@ import msgspec
 from lanes.config.model.agent import Assertions
 from lanes.engine.exit_status import judge_exit
 from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import Driver, Launch, Launcher
-from lanes.engine.supervisor import Session
+from lanes.engine.protocols import Launcher, ProcessSpec, Runner
+from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError, UsageError
 from lanes.junit.gather import gather
 from lanes.junit.writer import Summary, write_cases
-from lanes.outcome import AttemptReport, Finding, Kind, tests_failed
+from lanes.outcome import AttemptReport, Finding, FindingKind, tests_failed
 from lanes.results import Case, Outcome
-from lanes.runners.junit_files import Evidence
+from lanes.runners.junit_files import JUnitFiles
 from lanes.trajectory.agents import recording
 from lanes.trajectory.assertion_files import Assertion, AssertionFile, load_files
 from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a_transcript, skip_reason
@@ -26,41 +26,45 @@ from lanes.trajectory.live_options import LiveOptions, Order
 from lanes.trajectory.transcripts.model import Transcript
 
 # The kind of finding for assertions that have this outcome together.
-_KINDS = {"failed": Kind.TEST_FAILED, "inconclusive": Kind.CUT_SHORT, "error": Kind.MISSING_EVIDENCE}
+_KINDS = {
+    "failed": FindingKind.TEST_FAILED,
+    "inconclusive": FindingKind.CUT_SHORT,
+    "error": FindingKind.MISSING_EVIDENCE,
+}
 
 
-def driver_for(ctx: JobContext, launcher: Launcher | None) -> Driver:
+def runner_for(ctx: JobContext, launcher: Launcher | None) -> Runner:
     assert ctx.job.definition.assertions
-    return AssertionsDriver(ctx.job.definition.assertions, launcher)
+    return AssertionsRunner(ctx.job.definition.assertions, launcher)
 
 
-class AssertionsDriver:
+class AssertionsRunner:
     def __init__(self, settings: Assertions, launcher: Launcher | None) -> None:
         self._settings = settings
         self._launcher = launcher
         self._files: list[AssertionFile] = []
 
-    def attempt(self, session: Session) -> AttemptReport:
-        ctx, settings, job = session.ctx, self._settings, session.ctx.job.definition
+    def attempt(self, supervisor: Supervisor) -> AttemptReport:
+        ctx, settings, job = supervisor.ctx, self._settings, supervisor.ctx.job.definition
         # A sandbox is not to hold the rules that grade it.
-        base = ctx.run.plan.root if job.workspace == "sandbox" else session.workspace.root
+        base = ctx.run.plan.root if job.workspace == "sandbox" else supervisor.workspace.root
         try:
             options = LiveOptions.checked(base, settings.server, settings.fixture, settings.timeout)
             # Once, and before the agent runs: it could change them.
             self._files = self._files or load_files(settings.path, base)
         except UsageError as error:
             raise JobError(str(error)) from None
-        live = self._live_assertions(session)
-        recording.set_aside(session)
-        evidence = Evidence(session)
-        transcript, run = self._transcript(session, base)
-        if run and run.kind == Kind.STOPPED:
+        live = self._live_assertions(supervisor)
+        recording.set_aside(supervisor)
+        evidence = JUnitFiles(supervisor)
+        transcript, run = self._transcript(supervisor, base)
+        if run and run.kind == FindingKind.STOPPED:
             return AttemptReport(findings=[run])
         reports = evidence.files() if self._launcher else {}  # an agent may well see tests fail on its way
-        grades, checks = _check_live(session, live, options) if live else ({}, None)
+        grades, checks = _check_live(supervisor, live, options) if live else ({}, None)
         grader = Grader(
             base=base,
-            environ=session.env,
+            environ=supervisor.env,
             fixture=options.fixture,
             transcript=_usable(transcript, run),
             live=lambda assertion: grades[id(assertion)],
@@ -68,53 +72,53 @@ class AssertionsDriver:
         )
         return _report(ctx, list(grader.cases(self._files)), reports, run or checks)
 
-    def _live_assertions(self, session: Session) -> list[Assertion]:
+    def _live_assertions(self, supervisor: Supervisor) -> list[Assertion]:
         assertions = (file.assertion for file in self._files if file.assertion)
-        live = [each for each in assertions if each.block and not skip_reason(each, session.env)]
-        if live and session.ctx.job.definition.container:
+        live = [each for each in assertions if each.block and not skip_reason(each, supervisor.env)]
+        if live and supervisor.ctx.job.definition.container:
             raise JobError(
                 "live checks cannot run in a job's container, which has no Lanes in it. "
                 "Give their 'server' a 'docker' image, or make the server one of the job's 'services'."
             )
         return live
 
-    def _transcript(self, session: Session, base: Path) -> tuple[Transcript | str | None, Finding | None]:
-        path, runs = self._settings.transcript, bool(self._launcher or session.ctx.job.definition.agent)
+    def _transcript(self, supervisor: Supervisor, base: Path) -> tuple[Transcript | str | None, Finding | None]:
+        path, runs = self._settings.transcript, bool(self._launcher or supervisor.ctx.job.definition.agent)
         if not runs and path is None:
             return None, None
-        if not grades_a_transcript(self._files, session.env):
+        if not grades_a_transcript(self._files, supervisor.env):
             raise JobError("nothing would check its transcript: no assertion file that runs has 'trajectory' rules.")
         if not runs:
             assert path is not None
-            with session.ctx.interruptible(session.ctx.job.definition.timeout):
-                return recording.keep(session, path, base / path), None
+            with supervisor.ctx.interruptible(supervisor.ctx.job.definition.timeout):
+                return recording.keep(supervisor, path, base / path), None
         if broken := [file.problem for file in self._files if file.problem]:
             raise JobError(broken[0])  # before the agent, which costs money
-        return recording.record(session, self._launcher, path)
+        return recording.record(supervisor, self._launcher, path)
 
 
 def _usable(transcript: Transcript | str | None, run: Finding | None) -> Transcript | Grade | None:
     """Or the grade that all rules get in its place."""
-    if run and run.kind == Kind.UNTRUSTWORTHY:
+    if run and run.kind == FindingKind.UNTRUSTWORTHY:
         return Grade("error", run.reason)
     if isinstance(transcript, str):
-        return Grade("inconclusive" if run and run.kind == Kind.CUT_SHORT else "error", transcript)
+        return Grade("inconclusive" if run and run.kind == FindingKind.CUT_SHORT else "error", transcript)
     return transcript
 
 
 def _check_live(
-    session: Session, live: list[Assertion], options: LiveOptions
+    supervisor: Supervisor, live: list[Assertion], options: LiveOptions
 ) -> tuple[dict[int, Grade], Finding | None]:
     """Each one's grade, by its identity; and how the process that checks them ended."""
-    ctx = session.ctx
-    order, answers = (ctx.scratch / f"live-{session.attempt}.{ending}" for ending in ("json", "ndjson"))
+    ctx = supervisor.ctx
+    order, answers = (ctx.scratch / f"live-{supervisor.attempt}.{ending}" for ending in ("json", "ndjson"))
     order.write_bytes(msgspec.json.encode(Order(live, options)))
     worker = [sys.executable, "-P", "-m", "lanes.trajectory.mcp.check_process", str(order)]
-    [exit] = session.execute(Launch(command=worker, stdout=answers))
+    [exit] = supervisor.execute(ProcessSpec(command=worker, stdout=answers))
     ending = judge_exit(exit, ctx.job.definition.timeout)
-    if ending and ending.kind == Kind.COMMAND_FAILED:
-        ending = Finding(Kind.UNTRUSTWORTHY, f"the live checks broke off: {ending.reason}")
-    cut_short = ending and ending.kind in (Kind.CUT_SHORT, Kind.STOPPED)
+    if ending and ending.kind == FindingKind.COMMAND_FAILED:
+        ending = Finding(FindingKind.UNTRUSTWORTHY, f"the live checks broke off: {ending.reason}")
+    cut_short = ending and ending.kind in (FindingKind.CUT_SHORT, FindingKind.STOPPED)
     cause = ending.reason if ending else "unreadable"
     missing = Grade("inconclusive" if cut_short else "error", f"it has no result: {cause}")
     grades = {id(assertion): missing for assertion in live}

@@ -15,7 +15,7 @@ from lanes.errors import JobError
 from lanes.globs import matches
 from lanes.system.filesystem import make_folders
 from lanes.system.git import PLAIN, GitError, git, records
-from lanes.text import some
+from lanes.text import list_briefly
 from lanes.workspace.find_replace import edit
 
 _HEADER = re.compile(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+).*\n@@ ", re.MULTILINE)
@@ -107,7 +107,7 @@ class Patcher:
                 _rewrite(path, new)
         if not matched:
             sought = f"the regex '{fill(patch.regex, cell)}'" if patch.regex else f"the text {patch.find!r}"
-            names = some([os.path.relpath(path, self._root) for path in paths])
+            names = list_briefly([os.path.relpath(path, self._root) for path in paths])
             raise JobError(f"the patch for {glob} matched nothing: {sought} is not in {names}. Update the patch.")
 
     def _apply_diff(self, diff: str) -> None:

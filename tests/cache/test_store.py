@@ -5,7 +5,7 @@ import pytest
 
 from lanes.cache.key import Key
 from lanes.cache.source_tree import Uncacheable
-from lanes.cache.store import MOST_FOR_A_JOB, Pass, Store
+from lanes.cache.store import MAX_FOR_A_JOB, Pass, Store
 from lanes.results import JobResult
 
 PASSED = JobResult(id="main/a", lane="main", name="a", outcome="passed")
@@ -76,8 +76,8 @@ def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, folder):
 
 def test_one_job_cannot_crowd_out_the_others(tmp_path, folder):
     store = Store(tmp_path / "store")
-    for number in range(MOST_FOR_A_JOB + 5):
+    for number in range(MAX_FOR_A_JOB + 5):
         keep(store, "a", number, folder)
-    assert len(contents(tmp_path / "store")) == MOST_FOR_A_JOB
+    assert len(contents(tmp_path / "store")) == MAX_FOR_A_JOB
     with pytest.raises(Uncacheable, match="more than 500 bytes"):
         keep(Store(tmp_path / "store", most_bytes=1000), "b", 0, folder)

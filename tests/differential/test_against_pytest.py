@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from tests.differential.generator import RandomProject
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "1-3").split("-"))
@@ -24,7 +24,7 @@ MODES = {
 
 def statuses(junit):
     """Every test has a name of its own, so a repeated one has run twice."""
-    found = [(case.name.rpartition(".")[2], case.status) for case in cases(junit)]
+    found = [(case.name.rpartition(".")[2], case.status) for case in read_cases(junit)]
     assert len(found) == len(dict(found))
     return dict(found)
 
@@ -61,7 +61,7 @@ class Comparison:
             self.assert_agrees(run, f"modes/{name}")
         has_flaked = any(self.expected.get(name) == "passed" for name in self.generated.flaky)
         self.assert_agrees(run, "modes/retries", green=["flaky"] if has_flaked else ["passed", "flaky"])
-        marked = {case.name for case in cases(run.job_folder("modes/retries") / "junit.xml") if case.flaky}
+        marked = {case.name for case in read_cases(run.job_folder("modes/retries") / "junit.xml") if case.flaky}
         assert marked <= self.generated.flaky
 
     def compare_shards(self):

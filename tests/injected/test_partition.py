@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from lanes.injected.partition import LOCAL_ONLY, Rules, deal, divide, matcher, reaches_into
+from lanes.injected.partition import LOCAL_ONLY, SelectionRules, divide, matcher, partition, reaches_into
 
 ODD_TEXT = ["", " ", "[a, b]", "\n", "é漢", "::", "*", "[", "?"]
 
@@ -30,7 +30,7 @@ def test_shares_are_disjoint_and_complete_in_any_order(seed):
         for index in range(1, shards + 1):
             # Each machine has its own worker count and history, and each process its own order.
             workers, history = rng.randint(1, 4), random_seconds(rng, tests)
-            rules = Rules(lane, split, "main", shard=(index, shards), shard_seconds=committed)
+            rules = SelectionRules(lane, split, "main", shard=(index, shards), shard_seconds=committed)
             rules = rules._replace(workers=workers, worker_seconds=history)
             for worker in range(workers):
                 ran += divide(rules, rng.sample(tests, len(tests)), modules).parts[worker]
@@ -42,18 +42,18 @@ def test_parts_differ_by_no_more_than_one_piece(seed):
     rng = random.Random(seed)
     seconds = {f"t{rng.randrange(9)}.py::test_{number}": rng.expovariate(1) for number in range(300)}
     count = rng.randint(2, 8)
-    loads = [sum(seconds[test] for test in part) for part in deal(seconds, count, seconds)]
+    loads = [sum(seconds[test] for test in part) for part in partition(seconds, count, seconds)]
     assert max(loads) - min(loads) <= max(*seconds.values(), sum(loads) / count / 16) + 0.3
 
 
 def test_a_slow_test_gets_a_part_of_its_own():
     seconds = {f"t.py::test_{number}": 1 for number in range(9)} | {"t.py::test_4": 8}
-    assert deal(seconds, 2, seconds)[0] == ["t.py::test_4"]
+    assert partition(seconds, 2, seconds)[0] == ["t.py::test_4"]
 
 
 def test_small_modules_stay_in_one_part():
     tests = [f"t{module}.py::test_{number}" for module in range(100) for number in range(3)]
-    first, second = ({test.partition("::")[0] for test in part} for part in deal(tests, 2, {}))
+    first, second = ({test.partition("::")[0] for test in part} for part in partition(tests, 2, {}))
     assert (len(first), len(second)) == (50, 50)
 
 
@@ -81,7 +81,7 @@ def test_a_pattern_reaches_into_a_skipped_module_or_folder():
 
 
 def test_a_test_claimed_by_two_lanes_or_by_none_is_disputed():
-    division = divide(Rules("a", {"a": ["x*"], "b": ["*y"]}, None), ["x", "xy", "y", "z"])
+    division = divide(SelectionRules("a", {"a": ["x*"], "b": ["*y"]}, None), ["x", "xy", "y", "z"])
     assert division.disputed == {"xy": ["a", "b"], "z": []}
     assert division.lanes == {"a": ["x"], "b": ["y"]}
 
@@ -90,16 +90,18 @@ def test_a_test_claimed_by_two_lanes_or_by_none_is_disputed():
     ("filters", "on_ci", "expected"), [((), False, ["a"]), (["play"], False, ["play"]), (["*"], True, ["a"])]
 )
 def test_local_only_tests_need_a_filter_and_no_ci(filters, on_ci, expected):
-    division = divide(Rules("main", {}, "main", local_only=["play"], filters=filters, on_ci=on_ci), ["a", "play"])
+    division = divide(
+        SelectionRules("main", {}, "main", local_only=["play"], filters=filters, on_ci=on_ci), ["a", "play"]
+    )
     assert division.parts == [expected]
     assert division.lanes[LOCAL_ONLY] == ["play"]
 
 
 @pytest.mark.parametrize(("failed", "expected"), [(["b"], ["b"]), (["b", "renamed"], ["a", "b"]), ([], [])])
 def test_failed_tests_run_alone_unless_one_has_gone(failed, expected):
-    assert divide(Rules("main", {}, "main", failed_before={"1": failed}), ["a", "b"]).parts == [expected]
+    assert divide(SelectionRules("main", {}, "main", failed_before={"1": failed}), ["a", "b"]).parts == [expected]
 
 
 @pytest.mark.parametrize("rules", [{"shard": (1, 2)}, {"shard": (2, 2)}, {"local_only": ["b"]}])
 def test_a_failed_test_runs_again_whatever_would_now_leave_it_out(rules):
-    assert divide(Rules("main", {}, "main", failed_before={"1": ["b"]}, **rules), ["a", "b"]).parts == [["b"]]
+    assert divide(SelectionRules("main", {}, "main", failed_before={"1": ["b"]}, **rules), ["a", "b"]).parts == [["b"]]

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from lanes.injected.partition import Rules, divide
+from lanes.injected.partition import SelectionRules, divide
 from lanes.injected.split_groups import DeclaredGroups, class_of, file_of
 
 
@@ -33,7 +33,7 @@ def test_no_split_separates_a_group_or_loses_a_test(seed):
     seconds = {test: rng.expovariate(1) for test in tests}
     process_of = {}
     for shard in range(1, shards + 1):
-        rules = Rules("main", {}, "main", shard=(shard, shards), shard_seconds=seconds, workers=workers)
+        rules = SelectionRules("main", {}, "main", shard=(shard, shards), shard_seconds=seconds, workers=workers)
         for worker in range(workers):
             # Each process has its own order.
             declared = DeclaredGroups(rng.sample(groups, len(groups)), prerequisites)
@@ -50,9 +50,11 @@ def test_no_split_separates_a_group_or_loses_a_test(seed):
 
 def test_a_filter_brings_prerequisites_along_but_neither_dependents_nor_groups():
     declared = DeclaredGroups([["c", "e"]], {"d": ["c"], "c": ["several"], "several": ["a", "b"]})
-    assert divide(Rules("main", {}, "main", filters=["c"]), "abcde", declared=declared).parts == [["a", "b", "c"]]
+    assert divide(SelectionRules("main", {}, "main", filters=["c"]), "abcde", declared=declared).parts == [
+        ["a", "b", "c"]
+    ]
 
 
 def test_failed_runs_the_group_of_a_failed_test():
-    rules = Rules("main", {}, "main", failed_before={"1": ["a::x"]}, group_by="file")
+    rules = SelectionRules("main", {}, "main", failed_before={"1": ["a::x"]}, group_by="file")
     assert divide(rules, ["a::x", "a::y", "b::x"]).parts == [["a::x", "a::y"]]

@@ -4,7 +4,7 @@ import pytest
 
 from lanes.junit.failure_claims import FailureClaims
 from lanes.junit.gather import gather
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from tests.support import shared
 
 GOOD = '<testcase name="good"/>'
@@ -58,7 +58,7 @@ ACCOUNTED_FOR = [
 def unshown(path, tmp_path):
     """Both ways of reading a file have to find the same."""
     claims = FailureClaims()
-    list(cases(path, claims=claims))
+    list(read_cases(path, claims=claims))
     found = gather({"r.xml": path}, tmp_path / "out.xml", job="", label="", mask=None).unshown_failures
     assert found == claims.sentences("r.xml")
     return found
@@ -102,4 +102,4 @@ def test_no_kind_of_job_and_no_merge_passes_on_such_a_file(project):
         for job in run.result["jobs"]:
             assert (job["outcome"], job["tests"]["failed"]) == ("failed", 0)
             assert 'failures="1"' in job["reason"]
-        assert any(case.status == "failed" for case in cases(run.folder / "junit.xml"))
+        assert any(case.status == "failed" for case in read_cases(run.folder / "junit.xml"))

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from lanes.junit.gather import gather
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from lanes.results import Counts
 from tests.junit.samples import counted, random_report, seen_by_junitparser
 from tests.support import shared
@@ -29,7 +29,7 @@ def gathered(tmp_path, target):
 
 
 def assert_every_reader_counts(path, counts):
-    assert counted(cases(path)) == counts
+    assert counted(read_cases(path)) == counts
     assert seen_by_junitparser(path) == (counts.total, counts.failed + counts.errors)
     root = ElementTree.parse(path).getroot()
     totals = [int(root.get(name)) for name in ("tests", "failures", "errors", "skipped")]
@@ -49,7 +49,7 @@ def test_reports_of_real_tools(below, target):
         assert summary.counts == counts, name
         assert_every_reader_counts(target, counts)
         if "seconds" in expected:
-            assert sum(case.seconds for case in cases(target)) == pytest.approx(expected["seconds"]), name
+            assert sum(case.seconds for case in read_cases(target)) == pytest.approx(expected["seconds"]), name
 
 
 def test_random_reports_keep_their_cases(gathered, tmp_path, target):
@@ -57,7 +57,7 @@ def test_random_reports_keep_their_cases(gathered, tmp_path, target):
         texts, counts = zip(*(random_report(Random(seed * 3 + part)) for part in range(3)), strict=True)
         assert gathered(*texts).counts == Counts.sum(counts), seed
         assert_every_reader_counts(target, Counts.sum(counts))
-        assert list(cases(target)) == [case for part in range(3) for case in cases(tmp_path / f"{part}.xml")]
+        assert list(read_cases(target)) == [case for part in range(3) for case in read_cases(tmp_path / f"{part}.xml")]
 
 
 def test_a_damaged_report_gives_a_result_or_a_clear_error(gathered, target):
@@ -68,7 +68,7 @@ def test_a_damaged_report_gives_a_result_or_a_clear_error(gathered, target):
         for _ in range(random.randint(1, 3)):
             data[random.randrange(len(data))] = random.randrange(256)
         summary = gathered(bytes(data))
-        assert counted(cases(target)) == summary.counts, seed
+        assert counted(read_cases(target)) == summary.counts, seed
         assert all(message.startswith("0.xml is not") for message in summary.unreadable)
         readable.add(not summary.unreadable)
     assert readable == {True, False}
@@ -109,7 +109,7 @@ def test_an_unreadable_source_leaves_no_part_and_the_others_are_kept(gathered, t
 
 def test_a_label_keeps_cells_apart(gathered, target):
     summary = gathered('<testsuite><testcase name="t"><failure/></testcase></testsuite>', label='v="<1>"\x01')
-    assert summary.failures == list(cases(target))
+    assert summary.failures == list(read_cases(target))
     assert summary.failures[0].name == 't [v="<1>"␁]'
 
 
@@ -119,7 +119,7 @@ def test_a_case_that_failed_in_an_earlier_attempt_is_flaky(gathered, tmp_path, t
     gathered(report.format('<failure message="boom">trace</failure>'), target=first, label="x")
     summary = gathered(report.format(""), label="x", failed_before=[first, tmp_path / "never-written.xml"])
     assert summary.counts == Counts(total=3, passed=2, errors=1, flaky=1)
-    assert [(case.name, case.message, case.details) for case in cases(target) if case.flaky] == [
+    assert [(case.name, case.message, case.details) for case in read_cases(target) if case.flaky] == [
         ("a [x]", "boom", "trace")
     ]
 

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from lanes.junit.reader import Unreadable, cases
+from lanes.junit.reader import Unreadable, read_cases
 from lanes.results import Case
 from tests.junit.samples import counted, random_report
 
@@ -12,7 +12,7 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "report.xml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return list(cases(path))
+        return list(read_cases(path))
 
     return read
 
@@ -111,7 +111,7 @@ def test_an_unreadable_file_is_named_with_the_cause(read, content, cause):
 
 def test_a_missing_file_is_unreadable(tmp_path):
     with pytest.raises(Unreadable, match="No such file"):
-        list(cases(tmp_path / "gone.xml"))
+        list(read_cases(tmp_path / "gone.xml"))
 
 
 def test_random_reports_give_their_counts(read):

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from lanes.junit.writer import write_cases
 from lanes.results import Case, Counts
 from tests.junit.samples import TEXTS, seen_by_junitparser
@@ -27,7 +27,7 @@ def test_cases_come_back_as_they_were_written(tmp_path):
     ]
     summary = write_cases(iter(written), tmp_path / "junit.xml", job="main/<unit>", label="3.12")
     labelled = [replace(case, name=f"{case.name} [3.12]") for case in written]
-    assert list(cases(tmp_path / "junit.xml")) == labelled
+    assert list(read_cases(tmp_path / "junit.xml")) == labelled
     assert summary.counts == Counts(total=44, passed=11, failed=11, errors=11, skipped=11, flaky=11)
     assert summary.failures == [case for case in labelled if case.status in ("failed", "error")][:20]
 
@@ -37,7 +37,7 @@ def test_what_xml_forbids_is_replaced(tmp_path):
     case = Case(name=text, status="failed", message=text, details=text)
     summary = write_cases([case], tmp_path / "junit.xml", job=text, label="")
     assert seen_by_junitparser(tmp_path / "junit.xml") == (1, 1)
-    assert summary.failures == list(cases(tmp_path / "junit.xml"))
+    assert summary.failures == list(read_cases(tmp_path / "junit.xml"))
     assert summary.failures[0].name == "␀␛??�"
 
 
@@ -49,4 +49,4 @@ def test_a_fault_halfway_leaves_the_old_file(tmp_path):
     write_cases([Case(name="old", status="failed")], tmp_path / "junit.xml", job="j", label="")
     with pytest.raises(OSError, match="disk full"):
         write_cases(failing(), tmp_path / "junit.xml", job="j", label="")
-    assert [case.name for path in tmp_path.iterdir() for case in cases(path)] == ["old"]
+    assert [case.name for path in tmp_path.iterdir() for case in read_cases(path)] == ["old"]

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from lanes.cli import main
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from lanes.junit.writer import write_cases
 from lanes.results import Artifact, Case, JobResult, RunResult, Scope
 from lanes.run_outcome import conclude
@@ -76,7 +76,9 @@ class Parts:
         assert code == expect, merged.output
         if code != 2:
             assert merged.result["exit_code"] == code
-            assert any(case.status in ("failed", "error") for case in cases(merged.folder / "junit.xml")) == bool(code)
+            assert any(case.status in ("failed", "error") for case in read_cases(merged.folder / "junit.xml")) == bool(
+                code
+            )
             merged.problems = "\n".join(merged.result["problems"])
         return merged
 

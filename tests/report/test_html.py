@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lanes.ci.teamcity.teamcity_reporter import TeamCityReporter
-from lanes.junit.reader import cases as read_cases
+from lanes.junit.reader import read_cases as read_cases
 from lanes.report.html import page as html_page
 from lanes.report.html import write_html
 from lanes.report.html.case_rows import case_batches

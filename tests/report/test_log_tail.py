@@ -1,6 +1,6 @@
 import random
 
-from lanes.report.log_tail import GLIMPSE, LONGEST_LINE, Follower, tail
+from lanes.report.log_tail import GLIMPSE, MAX_LINE_LENGTH, LogFollower, tail
 
 
 def test_tail_gives_the_last_whole_lines(tmp_path):
@@ -11,14 +11,14 @@ def test_tail_gives_the_last_whole_lines(tmp_path):
 
 
 def test_a_missing_log_is_empty(tmp_path):
-    assert tail(tmp_path / "log", 5) == Follower(tmp_path / "log").lines(final=True) == []
+    assert tail(tmp_path / "log", 5) == LogFollower(tmp_path / "log").lines(final=True) == []
 
 
 def test_each_line_is_handed_out_once_however_it_arrives(tmp_path):
     chance = random.Random(2)
     lines = [f"é日 {number}" * (number % 4) for number in range(202)]
     data = "\n".join(lines).encode()
-    follower, seen = Follower(tmp_path / "log"), []
+    follower, seen = LogFollower(tmp_path / "log"), []
     with (tmp_path / "log").open("wb", buffering=0) as log:
         while data:
             data = data[log.write(data[: chance.randint(1, 20)]) :]
@@ -29,19 +29,19 @@ def test_each_line_is_handed_out_once_however_it_arrives(tmp_path):
 
 def test_a_flood_is_skipped_and_said_to_be(tmp_path):
     (tmp_path / "log").write_text("x\n" * 1000 + "end\n")
-    gap, *rest = Follower(tmp_path / "log", most_bytes=6).lines()
+    gap, *rest = LogFollower(tmp_path / "log", most_bytes=6).lines()
     assert gap.startswith("[1,998 bytes came too fast to show")
     assert rest == ["x", "end"]
 
 
 def test_a_line_that_never_ends_is_not_held_for_ever(tmp_path):
-    (tmp_path / "log").write_text("x" * (LONGEST_LINE + 1))
-    assert Follower(tmp_path / "log").lines() == ["x" * (LONGEST_LINE + 1)]
+    (tmp_path / "log").write_text("x" * (MAX_LINE_LENGTH + 1))
+    assert LogFollower(tmp_path / "log").lines() == ["x" * (MAX_LINE_LENGTH + 1)]
 
 
 def test_only_a_flood_that_goes_on_is_cut_to_a_glimpse(tmp_path):
     log = tmp_path / "log"
     log.write_text("x\n" * 2 * GLIMPSE)
-    assert Follower(log, most_bytes=4 * GLIMPSE).lines().count("x") == 2 * GLIMPSE
-    assert Follower(log, most_bytes=2 * GLIMPSE).lines().count("x") == GLIMPSE // 2
-    assert Follower(log, most_bytes=2 * GLIMPSE).lines(final=True).count("x") == GLIMPSE
+    assert LogFollower(log, most_bytes=4 * GLIMPSE).lines().count("x") == 2 * GLIMPSE
+    assert LogFollower(log, most_bytes=2 * GLIMPSE).lines().count("x") == GLIMPSE // 2
+    assert LogFollower(log, most_bytes=2 * GLIMPSE).lines(final=True).count("x") == GLIMPSE

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from lanes.junit.writer import write_cases
 from lanes.report.run_junit import write_junit
 from lanes.results import GREEN, Case, JobResult, Outcome, RunResult
@@ -23,7 +23,7 @@ def job(folder, name, outcome, statuses=(), **fields):
 
 def report(folder, *jobs, **fields):
     write_junit(RunResult(id="run", started=0, jobs=list(jobs), **fields), folder)
-    return [(case.name, case.status) for case in cases(folder / "junit.xml")]
+    return [(case.name, case.status) for case in read_cases(folder / "junit.xml")]
 
 
 def test_jobs_that_their_tests_explain_add_no_case(tmp_path):
@@ -39,7 +39,7 @@ def test_a_job_with_green_tests_is_as_red_as_its_outcome(tmp_path, outcome):
     report(tmp_path, job(tmp_path, "a", outcome, ["passed"], reason="<why>\x00"), outcome=outcome)
     assert seen_by_junitparser(tmp_path / "junit.xml") == (2, outcome not in GREEN)
     if outcome not in ("passed", "cached"):
-        assert list(cases(tmp_path / "junit.xml"))[1].message == f"{outcome}: <why>␀"
+        assert list(read_cases(tmp_path / "junit.xml"))[1].message == f"{outcome}: <why>␀"
 
 
 @pytest.mark.parametrize("fields", [{"problems": ["shard 2 is missing"]}, {"signal": 15, "exit_code": 143}])

@@ -3,7 +3,7 @@
 import json
 import textwrap
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 
 # Loading every installed plugin would triple the time of these tests.
 QUICK = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -55,7 +55,7 @@ def notes(run, job):
 
 
 def job_cases(run, job):
-    return list(cases(run.job_folder(job) / "junit.xml"))
+    return list(read_cases(run.job_folder(job) / "junit.xml"))
 
 
 def counts(job):

@@ -142,7 +142,7 @@ UNREADABLE = {
 
 @pytest.mark.parametrize("why", UNREADABLE)
 def test_what_cannot_be_checked_is_withheld_or_named(artifacts, why, monkeypatch):
-    monkeypatch.setattr(scan_file, "MOST_UNPACKED", 1 << 20)
+    monkeypatch.setattr(scan_file, "MAX_UNPACKED", 1 << 20)
     (artifacts / "file").write_bytes(UNREADABLE[why])
     findings = scrub(artifacts.parent, MASKER, withhold_unchecked=False)
     assert (findings.withheld, len(findings.unchecked)) == ([], 1)

@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 
 SERVER = Path(__file__).with_name("server.py")
 
@@ -18,7 +18,7 @@ def graded(project, files, *arguments, **options):
     for name, text in files.items():
         project.write(f"suite/{name}.yaml", f"{{{text}}}")
     assert project.lanes("assert", "suite", "--junit", "out.xml", *arguments, **options).stderr == ""
-    return {Path(case.file).stem: case for case in cases(project / "out.xml")}
+    return {Path(case.file).stem: case for case in read_cases(project / "out.xml")}
 
 
 def assert_table(project, table, *arguments, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from tests.support import is_running
 from tests.trajectory import samples
 from tests.trajectory.suite import server
@@ -94,7 +94,7 @@ def test_how_an_agent_ends(project):
     define(project, {name: row[0] for name, row in table.items()})
     run = project.run("-j", "3", expect=1)
     assert_outcomes(run, {name: row[1:] for name, row in table.items()})
-    red = {case.name for case in cases(run.folder / "junit.xml") if case.status in ("failed", "error")}
+    red = {case.name for case in read_cases(run.folder / "junit.xml") if case.status in ("failed", "error")}
     assert {"main/exit1", "main/turns", "main/hang"} <= red
 
 

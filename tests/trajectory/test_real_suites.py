@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 import pytest
 import yaml
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from tests.support import shared
 from tests.trajectory.suite import SERVER
 
@@ -58,5 +58,7 @@ def test_each_file_passes_as_it_is_and_fails_when_mutated(project, new_project, 
     with warm(f"mcp_server_{suite}") if suite in ("time", "git") else nullcontext("unused") as server:
         live = ("--server", server, "--fixture", repository.root)
         project.start("assert", "--suite", folder, suite, "--junit", "out.xml", *live).wait(expect=1, seconds=600)
-    assert [case.status for case in cases(project / "out.xml")] == ["failed"] * len(names) + ["passed"] * len(names)
+    assert [case.status for case in read_cases(project / "out.xml")] == ["failed"] * len(names) + ["passed"] * len(
+        names
+    )
     assert repository.git("branch") == "* main\n"

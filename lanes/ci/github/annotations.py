@@ -14,9 +14,9 @@ from lanes.results import GREEN, Case, JobResult, RunResult
 from lanes.text import abridged
 
 MOST = 1000
-MOST_IN_A_STEP = 10  # of each level; the runner drops the rest without a word
-LONGEST_MESSAGE = 4000
-LONGEST_TITLE = 255
+MAX_IN_A_STEP = 10  # of each level; the runner drops the rest without a word
+MAX_MESSAGE_LENGTH = 4000
+MAX_TITLE_LENGTH = 255
 
 Level = Literal["error", "warning"]
 
@@ -41,8 +41,8 @@ def within_step_limits(found: list[Annotation]) -> Iterator[Annotation]:
     levels: tuple[Level, ...] = ("error", "warning")
     for level in levels:
         shown = [one for one in found if one.level == level]
-        if len(shown) > MOST_IN_A_STEP:
-            shown[MOST_IN_A_STEP - 1 :] = [Annotation(level, "Lanes", "There are more. report.html has them all.")]
+        if len(shown) > MAX_IN_A_STEP:
+            shown[MAX_IN_A_STEP - 1 :] = [Annotation(level, "Lanes", "There are more. report.html has them all.")]
         yield from shown
 
 
@@ -51,10 +51,10 @@ def _of_job(job: JobResult, folder: Path, checkout: Checkout) -> Iterator[Annota
     unexplained = job.outcome in ("failed", "error", "inconclusive") and not job.explained_by_tests
     if unexplained or (job.outcome == "flaky" and not job.tests.flaky):
         yield Annotation(
-            level, one_line(f"{job.id}: {job.outcome}", LONGEST_TITLE), _message(job.reason or job.outcome)
+            level, one_line(f"{job.id}: {job.outcome}", MAX_TITLE_LENGTH), _message(job.reason or job.outcome)
         )
     for case in _troubled_cases(job, folder):
-        title = one_line(f"{'Flaky: ' if case.flaky else ''}{case.title} ({job.id})", LONGEST_TITLE)
+        title = one_line(f"{'Flaky: ' if case.flaky else ''}{case.title} ({job.id})", MAX_TITLE_LENGTH)
         message = _message(f"{case.message}\n\n{case.details}".strip() or case.status)
         yield Annotation("warning" if case.flaky else level, title, message, *checkout.locate(case))
 
@@ -62,14 +62,14 @@ def _of_job(job: JobResult, folder: Path, checkout: Checkout) -> Iterator[Annota
 def _troubled_cases(job: JobResult, folder: Path) -> list[Case]:
     number = job.tests.failed + job.tests.errors + job.tests.flaky
     if number > len(job.failures):
-        from lanes.junit.reader import Unreadable, cases
+        from lanes.junit.reader import Unreadable, read_cases
 
         with suppress(Unreadable):
-            every = cases(folder / job.dir / "junit.xml")
+            every = read_cases(folder / job.dir / "junit.xml")
             troubled = (case for case in every if case.flaky or case.status in ("failed", "error"))
             return sorted(islice(troubled, min(number, MOST)), key=lambda case: case.flaky)
     return job.failures
 
 
 def _message(text: str) -> str:
-    return abridged("\n".join(printable_lines(text)), LONGEST_MESSAGE)
+    return abridged("\n".join(printable_lines(text)), MAX_MESSAGE_LENGTH)

@@ -16,8 +16,8 @@ from lanes.report.summary import describe_jobs, describe_tests
 from lanes.results import RunResult
 
 LARGEST_SUMMARY = 65_535  # bytes
-MOST_IN_A_REQUEST = 50
-LONGEST_WAIT = 60
+MAX_IN_A_REQUEST = 50
+MAX_WAIT = 60
 TRIES = 3
 NEEDED = ("GITHUB_TOKEN", "GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_SHA")
 
@@ -36,9 +36,9 @@ def create_check(
     output = {"title": totals or result.outcome, "summary": render(result, folder, LARGEST_SUMMARY)}
     located = [_annotation(one) for one in found if one.file]
     check = {"name": _name(request), "head_sha": _head(environ), "conclusion": _conclusion(result)}
-    created = api.send("POST", "", check | {"output": output | {"annotations": located[:MOST_IN_A_REQUEST]}})
-    for start in () if api.hurried else range(MOST_IN_A_REQUEST, len(located), MOST_IN_A_REQUEST):
-        more = located[start : start + MOST_IN_A_REQUEST]
+    created = api.send("POST", "", check | {"output": output | {"annotations": located[:MAX_IN_A_REQUEST]}})
+    for start in () if api.hurried else range(MAX_IN_A_REQUEST, len(located), MAX_IN_A_REQUEST):
+        more = located[start : start + MAX_IN_A_REQUEST]
         api.send("PATCH", f"/{created}", {"output": output | {"annotations": more}})
 
 
@@ -53,7 +53,7 @@ class _Api:
         try:
             response = self._request(method, path, body)
             for _ in range(0 if self.hurried else TRIES - 1):
-                if (seconds := _wait_asked_for(response)) is None or seconds > LONGEST_WAIT:
+                if (seconds := _wait_asked_for(response)) is None or seconds > MAX_WAIT:
                     break
                 time.sleep(seconds)
                 response = self._request(method, path, body)
@@ -91,7 +91,7 @@ def _wait_asked_for(response: requests.Response) -> float | None:
         return float(response.headers["retry-after"])
     if response.headers.get("x-ratelimit-remaining") == "0":
         return max(0, float(response.headers["x-ratelimit-reset"]) - time.time())
-    return LONGEST_WAIT if response.status_code == 429 or "rate limit" in response.text else None
+    return MAX_WAIT if response.status_code == 429 or "rate limit" in response.text else None
 
 
 def _name(request: Request) -> str:

@@ -10,7 +10,7 @@ from lanes.ci.github.step_summary import append_summary
 from lanes.ci.github.workflow_commands import WorkflowLog
 from lanes.plan.request import Request
 from lanes.report import summary
-from lanes.report.log_tail import Follower
+from lanes.report.log_tail import LogFollower
 from lanes.report.sanitize import one_line
 from lanes.report.styled_lines import labelled, paragraph
 from lanes.results import GREEN, LOG, JobResult, RunResult
@@ -30,7 +30,7 @@ class GitHubReporter:
         self._secret_values = secret_values
         self._folder = self._root = Path()
         self._one_at_a_time = False
-        self._in_group: dict[str, Follower] = {}  # at most one job
+        self._in_group: dict[str, LogFollower] = {}  # at most one job
 
     def handle(self, event: events.Event) -> None:
         match event:
@@ -63,7 +63,7 @@ class GitHubReporter:
 
     def _open_group(self, job: str, log: Path) -> None:
         self._log.command("group", one_line(job))
-        self._in_group[job] = Follower(log)
+        self._in_group[job] = LogFollower(log)
 
     def _job_finished(self, job: JobResult) -> None:
         if summary.never_ran(job) and job.id not in self._in_group:

@@ -15,7 +15,7 @@ _PLACE = re.compile(
     re.VERBOSE,
 )
 _INSTALLED = frozenset({"site-packages", "dist-packages", "node_modules"})
-_LONGEST_TRACE = 20_000
+_MAX_TRACE_LENGTH = 20_000
 
 
 class Checkout:
@@ -61,5 +61,5 @@ class Checkout:
 
 
 def _places(case: Case) -> Iterator[tuple[str, int]]:
-    for found in _PLACE.finditer(f"{case.details[:_LONGEST_TRACE]}\n{case.details[-_LONGEST_TRACE:]}"):
+    for found in _PLACE.finditer(f"{case.details[:_MAX_TRACE_LENGTH]}\n{case.details[-_MAX_TRACE_LENGTH:]}"):
         yield (found[1], int(found[2])) if found[1] else (found[3], int(found[4]))

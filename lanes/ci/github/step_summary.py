@@ -12,9 +12,9 @@ from lanes.results import GREEN, LOG, Case, JobResult, Outcome, RunResult
 from lanes.text import count, duration
 
 LARGEST_FILE = 1024 * 1024  # above it, GitHub drops the whole summary
-MOST_ROWS = 100
-MOST_TESTS = 10
-MOST_LINES = 30
+MAX_ROWS = 100
+MAX_TESTS = 10
+MAX_LINES = 30
 WIDEST = 300
 CUT = "\n\nThere is more than fits here. `report.html` has it all.\n"
 ICONS: dict[Outcome, str] = {
@@ -67,9 +67,9 @@ def _blocks(result: RunResult, folder: Path) -> Iterator[str]:
         yield f"{ICONS['error']} **{fault}:** {code(tests, 1000)}"
     jobs = sorted(result.jobs, key=lambda job: (job.outcome in GREEN, never_ran(job), job.allow_failure))
     if jobs:
-        yield table(("Job", "Outcome", "Tests", "Time", "Reason"), map(_row, jobs[:MOST_ROWS]))
-    if len(jobs) > MOST_ROWS:
-        yield f"And {len(jobs) - MOST_ROWS:,} more: {describe_jobs(jobs[MOST_ROWS:])}."
+        yield table(("Job", "Outcome", "Tests", "Time", "Reason"), map(_row, jobs[:MAX_ROWS]))
+    if len(jobs) > MAX_ROWS:
+        yield f"And {len(jobs) - MAX_ROWS:,} more: {describe_jobs(jobs[MAX_ROWS:])}."
     for grid in grids(result, folder):
         yield from _grid(grid)
     for job in jobs:
@@ -90,22 +90,22 @@ def _outcome(job: JobResult | None) -> str:
 
 def _grid(grid: Grid) -> Iterator[str]:
     yield f"### {code(grid.job)}"
-    rows = ([code(row.label), *map(_outcome, row.cells)] for row in grid.rows[:MOST_ROWS])
+    rows = ([code(row.label), *map(_outcome, row.cells)] for row in grid.rows[:MAX_ROWS])
     yield table([code(name) for name in (grid.corner, *grid.columns)], rows)
     if grid.differences:
         yield f"{count(len(grid.differences), 'test')} with different results:"
-        yield "\n".join(f"- {code(one.test)}: {code(one.describe())}" for one in grid.differences[:MOST_TESTS])
+        yield "\n".join(f"- {code(one.test)}: {code(one.describe())}" for one in grid.differences[:MAX_TESTS])
 
 
 def _trouble(job: JobResult, folder: Path) -> Iterator[str]:
     yield f"### {ICONS[job.outcome]} {code(job.id)}"
     if job.reason and not job.explained_by_tests:
         yield _excerpt(job.reason)
-    shown = job.failures[:MOST_TESTS]
+    shown = job.failures[:MAX_TESTS]
     yield from map(_failure, shown)
     if shown and (more := job.tests.failed + job.tests.errors - len(shown)) > 0:
         yield f"And {more:,} more."
-    if job.dir and (lines := tail(folder / job.dir / LOG, MOST_LINES)):
+    if job.dir and (lines := tail(folder / job.dir / LOG, MAX_LINES)):
         yield _folded("The end of the log", _excerpt("\n".join(lines)))
     if job.rerun:
         yield f"To run it again: {code(job.rerun, 1000)}"
@@ -120,8 +120,8 @@ def _failure(case: Case) -> str:
 
 def _excerpt(text: str) -> str:
     lines = printable_lines(text.rstrip(), WIDEST)
-    if len(lines) > MOST_LINES:
-        lines[MOST_LINES // 2 : -MOST_LINES // 2] = ["[...]"]
+    if len(lines) > MAX_LINES:
+        lines[MAX_LINES // 2 : -MAX_LINES // 2] = ["[...]"]
     return fenced(lines) if lines else ""
 
 

@@ -14,7 +14,7 @@ from lanes.publish.upload import REPORTS
 from lanes.results import Case, JobResult
 
 TARGET = "lanes"  # the folder among the build's artifacts
-MOST_ATTACHED = 200  # for each job
+MAX_ATTACHED = 200  # for each job
 SHORTEST_NAME = 6  # a shorter test name is in a path by chance
 LINKS_INTO_ZIPS = b'<meta name="job-folder-ending" content=".zip!">\n'  # read by the page's script
 
@@ -63,7 +63,7 @@ class Gallery:
     def __init__(self, job: JobResult) -> None:
         shown = (one.path for one in job.artifacts if PurePosixPath(one.path).suffix.lower() in IMAGES | VIDEOS)
         self._folder = f"{TARGET}/{job.dir}/artifacts"
-        self._files = {path: _squeezed(path) for path in list(shown)[:MOST_ATTACHED]}
+        self._files = {path: _squeezed(path) for path in list(shown)[:MAX_ATTACHED]}
         self._claims: dict[str, tuple[tuple[bool, int, bool], str]] = {}
 
     def offer(self, case: Case, test: str, stands_for_job: bool = False) -> None:

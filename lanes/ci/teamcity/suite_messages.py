@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from lanes.ci.teamcity.service_messages import Flow
-from lanes.junit.markup import legal
+from lanes.junit.markup import legal_xml_text
 from lanes.results import Case, Status
 from lanes.text import abridged
 
-LONGEST_TEXT = 50_000
-LONGEST_METADATA = 1024
+MAX_TEXT_LENGTH = 50_000
+MAX_METADATA_LENGTH = 1024
 
 
 class Suite:
@@ -31,7 +31,7 @@ class Suite:
     def attach(self, attachments: Iterable[tuple[str, str, str]]) -> None:
         """Each is a test's name, "image" or "video", and the path of a published artifact."""
         for test, kind, path in attachments:
-            if len(path) <= LONGEST_METADATA:
+            if len(path) <= MAX_METADATA_LENGTH:
                 self._flow.send("testMetadata", testName=f"{self._name}: {test}", type=kind, value=path)
 
     def close(self) -> None:
@@ -52,7 +52,7 @@ class Suite:
             send("testFailed", name=name, message=_cut(case.message) or case.status, details=_cut(case.details))
         elif case.flaky:
             # Not testRetrySupport: that counts each attempt, and lets any later pass mute a failure, build-wide.
-            send("testMetadata", name="flaky", value=(case.message or "passed on a retry")[: LONGEST_METADATA // 2])
+            send("testMetadata", name="flaky", value=(case.message or "passed on a retry")[: MAX_METADATA_LENGTH // 2])
             send("testStdErr", name=name, out=_cut(f"Flaky: it passed on a retry.\n{case.message}\n{case.details}"))
         send("testFinished", name=name, duration=round((case.seconds or 0) * 1000))
         return name
@@ -64,8 +64,8 @@ class Suite:
 
 
 def _name_of(case: Case) -> str:
-    return legal(".".join(filter(None, (case.classname, case.name)))) or "unnamed"
+    return legal_xml_text(".".join(filter(None, (case.classname, case.name)))) or "unnamed"
 
 
 def _cut(text: str) -> str:
-    return abridged(text, LONGEST_TEXT)
+    return abridged(text, MAX_TEXT_LENGTH)

@@ -12,16 +12,16 @@ from lanes import events
 from lanes.ci.teamcity.build_artifacts import Artifacts, Gallery
 from lanes.ci.teamcity.service_messages import Flow
 from lanes.ci.teamcity.suite_messages import Suite
-from lanes.junit.reader import Unreadable, cases
+from lanes.junit.reader import Unreadable, read_cases
 from lanes.report import summary
-from lanes.report.log_tail import Follower
+from lanes.report.log_tail import LogFollower
 from lanes.report.run_junit import job_case, problem_cases
 from lanes.report.sanitize import one_line
 from lanes.report.styled_lines import paragraph
 from lanes.results import GREEN, LOG, Case, JobResult, RunResult
 from lanes.text import checksum
 
-LONGEST_PROBLEM = 4000
+MAX_PROBLEM_LENGTH = 4000
 
 
 class _Block(Struct):
@@ -29,7 +29,7 @@ class _Block(Struct):
 
     flow: Flow
     suite: Suite
-    log: Follower
+    log: LogFollower
 
 
 class TeamCityReporter:
@@ -71,7 +71,7 @@ class TeamCityReporter:
         self._flows += 1
         flow = Flow(self._stream, f"{self._run_id}-{self._flows}")
         flow.send("blockOpened", name=name)
-        return _Block(flow, Suite(flow, name), Follower(log))
+        return _Block(flow, Suite(flow, name), LogFollower(log))
 
     def _close(self, name: str, block: _Block) -> None:
         block.suite.close()
@@ -108,7 +108,7 @@ class TeamCityReporter:
     def _cases(self, job: JobResult) -> Iterator[Case]:
         if job.tests.total:
             with suppress(Unreadable):  # the run's junit.xml names such a file
-                yield from cases(self._folder / job.dir / "junit.xml")
+                yield from read_cases(self._folder / job.dir / "junit.xml")
 
     def _publish_jobs(self) -> None:
         while self._unpublished:
@@ -116,7 +116,7 @@ class TeamCityReporter:
 
     def _problem(self, description: str, about: str) -> None:
         identity = f"lanes_{checksum(about)}"  # lets TeamCity tell a known problem from a new one
-        self._build.send("buildProblem", description=one_line(description, LONGEST_PROBLEM), identity=identity)
+        self._build.send("buildProblem", description=one_line(description, MAX_PROBLEM_LENGTH), identity=identity)
 
     def _run_finished(self, result: RunResult, folder: Path) -> None:
         while self._blocks:

@@ -86,8 +86,8 @@ def _describe(job: PlannedJob, masker: Masker) -> str:
         action = f"agent {definition.agent.vendor}" if definition.agent else "assertions"
     reasons = [
         job.why,
-        job.needs and f"needs {text.some(job.needs)}",
-        job.after and f"after {text.some(job.after)}",
+        job.needs and f"needs {text.list_briefly(job.needs)}",
+        job.after and f"after {text.list_briefly(job.after)}",
         definition.suite and f"suite {definition.suite}",
         definition.container and "in a container",
         definition.serial and "alone",

@@ -30,13 +30,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    from lanes.trajectory.mcp.check_environment import Stage
+    from lanes.trajectory.mcp.check_environment import CheckEnvironment
 
     options = LiveOptions.checked(Path.cwd(), args.server, None, timeout_flag(args.timeout))
     arguments = _arguments(args)
     if args.server is not None and (args.header or args.transport):
         raise UsageError("--header and --transport go with --url, not with --server.")
-    stage = Stage(_remote(args) if args.server is None else options.applied_to(Server()), None, options.timeout)
+    stage = CheckEnvironment(
+        _remote(args) if args.server is None else options.applied_to(Server()), None, options.timeout
+    )
     masker = Masker.for_environment(os.environ, ())
     try:
         with stage:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from lanes.engine.protocols import Exit, Process, Workspace
+from lanes.engine.protocols import ExitStatus, Process, Workspace
 from lanes.engine.snapshots import Stamp
 from lanes.executors.docker import container_logs, container_paths, lanes_source, loopback_urls
 from lanes.executors.docker.client.endpoint import STANDARD_SOCKET
@@ -18,13 +18,13 @@ from lanes.executors.docker.interactive import Console, interact
 from lanes.executors.docker.job_container import JobContainer
 from lanes.executors.docker.resources import Resources
 from lanes.executors.docker.shell_protocol import Shell
-from lanes.executors.docker.tar_archives import Parcel, upload
+from lanes.executors.docker.tar_archives import TarUpload, upload
 from lanes.secrets.detect_credentials import credentials
 
 _FETCHED = "fetched"  # in the scratch folder on the host: copies of the files that the job wrote
 
 
-class ContainerPlace:
+class ContainerExecutor:
     python_tools: Sequence[str] = ()  # the image has `nox` and `invoke` on its PATH
 
     def __init__(self, resources: Resources, container: JobContainer) -> None:
@@ -122,7 +122,7 @@ class ContainerPlace:
             parcel.add(host, inside)
 
     @contextmanager
-    def _sending(self) -> Iterator[Parcel]:
+    def _sending(self) -> Iterator[TarUpload]:
         owner = self._container.identity
         with (
             self._daemon.trying("copy files into the container") as api,
@@ -168,19 +168,19 @@ class ContainerPlace:
         self._shells.append(shell)
         return shell
 
-    def _explain(self, exit: Exit) -> Exit:
+    def _explain(self, exit: ExitStatus) -> ExitStatus:
         control = self._container.control
         memory_kills, self._memory_kills = self._memory_kills, control.memory_kills()
         restarts, self._restarts = self._restarts, control.restarts
         if self._restarts > restarts:
-            return Exit(exit.code, detail="its container was stopped from outside")
+            return ExitStatus(exit.code, detail="its container was stopped from outside")
         if self._memory_kills > memory_kills:
             remedy = "Raise 'memory'" if self._wanted.memory else "Give Docker more, or run fewer jobs at once"
-            return Exit(exit.code, detail=f"out of memory (OOM). {remedy}")
+            return ExitStatus(exit.code, detail=f"out of memory (OOM). {remedy}")
         return exit
 
-    def spare(self) -> None:
-        self._table.spare()
+    def keep_running(self) -> None:
+        self._table.keep_running()
 
     def dump(self, folder: Path, timed_out: bool) -> None:
         if self._is_open:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from lanes.engine.protocols import Exit
+from lanes.engine.protocols import ExitStatus
 from lanes.errors import JobError
 from lanes.executors.docker.client.daemon import Daemon
 from lanes.executors.docker.shell_protocol import SH, STDERR, STDOUT, Shell, write_all
@@ -68,7 +68,9 @@ def prepare(shell: Shell, command: str | Sequence[str], env: Mapping[str, str], 
 
 
 class ContainerProcess:
-    def __init__(self, daemon: Daemon, shell: Shell, stdout: int, stderr: int, explain: Callable[[Exit], Exit]) -> None:
+    def __init__(
+        self, daemon: Daemon, shell: Shell, stdout: int, stderr: int, explain: Callable[[ExitStatus], ExitStatus]
+    ) -> None:
         """The shell has been prepared. `explain` adds a cause to a failure."""
         self._daemon = daemon
         self._shell = shell
@@ -76,16 +78,18 @@ class ContainerProcess:
         self._descriptors = {STDOUT: os.dup(stdout), STDERR: os.dup(stderr)}
         self._script = _RUN_INTO_ONE_PIPE if stdout == stderr else _RUN
         self._status = 128 + signal.SIGKILL  # unless the shell lives to report another
-        self._exit: Exit | None = None
+        self._exit: ExitStatus | None = None
         self.ended = threading.Event()
         shell.stream.socket.may_be_silent = True
         threading.Thread(target=self._pump, daemon=True).start()
 
-    def poll(self) -> Exit | None:
+    def poll(self) -> ExitStatus | None:
         if not self.ended.is_set():
             self._daemon.check_pulse()
         elif self._exit is None:
-            self._exit = self._explain(Exit(_SIGNALLED.get(self._status, self._status))) if self._status else Exit(0)
+            self._exit = (
+                self._explain(ExitStatus(_SIGNALLED.get(self._status, self._status))) if self._status else ExitStatus(0)
+            )
         return self._exit
 
     def _pump(self) -> None:

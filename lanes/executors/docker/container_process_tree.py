@@ -28,7 +28,7 @@ class ProcessTable:
     def _control(self) -> Control:
         return self._container.control
 
-    def spare(self) -> None:
+    def keep_running(self) -> None:
         self._spared = {process.identity for process in self._control.processes()}
 
     def signal(self, number: int, everything: bool) -> bool:

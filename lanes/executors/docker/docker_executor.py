@@ -6,28 +6,28 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, cast
 
 from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import Place, Workspace
+from lanes.engine.protocols import Executor, Workspace
 from lanes.executors.docker.job_container import JobContainer
 from lanes.executors.docker.resources import Resources
-from lanes.system.signals import undisturbed
+from lanes.system.signals import signals_blocked
 
 if TYPE_CHECKING:
-    from lanes.executors.docker.container_executor import ContainerPlace
+    from lanes.executors.docker.container_executor import ContainerExecutor
     from lanes.executors.docker.services import Services
 
 
-def place_for(ctx: JobContext, host: Place) -> Place:
-    return cast(Place, WithDocker(Resources(ctx), host))
+def executor_for(ctx: JobContext, host: Executor) -> Executor:
+    return cast(Executor, DockerExecutor(Resources(ctx), host))
 
 
-class WithDocker:
+class DockerExecutor:
     """A place, and everything that its job has on the daemon. What needs the SDK is imported only after `begin`."""
 
-    def __init__(self, resources: Resources, host: Place) -> None:
+    def __init__(self, resources: Resources, host: Executor) -> None:
         self._resources = resources
         wanted = resources.ctx.job.definition.container
         self._container = JobContainer(resources, wanted) if wanted else None
-        self._place: Place | ContainerPlace = host
+        self._place: Executor | ContainerExecutor = host
         self._services: Services | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -42,12 +42,12 @@ class WithDocker:
             self._container.begin()
 
     def open(self, workspace: Workspace) -> None:
-        with undisturbed():
-            from lanes.executors.docker.container_executor import ContainerPlace
+        with signals_blocked():
+            from lanes.executors.docker.container_executor import ContainerExecutor
             from lanes.executors.docker.services import Services
 
         if self._container:
-            self._place = ContainerPlace(self._resources, self._container)
+            self._place = ContainerExecutor(self._resources, self._container)
         self._services = Services(self._resources)
         self._services.start()
         self._place.open(workspace)
@@ -59,7 +59,9 @@ class WithDocker:
         resources = self._resources
         with ExitStack() as steps:  # each runs, last to first, even if another fails
             if resources.names:
-                steps.callback(leaked_containers.settle, resources.ctx, resources.daemon, resources.names)
+                steps.callback(
+                    leaked_containers.remove_leaked_containers, resources.ctx, resources.daemon, resources.names
+                )
             if self._services:
                 steps.callback(self._services.collect)
             steps.callback(self._place.collect)

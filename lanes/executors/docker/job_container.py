@@ -20,7 +20,7 @@ from lanes.executors.docker.images.provide import Images, Inspected, name_of
 from lanes.executors.docker.resources import CONTAINER, Resources, remove
 from lanes.executors.docker.session_info import announce
 from lanes.executors.docker.shell_protocol import SH
-from lanes.system.signals import undisturbed
+from lanes.system.signals import signals_blocked
 
 _REMEDY = f"A job's image needs {SH}, and its 'user' must be a number or a name that the image knows."
 
@@ -160,7 +160,7 @@ class JobContainer:
                 "LogConfig": {"Type": "none"},  # its output is Lanes's own talk, which may quote a job's files
             },
         }
-        with undisturbed(), daemon.launching(f"create a container from {self._image}") as api:
+        with signals_blocked(), daemon.launching(f"create a container from {self._image}") as api:
             api.create_container_from_config(settings, self.name)
 
     def _mount_points(self, home: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from lanes.executors.docker import container_logs, labels, resources
 from lanes.executors.docker.client.daemon import Daemon
 
 
-def settle(ctx: JobContext, daemon: Daemon, own: Container[str] = ()) -> None:
+def remove_leaked_containers(ctx: JobContext, daemon: Daemon, own: Container[str] = ()) -> None:
     """Dumps those that may be this job's, and removes those that no other job can be using.
 
     The run's label does not say which job started one, so the rest stay until the end of a later job or of the run.

@@ -23,12 +23,12 @@ def reclaim(ctx: JobContext) -> None:
     own = (each for each in (account.resources if account else ()) if each.job == ctx.job.id and each.kind == "folder")
     try:
         for folder in (ctx.folder, *(Path(each.name) for each in own)):
-            give_back(folder, ctx.run.plan.root, anyones=True)
+            restore_ownership(folder, ctx.run.plan.root, anyones=True)
     except LanesError as error:  # a later step fails if the files are in its way
         ctx.note(f"it left files of another user: {error}")
 
 
-def give_back(path: Path, project: Path, anyones: bool = False) -> int:
+def restore_ownership(path: Path, project: Path, anyones: bool = False) -> int:
     """Takes what root owns, or with `anyones` what any other user does. Returns how many paths have changed hands.
 
     Follows no link, and stays on one file system.

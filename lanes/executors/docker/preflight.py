@@ -17,10 +17,10 @@ from lanes.executors.docker.client.daemon import Daemon
 from lanes.executors.docker.client.endpoint import Endpoint
 from lanes.executors.docker.container_process import is_shell_name
 from lanes.plan.request import Plan
-from lanes.text import some
+from lanes.text import list_briefly
 
 if TYPE_CHECKING:
-    from lanes.executors.docker.images.build_context import Recipe
+    from lanes.executors.docker.images.build_context import BuildContext
 
 
 def problems(plan: Plan) -> list[str]:
@@ -39,16 +39,16 @@ def problems(plan: Plan) -> list[str]:
     affected: dict[str, list[str]] = {}
     for name, text in dict.fromkeys(found):
         affected.setdefault(text, []).append(name)
-    return [f"{some(names)}: {text}" for text, names in affected.items()]
+    return [f"{list_briefly(names)}: {text}" for text, names in affected.items()]
 
 
-def _recipes(job: Job, root: Path) -> Iterator[Recipe]:
+def _recipes(job: Job, root: Path) -> Iterator[BuildContext]:
     for build in _builds(job):
-        from lanes.executors.docker.images.build_context import Recipe
+        from lanes.executors.docker.images.build_context import BuildContext
 
-        yield Recipe(root, build.context, build.args)
+        yield BuildContext(root, build.context, build.args)
         if build.base is not None:
-            yield Recipe(root, build.base, build.args)
+            yield BuildContext(root, build.base, build.args)
 
 
 def _builds(job: Job) -> list[Build]:
@@ -57,13 +57,13 @@ def _builds(job: Job) -> list[Build]:
 
 def _of_builds(job: Job, root: Path) -> Iterator[str]:
     for build in _builds(job):
-        from lanes.executors.docker.images.build_context import Recipe
+        from lanes.executors.docker.images.build_context import BuildContext
 
         try:
-            Recipe(root, build.context, {}).parents()
+            BuildContext(root, build.context, {}).parents()
             if build.base is not None:
-                Recipe(root, build.base, {}).parents()
-                Recipe(root, build.context, {}).base_argument()
+                BuildContext(root, build.base, {}).parents()
+                BuildContext(root, build.context, {}).base_argument()
         except JobError as error:
             yield str(error)
 

@@ -19,7 +19,7 @@ from lanes.executors.docker import labels
 from lanes.executors.docker.client.api_errors import Conflict, NotFound, Refused
 from lanes.executors.docker.client.daemon import PATIENCE, Daemon
 from lanes.executors.docker.client.sockets import check_patience
-from lanes.system.signals import undisturbed
+from lanes.system.signals import signals_blocked
 from lanes.text import checksum, safe_name
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Resources:
     def create_network(self) -> None:
         self.network = self.reserve(NETWORK)
         remedy = "`lanes sweep` frees those of dead runs."
-        with undisturbed(), self.daemon.trying("create the job's network", remedy) as api:
+        with signals_blocked(), self.daemon.trying("create the job's network", remedy) as api:
             api.create_network(self.network, labels=self.labels)
 
     def remove_all(self) -> None:

@@ -16,7 +16,7 @@ from lanes.executors.docker.readiness import Readiness
 from lanes.executors.docker.resources import SERVICE, Resources
 from lanes.executors.docker.session_info import announce
 from lanes.executors.docker.shell_protocol import SH
-from lanes.system.signals import undisturbed
+from lanes.system.signals import signals_blocked
 from lanes.text import duration
 
 
@@ -38,7 +38,7 @@ class Services:
         for name in found:
             self._ctx.progress(f"starting the service {name}")
             self._containers[name] = self._resources.reserve(SERVICE, name)
-        with undisturbed(), ThreadPoolExecutor() as pool:
+        with signals_blocked(), ThreadPoolExecutor() as pool:
             list(pool.map(self._start, found, found.values()))
 
     def _start(self, name: str, image: Inspected) -> None:

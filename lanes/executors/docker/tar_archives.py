@@ -24,7 +24,7 @@ _IN_MEMORY = 16 << 20
 _UNPACKING = 600  # seconds; the daemon answers only when it has unpacked everything
 
 
-class Parcel:
+class TarUpload:
     """What one upload puts into the container."""
 
     def __init__(self, archive: tarfile.TarFile, uid: int, gid: int) -> None:
@@ -54,10 +54,10 @@ class Parcel:
 
 
 @contextmanager
-def upload(api: APIClient, container: str, uid: int, gid: int) -> Iterator[Parcel]:
+def upload(api: APIClient, container: str, uid: int, gid: int) -> Iterator[TarUpload]:
     with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
-            yield Parcel(archive, uid, gid)
+            yield TarUpload(archive, uid, gid)
         file.seek(0)
         blocks = iter(lambda: file.read(1 << 20), b"")
         reply = api.put(_url(api, container), params={"path": "/"}, data=blocks, timeout=_UNPACKING)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import Exit, Workspace
+from lanes.engine.protocols import ExitStatus, Workspace
 from lanes.engine.snapshots import Stamp
 from lanes.errors import JobError
 from lanes.executors.host import host_files
@@ -27,15 +27,15 @@ _kept: set[tuple[int, float]] = set()  # daemons that this slot's earlier jobs l
 class HostProcess:
     def __init__(self, pid: int, reap: Callable[[], None]) -> None:
         self.pid = pid
-        self.exit: Exit | None = None
+        self.exit: ExitStatus | None = None
         self._reap = reap
 
-    def poll(self) -> Exit | None:
+    def poll(self) -> ExitStatus | None:
         self._reap()
         return self.exit
 
 
-class HostPlace:
+class HostExecutor:
     python_tools: Sequence[str] = PYTHON_TOOLS
 
     def __init__(self, ctx: JobContext) -> None:
@@ -90,7 +90,7 @@ class HostPlace:
         self._started[pid] = HostProcess(pid, self._reap)
         return self._started[pid]
 
-    def spare(self) -> None:
+    def keep_running(self) -> None:
         self._spared = {process.identity for process in self._running(self._is_kept)}
 
     def dump(self, folder: Path, timed_out: bool) -> None:
@@ -154,7 +154,7 @@ class HostPlace:
     def _reap(self) -> None:
         for pid, code in processes.reap_all():
             if (process := self._started.get(pid)) and process.exit is None:
-                process.exit = Exit(code)
+                process.exit = ExitStatus(code)
 
 
 _WHY: dict[int | None, str] = {

@@ -8,15 +8,15 @@ from itertools import islice
 from pathlib import Path
 
 from lanes.junit.markup import ID
-from lanes.report.html.size_budget import Room
+from lanes.report.html.size_budget import SizeBudget
 from lanes.report.sanitize import one_line
 from lanes.results import Case, JobResult
 
 BATCH = 1000
 ROOM = 8_000_000
-LONGEST_TITLE = 1000
-LONGEST_MESSAGE = 2000
-LONGEST_DETAILS = 20_000
+MAX_TITLE_LENGTH = 1000
+MAX_MESSAGE_LENGTH = 2000
+MAX_DETAILS_LENGTH = 20_000
 SHORT_MESSAGE = 160
 
 # Nearly every case is a pass with nothing inside it and only printable ASCII in its names. In a file that Lanes wrote,
@@ -34,21 +34,21 @@ Row = tuple[str | float | None, ...]
 def case_batches(jobs: Sequence[JobResult], folder: Path, seconds: float) -> Iterator[tuple[str, list[Row]]]:
     """Job ids, each with some of that job's rows. After `seconds`, only the failures that the results hold."""
     deadline = time.monotonic() + seconds
-    room = Room(ROOM)
+    room = SizeBudget(ROOM)
     for job in jobs:
         rows = _rows(job, folder, room, deadline)
         while batch := list(islice(rows, BATCH)):
             yield job.id, batch
 
 
-def _rows(job: JobResult, folder: Path, room: Room, deadline: float) -> Iterator[Row]:
+def _rows(job: JobResult, folder: Path, room: SizeBudget, deadline: float) -> Iterator[Row]:
     unlisted = {(case.classname, case.name): case for case in job.failures}
     if job.tests.total and time.monotonic() < deadline:
-        from lanes.junit.reader import Unreadable, cases
+        from lanes.junit.reader import Unreadable, read_cases
 
         passes = _PlainPasses()
         with suppress(Unreadable):  # the page says how many tests it lacks
-            for case in cases(folder / job.dir / "junit.xml", passes.take_out):
+            for case in read_cases(folder / job.dir / "junit.xml", passes.take_out):
                 yield from passes.hand_over()
                 unlisted.pop((case.classname, case.name), None)
                 yield _row(case, room)
@@ -82,18 +82,18 @@ class _PlainPasses:
         return rows
 
 
-def _row(case: Case, room: Room) -> Row:
+def _row(case: Case, room: SizeBudget) -> Row:
     seconds = None if case.seconds is None else round(case.seconds, 3)
     outcome = "flaky" if case.flaky else case.status
-    start = (one_line(case.title, LONGEST_TITLE), outcome, seconds)
+    start = (one_line(case.title, MAX_TITLE_LENGTH), outcome, seconds)
     if outcome == "passed":
         return start
     if outcome == "skipped":
         return (*start, one_line(case.message or case.details, SHORT_MESSAGE))
     return (
         *start,
-        room.fit(case.message, LONGEST_MESSAGE, least=SHORT_MESSAGE),
-        room.fit(case.details, LONGEST_DETAILS),
-        room.fit(case.output, LONGEST_DETAILS),
-        one_line(f"{case.file}:{case.line}" if case.line else case.file, LONGEST_TITLE),
+        room.fit(case.message, MAX_MESSAGE_LENGTH, least=SHORT_MESSAGE),
+        room.fit(case.details, MAX_DETAILS_LENGTH),
+        room.fit(case.output, MAX_DETAILS_LENGTH),
+        one_line(f"{case.file}:{case.line}" if case.line else case.file, MAX_TITLE_LENGTH),
     )

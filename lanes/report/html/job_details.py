@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from lanes.report.html.size_budget import Room
+from lanes.report.html.size_budget import SizeBudget
 from lanes.report.log_tail import tail
 from lanes.report.sanitize import one_line
 from lanes.results import GREEN, LOG, JobResult
@@ -18,8 +18,8 @@ from lanes.results import GREEN, LOG, JobResult
 TEXT_ROOM = 8_000_000
 PICTURE_ROOM = 16_000_000
 LARGEST_PICTURE = 4_000_000
-LONGEST_TEXT = 32_000
-MOST_FILES = 40
+MAX_TEXT_LENGTH = 32_000
+MAX_FILES = 40
 PATCH, TRANSCRIPT, CALLS = "patch.diff", "transcript.txt", "calls.json"
 EMBEDDED = (LOG, PATCH, TRANSCRIPT, CALLS)
 PICTURE_TYPES = {
@@ -37,7 +37,7 @@ class Picture(Struct):
     url: str
 
 
-class Evidence(Struct, omit_defaults=True):
+class JobDetails(Struct, omit_defaults=True):
     job: str
     files: list[str] = []
     log: str = ""
@@ -47,21 +47,21 @@ class Evidence(Struct, omit_defaults=True):
     trajectory: object = None
 
 
-def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[Evidence]:
-    text_room, picture_room = Room(TEXT_ROOM), Room(PICTURE_ROOM)
+def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[JobDetails]:
+    text_room, picture_room = SizeBudget(TEXT_ROOM), SizeBudget(PICTURE_ROOM)
     for job in jobs:
         job_folder = f"{folder}/{job.dir}"  # as text: pathlib would double the cost of a job
-        files = list(islice(_files(job_folder), MOST_FILES)) if job.dir else []
+        files = list(islice(_files(job_folder), MAX_FILES)) if job.dir else []
         if not (files or job.artifacts):
             continue
         if _may_hold_secrets(job, job_folder, files):
             files, pictures = [name for name in files if name == LOG], []
         else:
             pictures = list(_pictures(job, folder, picture_room))
-        found = Evidence(job.id, [one_line(name) for name in files], pictures=pictures)
+        found = JobDetails(job.id, [one_line(name) for name in files], pictures=pictures)
         if LOG in files:
-            lines = tail(f"{job_folder}/{LOG}", 30 if job.outcome in GREEN else 200, LONGEST_TEXT)
-            found.log = text_room.fit("\n".join(lines), LONGEST_TEXT)
+            lines = tail(f"{job_folder}/{LOG}", 30 if job.outcome in GREEN else 200, MAX_TEXT_LENGTH)
+            found.log = text_room.fit("\n".join(lines), MAX_TEXT_LENGTH)
         if PATCH in files:
             found.patch = _text(Path(job_folder, PATCH), text_room)
         if TRANSCRIPT in files:
@@ -81,15 +81,15 @@ def _may_hold_secrets(job: JobResult, job_folder: str, files: list[str]) -> bool
     return any(any(Path(job_folder).glob(pattern)) for pattern in (UNSAFE, f"*/{UNSAFE}"))
 
 
-def _text(path: Path, room: Room) -> str:
+def _text(path: Path, room: SizeBudget) -> str:
     """The start of a file that may be huge."""
     with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
-        start = room.fit(file.read(LONGEST_TEXT), LONGEST_TEXT)
+        start = room.fit(file.read(MAX_TEXT_LENGTH), MAX_TEXT_LENGTH)
         return f"{start}\n[... the rest is in {path.name} ...]" if start and file.read(1) else start
     return ""
 
 
-def _trajectory(path: Path, room: Room) -> object:
+def _trajectory(path: Path, room: SizeBudget) -> object:
     from lanes.trajectory.transcripts.render_json import Summary
 
     with suppress(OSError, ValueError, msgspec.DecodeError):
@@ -111,7 +111,7 @@ def _files(top: str) -> Iterator[str]:
                     folders.append(f"{prefix}{entry.name}/")
 
 
-def _pictures(job: JobResult, folder: Path, room: Room) -> Iterator[Picture]:
+def _pictures(job: JobResult, folder: Path, room: SizeBudget) -> Iterator[Picture]:
     for artifact in job.artifacts:
         if not (kind := PICTURE_TYPES.get(os.path.splitext(artifact.path)[1].lower())):
             continue

@@ -13,7 +13,7 @@ from lanes.system.filesystem import atomic_write
 ASSETS = Path(__file__).with_name("assets")
 STYLES = ("theme.css", "parts.css")
 SCRIPTS = ("dom.js", "data.js", "job.js", "sections.js", "page.js")
-MOST_DIFFERENCES = 1000
+MAX_DIFFERENCES = 1000
 NO_SCRIPT = b"<noscript>This report needs JavaScript. The same results are in result.json and junit.xml.</noscript>\n"
 
 # A CI server follows its SIGTERM with SIGKILL, and a page that lacks some tests is better than none.
@@ -36,7 +36,7 @@ def write_html(result: RunResult, folder: Path) -> None:
 def _shown(grid: Grid) -> dict[str, object]:
     return msgspec.structs.asdict(grid) | {
         "rows": [(row.label, [cell and cell.id for cell in row.cells]) for row in grid.rows],
-        "differences": grid.differences[:MOST_DIFFERENCES],
+        "differences": grid.differences[:MAX_DIFFERENCES],
         "differing": len(grid.differences),
     }
 

@@ -3,7 +3,7 @@
 from lanes.report.sanitize import printable_lines
 
 
-class Room:
+class SizeBudget:
     """How much more of one kind of content the page takes."""
 
     def __init__(self, size: int) -> None:

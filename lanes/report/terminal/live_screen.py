@@ -19,7 +19,7 @@ from lanes.report.terminal.progress import Progress, RunningJob
 from lanes.report.terminal.screen import encodable
 from lanes.text import duration
 
-MOST_JOBS = 12
+MAX_JOBS = 12
 BAR_WIDTH = 24
 MARGIN = 3  # keeps an echoed ^C from wrapping, which would leave a stale row behind
 
@@ -44,7 +44,7 @@ class LiveScreen:
             self._live.start()
             self._console.show_cursor()  # nobody could bring it back after a SIGKILL
         width, height = self._console.size
-        rows = _rows(progress, max(1, min(MOST_JOBS, height - 5)), width)
+        rows = _rows(progress, max(1, min(MAX_JOBS, height - 5)), width)
         self._live.update(Text("\n").join(self._cropped(row, width - MARGIN) for row in rows))
         with self._console:
             self._print_waiting()

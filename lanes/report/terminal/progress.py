@@ -4,12 +4,12 @@ import time
 
 from msgspec import Struct, field
 
-from lanes.report.log_tail import Follower
+from lanes.report.log_tail import LogFollower
 from lanes.results import Counts
 
 
 class RunningJob(Struct):
-    follower: Follower | None  # where its log is streamed
+    follower: LogFollower | None  # where its log is streamed
     started: float = field(default_factory=time.monotonic)
     planned: int = 0
     tests: Counts = field(default_factory=Counts)

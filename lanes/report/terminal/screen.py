@@ -7,7 +7,7 @@ from typing import Protocol, TextIO
 
 from lanes.report.styled_lines import Line, labelled
 from lanes.report.terminal.progress import Progress
-from lanes.text import duration, some
+from lanes.text import duration, list_briefly
 
 QUIET_SECONDS = 30
 
@@ -50,7 +50,7 @@ class PlainScreen:
     def refresh(self, progress: Progress) -> None:
         if progress.running and time.monotonic() - self._written >= QUIET_SECONDS:
             jobs = [f"{name} ({duration(round(job.seconds))})" for name, job in progress.running.items()]
-            self.write([labelled("running", some(jobs), f"{progress.finished:,} of {progress.total:,} done")])
+            self.write([labelled("running", list_briefly(jobs), f"{progress.finished:,} of {progress.total:,} done")])
 
     def close(self) -> None:
         pass

@@ -6,14 +6,14 @@ from typing import TextIO
 
 from lanes import events
 from lanes.report import summary
-from lanes.report.log_tail import Follower
+from lanes.report.log_tail import LogFollower
 from lanes.report.styled_lines import Line, labelled, paragraph
 from lanes.report.terminal.progress import Progress, RunningJob
 from lanes.report.terminal.screen import screen_for
 from lanes.results import GREEN, Case, JobResult
 from lanes.text import count
 
-MOST_FAILURES_IN_FULL = 10
+MAX_FAILURES_IN_FULL = 10
 
 
 class TerminalReporter:
@@ -39,7 +39,7 @@ class TerminalReporter:
             case events.RunStarted():
                 yield from self._run_started(event)
             case events.JobStarted(name, log):
-                running[name] = RunningJob(Follower(log) if self._streams_log else None)
+                running[name] = RunningJob(LogFollower(log) if self._streams_log else None)
                 if self._streams_log:
                     yield labelled("running", name, style="cyan")
             case events.JobProgress(name, text, lasting):
@@ -78,7 +78,7 @@ class TerminalReporter:
         job = self._progress.running[name]
         job.tests.add(case.status, case.flaky)
         job.activity = case.title
-        is_news = not job.follower and job.tests.failed + job.tests.errors <= summary.MOST_TESTS
+        is_news = not job.follower and job.tests.failed + job.tests.errors <= summary.MAX_TESTS
         if case.status in ("failed", "error") and is_news:
             yield labelled("failing", case.title, name, "red")
 
@@ -94,7 +94,7 @@ class TerminalReporter:
         if result.outcome in GREEN or result.outcome == "cancelled":
             return
         self._progress.troubled += 1
-        if self._shown_in_full < MOST_FAILURES_IN_FULL:
+        if self._shown_in_full < MAX_FAILURES_IN_FULL:
             self._shown_in_full += not result.allow_failure
             yield from summary.failed_tests(result)
             if not follower:

@@ -8,24 +8,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanes.engine.protocols import Exit, Launch, Launcher
+from lanes.engine.protocols import ExitStatus, Launcher, ProcessSpec
 from lanes.junit.gather import gather
 from lanes.junit.writer import Summary, write_cases
-from lanes.outcome import AttemptReport, Finding, Kind, findings_of
+from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
 from lanes.results import Case
 from lanes.runners.generic.case_ids import id_of
 from lanes.runners.generic.inventory import as_arguments, check_length, take_inventory
-from lanes.runners.junit_files import Evidence
+from lanes.runners.junit_files import JUnitFiles
 from lanes.runners.suites.junit_cases import read_reports
-from lanes.runners.suites.results_by_test import Ledger, has_failed
+from lanes.runners.suites.results_by_test import ResultsByTest, has_failed
 from lanes.runners.suites.selection import rules_for, suite_of
-from lanes.runners.suites.suite_results import Account
+from lanes.runners.suites.suite_results import SuiteResults
 from lanes.runners.suites.workers import as_worker, erase_earlier_coverage
-from lanes.text import count, some
+from lanes.text import count, list_briefly
 
 if TYPE_CHECKING:
     from lanes.engine.job_context import JobContext
-    from lanes.engine.supervisor import Session
+    from lanes.engine.supervisor import Supervisor
 
 # How runners are told to stop at a failure: Jest, Mocha, Vitest, RSpec, Go, unittest, pytest, nextest, PHPUnit, Maven.
 _STOP_OPTION = re.compile(
@@ -33,80 +33,84 @@ _STOP_OPTION = re.compile(
 )
 
 
-class ListedDriver:
+class GenericRunner:
     def __init__(self, ctx: JobContext, launcher: Launcher) -> None:
         self._ctx = ctx
         self._launcher = launcher
         _, self._suite = suite_of(ctx)
-        self._account = Account(ctx, rules_for(ctx))
+        self._suite_results = SuiteResults(ctx, rules_for(ctx))
         self._strays: dict[tuple[str, str], list[Case]] = {}  # cases that belong to no id
 
-    def attempt(self, session: Session) -> AttemptReport:
-        report = self._run_and_audit(session)
-        if self._account.widen_to_whole_share(report):
-            report = self._run_and_audit(session)
+    def attempt(self, supervisor: Supervisor) -> AttemptReport:
+        report = self._run_and_audit(supervisor)
+        if self._suite_results.widen_to_whole_share(report):
+            report = self._run_and_audit(supervisor)
         return report
 
-    def _run_and_audit(self, session: Session) -> AttemptReport:
-        ctx, account = self._ctx, self._account
+    def _run_and_audit(self, supervisor: Supervisor) -> AttemptReport:
+        ctx, suite_results = self._ctx, self._suite_results
         for worker in self._due():
-            account.ledgers[1].reopen(worker)
+            suite_results.ledgers[1].reopen(worker)
         if not self._due():  # the first attempt, or the job's `check` has failed
-            inventory = take_inventory(session, self._suite)
+            inventory = take_inventory(supervisor, self._suite)
             if isinstance(inventory, Finding):
                 return AttemptReport(findings=[inventory])
-            account.ledgers[1] = Ledger(inventory, account.rules)
-            erase_earlier_coverage(session)
+            suite_results.ledgers[1] = ResultsByTest(inventory, suite_results.rules)
+            erase_earlier_coverage(supervisor)
         if ctx.run.plan.request.list_tests:
-            return account.listing_report([])
+            return suite_results.listing_report([])
         due = self._due()
         if not due:  # a runner that is given no test runs all of them
-            return account.report(session, Summary(), [], "", complete=True)
+            return suite_results.report(supervisor, Summary(), [], "", complete=True)
 
-        evidence = Evidence(session)
-        exits = session.execute(*(self._launch(session, worker, tests) for worker, tests in due.items()))
-        files = evidence.files() | dict(self._given_reports(session, due))
+        evidence = JUnitFiles(supervisor)
+        exits = supervisor.execute(*(self._launch(supervisor, worker, tests) for worker, tests in due.items()))
+        files = evidence.files() | dict(self._given_reports(supervisor, due))
         reports, flaws = read_reports(files)
         kept = self._enter(reports)
-        summary = self._write_junit(files, whole=session.attempt == 1 and kept == sum(map(len, reports.values())))
-        troubles = list(self._troubles(session, due, exits))
-        if session.attempt == 1 and not files and [each.kind for each in troubles] == [Kind.SKIPPED] * len(due):
+        summary = self._write_junit(files, whole=supervisor.attempt == 1 and kept == sum(map(len, reports.values())))
+        troubles = list(self._troubles(supervisor, due, exits))
+        if (
+            supervisor.attempt == 1
+            and not files
+            and [each.kind for each in troubles] == [FindingKind.SKIPPED] * len(due)
+        ):
             return AttemptReport(findings=troubles)  # its Nox session skipped itself
-        flaws += findings_of(Kind.MISSING_EVIDENCE, evidence.absent)
+        flaws += findings_of(FindingKind.MISSING_EVIDENCE, evidence.absent)
         if not flaws and len(files) < len(due) and not troubles:
-            flaws.append(Finding(Kind.MISSING_EVIDENCE, _too_few_reports(len(files), len(due))))
-        return account.report(session, summary, troubles + flaws, self._why_missing(), complete=True)
+            flaws.append(Finding(FindingKind.MISSING_EVIDENCE, _too_few_reports(len(files), len(due))))
+        return suite_results.report(supervisor, summary, troubles + flaws, self._why_missing(), complete=True)
 
     def _due(self) -> dict[int, list[str]]:
-        ledger = self._account.ledgers.get(1)
+        ledger = self._suite_results.ledgers.get(1)
         if ledger is None or ledger.division.disputed:
             return {}
-        parts = {worker: ledger.unproven(worker) for worker in range(1, self._account.rules.workers + 1)}
+        parts = {worker: ledger.unproven(worker) for worker in range(1, self._suite_results.rules.workers + 1)}
         return {worker: tests for worker, tests in parts.items() if tests}
 
-    def _launch(self, session: Session, worker: int, tests: list[str]) -> Launch:
+    def _launch(self, supervisor: Supervisor, worker: int, tests: list[str]) -> ProcessSpec:
         arguments = as_arguments(tests, self._suite, self._ctx.job.definition.cwd)
-        launch = self._launcher.launch(session, worker, arguments)
+        launch = self._launcher.launch(supervisor, worker, arguments)
         check_length(launch, len(tests))
-        tests_file = self._ctx.scratch / f"tests-{session.attempt}-{worker}.txt"
+        tests_file = self._ctx.scratch / f"tests-{supervisor.attempt}-{worker}.txt"
         tests_file.write_text("".join(f"{argument}\n" for argument in arguments), "utf-8", "surrogateescape")
-        session.place.send(tests_file)
-        files = {"LANES_TESTS_FILE": tests_file, "LANES_JUNIT": self._report_path(session, worker)}
-        env = {name: session.place.path(path) for name, path in files.items()}
-        return as_worker(session, launch, worker, env)
+        supervisor.executor.send(tests_file)
+        files = {"LANES_TESTS_FILE": tests_file, "LANES_JUNIT": self._report_path(supervisor, worker)}
+        env = {name: supervisor.executor.path(path) for name, path in files.items()}
+        return as_worker(supervisor, launch, worker, env)
 
-    def _report_path(self, session: Session, worker: int) -> Path:
-        return self._ctx.scratch / f"junit-{session.attempt}-{worker}.xml"
+    def _report_path(self, supervisor: Supervisor, worker: int) -> Path:
+        return self._ctx.scratch / f"junit-{supervisor.attempt}-{worker}.xml"
 
-    def _given_reports(self, session: Session, due: dict[int, list[str]]) -> Iterator[tuple[str, Path]]:
+    def _given_reports(self, supervisor: Supervisor, due: dict[int, list[str]]) -> Iterator[tuple[str, Path]]:
         for worker in due:
-            session.place.fetch(path := self._report_path(session, worker))
+            supervisor.executor.fetch(path := self._report_path(supervisor, worker))
             if path.exists():
                 yield f"$LANES_JUNIT of worker {worker}", path
 
     def _enter(self, reports: dict[str, list[Case]]) -> int:
         """Returns how many of the cases count."""
-        ledger = self._account.ledgers[1]
+        ledger = self._suite_results.ledgers[1]
         ids, share = set(ledger.inventory.tests), set(ledger.share())
         # A repeat within one file may be a retry or a reused title. Only one in another file proves a second run.
         found: dict[str | None, dict[tuple[str, str], dict[str, list[Case]]]] = defaultdict(dict)
@@ -140,23 +144,27 @@ class ListedDriver:
         if whole:
             mask = ctx.masker.mask_text if ctx.masker else None
             return gather(files, ctx.folder / "junit.xml", job=job.id, label=job.label, mask=mask)
-        entered = (case for cases in self._account.ledgers[1].cases.values() for case in cases)
-        cases = map(self._account.masked, (*entered, *self._stray_cases()))
+        entered = (case for cases in self._suite_results.ledgers[1].cases.values() for case in cases)
+        cases = map(self._suite_results.masked, (*entered, *self._stray_cases()))
         return write_cases(cases, ctx.folder / "junit.xml", job=job.id, label=job.label)
 
-    def _troubles(self, session: Session, due: dict[int, list[str]], exits: list[Exit]) -> Iterator[Finding]:
-        ledger, strays = self._account.ledgers[1], self._stray_cases()
+    def _troubles(
+        self, supervisor: Supervisor, due: dict[int, list[str]], exits: list[ExitStatus]
+    ) -> Iterator[Finding]:
+        ledger, strays = self._suite_results.ledgers[1], self._stray_cases()
         if failed := [case.title for case in strays if has_failed([case])]:
             ledger.whole = False
-            yield Finding(Kind.COMMAND_FAILED, f"no id of the inventory matches the failure of {some(failed, 3)}")
+            yield Finding(
+                FindingKind.COMMAND_FAILED, f"no id of the inventory matches the failure of {list_briefly(failed, 3)}"
+            )
         elif strays:
-            titles = some([case.title for case in strays], 3)
+            titles = list_briefly([case.title for case in strays], 3)
             self._ctx.note(f"No id of the inventory matches {count(len(strays), 'case')} of its JUnit: {titles}.")
         for (worker, tests), exit in zip(due.items(), exits, strict=True):
-            judged = self._launcher.judge(session, exit, worker)
-            if judged and judged.kind == Kind.COMMAND_FAILED:
+            judged = self._launcher.judge(supervisor, exit, worker)
+            if judged and judged.kind == FindingKind.COMMAND_FAILED:
                 if not (exit.code > 0 and (failed or any(has_failed(ledger.cases.get(test, ())) for test in tests))):
-                    yield Finding(Kind.COMMAND_FAILED, f"{judged.reason}, which no test explains")
+                    yield Finding(FindingKind.COMMAND_FAILED, f"{judged.reason}, which no test explains")
                 elif self._stopped_early(tests):
                     # It may have been halfway through any id that stands for several tests.
                     ledger.cut_short.update(test for test in tests if self._may_hold_several(test))
@@ -166,7 +174,7 @@ class ListedDriver:
 
     def _stopped_early(self, tests: list[str]) -> bool:
         """Return whether a runner that has failed may have stopped at that failure."""
-        if self._suite.files and not all(test in self._account.ledgers[1].cases for test in tests):
+        if self._suite.files and not all(test in self._suite_results.ledgers[1].cases for test in tests):
             return True
         job = self._ctx.job.definition
         words = [job.run] if isinstance(job.run, str) else [*(job.run or ()), *job.args]
@@ -174,7 +182,7 @@ class ListedDriver:
 
     def _may_hold_several(self, test: str) -> bool:
         """Return whether the id is a file or a class, and not the name of one case."""
-        cases = self._account.ledgers[1].cases.get(test, ())
+        cases = self._suite_results.ledgers[1].cases.get(test, ())
         return bool(self._suite.files) or not all(case.name and test.endswith(case.name) for case in cases)
 
     def _why_missing(self) -> str:

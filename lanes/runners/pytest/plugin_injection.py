@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from lanes import injected
-from lanes.engine.protocols import Launch
+from lanes.engine.protocols import ProcessSpec
 
 if TYPE_CHECKING:
-    from lanes.engine.supervisor import Session
+    from lanes.engine.supervisor import Supervisor
 
 _PACKAGE = "lanes_injected"
 _MODULES = ("pytest_*.py", "split_groups.py", "partition.py")
@@ -42,14 +42,14 @@ def install(folder: Path) -> Path:
     return package.parent
 
 
-def with_plugin(session: Session, launch: Launch, path_entry: str) -> Launch:
-    env = session.env | launch.env
+def with_plugin(supervisor: Supervisor, launch: ProcessSpec, path_entry: str) -> ProcessSpec:
+    env = supervisor.env | launch.env
     added = {
         "PYTHONPATH": os.pathsep.join(filter(None, [path_entry, env.get("PYTHONPATH")])),
         "PYTEST_PLUGINS": ",".join(filter(None, [env.get("PYTEST_PLUGINS"), f"{_PACKAGE}.pytest_plugin"])),
     }
     # A copy's guard against imports from the checkout has to stay too, or the job could pass on unpatched code.
-    the_jobs = (session.ctx.env | session.place.env).get("PYTHONPATH", "").split(os.pathsep)
+    the_jobs = (supervisor.ctx.env | supervisor.executor.env).get("PYTHONPATH", "").split(os.pathsep)
     ours = os.pathsep.join(entry for entry in added["PYTHONPATH"].split(os.pathsep) if entry not in the_jobs)
     command = launch.command
     if isinstance(command, str):

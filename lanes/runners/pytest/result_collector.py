@@ -26,19 +26,19 @@ from lanes.runners.pytest.worker_events import (
     Unwound,
     Worker,
 )
-from lanes.runners.suites.results_by_test import Inventory, Ledger, has_failed
-from lanes.runners.suites.suite_results import Account
-from lanes.text import count, some
+from lanes.runners.suites.results_by_test import Inventory, ResultsByTest, has_failed
+from lanes.runners.suites.suite_results import SuiteResults
+from lanes.text import count, list_briefly
 
 if TYPE_CHECKING:
     from lanes.engine.job_context import JobContext
 
 
-class Tally:
-    def __init__(self, ctx: JobContext, account: Account) -> None:
+class ResultCollector:
+    def __init__(self, ctx: JobContext, suite_results: SuiteResults) -> None:
         self._ctx = ctx
-        self._account = account
-        self._ledgers = account.ledgers
+        self._suite_results = suite_results
+        self._ledgers = suite_results.ledgers
         self._first_call: dict[str, int] = {}
         self._announced: set[tuple[int, str, bool]] = set()
         self._broken: dict[str, Case] = {}
@@ -107,14 +107,14 @@ class Tally:
                 case Broken():
                     call.broken.append(record.id or "the tests")
                     error = Finished(call=record.call, id=record.id, status="error").case()
-                    self._broken[record.id] = self._account.masked(
+                    self._broken[record.id] = self._suite_results.masked(
                         replace(error, message=record.message, details=record.details)
                     )
                 case Ended():
                     call.ended = record
 
     def _collect(self, worker: Worker, call: Call, record: Collected) -> None:
-        number, rules = record.call, self._account.rules
+        number, rules = record.call, self._suite_results.rules
         inventory = Inventory(
             tests=record.tests,
             deselected=record.deselected,
@@ -125,14 +125,14 @@ class Tally:
             in_first_worker=record.in_first_worker,
         )
         if (ledger := self._ledgers.get(number)) is None:
-            ledger = self._ledgers[number] = Ledger(inventory, rules, number)
+            ledger = self._ledgers[number] = ResultsByTest(inventory, rules, number)
             self._ctx.emit(TestsPlanned(self._ctx.job.id, sum(map(len, ledger.division.parts))))
             for test in ledger.inventory.tests:
                 self._first_call.setdefault(test, number)
         elif inventory.tests != ledger.inventory.tests and not call.broken:
             odd = sorted(set(inventory.tests) ^ set(ledger.inventory.tests))
             self.faults.append(
-                f"two pytest processes collected different tests: {some(odd, 3)}. Give each test an id that stays "
+                f"two pytest processes collected different tests: {list_briefly(odd, 3)}. Give each test an id that stays "
                 "the same: no time, process id, address, random value or path of the worker's own."
             )
         if record.in_first_worker and rules.workers > 1:
@@ -158,7 +158,7 @@ class Tally:
         call.failed |= has_failed([case])
         if self._first_call.get(test, record.call) != record.call:
             case.name += f" (call {record.call})"
-        case = self._account.masked(case)
+        case = self._suite_results.masked(case)
         if call.due is None:
             self.faults.append("pytest ran tests without reporting its inventory, as with xdist on other machines.")
             self._broken[test] = case
@@ -190,6 +190,6 @@ def _skipped_by_the_split(absent_prerequisites: dict[str, list[str]]) -> str:
     tests = sorted(absent_prerequisites)
     return (
         f"a plugin skipped {count(len(tests), 'test')} whose prerequisite did not run in the same process: "
-        f"{some(tests[:1], 1)} needs {some(absent_prerequisites[tests[0]], 3)}. Name the prerequisite in the test's "
+        f"{list_briefly(tests[:1], 1)} needs {list_briefly(absent_prerequisites[tests[0]], 3)}. Name the prerequisite in the test's "
         "marker, keep it out of 'local_only', and use 'workers' in place of pytest's -n."
     )

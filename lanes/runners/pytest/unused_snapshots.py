@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
-from lanes.text import count, some
+from lanes.text import count, list_briefly
 
 
 class SnapshotUse(Struct, kw_only=True):
@@ -43,7 +43,7 @@ def unused_snapshots(uses: Sequence[SnapshotUse], tests: Iterable[str], never_ru
     if not unused:
         return None
     return (
-        f"no test uses {count(len(unused), 'snapshot')}: {some(sorted(unused), 3)}. "
+        f"no test uses {count(len(unused), 'snapshot')}: {list_briefly(sorted(unused), 3)}. "
         "To delete what is unused, run pytest --snapshot-update on the whole suite."
     )
 

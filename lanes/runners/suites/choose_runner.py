@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lanes.engine.protocols import Driver, Launcher
+from lanes.engine.protocols import Launcher, Runner
 from lanes.runners.suites.selection import suite_of
 
 if TYPE_CHECKING:
     from lanes.engine.job_context import JobContext
 
 
-def driver_for(ctx: JobContext, launcher: Launcher) -> Driver:
+def runner_for(ctx: JobContext, launcher: Launcher) -> Runner:
     _, suite = suite_of(ctx)
     if suite.runner:
-        from lanes.runners.pytest.pytest_runner import PytestDriver
+        from lanes.runners.pytest.pytest_runner import PytestRunner
 
-        return PytestDriver(ctx, launcher)
+        return PytestRunner(ctx, launcher)
     if suite.has_inventory:
-        from lanes.runners.generic.generic_runner import ListedDriver
+        from lanes.runners.generic.generic_runner import GenericRunner
 
-        return ListedDriver(ctx, launcher)
-    from lanes.runners.self_selecting_runner import UnlistedDriver
+        return GenericRunner(ctx, launcher)
+    from lanes.runners.self_selecting_runner import SelfSelectingRunner
 
-    return UnlistedDriver(ctx, launcher)
+    return SelfSelectingRunner(ctx, launcher)

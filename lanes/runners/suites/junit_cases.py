@@ -17,11 +17,11 @@ def read_reports(files: Mapping[str, Path]) -> tuple[dict[str, list[Case]], list
     for name, path in files.items():
         # Most pytest jobs have no file, and need no parser.
         from lanes.junit.failure_claims import FailureClaims
-        from lanes.junit.reader import Unreadable, cases
+        from lanes.junit.reader import Unreadable, read_cases
 
         claims = FailureClaims()
         try:
-            reports[name] = list(cases(path, claims=claims))
+            reports[name] = list(read_cases(path, claims=claims))
         except Unreadable as error:
             summary.unreadable.append(str(Unreadable(name, error.cause)))
         else:

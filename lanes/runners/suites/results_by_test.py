@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.injected.partition import Rules, divide
+from lanes.injected.partition import SelectionRules, divide
 from lanes.injected.split_groups import NO_GROUPS, DeclaredGroups, find_groups, with_their_groups
 from lanes.results import Case
 from lanes.runners.pytest.unused_snapshots import SnapshotUse
@@ -33,8 +33,8 @@ def _has_skipped(cases: Iterable[Case]) -> bool:
     return any(case.status == "skipped" for case in cases)
 
 
-class Ledger:
-    def __init__(self, inventory: Inventory, rules: Rules, call: int = 1) -> None:
+class ResultsByTest:
+    def __init__(self, inventory: Inventory, rules: SelectionRules, call: int = 1) -> None:
         self.inventory = inventory
         self._group_by = rules.group_by
         self.division = divide(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lanes.config.model.suite import REST, Suite
 from lanes.globs import matches
-from lanes.injected.partition import Rules
+from lanes.injected.partition import SelectionRules
 from lanes.plan.timings import COMMITTED, DAMAGED, Timings, read_timings, write_timings
 from lanes.runners.suites.suite_record import CallRecord, read_record
 
@@ -23,14 +23,14 @@ def suite_of(ctx: JobContext) -> tuple[str, Suite]:
     return name, ctx.run.plan.settings.suites[name]
 
 
-def split_rules(suite: Suite, lane: str) -> Rules:
+def split_rules(suite: Suite, lane: str) -> SelectionRules:
     """Without a split, each lane that has the suite runs all of it."""
     patterns = {name: patterns for name, patterns in suite.split.items() if patterns != REST}
     rest = next((name for name in suite.split if name not in patterns), None) if suite.split else lane
-    return Rules(lane, patterns, rest, suite.local_only)
+    return SelectionRules(lane, patterns, rest, suite.local_only)
 
 
-def rules_for(ctx: JobContext) -> Rules:
+def rules_for(ctx: JobContext) -> SelectionRules:
     plan, workers = ctx.run.plan, ctx.job.definition.workers
     name, suite = suite_of(ctx)
     committed = _committed_seconds(ctx) if plan.request.shard or workers > 1 else {}

@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from lanes.injected.partition import LOCAL_ONLY, Rules, matcher
-from lanes.junit.markup import legal, uncoloured
+from lanes.injected.partition import LOCAL_ONLY, SelectionRules, matcher
+from lanes.junit.markup import legal_xml_text, uncoloured
 from lanes.junit.writer import Summary
-from lanes.outcome import AttemptReport, Finding, Kind, findings_of
+from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
 from lanes.results import Audit, Case
 from lanes.runners.pytest.unused_snapshots import SnapshotUse, unused_snapshots
-from lanes.runners.suites.results_by_test import Ledger, has_failed
+from lanes.runners.suites.results_by_test import ResultsByTest, has_failed
 from lanes.runners.suites.selection import remember_times, suite_of, tests_that_failed_before
 from lanes.runners.suites.split_problems import disputes, idle_patterns
 from lanes.runners.suites.suite_record import CallRecord, Record, write_record
-from lanes.text import checksum, count, some
+from lanes.text import checksum, count, list_briefly
 
 if TYPE_CHECKING:
     from lanes.engine.job_context import JobContext
-    from lanes.engine.supervisor import Session
+    from lanes.engine.supervisor import Supervisor
 
 _TEXTS = ("classname", "name", "message", "details", "output", "file", "id")
 _texts = attrgetter(*_TEXTS)
 
 
-class Account:
-    def __init__(self, ctx: JobContext, rules: Rules) -> None:
+class SuiteResults:
+    def __init__(self, ctx: JobContext, rules: SelectionRules) -> None:
         self._ctx = ctx
         self.rules = rules
-        self.ledgers: dict[int, Ledger] = {}  # by the number of the call
+        self.ledgers: dict[int, ResultsByTest] = {}  # by the number of the call
         self._failed_before = tests_that_failed_before(ctx) if rules.failed_before else {}
 
     def widen_to_whole_share(self, report: AttemptReport) -> bool:
@@ -46,7 +46,7 @@ class Account:
         skipped = [test for number in self.ledgers for test in self._skipped_failures(number)]
         if not skipped:
             return False
-        self._ctx.note(f"{some(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
+        self._ctx.note(f"{list_briefly(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
         self.rules = self.rules._replace(failed_before={})
         self._failed_before = {}
         self.ledgers.clear()
@@ -65,7 +65,7 @@ class Account:
     def _mask(self, text: str) -> str:
         text = self._ctx.clean(text)
         # Colour codes may split a secret, which would be whole again wherever they are taken out.
-        return self._ctx.masker.mask_text(uncoloured(legal(text))) if "\x1b" in text else text
+        return self._ctx.masker.mask_text(uncoloured(legal_xml_text(text))) if "\x1b" in text else text
 
     def _mask_all(self, texts: list[str]) -> list[str]:
         """One search tells that there is nothing to mask, as is usual."""
@@ -108,7 +108,7 @@ class Account:
             failed=self._mask_all([test for test in unproven if has_failed(ledger.cases.get(test, ()))]),
         )
 
-    def _grouping(self, ledger: Ledger) -> str:
+    def _grouping(self, ledger: ResultsByTest) -> str:
         declared, group_by = ledger.inventory.declared, self.rules.group_by
         return checksum(json.dumps([group_by, declared])) if group_by != "test" or any(declared) else ""
 
@@ -121,7 +121,7 @@ class Account:
         )
 
     def report(
-        self, session: Session, summary: Summary, findings: Sequence[Finding], why_missing: str, complete: bool
+        self, supervisor: Supervisor, summary: Summary, findings: Sequence[Finding], why_missing: str, complete: bool
     ) -> AttemptReport:
         """Save the record, and add what the audit finds to the runner's own `findings`.
 
@@ -131,30 +131,32 @@ class Account:
         ledgers = self.ledgers.values()
         missing = [test for ledger in ledgers for test in ledger.missing()]
         duplicated = sorted(test for ledger in ledgers for test in ledger.duplicated)
-        found = [*findings, *findings_of(Kind.UNTRUSTWORTHY, self._faults(complete))]
+        found = [*findings, *findings_of(FindingKind.UNTRUSTWORTHY, self._faults(complete))]
         for ledger in ledgers:
             never_run = ledger.division.lanes.get(LOCAL_ONLY, ())
             if unused := unused_snapshots(ledger.snapshot_uses, ledger.inventory.tests, never_run):
-                found.append(Finding(Kind.COMMAND_FAILED, unused))
+                found.append(Finding(FindingKind.COMMAND_FAILED, unused))
         if missing and not any(ledger.division.disputed for ledger in ledgers):
             reason = f"{count(len(missing), 'test')} did not run"
-            if summary.failures or any(finding.kind < Kind.MISSING_EVIDENCE for finding in found):
-                found.append(Finding(Kind.MISSING_EVIDENCE, reason))
+            if summary.failures or any(finding.kind < FindingKind.MISSING_EVIDENCE for finding in found):
+                found.append(Finding(FindingKind.MISSING_EVIDENCE, reason))
             else:
-                found.append(Finding(Kind.MISSING_EVIDENCE, f"{reason}: {some(missing, 3)}", advice=why_missing))
+                found.append(
+                    Finding(FindingKind.MISSING_EVIDENCE, f"{reason}: {list_briefly(missing, 3)}", advice=why_missing)
+                )
         return AttemptReport(
             findings=[self._masked_finding(finding) for finding in found],
             tests=replace(summary.counts, deselected=sum(ledger.inventory.deselected_count for ledger in ledgers)),
             failures=summary.failures,
             audit=Audit(missing=self._mask_all(missing), duplicated=self._mask_all(duplicated)),
-            remark=self._mask(self._remark(summary, session.attempt)),
+            remark=self._mask(self._remark(summary, supervisor.attempt)),
             partial=bool(self.rules.filters or self.rules.failed_before or self.rules.shard[1] > 1),
         )
 
     def listing_report(self, findings: Sequence[Finding]) -> AttemptReport:
         """Return the report for `plan --tests`, where no test is meant to run."""
         self._save()
-        found = findings_of(Kind.UNTRUSTWORTHY, self._faults(complete=False))
+        found = findings_of(FindingKind.UNTRUSTWORTHY, self._faults(complete=False))
         if not self.ledgers or not all(ledger.whole for ledger in self.ledgers.values()):
             found += findings
         return AttemptReport(findings=found, partial=True)
@@ -169,7 +171,7 @@ class Account:
             if repeated := sorted(ledger.duplicated):
                 cause = ledger.duplicated[repeated[0]]
                 what = f"{count(len(repeated), 'test')} ran twice or outside the share"
-                yield f"{what}: {some(repeated, 3)}. Likely cause: {cause}."
+                yield f"{what}: {list_briefly(repeated, 3)}. Likely cause: {cause}."
         if complete and ledgers and all(ledger.whole for ledger in ledgers) and not self._ctx.job.extra_args:
             inventories = [ledger.inventory for ledger in ledgers]
             tests = [test for inventory in inventories for test in (*inventory.tests, *inventory.deselected)]
@@ -179,7 +181,7 @@ class Account:
     def _remark(self, summary: Summary, attempt: int) -> str:
         """Return what there is to say about the attempt if it passes."""
         if attempt > 1 and (alone := [test for ledger in self.ledgers.values() for test in ledger.passed_alone()]):
-            return f"{some(alone, 3)} passed alone on a retry, so the failure may depend on the tests that ran before"
+            return f"{list_briefly(alone, 3)} passed alone on a retry, so the failure may depend on the tests that ran before"
         if summary.counts.total or not self.ledgers:
             return ""
         if self.rules.filters and not any(ledger.division.picked for ledger in self.ledgers.values()):

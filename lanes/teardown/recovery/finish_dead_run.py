@@ -13,7 +13,7 @@ from lanes.run_dir import JOURNAL
 from lanes.system.filesystem import try_lock
 from lanes.teardown.private_run_dir import private_runs
 from lanes.teardown.recovery.recover_run import recover
-from lanes.teardown.recovery.recovery_context import Remains
+from lanes.teardown.recovery.recovery_context import RecoveryContext
 
 PATIENCE = 180  # seconds, for a killed run whose slots and guardian are still at their teardown
 
@@ -22,7 +22,7 @@ class StillLive(UsageError):
     pass
 
 
-def finish(folder: Path) -> Remains | None:
+def finish(folder: Path) -> RecoveryContext | None:
     """None if there was nothing to do. Raises `StillLive` for a run that is not over."""
     deadline = time.monotonic() + PATIENCE
     while opened := _opened(folder):
@@ -40,10 +40,10 @@ def finish(folder: Path) -> Remains | None:
 
 def _opened(folder: Path) -> Opened | None:
     try:
-        account = read_journal(folder)
+        journal_state = read_journal(folder)
     except FileNotFoundError:
         return None
-    return account.opened if account else None
+    return journal_state.opened if journal_state else None
 
 
 def _refuse_a_copy(folder: Path, opened: Opened) -> None:

@@ -13,7 +13,7 @@ from lanes.engine.mask_files import Withheld
 from lanes.engine.snapshots import Stamp, written_since
 from lanes.errors import JobError
 from lanes.events import JobFinished
-from lanes.executors.docker.permissions import give_back
+from lanes.executors.docker.permissions import restore_ownership
 from lanes.executors.host.stack_dumps import dump
 from lanes.publish.upload import publish_job
 from lanes.results import JobResult
@@ -23,7 +23,7 @@ from lanes.system.filesystem import remove_drafts, remove_tree
 from lanes.teardown.recovery import recover_tests
 from lanes.teardown.recovery.job_files import ContainerFiles, HostFiles
 from lanes.teardown.recovery.orphans import Orphans
-from lanes.teardown.recovery.recovery_context import Remains
+from lanes.teardown.recovery.recovery_context import RecoveryContext
 from lanes.teardown.steps import Teardown
 
 # Folders below a job's. Each is checked for secrets by itself, so a teardown that lacks them withholds no more.
@@ -31,20 +31,20 @@ LATE = "recovered"  # what could be saved only after the job had finished
 STRAYS = "strays"  # dumps of the containers that tests started
 
 
-class JobTeardown(Teardown):
+class RecoveryTeardown(Teardown):
     """A step that fails is a note on the job, and a problem of the teardown.
 
     A job that has finished gets only what is left: its containers are saved and removed, and so are its folders.
     """
 
-    def __init__(self, run: Remains, result: JobResult) -> None:
-        self.finished = result.id in run.account.finished
+    def __init__(self, run: RecoveryContext, result: JobResult) -> None:
+        self.finished = result.id in run.journal_state.finished
         self.removes_strays = False  # any job of the run may have started them, so one is chosen
         self._run = run
         self._job_folder = run.folder / result.dir
         folder = self._job_folder / LATE if self.finished else self._job_folder
         super().__init__(result, run.id, run.folder, folder, run.masker)
-        self._record = run.account.working.get(result.id) or Working(result.id, "", (), (), {}, False)
+        self._record = run.journal_state.working.get(result.id) or Working(result.id, "", (), (), {}, False)
         self._undo = ExitStack()
         self._unsaved: set[Resource] = set()  # containers whose evidence could not be saved
         self._is_checked = True  # for secrets
@@ -68,7 +68,7 @@ class JobTeardown(Teardown):
     def reclaim_files(self) -> None:
         for folder in (self._job_folder, *self._own_folders()):
             with self._run.step(self.result.notes):
-                give_back(folder, self._run.root, anyones=True)
+                restore_ownership(folder, self._run.root, anyones=True)
 
     def keep_artifacts(self) -> None:
         if not self._working.format and isinstance(files := self._files, ContainerFiles):
@@ -91,7 +91,7 @@ class JobTeardown(Teardown):
         remove_drafts(self._folder)
         self.result.attempts = attempt = recover_tests.last_attempt(self._folder)
         with self._saving_from(self._container):
-            if not recover_tests.are_saved(self._run.account, self._working, self._folder, attempt):
+            if not recover_tests.are_saved(self._run.journal_state, self._working, self._folder, attempt):
                 self._save_tests(attempt)
 
     def check_sdists(self) -> None:
@@ -203,7 +203,7 @@ class JobTeardown(Teardown):
         return self._written("artifacts", self._working.artifacts, stamps)
 
     def _written(self, kind: OutputKind, globs: tuple[str, ...], stamps: Mapping[str, Stamp]) -> list[str]:
-        if snapshot := self._run.account.snapshots.get((self.result.id, kind, globs)):
+        if snapshot := self._run.journal_state.snapshots.get((self.result.id, kind, globs)):
             written = written_since(snapshot, stamps)
             if kind == "junit" and not self._working.in_container:
                 return [name for name in written if not is_old_behind_a_new_link(self._workspace, name, snapshot.taken)]
@@ -237,7 +237,7 @@ class JobTeardown(Teardown):
 
     def _publish_job(self) -> None:
         run = self._run
-        if self._is_checked and (target := run.account.opened.publish):
+        if self._is_checked and (target := run.journal_state.opened.publish):
             with run.step(self.result.problems):
                 publish_job(target, run.root, run.folder, run.id, self.result.dir, scratch=self._scratch)
 
@@ -250,7 +250,7 @@ class JobTeardown(Teardown):
         if folder.is_dir():
             secrets: dict[str, str] = {}
             credentials: dict[str, str] = {}
-            for working in self._run.account.working.values():
+            for working in self._run.journal_state.working.values():
                 secrets |= working.secrets
                 credentials |= working.credentials
             self._mask(folder, secrets, credentials)
@@ -261,7 +261,7 @@ class JobTeardown(Teardown):
 
     def _resources(self) -> list[Resource]:
         """Return the job's resources, newest first: a network can go only after its containers."""
-        return [each for each in reversed(self._run.account.resources) if each.job == self.result.id]
+        return [each for each in reversed(self._run.journal_state.resources) if each.job == self.result.id]
 
     def _docker_resources(self) -> list[Resource]:
         return [each for each in self._resources() if each.kind != "folder"]
@@ -273,7 +273,7 @@ class JobTeardown(Teardown):
         return [Path(each.name) for each in self._folders() if not self._run.is_reused(each)]
 
     def _release(self, resource: Resource) -> None:
-        del self._run.account.resources[resource]
+        del self._run.journal_state.resources[resource]
         self._run.journal.note(Released(resource))
 
     def _note(self, text: str) -> None:

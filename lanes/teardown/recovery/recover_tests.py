@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.engine.journal import Account, Working
+from lanes.engine.journal import JournalState, Working
 from lanes.errors import JobError
 from lanes.executors.host.host_files import follow
 from lanes.junit.gather import gather
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from lanes.junit.writer import Summary, write_cases
-from lanes.outcome import AttemptReport, Finding, Kind, decide_outcome
+from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome
 from lanes.results import Case, JobResult
 from lanes.runners.junit_files import distinct_reports
 from lanes.runners.pytest.worker_events import Finished, Started, Worker
@@ -28,7 +28,7 @@ def last_attempt(job_folder: Path) -> int:
     return number
 
 
-def are_saved(journal: Account, job: Working, job_folder: Path, attempt: int) -> bool:
+def are_saved(journal: JournalState, job: Working, job_folder: Path, attempt: int) -> bool:
     """Return whether the job's `junit.xml` already holds this attempt's tests."""
     if not (job_folder / "junit.xml").exists():
         return False
@@ -66,13 +66,15 @@ def save(
 def count(result: JobResult, junit: Path) -> None:
     """As with a timeout, a test that has failed outranks the kill."""
     summary = Summary()
-    for case in cases(junit) if junit.exists() else ():
+    for case in read_cases(junit) if junit.exists() else ():
         summary.counts.add(case.status, case.flaky, case.expected_failure)
         if case.status in ("failed", "error"):
             summary.remember(case)
     result.tests, result.failures = summary.counts, summary.failures
     if result.outcome == "inconclusive":
-        verdict = decide_outcome(AttemptReport(findings=[Finding(Kind.CUT_SHORT, result.reason)], tests=result.tests))
+        verdict = decide_outcome(
+            AttemptReport(findings=[Finding(FindingKind.CUT_SHORT, result.reason)], tests=result.tests)
+        )
         result.outcome, result.reason = verdict.outcome, verdict.reason
 
 

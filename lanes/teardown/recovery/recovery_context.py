@@ -6,27 +6,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lanes import run_dir
-from lanes.engine.journal import Account, Journal, Resource, read_journal
+from lanes.engine.journal import Journal, JournalState, Resource, read_journal
 from lanes.errors import LanesError
 from lanes.secrets.masker import Masker
 
 
-class Remains:
+class RecoveryContext:
     """Of one run. `later` says that other runs may have come and gone since it died."""
 
-    def __init__(self, folder: Path, account: Account, journal: Journal, later: bool) -> None:
+    def __init__(self, folder: Path, journal_state: JournalState, journal: Journal, later: bool) -> None:
         self.folder = folder
-        self.account = account
+        self.journal_state = journal_state
         self.journal = journal
-        self.id = account.opened.run.id
-        self.root = Path(account.opened.root)
-        self.masker = Masker.for_environment(os.environ, account.opened.secret_names)
+        self.id = journal_state.opened.run.id
+        self.root = Path(journal_state.opened.root)
+        self.masker = Masker.for_environment(os.environ, journal_state.opened.secret_names)
         self.problems: list[str] = []  # steps that failed
         self.remarks: list[str] = []  # what was done differently from a normal teardown
         self.all_checked = True  # for secrets
         self._others = [entry for entry in run_dir.known_runs(self.root / ".lanes") if entry.name != self.id]
         self.superseded = later and any(entry.name > self.id for entry in self._others)
-        if any(resource.kind != "folder" for resource in account.resources):
+        if any(resource.kind != "folder" for resource in journal_state.resources):
             from lanes.executors.docker.loopback_urls import rewrite
 
             for value in self.masker.declared:
@@ -48,7 +48,7 @@ class Remains:
         """A job with caches works at the same path in every run, so another run may have it by now."""
         for entry in self._others:
             with suppress(OSError):
-                account = read_journal(entry)
-                if account and account.opened.run.id != self.id and folder in account.resources:
+                journal_state = read_journal(entry)
+                if journal_state and journal_state.opened.run.id != self.id and folder in journal_state.resources:
                     return True
         return False

@@ -3,8 +3,8 @@
 import re
 import signal
 
-from lanes.engine.protocols import Exit
-from lanes.outcome import Finding, Kind
+from lanes.engine.protocols import ExitStatus
+from lanes.outcome import Finding, FindingKind
 from lanes.trajectory.json_values import shortened
 from lanes.trajectory.transcripts.model import Transcript
 
@@ -19,7 +19,7 @@ _NO_LOGIN = re.compile(
 
 
 def judge_run(
-    exit: Exit,
+    exit: ExitStatus,
     by_exit: Finding | None,
     transcript: Transcript | str,
     stderr: str,
@@ -29,22 +29,29 @@ def judge_run(
     """Return what is wrong with the run, if anything. `transcript` is text where there is none, and says why."""
     if server_failure and not exit.stopped:
         return Finding(
-            Kind.UNTRUSTWORTHY, server_failure, advice="Repair it, or take it out of the agent's settings.", retry=True
+            FindingKind.UNTRUSTWORTHY,
+            server_failure,
+            advice="Repair it, or take it out of the agent's settings.",
+            retry=True,
         )
-    if by_exit and (exit.stopped or exit.timed_out or by_exit.kind == Kind.UNTRUSTWORTHY):
+    if by_exit and (exit.stopped or exit.timed_out or by_exit.kind == FindingKind.UNTRUSTWORTHY):
         return by_exit
     ending = f" ({by_exit.reason})" if by_exit else ""
     if complaint := _login_complaint(transcript, stderr):
-        return Finding(Kind.UNTRUSTWORTHY, f"the agent is not logged in: {complaint}. {login_remedy}".strip())
+        return Finding(FindingKind.UNTRUSTWORTHY, f"the agent is not logged in: {complaint}. {login_remedy}".strip())
     if isinstance(transcript, str):
-        killed = (by_exit and by_exit.kind == Kind.CUT_SHORT) or exit.code in _KILLED
-        return Finding(Kind.CUT_SHORT if killed else Kind.UNTRUSTWORTHY, transcript.rstrip(".") + ending, retry=True)
+        killed = (by_exit and by_exit.kind == FindingKind.CUT_SHORT) or exit.code in _KILLED
+        return Finding(
+            FindingKind.CUT_SHORT if killed else FindingKind.UNTRUSTWORTHY, transcript.rstrip(".") + ending, retry=True
+        )
     if transcript.outcome == "incomplete":
-        return Finding(Kind.CUT_SHORT, f"its transcript is unfinished{ending}", retry=True)
+        return Finding(FindingKind.CUT_SHORT, f"its transcript is unfinished{ending}", retry=True)
     if transcript.outcome == "failure":
         reason = f"the agent failed{'' if transcript.calls else ' before its first call'}"
         cause = f": {shortened(transcript.error, 200)}" if transcript.error else ""
-        return Finding(Kind.COMMAND_FAILED if transcript.calls else Kind.UNTRUSTWORTHY, reason + cause, retry=True)
+        return Finding(
+            FindingKind.COMMAND_FAILED if transcript.calls else FindingKind.UNTRUSTWORTHY, reason + cause, retry=True
+        )
     # An agent that has said it is done may be killed while it shuts its servers down.
     said_so = transcript.format not in _NO_CLOSING_EVENT
     return None if exit.code in _KILLED and said_so else by_exit

@@ -9,11 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from lanes.engine.exit_status import judge_exit
-from lanes.engine.protocols import Launch, Launcher
+from lanes.engine.protocols import Launcher, ProcessSpec
 from lanes.engine.snapshots import record_snapshot, written_since
-from lanes.engine.supervisor import Session
+from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
-from lanes.outcome import Finding, Kind
+from lanes.outcome import Finding, FindingKind
 from lanes.trajectory.agents.agent_findings import judge_run
 from lanes.trajectory.agents.sandbox_escape import checkout_of, path_in_checkout
 from lanes.trajectory.agents.vendors import agent_argv, agent_env, login_remedy, optional_codex_servers, recording_env
@@ -30,35 +30,35 @@ _STDERR_BYTES = 64 * 1024
 
 
 def record(
-    session: Session, launcher: Launcher | None, written_to: str | None
+    supervisor: Supervisor, launcher: Launcher | None, written_to: str | None
 ) -> tuple[Transcript | str, Finding | None]:
     """The transcript, or why there is none; and what is wrong with the run itself.
 
     The command prints the transcript, unless `written_to` names the file that it writes.
     """
-    ctx, job = session.ctx, session.ctx.job.definition
-    launch = launcher.launch(session) if launcher else _agent_launch(session)
-    launch = replace(launch, env=recording_env(session.env) | launch.env)
-    written = _watch(session, written_to) if written_to else None
+    ctx, job = supervisor.ctx, supervisor.ctx.job.definition
+    launch = launcher.launch(supervisor) if launcher else _agent_launch(supervisor)
+    launch = replace(launch, env=recording_env(supervisor.env) | launch.env)
+    written = _watch(supervisor, written_to) if written_to else None
     printed = ctx.scratch / RAW  # unmasked, so it goes as soon as it is read
     if not written:
         launch = replace(launch, stdout=ctx.folder / RAW, unmasked_stdout=printed)
     log_start = ctx.log.path.stat().st_size
     try:
-        [exit] = session.execute(launch)
+        [exit] = supervisor.execute(launch)
         stderr = _tail(ctx.log.path, log_start)
         sources = written() if written else {RAW: printed}
         if len(sources) == 1:
             [(name, source)] = sources.items()
-            transcript = keep(session, name, source) if written else _decode(session, name, source)
+            transcript = keep(supervisor, name, source) if written else _decode(supervisor, name, source)
         else:
             transcript = f"this attempt wrote {len(sources) or 'no'} transcripts at {written_to}, and one is needed"
-        if job.workspace == "sandbox" and not exit.stopped and (path := _way_out(session, sources.values())):
+        if job.workspace == "sandbox" and not exit.stopped and (path := _way_out(supervisor, sources.values())):
             reason = f"it left its sandbox: the transcript names {path}"
-            return transcript, Finding(Kind.COMMAND_FAILED, reason, retry=True)
+            return transcript, Finding(FindingKind.COMMAND_FAILED, reason, retry=True)
     finally:
         printed.unlink(missing_ok=True)
-    by_exit = launcher.judge(session, exit) if launcher else judge_exit(exit, job.timeout)
+    by_exit = launcher.judge(supervisor, exit) if launcher else judge_exit(exit, job.timeout)
     server_failure = _server_failure_in(ctx.log.path, log_start)
     if isinstance(transcript, Transcript):
         server_failure = transcript.server_failure = transcript.server_failure or server_failure
@@ -66,9 +66,9 @@ def record(
     return transcript, judge_run(exit, by_exit, transcript, stderr, remedy, server_failure)
 
 
-def keep(session: Session, name: str, source: Path) -> Transcript | str:
+def keep(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
     """Copies a transcript into the job's folder and reads it."""
-    ctx, masked = session.ctx, session.ctx.masker.stream()
+    ctx, masked = supervisor.ctx, supervisor.ctx.masker.stream()
     try:
         with source.open("rb") as file, (ctx.folder / RAW).open("wb") as copy:
             while data := file.read(_CHUNK):
@@ -76,33 +76,33 @@ def keep(session: Session, name: str, source: Path) -> Transcript | str:
             copy.write(masked.flush())
     except OSError as error:
         return f"{name}: cannot read the transcript: {error.strerror}"
-    return _decode(session, name, source)
+    return _decode(supervisor, name, source)
 
 
-def set_aside(session: Session) -> None:
+def set_aside(supervisor: Supervisor) -> None:
     """Moves the last attempt's transcript to where the rest of that attempt is kept."""
-    folder = session.ctx.folder
+    folder = supervisor.ctx.folder
     for name in (RAW, DECODED, CALLS):
         if (folder / name).exists():
-            shutil.move(folder / name, folder / "attempts" / str(session.attempt - 1) / name)
+            shutil.move(folder / name, folder / "attempts" / str(supervisor.attempt - 1) / name)
 
 
-def _watch(session: Session, glob: str) -> Callable[[], dict[str, Path]]:
+def _watch(supervisor: Supervisor, glob: str) -> Callable[[], dict[str, Path]]:
     """Return a function that fetches the matching files which were written from now on."""
-    place = session.place
-    snapshot = record_snapshot(session.ctx, "artifacts", [glob], place.stamps([glob]))
-    return lambda: place.fetch_files(written_since(snapshot, place.stamps([glob])))
+    executor = supervisor.executor
+    snapshot = record_snapshot(supervisor.ctx, "artifacts", [glob], executor.stamps([glob]))
+    return lambda: executor.fetch_files(written_since(snapshot, executor.stamps([glob])))
 
 
-def _agent_launch(session: Session) -> Launch:
-    job = session.ctx.job.definition
+def _agent_launch(supervisor: Supervisor) -> ProcessSpec:
+    job = supervisor.ctx.job.definition
     assert job.agent
-    servers = optional_codex_servers(session.env) if job.agent.vendor == "codex" and not job.container else []
+    servers = optional_codex_servers(supervisor.env) if job.agent.vendor == "codex" and not job.container else []
     argv = agent_argv(job.agent, in_container=bool(job.container), configured_servers=servers)
-    in_checkout = session.ctx.run.plan.root / argv[0]
+    in_checkout = supervisor.ctx.run.plan.root / argv[0]
     if "/" in argv[0] and job.workspace == "sandbox" and not job.container and in_checkout.exists():
         argv[0] = str(in_checkout)  # the program is not one of the sandbox's files
-    return Launch(command=argv, env=agent_env(job.agent, session.env, in_container=bool(job.container)))
+    return ProcessSpec(command=argv, env=agent_env(job.agent, supervisor.env, in_container=bool(job.container)))
 
 
 def _server_failure_in(log: Path, start: int) -> str:
@@ -121,9 +121,9 @@ def _tail(log: Path, start: int) -> str:
         return file.read().decode(errors="replace")
 
 
-def _decode(session: Session, name: str, source: Path) -> Transcript | str:
+def _decode(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
     """Reads the masked copy of `source` that the job's folder has."""
-    ctx, raw = session.ctx, session.ctx.folder / RAW
+    ctx, raw = supervisor.ctx, supervisor.ctx.folder / RAW
     try:
         with (ctx.folder / DECODED).open("w", encoding="utf-8") as text:
             # Masked again: decoding joins a secret that the agent streamed in pieces.
@@ -138,7 +138,7 @@ def _decode(session: Session, name: str, source: Path) -> Transcript | str:
     return transcript
 
 
-def _way_out(session: Session, sources: Iterable[Path]) -> str | None:
-    files = filter(Path.is_file, (*sources, session.ctx.folder / DECODED))
-    checkout = checkout_of(session.ctx.run.plan.root)
+def _way_out(supervisor: Supervisor, sources: Iterable[Path]) -> str | None:
+    files = filter(Path.is_file, (*sources, supervisor.ctx.folder / DECODED))
+    checkout = checkout_of(supervisor.ctx.run.plan.root)
     return next(filter(None, (path_in_checkout(file, checkout) for file in files)), None)

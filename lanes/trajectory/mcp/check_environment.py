@@ -16,7 +16,7 @@ from lanes.trajectory.mcp.deferred_signals import DeferredSignals
 from lanes.trajectory.mcp.server_process import ServerProcess
 
 
-class Stage:
+class CheckEnvironment:
     def __init__(self, server: Server, fixture: str | None, seconds: float) -> None:
         self.server = server
         self.seconds = seconds

@@ -16,19 +16,19 @@ from lanes import __version__
 from lanes.errors import LanesError
 from lanes.text import duration
 from lanes.trajectory.json_values import Object, shortened
-from lanes.trajectory.mcp.check_environment import Stage
+from lanes.trajectory.mcp.check_environment import CheckEnvironment
 from lanes.trajectory.mcp.expect import Notification, Refusal
 from lanes.trajectory.mcp.transports import open_streams
 
 T = TypeVar("T")
 
-MOST_NOTIFICATIONS = 100_000
+MAX_NOTIFICATIONS = 100_000
 
 
 class Client:
     _session: ClientSession
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: CheckEnvironment) -> None:
         self.stage = stage
         self.notifications: list[Notification] = []
         self.asking = "initialize"
@@ -63,14 +63,14 @@ class Client:
             async for item in read:
                 if isinstance(item, SessionMessage) and isinstance(item.message, types.JSONRPCNotification):
                     self.notifications.append(Notification(item.message.method, item.message.params or {}))
-                    if len(self.notifications) > MOST_NOTIFICATIONS:
-                        raise LanesError(f"the server sent more than {MOST_NOTIFICATIONS:,} notifications, the limit.")
+                    if len(self.notifications) > MAX_NOTIFICATIONS:
+                        raise LanesError(f"the server sent more than {MAX_NOTIFICATIONS:,} notifications, the limit.")
                 else:
                     with suppress(anyio.BrokenResourceError):
                         await passed_on.send(item)
 
 
-def converse(stage: Stage, script: Callable[[Client], Awaitable[T]]) -> T:
+def converse(stage: CheckEnvironment, script: Callable[[Client], Awaitable[T]]) -> T:
     """Raises `LanesError` when the server does not get to the end of the script."""
     logging.disable()  # the SDK logs a traceback for each fault that is reported here anyway
     client, results = Client(stage), []
@@ -107,7 +107,7 @@ def _first_fault(error: ValidationError) -> str:
     return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
 
 
-def _callbacks(stage: Stage) -> dict[str, Any]:
+def _callbacks(stage: CheckEnvironment) -> dict[str, Any]:
     """Fixed answers to what the server asks. The SDK announces a capability for each."""
     offered, answers = stage.server.client_capabilities, dict[str, object]()
     if offered.roots:

@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from lanes.errors import LanesError
-from lanes.text import some
+from lanes.text import list_briefly
 from lanes.trajectory.json_values import MISSING, Json, Object, brief, dig, look_up, parse_json, printed, texts_in
-from lanes.trajectory.mcp.check_environment import Stage
+from lanes.trajectory.mcp.check_environment import CheckEnvironment
 from lanes.trajectory.mcp.check_spec import Block, Expect, LogExpect, NotificationExpect, ResourcesBlock
 from lanes.trajectory.mcp.replies import Reply
 from lanes.trajectory.rules.match_arguments import fits
@@ -70,11 +70,11 @@ def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
             yield f"results: the JSON is no list, and has none under {', '.join(RESULT_LISTS)}"
 
 
-def snapshot(expect: Expect, stage: Stage) -> dict[str, bytes | OSError]:
+def snapshot(expect: Expect, stage: CheckEnvironment) -> dict[str, bytes | OSError]:
     return {path: _content(stage.file(path)) for path in expect.file_unchanged}
 
 
-def file_problems(expect: Expect, stage: Stage, before: dict[str, bytes | OSError]) -> Iterator[str]:
+def file_problems(expect: Expect, stage: CheckEnvironment, before: dict[str, bytes | OSError]) -> Iterator[str]:
     for key, parts in ("file_contains", expect.file_contains), ("file_not_contains", expect.file_not_contains):
         for path, part in parts.items():
             if isinstance(content := _content(stage.file(path)), OSError):
@@ -125,7 +125,7 @@ def _bounds(what: str, number: int, least: int | None, most: int | None) -> Iter
 def _members(key: str, seen: list[str], wanted: Sequence[str]) -> Iterator[str]:
     for name in wanted:
         if name not in seen:
-            yield f"{key}: no {name} came; got {some(sorted(set(seen))) or 'none'}"
+            yield f"{key}: no {name} came; got {list_briefly(sorted(set(seen))) or 'none'}"
 
 
 def _parts(texts: list[str], wanted: Sequence[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from lanes.trajectory.assertion_files import Assertion, time_limit
 from lanes.trajectory.grade import Grade
 from lanes.trajectory.json_values import shortened
 from lanes.trajectory.live_options import LiveOptions
-from lanes.trajectory.mcp.check_environment import Stage
+from lanes.trajectory.mcp.check_environment import CheckEnvironment
 from lanes.trajectory.mcp.check_spec import Sampling, SamplingBlock, Server
 from lanes.trajectory.mcp.expect import Refusal
 
@@ -16,7 +16,7 @@ def check_live(assertion: Assertion, options: LiveOptions) -> Grade:
     block = assertion.block
     assert block
     seconds = time_limit(assertion.timeout) if assertion.timeout else options.timeout
-    stage = Stage(_server(assertion, options), options.fixture, seconds)
+    stage = CheckEnvironment(_server(assertion, options), options.fixture, seconds)
     try:
         with stage:
             # Imported only now, so that the SDK loads while the first server starts.

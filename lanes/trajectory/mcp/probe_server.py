@@ -15,20 +15,20 @@ from lanes.trajectory.json_values import (
     printed,
     shortened,
 )
-from lanes.trajectory.mcp.check_environment import Stage
+from lanes.trajectory.mcp.check_environment import CheckEnvironment
 from lanes.trajectory.mcp.client import converse
 from lanes.trajectory.mcp.expect import json_in
 from lanes.trajectory.mcp.pagination import list_all
 
-MOST_PATHS = 200
-LONGEST_PATH = 200
+MAX_PATHS = 200
+MAX_PATH_LENGTH = 200
 
 
-def call_tool(stage: Stage, tool: str, arguments: Object) -> Object:
+def call_tool(stage: CheckEnvironment, tool: str, arguments: Object) -> Object:
     return converse(stage, lambda client: client.ask("tools/call", name=tool, arguments=arguments))
 
 
-def list_tools(stage: Stage) -> Object:
+def list_tools(stage: CheckEnvironment) -> Object:
     listing = converse(stage, lambda client: list_all(client, "tools"))
     return {"tools": listing["tools"]}
 
@@ -64,12 +64,12 @@ def describe_reply(result: Object) -> Iterator[str]:
 
 
 def _shape(document: Json) -> Iterator[str]:
-    return islice(_paths(document, "$"), MOST_PATHS)
+    return islice(_paths(document, "$"), MAX_PATHS)
 
 
 def _paths(value: Json, path: str) -> Iterator[str]:
     """Each as `json_path` takes it. Of a list, the first item stands for all."""
-    if len(path) > LONGEST_PATH:
+    if len(path) > MAX_PATH_LENGTH:
         yield f"    {path}..."
     elif isinstance(value, dict) and value:
         for key, member in value.items():

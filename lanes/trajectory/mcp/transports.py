@@ -15,16 +15,16 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from lanes.errors import LanesError
-from lanes.trajectory.mcp.check_environment import Stage, expanded
+from lanes.trajectory.mcp.check_environment import CheckEnvironment, expanded
 from lanes.trajectory.mcp.server_process import ServerProcess
 
-LONGEST_MESSAGE = 64 * 1024 * 1024
+MAX_MESSAGE_LENGTH = 64 * 1024 * 1024
 
 Streams = tuple[Any, Any]  # to read and to write; each of the SDK's transports has its own types
 
 
 @asynccontextmanager
-async def open_streams(stage: Stage) -> AsyncIterator[Streams]:
+async def open_streams(stage: CheckEnvironment) -> AsyncIterator[Streams]:
     if stage.process:
         async with _stdio(stage.process) as streams:
             yield streams
@@ -35,13 +35,13 @@ async def open_streams(stage: Stage) -> AsyncIterator[Streams]:
             raise LanesError(f"the header {name} holds a line break, or a character that is not ASCII.")
     if stage.server.transport == "sse":
         async with sse_client(
-            url, headers, stage.seconds, stage.seconds, max_sse_event_size=LONGEST_MESSAGE
+            url, headers, stage.seconds, stage.seconds, max_sse_event_size=MAX_MESSAGE_LENGTH
         ) as streams:
             yield streams
         return
     async with (
         httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [_raise_if_refused]}) as client,
-        streamable_http_client(url, http_client=client, max_sse_event_size=LONGEST_MESSAGE) as streams,
+        streamable_http_client(url, http_client=client, max_sse_event_size=MAX_MESSAGE_LENGTH) as streams,
     ):
         yield streams
 
@@ -69,8 +69,8 @@ async def _receive(process: ServerProcess, messages: ObjectSendStream[SessionMes
     try:
         while data := await _read(process):
             pending += data
-            if len(pending) > LONGEST_MESSAGE:
-                raise LanesError(f"the server sent a line of more than {LONGEST_MESSAGE >> 20} MB, the limit.")
+            if len(pending) > MAX_MESSAGE_LENGTH:
+                raise LanesError(f"the server sent a line of more than {MAX_MESSAGE_LENGTH >> 20} MB, the limit.")
             if b"\n" in data:
                 *lines, pending = pending.split(b"\n")
                 for message in filter(None, (_message(process, bytes(line)) for line in lines)):

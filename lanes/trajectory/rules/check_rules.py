@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-from lanes.text import count, some
+from lanes.text import count, list_briefly
 from lanes.trajectory.json_values import MISSING, brief, look_up, shortened
 from lanes.trajectory.rules.match_arguments import blind_spots, differences
-from lanes.trajectory.rules.observed_calls import Evidence, Finding
+from lanes.trajectory.rules.observed_calls import Finding, ObservedCalls
 from lanes.trajectory.rules.rule_spec import Rule, RuleType
 from lanes.trajectory.text_expectations import text_problems
 from lanes.trajectory.transcripts.model import Transcript
@@ -15,7 +15,7 @@ Findings = Iterator[Finding | None]
 
 
 def check(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> list[Finding]:
-    found = [each for each in _RULES[rule.type](rule, Evidence(transcript, servers)) if each]
+    found = [each for each in _RULES[rule.type](rule, ObservedCalls(transcript, servers)) if each]
     shown = [Finding(each.kind, f"{rule.type}: {each.text}", each.call) for each in found]
     if transcript.unmasked is None:
         return shown
@@ -26,20 +26,20 @@ def check(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> 
     return [Finding(each.kind, f"{rule.type}: not met, in text that is masked as a secret", each.call) for each in true]
 
 
-def _presence(rule: Rule, seen: Evidence) -> Findings:
+def _presence(rule: Rule, seen: ObservedCalls) -> Findings:
     for tool in rule.tools:
         if next(seen.calls_of(tool), None) is None:
             yield _never_called(tool, seen)
 
 
-def _absence(rule: Rule, seen: Evidence) -> Findings:
+def _absence(rule: Rule, seen: ObservedCalls) -> Findings:
     found = [(tool, call) for tool in rule.tools if (call := next(seen.calls_of(tool), None)) is not None]
     yield from (Finding("failed", f"{tool} is forbidden, but it is {seen.label(call)}", call) for tool, call in found)
     if not found:
-        yield seen.unproven(f"{some(rule.tools)} stayed unused")
+        yield seen.unproven(f"{list_briefly(rule.tools)} stayed unused")
 
 
-def _order(rule: Rule, seen: Evidence) -> Findings:
+def _order(rule: Rule, seen: ObservedCalls) -> Findings:
     if not rule.loose:
         firsts = [(tool, next(seen.calls_of(tool), None)) for tool in dict.fromkeys(rule.tools)]
         for (earlier, before), (later, call) in pairwise(firsts):
@@ -59,7 +59,7 @@ def _order(rule: Rule, seen: Evidence) -> Findings:
         yield seen.unproven("none of them came too early", needs_the_end=False)
 
 
-def _count(rule: Rule, seen: Evidence) -> Findings:
+def _count(rule: Rule, seen: ObservedCalls) -> Findings:
     total, last = 0, None
     for last in seen.calls_of(rule.tool):  # noqa: B007
         total += 1
@@ -74,16 +74,16 @@ def _count(rule: Rule, seen: Evidence) -> Findings:
         yield seen.unproven(f"there were only {calls}")
 
 
-def _allowlist(rule: Rule, seen: Evidence) -> Findings:
+def _allowlist(rule: Rule, seen: ObservedCalls) -> Findings:
     names = seen.calls.names
     others = [name for name in dict.fromkeys(names) if not seen.is_among(rule.tools, name)]
     if others:
-        yield Finding("failed", f"not on the list, but called: {some(others)}", names.index(others[0]))
+        yield Finding("failed", f"not on the list, but called: {list_briefly(others)}", names.index(others[0]))
     else:
         yield seen.unproven("only these tools were used")
 
 
-def _status(rule: Rule, seen: Evidence) -> Findings:
+def _status(rule: Rule, seen: ObservedCalls) -> Findings:
     def faults() -> Iterator[tuple[int, list[str]]]:
         for call in seen.calls_of(rule.tool):
             if (status := seen.calls.statuses[call]) == "unknown":
@@ -96,13 +96,13 @@ def _status(rule: Rule, seen: Evidence) -> Findings:
     yield _any_or_all(rule, seen, f"the status {rule.status}", faults())
 
 
-def _args_contain(rule: Rule, seen: Evidence) -> Findings:
+def _args_contain(rule: Rule, seen: ObservedCalls) -> Findings:
     calls = seen.with_arguments(seen.calls_of(rule.tool))
     faults = ((call, list(differences(rule.args, arguments, rule.match or "exact"))) for call, arguments in calls)
     yield _any_or_all(rule, seen, brief(rule.args), faults)
 
 
-def _args_absent(rule: Rule, seen: Evidence) -> Findings:
+def _args_absent(rule: Rule, seen: ObservedCalls) -> Findings:
     match = rule.match or "partial"
     for call, arguments in seen.with_arguments(seen.calls_of(rule.tool)):
         forbidden = [f"the argument {key}" for key in rule.keys if look_up(arguments, key) is not MISSING]
@@ -116,7 +116,7 @@ def _args_absent(rule: Rule, seen: Evidence) -> Findings:
     yield seen.unproven("no call had these arguments")
 
 
-def _final_text(rule: Rule, seen: Evidence) -> Findings:
+def _final_text(rule: Rule, seen: ObservedCalls) -> Findings:
     text = seen.transcript.final_text
     if text is None:
         seen.doubt("the transcript has no final text")
@@ -127,7 +127,7 @@ def _final_text(rule: Rule, seen: Evidence) -> Findings:
         yield Finding("failed", f"{problem}. The text: {brief(text, 500)}")
 
 
-def _outcome(rule: Rule, seen: Evidence) -> Findings:
+def _outcome(rule: Rule, seen: ObservedCalls) -> Findings:
     transcript = seen.transcript
     if transcript.format in ("trace", "audit-log"):
         seen.doubt("a list of calls does not say how the run ended")
@@ -138,7 +138,9 @@ def _outcome(rule: Rule, seen: Evidence) -> Findings:
         yield Finding("failed", f"the run ended in {transcript.outcome}. {shortened(transcript.error, 200)}".strip())
 
 
-def _any_or_all(rule: Rule, seen: Evidence, quality: str, faults: Iterable[tuple[int, list[str]]]) -> Finding | None:
+def _any_or_all(
+    rule: Rule, seen: ObservedCalls, quality: str, faults: Iterable[tuple[int, list[str]]]
+) -> Finding | None:
     """`faults` has each call of the rule's tool, with what it lacks."""
     calls = f"call of {rule.tool}" if rule.tool else "call"
     nearest: tuple[int, list[str]] | None = None
@@ -163,14 +165,14 @@ def _any_or_all(rule: Rule, seen: Evidence, quality: str, faults: Iterable[tuple
     )
 
 
-def _not_called_after(tool: str, previous: int, seen: Evidence) -> Finding:
+def _not_called_after(tool: str, previous: int, seen: ObservedCalls) -> Finding:
     if next(seen.calls_of(tool), None) is None:
         return _never_called(tool, seen)
     late = Finding("failed", f"no call of {tool} follows {seen.label(previous)}", previous)
     return seen.unproven(f"{tool} followed") or late
 
 
-def _never_called(tool: str, seen: Evidence) -> Finding:
+def _never_called(tool: str, seen: ObservedCalls) -> Finding:
     if unproven := seen.unproven(f"{tool} was called"):
         return unproven
     call = seen.nearest_call(tool)
@@ -179,7 +181,7 @@ def _never_called(tool: str, seen: Evidence) -> Finding:
     )
 
 
-_RULES: dict[RuleType, Callable[[Rule, Evidence], Findings]] = {
+_RULES: dict[RuleType, Callable[[Rule, ObservedCalls], Findings]] = {
     "presence": _presence,
     "absence": _absence,
     "order": _order,

@@ -23,7 +23,7 @@ class Finding(Struct, frozen=True):
     call: int | None = None  # the one at fault, or the nearest miss
 
 
-class Evidence:
+class ObservedCalls:
     """One rule's view of a transcript. It remembers whatever it was asked and could not answer."""
 
     def __init__(self, transcript: Transcript, servers: tuple[str, ...]) -> None:

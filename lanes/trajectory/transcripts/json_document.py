@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from lanes.trajectory.json_values import Json, Object, well_formed
-from lanes.trajectory.transcripts.json_lines import LONGEST_LINE, Noise, TooLarge
+from lanes.trajectory.transcripts.json_lines import MAX_LINE_LENGTH, Noise, TooLarge
 
 CHUNK = 256 * 1024
 
@@ -114,7 +114,7 @@ class _Scanner:
 
     def _fill(self) -> bool:
         held = len(self._text) - self._at
-        if held > LONGEST_LINE:
+        if held > MAX_LINE_LENGTH:
             raise TooLarge
         if data := self._file.read(max(CHUNK, held // 4)):
             self._text, self._at = self._text[self._at :] + self._decode(data), 0

@@ -9,7 +9,7 @@ from msgspec import Struct
 from lanes.trajectory.json_values import Object, parse_json
 from lanes.trajectory.transcripts.mcp_startup import failure_in
 
-LONGEST_LINE = 256 * 1024 * 1024
+MAX_LINE_LENGTH = 256 * 1024 * 1024
 
 _OBJECT_START = re.compile(rb'\{\s*"')
 _PART_OF_AN_EVENT = re.compile(rb'"(?:type|jsonrpc|parentUuid|tool|tool_call|sessionUpdate)"\s*:')
@@ -17,7 +17,7 @@ _PART_OF_AN_EVENT = re.compile(rb'"(?:type|jsonrpc|parentUuid|tool|tool_call|ses
 
 class TooLarge(Exception):
     def __init__(self) -> None:
-        super().__init__(f"one event is larger than {LONGEST_LINE >> 20} MB, the most that Lanes reads")
+        super().__init__(f"one event is larger than {MAX_LINE_LENGTH >> 20} MB, the most that Lanes reads")
 
 
 class Noise(Struct):
@@ -31,9 +31,9 @@ class Noise(Struct):
 def read_lines(file: IO[bytes]) -> Iterator[Object | Noise]:
     # Bytes, because only LF ends a line: U+2028 and its like are legal inside JSON text.
     number = 0
-    while line := file.readline(LONGEST_LINE + 1):
+    while line := file.readline(MAX_LINE_LENGTH + 1):
         number += 1
-        if len(line) > LONGEST_LINE:
+        if len(line) > MAX_LINE_LENGTH:
             raise TooLarge
         if not line.isspace():
             # No name may refer to a line or its event for longer than it must: each can take 50 MB.

@@ -9,7 +9,7 @@ from lanes.trajectory.json_values import shortened
 from lanes.trajectory.transcripts.model import Ending, Status, Transcript
 from lanes.trajectory.transcripts.render_text import arguments_line
 
-MOST_CALLS = 500
+MAX_CALLS = 500
 
 _HEAD = ("format", "outcome", "error", "final_text", "usage", "gap", "server_failure", "noise")
 
@@ -39,7 +39,7 @@ def summarize(transcript: Transcript) -> Summary:
         total=len(calls),
         calls=[
             CallSummary(shortened(name, 200), calls.statuses[call], arguments_line(calls, call))
-            for call, name in enumerate(calls.names[:MOST_CALLS])
+            for call, name in enumerate(calls.names[:MAX_CALLS])
         ],
     )
 

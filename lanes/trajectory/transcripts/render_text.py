@@ -7,7 +7,7 @@ from lanes.trajectory.json_values import Json, content_text, harmless, printed, 
 from lanes.trajectory.transcripts.model import Calls, Transcript
 
 LONGEST = 2_000  # characters of one call's arguments, of its result or of a line that is not understood
-LONGEST_SPEECH = 100_000
+MAX_SPEECH_LENGTH = 100_000
 
 
 def arguments_line(calls: Calls, call: int, most: int = 200) -> str:
@@ -27,7 +27,7 @@ def ending_line(transcript: Transcript) -> str:
     return ", ".join(parts)
 
 
-class Story:
+class TranscriptRenderer:
     def __init__(self, transcript: Transcript, write: Callable[[str], object] | None) -> None:
         self._transcript = transcript
         self._write = write
@@ -48,7 +48,7 @@ class Story:
         if self._write:
             self.tell("other", printed(value), LONGEST)
 
-    def tell(self, label: str, text: str, most: int = LONGEST_SPEECH) -> None:
+    def tell(self, label: str, text: str, most: int = MAX_SPEECH_LENGTH) -> None:
         self._release()
         if self._write:
             body = harmless(shortened(text, most).strip()).replace("\n", "\n" + " " * 12)

@@ -1,6 +1,6 @@
 import pytest
 
-from lanes.junit.reader import cases
+from lanes.junit.reader import read_cases
 from tests.trajectory import samples
 
 ABSENCE = "name: same\ntrajectory: [{type: absence, tools: [TOOL]}]\n"
@@ -14,7 +14,7 @@ def test_a_failure_shows_the_calls_and_each_file_is_one_case(project):
     command = project.lanes("assert", "evals", "--transcript", "run.jsonl", "--junit", "out/junit.xml", expect=1)
     assert '    1. lsp.find {"symbol":"foo"}\n      >   2. lsp.apply_edit' in command.stdout
     assert command.stdout.endswith("1 failed, 1 passed, 1 skipped\n")
-    assert [(case.name, case.status) for case in cases(project / "out/junit.xml")] == [
+    assert [(case.name, case.status) for case in read_cases(project / "out/junit.xml")] == [
         ("same (evals/a.yaml)", "failed"),
         ("same (evals/b.yaml)", "passed"),
         ("same (evals/c.yaml)", "skipped"),
@@ -35,7 +35,7 @@ def test_only_a_whole_transcript_passes(project, data, code, words):
 def test_a_suite_that_only_skips_fails_in_its_report_too(project):
     project.write("a.yaml", ABSENCE + "skip: true")
     project.lanes("assert", "a.yaml", "--junit", "out.xml", expect=1)
-    assert [case.status for case in cases(project / "out.xml")] == ["skipped", "error"]
+    assert [case.status for case in read_cases(project / "out.xml")] == ["skipped", "error"]
 
 
 def test_bad_usage_leaves_no_stale_report_and_overwrites_no_other_file(project):

@@ -6,7 +6,7 @@ from lanes.events import JobFinished
 from lanes.report.write_reports import write_reports
 from lanes.results import JobResult, RunResult
 from lanes.run_dir import read_result
-from lanes.teardown.recovery.recover_run import recover, salvage
+from lanes.teardown.recovery.recover_run import recover, recover_lost_job
 from tests.secrets.leaks import SECRET, leaking_files
 from tests.support import LANES, nonzero
 
@@ -55,7 +55,7 @@ def write_journal(folder, *records):
 
 def test_a_result_on_record_stands_when_the_slot_dies_before_sending_it(tmp_path):
     write_journal(tmp_path, JobFinished(job("failed")))
-    assert salvage(tmp_path, job("inconclusive")).outcome == "failed"
+    assert recover_lost_job(tmp_path, job("inconclusive")).outcome == "failed"
 
 
 def test_final_reports_stand_when_a_full_disk_kept_the_results_out_of_the_journal(tmp_path):

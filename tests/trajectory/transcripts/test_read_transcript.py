@@ -114,7 +114,7 @@ def test_what_is_no_transcript_is_an_error_that_names_the_file(read, data, cause
 
 
 def test_a_line_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(json_lines, "LONGEST_LINE", 1000)
+    monkeypatch.setattr(json_lines, "MAX_LINE_LENGTH", 1000)
     with pytest.raises(UnreadableTranscript, match="the most that Lanes reads"):
         read(samples.codex([("big", {"text": "x" * 1000}, True)]))
 

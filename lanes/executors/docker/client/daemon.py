@@ -16,7 +16,7 @@ from lanes.executors.docker.client.api_errors import Refused, ShellEnded, cause
 from lanes.executors.docker.client.socket_client import LocalClient
 from lanes.executors.docker.client.sockets import connect_to_path, give_up_if_stopping
 from lanes.system import OS
-from lanes.system.signals import undisturbed
+from lanes.system.signals import signals_blocked
 
 if TYPE_CHECKING:
     from lanes.executors.docker.client.sdk import Client
@@ -45,7 +45,7 @@ class Daemon:
 
     @cached_property
     def api(self) -> Client:
-        with undisturbed():  # an import that a stop cuts short would leave the SDK broken for the teardown
+        with signals_blocked():  # an import that a stop cuts short would leave the SDK broken for the teardown
             from lanes.executors.docker.client.sdk import Client
 
         version = self._local.api_version if self._local else None

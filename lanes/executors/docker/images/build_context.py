@@ -18,7 +18,7 @@ _TAG_FORMAT = 2
 _IGNORE_FILES = ("Dockerfile.dockerignore", ".dockerignore")  # the first that exists counts
 
 
-class Recipe:
+class BuildContext:
     def __init__(self, root: Path, name: str, args: Mapping[str, str]) -> None:
         self.name = name
         self.args = args

@@ -15,7 +15,7 @@ from lanes import text
 from lanes.errors import JobError
 from lanes.executors.docker import labels
 from lanes.executors.docker.client.endpoint import Endpoint
-from lanes.executors.docker.images.build_context import Recipe
+from lanes.executors.docker.images.build_context import BuildContext
 from lanes.system.filesystem import remove_tree
 from lanes.system.subprocesses import CommandFailed, capture
 
@@ -62,7 +62,7 @@ class BuildKit:
             return ""
 
     def build(
-        self, recipe: Recipe, tag: str, scratch: Path, env: Mapping[str, str], on_line: Callable[[bytes], None]
+        self, recipe: BuildContext, tag: str, scratch: Path, env: Mapping[str, str], on_line: Callable[[bytes], None]
     ) -> None:
         """Build `recipe` as `tag`, with `env` added to the command's environment. `on_line` gets its output."""
         folder = Path(tempfile.mkdtemp(prefix="build-", dir=scratch))
@@ -83,16 +83,16 @@ class BuildKit:
             remove_tree(folder)
 
 
-def refuse_buildkit_syntax(recipe: Recipe, why_unavailable: str) -> None:
+def refuse_buildkit_syntax(recipe: BuildContext, why_unavailable: str) -> None:
     """Raise `JobError` unless the classic builder would make the same image as BuildKit."""
     if syntax := recipe.dockerfile.buildkit_syntax():
         raise JobError(
-            f"{recipe.name}/Dockerfile has {text.some(syntax)}, which only BuildKit understands. "
+            f"{recipe.name}/Dockerfile has {text.list_briefly(syntax)}, which only BuildKit understands. "
             f"BuildKit is not available: {why_unavailable}, or do without that syntax."
         )
 
 
-def _stage(recipe: Recipe, tag: str, folder: Path) -> list[str]:
+def _stage(recipe: BuildContext, tag: str, folder: Path) -> list[str]:
     """Copy into `folder` exactly the files that the tag was made from, and return the arguments that name them.
 
     The copy is named after the tag, and so after its content. For a folder name that it has seen before, BuildKit

@@ -8,10 +8,10 @@ from typing import IO, Any
 
 from lanes.executors.docker import labels
 from lanes.executors.docker.client.sdk import Client
-from lanes.executors.docker.images.build_context import Recipe
+from lanes.executors.docker.images.build_context import BuildContext
 
 
-def build(api: Client, recipe: Recipe, tag: str) -> Iterator[dict[str, Any]]:
+def build(api: Client, recipe: BuildContext, tag: str) -> Iterator[dict[str, Any]]:
     """Build `recipe` as `tag`, and yield the daemon's messages."""
     with tempfile.TemporaryFile() as context:
         _write_context(recipe, context)
@@ -28,7 +28,7 @@ def build(api: Client, recipe: Recipe, tag: str) -> Iterator[dict[str, Any]]:
         )
 
 
-def _write_context(recipe: Recipe, file: IO[bytes]) -> None:
+def _write_context(recipe: BuildContext, file: IO[bytes]) -> None:
     with tarfile.open(fileobj=file, mode="w") as archive:
         for name in recipe.files:
             archive.add(recipe.path(name), name, recursive=False, filter=_owned_by_root)

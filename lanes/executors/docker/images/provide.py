@@ -17,7 +17,7 @@ from lanes.system.filesystem import wait_for_lock
 from lanes.text import safe_name
 
 if TYPE_CHECKING:
-    from lanes.executors.docker.images.build_context import Recipe
+    from lanes.executors.docker.images.build_context import BuildContext
     from lanes.executors.docker.images.dockerfile import Dockerfile
 
 Inspected = dict[str, Any]
@@ -72,17 +72,17 @@ class Images:
         return self._fresh(name)
 
     def _built(self, build: Build) -> Inspected:
-        from lanes.executors.docker.images.build_context import Recipe
+        from lanes.executors.docker.images.build_context import BuildContext
 
         root = self._ctx.run.plan.root
-        recipe = Recipe(root, build.context, build.args)
+        recipe = BuildContext(root, build.context, build.args)
         if build.base is not None:
             shared = {name: value for name, value in build.args.items() if name != recipe.base_argument()}
-            base = self._build(Recipe(root, build.base, shared))
-            recipe = Recipe(root, build.context, shared | {recipe.base_argument(): name_of(base)})
+            base = self._build(BuildContext(root, build.base, shared))
+            recipe = BuildContext(root, build.context, shared | {recipe.base_argument(): name_of(base)})
         return self._build(recipe)
 
-    def _build(self, recipe: Recipe) -> Inspected:
+    def _build(self, recipe: BuildContext) -> Inspected:
         from lanes.executors.docker.images.dockerfile import inherited_from
 
         parents = [self._pulled(name) for name in recipe.parents()]
@@ -99,7 +99,7 @@ class Images:
             self._run_builder(recipe, tag, inherited)
         return self._fresh(tag)
 
-    def _run_builder(self, recipe: Recipe, tag: str, inherited: Dockerfile) -> None:
+    def _run_builder(self, recipe: BuildContext, tag: str, inherited: Dockerfile) -> None:
         """Build with BuildKit, or else with the classic builder if that gives the same image."""
         from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from lanes.trajectory.json_values import Json, Object, as_text, brief, dig, printed
 from lanes.trajectory.transcripts.model import Ending, Status, Transcript
-from lanes.trajectory.transcripts.render_text import Story
+from lanes.trajectory.transcripts.render_text import TranscriptRenderer
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
 from lanes.trajectory.transcripts.unrecognised_calls import mentioned_calls
 
@@ -22,7 +22,7 @@ class Reader(ABC):
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self.transcript = Transcript(format=self.format)
         self.calls = self.transcript.calls
-        self.story = Story(self.transcript, write)
+        self.story = TranscriptRenderer(self.transcript, write)
         self.ids: dict[str, int] = {}
         self._chunks: list[str] = []
         self._mentioned_only: dict[str, str] = {}  # the gap for each id that an unread event has, until its call comes

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from lanes.executors.docker.images.build_context import Recipe
+from lanes.executors.docker.images.build_context import BuildContext
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def folder(tmp_path):
 
 
 def tag(folder, args=None, parents=()):
-    return Recipe(folder, ".", args or {}).tag(parents)
+    return BuildContext(folder, ".", args or {}).tag(parents)
 
 
 def test_the_tag_changes_with_all_that_the_image_is_made_of(folder):
@@ -46,9 +46,9 @@ def test_parents_are_images_and_not_stages(folder):
     lines = ["\ufeffARG V=3", "ARG BASE", "from python:${V}-slim as Build", "FROM build", "FROM scratch", "FROM $BASE"]
     lines += ["COPY --from=1 /a /a", "COPY --from=2 /b /b"]  # so that the last stage needs all of the others
     (folder / "Dockerfile").write_bytes("\r\n".join(lines).encode())
-    assert Recipe(folder, ".", {}).parents() == ["python:3-slim"]
-    assert Recipe(folder, ".", {"V": "4", "BASE": "own:1"}).parents() == ["python:4-slim", "own:1"]
-    assert Recipe(folder, ".", {}).base_argument() == "BASE"
+    assert BuildContext(folder, ".", {}).parents() == ["python:3-slim"]
+    assert BuildContext(folder, ".", {"V": "4", "BASE": "own:1"}).parents() == ["python:4-slim", "own:1"]
+    assert BuildContext(folder, ".", {}).base_argument() == "BASE"
 
 
 def test_a_continued_line_is_part_of_its_instruction(folder):
@@ -62,4 +62,4 @@ def test_a_continued_line_is_part_of_its_instruction(folder):
         "from b import c'",
     ]
     (folder / "Dockerfile").write_bytes("\r\n".join(lines).encode())
-    assert Recipe(folder, ".", {}).parents() == ["tools:1"]
+    assert BuildContext(folder, ".", {}).parents() == ["tools:1"]
