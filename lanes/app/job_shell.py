@@ -70,9 +70,9 @@ class _ShellDriver:
         self._console = console
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        if supervisor.ctx.cancellation.released:
+        if supervisor.cancellation.released:
             raise Stopped
-        with supervisor.ctx.interruptible(None):
+        with supervisor.cancellation.interruptible(None):
             code = cast(ContainerExecutor, supervisor.executor).interact(self._console, supervisor.env)
         return AttemptReport(remark=str(code))
 

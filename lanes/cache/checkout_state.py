@@ -69,7 +69,7 @@ class CheckoutState:
     def own_sites(self) -> list[str]:
         """Return the site folders of those environments."""
         view = self._view
-        prefixes = list((view.ctx.run.state / "envs" / view.ctx.job.folder).glob("*/*/"))
+        prefixes = list((view.ctx.paths.state / "envs" / view.ctx.job.folder).glob("*/*/"))
         for tool in ("nox", "tox"):
             if view.commands.has_any(tool):
                 prefixes += (view.cwd / f".{tool}").glob("[!.]*/")

@@ -52,7 +52,7 @@ def variable_digests(ctx: JobContext) -> dict[str, str]:
         data = os.fsencode(value)
         if name in _SESSION_HANDLES:
             digests[f"${name}"] = digest_of(bool(value))
-        elif name in secrets or ctx.masker.holds(data):
+        elif name in secrets or ctx.output.masker.holds(data):
             # From a quick digest, a weak password could be guessed.
             salt = os.fsencode(f"{ctx.job.id} {name}")
             digests[f"${name}"] = pbkdf2_hmac("sha256", data, salt, _SECRET_ROUNDS).hex()

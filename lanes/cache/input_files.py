@@ -57,7 +57,7 @@ class DeclaredOutputs:
     """
 
     def __init__(self, ctx: JobContext, without: Collection[str]) -> None:
-        declared = matching(ctx.run.plan.root, ctx.run.plan.declared_outputs, without)
+        declared = matching(ctx.paths.project, ctx.run.plan.declared_outputs, without)
         self.own = declared.intersection(written_by(ctx.run, ctx.job)) if declared else set()
         self.of_any_job = self.own.union(name for name in declared if not is_source(name))
 

@@ -20,7 +20,7 @@ def watching(ctx: JobContext, before: Dependencies) -> Iterator[Callable[[Depend
 
     The function raises `OSError` if it cannot be sure.
     """
-    root = ctx.run.plan.root
+    root = ctx.paths.project
     named_before: dict[str, str] = {}
     earlier_outputs: list[str] = []
     with suppress(OSError):  # If they cannot be read, the same error keeps the pass out later.

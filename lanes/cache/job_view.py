@@ -17,11 +17,11 @@ class JobView:
     def __init__(self, ctx: JobContext) -> None:
         self.ctx = ctx
         self.job = job = ctx.job.definition
-        self.root = ctx.run.plan.root.resolve()
+        self.root = ctx.paths.project.resolve()
         self.cwd = self.root / job.cwd
         self.top = project_top(self.root)
         self.without = folders_of_lanes(ctx.run)
-        self.digests = Digests(store_in(ctx.run.state).own_folder / "digests")
+        self.digests = Digests(store_in(ctx.paths.state).own_folder / "digests")
         # A sandbox holds only its `files`, which proves that it uses no others.
         self.covers_project = not job.trust_inputs and job.workspace != "sandbox"
         list_command = ctx.run.plan.settings.suites[job.suite].list if job.suite else None

@@ -62,12 +62,12 @@ def tools(view: JobView) -> dict[str, str]:
     )
     for word, path in programs.items():
         # Some systems let one run sudo, but not read it.
-        values[f"the program {ctx.clean(word)}"] = digests.get(path) or os.stat(path).st_ctime_ns
+        values[f"the program {ctx.output.masker.clean(word)}"] = digests.get(path) or os.stat(path).st_ctime_ns
     for name in _WHEEL_FOLDER_VARIABLES:
         for folder in ctx.env.get(name, "").replace(",", " ").split():
             path = os.path.join(view.cwd, folder.removeprefix("file://"))
             if os.path.isdir(path):
-                values[f"the list of files in {ctx.clean(folder)}"] = sorted(os.listdir(path))
+                values[f"the list of files in {ctx.output.masker.clean(folder)}"] = sorted(os.listdir(path))
     return _digested(values)
 
 
@@ -108,13 +108,13 @@ def needs(view: JobView) -> dict[str, str]:
     for needed in ctx.needed:
         values[f"the outcome of {needed.id}"] = needed.outcome in PASSING or needed.outcome
         for artifact in needed.artifacts:
-            may_be_run = os.access(ctx.run.folder / needed.dir / "artifacts" / artifact.path, os.X_OK)
+            may_be_run = os.access(ctx.paths.run_folder / needed.dir / "artifacts" / artifact.path, os.X_OK)
             values[f"{artifact.path} from {needed.id}"] = (artifact.sha256, may_be_run)
     for id in plan.with_awaited(needed.id for needed in ctx.needed):
         job = plan.jobs[id]
         values[f"the definition of {id}"] = job.definition
         # What it did outside the checkout is unknown, so a change to what it depends on must count too.
-        key_file = ctx.run.folder / "jobs" / job.folder / KEY_FILE
+        key_file = ctx.paths.run_folder / "jobs" / job.folder / KEY_FILE
         if key_file.exists():
             values[f"what {id} depends on"] = key_file.read_bytes()
         if view.job.workspace == "sandbox":

@@ -36,18 +36,18 @@ def cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
     if not job.is_cached:
         return _run_recorded(ctx, run)[0]
     if request.no_cache or request.hold:
-        with ctx.interruptible(job.timeout):  # A glob that matches nothing is an error in every run.
-            walk_globs(ctx.run.plan.root, job.inputs, job.inputs, folders_of_lanes(ctx.run))
+        with ctx.cancellation.interruptible(job.timeout):  # A glob that matches nothing is an error in every run.
+            walk_globs(ctx.paths.project, job.inputs, job.inputs, folders_of_lanes(ctx.run))
         return _run_recorded(ctx, run)[0]
 
     # Until its inputs are known to have stayed as they were, the key does not say what its work was made from.
     _tell_later_jobs(ctx, None)
-    store = store_in(ctx.run.state)
+    store = store_in(ctx.paths.state)
     try:
-        with ctx.interruptible(max(job.timeout, _MIN_SECONDS_FOR_KEY)):
+        with ctx.cancellation.interruptible(max(job.timeout, _MIN_SECONDS_FOR_KEY)):
             before = Dependencies(ctx)
     except (Uncacheable, OSError) as error:
-        ctx.note(f"not cached: {error}")
+        ctx.output.note(f"not cached: {error}")
         return _run_recorded(ctx, run)[0]
     if not (request.force or request.keep) and (result := _look_up(ctx, store, before)):
         _tell_later_jobs(ctx, before.key.digest)
@@ -59,28 +59,28 @@ def cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
 
 def _tell_later_jobs(ctx: JobContext, key: str | None) -> None:
     """Leave the job's key for the jobs that wait for it. Without a key, each of them misses."""
-    (ctx.folder / KEY_FILE).write_text(f"{key or f'unknown in run {ctx.run.id}'}\n")
+    (ctx.paths.folder / KEY_FILE).write_text(f"{key or f'unknown in run {ctx.run.id}'}\n")
 
 
 def _look_up(ctx: JobContext, store: Store, now: Dependencies) -> JobResult | None:
-    aside = ctx.scratch / "cached"
+    aside = ctx.paths.scratch / "cached"
     try:
-        found = store.restore(ctx.job.folder, now.key, ctx.folder, aside, partial(_check_still_holds, ctx, now))
+        found = store.restore(ctx.job.folder, now.key, ctx.paths.folder, aside, partial(_check_still_holds, ctx, now))
     except Uncacheable as error:
-        ctx.note(f"{MISS}{error}")
+        ctx.output.note(f"{MISS}{error}")
         return None
     if found is None:
         latest = store.latest_key(ctx.job.folder)
         differences = changes(latest.parts, now.key.parts) if latest else []
-        ctx.note(f"{MISS}{list_briefly(differences) or 'no earlier pass'}")
+        ctx.output.note(f"{MISS}{list_briefly(differences) or 'no earlier pass'}")
         return None
     if _may_be_read_later(ctx):
         CoverageFiles(ctx).restore([aside / EXTRAS / name for name in found.extras])
     if (aside / LOG).exists():
         with (aside / LOG).open("rb") as output:
             while block := output.read(1 << 20):
-                ctx.log.write(block)
-    current = ctx.result
+                ctx.output.log.write(block)
+    current = ctx.output.result
     return replace(
         found.result,
         outcome="cached",
@@ -122,14 +122,14 @@ def _run_recorded(ctx: JobContext, run: Callable[[], JobResult]) -> tuple[JobRes
     if ctx.job.definition.workspace_kind != "checkout":
         return run(), True
     try:
-        with ctx.interruptible(None):
+        with ctx.cancellation.interruptible(None):
             recorder = WriteRecorder(ctx)
     except (Uncacheable, OSError) as error:
         _give_up_recording(ctx, error)
         return run(), False
     result = run()
     try:
-        with suppress(Stopped), ctx.interruptible(None):  # Nothing is stored after a stop.
+        with suppress(Stopped), ctx.cancellation.interruptible(None):  # Nothing is stored after a stop.
             recorder.record()
     except OSError as error:
         _give_up_recording(ctx, error)
@@ -138,7 +138,7 @@ def _run_recorded(ctx: JobContext, run: Callable[[], JobResult]) -> tuple[JobRes
 
 
 def _give_up_recording(ctx: JobContext, error: Exception) -> None:
-    ctx.note(f"not cached: what it writes cannot be recorded: {error}")
+    ctx.output.note(f"not cached: what it writes cannot be recorded: {error}")
     _tell_later_jobs(ctx, None)
 
 
@@ -151,16 +151,18 @@ def _run_and_keep(ctx: JobContext, run: Callable[[], JobResult], store: Store, b
         if result.outcome not in PASSING or result.problems or not is_recorded:
             return result
         try:
-            with ctx.interruptible(None):
+            with ctx.cancellation.interruptible(None):
                 after = Dependencies(ctx)
                 check_unchanged(after)
                 _tell_later_jobs(ctx, after.key.digest)
                 if result.outcome == "passed" and not result.tests.flaky:
-                    store.keep(ctx.job.folder, after.key, _pass_of(ctx, result, after), ctx.folder, coverage.made())
+                    store.keep(
+                        ctx.job.folder, after.key, _pass_of(ctx, result, after), ctx.paths.folder, coverage.made()
+                    )
         except (Uncacheable, JobError, OSError, UnicodeError) as error:
-            ctx.note(f"not cached: {error}")
+            ctx.output.note(f"not cached: {error}")
         except Stopped:
-            ctx.note("not cached: the run was stopped")
+            ctx.output.note("not cached: the run was stopped")
     return result
 
 

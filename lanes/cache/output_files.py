@@ -71,7 +71,7 @@ class WriteRecorder:
 
     def __init__(self, ctx: JobContext) -> None:
         self._ctx = ctx
-        self._root = ctx.run.plan.root.resolve()
+        self._root = ctx.paths.project.resolve()
         self._top = project_top(self._root)
         self._started = time.time()
         before = self._scan()
@@ -96,7 +96,7 @@ class WriteRecorder:
     def _declared_by_neighbours(self) -> set[str]:
         """Return the `artifacts` and `junit` globs of the jobs that worked in the checkout while this one did."""
         ctx = self._ctx
-        account = read_journal(ctx.run.folder) if ctx.run.plan.declared_outputs else None
+        account = read_journal(ctx.paths.run_folder) if ctx.run.plan.declared_outputs else None
         if account is None:
             return set()
         globs: set[str] = set()

@@ -14,7 +14,7 @@ class CoverageFiles:
     """Make it before the job runs."""
 
     def __init__(self, ctx: JobContext) -> None:
-        self._root = ctx.run.plan.root
+        self._root = ctx.paths.project
         self._use = Footprints.of(ctx.run.plan).by_job[ctx.job.id].coverage or CoverageUse(data_file=DEFAULT_DATA_FILE)
         self._main = self._root / self._use.data_file
         self._own = data_folder(ctx.run, ctx.job.id)

@@ -19,7 +19,7 @@ class ArtifactCollector:
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        self._globs = supervisor.ctx.job.definition.artifacts.paths
+        self._globs = supervisor.job.definition.artifacts.paths
         self.restart()
 
     def restart(self) -> None:
@@ -36,7 +36,9 @@ class ArtifactCollector:
         if self._globs:
             supervisor = self._supervisor
             copies = supervisor.executor.fetch_files(self.written(self._stamps()))
-            keep(copies, supervisor.workspace.root, folder / "artifacts", supervisor.ctx.folder, supervisor.ctx.note)
+            keep(
+                copies, supervisor.workspace.root, folder / "artifacts", supervisor.paths.folder, supervisor.output.note
+            )
 
     def _stamps(self) -> dict[str, Stamp]:
         return self._supervisor.executor.stamps(self._globs, confined=True)
@@ -83,7 +85,7 @@ def _receive_from(ctx: JobContext, producer: JobResult) -> None:
     import shutil
 
     folder = ctx.job.needs_layout[producer.id]
-    source, target = ctx.run.folder / producer.dir / "artifacts", ctx.scratch / "needs" / folder
+    source, target = ctx.paths.run_folder / producer.dir / "artifacts", ctx.paths.scratch / "needs" / folder
     target.mkdir(parents=True, exist_ok=True)
     left_out = artifacts_to_leave_out(ctx, producer)
     due = {artifact.path: artifact.sha256 for artifact in producer.artifacts if artifact.path not in left_out}
@@ -92,10 +94,10 @@ def _receive_from(ctx: JobContext, producer: JobResult) -> None:
         if listed_name in left_out:
             continue
         make_folders((target / name).parent)
-        received = _describe(ctx.clean(f"{folder}/{name}"), Path(shutil.copy2(path, target / name)))
+        received = _describe(ctx.output.masker.clean(f"{folder}/{name}"), Path(shutil.copy2(path, target / name)))
         if due.pop(listed_name, None) != received.sha256:
             raise JobError(f"{name} has changed since {producer.id} made it")
-        ctx.result.received.append(received)
+        ctx.output.result.received.append(received)
     if due:
         raise JobError(f"{next(iter(due))}, which {producer.id} made, is gone from {source}")
 

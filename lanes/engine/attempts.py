@@ -23,7 +23,7 @@ class Attempts:
     def __init__(self, supervisor: Supervisor, runner: Runner) -> None:
         self._supervisor = supervisor
         self._ctx = supervisor.ctx
-        self._job = supervisor.ctx.job.definition
+        self._job = supervisor.job.definition
         self._runner = runner
         self.artifacts = ArtifactCollector(supervisor)
 
@@ -31,7 +31,7 @@ class Attempts:
         """Puts each attempt's verdict in the job's result as it comes, so that a later fault loses none."""
         if self._job.setup:
             self._set_up()
-        result = self._ctx.result
+        result = self._ctx.output.result
         earlier: list[str] = []  # why each earlier attempt did not pass
         changed_files = self._watch_tracked_files()
         for number in range(1, self._job.retries + 2):
@@ -74,7 +74,7 @@ class Attempts:
         """Return the finding of the first step that does not pass. Teardown runs the later steps all the same."""
         supervisor, seconds, tearing_down = self._supervisor, seconds or self._job.timeout, key == "teardown"
         supervisor.limit(seconds, tearing_down)
-        env = {} if tearing_down or self._job.container else {"LANES_ROOT": str(self._ctx.run.plan.root)}
+        env = {} if tearing_down or self._job.container else {"LANES_ROOT": str(self._ctx.paths.project)}
         failure = None
         for step in steps:
             try:
@@ -111,19 +111,19 @@ class Attempts:
 
     def _decide(self, report: AttemptReport) -> Verdict:
         ctx = self._ctx
-        ctx.result.min_tests = self._job.min_tests
+        ctx.output.result.min_tests = self._job.min_tests
         if self._job.min_tests is None and (self._job.suite or self._job.junit or report.tests.total):
-            ctx.result.min_tests = 1
+            ctx.output.result.min_tests = 1
         if ctx.job.extra_args:
             from lanes.injected.pytest_options import LISTING_FLAGS
 
             if not LISTING_FLAGS.isdisjoint(ctx.job.extra_args):
-                ctx.result.min_tests = 0
-        narrowed = bool(ctx.result.narrowed or ctx.job.extra_args)
-        return decide_outcome(replace(report, partial=report.partial or narrowed), ctx.result.min_tests)
+                ctx.output.result.min_tests = 0
+        narrowed = bool(ctx.output.result.narrowed or ctx.job.extra_args)
+        return decide_outcome(replace(report, partial=report.partial or narrowed), ctx.output.result.min_tests)
 
     def _enter(self, report: AttemptReport, verdict: Verdict) -> None:
-        result = self._ctx.result
+        result = self._ctx.output.result
         result.outcome, result.reason = verdict.outcome, verdict.reason
         result.tests, result.failures, result.audit = report.tests, report.failures, report.audit
         result.explained_by_tests = verdict.explained_by_tests
@@ -134,17 +134,17 @@ class Attempts:
 
         ctx, number = self._ctx, self._supervisor.attempt
         self._supervisor.end_processes(everything=False)
-        kept = ctx.folder / "attempts" / str(number)
+        kept = ctx.paths.folder / "attempts" / str(number)
         kept.mkdir(parents=True, exist_ok=True)
         self.artifacts.keep(kept)
         # A copy: if the next attempt leaves no results, these are still the job's.
-        if (ctx.folder / "junit.xml").exists():
-            shutil.copyfile(ctx.folder / "junit.xml", kept / "junit.xml")
-        if (ctx.folder / "dumps").exists():
-            (ctx.folder / "dumps").rename(kept / "dumps")
+        if (ctx.paths.folder / "junit.xml").exists():
+            shutil.copyfile(ctx.paths.folder / "junit.xml", kept / "junit.xml")
+        if (ctx.paths.folder / "dumps").exists():
+            (ctx.paths.folder / "dumps").rename(kept / "dumps")
         text = f"{verdict.reason}; attempt {number + 1} of {self._job.retries + 1}"
-        ctx.log.say(text)
-        ctx.progress(text, lasting=True)
+        ctx.output.log.say(text)
+        ctx.output.progress(text, lasting=True)
         if self._job.workspace_kind == "sandbox":
             self._renew_sandbox()
         elif not self._job.suite:  # a suite's retry runs only some tests, so the earlier files still count
@@ -157,13 +157,13 @@ class Attempts:
         if self._job.teardown:
             self.tear_down()
             supervisor.end_processes(everything=True)
-        with self._ctx.interruptible(self._job.timeout):
-            temporary = self._ctx.scratch / "tmp"
+        with self._ctx.cancellation.interruptible(self._job.timeout):
+            temporary = self._ctx.paths.scratch / "tmp"
             remove_tree(temporary)
             temporary.mkdir()
             if self._ctx.needed:
-                remove_tree(self._ctx.scratch / "needs")
-                self._ctx.result.received.clear()
+                remove_tree(self._ctx.paths.scratch / "needs")
+                self._ctx.output.result.received.clear()
                 receive(self._ctx)
             supervisor.workspace.reset()
             supervisor.executor.reset(supervisor.workspace)

@@ -9,28 +9,30 @@ from lanes.results import GREEN, Outcome
 
 def end_with(ctx: JobContext, outcome: Outcome, reason: str) -> None:
     """Replace whatever the job's attempts have decided."""
-    result = ctx.result
+    result = ctx.output.result
     result.outcome, result.reason, result.explained_by_tests, result.skipped_for = outcome, reason, False, ""
 
 
 def record_problem(ctx: JobContext, reason: str) -> None:
     """Make a green job an `error`. Any other outcome stands, with the reason as a note."""
-    if ctx.result.outcome in GREEN:
+    if ctx.output.result.outcome in GREEN:
         end_with(ctx, "error", reason)
     else:
-        ctx.note(reason)
+        ctx.output.note(reason)
 
 
 def describe_exception(ctx: JobContext, error: Exception) -> str:
     """Return the masked reason for an exception. The traceback of a fault in Lanes goes to the job's log."""
     if isinstance(error, LanesError):
-        return ctx.clean(str(error))
+        return ctx.output.masker.clean(str(error))
     if isinstance(error, OSError) and error.strerror:
-        reason = ctx.clean(f"{error.strerror}: {error.filename}" if error.filename else error.strerror)
+        reason = ctx.output.masker.clean(f"{error.strerror}: {error.filename}" if error.filename else error.strerror)
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # `allow_failure` does not excuse it
-            ctx.result.problems.append(f"evidence of {ctx.job.id} is lost. {reason}")
+            ctx.output.result.problems.append(f"evidence of {ctx.job.id} is lost. {reason}")
         return reason
     import traceback
 
-    ctx.log.say("".join(traceback.format_exception(error)))
-    return ctx.clean(f"a fault in Lanes: {type(error).__name__}: {error}. The traceback is in the job's log")
+    ctx.output.log.say("".join(traceback.format_exception(error)))
+    return ctx.output.masker.clean(
+        f"a fault in Lanes: {type(error).__name__}: {error}. The traceback is in the job's log"
+    )

@@ -44,24 +44,24 @@ class JobLifecycle:
         ctx, began = self._ctx, time.monotonic()
         with self._deciding():
             self._job.scratch.make()
-            ctx.result = self._factories.cached(ctx, self._work)
+            ctx.output.result = self._factories.cached(ctx, self._work)
         self._teardown.close()
         self._check_log()
-        ctx.log.close()
-        ctx.result.reason = ctx.clean(ctx.result.reason)
-        ctx.result.seconds = round(time.monotonic() - began, 3)
-        return ctx.result
+        ctx.output.log.close()
+        ctx.output.result.reason = ctx.output.masker.clean(ctx.output.result.reason)
+        ctx.output.result.seconds = round(time.monotonic() - began, 3)
+        return ctx.output.result
 
     def _work(self) -> JobResult:
         ctx = self._ctx
         with self._deciding():
-            with ctx.interruptible(None if ctx.run.plan.request.hold else ctx.job.definition.timeout):
+            with ctx.cancellation.interruptible(None if ctx.run.plan.request.hold else ctx.job.definition.timeout):
                 attempts = self._prepare()
             attempts.run()
         self._hold()
         self._teardown.save_evidence()
         self._check_log()
-        return ctx.result
+        return ctx.output.result
 
     def _prepare(self) -> Attempts:
         ctx, job = self._ctx, self._job
@@ -81,8 +81,8 @@ class JobLifecycle:
         ctx = self._ctx
         self._job.working = replace(
             self._job.working,
-            workspace=ctx.clean(str(workspace.root)),
-            project=ctx.clean(str(workspace.root.relative_to(workspace.top))),
+            workspace=ctx.output.masker.clean(str(workspace.root)),
+            project=ctx.output.masker.clean(str(workspace.root.relative_to(workspace.top))),
             since=time.time(),
         )
         ctx.run.journal.write(self._job.working)
@@ -91,11 +91,11 @@ class JobLifecycle:
         ctx, job = self._ctx, self._job
         uses_docker = ctx.job.definition.container or ctx.job.definition.services
         if ctx.run.plan.request.hold and uses_docker and job.supervisor and job.attempts:
-            ctx.progress(f"{ctx.result.outcome}; held until Ctrl-C", lasting=True)
+            ctx.output.progress(f"{ctx.output.result.outcome}; held until Ctrl-C", lasting=True)
             job.supervisor.hold()
 
     def _check_log(self) -> None:
-        fault, self._ctx.log.fault = self._ctx.log.fault, None
+        fault, self._ctx.output.log.fault = self._ctx.output.log.fault, None
         if fault:
             record_problem(self._ctx, describe_exception(self._ctx, fault))
 
@@ -123,7 +123,7 @@ class _JournaledRunner:
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
         report = self._runner.attempt(supervisor)
         if report.tests.total:
-            supervisor.ctx.run.journal.note(TestsSaved(supervisor.ctx.job.id, supervisor.attempt))
+            supervisor.ctx.run.journal.note(TestsSaved(supervisor.job.id, supervisor.attempt))
         return report
 
 

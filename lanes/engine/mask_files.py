@@ -41,7 +41,7 @@ class _MaskedArtifacts(msgspec.Struct):
 def fingerprints(ctx: JobContext) -> tuple[dict[str, str], dict[str, str]]:
     """Return the fingerprints of the job's declared secrets, and those of the credentials that it inherits."""
     declared = {str(secret.name) for secret in ctx.job.definition.secrets} & ctx.run.secrets.keys()
-    inherited = {name for name in ctx.masker.variables.values() if name in ctx.env and name in ctx.run.inherited}
+    inherited = {name for name in ctx.output.masker.variables.values() if name in ctx.env and name in ctx.run.inherited}
     return (
         {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in sorted(declared)},
         {name: fingerprint(ctx.run.id, ctx.run.inherited[name]) for name in sorted(inherited)},
@@ -120,7 +120,7 @@ def artifacts_to_leave_out(ctx: JobContext, producer: JobResult) -> set[str]:
     reason = f"cannot get intact copies from {producer.id}, because a secret was masked in {files}. {_REMEDY}"
     if producer.id in ctx.job.needs:
         raise JobError(f"it {reason}")
-    ctx.result.problems.append(ctx.clean(f"{ctx.job.id} {reason}."))
+    ctx.output.result.problems.append(ctx.output.masker.clean(f"{ctx.job.id} {reason}."))
     return {artifact.path for artifact in masked}
 
 

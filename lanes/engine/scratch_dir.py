@@ -22,12 +22,12 @@ class ScratchDir:
 
     def __init__(self, ctx: JobContext) -> None:
         self._ctx = ctx
-        self._folders = self._top, self._tmp = str(ctx.scratch), f"{ctx.scratch}/tmp"
+        self._folders = self._top, self._tmp = str(ctx.paths.scratch), f"{ctx.paths.scratch}/tmp"
         self._spare = f"{ctx.run.spares}/{os.getpid()}"
         self._when_new: object = None
 
     def make(self) -> None:
-        self._ctx.record("folder", self._top)
+        self._ctx.resources.record("folder", self._top)
         try:
             os.rename(self._spare, self._top)
         except FileNotFoundError:
@@ -37,12 +37,12 @@ class ScratchDir:
 
     def remove(self) -> None:
         ctx = self._ctx
-        if ctx.keeps_tmp:
+        if ctx.paths.keep_tmpdir:
             for name in set(os.listdir(self._top)) - {"tmp"}:
-                remove_tree(ctx.scratch / name)
+                remove_tree(ctx.paths.scratch / name)
         elif not self._hand_on():
-            remove_tree(ctx.scratch)
-        ctx.release("folder", self._top)
+            remove_tree(ctx.paths.scratch)
+        ctx.resources.release("folder", self._top)
 
     def _hand_on(self) -> bool:
         with suppress(OSError):

@@ -26,6 +26,10 @@ _MAX_STACK_BYTES = 2**20
 class Supervisor:
     def __init__(self, ctx: JobContext, workspace: Workspace, executor: Executor) -> None:
         self.ctx = ctx
+        self.job = ctx.job
+        self.paths = ctx.paths
+        self.output = ctx.output
+        self.cancellation = ctx.cancellation
         self.workspace = workspace
         self.executor = executor
         self.attempt = 1
@@ -38,13 +42,13 @@ class Supervisor:
         """The job's whole environment."""
         ctx, path = self.ctx, self.executor.path
         own = {
-            "TMPDIR": path(ctx.scratch / "tmp"),
-            "LANES_JOB_DIR": path(ctx.folder),
-            "LANES_JUNIT": path(ctx.scratch / f"junit-{self.attempt}.xml"),
+            "TMPDIR": path(ctx.paths.scratch / "tmp"),
+            "LANES_JOB_DIR": path(ctx.paths.folder),
+            "LANES_JUNIT": path(ctx.paths.scratch / f"junit-{self.attempt}.xml"),
             "LANES_ATTEMPT": str(self.attempt),
         }
         if ctx.needed:
-            own["LANES_NEEDS"] = path(ctx.scratch / "needs")
+            own["LANES_NEEDS"] = path(ctx.paths.scratch / "needs")
         given = {str(name): value for name, value in ctx.job.definition.env.items() if name == "TMPDIR"}
         return ctx.env | own | given | self.workspace.env | self.executor.env
 
@@ -66,7 +70,7 @@ class Supervisor:
             self._pump_all()
             for file in files:
                 self._close(file)
-            self.ctx.log.restore()
+            self.output.log.restore()
 
     def step(self, step: Step, **launch: object) -> ProcessSpec:
         if isinstance(step, InvokeTask):
@@ -74,7 +78,7 @@ class Supervisor:
         return replace(ProcessSpec(command=step), **launch)
 
     def hold(self) -> None:
-        self._until(lambda: self.ctx.cancellation.released, math.inf)
+        self._until(lambda: self.cancellation.released, math.inf)
 
     def end_processes(self, everything: bool, grace: float = GRACE, stacks: bool = False) -> None:
         def gone() -> bool:
@@ -93,7 +97,7 @@ class Supervisor:
             output.close()
 
     def _must_stop(self) -> bool:
-        cancellation = self.ctx.cancellation
+        cancellation = self.cancellation
         if cancellation.stopped_at is None or not self._tearing_down:
             return cancellation.stopped_at is not None
         return cancellation.abandoned or time.monotonic() > cancellation.stopped_at + TEARDOWN_AFTER_STOP
@@ -101,11 +105,11 @@ class Supervisor:
     def _start(self, launch: ProcessSpec, files: list[Log]) -> Process:
         outputs = {}
         for path in {launch.stdout, launch.stderr}:
-            log = Log(path, self.ctx.masker) if path else self.ctx.log
+            log = Log(path, self.output.masker) if path else self.output.log
             files += [log] if path else []
-            outputs[path] = Output(log, self.ctx.masker, "" if path else launch.label)
+            outputs[path] = Output(log, self.output.masker, "" if path else launch.label)
         if launch.unmasked_stdout:
-            files.append(Log(launch.unmasked_stdout, self.ctx.masker))
+            files.append(Log(launch.unmasked_stdout, self.output.masker))
             outputs[launch.stdout].unmasked = files[-1]
         self._outputs += outputs.values()
         try:
@@ -131,11 +135,11 @@ class Supervisor:
 
     def _cut_short(self, processes: Sequence[Process], exits: Sequence[ExitStatus | None]) -> list[ExitStatus]:
         timed_out = not self._must_stop()
-        self.ctx.log.say("the time limit has passed" if timed_out else "the run is stopping")
+        self.output.log.say("the time limit has passed" if timed_out else "the run is stopping")
         try:
             self._dump(timed_out)
         except (OSError, JobError) as error:
-            self.ctx.note(f"its dumps are incomplete: {error}")
+            self.output.note(f"its dumps are incomplete: {error}")
         self.end_processes(False, GRACE_AT_TIMEOUT if timed_out else GRACE, stacks=timed_out)
         return [
             exit or replace(process.poll() or ExitStatus(-signal.SIGKILL), timed_out=timed_out, stopped=not timed_out)
@@ -143,8 +147,8 @@ class Supervisor:
         ]
 
     def _dump(self, timed_out: bool) -> None:
-        self.ctx.log.restore()
-        folder = self.ctx.folder / "dumps"
+        self.output.log.restore()
+        folder = self.paths.folder / "dumps"
         folder.mkdir(exist_ok=True)
         self.executor.dump(folder, timed_out)
         if timed_out:
@@ -154,7 +158,7 @@ class Supervisor:
                 self._python_stacks()  # last, because it kills
 
     def _on_timeout(self) -> None:
-        definition, target = self.ctx.job.definition, self.ctx.folder / "dumps" / "on_timeout.txt"
+        definition, target = self.job.definition, self.paths.folder / "dumps" / "on_timeout.txt"
         seconds = min(max(definition.timeout, 10), 60)
         deadline = time.monotonic() + seconds
         for step in () if self._tearing_down else definition.on_timeout:
@@ -169,27 +173,27 @@ class Supervisor:
             if exit is None:
                 raise JobError(f"on_timeout did not end within {text.duration(seconds)}")
             if exit.code:
-                self.ctx.note(f"on_timeout exited with {exit.code}")
+                self.output.note(f"on_timeout exited with {exit.code}")
 
     def _python_stacks(self) -> None:
         """They arrive on the processes' stderr, so they are copied from the log."""
         self._pump_all()
-        self.ctx.log.restore()
-        start = self.ctx.log.path.stat().st_size
+        self.output.log.restore()
+        start = self.output.log.path.stat().st_size
         if not self.executor.signal(signal.SIGABRT, False):
             return
         self._until(lambda: False, 2 * TICK)
-        with self.ctx.log.path.open("rb") as log:
+        with self.output.log.path.open("rb") as log:
             log.seek(start)
             stacks = log.read(_MAX_STACK_BYTES)
         if b"most recent call first" in stacks:
-            with (self.ctx.folder / "dumps" / "python-stacks.txt").open("ab") as file:
+            with (self.paths.folder / "dumps" / "python-stacks.txt").open("ab") as file:
                 file.write(stacks)
 
     def _until(self, done: Callable[[], bool], seconds: float, yields_to_stop: bool = False) -> bool:
         deadline, pause = time.monotonic() + seconds, 0.005
         while not done():
-            if yields_to_stop and self.ctx.cancellation.stopped_at:
+            if yields_to_stop and self.cancellation.stopped_at:
                 deadline, yields_to_stop = min(deadline, time.monotonic() + GRACE), False
             if time.monotonic() >= deadline:
                 return False
@@ -200,9 +204,9 @@ class Supervisor:
         return True
 
     def _pump(self, seconds: float) -> None:
-        self.ctx.sender.flush()
+        self.output.flush_events()
         outputs = {output.descriptor: output for output in self._outputs if output.open}
-        for descriptor in self.ctx.cancellation.waiter.readable(outputs, seconds):
+        for descriptor in self.cancellation.waiter.readable(outputs, seconds):
             outputs[descriptor].pump()
 
     def _pump_all(self) -> None:
@@ -216,4 +220,4 @@ class Supervisor:
             if output.log is file:
                 output.close()
         file.close()
-        self.ctx.log.fault = self.ctx.log.fault or file.fault
+        self.output.log.fault = self.output.log.fault or file.fault

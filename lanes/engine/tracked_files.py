@@ -30,7 +30,7 @@ class TrackedFileWatch:
         self._supervisor = supervisor
         self._before = read_working_tree(supervisor.workspace.top)
         # A container works on its own copy of the workspace, which git on the host does not see.
-        self._tracked = self._tracked_files() if supervisor.ctx.job.definition.container else []
+        self._tracked = self._tracked_files() if supervisor.job.definition.container else []
         self._in_container = self._read_container() if self._tracked else {}
 
     def changed(self) -> list[str]:
@@ -58,13 +58,13 @@ class TrackedFileWatch:
         return versions
 
     def _read_modes(self) -> list[str]:
-        supervisor, scratch = self._supervisor, self._supervisor.ctx.scratch
+        supervisor, scratch = self._supervisor, self._supervisor.paths.scratch
         names, modes = scratch / "tracked-names", scratch / "tracked-modes"
         names.write_bytes(os.fsencode("".join(f"{name}\n" for name in self._tracked)))
         modes.unlink(missing_ok=True)
         supervisor.executor.send(names)
         paths = map(supervisor.executor.path, (supervisor.workspace.root, names))
-        supervisor.limit(max(supervisor.ctx.job.definition.timeout, _MIN_SECONDS_TO_LOOK))
+        supervisor.limit(max(supervisor.job.definition.timeout, _MIN_SECONDS_TO_LOOK))
         [exit] = supervisor.execute(ProcessSpec(command=["/bin/sh", "-c", _DESCRIBE_MODES, "sh", *paths], stdout=modes))
         if exit.stopped:
             raise Stopped

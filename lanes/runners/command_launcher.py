@@ -20,4 +20,4 @@ class CommandLauncher:
         )
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
-        return judge_exit(exit, supervisor.ctx.job.definition.timeout, script=isinstance(self._command, str))
+        return judge_exit(exit, supervisor.job.definition.timeout, script=isinstance(self._command, str))

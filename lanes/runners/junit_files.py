@@ -22,12 +22,12 @@ class JUnitFiles:
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        self._globs = supervisor.ctx.job.definition.junit
+        self._globs = supervisor.job.definition.junit
         self._snapshots = {
             glob: record_snapshot(supervisor.ctx, "junit", [glob], supervisor.executor.stamps([glob]))
             for glob in self._globs
         }
-        self._in_job_folder = supervisor.ctx.folder / "junit.xml"
+        self._in_job_folder = supervisor.paths.folder / "junit.xml"
         self._earlier = {self._in_job_folder: _version(self._in_job_folder)}
         self.absent: list[str] = []  # a sentence for each declared glob or path that gave no file
 
@@ -39,12 +39,12 @@ class JUnitFiles:
         for glob, snapshot in self._snapshots.items():
             written = written_since(snapshot, supervisor.executor.stamps([glob]))
             fresh = supervisor.executor.fetch_files([name for name in written if is_report(name, glob)])
-            if not supervisor.ctx.job.definition.container:
+            if not supervisor.job.definition.container:
                 root, started = supervisor.workspace.root, snapshot.taken
                 fresh = {name: fresh[name] for name in fresh if not is_old_behind_a_new_link(root, name, started)}
             found |= fresh
             self.absent += [] if fresh else [self._why_absent(glob)]
-        supervisor.executor.fetch(given := supervisor.ctx.scratch / f"junit-{supervisor.attempt}.xml")
+        supervisor.executor.fetch(given := supervisor.paths.scratch / f"junit-{supervisor.attempt}.xml")
         found |= self._fresh({"$LANES_JUNIT": given, "$LANES_JOB_DIR/junit.xml": self._in_job_folder})
         reports, flaws = distinct_reports(found)
         self.absent += flaws
@@ -58,15 +58,15 @@ class JUnitFiles:
         from lanes.junit.gather import gather
 
         summary = gather(
-            {ctx.clean(name): path for name, path in files.items()},
+            {ctx.output.masker.clean(name): path for name, path in files.items()},
             self._in_job_folder,
             job=ctx.job.id,
             label=ctx.job.label,
-            mask=ctx.masker.mask_text if ctx.masker else None,
-            failed_before=sorted(ctx.folder.glob("attempts/*/junit.xml")),
+            mask=ctx.output.masker.mask_text if ctx.output.masker else None,
+            failed_before=sorted(ctx.paths.folder.glob("attempts/*/junit.xml")),
         )
         for warning in summary.warnings:
-            ctx.note(warning)
+            ctx.output.note(warning)
         return summary
 
     def _fresh(self, files: dict[str, Path]) -> dict[str, Path]:
@@ -74,7 +74,7 @@ class JUnitFiles:
         return {name: path for name, path in files.items() if _version(path) != self._earlier.get(path)}
 
     def _why_absent(self, glob: str) -> str:
-        root, cwd = self._supervisor.workspace.root, self._supervisor.ctx.job.definition.cwd
+        root, cwd = self._supervisor.workspace.root, self._supervisor.job.definition.cwd
         if stale := [name for name in globs.matches(root, [glob]) if is_report(name, glob)]:
             return f"its JUnit is stale: this attempt did not write {text.list_briefly(stale)}"
         if cwd != "." and globs.matches(root / cwd, [glob]):

@@ -44,11 +44,11 @@ class NoxLauncher:
             *("--envdir", path(self._envdirs[worker]), "--report", path(_report_path(supervisor, worker))),
             *("--error-on-missing-interpreters", "--non-interactive"),
         ]
-        args = with_tests(supervisor.ctx.job.definition.args, tests or ())
+        args = with_tests(supervisor.job.definition.args, tests or ())
         return ProcessSpec(command=[*command, "--", *args] if args else command, env=_hook(supervisor))
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
-        by_exit = judge_exit(exit, supervisor.ctx.job.definition.timeout)
+        by_exit = judge_exit(exit, supervisor.job.definition.timeout)
         if exit.code < 0 or (by_exit and by_exit.kind != FindingKind.COMMAND_FAILED):
             return by_exit
         supervisor.executor.fetch(path := _report_path(supervisor, worker))
@@ -65,7 +65,7 @@ class NoxLauncher:
         ctx = supervisor.ctx
         if ctx.job.definition.workspace_kind != "checkout":
             return supervisor.workspace.root / ".nox" / f"worker-{worker}"
-        folder = ctx.run.state / "envs" / ctx.job.folder
+        folder = ctx.paths.state / "envs" / ctx.job.folder
         folder.mkdir(parents=True, exist_ok=True)
         number = 1
         while (lock := try_lock(folder / f"{number}.lock")) is None:
@@ -76,7 +76,7 @@ class NoxLauncher:
 
 def _hook(supervisor: Supervisor) -> dict[str, str]:
     """The variables that make Nox load `lanes.injected.nox_hook`."""
-    folder = supervisor.ctx.scratch / "nox-hook"
+    folder = supervisor.paths.scratch / "nox-hook"
     if not folder.exists():
         (folder / "nox").mkdir(parents=True)
         for source, name in (("nox_hook.py", "__init__.py"), ("build_lock.py", "build_lock.py")):
@@ -92,7 +92,7 @@ def _hook(supervisor: Supervisor) -> dict[str, str]:
 
 
 def _report_path(supervisor: Supervisor, worker: int) -> Path:
-    return supervisor.ctx.scratch / f"nox-{supervisor.attempt}-{worker}.json"
+    return supervisor.paths.scratch / f"nox-{supervisor.attempt}-{worker}.json"
 
 
 def _finding(results: list[_SessionResult], variant: str, by_exit: Finding | None) -> Finding | None:

@@ -30,7 +30,7 @@ class PlainRunner:
             self._summary = summary
         findings = [by_exit] if by_exit else []
         if self._summary is None:
-            (supervisor.ctx.folder / "junit.xml").unlink(missing_ok=True)
+            (supervisor.paths.folder / "junit.xml").unlink(missing_ok=True)
             if not (by_exit and by_exit.kind == FindingKind.SKIPPED):  # a session that skips owes no report
                 findings += findings_of(FindingKind.MISSING_EVIDENCE, missing)
             return AttemptReport(findings=findings)

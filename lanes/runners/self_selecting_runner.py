@@ -42,7 +42,7 @@ class SelfSelectingRunner:
         is_local = matcher(rules.local_only)
         seen: set[str] = set()
         disputed, foreign = {}, {}
-        for case in read_cases(self._ctx.folder / "junit.xml"):
+        for case in read_cases(self._ctx.paths.folder / "junit.xml"):
             case.name = case.name.removesuffix(labelled("", job.label))
             names = list(names_of(case, job.definition.cwd))
             seen.update(names)

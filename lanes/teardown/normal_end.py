@@ -22,7 +22,7 @@ class NormalTeardown(Teardown):
     """A step that fails spoils a pass, and is a note on any other outcome."""
 
     def __init__(self, ctx: JobContext, job: OpenJob) -> None:
-        super().__init__(ctx.result, ctx.run.id, ctx.run.folder, ctx.folder, ctx.masker)
+        super().__init__(ctx.output.result, ctx.run.id, ctx.paths.run_folder, ctx.paths.folder, ctx.output.masker)
         self._ctx = ctx
         self._job = job
 
@@ -30,7 +30,7 @@ class NormalTeardown(Teardown):
         take_steps(EVIDENCE_STEPS, [self])
 
     def close(self) -> None:
-        self.result = self._ctx.result  # a cache hit has replaced it
+        self.result = self._ctx.output.result  # a cache hit has replaced it
         if self.result.outcome == "cached" and self._masker:
             take_steps(CHECK_STEPS, [self])  # the run that stored the pass may have known other secrets
         take_steps(CLOSING_STEPS, [self])
@@ -59,7 +59,11 @@ class NormalTeardown(Teardown):
     def reclaim_files(self) -> None:
         """Any job's tests may have started containers. A job that has its own sees to them itself."""
         ctx, job = self._ctx, self._ctx.job.definition
-        if not self._job.attempts or job.container or time.time() - (ctx.result.started or 0) < TOO_QUICK_FOR_DOCKER:
+        if (
+            not self._job.attempts
+            or job.container
+            or time.time() - (ctx.output.result.started or 0) < TOO_QUICK_FOR_DOCKER
+        ):
             return
         from lanes.executors.docker.client.socket_client import has_containers
         from lanes.executors.docker.permissions import reclaim
@@ -94,15 +98,17 @@ class NormalTeardown(Teardown):
             return
         from lanes.publish.upload import publish_job
 
-        send = partial(publish_job, target, run.plan.root, run.folder, run.id, ctx.result.dir, scratch=ctx.scratch)
+        send = partial(
+            publish_job, target, run.plan.root, run.folder, run.id, ctx.output.result.dir, scratch=ctx.paths.scratch
+        )
         try:
             try:
-                with ctx.interruptible(None):
+                with ctx.cancellation.interruptible(None):
                     send()
             except Stopped:
                 send(PUBLISH_AFTER_STOP)
         except Exception as error:
-            ctx.result.problems.append(describe_exception(ctx, error))
+            ctx.output.result.problems.append(describe_exception(ctx, error))
 
     def remove_containers(self) -> None:
         if self._job.executor:
@@ -124,7 +130,7 @@ class NormalTeardown(Teardown):
 
     @property
     def _is_log_masked(self) -> bool:
-        return self._ctx.log.is_all_ours
+        return self._ctx.output.log.is_all_ours
 
     def _job_files(self, wanted: str) -> JobFiles | None:
         return self._job.executor if self._job.attempts else None
@@ -134,4 +140,4 @@ class NormalTeardown(Teardown):
         return self._job.attempts.artifacts.written(stamps)
 
     def _note(self, text: str) -> None:
-        self._ctx.note(text)
+        self._ctx.output.note(text)

@@ -56,7 +56,7 @@ def record_outputs(ctx: JobContext, matches: ArtifactMatches) -> None:
 
 def refuse_partial_build(ctx: JobContext, files: JobFiles, matches: ArtifactMatches) -> None:
     """Raise `JobError` if another job would get this one's artifacts without a file that may belong to them."""
-    if not (ctx.job.is_awaited and ctx.result.outcome in PASSING):
+    if not (ctx.job.is_awaited and ctx.output.result.outcome in PASSING):
         return
     if missing := matches.not_kept or _behind_links(files, ctx.job.definition.artifacts.paths, matches):
         raise JobError(
@@ -72,7 +72,7 @@ def refuse_partial_build(ctx: JobContext, files: JobFiles, matches: ArtifactMatc
     if doubtful:
         doubtful -= _outputs_of_other_jobs(ctx)
     if doubtful:
-        doubtful -= _tracked(ctx.run.plan.root, doubtful)
+        doubtful -= _tracked(ctx.paths.project, doubtful)
     if doubtful:
         paths = msgspec.json.encode(list(map(str, ctx.job.definition.artifacts.paths))).decode()
         raise JobError(
@@ -147,7 +147,7 @@ def _fingerprints(files: dict[str, Stamp]) -> frozenset[str]:
 
 
 def _record_path(ctx: JobContext) -> Path:
-    return ctx.run.state / _RECORDS / f"{ctx.job.folder}.json"
+    return ctx.paths.state / _RECORDS / f"{ctx.job.folder}.json"
 
 
 def _read_record(path: Path) -> _Outputs:

@@ -45,9 +45,9 @@ class AssertionsRunner:
         self._files: list[AssertionFile] = []
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        ctx, settings, job = supervisor.ctx, self._settings, supervisor.ctx.job.definition
+        ctx, settings, job = supervisor.ctx, self._settings, supervisor.job.definition
         # A sandbox is not to hold the rules that grade it.
-        base = ctx.run.plan.root if job.workspace == "sandbox" else supervisor.workspace.root
+        base = ctx.paths.project if job.workspace == "sandbox" else supervisor.workspace.root
         try:
             options = LiveOptions.checked(base, settings.server, settings.fixture, settings.timeout)
             # Once, and before the agent runs: it could change them.
@@ -68,14 +68,14 @@ class AssertionsRunner:
             fixture=options.fixture,
             transcript=_usable(transcript, run),
             live=lambda assertion: grades[id(assertion)],
-            mask=lambda text: masked(ctx.masker, text),
+            mask=lambda text: masked(ctx.output.masker, text),
         )
         return _report(ctx, list(grader.cases(self._files)), reports, run or checks)
 
     def _live_assertions(self, supervisor: Supervisor) -> list[Assertion]:
         assertions = (file.assertion for file in self._files if file.assertion)
         live = [each for each in assertions if each.block and not skip_reason(each, supervisor.env)]
-        if live and supervisor.ctx.job.definition.container:
+        if live and supervisor.job.definition.container:
             raise JobError(
                 "live checks cannot run in a job's container, which has no Lanes in it. "
                 "Give their 'server' a 'docker' image, or make the server one of the job's 'services'."
@@ -83,14 +83,14 @@ class AssertionsRunner:
         return live
 
     def _transcript(self, supervisor: Supervisor, base: Path) -> tuple[Transcript | str | None, Finding | None]:
-        path, runs = self._settings.transcript, bool(self._launcher or supervisor.ctx.job.definition.agent)
+        path, runs = self._settings.transcript, bool(self._launcher or supervisor.job.definition.agent)
         if not runs and path is None:
             return None, None
         if not grades_a_transcript(self._files, supervisor.env):
             raise JobError("nothing would check its transcript: no assertion file that runs has 'trajectory' rules.")
         if not runs:
             assert path is not None
-            with supervisor.ctx.interruptible(supervisor.ctx.job.definition.timeout):
+            with supervisor.cancellation.interruptible(supervisor.job.definition.timeout):
                 return recording.keep(supervisor, path, base / path), None
         if broken := [file.problem for file in self._files if file.problem]:
             raise JobError(broken[0])  # before the agent, which costs money
@@ -111,7 +111,7 @@ def _check_live(
 ) -> tuple[dict[int, Grade], Finding | None]:
     """Each one's grade, by its identity; and how the process that checks them ended."""
     ctx = supervisor.ctx
-    order, answers = (ctx.scratch / f"live-{supervisor.attempt}.{ending}" for ending in ("json", "ndjson"))
+    order, answers = (ctx.paths.scratch / f"live-{supervisor.attempt}.{ending}" for ending in ("json", "ndjson"))
     order.write_bytes(msgspec.json.encode(Order(live, options)))
     worker = [sys.executable, "-P", "-m", "lanes.trajectory.mcp.check_process", str(order)]
     [exit] = supervisor.execute(ProcessSpec(command=worker, stdout=answers))
@@ -132,12 +132,12 @@ def _report(
     ctx: JobContext, graded: Sequence[tuple[Case, Outcome]], reports: dict[str, Path], run: Finding | None
 ) -> AttemptReport:
     """`reports` are the JUnit files that the job's command wrote."""
-    ctx.log.write("".join(f"{describe(case, outcome)}\n" for case, outcome in graded).encode())
+    ctx.output.log.write("".join(f"{describe(case, outcome)}\n" for case, outcome in graded).encode())
     cases, outcomes = [case for case, _ in graded], [outcome for _, outcome in graded]
     summary = _write_junit(ctx, cases, reports)
     findings = summary.findings()
     if run:
-        findings.append(msgspec.structs.replace(run, reason=ctx.clean(run.reason)))
+        findings.append(msgspec.structs.replace(run, reason=ctx.output.masker.clean(run.reason)))
     red_assertions = sum(case.status in ("failed", "error") for case in cases)
     if red_tests := summary.counts.failed + summary.counts.errors - red_assertions:
         findings.append(tests_failed(red_tests))
@@ -148,13 +148,13 @@ def _report(
 
 
 def _write_junit(ctx: JobContext, cases: list[Case], reports: dict[str, Path]) -> Summary:
-    graded = ctx.scratch / "assertions.xml"
+    graded = ctx.paths.scratch / "assertions.xml"
     write_cases(cases, graded, job="", label="")
     return gather(
         {"its assertions": graded} | reports,
-        ctx.folder / "junit.xml",
+        ctx.paths.folder / "junit.xml",
         job=ctx.job.id,
         label=ctx.job.label,
-        mask=ctx.masker.mask_text if reports else None,  # the cases are masked already
-        failed_before=sorted(ctx.folder.glob("attempts/*/junit.xml")),
+        mask=ctx.output.masker.mask_text if reports else None,  # the cases are masked already
+        failed_before=sorted(ctx.paths.folder.glob("attempts/*/junit.xml")),
     )

@@ -18,7 +18,7 @@ class Checkout:
     """
 
     def __init__(self, ctx: JobContext) -> None:
-        self.root = self.top = ctx.run.plan.root
+        self.root = self.top = ctx.paths.project
         self.env: dict[str, str] = {}
         self._ctx = ctx
         self._footprints = Footprints.of(ctx.run.plan)
@@ -40,7 +40,7 @@ class Checkout:
             self.env |= self._install_build_lock()
         job = self._ctx.job.definition
         if job.workspace_kind == "checkout" and (job.nox or footprint.builds_outside_nox):
-            self.env["LANES_BUILD_LOCK"] = str(self._ctx.run.state / "locks" / "build")
+            self.env["LANES_BUILD_LOCK"] = str(self._ctx.paths.state / "locks" / "build")
 
     def verify(self) -> None:
         pass
@@ -60,10 +60,10 @@ class Checkout:
         from lanes.workspace.claim_locks import HeldClaim
 
         ctx = self._ctx
-        held = HeldClaim(ctx.run.state / "locks", ctx.run.id)
+        held = HeldClaim(ctx.paths.state / "locks", ctx.run.id)
         self._release_claim = held.release
         claim = replace(self._footprint.claim, serial=False)  # `serial` orders the jobs of one run
-        held.acquire(claim, lambda conflict: ctx.progress(f"waiting for another run that uses {conflict}", True))
+        held.acquire(claim, lambda conflict: ctx.output.progress(f"waiting for another run that uses {conflict}", True))
 
     def _private_venv(self, path: str) -> dict[str, str]:
         from lanes.plan.sharing.venvs import is_activated
@@ -82,7 +82,7 @@ class Checkout:
         from lanes.injected import build_lock
 
         ctx = self._ctx
-        folder = ctx.scratch / "build-lock"
+        folder = ctx.paths.scratch / "build-lock"
         folder.mkdir(exist_ok=True)
         (folder / "sitecustomize.py").write_bytes(Path(build_lock.__file__).read_bytes())
         return {

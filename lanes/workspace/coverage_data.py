@@ -23,7 +23,7 @@ def open_coverage_data(
 ) -> tuple[dict[str, str], Callable[[], None]]:
     """Give a job its data. Return the variables that point coverage.py at it, and what to call at the job's end."""
     folder, _, name = use.data_file.rpartition("/")
-    if use.globs or folder or ctx.job.needs or ctx.job.after or _has_name_like(name, ctx.run.plan.root):
+    if use.globs or folder or ctx.job.needs or ctx.job.after or _has_name_like(name, ctx.paths.project):
         data = _CoverageData(ctx, use, run_started)
         return data.open(), data.close
 
@@ -43,7 +43,7 @@ def _has_name_like(name: str, folder: Path) -> bool:
 
 class _CoverageData:
     def __init__(self, ctx: JobContext, use: CoverageUse, run_started: float) -> None:
-        data_file = ctx.run.plan.root / use.data_file
+        data_file = ctx.paths.project / use.data_file
         self._ctx = ctx
         self._use = use
         self._run_started = run_started

@@ -34,10 +34,10 @@ class PreparedWorkspace:
         self._checkout = checkout
         self._undo = ExitStack()
         self._job = job = ctx.job.definition
-        self._project = project = ctx.run.plan.root
+        self._project = project = ctx.paths.project
         self._kind = job.workspace_kind
         self._cache_paths = () if job.container else job.caches  # a container mounts its own
-        self._caches = CellCaches(ctx.run.state, ctx.job.id, self._cache_paths)
+        self._caches = CellCaches(ctx.paths.state, ctx.job.id, self._cache_paths)
         # Virtual environments and compiler caches hold absolute paths, so a cell with caches works at the same path in
         # every run. Its lock on the caches keeps other runs out of that folder.
         name = checksum(f"{project}\0{ctx.job.id}") if self._cache_paths else os.urandom(5).hex()
@@ -77,10 +77,10 @@ class PreparedWorkspace:
 
     def _make_folder(self) -> None:
         if self._cache_paths:
-            waiting = partial(self._ctx.progress, "waiting for another run that uses its caches", lasting=True)
+            waiting = partial(self._ctx.output.progress, "waiting for another run that uses its caches", lasting=True)
             self._undo.callback(os.close, self._caches.claim(waiting))
             remove_tree(self._folder)  # of a run that was killed
-        self._ctx.record("folder", self._folder)
+        self._ctx.resources.record("folder", self._folder)
         self._undo.callback(self._remove_folder)
         self._folder.mkdir(mode=0o700)
 
@@ -91,10 +91,10 @@ class PreparedWorkspace:
 
     def _fill(self) -> None:
         if self._original:
-            self._ctx.progress("copying the project")
+            self._ctx.output.progress("copying the project")
             self.top.parent.mkdir()
             tests = self._ctx.run.plan.settings.suites[self._job.suite].files if self._job.suite else ()
-            copied = self._original.copy_to(self.top, without=self._ctx.run.folder, tests=tests)
+            copied = self._original.copy_to(self.top, without=self._ctx.paths.run_folder, tests=tests)
             self._guard(self._original.top, copied)
         elif self._kind == "sandbox":
             copied = fill_sandbox(self._project, self._job.files, self.top)
@@ -109,7 +109,9 @@ class PreparedWorkspace:
         patcher = Patcher(self._project, self.top, self.root, self._folder / "patched")
         if self._job.patches:
             patcher.apply(self._job.patches, self._ctx.job.matrix)
-            (self._ctx.folder / "patch.diff").write_bytes(mask_diff(patcher.diff(), self._ctx.masker, self._project))
+            (self._ctx.paths.folder / "patch.diff").write_bytes(
+                mask_diff(patcher.diff(), self._ctx.output.masker, self._project)
+            )
         if self._job.caches and self._kind != "checkout":
             self._caches.renew_once_patched(self.top, patcher.touched)
 
@@ -124,7 +126,7 @@ class PreparedWorkspace:
             mirror_home(real, home, at_home)
             self.env |= home_variables(self._ctx.env, real, home)
         if self._cache_paths and self._caches.has_moved_to(self._folder):
-            self._ctx.note(
+            self._ctx.output.note(
                 "its caches were made at another path, which breaks a virtual environment or a build folder. "
                 f"If so, run: lanes caches clear {shlex.quote(self._ctx.job.id)}"
             )
@@ -135,10 +137,10 @@ class PreparedWorkspace:
             # The next run of a cell with caches needs this folder's name.
             kept = self._folder.with_name(f"tmp{os.urandom(5).hex()}") if self._cache_paths else self._folder
             self._folder.rename(kept)
-            self._ctx.note(f"its workspace is kept in {kept / self.root.relative_to(self._folder)}")
+            self._ctx.output.note(f"its workspace is kept in {kept / self.root.relative_to(self._folder)}")
         else:
             remove_tree(self._folder)
-        self._ctx.release("folder", self._folder)
+        self._ctx.resources.release("folder", self._folder)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ class CacheVolume(Struct, frozen=True):
 
 def ensure(ctx: JobContext, daemon: Daemon, path: str, user: str) -> str:
     """The volume's name. Each user has its own, because one could not write to the files of another."""
-    root = ctx.run.plan.root
+    root = ctx.paths.project
     readable, distinct = safe_name(f"{ctx.job.id}-{path}"), checksum(repr([ctx.job.id, path, user]))
     name = f"lanes-cache-{checksum(str(root))}-{readable}-{distinct}"
     owner = {labels.RUN: ctx.run.id, labels.JOB: ctx.job.id, labels.PROJECT: str(root), labels.CACHE: path}

@@ -46,7 +46,7 @@ class ContainerExecutor:
 
     def open(self, workspace: Workspace) -> None:
         self._container.open(str(workspace.root.relative_to(workspace.top)))
-        self._from_scratch = list(self._ctx.scratch.iterdir())
+        self._from_scratch = list(self._ctx.paths.scratch.iterdir())
         self._fill(workspace)
 
     def reset(self, workspace: Workspace) -> None:
@@ -56,7 +56,7 @@ class ContainerExecutor:
         fetched the watched files that it wants. Services and caches stay as they are.
         """
         self._resets += 1
-        self._save_job_folder(self._ctx.folder / "attempts" / str(self._resets))
+        self._save_job_folder(self._ctx.paths.folder / "attempts" / str(self._resets))
         self._is_open = False
         self._close_shells()
         self._container.recreate()
@@ -70,11 +70,11 @@ class ContainerExecutor:
     def _fill(self, workspace: Workspace) -> None:
         """Copy the workspace and the scratch folder into a container that has just started."""
         self._workspace = workspace
-        own = {self._ctx.folder: container_paths.JOB_FOLDER, self._ctx.scratch: container_paths.SCRATCH}
+        own = {self._ctx.paths.folder: container_paths.JOB_FOLDER, self._ctx.paths.scratch: container_paths.SCRATCH}
         self._layout = container_paths.Layout({workspace.top: self._container.work.top, **own})
         self._next_shell = self._new_shell()  # the daemon starts it while the files go in
         self.env = self._environment()
-        self._ctx.progress("copying the project into the container")
+        self._ctx.output.progress("copying the project into the container")
         with self._sending() as parcel:
             for folder in (
                 container_paths.TOP,
@@ -94,12 +94,12 @@ class ContainerExecutor:
         ctx, job = self._ctx, self._ctx.job.definition
         env = {name: value for name, value in self._daemon.api.proxy_variables().items() if name not in ctx.env}
         for password in credentials(env):
-            ctx.masker.add(password, declared=False)
+            ctx.output.masker.add(password, declared=False)
         env["HOME"] = self._container.home
         for name, value in loopback_urls.inherited(job, ctx.env).items():
             env[name] = loopback_urls.rewrite(value)
-            if ctx.masker.holds(os.fsencode(value)):
-                ctx.masker.add(env[name], declared=name in {secret.name for secret in job.secrets})
+            if ctx.output.masker.holds(os.fsencode(value)):
+                ctx.output.masker.add(env[name], declared=name in {secret.name for secret in job.secrets})
         if self._wanted.docker_socket:
             env["DOCKER_HOST"] = f"unix://{STANDARD_SOCKET}"
         # The image's value is spelled out, because a driver that adds to the variable would otherwise replace it.
@@ -149,7 +149,7 @@ class ContainerExecutor:
         return self._files.stamps(globs, confined)
 
     def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
-        return self._files.bring(names, self._ctx.scratch / _FETCHED)
+        return self._files.bring(names, self._ctx.paths.scratch / _FETCHED)
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         shell, self._next_shell = self._next_shell or self._new_shell(), None
@@ -195,7 +195,7 @@ class ContainerExecutor:
 
     def collect(self) -> None:
         if self._is_open:
-            self._save_job_folder(self._ctx.folder)
+            self._save_job_folder(self._ctx.paths.folder)
         self._container.close()  # it stops during the rest of the teardown
 
     def _save_job_folder(self, target: Path) -> None:

@@ -46,7 +46,7 @@ class ProcessTable:
         tree = list(_tree(self._control.processes(), set()))
         lines = [f"{'PID':>8} {'STATE':<10} COMMAND"]
         lines += [f"{each.pid:>8} {each.state:<10} {'  ' * depth}{self._command(each)}" for depth, each in tree]
-        (folder / "processes.txt").write_text(self._ctx.clean("\n".join([*lines, ""])), "utf-8")
+        (folder / "processes.txt").write_text(self._ctx.output.masker.clean("\n".join([*lines, ""])), "utf-8")
         asked = [each for _, each in tree if each.handles("URG") and self._is_python(each)]
         self._control.kill("URG", asked)  # which the pytest plugin answers with its stacks
         for _, process in tree:
@@ -84,7 +84,7 @@ class ProcessTable:
         ):
             stacks = shell.ask(_JCMD.format(pid=process.pid), _JCMD_SECONDS)
         if b"Full thread dump" in stacks:
-            (folder / f"jvm-{process.pid}.txt").write_bytes(self._ctx.masker.mask(stacks))
+            (folder / f"jvm-{process.pid}.txt").write_bytes(self._ctx.output.masker.mask(stacks))
         else:
             self._control.kill("QUIT", [process])  # a runtime without jcmd prints them on its own output
             time.sleep(0.5)

@@ -112,7 +112,7 @@ class JobContainer:
 
     def _launch(self, fit: Fit) -> None:
         self.fit = fit
-        self._ctx.progress(f"starting a container from {self._image}")
+        self._ctx.output.progress(f"starting a container from {self._image}")
         self._create(fit)
         with self._daemon.launching(f"start a container from {self._image}", _REMEDY) as api:
             self._shell = self.control.attach(api)

@@ -18,7 +18,7 @@ def remove_leaked_containers(ctx: JobContext, daemon: Daemon, own: Container[str
         _dump_and_remove(ctx, daemon, own)
     except JobError:
         if not own:  # otherwise the job's own containers keep the journal, and their teardown covers these too
-            ctx.record(resources.STRAYS, ctx.run.id)
+            ctx.resources.record(resources.STRAYS, ctx.run.id)
         raise
 
 
@@ -28,12 +28,12 @@ def _dump_and_remove(ctx: JobContext, daemon: Daemon, own: Container[str]) -> No
             job, name = listed["Labels"].get(labels.JOB), container_logs.listed_name(listed)
             if name in own or job not in (None, ctx.job.id):
                 continue
-            container_logs.dump(api, listed["Id"], ctx.folder / "dumps", ctx.masker)
+            container_logs.dump(api, listed["Id"], ctx.paths.folder / "dumps", ctx.output.masker)
             if job or _is_alone(ctx):
                 resources.remove(daemon, resources.CONTAINER, listed["Id"])
-                ctx.log.say(f"removed the container {name}, which was left behind")
+                ctx.output.log.say(f"removed the container {name}, which was left behind")
 
 
 def _is_alone(ctx: JobContext) -> bool:
-    account = read_journal(ctx.run.folder)
+    account = read_journal(ctx.paths.run_folder)
     return account is not None and account.began.keys() - account.finished.keys() <= {ctx.job.id}

@@ -19,13 +19,13 @@ def reclaim(ctx: JobContext) -> None:
     """The folders that Lanes made for a host job, which its tests may have mounted with `docker run -v`."""
     if os.getuid() == 0:
         return
-    account = read_journal(ctx.run.folder)
+    account = read_journal(ctx.paths.run_folder)
     own = (each for each in (account.resources if account else ()) if each.job == ctx.job.id and each.kind == "folder")
     try:
-        for folder in (ctx.folder, *(Path(each.name) for each in own)):
-            restore_ownership(folder, ctx.run.plan.root, anyones=True)
+        for folder in (ctx.paths.folder, *(Path(each.name) for each in own)):
+            restore_ownership(folder, ctx.paths.project, anyones=True)
     except LanesError as error:  # a later step fails if the files are in its way
-        ctx.note(f"it left files of another user: {error}")
+        ctx.output.note(f"it left files of another user: {error}")
 
 
 def restore_ownership(path: Path, project: Path, anyones: bool = False) -> int:

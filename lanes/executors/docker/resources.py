@@ -45,7 +45,7 @@ class Resources:
     def __init__(self, ctx: JobContext) -> None:
         self.ctx = ctx
         self.daemon = Daemon()
-        self.labels = labels_for(ctx.run.id, ctx.run.plan.root) | {labels.JOB: ctx.job.id}
+        self.labels = labels_for(ctx.run.id, ctx.paths.project) | {labels.JOB: ctx.job.id}
         self.network = ""
         self._reserved: list[tuple[str, str]] = []
 
@@ -53,7 +53,7 @@ class Resources:
         """A name that nothing else has."""
         run, job = self.ctx.run.id, self.ctx.job.id
         name = f"{safe_name(f'lanes-{job}-{role}')}-{checksum(f'{job} {role}')[:4]}-{safe_name(run)}"
-        self.ctx.record(kind, name)
+        self.ctx.resources.record(kind, name)
         self._reserved.append((kind, name))
         return name
 
@@ -80,7 +80,7 @@ class Resources:
                 kind, name = self._reserved.pop()
                 try:
                     remove(self.daemon, kind, name)
-                    self.ctx.release(kind, name)
+                    self.ctx.resources.release(kind, name)
                 except JobError as error:
                     problems.append(error)
         if problems:

@@ -36,7 +36,7 @@ class Services:
         if found:
             self._resources.create_network()
         for name in found:
-            self._ctx.progress(f"starting the service {name}")
+            self._ctx.output.progress(f"starting the service {name}")
             self._containers[name] = self._resources.reserve(SERVICE, name)
         with signals_blocked(), ThreadPoolExecutor() as pool:
             list(pool.map(self._start, found, found.values()))
@@ -65,7 +65,7 @@ class Services:
 
     def wait(self) -> None:
         for name, service in self._wanted.items():
-            self._ctx.progress(f"waiting for the service {name}")
+            self._ctx.output.progress(f"waiting for the service {name}")
             published = ports.published(self._wait(name, service))
             self._ready.add(name)
             announce(self._ctx, self._daemon, f"service {name}", self._containers[name], service.ports, published)
@@ -90,15 +90,15 @@ class Services:
                         f"{log} If it only needs longer, raise 'ready.timeout'."
                     )
                 time.sleep(0.1)
-            words = last_words(api, container, self._ctx.masker)
+            words = last_words(api, container, self._ctx.output.masker)
             raise JobError(f"the service {name} {_ending(inspected)} before it was ready{words}. {log}")
 
     def collect(self) -> None:
         for name, container in self._containers.items():
             with self._daemon.trying(f"save the log of the service {name}") as api:
-                inspected = save_service_log(api, container, self._ctx.folder, self._ctx.masker)
+                inspected = save_service_log(api, container, self._ctx.paths.folder, self._ctx.output.masker)
             if inspected and name in self._ready and not inspected["State"]["Running"]:
-                self._ctx.note(f"The service {name} {_ending(inspected)} before the job had ended.")
+                self._ctx.output.note(f"The service {name} {_ending(inspected)} before the job had ended.")
 
 
 def _ending(container: dict[str, Any]) -> str:

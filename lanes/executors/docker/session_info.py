@@ -16,7 +16,7 @@ def announce(
     machine = f" on the machine of {daemon.endpoint.url}" if ports and daemon.remote else ""
     addresses = [f"{key}: {LOOPBACK}:{published[port]}{machine} (port {port} inside)" for key, port in ports.items()]
     shell = f"shell: docker exec -it {name} {SH}"
-    with (ctx.folder / FILE).open("a", encoding="utf-8") as file:
-        file.write(ctx.masker.mask_text("\n  ".join([f"{role} {name}", *addresses, shell])) + "\n")
+    with (ctx.paths.folder / FILE).open("a", encoding="utf-8") as file:
+        file.write(ctx.output.masker.mask_text("\n  ".join([f"{role} {name}", *addresses, shell])) + "\n")
     for line in [*addresses, shell] if ctx.run.plan.request.hold else addresses:
-        ctx.progress(f"{role}, {line}", lasting=True)
+        ctx.output.progress(f"{role}, {line}", lasting=True)

@@ -97,7 +97,7 @@ class HostExecutor:
         from lanes.executors.host.stack_dumps import dump
 
         # Kept daemons too: the test that hangs may be running in one.
-        dump(self._running(lambda _: False), folder, self._ctx.clean, timed_out)
+        dump(self._running(lambda _: False), folder, self._ctx.output.masker.clean, timed_out)
 
     def signal(self, number: int, everything: bool) -> bool:
         self._reap()
@@ -119,7 +119,7 @@ class HostExecutor:
     def close(self) -> None:
         left = self._running(lambda each: each.identity in _kept)
         _kept.update(process.identity for process in left)
-        self._ctx.keeps_tmp = bool(left)
+        self._ctx.paths.keep_tmpdir = bool(left)
 
     def _abort(self, found: Sequence[Running]) -> bool:
         """One that handles SIGTERM gets that first. One that handles SIGURG has already written its stacks."""

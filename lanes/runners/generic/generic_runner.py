@@ -92,7 +92,7 @@ class GenericRunner:
         arguments = as_arguments(tests, self._suite, self._ctx.job.definition.cwd)
         launch = self._launcher.launch(supervisor, worker, arguments)
         check_length(launch, len(tests))
-        tests_file = self._ctx.scratch / f"tests-{supervisor.attempt}-{worker}.txt"
+        tests_file = self._ctx.paths.scratch / f"tests-{supervisor.attempt}-{worker}.txt"
         tests_file.write_text("".join(f"{argument}\n" for argument in arguments), "utf-8", "surrogateescape")
         supervisor.executor.send(tests_file)
         files = {"LANES_TESTS_FILE": tests_file, "LANES_JUNIT": self._report_path(supervisor, worker)}
@@ -100,7 +100,7 @@ class GenericRunner:
         return as_worker(supervisor, launch, worker, env)
 
     def _report_path(self, supervisor: Supervisor, worker: int) -> Path:
-        return self._ctx.scratch / f"junit-{supervisor.attempt}-{worker}.xml"
+        return self._ctx.paths.scratch / f"junit-{supervisor.attempt}-{worker}.xml"
 
     def _given_reports(self, supervisor: Supervisor, due: dict[int, list[str]]) -> Iterator[tuple[str, Path]]:
         for worker in due:
@@ -142,11 +142,11 @@ class GenericRunner:
         """The runner's own files hold more than cases do, so they are copied where all that is in them counts."""
         ctx, job = self._ctx, self._ctx.job
         if whole:
-            mask = ctx.masker.mask_text if ctx.masker else None
-            return gather(files, ctx.folder / "junit.xml", job=job.id, label=job.label, mask=mask)
+            mask = ctx.output.masker.mask_text if ctx.output.masker else None
+            return gather(files, ctx.paths.folder / "junit.xml", job=job.id, label=job.label, mask=mask)
         entered = (case for cases in self._suite_results.ledgers[1].cases.values() for case in cases)
         cases = map(self._suite_results.masked, (*entered, *self._stray_cases()))
-        return write_cases(cases, ctx.folder / "junit.xml", job=job.id, label=job.label)
+        return write_cases(cases, ctx.paths.folder / "junit.xml", job=job.id, label=job.label)
 
     def _troubles(
         self, supervisor: Supervisor, due: dict[int, list[str]], exits: list[ExitStatus]
@@ -159,7 +159,9 @@ class GenericRunner:
             )
         elif strays:
             titles = list_briefly([case.title for case in strays], 3)
-            self._ctx.note(f"No id of the inventory matches {count(len(strays), 'case')} of its JUnit: {titles}.")
+            self._ctx.output.note(
+                f"No id of the inventory matches {count(len(strays), 'case')} of its JUnit: {titles}."
+            )
         for (worker, tests), exit in zip(due.items(), exits, strict=True):
             judged = self._launcher.judge(supervisor, exit, worker)
             if judged and judged.kind == FindingKind.COMMAND_FAILED:

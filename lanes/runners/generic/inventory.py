@@ -28,9 +28,9 @@ def take_inventory(supervisor: Supervisor, suite: Suite) -> Inventory | Finding:
     """Return the inventory, or the reason why there is none."""
     if suite.list is None:
         return Inventory(tests=sorted(require(supervisor.workspace.root, suite.files, "the suite's 'files'")))
-    output = supervisor.ctx.scratch / f"inventory-{supervisor.attempt}.txt"
+    output = supervisor.paths.scratch / f"inventory-{supervisor.attempt}.txt"
     [exit] = supervisor.execute(ProcessSpec(command=suite.list, stdout=output))
-    if failure := judge_exit(exit, supervisor.ctx.job.definition.timeout, isinstance(suite.list, str)):
+    if failure := judge_exit(exit, supervisor.job.definition.timeout, isinstance(suite.list, str)):
         kind = FindingKind.UNTRUSTWORTHY if failure.kind == FindingKind.COMMAND_FAILED else failure.kind
         return Finding(kind, f"the suite's 'list' command failed: {failure.reason}")
     tests = {line for line in output.read_text("utf-8-sig", "replace").split("\n") if line.strip()}

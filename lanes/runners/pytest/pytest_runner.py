@@ -67,7 +67,7 @@ class PytestRunner:
             return suite_results.listing_report(troubles)
         flaws = self._read_other_junit(supervisor, evidence, workers)
         cases = chain(tally.cases(), self._other_cases)
-        summary = write_cases(cases, ctx.folder / "junit.xml", job=ctx.job.id, label=ctx.job.label)
+        summary = write_cases(cases, ctx.paths.folder / "junit.xml", job=ctx.job.id, label=ctx.job.label)
         complete = not any(exit.code for exit in exits)
         report = suite_results.report(supervisor, summary, troubles + flaws, _WHY_MISSING, complete)
         if tally.final or not decide_outcome(report).retry:
@@ -78,7 +78,7 @@ class PytestRunner:
         return list(range(1, self._suite_results.rules.workers + 1))
 
     def _run(self, supervisor: Supervisor) -> tuple[list[Worker], list[ExitStatus]]:
-        folder = self._ctx.scratch / f"pytest-{next(self._run_numbers)}"
+        folder = self._ctx.paths.scratch / f"pytest-{next(self._run_numbers)}"
         plugin = install(folder)
         attempt_id = os.urandom(14).hex()
         launches = [self._launch(supervisor, folder, plugin, number, attempt_id) for number in self._unfinished]
@@ -92,7 +92,7 @@ class PytestRunner:
             self._tally.close(workers)
         except JobError:
             job = self._ctx.job
-            write_cases(self._tally.cases(), self._ctx.folder / "junit.xml", job=job.id, label=job.label)
+            write_cases(self._tally.cases(), self._ctx.paths.folder / "junit.xml", job=job.id, label=job.label)
             raise
         self._keep_stacks(workers)
         return workers, exits
@@ -128,7 +128,7 @@ class PytestRunner:
             may_be_empty=self._ctx.job.definition.min_tests == 0,
             inherited_addopts=self._inherited_addopts(),
             attempt_id=attempt_id,
-            temp=supervisor.executor.path(self._ctx.scratch / "tmp"),
+            temp=supervisor.executor.path(self._ctx.paths.scratch / "tmp"),
             stream=supervisor.executor.path(folder / f"stream-{worker}"),
             stacks=supervisor.executor.path(folder / f"stacks-{worker}"),
         )
@@ -157,12 +157,14 @@ class PytestRunner:
                 self._unfinished.append(worker.number)
 
     def _log_end(self) -> str:
-        with self._ctx.log.path.open("rb") as log:
+        with self._ctx.output.log.path.open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_END))
             return log.read().decode(errors="replace")
 
     def _keep_stacks(self, workers: list[Worker]) -> None:
         for worker in workers:
             if stacks := worker.read_stacks():
-                (self._ctx.folder / "dumps").mkdir(exist_ok=True)
-                (self._ctx.folder / "dumps" / f"pytest-{worker.number}.txt").write_bytes(self._ctx.masker.mask(stacks))
+                (self._ctx.paths.folder / "dumps").mkdir(exist_ok=True)
+                (self._ctx.paths.folder / "dumps" / f"pytest-{worker.number}.txt").write_bytes(
+                    self._ctx.output.masker.mask(stacks)
+                )

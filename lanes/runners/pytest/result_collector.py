@@ -126,7 +126,7 @@ class ResultCollector:
         )
         if (ledger := self._ledgers.get(number)) is None:
             ledger = self._ledgers[number] = ResultsByTest(inventory, rules, number)
-            self._ctx.emit(TestsPlanned(self._ctx.job.id, sum(map(len, ledger.division.parts))))
+            self._ctx.output.emit(TestsPlanned(self._ctx.job.id, sum(map(len, ledger.division.parts))))
             for test in ledger.inventory.tests:
                 self._first_call.setdefault(test, number)
         elif inventory.tests != ledger.inventory.tests and not call.broken:
@@ -136,10 +136,10 @@ class ResultCollector:
                 "the same: no time, process id, address, random value or path of the worker's own."
             )
         if record.in_first_worker and rules.workers > 1:
-            self._ctx.note("One worker ran all its tests, because they rewrite snapshot files that they share.")
-        for description in map(self._ctx.clean, record.narrowed_by):
-            if description not in self._ctx.result.narrowed:
-                self._ctx.result.narrowed.append(description)
+            self._ctx.output.note("One worker ran all its tests, because they rewrite snapshot files that they share.")
+        for description in map(self._ctx.output.masker.clean, record.narrowed_by):
+            if description not in self._ctx.output.result.narrowed:
+                self._ctx.output.result.narrowed.append(description)
         divided = rules.workers > 1 or rules.shard[1] > 1
         if divided and not (inventory.hash_seed.isdecimal() and inventory.hash_seed == ledger.inventory.hash_seed):
             self.faults.append(
@@ -183,7 +183,7 @@ class ResultCollector:
 
     def _emit(self, case: Case) -> None:
         job = self._ctx.job
-        self._ctx.emit(TestFinished(job.id, replace(case, name=labelled(case.name, job.label))))
+        self._ctx.output.emit(TestFinished(job.id, replace(case, name=labelled(case.name, job.label))))
 
 
 def _skipped_by_the_split(absent_prerequisites: dict[str, list[str]]) -> str:

@@ -50,7 +50,7 @@ def share_key(ctx: JobContext) -> str:
     """For the result cache. How the share is dealt to workers is no part of it."""
     _, suite = suite_of(ctx)
     rules = rules_for(ctx)._replace(worker_seconds={})
-    return json.dumps([rules, suite.runner, suite.list, list(matches(ctx.run.plan.root, suite.files))])
+    return json.dumps([rules, suite.runner, suite.list, list(matches(ctx.paths.project, suite.files))])
 
 
 def remember_times(ctx: JobContext, seconds: Mapping[str, float]) -> None:
@@ -62,7 +62,7 @@ def remember_times(ctx: JobContext, seconds: Mapping[str, float]) -> None:
 
 
 def _history_file(ctx: JobContext) -> Path:
-    return ctx.run.state / "test-times" / f"{ctx.job.folder}.json"
+    return ctx.paths.state / "test-times" / f"{ctx.job.folder}.json"
 
 
 def _history(ctx: JobContext) -> Timings:
@@ -70,10 +70,10 @@ def _history(ctx: JobContext) -> Timings:
 
 
 def _committed_seconds(ctx: JobContext) -> dict[str, float]:
-    timings = read_timings(ctx.run.plan.root / COMMITTED)
+    timings = read_timings(ctx.paths.project / COMMITTED)
     if timings is not None:
         return timings.tests.get(suite_of(ctx)[0], {})
-    ctx.note(DAMAGED)
+    ctx.output.note(DAMAGED)
     return {}
 
 

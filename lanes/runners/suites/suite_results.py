@@ -46,7 +46,7 @@ class SuiteResults:
         skipped = [test for number in self.ledgers for test in self._skipped_failures(number)]
         if not skipped:
             return False
-        self._ctx.note(f"{list_briefly(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
+        self._ctx.output.note(f"{list_briefly(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
         self.rules = self.rules._replace(failed_before={})
         self._failed_before = {}
         self.ledgers.clear()
@@ -56,16 +56,16 @@ class SuiteResults:
         return self.ledgers[call].skipped_among(self._failed_before.get(call, ()))
 
     def masked(self, case: Case) -> Case:
-        if not self._ctx.masker:
+        if not self._ctx.output.masker:
             return case
         texts = [*_texts(case)]
         masked = self._mask_all(texts)
         return case if masked is texts else replace(case, **dict(zip(_TEXTS, masked, strict=True)))
 
     def _mask(self, text: str) -> str:
-        text = self._ctx.clean(text)
+        text = self._ctx.output.masker.clean(text)
         # Colour codes may split a secret, which would be whole again wherever they are taken out.
-        return self._ctx.masker.mask_text(uncoloured(legal_xml_text(text))) if "\x1b" in text else text
+        return self._ctx.output.masker.mask_text(uncoloured(legal_xml_text(text))) if "\x1b" in text else text
 
     def _mask_all(self, texts: list[str]) -> list[str]:
         """One search tells that there is nothing to mask, as is usual."""
@@ -88,7 +88,7 @@ class SuiteResults:
                 for number in range(1, max(self.ledgers, default=0) + 1)
             ],
         )
-        write_record(self._ctx.folder, record)
+        write_record(self._ctx.paths.folder, record)
         if rules.workers > 1:
             remember_times(self._ctx, {test: seconds for call in record.calls for test, seconds in call.ran})
 

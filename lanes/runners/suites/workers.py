@@ -27,7 +27,7 @@ def _coverage_suffix(supervisor: Supervisor, worker: int) -> str:
 
     No suffix may be another's followed by a dot: coverage erases those files as its own.
     """
-    job, shard = supervisor.ctx.job, supervisor.ctx.run.plan.request.shard
+    job, shard = supervisor.job, supervisor.ctx.run.plan.request.shard
     if job.definition.workers == supervisor.attempt == 1 and shard is None and not suite_of(supervisor.ctx)[1].split:
         return ""
     return f".{job.folder}-s{shard[0] if shard else 1}w{worker}a{supervisor.attempt}"
@@ -37,7 +37,7 @@ def _coverage_file(supervisor: Supervisor) -> str:
     if name := supervisor.env.get("COVERAGE_FILE"):
         return name
     # The variable overrides the project's settings, so it has to repeat them.
-    project = supervisor.ctx.run.plan.root / supervisor.ctx.job.definition.cwd
+    project = supervisor.paths.project / supervisor.job.definition.cwd
     name = configured_data_file(project) or DEFAULT_DATA_FILE
     return DEFAULT_DATA_FILE if "$" in name else name
 
@@ -77,14 +77,14 @@ def _worker_env(supervisor: Supervisor, worker: int) -> dict[str, str]:
 def _note_partial_coverage_report(ctx: JobContext) -> None:
     use = Footprints.of(ctx.run.plan).by_job[ctx.job.id].coverage
     if use and use.writes_report:
-        ctx.note(
+        ctx.output.note(
             "the file that --cov-report writes covers only one worker's tests. "
             "Write the report in an 'after' job that runs 'coverage combine' first"
         )
 
 
 def as_worker(supervisor: Supervisor, launch: ProcessSpec, worker: int, env: dict[str, str]) -> ProcessSpec:
-    label = str(worker) if supervisor.ctx.job.definition.workers > 1 else ""
+    label = str(worker) if supervisor.job.definition.workers > 1 else ""
     if worker == 2 and supervisor.attempt == 1:
         _note_partial_coverage_report(supervisor.ctx)
     return replace(launch, env=launch.env | _worker_env(supervisor, worker) | env, label=label)

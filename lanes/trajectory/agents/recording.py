@@ -36,17 +36,17 @@ def record(
 
     The command prints the transcript, unless `written_to` names the file that it writes.
     """
-    ctx, job = supervisor.ctx, supervisor.ctx.job.definition
+    ctx, job = supervisor.ctx, supervisor.job.definition
     launch = launcher.launch(supervisor) if launcher else _agent_launch(supervisor)
     launch = replace(launch, env=recording_env(supervisor.env) | launch.env)
     written = _watch(supervisor, written_to) if written_to else None
-    printed = ctx.scratch / RAW  # unmasked, so it goes as soon as it is read
+    printed = ctx.paths.scratch / RAW  # unmasked, so it goes as soon as it is read
     if not written:
-        launch = replace(launch, stdout=ctx.folder / RAW, unmasked_stdout=printed)
-    log_start = ctx.log.path.stat().st_size
+        launch = replace(launch, stdout=ctx.paths.folder / RAW, unmasked_stdout=printed)
+    log_start = ctx.output.log.path.stat().st_size
     try:
         [exit] = supervisor.execute(launch)
-        stderr = _tail(ctx.log.path, log_start)
+        stderr = _tail(ctx.output.log.path, log_start)
         sources = written() if written else {RAW: printed}
         if len(sources) == 1:
             [(name, source)] = sources.items()
@@ -59,7 +59,7 @@ def record(
     finally:
         printed.unlink(missing_ok=True)
     by_exit = launcher.judge(supervisor, exit) if launcher else judge_exit(exit, job.timeout)
-    server_failure = _server_failure_in(ctx.log.path, log_start)
+    server_failure = _server_failure_in(ctx.output.log.path, log_start)
     if isinstance(transcript, Transcript):
         server_failure = transcript.server_failure = transcript.server_failure or server_failure
     remedy = login_remedy(job.agent) if job.agent else ""
@@ -68,9 +68,9 @@ def record(
 
 def keep(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
     """Copies a transcript into the job's folder and reads it."""
-    ctx, masked = supervisor.ctx, supervisor.ctx.masker.stream()
+    ctx, masked = supervisor.ctx, supervisor.output.masker.stream()
     try:
-        with source.open("rb") as file, (ctx.folder / RAW).open("wb") as copy:
+        with source.open("rb") as file, (ctx.paths.folder / RAW).open("wb") as copy:
             while data := file.read(_CHUNK):
                 copy.write(masked.feed(data))
             copy.write(masked.flush())
@@ -81,7 +81,7 @@ def keep(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
 
 def set_aside(supervisor: Supervisor) -> None:
     """Moves the last attempt's transcript to where the rest of that attempt is kept."""
-    folder = supervisor.ctx.folder
+    folder = supervisor.paths.folder
     for name in (RAW, DECODED, CALLS):
         if (folder / name).exists():
             shutil.move(folder / name, folder / "attempts" / str(supervisor.attempt - 1) / name)
@@ -95,11 +95,11 @@ def _watch(supervisor: Supervisor, glob: str) -> Callable[[], dict[str, Path]]:
 
 
 def _agent_launch(supervisor: Supervisor) -> ProcessSpec:
-    job = supervisor.ctx.job.definition
+    job = supervisor.job.definition
     assert job.agent
     servers = optional_codex_servers(supervisor.env) if job.agent.vendor == "codex" and not job.container else []
     argv = agent_argv(job.agent, in_container=bool(job.container), configured_servers=servers)
-    in_checkout = supervisor.ctx.run.plan.root / argv[0]
+    in_checkout = supervisor.paths.project / argv[0]
     if "/" in argv[0] and job.workspace == "sandbox" and not job.container and in_checkout.exists():
         argv[0] = str(in_checkout)  # the program is not one of the sandbox's files
     return ProcessSpec(command=argv, env=agent_env(job.agent, supervisor.env, in_container=bool(job.container)))
@@ -123,22 +123,22 @@ def _tail(log: Path, start: int) -> str:
 
 def _decode(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
     """Reads the masked copy of `source` that the job's folder has."""
-    ctx, raw = supervisor.ctx, supervisor.ctx.folder / RAW
+    ctx, raw = supervisor.ctx, supervisor.paths.folder / RAW
     try:
-        with (ctx.folder / DECODED).open("w", encoding="utf-8") as text:
+        with (ctx.paths.folder / DECODED).open("w", encoding="utf-8") as text:
             # Masked again: decoding joins a secret that the agent streamed in pieces.
-            transcript = read_transcript(raw, lambda line: text.write(ctx.clean(line)), name, source)
+            transcript = read_transcript(raw, lambda line: text.write(ctx.output.masker.clean(line)), name, source)
         if not filecmp.cmp(raw, source, shallow=False):
             transcript.unmasked = read_transcript(source, name=name)
     except LanesError as error:
-        (ctx.folder / DECODED).unlink()
+        (ctx.paths.folder / DECODED).unlink()
         return str(error)
-    (ctx.folder / CALLS).write_bytes(ctx.masker.mask(msgspec.json.encode(summarize(transcript))))
-    ctx.log.say(f"the transcript is in {DECODED}: {ending_line(transcript)}")
+    (ctx.paths.folder / CALLS).write_bytes(ctx.output.masker.mask(msgspec.json.encode(summarize(transcript))))
+    ctx.output.log.say(f"the transcript is in {DECODED}: {ending_line(transcript)}")
     return transcript
 
 
 def _way_out(supervisor: Supervisor, sources: Iterable[Path]) -> str | None:
-    files = filter(Path.is_file, (*sources, supervisor.ctx.folder / DECODED))
-    checkout = checkout_of(supervisor.ctx.run.plan.root)
+    files = filter(Path.is_file, (*sources, supervisor.paths.folder / DECODED))
+    checkout = checkout_of(supervisor.paths.project)
     return next(filter(None, (path_in_checkout(file, checkout) for file in files)), None)

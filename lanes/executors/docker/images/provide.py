@@ -62,7 +62,7 @@ class Images:
     def _pulled(self, name: str) -> Inspected:
         if image := self.present(name):
             return image
-        self._ctx.progress(f"pulling {name}", lasting=True)
+        self._ctx.output.progress(f"pulling {name}", lasting=True)
         purpose = f"pull the image {name}"
         remedy = "Check the image's name and tag, and run `docker login` if its registry is private."
         with self._daemon.trying(purpose, remedy) as api:
@@ -74,7 +74,7 @@ class Images:
     def _built(self, build: Build) -> Inspected:
         from lanes.executors.docker.images.build_context import BuildContext
 
-        root = self._ctx.run.plan.root
+        root = self._ctx.paths.project
         recipe = BuildContext(root, build.context, build.args)
         if build.base is not None:
             shared = {name: value for name, value in build.args.items() if name != recipe.base_argument()}
@@ -95,7 +95,7 @@ class Images:
         with self._only_builder(tag):
             if may_reuse and (image := self.present(tag)):
                 return image
-            self._ctx.progress(f"building {recipe.name} as {tag}", lasting=True)
+            self._ctx.output.progress(f"building {recipe.name} as {tag}", lasting=True)
             self._run_builder(recipe, tag, inherited)
         return self._fresh(tag)
 
@@ -106,17 +106,17 @@ class Images:
         ctx, activity = self._ctx, f"building {recipe.name}"
 
         def show(line: bytes) -> None:
-            ctx.log.write(line)
+            ctx.output.log.write(line)
             if step := _BUILDKIT_STEP.match(line):
-                ctx.progress(f"{activity}: {step[1].decode(errors='replace')}")
+                ctx.output.progress(f"{activity}: {step[1].decode(errors='replace')}")
 
         buildkit = BuildKit(self._daemon.endpoint)
         if not buildkit.why_unavailable:
             # By these variables, crash recovery knows the command for one of the job's processes.
-            buildkit.build(recipe, tag, ctx.scratch, {"LANES_RUN_ID": ctx.run.id, "LANES_JOB": ctx.job.id}, show)
+            buildkit.build(recipe, tag, ctx.paths.scratch, {"LANES_RUN_ID": ctx.run.id, "LANES_JOB": ctx.job.id}, show)
             return
         refuse_buildkit_syntax(recipe, buildkit.why_unavailable)
-        ctx.log.say(f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}")
+        ctx.output.log.say(f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}")
         remedy = "The output is in the job's log. It is the classic builder's, because BuildKit is not available."
         images = [*recipe.dockerfile.images(in_every_stage=True), *inherited.images()]
         # No credential helper is asked about an image that the builder need not pull.
@@ -130,8 +130,8 @@ class Images:
     @contextmanager
     def _only_builder(self, tag: str) -> Iterator[None]:
         """Jobs that need the same image wait for the first one's build."""
-        path = self._ctx.run.state / "builds" / f"{safe_name(tag)}.lock"
-        lock = wait_for_lock(path, lambda: self._ctx.progress(f"waiting for another job to build {tag}"))
+        path = self._ctx.paths.state / "builds" / f"{safe_name(tag)}.lock"
+        lock = wait_for_lock(path, lambda: self._ctx.output.progress(f"waiting for another job to build {tag}"))
         try:
             yield
         finally:
@@ -149,12 +149,12 @@ class Images:
                 raise Refused(error)
             detail = message.get("progressDetail") or {}
             if text := message.get("stream"):
-                self._ctx.log.write(text.encode(errors="replace"))
+                self._ctx.output.log.write(text.encode(errors="replace"))
                 if text.startswith("Step "):
-                    self._ctx.progress(f"{activity}: {text.strip()}")
+                    self._ctx.output.progress(f"{activity}: {text.strip()}")
             elif message.get("status") == "Downloading" and detail.get("total"):
                 layers[message["id"]] = detail.get("current", 0), detail["total"]
                 done, total = map(sum, zip(*layers.values(), strict=True))
-                self._ctx.progress(f"{activity}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
+                self._ctx.output.progress(f"{activity}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
             elif "status" in message and not detail:
-                self._ctx.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())
+                self._ctx.output.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())

@@ -1,0 +1,37 @@
+"""Where a job's components report to: its result, its log and the run's event stream."""
+
+from pathlib import Path
+
+from lanes.engine.channel import Sender, SlotEvent
+from lanes.engine.job_log import Log
+from lanes.events import JobProgress
+from lanes.results import JobResult
+from lanes.secrets.masker import Masker
+
+
+class JobOutput:
+    """Collects what a job reports while it runs."""
+
+    def __init__(self, result: JobResult, log_path: Path, masker: Masker, events: Sender) -> None:
+        self.result = result
+        self.masker = masker
+        self.log = Log(log_path, masker)
+        self._events = events
+
+    def emit(self, event: SlotEvent) -> None:
+        """Send an event to the reporters, without waiting for them."""
+        self._events.send(event, wait=False)
+
+    def flush_events(self) -> None:
+        """Send the events that did not fit into the pipe earlier, without waiting."""
+        self._events.flush()
+
+    def progress(self, text: str, lasting: bool = False) -> None:
+        """Show what the job is busy with. If `lasting`, the text gets a line of its own in the run's output."""
+        self.emit(JobProgress(self.result.id, self.masker.clean(text), lasting))
+
+    def note(self, text: str) -> None:
+        """Add a note to the job's result. The summary shows it at the end of the run."""
+        note = self.masker.clean(text)
+        if note not in self.result.notes:
+            self.result.notes.append(note)

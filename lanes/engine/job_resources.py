@@ -1,0 +1,21 @@
+"""Records in the journal what a job creates, so that crash recovery can remove it."""
+
+from pathlib import Path
+
+from lanes.engine.journal import Journal, Released, Resource
+
+
+class JobResources:
+    """The journal's records of one job's folders, containers and networks."""
+
+    def __init__(self, job_id: str, journal: Journal) -> None:
+        self._job_id = job_id
+        self._journal = journal
+
+    def record(self, kind: str, name: str | Path) -> None:
+        """Record a resource. Call this before creating it, or a kill in between would leave it behind."""
+        self._journal.write(Resource(self._job_id, kind, str(name)))
+
+    def release(self, kind: str, name: str | Path) -> None:
+        """Record that a resource has been removed."""
+        self._journal.note(Released(Resource(self._job_id, kind, str(name))))
