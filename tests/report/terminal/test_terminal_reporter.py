@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from lanes import events
-from lanes.report.terminal.terminal_reporter import TerminalReporter, screen
+from lanes.report.terminal import screen
+from lanes.report.terminal.terminal_reporter import TerminalReporter
 from lanes.results import Audit, Case
 from tests.report.samples import job_in, run_of
 
