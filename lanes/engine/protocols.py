@@ -115,6 +115,22 @@ class Executor(JobFiles, Protocol):
     env: dict[str, str]  # for the job, once open
     python_tools: Sequence[str]  # put before `nox` or `invoke` to start it
 
+    @property
+    def works_on_copy(self) -> bool:
+        """Whether the job's processes change a copy of the workspace, and leave its files on the host as they are."""
+
+    @property
+    def sees_host_files(self) -> bool:
+        """Whether the job's processes can use any path on the host: the checkout, the user's home, Lanes itself."""
+
+    @property
+    def supports_hold(self) -> bool:
+        """Whether the job has something that `--hold` keeps alive for the user to inspect, such as a service."""
+
+    @property
+    def removes_leaked_containers(self) -> bool:
+        """Whether `collect` removes the containers that the job's own commands have started and left behind."""
+
     def begin(self) -> None:
         """Sets off what can go on while the workspace is prepared."""
 

@@ -13,7 +13,9 @@ from lanes.config.model.field_types import InvokeTask, Step
 from lanes.engine.cancellation import Stopped
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_log import Log, Output
+from lanes.engine.journal import OutputKind, Snapshot
 from lanes.engine.protocols import Executor, ExitStatus, Process, ProcessSpec, Workspace
+from lanes.engine.snapshots import record_snapshot
 from lanes.errors import JobError
 
 TICK = 0.1
@@ -30,6 +32,7 @@ class Supervisor:
         self.paths = ctx.paths
         self.output = ctx.output
         self.cancellation = ctx.cancellation
+        self.base_env = ctx.env  # What the job inherits and declares, before the workspace and the executor add theirs.
         self.workspace = workspace
         self.executor = executor
         self.attempt = 1
@@ -76,6 +79,10 @@ class Supervisor:
         if isinstance(step, InvokeTask):
             step = [*self.executor.python_tools, "invoke", *step.invoke.split(), *step.args]
         return replace(ProcessSpec(command=step), **launch)
+
+    def record_snapshot(self, kind: OutputKind, globs: Sequence[str], confined: bool = False) -> Snapshot:
+        """Record in the journal which files match `globs` now. Call this before the commands that may write them."""
+        return record_snapshot(self.ctx, kind, globs, self.executor.stamps(globs, confined))
 
     def hold(self) -> None:
         self._until(lambda: self.cancellation.released, math.inf)

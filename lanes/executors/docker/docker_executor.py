@@ -23,10 +23,15 @@ def executor_for(ctx: JobContext, host: Executor) -> Executor:
 class DockerExecutor:
     """A place, and everything that its job has on the daemon. What needs the SDK is imported only after `begin`."""
 
+    supports_hold = True
+    removes_leaked_containers = True
+
     def __init__(self, resources: Resources, host: Executor) -> None:
         self._resources = resources
         wanted = resources.ctx.job.definition.container
         self._container = JobContainer(resources, wanted) if wanted else None
+        self.works_on_copy = wanted is not None
+        self.sees_host_files = wanted is None
         self._place: Executor | ContainerExecutor = host
         self._services: Services | None = None
 

@@ -37,6 +37,10 @@ class HostProcess:
 
 class HostExecutor:
     python_tools: Sequence[str] = PYTHON_TOOLS
+    works_on_copy = False
+    sees_host_files = True
+    supports_hold = False
+    removes_leaked_containers = False
 
     def __init__(self, ctx: JobContext) -> None:
         self.env: dict[str, str] = {}
