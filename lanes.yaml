@@ -23,7 +23,7 @@ lanes:
     jobs:
       # Each cell turns one lower bound in its copy of pyproject.toml into a pin, and runs the tests that use it.
       oldest:
-        matrix: {package: [nox, invoke, docker, junitparser, pytest]}
+        matrix: {package: [nox, invoke, docker, pytest]}
         patches:
           - {file: pyproject.toml, regex: '"${{ matrix.package }}>=', to: '"${{ matrix.package }}=='}
         setup: |

@@ -14,6 +14,7 @@ FORBIDDEN = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t
     0xFFFE: 0xFFFD,
     0xFFFF: 0xFFFD,
 }
+_RESULT_TAGS = {"failed": "failure", "error": "error", "skipped": "skipped", "passed": "flakyFailure"}
 _CONTROLS = bytes(code for code in FORBIDDEN if code < 0x20)
 
 
@@ -82,13 +83,19 @@ def case_markup(case: Case) -> str:
         ID: case.id,
     }
     attributes = {name: value for name, value in known.items() if value}
-    if case.status in ("failed", "error") or (case.flaky and case.status == "passed"):
-        from lanes.junit.generated_cases import troubled_case
-
-        return troubled_case(case, attributes) + "\n"
-    body = f"<system-out>{escape(case.output)}</system-out>" if case.output else ""
-    if case.status == "skipped":
-        skip = {"type": "pytest.xfail", "message": case.message} if case.expected_failure else {"message": case.message}
-        body = f"{start_tag('skipped', skip)}>{escape(case.details)}</skipped>{body}"
+    body = _result_markup(case)
+    if case.output:
+        body += f"<system-out>{escape(case.output)}</system-out>"
     start = start_tag("testcase", attributes)
     return legal_xml_text(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")
+
+
+def _result_markup(case: Case) -> str:
+    """Return the element that says how the case ended. A case that passed at its first attempt has none."""
+    if case.status == "passed" and not case.flaky:
+        return ""
+    tag = _RESULT_TAGS[case.status]
+    attributes = {"message": case.message}
+    if case.status == "skipped" and case.expected_failure:
+        attributes = {"type": "pytest.xfail", **attributes}
+    return f"{start_tag(tag, attributes)}>{escape(case.details)}</{tag}>"

@@ -1,13 +1,12 @@
 """Expectations about a text: an agent's last words, or a server's reply."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Any
 
 from msgspec.structs import asdict
 
 from lanes.config.model.field_types import Section
 from lanes.trajectory.json_values import brief
+from lanes.trajectory.regex import pattern as pattern
 
 
 class TextExpect(Section, frozen=True, kw_only=True):
@@ -29,20 +28,6 @@ class TextExpect(Section, frozen=True, kw_only=True):
 def given(section: Section) -> list[str]:
     """The keys that have a value."""
     return [key for key, value in asdict(section).items() if value or value not in (None, (), {})]
-
-
-@cache
-def pattern(source: str) -> Any:
-    """RE2, as in mcp-assert. No pattern takes more than linear time."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(source, options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")
-        raise ValueError(f"{source!r} is not an RE2 pattern: {cause}.") from None
 
 
 def text_problems(expect: TextExpect, text: str, embedded: Sequence[str] = ()) -> Iterator[str]:

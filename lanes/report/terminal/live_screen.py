@@ -1,17 +1,13 @@
-"""A terminal with colours, and the running jobs redrawn below the lines that stay."""
+"""Shows a run in a terminal: permanent lines in colour, and below them a status area that is redrawn."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TextIO
 
-from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.live import Live
-from rich.segment import Segment, Segments
-from rich.style import Style
-from rich.text import Text
+import wcwidth
 
 from lanes.report.sanitize import one_line
 from lanes.report.styled_lines import Line, labelled
@@ -21,61 +17,68 @@ from lanes.text import duration
 
 MAX_JOBS = 12
 BAR_WIDTH = 24
-MARGIN = 3  # keeps an echoed ^C from wrapping, which would leave a stale row behind
+MARGIN = 3  # Room for an echoed ^C. If that wrapped, a stale row would stay on the screen.
+
+# These are ECMA-48 control sequences. The cursor is never hidden, because nobody could show it again after a SIGKILL.
+_ERASE_ROW = "\r\x1b[2K"
+_CURSOR_UP = "\x1b[1A"
+_STYLE_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
 class LiveScreen:
+    """A `Screen` that redraws the running jobs and a progress bar on each refresh."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._console = Console(file=stream, color_system=None if os.environ.get("NO_COLOR") else "standard")
-        self._live = Live(
-            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
-        )
-        self._waiting: list[Line] = []
+        self._uses_colour = not os.environ.get("NO_COLOR")
+        self._pending: list[Line] = []
+        self._status_height = 0
 
     def write(self, lines: Iterable[Line]) -> None:
-        # Every print redraws the running jobs, so lines wait for the next tick, unless there is nothing to redraw.
-        self._waiting += lines
-        if not self._live.is_started:
-            self._print_waiting()
+        """Add permanent lines. While the status area shows, they wait for its next redraw, which avoids flicker."""
+        self._pending += lines
+        if not self._status_height:
+            self._draw([])
 
     def refresh(self, progress: Progress) -> None:
-        if not self._live.is_started:
-            self._live.start()
-            self._console.show_cursor()  # nobody could bring it back after a SIGKILL
-        width, height = self._console.size
-        rows = _rows(progress, max(1, min(MAX_JOBS, height - 5)), width)
-        self._live.update(Text("\n").join(self._cropped(row, width - MARGIN) for row in rows))
-        with self._console:
-            self._print_waiting()
-            self._live.refresh()
+        """Print the pending lines, and redraw the status area so that it fits the terminal's current size."""
+        width, height = shutil.get_terminal_size()
+        max_jobs = max(1, min(MAX_JOBS, height - 5))
+        rows = [self._render(row) for row in _rows(progress, max_jobs, width)]
+        self._draw([wcwidth.clip(row, 0, max(1, width - MARGIN)) for row in rows])
 
     def close(self) -> None:
-        self._live.stop()
-        self._print_waiting()
+        """Remove the status area, and print the pending lines."""
+        self._draw([])
 
-    def _print_waiting(self) -> None:
-        lines, self._waiting = self._waiting, []
-        if lines:
-            segments = [segment for line in lines for segment in (*self._segments(line), Segment.line())]
-            self._console.print(Segments(segments), crop=False)
+    def _draw(self, status_rows: list[str]) -> None:
+        """Erase the old status area, then print the pending lines and the new status area, all in one write."""
+        erase = _CURSOR_UP.join([_ERASE_ROW] * self._status_height)
+        permanent = "".join(f"{self._render(line)}\n" for line in self._pending)
+        self._pending = []
+        self._status_height = len(status_rows)
+        self._stream.write(erase + permanent + "\n".join(status_rows))
+        self._stream.flush()
 
-    def _cropped(self, line: Line, width: int) -> Text:
-        text = Text.assemble(*((part.text, part.style or "") for part in self._segments(line)))
-        text.expand_tabs()
-        text.truncate(max(1, width))
-        return text
-
-    def _segments(self, line: Line) -> Iterator[Segment]:
-        return (Segment(encodable(text, self._stream), Style.parse(style)) for text, style in line.spans)
+    def _render(self, line: Line) -> str:
+        """Return the line's text with its colour codes."""
+        rendered = ""
+        for text, style in line.spans:
+            if self._uses_colour and style != "none":
+                codes = ";".join(_STYLE_CODES[name] for name in style.split())
+                rendered += f"\x1b[{codes}m{text}\x1b[0m"
+            else:
+                rendered += text
+        return encodable(rendered, self._stream)
 
 
 def _rows(progress: Progress, most: int, width: int) -> Iterator[Line]:
     shown = {one_line(name): job for name, job in islice(progress.running.items(), most)}
     yield from (Line(job.follower.unfinished) for job in shown.values() if job.follower)
-    name_width = min(max(map(cell_len, shown), default=0), width // 2)
+    name_width = min(max(map(wcwidth.width, shown), default=0), width // 2)
     for name, job in shown.items():
-        text = f"{set_cell_size(name, name_width)}  {duration(int(job.seconds)):>3}{_tests(job)}"
+        fitted_name = wcwidth.ljust(wcwidth.clip(name, 0, name_width), name_width)
+        text = f"{fitted_name}  {duration(int(job.seconds)):>3}{_tests(job)}"
         yield labelled("running", text, job.activity, "cyan")
     if len(progress.running) > most:
         yield labelled("", "", f"and {len(progress.running) - most:,} more")

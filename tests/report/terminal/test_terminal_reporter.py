@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import pyte
 import pytest
 
 from lanes import events
@@ -161,6 +162,26 @@ def test_a_terminal_shows_running_jobs_within_its_size(tmp_path, terminal):
     assert "0/30 done" in rows[-1]
 
 
+def shown_by_an_emulator(terminal):
+    screen = pyte.Screen(80, 24)
+    pyte.Stream(screen).feed(terminal.getvalue().replace("\n", "\r\n"))
+    return [row.rstrip() for row in screen.display if row.strip()]
+
+
+def test_the_status_area_replaces_itself_and_leaves_nothing_behind(tmp_path, terminal):
+    run = run_of(*(job_in(tmp_path, f"main/job{number}") for number in range(3)))
+    reporter = start(terminal, tmp_path, run, runnable=3)
+    reporter.handle(events.JobProgress("main/job1", "日\t" * 200))
+    for event in (events.Tick(), events.Tick(), events.JobFinished(run.jobs[0]), events.Tick()):
+        reporter.handle(event)
+    labels = [row.split()[:2] for row in shown_by_an_emulator(terminal)[1:-1]]
+    assert labels == [["passed", "main/job0"], ["running", "main/job1"], ["running", "main/job2"]]
+
+    for event in (*map(events.JobFinished, run.jobs[1:]), events.RunFinished(run, tmp_path)):
+        reporter.handle(event)
+    assert not [row for row in shown_by_an_emulator(terminal) if "running" in row or "done" in row]
+
+
 def test_no_color_leaves_out_every_style(tmp_path, terminal, monkeypatch):
     run = run_of(job_in(tmp_path, "main/a", "failed"))
     assert "\x1b[1;31mfailed" in played(tmp_path, run, terminal)
@@ -185,8 +206,8 @@ def test_a_failing_stream_is_not_hidden(tmp_path):
 
 def test_plain_output_and_the_page_import_nothing_heavy():
     code = (
-        "import sys, lanes.report.html, lanes.report.terminal as t; t.TerminalReporter(sys.stdout);"
-        "print({'rich', 'junitparser', 'xml', 'hashlib', 'threading'} & {*sys.modules} - already)"
+        "import sys, lanes.report.html, lanes.report.terminal.terminal_reporter as t; t.TerminalReporter(sys.stdout);"
+        "print({'wcwidth', 'xml', 'hashlib', 'threading'} & {*sys.modules} - already)"
     )
     command = [sys.executable, "-c", f"import sys; already = {{*sys.modules}}; {code}"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "set()\n"
