@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lanes.engine.job_context import JobContext, RunContext
+from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.coverage_files import CoverageUse
 from lanes.plan.sharing.footprints import Footprints
 from lanes.system.filesystem import atomic_write, remove_tree
@@ -145,6 +146,11 @@ class _CoverageData:
 
     def _versions(self, folder: Path) -> dict[str, _Version]:
         return data_files(folder, self._name)
+
+
+def job_data_folder(run_temp: Path, job: PlannedJob) -> Path:
+    """Return the folder in which a job's data is kept until the end of the run. `run_temp` is the run's `spares`."""
+    return Path(f"{run_temp}/coverage/{job.folder}")
 
 
 def data_folder(run: RunContext, job_id: str) -> Path:
