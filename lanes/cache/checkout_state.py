@@ -1,111 +1,143 @@
-"""The files that a hit needs just as the job left them.
+"""The files that must still be as the job left them for its stored pass to count.
 
-They cannot be in the key, because the job may write them, and a hit does not restore them.
+These files cannot be in the cache key, because the job may write them. A cache hit does not restore them either.
 """
 
 import os
 from collections.abc import Collection
 from pathlib import Path
 
+from lanes.cache.cache_key import Parts, escape_names
 from lanes.cache.file_kinds import is_python_environment, is_tool_cache_file, is_tool_cache_folder
 from lanes.cache.input_files import DeclaredOutputs, Snapshot
-from lanes.cache.job_view import JobView
-from lanes.cache.key import Parts, printable
-from lanes.cache.output_files import matching
-from lanes.cache.python_packages import contents_of_sites, sites_in
+from lanes.cache.job_scope import JobScope
+from lanes.cache.output_files import match_outputs
+from lanes.cache.python_packages import site_folder_digests, site_folders_in
 from lanes.cache.stored_coverage import CoverageFiles
+from lanes.plan.request import PlannedJob
+from lanes.system.filesystem import is_readable
 
-ENVIRONMENTS = "environments"
+ENVIRONMENTS = "environments"  # The name of the part that holds the job's Nox and tox environments.
 
 
 class CheckoutState:
-    def __init__(self, view: JobView, snapshot: Snapshot, outputs: DeclaredOutputs) -> None:
-        self._view = view
+    """Reads the digests of the files that a job both depends on and may write.
+
+    `environments_folder` is where Lanes has Nox build the job's virtual environments.
+    """
+
+    def __init__(
+        self,
+        scope: JobScope,
+        snapshot: Snapshot,
+        outputs: DeclaredOutputs,
+        coverage: CoverageFiles,
+        environments_folder: Path,
+        all_jobs: Collection[PlannedJob],
+    ) -> None:
+        self._scope = scope
         self._snapshot = snapshot
         self._outputs = outputs
+        self._coverage = coverage
+        self._environments_folder = environments_folder
+        self._all_jobs = all_jobs
 
-    def read(self, kept: Collection[str]) -> Parts:
-        """Return the state that every hit needs. `kept` are the paths of the job's artifacts."""
-        artifacts = self._view.read(self._artifacts(kept), "artifacts")
-        return printable(
+    def read(self, artifact_paths: Collection[str]) -> Parts:
+        """Return the digests that every hit compares: the named files, the artifacts and the environments.
+
+        `artifact_paths` are the artifacts that the job's result lists.
+        """
+        scope = self._scope
+        artifacts = scope.read_digests(self._find_artifacts(artifact_paths), "artifacts")
+        return escape_names(
             {
-                "named files": self.named_files(),
+                "named files": self.read_named_files(),
                 "artifacts": {f"its artifact {name}": digest for name, digest in artifacts.items()},
-                ENVIRONMENTS: self.environments(),
+                ENVIRONMENTS: site_folder_digests(self.session_site_folders(), scope.root, scope.digests),
             }
         )
 
-    def outputs(self) -> Parts:
-        """Return the state of all that the job has written in the checkout, where a later job may read it."""
-        restored = CoverageFiles(self._view.ctx)
-        written = self._view.written(self._view.ctx.job)
-        outputs = {f"its output {name}": digest for name, digest in written.items() if not restored.holds(name)}
-        return printable({"outputs": outputs})
+    def read_outputs(self) -> Parts:
+        """Return the digests of all that the job has written in the checkout, where a later job may read it.
 
-    def named_files(self) -> dict[str, str]:
-        """Return the digests of what the commands name and the key leaves out, such as ignored data."""
-        view = self._view
-        names = view.named_files().union(CoverageFiles(view.ctx).read_from_earlier_runs())
-        if view.covers_project:
-            found = matching(view.root, self._named_globs(), view.without) - self._outputs.of_any_job
+        Coverage data is left out, because a hit restores it.
+        """
+        coverage_files = self._coverage.paths_in_checkout()
+        outputs = {}
+        for name, digest in self._scope.output_digests(self._scope.job).items():
+            if os.path.normpath(name) not in coverage_files:
+                outputs[f"its output {name}"] = digest
+        return escape_names({"outputs": outputs})
+
+    def read_named_files(self) -> dict[str, str]:
+        """Return the digests of the files that the commands name and the key leaves out, such as ignored data."""
+        scope = self._scope
+        names = scope.named_files().union(self._coverage.read_from_earlier_runs())
+        if scope.covers_project:
+            found = match_outputs(scope.root, self._named_globs(), scope.excluded_folders) - self._outputs.of_any_job
             names.update(name for name in found if not is_tool_cache_file(name))
-        names = names - self._snapshot.files.keys() - self._own_outputs()
-        digests = view.read(
-            (name for name in names if os.access(view.root / name, os.R_OK, effective_ids=True)), "named files"
-        )
-        return digests | dict.fromkeys(self._named_empty_folders(), "empty")
+        names = {name for name in names if name not in self._snapshot.files} - self._find_declared_outputs()
+        readable = [name for name in names if is_readable(scope.root / name)]
+        return scope.read_digests(readable, "named files") | dict.fromkeys(self._named_empty_folders(), "empty")
+
+    def session_site_folders(self) -> list[str]:
+        """Return the site folders of the environments that Nox or tox builds for the job, and may use again."""
+        prefixes = list(self._environments_folder.glob("*/*/"))
+        for tool in ("nox", "tox"):
+            if self._scope.commands.has_any(tool):
+                prefixes += (self._scope.cwd / f".{tool}").glob("[!.]*/")
+        return site_folders_in(map(str, prefixes))
 
     def _named_empty_folders(self) -> list[str]:
-        """Return the repository's empty folders that the commands name. No file shows that they exist."""
-        view = self._view
-        named = [path for path in view.commands.folders if view.covers_project and Path(path).is_relative_to(view.top)]
-        empty = [path for path in named if os.access(path, os.R_OK, effective_ids=True) and not os.listdir(path)]
-        return [f"{os.path.relpath(path, view.root)}/" for path in empty]
-
-    def environments(self) -> dict[str, str]:
-        """Return the digests of the environments that Nox or tox builds for the job, and may use again."""
-        return contents_of_sites(self.own_sites(), self._view.root, self._view.digests)
-
-    def own_sites(self) -> list[str]:
-        """Return the site folders of those environments."""
-        view = self._view
-        prefixes = list((view.ctx.paths.state / "envs" / view.ctx.job.folder).glob("*/*/"))
-        for tool in ("nox", "tox"):
-            if view.commands.has_any(tool):
-                prefixes += (view.cwd / f".{tool}").glob("[!.]*/")
-        return sites_in(map(str, prefixes))
+        """Return the repository's empty folders that the commands name. No file in the key shows that they exist."""
+        scope = self._scope
+        if not scope.covers_project:
+            return []
+        empty = []
+        for path in scope.commands.folders:
+            if Path(path).is_relative_to(scope.top) and is_readable(path) and not os.listdir(path):
+                empty.append(f"{os.path.relpath(path, scope.root)}/")
+        return empty
 
     def _named_globs(self) -> list[str]:
         """Return the wildcards and the ignored folders that the commands name in the repository."""
-        view, globs = self._view, []
-        for path in (*view.commands.globs, *view.commands.folders):
-            name = os.path.relpath(path, view.root)
-            if name == "." or f"{name}/" in self._snapshot.folders or not Path(path).is_relative_to(view.top):
+        scope = self._scope
+        globs = []
+        for path in map(Path, (*scope.commands.globs, *scope.commands.folders)):
+            name = os.path.relpath(path, scope.root)
+            if name == "." or f"{name}/" in self._snapshot.folders or not path.is_relative_to(scope.top):
                 continue
-            way = [Path(path), *(folder for folder in Path(path).parents if folder.is_relative_to(view.top))][:-1]
-            if not any(map(_is_covered_otherwise, way)):
+            below_top = [folder for folder in (path, *path.parents) if scope.top in folder.parents]
+            if not any(map(_is_managed_by_tool, below_top)):
                 globs.append(name)
         return globs
 
-    def _own_outputs(self) -> set[str]:
-        view = self._view
-        if view.job.workspace_kind != "checkout":
+    def _find_declared_outputs(self) -> set[str]:
+        """Return the files in the checkout that the job's `artifacts` and `junit` match."""
+        scope = self._scope
+        job = scope.definition
+        if job.workspace_kind != "checkout":
             return set()
-        return matching(view.root, (*view.job.artifacts.paths, *view.job.junit), view.without)
+        return match_outputs(scope.root, (*job.artifacts.paths, *job.junit), scope.excluded_folders)
 
-    def _artifacts(self, kept: Collection[str]) -> set[str]:
-        """Return the matches of the job's `artifacts` in the checkout, less those that are another job's."""
-        view = self._view
-        if view.job.workspace_kind != "checkout":
+    def _find_artifacts(self, artifact_paths: Collection[str]) -> set[str]:
+        """Return the files in the checkout that the job's `artifacts` match, except the artifacts of other jobs."""
+        scope = self._scope
+        if scope.definition.workspace_kind != "checkout":
             return set()
-        found = matching(view.root, view.job.artifacts.paths, view.without)
-        if found.issubset(kept):
+        found = match_outputs(scope.root, scope.definition.artifacts.paths, scope.excluded_folders)
+        if found.issubset(artifact_paths):
             return found
-        others = [job.definition for job in view.ctx.run.plan.jobs.values() if job is not view.ctx.job]
-        globs = {glob for job in others if job.workspace_kind == "checkout" for glob in job.artifacts.paths}
-        return found - matching(view.root, globs, view.without).difference(kept)
+        other_globs: set[str] = set()
+        for other in self._all_jobs:
+            if other.id != scope.job.id and other.definition.workspace_kind == "checkout":
+                other_globs.update(other.definition.artifacts.paths)
+        of_other_jobs = match_outputs(scope.root, other_globs, scope.excluded_folders).difference(artifact_paths)
+        return found - of_other_jobs
 
 
-def _is_covered_otherwise(folder: Path) -> bool:
-    is_never_input = folder.name == ".git" or is_tool_cache_folder(folder.name)
-    return is_never_input or folder.name == "node_modules" or is_python_environment(str(folder))
+def _is_managed_by_tool(folder: Path) -> bool:
+    """Return whether a folder is git's, a tool's cache, or installed packages, which the key covers in another way."""
+    if folder.name in (".git", "node_modules") or is_tool_cache_folder(folder.name):
+        return True
+    return is_python_environment(str(folder))

@@ -1,4 +1,8 @@
-"""The programs and files that a job's commands name, as far as its definition and its shell scripts show them."""
+"""Finds the programs, files and folders that a job's commands and shell scripts name.
+
+`lanes.plan.sharing.job_commands` reads the same text for another purpose: it splits the text into commands, from the
+config alone. This module needs only the words, and resolves each with the job's real environment and PATH.
+"""
 
 import os
 import re
@@ -16,50 +20,55 @@ from lanes.system.subprocesses import which
 PYTHON_NAME = re.compile(r"(python|pypy)[\d.]*t?")
 
 _SHELL_WORD = re.compile(r"[\w./+~@][\w./+~@-]*")
-# Such as data/*.csv or *.csv.
+# This matches a glob such as data/*.csv or *.csv.
 _SHELL_GLOB = re.compile(r"(?<![\w./*-])(?:(?:\./)?\w[\w./-]*/[\w.-]*\*[\w.*/-]*|\*\.\w+)")
-# The target of a redirection, and the first file after `tee`, `touch`, `mkdir` or `rm`.
+# This matches the target of a redirection, and the first file after `tee`, `touch`, `mkdir` or `rm`.
 _WRITTEN_FILE = re.compile(
     r"(?:>>?|(?:(?<=\btee )|(?<=\btouch )|(?<=\bmkdir )|(?<=\brm ))(?:-\w+ )*)[ \t]*[^\s;&|()<>$`]+"
 )
 _IMPORT_PATH = re.compile(r"\bPYTHONPATH='?([^\s;']+)")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+# pip and uv start a script with this line, under sh, if the interpreter's path is too long for `#!`.
+_EXEC_LINE = r"^'''exec' [\"']?(/[^\"']+?)[\"']? \"\$0\""
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _TASK_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile",), "npm": ("package.json",)}
-_SETTINGS_ENDINGS = (".toml", ".ini", ".cfg", ".conf", ".yaml", ".yml", ".env", ".py", ".txt")  # in a variable
-_MAX_SHEBANG = 512
-_MAX_SCRIPT = 100_000
+# A variable whose value has one of these endings may name a settings file.
+_SETTINGS_ENDINGS = (".toml", ".ini", ".cfg", ".conf", ".yaml", ".yml", ".env", ".py", ".txt")
+_MAX_SHEBANG_BYTES = 512
+_MAX_SCRIPT_BYTES = 100_000
 _KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
 
-def steps(job: Job) -> tuple[Command | InvokeTask, ...]:
+def steps_around_run(job: Job) -> tuple[Command | InvokeTask, ...]:
+    """Return the job's `setup`, `check` and `teardown` steps."""
     return (*job.setup, *job.check, *job.teardown)
 
 
-class Commands:
-    """Every word counts, as in `timeout 5 tool`: one too many only makes the key stricter.
+class CommandInputs:
+    """The words of a job's commands, and the programs, files and folders that those words name.
 
-    Shell scripts and makefiles below `top` are searched for words too.
+    Every word is looked up, because a program may be an argument, as in `timeout 5 tool`. A false match only makes the
+    key stricter. Shell scripts and makefiles below `top` are searched for further words.
     """
 
     def __init__(self, job: Job, list_command: Command | None, top: Path, cwd: Path, env: Mapping[str, str]) -> None:
         self.words: set[str] = set()
-        self.programs: dict[str, str] = {}  # from each word that names an executable file to its path
-        self.files: set[str] = set()  # the paths of the other files that are named
+        self.programs: dict[str, str] = {}  # The path of each word that names an executable file.
+        self.files: set[str] = set()  # The absolute paths of the files that the words name.
         self.folders: set[str] = set()
         self.globs: set[str] = set()
-        self.import_path: list[str] = []  # what a command puts in PYTHONPATH
+        self.import_path: list[str] = []  # The folders that a command puts in PYTHONPATH.
         self._top = top
         self._cwd = cwd
         self._env = {**env, "PWD": "."}
         self._is_sandbox = job.workspace == "sandbox"
-        self._searched: set[str] = set()
-        self._pending = list(self._first_words(job, list_command))
+        self._read_files: set[str] = set()
+        self._pending = list(self._words_in_definition(job, list_command))
         while self._pending:
             word = self._pending.pop()
             if word not in self.words and "\0" not in word:
                 self.words.add(word)
-                self._resolve(word)
+                self._classify(word)
 
     def has_any(self, *programs: str) -> bool:
         """Return whether a word is one of these names, or a path that ends in one."""
@@ -70,17 +79,19 @@ class Commands:
         options = self._env.get("PYTEST_ADDOPTS", "").split()
         return any(flag.lstrip("-") in self.words or flag in options for flag in flags)
 
-    def _first_words(self, job: Job, list_command: Command | None) -> Iterator[str]:
-        for command in (job.run, list_command, job.assertions and job.assertions.server, *steps(job)):
+    def _words_in_definition(self, job: Job, list_command: Command | None) -> Iterator[str]:
+        """Yield the words of the job's commands, arguments and variables, and the programs that Lanes starts for it."""
+        server = job.assertions.server if job.assertions else None
+        for command in (job.run, list_command, server, *steps_around_run(job)):
             if isinstance(command, InvokeTask):
                 yield from (sys.executable, *command.args)
             elif isinstance(command, str):
-                yield from ("bash", *self._split(command))
+                yield from ("bash", *self._words_in(command))
             elif command:
                 for item in command:  # An item may be a script, as after `sh -c`.
-                    yield from (item, *self._split(item))
+                    yield from (item, *self._words_in(item))
         for value in (*job.args, *job.env.values()):
-            yield from self._split(value)
+            yield from self._words_in(value)
         for name, value in self._env.items():
             is_counted = not (job.trust_inputs or matches_any(name, job.ignore_env))
             if is_counted and value.endswith(_SETTINGS_ENDINGS):
@@ -90,8 +101,11 @@ class Commands:
         if job.nox:
             yield sys.executable
 
-    def _split(self, script: str) -> list[str]:
-        """Return the words of shell text, less the files that it plainly only writes."""
+    def _words_in(self, script: str) -> list[str]:
+        """Return the words of shell text, except the files that it plainly only writes.
+
+        The globs and the PYTHONPATH entries in the text are recorded on the way.
+        """
         expanded = Template(script).safe_substitute(self._env).replace('"', "")
         for value in _IMPORT_PATH.findall(expanded):
             self.import_path += value.split(os.pathsep)
@@ -99,35 +113,39 @@ class Commands:
         self.globs.update(os.path.normpath(self._cwd / glob) for glob in _SHELL_GLOB.findall(expanded))
         return _SHELL_WORD.findall(expanded)
 
-    def _resolve(self, word: str) -> None:
-        spelled = word
+    def _classify(self, word: str) -> None:
+        """Record the program, file or folder that a word names, and queue the further words that it leads to."""
+        expanded = word
         if word.startswith("~/"):
-            spelled = self._env.get("HOME", "~") + word[1:]
-        if program := which(spelled, self._env, self._cwd):
+            expanded = self._env.get("HOME", "~") + word[1:]
+        if program := which(expanded, self._env, self._cwd):
             self.programs[word] = program
-            self._search(program)
-        path = os.path.normpath(os.path.join(self._cwd, spelled))
-        is_in_reach = os.path.isabs(spelled) or not self._is_sandbox
-        if is_in_reach and os.path.isfile(path) and not path.startswith(_KERNEL_FOLDERS):
+            self._read_file(program)
+        path = os.path.normpath(os.path.join(self._cwd, expanded))
+        # A sandbox holds none of the project's files except the job's `files`, which are in the key already.
+        is_visible = os.path.isabs(expanded) or not self._is_sandbox
+        if is_visible and os.path.isfile(path) and not path.startswith(_KERNEL_FOLDERS):
             self.files.add(path)
-            self._search(path)
-        elif is_in_reach and os.path.isdir(path):
+            self._read_file(path)
+        elif is_visible and os.path.isdir(path):
             self.folders.add(path)
         self._pending += _TASK_FILES.get(word, ())
 
-    def _search(self, path: str) -> None:
-        """Add the words of a file's `#!` line, and all the words of one of the project's shell scripts."""
-        if path in self._searched:
+    def _read_file(self, path: str) -> None:
+        """Queue the words of a file's `#!` line. For one of the project's shell scripts or task files, queue all."""
+        if path in self._read_files:
             return
-        self._searched.add(path)
+        self._read_files.add(path)
         with suppress(OSError), open(path, "rb") as file:
-            start = file.readline(_MAX_SHEBANG)
-            interpreter = os.fsdecode(start[2:]).split() if start.startswith(b"#!") else []
+            start = file.readline(_MAX_SHEBANG_BYTES)
+            interpreter = []
+            if start.startswith(b"#!"):
+                interpreter = os.fsdecode(start.removeprefix(b"#!")).split()
             self._pending += interpreter
             is_shell = path.endswith(".sh") or any(os.path.basename(word) in _SHELLS for word in interpreter)
             is_task_file = any(os.path.basename(path) in names for names in _TASK_FILES.values())
             if (is_shell or is_task_file) and Path(path).is_relative_to(self._top):
-                self._pending += self._split(_COMMENT.sub("", os.fsdecode(start + file.read(_MAX_SCRIPT))))
+                script = os.fsdecode(start + file.read(_MAX_SCRIPT_BYTES))
+                self._pending += self._words_in(_COMMENT.sub("", script))
             elif is_shell:
-                # pip and uv start a script with `exec` from sh where the interpreter's path is too long for `#!`.
-                self._pending += re.findall(r"^'''exec' [\"']?(/[^\"']+?)[\"']? \"\$0\"", os.fsdecode(file.readline()))
+                self._pending += re.findall(_EXEC_LINE, os.fsdecode(file.readline()))

@@ -1,16 +1,19 @@
-"""How each of a job's variables counts in its key."""
+"""Decides which of a job's environment variables are in its cache key, and computes their digests."""
 
 import os
+from collections.abc import Collection, Mapping
 from hashlib import pbkdf2_hmac
 
 from lanes.cache.digests import digest_of
-from lanes.engine.job_context import JobContext
+from lanes.config.model.job import Job
+from lanes.plan.request import PlannedJob
+from lanes.secrets.masker import Masker
 from lanes.system.inherited_variables import matches_any
 
-# Lanes or the job's shell sets these anew, or they only say where the caller's shell has been.
+# These variables never count. Lanes or the job's shell sets them anew, or they only describe the caller's shell.
 _NOT_COUNTED = frozenset({"LANES_RUN_ID", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})
 
-# The values of these name a login session, a terminal or a CI step. They count only as set or unset.
+# These variables identify a login session, a terminal or a CI step. They count only as set or unset.
 _SESSION_HANDLES = frozenset(
     {
         *("SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "GPG_TTY", "GPG_AGENT_INFO"),
@@ -32,30 +35,36 @@ _SESSION_HANDLES = frozenset(
     }
 )
 
-# It can select tests, and a pass of some tests must never stand in for a pass of all.
+# This variable can select tests, and a pass of some tests must never stand in for a pass of all.
 _ALWAYS_COUNTED = "PYTEST_ADDOPTS"
 
 _SECRET_ROUNDS = 100_000
 
 
-def variable_digests(ctx: JobContext) -> dict[str, str]:
-    """Return a digest for each variable that counts, by its name as a miss reports it."""
-    job = ctx.job.definition
-    secrets = {str(secret.name) for secret in job.secrets}
+def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) -> dict[str, str]:
+    """Return a digest for each variable that counts in the job's key. The names have the form `$NAME`."""
+    secrets = {str(secret.name) for secret in job.definition.secrets}
     digests = {}
-    for name, value in ctx.env.items():
-        if name != _ALWAYS_COUNTED:
-            if name in _NOT_COUNTED or matches_any(name, job.ignore_env):
-                continue
-            if job.trust_inputs and name not in secrets and not matches_any(name, job.pass_env):
-                continue
+    for name, value in env.items():
+        if not _counts(name, job.definition, secrets):
+            continue
         data = os.fsencode(value)
         if name in _SESSION_HANDLES:
-            digests[f"${name}"] = digest_of(bool(value))
-        elif name in secrets or ctx.output.masker.holds(data):
-            # From a quick digest, a weak password could be guessed.
-            salt = os.fsencode(f"{ctx.job.id} {name}")
-            digests[f"${name}"] = pbkdf2_hmac("sha256", data, salt, _SECRET_ROUNDS).hex()
+            digest = digest_of(bool(value))
+        elif name in secrets or masker.holds(data):
+            # A secret gets a slow, salted digest, because a weak password could be guessed from a fast one.
+            salt = os.fsencode(f"{job.id} {name}")
+            digest = pbkdf2_hmac("sha256", data, salt, _SECRET_ROUNDS).hex()
         else:
-            digests[f"${name}"] = digest_of(data)
+            digest = digest_of(data)
+        digests[f"${name}"] = digest
     return digests
+
+
+def _counts(name: str, job: Job, secrets: Collection[str]) -> bool:
+    """Return whether a variable is in the key. With `trust_inputs`, only secrets and those in `pass_env` are."""
+    if name == _ALWAYS_COUNTED:
+        return True
+    if name in _NOT_COUNTED or matches_any(name, job.ignore_env):
+        return False
+    return not job.trust_inputs or name in secrets or matches_any(name, job.pass_env)

@@ -1,11 +1,11 @@
-"""What the result cache can tell about a file from its name."""
+"""Classifies files and folders for the result cache: tool caches, source files, scripts and Python environments."""
 
 import os
 import re
 from collections.abc import Iterable
 from fnmatch import translate
 
-# Tools write these while a job runs, which would keep it from ever being cached.
+# Tools write these folders and files while a job runs. If they were inputs, the job could never be cached.
 TOOL_CACHE_FOLDERS = (
     ".lanes",
     ".nox",
@@ -26,9 +26,9 @@ TOOL_CACHE_FOLDERS = (
 )
 TOOL_CACHE_FILES = (".coverage", ".coverage.*", ".eslintcache", ".DS_Store", ".*.sw[a-p]", ".#*")
 
-# Python and its tools find these without being told, whether or not git ignores them.
+# Python and its tools load files with these endings without being told to, whether or not git ignores them.
 _SOURCE_ENDINGS = (".py", ".pyi", ".so", ".toml", ".ini", ".cfg", ".lock", ".env", ".coveragerc", ".python-version")
-# Programs read these, and hardly ever write one with new content each time, as they do a log or a report.
+# Programs read files with these endings. Unlike a log or a report, such a file rarely changes with every run.
 _RESOURCE_ENDINGS = (".yaml", ".yml", ".conf", ".properties", ".mo", ".dylib", ".pem")
 _SCRIPT_ENDINGS = (".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 
@@ -37,15 +37,20 @@ _tool_cache_file = re.compile("|".join(map(translate, TOOL_CACHE_FILES))).match
 
 
 def is_tool_cache_folder(name: str) -> bool:
+    """Return whether a folder of this name is a tool's cache, such as `__pycache__`."""
     return bool(_tool_cache_folder(name))
 
 
 def is_tool_cache_file(path: str) -> bool:
+    """Return whether a file is a tool's cache or an editor's temporary file, such as `.coverage`."""
     return bool(_tool_cache_file(path.rpartition("/")[2]))
 
 
 def tool_cache_files(paths: Iterable[str]) -> set[str]:
-    """Return the tool cache files among many paths. All are hidden, which spares most paths the match."""
+    """Return the tool cache files among many paths.
+
+    All such files are hidden, so the slower pattern is tried only on paths that have a hidden name in them.
+    """
     return {path for path in paths if ("/." in path or path[0] == ".") and is_tool_cache_file(path)}
 
 
@@ -55,15 +60,17 @@ def is_source(path: str) -> bool:
 
 
 def counts_although_ignored(path: str) -> bool:
-    """Return whether an ignored file that lies beside the project's own files is an input all the same."""
+    """Return whether a file that git ignores is still an input if it lies beside the project's own files."""
     return is_source(path) or path.endswith(_RESOURCE_ENDINGS)
 
 
 def is_script(path: str) -> bool:
+    """Return whether the file is a source file, or a script in another language such as shell or JavaScript."""
     return is_source(path) or path.endswith(_SCRIPT_ENDINGS)
 
 
 def is_python_environment(folder: str) -> bool:
+    """Return whether the folder is a virtual environment or a conda environment."""
     marks = ("pyvenv.cfg", "conda-meta")
     has_mark = any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
     return has_mark and os.path.lexists(os.path.join(folder, "bin/python"))

@@ -1,58 +1,58 @@
-"""Tells whether all that a job depends on stayed as it was for as long as the job ran."""
+"""Checks that nothing that a job depends on changed while the job ran, even if the change was undone."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from lanes.cache.cache_key import Uncacheable, describe_changes
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.input_files import Snapshot
-from lanes.cache.key import changes
-from lanes.cache.output_files import written_by
-from lanes.cache.source_tree import Uncacheable
-from lanes.engine.job_context import JobContext
 from lanes.system.filesystem import wait_out_timestamp
-from lanes.system.inotify import Departure, watch_removals
+from lanes.system.inotify import Removal, watch_removals
 from lanes.text import list_briefly
 
 
 @contextmanager
-def watching(ctx: JobContext, before: Dependencies) -> Iterator[Callable[[Dependencies], None]]:
-    """Give a function that takes the job's dependencies after its run, and raises `Uncacheable` if any was touched.
+def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies], None]]:
+    """Watch a job's inputs during the block, and yield a function to call with its dependencies after the job.
 
-    The function raises `OSError` if it cannot be sure.
+    That function raises `Uncacheable` if an input has changed, and `OSError` if it cannot be sure.
     """
-    root = ctx.paths.project
+    scope = before.scope
     named_before: dict[str, str] = {}
     earlier_outputs: list[str] = []
-    with suppress(OSError):  # If they cannot be read, the same error keeps the pass out later.
-        named_before = before.checkout.named_files()
-        earlier_outputs = written_by(ctx.run, ctx.job)
+    with suppress(OSError):  # If these cannot be read, the same error later keeps the pass from being stored.
+        named_before = before.checkout.read_named_files()
+        earlier_outputs = scope.written_files.load(scope.job)
 
     def check_unchanged(after: Dependencies) -> None:
-        names = _touched(before.snapshot, after.snapshot, departed())
-        # A named file may be the job's output. That is believed if it is new, or has changed in an earlier run too.
-        rewritten = {name for name, _ in named_before.items() - after.checkout.named_files().items()}
-        names |= rewritten.intersection(written_by(ctx.run, ctx.job)).difference(earlier_outputs)
-        if names:
+        changed = _changed_inputs(before.snapshot, after.snapshot, list_removals())
+        # A named file counts as the job's output if the job has created it, or has rewritten it in an earlier run too.
+        # When an existing file changes for the first time, somebody else may have edited it.
+        rewritten = {name for name, _ in named_before.items() - after.checkout.read_named_files().items()}
+        changed |= rewritten.intersection(scope.written_files.load(scope.job)).difference(earlier_outputs)
+        if changed:
             raise Uncacheable(
-                f"{list_briefly(sorted(names))} changed while the job ran. "
+                f"{list_briefly(sorted(changed))} changed while the job ran. "
                 "If a job writes there, list it in 'artifacts' or in .gitignore"
             )
-        # A whole part is new when the job has made a virtual environment, as `uv run` does.
-        common = {part: after.key.parts.get(part, {}) for part in before.key.parts}
-        if differences := changes(before.key.parts, common):
+        # New parts are not compared. The key gains one when the job creates a virtual environment, as `uv run` does.
+        common_parts = {part: after.key.parts.get(part, {}) for part in before.key.parts}
+        if differences := describe_changes(before.key.parts, common_parts):
             raise Uncacheable(f"while the job ran, {list_briefly(differences)}")
 
-    # Git still lists a tracked folder after it has been deleted.
-    with watch_removals(root, [folder for folder in before.snapshot.folders if (root / folder).is_dir()]) as departed:
-        if latest := max((stamp for _, stamp in before.snapshot.files.values()), default=0):
-            wait_out_timestamp(latest)
+    # Git still lists a tracked folder after it has been deleted, and such a folder cannot be watched.
+    folders = [folder for folder in before.snapshot.folders if (scope.root / folder).is_dir()]
+    with watch_removals(scope.root, folders) as list_removals:
+        latest_change = max((change_time for _, change_time in before.snapshot.files.values()), default=0)
+        if latest_change:
+            wait_out_timestamp(latest_change)
         yield check_unchanged
 
 
-def _touched(before: Snapshot, after: Snapshot, departed: list[Departure]) -> set[str]:
+def _changed_inputs(before: Snapshot, after: Snapshot, removals: list[Removal]) -> set[str]:
     """Return the input files that were edited, added or removed, even if that was undone."""
-    names = {name for name, _ in before.files.items() ^ after.files.items()}
-    for folder, name, is_folder in departed:
-        if before.may_have_been_input(folder, name, is_folder):
-            names.add(folder + name)
-    return names
+    changed = {name for name, _ in before.files.items() ^ after.files.items()}
+    for removal in removals:
+        if before.may_have_been_input(removal.folder, removal.name, removal.is_folder):
+            changed.add(removal.folder + removal.name)
+    return changed

@@ -1,132 +1,151 @@
-"""The parts of a key besides the project's files, the variables and the Python packages."""
+"""The parts of a cache key that cover the job's definition, its tools, git's state and the jobs that it waits for."""
 
 import os
 import re
 import sys
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from lanes import __version__
+from lanes.cache.cache_key import Uncacheable
 from lanes.cache.digests import digest_of
-from lanes.cache.job_view import JobView
-from lanes.cache.source_tree import Uncacheable
-from lanes.cache.store import FORMAT, KEY_FILE
+from lanes.cache.job_scope import JobScope
+from lanes.cache.pass_store import FORMAT, KEY_FILE
 from lanes.config.locate import NOXFILE
 from lanes.errors import JobError
+from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.job_commands import read_script
-from lanes.results import PASSING
+from lanes.results import PASSING, JobResult
+from lanes.secrets.masker import Masker
+from lanes.system.filesystem import is_readable
 from lanes.system.git import git
-from lanes.workspace.coverage_data import data_folder
 
 _HISTORY_READERS = ("git", "pre-commit")
 _BUILDERS = ("pip", "pip3", "uv", "build", "pyproject-build", "setup.py", "nox", "tox", "hatch", "pdm", "poetry")
-# Build plugins that take a package's version from git's tags.
+_BUILD_SETTINGS_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+# These build plugins take a package's version from git's tags.
 _VERSION_FROM_GIT = (
     r"setuptools.scm|use_scm_version|hatch.vcs|versioneer|versioningit|dunamai|(dynamic|git).versioning|flit.scm"
     r"""|\bpbr\b|source\s*=\s*["']scm"""
 )
+# Python code uses git if it has a string that starts with the command, or imports a git library.
 _GIT_IN_PYTHON = r"""["']git["' ]|\b(import|from) (git|pygit2|dulwich|setuptools_scm)\b"""
 _WHEEL_FOLDER_VARIABLES = ("PIP_FIND_LINKS", "UV_FIND_LINKS")
 
 
-def definition(view: JobView) -> dict[str, str]:
-    planned = view.ctx.job
-    values: dict[str, object] = {"the job's name": (planned.id, planned.label, planned.matrix)}
-    for name, value in msgspec.structs.asdict(view.job).items():
+def definition_digests(job: PlannedJob, test_selection: str | None) -> dict[str, str]:
+    """Return a digest of the job's name, of each key of its definition, and of its share of the suite's tests."""
+    values: dict[str, object] = {"the job's name": (job.id, job.label, job.matrix)}
+    for name, value in msgspec.structs.asdict(job.definition).items():
         values[f"the job's {name!r}"] = value
-    if view.job.suite:
-        from lanes.runners.suites.selection import share_key
-
-        values["its share of tests"] = share_key(view.ctx)
-    return _digested(values)
+    if test_selection is not None:
+        values["its share of tests"] = test_selection
+    return _digest_each(values)
 
 
-def tools(view: JobView) -> dict[str, str]:
-    """Return the digests of Lanes, of the job's images, and of the programs and wheels that it finds on the host."""
-    ctx = view.ctx
+def tool_digests(scope: JobScope, image_ids: Mapping[str, str], masker: Masker) -> dict[str, str]:
+    """Return the digests of Lanes' version, of the job's images, and of the host's programs and wheel folders.
+
+    The names are stored with the key, so those that come from the job's commands and variables are masked.
+    """
     values: dict[str, object] = {
         "the version of Lanes": (__version__, FORMAT),
         "the kind of machine": (sys.platform, os.uname().machine),
     }
-    if view.job.container or view.job.services:
-        from lanes.executors.docker.images.provide import identities
+    for role, image_id in image_ids.items():
+        values[f"the image of the {role}"] = image_id
+    if scope.definition.container:
+        return _digest_each(values)
 
-        values |= {f"the image of the {role}": image for role, image in identities(ctx).items()}
-    if view.job.container:
-        return _digested(values)
-
-    programs = view.commands.programs
-    digests = view.read(
-        (path for path in programs.values() if os.access(path, os.R_OK, effective_ids=True)), "programs"
-    )
+    programs = scope.commands.programs
+    digests = scope.read_digests(filter(is_readable, programs.values()), "programs")
     for word, path in programs.items():
-        # Some systems let one run sudo, but not read it.
-        values[f"the program {ctx.output.masker.clean(word)}"] = digests.get(path) or os.stat(path).st_ctime_ns
-    for name in _WHEEL_FOLDER_VARIABLES:
-        for folder in ctx.env.get(name, "").replace(",", " ").split():
-            path = os.path.join(view.cwd, folder.removeprefix("file://"))
+        # Some systems let a user run sudo but not read it. Its change time then stands in for its content.
+        values[f"the program {masker.clean(word)}"] = digests.get(path) or os.stat(path).st_ctime_ns
+    for variable in _WHEEL_FOLDER_VARIABLES:
+        for folder in scope.env.get(variable, "").replace(",", " ").split():
+            path = os.path.join(scope.cwd, folder.removeprefix("file://"))
             if os.path.isdir(path):
-                values[f"the list of files in {ctx.output.masker.clean(folder)}"] = sorted(os.listdir(path))
-    return _digested(values)
+                values[f"the list of files in {masker.clean(folder)}"] = sorted(os.listdir(path))
+    return _digest_each(values)
 
 
-def history(view: JobView) -> dict[str, str]:
-    """Return the state of git itself, for a job that seems to use it."""
-    if not (view.covers_project and (view.top / ".git").exists() and _reads_history(view)):
+def git_digests(scope: JobScope) -> dict[str, str]:
+    """Return the digests of git's branch, refs and index if the job seems to use git, and otherwise nothing."""
+    if not (scope.covers_project and (scope.top / ".git").exists()):
+        return {}
+    if not (_runs_git(scope) or _builds_with_version_from_git(scope)):
         return {}
     try:
-        refs = git(view.top, "show-ref", "--head", ok=(0, 1))
-        branch = git(view.top, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
-        index = git(view.top, "ls-files", "-z", "--stage")
+        refs = git(scope.top, "show-ref", "--head", ok=(0, 1))
+        branch = git(scope.top, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
+        index = git(scope.top, "ls-files", "-z", "--stage")
     except JobError as error:
         raise Uncacheable(f"git's history cannot be read: {error}") from error
-    return _digested({"git's history": (branch, refs), "git's index": index})
+    return _digest_each({"git's history": (branch, refs), "git's index": index})
 
 
-def _reads_history(view: JobView) -> bool:
-    """Return whether a command or a script of the job runs git, or it builds a package whose version comes from git."""
-    commands = view.commands
+def _runs_git(scope: JobScope) -> bool:
+    """Return whether one of the job's commands or Python scripts seems to run git."""
+    commands = scope.commands
     if commands.has_any(*_HISTORY_READERS):
         return True
     scripts = {Path(path) for path in (*commands.files, *commands.programs.values()) if path.endswith(".py")}
-    if view.job.nox or commands.has_any("nox"):
-        scripts.add(view.root / NOXFILE)
-    if any(re.search(_GIT_IN_PYTHON, read_script(path)) for path in scripts):
-        return True
-    if not (view.job.nox or commands.has_any(*_BUILDERS)):
+    if scope.definition.nox or commands.has_any("nox"):
+        scripts.add(scope.root / NOXFILE)
+    return any(re.search(_GIT_IN_PYTHON, read_script(path)) for path in scripts)
+
+
+def _builds_with_version_from_git(scope: JobScope) -> bool:
+    """Return whether the job may build a package that takes its version from git's tags."""
+    if not (scope.definition.nox or scope.commands.has_any(*_BUILDERS)):
         return False
-    folders = {view.top, view.root, view.cwd, *map(Path, commands.folders)}
-    settings = (folder / name for folder in folders for name in ("pyproject.toml", "setup.py", "setup.cfg"))
-    return any(re.search(_VERSION_FROM_GIT, read_script(path)) for path in settings)
+    for folder in {scope.top, scope.root, scope.cwd, *map(Path, scope.commands.folders)}:
+        for name in _BUILD_SETTINGS_FILES:
+            if re.search(_VERSION_FROM_GIT, read_script(folder / name)):
+                return True
+    return False
 
 
-def needs(view: JobView) -> dict[str, str]:
-    """Return the digests of all that the job gets from those that it waits for, and from the jobs before them."""
-    ctx, plan = view.ctx, view.ctx.run.plan
+def awaited_job_digests(
+    scope: JobScope,
+    needed: Iterable[JobResult],
+    awaited_jobs: Iterable[PlannedJob],
+    run_folder: Path,
+    coverage_folder_of: Callable[[str], Path],
+) -> dict[str, str]:
+    """Return the digests of all that the job gets from the jobs that it waits for.
+
+    `needed` are the results of the jobs that it waits for directly. `awaited_jobs` also includes those that it waits
+    for indirectly.
+    """
     values: dict[str, object] = {}
-    for needed in ctx.needed:
-        values[f"the outcome of {needed.id}"] = needed.outcome in PASSING or needed.outcome
-        for artifact in needed.artifacts:
-            may_be_run = os.access(ctx.paths.run_folder / needed.dir / "artifacts" / artifact.path, os.X_OK)
-            values[f"{artifact.path} from {needed.id}"] = (artifact.sha256, may_be_run)
-    for id in plan.with_awaited(needed.id for needed in ctx.needed):
-        job = plan.jobs[id]
-        values[f"the definition of {id}"] = job.definition
-        # What it did outside the checkout is unknown, so a change to what it depends on must count too.
-        key_file = ctx.paths.run_folder / "jobs" / job.folder / KEY_FILE
+    for result in needed:
+        # All passing outcomes count alike, so a job that is `cached` this time causes no miss in those after it.
+        values[f"the outcome of {result.id}"] = result.outcome in PASSING or result.outcome
+        for artifact in result.artifacts:
+            is_executable = os.access(run_folder / result.dir / "artifacts" / artifact.path, os.X_OK)
+            values[f"{artifact.path} from {result.id}"] = (artifact.sha256, is_executable)
+    for job in awaited_jobs:
+        values[f"the definition of {job.id}"] = job.definition
+        # What the awaited job did outside the checkout is unknown, so a change to its own key must count too.
+        key_file = run_folder / "jobs" / job.folder / KEY_FILE
         if key_file.exists():
-            values[f"what {id} depends on"] = key_file.read_bytes()
-        if view.job.workspace == "sandbox":
+            values[f"what {job.id} depends on"] = key_file.read_bytes()
+        if scope.definition.workspace == "sandbox":
             continue
-        for name, digest in view.written(job).items():
-            # An artifact and its original in the checkout have one name.
-            values[f"{name} from {id}"] = (values.get(f"{name} from {id}"), digest)
-        if (folder := data_folder(ctx.run, id)).is_dir():
-            data = view.read(map(str, folder.iterdir()), "coverage data")
-            values[f"the coverage data of {id}"] = sorted(data.values())
-    return _digested(values)
+        for path, digest in scope.output_digests(job).items():
+            # An artifact and its original in the checkout share one name, so the entry holds both digests.
+            name = f"{path} from {job.id}"
+            values[name] = (values.get(name), digest)
+        coverage_folder = coverage_folder_of(job.id)
+        if coverage_folder.is_dir():
+            coverage_data = scope.read_digests(map(str, coverage_folder.iterdir()), "coverage data")
+            values[f"the coverage data of {job.id}"] = sorted(coverage_data.values())
+    return _digest_each(values)
 
 
-def _digested(values: dict[str, object]) -> dict[str, str]:
+def _digest_each(values: dict[str, object]) -> dict[str, str]:
     return {name: digest_of(value) for name, value in values.items()}

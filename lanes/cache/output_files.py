@@ -1,19 +1,19 @@
-"""Which files each job has written in the checkout, whether or not it declares them or git ignores them.
+"""Records which files each job has written in the checkout, whether or not it declares them or git ignores them.
 
-The record adds up over runs, because a tool such as make does not write an up-to-date file again.
+The record accumulates over runs, because a tool such as make does not write an up-to-date file again.
 """
 
 import os
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.cache.digests import signature
+from lanes.cache.digests import file_signature
 from lanes.cache.file_kinds import is_tool_cache_folder
 from lanes.cache.source_tree import project_top
-from lanes.cache.store import store_in
-from lanes.engine.job_context import JobContext, RunContext
+from lanes.config.model.project import Publish
+from lanes.engine.job_paths import JobPaths
 from lanes.engine.journal import read_journal
 from lanes.globs import HOST, Entries, Walk
 from lanes.plan.request import PlannedJob
@@ -21,102 +21,146 @@ from lanes.run_dir import JOURNAL, is_reported, known_runs
 from lanes.system.filesystem import atomic_write, wait_out_timestamp
 
 
-class _Readable:
-    """The disk, less the folders that may not be listed, such as the data of a container. No job writes in those."""
+class _ReadableFileSystem:
+    """The host's files without the folders that Lanes may not list, such as a container's data. No job writes there."""
 
-    realpath, isdir, exists = HOST.realpath, HOST.isdir, HOST.exists
+    realpath = HOST.realpath
+    isdir = HOST.isdir
+    exists = HOST.exists
 
     def entries(self, folder: str) -> Entries | None:
-        with suppress(PermissionError):
+        try:
             return HOST.entries(folder)
-        return None
+        except PermissionError:
+            return None
 
 
-def folders_of_lanes(run: RunContext) -> set[str]:
-    """Return the real paths of the project's run folders, and of the folder that it publishes to."""
-    # What was once given as --out may hold inputs by now.
-    folders = [folder for folder in known_runs(run.state) if is_reported(folder) or (folder / JOURNAL).exists()]
-    folders = [folder for folder in folders if folder.is_symlink()] + [run.folder]
-    publish = run.plan.settings.publish
+def result_folders(paths: JobPaths, run_id: str, publish: Publish | None) -> set[str]:
+    """Return the real paths of the folders that hold Lanes' own results, which are never a job's inputs or outputs.
+
+    These are this run's folder, the earlier runs that `--out` put elsewhere, and the runs published to a folder.
+    """
+    folders = [paths.run_folder]
+    for folder in known_runs(paths.state):
+        # A folder that was once given as `--out` may hold the user's files by now, so it must still look like a run.
+        if folder.is_symlink() and (is_reported(folder) or (folder / JOURNAL).exists()):
+            folders.append(folder)
     if publish and not publish.is_url:
-        published = run.plan.root / os.path.expanduser(publish.to)
-        # The folder itself may hold more than runs.
-        folders += [published / run.id, *published.glob("[0-9]*-[0-9]*-*/")]
-    return set(map(os.path.realpath, folders))
+        # The publishing folder may hold the user's files too, so only the runs in it are returned.
+        published = paths.project / os.path.expanduser(publish.to)
+        folders.append(published / run_id)
+        folders += published.glob("[0-9]*-[0-9]*-*/")
+    return {os.path.realpath(folder) for folder in folders}
 
 
-def matching(root: Path, globs: Iterable[str], without: Collection[str]) -> set[str]:
-    """Return the files that match globs of `artifacts` or `junit`."""
-    walks = (Walk(root, glob, skip=_is_not_recorded, without=without, file_system=_Readable()) for glob in globs)
-    return {name for walk in walks for name in walk.files}
+def match_outputs(root: Path, globs: Iterable[str], excluded_folders: Collection[str]) -> set[str]:
+    """Return the files that match the globs, outside tool caches, `.venv` and folders that cannot be listed."""
+    found: set[str] = set()
+    for glob in globs:
+        walk = Walk(root, glob, skip=_is_not_recorded, without=excluded_folders, file_system=_ReadableFileSystem())
+        found.update(walk.files)
+    return found
 
 
-def written_by(run: RunContext, job: PlannedJob) -> list[str]:
-    """Return the paths, from the project's folder, that the job is known to have written."""
-    try:
-        return sorted(filter(None, os.fsdecode(_record(run, job).read_bytes()).split("\0")))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+class WrittenFiles:
+    """The stored lists of the files that each job has written. `folder` holds one list for each job."""
 
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
-def _record(run: RunContext, job: PlannedJob) -> Path:
-    return store_in(run.state).own_folder / "written" / job.folder
+    def load(self, job: PlannedJob) -> list[str]:
+        """Return the sorted paths, from the project's folder, that the job is known to have written."""
+        try:
+            content = (self._folder / job.folder).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(path for path in os.fsdecode(content).split("\0") if path)
+
+    def save(self, job: PlannedJob, paths: Iterable[str]) -> None:
+        """Replace the job's list with these paths."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with atomic_write(self._folder / job.folder) as file:
+            file.write(os.fsencode("\0".join(paths)))
 
 
 class WriteRecorder:
-    """Compares the checkout before and after a job.
+    """Finds what a job writes, by comparing the checkout before and after. Create it just before the job runs.
 
-    What a job beside it writes without declaring it is recorded too, which can only cause a miss.
+    What a concurrent job writes without declaring it is attributed to this job too, which can only cause a miss.
     """
 
-    def __init__(self, ctx: JobContext) -> None:
-        self._ctx = ctx
-        self._root = ctx.paths.project.resolve()
+    def __init__(
+        self,
+        job: PlannedJob,
+        paths: JobPaths,
+        written_files: WrittenFiles,
+        list_result_folders: Callable[[], Collection[str]],
+        list_concurrent_jobs: Callable[[], Collection[PlannedJob]],
+    ) -> None:
+        self._job = job
+        self._run_folder = paths.run_folder
+        self._root = paths.project.resolve()
         self._top = project_top(self._root)
+        self._written_files = written_files
+        self._list_result_folders = list_result_folders
+        self._list_concurrent_jobs = list_concurrent_jobs
         self._started = time.time()
         before = self._scan()
         wait_out_timestamp(max((status.st_ctime_ns for status in before.values()), default=1))
-        self._before = {name: signature(status) for name, status in before.items()}
+        self._signatures_before = {name: file_signature(status) for name, status in before.items()}
 
     def record(self) -> None:
-        ctx, root = self._ctx, self._root
-        changed = [name for name, status in self._scan().items() if signature(status) != self._before.get(name)]
-        written = {os.path.relpath(self._top / name, root) for name in changed}
-        if written and (others := self._declared_by_neighbours()):
-            own = ctx.job.definition
-            written -= matching(root, others, ()) - matching(root, (*own.artifacts.paths, *own.junit), ())
-        earlier = written_by(ctx.run, ctx.job)
+        """Add the files that have changed to the job's stored list, and drop from it those that no longer exist."""
+        root = self._root
+        written = set()
+        for name, status in self._scan().items():
+            if file_signature(status) != self._signatures_before.get(name):
+                written.add(os.path.relpath(self._top / name, root))
+        if written and (concurrent_globs := self._output_globs_of_concurrent_jobs()):
+            job = self._job.definition
+            declared_by_others = match_outputs(root, concurrent_globs, ())
+            declared_by_this_job = match_outputs(root, (*job.artifacts.paths, *job.junit), ())
+            written -= declared_by_others - declared_by_this_job
+        earlier = self._written_files.load(self._job)
         written.update(name for name in earlier if os.path.lexists(root / name))
         if sorted(written) != earlier:
-            path = _record(ctx.run, ctx.job)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(path) as file:
-                file.write(os.fsencode("\0".join(written)))
+            self._written_files.save(self._job, written)
 
-    def _declared_by_neighbours(self) -> set[str]:
+    def _output_globs_of_concurrent_jobs(self) -> set[str]:
         """Return the `artifacts` and `junit` globs of the jobs that worked in the checkout while this one did."""
-        ctx = self._ctx
-        account = read_journal(ctx.paths.run_folder) if ctx.run.plan.declared_outputs else None
-        if account is None:
+        candidates = self._list_concurrent_jobs()
+        if not candidates:
+            return set()
+        journal = read_journal(self._run_folder)
+        if journal is None:
             return set()
         globs: set[str] = set()
-        for id in account.began.keys() - ctx.run.plan.with_awaited([ctx.job.id]):
-            job, result = ctx.run.plan.jobs[id].definition, account.finished.get(id)
-            had_ended = result is not None and account.began[id] + result.seconds < self._started
-            if job.workspace_kind == "checkout" and not had_ended:
-                globs.update(job.artifacts.paths, job.junit)
+        for other in candidates:
+            if other.id not in journal.began or other.definition.workspace_kind != "checkout":
+                continue
+            result = journal.finished.get(other.id)
+            ended_earlier = result is not None and journal.began[other.id] + result.seconds < self._started
+            if not ended_earlier:
+                globs.update(other.definition.artifacts.paths, other.definition.junit)
         return globs
 
     def _scan(self) -> dict[str, os.stat_result]:
-        without = folders_of_lanes(self._ctx.run)
-        walk = Walk(self._top, "**", skip=_is_not_recorded, without=without, enter_runs=True, file_system=_Readable())
-        found = {}
+        """Return the status of every file and link in the repository, by its path from the top."""
+        walk = Walk(
+            self._top,
+            "**",
+            skip=_is_not_recorded,
+            without=self._list_result_folders(),
+            enter_runs=True,
+            file_system=_ReadableFileSystem(),
+        )
+        statuses = {}
         for name in (*walk.files, *walk.links):
-            with suppress(FileNotFoundError, NotADirectoryError):  # Another job has just removed it.
-                found[name] = os.lstat(f"{self._top}/{name}")
-        return found
+            with suppress(FileNotFoundError, NotADirectoryError):  # Another job may have just removed the file.
+                statuses[name] = os.lstat(f"{self._top}/{name}")
+        return statuses
 
 
 def _is_not_recorded(folder: str) -> bool:
-    """What a job installs in .venv counts as packages."""
+    """Return whether writes in a folder of this name are ignored. The key covers `.venv` as installed packages."""
     return folder == ".venv" or is_tool_cache_folder(folder)

@@ -1,10 +1,14 @@
-"""Lists the files of a repository or a folder that git does not ignore, through submodules and links."""
+"""Lists the files of a repository or a folder that count in a cache key, through submodules and links.
+
+These are the files that git does not ignore, and the ignored ones that tools load anyway, such as `.env`.
+"""
 
 import os
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from lanes.cache.cache_key import Uncacheable
 from lanes.cache.file_kinds import (
     TOOL_CACHE_FILES,
     TOOL_CACHE_FOLDERS,
@@ -19,14 +23,13 @@ from lanes.system.git import list_files, repository_top
 
 # `--exclude` leaves out only untracked files, so a tool cache that was committed still counts.
 _EXCLUDED = [f"--exclude={name}/" for name in TOOL_CACHE_FOLDERS] + [f"--exclude={name}" for name in TOOL_CACHE_FILES]
-_UNTRACKED = "? "  # how `ls-files -t` starts such a record
 
-# Package managers describe the whole of `node_modules` in one of these.
+# `git ls-files -t` starts each record with a letter and a space.
+_UNTRACKED = "? "
+_TAG_LENGTH = len(_UNTRACKED)
+
+# Package managers describe the whole of `node_modules` in one of these files.
 _NODE_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity")
-
-
-class Uncacheable(Exception):
-    """The cache cannot tell what a job depends on, or cannot keep or restore its pass. The message says why."""
 
 
 def project_top(root: Path) -> Path:
@@ -45,21 +48,21 @@ def _is_in_repository(folder: Path) -> bool:
 
 
 class SourceTree:
-    """The files below `top`, by their paths from there. The paths of folders are empty or end in "/".
+    """The files below `top`, by their paths from there. The path of a folder is empty or ends in "/".
 
-    It stays out of the folders `without`, which are real paths.
+    The listing stays out of `excluded_folders`, which are real paths.
     """
 
-    def __init__(self, top: Path, without: Collection[str] = ()) -> None:
+    def __init__(self, top: Path, excluded_folders: Collection[str] = ()) -> None:
         self.top = top
         self.tracked: list[str] = []
         self.untracked: list[str] = []
-        self.ignored_sources: list[str] = []  # such as an ignored conftest.py or .env
-        self.folders: set[str] = set()  # those that hold tracked or untracked files
-        self.links: list[str] = []  # the links to folders
-        self.environments: list[str] = []  # virtual environments, whose files are not listed
-        self._unsearched: list[str] = []  # the other ignored folders
-        self._without = without
+        self.ignored_sources: list[str] = []  # Examples are an ignored conftest.py and .env.
+        self.folders: set[str] = set()  # The folders that hold tracked or untracked files.
+        self.links: list[str] = []  # The links that lead to folders.
+        self.environments: list[str] = []  # The virtual environments, whose files are not listed.
+        self._unsearched_folders: list[str] = []  # The ignored folders whose files are not listed.
+        self._excluded_folders = excluded_folders
         self._add_listing("")
 
     def has_folder(self, folder: Path) -> bool:
@@ -68,19 +71,19 @@ class SourceTree:
 
     def add_ignored_tests(self, project: Path) -> None:
         """Add the tests that pytest would find deep in ignored folders, and the modules beside them."""
-        if self._unsearched:
+        if self._unsearched_folders:
             from lanes.workspace.ignored_tests import ignored_tests, pytest_patterns
 
-            found = ignored_tests(self.top, self._unsearched, pytest_patterns({self.top, project}))
+            found = ignored_tests(self.top, self._unsearched_folders, pytest_patterns({self.top, project}))
             self.ignored_sources += filter(is_source, found)
 
     def _add_listing(self, prefix: str) -> None:
         """Add the files of the repository, the submodule or the plain folder at `prefix`."""
-        listing = self._ask_git(self.top / prefix)
-        tracked = [prefix + record[2:] for record in listing if not record.startswith(_UNTRACKED)]
-        untracked = [prefix + record[2:].removesuffix("/") for record in listing if record.startswith(_UNTRACKED)]
-        if left_out := self._left_out(untracked):
-            untracked = [name for name in untracked if not name.startswith(left_out)]
+        listing = self._list_with_git(self.top / prefix)
+        tracked = [prefix + record[_TAG_LENGTH:] for record in listing if not record.startswith(_UNTRACKED)]
+        untracked = [prefix + record[_TAG_LENGTH:].removesuffix("/") for record in listing if record.startswith(_UNTRACKED)]
+        if skipped := self._folders_to_skip(untracked):
+            untracked = [name for name in untracked if not name.startswith(skipped)]
         self.tracked += tracked
         self.untracked += untracked
 
@@ -92,16 +95,17 @@ class SourceTree:
                 name = folder + entry.name
                 if name not in listed:
                     if f"{name}/" not in folders:
-                        self._meet_ignored(name, entry)
+                        self._add_ignored(name, entry)
                 elif entry.is_symlink():
-                    self._meet_link(name)
+                    self._add_link(name)
                 elif entry.is_dir() and f"{name}/" not in folders:
                     # Git lists a submodule, or a repository that merely lies here, by its folder alone.
                     self._add_listing(f"{name}/")
 
-    def _left_out(self, untracked: list[str]) -> tuple[str, ...]:
-        """Return the run folders and virtual environments, which nothing may have told git to ignore."""
-        folders = [f"{path[len(str(self.top)) + 1 :]}/" for path in self._without if path.startswith(f"{self.top}/")]
+    def _folders_to_skip(self, untracked: list[str]) -> tuple[str, ...]:
+        """Return the run folders and virtual environments in the tree, which git may not have been told to ignore."""
+        top = f"{self.top}/"
+        folders = [f"{path.removeprefix(top)}/" for path in self._excluded_folders if path.startswith(top)]
         for name in untracked:
             if name.endswith(("/pyvenv.cfg", "/conda-meta/history")):
                 folder = name.removesuffix("pyvenv.cfg").removesuffix("conda-meta/history")
@@ -109,40 +113,44 @@ class SourceTree:
                     folders.append(folder)
         return tuple(folders)
 
-    def _ask_git(self, folder: Path) -> list[str]:
-        if not shutil.which("git"):  # Then nothing is ignored, which only makes the key stricter.
-            walk = Walk(folder, "**", skip=is_tool_cache_folder, without=self._without, enter_runs=True)
+    def _list_with_git(self, folder: Path) -> list[str]:
+        """Return the records of `git ls-files -t` for the folder's tracked files and those that are not ignored."""
+        if not shutil.which("git"):  # Without git nothing is ignored, which only makes the key stricter.
+            walk = Walk(folder, "**", skip=is_tool_cache_folder, without=self._excluded_folders, enter_runs=True)
             return [_UNTRACKED + name for name in (*walk.files, *walk.refused)]
         options = ("-t", "--others", *_EXCLUDED)
         try:
             if _is_in_repository(folder):
                 listing = list_files(folder, True, (*options, "--cached", "--exclude-standard"))
-                # The folder may be one that its repository ignores, or a submodule that was never cloned.
-                if (listing and listing != ["H ./"]) or (folder / ".git").exists():
+                # Git lists nothing in a folder that the repository ignores, and only "./" in a submodule that was never
+                # cloned. Such a folder is listed below as if it were outside any repository.
+                if listing not in ([], ["H ./"]) or (folder / ".git").exists():
                     return listing
             return list_files(folder, False, (*options, "--exclude-per-directory=.gitignore"))
         except JobError as error:
             raise Uncacheable(f"the project's files cannot be listed: {error}") from error
 
-    def _meet_ignored(self, name: str, entry: os.DirEntry[str]) -> None:
+    def _add_ignored(self, name: str, entry: os.DirEntry[str]) -> None:
+        """Add the parts of an ignored file or folder that can still affect a job's result."""
         if not os.path.isdir(entry):
             if counts_although_ignored(name):
                 self.ignored_sources.append(name)
-        elif entry.name == ".git" or is_tool_cache_folder(entry.name) or entry.path in self._without:
+        elif entry.name == ".git" or is_tool_cache_folder(entry.name) or entry.path in self._excluded_folders:
             return
         elif is_python_environment(entry.path):
             self.environments.append(entry.path)
         elif entry.name == "node_modules":
             self.ignored_sources += [f"{name}/{record}" for record in _NODE_RECORDS]
-        elif any(inner.name.endswith(".py") for inner in _entries(entry.path)):  # such as generated code or tests
-            walk = Walk(Path(entry.path), "**", skip=is_tool_cache_folder, without=self._without)
+        elif any(inner.name.endswith(".py") for inner in _entries(entry.path)):
+            # An ignored folder with Python files may hold generated code or tests.
+            walk = Walk(Path(entry.path), "**", skip=is_tool_cache_folder, without=self._excluded_folders)
             self.ignored_sources += [f"{name}/{inner}" for inner in walk.files if is_source(inner)]
         else:
             self.environments += [inner.path for inner in _entries(entry.path) if _is_environment(inner)]
-            self._unsearched.append(name)
+            self._unsearched_folders.append(name)
 
-    def _meet_link(self, name: str) -> None:
-        """Add the files behind a link to a folder, whatever git thinks of them."""
+    def _add_link(self, name: str) -> None:
+        """Add the files behind a link to a folder, whether or not git ignores them."""
         path = f"{self.top}/{name}"
         if not os.path.isdir(path):
             return
@@ -155,7 +163,7 @@ class SourceTree:
             return
         walk = None
         if not self.top.is_relative_to(target):
-            walk = Walk(Path(path), "**", skip=is_tool_cache_folder, without=self._without, enter_runs=True)
+            walk = Walk(Path(path), "**", skip=is_tool_cache_folder, without=self._excluded_folders, enter_runs=True)
         if walk is None or not all(self._is_inside(f"{path}/{inner}") for inner in walk.refused):
             raise Uncacheable(
                 f"the link {name} leads to a folder that holds the project, or to more than can be read. "
@@ -174,7 +182,7 @@ def _is_environment(entry: os.DirEntry[str]) -> bool:
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    """Return a folder's entries. What Lanes may not list, the job may not list either."""
+    """Return a folder's entries. A folder that Lanes may not list counts as empty, as it does for the job."""
     try:
         with os.scandir(folder) as listing:
             return list(listing)

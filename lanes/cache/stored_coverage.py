@@ -1,49 +1,61 @@
-"""Keeps a job's coverage.py data with its pass, so that a later job finds the same data after a hit as after a run."""
+"""Stores a job's coverage.py data with its pass, so that a later job finds the same data after a hit as after a run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lanes.engine.job_context import JobContext
 from lanes.plan.sharing.coverage_files import DEFAULT_DATA_FILE, CoverageUse
-from lanes.plan.sharing.footprints import Footprints
-from lanes.workspace.coverage_data import copy_data, data_files, data_folder
+from lanes.workspace.coverage_data import copy_data, data_files
 
 
 class CoverageFiles:
-    """Make it before the job runs."""
+    """The coverage.py data files of one job.
 
-    def __init__(self, ctx: JobContext) -> None:
-        self._root = ctx.paths.project
-        self._use = Footprints.of(ctx.run.plan).by_job[ctx.job.id].coverage or CoverageUse(data_file=DEFAULT_DATA_FILE)
-        self._main = self._root / self._use.data_file
-        self._own = data_folder(ctx.run, ctx.job.id)
-        self._is_in_checkout = ctx.job.definition.workspace_kind == "checkout"
-        self._has_awaited_jobs = bool(ctx.needed)
-        self._before = data_files(self._main.parent, self._main.name)
+    `use` says what the job's commands do with coverage data. `private_folder` holds the job's data until the run ends.
+    """
 
-    def made(self) -> list[Path]:
-        """Return the data files that the job has left."""
+    def __init__(
+        self, root: Path, use: CoverageUse | None, private_folder: Path, is_in_checkout: bool, waits_for_jobs: bool
+    ) -> None:
+        self._root = root
+        self._use = use or CoverageUse(data_file=DEFAULT_DATA_FILE)
+        self._main_file = root / self._use.data_file
+        self._private_folder = private_folder
+        self._is_in_checkout = is_in_checkout
+        self._waits_for_jobs = waits_for_jobs
+
+    def versions_in_checkout(self) -> Mapping[str, object]:
+        """Map the name of each data file in the checkout to a value that changes whenever the file is written."""
+        return data_files(self._main_file.parent, self._main_file.name)
+
+    def paths_in_checkout(self) -> list[str]:
+        """Return the data files in the checkout, by their paths from the project's folder."""
+        return [os.path.relpath(self._main_file.with_name(name), self._root) for name in self.versions_in_checkout()]
+
+    def written_since(self, earlier_versions: Mapping[str, object]) -> list[Path]:
+        """Return the data files that the job has written. Pass what `versions_in_checkout` returned before it ran."""
         if self._use.private:
-            return [self._own / name for name in data_files(self._own, self._main.name)]
-        now = data_files(self._main.parent, self._main.name) if self._is_in_checkout else {}
-        return [self._main.with_name(name) for name, version in now.items() if version != self._before.get(name)]
+            return [self._private_folder / name for name in data_files(self._private_folder, self._main_file.name)]
+        if not self._is_in_checkout:
+            return []
+        written = []
+        for name, version in self.versions_in_checkout().items():
+            if version != earlier_versions.get(name):
+                written.append(self._main_file.with_name(name))
+        return written
 
     def read_from_earlier_runs(self) -> list[str]:
-        """Return the checkout's data files if the job works on those, as a lone `coverage report` does."""
-        if not self._use.globs or self._use.measures or (self._has_awaited_jobs and not self._use.appends):
+        """Return the data files of earlier runs if the job reads them, as a lone `coverage report` does."""
+        gets_data_from_this_run = self._waits_for_jobs and not self._use.appends
+        if not self._use.globs or self._use.measures or gets_data_from_this_run:
             return []
-        return [os.path.relpath(self._main.with_name(name), self._root) for name in self._before]
-
-    def holds(self, name: str) -> bool:
-        """Return whether a path from the project's folder is that of a data file."""
-        path = Path(os.path.normpath(self._root / name))
-        return path.parent == self._main.parent and path.name in self._before
+        return self.paths_in_checkout()
 
     def restore(self, files: Sequence[Path]) -> None:
-        """Put stored data files where a run of the job would have left them."""
+        """Copy stored data files to where a run of the job would have left them."""
         if self._use.measures:
-            self._own.mkdir(parents=True, exist_ok=True)  # Even no data must not be replaced by an earlier run's.
+            # The folder must exist even without data. Otherwise a later job would use the data of an earlier run.
+            self._private_folder.mkdir(parents=True, exist_ok=True)
         for file in files:
-            copy_data(file, self._own)
-            copy_data(file, self._main.parent)
+            copy_data(file, self._private_folder)
+            copy_data(file, self._main_file.parent)

@@ -20,6 +20,11 @@ def short_temp_folder() -> Path:
     return Path(os.path.realpath(wanted if usable else "/tmp"))
 
 
+def is_readable(path: str | Path) -> bool:
+    """Return whether this process's effective user may read the file or list the folder."""
+    return os.access(path, os.R_OK, effective_ids=True)
+
+
 def wait_out_timestamp(stamp: int) -> None:
     """Until a change would get a later file time than this one. On some file systems they tick in whole seconds."""
     tick = CLOCK_TICK if stamp % 10**9 else 2.0

@@ -1,84 +1,100 @@
-"""Spreads many small pieces of work over the cores. Threads cannot: they would queue for the interpreter's lock."""
+"""Runs Python functions in forked processes, because threads would only queue for the interpreter's lock.
+
+This module uses `multiprocessing.Process` and not one of the standard pools. A pool runs threads in the calling
+process, which forks again later. It also cannot kill a worker in the middle of a task without risking a hang, and a
+cancelled job must stop at once. Where there is no `fork`, as on Windows, the calling process does all the work.
+"""
 
 import os
 import pickle
-import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import BinaryIO, TypeVar, cast
+
+from lanes.system.signals import signals_blocked
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 WORTH_A_FORK = 1000
 MAX_PROCESSES = 4
-_BATCHES = 128  # each is numbered by one byte
+_BATCHES_PER_PROCESS = 32
 
 
 def map_on_cores(
     function: Callable[[Item], Result], items: Sequence[Item], worth_a_fork: int = WORTH_A_FORK
 ) -> list[Result]:
-    """Like `map`, for a function whose results can be pickled, and that may be called again for an item.
+    """Return `list(map(function, items))`, computed by several processes if each gets at least `worth_a_fork` items.
 
-    If it fails for several items, any one of the errors is raised.
+    The results must be picklable. `function` must be safe to call twice for an item, because the work of a process
+    that fails is repeated. If it raises for several items, any one of the errors is raised.
     """
     processes = min(os.cpu_count() or 1, MAX_PROCESSES, len(items) // worth_a_fork)
     if processes < 2:
         return list(map(function, items))
-    batches = [items[len(items) * n // _BATCHES : len(items) * (n + 1) // _BATCHES] for n in range(_BATCHES)]
-    with _queue(_BATCHES) as numbers, ExitStack() as stack:
 
-        def work() -> dict[int, list[Result]]:
-            return {number: list(map(function, batches[number])) for number in numbers}
+    # The processes take the batches in turn, so that a stretch of slow items is shared among them.
+    batch_size = max(1, len(items) // (processes * _BATCHES_PER_PROCESS))
+    batches = [items[start : start + batch_size] for start in range(0, len(items), batch_size)]
 
-        answers = [stack.enter_context(_forked(work)) for _ in range(processes - 1)]
-        done = work()
-        for answer in answers:
-            with suppress(EOFError, pickle.UnpicklingError):  # whatever went wrong there, it is raised below
-                done |= pickle.loads(answer.read())
-    return [result for number, batch in enumerate(batches) for result in done.get(number) or map(function, batch)]
+    def compute_share(process: int) -> list[list[Result]]:
+        return [list(map(function, batch)) for batch in batches[process::processes]]
+
+    with ExitStack() as stack:
+        waiters = [stack.enter_context(compute_in_background(partial(compute_share, n))) for n in range(1, processes)]
+        shares = [compute_share(0)]
+        shares += [wait_for_share() for wait_for_share in waiters]
+    results = []
+    for number in range(len(batches)):
+        turn, process = divmod(number, processes)
+        results += shares[process][turn]
+    return results
 
 
 @contextmanager
 def compute_in_background(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
-    """Start `work` in a forked process, and give a function that waits for its result.
+    """Start `work` in a forked process, and yield a function that waits for its result.
 
-    If it fails there, that function does the work again here, which raises the error.
+    If the process fails, that function repeats the work in this process, so any error is raised here. The process is
+    killed when the block ends, and exits by itself if this process dies.
     """
-    with _forked(work) as answer:
+    if not hasattr(os, "fork"):
+        yield work
+        return
+    from multiprocessing import get_context
 
-        def result() -> Result:
+    # A plain pipe is used, because importing `multiprocessing.connection` would add 2% to a cache hit.
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb") as reader, open(write_end, "wb") as writer, ExitStack() as cleanup:
+
+        def wait_for_result() -> Result:
             with suppress(EOFError, pickle.UnpicklingError):
-                return cast(Result, pickle.loads(answer.read()))
+                return cast(Result, pickle.load(reader))
             return work()
 
-        yield result
+        worker = get_context("fork").Process(target=_send_result, args=(work, writer))
+        # The worker inherits the blocked signals, so it never runs this process's signal handlers.
+        with signals_blocked():
+            worker.start()
+            cleanup.callback(worker.join)
+            cleanup.callback(worker.kill)
+        writer.close()
+        yield wait_for_result
 
 
-@contextmanager
-def _queue(count: int) -> Iterator[Iterator[int]]:
-    """Each number goes to whichever process asks first, so that none waits for a slow core or a run of large files."""
-    reading, writing = os.pipe()
-    with open(writing, "wb") as pipe:
-        pipe.write(bytes(range(count)))
-    with open(reading, "rb", buffering=0) as numbers:
-        yield map(ord, iter(lambda: numbers.read(1), b""))
+def _send_result(work: Callable[[], object], pipe: BinaryIO) -> None:
+    """Write the pickled result of `work` to the pipe, or nothing if it fails. This is the body of a worker."""
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(Exception), pipe:
+        pipe.write(pickle.dumps(work()))
 
 
-@contextmanager
-def _forked(work: Callable[[], object]) -> Iterator[BinaryIO]:
-    reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
-        try:
-            os.close(reading)
-            with open(writing, "wb") as pipe:
-                pipe.write(pickle.dumps(work()))
-        finally:
-            os._exit(0)
-    os.close(writing)
-    try:
-        with open(reading, "rb") as pipe:
-            yield pipe
-    finally:
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
+def _exit_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    parent = parent_process()
+    assert parent
+    os.read(parent.sentinel, 1)  # The sentinel is a pipe that reaches its end when the parent dies.
+    os._exit(1)

@@ -1,10 +1,14 @@
-import multiprocessing
 import os
 import signal
+import subprocess
+import sys
+import threading
+import time
 
 import pytest
 
-from lanes.system.parallel import map_on_cores
+from lanes.system.parallel import compute_in_background, map_on_cores
+from tests.support import is_running, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -12,25 +16,11 @@ def three_cores(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 3)
 
 
-def once_all_have_begun(function, processes=3):
-    """Otherwise a quick process could take all the work before the others start."""
-    barrier, begun = multiprocessing.Barrier(processes, timeout=30), set()
-
-    def waiting(item):
-        if os.getpid() not in begun:
-            begun.add(os.getpid())
-            barrier.wait()
-        return function(item)
-
-    return waiting
-
-
 @pytest.mark.parametrize(
     ("size", "worth_a_fork", "processes"), [(1, 1, 1), (1999, 1000, 1), (5, 1, 3), (10_001, 1000, 3)]
 )
 def test_results_keep_their_order(size, worth_a_fork, processes):
-    function = once_all_have_begun(lambda item: (item, os.getpid()), processes)
-    results = map_on_cores(function, range(size), worth_a_fork)
+    results = map_on_cores(lambda item: (item, os.getpid()), range(size), worth_a_fork)
     assert [item for item, _ in results] == list(range(size))
     assert len({pid for _, pid in results}) == processes
 
@@ -39,27 +29,58 @@ def test_no_items_give_no_results():
     assert map_on_cores(str, []) == []
 
 
-def test_the_others_take_over_from_a_process_that_is_held_up():
-    last_is_done = multiprocessing.Event()
-
-    def function(item):
-        if item == 0:
-            assert last_is_done.wait(30)
-        elif item == 2999:
-            last_is_done.set()
-        return os.getpid()
-
-    pids = map_on_cores(function, range(3000))
-    assert pids[:1000].count(pids[0]) < 100
+def test_a_stretch_of_items_is_shared_among_the_processes():
+    pids = map_on_cores(lambda item: os.getpid(), range(3000))
+    assert len(set(pids[:100])) == 3
 
 
 def test_the_work_of_a_process_that_dies_is_done_again():
     parent = os.getpid()
-    function = once_all_have_begun(lambda item: item if os.getpid() == parent else signal.raise_signal(signal.SIGKILL))
-    assert map_on_cores(function, range(3000)) == list(range(3000))
+
+    def die_unless_parent(item):
+        if os.getpid() != parent:
+            signal.raise_signal(signal.SIGKILL)
+        return item
+
+    assert map_on_cores(die_unless_parent, range(3000)) == list(range(3000))
 
 
-@pytest.mark.parametrize("bad", [0, 30, 60, 2999])
-def test_an_error_in_any_process_is_raised(bad):
+@pytest.mark.parametrize("bad", [0, 40, 70, 2999])
+def test_an_error_in_any_process_is_raised_and_not_printed(bad, capfd):
     with pytest.raises(ZeroDivisionError):
-        map_on_cores(once_all_have_begun(lambda item: 1 / (item - bad)), range(3000))
+        map_on_cores(lambda item: 1 / (item - bad), range(3000))
+    assert capfd.readouterr().err == ""
+
+
+def test_no_thread_or_process_is_left():
+    threads = threading.active_count()
+    workers = set(map_on_cores(lambda item: os.getpid(), range(3000))) - {os.getpid()}
+    assert threading.active_count() == threads
+    assert [is_running(pid) for pid in workers] == [False, False]
+
+
+def test_leaving_the_block_does_not_wait_for_the_work():
+    began = time.monotonic()
+    with compute_in_background(lambda: time.sleep(60)):
+        pass
+    assert time.monotonic() - began < 30
+
+
+def test_without_fork_the_caller_does_the_work(monkeypatch):
+    monkeypatch.delattr(os, "fork")
+    assert set(map_on_cores(lambda item: os.getpid(), range(3000))) == {os.getpid()}
+
+
+def test_no_worker_survives_a_sigkill_of_its_parent():
+    script = """
+import os, time
+from lanes.system.parallel import map_on_cores
+
+os.cpu_count = lambda: 3
+map_on_cores(lambda item: os.write(1, b"%d\\n" % os.getpid()) and time.sleep(120), range(3), 1)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        pids = {int(parent.stdout.readline()) for _ in range(3)}
+        parent.kill()
+    assert len(pids) == 3
+    wait_until(lambda: not any(map(is_running, pids)))

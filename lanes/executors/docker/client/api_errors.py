@@ -1,32 +1,30 @@
-"""The daemon's "no", whichever client has heard it."""
+"""The errors of Docker requests, which callers can catch without importing the Docker SDK."""
+
+from lanes.system.error_causes import describe_cause
 
 
 class Refused(Exception):
-    """Its text is the daemon's own."""
+    """The daemon or the SDK has rejected a request. The message is their explanation."""
 
 
 class NotFound(Refused):
-    pass
+    """The container, image or other object that a request names does not exist (HTTP 404)."""
 
 
 class Conflict(Refused):
-    pass
+    """The request conflicts with the object's state, as when a name is taken or a container has stopped (HTTP 409)."""
 
 
 class ShellEnded(ConnectionError):
-    """A shell in a container has ended, which need not mean that the daemon is gone."""
+    """A shell in a container has ended. The daemon itself may still be reachable."""
 
 
-def refusal(status: int, text: str) -> Refused:
-    return {404: NotFound, 409: Conflict}.get(status, Refused)(text)
+def error_for_status(status: int, message: str) -> Refused:
+    """Return the error that stands for an HTTP status of the daemon."""
+    kind = {404: NotFound, 409: Conflict}.get(status, Refused)
+    return kind(message)
 
 
 def cause(error: BaseException) -> str:
-    """The innermost message, without the layers that requests and urllib3 wrap around it."""
-    while not isinstance(error, Refused) and (inner := _inner(error)):
-        error = inner
-    return str(getattr(error, "strerror", None) or error).strip().rstrip(".") or type(error).__name__
-
-
-def _inner(error: BaseException) -> BaseException | None:
-    return error.__cause__ if error.__suppress_context__ else error.__context__
+    """Return the daemon's explanation of a failed request, or else the message of the innermost error."""
+    return describe_cause(error, stop_at=(Refused,))

@@ -16,7 +16,7 @@ import msgspec
 from lanes.errors import JobError
 from lanes.executors.docker import labels
 from lanes.executors.docker.client import endpoint
-from lanes.executors.docker.client.api_errors import Refused, refusal
+from lanes.executors.docker.client.api_errors import Refused, error_for_status
 from lanes.executors.docker.client.sockets import connect_to_path
 
 _STATUS = re.compile(rb"HTTP/1\.\d (\d{3})")
@@ -92,7 +92,7 @@ def _read(connection: socket.socket, has_body: bool) -> _Reply:
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         body = reply.read() if has_body else b""
     if (code := int(status[1])) >= 300:  # the daemon redirects a name that has // in it
-        raise refusal(code, _message(body) or f"status {code}")
+        raise error_for_status(code, _message(body) or f"status {code}")
     return _Reply(headers, body)
 
 

@@ -143,7 +143,7 @@ class Dockerfile:
         return values
 
 
-def inherited_from(triggers: Iterable[str]) -> Dockerfile:
+def onbuild_dockerfile(triggers: Iterable[str]) -> Dockerfile:
     """Return the instructions that a parent image's `ONBUILD` triggers add to a build."""
     return Dockerfile("\n".join(["FROM scratch", *triggers]), {})
 

@@ -1,160 +1,169 @@
-"""Gets an image onto the daemon: already there, pulled or built."""
-
-from __future__ import annotations
+"""Provides the image that a job asks for: finds it on the daemon, pulls it, or builds it."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from lanes.config.model.container import Build, Image
 from lanes.engine.job_context import JobContext
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
 from lanes.errors import JobError
 from lanes.executors.docker.client.api_errors import NotFound, Refused
 from lanes.executors.docker.client.daemon import Daemon
+from lanes.executors.docker.images import classic_builder
+from lanes.executors.docker.images.build_context import BuildContext
+from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
+from lanes.executors.docker.images.dockerfile import Dockerfile, onbuild_dockerfile
 from lanes.system.filesystem import wait_for_lock
 from lanes.text import safe_name
 
-if TYPE_CHECKING:
-    from lanes.executors.docker.images.build_context import BuildContext
-    from lanes.executors.docker.images.dockerfile import Dockerfile
-
+# The daemon's answer to `docker image inspect`, with the name that was asked for added as "Name".
 Inspected = dict[str, Any]
 
+# This matches a line of BuildKit's output that starts a step, such as "#5 [2/3] RUN make".
 _BUILDKIT_STEP = re.compile(rb"#\d+ (\[[^]]*\d+/\d+\] .*)")
 
 
-def identities(ctx: JobContext) -> dict[str, str]:
-    """The id of each image that the job uses."""
-    job = ctx.job.definition
-    used: dict[str, Image] = {f"service {name}": service for name, service in job.services.items()}
-    if job.container:
-        used["container"] = job.container
-    with Daemon() as daemon:
-        return {role: Images(ctx, daemon).get(image)["Id"] for role, image in used.items()}
-
-
 def name_of(image: Inspected) -> str:
+    """Return the name or tag by which the image was looked up."""
     return str(image["Name"])
 
 
-def _triggers(image: Inspected) -> list[str]:
-    """Return the instructions that an image's `ONBUILD` lines add to each build that starts from it."""
-    return (image.get("Config") or {}).get("OnBuild") or []
+def _onbuild_triggers(images: Iterable[Inspected]) -> Iterator[str]:
+    """Yield the instructions that the images' `ONBUILD` lines add to each build that starts from them."""
+    for image in images:
+        config = image.get("Config") or {}
+        yield from config.get("OnBuild") or []
 
 
-class Images:
-    def __init__(self, ctx: JobContext, daemon: Daemon) -> None:
-        self._ctx = ctx
+class ImageProvider:
+    """Finds, pulls and builds images for one job, and shows the progress in the job's output."""
+
+    def __init__(self, daemon: Daemon, paths: JobPaths, output: JobOutput, run_id: str, job_id: str) -> None:
         self._daemon = daemon
+        self._paths = paths
+        self._output = output
+        # Crash recovery recognises a `docker build` command as one of the job's processes by these variables.
+        self._job_markers = {"LANES_RUN_ID": run_id, "LANES_JOB": job_id}
 
     def get(self, image: Image) -> Inspected:
-        return self._built(image.build) if image.build else self._pulled(str(image.image))
+        """Return the image, after pulling or building it if the daemon does not have it yet."""
+        if image.build:
+            return self._build_with_base(image.build)
+        return self._pull_if_missing(str(image.image))
 
     def present(self, name: str) -> Inspected | None:
-        with self._daemon.launching(f"look up the image {name}", "Check its name.") as api:
+        """Return the image of this name if the daemon has it, and otherwise None."""
+        with self._daemon.trying(f"look up the image {name}", "Check its name.") as api:
             try:
                 return {**api.inspect_image(name), "Name": name}
             except NotFound:
                 return None
 
-    def _pulled(self, name: str) -> Inspected:
+    def _pull_if_missing(self, name: str) -> Inspected:
         if image := self.present(name):
             return image
-        self._ctx.output.progress(f"pulling {name}", lasting=True)
+        activity = f"pulling {name}"
+        self._output.progress(activity, lasting=True)
         purpose = f"pull the image {name}"
         remedy = "Check the image's name and tag, and run `docker login` if its registry is private."
         with self._daemon.trying(purpose, remedy) as api:
             login = api.login_for(name)
         with self._daemon.trying(purpose, f"{remedy} {login.helper_failure}") as api:
-            self._follow(api.pull(name, stream=True, decode=True, auth_config=login.credentials), f"pulling {name}")
-        return self._fresh(name)
+            self._show_messages(api.pull(name, stream=True, decode=True, auth_config=login.credentials), activity)
+        return self._require(name)
 
-    def _built(self, build: Build) -> Inspected:
-        from lanes.executors.docker.images.build_context import BuildContext
+    def _build_with_base(self, build: Build) -> Inspected:
+        """Build the `base` if there is one, and then the image itself, which gets the base's tag as an argument."""
+        root = self._paths.project
+        context = BuildContext(root, build.context, build.args)
+        if build.base is None:
+            return self._build_if_needed(context)
+        base_argument = context.base_argument()
+        args = {name: value for name, value in build.args.items() if name != base_argument}
+        base = self._build_if_needed(BuildContext(root, build.base, args))
+        return self._build_if_needed(BuildContext(root, build.context, args | {base_argument: name_of(base)}))
 
-        root = self._ctx.paths.project
-        recipe = BuildContext(root, build.context, build.args)
-        if build.base is not None:
-            shared = {name: value for name, value in build.args.items() if name != recipe.base_argument()}
-            base = self._build(BuildContext(root, build.base, shared))
-            recipe = BuildContext(root, build.context, shared | {recipe.base_argument(): name_of(base)})
-        return self._build(recipe)
-
-    def _build(self, recipe: BuildContext) -> Inspected:
-        from lanes.executors.docker.images.dockerfile import inherited_from
-
-        parents = [self._pulled(name) for name in recipe.parents()]
-        tag = recipe.tag([parent["Id"] for parent in parents])
-        inherited = inherited_from(trigger for parent in parents for trigger in _triggers(parent))
-        # If the tag cannot cover all inputs, the builder has to look. Its own cache makes that quick.
-        may_reuse = not (recipe.dockerfile.has_unknown_inputs() or inherited.reads_outside_context())
+    def _build_if_needed(self, context: BuildContext) -> Inspected:
+        """Return the image whose tag matches the content of the build context, and build it if there is none."""
+        parents = [self._pull_if_missing(name) for name in context.parents()]
+        tag = context.tag([parent["Id"] for parent in parents])
+        inherited = onbuild_dockerfile(_onbuild_triggers(parents))
+        # If the tag cannot cover all inputs, the builder runs every time. Its own cache makes that quick.
+        may_reuse = not (context.dockerfile.has_unknown_inputs() or inherited.reads_outside_context())
         if may_reuse and (image := self.present(tag)):
             return image
-        with self._only_builder(tag):
+        with self._build_lock(tag):
             if may_reuse and (image := self.present(tag)):
                 return image
-            self._ctx.output.progress(f"building {recipe.name} as {tag}", lasting=True)
-            self._run_builder(recipe, tag, inherited)
-        return self._fresh(tag)
+            self._output.progress(f"building {context.name} as {tag}", lasting=True)
+            self._run_builder(context, tag, inherited)
+        return self._require(tag)
 
-    def _run_builder(self, recipe: BuildContext, tag: str, inherited: Dockerfile) -> None:
-        """Build with BuildKit, or else with the classic builder if that gives the same image."""
-        from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
-
-        ctx, activity = self._ctx, f"building {recipe.name}"
-
-        def show(line: bytes) -> None:
-            ctx.output.log.write(line)
-            if step := _BUILDKIT_STEP.match(line):
-                ctx.output.progress(f"{activity}: {step[1].decode(errors='replace')}")
-
+    def _run_builder(self, context: BuildContext, tag: str, inherited: Dockerfile) -> None:
+        """Build with BuildKit. Without it, use the classic builder, provided that this gives the same image."""
+        activity = f"building {context.name}"
         buildkit = BuildKit(self._daemon.endpoint)
         if not buildkit.why_unavailable:
-            # By these variables, crash recovery knows the command for one of the job's processes.
-            buildkit.build(recipe, tag, ctx.paths.scratch, {"LANES_RUN_ID": ctx.run.id, "LANES_JOB": ctx.job.id}, show)
+            show_line = partial(self._show_buildkit_line, activity)
+            buildkit.build(context, tag, self._paths.scratch, self._job_markers, show_line)
             return
-        refuse_buildkit_syntax(recipe, buildkit.why_unavailable)
-        ctx.output.log.say(f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}")
+        refuse_buildkit_syntax(context, buildkit.why_unavailable)
+        self._output.log.say(f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}")
         remedy = "The output is in the job's log. It is the classic builder's, because BuildKit is not available."
-        images = [*recipe.dockerfile.images(in_every_stage=True), *inherited.images()]
+        images = [*context.dockerfile.images(in_every_stage=True), *inherited.images()]
         # No credential helper is asked about an image that the builder need not pull.
         to_pull = [image.name for image in images if image.has_platform or not self.present(image.name)]
-        with self._daemon.trying(f"build {recipe.name}", remedy) as api:
-            from lanes.executors.docker.images import classic_builder
-
+        with self._daemon.trying(f"build {context.name}", remedy) as api:
             api.log_in_for(to_pull)
-            self._follow(classic_builder.build(api, recipe, tag), activity)
+            self._show_messages(classic_builder.build(api, context, tag), activity)
 
     @contextmanager
-    def _only_builder(self, tag: str) -> Iterator[None]:
-        """Jobs that need the same image wait for the first one's build."""
-        path = self._ctx.paths.state / "builds" / f"{safe_name(tag)}.lock"
-        lock = wait_for_lock(path, lambda: self._ctx.output.progress(f"waiting for another job to build {tag}"))
+    def _build_lock(self, tag: str) -> Iterator[None]:
+        """Hold a lock for the tag, so that jobs that need the same image wait for the first one's build."""
+        path = self._paths.state / "builds" / f"{safe_name(tag)}.lock"
+        lock = wait_for_lock(path, lambda: self._output.progress(f"waiting for another job to build {tag}"))
         try:
             yield
         finally:
             os.close(lock)
 
-    def _fresh(self, name: str) -> Inspected:
+    def _require(self, name: str) -> Inspected:
+        """Return an image that has just been pulled or built. Raise `JobError` if the daemon does not have it."""
         if image := self.present(name):
             return image
         raise JobError(f"Docker ended its work on the image {name} without making it. Check the daemon's log.")
 
-    def _follow(self, messages: Iterable[dict[str, Any]], activity: str) -> None:
-        layers: dict[str, tuple[int, int]] = {}
+    def _show_buildkit_line(self, activity: str, line: bytes) -> None:
+        self._output.log.write(line)
+        if step := _BUILDKIT_STEP.match(line):
+            self._output.progress(f"{activity}: {step[1].decode(errors='replace')}")
+
+    def _show_messages(self, messages: Iterable[dict[str, Any]], activity: str) -> None:
+        """Write the daemon's messages about a pull or a build to the job's output. Raise `Refused` for an error."""
+        downloaded_bytes: dict[str, int] = {}  # Both of these are keyed by the id of a layer.
+        total_bytes: dict[str, int] = {}
         for message in messages:
             if error := message.get("error") or message.get("errorDetail", {}).get("message"):
                 raise Refused(error)
             detail = message.get("progressDetail") or {}
             if text := message.get("stream"):
-                self._ctx.output.log.write(text.encode(errors="replace"))
+                self._output.log.write(text.encode(errors="replace"))
                 if text.startswith("Step "):
-                    self._ctx.output.progress(f"{activity}: {text.strip()}")
+                    self._output.progress(f"{activity}: {text.strip()}")
             elif message.get("status") == "Downloading" and detail.get("total"):
-                layers[message["id"]] = detail.get("current", 0), detail["total"]
-                done, total = map(sum, zip(*layers.values(), strict=True))
-                self._ctx.output.progress(f"{activity}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
+                downloaded_bytes[message["id"]] = detail.get("current", 0)
+                total_bytes[message["id"]] = detail["total"]
+                downloaded = sum(downloaded_bytes.values()) / 1e6
+                total = sum(total_bytes.values()) / 1e6
+                self._output.progress(f"{activity}: {downloaded:,.0f} of {total:,.0f} MB")
             elif "status" in message and not detail:
-                self._ctx.output.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())
+                self._output.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())
+
+
+def Images(ctx: JobContext, daemon: Daemon) -> ImageProvider:  # noqa: N802
+    return ImageProvider(daemon, ctx.paths, ctx.output, ctx.run.id, ctx.job.id)

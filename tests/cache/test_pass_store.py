@@ -3,9 +3,8 @@ import random
 
 import pytest
 
-from lanes.cache.key import Key
-from lanes.cache.source_tree import Uncacheable
-from lanes.cache.store import MAX_FOR_A_JOB, Pass, Store
+from lanes.cache.cache_key import Key, Uncacheable
+from lanes.cache.pass_store import MAX_PASSES_PER_JOB, Pass, PassStore
 from lanes.results import JobResult
 
 PASSED = JobResult(id="main/a", lane="main", name="a", outcome="passed")
@@ -15,8 +14,8 @@ def key(number):
     return Key({"files": {"a.txt": str(number)}}, f"digest{number}")
 
 
-def keep(store, job, number, folder):
-    store.keep(job, key(number), Pass(key(number).digest, "run", PASSED), folder)
+def save(store, job, number, folder):
+    store.save(job, key(number), Pass(key(number).digest, "run", PASSED), folder)
 
 
 @pytest.fixture
@@ -33,12 +32,12 @@ def contents(folder):
 
 def restored(store, job, number, target):
     target.mkdir(exist_ok=True)
-    return store.restore(job, key(number), target, target / "aside", check=lambda found: None)
+    return store.restore(job, key(number), target, target / "staging", check=lambda found: None)
 
 
 def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):
-    store, chance, refused = Store(tmp_path / "store"), random.Random(3), 0
-    keep(store, "a", 1, folder)
+    store, chance, refused = PassStore(tmp_path / "store"), random.Random(3), 0
+    save(store, "a", 1, folder)
     [entry] = (tmp_path / "store").rglob("*.zip")
     sound = entry.read_bytes()
     for attempt in range(300):
@@ -56,17 +55,17 @@ def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):
 
 
 def test_an_entry_under_another_key_is_refused(tmp_path, folder):
-    store = Store(tmp_path / "store")
-    keep(store, "a", 1, folder)
+    store = PassStore(tmp_path / "store")
+    save(store, "a", 1, folder)
     (tmp_path / "store/a/digest1.zip").rename(tmp_path / "store/a/digest2.zip")
     with pytest.raises(Uncacheable):
         restored(store, "a", 2, tmp_path / "target")
 
 
 def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, folder):
-    store = Store(tmp_path / "store", most_bytes=10_000)
+    store = PassStore(tmp_path / "store", max_bytes=10_000)
     for number in range(20):
-        keep(store, f"job{number}", number, folder)
+        save(store, f"job{number}", number, folder)
         os.utime(tmp_path / f"store/job{number}/digest{number}.zip", (number, number))
         assert restored(store, "job0", 0, tmp_path / "target")
         assert sum(map(len, contents(tmp_path / "store").values())) <= 10_000
@@ -75,9 +74,9 @@ def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, folder):
 
 
 def test_one_job_cannot_crowd_out_the_others(tmp_path, folder):
-    store = Store(tmp_path / "store")
-    for number in range(MAX_FOR_A_JOB + 5):
-        keep(store, "a", number, folder)
-    assert len(contents(tmp_path / "store")) == MAX_FOR_A_JOB
+    store = PassStore(tmp_path / "store")
+    for number in range(MAX_PASSES_PER_JOB + 5):
+        save(store, "a", number, folder)
+    assert len(contents(tmp_path / "store")) == MAX_PASSES_PER_JOB
     with pytest.raises(Uncacheable, match="more than 500 bytes"):
-        keep(Store(tmp_path / "store", most_bytes=1000), "b", 0, folder)
+        save(PassStore(tmp_path / "store", max_bytes=1000), "b", 0, folder)

@@ -1,0 +1,183 @@
+"""Builds the result cache's components for one job, and gives each only the values that it uses."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+
+from lanes.cache import key_parts
+from lanes.cache.cache_key import Parts
+from lanes.cache.cached_run import CachedRun
+from lanes.cache.checkout_state import CheckoutState
+from lanes.cache.dependencies import Dependencies
+from lanes.cache.digests import Digests
+from lanes.cache.environment_variables import variable_digests
+from lanes.cache.input_files import Snapshot, input_globs, walk_globs
+from lanes.cache.job_scope import JobScope
+from lanes.cache.output_files import WriteRecorder, WrittenFiles, result_folders
+from lanes.cache.pass_store import store_in
+from lanes.cache.stored_coverage import CoverageFiles
+from lanes.config.model.container import Image
+from lanes.config.model.suite import Suite
+from lanes.engine.job_context import JobContext
+from lanes.plan.request import PlannedJob
+from lanes.plan.sharing.footprints import Footprints
+from lanes.results import JobResult
+from lanes.workspace.coverage_data import data_folder
+
+
+def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
+    """Return the result of a job that is cached, or that a cached job waits for. `run` runs the job."""
+    factory = _CacheFactory(ctx)
+    cached_run = factory.cached_run(run)
+    job = ctx.job.definition
+    request = ctx.run.plan.request
+    if not job.is_cached:
+        return cached_run.run_without_cache()
+    if request.no_cache or request.hold:
+        # A glob in `inputs` that matches nothing is an error even when the cache is off.
+        with ctx.cancellation.interruptible(job.timeout):
+            walk_globs(ctx.paths.project, job.inputs, job.inputs, factory.result_folders())
+        return cached_run.run_without_cache()
+    return cached_run.restore_or_run(may_restore=not (request.force or request.keep))
+
+
+class _CacheFactory:
+    def __init__(self, ctx: JobContext) -> None:
+        self._ctx = ctx
+        self._plan = ctx.run.plan
+        self._store = store_in(ctx.paths.state)
+        self._written_files = WrittenFiles(self._store.state_folder / "written")
+        self._footprint = Footprints.of(self._plan).by_job[ctx.job.id]
+
+    def cached_run(self, run: Callable[[], JobResult]) -> CachedRun:
+        ctx = self._ctx
+        return CachedRun(
+            job=ctx.job,
+            run_id=ctx.run.id,
+            paths=ctx.paths,
+            output=ctx.output,
+            cancellation=ctx.cancellation,
+            store=self._store,
+            coverage=self._coverage,
+            is_awaited=self._is_awaited(),
+            has_pytest_plugin=self._plan.has_pytest_plugin(ctx.job),
+            run_job=run,
+            read_dependencies=self._read_dependencies,
+            start_recording=self._start_recording,
+        )
+
+    def result_folders(self) -> set[str]:
+        ctx = self._ctx
+        return result_folders(ctx.paths, ctx.run.id, self._plan.settings.publish)
+
+    def _is_awaited(self) -> bool:
+        """Return whether another job of this run waits for this one. A `serial` job waits for all the others."""
+        job_id = self._ctx.job.id
+        for other in self._plan.jobs.values():
+            if other.id != job_id and (other.definition.serial or job_id in other.needs or job_id in other.after):
+                return True
+        return False
+
+    @cached_property
+    def _suite(self) -> Suite | None:
+        name = self._ctx.job.definition.suite
+        return self._plan.settings.suites[name] if name else None
+
+    @cached_property
+    def _coverage(self) -> CoverageFiles:
+        ctx = self._ctx
+        return CoverageFiles(
+            root=ctx.paths.project,
+            use=self._footprint.coverage,
+            private_folder=self._coverage_folder(ctx.job.id),
+            is_in_checkout=ctx.job.definition.workspace_kind == "checkout",
+            waits_for_jobs=bool(ctx.needed),
+        )
+
+    def _coverage_folder(self, job_id: str) -> Path:
+        return data_folder(self._ctx.run, job_id)
+
+    def _start_recording(self) -> WriteRecorder:
+        ctx = self._ctx
+        return WriteRecorder(
+            job=ctx.job,
+            paths=ctx.paths,
+            written_files=self._written_files,
+            list_result_folders=self.result_folders,
+            list_concurrent_jobs=self._jobs_that_may_overlap,
+        )
+
+    def _jobs_that_may_overlap(self) -> list[PlannedJob]:
+        """Return the jobs that this one does not wait for. Return none if no job declares outputs."""
+        if not self._plan.declared_outputs:
+            return []
+        finished_earlier = self._plan.with_awaited([self._ctx.job.id])
+        return [job for job in self._plan.jobs.values() if job.id not in finished_earlier]
+
+    def _read_dependencies(self) -> Dependencies:
+        ctx = self._ctx
+        suite = self._suite
+        venv = self._footprint.venv
+        scope = JobScope(
+            job=ctx.job,
+            project=ctx.paths.project,
+            env=ctx.env,
+            list_command=suite.list if suite else None,
+            excluded_folders=self.result_folders(),
+            digests=Digests(self._store.state_folder / "digests"),
+            written_files=self._written_files,
+        )
+        return Dependencies(
+            scope,
+            globs=input_globs(ctx.job.definition, suite),
+            output_globs=self._plan.declared_outputs,
+            venv=venv.path if venv else None,
+            read_key_parts=partial(self._read_key_parts, scope),
+            make_checkout_state=partial(
+                CheckoutState,
+                scope,
+                coverage=self._coverage,
+                environments_folder=ctx.paths.state / "envs" / ctx.job.folder,
+                all_jobs=self._plan.jobs.values(),
+            ),
+        )
+
+    def _read_key_parts(self, scope: JobScope, snapshot: Snapshot) -> Parts:
+        """Return every part of the key except the Python packages. A miss lists its causes in this order."""
+        ctx = self._ctx
+        awaited_ids = self._plan.with_awaited(needed.id for needed in ctx.needed)
+        awaited_jobs = [self._plan.jobs[job_id] for job_id in awaited_ids]
+        return {
+            "definition": key_parts.definition_digests(ctx.job, self._test_selection()),
+            "files": snapshot.digests(),
+            "variables": variable_digests(ctx.job, ctx.env, ctx.output.masker),
+            "tools": key_parts.tool_digests(scope, self._image_ids(), ctx.output.masker),
+            "history": key_parts.git_digests(scope),
+            "needs": key_parts.awaited_job_digests(
+                scope, ctx.needed, awaited_jobs, ctx.paths.run_folder, self._coverage_folder
+            ),
+        }
+
+    def _test_selection(self) -> str | None:
+        """Return a description of which tests of its suite the job runs, or None if it has no suite."""
+        if not self._suite:
+            return None
+        from lanes.runners.suites.selection import share_key
+
+        return share_key(self._ctx)
+
+    def _image_ids(self) -> dict[str, str]:
+        """Return the id of the image of the job's container and of each service. Missing images are fetched."""
+        ctx = self._ctx
+        job = ctx.job.definition
+        images: dict[str, Image] = {f"service {name}": service for name, service in job.services.items()}
+        if job.container:
+            images["container"] = job.container
+        if not images:
+            return {}
+        from lanes.executors.docker.client.daemon import Daemon
+        from lanes.executors.docker.images.provide import ImageProvider
+
+        with Daemon() as daemon:
+            provider = ImageProvider(daemon, ctx.paths, ctx.output, ctx.run.id, ctx.job.id)
+            return {role: provider.get(image)["Id"] for role, image in images.items()}

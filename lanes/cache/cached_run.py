@@ -1,0 +1,206 @@
+"""Restores a job's stored pass if its cache key is unchanged. Otherwise runs the job, and stores the new pass."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lanes.cache.cache_key import Uncacheable, describe_changes
+from lanes.cache.checkout_state import ENVIRONMENTS
+from lanes.cache.dependencies import Dependencies
+from lanes.cache.output_files import WriteRecorder
+from lanes.cache.pass_store import EXTRAS, KEY_FILE, Pass, PassStore
+from lanes.cache.stored_coverage import CoverageFiles
+from lanes.engine.cancellation import Cancellation, Stopped
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
+from lanes.errors import JobError
+from lanes.plan.request import PlannedJob
+from lanes.results import LOG, PASSING, JobResult
+from lanes.text import list_briefly
+
+_MISS_PREFIX = "cache miss: "
+
+# The package index is not in the key, so the pass of a job that installs packages expires after this long.
+INSTALLED_PASS_SECONDS = 24 * 60 * 60
+
+# Reading a large environment for the first time must not make a job with a short `timeout` inconclusive.
+_MIN_SECONDS_FOR_KEY = 120
+
+_LOG_BLOCK_BYTES = 1 << 20
+
+
+class CachedRun(Struct, frozen=True, kw_only=True):
+    """One run of a job that is cached, or that a cached job waits for."""
+
+    job: PlannedJob
+    run_id: str
+    paths: JobPaths
+    output: JobOutput
+    cancellation: Cancellation
+    store: PassStore
+    coverage: CoverageFiles
+    is_awaited: bool  # Another job of this run waits for this one, and may read what it writes.
+    has_pytest_plugin: bool
+    run_job: Callable[[], JobResult]
+    read_dependencies: Callable[[], Dependencies]
+    start_recording: Callable[[], WriteRecorder]
+
+    def run_without_cache(self) -> JobResult:
+        """Run the job without restoring or storing a pass. What it writes is still recorded, for the keys of others."""
+        result, _ = self._run_and_record_writes()
+        return result
+
+    def restore_or_run(self, may_restore: bool) -> JobResult:
+        """Return the job's stored pass if there is a valid one and `may_restore` is set. Otherwise run the job."""
+        # The key describes the job's work only once its inputs are known to have stayed the same throughout.
+        self._write_key_file(None)
+        try:
+            with self.cancellation.interruptible(max(self.job.definition.timeout, _MIN_SECONDS_FOR_KEY)):
+                before = self.read_dependencies()
+        except (Uncacheable, OSError) as error:
+            self.output.note(f"not cached: {error}")
+            return self.run_without_cache()
+        if may_restore and (result := self._restore(before)):
+            self._write_key_file(before.key.digest)
+            return result
+        # If the job fails now, its earlier pass must not make the next run green.
+        self.store.remove(self.job.folder, before.key)
+        return self._run_and_store(before)
+
+    def _write_key_file(self, digest: str | None) -> None:
+        """Write the job's key where the jobs that wait for it read it. With None, each of those jobs misses."""
+        content = digest or f"unknown in run {self.run_id}"
+        (self.paths.folder / KEY_FILE).write_text(f"{content}\n")
+
+    def _restore(self, current: Dependencies) -> JobResult | None:
+        """Restore the stored pass and return its result. On a miss, add a note with the cause and return None."""
+        staging = self.paths.scratch / "cached"
+        check = partial(self._check_pass_is_valid, current)
+        try:
+            stored = self.store.restore(self.job.folder, current.key, self.paths.folder, staging, check)
+        except Uncacheable as error:
+            self.output.note(f"{_MISS_PREFIX}{error}")
+            return None
+        if stored is None:
+            self.output.note(f"{_MISS_PREFIX}{self._explain_miss(current)}")
+            return None
+        if self.is_awaited:
+            self.coverage.restore([staging / EXTRAS / name for name in stored.extras])
+        self._replay_log(staging / LOG)
+        this_run = self.output.result
+        return replace(
+            stored.result,
+            outcome="cached",
+            reason=f"passed in run {stored.run}",
+            attempts=0,
+            started=this_run.started,
+            dir=this_run.dir,
+            rerun=this_run.rerun,
+            problems=this_run.problems,
+        )
+
+    def _explain_miss(self, current: Dependencies) -> str:
+        """Return how the job's key differs from the key of its most recently used pass."""
+        latest = self.store.latest_key(self.job.folder)
+        if latest and (differences := describe_changes(latest.parts, current.key.parts)):
+            return list_briefly(differences)
+        return "no earlier pass"
+
+    def _replay_log(self, stored_log: Path) -> None:
+        if not stored_log.exists():
+            return
+        with stored_log.open("rb") as file:
+            while block := file.read(_LOG_BLOCK_BYTES):
+                self.output.log.write(block)
+
+    def _check_pass_is_valid(self, current: Dependencies, stored: Pass) -> None:
+        """Raise `Uncacheable` if the pass has expired, or if the checkout is no longer as the job left it."""
+        if stored.expires is not None and time.time() > stored.expires:
+            raise Uncacheable("it installs packages as it runs, and its pass is more than a day old")
+        try:
+            state = current.checkout.read([artifact.path for artifact in stored.result.artifacts])
+            # A missing environment would be built anew, so only an environment that has changed causes a miss.
+            existing = state[ENVIRONMENTS]
+            state[ENVIRONMENTS] = {name: existing.get(name, old) for name, old in stored.checkout[ENVIRONMENTS].items()}
+            differences = describe_changes(stored.checkout, state)
+            if not differences and self.is_awaited:
+                differences = describe_changes(stored.outputs, current.checkout.read_outputs())
+        except OSError as error:
+            raise Uncacheable(f"the checkout cannot be compared with what the job left: {error}") from error
+        if differences:
+            raise Uncacheable(list_briefly(differences))
+
+    def _run_and_record_writes(self) -> tuple[JobResult, bool]:
+        """Run the job, and record what it writes in the checkout. Return its result, and whether recording worked."""
+        if self.job.definition.workspace_kind != "checkout":
+            return self.run_job(), True
+        try:
+            with self.cancellation.interruptible(None):
+                recorder = self.start_recording()
+        except (Uncacheable, OSError) as error:
+            self._report_recording_failure(error)
+            return self.run_job(), False
+        result = self.run_job()
+        try:
+            # A stop may leave the record incomplete, which is safe because no pass is stored after a stop.
+            with suppress(Stopped), self.cancellation.interruptible(None):
+                recorder.record()
+        except OSError as error:
+            self._report_recording_failure(error)
+            return result, False
+        return result, True
+
+    def _report_recording_failure(self, error: Exception) -> None:
+        self.output.note(f"not cached: what it writes cannot be recorded: {error}")
+        self._write_key_file(None)
+
+    def _run_and_store(self, before: Dependencies) -> JobResult:
+        """Run the job. Store its pass if it passed outright and nothing that it depends on changed meanwhile."""
+        from lanes.cache.input_watch import watch_inputs
+
+        with watch_inputs(before) as check_unchanged:
+            coverage_before = self.coverage.versions_in_checkout()
+            result, is_recorded = self._run_and_record_writes()
+            if result.outcome not in PASSING or result.problems or not is_recorded:
+                return result
+            try:
+                with self.cancellation.interruptible(None):
+                    after = self.read_dependencies()
+                    check_unchanged(after)
+                    self._write_key_file(after.key.digest)
+                    if result.outcome == "passed" and not result.tests.flaky:
+                        new_pass = self._make_pass(result, after)
+                        coverage_files = self.coverage.written_since(coverage_before)
+                        self.store.save(self.job.folder, after.key, new_pass, self.paths.folder, coverage_files)
+            except (Uncacheable, JobError, OSError, UnicodeError) as error:
+                self.output.note(f"not cached: {error}")
+            except Stopped:
+                self.output.note("not cached: the run was stopped")
+        return result
+
+    def _make_pass(self, result: JobResult, after: Dependencies) -> Pass:
+        """Return the pass to store. Raise `Uncacheable` if the result depends on more than the job's key."""
+        from lanes.cache.unkeyed_inputs import installs_packages, selects_by_earlier_results
+
+        masked = [artifact.path for artifact in result.artifacts if artifact.masked]
+        if masked:
+            raise Uncacheable(f"a secret was masked in {list_briefly(masked)}")
+        if selects_by_earlier_results(after.scope, result, self.has_pytest_plugin):
+            raise Uncacheable("an earlier run's results have selected its tests")
+        expires = None
+        if installs_packages(after.scope, after.checkout):
+            expires = time.time() + INSTALLED_PASS_SECONDS
+        notes = [note for note in result.notes if not note.startswith(_MISS_PREFIX)]
+        return Pass(
+            key=after.key.digest,
+            run=self.run_id,
+            result=replace(result, notes=notes),
+            checkout=after.checkout.read([artifact.path for artifact in result.artifacts]),
+            outputs=after.checkout.read_outputs(),
+            expires=expires,
+        )
