@@ -54,9 +54,9 @@ def _runner(ctx: JobContext) -> Runner:
 def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
     if ctx.job.id not in ctx.run.plan.feeds_cache:
         return run()
-    from lanes.cache.lookup import cached
+    from lanes.cache.cache_factory import run_through_cache
 
-    return cached(ctx, run)
+    return run_through_cache(ctx, run)
 
 
 FACTORIES = Factories(workspace=_workspace, executor=_executor, runner=_runner, cached=_cached, teardown=NormalTeardown)

@@ -93,7 +93,7 @@ class PassStore:
             self._entry(job, key).unlink()
 
     def save(self, job: str, key: Key, new_pass: Pass, folder: Path, extras: Sequence[Path] = ()) -> None:
-        """Store a pass with the files of the job's `folder` and the `extras`. Raise `Uncacheable` if it is too large."""
+        """Store a pass with the files in `folder` and the `extras`. Raise `Uncacheable` if it is too large."""
         files = {name: (folder / name).lstat() for name in files_below(folder) if name != KEY_FILE}
         # Links are left out, because their targets have not been checked for secrets.
         files = {name: status for name, status in files.items() if stat.S_ISREG(status.st_mode)}

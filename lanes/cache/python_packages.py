@@ -62,7 +62,9 @@ class _DirectUrl(msgspec.Struct):
 class PackageReader:
     """Finds the Pythons that a job can reach, and reads the digests of their packages."""
 
-    def __init__(self, commands: CommandInputs, root: Path, cwd: Path, env: Mapping[str, str], digests: Digests) -> None:
+    def __init__(
+        self, commands: CommandInputs, root: Path, cwd: Path, env: Mapping[str, str], digests: Digests
+    ) -> None:
         self._commands = commands
         self._root = root
         self._cwd = cwd
@@ -193,7 +195,7 @@ def _package_digests(site: Path, digests: Digests) -> dict[str, str]:
         walk = Walk(site, "**", skip=lambda folder: folder == "__pycache__", enter_runs=True)
         # uv writes the time at which it built a local project into uv_cache.json, whose hash is in RECORD. With those
         # two files, each fresh install of the same sources would change the key.
-        timestamped = set()
+        timestamped: set[str] = set()
         for name in walk.files:
             if name.endswith(".dist-info/uv_cache.json"):
                 timestamped.update((name, name.replace("uv_cache.json", "RECORD")))

@@ -81,7 +81,9 @@ class SourceTree:
         """Add the files of the repository, the submodule or the plain folder at `prefix`."""
         listing = self._list_with_git(self.top / prefix)
         tracked = [prefix + record[_TAG_LENGTH:] for record in listing if not record.startswith(_UNTRACKED)]
-        untracked = [prefix + record[_TAG_LENGTH:].removesuffix("/") for record in listing if record.startswith(_UNTRACKED)]
+        untracked = [
+            prefix + record[_TAG_LENGTH:].removesuffix("/") for record in listing if record.startswith(_UNTRACKED)
+        ]
         if skipped := self._folders_to_skip(untracked):
             untracked = [name for name in untracked if not name.startswith(skipped)]
         self.tracked += tracked

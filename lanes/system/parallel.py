@@ -7,6 +7,7 @@ cancelled job must stop at once. Where there is no `fork`, as on Windows, the ca
 
 import os
 import pickle
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -75,7 +76,7 @@ def compute_in_background(work: Callable[[], Result]) -> Iterator[Callable[[], R
             return work()
 
         worker = get_context("fork").Process(target=_send_result, args=(work, writer))
-        # The worker inherits the blocked signals, so it never runs this process's signal handlers.
+        # With signals blocked, no stop can come between starting the worker and arranging to kill it.
         with signals_blocked():
             worker.start()
             cleanup.callback(worker.join)
@@ -87,8 +88,18 @@ def compute_in_background(work: Callable[[], Result]) -> Iterator[Callable[[], R
 def _send_result(work: Callable[[], object], pipe: BinaryIO) -> None:
     """Write the pickled result of `work` to the pipe, or nothing if it fails. This is the body of a worker."""
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _drop_signal_handlers()
     with suppress(Exception), pipe:
         pipe.write(pickle.dumps(work()))
+
+
+def _drop_signal_handlers() -> None:
+    """Give each signal that the parent handles its default action, and unblock all signals."""
+    signal.set_wakeup_fd(-1)
+    for number in signal.Signals:
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def _exit_with_parent() -> None:

@@ -12,10 +12,10 @@ from docker.errors import APIError, DockerException
 from docker.tls import TLSConfig
 from docker.utils.proxy import ProxyConfig
 
+from lanes.executors.docker.client import registry_logins
 from lanes.executors.docker.client.api_errors import Refused, cause, error_for_status
 from lanes.executors.docker.client.endpoint import Endpoint
 from lanes.executors.docker.client.sdk_transport import DaemonAdapter, Dial
-from lanes.executors.docker.client import registry_logins
 
 _NO_ADDRESS = "tcp://docker.invalid:2375"  # stands in the URLs of a daemon that is dialled another way
 

@@ -60,7 +60,7 @@ class ImageProvider:
         """Return the image of this name if the daemon has it, and otherwise None."""
         with self._daemon.trying(f"look up the image {name}", "Check its name.") as api:
             try:
-                return {**api.inspect_image(name), "Name": name}
+                return {**api.inspect_image(name), "Name": name}  # type: ignore[no-untyped-call]
             except NotFound:
                 return None
 
@@ -113,7 +113,9 @@ class ImageProvider:
             buildkit.build(context, tag, self._paths.scratch, self._job_markers, show_line)
             return
         refuse_buildkit_syntax(context, buildkit.why_unavailable)
-        self._output.log.say(f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}")
+        self._output.log.say(
+            f"using the classic builder, because BuildKit is not available: {buildkit.why_unavailable}"
+        )
         remedy = "The output is in the job's log. It is the classic builder's, because BuildKit is not available."
         images = [*context.dockerfile.images(in_every_stage=True), *inherited.images()]
         # No credential helper is asked about an image that the builder need not pull.
@@ -165,5 +167,5 @@ class ImageProvider:
                 self._output.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())
 
 
-def Images(ctx: JobContext, daemon: Daemon) -> ImageProvider:  # noqa: N802
+def Images(ctx: JobContext, daemon: Daemon) -> ImageProvider:
     return ImageProvider(daemon, ctx.paths, ctx.output, ctx.run.id, ctx.job.id)
