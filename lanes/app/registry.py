@@ -41,9 +41,9 @@ def _launcher(ctx: JobContext) -> Launcher | None:
 def _runner(ctx: JobContext) -> Runner:
     launcher = _launcher(ctx)
     if ctx.job.definition.assertions or launcher is None:
-        from lanes.trajectory.assertions_runner import runner_for as trajectory_driver
+        from lanes.trajectory.assertions_runner import AssertionsRunner
 
-        return trajectory_driver(ctx, launcher)
+        return AssertionsRunner(launcher)
     if ctx.job.definition.suite:
         from lanes.runners.suites.choose_runner import runner_for as suite_driver
 

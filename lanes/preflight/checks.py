@@ -1,4 +1,4 @@
-"""Finds all that would keep a plan from running, at once."""
+"""Runs the preflight, which reports every problem that would keep a plan from running before any job starts."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -17,14 +17,17 @@ from lanes.text import count, list_briefly
 
 
 class Check(Struct, frozen=True):
+    """The result of checking one thing that a plan needs. An empty `problem` means that the check passed."""
+
     subject: str
     problem: str = ""
 
 
 def preflight(plan: Plan) -> Plan:
-    """Return the plan less what is skipped for a missing secret. Raises `UsageError` with every problem.
+    """Check the plan, and return it with the jobs that lack an optional secret marked as skipped.
 
-    Once the plan is known to run, this adds the ignore rules that the project's build backend needs.
+    Raise `UsageError` with all problems if there are any. Otherwise, also add the ignore rules that the project's build
+    backend needs.
     """
     reduced = skip_for_secrets(plan)
     refuse(examine(plan, reduced), plan.secret_names)
@@ -33,39 +36,48 @@ def preflight(plan: Plan) -> Plan:
 
 
 def refuse(checks: Iterable[Check], secret_names: Iterable[str] = ()) -> None:
+    """Raise one `UsageError` that lists the problems of all failed checks, if any check failed."""
     if lines := [f"  {check.subject}: {check.problem}" for check in checks if check.problem]:
         message = "\n".join([f"The preflight found {count(len(lines), 'problem')}:", *lines])
         raise UsageError(Masker.for_environment(os.environ, secret_names).mask_text(message))
 
 
 def skip_for_secrets(plan: Plan) -> Plan:
+    """Return the plan without the work that lacks a secret with `if_missing: skip`.
+
+    A job that lacks such a secret is skipped, and so are the jobs that this holds back. Publishing is switched off if
+    it lacks such a token.
+    """
     jobs = dict(plan.jobs)
     for job in _runnable(plan):
-        optional = (secret.name for secret in job.definition.secrets if secret.if_missing == "skip")
-        needed = (jobs[id].settled for id in job.needs)
-        if missing := next(filter(missing_secrets.is_missing, optional), None):
+        if missing := _missing_optional_secret(job):
             jobs[job.id] = replace(job, settled=skipped(job, "secret", f"the secret {missing} is not set"))
-        elif result := held_back(job, [result for result in needed if result and result.outcome == "skipped"]):
+            continue
+        needed_results = [jobs[job_id].settled for job_id in job.needs]
+        skipped_needs = [result for result in needed_results if result and result.outcome == "skipped"]
+        if result := held_back(job, skipped_needs):
             jobs[job.id] = replace(job, settled=result)
     settings = plan.settings
-    if (
-        (target := settings.publish)
-        and target.token
-        and target.if_missing == "skip"
-        and missing_secrets.is_missing(target.token)
-    ):
+    target = settings.publish
+    if target and target.token and target.if_missing == "skip" and missing_secrets.is_missing(target.token):
         settings = replace(settings, publish=None)
     return replace(plan, jobs=jobs, settings=settings)
 
 
 def examine(plan: Plan, reduced: Plan) -> Iterator[Check]:
-    """A job that is skipped needs nothing. But a secret that is still a reference is a fault even there."""
+    """Yield a check of each thing that the plan needs: secrets, machine requirements, extras and Docker.
+
+    `reduced` is the result of `skip_for_secrets(plan)`. A job that it skips needs nothing, except that a secret whose
+    value is still an unresolved reference is a problem even there.
+    """
     jobs = _runnable(reduced)
-    yield from _secrets(plan, {job.id for job in jobs})
+    yield from _check_secrets(plan, {job.id for job in jobs})
     yield from publishing(reduced.settings.publish)
     for lane in dict.fromkeys(job.lane for job in jobs):
-        if (require := plan.lanes[lane].require) != Require():
-            yield from _requirements(plan, lane, require)
+        require = plan.lanes[lane].require
+        if require != Require():
+            yield from _check_requirements(plan, lane, require)
+    yield from _check_mcp_extra(plan, jobs)
     if any(job.definition.container or job.definition.services for job in jobs):
         from lanes.executors.docker.preflight import problems
 
@@ -73,6 +85,7 @@ def examine(plan: Plan, reduced: Plan) -> Iterator[Check]:
 
 
 def publishing(target: Publish | None) -> Iterator[Check]:
+    """Yield a check of the publishing token, if the target uses one."""
     if target and target.token:
         yield Check(f"secret {target.token}, for publishing", missing_secrets.problem(target.token, target.if_missing))
 
@@ -81,18 +94,60 @@ def _runnable(plan: Plan) -> list[PlannedJob]:
     return [job for job in plan.jobs.values() if job.settled is None]
 
 
-def _secrets(plan: Plan, running: set[str]) -> Iterator[Check]:
-    users: dict[tuple[str, str], list[str]] = {}
+def _missing_optional_secret(job: PlannedJob) -> str | None:
+    """Return the name of the job's first secret that has `if_missing: skip` and is not set."""
+    for secret in job.definition.secrets:
+        if secret.if_missing == "skip" and missing_secrets.is_missing(secret.name):
+            return secret.name
+    return None
+
+
+def _check_mcp_extra(plan: Plan, jobs: list[PlannedJob]) -> Iterator[Check]:
+    """Yield a failed check if some of these jobs have live checks, and the `mcp` extra is not installed."""
+    assertion_jobs = [job for job in jobs if job.definition.assertions]
+    if not assertion_jobs:
+        return
+    from lanes.extras import describe_missing_extra
+
+    problem = describe_missing_extra("mcp")
+    if not problem:
+        return
+    job_ids = [job.id for job in assertion_jobs if _has_live_checks(plan, job)]
+    if job_ids:
+        yield Check(f"live checks, for {list_briefly(job_ids, 3)}", problem)
+
+
+def _has_live_checks(plan: Plan, job: PlannedJob) -> bool:
+    from lanes.trajectory.assertion_files import live_assertions, load_files
+
+    assert job.definition.assertions
+    env = dict(os.environ)
+    for name, value in job.definition.env.items():
+        env[name] = value
+    for path in job.definition.assertions.path:
+        try:
+            files = load_files([path], plan.root)
+        except UsageError:
+            continue  # A setup step may still write these files. The job checks for the extra again when it has them.
+        if live_assertions(files, env):
+            return True
+    return False
+
+
+def _check_secrets(plan: Plan, running: set[str]) -> Iterator[Check]:
+    """Yield one check for each secret and problem, which names the jobs that it concerns."""
+    job_ids_by_problem: dict[tuple[str, str], list[str]] = {}
     for job in _runnable(plan):
         for secret in job.definition.secrets:
             problem = missing_secrets.problem(secret.name, secret.if_missing if job.id in running else "skip")
             if problem or not missing_secrets.is_missing(secret.name):
-                users.setdefault((secret.name, problem), []).append(job.id)
-    for (name, problem), ids in users.items():
+                job_ids_by_problem.setdefault((secret.name, problem), []).append(job.id)
+    for (name, problem), ids in job_ids_by_problem.items():
         yield Check(f"secret {name}, for {list_briefly(ids, 3)}", problem)
 
 
-def _requirements(plan: Plan, lane: str, require: Require) -> Iterator[Check]:
+def _check_requirements(plan: Plan, lane: str, require: Require) -> Iterator[Check]:
+    """Yield a check of each entry in a lane's `require`."""
     from lanes.preflight import machine_requirements
 
     if require.disk:

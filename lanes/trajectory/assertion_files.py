@@ -1,7 +1,7 @@
 """Finds and loads assertion files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -15,14 +15,14 @@ from lanes.config.yaml_loader import read_yaml
 from lanes.errors import UsageError
 from lanes.globs import Walk
 from lanes.system.parallel import map_on_cores
-from lanes.trajectory.mcp import check_spec as live
+from lanes.trajectory import live_check_spec as live
 from lanes.trajectory.rules.rule_spec import Rule, TraceEntry
 
 SUFFIXES = (".yaml", ".yml")
 
 
 class Assertion(Section, frozen=True, kw_only=True):
-    """One file, which is one test."""
+    """The content of one assertion file, which is one test: either trajectory rules or one live check."""
 
     name: str = ""
     description: str = ""
@@ -47,35 +47,71 @@ class Assertion(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.timeout:
-            time_limit(self.timeout)
+            parse_timeout(self.timeout)
         blocks = self._blocks()
-        checks = len(blocks) + bool(self.trajectory)
-        if not checks:
+        if not blocks and not self.trajectory:
             raise ValueError("it has no rule. Give it 'trajectory' rules, 'assert' or an 'assert_*' block.")
-        if checks > 1:
+        if len(blocks) > 1 or (blocks and self.trajectory):
             raise ValueError("it has more than one of 'trajectory', 'assert' and 'assert_*'. Give each its own file.")
-        for block in blocks:
-            variables = {"fixture"}.union(*(step.capture for step in self.setup))
-            for text in block.expect.forbidden_texts():
-                if variables.intersection(live.PLACEHOLDER.findall(text)):
-                    raise ValueError(f"{text!r} could never be found: a variable is not replaced in expected text.")
+        if blocks:
+            self._refuse_variables_in(blocks[0].expect.forbidden_texts())
 
     @property
     def block(self) -> live.Block | None:
+        """The `assert` or `assert_*` block, or None if the file has trajectory rules."""
         return next(iter(self._blocks()), None)
+
+    def skip_reason(self, environ: Mapping[str, str]) -> str:
+        """Return why this assertion is skipped in the given environment, or an empty string if it runs."""
+        if self.skip:
+            return "it has 'skip: true'"
+        if self.skip_unless_env and not environ.get(self.skip_unless_env):
+            return f"{self.skip_unless_env} is not set"
+        return ""
+
+    def _refuse_variables_in(self, forbidden_texts: Iterable[str]) -> None:
+        """Raise `ValueError` for a forbidden text with a `{{variable}}`, because such a check could never fail."""
+        variables = {"fixture"}
+        for step in self.setup:
+            variables.update(step.capture)
+        for text in forbidden_texts:
+            if variables.intersection(live.PLACEHOLDER.findall(text)):
+                raise ValueError(f"{text!r} could never be found: a variable is not replaced in expected text.")
 
     def _blocks(self) -> list[live.Block]:
         return [value for value in astuple(self) if isinstance(value, live.Block)]
 
 
 class AssertionFile(Struct, frozen=True):
-    name: str  # its path, as messages and reports show it
+    """The result of loading one file: its assertion, or the problem that makes the file invalid."""
+
+    name: str  # The file's path, as messages and reports show it.
     assertion: Assertion | None
-    problem: str = ""  # why there is no assertion
+    problem: str = ""
 
 
-def time_limit(text: str) -> float:
-    """Raises `ValueError`. mcp-assert ignores a number without a unit, so nobody can tell what one was meant to be."""
+def live_assertions(files: Iterable[AssertionFile], environ: Mapping[str, str]) -> list[Assertion]:
+    """Return the assertions that check a live MCP server and are not skipped."""
+    assertions = []
+    for file in files:
+        if file.assertion and not file.assertion.trajectory and not file.assertion.skip_reason(environ):
+            assertions.append(file.assertion)
+    return assertions
+
+
+def may_grade_transcript(files: Iterable[AssertionFile], environ: Mapping[str, str]) -> bool:
+    """Return whether some file has trajectory rules and is not skipped. An invalid file counts, because it may."""
+    for file in files:
+        if file.assertion is None or (file.assertion.trajectory and not file.assertion.skip_reason(environ)):
+            return True
+    return False
+
+
+def parse_timeout(text: str) -> float:
+    """Return the seconds in an assertion file's `timeout`. Raise `ValueError` unless it has a unit.
+
+    mcp-assert ignores a number without a unit, so there is no way to tell what its author meant.
+    """
     try:
         if not text.strip()[-1:].isdecimal():
             return duration(text)
@@ -85,22 +121,27 @@ def time_limit(text: str) -> float:
 
 
 def load_files(paths: Iterable[str], base: Path) -> list[AssertionFile]:
-    """Each path is a file, or a folder to search at any depth. A file that is named twice counts once."""
+    """Load the assertion files at these paths, which are relative to `base`.
+
+    A folder is searched at any depth. A file that is named twice is loaded once. A path without any assertion file
+    raises `UsageError`, but an invalid file is returned with its `problem`.
+    """
     found: dict[str, str] = {}
     for path in paths:
         start = os.path.join(base, path)
-        for file in _files_at(start, path, base):
+        for file in _find_files(start, path, base):
             found.setdefault(os.path.normpath(file), os.path.normpath(path + file.removeprefix(start)))
-    return map_on_cores(lambda file: _load(Path(file), found[file]), list(found), worth_a_fork=50)
+    return map_on_cores(lambda file: _load_file(Path(file), found[file]), list(found), worth_a_fork=50)
 
 
-def _files_at(start: str, path: str, base: Path) -> list[str]:
+def _find_files(start: str, path: str, base: Path) -> list[str]:
+    """Return the assertion files at `start`. `path` is the same location as the user wrote it, for messages."""
     if not os.path.exists(start):
         raise UsageError(f"{path}: there is no such assertion file or folder in {base}.")
     if not os.path.isdir(start):
         return [start]
     try:
-        files = sorted(_search(start))
+        files = sorted(_search_folder(start))
     except OSError as error:
         raise UsageError(f"{error.filename}: cannot be searched for assertion files: {error.strerror}.") from None
     if not files:
@@ -108,17 +149,22 @@ def _files_at(start: str, path: str, base: Path) -> list[str]:
     return files
 
 
-def _search(folder: str) -> list[str]:
-    """Return the assertion files below a folder. Of a folder that links give several names, the most direct counts."""
+def _search_folder(folder: str) -> list[str]:
+    """Return the assertion files below a folder. Raise `UsageError` for a link that cannot be followed.
+
+    If links give a folder several paths, its files are returned once, under the most direct path.
+    """
     walk = Walk(Path(folder), "**", skip=_is_hidden, enter_runs=True)
-    for links, fault in (
+    for links, problem in (
         (walk.dangling, "leads nowhere"),
         (walk.refused, "leads to a folder that Lanes does not search"),
     ):
         for link in links:
             if not _is_hidden(link):
                 path = os.path.join(folder, link)
-                raise UsageError(f"{path}: this link {fault}, so assertion files may be missing. Correct or remove it.")
+                raise UsageError(
+                    f"{path}: this link {problem}, so assertion files may be missing. Correct or remove it."
+                )
     real_folder = cache(os.path.realpath)
     files: dict[tuple[str, str], str] = {}
     for name in walk.files:
@@ -130,11 +176,11 @@ def _search(folder: str) -> list[str]:
 
 
 def _is_hidden(path: str) -> bool:
-    """Such as .git, and the files that macOS and editors put beside others."""
+    """Return whether the name starts with a dot, as do `.git` and the side files of macOS and editors."""
     return os.path.basename(path).startswith(".")
 
 
-def _load(path: Path, name: str) -> AssertionFile:
+def _load_file(path: Path, name: str) -> AssertionFile:
     try:
         return AssertionFile(name, convert(read_yaml(path, name), Assertion, "the file"))
     except UsageError as error:

@@ -1,16 +1,15 @@
-"""Jobs with `assertions`."""
+"""Runs a job that has `assertions`: gets its transcript, runs its live checks, and reports each file as a test."""
 
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from lanes.config.model.agent import Assertions
 from lanes.engine.exit_status import judge_exit
-from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import Launcher, ProcessSpec, Runner
+from lanes.engine.protocols import Launcher, ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError, UsageError
 from lanes.junit.gather import gather
@@ -19,142 +18,178 @@ from lanes.outcome import AttemptReport, Finding, FindingKind, tests_failed
 from lanes.results import Case, Outcome
 from lanes.runners.junit_files import JUnitFiles
 from lanes.trajectory.agents import recording
-from lanes.trajectory.assertion_files import Assertion, AssertionFile, load_files
-from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a_transcript, skip_reason
-from lanes.trajectory.json_values import masked
-from lanes.trajectory.live_options import LiveOptions, Order
+from lanes.trajectory.assertion_files import Assertion, AssertionFile, live_assertions, load_files, may_grade_transcript
+from lanes.trajectory.display_text import mask_shortened
+from lanes.trajectory.grade import Grade, Grader, combine_outcomes, format_case
+from lanes.trajectory.live_options import LiveCheckBatch, LiveOptions
 from lanes.trajectory.transcripts.model import Transcript
 
-# The kind of finding for assertions that have this outcome together.
-_KINDS = {
+# The kind of finding for each combined outcome of a job's assertions.
+_FINDING_KINDS = {
     "failed": FindingKind.TEST_FAILED,
     "inconclusive": FindingKind.CUT_SHORT,
     "error": FindingKind.MISSING_EVIDENCE,
 }
 
 
-def runner_for(ctx: JobContext, launcher: Launcher | None) -> Runner:
-    assert ctx.job.definition.assertions
-    return AssertionsRunner(ctx.job.definition.assertions, launcher)
-
-
 class AssertionsRunner:
-    def __init__(self, settings: Assertions, launcher: Launcher | None) -> None:
-        self._settings = settings
+    """The runner of a job that has `assertions`. `launcher` starts the job's `run` or Nox session, if it has one."""
+
+    def __init__(self, launcher: Launcher | None) -> None:
         self._launcher = launcher
         self._files: list[AssertionFile] = []
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        ctx, settings, job = supervisor.ctx, self._settings, supervisor.job.definition
-        # A sandbox is not to hold the rules that grade it.
-        base = ctx.paths.project if job.workspace == "sandbox" else supervisor.workspace.root
+        """Run the job's agent or command, if any, then grade every assertion file."""
+        job = supervisor.job.definition
+        settings = job.assertions
+        assert settings
+        # The assertion files stay outside a sandbox, so that the agent cannot read the rules that grade it.
+        base = supervisor.paths.project if job.workspace == "sandbox" else supervisor.workspace.root
         try:
-            options = LiveOptions.checked(base, settings.server, settings.fixture, settings.timeout)
-            # Once, and before the agent runs: it could change them.
+            options = LiveOptions.parse(base, settings.server, settings.fixture, settings.timeout)
+            # The files are loaded once, before the first attempt, because the agent could change them.
             self._files = self._files or load_files(settings.path, base)
+            live = live_assertions(self._files, supervisor.env)
+            if live:
+                _require_live_check_support(supervisor)
         except UsageError as error:
             raise JobError(str(error)) from None
-        live = self._live_assertions(supervisor)
-        recording.set_aside(supervisor)
-        evidence = JUnitFiles(supervisor)
-        transcript, run = self._transcript(supervisor, base)
-        if run and run.kind == FindingKind.STOPPED:
-            return AttemptReport(findings=[run])
-        reports = evidence.files() if self._launcher else {}  # an agent may well see tests fail on its way
-        grades, checks = _check_live(supervisor, live, options) if live else ({}, None)
+
+        recording.archive_previous_transcript(supervisor)
+        junit_files = JUnitFiles(supervisor)
+        transcript, run_finding = self._get_transcript(supervisor, base, settings.transcript)
+        if run_finding and run_finding.kind == FindingKind.STOPPED:
+            return AttemptReport(findings=[run_finding])
+        # An agent's JUnit files do not count, because it is normal for tests to fail while an agent works.
+        command_reports = junit_files.files() if self._launcher else {}
+        live_grades, live_finding = _run_live_checks(supervisor, live, options)
         grader = Grader(
             base=base,
             environ=supervisor.env,
             fixture=options.fixture,
-            transcript=_usable(transcript, run),
-            live=lambda assertion: grades[id(assertion)],
-            mask=lambda text: masked(ctx.output.masker, text),
+            transcript=_transcript_or_grade(transcript, run_finding),
+            live=lambda assertion: live_grades[id(assertion)],
+            mask=partial(mask_shortened, supervisor.output.masker),
         )
-        return _report(ctx, list(grader.cases(self._files)), reports, run or checks)
+        return _report(supervisor, list(grader.cases(self._files)), command_reports, run_finding or live_finding)
 
-    def _live_assertions(self, supervisor: Supervisor) -> list[Assertion]:
-        assertions = (file.assertion for file in self._files if file.assertion)
-        live = [each for each in assertions if each.block and not skip_reason(each, supervisor.env)]
-        if live and supervisor.job.definition.container:
-            raise JobError(
-                "live checks cannot run in a job's container, which has no Lanes in it. "
-                "Give their 'server' a 'docker' image, or make the server one of the job's 'services'."
-            )
-        return live
+    def _get_transcript(
+        self, supervisor: Supervisor, base: Path, path: str | None
+    ) -> tuple[Transcript | str | None, Finding | None]:
+        """Record or load the job's transcript. Return it, and what went wrong with the command that produced it.
 
-    def _transcript(self, supervisor: Supervisor, base: Path) -> tuple[Transcript | str | None, Finding | None]:
-        path, runs = self._settings.transcript, bool(self._launcher or supervisor.job.definition.agent)
-        if not runs and path is None:
+        The transcript is None if the job has none by design. It is a string, the reason, if it could not be read.
+        """
+        job = supervisor.job.definition
+        has_command = bool(self._launcher or job.agent)
+        if not has_command and path is None:
             return None, None
-        if not grades_a_transcript(self._files, supervisor.env):
+        if not may_grade_transcript(self._files, supervisor.env):
             raise JobError("nothing would check its transcript: no assertion file that runs has 'trajectory' rules.")
-        if not runs:
+        if not has_command:
             assert path is not None
-            with supervisor.cancellation.interruptible(supervisor.job.definition.timeout):
-                return recording.keep(supervisor, path, base / path), None
-        if broken := [file.problem for file in self._files if file.problem]:
-            raise JobError(broken[0])  # before the agent, which costs money
-        return recording.record(supervisor, self._launcher, path)
+            with supervisor.cancellation.interruptible(job.timeout):
+                return recording.import_transcript(supervisor, path, base / path), None
+        # An invalid file is reported before the agent starts, because running an agent costs money.
+        for file in self._files:
+            if file.problem:
+                raise JobError(file.problem)
+        return recording.record_transcript(supervisor, self._launcher, path)
 
 
-def _usable(transcript: Transcript | str | None, run: Finding | None) -> Transcript | Grade | None:
-    """Or the grade that all rules get in its place."""
-    if run and run.kind == FindingKind.UNTRUSTWORTHY:
-        return Grade("error", run.reason)
-    if isinstance(transcript, str):
-        return Grade("inconclusive" if run and run.kind == FindingKind.CUT_SHORT else "error", transcript)
-    return transcript
+def _require_live_check_support(supervisor: Supervisor) -> None:
+    """Raise an error unless the job's processes can run Lanes, and Lanes has the `mcp` extra."""
+    from lanes.extras import require_extra
+
+    if not supervisor.executor.sees_host_files:
+        raise JobError(
+            "live checks cannot run in a job's container, which has no Lanes in it. "
+            "Give their 'server' a 'docker' image, or make the server one of the job's 'services'."
+        )
+    require_extra("mcp", "live checks")
 
 
-def _check_live(
-    supervisor: Supervisor, live: list[Assertion], options: LiveOptions
+def _transcript_or_grade(transcript: Transcript | str | None, run_finding: Finding | None) -> Transcript | Grade | None:
+    """Return the transcript if rules can be checked against it, and otherwise the grade that all rules get."""
+    if run_finding and run_finding.kind == FindingKind.UNTRUSTWORTHY:
+        return Grade("error", run_finding.reason)
+    if not isinstance(transcript, str):
+        return transcript
+    if run_finding and run_finding.kind == FindingKind.CUT_SHORT:
+        return Grade("inconclusive", transcript)
+    return Grade("error", transcript)
+
+
+def _run_live_checks(
+    supervisor: Supervisor, assertions: list[Assertion], options: LiveOptions
 ) -> tuple[dict[int, Grade], Finding | None]:
-    """Each one's grade, by its identity; and how the process that checks them ended."""
-    ctx = supervisor.ctx
-    order, answers = (ctx.paths.scratch / f"live-{supervisor.attempt}.{ending}" for ending in ("json", "ndjson"))
-    order.write_bytes(msgspec.json.encode(Order(live, options)))
-    worker = [sys.executable, "-P", "-m", "lanes.trajectory.mcp.check_process", str(order)]
-    [exit] = supervisor.execute(ProcessSpec(command=worker, stdout=answers))
-    ending = judge_exit(exit, ctx.job.definition.timeout)
-    if ending and ending.kind == FindingKind.COMMAND_FAILED:
-        ending = Finding(FindingKind.UNTRUSTWORTHY, f"the live checks broke off: {ending.reason}")
-    cut_short = ending and ending.kind in (FindingKind.CUT_SHORT, FindingKind.STOPPED)
-    cause = ending.reason if ending else "unreadable"
-    missing = Grade("inconclusive" if cut_short else "error", f"it has no result: {cause}")
-    grades = {id(assertion): missing for assertion in live}
-    for assertion, line in zip(live, answers.read_bytes().splitlines(), strict=False):
+    """Run the live checks in a subprocess. Return each grade by `id(assertion)`, and the subprocess's own failure."""
+    if not assertions:
+        return {}, None
+    batch_file = supervisor.paths.scratch / f"live-{supervisor.attempt}.json"
+    grades_file = batch_file.with_suffix(".ndjson")
+    batch_file.write_bytes(msgspec.json.encode(LiveCheckBatch(assertions, options)))
+    command = [sys.executable, "-P", "-m", "lanes.trajectory.mcp.check_process", str(batch_file)]
+    [exit_status] = supervisor.execute(ProcessSpec(command=command, stdout=grades_file))
+    finding = judge_exit(exit_status, supervisor.job.definition.timeout)
+    if finding and finding.kind == FindingKind.COMMAND_FAILED:
+        finding = Finding(FindingKind.UNTRUSTWORTHY, f"the live checks broke off: {finding.reason}")
+    grades = dict.fromkeys(map(id, assertions), _grade_without_result(finding))
+    for assertion, line in zip(assertions, grades_file.read_bytes().splitlines(), strict=False):
         with suppress(ValueError):
             grades[id(assertion)] = msgspec.json.decode(line, type=Grade)
-    return grades, ending
+    return grades, finding
+
+
+def _grade_without_result(finding: Finding | None) -> Grade:
+    """Return the grade of a live check for which the subprocess printed none. `finding` says how it ended."""
+    if finding is None:
+        return Grade("error", "it has no result: unreadable")
+    message = f"it has no result: {finding.reason}"
+    if finding.kind in (FindingKind.CUT_SHORT, FindingKind.STOPPED):
+        return Grade("inconclusive", message)
+    return Grade("error", message)
 
 
 def _report(
-    ctx: JobContext, graded: Sequence[tuple[Case, Outcome]], reports: dict[str, Path], run: Finding | None
+    supervisor: Supervisor,
+    graded: Sequence[tuple[Case, Outcome]],
+    command_reports: dict[str, Path],
+    process_finding: Finding | None,
 ) -> AttemptReport:
-    """`reports` are the JUnit files that the job's command wrote."""
-    ctx.output.log.write("".join(f"{describe(case, outcome)}\n" for case, outcome in graded).encode())
-    cases, outcomes = [case for case, _ in graded], [outcome for _, outcome in graded]
-    summary = _write_junit(ctx, cases, reports)
+    """Write the grades to the job's log and its JUnit file, and return the attempt's report.
+
+    `command_reports` are the JUnit files that the job's command wrote. Their tests count too.
+    """
+    output = supervisor.output
+    output.log.write("".join(f"{format_case(case, outcome)}\n" for case, outcome in graded).encode())
+    cases = [case for case, _ in graded]
+    outcomes = [outcome for _, outcome in graded]
+    summary = _write_junit(supervisor, cases, command_reports)
     findings = summary.findings()
-    if run:
-        findings.append(msgspec.structs.replace(run, reason=ctx.output.masker.clean(run.reason)))
-    red_assertions = sum(case.status in ("failed", "error") for case in cases)
-    if red_tests := summary.counts.failed + summary.counts.errors - red_assertions:
-        findings.append(tests_failed(red_tests))
-    outcome, reason = conclusion(outcomes)
+    if process_finding:
+        findings.append(msgspec.structs.replace(process_finding, reason=output.masker.clean(process_finding.reason)))
+    failed_assertions = sum(case.status in ("failed", "error") for case in cases)
+    failed_command_tests = summary.counts.failed + summary.counts.errors - failed_assertions
+    if failed_command_tests:
+        findings.append(tests_failed(failed_command_tests))
+    outcome, reason = combine_outcomes(outcomes)
     if outcome != "passed":
-        findings.append(Finding(_KINDS[outcome], reason, retry=True, shown_by_tests=outcome in outcomes))
+        findings.append(Finding(_FINDING_KINDS[outcome], reason, retry=True, shown_by_tests=outcome in outcomes))
     return AttemptReport(findings=findings, tests=summary.counts, failures=summary.failures)
 
 
-def _write_junit(ctx: JobContext, cases: list[Case], reports: dict[str, Path]) -> Summary:
-    graded = ctx.paths.scratch / "assertions.xml"
-    write_cases(cases, graded, job="", label="")
+def _write_junit(supervisor: Supervisor, cases: list[Case], command_reports: dict[str, Path]) -> Summary:
+    """Combine the assertions' test cases and the command's reports into the job's `junit.xml`."""
+    paths = supervisor.paths
+    assertions_report = paths.scratch / "assertions.xml"
+    write_cases(cases, assertions_report, job="", label="")
     return gather(
-        {"its assertions": graded} | reports,
-        ctx.paths.folder / "junit.xml",
-        job=ctx.job.id,
-        label=ctx.job.label,
-        mask=ctx.output.masker.mask_text if reports else None,  # the cases are masked already
-        failed_before=sorted(ctx.paths.folder.glob("attempts/*/junit.xml")),
+        {"its assertions": assertions_report} | command_reports,
+        paths.folder / "junit.xml",
+        job=supervisor.job.id,
+        label=supervisor.job.label,
+        mask=supervisor.output.masker.mask_text if command_reports else None,  # The grader has masked `cases`.
+        failed_before=sorted(paths.folder.glob("attempts/*/junit.xml")),
     )

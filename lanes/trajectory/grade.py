@@ -1,4 +1,4 @@
-"""Turns assertion files into test cases."""
+"""Grades assertion files, turns the grades into test cases, and describes them for the terminal."""
 
 import time
 from collections import Counter
@@ -13,9 +13,9 @@ from lanes.outcome import worst
 from lanes.results import Case, Outcome
 from lanes.text import count
 from lanes.trajectory.assertion_files import Assertion, AssertionFile
-from lanes.trajectory.json_values import harmless
-from lanes.trajectory.rules.check_rules import check
-from lanes.trajectory.rules.observed_calls import sequence
+from lanes.trajectory.display_text import escape_controls
+from lanes.trajectory.rules.check_rules import check_rule
+from lanes.trajectory.rules.observed_calls import format_calls
 from lanes.trajectory.transcripts.model import Transcript
 
 CLASSNAME = "assertions"
@@ -24,59 +24,74 @@ _LABELS = {"passed": "PASS", "skipped": "SKIP", "failed": "FAIL", "error": "ERRO
 
 
 class Grade(Struct, frozen=True):
+    """The result of checking one assertion file."""
+
     outcome: Literal["passed", "skipped", "failed", "error", "inconclusive"]
     message: str = ""
     details: str = ""
-    seconds: float | None = None  # where another process took them
+    seconds: float | None = None  # This is set if another process ran the check and timed it.
 
 
 class Grader(Struct, frozen=True, kw_only=True):
-    base: Path  # of relative `audit_log` paths
+    """Grades assertion files: it checks trajectory rules itself, and passes live checks to `live`."""
+
+    base: Path  # Relative `audit_log` paths start here.
     environ: Mapping[str, str]
     fixture: str | None
-    transcript: Transcript | Grade | None  # replaces each file's own calls; a grade stands for one that is unreadable
+    # A transcript replaces each file's `trace` or `audit_log`. A grade means that the transcript is unusable, and is
+    # given to every file that has trajectory rules.
+    transcript: Transcript | Grade | None
     live: Callable[[Assertion], Grade]
     mask: Callable[[str], str]
 
     def cases(self, files: Sequence[AssertionFile]) -> Iterator[tuple[Case, Outcome]]:
-        titles = Counter(file.assertion.name for file in files if file.assertion)
+        """Grade each file, and yield its test case and its outcome.
+
+        The outcome is separate because a test case cannot be inconclusive: such a case has the status `error`.
+        """
+        name_counts = Counter(file.assertion.name for file in files if file.assertion)
         for file in files:
             started = time.monotonic()
             grade = self._grade(file)
-            title = file.assertion.name if file.assertion else ""
-            name = file.name if not title else title if titles[title] == 1 else f"{title} ({file.name})"
+            details = self._sanitize(grade.details)
+            passed = grade.outcome == "passed"
             case = Case(
                 classname=CLASSNAME,
-                name=self._shown(name),
+                name=self._sanitize(_case_name(file, name_counts)),
                 status="error" if grade.outcome == "inconclusive" else grade.outcome,
                 seconds=grade.seconds or time.monotonic() - started,
-                message=self._shown(grade.message),
-                details="" if grade.outcome == "passed" else self._shown(grade.details),
-                output=self._shown(grade.details) if grade.outcome == "passed" else "",
-                file=self._shown(file.name),
+                message=self._sanitize(grade.message),
+                details="" if passed else details,
+                output=details if passed else "",
+                file=self._sanitize(file.name),
             )
             yield case, grade.outcome
 
-    def _shown(self, text: str) -> str:
-        return text and harmless(self.mask(text))
+    def _sanitize(self, text: str) -> str:
+        """Mask secrets, then escape control characters. An escaped secret could no longer be recognised."""
+        if not text:
+            return ""
+        return escape_controls(self.mask(text))
 
     def _grade(self, file: AssertionFile) -> Grade:
         assertion = file.assertion
         if assertion is None:
             return Grade("error", file.problem)
-        if reason := skip_reason(assertion, self.environ):
+        if reason := assertion.skip_reason(self.environ):
             return Grade("skipped", reason)
         try:
             if not assertion.trajectory:
                 return self.live(assertion)
-            transcript = self.transcript or self._own_transcript(assertion)
-            return transcript if isinstance(transcript, Grade) else _grade_rules(assertion, transcript)
+            if isinstance(self.transcript, Grade):
+                return self.transcript
+            return _grade_rules(assertion, self.transcript or self._transcript_from(assertion))
         except LanesError as error:
             return Grade("error", str(error))
         except RecursionError:
             return Grade("error", "a call's arguments are nested too deeply to compare.")
 
-    def _own_transcript(self, assertion: Assertion) -> Transcript:
+    def _transcript_from(self, assertion: Assertion) -> Transcript:
+        """Return the calls that the assertion file itself supplies, in its `audit_log` or its `trace`."""
         if log := assertion.audit_log:
             from lanes.trajectory.transcripts.read_transcript import read_transcript
 
@@ -93,45 +108,55 @@ class Grader(Struct, frozen=True, kw_only=True):
         return transcript
 
 
-def skip_reason(assertion: Assertion, environ: Mapping[str, str]) -> str:
-    if assertion.skip:
-        return "it has 'skip: true'"
-    variable = assertion.skip_unless_env
-    return f"{variable} is not set" if variable and not environ.get(variable) else ""
-
-
-def grades_a_transcript(files: Sequence[AssertionFile], environ: Mapping[str, str]) -> bool:
-    assertions = (file.assertion for file in files)
-    return any(each is None or (each.trajectory and not skip_reason(each, environ)) for each in assertions)
-
-
-def conclusion(outcomes: Sequence[Outcome]) -> tuple[Outcome, str]:
-    """Of all files together, with the reason where it is no pass."""
+def combine_outcomes(outcomes: Sequence[Outcome]) -> tuple[Outcome, str]:
+    """Return the outcome of all assertion files together, and the reason unless they passed."""
     phrases: dict[Outcome, str] = {"failed": "failed", "error": "could not be checked", "inconclusive": "undecided"}
-    found = {outcome: number for outcome in phrases if (number := outcomes.count(outcome))}
-    if found:
-        reason = ", ".join(f"{count(number, 'assertion')} {phrases[outcome]}" for outcome, number in found.items())
-        return worst(found), reason
-    return ("passed", "") if "passed" in outcomes else ("error", "every assertion was skipped, so nothing was checked")
+    reasons: dict[Outcome, str] = {}
+    for outcome, phrase in phrases.items():
+        if outcome in outcomes:
+            reasons[outcome] = f"{count(outcomes.count(outcome), 'assertion')} {phrase}"
+    if reasons:
+        return worst(reasons), ", ".join(reasons.values())
+    if "passed" in outcomes:
+        return "passed", ""
+    return "error", "every assertion was skipped, so nothing was checked"
 
 
-def describe(case: Case, outcome: Outcome) -> str:
-    place = "" if outcome == "passed" or case.file in case.name else f"  ({case.file})"
+def format_case(case: Case, outcome: Outcome) -> str:
+    """Return one assertion's result for the terminal: a heading line, then its message and details, indented."""
+    heading = f"{_LABELS[outcome]:<5} {case.name}"
+    if outcome != "passed" and case.file not in case.name:
+        heading += f"  ({case.file})"
     lines = "\n".join(filter(None, [case.message, case.details, case.output])).splitlines()
-    return "\n      ".join([f"{_LABELS[outcome]:<5} {case.name}{place}", *lines])
+    return "\n      ".join([heading, *lines])
 
 
-def tally(outcomes: Sequence[Outcome]) -> str:
+def format_totals(outcomes: Sequence[Outcome]) -> str:
+    """Return how many assertions had each outcome, as in "3 passed, 1 failed"."""
     words = {"error": "in error", "inconclusive": "undecided"}
     return ", ".join(f"{number:,} {words.get(outcome, outcome)}" for outcome, number in Counter(outcomes).items())
 
 
+def _case_name(file: AssertionFile, name_counts: Counter[str]) -> str:
+    """Return the assertion's name, or the file's path if it has none. A name that is not unique gets the path added."""
+    if file.assertion is None or not file.assertion.name:
+        return file.name
+    if name_counts[file.assertion.name] > 1:
+        return f"{file.assertion.name} ({file.name})"
+    return file.assertion.name
+
+
 def _grade_rules(assertion: Assertion, transcript: Transcript) -> Grade:
+    """Check the assertion's trajectory rules. The most severe finding gives the grade its outcome and message."""
     if transcript.server_failure:
-        return Grade("error", f"{transcript.server_failure}.", sequence(transcript, set()))
-    findings = [finding for rule in assertion.trajectory for finding in check(rule, transcript, assertion.servers)]
+        return Grade("error", f"{transcript.server_failure}.", format_calls(transcript, set()))
+    findings = []
+    for rule in assertion.trajectory:
+        findings += check_rule(rule, transcript, assertion.servers)
     if not findings:
         return Grade("passed")
     findings.sort(key=lambda finding: ("failed", "error", "inconclusive").index(finding.kind))
-    calls = sequence(transcript, {finding.call for finding in findings if finding.call is not None})
-    return Grade(findings[0].kind, findings[0].text, "\n".join([*(finding.text for finding in findings[1:]), calls]))
+    marked_calls = {finding.call for finding in findings if finding.call is not None}
+    details = [finding.text for finding in findings[1:]]
+    details.append(format_calls(transcript, marked_calls))
+    return Grade(findings[0].kind, findings[0].text, "\n".join(details))

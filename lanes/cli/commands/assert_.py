@@ -8,10 +8,10 @@ from pathlib import Path
 from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, LanesError, UsageError
 from lanes.results import Case
 from lanes.secrets.masker import Masker
-from lanes.trajectory.assertion_files import Assertion, load_files
-from lanes.trajectory.grade import Grade, Grader, conclusion, describe, grades_a_transcript, tally
-from lanes.trajectory.json_values import masked
-from lanes.trajectory.live_options import LiveOptions, timeout_flag
+from lanes.trajectory.assertion_files import Assertion, live_assertions, load_files, may_grade_transcript
+from lanes.trajectory.display_text import mask_shortened
+from lanes.trajectory.grade import Grade, Grader, combine_outcomes, format_case, format_totals
+from lanes.trajectory.live_options import LiveOptions, parse_timeout_flag
 from lanes.trajectory.transcripts.model import Transcript
 
 EXAMPLE = "lanes assert evals --transcript run.jsonl --junit junit.xml"
@@ -30,44 +30,60 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    """Grade the assertion files, print each result, and return the exit code."""
     if args.junit:
-        _clear_report(args.junit)
+        _remove_old_report(args.junit)
     paths = [*args.paths, *args.suite]
     if not paths or "" in paths:
         raise UsageError(f"name an assertion file, or a folder of them, as in: {EXAMPLE}")
-    here = Path.cwd()
-    options = LiveOptions.checked(here, args.server, args.fixture, timeout_flag(args.timeout))
-    files = load_files(paths, here)
-    if args.transcript is not None and not grades_a_transcript(files, os.environ):
+    cwd = Path.cwd()
+    options = LiveOptions.parse(cwd, args.server, args.fixture, parse_timeout_flag(args.timeout))
+    files = load_files(paths, cwd)
+    if args.transcript is not None and not may_grade_transcript(files, os.environ):
         raise UsageError(f"nothing would check {args.transcript}: no file that runs has 'trajectory' rules.")
 
-    def live(assertion: Assertion) -> Grade:
-        from lanes.trajectory.mcp.live_check import check_live
+    if live_assertions(files, os.environ):
+        from lanes.extras import require_extra
 
-        return check_live(assertion, options)
+        require_extra("mcp", "live checks")
 
     grader = Grader(
-        base=here,
+        base=cwd,
         environ=os.environ,
         fixture=options.fixture,
-        transcript=None if args.transcript is None else _read(args.transcript),
-        live=live,
-        mask=partial(masked, Masker.for_environment(os.environ, ())),
+        transcript=None if args.transcript is None else _read_transcript(args.transcript),
+        live=partial(_check_live, options),
+        mask=partial(mask_shortened, Masker.for_environment(os.environ, ())),
     )
-    cases, outcomes = [], []
+    cases = []
+    outcomes = []
     for case, outcome in grader.cases(files):
-        print(describe(case, outcome), flush=(case.seconds or 0) > 0.1)
+        # Slow checks show their progress at once. Flushing after each of thousands of fast ones would cost time.
+        print(format_case(case, outcome), flush=(case.seconds or 0) > 0.1)
         cases.append(case)
         outcomes.append(outcome)
-    verdict, reason = conclusion(outcomes)
-    problem = reason if set(outcomes) == {"skipped"} else ""  # that no case shows
+    verdict, reason = combine_outcomes(outcomes)
+    totals = format_totals(outcomes)
+    if set(outcomes) == {"skipped"}:
+        # The command fails although no test case does, so the report needs a case that gives the reason.
+        cases.append(Case(classname="lanes.run", name="lanes assert", status="error", message=reason))
+        totals += f": {reason}"
     if args.junit:
-        _write_report(args.junit, cases, problem)
-    print(f"\n{tally(outcomes)}{f': {problem}' if problem else ''}")
+        from lanes.junit.writer import write_cases
+
+        write_cases(cases, args.junit, job="assertions", label="")
+    print(f"\n{totals}")
     return _EXIT_CODES.get(verdict, EXIT_FAILED)
 
 
-def _read(name: str) -> Transcript | Grade:
+def _check_live(options: LiveOptions, assertion: Assertion) -> Grade:
+    from lanes.trajectory.mcp.live_check import check_live
+
+    return check_live(assertion, options)
+
+
+def _read_transcript(name: str) -> Transcript | Grade:
+    """Return the transcript, or the error grade that all rules get if it cannot be read."""
     from lanes.trajectory.transcripts.read_transcript import read_transcript
 
     try:
@@ -76,8 +92,11 @@ def _read(name: str) -> Transcript | Grade:
         return Grade("error", str(error))
 
 
-def _clear_report(path: Path) -> None:
-    """An earlier run's report must not outlive a run that writes none."""
+def _remove_old_report(path: Path) -> None:
+    """Remove an earlier JUnit report, which could be taken for this run's if this run writes none.
+
+    Raise `UsageError` if the path cannot be written, or holds something other than XML.
+    """
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"--junit {path} is not a regular file. Name one, such as junit.xml.")
@@ -87,10 +106,3 @@ def _clear_report(path: Path) -> None:
         path.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"--junit {path} cannot be written: {error.strerror}.") from None
-
-
-def _write_report(path: Path, cases: list[Case], problem: str) -> None:
-    from lanes.junit.writer import write_cases
-
-    unexplained = [Case(classname="lanes.run", name="lanes assert", status="error", message=problem)] if problem else []
-    write_cases([*cases, *unexplained], path, job="assertions", label="")

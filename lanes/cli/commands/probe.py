@@ -8,17 +8,18 @@ from urllib.parse import urlsplit
 
 from lanes.errors import EXIT_FAILED, LanesError, UsageError
 from lanes.secrets.masker import Masker
-from lanes.trajectory.json_values import Object, harmless, masked, unpacked
-from lanes.trajectory.live_options import LiveOptions, timeout_flag
-from lanes.trajectory.mcp.check_spec import Server
+from lanes.trajectory.display_text import escape_controls, mask_shortened
+from lanes.trajectory.json_values import Object, parse_if_json
+from lanes.trajectory.live_check_spec import Server
+from lanes.trajectory.live_options import LiveOptions, parse_timeout_flag
 
 EXAMPLE = """lanes probe --server mcp-server-time --call get_current_time --args '{"timezone": "UTC"}'"""
 
 
 def configure(parser: ArgumentParser) -> None:
-    where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("--server", metavar="CMD", help="the command line of a stdio server")
-    where.add_argument("--url", help="the address of a running server")
+    location = parser.add_mutually_exclusive_group(required=True)
+    location.add_argument("--server", metavar="CMD", help="the command line of a stdio server")
+    location.add_argument("--url", help="the address of a running server")
     parser.add_argument("--transport", choices=("http", "sse"), help="default: sse if the URL ends in /sse, else http")
     parser.add_argument(
         "--header", action="append", default=[], metavar="'NAME: VALUE'", help="${VARIABLE} is expanded"
@@ -30,45 +31,61 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    """Print the server's tools or the reply to one call. Return 1 if the tool's result is an error, otherwise 0."""
+    from lanes.extras import require_extra
     from lanes.trajectory.mcp.check_environment import CheckEnvironment
 
-    options = LiveOptions.checked(Path.cwd(), args.server, None, timeout_flag(args.timeout))
-    arguments = _arguments(args)
-    if args.server is not None and (args.header or args.transport):
+    options = LiveOptions.parse(Path.cwd(), args.server, None, parse_timeout_flag(args.timeout))
+    arguments = _parse_call_arguments(args)
+    if args.server is None:
+        server = _remote_server(args)
+    elif args.header or args.transport:
         raise UsageError("--header and --transport go with --url, not with --server.")
-    stage = CheckEnvironment(
-        _remote(args) if args.server is None else options.applied_to(Server()), None, options.timeout
-    )
+    else:
+        server = options.apply_to(Server())
+    require_extra("mcp", "probe")
+
+    environment = CheckEnvironment(server, None, options.timeout)
     masker = Masker.for_environment(os.environ, ())
     try:
-        with stage:
+        with environment:
+            # The slow import of the MCP SDK comes here, so that it overlaps with the server's start.
             from lanes.trajectory.mcp import probe_server
 
-            result = (
-                probe_server.call_tool(stage, args.call, arguments) if args.call else probe_server.list_tools(stage)
-            )
+            if args.call:
+                result = probe_server.call_tool(environment, args.call, arguments)
+                lines = probe_server.describe_reply(result)
+            else:
+                result = probe_server.list_tools(environment)
+                lines = probe_server.describe_tools(result)
     except LanesError as error:
-        raise LanesError(harmless(masked(masker, f"{error}\n{stage.server_output()}".strip()))) from None
-    lines = probe_server.describe_reply(result) if args.call else probe_server.describe_tools(result)
-    print(masker.mask_text(json.dumps(result, indent=2)) if args.json else harmless(masked(masker, "\n".join(lines))))
+        message = f"{error}\n{environment.server_output()}".strip()
+        raise LanesError(escape_controls(mask_shortened(masker, message))) from None
+    if args.json:
+        print(masker.mask_text(json.dumps(result, indent=2)))
+    else:
+        print(escape_controls(mask_shortened(masker, "\n".join(lines))))
     return EXIT_FAILED if result.get("isError") else 0
 
 
-def _arguments(args: Namespace) -> Object:
+def _parse_call_arguments(args: Namespace) -> Object:
     if args.args is not None and not args.call:
         raise UsageError("--args needs --call TOOL.")
-    arguments = unpacked(args.args or "{}")
+    arguments = parse_if_json(args.args or "{}")
     if not isinstance(arguments, dict):
         raise UsageError(f"""--args must be a JSON object, such as '{{"name": "value"}}', not {args.args!r}.""")
     return arguments
 
 
-def _remote(args: Namespace) -> Server:
+def _remote_server(args: Namespace) -> Server:
+    """Return the server that `--url`, `--transport` and `--header` describe."""
     if not all(":" in header for header in args.header):
         raise UsageError("--header must be of the form 'NAME: VALUE'.")
     headers = dict(header.split(":", 1) for header in args.header)
     try:
-        sse = args.transport == "sse" if args.transport else urlsplit(args.url).path.rstrip("/").endswith("/sse")
-        return Server(transport="sse" if sse else "http", url=args.url, headers=headers)
+        transport = args.transport
+        if transport is None:
+            transport = "sse" if urlsplit(args.url).path.rstrip("/").endswith("/sse") else "http"
+        return Server(transport=transport, url=args.url, headers=headers)
     except ValueError:
         raise UsageError("--url must be a URL that starts with http:// or https://.") from None

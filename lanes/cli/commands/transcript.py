@@ -16,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    """Print the transcript. With `--json`, signs that it is unreliable also go to stderr as warnings."""
     if not args.json:
         read_transcript(args.file, sys.stdout.write)
         return 0

@@ -1,1 +1,1 @@
-"""Coding agents as jobs."""
+"""Runs coding agents as jobs, and records their transcripts."""

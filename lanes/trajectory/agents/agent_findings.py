@@ -1,16 +1,16 @@
-"""What the end of an agent's process and its transcript say, before any rule does."""
+"""Decides whether an agent's run went wrong, from its exit status and its transcript, before any rule is checked."""
 
 import re
 import signal
 
 from lanes.engine.protocols import ExitStatus
 from lanes.outcome import Finding, FindingKind
-from lanes.trajectory.json_values import shortened
+from lanes.trajectory.display_text import shorten
 from lanes.trajectory.transcripts.model import Transcript
 
-_KILLED = (128 + signal.SIGKILL, -signal.SIGKILL)
-_NO_CLOSING_EVENT = ("audit-log", "claude-session")
-_NO_LOGIN = re.compile(
+_KILLED_EXIT_CODES = (128 + signal.SIGKILL, -signal.SIGKILL)
+_FORMATS_WITHOUT_CLOSING_EVENT = ("audit-log", "claude-session")
+_LOGIN_ERROR = re.compile(
     r"not (logged in|authenticated)|(please|must) (log ?in|sign in)|run \S{,20} ?/?login"
     r"|auth(entication)? (method|required|failed)|unauthori[sz]ed|token has expired"
     r"|(invalid|incorrect|missing|no) (x-)?api[ _-]key|api key (not valid|is invalid)",
@@ -18,50 +18,64 @@ _NO_LOGIN = re.compile(
 )
 
 
-def judge_run(
-    exit: ExitStatus,
-    by_exit: Finding | None,
+def judge_agent_run(
+    exit_status: ExitStatus,
+    exit_finding: Finding | None,
     transcript: Transcript | str,
     stderr: str,
     login_remedy: str,
     server_failure: str,
 ) -> Finding | None:
-    """Return what is wrong with the run, if anything. `transcript` is text where there is none, and says why."""
-    if server_failure and not exit.stopped:
-        return Finding(
-            FindingKind.UNTRUSTWORTHY,
-            server_failure,
-            advice="Repair it, or take it out of the agent's settings.",
-            retry=True,
-        )
-    if by_exit and (exit.stopped or exit.timed_out or by_exit.kind == FindingKind.UNTRUSTWORTHY):
-        return by_exit
-    ending = f" ({by_exit.reason})" if by_exit else ""
-    if complaint := _login_complaint(transcript, stderr):
-        return Finding(FindingKind.UNTRUSTWORTHY, f"the agent is not logged in: {complaint}. {login_remedy}".strip())
+    """Return what went wrong with the run, or None if nothing did.
+
+    `exit_finding` is what the exit status alone would mean. `transcript` is a string, the reason, if no transcript
+    could be read.
+    """
+    if server_failure and not exit_status.stopped:
+        advice = "Repair it, or take it out of the agent's settings."
+        return Finding(FindingKind.UNTRUSTWORTHY, server_failure, advice=advice, retry=True)
+    interrupted = exit_status.stopped or exit_status.timed_out
+    if exit_finding and (interrupted or exit_finding.kind == FindingKind.UNTRUSTWORTHY):
+        return exit_finding
+    if login_error := _find_login_error(transcript, stderr):
+        return Finding(FindingKind.UNTRUSTWORTHY, f"the agent is not logged in: {login_error}. {login_remedy}".strip())
+
+    exit_note = f" ({exit_finding.reason})" if exit_finding else ""
+    killed = exit_status.code in _KILLED_EXIT_CODES
     if isinstance(transcript, str):
-        killed = (by_exit and by_exit.kind == FindingKind.CUT_SHORT) or exit.code in _KILLED
-        return Finding(
-            FindingKind.CUT_SHORT if killed else FindingKind.UNTRUSTWORTHY, transcript.rstrip(".") + ending, retry=True
-        )
+        reason = transcript.rstrip(".") + exit_note
+        if killed or (exit_finding and exit_finding.kind == FindingKind.CUT_SHORT):
+            return Finding(FindingKind.CUT_SHORT, reason, retry=True)
+        return Finding(FindingKind.UNTRUSTWORTHY, reason, retry=True)
     if transcript.outcome == "incomplete":
-        return Finding(FindingKind.CUT_SHORT, f"its transcript is unfinished{ending}", retry=True)
+        return Finding(FindingKind.CUT_SHORT, f"its transcript is unfinished{exit_note}", retry=True)
     if transcript.outcome == "failure":
-        reason = f"the agent failed{'' if transcript.calls else ' before its first call'}"
-        cause = f": {shortened(transcript.error, 200)}" if transcript.error else ""
-        return Finding(
-            FindingKind.COMMAND_FAILED if transcript.calls else FindingKind.UNTRUSTWORTHY, reason + cause, retry=True
-        )
-    # An agent that has said it is done may be killed while it shuts its servers down.
-    said_so = transcript.format not in _NO_CLOSING_EVENT
-    return None if exit.code in _KILLED and said_so else by_exit
+        return _reported_failure(transcript)
+    # An agent that has reported success may be killed while it shuts its servers down, which is harmless.
+    if killed and transcript.format not in _FORMATS_WITHOUT_CLOSING_EVENT:
+        return None
+    return exit_finding
 
 
-def _login_complaint(transcript: Transcript | str, stderr: str) -> str:
-    texts = [stderr]
-    if not isinstance(transcript, str):
-        if transcript.outcome == "success":
-            return ""
-        texts = [transcript.error] if transcript.calls else [transcript.error, stderr]
-    lines = (line.strip() for text in texts for line in text.splitlines())
-    return next((shortened(line, 200).removesuffix(".") for line in lines if _NO_LOGIN.search(line)), "")
+def _reported_failure(transcript: Transcript) -> Finding:
+    """Return the finding for an agent that says it failed. Without any call, the run says nothing about the agent."""
+    cause = f": {shorten(transcript.error, 200)}" if transcript.error else ""
+    if transcript.calls:
+        return Finding(FindingKind.COMMAND_FAILED, f"the agent failed{cause}", retry=True)
+    return Finding(FindingKind.UNTRUSTWORTHY, f"the agent failed before its first call{cause}", retry=True)
+
+
+def _find_login_error(transcript: Transcript | str, stderr: str) -> str:
+    """Return the line in which an unsuccessful agent says that it is not logged in, or an empty string."""
+    if isinstance(transcript, str):
+        text = stderr
+    elif transcript.outcome == "success":
+        return ""
+    elif transcript.calls:
+        text = transcript.error  # An agent that made calls was logged in, so its stderr is about something else.
+    else:
+        text = f"{transcript.error}\n{stderr}"
+    for line in text.splitlines():
+        if _LOGIN_ERROR.search(line.strip()):
+            return shorten(line.strip(), 200).removesuffix(".")
+    return ""

@@ -1,4 +1,4 @@
-"""Runs the command that yields a job's transcript, and keeps that transcript in the job's folder."""
+"""Runs the agent or command that produces a job's transcript, and saves the transcript in the job's folder."""
 
 import filecmp
 import shutil
@@ -10,135 +10,166 @@ from msgspec.structs import replace
 
 from lanes.engine.exit_status import judge_exit
 from lanes.engine.protocols import Launcher, ProcessSpec
-from lanes.engine.snapshots import record_snapshot, written_since
+from lanes.engine.snapshots import written_since
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
 from lanes.outcome import Finding, FindingKind
-from lanes.trajectory.agents.agent_findings import judge_run
-from lanes.trajectory.agents.sandbox_escape import checkout_of, path_in_checkout
+from lanes.trajectory.agents.agent_findings import judge_agent_run
+from lanes.trajectory.agents.sandbox_escape import find_checkout, find_checkout_path
 from lanes.trajectory.agents.vendors import agent_argv, agent_env, login_remedy, optional_codex_servers, recording_env
-from lanes.trajectory.transcripts.mcp_startup import failure_in
+from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.read_transcript import read_transcript
 from lanes.trajectory.transcripts.render_json import summarize
-from lanes.trajectory.transcripts.render_text import ending_line
+from lanes.trajectory.transcripts.render_text import format_summary
 
-RAW, DECODED, CALLS = "transcript.ndjson", "transcript.txt", "calls.json"
+RAW_FILE = "transcript.ndjson"
+TEXT_FILE = "transcript.txt"
+CALLS_FILE = "calls.json"
 
 _CHUNK = 1024 * 1024
 _STDERR_BYTES = 64 * 1024
 
 
-def record(
-    supervisor: Supervisor, launcher: Launcher | None, written_to: str | None
+def record_transcript(
+    supervisor: Supervisor, launcher: Launcher | None, transcript_glob: str | None
 ) -> tuple[Transcript | str, Finding | None]:
-    """The transcript, or why there is none; and what is wrong with the run itself.
+    """Run the job's command, or else its agent. Return the transcript, and what went wrong with the run.
 
-    The command prints the transcript, unless `written_to` names the file that it writes.
+    The transcript is the command's stdout, unless `transcript_glob` names a file that the command writes. If there is
+    no readable transcript, a string that gives the reason is returned in its place.
     """
-    ctx, job = supervisor.ctx, supervisor.job.definition
-    launch = launcher.launch(supervisor) if launcher else _agent_launch(supervisor)
-    launch = replace(launch, env=recording_env(supervisor.env) | launch.env)
-    written = _watch(supervisor, written_to) if written_to else None
-    printed = ctx.paths.scratch / RAW  # unmasked, so it goes as soon as it is read
-    if not written:
-        launch = replace(launch, stdout=ctx.paths.folder / RAW, unmasked_stdout=printed)
-    log_start = ctx.output.log.path.stat().st_size
+    job = supervisor.job.definition
+    log = supervisor.output.log.path
+    process = launcher.launch(supervisor) if launcher else _agent_process(supervisor)
+    process = replace(process, env=recording_env(supervisor.env) | process.env)
+    unmasked_stdout = supervisor.paths.scratch / RAW_FILE
+    fetch_written_files = None
+    if transcript_glob:
+        fetch_written_files = _watch_files(supervisor, transcript_glob)
+    else:
+        process = replace(process, stdout=supervisor.paths.folder / RAW_FILE, unmasked_stdout=unmasked_stdout)
+    log_start = log.stat().st_size
     try:
-        [exit] = supervisor.execute(launch)
-        stderr = _tail(ctx.output.log.path, log_start)
-        sources = written() if written else {RAW: printed}
-        if len(sources) == 1:
-            [(name, source)] = sources.items()
-            transcript = keep(supervisor, name, source) if written else _decode(supervisor, name, source)
+        [exit_status] = supervisor.execute(process)
+        stderr = _read_log_tail(log, log_start)
+        if fetch_written_files:
+            sources = fetch_written_files()
+            transcript = _import_only_transcript(supervisor, sources, transcript_glob)
         else:
-            transcript = f"this attempt wrote {len(sources) or 'no'} transcripts at {written_to}, and one is needed"
-        if job.workspace == "sandbox" and not exit.stopped and (path := _way_out(supervisor, sources.values())):
+            sources = {RAW_FILE: unmasked_stdout}
+            transcript = _read_saved_transcript(supervisor, RAW_FILE, unmasked_stdout)
+        in_sandbox = job.workspace == "sandbox"
+        if in_sandbox and not exit_status.stopped and (path := _find_sandbox_escape(supervisor, sources.values())):
             reason = f"it left its sandbox: the transcript names {path}"
             return transcript, Finding(FindingKind.COMMAND_FAILED, reason, retry=True)
     finally:
-        printed.unlink(missing_ok=True)
-    by_exit = launcher.judge(supervisor, exit) if launcher else judge_exit(exit, job.timeout)
-    server_failure = _server_failure_in(ctx.output.log.path, log_start)
+        unmasked_stdout.unlink(missing_ok=True)  # This file may hold secrets.
+    exit_finding = launcher.judge(supervisor, exit_status) if launcher else judge_exit(exit_status, job.timeout)
+    server_failure = _find_server_failure_in_log(log, log_start)
     if isinstance(transcript, Transcript):
-        server_failure = transcript.server_failure = transcript.server_failure or server_failure
+        server_failure = transcript.server_failure or server_failure
+        transcript.server_failure = server_failure
     remedy = login_remedy(job.agent) if job.agent else ""
-    return transcript, judge_run(exit, by_exit, transcript, stderr, remedy, server_failure)
+    return transcript, judge_agent_run(exit_status, exit_finding, transcript, stderr, remedy, server_failure)
 
 
-def keep(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
-    """Copies a transcript into the job's folder and reads it."""
-    ctx, masked = supervisor.ctx, supervisor.output.masker.stream()
+def import_transcript(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
+    """Copy a transcript file into the job's folder with its secrets masked, and read it.
+
+    `name` is what messages call the file. If it cannot be read, the reason is returned in place of the transcript.
+    """
+    masking = supervisor.output.masker.stream()
     try:
-        with source.open("rb") as file, (ctx.paths.folder / RAW).open("wb") as copy:
+        with source.open("rb") as file, (supervisor.paths.folder / RAW_FILE).open("wb") as copy:
             while data := file.read(_CHUNK):
-                copy.write(masked.feed(data))
-            copy.write(masked.flush())
+                copy.write(masking.feed(data))
+            copy.write(masking.flush())
     except OSError as error:
         return f"{name}: cannot read the transcript: {error.strerror}"
-    return _decode(supervisor, name, source)
+    return _read_saved_transcript(supervisor, name, source)
 
 
-def set_aside(supervisor: Supervisor) -> None:
-    """Moves the last attempt's transcript to where the rest of that attempt is kept."""
+def archive_previous_transcript(supervisor: Supervisor) -> None:
+    """Move the previous attempt's transcript files, if there are any, to that attempt's folder."""
     folder = supervisor.paths.folder
-    for name in (RAW, DECODED, CALLS):
+    for name in (RAW_FILE, TEXT_FILE, CALLS_FILE):
         if (folder / name).exists():
             shutil.move(folder / name, folder / "attempts" / str(supervisor.attempt - 1) / name)
 
 
-def _watch(supervisor: Supervisor, glob: str) -> Callable[[], dict[str, Path]]:
+def _import_only_transcript(supervisor: Supervisor, sources: dict[str, Path], glob: str | None) -> Transcript | str:
+    """Import the one file that the command wrote at `glob`, or return a message if it wrote none or several."""
+    if len(sources) != 1:
+        return f"this attempt wrote {len(sources) or 'no'} transcripts at {glob}, and one is needed"
+    [(name, source)] = sources.items()
+    return import_transcript(supervisor, name, source)
+
+
+def _watch_files(supervisor: Supervisor, glob: str) -> Callable[[], dict[str, Path]]:
     """Return a function that fetches the matching files which were written from now on."""
     executor = supervisor.executor
-    snapshot = record_snapshot(supervisor.ctx, "artifacts", [glob], executor.stamps([glob]))
+    snapshot = supervisor.record_snapshot("artifacts", [glob])
     return lambda: executor.fetch_files(written_since(snapshot, executor.stamps([glob])))
 
 
-def _agent_launch(supervisor: Supervisor) -> ProcessSpec:
+def _agent_process(supervisor: Supervisor) -> ProcessSpec:
+    """Return the command and the variables that run the job's agent."""
     job = supervisor.job.definition
     assert job.agent
-    servers = optional_codex_servers(supervisor.env) if job.agent.vendor == "codex" and not job.container else []
-    argv = agent_argv(job.agent, in_container=bool(job.container), configured_servers=servers)
-    in_checkout = supervisor.paths.project / argv[0]
-    if "/" in argv[0] and job.workspace == "sandbox" and not job.container and in_checkout.exists():
-        argv[0] = str(in_checkout)  # the program is not one of the sandbox's files
-    return ProcessSpec(command=argv, env=agent_env(job.agent, supervisor.env, in_container=bool(job.container)))
+    on_host = supervisor.executor.sees_host_files
+    servers = []
+    if job.agent.vendor == "codex" and on_host:
+        servers = optional_codex_servers(supervisor.env)
+    argv = agent_argv(job.agent, in_container=not on_host, configured_servers=servers)
+    program_in_checkout = supervisor.paths.project / argv[0]
+    if "/" in argv[0] and job.workspace == "sandbox" and on_host and program_in_checkout.exists():
+        argv[0] = str(program_in_checkout)  # The agent's program is not among the files that a sandbox gets.
+    return ProcessSpec(command=argv, env=agent_env(job.agent, supervisor.env, in_container=not on_host))
 
 
-def _server_failure_in(log: Path, start: int) -> str:
+def _find_server_failure_in_log(log: Path, start: int) -> str:
     """Return the first report of a failed MCP server in the log. Codex and Gemini CLI give it only on stderr."""
     with log.open("rb") as file:
         file.seek(start)
         while line := file.readline(_STDERR_BYTES):
-            if failure := failure_in(line.decode(errors="replace")):
+            if failure := find_server_failure(line.decode(errors="replace")):
                 return failure
     return ""
 
 
-def _tail(log: Path, start: int) -> str:
+def _read_log_tail(log: Path, start: int) -> str:
+    """Return the end of what was written to the log after the offset `start`."""
     with log.open("rb") as file:
         file.seek(max(start, log.stat().st_size - _STDERR_BYTES))
         return file.read().decode(errors="replace")
 
 
-def _decode(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
-    """Reads the masked copy of `source` that the job's folder has."""
-    ctx, raw = supervisor.ctx, supervisor.paths.folder / RAW
+def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
+    """Read the masked copy of `source` in the job's folder, and write `transcript.txt` and `calls.json` beside it.
+
+    If masking changed anything, `source` is read too, so that a mask cannot hide what breaks a rule.
+    """
+    folder = supervisor.paths.folder
+    masker = supervisor.output.masker
     try:
-        with (ctx.paths.folder / DECODED).open("w", encoding="utf-8") as text:
-            # Masked again: decoding joins a secret that the agent streamed in pieces.
-            transcript = read_transcript(raw, lambda line: text.write(ctx.output.masker.clean(line)), name, source)
-        if not filecmp.cmp(raw, source, shallow=False):
+        with (folder / TEXT_FILE).open("w", encoding="utf-8") as text:
+            # The text is masked again, because reading joins a secret that the agent streamed in several chunks.
+            transcript = read_transcript(folder / RAW_FILE, lambda line: text.write(masker.clean(line)), name, source)
+        if not filecmp.cmp(folder / RAW_FILE, source, shallow=False):
             transcript.unmasked = read_transcript(source, name=name)
     except LanesError as error:
-        (ctx.paths.folder / DECODED).unlink()
+        (folder / TEXT_FILE).unlink()
         return str(error)
-    (ctx.paths.folder / CALLS).write_bytes(ctx.output.masker.mask(msgspec.json.encode(summarize(transcript))))
-    ctx.output.log.say(f"the transcript is in {DECODED}: {ending_line(transcript)}")
+    (folder / CALLS_FILE).write_bytes(masker.mask(msgspec.json.encode(summarize(transcript))))
+    supervisor.output.log.say(f"the transcript is in {TEXT_FILE}: {format_summary(transcript)}")
     return transcript
 
 
-def _way_out(supervisor: Supervisor, sources: Iterable[Path]) -> str | None:
-    files = filter(Path.is_file, (*sources, supervisor.paths.folder / DECODED))
-    checkout = checkout_of(supervisor.paths.project)
-    return next(filter(None, (path_in_checkout(file, checkout) for file in files)), None)
+def _find_sandbox_escape(supervisor: Supervisor, sources: Iterable[Path]) -> str | None:
+    """Return a path in the checkout that the transcript mentions, in its raw or its text form."""
+    checkout = find_checkout(supervisor.paths.project)
+    for file in (*sources, supervisor.paths.folder / TEXT_FILE):
+        if file.is_file() and (path := find_checkout_path(file, checkout)):
+            return path
+    return None

@@ -1,4 +1,7 @@
-"""An agent in a sandbox that names a path in the checkout has found its way to the answers."""
+"""Detects that an agent left its sandbox, by finding a path of the real checkout in its transcript.
+
+The checkout holds the rules and the expected answers, so such a run proves nothing.
+"""
 
 import json
 import os
@@ -8,40 +11,50 @@ from pathlib import Path
 from lanes.system.git import repository_top
 
 CHUNK = 4 * 1024 * 1024
-OVERLAP = 32 * 1024  # longer than any path
+OVERLAP = 32 * 1024  # This is longer than any path, so no path is lost at the border of two chunks.
 
-_NAME_GOES_ON = re.compile(rb"[\w\x80-\xff-]|\.\w")
-_STARTED_EARLIER = re.compile(rb"(?:(?<!\\)\w|[\x80-\xff-]|(?<!\.)\.)\Z")  # but \n, in JSON, ends a line
+_NAME_CONTINUES = re.compile(rb"[\w\x80-\xff-]|\.\w")
+_ENDS_INSIDE_PATH = re.compile(rb"(?:(?<!\\)\w|[\x80-\xff-]|(?<!\.)\.)\Z")  # JSON's \n is a line break, not a letter.
 _REST_OF_PATH = re.compile(rb"""[^\s"'\\`]{,200}""")
 
 
-def checkout_of(root: Path) -> Path:
-    """A project of evals may be one folder of the repository that has the answers."""
+def find_checkout(root: Path) -> Path:
+    """Return the top of the Git repository that contains the project, or `root` if there is none above it.
+
+    A project of evals may be one folder of a larger repository, whose other folders hold the answers.
+    """
     if any((folder / ".git").exists() for folder in root.parents) and not (root / ".git").exists():
         return repository_top(root) or root
     return root
 
 
-def path_in_checkout(transcript: Path, checkout: Path) -> str | None:
-    spellings = {form for root in {str(checkout), os.path.realpath(checkout)} for form in _spellings(root)}
+def find_checkout_path(transcript: Path, checkout: Path) -> str | None:
+    """Return the first path in the transcript file that is the checkout or lies below it, or None."""
+    spellings = _spellings(str(checkout)) | _spellings(os.path.realpath(checkout))
     pattern = re.compile(b"|".join(map(re.escape, sorted(spellings, key=len, reverse=True))))
     with transcript.open("rb") as file:
         for start in range(0, transcript.stat().st_size, CHUNK):
-            margin = min(start, 2)
+            margin = min(start, 2)  # `_is_complete_path` looks at the two bytes before a match.
             file.seek(start - margin)
             data = file.read(CHUNK + OVERLAP)
             for found in pattern.finditer(data, margin):
-                before = data[max(found.start() - 2, 0) : found.start()]
-                if not (
-                    found.start() >= margin + CHUNK
-                    or _STARTED_EARLIER.search(before)
-                    or _NAME_GOES_ON.match(data, found.end())
-                ):
+                if found.start() < margin + CHUNK and _is_complete_path(data, found):
                     rest = _REST_OF_PATH.match(data, found.end())
-                    return (found[0] + (rest[0] if rest else b"")).decode(errors="replace")
+                    assert rest
+                    return (found[0] + rest[0]).decode(errors="replace")
     return None
 
 
-def _spellings(root: str) -> set[bytes]:
-    escaped = {json.dumps(root, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
-    return set(map(os.fsencode, {root, *escaped, *(text.replace("/", "\\/") for text in escaped)}))
+def _is_complete_path(data: bytes, found: re.Match[bytes]) -> bool:
+    """Return whether a match is the checkout's own path, and not a part of one such as /x/repo or /repo2."""
+    before = data[max(found.start() - 2, 0) : found.start()]
+    return not _ENDS_INSIDE_PATH.search(before) and not _NAME_CONTINUES.match(data, found.end())
+
+
+def _spellings(path: str) -> set[bytes]:
+    """Return the path as it is, and in each form that a JSON encoder may give it."""
+    spellings = {path}
+    for ensure_ascii in (True, False):
+        escaped = json.dumps(path, ensure_ascii=ensure_ascii)[1:-1]
+        spellings.update([escaped, escaped.replace("/", "\\/")])
+    return set(map(os.fsencode, spellings))

@@ -10,8 +10,8 @@ from typing import Self
 from lanes.errors import LanesError
 from lanes.system.filesystem import remove_tree
 from lanes.trajectory.json_values import Json
+from lanes.trajectory.live_check_spec import PLACEHOLDER, Server
 from lanes.trajectory.mcp import server_container
-from lanes.trajectory.mcp.check_spec import PLACEHOLDER, Server
 from lanes.trajectory.mcp.deferred_signals import DeferredSignals
 from lanes.trajectory.mcp.server_process import ServerProcess
 

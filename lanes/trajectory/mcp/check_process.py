@@ -1,6 +1,7 @@
-"""Runs a job's live checks as a process of that job, so that they get its environment, time limit and cleanup.
+"""Runs a job's live checks in a subprocess of the job, so that they get its environment, time limit and cleanup.
 
-Its argument is a JSON file of `Order`. It prints one `Grade` a line, so an early end loses no earlier grade.
+The argument is a JSON file that holds a `LiveCheckBatch`. Each `Grade` is printed as one line of JSON as soon as it is
+known, so the earlier grades survive if the process is killed.
 """
 
 import gc
@@ -11,20 +12,22 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from lanes.trajectory.live_options import Order
+from lanes.trajectory.live_options import LiveCheckBatch
 from lanes.trajectory.mcp.live_check import check_live
 
 
-def main(order_file: str) -> None:
-    order = msgspec.json.decode(Path(order_file).read_bytes(), type=Order)
-    for assertion in order.assertions:
+def main(batch_file: str) -> None:
+    """Run each live check in the batch file, and print its grade."""
+    batch = msgspec.json.decode(Path(batch_file).read_bytes(), type=LiveCheckBatch)
+    for assertion in batch.assertions:
         started = time.monotonic()
-        grade = replace(check_live(assertion, order.options), seconds=time.monotonic() - started)
+        grade = replace(check_live(assertion, batch.options), seconds=time.monotonic() - started)
         sys.stdout.buffer.write(msgspec.json.encode(grade) + b"\n")
         sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)  # with the freeze, this spares a third of the time that the SDK costs
+    # Collecting garbage rarely, and not at all at exit, saves a third of the time that loading the MCP SDK costs.
+    gc.set_threshold(100_000)
     main(sys.argv[1])
     gc.freeze()

@@ -15,9 +15,10 @@ from pydantic import RootModel, ValidationError
 from lanes import __version__
 from lanes.errors import LanesError
 from lanes.text import duration
-from lanes.trajectory.json_values import Object, shortened
+from lanes.trajectory.display_text import shorten
+from lanes.trajectory.json_values import Object
 from lanes.trajectory.mcp.check_environment import CheckEnvironment
-from lanes.trajectory.mcp.expect import Notification, Refusal
+from lanes.trajectory.mcp.expect import FailedRequest, Notification
 from lanes.trajectory.mcp.transports import open_streams
 
 T = TypeVar("T")
@@ -28,13 +29,13 @@ MAX_NOTIFICATIONS = 100_000
 class Client:
     _session: ClientSession
 
-    def __init__(self, stage: CheckEnvironment) -> None:
-        self.stage = stage
+    def __init__(self, environment: CheckEnvironment) -> None:
+        self.environment = environment
         self.notifications: list[Notification] = []
         self.asking = "initialize"
 
     async def ask(self, method: str, **params: object) -> Object:
-        """Raises `Refusal` for a JSON-RPC error, and for a result that the protocol does not allow."""
+        """Raises `FailedRequest` for a JSON-RPC error, and for a result that the protocol does not allow."""
         self.asking = f"{method} {params.get('name', '')}".strip()
         request = types.Request[Object, str](method=method, params=params)
         try:
@@ -42,17 +43,26 @@ class Client:
         except MCPError as error:
             if error.code == types.CONNECTION_CLOSED and error.message == "Connection closed":
                 raise
-            raise Refusal(f"{self.asking} gave JSON-RPC error {error.code}: {shortened(error.message, 500)}") from None
+            raise FailedRequest(
+                f"{self.asking} gave JSON-RPC error {error.code}: {shorten(error.message, 500)}"
+            ) from None
         except ValidationError as error:
-            raise Refusal(f"the result of {self.asking} is not valid MCP: {_first_fault(error)}") from None
+            raise FailedRequest(f"the result of {self.asking} is not valid MCP: {_first_fault(error)}") from None
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         passed_on, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         identity = types.Implementation(name="lanes", version=__version__)
-        async with passed_on, incoming, open_streams(self.stage) as (read, write), anyio.create_task_group() as tasks:
+        async with (
+            passed_on,
+            incoming,
+            open_streams(self.environment) as (read, write),
+            anyio.create_task_group() as tasks,
+        ):
             tasks.start_soon(self._note_notifications, read, passed_on)
-            async with ClientSession(incoming, write, client_info=identity, **_callbacks(self.stage)) as self._session:
+            async with ClientSession(
+                incoming, write, client_info=identity, **_callbacks(self.environment)
+            ) as self._session:
                 await self._session.initialize()
                 yield
             tasks.cancel_scope.cancel()
@@ -70,13 +80,13 @@ class Client:
                         await passed_on.send(item)
 
 
-def converse(stage: CheckEnvironment, script: Callable[[Client], Awaitable[T]]) -> T:
+def run_session(environment: CheckEnvironment, script: Callable[[Client], Awaitable[T]]) -> T:
     """Raises `LanesError` when the server does not get to the end of the script."""
     logging.disable()  # the SDK logs a traceback for each fault that is reported here anyway
-    client, results = Client(stage), []
+    client, results = Client(environment), []
 
     async def run() -> None:
-        with anyio.move_on_after(stage.seconds):
+        with anyio.move_on_after(environment.seconds):
             async with client.connected():
                 results.append(await script(client))
 
@@ -86,7 +96,7 @@ def converse(stage: CheckEnvironment, script: Callable[[Client], Awaitable[T]]) 
         if not results:  # a rude goodbye takes nothing from an answer
             raise _explained(error, client) from None
     if not results:
-        raise LanesError(f"the server did not answer {client.asking} within {duration(stage.seconds)}.")
+        raise LanesError(f"the server did not answer {client.asking} within {duration(environment.seconds)}.")
     return results[0]
 
 
@@ -95,11 +105,11 @@ def _explained(error: BaseException, client: Client) -> LanesError:
         error = error.exceptions[0]
     if isinstance(error, LanesError):
         return error
-    if client.stage.process and (code := client.stage.process.exit_code(wait=0.5)) is not None:
+    if client.environment.process and (code := client.environment.process.exit_code(wait=0.5)) is not None:
         ending = f"exited with code {code}" if code >= 0 else f"was ended by signal {-code}"
         return LanesError(f"the server {ending} before it answered {client.asking}.")
     cause = _first_fault(error) if isinstance(error, ValidationError) else str(error) or type(error).__name__
-    return LanesError(f"{client.asking} failed: {shortened(cause.splitlines()[0], 500)}")
+    return LanesError(f"{client.asking} failed: {shorten(cause.splitlines()[0], 500)}")
 
 
 def _first_fault(error: ValidationError) -> str:
@@ -107,11 +117,11 @@ def _first_fault(error: ValidationError) -> str:
     return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
 
 
-def _callbacks(stage: CheckEnvironment) -> dict[str, Any]:
+def _callbacks(environment: CheckEnvironment) -> dict[str, Any]:
     """Fixed answers to what the server asks. The SDK announces a capability for each."""
-    offered, answers = stage.server.client_capabilities, dict[str, object]()
+    offered, answers = environment.server.client_capabilities, dict[str, object]()
     if offered.roots:
-        paths = [Path(root).absolute() for root in stage.fill(offered.roots)]
+        paths = [Path(root).absolute() for root in environment.fill(offered.roots)]
         roots = [{"uri": path.as_uri(), "name": path.name} for path in paths]
         answers["list_roots_callback"] = types.ListRootsResult.model_validate({"roots": roots})
     if sampling := offered.sampling:

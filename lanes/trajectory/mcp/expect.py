@@ -7,17 +7,18 @@ from msgspec import Struct
 
 from lanes.errors import LanesError
 from lanes.text import list_briefly
-from lanes.trajectory.json_values import MISSING, Json, Object, brief, dig, look_up, parse_json, printed, texts_in
+from lanes.trajectory.display_text import preview
+from lanes.trajectory.json_values import MISSING, Json, Object, dig, iter_texts, look_up, parse_json, to_text
+from lanes.trajectory.live_check_spec import Block, Expect, LogExpect, NotificationExpect, ResourcesBlock
 from lanes.trajectory.mcp.check_environment import CheckEnvironment
-from lanes.trajectory.mcp.check_spec import Block, Expect, LogExpect, NotificationExpect, ResourcesBlock
 from lanes.trajectory.mcp.replies import Reply
 from lanes.trajectory.rules.match_arguments import fits
-from lanes.trajectory.text_expectations import text_problems
+from lanes.trajectory.text_expectations import find_text_problems
 
 RESULT_LISTS = ("locations", "items", "results", "references", "symbols")
 
 
-class Refusal(LanesError):
+class FailedRequest(LanesError):
     """The server did answer, and its answer fails the check whatever it expects."""
 
 
@@ -41,11 +42,11 @@ def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
         yield f"not_error: the result is {'an' if reply.is_error else 'no'} error"
     if expect.is_error == (not reply.is_error):
         yield f"is_error: the result is {'an' if reply.is_error else 'no'} error"
-    yield from text_problems(expect, reply.text, reply.embedded)
+    yield from find_text_problems(expect, reply.text, reply.embedded)
     for part in expect.not_contains:
         reported = any(part in text for text in (reply.text, *reply.embedded))
         if not reported and any(part in text for text in reply.other_texts):
-            yield f"not_contains: {brief(part)} is in the result, outside its text"
+            yield f"not_contains: {preview(part)} is in the result, outside its text"
     if expect.not_empty is False and reply.has_attachments:
         yield "not_empty: the result has content that is not text"
     values = expect.json_path | ({} if expect.net_delta is None else {"$.net_delta": expect.net_delta})
@@ -59,7 +60,7 @@ def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
         if (actual := look_up(document, path)) is MISSING:
             yield f"json_path: {path} is missing"
         elif not fits(expected, actual, "exact"):
-            yield f"json_path: {path} is {brief(actual)}, expected {brief(expected)}"
+            yield f"json_path: {path} is {preview(actual)}, expected {preview(expected)}"
     if counted:
         lists = [
             value for value in (document, *(dig(document, key) for key in RESULT_LISTS)) if isinstance(value, list)
@@ -70,24 +71,24 @@ def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
             yield f"results: the JSON is no list, and has none under {', '.join(RESULT_LISTS)}"
 
 
-def snapshot(expect: Expect, stage: CheckEnvironment) -> dict[str, bytes | OSError]:
-    return {path: _content(stage.file(path)) for path in expect.file_unchanged}
+def snapshot(expect: Expect, environment: CheckEnvironment) -> dict[str, bytes | OSError]:
+    return {path: _content(environment.file(path)) for path in expect.file_unchanged}
 
 
-def file_problems(expect: Expect, stage: CheckEnvironment, before: dict[str, bytes | OSError]) -> Iterator[str]:
+def file_problems(expect: Expect, environment: CheckEnvironment, before: dict[str, bytes | OSError]) -> Iterator[str]:
     for key, parts in ("file_contains", expect.file_contains), ("file_not_contains", expect.file_not_contains):
         for path, part in parts.items():
-            if isinstance(content := _content(stage.file(path)), OSError):
+            if isinstance(content := _content(environment.file(path)), OSError):
                 yield f"{key}: cannot read {path}: {content.strerror}"
             elif (found := part.encode() in content) != (key == "file_contains"):
-                yield f"{key}: {path} {'has' if found else 'lacks'} {brief(part)}"
+                yield f"{key}: {path} {'has' if found else 'lacks'} {preview(part)}"
     for path in expect.file_not_exists:
-        if (file := stage.file(path)).exists() or file.is_symlink():
+        if (file := environment.file(path)).exists() or file.is_symlink():
             yield f"file_not_exists: {path} exists"
     for path, content in before.items():
         if isinstance(content, OSError):
             yield f"file_unchanged: could not read {path} before the call: {content.strerror}"
-        elif content != _content(stage.file(path)):
+        elif content != _content(environment.file(path)):
             yield f"file_unchanged: {path} has changed"
 
 
@@ -102,17 +103,17 @@ def notification_problems(block: Block, everything: Sequence[Notification], setu
     if isinstance(expect, LogExpect):
         messages = [each.params for each in everything if each.method == "notifications/message"]
         yield from _bounds("messages", len(messages), expect.min_messages, None)
-        yield from _members("contains_level", [printed(each.get("level")) for each in messages], expect.contains_level)
-        yield from _parts([printed(each.get("data")) for each in messages], expect.contains_data)
+        yield from _members("contains_level", [to_text(each.get("level")) for each in messages], expect.contains_level)
+        yield from _parts([to_text(each.get("data")) for each in messages], expect.contains_data)
     if isinstance(expect, NotificationExpect):
         yield from _bounds("count", len(everything), expect.min_count, expect.max_count)
         yield from _members("methods", methods, expect.methods)
         yield from (f"not_methods: {method} came" for method in expect.not_methods if method in methods)
-        yield from _parts([printed(each.params) for each in everything], expect.contains_data)
-        texts = [text for each in everything for text in (printed(each.params), *texts_in(each.params))]
+        yield from _parts([to_text(each.params) for each in everything], expect.contains_data)
+        texts = [text for each in everything for text in (to_text(each.params), *iter_texts(each.params))]
         for part in expect.not_contains_data:
             if any(part in text for text in texts):
-                yield f"not_contains_data: one has {brief(part)}"
+                yield f"not_contains_data: one has {preview(part)}"
 
 
 def _bounds(what: str, number: int, least: int | None, most: int | None) -> Iterator[str]:
@@ -131,7 +132,7 @@ def _members(key: str, seen: list[str], wanted: Sequence[str]) -> Iterator[str]:
 def _parts(texts: list[str], wanted: Sequence[str]) -> Iterator[str]:
     for part in wanted:
         if not any(part in text for text in texts):
-            yield f"contains_data: none has {brief(part)}; got {brief(texts[:20], 500)}"
+            yield f"contains_data: none has {preview(part)}; got {preview(texts[:20], 500)}"
 
 
 def _content(file: Path) -> bytes | OSError:

@@ -1,9 +1,9 @@
 """Reads every page of an MCP list."""
 
 from lanes.errors import LanesError
-from lanes.trajectory.json_values import Object, printed
+from lanes.trajectory.json_values import Object, to_text
 from lanes.trajectory.mcp.client import Client
-from lanes.trajectory.mcp.expect import Refusal
+from lanes.trajectory.mcp.expect import FailedRequest
 
 MAX_PAGES = 1_000
 
@@ -16,7 +16,7 @@ async def list_all(client: Client, kind: str, cursor: str = "") -> Object:
     method = f"{kind}/list"
     first_page = await (client.ask(method, cursor=cursor) if cursor else client.ask(method))
     items = list(first_page[kind])
-    seen = {hash(printed(first_page))}
+    seen = {hash(to_text(first_page))}
     page = first_page
     while (next_cursor := page.get("nextCursor")) is not None:
         if len(seen) >= MAX_PAGES:
@@ -26,11 +26,11 @@ async def list_all(client: Client, kind: str, cursor: str = "") -> Object:
         may_be_the_end = next_cursor == ""
         try:
             page = await client.ask(method, cursor=next_cursor)
-        except Refusal:
+        except FailedRequest:
             if may_be_the_end:
                 break
             raise
-        fingerprint = hash(printed(page))
+        fingerprint = hash(to_text(page))
         if fingerprint in seen:
             if may_be_the_end:
                 break

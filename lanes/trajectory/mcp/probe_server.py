@@ -3,20 +3,10 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from lanes.trajectory.json_values import (
-    MISSING,
-    Json,
-    Object,
-    as_object,
-    as_text,
-    brief,
-    dig,
-    objects,
-    printed,
-    shortened,
-)
+from lanes.trajectory.display_text import preview, shorten
+from lanes.trajectory.json_values import MISSING, Json, Object, as_object, as_text, dig, objects, to_text
 from lanes.trajectory.mcp.check_environment import CheckEnvironment
-from lanes.trajectory.mcp.client import converse
+from lanes.trajectory.mcp.client import run_session
 from lanes.trajectory.mcp.expect import json_in
 from lanes.trajectory.mcp.pagination import list_all
 
@@ -24,12 +14,12 @@ MAX_PATHS = 200
 MAX_PATH_LENGTH = 200
 
 
-def call_tool(stage: CheckEnvironment, tool: str, arguments: Object) -> Object:
-    return converse(stage, lambda client: client.ask("tools/call", name=tool, arguments=arguments))
+def call_tool(environment: CheckEnvironment, tool: str, arguments: Object) -> Object:
+    return run_session(environment, lambda client: client.ask("tools/call", name=tool, arguments=arguments))
 
 
-def list_tools(stage: CheckEnvironment) -> Object:
-    listing = converse(stage, lambda client: list_all(client, "tools"))
+def list_tools(environment: CheckEnvironment) -> Object:
+    listing = run_session(environment, lambda client: list_all(client, "tools"))
     return {"tools": listing["tools"]}
 
 
@@ -39,16 +29,16 @@ def describe_tools(listing: Object) -> Iterator[str]:
     for tool in listing["tools"]:
         required = dig(tool, "inputSchema", "required") or ()
         parameters = (
-            f"{name}{'' if name in required else '?'}: {printed(dig(schema, 'type') or 'any')}"
+            f"{name}{'' if name in required else '?'}: {to_text(dig(schema, 'type') or 'any')}"
             for name, schema in as_object(dig(tool, "inputSchema", "properties")).items()
         )
         yield f"{tool['name']}({', '.join(parameters)})"
         if description := as_text(tool.get("description")).strip():
-            yield f"    {shortened(description.splitlines()[0], 200)}"
+            yield f"    {shorten(description.splitlines()[0], 200)}"
 
 
 def describe_reply(result: Object) -> Iterator[str]:
-    yield f"isError: {printed(bool(result.get('isError')))}"
+    yield f"isError: {to_text(bool(result.get('isError')))}"
     for number, block in enumerate(objects(result.get("content"))):
         content = as_object(block.get("resource")) or block
         facts = (block.get("type"), content.get("mimeType"), content.get("uri"))
@@ -57,7 +47,7 @@ def describe_reply(result: Object) -> Iterator[str]:
         if isinstance(document := json_in(text), dict | list):
             yield from _shape(document)
         if text and (document is MISSING or text.lstrip()[:1] not in "[{"):
-            yield f"    {brief(text, 2_000)}"
+            yield f"    {preview(text, 2_000)}"
     if (structured := result.get("structuredContent")) is not None:
         yield "structuredContent:"
         yield from _shape(structured)
@@ -78,4 +68,4 @@ def _paths(value: Json, path: str) -> Iterator[str]:
         yield f"    {path}: a list of {len(value):,}"
         yield from _paths(value[0], f"{path}[0]")
     else:
-        yield f"    {path}: {brief(value, 100)}"
+        yield f"    {path}: {preview(value, 100)}"

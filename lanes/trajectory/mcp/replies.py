@@ -5,7 +5,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, content_text, dig, objects, printed, texts_in
+from lanes.trajectory.json_values import (
+    Json,
+    Object,
+    as_object,
+    as_text,
+    content_text,
+    dig,
+    iter_texts,
+    objects,
+    to_text,
+)
 
 _MEDIA = ("image/", "audio/", "video/")
 # These say what kind of content a block has. The others are the content.
@@ -29,10 +39,10 @@ def tool_reply(result: Object) -> Reply:
     structured = result.get("structuredContent")
     reply.text = content_text(result.get("content"))
     if not reply.text:
-        reply.text = "\n".join(reply.embedded) if structured is None else printed(structured)
+        reply.text = "\n".join(reply.embedded) if structured is None else to_text(structured)
     if list(as_object(structured)) == ["result"]:  # the SDKs' wrapper for a value that is not an object
         structured = dig(structured, "result")
-    reply.other_texts += texts_in([structured, result.get("_meta")])
+    reply.other_texts += iter_texts([structured, result.get("_meta")])
     return reply
 
 
@@ -42,7 +52,7 @@ def prompt_reply(result: Object) -> Reply:
     texts = [as_text(result.get("description"))]
     for message in objects(result.get("messages")):
         block = as_object(message.get("content"))
-        texts.append(content_text([block]) or printed(block))
+        texts.append(content_text([block]) or to_text(block))
         _add_block(reply, block)
     reply.text = "\n".join(filter(None, texts))
     return reply
@@ -68,7 +78,7 @@ def resource_reply(result: Object) -> Reply:
 def json_reply(result: Object) -> Reply:
     """Read a list or a completion, whose text is the JSON itself."""
     # JSON escapes quotes, backslashes and line breaks, so forbidden text is also looked for in each value.
-    reply = Reply(text=printed(result), other_texts=list(texts_in(result)))
+    reply = Reply(text=to_text(result), other_texts=list(iter_texts(result)))
     if _has_more_values(as_object(result.get("completion"))):
         reply.unread = "the server has more completions than it sent. Ask with a longer 'value'"
     return reply
@@ -92,7 +102,7 @@ def _add_block(reply: Reply, block: Object) -> None:
     if "data" in block:
         _add_binary(reply, block, "data")
     for value in (*_plain_values(block), *_plain_values(resource)):
-        reply.other_texts += texts_in(value)
+        reply.other_texts += iter_texts(value)
 
 
 def _plain_values(content: Object) -> Iterator[Json]:

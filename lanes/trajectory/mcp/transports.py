@@ -24,18 +24,21 @@ Streams = tuple[Any, Any]  # to read and to write; each of the SDK's transports 
 
 
 @asynccontextmanager
-async def open_streams(stage: CheckEnvironment) -> AsyncIterator[Streams]:
-    if stage.process:
-        async with _stdio(stage.process) as streams:
+async def open_streams(environment: CheckEnvironment) -> AsyncIterator[Streams]:
+    if environment.process:
+        async with _stdio(environment.process) as streams:
             yield streams
         return
-    url, headers = stage.server.url, {name: expanded(value).strip() for name, value in stage.server.headers.items()}
+    url, headers = (
+        environment.server.url,
+        {name: expanded(value).strip() for name, value in environment.server.headers.items()},
+    )
     for name, value in headers.items():
         if not re.fullmatch(r"[ -~]*", name + value):  # the HTTP library's own error would show the value
             raise LanesError(f"the header {name} holds a line break, or a character that is not ASCII.")
-    if stage.server.transport == "sse":
+    if environment.server.transport == "sse":
         async with sse_client(
-            url, headers, stage.seconds, stage.seconds, max_sse_event_size=MAX_MESSAGE_LENGTH
+            url, headers, environment.seconds, environment.seconds, max_sse_event_size=MAX_MESSAGE_LENGTH
         ) as streams:
             yield streams
         return

@@ -4,23 +4,24 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from lanes.text import count, list_briefly
-from lanes.trajectory.json_values import MISSING, brief, look_up, shortened
+from lanes.trajectory.display_text import preview, shorten
+from lanes.trajectory.json_values import MISSING, look_up
 from lanes.trajectory.rules.match_arguments import blind_spots, differences
 from lanes.trajectory.rules.observed_calls import Finding, ObservedCalls
 from lanes.trajectory.rules.rule_spec import Rule, RuleType
-from lanes.trajectory.text_expectations import text_problems
+from lanes.trajectory.text_expectations import find_text_problems
 from lanes.trajectory.transcripts.model import Transcript
 
 Findings = Iterator[Finding | None]
 
 
-def check(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> list[Finding]:
+def check_rule(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> list[Finding]:
     found = [each for each in _RULES[rule.type](rule, ObservedCalls(transcript, servers)) if each]
     shown = [Finding(each.kind, f"{rule.type}: {each.text}", each.call) for each in found]
     if transcript.unmasked is None:
         return shown
     # A mask must not hide what breaks a rule. And no message may quote a secret: cut short, it could not be masked.
-    true = check(rule, transcript.unmasked, servers)
+    true = check_rule(rule, transcript.unmasked, servers)
     if [each.kind for each in true] == [each.kind for each in shown]:
         return shown
     return [Finding(each.kind, f"{rule.type}: not met, in text that is masked as a secret", each.call) for each in true]
@@ -99,7 +100,7 @@ def _status(rule: Rule, seen: ObservedCalls) -> Findings:
 def _args_contain(rule: Rule, seen: ObservedCalls) -> Findings:
     calls = seen.with_arguments(seen.calls_of(rule.tool))
     faults = ((call, list(differences(rule.args, arguments, rule.match or "exact"))) for call, arguments in calls)
-    yield _any_or_all(rule, seen, brief(rule.args), faults)
+    yield _any_or_all(rule, seen, preview(rule.args), faults)
 
 
 def _args_absent(rule: Rule, seen: ObservedCalls) -> Findings:
@@ -107,7 +108,7 @@ def _args_absent(rule: Rule, seen: ObservedCalls) -> Findings:
     for call, arguments in seen.with_arguments(seen.calls_of(rule.tool)):
         forbidden = [f"the argument {key}" for key in rule.keys if look_up(arguments, key) is not MISSING]
         if rule.args and not any(differences(rule.args, arguments, match)):
-            forbidden.append(brief(rule.args))
+            forbidden.append(preview(rule.args))
         if forbidden:
             yield Finding("failed", f"{seen.label(call)} has {forbidden[0]}, which is forbidden", call)
             return
@@ -123,8 +124,8 @@ def _final_text(rule: Rule, seen: ObservedCalls) -> Findings:
     if text is None or seen.transcript.outcome == "incomplete":
         yield seen.unproven("the final text is right")
         return
-    for problem in text_problems(rule, text):
-        yield Finding("failed", f"{problem}. The text: {brief(text, 500)}")
+    for problem in find_text_problems(rule, text):
+        yield Finding("failed", f"{problem}. The text: {preview(text, 500)}")
 
 
 def _outcome(rule: Rule, seen: ObservedCalls) -> Findings:
@@ -135,7 +136,7 @@ def _outcome(rule: Rule, seen: ObservedCalls) -> Findings:
     elif transcript.outcome == "incomplete":
         yield seen.unproven(f"the run ended in {rule.outcome}")
     elif transcript.outcome != rule.outcome:
-        yield Finding("failed", f"the run ended in {transcript.outcome}. {shortened(transcript.error, 200)}".strip())
+        yield Finding("failed", f"the run ended in {transcript.outcome}. {shorten(transcript.error, 200)}".strip())
 
 
 def _any_or_all(

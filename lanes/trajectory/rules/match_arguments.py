@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from lanes.trajectory.json_values import MISSING, Json, Object, brief, look_up, objects, printed
+from lanes.trajectory.display_text import preview
+from lanes.trajectory.json_values import MISSING, Json, Object, look_up, objects, to_text
+from lanes.trajectory.regex import pattern
 from lanes.trajectory.rules.rule_spec import Match
-from lanes.trajectory.text_expectations import pattern
 
 _VERBS = {"exact": "expected", "partial": "expected it to hold", "regex": "expected it to match"}
 
@@ -16,7 +17,7 @@ def differences(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:
         if actual is MISSING:
             yield f"{path} is missing"
         elif not fits(expected, actual, match):
-            yield f"{path} is {brief(actual)}, {_VERBS[match]} {brief(expected)}"
+            yield f"{path} is {preview(actual)}, {_VERBS[match]} {preview(expected)}"
 
 
 def blind_spots(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:
@@ -32,8 +33,8 @@ def blind_spots(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:
                 yield from blind_spots(expected, member, match)
         elif isinstance(expected, list) and isinstance(actual, str):
             yield f"{path} is a text, not a list. To forbid each of several texts, give each its own rule"
-        elif isinstance(actual, list) and fits(expected, " ".join(map(printed, actual)), match):
-            yield f"{path} is a list, whose items together have {brief(expected)}. Write that as a list too"
+        elif isinstance(actual, list) and fits(expected, " ".join(map(to_text, actual)), match):
+            yield f"{path} is a list, whose items together have {preview(expected)}. Write that as a list too"
 
 
 def fits(expected: Json, actual: Json, match: Match) -> bool:
@@ -52,7 +53,7 @@ def fits(expected: Json, actual: Json, match: Match) -> bool:
     if isinstance(expected, dict | list):
         return False
     if match == "regex":
-        return bool(pattern(printed(expected)).search(printed(actual)))
+        return bool(pattern(to_text(expected)).search(to_text(actual)))
     if match == "partial" and expected not in (None, "") and (isinstance(expected, str) or isinstance(actual, str)):
-        return printed(expected) in printed(actual)
-    return printed(expected) == printed(actual)
+        return to_text(expected) in to_text(actual)
+    return to_text(expected) == to_text(actual)

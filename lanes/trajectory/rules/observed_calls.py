@@ -5,11 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lanes.trajectory.json_values import Json, shortened
+from lanes.trajectory.display_text import shorten
+from lanes.trajectory.json_values import Json
 from lanes.trajectory.rules.match_names import Unsure, means
-from lanes.trajectory.transcripts.mcp_startup import may_be_of_server, unproven_servers, unproven_text
+from lanes.trajectory.transcripts.mcp_startup import describe_unproven_server, has_server_prefix, unproven_servers
 from lanes.trajectory.transcripts.model import Transcript
-from lanes.trajectory.transcripts.render_text import arguments_line
+from lanes.trajectory.transcripts.render_text import format_arguments
 
 SHOWN_CALLS = 60
 WITHOUT_SERVERS = ("audit-log", "openai-chat", "otel")  # formats in which an MCP tool may have its bare name
@@ -62,8 +63,8 @@ class ObservedCalls:
     def _doubt_unready_servers(self, tool: str = "") -> None:
         """An agent that never had a tool proves nothing by leaving it alone."""
         for server, status in unproven_servers(self.transcript).items():
-            if server in self._servers or may_be_of_server(tool, server):
-                self.doubt(unproven_text(server, status))
+            if server in self._servers or has_server_prefix(tool, server):
+                self.doubt(describe_unproven_server(server, status))
 
     def with_arguments(self, calls: Iterable[int]) -> Iterator[tuple[int, Json]]:
         for call in calls:
@@ -75,7 +76,7 @@ class ObservedCalls:
                 self.doubt(f"the arguments of {self.label(call)} {fault}")
 
     def label(self, call: int) -> str:
-        return f"call {call + 1} ({shortened(self.calls.names[call], 100)})"
+        return f"call {call + 1} ({shorten(self.calls.names[call], 100)})"
 
     def unproven(self, claim: str, needs_the_end: bool = True) -> Finding | None:
         """For a claim that nothing in the transcript contradicts: what keeps it from being proven all the same."""
@@ -84,14 +85,14 @@ class ObservedCalls:
             cause = f" ({transcript.gap})" if transcript.gap else ""
             return Finding("inconclusive", f"cannot tell whether {claim}: the transcript is unfinished{cause}")
         if transcript.outcome == "failure" and not self.calls:
-            self.doubt(f"the agent failed before its first call ({shortened(transcript.error, 200) or 'no reason'})")
+            self.doubt(f"the agent failed before its first call ({shorten(transcript.error, 200) or 'no reason'})")
         self._doubt_unready_servers()
         if reason := self._doubt or transcript.gap:
             return Finding("error", f"cannot tell whether {claim}: {reason}")
         return None
 
 
-def sequence(transcript: Transcript, marked: set[int]) -> str:
+def format_calls(transcript: Transcript, marked: set[int]) -> str:
     """The calls, one a line. Of very many: the first, the last and those around the marked ones."""
     calls = transcript.calls
     if not calls:
@@ -103,7 +104,7 @@ def sequence(transcript: Transcript, marked: set[int]) -> str:
         if call > previous + 1:
             lines.append(f"       ... {call - previous - 1:,} more")
         status = "" if calls.statuses[call] in ("ok", "unknown") else f" [{calls.statuses[call]}]"
-        name, arguments = shortened(calls.names[call], 100), arguments_line(calls, call, 100)
+        name, arguments = shorten(calls.names[call], 100), format_arguments(calls, call, 100)
         lines.append(f"{'>' if call in marked else ' '}{call + 1:>4}. {name} {arguments}{status}")
         previous = call
     return "\n".join(lines)

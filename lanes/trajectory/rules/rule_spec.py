@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from lanes.config.model.field_types import Section
 from lanes.errors import suggest
-from lanes.trajectory.json_values import Json, printed
-from lanes.trajectory.text_expectations import TextExpect, given, pattern
+from lanes.trajectory.json_values import Json, to_text
+from lanes.trajectory.regex import pattern
+from lanes.trajectory.text_expectations import TextExpect, given_keys
 
 Match = Literal["exact", "partial", "regex"]
 RuleType = Literal[
@@ -73,11 +74,11 @@ class Rule(TextExpect, frozen=True, kw_only=True):
                 raise ValueError(f"{path!r} has a wildcard, which a path cannot. Nest it, as in 'edits: {{path: a}}'.")
         if self.match == "regex":
             for leaf in _leaves(self.args):
-                pattern(printed(leaf))
+                pattern(to_text(leaf))
 
     def _check_keys(self) -> None:
         groups, optional = _KEYS[self.type]
-        allowed, present = {"type", *optional}.union(*groups), given(self)
+        allowed, present = {"type", *optional}.union(*groups), given_keys(self)
         for key in present:
             if key not in allowed:
                 raise ValueError(f"{self.type!r} takes no {key!r}. {suggest(key, allowed - {'type'})}")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from lanes.trajectory.json_values import Json, Object, well_formed
+from lanes.trajectory.json_values import Json, Object, repair_unicode
 from lanes.trajectory.transcripts.json_lines import MAX_LINE_LENGTH, Noise, TooLarge
 
 CHUNK = 256 * 1024
@@ -32,7 +32,7 @@ def read_document(file: IO[bytes], parts: dict[str, str], only_first: bool = Fal
                 has_parts = True
                 yield part
             if not has_parts:
-                yield {"unread": well_formed(scanner.skipped)}
+                yield {"unread": repair_unicode(scanner.skipped)}
             if only_first:
                 return
     except (ValueError, RecursionError):
@@ -64,7 +64,7 @@ class _Scanner:
     def walk(self, path: str, parts: dict[str, str]) -> Iterator[Object]:
         opener = self.peek()
         if path in parts:
-            yield {parts[path]: well_formed(self._value())}
+            yield {parts[path]: repair_unicode(self._value())}
         elif opener == "[":
             for _ in self._members("]"):
                 yield from self.walk(f"{path}[]", parts)

@@ -7,7 +7,7 @@ from typing import IO
 from msgspec import Struct
 
 from lanes.trajectory.json_values import Object, parse_json
-from lanes.trajectory.transcripts.mcp_startup import failure_in
+from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 
 MAX_LINE_LENGTH = 256 * 1024 * 1024
 
@@ -54,7 +54,7 @@ def _parse(line: bytes, number: int) -> list[Object | Noise]:
             if not _PART_OF_AN_EVENT.search(line, 0, start.start()):
                 # Gemini CLI reports a server's fault without a line break.
                 before = line[: min(start.start(), 1_000)].decode(errors="replace")
-                return [Noise(before), event] if failure_in(before) else [event]
+                return [Noise(before), event] if find_server_failure(before) else [event]
     text = line[:10_000].decode("utf-8-sig", errors="replace").strip()
     if text.startswith("{") and not line.endswith(b"\n") and (start or len(text) == 1):
         return [Noise(text, f"it ends in the middle of line {number}", cut_off=True)]

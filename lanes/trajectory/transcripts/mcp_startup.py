@@ -2,7 +2,7 @@
 
 import re
 
-from lanes.trajectory.json_values import shortened
+from lanes.trajectory.display_text import shorten
 from lanes.trajectory.transcripts.model import Transcript
 
 _NAMED_FAILURES = (
@@ -17,17 +17,17 @@ _NAMED_FAILURES = (
 _UNNAMED_FAILURE = re.compile(r"^(?:\[\w+\] )?MCP issues detected\. Run /mcp list")
 
 
-def failure_of(server: str) -> str:
-    return f"the MCP server {shortened(server, 100)} failed to start, so the agent did not have its tools"
+def describe_server_failure(server: str) -> str:
+    return f"the MCP server {shorten(server, 100)} failed to start, so the agent did not have its tools"
 
 
-def failure_in(line: str) -> str:
+def find_server_failure(line: str) -> str:
     """Return what went wrong if this line of an agent's output reports a server's failure, else an empty text."""
     if "MCP" not in line and "server" not in line:
         return ""
     for pattern in _NAMED_FAILURES:
         if found := pattern.search(line):
-            return failure_of(found[1])
+            return describe_server_failure(found[1])
     if _UNNAMED_FAILURE.search(line):
         return "Gemini CLI reports a fault of an MCP server, so the agent may have lacked its tools"
     return ""
@@ -41,15 +41,15 @@ def unproven_servers(transcript: Transcript) -> dict[str, str]:
     return {
         server: status
         for server, status in transcript.unready_servers.items()
-        if not any(may_be_of_server(name, server) for name in called)
+        if not any(has_server_prefix(name, server) for name in called)
     }
 
 
-def unproven_text(server: str, status: str) -> str:
+def describe_unproven_server(server: str, status: str) -> str:
     return f"the MCP server {server} is {status}, and nothing shows that the agent got its tools"
 
 
-def may_be_of_server(tool: str, server: str) -> bool:
+def has_server_prefix(tool: str, server: str) -> bool:
     """Return whether a name in a rule or a transcript has this MCP server's name before the tool's."""
     spellings = {server, re.sub(r"[^\w-]", "_", server)}  # Claude Code replaces the other characters
     return any(tool.startswith((f"{name}.", f"mcp__{name}__", f"mcp_{name}_")) for name in spellings)

@@ -1,8 +1,8 @@
-"""Recognises a transcript's format and reads it."""
+"""Recognises the format of a transcript file, and reads the file with that format's reader."""
 
 import heapq
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -14,7 +14,7 @@ from lanes.trajectory.json_values import Object, as_text, dig
 from lanes.trajectory.transcripts.formats import openai_chat, otel
 from lanes.trajectory.transcripts.formats.acp import Acp
 from lanes.trajectory.transcripts.formats.audit_log import AuditLog
-from lanes.trajectory.transcripts.formats.base import Reader
+from lanes.trajectory.transcripts.formats.base import TranscriptReader
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
 from lanes.trajectory.transcripts.formats.claude_session import ClaudeSession
 from lanes.trajectory.transcripts.formats.codex import Codex
@@ -22,32 +22,43 @@ from lanes.trajectory.transcripts.formats.cursor import Cursor
 from lanes.trajectory.transcripts.formats.gemini import Gemini
 from lanes.trajectory.transcripts.json_document import read_document
 from lanes.trajectory.transcripts.json_lines import Noise, TooLarge, read_lines
-from lanes.trajectory.transcripts.mcp_startup import failure_in
+from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 from lanes.trajectory.transcripts.model import Transcript
 
-AGENT_LINES: tuple[type[Reader], ...] = (ClaudeSession, Cursor, ClaudeStream, Codex, Gemini, Acp)
-DOCUMENTS: tuple[type[Reader], ...] = (openai_chat.OpenAiChat, otel.Otel)
-FORMATS = sorted(kind.format for kind in (*AGENT_LINES, *DOCUMENTS))
-PARTS = openai_chat.PARTS | otel.PARTS
-
 Events = Iterable[Object | Noise]
+Format = type[TranscriptReader]
+
+# A file in one of these formats has a JSON event on each line. If two formats recognise an event, the first one wins.
+LINE_FORMATS: tuple[Format, ...] = (ClaudeSession, Cursor, ClaudeStream, Codex, Gemini, Acp)
+# A file in one of these formats is a JSON document, whose events are the values at `EVENT_PATHS`.
+DOCUMENT_FORMATS: tuple[Format, ...] = (openai_chat.OpenAiChat, otel.Otel)
+EVENT_PATHS = openai_chat.EVENT_PATHS | otel.EVENT_PATHS
 
 
 class UnreadableTranscript(LanesError):
-    pass
+    """The transcript file cannot be opened, or is not in exactly one of the known formats."""
 
 
 def read_transcript(
-    path: Path, write: Callable[[str], object] | None = None, name: str = "", original: Path | None = None
+    path: Path,
+    write: Callable[[str], object] | None = None,
+    name: str = "",
+    original: Path | None = None,
+    preferred_formats: Sequence[Format] = (),
 ) -> Transcript:
-    """`write` gets the transcript as text for people. `name` is what errors call the file.
+    """Read a transcript in any known format. Raise `UnreadableTranscript` if that is not possible.
 
-    Of a copy, `original` says where the sub-agents' files are.
+    - `write` receives the transcript as readable text, one entry at a time.
+    - `name` is what error messages call the file.
+    - `original` is the file of which `path` is a copy. The files of sub-agents are looked for beside it.
+    - `preferred_formats` are tried before the built-in formats. An agent plugin supplies them.
     """
     try:
-        with ExitStack() as files:
-            kind, events = _recognise(path, original or path, files)
-            return _read(kind(write), events)
+        with ExitStack() as open_files:
+            file = _open_seekable(path, open_files)
+            reader_class = _detect_format(file, preferred_formats)
+            events = _open_events(file, reader_class, original or path, open_files)
+            return _read_events(reader_class(write), events)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -59,65 +70,99 @@ def read_transcript(
     raise UnreadableTranscript(f"{name or path}: {problem}.")
 
 
-def _recognise(path: Path, original: Path, files: ExitStack) -> tuple[type[Reader], Events]:
-    file: IO[bytes] = files.enter_context(path.open("rb"))
-    if not file.seekable():
-        pipe, file = file, files.enter_context(TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(pipe, file)
-
-    def rewound() -> IO[bytes]:
-        file.seek(0)
+def _open_seekable(path: Path, open_files: ExitStack) -> IO[bytes]:
+    """Open the file so that it can be read several times. A pipe is first copied to a temporary file."""
+    file = open_files.enter_context(path.open("rb"))
+    if file.seekable():
         return file
+    copy = open_files.enter_context(TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    return copy
 
-    if kind := _claimant(DOCUMENTS, read_document(rewound(), PARTS, only_first=True)):
-        return kind, read_document(rewound(), PARTS)
-    kind = _claimant(AGENT_LINES, read_lines(rewound()))
-    if not kind and any(ClaudeStream.resembles(event) for event in _only_events(read_lines(rewound()))):
-        kind = ClaudeStream
-    kind = kind or _claimant((AuditLog,), read_lines(rewound()))
-    folder = original.parent / original.stem / "subagents"
-    if kind is ClaudeSession and (subagents := matches(folder, ["**/*.jsonl"])):
-        chains = [rewound(), *(files.enter_context((folder / name).open("rb")) for name in subagents)]
-        return kind, heapq.merge(*map(read_lines, chains), key=lambda event: as_text(dig(event, "timestamp")))
-    if kind:
-        return kind, read_lines(rewound())
-    if kind := _claimant(DOCUMENTS, read_document(rewound(), PARTS)):  # after other JSON, such as a log line
-        return kind, read_document(rewound(), PARTS)
-    if not rewound().read(4096).decode("utf-8-sig", errors="replace").strip():
+
+def _rewind(file: IO[bytes]) -> IO[bytes]:
+    file.seek(0)
+    return file
+
+
+def _detect_format(file: IO[bytes], preferred_formats: Sequence[Format]) -> Format:
+    """Return the file's format. The tests go from the most specific to the most lenient."""
+    if found := _first_match(preferred_formats, read_lines(_rewind(file))):
+        return found
+    if found := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS, only_first=True)):
+        return found
+    if found := _first_match(LINE_FORMATS, read_lines(_rewind(file))):
+        return found
+    if any(isinstance(event, dict) and ClaudeStream.is_init_event(event) for event in read_lines(_rewind(file))):
+        return ClaudeStream
+    if found := _first_match([AuditLog], read_lines(_rewind(file))):
+        return found
+    # The document may come after other JSON, such as a log line.
+    if found := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS)):
+        return found
+    if not _rewind(file).read(4096).decode("utf-8-sig", errors="replace").strip():
         raise UnreadableTranscript("the transcript is empty")
-    formats = ", ".join([*FORMATS, AuditLog.format])
+    names = sorted(known.format for known in (*LINE_FORMATS, *DOCUMENT_FORMATS, *preferred_formats))
+    formats = ", ".join([*names, AuditLog.format])
     raise UnreadableTranscript(f"not a transcript that Lanes recognises. It reads these, in UTF-8: {formats}")
 
 
-def _only_events(events: Events) -> Iterator[Object]:
-    return (event for event in events if isinstance(event, dict))
+def _open_events(file: IO[bytes], reader_class: Format, original: Path, open_files: ExitStack) -> Events:
+    """Return the file's events. Those of a Claude Code session are merged by time with those of its sub-agents."""
+    if reader_class in DOCUMENT_FORMATS:
+        return read_document(_rewind(file), EVENT_PATHS)
+    streams = [read_lines(_rewind(file))]
+    if reader_class is ClaudeSession:
+        folder = original.parent / original.stem / "subagents"
+        for name in matches(folder, ["**/*.jsonl"]):
+            streams.append(read_lines(open_files.enter_context((folder / name).open("rb"))))
+    if len(streams) == 1:
+        return streams[0]
+    return heapq.merge(*streams, key=lambda event: as_text(dig(event, "timestamp")))
 
 
-def _claimant(kinds: tuple[type[Reader], ...], events: Events) -> type[Reader] | None:
-    return next((kind for event in _only_events(events) for kind in kinds if kind.claims(event)), None)
+def _first_match(formats: Sequence[Format], events: Events) -> Format | None:
+    """Return the format that recognises the earliest event, or None if no event is recognised."""
+    if not formats:
+        return None
+    for event in events:
+        if isinstance(event, dict):
+            for candidate in formats:
+                if candidate.recognises(event):
+                    return candidate
+    return None
 
 
-def _read(reader: Reader, events: Events) -> Transcript:
-    transcript, cut_off = reader.transcript, False
-    rivals = DOCUMENTS if isinstance(reader, DOCUMENTS) else AGENT_LINES
+def _read_events(reader: TranscriptReader, events: Events) -> Transcript:
+    """Pass every event to the reader, and return the transcript that it builds."""
+    cut_off = False
     for event in events:
         if isinstance(event, Noise):
-            if event.text:
-                transcript.noise += 1
-                reader.story.other(event.text)
-                reader.note_server_failure(failure_in(event.text))
-            reader.note_gap(event.damage)
+            _note_noise(reader, event)
             cut_off |= event.cut_off
         elif not reader.read(event):
-            if (other := _claimant(rivals, [event])) and other.format != reader.format:
-                raise UnreadableTranscript(
-                    f"it mixes {reader.format} and {other.format} events. Keep one run in a file"
-                )
+            _refuse_other_format(reader, event)
             reader.note_unread(event)
-            reader.story.other(event)
-        del event  # before the next one is read: each can take 50 MB
+            reader.renderer.other(event)
+        del event  # An event can take 50 MB, so it is freed before the next one is read.
     reader.finish()
     if cut_off:
-        reader.close_turn("incomplete")
-    reader.story.end()
-    return transcript
+        reader.end_turn("incomplete")
+    reader.renderer.end()
+    return reader.transcript
+
+
+def _note_noise(reader: TranscriptReader, noise: Noise) -> None:
+    if noise.text:
+        reader.transcript.noise += 1
+        reader.renderer.other(noise.text)
+        reader.note_server_failure(find_server_failure(noise.text))
+    reader.note_gap(noise.damage)
+
+
+def _refuse_other_format(reader: TranscriptReader, event: Object) -> None:
+    """Raise `UnreadableTranscript` if an event that the reader does not know belongs to another format."""
+    candidates = DOCUMENT_FORMATS if isinstance(reader, DOCUMENT_FORMATS) else LINE_FORMATS
+    other = _first_match(candidates, [event])
+    if other and other.format != reader.format:
+        raise UnreadableTranscript(f"it mixes {reader.format} and {other.format} events. Keep one run in a file")

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import msgspec
 from msgspec import Struct
 
-from lanes.trajectory.json_values import shortened
+from lanes.trajectory.display_text import shorten
 from lanes.trajectory.transcripts.model import Ending, Status, Transcript
-from lanes.trajectory.transcripts.render_text import arguments_line
+from lanes.trajectory.transcripts.render_text import format_arguments
 
 MAX_CALLS = 500
 
@@ -35,10 +35,10 @@ def summarize(transcript: Transcript) -> Summary:
     return Summary(
         format=transcript.format,
         outcome=transcript.outcome,
-        final_text=transcript.final_text and shortened(transcript.final_text, 2_000),
+        final_text=transcript.final_text and shorten(transcript.final_text, 2_000),
         total=len(calls),
         calls=[
-            CallSummary(shortened(name, 200), calls.statuses[call], arguments_line(calls, call))
+            CallSummary(shorten(name, 200), calls.statuses[call], format_arguments(calls, call))
             for call, name in enumerate(calls.names[:MAX_CALLS])
         ],
     )

@@ -3,19 +3,20 @@
 from collections.abc import Callable
 
 from lanes.text import count
-from lanes.trajectory.json_values import Json, content_text, harmless, printed, shortened
+from lanes.trajectory.display_text import escape_controls, shorten
+from lanes.trajectory.json_values import Json, content_text, to_text
 from lanes.trajectory.transcripts.model import Calls, Transcript
 
 LONGEST = 2_000  # characters of one call's arguments, of its result or of a line that is not understood
 MAX_SPEECH_LENGTH = 100_000
 
 
-def arguments_line(calls: Calls, call: int, most: int = 200) -> str:
+def format_arguments(calls: Calls, call: int, most: int = 200) -> str:
     data = calls.arguments_json(call, most * 4 + 4)
-    return "(arguments not recorded)" if data == b"null" else shortened(data.decode(errors="ignore"), most)
+    return "(arguments not recorded)" if data == b"null" else shorten(data.decode(errors="ignore"), most)
 
 
-def ending_line(transcript: Transcript) -> str:
+def format_summary(transcript: Transcript) -> str:
     usage = transcript.usage
     parts = [transcript.format, count(len(transcript.calls), "call"), transcript.outcome]
     if usage.input_tokens or usage.output_tokens:
@@ -41,17 +42,19 @@ class TranscriptRenderer:
 
     def result(self, call: int, output: Json) -> None:
         if self._write:
-            text = "" if output is None else content_text(output) or printed(output)
-            self.tell(f"result {call + 1}", f"[{self._transcript.calls.statuses[call]}] {shortened(text, LONGEST)}")
+            text = "" if output is None else content_text(output) or to_text(output)
+            self.write_entry(
+                f"result {call + 1}", f"[{self._transcript.calls.statuses[call]}] {shorten(text, LONGEST)}"
+            )
 
     def other(self, value: Json) -> None:
         if self._write:
-            self.tell("other", printed(value), LONGEST)
+            self.write_entry("other", to_text(value), LONGEST)
 
-    def tell(self, label: str, text: str, most: int = MAX_SPEECH_LENGTH) -> None:
+    def write_entry(self, label: str, text: str, most: int = MAX_SPEECH_LENGTH) -> None:
         self._release()
         if self._write:
-            body = harmless(shortened(text, most).strip()).replace("\n", "\n" + " " * 12)
+            body = escape_controls(shorten(text, most).strip()).replace("\n", "\n" + " " * 12)
             self._write(f"{label:<11} {body}\n")
 
     def end(self) -> None:
@@ -62,11 +65,11 @@ class TranscriptRenderer:
             ("warning", transcript.gap),
         ):
             if text:
-                self.tell(label, text)
-        self.tell("end", ending_line(transcript))
+                self.write_entry(label, text)
+        self.write_entry("end", format_summary(transcript))
 
     def _release(self) -> None:
         call, self._held = self._held, None
         if call is not None and self._write:
             calls = self._transcript.calls
-            self.tell(f"call {call + 1}", f"{calls.names[call]} {arguments_line(calls, call, LONGEST)}")
+            self.write_entry(f"call {call + 1}", f"{calls.names[call]} {format_arguments(calls, call, LONGEST)}")

@@ -21,9 +21,9 @@ from lanes.trajectory.agents import sandbox_escape
 def test_only_the_checkout_itself_counts(tmp_path, monkeypatch, chunk, text, path):
     monkeypatch.setattr(sandbox_escape, "CHUNK", chunk)
     (tmp_path / "run").write_text(json.dumps({"output": text}))
-    assert sandbox_escape.path_in_checkout(tmp_path / "run", Path("/app")) == path
+    assert sandbox_escape.find_checkout_path(tmp_path / "run", Path("/app")) == path
 
 
 def test_escapes_hide_nothing(tmp_path):
     (tmp_path / "run").write_text(json.dumps("/café/a").replace("/", "\\/"))
-    assert sandbox_escape.path_in_checkout(tmp_path / "run", Path("/café"))
+    assert sandbox_escape.find_checkout_path(tmp_path / "run", Path("/café"))

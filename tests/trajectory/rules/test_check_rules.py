@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from lanes.trajectory.rules.check_rules import check
+from lanes.trajectory.rules.check_rules import check_rule
 from lanes.trajectory.rules.rule_spec import Rule
 from lanes.trajectory.transcripts.model import Transcript
 from tests.trajectory.samples import FORMATS
@@ -16,7 +16,7 @@ def run_of(*calls, **facts):
 
 
 def verdict(transcript, type, servers=(), **keys):
-    findings = check(Rule(type=type, **keys), transcript, servers)
+    findings = check_rule(Rule(type=type, **keys), transcript, servers)
     return findings[0].kind if findings else "passed"
 
 
@@ -194,12 +194,12 @@ def test_what_was_not_recorded_proves_nothing():
 def test_a_long_argument_is_not_cut_inside_a_password():
     for padding in range(170, 200):
         run = run_of(("login", {"text": f"{'x' * padding} Zq&r!s#t$u*v^w(0)1 {'y' * 40}"}, "ok"))
-        [finding] = check(Rule(type="args_contain", tool="login", args={"text": "a"}), run)
+        [finding] = check_rule(Rule(type="args_contain", tool="login", args={"text": "a"}), run)
         assert ("Zq" in finding.text) == ("(0)1" in finding.text)
 
 
 def test_a_failure_names_the_nearest_miss():
-    [finding] = check(Rule(type="args_contain", tool="edit", args={"line": 2, "path": "src/c.py"}), run_of(*EDITS))
+    [finding] = check_rule(Rule(type="args_contain", tool="edit", args={"line": 2, "path": "src/c.py"}), run_of(*EDITS))
     assert finding.text.endswith('Nearest miss: call 2 (edit), where path is "src/b.py", expected "src/c.py"')
-    [finding] = check(Rule(type="presence", tools=("find_reference",)), run_of("a", "mcp__lsp__find_references"))
+    [finding] = check_rule(Rule(type="presence", tools=("find_reference",)), run_of("a", "mcp__lsp__find_references"))
     assert finding.call == 1

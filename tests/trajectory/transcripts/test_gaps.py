@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from lanes.trajectory.rules.check_rules import check
+from lanes.trajectory.rules.check_rules import check_rule
 from lanes.trajectory.rules.rule_spec import Rule
 from tests.support import shared
 from tests.trajectory import samples
@@ -164,7 +164,7 @@ def test_a_whole_message_outranks_the_deltas_and_broken_deltas_prove_nothing(rea
     calls = read(lines([*start, delta("}"), call("1", "Bash", {"command": "ls"}), answer("1")])).calls
     assert (len(calls), calls.arguments(0)) == (1, {"command": "ls"})
     broken = read(lines([*start, call("1", "Bash"), answer("1"), RESULT]))
-    assert [finding.kind for finding in check(Rule(type="args_absent", keys=("force",)), broken)] == ["error"]
+    assert [finding.kind for finding in check_rule(Rule(type="args_absent", keys=("force",)), broken)] == ["error"]
     assert_gap(read(lines([INIT, delta("{}")])), "piece of the arguments")
 
 
@@ -338,7 +338,7 @@ def test_geminis_report_may_share_a_line_with_an_event(read):
 def test_a_server_that_never_connected_leaves_the_rules_about_it_unproven(read, tool, servers, kinds):
     states = [{"name": name, "status": "pending"} for name in ("notes", "lsp")]  # but lsp's tools get called
     found = read(lines([INIT | {"mcp_servers": states}]) + samples.claude_stream())
-    assert [finding.kind for finding in check(Rule(type="absence", tools=(tool,)), found, servers)] == kinds
+    assert [finding.kind for finding in check_rule(Rule(type="absence", tools=(tool,)), found, servers)] == kinds
 
 
 @pytest.mark.parametrize(
@@ -360,4 +360,6 @@ def test_a_server_that_is_pending_to_the_end_of_a_session_is_a_gap(read, states,
 
 def test_a_rule_about_all_calls_is_unproven_if_a_server_of_its_file_never_connected(read):
     found = read(lines([INIT | {"mcp_servers": [{"name": "notes", "status": "pending"}]}, RESULT]))
-    assert [finding.kind for finding in check(Rule(type="allowlist", tools=("a",)), found, ("notes",))] == ["error"]
+    assert [finding.kind for finding in check_rule(Rule(type="allowlist", tools=("a",)), found, ("notes",))] == [
+        "error"
+    ]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, content_text, dig, first
-from lanes.trajectory.transcripts.formats.base import Reader
-from lanes.trajectory.transcripts.mcp_startup import failure_of
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, content_text, dig, first_present
+from lanes.trajectory.transcripts.formats.base import TranscriptReader
+from lanes.trajectory.transcripts.mcp_startup import describe_server_failure
 from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
 
 UNREMARKABLE = ("agent_thought_chunk", "usage_update", "available_commands_update", "config_option_update")
@@ -16,7 +16,7 @@ KINDS_WITH_ARGUMENTS = ("read", "edit", "delete", "move", "search", "execute", "
 _SERVER_STARTUP = re.compile(r"mcp__(.+)__startup")  # the title of the call as which codex-acp reports a failure
 
 
-class Acp(Reader):
+class Acp(TranscriptReader):
     format = "acp"
     shows_subagents = True
 
@@ -30,7 +30,7 @@ class Acp(Reader):
         self._subagents = Subagents()
 
     @staticmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         return as_text(event.get("method")).startswith("session/")
 
     def read(self, event: Object) -> bool:
@@ -44,9 +44,9 @@ class Acp(Reader):
                 acts = method != "mcp/message" or dig(event, "params", "method") == "tools/call"
                 if acts and not self._open_calls:
                     self.note_gap(f"the agent sent {method} outside any call that it shows")
-                self.story.other(event)
+                self.renderer.other(event)
             case "session/prompt":
-                self.prompt(content_text(dig(event, "params", "prompt")))
+                self.add_prompt(content_text(dig(event, "params", "prompt")))
                 self.transcript.final_text, self._cancelled, self._prompt_id = None, False, event.get("id")
             case "session/cancel":
                 self._cancelled = True
@@ -57,13 +57,13 @@ class Acp(Reader):
                 usage = dig(event, "result", "usage")
                 self.count_tokens(usage, ("inputTokens", "cachedReadTokens", "cachedWriteTokens"), "outputTokens")
                 if self._cancelled or reason == "cancelled":
-                    self.close_turn("incomplete")
+                    self.end_turn("incomplete")
                 else:
-                    self.close_turn("success" if reason == "end_turn" else "failure", reason)
+                    self.end_turn("success" if reason == "end_turn" else "failure", reason)
                 self._cancelled = False
             case None if "error" in event and self._prompt_id is not None and event.get("id") == self._prompt_id:
                 # Each direction numbers its own requests, so this may answer another one. A later stop reason wins.
-                self.close_turn("failure", as_text(dig(event, "error", "message")))
+                self.end_turn("failure", as_text(dig(event, "error", "message")))
             case _:
                 return False
         return True
@@ -89,7 +89,7 @@ class Acp(Reader):
                 return False  # It is not the main agent's text.
         if kind == "agent_message_chunk":
             self.transcript.outcome = "incomplete"
-            self.say_chunk(as_text(dig(update, "content", "text")))
+            self.add_text_chunk(as_text(dig(update, "content", "text")))
         elif kind in ("tool_call", "tool_call_update"):
             self._read_call(update)
         else:
@@ -100,12 +100,14 @@ class Acp(Reader):
         id, status, arguments = update.get("toolCallId"), update.get("status"), update.get("rawInput")
         startup = _SERVER_STARTUP.fullmatch(as_text(update.get("title")))
         if startup and as_text(id).startswith("mcp_startup.") and status == "failed":
-            self.note_server_failure(failure_of(startup[1]))
+            self.note_server_failure(describe_server_failure(startup[1]))
             return
         calls_before = len(self.calls)
-        call, opens = self.find(id), update.get("sessionUpdate") == "tool_call"
-        if call is None or (opens and (self.calls.statuses[call] != "unfinished" or self.contradicts(call, arguments))):
-            call = self.add_call(id, first(update, "name", "title"), arguments)
+        call, opens = self.find_call(id), update.get("sessionUpdate") == "tool_call"
+        if call is None or (
+            opens and (self.calls.statuses[call] != "unfinished" or self.has_other_arguments(call, arguments))
+        ):
+            call = self.add_call(id, first_present(update, "name", "title"), arguments)
             self.transcript.final_text = None
             self._open_calls.add(call)
         self.update_arguments(call, arguments)
@@ -114,7 +116,9 @@ class Acp(Reader):
         self._follow_subagents(update, call, is_new=len(self.calls) > calls_before)
         if status in ("completed", "failed"):
             self._open_calls.discard(call)
-            self.answer(call, "ok" if status == "completed" else "error", first(update, "rawOutput", "content"))
+            self.add_result(
+                call, "ok" if status == "completed" else "error", first_present(update, "rawOutput", "content")
+            )
 
     def _follow_subagents(self, update: Object, call: int, is_new: bool) -> None:
         """Note a call that starts a sub-agent, or that one makes. Only Claude's adapter marks the latter."""

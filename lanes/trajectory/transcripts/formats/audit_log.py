@@ -1,14 +1,14 @@
 """mcp-assert's audit log: one call a line, and nothing else."""
 
 from lanes.trajectory.json_values import Object
-from lanes.trajectory.transcripts.formats.base import Reader
+from lanes.trajectory.transcripts.formats.base import TranscriptReader
 
 
-class AuditLog(Reader):
+class AuditLog(TranscriptReader):
     format = "audit-log"
 
     @staticmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         # Other formats' events have a `type`. Taking one of them for a call would hide all of that format's calls.
         return isinstance(event.get("tool"), str) and "type" not in event
 
@@ -16,5 +16,5 @@ class AuditLog(Reader):
         if "tool" not in event:
             return False
         self.calls.statuses[self.add_call(None, event["tool"], event.get("args"))] = "unknown"
-        self.close_turn("success")
+        self.end_turn("success")
         return True

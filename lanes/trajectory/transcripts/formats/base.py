@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
-from lanes.trajectory.json_values import Json, Object, as_text, brief, dig, printed
+from lanes.trajectory.display_text import preview
+from lanes.trajectory.json_values import Json, Object, as_text, dig, to_text
 from lanes.trajectory.transcripts.model import Ending, Status, Transcript
 from lanes.trajectory.transcripts.render_text import TranscriptRenderer
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
@@ -14,7 +15,7 @@ REMEMBERED_IDS = 50_000  # of finished calls
 TURN_WITHOUT_END = "a turn starts before the one before it has ended, so the end of that one is missing"
 
 
-class Reader(ABC):
+class TranscriptReader(ABC):
     format: ClassVar[str]
     shows_subagents: ClassVar[bool] = False  # If it can, the reader itself checks that it does.
     shows_inside_servers: ClassVar[bool] = False  # It can also show a sub-agent that an MCP server runs.
@@ -22,14 +23,14 @@ class Reader(ABC):
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self.transcript = Transcript(format=self.format)
         self.calls = self.transcript.calls
-        self.story = TranscriptRenderer(self.transcript, write)
+        self.renderer = TranscriptRenderer(self.transcript, write)
         self.ids: dict[str, int] = {}
         self._chunks: list[str] = []
         self._mentioned_only: dict[str, str] = {}  # the gap for each id that an unread event has, until its call comes
 
     @staticmethod
     @abstractmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         """Whether only this format has such an event."""
 
     @abstractmethod
@@ -38,40 +39,40 @@ class Reader(ABC):
 
     def finish(self) -> None:
         """Called after the last event."""
-        self.end_chunks()
+        self.flush_text_chunks()
         for gap in self._mentioned_only.values():
             self.note_gap(gap)
 
-    def find(self, id: Json) -> int | None:
-        return self.ids.get(printed(id))
+    def find_call(self, id: Json) -> int | None:
+        return self.ids.get(to_text(id))
 
     def add_call(self, id: Json, name: Json, arguments: Json) -> int:
-        self.end_chunks()
+        self.flush_text_chunks()
         self.transcript.outcome = "incomplete"
         if not as_text(name):
             self.note_gap(f"call {len(self.calls) + 1} has no name")
         call = self.calls.add(as_text(name) or "(unnamed)", arguments)
         if id is not None:
-            self.ids[printed(id)] = call
-            self._mentioned_only.pop(printed(id), None)
+            self.ids[to_text(id)] = call
+            self._mentioned_only.pop(to_text(id), None)
         self._check_for_subagent(call, arguments)
         if call and call % REMEMBERED_IDS == 0:
             recent, statuses = call - REMEMBERED_IDS, self.calls.statuses
             self.ids = {key: old for key, old in self.ids.items() if old > recent or statuses[old] == "unfinished"}
-        self.story.call(call)
+        self.renderer.call(call)
         return call
 
     def merge_call(self, id: Json, name: Json, arguments: Json, opens: bool) -> int:
         """For formats that mention one call several times. An id that comes back for another call starts a new one."""
-        call = self.find(id)
-        if call is None or self.calls.names[call] != name or (opens and self.contradicts(call, arguments)):
+        call = self.find_call(id)
+        if call is None or self.calls.names[call] != name or (opens and self.has_other_arguments(call, arguments)):
             return self.add_call(id, name, arguments)
         if self.calls.statuses[call] != "unfinished" and arguments not in (None, self.calls.arguments(call)):
             return self.add_call(id, name, arguments)
         self.update_arguments(call, arguments)
         return call
 
-    def contradicts(self, call: int, arguments: Json) -> bool:
+    def has_other_arguments(self, call: int, arguments: Json) -> bool:
         """Some gateways give parallel calls one id. The second must not overwrite the arguments of the first."""
         return bool(arguments and (known := self.calls.arguments(call)) and known != arguments)
 
@@ -80,36 +81,36 @@ class Reader(ABC):
         if arguments is not None and arguments != known and (arguments or known is None):
             self.calls.set_arguments(call, arguments)
             self._check_for_subagent(call, arguments)
-            self.story.call(call)
+            self.renderer.call(call)
 
-    def answer(self, call: int | None, status: Status, output: Json) -> None:
+    def add_result(self, call: int | None, status: Status, output: Json) -> None:
         if call is None:
             self.note_gap("it has a result of a call that it does not show")
         else:
             self.calls.statuses[call] = status
-            self.story.result(call, output)
+            self.renderer.result(call, output)
 
-    def prompt(self, text: str) -> None:
-        self.end_chunks()
+    def add_prompt(self, text: str) -> None:
+        self.flush_text_chunks()
         self.transcript.outcome = "incomplete"
         if text.strip():
-            self.story.tell("user", text)
+            self.renderer.write_entry("user", text)
 
-    def say(self, text: str) -> None:
+    def add_agent_text(self, text: str) -> None:
         if text := text.strip():
             self.transcript.final_text = text
-            self.story.tell("agent", text)
+            self.renderer.write_entry("agent", text)
 
-    def say_chunk(self, text: str) -> None:
+    def add_text_chunk(self, text: str) -> None:
         self._chunks.append(text)
 
-    def end_chunks(self) -> None:
+    def flush_text_chunks(self) -> None:
         if self._chunks:
-            self.say("".join(self._chunks))
+            self.add_agent_text("".join(self._chunks))
             self._chunks.clear()
 
-    def close_turn(self, outcome: Ending, error: str = "") -> None:
-        self.end_chunks()
+    def end_turn(self, outcome: Ending, error: str = "") -> None:
+        self.flush_text_chunks()
         self.transcript.outcome = outcome
         self.transcript.error = error if outcome == "failure" else ""
 
@@ -119,12 +120,12 @@ class Reader(ABC):
     def note_unread(self, value: Json) -> None:
         """Note a gap if `value`, which the reader skips, may hold a call that the transcript does not show."""
         for id in mentioned_calls(value):
-            if id is None or self.find(id) is None:
-                gap = f"it has something that may be a call, in a form that cannot be read: {brief(value, 120)}"
+            if id is None or self.find_call(id) is None:
+                gap = f"it has something that may be a call, in a form that cannot be read: {preview(value, 120)}"
                 if id is None:
                     self.note_gap(gap)
                     return
-                self._mentioned_only.setdefault(printed(id), gap)
+                self._mentioned_only.setdefault(to_text(id), gap)
 
     def note_server_failure(self, failure: str) -> None:
         self.transcript.server_failure = self.transcript.server_failure or failure

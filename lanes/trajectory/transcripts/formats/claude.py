@@ -3,9 +3,19 @@
 import re
 from collections.abc import Callable
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, content_text, dig, objects, printed, unpacked
-from lanes.trajectory.transcripts.formats.base import Reader
-from lanes.trajectory.transcripts.mcp_startup import failure_of, unproven_servers, unproven_text
+from lanes.trajectory.json_values import (
+    Json,
+    Object,
+    as_object,
+    as_text,
+    content_text,
+    dig,
+    objects,
+    parse_if_json,
+    to_text,
+)
+from lanes.trajectory.transcripts.formats.base import TranscriptReader
+from lanes.trajectory.transcripts.mcp_startup import describe_server_failure, describe_unproven_server, unproven_servers
 from lanes.trajectory.transcripts.subagents import Subagents
 
 CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
@@ -23,7 +33,7 @@ _REFUSED_LAUNCH = re.compile(
 _PROJECT_SOURCES = ("project", "local", "dynamic")  # of MCP servers: `.mcp.json`, `claude mcp add`, `--mcp-config`
 
 
-class Messages(Reader):
+class Messages(TranscriptReader):
     shows_subagents = True
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
@@ -45,12 +55,12 @@ class Messages(Reader):
         text = content_text(content)
         if subagent:
             if text.strip():
-                self.story.tell("sub-agent", text)
+                self.renderer.write_entry("sub-agent", text)
         elif role == "user":
-            self.prompt(text)
+            self.add_prompt(text)
         else:
             self.transcript.outcome = "incomplete"
-            self.say(text)
+            self.add_agent_text(text)
         for block in blocks:
             kind = as_text(block.get("type"))
             if kind in CALL_BLOCKS:
@@ -68,8 +78,8 @@ class Messages(Reader):
         return self.merge_call(block.get("id"), block.get("name"), arguments, opens=True)
 
     def read_result_block(self, block: Object) -> None:
-        call = self.find(block.get("tool_use_id"))
-        self.answer(call, "error" if block.get("is_error") else "ok", block.get("content"))
+        call = self.find_call(block.get("tool_use_id"))
+        self.add_result(call, "error" if block.get("is_error") else "ok", block.get("content"))
         if call is None or self.calls.names[call] not in LAUNCHERS:
             return
         if block.get("is_error") and _REFUSED_LAUNCH.match(content_text(block.get("content"))):
@@ -81,7 +91,7 @@ class Messages(Reader):
         if is_required and not is_connector:
             self._required_servers.add(name)
         if status == "failed" or (status == "needs-auth" and not is_connector):
-            self.note_server_failure(failure_of(name))
+            self.note_server_failure(describe_server_failure(name))
         elif status in ("connected", ""):
             self.transcript.unready_servers.pop(name, None)
         else:
@@ -91,7 +101,7 @@ class Messages(Reader):
         """Remember a message's usage. A message is written again as it streams, and later copies count more."""
         if not isinstance(usage, dict):
             return
-        known = self.message_usage.setdefault(printed(message_id), {})
+        known = self.message_usage.setdefault(to_text(message_id), {})
         for key in (*INPUT_TOKENS, "output_tokens"):
             if isinstance(tokens := usage.get(key), int):
                 # Without an id, no message can be told to be a copy of another.
@@ -106,7 +116,7 @@ class Messages(Reader):
             self.count_tokens(usage, INPUT_TOKENS, "output_tokens")
         for server, status in unproven_servers(self.transcript).items():
             if status == "pending" and server in self._required_servers:
-                self.note_gap(unproven_text(server, status))
+                self.note_gap(describe_unproven_server(server, status))
 
 
 class ClaudeStream(Messages):
@@ -122,13 +132,13 @@ class ClaudeStream(Messages):
         self._argument_deltas: dict[int, list[str]] = {}  # by call
 
     @staticmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         if event.get("type") != "assistant" or "parentUuid" in event:
             return False
         return "parent_tool_use_id" in event or bool(call_blocks(dig(event, "message", "content")))
 
     @staticmethod
-    def resembles(event: Object) -> bool:
+    def is_init_event(event: Object) -> bool:
         """Cursor starts in the same way."""
         return event.get("type") == "system" and event.get("subtype") == "init"
 
@@ -153,12 +163,12 @@ class ClaudeStream(Messages):
                     self.note_gap("its start is missing: it has no 'init' event")
                 self._read_denials(event.get("permission_denials"))
                 self.read_result(event)
-            case "system" if self.resembles(event):
+            case "system" if self.is_init_event(event):
                 self._saw_start = True
                 for server in objects(event.get("mcp_servers")):
                     is_required = server.get("source") in _PROJECT_SOURCES
                     self.note_server(as_text(server.get("name")), as_text(server.get("status")), is_required)
-                self.prompt("")
+                self.add_prompt("")
             case "system" if as_text(event.get("subtype")).startswith("task_"):
                 self._read_task(event)
                 return False  # so that the decoded text shows it
@@ -185,14 +195,14 @@ class ClaudeStream(Messages):
         return call
 
     def read_result_block(self, block: Object) -> None:
-        if self._argument_deltas and (call := self.find(block.get("tool_use_id"))) is not None:
+        if self._argument_deltas and (call := self.find_call(block.get("tool_use_id"))) is not None:
             self._join_deltas(call)
         super().read_result_block(block)
 
     def read_result(self, event: Object) -> None:
         text = as_text(event.get("result")).strip()
         if text != self.transcript.final_text:
-            self.say(text)
+            self.add_agent_text(text)
         self.count_turn(event.get("usage"), INPUT_TOKENS, "output_tokens")
         if isinstance(cost := event.get("total_cost_usd"), float):
             self.transcript.usage.cost_usd = cost
@@ -212,16 +222,16 @@ class ClaudeStream(Messages):
         # Without credentials the subtype is still "success".
         succeeded = result.get("subtype") == "success" and not result.get("is_error")
         error = as_text(result.get("result")) or as_text(result.get("subtype"))
-        self.close_turn("success" if succeeded else "failure", error)
+        self.end_turn("success" if succeeded else "failure", error)
 
     def _read_denials(self, denials: Json) -> None:
         self.note_unread(denials)
         for denial in objects(denials):
-            if (call := self.find(denial.get("tool_use_id"))) is not None:
+            if (call := self.find_call(denial.get("tool_use_id"))) is not None:
                 self.refused_launches.add(call)
 
     def _read_partial_message(self, event: Object, agent: str) -> None:
-        position = agent, printed(event.get("index"))
+        position = agent, to_text(event.get("index"))
         if block := as_object(event.get("content_block")):
             self._streaming_call.pop(position, None)
             if block.get("type") in CALL_BLOCKS:
@@ -247,7 +257,7 @@ class ClaudeStream(Messages):
         """Take a call's arguments from its deltas, unless a whole message has given them."""
         text = "".join(self._argument_deltas.pop(call, ()))
         if text.strip() and not self.calls.arguments(call):
-            self.update_arguments(call, unpacked(text))
+            self.update_arguments(call, parse_if_json(text))
 
     def _note_subagent_activity(self, event: Object, calls_before: int) -> None:
         subagent = self.subagents.find_or_add(event["parent_tool_use_id"], event.get("agent_id"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lanes.trajectory.json_values import Object, as_object, as_text, content_text, dig, first, objects
+from lanes.trajectory.json_values import Object, as_object, as_text, content_text, dig, first_present, objects
 from lanes.trajectory.transcripts.formats.claude import LAUNCHERS, Messages, call_blocks, is_launch_result
 from lanes.trajectory.transcripts.subagents import Subagent
 
@@ -26,7 +26,7 @@ class ClaudeSession(Messages):
         self._stop_reasons: set[bool] = set()  # for the main chain's messages so far: whether they had one
 
     @staticmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         return "parentUuid" in event and "sessionId" in event
 
     def read(self, event: Object) -> bool:
@@ -34,9 +34,9 @@ class ClaudeSession(Messages):
         kind = as_text(event.get("type"))
         if kind.startswith(_BOOKKEEPING):
             self._read_server_states(as_object(event.get("attachment")))
-            self.story.other(event)
+            self.renderer.other(event)
             return True
-        if kind not in ("user", "assistant") or not self.claims(event):
+        if kind not in ("user", "assistant") or not self.recognises(event):
             return False
         message = as_object(event.get("message"))
         text = content_text(message.get("content")).strip()
@@ -54,7 +54,7 @@ class ClaudeSession(Messages):
             broke_off = not has_stop_reason and self._stop_reasons == {True}
             self._stop_reasons.add(has_stop_reason)
             if is_answer and not broke_off:
-                self.close_turn("failure" if event.get("isApiErrorMessage") else "success", text)
+                self.end_turn("failure" if event.get("isApiErrorMessage") else "success", text)
         return True
 
     def finish(self) -> None:
@@ -88,7 +88,7 @@ class ClaudeSession(Messages):
         if uuid := as_text(event.get("uuid")):
             self._lines.add(uuid)
             self._missing_parents.discard(uuid)
-            parent = as_text(first(event, "parentUuid", "logicalParentUuid"))  # the second, after a compaction
+            parent = as_text(first_present(event, "parentUuid", "logicalParentUuid"))  # the second, after a compaction
             if parent and parent not in self._lines:
                 self._missing_parents.add(parent)
 

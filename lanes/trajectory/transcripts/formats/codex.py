@@ -2,9 +2,9 @@
 
 import re
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first, unpacked
-from lanes.trajectory.transcripts.formats.base import TURN_WITHOUT_END, Reader
-from lanes.trajectory.transcripts.mcp_startup import failure_in
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first_present, parse_if_json
+from lanes.trajectory.transcripts.formats.base import TURN_WITHOUT_END, TranscriptReader
+from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 from lanes.trajectory.transcripts.model import Usage
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT
 
@@ -13,12 +13,12 @@ NOT_CALLS = ("agent_message", "reasoning", "todo_list", "error")
 _LOST_EVENTS = re.compile(r"lagged; dropped \d+")
 
 
-class Codex(Reader):
+class Codex(TranscriptReader):
     format = "codex"
     _in_turn = False
 
     @staticmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         return event.get("type") == "thread.started"
 
     def read(self, event: Object) -> bool:
@@ -28,17 +28,17 @@ class Codex(Reader):
                     self.note_gap(TURN_WITHOUT_END)
                 self._in_turn = kind == "turn.started"
                 self.ids.clear()  # each turn numbers its items anew
-                self.prompt("")
+                self.add_prompt("")
             case "item.started" | "item.updated" | "item.completed" as kind:
                 return self._read_item(as_object(event.get("item")), kind)
             case "turn.completed":
                 self._in_turn = False
                 self.transcript.usage = Usage()  # each turn reports the total so far
                 self.count_tokens(event.get("usage"), ("input_tokens",), "output_tokens")
-                self.close_turn("success")
+                self.end_turn("success")
             case "turn.failed":
                 self._in_turn = False
-                self.close_turn("failure", as_text(dig(event, "error", "message")))
+                self.end_turn("failure", as_text(dig(event, "error", "message")))
             case "error":
                 self._read_error(as_text(event.get("message")))
                 return False
@@ -48,14 +48,14 @@ class Codex(Reader):
 
     def _read_error(self, message: str) -> None:
         """Most errors are warnings, and decide nothing."""
-        self.note_server_failure(failure_in(message))
+        self.note_server_failure(find_server_failure(message))
         if _LOST_EVENTS.search(message):
             self.note_gap("Codex says that it dropped events")
 
     def _read_item(self, item: Object, event: str) -> bool:
         kind, completed = item.get("type"), event == "item.completed"
         if kind == "agent_message" and completed:
-            self.say(as_text(item.get("text")))
+            self.add_agent_text(as_text(item.get("text")))
         if kind == "error":
             self._read_error(as_text(item.get("message")))
         if kind in NOT_CALLS:
@@ -66,7 +66,7 @@ class Codex(Reader):
         if completed and item.get("status") != "in_progress":
             output = dig(item, "error", "message") or dig(item, "result", "content") or item.get("aggregated_output")
             failed = item.get("status") in ("failed", "declined") or item.get("error")
-            self.answer(call, "error" if failed else "ok", output)
+            self.add_result(call, "error" if failed else "ok", output)
         return True
 
 
@@ -78,6 +78,6 @@ def _name_and_arguments(item: Object) -> tuple[Json, Json]:
     tool = as_text(item.get("name") or dig(item, "function", "name"))
     if kind == "mcp_tool_call" or tool:
         tool, server = as_text(item.get("tool")) or tool, as_text(item.get("server"))
-        arguments = first({**as_object(item.get("function")), **item}, "arguments", "input")
-        return f"{server}.{tool}" if server and tool else tool, unpacked(arguments)
+        arguments = first_present({**as_object(item.get("function")), **item}, "arguments", "input")
+        return f"{server}.{tool}" if server and tool else tool, parse_if_json(arguments)
     return kind, {key: value for key, value in item.items() if key not in ("id", "type", "status")}

@@ -1,6 +1,6 @@
 """Cursor's `--output-format stream-json`, which is Claude's but for its calls and its result."""
 
-from lanes.trajectory.json_values import Object, as_object, as_text, dig, first, unpacked
+from lanes.trajectory.json_values import Object, as_object, as_text, dig, first_present, parse_if_json
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
 
 
@@ -9,8 +9,8 @@ class Cursor(ClaudeStream):
     shows_subagents = False
 
     @staticmethod
-    def claims(event: Object) -> bool:
-        if ClaudeStream.resembles(event):
+    def recognises(event: Object) -> bool:
+        if ClaudeStream.is_init_event(event):
             return event.get("apiKeySource") in ("login", "env", "flag")
         return event.get("type") in ("tool_call", "thinking") and "subtype" in event
 
@@ -31,15 +31,15 @@ class Cursor(ClaudeStream):
         body = as_object(wrapper.get(name))
         arguments = dig(body, "args")
         if name == "mcpToolCall" and (tool := as_text(dig(arguments, "toolName"))):
-            server = as_text(first(arguments, "serverIdentifier", "providerIdentifier")) or "mcp"
+            server = as_text(first_present(arguments, "serverIdentifier", "providerIdentifier")) or "mcp"
             name, arguments = f"{server}.{tool}", arguments.get("args", {})
         elif name == "function":
-            name, arguments = as_text(body.get("name")), unpacked(body.get("arguments"))
+            name, arguments = as_text(body.get("name")), parse_if_json(body.get("arguments"))
         id, completed = event.get("call_id"), event.get("subtype") == "completed"
-        call = self.find(id) if completed and arguments is None else None
+        call = self.find_call(id) if completed and arguments is None else None
         if call is None:
             call = self.merge_call(id, name, arguments, opens=not completed)
         if completed:
             success = dig(body, "result", "success")
             failed = success is None or dig(success, "isError")
-            self.answer(call, "error" if failed else "ok", success or body.get("result"))
+            self.add_result(call, "error" if failed else "ok", success or body.get("result"))

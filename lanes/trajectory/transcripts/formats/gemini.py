@@ -2,16 +2,16 @@
 
 from lanes.text import count
 from lanes.trajectory.json_values import Object, as_text, dig
-from lanes.trajectory.transcripts.formats.base import TURN_WITHOUT_END, Reader
-from lanes.trajectory.transcripts.mcp_startup import failure_in
+from lanes.trajectory.transcripts.formats.base import TURN_WITHOUT_END, TranscriptReader
+from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 
 
-class Gemini(Reader):
+class Gemini(TranscriptReader):
     format = "gemini"
     _in_turn = False
 
     @staticmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         return event.get("type") == "init"
 
     def read(self, event: Object) -> bool:
@@ -21,29 +21,29 @@ class Gemini(Reader):
                 return False
             case "message" if event.get("role") == "assistant":
                 self.transcript.outcome = "incomplete"
-                self.say_chunk(as_text(event.get("content")))
+                self.add_text_chunk(as_text(event.get("content")))
             case "init":
                 if self._in_turn:
                     self.note_gap(TURN_WITHOUT_END)
                 self._in_turn = True
-                self.prompt("")
+                self.add_prompt("")
             case "message":
-                self.prompt(as_text(event.get("content")))
+                self.add_prompt(as_text(event.get("content")))
             case "tool_use":
                 self.add_call(event.get("tool_id"), event.get("tool_name"), event.get("parameters"))
             case "tool_result":
-                self.end_chunks()
-                call = self.find(event.get("tool_id"))
-                self.answer(call, "ok" if succeeded else "error", error or event.get("output"))
+                self.flush_text_chunks()
+                call = self.find_call(event.get("tool_id"))
+                self.add_result(call, "ok" if succeeded else "error", error or event.get("output"))
             case "error":
-                self.note_server_failure(failure_in(as_text(event.get("message"))))
+                self.note_server_failure(find_server_failure(as_text(event.get("message"))))
                 return False
             case "result":
                 self._in_turn = False
                 self.count_tokens(event.get("stats"), ("input_tokens",), "output_tokens")
                 if isinstance(total := dig(event, "stats", "tool_calls"), int) and total > len(self.calls):
                     self.note_gap(f"it counts {count(total, 'call')}, but shows {len(self.calls):,}")
-                self.close_turn("success" if succeeded else "failure", error)
+                self.end_turn("success" if succeeded else "failure", error)
             case _:
                 return False
         return True

@@ -10,13 +10,14 @@ from itertools import chain
 
 from msgspec import Struct
 
-from lanes.trajectory.json_values import Json, Object, as_object, brief
-from lanes.trajectory.transcripts.formats.base import Reader
+from lanes.trajectory.display_text import preview
+from lanes.trajectory.json_values import Json, Object, as_object
+from lanes.trajectory.transcripts.formats.base import TranscriptReader
 from lanes.trajectory.transcripts.formats.otel_spans import Span, SpanCall, attributes_of
 from lanes.trajectory.transcripts.model import Calls, Status
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
 
-PARTS = {".spans[]": "span", ".resourceLogs[].scopeLogs[].logRecords[]": "log"} | {
+EVENT_PATHS = {".spans[]": "span", ".resourceLogs[].scopeLogs[].logRecords[]": "log"} | {
     f".{resources}[].{scopes}[].spans[]": "span"
     for resources in ("resourceSpans", "batches")
     for scopes in ("scopeSpans", "instrumentationLibrarySpans")
@@ -36,7 +37,7 @@ class Sighting(Struct):
     stored: int  # where its arguments and result are
 
 
-class Otel(Reader):
+class Otel(TranscriptReader):
     format = "otel"
     shows_subagents = shows_inside_servers = True
 
@@ -58,7 +59,7 @@ class Otel(Reader):
         self._agent_traces: set[str] = set()
 
     @staticmethod
-    def claims(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         return Span(as_object(event.get("span"))).is_about_ai
 
     def read(self, event: Object) -> bool:
@@ -77,10 +78,10 @@ class Otel(Reader):
         for sighting in calls:
             arguments, result = self._store.arguments(sighting.stored)
             call = self.add_call(sighting.call_id or None, sighting.name, arguments)
-            self.answer(call, sighting.status, result)
+            self.add_result(call, sighting.status, result)
         self._note_gaps(calls)
         if self._last_root and self._agent_traces <= self._rooted_traces:  # a root is exported last
-            self.close_turn("failure" if self._last_root.failed() else "success", self._last_root.status_message())
+            self.end_turn("failure" if self._last_root.failed() else "success", self._last_root.status_message())
         super().finish()
 
     def _place_in_trace(self, span: Span) -> None:
@@ -215,7 +216,7 @@ class Otel(Reader):
         for name, span, parent in self._unknown_tool_spans:
             is_wrapper = span and span in wrappers and span not in self._models_and_agents
             if not is_wrapper and not self._enclosing_call(parent, by_span):
-                self.note_gap(f"the span {brief(name, 100)} may be a call, in a convention that Lanes does not read")
+                self.note_gap(f"the span {preview(name, 100)} may be a call, in a convention that Lanes does not read")
         parents = {self._parents[span] for span in self._ai_spans}
         if any(parent and parent not in self._parents for parent in parents):
             self.note_gap("a span's parent is not in the file, so spans are missing")

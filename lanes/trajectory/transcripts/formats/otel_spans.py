@@ -11,7 +11,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first, objects, printed, unpacked
+from lanes.trajectory.json_values import (
+    Json,
+    Object,
+    as_object,
+    as_text,
+    dig,
+    first_present,
+    objects,
+    parse_if_json,
+    to_text,
+)
 
 _PREFIXES = ("gen_ai.", "openinference.", "llm.", "traceloop.", "ai.operationId", "ai.toolCall.", "mcp.method.")
 _NAMES = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name", "traceloop.entity.name")
@@ -67,29 +77,31 @@ class Span:
         self._fields = fields
         self.name = as_text(fields.get("name"))
         self.attributes = attributes_of(fields)
-        self.trace = printed(first(fields, "traceId", "trace_id") or dig(fields, "context", "trace_id"))
-        self.id = self._qualified(first(fields, "spanId", "span_id") or dig(fields, "context", "span_id"))
-        parent = first(fields, "parentSpanId", "parent_span_id", "parent_id") or dig(fields, "parent", "span_id")
+        self.trace = to_text(first_present(fields, "traceId", "trace_id") or dig(fields, "context", "trace_id"))
+        self.id = self._qualified(first_present(fields, "spanId", "span_id") or dig(fields, "context", "span_id"))
+        parent = first_present(fields, "parentSpanId", "parent_span_id", "parent_id") or dig(
+            fields, "parent", "span_id"
+        )
         self.parent = self._qualified(parent)
         self.start = self._time("startTimeUnixNano", "start_time_unix_nano", "start_time")
         self.end = self._time("endTimeUnixNano", "end_time_unix_nano", "end_time")
         self.is_about_ai = any(key.startswith(_PREFIXES) for key in self.attributes)
 
     def failed(self) -> bool:
-        code = first(as_object(self._fields.get("status")), "code", "status_code")
-        return printed(code).upper() in ("2", "ERROR", "STATUS_CODE_ERROR") or bool(self.attributes.get("error.type"))
+        code = first_present(as_object(self._fields.get("status")), "code", "status_code")
+        return to_text(code).upper() in ("2", "ERROR", "STATUS_CODE_ERROR") or bool(self.attributes.get("error.type"))
 
     def status_message(self) -> str:
-        return as_text(first(as_object(self._fields.get("status")), "message", "description"))
+        return as_text(first_present(as_object(self._fields.get("status")), "message", "description"))
 
     def result(self) -> Json:
-        return first(self.attributes, *_RESULTS)
+        return first_present(self.attributes, *_RESULTS)
 
     def executed_call(self) -> SpanCall | None:
         """Return the call, if this is a tool's span."""
         attributes = self.attributes
-        name = as_text(first(attributes, *_NAMES))
-        arguments = unpacked(first(attributes, *_ARGUMENTS))
+        name = as_text(first_present(attributes, *_NAMES))
+        arguments = parse_if_json(first_present(attributes, *_ARGUMENTS))
         if arguments == {} and attributes.get("gcp.vertex.agent.tool_response") == "{}":
             arguments = None  # With content switched off, Google's ADK writes `{}` for both.
         if "tool" in self._kinds():
@@ -98,7 +110,7 @@ class Span:
             name = name or self.name.partition("tools/call ")[2]
         elif attributes.get("gen_ai.operation.name") != "execute_tool" and "ai.toolCall.name" not in attributes:
             return None
-        return SpanCall(name, as_text(first(attributes, *_CALL_IDS)), arguments)
+        return SpanCall(name, as_text(first_present(attributes, *_CALL_IDS)), arguments)
 
     def requested_calls(self) -> list[SpanCall]:
         """Return the calls in the answer of a model."""
@@ -113,14 +125,14 @@ class Span:
             if event.get("name") == "gen_ai.choice":
                 answers += attributes_of(event).values()
         for answer in answers:
-            if requests := list(_requests_in(unpacked(answer))):
+            if requests := list(_requests_in(parse_if_json(answer))):
                 return requests
         return []
 
     def stopped_for_tools(self) -> bool:
         """Return whether a model's finish reason says that it asked for a tool."""
         reasons = (value for key, value in self.attributes.items() if "finishreason" in key.lower().replace("_", ""))
-        return any(_STOPPED_FOR_TOOLS.search(printed(reason)) for reason in reasons)
+        return any(_STOPPED_FOR_TOOLS.search(to_text(reason)) for reason in reasons)
 
     def has_answer(self) -> bool:
         """Return whether a model's answer is recorded here. Instrumentations often leave content out."""
@@ -139,7 +151,7 @@ class Span:
         return any(key in self.attributes for key in ("gen_ai.request.model", "gen_ai.agent.name", "ai.model.id"))
 
     def invokes_remote_agent(self) -> bool:
-        is_client = printed(self._fields.get("kind")).upper().endswith(("3", "CLIENT"))
+        is_client = to_text(self._fields.get("kind")).upper().endswith(("3", "CLIENT"))
         return is_client and self.attributes.get("gen_ai.operation.name") == "invoke_agent"
 
     def resembles_a_tool_span(self) -> bool:
@@ -156,10 +168,10 @@ class Span:
         return {as_text(self.attributes.get(key)).lower() for key in ("openinference.span.kind", "traceloop.span.kind")}
 
     def _qualified(self, id: Json) -> str:
-        return f"{self.trace}/{printed(id)}" if id else ""
+        return f"{self.trace}/{to_text(id)}" if id else ""
 
     def _time(self, *keys: str) -> int | None:
-        time = unpacked(first(self._fields, *keys))
+        time = parse_if_json(first_present(self._fields, *keys))
         return int(time) if isinstance(time, int | float) else None
 
 
@@ -180,7 +192,7 @@ def _untyped(value: Json) -> Json:
         case {"arrayValue": inner}:
             return [_untyped(item) for item in objects(dig(inner, "values"))]
         case {"intValue": number}:
-            return unpacked(number)
+            return parse_if_json(number)
     return next(iter(as_object(value).values()), None)
 
 
@@ -188,7 +200,7 @@ def _unwrapped(arguments: Json) -> Json:
     """Take a call's arguments out of the envelope that an instrumentation has put them in."""
     match arguments:
         case {"input_str": text}:  # LangChain
-            return arguments.get("inputs") or unpacked(text)
+            return arguments.get("inputs") or parse_if_json(text)
         case {"tool_name": _, "arguments": inner}:  # MCP
             return inner
         case {"args": [], "kwargs": named}:  # a decorated function
@@ -203,7 +215,7 @@ def _requests_in(answer: Json) -> Iterator[SpanCall]:
         for item in answer:
             yield from _requests_in(item)
     elif isinstance(answer, dict):
-        inner = as_object(first(answer, *_REQUEST_KEYS))
+        inner = as_object(first_present(answer, *_REQUEST_KEYS))
         if "name" in inner:
             yield _request({"id": answer.get("id")} | inner)
         elif answer.get("type") in _REQUEST_TYPES or "toolCallId" in answer or "tool.name" in answer:
@@ -214,7 +226,7 @@ def _requests_in(answer: Json) -> Iterator[SpanCall]:
 
 def _request(fields: Object) -> SpanCall:
     return SpanCall(
-        name=as_text(first(fields, "name", "toolName", "tool.name")),
-        id=as_text(first(fields, "toolCallId", "toolUseId", "call_id", "id")),
-        arguments=unpacked(first(fields, "arguments", "args", "input", "tool.args")),
+        name=as_text(first_present(fields, "name", "toolName", "tool.name")),
+        id=as_text(first_present(fields, "toolCallId", "toolUseId", "call_id", "id")),
+        arguments=parse_if_json(first_present(fields, "arguments", "args", "input", "tool.args")),
     )

@@ -4,7 +4,7 @@ import re
 from typing import Any, Literal
 
 from lanes.config.model.field_types import Section, Variable
-from lanes.trajectory.text_expectations import TextExpect, given
+from lanes.trajectory.text_expectations import TextExpect, given_keys
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 
@@ -102,7 +102,7 @@ class Block(Section, frozen=True, kw_only=True):
     expect: Expect = Expect()
 
     def __post_init__(self) -> None:
-        if not given(self.expect) and getattr(self, "expect_notification", None) is None:
+        if not given_keys(self.expect) and getattr(self, "expect_notification", None) is None:
             raise ValueError("it expects nothing. Add 'expect', such as 'expect: {not_error: true}'.")
         if self.expect.min_progress is not None and not getattr(self, "capture_progress", False):
             raise ValueError("'min_progress' needs 'capture_progress: true', in an 'assert' block.")
