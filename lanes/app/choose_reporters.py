@@ -1,33 +1,72 @@
-"""Picks the reporters for a run. Only the chosen ones are imported."""
+"""Creates a run's reporters: one for the terminal or the CI server, and those that the config or a flag adds."""
 
 from collections.abc import Iterable, Mapping
 from typing import TextIO
 
+from lanes.app.builtin_reporters import BuiltinReporterOptions
 from lanes.errors import UsageError
 from lanes.events import Reporter
 from lanes.plan.request import Request
+from lanes.plugins import find_plugin
+from lanes.report.reporter_options import ReporterOptions
+from lanes.secrets.masker import Masker
+
+
+def choose_reporters(
+    request: Request, configured: Iterable[str], environ: Mapping[str, str], stream: TextIO, masker: Masker
+) -> list[Reporter]:
+    """Return the reporters in the order in which they get each event. `configured` are the config's `reporters`.
+
+    Plugins come first, so that the built-in summary can show a plugin that fails at the last event.
+    """
+    return _create_reporters(request, configured, environ, stream, masker, masker.declared_lines)
 
 
 def reporters(
     request: Request, environ: Mapping[str, str], stream: TextIO, secret_values: Iterable[str]
 ) -> list[Reporter]:
-    vendor = _detect(request, environ) if request.ci == "auto" else request.ci
-    if request.github_check and vendor != "github":
-        raise UsageError(f"--github-check is part of the GitHub report. Leave it out, or --ci {vendor}.")
-    if vendor == "github":
-        from lanes.ci.github.github_reporter import GitHubReporter
-
-        return [GitHubReporter(stream, request, environ, secret_values)]
-    if vendor == "teamcity":
-        from lanes.ci.teamcity.teamcity_reporter import TeamCityReporter
-
-        return [TeamCityReporter(stream, request.for_merge)]
-    from lanes.report.terminal.terminal_reporter import TerminalReporter
-
-    return [TerminalReporter(stream)]
+    return _create_reporters(request, (), environ, stream, Masker(list(secret_values)), secret_values)
 
 
-def _detect(request: Request, environ: Mapping[str, str]) -> str:
-    if request.github_check or environ.get("GITHUB_ACTIONS") == "true":
+def _create_reporters(
+    request: Request,
+    configured: Iterable[str],
+    environ: Mapping[str, str],
+    stream: TextIO,
+    masker: Masker,
+    secret_values: Iterable[str],
+) -> list[Reporter]:
+    options = ReporterOptions(stream=stream, environ=environ, for_merge=request.for_merge)
+    builtin_options = BuiltinReporterOptions(
+        stream=stream, environ=environ, for_merge=request.for_merge, request=request, secret_values=secret_values
+    )
+    plugins: list[Reporter] = []
+    builtins: list[Reporter] = []
+    for name in dict.fromkeys([_main_reporter_name(request, environ), *configured, *request.reporters]):
+        plugin = find_plugin("reporter", name)
+        if plugin.is_builtin:
+            builtins.append(plugin.create(builtin_options, methods=["handle"]))
+        else:
+            from lanes.app.plugin_reporter import PluginReporter
+
+            plugins.append(PluginReporter(plugin, options, masker))
+    return plugins + builtins
+
+
+def _main_reporter_name(request: Request, environ: Mapping[str, str]) -> str:
+    """Return the name of the reporter that `--ci` asks for, or else the one that suits the environment."""
+    if request.github_check:
+        if request.ci not in ("auto", "github"):
+            raise UsageError(
+                f"--github-check is part of the GitHub report, so it cannot go with --ci {request.ci}. Remove one."
+            )
         return "github"
-    return "teamcity" if environ.get("TEAMCITY_VERSION") else "none"
+    if request.ci == "none":
+        return "terminal"
+    if request.ci != "auto":
+        return request.ci
+    if environ.get("GITHUB_ACTIONS") == "true":
+        return "github"
+    if environ.get("TEAMCITY_VERSION"):
+        return "teamcity"
+    return "terminal"

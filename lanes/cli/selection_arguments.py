@@ -1,4 +1,4 @@
-"""The arguments that `run` and `plan` share."""
+"""The command-line arguments that `run`, `plan` and `merge` share, and the `Request` that they make."""
 
 import argparse
 import os
@@ -8,30 +8,41 @@ from pathlib import Path
 from lanes.config.locate import find_root, require_utf8
 from lanes.config.scalars import whole_number
 from lanes.plan.request import Request
+from lanes.plugins import require_plugin
 from lanes.run_dir import latest_run
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments that choose jobs and tests."""
     add = parser.add_argument
     add("targets", nargs="*", metavar="LANE[/JOB]", help="default: $LANES_LANE, else every lane")
     add(
-        "--matrix", action="append", default=[], type=_pick, metavar="NAME=VALUE", help="only this value, listed or not"
+        "--matrix",
+        action="append",
+        default=[],
+        type=_parse_matrix_value,
+        metavar="NAME=VALUE",
+        help="only this value, listed or not",
     )
     add("--filter", action="append", default=[], metavar="GLOB", help="only these tests (default: $LANES_FILTER)")
-    add("--shard", type=_shard, metavar="I/N", help="only this machine's part, from 1/N to N/N")
+    add("--shard", type=_parse_shard, metavar="I/N", help="only this machine's part, from 1/N to N/N")
     add("--failed", action="store_true", help="only what did not pass in the last run")
     parser.set_defaults(passed_on=())
 
 
 def add_shared_flags(parser: argparse.ArgumentParser) -> None:
-    """Those that `merge` has too."""
+    """Add the flags that both `run` and `merge` have."""
     add = parser.add_argument
-    add("-j", "--jobs", dest="slots", type=_slots, metavar="N", help="jobs at a time (default: one for each core)")
+    add(
+        "-j", "--jobs", dest="slots", type=_parse_slots, metavar="N", help="jobs at a time (default: one for each core)"
+    )
     add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server (default: auto)")
     add("--github-check", action="store_true", help="create a GitHub check run")
+    add("--reporter", action="append", default=[], metavar="NAME", help="also report through this plugin")
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say how the chosen jobs run."""
     add = parser.add_argument
     add_shared_flags(parser)
     add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one in .lanes/runs)")
@@ -45,14 +56,15 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def request_from(args: argparse.Namespace) -> Request:
+    """Return the request that the parsed arguments make, with $LANES_LANE and $LANES_FILTER as defaults."""
     picks: dict[str, tuple[str, ...]] = {}
     for name, value in dict.fromkeys(args.matrix):
         picks[name] = (*picks.get(name, ()), value)
-    filters = tuple(args.filter or filter(None, [os.environ.get("LANES_FILTER", "").strip()]))
+    filters = _given_or_from_variable(args.filter, "LANES_FILTER")
     require_utf8(args.given_folder, os.path.realpath(args.out or "/"), *filters, *args.passed_on)
     return Request(
         folder=args.given_folder,
-        targets=tuple(args.targets or filter(None, [os.environ.get("LANES_LANE", "").strip()])),
+        targets=_given_or_from_variable(args.targets, "LANES_LANE"),
         matrix=picks,
         filters=filters,
         shard=args.shard,
@@ -62,6 +74,7 @@ def request_from(args: argparse.Namespace) -> Request:
         out=args.out,
         ci=args.ci,
         github_check=args.github_check,
+        reporters=requested_reporters(args),
         bisect=args.bisect,
         for_merge=args.for_merge,
         fail_fast=args.fail_fast,
@@ -72,21 +85,36 @@ def request_from(args: argparse.Namespace) -> Request:
     )
 
 
-def _pick(text: str) -> tuple[str, str]:
+def requested_reporters(args: argparse.Namespace) -> tuple[str, ...]:
+    """Return the names given to `--reporter`, after checking that each of these plugins can be imported."""
+    for name in args.reporter:
+        require_plugin("reporter", name)
+    return tuple(args.reporter)
+
+
+def _given_or_from_variable(given: list[str], variable: str) -> tuple[str, ...]:
+    """Return the values from the command line or, if there are none, the one in the environment variable."""
+    default = os.environ.get(variable, "").strip()
+    if default and not given:
+        return (default,)
+    return tuple(given)
+
+
+def _parse_matrix_value(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals and value and text.isprintable()):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _parse_shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"\s*([0-9]{1,5})\s*/\s*([0-9]{1,5})\s*", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/3")
     return int(match[1]), int(match[2])
 
 
-def _slots(text: str) -> int:
+def _parse_slots(text: str) -> int:
     try:
         return whole_number(text, 1)
     except ValueError as error:

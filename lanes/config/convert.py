@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 
 from msgspec import NODEFAULT
 
-from lanes.config.model.field_types import Script, Section, Step, Steps, Template
+from lanes.config.model.field_types import PLUGIN_KINDS, Script, Section, Step, Steps, Template
 from lanes.config.nodes import ConfigError, Node
 from lanes.config.placeholders import fill, refuse_in_script
 from lanes.config.scalars import READERS
-from lanes.errors import suggest
+from lanes.errors import UsageError, suggest
+from lanes.plugins import BUILTINS, PluginKind, require_plugin
 
 T = TypeVar("T")
 Cell = Mapping[str, str] | None
@@ -186,6 +187,8 @@ def _scalar(node: Node, hint: Any, what: str, cell: Cell) -> Any:
         raise ConfigError(node, f"{what}: {error}") from None
     if hint is str:
         return text
+    if hint in PLUGIN_KINDS:
+        return read_plugin_name(node, PLUGIN_KINDS[hint], text, what)
     if get_origin(hint) is Literal:
         choices = {choice.lower(): choice for choice in get_args(hint)}
         if text.lower() not in choices:
@@ -195,6 +198,17 @@ def _scalar(node: Node, hint: Any, what: str, cell: Cell) -> Any:
         return READERS.get(hint, str)(text)
     except ValueError as error:
         raise ConfigError(node, f"{what} must be {error}, not {text[:60]!r}.") from None
+
+
+def read_plugin_name(node: Node, kind: PluginKind, name: str, what: str) -> str:
+    """Return the plugin's name after checking that it can be imported. A built-in name may be in any case."""
+    if name.lower() in BUILTINS[kind]:
+        return name.lower()
+    try:
+        require_plugin(kind, name)
+    except UsageError as error:
+        raise ConfigError(node, f"{what}: {error}") from None
+    return name
 
 
 def _as_steps(node: Node) -> Node:

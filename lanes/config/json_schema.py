@@ -4,9 +4,10 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from lanes.config.convert import is_section, keys_of, members_of
-from lanes.config.model.field_types import Only, Positive, Section, Step, Steps
+from lanes.config.model.field_types import PLUGIN_KINDS, Only, Positive, Section, Step, Steps
 from lanes.config.model.job import Job
 from lanes.config.model.project import LaneSettings, Matrix, ProjectSettings
+from lanes.plugins import BUILTINS
 
 Schema = dict[str, Any]
 
@@ -47,6 +48,9 @@ def _of(hint: Any, definitions: dict[str, Schema]) -> Schema:
         return _one_or_many(_of(Step, definitions))
     if members := members_of(hint):
         return {"anyOf": [_of(member, definitions) for member in members]}
+    if hint in PLUGIN_KINDS:
+        # The list lets an editor complete the built-in names. Any other name may belong to a plugin.
+        return {"anyOf": [{"enum": list(BUILTINS[PLUGIN_KINDS[hint]])}, {"type": "string"}]}
     if origin is Literal:
         return {"anyOf": [{"enum": list(arguments)}, _PLACEHOLDER]}
     if origin is dict:

@@ -10,14 +10,15 @@ from zlib import crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.config.convert import check_keys, convert, keys_of, mapping
+from lanes.config.convert import check_keys, convert, keys_of, mapping, read_plugin_name
 from lanes.config.job_template import MAX_JOBS, TOO_MANY_JOBS, JobTemplate, Keys, job_keys, layered, template
 from lanes.config.locate import NOXFILE, find_root, noxfile_uses_lanes, yaml_document, yaml_file
-from lanes.config.model.field_types import Section
+from lanes.config.model.field_types import ReporterName, RunnerName, Section
 from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.config.model.suite import Suite
 from lanes.config.nodes import ConfigError, Node
 from lanes.errors import UsageError
+from lanes.plugins import BUILTINS, plugin_names
 
 if TYPE_CHECKING:
     from lanes.config.noxfile_loader import Noxfile
@@ -51,6 +52,8 @@ def load(start: Path) -> Project:
     root = find_root(start)
     top = yaml_document(root)
     settings, defaults = _settings(top, ProjectSettings, "lanes", "the top level")
+    if settings.publish:
+        read_plugin_name(top["publish"], "publisher", settings.publish.scheme, "'publish'")
     named = mapping(top["lanes"], "'lanes'") if "lanes" in top else {}
     lanes = {name: _lane(name, node, defaults) for name, node in named.items()}
 
@@ -67,7 +70,7 @@ def load(start: Path) -> Project:
             f"Add one under 'lanes' in lanes.yaml, or put @lanes.job on a session in {NOXFILE}."
         )
 
-    wanted = [keys["nox"] for job in templates for keys in job.layers if "nox" in keys and not keys["nox"].is_null]
+    wanted = _values_of("nox", templates)
     if wanted and not noxfile:
         if not (root / NOXFILE).is_file():
             raise ConfigError(wanted[0], f"'nox' names a session, but there is no {NOXFILE} beside this file.")
@@ -80,12 +83,43 @@ def load(start: Path) -> Project:
     return Project(
         root=root,
         files=[path for path in (yaml_file(root), root / NOXFILE if noxfile else None) if path],
-        settings=replace(settings, suites={"pytest": Suite(runner="pytest")} | settings.suites),
+        settings=replace(settings, suites=_implicit_suites(templates, settings) | settings.suites),
         lanes={name: lane.settings for name, lane in lanes.items()},
         jobs=jobs,
         suite_nodes=mapping(top["suites"], "'suites'") if "suites" in top else {},
         noxfile=noxfile,
     )
+
+
+def configured_reporters(start: Path) -> tuple[ReporterName, ...]:
+    """Return the `reporters` of the nearest lanes.yaml at or above `start`, without loading the rest of the project."""
+    for folder in (start, *start.parents):
+        if yaml_file(folder):
+            node = yaml_document(folder).get("reporters")
+            return convert(node, tuple[ReporterName, ...], "'reporters'") if node else ()
+    return ()
+
+
+def _implicit_suites(templates: list[JobTemplate], settings: ProjectSettings) -> dict[str, Suite]:
+    """Return a suite for each runner, so that a job can say `suite: RUNNER` without defining that suite.
+
+    The installed plugins are searched only if a job names a suite that is neither defined nor built in.
+    """
+    runners = list(BUILTINS["runner"])
+    known = {*runners, *settings.suites}
+    if any(str(node.value) not in known for node in _values_of("suite", templates)):
+        runners = plugin_names("runner")
+    return {name: Suite(runner=RunnerName(name)) for name in runners}
+
+
+def _values_of(key: str, templates: list[JobTemplate]) -> list[Node]:
+    """Return every value other than null that a job or one of its overrides gives to `key`."""
+    nodes = []
+    for job in templates:
+        for keys in job.layers:
+            if key in keys and not keys[key].is_null:
+                nodes.append(keys[key])
+    return nodes
 
 
 def _settings(members: Keys, section: type[S], children: str, what: str) -> tuple[S, Keys]:

@@ -1,4 +1,4 @@
-"""What was asked for, and what will be done."""
+"""The request that the command line makes, and the plan of jobs that answers it."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,23 +7,25 @@ from msgspec import Struct
 
 from lanes.config.model.job import Job
 from lanes.config.model.project import LaneSettings, ProjectSettings
+from lanes.plugins import BUILTINS, Plugin, find_plugin
 from lanes.results import JobResult, Scope
 
 
 class Request(Struct, frozen=True, kw_only=True):
     """The arguments of `lanes run`."""
 
-    folder: str = ""  # as given to -C
+    folder: str = ""  # The folder as it was given to -C.
     targets: tuple[str, ...] = ()
     matrix: dict[str, tuple[str, ...]] = {}
     filters: tuple[str, ...] = ()
-    shard: tuple[int, int] | None = None  # from 1
-    failed_in: Path | None = None  # with --failed, the run folder whose failures run again
+    shard: tuple[int, int] | None = None  # The I and N of --shard I/N. I counts from 1.
+    failed_in: Path | None = None  # With --failed, the folder of the run whose failures run again.
     args: tuple[str, ...] = ()
     slots: int | None = None
     out: Path | None = None
     ci: str = "auto"
     github_check: bool = False
+    reporters: tuple[str, ...] = ()  # The names given to --reporter.
     bisect: str | None = None
     for_merge: bool = False
     list_tests: bool = False
@@ -37,26 +39,35 @@ class Request(Struct, frozen=True, kw_only=True):
 class PlannedJob(Struct, frozen=True, kw_only=True):
     """One matrix cell of one job, or of one Nox variant."""
 
-    id: str  # main/unit, main/tests-3.12, compat/old[click=8.0.4]
+    id: str  # For example main/unit, main/tests-3.12 or compat/old[click=8.0.4].
     lane: str
-    name: str  # with the Nox variant, without the cell
-    family: str  # the name as it was defined, which all of its variants and cells share
+    name: str  # The name with the Nox variant, but without the matrix cell.
+    family: str  # The name as it was defined, which all variants and cells of the job share.
     matrix: dict[str, str]
-    label: str  # what keeps its tests' names apart from those of its siblings: "3.12,click=8.0.4", or ""
-    folder: str  # a safe name that no other job has, the same on every machine
-    definition: Job  # with `-- ARGS` applied; `nox` names exactly one variant
-    extra_args: tuple[str, ...] = ()  # the `-- ARGS`, if this job got them
-    needs: tuple[str, ...] = ()  # ids
+    label: str  # The variant and cell, as in "3.12,click=8.0.4", which keep test names unique. It may be empty.
+    folder: str  # The name of the job's folder, which is unique and the same on every machine.
+    definition: Job  # The keys with `-- ARGS` applied. `nox` names exactly one variant.
+    extra_args: tuple[str, ...] = ()  # The `-- ARGS`, if this job got them.
+    needs: tuple[str, ...] = ()  # This and `after` hold job ids.
     after: tuple[str, ...] = ()
-    needs_layout: dict[str, str] = {}  # for each id in `needs` and `after`, its folder in $LANES_NEEDS
-    is_awaited: bool = False  # some job of the config gets its artifacts, though perhaps not in this run
-    why: str = ""  # it is in the plan
-    rerun: str = ""
+    needs_layout: dict[str, str] = {}  # The folder in $LANES_NEEDS for each id in `needs` and `after`.
+    is_awaited: bool = False  # Some job of the config receives its artifacts, though perhaps not in this run.
+    why: str = ""  # The reason why the job is in the plan.
+    rerun: str = ""  # The command that runs this job again.
     notes: tuple[str, ...] = ()
-    settled: JobResult | None = None  # it does not run, because its result is already known
+    settled: JobResult | None = None  # The result of a job that will not run, such as a skipped one.
+
+    @property
+    def only_lists_tests(self) -> bool:
+        """Whether the arguments after `--` make pytest list something, as `--collect-only` does, and run no test."""
+        if not self.extra_args:
+            return False
+        from lanes.injected.pytest_options import LISTING_FLAGS
+
+        return not LISTING_FLAGS.isdisjoint(self.extra_args)
 
     def result(self) -> JobResult:
-        """Its result until it has a better one."""
+        """Return a new result that says the job never started. It stands until the job has a real one."""
         return JobResult(
             id=self.id,
             lane=self.lane,
@@ -72,26 +83,40 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
+    """The selected jobs, and all that a run needs to know from the config."""
+
     root: Path
     request: Request
-    settings: ProjectSettings  # `suites` holds every suite that a job names, the implicit `pytest` too
+    settings: ProjectSettings  # `suites` includes the implicit suite of each runner that a job names.
     lanes: dict[str, LaneSettings]
-    jobs: dict[str, PlannedJob]  # each after those that it waits for
-    secret_names: frozenset[str]  # declared anywhere in the config, the publishing token too
-    defined_jobs: frozenset[str] = frozenset()  # LANE/JOB of every job and Nox variant in the config
-    declared_outputs: frozenset[str] = frozenset()  # `artifacts` and `junit` globs in the checkout, of every job
-    feeds_cache: frozenset[str] = frozenset()  # the ids of the cached jobs, and of all that they wait for
+    jobs: dict[str, PlannedJob]  # By id. Each job comes after the jobs that it waits for.
+    secret_names: frozenset[str]  # All secrets of the config, including the publishing token.
+    defined_jobs: frozenset[str] = frozenset()  # The LANE/JOB of every job and Nox variant in the config.
+    declared_outputs: frozenset[str] = frozenset()  # All jobs' `artifacts` and `junit` globs in the checkout.
+    feeds_cache: frozenset[str] = frozenset()  # The ids of the cached jobs, and of the jobs that they wait for.
     scope: Scope
     on_ci: bool
-    bisect_order: dict[str, dict[str, int]] = {}  # for each chosen LANE/JOB, the places of the values to search
+    bisect_order: dict[str, dict[str, int]] = {}  # For each chosen LANE/JOB, the position of each value to bisect.
 
     def has_pytest_plugin(self, job: PlannedJob) -> bool:
         """Return whether the job's suite gets Lanes' plugin, through which pytest itself reports what it selects."""
         suite = job.definition.suite
         return suite is not None and self.settings.suites[suite].runner == "pytest"
 
+    def plugins_for(self, job: PlannedJob) -> list[Plugin]:
+        """Return the runner and the agent vendor from other packages that decide the job's result."""
+        definition = job.definition
+        plugins = []
+        if definition.suite:
+            runner = self.settings.suites[definition.suite].runner
+            if runner and runner not in BUILTINS["runner"]:
+                plugins.append(find_plugin("runner", runner))
+        if definition.agent and definition.agent.vendor not in BUILTINS["agent"]:
+            plugins.append(find_plugin("agent", definition.agent.vendor))
+        return plugins
+
     def with_awaited(self, ids: Iterable[str]) -> set[str]:
-        """These jobs, and all that they wait for."""
+        """Return these job ids, together with the ids of all jobs that they wait for, directly or not."""
         found = set(ids)
         for job in reversed(self.jobs.values()):
             if job.id in found:

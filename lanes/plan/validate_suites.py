@@ -1,12 +1,14 @@
-"""What a plan may not ask of a suite."""
+"""Refuses a plan that asks a suite for something that its kind of suite cannot do."""
 
 from lanes.config.placeholders import TESTS
 from lanes.errors import UsageError
 from lanes.plan.request import Plan
 from lanes.plan.shard import is_divided
+from lanes.plugins import require_plugin
 
 
 def check(plan: Plan) -> None:
+    """Raise `UsageError` if a runner cannot be imported, or `--filter`, `workers` or `${{ tests }}` cannot work."""
     if plan.request.filters and not any(is_divided(plan, job) for job in plan.jobs.values()):
         raise UsageError(
             "--filter picks tests from a suite's inventory, but no selected job has one. "
@@ -19,7 +21,9 @@ def check(plan: Plan) -> None:
         suite = plan.settings.suites[definition.suite]
         argv = definition.run if isinstance(definition.run, list) else definition.args
         takes_tests = any(TESTS in item for item in argv)
-        if suite.runner and takes_tests:
+        if suite.runner:
+            require_plugin("runner", suite.runner)
+        if suite.runner == "pytest" and takes_tests:
             raise UsageError(f"{job.id}: remove {TESTS}. Lanes' plugin selects the share inside pytest.")
         if not suite.has_inventory and (takes_tests or definition.workers > 1):
             raise UsageError(

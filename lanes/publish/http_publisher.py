@@ -1,7 +1,6 @@
-"""One PUT for each file, as Artifactory and Nexus take them."""
+"""Publishes with one HTTP PUT for each file, which is what Artifactory and Nexus accept."""
 
 import hashlib
-import math
 import mimetypes
 import os
 import time
@@ -12,23 +11,26 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from lanes.errors import LanesError
+from lanes.publish.publisher import PublishTarget
 
-PAUSES = (0.5, 2.0)  # seconds before the second and the third try
+PAUSES = (0.5, 2.0)  # The seconds to wait before the second and the third attempt.
 CONNECT_SECONDS = 10.0
 SILENT_SECONDS = 60.0
 
 _MAX_RETRY_AFTER = 30
-_PASSING_TROUBLE = frozenset({408, 425, 429, 500, 502, 503, 504})
-_MAY_MEAN_EXISTS = frozenset({400, 403, 405, 409})
+_TEMPORARY_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
+_OVERWRITE_REFUSED_STATUSES = frozenset({400, 403, 405, 409})
 
 
 class HttpPublisher:
-    def __init__(self, url: str, token: str, seconds: float = math.inf) -> None:
-        self._url = urlsplit(url)
-        self._deadline = time.monotonic() + seconds
+    """The publisher for `http://` and `https://` URLs. It tries a file up to three times, and follows no redirect."""
+
+    def __init__(self, target: PublishTarget) -> None:
+        self._url = urlsplit(target.url)
+        self._deadline = time.monotonic() + target.seconds
         self._session = requests.Session()
-        if token:
-            self._session.auth = _Token(token)
+        if target.token:
+            self._session.auth = _TokenAuth(target.token)
 
     def close(self) -> None:
         self._session.close()
@@ -40,9 +42,10 @@ class HttpPublisher:
         for pause in (*PAUSES, None):
             try:
                 return self._put_once(url, file, checksum)
-            except _TryAgain as trouble:
-                if pause is None or (wait := max(pause, trouble.seconds)) >= self._deadline - time.monotonic():
-                    raise LanesError(str(trouble)) from None
+            except _TemporaryFailure as failure:
+                wait = max(pause or 0, failure.retry_after)
+                if pause is None or time.monotonic() + wait >= self._deadline:
+                    raise LanesError(str(failure)) from None
                 time.sleep(wait)
         return None
 
@@ -57,16 +60,21 @@ class HttpPublisher:
                     url, body, headers=headers, timeout=self._timeout(), allow_redirects=False, stream=True
                 )
             reply.close()
-            if 200 <= reply.status_code < 300 or (reply.status_code in _MAY_MEAN_EXISTS and self._has(url, checksum)):
+            if 200 <= reply.status_code < 300:
+                return
+            if reply.status_code in _OVERWRITE_REFUSED_STATUSES and self._is_stored(url, checksum):
                 return
         except requests.exceptions.SSLError as error:
             raise LanesError(f"{cause(error)}; for a private authority, set REQUESTS_CA_BUNDLE") from None
         except requests.RequestException as error:
-            raise _TryAgain(cause(error)) from None
-        raise _refusal(reply)
+            raise _TemporaryFailure(cause(error)) from None
+        raise _error_for(reply)
 
-    def _has(self, url: str, checksum: str) -> bool:
-        """A store that forbids overwriting refuses a file that an earlier try has delivered."""
+    def _is_stored(self, url: str, checksum: str) -> bool:
+        """Return whether the server already has this content at `url`.
+
+        A server that forbids overwriting refuses a file that an earlier attempt delivered, and that is no failure.
+        """
         with self._session.get(url, timeout=self._timeout(), allow_redirects=False, stream=True) as reply:
             if reply.status_code != 200:
                 return False
@@ -76,6 +84,7 @@ class HttpPublisher:
         return stored.hexdigest() == checksum
 
     def _timeout(self) -> tuple[float, float]:
+        """Return the connect and read timeouts, shortened to fit the time that is left."""
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise LanesError("the run was stopped, and no time was left")
@@ -83,38 +92,49 @@ class HttpPublisher:
 
 
 def cause(error: BaseException) -> str:
-    """The few words at the bottom of requests' chain of errors. A stop that came before them is no cause."""
+    """Return a few words that say why a request failed, taken from the innermost of its chained exceptions."""
     while isinstance(inner := error.__cause__ or error.__context__, Exception):
         error = inner
     if isinstance(error, TimeoutError):
         return "no answer in time"
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error)
 
 
-class _Token(requests.auth.AuthBase):
-    """A plain header would be replaced by the login in ~/.netrc."""
+class _TokenAuth(requests.auth.AuthBase):
+    """Sends `user:password` as basic authentication, and any other token as a bearer token.
+
+    This is not a plain header, because requests would replace that with a login from ~/.netrc.
+    """
 
     def __init__(self, token: str) -> None:
-        if ":" not in token and not (token.isascii() and token.isprintable()):
+        if ":" in token:
+            self._header = f"Basic {b64encode(os.fsencode(token)).decode()}"
+        elif token.isascii() and token.isprintable():
+            self._header = f"Bearer {token}"
+        else:
             raise LanesError("the token has a line break or a character outside ASCII in it")
-        self._header = f"Basic {b64encode(os.fsencode(token)).decode()}" if ":" in token else f"Bearer {token}"
 
     def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = self._header
         return request
 
 
-class _TryAgain(Exception):
-    def __init__(self, why: str, seconds: float = 0) -> None:
-        super().__init__(why)
-        self.seconds = seconds
+class _TemporaryFailure(Exception):
+    """A failure that another attempt may not meet. `retry_after` is how many seconds the server asked to wait."""
+
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
 
 
-def _refusal(reply: requests.Response) -> Exception:
+def _error_for(reply: requests.Response) -> Exception:
+    """Return the exception to raise for a reply that refused the file."""
     answer = f"the server answered {reply.status_code} {reply.reason}".rstrip()
-    if reply.status_code in _PASSING_TROUBLE:
+    if reply.status_code in _TEMPORARY_STATUSES:
         asked = reply.headers.get("Retry-After", "")
-        return _TryAgain(answer, min(int(asked), _MAX_RETRY_AFTER) if asked.isdecimal() else 0)
+        return _TemporaryFailure(answer, min(int(asked), _MAX_RETRY_AFTER) if asked.isdecimal() else 0)
     if reply.is_redirect:
         elsewhere = reply.headers["Location"].partition("?")[0]
         return LanesError(f"{answer}, to {elsewhere}; Lanes follows no redirect, so give the final address in 'to'")

@@ -1,4 +1,4 @@
-"""A job's folder as it is published: one zip, and beside it the files that a browser can show."""
+"""Prepares a job's folder for publishing, as one zip with the images and videos beside it."""
 
 import os
 import zipfile
@@ -14,12 +14,13 @@ VIDEOS = frozenset({".mov", ".mp4", ".ogv", ".webm"})
 
 
 def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
-    """Writes the zip in `into`. Returns each name to publish with its local file; nothing for a job without files.
+    """Write the job's zip in the folder `into`, and return the local file for each name to publish.
 
-    The names are `jobs/<name>.zip` and the paths that the images and videos have in the run folder.
+    The names are `jobs/<name>.zip` and the paths that the images and videos have in the run folder. If the
+    folder is marked as unsafe because it may hold a secret, only the log and the marker are included.
     """
     folder = run_folder / job_dir
-    files = {_portable(path.relative_to(folder)): path for path in _regular_files(folder)}
+    files = {_portable_name(path.relative_to(folder)): path for path in _regular_files(folder)}
     if any(path.name == UNSAFE for path in files.values()):
         files = {name: path for name, path in files.items() if name == LOG or path.name == UNSAFE}
     if not files:
@@ -36,12 +37,15 @@ def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
 
 
 def _regular_files(folder: Path) -> list[Path]:
-    """A link is left out: it could lead to any file of this machine, or of the one that unpacks it."""
+    """Return the files below `folder`, without symbolic links.
+
+    A link could lead to any file of this machine, or of the machine that unpacks the zip.
+    """
     if folder.is_symlink() or not folder.is_dir():
         return []
     return sorted(Path(entry) for entry in files_below(folder).values() if entry.is_file(follow_symlinks=False))
 
 
-def _portable(name: Path) -> str:
-    """Zip files and URLs take only UTF-8, and on Windows a backslash would start a folder."""
+def _portable_name(name: Path) -> str:
+    """Escape bytes that are not UTF-8, which zips and URLs refuse, and backslashes, which Windows takes for `/`."""
     return os.fsencode(name).decode(errors="backslashreplace").replace("\\", "%5C")

@@ -7,22 +7,17 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from lanes.config.model.secret import Publish
 from lanes.errors import LanesError
-from lanes.publish.folder_publisher import FolderPublisher
+from lanes.plugins import find_plugin
+from lanes.publish.plugin_publisher import PluginPublisher
+from lanes.publish.publisher import Publisher, PublishTarget
 from lanes.publish.staging import stage
 from lanes.secrets.masker import Masker
 
-# result.json goes last: whoever finds it there may take the run to be complete.
+# result.json is sent last, because a reader that finds it may assume that the other files have arrived.
 REPORTS = ("junit.xml", "report.html", "result.json")
-
-
-class Publisher(Protocol):
-    def put(self, name: str, file: Path) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def publish_job(
@@ -34,29 +29,36 @@ def publish_job(
     seconds: float = math.inf,
     scratch: Path | None = None,
 ) -> None:
-    """The job's folder must have been scrubbed. The zip is made in `scratch`, which a killed run's teardown removes."""
+    """Publish one job's folder as a zip, with its images and videos beside it. Raise `LanesError` on failure.
+
+    The caller must already have removed secrets from the folder. Temporary files go in `scratch`, where crash recovery
+    finds and removes them.
+    """
     with (
-        _store(target, root, seconds, job_dir, run_folder) as store,
+        _publishing(target, root, seconds, job_dir, run_folder, scratch) as publisher,
         tempfile.TemporaryDirectory(prefix="lanes-", dir=scratch) as staging,
     ):
         for name, file in stage(run_folder, job_dir, Path(staging)).items():
-            store.put(f"{run_id}/{name}", file)
+            publisher.put(f"{run_id}/{name}", file)
 
 
 def publish_reports(target: Publish, root: Path, run_folder: Path, run_id: str, seconds: float = math.inf) -> None:
-    with _store(target, root, seconds, "the reports", run_folder) as store:
+    """Publish those of the run's reports that exist. Raise `LanesError` on failure."""
+    with _publishing(target, root, seconds, "the reports", run_folder) as publisher:
         for name in REPORTS:
             if (run_folder / name).is_file():
-                store.put(f"{run_id}/{name}", run_folder / name)
+                publisher.put(f"{run_id}/{name}", run_folder / name)
 
 
 @contextmanager
-def _store(target: Publish, root: Path, seconds: float, what: str, run_folder: Path) -> Iterator[Publisher]:
-    """Whatever fails inside the block becomes one message, with the remedy and without the token."""
+def _publishing(
+    target: Publish, root: Path, seconds: float, what: str, run_folder: Path, scratch: Path | None = None
+) -> Iterator[Publisher]:
+    """Open the publisher, and turn a failure inside the block into one `LanesError` that does not show the token."""
     token = os.environ.get(target.token or "", "").strip()
     try:
-        with closing(_open(target, root, token, seconds)) as store:
-            yield store
+        with closing(_create_publisher(target, root, token, seconds, scratch)) as publisher:
+            yield publisher
     except (LanesError, OSError, ValueError) as error:
         message = (
             f"Could not publish {what} to {target.to}: {error}. "
@@ -65,11 +67,12 @@ def _store(target: Publish, root: Path, seconds: float, what: str, run_folder: P
         raise LanesError(Masker([token]).mask_text(message)) from None
 
 
-def _open(target: Publish, root: Path, token: str, seconds: float) -> Publisher:
-    if not target.is_url:
-        return FolderPublisher(root / os.path.expanduser(target.to))
+def _create_publisher(target: Publish, root: Path, token: str, seconds: float, scratch: Path | None) -> Publisher:
     if target.token and not token and target.if_missing != "run":
         raise LanesError(f"{target.token} is not set")
-    from lanes.publish.http_publisher import HttpPublisher
-
-    return HttpPublisher(target.to, token, seconds)
+    plugin = find_plugin("publisher", target.scheme)
+    destination = PublishTarget(url=target.to, root=root, token=token, seconds=seconds)
+    if not plugin.is_builtin:
+        return PluginPublisher(plugin, destination, scratch)
+    publisher: Publisher = plugin.create(destination, methods=["put", "close"])
+    return publisher

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import get_args
 
 from lanes.app.merge_runs import merge
-from lanes.cli.selection_arguments import add_shared_flags
+from lanes.cli.selection_arguments import add_shared_flags, requested_reporters
+from lanes.config.load import configured_reporters
 from lanes.config.model.field_types import System
 from lanes.errors import suggest
 from lanes.plan.request import Request
@@ -26,11 +27,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="+", type=Path, metavar="PATH", help="a run folder, a JUnit file, or a folder of either")
     add("--out", required=True, type=Path, metavar="DIR", help="the merged run folder")
     add("--lane", action="append", default=[], metavar="NAME", help="require this lane (default: every lane)")
-    add("--expect", action="append", default=[], type=_lane_on_system, metavar="LANE:OS", help="require it on that OS")
+    add(
+        "--expect",
+        action="append",
+        default=[],
+        type=_parse_lane_and_system,
+        metavar="LANE:OS",
+        help="require it on that OS",
+    )
     add("--finish", action="store_true", help="run the jobs that wait for every shard")
     add(
         "--min-tests",
-        type=_count,
+        type=_parse_count,
         metavar="N",
         help="require N executed tests in plain files (default: 1)",
     )
@@ -39,26 +47,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    request = Request(folder=args.given_folder, slots=args.slots, ci=args.ci, github_check=args.github_check)
-    lanes = [*((lane, "") for lane in args.lane), *args.expect]
+    request = Request(
+        folder=args.given_folder,
+        slots=args.slots,
+        ci=args.ci,
+        github_check=args.github_check,
+        reporters=(*configured_reporters(Path.cwd()), *requested_reporters(args)),
+    )
+    lanes_on_any_system = [(lane, "") for lane in args.lane]
     return merge(
         args.paths,
         args.out,
         request,
-        lanes=lanes,
+        lanes=lanes_on_any_system + args.expect,
         finish=args.finish,
         save_timings=args.save_timings,
         min_tests=args.min_tests,
     ).exit_code
 
 
-def _count(text: str) -> int:
+def _parse_count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more.")
     return int(text)
 
 
-def _lane_on_system(text: str) -> tuple[str, str]:
+def _parse_lane_and_system(text: str) -> tuple[str, str]:
     lane, _, system = text.rpartition(":")
     if not lane or system not in SYSTEMS:
         raise argparse.ArgumentTypeError(f"{text!r} does not end in a colon and a system. {suggest(system, SYSTEMS)}")

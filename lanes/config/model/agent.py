@@ -3,9 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from lanes.config.model.field_types import Duration, Section
-
-Vendor = Literal["claude", "codex", "gemini", "cursor"]
+from lanes.config.model.field_types import Duration, Section, VendorName
 
 _APPROVAL = (
     r"^--dangerously-|^(-y|-f|--force|--approve-mcps|--yolo)(=|$)"  # flags
@@ -27,7 +25,7 @@ class Assertions(Section, frozen=True, kw_only=True):
 
 
 class Agent(Section, frozen=True, kw_only=True):
-    vendor: Vendor
+    vendor: Annotated[VendorName, "The agent to run: claude, codex, gemini, cursor, or one that a plugin adds."]
     prompt: str
     model: str | None = None
     bin: Annotated[str | None, "The program, where it is not the vendor's usual one on the PATH."] = None

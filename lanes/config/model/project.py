@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import field
 
 from lanes.config.model.ci_settings import LaneCi, ProjectCi
-from lanes.config.model.field_types import Command, Only, Positive, Section
+from lanes.config.model.field_types import Command, Only, Positive, ReporterName, Section
 from lanes.config.model.secret import Publish, Require
 from lanes.config.model.suite import Suite
 
@@ -23,6 +23,7 @@ class ProjectSettings(Section, frozen=True, kw_only=True):
 
     suites: Annotated[dict[str, Suite], "Test suites that lanes share."] = {}
     publish: Annotated[Publish | None, "Where teardown sends artifacts."] = None
+    reporters: Annotated[tuple[ReporterName, ...], "Reporter plugins to use in addition to the usual output."] = ()
     ci: Annotated[ProjectCi, "Settings for generated pipelines."] = field(default_factory=ProjectCi)
 
 

@@ -1,14 +1,16 @@
 """A test suite that lanes share."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from lanes.config.model.field_types import Command, Glob, Section
+from lanes.config.model.field_types import Command, Glob, RunnerName, Section
 
 REST = ("rest",)
 
 
 class Suite(Section, frozen=True, kw_only=True):
-    runner: Annotated[Literal["pytest"] | None, "Lanes injects a plugin that lists, selects and reports."] = None
+    runner: Annotated[RunnerName | None, "The runner that lists and runs the tests: pytest, or one from a plugin."] = (
+        None
+    )
     list: Annotated[Command | None, "A command that prints one test id a line."] = None
     files: Annotated[tuple[Glob, ...], "Each matching file is one test id."] = ()
     split: Annotated[dict[str, tuple[str, ...]], "For each lane, globs on the test id, or `rest`."] = {}

@@ -1,0 +1,170 @@
+"""Finds and loads runners, reporters, publishers and agent vendors by name, and names a plugin that fails.
+
+Packages register these as entry points. Lanes registers its own in the same groups, and repeats them in `BUILTINS`.
+A run that names only built-in ones therefore never imports `importlib.metadata` or searches the installed packages.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from lanes.errors import JobError, LanesError, UsageError, suggest
+
+PluginKind = Literal["runner", "reporter", "publisher", "agent"]
+
+LANES_DISTRIBUTION = "nox-lanes"
+
+# A test keeps this table equal to the entry points in pyproject.toml.
+BUILTINS: dict[PluginKind, dict[str, str]] = {
+    "runner": {"pytest": "lanes.runners.pytest.pytest_runner:PytestRunner"},
+    "reporter": {
+        "terminal": "lanes.app.builtin_reporters:create_terminal_reporter",
+        "github": "lanes.app.builtin_reporters:create_github_reporter",
+        "teamcity": "lanes.app.builtin_reporters:create_teamcity_reporter",
+    },
+    "publisher": {
+        "file": "lanes.publish.folder_publisher:FolderPublisher",
+        "http": "lanes.publish.http_publisher:HttpPublisher",
+        "https": "lanes.publish.http_publisher:HttpPublisher",
+    },
+    "agent": {
+        "claude": "lanes.trajectory.agents.builtin_vendors:ClaudeCode",
+        "codex": "lanes.trajectory.agents.builtin_vendors:CodexCli",
+        "gemini": "lanes.trajectory.agents.builtin_vendors:GeminiCli",
+        "cursor": "lanes.trajectory.agents.builtin_vendors:CursorAgent",
+    },
+}
+
+
+class PluginError(JobError):
+    """A plugin failed or broke its protocol. The message names the plugin and the package that provides it."""
+
+
+class Plugin(Struct, frozen=True):
+    """One entry point. Its code is not imported until `load` or `create` is called."""
+
+    kind: PluginKind
+    name: str
+    target: str  # The entry point's value, as "module:attribute".
+    distribution: str = LANES_DISTRIBUTION
+    version: str = ""
+
+    def __str__(self) -> str:
+        return f"the {self.kind} plugin {self.name!r} (from {self.package})"
+
+    @property
+    def package(self) -> str:
+        """The name and the version of the distribution that provides the plugin."""
+        return f"{self.distribution} {self.version}".strip()
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.name in BUILTINS[self.kind]
+
+    def load(self) -> Any:
+        """Import and return the class or function that the entry point names."""
+        module, _, attributes = self.target.partition(":")
+        with self.guard("its import"):
+            factory = import_module(module)
+            for attribute in filter(None, attributes.split(".")):
+                factory = getattr(factory, attribute)
+        if not callable(factory):
+            raise self.error(f"points to {self.target}, which is neither a class nor a function")
+        return factory
+
+    def create(self, *arguments: object, methods: Iterable[str]) -> Any:
+        """Call the entry point with `arguments`, and return the result after checking that it has `methods`."""
+        factory = self.load()
+        with self.guard("its constructor"):
+            instance = factory(*arguments)
+            missing = [name for name in methods if not callable(getattr(instance, name, None))]
+        if missing:
+            raise self.error(f"gave an object of type {type(instance).__name__}, which has no method {missing[0]!r}")
+        return instance
+
+    @contextmanager
+    def guard(self, action: str, passing: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
+        """Turn an exception or a `sys.exit` inside the block into a `PluginError` that names the plugin and `action`.
+
+        Exceptions of the types in `passing`, and all exceptions from a built-in plugin, are left as they are.
+        """
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            if self.is_builtin or isinstance(error, (PluginError, *passing)):
+                raise
+            raise self.error(f"failed in {action}: {_describe(error)}") from error
+
+    def call(self, instance: object, method: str, *arguments: object) -> None:
+        """Call a method that must return nothing, under `guard`.
+
+        A returned value means that the work may not have been done, as with `async def` or `return False`.
+        """
+        with self.guard(method):
+            returned = getattr(instance, method)(*arguments)
+        if returned is not None:
+            raise self.error(f"returned a value of type {type(returned).__name__} from {method}, instead of None")
+
+    def error(self, problem: str) -> PluginError:
+        """Return the error for `problem`, which is a phrase such as "returned no command"."""
+        return PluginError(f"{self} {problem}")
+
+
+def find_plugin(kind: PluginKind, name: str) -> Plugin:
+    """Return the plugin with this name, or raise `UsageError` unless exactly one package provides it.
+
+    A built-in name always gives the built-in plugin, so installing a package cannot change what a config means.
+    """
+    if name in BUILTINS[kind]:
+        return Plugin(kind, name, BUILTINS[kind][name])
+    matching = [plugin for plugin in _installed_plugins(kind) if plugin.name == name]
+    if not matching:
+        names = plugin_names(kind)
+        hint = suggest(name, names)
+        if not hint.startswith("Choose"):
+            hint += f" Choose from: {', '.join(names)}."
+        raise UsageError(f"no {kind} named {name!r} is installed. {hint} For another, install its plugin beside Lanes.")
+    if len(matching) > 1:
+        packages = " and ".join(sorted(plugin.package for plugin in matching))
+        raise UsageError(f"the {kind} name {name!r} is claimed by {packages}. Uninstall all but one of them.")
+    return matching[0]
+
+
+def require_plugin(kind: PluginKind, name: str) -> None:
+    """Raise `UsageError` unless the named plugin can be imported. Call this before any job starts."""
+    if name in BUILTINS[kind]:
+        return
+    try:
+        find_plugin(kind, name).load()
+    except PluginError as error:
+        raise UsageError(f"{error}. Repair or reinstall that package.") from None
+
+
+def plugin_names(kind: PluginKind) -> list[str]:
+    """Return the sorted names of all plugins of one kind. This searches the installed packages."""
+    installed = {plugin.name for plugin in _installed_plugins(kind)}
+    return sorted(installed.union(BUILTINS[kind]))
+
+
+@cache
+def _installed_plugins(kind: PluginKind) -> list[Plugin]:
+    from importlib.metadata import entry_points
+
+    plugins = []
+    for entry in entry_points(group=f"lanes.{kind}s"):
+        assert entry.dist is not None
+        target = entry.value.partition("[")[0].replace(" ", "")  # A value may end in a list of extras.
+        plugins.append(Plugin(kind, entry.name, target, entry.dist.name, entry.dist.version))
+    return plugins
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"it called sys.exit({error.code!r})"
+    if isinstance(error, LanesError):
+        return str(error).removesuffix(".")
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

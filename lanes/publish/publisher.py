@@ -1,0 +1,31 @@
+"""The interface that a publisher implements. `lanes.api` exports these names."""
+
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class PublishTarget(Struct, frozen=True, kw_only=True):
+    """The one argument of an entry point in the group `lanes.publishers`, which returns a `Publisher`."""
+
+    url: str  # The config's `publish.to`. Its scheme is the name of the entry point.
+    root: Path  # The project's folder, which a relative path starts from.
+    token: str  # The value of the variable that `publish.token` names, or "".
+    seconds: float  # The time left for all files. It is infinite unless the run was stopped.
+
+
+class Publisher(Protocol):
+    """A connection to the place where a run's files are stored.
+
+    Lanes creates one for each job and one for the run's reports. Several may exist at once, in different processes.
+    """
+
+    def put(self, name: str, file: Path) -> None:
+        """Store the file's content under `name`, which is a relative path with `/`, or raise an exception.
+
+        `lanes publish` and crash recovery may send a name again, and that must succeed.
+        """
+
+    def close(self) -> None:
+        """Finish storing and release the connection. Lanes calls this even after `put` has failed."""

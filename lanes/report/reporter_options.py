@@ -1,0 +1,14 @@
+"""What a reporter is created with. `lanes.api` exports it."""
+
+from collections.abc import Mapping
+from typing import TextIO
+
+from msgspec import Struct
+
+
+class ReporterOptions(Struct, frozen=True, kw_only=True):
+    """The one argument of an entry point in the group `lanes.reporters`, which returns a `Reporter`."""
+
+    stream: TextIO  # The run's standard output, which all reporters share.
+    environ: Mapping[str, str]  # Lanes' own environment, where a reporter finds its settings.
+    for_merge: bool = False  # With --for-merge, a later `lanes merge` reports this run's tests again.

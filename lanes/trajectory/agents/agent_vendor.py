@@ -1,0 +1,81 @@
+"""The interface that an agent vendor implements. `lanes.api` exports these names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+
+class AgentRequest(Struct, frozen=True, kw_only=True):
+    """One prompt for an agent, with the job's settings."""
+
+    prompt: str
+    model: str | None
+    program: str | None  # The job's `agent.bin`, which replaces the vendor's usual program.
+    args: Sequence[str]  # The job's `agent.args`.
+    approve: bool  # Permission prompts may be switched off only if this is true.
+    in_container: bool
+    env: Mapping[str, str]  # The job's variables.
+
+
+class AgentCommand(Struct, frozen=True, kw_only=True):
+    """A command that runs the agent and prints its transcript on standard output."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str] = {}  # These variables are set on top of the job's.
+
+
+class AgentVendor(Protocol):
+    """A coding agent that `agent.vendor` can name. Register the class in the entry-point group `lanes.agents`.
+
+    Lanes creates instances without arguments. If the agent prints a format that Lanes does not read, the same class
+    also implements `TranscriptParser`.
+    """
+
+    credentials: str  # The variables that log the agent in, as words for a message: "ACME_KEY or ACME_TOKEN".
+
+    def command_for(self, request: AgentRequest) -> AgentCommand:
+        """Return the command that runs the prompt once, without asking for input."""
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    """Text from the user or the agent. The agent's last message is its final answer."""
+
+    role: Literal["user", "agent"]
+    text: str
+
+
+class ToolCall(Struct, frozen=True, kw_only=True):
+    """The start of a tool call."""
+
+    id: str
+    name: str
+    arguments: Any = None  # A JSON value, or None if the transcript does not record the arguments.
+
+
+class ToolResult(Struct, frozen=True, kw_only=True):
+    """The end of the tool call with the same `id`."""
+
+    id: str
+    succeeded: bool
+    output: Any = None  # A JSON value.
+
+
+class TurnEnded(Struct, frozen=True, kw_only=True):
+    """The agent has finished. A transcript that does not end with this event is incomplete, and cannot pass."""
+
+    succeeded: bool
+    error: str = ""
+
+
+TranscriptEvent = Message | ToolCall | ToolResult | TurnEnded
+
+
+class TranscriptParser(Protocol):
+    """Translates a transcript that has one JSON object on each line. Each reading gets a new instance."""
+
+    def parse_event(self, event: Mapping[str, Any]) -> Iterable[TranscriptEvent] | None:
+        """Return what one line means, or None if its kind is unknown.
+
+        Lanes searches an unknown line for signs of a tool call, so that no rule passes because a call went unread.
+        """

@@ -1,0 +1,65 @@
+"""Reads a transcript through the parser of an agent plugin."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import msgspec
+
+from lanes.plugins import Plugin, find_plugin
+from lanes.trajectory.agents.agent_vendor import Message, ToolCall, ToolResult, TranscriptEvent, TurnEnded
+from lanes.trajectory.json_values import Object
+from lanes.trajectory.transcripts.formats.base import Reader
+
+
+def reader_for(vendor: str) -> type[Reader] | None:
+    """Return the reader for this vendor's own format, or None if it prints a format that Lanes recognises."""
+    plugin = find_plugin("agent", vendor)
+    if plugin.is_builtin or not hasattr(plugin.create(methods=["command_for"]), "parse_event"):
+        return None
+    return type("PluginReader", (_PluginReader,), {"plugin": plugin, "format": vendor})
+
+
+class _PluginReader(Reader):
+    """Records the events that a plugin's `parse_event` returns, after checking their types."""
+
+    plugin: ClassVar[Plugin]
+
+    def __init__(self, write: Callable[[str], object] | None = None) -> None:
+        super().__init__(write)
+        self._parser = self.plugin.create(methods=["parse_event"])
+
+    @staticmethod
+    def claims(event: Object) -> bool:
+        return False  # This format is chosen by the job's vendor, and never by looking at the transcript.
+
+    def read(self, event: Object) -> bool:
+        with self.plugin.guard("parse_event"):
+            returned = self._parser.parse_event(event)
+            if returned is None:
+                return False
+            parsed_events = [_validated(parsed) for parsed in returned]
+        for parsed in parsed_events:
+            self._record(parsed)
+        return True
+
+    def _record(self, event: TranscriptEvent) -> None:
+        match event:
+            case Message(role="user"):
+                self.prompt(event.text)
+            case Message():
+                self.transcript.outcome = "incomplete"
+                self.say(event.text)
+            case ToolCall():
+                self.add_call(event.id, event.name, event.arguments)
+            case ToolResult():
+                self.answer(self.find(event.id), "ok" if event.succeeded else "error", event.output)
+            case TurnEnded():
+                self.close_turn("success" if event.succeeded else "failure", event.error)
+
+
+def _validated(event: object) -> TranscriptEvent:
+    """Return a copy of the event, or raise an exception if it or one of its fields has the wrong type."""
+    if not isinstance(event, TranscriptEvent):
+        raise TypeError(f"it returned a value of type {type(event).__name__}, which is not a transcript event")
+    copy: TranscriptEvent = msgspec.json.decode(msgspec.json.encode(event), type=type(event))
+    return copy
