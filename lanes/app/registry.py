@@ -1,32 +1,15 @@
-"""Which workspace, place and driver a job gets. Each is imported only when a job needs it."""
+"""Gives the engine the factories that make a job's workspace, executor, runner, cache look-up and teardown."""
 
 from collections.abc import Callable
 
 from lanes.engine.job_context import Factories, JobContext
-from lanes.engine.protocols import Executor, Launcher, Runner, Workspace
-from lanes.executors.host.host_executor import HostExecutor
+from lanes.engine.protocols import Launcher, Runner
+from lanes.executors.executor_factory import create_executor
 from lanes.results import JobResult
 from lanes.runners.command_launcher import CommandLauncher
 from lanes.runners.plain_runner import PlainRunner
-from lanes.teardown.normal_end import NormalTeardown
-from lanes.workspace.checkout import Checkout
-
-
-def _workspace(ctx: JobContext) -> Workspace:
-    if ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.caches:
-        return Checkout(ctx)
-    from lanes.workspace.prepared_workspace import PreparedWorkspace
-
-    return PreparedWorkspace(ctx, Checkout(ctx))
-
-
-def _executor(ctx: JobContext) -> Executor:
-    host = HostExecutor(ctx)
-    if not (ctx.job.definition.container or ctx.job.definition.services):
-        return host
-    from lanes.executors.docker.docker_executor import executor_for
-
-    return executor_for(ctx, host)
+from lanes.teardown.teardown_factory import create_teardown
+from lanes.workspace.workspace_factory import create_workspace
 
 
 def _launcher(ctx: JobContext) -> Launcher | None:
@@ -59,4 +42,6 @@ def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
     return run_through_cache(ctx, run)
 
 
-FACTORIES = Factories(workspace=_workspace, executor=_executor, runner=_runner, cached=_cached, teardown=NormalTeardown)
+FACTORIES = Factories(
+    workspace=create_workspace, executor=create_executor, runner=_runner, cached=_cached, teardown=create_teardown
+)

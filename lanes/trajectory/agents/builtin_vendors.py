@@ -23,10 +23,11 @@ class ClaudeCode:
         if request.approve:
             options.append("--dangerously-skip-permissions")
         options += _job_options(request)
+        argv = [request.program or "claude", "-p"]
         if request.prompt.startswith("-"):
-            arguments = [*options, "--", request.prompt]
+            argv += [*options, "--", request.prompt]
         else:
-            arguments = [request.prompt, *options]
+            argv += [request.prompt, *options]
 
         # Without this variable, the stream leaves out the calls of a sub-agent's own sub-agents.
         env = {"CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": request.env.get("CLAUDE_CODE_FORWARD_SUBAGENT_TEXT", "1")}
@@ -34,7 +35,7 @@ class ClaudeCode:
             # Claude Code refuses to skip its prompts as root, unless it is told that it is contained:
             # https://github.com/anthropics/claude-code/issues/3490
             env["IS_SANDBOX"] = "1"
-        return AgentCommand(argv=[request.program or "claude", "-p", *arguments], env=env)
+        return AgentCommand(argv=argv, env=env)
 
 
 class CodexCli:
@@ -49,7 +50,7 @@ class CodexCli:
         elif not any(argument.startswith(("--sandbox", "-s")) for argument in request.args):
             argv += ["--sandbox", "workspace-write"]  # Codex refuses this option if it is given twice.
         argv += _job_options(request)
-        configured_servers = [] if request.in_container else optional_codex_servers(request.env)
+        configured_servers = [] if request.in_container else _optional_codex_servers(request.env)
         argv += _require_codex_servers(request.args, configured_servers)
         argv += _trailing_prompt(request.prompt)
 
@@ -100,7 +101,7 @@ def _trailing_prompt(prompt: str) -> list[str]:
     return ["--", prompt] if prompt.startswith("-") else [prompt]
 
 
-def optional_codex_servers(job_env: Mapping[str, str]) -> list[str]:
+def _optional_codex_servers(job_env: Mapping[str, str]) -> list[str]:
     """Return the MCP servers in the user's `config.toml` that are enabled, and do not say whether they are required."""
     import tomllib
 

@@ -8,18 +8,18 @@ import msgspec
 from lanes.plugins import Plugin, find_plugin
 from lanes.trajectory.agents.agent_vendor import Message, ToolCall, ToolResult, TranscriptEvent, TurnEnded
 from lanes.trajectory.json_values import Object
-from lanes.trajectory.transcripts.formats.base import Reader
+from lanes.trajectory.transcripts.formats.base import TranscriptReader
 
 
-def reader_for(vendor: str) -> type[Reader] | None:
-    """Return the reader for this vendor's own format, or None if it prints a format that Lanes recognises."""
+def plugin_formats(vendor: str) -> list[type[TranscriptReader]]:
+    """Return the reader for this vendor's own format, or no reader if it prints a format that Lanes recognises."""
     plugin = find_plugin("agent", vendor)
     if plugin.is_builtin or not hasattr(plugin.create(methods=["command_for"]), "parse_event"):
-        return None
-    return type("PluginReader", (_PluginReader,), {"plugin": plugin, "format": vendor})
+        return []
+    return [type("PluginReader", (_PluginReader,), {"plugin": plugin, "format": vendor})]
 
 
-class _PluginReader(Reader):
+class _PluginReader(TranscriptReader):
     """Records the events that a plugin's `parse_event` returns, after checking their types."""
 
     plugin: ClassVar[Plugin]
@@ -29,8 +29,8 @@ class _PluginReader(Reader):
         self._parser = self.plugin.create(methods=["parse_event"])
 
     @staticmethod
-    def claims(event: Object) -> bool:
-        return False  # This format is chosen by the job's vendor, and never by looking at the transcript.
+    def recognises(event: Object) -> bool:
+        return True  # This reader is offered only for a transcript that the plugin's own agent printed.
 
     def read(self, event: Object) -> bool:
         with self.plugin.guard("parse_event"):
@@ -45,16 +45,16 @@ class _PluginReader(Reader):
     def _record(self, event: TranscriptEvent) -> None:
         match event:
             case Message(role="user"):
-                self.prompt(event.text)
+                self.add_prompt(event.text)
             case Message():
                 self.transcript.outcome = "incomplete"
-                self.say(event.text)
+                self.add_agent_text(event.text)
             case ToolCall():
                 self.add_call(event.id, event.name, event.arguments)
             case ToolResult():
-                self.answer(self.find(event.id), "ok" if event.succeeded else "error", event.output)
+                self.add_result(self.find_call(event.id), "ok" if event.succeeded else "error", event.output)
             case TurnEnded():
-                self.close_turn("success" if event.succeeded else "failure", event.error)
+                self.end_turn("success" if event.succeeded else "failure", event.error)
 
 
 def _validated(event: object) -> TranscriptEvent:

@@ -15,8 +15,9 @@ from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
 from lanes.outcome import Finding, FindingKind
 from lanes.trajectory.agents.agent_findings import judge_agent_run
+from lanes.trajectory.agents.plugin_transcript import plugin_formats
 from lanes.trajectory.agents.sandbox_escape import find_checkout, find_checkout_path
-from lanes.trajectory.agents.vendors import agent_argv, agent_env, login_remedy, optional_codex_servers, recording_env
+from lanes.trajectory.agents.vendors import agent_command, login_remedy, recording_env
 from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.read_transcript import read_transcript
@@ -118,14 +119,12 @@ def _agent_process(supervisor: Supervisor) -> ProcessSpec:
     job = supervisor.job.definition
     assert job.agent
     on_host = supervisor.executor.sees_host_files
-    servers = []
-    if job.agent.vendor == "codex" and on_host:
-        servers = optional_codex_servers(supervisor.env)
-    argv = agent_argv(job.agent, in_container=not on_host, configured_servers=servers)
+    command = agent_command(job.agent, supervisor.env, in_container=not on_host)
+    argv = list(command.argv)
     program_in_checkout = supervisor.paths.project / argv[0]
     if "/" in argv[0] and job.workspace == "sandbox" and on_host and program_in_checkout.exists():
         argv[0] = str(program_in_checkout)  # The agent's program is not among the files that a sandbox gets.
-    return ProcessSpec(command=argv, env=agent_env(job.agent, supervisor.env, in_container=not on_host))
+    return ProcessSpec(command=argv, env=dict(command.env))
 
 
 def _find_server_failure_in_log(log: Path, start: int) -> str:
@@ -152,12 +151,16 @@ def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> T
     """
     folder = supervisor.paths.folder
     masker = supervisor.output.masker
+    agent = supervisor.job.definition.agent
+    formats = plugin_formats(agent.vendor) if agent else []
     try:
         with (folder / TEXT_FILE).open("w", encoding="utf-8") as text:
             # The text is masked again, because reading joins a secret that the agent streamed in several chunks.
-            transcript = read_transcript(folder / RAW_FILE, lambda line: text.write(masker.clean(line)), name, source)
+            transcript = read_transcript(
+                folder / RAW_FILE, lambda line: text.write(masker.clean(line)), name, source, formats
+            )
         if not filecmp.cmp(folder / RAW_FILE, source, shallow=False):
-            transcript.unmasked = read_transcript(source, name=name)
+            transcript.unmasked = read_transcript(source, name=name, preferred_formats=formats)
     except LanesError as error:
         (folder / TEXT_FILE).unlink()
         return str(error)

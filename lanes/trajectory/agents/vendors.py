@@ -1,15 +1,12 @@
 """Asks a job's agent vendor, built in or from a plugin, for the command that runs the job's prompt."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import msgspec
 
 from lanes.config.model.agent import Agent
 from lanes.plugins import find_plugin
 from lanes.trajectory.agents.agent_vendor import AgentCommand, AgentRequest
-from lanes.trajectory.agents.builtin_vendors import _require_codex_servers, optional_codex_servers
-
-__all__ = ["agent_argv", "agent_command", "agent_env", "login_remedy", "optional_codex_servers", "recording_env"]
 
 # Claude Code starts its turn without a slow MCP server, and never reports that it then failed. With these variables it
 # waits until each server has connected or failed, which its own `MCP_TIMEOUT` limits.
@@ -36,20 +33,6 @@ def agent_command(agent: Agent, job_env: Mapping[str, str], in_container: bool) 
         argv = msgspec.convert(list(command.argv), list[str])
         env = msgspec.convert(dict(command.env), dict[str, str])
     return AgentCommand(argv=argv, env=env)
-
-
-def agent_argv(agent: Agent, in_container: bool, configured_servers: Sequence[str] = ()) -> list[str]:
-    argv = list(agent_command(agent, {}, in_container).argv)
-    if configured_servers:
-        end = -2 if agent.prompt.startswith("-") else -1
-        argv[end:end] = _require_codex_servers(agent.args, configured_servers)[
-            len(_require_codex_servers(agent.args, ())) :
-        ]
-    return argv
-
-
-def agent_env(agent: Agent, job_env: Mapping[str, str], in_container: bool) -> dict[str, str]:
-    return dict(agent_command(agent, job_env, in_container).env)
 
 
 def recording_env(job_env: Mapping[str, str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 import pytest
 
 from lanes.config.model.agent import Agent
-from lanes.trajectory.agents.vendors import agent_argv, agent_env, optional_codex_servers
+from lanes.trajectory.agents.vendors import agent_command
 
 APPROVALS = {
     "claude": "--dangerously-skip-permissions",
@@ -9,6 +9,10 @@ APPROVALS = {
     "gemini": "yolo",
     "cursor": "--force",
 }
+
+
+def agent_argv(agent, in_container, **job_env):
+    return agent_command(agent, job_env, in_container).argv
 
 
 @pytest.mark.parametrize(("vendor", "flag"), APPROVALS.items())
@@ -48,18 +52,17 @@ def test_codex_must_start_each_server_that_the_job_defines():
 
 
 def test_codex_must_start_each_server_of_its_config_file_that_leaves_it_open(tmp_path):
-    assert optional_codex_servers({"HOME": str(tmp_path)}) == []
+    assert "-c" not in agent_argv(Agent(vendor="codex", prompt="Go."), in_container=False, HOME=str(tmp_path))
     (tmp_path / ".codex").mkdir()
     config = '[mcp_servers]\na = {command = "a"}\nb = {required = false}\nc = {enabled = false}\n'
     (tmp_path / ".codex/config.toml").write_text(config)
-    servers = optional_codex_servers({"HOME": str(tmp_path)})
-    argv = agent_argv(Agent(vendor="codex", prompt="Go."), in_container=False, configured_servers=servers)
+    argv = agent_argv(Agent(vendor="codex", prompt="Go."), in_container=False, HOME=str(tmp_path))
     assert argv[-4:] == ["workspace-write", "-c", "mcp_servers.a.required=true", "Go."]
 
 
 def test_an_agent_is_asked_for_the_evidence_that_it_leaves_out_by_default():
     def env(vendor, **job_env):
-        return agent_env(Agent(vendor=vendor, prompt="Go."), job_env, in_container=False)
+        return agent_command(Agent(vendor=vendor, prompt="Go."), job_env, in_container=False).env
 
     assert env("claude") == {"CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": "1"}
     assert env("codex") == {"RUST_LOG": "error,codex_mcp=warn"}
