@@ -1,1 +1,1 @@
-"""Proves that nothing is missing or duplicated: tests within a suite, and runs within a merge."""
+"""Checks that nothing is missing or duplicated: the tests of a suite across jobs, and the input runs of a merge."""

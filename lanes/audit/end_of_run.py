@@ -1,4 +1,4 @@
-"""What only the end of a run can tell, because it spans the jobs."""
+"""The audits at the end of a run, which need the results of several jobs: test filters, and tests left to a lane."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from lanes.injected.partition import LOCAL_ONLY, matcher
 from lanes.injected.pytest_options import LISTING_FLAGS
 from lanes.plan.request import Plan
 from lanes.plan.shard import is_divided
-from lanes.results import GREEN, RunResult
+from lanes.results import GREEN, JobResult, RunResult
 from lanes.run_outcome import counts_against
 from lanes.runners.suites.split_problems import nearest
 from lanes.runners.suites.suite_record import Record, read_record
@@ -15,39 +15,63 @@ from lanes.text import list_briefly
 
 
 def review(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], str]) -> str | None:
-    """Adds the tests that fell between lanes to the result. Returns the message for a filter that matched nothing."""
-    parts = [
-        (job, folder / job.dir) for job in result.jobs if job.id in plan.jobs and is_divided(plan, plan.jobs[job.id])
-    ]
-    if not LISTING_FLAGS.isdisjoint(plan.request.args):  # pytest has shown Lanes no inventory
+    """Audit the suites of a run whose jobs have all ended, and add the tests that no lane ran to `result`.
+
+    A run with `--filter` leaves tests out on purpose, so only its filters are checked. The return value is the usage
+    error for the filters that matched no test, or None.
+    """
+    if not LISTING_FLAGS.isdisjoint(plan.request.args):  # With these flags, pytest reports no inventory to Lanes.
         return None
+    suite_jobs = []
+    for job in result.jobs:
+        if job.id in plan.jobs and is_divided(plan, plan.jobs[job.id]):
+            suite_jobs.append((job, folder / job.dir))
     if plan.request.filters:
-        # A job that is not green may not have shown its whole inventory. One that may fail must not hide a typo.
-        if any(counts_against(job) for job, _ in parts) or all(job.outcome not in GREEN for job, _ in parts):
-            return None
-        records = [record for _, job_folder in parts if (record := read_record(job_folder))]
-        matched = {mask(pattern) for record in records for pattern in record.matched_filters}
-        idle = [pattern for pattern in map(mask, plan.request.filters) if pattern not in matched]
-        return "\n".join(_explain(pattern, records) for pattern in idle) or None
-    if parts and result.merged:  # a suite has waited for `merge --finish`, so the merge could not audit its lane
-        parts = [(job, folder / job.dir) for job in result.jobs]
-    if len({job.lane for job, _ in parts}) > 1 and not plan.request.args:
+        return _check_filters(plan.request.filters, suite_jobs, mask)
+
+    if suite_jobs and result.merged:  # A suite has waited for `merge --finish`, so the merge could not audit its lane.
+        suite_jobs = [(job, folder / job.dir) for job in result.jobs]
+    if len({job.lane for job, _ in suite_jobs}) > 1 and not plan.request.args:
         from lanes.audit.suites import audit_lanes
 
-        found, problems = audit_lanes(parts)
+        found, problems = audit_lanes(suite_jobs)
         result.audit.missing += found.missing
         result.problems += problems
     return None
 
 
-def _explain(pattern: str, records: Sequence[Record]) -> str:
-    lanes = {test: lane for record in records for call in record.calls for test, lane in call.inventory()}
-    start = f"The filter {pattern!r} matches no test of this run."
-    if not lanes:
-        return f"{start} Every job with a suite was skipped."
-    if elsewhere := sorted(filter(matcher([pattern]), lanes)):
-        lane = lanes[elsewhere[0]]
-        where = "is local_only: it runs off CI, in its own lane" if lane == LOCAL_ONLY else f"belongs to lane {lane!r}"
-        return f"{start} {list_briefly(elsewhere, 1)} {where}."
-    quotes = " It holds literal quotes: remove them." if pattern.strip("\"'") != pattern else ""
-    return f"{start}{quotes} {nearest(pattern, sorted(lanes))}"
+def _check_filters(
+    filters: Sequence[str], suite_jobs: Sequence[tuple[JobResult, Path]], mask: Callable[[str], str]
+) -> str | None:
+    """Return a message about the filters that matched no test, or None if there are none or that cannot be known."""
+    # A job that is not green may not have reported its whole inventory, so a filter may be right after all. A job
+    # with `allow_failure` is no such excuse, because a mistyped filter would then leave the run green.
+    jobs = [job for job, _ in suite_jobs]
+    if any(map(counts_against, jobs)) or not any(job.outcome in GREEN for job in jobs):
+        return None
+    records = []
+    matched: set[str] = set()
+    for _, job_folder in suite_jobs:
+        if record := read_record(job_folder):
+            records.append(record)
+            matched.update(map(mask, record.matched_filters))
+    unmatched = [pattern for pattern in map(mask, filters) if pattern not in matched]
+    return "\n".join(_explain_unmatched_filter(pattern, records) for pattern in unmatched) or None
+
+
+def _explain_unmatched_filter(pattern: str, records: Sequence[Record]) -> str:
+    lane_by_test: dict[str, str] = {}
+    for record in records:
+        for call in record.calls:
+            lane_by_test.update(call.inventory())
+    message = f"The filter {pattern!r} matches no test of this run."
+    if not lane_by_test:
+        return f"{message} Every job with a suite was skipped."
+    if in_other_lanes := sorted(filter(matcher([pattern]), lane_by_test)):
+        lane = lane_by_test[in_other_lanes[0]]
+        if lane == LOCAL_ONLY:
+            return f"{message} {list_briefly(in_other_lanes, 1)} is local_only: it runs off CI, in its own lane."
+        return f"{message} {list_briefly(in_other_lanes, 1)} belongs to lane {lane!r}."
+    if pattern.strip("\"'") != pattern:
+        message += " It holds literal quotes: remove them."
+    return f"{message} {nearest(pattern, sorted(lane_by_test))}"

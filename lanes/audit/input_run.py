@@ -1,4 +1,4 @@
-"""One run folder among those that are merged."""
+"""The runs that `lanes merge` reads, and the rule by which a repeated run replaces the earlier one."""
 
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from lanes.results import JobResult, RunResult, Scope
 
 
 class InputRun(Struct, kw_only=True):
+    """One run folder that was given to a merge."""
+
     result: RunResult
     folder: Path
-    replaced: set[str] = set()  # its lanes that a later try has run again
+    replaced_lanes: set[str] = set()  # A later run has repeated these lanes, so their results here do not count.
 
     @property
     def scope(self) -> Scope:
@@ -18,42 +20,61 @@ class InputRun(Struct, kw_only=True):
 
     @property
     def lanes(self) -> list[str]:
-        """Those that it was asked to run whole, and still speaks for."""
-        return [lane for lane in self.scope.lanes if lane not in self.replaced]
+        """The lanes that the run selected by name, without those that a later run has replaced."""
+        return [lane for lane in self.scope.lanes if lane not in self.replaced_lanes]
 
     @property
     def jobs(self) -> list[JobResult]:
-        return [job for job in self.result.jobs if job.lane not in self.replaced]
+        """The run's job results, without those of the lanes that a later run has replaced."""
+        return [job for job in self.result.jobs if job.lane not in self.replaced_lanes]
 
     @property
-    def picks(self) -> tuple[str, ...]:
-        """The `--matrix` arguments of a run that covers some cells, and leaves the others to other runs."""
+    def matrix_arguments(self) -> tuple[str, ...]:
+        """The run's `--matrix` arguments, if other runs can supply the cells that it left out. Otherwise empty."""
         return () if self.scope.is_filtered else tuple(sorted(self.scope.narrowed))
 
     @property
     def shard(self) -> tuple[int, int]:
+        """The run's shard as (index, number of shards). A run without `--shard` counts as shard 1 of 1."""
         return self.scope.shard or (1, 1)
 
 
-def latest_tries(parts: list[InputRun]) -> tuple[list[InputRun], list[str]]:
-    """The parts that count, in the order of their shards, and a note for each that a later try has replaced."""
-    kept, notes = [], []
-    newest: dict[object, InputRun] = {}
-    ids = {part.result.id for part in parts}
-    for part in sorted(parts, key=lambda part: (part.result.started, part.result.id), reverse=True):
-        if part.result.merged and ids.issuperset(part.result.merged):
-            continue  # an earlier merge of runs that are here themselves
-        # Another commit or config is no second try. Both stay, so that the audit sees them.
-        where = (part.scope.commit, part.scope.config, part.scope.os, part.shard, part.picks)
-        later = {
-            lane: first for lane in part.scope.lanes if (first := newest.setdefault((where, lane), part)) is not part
-        }
-        part.replaced = set(later)
-        if part.lanes or not later:
-            kept.append(part)
-        for lane, first in later.items():
-            if first.result.id != part.result.id:
+class _RetryIdentity(Struct, frozen=True):
+    """What two runs of a lane must have in common for the later one to count as a retry of the earlier one.
+
+    A run of another commit or config is no retry. Both runs are kept, so that the audit reports the difference.
+    """
+
+    commit: str
+    config: str
+    system: str
+    shard: tuple[int, int]
+    matrix_arguments: tuple[str, ...]
+
+
+def drop_replaced_runs(runs: list[InputRun]) -> tuple[list[InputRun], list[str]]:
+    """Return the runs that count, sorted by system and shard, and a note for each lane that a later run replaces.
+
+    A run that is replaced for only some of its lanes still counts, with those lanes in its `replaced_lanes`.
+    """
+    kept = []
+    notes = []
+    newest: dict[tuple[_RetryIdentity, str], InputRun] = {}
+    ids = {run.result.id for run in runs}
+    for run in sorted(runs, key=lambda run: (run.result.started, run.result.id), reverse=True):
+        if run.result.merged and ids.issuperset(run.result.merged):
+            continue  # This is an earlier merge of runs that are all inputs themselves.
+        identity = _RetryIdentity(run.scope.commit, run.scope.config, run.scope.os, run.shard, run.matrix_arguments)
+        run.replaced_lanes = set()
+        for lane in dict.fromkeys(run.scope.lanes):
+            later = newest.setdefault((identity, lane), run)
+            if later is run:
+                continue
+            run.replaced_lanes.add(lane)
+            if later.result.id != run.result.id:  # A copy of the same run needs no note.
                 notes.append(
-                    f"For lane {lane}, {first.folder} replaces the earlier try {part.folder} ({part.result.outcome})."
+                    f"For lane {lane}, {later.folder} replaces the earlier try {run.folder} ({run.result.outcome})."
                 )
-    return sorted(kept, key=lambda part: (part.scope.os, part.shard, part.scope.lanes)), notes
+        if run.lanes or not run.replaced_lanes:
+            kept.append(run)
+    return sorted(kept, key=lambda run: (run.scope.os, run.shard, run.scope.lanes)), notes

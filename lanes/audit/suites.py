@@ -1,4 +1,7 @@
-"""Audits that span jobs: the shards of each job, and the lanes of each suite. They need only the run folders."""
+"""Audits a suite's tests across jobs: over the shards of each job, and over the lanes of each suite.
+
+The audit reads only the jobs' results and their `suite.json` files, so it works on run folders from other machines.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,125 +11,130 @@ from pathlib import Path
 from msgspec import Struct
 
 from lanes.injected.partition import LOCAL_ONLY
-from lanes.plan.timings import COMMITTED, Timings, read_timings, write_timings
-from lanes.results import GREEN, PASSING, Audit, JobResult
+from lanes.plan.timings import COMMITTED
+from lanes.results import GREEN, Audit, JobResult
 from lanes.runners.pytest.unused_snapshots import unused_snapshots
 from lanes.runners.suites.suite_record import RECORD, CallRecord, Record, read_record
 from lanes.text import count, list_briefly
 
-Parts = Sequence[tuple[JobResult, Path]]  # each with its job folder
+JobFolders = Sequence[tuple[JobResult, Path]]  # Each job's result with its folder. A job appears once for each shard.
 
 
-class _Job(Struct):
+class _AuditedJob(Struct):
+    """One job, with the suite records of all of its shards."""
+
     id: str
     lane: str
-    records: list[Record] = []  # one for each shard
-    green: bool = True  # otherwise its own outcome explains what is missing
-    damaged: bool = False
+    records: list[Record] = []
+    is_green: bool = True  # If it is not, the job's own outcome explains any missing test.
+    has_damaged_record: bool = False
+
+    @property
+    def suite(self) -> str:
+        return self.records[0].suite
 
     def calls(self) -> Iterator[CallRecord]:
-        return (call for record in self.records for call in record.calls)
+        for record in self.records:
+            yield from record.calls
 
 
-def audit(parts: Parts, *, every_lane: bool) -> tuple[Audit, list[str]]:
-    """The tests that did not run exactly once on one operating system, and a sentence for each fault."""
-    jobs = _jobs(parts)
+def audit_suites(job_folders: JobFolders, *, every_lane: bool) -> tuple[Audit, list[str]]:
+    """Return the tests that did not run exactly once, and a message for each problem.
+
+    The jobs must all come from one operating system. With `every_lane`, the tests of a lane that has no job among
+    them count as missing.
+    """
+    jobs = _read_jobs(job_folders)
     found, problems = _audit_lanes(jobs, every_lane)
     for job in jobs:
-        faults = list(_audit_shards(job, found))
-        problems += [f"{job.id}: {fault}" for fault in faults if job.green]
+        shard_problems = _audit_shards(job, found)
+        if job.is_green:
+            problems += [f"{job.id}: {problem}" for problem in shard_problems]
     return found, problems
 
 
-def audit_lanes(parts: Parts) -> tuple[Audit, list[str]]:
-    """For one run: the tests that one lane left to another, which did not collect them."""
-    return _audit_lanes(_jobs(parts), every_lane=False)
+def audit_lanes(job_folders: JobFolders) -> tuple[Audit, list[str]]:
+    """Return the tests that one lane left to another lane that did not collect them, and a message for each problem.
+
+    This audits a single run, which need not hold every shard or every lane.
+    """
+    return _audit_lanes(_read_jobs(job_folders), every_lane=False)
 
 
-def is_share(job_folder: Path) -> bool:
-    """Whether each shard ran a part of this job's tests, and not all of them."""
+def has_suite_record(job_folder: Path) -> bool:
+    """Return whether the folder holds a `suite.json`, as that of a job whose tests shards can divide does."""
     return (job_folder / RECORD).exists()
 
 
-def save_timings(parts: Parts, root: Path) -> Path:
-    """Times of tests that an inventory no longer has are dropped; those of other suites and jobs stay."""
-    timings = read_timings(root / COMMITTED) or Timings()
-    jobs: dict[str, list[float]] = defaultdict(list)
-    tests: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    known: dict[str, set[str]] = defaultdict(set)
-    for result, folder in parts:
-        shares = _shares(folder)
-        for record in filter(None, map(read_record, shares)):
-            for call in record.calls:
-                known[record.suite].update(call.deselected, *call.lanes.values())
-                for test, seconds in call.ran:
-                    tests[record.suite][test].append(seconds)
-        if not shares and result.outcome in PASSING - {"cached"}:
-            jobs[result.id].append(result.seconds)
-    timings.jobs |= _means(jobs)
-    for suite, samples in tests.items():
-        kept = {test: seconds for test, seconds in timings.tests.get(suite, {}).items() if test in known[suite]}
-        timings.tests[suite] = kept | _means(samples)
-    write_timings(root / COMMITTED, timings)
-    return root / COMMITTED
+def folders_with_suite_record(job_folder: Path) -> list[Path]:
+    """Return the folders that hold a job's `suite.json`: the job's own, or in a merged run one for each shard."""
+    if has_suite_record(job_folder):
+        return [job_folder]
+    return sorted(filter(has_suite_record, job_folder.glob("shard-*-of-*")))
 
 
-def _shares(job_folder: Path) -> list[Path]:
-    """The folders with its records. A merge gives each shard of a job one of its own."""
-    return [job_folder] if is_share(job_folder) else sorted(filter(is_share, job_folder.glob("shard-*-of-*")))
-
-
-def _means(samples: dict[str, list[float]]) -> dict[str, float]:
-    return {name: round(sum(seconds) / len(seconds), 3) for name, seconds in samples.items()}
-
-
-def _jobs(parts: Parts) -> list[_Job]:
-    jobs: dict[str, _Job] = {}
-    for result, folder in parts:
-        job = jobs.setdefault(result.id, _Job(result.id, result.lane))
-        job.green &= result.outcome in GREEN
-        for share in _shares(folder):
-            if record := read_record(share):
+def _read_jobs(job_folders: JobFolders) -> list[_AuditedJob]:
+    jobs: dict[str, _AuditedJob] = {}
+    for result, job_folder in job_folders:
+        job = jobs.setdefault(result.id, _AuditedJob(result.id, result.lane))
+        if result.outcome not in GREEN:
+            job.is_green = False
+        for folder in folders_with_suite_record(job_folder):
+            if record := read_record(folder):
                 job.records.append(record)
             else:
-                job.damaged = True
+                job.has_damaged_record = True
     return list(jobs.values())
 
 
-def _audit_shards(job: _Job, found: Audit) -> Iterator[str]:
-    if job.damaged:
-        yield f"its {RECORD} is damaged, so its tests cannot be audited. Run the job again."
+def _audit_shards(job: _AuditedJob, found: Audit) -> list[str]:
+    """Add the tests that the job's shards missed or repeated to `found`, and return a message for each problem."""
+    problems = []
+    if job.has_damaged_record:
+        problems.append(f"its {RECORD} is damaged, so its tests cannot be audited. Run the job again.")
+    # A command may call pytest several times. Each call is compared with the same call on the other shards.
     for calls in zip_longest(*(record.calls for record in job.records), fillvalue=CallRecord(lanes={})):
-        due: Counter[str] = Counter()
+        expected: Counter[str] = Counter()
+        ran: Counter[str] = Counter()
         for call in calls:
-            due |= Counter(call.lanes.get(job.lane, ()))
-        ran = Counter(test for call in calls for test, _ in call.ran)
-        missing, duplicated = sorted(due - ran), sorted(test for test in ran - due if test in due)
+            expected |= Counter(call.lanes.get(job.lane, ()))
+            ran.update(test for test, _ in call.ran)
+        missing = sorted(expected - ran)
+        duplicated = sorted(test for test in ran - expected if test in expected)
         found.missing += missing
         found.duplicated += duplicated
-        if any(call.lanes != calls[0].lanes for call in calls):
-            inventories = [set(call.inventory()) for call in calls]
-            odd = sorted({test for test, _ in set.union(*inventories) - set.intersection(*inventories)})
-            yield (
-                f"its shards collected different tests: {list_briefly(odd, 3)}. "
-                "Likely cause: other source or packages, or ids that hold a time, a path or a random value."
-            )
-        elif len({call.hash_seed for call in calls}) > 1:
-            yield "its shards ran with different values of PYTHONHASHSEED, so one id may stand for different tests."
-        elif len({call.grouping for call in calls}) > 1:
-            yield "its shards grouped the tests differently. Give them the same 'group_by', plugins and options."
-        if missing:
-            yield f"{count(len(missing), 'test')} ran on no shard: {list_briefly(missing, 3)}. {_likely_cause(job)}"
-        if duplicated:
-            yield f"{count(len(duplicated), 'test')} ran more than once: {list_briefly(duplicated, 3)}. {_likely_cause(job)}"
+        if disagreement := _describe_disagreement(calls):
+            problems.append(disagreement)
+        for tests, fault in ((missing, "ran on no shard"), (duplicated, "ran more than once")):
+            if tests:
+                problems.append(f"{count(len(tests), 'test')} {fault}: {list_briefly(tests, 3)}. {_likely_cause(job)}")
+    return problems
 
 
-def _likely_cause(job: _Job) -> str:
+def _describe_disagreement(calls: Sequence[CallRecord]) -> str | None:
+    """Return a message if the shards did not all divide the same tests in the same way."""
+    if any(call.lanes != calls[0].lanes for call in calls):
+        inventories = [set(call.inventory()) for call in calls]
+        differing = sorted({test for test, _ in set.union(*inventories) - set.intersection(*inventories)})
+        return (
+            f"its shards collected different tests: {list_briefly(differing, 3)}. "
+            "Likely cause: other source or packages, or ids that hold a time, a path or a random value."
+        )
+    if len({call.hash_seed for call in calls}) > 1:
+        return "its shards ran with different values of PYTHONHASHSEED, so one id may stand for different tests."
+    if len({call.grouping for call in calls}) > 1:
+        return "its shards grouped the tests differently. Give them the same 'group_by', plugins and options."
+    return None
+
+
+def _likely_cause(job: _AuditedJob) -> str:
+    """Return a sentence that guesses why the job's shards missed or repeated tests."""
     shards = {record.shard or (1, 1) for record in job.records}
     totals = sorted({total for _, total in shards})
     if len(totals) > 1:
         return f"The runs disagree on the number of shards: {' and '.join(map(str, totals))}."
-    if absent := [f"{index}/{totals[0]}" for index in range(1, totals[0] + 1) if (index, totals[0]) not in shards]:
+    total = totals[0]
+    if absent := [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in shards]:
         return f"It has no {RECORD} from shard {list_briefly(absent)}."
     if len({record.timings for record in job.records}) > 1:
         return f"The shards read different versions of {COMMITTED}. Commit that file."
@@ -135,28 +143,18 @@ def _likely_cause(job: _Job) -> str:
     return "Likely cause: --failed, a filter, or shards with different inventories."
 
 
-def _audit_lanes(jobs: Sequence[_Job], every_lane: bool) -> tuple[Audit, list[str]]:
-    left_to: dict[tuple[str, str], set[str]] = defaultdict(set)  # by suite and lane
-    takers: dict[tuple[str, str], list[_Job]] = defaultdict(list)
-    for job in (job for job in jobs if job.records):
-        suite = job.records[0].suite
-        takers[suite, job.lane].append(job)
-        for call in job.calls():
-            for lane in call.lanes.keys() - {job.lane, LOCAL_ONLY}:
-                left_to[suite, lane] |= set(call.lanes[lane]).difference(call.skipped_modules)
-    found, problems = Audit(), list(_audit_snapshots(jobs))
-    present = {job.lane for job in jobs}
-    for (suite, lane), tests in sorted(left_to.items()):
-        calls = [call for job in takers[suite, lane] for call in job.calls()]
-        if every_lane and lane not in present:
-            missing, cause = sorted(tests), "which has no run here. Add its run folders, or name the lanes with --lane"
-        elif calls and all(job.green for job in takers[suite, lane]):
-            missing, cause = (
-                _unknown_to(calls, tests),
-                "whose jobs do not collect them. Let them collect the whole suite",
-            )
+def _audit_lanes(jobs: Sequence[_AuditedJob], every_lane: bool) -> tuple[Audit, list[str]]:
+    suite_jobs = [job for job in jobs if job.records]
+    found = Audit()
+    problems = list(_audit_snapshots([job for job in suite_jobs if job.is_green]))
+    present_lanes = {job.lane for job in jobs}
+    for (suite, lane), tests in sorted(_tests_left_to_other_lanes(suite_jobs).items()):
+        if every_lane and lane not in present_lanes:
+            missing = sorted(tests)
+            cause = "which has no run here. Add its run folders, or name the lanes with --lane"
         else:
-            continue
+            missing = _not_collected(tests, [job for job in suite_jobs if (job.suite, job.lane) == (suite, lane)])
+            cause = "whose jobs do not collect them. Let them collect the whole suite"
         if missing:
             found.missing += missing
             problems.append(
@@ -166,18 +164,50 @@ def _audit_lanes(jobs: Sequence[_Job], every_lane: bool) -> tuple[Audit, list[st
     return found, problems
 
 
-def _audit_snapshots(jobs: Sequence[_Job]) -> Iterator[str]:
-    """Yield a sentence for the snapshots that none of a job's shards used, nor the other lanes of its suite."""
-    jobs = [job for job in jobs if job.records and job.green]
+def _tests_left_to_other_lanes(jobs: Sequence[_AuditedJob]) -> dict[tuple[str, str], set[str]]:
+    """Return the tests that a job collected but the split gave to another lane, by suite and by that other lane."""
+    tests: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for job in jobs:
+        for call in job.calls():
+            for lane in call.lanes.keys() - {job.lane, LOCAL_ONLY}:
+                tests[job.suite, lane] |= set(call.lanes[lane]).difference(call.skipped_modules)
+    return tests
+
+
+def _not_collected(tests: set[str], jobs: Sequence[_AuditedJob]) -> list[str]:
+    """Return the tests that none of the jobs collected, deselected, or skipped with their module.
+
+    The list is empty if the jobs recorded no inventory, or one of them is not green and may have stopped collecting.
+    """
+    calls: list[CallRecord] = []
+    for job in jobs:
+        calls += job.calls()
+    if not calls or not all(job.is_green for job in jobs):
+        return []
+    unknown = set(tests)
+    skipped_prefixes = set()
+    for call in calls:
+        unknown.difference_update(call.deselected, *call.lanes.values())
+        for module in call.skipped_modules:
+            skipped_prefixes.update([f"{module}::", f"{module}/"])
+    prefixes = tuple(skipped_prefixes)
+    return sorted(test for test in unknown if not test.startswith(prefixes))
+
+
+def _audit_snapshots(jobs: Sequence[_AuditedJob]) -> Iterator[str]:
+    """Yield a message for the test snapshots that none of a job's shards used, nor the other lanes of its suite."""
     reported = set()
     for job in jobs:
         for index, call in enumerate(job.records[0].calls):
             other_lanes = call.lanes.keys() - {job.lane}
             records = list(job.records)
             for other in jobs:
-                if other.lane in other_lanes and other.records[0].suite == job.records[0].suite:
+                if other.lane in other_lanes and other.suite == job.suite:
                     records += other.records
-            uses = [use for record in records for each in record.calls[index : index + 1] for use in each.snapshot_uses]
+            uses = []
+            for record in records:
+                if index < len(record.calls):
+                    uses += record.calls[index].snapshot_uses
             if not uses:
                 continue
             tests = {test for test, _ in call.inventory()}.difference(call.skipped_modules)
@@ -185,9 +215,3 @@ def _audit_snapshots(jobs: Sequence[_Job]) -> Iterator[str]:
             if unused and unused not in reported:
                 reported.add(unused)
                 yield f"{job.id}: {unused}"
-
-
-def _unknown_to(calls: Sequence[CallRecord], tests: set[str]) -> list[str]:
-    unknown = tests.difference(*(group for call in calls for group in (call.deselected, *call.lanes.values())))
-    skipped = tuple({module + end for call in calls for module in call.skipped_modules for end in ("::", "/")})
-    return sorted(test for test in unknown if not test.startswith(skipped))

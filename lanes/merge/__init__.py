@@ -1,1 +1,1 @@
-"""`lanes merge`: many run folders or JUnit files become one run folder, with proof that they make a whole."""
+"""Implements `lanes merge`, which combines run folders or JUnit files into one audited run folder."""

@@ -1,4 +1,7 @@
-"""One entry for each job and system, however many machines had a part in it."""
+"""Combines the job results of the input runs into one result for each job and operating system.
+
+The rules that rank outcomes and decide them are those of `lanes.outcome`.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -8,139 +11,188 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.audit.input_run import InputRun
-from lanes.audit.suites import is_share
+from lanes.audit.suites import has_suite_record
 from lanes.merge import plain_junit
-from lanes.outcome import WORST_FIRST, AttemptReport, Finding, FindingKind, decide_outcome
-from lanes.results import GREEN, Audit, Counts, JobResult
+from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, worst
+from lanes.results import GREEN, PASSING, Audit, Counts, JobResult
 from lanes.text import count, safe_name
 
 
 class ShardResult(Struct, frozen=True):
-    """What one machine did of a job."""
+    """One job's result in one input run."""
 
     job: JobResult
-    part: InputRun
+    run: InputRun
 
     @property
     def folder(self) -> Path:
-        return self.part.folder / self.job.dir
+        return self.run.folder / self.job.dir
 
     @property
-    def is_share(self) -> bool:
-        return self.job.id in self.part.scope.divided or is_share(self.folder)
+    def is_divided(self) -> bool:
+        """Whether the job's tests are divided among the shards, so that this result covers only its shard's tests."""
+        return self.job.id in self.run.scope.divided or has_suite_record(self.folder)
+
+    @property
+    def is_in_selected_lane(self) -> bool:
+        """Whether the run selected the job's lane by name, and did not run the job only because another needs it."""
+        return self.job.lane in self.run.scope.lanes
 
     @property
     def name(self) -> str:
-        return "shard-{}-of-{}".format(*self.part.shard)
+        """The shard's name in the merged run's folders and logs, such as `shard-1-of-3`."""
+        return "shard-{}-of-{}".format(*self.run.shard)
 
 
 class CombinedJob(Struct, frozen=True):
+    """One job of the merged run, with the shard results that it was made from."""
+
     result: JobResult
-    pieces: list[ShardResult]  # several where shards divided its tests
+    shards: list[ShardResult]  # There are several only if the job's tests were divided among shards.
 
 
-def fold(parts: Sequence[InputRun], waiting: Collection[str]) -> list[CombinedJob]:
-    """A job that is `waiting` will have one more entry, under its plain id."""
-    pieces: defaultdict[str, defaultdict[str, list[ShardResult]]] = defaultdict(lambda: defaultdict(list))
-    for part in parts:
-        for job in part.jobs:
-            # The plain files of two earlier merges are not one job. A job's problems count as its part's.
-            id = job.id if job.lane else f"{job.id}-{part.result.id}"
-            pieces[id][part.scope.os].append(ShardResult(replace(job, id=id, problems=[]), part))
-    # Each shard has only some of the jobs, and all of them in its plan.
-    places = {id: place for place, id in enumerate(dict.fromkeys(id for part in parts for id in part.scope.expected))}
-    folded = []
-    for id, by_system in sorted(pieces.items(), key=lambda item: places.get(item[0], len(places))):
-        entries = {system: _worst_execution(found) for system, found in by_system.items()}
-        ran = {system: entry for system, entry in entries.items() if not _is_for_other_systems(entry.result)}
-        if not ran and id not in waiting:  # `os` is the cause only where no system has another
-            ran = dict([min(entries.items(), key=lambda item: item[1].result.skipped_for == "os")])
-        for system, entry in ran.items():
-            if len(ran) > 1 or id in waiting:
+def combine_jobs(runs: Sequence[InputRun], deferred: Collection[str]) -> list[CombinedJob]:
+    """Return the jobs of the merged run, in the order of the plan.
+
+    A job that ran on several operating systems gets one entry for each, with an id such as `main/unit@linux`. The
+    entries of a `deferred` job get such ids too, because `--finish` will add an entry under the plain id.
+    """
+    combined = []
+    for job_id, results_by_system in _group_by_job_and_system(runs).items():
+        all_entries = {system: _worst_execution(results) for system, results in results_by_system.items()}
+        entries = {system: entry for system, entry in all_entries.items() if not _is_for_other_systems(entry.result)}
+        if not entries and job_id not in deferred:
+            # Every system skipped the job. The entry blames `os` only if no system had another cause.
+            system = min(all_entries, key=lambda system: all_entries[system].result.skipped_for == "os")
+            entries = {system: all_entries[system]}
+        for system, entry in entries.items():
+            if len(entries) > 1 or job_id in deferred:
                 entry.result.id += f"@{system}"
                 entry.result.dir += f"@{safe_name(system)}"
-            folded.append(entry)
-    _keep_folders_apart(entry.result for entry in folded)
-    return folded
+            combined.append(entry)
+    _make_folder_names_unique(entry.result for entry in combined)
+    return combined
+
+
+def _group_by_job_and_system(runs: Sequence[InputRun]) -> dict[str, dict[str, list[ShardResult]]]:
+    """Return the shard results by job id and then by operating system. The jobs are in the order of the plan."""
+    groups: dict[str, dict[str, list[ShardResult]]] = {}
+    positions: dict[str, int] = {}
+    for run in runs:
+        # A shard has results for only some of the jobs, but `expected` lists all of them in order.
+        for job_id in run.scope.expected:
+            positions.setdefault(job_id, len(positions))
+        for job in run.jobs:
+            # A job without a lane holds the plain JUnit files of an earlier merge. Two of those are different jobs.
+            job_id = job.id if job.lane else f"{job.id}-{run.result.id}"
+            # The job's problems are also among its run's, where the audit reports them.
+            result = ShardResult(replace(job, id=job_id, problems=[]), run)
+            groups.setdefault(job_id, {}).setdefault(run.scope.os, []).append(result)
+    return dict(sorted(groups.items(), key=lambda item: positions.get(item[0], len(positions))))
 
 
 def _is_for_other_systems(job: JobResult) -> bool:
+    """Return whether the job was skipped because of its own `os`, or because a job that it needs was skipped."""
     return job.skipped_for in ("os", "need")
 
 
-def _worst_execution(pieces: Sequence[ShardResult]) -> CombinedJob:
-    """A needed job runs wherever it is needed. It counts once, and no pass hides a failure."""
-    selections = defaultdict(list)
-    for piece in pieces:
-        scope = piece.part.scope
-        selection = () if piece.job.lane in scope.lanes else tuple(scope.expected)
-        selections[scope.commit, scope.config, selection, piece.part.shard[1]].append(piece)
+def _worst_execution(results: Sequence[ShardResult]) -> CombinedJob:
+    """Return the worst of a job's executions on one operating system, so that no pass hides a failure.
+
+    A job runs again in every run that needs it. The shards that divided a job's tests count as one execution.
+    """
+    groups = defaultdict(list)
+    for result in results:
+        scope = result.run.scope
+        selection = () if result.is_in_selected_lane else tuple(scope.expected)
+        _, shard_count = result.run.shard
+        groups[scope.commit, scope.config, selection, shard_count].append(result)
+
     executions = []
-    for shards in selections.values():
-        if len(shards) > 1 and any(piece.is_share for piece in shards):
-            shares = list({piece.name: piece for piece in sorted(shards, key=_severity)}.values())
-            shares.sort(key=lambda piece: piece.part.shard)
-            executions.append(CombinedJob(_sum(shares), shares))
+    for group in groups.values():
+        if len(group) > 1 and any(result.is_divided for result in group):
+            shards = _worst_of_each_shard(group)
+            executions.append(CombinedJob(_add_up(shards), shards))
         else:
-            executions += [CombinedJob(replace(piece.job), [piece]) for piece in shards]
-    return max(executions, key=lambda each: (-WORST_FIRST.index(each.result.outcome), _is_in_own_lane(each.pieces[0])))
+            executions += [CombinedJob(replace(result.job), [result]) for result in group]
+
+    outcome = worst(execution.result.outcome for execution in executions)
+    equally_bad = [execution for execution in executions if execution.result.outcome == outcome]
+    return max(equally_bad, key=lambda execution: execution.shards[0].is_in_selected_lane)
 
 
-def _severity(piece: ShardResult) -> int:
-    return -WORST_FIRST.index(piece.job.outcome)
+def _worst_of_each_shard(results: Sequence[ShardResult]) -> list[ShardResult]:
+    """Return one result for each shard, in the order of the shards. Of equally bad results, the last one counts."""
+    by_shard: dict[tuple[int, int], ShardResult] = {}
+    for result in results:
+        known = by_shard.get(result.run.shard, result)
+        if worst([known.job.outcome, result.job.outcome]) == result.job.outcome:
+            by_shard[result.run.shard] = result
+    return [by_shard[shard] for shard in sorted(by_shard)]
 
 
-def _is_in_own_lane(piece: ShardResult) -> bool:
-    return piece.job.lane in piece.part.scope.lanes
-
-
-def _sum(shares: Sequence[ShardResult]) -> JobResult:
-    jobs = [piece.job for piece in shares]
+def _add_up(shards: Sequence[ShardResult]) -> JobResult:
+    """Return the result of a job whose tests these shards divided: the worst outcome, and the sum of the tests."""
+    jobs = [shard.job for shard in shards]
     skipped = [job for job in jobs if job.outcome == "skipped"]
-    # A shard whose share is empty may never have started the session that skips.
+    # A shard that got no tests may pass without starting the Nox session that skipped itself on the other shards.
     if skipped and all(job.outcome in GREEN and not job.tests.total for job in jobs):
         return replace(skipped[0])
-    worst = max(shares, key=_severity).job
-    troubled = [piece for piece in shares if piece.job.outcome not in GREEN or piece.job.outcome == "skipped"]
-    whole = replace(
-        worst,
-        reason=_reasons(troubled or [piece for piece in shares if piece.job.outcome == "flaky"]),
+
+    outcome = worst(job.outcome for job in jobs)
+    not_passed = [shard for shard in shards if shard.job.outcome not in PASSING]
+    flaky = [shard for shard in shards if shard.job.outcome == "flaky"]
+    tests_explain_failures = all(shard.job.explained_by_tests for shard in not_passed)
+    total = replace(
+        next(job for job in jobs if job.outcome == outcome),
+        reason=_describe_shards(not_passed or flaky),
         attempts=max(job.attempts for job in jobs),
         seconds=round(sum(job.seconds for job in jobs), 3),
         started=min((job.started for job in jobs if job.started is not None), default=None),
-        explained_by_tests=all(piece.job.explained_by_tests for piece in troubled)
-        and any(job.explained_by_tests for job in jobs),
+        explained_by_tests=tests_explain_failures and any(job.explained_by_tests for job in jobs),
         # Every shard collects the whole suite, so each has counted the same deselected tests.
         tests=replace(Counts.sum(job.tests for job in jobs), deselected=max(job.tests.deselected for job in jobs)),
-        failures=[case for job in jobs for case in job.failures],
-        audit=Audit(
-            missing=[test for job in jobs for test in job.audit.missing],
-            duplicated=[test for job in jobs for test in job.audit.duplicated],
-        ),
-        notes=list(dict.fromkeys(note for job in jobs for note in job.notes)),
+        failures=[],
+        audit=Audit(),
+        notes=[],
     )
-    if whole.outcome in GREEN:
-        # A share that was skipped leaves its tests unrun.
-        findings = [Finding(FindingKind.MISSING_EVIDENCE, whole.reason)] if troubled else []
-        is_filtered = any(piece.part.scope.is_filtered for piece in shares)
-        report = AttemptReport(findings=findings, tests=whole.tests, partial=is_filtered)
-        verdict = decide_outcome(report, whole.min_tests)
-        if verdict.outcome not in GREEN:
-            whole.outcome, whole.reason, whole.explained_by_tests = verdict.outcome, verdict.reason, False
-    return whole
-
-
-def _reasons(shares: Sequence[ShardResult]) -> str:
-    """Summaries show only the first line, so that speaks for every shard."""
-    lines = ["shard {}/{}: {}".format(*piece.part.shard, piece.job.reason or piece.job.outcome) for piece in shares]
-    outcomes = Counter(piece.job.outcome for piece in shares)
-    headline = ", ".join(f"{outcome} on {count(number, 'shard')}" for outcome, number in outcomes.items())
-    return "\n".join([headline, *lines] if len(lines) > 1 else lines)
-
-
-def _keep_folders_apart(jobs: Iterable[JobResult]) -> None:
-    taken = Counter([plain_junit.FOLDER])
     for job in jobs:
-        taken[job.dir.lower()] += 1
-        if (number := taken[job.dir.lower()]) > 1:
-            job.dir += f"~{number}"  # no safe name holds a tilde
+        total.failures += job.failures
+        total.audit.missing += job.audit.missing
+        total.audit.duplicated += job.audit.duplicated
+        total.notes = list(dict.fromkeys([*total.notes, *job.notes]))
+    if total.outcome in GREEN:
+        _check_green_total(total, shards)
+    return total
+
+
+def _check_green_total(total: JobResult, shards: Sequence[ShardResult]) -> None:
+    """Make a green total red if a shard skipped the tests that it was given, or fewer than `min_tests` executed."""
+    findings = []
+    if any(shard.job.outcome == "skipped" for shard in shards):
+        findings.append(Finding(FindingKind.MISSING_EVIDENCE, total.reason))
+    is_filtered = any(shard.run.scope.is_filtered for shard in shards)
+    verdict = decide_outcome(AttemptReport(findings=findings, tests=total.tests, partial=is_filtered), total.min_tests)
+    if verdict.outcome not in GREEN:
+        total.outcome = verdict.outcome
+        total.reason = verdict.reason
+        total.explained_by_tests = False
+
+
+def _describe_shards(shards: Sequence[ShardResult]) -> str:
+    """Return one line for each shard's reason. Several lines get a headline, because summaries show only one line."""
+    lines = ["shard {}/{}: {}".format(*shard.run.shard, shard.job.reason or shard.job.outcome) for shard in shards]
+    if len(lines) > 1:
+        outcomes = Counter(shard.job.outcome for shard in shards)
+        lines.insert(0, ", ".join(f"{outcome} on {count(number, 'shard')}" for outcome, number in outcomes.items()))
+    return "\n".join(lines)
+
+
+def _make_folder_names_unique(jobs: Iterable[JobResult]) -> None:
+    """Add a number to each job folder whose name is taken. Case is ignored, as some file systems ignore it."""
+    uses = Counter([plain_junit.FOLDER])
+    for job in jobs:
+        uses[job.dir.lower()] += 1
+        number = uses[job.dir.lower()]
+        if number > 1:
+            job.dir += f"~{number}"  # `safe_name` never returns a tilde, so no other job has this name.

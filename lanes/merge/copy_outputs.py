@@ -16,92 +16,108 @@ from lanes.runners.suites.suite_record import RECORD
 from lanes.system.filesystem import make_folders
 from lanes.text import list_briefly
 
-_POOLED = ("artifacts", "dumps")
-_JOINED = ("junit.xml", LOG)
+_POOLED = ("artifacts", "dumps")  # The merged job has one such folder, with the files of all shards.
+_JOINED = ("junit.xml", LOG)  # The merged job has one such file, with the content of all shards.
 
 
-def carry(job: CombinedJob, run_folder: Path) -> list[str]:
-    """Returns what is wrong with the evidence."""
+def copy_job_outputs(job: CombinedJob, run_folder: Path) -> list[str]:
+    """Copy a job's files from the input runs into `run_folder`, and return a message for each problem."""
     target = run_folder / job.result.dir
-    pieces = [piece for piece in job.pieces if piece.folder.is_dir()]
-    problems = [problem for piece in job.pieces for problem in _lost_files(piece)]
+    shards = [shard for shard in job.shards if shard.folder.is_dir()]
+    problems: list[str] = []
+    for shard in job.shards:
+        problems += _report_lost_files(shard)
     try:
-        if len(job.pieces) > 1:
-            _join(job, pieces, target)
-        elif pieces:
-            _copy(pieces[0].folder, target, but=["junit.xml"])
-        problems += _carry_tests(job, target)
+        if len(job.shards) > 1:
+            _join_shard_folders(job, shards, target)
+        elif shards:
+            _copy_folder(shards[0].folder, target, leave_out=["junit.xml"])
+        problems += _merge_junit_files(job, target)
     except OSError as error:
         problems.append(f"The folder of {job.result.id} could not be copied: {error}")
     return problems
 
 
-def _lost_files(piece: ShardResult) -> Iterator[str]:
-    if piece.is_share and piece.job.outcome in PASSING and not (piece.folder / RECORD).exists():
-        yield f"{piece.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
-    paths = [artifact.path for artifact in piece.job.artifacts]
-    if lost := [path for path in paths if not lexists(piece.folder / "artifacts" / path)]:
-        yield f"{piece.folder} has lost artifacts: {list_briefly(lost)}. Copy the whole run folder, hidden files too."
+def _report_lost_files(shard: ShardResult) -> Iterator[str]:
+    """Yield a message if the shard's folder lacks its `suite.json`, or an artifact that its result lists."""
+    if shard.is_divided and shard.job.outcome in PASSING and not (shard.folder / RECORD).exists():
+        yield f"{shard.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
+    paths = [artifact.path for artifact in shard.job.artifacts]
+    if lost := [path for path in paths if not lexists(shard.folder / "artifacts" / path)]:
+        yield f"{shard.folder} has lost artifacts: {list_briefly(lost)}. Copy the whole run folder, hidden files too."
 
 
-def _carry_tests(job: CombinedJob, target: Path) -> list[str]:
-    paths = {piece.folder / "junit.xml": piece.job.tests.total for piece in job.pieces}
-    sources = {str(path): path for path, tests in paths.items() if tests or path.exists()}
+def _merge_junit_files(job: CombinedJob, target: Path) -> list[str]:
+    """Write the job's `junit.xml` from those of its shards, update its test counts, and return any problems."""
+    sources = {}
+    for shard in job.shards:
+        path = shard.folder / "junit.xml"
+        if shard.job.tests.total or path.exists():  # `gather` reports a file that should exist and does not.
+            sources[str(path)] = path
     if not sources:
         return []
     target.mkdir(parents=True, exist_ok=True)
     found = gather(sources, target / "junit.xml", job="", label="", mask=None)
     stated = job.result.tests
-    job.result.tests = replace(found.counts, deselected=stated.deselected)  # JUnit has no case for those
-    if not found.unreadable and _by_status(stated) != _by_status(found.counts):
+    job.result.tests = replace(found.counts, deselected=stated.deselected)  # JUnit has no case for these tests.
+    if not found.unreadable and _counts_by_status(stated) != _counts_by_status(found.counts):
         return [
-            f"The tests in {list_briefly(list(sources))} are not those that result.json counts. It was changed after the run."
+            f"The tests in {list_briefly(list(sources))} are not those that result.json counts. "
+            "It was changed after the run."
         ]
     return found.unreadable
 
 
-def _by_status(tests: Counts) -> tuple[int, ...]:
+def _counts_by_status(tests: Counts) -> tuple[int, ...]:
     return tests.passed, tests.failed, tests.errors, tests.skipped
 
 
-def _join(job: CombinedJob, pieces: Sequence[ShardResult], target: Path) -> None:
+def _join_shard_folders(job: CombinedJob, shards: Sequence[ShardResult], target: Path) -> None:
+    """Build the folder of a job whose tests were divided: one log, pooled files, and a subfolder for each shard."""
     target.mkdir(parents=True)
     with (target / LOG).open("wb") as log:
-        # What went wrong comes last, because reports show the end of a log.
-        for piece in sorted(pieces, key=lambda piece: piece.job.outcome == job.result.outcome):
-            _copy(piece.folder, target / piece.name, but=[*_POOLED, *_JOINED])
-            log.write(f"--- {piece.name}: {piece.job.outcome} ---\n".encode())
-            if (piece.folder / LOG).is_file():
-                with (piece.folder / LOG).open("rb") as part:
-                    shutil.copyfileobj(part, log)
-    _pool(pieces, "dumps", target)
-    moved = _pool(pieces, "artifacts", target)
-    job.result.artifacts = [
-        replace(artifact, path=moved[piece.name, artifact.path])
-        for piece in pieces
-        for artifact in piece.job.artifacts
-        if (piece.name, artifact.path) in moved
-    ]
+        # The shards that decided the outcome come last, because reports show the end of a log.
+        for shard in sorted(shards, key=lambda shard: shard.job.outcome == job.result.outcome):
+            _copy_folder(shard.folder, target / shard.name, leave_out=[*_POOLED, *_JOINED])
+            log.write(f"--- {shard.name}: {shard.job.outcome} ---\n".encode())
+            if (shard.folder / LOG).is_file():
+                with (shard.folder / LOG).open("rb") as shard_log:
+                    shutil.copyfileobj(shard_log, log)
+    _pool_files(shards, "dumps", target)
+    moved = _pool_files(shards, "artifacts", target)
+    job.result.artifacts = []
+    for shard in shards:
+        for artifact in shard.job.artifacts:
+            if new_path := moved.get((shard.name, artifact.path)):
+                job.result.artifacts.append(replace(artifact, path=new_path))
 
 
-def _pool(pieces: Sequence[ShardResult], kind: str, target: Path) -> dict[tuple[str, str], str]:
-    """One folder for all shards, laid out as an undivided run would have it. Returns where each file went.
+def _pool_files(shards: Sequence[ShardResult], subfolder: str, target: Path) -> dict[tuple[str, str], str]:
+    """Copy the files of each shard's `subfolder` into one, and return their new paths by shard name and old path.
 
-    A name that several shards have gets the shard's in each, so that none passes for the whole.
+    If several shards have a file of the same name, each copy gets its shard's name, so that none of them is mistaken
+    for the complete result.
     """
-    files = [(piece, name) for piece in pieces for name in files_below(piece.folder / kind)]
+    files = []
+    for shard in shards:
+        files += [(shard, name) for name in files_below(shard.folder / subfolder)]
     uses = Counter(name.lower() for _, name in files)
     moved = {}
-    for piece, name in files:
+    for shard, name in files:
         path = PurePath(name)
         if uses[name.lower()] > 1:
-            path = path.with_name(f"{path.stem}.{piece.name}{path.suffix}")
-        make_folders((target / kind / path).parent)
-        shutil.copy2(piece.folder / kind / name, target / kind / path, follow_symlinks=False)
-        moved[piece.name, name] = path.as_posix()
+            path = path.with_name(f"{path.stem}.{shard.name}{path.suffix}")
+        make_folders((target / subfolder / path).parent)
+        shutil.copy2(shard.folder / subfolder / name, target / subfolder / path, follow_symlinks=False)
+        moved[shard.name, name] = path.as_posix()
     return moved
 
 
-def _copy(source: Path, target: Path, *, but: Sequence[str]) -> None:
-    shutil.copytree(source, target, symlinks=True, ignore=lambda folder, _: but if Path(folder) == source else ())
-    target.chmod(target.stat().st_mode | 0o700)  # the source may be a read-only download
+def _copy_folder(source: Path, target: Path, *, leave_out: Sequence[str]) -> None:
+    """Copy a folder, except for its direct entries that `leave_out` names."""
+
+    def ignored_names(folder: str, _names: list[str]) -> Sequence[str]:
+        return leave_out if Path(folder) == source else ()
+
+    shutil.copytree(source, target, symlinks=True, ignore=ignored_names)
+    target.chmod(target.stat().st_mode | 0o700)  # The source may be a read-only download.

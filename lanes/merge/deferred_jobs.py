@@ -1,7 +1,8 @@
-"""`--finish`: a plan in which the merged jobs have already ended, and only those that waited for them run."""
+"""Plans `lanes merge --finish`, which runs the jobs that the shards deferred because they need all shards' results."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,46 +14,69 @@ from lanes.results import JobResult
 from lanes.text import list_briefly, safe_name
 
 
+class _Entry(NamedTuple):
+    """One of a job's entries in the merged run."""
+
+    id: str
+    system: str | None  # It is None unless the id names a system, as `main/unit@linux` does.
+
+
 def finishing(plan: Plan, merged: Sequence[CombinedJob], waiting: Sequence[str]) -> Plan:
-    """`plan` is that of the whole lanes. A job that ran on several systems is waited for on each."""
+    """Return a plan in which the `merged` jobs have already ended, and only the `waiting` jobs run.
+
+    `plan` is this machine's plan for the complete lanes. Raises `UsageError` if it has other jobs than the shards had.
+    """
     jobs: dict[str, PlannedJob] = {}
-    entries = defaultdict(list)
-    systems: dict[str, str] = {}  # of the entries of each job that ran on several
+    # A job that ran on several systems has one entry for each, and a job that needs it waits for all of them.
+    entries: defaultdict[str, list[_Entry]] = defaultdict(list)
     for job in merged:
-        id = job.pieces[0].job.id
         jobs[job.result.id] = as_ended(job.result)
-        entries[id].append(job.result.id)
-        if job.result.id != id:
-            systems[job.result.id] = job.pieces[0].part.scope.os
-    for id in waiting:
-        entries[id].append(id)
-    due = [job for job in plan.jobs.values() if job.id in waiting]
-    awaited = {id for job in due for id in (*job.needs, *job.after)}
-    if unknown := (set(waiting) - plan.jobs.keys()) | (awaited - entries.keys()):
+        shard = job.shards[0]
+        system = shard.run.scope.os if job.result.id != shard.job.id else None
+        entries[shard.job.id].append(_Entry(job.result.id, system))
+    for job_id in waiting:
+        entries[job_id].append(_Entry(job_id, None))
+
+    to_run = [job for job in plan.jobs.values() if job.id in waiting]
+    unknown = set(waiting) - plan.jobs.keys()
+    for planned in to_run:
+        unknown |= {*planned.needs, *planned.after} - entries.keys()
+    if unknown:
         raise UsageError(
             f"--finish: this machine and the shards disagree about {list_briefly(sorted(unknown))}. "
             "Give it the same variables and matrix values as they had."
         )
-    for planned in due:
-        needs, after = (tuple(entry for id in ids for entry in entries[id]) for ids in (planned.needs, planned.after))
-        # A job that it needs may be skipped on this machine, and yet have passed on the shards.
-        settled = None if needs else planned.settled
-        layout = {}
-        for id in (*planned.needs, *planned.after):
-            for entry in entries[id]:
-                layout[entry] = _for_system(planned.needs_layout[id], systems.get(entry))
-        jobs[planned.id] = replace(planned, needs=needs, after=after, needs_layout=layout, settled=settled)
+    for planned in to_run:
+        jobs[planned.id] = _depending_on_entries(planned, entries)
     return replace(plan, jobs=jobs)
 
 
-def _for_system(folder: str, system: str | None) -> str:
-    """Return `<job>/<system>` or `<job>/<cell>-<system>`, where a job ran on several systems."""
+def _depending_on_entries(job: PlannedJob, entries: Mapping[str, list[_Entry]]) -> PlannedJob:
+    """Return the job, with each job that it waits for replaced by that job's entries in the merged run."""
+    needs: list[str] = []
+    after: list[str] = []
+    layout = {}
+    for awaited_ids, entry_ids in ((job.needs, needs), (job.after, after)):
+        for awaited in awaited_ids:
+            for entry in entries[awaited]:
+                entry_ids.append(entry.id)
+                layout[entry.id] = _needs_folder(job.needs_layout[awaited], entry.system)
+    # This machine's plan may have skipped the job because a job that it needs is skipped here. That needed job may
+    # have passed on the shards, so the decision is dropped.
+    settled = None if needs else job.settled
+    return replace(job, needs=tuple(needs), after=tuple(after), needs_layout=layout, settled=settled)
+
+
+def _needs_folder(folder: str, system: str | None) -> str:
+    """Return the folder below `$LANES_NEEDS`. A system makes it `<job>/<system>` or `<job>/<cell>-<system>`."""
     if system is None:
         return folder
-    return f"{folder}{'-' if '/' in folder else '/'}{safe_name(system)}"
+    separator = "-" if "/" in folder else "/"
+    return f"{folder}{separator}{safe_name(system)}"
 
 
 def as_ended(result: JobResult) -> PlannedJob:
+    """Return a planned job that has already ended with `result`, so that other jobs can depend on it."""
     return PlannedJob(
         id=result.id,
         lane=result.lane,
@@ -61,6 +85,6 @@ def as_ended(result: JobResult) -> PlannedJob:
         matrix=result.matrix,
         label="",
         folder=result.dir.removeprefix("jobs/"),
-        definition=Job(run=["true"]),  # never run, because it is settled
+        definition=Job(run=["true"]),  # The command never runs, because the job already has a result.
         settled=result,
     )

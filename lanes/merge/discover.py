@@ -1,4 +1,4 @@
-"""What the paths on the command line hold: run folders, or plain JUnit files."""
+"""Finds the inputs of `lanes merge` at the paths on its command line: run folders and plain JUnit files."""
 
 import os
 import re
@@ -17,102 +17,142 @@ _MAX_SHARDS = 100_000
 
 
 class Inputs(Struct, kw_only=True):
-    parts: list[InputRun] = []
-    files: dict[str, Path] = {}  # by the name that the user knows
+    """The runs and JUnit files that a merge was given, with the problems and notes that came up in finding them."""
+
+    runs: list[InputRun] = []
+    files: dict[str, Path] = {}  # The plain JUnit files, by the path that messages show.
     problems: list[str] = []
     notes: list[str] = []
 
 
 def find(paths: Sequence[Path], out: Path) -> Inputs:
-    """Whatever is reached twice counts once. Refuses an `out` that would overwrite any of it."""
+    """Return the inputs at these paths. An input that several paths lead to counts once.
+
+    Raises `UsageError` if writing the merged run to `out` would change an input.
+    """
     finder = _Finder(Path(os.path.realpath(out)))
     for path in paths:
         finder.add(path)
+    finder.note_skipped_inputs()
     return finder.inputs
 
 
 class _Finder:
+    """Collects the inputs of a merge, one command-line path at a time."""
+
     def __init__(self, out: Path) -> None:
         self.inputs = Inputs()
         self._out = out
         self._taken: set[Path] = set()
+        # These hold what each searched folder had to skip. Another argument may still name it.
+        self._skipped_merges: dict[Path, list[Path]] = {}
+        self._skipped_files: dict[Path, list[Path]] = {}
 
     def add(self, path: Path) -> None:
         if path.name == "result.json":
             path = path.parent
-        self._guard(path)
+        self._refuse_if_inside_out(path)
         if not os.path.isdir(path):
             self._add_file(path)
-        elif _is_run(path):
+        elif _looks_like_run_folder(path):
             self._add_run(path)
         else:
             self._add_folder(path)
 
+    def note_skipped_inputs(self) -> None:
+        """Add a note about the earlier merges and XML files that a search skipped, and that no other path added."""
+        for top, skipped in self._skipped_merges.items():
+            if merges := self._not_taken(skipped):
+                self.inputs.notes.append(
+                    f"{count(len(merges), 'earlier merge')} in {top} did not count: "
+                    f"{list_briefly(merges, 3)}. Name a folder to merge it too."
+                )
+        for top, skipped in self._skipped_files.items():
+            if files := self._not_taken(skipped):
+                self.inputs.notes.append(
+                    f"{top} holds run folders, so {count(len(files), 'XML file')} beside them did not count: "
+                    f"{list_briefly(files, 3)}. Name a file to merge it too."
+                )
+
+    def _not_taken(self, paths: Sequence[Path]) -> list[str]:
+        return [str(path) for path in paths if Path(os.path.realpath(path)) not in self._taken]
+
     def _add_folder(self, top: Path) -> None:
-        """Its runs, else its earlier merges, else its XML files. But a merge of plain files only repeats such files."""
-        folders, files = self._walk(top)
-        merged = {folder: self._merged_in(folder) for folder in folders}
-        merges = [folder for folder in folders if merged[folder] is not None]
-        folders = [folder for folder in folders if folder not in merges]
-        merges = [folder for folder in merges if Path(os.path.realpath(folder)) != self._out]
-        if not folders and (not files or any(merged[folder] for folder in merges)):
-            folders = merges
-        elif merges:
-            self.inputs.notes.append(
-                f"{count(len(merges), 'earlier merge')} in {top} did not count: "
-                f"{list_briefly([str(folder) for folder in merges], 3)}. Name a folder to merge it too."
-            )
-        for folder in folders:
-            self._add_run(folder)
-        if not folders:
+        """Add the first of these that the folder holds: (1) run folders, (2) earlier merges, (3) XML files.
+
+        XML files come before earlier merges if those merged only plain files, because they would repeat the files.
+        """
+        found, files = self._walk(top)
+        runs = []
+        merges = []
+        has_merge_of_runs = False
+        for folder in found:
+            merged_ids = self._merged_run_ids(folder)
+            if merged_ids is None:
+                runs.append(folder)
+            elif Path(os.path.realpath(folder)) != self._out:
+                merges.append(folder)
+                if merged_ids:
+                    has_merge_of_runs = True
+
+        if not runs and (has_merge_of_runs or not files):
+            runs = merges
+        else:
+            self._skipped_merges[top] = merges
+        if runs:
+            self._skipped_files[top] = files
+            for folder in runs:
+                self._add_run(folder)
+        elif files:
             for file in files:
                 self._add_file(file)
-        elif files:
-            self.inputs.notes.append(
-                f"{top} holds run folders, so {count(len(files), 'XML file')} beside them did not count: "
-                f"{list_briefly([str(file) for file in files], 3)}. Name a file to merge it too."
-            )
-        if not folders and not files:
+        else:
             self.inputs.problems.append(f"{top} holds no run folder and no XML file.")
 
     def _walk(self, top: Path) -> tuple[list[Path], list[Path]]:
-        folders, files, seen = [], [], set()
-        for parent, below, names in os.walk(top, onerror=self._cannot_list, followlinks=True):
-            folder, real = Path(parent), os.path.realpath(parent)
-            below.sort()
+        """Return the run folders below `top`, and the XML files that are outside them. Links are followed."""
+        folders = []
+        files = []
+        seen = set()
+        for parent, subfolders, names in os.walk(top, onerror=self._report_unreadable_folder, followlinks=True):
+            folder = Path(parent)
+            real = os.path.realpath(parent)
+            subfolders.sort()
             if real in seen:
-                below.clear()
-            elif _is_run(folder):
-                below.clear()
+                subfolders.clear()
+            elif _looks_like_run_folder(folder):
+                subfolders.clear()
                 folders.append(folder)
             else:
                 files += [folder / name for name in sorted(names) if name.lower().endswith(".xml")]
-                self._name_dangling_links(folder, [name for name in names if not name.lower().endswith(".xml")])
+                self._report_dangling_links(folder, [name for name in names if not name.lower().endswith(".xml")])
             seen.add(real)
         return folders, files
 
-    def _name_dangling_links(self, folder: Path, names: list[str]) -> None:
-        """Each may have led to a run folder, or to a folder of JUnit files."""
+    def _report_dangling_links(self, folder: Path, names: list[str]) -> None:
+        """Report each broken link as a problem, because it may have led to a run folder or to JUnit files."""
         for path in (folder / name for name in names):
             if not os.path.exists(path):
                 self.inputs.problems.append(f"{path} is a link that leads nowhere. Repair it or remove it.")
 
-    def _merged_in(self, folder: Path) -> list[str] | None:
-        """The ids of its runs. None where it is no merge."""
+    def _merged_run_ids(self, folder: Path) -> list[str] | None:
+        """Return the ids of the runs that an earlier merge combined, or None if the folder is not a merge."""
         try:
             return run_dir.read_result(folder).merged
-        except UsageError:  # `--out` itself may be left from a merge that was interrupted
-            return [] if Path(os.path.realpath(folder)) == self._out and not run_dir.is_reported(folder) else None
+        except UsageError:
+            if Path(os.path.realpath(folder)) == self._out and not run_dir.is_reported(folder):
+                return []  # The `--out` folder is left from a merge that was interrupted.
+            return None
 
-    def _cannot_list(self, error: OSError) -> None:
+    def _report_unreadable_folder(self, error: OSError) -> None:
         self.inputs.problems.append(f"{error.filename} cannot be read: {error.strerror}.")
 
     def _add_file(self, path: Path) -> None:
-        if self._take(path):
+        if self._claim_if_new(path):
             self.inputs.files[str(path)] = path
 
     def _add_run(self, folder: Path) -> None:
-        if not self._take(folder):
+        if not self._claim_if_new(folder):
             return
         if (folder / run_dir.JOURNAL).exists():
             self.inputs.problems.append(
@@ -121,44 +161,52 @@ class _Finder:
             if not run_dir.is_reported(folder):
                 return
         try:
-            part = _checked(InputRun(result=run_dir.read_result(folder), folder=folder))
+            run = _validated(InputRun(result=run_dir.read_result(folder), folder=folder))
         except UsageError as error:
             self.inputs.problems.append(str(error))
             return
-        if part.result.merged == []:  # of plain files alone
+        if run.result.merged == []:  # This is an earlier merge of plain JUnit files only.
             self._add_file(folder / "junit.xml")
         else:
-            self.inputs.parts.append(part)
+            self.inputs.runs.append(run)
 
-    def _take(self, path: Path) -> bool:
-        real = self._guard(path)
-        if _is_run(path) and self._out.is_relative_to(real):
+    def _claim_if_new(self, path: Path) -> bool:
+        """Mark the path as an input, and return whether it was not one already."""
+        real = self._refuse_if_inside_out(path)
+        if _looks_like_run_folder(path) and self._out.is_relative_to(real):
             raise UsageError(f"--out lies inside the run folder {path}. Give --out a folder beside it.")
         is_new = real not in self._taken
         self._taken.add(real)
         return is_new
 
-    def _guard(self, path: Path) -> Path:
+    def _refuse_if_inside_out(self, path: Path) -> Path:
+        """Return the path with its links resolved. Raises `UsageError` if it is inside the `--out` folder."""
         real = Path(os.path.realpath(path))
         if real.is_relative_to(self._out):
             raise UsageError(f"--out would overwrite {path}, which is to be merged. Give --out another folder.")
         return real
 
 
-def _is_run(folder: Path) -> bool:
-    """Also one that is unfinished or damaged, so that it is named and not taken for a folder of JUnit files."""
+def _looks_like_run_folder(folder: Path) -> bool:
+    """Return whether the folder is a run folder, even an unfinished or damaged one.
+
+    A damaged run must be reported. It must not be merged as if it were a folder of plain JUnit files.
+    """
     if os.path.exists(folder / run_dir.JOURNAL):
         return True
-    has = {name for name in ("result.json", "jobs", "report.html") if os.path.exists(folder / name)}
-    return len(has) > 1 or ("result.json" in has and run_dir.is_run_folder(folder))
+    present = {name for name in ("result.json", "jobs", "report.html") if os.path.exists(folder / name)}
+    return len(present) > 1 or ("result.json" in present and run_dir.is_run_folder(folder))
 
 
-def _checked(part: InputRun) -> InputRun:
-    """A run folder comes from another machine, and its paths decide where the merge writes."""
-    index, size = part.shard
-    faults = [f"{job.dir!r} is no job folder" for job in part.result.jobs if not _JOB_FOLDER.fullmatch(job.dir)]
+def _validated(run: InputRun) -> InputRun:
+    """Return the run, or raise `UsageError` if its job folders or its shard are impossible.
+
+    A run folder comes from another machine, and its job folders decide where the merge writes.
+    """
+    index, size = run.shard
+    problems = [f"{job.dir!r} is no job folder" for job in run.result.jobs if not _JOB_FOLDER.fullmatch(job.dir)]
     if not 1 <= index <= size <= _MAX_SHARDS:
-        faults.append(f"{index}/{size} is no shard")
-    if faults:
-        raise UsageError(f"{part.folder / 'result.json'} is not the result of a run: {faults[0]}.")
-    return part
+        problems.append(f"{index}/{size} is no shard")
+    if problems:
+        raise UsageError(f"{run.folder / 'result.json'} is not the result of a run: {problems[0]}.")
+    return run

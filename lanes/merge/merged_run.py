@@ -1,95 +1,127 @@
-"""The parts as one run: audited first, so that nothing is written before it is known what will be."""
+"""The run that `lanes merge` builds from its input runs."""
 
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from lanes.audit import runs, suites
-from lanes.audit.input_run import latest_tries
-from lanes.audit.runs import Wanted
+from lanes.audit.input_run import drop_replaced_runs
+from lanes.audit.runs import Wanted, audit_runs, required_lanes, skipped_everywhere
+from lanes.audit.suites import audit_suites
 from lanes.junit.elements import Mask
 from lanes.junit.markup import legal_xml_text
-from lanes.merge.combine import ShardResult, fold
-from lanes.merge.copy_outputs import carry
+from lanes.merge.combine import combine_jobs
+from lanes.merge.copy_outputs import copy_job_outputs
 from lanes.merge.discover import Inputs
 from lanes.merge.plain_junit import merge_files
+from lanes.merge.save_timings import save_timings
 from lanes.results import Audit, RunResult, Scope
 
 
 class MergedRun:
+    """The input runs, combined and audited.
+
+    Creating it writes nothing, so the caller can look at `problems` before it decides how to go on.
+    """
+
     def __init__(self, inputs: Inputs, named: Sequence[Wanted], min_tests: int = 1) -> None:
-        """`min_tests` is for the plain JUnit files. A job of a run folder has its own."""
+        """Combine and audit the inputs.
+
+        `named` are the lanes that must be present; without any, all lanes must be. `min_tests` applies only to the
+        plain JUnit files, because each job of a run folder has its own.
+        """
         self._min_tests = min_tests
         self._files = inputs.files
-        self.parts, replaced = latest_tries(inputs.parts)
-        self.notes = [*inputs.notes, *replaced]
-        self.waiting = self._waiting()
-        self.jobs = fold(self.parts, self.waiting)
-        audits = [part.result.audit for part in self.parts if not part.replaced]  # the others' jobs bring their own
-        self.audit = Audit(
-            missing=[test for found in audits for test in found.missing],
-            duplicated=[test for found in audits for test in found.duplicated],
-        )
+        self.parts, replacement_notes = drop_replaced_runs(inputs.runs)
+        self.notes = [*inputs.notes, *replacement_notes]
+        self.waiting = self._deferred_jobs()
+        self.jobs = combine_jobs(self.parts, self.waiting)
+        self.audit = Audit()
+        for run in self.parts:
+            # A run's audit covers all of its lanes. If some are replaced, only its jobs' own audits still count.
+            if not run.replaced_lanes:
+                self._add_to_audit(run.result.audit)
         self.problems = [
             *inputs.problems,
-            *runs.problems(self.parts, runs.wanted_lanes(self.parts, named)),
-            *runs.skipped_everywhere(job.result for job in self.jobs),
+            *audit_runs(self.parts, required_lanes(self.parts, named)),
+            *skipped_everywhere(job.result for job in self.jobs),
         ]
         scope = self.scope()
         self._audit_tests(lacks_a_lane=not named and not set(scope.defined) <= set(scope.lanes))
 
     def scope(self) -> Scope:
-        """That of one run which had done all that the parts did."""
-        scopes = [part.scope for part in self.parts] or [Scope()]
+        """Return the scope that a single run would have if it had done the work of all input runs."""
+        scopes = [run.scope for run in self.parts] or [Scope()]
+        lanes = []
+        for scope in scopes:
+            lanes += scope.lanes
         return Scope(
             commit=scopes[0].commit,
             config=scopes[0].config,
             uncommitted=scopes[0].uncommitted,
             os="+".join(sorted({scope.os for scope in scopes})),
-            lanes=list(dict.fromkeys(lane for scope in scopes for lane in scope.lanes)),
+            lanes=list(dict.fromkeys(lanes)),
             defined=scopes[0].defined,
             expected=[*(job.result.id for job in self.jobs), *self.waiting],
         )
 
     def fill(self, result: RunResult, folder: Path, mask: Mask | None) -> None:
-        """Brings the evidence into `folder`, and what is known into `result`."""
+        """Copy the jobs' evidence into `folder`, and enter the jobs, the audit and the problems in `result`."""
         began = time.monotonic()
-        result.scope, result.audit = self.scope(), self.audit
-        result.merged = sorted({id for part in self.parts for id in part.result.merged or [part.result.id]})
-        problems = [*self.problems, *(problem for job in self.jobs for problem in carry(job, folder))]
-        # They name paths, which may hold bytes that are no text.
+        result.scope = self.scope()
+        result.audit = self.audit
+        merged_ids = set()
+        for run in self.parts:
+            merged_ids.update(run.result.merged or [run.result.id])
+        result.merged = sorted(merged_ids)
+
+        problems = list(self.problems)
+        for job in self.jobs:
+            problems += copy_job_outputs(job, folder)
+        # Problems and notes name paths, which may hold bytes that JSON and XML cannot.
         result.problems += map(legal_xml_text, problems)
         result.notes += map(legal_xml_text, self.notes)
         result.jobs = [job.result for job in self.jobs]
         if self._files:
-            files, unreadable = merge_files(self._files, folder, mask, self._min_tests)
-            result.jobs.append(files)
+            files_job, unreadable = merge_files(self._files, folder, mask, self._min_tests)
+            result.jobs.append(files_job)
             result.problems += unreadable
-        runs = [part.result for part in self.parts] or [result]
-        ended = max(run.started + run.seconds for run in runs)
-        result.started = min(run.started for run in runs)
+
+        results = [run.result for run in self.parts] or [result]
+        ended = max(each.started + each.seconds for each in results)
+        result.started = min(each.started for each in results)
         result.seconds = round(ended - result.started + time.monotonic() - began, 3)
 
     def save_timings(self, root: Path) -> Path:
-        return suites.save_timings([(piece.job, piece.folder) for piece in self._pieces()], root)
+        """Write the measured durations to the timings file of the project in `root`, and return that file's path."""
+        job_folders = []
+        for job in self.jobs:
+            job_folders += [(shard.job, shard.folder) for shard in job.shards]
+        return save_timings(job_folders, root)
 
-    def _waiting(self) -> list[str]:
-        """The jobs that shards left for `--finish`."""
-        ran = {(job.id, part.scope.os) for part in self.parts for job in part.jobs}
-        left = (id for part in self.parts for id in part.scope.deferred if (id, part.scope.os) not in ran)
-        return list(dict.fromkeys(left))
-
-    def _pieces(self) -> list[ShardResult]:
-        return [piece for job in self.jobs for piece in job.pieces]
+    def _deferred_jobs(self) -> list[str]:
+        """Return the ids of the jobs that a shard left for `--finish`, and that no run on the same system has run."""
+        ran_by_system: defaultdict[str, set[str]] = defaultdict(set)
+        for run in self.parts:
+            ran_by_system[run.scope.os].update(job.id for job in run.jobs)
+        deferred = []
+        for run in self.parts:
+            deferred += [job_id for job_id in run.scope.deferred if job_id not in ran_by_system[run.scope.os]]
+        return list(dict.fromkeys(deferred))
 
     def _audit_tests(self, lacks_a_lane: bool) -> None:
+        """Check, for each operating system separately, that every test ran exactly once."""
         by_system = defaultdict(list)
         for job in self.jobs:
-            for piece in job.pieces if job.result.outcome != "skipped" else ():
-                by_system[piece.part.scope.os].append((piece.job, piece.folder))
-        for pieces in by_system.values():
-            found, problems = suites.audit(pieces, every_lane=lacks_a_lane)
-            self.audit.missing += found.missing
-            self.audit.duplicated += found.duplicated
+            if job.result.outcome == "skipped":
+                continue
+            for shard in job.shards:
+                by_system[shard.run.scope.os].append((shard.job, shard.folder))
+        for job_folders in by_system.values():
+            found, problems = audit_suites(job_folders, every_lane=lacks_a_lane)
+            self._add_to_audit(found)
             self.problems += problems
+
+    def _add_to_audit(self, found: Audit) -> None:
+        self.audit.missing += found.missing
+        self.audit.duplicated += found.duplicated

@@ -1,4 +1,4 @@
-"""Plain JUnit files, as one job of the merged run."""
+"""Merges plain JUnit files, which belong to no run folder, into one job of the merged run."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,14 +16,18 @@ FOLDER = f"jobs/{NAME}"
 def merge_files(
     files: Mapping[str, Path], run_folder: Path, mask: Mask | None, min_tests: int
 ) -> tuple[JobResult, list[str]]:
-    """The job, and a problem for each unreadable file."""
+    """Write the files' tests to one job folder. Return that job's result, and a problem for each unreadable file."""
     job = JobResult(id=NAME, lane="", name=NAME, outcome="passed", attempts=1, min_tests=min_tests, dir=FOLDER)
     (run_folder / job.dir).mkdir(parents=True)
     found = gather(files, run_folder / job.dir / "junit.xml", job="", label="", mask=mask)
-    job.tests, job.failures, job.notes = found.counts, found.failures, found.warnings
+    job.tests = found.counts
+    job.failures = found.failures
+    job.notes = found.warnings
     findings = findings_of(FindingKind.COMMAND_FAILED, found.unshown_failures)
     if not job.tests.total:
         findings.append(Finding(FindingKind.NO_TESTS, f"no test case was found in {count(len(files), 'file')}"))
     verdict = decide_outcome(AttemptReport(findings=findings, tests=job.tests), min_tests)
-    job.outcome, job.reason, job.explained_by_tests = verdict.outcome, verdict.reason, verdict.explained_by_tests
+    job.outcome = verdict.outcome
+    job.reason = verdict.reason
+    job.explained_by_tests = verdict.explained_by_tests
     return job, found.unreadable

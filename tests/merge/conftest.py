@@ -1,1 +1,1 @@
-from tests.merge.made_up_runs import parts  # noqa: F401
+from tests.merge.made_up_runs import inputs  # noqa: F401

@@ -16,9 +16,9 @@ from lanes.text import safe_name
 from tests.support import RunFolder
 
 
-class Parts:
+class InputRuns:
     def __init__(self, root, capfd):
-        self.root = root / "parts"
+        self.root = root / "inputs"
         self.out = root / "out"
         self._capfd = capfd
         self._clock = count(1)
@@ -84,5 +84,5 @@ class Parts:
 
 
 @pytest.fixture
-def parts(tmp_path, capfd):
-    return Parts(tmp_path, capfd)
+def inputs(tmp_path, capfd):
+    return InputRuns(tmp_path, capfd)

@@ -36,7 +36,7 @@ def sharded(tmp_path_factory):
     project.write("test_it.py", TESTS)
     project.commit()
     for index in (1, 2):
-        project.run("--shard", f"{index}/2", "--out", f"../parts/{index}", expect=0)
+        project.run("--shard", f"{index}/2", "--out", f"../inputs/{index}", expect=0)
         (project / "ran.txt").unlink()
     yield project.root.parent
     project.close()
@@ -49,7 +49,7 @@ def gate(sharded, tmp_path, project):
 
 
 def merge(gate, *arguments, **options):
-    return gate.lanes("merge", "../parts", "--out", "../out", *arguments, **options)
+    return gate.lanes("merge", "../inputs", "--out", "../out", *arguments, **options)
 
 
 def test_waiting_jobs_run_on_the_artifacts_of_every_shard(gate):
@@ -70,7 +70,7 @@ def test_a_waiting_job_that_fails_makes_the_merge_red(gate):
 
 def test_a_waiting_job_sees_every_system(gate, tmp_path):
     for index in (1, 2):
-        path = shutil.copytree(tmp_path / f"parts/{index}", tmp_path / f"parts/other-{index}") / "result.json"
+        path = shutil.copytree(tmp_path / f"inputs/{index}", tmp_path / f"inputs/other-{index}") / "result.json"
         result = json.loads(path.read_text())
         result["id"] += "-other"
         result["scope"]["os"] = "other"
@@ -81,7 +81,7 @@ def test_a_waiting_job_sees_every_system(gate, tmp_path):
 
 
 def test_nothing_runs_or_is_saved_when_a_shard_is_missing(gate, tmp_path):
-    shutil.rmtree(tmp_path / "parts/2")
+    shutil.rmtree(tmp_path / "inputs/2")
     merged = merge(gate, "--finish", "--save-timings", expect=1)
     assert "main/count" not in merged.outcomes
     assert len(merged.result["audit"]["missing"]) == 2
@@ -98,7 +98,7 @@ def test_the_checkout_must_be_that_of_the_shards(gate):
 @pytest.mark.parametrize(("live", "outcome"), [("1", "passed"), ("", "skipped")])
 def test_a_waiting_job_goes_by_what_the_shards_did_with_the_job_that_it_needs(project, live, outcome):
     project.jobs("live: {run: date, opt_in: LIVE}\nreport: {run: date, needs: live, after: lint}\nlint: {run: date}")
-    project.run("--shard", "1/1", "--out", "../parts/1", env={"LIVE": live}, expect=0)
+    project.run("--shard", "1/1", "--out", "../inputs/1", env={"LIVE": live}, expect=0)
     assert merge(project, "--finish", expect=0).outcomes["main/report"] == outcome
 
 
@@ -118,6 +118,6 @@ def test_a_lane_without_waiting_jobs_is_not_planned(project):
           compat: {jobs: {old: {run: "true", matrix: {v: {from: printenv VERSION}}}}}
         """,
     )
-    project.run("main", "--shard", "1/1", "--out", "../parts/main", expect=0)
-    project.run("compat", "--out", "../parts/compat", env={"VERSION": "1"}, expect=0)
+    project.run("main", "--shard", "1/1", "--out", "../inputs/main", expect=0)
+    project.run("compat", "--out", "../inputs/compat", env={"VERSION": "1"}, expect=0)
     assert set(merge(project, "--finish", expect=0).outcomes) == {"main/first", "main/last", "compat/old[v=1]"}

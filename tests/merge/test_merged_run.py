@@ -6,7 +6,7 @@ from tests.runners.support import QUICK
 
 
 def merge(project, *arguments, expect):
-    return project.lanes("merge", "../parts", "--out", "../merged", *arguments, expect=expect)
+    return project.lanes("merge", "../inputs", "--out", "../merged", *arguments, expect=expect)
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_a_run_that_a_variable_has_narrowed_says_so_and_does_not_merge(project, 
     project.write("test_x.py", "def test_ok(): pass\ndef test_broken(): assert False")
     project.jobs("unit: {run: [pytest], suite: pytest}")
     summary = tmp_path / "summary.md"
-    run = project.run("--ci=github", "--out", "../parts", env=QUICK | env | {"GITHUB_STEP_SUMMARY": summary}, expect=0)
+    run = project.run("--ci=github", "--out", "../inputs", env=QUICK | env | {"GITHUB_STEP_SUMMARY": summary}, expect=0)
     assert f"narrowed by {shown}" in run.output
     assert shown in summary.read_text()
     assert shown in merge(project, expect=1).output
@@ -61,9 +61,9 @@ def test_shards_have_to_start_from_the_same_uncommitted_changes(project, second,
     project.jobs("a: {run: 'true'}\nb: {run: 'true'}")
     project.commit()
     project.write("v", "1\n")
-    project.run("--shard=1/2", "--out", "../parts/1", expect=0)
+    project.run("--shard=1/2", "--out", "../inputs/1", expect=0)
     project.start("-c", f"{second}; touch untracked", program=["sh"]).wait(0)
-    project.run("--shard=2/2", "--out", "../parts/2", expect=0)
+    project.run("--shard=2/2", "--out", "../inputs/2", expect=0)
     assert ("different uncommitted changes to v." in merge(project, expect=code).output) == bool(code)
 
 
@@ -77,7 +77,7 @@ def test_a_change_inside_a_submodule_counts_too(project, new_project):
     project.commit()
     for shard in (1, 2):
         project.write("library/v", str(shard))
-        project.run(f"--shard={shard}/2", "--out", f"../parts/{shard}", expect=0)
+        project.run(f"--shard={shard}/2", "--out", f"../inputs/{shard}", expect=0)
     assert "changes to library." in merge(project, expect=1).output
 
 
@@ -86,7 +86,7 @@ def test_finish_needs_the_same_changes_as_the_shards_had_apart_from_the_timings(
     project.write("lanes-timings.json", "{}")
     project.jobs("a: {run: 'true'}\nreport: {run: 'true', after: a}")
     project.commit()
-    project.run("--shard=1/1", "--out", "../parts", expect=0)
+    project.run("--shard=1/1", "--out", "../inputs", expect=0)
     merge(project, "--finish", "--save-timings", expect=0)
     project.write("v", "1")
     assert "other uncommitted changes" in merge(project, "--finish", expect=2).output
@@ -94,18 +94,18 @@ def test_finish_needs_the_same_changes_as_the_shards_had_apart_from_the_timings(
 
 def test_runs_with_matrix_merge_once_they_cover_every_cell(project):
     project.jobs("lint: {run: 'true'}\nunit: {run: 'true', matrix: {db: [a, b, c]}}")
-    project.run("--matrix=db=a", "--matrix=db=b", "--out", "../parts/ab", expect=0)
+    project.run("--matrix=db=a", "--matrix=db=b", "--out", "../inputs/ab", expect=0)
     assert "none of them has main/unit[db=c]" in merge(project, expect=1).output
-    project.run("--matrix=db=c", "--shard=1/2", "--out", "../parts/c1", expect=0)
+    project.run("--matrix=db=c", "--shard=1/2", "--out", "../inputs/c1", expect=0)
     assert "Missing shard of lane main on " in merge(project, expect=1).output
-    project.run("--matrix=db=c", "--shard=2/2", "--out", "../parts/c2", expect=0)
+    project.run("--matrix=db=c", "--shard=2/2", "--out", "../inputs/c2", expect=0)
     assert sorted(merge(project, expect=0).outcomes) == ["main/lint", *(f"main/unit[db={db}]" for db in "abc")]
 
 
 def test_a_job_that_fails_beside_one_cell_is_not_replaced_by_its_pass_beside_another(project):
     project.jobs("lint: {run: 'test -z $BREAK'}\nunit: {run: 'true', matrix: {db: [a, b]}}")
-    project.run("--matrix=db=a", "--out", "../parts/a", env={"BREAK": "1"}, expect=1)
-    project.run("--matrix=db=b", "--out", "../parts/b", expect=0)
+    project.run("--matrix=db=a", "--out", "../inputs/a", env={"BREAK": "1"}, expect=1)
+    project.run("--matrix=db=b", "--out", "../inputs/b", expect=0)
     assert merge(project, expect=1).outcomes["main/lint"] == "failed"
 
 
@@ -120,5 +120,5 @@ def test_a_job_that_fails_beside_one_cell_is_not_replaced_by_its_pass_beside_ano
 def test_runs_with_matrix_do_not_merge_where_that_would_prove_less(project, jobs):
     project.jobs(jobs)
     for db in "ab":
-        project.run(f"--matrix=db={db}", "--out", f"../parts/{db}", expect=0)
+        project.run(f"--matrix=db={db}", "--out", f"../inputs/{db}", expect=0)
     assert "is a filtered run (--matrix=db=b)" in merge(project, expect=1).output
