@@ -22,7 +22,7 @@ from lanes.engine.job_context import JobContext
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprints
 from lanes.results import JobResult
-from lanes.workspace.coverage_data import data_folder
+from lanes.workspace.coverage_data import job_data_folder
 
 
 def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
@@ -95,7 +95,7 @@ class _CacheFactory:
         )
 
     def _coverage_folder(self, job_id: str) -> Path:
-        return data_folder(self._ctx.run, job_id)
+        return job_data_folder(self._ctx.run.spares, self._ctx.run.plan.jobs[job_id])
 
     def _start_recording(self) -> WriteRecorder:
         ctx = self._ctx

@@ -1,4 +1,4 @@
-"""`caches` on the host: folders that each cell keeps from run to run, below `.lanes/caches`."""
+"""Implements a job's `caches` on the host: folders that are kept from run to run in `.lanes/caches`."""
 
 import os
 import shutil
@@ -18,73 +18,92 @@ _HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_ST
 
 
 class CacheFolder(Struct, frozen=True):
-    name: str  # the folder that holds it
+    """One cache on the host, as `lanes caches` lists it."""
+
+    name: str  # The folder on disk that holds the cached files.
     job: str
-    path: str  # as it was typed
+    path: str  # The path as the job's `caches` gives it.
     size: int
 
 
-def _distinct(text: str) -> str:
+def _unique_folder_name(text: str) -> str:
     return f"{safe_name(text)}-{checksum(text)}"
 
 
-class CellCaches:
-    """One cell's set. Each cache is a folder with its `job`, its `path` and its `content`."""
+class JobCaches:
+    """The caches of one job or matrix cell.
+
+    Each cache is a folder that holds the cached files in `content`, and the files `job` and `path`, which say whose
+    cache it is.
+    """
 
     def __init__(self, state: Path, job: str, paths: Sequence[str]) -> None:
-        self._folder = state / "caches" / _distinct(job)
+        self._folder = state / "caches" / _unique_folder_name(job)
         self._job = job
         self._paths = paths
-        self._lent: dict[Path, Path] = {}  # for each content that was moved out, where it is now
+        self._moved: dict[Path, Path] = {}  # Where `attach` has moved each `content` folder.
 
-    def claim(self, on_wait: Callable[[], None]) -> int:
-        """The descriptor of its lock. Two runs of one cell take turns."""
+    def lock(self, on_wait: Callable[[], None]) -> int:
+        """Wait until no other run uses this job's caches, and return the descriptor that holds the lock."""
         self._folder.mkdir(parents=True, exist_ok=True)
         return wait_for_lock(self._folder / "lock", on_wait)
 
-    def lend(self, root: Path, home: Path, link_home: bool) -> None:
-        """Puts each in its place. One in the project is moved there: venv and npm refuse a link, or replace it."""
+    def attach(self, root: Path, home: Path, link_home: bool) -> None:
+        """Make each cache appear at its path below the workspace `root` or below the job's `home`.
+
+        A cache in the workspace is moved there, because venv and npm refuse a symbolic link or replace it. A cache in
+        the home is linked if `link_home` is set, and otherwise moved too.
+        """
         for path in self._paths:
             base = root if in_project(path) else home
-            place = base / path.removeprefix("~/")
-            if not Path(os.path.realpath(place)).is_relative_to(base.resolve()) or place.is_symlink():
+            target = base / path.removeprefix("~/")
+            if not Path(os.path.realpath(target)).is_relative_to(base.resolve()) or target.is_symlink():
                 raise JobError(f"the cache {path} is a link, or lies behind one that leaves the copy. Name a folder.")
-            if place.is_file():
+            if target.is_file():
                 raise JobError(f"the cache {path} is a file. Name a folder.")
             content = self._content(path)
-            place.parent.mkdir(parents=True, exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             if link_home and base is home:
-                place.symlink_to(content)
+                target.symlink_to(content)
                 continue
-            if place.exists():
-                _overlay(place, content)
-            _move(content, place)
-            self._lent[content] = place
+            if target.exists():
+                _overlay(target, content)
+            _move(content, target)
+            self._moved[content] = target
 
-    def renew_once_patched(self, top: Path, patched: Iterable[Path]) -> None:
-        """A file whose patch was dropped has its old time again, so make would keep what it built from the patch."""
-        marks = self._folder / "patched"
+    def touch_patched_files(self, top: Path, patched: Iterable[Path]) -> None:
+        """Set the modification time to now for each file that this run or an earlier run has patched.
+
+        Once a patch is dropped, its file has its old time again. Make would then keep what it built from the patched
+        file.
+        """
+        markers = self._folder / "patched"
         for name in patched:
-            marks.mkdir(parents=True, exist_ok=True)
-            (marks / checksum(str(name))).write_bytes(bytes(name))
-        for mark in marks.glob("*"):
+            markers.mkdir(parents=True, exist_ok=True)
+            (markers / checksum(str(name))).write_bytes(bytes(name))
+        for marker in markers.glob("*"):
             with suppress(FileNotFoundError, NotADirectoryError):
-                os.utime(top / os.fsdecode(mark.read_bytes()), follow_symlinks=False)
+                os.utime(top / os.fsdecode(marker.read_bytes()), follow_symlinks=False)
 
-    def has_moved_to(self, root: Path) -> bool:
-        """Whether the cell last worked elsewhere, as after a change of TMPDIR or a move of the project."""
-        mark = self._folder / "worked-in"
-        moved = mark.exists() and mark.read_bytes() != bytes(root) and any(self._folder.glob("*/content"))
-        mark.write_bytes(bytes(root))
+    def record_workspace_path(self, root: Path) -> bool:
+        """Record where the job works, and return whether its existing caches were made at another path.
+
+        The path changes with `TMPDIR`, and when the project is moved.
+        """
+        marker = self._folder / "worked-in"
+        moved = marker.exists() and marker.read_bytes() != bytes(root) and any(self._folder.glob("*/content"))
+        marker.write_bytes(bytes(root))
         return moved
 
-    def take_back(self) -> None:
-        for content, place in self._lent.items():
-            if place.is_dir() and not place.is_symlink():
-                _move(place, content)
+    def detach(self) -> None:
+        """Move the caches that `attach` moved back into `.lanes/caches`."""
+        for content, target in self._moved.items():
+            if target.is_dir() and not target.is_symlink():
+                _move(target, content)
 
     def _content(self, path: str) -> Path:
-        folder = self._folder / _distinct(path)
+        """Return the folder that holds a cache's files, and create it if this is the cache's first use."""
+        folder = self._folder / _unique_folder_name(path)
         (folder / "content").mkdir(parents=True, exist_ok=True)
         (folder / "job").write_bytes(os.fsencode(self._job))
         (folder / "path").write_bytes(os.fsencode(path))
@@ -92,8 +111,12 @@ class CellCaches:
 
 
 def _move(source: Path, target: Path) -> None:
-    """Between file systems this is a copy. If that is cut short, neither name holds half a cache."""
-    leaving, arriving = (path.with_name(f".{path.name}.moving") for path in (source, target))
+    """Replace the folder `target` with `source`.
+
+    Between file systems this is a copy. If it is interrupted, neither path holds half a cache.
+    """
+    leaving = source.with_name(f".{source.name}.moving")
+    arriving = target.with_name(f".{target.name}.moving")
     for leftover in (leaving, arriving):
         remove_tree(leftover)
     source.rename(leaving)
@@ -103,7 +126,7 @@ def _move(source: Path, target: Path) -> None:
 
 
 def _overlay(fresh: Path, cached: Path) -> None:
-    """The project's own files win over those of an earlier run."""
+    """Move the project's `fresh` files into the `cached` folder, replacing those of an earlier run."""
     pending = list(fresh.iterdir())
     while pending:
         entry = pending.pop()
@@ -116,34 +139,42 @@ def _overlay(fresh: Path, cached: Path) -> None:
 
 
 def mirror_home(real: Path, mirror: Path, caches: Sequence[Path]) -> None:
-    """Fills `mirror` with links to everything in `real` but the caches, whose paths are relative to it."""
+    """Create `mirror` with a link to everything in the `real` home except the `caches`, which are relative paths."""
     mirror.mkdir()
-    for entry in real.iterdir() if real.is_dir() else ():
+    if not real.is_dir():
+        return
+    for entry in real.iterdir():
         below = [cache.relative_to(entry.name) for cache in caches if cache.parts[0] == entry.name]
         if not below:
             (mirror / entry.name).symlink_to(entry)
-        elif Path() not in below:
+        elif Path() not in below:  # The entry is not a cache itself, but holds one.
             mirror_home(entry, mirror / entry.name, below)
 
 
 def home_variables(env: dict[str, str], real: Path, home: Path) -> dict[str, str]:
-    """HOME, and the variables that would lead a tool past it."""
-    folders = {name: Path(env[name]) for name in _HOME_VARIABLES if name in env}
-    moved = {name: home / folder.relative_to(real) for name, folder in folders.items() if folder.is_relative_to(real)}
-    return {name: str(folder) for name, folder in {**moved, "HOME": home}.items()}
+    """Return `HOME` set to `home`, and each XDG variable that points into the `real` home, moved into `home`."""
+    variables = {}
+    for name in _HOME_VARIABLES:
+        if name in env and Path(env[name]).is_relative_to(real):
+            variables[name] = str(home / Path(env[name]).relative_to(real))
+    variables["HOME"] = str(home)
+    return variables
 
 
 def caches(state: Path) -> Iterator[CacheFolder]:
+    """Yield each cache that the project's `.lanes` folder holds, with its size in bytes."""
     for path in sorted(state.glob("caches/*/*/path")):
-        job, content = path.with_name("job"), path.with_name("content")
+        job = path.with_name("job")
+        content = path.with_name("content")
         size = 0
         for entry in files_below(content).values():
-            with suppress(FileNotFoundError):  # a job is using it
+            with suppress(FileNotFoundError):  # A running job has moved or removed the file.
                 size += entry.stat(follow_symlinks=False).st_size
         yield CacheFolder(str(content), os.fsdecode(job.read_bytes()), os.fsdecode(path.read_bytes()), size)
 
 
 def clear(cache: CacheFolder) -> None:
+    """Delete a cache. Raises `LanesError` if its job is running."""
     folder = Path(cache.name).parent
     lock = try_lock(folder.with_name("lock"))
     if lock is None:

@@ -1,91 +1,111 @@
-"""The checkout as a workspace."""
+"""The default workspace: the user's own checkout, which the jobs that run at the same time share."""
 
 import os
-from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.engine.job_context import JobContext
-from lanes.plan.sharing.footprints import Footprints
-from lanes.workspace.coverage_data import open_coverage_data
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
+from lanes.plan.request import PlannedJob
+from lanes.plan.sharing.footprints import Footprint
+from lanes.workspace.coverage_data import CoverageData
 
 
 class Checkout:
-    """Holds the job's claim against other runs, and gives the job what it does not share with its neighbours.
+    """Lets a job work in the checkout without disturbing other jobs.
 
-    A job in a copy, a sandbox or a container opens it too, for its `locks`.
+    It holds the job's claim against other runs, and sets the variables that give the job its own coverage data, its
+    own virtual environment and the build lock. A job in a copy, a sandbox or a container opens it too, for its `locks`.
     """
 
-    def __init__(self, ctx: JobContext) -> None:
-        self.root = self.top = ctx.paths.project
+    def __init__(
+        self,
+        job: PlannedJob,
+        paths: JobPaths,
+        output: JobOutput,
+        base_env: dict[str, str],
+        *,
+        run_id: str,
+        footprint: Footprint,
+        coverage: CoverageData | None,
+        project_declares_outputs: bool,
+    ) -> None:
+        self.root = paths.project
+        self.top = paths.project
         self.env: dict[str, str] = {}
-        self._ctx = ctx
-        self._footprints = Footprints.of(ctx.run.plan)
-        self._footprint = self._footprints.by_job[ctx.job.id]
-        self._release_claim: Callable[[], None] | None = None
-        self._return_coverage: Callable[[], None] | None = None
+        self._definition = job.definition
+        self._paths = paths
+        self._output = output
+        self._base_env = base_env
+        self._run_id = run_id
+        self._footprint = footprint
+        self._coverage = coverage
+        self._project_declares_outputs = project_declares_outputs
+        self._cleanup = ExitStack()
 
     def open(self) -> None:
+        """Wait for conflicting jobs of other runs, and then put the job's variables into `env`."""
         footprint = self._footprint
         # Where the project declares outputs, a job of another run may need the checkout to itself.
-        if footprint.claim.names_anything or (footprint.claim.in_checkout and self._ctx.run.plan.declared_outputs):
+        if footprint.claim.names_anything or (footprint.claim.in_checkout and self._project_declares_outputs):
             self._wait_for_other_runs()
-        if footprint.coverage:
-            env, self._return_coverage = open_coverage_data(self._ctx, footprint.coverage, self._footprints.read_at)
-            self.env |= env
+        if self._coverage:
+            self.env |= self._coverage.open()
+            self._cleanup.callback(self._coverage.close)
         if footprint.venv and footprint.venv.is_private:
-            self.env |= self._private_venv(footprint.venv.path)
+            self.env |= self._private_venv_variables(footprint.venv.path)
         if footprint.builds_outside_nox:
             self.env |= self._install_build_lock()
-        job = self._ctx.job.definition
-        if job.workspace_kind == "checkout" and (job.nox or footprint.builds_outside_nox):
-            self.env["LANES_BUILD_LOCK"] = str(self._ctx.paths.state / "locks" / "build")
+        if self._definition.workspace_kind == "checkout" and (self._definition.nox or footprint.builds_outside_nox):
+            self.env["LANES_BUILD_LOCK"] = str(self._paths.state / "locks" / "build")
 
     def verify(self) -> None:
-        pass
+        """Do nothing: a job in the checkout cannot have tested the wrong files."""
 
     def reset(self) -> None:
         """Do nothing: every attempt works on the checkout as it is."""
 
     def close(self) -> None:
-        try:
-            if self._return_coverage:
-                self._return_coverage()
-        finally:
-            if self._release_claim:
-                self._release_claim()
+        """Copy the job's coverage data to the checkout, and then release the job's claim."""
+        self._cleanup.close()
 
     def _wait_for_other_runs(self) -> None:
-        from lanes.workspace.claim_locks import HeldClaim
+        from lanes.workspace.claim_locks import ClaimLock
 
-        ctx = self._ctx
-        held = HeldClaim(ctx.paths.state / "locks", ctx.run.id)
-        self._release_claim = held.release
-        claim = replace(self._footprint.claim, serial=False)  # `serial` orders the jobs of one run
-        held.acquire(claim, lambda conflict: ctx.output.progress(f"waiting for another run that uses {conflict}", True))
+        def show_waiting(conflict: str) -> None:
+            self._output.progress(f"waiting for another run that uses {conflict}", lasting=True)
 
-    def _private_venv(self, path: str) -> dict[str, str]:
+        lock = ClaimLock(self._paths.state / "locks", self._run_id)
+        self._cleanup.callback(lock.release)
+        claim = replace(self._footprint.claim, serial=False)  # `serial` orders only the jobs of one run.
+        lock.acquire(claim, show_waiting)
+
+    def _private_venv_variables(self, path: str) -> dict[str, str]:
+        """Return the variables that make the job use the virtual environment at `path` below the project."""
         from lanes.plan.sharing.venvs import is_activated
 
-        ctx, folder = self._ctx, self.root / path
-        # uv takes a relative path from the root of whichever project it works on. So a test that runs uv on a
-        # project of its own does not replace this environment.
-        is_uv_root = ctx.job.definition.cwd == "." and (self.root / "uv.lock").exists()
+        folder = self.root / path
+        # uv resolves a relative path from the root of whichever project it works on. With a relative path, a test that
+        # runs uv on a project of its own therefore does not replace this environment.
+        is_uv_root = self._definition.cwd == "." and (self.root / "uv.lock").exists()
         env = {"UV_PROJECT_ENVIRONMENT": path if is_uv_root else str(folder)}
-        if is_activated(self.root, ctx.env):  # a bare `pytest` after `uv sync` is meant to be the one just installed
+        if is_activated(self.root, self._base_env):
+            # After `uv sync`, a bare `pytest` must start the pytest that was just installed.
             env["VIRTUAL_ENV"] = str(folder)
-            env["PATH"] = os.pathsep.join([str(folder / "bin"), ctx.env["PATH"]])
+            env["PATH"] = os.pathsep.join([str(folder / "bin"), self._base_env["PATH"]])
         return env
 
     def _install_build_lock(self) -> dict[str, str]:
+        """Install the hook that makes Python builds of the project take turns, and return its variables."""
         from lanes.injected import build_lock
 
-        ctx = self._ctx
-        folder = ctx.paths.scratch / "build-lock"
+        folder = self._paths.scratch / "build-lock"
         folder.mkdir(exist_ok=True)
         (folder / "sitecustomize.py").write_bytes(Path(build_lock.__file__).read_bytes())
         return {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), ctx.env.get("PYTHONPATH")])),
-            build_lock.LOCK_VARIABLE: str(folder / "lock"),  # enough for the workers of a job in a copy
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), self._base_env.get("PYTHONPATH")])),
+            # This lock covers only the job's own workers. For a job in the checkout, `open` sets a shared lock instead.
+            build_lock.LOCK_VARIABLE: str(folder / "lock"),
         }

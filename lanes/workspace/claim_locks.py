@@ -1,6 +1,6 @@
 """Makes a job wait for the jobs of other runs in the same checkout whose claims conflict with its own.
 
-Each running job keeps its claim in a file that it holds a lock on, so a killed job's claim is seen to be void.
+Each running job keeps its claim in a file that it has locked, so an unlocked file is the claim of a killed job.
 """
 
 import fcntl
@@ -14,23 +14,28 @@ import msgspec
 from lanes.plan.sharing.claim import Claim
 from lanes.system.filesystem import try_lock
 
-_SUFFIX = ".claim1"  # the number is the version of the file's format
+_SUFFIX = ".claim1"  # The number is the version of the file's format.
 _POLL_SECONDS = 0.05
 
 
-class HeldClaim:
+class ClaimLock:
+    """One job's claim, published as a locked file in `folder` where other runs can see it."""
+
     def __init__(self, folder: Path, run_id: str) -> None:
         self._folder = folder
         self._path = folder / f"{run_id}.{os.getpid()}{_SUFFIX}"
         # The scheduler orders this run's own jobs. A run inside a job would wait for that job for ever.
-        self._friendly_runs = {run_id, os.environ.get("LANES_RUN_ID", "")}
+        self._ignored_runs = {run_id, os.environ.get("LANES_RUN_ID", "")}
         self._descriptor: int | None = None
 
     def acquire(self, claim: Claim, on_wait: Callable[[str], None]) -> None:
-        """Wait until no other run holds a conflicting claim. `on_wait` is told once what the conflict is about."""
-        if conflict := self._try(claim):
+        """Wait until no other run holds a conflicting claim, and then publish `claim`.
+
+        If it has to wait, it calls `on_wait` once with the name of the contested resource.
+        """
+        if conflict := self._try_acquire(claim):
             on_wait(conflict)
-            while self._try(claim):
+            while self._try_acquire(claim):
                 time.sleep(_POLL_SECONDS)
 
     def release(self) -> None:
@@ -39,11 +44,12 @@ class HeldClaim:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _try(self, claim: Claim) -> str | None:
+    def _try_acquire(self, claim: Claim) -> str | None:
+        """Publish the claim and return None, or return the name of a resource that another run's claim contests."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with open(self._folder / "claims", "ab") as registry:
             fcntl.flock(registry, fcntl.LOCK_EX)
-            for other in _live_claims(self._folder, self._friendly_runs):
+            for other in _live_claims(self._folder, self._ignored_runs):
                 if conflict := claim.conflict(other):
                     return conflict
             self._descriptor = try_lock(self._path)
@@ -51,17 +57,18 @@ class HeldClaim:
         return None
 
 
-def _live_claims(folder: Path, friendly_runs: Collection[str]) -> list[Claim]:
+def _live_claims(folder: Path, ignored_runs: Collection[str]) -> list[Claim]:
+    """Return the claims of other runs' running jobs, and delete the claim files of killed jobs."""
     claims = []
     for name in os.listdir(folder):
-        if not name.endswith(_SUFFIX) or name.rsplit(".", 2)[0] in friendly_runs:
+        if not name.endswith(_SUFFIX) or name.rsplit(".", 2)[0] in ignored_runs:
             continue
-        if (void := try_lock(folder / name)) is not None:
+        if (abandoned := try_lock(folder / name)) is not None:
             (folder / name).unlink(missing_ok=True)
-            os.close(void)
+            os.close(abandoned)
             continue
         try:
             claims.append(msgspec.json.decode((folder / name).read_bytes(), type=Claim))
         except (FileNotFoundError, msgspec.DecodeError):
-            continue  # its job has just ended, or could not write it and will not start
+            continue  # The claim's job has just ended, or could not write the file and will not start.
     return claims

@@ -1,4 +1,4 @@
-"""Copying many files, with their modes and times."""
+"""Copies many files quickly, with their modes and modification times."""
 
 import os
 import shutil
@@ -11,39 +11,47 @@ from typing import NamedTuple
 
 from lanes.system.parallel import map_on_cores
 
-_SMALL = 1 << 20
+_MAX_SMALL_FILE_BYTES = 1 << 20
 
 
 class Copied(NamedTuple):
-    links: list[str]  # copied with their text as it is
-    left_empty: list[str]  # the names that are folders
-    folders: list[str]  # every folder that a name passes through
+    """What `copy_names` found besides plain files. All paths are relative to its source."""
+
+    links: list[str]  # The symbolic links. Their targets were copied unchanged.
+    left_empty: list[str]  # The names that are folders, whose content was not copied.
+    folders: list[str]  # Every folder that was created for a name.
 
 
 def copy_names(source: Path, target: Path, names: Iterable[str]) -> Copied:
-    """Copy those of the files and links that exist. A name that is a folder gets an empty folder."""
-    entered = {"": True}
+    """Copy the named files and links from `source` to `target`.
+
+    A name that does not exist is skipped, and a name that is a folder becomes an empty folder.
+    """
+    entered = {"": True}  # For each folder seen so far, whether it is a real folder and not behind a link.
 
     def enter(folder: str) -> bool:
         """Create a folder in the copy, and return whether the original is a real folder.
 
         Git still lists the files of a tracked folder after a link has taken its place.
         """
-        way = []
+        new_folders = []
         while folder not in entered:
-            way.append(folder)
+            new_folders.append(folder)
             folder = folder.rpartition("/")[0]
         is_real = entered[folder]
-        for step in reversed(way):
+        for step in reversed(new_folders):
             path = f"{source}/{step}"
-            is_real = entered[step] = is_real and os.path.isdir(path) and not os.path.islink(path)
+            is_real = is_real and os.path.isdir(path) and not os.path.islink(path)
+            entered[step] = is_real
             if is_real:
                 with suppress(FileExistsError):
                     os.mkdir(f"{target}/{step}")
         return is_real
 
-    links, left_empty = [], []
-    for name in copy_small_files(source, target, [name for name in names if enter(name.rpartition("/")[0])]):
+    links = []
+    left_empty = []
+    in_real_folders = [name for name in names if enter(name.rpartition("/")[0])]
+    for name in copy_small_files(source, target, in_real_folders):
         path = f"{source}/{name}"
         try:
             mode = os.lstat(path).st_mode
@@ -60,8 +68,11 @@ def copy_names(source: Path, target: Path, names: Iterable[str]) -> Copied:
 
 
 def copy_small_files(source: Path, target: Path, names: Sequence[str]) -> list[str]:
-    """Returns the names that it left: large files, links, folders, and whatever met an error."""
-    umask = os.umask(0)  # so that each file is created with its final mode
+    """Copy the small plain files among `names` in parallel, and return the names that were not copied.
+
+    Those are the large files, the links, the folders, and the files whose copy failed.
+    """
+    umask = os.umask(0)  # Each file is then created with its final mode, and needs no `chmod`.
     try:
         copied = map_on_cores(partial(_copy_small, f"{source}/", f"{target}/"), names)
     finally:
@@ -70,12 +81,12 @@ def copy_small_files(source: Path, target: Path, names: Sequence[str]) -> list[s
 
 
 def _copy_small(source: str, target: str, name: str) -> bool:
-    """`shutil.copy2` in half of its system calls."""
+    """Copy one small plain file, and return whether that worked. It takes half the system calls of `shutil.copy2`."""
     try:
         reader = os.open(source + name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             status = os.fstat(reader)
-            if status.st_size > _SMALL or not stat.S_ISREG(status.st_mode):
+            if status.st_size > _MAX_SMALL_FILE_BYTES or not stat.S_ISREG(status.st_mode):
                 return False
             data = os.read(reader, status.st_size + 1)
         finally:

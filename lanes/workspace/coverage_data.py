@@ -1,14 +1,14 @@
-"""Moves a job's coverage.py data between the checkout and a folder that is the job's alone.
+"""Moves a job's coverage.py data between the checkout and a private folder, so that parallel jobs do not mix it.
 
-The folder lasts until the end of the run, so that a later job gets the data of the jobs that it waited for, whatever
-other jobs have left in the checkout since.
+The private folder lasts until the end of the run. A later job therefore gets the data of the jobs that it waited for,
+whatever other jobs have left in the checkout since.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 
-from lanes.engine.job_context import JobContext, RunContext
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.coverage_files import CoverageUse
 from lanes.plan.sharing.footprints import Footprints
@@ -16,91 +16,121 @@ from lanes.system.filesystem import atomic_write, remove_tree
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
-_Version = tuple[int, int, int]
+_Version = tuple[int, int, int]  # A file's modification time in nanoseconds, its size and its inode.
 
 
-def open_coverage_data(
-    ctx: JobContext, use: CoverageUse, run_started: float
-) -> tuple[dict[str, str], Callable[[], None]]:
-    """Give a job its data. Return the variables that point coverage.py at it, and what to call at the job's end."""
-    folder, _, name = use.data_file.rpartition("/")
-    if use.globs or folder or ctx.job.needs or ctx.job.after or _has_name_like(name, ctx.paths.project):
-        data = _CoverageData(ctx, use, run_started)
-        return data.open(), data.close
+class CoverageData:
+    """One job's coverage.py data files.
 
-    # Most jobs have no data to start from and leave none, so they are spared all further work.
-    own = _data_folder_name(ctx.run, ctx.job.id)
+    `run_jobs` are all jobs of the run, by id. For a job that appends to existing data, `appends_after` are the jobs
+    that it does not wait for, but that may have appended to the same data before it.
+    """
 
-    def close() -> None:
-        if os.path.exists(own):
-            _CoverageData(ctx, use, run_started).close()
-
-    return {"COVERAGE_FILE": f"{own}/{name}"}, close
-
-
-def _has_name_like(name: str, folder: Path) -> bool:
-    return name in "/".join(os.listdir(folder))
-
-
-class _CoverageData:
-    def __init__(self, ctx: JobContext, use: CoverageUse, run_started: float) -> None:
-        data_file = ctx.paths.project / use.data_file
-        self._ctx = ctx
+    def __init__(
+        self,
+        job: PlannedJob,
+        use: CoverageUse,
+        *,
+        project: Path,
+        run_temp: Path,
+        run_jobs: Mapping[str, PlannedJob],
+        footprints: Footprints,
+        has_needed_jobs: bool,
+        appends_after: Collection[str],
+    ) -> None:
+        self._job = job
         self._use = use
-        self._run_started = run_started
-        self._name = data_file.name
-        self._shared = data_file.parent
-        self._own = self._folder_of(ctx.job.id)
-        self._working = self._own if use.private else self._shared
+        self._project = project
+        self._run_temp = run_temp
+        self._run_jobs = run_jobs
+        self._footprints = footprints
+        self._has_needed_jobs = has_needed_jobs
+        self._appends_after = appends_after
+        self._name = use.data_file.rpartition("/")[2]
+        self._private_folder = job_data_folder(run_temp, job)
+        self._starts_without_data = False
         self._before: dict[str, _Version] = {}
-        self._found: dict[str, Path] = {}  # the data files that it was given, each with the folder that it came from
+        self._received: dict[str, Path] = {}  # The data files that the job was given, with the folder of each.
 
     def open(self) -> dict[str, str]:
         """Give the job the data that it is meant to find, and return the variables that point coverage.py at it."""
-        awaited = self._awaited_folders()
-        # Without awaited data, a job that only reports is asking about an earlier run, as `coverage report` would.
-        # A program that Lanes cannot read may be asking the same, but a matrix cell must not find its sibling's data.
-        is_reader = bool(self._use.globs or self._ctx.needed or not self._ctx.job.label) and not self._use.measures
-        if self._use.private and is_reader and not awaited:
-            awaited.insert(0, self._shared)
-        elif not self._use.private and (awaited or self._follows_all_data()):
+        private_variables = {"COVERAGE_FILE": f"{self._private_folder}/{self._name}"}
+        if not self._may_start_with_data():  # Most jobs have nothing to do with coverage, and stop here.
+            self._starts_without_data = True
+            return private_variables
+
+        sources = self._awaited_folders()
+        if self._use.private:
+            if not sources and self._may_report_on_earlier_run():
+                sources = [self._checkout_folder]
+        elif sources or self._is_serial_after_measuring_job():
             self._remove_stale_data()
-        self._found = {name: folder for folder in awaited for name in self._versions(folder)}
-        for name, folder in self._found.items():
-            copy_data(folder / name, self._working)
-        self._before = self._versions(self._working) if self._found or not self._use.private else {}
-        return {"COVERAGE_FILE": str(self._own / self._name)} if self._use.private else {}
+        for folder in sources:
+            self._received |= dict.fromkeys(self._versions(folder), folder)
+        for name, folder in self._received.items():
+            copy_data(folder / name, self._working_folder)
+        if self._received or not self._use.private:
+            self._before = self._versions(self._working_folder)
+        return private_variables if self._use.private else {}
 
     def close(self) -> None:
-        """Leave the job's data both in the checkout and in its own folder."""
-        now = self._versions(self._working)
+        """Leave the job's data both in the checkout and in the job's private folder."""
+        if self._starts_without_data and not self._private_folder.exists():
+            return
+        now = self._versions(self._working_folder)
         written = [name for name, version in now.items() if version != self._before.get(name)]
         if self._use.measures:
-            self._own.mkdir(parents=True, exist_ok=True)  # even no data must not be replaced by an earlier run's
+            # An empty folder tells later jobs that this job measured nothing, so they take no earlier run's data.
+            self._private_folder.mkdir(parents=True, exist_ok=True)
         if not self._use.private:
-            for name in now.keys() & {*written, *self._found}:
-                copy_data(self._shared / name, self._own)
+            for name in now.keys() & {*written, *self._received}:
+                copy_data(self._checkout_folder / name, self._private_folder)
             return
         removed = self._before.keys() - now.keys()
         if self._use.erases and self._name in written:
             removed |= self._left_by_earlier_runs()
         for name in removed.difference(now):
-            (self._shared / name).unlink(missing_ok=True)
+            (self._checkout_folder / name).unlink(missing_ok=True)
         for name in written:
-            copy_data(self._own / name, self._shared)
+            copy_data(self._private_folder / name, self._checkout_folder)
         if now:
-            self._drop_mere_copies(now.keys() - written, bool(written or removed or self._use.measures))
+            self._remove_unchanged_copies(now.keys() - written, bool(written or removed or self._use.measures))
 
-    def _drop_mere_copies(self, untouched: set[str], has_own_data: bool) -> None:
-        """Remove what would, in a later job, take the place of data that another job of this run has measured."""
+    @cached_property
+    def _checkout_folder(self) -> Path:
+        """The folder in the checkout where coverage.py would keep the data without Lanes."""
+        return (self._project / self._use.data_file).parent
+
+    @property
+    def _working_folder(self) -> Path:
+        """The folder in which the job's commands read and write the data."""
+        return self._private_folder if self._use.private else self._checkout_folder
+
+    def _may_start_with_data(self) -> bool:
+        if self._use.globs or "/" in self._use.data_file or self._job.needs or self._job.after:
+            return True
+        return any(self._name in name for name in os.listdir(self._project))
+
+    def _may_report_on_earlier_run(self) -> bool:
+        """Return whether the job may be reading the data in the checkout, as a lone `coverage report` does.
+
+        A program that Lanes does not know may be doing that too. A plain matrix cell is assumed not to, because it must
+        not find the data of another cell.
+        """
+        if self._use.measures:
+            return False
+        return bool(self._use.globs or self._has_needed_jobs or not self._job.label)
+
+    def _remove_unchanged_copies(self, unchanged: set[str], has_own_data: bool) -> None:
+        """Remove the copies that, in a later job, would replace data that another job of this run has measured."""
         if not has_own_data:
-            remove_tree(self._own)
-        for name in untouched:
-            if self._found.get(name) == self._shared:
-                (self._own / name).unlink(missing_ok=True)
+            remove_tree(self._private_folder)
+        for name in unchanged:
+            if self._received.get(name) == self._checkout_folder:
+                (self._private_folder / name).unlink(missing_ok=True)
 
     def _folder_of(self, job_id: str) -> Path:
-        return data_folder(self._ctx.run, job_id)
+        return job_data_folder(self._run_temp, self._run_jobs[job_id])
 
     def _awaited_folders(self) -> list[Path]:
         """Return the data folders that the job starts from. Where two hold the same name, the later one counts.
@@ -108,29 +138,37 @@ class _CoverageData:
         These are the folders of the nearest awaited jobs that have one, in the order of the plan. Jobs that append come
         last, in the order in which they took their turns, because each has added to the data of the one before.
         """
-        job, plan = self._ctx.job, self._ctx.run.plan
-        if not ((job.needs or job.after) and self._own.parent.is_dir()):
+        if not (self._job.needs or self._job.after) or not self._private_folder.parent.is_dir():
             return []
-        reached, with_data = [job.id], set()
-        for id in reached:  # grows while it is read
-            if id != job.id and self._folder_of(id).is_dir():
-                with_data.add(id)
+        with_data = self._nearest_awaited_jobs_with_data()
+        appenders = set(filter(self._has_appended, {*with_data, *self._appends_after}))
+        others = with_data - appenders
+        folders = [self._folder_of(job_id) for job_id in self._run_jobs if job_id in others]
+        return folders + sorted(map(self._folder_of, appenders), key=os.path.getmtime)
+
+    def _nearest_awaited_jobs_with_data(self) -> set[str]:
+        """Return the awaited jobs that have a data folder. A job without one stands for the jobs that it awaited."""
+        with_data = set()
+        seen = set()
+        pending = [*self._job.needs, *self._job.after]
+        while pending:
+            job_id = pending.pop()
+            if job_id in seen:
+                continue
+            seen.add(job_id)
+            if self._folder_of(job_id).is_dir():
+                with_data.add(job_id)
             else:
-                reached += {*plan.jobs[id].needs, *plan.jobs[id].after}.difference(reached)
-        appenders = set(filter(self._has_appended, with_data))
-        if self._use.appends:  # It must not undo the turns that other jobs have taken before it.
-            appenders.update(filter(self._has_appended, plan.jobs.keys() - plan.with_awaited([job.id])))
-        others = [self._folder_of(id) for id in plan.jobs if id in with_data and id not in appenders]
-        return others + sorted(map(self._folder_of, appenders), key=os.path.getmtime)
+                pending += [*self._run_jobs[job_id].needs, *self._run_jobs[job_id].after]
+        return with_data
 
     def _has_appended(self, job_id: str) -> bool:
-        use = Footprints.of(self._ctx.run.plan).by_job[job_id].coverage
+        """Return whether that job has appended to the same data file as this job uses."""
+        use = self._footprints.by_job[job_id].coverage
         return bool(use and use.appends and use.data_file == self._use.data_file and self._folder_of(job_id).is_dir())
 
-    def _follows_all_data(self) -> bool:
-        """Return whether this is a `serial` job, and a job before it has measured coverage."""
-        jobs = self._ctx.run.plan.jobs
-        return self._ctx.job.definition.serial and any(self._folder_of(id).is_dir() for id in jobs)
+    def _is_serial_after_measuring_job(self) -> bool:
+        return self._job.definition.serial and any(self._folder_of(job_id).is_dir() for job_id in self._run_jobs)
 
     def _remove_stale_data(self) -> None:
         """Remove an earlier run's data from the checkout, where the job would mistake it for this run's."""
@@ -138,32 +176,25 @@ class _CoverageData:
             return
         for name in self._left_by_earlier_runs():
             if self._use.erases or name == self._name:
-                (self._shared / name).unlink(missing_ok=True)
+                (self._checkout_folder / name).unlink(missing_ok=True)
 
     def _left_by_earlier_runs(self) -> set[str]:
-        versions = self._versions(self._shared)
-        return {name for name, (modified, _, _) in versions.items() if modified < self._run_started * 1e9}
+        """Return the names of the data files in the checkout that were last modified before this run's first job."""
+        run_started = self._footprints.read_at * 1e9
+        versions = self._versions(self._checkout_folder)
+        return {name for name, (modified, _, _) in versions.items() if modified < run_started}
 
     def _versions(self, folder: Path) -> dict[str, _Version]:
         return data_files(folder, self._name)
 
 
 def job_data_folder(run_temp: Path, job: PlannedJob) -> Path:
-    """Return the folder in which a job's data is kept until the end of the run. `run_temp` is the run's `spares`."""
+    """Return a job's private data folder. `run_temp` is a temporary folder that lasts until the end of the run."""
     return Path(f"{run_temp}/coverage/{job.folder}")
 
 
-def data_folder(run: RunContext, job_id: str) -> Path:
-    """Return the folder in which a job's data lasts until the end of the run."""
-    return Path(_data_folder_name(run, job_id))
-
-
-def _data_folder_name(run: RunContext, job_id: str) -> str:
-    return f"{run.spares}/coverage/{run.plan.jobs[job_id].folder}"
-
-
 def data_files(folder: Path, main_name: str) -> dict[str, _Version]:
-    """Return the data files in a folder: the main one, and those of parallel mode and of workers."""
+    """Return the version of each data file in a folder: the main file, and those of parallel mode and of workers."""
     try:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -176,12 +207,12 @@ def data_files(folder: Path, main_name: str) -> dict[str, _Version]:
                 if _is_data_file(folder / name):
                     versions[name] = (status.st_mtime_ns, status.st_size, status.st_ino)
             except FileNotFoundError:
-                continue  # another job has just combined it
+                continue  # Another job has just run `coverage combine`, which deletes its input files.
     return versions
 
 
 def _is_data_file(path: Path) -> bool:
-    """A report or a config file may have a similar name, such as `.coverage.json`."""
+    """Return whether the file is an SQLite database, and not a report with a similar name such as `.coverage.json`."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -189,6 +220,7 @@ def _is_data_file(path: Path) -> bool:
 
 
 def copy_data(source: Path, folder: Path) -> None:
+    """Copy a data file into `folder` atomically, so that no parallel job reads half of it."""
     import shutil
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -196,4 +228,4 @@ def copy_data(source: Path, folder: Path) -> None:
         with source.open("rb") as data, atomic_write(folder / source.name) as copy:
             shutil.copyfileobj(data, copy)
     except FileNotFoundError:
-        return  # another job has just combined it
+        return  # Another job has just run `coverage combine`, which deletes its input files.

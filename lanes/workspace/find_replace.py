@@ -1,4 +1,4 @@
-"""`find` and `regex` on the bytes of one file. Every byte outside a match stays as it was."""
+"""Applies a `find` or `regex` patch to the bytes of one file. Every byte outside a match stays as it was."""
 
 import codecs
 import re
@@ -8,39 +8,50 @@ from collections.abc import Iterator, Mapping
 from lanes.config.model.patch import ESCAPE, Patch, group_of
 from lanes.config.placeholders import fill
 
-_MARKED = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_ENCODING_BY_BOM = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def edit(data: bytes, patch: Patch, cell: Mapping[str, str]) -> bytes | None:
-    """None when nothing matches. Raises `UnicodeEncodeError` when the file's encoding cannot hold the new text."""
-    mark, encoding, text = _decode(data)
-    # The pattern sees LF alone, or `.*` would swallow a CR and `$` would miss the line's end.
-    returns = [match.start() - index for index, match in enumerate(re.finditer("\r\n", text))]
-    pieces, done = [], 0
+    """Return the file's content with every match replaced, or None if nothing matches.
+
+    Raises `UnicodeEncodeError` if the file's encoding cannot hold the new text.
+    """
+    bom, encoding, text = _decode(data)
+    # The pattern is matched against text with LF line ends, or `.*` would swallow a CR and `$` would miss a line's end.
+    # The positions of the CRLFs in that text map each match back to the original.
+    crlf_positions = [match.start() - index for index, match in enumerate(re.finditer("\r\n", text))]
+    chunks = []
+    copied_until = 0
     for match in _matches(patch.pattern(cell), text.replace("\r\n", "\n")):
-        start, end = (position + bisect_left(returns, position) for position in match.span())
+        start = match.start() + bisect_left(crlf_positions, match.start())
+        end = match.end() + bisect_left(crlf_positions, match.end())
         new = _replacement(patch, match, cell).replace("\r\n", "\n")
         if new == match[0]:
             new = text[start:end]
         elif "\n" in new:
             new = new.replace("\n", _line_end(text, start))
-        pieces += [text[done:start], new]
-        done = end
-    return mark + "".join([*pieces, text[done:]]).encode(encoding) if pieces else None
+        chunks += [text[copied_until:start], new]
+        copied_until = end
+    if not chunks:
+        return None
+    return bom + "".join([*chunks, text[copied_until:]]).encode(encoding)
 
 
 def _decode(data: bytes) -> tuple[bytes, str, str]:
-    """The byte order mark, the encoding and the text. Latin-1 gives any other bytes back unchanged."""
-    mark = next((mark for mark in _MARKED if data.startswith(mark)), b"")
-    encoding = _MARKED.get(mark, "utf-8")
+    """Return the byte order mark, the encoding and the text of a file.
+
+    A file that cannot be decoded is read as Latin-1, which writes any bytes back unchanged.
+    """
+    bom = next((bom for bom in _ENCODING_BY_BOM if data.startswith(bom)), b"")
+    encoding = _ENCODING_BY_BOM.get(bom, "utf-8")
     try:
-        return mark, encoding, data[len(mark) :].decode(encoding)
+        return bom, encoding, data[len(bom) :].decode(encoding)
     except UnicodeDecodeError:
-        return mark, "latin-1", data[len(mark) :].decode("latin-1")
+        return bom, "latin-1", data[len(bom) :].decode("latin-1")
 
 
 def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """As in sed, `.*` matches a line once, and not again at its end."""
+    """Yield the matches, except for an empty one right after another. As in sed, `.*` then matches each line once."""
     previous_end = -1
     for match in pattern.finditer(text):
         if match.end() != previous_end:
@@ -49,18 +60,29 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
 
 
 def _replacement(patch: Patch, match: re.Match[str], cell: Mapping[str, str]) -> str:
-    """Matrix values go in after the escapes have been found, so that no value is read as a group."""
-    to = patch.to or ""
-    pieces, done = [], 0
-    for escape in ESCAPE.finditer(to) if patch.regex else ():
+    """Return the text that replaces one match.
+
+    Matrix values are filled in after the escapes have been found, so that no value is read as a group reference.
+    """
+    template = patch.to or ""
+    if not patch.regex:
+        return fill(template, cell)
+    chunks = []
+    copied_until = 0
+    for escape in ESCAPE.finditer(template):
+        chunks.append(fill(template[copied_until : escape.start()], cell))
         group = group_of(escape)
-        pieces += [fill(to[done : escape.start()], cell), "\\" if group is None else match[group] or ""]
-        done = escape.end()
-    return "".join(pieces) + fill(to[done:], cell)
+        if group is None:
+            chunks.append("\\")
+        else:
+            chunks.append(match[group] or "")
+        copied_until = escape.end()
+    return "".join(chunks) + fill(template[copied_until:], cell)
 
 
 def _line_end(text: str, position: int) -> str:
-    """Of the line at that position; for a last line without one, of the line before."""
+    """Return the line ending of the line at `position`, or of the line before it if this last line has none."""
     end = text.find("\n", position)
-    end = text.rfind("\n") if end < 0 else end
+    if end < 0:
+        end = text.rfind("\n")
     return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"

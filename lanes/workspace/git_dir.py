@@ -1,8 +1,8 @@
-"""A `.git` folder built from nothing, with the checkout's history, index and refs.
+"""Builds the `.git` folder of a project's copy, with the checkout's history, index and refs.
 
-The checkout's own is never copied whole: its config, hooks, logs and FETCH_HEAD may hold a token, and a worktree's or
-a submodule's points at a folder that git would then write to. Objects are copied and not linked, so that no chmod or
-chown in the copy reaches the original.
+The checkout's `.git` is never copied as it is. Its config, hooks, logs and FETCH_HEAD may hold a token, and the `.git`
+of a worktree or a submodule points at a folder that git would then write to. Objects are copied and not hard-linked, so
+that no chmod or chown in the copy reaches the original.
 """
 
 import os
@@ -21,30 +21,37 @@ _KEPT_SETTINGS = re.compile(
     r"|extensions\.(objectformat|partialclone)|user\.(name|email)"
     r"|remote\.[^:@]+\.(fetch|promisor|partialclonefilter)|branch\..+\.merge|submodule\.(.+\.)?active"
 )
-# The copy's files have their times but other inodes, and in a container other owners. With these, the index still
-# fits them, so `git diff-index` and `git describe --dirty` call a clean copy clean.
-_OWN_SETTINGS = (("core.checkstat", "minimal"), ("core.trustctime", "false"), ("core.untrackedcache", "false"))
+# The copied files keep their modification times, but have other inodes and, in a container, other owners. With these
+# settings git compares only the time and the size (https://mail-archive.com/git@vger.kernel.org/msg16273.html),
+# so `git diff-index` and `git describe --dirty` call a clean copy clean.
+_ADDED_SETTINGS = (("core.checkstat", "minimal"), ("core.trustctime", "false"), ("core.untrackedcache", "false"))
 
 
 def rebuild_history(source: Path, target: Path) -> None:
-    own, shared = (source / line for line in git(source, "rev-parse", "--git-dir", "--git-common-dir").splitlines())
+    """Create the `.git` folder `target` for a copy of the working tree `source`."""
+    git_dir, common_dir = (
+        source / line for line in git(source, "rev-parse", "--git-dir", "--git-common-dir").splitlines()
+    )
     for name in ("objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
         (target / name).mkdir(parents=True)
-    _write(target / "config", _config(source))
-    # Refs first: the objects that they name then exist, whatever is committed meanwhile.
+    _write(target / "config", _config_text(source))
+    # The refs are copied before the objects, so that a commit made meanwhile cannot leave a ref without its object.
     _copy_refs(source, target)
-    for folder, names in (
-        (shared, ("shallow", "info/exclude", "info/attributes")),
-        (own, ("index", "info/sparse-checkout", *(path.name for path in own.glob("sharedindex.*")))),
-    ):
-        for name in names:
-            if (folder / name).exists():
-                shutil.copy2(folder / name, target / name)
-    for store in _object_stores(source, shared):
+    _copy_existing(common_dir, target, ["shallow", "info/exclude", "info/attributes"])
+    shared_indexes = [path.name for path in git_dir.glob("sharedindex.*")]
+    _copy_existing(git_dir, target, ["index", "info/sparse-checkout", *shared_indexes])
+    for store in _object_stores(source, common_dir):
         for name in copy_small_files(store, target / "objects", list(_new_objects(store, target / "objects"))):
             shutil.copy2(store / name, target / "objects" / name)
+    # The index's untracked cache, whose signature is UNTR, holds the path of the checkout.
     if (target / "index").exists() and b"UNTR" in (target / "index").read_bytes():
-        git(target.parent, "update-index", "--no-untracked-cache")  # that cache names the checkout
+        git(target.parent, "update-index", "--no-untracked-cache")
+
+
+def _copy_existing(source: Path, target: Path, names: list[str]) -> None:
+    for name in names:
+        if (source / name).exists():
+            shutil.copy2(source / name, target / name)
 
 
 def _write(path: Path, text: str) -> None:
@@ -65,17 +72,21 @@ def _copy_refs(source: Path, target: Path) -> None:
     _write(target / "HEAD", f"ref: {branch}" if branch else git(source, "rev-parse", "HEAD"))
 
 
-def _object_stores(source: Path, shared: Path) -> Iterator[Path]:
-    """TeamCity's checkouts, like `git clone --reference`, borrow their objects from a mirror."""
-    yield shared / "objects"
-    if (shared / "objects/info/alternates").exists():
+def _object_stores(source: Path, common_dir: Path) -> Iterator[Path]:
+    """Yield the repository's object folder and those of its alternates.
+
+    TeamCity's checkouts, like those of `git clone --reference`, borrow their objects from a mirror.
+    """
+    yield common_dir / "objects"
+    if (common_dir / "objects/info/alternates").exists():
         for line in git(source, "-c", "core.quotepath=false", "count-objects", "--verbose").splitlines():
             if line.startswith("alternate: "):
                 yield source / line.removeprefix("alternate: ")
 
 
 def _new_objects(store: Path, target: Path) -> Iterator[str]:
-    # Packs last: a repack that runs meanwhile moves loose objects into them.
+    """Yield the object files in `store` that `target` lacks, and create their folders in `target`."""
+    # The packs come last, because a repack that runs meanwhile moves loose objects into them.
     for folder in sorted(name for name in os.listdir(store) if len(name) == 2 or name == "pack"):
         (target / folder).mkdir(exist_ok=True)
         present = set(os.listdir(target / folder))
@@ -84,35 +95,46 @@ def _new_objects(store: Path, target: Path) -> Iterator[str]:
                 yield f"{folder}/{name}"
 
 
-def _config(source: Path) -> str:
+def _config_text(source: Path) -> str:
+    """Return the copy's git config, which keeps only those of the repository's settings that are known to be safe."""
     listed = records(git(source, "config", "--list", "-z", "--show-scope"))
-    settings = list(_OWN_SETTINGS)
+    settings = list(_ADDED_SETTINGS)
     for scope, entry in zip(listed[::2], listed[1::2], strict=True):
         key, has_value, value = entry.partition("\n")
-        if scope in ("local", "worktree") and (kept := _kept(key, value if has_value else "true")):
+        if scope not in ("local", "worktree"):
+            continue
+        if not has_value:
+            value = "true"  # Git reads a key without a value as true.
+        if kept := _value_to_keep(key, value):
             settings.append((key, kept))
     extended = any(key.startswith("extensions.") for key, _ in settings)
     settings.append(("core.repositoryformatversion", "1" if extended else "0"))
-    return "".join(_setting(key, value) for key, value in settings)
+    return "".join(_format_setting(key, value) for key, value in settings)
 
 
-def _kept(key: str, value: str) -> str | None:
+def _value_to_keep(key: str, value: str) -> str | None:
+    """Return the value that a setting gets in the copy, or None if the setting is left out."""
     if re.fullmatch(r"remote\.[^:@]+\.url", key):
         return _public_url(value)
     if re.fullmatch(r"branch\..+\.remote", key):
-        return value if re.fullmatch(r"[\w.-]+", value) else None  # `git push -u URL` puts the URL here
+        return value if re.fullmatch(r"[\w.-]+", value) else None  # `git push -u URL` puts a URL here.
     return value if _KEPT_SETTINGS.fullmatch(key) else None
 
 
 def _public_url(url: str) -> str | None:
-    """Without credentials. None for a folder on this machine, which a push from the copy would write to."""
+    """Return a remote's URL without its credentials, or None if it is not a network URL.
+
+    A remote that is a local folder is dropped, because a push from the copy would write to that folder.
+    """
     if match := re.fullmatch(r"(https?|git|ssh)://(?:(.*)@)?([^?#@]*).*", url):
         scheme, user, rest = match.groups()
-        return f"{scheme}://{'git@' if user == 'git' else ''}{rest}"
+        if user == "git":
+            return f"{scheme}://git@{rest}"
+        return f"{scheme}://{rest}"
     return url if re.fullmatch(r"(git@)?[\w.-]+:(?!//|:)[^@]+", url) else None
 
 
-def _setting(key: str, value: str) -> str:
+def _format_setting(key: str, value: str) -> str:
     section, _, rest = key.partition(".")
     subsection, _, name = rest.rpartition(".")
     header = f"{section} {_quoted(subsection)}" if subsection else section

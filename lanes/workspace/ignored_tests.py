@@ -15,16 +15,17 @@ from lanes.globs import Walk
 # pytest's defaults: https://docs.pytest.org/en/stable/reference/reference.html#confval-norecursedirs
 _PYTHON_FILES = ("test_*.py", "*_test.py")
 _NORECURSEDIRS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
-# Installed packages and caches. Bazel's links only repeat the project's files, and a folder in their place would keep
-# Bazel from making them.
+# These hold installed packages and caches. Bazel's links only repeat the project's files, and a folder in their place
+# would keep Bazel from creating them.
 _NEVER_SEARCHED = ("node_modules", "site-packages", "__pycache__", ".lanes", ".tox", ".nox", "bazel-*")
 
-# What go test, Jest, Vitest, node, Django, Maven, Gradle, RSpec, minitest, PHPUnit, ExUnit, Dart and Bats look for.
+# These match the test files of go test, Jest, Vitest, node, Django, Maven, Gradle, RSpec, minitest, PHPUnit, ExUnit,
+# Dart and Bats.
 _OTHER_TEST_FILE = (
     r".*(_test\.(go|rb|exs|dart)|[._-](test|spec)\.[cm]?[jt]sx?|Tests?\.(java|kt|php)|_spec\.rb|\.bats)|tests\.py"
 )
 _OTHER_TEST_FOLDER = r"(.*/)?(__tests__/.*\.[cm]?[jt]sx?|tests/[^/]*\.rs)"
-# Where those languages keep dependencies and compiled copies of the tests. A stale copy could defeat a patch.
+# Those tools keep dependencies and compiled tests in these folders. A stale compiled file could hide a patch's effect.
 _OTHER_OUTPUT = frozenset(
     {"vendor", "deps", "bower_components", "target", "out", "_build", "bin", "obj", "coverage", "lib", "esm", "cjs"}
 )
@@ -34,12 +35,17 @@ _TOML_FILES = ("pyproject.toml", "pytest.toml", ".pytest.toml")
 
 def pytest_patterns(folders: Iterable[Path]) -> list[str]:
     """Return the patterns for the names of pytest's files: its defaults, and any `python_files` set in `folders`."""
-    configured = [word for folder in folders for word in _pytest_setting(folder, "python_files")]
-    return [*_PYTHON_FILES, "conftest.py", *(word.rpartition("/")[2] for word in configured)]
+    patterns = [*_PYTHON_FILES, "conftest.py"]
+    for folder in folders:
+        patterns += [pattern.rpartition("/")[2] for pattern in _pytest_setting(folder, "python_files")]
+    return patterns
 
 
 def _pytest_setting(folder: Path, key: str) -> Iterator[str]:
-    """Yield the words of a setting. A file that cannot be parsed is passed over, because pytest will report it."""
+    """Yield the values of a pytest setting from each config file in `folder`.
+
+    A file that cannot be parsed is skipped, because pytest will report it.
+    """
     for name, section in _INI_SECTIONS.items():
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         with suppress(configparser.Error, ValueError):
@@ -50,15 +56,18 @@ def _pytest_setting(folder: Path, key: str) -> Iterator[str]:
             document = tomllib.loads((folder / name).read_text("utf-8"))
             table = document.get("tool", document)["pytest"]
             value = table.get("ini_options", table)[key]
-            yield from map(str, value) if isinstance(value, list) else str(value).split()
+            if isinstance(value, list):
+                yield from map(str, value)
+            else:
+                yield from str(value).split()
 
 
 def is_test_file(path: str, patterns: Sequence[str] = _PYTHON_FILES) -> bool:
-    """Tell whether a usual test runner takes the file for a test. `patterns` are those of pytest."""
+    """Return whether a common test runner would take the file for a test. `patterns` are pytest's `python_files`."""
     name = path.rpartition("/")[2]
-    return _matches_any(name, patterns) or bool(
-        re.fullmatch(_OTHER_TEST_FILE, name) or re.fullmatch(_OTHER_TEST_FOLDER, path)
-    )
+    if _matches_any(name, patterns):
+        return True
+    return bool(re.fullmatch(_OTHER_TEST_FILE, name) or re.fullmatch(_OTHER_TEST_FOLDER, path))
 
 
 def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str], project: Path | None = None) -> list[str]:
@@ -68,12 +77,12 @@ def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str], pr
     configuration in the folder `project` can widen the search.
     """
     project = project or top
-    named = []
-    for word in _pytest_setting(project, "testpaths"):  # expanded with the same call as pytest's
-        named += [os.path.relpath(project / path, top) for path in glob(word, root_dir=project, recursive=True)]
+    testpaths = []
+    for pattern in _pytest_setting(project, "testpaths"):  # pytest expands these with the same `glob` call.
+        testpaths += [os.path.relpath(project / path, top) for path in glob(pattern, root_dir=project, recursive=True)]
     # With `testpaths`, pytest does not search the rest of the project, whatever `norecursedirs` allows.
-    configured = [] if named else list(_pytest_setting(project, "norecursedirs"))
-    skipped = (*_NEVER_SEARCHED, *(configured or _NORECURSEDIRS))
+    norecursedirs = [] if testpaths else list(_pytest_setting(project, "norecursedirs"))
+    skipped = (*_NEVER_SEARCHED, *(norecursedirs or _NORECURSEDIRS))
 
     def is_skipped(folder: str) -> bool:
         return _matches_any(folder, skipped)
@@ -84,11 +93,11 @@ def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str], pr
             if is_test_file(name, patterns):
                 found.append(name)
             continue
-        searched = [path for path in named if f"{path}/".startswith(f"{name}/")]
+        searched = [path for path in testpaths if f"{path}/".startswith(f"{name}/")]
         if not is_skipped(name.rpartition("/")[2]):
             searched.append(name)
         for folder in searched:
-            with suppress(PermissionError):  # such as a database's folder, which a runner could not search either
+            with suppress(PermissionError):  # A test runner could not search this folder either.
                 files = [f"{folder}/{file}" for file in Walk(top / folder, "**", skip=is_skipped).files]
                 if os.path.basename(name) in _OTHER_OUTPUT:
                     tests = [file for file in files if _matches_any(os.path.basename(file), patterns)]

@@ -1,4 +1,7 @@
-"""Catches a job in a copy that imports the project from the checkout. See `injected/import_guard.py`."""
+"""Detects a job that imports the project from the checkout instead of from its copy.
+
+The detection runs in the job's own Python processes, in `injected/import_guard.py`.
+"""
 
 import os
 import shutil
@@ -11,7 +14,10 @@ _SOURCE = Path(__file__).parent.parent / "injected" / "import_guard.py"
 
 
 def install_guard(folder: Path, checkout: Path, copied: Iterable[str], env: dict[str, str]) -> dict[str, str]:
-    """Returns the variables that turn it on."""
+    """Write the import guard into the new `folder`, and return the variables that make Python load it.
+
+    `copied` are the paths in the checkout of the files that the job has a copy of.
+    """
     folder.mkdir()
     shutil.copyfile(_SOURCE, folder / "sitecustomize.py")
     (folder / "checkout").write_bytes(os.fsencode(f"{checkout}/"))
@@ -20,6 +26,7 @@ def install_guard(folder: Path, checkout: Path, copied: Iterable[str], env: dict
 
 
 def check_imports(folder: Path) -> None:
+    """Raise `JobError` if the guard in `folder` has recorded an import from the checkout."""
     if (folder / "imported").exists():
         first = os.fsdecode((folder / "imported").read_bytes()).partition("\0")[0]
         raise JobError(

@@ -1,4 +1,4 @@
-"""`lanes plan --diff`: what each cell's patches would change."""
+"""Computes what each job's patches would change, for `lanes plan --diff`."""
 
 import tempfile
 from collections.abc import Iterator
@@ -15,13 +15,18 @@ from lanes.workspace.sandbox import fill_sandbox
 
 
 class Preview(Struct, frozen=True):
+    """The diff that one job's patches would produce, or the reason why they do not apply."""
+
     job: str
     diff: bytes = b""
-    problem: str = ""  # the error that the job would end in
+    problem: str = ""  # The error that the job would end with, if its patches do not apply.
 
 
 def previews(plan: Plan) -> Iterator[Preview]:
-    """For each job that has patches and would run. They are applied as in a run, to a copy that the cells share."""
+    """Yield a preview for each job that has patches and would run.
+
+    The patches are applied as in a run, but all jobs share one temporary copy, which is restored after each.
+    """
     with tempfile.TemporaryDirectory() as temporary:
         for job in plan.jobs.values():
             if job.definition.patches and job.settled is None:
@@ -36,14 +41,15 @@ def _diff(project: Path, job: PlannedJob, temporary: Path) -> bytes:
     for name in ("sandbox", "patched"):
         remove_tree(temporary / name)
     if job.definition.workspace_kind == "sandbox":
-        top = root = temporary / "sandbox"
+        top = temporary / "sandbox"
+        root = top
         fill_sandbox(project, job.definition.files, top)
     else:
-        checkout = Original(project)
+        copier = Original(project)
         top = temporary / "copy"
-        root = top / checkout.project
+        root = top / copier.project
         if not top.exists():
-            checkout.copy_to(top, history=False)
+            copier.copy_to(top, history=False)
     patcher = Patcher(project, top, root, temporary / "patched")
     patcher.apply(job.definition.patches, job.matrix)
     diff = patcher.diff()

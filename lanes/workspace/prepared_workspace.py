@@ -1,150 +1,190 @@
-"""A job's workspace, where the plain checkout will not do."""
-
-from __future__ import annotations
+"""The workspace of a job that needs more than the plain checkout: a copy, a sandbox, or cache folders."""
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lanes.config.model.patch import in_project
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
+from lanes.engine.job_resources import JobResources
+from lanes.engine.protocols import Workspace
 from lanes.errors import JobError
+from lanes.plan.request import PlannedJob
 from lanes.secrets.diffs import mask_diff
 from lanes.system.filesystem import remove_tree
 from lanes.text import checksum
-from lanes.workspace.cache_dirs import CellCaches, home_variables, mirror_home
+from lanes.workspace.cache_dirs import JobCaches, home_variables, mirror_home
 from lanes.workspace.import_check import check_imports, install_guard
 from lanes.workspace.patches import Patcher
 from lanes.workspace.project_copy import Original
-from lanes.workspace.sandbox import fill_sandbox, neutral_ground
-
-if TYPE_CHECKING:
-    from lanes.engine.job_context import JobContext
-    from lanes.engine.protocols import Workspace
+from lanes.workspace.sandbox import fill_sandbox, temp_folder_outside_project
 
 
 class PreparedWorkspace:
-    """All that it makes is in one private temporary folder: `work`, `home`, and what Lanes needs beside them."""
+    """A copy of the project, a sandbox, or the checkout together with the job's `caches`.
 
-    def __init__(self, ctx: JobContext, checkout: Workspace) -> None:
-        self._ctx = ctx
+    Everything that it creates is in one private temporary folder: the job's files in `work`, its home in `home`, and
+    the files of the import guard and of the patches.
+    """
+
+    def __init__(
+        self,
+        job: PlannedJob,
+        paths: JobPaths,
+        output: JobOutput,
+        resources: JobResources,
+        base_env: dict[str, str],
+        checkout: Workspace,
+        *,
+        cache_paths: Sequence[str],
+        needs_empty_home: bool,
+        guards_imports: bool,
+        test_globs: Sequence[str],
+        keep: bool,
+    ) -> None:
+        """Choose the workspace's paths, without creating anything.
+
+        `cache_paths` are the caches that this class provides. `test_globs` match the files that a copy gets even if git
+        ignores them. With `keep`, a copy or a sandbox is not removed at the end of the job.
+        """
+        self._job = job
+        self._definition = job.definition
+        self._paths = paths
+        self._output = output
+        self._resources = resources
+        self._base_env = base_env
         self._checkout = checkout
-        self._undo = ExitStack()
-        self._job = job = ctx.job.definition
-        self._project = project = ctx.paths.project
-        self._kind = job.workspace_kind
-        self._cache_paths = () if job.container else job.caches  # a container mounts its own
-        self._caches = CellCaches(ctx.paths.state, ctx.job.id, self._cache_paths)
-        # Virtual environments and compiler caches hold absolute paths, so a cell with caches works at the same path in
+        self._cache_paths = cache_paths
+        self._needs_empty_home = needs_empty_home
+        self._guards_imports = guards_imports
+        self._test_globs = test_globs
+        self._keep = keep
+        self._cleanup = ExitStack()
+        self._project = paths.project
+        self._kind = job.definition.workspace_kind
+        self._caches = JobCaches(paths.state, job.id, cache_paths)
+        # Virtual environments and compiler caches hold absolute paths, so a job with caches works at the same path in
         # every run. Its lock on the caches keeps other runs out of that folder.
-        name = checksum(f"{project}\0{ctx.job.id}") if self._cache_paths else os.urandom(5).hex()
-        self._folder = neutral_ground(project) / f"tmp{name}"
-        self._original = Original(project) if self._kind == "copy" else None
+        name = checksum(f"{self._project}\0{job.id}") if cache_paths else os.urandom(5).hex()
+        self._folder = temp_folder_outside_project(self._project) / f"tmp{name}"
+
         self.env: dict[str, str] = {}
-        if self._original:
-            self.top = self._folder / "work" / (self._original.top.name or "project")
-            self.root = self.top / self._original.project
+        self._copier: Original | None = None
+        if self._kind == "copy":
+            self._copier = Original(self._project)
+            self.top = self._folder / "work" / (self._copier.top.name or "project")
+            self.root = self.top / self._copier.project
+        elif self._kind == "sandbox":
+            self.top = self.root = self._folder / "work"
         else:
-            self.top = self.root = self._folder / "work" if self._kind == "sandbox" else project
+            self.top = self.root = self._project
 
     def open(self) -> None:
-        with _preparing():
-            self._undo.callback(self._checkout.close)
+        """Take the job's locks, copy its files, apply its patches, and put its caches in place."""
+        with _os_errors_as_job_error():
+            self._cleanup.callback(self._checkout.close)
             self._checkout.open()
             self.env |= self._checkout.env
             self._make_folder()
-            self._undo.callback(self._caches.take_back)
+            self._cleanup.callback(self._caches.detach)
             self._prepare()
 
     def reset(self) -> None:
-        """Fill a sandbox and its home again, as they were before the first attempt. Only its caches stay."""
+        """Fill a sandbox and its home again, as they were before the first attempt. Only its caches stay.
+
+        Other kinds of workspace are left as they are.
+        """
         if self._kind != "sandbox":
             return
-        with _preparing():
-            self._caches.take_back()
+        with _os_errors_as_job_error():
+            self._caches.detach()
             for entry in self._folder.iterdir():
                 remove_tree(entry)
             self._prepare()
 
     def verify(self) -> None:
+        """Raise `JobError` if the job imported the project from the checkout instead of from this workspace."""
         check_imports(self._folder / "guard")
 
     def close(self) -> None:
-        self._undo.close()
+        """Save the caches, remove the temporary folder unless it is to be kept, and release the locks."""
+        self._cleanup.close()
 
     def _make_folder(self) -> None:
         if self._cache_paths:
-            waiting = partial(self._ctx.output.progress, "waiting for another run that uses its caches", lasting=True)
-            self._undo.callback(os.close, self._caches.claim(waiting))
-            remove_tree(self._folder)  # of a run that was killed
-        self._ctx.resources.record("folder", self._folder)
-        self._undo.callback(self._remove_folder)
+            waiting = partial(self._output.progress, "waiting for another run that uses its caches", lasting=True)
+            self._cleanup.callback(os.close, self._caches.lock(waiting))
+            remove_tree(self._folder)  # A run that was killed may have left this folder.
+        self._resources.record("folder", self._folder)
+        self._cleanup.callback(self._remove_folder)
         self._folder.mkdir(mode=0o700)
 
     def _prepare(self) -> None:
-        self._fill()
-        self._patch()
-        self._lend_caches()
+        self._copy_files()
+        self._apply_patches()
+        self._set_up_home_and_caches()
 
-    def _fill(self) -> None:
-        if self._original:
-            self._ctx.output.progress("copying the project")
+    def _copy_files(self) -> None:
+        if self._copier:
+            self._output.progress("copying the project")
             self.top.parent.mkdir()
-            tests = self._ctx.run.plan.settings.suites[self._job.suite].files if self._job.suite else ()
-            copied = self._original.copy_to(self.top, without=self._ctx.paths.run_folder, tests=tests)
-            self._guard(self._original.top, copied)
+            copied = self._copier.copy_to(self.top, without=self._paths.run_folder, tests=self._test_globs)
+            self._guard_imports(self._copier.top, copied)
         elif self._kind == "sandbox":
-            copied = fill_sandbox(self._project, self._job.files, self.top)
-            if self._job.patches:  # only then, because the guard's files name the checkout
-                self._guard(self._project.resolve(), copied)
+            copied = fill_sandbox(self._project, self._definition.files, self.top)
+            # The guard's files would reveal the checkout's path to the job, so only a patched sandbox gets them.
+            if self._definition.patches:
+                self._guard_imports(self._project.resolve(), copied)
 
-    def _guard(self, checkout: Path, copied: list[str]) -> None:
-        if not self._job.container:
-            self.env |= install_guard(self._folder / "guard", checkout, copied, self._ctx.env | self._checkout.env)
+    def _guard_imports(self, checkout: Path, copied: list[str]) -> None:
+        if self._guards_imports:
+            self.env |= install_guard(self._folder / "guard", checkout, copied, self._base_env | self._checkout.env)
 
-    def _patch(self) -> None:
+    def _apply_patches(self) -> None:
         patcher = Patcher(self._project, self.top, self.root, self._folder / "patched")
-        if self._job.patches:
-            patcher.apply(self._job.patches, self._ctx.job.matrix)
-            (self._ctx.paths.folder / "patch.diff").write_bytes(
-                mask_diff(patcher.diff(), self._ctx.output.masker, self._project)
+        if self._definition.patches:
+            patcher.apply(self._definition.patches, self._job.matrix)
+            (self._paths.folder / "patch.diff").write_bytes(
+                mask_diff(patcher.diff(), self._output.masker, self._project)
             )
-        if self._job.caches and self._kind != "checkout":
-            self._caches.renew_once_patched(self.top, patcher.touched)
+        if self._definition.caches and self._kind != "checkout":
+            self._caches.touch_patched_files(self.top, patcher.touched)
 
-    def _lend_caches(self) -> None:
+    def _set_up_home_and_caches(self) -> None:
         home = self._folder / "home"
-        at_home = [Path(path.removeprefix("~/")) for path in self._cache_paths if not in_project(path)]
-        if self._kind == "sandbox" and not self._job.container:
+        home_caches = [Path(path.removeprefix("~/")) for path in self._cache_paths if not in_project(path)]
+        if self._needs_empty_home:
             home.mkdir()
             self.env["HOME"] = str(home)
-        elif at_home:
-            real = Path(self._ctx.env.get("HOME") or Path.home())
-            mirror_home(real, home, at_home)
-            self.env |= home_variables(self._ctx.env, real, home)
-        if self._cache_paths and self._caches.has_moved_to(self._folder):
-            self._ctx.output.note(
+        elif home_caches:
+            real_home = Path(self._base_env.get("HOME") or Path.home())
+            mirror_home(real_home, home, home_caches)
+            self.env |= home_variables(self._base_env, real_home, home)
+        if self._cache_paths and self._caches.record_workspace_path(self._folder):
+            self._output.note(
                 "its caches were made at another path, which breaks a virtual environment or a build folder. "
-                f"If so, run: lanes caches clear {shlex.quote(self._ctx.job.id)}"
+                f"If so, run: lanes caches clear {shlex.quote(self._job.id)}"
             )
-        self._caches.lend(self.root, home, link_home=self._kind != "sandbox")  # a link would name the checkout
+        # A link to a cache would reveal the checkout's path, which a sandbox must hide.
+        self._caches.attach(self.root, home, link_home=self._kind != "sandbox")
 
     def _remove_folder(self) -> None:
-        if self._ctx.run.plan.request.keep and self._kind != "checkout" and self.root.exists():
-            # The next run of a cell with caches needs this folder's name.
-            kept = self._folder.with_name(f"tmp{os.urandom(5).hex()}") if self._cache_paths else self._folder
-            self._folder.rename(kept)
-            self._ctx.output.note(f"its workspace is kept in {kept / self.root.relative_to(self._folder)}")
+        if self._keep and self._kind != "checkout" and self.root.exists():
+            kept = self._folder
+            if self._cache_paths:  # The job's next run needs this folder's name.
+                kept = self._folder.rename(self._folder.with_name(f"tmp{os.urandom(5).hex()}"))
+            self._output.note(f"its workspace is kept in {kept / self.root.relative_to(self._folder)}")
         else:
             remove_tree(self._folder)
-        self._ctx.resources.release("folder", self._folder)
+        self._resources.release("folder", self._folder)
 
 
 @contextmanager
-def _preparing() -> Iterator[None]:
+def _os_errors_as_job_error() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,6 +1,6 @@
-"""`workspace: copy`: the tracked and untracked files as they are now, less what git ignores.
+"""Copies a project for `workspace: copy`: its tracked and untracked files as they are now, without ignored files.
 
-No test may be lost on the way, so the copy also gets what its links lead to, and the tests that git ignores.
+No test may be lost, so the copy also gets the destinations of its links, and the tests that git ignores.
 """
 
 import os
@@ -17,16 +17,20 @@ from lanes.workspace.git_dir import rebuild_history
 from lanes.workspace.ignored_tests import ignored_tests, pytest_patterns
 from lanes.workspace.links import LinkRepair
 
-# Left out even where nothing ignores them. Compiled files name the checkout, and could outlive a patch.
+# These are left out even if git does not ignore them. Compiled files hold the checkout's path, and could hide a patch.
 _EXCLUDED = (".lanes", "__pycache__")
-_LIST = ("-t", "--cached", "--others", "--exclude-standard", *(f"--exclude={name}/" for name in _EXCLUDED))
-_LIST_IGNORED = ("--others", "--ignored", "--exclude-standard", "--directory")
-_UNTRACKED = "? "  # how `-t` starts such a record
+_LIST_ARGUMENTS = ("-t", "--cached", "--others", "--exclude-standard", *(f"--exclude={name}/" for name in _EXCLUDED))
+_LIST_IGNORED_ARGUMENTS = ("--others", "--ignored", "--exclude-standard", "--directory")
+_UNTRACKED = "? "  # `git ls-files -t` starts the record of an untracked file with this tag.
+_TAG_LENGTH = len(_UNTRACKED)
 _ENVIRONMENT_MARKS = ("/pyvenv.cfg", "/conda-meta/history")
 
 
 class Original:
-    """The project's folder, with the rest of its repository."""
+    """Copies the repository that holds a project, or only the project's folder if it is in no repository.
+
+    `top` is the folder that is copied, and `project` is the path from there to the project's folder.
+    """
 
     def __init__(self, root: Path) -> None:
         top = repository_top(root)
@@ -43,7 +47,9 @@ class Original:
         which are copied even where git ignores them.
         """
         target.mkdir()
-        copy = _Copy(self.top, self.top / self.project, target.resolve(), without.resolve() if without else None)
+        if without:
+            without = without.resolve()
+        copy = _CopyInProgress(self.top, self.top / self.project, target.resolve(), without)
         copy.add_repositories(self._versioned, history)
         copy.repair_links()
         copy.add_ignored_tests(tests)
@@ -56,8 +62,11 @@ def copy_folder(source: Path, target: Path) -> None:
     LinkRepair(source.resolve(), target, lambda path: path.name == ".lanes").copy_everything()
 
 
-class _Copy:
-    """One copy in the making. Its paths are real ones, and its names start at the top of the outermost repository."""
+class _CopyInProgress:
+    """The state of one copy while it is being made.
+
+    Its `Path` values have their links resolved, and its names are relative to the top of the outermost repository.
+    """
 
     def __init__(self, top: Path, project: Path, target: Path, without: Path | None) -> None:
         self.originals: list[str] = []
@@ -71,12 +80,13 @@ class _Copy:
         self._with_history: list[Path] = []
 
     def add_repositories(self, versioned: bool, history: bool) -> None:
-        """Copy what git lists, in the repository and in those that lie inside it."""
+        """Copy the files that git lists, for the repository and for each repository or submodule inside it."""
         pending = [("", versioned)]
         while pending:
             prefix, versioned = pending.pop()
-            source, copy = self._top / prefix, self._target / prefix
-            names = _names(list_files(source, versioned, _LIST), source, self._project)
+            source = self._top / prefix
+            copy = self._target / prefix
+            names = _names_to_copy(list_files(source, versioned, _LIST_ARGUMENTS), source, self._project)
             if self._without and self._without.is_relative_to(source):
                 left_out = f"{self._without.relative_to(source)}/"
                 names = [name for name in names if not name.startswith(left_out)]
@@ -92,6 +102,7 @@ class _Copy:
                 self._with_history.append(copy)
 
     def repair_links(self) -> None:
+        """Repair the copied links, and hide those changes from git in the copy."""
         if not self._links:
             return
         repair = LinkRepair(self._top, self._target, self._is_left_out)
@@ -101,6 +112,7 @@ class _Copy:
             _hide_from_git(repository, repair.changed)
 
     def add_ignored_tests(self, globs: Sequence[str]) -> None:
+        """Copy the files that match a suite's `globs`, and the other tests that git ignores, if the copy lacks them."""
         tests = [self._project / name for name in matches(self._project, globs)]
         if ignored := [name for name in self._ignored if not self._is_left_out(self._top / name)]:
             patterns = pytest_patterns({self._top, self._project})
@@ -110,13 +122,14 @@ class _Copy:
             if os.path.lexists(copy) or not original.is_file():
                 continue
             in_run_folder = self._without and original.is_relative_to(self._without)
-            # A link on the way may be one that was left to lead to the machine's own files.
+            # A parent folder may be a link to a system path, and the copy must not write through it.
             if not in_run_folder and Path(os.path.realpath(copy)).is_relative_to(self._target):
                 make_folders(Path(os.path.realpath(copy.parent)))
                 shutil.copy2(original, copy)
                 self.originals.append(str(original))
 
     def _is_left_out(self, path: Path) -> bool:
+        """Return whether the path is the `without` folder, `.git`, `.lanes`, `__pycache__` or a virtual environment."""
         if path == self._without or path.name in (".git", *_EXCLUDED):
             return True
         is_environment = any(os.path.exists(f"{path}{mark}") for mark in _ENVIRONMENT_MARKS)
@@ -124,9 +137,9 @@ class _Copy:
 
 
 def _list_ignored(folder: Path, versioned: bool) -> list[str]:
-    """Return the ignored files and folders, less those that lie in an ignored folder."""
+    """Return the files and folders that git ignores, without the content of the ignored folders."""
     names: list[str] = []
-    for record in sorted(list_files(folder, versioned, _LIST_IGNORED)):
+    for record in sorted(list_files(folder, versioned, _LIST_IGNORED_ARGUMENTS)):
         # Git lists a folder that ignores its own content, as pytest's cache does, and then that content too.
         if not (names and names[-1].endswith("/") and record.startswith(names[-1])):
             names.append(record)
@@ -134,7 +147,7 @@ def _list_ignored(folder: Path, versioned: bool) -> list[str]:
 
 
 def _hide_from_git(repository: Path, changed: Iterable[Path]) -> None:
-    """Keep a clean copy clean for `git status` and `git describe --dirty`, although tracked links were changed."""
+    """Hide the `changed` links from git, so that `git status` and `git describe --dirty` still see a clean copy."""
     names = {str(path.relative_to(repository)) for path in changed if path.is_relative_to(repository)}
     if not names:
         return
@@ -148,10 +161,18 @@ def _hide_from_git(repository: Path, changed: Iterable[Path]) -> None:
             exclude.write(os.fsencode(f"\n/{literal}/\n"))
 
 
-def _names(listed: list[str], folder: Path, project: Path) -> list[str]:
-    """Less untracked virtual environments. Their scripts name the original, so a copy's pip would install into it."""
-    marks = (record for record in listed if record.endswith(_ENVIRONMENT_MARKS) and record.startswith(_UNTRACKED))
-    found = (record.removesuffix(mark) for record in marks for mark in _ENVIRONMENT_MARKS if record.endswith(mark))
-    environments = tuple(f"{record}/" for record in found if not project.is_relative_to(folder / record[2:]))
-    # A file with a merge conflict is listed once for each side.
-    return list(dict.fromkeys(record[2:].removesuffix("/") for record in listed if not record.startswith(environments)))
+def _names_to_copy(listed: list[str], folder: Path, project: Path) -> list[str]:
+    """Return the paths in the records of `git ls-files -t`, without those in untracked virtual environments.
+
+    An environment's scripts hold its original path, so pip in the copy would install into the original.
+    """
+    environments = []
+    for record in listed:
+        if record.endswith(_ENVIRONMENT_MARKS) and record.startswith(_UNTRACKED):
+            mark = next(filter(record.endswith, _ENVIRONMENT_MARKS))
+            environment = record.removesuffix(mark)
+            if not project.is_relative_to(folder / environment.removeprefix(_UNTRACKED)):
+                environments.append(f"{environment}/")
+    prefixes = tuple(environments)
+    names = [record[_TAG_LENGTH:].removesuffix("/") for record in listed if not record.startswith(prefixes)]
+    return list(dict.fromkeys(names))  # A file with a merge conflict is listed once for each side.

@@ -1,4 +1,4 @@
-"""`workspace: sandbox`: only the job's `files`, with nothing that leads back to the checkout."""
+"""Fills the folder of `workspace: sandbox` with the job's `files`, and with nothing that leads back to the checkout."""
 
 import os
 import shutil
@@ -11,8 +11,11 @@ from lanes.globs import require
 from lanes.system.filesystem import make_folders
 
 
-def neutral_ground(root: Path) -> Path:
-    """A folder for temporary files from which no tool finds the project, or a repository, by looking upward."""
+def temp_folder_outside_project(root: Path) -> Path:
+    """Return a system temporary folder that is neither in the project nor in a git repository.
+
+    Tools search parent folders for their config and for `.git`, and must not find the real ones.
+    """
     for candidate in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
         folder = Path(candidate).resolve()
         in_repository = any((parent / ".git").exists() for parent in (folder, *folder.parents))
@@ -22,9 +25,9 @@ def neutral_ground(root: Path) -> Path:
 
 
 def fill_sandbox(root: Path, globs: Sequence[str], target: Path) -> list[str]:
-    """Copy the files that match, and return the paths of the originals.
+    """Copy the project's files that match `globs` into the new folder `target`, and return the originals' paths.
 
-    Each keeps its place below the project. A link is replaced by what it leads to.
+    Each file keeps its path relative to the project. A link is replaced by the file that it leads to.
     """
     target.mkdir()
     project = root.resolve()
@@ -34,7 +37,7 @@ def fill_sandbox(root: Path, globs: Sequence[str], target: Path) -> list[str]:
         leads_into_git = ".git" in real.parent.parts and ".git" not in (project / name).parts
         if not real.is_relative_to(project) or real.is_dir() or leads_into_git:
             raise JobError(f"'files' matches {root / name}, a link that leads to no file of the project. Leave it out.")
-        if real.is_file() and real.name != ".git":  # a .git file names its repository
+        if real.is_file() and real.name != ".git":  # A `.git` file would reveal the repository's path.
             make_folders((target / name).parent)
             shutil.copy2(real, target / name)
             copied.append(str(real))
