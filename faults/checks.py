@@ -131,7 +131,7 @@ def bad_reports(after: Aftermath) -> Iterator[str]:
     console = after.stage.console.read_text(errors="replace")
     traceback = f'File "{after.stage.env["PYTHONPATH"]}/lanes/' in console
     # While Lanes is being loaded, a Ctrl-C is Python's to handle.
-    if "a fault in Lanes" in console or (traceback and (began or "KeyboardInterrupt" not in console)):
+    if "a bug in Lanes" in console or (traceback and (began or "KeyboardInterrupt" not in console)):
         yield "the console shows a crash"
 
 

@@ -1,7 +1,7 @@
 """What the engine tells reporters. All text in an event is already masked."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
@@ -20,6 +20,8 @@ class JobStarted(Struct, frozen=True):
     job: str
     log: Path  # grows while the job runs; a reporter that streams output follows it
 
+    unmasked_fields: ClassVar = ("job",)
+
 
 class JobProgress(Struct, frozen=True, tag=True):
     """What a job is busy with, such as a pull or a retry."""
@@ -28,12 +30,16 @@ class JobProgress(Struct, frozen=True, tag=True):
     text: str
     lasting: bool = False  # worth a line of its own, not only a place in the live display
 
+    unmasked_fields: ClassVar = ("job",)
+
 
 class TestsPlanned(Struct, frozen=True, tag=True):
     """This many more tests are going to report."""
 
     job: str
     count: int
+
+    unmasked_fields: ClassVar = ("job",)
 
 
 class TestFinished(Struct, frozen=True, tag=True):
@@ -44,6 +50,8 @@ class TestFinished(Struct, frozen=True, tag=True):
 
     job: str
     case: Case
+
+    unmasked_fields: ClassVar = ("job",)
 
 
 class JobFinished(Struct, frozen=True, tag=True):

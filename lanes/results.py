@@ -1,7 +1,7 @@
 """What a run found. `RunResult` is `result.json`, field for field."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
@@ -33,6 +33,8 @@ class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
     file: str = ""
     line: int | None = None  # from 1
     id: str = ""  # the runner's own id, where it is known
+
+    unmasked_fields: ClassVar = ("status",)
 
     @property
     def executed(self) -> bool:
@@ -83,6 +85,9 @@ class Artifact(Struct, kw_only=True, omit_defaults=True):
     sha256: str
     masked: list[str] = []  # the variables whose values were masked in this copy
 
+    # `path` is masked together with the file, because the two must agree.
+    unmasked_fields: ClassVar = ("path", "sha256", "masked")
+
 
 class JobResult(Struct, kw_only=True):
     id: str
@@ -111,6 +116,8 @@ class JobResult(Struct, kw_only=True):
     problems: list[str] = []  # that make the run red whatever the outcome, such as a failed upload
     rerun: str = ""  # the command that runs this job again
 
+    unmasked_fields: ClassVar = ("id", "lane", "name", "matrix", "outcome", "dir", "skipped_for", "cause")
+
 
 class Scope(Struct, kw_only=True):
     """What a run was asked to do and on which source, so that a merge can tell whether the parts make a whole."""
@@ -127,6 +134,20 @@ class Scope(Struct, kw_only=True):
     narrowed: list[str] = []  # the arguments and variables that made it run less than whole lanes
     cells_left_out: list[str] | None = None  # where only --matrix narrowed it: what other runs have to add
     uncommitted: dict[str, str] = {}  # each tracked file that differed from the commit at the start, with a digest
+
+    # A merge compares these between runs. The names in `uncommitted` are masked when they are read.
+    unmasked_fields: ClassVar = (
+        "commit",
+        "config",
+        "os",
+        "lanes",
+        "defined",
+        "expected",
+        "deferred",
+        "divided",
+        "cells_left_out",
+        "uncommitted",
+    )
 
     @property
     def is_filtered(self) -> bool:
@@ -150,3 +171,5 @@ class RunResult(Struct, kw_only=True):
     notes: list[str] = []
     merged: list[str] | None = None  # of `lanes merge`: the ids of the runs in it
     scope: Scope = field(default_factory=Scope)
+
+    unmasked_fields: ClassVar = ("outcome", "id", "merged")

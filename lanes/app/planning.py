@@ -1,4 +1,4 @@
-"""From a request to a plan."""
+"""Turns the arguments of a command into a plan."""
 
 import os
 from pathlib import Path
@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from lanes.config.load import load
 from lanes.plan.build import build
 from lanes.plan.request import Plan, Request
+from lanes.secrets.masker import declare_secrets
 
 
 def plan_for(request: Request) -> Plan:
-    """For the project at or above the current folder."""
+    """Load the project at or above the current folder, and return its plan for the request."""
     project = load(Path.cwd())
     plan = build(project, request, os.environ)
+    declare_secrets(plan.secret_names)
     if request.filters or any(job.definition.suite for job in plan.jobs.values()):
         from lanes.plan.validate_suites import check
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from lanes.engine.job_context import Factories, JobContext
+from lanes.engine.job_context import JobContext
+from lanes.engine.job_lifecycle import Factories
 from lanes.engine.protocols import Launcher, Runner
 from lanes.executors.executor_factory import create_executor
 from lanes.results import JobResult

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from lanes import run_dir
 from lanes.app import choose_reporters, duration_history
@@ -16,11 +16,13 @@ from lanes.app.planning import plan_for
 from lanes.app.registry import FACTORIES
 from lanes.engine.dispatcher import Dispatcher
 from lanes.engine.event_bus import EventBus
-from lanes.engine.job_context import Factories, RunContext
+from lanes.engine.job_context import RunContext, RunSettings
 from lanes.engine.job_environment import inherited_environment
+from lanes.engine.job_lifecycle import Factories
 from lanes.engine.journal import Journal, Opened, Reported, read_journal
 from lanes.engine.protocols import JobSelector
 from lanes.engine.scheduler import Scheduler
+from lanes.engine.slot import SlotStarter, fork_slot
 from lanes.errors import LanesError
 from lanes.events import Reporter, RunFinished, RunStarted
 from lanes.plan.request import Plan, Request
@@ -57,7 +59,7 @@ class Run:
         self._private = private
         id, state, temp = run_dir.new_run_id(), run_dir.state_folder(plan.root), short_temp_folder()
         self.folder = plan.request.out.resolve() if plan.request.out else state / "runs" / id
-        self.context = RunContext(
+        self.context = RunSettings(
             id=id,
             folder=self.folder,
             state=state,
@@ -66,12 +68,12 @@ class Run:
             plan=plan,
             inherited=inherited_environment(plan, os.environ),
             secrets={name: os.environ[name] for name in plan.secret_names if os.environ.get(name)},
-            masker=Masker.for_environment(os.environ, plan.secret_names),
-            journal=Journal(run_dir.claim(self.folder)),
         )
+        self._masker = Masker.for_environment(os.environ, plan.secret_names)
+        self._journal = Journal(run_dir.claim(self.folder), self._masker)
         self._outside_selections = selections_without_plugin(plan, self.context.inherited)
         self._tree = read_working_tree(plan.root)
-        uncommitted = uncommitted_changes(self._tree, self.context.masker.clean)
+        uncommitted = uncommitted_changes(self._tree, self._masker.clean)
         self.result = RunResult(
             id=id,
             started=round(time.time(), 3),
@@ -79,24 +81,32 @@ class Run:
             scope=replace(plan.scope, commit=self._tree.commit, uncommitted=uncommitted),
         )
 
-    def execute(self, reporters: Sequence[Reporter] | None = None, factories: Factories = FACTORIES) -> RunResult:
+    def execute(
+        self,
+        reporters: Sequence[Reporter] | None = None,
+        factories: Factories = FACTORIES,
+        start_slot: SlotStarter = fork_slot,
+    ) -> RunResult:
         plan, context = self._plan, self.context
         if reporters is None:
-            reporters = choose_reporters.reporters(plan.request, os.environ, sys.stdout, context.masker.declared_lines)
+            reporters = choose_reporters.reporters(plan.request, os.environ, sys.stdout, self._masker.declared_lines)
         slots = plan.request.slots or _cores()
         held = self._steering.held if self._steering else ()
         self._output_problems: list[str] = []
-        self._event_bus = EventBus(reporters, self._output_problems)
+        self._event_bus = EventBus(reporters, self._output_problems, self._masker)
         self._dispatcher = Dispatcher(
             context,
-            factories,
-            self._event_bus,
-            Scheduler(plan.jobs, slots, duration_history.read_times(context.state), held),
+            masker=self._masker,
+            journal=self._journal,
+            factories=factories,
+            start_slot=start_slot,
+            event_bus=self._event_bus,
+            scheduler=Scheduler(plan.jobs, slots, duration_history.read_times(context.state), held),
         )
         try:
             with self._dispatcher.in_charge(finish=self._recover):
                 secret_names, publish = sorted(plan.secret_names), plan.settings.publish
-                context.journal.write(
+                self._journal.write(
                     Opened(self.result, str(plan.root), secret_names, publish, os.getpid(), str(context.spares))
                 )
                 if not self._private:
@@ -107,14 +117,14 @@ class Run:
                 with self._pruning():
                     self._finish()
         finally:
-            os.close(context.journal.descriptor)
+            os.close(self._journal.descriptor)
         return self.result
 
     def next_jobs(self) -> Collection[str]:
         return self._steering.advance(self._refreshed()) if self._steering else ()
 
     def report_early(self) -> None:
-        write_reports(self._refreshed(), self.folder)
+        write_reports(self._refreshed(), self.folder, self._masker)
 
     def salvage(self, result: JobResult) -> JobResult:
         from lanes.teardown.recovery.recover_run import recover_lost_job
@@ -130,7 +140,7 @@ class Run:
         result = self.result
         result.jobs, result.signal = self._dispatcher.results(), self._dispatcher.interrupts.signal
         result.seconds = round(time.time() - result.started, 3)
-        result.problems += [self.context.masker.mask_text(problem) for problem in self._output_problems]
+        result.problems += self._output_problems
         self._output_problems.clear()
         return result
 
@@ -148,17 +158,17 @@ class Run:
         self._review_suites()
         # A job's own report already marks the run as narrowed, and would name the same cause a second time.
         if self._outside_selections and not any(job.narrowed for job in result.jobs):
-            result.scope.narrowed += map(self.context.masker.clean, self._outside_selections)
+            result.scope.narrowed += self._outside_selections
             result.scope.cells_left_out = None
-        name_jobs_that_changed_files(self._plan, result, self._tree, self.context.masker.clean)
-        write_reports(result, self.folder)
-        self.context.journal.note(Reported())
+        name_jobs_that_changed_files(self._plan, result, self._tree, self._masker.clean)
+        write_reports(result, self.folder, self._masker)
+        self._journal.note(Reported())
         self._publish_reports()
         if not run_dir.is_reported(self.folder):
             result.problems.append(f"To write the reports from the run's journal: lanes teardown {self.folder}")
         self._event_bus.handle(RunFinished(result, self.folder))
         if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
-            write_reports(self._refreshed(), self.folder)
+            write_reports(self._refreshed(), self.folder, self._masker)
         run_dir.record_contents(self.folder, (job.dir for job in result.jobs))
         journal_state = read_journal(self.folder)
         if not (journal_state and (journal_state.resources or not run_dir.is_reported(self.folder))):
@@ -173,7 +183,7 @@ class Run:
         from lanes.executors.docker.run_cleanup import remove_labelled_objects
 
         try:
-            remove_labelled_objects(self.context)
+            remove_labelled_objects(RunContext(**asdict(self.context), masker=self._masker, journal=self._journal))
         except LanesError as error:
             self.result.problems.append(str(error))
 
@@ -185,7 +195,7 @@ class Run:
 
         if self._plan.on_ci and (problem := nothing_tested([job for job in self.result.jobs if job.id in with_suite])):
             self.result.problems.append(problem)
-        if message := review(self._plan, self.result, self.folder, self.context.masker.mask_text):
+        if message := review(self._plan, self.result, self.folder, self._masker.mask_text):
             self.result.problems.append(message)
             self.result.misuse = True
 
@@ -199,7 +209,7 @@ class Run:
             publish_reports(target, self._plan.root, self.folder, self.result.id, seconds)
         except LanesError as error:
             self.result.problems.append(str(error))
-            write_reports(self.result, self.folder)
+            write_reports(self.result, self.folder, self._masker)
 
 
 def _cores() -> int:

@@ -1,58 +1,84 @@
-"""Messages between the main process and a slot: JSON lines on a pipe."""
+"""Carries messages between the main process and a slot, as lines of JSON on a pipe."""
 
 import os
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from lanes.events import JobFinished, JobProgress, TestFinished, TestsPlanned
 from lanes.results import JobResult
+from lanes.secrets.mask_fields import mask_fields
+from lanes.secrets.masker import Masker
 
 SlotEvent = JobProgress | TestsPlanned | TestFinished | JobFinished
 
+_READ_SIZE = 2**16
 
-class Order(msgspec.Struct):
+
+class JobRequest(msgspec.Struct):
+    """The message that tells a slot to run one job of the plan."""
+
     job: str
-    needed: list[JobResult]
+    needed: list[JobResult]  # The results of the jobs in its `needs` and `after`.
+
+
+REQUEST_DECODER = msgspec.json.Decoder(JobRequest)
+EVENT_DECODER = msgspec.json.Decoder(SlotEvent)
 
 
 class Sender:
+    """The writing end of a pipe. It buffers the messages that do not fit into the pipe."""
+
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self._unsent = bytearray()
 
-    def send(self, message: SlotEvent | Order, wait: bool) -> None:
-        """Without `wait` it never blocks: a stalled terminal must not keep a slot from enforcing its timeout."""
+    def send(self, message: SlotEvent | JobRequest, wait: bool) -> None:
+        """Send a message, after any that are still buffered.
+
+        Without `wait` this never blocks, so a stalled terminal cannot keep a slot from enforcing its job's timeout.
+        """
         self._unsent += msgspec.json.encode(message) + b"\n"
         self.flush(wait)
 
     def flush(self, wait: bool = False) -> None:
+        """Write the buffered messages: all of them with `wait`, and otherwise as much as the pipe takes."""
         if not self._unsent:
             return
         os.set_blocking(self.descriptor, wait)
-        with suppress(BlockingIOError):
-            try:
-                while self._unsent:
-                    del self._unsent[: os.write(self.descriptor, self._unsent)]
-            except BrokenPipeError:  # the other side has died, which its own pipe tells
-                self._unsent.clear()
+        try:
+            while self._unsent:
+                written = os.write(self.descriptor, self._unsent)
+                del self._unsent[:written]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:  # The reader has died. This process learns that from the pipe that it reads.
+            self._unsent.clear()
+
+
+class EventSender(Sender):
+    """A slot's sender, which masks each event. A slot may know more secrets than the main process does."""
+
+    def __init__(self, descriptor: int, masker: Masker) -> None:
+        super().__init__(descriptor)
+        self._masker = masker
+
+    def send(self, message: SlotEvent | JobRequest, wait: bool) -> None:
+        super().send(mask_fields(message, self._masker), wait)
 
 
 class Receiver:
+    """The reading end of a pipe."""
+
     def __init__(self, descriptor: int, decoder: msgspec.json.Decoder[Any]) -> None:
         self.descriptor = descriptor
         self._decoder = decoder
-        self._begun = b""
+        self._partial_line = b""
 
     def receive(self) -> list[Any] | None:
-        """The messages that one read completes; None once the other side has gone."""
-        data = os.read(self.descriptor, 2**16)
+        """Read once, and return the messages that are now complete. Return None once the sender has gone."""
+        data = os.read(self.descriptor, _READ_SIZE)
         if not data:
             return None
-        lines, _, self._begun = (self._begun + data).rpartition(b"\n")
+        lines, _, self._partial_line = (self._partial_line + data).rpartition(b"\n")
         return self._decoder.decode_lines(lines)
-
-
-ORDERS = msgspec.json.Decoder(Order)
-EVENTS = msgspec.json.Decoder(SlotEvent)

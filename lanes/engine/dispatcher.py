@@ -8,15 +8,18 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from lanes.engine.channel import Order
+from lanes.engine.channel import JobRequest
 from lanes.engine.event_bus import EventBus
 from lanes.engine.exit_status import STOPPED
 from lanes.engine.guardian import guarded
 from lanes.engine.interrupts import Interrupts
-from lanes.engine.job_context import Factories, RunContext
+from lanes.engine.job_context import RunSettings
+from lanes.engine.job_lifecycle import Factories
+from lanes.engine.journal import Journal
 from lanes.engine.scheduler import Scheduler
 from lanes.engine.scratch_dir import remove_spares
-from lanes.engine.slot import Slot
+from lanes.engine.slot import Slot, SlotStarter
+from lanes.engine.slot_main import SlotConfig
 from lanes.engine.supervisor import TICK
 from lanes.events import JobFinished, JobStarted, Tick
 from lanes.plan.request import PlannedJob
@@ -24,6 +27,7 @@ from lanes.plan.sharing.footprints import Footprints
 from lanes.plan.skips import skipped
 from lanes.results import LOG, JobResult
 from lanes.run_outcome import counts_against
+from lanes.secrets.masker import Masker
 from lanes.system import processes
 from lanes.system.signals import Waiter, alarm_in
 
@@ -42,9 +46,22 @@ class Director(Protocol):
 
 
 class Dispatcher:
-    def __init__(self, run: RunContext, factories: Factories, event_bus: EventBus, scheduler: Scheduler) -> None:
+    def __init__(
+        self,
+        run: RunSettings,
+        *,
+        masker: Masker,
+        journal: Journal,
+        factories: Factories,
+        event_bus: EventBus,
+        scheduler: Scheduler,
+        start_slot: SlotStarter,
+    ) -> None:
         self.interrupts = Interrupts(run.plan.on_ci, self._tell_slots, event_bus.give_up_if_stuck)
         self._run = run
+        self._masker = masker
+        self._journal = journal
+        self._start_slot = start_slot
         self._factories = factories
         self._event_bus = event_bus
         self._scheduler = scheduler
@@ -58,8 +75,9 @@ class Dispatcher:
         """Of signals and orphans. Unless the block comes to its end, the guardian calls `finish`."""
         processes.adopt_orphans()
         try:
-            with self._waiter.handling(self.interrupts.handlers()), guarded(finish) as guardian:
-                self._strangers.add(guardian)
+            with self._waiter.handling(self.interrupts.handlers()), guarded(finish, self._masker) as guardian:
+                self._strangers.add(guardian.pid)
+                self._guardian = guardian
                 try:
                     yield
                 finally:
@@ -70,7 +88,15 @@ class Dispatcher:
             processes.adopt_orphans(False)
 
     def run(self, director: Director) -> None:
-        self._lifeline, self._lifeline_inlet = os.pipe()
+        lifeline, self._lifeline_writer = os.pipe()
+        self._slot_config = SlotConfig(
+            run=self._run,
+            masked_values=self._masker.masked_values,
+            factories=self._factories,
+            journal=self._journal.descriptor,
+            lifeline=lifeline,
+            guardian=self._guardian.descriptor,
+        )
         with suppress(OSError):  # on a full disk, each job says so
             self._run.spares.mkdir(0o700)
         try:
@@ -127,14 +153,14 @@ class Dispatcher:
     def _start(self, slot: Slot, job: PlannedJob) -> None:
         if self.interrupts.order:  # it came while the slot was being made
             processes.send(slot.pid, self.interrupts.order)
-        slot.start(Order(job.id, [self._scheduler.results[id] for id in (*job.needs, *job.after)]))
+        slot.start_job(JobRequest(job.id, [self._scheduler.results[id] for id in (*job.needs, *job.after)]))
         self._event_bus.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / LOG))
 
     def _new_slot(self) -> Slot:
-        ours = [descriptor for slot in self._slots.values() for descriptor in slot.descriptors]
-        slot = Slot(
-            self._run, self._factories, self._lifeline, [self._lifeline_inlet, *self._waiter.descriptors, *ours]
-        )
+        main_process_only = [self._lifeline_writer, *self._waiter.descriptors]
+        for other in self._slots.values():
+            main_process_only += other.descriptors
+        slot = Slot(self._slot_config, self._start_slot, close=main_process_only)
         self._slots[slot.events.descriptor] = slot
         return slot
 
@@ -149,10 +175,10 @@ class Dispatcher:
                     # The stop came from elsewhere, and the slot would cancel every later job too.
                     self._bury(slot, director)
                     result = replace(result, outcome="inconclusive", reason="its supervisor was told to stop")
-                    self._run.journal.note(JobFinished(result))
+                    self._journal.note(JobFinished(result))
                 self._finish(result)
             else:
-                self._event_bus.handle(event)
+                self._event_bus.handle_masked(event)
 
     def _finish(self, result: JobResult) -> None:
         self._announce(self._scheduler.finish(result))
@@ -160,7 +186,7 @@ class Dispatcher:
     def _announce(self, results: Iterable[JobResult]) -> None:
         for result in results:
             if result.started is None:
-                self._run.journal.note(JobFinished(result))
+                self._journal.note(JobFinished(result))
             self._event_bus.handle(JobFinished(result))
             if self._run.plan.request.fail_fast and counts_against(result):
                 self.interrupts.stop(f"--fail-fast, after {result.id}")
@@ -168,13 +194,13 @@ class Dispatcher:
     def _bury(self, slot: Slot, director: Director) -> None:
         """A slot has died, so this process has adopted its job's processes."""
         del self._slots[slot.events.descriptor]
-        slot.dismiss()
+        slot.close_pipes()
         code = processes.wait_for(slot.pid)
         if slot.job is None:
             return
         job = self._run.plan.jobs[slot.job]
         self._kill_orphans(job)
-        how = f"was killed by {processes.signal_name(-code)}" if code < 0 else "crashed, which is a fault in Lanes"
+        how = f"was killed by {processes.signal_name(-code)}" if code < 0 else "crashed, which is a bug in Lanes"
         result = replace(
             job.result(),
             outcome="inconclusive" if code < 0 else "error",
@@ -184,7 +210,7 @@ class Dispatcher:
             seconds=round(time.time() - slot.started, 3),
         )
         result = director.salvage(result)
-        self._run.journal.note(JobFinished(result))
+        self._journal.note(JobFinished(result))
         self._finish(result)
 
     def _kill_orphans(self, job: PlannedJob) -> None:
@@ -201,14 +227,14 @@ class Dispatcher:
         """One that still has a job, after a fault in this process, takes the end of its lifeline as a stop."""
         slots, self._slots = list(self._slots.values()), {}
         for slot in slots:
-            slot.dismiss()
-        os.close(self._lifeline_inlet)
+            slot.close_pipes()
+        os.close(self._lifeline_writer)
         for slot in slots:
             if slot.job:
                 processes.wait_for(slot.pid)
             else:
                 self._leaving.append(slot.pid)
-        os.close(self._lifeline)
+        os.close(self._slot_config.lifeline)
 
 
 def _children() -> set[int]:

@@ -1,41 +1,64 @@
-"""Hands events to the reporters. A reporter that fails is dropped and makes the run red; the jobs go on."""
+"""Passes each event of a run, masked, to every reporter."""
 
 import time
 from collections.abc import Iterable
 
+from lanes.engine.bug_report import describe_error
 from lanes.events import Event, Reporter
+from lanes.secrets.mask_fields import mask_fields
+from lanes.secrets.masker import Masker
 from lanes.system.signals import alarm_in
 
-_STUCK_AFTER = 0.5
+_STUCK_AFTER_SECONDS = 0.5
 
 
 class EventBus:
-    def __init__(self, reporters: Iterable[Reporter], problems: list[str]) -> None:
+    """Calls the reporters in turn.
+
+    A reporter that raises gets no further events, and its error is appended to `problems`, which makes the run red.
+    The jobs go on.
+    """
+
+    def __init__(self, reporters: Iterable[Reporter], problems: list[str], masker: Masker | None = None) -> None:
         self._reporters = list(reporters)
         self._problems = problems
+        self._masker = Masker.for_process() if masker is None else masker
         self._writing_since: float | None = None
 
     def handle(self, event: Event) -> None:
+        """Mask an event, and pass it to the reporters."""
+        self.handle_masked(mask_fields(event, self._masker))
+
+    def handle_masked(self, event: Event) -> None:
+        """Pass on an event that a slot's `EventSender` has already masked. This halves the cost of each test event."""
         for reporter in tuple(self._reporters):
             try:
                 self._writing_since = time.monotonic()
                 reporter.handle(event)
-            except OSError as error:
-                self._drop(reporter, f"the run's output could not be written: {error.strerror or error}")
+            except SystemExit as error:
+                if error.code:  # Outside a run, as in a merge, SIGTERM arrives as this exception.
+                    raise
+                self._drop(reporter, error)  # `sys.exit(0)` must not end an unfinished run with success.
             except Exception as error:
-                self._drop(reporter, f"a fault in Lanes' {type(reporter).__name__}: {type(error).__name__}: {error}")
+                self._drop(reporter, error)
             finally:
                 self._writing_since = None
 
     def give_up_if_stuck(self) -> None:
-        """For a signal handler: a reader that has stopped reading must not hold back the reports."""
+        """Raise `TimeoutError` out of a reporter that is blocked in a write. Call this from the SIGALRM handler.
+
+        Otherwise a console that has stopped reading would keep a stopped run from writing its reports.
+        """
         if self._writing_since is None:
             return
-        if time.monotonic() - self._writing_since >= _STUCK_AFTER:
+        if time.monotonic() - self._writing_since >= _STUCK_AFTER_SECONDS:
             raise TimeoutError("its reader has stopped reading")
-        alarm_in(_STUCK_AFTER)  # it may only have met an ordinary write
+        alarm_in(_STUCK_AFTER_SECONDS)  # The write has only just begun and may be an ordinary one, so look again.
 
-    def _drop(self, reporter: Reporter, problem: str) -> None:
+    def _drop(self, reporter: Reporter, error: BaseException) -> None:
         self._writing_since = None
         self._reporters.remove(reporter)
-        self._problems.append(problem)
+        if isinstance(error, OSError):
+            self._problems.append(f"the run's output could not be written: {error.strerror or error}")
+        else:
+            self._problems.append(describe_error(error, self._masker))

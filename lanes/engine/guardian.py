@@ -5,28 +5,43 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from msgspec import Struct
+
+from lanes.engine.bug_report import exit_on_error
 from lanes.engine.cancellation import note_stop
+from lanes.secrets.masker import Masker
 from lanes.system import processes
 
 
+class Guardian(Struct, frozen=True):
+    """A running guardian. It waits until every process has closed `descriptor`, the writing end of its pipe."""
+
+    pid: int
+    descriptor: int
+
+
 @contextmanager
-def guarded(finish: Callable[[], object]) -> Iterator[int]:
-    """Every process forked inside the block holds the guardian's pipe open, and no job's process does."""
-    pipe, inlet = os.pipe()
+def guarded(finish: Callable[[], object], masker: Masker) -> Iterator[Guardian]:
+    """Start a guardian, which calls `finish` if the block raises or this process is killed.
+
+    Each slot holds the guardian's pipe open, so `finish` runs only after the slots have torn their jobs down.
+    """
+    reader, writer = os.pipe()
 
     def watch() -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: None)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        os.read(pipe, 1)
-        note_stop()  # so that a hung Docker daemon cannot keep the reports waiting
-        finish()
+        with exit_on_error("the process that finishes a killed run", masker):
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, lambda *_: None)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            os.read(reader, 1)
+            note_stop()  # After a stop, Lanes gives up on a hung Docker daemon, which would keep the reports waiting.
+            finish()
 
-    pid = processes.fork(watch, close=[inlet])
-    os.close(pipe)
+    pid = processes.fork(watch, close=[writer])
+    os.close(reader)
     try:
-        yield pid
+        yield Guardian(pid, writer)
         processes.send(pid, signal.SIGKILL)
     finally:
-        os.close(inlet)
+        os.close(writer)
         processes.wait_for(pid)

@@ -1,9 +1,7 @@
-"""What the parts of a job know about it, and how they speak."""
+"""Holds what is known about a run and about one of its jobs, for the factories of the job's components."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,24 +12,27 @@ from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.job_resources import JobResources
 from lanes.engine.journal import Journal
-from lanes.engine.protocols import Executor, JobTeardown, Runner, Workspace
 from lanes.plan.request import Plan, PlannedJob
 from lanes.results import LOG, JobResult
 from lanes.secrets.masker import Masker
 
-if TYPE_CHECKING:
-    from lanes.engine.job_lifecycle import OpenJob
 
+class RunSettings(Struct, frozen=True, kw_only=True):
+    """The facts about a run that its jobs need, as plain data that can be sent to a slot."""
 
-class RunContext(Struct, frozen=True, kw_only=True):
     id: str
     folder: Path
-    state: Path  # .lanes
-    temp: Path  # where jobs' scratch folders go
-    spares: Path  # in `temp`, for unused scratch folders between two jobs
+    state: Path  # The project's `.lanes` folder.
+    temp: Path  # The folder in which the jobs' scratch folders are made.
+    spares: Path  # The folder in `temp` where an unused scratch folder waits for the next job.
     plan: Plan
-    inherited: dict[str, str]  # the caller's environment, less what no job may inherit
-    secrets: dict[str, str]  # those that are set
+    inherited: dict[str, str]  # The caller's environment, without the variables that no job may inherit.
+    secrets: dict[str, str]  # The name and value of each declared secret that is set.
+
+
+class RunContext(RunSettings, frozen=True, kw_only=True):
+    """A run's settings, together with the masker and the journal that a slot has built for itself."""
+
     masker: Masker
     journal: Journal
 
@@ -57,13 +58,3 @@ class JobContext:
         self.output = JobOutput(result, self.paths.folder / LOG, run.masker, events)
         self.resources = JobResources(result.id, run.journal)
         self.env = job_environment(self.job, run.inherited, run.secrets) | {"LANES_RUN_ID": run.id}
-
-
-class Factories(Struct, frozen=True, kw_only=True):
-    """How the engine gets what it does not know."""
-
-    workspace: Callable[[JobContext], Workspace]
-    executor: Callable[[JobContext], Executor]
-    runner: Callable[[JobContext], Runner]
-    cached: Callable[[JobContext, Callable[[], JobResult]], JobResult]
-    teardown: Callable[[JobContext, "OpenJob"], JobTeardown]

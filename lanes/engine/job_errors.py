@@ -2,8 +2,8 @@
 
 import errno
 
+from lanes.engine.bug_report import describe_error
 from lanes.engine.job_context import JobContext
-from lanes.errors import LanesError
 from lanes.results import GREEN, Outcome
 
 
@@ -23,16 +23,14 @@ def record_problem(ctx: JobContext, reason: str) -> None:
 
 def describe_exception(ctx: JobContext, error: Exception) -> str:
     """Return the masked reason for an exception. The traceback of a fault in Lanes goes to the job's log."""
-    if isinstance(error, LanesError):
-        return ctx.output.masker.clean(str(error))
     if isinstance(error, OSError) and error.strerror:
         reason = ctx.output.masker.clean(f"{error.strerror}: {error.filename}" if error.filename else error.strerror)
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # `allow_failure` does not excuse it
             ctx.output.result.problems.append(f"evidence of {ctx.job.id} is lost. {reason}")
         return reason
-    import traceback
 
-    ctx.output.log.say("".join(traceback.format_exception(error)))
-    return ctx.output.masker.clean(
-        f"a fault in Lanes: {type(error).__name__}: {error}. The traceback is in the job's log"
-    )
+    def save_to_log(traceback: str) -> str:
+        ctx.output.log.say(traceback)
+        return "the job's log"
+
+    return describe_error(error, ctx.output.masker, save_to_log)

@@ -1,7 +1,7 @@
 """One job from its first folder to its last."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -12,14 +12,15 @@ from lanes.engine import artifacts, mask_files
 from lanes.engine.attempts import Attempts
 from lanes.engine.cancellation import Stopped, TimedOut
 from lanes.engine.exit_status import STOPPED
-from lanes.engine.job_context import Factories, JobContext
+from lanes.engine.job_context import JobContext
 from lanes.engine.job_errors import describe_exception, end_with, record_problem
 from lanes.engine.journal import WORKING_FORMAT, TestsSaved, Working
-from lanes.engine.protocols import Executor, Runner, Workspace
+from lanes.engine.protocols import Executor, JobTeardown, Runner, Workspace
 from lanes.engine.scratch_dir import ScratchDir
 from lanes.engine.supervisor import Supervisor
 from lanes.outcome import AttemptReport
 from lanes.results import JobResult
+from lanes.secrets.mask_fields import mask_fields
 
 
 class OpenJob(Struct):
@@ -31,6 +32,19 @@ class OpenJob(Struct):
     workspace: Workspace | None = None
     supervisor: Supervisor | None = None
     attempts: Attempts | None = None
+
+
+class Factories(Struct, frozen=True, kw_only=True):
+    """The functions through which the engine creates a job's components, without importing any of them.
+
+    Each must be defined at the top level of a module, because a spawned slot receives it by its import path.
+    """
+
+    workspace: Callable[[JobContext], Workspace]
+    executor: Callable[[JobContext], Executor]
+    runner: Callable[[JobContext], Runner]
+    cached: Callable[[JobContext, Callable[[], JobResult]], JobResult]  # Returns a cached pass, or runs the job.
+    teardown: Callable[[JobContext, OpenJob], JobTeardown]
 
 
 class JobLifecycle:
@@ -48,7 +62,6 @@ class JobLifecycle:
         self._teardown.close()
         self._check_log()
         ctx.output.log.close()
-        ctx.output.result.reason = ctx.output.masker.clean(ctx.output.result.reason)
         ctx.output.result.seconds = round(time.monotonic() - began, 3)
         return ctx.output.result
 
@@ -61,6 +74,7 @@ class JobLifecycle:
         self._hold()
         self._teardown.save_evidence()
         self._check_log()
+        ctx.output.result = mask_fields(ctx.output.result, ctx.output.masker)  # The cache may store it.
         return ctx.output.result
 
     def _prepare(self) -> Attempts:
@@ -81,16 +95,15 @@ class JobLifecycle:
         ctx = self._ctx
         self._job.working = replace(
             self._job.working,
-            workspace=ctx.output.masker.clean(str(workspace.root)),
-            project=ctx.output.masker.clean(str(workspace.root.relative_to(workspace.top))),
+            workspace=str(workspace.root),
+            project=str(workspace.root.relative_to(workspace.top)),
             since=time.time(),
         )
         ctx.run.journal.write(self._job.working)
 
     def _hold(self) -> None:
         ctx, job = self._ctx, self._job
-        uses_docker = ctx.job.definition.container or ctx.job.definition.services
-        if ctx.run.plan.request.hold and uses_docker and job.supervisor and job.attempts:
+        if ctx.run.plan.request.hold and job.supervisor and job.attempts and job.supervisor.executor.supports_hold:
             ctx.output.progress(f"{ctx.output.result.outcome}; held until Ctrl-C", lasting=True)
             job.supervisor.hold()
 

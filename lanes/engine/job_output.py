@@ -28,7 +28,7 @@ class JobOutput:
 
     def progress(self, text: str, lasting: bool = False) -> None:
         """Show what the job is busy with. If `lasting`, the text gets a line of its own in the run's output."""
-        self.emit(JobProgress(self.result.id, self.masker.clean(text), lasting))
+        self.emit(JobProgress(self.result.id, text, lasting))
 
     def note(self, text: str) -> None:
         """Add a note to the job's result. The summary shows it at the end of the run."""

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
@@ -12,25 +12,29 @@ from lanes.config.model.secret import Publish
 from lanes.events import JobFinished
 from lanes.results import JobResult, RunResult
 from lanes.run_dir import JOURNAL
+from lanes.secrets.mask_fields import mask_fields
+from lanes.secrets.masker import Masker
 
 WORKING_FORMAT = 1
 
 
-class Opened(Struct, tag=True):
+class Opened(Struct, tag="Opened"):
     run: RunResult
     root: str
     secret_names: list[str]
     publish: Publish | None
     pid: int  # of the main process
-    spares: str
+    spares: str  # The folder of unused scratch folders.
+
+    unmasked_fields: ClassVar = ("root", "secret_names", "publish", "spares")
 
 
-class Began(Struct, tag=True):
+class Began(Struct, tag="Began"):
     job: str
     started: float
 
 
-class Working(Struct, tag=True):
+class Working(Struct, tag="Working"):
     """What it takes to finish the job without its slot."""
 
     job: str
@@ -57,7 +61,7 @@ class Working(Struct, tag=True):
 OutputKind = Literal["artifacts", "junit"]
 
 
-class Snapshot(Struct, tag=True):
+class Snapshot(Struct, tag="Snapshot"):
     """The files that matched some globs before an attempt. It replaces the job's earlier snapshot of the same globs."""
 
     job: str
@@ -67,14 +71,14 @@ class Snapshot(Struct, tag=True):
     taken: float  # Unix time
 
 
-class TestsSaved(Struct, tag=True):
+class TestsSaved(Struct, tag="TestsSaved"):
     """An attempt has ended, and its tests are in the job's `junit.xml`."""
 
     job: str
     attempt: int
 
 
-class Resource(Struct, tag=True, frozen=True):
+class Resource(Struct, tag="Resource", frozen=True):
     """Something to remove. It is on record before it exists."""
 
     job: str
@@ -82,11 +86,11 @@ class Resource(Struct, tag=True, frozen=True):
     name: str
 
 
-class Released(Struct, tag=True):
+class Released(Struct, tag="Released"):
     resource: Resource
 
 
-class Reported(Struct, tag=True):
+class Reported(Struct, tag="Reported"):
     """The reports are written; what is still on record is all that remains to do."""
 
 
@@ -96,11 +100,15 @@ Record = Opened | Began | Working | Snapshot | TestsSaved | Resource | Released 
 class Journal:
     """Every process of the run appends through one descriptor, which also holds the run's lock."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, masker: Masker | None = None) -> None:
         self.descriptor = descriptor
+        self._masker = Masker.for_process() if masker is None else masker
 
     def write(self, record: Record) -> None:
-        # A line break comes first, so that a record cut short by a full disk cannot spoil the next.
+        # The other records hold only the ids, paths and globs that recovery acts on, which must stay as they are.
+        if isinstance(record, Opened | JobFinished):
+            record = mask_fields(record, self._masker)
+        # A line break comes first, so that a record cut short by a full disk cannot corrupt the next one.
         line = b"\n" + msgspec.json.encode(record)
         while line:
             line = line[os.write(self.descriptor, line) :]

@@ -1,76 +1,48 @@
-"""A slot: the process that runs one job at a time, and adopts whatever that job leaves running."""
+"""Starts a slot, and is the main process's handle on it. The slot's own side is in `slot_main.py`."""
 
-import gc
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from msgspec.structs import replace
-
-from lanes.engine.cancellation import STOP, Cancellation
-from lanes.engine.channel import EVENTS, ORDERS, Order, Receiver, Sender
-from lanes.engine.exit_status import STOPPED
-from lanes.engine.job_context import Factories, JobContext, RunContext
-from lanes.engine.job_lifecycle import JobLifecycle
-from lanes.engine.journal import Began
-from lanes.events import JobFinished
-from lanes.results import JobResult
+from lanes.engine.channel import EVENT_DECODER, JobRequest, Receiver, Sender
+from lanes.engine.slot_main import SlotConfig, SlotPipes, serve
 from lanes.system import processes
-from lanes.system.signals import signal_at_end_of
-from lanes.system.spawn import stop_ignoring_signals
+
+# Starts a slot and returns its process id. The slot must not hold the descriptors in the last argument.
+SlotStarter = Callable[[SlotConfig, SlotPipes, Sequence[int]], int]
+
+
+def fork_slot(config: SlotConfig, pipes: SlotPipes, close: Sequence[int]) -> int:
+    """Start a slot by forking, which saves the start of an interpreter, the imports and a copy of the plan."""
+    return processes.fork(lambda: serve(config, pipes), close=close)
 
 
 class Slot:
-    """The main process's hold on one. `lifeline` is a pipe that ends when the main process dies."""
+    """A child process that runs one job at a time."""
 
-    def __init__(self, run: RunContext, factories: Factories, lifeline: int, close: Sequence[int]) -> None:
-        orders, order_inlet = os.pipe()
-        events, event_inlet = os.pipe()
-        self.descriptors = (order_inlet, events)
+    def __init__(self, config: SlotConfig, start_process: SlotStarter, close: Sequence[int]) -> None:
+        request_reader, request_writer = os.pipe()
+        event_reader, event_writer = os.pipe()
+        self.descriptors = (request_writer, event_reader)  # The ends that stay in the main process.
         try:
-            self.pid = processes.fork(
-                lambda: _serve(run, factories, lifeline, Receiver(orders, ORDERS), Sender(event_inlet)),
-                close=[*close, *self.descriptors],
-            )
+            self.pid = start_process(config, SlotPipes(request_reader, event_writer), [*close, *self.descriptors])
+        except OSError:
+            self.close_pipes()
+            raise
         finally:
-            os.close(orders)
-            os.close(event_inlet)
-        self.orders = Sender(order_inlet)
-        self.events = Receiver(events, EVENTS)
-        self.job: str | None = None
-        self.started = 0.0
+            os.close(request_reader)
+            os.close(event_writer)
+        self._requests = Sender(request_writer)
+        self.events = Receiver(event_reader, EVENT_DECODER)
+        self.job: str | None = None  # The id of the job that it is running.
+        self.started = 0.0  # When that job started, in Unix time.
 
-    def start(self, order: Order) -> None:
-        self.job, self.started = order.job, time.time()
-        self.orders.send(order, wait=True)
+    def start_job(self, request: JobRequest) -> None:
+        self.job = request.job
+        self.started = time.time()
+        self._requests.send(request, wait=True)
 
-    def dismiss(self) -> None:
+    def close_pipes(self) -> None:
+        """Close the main process's ends of the pipes, which makes an idle slot exit."""
         for descriptor in self.descriptors:
             os.close(descriptor)
-
-
-def _serve(run: RunContext, factories: Factories, lifeline: int, orders: Receiver, events: Sender) -> None:
-    gc.freeze()  # a collection would copy every page that is shared with the main process
-    processes.adopt_orphans()
-    stop_ignoring_signals()
-    signal_at_end_of(lifeline, STOP)
-    cancellation = Cancellation()
-    with cancellation.waiter.handling(cancellation.handlers()):
-        while (received := orders.receive()) is not None:
-            for order in received:
-                finished = JobFinished(_run(run, factories, order, cancellation, events))
-                run.journal.note(finished)
-                events.send(finished, wait=True)
-        os._exit(0)  # with its handlers in place: a late signal must not look like a crash
-
-
-def _run(run: RunContext, factories: Factories, order: Order, cancellation: Cancellation, events: Sender) -> JobResult:
-    started = round(time.time(), 3)
-    result = replace(run.plan.jobs[order.job].result(), started=started, reason=STOPPED)
-    run.journal.note(Began(order.job, started))
-    try:
-        ctx = JobContext(run, result, order.needed, cancellation, events)
-    except OSError as error:
-        reason = f"its folder cannot be written: {error.strerror}"
-        return replace(result, outcome="error", reason=reason, problems=[f"{order.job}: {reason}"])
-    return JobLifecycle(ctx, factories).run()

@@ -1,30 +1,41 @@
-"""The three reports of a run folder."""
+"""Writes the three reports of a run folder: `junit.xml`, `result.json` and `report.html`."""
 
 from pathlib import Path
 
 import msgspec
 
+from lanes.engine.bug_report import describe_error
 from lanes.report.html import write_html
 from lanes.report.run_junit import write_junit
 from lanes.results import RunResult
 from lanes.run_outcome import conclude
+from lanes.secrets.mask_fields import mask_fields
+from lanes.secrets.masker import Masker
 from lanes.system.filesystem import atomic_write
 
 
-def write_reports(result: RunResult, folder: Path) -> None:
-    """Concludes the result first. A report that cannot be written is a problem of the run, in those that can."""
+def write_reports(result: RunResult, folder: Path, masker: Masker | None = None) -> None:
+    """Fill in the run's outcome, and write the reports from a masked copy of the result.
+
+    If a report cannot be written, that becomes a problem of the run, and the others are written again to show it.
+    """
+    if masker is None:
+        masker = Masker.for_process()
     writers = {"junit.xml": write_junit, "result.json": _write_result, "report.html": write_html}
-    for name, write in writers.items():
+    problems: dict[str, str] = {}
+    pending = list(writers)
+    while pending:
+        name = pending.pop(0)
         try:
-            write(conclude(result), folder)
+            writers[name](mask_fields(conclude(result), masker), folder)
         except Exception as error:
-            cause = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
-            problem = f"{name} could not be written: {cause}"
-            (folder / name).unlink(missing_ok=True)  # an earlier version may say that the run is green
-            if problem not in result.problems:
-                result.problems.append(problem)
-                return write_reports(result, folder)
-    return None
+            (folder / name).unlink(missing_ok=True)  # An earlier version of the file may say that the run is green.
+            if name not in problems:
+                cause = error.strerror if isinstance(error, OSError) else describe_error(error, masker)
+                problems[name] = f"{name} could not be written: {cause}"
+                if problems[name] not in result.problems:
+                    result.problems.append(problems[name])
+                    pending = list(writers)
 
 
 def _write_result(result: RunResult, folder: Path) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lanes.secrets.detect_credentials import credentials_in, url_credentials
 from lanes.secrets.encodings import base64_forms, literal_forms, parts
@@ -16,25 +17,43 @@ if TYPE_CHECKING:
     from lanes.secrets.prefilter import Prefilter
 
 MASK = b"***"
-LARGE = 1 << 14  # in less data than this, one search for each needle is cheaper than importing the sieve
+LARGE = 1 << 14  # In less data than this, one search for each form is cheaper than importing the prefilter.
 
-_WRAPPED_LINE = 16  # base64 characters before a line break, from which on the next line may continue them
+_WRAPPED_LINE = 16  # A line that ends in this many base64 characters may be continued on the next line.
 _BREAK = rb"[\r\n]"
 # `grep --color` and highlighters put these inside a secret, which a terminal and the reports would show whole.
-_COLOUR = rb"\x1b(?:\[[\d;:]*[mK]|\(B|[\[(\d;:]*\Z)"  # at the end of the data, one that is just begun
-_COLOURED_BYTE = 32  # the most that one byte is taken to grow to
+_COLOUR = rb"\x1b(?:\[[\d;:]*[mK]|\(B|[\[(\d;:]*\Z)"  # The last branch matches a code that is cut off.
+_COLOURED_BYTE = 32  # With its colour codes, one byte is assumed to take at most this many.
+
+_declared_in_process: set[str] = set()
+
+
+def declare_secrets(names: Iterable[str]) -> None:
+    """Remember that these environment variables are secrets, for `Masker.for_process`."""
+    _declared_in_process.update(names)
+
+
+class MaskedValue(NamedTuple):
+    """One value that a masker hides, as plain data."""
+
+    value: str
+    declared: bool  # The config declares it as a secret. Otherwise it only looks like a credential.
+    variable: str  # The name of the environment variable that holds it, or "".
 
 
 class Masker:
-    """False when it has nothing to mask."""
+    """Finds secrets, also in their encoded forms, and replaces each with `***`.
+
+    A masker is false when it has no secret to look for.
+    """
 
     def __init__(self, declared: Iterable[str] = ()) -> None:
-        self.variables: dict[str, str] = {}  # each value that is masked, with the name of its variable if it has one
+        self.variables: dict[str, str] = {}  # Each masked value, with the name of its variable or "".
         self._declared: list[str] = []
         self._literal = MultiSearch()
-        self._base64 = MultiSearch()  # these match across line breaks
+        self._base64 = MultiSearch()  # These forms also match across line breaks.
         self._truncated = TruncatedSecrets()
-        self._sieve: Prefilter | None = None
+        self._prefilter: Prefilter | None = None
         for value in declared:
             self.add(value)
 
@@ -42,7 +61,10 @@ class Masker:
     def for_environment(cls, environ: Mapping[str, str], declared_names: Iterable[str]) -> Masker:
         """Return a masker for the declared variables, and for every other one that looks like a credential."""
         masker = cls()
-        for name in sorted(declared_names):
+        names = sorted(declared_names)
+        if environ is os.environ:
+            declare_secrets(names)
+        for name in names:
             value = environ.get(name, "")
             for secret in (value, *url_credentials(value)):
                 masker.add(secret, variable=name)
@@ -51,7 +73,29 @@ class Masker:
                 masker.add(secret, declared=False, variable=name)
         return masker
 
+    @classmethod
+    def for_process(cls) -> Masker:
+        """Return a masker for this process's environment, with every secret that has been declared so far.
+
+        It serves code that has no run at hand, such as the command line's error handler.
+        """
+        return cls.for_environment(os.environ, _declared_in_process)
+
+    @classmethod
+    def from_values(cls, values: Iterable[MaskedValue]) -> Masker:
+        """Rebuild a masker from its `masked_values`."""
+        masker = cls()
+        for value, declared, variable in values:
+            masker.add(value, declared, variable)
+        return masker
+
+    @property
+    def masked_values(self) -> tuple[MaskedValue, ...]:
+        """The masker's state as data that can be sent to another process."""
+        return tuple(MaskedValue(value, value in self._declared, name) for value, name in self.variables.items())
+
     def add(self, value: str, declared: bool = True, variable: str = "") -> None:
+        """Mask this value too from now on. A blank value is ignored."""
         if not value.strip():
             return
         if declared and value not in self._declared:
@@ -62,15 +106,11 @@ class Masker:
         self._literal.add(literal_forms(value))
         self._base64.add(base64_forms(value))
         self._truncated.add(value)
-        self._sieve = None
+        self._prefilter = None
 
     def without(self, values: Container[str]) -> Masker:
         """Return a masker that leaves `values` alone."""
-        masker = Masker()
-        for value, variable in self.variables.items():
-            if value not in values:
-                masker.add(value, value in self._declared, variable)
-        return masker
+        return Masker.from_values(masked for masked in self.masked_values if masked.value not in values)
 
     def __bool__(self) -> bool:
         return bool(self._literal.all)
@@ -82,84 +122,107 @@ class Masker:
 
     @property
     def declared_lines(self) -> list[str]:
-        """The same as single lines, which is how CI servers take their masks."""
+        """The declared secrets as single lines, which is the form in which CI servers accept masks."""
         return sorted({part for value in self._declared for part in parts(value) if len(part.splitlines()) == 1})
 
-    def holds(self, data: bytes) -> bool:
-        return any(self.spans(data))
+    def holds(self, data: bytes, use_prefilter: bool = True) -> bool:
+        """Return whether the data contains a secret.
+
+        The prefilter speeds up large data but is slow to load, so turn it off for data that is searched only rarely.
+        """
+        return any(self.spans(data, use_prefilter))
 
     def mask(self, data: bytes) -> bytes:
-        return _cover(data, self.spans(data), 0, len(data))[0] if self else data
+        """Return the data with each secret replaced. For data that arrives in chunks, use `stream`."""
+        if not self:
+            return data
+        masked, _ = _replace_spans(data, self.spans(data), 0, len(data))
+        return masked
 
     def mask_text(self, text: str) -> str:
+        """Return the text with each secret replaced."""
         if not self:
             return text
         try:
             return self.mask(text.encode(errors="surrogateescape")).decode(errors="surrogateescape")
-        except UnicodeEncodeError:  # half a surrogate pair, as JSON can hold
+        except UnicodeEncodeError:  # The text has half a surrogate pair, which JSON can hold.
             return self.mask_text(text.encode(errors="replace").decode())
 
     def clean(self, text: str) -> str:
-        """Masked, and fit for JSON even if it holds a file name that is not UTF-8."""
+        """Return the text masked, and with escapes for what JSON cannot hold, such as a non-UTF-8 file name."""
         return self.mask_text(text).encode(errors="backslashreplace").decode()
 
     def stream(self) -> MaskedStream:
         return MaskedStream(self)
 
-    def spans(self, data: bytes) -> Iterator[Span]:
-        """Where secrets are, in no order. They may overlap."""
-        yield from self._sift(data)
-        if len(plain := _uncolour(data)) < len(data):
-            yield from _widened(self._sift(plain), data, _COLOUR)
+    def spans(self, data: bytes, use_prefilter: bool = True) -> Iterator[Span]:
+        """Yield the start and end of each secret in the data, in no order. The spans may overlap."""
+        search = self._search_with_prefilter if use_prefilter else self._search
+        yield from search(data)
+        plain = _uncolour(data)
+        if len(plain) < len(data):
+            yield from _in_original(search(plain), data, _COLOUR)
 
-    def _sift(self, data: bytes) -> Iterator[Span]:
+    def _search_with_prefilter(self, data: bytes) -> Iterator[Span]:
         if len(data) < LARGE:
             yield from self._search(data)
             return
-        for stretch in self._current_sieve().stretches(data):
-            yield from ((start + stretch.start, end + stretch.start) for start, end in self._search(data[stretch]))
+        for stretch in self._current_prefilter().stretches(data):
+            for start, end in self._search(data[stretch]):
+                yield start + stretch.start, end + stretch.start
 
-    def _current_sieve(self) -> Prefilter:
-        if self._sieve is None:
+    def _current_prefilter(self) -> Prefilter:
+        if self._prefilter is None:
             from lanes.secrets.prefilter import Prefilter
 
-            clues = self._literal.all.union(*map(_clues, self._base64.all))
+            clues = self._literal.all.union(*map(_base64_prefixes, self._base64.all))
             clues.update(anchor for anchor, _, _ in self._truncated.anchors)
             reach = max(self._literal.longest, 2 * self._base64.longest, self._truncated.longest)
-            self._sieve = Prefilter(clues, reach)
-        return self._sieve
+            self._prefilter = Prefilter(clues, reach)
+        return self._prefilter
 
     def _search(self, data: bytes) -> Iterator[Span]:
         yield from self._literal.find(data)
         yield from self._truncated.find(data)
-        yield from _widened(self._base64.find(_unwrap(data)), data, _BREAK)
+        yield from _in_original(self._base64.find(_unwrap(data)), data, _BREAK)
 
     def undecided(self, data: bytes, wrapped: bool) -> int:
-        """Where the tail starts that more data could make a secret. Only with `wrapped` may base64 be part of it."""
-        size = self._begun(data, wrapped)
+        """Return the position from which the data's end may be the start of a secret, or `len(data)`.
+
+        The start of a base64 form counts only with `wrapped`.
+        """
+        size = self._partial_secret_length(data, wrapped)
         tail = data[-_COLOURED_BYTE * self._literal.longest :]
-        if len(plain := _uncolour(tail)) < len(tail) and (begun := self._begun(plain, wrapped and plain[-1:] != b"\n")):
-            size = max(size, len(tail) - _way_back(tail, _COLOUR)(len(plain) - begun))
+        plain = _uncolour(tail)
+        if len(plain) < len(tail):
+            begun = self._partial_secret_length(plain, wrapped and not plain.endswith(b"\n"))
+            if begun:
+                size = max(size, len(tail) - _position_mapper(tail, _COLOUR)(len(plain) - begun))
         return len(data) - size
 
-    def _begun(self, data: bytes, wrapped: bool) -> int:
+    def _partial_secret_length(self, data: bytes, wrapped: bool) -> int:
+        """Return the length of the longest end of the data that is the start of a secret."""
         size = max(self._literal.begun(data), self._truncated.begun(data))
+        if not wrapped:
+            return size
         tail = data[-2 * self._base64.longest :]
-        if wrapped and (begun := self._base64.begun(flat := _unwrap(tail))):
-            size = max(size, len(tail) - _way_back(tail, _BREAK)(len(flat) - begun))
+        flat = _unwrap(tail)
+        if begun := self._base64.begun(flat):
+            size = max(size, len(tail) - _position_mapper(tail, _BREAK)(len(flat) - begun))
         return size
 
 
 class MaskedStream:
-    """Masks output that arrives in pieces, and holds back only a tail that could begin a secret."""
+    """Masks output that arrives in chunks. It holds back only an end that may be the start of a secret."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._held = b""
-        self._covered = 0  # this many held bytes belong to a mask that is already out
+        self._covered = 0  # This many of the held bytes belong to a secret whose mask has been returned.
         self._recent = b""
 
     def feed(self, chunk: bytes) -> bytes:
+        """Take the next chunk, and return the masked output that is now safe to write."""
         if not self._masker:
             return chunk
         self._recent = (self._recent + chunk[-2 * _WRAPPED_LINE :])[-2 * _WRAPPED_LINE :]
@@ -167,36 +230,46 @@ class MaskedStream:
         return self._release(data, self._masker.undecided(data, self._may_be_wrapped()))
 
     def flush(self) -> bytes:
+        """Return the output that was held back, masked. Call this when the stream has ended."""
         return self._release(self._held, len(self._held)) if self._held else b""
 
     def _may_be_wrapped(self) -> bool:
-        """An ordinary line must go out whole as soon as it ends: someone may be waiting for it."""
+        """Return whether the latest output may be base64 that the next chunk continues.
+
+        An ordinary line must be released as soon as it ends, because someone may be waiting for it.
+        """
         line = self._recent.rstrip(b"\r\n")
-        return line == self._recent or bool(
-            re.fullmatch(rb"[\w+/-]+", line[-_WRAPPED_LINE:]) and line[_WRAPPED_LINE - 1 :]
-        )
+        if line == self._recent:
+            return True
+        return len(line) >= _WRAPPED_LINE and re.fullmatch(rb"[\w+/-]+", line[-_WRAPPED_LINE:]) is not None
 
     def _release(self, data: bytes, end: int) -> bytes:
-        masked, self._covered = _cover(data, self._masker.spans(data), self._covered, end)
+        masked, self._covered = _replace_spans(data, self._masker.spans(data), self._covered, end)
         self._held = data[end:]
         return masked
 
 
-def _cover(data: bytes, spans: Iterable[Span], position: int, end: int) -> tuple[bytes, int]:
-    """`data[position:end]` with one mask for each group of overlapping spans, and how far the last goes past `end`."""
-    pieces = []
+def _replace_spans(data: bytes, spans: Iterable[Span], position: int, end: int) -> tuple[bytes, int]:
+    """Return `data[position:end]` with one mask for each group of overlapping spans.
+
+    Also return by how many bytes the last masked span reaches past `end`.
+    """
+    chunks = []
     for start, stop in sorted(spans):
         if start >= end:
             break
         if start >= position:
-            pieces += [data[position:start], MASK]
+            chunks += [data[position:start], MASK]
         position = max(position, stop)
-    pieces.append(data[position:end])
-    return b"".join(pieces), max(0, position - end)
+    chunks.append(data[position:end])
+    return b"".join(chunks), max(0, position - end)
 
 
-def _clues(form: bytes) -> tuple[bytes, bytes]:
-    """Together they are no longer than a wrapped line, so one of them stays whole."""
+def _base64_prefixes(form: bytes) -> tuple[bytes, bytes]:
+    """Return two adjacent parts from the start of a base64 form, for the prefilter to look for.
+
+    Together they are no longer than a wrapped line, so a line break can split only one of them.
+    """
     size = min(len(form), _WRAPPED_LINE) // 2
     return form[:size], form[size : 2 * size]
 
@@ -209,17 +282,19 @@ def _uncolour(data: bytes) -> bytes:
     return re.sub(_COLOUR, b"", data) if b"\x1b" in data else data
 
 
-def _widened(spans: Iterable[Span], data: bytes, removed: bytes) -> list[Span]:
-    """Spans that were found in `data` without the matches of `removed`, as they lie in `data` itself."""
-    if not (spans := list(spans)):
+def _in_original(spans: Iterable[Span], data: bytes, removed: bytes) -> list[Span]:
+    """Translate spans that were found after deleting the matches of `removed` into spans of `data` itself."""
+    spans = list(spans)
+    if not spans:
         return []
-    back = _way_back(data, removed)
-    return [(back(start), back(end - 1) + 1) for start, end in spans]
+    original_position = _position_mapper(data, removed)
+    return [(original_position(start), original_position(end - 1) + 1) for start, end in spans]
 
 
-def _way_back(data: bytes, removed: bytes) -> Callable[[int], int]:
-    """From a position in `data` without the matches of `removed`, to that byte's position in `data`."""
-    gaps, shifts = [], [0]
+def _position_mapper(data: bytes, removed: bytes) -> Callable[[int], int]:
+    """Return a function that maps a position in `data` less the matches of `removed` back to `data`."""
+    gaps = []
+    shifts = [0]
     for hit in re.finditer(removed, data):
         gaps.append(hit.start() - shifts[-1])
         shifts.append(shifts[-1] + len(hit[0]))

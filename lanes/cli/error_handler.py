@@ -1,0 +1,53 @@
+"""Turns any exception of a command into a masked message and an exit code that is not 0.
+
+The `lanes` program, the Nox sessions and the Invoke tasks all run their commands through this handler.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from lanes.errors import EXIT_FAILED, LanesError
+
+
+def handle_errors(command: Callable[[], int]) -> int:
+    """Call the command and return its exit code. If it raises, print what went wrong and return a failure."""
+    try:
+        return command()
+    except SystemExit:  # `--help`, a usage error of argparse, and SIGTERM end a command in this way.
+        raise
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # The reader has left, as with `| head`, so there is nobody to tell.
+        _flush_stdout()
+        return EXIT_FAILED
+    except BaseException as error:
+        _print_error(error)
+        if isinstance(error, LanesError) and error.exit_code:
+            return error.exit_code
+        return EXIT_FAILED
+
+
+def _print_error(error: BaseException) -> None:
+    from lanes.engine.bug_report import describe_error
+    from lanes.secrets.masker import Masker
+
+    message = describe_error(error, Masker.for_process())
+    if isinstance(error, OSError):
+        message += "."
+    _flush_stdout()
+    if sys.stderr and message:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), f"lanes: {message}\n".encode())
+
+
+def _flush_stdout() -> None:
+    """Write out what the command has printed, or discard it if that is impossible."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        # Python would flush again as it exits, and then replace the exit code with 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,82 @@
+"""The entry point of a slot: a process that runs one job at a time, and adopts whatever the job leaves running.
+
+A slot gets all that it needs as data, so it can be forked (`slot.py`) or spawned (`slot_spawn.py`).
+"""
+
+import gc
+import os
+import time
+from typing import NoReturn
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from lanes.engine.bug_report import exit_on_error
+from lanes.engine.cancellation import STOP, Cancellation
+from lanes.engine.channel import REQUEST_DECODER, EventSender, JobRequest, Receiver
+from lanes.engine.exit_status import STOPPED
+from lanes.engine.job_context import JobContext, RunContext, RunSettings
+from lanes.engine.job_lifecycle import Factories, JobLifecycle
+from lanes.engine.journal import Began, Journal
+from lanes.events import JobFinished
+from lanes.results import JobResult
+from lanes.secrets.masker import MaskedValue, Masker
+from lanes.system import processes
+from lanes.system.signals import signal_at_end_of
+from lanes.system.spawn import stop_ignoring_signals
+
+
+class SlotConfig(Struct, frozen=True, kw_only=True):
+    """What all slots of a run have in common. It can be pickled, and holds secrets, so it must never be stored."""
+
+    run: RunSettings
+    masked_values: tuple[MaskedValue, ...]
+    factories: Factories
+    journal: int  # The descriptor of the run's journal.
+    lifeline: int  # The reading end of a pipe that closes when the main process dies.
+    guardian: int  # The writing end of the pipe on which the guardian waits. A slot only keeps it open.
+
+
+class SlotPipes(Struct, frozen=True):
+    """The descriptors through which one slot talks to the main process."""
+
+    requests: int
+    events: int
+
+
+def serve(config: SlotConfig, pipes: SlotPipes) -> NoReturn:
+    """Run each job that the main process requests, and exit once it closes the pipe.
+
+    The process must have started with every signal blocked, so that it cannot miss a stop.
+    """
+    gc.freeze()  # After a fork, a collection would copy every page that is shared with the main process.
+    masker = Masker.from_values(config.masked_values)
+    with exit_on_error("a process that supervises jobs", masker):
+        run = RunContext(**asdict(config.run), masker=masker, journal=Journal(config.journal, masker))
+        requests = Receiver(pipes.requests, REQUEST_DECODER)
+        events = EventSender(pipes.events, masker)
+        processes.adopt_orphans()
+        stop_ignoring_signals()
+        signal_at_end_of(config.lifeline, STOP)
+        cancellation = Cancellation()
+        with cancellation.waiter.handling(cancellation.handlers()):
+            while (received := requests.receive()) is not None:
+                for request in received:
+                    finished = JobFinished(_run_job(run, config.factories, request, cancellation, events))
+                    run.journal.note(finished)
+                    events.send(finished, wait=True)
+            os._exit(0)  # The handlers are still in place, so a late signal cannot look like a crash.
+
+
+def _run_job(
+    run: RunContext, factories: Factories, request: JobRequest, cancellation: Cancellation, events: EventSender
+) -> JobResult:
+    started = round(time.time(), 3)
+    result = replace(run.plan.jobs[request.job].result(), started=started, reason=STOPPED)
+    run.journal.note(Began(request.job, started))
+    try:
+        ctx = JobContext(run, result, request.needed, cancellation, events)
+    except OSError as error:
+        reason = f"its folder cannot be written: {error.strerror}"
+        return replace(result, outcome="error", reason=reason, problems=[f"{request.job}: {reason}"])
+    return JobLifecycle(ctx, factories).run()
