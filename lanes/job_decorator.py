@@ -1,35 +1,55 @@
-"""`@lanes.job`, which only takes notes. They are checked with the rest of the config."""
+"""The `@lanes.job` decorator. It only records its arguments, which are checked later with the rest of the config."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from lanes.job_keys import JobKeys
 
 Session = TypeVar("Session", bound=Callable[..., Any])
 
 
 class Declaration(NamedTuple):
-    decorated: object  # a Nox session, or the function that becomes one
+    """One use of `@lanes.job` in a noxfile."""
+
+    decorated: object  # A Nox session, or the function that becomes one.
     lane: object
     keys: dict[str, object]
     file: str
     line: int
-    after_register: bool
+    after_register: bool  # It came after `lanes.register()`, which is a mistake.
 
 
 declared: list[Declaration] = []
 registered = False
 
 
-def job(lane: str = "main", **keys: object) -> Callable[[Session], Session]:
-    """Makes a Nox session a job of `lane`. It takes the job keys of `lanes.yaml`, and `name` for the job."""
-    caller = sys._getframe(1)
-    file, line = caller.f_code.co_filename, caller.f_lineno
+@overload
+def job(lane: Session, /) -> Session: ...
 
-    def declare(session: Session, lane: object = lane) -> Session:
-        declared.append(Declaration(session, lane, keys, file, line, registered))
+
+@overload
+def job(lane: str = "main", **keys: Unpack[JobKeys]) -> Callable[[Session], Session]: ...
+
+
+def job(lane: Any = "main", **keys: Any) -> Any:
+    """Make a Nox session a job of `lane`. A bare `@lanes.job` puts it in the lane `main`.
+
+    The keyword arguments are the job keys of `lanes.yaml`, and `name`, which replaces the session's name.
+    """
+    caller = sys._getframe(1)
+    file = caller.f_code.co_filename
+    line = caller.f_lineno
+    is_bare = callable(lane)
+    lane_name = "main" if is_bare else lane
+
+    def declare(session: Session) -> Session:
+        declared.append(Declaration(session, lane_name, keys, file, line, registered))
         return session
 
-    bare: Any = lane
-    return declare(bare, "main") if callable(bare) else declare
+    return declare(lane) if is_bare else declare

@@ -47,6 +47,8 @@ def test_each_config_example_loads(project, text):
     elif name.endswith(".yaml"):
         project.write(name, text)
         assert [file.problem for file in load_files([name], project.root)] == [""]
+    elif re.search(r"^from lanes(\.api import| import api)", text, re.MULTILINE):
+        exec(text, {})  # a plugin
     elif "lanes.tasks" in text:
         project.write("tasks.py", text)
         listing = subprocess.check_output([sys.executable, "-m", "invoke", "--list"], cwd=project.root, text=True)
@@ -61,7 +63,11 @@ def test_each_command_line_parses(text):
     parse_commands(textwrap.dedent(command_parser(text).epilog.partition("\n")[2]) if text in COMMANDS else text)
 
 
-@pytest.mark.parametrize("folder", sorted(REPOSITORY.glob("examples/*/")), ids=lambda folder: folder.name)
+# examples/plugin loads only once it is installed, which tests/plugins/test_example_plugin.py does.
+EXAMPLES = sorted(folder for folder in REPOSITORY.glob("examples/*/") if folder.name != "plugin")
+
+
+@pytest.mark.parametrize("folder", EXAMPLES, ids=lambda folder: folder.name)
 def test_each_example_project_loads(folder):
     assert Catalog(load(folder), {}, {}).project.root == folder
 

@@ -1,0 +1,143 @@
+"""The types of the keys of `@lanes.job`, for editors and type checkers. Nothing imports this module at run time.
+
+A test keeps these keys equal to those of `lanes.config.model`, which describes each of them.
+"""
+
+from collections.abc import Mapping, Sequence, Set
+from datetime import timedelta
+from os import PathLike
+from typing import Literal, TypedDict, Union
+
+# These aliases use `Union`, because a noxfile may be checked for a Python that is older than `|` between types.
+# ruff: noqa: UP007
+Text = Union[str, PathLike[str]]
+Value = Union[Text, int]  # A float is refused, because Python reads 3.10 as 3.1.
+Texts = Union[Text, Sequence[Text], Set[str]]
+Values = Union[Value, Sequence[Value], Set[Value]]
+Command = Union[str, Sequence[Value]]
+Duration = Union[str, float, timedelta]
+System = Literal["linux", "macos"]
+
+
+class InvokeTaskKeys(TypedDict, total=False):
+    invoke: str
+    args: Values
+
+
+Steps = Union[Command, InvokeTaskKeys, Sequence[Union[Command, InvokeTaskKeys]]]
+
+
+class SecretKeys(TypedDict, total=False):
+    name: str
+    if_missing: Literal["fail", "skip", "run"]
+
+
+class ArtifactsKeys(TypedDict, total=False):
+    paths: Texts
+    unchanged: Literal["keep", "drop"]
+
+
+class PatchKeys(TypedDict, total=False):
+    file: Text
+    find: str
+    regex: str
+    to: str
+    diff: Text
+    only: Mapping[str, Values]
+
+
+class BuildKeys(TypedDict, total=False):
+    context: Text
+    args: Mapping[str, Value]
+    base: Text
+
+
+class ImageKeys(TypedDict, total=False):
+    image: str
+    build: Union[Text, BuildKeys]
+    ports: Mapping[str, int]
+
+
+class ContainerKeys(ImageKeys, total=False):
+    user: Union[str, int]
+    docker_socket: bool
+    memory: str
+
+
+class ReadyKeys(TypedDict, total=False):
+    tcp: int
+    http: Union[str, int]
+    run: Command
+    log: str
+    timeout: Duration
+
+
+class ServiceKeys(ImageKeys, total=False):
+    env: Mapping[str, Value]
+    command: Command
+    ready: ReadyKeys
+
+
+class _SharedKeys(TypedDict, total=False):
+    """The keys that both a job and an override accept."""
+
+    args: Values
+    setup: Steps
+    check: Steps
+    teardown: Steps
+    on_timeout: Steps
+
+    needs: Texts
+    after: Texts
+    serial: bool
+    locks: Texts
+
+    timeout: Duration
+    retries: int
+    allow_failure: bool
+
+    env: Mapping[str, Value]
+    cwd: Text
+    secrets: Union[str, SecretKeys, Sequence[Union[str, SecretKeys]], Set[str]]
+    trust_archives: bool
+    pass_env: Texts
+
+    junit: Texts
+    min_tests: Union[int, None]
+    artifacts: Union[Texts, ArtifactsKeys]
+    suite: Union[str, None]
+    workers: int
+    group_by: Literal["test", "class", "file"]
+
+    cache: Union[bool, None]
+    inputs: Texts
+    trust_inputs: bool
+    ignore_env: Texts
+
+    workspace: Literal["checkout", "copy", "sandbox", None]
+    patches: Union[PatchKeys, Sequence[PatchKeys]]
+    caches: Texts
+    files: Texts
+
+    container: Union[str, ContainerKeys, None]
+    services: Mapping[str, Union[str, ServiceKeys]]
+    keep_processes: Texts
+
+    opt_in: Union[bool, str, None]
+    local_only: bool
+    os: Union[System, Sequence[System]]
+
+
+class OverrideKeys(_SharedKeys, total=False):
+    only: Mapping[str, Values]
+
+
+class JobKeys(_SharedKeys, total=False):
+    """The keyword arguments of `@lanes.job`.
+
+    The decorated session is the job's command, so `nox`, `run`, `agent` and `assertions` are not among them.
+    """
+
+    name: str
+    matrix: Mapping[str, Union[Values, Mapping[str, Command], Sequence[Mapping[str, Values]], Mapping[str, Values]]]
+    overrides: Union[OverrideKeys, Sequence[OverrideKeys]]
