@@ -1,4 +1,4 @@
-"""Run folders: where a new one goes, which ones may be replaced or pruned, and reading one."""
+"""Creates, finds, reads, replaces and prunes run folders."""
 
 import os
 import re
@@ -16,34 +16,39 @@ from lanes.system.filesystem import make_folders, remove_tree, try_lock
 from lanes.system.manifest import list_tree, read_manifest, write_manifest
 from lanes.text import list_briefly
 
-JOURNAL = "journal.ndjson"  # there, and locked, while the run lives; it stays only if teardown is unfinished
-MANIFEST = ".lanes-manifest"  # in an `--out` folder: what its run wrote, which is all that the next run may delete
-SET_ASIDE = "set-aside"  # in an `--out` folder: files that may have been the user's, which Lanes never deletes
+# The journal is locked while its run is alive. It remains afterwards only if the teardown is unfinished.
+JOURNAL = "journal.ndjson"
+# In an `--out` folder, the manifest lists what the run wrote. The next run may delete only those files.
+MANIFEST = ".lanes-manifest"
+# In an `--out` folder, this subfolder receives files that may be the user's. Lanes never deletes it.
+SET_ASIDE = "set-aside"
 KEPT_RUNS = 20
 
 _REPORTS = ("result.json", "junit.xml", "report.html")
 _CONTAINER_DUMPS = "dumps/container-"
 _STAGING = ".lanes-staging"
-_DOUBTFUL = "?"  # in the manifest, before a file that either a job or the user has written
-# Finder's view settings, and what `atomic_write` and `staging` leave when they are killed.
+_DOUBTFUL = "?"  # In the manifest, this prefix marks a file that either a job or the user may have written.
+# These files may always be deleted: macOS Finder's settings, and the leftovers of a killed `atomic_write` or `staging`.
 _DISPOSABLE = (
     r"(?s)(.*/)?\.DS_Store|\.(result\.json|junit\.xml|report\.html|\.lanes-manifest)\.\d+\.part|\.lanes-staging/.*"
 )
-_REPORTING_SECONDS = 60  # how long after the end that it states a run may still have written files
+_REPORTING_SECONDS = 60  # A run may still write files this long after the end that its result states.
 
 
 class _Versioned(msgspec.Struct):
+    """The one field of `result.json` that every version of Lanes can read."""
+
     format: int
 
 
 def new_run_id() -> str:
-    """Sorts by time."""
+    """Return a unique run id. Ids sort by the time of their creation."""
     now = time.time()
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}{int(now % 1 * 1000):03}-{os.urandom(3).hex()}"
 
 
 def state_folder(root: Path) -> Path:
-    """Return the project's `.lanes`, made if need be. Raises `UsageError` if this user cannot write to it."""
+    """Return the project's `.lanes` folder, and create it if needed. Raises `UsageError` if it cannot be written."""
     state = root / ".lanes"
     try:
         state.mkdir(exist_ok=True)
@@ -71,7 +76,7 @@ def _how_to_make_writable(state: Path, unwritable: Path) -> str:
 
     if os.statvfs(unwritable).f_flag & os.ST_RDONLY:
         return "Its file system is read-only, so run from a copy of the project that you can write to."
-    quoted = shlex.quote(f"{state}/")  # the slash makes both commands follow a `.lanes` that is a link
+    quoted = shlex.quote(f"{state}/")  # The slash makes both commands follow a `.lanes` that is a link.
     if unwritable.stat().st_uid == os.getuid():
         return f"Run: chmod -R u+rwX {quoted}"
     return f"It belongs to another user. Run as root: chown -R {os.getuid()} {quoted} && chmod -R u+rwX {quoted}"
@@ -87,8 +92,8 @@ def claim(folder: Path) -> int:
     had_journal = os.path.lexists(folder / JOURNAL)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        # Before the lock where that is possible, so that no journal is left in a folder that is refused.
-        earlier = None if had_journal else _earlier_run(folder)
+        # Locking creates the journal. The content is checked first if possible, so a refused folder stays untouched.
+        earlier = None if had_journal else _paths_of_earlier_run(folder)
         journal = try_lock(folder / JOURNAL)
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error.strerror}. Give --out another folder.") from None
@@ -97,7 +102,9 @@ def claim(folder: Path) -> int:
     try:
         if os.fstat(journal).st_size:
             raise UsageError(f"The run in {folder} has not finished its teardown. Run `lanes teardown {folder}` first.")
-        _delete_run(folder, _earlier_run(folder) if earlier is None else earlier)
+        if earlier is None:
+            earlier = _paths_of_earlier_run(folder)
+        _delete_run(folder, earlier)
     except BaseException:
         os.close(journal)
         raise
@@ -106,16 +113,16 @@ def claim(folder: Path) -> int:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """Yield a folder whose content moves into the claimed `folder` when the block ends.
+    """Yield a temporary folder whose content moves into the claimed `folder` when the block ends.
 
-    A merge has no journal. This way the manifest names its files before they are in place, and a merge that is
-    killed at any moment leaves a folder that the next one can replace.
+    A merge writes no journal records. Staging lets the manifest list its files before they are in place, so a merge
+    that is killed at any moment leaves a folder that the next merge can replace.
     """
     staged = folder / _STAGING
     staged.mkdir()
     try:
         yield staged
-        with suppress(OSError):  # on a full disk, the next run goes by result.json
+        with suppress(OSError):  # If the disk is full, the next run falls back on result.json.
             write_manifest(folder / MANIFEST, [*list_tree(staged), *_REPORTS])
         for name in os.listdir(staged):
             (staged / name).rename(folder / name)
@@ -126,15 +133,16 @@ def staging(folder: Path) -> Iterator[Path]:
 def record_contents(
     folder: Path, job_dirs: Iterable[str], without: Collection[str] = (), doubtful: Collection[str] = ()
 ) -> None:
-    """List what the run has written to its `--out` folder, less the paths in `without`, so that it can be replaced.
+    """Write the manifest of an `--out` folder, which lets the next run replace this run's files.
 
-    The next run will set the `doubtful` files aside instead of deleting them.
+    The paths in `without` are not listed. The next run will set the `doubtful` files aside instead of deleting them. A
+    run folder inside `.lanes` needs no manifest.
     """
     if folder.parent.parts[-2:] in ((".lanes", "runs"), (".lanes", "private-runs")):
         return
-    with suppress(OSError):  # on a full disk, the next run goes by result.json
+    with suppress(OSError):  # If the disk is full, the next run falls back on result.json.
         doubtful = {*doubtful, *_doubtful_files(folder)}
-        written = [path for path in _in_run_layout(list_tree(folder), job_dirs) if path not in without]
+        written = [path for path in _paths_in_run_layout(list_tree(folder), job_dirs) if path not in without]
         write_manifest(folder / MANIFEST, [*written, *(_DOUBTFUL + path for path in written if path in doubtful)])
 
 
@@ -152,8 +160,8 @@ def changed_after(folder: Path, paths: Iterable[str], moment: float) -> set[str]
     return {path for path in paths if not path.endswith("/") and (folder / path).lstat().st_ctime > moment}
 
 
-def _in_run_layout(paths: Iterable[str], job_dirs: Iterable[str]) -> list[str]:
-    """Return those of the paths that lie where a run with these jobs writes."""
+def _paths_in_run_layout(paths: Iterable[str], job_dirs: Iterable[str]) -> list[str]:
+    """Return the paths that are in a place where a run with these jobs writes files."""
     jobs = set(job_dirs)
     found = []
     for path in paths:
@@ -163,14 +171,14 @@ def _in_run_layout(paths: Iterable[str], job_dirs: Iterable[str]) -> list[str]:
     return found
 
 
-def _earlier_run(folder: Path) -> list[str]:
-    """Return the paths in the folder. Raises `UsageError` unless Lanes wrote all of them."""
+def _paths_of_earlier_run(folder: Path) -> list[str]:
+    """Return the paths to delete before the folder is reused. Raises `UsageError` unless Lanes wrote all of them."""
     paths = [path for path in list_tree(folder) if path != JOURNAL and not path.startswith(f"{SET_ASIDE}/")]
     if not paths:
         return []
     listed = read_manifest(folder / MANIFEST)
-    own = _written_without_manifest(folder, paths) if listed is None else {MANIFEST, *listed}
-    foreign = [path for path in paths if path not in own and not re.fullmatch(_DISPOSABLE, path)]
+    written_by_lanes = _written_without_manifest(folder, paths) if listed is None else {MANIFEST, *listed}
+    foreign = [path for path in paths if path not in written_by_lanes and not re.fullmatch(_DISPOSABLE, path)]
     if foreign:
         files = [path for path in foreign if not path.endswith("/")]
         raise UsageError(
@@ -194,9 +202,9 @@ def _written_without_manifest(folder: Path, paths: list[str]) -> set[str]:
         named.update(f"{job.dir}/{name}" for name in (LOG, "junit.xml", "suite.json"))
         named.update(f"{job.dir}/artifacts/{artifact.path}" for artifact in job.artifacts)
     ended = (folder / "result.json").stat().st_mtime
-    if result.merged is None:  # in a copy of the folder, result.json may have the time of the copy
+    if result.merged is None:  # In a copy of the folder, result.json may have the time of the copying.
         ended = min(ended, result.started + result.seconds + _REPORTING_SECONDS)
-    candidates = set(_in_run_layout(paths, (job.dir for job in result.jobs)))
+    candidates = set(_paths_in_run_layout(paths, (job.dir for job in result.jobs)))
     return candidates - changed_after(folder, candidates - named, ended)
 
 
@@ -206,38 +214,44 @@ def _doubtful_files(folder: Path) -> set[str]:
 
 
 def _set_aside(folder: Path, paths: list[str]) -> None:
+    """Move files that may be the user's into the `set-aside` subfolder, and tell the user."""
     target = folder / SET_ASIDE / new_run_id()
     for path in paths:
         make_folders((target / path).parent)
         (folder / path).rename(target / path)
     print(
-        f"lanes: Moved {list_briefly(paths)} to {target}. The earlier run was killed, so Lanes cannot tell whether a job "
-        "wrote that or you did. Delete it if you do not need it.",
+        f"lanes: Moved {list_briefly(paths)} to {target}. The earlier run was killed, so Lanes cannot tell "
+        "whether a job wrote that or you did. Delete it if you do not need it.",
         file=sys.stderr,
     )
 
 
 def _delete_run(folder: Path, paths: list[str]) -> None:
+    """Delete the earlier run's `paths` from the folder, except for doubtful files, which are set aside."""
     if not paths:
         return
     if doubtful := sorted(_doubtful_files(folder).intersection(paths)):
         _set_aside(folder, doubtful)
-    # The manifest outlives the rest, so that a deletion that is cut short can be taken up again.
+    # The manifest is deleted last, so that the next run can finish an interrupted deletion.
     if MANIFEST not in paths:
-        with suppress(OSError):  # the disk may be full until the run is gone
+        with suppress(OSError):  # The disk may be full until the earlier run is deleted.
             write_manifest(folder / MANIFEST, paths)
-    remove_tree(folder / "result.json")  # first: no old verdict may outlive its evidence
+    remove_tree(folder / "result.json")  # It goes first, so that no old result outlives its evidence.
     for name in {path.partition("/")[0] for path in paths} - {MANIFEST}:
         remove_tree(folder / name)
     remove_tree(folder / MANIFEST)
 
 
 def is_reported(folder: Path) -> bool:
-    """Ask again after each write of the reports: one that fails takes the earlier version with it."""
+    """Return whether the folder has a `result.json`.
+
+    Check this again after each write of the reports, because a failed write also removes the earlier version.
+    """
     return (folder / "result.json").exists()
 
 
 def is_run_folder(folder: Path) -> bool:
+    """Return whether the folder has a `result.json` that this version of Lanes can read."""
     try:
         read_result(folder)
     except UsageError:
@@ -246,6 +260,7 @@ def is_run_folder(folder: Path) -> bool:
 
 
 def read_result(folder: Path) -> RunResult:
+    """Return the folder's `result.json`. Raises `UsageError` if it is missing, damaged or of a newer format."""
     path = folder / "result.json"
     try:
         data = path.read_bytes()
@@ -259,26 +274,26 @@ def read_result(folder: Path) -> RunResult:
 
 
 def announce(state: Path, run_id: str, folder: Path) -> None:
-    """Points `latest` at the run, and lists it under `runs/` wherever its folder is."""
+    """Point `.lanes/latest` at the run. If the run's folder is elsewhere, also link to it from `.lanes/runs/`."""
     listed = state / "runs" / run_id
     if folder != listed:
         listed.parent.mkdir(exist_ok=True)
         listed.symlink_to(folder)
-    draft = state / f"latest-{run_id}"
-    draft.symlink_to(Path("runs", run_id))
+    new_link = state / f"latest-{run_id}"
+    new_link.symlink_to(Path("runs", run_id))
     if not (state / "latest").is_symlink():
-        remove_tree(state / "latest")  # a copy of the project has turned the link into a folder
-    draft.replace(state / "latest")
+        remove_tree(state / "latest")  # Copying the project may have turned the link into a folder.
+    new_link.replace(state / "latest")
 
 
 def known_runs(state: Path) -> list[Path]:
-    """Oldest first. An entry for a run with `--out` is a link."""
+    """Return the entries of `.lanes/runs/`, oldest first. The entry of a run with `--out` is a link."""
     runs = state / "runs"
     return sorted(runs.iterdir()) if runs.is_dir() else []
 
 
 def latest_run(root: Path) -> Path:
-    """The newest run that has ended."""
+    """Return the folder of the project's newest run that has a `result.json`. Raises `UsageError` if there is none."""
     for folder in reversed(known_runs(root / ".lanes")):
         if is_reported(folder):
             return folder.resolve()
@@ -286,14 +301,18 @@ def latest_run(root: Path) -> Path:
 
 
 def outdated(state: Path, live_id: str) -> list[Path]:
-    """A folder with a journal is live, or waits for its teardown, unless the live run has taken it over by `--out`."""
+    """Return the entries of `.lanes/runs/` to prune: those older than the newest `KEPT_RUNS`.
+
+    A folder with a journal is kept, because its run is live or awaits its teardown. The exception is an old link to the
+    `--out` folder that the run `live_id` is now using.
+    """
     live = state / "runs" / live_id
     old = (entry for entry in known_runs(state)[:-KEPT_RUNS] if entry != live)
     return [entry for entry in old if not (entry / JOURNAL).exists() or entry.resolve() == live.resolve()]
 
 
 def prune(folders: list[Path]) -> None:
-    """Of an `--out` run, only the link goes."""
+    """Delete these entries of `.lanes/runs/`. For a run with `--out`, only the link is deleted."""
     for folder in folders:
-        with suppress(OSError):  # another run is pruning too
+        with suppress(OSError):  # Another run may be pruning the same folder.
             remove_tree(folder)

@@ -1,1 +1,1 @@
-"""The end of a job, whether it comes normally or after its run was killed."""
+"""Tears a job down: saves its evidence and removes what it created, after a normal end or after a crash."""

@@ -1,114 +1,151 @@
-"""The teardown of a job whose slot is alive."""
+"""The teardown of a job that ends normally, which is done by the slot process that ran the job."""
 
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from lanes.engine.cancellation import Stopped, TimedOut
-from lanes.engine.job_context import JobContext
-from lanes.engine.job_errors import describe_exception, record_problem
+from lanes.config.model.secret import Publish
+from lanes.engine.cancellation import Cancellation, Stopped, TimedOut
 from lanes.engine.job_lifecycle import OpenJob
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
+from lanes.engine.job_resources import JobResources
 from lanes.engine.journal import Working
 from lanes.engine.protocols import JobFiles
 from lanes.engine.snapshots import Stamp
-from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, Teardown, take_steps
+from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, ArtifactMatches, Teardown, run_steps
 
-TOO_QUICK_FOR_DOCKER = 0.1  # no job starts a container in less
-PUBLISH_AFTER_STOP = 30.0
+TOO_QUICK_FOR_DOCKER = 0.1  # No job can start a container in fewer seconds, so Docker is not asked about a quicker one.
+PUBLISH_AFTER_STOP = 30.0  # The seconds that an upload may take once the run has been stopped.
 
 
 class NormalTeardown(Teardown):
-    """A step that fails spoils a pass, and is a note on any other outcome."""
+    """Runs the teardown steps through the job's live supervisor, executor and workspace.
 
-    def __init__(self, ctx: JobContext, job: OpenJob) -> None:
-        super().__init__(ctx.output.result, ctx.run.id, ctx.paths.run_folder, ctx.paths.folder, ctx.output.masker)
-        self._ctx = ctx
+    A step that fails turns a green job into an `error`. Any other outcome stays, and the failure becomes a note.
+    """
+
+    def __init__(
+        self,
+        job: OpenJob,
+        paths: JobPaths,
+        output: JobOutput,
+        resources: JobResources,
+        cancellation: Cancellation,
+        *,
+        run_id: str,
+        publish_target: Publish | None,
+        check_artifacts: Callable[[JobFiles, ArtifactMatches], None],
+        record_problem: Callable[[str], None],
+        describe_exception: Callable[[Exception], str],
+    ) -> None:
+        super().__init__(output.result, run_id, paths.run_folder, paths.folder, output.masker)
         self._job = job
+        self._paths = paths
+        self._output = output
+        self._resources = resources
+        self._cancellation = cancellation
+        self._publish_target = publish_target
+        self._check_artifacts = check_artifacts
+        self._record_problem = record_problem
+        self._describe_exception = describe_exception
 
     def save_evidence(self) -> None:
-        take_steps(EVIDENCE_STEPS, [self])
+        """End the job's processes and complete its folder. A cache hit skips this half of the teardown."""
+        run_steps(EVIDENCE_STEPS, [self])
 
     def close(self) -> None:
-        self.result = self._ctx.output.result  # a cache hit has replaced it
+        """Publish the job's folder, and remove everything else that was created for the job."""
+        self.result = self._output.result  # A cache hit replaces the result object.
         if self.result.outcome == "cached" and self._masker:
-            take_steps(CHECK_STEPS, [self])  # the run that stored the pass may have known other secrets
-        take_steps(CLOSING_STEPS, [self])
+            run_steps(CHECK_STEPS, [self])  # The run that stored the result may not have known this run's secrets.
+        run_steps(CLOSING_STEPS, [self])
 
-    def take(self, step: Callable[[], object]) -> None:
+    def run_step(self, step: Callable[[], object]) -> None:
         try:
             step()
         except (Stopped, TimedOut):
-            record_problem(self._ctx, "a step of its teardown was cut short")
+            self._record_problem("a step of its teardown was cut short")
         except Exception as error:
-            record_problem(self._ctx, describe_exception(self._ctx, error))
+            self._record_problem(self._describe_exception(error))
 
     def end_processes(self) -> None:
         if self._job.supervisor and self._job.attempts:
             self._job.supervisor.end_processes(everything=True)
 
     def run_teardown_commands(self) -> None:
-        supervisor, attempts = self._job.supervisor, self._job.attempts
+        supervisor = self._job.supervisor
+        attempts = self._job.attempts
         if not (supervisor and attempts):
             return
-        if self._ctx.job.definition.teardown:
-            self.take(attempts.tear_down)
-            self.take(self.end_processes)
+        if self._working.has_teardown:
+            self.run_step(attempts.tear_down)
+            self.run_step(self.end_processes)
         supervisor.close()
 
     def reclaim_files(self) -> None:
-        """Any job's tests may have started containers. A job that has its own sees to them itself."""
-        ctx, job = self._ctx, self._ctx.job.definition
-        if (
-            not self._job.attempts
-            or job.container
-            or time.time() - (ctx.output.result.started or 0) < TOO_QUICK_FOR_DOCKER
-        ):
+        """Remove the containers that the job's commands left behind, and take back the files that they created.
+
+        A job that works on a copy in its own container cannot have mounted its folders on the host.
+        """
+        executor = self._job.executor
+        if not (executor and self._job.attempts) or executor.works_on_copy:
+            return
+        if time.time() - (self.result.started or 0) < TOO_QUICK_FOR_DOCKER:
             return
         from lanes.executors.docker.client.socket_client import has_containers
-        from lanes.executors.docker.permissions import reclaim
+        from lanes.executors.docker.permissions import reclaim_job_folders
 
-        if not job.services and has_containers(ctx.run.id):
-            from lanes.executors.docker import leaked_containers
-            from lanes.executors.docker.client import daemon
+        if not executor.removes_leaked_containers and has_containers(self._run_id):
+            from lanes.executors.docker.client.daemon import Daemon
+            from lanes.executors.docker.leaked_containers import LeakedContainers
 
-            with daemon.Daemon() as connection:
-                leaked_containers.remove_leaked_containers(ctx, connection)
-        reclaim(ctx)
+            with Daemon() as daemon:
+                LeakedContainers(self._run_id, self.result.id, self._paths, self._output, self._resources).remove(
+                    daemon
+                )
+        reclaim_job_folders(self.result.id, self._paths, self._output)
 
     def keep_artifacts(self) -> None:
         super().keep_artifacts()
         if self._artifact_matches and self._job.executor:
-            from lanes.teardown import partial_builds
-
-            partial_builds.record_outputs(self._ctx, self._artifact_matches)
-            partial_builds.refuse_partial_build(self._ctx, self._job.executor, self._artifact_matches)
+            self._check_artifacts(self._job.executor, self._artifact_matches)
 
     def collect_from_containers(self) -> None:
         if self._job.supervisor:
             self._job.supervisor.executor.collect()
 
     def keep_tests(self) -> None:
-        """The driver has done this at the end of each attempt."""
+        """Do nothing, because the job's runner writes `junit.xml` at the end of each attempt."""
 
     def publish(self) -> None:
-        """A failed upload is a problem of the run, whatever the job's outcome."""
-        ctx, run = self._ctx, self._ctx.run
-        if (target := run.plan.settings.publish) is None:
+        """Upload the job's folder. A failed upload makes the run red, whatever the job's outcome.
+
+        If the run is stopped during the upload, the upload starts again with a time limit.
+        """
+        if self._publish_target is None:
             return
         from lanes.publish.upload import publish_job
 
-        send = partial(
-            publish_job, target, run.plan.root, run.folder, run.id, ctx.output.result.dir, scratch=ctx.paths.scratch
+        paths = self._paths
+        upload = partial(
+            publish_job,
+            self._publish_target,
+            paths.project,
+            paths.run_folder,
+            self._run_id,
+            self.result.dir,
+            scratch=paths.scratch,
         )
         try:
             try:
-                with ctx.cancellation.interruptible(None):
-                    send()
+                with self._cancellation.interruptible(None):
+                    upload()
             except Stopped:
-                send(PUBLISH_AFTER_STOP)
+                upload(PUBLISH_AFTER_STOP)
         except Exception as error:
-            ctx.output.result.problems.append(describe_exception(ctx, error))
+            self.result.problems.append(self._describe_exception(error))
 
     def remove_containers(self) -> None:
         if self._job.executor:
@@ -116,7 +153,7 @@ class NormalTeardown(Teardown):
 
     def remove_folders(self) -> None:
         if self._job.workspace:
-            self.take(self._job.workspace.close)
+            self.run_step(self._job.workspace.close)
         self._job.scratch.remove()
 
     @property
@@ -130,7 +167,7 @@ class NormalTeardown(Teardown):
 
     @property
     def _is_log_masked(self) -> bool:
-        return self._ctx.output.log.is_all_ours
+        return self._output.log.is_all_ours
 
     def _job_files(self, wanted: str) -> JobFiles | None:
         return self._job.executor if self._job.attempts else None
@@ -140,4 +177,4 @@ class NormalTeardown(Teardown):
         return self._job.attempts.artifacts.written(stamps)
 
     def _note(self, text: str) -> None:
-        self._ctx.output.note(text)
+        self._output.note(text)

@@ -1,4 +1,4 @@
-"""Tells from their file names which packages a newer build has replaced."""
+"""Recognises, from their file names, the package files that a newer build has replaced."""
 
 import re
 from collections.abc import Iterable
@@ -7,14 +7,15 @@ from typing import NamedTuple
 _PACKAGE_FILE = re.compile(
     r"(?P<stem>.+?)"
     r"\.(?P<format>whl|egg|conda|zip|tgz|tar(?:\.\w+)?|jar|war|aar|pom|gem|crate|s?nupkg|vsix|apk|deb|rpm)"
-    r"(?:\.(?:asc|sig|md5|sha\d+|metadata|sigstore(?:\.json)?|publish\.attestation))?",  # a signature or checksum
+    # A package's signature or checksum file counts as that package.
+    r"(?:\.(?:asc|sig|md5|sha\d+|metadata|sigstore(?:\.json)?|publish\.attestation))?",
     re.IGNORECASE,
 )
 # A qualifier tells builds of one release apart: rc1, .dev3+g1a2b3c, -SNAPSHOT, -beta.2. A platform's name does not.
 _QUALIFIER = r"(?:[-.~]?(?:snapshot|alpha|beta|pre|post|dev|rc|a|b)(?![a-z])(?:\.?\d+)?)*(?:\+[a-z\d.]+)?"
 _DOTTED = rf"(?P<name>.+?)[-_.]v?(?P<release>\d+(?:\.\d+)+)(?P<qualifier>{_QUALIFIER}%s)"
 _ANY_STEM = re.compile(_DOTTED % "", re.IGNORECASE)
-_SYSTEM_STEM = re.compile(_DOTTED % r"(?:-\d+)?", re.IGNORECASE)  # with the packager's revision
+_SYSTEM_STEM = re.compile(_DOTTED % r"(?:-\d+)?", re.IGNORECASE)  # A .deb or .rpm adds the packager's revision.
 # https://packaging.python.org/en/latest/specifications/binary-distribution-format/#file-name-convention
 _WHEEL_STEM = re.compile(r"(?P<name>[^-]+)-(?P<release>\d+(?:\.\d+)*)(?P<qualifier>[^-]*)-")
 _STEMS = {"whl": _WHEEL_STEM, "deb": _SYSTEM_STEM, "rpm": _SYSTEM_STEM}
@@ -43,6 +44,7 @@ def superseded(files: Iterable[str], built: Iterable[str]) -> set[str]:
 
 
 def _parse(path: str) -> _Package | None:
+    """Return the package that a file name stands for, or None if the name is not that of a versioned package."""
     file = _PACKAGE_FILE.fullmatch(path.rpartition("/")[2])
     if file is None:
         return None

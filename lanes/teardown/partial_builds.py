@@ -1,7 +1,8 @@
-"""Keeps a job from handing on only that part of a build which it had to rebuild.
+"""Keeps a job from passing on an incomplete build as its artifacts.
 
-An incremental tool such as `make` leaves its up-to-date files alone, so they look just like leftovers. Lanes cannot
-tell which they are, and asks, unless a file has some other explanation.
+An incremental tool such as `make` does not rewrite up-to-date files, so they look like leftovers of an earlier build.
+Lanes cannot tell the two apart. Unless such a file has another explanation, the job fails, and the message asks the
+user to set `unchanged`.
 """
 
 import os
@@ -14,72 +15,119 @@ from pathlib import Path
 import msgspec
 
 from lanes import globs
-from lanes.engine.job_context import JobContext
+from lanes.engine.job_paths import JobPaths
 from lanes.engine.protocols import JobFiles
 from lanes.engine.snapshots import Stamp, fingerprint
 from lanes.errors import JobError
 from lanes.executors.host.host_files import stamps
-from lanes.results import PASSING
+from lanes.plan.request import PlannedJob
 from lanes.system.filesystem import atomic_write
 from lanes.teardown.steps import ArtifactMatches
 from lanes.text import list_briefly
 
-# No build has these as targets. `uv build` writes dist/.gitignore once, and coverage.py names each data file anew.
+# These are never build targets. `uv build` writes dist/.gitignore once, and coverage.py names each data file anew.
 _NEVER_BUILT = (".gitignore", ".gitkeep", ".DS_Store", "CACHEDIR.TAG", ".coverage", ".coverage.*")
-_RECORDS = "outputs"  # in .lanes
+_RECORDS = "outputs"  # The folder in `.lanes` that holds one `_Outputs` file for each job.
 
 
 class _Outputs(msgspec.Struct):
     """The files in the checkout that one job wrote, in this run or an earlier one."""
 
-    job: str  # LANE/JOB, without the cell
-    files: frozenset[str]  # fingerprints
+    job: str  # The job's LANE/JOB name, without its matrix cell.
+    files: frozenset[str]  # A fingerprint of each file's name and version.
     format: int = 1
 
 
-def record_outputs(ctx: JobContext, matches: ArtifactMatches) -> None:
-    """Remember which files in the checkout this job wrote, for the other jobs whose globs match them too."""
-    if ctx.job.definition.workspace_kind != "checkout":
-        return
-    path = _record_path(ctx)
-    earlier = _read_record(path).files
-    files = _fingerprints(matches.written)
-    if earlier:
-        files |= earlier & _fingerprints(matches.unchanged)
-    if files == earlier:
-        return
-    with suppress(OSError):  # without the record, another job asks about these files
-        path.parent.mkdir(exist_ok=True)
-        with atomic_write(path) as file:
-            file.write(msgspec.json.encode(_Outputs(f"{ctx.job.lane}/{ctx.job.name}", files)))
+class PartialBuildCheck:
+    """Checks one job's artifacts before other jobs receive them.
 
+    `defined_jobs` are the LANE/JOB names of all jobs in the config, and `declared_outputs` are their `artifacts` and
+    `junit` globs in the checkout.
+    """
 
-def refuse_partial_build(ctx: JobContext, files: JobFiles, matches: ArtifactMatches) -> None:
-    """Raise `JobError` if another job would get this one's artifacts without a file that may belong to them."""
-    if not (ctx.job.is_awaited and ctx.output.result.outcome in PASSING):
-        return
-    if missing := matches.not_kept or _behind_links(files, ctx.job.definition.artifacts.paths, matches):
-        raise JobError(
-            f"the jobs that wait for it would get its artifacts without {list_briefly(missing)}. Only plain files of "
-            "the workspace are handed on, so copy what a link leads to (`cp -L`), or narrow the globs in 'artifacts'"
-        )
-    if not matches.unchanged or ctx.job.definition.artifacts.unchanged is not None:
-        return
-    from lanes.teardown.package_versions import superseded
+    def __init__(
+        self, job: PlannedJob, paths: JobPaths, defined_jobs: frozenset[str], declared_outputs: frozenset[str]
+    ) -> None:
+        self._name = f"{job.lane}/{job.name}"
+        self._definition = job.definition
+        self._project = paths.project
+        self._record_path = paths.state / _RECORDS / f"{job.folder}.json"
+        self._defined_jobs = defined_jobs
+        self._declared_outputs = declared_outputs
 
-    doubtful = {name for name in matches.unchanged if not _is_never_built(name)}
-    doubtful -= superseded(doubtful, matches.written)
-    if doubtful:
-        doubtful -= _outputs_of_other_jobs(ctx)
-    if doubtful:
-        doubtful -= _tracked(ctx.paths.project, doubtful)
-    if doubtful:
-        paths = msgspec.json.encode(list(map(str, ctx.job.definition.artifacts.paths))).decode()
-        raise JobError(
-            f"the jobs that wait for it would get its artifacts without {list_briefly(sorted(doubtful))}, which this attempt "
-            f"did not write. If such files are an up-to-date part of the build, write "
-            f"`artifacts: {{paths: {paths}, unchanged: keep}}`. If they are leftovers, write `unchanged: drop` there"
-        )
+    def record_outputs(self, matches: ArtifactMatches) -> None:
+        """Record which files in the checkout this job wrote, for the other jobs whose globs match them too."""
+        if self._definition.workspace_kind != "checkout":
+            return
+        earlier = _read_record(self._record_path).files
+        files = _fingerprints(matches.written)
+        if earlier:
+            files |= earlier & _fingerprints(matches.unchanged)
+        if files == earlier:
+            return
+        with suppress(OSError):  # Without the record, another job's check fails and asks the user, which is safe.
+            self._record_path.parent.mkdir(exist_ok=True)
+            with atomic_write(self._record_path) as file:
+                file.write(msgspec.json.encode(_Outputs(self._name, files)))
+
+    def refuse_partial_build(self, files: JobFiles, matches: ArtifactMatches) -> None:
+        """Raise `JobError` if the job's artifacts lack a file that may belong to them."""
+        artifacts = self._definition.artifacts
+        if missing := matches.not_kept or _behind_links(files, artifacts.paths, matches):
+            raise JobError(
+                f"the jobs that wait for it would get its artifacts without {list_briefly(missing)}. Only plain files "
+                "of the workspace are handed on, so copy what a link leads to (`cp -L`), or narrow the globs in "
+                "'artifacts'"
+            )
+        if not matches.unchanged or artifacts.unchanged is not None:
+            return
+        if unexplained := self._unexplained_files(matches):
+            paths = msgspec.json.encode(list(map(str, artifacts.paths))).decode()
+            raise JobError(
+                f"the jobs that wait for it would get its artifacts without {list_briefly(sorted(unexplained))}, "
+                "which this attempt did not write. If such files are an up-to-date part of the build, write "
+                f"`artifacts: {{paths: {paths}, unchanged: keep}}`. If they are leftovers, write "
+                "`unchanged: drop` there"
+            )
+
+    def _unexplained_files(self, matches: ArtifactMatches) -> set[str]:
+        """Return the unchanged matches that are not older package versions, other jobs' outputs or tracked by git."""
+        from lanes.teardown.package_versions import superseded
+
+        names = {name for name in matches.unchanged if not _is_never_built(name)}
+        names -= superseded(names, matches.written)
+        if names:
+            names -= self._outputs_of_other_jobs()
+        if names:
+            names -= _tracked(self._project, names)
+        return names
+
+    def _outputs_of_other_jobs(self) -> set[str]:
+        """Return the matches that another job is recorded as having written, or declares with a narrower glob."""
+        definition = self._definition
+        written_by_this_job = _read_record(self._record_path).files
+        written_by_others: set[str] = set()
+        for path in self._record_path.parent.glob("*.json"):
+            record = _read_record(path)
+            # A job that is no longer in the config may be this job under its old name.
+            if path != self._record_path and record.job in self._defined_jobs:
+                written_by_others |= record.files
+        other_globs = self._declared_outputs.difference(definition.junit)
+        narrower = [glob for glob in other_globs if _is_narrower(glob, definition.artifacts.paths)]
+        declared_by_others = globs.matches(self._project, narrower, within=self._project)
+
+        # A copy gets its files from the checkout, except for those in its caches.
+        cache_folders: tuple[str, ...] = ()
+        if definition.workspace_kind != "checkout":
+            cache_folders = tuple(f"{path.rstrip('/')}/" for path in definition.caches)
+        found = set()
+        for name, stamp in stamps(self._project, definition.artifacts.paths, within=self._project).items():
+            version = fingerprint(name, stamp.content)
+            if version in written_by_this_job or name.startswith(cache_folders):
+                continue
+            if version in written_by_others or name in declared_by_others:
+                found.add(name)
+        return found
 
 
 def _behind_links(files: JobFiles, patterns: Iterable[str], matches: ArtifactMatches) -> list[str]:
@@ -94,38 +142,16 @@ def _is_never_built(path: str) -> bool:
     return any(fnmatchcase(path.rpartition("/")[2], pattern) for pattern in _NEVER_BUILT)
 
 
-def _outputs_of_other_jobs(ctx: JobContext) -> set[str]:
-    """Return the matches that another job is on record for, or that it declares more precisely than this one."""
-    job, plan = ctx.job.definition, ctx.run.plan
-    own_path = _record_path(ctx)
-    own = _read_record(own_path).files
-    others: set[str] = set()
-    for path in own_path.parent.glob("*.json"):
-        record = _read_record(path)
-        if path != own_path and record.job in plan.defined_jobs:  # a job that is gone may be this one, renamed
-            others |= record.files
-    narrower = [glob for glob in plan.declared_outputs - {*job.junit} if _is_narrower(glob, job.artifacts.paths)]
-    declared = globs.matches(plan.root, narrower, within=plan.root)
-
-    # A copy gets its files from the checkout, except for those in its caches.
-    cached = () if job.workspace_kind == "checkout" else tuple(f"{path.rstrip('/')}/" for path in job.caches)
-    found = set()
-    for name, stamp in stamps(plan.root, job.artifacts.paths, within=plan.root).items():
-        version = fingerprint(name, stamp.content)
-        if version not in own and (version in others or name in declared) and not name.startswith(cached):
-            found.add(name)
-    return found
-
-
-def _is_narrower(glob: str, own_globs: tuple[str, ...]) -> bool:
-    """Return whether `glob` picks some of the files of one of `own_globs`, as `dist/*.whl` does of `dist/*`."""
-    theirs, ours = _without_any_file(glob), [_without_any_file(own) for own in own_globs]
-    if any(fnmatchcase(own, theirs) for own in ours):
+def _is_narrower(glob: str, job_globs: tuple[str, ...]) -> bool:
+    """Return whether `glob` matches only some of the files of one of `job_globs`, as `dist/*.whl` does of `dist/*`."""
+    candidate = _without_trailing_wildcards(glob)
+    patterns = [_without_trailing_wildcards(job_glob) for job_glob in job_globs]
+    if any(fnmatchcase(pattern, candidate) for pattern in patterns):
         return False
-    return any(fnmatchcase(theirs, own) or fnmatchcase(theirs, f"{own}/*") for own in ours)
+    return any(fnmatchcase(candidate, pattern) or fnmatchcase(candidate, f"{pattern}/*") for pattern in patterns)
 
 
-def _without_any_file(glob: str) -> str:
+def _without_trailing_wildcards(glob: str) -> str:
     """Return `dist` for `dist/*` and `dist/**`, because a folder stands for its files."""
     return re.sub(r"(/\*+)+$", "", glob)
 
@@ -136,7 +162,7 @@ def _tracked(root: Path, names: Iterable[str]) -> set[str]:
 
     try:
         tracked = set(records(git(root, "ls-files", "-z", "--cached", "--recurse-submodules")))
-    except JobError:  # there is no repository, or no git
+    except JobError:  # The project is in no repository, or git is not installed.
         return set()
     real_root = root.resolve()
     return {name for name in names if os.path.relpath(os.path.realpath(root / name), real_root) in tracked}
@@ -146,11 +172,8 @@ def _fingerprints(files: dict[str, Stamp]) -> frozenset[str]:
     return frozenset(fingerprint(name, stamp.content) for name, stamp in files.items())
 
 
-def _record_path(ctx: JobContext) -> Path:
-    return ctx.paths.state / _RECORDS / f"{ctx.job.folder}.json"
-
-
 def _read_record(path: Path) -> _Outputs:
+    """Return a job's record of its outputs, or an empty record if the file is missing or unreadable."""
     with suppress(OSError, msgspec.DecodeError):
         record = msgspec.json.decode(path.read_bytes(), type=_Outputs)
         if record.format == 1:

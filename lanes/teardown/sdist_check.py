@@ -31,8 +31,9 @@ def check_sdists(run_folder: Path, job_folder: Path, workspace: Path, since: flo
 
 
 def _kept_archives(job_folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield the name and the entry of each `.tar.gz` file in the job's folder."""
     with suppress(OSError):
-        if os.listdir(job_folder) == [LOG]:  # as for most jobs, and much quicker than a walk
+        if os.listdir(job_folder) == [LOG]:  # Most jobs have only a log, and this is much quicker than a walk.
             return
     for name, entry in globs.files_below(job_folder).items():
         if name.endswith(_SUFFIX):
@@ -42,7 +43,11 @@ def _kept_archives(job_folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
 def _written_archives(
     run_folder: Path, workspace: Path, since: float, cwd: str
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Look in `dist/`, and further only if the backend is known to pack a folder, because every job pays for it."""
+    """Yield the name and the entry of each `.tar.gz` file in `dist/` that changed at or after `since`.
+
+    Every job pays for this search. It therefore covers other folders near the top of the workspace only if the
+    project's build backend is known to pack a folder of Lanes.
+    """
     found: globs.Entries = {}
     for folder in {"dist", os.path.normpath(f"{cwd}/dist")}:
         if not os.path.exists(f"{workspace}/{folder}"):
@@ -52,32 +57,36 @@ def _written_archives(
     if _missing_rules(workspace, run_folder):
         found |= globs.matches(workspace, _NEAR_THE_TOP)
     for name, entry in sorted(found.items()):
-        with suppress(OSError):  # a job beside this one has removed it
+        with suppress(OSError):  # A parallel job has removed the file.
             if entry.stat().st_ctime >= since - CLOCK_TICK:
                 yield name, entry
 
 
 @cache
 def _missing_rules(workspace: Path, run_folder: Path) -> list[MissingRule]:
+    """Return the exclude rules that the project's build backend needs, and lacks, to leave out Lanes' folders."""
     root = workspace.resolve()
-    if not (root / STATE).is_dir():  # a copy or a sandbox
+    if not (root / STATE).is_dir():  # The workspace is a copy or a sandbox.
         return []
-    folders = [root / STATE] if run_folder.is_relative_to(root / STATE) else [root / STATE, run_folder]
-    return [rule for folder in folders for rule in missing_rules(root, folder)]
+    rules = list(missing_rules(root, root / STATE))
+    if not run_folder.is_relative_to(root / STATE):
+        rules += missing_rules(root, run_folder)
+    return rules
 
 
 def _packed_folder(archive: Path, run_folder: Path, workspace: Path) -> str:
-    """Return the folder of Lanes that the archive holds, or nothing. Only an sdist counts."""
+    """Return the path of the `.lanes` or run folder that an sdist holds, or "" if it holds none or is no sdist."""
     names = _sdist_members(archive)
     for name in names:
-        # A `!.gitignore` rule brings back the one file in there that does no harm.
-        if (state := re.match(rf"(.*/)?{re.escape(STATE)}(?=/)", name)) and name != f"{state[0]}/.gitignore":
+        state = re.match(rf"(.*/)?{re.escape(STATE)}(?=/)", name)
+        # A project's `!.gitignore` rule brings `.lanes/.gitignore` into the sdist, and that file is harmless.
+        if state and name != f"{state[0]}/.gitignore":
             return state[0]
     # The sdist's project may lie above or below the workspace, so a run folder is known by the end of its path.
-    own_runs = {run_folder, *(entry.resolve() for entry in run_dir.known_runs(workspace / STATE))}
+    run_folders = {run_folder, *(entry.resolve() for entry in run_dir.known_runs(workspace / STATE))}
     for name in names:
         in_run = re.fullmatch(rf"(.+?)/(jobs/.+|result\.json|{re.escape(run_dir.JOURNAL)})", name)
-        if in_run and any(str(folder).endswith(f"/{in_run[1]}") for folder in own_runs):
+        if in_run and any(str(folder).endswith(f"/{in_run[1]}") for folder in run_folders):
             return in_run[1]
     return ""
 
@@ -91,7 +100,7 @@ def _sdist_members(archive: Path) -> list[str]:
     with suppress(OSError, EOFError, tarfile.TarError, zlib.error), tarfile.open(archive, "r:gz") as tar:
         for member in tar:
             top, _, name = member.name.partition("/")
-            if not re.search(r"-\d", top):  # it is not NAME-VERSION, so spare unpacking the rest
+            if not re.search(r"-\d", top):  # An sdist's top folder is NAME-VERSION. Other archives are not read on.
                 return []
             if not member.isdir():
                 names.append(name)

@@ -1,4 +1,4 @@
-"""The steps of a job's teardown. A normal end and crash recovery both take them, in this order."""
+"""The steps of a job's teardown. A normal end and crash recovery both run them, in the order that is listed here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ CHECK_STEPS = (
     "mask_secrets",
     "list_evidence",
 )
-# After these the job's folder is complete, so the result cache may store it.
+# After these steps the job's folder is complete, so the result cache may store it.
 EVIDENCE_STEPS = (
     "end_processes",
     "run_teardown_commands",
@@ -38,55 +38,64 @@ CLOSING_STEPS = (
 )
 
 
-def take_steps(steps: Iterable[str], jobs: Sequence["Teardown"]) -> None:
-    """Take each step for all of the jobs before the next. A step that fails is reported, and the rest still run."""
+def run_steps(steps: Iterable[str], jobs: Sequence["Teardown"]) -> None:
+    """Run each step for all of the jobs before the next step. A step that fails is reported, and the rest still run."""
     for step in steps:
         for job in jobs:
-            job.take(getattr(job, step))
+            job.run_step(getattr(job, step))
 
 
 class ArtifactMatches(Struct, frozen=True):
     """The files that match a job's `artifacts` at its end."""
 
-    written: dict[str, Stamp]
+    written: dict[str, Stamp]  # The last attempt created or changed these.
     unchanged: dict[str, Stamp]
-    not_kept: list[str]  # wanted, but no plain files of the workspace
+    not_kept: list[str]  # These were to be kept, but are not plain files inside the workspace.
 
 
 class Teardown(ABC):
-    """One job's teardown. The subclasses differ only in how they reach the job's processes, containers and files."""
+    """One job's teardown, with one method for each step.
+
+    The steps that work on files are implemented here. The subclasses for a normal end and for crash recovery supply the
+    rest, because they reach the job's processes, containers and files in different ways.
+    """
 
     def __init__(self, result: JobResult, run_id: str, run_folder: Path, folder: Path, masker: Masker) -> None:
         self.result = result
         self._run_id = run_id
         self._run_folder = run_folder
-        self._folder = folder  # where its evidence goes
+        self._folder = folder  # The job's evidence is saved here.
         self._masker = masker
         self._artifact_matches: ArtifactMatches | None = None
 
     @abstractmethod
-    def take(self, step: Callable[[], object]) -> None:
+    def run_step(self, step: Callable[[], object]) -> None:
         """Call `step`, and report a failure instead of raising it."""
 
     @abstractmethod
     def end_processes(self) -> None:
-        """End all of the job's processes, except for shared daemons."""
+        """End all of the job's processes, except for those that match its `keep_processes`."""
 
     @abstractmethod
     def run_teardown_commands(self) -> None:
-        """Run the job's own `teardown`."""
+        """Run the commands in the job's `teardown` key."""
 
     @abstractmethod
     def reclaim_files(self) -> None:
         """Take back the files that containers have left to other users, so that the later steps can read them."""
 
     def keep_artifacts(self) -> None:
-        """Copy the artifacts that the last attempt wrote, and treat the other matches as `unchanged` says."""
+        """Copy the artifacts that the last attempt wrote into the job's folder.
+
+        The other files that match the job's `artifacts` are copied only with `unchanged: keep`.
+        """
         working = self._working
         if not working.artifacts or (files := self._job_files("artifacts")) is None:
             return
         by_glob = {glob: files.stamps([glob], confined=True) for glob in working.artifacts}
-        stamps = {name: stamp for found in by_glob.values() for name, stamp in found.items()}
+        stamps: dict[str, Stamp] = {}
+        for found in by_glob.values():
+            stamps |= found
         written = {name: stamps[name] for name in self._written_artifacts(stamps)}
         unchanged = {name: stamp for name, stamp in stamps.items() if name not in written}
 
@@ -99,11 +108,13 @@ class Teardown(ABC):
             self._note(
                 f"left out of its artifacts, because this attempt did not write them: {list_briefly(sorted(unchanged))}"
             )
-        accounted_for = written if working.unchanged == "drop" else stamps
-        barren = [glob for glob, found in by_glob.items() if accounted_for.keys().isdisjoint(found)]
-        if barren and self.result.attempts:
-            hint = "" if working.cwd == "." else ". Paths start at the project's folder, not at cwd"
-            self._note(f"it wrote no file that matches its artifacts: {', '.join(barren)}{hint}")
+        counted = written if working.unchanged == "drop" else stamps
+        unmatched_globs = [glob for glob, found in by_glob.items() if counted.keys().isdisjoint(found)]
+        if unmatched_globs and self.result.attempts:
+            note = f"it wrote no file that matches its artifacts: {', '.join(unmatched_globs)}"
+            if working.cwd != ".":
+                note += ". Paths start at the project's folder, not at cwd"
+            self._note(note)
 
     @abstractmethod
     def collect_from_containers(self) -> None:
@@ -126,7 +137,10 @@ class Teardown(ABC):
             self._mask(self._folder, working.secrets, working.credentials)
 
     def list_evidence(self) -> None:
-        """Enter in the job's result what its folder holds. Only masked files may be read, so this comes last."""
+        """List the job's artifacts, with their sizes and digests, in its result.
+
+        This step follows `mask_secrets`, so that the list describes the masked files.
+        """
         found = artifacts.listed(self._folder)
         self.result.artifacts = mask_files.mark_artifacts(self._run_folder, self._folder, self._masker, found)
 
@@ -145,21 +159,24 @@ class Teardown(ABC):
     @property
     @abstractmethod
     def _working(self) -> Working:
-        """What the journal says about the job. Its `workspace` is empty if the job never got one."""
+        """The journal's record of the job. Its `workspace` is empty if the job never got one."""
 
     @property
     @abstractmethod
     def _workspace(self) -> Path:
-        """The host folder that stands for the project's."""
+        """The project's folder within the job's workspace, on the host."""
 
     @property
     @abstractmethod
     def _is_log_masked(self) -> bool:
-        """Whether it is known that only Lanes has written to the job's log."""
+        """Whether the job's log is known to be masked already, because only Lanes has written to it."""
 
     @abstractmethod
     def _job_files(self, wanted: str) -> JobFiles | None:
-        """Return the job's files, or None if there are none to collect. `wanted` names those sought, for a note."""
+        """Return access to the job's files, or None if they cannot be collected.
+
+        `wanted` says what the caller is looking for, such as "artifacts", in case a note has to explain the None.
+        """
 
     @abstractmethod
     def _written_artifacts(self, stamps: Mapping[str, Stamp]) -> list[str]:
@@ -170,6 +187,7 @@ class Teardown(ABC):
         """Add a note to the job's result."""
 
     def _mask(self, folder: Path, secrets: Mapping[str, str], credentials: Mapping[str, str]) -> None:
+        """Mask the secrets in `folder`. `secrets` and `credentials` hold a fingerprint for each variable name."""
         # A folder that stays on this machine exposes an inherited credential no more than the original file does.
         may_leak = bool(secrets) or self._working.is_published
         mask_files.mask_folder(

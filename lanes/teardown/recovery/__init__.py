@@ -1,1 +1,1 @@
-"""Crash recovery: finishes the teardown of a run whose processes were killed."""
+"""Crash recovery: finishes the teardown and the reports of a killed run or job, from the run's journal."""

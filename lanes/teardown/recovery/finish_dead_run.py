@@ -1,4 +1,4 @@
-"""Teardown from another process, which must first make sure that the run is dead."""
+"""Starts crash recovery from a later command, such as `lanes teardown`, after making sure that the run is dead."""
 
 import os
 import time
@@ -15,30 +15,36 @@ from lanes.teardown.private_run_dir import private_runs
 from lanes.teardown.recovery.recover_run import recover
 from lanes.teardown.recovery.recovery_context import RecoveryContext
 
-PATIENCE = 180  # seconds, for a killed run whose slots and guardian are still at their teardown
+_MAX_WAIT_SECONDS = 180  # The time to wait for a killed run's slots and guardian to finish their own teardown.
 
 
-class StillLive(UsageError):
-    pass
+class RunStillLiveError(UsageError):
+    """The run has not ended, so no other process may tear it down."""
 
 
 def finish(folder: Path) -> RecoveryContext | None:
-    """None if there was nothing to do. Raises `StillLive` for a run that is not over."""
-    deadline = time.monotonic() + PATIENCE
-    while opened := _opened(folder):
+    """Finish a dead run's teardown, and return what was done, or None if there was nothing to do.
+
+    Raises `RunStillLiveError` if the run's main process is alive, or if the run's other processes still hold the
+    journal's lock after three minutes.
+    """
+    deadline = time.monotonic() + _MAX_WAIT_SECONDS
+    while opened := _read_opening_record(folder):
         _refuse_a_copy(folder, opened)
         if (lock := try_lock(folder / JOURNAL)) is not None:
             try:
-                return recover(folder, later=True)
+                return recover(folder, is_late=True)
             finally:
                 os.close(lock)
-        if _is_running(opened) or time.monotonic() > deadline:
-            raise StillLive(f"The run {opened.run.id} is still live, so it is left alone. Wait for it, or stop it.")
+        if _is_main_process_running(opened) or time.monotonic() > deadline:
+            raise RunStillLiveError(
+                f"The run {opened.run.id} is still live, so it is left alone. Wait for it, or stop it."
+            )
         time.sleep(0.1)
     return None
 
 
-def _opened(folder: Path) -> Opened | None:
+def _read_opening_record(folder: Path) -> Opened | None:
     try:
         journal_state = read_journal(folder)
     except FileNotFoundError:
@@ -47,14 +53,17 @@ def _opened(folder: Path) -> Opened | None:
 
 
 def _refuse_a_copy(folder: Path, opened: Opened) -> None:
-    """A copy's journal is not locked, so the run that it describes may well be live."""
+    """Raise `UsageError` if the folder is a copy of a run folder that still has its journal.
+
+    Nobody holds the lock of a copied journal, so a live run would look dead.
+    """
     root = Path(opened.root)
     for original in (root / ".lanes" / "runs" / opened.run.id, private_runs(root) / folder.name):
         if (original / JOURNAL).exists() and not original.samefile(folder):
             raise UsageError(f"{folder} is a copy. Give the run's own folder: {original.resolve()}.")
 
 
-def _is_running(opened: Opened) -> bool:
+def _is_main_process_running(opened: Opened) -> bool:
     with suppress(psutil.Error):
         main = psutil.Process(opened.pid)
         return main.status() != psutil.STATUS_ZOMBIE

@@ -1,4 +1,4 @@
-"""The teardown of a job that its slot could not finish, from the run's journal."""
+"""The teardown of a job whose slot process could not finish it, done from the run's journal."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -6,18 +6,15 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from lanes.engine.journal import OutputKind, Released, Resource, Working
 from lanes.engine.mask_files import Withheld
-from lanes.engine.snapshots import Stamp, written_since
+from lanes.engine.snapshots import Stamp
 from lanes.errors import JobError
 from lanes.events import JobFinished
 from lanes.executors.docker.permissions import restore_ownership
-from lanes.executors.host.stack_dumps import dump
 from lanes.publish.upload import publish_job
 from lanes.results import JobResult
-from lanes.runners.junit_files import is_old_behind_a_new_link, is_report
+from lanes.runners.junit_files import is_report
 from lanes.secrets.scan_folder import UNSAFE
 from lanes.system.filesystem import remove_drafts, remove_tree
 from lanes.teardown.recovery import recover_tests
@@ -26,39 +23,41 @@ from lanes.teardown.recovery.orphans import Orphans
 from lanes.teardown.recovery.recovery_context import RecoveryContext
 from lanes.teardown.steps import Teardown
 
-# Folders below a job's. Each is checked for secrets by itself, so a teardown that lacks them withholds no more.
-LATE = "recovered"  # what could be saved only after the job had finished
-STRAYS = "strays"  # dumps of the containers that tests started
+# These subfolders of a job's folder are checked for secrets separately. A recovery that lacks the secrets' values then
+# withholds only their files, and not the files that the job's own teardown has already checked.
+_RECOVERED_FOLDER = "recovered"  # It holds what could be saved only after the job had finished.
+_LEAKED_CONTAINERS_FOLDER = "strays"  # It holds the dumps of the containers that tests started.
 
 
 class RecoveryTeardown(Teardown):
-    """A step that fails is a note on the job, and a problem of the teardown.
+    """Runs the teardown steps with only the journal's records of the job.
 
-    A job that has finished gets only what is left: its containers are saved and removed, and so are its folders.
+    A step that fails becomes a note on the job, and a problem of the recovery. For a job that had already finished,
+    only the resources that are still in the journal are saved and removed.
     """
 
     def __init__(self, run: RecoveryContext, result: JobResult) -> None:
         self.finished = result.id in run.journal_state.finished
-        self.removes_strays = False  # any job of the run may have started them, so one is chosen
+        self.removes_leaked_containers = False  # Any job may have started them, so the run picks one job for this.
         self._run = run
         self._job_folder = run.folder / result.dir
-        folder = self._job_folder / LATE if self.finished else self._job_folder
+        folder = self._job_folder / _RECOVERED_FOLDER if self.finished else self._job_folder
         super().__init__(result, run.id, run.folder, folder, run.masker)
         self._record = run.journal_state.working.get(result.id) or Working(result.id, "", (), (), {}, False)
-        self._undo = ExitStack()
-        self._unsaved: set[Resource] = set()  # containers whose evidence could not be saved
-        self._is_checked = True  # for secrets
+        self._cleanup = ExitStack()
+        self._unsaved: set[Resource] = set()  # The containers whose evidence could not be saved.
+        self._is_checked_for_secrets = True
 
-    def take(self, step: Callable[[], object]) -> None:
-        with self._run.step(self.result.notes):
+    def run_step(self, step: Callable[[], object]) -> None:
+        with self._run.reporting_failure(self.result.notes):
             step()
 
     def end_processes(self) -> None:
         orphans = Orphans(self._run.id, self.result.id, self._working.keep_processes)
-        if not self.finished and (running := orphans.running()):
-            with self._run.step(self.result.notes):
+        if not self.finished and orphans.running():
+            with self._run.reporting_failure(self.result.notes):
                 (self._folder / "dumps").mkdir(parents=True, exist_ok=True)
-                dump(running, self._folder / "dumps", self._masker.clean, timed_out=False)
+                orphans.dump(self._folder / "dumps", self._masker)
             orphans.end()
 
     def run_teardown_commands(self) -> None:
@@ -66,15 +65,13 @@ class RecoveryTeardown(Teardown):
             self._note("its teardown may not have run: the process that had its environment was killed")
 
     def reclaim_files(self) -> None:
-        for folder in (self._job_folder, *self._own_folders()):
-            with self._run.step(self.result.notes):
+        for folder in (self._job_folder, *self._unshared_folders()):
+            with self._run.reporting_failure(self.result.notes):
                 restore_ownership(folder, self._run.root, anyones=True)
 
     def keep_artifacts(self) -> None:
-        if not self._working.format and isinstance(files := self._files, ContainerFiles):
-            # Lanes 0.1 kept a container's globs in its label alone.
-            work = files.container.work
-            self._record = replace(self._record, artifacts=work.artifacts, junit=work.junit)
+        if not self._working.format and self._files:
+            self._record = self._files.complete_old_record(self._record)
         with self._saving_from(self._container):
             super().keep_artifacts()
 
@@ -89,7 +86,8 @@ class RecoveryTeardown(Teardown):
         if self.finished:
             return
         remove_drafts(self._folder)
-        self.result.attempts = attempt = recover_tests.last_attempt(self._folder)
+        attempt = recover_tests.last_attempt(self._folder)
+        self.result.attempts = attempt
         with self._saving_from(self._container):
             if not recover_tests.are_saved(self._run.journal_state, self._working, self._folder, attempt):
                 self._save_tests(attempt)
@@ -98,44 +96,44 @@ class RecoveryTeardown(Teardown):
         try:
             if not self.finished:
                 super().check_sdists()
-        except JobError as finding:  # about the job, and no failure of its teardown
+        except JobError as finding:  # This is a finding about the job, and not a failure of the recovery.
             self._note(str(finding))
 
     def list_evidence(self) -> None:
-        if self.finished or not self._is_checked:
+        if self.finished or not self._is_checked_for_secrets:
             return
-        self.take(super().list_evidence)
-        recover_tests.count(self.result, self._folder / "junit.xml")
+        self.run_step(super().list_evidence)
+        recover_tests.count_tests(self.result, self._folder / "junit.xml")
         if (self._folder / UNSAFE).exists():
-            self.result.failures = []  # result.json is published, and their text has not been fully checked
+            self.result.failures = []  # result.json is published, and their text may hold a secret.
 
     def publish(self) -> None:
         if self._folder.is_dir():
             self._publish_job()
 
     def remove_containers(self) -> None:
-        with self._run.step(self.result.notes):
-            self._undo.close()
+        with self._run.reporting_failure(self.result.notes):
+            self._cleanup.close()
         for resource in self._docker_resources():
             from lanes.executors.docker.crash_cleanup import remove
 
             if resource not in self._unsaved:
-                with self._run.step(self.result.notes):
+                with self._run.reporting_failure(self.result.notes):
                     remove(resource.kind, resource.name, self._run.id)
                     self._release(resource)
-        if self.removes_strays:
-            self._remove_strays()
+        if self.removes_leaked_containers:
+            self._remove_leaked_containers()
 
     def remove_folders(self) -> None:
         for resource in self._folders():
-            with self._run.step(self.result.notes):
+            with self._run.reporting_failure(self.result.notes):
                 if not self._run.is_reused(resource):
                     remove_tree(Path(resource.name))
                 self._release(resource)
 
     def record_result(self) -> None:
-        """Put the job on record as finished, unless a repeat has yet to check its files for secrets."""
-        if self._is_checked:
+        """Write the job's result to the journal, unless another recovery must still check its files for secrets."""
+        if self._is_checked_for_secrets:
             self._run.journal.note(JobFinished(self.result))
 
     @property
@@ -152,13 +150,15 @@ class RecoveryTeardown(Teardown):
 
     @cached_property
     def _scratch(self) -> Path | None:
-        """The first folder that a job puts on record, and the last that it removes."""
+        """The job's scratch folder, if it still exists. It is the first folder that a job writes to the journal."""
         folders = self._folders()
-        return Path(folders[-1].name) if folders and Path(folders[-1].name).is_dir() else None
+        if folders and Path(folders[-1].name).is_dir():
+            return Path(folders[-1].name)
+        return None
 
     @cached_property
     def _container(self) -> Resource | None:
-        """The container that the job ran in, if that is still on record."""
+        """The container that the job ran in, if the journal still lists it."""
         for resource in self._docker_resources():
             from lanes.executors.docker.resources import CONTAINER
 
@@ -168,12 +168,17 @@ class RecoveryTeardown(Teardown):
 
     @cached_property
     def _files(self) -> HostFiles | ContainerFiles | None:
-        """The files in the job's container if it has one, and else those on the host. None if they are gone."""
+        """The job's files, in its container or on the host, or None if they are gone.
+
+        This is the only place where recovery asks where the job ran.
+        """
         if self._container:
             from lanes.executors.docker.crash_cleanup import job_files
 
             with self._saving_from(self._container):
-                found = self._undo.enter_context(job_files(self._container.name, self._run.id, self._working.project))
+                found = self._cleanup.enter_context(
+                    job_files(self._container.name, self._run.id, self._working.project)
+                )
                 if found:
                     return ContainerFiles(found, self._new_temporary_folder())
             return None
@@ -183,8 +188,8 @@ class RecoveryTeardown(Teardown):
 
     @contextmanager
     def _saving_from(self, container: Resource | None) -> Iterator[None]:
-        """Report a failure in the block, and then leave the container for a repeat: it holds the only copy."""
-        with self._run.step(self.result.notes):
+        """Report a failure in the block, and then keep the container, which holds the only copy of the evidence."""
+        with self._run.reporting_failure(self.result.notes):
             try:
                 yield
             except Exception:
@@ -193,8 +198,7 @@ class RecoveryTeardown(Teardown):
                 raise
 
     def _job_files(self, wanted: str) -> HostFiles | ContainerFiles | None:
-        in_own_folder = any(map(self._workspace.is_relative_to, self._own_folders()))
-        if isinstance(self._files, HostFiles) and self._run.superseded and not in_own_folder:
+        if self._files and self._run.superseded and self._files.is_shared(self._unshared_folders()):
             self._note(f"its {wanted} were not collected, because a later run may have written over them")
             return None
         return self._files
@@ -203,26 +207,27 @@ class RecoveryTeardown(Teardown):
         return self._written("artifacts", self._working.artifacts, stamps)
 
     def _written(self, kind: OutputKind, globs: tuple[str, ...], stamps: Mapping[str, Stamp]) -> list[str]:
+        """Return the names among `stamps`, the current matches of `globs`, that the last attempt wrote."""
+        assert self._files
         if snapshot := self._run.journal_state.snapshots.get((self.result.id, kind, globs)):
-            written = written_since(snapshot, stamps)
-            if kind == "junit" and not self._working.in_container:
-                return [name for name in written if not is_old_behind_a_new_link(self._workspace, name, snapshot.taken)]
-            return written
-        if self._working.format or self._files is None:
-            return []  # the job was killed before its commands started
+            return self._files.written_since(snapshot, stamps)
+        if self._working.format:
+            return []  # The job was killed before its commands started.
         return sorted(stamps.keys() & self._files.written_by_the_clock(globs))
 
     def _save_tests(self, attempt: int) -> None:
         scratch = self._scratch or self._new_temporary_folder()
-        if isinstance(self._files, ContainerFiles):
-            self._files.container.fetch_scratch(recover_tests.IN_SCRATCH, scratch)
+        if self._files:
+            self._files.fetch_scratch(recover_tests.IN_SCRATCH, scratch)
         declared: dict[str, Path] = {}
         if self._working.junit and (files := self._job_files("JUnit files")):
             for glob in self._working.junit:
                 written = self._written("junit", (glob,), files.stamps([glob]))
                 declared |= files.fetch_files([name for name in written if is_report(name, glob)])
-        for flaw in recover_tests.save(self._working, attempt, scratch, declared, self._folder, self._masker.clean):
-            self._note(flaw)
+        for problem in recover_tests.save_tests(
+            self._working, attempt, scratch, declared, self._folder, self._masker.clean
+        ):
+            self._note(problem)
 
     def _mask(self, folder: Path, secrets: Mapping[str, str], credentials: Mapping[str, str]) -> None:
         if not folder.is_dir():
@@ -232,20 +237,21 @@ class RecoveryTeardown(Teardown):
         except Withheld as withheld:
             self._note(str(withheld))
         except Exception:
-            self._is_checked = self._run.all_checked = False
+            self._is_checked_for_secrets = self._run.all_checked = False
             raise
 
     def _publish_job(self) -> None:
         run = self._run
-        if self._is_checked and (target := run.journal_state.opened.publish):
-            with run.step(self.result.problems):
+        if self._is_checked_for_secrets and (target := run.journal_state.opened.publish):
+            with run.reporting_failure(self.result.problems):
                 publish_job(target, run.root, run.folder, run.id, self.result.dir, scratch=self._scratch)
 
-    def _remove_strays(self) -> None:
+    def _remove_leaked_containers(self) -> None:
+        """Dump and remove the containers that any job's tests started, and mask the dumps with all jobs' secrets."""
         from lanes.executors.docker.crash_cleanup import remove_run
 
-        folder = self._job_folder / STRAYS
-        with self._run.step(self.result.notes):
+        folder = self._job_folder / _LEAKED_CONTAINERS_FOLDER
+        with self._run.reporting_failure(self.result.notes):
             remove_run(self._run.id, folder, self._masker)
         if folder.is_dir():
             secrets: dict[str, str] = {}
@@ -257,20 +263,21 @@ class RecoveryTeardown(Teardown):
             self._publish_job()
 
     def _new_temporary_folder(self) -> Path:
-        return Path(self._undo.enter_context(tempfile.TemporaryDirectory(dir=self._scratch)))
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir=self._scratch)))
 
     def _resources(self) -> list[Resource]:
-        """Return the job's resources, newest first: a network can go only after its containers."""
-        return [each for each in reversed(self._run.journal_state.resources) if each.job == self.result.id]
+        """Return the job's resources, newest first, because a network can be removed only after its containers."""
+        return [resource for resource in reversed(self._run.journal_state.resources) if resource.job == self.result.id]
 
     def _docker_resources(self) -> list[Resource]:
-        return [each for each in self._resources() if each.kind != "folder"]
+        return [resource for resource in self._resources() if resource.kind != "folder"]
 
     def _folders(self) -> list[Resource]:
-        return [each for each in self._resources() if each.kind == "folder"]
+        return [resource for resource in self._resources() if resource.kind == "folder"]
 
-    def _own_folders(self) -> list[Path]:
-        return [Path(each.name) for each in self._folders() if not self._run.is_reused(each)]
+    def _unshared_folders(self) -> list[Path]:
+        """Return the job's temporary folders, without those that another run is now using."""
+        return [Path(resource.name) for resource in self._folders() if not self._run.is_reused(resource)]
 
     def _release(self, resource: Resource) -> None:
         del self._run.journal_state.resources[resource]

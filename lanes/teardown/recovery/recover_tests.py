@@ -1,4 +1,4 @@
-"""The tests that a job had finished when it lost its slot."""
+"""Saves the results of the tests that a job had finished when its slot process was killed."""
 
 import filecmp
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ from lanes.runners.junit_files import distinct_reports
 from lanes.runners.pytest.worker_events import Finished, Started, Worker
 
 _STREAMS = "pytest-*/stream-*"
-IN_SCRATCH = ("junit-*.xml", _STREAMS)  # the globs of a job's test results in its scratch folder
+IN_SCRATCH = ("junit-*.xml", _STREAMS)  # These globs match the test results in a job's scratch folder.
 
 
 def last_attempt(job_folder: Path) -> int:
@@ -35,67 +35,78 @@ def are_saved(journal: JournalState, job: Working, job_folder: Path, attempt: in
     return not job.format or journal.tests_saved.get(job.job) == attempt
 
 
-def save(
+def save_tests(
     job: Working, attempt: int, scratch: Path, declared: dict[str, Path], job_folder: Path, mask: Callable[[str], str]
 ) -> list[str]:
-    """Write the job's `junit.xml`, if the attempt has any result. Return a sentence for each unreadable file."""
+    """Write the job's `junit.xml` if the attempt has any test result, and return a message for each unreadable file.
+
+    `declared` are the reports that match the job's `junit` globs, by name.
+    """
     target = job_folder / "junit.xml"
     earlier = [job_folder / "attempts" / str(number) / "junit.xml" for number in range(1, attempt)]
     found = dict(declared)
-    if (given := scratch / f"junit-{attempt}.xml").exists():
-        found["$LANES_JUNIT"] = given
+    if (lanes_junit := scratch / f"junit-{attempt}.xml").exists():
+        found["$LANES_JUNIT"] = lanes_junit
     if target.is_file() and not any(copy.is_file() and filecmp.cmp(copy, target, shallow=False) for copy in earlier):
         found["$LANES_JOB_DIR/junit.xml"] = target
 
-    streamed, own_reports = _read_streams(scratch)
+    streamed, pytest_reports = _read_streams(scratch)
     if streamed:
-        found = {name: path for name, path in found.items() if not _is_among(name, path, own_reports)}
+        found = {name: path for name, path in found.items() if not _is_pytest_report(name, path, pytest_reports)}
         found["pytest's results"] = scratch / "streamed.xml"
         write_cases(streamed, scratch / "streamed.xml", job=job.job, label="")
     elif job.has_suite and attempt > 1 and target.exists():
-        return []  # a suite's retry runs only some tests, so its files cannot replace the earlier results
+        return []  # A suite's retry runs only some tests, so its files must not replace the earlier results.
 
-    sources, flaws = distinct_reports(found)
+    sources, problems = distinct_reports(found)
     if sources:
         failed_before = [copy for copy in earlier if copy.is_file()]
         named = {mask(name): path for name, path in sources.items()}
-        flaws += gather(named, target, job=job.job, label=job.label, mask=mask, failed_before=failed_before).unreadable
-    return flaws
+        problems += gather(
+            named, target, job=job.job, label=job.label, mask=mask, failed_before=failed_before
+        ).unreadable
+    return problems
 
 
-def count(result: JobResult, junit: Path) -> None:
-    """As with a timeout, a test that has failed outranks the kill."""
+def count_tests(result: JobResult, junit: Path) -> None:
+    """Enter the counts and failures from `junit.xml` in the job's result.
+
+    An `inconclusive` job becomes `failed` if one of its tests failed, as it would after a timeout.
+    """
     summary = Summary()
     for case in read_cases(junit) if junit.exists() else ():
         summary.counts.add(case.status, case.flaky, case.expected_failure)
         if case.status in ("failed", "error"):
             summary.remember(case)
-    result.tests, result.failures = summary.counts, summary.failures
+    result.tests = summary.counts
+    result.failures = summary.failures
     if result.outcome == "inconclusive":
         verdict = decide_outcome(
             AttemptReport(findings=[Finding(FindingKind.CUT_SHORT, result.reason)], tests=result.tests)
         )
-        result.outcome, result.reason = verdict.outcome, verdict.reason
+        result.outcome = verdict.outcome
+        result.reason = verdict.reason
 
 
 def _read_streams(scratch: Path) -> tuple[list[Case], set[str]]:
     """Return each pytest test's last result over all attempts, and the paths of pytest's own JUnit reports."""
     results: dict[tuple[int, str], Case] = {}
-    own_reports = set()
+    pytest_reports = set()
     for path in _oldest_first(scratch.glob(_STREAMS)):
-        with suppress(JobError):  # the results before a damaged record still count
+        with suppress(JobError):  # The results before a damaged record still count.
             for record in Worker(0, follow(path), bytes).records():
                 if isinstance(record, Finished):
                     results[record.call, record.id] = record.case()
                 elif isinstance(record, Started) and record.junit:
-                    own_reports.add(record.junit)
-    return list(results.values()), own_reports
+                    pytest_reports.add(record.junit)
+    return list(results.values()), pytest_reports
 
 
-def _is_among(name: str, path: Path, own_reports: set[str]) -> bool:
+def _is_pytest_report(name: str, path: Path, pytest_reports: set[str]) -> bool:
     """Return whether a file is one of pytest's own reports, which would count its tests twice."""
-    ending = f"/{path.name if name.startswith('$') else name}"
-    return any(report.endswith(ending) for report in own_reports)
+    if name.startswith("$"):  # The name is a variable such as `$LANES_JUNIT`, and not a path.
+        name = path.name
+    return any(report.endswith(f"/{name}") for report in pytest_reports)
 
 
 def _oldest_first(paths: Iterable[Path]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""What the steps of a late teardown share."""
+"""The state that the steps of one crash recovery share."""
 
 import os
 from collections.abc import Iterator
@@ -12,41 +12,50 @@ from lanes.secrets.masker import Masker
 
 
 class RecoveryContext:
-    """Of one run. `later` says that other runs may have come and gone since it died."""
+    """The run that is being recovered, and what its recovery has found so far.
 
-    def __init__(self, folder: Path, journal_state: JournalState, journal: Journal, later: bool) -> None:
+    `is_late` means that a later command does the recovery, so other runs may have started since this one died.
+    """
+
+    def __init__(self, folder: Path, journal_state: JournalState, journal: Journal, is_late: bool) -> None:
         self.folder = folder
         self.journal_state = journal_state
         self.journal = journal
         self.id = journal_state.opened.run.id
         self.root = Path(journal_state.opened.root)
         self.masker = Masker.for_environment(os.environ, journal_state.opened.secret_names)
-        self.problems: list[str] = []  # steps that failed
-        self.remarks: list[str] = []  # what was done differently from a normal teardown
-        self.all_checked = True  # for secrets
-        self._others = [entry for entry in run_dir.known_runs(self.root / ".lanes") if entry.name != self.id]
-        self.superseded = later and any(entry.name > self.id for entry in self._others)
+        self.problems: list[str] = []  # The message of each step that failed.
+        self.remarks: list[str] = []  # The notes that recovery has added to the jobs' results.
+        self.all_checked = True  # It turns false if a job's files could not be checked.
+        self._other_runs = [entry for entry in run_dir.known_runs(self.root / ".lanes") if entry.name != self.id]
+        # A newer run may have written over the files that this run left in the checkout.
+        self.superseded = is_late and any(entry.name > self.id for entry in self._other_runs)
         if any(resource.kind != "folder" for resource in journal_state.resources):
             from lanes.executors.docker.loopback_urls import rewrite
 
             for value in self.masker.declared:
-                self.masker.add(rewrite(value))  # as a job in a container has seen it
+                self.masker.add(rewrite(value))  # A job in a container saw the secret with its URL rewritten.
 
     @contextmanager
-    def step(self, record: list[str]) -> Iterator[None]:
-        """One that fails is put on `record`, and the rest still run."""
+    def reporting_failure(self, messages: list[str]) -> Iterator[None]:
+        """Catch any exception in the block, and add its message to `messages` and to `problems`."""
         try:
             yield
         except Exception as error:
-            problem = self.masker.clean(
-                str(error) if isinstance(error, LanesError | OSError) else f"a fault in Lanes: {error!r}"
-            )
+            if isinstance(error, LanesError | OSError):
+                problem = self.masker.clean(str(error))
+            else:
+                problem = self.masker.clean(f"a fault in Lanes: {error!r}")
             self.problems.append(problem)
-            record += [] if problem in record else [problem]
+            if problem not in messages:
+                messages.append(problem)
 
     def is_reused(self, folder: Resource) -> bool:
-        """A job with caches works at the same path in every run, so another run may have it by now."""
-        for entry in self._others:
+        """Return whether another run's journal lists the same folder, which must then be left alone.
+
+        A job with caches works at the same path in every run.
+        """
+        for entry in self._other_runs:
             with suppress(OSError):
                 journal_state = read_journal(entry)
                 if journal_state and journal_state.opened.run.id != self.id and folder in journal_state.resources:

@@ -1,4 +1,4 @@
-"""Removes what a project's dead runs have left."""
+"""Implements `lanes sweep`, which removes what all of a project's dead runs have left behind."""
 
 import tempfile
 from collections.abc import Callable
@@ -7,38 +7,46 @@ from pathlib import Path
 from lanes import run_dir
 from lanes.errors import LanesError
 from lanes.teardown.private_run_dir import private_runs
-from lanes.teardown.recovery.finish_dead_run import StillLive, finish
+from lanes.teardown.recovery.finish_dead_run import RunStillLiveError, finish
 
 
 def sweep(root: Path, say: Callable[[str], None]) -> list[str]:
-    """Returns what went wrong."""
-    problems, over, live = [], set(), set()
+    """Finish the teardown of each dead run, and return a message for each failure. `say` receives the progress."""
+    problems = []
+    ended = set()
+    live = set()
     folders = [*run_dir.known_runs(root / ".lanes"), *sorted(private_runs(root).glob("*"))]
-    # A run whose folder was deleted may be live all the same.
+    # A run whose folder was deleted does not count as ended, because it may still be live.
     for entry in filter(Path.is_dir, folders):
         try:
-            if remains := finish(entry.resolve()):
-                say("\n  ".join([f"Took up the teardown of {remains.id}.", *remains.remarks]))
-                problems += remains.problems
-            over.add(entry.name)
-        except StillLive:
+            if recovery := finish(entry.resolve()):
+                say("\n  ".join([f"Took up the teardown of {recovery.id}.", *recovery.remarks]))
+                problems += recovery.problems
+            ended.add(entry.name)
+        except RunStillLiveError:
             say(f"Left {entry.name} alone: it is still live.")
             live.add(entry.name)
         except (LanesError, OSError) as error:
             problems.append(str(error))
-    return problems + _sweep_docker(root, over, live, say)
+    return problems + _sweep_docker(root, ended, live, say)
 
 
-def _sweep_docker(root: Path, over: set[str], live: set[str], say: Callable[[str], None]) -> list[str]:
-    """What is in no journal: made after its run had ended, or by a run whose folder was deleted."""
+def _sweep_docker(root: Path, ended: set[str], live: set[str], say: Callable[[str], None]) -> list[str]:
+    """Remove the Docker objects of dead runs that no journal lists, and return a message for each failure.
+
+    Such an object was created after its run had ended, or by a run whose folder has been deleted.
+    """
     from lanes.executors.docker.crash_cleanup import remove_run, runs_with_objects
 
     try:
         found = runs_with_objects(root)
     except LanesError:
-        return []  # no daemon; a run that has anything on record there has already said so
+        return []  # Docker is unreachable. Any run that has Docker objects in its journal has reported that.
     problems = []
-    for run_id in sorted(id for id, abandoned in found.items() if id in over or (abandoned and id not in live)):
+    for run_id, is_abandoned in sorted(found.items()):
+        is_dead = run_id in ended or (is_abandoned and run_id not in live)
+        if not is_dead:
+            continue
         try:
             with tempfile.TemporaryDirectory() as unwanted_dumps:
                 for name in remove_run(run_id, Path(unwanted_dumps)):

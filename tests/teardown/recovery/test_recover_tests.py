@@ -61,7 +61,7 @@ def test_a_result_on_record_stands_when_the_slot_dies_before_sending_it(tmp_path
 def test_final_reports_stand_when_a_full_disk_kept_the_results_out_of_the_journal(tmp_path):
     write_journal(tmp_path)
     write_reports(RunResult(id="run", started=1, jobs=[job("failed")]), tmp_path)
-    recover(tmp_path, later=True)
+    recover(tmp_path, is_late=True)
     assert (read_result(tmp_path).exit_code, read_result(tmp_path).jobs[0].outcome) == (1, "failed")
 
 
