@@ -1,1 +1,1 @@
-"""JUnit XML: every dialect in, one dialect out, streamed."""
+"""Reads JUnit XML in any dialect, and writes it in one dialect, without holding a whole file in memory."""

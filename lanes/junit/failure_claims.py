@@ -25,6 +25,8 @@ _PLAIN_ATTRIBUTES = frozenset({"classname", "name", "time", "file", "line", ID})
 
 
 class _OpenSuite(Struct):
+    """What is known about a suite whose end tag has not been read yet."""
+
     claims: dict[str, int]  # Each attribute that claims failures, as it is written, with their number.
     failed_cases: int = 0
     flaky_attempts: int = 0
@@ -32,16 +34,22 @@ class _OpenSuite(Struct):
 
 
 class FailureClaims:
-    """Feed it the parts of one file in order. `unshown` then describes each claim that no case accounts for."""
+    """Finds the failures that one JUnit file claims, but that no case in it shows.
+
+    An example is `failures="1"` on a suite whose cases all passed. Give this object the file's suites and cases in
+    order; `unshown` then describes each such claim.
+    """
 
     def __init__(self) -> None:
         self.unshown: list[str] = []
         self._suites: list[_OpenSuite] = []
 
     def start_suite(self, suite: Element) -> None:
+        """Record the failures that a suite's attributes claim."""
         self._suites.append(_OpenSuite(_claims_in_attributes(suite)))
 
     def end_suite(self, suite: Element) -> None:
+        """Report the suite's claims if none of its cases failed, and add its counts to its parent's."""
         ended = self._suites.pop()
         # Surefire may count the failed attempts of a flaky test, which its cases do show.
         if not (ended.failed_cases or ended.reported) and sum(ended.claims.values()) > ended.flaky_attempts:
@@ -54,6 +62,7 @@ class FailureClaims:
             parent.reported |= ended.reported
 
     def add_case(self, case: Element, status: Status) -> None:
+        """Count a failed case, or look for a claim of failure inside one that passed or was skipped."""
         if status in ("failed", "error"):
             self._suites[-1].failed_cases += 1
         elif len(case) or not _PLAIN_ATTRIBUTES.issuperset(case.attrib):
@@ -61,6 +70,7 @@ class FailureClaims:
             self.add_other(case)
 
     def add_other(self, element: Element) -> None:
+        """Look for a claim of failure inside an element that is neither a suite nor a failed case."""
         if claim := _claim_within(element):
             self.unshown.append(f"{claim} in {_describe(element)}")
             self._suites[-1].reported = True
@@ -90,9 +100,13 @@ def _claim_within(element: Element) -> str:
 
 
 def _claims_in_attributes(element: Element) -> dict[str, int]:
+    """Return each attribute that claims failures, as it is written, with the number that it claims."""
     claims = {}
     for name, value in element.items():
-        if name not in _PLAIN_ATTRIBUTES and (number := _failures_claimed(_normalized(name), value)):
+        if name in _PLAIN_ATTRIBUTES:
+            continue
+        number = _failures_claimed(_normalized(name), value)
+        if number:
             claims[f'{_local(name)}="{value[:40]}"'] = number
     return claims
 
@@ -116,6 +130,7 @@ def _local(name: str) -> str:
 
 
 def _normalized(word: str) -> str:
+    """Return a name or value in lower case, without its namespace, hyphens and underscores."""
     return _local(word).strip().lower().replace("-", "").replace("_", "")
 
 

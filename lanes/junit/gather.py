@@ -1,4 +1,4 @@
-"""One job's `junit.xml` from the files that its runner wrote."""
+"""Combines the JUnit files that a job's commands wrote into the job's own `junit.xml`."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,21 +20,27 @@ def gather(
     mask: Mask | None,
     failed_before: Sequence[Path] = (),
 ) -> Summary:
-    """`sources` are keyed by the names that users know them by. An unreadable one leaves no trace in `target`."""
+    """Write the cases of all `sources` to `target`, masked and in Lanes' dialect, and return a summary of them.
+
+    `sources` maps the name that messages use for each file to its path. A file that cannot be read adds nothing to
+    `target`, and is named in the summary. `failed_before` are the reports of earlier attempts: a case that failed there
+    and passes now is marked as flaky.
+    """
     summary = Summary()
-    earlier = _failures(failed_before)
-    with open_junit_writer(target) as document:
+    earlier = _failed_cases(failed_before)
+    with open_junit_writer(target) as writer:
         for name, path in sources.items():
-            Normalizer(document, summary, name, job=job, label=label, mask=mask, earlier=earlier).copy(path)
-    summary.counts = document.counts
+            Normalizer(writer, summary, name, job=job, label=label, mask=mask, earlier=earlier).copy(path)
+    summary.counts = writer.counts
     return summary
 
 
-def _failures(paths: Sequence[Path]) -> dict[tuple[str, str], Case]:
+def _failed_cases(paths: Sequence[Path]) -> dict[tuple[str, str], Case]:
+    """Return the cases that failed in these reports, by class name and name."""
     failures: dict[tuple[str, str], Case] = {}
     for path in paths:
-        with suppress(Unreadable):  # that attempt wrote no report
-            failures |= {
-                (case.classname, case.name): case for case in read_cases(path) if case.status in ("failed", "error")
-            }
+        with suppress(Unreadable):  # That attempt wrote no readable report.
+            failed = [case for case in read_cases(path) if case.status in ("failed", "error")]
+            for case in failed:
+                failures[case.classname, case.name] = case
     return failures

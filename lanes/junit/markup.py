@@ -1,4 +1,7 @@
-"""Text and cases as XML, in the one dialect that Lanes writes. Every run imports this, so it loads no parser."""
+"""Turns text and cases into XML, in the dialect of JUnit that Lanes writes.
+
+Every run imports this module, so it must not import an XML parser.
+"""
 
 import re
 from collections.abc import Mapping
@@ -6,10 +9,11 @@ from functools import lru_cache
 
 from lanes.results import Case
 
-ID = "lanes-id"  # the attribute that holds `Case.id`
-NAMESPACE_MARK = "}"  # a name in a namespace is uri}name or uri}name}prefix
+ID = "lanes-id"  # This attribute holds `Case.id`.
+NAMESPACE_MARK = "}"  # The parser gives a name in a namespace as `uri}name` or `uri}name}prefix`.
 
-# Control pictures (ESC becomes ␛) keep names apart that differ only in such a character.
+# The stand-in for each character that XML forbids. A control character becomes its Unicode picture (ESC becomes ␛),
+# so that two test names which differ only in such a character stay different.
 FORBIDDEN = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n\r"} | {
     0xFFFE: 0xFFFD,
     0xFFFF: 0xFFFD,
@@ -19,10 +23,10 @@ _CONTROLS = bytes(code for code in FORBIDDEN if code < 0x20)
 
 
 def legal_xml_text(text: str) -> str:
-    """The text, with a stand-in for each character that XML 1.0 cannot hold."""
+    """Return the text with a stand-in for each character that XML 1.0 does not allow."""
     if text.isprintable():
         return text
-    data = text.encode(errors="replace")  # a lone surrogate becomes "?"
+    data = text.encode(errors="replace")  # A lone surrogate becomes "?".
     text = data.decode()
     if len(data.translate(None, _CONTROLS)) != len(data) or "\ufffe" in text or "\uffff" in text:
         return text.translate(FORBIDDEN)
@@ -30,39 +34,46 @@ def legal_xml_text(text: str) -> str:
 
 
 def uncoloured(text: str) -> str:
-    """Legal text without what is left of its colour codes."""
+    """Remove the colour codes from text that has been through `legal_xml_text`, where ESC has become ␛."""
     return re.sub(r"␛\[[0-9;]*[mK]", "", text) if "␛" in text else text
 
 
 def labelled(name: str, label: str) -> str:
-    """A case's name in the report of the job with this label."""
+    """Return a case's name with its job's label added, as in `test_sum [python=3.12]`."""
     return legal_xml_text(f"{name} [{label}]" if label else name)
 
 
 def escape(text: str) -> str:
+    """Escape text for use between tags. A carriage return is escaped too, or it would be read as a line feed."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\r", "&#13;")
 
 
 def start_tag(tag: str, values: Mapping[str, str]) -> str:
-    """Without its closing bracket."""
-    texts = (*values.values(),)
+    """Return a start tag with these attributes, without the closing `>`."""
+    texts = tuple(values.values())
     joined = "".join(texts)
     if "&" in joined or "<" in joined or '"' in joined or not joined.isprintable():
-        texts = (*map(_escape_value, texts),)
+        texts = tuple(map(_escape_value, texts))
     return _template(tag, *values) % texts
 
 
 @lru_cache(maxsize=1024)
 def _template(*names: str) -> str:
-    """Each element declares the namespaces that it uses, because it may have left the element that declared them."""
-    written, declared = [], {}
+    """Return a `%` format string for a start tag, given the tag's name and then its attributes' names.
+
+    The tag declares every namespace that it uses, because the ancestor that declared it may not be copied.
+    """
+    written = []
+    declared = {}
     for name in names:
         if NAMESPACE_MARK in name:
             uri, name, prefix, *_ = (*name.split(NAMESPACE_MARK), "default")
             declared[prefix] = f' xmlns:{prefix}="{_escape_value(uri).replace("%", "%%")}"'
             name = f"{prefix}:{name}"
         written.append(name)
-    return "".join([f"<{written[0]}", *(f' {name}="%s"' for name in written[1:]), *declared.values()])
+    tag, *attribute_names = written
+    attributes = "".join(f' {name}="%s"' for name in attribute_names)
+    return f"<{tag}{attributes}{''.join(declared.values())}"
 
 
 def _escape_value(text: str) -> str:
@@ -70,10 +81,12 @@ def _escape_value(text: str) -> str:
 
 
 def decimal(seconds: float) -> str:
+    """Return seconds as a decimal number without trailing zeros."""
     return f"{seconds:.6f}".rstrip("0").rstrip(".")
 
 
 def case_markup(case: Case) -> str:
+    """Return a case as a `testcase` element, followed by a line break."""
     known = {
         "classname": case.classname,
         "name": case.name,

@@ -1,24 +1,28 @@
-"""The cases of a JUnit file."""
+"""Reads the test cases of a JUnit file."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lanes.junit.dialect import to_case
 from lanes.junit.failure_claims import FailureClaims
-from lanes.junit.stream_parser import Unreadable, parts
+from lanes.junit.stream_parser import Unreadable, stream_elements
 from lanes.results import Case
 
 __all__ = ["Unreadable", "read_cases"]
 
 
-def read_cases(path: Path, sieve: Callable[[str], str] = str, claims: FailureClaims | None = None) -> Iterator[Case]:
-    """Yield the cases in the file's order, and show the file to `claims`.
+def read_cases(
+    path: Path, text_filter: Callable[[str], str] = str, claims: FailureClaims | None = None
+) -> Iterator[Case]:
+    """Yield the cases of a JUnit file in their order.
 
-    `Unreadable` may come after the first cases, where the fault is further on.
+    Each chunk of the file's text passes through `text_filter` before it is parsed. If `claims` is given, it is shown
+    every suite and case. The file is read as a stream, so `Unreadable` may be raised after some cases have been
+    yielded.
     """
     claims = claims or FailureClaims()
-    files = [""]  # Cypress and others name the file on the suite alone
-    for kind, element in parts(path, sieve):
+    files = [""]  # The `file` of each open suite. Cypress and others name a case's file only on its suite.
+    for kind, element in stream_elements(path, text_filter):
         if kind == "case":
             case = to_case(element)
             case.file = case.file or files[-1]

@@ -1,4 +1,7 @@
-"""A JUnit file as a stream of suites and cases. Memory holds one piece of the file and its largest case."""
+"""Parses a JUnit file as a stream of suites and cases.
+
+Only one chunk of the file and its largest case are in memory at a time.
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,12 +11,13 @@ from xml.parsers import expat
 
 from lanes.errors import LanesError
 from lanes.junit.markup import NAMESPACE_MARK
-from lanes.junit.xml_input import pieces
+from lanes.junit.xml_input import read_chunks
 
-DEEPEST = 200
+MAX_DEPTH = 200
 
-# "start" and "end" enclose a suite, the root too. Any other element is complete and holds no suite or case.
-Part = tuple[Literal["start", "end", "case", "other"], Element]
+# "start" and "end" come before and after the content of each suite, and of the root. A "case" or "other" element is
+# complete, and has no suite or case inside it.
+ParseEvent = tuple[Literal["start", "end", "case", "other"], Element]
 
 _SUITES = ("testsuite", "testsuites")
 _CUT_SHORT = {
@@ -27,108 +31,137 @@ _CUT_SHORT = {
 
 
 class Unreadable(LanesError):
+    """A file could not be read as JUnit XML. `cause` says why, without the file's name."""
+
     def __init__(self, name: Path | str, cause: str) -> None:
         super().__init__(f"{name} is not a readable JUnit file: {cause}.")
         self.cause = cause
 
 
-class _Refused(Exception):
-    pass
+class _UnsupportedFile(Exception):
+    """The file is empty, is no JUnit file, or passes a limit. The message says which."""
 
 
-def parts(path: Path, sieve: Callable[[str], str] = str) -> Iterator[Part]:
-    """`sieve` gets each piece of the text, and returns what is left of it to parse."""
+def stream_elements(path: Path, text_filter: Callable[[str], str] = str) -> Iterator[ParseEvent]:
+    """Yield the suites, cases and other elements of a JUnit file in order, or raise `Unreadable`.
+
+    Each chunk of text passes through `text_filter` before it is parsed, so a caller can drop what it does not need.
+    """
     try:
-        yield from _parse(map(sieve, pieces(path)))
+        yield from _parse(map(text_filter, read_chunks(path)))
     except expat.ExpatError as error:
-        hint = "it is cut short, so its writer may have crashed" if error.code in _CUT_SHORT else "it is not valid XML"
+        hint = "it is not valid XML"
+        if error.code in _CUT_SHORT:
+            hint = "it is cut short, so its writer may have crashed"
         raise Unreadable(path, f"{hint} ({error})") from None
     except OSError as error:
         raise Unreadable(path, error.strerror or str(error)) from None
-    except (_Refused, LookupError, UnicodeError) as error:  # the last two come from a declared encoding
+    except (_UnsupportedFile, LookupError, UnicodeError) as error:  # A bad encoding causes the last two.
         raise Unreadable(path, str(error)) from None
 
 
-def _parse(text: Iterator[str]) -> Iterator[Part]:
-    # The tree grows in C, with no Python call for each element, and is pruned after each piece.
+def _parse(text: Iterator[str]) -> Iterator[ParseEvent]:
+    """Parse the chunks, and yield the elements that each one completes.
+
+    The tree is built by C code, which is much faster than a Python call for each element. Complete elements are removed
+    from it after each chunk.
+    """
     builder = TreeBuilder()
     top = builder.start("", {})
     parser = expat.ParserCreate(namespace_separator=NAMESPACE_MARK)
-    parser.buffer_text = parser.namespace_prefixes = parser.specified_attributes = True
+    parser.buffer_text = True
+    parser.namespace_prefixes = True
+    parser.specified_attributes = True
     parser.StartElementHandler = builder.start
     parser.EndElementHandler = builder.end
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = _refuse_entity
     started: set[Element] = set()
     empty = True
-    for piece in text:
+    for chunk in text:
         empty = False
-        parser.Parse(piece, False)
+        parser.Parse(chunk, False)
         _check_root(top)
-        yield from _prune(top, started, 1, growing=True)
+        yield from _yield_complete_children(top, started, 1, is_open=True)
     if empty:
-        raise _Refused("it is empty")
+        raise _UnsupportedFile("it is empty")
     parser.Parse("", True)
     _check_root(top)
-    yield from _prune(top, started, 1, growing=False)
+    yield from _yield_complete_children(top, started, 1, is_open=False)
 
 
 def _refuse_entity(name: str, *_: object) -> NoReturn:
-    raise _Refused(f"it declares the entity {name!r}, and entities are never expanded")
+    raise _UnsupportedFile(f"it declares the entity {name!r}, and entities are never expanded")
 
 
 def _check_root(top: Element) -> None:
+    """Refuse a file whose root element is neither `testsuites` nor `testsuite`."""
     if len(top) and top[0].tag not in _SUITES:
         namespace, _, name = top[0].tag.partition(NAMESPACE_MARK)
         root = f"in the namespace {namespace}" if name else f"<{namespace}>"
-        raise _Refused(f"its root is {root}, not a plain <testsuites> or <testsuite>")
+        raise _UnsupportedFile(f"its root is {root}, not a plain <testsuites> or <testsuite>")
 
 
 def _check_depth(depth: int) -> None:
-    if depth > DEEPEST:
-        raise _Refused(f"its elements are nested more than {DEEPEST} deep")
+    if depth > MAX_DEPTH:
+        raise _UnsupportedFile(f"its elements are nested more than {MAX_DEPTH} deep")
 
 
-def _prune(parent: Element, started: set[Element], depth: int, *, growing: bool) -> Iterator[Part]:
-    """Hand over and forget what is complete: all but the last child of a growing element."""
+def _yield_complete_children(
+    parent: Element, started: set[Element], depth: int, *, is_open: bool
+) -> Iterator[ParseEvent]:
+    """Yield the children of `parent` that are fully parsed, and remove them from the tree.
+
+    If `is_open`, the parser may still be inside `parent`, so its last child stays. `started` holds the suites whose
+    "start" has been yielded already.
+    """
     children = parent[:]
     if not children:
         return
     _check_depth(depth)
-    last = children[-1] if growing else None
-    del parent[: -1 if growing else None]
+    last = None
+    if is_open:
+        last = children[-1]
+        del parent[:-1]
+    else:
+        del parent[:]
     for child in children:
         tag = child.tag
         if tag in _SUITES:
             if child not in started:
                 started.add(child)
                 yield "start", child
-            yield from _prune(child, started, depth + 1, growing=child is last)
+            yield from _yield_complete_children(child, started, depth + 1, is_open=child is last)
             if child is not last:
                 started.remove(child)
                 yield "end", child
         elif child is last:
-            _check_growth(child, depth)
+            _check_open_depth(child, depth)
         else:
-            inner = _take_out_tests(child, depth, Element("")) if len(child) else None
+            inner = _extract_nested_tests(child, depth, Element("")) if len(child) else None
             if tag == "testcase":
                 yield "case", child
             elif tag in ("error", "failure"):
-                yield "case", _case_for(child, parent)
+                yield "case", _case_for_suite_failure(child, parent)
             else:
                 yield "other", child
             if inner is not None:
-                yield from _prune(inner, started, depth + 1, growing=False)
+                yield from _yield_complete_children(inner, started, depth + 1, is_open=False)
 
 
-def _check_growth(element: Element, depth: int) -> None:
+def _check_open_depth(element: Element, depth: int) -> None:
+    """Refuse an unfinished element that is already nested too deeply, before it grows further."""
     while len(element):
-        element, depth = element[-1], depth + 1
+        element = element[-1]
+        depth += 1
         _check_depth(depth)
 
 
-def _take_out_tests(element: Element, depth: int, taken: Element) -> Element:
-    """Few readers look for tests inside a case or an unknown element, so they move out to follow it."""
+def _extract_nested_tests(element: Element, depth: int, taken: Element) -> Element:
+    """Move the suites and cases that are nested inside `element` to `taken`, and return `taken`.
+
+    Few readers look for tests inside a case or an unknown element, so the caller yields them after `element`.
+    """
     kept = []
     for child in element:
         _check_depth(depth + 1)
@@ -136,14 +169,17 @@ def _take_out_tests(element: Element, depth: int, taken: Element) -> Element:
             taken.append(child)
         else:
             kept.append(child)
-            _take_out_tests(child, depth + 1, taken)
+            _extract_nested_tests(child, depth + 1, taken)
     element[:] = kept
     return taken
 
 
-def _case_for(fault: Element, suite: Element) -> Element:
-    """A fault of the suite itself, such as a class that did not load, is a case of its own."""
-    case = Element("testcase", classname=suite.get("name", ""), name=f"(suite {fault.tag})")
-    fault.tail = None
-    case.append(fault)
+def _case_for_suite_failure(failure: Element, suite: Element) -> Element:
+    """Wrap an `error` or `failure` that stands directly in a suite in a case, so that it is counted.
+
+    Tools write these when, for example, a test class does not load.
+    """
+    case = Element("testcase", classname=suite.get("name", ""), name=f"(suite {failure.tag})")
+    failure.tail = None
+    case.append(failure)
     return case

@@ -1,4 +1,4 @@
-"""Writes a JUnit file suite by suite, with true totals on every suite, in constant memory."""
+"""Writes a JUnit file suite by suite, in constant memory, with correct totals on every suite."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from lanes.junit.markup import case_markup, decimal, labelled, legal_xml_text, s
 from lanes.outcome import Finding, FindingKind, findings_of
 from lanes.results import Case, Counts, Status
 from lanes.system.filesystem import atomic_write
+from lanes.text import abridged
 
 ROOT_NAME = "lanes"
 MAX_FAILURES = 20
@@ -23,15 +24,17 @@ _BEGIN = f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="{ROOT_NAME}
 _END = b"</testsuites>\n"
 _TOTALS = re.compile(rb' tests="(\d+)" failures="(\d+)" errors="(\d+)" skipped="(\d+)" time="([\d.]+)" *>\n')
 # Totals are known only at a suite's end, so its start tag leaves room for them.
-_ROOM = 100
+_TOTALS_WIDTH = 100
 _BLOCK = 1 << 20
 
 
 class Summary(Struct, kw_only=True):
+    """The counts, failures and problems that were found while a job's `junit.xml` was written."""
+
     counts: Counts = field(default_factory=Counts)
-    failures: list[Case] = []  # the first few, with long texts cut
-    unreadable: list[str] = []  # each names a file and the cause
-    unshown_failures: list[str] = []  # each names a file that claims a failure which none of its cases shows
+    failures: list[Case] = []  # The first few failed cases, with long texts shortened.
+    unreadable: list[str] = []  # A sentence about each file that could not be read.
+    unshown_failures: list[str] = []  # A sentence about each file that claims a failure but has no failed case.
     warnings: list[str] = []
 
     def findings(self) -> list[Finding]:
@@ -40,24 +43,28 @@ class Summary(Struct, kw_only=True):
         return [*claimed, *findings_of(FindingKind.MISSING_EVIDENCE, self.unreadable)]
 
     def remember(self, failure: Case) -> None:
+        """Keep a shortened copy of a failed case, unless `MAX_FAILURES` are kept already."""
         if len(self.failures) < MAX_FAILURES:
-            texts = {name: _cut(getattr(failure, name)) for name in ("message", "details", "output")}
+            texts = {name: _shortened(getattr(failure, name)) for name in ("message", "details", "output")}
             self.failures.append(replace(failure, **texts))
 
 
-def _cut(text: str) -> str:
-    half = MAX_TEXT_LENGTH // 2
-    return uncoloured(legal_xml_text(text if len(text) <= MAX_TEXT_LENGTH else f"{text[:half]}\n[...]\n{text[-half:]}"))
+def _shortened(text: str) -> str:
+    return uncoloured(legal_xml_text(abridged(text, MAX_TEXT_LENGTH)))
 
 
 class _OpenSuite(Struct):
-    room_at: int
+    """The running totals of a suite whose end tag has not been written yet."""
+
+    totals_position: int
     seconds_stated: float | None = None
     seconds: float = 0.0
     counts: Counts = field(default_factory=Counts)
 
 
 class JUnitWriter:
+    """Writes suites and cases to a file, and goes back to fill in each suite's totals when the suite ends."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._open: list[_OpenSuite] = []
@@ -65,22 +72,24 @@ class JUnitWriter:
 
     @property
     def counts(self) -> Counts:
-        """Of the suites that have ended."""
+        """The counts of the cases in all top-level suites that have ended."""
         return self._open[0].counts
 
     def start_suite(self, values: Mapping[str, str], seconds: float | None = None) -> None:
-        """Without `seconds`, the suite took as long as its cases together."""
+        """Begin a suite with these attributes. Without `seconds`, its time is the sum of its cases' times."""
         self._start(legal_xml_text(start_tag("testsuite", values)).encode(), seconds)
 
     def end_suite(self) -> None:
+        """End the innermost open suite, and write its totals into its start tag."""
         self._file.write(b"</testsuite>\n")
         suite = self._open.pop()
-        self._credit(suite.counts, self._fill_in_totals(suite))
+        self._add_to_parent(suite.counts, self._fill_in_totals(suite))
 
     def add_case(self, markup: str, status: Status, flaky: bool, seconds: float | None, expected_failure: bool) -> None:
+        """Write a case that is already XML text, and count it in the innermost open suite."""
         self._file.write(markup.encode())
         suite = self._open[-1]
-        if status == "passed" and not flaky:  # nearly every case, and worth the shortcut
+        if status == "passed" and not flaky:  # This is nearly every case, so it saves the method call.
             suite.counts.total += 1
             suite.counts.passed += 1
         else:
@@ -89,9 +98,11 @@ class JUnitWriter:
             suite.seconds += seconds
 
     def add_other(self, markup: str) -> None:
+        """Write XML text that is neither a suite nor a case, such as `properties`."""
         self._file.write(markup.encode())
 
     def add_suite(self, name: str, cases: Iterable[Case]) -> None:
+        """Write a whole suite that holds these cases."""
         self.start_suite({"name": name})
         for case in cases:
             flaky = case.flaky and case.status == "passed"
@@ -99,9 +110,14 @@ class JUnitWriter:
         self.end_suite()
 
     def append(self, path: Path) -> bool:
-        """Copy in the suites of a whole file that this class wrote, unparsed. False for any other file."""
+        """Copy the suites of a file that another `JUnitWriter` wrote, without parsing them.
+
+        Return False, and copy nothing, if the file is incomplete or another program wrote it.
+        """
         with path.open("rb") as source:
-            totals = source.read(len(_BEGIN)) == _BEGIN and _TOTALS.fullmatch(source.read(_ROOM + 2))
+            if source.read(len(_BEGIN)) != _BEGIN:
+                return False
+            totals = _TOTALS.fullmatch(source.read(_TOTALS_WIDTH + 2))
             if not totals:
                 return False
             start = source.tell()
@@ -114,13 +130,14 @@ class JUnitWriter:
         total, failed, errors, skipped = map(int, totals.groups()[:4])
         passed = total - failed - errors - skipped
         counts = Counts(total=total, passed=passed, failed=failed, errors=errors, skipped=skipped)
-        self._credit(counts, float(totals[5]))
+        self._add_to_parent(counts, float(totals[5]))
         return True
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
-        """Takes back the top-level suites written inside, if that fails."""
-        position, root = self._file.tell(), replace(self._open[0])
+        """Remove whatever the `with` block wrote if the block raises. Use it only between top-level suites."""
+        position = self._file.tell()
+        root = replace(self._open[0])
         try:
             yield
         except Exception:
@@ -130,27 +147,29 @@ class JUnitWriter:
             raise
 
     def finish(self) -> None:
+        """End the root element, and write the totals of the whole file."""
         self._file.write(_END)
         self._fill_in_totals(self._open[0])
 
     def _start(self, tag: bytes, seconds: float | None) -> None:
         self._file.write(tag)
         self._open.append(_OpenSuite(self._file.tell(), seconds))
-        self._file.write(b" " * _ROOM + b">\n")
+        self._file.write(b" " * _TOTALS_WIDTH + b">\n")
 
-    def _credit(self, counts: Counts, seconds: float) -> None:
+    def _add_to_parent(self, counts: Counts, seconds: float) -> None:
         parent = self._open[-1]
         parent.counts = Counts.sum((parent.counts, counts))
         parent.seconds += seconds
 
     def _fill_in_totals(self, suite: _OpenSuite) -> float:
+        """Write a suite's totals into the space left in its start tag, and return its time in seconds."""
         seconds = suite.seconds if suite.seconds_stated is None else suite.seconds_stated
         counts = suite.counts
         totals = (
             f' tests="{counts.total}" failures="{counts.failed}" errors="{counts.errors}"'
             f' skipped="{counts.skipped}" time="{decimal(seconds)}"'
         )
-        self._file.seek(suite.room_at)
+        self._file.seek(suite.totals_position)
         self._file.write(totals.encode())
         self._file.seek(0, os.SEEK_END)
         return seconds
@@ -158,25 +177,25 @@ class JUnitWriter:
 
 @contextmanager
 def open_junit_writer(target: Path) -> Iterator[JUnitWriter]:
-    """The file appears whole or not at all."""
+    """Yield a writer for `target`. The file appears only when the `with` block ends without an error."""
     with atomic_write(target) as file:
-        document = JUnitWriter(file)
-        yield document
-        document.finish()
+        writer = JUnitWriter(file)
+        yield writer
+        writer.finish()
 
 
 def write_cases(cases: Iterable[Case], target: Path, *, job: str, label: str) -> Summary:
-    """Write a job's `junit.xml` from cases that are already masked and not yet labelled."""
+    """Write a job's `junit.xml` from cases that are already masked, adding the job's label to their names."""
     summary = Summary()
 
-    def named() -> Iterator[Case]:
+    def labelled_cases() -> Iterator[Case]:
         for case in cases:
             case = replace(case, name=labelled(case.name, label))
             if case.status in ("failed", "error"):
                 summary.remember(case)
             yield case
 
-    with open_junit_writer(target) as document:
-        document.add_suite(job, named())
-    summary.counts = document.counts
+    with open_junit_writer(target) as writer:
+        writer.add_suite(job, labelled_cases())
+    summary.counts = writer.counts
     return summary
