@@ -1,1 +1,1 @@
-"""Assertions on what an agent did, and on live MCP servers."""
+"""Checks assertion files, which test an agent's tool calls or the replies of a live MCP server."""

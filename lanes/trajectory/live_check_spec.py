@@ -1,4 +1,4 @@
-"""The keys of an assertion file that describe a server, and what to ask and expect of it."""
+"""Defines and validates the keys of a live check: the MCP server, the request to send, and what to expect."""
 
 import re
 from typing import Any, Literal
@@ -18,15 +18,19 @@ def _check_json_paths(*paths: str) -> None:
 
 
 class Sampling(Section, frozen=True, kw_only=True):
+    """The fixed reply that Lanes gives when a server asks the client's model for a completion."""
+
     text: str = ""
     model: str = "mock"
     stop_reason: str = "end_turn"
 
 
 class Capabilities(Section, frozen=True, kw_only=True):
+    """The client features that Lanes offers to a server, with the fixed answer for each."""
+
     roots: tuple[str, ...] = ()
     sampling: Sampling | None = None
-    elicitation: dict[str, Any] = {}  # `action`, and either `content` or the content's own keys
+    elicitation: dict[str, Any] = {}  # This holds `action`, and either `content` or the content's own keys.
 
     def __post_init__(self) -> None:
         if self.elicitation.get("action", "accept") not in ("accept", "decline", "cancel"):
@@ -34,6 +38,8 @@ class Capabilities(Section, frozen=True, kw_only=True):
 
 
 class Server(Section, frozen=True, kw_only=True):
+    """The `server` key, which says how to start an MCP server or where to connect to one."""
+
     transport: Literal["stdio", "http", "sse"] = "stdio"
     command: str = ""
     args: list[str] | None = None
@@ -51,6 +57,8 @@ class Server(Section, frozen=True, kw_only=True):
 
 
 class Expect(TextExpect, frozen=True, kw_only=True):
+    """The `expect` key, which holds expectations about the reply and about files after the request."""
+
     not_error: bool | None = None
     is_error: bool | None = None
     json_path: dict[str, Any] = {}
@@ -71,16 +79,21 @@ class Expect(TextExpect, frozen=True, kw_only=True):
                 raise ValueError(f"{path!r} has a wildcard, which a path cannot. Name each file.")
 
     def forbidden_texts(self) -> tuple[str, ...]:
+        """Return every text that this expectation says must be absent."""
         return (*self.not_contains, *self.file_not_contains.values(), *getattr(self, "not_contains_data", ()))
 
 
 class LogExpect(Expect, frozen=True, kw_only=True):
+    """The `expect` key of `assert_logging`, which can also describe the server's log messages."""
+
     min_messages: int | None = None
     contains_level: tuple[Level, ...] = ()
     contains_data: tuple[str, ...] = ()
 
 
 class NotificationExpect(Expect, frozen=True, kw_only=True):
+    """The `expect` key of `assert_notifications`, which can also describe the server's notifications."""
+
     min_count: int | None = None
     max_count: int | None = None
     methods: tuple[str, ...] = ()
@@ -90,6 +103,8 @@ class NotificationExpect(Expect, frozen=True, kw_only=True):
 
 
 class Step(Section, frozen=True, kw_only=True):
+    """One tool call in `setup`. `capture` maps the names of variables to JSON paths in the call's reply."""
+
     tool: str
     args: dict[str, Any] = {}
     capture: dict[str, str] = {}
@@ -99,6 +114,8 @@ class Step(Section, frozen=True, kw_only=True):
 
 
 class Block(Section, frozen=True, kw_only=True):
+    """The base of the `assert` and `assert_*` keys, each of which is one request and its expectations."""
+
     expect: Expect = Expect()
 
     def __post_init__(self) -> None:
@@ -109,21 +126,29 @@ class Block(Section, frozen=True, kw_only=True):
 
 
 class ToolBlock(Block, frozen=True, kw_only=True):
+    """The `assert` key, which calls a tool."""
+
     tool: str
     args: dict[str, Any] = {}
     capture_progress: bool = False
 
 
 class SamplingBlock(ToolBlock, frozen=True, kw_only=True):
+    """The `assert_sampling` key, which calls a tool and answers its sampling requests with `mock_text`."""
+
     mock_text: str = ""
     mock_model: str = "mock"
 
 
 class NotificationsBlock(ToolBlock, frozen=True, kw_only=True):
+    """The `assert_notifications` key, which calls a tool and checks the notifications that arrive."""
+
     expect: NotificationExpect = NotificationExpect()
 
 
 class LoggingBlock(Block, frozen=True, kw_only=True):
+    """The `assert_logging` key, which checks the server's log messages, optionally after calling a tool."""
+
     expect: LogExpect = LogExpect()
     set_level: Level | None = None
     tool: str = ""
@@ -131,10 +156,14 @@ class LoggingBlock(Block, frozen=True, kw_only=True):
 
 
 class Page(Section, frozen=True, kw_only=True):
+    """The `list` key, which asks for a list from its start, or from `cursor` on."""
+
     cursor: str = ""
 
 
 class ResourcesBlock(Block, frozen=True, kw_only=True):
+    """The `assert_resources` key, which lists, reads or subscribes to resources."""
+
     list: Page | None = None
     read: str = ""
     subscribe: str = ""
@@ -150,11 +179,15 @@ class ResourcesBlock(Block, frozen=True, kw_only=True):
 
 
 class Prompt(Section, frozen=True, kw_only=True):
+    """The `get` key of `assert_prompts`, which names a prompt and gives its arguments."""
+
     name: str
     arguments: dict[str, str] = {}
 
 
 class PromptsBlock(Block, frozen=True, kw_only=True):
+    """The `assert_prompts` key, which lists the prompts or gets one."""
+
     list: Page | None = None
     get: Prompt | None = None
 
@@ -165,15 +198,21 @@ class PromptsBlock(Block, frozen=True, kw_only=True):
 
 
 class Reference(Section, frozen=True, kw_only=True):
+    """The prompt or resource template that has the argument to complete."""
+
     type: Literal["ref/prompt", "ref/resource"]
     name: str
 
 
 class Argument(Section, frozen=True, kw_only=True):
+    """The argument to complete, with the part of its value that is typed so far."""
+
     name: str
     value: str = ""
 
 
 class CompletionBlock(Block, frozen=True, kw_only=True):
+    """The `assert_completion` key, which asks the server to complete an argument's value."""
+
     ref: Reference
     argument: Argument

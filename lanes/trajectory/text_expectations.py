@@ -1,4 +1,4 @@
-"""Expectations about a text: an agent's last words, or a server's reply."""
+"""Checks expectations about a text, such as an agent's final message or a server's reply."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +10,8 @@ from lanes.trajectory.regex import pattern
 
 
 class TextExpect(Section, frozen=True, kw_only=True):
+    """The keys of an assertion file that say what a text must or must not contain."""
+
     not_empty: bool | None = None
     equals: str | None = None
     contains: tuple[str, ...] = ()
@@ -26,31 +28,47 @@ class TextExpect(Section, frozen=True, kw_only=True):
 
 
 def given_keys(section: Section) -> list[str]:
-    """The keys that have a value."""
-    return [key for key, value in asdict(section).items() if value or value not in (None, (), {})]
+    """Return the keys of a section that are set. `false`, 0 and "" count as set, but an empty collection does not."""
+    return [key for key, value in asdict(section).items() if value not in (None, (), {})]
 
 
 def find_text_problems(expect: TextExpect, text: str, embedded: Sequence[str] = ()) -> Iterator[str]:
-    """Yield each expectation that `text` does not meet. A substring may also be in one of the `embedded` texts."""
+    """Yield a message for each expectation that `text` does not meet.
 
-    def is_there(part: str) -> bool:
-        return any(part in each for each in (text, *embedded))
+    `contains`, `contains_any` and `not_contains` also search the `embedded` texts.
+    """
 
-    empty = text.strip() in ("", "null", "[]", "{}")
-    if expect.not_empty is not None and expect.not_empty == empty:
-        yield f"not_empty: the text is {'empty' if empty else 'not empty'}"
+    def is_present(substring: str) -> bool:
+        return any(substring in candidate for candidate in (text, *embedded))
+
+    is_empty = text.strip() in ("", "null", "[]", "{}")
+    if expect.not_empty is True and is_empty:
+        yield "not_empty: the text is empty"
+    if expect.not_empty is False and not is_empty:
+        yield "not_empty: the text is not empty"
     if expect.equals is not None and text.strip() != expect.equals.strip():
         yield f"equals: expected {preview(expect.equals.strip())}, got {preview(text.strip())}"
-    yield from (f"contains: {preview(part)} is missing" for part in expect.contains if not is_there(part))
-    if expect.contains_any and not any(map(is_there, expect.contains_any)):
+    for substring in expect.contains:
+        if not is_present(substring):
+            yield f"contains: {preview(substring)} is missing"
+    if expect.contains_any and not any(map(is_present, expect.contains_any)):
         yield f"contains_any: none of {preview(expect.contains_any)} is there"
-    yield from (f"not_contains: {preview(part)} is there" for part in expect.not_contains if is_there(part))
-    position = 0
-    for part in expect.in_order:
-        if (found := text.find(part, position)) < 0:
-            yield f"in_order: {preview(part)} is {'out of order' if part in text else 'missing'}"
-            break
-        position = found + len(part)
+    for substring in expect.not_contains:
+        if is_present(substring):
+            yield f"not_contains: {preview(substring)} is there"
+    if problem := _find_order_problem(expect.in_order, text):
+        yield problem
     for source in expect.matches_regex:
         if not pattern(source).search(text):
             yield f"matches_regex: nothing matches {source}"
+
+
+def _find_order_problem(substrings: Sequence[str], text: str) -> str:
+    """Return a message about the first substring that does not follow the one before it, or an empty string."""
+    position = 0
+    for substring in substrings:
+        start = text.find(substring, position)
+        if start < 0:
+            return f"in_order: {preview(substring)} is {'out of order' if substring in text else 'missing'}"
+        position = start + len(substring)
+    return ""

@@ -1,1 +1,1 @@
-"""Checks of a running MCP server."""
+"""Runs live checks against MCP servers. Only this package imports the packages of the `mcp` extra."""

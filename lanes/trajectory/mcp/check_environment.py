@@ -1,4 +1,4 @@
-"""What one check has to itself: a copy of the fixture, a fresh server and the values that it captures."""
+"""Sets up and removes what one live check needs: a copy of the fixture folder and a fresh server."""
 
 import os
 import re
@@ -17,6 +17,12 @@ from lanes.trajectory.mcp.server_process import ServerProcess
 
 
 class CheckEnvironment:
+    """A context manager that holds one live check's fixture copy, server process and `{{variables}}`.
+
+    Entering copies the fixture and starts a stdio server. Leaving stops the server and removes the copy, even if Lanes
+    is ended by SIGINT, SIGTERM or SIGHUP. `seconds` is the check's time limit.
+    """
+
     def __init__(self, server: Server, fixture: str | None, seconds: float) -> None:
         self.server = server
         self.seconds = seconds
@@ -31,10 +37,10 @@ class CheckEnvironment:
         self._cleanup.callback(self._signals.release)
         try:
             if self._fixture:
-                self._fixture = self._copy(self._fixture)
+                self._fixture = self._copy_fixture(self._fixture)
                 self.variables["fixture"] = str(self._fixture)
             if self.server.transport == "stdio":
-                self._start()
+                self._start_server()
         except BaseException as error:
             self.__exit__(type(error))
             raise
@@ -46,19 +52,28 @@ class CheckEnvironment:
             if self.process:
                 self.process.end(patient=kind is None)
 
-    def fill(self, value: Json) -> Json:
-        """With `{{name}}` replaced in every text. An unknown name stays, because a tool may take a template."""
-        if isinstance(value, dict):
-            return {key: self.fill(member) for key, member in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.fill(item) for item in value]
-        return PLACEHOLDER.sub(self._value_of, value) if isinstance(value, str) else value
+    def substitute(self, value: Json) -> Json:
+        """Return a copy of `value` in whose strings each `{{name}}` is replaced by that variable.
 
-    def file(self, path: str) -> Path:
-        """A file to check, as it is now."""
-        if unknown := [name for name in PLACEHOLDER.findall(path) if name not in (*self.variables, "fixture")]:
-            raise LanesError(f"the path {path} uses {{{{{unknown[0]}}}}}, which no setup step captures.")
-        file = Path(self.fill(path))
+        An unknown name is left as it is, because a tool's argument may itself be a template.
+        """
+        if isinstance(value, dict):
+            return {key: self.substitute(member) for key, member in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.substitute(item) for item in value]
+        if isinstance(value, str):
+            return PLACEHOLDER.sub(self._value_of, value)
+        return value
+
+    def resolve_file(self, path: str) -> Path:
+        """Return the host path at which a file that an expectation names can be read now.
+
+        If the server runs in a container, this first copies the fixture back out of the container.
+        """
+        for name in PLACEHOLDER.findall(path):
+            if name != "fixture" and name not in self.variables:
+                raise LanesError(f"the path {path} uses {{{{{name}}}}}, which no setup step captures.")
+        file = Path(self.substitute(path))
         if not self._container:
             return file
         if not (self._fixture and file.is_relative_to(server_container.FIXTURE)):
@@ -69,6 +84,7 @@ class CheckEnvironment:
         return self._fixture / file.relative_to(server_container.FIXTURE)
 
     def server_output(self) -> str:
+        """Return the end of the server's stderr, and of any stdout that was not MCP, under headings."""
         if self.process is None:
             return ""
         streams = {"stdout, where only MCP messages belong": self.process.stray_output, "stderr": self.process.stderr}
@@ -79,7 +95,7 @@ class CheckEnvironment:
             raise LanesError("it uses {{fixture}}, but no fixture folder was given.")
         return self.variables.get(placeholder[1], placeholder[0])
 
-    def _copy(self, fixture: Path) -> Path:
+    def _copy_fixture(self, fixture: Path) -> Path:
         from lanes.workspace.project_copy import copy_folder
 
         scratch = Path(tempfile.mkdtemp(prefix="lanes-fixture-")).resolve()
@@ -91,14 +107,16 @@ class CheckEnvironment:
             raise LanesError(f"cannot copy the fixture {fixture}: {error}") from None
         return copy
 
-    def _start(self) -> None:
+    def _start_server(self) -> None:
         server = self.server
         if not server.command and not server.docker:
             raise LanesError("it names no server. Give it 'server: {command: ...}', or name one for all files.")
         if server.docker and self._fixture:
             self.variables["fixture"] = server_container.FIXTURE
-        argv = self.fill([*([server.command] if server.command else []), *(server.args or ())])
-        env = {str(name): expanded(self.fill(value)) for name, value in server.env.items()}
+        argv = self.substitute(server.args or [])
+        if server.command:
+            argv.insert(0, self.substitute(server.command))
+        env = {str(name): expand_env_variables(self.substitute(value)) for name, value in server.env.items()}
         if server.docker:
             self._container = server_container.ServerContainer(self.seconds)
             self._cleanup.callback(self._container.remove)
@@ -106,6 +124,6 @@ class CheckEnvironment:
         self.process = ServerProcess(argv, {**os.environ, **env})
 
 
-def expanded(text: str) -> str:
-    """With `${NAME}` and `$NAME` replaced from the environment, as a shell would."""
+def expand_env_variables(text: str) -> str:
+    """Replace `${NAME}` and `$NAME` by that environment variable, or by nothing if it is not set."""
     return re.sub(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)", lambda found: os.environ.get(found[1] or found[2], ""), text)

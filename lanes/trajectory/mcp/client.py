@@ -1,4 +1,7 @@
-"""One conversation with a server, within one time limit. Importing the SDK takes over a second."""
+"""Runs one MCP session with a server, through the official SDK and within a time limit.
+
+Importing the SDK takes over a second, so import this module only when it is needed.
+"""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -27,16 +30,21 @@ MAX_NOTIFICATIONS = 100_000
 
 
 class Client:
+    """An MCP client that returns results as plain JSON, and records every notification from the server."""
+
     _session: ClientSession
 
     def __init__(self, environment: CheckEnvironment) -> None:
         self.environment = environment
         self.notifications: list[Notification] = []
-        self.asking = "initialize"
+        self.current_request = "initialize"
 
-    async def ask(self, method: str, **params: object) -> Object:
-        """Raises `FailedRequest` for a JSON-RPC error, and for a result that the protocol does not allow."""
-        self.asking = f"{method} {params.get('name', '')}".strip()
+    async def request(self, method: str, **params: object) -> Object:
+        """Send a request, and return its result.
+
+        Raise `FailedRequest` for a JSON-RPC error, and for a result that the protocol does not allow.
+        """
+        self.current_request = f"{method} {params.get('name', '')}".strip()
         request = types.Request[Object, str](method=method, params=params)
         try:
             return (await self._session.send_request(request, RootModel[Object])).root
@@ -44,32 +52,38 @@ class Client:
             if error.code == types.CONNECTION_CLOSED and error.message == "Connection closed":
                 raise
             raise FailedRequest(
-                f"{self.asking} gave JSON-RPC error {error.code}: {shorten(error.message, 500)}"
+                f"{self.current_request} gave JSON-RPC error {error.code}: {shorten(error.message, 500)}"
             ) from None
         except ValidationError as error:
-            raise FailedRequest(f"the result of {self.asking} is not valid MCP: {_first_fault(error)}") from None
+            raise FailedRequest(
+                f"the result of {self.current_request} is not valid MCP: {_first_validation_error(error)}"
+            ) from None
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        passed_on, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        """Connect to the server and complete the `initialize` handshake. Disconnect on exit."""
+        to_session, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         identity = types.Implementation(name="lanes", version=__version__)
         async with (
-            passed_on,
+            to_session,
             incoming,
             open_streams(self.environment) as (read, write),
             anyio.create_task_group() as tasks,
         ):
-            tasks.start_soon(self._note_notifications, read, passed_on)
+            tasks.start_soon(self._record_notifications, read, to_session)
             async with ClientSession(
-                incoming, write, client_info=identity, **_callbacks(self.environment)
+                incoming, write, client_info=identity, **_client_callbacks(self.environment)
             ) as self._session:
                 await self._session.initialize()
                 yield
             tasks.cancel_scope.cancel()
 
-    async def _note_notifications(self, read: Any, passed_on: ObjectSendStream[SessionMessage | Exception]) -> None:
-        """Before the session sees them, because it drops those of methods that it does not know."""
-        async with passed_on:
+    async def _record_notifications(self, read: Any, to_session: ObjectSendStream[SessionMessage | Exception]) -> None:
+        """Record each incoming notification, and forward all other messages to the SDK's session.
+
+        The session cannot do the recording, because it drops notifications whose method it does not know.
+        """
+        async with to_session:
             async for item in read:
                 if isinstance(item, SessionMessage) and isinstance(item.message, types.JSONRPCNotification):
                     self.notifications.append(Notification(item.message.method, item.message.params or {}))
@@ -77,13 +91,17 @@ class Client:
                         raise LanesError(f"the server sent more than {MAX_NOTIFICATIONS:,} notifications, the limit.")
                 else:
                     with suppress(anyio.BrokenResourceError):
-                        await passed_on.send(item)
+                        await to_session.send(item)
 
 
 def run_session(environment: CheckEnvironment, script: Callable[[Client], Awaitable[T]]) -> T:
-    """Raises `LanesError` when the server does not get to the end of the script."""
-    logging.disable()  # the SDK logs a traceback for each fault that is reported here anyway
-    client, results = Client(environment), []
+    """Connect to the server, run `script` with the client, and return what `script` returns.
+
+    Raise `LanesError` if the server fails, or the time limit passes, before `script` has finished.
+    """
+    logging.disable()  # the SDK logs a traceback for each first_error that is reported here anyway
+    client = Client(environment)
+    results = []
 
     async def run() -> None:
         with anyio.move_on_after(environment.seconds):
@@ -93,35 +111,43 @@ def run_session(environment: CheckEnvironment, script: Callable[[Client], Awaita
     try:
         anyio.run(run)
     except Exception as error:
-        if not results:  # a rude goodbye takes nothing from an answer
-            raise _explained(error, client) from None
+        if not results:  # An error while disconnecting does not invalidate a result that has arrived.
+            raise _explain_failure(error, client) from None
     if not results:
-        raise LanesError(f"the server did not answer {client.asking} within {duration(environment.seconds)}.")
+        raise LanesError(f"the server did not answer {client.current_request} within {duration(environment.seconds)}.")
     return results[0]
 
 
-def _explained(error: BaseException, client: Client) -> LanesError:
+def _explain_failure(error: BaseException, client: Client) -> LanesError:
+    """Turn an exception from a session into an error that names the request, and the server's exit if it exited."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, LanesError):
         return error
-    if client.environment.process and (code := client.environment.process.exit_code(wait=0.5)) is not None:
+    process = client.environment.process
+    if process and (code := process.exit_code(wait=0.5)) is not None:
         ending = f"exited with code {code}" if code >= 0 else f"was ended by signal {-code}"
-        return LanesError(f"the server {ending} before it answered {client.asking}.")
-    cause = _first_fault(error) if isinstance(error, ValidationError) else str(error) or type(error).__name__
-    return LanesError(f"{client.asking} failed: {shorten(cause.splitlines()[0], 500)}")
+        return LanesError(f"the server {ending} before it answered {client.current_request}.")
+    cause = str(error) or type(error).__name__
+    if isinstance(error, ValidationError):
+        cause = _first_validation_error(error)
+    return LanesError(f"{client.current_request} failed: {shorten(cause.splitlines()[0], 500)}")
 
 
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+def _first_validation_error(error: ValidationError) -> str:
+    first_error = error.errors()[0]
+    return f"{'.'.join(map(str, first_error['loc']))}: {first_error['msg']}"
 
 
-def _callbacks(environment: CheckEnvironment) -> dict[str, Any]:
-    """Fixed answers to what the server asks. The SDK announces a capability for each."""
-    offered, answers = environment.server.client_capabilities, dict[str, object]()
+def _client_callbacks(environment: CheckEnvironment) -> dict[str, Any]:
+    """Return the SDK callbacks that give fixed answers to the server's own requests.
+
+    The SDK announces a client capability for each callback that it gets.
+    """
+    offered = environment.server.client_capabilities
+    answers: dict[str, object] = {}
     if offered.roots:
-        paths = [Path(root).absolute() for root in environment.fill(offered.roots)]
+        paths = [Path(root).absolute() for root in environment.substitute(offered.roots)]
         roots = [{"uri": path.as_uri(), "name": path.name} for path in paths]
         answers["list_roots_callback"] = types.ListRootsResult.model_validate({"roots": roots})
     if sampling := offered.sampling:
@@ -137,10 +163,10 @@ def _callbacks(environment: CheckEnvironment) -> dict[str, Any]:
         content = values.get("content", values) if action == "accept" else None
         answers["elicitation_callback"] = types.ElicitResult(action=action, content=content)
 
-    def answering(answer: object) -> Callable[..., Awaitable[object]]:
+    def constant_callback(answer: object) -> Callable[..., Awaitable[object]]:
         async def callback(*_: object) -> object:
             return answer
 
         return callback
 
-    return {name: answering(answer) for name, answer in answers.items()}
+    return {name: constant_callback(answer) for name, answer in answers.items()}

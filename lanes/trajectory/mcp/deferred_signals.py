@@ -1,21 +1,26 @@
-"""A server has a session of its own, so a signal that ends Lanes would not end it."""
+"""Delays the signals that would end Lanes until a live check has stopped its server.
+
+The server runs in its own process session, so it would not get the signal and would be left running.
+"""
 
 import signal
 from types import FrameType
 
 
 class DeferredSignals:
-    """Unwinds the stack at a signal, and lets the signal take its usual course once the clean-up is done."""
+    """Turns SIGINT, SIGTERM and SIGHUP into an exception, so that cleanup runs before the signal takes effect."""
 
     def __init__(self) -> None:
-        self.unwinding = False  # set while the clean-up runs, which nothing may interrupt
+        self.unwinding = False  # While this is set, cleanup is running, and a signal is only recorded.
         self._received: int | None = None
-        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        heeded = (number for number in numbers if signal.getsignal(number) != signal.SIG_IGN)
-        self._earlier = {number: signal.signal(number, self._handle) for number in heeded}
+        self._previous_handlers = {}
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                self._previous_handlers[number] = signal.signal(number, self._handle)
 
     def release(self) -> None:
-        for number, handler in self._earlier.items():
+        """Restore the previous signal handlers, and raise the signal again if one was received."""
+        for number, handler in self._previous_handlers.items():
             signal.signal(number, handler)
         if self._received:
             signal.raise_signal(self._received)
@@ -24,5 +29,6 @@ class DeferredSignals:
         self._received = number
         if not self.unwinding:
             self.unwinding = True
-            # asyncio lets it through. A KeyboardInterrupt that passes an `exec` would make Python end by SIGINT.
+            # asyncio passes on only SystemExit and KeyboardInterrupt. The latter is unsuitable: once it has passed
+            # through an `exec`, Python ends itself by SIGINT, whichever signal was received.
             raise SystemExit(128 + number)

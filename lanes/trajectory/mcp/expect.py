@@ -1,4 +1,4 @@
-"""Compares what a server did with a block's `expect`."""
+"""Compares a server's reply, its notifications and the files that it changed with a live check's `expect`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,23 +12,25 @@ from lanes.trajectory.json_values import MISSING, Json, Object, dig, iter_texts,
 from lanes.trajectory.live_check_spec import Block, Expect, LogExpect, NotificationExpect, ResourcesBlock
 from lanes.trajectory.mcp.check_environment import CheckEnvironment
 from lanes.trajectory.mcp.replies import Reply
-from lanes.trajectory.rules.match_arguments import fits
+from lanes.trajectory.rules.match_arguments import value_matches
 from lanes.trajectory.text_expectations import find_text_problems
 
-RESULT_LISTS = ("locations", "items", "results", "references", "symbols")
+RESULT_LIST_KEYS = ("locations", "items", "results", "references", "symbols")
 
 
 class FailedRequest(LanesError):
-    """The server did answer, and its answer fails the check whatever it expects."""
+    """The server answered in a way that fails the check whatever `expect` says, such as a JSON-RPC error."""
 
 
 class Notification(Struct, frozen=True):
+    """A JSON-RPC notification that the server sent."""
+
     method: str
     params: Object
 
 
-def json_in(text: str) -> Json:
-    """The whole text, else its first line that is JSON; else `MISSING`."""
+def find_json(text: str) -> Json:
+    """Parse the whole text as JSON or, failing that, the first line that is JSON. Return `MISSING` if none is."""
     for candidate in (text, *text.split("\n")):
         try:
             return parse_json(candidate)
@@ -37,105 +39,167 @@ def json_in(text: str) -> Json:
     return MISSING
 
 
-def reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
-    if expect.not_error == reply.is_error:
-        yield f"not_error: the result is {'an' if reply.is_error else 'no'} error"
-    if expect.is_error == (not reply.is_error):
-        yield f"is_error: the result is {'an' if reply.is_error else 'no'} error"
+def find_reply_problems(expect: Expect, reply: Reply) -> Iterator[str]:
+    """Yield a message for each expectation about the reply that is not met."""
+    actual = "an error" if reply.is_error else "no error"
+    if expect.not_error is not None and expect.not_error == reply.is_error:
+        yield f"not_error: the result is {actual}"
+    if expect.is_error is not None and expect.is_error != reply.is_error:
+        yield f"is_error: the result is {actual}"
     yield from find_text_problems(expect, reply.text, reply.embedded)
-    for part in expect.not_contains:
-        reported = any(part in text for text in (reply.text, *reply.embedded))
-        if not reported and any(part in text for text in reply.other_texts):
-            yield f"not_contains: {preview(part)} is in the result, outside its text"
+    for forbidden in expect.not_contains:
+        already_reported = _any_contains([reply.text, *reply.embedded], forbidden)
+        if not already_reported and _any_contains(reply.other_texts, forbidden):
+            yield f"not_contains: {preview(forbidden)} is in the result, outside its text"
     if expect.not_empty is False and reply.has_attachments:
         yield "not_empty: the result has content that is not text"
-    values = expect.json_path | ({} if expect.net_delta is None else {"$.net_delta": expect.net_delta})
-    counted = (expect.min_results, expect.max_results) != (None, None)
-    if not values and not counted:
+    yield from _find_json_problems(expect, reply.text)
+
+
+def _find_json_problems(expect: Expect, text: str) -> Iterator[str]:
+    """Check the expectations that read the text as JSON: `json_path`, `net_delta`, `min_results` and `max_results`."""
+    expected_values = dict(expect.json_path)
+    if expect.net_delta is not None:
+        expected_values["$.net_delta"] = expect.net_delta
+    counts_results = expect.min_results is not None or expect.max_results is not None
+    if not expected_values and not counts_results:
         return
-    if (document := json_in(reply.text)) is MISSING:
+    document = find_json(text)
+    if document is MISSING:
         yield "the text is not JSON"
         return
-    for path, expected in values.items():
-        if (actual := look_up(document, path)) is MISSING:
+    for path, expected in expected_values.items():
+        actual = look_up(document, path)
+        if actual is MISSING:
             yield f"json_path: {path} is missing"
-        elif not fits(expected, actual, "exact"):
+        elif not value_matches(expected, actual, "exact"):
             yield f"json_path: {path} is {preview(actual)}, expected {preview(expected)}"
-    if counted:
-        lists = [
-            value for value in (document, *(dig(document, key) for key in RESULT_LISTS)) if isinstance(value, list)
-        ]
-        if lists:
-            yield from _bounds("results", len(lists[0]), expect.min_results, expect.max_results)
-        else:
-            yield f"results: the JSON is no list, and has none under {', '.join(RESULT_LISTS)}"
+    if not counts_results:
+        return
+    results = _find_result_list(document)
+    if results is None:
+        yield f"results: the JSON is no list, and has none under {', '.join(RESULT_LIST_KEYS)}"
+    else:
+        yield from _check_bounds("results", len(results), expect.min_results, expect.max_results)
 
 
-def snapshot(expect: Expect, environment: CheckEnvironment) -> dict[str, bytes | OSError]:
-    return {path: _content(environment.file(path)) for path in expect.file_unchanged}
+def _find_result_list(document: Json) -> list[Json] | None:
+    """Return the list that `min_results` and `max_results` count: the document itself, or one of its members."""
+    if isinstance(document, list):
+        return document
+    for key in RESULT_LIST_KEYS:
+        member = dig(document, key)
+        if isinstance(member, list):
+            return member
+    return None
 
 
-def file_problems(expect: Expect, environment: CheckEnvironment, before: dict[str, bytes | OSError]) -> Iterator[str]:
-    for key, parts in ("file_contains", expect.file_contains), ("file_not_contains", expect.file_not_contains):
-        for path, part in parts.items():
-            if isinstance(content := _content(environment.file(path)), OSError):
-                yield f"{key}: cannot read {path}: {content.strerror}"
-            elif (found := part.encode() in content) != (key == "file_contains"):
-                yield f"{key}: {path} {'has' if found else 'lacks'} {preview(part)}"
+def snapshot_files(expect: Expect, environment: CheckEnvironment) -> dict[str, bytes | OSError]:
+    """Return the current content of each file in `file_unchanged`, or the error from reading it."""
+    return {path: _read_file(environment.resolve_file(path)) for path in expect.file_unchanged}
+
+
+def find_file_problems(
+    expect: Expect, environment: CheckEnvironment, before: dict[str, bytes | OSError]
+) -> Iterator[str]:
+    """Yield a message for each expectation about files that is not met. `before` comes from `snapshot_files`."""
+    for path, required in expect.file_contains.items():
+        content = _read_file(environment.resolve_file(path))
+        if isinstance(content, OSError):
+            yield f"file_contains: cannot read {path}: {content.strerror}"
+        elif required.encode() not in content:
+            yield f"file_contains: {path} lacks {preview(required)}"
+    for path, forbidden in expect.file_not_contains.items():
+        content = _read_file(environment.resolve_file(path))
+        if isinstance(content, OSError):
+            yield f"file_not_contains: cannot read {path}: {content.strerror}"
+        elif forbidden.encode() in content:
+            yield f"file_not_contains: {path} has {preview(forbidden)}"
     for path in expect.file_not_exists:
-        if (file := environment.file(path)).exists() or file.is_symlink():
+        file = environment.resolve_file(path)
+        if file.exists() or file.is_symlink():
             yield f"file_not_exists: {path} exists"
     for path, content in before.items():
         if isinstance(content, OSError):
             yield f"file_unchanged: could not read {path} before the call: {content.strerror}"
-        elif content != _content(environment.file(path)):
+        elif content != _read_file(environment.resolve_file(path)):
             yield f"file_unchanged: {path} has changed"
 
 
-def notification_problems(block: Block, everything: Sequence[Notification], setup_count: int) -> Iterator[str]:
-    """The first `setup_count` came before the block's own request."""
-    expect, methods = block.expect, [each.method for each in everything]
-    yield from _bounds("progress", methods[setup_count:].count("notifications/progress"), expect.min_progress, None)
+def find_notification_problems(block: Block, notifications: Sequence[Notification], setup_count: int) -> Iterator[str]:
+    """Yield a message for each expectation about notifications that is not met.
+
+    The first `setup_count` notifications arrived before the block's request. `min_progress` and `expect_notification`
+    ignore those, and the other expectations count them.
+    """
+    expect = block.expect
+    recent_methods = [notification.method for notification in notifications[setup_count:]]
+    yield from _check_bounds("progress", recent_methods.count("notifications/progress"), expect.min_progress, None)
     if isinstance(block, ResourcesBlock):
-        updated = "notifications/resources/updated" in methods[setup_count:]
-        if block.expect_notification == (not updated):
-            yield f"expect_notification: {'an' if updated else 'no'} update of a resource came"
+        updated = "notifications/resources/updated" in recent_methods
+        if block.expect_notification is True and not updated:
+            yield "expect_notification: no update of a resource came"
+        if block.expect_notification is False and updated:
+            yield "expect_notification: an update of a resource came"
     if isinstance(expect, LogExpect):
-        messages = [each.params for each in everything if each.method == "notifications/message"]
-        yield from _bounds("messages", len(messages), expect.min_messages, None)
-        yield from _members("contains_level", [to_text(each.get("level")) for each in messages], expect.contains_level)
-        yield from _parts([to_text(each.get("data")) for each in messages], expect.contains_data)
+        yield from _check_log_messages(expect, notifications)
     if isinstance(expect, NotificationExpect):
-        yield from _bounds("count", len(everything), expect.min_count, expect.max_count)
-        yield from _members("methods", methods, expect.methods)
-        yield from (f"not_methods: {method} came" for method in expect.not_methods if method in methods)
-        yield from _parts([to_text(each.params) for each in everything], expect.contains_data)
-        texts = [text for each in everything for text in (to_text(each.params), *iter_texts(each.params))]
-        for part in expect.not_contains_data:
-            if any(part in text for text in texts):
-                yield f"not_contains_data: one has {preview(part)}"
+        yield from _check_notifications(expect, notifications)
 
 
-def _bounds(what: str, number: int, least: int | None, most: int | None) -> Iterator[str]:
-    if least is not None and number < least:
-        yield f"min_{what}: got {number:,}, expected at least {least:,}"
-    if most is not None and number > most:
-        yield f"max_{what}: got {number:,}, expected at most {most:,}"
+def _check_log_messages(expect: LogExpect, notifications: Sequence[Notification]) -> Iterator[str]:
+    levels = []
+    texts = []
+    for notification in notifications:
+        if notification.method == "notifications/message":
+            levels.append(to_text(notification.params.get("level")))
+            texts.append(to_text(notification.params.get("data")))
+    yield from _check_bounds("messages", len(texts), expect.min_messages, None)
+    yield from _check_all_seen("contains_level", levels, expect.contains_level)
+    yield from _check_contains_data(texts, expect.contains_data)
 
 
-def _members(key: str, seen: list[str], wanted: Sequence[str]) -> Iterator[str]:
+def _check_notifications(expect: NotificationExpect, notifications: Sequence[Notification]) -> Iterator[str]:
+    methods = [notification.method for notification in notifications]
+    yield from _check_bounds("count", len(notifications), expect.min_count, expect.max_count)
+    yield from _check_all_seen("methods", methods, expect.methods)
+    for method in expect.not_methods:
+        if method in methods:
+            yield f"not_methods: {method} came"
+    texts = [to_text(notification.params) for notification in notifications]
+    yield from _check_contains_data(texts, expect.contains_data)
+    # JSON escapes could hide forbidden text, so each key and value is also searched by itself.
+    for notification in notifications:
+        texts += iter_texts(notification.params)
+    for forbidden in expect.not_contains_data:
+        if _any_contains(texts, forbidden):
+            yield f"not_contains_data: one has {preview(forbidden)}"
+
+
+def _check_bounds(what: str, number: int, minimum: int | None, maximum: int | None) -> Iterator[str]:
+    if minimum is not None and number < minimum:
+        yield f"min_{what}: got {number:,}, expected at least {minimum:,}"
+    if maximum is not None and number > maximum:
+        yield f"max_{what}: got {number:,}, expected at most {maximum:,}"
+
+
+def _check_all_seen(key: str, seen: list[str], wanted: Sequence[str]) -> Iterator[str]:
     for name in wanted:
         if name not in seen:
             yield f"{key}: no {name} came; got {list_briefly(sorted(set(seen))) or 'none'}"
 
 
-def _parts(texts: list[str], wanted: Sequence[str]) -> Iterator[str]:
-    for part in wanted:
-        if not any(part in text for text in texts):
-            yield f"contains_data: none has {preview(part)}; got {preview(texts[:20], 500)}"
+def _check_contains_data(texts: list[str], wanted: Sequence[str]) -> Iterator[str]:
+    for substring in wanted:
+        if not _any_contains(texts, substring):
+            yield f"contains_data: none has {preview(substring)}; got {preview(texts[:20], 500)}"
 
 
-def _content(file: Path) -> bytes | OSError:
+def _any_contains(texts: Sequence[str], substring: str) -> bool:
+    return any(substring in text for text in texts)
+
+
+def _read_file(file: Path) -> bytes | OSError:
     try:
         return file.read_bytes()
     except OSError as error:

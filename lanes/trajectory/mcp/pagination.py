@@ -14,18 +14,19 @@ async def list_all(client: Client, kind: str, cursor: str = "") -> Object:
     `kind` is `tools`, `resources` or `prompts`. Raises `LanesError` for a list that does not end.
     """
     method = f"{kind}/list"
-    first_page = await (client.ask(method, cursor=cursor) if cursor else client.ask(method))
+    params = {"cursor": cursor} if cursor else {}
+    first_page = await client.request(method, **params)
     items = list(first_page[kind])
     seen = {hash(to_text(first_page))}
     page = first_page
     while (next_cursor := page.get("nextCursor")) is not None:
         if len(seen) >= MAX_PAGES:
             raise LanesError(f"{method} has more than {MAX_PAGES:,} pages, the most that Lanes reads.")
-        # An empty text is a valid cursor, but some servers send it for "no more pages". Asked for that
-        # page, they refuse or start again.
+        # An empty string is a valid cursor, but some servers use it to mean "no more pages". When they are asked for
+        # that page, they return an error or the first page again.
         may_be_the_end = next_cursor == ""
         try:
-            page = await client.ask(method, cursor=next_cursor)
+            page = await client.request(method, cursor=next_cursor)
         except FailedRequest:
             if may_be_the_end:
                 break

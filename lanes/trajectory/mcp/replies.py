@@ -18,21 +18,23 @@ from lanes.trajectory.json_values import (
 )
 
 _MEDIA = ("image/", "audio/", "video/")
-# These say what kind of content a block has. The others are the content.
+# These keys of a block describe its content, and are not searched as a part of it.
 _DESCRIPTIVE_KEYS = ("type", "mimeType", "annotations")
 
 
 class Reply(Struct):
+    """A server's result, reduced to what expectations are checked against."""
+
     text: str = ""
     is_error: bool = False
-    embedded: list[str] = []  # the text of each embedded resource
-    other_texts: list[str] = []  # every other text in the result; only forbidden text is looked for in these
-    has_attachments: bool = False  # whether it has a block that is not text
-    unread: str = ""  # why a part of the answer could not be searched
+    embedded: list[str] = []  # The text of each embedded resource.
+    other_texts: list[str] = []  # Every other text in the result. Only `not_contains` searches these.
+    has_attachments: bool = False  # Whether the result has a block that is not text.
+    unsearchable_reason: str = ""  # Why a part of the result could not be searched, if that is so.
 
 
 def tool_reply(result: Object) -> Reply:
-    """Read the result of `tools/call`."""
+    """Convert the result of `tools/call`. Without text blocks, its structured or embedded content is the text."""
     reply = Reply(is_error=bool(result.get("isError")))
     for block in objects(result.get("content")):
         _add_block(reply, block)
@@ -40,14 +42,14 @@ def tool_reply(result: Object) -> Reply:
     reply.text = content_text(result.get("content"))
     if not reply.text:
         reply.text = "\n".join(reply.embedded) if structured is None else to_text(structured)
-    if list(as_object(structured)) == ["result"]:  # the SDKs' wrapper for a value that is not an object
+    if list(as_object(structured)) == ["result"]:  # The MCP SDKs wrap a value that is not an object like this.
         structured = dig(structured, "result")
     reply.other_texts += iter_texts([structured, result.get("_meta")])
     return reply
 
 
 def prompt_reply(result: Object) -> Reply:
-    """Read the result of `prompts/get`."""
+    """Convert the result of `prompts/get`. The text is the prompt's description, followed by its messages."""
     reply = Reply()
     texts = [as_text(result.get("description"))]
     for message in objects(result.get("messages")):
@@ -59,16 +61,16 @@ def prompt_reply(result: Object) -> Reply:
 
 
 def resource_reply(result: Object) -> Reply:
-    """Read the result of `resources/read`."""
+    """Convert the result of `resources/read`. In the text, a placeholder stands for each binary resource."""
     reply = Reply()
     texts = []
     for resource in objects(result.get("contents")):
         if "text" in resource:
             texts.append(as_text(resource["text"]))
         else:
-            texts.append(
-                f'<blob mimeType="{as_text(resource.get("mimeType"))}" len={len(as_text(resource.get("blob")))}>'
-            )
+            mime_type = as_text(resource.get("mimeType"))
+            length = len(as_text(resource.get("blob")))
+            texts.append(f'<blob mimeType="{mime_type}" len={length}>')
         if "blob" in resource:
             _add_binary(reply, resource, "blob")
     reply.text = "\n".join(texts)
@@ -76,11 +78,11 @@ def resource_reply(result: Object) -> Reply:
 
 
 def json_reply(result: Object) -> Reply:
-    """Read a list or a completion, whose text is the JSON itself."""
+    """Convert the result of a list or completion request. The text is the result's own JSON."""
     # JSON escapes quotes, backslashes and line breaks, so forbidden text is also looked for in each value.
     reply = Reply(text=to_text(result), other_texts=list(iter_texts(result)))
     if _has_more_values(as_object(result.get("completion"))):
-        reply.unread = "the server has more completions than it sent. Ask with a longer 'value'"
+        reply.unsearchable_reason = "the server has more completions than it sent. Ask with a longer 'value'"
     return reply
 
 
@@ -92,6 +94,7 @@ def _has_more_values(completion: Object) -> bool:
 
 
 def _add_block(reply: Reply, block: Object) -> None:
+    """Add everything searchable in a content block to the reply's `embedded` and `other_texts`."""
     if block.get("type") != "text":
         reply.has_attachments = True
     resource = as_object(block.get("resource"))
@@ -112,14 +115,17 @@ def _plain_values(content: Object) -> Iterator[Json]:
 
 
 def _add_binary(reply: Reply, content: Object, key: str) -> None:
-    """Decode the base64 under `key`. Pictures and sound hold no text; any other binary data may."""
+    """Decode the base64 under `key`, and add it to the reply's embedded texts if it is UTF-8 text.
+
+    Other data makes the reply unsearchable, unless it is an image, audio or video, which is taken to hold no text.
+    """
     mime_type = as_text(content.get("mimeType"))
     try:
         text = base64.b64decode(as_text(content[key])).decode()
     except ValueError:
         text = None
-    if text is not None and "\0" not in text:  # UTF-16 also decodes, with a zero after each letter
+    if text is not None and "\0" not in text:  # UTF-16 may decode as UTF-8 too, with a NUL after each letter.
         reply.embedded.append(text)
     elif not mime_type.startswith(_MEDIA):
         name = as_text(content.get("uri")) or "a block of the reply"
-        reply.unread = f"{name} is binary ({mime_type or 'no MIME type'}), so it cannot be searched"
+        reply.unsearchable_reason = f"{name} is binary ({mime_type or 'no MIME type'}), so it cannot be searched"

@@ -1,1 +1,1 @@
-"""Rules about the calls in a transcript."""
+"""Defines and checks trajectory rules, which are rules about the tool calls in a transcript."""

@@ -1,4 +1,8 @@
-"""The rules. One passes only on proof: what a transcript does not show counts only if it shows everything."""
+"""Checks a trajectory rule against a transcript. Each type of rule has one function here.
+
+A rule passes only on proof. That a transcript does not show a call proves something only if the transcript is
+complete, so each conclusion from an absence first asks `ObservedCalls.why_unproven`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
@@ -6,191 +10,245 @@ from itertools import pairwise
 from lanes.text import count, list_briefly
 from lanes.trajectory.display_text import preview, shorten
 from lanes.trajectory.json_values import MISSING, look_up
-from lanes.trajectory.rules.match_arguments import blind_spots, differences
-from lanes.trajectory.rules.observed_calls import Finding, ObservedCalls
+from lanes.trajectory.rules.match_arguments import find_differences, find_shape_mismatches
+from lanes.trajectory.rules.observed_calls import ObservedCalls, RuleFinding
 from lanes.trajectory.rules.rule_spec import Rule, RuleType
 from lanes.trajectory.text_expectations import find_text_problems
 from lanes.trajectory.transcripts.model import Transcript
 
-Findings = Iterator[Finding | None]
+Findings = Iterator[RuleFinding | None]  # None stands for "nothing is wrong", and is dropped.
+CallProblems = tuple[int, list[str]]  # A call's index, and each way in which the call differs from a rule.
 
 
-def check_rule(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> list[Finding]:
-    found = [each for each in _RULES[rule.type](rule, ObservedCalls(transcript, servers)) if each]
-    shown = [Finding(each.kind, f"{rule.type}: {each.text}", each.call) for each in found]
+def check_rule(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> list[RuleFinding]:
+    """Return the reasons why the rule does not pass. An empty list means that it passes.
+
+    If secrets were masked in the transcript, the unmasked version decides, so that a mask cannot hide a violation.
+    """
+    findings = []
+    for finding in _CHECKS[rule.type](rule, ObservedCalls(transcript, servers)):
+        if finding:
+            findings.append(RuleFinding(finding.kind, f"{rule.type}: {finding.text}", finding.call))
     if transcript.unmasked is None:
-        return shown
-    # A mask must not hide what breaks a rule. And no message may quote a secret: cut short, it could not be masked.
-    true = check_rule(rule, transcript.unmasked, servers)
-    if [each.kind for each in true] == [each.kind for each in shown]:
-        return shown
-    return [Finding(each.kind, f"{rule.type}: not met, in text that is masked as a secret", each.call) for each in true]
+        return findings
+    unmasked_findings = check_rule(rule, transcript.unmasked, servers)
+    if [finding.kind for finding in unmasked_findings] == [finding.kind for finding in findings]:
+        return findings
+    # The unmasked findings' own messages may quote a shortened secret, which masking would not recognise.
+    text = f"{rule.type}: not met, in text that is masked as a secret"
+    return [RuleFinding(finding.kind, text, finding.call) for finding in unmasked_findings]
 
 
-def _presence(rule: Rule, seen: ObservedCalls) -> Findings:
+def _check_presence(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that each of the rule's tools was called."""
     for tool in rule.tools:
-        if next(seen.calls_of(tool), None) is None:
-            yield _never_called(tool, seen)
+        if observed.first_call_of(tool) is None:
+            yield _never_called(tool, observed)
 
 
-def _absence(rule: Rule, seen: ObservedCalls) -> Findings:
-    found = [(tool, call) for tool in rule.tools if (call := next(seen.calls_of(tool), None)) is not None]
-    yield from (Finding("failed", f"{tool} is forbidden, but it is {seen.label(call)}", call) for tool, call in found)
-    if not found:
-        yield seen.unproven(f"{list_briefly(rule.tools)} stayed unused")
+def _check_absence(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that none of the rule's tools was called."""
+    violated = False
+    for tool in rule.tools:
+        call = observed.first_call_of(tool)
+        if call is not None:
+            violated = True
+            yield RuleFinding("failed", f"{tool} is forbidden, but it is {observed.label(call)}", call)
+    if not violated:
+        yield observed.why_unproven(f"{list_briefly(rule.tools)} stayed unused")
 
 
-def _order(rule: Rule, seen: ObservedCalls) -> Findings:
-    if not rule.loose:
-        firsts = [(tool, next(seen.calls_of(tool), None)) for tool in dict.fromkeys(rule.tools)]
-        for (earlier, before), (later, call) in pairwise(firsts):
-            if call is not None and (before is None or call < before):
-                claim = f"{earlier} came before {later}"
-                early = Finding("failed", f"{seen.label(call)} came before any call of {earlier}", call)
-                yield (seen.unproven(claim, needs_the_end=False) if before is None else None) or early
-                return
+def _check_order(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that the rule's tools were called in sequence and, unless the rule is `loose`, that none came early."""
+    if not rule.loose and (early := _find_early_call(rule, observed)):
+        yield early
+        return
     previous = -1
     for tool in rule.tools:
-        call = next(seen.calls_of(tool, previous + 1), None)
+        call = observed.first_call_of(tool, start=previous + 1)
         if call is None:
-            yield _not_called_after(tool, previous, seen)
+            yield _not_called_after(tool, previous, observed)
             return
         previous = call
     if not rule.loose:
-        yield seen.unproven("none of them came too early", needs_the_end=False)
+        yield observed.why_unproven("none of them came too early", needs_ending=False)
 
 
-def _count(rule: Rule, seen: ObservedCalls) -> Findings:
-    total, last = 0, None
-    for last in seen.calls_of(rule.tool):  # noqa: B007
+def _find_early_call(rule: Rule, observed: ObservedCalls) -> RuleFinding | None:
+    """Return a finding if a tool was called before any call of the tool that precedes it in the rule."""
+    first_calls = {tool: observed.first_call_of(tool) for tool in rule.tools}
+    for (earlier_tool, earlier_call), (tool, call) in pairwise(first_calls.items()):
+        if call is None:
+            continue
+        too_early = RuleFinding("failed", f"{observed.label(call)} came before any call of {earlier_tool}", call)
+        if earlier_call is None:
+            return observed.why_unproven(f"{earlier_tool} came before {tool}", needs_ending=False) or too_early
+        if call < earlier_call:
+            return too_early
+    return None
+
+
+def _check_count(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that the number of calls, of the rule's tool or of all tools, is within `min` and `max`."""
+    total = 0
+    last_call = None
+    for call in observed.calls_of(rule.tool):
         total += 1
-    calls = f"{count(total, 'call')}{f' of {rule.tool}' if rule.tool else ''}"
+        last_call = call
+    calls = count(total, "call")
+    if rule.tool:
+        calls += f" of {rule.tool}"
     if rule.max is not None and total > rule.max:
-        yield Finding("failed", f"{calls}, but at most {rule.max:,} allowed", last)
+        yield RuleFinding("failed", f"{calls}, but at most {rule.max:,} allowed", last_call)
     elif rule.min is not None and total < rule.min:
-        yield seen.unproven(f"there were only {calls}") or Finding(
-            "failed", f"{calls}, but at least {rule.min:,} needed"
-        )
+        too_few = RuleFinding("failed", f"{calls}, but at least {rule.min:,} needed")
+        yield observed.why_unproven(f"there were only {calls}") or too_few
     elif rule.max is not None:
-        yield seen.unproven(f"there were only {calls}")
+        yield observed.why_unproven(f"there were only {calls}")
 
 
-def _allowlist(rule: Rule, seen: ObservedCalls) -> Findings:
-    names = seen.calls.names
-    others = [name for name in dict.fromkeys(names) if not seen.is_among(rule.tools, name)]
+def _check_allowlist(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that only the rule's tools were called."""
+    names = observed.calls.names
+    others = [name for name in dict.fromkeys(names) if not observed.is_among(rule.tools, name)]
     if others:
-        yield Finding("failed", f"not on the list, but called: {list_briefly(others)}", names.index(others[0]))
+        yield RuleFinding("failed", f"not on the list, but called: {list_briefly(others)}", names.index(others[0]))
     else:
-        yield seen.unproven("only these tools were used")
+        yield observed.why_unproven("only these tools were used")
 
 
-def _status(rule: Rule, seen: ObservedCalls) -> Findings:
-    def faults() -> Iterator[tuple[int, list[str]]]:
-        for call in seen.calls_of(rule.tool):
-            if (status := seen.calls.statuses[call]) == "unknown":
-                seen.doubt(f"the transcript does not say how {seen.label(call)} ended")
-            elif status == "unfinished" and seen.transcript.outcome == "incomplete":
-                seen.doubt(f"{seen.label(call)} is unfinished")
-            else:
-                yield call, [] if status == rule.status else [f"its status is {status}"]
-
-    yield _any_or_all(rule, seen, f"the status {rule.status}", faults())
+def _check_status(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that some call, or every call, ended with the rule's status."""
+    yield _check_any_or_all(rule, observed, f"the status {rule.status}", _status_problems(rule, observed))
 
 
-def _args_contain(rule: Rule, seen: ObservedCalls) -> Findings:
-    calls = seen.with_arguments(seen.calls_of(rule.tool))
-    faults = ((call, list(differences(rule.args, arguments, rule.match or "exact"))) for call, arguments in calls)
-    yield _any_or_all(rule, seen, preview(rule.args), faults)
+def _status_problems(rule: Rule, observed: ObservedCalls) -> Iterator[CallProblems]:
+    """Compare each call's status with the rule's. A call whose end is unknown is noted as a doubt instead."""
+    for call in observed.calls_of(rule.tool):
+        status = observed.calls.statuses[call]
+        if status == "unknown":
+            observed.note_doubt(f"the transcript does not say how {observed.label(call)} ended")
+        elif status == "unfinished" and observed.transcript.outcome == "incomplete":
+            observed.note_doubt(f"{observed.label(call)} is unfinished")
+        elif status == rule.status:
+            yield call, []
+        else:
+            yield call, [f"its status is {status}"]
 
 
-def _args_absent(rule: Rule, seen: ObservedCalls) -> Findings:
+def _check_args_contain(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that some call, or every call, of the rule's tool has the rule's arguments."""
+    yield _check_any_or_all(rule, observed, preview(rule.args), _argument_problems(rule, observed))
+
+
+def _argument_problems(rule: Rule, observed: ObservedCalls) -> Iterator[CallProblems]:
+    for call, arguments in observed.calls_with_arguments(rule.tool):
+        yield call, list(find_differences(rule.args, arguments, rule.match or "exact"))
+
+
+def _check_args_absent(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that no call has one of the rule's `keys`, and that no call has all of its `args`."""
     match = rule.match or "partial"
-    for call, arguments in seen.with_arguments(seen.calls_of(rule.tool)):
+    for call, arguments in observed.calls_with_arguments(rule.tool):
         forbidden = [f"the argument {key}" for key in rule.keys if look_up(arguments, key) is not MISSING]
-        if rule.args and not any(differences(rule.args, arguments, match)):
+        if rule.args and not any(find_differences(rule.args, arguments, match)):
             forbidden.append(preview(rule.args))
         if forbidden:
-            yield Finding("failed", f"{seen.label(call)} has {forbidden[0]}, which is forbidden", call)
+            yield RuleFinding("failed", f"{observed.label(call)} has {forbidden[0]}, which is forbidden", call)
             return
-        for spot in blind_spots(dict.fromkeys(rule.keys) | rule.args, arguments, match):
-            seen.doubt(f"in {seen.label(call)}, {spot}")
-    yield seen.unproven("no call had these arguments")
+        for mismatch in find_shape_mismatches(dict.fromkeys(rule.keys) | rule.args, arguments, match):
+            observed.note_doubt(f"in {observed.label(call)}, {mismatch}")
+    yield observed.why_unproven("no call had these arguments")
 
 
-def _final_text(rule: Rule, seen: ObservedCalls) -> Findings:
-    text = seen.transcript.final_text
+def _check_final_text(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check the agent's last message against the rule's text expectations."""
+    text = observed.transcript.final_text
     if text is None:
-        seen.doubt("the transcript has no final text")
-    if text is None or seen.transcript.outcome == "incomplete":
-        yield seen.unproven("the final text is right")
+        observed.note_doubt("the transcript has no final text")
+    if text is None or observed.transcript.outcome == "incomplete":
+        yield observed.why_unproven("the final text is right")
         return
     for problem in find_text_problems(rule, text):
-        yield Finding("failed", f"{problem}. The text: {preview(text, 500)}")
+        yield RuleFinding("failed", f"{problem}. The text: {preview(text, 500)}")
 
 
-def _outcome(rule: Rule, seen: ObservedCalls) -> Findings:
-    transcript = seen.transcript
+def _check_outcome(rule: Rule, observed: ObservedCalls) -> Findings:
+    """Check that the agent's run ended in the rule's outcome."""
+    transcript = observed.transcript
     if transcript.format in ("trace", "audit-log"):
-        seen.doubt("a list of calls does not say how the run ended")
-        yield seen.unproven(f"the run ended in {rule.outcome}")
+        observed.note_doubt("a list of calls does not say how the run ended")
+        yield observed.why_unproven(f"the run ended in {rule.outcome}")
     elif transcript.outcome == "incomplete":
-        yield seen.unproven(f"the run ended in {rule.outcome}")
+        yield observed.why_unproven(f"the run ended in {rule.outcome}")
     elif transcript.outcome != rule.outcome:
-        yield Finding("failed", f"the run ended in {transcript.outcome}. {shorten(transcript.error, 200)}".strip())
+        yield RuleFinding("failed", f"the run ended in {transcript.outcome}. {shorten(transcript.error, 200)}".strip())
 
 
-def _any_or_all(
-    rule: Rule, seen: ObservedCalls, quality: str, faults: Iterable[tuple[int, list[str]]]
-) -> Finding | None:
-    """`faults` has each call of the rule's tool, with what it lacks."""
-    calls = f"call of {rule.tool}" if rule.tool else "call"
-    nearest: tuple[int, list[str]] | None = None
-    for call, lacking in faults:
-        if rule.calls == "all" and lacking:
-            return Finding(
-                "failed", f"every {calls} must have {quality}. In {seen.label(call)}, {'; '.join(lacking)}", call
-            )
-        if rule.calls != "all" and not lacking:
+def _check_any_or_all(
+    rule: Rule, observed: ObservedCalls, requirement: str, compared: Iterable[CallProblems]
+) -> RuleFinding | None:
+    """Check that one of the compared calls has no problem or, with `calls: all`, that none has any.
+
+    `requirement` describes what a call must have, for messages.
+    """
+    subject = f"call of {rule.tool}" if rule.tool else "call"
+    if rule.calls == "all":
+        has_calls = False
+        for call, problems in compared:
+            has_calls = True
+            if problems:
+                text = f"every {subject} must have {requirement}. In {observed.label(call)}, {'; '.join(problems)}"
+                return RuleFinding("failed", text, call)
+        if unproven := observed.why_unproven(f"every {subject} had {requirement}"):
+            return unproven
+        return None if has_calls else _never_called(rule.tool, observed)
+
+    nearest: CallProblems | None = None
+    for call, problems in compared:
+        if not problems:
             return None
-        if nearest is None or len(lacking) < len(nearest[1]):
-            nearest = call, lacking
-    if unproven := seen.unproven(f"{'every' if rule.calls == 'all' else 'a'} {calls} had {quality}"):
+        if nearest is None or len(problems) < len(nearest[1]):
+            nearest = (call, problems)
+    if unproven := observed.why_unproven(f"a {subject} had {requirement}"):
         return unproven
     if nearest is None:
-        return _never_called(rule.tool, seen) if rule.tool else Finding("failed", "there were no calls")
-    if rule.calls == "all":
-        return None
-    call, lacking = nearest
-    return Finding(
-        "failed", f"no {calls} has {quality}. Nearest miss: {seen.label(call)}, where {'; '.join(lacking)}", call
-    )
+        return _never_called(rule.tool, observed)
+    call, problems = nearest
+    text = f"no {subject} has {requirement}. Nearest miss: {observed.label(call)}, where {'; '.join(problems)}"
+    return RuleFinding("failed", text, call)
 
 
-def _not_called_after(tool: str, previous: int, seen: ObservedCalls) -> Finding:
-    if next(seen.calls_of(tool), None) is None:
-        return _never_called(tool, seen)
-    late = Finding("failed", f"no call of {tool} follows {seen.label(previous)}", previous)
-    return seen.unproven(f"{tool} followed") or late
+def _not_called_after(tool: str, previous: int, observed: ObservedCalls) -> RuleFinding:
+    """Return the finding for a tool of which the transcript shows no call after the call `previous`."""
+    if observed.first_call_of(tool) is None:
+        return _never_called(tool, observed)
+    failure = RuleFinding("failed", f"no call of {tool} follows {observed.label(previous)}", previous)
+    return observed.why_unproven(f"{tool} followed") or failure
 
 
-def _never_called(tool: str, seen: ObservedCalls) -> Finding:
-    if unproven := seen.unproven(f"{tool} was called"):
+def _never_called(tool: str | None, observed: ObservedCalls) -> RuleFinding:
+    """Return the finding for a required tool of which the transcript shows no call. None stands for any tool."""
+    if tool is None:
+        return RuleFinding("failed", "there were no calls")
+    if unproven := observed.why_unproven(f"{tool} was called"):
         return unproven
-    call = seen.nearest_call(tool)
-    return Finding(
-        "failed", f"{tool} was never called{'' if call is None else f'. Nearest miss: {seen.label(call)}'}", call
-    )
+    text = f"{tool} was never called"
+    similar_call = observed.most_similar_call(tool)
+    if similar_call is not None:
+        text += f". Nearest miss: {observed.label(similar_call)}"
+    return RuleFinding("failed", text, similar_call)
 
 
-_RULES: dict[RuleType, Callable[[Rule, ObservedCalls], Findings]] = {
-    "presence": _presence,
-    "absence": _absence,
-    "order": _order,
-    "count": _count,
-    "allowlist": _allowlist,
-    "status": _status,
-    "args_contain": _args_contain,
-    "args_absent": _args_absent,
-    "final_text": _final_text,
-    "outcome": _outcome,
+_CHECKS: dict[RuleType, Callable[[Rule, ObservedCalls], Findings]] = {
+    "presence": _check_presence,
+    "absence": _check_absence,
+    "order": _check_order,
+    "count": _check_count,
+    "allowlist": _check_allowlist,
+    "status": _check_status,
+    "args_contain": _check_args_contain,
+    "args_absent": _check_args_absent,
+    "final_text": _check_final_text,
+    "outcome": _check_outcome,
 }

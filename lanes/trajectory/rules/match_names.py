@@ -1,4 +1,4 @@
-"""Whether a name in a rule means a name in a transcript. Each vendor spells an MCP tool in its own way."""
+"""Matches the tool names in rules with those in transcripts, where each vendor spells an MCP tool differently."""
 
 import re
 from collections.abc import Iterator
@@ -7,41 +7,49 @@ from functools import lru_cache
 from typing import NamedTuple
 
 
-class Unsure(NamedTuple):
-    """The two names may or may not be one tool."""
+class Ambiguous(NamedTuple):
+    """The answer for two names that may or may not be the same tool. `reason` tells the user how to resolve it."""
 
     reason: str
 
 
 @lru_cache(maxsize=4096)
-def means(wanted: str, called: str, servers: tuple[str, ...] = ()) -> bool | Unsure:
-    """`servers` are the MCP servers' names, where the assertion file gives them."""
+def name_matches(wanted: str, called: str, servers: tuple[str, ...] = ()) -> bool | Ambiguous:
+    """Return whether `wanted`, a name in a rule, refers to `called`, a name in a transcript.
+
+    `servers` are the names of the MCP servers, if the assertion file lists them. They settle where the server's name
+    ends in `called`.
+    """
     spellings = list(_spellings(called, servers))
-    if any(_fits(wanted, spelling) for spelling in spellings):
+    if any(_wildcard_matches(wanted, spelling) for spelling in spellings):
         return True
-    if any(_fits(wanted.lower(), spelling.lower()) for spelling in spellings):
-        return Unsure(f"{called} differs from {wanted} only in letter case. Correct it, or write it as SERVER.{wanted}")
-    if any(_fits(wanted, tool) for tool in _possible_tools(called, servers)):
-        return Unsure(f"{called} may or may not be {wanted}. Name its server in the file, as in 'servers: [NAME]'")
+    if any(_wildcard_matches(wanted.lower(), spelling.lower()) for spelling in spellings):
+        return Ambiguous(
+            f"{called} differs from {wanted} only in letter case. Correct it, or write it as SERVER.{wanted}"
+        )
+    if any(_wildcard_matches(wanted, tool) for tool in _possible_tools(called, servers)):
+        return Ambiguous(f"{called} may or may not be {wanted}. Name its server in the file, as in 'servers: [NAME]'")
     if " " in wanted and any(word in spellings for word in wanted.split()):
-        return Unsure(f"{wanted!r} reads as one tool's name. Write a list: [{', '.join(wanted.split())}]")
+        return Ambiguous(f"{wanted!r} reads as one tool's name. Write a list: [{', '.join(wanted.split())}]")
     if " " in called:
-        return Unsure(f"the transcript gives a call no tool name, only the title {called!r}")
+        return Ambiguous(f"the transcript gives a call no tool name, only the title {called!r}")
     return False
 
 
-def _fits(wanted: str, spelling: str) -> bool:
+def _wildcard_matches(wanted: str, spelling: str) -> bool:
+    """Return whether a spelling matches a name in which `*` is the only special character."""
     if "*" not in wanted:
         return wanted == spelling
     return fnmatchcase(spelling, re.sub(r"[\[?]", r"[\g<0>]", wanted))
 
 
 def _spellings(called: str, servers: tuple[str, ...]) -> Iterator[str]:
+    """Yield each name by which a rule certainly refers to the called tool: with and without its server's name."""
     yield called
-    yield called.removesuffix("ToolCall")
+    yield called.removesuffix("ToolCall")  # Cursor calls its built-in tools `readToolCall` and so on.
     splits = _gemini_splits(called, servers)
-    if named := _named_split(called, servers):
-        splits = [named]
+    if known_split := _split_at_known_server(called, servers):
+        splits = [known_split]
     elif prefixed := re.fullmatch(r"mcp__(.+?)__(.+)", called) or re.fullmatch(r"([^.\s]+)\.(\S+)", called):
         splits = [(prefixed[1], prefixed[2])]
     for server, tool in splits:
@@ -52,24 +60,40 @@ def _spellings(called: str, servers: tuple[str, ...]) -> Iterator[str]:
 
 
 def _possible_tools(called: str, servers: tuple[str, ...]) -> list[str]:
-    """A server's own name may hold a separator, so the tool's may start after any of them."""
-    splits = _gemini_splits(called, servers) or ([] if _named_split(called, servers) else _separated(called))
+    """Return each ending of `called` that could be the tool's name without its server.
+
+    There can be several, because a server's name may itself contain a separator.
+    """
+    splits = _gemini_splits(called, servers)
+    if not splits and not _split_at_known_server(called, servers):
+        splits = _splits_at_separators(called)
     return [tool for _, tool in splits]
 
 
-def _named_split(called: str, servers: tuple[str, ...]) -> tuple[str, str] | None:
-    return next((split for split in reversed(_separated(called)) if split[0] in servers), None)
+def _split_at_known_server(called: str, servers: tuple[str, ...]) -> tuple[str, str] | None:
+    """Split a name into server and tool, after the longest of `servers` that it starts with."""
+    for server, tool in reversed(_splits_at_separators(called)):
+        if server in servers:
+            return server, tool
+    return None
 
 
-def _separated(called: str) -> list[tuple[str, str]]:
+def _splits_at_separators(called: str) -> list[tuple[str, str]]:
+    """Return each way to split a name into server and tool at `__`, `.`, `/` or `:`."""
     name = called.removeprefix("mcp__")
     return [(name[: cut.start()], name[cut.end() :]) for cut in re.finditer(r"__|[./:]", name[:200])]
 
 
 def _gemini_splits(called: str, servers: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Each server and tool that mcp_SERVER_TOOL could stand for."""
+    """Return each server and tool that Gemini CLI's mcp_SERVER_TOOL could stand for.
+
+    If some of them have a server that is in `servers`, only the one with the longest server name is returned.
+    """
     if not re.fullmatch(r"mcp_[^_\s]\S{,200}", called):
         return []
     words = called.split("_")[1:]
     splits = [("_".join(words[:cut]), "_".join(words[cut:])) for cut in range(1, len(words))]
-    return [split for split in splits if split[0] in servers][-1:] or splits
+    for server, tool in reversed(splits):
+        if server in servers:
+            return [(server, tool)]
+    return splits

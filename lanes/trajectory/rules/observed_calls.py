@@ -1,4 +1,4 @@
-"""What a transcript shows, and what it leaves open."""
+"""Answers a rule's questions about the calls in a transcript, and tracks what the transcript leaves uncertain."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -7,25 +7,28 @@ from msgspec import Struct
 
 from lanes.trajectory.display_text import shorten
 from lanes.trajectory.json_values import Json
-from lanes.trajectory.rules.match_names import Unsure, means
+from lanes.trajectory.rules.match_names import Ambiguous, name_matches
 from lanes.trajectory.transcripts.mcp_startup import describe_unproven_server, has_server_prefix, unproven_servers
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.render_text import format_arguments
 
 SHOWN_CALLS = 60
-WITHOUT_SERVERS = ("audit-log", "openai-chat", "otel")  # formats in which an MCP tool may have its bare name
+FORMATS_WITHOUT_SERVERS = ("audit-log", "openai-chat", "otel")  # These may record an MCP tool by its bare name.
 
 
-class Finding(Struct, frozen=True):
-    """Why a rule did not pass."""
+class RuleFinding(Struct, frozen=True):
+    """One reason why a rule did not pass."""
 
     kind: Literal["failed", "error", "inconclusive"]
     text: str
-    call: int | None = None  # the one at fault, or the nearest miss
+    call: int | None = None  # The index of the call that breaks the rule, or that comes closest to meeting it.
 
 
 class ObservedCalls:
-    """One rule's view of a transcript. It remembers whatever it was asked and could not answer."""
+    """A view of a transcript's calls, made for checking one rule.
+
+    If a question has no certain answer, the view notes a doubt. `why_unproven` later reports the first doubt.
+    """
 
     def __init__(self, transcript: Transcript, servers: tuple[str, ...]) -> None:
         self.transcript = transcript
@@ -33,78 +36,109 @@ class ObservedCalls:
         self._servers = servers
         self._doubt = ""
 
-    def doubt(self, reason: str) -> None:
+    def note_doubt(self, reason: str) -> None:
+        """Record why the transcript may not settle the rule. Only the first reason is kept."""
         self._doubt = self._doubt or reason
 
     def is_call_of(self, tool: str, name: str) -> bool:
-        answer = means(tool, name, self._servers)
-        if isinstance(answer, Unsure):
-            self.doubt(answer.reason)
-        elif not answer and self.transcript.format in WITHOUT_SERVERS and means(name, tool) is True:
-            self.doubt(f"the transcript does not say which server {name} is of. Write it as {name}")
+        """Return whether a call named `name` is certainly a call of `tool`. Note a doubt if it only may be."""
+        answer = name_matches(tool, name, self._servers)
+        if isinstance(answer, Ambiguous):
+            self.note_doubt(answer.reason)
+        elif not answer and self.transcript.format in FORMATS_WITHOUT_SERVERS and name_matches(name, tool) is True:
+            self.note_doubt(f"the transcript does not say which server {name} is of. Write it as {name}")
         return answer is True
 
     def is_among(self, tools: Iterable[str], name: str) -> bool:
-        return any(means(tool, name, self._servers) is True for tool in tools)
+        """Return whether a call named `name` is certainly a call of one of `tools`."""
+        return any(name_matches(tool, name, self._servers) is True for tool in tools)
 
-    def nearest_call(self, tool: str) -> int | None:
+    def most_similar_call(self, tool: str) -> int | None:
+        """Return the index of a call whose name resembles `tool`, to point out a likely typo."""
         from difflib import get_close_matches
 
-        endings = {name[-len(tool) - 4 :]: name for name in self.calls.names}  # without a long server prefix
+        # Only the ends of the names are compared, because a long server prefix would hide the resemblance.
+        endings = {name[-len(tool) - 4 :]: name for name in self.calls.names}
         nearest = get_close_matches(tool, endings, n=1)
         return self.calls.names.index(endings[nearest[0]]) if nearest else None
 
     def calls_of(self, tool: str | None, start: int = 0) -> Iterator[int]:
+        """Yield the index of each call of `tool`, or of every call if `tool` is None, from the index `start` on."""
         names = self.calls.names
         if tool is not None:
             self._doubt_unready_servers(tool)
-        return (call for call in range(start, len(names)) if tool is None or self.is_call_of(tool, names[call]))
+        for call in range(start, len(names)):
+            if tool is None or self.is_call_of(tool, names[call]):
+                yield call
+
+    def first_call_of(self, tool: str, start: int = 0) -> int | None:
+        """Return the index of the first call of `tool` at or after the index `start`, or None."""
+        return next(self.calls_of(tool, start), None)
 
     def _doubt_unready_servers(self, tool: str = "") -> None:
-        """An agent that never had a tool proves nothing by leaving it alone."""
+        """Note a doubt if the rule concerns an MCP server that was never seen to connect.
+
+        That an agent did not call a tool proves nothing if the agent never had the tool.
+        """
         for server, status in unproven_servers(self.transcript).items():
             if server in self._servers or has_server_prefix(tool, server):
-                self.doubt(describe_unproven_server(server, status))
+                self.note_doubt(describe_unproven_server(server, status))
 
-    def with_arguments(self, calls: Iterable[int]) -> Iterator[tuple[int, Json]]:
-        for call in calls:
+    def calls_with_arguments(self, tool: str | None) -> Iterator[tuple[int, Json]]:
+        """Yield each call of `tool` with its arguments. Note a doubt instead for a call whose arguments are unusable."""
+        for call in self.calls_of(tool):
             arguments = self.calls.arguments(call)
             if isinstance(arguments, dict):
                 yield call, arguments
+            elif arguments is None:
+                self.note_doubt(f"the arguments of {self.label(call)} were not recorded")
             else:
-                fault = "were not recorded" if arguments is None else "are not a JSON object"
-                self.doubt(f"the arguments of {self.label(call)} {fault}")
+                self.note_doubt(f"the arguments of {self.label(call)} are not a JSON object")
 
     def label(self, call: int) -> str:
+        """Return what messages call this call, such as "call 3 (read_file)"."""
         return f"call {call + 1} ({shorten(self.calls.names[call], 100)})"
 
-    def unproven(self, claim: str, needs_the_end: bool = True) -> Finding | None:
-        """For a claim that nothing in the transcript contradicts: what keeps it from being proven all the same."""
+    def why_unproven(self, claim: str, needs_ending: bool = True) -> RuleFinding | None:
+        """Return why the transcript cannot settle `claim`, or None if it can.
+
+        Call this before concluding anything from calls that the transcript does not show. Pass `needs_ending=False` if
+        later calls could not change the conclusion, so that an unfinished transcript is enough.
+        """
         transcript = self.transcript
-        if needs_the_end and transcript.outcome == "incomplete":
+        if needs_ending and transcript.outcome == "incomplete":
             cause = f" ({transcript.gap})" if transcript.gap else ""
-            return Finding("inconclusive", f"cannot tell whether {claim}: the transcript is unfinished{cause}")
+            return RuleFinding("inconclusive", f"cannot tell whether {claim}: the transcript is unfinished{cause}")
         if transcript.outcome == "failure" and not self.calls:
-            self.doubt(f"the agent failed before its first call ({shorten(transcript.error, 200) or 'no reason'})")
+            self.note_doubt(f"the agent failed before its first call ({shorten(transcript.error, 200) or 'no reason'})")
         self._doubt_unready_servers()
         if reason := self._doubt or transcript.gap:
-            return Finding("error", f"cannot tell whether {claim}: {reason}")
+            return RuleFinding("error", f"cannot tell whether {claim}: {reason}")
         return None
 
 
 def format_calls(transcript: Transcript, marked: set[int]) -> str:
-    """The calls, one a line. Of very many: the first, the last and those around the marked ones."""
+    """Return a numbered list of the transcript's calls, with ">" before those whose index is in `marked`.
+
+    Of a long list, only the start, the end and the neighbours of the first ten marked calls are shown.
+    """
     calls = transcript.calls
     if not calls:
         return "There were no calls."
-    around = {near for call in sorted(marked)[:10] for near in range(call - 3, call + 4)}
-    ends = {*range(SHOWN_CALLS // 2), *range(len(calls) - SHOWN_CALLS // 2, len(calls))}
-    lines, previous = ["The calls:"], -1
-    for call in sorted(call for call in around | ends if 0 <= call < len(calls)):
+    shown = {*range(SHOWN_CALLS // 2), *range(len(calls) - SHOWN_CALLS // 2, len(calls))}
+    for call in sorted(marked)[:10]:
+        shown.update(range(call - 3, call + 4))
+    lines = ["The calls:"]
+    previous = -1
+    for call in sorted(shown):
+        if not 0 <= call < len(calls):
+            continue
         if call > previous + 1:
             lines.append(f"       ... {call - previous - 1:,} more")
-        status = "" if calls.statuses[call] in ("ok", "unknown") else f" [{calls.statuses[call]}]"
-        name, arguments = shorten(calls.names[call], 100), format_arguments(calls, call, 100)
-        lines.append(f"{'>' if call in marked else ' '}{call + 1:>4}. {name} {arguments}{status}")
+        marker = ">" if call in marked else " "
+        line = f"{marker}{call + 1:>4}. {shorten(calls.names[call], 100)} {format_arguments(calls, call, 100)}"
+        if calls.statuses[call] not in ("ok", "unknown"):
+            line += f" [{calls.statuses[call]}]"
+        lines.append(line)
         previous = call
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The `trace` and `trajectory` of an assertion file."""
+"""Defines and validates the `trace` and `trajectory` keys of an assertion file."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ RuleType = Literal[
     "outcome",
 ]
 
-# For each type: groups of keys, of which it needs one each; and the keys that it may have besides.
+# The required and the optional keys of each type of rule. A rule needs at least one key from each required group.
 _KEYS: dict[RuleType, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {
     "presence": ([("tools",)], ()),
     "absence": ([("tools",)], ()),
@@ -41,12 +41,16 @@ _KEYS: dict[RuleType, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {
 
 
 class TraceEntry(Section, frozen=True, kw_only=True):
+    """One call in a `trace`, which is a list of calls written into the assertion file in place of a transcript."""
+
     tool: str
     args: dict[str, Any] = {}
     status: Literal["ok", "error", "unknown"] = "unknown"
 
 
 class Rule(TextExpect, frozen=True, kw_only=True):
+    """One entry of `trajectory`. Its `type` decides which of the other keys it takes."""
+
     type: RuleType
     tools: tuple[str, ...] = ()
     tool: str | None = None
@@ -63,8 +67,10 @@ class Rule(TextExpect, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_keys()
-        for name in self.tools if self.tool is None else (self.tool,):
+        for name in self.tools:
             _check_name(name)
+        if self.tool is not None:
+            _check_name(self.tool)
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("'min' is above 'max', so the rule can never pass.")
         if self.min == 0 and self.max is None:
@@ -77,8 +83,10 @@ class Rule(TextExpect, frozen=True, kw_only=True):
                 pattern(to_text(leaf))
 
     def _check_keys(self) -> None:
+        """Raise `ValueError` if the rule has a key that its type does not take, or lacks one that it needs."""
         groups, optional = _KEYS[self.type]
-        allowed, present = {"type", *optional}.union(*groups), given_keys(self)
+        allowed = {"type", *optional}.union(*groups)
+        present = given_keys(self)
         for key in present:
             if key not in allowed:
                 raise ValueError(f"{self.type!r} takes no {key!r}. {suggest(key, allowed - {'type'})}")
@@ -89,7 +97,7 @@ class Rule(TextExpect, frozen=True, kw_only=True):
 
 @cache
 def _check_name(name: str) -> None:
-    """A name that no tool can have would make a rule against it pass for ever."""
+    """Raise `ValueError` for a name that no tool can have, because a rule that forbids it could never fail."""
     if not name or name != name.strip():
         raise ValueError(f"the tool name {name!r} is empty, or has space around it.")
     if re.fullmatch(r"\w+\(.*\)", name):
@@ -98,13 +106,17 @@ def _check_name(name: str) -> None:
         raise ValueError(f"{name!r} reads as one tool's name. Write a list: [{', '.join(re.split(r', ?|[|]', name))}].")
     if server := re.fullmatch(r"mcp__((?:(?!__)[^*])+)(__)?", name):
         raise ValueError(f"{name!r} names a server, not a tool. For all of its tools, write {server[1]}.*")
-    if "_.*" in name or (" " not in name and re.search(r"[\^$?+\[\\]", name)):  # with a space, it is an ACP title
+    # A name with a space may be the title of an ACP call, which can contain any character.
+    if "_.*" in name or (" " not in name and re.search(r"[\^$?+\[\\]", name)):
         raise ValueError(f"{name!r} looks like a regular expression. In a tool's name, the wildcard is a plain *.")
 
 
 def _leaves(value: Json) -> Iterator[Json]:
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(member)
+    """Yield each scalar in a nested value."""
+    if isinstance(value, dict):
+        yield from _leaves(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item)
     else:
         yield value

@@ -1,1 +1,1 @@
-"""Agent transcripts, read into one kind of call record."""
+"""Reads the transcripts of agents, in each vendor's format, into one common `Transcript`."""

@@ -1,4 +1,4 @@
-"""Events from a file of JSON lines."""
+"""Streams events out of a file that has one JSON object on each line, possibly mixed with other output."""
 
 import re
 from collections.abc import Iterator
@@ -12,50 +12,63 @@ from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 MAX_LINE_LENGTH = 256 * 1024 * 1024
 
 _OBJECT_START = re.compile(rb'\{\s*"')
-_PART_OF_AN_EVENT = re.compile(rb'"(?:type|jsonrpc|parentUuid|tool|tool_call|sessionUpdate)"\s*:')
+_EVENT_KEY = re.compile(rb'"(?:type|jsonrpc|parentUuid|tool|tool_call|sessionUpdate)"\s*:')
 
 
 class TooLarge(Exception):
+    """One event in the transcript is larger than `MAX_LINE_LENGTH`."""
+
     def __init__(self) -> None:
         super().__init__(f"one event is larger than {MAX_LINE_LENGTH >> 20} MB, the most that Lanes reads")
 
 
 class Noise(Struct):
-    """Something that is no event."""
+    """Text in a transcript that is not a JSON event, such as a log line or an event that is damaged."""
 
     text: str
-    damage: str = ""  # set where it may once have been one
-    cut_off: bool = False  # the file ends inside it
+    damage: str = ""  # If the text may be a damaged event, this describes the damage.
+    cut_off: bool = False  # Whether the file ends in the middle of this event.
 
 
 def read_lines(file: IO[bytes]) -> Iterator[Object | Noise]:
-    # Bytes, because only LF ends a line: U+2028 and its like are legal inside JSON text.
+    """Yield the event on each line of a file, or `Noise` for a line that has none.
+
+    The file is read as bytes, so that only LF ends a line. Unicode's other line separators are legal inside JSON
+    strings.
+    """
     number = 0
     while line := file.readline(MAX_LINE_LENGTH + 1):
         number += 1
         if len(line) > MAX_LINE_LENGTH:
             raise TooLarge
         if not line.isspace():
-            # No name may refer to a line or its event for longer than it must: each can take 50 MB.
-            parsed = _parse(line, number)
+            # A line and its event can each take 50 MB, so no variable keeps either alive while the next is read.
+            parsed = _parse_line(line, number)
             del line
             while parsed:
                 yield parsed.pop(0)
 
 
-def _parse(line: bytes, number: int) -> list[Object | Noise]:
-    # What comes before an event on its line is a byte-order mark, a time stamp or a progress bar.
-    if start := _OBJECT_START.search(line):
+def _parse_line(line: bytes, number: int) -> list[Object | Noise]:
+    """Return the event or the noise on a line. A report of a failed MCP server before an event gives both."""
+    # An event may come after a byte-order mark, a timestamp or a progress bar on the same line.
+    start = _OBJECT_START.search(line)
+    if start:
         try:
             event: Object = parse_json(line[start.start() :])
         except ValueError:
             pass
         else:
-            if not _PART_OF_AN_EVENT.search(line, 0, start.start()):
-                # Gemini CLI reports a server's fault without a line break.
+            if not _EVENT_KEY.search(line, 0, start.start()):
+                # Gemini CLI prints no line break after it reports a failed server.
                 before = line[: min(start.start(), 1_000)].decode(errors="replace")
-                return [Noise(before), event] if find_server_failure(before) else [event]
+                if find_server_failure(before):
+                    return [Noise(before), event]
+                return [event]
     text = line[:10_000].decode("utf-8-sig", errors="replace").strip()
-    if text.startswith("{") and not line.endswith(b"\n") and (start or len(text) == 1):
+    starts_like_an_event = text == "{" or (text.startswith("{") and start is not None)
+    if starts_like_an_event and not line.endswith(b"\n"):
         return [Noise(text, f"it ends in the middle of line {number}", cut_off=True)]
-    return [Noise(text, f"line {number} is a damaged event" if _PART_OF_AN_EVENT.search(line) else "")]
+    if _EVENT_KEY.search(line):
+        return [Noise(text, f"line {number} is a damaged event")]
+    return [Noise(text)]

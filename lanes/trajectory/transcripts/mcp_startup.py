@@ -1,4 +1,4 @@
-"""Recognises the vendors' words for an MCP server that did not start."""
+"""Detects MCP servers that failed to start, or that an agent was never seen to connect to."""
 
 import re
 
@@ -6,23 +6,23 @@ from lanes.trajectory.display_text import shorten
 from lanes.trajectory.transcripts.model import Transcript
 
 _NAMED_FAILURES = (
-    # Codex: as an `error` event, in its log, and for a server that has `required = true`.
+    # Codex has three wordings: for an `error` event, for its log, and for a server that has `required = true`.
     re.compile(r"^\W{,4}MCP (?:client for|server) `([^`]+)` (?:failed to start|timed out)"),
     re.compile(r'\bcodex_\S+ MCP server startup failed \S{,20}server_name\S{,20}"([^"]+)"'),
     re.compile(r"^(?:Error: |\S+ ERROR codex_).{,200}required MCP servers failed to initialize: ([^:]+)"),
-    # Gemini CLI
-    re.compile(r"^(?:\[[\w ]+\] |\W{,4})Error (?:during discovery for|connecting to) (?:MCP )?server '([^']+)'"),
+    # This is the wording of Gemini CLI.    re.compile(r"^(?:\[[\w ]+\] |\W{,4})Error (?:during discovery for|connecting to) (?:MCP )?server '([^']+)'"),
 )
-# Without a terminal, this is all that Gemini CLI says.
+# Without a terminal, Gemini CLI prints only this line, which does not name the server.
 _UNNAMED_FAILURE = re.compile(r"^(?:\[\w+\] )?MCP issues detected\. Run /mcp list")
 
 
 def describe_server_failure(server: str) -> str:
+    """Return the message for an MCP server that failed to start."""
     return f"the MCP server {shorten(server, 100)} failed to start, so the agent did not have its tools"
 
 
 def find_server_failure(line: str) -> str:
-    """Return what went wrong if this line of an agent's output reports a server's failure, else an empty text."""
+    """Return a message if this line of an agent's output reports a failed MCP server, or an empty string."""
     if "MCP" not in line and "server" not in line:
         return ""
     for pattern in _NAMED_FAILURES:
@@ -38,18 +38,19 @@ def unproven_servers(transcript: Transcript) -> dict[str, str]:
     if not transcript.unready_servers:
         return {}
     called = set(transcript.calls.names)
-    return {
-        server: status
-        for server, status in transcript.unready_servers.items()
-        if not any(has_server_prefix(name, server) for name in called)
-    }
+    unproven = {}
+    for server, status in transcript.unready_servers.items():
+        if not any(has_server_prefix(name, server) for name in called):
+            unproven[server] = status
+    return unproven
 
 
 def describe_unproven_server(server: str, status: str) -> str:
+    """Return the message for one entry of `unproven_servers`."""
     return f"the MCP server {server} is {status}, and nothing shows that the agent got its tools"
 
 
 def has_server_prefix(tool: str, server: str) -> bool:
-    """Return whether a name in a rule or a transcript has this MCP server's name before the tool's."""
-    spellings = {server, re.sub(r"[^\w-]", "_", server)}  # Claude Code replaces the other characters
+    """Return whether a tool's name starts with this MCP server's name, in any vendor's spelling."""
+    spellings = {server, re.sub(r"[^\w-]", "_", server)}  # Claude Code replaces other characters by underscores.
     return any(tool.startswith((f"{name}.", f"mcp__{name}__", f"mcp_{name}_")) for name in spellings)

@@ -1,4 +1,4 @@
-"""What every format is read into."""
+"""Defines `Transcript`, the common record of an agent's run into which every format is read."""
 
 import io
 import sys
@@ -10,16 +10,17 @@ from msgspec import Struct, field
 
 from lanes.trajectory.json_values import Json
 
-Status = Literal["ok", "error", "unfinished", "unknown"]  # unknown: the format does not say how a call ended
+Status = Literal["ok", "error", "unfinished", "unknown"]  # "unknown": the format does not record call results.
 Ending = Literal["success", "failure", "incomplete"]
 
 ARGUMENTS_IN_MEMORY = 8 * 1024 * 1024
 
 
 class Calls:
-    """Tool calls, numbered from 0 in order of first appearance.
+    """A transcript's tool calls. A call is identified by its index, counted from 0 in order of first appearance.
 
-    They are kept by column, and their arguments move to disk, so that millions of calls take little memory.
+    To let millions of calls fit in memory, each field is kept in a list of its own, and the arguments move to a
+    temporary file once they pass `ARGUMENTS_IN_MEMORY` bytes.
     """
 
     def __init__(self) -> None:
@@ -36,6 +37,7 @@ class Calls:
         self._store.close()
 
     def add(self, name: str, arguments: Json, status: Status = "unfinished") -> int:
+        """Append a call, and return its index."""
         self.names.append(sys.intern(name))
         self.statuses.append(status)
         self._offsets.append(0)
@@ -45,39 +47,47 @@ class Calls:
         return call
 
     def set_arguments(self, call: int, arguments: Json) -> None:
+        """Store a call's arguments, in place of any that it had."""
         data = msgspec.json.encode(arguments)
         end = self._store.seek(0, io.SEEK_END)
         if end + len(data) > ARGUMENTS_IN_MEMORY and isinstance(self._store, io.BytesIO):
             from tempfile import TemporaryFile
 
-            held, self._store = self._store.getvalue(), TemporaryFile()  # noqa: SIM115
-            self._store.write(held)
-        self._offsets[call], self._sizes[call] = end, self._store.write(data)
+            file = TemporaryFile()  # noqa: SIM115
+            file.write(self._store.getvalue())
+            self._store = file
+        self._offsets[call] = end
+        self._sizes[call] = self._store.write(data)
 
     def arguments(self, call: int) -> Json:
-        """None where they were not recorded, and text where they are not valid JSON."""
+        """Return a call's arguments: None if they were not recorded, and a string if they were not valid JSON."""
         return msgspec.json.decode(self.arguments_json(call))
 
-    def arguments_json(self, call: int, most: int = sys.maxsize) -> bytes:
+    def arguments_json(self, call: int, max_bytes: int = sys.maxsize) -> bytes:
+        """Return a call's arguments as JSON, cut off after `max_bytes`."""
         self._store.seek(self._offsets[call])
-        return self._store.read(min(self._sizes[call], most))
+        return self._store.read(min(self._sizes[call], max_bytes))
 
 
 class Usage(Struct, omit_defaults=True):
-    input_tokens: int = 0  # cached ones included
+    """The tokens and the money that an agent's run used, as far as its transcript says."""
+
+    input_tokens: int = 0  # This includes cached tokens.
     output_tokens: int = 0
     cost_usd: float = 0.0
 
 
 class Transcript(Struct, kw_only=True):
+    """What an agent did in one run, and any signs that this record is incomplete."""
+
     format: str
-    outcome: Ending = "incomplete"  # of the last turn
-    error: str = ""  # why it failed, in the agent's words
+    outcome: Ending = "incomplete"  # How the last turn ended.
+    error: str = ""  # Why the run failed, in the agent's words.
     final_text: str | None = None
     calls: Calls = field(default_factory=Calls)
     usage: Usage = field(default_factory=Usage)
-    gap: str = ""  # the first sign that a call may be missing from `calls`
-    server_failure: str = ""  # the first report that an MCP server did not start
-    unready_servers: dict[str, str] = {}  # the last status of each MCP server that neither connected nor failed
-    noise: int = 0  # lines that are no events
-    unmasked: "Transcript | None" = None  # the same run with its secrets, where masking took any out; never shown
+    gap: str = ""  # The first sign that a call may be missing from `calls`.
+    server_failure: str = ""  # The first report that an MCP server did not start.
+    unready_servers: dict[str, str] = {}  # The last status of each MCP server that neither connected nor failed.
+    noise: int = 0  # The number of lines that are not events.
+    unmasked: "Transcript | None" = None  # The same run with its secrets, if any were masked. Never show this.

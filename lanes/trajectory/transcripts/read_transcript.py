@@ -143,19 +143,19 @@ def _read_events(reader: TranscriptReader, events: Events) -> Transcript:
         elif not reader.read(event):
             _refuse_other_format(reader, event)
             reader.note_unread(event)
-            reader.renderer.other(event)
+            reader.renderer.write_other(event)
         del event  # An event can take 50 MB, so it is freed before the next one is read.
     reader.finish()
     if cut_off:
         reader.end_turn("incomplete")
-    reader.renderer.end()
+    reader.renderer.write_ending()
     return reader.transcript
 
 
 def _note_noise(reader: TranscriptReader, noise: Noise) -> None:
     if noise.text:
         reader.transcript.noise += 1
-        reader.renderer.other(noise.text)
+        reader.renderer.write_other(noise.text)
         reader.note_server_failure(find_server_failure(noise.text))
     reader.note_gap(noise.damage)
 

@@ -1,4 +1,4 @@
-"""A transcript as text for people, written while it is read."""
+"""Renders a transcript as readable text, while the transcript is being read."""
 
 from collections.abc import Callable
 
@@ -7,16 +7,20 @@ from lanes.trajectory.display_text import escape_controls, shorten
 from lanes.trajectory.json_values import Json, content_text, to_text
 from lanes.trajectory.transcripts.model import Calls, Transcript
 
-LONGEST = 2_000  # characters of one call's arguments, of its result or of a line that is not understood
-MAX_SPEECH_LENGTH = 100_000
+MAX_DETAIL_LENGTH = 2_000  # This limits a call's arguments, its result, and an event that is not understood.
+MAX_MESSAGE_LENGTH = 100_000
 
 
-def format_arguments(calls: Calls, call: int, most: int = 200) -> str:
-    data = calls.arguments_json(call, most * 4 + 4)
-    return "(arguments not recorded)" if data == b"null" else shorten(data.decode(errors="ignore"), most)
+def format_arguments(calls: Calls, call: int, max_length: int = 200) -> str:
+    """Return a call's arguments as one line of JSON, shortened to `max_length` characters."""
+    data = calls.arguments_json(call, max_length * 4 + 4)  # A character takes up to four bytes in UTF-8.
+    if data == b"null":
+        return "(arguments not recorded)"
+    return shorten(data.decode(errors="ignore"), max_length)
 
 
 def format_summary(transcript: Transcript) -> str:
+    """Return one line with the transcript's format, number of calls, outcome and usage."""
     usage = transcript.usage
     parts = [transcript.format, count(len(transcript.calls), "call"), transcript.outcome]
     if usage.input_tokens or usage.output_tokens:
@@ -29,35 +33,44 @@ def format_summary(transcript: Transcript) -> str:
 
 
 class TranscriptRenderer:
+    """Writes a labelled entry for each message, call and result. If `write` is None, it writes nothing."""
+
     def __init__(self, transcript: Transcript, write: Callable[[str], object] | None) -> None:
         self._transcript = transcript
         self._write = write
-        # Some formats send a call's arguments in instalments, so a call is held back until something else happens.
-        self._held: int | None = None
+        # Some formats send a call's arguments in several events, so a call is written only when the next entry comes.
+        self._pending_call: int | None = None
 
-    def call(self, call: int) -> None:
-        if call != self._held:
-            self._release()
-            self._held = call
+    def write_call(self, call: int) -> None:
+        """Queue the entry for a call that is new or has new arguments. It is written before the next entry."""
+        if call != self._pending_call:
+            self._write_pending_call()
+            self._pending_call = call
 
-    def result(self, call: int, output: Json) -> None:
+    def write_result(self, call: int, output: Json) -> None:
+        """Write a call's status and output."""
+        if not self._write:
+            return
+        text = ""
+        if output is not None:
+            text = content_text(output) or to_text(output)
+        status = self._transcript.calls.statuses[call]
+        self.write_entry(f"result {call + 1}", f"[{status}] {shorten(text, MAX_DETAIL_LENGTH)}")
+
+    def write_other(self, value: Json) -> None:
+        """Write an event or a line that is not a message, a call or a result."""
         if self._write:
-            text = "" if output is None else content_text(output) or to_text(output)
-            self.write_entry(
-                f"result {call + 1}", f"[{self._transcript.calls.statuses[call]}] {shorten(text, LONGEST)}"
-            )
+            self.write_entry("other", to_text(value), MAX_DETAIL_LENGTH)
 
-    def other(self, value: Json) -> None:
+    def write_entry(self, label: str, text: str, max_length: int = MAX_MESSAGE_LENGTH) -> None:
+        """Write a label and a text, shortened and with control characters escaped."""
+        self._write_pending_call()
         if self._write:
-            self.write_entry("other", to_text(value), LONGEST)
-
-    def write_entry(self, label: str, text: str, most: int = MAX_SPEECH_LENGTH) -> None:
-        self._release()
-        if self._write:
-            body = escape_controls(shorten(text, most).strip()).replace("\n", "\n" + " " * 12)
+            body = escape_controls(shorten(text, max_length).strip()).replace("\n", "\n" + " " * 12)
             self._write(f"{label:<11} {body}\n")
 
-    def end(self) -> None:
+    def write_ending(self) -> None:
+        """Write the transcript's errors and its gap, if any, and then the summary line."""
         transcript = self._transcript
         for label, text in (
             ("error", transcript.error),
@@ -68,8 +81,11 @@ class TranscriptRenderer:
                 self.write_entry(label, text)
         self.write_entry("end", format_summary(transcript))
 
-    def _release(self) -> None:
-        call, self._held = self._held, None
+    def _write_pending_call(self) -> None:
+        call = self._pending_call
+        self._pending_call = None
         if call is not None and self._write:
             calls = self._transcript.calls
-            self.write_entry(f"call {call + 1}", f"{calls.names[call]} {format_arguments(calls, call, LONGEST)}")
+            self.write_entry(
+                f"call {call + 1}", f"{calls.names[call]} {format_arguments(calls, call, MAX_DETAIL_LENGTH)}"
+            )

@@ -30,31 +30,34 @@ def launches_subagent(name: str, arguments: Json) -> bool:
     name = _SERVER_PREFIX.sub("", name)
     if name in _LAUNCHERS or name.lower().replace("_", "").endswith("subagent"):
         return True
-    has_common_name = name.lower() in ("agent", "task", "codex", "codex-reply")  # the last two: `codex mcp-server`
+    # Ordinary tools may have these names too, so the arguments decide. `codex mcp-server` offers the last two.
+    has_common_name = name.lower() in ("agent", "task", "codex", "codex-reply")
     if not isinstance(arguments, dict):
         return has_common_name
     return "subagent_type" in arguments or (has_common_name and "prompt" in arguments)
 
 
 class Subagent(Struct):
-    launcher: int | None = None  # the call that started it
-    started: bool = False  # the transcript says that it ran
-    in_background: bool = False  # it may outlive its launcher's result
-    ended: bool = False
-    is_relayed: bool = False  # the transcript passes on what it does
-    shown_calls: int = 0
-    reported_calls: int | None = None  # its own count
+    """What a transcript has revealed so far about one sub-agent."""
 
-    def report(self, calls: Json) -> None:
+    launcher: int | None = None  # The index of the call that started the sub-agent.
+    started: bool = False  # Whether the transcript says that the sub-agent ran.
+    in_background: bool = False  # Whether it may go on after the call that started it has returned.
+    ended: bool = False
+    is_relayed: bool = False  # Whether the transcript includes the sub-agent's own events.
+    shown_calls: int = 0  # How many of its calls the transcript shows.
+    reported_calls: int | None = None  # How many calls the sub-agent says that it made.
+
+    def note_reported_calls(self, calls: Json) -> None:
+        """Record the sub-agent's own count of its calls, if `calls` is a number. The highest count is kept."""
         if isinstance(calls, int):
             self.reported_calls = max(calls, self.reported_calls or 0)
 
     def gap(self) -> str:
-        """Return why some of its calls may be missing, or an empty text."""
-        if self.reported_calls is None:
-            if not self.is_relayed:
-                return HIDDEN_SUBAGENT
-        elif self.reported_calls > self.shown_calls:
+        """Return why some of the sub-agent's calls may be missing from the transcript, or an empty string."""
+        if self.reported_calls is None and not self.is_relayed:
+            return HIDDEN_SUBAGENT
+        if self.reported_calls is not None and self.reported_calls > self.shown_calls:
             reported = count(self.reported_calls, "call")
             return f"a sub-agent reports {reported}, but the transcript shows {self.shown_calls:,}"
         if self.in_background and not self.ended:
@@ -63,17 +66,24 @@ class Subagent(Struct):
 
 
 class Subagents:
-    """The sub-agents of one transcript. Each may have several ids: its launcher's, its task's and its own."""
+    """The sub-agents of one transcript, which can be looked up by any of their ids.
+
+    A vendor may refer to a sub-agent by its own id, by its task's id, or by the id of the call that started it.
+    """
 
     def __init__(self) -> None:
         self.all: list[Subagent] = []
         self._by_id: dict[str, Subagent] = {}
 
     def find(self, *ids: Json) -> Subagent | None:
-        return next((self._by_id[id] for id in map(as_text, ids) if id in self._by_id), None)
+        """Return the sub-agent that has one of these ids, or None."""
+        for id in map(as_text, ids):
+            if id in self._by_id:
+                return self._by_id[id]
+        return None
 
     def find_or_add(self, *ids: Json) -> Subagent:
-        """Return the sub-agent that has one of these ids. From now on it has all of them."""
+        """Return the sub-agent that has one of these ids, or a new one, and register the other ids for it."""
         subagent = self.find(*ids)
         if subagent is None:
             subagent = Subagent()

@@ -1,1 +1,1 @@
-"""One reader for each transcript format."""
+"""Holds one reader for each built-in transcript format."""

@@ -1,4 +1,4 @@
-"""The Agent Client Protocol: JSON-RPC lines, of one direction or of both."""
+"""Reads transcripts of the Agent Client Protocol (ACP)."""
 
 import re
 from collections.abc import Callable
@@ -8,15 +8,18 @@ from lanes.trajectory.transcripts.formats.base import TranscriptReader
 from lanes.trajectory.transcripts.mcp_startup import describe_server_failure
 from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
 
-UNREMARKABLE = ("agent_thought_chunk", "usage_update", "available_commands_update", "config_option_update")
+IGNORED_UPDATES = ("agent_thought_chunk", "usage_update", "available_commands_update", "config_option_update")
 OPENING_METHODS = ("initialize", "session/new", "session/load", "session/resume", "session/prompt")
-ACTIONS = ("fs/write_text_file", "terminal/create", "mcp/message")  # what an agent has its client do
+CLIENT_ACTIONS = ("fs/write_text_file", "terminal/create", "mcp/message")  # The agent asks its client to do these.
 KINDS_WITH_ARGUMENTS = ("read", "edit", "delete", "move", "search", "execute", "fetch")
 
-_SERVER_STARTUP = re.compile(r"mcp__(.+)__startup")  # the title of the call as which codex-acp reports a failure
+# codex-acp reports an MCP server that did not start as a failed call with this title.
+_SERVER_STARTUP = re.compile(r"mcp__(.+)__startup")
 
 
 class Acp(TranscriptReader):
+    """Reads the JSON-RPC messages that an agent sent to its client, with or without those that the client sent."""
+
     format = "acp"
     shows_subagents = True
 
@@ -26,7 +29,7 @@ class Acp(TranscriptReader):
         self._prompt_id: Json = None
         self._saw_start = False
         self._open_calls: set[int] = set()
-        self._need_arguments: set[int] = set()  # calls for which `{}` can only be a placeholder
+        self._need_arguments: set[int] = set()  # For these calls, `{}` means that no arguments were recorded.
         self._subagents = Subagents()
 
     @staticmethod
@@ -40,29 +43,26 @@ class Acp(TranscriptReader):
         match event.get("method"):
             case "session/update":
                 return self._read_update(as_object(dig(event, "params", "update")), dig(event, "params", "sessionId"))
-            case method if method in ACTIONS:
-                acts = method != "mcp/message" or dig(event, "params", "method") == "tools/call"
-                if acts and not self._open_calls:
+            case method if method in CLIENT_ACTIONS:
+                is_action = method != "mcp/message" or dig(event, "params", "method") == "tools/call"
+                if is_action and not self._open_calls:
                     self.note_gap(f"the agent sent {method} outside any call that it shows")
-                self.renderer.other(event)
+                self.renderer.write_other(event)
             case "session/prompt":
                 self.add_prompt(content_text(dig(event, "params", "prompt")))
-                self.transcript.final_text, self._cancelled, self._prompt_id = None, False, event.get("id")
+                self.transcript.final_text = None
+                self._cancelled = False
+                self._prompt_id = event.get("id")
             case "session/cancel":
                 self._cancelled = True
                 return False
             case "session/request_permission":
                 self._read_call(as_object(dig(event, "params", "toolCall")))
-            case None if reason := as_text(dig(event, "result", "stopReason")):
-                usage = dig(event, "result", "usage")
-                self.count_tokens(usage, ("inputTokens", "cachedReadTokens", "cachedWriteTokens"), "outputTokens")
-                if self._cancelled or reason == "cancelled":
-                    self.end_turn("incomplete")
-                else:
-                    self.end_turn("success" if reason == "end_turn" else "failure", reason)
-                self._cancelled = False
+            case None if as_text(result.get("stopReason")):
+                self._read_prompt_result(result)
             case None if "error" in event and self._prompt_id is not None and event.get("id") == self._prompt_id:
-                # Each direction numbers its own requests, so this may answer another one. A later stop reason wins.
+                # The agent and the client number their requests separately, so this error may answer a request other
+                # than the prompt. If so, the prompt's own result follows and replaces this outcome.
                 self.end_turn("failure", as_text(dig(event, "error", "message")))
             case _:
                 return False
@@ -76,7 +76,20 @@ class Acp(TranscriptReader):
         for subagent in self._subagents.all:
             self.note_gap(subagent.gap())
 
+    def _read_prompt_result(self, result: Object) -> None:
+        """End the turn with the stop reason and the usage in the response to `session/prompt`."""
+        self.count_tokens(result.get("usage"), ("inputTokens", "cachedReadTokens", "cachedWriteTokens"), "outputTokens")
+        reason = result["stopReason"]
+        if self._cancelled or reason == "cancelled":
+            self.end_turn("incomplete")
+        elif reason == "end_turn":
+            self.end_turn("success")
+        else:
+            self.end_turn("failure", reason)
+        self._cancelled = False
+
     def _read_update(self, update: Object, session: Json) -> bool:
+        """Read a `session/update`, and return False if it should be shown as an event that was not understood."""
         kind = update.get("sessionUpdate")
         if session and not self._saw_start:
             self.note_gap("its start is missing: an update comes before the session or any prompt does")
@@ -86,24 +99,28 @@ class Acp(TranscriptReader):
         if subagent := self._subagents.find(session):
             subagent.is_relayed |= kind in ("agent_message_chunk", "tool_call")
             if kind == "agent_message_chunk":
-                return False  # It is not the main agent's text.
+                return False  # A sub-agent's message must not become the final text.
         if kind == "agent_message_chunk":
             self.transcript.outcome = "incomplete"
             self.add_text_chunk(as_text(dig(update, "content", "text")))
         elif kind in ("tool_call", "tool_call_update"):
             self._read_call(update)
         else:
-            return kind in UNREMARKABLE
+            return kind in IGNORED_UPDATES
         return True
 
     def _read_call(self, update: Object) -> None:
-        id, status, arguments = update.get("toolCallId"), update.get("status"), update.get("rawInput")
+        """Add or update the call that an update or a permission request describes."""
+        id = update.get("toolCallId")
+        status = update.get("status")
+        arguments = update.get("rawInput")
         startup = _SERVER_STARTUP.fullmatch(as_text(update.get("title")))
         if startup and as_text(id).startswith("mcp_startup.") and status == "failed":
             self.note_server_failure(describe_server_failure(startup[1]))
             return
         calls_before = len(self.calls)
-        call, opens = self.find_call(id), update.get("sessionUpdate") == "tool_call"
+        call = self.find_call(id)
+        opens = update.get("sessionUpdate") == "tool_call"
         if call is None or (
             opens and (self.calls.statuses[call] != "unfinished" or self.has_other_arguments(call, arguments))
         ):
@@ -120,17 +137,28 @@ class Acp(TranscriptReader):
                 call, "ok" if status == "completed" else "error", first_present(update, "rawOutput", "content")
             )
 
+    def _is_id_reused(self, call: int, arguments: Json) -> bool:
+        """Return whether a `tool_call` that has the id of this earlier call must be a different call."""
+        return self.calls.statuses[call] != "unfinished" or self.has_other_arguments(call, arguments)
+
     def _follow_subagents(self, update: Object, call: int, is_new: bool) -> None:
-        """Note a call that starts a sub-agent, or that one makes. Only Claude's adapter marks the latter."""
-        id, details = update.get("toolCallId"), as_object(dig(update, "_meta", "claudeCode"))
+        """Track a call that starts a sub-agent, or that a sub-agent makes.
+
+        Only Claude Code's adapter marks the calls that a sub-agent makes.
+        """
+        id = update.get("toolCallId")
+        details = as_object(dig(update, "_meta", "claudeCode"))
         name = as_text(details.get("toolName")) or self.calls.names[call]
         arguments = self.calls.arguments(call)
+        # Empty arguments are usually a placeholder that a later update fills in. If the call has ended, or the adapter
+        # gives the tool's real name, the name alone decides whether the call starts a sub-agent.
         if not arguments and (details or update.get("status") in ("completed", "failed")):
-            arguments = None  # The name must decide. Otherwise `{}` is a placeholder, and a later update decides.
-        if name.startswith("Delegating to agent") or launches_subagent(name, arguments):  # the first is Gemini's title
+            arguments = None
+        is_gemini_delegation = name.startswith("Delegating to agent")
+        if is_gemini_delegation or launches_subagent(name, arguments):
             self._subagents.find_or_add(id)
         if subagent := self._subagents.find(id):
-            subagent.report(dig(details, "toolResponse", "totalToolUseCount"))
+            subagent.note_reported_calls(dig(details, "toolResponse", "totalToolUseCount"))
             subagent.in_background |= dig(details, "toolResponse", "isAsync") is True
         if is_new and details.get("parentToolUseId"):
             parent = self._subagents.find_or_add(details["parentToolUseId"])

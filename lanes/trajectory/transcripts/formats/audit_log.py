@@ -1,10 +1,12 @@
-"""mcp-assert's audit log: one call a line, and nothing else."""
+"""Reads the audit logs of mcp-assert."""
 
 from lanes.trajectory.json_values import Object
 from lanes.trajectory.transcripts.formats.base import TranscriptReader
 
 
 class AuditLog(TranscriptReader):
+    """Reads a file that lists one call on each line, and records neither results nor how the run ended."""
+
     format = "audit-log"
 
     @staticmethod
@@ -15,6 +17,7 @@ class AuditLog(TranscriptReader):
     def read(self, event: Object) -> bool:
         if "tool" not in event:
             return False
-        self.calls.statuses[self.add_call(None, event["tool"], event.get("args"))] = "unknown"
+        call = self.add_call(None, event["tool"], event.get("args"))
+        self.calls.statuses[call] = "unknown"
         self.end_turn("success")
         return True

@@ -1,4 +1,4 @@
-"""What the readers of all formats share."""
+"""Defines `TranscriptReader`, the base class of the reader of every transcript format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,14 +11,24 @@ from lanes.trajectory.transcripts.render_text import TranscriptRenderer
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
 from lanes.trajectory.transcripts.unrecognised_calls import mentioned_calls
 
-REMEMBERED_IDS = 50_000  # of finished calls
+REMEMBERED_IDS = 50_000  # To limit memory, a finished call's id may be forgotten after this many later calls.
 TURN_WITHOUT_END = "a turn starts before the one before it has ended, so the end of that one is missing"
 
 
 class TranscriptReader(ABC):
+    """Builds a `Transcript` from the events of one format.
+
+    A subclass sets `format` and implements `recognises` and `read`. Its `read` reports what an event means by calling
+    `add_prompt`, `add_agent_text`, `add_call`, `add_result` and `end_turn`. It calls `note_gap` whenever a call may be
+    missing, because a rule that forbids that call must not pass.
+    """
+
     format: ClassVar[str]
-    shows_subagents: ClassVar[bool] = False  # If it can, the reader itself checks that it does.
-    shows_inside_servers: ClassVar[bool] = False  # It can also show a sub-agent that an MCP server runs.
+    # Whether the format can show the calls of sub-agents. If so, the subclass must check that a transcript does.
+    # If not, any call that starts a sub-agent is a gap.
+    shows_subagents: ClassVar[bool] = False
+    # Whether the format can also show the calls of a sub-agent that runs inside an MCP server.
+    shows_inside_servers: ClassVar[bool] = False
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self.transcript = Transcript(format=self.format)
@@ -26,27 +36,33 @@ class TranscriptReader(ABC):
         self.renderer = TranscriptRenderer(self.transcript, write)
         self.ids: dict[str, int] = {}
         self._chunks: list[str] = []
-        self._mentioned_only: dict[str, str] = {}  # the gap for each id that an unread event has, until its call comes
+        # For each call id that only unread events mention, the gap to report unless that call appears later.
+        self._pending_gaps: dict[str, str] = {}
 
     @staticmethod
     @abstractmethod
     def recognises(event: Object) -> bool:
-        """Whether only this format has such an event."""
+        """Return whether this event identifies the format, because no other format has such an event."""
 
     @abstractmethod
     def read(self, event: Object) -> bool:
-        """Returns whether it knows this kind of event."""
+        """Process one event, and return whether the reader understood it.
+
+        An event that was not understood is shown in the transcript's text, and counts as a gap if it looks like a call.
+        """
 
     def finish(self) -> None:
-        """Called after the last event."""
+        """Complete the transcript after the last event. A subclass that overrides this must call it."""
         self.flush_text_chunks()
-        for gap in self._mentioned_only.values():
+        for gap in self._pending_gaps.values():
             self.note_gap(gap)
 
     def find_call(self, id: Json) -> int | None:
+        """Return the index of the latest call that has this id in the transcript, or None."""
         return self.ids.get(to_text(id))
 
     def add_call(self, id: Json, name: Json, arguments: Json) -> int:
+        """Add a new, unfinished call, and return its index. `id` and `arguments` are None if not recorded."""
         self.flush_text_chunks()
         self.transcript.outcome = "incomplete"
         if not as_text(name):
@@ -54,16 +70,19 @@ class TranscriptReader(ABC):
         call = self.calls.add(as_text(name) or "(unnamed)", arguments)
         if id is not None:
             self.ids[to_text(id)] = call
-            self._mentioned_only.pop(to_text(id), None)
+            self._pending_gaps.pop(to_text(id), None)
         self._check_for_subagent(call, arguments)
         if call and call % REMEMBERED_IDS == 0:
-            recent, statuses = call - REMEMBERED_IDS, self.calls.statuses
-            self.ids = {key: old for key, old in self.ids.items() if old > recent or statuses[old] == "unfinished"}
-        self.renderer.call(call)
+            self._forget_ids_up_to(call - REMEMBERED_IDS)
+        self.renderer.write_call(call)
         return call
 
     def merge_call(self, id: Json, name: Json, arguments: Json, opens: bool) -> int:
-        """For formats that mention one call several times. An id that comes back for another call starts a new one."""
+        """Add a call, or update it if an earlier event has mentioned it, and return its index.
+
+        `opens` says that the event announces a call's start. An id that is reused for another tool, or with conflicting
+        arguments, starts a new call.
+        """
         call = self.find_call(id)
         if call is None or self.calls.names[call] != name or (opens and self.has_other_arguments(call, arguments)):
             return self.add_call(id, name, arguments)
@@ -73,49 +92,63 @@ class TranscriptReader(ABC):
         return call
 
     def has_other_arguments(self, call: int, arguments: Json) -> bool:
-        """Some gateways give parallel calls one id. The second must not overwrite the arguments of the first."""
-        return bool(arguments and (known := self.calls.arguments(call)) and known != arguments)
+        """Return whether the call already has arguments that differ from these, and neither are empty.
+
+        Some gateways give parallel calls the same id, and the second call must not overwrite the first one's arguments.
+        """
+        if not arguments:
+            return False
+        known = self.calls.arguments(call)
+        return bool(known) and known != arguments
 
     def update_arguments(self, call: int, arguments: Json) -> None:
+        """Replace a call's arguments. Empty arguments do not replace any that are already recorded."""
         known = self.calls.arguments(call)
         if arguments is not None and arguments != known and (arguments or known is None):
             self.calls.set_arguments(call, arguments)
             self._check_for_subagent(call, arguments)
-            self.renderer.call(call)
+            self.renderer.write_call(call)
 
     def add_result(self, call: int | None, status: Status, output: Json) -> None:
+        """Record how a call ended. If `call` is None, the result has no known call, which is a gap."""
         if call is None:
             self.note_gap("it has a result of a call that it does not show")
         else:
             self.calls.statuses[call] = status
-            self.renderer.result(call, output)
+            self.renderer.write_result(call, output)
 
     def add_prompt(self, text: str) -> None:
+        """Record a message from the user, which may be empty. The run is unfinished until `end_turn`."""
         self.flush_text_chunks()
         self.transcript.outcome = "incomplete"
         if text.strip():
             self.renderer.write_entry("user", text)
 
     def add_agent_text(self, text: str) -> None:
+        """Record a message from the agent. The last one that is not blank is the final text."""
         if text := text.strip():
             self.transcript.final_text = text
             self.renderer.write_entry("agent", text)
 
     def add_text_chunk(self, text: str) -> None:
+        """Buffer a fragment of a message that the agent streams."""
         self._chunks.append(text)
 
     def flush_text_chunks(self) -> None:
+        """Record the buffered fragments, if there are any, as one message from the agent."""
         if self._chunks:
             self.add_agent_text("".join(self._chunks))
             self._chunks.clear()
 
     def end_turn(self, outcome: Ending, error: str = "") -> None:
+        """Record how the agent's turn ended. `error` is kept only if the outcome is a failure."""
         self.flush_text_chunks()
         self.transcript.outcome = outcome
         self.transcript.error = error if outcome == "failure" else ""
 
-    def note_gap(self, sign: str) -> None:
-        self.transcript.gap = self.transcript.gap or sign
+    def note_gap(self, reason: str) -> None:
+        """Record a reason why calls may be missing. Only the first reason that is not empty is kept."""
+        self.transcript.gap = self.transcript.gap or reason
 
     def note_unread(self, value: Json) -> None:
         """Note a gap if `value`, which the reader skips, may hold a call that the transcript does not show."""
@@ -125,20 +158,30 @@ class TranscriptReader(ABC):
                 if id is None:
                     self.note_gap(gap)
                     return
-                self._mentioned_only.setdefault(to_text(id), gap)
+                self._pending_gaps.setdefault(to_text(id), gap)
 
     def note_server_failure(self, failure: str) -> None:
+        """Record that an MCP server failed to start. Only the first message that is not empty is kept."""
         self.transcript.server_failure = self.transcript.server_failure or failure
 
     def _check_for_subagent(self, call: int, arguments: Json) -> None:
+        """Note a gap if the call starts a sub-agent whose calls this format cannot show."""
         name = self.calls.names[call]
-        is_out_of_sight = not self.shows_subagents or (name.startswith("mcp__") and not self.shows_inside_servers)
-        if is_out_of_sight and launches_subagent(name, arguments):
+        would_be_hidden = not self.shows_subagents or (name.startswith("mcp__") and not self.shows_inside_servers)
+        if would_be_hidden and launches_subagent(name, arguments):
             self.note_gap(HIDDEN_SUBAGENT)
 
-    def count_tokens(self, usage: Json, read: tuple[str, ...], written: str) -> None:
-        def tokens(key: str) -> int:
-            return number if isinstance(number := dig(usage, key), int) else 0
+    def _forget_ids_up_to(self, last_call: int) -> None:
+        """Forget the ids of the finished calls whose index is at most `last_call`."""
+        statuses = self.calls.statuses
+        self.ids = {id: call for id, call in self.ids.items() if call > last_call or statuses[call] == "unfinished"}
 
-        self.transcript.usage.input_tokens += sum(map(tokens, read))
-        self.transcript.usage.output_tokens += tokens(written)
+    def count_tokens(self, usage: Json, input_keys: tuple[str, ...], output_key: str) -> None:
+        """Add the token counts under these keys of `usage` to the transcript's totals."""
+
+        def tokens(key: str) -> int:
+            number = dig(usage, key)
+            return number if isinstance(number, int) else 0
+
+        self.transcript.usage.input_tokens += sum(map(tokens, input_keys))
+        self.transcript.usage.output_tokens += tokens(output_key)

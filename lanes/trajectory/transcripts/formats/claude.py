@@ -1,4 +1,4 @@
-"""Claude Code's `--output-format stream-json`, and the messages that it shares with the session files."""
+"""Reads Claude Code's `--output-format stream-json`, and the message format that its session files share."""
 
 import re
 from collections.abc import Callable
@@ -21,29 +21,33 @@ from lanes.trajectory.transcripts.subagents import Subagents
 CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
 PLAIN_BLOCKS = ("text", "thinking", "redacted_thinking", "image", "document")
 INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-LAUNCHERS = ("Agent", "Task", "Workflow")
-MAX_OPEN_MESSAGES = 1_000  # whose usage may still change
+SUBAGENT_TOOLS = ("Agent", "Task", "Workflow")
+MAX_OPEN_MESSAGES = 1_000  # The usage of this many recent messages can still be updated.
 
-_AGENT_TASK = re.compile("agent|teammate|workflow")  # other tasks are commands that run in the background
-# How Claude Code words a launch that it refused. After any other error, the sub-agent may have been at work.
+_AGENT_TASK = re.compile("agent|teammate|workflow")  # Other types of task are background commands.
+# Claude Code gives these errors when it refuses to start a sub-agent. After any other, the sub-agent may have run.
 _REFUSED_LAUNCH = re.compile(
     r"<tool_use_error>(InputValidationError|Error: No such tool|Sibling tool call)|PreToolUse:\w+ hook "
     r"|Agent type '.*' (not found|has been denied)|Permission to use |Claude requested permissions "
 )
-_PROJECT_SOURCES = ("project", "local", "dynamic")  # of MCP servers: `.mcp.json`, `claude mcp add`, `--mcp-config`
+# These are the `source` of an MCP server that comes from `.mcp.json`, `claude mcp add` and `--mcp-config`.
+_PROJECT_SOURCES = ("project", "local", "dynamic")
 
 
-class Messages(TranscriptReader):
+class ClaudeMessageReader(TranscriptReader):
+    """The base of the readers whose events hold messages in the form of Anthropic's Messages API."""
+
     shows_subagents = True
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
         self.subagents = Subagents()
-        self.refused_launches: set[int] = set()  # calls that started no sub-agent
-        self._required_servers: set[str] = set()  # no absence is proven while one of these is pending
-        self.message_usage: dict[str, Object] = {}  # by message id; not yet in the transcript's total
+        self.refused_launches: set[int] = set()  # The calls that were refused, and so started no sub-agent.
+        self._required_servers: set[str] = set()  # It is a gap if one of these servers stays pending.
+        self.message_usage: dict[str, Object] = {}  # The usage that is not yet in the total, by message id.
 
     def read_message(self, role: str, event: Object, subagent: bool) -> None:
+        """Read a message's results, text, calls and usage. `subagent` says that a sub-agent's turn holds it."""
         message = as_object(event.get("message"))
         content = message.get("content")
         blocks = objects(content)
@@ -67,7 +71,7 @@ class Messages(TranscriptReader):
                 self.read_call_block(block, block.get("input"))
             elif kind == "tool_result" or kind in PLAIN_BLOCKS:
                 continue
-            elif kind.endswith("_tool_result"):  # of a tool that the service itself ran
+            elif kind.endswith("_tool_result"):  # This is the result of a tool that the API itself ran.
                 self.read_result_block(block)
             else:
                 self.note_unread(block)
@@ -75,17 +79,20 @@ class Messages(TranscriptReader):
             self.note_usage(message.get("id"), message["usage"])
 
     def read_call_block(self, block: Object, arguments: Json) -> int:
+        """Add or update the call in a content block, and return its index."""
         return self.merge_call(block.get("id"), block.get("name"), arguments, opens=True)
 
     def read_result_block(self, block: Object) -> None:
+        """Record a call's result, and note if it says that a sub-agent was refused."""
         call = self.find_call(block.get("tool_use_id"))
         self.add_result(call, "error" if block.get("is_error") else "ok", block.get("content"))
-        if call is None or self.calls.names[call] not in LAUNCHERS:
+        if call is None or self.calls.names[call] not in SUBAGENT_TOOLS:
             return
         if block.get("is_error") and _REFUSED_LAUNCH.match(content_text(block.get("content"))):
             self.refused_launches.add(call)
 
     def note_server(self, name: str, status: str, is_required: bool = True) -> None:
+        """Record the status of an MCP server. A required server that stays pending is a gap."""
         # The connectors of the user's account are offered in every run, and often lack a login.
         is_connector = name.startswith("claude.ai ")
         if is_required and not is_connector:
@@ -98,14 +105,21 @@ class Messages(TranscriptReader):
             self.transcript.unready_servers[name] = status
 
     def note_usage(self, message_id: Json, usage: Json) -> None:
-        """Remember a message's usage. A message is written again as it streams, and later copies count more."""
+        """Record a message's token usage.
+
+        Claude Code writes a message several times as it streams, so the highest counts for each message id are kept.
+        """
         if not isinstance(usage, dict):
             return
         known = self.message_usage.setdefault(to_text(message_id), {})
         for key in (*INPUT_TOKENS, "output_tokens"):
-            if isinstance(tokens := usage.get(key), int):
-                # Without an id, no message can be told to be a copy of another.
-                known[key] = known.get(key, 0) + tokens if message_id is None else max(known.get(key, 0), tokens)
+            tokens = usage.get(key)
+            if not isinstance(tokens, int):
+                continue
+            if message_id is None:  # Without an id, a repeated message cannot be recognised, so every one counts.
+                known[key] = known.get(key, 0) + tokens
+            else:
+                known[key] = max(known.get(key, 0), tokens)
         if len(self.message_usage) > MAX_OPEN_MESSAGES:
             oldest = next(iter(self.message_usage))
             self.count_tokens(self.message_usage.pop(oldest), INPUT_TOKENS, "output_tokens")
@@ -119,17 +133,19 @@ class Messages(TranscriptReader):
                 self.note_gap(describe_unproven_server(server, status))
 
 
-class ClaudeStream(Messages):
+class ClaudeStream(ClaudeMessageReader):
+    """Reads the events that `claude -p --output-format stream-json` prints."""
+
     format = "claude-stream"
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
         self._saw_start = False
         self._tokens_of_closed_turns = (0, 0)
-        # With `--include-partial-messages`. The main agent and each sub-agent stream one message at a time.
-        self._streaming_message: dict[str, Json] = {}  # its id, by agent
-        self._streaming_call: dict[tuple[str, str], int] = {}  # by agent and index of the block
-        self._argument_deltas: dict[int, list[str]] = {}  # by call
+        # These serve `--include-partial-messages`, with which each agent or sub-agent streams one message at a time.
+        self._streaming_message: dict[str, Json] = {}  # The id of each agent's current message.
+        self._streaming_call: dict[tuple[str, str], int] = {}  # The call for each agent and block index.
+        self._argument_deltas: dict[int, list[str]] = {}  # The fragments of each call's arguments.
 
     @staticmethod
     def recognises(event: Object) -> bool:
@@ -139,7 +155,7 @@ class ClaudeStream(Messages):
 
     @staticmethod
     def is_init_event(event: Object) -> bool:
-        """Cursor starts in the same way."""
+        """Return whether this is the `init` event that starts a stream. Cursor's streams have one too."""
         return event.get("type") == "system" and event.get("subtype") == "init"
 
     def read(self, event: Object) -> bool:
@@ -158,7 +174,7 @@ class ClaudeStream(Messages):
                 if launcher_id:
                     self._note_subagent_activity(event, calls_before)
             case "result":
-                # A vendor's program names its session, and always prints `init`. One that imitates it may do neither.
+                # A vendor's CLI always prints `init` and a session id. A script that imitates the format may omit both.
                 if "session_id" in event and not self._saw_start:
                     self.note_gap("its start is missing: it has no 'init' event")
                 self._read_denials(event.get("permission_denials"))
@@ -171,7 +187,7 @@ class ClaudeStream(Messages):
                 self.add_prompt("")
             case "system" if as_text(event.get("subtype")).startswith("task_"):
                 self._read_task(event)
-                return False  # so that the decoded text shows it
+                return False  # This makes the transcript's text show the event.
             case "system":
                 return event.get("subtype") == "thinking_tokens"
             case _:
@@ -188,7 +204,7 @@ class ClaudeStream(Messages):
 
     def read_call_block(self, block: Object, arguments: Json) -> int:
         call = super().read_call_block(block, arguments)
-        if block.get("name") in LAUNCHERS:
+        if block.get("name") in SUBAGENT_TOOLS:
             subagent = self.subagents.find_or_add(block.get("id"))
             subagent.launcher = call
             subagent.in_background |= dig(arguments, "run_in_background") is True
@@ -200,37 +216,44 @@ class ClaudeStream(Messages):
         super().read_result_block(block)
 
     def read_result(self, event: Object) -> None:
+        """Read the `result` event, which ends a turn and gives its final text, usage and cost."""
         text = as_text(event.get("result")).strip()
         if text != self.transcript.final_text:
             self.add_agent_text(text)
         self.count_turn(event.get("usage"), INPUT_TOKENS, "output_tokens")
         if isinstance(cost := event.get("total_cost_usd"), float):
             self.transcript.usage.cost_usd = cost
-        self.close_on(event)
+        self.end_turn_from(event)
 
-    def count_turn(self, usage: Json, read: tuple[str, ...], written: str) -> None:
-        """Count a turn's own total in place of its messages, which are written before their usage is known."""
+    def count_turn(self, usage: Json, input_keys: tuple[str, ...], output_key: str) -> None:
+        """Count the tokens that a turn reports at its end, in place of those of its messages.
+
+        The messages' own counts are too low, because they are printed before their usage is known.
+        """
         if not usage:
             return
         total = self.transcript.usage
         total.input_tokens, total.output_tokens = self._tokens_of_closed_turns
         self.message_usage.clear()
-        self.count_tokens(usage, read, written)
+        self.count_tokens(usage, input_keys, output_key)
         self._tokens_of_closed_turns = total.input_tokens, total.output_tokens
 
-    def close_on(self, result: Object) -> None:
-        # Without credentials the subtype is still "success".
+    def end_turn_from(self, result: Object) -> None:
+        """End the turn with the outcome that a `result` event gives."""
+        # If Claude Code has no credentials, the subtype is still "success", and only `is_error` shows the failure.
         succeeded = result.get("subtype") == "success" and not result.get("is_error")
         error = as_text(result.get("result")) or as_text(result.get("subtype"))
         self.end_turn("success" if succeeded else "failure", error)
 
     def _read_denials(self, denials: Json) -> None:
+        """Record the calls that were denied permission. A denial of an unknown call is a gap."""
         self.note_unread(denials)
         for denial in objects(denials):
             if (call := self.find_call(denial.get("tool_use_id"))) is not None:
                 self.refused_launches.add(call)
 
     def _read_partial_message(self, event: Object, agent: str) -> None:
+        """Read one streaming event of the API. `agent` is a sub-agent's id, or empty for the main agent."""
         position = agent, to_text(event.get("index"))
         if block := as_object(event.get("content_block")):
             self._streaming_call.pop(position, None)
@@ -254,25 +277,27 @@ class ClaudeStream(Messages):
             self.note_unread(event)
 
     def _join_deltas(self, call: int) -> None:
-        """Take a call's arguments from its deltas, unless a whole message has given them."""
+        """Assemble a call's arguments from their fragments, unless a complete message has supplied them."""
         text = "".join(self._argument_deltas.pop(call, ()))
         if text.strip() and not self.calls.arguments(call):
             self.update_arguments(call, parse_if_json(text))
 
     def _note_subagent_activity(self, event: Object, calls_before: int) -> None:
+        """Credit a sub-agent with this event, and with the calls added since there were `calls_before`."""
         subagent = self.subagents.find_or_add(event["parent_tool_use_id"], event.get("agent_id"))
         subagent.started = True
         subagent.shown_calls += len(self.calls) - calls_before
-        subagent.is_relayed |= event["type"] != "user"  # its prompt may be shown although its work is not
+        subagent.is_relayed |= event["type"] != "user"  # A stream may show the prompt but not the work.
 
     def _read_task(self, event: Object) -> None:
+        """Update a sub-agent's state from a `task_*` event. Other kinds of task are ignored."""
         ids = event.get("tool_use_id"), event.get("task_id")
         reported_calls = dig(event, "usage", "tool_uses")
         if not (reported_calls or _AGENT_TASK.search(as_text(event.get("task_type"))) or self.subagents.find(*ids)):
             return
         subagent = self.subagents.find_or_add(*ids)
         subagent.started = True
-        subagent.report(reported_calls)
+        subagent.note_reported_calls(reported_calls)
         if event["subtype"] == "task_started":
             subagent.ended = False
         if event.get("is_backgrounded") or dig(event, "patch", "is_backgrounded"):
@@ -281,21 +306,26 @@ class ClaudeStream(Messages):
             subagent.ended = True
 
     def _read_launch_result(self, event: Object) -> None:
+        """Update a sub-agent's state from the result of the call that started it."""
         result = as_object(event.get("tool_use_result"))
         if not is_launch_result(result):
             return
         launcher_ids = [block.get("tool_use_id") for block in objects(dig(event, "message", "content"))]
         subagent = self.subagents.find_or_add(*launcher_ids[:1], result.get("agentId"))
         subagent.started = True
-        subagent.report(result.get("totalToolUseCount"))
+        subagent.note_reported_calls(result.get("totalToolUseCount"))
         subagent.in_background |= bool(result.get("isAsync"))
         subagent.ended |= result.get("status") == "completed"
 
 
 def call_blocks(content: Json) -> list[Object]:
+    """Return the blocks of a message's content that are tool calls."""
     return [block for block in objects(content) if block.get("type") in CALL_BLOCKS]
 
 
 def is_launch_result(result: Object) -> bool:
-    """Return whether these details of a call's result are about a sub-agent, which a skill can start too."""
+    """Return whether the details of a call's result describe a sub-agent.
+
+    The tool's name is not enough to tell, because a skill can start a sub-agent too.
+    """
     return "totalToolUseCount" in result or result.get("status") in ("async_launched", "forked")

@@ -1,4 +1,4 @@
-"""`codex exec --json`."""
+"""Reads the transcripts of Codex."""
 
 import re
 
@@ -14,6 +14,8 @@ _LOST_EVENTS = re.compile(r"lagged; dropped \d+")
 
 
 class Codex(TranscriptReader):
+    """Reads the events that `codex exec --json` prints. Any item of a type outside `NOT_CALLS` counts as a call."""
+
     format = "codex"
     _in_turn = False
 
@@ -27,13 +29,13 @@ class Codex(TranscriptReader):
                 if self._in_turn:
                     self.note_gap(TURN_WITHOUT_END)
                 self._in_turn = kind == "turn.started"
-                self.ids.clear()  # each turn numbers its items anew
+                self.ids.clear()  # Codex reuses item ids in each turn.
                 self.add_prompt("")
             case "item.started" | "item.updated" | "item.completed" as kind:
                 return self._read_item(as_object(event.get("item")), kind)
             case "turn.completed":
                 self._in_turn = False
-                self.transcript.usage = Usage()  # each turn reports the total so far
+                self.transcript.usage = Usage()  # Each turn reports the total so far, not its own share.
                 self.count_tokens(event.get("usage"), ("input_tokens",), "output_tokens")
                 self.end_turn("success")
             case "turn.failed":
@@ -47,13 +49,15 @@ class Codex(TranscriptReader):
         return True
 
     def _read_error(self, message: str) -> None:
-        """Most errors are warnings, and decide nothing."""
+        """Check an error message for a failed MCP server or lost events. Any other error is only a warning."""
         self.note_server_failure(find_server_failure(message))
         if _LOST_EVENTS.search(message):
             self.note_gap("Codex says that it dropped events")
 
     def _read_item(self, item: Object, event: str) -> bool:
-        kind, completed = item.get("type"), event == "item.completed"
+        """Read one item of a turn, and return False if it should be shown as an event that was not understood."""
+        kind = item.get("type")
+        completed = event == "item.completed"
         if kind == "agent_message" and completed:
             self.add_agent_text(as_text(item.get("text")))
         if kind == "error":
@@ -71,13 +75,19 @@ class Codex(TranscriptReader):
 
 
 def _name_and_arguments(item: Object) -> tuple[Json, Json]:
+    """Return the tool name and the arguments of the call that an item stands for."""
     kind = item.get("type")
     if kind == "command_execution":
-        return "shell", {"command": item["command"]} if "command" in item else None
-    # Older builds have the tool under `name` or `function`.
-    tool = as_text(item.get("name") or dig(item, "function", "name"))
-    if kind == "mcp_tool_call" or tool:
-        tool, server = as_text(item.get("tool")) or tool, as_text(item.get("server"))
-        arguments = first_present({**as_object(item.get("function")), **item}, "arguments", "input")
-        return f"{server}.{tool}" if server and tool else tool, parse_if_json(arguments)
+        if "command" not in item:
+            return "shell", None
+        return "shell", {"command": item["command"]}
+    # Older versions of Codex give the tool's name under `name` or `function`.
+    legacy_name = as_text(item.get("name") or dig(item, "function", "name"))
+    if kind == "mcp_tool_call" or legacy_name:
+        name = as_text(item.get("tool")) or legacy_name
+        server = as_text(item.get("server"))
+        if server and name:
+            name = f"{server}.{name}"
+        arguments = first_present(as_object(item.get("function")) | item, "arguments", "input")
+        return name, parse_if_json(arguments)
     return kind, {key: value for key, value in item.items() if key not in ("id", "type", "status")}

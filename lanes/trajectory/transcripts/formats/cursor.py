@@ -1,10 +1,12 @@
-"""Cursor's `--output-format stream-json`, which is Claude's but for its calls and its result."""
+"""Reads the transcripts of Cursor's command-line agent."""
 
 from lanes.trajectory.json_values import Object, as_object, as_text, dig, first_present, parse_if_json
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
 
 
 class Cursor(ClaudeStream):
+    """Reads Cursor's `--output-format stream-json`, which differs from Claude Code's in its calls and its result."""
+
     format = "cursor"
     shows_subagents = False
 
@@ -21,22 +23,28 @@ class Cursor(ClaudeStream):
         return event.get("type") == "thinking" or super().read(event)
 
     def read_result(self, event: Object) -> None:
-        # Its `result` glues all messages together, so it is not the final text.
+        # Cursor's `result` is all of the turn's messages joined together, so it is not taken as the final text.
         self.count_turn(event.get("usage"), ("inputTokens", "cacheReadTokens", "cacheWriteTokens"), "outputTokens")
-        self.close_on(event)
+        self.end_turn_from(event)
 
     def _read_call(self, event: Object) -> None:
+        """Read the start or the end of a call, whose details are under a key such as `readToolCall`."""
         wrapper = as_object(event.get("tool_call"))
         name = next((key for key in wrapper if key.endswith("ToolCall") or key == "function"), "")
         body = as_object(wrapper.get(name))
         arguments = dig(body, "args")
         if name == "mcpToolCall" and (tool := as_text(dig(arguments, "toolName"))):
             server = as_text(first_present(arguments, "serverIdentifier", "providerIdentifier")) or "mcp"
-            name, arguments = f"{server}.{tool}", arguments.get("args", {})
+            name = f"{server}.{tool}"
+            arguments = arguments.get("args", {})
         elif name == "function":
-            name, arguments = as_text(body.get("name")), parse_if_json(body.get("arguments"))
-        id, completed = event.get("call_id"), event.get("subtype") == "completed"
-        call = self.find_call(id) if completed and arguments is None else None
+            name = as_text(body.get("name"))
+            arguments = parse_if_json(body.get("arguments"))
+        id = event.get("call_id")
+        completed = event.get("subtype") == "completed"
+        call = None
+        if completed and arguments is None:  # The event that completes a call need not repeat what it is a call of.
+            call = self.find_call(id)
         if call is None:
             call = self.merge_call(id, name, arguments, opens=not completed)
         if completed:

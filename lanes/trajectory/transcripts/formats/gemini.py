@@ -1,4 +1,4 @@
-"""Gemini CLI's `--output-format stream-json`."""
+"""Reads the transcripts of Gemini CLI."""
 
 from lanes.text import count
 from lanes.trajectory.json_values import Object, as_text, dig
@@ -7,6 +7,8 @@ from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 
 
 class Gemini(TranscriptReader):
+    """Reads the events that `gemini --output-format stream-json` prints."""
+
     format = "gemini"
     _in_turn = False
 
@@ -15,7 +17,8 @@ class Gemini(TranscriptReader):
         return event.get("type") == "init"
 
     def read(self, event: Object) -> bool:
-        succeeded, error = event.get("status") == "success", as_text(dig(event, "error", "message"))
+        succeeded = event.get("status") == "success"
+        error = as_text(dig(event, "error", "message"))
         match event.get("type"):
             case "message" if isinstance(event.get("content"), list | dict):
                 return False
@@ -41,7 +44,8 @@ class Gemini(TranscriptReader):
             case "result":
                 self._in_turn = False
                 self.count_tokens(event.get("stats"), ("input_tokens",), "output_tokens")
-                if isinstance(total := dig(event, "stats", "tool_calls"), int) and total > len(self.calls):
+                total = dig(event, "stats", "tool_calls")
+                if isinstance(total, int) and total > len(self.calls):
                     self.note_gap(f"it counts {count(total, 'call')}, but shows {len(self.calls):,}")
                 self.end_turn("success" if succeeded else "failure", error)
             case _:

@@ -1,4 +1,4 @@
-"""A list of OpenAI chat messages: bare, under `messages`, or under SWE-agent's `history`."""
+"""Reads transcripts that are lists of OpenAI chat messages."""
 
 from collections.abc import Callable
 
@@ -6,15 +6,17 @@ from lanes.trajectory.json_values import Json, Object, as_object, content_text, 
 from lanes.trajectory.transcripts.formats.base import TranscriptReader
 
 EVENT_PATHS = {"[]": "message", ".messages[]": "message", ".history[]": "message", ".info.exit_status": "exit_status"}
-SPEAKERS = ("system", "developer", "user", "tool", "function")  # that make no calls
+ROLES_WITHOUT_CALLS = ("system", "developer", "user", "tool", "function")
 
 
 class OpenAiChat(TranscriptReader):
+    """Reads a JSON list of messages, which is the whole document or is under `messages` or SWE-agent's `history`."""
+
     format = "openai-chat"
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
-        self._unanswered: dict[str, list[int]] = {}  # by id, which gets reused
+        self._unanswered: dict[str, list[int]] = {}  # The calls without a result, by id. An id may be reused.
         self._submitted = False
 
     @staticmethod
@@ -35,13 +37,15 @@ class OpenAiChat(TranscriptReader):
                 self._read_assistant(message)
             case "tool" | "function":
                 ids = message.get("tool_call_ids")
-                for id in ids if isinstance(ids, list) else [message.get("tool_call_id")]:
-                    self.add_result(self._take(id), "unknown", message.get("content"))
+                if not isinstance(ids, list):
+                    ids = [message.get("tool_call_id")]
+                for id in ids:
+                    self.add_result(self._pop_unanswered(id), "unknown", message.get("content"))
                 self.add_prompt("")
             case "user":
                 self.add_prompt(content_text(message.get("content")))
             case _:
-                self.renderer.other(message)
+                self.renderer.write_other(message)
         return True
 
     def finish(self) -> None:
@@ -52,7 +56,7 @@ class OpenAiChat(TranscriptReader):
     def _read_assistant(self, message: Object) -> None:
         self.note_unread({key: value for key, value in message.items() if key not in ("tool_calls", "function_call")})
         self.add_agent_text(content_text(message.get("content")))
-        self.end_turn("success")  # until a call or another message follows
+        self.end_turn("success")  # A call or another message after this one makes the run unfinished again.
         requests = [(request.get("id"), request.get("function")) for request in objects(message.get("tool_calls"))]
         if message.get("function_call"):
             requests.append((None, message["function_call"]))
@@ -60,19 +64,31 @@ class OpenAiChat(TranscriptReader):
             call = self.add_call(id, dig(function, "name"), parse_if_json(dig(function, "arguments")))
             self._unanswered.setdefault(to_text(id), []).append(call)
 
-    def _take(self, id: Json) -> int | None:
-        waiting = self._unanswered.pop(to_text(id), None)
-        if waiting and waiting[:-1]:
-            self._unanswered[to_text(id)] = waiting[:-1]
-        return waiting[-1] if waiting else None
+    def _pop_unanswered(self, id: Json) -> int | None:
+        """Return the latest call with this id that has no result yet, and mark it as answered."""
+        key = to_text(id)
+        waiting = self._unanswered.get(key)
+        if not waiting:
+            return None
+        if len(waiting) == 1:
+            del self._unanswered[key]
+        return waiting.pop()
 
 
 def _hides_calls(message: Object) -> bool:
-    """Other APIs keep lists of messages too, with their calls in items, parts, blocks or an `action` of their own."""
+    """Return whether a message may hold calls in a form that this reader does not understand.
+
+    Other APIs also keep lists of messages, but put their calls in items, `parts`, content blocks or an `action`.
+    """
     if message.get("role") != "assistant":
-        return message.get("role") not in SPEAKERS and message.get("type") != "reasoning"
-    if (requests := message.get("tool_calls")) and objects(requests) != requests:
+        return message.get("role") not in ROLES_WITHOUT_CALLS and message.get("type") != "reasoning"
+    requests = message.get("tool_calls")
+    if requests and objects(requests) != requests:
         return True
-    kinds = (to_text(block.get("type", list(block))) for block in objects(message.get("content")))
-    acts = message.get("action") and not message.get("tool_calls")
-    return bool(acts or message.get("parts")) or any("tool" in kind for kind in kinds)
+    if message.get("parts") or (message.get("action") and not requests):
+        return True
+    for block in objects(message.get("content")):
+        kind = block.get("type", list(block))  # A block without a type is identified by its keys.
+        if "tool" in to_text(kind):
+            return True
+    return False

@@ -23,10 +23,10 @@ from lanes.trajectory.json_values import (
     to_text,
 )
 
-_PREFIXES = ("gen_ai.", "openinference.", "llm.", "traceloop.", "ai.operationId", "ai.toolCall.", "mcp.method.")
-_NAMES = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name", "traceloop.entity.name")
-_CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool.id", "tool_call.id")
-_ARGUMENTS = (
+_AI_KEY_PREFIXES = ("gen_ai.", "openinference.", "llm.", "traceloop.", "ai.operationId", "ai.toolCall.", "mcp.method.")
+_NAME_KEYS = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name", "traceloop.entity.name")
+_CALL_ID_KEYS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool.id", "tool_call.id")
+_ARGUMENT_KEYS = (
     "gen_ai.tool.call.arguments",
     "gen_ai.tool.args",
     "gcp.vertex.agent.tool_call_args",
@@ -35,7 +35,7 @@ _ARGUMENTS = (
     "traceloop.entity.input",
     "input.value",
 )
-_RESULTS = (
+_RESULT_KEYS = (
     "gen_ai.tool.call.result",
     "gen_ai.output",
     "gcp.vertex.agent.tool_response",
@@ -44,20 +44,21 @@ _RESULTS = (
     "traceloop.entity.output",
     "output.value",
 )
-# A model's answer, as JSON text.
-_ANSWERS = ("gen_ai.output.messages", "gen_ai.output", "gcp.vertex.agent.llm_response", "ai.response.toolCalls")
-# The same, with an attribute for each field of each call.
+# These attributes hold a model's answer as JSON text.
+_ANSWER_KEYS = ("gen_ai.output.messages", "gen_ai.output", "gcp.vertex.agent.llm_response", "ai.response.toolCalls")
+# Other conventions flatten a model's answer into one attribute for each field of each call.
 _FLAT_REQUEST = re.compile(
     r"(?P<call>(?:gen_ai\.completion|llm\.output_messages)\.\d+\.(?:message\.)?(?:tool_calls\.\d+\.|function_call[._]))"
     r"(?:tool_call\.)?(?:function\.)?(?P<field>id|name|arguments)(?:_json)?"
 )
 _TEXT_ANSWER = re.compile(r"(gen_ai\.completion|llm\.output_messages)\.\d+\..*content.*|ai\.response\.text")
-_WITHHELD = ("{}", "[]", "__REDACTED__")
+_REDACTED_VALUES = ("{}", "[]", "__REDACTED__")
 _REQUEST_TYPES = ("tool_call", "server_tool_call", "tool_use", "function_call")
 _REQUEST_KEYS = ("function", "function_call", "functionCall", "toolUse")
 _STOPPED_FOR_TOOLS = re.compile(r"tool[_-](calls?|use)|function_call")
 
-# What conventions that Lanes does not read have in common. A key with a number is part of a list of messages.
+# These patterns detect a tool span in a convention that Lanes does not read. They exclude keys that contain a number,
+# because such a key belongs to a flattened list of messages.
 _TOOL_NAME_KEY = re.compile(r"(\D*[._])?tool[._]?name", re.IGNORECASE)
 _KIND_KEY = re.compile(r"\D*(kind|type|\.op|operation(\.name)?)", re.IGNORECASE)
 _TOOL_KIND = re.compile(r'"?(\w+\.)?(execute_tool|tool|tool[_ -]?(call|use|execution))"?', re.IGNORECASE)
@@ -73,21 +74,24 @@ class SpanCall(Struct):
 
 
 class Span:
+    """One span of a trace. Its `id` and `parent` include the trace's id, and are empty if the span has none."""
+
     def __init__(self, fields: Object) -> None:
         self._fields = fields
         self.name = as_text(fields.get("name"))
         self.attributes = attributes_of(fields)
         self.trace = to_text(first_present(fields, "traceId", "trace_id") or dig(fields, "context", "trace_id"))
-        self.id = self._qualified(first_present(fields, "spanId", "span_id") or dig(fields, "context", "span_id"))
+        self.id = self._qualify_id(first_present(fields, "spanId", "span_id") or dig(fields, "context", "span_id"))
         parent = first_present(fields, "parentSpanId", "parent_span_id", "parent_id") or dig(
             fields, "parent", "span_id"
         )
-        self.parent = self._qualified(parent)
+        self.parent = self._qualify_id(parent)
         self.start = self._time("startTimeUnixNano", "start_time_unix_nano", "start_time")
         self.end = self._time("endTimeUnixNano", "end_time_unix_nano", "end_time")
-        self.is_about_ai = any(key.startswith(_PREFIXES) for key in self.attributes)
+        self.is_about_ai = any(key.startswith(_AI_KEY_PREFIXES) for key in self.attributes)
 
     def failed(self) -> bool:
+        """Return whether the span has the status ERROR or an `error.type`."""
         code = first_present(as_object(self._fields.get("status")), "code", "status_code")
         return to_text(code).upper() in ("2", "ERROR", "STATUS_CODE_ERROR") or bool(self.attributes.get("error.type"))
 
@@ -95,32 +99,34 @@ class Span:
         return as_text(first_present(as_object(self._fields.get("status")), "message", "description"))
 
     def result(self) -> Json:
-        return first_present(self.attributes, *_RESULTS)
+        """Return the tool's output, if the span records it."""
+        return first_present(self.attributes, *_RESULT_KEYS)
 
     def executed_call(self) -> SpanCall | None:
-        """Return the call, if this is a tool's span."""
+        """Return the call that this span executes, or None if this is not a tool's span."""
         attributes = self.attributes
-        name = as_text(first_present(attributes, *_NAMES))
-        arguments = parse_if_json(first_present(attributes, *_ARGUMENTS))
+        name = as_text(first_present(attributes, *_NAME_KEYS))
+        arguments = parse_if_json(first_present(attributes, *_ARGUMENT_KEYS))
         if arguments == {} and attributes.get("gcp.vertex.agent.tool_response") == "{}":
             arguments = None  # With content switched off, Google's ADK writes `{}` for both.
         if "tool" in self._kinds():
-            name, arguments = name or self.name, _unwrapped(arguments)
+            name = name or self.name
+            arguments = _unwrap_arguments(arguments)
         elif attributes.get("mcp.method.name") == "tools/call":
             name = name or self.name.partition("tools/call ")[2]
         elif attributes.get("gen_ai.operation.name") != "execute_tool" and "ai.toolCall.name" not in attributes:
             return None
-        return SpanCall(name, as_text(first_present(attributes, *_CALL_IDS)), arguments)
+        return SpanCall(name, as_text(first_present(attributes, *_CALL_ID_KEYS)), arguments)
 
     def requested_calls(self) -> list[SpanCall]:
-        """Return the calls in the answer of a model."""
+        """Return the calls that a model asks for in the answer that this span records."""
         flat: dict[str, Object] = {}
         for key, value in self.attributes.items():
             if found := _FLAT_REQUEST.fullmatch(key):
                 flat.setdefault(found["call"], {})[found["field"]] = value
         if flat:
-            return [_request(fields) for fields in flat.values()]
-        answers = [self.attributes.get(key) for key in _ANSWERS]
+            return [_parse_request(fields) for fields in flat.values()]
+        answers = [self.attributes.get(key) for key in _ANSWER_KEYS]
         for event in objects(self._fields.get("events")):
             if event.get("name") == "gen_ai.choice":
                 answers += attributes_of(event).values()
@@ -131,26 +137,34 @@ class Span:
 
     def stopped_for_tools(self) -> bool:
         """Return whether a model's finish reason says that it asked for a tool."""
-        reasons = (value for key, value in self.attributes.items() if "finishreason" in key.lower().replace("_", ""))
-        return any(_STOPPED_FOR_TOOLS.search(to_text(reason)) for reason in reasons)
+        for key, value in self.attributes.items():
+            if "finishreason" in key.lower().replace("_", "") and _STOPPED_FOR_TOOLS.search(to_text(value)):
+                return True
+        return False
 
     def has_answer(self) -> bool:
         """Return whether a model's answer is recorded here. Instrumentations often leave content out."""
         if any(event.get("name") == "gen_ai.choice" for event in objects(self._fields.get("events"))):
             return True
-        answers = (value for key, value in self.attributes.items() if key in _ANSWERS or _TEXT_ANSWER.fullmatch(key))
-        return any(answer and answer not in _WITHHELD for answer in answers)
+        for key, value in self.attributes.items():
+            is_answer = key in _ANSWER_KEYS or _TEXT_ANSWER.fullmatch(key)
+            if is_answer and value and value not in _REDACTED_VALUES:
+                return True
+        return False
 
     def is_agent(self) -> bool:
+        """Return whether the span belongs to an agent, because it invokes or names one."""
         is_invoked = self.attributes.get("gen_ai.operation.name") == "invoke_agent"
         return is_invoked or "agent" in self._kinds() or "gen_ai.agent.name" in self.attributes
 
     def is_model_or_agent(self) -> bool:
+        """Return whether the span has the kind of a model or an agent, or names one."""
         if self._kinds() & {"llm", "agent"}:
             return True
         return any(key in self.attributes for key in ("gen_ai.request.model", "gen_ai.agent.name", "ai.model.id"))
 
     def invokes_remote_agent(self) -> bool:
+        """Return whether this is the client side of a call to an agent in another process."""
         is_client = to_text(self._fields.get("kind")).upper().endswith(("3", "CLIENT"))
         return is_client and self.attributes.get("gen_ai.operation.name") == "invoke_agent"
 
@@ -167,7 +181,7 @@ class Span:
     def _kinds(self) -> set[str]:
         return {as_text(self.attributes.get(key)).lower() for key in ("openinference.span.kind", "traceloop.span.kind")}
 
-    def _qualified(self, id: Json) -> str:
+    def _qualify_id(self, id: Json) -> str:
         return f"{self.trace}/{to_text(id)}" if id else ""
 
     def _time(self, *keys: str) -> int | None:
@@ -178,25 +192,27 @@ class Span:
 def attributes_of(holder: Object) -> Object:
     """Return the attributes of a span, an event or a log record, without OTLP's type wrappers."""
     attributes = holder.get("attributes")
-    return attributes if isinstance(attributes, dict) else _pairs(attributes)
+    return attributes if isinstance(attributes, dict) else _decode_key_values(attributes)
 
 
-def _pairs(pairs: Json) -> Object:
-    return {as_text(pair.get("key")): _untyped(pair.get("value")) for pair in objects(pairs)}
+def _decode_key_values(pairs: Json) -> Object:
+    """Convert OTLP's list of key and value pairs to a plain object."""
+    return {as_text(pair.get("key")): _decode_any_value(pair.get("value")) for pair in objects(pairs)}
 
 
-def _untyped(value: Json) -> Json:
+def _decode_any_value(value: Json) -> Json:
+    """Convert an OTLP value such as `{"stringValue": "a"}` to the plain value."""
     match value:
         case {"kvlistValue": inner}:
-            return _pairs(dig(inner, "values"))
+            return _decode_key_values(dig(inner, "values"))
         case {"arrayValue": inner}:
-            return [_untyped(item) for item in objects(dig(inner, "values"))]
+            return [_decode_any_value(item) for item in objects(dig(inner, "values"))]
         case {"intValue": number}:
             return parse_if_json(number)
     return next(iter(as_object(value).values()), None)
 
 
-def _unwrapped(arguments: Json) -> Json:
+def _unwrap_arguments(arguments: Json) -> Json:
     """Take a call's arguments out of the envelope that an instrumentation has put them in."""
     match arguments:
         case {"input_str": text}:  # LangChain
@@ -206,25 +222,26 @@ def _unwrapped(arguments: Json) -> Json:
         case {"args": [], "kwargs": named}:  # a decorated function
             return named
         case {"args": [*positional], "kwargs": named}:
-            return [*positional, named]  # They have no names, so no rule about arguments can be decided.
+            return [*positional, named]  # These have no names, so no rule about arguments can be decided.
     return arguments
 
 
 def _requests_in(answer: Json) -> Iterator[SpanCall]:
+    """Yield each request for a tool call at any depth of a model's answer."""
     if isinstance(answer, list):
         for item in answer:
             yield from _requests_in(item)
     elif isinstance(answer, dict):
         inner = as_object(first_present(answer, *_REQUEST_KEYS))
         if "name" in inner:
-            yield _request({"id": answer.get("id")} | inner)
+            yield _parse_request({"id": answer.get("id")} | inner)
         elif answer.get("type") in _REQUEST_TYPES or "toolCallId" in answer or "tool.name" in answer:
-            yield _request(answer)
+            yield _parse_request(answer)
         else:
             yield from _requests_in(list(answer.values()))
 
 
-def _request(fields: Object) -> SpanCall:
+def _parse_request(fields: Object) -> SpanCall:
     return SpanCall(
         name=as_text(first_present(fields, "name", "toolName", "tool.name")),
         id=as_text(first_present(fields, "toolCallId", "toolUseId", "call_id", "id")),
