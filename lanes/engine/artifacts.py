@@ -1,13 +1,15 @@
-"""Files that a job keeps, and those that it gets from the jobs that it waits for."""
+"""Keeps the files that a job declares as `artifacts`, and hands them to the jobs that wait for it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from lanes import globs
 from lanes.engine.job_context import JobContext
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
 from lanes.engine.mask_files import artifacts_to_leave_out
-from lanes.engine.snapshots import Stamp, record_snapshot, written_since
+from lanes.engine.snapshots import Stamp, written_since
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.results import Artifact, JobResult
@@ -15,7 +17,7 @@ from lanes.system.filesystem import make_folders
 
 
 class ArtifactCollector:
-    """Watches a job's `artifacts` globs for the files that an attempt writes."""
+    """Tells which of the files that match a job's `artifacts` globs were written by the job."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
@@ -25,37 +27,38 @@ class ArtifactCollector:
     def restart(self) -> None:
         """Count only the files that are written from now on."""
         if self._globs:
-            self._snapshot = record_snapshot(self._supervisor.ctx, "artifacts", self._globs, self._stamps())
+            self._snapshot = self._supervisor.record_snapshot("artifacts", self._globs, confined=True)
 
     def written(self, stamps: Mapping[str, Stamp]) -> list[str]:
         """Return the names among `stamps` that were written since the last restart."""
         return written_since(self._snapshot, stamps)
 
-    def keep(self, folder: Path) -> None:
-        """Copy the files that an attempt has written to that attempt's folder, before the next one starts."""
-        if self._globs:
-            supervisor = self._supervisor
-            copies = supervisor.executor.fetch_files(self.written(self._stamps()))
-            keep(
-                copies, supervisor.workspace.root, folder / "artifacts", supervisor.paths.folder, supervisor.output.note
-            )
-
-    def _stamps(self) -> dict[str, Stamp]:
-        return self._supervisor.executor.stamps(self._globs, confined=True)
+    def keep(self, attempt_folder: Path) -> None:
+        """Copy the files that an attempt has written to that attempt's folder, before the next attempt starts."""
+        if not self._globs:
+            return
+        supervisor = self._supervisor
+        names = self.written(supervisor.executor.stamps(self._globs, confined=True))
+        files = supervisor.executor.fetch_files(names)
+        target = attempt_folder / "artifacts"
+        keep(files, supervisor.workspace.root, target, supervisor.paths.folder, supervisor.output.note)
 
 
 def keep(
     written: dict[str, Path], workspace: Path, target: Path, job_folder: Path, note: Callable[[str], None]
 ) -> list[str]:
-    """Copy each file, and return the names that were not kept. A link is followed only to a file in the workspace."""
+    """Copy each written file to its name below `target`, and return the names of those that could not be kept.
+
+    A link is followed only if it leads to a file inside the workspace and outside `.git`.
+    """
     import shutil
 
     not_kept = []
     for name, path in written.items():
         source = Path(os.path.realpath(path))
-        inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
-        linked = path.is_symlink() or (path.is_relative_to(workspace) and source != workspace.resolve() / name)
-        if not source.is_file() or (linked and not inside):
+        is_inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
+        is_linked = path.is_symlink() or (path.is_relative_to(workspace) and source != workspace.resolve() / name)
+        if not source.is_file() or (is_linked and not is_inside):
             note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
             not_kept.append(name)
             continue
@@ -69,42 +72,55 @@ def keep(
 
 
 def listed(job_folder: Path) -> list[Artifact]:
-    """Return the artifacts in a job's folder. Their names are not yet fit for a report."""
-    if not os.path.exists(f"{job_folder}/artifacts"):  # every job asks, and pathlib is slow
-        return []
-    return [_describe(name, path) for name, path in _plain_files(job_folder / "artifacts").items()]
+    """Return the path, size and digest of each artifact in a job's folder. The paths are not masked yet."""
+    folder = job_folder / "artifacts"
+    return [_describe(name, path) for name, path in _plain_files(folder).items()]
 
 
 def receive(ctx: JobContext) -> None:
-    """Fill `$LANES_NEEDS` with copies, so that no job can change the bytes that the next one gets."""
+    """Fill the job's `$LANES_NEEDS` with the artifacts of the jobs that it waits for."""
     for producer in ctx.needed:
-        _receive_from(ctx, producer)
+        left_out = artifacts_to_leave_out(ctx, producer)
+        receive_from(producer, ctx.job.needs_layout[producer.id], left_out, ctx.paths, ctx.output)
 
 
-def _receive_from(ctx: JobContext, producer: JobResult) -> None:
+def receive_from(
+    producer: JobResult, subfolder: str, left_out: Collection[str], paths: JobPaths, output: JobOutput
+) -> None:
+    """Copy the artifacts of `producer`, except for `left_out`, to `$LANES_NEEDS/<subfolder>`.
+
+    Raise `JobError` if one is missing or differs from the digest in the producer's result. Each job gets its own
+    copies, so that it cannot change what the next job receives.
+    """
     import shutil
 
-    folder = ctx.job.needs_layout[producer.id]
-    source, target = ctx.paths.run_folder / producer.dir / "artifacts", ctx.paths.scratch / "needs" / folder
+    source = paths.run_folder / producer.dir / "artifacts"
+    target = paths.scratch / "needs" / subfolder
     target.mkdir(parents=True, exist_ok=True)
-    left_out = artifacts_to_leave_out(ctx, producer)
-    due = {artifact.path: artifact.sha256 for artifact in producer.artifacts if artifact.path not in left_out}
-    for name, path in (_plain_files(source) if due else {}).items():
-        listed_name = name.encode(errors="backslashreplace").decode()
-        if listed_name in left_out:
+    expected = {artifact.path: artifact.sha256 for artifact in producer.artifacts if artifact.path not in left_out}
+    if not expected:
+        return
+    for name, path in _plain_files(source).items():
+        name_in_result = name.encode(errors="backslashreplace").decode()
+        if name_in_result in left_out:
             continue
-        make_folders((target / name).parent)
-        received = _describe(ctx.output.masker.clean(f"{folder}/{name}"), Path(shutil.copy2(path, target / name)))
-        if due.pop(listed_name, None) != received.sha256:
+        copy = target / name
+        make_folders(copy.parent)
+        shutil.copy2(path, copy)
+        received = _describe(output.masker.clean(f"{subfolder}/{name}"), copy)
+        if expected.pop(name_in_result, None) != received.sha256:
             raise JobError(f"{name} has changed since {producer.id} made it")
-        ctx.output.result.received.append(received)
-    if due:
-        raise JobError(f"{next(iter(due))}, which {producer.id} made, is gone from {source}")
+        output.result.received.append(received)
+    if expected:
+        raise JobError(f"{next(iter(expected))}, which {producer.id} made, is gone from {source}")
 
 
 def _plain_files(folder: Path) -> dict[str, Path]:
-    found = globs.files_below(folder) if os.path.isdir(folder) and not folder.is_symlink() else {}
-    return {name: Path(entry) for name, entry in found.items() if entry.is_file(follow_symlinks=False)}
+    """Return the regular files below `folder`, by their relative names. No link is followed."""
+    if not os.path.isdir(folder) or folder.is_symlink():
+        return {}
+    entries = globs.files_below(folder)
+    return {name: Path(entry) for name, entry in entries.items() if entry.is_file(follow_symlinks=False)}
 
 
 def _describe(name: str, path: Path) -> Artifact:

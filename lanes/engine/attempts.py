@@ -1,4 +1,4 @@
-"""A job's own commands: `setup`, the attempts with their `check`, and `teardown`."""
+"""Runs a job's own commands: `setup`, each attempt with its `check`, the retries, and `teardown`."""
 
 from collections.abc import Callable
 
@@ -16,65 +16,86 @@ from lanes.outcome import AttemptReport, Finding, FindingKind, Verdict, decide_o
 from lanes.results import PASSING
 from lanes.system.filesystem import remove_tree
 
-_LEAST_TEARDOWN = 10.0
+_MIN_TEARDOWN_SECONDS = 10.0
 
 
 class Attempts:
-    def __init__(self, supervisor: Supervisor, runner: Runner) -> None:
+    """Makes attempts at a job until one passes or no retry is left."""
+
+    def __init__(
+        self, supervisor: Supervisor, runner: Runner, receive_artifacts: Callable[[], None] | None = None
+    ) -> None:
+        """`receive_artifacts` fills `$LANES_NEEDS` again when a sandbox is renewed for a retry."""
         self._supervisor = supervisor
-        self._ctx = supervisor.ctx
         self._job = supervisor.job.definition
+        self._paths = supervisor.paths
+        self._output = supervisor.output
         self._runner = runner
+        self._receive_artifacts = receive_artifacts or (lambda: receive(supervisor.ctx))
         self.artifacts = ArtifactCollector(supervisor)
 
     def run(self) -> None:
-        """Puts each attempt's verdict in the job's result as it comes, so that a later fault loses none."""
-        if self._job.setup:
-            self._set_up()
-        result = self._ctx.output.result
-        earlier: list[str] = []  # why each earlier attempt did not pass
+        """Run `setup` and the attempts.
+
+        Each verdict goes into the job's result at once, so that an error in a later attempt does not lose it.
+        """
+        self._set_up()
+        supervisor, result = self._supervisor, self._output.result
+        earlier_failures: list[str] = []
         changed_files = self._watch_tracked_files()
         for number in range(1, self._job.retries + 2):
-            self._supervisor.attempt = result.attempts = number
-            self._supervisor.limit(self._job.timeout)
-            report = replace(self._runner.attempt(self._supervisor), earlier_failures=list(earlier))
+            supervisor.attempt = number
+            result.attempts = number
+            supervisor.limit(self._job.timeout)
+            report = replace(self._runner.attempt(supervisor), earlier_failures=list(earlier_failures))
             verdict = self._decide(report)
-            if earlier and verdict.outcome == "skipped":
+            if earlier_failures and verdict.outcome == "skipped":
                 result.reason += f"; its retry was skipped: {verdict.reason}"
                 break
-            self._enter(report, verdict)
-            if verdict.outcome in PASSING and (failure := self._hook("check", self._job.check)):
+            self._record(report, verdict)
+            if verdict.outcome in PASSING and (failure := self._run_steps("check", self._job.check)):
                 report = replace(report, findings=[failure])
-                verdict = self._conclude(report)
-            self._supervisor.workspace.verify()
-            will_retry = verdict.retry and number <= self._job.retries and not self._ctx.cancellation.released
-            cleared_by_retry = bool(earlier) and verdict.outcome in PASSING
-            if (will_retry or cleared_by_retry) and (names := changed_files()):
-                self._refuse_retry(report, earlier[:1] if cleared_by_retry else [], names)
+                verdict = self._decide_and_record(report)
+            supervisor.workspace.verify()
+            will_retry = verdict.retry and number <= self._job.retries and not supervisor.cancellation.released
+            passed_on_retry = bool(earlier_failures) and verdict.outcome in PASSING
+            if (will_retry or passed_on_retry) and (names := changed_files()):
+                self._refuse_retry(report, earlier_failures[:1] if passed_on_retry else [], names)
                 break
             if not will_retry:
                 break
-            earlier.append(verdict.reason)
+            earlier_failures.append(verdict.reason)
             self._prepare_retry(verdict)
 
     def tear_down(self) -> None:
-        seconds = max(self._job.timeout, _LEAST_TEARDOWN)
+        """Run the job's `teardown` commands, and raise `JobError` if one fails or they are cut short."""
+        seconds = max(self._job.timeout, _MIN_TEARDOWN_SECONDS)
         try:
-            if failure := self._hook("teardown", self._job.teardown, seconds):
-                raise JobError(failure.reason)
+            failure = self._run_steps("teardown", self._job.teardown, seconds)
         except Stopped:
             raise JobError("its teardown was cut short") from None
+        if failure:
+            raise JobError(failure.reason)
 
     def _set_up(self) -> None:
-        if failure := self._hook("setup", self._job.setup):
+        if not self._job.setup:
+            return
+        if failure := self._run_steps("setup", self._job.setup):
             raise JobError(failure.reason)
         self._supervisor.executor.keep_running()
 
-    def _hook(self, key: str, steps: Steps, seconds: float | None = None) -> Finding | None:
-        """Return the finding of the first step that does not pass. Teardown runs the later steps all the same."""
-        supervisor, seconds, tearing_down = self._supervisor, seconds or self._job.timeout, key == "teardown"
+    def _run_steps(self, key: str, steps: Steps, seconds: float | None = None) -> Finding | None:
+        """Run the steps of `setup`, `check` or `teardown`, and return the finding of the first one that fails.
+
+        Only `teardown` goes on after a failed step, and not after one that was killed or timed out.
+        """
+        supervisor = self._supervisor
+        seconds = seconds or self._job.timeout
+        tearing_down = key == "teardown"
         supervisor.limit(seconds, tearing_down)
-        env = {} if tearing_down or self._job.container else {"LANES_ROOT": str(self._ctx.paths.project)}
+        env = {}
+        if supervisor.executor.sees_host_files and not tearing_down:
+            env["LANES_ROOT"] = str(self._paths.project)
         failure = None
         for step in steps:
             try:
@@ -91,82 +112,99 @@ class Attempts:
         return failure
 
     def _watch_tracked_files(self) -> Callable[[], list[str]]:
-        """Return a function that lists the tracked files changed from now on, where a retry would work on them."""
+        """Return a function that lists the files which git tracks and which have changed since this call.
+
+        It lists none for a job without retries, or for a sandbox, which is filled afresh for each retry.
+        """
         if not self._job.retries or self._job.workspace_kind == "sandbox":
             return list
         from lanes.engine.tracked_files import TrackedFileWatch
 
         return TrackedFileWatch(self._supervisor).changed
 
-    def _refuse_retry(self, report: AttemptReport, cleared: list[str], names: list[str]) -> None:
-        """Let the failure stand. `cleared` has its reason where a retry has already passed on the changed files."""
-        reason = f"a retry cannot clear that, because tracked files have changed: {text.list_briefly(names)}"
-        standing = [*report.findings, *findings_of(FindingKind.COMMAND_FAILED, cleared)]
-        self._conclude(replace(report, findings=[*standing, Finding(FindingKind.MISSING_EVIDENCE, reason)]))
+    def _refuse_retry(self, report: AttemptReport, earlier_failures: list[str], changed: list[str]) -> None:
+        """Record a failure, because a retry on changed tracked files would not test the commit.
 
-    def _conclude(self, report: AttemptReport) -> Verdict:
+        If a retry has already passed on such files, `earlier_failures` holds the reason of the failure before it.
+        """
+        reason = f"a retry cannot clear that, because tracked files have changed: {text.list_briefly(changed)}"
+        failures = [*report.findings, *findings_of(FindingKind.COMMAND_FAILED, earlier_failures)]
+        self._decide_and_record(replace(report, findings=[*failures, Finding(FindingKind.MISSING_EVIDENCE, reason)]))
+
+    def _decide_and_record(self, report: AttemptReport) -> Verdict:
         verdict = self._decide(report)
-        self._enter(report, verdict)
+        self._record(report, verdict)
         return verdict
 
     def _decide(self, report: AttemptReport) -> Verdict:
-        ctx = self._ctx
-        ctx.output.result.min_tests = self._job.min_tests
-        if self._job.min_tests is None and (self._job.suite or self._job.junit or report.tests.total):
-            ctx.output.result.min_tests = 1
-        if ctx.job.extra_args:
+        """Return the verdict on an attempt, and store in the result how many tests it needed in order to pass."""
+        result = self._output.result
+        result.min_tests = self._min_tests(report)
+        partial = report.partial or bool(result.narrowed or self._supervisor.job.extra_args)
+        return decide_outcome(replace(report, partial=partial), result.min_tests)
+
+    def _min_tests(self, report: AttemptReport) -> int | None:
+        """Return how many tests an attempt must run, or None if the job is not expected to have tests."""
+        if self._supervisor.job.extra_args:
             from lanes.injected.pytest_options import LISTING_FLAGS
 
-            if not LISTING_FLAGS.isdisjoint(ctx.job.extra_args):
-                ctx.output.result.min_tests = 0
-        narrowed = bool(ctx.output.result.narrowed or ctx.job.extra_args)
-        return decide_outcome(replace(report, partial=report.partial or narrowed), ctx.output.result.min_tests)
+            if not LISTING_FLAGS.isdisjoint(self._supervisor.job.extra_args):
+                return 0
+        if self._job.min_tests is None and (self._job.suite or self._job.junit or report.tests.total):
+            return 1
+        return self._job.min_tests
 
-    def _enter(self, report: AttemptReport, verdict: Verdict) -> None:
-        result = self._ctx.output.result
-        result.outcome, result.reason = verdict.outcome, verdict.reason
-        result.tests, result.failures, result.audit = report.tests, report.failures, report.audit
+    def _record(self, report: AttemptReport, verdict: Verdict) -> None:
+        result = self._output.result
+        result.outcome = verdict.outcome
+        result.reason = verdict.reason
         result.explained_by_tests = verdict.explained_by_tests
         result.skipped_for = "session" if verdict.outcome == "skipped" else ""
+        result.tests = report.tests
+        result.failures = report.failures
+        result.audit = report.audit
 
     def _prepare_retry(self, verdict: Verdict) -> None:
-        import shutil
-
-        ctx, number = self._ctx, self._supervisor.attempt
+        """End the failed attempt's processes, save its evidence, and get ready for the next attempt."""
         self._supervisor.end_processes(everything=False)
-        kept = ctx.paths.folder / "attempts" / str(number)
-        kept.mkdir(parents=True, exist_ok=True)
-        self.artifacts.keep(kept)
-        # A copy: if the next attempt leaves no results, these are still the job's.
-        if (ctx.paths.folder / "junit.xml").exists():
-            shutil.copyfile(ctx.paths.folder / "junit.xml", kept / "junit.xml")
-        if (ctx.paths.folder / "dumps").exists():
-            (ctx.paths.folder / "dumps").rename(kept / "dumps")
-        text = f"{verdict.reason}; attempt {number + 1} of {self._job.retries + 1}"
-        ctx.output.log.say(text)
-        ctx.output.progress(text, lasting=True)
+        self._save_attempt()
+        message = f"{verdict.reason}; attempt {self._supervisor.attempt + 1} of {self._job.retries + 1}"
+        self._output.log.say(message)
+        self._output.progress(message, lasting=True)
         if self._job.workspace_kind == "sandbox":
             self._renew_sandbox()
-        elif not self._job.suite:  # a suite's retry runs only some tests, so the earlier files still count
+        elif not self._job.suite:  # A suite's retry runs only some tests, so the earlier artifacts still count.
             self.artifacts.restart()
 
+    def _save_attempt(self) -> None:
+        """Save the attempt's artifacts, test results and dumps in `attempts/<number>`."""
+        import shutil
+
+        job_folder = self._paths.folder
+        target = job_folder / "attempts" / str(self._supervisor.attempt)
+        target.mkdir(parents=True, exist_ok=True)
+        self.artifacts.keep(target)
+        # The results are copied, not moved: they remain the job's results if the next attempt writes none.
+        if (job_folder / "junit.xml").exists():
+            shutil.copyfile(job_folder / "junit.xml", target / "junit.xml")
+        if (job_folder / "dumps").exists():
+            (job_folder / "dumps").rename(target / "dumps")
+
     def _renew_sandbox(self) -> None:
-        """Start over, so that the next attempt is not graded on anything that the last one left."""
+        """Tear the job down and set it up again, so that the next attempt is not graded on what the last one left."""
         supervisor = self._supervisor
         supervisor.end_processes(everything=True)
         if self._job.teardown:
             self.tear_down()
             supervisor.end_processes(everything=True)
-        with self._ctx.cancellation.interruptible(self._job.timeout):
-            temporary = self._ctx.paths.scratch / "tmp"
+        with supervisor.cancellation.interruptible(self._job.timeout):
+            temporary = self._paths.scratch / "tmp"
             remove_tree(temporary)
             temporary.mkdir()
-            if self._ctx.needed:
-                remove_tree(self._ctx.paths.scratch / "needs")
-                self._ctx.output.result.received.clear()
-                receive(self._ctx)
+            remove_tree(self._paths.scratch / "needs")
+            self._output.result.received.clear()
+            self._receive_artifacts()
             supervisor.workspace.reset()
             supervisor.executor.reset(supervisor.workspace)
         self.artifacts.restart()
-        if self._job.setup:
-            self._set_up()
+        self._set_up()

@@ -6,25 +6,34 @@ The snapshot goes into the journal, so that crash recovery finds the same files 
 import os
 import time
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lanes.engine.job_context import JobContext
-from lanes.engine.journal import OutputKind, Snapshot
+from lanes.engine.journal import Journal, OutputKind, Snapshot
 from lanes.system.filesystem import wait_out_timestamp
 
 
 class Stamp(NamedTuple):
-    """One version of a file."""
+    """Identifies one version of a file."""
 
-    content: str  # anything that differs once the file was written, such as its modification time, size and inode
-    change_time: int = 0  # in nanoseconds, or 0 where the file system's change times cannot be trusted
+    content: str  # Any text that changes when the file is written, such as its modification time, size and inode.
+    change_time: int = 0  # In nanoseconds, or 0 where the file system's change times cannot be trusted.
 
 
-def record_snapshot(ctx: JobContext, kind: OutputKind, globs: Iterable[str], stamps: Mapping[str, Stamp]) -> Snapshot:
-    """Put the files that match `globs` now on record. Call it before the commands that may write them start."""
+def record_snapshot(ctx: Any, kind: OutputKind, globs: Iterable[str], stamps: Mapping[str, Stamp]) -> Snapshot:
+    """Call `take_snapshot` for the job of a `JobContext`."""
+    return take_snapshot(ctx.run.journal, ctx.job.id, kind, globs, stamps)
+
+
+def take_snapshot(
+    journal: Journal, job_id: str, kind: OutputKind, globs: Iterable[str], stamps: Mapping[str, Stamp]
+) -> Snapshot:
+    """Record the present versions of the files that match `globs` in the journal, and return that record.
+
+    This returns only once a file that is written next would get a later timestamp than any of these files has.
+    """
     fingerprints = frozenset(_fingerprint_as(kind, name, stamp) for name, stamp in stamps.items())
-    snapshot = Snapshot(ctx.job.id, kind, tuple(globs), fingerprints, time.time())
-    ctx.run.journal.write(snapshot)
+    snapshot = Snapshot(job_id, kind, tuple(globs), fingerprints, time.time())
+    journal.write(snapshot)
     wait_out_timestamp(max((stamp.change_time for stamp in stamps.values()), default=0))
     return snapshot
 
@@ -37,13 +46,21 @@ def written_since(snapshot: Snapshot, stamps: Mapping[str, Stamp]) -> list[str]:
 
 
 def fingerprint(name: str, version: str) -> str:
-    """Return a digest of one version of a file. It can be stored where the name cannot, which may hold a secret."""
+    """Return a digest of one version of a file.
+
+    The journal stores the digest instead of the name, because a name may hold a secret.
+    """
     from hashlib import blake2b
 
     return blake2b(os.fsencode(f"{name}\0{version}"), digest_size=10).hexdigest()
 
 
 def _fingerprint_as(kind: OutputKind, name: str, stamp: Stamp) -> str:
-    # Programs can set a modification time but not a change time, so that is what shows a rewritten artifact.
-    # It also moves with a `chown` or `chmod`, which must not make an old report new.
-    return fingerprint(name, f"{stamp.content} {stamp.change_time}" if kind == "artifacts" else stamp.content)
+    """Return a file's fingerprint, which covers the change time for artifacts but not for JUnit reports.
+
+    A program can restore a modification time but not a change time, so only the latter shows every rewritten artifact.
+    But `chown` and `chmod` also update it, and they must not make an old report look new.
+    """
+    if kind == "artifacts":
+        return fingerprint(name, f"{stamp.content} {stamp.change_time}")
+    return fingerprint(name, stamp.content)

@@ -1,31 +1,36 @@
-"""Supervises a job's processes: their output, their time limit and their end."""
+"""Supervises a job's processes: it logs their output, enforces the time limit, and ends them."""
 
 import math
 import os
-import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from lanes import text
 from lanes.config.model.field_types import InvokeTask, Step
 from lanes.engine.cancellation import Stopped
+from lanes.engine.executor_protocol import Executor, ExitStatus, Process, ProcessSpec
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_log import Log, Output
 from lanes.engine.journal import OutputKind, Snapshot
-from lanes.engine.protocols import Executor, ExitStatus, Process, ProcessSpec, Workspace
-from lanes.engine.snapshots import record_snapshot
+from lanes.engine.snapshots import take_snapshot
+from lanes.engine.termination import GRACE, Condition, terminate_then_kill
+from lanes.engine.workspace_protocol import Workspace
 from lanes.errors import JobError
 
-TICK = 0.1
-GRACE = 2.0  # between TERM and KILL; a stopped run has 5 seconds in all
+TICK = 0.1  # The longest time, in seconds, between two checks on the processes.
 GRACE_AT_TIMEOUT = 5.0
-TEARDOWN_AFTER_STOP = 60.0
+TEARDOWN_AFTER_STOP = 60.0  # How long a job's `teardown` commands may go on after the run was stopped.
 _MAX_STACK_BYTES = 2**20
+_KILLED = ExitStatus(-9)  # The status of a killed process whose real status has not arrived yet.
 
 
 class Supervisor:
+    """Runs a job's commands through its executor. Runners do all their work through this class."""
+
     def __init__(self, ctx: JobContext, workspace: Workspace, executor: Executor) -> None:
         self.ctx = ctx
         self.job = ctx.job
@@ -36,160 +41,206 @@ class Supervisor:
         self.workspace = workspace
         self.executor = executor
         self.attempt = 1
+        self._journal = ctx.run.journal
+        self._has_needs_folder = bool(ctx.needed)
+        self._ignores_time_limits = ctx.run.plan.request.hold
         self._deadline = math.inf
         self._tearing_down = False
-        self._outputs: list[Output] = []  # a background child may keep one open from command to command
+        self._pipes: list[Output] = []  # A background process may keep a pipe open after its command has ended.
 
     @property
     def env(self) -> dict[str, str]:
-        """The job's whole environment."""
-        ctx, path = self.ctx, self.executor.path
-        own = {
-            "TMPDIR": path(ctx.paths.scratch / "tmp"),
-            "LANES_JOB_DIR": path(ctx.paths.folder),
-            "LANES_JUNIT": path(ctx.paths.scratch / f"junit-{self.attempt}.xml"),
+        """The complete environment of the job's processes in the current attempt."""
+        path, scratch = self.executor.path, self.paths.scratch
+        from_lanes = {
+            "TMPDIR": path(scratch / "tmp"),
+            "LANES_JOB_DIR": path(self.paths.folder),
+            "LANES_JUNIT": path(scratch / f"junit-{self.attempt}.xml"),
             "LANES_ATTEMPT": str(self.attempt),
         }
-        if ctx.needed:
-            own["LANES_NEEDS"] = path(ctx.paths.scratch / "needs")
-        given = {str(name): value for name, value in ctx.job.definition.env.items() if name == "TMPDIR"}
-        return ctx.env | own | given | self.workspace.env | self.executor.env
+        if self._has_needs_folder:
+            from_lanes["LANES_NEEDS"] = path(scratch / "needs")
+        declared_tmpdir = {str(name): value for name, value in self.job.definition.env.items() if name == "TMPDIR"}
+        return self.base_env | from_lanes | declared_tmpdir | self.workspace.env | self.executor.env
 
     def limit(self, seconds: float, tearing_down: bool = False) -> None:
-        """Starts the clock for the commands that follow."""
-        self._deadline = math.inf if self.ctx.run.plan.request.hold else time.monotonic() + seconds
+        """Give the commands that follow `seconds` in all, counted from now. Under `--hold` there is no limit.
+
+        With `tearing_down`, the commands are allowed to run even if the run is stopping.
+        """
+        self._deadline = math.inf if self._ignores_time_limits else time.monotonic() + seconds
         self._tearing_down = tearing_down
 
-    def execute(self, *launches: ProcessSpec, on_tick: Callable[[], None] | None = None) -> list[ExitStatus]:
-        """Runs them at once, and waits for their exits, never for the end of their output."""
+    def execute(self, *specs: ProcessSpec, on_tick: Callable[[], None] | None = None) -> list[ExitStatus]:
+        """Run the processes side by side, and return their exit statuses. Call `on_tick` regularly meanwhile.
+
+        This waits for each process to exit, not for the end of its output, which a background child may keep open.
+        If the time limit passes or the run is stopped, the processes are dumped and ended.
+        """
         if self._must_stop():
             raise Stopped
-        files: list[Log] = []
         try:
-            processes = [self._start(launch, files) for launch in launches]
-            exits = self._wait(processes, lambda: self._must_stop() or time.monotonic() >= self._deadline, on_tick)
-            return [exit for exit in exits if exit] if all(exits) else self._cut_short(processes, exits)
+            with self._redirections() as files:
+                processes = [self._start(spec, files) for spec in specs]
+                exits = self._wait(processes, self._deadline, on_tick)
+                if all(exits):
+                    return [exit for exit in exits if exit]
+                return self._interrupt(processes, exits)
         finally:
-            self._pump_all()
-            for file in files:
-                self._close(file)
             self.output.log.restore()
 
-    def step(self, step: Step, **launch: object) -> ProcessSpec:
+    def step(self, step: Step, **fields: object) -> ProcessSpec:
+        """Return the process that runs one step from the config. `fields` are further fields of `ProcessSpec`."""
         if isinstance(step, InvokeTask):
             step = [*self.executor.python_tools, "invoke", *step.invoke.split(), *step.args]
-        return replace(ProcessSpec(command=step), **launch)
+        return replace(ProcessSpec(command=step), **fields)
 
     def record_snapshot(self, kind: OutputKind, globs: Sequence[str], confined: bool = False) -> Snapshot:
         """Record in the journal which files match `globs` now. Call this before the commands that may write them."""
-        return record_snapshot(self.ctx, kind, globs, self.executor.stamps(globs, confined))
+        return take_snapshot(self._journal, self.job.id, kind, globs, self.executor.stamps(globs, confined))
 
     def hold(self) -> None:
-        self._until(lambda: self.cancellation.released, math.inf)
+        """Wait until the user ends a `--hold`, and keep logging the job's output meanwhile."""
+        self._wait_until(lambda: self.cancellation.released, math.inf)
 
     def end_processes(self, everything: bool, grace: float = GRACE, stacks: bool = False) -> None:
-        def gone() -> bool:
-            return not self.executor.signal(0, everything)
+        """End the job's processes. Those that `setup` left running are included only with `everything`.
 
-        if not self.executor.signal(signal.SIGTERM, everything) or self._until(gone, grace, yields_to_stop=True):
-            return
-        if stacks:
-            self._python_stacks()
-        if not self._until(lambda: not self.executor.signal(signal.SIGKILL, everything), 10):
-            raise JobError("some of its processes outlived SIGKILL. They may belong to another user.")
+        With `stacks`, Python processes that outlast the grace period are made to print their stacks first.
+        """
+        began = time.monotonic()
+
+        def stop_cannot_wait() -> bool:
+            stopped_at = self.cancellation.stopped_at
+            return stopped_at is not None and time.monotonic() >= max(began, stopped_at) + GRACE
+
+        terminate_then_kill(
+            self.executor,
+            everything=everything,
+            grace=grace,
+            cut_grace_short=stop_cannot_wait,
+            before_kill=self._save_python_stacks if stacks else None,
+            wait_until=self._wait_until,
+        )
 
     def close(self) -> None:
-        self._pump_all()
-        for output in self._outputs:
-            output.close()
+        """Log the output that is left in the pipes, and close them."""
+        self._drain_pipes()
+        for pipe in self._pipes:
+            pipe.close()
 
     def _must_stop(self) -> bool:
-        cancellation = self.cancellation
-        if cancellation.stopped_at is None or not self._tearing_down:
-            return cancellation.stopped_at is not None
-        return cancellation.abandoned or time.monotonic() > cancellation.stopped_at + TEARDOWN_AFTER_STOP
+        """Return whether the current commands have to end because the run is stopping."""
+        stopped_at = self.cancellation.stopped_at
+        if stopped_at is None:
+            return False
+        if not self._tearing_down:
+            return True
+        return self.cancellation.abandoned or time.monotonic() > stopped_at + TEARDOWN_AFTER_STOP
 
-    def _start(self, launch: ProcessSpec, files: list[Log]) -> Process:
-        outputs = {}
-        for path in {launch.stdout, launch.stderr}:
-            log = Log(path, self.output.masker) if path else self.output.log
-            files += [log] if path else []
-            outputs[path] = Output(log, self.output.masker, "" if path else launch.label)
-        if launch.unmasked_stdout:
-            files.append(Log(launch.unmasked_stdout, self.output.masker))
-            outputs[launch.stdout].unmasked = files[-1]
-        self._outputs += outputs.values()
+    @contextmanager
+    def _redirections(self) -> Iterator[list[Log]]:
+        """Yield a list for the files that output is redirected to, and complete and close those files afterwards."""
+        files: list[Log] = []
         try:
-            stdout, stderr = outputs[launch.stdout].inlet, outputs[launch.stderr].inlet
-            return self.executor.start(launch.command, self.env | launch.env, stdout, stderr)
+            yield files
         finally:
-            for output in outputs.values():
-                os.close(output.inlet)
+            self._drain_pipes()
+            for file in files:
+                for pipe in self._pipes:
+                    if pipe.log is file:
+                        pipe.close()
+                file.close()
+                self.output.log.fault = self.output.log.fault or file.fault
+
+    def _start(self, spec: ProcessSpec, files: list[Log]) -> Process:
+        """Start a process with its output going through pipes. Add each file that is opened for it to `files`."""
+        masker = self.output.masker
+        pipes: dict[Path | None, Output] = {}
+        for path in {spec.stdout, spec.stderr}:
+            if path:
+                files.append(Log(path, masker))
+                pipes[path] = Output(files[-1], masker)
+            else:
+                pipes[None] = Output(self.output.log, masker, spec.label)
+        if spec.unmasked_stdout:
+            files.append(Log(spec.unmasked_stdout, masker))
+            pipes[spec.stdout].unmasked = files[-1]
+        self._pipes += pipes.values()
+        try:
+            stdout, stderr = pipes[spec.stdout].inlet, pipes[spec.stderr].inlet
+            return self.executor.start(spec.command, self.env | spec.env, stdout, stderr)
+        finally:
+            for pipe in pipes.values():
+                os.close(pipe.inlet)
 
     def _wait(
-        self, processes: Sequence[Process], give_up: Callable[[], bool], on_tick: Callable[[], None] | None = None
+        self, processes: Sequence[Process], deadline: float, on_tick: Callable[[], None] | None = None
     ) -> list[ExitStatus | None]:
+        """Wait for the exits. The result has None for each process that still runs at the deadline or at a stop."""
         exits: list[ExitStatus | None] = [None] * len(processes)
         next_tick = time.monotonic() + TICK
         while True:
-            self._pump(TICK)
+            self._read_pipes(TICK)
             exits = [exit or process.poll() for exit, process in zip(exits, processes, strict=True)]
-            if all(exits) or give_up():
+            if all(exits) or self._must_stop() or time.monotonic() >= deadline:
                 return exits
             if on_tick and time.monotonic() >= next_tick:
                 on_tick()
                 next_tick = time.monotonic() + TICK
 
-    def _cut_short(self, processes: Sequence[Process], exits: Sequence[ExitStatus | None]) -> list[ExitStatus]:
+    def _interrupt(self, processes: Sequence[Process], exits: Sequence[ExitStatus | None]) -> list[ExitStatus]:
+        """Dump and end the processes after a timeout or a stop, and return the exit status of each."""
         timed_out = not self._must_stop()
         self.output.log.say("the time limit has passed" if timed_out else "the run is stopping")
         try:
             self._dump(timed_out)
         except (OSError, JobError) as error:
             self.output.note(f"its dumps are incomplete: {error}")
-        self.end_processes(False, GRACE_AT_TIMEOUT if timed_out else GRACE, stacks=timed_out)
-        return [
-            exit or replace(process.poll() or ExitStatus(-signal.SIGKILL), timed_out=timed_out, stopped=not timed_out)
-            for exit, process in zip(exits, processes, strict=True)
-        ]
+        self.end_processes(everything=False, grace=GRACE_AT_TIMEOUT if timed_out else GRACE, stacks=timed_out)
+        statuses = []
+        for exit, process in zip(exits, processes, strict=True):
+            if exit is None:
+                exit = replace(process.poll() or _KILLED, timed_out=timed_out, stopped=not timed_out)
+            statuses.append(exit)
+        return statuses
 
     def _dump(self, timed_out: bool) -> None:
+        """Save what the processes are doing in the job's `dumps` folder."""
         self.output.log.restore()
         folder = self.paths.folder / "dumps"
         folder.mkdir(exist_ok=True)
-        self.executor.dump(folder, timed_out)
-        if timed_out:
-            try:
-                self._on_timeout()
-            finally:
-                self._python_stacks()  # last, because it kills
+        self.executor.dump_stacks(folder, timed_out)
+        if not timed_out:
+            return
+        try:
+            if not self._tearing_down:
+                self._run_on_timeout_steps()
+        finally:
+            self._save_python_stacks()  # This comes last, because it kills the processes.
 
-    def _on_timeout(self) -> None:
-        definition, target = self.job.definition, self.paths.folder / "dumps" / "on_timeout.txt"
+    def _run_on_timeout_steps(self) -> None:
+        definition = self.job.definition
+        target = self.paths.folder / "dumps" / "on_timeout.txt"
         seconds = min(max(definition.timeout, 10), 60)
         deadline = time.monotonic() + seconds
-        for step in () if self._tearing_down else definition.on_timeout:
-            files: list[Log] = []
-            try:
+        for step in definition.on_timeout:
+            with self._redirections() as files:
                 process = self._start(self.step(step, stdout=target, stderr=target), files)
-                [exit] = self._wait([process], lambda: self._must_stop() or time.monotonic() >= deadline)
-            finally:
-                self._pump_all()
-                for file in files:
-                    self._close(file)
+                [exit] = self._wait([process], deadline)
             if exit is None:
                 raise JobError(f"on_timeout did not end within {text.duration(seconds)}")
             if exit.code:
                 self.output.note(f"on_timeout exited with {exit.code}")
 
-    def _python_stacks(self) -> None:
-        """They arrive on the processes' stderr, so they are copied from the log."""
-        self._pump_all()
+    def _save_python_stacks(self) -> None:
+        """Abort the job's Python processes, and copy the stacks that they print from the log to `dumps`."""
+        self._drain_pipes()
         self.output.log.restore()
         start = self.output.log.path.stat().st_size
-        if not self.executor.signal(signal.SIGABRT, False):
+        if not self.executor.abort_python_processes():
             return
-        self._until(lambda: False, 2 * TICK)
+        self._wait_until(lambda: False, 2 * TICK)  # The stacks need a moment to reach the log.
         with self.output.log.path.open("rb") as log:
             log.seek(start)
             stacks = log.read(_MAX_STACK_BYTES)
@@ -197,34 +248,29 @@ class Supervisor:
             with (self.paths.folder / "dumps" / "python-stacks.txt").open("ab") as file:
                 file.write(stacks)
 
-    def _until(self, done: Callable[[], bool], seconds: float, yields_to_stop: bool = False) -> bool:
-        deadline, pause = time.monotonic() + seconds, 0.005
+    def _wait_until(self, done: Condition, seconds: float) -> bool:
+        """Keep logging output until `done()` is true, and return whether that happened within `seconds`."""
+        deadline = time.monotonic() + seconds
+        pause = 0.005
         while not done():
-            if yields_to_stop and self.cancellation.stopped_at:
-                deadline, yields_to_stop = min(deadline, time.monotonic() + GRACE), False
             if time.monotonic() >= deadline:
                 return False
-            next_look = time.monotonic() + pause
-            while (left := next_look - time.monotonic()) > 0:
-                self._pump(left)
+            next_check = time.monotonic() + pause
+            while (left := next_check - time.monotonic()) > 0:
+                self._read_pipes(left)
             pause = min(2 * pause, TICK)
         return True
 
-    def _pump(self, seconds: float) -> None:
+    def _read_pipes(self, seconds: float) -> None:
+        """Wait up to `seconds` for output or a signal, and log the output that has arrived."""
         self.output.flush_events()
-        outputs = {output.descriptor: output for output in self._outputs if output.open}
-        for descriptor in self.cancellation.waiter.readable(outputs, seconds):
-            outputs[descriptor].pump()
+        pipes = {pipe.descriptor: pipe for pipe in self._pipes if pipe.open}
+        for descriptor in self.cancellation.waiter.readable(pipes, seconds):
+            pipes[descriptor].pump()
 
-    def _pump_all(self) -> None:
-        """Twice: for what is left in each pipe, then for its end."""
-        for output in self._outputs * 2:
-            if output.open:
-                output.pump()
-
-    def _close(self, file: Log) -> None:
-        for output in self._outputs:
-            if output.log is file:
-                output.close()
-        file.close()
-        self.output.log.fault = self.output.log.fault or file.fault
+    def _drain_pipes(self) -> None:
+        """Read each pipe twice without waiting: once for the output that is left, and once to notice its end."""
+        for _ in range(2):
+            for pipe in self._pipes:
+                if pipe.open:
+                    pipe.pump()

@@ -1,15 +1,43 @@
-"""Chooses and builds a job's executor."""
+"""Chooses and builds a job's executor, and gives each of its parts the values that it needs."""
 
+from typing import cast
+
+from lanes.engine.executor_protocol import Executor
 from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import Executor
 from lanes.executors.host.host_executor import HostExecutor
+from lanes.system.signals import signals_blocked
 
 
 def create_executor(ctx: JobContext) -> Executor:
     """Return the executor for a job. The Docker modules are imported only for a job with a container or services."""
-    host = HostExecutor(ctx)
-    if not (ctx.job.definition.container or ctx.job.definition.services):
-        return host
-    from lanes.executors.docker.docker_executor import executor_for
+    job = ctx.job.definition
+    host = HostExecutor(job, ctx.paths, ctx.output.masker)
+    if job.container or job.services:
+        return _create_docker_executor(ctx, host)
+    return host
 
-    return executor_for(ctx, host)
+
+def _create_docker_executor(ctx: JobContext, host: HostExecutor) -> Executor:
+    with signals_blocked():  # An import that a stop cuts short would leave the Docker SDK broken for the teardown.
+        from lanes.executors.docker.client.daemon import Daemon
+        from lanes.executors.docker.container_executor import ContainerExecutor
+        from lanes.executors.docker.docker_executor import DockerExecutor
+        from lanes.executors.docker.images.provide import ImageProvider
+        from lanes.executors.docker.job_container import JobContainer
+        from lanes.executors.docker.leaked_containers import LeakedContainers
+        from lanes.executors.docker.resources import DockerResources
+        from lanes.executors.docker.services import Services
+        from lanes.executors.docker.session_info import SessionInfo
+
+    job, paths, output = ctx.job.definition, ctx.paths, ctx.output
+    daemon = Daemon()
+    resources = DockerResources(daemon, ctx.run.id, ctx.job.id, paths.project, ctx.resources)
+    images = ImageProvider(daemon, paths, output, ctx.run.id, ctx.job.id)
+    session_info = SessionInfo(daemon, paths.folder, output, is_held=ctx.run.plan.request.hold)
+    commands: HostExecutor | ContainerExecutor = host
+    if job.container:
+        container = JobContainer(job, ctx.env, resources, images, session_info, output)
+        commands = ContainerExecutor(job, ctx.env, container, paths, output)
+    services = Services(job, resources, images, session_info, paths.folder, output)
+    leaked_containers = LeakedContainers(ctx.run.id, ctx.job.id, paths, output, ctx.resources)
+    return cast(Executor, DockerExecutor(commands, services, resources, leaked_containers))

@@ -1,4 +1,7 @@
-"""The process table, for the rare moments when a job has left something running."""
+"""Reads the host's process table through psutil.
+
+Importing psutil is slow, so callers import this module only when a process may be left.
+"""
 
 import os
 import signal
@@ -7,6 +10,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,49 +20,58 @@ from lanes.system.processes import send
 
 
 class Running(NamedTuple):
+    """A process on the host that has not ended."""
+
     pid: int
-    born: float  # tells it from a later process with the same number
+    created: float
     parent: int
     session: int
     state: str
     name: str
-    program: str
+    program: str  # The path of its executable, or "" if that cannot be read.
     argv: tuple[str, ...]
-    depth: int = 0
+    depth: int = 0  # This is 0 for a child of the current process, 1 for a grandchild, and so on.
 
     @property
     def identity(self) -> tuple[int, float]:
-        return self.pid, self.born
+        """A value that tells this process from a later one with the same id."""
+        return self.pid, self.created
 
     def matches(self, patterns: Iterable[str]) -> bool:
-        """By its name, its program's name or its whole command line."""
+        """Return whether a pattern matches the process's name, its executable's name or its whole command line."""
         texts = (self.name, os.path.basename(self.program), " ".join(self.argv))
-        return any(fnmatchcase(text, pattern) for pattern in patterns for text in texts)
+        return any(fnmatchcase(text, pattern) for text, pattern in product(texts, patterns))
 
 
 def descendants(prune: Callable[[Running], bool], sessions: Collection[int] = ()) -> list[Running]:
-    """Of this process, parents first, less each process that `prune` picks and all below it.
+    """Return the descendants of the current process, each before its children.
 
-    Where orphans cannot be adopted, the members of `sessions` count as children.
+    A process for which `prune` is true is left out, together with its own descendants. Outside Linux, where orphans
+    cannot be adopted, an orphan that belongs to one of `sessions` counts as a child.
     """
     children: dict[int, list[int]] = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             parent = process.ppid()
-            orphan = parent == 1 and sys.platform != "linux" and os.getsid(process.pid) in sessions
-            children.setdefault(os.getpid() if orphan else parent, []).append(process.pid)
+            if parent == 1 and sys.platform != "linux" and os.getsid(process.pid) in sessions:
+                parent = os.getpid()
+            children.setdefault(parent, []).append(process.pid)
     found = []
-    stack = [(pid, 0) for pid in reversed(children.pop(os.getpid(), []))]
-    while stack:
-        pid, depth = stack.pop()
+    pending = [(pid, 0) for pid in reversed(children.pop(os.getpid(), []))]
+    while pending:
+        pid, depth = pending.pop()
         running = describe(pid, depth)
-        if running is None or not prune(running):
-            found += [running] if running else []
-            stack += [(child, depth + 1) for child in reversed(children.pop(pid, []))]
+        if running:
+            if prune(running):
+                continue
+            found.append(running)
+        for child in reversed(children.pop(pid, [])):
+            pending.append((child, depth + 1))
     return found
 
 
 def describe(pid: int, depth: int) -> Running | None:
+    """Return the facts about a process, or None if it has ended."""
     try:
         facts = psutil.Process(pid).as_dict(["create_time", "ppid", "status", "name", "exe", "cmdline", "num_threads"])
         session = os.getsid(pid)
@@ -67,23 +80,35 @@ def describe(pid: int, depth: int) -> Running | None:
     # A process whose first thread has ended looks like a zombie while its other threads run on.
     if facts["status"] == psutil.STATUS_ZOMBIE and (facts["num_threads"] or 1) == 1:
         return None
-    program, argv = facts["exe"] or "", tuple(facts["cmdline"] or ())
     return Running(
-        pid, facts["create_time"], facts["ppid"], session, facts["status"], facts["name"], program, argv, depth
+        pid=pid,
+        created=facts["create_time"],
+        parent=facts["ppid"],
+        session=session,
+        state=facts["status"],
+        name=facts["name"],
+        program=facts["exe"] or "",
+        argv=tuple(facts["cmdline"] or ()),
+        depth=depth,
     )
 
 
 def handles(pid: int, number: int) -> bool | None:
-    """Whether the process has a handler for that signal; None where the system does not say."""
+    """Return whether the process has a handler for the signal, or None if the system does not tell."""
     with suppress(OSError):
         for line in Path(f"/proc/{pid}/status").read_bytes().splitlines():
             if line.startswith(b"SigCgt:"):
-                return bool(int(line.split()[1], 16) >> (number - 1) & 1)
+                caught_signals = int(line.split()[1], 16)
+                return bool(caught_signals >> (number - 1) & 1)
     return None
 
 
 def abort(pid: int) -> None:
-    """SIGABRT without a core file. It waits a moment, so that two processes' stacks do not mix in one log."""
+    """Send SIGABRT to a process, and wait a moment for it to end.
+
+    The wait keeps the stacks of two processes from mixing in one log. On Linux, core files are turned off first,
+    because one would hold the job's secrets.
+    """
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         if sys.platform == "linux":
@@ -95,7 +120,10 @@ def abort(pid: int) -> None:
 
 
 def kill_descendants(prune: Callable[[Running], bool], seconds: float = 5) -> None:
-    """Until none is left, because a dying process may still fork. Reaps those that were this process's children."""
+    """Kill the descendants of the current process, apart from pruned ones, and reap those that were its children.
+
+    The kill is repeated for up to `seconds` until none is left, because a dying process may still fork.
+    """
     killed: set[int] = set()
     deadline = time.monotonic() + seconds
     while (found := descendants(prune)) and time.monotonic() < deadline:

@@ -1,4 +1,4 @@
-"""Forking and reaping child processes."""
+"""Forks, signals and reaps child processes."""
 
 import os
 import signal
@@ -19,30 +19,32 @@ def _prctl() -> Any:
 
 
 def reset_inherited_state() -> None:
-    """Undoes what a caller may have left this process with."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, every child seems to exit with 0
-    # A closed stdin or stderr would give its number to the journal, which a fork then replaces.
-    while (nothing := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(nothing, True)
-    os.close(nothing)
+    """Repair the process state that Lanes may have inherited: an ignored SIGCHLD, closed streams and open files."""
+    # While SIGCHLD is ignored, every child seems to exit with 0.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # If a standard stream were closed, the journal could get its descriptor number, which `fork` overwrites.
+    while (null_device := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(null_device, True)
+    os.close(null_device)
     # A daemon that outlives its job must not hold the caller's pipes and locks.
     with suppress(FileNotFoundError):
         for descriptor in map(int, os.listdir("/dev/fd")):
-            with suppress(OSError):  # the listing's own
+            with suppress(OSError):  # The descriptor that `listdir` used is in the list, but is closed by now.
                 os.set_inheritable(descriptor, descriptor <= 2)
 
 
 def adopt_orphans(adopt: bool = True) -> None:
-    """Makes this process the parent of any descendant whose own parent ends. Only Linux can."""
+    """Make this process the parent of any descendant whose own parent ends. Outside Linux, do nothing."""
     if sys.platform == "linux":
         _prctl()(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
 
 
 def fork(body: Callable[[], object], close: Sequence[int]) -> int:
-    """Runs `body` in a child with a session of its own, out of reach of signals to this process's group.
+    """Run `body` in a child process that has a session of its own, and return the child's id.
 
-    The child starts with every signal blocked, until it has its own handlers. It keeps no hold on standard output,
-    whose reader may be waiting for the end.
+    Signals to the parent's process group do not reach the child. It starts with every signal blocked, so that it can
+    install its own handlers first. It closes the descriptors in `close`, and its standard input and output are
+    /dev/null, because a reader of the parent's output may be waiting for the end of that pipe.
     """
     parent = os.getpid()
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -57,9 +59,9 @@ def fork(body: Callable[[], object], close: Sequence[int]) -> int:
         signal.set_wakeup_fd(-1)
         for descriptor in close:
             os.close(descriptor)
-        nothing = os.open(os.devnull, os.O_RDWR)
-        os.dup2(nothing, 0)
-        os.dup2(nothing, 1)
+        null_device = os.open(os.devnull, os.O_RDWR)
+        os.dup2(null_device, 0)
+        os.dup2(null_device, 1)
         body()
     except BaseException:
         sys.excepthook(*sys.exc_info())
@@ -68,9 +70,9 @@ def fork(body: Callable[[], object], close: Sequence[int]) -> int:
 
 
 @contextmanager
-def in_background(chore: Callable[[], object]) -> Iterator[None]:
-    """Does it beside the block, in a process of its own."""
-    pid = fork(chore, close=())
+def in_background(task: Callable[[], object]) -> Iterator[None]:
+    """Run `task` in a child process while the block runs, and wait for the child when the block ends."""
+    pid = fork(task, close=())
     try:
         yield
     finally:
@@ -78,18 +80,28 @@ def in_background(chore: Callable[[], object]) -> Iterator[None]:
 
 
 def reap_all() -> Iterator[tuple[int, int]]:
-    """Each child that has ended, with its exit code. For slots alone: it would steal any other waiter's result."""
+    """Reap each child that has ended, and yield its id and its exit code.
+
+    Only a slot process may call this, because it also takes the exit codes that other code is waiting for.
+    """
     with suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            yield ended[0], os.waitstatus_to_exitcode(ended[1])
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if not pid:
+                return
+            yield pid, os.waitstatus_to_exitcode(status)
 
 
 def wait_for(pid: int) -> int:
+    """Wait for a child to end, and return its exit code, which is negative for a signal."""
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def may_have_descendants() -> bool:
-    """A cheap no, which spares a look at the whole process table. Without adoption there is none."""
+    """Return False if this process certainly has no descendants, without scanning the process table.
+
+    This relies on `adopt_orphans`, so outside Linux it always returns True.
+    """
     if sys.platform != "linux":
         return True
     try:
@@ -100,11 +112,13 @@ def may_have_descendants() -> bool:
 
 
 def send(pid: int, number: int) -> None:
+    """Send a signal, and ignore the error if the process has ended or belongs to another user."""
     with suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
 
 
 def signal_name(number: int) -> str:
+    """Return a name such as "SIGTERM", or "signal 40" for a number that has no name."""
     try:
         return signal.Signals(number).name
     except ValueError:

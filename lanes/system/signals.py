@@ -1,4 +1,4 @@
-"""Waiting for descriptors and signals at once."""
+"""Waits for descriptors and signals together, blocks signals, and sets alarms."""
 
 import os
 import select
@@ -12,18 +12,22 @@ Handler = Callable[[int, FrameType | None], None]
 
 
 class Waiter:
-    """A handled signal ends the wait, even one that arrives just before it."""
+    """Waits until a descriptor is readable or a signal is handled, even a signal that came just before the wait."""
 
     def __init__(self) -> None:
-        self.descriptors = self._wakeup, self._poke = os.pipe()
+        self.descriptors = os.pipe()
+        self._wakeup_reader, self._wakeup_writer = self.descriptors
         for descriptor in self.descriptors:
             os.set_blocking(descriptor, False)
 
     @contextmanager
     def handling(self, handlers: Mapping[int, Handler]) -> Iterator[None]:
-        """Puts back the earlier handlers afterwards, because a lane may run inside Nox."""
+        """Install the handlers and unblock all signals for the block. The waiter cannot be used after the block.
+
+        The earlier handlers are restored afterwards, because a lane may run inside a Nox process.
+        """
         earlier = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-        wakeup = signal.set_wakeup_fd(self._poke, warn_on_full_buffer=False)
+        wakeup = signal.set_wakeup_fd(self._wakeup_writer, warn_on_full_buffer=False)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         try:
             yield
@@ -35,19 +39,21 @@ class Waiter:
                 os.close(descriptor)
 
     def readable(self, descriptors: Iterable[int], seconds: float | None) -> list[int]:
+        """Wait for up to `seconds`, or without a limit for None, and return the descriptors that are readable."""
         poll = select.poll()
-        for descriptor in (*descriptors, self._wakeup):
+        for descriptor in (*descriptors, self._wakeup_reader):
             poll.register(descriptor, select.POLLIN)
-        ready = [descriptor for descriptor, _ in poll.poll(None if seconds is None else max(0, seconds * 1000))]
-        if self._wakeup in ready:
-            ready.remove(self._wakeup)
-            os.read(self._wakeup, 4096)
+        milliseconds = None if seconds is None else max(0, seconds * 1000)
+        ready = [descriptor for descriptor, _ in poll.poll(milliseconds)]
+        if self._wakeup_reader in ready:
+            ready.remove(self._wakeup_reader)
+            os.read(self._wakeup_reader, 4096)
         return ready
 
 
 @contextmanager
 def signals_blocked() -> Iterator[None]:
-    """Signals wait until the block has ended."""
+    """Delay every signal to the current thread until the block has ended."""
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -57,12 +63,15 @@ def signals_blocked() -> Iterator[None]:
 
 
 def alarm_in(seconds: float) -> None:
-    """SIGALRM, once. Zero calls it off."""
+    """Have SIGALRM sent to this process once, after `seconds`. A value of 0 cancels the alarm."""
     signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
 def signal_at_end_of(pipe: int, number: int) -> None:
-    """Sends this process the signal once every writer has closed the pipe. Call it with signals blocked."""
+    """Send this process a signal once every writer has closed the pipe.
+
+    Call this with signals blocked. The waiting thread inherits that mask, so signals keep going to the main thread.
+    """
     import _thread
 
     def wait() -> None:
@@ -73,7 +82,7 @@ def signal_at_end_of(pipe: int, number: int) -> None:
 
 
 def widen(pipe: int) -> None:
-    """Fewer, larger reads for a job that prints a lot."""
+    """Enlarge a pipe's buffer to 1 MiB on Linux, so that a job that prints a lot needs fewer reads."""
     if sys.platform == "linux":
         import fcntl
 

@@ -28,7 +28,7 @@ def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, std
     """Start a program in a session of its own, and return its process id. The caller has to reap it.
 
     The program has the default action for SIGPIPE and SIGXFSZ. It inherits which other signals are ignored or blocked,
-    so call this from a slot, which has seen to both.
+    so call this from a slot process, which has reset both.
     """
     process = subprocess.Popen(
         argv,
@@ -38,7 +38,7 @@ def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, std
         stdout=stdout,
         stderr=stderr,
         start_new_session=True,
-        close_fds=False,  # `shed_inheritance` has left only the standard streams inheritable
+        close_fds=False,  # After `reset_inherited_state`, only the standard streams are inheritable.
     )
     # Without a return code, `subprocess` would reap the child behind the caller's back, and its exit code be lost.
     process.returncode = 0

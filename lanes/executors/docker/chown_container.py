@@ -1,4 +1,7 @@
-"""Runs this machine's own `find` and `chown` in an empty image, so that there is nothing to pull or to trust."""
+"""Changes the owner of files on the host, by running `find` and `chown` as root in a container.
+
+The container has an empty image and mounts this machine's own programs, so there is no image to pull or to trust.
+"""
 
 import os
 from collections.abc import Sequence
@@ -13,20 +16,27 @@ from lanes.executors.docker.resources import labels_for
 
 _IMAGE = "lanes/empty:1"
 _EMPTY_ARCHIVE = bytes(1024)
-_SYSTEM = ("/bin", "/lib", "/lib64", "/usr", "/nix", "/run/current-system")
-_MOUNTED = "/files"
+_SYSTEM_FOLDERS = ("/bin", "/lib", "/lib64", "/usr", "/nix", "/run/current-system")
+_MOUNT_POINT = "/files"
 
 
 def chown(path: Path, project: Path, starts: Sequence[str], tests: Sequence[str], anyones: bool) -> int:
-    """Makes the caller the owner of what `find` picks, from `starts` below `path`. Returns how many those were."""
+    """Make the caller the owner of the files that `find` selects, and return how many those were.
+
+    `find` begins at `starts`, which are relative to `path`, and applies `tests`. It selects only root's files, or with
+    `anyones` those of any other user.
+    """
     with Daemon() as daemon, daemon.trying(f"change the owner of {path}") as api:
         if daemon.remote:
             raise LanesError(f"The daemon at {daemon.endpoint.url} cannot reach this machine's files. Use a local one.")
-        uid, gid = (0, 0) if daemon.rootless else (os.getuid(), os.getgid())  # the caller, as a container sees them
-        command = ["find", *(os.path.normpath(f"{_MOUNTED}/{start}") for start in starts)]
-        command += ["!", "-uid", str(uid), *([] if anyones else ["-uid", "0"]), *tests]
-        command += ["-printf", ".", "-execdir", "chown", "-h", f"{uid}:{gid}", "{}", "+"]
-        container = _create(api, command, path, project)
+        # In a container of a rootless engine, the caller appears as root.
+        uid, gid = (0, 0) if daemon.rootless else (os.getuid(), os.getgid())
+        command = ["find", *(os.path.normpath(f"{_MOUNT_POINT}/{start}") for start in starts)]
+        command += ["!", "-uid", str(uid)]
+        if not anyones:
+            command += ["-uid", "0"]
+        command += [*tests, "-printf", ".", "-execdir", "chown", "-h", f"{uid}:{gid}", "{}", "+"]
+        container = _create_container(api, command, path, project)
         try:
             api.start(container)
             if api.wait(container)["StatusCode"]:
@@ -37,17 +47,18 @@ def chown(path: Path, project: Path, starts: Sequence[str], tests: Sequence[str]
             api.remove_container(container, force=True)
 
 
-def _create(api: APIClient, command: list[str], path: Path, project: Path) -> str:
+def _create_container(api: APIClient, command: list[str], path: Path, project: Path) -> str:
     if not api.images(_IMAGE):
         api.import_image_from_data(_EMPTY_ARCHIVE, *_IMAGE.split(":"))
-    mounts = [Mount(folder, folder, "bind", read_only=True) for folder in _SYSTEM if os.path.isdir(folder)]
-    files = Mount(_MOUNTED, str(path), "bind")
-    files["BindOptions"] = {"NonRecursive": True}  # what is mounted below it is not the project's
+    mounts = [Mount(folder, folder, "bind", read_only=True) for folder in _SYSTEM_FOLDERS if os.path.isdir(folder)]
+    files = Mount(_MOUNT_POINT, str(path), "bind")
+    files["BindOptions"] = {"NonRecursive": True}  # File systems that are mounted below `path` are not the project's.
     container = api.create_container(
         _IMAGE,
         command,
         environment={"PATH": "/usr/bin:/bin:/run/current-system/sw/bin"},
-        labels=labels_for(f"fix-permissions-{os.getpid()}", project),  # a run of its own, which a sweep can find dead
+        # With a run id of its own, `lanes sweep` removes the container if this process is killed.
+        labels=labels_for(f"fix-permissions-{os.getpid()}", project),
         network_disabled=True,
         host_config=api.create_host_config(
             mounts=[*mounts, files],

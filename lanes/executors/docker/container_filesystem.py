@@ -1,4 +1,4 @@
-"""A container's folders, read through its shell, so that `lanes.globs` can match them by the host's rules."""
+"""Reads a container's folders through its shell, so that `lanes.globs` matches files there as it does on the host."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 from lanes.globs import Entries
 
-# It needs nothing but the shell's own commands. `describe` prints a path's kind, after an "l" if it is a link, or
+# These use only the shell's built-in commands. `describe` prints a path's kind, after an "l" if it is a link, or
 # fails if nothing is there. `list` prints whether a folder can be read, then its entries, then an empty field.
 _FUNCTIONS = """
 describe() {
@@ -26,7 +26,7 @@ list() {
 
 
 class Entry(NamedTuple):
-    """What `lanes.globs` needs of an `os.DirEntry`."""
+    """One entry of a folder, with the methods of `os.DirEntry` that `lanes.globs` uses."""
 
     name: str
     kind: str  # "f" for a file, "d" for a folder, "o" for anything else, "" for a link that leads nowhere
@@ -34,6 +34,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def parse(cls, field: str) -> "Entry":
+        """Parse one field that the shell function `describe` has printed."""
         kind, _, name = field.partition("/")
         return cls(name, kind.removeprefix("l"), kind.startswith("l"))
 
@@ -50,19 +51,21 @@ class ContainerFileSystem:
     def __init__(self, ask: Callable[[str], bytes]) -> None:
         """`ask` runs a script in the container's shell, and returns its output."""
         self._ask = ask
-        self._listings: dict[str, dict[str, Entry] | None] = {}  # by real path; None for one that cannot be read
+        self._listings: dict[str, dict[str, Entry] | None] = {}  # By real path. None means that it is unreadable.
         self._described: dict[str, Entry | None] = {}
         self._real_paths = {"/": "/"}
-        self._unlisted: dict[str, None] = {}  # folders that a listing has shown, newest last
+        self._unlisted: dict[str, None] = {}  # Folders that were seen but not yet listed, newest last.
         self._requests = 0
 
     def entries(self, folder: str) -> Entries | None:
+        """Return the entries of a folder, or None if it is no folder. Raise `PermissionError` if it is unreadable."""
         if not self.isdir(folder):
             return None
         real = self.realpath(folder)
         if real not in self._listings:
             self._list(real)
-        if (listing := self._listings[real]) is None:
+        listing = self._listings[real]
+        if listing is None:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), folder)
         return cast(Entries, listing)
 
@@ -93,7 +96,8 @@ class ContainerFileSystem:
             return Entry("", "d", is_link=False)
         path = self._in_real_folder(path)
         folder, name = posixpath.split(path)
-        if (listing := self._listings.get(folder)) is not None:
+        listing = self._listings.get(folder)
+        if listing is not None:
             return listing.get(name)
         if path not in self._described:
             self._describe([path])
@@ -115,6 +119,7 @@ class ContainerFileSystem:
             self._described[path] = Entry.parse(field) if field else None
 
     def _in_real_folder(self, path: str) -> str:
+        """Return the path with the links among its folders resolved, but not its last component."""
         folder, name = posixpath.split(path)
         return posixpath.join(self.realpath(folder), name)
 
@@ -132,10 +137,13 @@ class ContainerFileSystem:
         script = _FUNCTIONS + "\n".join(f"list {shlex.quote(each.rstrip('/'))}" for each in folders)
         answers = os.fsdecode(self._ask(script)).removesuffix("\0\0").split("\0\0")
         for each, answer in zip(folders, answers, strict=True):
-            access, *fields = answer.split("\0")
-            listing = {entry.name: entry for entry in map(Entry.parse, fields)}
-            self._listings[each] = listing if access == "readable" else None
-            for name in sorted(listing):
-                below = posixpath.join(each, name)
-                if listing[name].is_dir(follow_symlinks=False) and below not in self._listings:
-                    self._unlisted[below] = None
+            self._store_listing(each, answer)
+
+    def _store_listing(self, folder: str, answer: str) -> None:
+        access, *fields = answer.split("\0")
+        listing = {entry.name: entry for entry in map(Entry.parse, fields)}
+        self._listings[folder] = listing if access == "readable" else None
+        for name in sorted(listing):
+            below = posixpath.join(folder, name)
+            if listing[name].is_dir(follow_symlinks=False) and below not in self._listings:
+                self._unlisted[below] = None

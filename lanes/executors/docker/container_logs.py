@@ -1,8 +1,8 @@
-"""What has to reach the disk before a container is removed, because Docker deletes it with the container."""
+"""Saves a container's logs and its job folder on the host, because Docker deletes them with the container."""
 
 import json
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from docker import APIClient
@@ -18,14 +18,19 @@ SERVICE_LOGS = "services"
 
 
 def save_job_folder(api: APIClient, container: str, folder: Path) -> None:
-    """Replaces nothing that Lanes has written. The reports trust `junit.xml`, so that never comes from the job."""
-    download(
-        api, container, JOB_FOLDER, folder, lambda below: str(below) != "junit.xml" and not (folder / below).exists()
-    )
+    """Copy the container's `$LANES_JOB_DIR` into `folder`, without replacing any file that is already there.
+
+    `junit.xml` is never copied. The reports trust that file, so only Lanes may write it.
+    """
+
+    def is_wanted(relative: PurePosixPath) -> bool:
+        return str(relative) != "junit.xml" and not (folder / relative).exists()
+
+    download(api, container, JOB_FOLDER, folder, is_wanted)
 
 
 def save_service_log(api: APIClient, container: str, folder: Path, masker: Masker) -> dict[str, Any] | None:
-    """Returns the inspected container, if there is one."""
+    """Save a service's log below the job's folder. Return the inspected container, or None if it is gone."""
     with suppress(NotFound):
         inspected: dict[str, Any] = api.inspect_container(container)
         name = inspected["Config"]["Labels"][labels.SERVICE]
@@ -35,30 +40,36 @@ def save_service_log(api: APIClient, container: str, folder: Path, masker: Maske
 
 
 def dump(api: APIClient, container: str, folder: Path, masker: Masker) -> None:
-    """For a container that a test started. Its settings are left out: they hold whatever the test put there."""
+    """Save the state and the log of a container that a test started.
+
+    Its settings are left out, because they may hold secrets that Lanes does not know.
+    """
     with suppress(NotFound):
         inspected = api.inspect_container(container)
         name = safe_name(inspected["Name"])
         facts = {"name": name, "image": inspected["Config"]["Image"], "state": inspected["State"]}
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"container-{name}.json").write_text(masker.mask_text(json.dumps(facts, indent=2)), "utf-8")
-        with suppress(Refused):  # its log driver may keep nothing
+        with suppress(Refused):  # The container's log driver may not keep a log.
             _save_log(api, container, folder / f"container-{name}.log", masker)
 
 
 def _save_log(api: APIClient, container: str, path: Path, masker: Masker) -> None:
-    chunks, masked = api.logs(container, stream=True, follow=False), masker.stream()
+    chunks = api.logs(container, stream=True, follow=False)
+    masked = masker.stream()
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.writelines(map(masked.feed, chunks))
         file.write(masked.flush())
 
 
-def last_words(api: APIClient, container: str, masker: Masker) -> str:
-    """The last line of its log, ready to end a sentence."""
+def quote_last_log_line(api: APIClient, container: str, masker: Masker) -> str:
+    """Return ", saying <the last line of the log>" for the end of a sentence, or "" if the log is empty."""
     lines = masker.mask(api.logs(container, tail=100)).decode(errors="replace").strip().splitlines()
     return f", saying {lines[-1][:200]!r}" if lines else ""
 
 
 def listed_name(listed: dict[str, Any]) -> str:
-    return str((listed["Names"] or [listed["Id"]])[0]).lstrip("/")
+    """Return the name of a container from Docker's container list, or its id if it has no name."""
+    names = listed["Names"] or [listed["Id"]]
+    return str(names[0]).lstrip("/")

@@ -1,4 +1,4 @@
-"""Where a job's files are inside its container."""
+"""Defines where a job's files are inside its container."""
 
 from pathlib import Path, PurePosixPath
 
@@ -8,36 +8,44 @@ TOP = "/lanes"
 JOB_FOLDER = f"{TOP}/job"
 SCRATCH = f"{TOP}/scratch"
 WORK = f"{TOP}/work"
-SANDBOX = "/srv/project"  # a name that tells an agent nothing
-HOME = f"{TOP}/home"  # for a user who has none in the image
-PACKAGE = f"{TOP}/lanes.zip"
+SANDBOX = "/srv/project"  # This name does not tell an agent that it is being tested.
+HOME = f"{TOP}/home"  # This is the home of a user who has none in the image.
+PACKAGE = f"{TOP}/lanes.zip"  # This holds the source of Lanes, for a noxfile that imports it.
+LANES_FOLDERS = (TOP, JOB_FOLDER, SCRATCH, HOME)
 
 
-class Work(Struct, frozen=True):
-    """The workspace inside, and what to keep of it."""
+class ContainerWorkspace(Struct, frozen=True):
+    """Where the workspace is inside a container, and the globs of the files to keep.
+
+    It is stored in a label of the container, for crash recovery.
+    """
 
     top: str
     artifacts: tuple[str, ...]
     junit: tuple[str, ...]
-    project: str = "."  # below `top`. It is found later than the container's label is written
+    project: str = "."  # The path from `top` to the folder of lanes.yaml.
 
     @property
     def root(self) -> str:
         return str(PurePosixPath(self.top, self.project))
 
 
-class Layout:
+class PathMap:
+    """Translates paths on the host into paths in the container."""
+
     def __init__(self, folders: dict[Path, str]) -> None:
-        """From host folders to those inside. Of two that hold a path, the deeper one counts."""
+        """`folders` maps host folders to container folders. If several contain a path, the deepest one is used."""
         self._folders = sorted(folders.items(), key=lambda pair: -len(pair[0].parts))
 
     def find(self, host: Path) -> str | None:
+        """Return the path in the container, or None if `host` is in none of the folders."""
         for folder, inside in self._folders:
             if host.is_relative_to(folder):
                 return str(PurePosixPath(inside, host.relative_to(folder)))
         return None
 
     def path(self, host: Path) -> str:
+        """Return the path in the container of a path that must be in one of the folders."""
         inside = self.find(host)
-        assert inside, f"{host} has no place in the container"
+        assert inside, f"{host} has no path in the container"
         return inside

@@ -1,4 +1,8 @@
-"""One command in a container. A shell of its own starts it, and stays for the children that it leaves behind."""
+"""Runs one command in a container.
+
+Each command is started by a shell of its own. That shell stays after the command has ended, so that the output of
+background children still reaches the log.
+"""
 
 import os
 import shlex
@@ -7,28 +11,31 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from lanes.engine.protocols import ExitStatus
+from lanes.engine.executor_protocol import ExitStatus
 from lanes.errors import JobError
 from lanes.executors.docker.client.daemon import Daemon
 from lanes.executors.docker.shell_protocol import SH, STDERR, STDOUT, Shell, write_all
 
-# The shell's own remark about a killed child is kept out of the log.
+# The redirections keep the shell's own message about a killed child, such as "Killed", out of the log.
 _RUN = 'exec 3>&2; { (exec "$@" 2>&3 3>&-); } 2>/dev/null'
 # The daemon reads a process's two pipes in no fixed order, so output keeps its order only if it shares one pipe.
 # https://github.com/docker/docker-py/issues/3253
 _RUN_INTO_ONE_PIPE = '{ (exec "$@" 2>&1); } 2>/dev/null'
-_NO_FOLDER, _NO_PROGRAM = 1, 2
-# A shell gives 128 + N for a signal. Other numbers above 128 are as often a program's own.
+# These are the exit statuses of the preparation script.
+_NO_FOLDER = 1
+_NO_PROGRAM = 2
+# A shell reports death by signal N as 128 + N. Only these two are translated, because other statuses above 128 are
+# just as often a program's own exit code.
 _SIGNALLED = {128 + number: -number for number in (signal.SIGKILL, signal.SIGTERM)}
 
 
 def is_shell_name(name: str) -> bool:
-    """A shell cannot export any other, such as `app.mode`."""
+    """Return whether a shell can export a variable of this name. It cannot export `app.mode`, for example."""
     return name.isascii() and name.isidentifier()
 
 
-def preparation(command: str | Sequence[str], env: Mapping[str, str], cwd: str) -> str:
-    """A script that leaves the shell with the environment, in the folder, and with the argv in "$@"."""
+def preparation_script(command: str | Sequence[str], env: Mapping[str, str], cwd: str) -> str:
+    """Return a script that exports `env`, changes to `cwd`, and stores the command's argv in "$@"."""
     words = [command] if isinstance(command, str) else command
     if any("\0" in text for text in (*words, *env.values())):
         raise JobError("its command or its environment holds a NUL character, which no process can be given.")
@@ -38,13 +45,18 @@ def preparation(command: str | Sequence[str], env: Mapping[str, str], cwd: str) 
         argv += f'set -- "$@" -c {script}'
     else:
         argv = f"set -- {shlex.join(command)}"
-    exports = (f"command export {name}={shlex.quote(env[name])}" for name in env if is_shell_name(name))
-    others = [f"{name}={env[name]}" for name in env if not is_shell_name(name)]
+    exports = []
+    others = []  # The shell cannot export these variables, so the `env` program sets them.
+    for name, value in env.items():
+        if is_shell_name(name):
+            exports.append(f"command export {name}={shlex.quote(value)}")
+        else:
+            others.append(f"{name}={value}")
     with_others = f'else set -- env -- {shlex.join(others)} "$@"' if others else ""
     return "\n".join(
         [
-            "trap : INT TERM HUP",  # a script's `kill 0` is not meant for this shell
-            "ulimit -S -c 0",  # a core file would hold the job's secrets
+            "trap : INT TERM HUP",  # This shell must survive a script's `kill 0`, to report its status.
+            "ulimit -S -c 0",  # A core file would hold the job's secrets.
             *exports,
             argv,
             f"if ! cd {shlex.quote(cwd)} 2>/dev/null; then (exit {_NO_FOLDER})",
@@ -55,9 +67,10 @@ def preparation(command: str | Sequence[str], env: Mapping[str, str], cwd: str) 
     )
 
 
-def prepare(shell: Shell, command: str | Sequence[str], env: Mapping[str, str], cwd: str, seconds: float) -> None:
+def prepare_shell(shell: Shell, command: str | Sequence[str], env: Mapping[str, str], cwd: str, seconds: float) -> None:
+    """Get a shell ready to run the command. Raise `JobError` if its folder or its program does not exist."""
     shell.stream.socket.settimeout(seconds)
-    status = shell.run(preparation(command, env, cwd), lambda *_: None)
+    status = shell.run(preparation_script(command, env, cwd), lambda *_: None)
     shell.stream.socket.settimeout(None)
     if status == _NO_FOLDER:
         raise JobError(f"its folder {cwd} does not exist in the container. Check 'cwd'; git must not ignore it.")
@@ -68,36 +81,37 @@ def prepare(shell: Shell, command: str | Sequence[str], env: Mapping[str, str], 
 
 
 class ContainerProcess:
+    """A command that runs in a container. A thread copies its output to the descriptors on the host."""
+
     def __init__(
         self, daemon: Daemon, shell: Shell, stdout: int, stderr: int, explain: Callable[[ExitStatus], ExitStatus]
     ) -> None:
-        """The shell has been prepared. `explain` adds a cause to a failure."""
+        """Start the command in a shell that `prepare_shell` has prepared. `explain` adds the cause to a failure."""
         self._daemon = daemon
         self._shell = shell
         self._explain = explain
         self._descriptors = {STDOUT: os.dup(stdout), STDERR: os.dup(stderr)}
         self._script = _RUN_INTO_ONE_PIPE if stdout == stderr else _RUN
-        self._status = 128 + signal.SIGKILL  # unless the shell lives to report another
+        self._status = 128 + signal.SIGKILL  # This status stands if the shell dies before it reports one.
         self._exit: ExitStatus | None = None
         self.ended = threading.Event()
         shell.stream.socket.may_be_silent = True
-        threading.Thread(target=self._pump, daemon=True).start()
+        threading.Thread(target=self._run_and_copy_output, daemon=True).start()
 
     def poll(self) -> ExitStatus | None:
         if not self.ended.is_set():
             self._daemon.check_pulse()
         elif self._exit is None:
-            self._exit = (
-                self._explain(ExitStatus(_SIGNALLED.get(self._status, self._status))) if self._status else ExitStatus(0)
-            )
+            exit = ExitStatus(_SIGNALLED.get(self._status, self._status))
+            self._exit = self._explain(exit) if exit.code else exit
         return self._exit
 
-    def _pump(self) -> None:
+    def _run_and_copy_output(self) -> None:
         try:
             with suppress(OSError, ValueError):
                 self._status = self._shell.run(self._script, self._write)
                 self.ended.set()
-                signal.raise_signal(signal.SIGCHLD)  # wakes the supervisor, as a child of its own would
+                signal.raise_signal(signal.SIGCHLD)  # This wakes the supervisor, as the end of a real child would.
                 for channel, data in self._shell.stream.frames():
                     self._write(channel, data)
         finally:

@@ -1,4 +1,7 @@
-"""Removes what a job's own teardown could not: after a kill, or because its tests made it."""
+"""Saves and removes the Docker objects that a job's own teardown did not handle.
+
+Those are the objects of a job that was killed, and those that tests created with the run's label.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -15,16 +18,16 @@ from lanes.engine.journal import read_journal
 from lanes.executors.docker import container_logs, labels, resources
 from lanes.executors.docker.client.api_errors import NotFound
 from lanes.executors.docker.client.daemon import Daemon
-from lanes.executors.docker.container_paths import Work
-from lanes.executors.docker.control_shell import Control
-from lanes.executors.docker.file_transfer import Files
+from lanes.executors.docker.container_paths import ContainerWorkspace
+from lanes.executors.docker.control_shell import ControlShell
+from lanes.executors.docker.file_transfer import FileTransfer
 from lanes.secrets.masker import Masker
 
 
-class RecoveredFiles(Files):
+class RecoveredFiles(FileTransfer):
     """The files in the container of a job that was killed."""
 
-    def __init__(self, control: Control, work: Work, created: datetime) -> None:
+    def __init__(self, control: ControlShell, work: ContainerWorkspace, created: datetime) -> None:
         super().__init__(control, work)
         self.created = created
 
@@ -32,19 +35,19 @@ class RecoveredFiles(Files):
 @contextmanager
 def job_files(name: str, run_id: str, project: str) -> Iterator[RecoveredFiles | None]:
     """Restart a killed job's container to read its files. Yield None if it is gone, is not the run's, or cannot run."""
-    with Daemon() as daemon, closing(Control(daemon, name)) as control:
+    with Daemon() as daemon, closing(ControlShell(daemon, name)) as control:
         with daemon.trying(f"save what {name} holds") as api:
             found = _inspect(api, resources.CONTAINER, name, run_id)
-            runs = found is not None and control.revive()
-        if found is None or not runs:
+            is_running = found is not None and control.revive()
+        if found is None or not is_running:
             yield None
             return
-        work = msgspec.json.decode(found["Config"]["Labels"][labels.WORK], type=Work)
+        work = msgspec.json.decode(found["Config"]["Labels"][labels.WORK], type=ContainerWorkspace)
         yield RecoveredFiles(control, replace(work, project=project), datetime.fromisoformat(found["Created"]))
 
 
 def save_evidence(kind: str, name: str, run_id: str, job_folder: Path) -> None:
-    """Save a service's log, or a job's `$LANES_JOB_DIR`, in the job's folder. It has yet to be masked there."""
+    """Save a service's log, or a job's `$LANES_JOB_DIR`, in the job's folder. The caller must mask it there."""
     with Daemon() as daemon, daemon.trying(f"save what {name} holds") as api:
         if kind == resources.SERVICE and _inspect(api, kind, name, run_id):
             container_logs.save_service_log(api, name, job_folder, Masker())
@@ -53,7 +56,7 @@ def save_evidence(kind: str, name: str, run_id: str, job_folder: Path) -> None:
 
 
 def remove(kind: str, name: str, run_id: str) -> None:
-    """Remove one entry of a journal. Call it only once its evidence is saved."""
+    """Remove a container or network that the journal lists. Call this only once its evidence is saved."""
     with Daemon() as daemon, daemon.trying(f"remove {name}") as api:
         if _inspect(api, kind, name, run_id):
             resources.remove(daemon, kind, name)
@@ -61,37 +64,38 @@ def remove(kind: str, name: str, run_id: str) -> None:
 
 def _inspect(api: APIClient, kind: str, name: str, run_id: str) -> dict[str, Any] | None:
     """Return the container or network, unless it is gone or belongs to another run."""
-    if kind == resources.STRAYS:  # `remove_run` sees to those. This fails, and keeps them on record, if it could not
+    if kind == resources.LEAKED:
+        # `remove_run` removes those. If the daemon is unreachable, this request fails, so they stay in the journal.
         api.containers(all=True, filters={"label": f"{labels.RUN}={run_id}"})
         return None
     try:
         found = api.inspect_network(name) if kind == resources.NETWORK else api.inspect_container(name)
     except NotFound:
         return None
-    its_labels = found.get("Config", found)["Labels"] or {}
-    return dict(found) if its_labels.get(labels.RUN) == run_id else None
+    object_labels = found.get("Config", found)["Labels"] or {}
+    return dict(found) if object_labels.get(labels.RUN) == run_id else None
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:
     """Remove everything that carries the label of a run that is over, and return what that was.
 
-    Caches stay. So does what the run's journal still has on record, because its evidence has yet to be saved.
+    Caches stay. So do the objects that the run's journal still lists, because their evidence has yet to be saved.
     """
     removed = []
-    of_run = {"label": f"{labels.RUN}={run_id}"}
+    with_run_label = {"label": f"{labels.RUN}={run_id}"}
     with Daemon() as daemon, daemon.trying("remove what the run left") as api:
-        for container in api.containers(all=True, filters=of_run):
-            if _is_on_record(container_logs.listed_name(container), container["Labels"]):
+        for container in api.containers(all=True, filters=with_run_label):
+            if _is_in_journal(container_logs.listed_name(container), container["Labels"]):
                 continue
             container_logs.dump(api, container["Id"], folder / "dumps", masker or Masker())
             resources.remove(daemon, resources.CONTAINER, container["Id"])
             removed.append(f"container {container_logs.listed_name(container)}")
-        for network in api.networks(filters=of_run):
-            if _is_on_record(network["Name"], network["Labels"]):
+        for network in api.networks(filters=with_run_label):
+            if _is_in_journal(network["Name"], network["Labels"]):
                 continue
             resources.remove(daemon, resources.NETWORK, network["Id"])
             removed.append(f"network {network['Name']}")
-        for volume in api.volumes(filters=of_run)["Volumes"] or ():
+        for volume in api.volumes(filters=with_run_label)["Volumes"] or ():
             if labels.CACHE not in volume["Labels"]:
                 with suppress(NotFound):
                     api.remove_volume(volume["Name"])
@@ -99,28 +103,36 @@ def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[
     return removed
 
 
-def _is_on_record(name: str, its_labels: dict[str, str]) -> bool:
-    if labels.PROJECT not in its_labels:
+def _is_in_journal(name: str, object_labels: dict[str, str]) -> bool:
+    if labels.PROJECT not in object_labels:
         return False
-    account = read_journal(Path(its_labels[labels.PROJECT], ".lanes", "runs", its_labels[labels.RUN]))
-    return account is not None and any(resource.name == name for resource in account.resources)
+    journal = read_journal(Path(object_labels[labels.PROJECT], ".lanes", "runs", object_labels[labels.RUN]))
+    return journal is not None and any(resource.name == name for resource in journal.resources)
 
 
 def runs_with_objects(root: Path) -> dict[str, bool]:
-    """Each run that has something on the daemon, and whether its labels alone prove it a dead run of this project."""
+    """Return the id of each run that has objects on the daemon, and whether it is an abandoned run of this project.
+
+    A run counts as abandoned if the labels of its objects name only this project, and only owner processes that have
+    ended.
+    """
     of_any_run = {"label": labels.RUN}
     with Daemon() as daemon, daemon.trying("list what runs have left") as api:
         found = [*api.containers(all=True, filters=of_any_run), *api.networks(filters=of_any_run)]
         found += api.volumes(filters=of_any_run)["Volumes"] or ()
-    owners: dict[str, list[bool]] = {}
-    for its in (each["Labels"] for each in found if labels.CACHE not in each["Labels"]):
-        dead = owners.setdefault(its[labels.RUN], [])
-        if labels.OWNER in its:
-            dead.append(its.get(labels.PROJECT) == str(root) and _is_dead(its[labels.OWNER]))
-    return {run: bool(dead) and all(dead) for run, dead in owners.items()}
+    verdicts: dict[str, list[bool]] = {}
+    for docker_object in found:
+        object_labels = docker_object["Labels"]
+        if labels.CACHE in object_labels:
+            continue
+        of_run = verdicts.setdefault(object_labels[labels.RUN], [])
+        if labels.OWNER in object_labels:
+            of_run.append(object_labels.get(labels.PROJECT) == str(root) and _is_dead(object_labels[labels.OWNER]))
+    return {run_id: bool(of_run) and all(of_run) for run_id, of_run in verdicts.items()}
 
 
 def _is_dead(owner: str) -> bool:
+    """Return whether the process in an owner label has certainly ended. That is never known for another machine."""
     machine, _, pid = owner.rpartition(":")
     if machine != resources.this_machine() or not pid.isdecimal():
         return False

@@ -1,79 +1,64 @@
-"""The place of a job that has a container, services, or both."""
-
-from __future__ import annotations
+"""The executor of a job that has a container, services, or both."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import Executor, Workspace
-from lanes.executors.docker.job_container import JobContainer
-from lanes.executors.docker.resources import Resources
-from lanes.system.signals import signals_blocked
-
-if TYPE_CHECKING:
-    from lanes.executors.docker.container_executor import ContainerExecutor
-    from lanes.executors.docker.services import Services
-
-
-def executor_for(ctx: JobContext, host: Executor) -> Executor:
-    return cast(Executor, DockerExecutor(Resources(ctx), host))
+from lanes.engine.workspace_protocol import Workspace
+from lanes.executors.docker.container_executor import ContainerExecutor
+from lanes.executors.docker.leaked_containers import LeakedContainers
+from lanes.executors.docker.resources import DockerResources
+from lanes.executors.docker.services import Services
+from lanes.executors.host.host_executor import HostExecutor
 
 
 class DockerExecutor:
-    """A place, and everything that its job has on the daemon. What needs the SDK is imported only after `begin`."""
+    """Adds services, and the removal of everything that the job has in Docker, to the executor of its commands.
+
+    Each part of the `Executor` protocol that this class does not define is forwarded to that executor.
+    """
 
     supports_hold = True
     removes_leaked_containers = True
 
-    def __init__(self, resources: Resources, host: Executor) -> None:
+    def __init__(
+        self,
+        commands: HostExecutor | ContainerExecutor,
+        services: Services,
+        resources: DockerResources,
+        leaked_containers: LeakedContainers,
+    ) -> None:
+        self._commands = commands
+        self._services = services
         self._resources = resources
-        wanted = resources.ctx.job.definition.container
-        self._container = JobContainer(resources, wanted) if wanted else None
-        self.works_on_copy = wanted is not None
-        self.sees_host_files = wanted is None
-        self._place: Executor | ContainerExecutor = host
-        self._services: Services | None = None
+        self._leaked_containers = leaked_containers
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._place, name)
+        return getattr(self._commands, name)
 
     @property
     def env(self) -> dict[str, str]:
-        return (self._services.env if self._services else {}) | self._place.env
+        return self._services.env | self._commands.env
 
     def begin(self) -> None:
-        if self._container:
-            self._container.begin()
+        pass
 
     def open(self, workspace: Workspace) -> None:
-        with signals_blocked():
-            from lanes.executors.docker.container_executor import ContainerExecutor
-            from lanes.executors.docker.services import Services
-
-        if self._container:
-            self._place = ContainerExecutor(self._resources, self._container)
-        self._services = Services(self._resources)
+        """Start the services, prepare the job's container while they come up, and wait until they are ready."""
         self._services.start()
-        self._place.open(workspace)
-        self._services.wait()
+        self._commands.open(workspace)
+        self._services.wait_until_ready()
 
     def collect(self) -> None:
-        from lanes.executors.docker import leaked_containers
-
+        """Save the job's folder and the services' logs, and then dump and remove leaked containers."""
         resources = self._resources
-        with ExitStack() as steps:  # each runs, last to first, even if another fails
+        with ExitStack() as steps:  # The steps run from last to first, and each runs even if another has failed.
             if resources.names:
-                steps.callback(
-                    leaked_containers.remove_leaked_containers, resources.ctx, resources.daemon, resources.names
-                )
-            if self._services:
-                steps.callback(self._services.collect)
-            steps.callback(self._place.collect)
+                steps.callback(self._leaked_containers.remove, resources.daemon, resources.names)
+            steps.callback(self._services.save_logs)
+            steps.callback(self._commands.collect)
 
     def close(self) -> None:
-        with ExitStack() as steps:
-            steps.callback(self._resources.remove_all)
-            if self._container:
-                steps.callback(self._container.close)
-            self._place.close()
+        try:
+            self._commands.close()
+        finally:
+            self._resources.remove_all()

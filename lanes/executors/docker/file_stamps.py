@@ -1,7 +1,8 @@
-"""The versions of files in a container: each one's modification time and the digest of its content.
+"""Reads the versions of files in a container: each file's modification time and the digest of its content.
 
-Change times are not used: on fuse-overlayfs they shift by themselves, which would make a stale file look new. The
-image's `stat` and `md5sum` are quick; where it lacks them, the daemon gives the same answers slowly.
+Change times are not used, because on fuse-overlayfs they shift by themselves, which would make a stale file look new.
+The image's `stat` and `md5sum` are the quick way. For an image that lacks them, the caller asks the daemon, which is
+slow, and converts its answers with the functions here.
 """
 
 import hashlib
@@ -44,10 +45,11 @@ def modification_times(ask: Callable[[str], bytes], paths: Sequence[str]) -> dic
 
 
 def time_from_daemon(text: str) -> str:
-    """Return a time such as 2026-01-02T03:04:05.6Z as `modification_times` would."""
+    """Convert a time such as 2026-01-02T03:04:05.6Z to the format that `modification_times` returns."""
     fraction = _FRACTION.search(text)
     seconds = int(datetime.fromisoformat(_FRACTION.sub("", text)).timestamp())
-    return f"{seconds}.{fraction[1] if fraction else '':0<9}"
+    digits = fraction[1] if fraction else ""
+    return f"{seconds}.{digits:0<9}"
 
 
 def digests(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]:
@@ -56,7 +58,7 @@ def digests(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]
 
 
 def digest_of_copy(path: Path) -> str:
-    """Return the digest of a file on the host as `digests` would."""
+    """Return the digest of a file on the host, in the format that `digests` returns."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
@@ -64,7 +66,10 @@ def digest_of_copy(path: Path) -> str:
 def _answers(
     ask: Callable[[str], bytes], command: list[str], line_format: re.Pattern[str], paths: Sequence[str]
 ) -> Iterator[tuple[str, re.Match[str]]]:
-    """Run a command that prints a line for each path. A batch in which a line is missing gives no answers."""
+    """Run a command that prints one line for each path, and yield each path with its parsed line.
+
+    A batch with a missing line yields nothing, because its lines cannot be matched to the paths.
+    """
     paths = [path for path in paths if "\n" not in path]
     for start in range(0, len(paths), _FILES_AT_ONCE):
         batch = paths[start : start + _FILES_AT_ONCE]

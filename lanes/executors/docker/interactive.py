@@ -19,18 +19,20 @@ _CHUNK = 1 << 16
 
 
 class Console(NamedTuple):
+    """The descriptors of the caller's standard input and output."""
+
     input: int
     output: int
 
 
 def interact(api: APIClient, container: str, console: Console, env: dict[str, str], cwd: str) -> int:
-    """Returns the shell's exit code."""
-    terminal = all(map(os.isatty, console))
-    shell = api.exec_create(container, _BEST_SHELL, stdin=True, tty=terminal, environment=env, workdir=cwd)["Id"]
-    with closing(Stream(api.exec_start(shell, tty=terminal, socket=True))) as stream:
+    """Run bash, or sh if the image has no bash, with the console connected to it. Return the shell's exit code."""
+    is_terminal = all(map(os.isatty, console))
+    shell = api.exec_create(container, _BEST_SHELL, stdin=True, tty=is_terminal, environment=env, workdir=cwd)["Id"]
+    with closing(Stream(api.exec_start(shell, tty=is_terminal, socket=True))) as stream:
         stream.socket.may_be_silent = True
-        threading.Thread(target=_forward_input, args=[console.input, stream.socket], daemon=True).start()
-        if terminal:
+        threading.Thread(target=stream.forward_input, args=[console.input], daemon=True).start()
+        if is_terminal:
             with raw_keyboard(console.input):
                 _show_screen(api, shell, stream.socket, console.output)
         else:
@@ -39,21 +41,20 @@ def interact(api: APIClient, container: str, console: Console, env: dict[str, st
     return exit_code(api, shell) or 0
 
 
-def _forward_input(descriptor: int, connection: socket.socket) -> None:
-    with suppress(OSError):
-        while data := os.read(descriptor, _CHUNK):
-            connection.sendall(data)
-        socket.socket.shutdown(connection, socket.SHUT_WR)  # a TLS socket's own method would also end the reading
-
-
 def _show_screen(api: APIClient, shell: str, connection: socket.socket, descriptor: int) -> None:
-    """Watches the window's size, because the signal for that goes to another session."""
-    size = None
+    """Copy the shell's output to the terminal, and keep the shell's window size the same as the terminal's.
+
+    The size is polled, because SIGWINCH does not reach a slot process, which is in another session.
+    """
+    last_size = None
     while True:
-        if size != (size := os.get_terminal_size(descriptor)):
+        size = os.get_terminal_size(descriptor)
+        if size != last_size:
+            last_size = size
             with suppress(Refused):
                 api.exec_resize(shell, height=size.lines, width=size.columns)
         if select.select([connection], [], [], 0.2)[0]:
-            if not (data := connection.recv(_CHUNK)):
+            data = connection.recv(_CHUNK)
+            if not data:
                 return
             write_all(descriptor, data)

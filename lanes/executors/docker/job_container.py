@@ -1,8 +1,8 @@
-"""Creates and starts the container that a job works in."""
+"""Creates and starts the container that a job's commands run in."""
 
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -10,120 +10,132 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.config.model.container import Container
 from lanes.config.model.field_types import Variable
+from lanes.config.model.job import Job
+from lanes.engine.job_output import JobOutput
 from lanes.errors import JobError
 from lanes.executors.docker import cache_volumes, container_paths, labels, loopback_urls, ports
 from lanes.executors.docker.client.endpoint import STANDARD_SOCKET
-from lanes.executors.docker.control_shell import MAIN, Control, Identity
-from lanes.executors.docker.images.provide import Images, Inspected, name_of
-from lanes.executors.docker.resources import CONTAINER, Resources, remove
-from lanes.executors.docker.session_info import announce
+from lanes.executors.docker.control_shell import ENTRYPOINT, ContainerUser, ControlShell
+from lanes.executors.docker.images.provide import ImageProvider, name_of
+from lanes.executors.docker.resources import CONTAINER, DockerResources, remove
+from lanes.executors.docker.session_info import SessionInfo
 from lanes.executors.docker.shell_protocol import SH
 from lanes.system.signals import signals_blocked
 
-_REMEDY = f"A job's image needs {SH}, and its 'user' must be a number or a name that the image knows."
+_START_REMEDY = f"A job's image needs {SH}, and its 'user' must be a number or a name that the image knows."
 
 
-class Fit(Struct, frozen=True):
-    """Launch settings that depend on what is inside. They are guessed, and after a wrong guess it starts over."""
+class LaunchSettings(Struct, frozen=True):
+    """The settings of a container that can be known for certain only by looking inside it.
 
-    caches: dict[str, str]  # from each as it was typed to its mount point
-    socket_group: str | None
+    They are guessed at first. After a wrong guess, the container is replaced by one with the right settings.
+    """
+
+    cache_mount_points: dict[str, str]  # By each cache's path as it is written in the config.
+    socket_group: str | None  # The id of the group that may use the mounted Docker socket.
 
 
 class JobContainer:
+    """The container of one job. `name`, `user` and `image_env` are set by `open`."""
+
     name: str
-    control: Control
-    identity: Identity
-    fit: Fit
+    user: ContainerUser
     image_env: dict[str, str]
 
-    def __init__(self, resources: Resources, wanted: Container) -> None:
-        self._resources = resources
-        self._ctx = resources.ctx
-        self._daemon = resources.daemon
-        self.wanted = wanted
-        job = self._ctx.job.definition
+    def __init__(
+        self,
+        job: Job,
+        job_env: Mapping[str, str],
+        resources: DockerResources,
+        images: ImageProvider,
+        session_info: SessionInfo,
+        output: JobOutput,
+    ) -> None:
+        assert job.container
+        self.config = job.container
+        self.daemon = resources.daemon
         top = container_paths.SANDBOX if job.workspace == "sandbox" else container_paths.WORK
-        self.work = container_paths.Work(top, job.artifacts.paths, job.junit)
-        self._await_start: Callable[[], object] | None = None
+        self.workspace = container_paths.ContainerWorkspace(top, job.artifacts.paths, job.junit)
+        self._job = job
+        self._job_env = job_env
+        self._resources = resources
+        self._images = images
+        self._session_info = session_info
+        self._output = output
+        self._control: ControlShell | None = None
+
+    @property
+    def control(self) -> ControlShell:
+        """The shell that answers Lanes's questions about the open container."""
+        assert self._control
+        return self._control
 
     @property
     def home(self) -> str:
-        return self._home(self.identity.home)
-
-    def _home(self, in_image: str) -> str:
-        return self._ctx.job.definition.env.get(Variable("HOME")) or in_image or container_paths.HOME
-
-    def begin(self) -> None:
-        """Sets off its start, unless something has to come first.
-
-        Services need their network, and caches the project's path. A file that is patched after the container's
-        creation would look like the job's own work to a late teardown.
-        """
-        job = self._ctx.job.definition
-        if not self.wanted.image or job.services or job.caches or job.patches:
-            return
-        if image := Images(self._ctx, self._daemon).present(self.wanted.image):
-            self._launch_from(image)
+        """The value of `HOME` for the job's commands."""
+        return self._choose_home(self.user.home)
 
     def open(self, project: str) -> None:
-        self.work = replace(self.work, project=project)
-        if not self._await_start:
-            self._launch_from(Images(self._ctx, self._daemon).get(self.wanted))
-        self._wait()
-        fit = Fit(self._mount_points(self.home), self._socket_group())
-        if fit != self.fit:
-            self._relaunch(fit)
+        """Get the image and start the container. `project` is the path from the workspace's top to its root."""
+        self.workspace = replace(self.workspace, project=project)
+        image = self._images.get(self.config)
+        image_config = image["Config"] or {}
+        self._image = name_of(image)
+        self._user_name = self.config.user or image_config.get("User") or "0"
+        self.image_env = {}
+        for assignment in image_config.get("Env") or ():
+            name, _, value = assignment.partition("=")
+            self.image_env[name] = value
+        self.name = self._resources.reserve(CONTAINER)
+        self._control = ControlShell(self.daemon, self.name)
+        self._launch(LaunchSettings(self._cache_mount_points(self._guess_home()), self._guess_socket_group()))
+        actual = LaunchSettings(self._cache_mount_points(self.home), self._read_socket_group())
+        if actual != self._settings:
+            self._relaunch(actual)
         self._announce()
 
     def recreate(self) -> None:
         """Replace the container with a new one of the same name, which has none of the old one's files."""
-        self._relaunch(self.fit)
-        if self.wanted.ports:  # the new container has other port numbers
+        self._relaunch(self._settings)
+        if self.config.ports:  # The new container's ports are published at other numbers.
             self._announce()
 
-    def _relaunch(self, fit: Fit) -> None:
-        self.close()
-        remove(self._daemon, CONTAINER, self.name)
-        self._launch(fit)
-        self._wait()
-
-    def _announce(self) -> None:
-        with self._daemon.trying("read the container's ports") as api:
-            published = ports.published(api.inspect_container(self.name)) if self.wanted.ports else {}
-        announce(self._ctx, self._daemon, "container", self.name, self.wanted.ports, published)
-
     def close(self) -> None:
-        if "control" in vars(self):
-            self.control.close()
+        """Close the control shell, which makes the container stop."""
+        if self._control:
+            self._control.close()
 
-    def _launch_from(self, image: Inspected) -> None:
-        self._image = name_of(image)
-        config = image["Config"] or {}
-        self._user = self.wanted.user or config.get("User") or "0"
-        self.image_env = dict(pair.partition("=")[::2] for pair in config.get("Env") or ())
-        self.name = self._resources.reserve(CONTAINER)
-        self.control = Control(self._daemon, self.name)
-        is_root = self._user.partition(":")[0] in ("0", "root")
-        home = self._home(self.image_env.get("HOME", "/root" if is_root else ""))
-        self._launch(Fit(self._mount_points(home), self._guess_socket_group()))
+    def cache_folders(self) -> list[str]:
+        """Return the caches' mount points, and the folders between them and the home or the workspace.
 
-    def _launch(self, fit: Fit) -> None:
-        self.fit = fit
-        self._ctx.output.progress(f"starting a container from {self._image}")
-        self._create(fit)
-        with self._daemon.launching(f"start a container from {self._image}", _REMEDY) as api:
-            self._shell = self.control.attach(api)
-            self._await_start = api.begin_start(self.name)
+        Docker creates these as root, so they have to be handed over to the job's user.
+        """
+        folders = set()
+        for mount_point in map(PurePosixPath, self._settings.cache_mount_points.values()):
+            folders.add(str(mount_point))
+            for folder in mount_point.parents:
+                if folder.parent.is_relative_to(self.home) or folder.parent.is_relative_to(self.workspace.root):
+                    folders.add(str(folder))
+        return sorted(folders)
 
-    def _wait(self) -> None:
-        assert self._await_start
-        with self._daemon.trying(f"start a container from {self._image}", _REMEDY) as api:
-            self._await_start()
+    def _relaunch(self, settings: LaunchSettings) -> None:
+        self.close()
+        remove(self.daemon, CONTAINER, self.name)
+        self._launch(settings)
+
+    def _launch(self, settings: LaunchSettings) -> None:
+        """Create and start the container, and find out which user its shell runs as."""
+        self._settings = settings
+        self._output.progress(f"starting a container from {self._image}")
+        config = self._docker_config(settings)
+        with signals_blocked(), self.daemon.trying(f"create a container from {self._image}") as api:
+            api.create_container_from_config(config, self.name)
+        with self.daemon.trying(f"start a container from {self._image}", _START_REMEDY) as api:
+            shell = self.control.attach()
+            api.start(self.name)
             try:
-                self.identity = Identity.of(self._shell, api.timeout)
+                self.user = ContainerUser.of(shell, api.timeout)
             except ConnectionError:
                 code = api.wait(self.name, timeout=api.timeout)["StatusCode"]
                 raise JobError(
@@ -131,69 +143,88 @@ class JobContainer:
                     "Check that the image is made for this processor, and that 'memory' is not too low."
                 ) from None
 
-    def _create(self, fit: Fit) -> None:
-        ctx, daemon, wanted = self._ctx, self._daemon, self.wanted
-        mounts = [
-            {"Type": "volume", "Source": cache_volumes.ensure(ctx, daemon, cache, self._user), "Target": point}
-            for cache, point in fit.caches.items()
-        ]
-        if wanted.docker_socket:
-            mounts.append({"Type": "bind", "Source": self._socket_source(), "Target": STANDARD_SOCKET})
-        bindings = ports.bindings(wanted.published)
-        gateway = loopback_urls.gateway_address(daemon, ctx.job.definition, ctx.env)
-        settings: dict[str, object] = {
+    def _docker_config(self, settings: LaunchSettings) -> dict[str, object]:
+        """Return the body of the request that creates the container."""
+        port_bindings = ports.bindings(self.config.published)
+        gateway = loopback_urls.gateway_address(self.daemon, self._job, self._job_env)
+        return {
             "Image": self._image,
-            "Entrypoint": MAIN,
-            **dict.fromkeys(["OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"], True),
-            "User": wanted.user,
-            "Labels": self._resources.labels | {labels.WORK: msgspec.json.encode(self.work).decode()},
+            "Entrypoint": ENTRYPOINT,
+            "OpenStdin": True,
+            "StdinOnce": True,  # The shell's input ends when Lanes disconnects, so the container stops if Lanes dies.
+            "AttachStdin": True,
+            "AttachStdout": True,
+            "AttachStderr": True,
+            "User": self.config.user,
+            "Labels": self._resources.labels | {labels.WORK: msgspec.json.encode(self.workspace).decode()},
             "Healthcheck": {"Test": ["NONE"]},
-            "ExposedPorts": {port: {} for port in bindings},
+            "ExposedPorts": {port: {} for port in port_bindings},
             "HostConfig": {
-                "Mounts": mounts,
-                "GroupAdd": [fit.socket_group] if fit.socket_group else None,
+                "Mounts": self._mounts(settings),
+                "GroupAdd": [settings.socket_group] if settings.socket_group else None,
                 "NetworkMode": self._resources.network or "default",
                 "ExtraHosts": [f"{loopback_urls.GATEWAY}:{gateway}"],
-                "PortBindings": bindings,
-                "Memory": wanted.memory,
-                "MemorySwap": wanted.memory,
-                "LogConfig": {"Type": "none"},  # its output is Lanes's own talk, which may quote a job's files
+                "PortBindings": port_bindings,
+                "Memory": self.config.memory,
+                "MemorySwap": self.config.memory,
+                # Docker must not store the control shell's output, which may quote the job's files unmasked.
+                "LogConfig": {"Type": "none"},
             },
         }
-        with signals_blocked(), daemon.launching(f"create a container from {self._image}") as api:
-            api.create_container_from_config(settings, self.name)
 
-    def _mount_points(self, home: str) -> dict[str, str]:
-        return {
-            cache: posixpath.normpath(
-                home + cache[1:] if cache.startswith("~/") else posixpath.join(self.work.root, cache)
-            )
-            for cache in self._ctx.job.definition.caches
-        }
+    def _mounts(self, settings: LaunchSettings) -> list[dict[str, str]]:
+        """Return the container's mounts, and create the cache volumes among them that do not exist yet."""
+        mounts = []
+        for cache, mount_point in settings.cache_mount_points.items():
+            volume = cache_volumes.ensure(self._resources, cache, self._user_name)
+            mounts.append({"Type": "volume", "Source": volume, "Target": mount_point})
+        if self.config.docker_socket:
+            mounts.append({"Type": "bind", "Source": self._socket_source(), "Target": STANDARD_SOCKET})
+        return mounts
 
-    def own_folders(self) -> list[str]:
-        """What Docker has made for the caches, as root, and the job's user has to own."""
-        folders = set()
-        for point in map(PurePosixPath, self.fit.caches.values()):
-            ours = (self.home, self.work.root)
-            between = (parent for parent in point.parents if any(map(parent.parent.is_relative_to, ours)))
-            folders |= {point, *between}
-        return sorted(map(str, folders))
+    def _announce(self) -> None:
+        published = {}
+        if self.config.ports:
+            with self.daemon.trying("read the container's ports") as api:
+                published = ports.published(api.inspect_container(self.name))
+        self._session_info.announce("container", self.name, self.config.ports, published)
+
+    def _choose_home(self, home_in_image: str) -> str:
+        return self._job.env.get(Variable("HOME")) or home_in_image or container_paths.HOME
+
+    def _guess_home(self) -> str:
+        is_root = self._user_name.partition(":")[0] in ("0", "root")
+        return self._choose_home(self.image_env.get("HOME", "/root" if is_root else ""))
+
+    def _cache_mount_points(self, home: str) -> dict[str, str]:
+        mount_points = {}
+        for cache in self._job.caches:
+            if cache.startswith("~/"):
+                path = home + cache.removeprefix("~")
+            else:
+                path = posixpath.join(self.workspace.root, cache)
+            mount_points[cache] = posixpath.normpath(path)
+        return mount_points
 
     def _socket_source(self) -> str:
-        """The socket's path on the daemon's own machine."""
-        path = self._daemon.endpoint.socket_path
-        return path if path and not (self._daemon.remote or self._daemon.in_virtual_machine) else STANDARD_SOCKET
+        """Return the path of the Docker socket on the daemon's own machine."""
+        path = self.daemon.endpoint.socket_path
+        if not path or self.daemon.remote or self.daemon.in_virtual_machine:
+            return STANDARD_SOCKET
+        return path
 
     def _guess_socket_group(self) -> str | None:
-        if self.wanted.docker_socket:
+        if self.config.docker_socket:
             with suppress(OSError):
                 return str(os.stat(self._socket_source()).st_gid)
         return None
 
-    def _socket_group(self) -> str | None:
-        """Inside, a rootless engine or a virtual machine shows another group than this machine does."""
-        if not self.wanted.docker_socket:
+    def _read_socket_group(self) -> str | None:
+        """Return the group that the job's user needs for the Docker socket, which is the guess if that has worked.
+
+        With a rootless engine or a virtual machine, the socket has another group inside than it has on the host.
+        """
+        if not self.config.docker_socket:
             return None
         script = f"[ -w {STANDARD_SOCKET} ] || stat -c %g {STANDARD_SOCKET}"
-        return self.control.ask("look at the Docker socket", script).decode().strip() or self.fit.socket_group
+        return self.control.ask("look at the Docker socket", script).decode().strip() or self._settings.socket_group

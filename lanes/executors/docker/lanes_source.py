@@ -1,4 +1,4 @@
-"""Lanes's own source, so that `import lanes` works in a noxfile or a tasks.py where Lanes is not installed."""
+"""Packs the source of Lanes for a container, so that a noxfile or a tasks.py there can `import lanes`."""
 
 import io
 import zipfile
@@ -10,12 +10,14 @@ _IMPORTERS = ("noxfile.py", "tasks.py", "tasks/__init__.py")
 
 
 def is_needed(root: Path) -> bool:
+    """Return whether the project in `root` has a file that may import Lanes."""
     return any((root / name).is_file() for name in _IMPORTERS)
 
 
 def zipped() -> bytes:
-    """One file is much quicker to copy in than a tree."""
-    package, archive = Path(lanes.__file__).parent, io.BytesIO()
+    """Return the package as a zip file for PYTHONPATH. One file is much quicker to upload than a tree."""
+    package = Path(lanes.__file__).parent
+    archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", strict_timestamps=False) as sources:
         for source in package.rglob("*.py"):
             sources.write(source, source.relative_to(package.parent))

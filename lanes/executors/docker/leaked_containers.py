@@ -1,39 +1,58 @@
-"""Containers that a job's tests have started with the run's label."""
+"""Dumps and removes the containers that a job's own commands started with the run's label and left behind."""
 
-from collections.abc import Container
+from collections.abc import Collection
 
 from lanes.engine.job_context import JobContext
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
+from lanes.engine.job_resources import JobResources
 from lanes.engine.journal import read_journal
 from lanes.errors import JobError
 from lanes.executors.docker import container_logs, labels, resources
 from lanes.executors.docker.client.daemon import Daemon
 
 
-def remove_leaked_containers(ctx: JobContext, daemon: Daemon, own: Container[str] = ()) -> None:
-    """Dumps those that may be this job's, and removes those that no other job can be using.
-
-    The run's label does not say which job started one, so the rest stay until the end of a later job or of the run.
-    """
-    try:
-        _dump_and_remove(ctx, daemon, own)
-    except JobError:
-        if not own:  # otherwise the job's own containers keep the journal, and their teardown covers these too
-            ctx.resources.record(resources.STRAYS, ctx.run.id)
-        raise
+def remove_leaked_containers(ctx: JobContext, daemon: Daemon) -> None:
+    """Call `LeakedContainers.remove` for the job of a `JobContext`."""
+    LeakedContainers(ctx.run.id, ctx.job.id, ctx.paths, ctx.output, ctx.resources).remove(daemon)
 
 
-def _dump_and_remove(ctx: JobContext, daemon: Daemon, own: Container[str]) -> None:
-    with daemon.trying("dump the containers that the job started") as api:
-        for listed in api.containers(all=True, filters={"label": f"{labels.RUN}={ctx.run.id}"}):
-            job, name = listed["Labels"].get(labels.JOB), container_logs.listed_name(listed)
-            if name in own or job not in (None, ctx.job.id):
-                continue
-            container_logs.dump(api, listed["Id"], ctx.paths.folder / "dumps", ctx.output.masker)
-            if job or _is_alone(ctx):
-                resources.remove(daemon, resources.CONTAINER, listed["Id"])
-                ctx.output.log.say(f"removed the container {name}, which was left behind")
+class LeakedContainers:
+    """The containers that one job may have left behind."""
 
+    def __init__(self, run_id: str, job_id: str, paths: JobPaths, output: JobOutput, records: JobResources) -> None:
+        self._run_id = run_id
+        self._job_id = job_id
+        self._paths = paths
+        self._output = output
+        self._records = records
 
-def _is_alone(ctx: JobContext) -> bool:
-    account = read_journal(ctx.paths.run_folder)
-    return account is not None and account.began.keys() - account.finished.keys() <= {ctx.job.id}
+    def remove(self, daemon: Daemon, created_by_lanes: Collection[str] = ()) -> None:
+        """Dump each container that may be this job's, and remove those that no other job can be using.
+
+        The run's label alone does not say which job started a container. So while other jobs run, a container without
+        a job's label stays until the end of a later job or of the run. The names in `created_by_lanes` are skipped.
+        """
+        try:
+            self._dump_and_remove(daemon, created_by_lanes)
+        except JobError:
+            # Recovery runs only if the journal lists something. The job's own containers are already listed there.
+            if not created_by_lanes:
+                self._records.record(resources.LEAKED, self._run_id)
+            raise
+
+    def _dump_and_remove(self, daemon: Daemon, created_by_lanes: Collection[str]) -> None:
+        with daemon.trying("dump the containers that the job started") as api:
+            for listed in api.containers(all=True, filters={"label": f"{labels.RUN}={self._run_id}"}):
+                name = container_logs.listed_name(listed)
+                job_id = listed["Labels"].get(labels.JOB)
+                if name in created_by_lanes or job_id not in (None, self._job_id):
+                    continue
+                container_logs.dump(api, listed["Id"], self._paths.folder / "dumps", self._output.masker)
+                if job_id or self._is_only_running_job():
+                    resources.remove(daemon, resources.CONTAINER, listed["Id"])
+                    self._output.log.say(f"removed the container {name}, which was left behind")
+
+    def _is_only_running_job(self) -> bool:
+        journal = read_journal(self._paths.run_folder)
+        return journal is not None and journal.began.keys() - journal.finished.keys() <= {self._job_id}

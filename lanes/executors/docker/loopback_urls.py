@@ -1,4 +1,7 @@
-"""URLs that name this machine's loopback address, which inside a container means the container."""
+"""Rewrites URLs such as http://localhost:5432 in a job's variables, so that they reach the host from a container.
+
+Inside a container, the loopback address means the container itself.
+"""
 
 import re
 import socket
@@ -19,25 +22,36 @@ _URL = re.compile(
 _DEFAULT_PORTS = {"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379}
 
 
-def inherited(job: Job, environ: Mapping[str, str]) -> dict[str, str]:
-    """The job's `pass_env` and `secrets` that hold such a URL. What `env` sets is meant as it is typed."""
-    names = [*job.pass_env, *(secret.name for secret in job.secrets)]
-    return {
-        name: value
-        for name, value in environ.items()
-        if name not in job.env and any(fnmatchcase(name, wanted) for wanted in names) and _URL.search(value)
-    }
+def variables_to_rewrite(job: Job, environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables from the job's `pass_env` and `secrets` that hold a loopback URL.
+
+    A variable that the job's `env` sets is left as it is written.
+    """
+    patterns = [*job.pass_env, *(secret.name for secret in job.secrets)]
+    found = {}
+    for name, value in environ.items():
+        is_inherited = name not in job.env and any(fnmatchcase(name, pattern) for pattern in patterns)
+        if is_inherited and _URL.search(value):
+            found[name] = value
+    return found
 
 
 def rewrite(value: str) -> str:
-    return _URL.sub(
-        lambda url: value[url.start() : url.start("host")] + GATEWAY + value[url.end("host") : url.end()], value
-    )
+    """Return `value` with the host of each loopback URL replaced by `GATEWAY`."""
+
+    def replace_host(url: re.Match[str]) -> str:
+        return value[url.start() : url.start("host")] + GATEWAY + value[url.end("host") : url.end()]
+
+    return _URL.sub(replace_host, value)
 
 
 def gateway_address(daemon: Daemon, job: Job, environ: Mapping[str, str]) -> str:
-    """What GATEWAY stands for. A rootless engine's own gateway is in a network namespace apart from this machine's."""
-    if inherited(job, environ) and daemon.rootless:
+    """Return the address that the name `GATEWAY` resolves to in the job's container.
+
+    That is normally Docker's `host-gateway`. A rootless engine's gateway is in a separate network namespace, so there
+    one of the host's own addresses is used.
+    """
+    if variables_to_rewrite(job, environ) and daemon.rootless:
         import psutil
 
         for addresses in psutil.net_if_addrs().values():
@@ -48,8 +62,11 @@ def gateway_address(daemon: Daemon, job: Job, environ: Mapping[str, str]) -> str
 
 
 def problems(job: Job, environ: Mapping[str, str], daemon: Daemon) -> Iterator[str]:
-    """These name no part of a value, which may be a secret, except for its port."""
-    for name, value in inherited(job, environ).items():
+    """Yield a message for each loopback URL that the job's container could not reach even after rewriting.
+
+    A message quotes only the port of a URL, because the rest may be a secret.
+    """
+    for name, value in variables_to_rewrite(job, environ).items():
         if daemon.remote:
             yield (
                 f"${name} names this machine's loopback address, which a container on the remote {daemon.endpoint.url} "
@@ -64,13 +81,23 @@ def problems(job: Job, environ: Mapping[str, str], daemon: Daemon) -> Iterator[s
 
 
 def _ports(value: str) -> list[int]:
-    return sorted({int(url["port"] or _DEFAULT_PORTS.get(url["scheme"].lower(), 0)) for url in _URL.finditer(value)})
+    """Return the ports of the loopback URLs in `value`, with 0 for a scheme whose default port is unknown."""
+    ports = set()
+    for url in _URL.finditer(value):
+        default = _DEFAULT_PORTS.get(url["scheme"].lower(), 0)
+        ports.add(int(url["port"] or default))
+    return sorted(ports)
 
 
 def _listens_on_loopback_only(port: int) -> bool:
-    """A port that nothing listens on is no problem: a job may start its server later."""
+    """Return whether a server listens on the port, and only on loopback addresses.
+
+    A port that nothing listens on is no problem, because a job may start its server later.
+    """
     import psutil
 
-    sockets = psutil.net_connections("tcp")
-    addresses = [s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN and s.laddr and s.laddr.port == port]
+    addresses = []
+    for connection in psutil.net_connections("tcp"):
+        if connection.status == psutil.CONN_LISTEN and connection.laddr and connection.laddr.port == port:
+            addresses.append(connection.laddr.ip)
     return bool(addresses) and all(map(is_loopback, addresses))

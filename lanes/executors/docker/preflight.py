@@ -1,4 +1,4 @@
-"""The preflight's questions about Docker."""
+"""Checks, before a run starts, that Docker can run the jobs that have a container or services."""
 
 from __future__ import annotations
 
@@ -24,25 +24,36 @@ if TYPE_CHECKING:
 
 
 def problems(plan: Plan) -> list[str]:
-    """Each one once, with the jobs that have it."""
-    runnable = {job.id: job.definition for job in plan.jobs.values() if job.settled is None}
-    jobs = {name: job for name, job in runnable.items() if job.container or job.services}
+    """Return a message for each distinct problem, which starts with the ids of the jobs that have it."""
+    jobs = {}
+    for job in plan.jobs.values():
+        if job.settled is None and (job.definition.container or job.definition.services):
+            jobs[job.id] = job.definition
     if not jobs:
         return []
-    found = [(name, text) for name, job in jobs.items() for text in (*_of_builds(job, plan.root), *_of_names(job))]
-    try:
-        with Daemon() as daemon, daemon.launching("answer"):
-            found += [(name, text) for name, job in jobs.items() for text in _of_reach(job, daemon)]
-        found += _of_builder(jobs, plan.root, daemon.endpoint)
-    except JobError as error:
-        found += [(name, str(error)) for name in jobs]
     affected: dict[str, list[str]] = {}
-    for name, text in dict.fromkeys(found):
-        affected.setdefault(text, []).append(name)
-    return [f"{list_briefly(names)}: {text}" for text, names in affected.items()]
+    for job_id, problem in dict.fromkeys(_problems_of_jobs(jobs, plan.root)):
+        affected.setdefault(problem, []).append(job_id)
+    return [f"{list_briefly(job_ids)}: {problem}" for problem, job_ids in affected.items()]
 
 
-def _recipes(job: Job, root: Path) -> Iterator[BuildContext]:
+def _problems_of_jobs(jobs: Mapping[str, Job], root: Path) -> list[tuple[str, str]]:
+    """Return each problem together with the id of the job that has it."""
+    found = []
+    for job_id, job in jobs.items():
+        for problem in (*_check_dockerfiles(job, root), *_check_names(job)):
+            found.append((job_id, problem))
+    try:
+        with Daemon() as daemon, daemon.trying("answer"):
+            for job_id, job in jobs.items():
+                found += [(job_id, problem) for problem in _check_reachability(job, daemon)]
+        found += _check_builder(jobs, root, daemon.endpoint)
+    except JobError as error:
+        found += [(job_id, str(error)) for job_id in jobs]
+    return found
+
+
+def _build_contexts(job: Job, root: Path) -> Iterator[BuildContext]:
     for build in _builds(job):
         from lanes.executors.docker.images.build_context import BuildContext
 
@@ -55,7 +66,8 @@ def _builds(job: Job) -> list[Build]:
     return [image.build for image in (job.container, *job.services.values()) if image and image.build]
 
 
-def _of_builds(job: Job, root: Path) -> Iterator[str]:
+def _check_dockerfiles(job: Job, root: Path) -> Iterator[str]:
+    """Yield a problem for each of the job's builds whose Dockerfile is missing or cannot be used."""
     for build in _builds(job):
         from lanes.executors.docker.images.build_context import BuildContext
 
@@ -68,36 +80,39 @@ def _of_builds(job: Job, root: Path) -> Iterator[str]:
             yield str(error)
 
 
-def _of_builder(jobs: Mapping[str, Job], root: Path, endpoint: Endpoint) -> Iterator[tuple[str, str]]:
-    """Yield each job whose Dockerfile needs BuildKit where there is none. It is looked for only if one does."""
+def _check_builder(jobs: Mapping[str, Job], root: Path, endpoint: Endpoint) -> Iterator[tuple[str, str]]:
+    """Yield the id and the problem of each job whose Dockerfile needs BuildKit, if BuildKit is not available."""
     buildkit = None
     for name, job in jobs.items():
-        for recipe in _recipes(job, root):
+        for context in _build_contexts(job, root):
             from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
 
             try:
-                if recipe.dockerfile.buildkit_syntax():
+                if context.dockerfile.buildkit_syntax():
                     buildkit = buildkit or BuildKit(endpoint)
                     if buildkit.why_unavailable:
-                        refuse_buildkit_syntax(recipe, buildkit.why_unavailable)
+                        refuse_buildkit_syntax(context, buildkit.why_unavailable)
             except JobError as error:
                 yield name, str(error)
 
 
-def _of_names(job: Job) -> Iterator[str]:
+def _check_names(job: Job) -> Iterator[str]:
+    """Yield a problem for each name of a service, a port or a secret that cannot be used."""
     variables: Counter[str] = Counter()
     for name, service in job.services.items():
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,62}", name):
             yield f"The service {name!r} cannot be a host name. Use letters, digits, - and _, and start with a letter."
         variables.update([variable(name, "host"), *(variable(name, "port", port) for port in service.ports)])
-    for name in (name for name, uses in variables.items() if uses > 1):
-        yield f"Two services or ports would both set ${name}. Rename one."
-    for secret in job.secrets if job.container else ():
-        if not is_shell_name(secret.name):
+    for name, uses in variables.items():
+        if uses > 1:
+            yield f"Two services or ports would both set ${name}. Rename one."
+    for secret in job.secrets:
+        if job.container and not is_shell_name(secret.name):
             yield f"The secret {secret.name} would be on a command line in the container. Use letters, digits and _."
 
 
-def _of_reach(job: Job, daemon: Daemon) -> Iterator[str]:
+def _check_reachability(job: Job, daemon: Daemon) -> Iterator[str]:
+    """Yield a problem for each address that the job could not reach between the host and its containers."""
     if job.container:
         yield from loopback_urls.problems(job, os.environ, daemon)
     elif daemon.remote:

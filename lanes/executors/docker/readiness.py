@@ -1,9 +1,12 @@
-"""The ways to tell that a service is ready. Each probe returns what it is still waiting for, or "" at last."""
+"""Checks the conditions in a service's `ready` setting.
+
+Each check returns a phrase that says what is still missing, or an empty string once its condition holds.
+"""
 
 import re
 import shlex
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -18,79 +21,92 @@ from lanes.executors.docker.client.daemon import Daemon
 from lanes.executors.docker.ports import LOOPBACK, published
 from lanes.executors.docker.shell_protocol import SH, Shell, exit_code
 
-_LISTEN = "0A"
+_LISTEN = "0A"  # The state of a listening socket in /proc/net/tcp.
+# That file writes addresses as little-endian hex. This matches 127.x.x.x, its IPv6-mapped form, and ::1.
 _LOOPBACK_IN_PROC = re.compile(r"(0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000")
 _SOCKETS = 'for table in /proc/net/tcp /proc/net/tcp6; do while read -r line; do echo "$line"; done <$table; done'
 _PROBE_SECONDS = 5
 
 
 class Readiness:
+    """Tells whether one service is ready."""
+
     def __init__(self, daemon: Daemon, container: str, service: Service, deadline: float) -> None:
         self._daemon = daemon
         self._container = container
         self._service = service
         self._deadline = deadline
 
-    def missing(self, inspected: Mapping[str, Any]) -> str:
-        """Every condition that is given must hold. With none, the image's own health check decides, if it has one."""
-        ready, address = self._service.ready, self._service.http_address
-        if not ready.conditions:
+    def unmet_condition(self, inspected: Mapping[str, Any]) -> str:
+        """Return what the service is still waiting for, or an empty string if it is ready.
+
+        Every condition in `ready` must hold. If there is none, the image's own health check decides, if it has one.
+        """
+        if not self._service.ready.conditions:
             health = inspected["State"].get("Health", {}).get("Status", "healthy")
             return "" if health == "healthy" else f"its image's health check says {health}"
         ports = published(inspected)
         if self._service.published - ports.keys():
             return "its ports are not published"
         try:
-            return (
-                (ready.log and self._log(ready.log))
-                or (ready.tcp and self._tcp(ready.tcp, ports[ready.tcp]))
-                or (address and self._http(*address, ports))
-                or (ready.run and self._run(ready.run))
-                or ""
-            )
-        except Refused as error:  # most often the service has just ended, which the next look tells
+            return next(filter(None, self._check_conditions(ports)), "")
+        except Refused as error:  # Most often the service has just ended, which the caller's next inspection shows.
             return str(error)
 
+    def _check_conditions(self, ports: Mapping[int, int]) -> Iterator[str]:
+        ready = self._service.ready
+        if ready.log:
+            yield self._check_log(ready.log)
+        if ready.tcp:
+            yield self._check_tcp(ready.tcp, ports[ready.tcp])
+        if address := self._service.http_address:
+            yield self._check_http(*address, ports)
+        if ready.run:
+            yield self._check_command(ready.run)
+
     def close(self) -> None:
+        """Close the shell that the checks have opened in the container, if they have opened one."""
         if shell := vars(self).get("_shell"):
             shell.close()
 
     @cached_property
     def _shell(self) -> Shell | None:
-        """None for an image that has no shell."""
+        """A shell in the service's container, or None if its image has no shell."""
         with suppress(Refused, ConnectionError):
-            shell = Shell.beside(self._daemon.api, self._container)
+            shell = Shell.start_in(self._daemon.api, self._container)
             shell.ask(":", self._daemon.api.timeout)
             return shell
         return None
 
-    def _log(self, wanted: str) -> str:
+    def _check_log(self, pattern: str) -> str:
+        """Look for `pattern` in the log, both as a regular expression and as plain text."""
         log = self._daemon.api.logs(self._container).decode(errors="replace")
         with suppress(re.error):
-            if re.search(wanted, log, re.MULTILINE):
+            if re.search(pattern, log, re.MULTILINE):
                 return ""
-        return "" if wanted in log else f"its log does not say {wanted!r}"
+        return "" if pattern in log else f"its log does not say {pattern!r}"
 
-    def _tcp(self, port: int, outside: int) -> str:
-        """Asks the container's kernel, because Docker's proxy accepts a connection before the service does."""
+    def _check_tcp(self, port: int, published_port: int) -> str:
+        """Look for a listening socket in the container's own socket table.
+
+        Connecting from outside would not do, because Docker's proxy accepts connections before the service listens.
+        """
         if not self._shell:
-            return self._tcp_through_proxy(port, outside)
+            return self._check_tcp_through_proxy(port, published_port)
         try:
             table = self._shell.ask(_SOCKETS, self._daemon.api.timeout).decode()
         except ConnectionError:
             return "its container has ended"
-        rows = [line.split() for line in table.splitlines()]
-        local = [row[1].split(":") for row in rows if row[3] == _LISTEN]
-        addresses = [address for address, number in local if int(number, 16) == port]
+        addresses = _listening_addresses(table, port)
         if addresses and all(map(_LOOPBACK_IN_PROC.fullmatch, addresses)):
             return f"it listens on port {port} on its own loopback only, not on 0.0.0.0"
         return "" if addresses else f"nothing listens on port {port}"
 
-    def _tcp_through_proxy(self, port: int, outside: int) -> str:
-        """The proxy hangs up when the service refuses it."""
+    def _check_tcp_through_proxy(self, port: int, published_port: int) -> str:
+        """Connect through Docker's proxy, which closes the connection at once if the service does not listen yet."""
         if self._daemon.remote:
             raise JobError("on a remote daemon, 'ready: tcp' needs a shell in the service's image. Use 'log' or 'run'.")
-        with suppress(OSError), socket.create_connection((LOOPBACK, outside), timeout=1) as connection:
+        with suppress(OSError), socket.create_connection((LOOPBACK, published_port), timeout=1) as connection:
             try:
                 if connection.recv(1):
                     return ""
@@ -98,10 +114,10 @@ class Readiness:
                 return ""
         return f"nothing listens on port {port}"
 
-    def _http(self, port: int, path: str, ports: Mapping[int, int]) -> str:
+    def _check_http(self, port: int, path: str, ports: Mapping[int, int]) -> str:
         if self._daemon.remote:
             url = shlex.quote(f"http://{LOOPBACK}:{port}{path}")
-            return self._run(f"curl -fsS -o /dev/null {url} || wget -q -O /dev/null {url}")
+            return self._check_command(f"curl -fsS -o /dev/null {url} || wget -q -O /dev/null {url}")
         try:
             with requests.Session() as session:
                 session.trust_env = False
@@ -111,10 +127,23 @@ class Readiness:
             return f"port {port} does not answer GET {path}"
         return "" if status < 400 else f"GET {path} gives status {status}"
 
-    def _run(self, command: Command | str) -> str:
+    def _check_command(self, command: Command | str) -> str:
         api = self._daemon.api
-        exec_id = api.exec_create(self._container, [SH, "-ec", command] if isinstance(command, str) else command)["Id"]
+        argv = [SH, "-ec", command] if isinstance(command, str) else command
+        exec_id = api.exec_create(self._container, argv)["Id"]
         api.exec_start(exec_id, detach=True)
-        if (code := exit_code(api, exec_id, self._deadline + _PROBE_SECONDS)) is None:
+        code = exit_code(api, exec_id, self._deadline + _PROBE_SECONDS)
+        if code is None:
             return "its 'ready' command does not end"
         return f"its 'ready' command exits with {code}" if code else ""
+
+
+def _listening_addresses(socket_table: str, port: int) -> list[str]:
+    """Return the addresses in the text of /proc/net/tcp on which a socket listens at `port`."""
+    addresses = []
+    for line in socket_table.splitlines():
+        _, local, _, state, *_ = line.split()
+        address, _, hex_port = local.partition(":")
+        if state == _LISTEN and int(hex_port, 16) == port:
+            addresses.append(address)
+    return addresses

@@ -1,7 +1,10 @@
-"""What one job creates on the daemon. Each is on record before it exists, and until it is gone.
+"""Names, records and removes the containers and the network that Lanes creates for one job.
 
-No stop may cut a creation short: the thing could then come into being just after its removal. `undisturbed`
-goes outside `trying`, or a stop that has waited would replace the error that tells of a lost daemon.
+Each is recorded in the journal before it is created, and stays recorded until it has been removed.
+
+Create them with signals blocked. If a stop interrupted the request, the daemon could create the object just after the
+teardown had tried to remove it. Put `signals_blocked` outside `Daemon.trying`, or a delayed stop would replace the
+error that reports a lost daemon.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanes.engine.job_context import JobContext
+from lanes.engine.job_resources import JobResources
 from lanes.errors import JobError
 from lanes.executors.docker import labels
 from lanes.executors.docker.client.api_errors import Conflict, NotFound, Refused
@@ -25,43 +28,57 @@ from lanes.text import checksum, safe_name
 if TYPE_CHECKING:
     from docker import APIClient
 
-CONTAINER, SERVICE, NETWORK = "docker-container", "docker-service", "docker-network"
-STRAYS = "docker-strays"  # what tests started with the run's label. It is on record only if it could not be removed
+# These are the kinds of resource in the journal.
+CONTAINER = "docker-container"
+SERVICE = "docker-service"
+NETWORK = "docker-network"
+LEAKED = "docker-strays"  # What tests created with the run's label. It is recorded only if removing it has failed.
 
 
 def this_machine() -> str:
-    """Within which a process id means one process. Containers may share a host name, but not their ids."""
+    """Return a name for the scope in which a process id identifies one process.
+
+    The name includes the PID namespace, because containers may share a host name but have separate process ids.
+    """
     with suppress(OSError):
         return f"{socket.gethostname()}/{os.stat('/proc/self/ns/pid').st_ino}"
     return socket.gethostname()
 
 
 def labels_for(run_id: str, project: Path) -> dict[str, str]:
-    """For something that this process is to remove."""
+    """Return the labels for an object that the current process is responsible for removing."""
     return {labels.RUN: run_id, labels.PROJECT: str(project), labels.OWNER: f"{this_machine()}:{os.getpid()}"}
 
 
-class Resources:
-    def __init__(self, ctx: JobContext) -> None:
-        self.ctx = ctx
-        self.daemon = Daemon()
-        self.labels = labels_for(ctx.run.id, ctx.paths.project) | {labels.JOB: ctx.job.id}
-        self.network = ""
+class DockerResources:
+    """The containers and the network that Lanes has created for one job."""
+
+    def __init__(self, daemon: Daemon, run_id: str, job_id: str, project: Path, records: JobResources) -> None:
+        self.daemon = daemon
+        self.run_id = run_id
+        self.job_id = job_id
+        self.project = project
+        self.labels = labels_for(run_id, project) | {labels.JOB: job_id}
+        self.network = ""  # Its name, once it has been created.
+        self._records = records
         self._reserved: list[tuple[str, str]] = []
 
     def reserve(self, kind: str, role: str = "") -> str:
-        """A name that nothing else has."""
-        run, job = self.ctx.run.id, self.ctx.job.id
-        name = f"{safe_name(f'lanes-{job}-{role}')}-{checksum(f'{job} {role}')[:4]}-{safe_name(run)}"
-        self.ctx.resources.record(kind, name)
+        """Return a unique name for a new container or network, after recording it in the journal."""
+        readable = safe_name(f"lanes-{self.job_id}-{role}")
+        distinct = checksum(f"{self.job_id} {role}")[:4]
+        name = f"{readable}-{distinct}-{safe_name(self.run_id)}"
+        self._records.record(kind, name)
         self._reserved.append((kind, name))
         return name
 
     @property
     def names(self) -> list[str]:
+        """The names of the objects that have been reserved and not yet removed."""
         return [name for _, name in self._reserved]
 
     def create_network(self) -> None:
+        """Create the network that connects the job's container and its services."""
         self.network = self.reserve(NETWORK)
         remedy = "`lanes sweep` frees those of dead runs."
         with signals_blocked(), self.daemon.trying("create the job's network", remedy) as api:
@@ -70,7 +87,7 @@ class Resources:
     def remove_all(self) -> None:
         """Remove everything, unless contact with the daemon was lost at some point.
 
-        Evidence may then still be in the containers, so they stay on record for a teardown that saves it first.
+        Evidence may then still be in the containers, so they stay in the journal for `lanes teardown`, which saves it.
         """
         problems = []
         with self.daemon:
@@ -80,7 +97,7 @@ class Resources:
                 kind, name = self._reserved.pop()
                 try:
                     remove(self.daemon, kind, name)
-                    self.ctx.resources.release(kind, name)
+                    self._records.release(kind, name)
                 except JobError as error:
                     problems.append(error)
         if problems:
@@ -88,7 +105,7 @@ class Resources:
 
 
 def remove(daemon: Daemon, kind: str, name: str) -> None:
-    """It may be gone already."""
+    """Remove a container or a network by force. It is no error if it is already gone."""
     with daemon.trying(f"remove {name}") as api, suppress(NotFound):
         if kind == NETWORK:
             for container in api.inspect_network(name)["Containers"] or ():
@@ -100,6 +117,7 @@ def remove(daemon: Daemon, kind: str, name: str) -> None:
 
 
 def _remove_container(api: APIClient, name: str) -> None:
+    """Remove a container. If another process is already removing it, wait until that is done."""
     began = time.monotonic()
     while True:
         try:
@@ -108,4 +126,4 @@ def _remove_container(api: APIClient, name: str) -> None:
             if time.monotonic() > began + PATIENCE:
                 raise
             check_patience(began)
-            time.sleep(0.1)  # somebody else is removing it
+            time.sleep(0.1)

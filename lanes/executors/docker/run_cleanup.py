@@ -1,34 +1,49 @@
-"""Removes, at the end of a run, the containers that tests started and that no job could call its own."""
+"""At the end of a run, removes the Docker objects that tests created with the run's label and that no job removed."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
+from lanes.config.model.job import Job
 from lanes.engine.cancellation import stop_time
 from lanes.engine.job_context import RunContext
-from lanes.engine.journal import Resource, read_journal
+from lanes.engine.journal import Journal, Resource, read_journal
 from lanes.errors import JobError
 from lanes.executors.docker.client.socket_client import has_containers
+from lanes.secrets.masker import Masker
 
 
 def remove_labelled_objects(run: RunContext) -> None:
-    """Remove what carries the run's label. If that fails, put it on record for `lanes teardown`, and raise."""
-    if stop_time() is not None and _has_docker_objects_on_record(run):
-        return  # a job has waited for the daemon in vain already, and `lanes teardown` will do this too
-    containers = [job.definition.container for job in run.plan.jobs.values()]
-    if not (any(container and container.docker_socket for container in containers) or has_containers(run.id)):
+    """Call `remove_leaked_objects` for a `RunContext`."""
+    remove_leaked_objects(
+        run.id, run.folder, run.journal, run.masker, [job.definition for job in run.plan.jobs.values()]
+    )
+
+
+def remove_leaked_objects(run_id: str, run_folder: Path, journal: Journal, masker: Masker, jobs: Iterable[Job]) -> None:
+    """Remove the containers, networks and volumes that have the run's label.
+
+    If that fails, record them in the journal for `lanes teardown`, and raise `JobError`.
+    """
+    if stop_time() is not None and _journal_lists_docker_objects(run_folder):
+        return  # A job has already waited for the daemon in vain, and `lanes teardown` will remove these too.
+    mounts_socket = any(job.container and job.container.docker_socket for job in jobs)
+    if not (mounts_socket or has_containers(run_id)):
         return
     from lanes.executors.docker.crash_cleanup import remove_run
-    from lanes.executors.docker.resources import STRAYS
+    from lanes.executors.docker.resources import LEAKED
 
     try:
-        remove_run(run.id, run.folder, run.masker)
+        remove_run(run_id, run_folder, masker)
     except JobError:
-        account = read_journal(run.folder)
-        if account and account.began:
+        state = read_journal(run_folder)
+        if state and state.began:
+            last_job = list(state.began)[-1]
             with suppress(OSError):
-                run.journal.write(Resource(list(account.began)[-1], STRAYS, run.id))
+                journal.write(Resource(last_job, LEAKED, run_id))
         raise
 
 
-def _has_docker_objects_on_record(run: RunContext) -> bool:
-    account = read_journal(run.folder)
-    return account is not None and any(resource.kind != "folder" for resource in account.resources)
+def _journal_lists_docker_objects(run_folder: Path) -> bool:
+    state = read_journal(run_folder)
+    return state is not None and any(resource.kind != "folder" for resource in state.resources)

@@ -1,55 +1,79 @@
-"""The containers that run beside a job."""
+"""Starts a job's `services`, which are containers that run beside it, waits for them, and saves their logs."""
 
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from docker.types import LogConfig
 
 from lanes.config.model.container import Service, variable
+from lanes.config.model.job import Job
+from lanes.engine.job_output import JobOutput
 from lanes.errors import JobError
 from lanes.executors.docker import labels, ports
-from lanes.executors.docker.container_logs import SERVICE_LOGS, last_words, save_service_log
-from lanes.executors.docker.images.provide import Images, Inspected, name_of
+from lanes.executors.docker.container_logs import SERVICE_LOGS, quote_last_log_line, save_service_log
+from lanes.executors.docker.images.provide import ImageProvider, Inspected, name_of
 from lanes.executors.docker.readiness import Readiness
-from lanes.executors.docker.resources import SERVICE, Resources
-from lanes.executors.docker.session_info import announce
+from lanes.executors.docker.resources import SERVICE, DockerResources
+from lanes.executors.docker.session_info import SessionInfo
 from lanes.executors.docker.shell_protocol import SH
 from lanes.system.signals import signals_blocked
 from lanes.text import duration
 
 
 class Services:
-    def __init__(self, resources: Resources) -> None:
+    """The services of one job."""
+
+    def __init__(
+        self,
+        job: Job,
+        resources: DockerResources,
+        images: ImageProvider,
+        session_info: SessionInfo,
+        job_folder: Path,
+        output: JobOutput,
+    ) -> None:
+        self._services = job.services
+        self._job_is_on_network = job.container is not None
         self._resources = resources
-        self._ctx = resources.ctx
         self._daemon = resources.daemon
-        self._wanted = self._ctx.job.definition.services
-        self._containers: dict[str, str] = {}
+        self._images = images
+        self._session_info = session_info
+        self._job_folder = job_folder
+        self._output = output
+        self._containers: dict[str, str] = {}  # The name of each service's container.
         self._ready: set[str] = set()
-        self.env: dict[str, str] = {}
+        self.env: dict[str, str] = {}  # The variables that tell the job where each ready service listens.
 
     def start(self) -> None:
-        images = Images(self._ctx, self._daemon)
-        found = {name: images.get(service) for name, service in self._wanted.items()}
-        if found:
+        """Create the job's network, and start all services at once, without waiting until they are ready."""
+        images = {name: self._images.get(service) for name, service in self._services.items()}
+        if images:
             self._resources.create_network()
-        for name in found:
-            self._ctx.output.progress(f"starting the service {name}")
+        for name in images:
+            self._output.progress(f"starting the service {name}")
             self._containers[name] = self._resources.reserve(SERVICE, name)
         with signals_blocked(), ThreadPoolExecutor() as pool:
-            list(pool.map(self._start, found, found.values()))
+            list(pool.map(self._start, images, images.values()))
 
     def _start(self, name: str, image: Inspected) -> None:
-        service, container, network = self._wanted[name], self._containers[name], self._resources.network
-        script = isinstance(service.command, str)
+        service = self._services[name]
+        container = self._containers[name]
+        network = self._resources.network
+        entrypoint = None
+        command: str | Sequence[str] | None = service.command
+        if isinstance(command, str):
+            entrypoint = [SH, "-ec"]
+            command = [command]
         with self._daemon.trying(f"start the service {name} from {name_of(image)}", "Check its 'command'.") as api:
             api.create_container(
                 name_of(image),
                 name=container,
-                entrypoint=[SH, "-ec"] if script else None,
-                command=[str(service.command)] if script else service.command,
+                entrypoint=entrypoint,
+                command=None if command is None else list(command),
                 environment={str(key): value for key, value in service.env.items()},
                 labels=self._resources.labels | {labels.SERVICE: name},
                 detach=True,
@@ -58,31 +82,39 @@ class Services:
                 host_config=api.create_host_config(
                     network_mode=network,
                     port_bindings=ports.bindings(service.published),
-                    log_config=LogConfig(type="json-file"),  # the default may be one that cannot be read back
+                    log_config=LogConfig(type="json-file"),  # The daemon's default driver may not be readable.
                 ),
             )
             api.start(container)
 
-    def wait(self) -> None:
-        for name, service in self._wanted.items():
-            self._ctx.output.progress(f"waiting for the service {name}")
-            published = ports.published(self._wait(name, service))
+    def wait_until_ready(self) -> None:
+        """Wait for each service in turn, and raise `JobError` if one ends or is not ready in time."""
+        for name, service in self._services.items():
+            self._output.progress(f"waiting for the service {name}")
+            published = ports.published(self._wait_for(name, service))
             self._ready.add(name)
-            announce(self._ctx, self._daemon, f"service {name}", self._containers[name], service.ports, published)
-            beside = self._ctx.job.definition.container
-            self.env[variable(name, "host")] = name if beside else ports.LOOPBACK
-            for key, port in service.ports.items():
-                self.env[variable(name, "port", key)] = str(port if beside else published[port])
+            self._session_info.announce(f"service {name}", self._containers[name], service.ports, published)
+            self._set_variables(name, service, published)
 
-    def _wait(self, name: str, service: Service) -> dict[str, Any]:
-        container, deadline = self._containers[name], time.monotonic() + service.ready.timeout
+    def _set_variables(self, name: str, service: Service, published: Mapping[int, int]) -> None:
+        """Tell the job the service's address: its name on their shared network, or its published ports on the host."""
+        on_network = self._job_is_on_network
+        self.env[variable(name, "host")] = name if on_network else ports.LOOPBACK
+        for port_name, port in service.ports.items():
+            self.env[variable(name, "port", port_name)] = str(port if on_network else published[port])
+
+    def _wait_for(self, name: str, service: Service) -> dict[str, Any]:
+        """Wait until a service is ready, and return its inspected container."""
+        container = self._containers[name]
+        deadline = time.monotonic() + service.ready.timeout
         log = f"Its log is {SERVICE_LOGS}/{name}.log in the job's folder."
         with (
             self._daemon.trying(f"check on the service {name}") as api,
             closing(Readiness(self._daemon, container, service, deadline)) as readiness,
         ):
             while (inspected := api.inspect_container(container))["State"]["Running"]:
-                if not (missing := readiness.missing(inspected)):
+                missing = readiness.unmet_condition(inspected)
+                if not missing:
                     return dict(inspected)
                 if time.monotonic() > deadline:
                     raise JobError(
@@ -90,17 +122,18 @@ class Services:
                         f"{log} If it only needs longer, raise 'ready.timeout'."
                     )
                 time.sleep(0.1)
-            words = last_words(api, container, self._ctx.output.masker)
-            raise JobError(f"the service {name} {_ending(inspected)} before it was ready{words}. {log}")
+            last_line = quote_last_log_line(api, container, self._output.masker)
+            raise JobError(f"the service {name} {_describe_end(inspected)} before it was ready{last_line}. {log}")
 
-    def collect(self) -> None:
+    def save_logs(self) -> None:
+        """Save each service's log in the job's folder, and add a note for a service that ended before the job did."""
         for name, container in self._containers.items():
             with self._daemon.trying(f"save the log of the service {name}") as api:
-                inspected = save_service_log(api, container, self._ctx.paths.folder, self._ctx.output.masker)
+                inspected = save_service_log(api, container, self._job_folder, self._output.masker)
             if inspected and name in self._ready and not inspected["State"]["Running"]:
-                self._ctx.output.note(f"The service {name} {_ending(inspected)} before the job had ended.")
+                self._output.note(f"The service {name} {_describe_end(inspected)} before the job had ended.")
 
 
-def _ending(container: dict[str, Any]) -> str:
+def _describe_end(container: dict[str, Any]) -> str:
     state = container["State"]
     return "ran out of memory" if state["OOMKilled"] else f"exited with {state['ExitCode']}"

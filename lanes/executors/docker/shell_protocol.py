@@ -1,8 +1,10 @@
-"""A shell inside a container that takes its scripts on standard input.
+"""Talks to a shell inside a container, which reads scripts from its standard input.
 
-What goes this way is in no launch setting and on no command line, and it takes a millisecond where an exec takes
-a hundred. The shell reports each script's status in its own output, because the end of the stream means nothing:
-a background child keeps it open.
+Text that is sent this way, such as a secret, appears in no container setting and on no command line. A script also
+takes about a millisecond, where `docker exec` takes a hundred.
+
+The shell prints each script's exit status after a marker in its own output. The end of the stream could not tell that a
+script has ended, because a background child keeps the stream open.
 """
 
 from __future__ import annotations
@@ -21,26 +23,28 @@ from lanes.executors.docker.client.api_errors import ShellEnded
 if TYPE_CHECKING:
     from docker import APIClient
 
-    from lanes.executors.docker.client.socket_client import LocalClient
     from lanes.executors.docker.client.sockets import DaemonSocket
 
 
 SH = "/bin/sh"
-STDOUT, STDERR = 1, 2
-Sink = Callable[[int, bytes], object]
+STDOUT = 1
+STDERR = 2
+Sink = Callable[[int, bytes], object]  # It receives the channel, STDOUT or STDERR, and a chunk of output.
 
-_HEADER = struct.Struct(">BxxxL")
+_HEADER = struct.Struct(">BxxxL")  # Docker starts each frame with its channel and its size.
+_CHUNK_BYTES = 1 << 16
 _STATUS_DIGITS = 3
 
 
 def write_all(descriptor: int, data: bytes) -> None:
+    """Write all of `data` to a descriptor. If its reader has gone, drop the rest."""
     with suppress(BrokenPipeError):
         while data:
             data = data[os.write(descriptor, data) :]
 
 
 def exit_code(api: APIClient, exec_id: str, deadline: float = math.inf) -> int | None:
-    """None if it still runs at the deadline."""
+    """Wait for a `docker exec` process, and return its exit code, or None if it still runs at the deadline."""
     while (state := api.exec_inspect(exec_id))["Running"] or state["ExitCode"] is None:
         if time.monotonic() > deadline:
             return None
@@ -49,71 +53,93 @@ def exit_code(api: APIClient, exec_id: str, deadline: float = math.inf) -> int |
 
 
 class Stream:
-    """A connection that the daemon has handed over to a process."""
+    """A connection to the standard input and output of a process in a container."""
 
-    def __init__(self, handed_over: Any) -> None:
-        self._owner = getattr(handed_over, "_response", handed_over)  # closes the connection when it is collected
-        self.socket: DaemonSocket = getattr(handed_over, "_sock", handed_over)
+    def __init__(self, connection: Any) -> None:
+        # The SDK's response object closes the socket when it is garbage-collected, so a reference to it is kept.
+        self._owner = getattr(connection, "_response", connection)
+        self.socket: DaemonSocket = getattr(connection, "_sock", connection)
         self.socket.settimeout(None)
 
     def frames(self) -> Iterator[tuple[int, bytes]]:
+        """Yield the channel and the data of each chunk of output, until the stream ends."""
         while len(header := self._read(_HEADER.size)) == _HEADER.size:
             channel, size = _HEADER.unpack(header)
             yield channel, self._read(size)
 
+    def forward_input(self, descriptor: int) -> None:
+        """Send everything that can be read from `descriptor` to the process, and then close the process's input."""
+        with suppress(OSError):
+            while data := os.read(descriptor, _CHUNK_BYTES):
+                self.socket.sendall(data)
+            # This calls the base class, because a TLS socket's own `shutdown` would also end the reading.
+            socket.socket.shutdown(self.socket, socket.SHUT_WR)
+
     def _read(self, size: int) -> bytes:
         data = b""
-        while len(data) < size and (more := self.socket.recv(size - len(data))):
+        while len(data) < size:
+            more = self.socket.recv(size - len(data))
+            if not more:
+                break
             data += more
         return data
 
     def close(self) -> None:
         with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)  # wakes a thread that is reading
+            self.socket.shutdown(socket.SHUT_RDWR)  # This wakes a thread that is blocked in a read.
         self._owner.close()
 
 
 class StatusFinder:
-    """Takes a status out of one channel's output, wherever the pieces were cut."""
+    """Extracts the marker and the exit status from one channel's output, even if they span several chunks."""
 
     def __init__(self, marker: bytes) -> None:
         self._marker = marker
-        self.held = b""
+        self.held = b""  # The end of the output so far, which may be the start of the marker.
         self.status: int | None = None
 
     def feed(self, data: bytes) -> bytes:
-        data, self.held = self.held + data, b""
+        """Take the next chunk, and return the output that certainly is the script's own."""
+        data = self.held + data
+        self.held = b""
         before, found, after = data.partition(self._marker)
         if len(after) >= _STATUS_DIGITS:
             self.status = int(after[:_STATUS_DIGITS])
             return before + after[_STATUS_DIGITS:]
         start = len(before) if found else data.rfind(self._marker[:1])
         if start >= 0 and self._marker.startswith(data[start : start + len(self._marker)]):
-            data, self.held = data[:start], data[start:]
+            self.held = data[start:]
+            return data[:start]
         return data
 
 
 class Shell:
+    """A shell in a container that runs one script at a time."""
+
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self._marker = f"\x1e{os.urandom(8).hex()}"
-        self.owes_answer = False
+        self.is_busy = False  # This stays true if the wait for a script is interrupted.
 
     @classmethod
-    def attach(cls, api: APIClient | LocalClient, container: str) -> Self:
-        """To the container's main process."""
+    def attach(cls, api: APIClient, container: str) -> Self:
+        """Connect to the shell that is the container's main process."""
         return cls(Stream(api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})))
 
     @classmethod
-    def beside(cls, api: APIClient, container: str) -> Self:
+    def start_in(cls, api: APIClient, container: str) -> Self:
+        """Start another shell in a running container, and connect to it."""
         exec_id = api.exec_create(container, [SH], stdin=True)["Id"]
         return cls(Stream(api.exec_start(exec_id, socket=True)))
 
     def run(self, script: str, sink: Sink) -> int:
-        """Returns once `sink` has all that the script wrote. Raises `ShellEnded` if the shell ends first."""
-        if self.owes_answer:
+        """Run a script, pass its output to `sink`, and return its exit status.
+
+        Raise `ShellEnded` if the shell ends before the script does.
+        """
+        if self.is_busy:
             raise TimeoutError("the container does not answer")
-        self.owes_answer = True
+        self.is_busy = True
         report = f"printf '{self._marker}%0{_STATUS_DIGITS}d'"
         finders = {channel: StatusFinder(self._marker.encode()) for channel in (STDOUT, STDERR)}
         with suppress(ConnectionError):
@@ -121,16 +147,17 @@ class Shell:
             for channel, data in self.stream.frames():
                 if output := finders[channel].feed(data):
                     sink(channel, output)
-                if (status := finders[STDOUT].status) is not None and finders[STDERR].status is not None:
-                    self.owes_answer = False
+                status = finders[STDOUT].status
+                if status is not None and finders[STDERR].status is not None:
+                    self.is_busy = False
                     return status
-        self.owes_answer = False
+        self.is_busy = False
         for channel, finder in finders.items():
             sink(channel, finder.held)
         raise ShellEnded("the container's shell has ended")
 
     def ask(self, script: str, seconds: float) -> bytes:
-        """The script's standard output. Raises `TimeoutError` after that long a silence."""
+        """Run a script, and return its standard output. Raise `TimeoutError` after `seconds` without output."""
         output = {STDOUT: bytearray(), STDERR: bytearray()}
         self.stream.socket.settimeout(seconds)
         self.run(script, lambda channel, data: output[channel].extend(data))

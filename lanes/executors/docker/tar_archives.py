@@ -1,4 +1,7 @@
-"""Files on their way into and out of a container. Each belongs to the user on the side where it arrives."""
+"""Copies files into and out of a container as tar archives.
+
+Each copy belongs to the user on the side where it arrives.
+"""
 
 import base64
 import io
@@ -18,23 +21,25 @@ from docker import APIClient
 from lanes.errors import JobError
 from lanes.executors.docker.client.api_errors import NotFound
 
-Wanted = Callable[[PurePosixPath], bool]
+PathFilter = Callable[[PurePosixPath], bool]
 
-_IN_MEMORY = 16 << 20
-_UNPACKING = 600  # seconds; the daemon answers only when it has unpacked everything
+_MAX_BYTES_IN_MEMORY = 16 << 20
+_UPLOAD_SECONDS = 600  # The daemon answers only when it has unpacked everything.
 
 
 class TarUpload:
-    """What one upload puts into the container."""
+    """The archive of one upload. All its entries belong to one user."""
 
     def __init__(self, archive: tarfile.TarFile, uid: int, gid: int) -> None:
         self._archive = archive
         self._owner = uid, gid
 
     def add(self, host: Path, inside: str) -> None:
-        self._archive.add(host, inside.lstrip("/"), filter=self._own)
+        """Add a file or a whole folder from the host."""
+        self._archive.add(host, inside.lstrip("/"), filter=self._set_owner)
 
     def add_folder(self, inside: str) -> None:
+        """Add an empty folder. If the folder exists in the container, its files stay."""
         self._archive.addfile(self._entry(inside, tarfile.DIRTYPE, 0o755))
 
     def add_bytes(self, inside: str, data: bytes) -> None:
@@ -44,28 +49,42 @@ class TarUpload:
 
     def _entry(self, inside: str, kind: bytes, mode: int) -> tarfile.TarInfo:
         entry = tarfile.TarInfo(inside.lstrip("/"))
-        entry.type, entry.mode, entry.mtime = kind, mode, int(time.time())
-        return self._own(entry)
+        entry.type = kind
+        entry.mode = mode
+        entry.mtime = int(time.time())
+        return self._set_owner(entry)
 
-    def _own(self, entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    def _set_owner(self, entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid, entry.gid = self._owner
-        entry.uname = entry.gname = ""
+        entry.uname = ""
+        entry.gname = ""
         return entry
 
 
 @contextmanager
-def upload(api: APIClient, container: str, uid: int, gid: int) -> Iterator[TarUpload]:
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
+def upload(api: APIClient, container: str, uid: int, gid: int, for_image_user: bool = False) -> Iterator[TarUpload]:
+    """Yield an archive to fill, and unpack it at the root of the container when the block ends.
+
+    The files belong to `uid` and `gid`. With `for_image_user`, the daemon gives them to the user that the container is
+    configured with instead, if it has one, as `docker cp --archive` does.
+    """
+    with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY) as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
             yield TarUpload(archive, uid, gid)
         file.seek(0)
         blocks = iter(lambda: file.read(1 << 20), b"")
-        reply = api.put(_url(api, container), params={"path": "/"}, data=blocks, timeout=_UNPACKING)
+        params = {"path": "/"}
+        if for_image_user:
+            params["copyUIDGID"] = "true"
+        reply = api.put(_url(api, container), params=params, data=blocks, timeout=_UPLOAD_SECONDS)
         api._raise_for_status(reply)  # type: ignore[attr-defined]
 
 
 def describe(api: APIClient, container: str, inside: str) -> dict[str, Any] | None:
-    """A file's size, mode, time and link target, without the cost of an archive. The SDK has no call for it."""
+    """Return a file's size, mode, time and link target, or None if there is no such file.
+
+    This is a HEAD request, which spares the cost of an archive. The SDK has no method for it.
+    """
     reply = api.head(_url(api, container), params={"path": os.fsencode(inside)}, timeout=api.timeout)
     description = reply.headers.get("X-Docker-Container-Path-Stat")
     return json.loads(base64.b64decode(description)) if description else None
@@ -75,35 +94,63 @@ def _url(api: APIClient, container: str) -> str:
     return f"{api.base_url}/v{api.api_version}/containers/{container}/archive"
 
 
-def download(api: APIClient, container: str, inside: str, target: Path, wanted: Wanted = lambda _: True) -> None:
-    """Copies a file or folder, if there is one, to `target`. `wanted` is asked about each path below it."""
-    with suppress(NotFound), tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
-        for block in api.get_archive(container, os.fsencode(inside))[0]:
+def download(api: APIClient, container: str, inside: str, target: Path, wanted: PathFilter = lambda _: True) -> None:
+    """Copy the regular files at or below `inside`, if that exists, to `target`. `wanted` gets their relative paths."""
+    with suppress(NotFound), _downloading(api, container, inside) as file:
+        unpack(file, target, wanted)
+
+
+def download_tree(api: APIClient, container: str, inside: str, target: Path) -> None:
+    """Copy the folder `inside` to the new folder `target`. Unlike `download`, keep links and empty folders too."""
+
+    def as_callers_file(entry: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
+        if entry.ischr() or entry.isblk():
+            return None
+        entry = tarfile.tar_filter(entry, folder)  # This refuses to write outside the folder.
+        mode = entry.mode | 0o700 if entry.isdir() else entry.mode
+        return entry.replace(mode=mode, uid=os.getuid(), gid=os.getgid(), uname="", gname="")
+
+    with _downloading(api, container, inside) as file, tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        with tarfile.open(fileobj=file, mode="r:") as archive:
+            archive.extractall(folder, filter=as_callers_file)
+        Path(folder, PurePosixPath(inside).name).rename(target)
+
+
+@contextmanager
+def _downloading(api: APIClient, container: str, inside: str) -> Iterator[IO[bytes]]:
+    """Yield a temporary file with the archive of `inside`, and turn an error in unpacking it into a `JobError`."""
+    with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY) as file:
+        blocks, _ = api.get_archive(container, os.fsencode(inside))
+        for block in blocks:
             file.write(block)
         file.seek(0)
         try:
-            unpack(file, target, wanted)
+            yield file
         except tarfile.TarError as error:
             raise JobError(f"Docker sent a broken copy of {inside}: {error}. Check its log and its disk.") from error
 
 
-def unpack(file: IO[bytes], target: Path, wanted: Wanted) -> None:
-    """Regular files only, and never through a link: the job chooses what is in the archive."""
+def unpack(file: IO[bytes], target: Path, wanted: PathFilter) -> None:
+    """Unpack an archive from Docker, so that its top entry becomes `target`.
+
+    The job controls what is in the archive. So only regular files are written, and never through a link or outside
+    `target`.
+    """
     with tarfile.open(fileobj=file, mode="r:") as archive:
         regular = {entry.name for entry in archive if entry.isreg()}
         for entry in archive:
-            whole = PurePosixPath(entry.name)
-            below = PurePosixPath(*whole.parts[1:])
-            if whole.is_absolute() or ".." in whole.parts or not wanted(below):
+            name = PurePosixPath(entry.name)
+            relative = PurePosixPath(*name.parts[1:])
+            if name.is_absolute() or ".." in name.parts or not wanted(relative):
                 continue
             if entry.isreg() or (entry.islnk() and entry.linkname in regular):
-                _write(archive, entry, target, below)
+                _write(archive, entry, target, relative)
 
 
-def _write(archive: tarfile.TarFile, entry: tarfile.TarInfo, target: Path, below: PurePosixPath) -> None:
-    if any((target / folder).is_symlink() for folder in below.parents):
+def _write(archive: tarfile.TarFile, entry: tarfile.TarInfo, target: Path, relative: PurePosixPath) -> None:
+    if any((target / folder).is_symlink() for folder in relative.parents):
         return
-    path = target / below
+    path = target / relative
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     content = archive.extractfile(entry)

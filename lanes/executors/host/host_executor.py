@@ -1,32 +1,47 @@
-"""The host as a place. It lives in a slot, so every descendant of this process is the job's, or a kept daemon."""
+"""Runs a job's processes on this machine.
+
+The executor lives in a slot process, which runs one job at a time. So every descendant of the current process belongs
+to the job, apart from the daemons that earlier jobs were allowed to leave running.
+"""
 
 from __future__ import annotations
 
 import errno
 import os
-import signal
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import ExitStatus, Workspace
+from lanes.config.model.job import Job
+from lanes.engine.executor_protocol import ExitStatus
+from lanes.engine.job_paths import JobPaths
 from lanes.engine.snapshots import Stamp
+from lanes.engine.workspace_protocol import Workspace
 from lanes.errors import JobError
 from lanes.executors.host import host_files
+from lanes.secrets.masker import Masker
 from lanes.system import processes
 from lanes.system.spawn import spawn
 from lanes.system.subprocesses import PYTHON_TOOLS, as_argv, which
 
 if TYPE_CHECKING:
+    from lanes.executors.process_tree import KeptProcesses, ProcessTree
     from lanes.system.process_table import Running
 
-_kept: set[tuple[int, float]] = set()  # daemons that this slot's earlier jobs left
+_START_ERRORS: dict[int | None, str] = {
+    errno.ENOEXEC: "it is no program. A script needs a first line such as #!/bin/sh",
+    errno.ENOENT: "the interpreter on its #! line does not exist. Check that line, and that its line ends are LF",
+    errno.E2BIG: "its arguments and environment are too long for this system",
+}
+
+_daemons_of_earlier_jobs: set[tuple[int, float]] = set()  # The identities of the processes that they left in this slot.
 
 
 class HostProcess:
-    def __init__(self, pid: int, reap: Callable[[], None]) -> None:
-        self.pid = pid
+    """A command that runs on the host. `reap` collects the exit statuses of all ended children, this one's included."""
+
+    def __init__(self, reap: Callable[[], None]) -> None:
         self.exit: ExitStatus | None = None
         self._reap = reap
 
@@ -36,19 +51,20 @@ class HostProcess:
 
 
 class HostExecutor:
+    """The `Executor` for a job without a container. The protocol describes its methods."""
+
     python_tools: Sequence[str] = PYTHON_TOOLS
     works_on_copy = False
     sees_host_files = True
     supports_hold = False
     removes_leaked_containers = False
 
-    def __init__(self, ctx: JobContext) -> None:
+    def __init__(self, job: Job, paths: JobPaths, masker: Masker) -> None:
         self.env: dict[str, str] = {}
-        self._ctx = ctx
-        self._started: dict[int, HostProcess] = {}  # each leads a session of the same number
-        self._cut_short: set[int] = set()  # sessions whose command did not end by itself
-        self._spared: set[tuple[int, float]] = set()
-        self._terminated: set[tuple[int, float]] = set()
+        self._job = job
+        self._paths = paths
+        self._masker = masker
+        self._started: dict[int, HostProcess] = {}  # By process id, which is also the id of the command's session.
 
     def begin(self) -> None:
         pass
@@ -57,7 +73,7 @@ class HostExecutor:
         self._workspace = workspace
 
     def reset(self, workspace: Workspace) -> None:
-        self._spared = set()
+        pass
 
     def path(self, host: Path) -> str:
         return str(host)
@@ -78,99 +94,99 @@ class HostExecutor:
         return {name: self._workspace.root / name for name in names}
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> HostProcess:
-        cwd = self._workspace.root / self._ctx.job.definition.cwd
+        cwd = self._workspace.root / self._job.cwd
         if not cwd.is_dir():
-            raise JobError(f"its cwd, {self._ctx.job.definition.cwd}, is not a folder")
+            raise JobError(f"its cwd, {self._job.cwd}, is not a folder")
         argv = as_argv(command, env, cwd)
         program = which(argv[0], env, cwd)
         if program is None:
-            raise JobError(_missing(argv[0], cwd))
+            raise JobError(_explain_missing_program(argv[0], cwd))
         try:
             pid = spawn(program, argv, env | {"PWD": os.path.normpath(cwd)}, cwd, stdout, stderr)
         except OSError as error:
-            raise JobError(f"{argv[0]!r} could not start: {_WHY.get(error.errno, error.strerror)}") from None
+            raise JobError(f"{argv[0]!r} could not start: {_START_ERRORS.get(error.errno, error.strerror)}") from None
         except UnicodeEncodeError:
             raise JobError("this locale cannot spell its command or its variables. Set PYTHONUTF8=1") from None
-        self._started[pid] = HostProcess(pid, self._reap)
+        self._started[pid] = HostProcess(self._reap)
         return self._started[pid]
 
     def keep_running(self) -> None:
-        self._spared = {process.identity for process in self._running(self._is_kept)}
+        if processes.may_have_descendants():
+            self._tree.keep_running()
 
-    def dump(self, folder: Path, timed_out: bool) -> None:
-        from lanes.executors.host.stack_dumps import dump
+    def dump_stacks(self, folder: Path, timed_out: bool) -> None:
+        self._tree.dump_stacks(folder, self._masker.clean, timed_out)
 
-        # Kept daemons too: the test that hangs may be running in one.
-        dump(self._running(lambda _: False), folder, self._ctx.output.masker.clean, timed_out)
+    def abort_python_processes(self) -> bool:
+        return self._prepare_to_end() and self._tree.abort_python_processes()
 
-    def signal(self, number: int, everything: bool) -> bool:
-        self._reap()
-        self._cut_short |= {pid for pid, process in self._started.items() if process.exit is None}
-        found = self._running(lambda each: self._is_kept(each) or (not everything and each.identity in self._spared))
-        if number == signal.SIGABRT:
-            return self._abort(found)
-        for process in found if number else ():
-            processes.send(process.pid, number)
-            if number == signal.SIGTERM:
-                self._terminated.add(process.identity)
-                processes.send(process.pid, signal.SIGCONT)  # a stopped process would not see it
-        self._reap()
-        return bool(found)
+    def has_processes(self, everything: bool) -> bool:
+        return self._prepare_to_end() and self._tree.has_processes(everything)
+
+    def terminate(self, everything: bool) -> bool:
+        return self._prepare_to_end() and self._tree.terminate(everything)
+
+    def kill(self, everything: bool) -> bool:
+        return self._prepare_to_end() and self._tree.kill(everything)
 
     def collect(self) -> None:
         pass
 
     def close(self) -> None:
-        left = self._running(lambda each: each.identity in _kept)
-        _kept.update(process.identity for process in left)
-        self._ctx.paths.keep_tmpdir = bool(left)
+        """Remember the daemons that the job leaves running, so that the slot's later jobs do not end them."""
+        left = self._descendants(lambda process: process.identity in _daemons_of_earlier_jobs)
+        _daemons_of_earlier_jobs.update(process.identity for process in left)
+        self._paths.keep_tmpdir = bool(left)
 
-    def _abort(self, found: Sequence[Running]) -> bool:
-        """One that handles SIGTERM gets that first. One that handles SIGURG has already written its stacks."""
-        from lanes.executors.host.stack_dumps import is_python
-        from lanes.system.process_table import abort, handles
+    def _prepare_to_end(self) -> bool:
+        """Note which commands are being interrupted, and return False if the job certainly has no process left.
 
-        doomed = [
-            process
-            for process in found
-            if is_python(process)
-            and handles(process.pid, signal.SIGABRT) is not False
-            and not handles(process.pid, signal.SIGURG)
-            and (process.identity in self._terminated or not handles(process.pid, signal.SIGTERM))
-        ]
-        for process in doomed:
-            abort(process.pid)
-        return bool(doomed)
+        Most jobs leave none, and so are spared the import of psutil and a scan of the process table.
+        """
+        self._reap()
+        if not processes.may_have_descendants():
+            return False
+        for pid, process in self._started.items():
+            if process.exit is None:
+                self._kept.exclude_session(pid)
+        return True
 
-    def _is_kept(self, process: Running) -> bool:
-        """A daemon's client has the same name, so nothing is kept from the session of a command that hung."""
-        if process.identity in _kept:
-            return True
-        return process.session not in self._cut_short and process.matches(self._ctx.job.definition.keep_processes)
+    @cached_property
+    def _kept(self) -> KeptProcesses:
+        from lanes.executors.process_tree import KeptProcesses
 
-    def _running(self, prune: Callable[[Running], bool]) -> list[Running]:
+        return KeptProcesses(self._job.keep_processes, _daemons_of_earlier_jobs)
+
+    @cached_property
+    def _tree(self) -> ProcessTree[Running]:
+        from lanes.executors.host.host_process_table import HostProcessTable
+        from lanes.executors.process_tree import ProcessTree
+
+        return ProcessTree(HostProcessTable(self._descendants), is_exempt=self._kept.includes)
+
+    def _descendants(self, prune: Callable[[Running], bool]) -> list[Running]:
         if not processes.may_have_descendants():
             return []
         from lanes.system.process_table import descendants
 
-        return descendants(prune, self._started)
+        found = descendants(prune, sessions=self._started)
+        self._reap()  # A child that ended during the scan is not in `found`, and must not stay a zombie.
+        return found
 
     def _reap(self) -> None:
+        """Reap every child that has ended, and store the exit statuses of the commands among them."""
         for pid, code in processes.reap_all():
-            if (process := self._started.get(pid)) and process.exit is None:
+            process = self._started.get(pid)
+            if process and process.exit is None:
                 process.exit = ExitStatus(code)
 
 
-_WHY: dict[int | None, str] = {
-    errno.ENOEXEC: "it is no program. A script needs a first line such as #!/bin/sh",
-    errno.ENOENT: "the interpreter on its #! line does not exist. Check that line, and that its line ends are LF",
-    errno.E2BIG: "its arguments and environment are too long for this system",
-}
-
-
-def _missing(program: str, cwd: Path) -> str:
-    if "/" in program and (cwd / program).is_file():
+def _explain_missing_program(program: str, cwd: Path) -> str:
+    is_path = "/" in program
+    if is_path and (cwd / program).is_file():
         return f"{program} is not executable. Run: chmod +x {program}"
     if " " in program:
         return f"there is no program {program!r}. A list is an argv: give each word an item, or write one string"
-    return f"the program {program!r} was not found{'' if '/' in program else ' on the PATH'}"
+    if is_path:
+        return f"the program {program!r} was not found"
+    return f"the program {program!r} was not found on the PATH"

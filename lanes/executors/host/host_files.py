@@ -1,4 +1,4 @@
-"""Which files a job has written, and what it adds to one."""
+"""Reads the versions of a job's files on the host, and follows a file as it grows."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -10,7 +10,10 @@ from lanes.engine.snapshots import Stamp
 
 
 def stamps(root: Path, patterns: Sequence[str], within: Path | None = None) -> dict[str, Stamp]:
-    """Return the present version of each matching file. A link to a file has the version of that file."""
+    """Return the present version of each matching file. A link to a file has the version of that file.
+
+    If `within` is given, no wildcard follows a link out of that folder.
+    """
     found = {}
     for name, entry in globs.matches(root, patterns, within).items():
         with suppress(FileNotFoundError):
@@ -20,6 +23,7 @@ def stamps(root: Path, patterns: Sequence[str], within: Path | None = None) -> d
 
 
 def follow(path: Path) -> Callable[[], bytes]:
+    """Return a function that returns the bytes appended to `path` since its last call. The file may not exist yet."""
     position = 0
 
     def added() -> bytes:

@@ -1,4 +1,4 @@
-"""The files of a job that has lost its slot, on the host or in its container."""
+"""Gives crash recovery the files of a job whose slot process was killed, on the host or in its container."""
 
 from __future__ import annotations
 
@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 
 
 class HostFiles:
+    """The `JobFiles` of a killed job that ran on the host."""
+
     def __init__(self, working: Working) -> None:
         self._root = Path(working.workspace)
-        self._top = (self._root, *self._root.parents)[len(Path(working.project).parts)]
+        self._top = self._root
+        for _ in Path(working.project).parts:
+            self._top = self._top.parent
         self._since = working.since
 
     def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
@@ -28,28 +32,37 @@ class HostFiles:
         return {name: self._root / name for name in names}
 
     def written_by_the_clock(self, globs: Sequence[str]) -> set[str]:
-        """Return the matches that changed after the job began. The journals of Lanes 0.1 say no more than that."""
+        """Return the matching files that changed after the job began.
+
+        This is for a journal written by Lanes 0.1, which has no snapshot to compare with.
+        """
         found = set()
         for name in self.stamps(globs):
             path = self._root / name
             status = path.stat() if path.is_file() else path.lstat()
-            # Within the last tick, a file that was copied into the workspace is told by the older time that it kept.
+            # File times are coarse. Within the last tick before the job, a file that was only copied into the
+            # workspace can be told apart by the older modification time that the copy preserved.
             if status.st_ctime > self._since or min(status.st_ctime, status.st_mtime) >= self._since - CLOCK_TICK:
                 found.add(name)
         return found
 
 
 class ContainerFiles:
+    """The `JobFiles` of a killed job that ran in a container."""
+
     def __init__(self, container: RecoveredFiles, copies: Path) -> None:
         self.container = container
-        self._copies = copies  # a host folder for the files that are fetched
+        self._copies = copies  # A folder on the host for the files that are fetched.
 
     def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
         return self.container.stamps(globs, confined)
 
     def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
-        return self.container.bring(names, self._copies)
+        return self.container.copy_to_host(names, self._copies)
 
     def written_by_the_clock(self, globs: Sequence[str]) -> set[str]:
-        """Return the matches that changed after the container was made, for a journal of Lanes 0.1."""
+        """Return the matching files that were modified after the container was created.
+
+        This is for a journal written by Lanes 0.1, which has no snapshot to compare with.
+        """
         return set(self.container.written_since(globs, self.container.created))

@@ -1,69 +1,81 @@
-"""Ends the processes of a job that has lost its slot. With no common ancestor left, only their variables tell."""
+"""Finds, dumps and ends the processes of a job whose slot process was killed.
+
+With the slot gone, the processes have no common ancestor. They are recognised by their environment variables instead.
+"""
 
 import os
-import signal
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-from lanes.engine.supervisor import GRACE
-from lanes.errors import JobError
+from lanes.engine.termination import terminate_then_kill
+from lanes.executors.host.host_process_table import HostProcessTable
+from lanes.executors.process_tree import KeptProcesses, ProcessTree
+from lanes.secrets.masker import Masker
 from lanes.system.process_table import Running, describe
-from lanes.system.processes import send
-
-_KILL_SECONDS = 10
 
 
 class Orphans:
-    def __init__(self, run_id: str, job: str, kept: Sequence[str]) -> None:
-        self._marks = {"LANES_RUN_ID": run_id, "LANES_JOB": job}
-        self._kept = kept
-        self._seen: set[tuple[int, float]] = set()  # a child stays the job's after its marked parent has ended
+    """The processes that have a job's `LANES_RUN_ID` and `LANES_JOB`, and their descendants."""
+
+    def __init__(self, run_id: str, job: str, keep_processes: Sequence[str]) -> None:
+        self._variables = {"LANES_RUN_ID": run_id, "LANES_JOB": job}
+        self._seen: set[tuple[int, float]] = set()  # A child without the variables is remembered once its parent ends.
+        self._tree = ProcessTree(HostProcessTable(self._list), is_exempt=KeptProcesses(keep_processes).includes)
 
     def running(self) -> list[Running]:
-        """Those that carry the job's variables, and the children of those."""
-        own = psutil.Process()
-        asking = {process.pid for process in (own, *own.parents())}
+        """Return the job's processes, apart from those that `keep_processes` leaves running."""
+        return self._tree.to_end(everything=True)
+
+    def dump(self, folder: Path, masker: Masker) -> None:
+        """Write the list of the processes to `folder`, and ask pytest for its stacks."""
+        self._tree.dump_stacks(folder, masker.clean, timed_out=False)
+
+    def end(self) -> None:
+        """End the processes, and raise `JobError` if some survive being killed."""
+        terminate_then_kill(self._tree)
+
+    def _list(self, prune: Callable[[Running], bool]) -> list[Running]:
+        marked, children = self._scan()
+        found: dict[int, Running] = {}
+        for pid in marked:
+            found.update(_with_descendants(pid, children))
+        left_out = {os.getpid()}
+        for process in found.values():
+            if prune(process):
+                left_out.update(_with_descendants(process.pid, children))
+        running = [found[pid] for pid in sorted(found.keys() - left_out)]
+        self._seen.update(process.identity for process in running)
+        return running
+
+    def _scan(self) -> tuple[list[int], dict[int, list[int]]]:
+        """Return the ids of the processes that are recognised as the job's, and the children of every process.
+
+        The current process and its ancestors are never recognised, although they may have inherited the variables.
+        """
+        current = psutil.Process()
+        callers = {process.pid for process in (current, *current.parents())}
+        marked = []
         children: dict[int, list[int]] = {}
-        wanted = []
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
                 children.setdefault(process.ppid(), []).append(process.pid)
-                identity = (process.pid, process.create_time())
-                if identity in self._seen or self._marks.items() <= process.environ().items():
-                    wanted.append(process.pid)
-        found = {each.pid: each for pid in wanted if pid not in asking for each in _family(pid, children)}
-        daemons = [pid for pid, each in found.items() if each.matches(self._kept)]
-        spared = {each.pid for pid in daemons for each in _family(pid, children)} | {os.getpid()}
-        running = [each for pid, each in sorted(found.items()) if pid not in spared]
-        self._seen.update(each.identity for each in running)
-        return running
-
-    def end(self) -> None:
-        self._signal(signal.SIGTERM)
-        if not (
-            _until(lambda: not self.running(), GRACE) or _until(lambda: not self._signal(signal.SIGKILL), _KILL_SECONDS)
-        ):
-            raise JobError("some of its processes outlived SIGKILL")
-
-    def _signal(self, number: int) -> bool:
-        found = self.running()
-        for process in found:
-            send(process.pid, number)
-        return bool(found)
+                if process.pid in callers:
+                    continue
+                was_seen = (process.pid, process.create_time()) in self._seen
+                if was_seen or self._variables.items() <= process.environ().items():
+                    marked.append(process.pid)
+        return marked, children
 
 
-def _family(pid: int, children: dict[int, list[int]]) -> list[Running]:
-    process = describe(pid, 0)
-    return [process, *(each for child in children.get(pid, ()) for each in _family(child, children))] if process else []
-
-
-def _until(done: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not done():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.05)
-    return True
+def _with_descendants(pid: int, children: dict[int, list[int]]) -> dict[int, Running]:
+    """Return the process and its descendants by their ids, or nothing if the process has ended."""
+    process = describe(pid, depth=0)
+    if process is None:
+        return {}
+    found = {pid: process}
+    for child in children.get(pid, ()):
+        found.update(_with_descendants(child, children))
+    return found

@@ -1,24 +1,25 @@
-"""A server's process, from its start until nothing of it is left."""
+"""Starts an MCP server as a child process, and ends it together with everything that it has started."""
 
 import os
-import signal
 import subprocess
-import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from lanes.config.model.job import SHARED_DAEMONS
+from lanes.engine.termination import terminate_then_kill
 from lanes.errors import LanesError
-from lanes.system.process_table import descendants, kill_descendants
-from lanes.system.processes import adopt_orphans, may_have_descendants, send
+from lanes.executors.host.host_process_table import HostProcessTable
+from lanes.executors.process_tree import KeptProcesses, ProcessTree
+from lanes.system.process_table import Running, descendants
+from lanes.system.processes import adopt_orphans, may_have_descendants
 
 KEPT_BYTES = 8_000
-GRACE = 1.0  # seconds to exit by itself, and then again after SIGTERM
+GRACE = 1.0  # A server has this many seconds to exit by itself, and as many again after SIGTERM.
 
 
 class Tail:
-    """The last lines of what may be endless output."""
+    """Keeps the last lines of output that may be endless."""
 
     def __init__(self) -> None:
         self._data = b""
@@ -29,16 +30,27 @@ class Tail:
         self._data = (self._data + data)[-KEPT_BYTES:]
 
     def __str__(self) -> str:
-        # From the start of a line, because masking would not recognise half of a secret.
-        data = b"...\n" + self._data.partition(b"\n")[2] if self._is_cut else self._data
+        data = self._data
+        if self._is_cut:
+            # The line that was cut is dropped, because masking would not recognise half of a secret.
+            data = b"...\n" + data.partition(b"\n")[2]
         return data.decode(errors="replace").strip()
 
 
 class ServerProcess:
+    """An MCP server that speaks on its standard input and output.
+
+    Servers run one at a time, so each new descendant of the current process counts as this server's.
+    """
+
     def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         adopt_orphans()
-        # After `helper & exec lanes assert`, this process has children that are none of its business.
-        self._strangers = {each.identity for each in descendants(lambda _: False)} if may_have_descendants() else set()
+        # After `helper & exec lanes assert`, this process already has children, which must not be ended.
+        already_running = set()
+        if may_have_descendants():
+            already_running = {process.identity for process in descendants(lambda _: False)}
+        self._kept = KeptProcesses(SHARED_DAEMONS, already_running)
+        self._ended: set[int] = set()
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
@@ -48,33 +60,48 @@ class ServerProcess:
             raise LanesError(
                 f"cannot start the server {argv[0]!r}: {error.strerror}. Install it, or name another."
             ) from None
-        assert self._process.stdin and self._process.stdout  # noqa: PT018
-        self.stdin, self.stdout = self._process.stdin, self._process.stdout
+        assert self._process.stdin
+        assert self._process.stdout
+        self.stdin = self._process.stdin
+        self.stdout = self._process.stdout
         self.stderr = Tail()
-        self.stray_output = Tail()  # what it printed on stdout that is no message
-        self._drain = threading.Thread(target=self._drain_stderr, daemon=True)
-        self._drain.start()
+        self.stray_output = Tail()  # The lines on its standard output that are not MCP messages.
+        self._stderr_reader = threading.Thread(target=self._read_stderr, daemon=True)
+        self._stderr_reader.start()
 
     def exit_code(self, wait: float = 0) -> int | None:
+        """Return the server's exit code, or None if it still runs after `wait` seconds."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(wait)
         return self._process.returncode
 
     def end(self, patient: bool) -> None:
+        """Close the server's input, and end it and its descendants. If `patient`, let it exit by itself first."""
         self.stdin.close()
         if self.exit_code(GRACE if patient else 0) is None:
-            send(-self._process.pid, signal.SIGTERM)
-            if self.exit_code(GRACE) is None:
-                self._process.kill()
-                self._process.wait()
-        # Servers run one at a time, so whatever else is below this process came from this one.
-        kill_descendants(lambda each: each.identity in self._strangers or each.matches(SHARED_DAEMONS))
-        if sys.platform != "linux":  # where orphans cannot be adopted, their group still leads to most of them
-            send(-self._process.pid, signal.SIGKILL)
-        self._drain.join(GRACE)
-        self.stdout.close()
+            self._kept.exclude_session(self._process.pid)
+        try:
+            terminate_then_kill(ProcessTree(HostProcessTable(self._list), self._kept.includes), grace=GRACE)
+        finally:
+            self._reap()
+            self._stderr_reader.join(GRACE)
+            self.stdout.close()
 
-    def _drain_stderr(self) -> None:
+    def _list(self, prune: Callable[[Running], bool]) -> list[Running]:
+        if not may_have_descendants():
+            return []
+        found = descendants(prune, sessions=[self._process.pid])
+        self._ended.update(process.pid for process in found)
+        return found
+
+    def _reap(self) -> None:
+        """Reap the server, and those of its descendants that this process has adopted and ended."""
+        self.exit_code(GRACE)
+        for pid in self._ended - {self._process.pid}:
+            with suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)
+
+    def _read_stderr(self) -> None:
         assert self._process.stderr
         with self._process.stderr as stderr:
             while data := os.read(stderr.fileno(), 65536):

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from lanes.executors.docker.container_process import preparation
+from lanes.executors.docker.container_process import preparation_script
 from lanes.executors.docker.shell_protocol import StatusFinder
 
 MARKER = b"\x1e0123456789abcdef"
@@ -30,5 +30,5 @@ def test_arguments_and_variables_pass_through_the_shell_as_text(seed):
     dice = random.Random(seed)
     pieces = ["'", '"', " ", "\n", "$(false)", "`", "\\", "*", "é", ";", "}", "#", "-n", "%s", "~"]
     value, *words = ("".join(dice.choices(pieces, k=dice.randint(0, 8))) for _ in range(6))
-    script = preparation(["printf", r"%s\0", *words], {"VALUE": value}, "/") + '\n"$@"; printf %s "$VALUE"'
+    script = preparation_script(["printf", r"%s\0", *words], {"VALUE": value}, "/") + '\n"$@"; printf %s "$VALUE"'
     assert subprocess.check_output(["sh"], input=script.encode()).decode().split("\0") == [*words, value]

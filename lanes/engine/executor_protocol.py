@@ -1,0 +1,131 @@
+"""The interface of an executor, which runs a job's processes and gives access to their files."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from lanes.engine.snapshots import Stamp
+from lanes.engine.termination import Terminable
+from lanes.engine.workspace_protocol import Workspace
+
+
+class ProcessSpec(Struct, frozen=True, kw_only=True):
+    """One process to start. Paths in `command` and `env` are written as the job sees them."""
+
+    command: str | Sequence[str]  # A shell script or an argv.
+    env: dict[str, str] = {}  # These are added to the job's variables.
+    label: str = ""  # A prefix for the process's lines in the log, for when several processes run at once.
+    stdout: Path | None = None  # A host file that receives the masked standard output instead of the log.
+    stderr: Path | None = None  # The same for standard error.
+    unmasked_stdout: Path | None = None  # A file in the scratch folder that receives an unmasked copy of `stdout`.
+
+
+class ExitStatus(Struct, frozen=True):
+    """How a process ended."""
+
+    code: int  # A negative code is minus the number of the signal that ended the process.
+    timed_out: bool = False
+    stopped: bool = False  # Lanes ended the process because the run was stopping.
+    detail: str = ""  # A cause that only the executor can know, such as "out of memory".
+
+
+class Process(Protocol):
+    """A process that an executor has started."""
+
+    def poll(self) -> ExitStatus | None:
+        """Return the exit status, or None if the process still runs. Do not wait for it to end.
+
+        Raise `JobError` if the executor has lost contact with the process.
+        """
+
+
+class JobFiles(Protocol):
+    """The files in a job's workspace, as the job sees them."""
+
+    def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
+        """Return the version of each matching file. If `confined`, no wildcard follows a link out of the workspace."""
+
+    def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
+        """Return a host path for each of these files, after copying them to the host if necessary."""
+
+
+class Executor(JobFiles, Terminable, Protocol):
+    """Runs a job's processes, on the host or in a container.
+
+    A parameter named `host` is a path on the host, below the job's folder, its scratch folder or its workspace.
+    `Terminable` adds `terminate`, `kill` and `has_processes`.
+    """
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that the executor adds to the job's. They are complete once `open` has returned."""
+
+    @property
+    def python_tools(self) -> Sequence[str]:
+        """The arguments to put before `nox` or `invoke` in order to start that tool."""
+
+    @property
+    def works_on_copy(self) -> bool:
+        """Whether the job's processes change a copy of the workspace, and leave its files on the host as they are."""
+
+    @property
+    def sees_host_files(self) -> bool:
+        """Whether the job's processes can use any path on the host: the checkout, the user's home, Lanes itself."""
+
+    @property
+    def supports_hold(self) -> bool:
+        """Whether the job has something that `--hold` keeps alive for the user to inspect, such as a service."""
+
+    @property
+    def removes_leaked_containers(self) -> bool:
+        """Whether `collect` removes the containers that the job's own commands have started and left behind."""
+
+    def begin(self) -> None:
+        """Start any slow work that can go on while the workspace is prepared, such as starting a container."""
+
+    def open(self, workspace: Workspace) -> None:
+        """Get ready to run commands in `workspace`."""
+
+    def reset(self, workspace: Workspace) -> None:
+        """Start again from the files in `workspace`. The caller has already ended every process."""
+
+    def path(self, host: Path) -> str:
+        """Return the path by which the job's processes know the file `host`."""
+
+    def send(self, host: Path) -> None:
+        """Make a file or folder visible to the job, at `path(host)`."""
+
+    def fetch(self, host: Path) -> None:
+        """Make what the job has at `path(host)`, if anything, available at `host`."""
+
+    def follow(self, host: Path) -> Callable[[], bytes]:
+        """Return a function that returns the bytes which the job has appended to the file since the last call."""
+
+    def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
+        """Start a command in the job's `cwd`, with no standard input.
+
+        The caller closes the descriptors `stdout` and `stderr` as soon as this returns.
+        """
+
+    def keep_running(self) -> None:
+        """Let the processes that run now, such as a server from `setup`, survive from one attempt to the next."""
+
+    def dump_stacks(self, folder: Path, timed_out: bool) -> None:
+        """Write the process list to `folder`, and ask processes for their stacks in ways that do not harm them.
+
+        Slow dumps, such as a JVM's, are taken only if `timed_out`.
+        """
+
+    def abort_python_processes(self) -> bool:
+        """Abort the Python processes that print their stacks only when aborted. Return whether there were any.
+
+        The stacks go to each process's standard error.
+        """
+
+    def collect(self) -> None:
+        """Save the job's folder and any other evidence on the host. This is also called when `open` has failed."""
+
+    def close(self) -> None:
+        """Remove what `begin` and `open` created. This is also called when one of them has failed halfway."""

@@ -1,0 +1,29 @@
+"""Builds the parts of the engine that run a job's commands, and gives each the values that it needs."""
+
+from functools import partial
+
+from lanes.engine import artifacts
+from lanes.engine.attempts import Attempts
+from lanes.engine.executor_protocol import Executor
+from lanes.engine.job_context import JobContext
+from lanes.engine.mask_files import artifacts_to_leave_out
+from lanes.engine.protocols import Runner
+from lanes.engine.supervisor import Supervisor
+from lanes.engine.workspace_protocol import Workspace
+
+
+def create_supervisor(ctx: JobContext, workspace: Workspace, executor: Executor) -> Supervisor:
+    """Return the supervisor of a job's processes."""
+    return Supervisor(ctx, workspace, executor)
+
+
+def create_attempts(ctx: JobContext, supervisor: Supervisor, runner: Runner) -> Attempts:
+    """Return the object that runs a job's `setup`, its attempts and its `teardown`."""
+    return Attempts(supervisor, runner, partial(receive_artifacts, ctx))
+
+
+def receive_artifacts(ctx: JobContext) -> None:
+    """Fill the job's `$LANES_NEEDS` with the artifacts of the jobs that it waits for."""
+    for producer in ctx.needed:
+        left_out = artifacts_to_leave_out(ctx, producer)
+        artifacts.receive_from(producer, ctx.job.needs_layout[producer.id], left_out, ctx.paths, ctx.output)
