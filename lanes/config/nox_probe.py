@@ -1,7 +1,7 @@
-"""Runs as the noxfile of a `nox --list --json` that `nox_source` starts.
+"""Loads the project's noxfile inside Nox, and writes its `@lanes.job` declarations to a JSON file.
 
-It loads the project's noxfile, writes down its `@lanes.job` notes, and has Nox list every session, even those that
-are not default.
+`noxfile_loader` runs this file as the noxfile of `nox --list --json`. It also makes Nox list every session, even those
+that do not run by default.
 """
 
 import json
@@ -12,19 +12,20 @@ import traceback
 from datetime import timedelta
 from pathlib import Path
 
-import nox.registry
+import nox
 
 from lanes import job_decorator
+from lanes.injected.nox_internals import UnsupportedNox, require
 
 
-def plain(value: object, key: str) -> object:
-    """The value as lanes.yaml would hold it."""
+def to_config_value(value: object, key: str) -> object:
+    """Return the value as lanes.yaml would hold it: as text, lists and dicts. Raise `ValueError` if it cannot."""
     if isinstance(value, dict):
-        return {str(name): plain(member, key) for name, member in value.items()}
+        return {str(name): to_config_value(member, key) for name, member in value.items()}
     if isinstance(value, (list, tuple, range)):
-        return [plain(item, key) for item in value]
+        return [to_config_value(item, key) for item in value]
     if isinstance(value, (set, frozenset)):
-        return [plain(item, key) for item in sorted(value, key=str)]
+        return [to_config_value(item, key) for item in sorted(value, key=str)]
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     if isinstance(value, float) and key != "timeout":
@@ -36,8 +37,12 @@ def plain(value: object, key: str) -> object:
     raise ValueError(f"{key!r} holds a {type(value).__name__}. Use text, lists and dicts.")
 
 
-def describe(declaration: job_decorator.Declaration, sessions: dict[object, list[str]]) -> list[dict[str, object]]:
-    note: dict[str, object] = {"file": declaration.file, "line": declaration.line}
+def describe_declaration(declaration: job_decorator.Declaration, sessions: dict[object, list[str]]) -> list[dict[str, object]]:
+    """Return an entry for each session that the declaration applies to, or one entry that names its problem.
+
+    `sessions` maps each session and each session's function to the names that it is registered under.
+    """
+    entry: dict[str, object] = {"file": declaration.file, "line": declaration.line}
     try:
         if declaration.decorated not in sessions:
             if hasattr(declaration.decorated, "venv_backend"):
@@ -47,15 +52,16 @@ def describe(declaration: job_decorator.Declaration, sessions: dict[object, list
             raise ValueError("@lanes.job comes after lanes.register(). Move that call to the end of the noxfile.")
         if not isinstance(declaration.lane, str):
             raise ValueError("@lanes.job takes one lane's name. For several lanes, repeat the decorator.")
-        keys = {key: plain(value, key) for key, value in declaration.keys.items()}
+        keys = {key: to_config_value(value, key) for key, value in declaration.keys.items()}
     except ValueError as error:
-        return [note | {"problem": str(error)}]
+        return [entry | {"problem": str(error)}]
     return [
-        note | {"lane": declaration.lane, "session": name, "keys": keys} for name in sessions[declaration.decorated]
+        entry | {"lane": declaration.lane, "session": name, "keys": keys} for name in sessions[declaration.decorated]
     ]
 
 
-def failure(error: BaseException, noxfile: str) -> dict[str, object]:
+def describe_load_error(error: BaseException, noxfile: str) -> dict[str, object]:
+    """Return the entry for an exception from the noxfile, with the noxfile's line that raised it."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == noxfile]
     if isinstance(error, SyntaxError) and not lines:
         return {"file": noxfile, "line": error.lineno or 1, "problem": f"SyntaxError: {error.msg}"}
@@ -66,22 +72,32 @@ def failure(error: BaseException, noxfile: str) -> dict[str, object]:
 
 
 def probe(noxfile: str, answer: Path) -> None:
+    """Run the noxfile, write the entries for its declarations to `answer`, and select all its sessions."""
     os.chdir(os.path.dirname(noxfile))
     try:
         runpy.run_path(noxfile, run_name="user_nox_module")
     except (Exception, SystemExit) as error:
-        answer.write_text(json.dumps([failure(error, noxfile)]))
+        answer.write_text(json.dumps([describe_load_error(error, noxfile)]))
         sys.exit(1)
-    sessions: dict[object, list[str]] = {}  # one function may be registered under several names
-    for name, session in nox.registry.get().items():
-        sessions.setdefault(session.func, []).append(name)
-        sessions.setdefault(session, []).append(name)
-    answer.write_text(json.dumps([note for each in job_decorator.declared for note in describe(each, sessions)]))
+    entries = []
+    try:
+        registry = require("nox.registry:get")()
+        sessions: dict[object, list[str]] = {}  # One function may be registered under several names.
+        for name, session in registry.items():
+            require("nox._decorators:Func.venv_backend", session)  # `describe_declaration` recognises a session by it.
+            sessions.setdefault(require("nox._decorators:Func.func", session), []).append(name)
+            sessions.setdefault(session, []).append(name)
+    except UnsupportedNox as error:
+        answer.write_text(json.dumps([{"file": noxfile, "line": 1, "problem": str(error)}]))
+        sys.exit(1)
+    for declaration in job_decorator.declared:
+        entries += describe_declaration(declaration, sessions)
+    answer.write_text(json.dumps(entries))
     if not sessions:
-        os._exit(0)  # Nox would call it an error
-    nox.options.sessions = list(nox.registry.get())
+        os._exit(0)  # Nox treats a noxfile without sessions as an error, but lanes.yaml may define all the jobs.
+    nox.options.sessions = list(registry)
     nox.options.keywords = nox.options.tags = None
-    print(flush=True)  # the listing needs a line of its own, whatever the noxfile printed
+    print(flush=True)  # Nox's listing has to start on a new line, whatever the noxfile has printed.
 
 
 if "LANES_PROBE_ANSWER" in os.environ:

@@ -1,8 +1,9 @@
-"""Asks Nox, in a process of its own, for the noxfile's sessions and `@lanes.job` notes."""
+"""Asks Nox, in a separate process, for the noxfile's sessions and `@lanes.job` declarations."""
 
 import json
 import os
 import tempfile
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,30 +17,40 @@ from lanes.system.subprocesses import PYTHON_TOOLS, CommandFailed, capture
 
 
 class DeclaredJob(Struct, frozen=True):
+    """A job that `@lanes.job` declares on a Nox session."""
+
     lane: str
     name: str
-    node: Node  # its keys, `nox` among them
+    node: Node  # This holds the job's keys, including `nox`.
 
 
 class Noxfile(Struct, frozen=True):
+    """The jobs and sessions that a project's noxfile defines."""
+
     jobs: list[DeclaredJob]
-    sessions: dict[str, list[str]]  # each with the names of its variants
+    sessions: dict[str, list[str]]  # Each session's name maps to the names of its variants.
 
     def variants(self, node: Node) -> list[str]:
-        """The variants that a job's `nox` key stands for."""
+        """Return the session variants that a job's `nox` key stands for. Raise `ConfigError` if there are none.
+
+        The key may name a session (`tests`), one variant (`tests-3.12(db='pg')`), or a variant without its parameters.
+        """
         name = str(node.value)
-        every = [variant for variants in self.sessions.values() for variant in variants]
-        found = self.sessions.get(name) or [
-            variant for variant in every if _spelling(variant) == _spelling(name) or variant.startswith(f"{name}(")
-        ]
+        all_variants = list(chain.from_iterable(self.sessions.values()))
+        found = list(self.sessions.get(name, ()))
         if not found:
-            raise ConfigError(node, f"{NOXFILE} has no session {name!r}. {suggest(name, [*self.sessions, *every])}")
+            for variant in all_variants:
+                if _normalize_variant(variant) == _normalize_variant(name) or variant.startswith(f"{name}("):
+                    found.append(variant)
+        if not found:
+            raise ConfigError(node, f"{NOXFILE} has no session {name!r}. {suggest(name, [*self.sessions, *all_variants])}")
         if unstable := [variant for variant in found if " at 0x" in variant]:
             raise ConfigError(node, f"the name {unstable[0]} differs in each process. Give its nox.param an id.")
         return found
 
 
 def read_noxfile(root: Path) -> Noxfile:
+    """Load the noxfile in `root`. Raise `ConfigError` or `UsageError` if it, or a declaration in it, is broken."""
     with tempfile.TemporaryDirectory(prefix="lanes-") as folder:
         answer = Path(folder, "answer.json")
         env = _nox_environment() | {"LANES_PROBE_NOXFILE": str(root / NOXFILE), "LANES_PROBE_ANSWER": str(answer)}
@@ -47,59 +58,70 @@ def read_noxfile(root: Path) -> Noxfile:
         try:
             listing = capture(command, root, env)
         except CommandFailed as error:
-            _declared_jobs(answer, root)
-            raise _cannot_list(error) from None
-        jobs = _declared_jobs(answer, root)
-    return Noxfile(jobs, _sessions(listing))
+            _read_declared_jobs(answer, root)  # This raises a more exact error if the probe has recorded one.
+            raise _listing_error(error) from None
+        jobs = _read_declared_jobs(answer, root)
+    return Noxfile(jobs, _parse_sessions(listing))
 
 
 def default_sessions(root: Path) -> list[str]:
-    """Those that plain `nox` runs."""
+    """Return the sessions that `nox` runs when it is given no arguments."""
     try:
-        return list(_sessions(capture([*PYTHON_TOOLS, "nox", "--list", "--json"], root, _nox_environment())))
+        return list(_parse_sessions(capture([*PYTHON_TOOLS, "nox", "--list", "--json"], root, _nox_environment())))
     except CommandFailed as error:
-        raise _cannot_list(error) from None
+        raise _listing_error(error) from None
 
 
 def _nox_environment() -> dict[str, str]:
-    """With a run id, `lanes.register()` adds no session."""
+    """Return the environment for listing sessions. Its run id stops `lanes.register()` from adding sessions."""
     return {name: value for name, value in os.environ.items() if name not in NOX_SELECTORS} | {"LANES_RUN_ID": "plan"}
 
 
-def _cannot_list(error: CommandFailed) -> UsageError:
+def _listing_error(error: CommandFailed) -> UsageError:
     return UsageError(f"{NOXFILE}: Nox could not list its sessions: {error}")
 
 
-def _sessions(listing: str) -> dict[str, list[str]]:
+def _parse_sessions(listing: str) -> dict[str, list[str]]:
+    """Return each session's variants from the output of `nox --list --json`, which follows what the noxfile printed."""
     sessions: dict[str, list[str]] = {}
-    for line in [line for line in listing.splitlines() if line.startswith('[{"session"')][-1:]:
-        for entry in json.loads(line):
-            variants = sessions.setdefault(entry["name"], [])
-            variants += [] if entry["session"] in variants else [entry["session"]]
+    json_lines = [line for line in listing.splitlines() if line.startswith('[{"session"')]
+    if not json_lines:
+        return sessions
+    for entry in json.loads(json_lines[-1]):
+        variants = sessions.setdefault(entry["name"], [])
+        if entry["session"] not in variants:
+            variants.append(entry["session"])
     return sessions
 
 
-def _declared_jobs(answer: Path, root: Path) -> list[DeclaredJob]:
+def _read_declared_jobs(answer: Path, root: Path) -> list[DeclaredJob]:
+    """Return the jobs that `nox_probe` wrote to `answer`. Raise `ConfigError` if it wrote a problem instead."""
+    if not answer.exists():
+        return []
     jobs = []
-    for note in json.loads(answer.read_bytes()) if answer.exists() else []:
-        place = Node("", os.path.relpath(note["file"], root), note["line"])
-        if "problem" in note:
-            raise ConfigError(place, note["problem"])
-        keys = note["keys"]
+    for entry in json.loads(answer.read_bytes()):
+        location = Node("", os.path.relpath(entry["file"], root), entry["line"])
+        if "problem" in entry:
+            raise ConfigError(location, entry["problem"])
+        keys = entry["keys"]
         if "nox" in keys:
-            raise ConfigError(place, "@lanes.job takes no 'nox': it runs the session below it.")
-        name = str(keys.pop("name", note["session"]))
-        jobs.append(DeclaredJob(note["lane"], name, _node(keys | {"nox": note["session"]}, place)))
+            raise ConfigError(location, "@lanes.job takes no 'nox': it runs the session below it.")
+        name = str(keys.pop("name", entry["session"]))
+        jobs.append(DeclaredJob(entry["lane"], name, _to_node(keys | {"nox": entry["session"]}, location)))
     return jobs
 
 
-def _node(value: Any, place: Node) -> Node:
+def _to_node(value: Any, location: Node) -> Node:
+    """Convert a JSON value to config nodes that all have the file and line of `location`."""
     if isinstance(value, dict):
-        return place.holding({name: _node(member, place) for name, member in value.items()})
+        return location.holding({name: _to_node(member, location) for name, member in value.items()})
     if isinstance(value, list):
-        return place.holding([_node(item, place) for item in value])
-    return Node("", place.file, place.line, plain=True) if value is None else place.holding(value)
+        return location.holding([_to_node(item, location) for item in value])
+    if value is None:
+        return Node("", location.file, location.line, plain=True)
+    return location.holding(value)
 
 
-def _spelling(variant: str) -> str:
+def _normalize_variant(variant: str) -> str:
+    """Return the variant's name without the differences in quotes and spaces that a user may type."""
     return variant.replace('"', "'").replace(" ", "")

@@ -11,16 +11,15 @@ from __future__ import annotations
 import os
 import sys
 
-TYPE_CHECKING = False  # every Python process of the job loads this file, so it imports little
+TYPE_CHECKING = False  # Every Python process of the job loads this file, so it avoids importing `typing`.
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
 LOCK_VARIABLE = "LANES_BUILD_LOCK"
 
-_HERE = os.path.dirname(__file__)
-_ARCHIVES = (".whl", ".tar.gz", ".tgz", ".zip", ".txt")
-_NOT_REQUIREMENTS = ("-c", "--constraint", "-t", "--target", "-f", "--find-links", "-p", "--python", "--prefix", "-w")
-_BUILDING_ACTIONS = {
+_FILE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".zip", ".txt")
+_OPTIONS_WITH_OTHER_PATHS = ("-c", "--constraint", "-t", "--target", "-f", "--find-links", "-p", "--python", "--prefix", "-w")
+_BUILDING_SUBCOMMANDS = {
     "uv": ("build", "sync"),
     "poetry": ("build", "install", "sync"),
     "pdm": ("build", "install", "sync"),
@@ -28,60 +27,83 @@ _BUILDING_ACTIONS = {
     "flit": ("build", "install"),
     "maturin": ("build", "develop"),
 }
-_MAX_INCLUDES = 5  # requirements files that name each other
+_MAX_INCLUDE_DEPTH = 5  # Requirements files may include each other in a cycle.
 
 
 def builds_in_place(argv: Sequence[str], folder: str) -> bool:
     """Return whether a command that starts in `folder` builds a project from a source folder."""
+    previous = ""
     for index, word in enumerate(argv):
-        name, previous, rest = os.path.basename(word), argv[index - 1] if index else "", argv[index + 1 :]
-        action = next((each for each in rest if not each.startswith("-")), "")
+        name = os.path.basename(word)
+        arguments = argv[index + 1 :]
         if name == "pytest":
-            return False  # its `-m build` is a marker
+            return False  # pytest's `-m build` selects a marker.
         if name == "pyproject-build" or (name == "build" and previous == "-m"):
             return True
-        if name == "setup.py" and (not index or "python" in previous):
+        if name == "setup.py" and (index == 0 or "python" in previous):
             return True
-        if action in _BUILDING_ACTIONS.get(name, ()):
+        if name in _BUILDING_SUBCOMMANDS and _subcommand(arguments) in _BUILDING_SUBCOMMANDS[name]:
             return True
         if name.rstrip("0123456789.") == "pip":
-            for place, each in enumerate(rest):
-                if each in ("install", "wheel", "sync"):
-                    return _names_a_source_folder(rest[place + 1 :], folder, each == "sync", _MAX_INCLUDES)
+            for position, argument in enumerate(arguments):
+                if argument in ("install", "wheel", "sync"):
+                    requirements = arguments[position + 1 :]
+                    return _names_a_source_folder(requirements, folder, argument == "sync", _MAX_INCLUDE_DEPTH)
+        previous = word
     return False
 
 
-def _names_a_source_folder(arguments: Sequence[str], folder: str, are_files: bool, includes: int) -> bool:
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    for index, word in enumerate(words):
-        previous = words[index - 1] if index else ""
-        if previous in _NOT_REQUIREMENTS:
+def _subcommand(arguments: Sequence[str]) -> str:
+    """Return the first argument that is no option."""
+    for argument in arguments:
+        if not argument.startswith("-"):
+            return argument
+    return ""
+
+
+def _names_a_source_folder(arguments: Sequence[str], folder: str, are_files: bool, depth: int) -> bool:
+    """Return whether pip's arguments name a source folder, directly or through `depth` levels of requirements files.
+
+    With `are_files`, as for `uv pip sync`, each argument is a requirements file.
+    """
+    words = []
+    for argument in arguments:
+        if argument.startswith("--"):
+            words += argument.split("=", 1)
+        else:
+            words.append(argument)
+    for option, word in zip(["", *words], words):
+        if option in _OPTIONS_WITH_OTHER_PATHS:
             continue
-        if word.startswith(("-e", "-r")):
-            previous, word = word[:2], word[2:]
-        if are_files or previous in ("-r", "--requirement", "--requirements"):
-            if word and includes and _lists_a_source_folder(os.path.join(folder, word), includes - 1):
+        if word.startswith(("-e", "-r")):  # The value may be attached, as in `-e.`.
+            option = word[:2]
+            word = word[2:]
+        if are_files or option in ("-r", "--requirement", "--requirements"):
+            if word and depth and _lists_a_source_folder(os.path.join(folder, word), depth - 1):
                 return True
-        elif _is_source_folder(word.partition("[")[0]) or ("file:" in word and not word.endswith(_ARCHIVES)):
+        elif _is_source_folder(word.partition("[")[0]) or ("file:" in word and not word.endswith(_FILE_SUFFIXES)):
             return True
     return False
 
 
 def _is_source_folder(requirement: str) -> bool:
-    if requirement.endswith(_ARCHIVES) or "://" in requirement:
+    if requirement.endswith(_FILE_SUFFIXES) or "://" in requirement:
         return False
     return requirement.startswith((".", "$")) or "/" in requirement
 
 
-def _lists_a_source_folder(path: str, includes: int) -> bool:
+def _lists_a_source_folder(path: str, depth: int) -> bool:
+    """Return whether a requirements file names a source folder."""
     if not os.path.isfile(path):
         return False
+    words = []
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
-            words = [word for line in file for word in line.partition("#")[0].split()]
+            for line in file:
+                words += line.partition("#")[0].split()
     except OSError:
         return False
-    return _names_a_source_folder(words, os.path.dirname(path), False, includes)
+    return _names_a_source_folder(words, os.path.dirname(path), False, depth)
 
 
 def take_lock(path: str) -> int:
@@ -98,27 +120,16 @@ def take_lock(path: str) -> int:
     return descriptor
 
 
-def _own_command() -> Sequence[str]:
-    """Before Python 3.10, the module that `-m` runs cannot be seen this early. pip is the one that matters."""
-    argv = getattr(sys, "argv", [])
-    return getattr(sys, "orig_argv", None) or ["pip" if word == "-m" else word for word in argv]
+def _current_command() -> Sequence[str]:
+    """Return the command line of this Python process.
+
+    Before Python 3.10, the module that `-m` runs is not known this early. It is taken to be pip, the usual builder.
+    """
+    if original := getattr(sys, "orig_argv", None):
+        return list(original)
+    return ["pip" if word == "-m" else word for word in getattr(sys, "argv", [])]
 
 
-def _run_the_hidden_sitecustomize() -> None:
-    from importlib.machinery import PathFinder
-
-    sys.path[:] = [entry for entry in sys.path if entry != _HERE]
-    spec = PathFinder.find_spec("sitecustomize")
-    if spec is not None and spec.loader is not None:
-        from importlib.util import module_from_spec
-
-        sys.modules["sitecustomize"] = module = module_from_spec(spec)
-        spec.loader.exec_module(module)
-
-
-if __name__ == "sitecustomize":
-    __file__ = "<lanes>/sitecustomize.py"  # coverage.py skips such names, and would otherwise measure this file
-    if LOCK_VARIABLE in os.environ and builds_in_place(_own_command(), "."):
-        # The builder's own children must not wait for the lock that it holds.
-        take_lock(os.environ.pop(LOCK_VARIABLE))
-    _run_the_hidden_sitecustomize()
+if __name__ == "sitecustomize" and LOCK_VARIABLE in os.environ and builds_in_place(_current_command(), "."):
+    # The variable is removed so that the builder's own children do not wait for the lock that it holds.
+    take_lock(os.environ.pop(LOCK_VARIABLE))

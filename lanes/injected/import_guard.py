@@ -1,67 +1,68 @@
-"""Becomes `sitecustomize` in a job that works in a copy, and stops Python from importing the checkout's code.
+"""Stops Python from importing the checkout's code in a job that works in a copy. It is installed as `sitecustomize`.
 
-An editable install points at the checkout, so the job would test the unpatched project and could pass. Beside this
-file, `checkout` names that folder, `copied` lists its Python files, and `imported` gets those that were imported.
+An editable install points at the checkout, so the job would test the unpatched project and could pass. Three files
+lie beside the installed module: `checkout` holds that folder's path, `copied` lists the Python files that were copied
+from it, and `imported` receives those that the job tried to import from there.
 """
 
 import atexit
 import os
 import sys
-from importlib.machinery import PathFinder, SourceFileLoader
+from importlib.machinery import SourceFileLoader
 
-HERE = os.path.dirname(__file__)
+_FOLDER = os.path.dirname(__file__)
 
 
-def read(name: str) -> str:
-    with open(os.path.join(HERE, name), "rb") as file:
+def is_guard_folder(folder: str) -> bool:
+    """Return whether the guard is installed in this entry of `PYTHONPATH`."""
+    return os.path.isfile(os.path.join(folder, "copied"))
+
+
+def _read(name: str) -> str:
+    with open(os.path.join(_FOLDER, name), "rb") as file:
         return os.fsdecode(file.read())
 
 
-def guard(checkout: str) -> None:
+def _activate(checkout: str) -> None:
+    """Make each import of a copied file from the checkout raise `ImportError`."""
     get_code = SourceFileLoader.get_code
 
     def guarded_get_code(loader: SourceFileLoader, name: str) -> object:
-        if is_caught(name or "", loader.path, checkout):
+        if _record_if_forbidden(name or "", loader.path, checkout):
             raise ImportError(loader.path + " is in the checkout, but this job must test its copy", name=name)
         return get_code(loader, name)
 
     SourceFileLoader.get_code = guarded_get_code  # type: ignore[assignment]
-    atexit.register(check_other_loaders, checkout)
+    SourceFileLoader.lanes_import_guard = True  # type: ignore[attr-defined]  # The pytest plugin looks for this mark.
+    atexit.register(_check_other_loaders, checkout)
 
 
-def check_other_loaders(checkout: str) -> None:
-    """Such as pytest's, which loads a project that is a pytest plugin."""
+def _check_other_loaders(checkout: str) -> None:
+    """Record the forbidden modules that another loader imported, as pytest's does for a project that is a plugin."""
     for name, module in list(sys.modules.items()):
-        spec = vars(module).get("__spec__") if type(module) is type(sys) else None  # a lazy module stays unloaded
+        if type(module) is not type(sys):  # Looking into a lazy module would load it.
+            continue
+        spec = vars(module).get("__spec__")
         if spec is not None and spec.has_location and not isinstance(spec.loader, SourceFileLoader):
-            is_caught(name, spec.origin, checkout)
+            _record_if_forbidden(name, spec.origin, checkout)
 
 
-def is_caught(name: str, path: str, checkout: str) -> bool:
-    """Not so a virtual environment in the checkout, nor Lanes itself where a noxfile or tasks.py imports it."""
+def _record_if_forbidden(name: str, path: str, checkout: str) -> bool:
+    """Return whether the job must not import this file, and add it to `imported` if so.
+
+    A virtual environment inside the checkout is allowed. So is Lanes itself, when a noxfile or tasks.py imports it.
+    """
     path = os.path.realpath(path)
     if not path.startswith(checkout) or "site-packages" in path[len(checkout) :]:
         return False
     if name.partition(".")[0] == "lanes" and ("nox" in sys.modules or "invoke" in sys.modules):
         return False
-    if path not in read("copied").split("\0"):
+    if path not in _read("copied").split("\0"):
         return False
-    with open(os.path.join(HERE, "imported"), "ab") as record:
+    with open(os.path.join(_FOLDER, "imported"), "ab") as record:
         record.write(os.fsencode(path) + b"\0")
     return True
 
 
-def run_the_hidden_sitecustomize() -> None:
-    sys.path[:] = [entry for entry in sys.path if entry != HERE]
-    spec = PathFinder.find_spec("sitecustomize")
-    if spec is not None and spec.loader is not None:
-        from importlib.util import module_from_spec
-
-        sys.modules["sitecustomize"] = module = module_from_spec(spec)
-        spec.loader.exec_module(module)
-
-
 if __name__ == "sitecustomize":
-    __file__ = "<lanes>/sitecustomize.py"  # coverage.py skips such names, and would otherwise measure this file
-    guard(read("checkout"))
-    run_the_hidden_sitecustomize()
+    _activate(_read("checkout"))

@@ -1,54 +1,60 @@
-"""Stands in for the package `nox` in a job's Nox process, loads the real one, and wraps two of its functions.
+"""Patches Nox in a job's Nox process. It is imported in place of the package `nox`, and then loads the real one.
 
 A session may replace `PYTHONPATH` or drop the whole environment, and with it the pytest plugin and the guard against
-imports from the checkout. Nox has no public hook that could put them back. `$LANES_OWN_<NAME>` holds the entries
-of such a variable that are the job's own, which a session is free to drop.
+imports from the checkout. Nox has no public hook that could put them back. `$LANES_OWN_<NAME>` holds those entries of
+such a variable that come from the job itself, and that a session is therefore free to drop.
 """
 
 from __future__ import annotations
 
 import functools
-import importlib
+import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .build_lock import LOCK_VARIABLE, builds_in_place, take_lock
+from .nox_internals import UnsupportedNox, require
 
 _PATH_ENTRY = os.path.dirname(os.path.dirname(__file__))
-_OF_A_JOB = ("COVERAGE_FILE", "UV_PROJECT_ENVIRONMENT")
-_OF_A_WORKER = ("LANES_WORKER", "LANES_PYTEST", "PYTHONHASHSEED")
-_SEPARATORS = {"PYTHONPATH": os.pathsep, "PYTEST_PLUGINS": ","}
+_JOB_VARIABLES = ("COVERAGE_FILE", "UV_PROJECT_ENVIRONMENT")
+_WORKER_VARIABLES = ("LANES_WORKER", "LANES_PYTEST", "PYTHONHASHSEED")
+_LIST_SEPARATORS = {"PYTHONPATH": os.pathsep, "PYTEST_PLUGINS": ","}
 
 
-def _restored(env: Mapping[str, str], outer: Mapping[str, str]) -> dict[str, str]:
-    whole = {name: outer[name] for name in _OF_A_JOB if name in outer} | dict(env)
-    for name, separator in _SEPARATORS.items():
+def _restore_variables(command_env: Mapping[str, str], job_env: Mapping[str, str]) -> dict[str, str]:
+    """Return a command's environment with the variables and list entries of Lanes that the session dropped."""
+    env = dict(command_env)
+    is_worker = "LANES_WORKER" in job_env
+    for name in _JOB_VARIABLES + _WORKER_VARIABLES if is_worker else _JOB_VARIABLES:
+        if name in job_env:
+            env.setdefault(name, job_env[name])
+    for name, separator in _LIST_SEPARATORS.items():
         present = env[name].split(separator) if env.get(name) else []
-        dispensable = ["", *present, *outer.get(f"LANES_OWN_{name}", "").split(separator)]
-        if lost := [entry for entry in outer.get(name, "").split(separator) if entry not in dispensable]:
-            whole[name] = separator.join([*lost, *present])
-    if "LANES_WORKER" in outer:
-        whole = {name: outer[name] for name in _OF_A_WORKER if name in outer} | whole
-        suffix = outer.get("LANES_COVERAGE_SUFFIX", "")
-        if suffix and not whole["COVERAGE_FILE"].endswith(suffix):
-            whole["COVERAGE_FILE"] += suffix
-    return whole
+        not_needed = ["", *present, *job_env.get(f"LANES_OWN_{name}", "").split(separator)]
+        dropped = [entry for entry in job_env.get(name, "").split(separator) if entry not in not_needed]
+        if dropped:
+            env[name] = separator.join([*dropped, *present])
+    suffix = job_env.get("LANES_COVERAGE_SUFFIX", "")
+    if is_worker and suffix and not env["COVERAGE_FILE"].endswith(suffix):
+        env["COVERAGE_FILE"] += suffix
+    return env
 
 
-def _guarded(popen: Callable[..., object]) -> Callable[..., object]:
-    """Give each command the job's variables, and run those that build the project one at a time."""
-    outer = dict(os.environ)
-    lock_path = outer.get(LOCK_VARIABLE, __file__)  # a job in a copy shares its files only with its own workers
+def _wrap_popen(popen: Callable[..., object]) -> Callable[..., object]:
+    """Return a `popen` that restores Lanes' variables, and runs the commands that build the project one at a time."""
+    job_env = dict(os.environ)
+    # A job in a copy has no lock file. It shares its files only with its own workers, which share this file too.
+    lock_path = job_env.get(LOCK_VARIABLE, __file__)
 
     @functools.wraps(popen)
     def wrapper(args: Sequence[str], *, env: Mapping[str, str] | None = None, **options: object) -> object:
-        env = _restored(os.environ if env is None else env, outer)
-        words = [word for argument in args for word in os.fspath(argument).split()]  # also those of `bash -c`
+        env = _restore_variables(os.environ if env is None else env, job_env)
+        words = " ".join(map(os.fspath, args)).split()  # This also reveals the words of a `bash -c` script.
         if not builds_in_place(words, "."):
             return popen(args, env=env, **options)
-        env.pop(LOCK_VARIABLE, None)  # the command must not wait for the lock that is held for it
+        env.pop(LOCK_VARIABLE, None)  # The command must not wait for the lock that is held on its behalf.
         lock = take_lock(lock_path)
         try:
             return popen(args, env=env, **options)
@@ -58,21 +64,44 @@ def _guarded(popen: Callable[..., object]) -> Callable[..., object]:
     return wrapper
 
 
-def _with_reason(serialize: Callable[[Any], dict[str, object]]) -> Callable[[Any], dict[str, object]]:
-    """Before 2026.8.10, Nox's report does not tell a missing interpreter from a failure."""
-    return lambda result: {**serialize(result), "reason": result.reason}
+def _wrap_serialize(serialize: Callable[[Any], dict[str, object]], report: str) -> Callable[[Any], dict[str, object]]:
+    """Return a `Result.serialize` that includes the result's reason, which Nox leaves out before 2026.8.10."""
+
+    def wrapper(result: object) -> dict[str, object]:
+        try:
+            reason = require("nox.sessions:Result.reason", result)
+        except UnsupportedNox as error:
+            _exit_with_report(error, report)
+        return {**serialize(result), "reason": reason}
+
+    return wrapper
 
 
-def _become_nox() -> None:
+def _exit_with_report(error: UnsupportedNox, report: str) -> NoReturn:
+    """End the process, and leave the error in place of Nox's report, from which it becomes the job's reason."""
+    with open(report, "w", encoding="utf-8") as file:
+        json.dump({"sessions": [], "lanes_error": str(error)}, file)
+    sys.exit(f"lanes: {error}")
+
+
+def _load_and_patch_nox() -> None:
+    """Take this hook off the import path, import the real Nox in its place, and patch it."""
+    report = os.environ.pop("LANES_NOX_REPORT")
     sys.path[:] = [entry for entry in sys.path if entry != _PATH_ENTRY]
-    if others := [entry for entry in os.environ.pop("PYTHONPATH").split(os.pathsep) if entry != _PATH_ENTRY]:
-        os.environ["PYTHONPATH"] = os.pathsep.join(others)
-    del sys.modules["nox"], sys.modules["nox.build_lock"]
-    command: Any = importlib.import_module("nox.command")
-    sessions: Any = importlib.import_module("nox.sessions")
-    command.popen = _guarded(command.popen)
-    sessions.Result.serialize = _with_reason(sessions.Result.serialize)
+    other_entries = [entry for entry in os.environ.pop("PYTHONPATH").split(os.pathsep) if entry != _PATH_ENTRY]
+    if other_entries:
+        os.environ["PYTHONPATH"] = os.pathsep.join(other_entries)
+    for name in ("nox", "nox.build_lock", "nox.nox_internals"):
+        del sys.modules[name]
+    try:
+        popen = require("nox.command:popen")
+        serialize = require("nox.sessions:Result.serialize")
+    except UnsupportedNox as error:
+        _exit_with_report(error, report)
+    modules: dict[str, Any] = sys.modules
+    modules["nox.command"].popen = _wrap_popen(popen)
+    modules["nox.sessions"].Result.serialize = _wrap_serialize(serialize, report)
 
 
 if __name__ == "nox":
-    _become_nox()
+    _load_and_patch_nox()

@@ -31,9 +31,9 @@ _VARIABLES = {
 _SHARED_TEMP = "lanes_shared_temp"
 
 
-def is_xdist_node(orders: WorkerConfig) -> bool:
+def is_xdist_node(worker_config: WorkerConfig) -> bool:
     """Tell whether this process was started by a worker's `-n`, before xdist has put that in pytest's config."""
-    return os.environ.get("PYTEST_XDIST_TESTRUNUID", "").startswith(orders.attempt_id)
+    return os.environ.get("PYTEST_XDIST_TESTRUNUID", "").startswith(worker_config.attempt_id)
 
 
 def use_shared_temp(node_config: Any) -> None:
@@ -43,25 +43,25 @@ def use_shared_temp(node_config: Any) -> None:
 
 
 class WorkerIdentity:
-    def __init__(self, config: pytest.Config, orders: WorkerConfig) -> None:
+    def __init__(self, config: pytest.Config, worker_config: WorkerConfig) -> None:
         self._config = config
-        self._orders = orders
-        self._start = next_number(f"{orders.stream}.start")  # A command may start pytest several times.
+        self._worker_config = worker_config
+        self._start = next_number(f"{worker_config.stream}.start")  # A command may start pytest several times.
         self._node_numbers = itertools.count()
-        self._shared_temp = Path(orders.temp)
+        self._shared_temp = Path(worker_config.temp)
         self._environment = pytest.MonkeyPatch()
         self._attributes = pytest.MonkeyPatch()
         config.add_cleanup(self._environment.undo)
 
     def _identity(self, node_number: int = 0, nodes: int = 1) -> dict[str, Any]:
         """Return the identity of this worker, or of one of the processes that it starts with `-n`."""
-        workers = self._orders.rules.workers
+        workers = self._worker_config.rules.workers
         own_uid = getattr(self._config.known_args_namespace, "testrunuid", None)
         return {
             # The workers' numbers interleave, so that the replacement for a crashed process gets a free one too.
-            "workerid": f"gw{node_number * workers + self._orders.worker - 1}",
+            "workerid": f"gw{node_number * workers + self._worker_config.worker - 1}",
             "workercount": nodes * workers,
-            "testrunuid": own_uid or f"{self._orders.attempt_id}{self._start:04x}",
+            "testrunuid": own_uid or f"{self._worker_config.attempt_id}{self._start:04x}",
         }
 
     def set_variables(self) -> None:
@@ -72,22 +72,22 @@ class WorkerIdentity:
 
     def separate_files(self) -> None:
         """Keep the workers from overwriting each other's JUnit, and from wiping each other's temporary files."""
-        option, worker = self._config.option, self._orders.worker
+        option, worker = self._config.option, self._worker_config.worker
         if worker > 1 and getattr(option, "xmlpath", None):
             stem, ending = os.path.splitext(os.path.normpath(option.xmlpath))
             option.xmlpath = f"{stem}-{worker}{ending}"
-        root = self._orders.temp
+        root = self._worker_config.temp
         if option.basetemp:
             root = os.path.abspath(option.basetemp)
             self._empty_once(root)
         # Workers share files through the parent of their folders, so it has to be new for each run of the tests.
-        self._shared_temp = Path(root, f"pytest-{self._orders.attempt_id[:6]}-{self._start}")
+        self._shared_temp = Path(root, f"pytest-{self._worker_config.attempt_id[:6]}-{self._start}")
         self._shared_temp.mkdir(mode=0o700, parents=True, exist_ok=True)
         option.basetemp = str(self._shared_temp / f"worker-{worker}")
 
     def _empty_once(self, folder: str) -> None:
         """Remove what earlier runs left in `--basetemp`, as pytest does, but only once for the whole job."""
-        with open(Path(self._orders.temp, "pytest-emptied"), "a+", encoding="utf-8") as emptied:
+        with open(Path(self._worker_config.temp, "pytest-emptied"), "a+", encoding="utf-8") as emptied:
             fcntl.flock(emptied, fcntl.LOCK_EX)
             emptied.seek(0)
             if folder not in emptied.read().splitlines():

@@ -1,6 +1,6 @@
 """Reports pytest's inventory, selects this worker's share, and streams each result. PYTEST_DONT_REWRITE
 
-`$LANES_PYTEST` names the file with this worker's orders.
+`$LANES_PYTEST` names the file with this worker's `WorkerConfig`.
 `lanes.runners.pytest.worker_events` reads what is written here.
 """
 
@@ -28,27 +28,27 @@ from .pytest_snapshots import SyrupyGuard, restrict_inline_snapshot, rewrites_sn
 from .pytest_worker_config import WorkerConfig
 from .split_groups import DeclaredGroups
 
-_ORDERS = "LANES_PYTEST"
+_CONFIG_VARIABLE = "LANES_PYTEST"
 _RUNS_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "cacheshow")
-_orders_key = pytest.StashKey[WorkerConfig]()
+_worker_config_key = pytest.StashKey[WorkerConfig]()
 _identity_key = pytest.StashKey[WorkerIdentity]()
 _in_first_worker_key = pytest.StashKey[bool]()
 
 
-def _read_orders(options: object) -> WorkerConfig | None:
+def _read_worker_config(options: object) -> WorkerConfig | None:
     """Return None where this pytest is no part of the suite."""
-    if _ORDERS not in os.environ or any(getattr(options, name, None) for name in _RUNS_NO_TEST):
+    if _CONFIG_VARIABLE not in os.environ or any(getattr(options, name, None) for name in _RUNS_NO_TEST):
         return None
-    return WorkerConfig.read(os.environ[_ORDERS])
+    return WorkerConfig.read(os.environ[_CONFIG_VARIABLE])
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     """Give the worker its identity before any of the project's code is imported."""
     options = early_config.known_args_namespace
-    orders = _read_orders(options)
-    if orders and orders.rules.workers > 1 and not is_xdist_node(orders):
-        identity = early_config.stash[_identity_key] = WorkerIdentity(early_config, orders)
+    worker_config = _read_worker_config(options)
+    if worker_config and worker_config.rules.workers > 1 and not is_xdist_node(worker_config):
+        identity = early_config.stash[_identity_key] = WorkerIdentity(early_config, worker_config)
         uses_xdist = getattr(options, "numprocesses", None) or getattr(options, "tx", None)
         # Snapshot plugins do not rewrite files in what they take for one of several workers.
         if not uses_xdist and not rewrites_snapshots(options):
@@ -59,12 +59,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     _leave_coverage()
-    if (orders := _read_orders(config.option)) is None:
-        if _ORDERS in os.environ:
-            with closing(Stream(WorkerConfig.read(os.environ[_ORDERS]).stream, call=0)) as stream:
+    if (worker_config := _read_worker_config(config.option)) is None:
+        if _CONFIG_VARIABLE in os.environ:
+            with closing(Stream(WorkerConfig.read(os.environ[_CONFIG_VARIABLE]).stream, call=0)) as stream:
                 stream.write("listed")
         return
-    config.stash[_orders_key] = orders
+    config.stash[_worker_config_key] = worker_config
     if hasattr(config, "workerinput"):
         use_shared_temp(config)
     elif identity := config.stash.get(_identity_key, None):
@@ -72,7 +72,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(identity)
     # This is decided once, because the options change below and all workers have to divide the tests alike.
     in_first_worker = config.stash[_in_first_worker_key] = rewrites_snapshots(config.option)
-    if orders.is_partial(in_first_worker):
+    if worker_config.is_partial(in_first_worker):
         restrict_inline_snapshot(config)
 
 
@@ -80,29 +80,29 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     """Plugins registered this late wrap all others, so the selection sees the final inventory."""
     config = session.config
-    if (orders := config.stash.get(_orders_key, None)) is None:
+    if (worker_config := config.stash.get(_worker_config_key, None)) is None:
         return
-    del config.stash[_orders_key]
+    del config.stash[_worker_config_key]
     xdist_input = getattr(config, "workerinput", None)
-    stream = Stream(orders.stream, xdist_input["lanes_call"] if xdist_input else _next_call(orders))
+    stream = Stream(worker_config.stream, xdist_input["lanes_call"] if xdist_input else _next_call(worker_config))
     config.add_cleanup(stream.close)
-    config.pluginmanager.register(Selection(config, orders, stream))
+    config.pluginmanager.register(Selection(config, worker_config, stream))
     config.pluginmanager.register(SharedTeardowns(stream))
     if xdist_input is None:  # under xdist, results come from the controller
-        results = Results(session, stream)
+        results = Results(session, stream, worker_config.needs_import_guard)
         config.pluginmanager.register(results)
         config.add_cleanup(results.end)
     if not config.pluginmanager.has_plugin("dsession"):  # the controller runs no test, and its workers need us
         _hide_from_tests(config)
-    _dump_stacks_on_request(orders.stacks)
+    _dump_stacks_on_request(worker_config.stacks)
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
     """A session that ended before its start, as by `pytest.exit` in a conftest, must not hide behind other calls."""
-    orders, session = config.stash.get(_orders_key, None), config.pluginmanager.get_plugin("session")
-    if orders and isinstance(session, pytest.Session) and not hasattr(config, "workerinput"):
-        with closing(Stream(orders.stream, _next_call(orders))) as stream:
-            Results(session, stream).end()
+    worker_config, session = config.stash.get(_worker_config_key, None), config.pluginmanager.get_plugin("session")
+    if worker_config and isinstance(session, pytest.Session) and not hasattr(config, "workerinput"):
+        with closing(Stream(worker_config.stream, _next_call(worker_config))) as stream:
+            Results(session, stream, worker_config.needs_import_guard).end()
 
 
 def _leave_coverage() -> None:
@@ -114,15 +114,15 @@ def _leave_coverage() -> None:
             del by_file[file]
 
 
-def _next_call(orders: WorkerConfig) -> int:
-    return next_number(f"{orders.stream}.call")
+def _next_call(worker_config: WorkerConfig) -> int:
+    return next_number(f"{worker_config.stream}.call")
 
 
 def _hide_from_tests(config: pytest.Config) -> None:
     """A pytest that a test starts is no part of the suite. A later `pytest.main()` in this process is."""
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
-    patch.delenv(_ORDERS)
+    patch.delenv(_CONFIG_VARIABLE)
     ours = (__name__, os.path.dirname(os.path.dirname(__spec__.origin or "")))
     for name, separator in (("PYTEST_PLUGINS", ","), ("PYTHONPATH", os.pathsep)):
         if others := [entry for entry in os.environ.get(name, "").split(separator) if entry not in ours]:
@@ -156,15 +156,15 @@ def _distinct_ids(config: pytest.Config, items: Sequence[pytest.Item]) -> dict[p
 
 
 class Selection:
-    def __init__(self, config: pytest.Config, orders: WorkerConfig, stream: Stream) -> None:
-        self._orders = orders
+    def __init__(self, config: pytest.Config, worker_config: WorkerConfig, stream: Stream) -> None:
+        self._worker_config = worker_config
         self._stream = stream
         self._skipped_modules: dict[str, str] = {}
         self._may_run_nothing = False
         self._in_first_worker = config.stash[_in_first_worker_key]
         self._syrupy = None
         if "syrupy" in sys.modules:
-            self._syrupy = SyrupyGuard(config, stream, orders.is_partial(self._in_first_worker))
+            self._syrupy = SyrupyGuard(config, stream, worker_config.is_partial(self._in_first_worker))
             config.pluginmanager.register(self._syrupy)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -187,7 +187,7 @@ class Selection:
 
         share = self._share(ids, declared)
         # Otherwise pytest's "no tests" exit stands, and keeps the rest of the job's command from running.
-        self._may_run_nothing = share is not None and bool(ids or self._orders.may_be_empty)
+        self._may_run_nothing = share is not None and bool(ids or self._worker_config.may_be_empty)
         getattr(config, "workeroutput", {})["lanes_may_run_nothing"] = self._may_run_nothing
         share = share or set()
         if others := [item for test, item in zip(ids, items) if test not in share]:
@@ -209,7 +209,7 @@ class Selection:
     def _report(
         self, config: pytest.Config, ids: list[str], deselected: list[pytest.Item], declared: DeclaredGroups
     ) -> None:
-        rules = self._orders.rules
+        rules = self._worker_config.rules
         has_patterns = rules.split or rules.local_only  # Only patterns need the ids of deselected tests.
         self._stream.write(
             "collected",
@@ -217,19 +217,19 @@ class Selection:
             deselected=sorted({item.nodeid for item in deselected}.difference(ids)) if has_patterns else [],
             deselected_count=len(deselected),
             skipped_modules=self._skipped_modules,
-            narrowed_by=narrowed_by(config, self._orders.inherited_addopts, bool(deselected)),
+            narrowed_by=narrowed_by(config, self._worker_config.inherited_addopts, bool(deselected)),
             declared=declared,
             in_first_worker=self._in_first_worker,
         )
 
     def _share(self, ids: list[str], declared: DeclaredGroups) -> set[str] | None:
-        orders, call = self._orders, self._stream.call
-        if (again := orders.again.get(str(call))) is not None:
+        worker_config, call = self._worker_config, self._stream.call
+        if (again := worker_config.retry_tests.get(str(call))) is not None:
             return set(again)
-        division = divide(orders.rules, ids, self._skipped_modules, call, declared, self._in_first_worker)
-        if division.disputed or orders.list_only:
+        division = divide(worker_config.rules, ids, self._skipped_modules, call, declared, self._in_first_worker)
+        if division.disputed or worker_config.list_only:
             return None
-        return set(division.parts[orders.worker - 1])
+        return set(division.parts[worker_config.worker - 1])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

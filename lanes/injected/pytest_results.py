@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 from collections.abc import Generator, Mapping
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
 import pytest
@@ -104,7 +105,7 @@ class DistinctIds:
 
 
 class Results:
-    def __init__(self, session: pytest.Session, stream: Stream) -> None:
+    def __init__(self, session: pytest.Session, stream: Stream, needs_import_guard: bool) -> None:
         self._session = session
         self._stream = stream
         self._reports: dict[tuple[str, int], list[pytest.TestReport]] = {}
@@ -113,7 +114,12 @@ class Results:
         self._failures = 0
         self._finished = False
         junit = session.config.getoption("xmlpath", None)
-        stream.write("started", hash_seed=os.environ.get("PYTHONHASHSEED", ""), junit=junit and os.path.abspath(junit))
+        stream.write(
+            "started",
+            hash_seed=os.environ.get("PYTHONHASHSEED", ""),
+            junit=os.path.abspath(junit) if junit else None,
+            lost_import_guard=needs_import_guard and not hasattr(SourceFileLoader, "lanes_import_guard"),
+        )
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

@@ -1,1 +1,1 @@
-"""Runners carry out one attempt of a job, and report what they found."""
+"""Runners carry out the attempts of a job, and report the tests and problems that they found."""

@@ -1,4 +1,4 @@
-"""A job's `run`."""
+"""Starts a job's `run` command, and interprets its exit status."""
 
 from collections.abc import Sequence
 
@@ -11,13 +11,17 @@ from lanes.outcome import Finding
 
 
 class CommandLauncher:
+    """The launcher for a shell script or a list of arguments."""
+
     def __init__(self, command: Command) -> None:
         self._command = command
 
     def launch(self, supervisor: Supervisor, worker: int = 1, tests: Sequence[str] | None = None) -> ProcessSpec:
-        return ProcessSpec(
-            command=self._command if isinstance(self._command, str) else with_tests(self._command, tests or ())
-        )
+        """Return the process to start. In a list of arguments, `tests` replaces `${{ tests }}`."""
+        if isinstance(self._command, str):
+            return ProcessSpec(command=self._command)
+        return ProcessSpec(command=with_tests(self._command, tests or ()))
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
+        """Return the problem that the exit status shows, or None if the command succeeded."""
         return judge_exit(exit, supervisor.job.definition.timeout, script=isinstance(self._command, str))

@@ -1,80 +1,94 @@
-"""The JUnit files that one attempt writes."""
+"""Finds the JUnit files that one attempt wrote, and refuses those that an earlier run left."""
 
 from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes import globs, text
-from lanes.engine.snapshots import record_snapshot, written_since
+from lanes.engine.snapshots import written_since
 from lanes.engine.supervisor import Supervisor
 from lanes.system.filesystem import CLOCK_TICK
 
 if TYPE_CHECKING:
     from lanes.junit.writer import Summary
 
+_COARSE_CLOCK_TICK = 2.0  # This applies to file systems whose timestamps are whole seconds.
+
 
 class JUnitFiles:
-    """Make it before the attempt's command starts: files that are there already do not count."""
+    """The JUnit files of one attempt: those that match the job's `junit` or `more_globs`, and those at fixed paths.
 
-    def __init__(self, supervisor: Supervisor) -> None:
+    Create it before the attempt's command starts, because files that exist at that moment do not count.
+    """
+
+    def __init__(self, supervisor: Supervisor, more_globs: Iterable[str] = ()) -> None:
         self._supervisor = supervisor
-        self._globs = supervisor.job.definition.junit
-        self._snapshots = {
-            glob: record_snapshot(supervisor.ctx, "junit", [glob], supervisor.executor.stamps([glob]))
-            for glob in self._globs
-        }
-        self._in_job_folder = supervisor.paths.folder / "junit.xml"
-        self._earlier = {self._in_job_folder: _version(self._in_job_folder)}
-        self.absent: list[str] = []  # a sentence for each declared glob or path that gave no file
+        patterns = dict.fromkeys([*supervisor.job.definition.junit, *more_globs])
+        self._snapshots = {glob: supervisor.record_snapshot("junit", [glob]) for glob in patterns}
+        self._job_junit = supervisor.paths.folder / "junit.xml"
+        self._job_junit_version = _file_version(self._job_junit)
+        self.absent: list[str] = []  # `files` puts a sentence here for each glob or path that gave no usable file.
 
     def files(self) -> dict[str, Path]:
-        """By the names that messages call them."""
+        """Return the host path of each file that the attempt wrote, keyed by the name that messages use for it."""
         supervisor = self._supervisor
         found: dict[str, Path] = {}
         self.absent = []
-        for glob, snapshot in self._snapshots.items():
-            written = written_since(snapshot, supervisor.executor.stamps([glob]))
-            fresh = supervisor.executor.fetch_files([name for name in written if is_report(name, glob)])
-            if not supervisor.job.definition.container:
-                root, started = supervisor.workspace.root, snapshot.taken
-                fresh = {name: fresh[name] for name in fresh if not is_old_behind_a_new_link(root, name, started)}
-            found |= fresh
-            self.absent += [] if fresh else [self._why_absent(glob)]
-        supervisor.executor.fetch(given := supervisor.paths.scratch / f"junit-{supervisor.attempt}.xml")
-        found |= self._fresh({"$LANES_JUNIT": given, "$LANES_JOB_DIR/junit.xml": self._in_job_folder})
-        reports, flaws = distinct_reports(found)
-        self.absent += flaws
+        for glob in self._snapshots:
+            written = self._fetch_written(glob)
+            if not written:
+                self.absent.append(self._explain_absence(glob))
+            found |= written
+        lanes_junit = supervisor.paths.scratch / f"junit-{supervisor.attempt}.xml"
+        supervisor.executor.fetch(lanes_junit)
+        if _file_version(lanes_junit) is not None:
+            found["$LANES_JUNIT"] = lanes_junit
+        if _file_version(self._job_junit) != self._job_junit_version:
+            found["$LANES_JOB_DIR/junit.xml"] = self._job_junit
+        reports, problems = distinct_reports(found)
+        self.absent += problems
         return reports
 
     def gather(self) -> Summary | None:
-        """Writes the job's `junit.xml`. None if the attempt wrote no JUnit."""
-        ctx = self._supervisor.ctx
-        if not (files := self.files()):
+        """Combine the attempt's files into the job's `junit.xml`, and summarise it. Return None if there are none."""
+        files = self.files()
+        if not files:
             return None
         from lanes.junit.gather import gather
 
+        supervisor = self._supervisor
+        masker = supervisor.output.masker
         summary = gather(
-            {ctx.output.masker.clean(name): path for name, path in files.items()},
-            self._in_job_folder,
-            job=ctx.job.id,
-            label=ctx.job.label,
-            mask=ctx.output.masker.mask_text if ctx.output.masker else None,
-            failed_before=sorted(ctx.paths.folder.glob("attempts/*/junit.xml")),
+            {masker.clean(name): path for name, path in files.items()},
+            self._job_junit,
+            job=supervisor.job.id,
+            label=supervisor.job.label,
+            mask=masker.mask_text if masker else None,
+            failed_before=sorted(supervisor.paths.folder.glob("attempts/*/junit.xml")),
         )
         for warning in summary.warnings:
-            ctx.output.note(warning)
+            supervisor.output.note(warning)
         return summary
 
-    def _fresh(self, files: dict[str, Path]) -> dict[str, Path]:
-        """A `chown` or `chmod` counts as a change to an artifact, but makes no old report new."""
-        return {name: path for name, path in files.items() if _version(path) != self._earlier.get(path)}
+    def _fetch_written(self, glob: str) -> dict[str, Path]:
+        """Return a host path for each report that matches the glob and that the attempt wrote."""
+        executor = self._supervisor.executor
+        snapshot = self._snapshots[glob]
+        written = written_since(snapshot, executor.stamps([glob]))
+        files = executor.fetch_files([name for name in written if is_report(name, glob)])
+        if executor.works_on_copy:
+            return files
+        root = self._supervisor.workspace.root
+        return {name: path for name, path in files.items() if not is_old_behind_a_new_link(root, name, snapshot.taken)}
 
-    def _why_absent(self, glob: str) -> str:
-        root, cwd = self._supervisor.workspace.root, self._supervisor.job.definition.cwd
+    def _explain_absence(self, glob: str) -> str:
+        root = self._supervisor.workspace.root
+        cwd = self._supervisor.job.definition.cwd
         if stale := [name for name in globs.matches(root, [glob]) if is_report(name, glob)]:
             return f"its JUnit is stale: this attempt did not write {text.list_briefly(stale)}"
         if cwd != "." and globs.matches(root / cwd, [glob]):
@@ -83,19 +97,22 @@ class JUnitFiles:
 
 
 def distinct_reports(found: dict[str, Path]) -> tuple[dict[str, Path], list[str]]:
-    """Return each file under one name, and a sentence for each name that leads to no plain file."""
-    distinct: dict[str, str] = {}  # a link such as latest.xml must not count its tests twice
-    flaws = []
+    """Return each file under one name, and a sentence for each name that leads to no regular file.
+
+    A link such as latest.xml must not count its tests twice. Opening a named pipe would block, past any timeout.
+    """
+    name_by_real_path: dict[str, str] = {}
+    problems = []
     for name, path in found.items():
-        if path.exists() and not path.is_file():  # opening a pipe would block, past any timeout or stop
-            flaws.append(f"{name} is no plain file")
+        if path.exists() and not path.is_file():
+            problems.append(f"{name} is no plain file")
         else:
-            distinct.setdefault(os.path.realpath(path), name)
-    return {name: found[name] for name in distinct.values()}, flaws
+            name_by_real_path.setdefault(os.path.realpath(path), name)
+    return {name: found[name] for name in name_by_real_path.values()}, problems
 
 
 def is_old_behind_a_new_link(workspace: Path, name: str, started: float) -> bool:
-    """Return whether `name` leads through a link to a file from before the attempt.
+    """Return whether `name` leads through a link to a file that was last changed before the time `started`.
 
     A new link gives an old report a name that no snapshot has seen, so only the clock can tell its age.
     """
@@ -103,17 +120,28 @@ def is_old_behind_a_new_link(workspace: Path, name: str, started: float) -> bool
     if not path.exists() or path.resolve() == path:
         return False
     changed = path.stat().st_ctime_ns
-    tick = CLOCK_TICK if changed % 10**9 else 2.0  # some file systems count whole seconds
+    tick = CLOCK_TICK if changed % 10**9 else _COARSE_CLOCK_TICK
     return changed / 1e9 < started - tick
 
 
 def is_report(name: str, glob: str) -> bool:
-    """A folder stands for its XML files alone: Surefire writes text files beside them."""
-    file, wanted = name.rpartition("/")[2], glob.rpartition("/")[2]
-    return file.lower().endswith(".xml") or (wanted != "**" and (file == wanted or fnmatchcase(file, wanted)))
+    """Return whether a file that `glob` matched is to be read as JUnit.
+
+    It is if its name ends in .xml, or matches the glob's last component. So a glob that names a folder stands only
+    for the XML files in it, and not for the text files that Surefire writes beside them.
+    """
+    file_name = name.rpartition("/")[2]
+    pattern = glob.rpartition("/")[2]
+    if file_name.lower().endswith(".xml"):
+        return True
+    return pattern != "**" and (file_name == pattern or fnmatchcase(file_name, pattern))
 
 
-def _version(path: Path) -> tuple[int, int, int] | None:
+def _file_version(path: Path) -> tuple[int, int, int] | None:
+    """Return values that change when the file is written, or None if it does not exist.
+
+    The change time is left out, because a `chown` or `chmod` must not make an old report look new.
+    """
     try:
         status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode) and path.exists():

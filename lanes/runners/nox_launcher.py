@@ -1,4 +1,7 @@
-"""A job's `nox`. Nox exits 0 for a session that skips, so its report decides."""
+"""Starts a job's Nox session, and reads its result from Nox's report.
+
+The exit status is not enough, because Nox exits with 0 for a session that skips itself.
+"""
 
 import os
 import re
@@ -17,6 +20,13 @@ from lanes.engine.supervisor import Supervisor
 from lanes.outcome import Finding, FindingKind
 from lanes.system.filesystem import try_lock
 
+# Nox reports a missing interpreter as a failed session, and keeps only the text of its `InterpreterNotFound`:
+# https://github.com/wntrblm/nox/blob/0103a05a18055f680944cb338bbca2e15dcfeb16/nox/virtualenv.py
+# If that text changes, the job is still red, but it is `failed` and not `error`.
+_MISSING_INTERPRETER = r"Python interpreter .* not found"
+# These files of `lanes.injected` make up the hook's package, under these names.
+_HOOK_FILES = {"nox_hook.py": "__init__.py", "build_lock.py": "build_lock.py", "nox_internals.py": "nox_internals.py"}
+
 
 class _SessionResult(msgspec.Struct):
     name: str
@@ -26,46 +36,60 @@ class _SessionResult(msgspec.Struct):
 
 
 class _Report(msgspec.Struct):
+    """The file that `nox --report` writes. If the hook cannot work with this Nox, it writes `lanes_error` instead."""
+
     sessions: list[_SessionResult]
+    lanes_error: str = ""
 
 
 class NoxLauncher:
+    """The launcher for one variant of a Nox session, such as `tests-3.12`."""
+
     def __init__(self, variant: str) -> None:
         self._variant = variant
         self._envdirs: dict[int, Path] = {}
 
     def launch(self, supervisor: Supervisor, worker: int = 1, tests: Sequence[str] | None = None) -> ProcessSpec:
+        """Return the Nox process to start. In the job's `args`, `tests` replaces `${{ tests }}`."""
         path = supervisor.executor.path
         if worker not in self._envdirs:
-            self._envdirs[worker] = self._envdir(supervisor, worker)
+            self._envdirs[worker] = self._reserve_envdir(supervisor, worker)
+        report = path(_report_path(supervisor, worker))
         command = [
             *supervisor.executor.python_tools,
             *("nox", "--noxfile", path(supervisor.workspace.root / NOXFILE), f"--sessions={self._variant}"),
-            *("--envdir", path(self._envdirs[worker]), "--report", path(_report_path(supervisor, worker))),
+            *("--envdir", path(self._envdirs[worker]), "--report", report),
             *("--error-on-missing-interpreters", "--non-interactive"),
         ]
-        args = with_tests(supervisor.job.definition.args, tests or ())
-        return ProcessSpec(command=[*command, "--", *args] if args else command, env=_hook(supervisor))
+        if args := with_tests(supervisor.job.definition.args, tests or ()):
+            command += ["--", *args]
+        return ProcessSpec(command=command, env=_install_hook(supervisor) | {"LANES_NOX_REPORT": report})
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
-        by_exit = judge_exit(exit, supervisor.job.definition.timeout)
-        if exit.code < 0 or (by_exit and by_exit.kind != FindingKind.COMMAND_FAILED):
-            return by_exit
-        supervisor.executor.fetch(path := _report_path(supervisor, worker))
+        """Return the problem or the skip that Nox's exit status and report show, or None if the session passed."""
+        exit_finding = judge_exit(exit, supervisor.job.definition.timeout)
+        if exit.code < 0 or (exit_finding and exit_finding.kind != FindingKind.COMMAND_FAILED):
+            return exit_finding
+        path = _report_path(supervisor, worker)
+        supervisor.executor.fetch(path)
         try:
-            results = msgspec.json.decode(path.read_bytes(), type=_Report).sessions
+            report = msgspec.json.decode(path.read_bytes(), type=_Report)
         except (FileNotFoundError, msgspec.DecodeError):
             if exit.code:
-                return by_exit
+                return exit_finding
             return Finding(FindingKind.UNTRUSTWORTHY, "Nox exited with 0 before it had reported on the session")
-        return _finding(results, self._variant, by_exit)
+        if report.lanes_error:
+            return Finding(FindingKind.UNTRUSTWORTHY, report.lanes_error)
+        return _first_failure(report.sessions) or exit_finding or _check_session_ran(report.sessions, self._variant)
 
-    def _envdir(self, supervisor: Supervisor, worker: int) -> Path:
-        """Two Nox processes on one folder wipe each other's environment, even from two runs."""
-        ctx = supervisor.ctx
-        if ctx.job.definition.workspace_kind != "checkout":
+    def _reserve_envdir(self, supervisor: Supervisor, worker: int) -> Path:
+        """Return a folder for Nox's environments that no other worker or run is using.
+
+        Two Nox processes that share a folder wipe each other's environment.
+        """
+        if supervisor.job.definition.workspace_kind != "checkout":
             return supervisor.workspace.root / ".nox" / f"worker-{worker}"
-        folder = ctx.paths.state / "envs" / ctx.job.folder
+        folder = supervisor.paths.state / "envs" / supervisor.job.folder
         folder.mkdir(parents=True, exist_ok=True)
         number = 1
         while (lock := try_lock(folder / f"{number}.lock")) is None:
@@ -74,20 +98,20 @@ class NoxLauncher:
         return folder / str(number)
 
 
-def _hook(supervisor: Supervisor) -> dict[str, str]:
-    """The variables that make Nox load `lanes.injected.nox_hook`."""
+def _install_hook(supervisor: Supervisor) -> dict[str, str]:
+    """Copy `lanes.injected.nox_hook` to where the job can import it, and return the variables that load it."""
     folder = supervisor.paths.scratch / "nox-hook"
     if not folder.exists():
         (folder / "nox").mkdir(parents=True)
-        for source, name in (("nox_hook.py", "__init__.py"), ("build_lock.py", "build_lock.py")):
+        for source, name in _HOOK_FILES.items():
             (folder / "nox" / name).write_bytes(Path(injected.__file__).with_name(source).read_bytes())
         supervisor.executor.send(folder)
-    own = supervisor.ctx.env | supervisor.executor.env
+    search_path = [supervisor.executor.path(folder), supervisor.env.get("PYTHONPATH")]
+    job_env = supervisor.base_env | supervisor.executor.env
     return {
-        "PYTHONPATH": os.pathsep.join(
-            filter(None, [supervisor.executor.path(folder), supervisor.env.get("PYTHONPATH")])
-        ),
-        **{f"LANES_OWN_{name}": own.get(name, "") for name in ("PYTHONPATH", "PYTEST_PLUGINS")},
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+        "LANES_OWN_PYTHONPATH": job_env.get("PYTHONPATH", ""),
+        "LANES_OWN_PYTEST_PLUGINS": job_env.get("PYTEST_PLUGINS", ""),
     }
 
 
@@ -95,19 +119,26 @@ def _report_path(supervisor: Supervisor, worker: int) -> Path:
     return supervisor.paths.scratch / f"nox-{supervisor.attempt}-{worker}.json"
 
 
-def _finding(results: list[_SessionResult], variant: str, by_exit: Finding | None) -> Finding | None:
-    """The results also cover the sessions that the job's session requires or notifies."""
-    for each in results:
-        if each.result in ("failed", "aborted"):
-            if re.fullmatch(r"Python interpreter .* not found", each.reason or ""):
-                return Finding(FindingKind.UNTRUSTWORTHY, f"{each.reason}. Install it, or take it out of the session")
-            reason = f"session {(each.signatures or [each.name])[0]} {each.result}"
-            return Finding(
-                FindingKind.COMMAND_FAILED, f"{reason}: {each.reason}" if each.reason else reason, retry=True
-            )
-    own = [each for each in results if variant in (each.name, *each.signatures)]
-    if by_exit is None and not own:
+def _first_failure(sessions: list[_SessionResult]) -> Finding | None:
+    """Return a finding for the first session that failed, which may be one that the job's requires or notifies."""
+    for session in sessions:
+        if session.result not in ("failed", "aborted"):
+            continue
+        if re.fullmatch(_MISSING_INTERPRETER, session.reason or ""):
+            return Finding(FindingKind.UNTRUSTWORTHY, f"{session.reason}. Install it, or take it out of the session")
+        name = session.signatures[0] if session.signatures else session.name
+        reason = f"session {name} {session.result}"
+        if session.reason:
+            reason += f": {session.reason}"
+        return Finding(FindingKind.COMMAND_FAILED, reason, retry=True)
+    return None
+
+
+def _check_session_ran(sessions: list[_SessionResult], variant: str) -> Finding | None:
+    """Return a finding if the job's own session is absent from the report, or skipped itself."""
+    matching = [session for session in sessions if variant in (session.name, *session.signatures)]
+    if not matching:
         return Finding(FindingKind.UNTRUSTWORTHY, f"Nox did not run the session {variant}")
-    if by_exit is None and all(each.result == "skipped" for each in own):
-        return Finding(FindingKind.SKIPPED, own[0].reason or "the session skipped itself")
-    return by_exit
+    if all(session.result == "skipped" for session in matching):
+        return Finding(FindingKind.SKIPPED, matching[0].reason or "the session skipped itself")
+    return None

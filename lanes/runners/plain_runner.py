@@ -1,4 +1,6 @@
-"""A job with no suite and no assertions: one command for each attempt."""
+"""Runs a job that has no suite and no assertions."""
+
+from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
@@ -14,34 +16,52 @@ if TYPE_CHECKING:
 
 
 class PlainRunner:
+    """Runs the job's whole command once in each attempt, and reads any JUnit that the command writes."""
+
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._summary: Summary | None = None
+        self._summary: Summary | None = None  # This is the JUnit that counts, which may be an earlier attempt's.
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        evidence = JUnitFiles(supervisor)
+        """Run the command, and report on its exit status and its JUnit."""
+        junit_files = JUnitFiles(supervisor)
         [exit] = supervisor.execute(self._launcher.launch(supervisor))
-        by_exit, summary = self._launcher.judge(supervisor, exit), evidence.gather()
-        missing = evidence.absent
-        # A retry that hangs, crashes or skips before its report does not clear the tests that failed before it.
-        if summary or by_exit is None:
-            if self._summary and (left_out := _left_out(self._summary.counts, summary.counts if summary else Counts())):
-                missing = [*missing, f"its retry did not run {text.count(left_out, 'test')} that had failed"]
+        exit_finding = self._launcher.judge(supervisor, exit)
+        summary = junit_files.gather()
+        missing = list(junit_files.absent)
+        # A retry that hangs, crashes or skips before it writes its report does not clear the earlier failures.
+        if summary or exit_finding is None:
+            if not_rerun := _count_failures_not_rerun(self._summary, summary):
+                missing.append(f"its retry did not run {text.count(not_rerun, 'test')} that had failed")
             self._summary = summary
-        findings = [by_exit] if by_exit else []
+
+        findings = [exit_finding] if exit_finding else []
+        skipped = exit_finding is not None and exit_finding.kind == FindingKind.SKIPPED
         if self._summary is None:
             (supervisor.paths.folder / "junit.xml").unlink(missing_ok=True)
-            if not (by_exit and by_exit.kind == FindingKind.SKIPPED):  # a session that skips owes no report
+            if not skipped:  # A Nox session that skips itself does not have to write a report.
                 findings += findings_of(FindingKind.MISSING_EVIDENCE, missing)
             return AttemptReport(findings=findings)
-        flaws = [*findings_of(FindingKind.MISSING_EVIDENCE, missing), *self._summary.findings()]
-        if not (self._summary.counts.total or flaws or (by_exit and by_exit.kind != FindingKind.SKIPPED)):
-            flaws.append(Finding(FindingKind.NO_TESTS, "its JUnit holds no test"))
-        return AttemptReport(findings=findings + flaws, tests=self._summary.counts, failures=self._summary.failures)
+
+        junit_findings = [*findings_of(FindingKind.MISSING_EVIDENCE, missing), *self._summary.findings()]
+        command_failed = exit_finding is not None and not skipped
+        if not (self._summary.counts.total or junit_findings or command_failed):
+            junit_findings.append(Finding(FindingKind.NO_TESTS, "its JUnit holds no test"))
+        return AttemptReport(
+            findings=findings + junit_findings, tests=self._summary.counts, failures=self._summary.failures
+        )
 
 
-def _left_out(before: Counts, now: Counts) -> int:
-    """Only where fewer tests ran: a failure may have had a made-up name, such as JUnit's initializationError."""
+def _count_failures_not_rerun(earlier: Summary | None, retry: Summary | None) -> int:
+    """Return how many tests failed in the earlier attempt and have no result in the retry.
+
+    The answer is 0 if the retry executed at least as many tests. A failure may have had a made-up name, such as
+    JUnit's initializationError, that never appears again.
+    """
+    if earlier is None:
+        return 0
+    before = earlier.counts
+    now = retry.counts if retry else Counts()
     if now.executed >= before.executed:
         return 0
     return max(0, before.failed + before.errors - now.flaky - now.failed - now.errors)

@@ -1,1 +1,1 @@
-"""The runner for a suite that lists its tests with `list` or `files`."""
+"""Runs the suites that are not pytest's: those with `list` or `files`, and those of runner plugins."""

@@ -1,215 +1,277 @@
-"""Runs a job's share of a suite that has `list` or `files`, and audits it by the runner's JUnit."""
-
-from __future__ import annotations
+"""Runs a job's share of a suite through a `SuiteRunner`, and audits the results against the suite's inventory."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from lanes.engine.protocols import ExitStatus, Launcher, ProcessSpec
+from lanes.engine.protocols import ExitStatus, Launcher
+from lanes.engine.supervisor import Supervisor
 from lanes.junit.gather import gather
 from lanes.junit.writer import Summary, write_cases
 from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
 from lanes.results import Case
-from lanes.runners.generic.case_ids import id_of
-from lanes.runners.generic.inventory import as_arguments, check_length, take_inventory
+from lanes.runners.generic.batch_process import BatchProcess
+from lanes.runners.generic.suite_job import CaptureFailed, SupervisedSuiteJob
 from lanes.runners.junit_files import JUnitFiles
+from lanes.runners.suite_runner import SuiteRunner
+from lanes.runners.suites.case_ids import find_id
 from lanes.runners.suites.junit_cases import read_reports
-from lanes.runners.suites.results_by_test import ResultsByTest, has_failed
-from lanes.runners.suites.selection import rules_for, suite_of
+from lanes.runners.suites.results_by_test import Inventory, ResultsByTest, has_failed
 from lanes.runners.suites.suite_results import SuiteResults
-from lanes.runners.suites.workers import as_worker, erase_earlier_coverage
+from lanes.runners.suites.worker_environment import WorkerEnvironment
 from lanes.text import count, list_briefly
 
-if TYPE_CHECKING:
-    from lanes.engine.job_context import JobContext
-    from lanes.engine.supervisor import Supervisor
+# These options stop at a failure in Jest, Mocha, Vitest, RSpec, Go, unittest, pytest, nextest, PHPUnit and Maven.
+_FAIL_FAST_OPTION = re.compile(r"(?<!\S)(-x\b|--?(bail|fail-?fast|exitfirst|max-?fail|stop-on-))|skipAfterFailureCount")
 
-# How runners are told to stop at a failure: Jest, Mocha, Vitest, RSpec, Go, unittest, pytest, nextest, PHPUnit, Maven.
-_STOP_OPTION = re.compile(
-    r"(?<!\S)(-x\b|--?(bail|fail-?fast|exitfirst|max-?fail|stop-on-))|skipAfterFailureCount",
-)
+_CaseName = tuple[str, str]  # This is a case's class and name.
+_CasesByReport = dict[str, list[Case]]
 
 
 class GenericRunner:
-    def __init__(self, ctx: JobContext, launcher: Launcher) -> None:
-        self._ctx = ctx
+    """Divides a `SuiteRunner`'s tests among workers, runs and retries them, and decides what the results prove."""
+
+    def __init__(
+        self, runner: SuiteRunner, launcher: Launcher, suite_results: SuiteResults, environment: WorkerEnvironment
+    ) -> None:
+        self._runner = runner
         self._launcher = launcher
-        _, self._suite = suite_of(ctx)
-        self._suite_results = SuiteResults(ctx, rules_for(ctx))
-        self._strays: dict[tuple[str, str], list[Case]] = {}  # cases that belong to no id
+        self._suite_results = suite_results
+        self._environment = environment
+        self._suite = suite_results.selection.suite
+        self._unlisted: dict[_CaseName, list[Case]] = {}  # These cases match no id of the inventory.
+
+    @property
+    def _results(self) -> ResultsByTest:
+        return self._suite_results.by_call[1]
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        report = self._run_and_audit(supervisor)
-        if self._suite_results.widen_to_whole_share(report):
+        """Run the tests of the job's share that are still unproven, and report on the whole share."""
+        try:
             report = self._run_and_audit(supervisor)
+            if self._suite_results.widen_to_whole_share(report):
+                report = self._run_and_audit(supervisor)
+        except CaptureFailed as error:
+            return AttemptReport(findings=[error.finding])
         return report
 
     def _run_and_audit(self, supervisor: Supervisor) -> AttemptReport:
-        ctx, suite_results = self._ctx, self._suite_results
-        for worker in self._due():
-            suite_results.ledgers[1].reopen(worker)
-        if not self._due():  # the first attempt, or the job's `check` has failed
-            inventory = take_inventory(supervisor, self._suite)
-            if isinstance(inventory, Finding):
-                return AttemptReport(findings=[inventory])
-            suite_results.ledgers[1] = ResultsByTest(inventory, suite_results.rules)
-            erase_earlier_coverage(supervisor)
-        if ctx.run.plan.request.list_tests:
-            return suite_results.listing_report([])
-        due = self._due()
-        if not due:  # a runner that is given no test runs all of them
-            return suite_results.report(supervisor, Summary(), [], "", complete=True)
+        command_title = "the suite's 'list' command"
+        if self._suite.runner:
+            command_title = f"a command of the runner plugin {self._suite.runner!r}"
+        job = SupervisedSuiteJob(supervisor, command_title)
+        for worker in self._tests_by_worker():
+            self._results.prepare_retry(worker)
+        if not self._tests_by_worker():  # This is the first attempt, or a retry after the job's `check` has failed.
+            tests = sorted(set(self._runner.list_tests(job)))
+            job.raise_any_failure()
+            if not tests:
+                return AttemptReport(findings=[self._no_tests_finding()])
+            self._suite_results.by_call[1] = ResultsByTest(Inventory(tests=tests), self._suite_results.rules)
+            self._environment.erase_earlier_coverage(supervisor)
+        if self._suite_results.selection.list_only:
+            return self._suite_results.listing_report([])
+        batches = [
+            BatchProcess(supervisor, self._runner, job, worker, tests)
+            for worker, tests in self._tests_by_worker().items()
+        ]
+        if not batches:  # The command must not start, because a tool that is given no test runs all of them.
+            return self._suite_results.report(supervisor.attempt, Summary(), [], "", complete=True)
+        report = self._run_batches(supervisor, batches)
+        job.raise_any_failure()
+        return report
 
-        evidence = JUnitFiles(supervisor)
-        exits = supervisor.execute(*(self._launch(supervisor, worker, tests) for worker, tests in due.items()))
-        files = evidence.files() | dict(self._given_reports(supervisor, due))
-        reports, flaws = read_reports(files)
-        kept = self._enter(reports)
-        summary = self._write_junit(files, whole=supervisor.attempt == 1 and kept == sum(map(len, reports.values())))
-        troubles = list(self._troubles(supervisor, due, exits))
-        if (
-            supervisor.attempt == 1
-            and not files
-            and [each.kind for each in troubles] == [FindingKind.SKIPPED] * len(due)
-        ):
-            return AttemptReport(findings=troubles)  # its Nox session skipped itself
-        flaws += findings_of(FindingKind.MISSING_EVIDENCE, evidence.absent)
-        if not flaws and len(files) < len(due) and not troubles:
-            flaws.append(Finding(FindingKind.MISSING_EVIDENCE, _too_few_reports(len(files), len(due))))
-        return suite_results.report(supervisor, summary, troubles + flaws, self._why_missing(), complete=True)
+    def _no_tests_finding(self) -> Finding:
+        cause = "its 'list' command printed nothing"
+        if self._suite.runner:
+            cause = f"the runner plugin {self._suite.runner!r} listed none"
+        return Finding(FindingKind.NO_TESTS, f"the suite has no tests: {cause}.")
 
-    def _due(self) -> dict[int, list[str]]:
-        ledger = self._suite_results.ledgers.get(1)
-        if ledger is None or ledger.division.disputed:
+    def _tests_by_worker(self) -> dict[int, list[str]]:
+        """Return the tests that still have to run, for each worker that has any."""
+        if not self._suite_results.by_call or self._results.division.disputed:
             return {}
-        parts = {worker: ledger.unproven(worker) for worker in range(1, self._suite_results.rules.workers + 1)}
-        return {worker: tests for worker, tests in parts.items() if tests}
+        tests_by_worker = {}
+        for worker in range(1, self._suite_results.rules.workers + 1):
+            if tests := self._results.unproven(worker):
+                tests_by_worker[worker] = tests
+        return tests_by_worker
 
-    def _launch(self, supervisor: Supervisor, worker: int, tests: list[str]) -> ProcessSpec:
-        arguments = as_arguments(tests, self._suite, self._ctx.job.definition.cwd)
-        launch = self._launcher.launch(supervisor, worker, arguments)
-        check_length(launch, len(tests))
-        tests_file = self._ctx.paths.scratch / f"tests-{supervisor.attempt}-{worker}.txt"
-        tests_file.write_text("".join(f"{argument}\n" for argument in arguments), "utf-8", "surrogateescape")
-        supervisor.executor.send(tests_file)
-        files = {"LANES_TESTS_FILE": tests_file, "LANES_JUNIT": self._report_path(supervisor, worker)}
-        env = {name: supervisor.executor.path(path) for name, path in files.items()}
-        return as_worker(supervisor, launch, worker, env)
+    def _run_batches(self, supervisor: Supervisor, batches: list[BatchProcess]) -> AttemptReport:
+        """Run the batches at the same time, record their results, and return the attempt's report."""
+        junit_files = JUnitFiles(supervisor, chain.from_iterable(each.command.junit for each in batches))
+        processes = [
+            self._environment.apply(supervisor, each.prepare(self._launcher), each.batch.worker, {}) for each in batches
+        ]
+        exits = supervisor.execute(*processes)
 
-    def _report_path(self, supervisor: Supervisor, worker: int) -> Path:
-        return self._ctx.paths.scratch / f"junit-{supervisor.attempt}-{worker}.xml"
+        files = junit_files.files()
+        parsed: _CasesByReport = {}
+        for each in batches:
+            if path := each.fetch_junit():
+                files[f"$LANES_JUNIT of worker {each.batch.worker}"] = path
+            if (cases := each.parse_cases()) is not None:
+                parsed[f"the results of worker {each.batch.worker}"] = cases
+        reports, report_findings = read_reports(files)
+        every_case_counts = self._record(reports | parsed, supervisor.job.definition.cwd)
+        if supervisor.attempt == 1 and every_case_counts and not parsed:
+            summary = self._copy_junit(supervisor, files)
+        else:
+            summary = self._write_junit(supervisor)
 
-    def _given_reports(self, supervisor: Supervisor, due: dict[int, list[str]]) -> Iterator[tuple[str, Path]]:
-        for worker in due:
-            supervisor.executor.fetch(path := self._report_path(supervisor, worker))
-            if path.exists():
-                yield f"$LANES_JUNIT of worker {worker}", path
+        findings = list(self._judge_exits(supervisor, batches, exits))
+        report_count = len(files) + len(parsed)
+        all_skipped = [finding.kind for finding in findings] == [FindingKind.SKIPPED] * len(batches)
+        if supervisor.attempt == 1 and all_skipped and not files and not any(parsed.values()):
+            return AttemptReport(findings=findings)  # The job's Nox session skipped itself.
+        findings += report_findings + findings_of(FindingKind.MISSING_EVIDENCE, junit_files.absent)
+        if not findings and report_count < len(batches):
+            findings.append(Finding(FindingKind.MISSING_EVIDENCE, self._too_few_reports(report_count, len(batches))))
+        return self._suite_results.report(supervisor.attempt, summary, findings, self._missing_advice(), complete=True)
 
-    def _enter(self, reports: dict[str, list[Case]]) -> int:
-        """Returns how many of the cases count."""
-        ledger = self._suite_results.ledgers[1]
-        ids, share = set(ledger.inventory.tests), set(ledger.share())
-        # A repeat within one file may be a retry or a reused title. Only one in another file proves a second run.
-        found: dict[str | None, dict[tuple[str, str], dict[str, list[Case]]]] = defaultdict(dict)
-        for file, cases in reports.items():
-            for case in cases:
-                named = found[id_of(case, ids, self._ctx.job.definition.cwd)]
-                named.setdefault((case.classname, case.name), {}).setdefault(file, []).append(case)
-        kept = 0
-        for test, named in found.items():
-            runs = {name: _runs(by_file) for name, by_file in named.items()}
-            cases = [case for groups in runs.values() for group in groups for case in group]
-            if test is None:
-                self._strays |= {name: [case for group in groups for case in group] for name, groups in runs.items()}
-            elif _all_skipped(cases) and (test not in share or test in ledger.cases):
-                continue  # some runners report what they were not asked for as skipped
-            elif test not in share:
-                ledger.add_repeat(test, cases, "the command ignores ${{ tests }} and $LANES_TESTS_FILE")
-            else:
-                ledger.enter(test, cases)
-                if any(len(groups) > 1 for groups in runs.values()):
-                    ledger.duplicated[test] = "several workers ran it, or two JUnit files hold the same run"
-            kept += len(cases)
-        return kept
+    def _record(self, reports: _CasesByReport, cwd: str) -> bool:
+        """Record each reported case under its test's id. Return False if any case was left out as meaningless."""
+        results = self._results
+        share = set(results.share())
+        recorded = 0
+        for test, by_name in _group_cases(reports, set(results.inventory.tests), cwd).items():
+            cases: list[Case] = []
+            ran_twice = False
+            for name, by_report in by_name.items():
+                runs = _separate_runs(by_report)
+                ran_twice |= len(runs) > 1
+                named_cases = list(chain.from_iterable(runs))
+                cases += named_cases
+                if test is None:
+                    self._unlisted[name] = named_cases
+            if test is not None:
+                if _all_skipped(cases) and (test not in share or test in results.cases):
+                    continue  # Some tools report the tests that they were not asked for as skipped.
+                if test not in share:
+                    results.record_duplicate(test, cases, self._why_outside_share())
+                else:
+                    results.record(test, cases)
+                    if ran_twice:
+                        results.duplicated[test] = "several workers ran it, or two JUnit files hold the same run"
+            recorded += len(cases)
+        return recorded == sum(map(len, reports.values()))
 
-    def _stray_cases(self) -> list[Case]:
-        return [case for cases in self._strays.values() for case in cases]
+    def _unlisted_cases(self) -> list[Case]:
+        return list(chain.from_iterable(self._unlisted.values()))
 
-    def _write_junit(self, files: dict[str, Path], whole: bool) -> Summary:
-        """The runner's own files hold more than cases do, so they are copied where all that is in them counts."""
-        ctx, job = self._ctx, self._ctx.job
-        if whole:
-            mask = ctx.output.masker.mask_text if ctx.output.masker else None
-            return gather(files, ctx.paths.folder / "junit.xml", job=job.id, label=job.label, mask=mask)
-        entered = (case for cases in self._suite_results.ledgers[1].cases.values() for case in cases)
-        cases = map(self._suite_results.masked, (*entered, *self._stray_cases()))
-        return write_cases(cases, ctx.paths.folder / "junit.xml", job=job.id, label=job.label)
+    def _copy_junit(self, supervisor: Supervisor, files: dict[str, Path]) -> Summary:
+        """Make the job's `junit.xml` from the tool's own files, which hold more detail than the parsed cases."""
+        job = supervisor.job
+        masker = supervisor.output.masker
+        mask = masker.mask_text if masker else None
+        return gather(files, supervisor.paths.folder / "junit.xml", job=job.id, label=job.label, mask=mask)
 
-    def _troubles(
-        self, supervisor: Supervisor, due: dict[int, list[str]], exits: list[ExitStatus]
+    def _write_junit(self, supervisor: Supervisor) -> Summary:
+        """Make the job's `junit.xml` from the recorded cases of all attempts."""
+        job = supervisor.job
+        cases = map(self._suite_results.masker.mask_case, chain(self._results.all_cases(), self._unlisted_cases()))
+        return write_cases(cases, supervisor.paths.folder / "junit.xml", job=job.id, label=job.label)
+
+    def _judge_exits(
+        self, supervisor: Supervisor, batches: list[BatchProcess], exits: list[ExitStatus]
     ) -> Iterator[Finding]:
-        ledger, strays = self._suite_results.ledgers[1], self._stray_cases()
-        if failed := [case.title for case in strays if has_failed([case])]:
-            ledger.whole = False
-            yield Finding(
-                FindingKind.COMMAND_FAILED, f"no id of the inventory matches the failure of {list_briefly(failed, 3)}"
+        """Yield a finding for each failure that no listed test explains, and mark the tests that were cut short."""
+        results = self._results
+        unlisted = self._unlisted_cases()
+        unlisted_failures = [case.title for case in unlisted if has_failed([case])]
+        if unlisted_failures:
+            results.fully_loaded = False
+            titles = list_briefly(unlisted_failures, 3)
+            yield Finding(FindingKind.COMMAND_FAILED, f"no id of the inventory matches the failure of {titles}")
+        elif unlisted:
+            titles = list_briefly([case.title for case in unlisted], 3)
+            supervisor.output.note(
+                f"No id of the inventory matches {count(len(unlisted), 'case')} of its JUnit: {titles}."
             )
-        elif strays:
-            titles = list_briefly([case.title for case in strays], 3)
-            self._ctx.output.note(
-                f"No id of the inventory matches {count(len(strays), 'case')} of its JUnit: {titles}."
-            )
-        for (worker, tests), exit in zip(due.items(), exits, strict=True):
-            judged = self._launcher.judge(supervisor, exit, worker)
-            if judged and judged.kind == FindingKind.COMMAND_FAILED:
-                if not (exit.code > 0 and (failed or any(has_failed(ledger.cases.get(test, ())) for test in tests))):
-                    yield Finding(FindingKind.COMMAND_FAILED, f"{judged.reason}, which no test explains")
-                elif self._stopped_early(tests):
-                    # It may have been halfway through any id that stands for several tests.
-                    ledger.cut_short.update(test for test in tests if self._may_hold_several(test))
-            elif judged:
-                ledger.cut_short.update(tests)
-                yield judged
+        for each, exit in zip(batches, exits, strict=True):
+            tests = each.batch.tests
+            finding = self._launcher.judge(supervisor, exit, each.batch.worker)
+            if finding is None:
+                continue
+            if finding.kind != FindingKind.COMMAND_FAILED:
+                results.cut_short.update(tests)
+                yield finding
+                continue
+            has_failure = unlisted_failures or any(has_failed(results.cases.get(test, ())) for test in tests)
+            if exit.code <= 0 or not has_failure:
+                yield Finding(FindingKind.COMMAND_FAILED, f"{finding.reason}, which no test explains")
+            elif self._may_have_stopped_early(supervisor, each):
+                results.cut_short.update(filter(self._may_hold_several_cases, tests))
 
-    def _stopped_early(self, tests: list[str]) -> bool:
-        """Return whether a runner that has failed may have stopped at that failure."""
-        if self._suite.files and not all(test in self._suite_results.ledgers[1].cases for test in tests):
+    def _may_have_stopped_early(self, supervisor: Supervisor, process: BatchProcess) -> bool:
+        """Return whether a tool that reported a failure may have stopped at it, partway through a class or a file."""
+        if self._suite.files and not all(test in self._results.cases for test in process.batch.tests):
             return True
-        job = self._ctx.job.definition
-        words = [job.run] if isinstance(job.run, str) else [*(job.run or ()), *job.args]
-        return bool(_STOP_OPTION.search(" ".join(words)))
+        definition = supervisor.job.definition
+        command = process.command.command or definition.run or ()
+        if not isinstance(command, str):
+            command = " ".join([*command, *definition.args])
+        return bool(_FAIL_FAST_OPTION.search(command))
 
-    def _may_hold_several(self, test: str) -> bool:
+    def _may_hold_several_cases(self, test: str) -> bool:
         """Return whether the id is a file or a class, and not the name of one case."""
-        cases = self._suite_results.ledgers[1].cases.get(test, ())
-        return bool(self._suite.files) or not all(case.name and test.endswith(case.name) for case in cases)
+        if self._suite.files:
+            return True
+        return not all(case.name and test.endswith(case.name) for case in self._results.cases.get(test, ()))
 
-    def _why_missing(self) -> str:
-        if strays := self._stray_cases():
-            case = strays[0]
+    def _why_outside_share(self) -> str:
+        if self._suite.runner:
+            return f"the command of the runner plugin {self._suite.runner!r} runs more than its batch"
+        return "the command ignores ${{ tests }} and $LANES_TESTS_FILE"
+
+    def _missing_advice(self) -> str:
+        """Return the sentence that follows the names of listed tests that have no result."""
+        if unlisted := self._unlisted_cases():
+            case = unlisted[0]
             return (
                 "An id has to be a case's class, full name or file, but the JUnit has "
                 f"class {case.classname!r}, name {case.name!r} and file {case.file!r}."
             )
+        if self._suite.runner:
+            return f"The runner plugin {self._suite.runner!r} listed them, but gave no result for them."
         return "The runner's JUnit has no case for them."
 
+    def _too_few_reports(self, reports: int, workers: int) -> str:
+        if self._suite.runner:
+            return f"the runner plugin {self._suite.runner!r} got {count(reports, 'report')} from {count(workers, 'worker')}."
+        if not reports:
+            return "it wrote no JUnit. Write it to $LANES_JUNIT, or name the files in the job's 'junit'."
+        return (
+            f"{workers} workers left {count(reports, 'JUnit file')}. "
+            "Write to $LANES_JUNIT, or put $LANES_WORKER in the name."
+        )
 
-def _all_skipped(cases: list[Case]) -> bool:
+
+def _group_cases(
+    reports: _CasesByReport, ids: set[str], cwd: str
+) -> dict[str | None, dict[_CaseName, _CasesByReport]]:
+    """Group the cases by their test's id, then by their name, then by their report. None stands for no id."""
+    grouped: dict[str | None, dict[_CaseName, _CasesByReport]] = defaultdict(dict)
+    for report, cases in reports.items():
+        for case in cases:
+            by_name = grouped[find_id(case, ids, cwd)]
+            by_report = by_name.setdefault((case.classname, case.name), {})
+            by_report.setdefault(report, []).append(case)
+    return grouped
+
+
+def _separate_runs(by_report: _CasesByReport) -> list[list[Case]]:
+    """Return the cases of one name, with a list for each time that a tool is known to have run it.
+
+    Each report counts as one run, because a repeat within a report may be a retry or a reused title. A report that
+    only skips the case counts only if no other has it, because it may come from a worker that was not asked for it.
+    """
+    runs = list(by_report.values())
+    executed = [cases for cases in runs if not _all_skipped(cases)]
+    return executed or runs[:1]
+
+
+def _all_skipped(cases: Sequence[Case]) -> bool:
     return all(case.status == "skipped" for case in cases)
-
-
-def _runs(by_file: dict[str, list[Case]]) -> list[list[Case]]:
-    """One case's runs. A skip beside a run, or beside another skip, comes from a worker that was not asked for it."""
-    groups = list(by_file.values())
-    return [group for group in groups if not _all_skipped(group)] or groups[:1]
-
-
-def _too_few_reports(files: int, workers: int) -> str:
-    if not files:
-        return "it wrote no JUnit. Write it to $LANES_JUNIT, or name the files in the job's 'junit'."
-    return (
-        f"{workers} workers left {count(files, 'JUnit file')}. Write to $LANES_JUNIT, or put $LANES_WORKER in the name."
-    )

@@ -1,1 +1,1 @@
-"""The runner for `suite: pytest`."""
+"""Runs pytest suites through a plugin that Lanes injects into pytest."""

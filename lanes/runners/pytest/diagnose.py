@@ -1,4 +1,6 @@
-"""What went wrong with one pytest worker, beyond tests that failed."""
+"""Explains what went wrong with one pytest worker, apart from tests that failed."""
+
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -7,83 +9,117 @@ from lanes.outcome import Finding, FindingKind
 from lanes.runners.pytest.worker_events import Call, Worker
 from lanes.text import list_briefly
 
-_PYTEST_FAILED, _PYTEST_INTERRUPTED, _PYTEST_NO_TESTS = 1, 2, 5
-_EXITS_FOR_A_FAILED_TEST = (0, 1, 2)  # of a script that goes on, of pytest and Nox, of make
+_PYTEST_FAILED = 1
+_PYTEST_INTERRUPTED = 2
+_PYTEST_NO_TESTS = 5
+# After a failed test, a script that goes on exits with 0, pytest and Nox exit with 1, and make exits with 2.
+_EXITS_FOR_A_FAILED_TEST = (0, 1, 2)
 _COVERAGE_FAILURES = ("is less than fail-under", "FAIL Required test coverage")
 
 
-def trouble(worker: Worker, exit: ExitStatus, judged: Finding | None, log_end: str, partial: bool) -> Finding | None:
-    """`judged` is what the exit alone says. `partial`: the worker ran less than the whole suite."""
-    calls = worker.calls.values()
-    running = sorted(test for call in calls for test in call.running)
-    during = f" while {list_briefly(running, 3)} {'was' if len(running) == 1 else 'were'} running" if running else ""
-    if judged and judged.kind in (FindingKind.STOPPED, FindingKind.CUT_SHORT):
-        # After the last test, a retry would have nothing to run, and would pass for that reason alone.
-        unfinished = not calls or any(call.ended is None and call.due != set() for call in calls)
-        broken = any(call.broken for call in calls)
-        return replace(judged, reason=judged.reason + during, retry=judged.retry and unfinished and not broken)
-    if judged and (judged.kind == FindingKind.UNTRUSTWORTHY or (judged.kind == FindingKind.SKIPPED and not calls)):
-        return judged
-    if not calls and worker.has_listed:
-        reason = "pytest only listed its tests, as with --collect-only, so no test is known to have run"
-        return judged or Finding(FindingKind.NO_TESTS, reason)
+def diagnose_worker(
+    worker: Worker, exit: ExitStatus, exit_finding: Finding | None, log_tail: str, ran_a_part: bool
+) -> Finding | None:
+    """Return the worker's problem, or None if it succeeded or its failed tests explain its exit status.
+
+    `exit_finding` is what the launcher made of the exit status. `ran_a_part` says that the worker ran less than the
+    whole suite.
+    """
+    calls = list(worker.calls.values())
+    exit_kind = exit_finding.kind if exit_finding else None
+    while_running = _describe_running_tests(calls)
+    if exit_finding and exit_kind in (FindingKind.STOPPED, FindingKind.CUT_SHORT):
+        retry = exit_finding.retry and _has_tests_left(calls) and not any(call.collection_errors for call in calls)
+        return replace(exit_finding, reason=exit_finding.reason + while_running, retry=retry)
+    if exit_kind == FindingKind.UNTRUSTWORTHY:
+        return exit_finding
     if not calls:
-        return Finding(FindingKind.UNTRUSTWORTHY, _why_silent(judged, log_end))
+        return _diagnose_no_calls(worker, exit_finding, log_tail)
     for call in calls:
-        if found := _trouble_in(call, judged, during):
-            return found
-    if judged and judged.kind == FindingKind.SKIPPED:
-        return judged
-    if all(call.ended and call.ended.code == _PYTEST_NO_TESTS for call in calls):
+        if finding := _diagnose_call(call, exit_finding, while_running):
+            return finding
+    if exit_kind == FindingKind.SKIPPED:
+        return exit_finding
+    if all(call.exit_code == _PYTEST_NO_TESTS for call in calls):
         return Finding(FindingKind.NO_TESTS, "pytest collected no tests", advice="To allow that, set min_tests to 0.")
-    if judged is None:
+    if exit_finding is None or _failed_tests_explain(calls, exit):
         return None
-    # One call's failed test does not explain the exit of another, in which a retry would run nothing.
-    explained = all(call.failed or (call.ended and call.ended.code in (0, _PYTEST_NO_TESTS)) for call in calls)
-    if explained and any(call.failed for call in calls) and exit.code in _EXITS_FOR_A_FAILED_TEST:
-        return None
-    if partial and any(text in log_end for text in _COVERAGE_FAILURES):
+    if ran_a_part and any(text in log_tail for text in _COVERAGE_FAILURES):
         reason = (
             "a coverage threshold failed, but each process sees only its part of the suite. Move the threshold to an "
             "'after' job that combines the data, and run pytest with --cov-fail-under=0."
         )
         return Finding(FindingKind.COMMAND_FAILED, reason)
-    if any(call.ended and call.ended.code == _PYTEST_NO_TESTS for call in calls):
+    if any(call.exit_code == _PYTEST_NO_TESTS for call in calls):
         return Finding(FindingKind.COMMAND_FAILED, "pytest collected no tests")
-    return Finding(FindingKind.COMMAND_FAILED, f"{judged.reason}, which no test explains")
+    return Finding(FindingKind.COMMAND_FAILED, f"{exit_finding.reason}, which no test explains")
 
 
-def _trouble_in(call: Call, judged: Finding | None, during: str) -> Finding | None:
-    failed = judged is not None and judged.kind == FindingKind.COMMAND_FAILED
-    kind = FindingKind.COMMAND_FAILED if failed else FindingKind.UNTRUSTWORTHY
+def _describe_running_tests(calls: Collection[Call]) -> str:
+    """Return a clause such as " while test_a was running", or an empty string if no test was running."""
+    running: list[str] = []
+    for call in calls:
+        running += call.running
+    if not running:
+        return ""
+    verb = "was" if len(running) == 1 else "were"
+    return f" while {list_briefly(sorted(running), 3)} {verb} running"
+
+
+def _has_tests_left(calls: Collection[Call]) -> bool:
+    """Return whether a retry would have any test to run. Without one, it would pass and prove nothing."""
+    return not calls or any(call.ended is None and call.pending != set() for call in calls)
+
+
+def _failed_tests_explain(calls: Collection[Call], exit: ExitStatus) -> bool:
+    """Return whether failed tests account for the command's exit status and for that of each call.
+
+    A failed test in one call does not explain the failure of another call, in which a retry would run nothing.
+    """
+    if exit.code not in _EXITS_FOR_A_FAILED_TEST or not any(call.failed for call in calls):
+        return False
+    return all(call.failed or call.exit_code in (0, _PYTEST_NO_TESTS) for call in calls)
+
+
+def _diagnose_call(call: Call, exit_finding: Finding | None, while_running: str) -> Finding | None:
+    """Return the reason why one call of pytest did not end normally, if it did not."""
+    command_failed = exit_finding is not None and exit_finding.kind == FindingKind.COMMAND_FAILED
+    kind = FindingKind.COMMAND_FAILED if command_failed else FindingKind.UNTRUSTWORTHY
     ended = call.ended
-    if call.broken:
-        return Finding(FindingKind.TEST_FAILED, f"pytest could not collect {list_briefly(call.broken, 3)}")
+    if call.collection_errors:
+        return Finding(FindingKind.TEST_FAILED, f"pytest could not collect {list_briefly(call.collection_errors, 3)}")
     if ended is None:
-        reason = f"pytest died{during} ({judged.reason if judged else 'exit code 0'})"
-        return Finding(kind, reason, retry=failed and bool(call.running))
+        cause = exit_finding.reason if exit_finding else "exit code 0"
+        return Finding(kind, f"pytest died{while_running} ({cause})", retry=command_failed and bool(call.running))
     if ended.at_failure_limit and ended.code in (_PYTEST_FAILED, _PYTEST_INTERRUPTED):
         return None
-    if ended.interruption or call.due is None:
-        when = during if call.due is not None else " before it had collected the tests"
-        reason = f"pytest ended with exit code {ended.code}{when}: {ended.interruption or 'see the log'}"
-        return Finding(kind, reason)
+    if ended.interruption or call.pending is None:
+        when = " before it had collected the tests" if call.pending is None else while_running
+        return Finding(kind, f"pytest ended with exit code {ended.code}{when}: {ended.interruption or 'see the log'}")
     if call.failed and ended.code > _PYTEST_FAILED:
         return Finding(FindingKind.COMMAND_FAILED, f"pytest ended with exit code {ended.code}, which no test explains")
     return None
 
 
-def _why_silent(judged: Finding | None, log_end: str) -> str:
-    if "No module named 'lanes_injected'" in log_end:
-        return (
+def _diagnose_no_calls(worker: Worker, exit_finding: Finding | None, log_tail: str) -> Finding:
+    """Return the reason why the plugin reported no call of pytest that was meant to run tests."""
+    if exit_finding and (exit_finding.kind == FindingKind.SKIPPED or worker.has_listed):
+        return exit_finding
+    if worker.has_listed:
+        reason = "pytest only listed its tests, as with --collect-only, so no test is known to have run"
+        return Finding(FindingKind.NO_TESTS, reason)
+    if "No module named 'lanes_injected'" in log_tail:
+        reason = (
             "pytest could not import Lanes' plugin, because a script or Makefile that the job calls replaces "
             "PYTHONPATH, or because of python -I or -E. Add to the variable instead: PYTHONPATH=src:$PYTHONPATH."
         )
-    if "lanes_injected" in log_end:
-        return "Lanes' plugin did not load. It needs Python 3.9 or later and pytest 7 or later."
-    if judged:
-        return f"the command ended before pytest reported to Lanes' plugin ({judged.reason})"
-    return (
-        "no word from Lanes' pytest plugin, so no test is known to have run. The command has to run the tests with "
-        "pytest, and pass PYTEST_PLUGINS, PYTHONPATH and LANES_PYTEST on to it (python -I, env -i and tox drop them)."
-    )
+    elif "lanes_injected" in log_tail:
+        reason = "Lanes' plugin did not load. It needs Python 3.9 or later and pytest 7 or later."
+    elif exit_finding:
+        reason = f"the command ended before pytest reported to Lanes' plugin ({exit_finding.reason})"
+    else:
+        reason = (
+            "no word from Lanes' pytest plugin, so no test is known to have run. The command has to run the tests with "
+            "pytest, and pass PYTEST_PLUGINS, PYTHONPATH and LANES_PYTEST on to it (python -I, env -i and tox drop them)."
+        )
+    return Finding(FindingKind.UNTRUSTWORTHY, reason)

@@ -1,170 +1,216 @@
-"""Runs a job's share of a pytest suite, through the injected plugin."""
-
-from __future__ import annotations
+"""Runs a job's share of a pytest suite. The injected plugin lists, selects and reports the tests inside pytest."""
 
 import os
-from collections.abc import Iterator
-from itertools import chain, count, product
+from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from lanes.engine.job_output import JobOutput
 from lanes.engine.protocols import ExitStatus, Launcher, ProcessSpec
+from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
+from lanes.injected.import_guard import is_guard_folder
 from lanes.injected.pytest_worker_config import WorkerConfig
-from lanes.junit.writer import write_cases
+from lanes.junit.writer import Summary, write_cases
 from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, findings_of
+from lanes.plan.request import PlannedJob
 from lanes.results import Case
 from lanes.runners.junit_files import JUnitFiles
-from lanes.runners.pytest.diagnose import trouble
-from lanes.runners.pytest.plugin_injection import install, with_plugin
+from lanes.runners.pytest.diagnose import diagnose_worker
+from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
+from lanes.runners.pytest.pythonpath_hooks import install_pythonpath_hooks, workspace_entries
 from lanes.runners.pytest.result_collector import ResultCollector
 from lanes.runners.pytest.worker_events import Worker
 from lanes.runners.suites.junit_cases import read_reports
-from lanes.runners.suites.selection import rules_for
 from lanes.runners.suites.suite_results import SuiteResults
-from lanes.runners.suites.workers import as_worker, erase_earlier_coverage
+from lanes.runners.suites.worker_environment import WorkerEnvironment
 
-if TYPE_CHECKING:
-    from lanes.engine.job_context import JobContext
-    from lanes.engine.supervisor import Supervisor
-
-_FOLLOWED = ("stream", "stacks")
-_LOG_END = 1 << 16
-_WHY_MISSING = "Likely cause: a plugin or hook drops tests, or the workers do not make the same pytest calls."
+_LOG_TAIL_BYTES = 1 << 16
+_MISSING_ADVICE = "Likely cause: a plugin or hook drops tests, or the workers do not make the same pytest calls."
 
 
 class PytestRunner:
-    def __init__(self, ctx: JobContext, launcher: Launcher) -> None:
-        self._ctx = ctx
+    """Starts the job's command once for each worker, and collects what the plugin streams back.
+
+    It does more than a `SuiteRunner` can: pytest lists and runs its tests in one process, a command may call pytest
+    several times, and results are shown as they arrive.
+    """
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        suite_results: SuiteResults,
+        environment: WorkerEnvironment,
+        job: PlannedJob,
+        output: JobOutput,
+    ) -> None:
         self._launcher = launcher
-        self._suite_results = SuiteResults(ctx, rules_for(ctx))
-        self._tally = ResultCollector(ctx, self._suite_results)
-        self._unfinished: list[int] = []  # the workers that a retry has to start
+        self._suite_results = suite_results
+        self._environment = environment
+        self._job = job
+        self._output = output
+        self._collector = ResultCollector(job, output, suite_results)
+        self._workers_to_start: list[int] = []
         self._run_numbers = count(1)
-        self._other_cases: list[Case] = []
-        self._absent: list[str] = []  # of the declared JUnit
+        self._other_tools_cases: list[Case] = []
+        self._absent_junit: list[str] = []  # There is a sentence for each declared JUnit file that was not written.
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
+        """Run the tests of the job's share that are still unproven, and report on the whole share."""
         report = self._run_and_audit(supervisor)
         if self._suite_results.widen_to_whole_share(report):
-            self._unfinished = []
+            self._workers_to_start = []
             report = self._run_and_audit(supervisor)
         return report
 
     def _run_and_audit(self, supervisor: Supervisor) -> AttemptReport:
-        ctx, suite_results, tally = self._ctx, self._suite_results, self._tally
-        if not self._unfinished:  # the first attempt, or the job's `check` has failed
-            self._unfinished = self._every_worker()
-            suite_results.ledgers.clear()
-            erase_earlier_coverage(supervisor)
-        for ledger, worker in product(suite_results.ledgers.values(), self._unfinished):
-            ledger.reopen(worker)
-        tally.final = supervisor.attempt > ctx.job.definition.retries
-        evidence = JUnitFiles(supervisor)
-        workers, exits = self._run(supervisor)
-        troubles = [*findings_of(FindingKind.UNTRUSTWORTHY, tally.faults), *self._troubles(supervisor, workers, exits)]
-        if ctx.run.plan.request.list_tests:
-            return suite_results.listing_report(troubles)
-        flaws = self._read_other_junit(supervisor, evidence, workers)
-        cases = chain(tally.cases(), self._other_cases)
-        summary = write_cases(cases, ctx.paths.folder / "junit.xml", job=ctx.job.id, label=ctx.job.label)
+        suite_results = self._suite_results
+        collector = self._collector
+        if not self._workers_to_start:  # This is the first attempt, or a retry after the job's `check` has failed.
+            self._workers_to_start = self._every_worker()
+            suite_results.by_call.clear()
+            self._environment.erase_earlier_coverage(supervisor)
+        for results in suite_results.by_call.values():
+            for worker in self._workers_to_start:
+                results.prepare_retry(worker)
+        collector.is_last_attempt = supervisor.attempt > self._job.definition.retries
+
+        junit_files = JUnitFiles(supervisor)
+        workers, exits = self._run_workers(supervisor)
+        findings = findings_of(FindingKind.UNTRUSTWORTHY, collector.problems)
+        findings += self._judge_workers(supervisor, workers, exits)
+        if suite_results.selection.list_only:
+            return suite_results.listing_report(findings)
+
+        findings += self._read_other_junit(supervisor, junit_files, workers)
+        summary = self._write_junit(supervisor, self._other_tools_cases)
         complete = not any(exit.code for exit in exits)
-        report = suite_results.report(supervisor, summary, troubles + flaws, _WHY_MISSING, complete)
-        if tally.final or not decide_outcome(report).retry:
-            tally.announce_the_rest()
+        report = suite_results.report(supervisor.attempt, summary, findings, _MISSING_ADVICE, complete)
+        if collector.is_last_attempt or not decide_outcome(report).retry:
+            collector.announce_remaining()
         return report
 
     def _every_worker(self) -> list[int]:
         return list(range(1, self._suite_results.rules.workers + 1))
 
-    def _run(self, supervisor: Supervisor) -> tuple[list[Worker], list[ExitStatus]]:
-        folder = self._ctx.paths.scratch / f"pytest-{next(self._run_numbers)}"
-        plugin = install(folder)
-        attempt_id = os.urandom(14).hex()
-        launches = [self._launch(supervisor, folder, plugin, number, attempt_id) for number in self._unfinished]
-        supervisor.executor.send(folder)
+    def _run_workers(self, supervisor: Supervisor) -> tuple[list[Worker], list[ExitStatus]]:
+        """Start the workers, and pass their records to the collector until all have ended."""
+        executor = supervisor.executor
+        folder = supervisor.paths.scratch / f"pytest-{next(self._run_numbers)}"
+        processes = self._prepare_processes(supervisor, folder)
+        executor.send(folder)
         workers = [
-            Worker(number, *(supervisor.executor.follow(folder / f"{name}-{number}") for name in _FOLLOWED))
-            for number in self._unfinished
+            Worker(number, executor.follow(folder / f"stream-{number}"), executor.follow(folder / f"stacks-{number}"))
+            for number in self._workers_to_start
         ]
         try:
-            exits = supervisor.execute(*launches, on_tick=lambda: self._tally.read(workers))
-            self._tally.close(workers)
+            exits = supervisor.execute(*processes, on_tick=lambda: self._collector.read(workers))
+            self._collector.finish(workers)
         except JobError:
-            job = self._ctx.job
-            write_cases(self._tally.cases(), self._ctx.paths.folder / "junit.xml", job=job.id, label=job.label)
+            self._write_junit(supervisor, [])  # The results that have arrived are still evidence.
             raise
-        self._keep_stacks(workers)
+        self._save_stacks(supervisor, workers)
         return workers, exits
 
-    def _read_other_junit(self, supervisor: Supervisor, evidence: JUnitFiles, workers: list[Worker]) -> list[Finding]:
-        """What other tools of the job wrote counts too. pytest's own report would count its tests twice."""
-        own = {call.started.junit or "" for worker in workers for call in worker.calls.values()}
-        others = {
-            name: path
-            for name, path in evidence.files().items()
-            if supervisor.executor.path(path) not in own and not any(report.endswith(f"/{name}") for report in own)
-        }
-        reports, flaws = read_reports(others)
-        if reports:
-            self._other_cases = [self._suite_results.masked(case) for cases in reports.values() for case in cases]
-            if self._unfinished:  # a retry's reports replace these, so every worker has to write its own again
-                self._unfinished = self._every_worker()
-        # Only the first worker's report has the declared name, and a retry may not need that worker.
-        if workers[0].number == 1 or self._absent:
-            self._absent = evidence.absent
-        if not any(worker.calls for worker in workers):  # without pytest, as in a session that skips, no report is owed
-            return flaws
-        return [*findings_of(FindingKind.MISSING_EVIDENCE, self._absent), *flaws]
+    def _prepare_processes(self, supervisor: Supervisor, folder: Path) -> list[ProcessSpec]:
+        """Write the plugin and each worker's files into `folder`, and return the processes to start."""
+        plugin_entry = supervisor.executor.path(install_plugin(folder))
+        hook_env = install_pythonpath_hooks(supervisor, folder, plugin_entry)
+        attempt_id = os.urandom(14).hex()
+        processes = []
+        for worker in self._workers_to_start:
+            config_path = self._write_worker_config(supervisor, folder, worker, attempt_id)
+            process = with_plugin(self._launcher.launch(supervisor, worker), supervisor.env, plugin_entry)
+            env = hook_env | {"LANES_PYTEST": supervisor.executor.path(config_path)}
+            processes.append(self._environment.apply(supervisor, process, worker, env))
+        return processes
 
-    def _launch(self, supervisor: Supervisor, folder: Path, plugin: Path, worker: int, attempt_id: str) -> ProcessSpec:
-        for name in _FOLLOWED:
-            (folder / f"{name}-{worker}").touch()
-        orders = WorkerConfig(
+    def _write_worker_config(self, supervisor: Supervisor, folder: Path, worker: int, attempt_id: str) -> Path:
+        """Create the worker's config and the two files that its plugin appends to, and return the config's path."""
+        stream = folder / f"stream-{worker}"
+        stacks = folder / f"stacks-{worker}"
+        stream.touch()
+        stacks.touch()
+        inherited_addopts = ""
+        if "PYTEST_ADDOPTS" not in self._job.definition.env:
+            inherited_addopts = supervisor.base_env.get("PYTEST_ADDOPTS", "")
+        by_call = self._suite_results.by_call
+        config = WorkerConfig(
             rules=self._suite_results.rules,
             worker=worker,
-            again={str(call): ledger.unproven(worker) for call, ledger in self._suite_results.ledgers.items()},
-            list_only=self._ctx.run.plan.request.list_tests,
-            may_be_empty=self._ctx.job.definition.min_tests == 0,
-            inherited_addopts=self._inherited_addopts(),
+            retry_tests={str(call): results.unproven(worker) for call, results in by_call.items()},
+            list_only=self._suite_results.selection.list_only,
+            may_be_empty=self._job.definition.min_tests == 0,
+            needs_import_guard=any(map(is_guard_folder, workspace_entries(supervisor))),
+            inherited_addopts=inherited_addopts,
             attempt_id=attempt_id,
-            temp=supervisor.executor.path(self._ctx.paths.scratch / "tmp"),
-            stream=supervisor.executor.path(folder / f"stream-{worker}"),
-            stacks=supervisor.executor.path(folder / f"stacks-{worker}"),
+            temp=supervisor.executor.path(supervisor.paths.scratch / "tmp"),
+            stream=supervisor.executor.path(stream),
+            stacks=supervisor.executor.path(stacks),
         )
-        path = folder / f"orders-{worker}.json"
-        orders.write(path)
-        launch = with_plugin(supervisor, self._launcher.launch(supervisor, worker), supervisor.executor.path(plugin))
-        return as_worker(supervisor, launch, worker, {"LANES_PYTEST": supervisor.executor.path(path)})
+        path = folder / f"config-{worker}.json"
+        config.write(path)
+        return path
 
-    def _inherited_addopts(self) -> str:
-        """Return the job's $PYTEST_ADDOPTS, unless it comes from the job's own `env`."""
-        if "PYTEST_ADDOPTS" in self._ctx.job.definition.env:
-            return ""
-        return self._ctx.env.get("PYTEST_ADDOPTS", "")
-
-    def _troubles(self, supervisor: Supervisor, workers: list[Worker], exits: list[ExitStatus]) -> Iterator[Finding]:
-        """Also works out which workers a retry has to start."""
-        ledgers = self._suite_results.ledgers.values()
-        partial = any(len(part) < len(ledger.inventory.tests) for ledger in ledgers for part in ledger.division.parts)
-        log_end = self._log_end() if any(exit.code for exit in exits) else ""
-        self._unfinished = []
+    def _judge_workers(self, supervisor: Supervisor, workers: list[Worker], exits: list[ExitStatus]) -> list[Finding]:
+        """Return each worker's problem other than failed tests, and remember the workers that a retry has to start."""
+        calls = self._suite_results.by_call.values()
+        ran_a_part = supervisor.attempt > 1
+        for results in calls:
+            ran_a_part |= any(len(part) < len(results.inventory.tests) for part in results.division.parts)
+        log_tail = self._read_log_tail() if any(exit.code for exit in exits) else ""
+        findings = []
+        self._workers_to_start = []
         for worker, exit in zip(workers, exits, strict=True):
-            judged = self._launcher.judge(supervisor, exit, worker.number)
-            if found := trouble(worker, exit, judged, log_end, partial or supervisor.attempt > 1):
-                yield found
-            if found or exit.code or any(ledger.unproven(worker.number) for ledger in ledgers):
-                self._unfinished.append(worker.number)
+            exit_finding = self._launcher.judge(supervisor, exit, worker.number)
+            finding = diagnose_worker(worker, exit, exit_finding, log_tail, ran_a_part)
+            if finding:
+                findings.append(finding)
+            if finding or exit.code or any(results.unproven(worker.number) for results in calls):
+                self._workers_to_start.append(worker.number)
+        return findings
 
-    def _log_end(self) -> str:
-        with self._ctx.output.log.path.open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_END))
+    def _read_other_junit(
+        self, supervisor: Supervisor, junit_files: JUnitFiles, workers: list[Worker]
+    ) -> list[Finding]:
+        """Read the JUnit that other tools of the job wrote, and return the problems with those files.
+
+        pytest's own reports are left out, because they would count its tests twice.
+        """
+        pytest_reports: set[str] = set()
+        for worker in workers:
+            pytest_reports.update(call.started.junit or "" for call in worker.calls.values())
+        other_files = {}
+        for name, path in junit_files.files().items():
+            is_from_pytest = any(report.endswith(f"/{name}") for report in pytest_reports)
+            if not is_from_pytest and supervisor.executor.path(path) not in pytest_reports:
+                other_files[name] = path
+        reports, findings = read_reports(other_files)
+        if reports:
+            cases = chain.from_iterable(reports.values())
+            self._other_tools_cases = list(map(self._suite_results.masker.mask_case, cases))
+            if self._workers_to_start:  # A retry's reports replace these, so every worker has to write its own again.
+                self._workers_to_start = self._every_worker()
+        # Only the first worker's report has the declared name, and a retry may not start that worker.
+        if workers[0].number == 1 or self._absent_junit:
+            self._absent_junit = junit_files.absent
+        if not any(worker.calls for worker in workers):  # pytest never started, as in a Nox session that skips.
+            return findings
+        return [*findings_of(FindingKind.MISSING_EVIDENCE, self._absent_junit), *findings]
+
+    def _write_junit(self, supervisor: Supervisor, other_cases: list[Case]) -> Summary:
+        cases = chain(self._collector.cases(), other_cases)
+        return write_cases(cases, supervisor.paths.folder / "junit.xml", job=self._job.id, label=self._job.label)
+
+    def _read_log_tail(self) -> str:
+        with self._output.log.path.open("rb") as log:
+            size = log.seek(0, os.SEEK_END)
+            log.seek(max(0, size - _LOG_TAIL_BYTES))
             return log.read().decode(errors="replace")
 
-    def _keep_stacks(self, workers: list[Worker]) -> None:
+    def _save_stacks(self, supervisor: Supervisor, workers: list[Worker]) -> None:
+        """Copy the stacks that workers dumped at a timeout into the job's `dumps` folder."""
+        dumps = supervisor.paths.folder / "dumps"
         for worker in workers:
             if stacks := worker.read_stacks():
-                (self._ctx.paths.folder / "dumps").mkdir(exist_ok=True)
-                (self._ctx.paths.folder / "dumps" / f"pytest-{worker.number}.txt").write_bytes(
-                    self._ctx.output.masker.mask(stacks)
-                )
+                dumps.mkdir(exist_ok=True)
+                (dumps / f"pytest-{worker.number}.txt").write_bytes(self._output.masker.mask(stacks))

@@ -1,14 +1,13 @@
-"""Enters what pytest workers report into the job's ledgers, as it comes."""
-
-from __future__ import annotations
+"""Records what pytest workers report as it arrives, and announces each finished test to the reporters."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from lanes.engine.job_output import JobOutput
 from lanes.events import TestFinished, TestsPlanned
 from lanes.junit.markup import labelled
+from lanes.plan.request import PlannedJob
 from lanes.results import Case
 from lanes.runners.pytest.unused_snapshots import SnapshotUse
 from lanes.runners.pytest.worker_events import (
@@ -30,55 +29,69 @@ from lanes.runners.suites.results_by_test import Inventory, ResultsByTest, has_f
 from lanes.runners.suites.suite_results import SuiteResults
 from lanes.text import count, list_briefly
 
-if TYPE_CHECKING:
-    from lanes.engine.job_context import JobContext
+_GUARD_LOST = (
+    "pytest ran without the check against imports from the checkout, so it may not have tested the job's copy. "
+    "Keep the value that PYTHONPATH has in the job, and put no folder with a sitecustomize module in front of it."
+)
 
 
 class ResultCollector:
-    def __init__(self, ctx: JobContext, suite_results: SuiteResults) -> None:
-        self._ctx = ctx
+    """Turns the records of a job's pytest workers into its `SuiteResults`, over all attempts."""
+
+    def __init__(self, job: PlannedJob, output: JobOutput, suite_results: SuiteResults) -> None:
+        self.problems: list[str] = []  # Each sentence is a reason why the results cannot be trusted.
+        # In the last attempt a failure or a skip is final, so it is announced at once.
+        self.is_last_attempt = True
+        self._job = job
+        self._output = output
         self._suite_results = suite_results
-        self._ledgers = suite_results.ledgers
-        self._first_call: dict[str, int] = {}
+        self._by_call = suite_results.by_call
+        self._first_call_of: dict[str, int] = {}
         self._announced: set[tuple[int, str, bool]] = set()
-        self._broken: dict[str, Case] = {}
-        self.faults: list[str] = []
-        self.final = True  # no attempt can follow, so a failure or a skip is a test's last word too
+        self._cases_outside_inventory: dict[str, Case] = {}  # These are mostly collection errors.
 
     def cases(self) -> Iterator[Case]:
-        yield from self._broken.values()
-        for ledger in self._ledgers.values():
-            for cases in ledger.cases.values():
-                yield from cases
+        """Yield the collection errors, and the latest cases of every test."""
+        yield from self._cases_outside_inventory.values()
+        for results in self._by_call.values():
+            yield from results.all_cases()
 
     def read(self, workers: Iterable[Worker]) -> None:
+        """Process the records that the workers have written since the last call."""
         for worker in workers:
-            self._read(worker)
+            self._read_worker(worker)
 
-    def close(self, workers: Iterable[Worker]) -> None:
-        """Once their processes have ended."""
+    def finish(self, workers: Iterable[Worker]) -> None:
+        """Process the last records of workers that have ended, and mark the tests that they left unproven."""
         for worker in workers:
-            self._read(worker)
+            self._read_worker(worker)
             for number, call in worker.calls.items():
                 if call.absent_prerequisites:
-                    self.faults.append(_skipped_by_the_split(call.absent_prerequisites))
-                if ledger := self._ledgers.get(number):
-                    ledger.interrupted |= call.running
-                    ledger.whole &= not call.broken
-                    if call.unwinding or (call.ended and call.ended.failed_by_a_hook):  # any test may be the cause
-                        ledger.cut_short.update(ledger.division.parts[worker.number - 1])
+                    self.problems.append(_describe_absent_prerequisites(call.absent_prerequisites))
+                results = self._by_call.get(number)
+                if results is None:
+                    continue
+                results.interrupted |= call.running
+                if call.collection_errors:
+                    results.fully_loaded = False
+                if call.in_shared_teardown or (call.ended and call.ended.failed_by_a_hook):
+                    # Any of the worker's tests may have caused that failure, so a retry has to run them all.
+                    results.cut_short.update(results.division.parts[worker.number - 1])
 
-    def announce_the_rest(self) -> None:
-        for case in self._broken.values():
+    def announce_remaining(self) -> None:
+        """Announce the results that were held back in case a retry would change them."""
+        for case in self._cases_outside_inventory.values():
             self._emit(case)
-        for number, ledger in self._ledgers.items():
-            for test in ledger.cases:
+        for number, results in self._by_call.items():
+            for test in results.cases:
                 self._announce(number, test)
 
-    def _read(self, worker: Worker) -> None:
+    def _read_worker(self, worker: Worker) -> None:
         for record in worker.records():
             if isinstance(record, Started):
                 worker.calls[record.call] = Call(record)
+                if record.lost_import_guard and _GUARD_LOST not in self.problems:
+                    self.problems.append(_GUARD_LOST)
                 continue
             if isinstance(record, Listed):
                 worker.has_listed = True
@@ -88,33 +101,51 @@ class ResultCollector:
                 case Running():
                     call.running.add(record.id)
                 case Finished():
-                    self._finish(call, record)
+                    self._record_result(call, record)
                 case Depends():
-                    self._ledgers[record.call].observed_groups.add((record.id, *record.prerequisites))
+                    self._by_call[record.call].observed_groups.add((record.id, *record.prerequisites))
                     if record.absent:
                         call.absent_prerequisites[record.id] = record.absent
                 case Snapshots():
                     use = SnapshotUse(
                         passed=record.passed, skipped=record.skipped, used=record.used, unused=record.unused
                     )
-                    self._ledgers[record.call].snapshot_uses.append(use)
+                    self._by_call[record.call].snapshot_uses.append(use)
                 case Unwinding():
-                    call.unwinding.add(record.process)
+                    call.in_shared_teardown.add(record.process)
                 case Unwound():
-                    call.unwinding.discard(record.process)
+                    call.in_shared_teardown.discard(record.process)
                 case Collected():
-                    self._collect(worker, call, record)
+                    self._record_inventory(worker, call, record)
                 case Broken():
-                    call.broken.append(record.id or "the tests")
-                    error = Finished(call=record.call, id=record.id, status="error").case()
-                    self._broken[record.id] = self._suite_results.masked(
-                        replace(error, message=record.message, details=record.details)
-                    )
+                    self._record_collection_error(call, record)
                 case Ended():
                     call.ended = record
 
-    def _collect(self, worker: Worker, call: Call, record: Collected) -> None:
-        number, rules = record.call, self._suite_results.rules
+    def _record_collection_error(self, call: Call, record: Broken) -> None:
+        call.collection_errors.append(record.id or "the tests")
+        error = Finished(call=record.call, id=record.id, status="error", message=record.message, details=record.details)
+        self._cases_outside_inventory[record.id] = self._suite_results.masker.mask_case(error.case())
+
+    def _record_inventory(self, worker: Worker, call: Call, record: Collected) -> None:
+        """Take the first inventory of a call as the suite's, and check every later one against it."""
+        if record.call not in self._by_call:
+            self._start_results(call, record)
+        results = self._by_call[record.call]
+        self._check_inventory(call, record, results.inventory)
+        if record.in_first_worker and self._suite_results.rules.workers > 1:
+            self._output.note("One worker ran all its tests, because they rewrite snapshot files that they share.")
+        for description in map(self._output.masker.clean, record.narrowed_by):
+            if description not in self._output.result.narrowed:
+                self._output.result.narrowed.append(description)
+        if call.pending is not None:  # Under pytest-xdist, each process of the call reports the inventory.
+            return
+        call.pending = set(results.unproven(worker.number))
+        for module in sorted(call.pending.intersection(record.skipped_modules)):
+            skip = Finished(call=record.call, id=module, status="skipped", message=record.skipped_modules[module])
+            self._record_result(call, skip)
+
+    def _start_results(self, call: Call, record: Collected) -> None:
         inventory = Inventory(
             tests=record.tests,
             deselected=record.deselected,
@@ -124,72 +155,68 @@ class ResultCollector:
             declared=record.declared,
             in_first_worker=record.in_first_worker,
         )
-        if (ledger := self._ledgers.get(number)) is None:
-            ledger = self._ledgers[number] = ResultsByTest(inventory, rules, number)
-            self._ctx.output.emit(TestsPlanned(self._ctx.job.id, sum(map(len, ledger.division.parts))))
-            for test in ledger.inventory.tests:
-                self._first_call.setdefault(test, number)
-        elif inventory.tests != ledger.inventory.tests and not call.broken:
-            odd = sorted(set(inventory.tests) ^ set(ledger.inventory.tests))
-            self.faults.append(
-                f"two pytest processes collected different tests: {list_briefly(odd, 3)}. Give each test an id that stays "
-                "the same: no time, process id, address, random value or path of the worker's own."
+        results = ResultsByTest(inventory, self._suite_results.rules, record.call)
+        self._by_call[record.call] = results
+        self._output.emit(TestsPlanned(self._job.id, sum(map(len, results.division.parts))))
+        for test in inventory.tests:
+            self._first_call_of.setdefault(test, record.call)
+
+    def _check_inventory(self, call: Call, record: Collected, first: Inventory) -> None:
+        """Add a problem if this process may mean other tests by its ids than the first one that reported."""
+        if record.tests != first.tests and not call.collection_errors:
+            differing = sorted(set(record.tests) ^ set(first.tests))
+            self.problems.append(
+                f"two pytest processes collected different tests: {list_briefly(differing, 3)}. Give each test an id "
+                "that stays the same: no time, process id, address, random value or path of the worker's own."
             )
-        if record.in_first_worker and rules.workers > 1:
-            self._ctx.output.note("One worker ran all its tests, because they rewrite snapshot files that they share.")
-        for description in map(self._ctx.output.masker.clean, record.narrowed_by):
-            if description not in self._ctx.output.result.narrowed:
-                self._ctx.output.result.narrowed.append(description)
-        divided = rules.workers > 1 or rules.shard[1] > 1
-        if divided and not (inventory.hash_seed.isdecimal() and inventory.hash_seed == ledger.inventory.hash_seed):
-            self.faults.append(
+        rules = self._suite_results.rules
+        seed = call.started.hash_seed
+        is_divided = rules.workers > 1 or rules.shard[1] > 1
+        if is_divided and not (seed.isdecimal() and seed == first.hash_seed):
+            self.problems.append(
                 "the command changes PYTHONHASHSEED, so one id may stand for different tests in different processes. "
                 "Pass it on unchanged."
             )
-        if call.due is None:  # each xdist worker reports the inventory
-            call.due = set(ledger.unproven(worker.number))
-            for module in sorted(call.due.intersection(record.skipped_modules)):
-                skip = Finished(call=number, id=module, status="skipped", message=record.skipped_modules[module])
-                self._finish(call, skip)
 
-    def _finish(self, call: Call, record: Finished) -> None:
-        test, case = record.id, record.case()
+    def _record_result(self, call: Call, record: Finished) -> None:
+        test = record.id
+        case = record.case()
         call.running.discard(record.pytest_id or test)
         call.failed |= has_failed([case])
-        if self._first_call.get(test, record.call) != record.call:
+        if self._first_call_of.get(test, record.call) != record.call:
             case.name += f" (call {record.call})"
-        case = self._suite_results.masked(case)
-        if call.due is None:
-            self.faults.append("pytest ran tests without reporting its inventory, as with xdist on other machines.")
-            self._broken[test] = case
-        elif test in call.due:
-            call.due.remove(test)
-            ledger = self._ledgers[record.call]
-            if case.status == "skipped" and test in call.absent_prerequisites:
-                return  # That skip proves nothing, so the test has still not run.
-            ledger.enter(test, [case])
-            if self.final or case.status == "passed":
-                self._announce(record.call, test)
-        else:
-            cause = "a plugin or hook repeats tests, or adds some after the selection"
-            self._ledgers[record.call].add_repeat(test, [case], cause)
+        case = self._suite_results.masker.mask_case(case)
+        if call.pending is None:
+            self.problems.append("pytest ran tests without reporting its inventory, as with xdist on other machines.")
+            self._cases_outside_inventory[test] = case
+            return
+        results = self._by_call[record.call]
+        if test not in call.pending:
+            results.record_duplicate(test, [case], "a plugin or hook repeats tests, or adds some after the selection")
+            return
+        call.pending.remove(test)
+        if case.status == "skipped" and test in call.absent_prerequisites:
+            return  # The split caused this skip, so the test counts as not run.
+        results.record(test, [case])
+        if self.is_last_attempt or case.status == "passed":
+            self._announce(record.call, test)
 
     def _announce(self, call: int, test: str) -> None:
-        """Once, unless a test that has passed runs again and fails."""
-        case = self._ledgers[call].cases[test][0]
-        if (news := (call, test, has_failed([case]))) not in self._announced:
-            self._announced.add(news)
+        """Send a test's result to the reporters. It is sent again only if a test that passed runs again and fails."""
+        case = self._by_call[call].cases[test][0]
+        key = (call, test, has_failed([case]))
+        if key not in self._announced:
+            self._announced.add(key)
             self._emit(case)
 
     def _emit(self, case: Case) -> None:
-        job = self._ctx.job
-        self._ctx.output.emit(TestFinished(job.id, replace(case, name=labelled(case.name, job.label))))
+        self._output.emit(TestFinished(self._job.id, replace(case, name=labelled(case.name, self._job.label))))
 
 
-def _skipped_by_the_split(absent_prerequisites: dict[str, list[str]]) -> str:
-    tests = sorted(absent_prerequisites)
+def _describe_absent_prerequisites(absent_prerequisites: dict[str, list[str]]) -> str:
+    first = min(absent_prerequisites)
     return (
-        f"a plugin skipped {count(len(tests), 'test')} whose prerequisite did not run in the same process: "
-        f"{list_briefly(tests[:1], 1)} needs {list_briefly(absent_prerequisites[tests[0]], 3)}. Name the prerequisite in the test's "
-        "marker, keep it out of 'local_only', and use 'workers' in place of pytest's -n."
+        f"a plugin skipped {count(len(absent_prerequisites), 'test')} whose prerequisite did not run in the same "
+        f"process: {list_briefly([first], 1)} needs {list_briefly(absent_prerequisites[first], 3)}. Name the "
+        "prerequisite in the test's marker, keep it out of 'local_only', and use 'workers' in place of pytest's -n."
     )

@@ -13,32 +13,37 @@ class SnapshotUse(Struct, kw_only=True):
 
     passed: list[str]
     skipped: list[str]
-    used: dict[str, list[str]]  # The names in each file.
-    unused: dict[str, list[str]]  # Not used by this process. A file without names is unused as a whole.
+    used: dict[str, list[str]]  # Each snapshot file maps to the names that this process used in it.
+    unused: dict[str, list[str]]  # This process did not use these. A file without names is unused as a whole.
 
 
 def unused_snapshots(uses: Sequence[SnapshotUse], tests: Iterable[str], never_run: Iterable[str] = ()) -> str | None:
     """Return a sentence about the snapshots that would fail plain pytest as unused, if there are any.
 
-    Nothing is unused until each of `tests` has passed or was skipped. `never_run` are those that no job runs.
+    No snapshot counts as unused until each of `tests` has passed or was skipped. The tests in `never_run`, which no job
+    runs, count as skipped.
     """
-    skipped = set(never_run).union(*(use.skipped for use in uses))
-    if not uses or set(tests).difference(skipped, *(use.passed for use in uses)):
-        return None
+    passed: set[str] = set()
+    skipped = set(never_run)
     used: dict[str, set[str]] = {}
     for use in uses:
+        passed.update(use.passed)
+        skipped.update(use.skipped)
         for file, names in use.used.items():
             used.setdefault(file, set()).update(names)
+    if not uses or set(tests) - passed - skipped:
+        return None
     skipped_names = _names_by_module(skipped)
     unused = set()
     for use in uses:
         for file, names in use.unused.items():
+            # syrupy names a snapshot file, or the folder around it, after the test module.
             path = PurePosixPath(file)
-            kept = (*skipped_names.get(path.stem, ()), *skipped_names.get(path.parent.name, ()))
-            if not names and file not in used and not kept:
+            skipped_here = [*skipped_names.get(path.stem, ()), *skipped_names.get(path.parent.name, ())]
+            if not names and file not in used and not skipped_here:
                 unused.add(file)
             for name in set(names).difference(used.get(file, ())):
-                if not any(_belongs_to(name, test) for test in kept):
+                if not any(_belongs_to(name, test) for test in skipped_here):
                     unused.add(f"{name} ({file})")
     if not unused:
         return None

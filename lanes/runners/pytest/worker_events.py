@@ -1,4 +1,4 @@
-"""What the injected plugin writes, and what one worker has said so far in one attempt."""
+"""Defines the records that the injected pytest plugin writes, and reads them from a worker's stream."""
 
 from collections.abc import Callable, Iterator
 
@@ -10,12 +10,15 @@ from lanes.results import Case, Status
 
 
 class _Record(msgspec.Struct, kw_only=True, tag=str.lower):
-    call: int  # from 1: a command may call pytest several times
+    call: int  # A command may call pytest several times. The calls are numbered from 1.
 
 
 class Started(_Record):
+    """A pytest session has started."""
+
     hash_seed: str
-    junit: str | None  # pytest's own report
+    junit: str | None  # This is the path of the JUnit report that pytest itself writes.
+    lost_import_guard: bool = False
 
 
 class Listed(_Record):
@@ -23,6 +26,8 @@ class Listed(_Record):
 
 
 class Collected(_Record):
+    """pytest has collected its tests. The fields are those of an `Inventory`, and `narrowed_by` for result.json."""
+
     tests: list[str]
     deselected: list[str]
     deselected_count: int
@@ -33,7 +38,7 @@ class Collected(_Record):
 
 
 class Broken(_Record):
-    """A collection error."""
+    """pytest could not collect a module or a class."""
 
     id: str
     message: str
@@ -41,6 +46,8 @@ class Broken(_Record):
 
 
 class Running(_Record):
+    """A test has started."""
+
     id: str
 
 
@@ -53,7 +60,7 @@ class Depends(_Record):
 
 
 class Snapshots(_Record):
-    """The fields of a `SnapshotUse`."""
+    """syrupy has ended its session. The fields are those of a `SnapshotUse`."""
 
     passed: list[str]
     skipped: list[str]
@@ -68,12 +75,14 @@ class Unwinding(_Record):
 
 
 class Unwound(_Record):
-    """That teardown has ended well."""
+    """The teardown of a fixture that tests share has ended without an error."""
 
     process: int
 
 
 class Finished(_Record):
+    """A test has ended with this result."""
+
     id: str
     status: Status
     seconds: float | None = None
@@ -87,22 +96,26 @@ class Finished(_Record):
     pytest_id: str = ""  # It differs from `id` where pytest gives several tests the same one.
 
     def case(self) -> Case:
-        """Named as in pytest's own JUnit."""
+        """Return the result as a case, with the class and name that pytest's own JUnit would give it."""
         address, bracket, parameters = self.id.partition("[")
-        if "::" not in address:  # the bracket is in the path
-            address, bracket, parameters = self.id, "", ""
+        if "::" not in address:  # The bracket is part of the file's path.
+            address = self.id
+            bracket = parameters = ""
         path, *names = address.split("::")
-        *classes, name = path.removesuffix(".py").replace("/", "."), *names
+        module = path.removesuffix(".py").replace("/", ".")
+        *classes, name = [module, *names]
         fields = msgspec.structs.asdict(self)
         del fields["call"], fields["pytest_id"]
         return Case(classname=".".join(classes), name=name + bracket + parameters or "(collection)", **fields)
 
 
 class Ended(_Record):
+    """A pytest session has ended."""
+
     code: int
-    at_failure_limit: bool
-    interruption: str
-    failed_by_a_hook: bool
+    at_failure_limit: bool  # pytest stopped because of `-x` or `--maxfail`.
+    interruption: str  # This describes the exception that ended the session, if one did.
+    failed_by_a_hook: bool  # A hook, and not only a test, has made the session fail.
 
 
 Record = Started | Listed | Collected | Broken | Running | Depends | Snapshots | Unwinding | Unwound | Finished | Ended
@@ -110,17 +123,26 @@ _decode = msgspec.json.Decoder(Record).decode
 
 
 class Call(msgspec.Struct):
+    """What one invocation of pytest in one worker has reported so far."""
+
     started: Started
-    due: set[str] | None = None  # once collected: what has yet to report
+    pending: set[str] | None = None  # These tests have yet to report. It is None until pytest has collected.
     running: set[str] = set()
-    unwinding: set[int] = set()
-    broken: list[str] = []
-    absent_prerequisites: dict[str, list[str]] = {}  # by the test that was skipped for them
-    failed: bool = False
+    in_shared_teardown: set[int] = set()  # These processes began a shared fixture's teardown, and it has not passed.
+    collection_errors: list[str] = []
+    absent_prerequisites: dict[str, list[str]] = {}  # Each test that skipped for lack of others maps to those others.
+    failed: bool = False  # A test has failed.
     ended: Ended | None = None
+
+    @property
+    def exit_code(self) -> int | None:
+        """pytest's exit code, or None if it has not reported its end."""
+        return self.ended.code if self.ended else None
 
 
 class Worker:
+    """The stream of records from one worker in one attempt, and the state of its calls."""
+
     def __init__(self, number: int, read: Callable[[], bytes], read_stacks: Callable[[], bytes]) -> None:
         self.number = number
         self.calls: dict[int, Call] = {}
@@ -130,6 +152,7 @@ class Worker:
         self._unfinished_line = b""
 
     def records(self) -> Iterator[Record]:
+        """Yield the complete records that have arrived since the last call. Raise `JobError` for a damaged one."""
         while data := self._read():
             *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
             try:

@@ -1,1 +1,1 @@
-"""What the runners of test suites share: selecting a job's tests, and recording their results."""
+"""The parts that all runners of test suites share: selecting a job's tests, and recording and auditing results."""

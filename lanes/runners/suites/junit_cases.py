@@ -1,4 +1,4 @@
-"""The cases of the JUnit files that an attempt wrote."""
+"""Reads the test cases from the JUnit files that an attempt wrote."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,11 +11,14 @@ from lanes.results import Case
 
 
 def read_reports(files: Mapping[str, Path]) -> tuple[dict[str, list[Case]], list[Finding]]:
-    """Return the cases of each readable file, and what is wrong with the files apart from the cases that failed."""
+    """Return the cases of each readable file by its name, and findings for the files' other problems.
+
+    Such a problem is an unreadable file, or a failure that a file counts but shows in no case.
+    """
     reports: dict[str, list[Case]] = {}
     summary = Summary()
     for name, path in files.items():
-        # Most pytest jobs have no file, and need no parser.
+        # These imports are here because most pytest jobs have no file, and need not load the XML parser.
         from lanes.junit.failure_claims import FailureClaims
         from lanes.junit.reader import Unreadable, read_cases
 
@@ -26,5 +29,5 @@ def read_reports(files: Mapping[str, Path]) -> tuple[dict[str, list[Case]], list
             summary.unreadable.append(str(Unreadable(name, error.cause)))
         else:
             summary.unshown_failures += claims.sentences(name)
-    # A suite's retry runs only the tests that are known to have failed, so it could not clear these.
+    # A suite's retry runs only the tests that are known to have failed, so it could not clear these findings.
     return reports, [replace(finding, retry=False) for finding in summary.findings()]

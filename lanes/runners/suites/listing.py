@@ -1,5 +1,9 @@
-"""`lanes plan --tests`. Only a job's own command knows the inventory, so it runs until it has told."""
+"""Supports `lanes plan --tests`, which lists each suite's tests with their lanes.
 
+Only a job's own command knows the inventory. So one job of each suite is started, and ends once it has listed the tests.
+"""
+
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +19,10 @@ from lanes.runners.suites.suite_record import read_record
 
 
 def listing_plan(plan: Plan) -> Plan:
-    """One job for each suite: the one that takes least to start. No job that it waits for runs."""
+    """Return a plan with one job for each suite, which lists the suite's tests and runs none.
+
+    It picks the job that needs the fewest others, and prefers one in the checkout. The jobs that it needs do not run.
+    """
     chosen: dict[str | None, PlannedJob] = {}
     candidates = [job for job in plan.jobs.values() if is_divided(plan, job) and job.settled is None]
     for job in sorted(candidates, key=lambda job: (len(job.needs), job.definition.workspace_kind != "checkout")):
@@ -26,11 +33,12 @@ def listing_plan(plan: Plan) -> Plan:
         plan,
         request=replace(plan.request, list_tests=True, failed_in=None),
         settings=replace(plan.settings, publish=None),
-        jobs={job.id: _stripped(job) for job in chosen.values()},
+        jobs={job.id: _reduce_to_listing(job) for job in chosen.values()},
     )
 
 
-def _stripped(job: PlannedJob) -> PlannedJob:
+def _reduce_to_listing(job: PlannedJob) -> PlannedJob:
+    """Return the job without its dependencies, workers, retries, checks and outputs."""
     definition = replace(
         job.definition, workers=Positive(1), retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False
     )
@@ -38,13 +46,13 @@ def _stripped(job: PlannedJob) -> PlannedJob:
 
 
 def listed(listing: Plan, result: RunResult, folder: Path) -> dict[str, dict[str, str]]:
-    """For each suite, the lane of each test that the filters pick."""
+    """Return, for each suite, the lane of each test that the filters pick, from the listing run in `folder`."""
     wanted = matcher(listing.request.filters or ["*"])
     suites = {}
     for job in result.jobs:
         record = read_record(folder / job.dir)
         if record is None or job.outcome not in PASSING:
             raise LanesError(f"{job.id} could not list its tests: {job.reason}")
-        lanes = sorted(pair for call in record.calls for pair in call.inventory())
-        suites[record.suite] = {test: lane for test, lane in lanes if wanted(test)}
+        inventory = sorted(chain.from_iterable(call.inventory() for call in record.calls))
+        suites[record.suite] = {test: lane for test, lane in inventory if wanted(test)}
     return suites

@@ -1,7 +1,8 @@
-"""The account of one inventory: who is to run each test, and each test's last word over all attempts."""
+"""Tracks which worker has to run each test of one inventory, and each test's latest result over all attempts."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,17 +14,20 @@ from lanes.runners.pytest.unused_snapshots import SnapshotUse
 
 
 class Inventory(Struct, kw_only=True):
-    tests: list[str]  # sorted
-    deselected: list[str] = []  # listed only where the suite has patterns
-    deselected_count: int = 0  # collected, and then left out by the runner itself; the same in every shard
-    skipped_modules: dict[str, str] = {}  # with the reason
+    """All the tests that one call of the test tool would run without Lanes. Only pytest fills more than `tests`."""
+
+    tests: list[str]  # The ids are sorted.
+    deselected: list[str] = []  # The tool itself left these out. They are listed only if the suite has patterns.
+    deselected_count: int = 0  # This many were left out by the tool itself, whether they are listed or not.
+    skipped_modules: dict[str, str] = {}  # Each module that skipped as a whole maps to its reason.
     hash_seed: str = ""
     declared: DeclaredGroups = NO_GROUPS
-    in_first_worker: bool = False  # The other workers get no tests.
+    in_first_worker: bool = False  # The first worker runs the job's whole share, and the others get no tests.
 
 
 def has_failed(cases: Iterable[Case]) -> bool:
-    for case in cases:  # noqa: SIM110 - it runs several times for each test, and a generator triples its cost
+    """Return whether any of the cases failed or had an error."""
+    for case in cases:  # noqa: SIM110 - This runs several times for each test, and `any` would triple its cost.
         if case.status in ("failed", "error"):
             return True
     return False
@@ -34,93 +38,135 @@ def _has_skipped(cases: Iterable[Case]) -> bool:
 
 
 class ResultsByTest:
+    """The results for one inventory, by test id. An id may have several cases, as a class or a file does."""
+
     def __init__(self, inventory: Inventory, rules: SelectionRules, call: int = 1) -> None:
         self.inventory = inventory
         self._group_by = rules.group_by
         self.division = divide(
             rules, inventory.tests, inventory.skipped_modules, call, inventory.declared, inventory.in_first_worker
         )
-        self.observed_groups: set[tuple[str, ...]] = set()  # Each is a test and what it asked for as it ran.
-        self.snapshot_uses: list[SnapshotUse] = []
         self.cases: dict[str, list[Case]] = {}
-        self.duplicated: dict[str, str] = {}  # with the likely cause
-        self.interrupted: set[str] = set()  # an attempt ended while they ran
-        self.cut_short: set[str] = set()  # a pass does not prove them: more of a class, a file or a fixture was due
-        self.retried_in_company: set[str] = set()  # so not alone
-        self.whole = True  # nothing failed to load
-        ours = set(self.share())
+        self.snapshot_uses: list[SnapshotUse] = []
+        # Each of these groups is a test and the prerequisites that it asked for while it ran.
+        self.observed_groups: set[tuple[str, ...]] = set()
+        # Each test that ran twice, or outside the job's share, maps to the likely cause.
+        self.duplicated: dict[str, str] = {}
+        # These tests were running when an attempt ended.
+        self.interrupted: set[str] = set()
+        # A pass does not prove these tests, because the run stopped partway through their class, file or fixture.
+        self.cut_short: set[str] = set()
+        # This becomes False after a failure that belongs to no test, such as a collection error.
+        self.fully_loaded = True
+        self._retried_with_others: set[str] = set()
+        share = set(self.share())
         for test, times in Counter(inventory.tests).items():
-            if times > 1 and test in ours:
+            if times > 1 and test in share:
                 self.duplicated[test] = "the runner collects it more than once"
 
     def share(self) -> Iterator[str]:
-        return (test for part in self.division.parts for test in part)
+        """Return the tests that this job has to run, over all its workers."""
+        return chain.from_iterable(self.division.parts)
 
     def missing(self) -> list[str]:
+        """Return the tests of the job's share that have no result."""
         return sorted(test for test in self.share() if test not in self.cases)
 
-    def unproven(self, worker: int) -> list[str]:
-        """Return what that worker has to run in a retry or with `--failed`.
+    def all_cases(self) -> Iterator[Case]:
+        """Return the latest cases of every test."""
+        return chain.from_iterable(self.cases.values())
 
-        Those are its failed and unreached tests. If it has any, its skipped tests are added, because runners skip what
-        depends on a failed test, and so is the rest of each test's group.
+    def durations(self) -> Iterator[float]:
+        """Yield the seconds that each test took, in the order of `cases`."""
+        for cases in self.cases.values():
+            seconds = 0.0
+            for case in cases:
+                seconds += case.seconds or 0
+            yield round(seconds, 3)
+
+    def unproven(self, worker: int) -> list[str]:
+        """Return the tests that the worker still has to run, in the first attempt, a retry or a run with `--failed`.
+
+        Those are its tests that failed, were cut short or have no result. If there are any, the rest of their groups
+        is added. So are the worker's skipped tests, because tools skip what depends on a failed test.
         """
         part = self.division.parts[worker - 1]
-        tests = [
-            test for test in part if test not in self.cases or test in self.cut_short or has_failed(self.cases[test])
-        ]
+        tests = []
+        for test in part:
+            if test not in self.cases or test in self.cut_short or has_failed(self.cases[test]):
+                tests.append(test)
         if not tests or len(tests) == len(part):
             return tests
         tests += [test for test in part if _has_skipped(self.cases.get(test, ()))]
-        return with_their_groups(tests, part, self._groups(part))
+        return with_their_groups(tests, part, self._find_groups(part))
 
     def skipped_among(self, tests: Iterable[str]) -> list[str]:
         """Return those of the tests that were reported, but did not execute."""
-        reported = (test for test in tests if test in self.cases)
-        return [test for test in reported if not any(case.executed for case in self.cases[test])]
-
-    def _groups(self, tests: Iterable[str]) -> dict[str, str]:
-        declared = self.inventory.declared
-        return find_groups(tests, declared._replace(groups=[*declared.groups, *self.observed_groups]), self._group_by)
+        skipped = []
+        for test in tests:
+            if test in self.cases and not any(case.executed for case in self.cases[test]):
+                skipped.append(test)
+        return skipped
 
     def passed_alone(self) -> list[str]:
-        flaky = (test for test, cases in self.cases.items() if any(case.flaky for case in cases))
-        return [test for test in flaky if test not in self.retried_in_company]
+        """Return the flaky tests that passed in a retry without the tests that first ran around them."""
+        passed = []
+        for test, cases in self.cases.items():
+            if test not in self._retried_with_others and any(case.flaky for case in cases):
+                passed.append(test)
+        return passed
 
-    def reopen(self, worker: int) -> None:
-        """Before a retry. Runners and plugins report what they leave out after a failure as skipped."""
-        self.retried_in_company |= self.cut_short
+    def prepare_retry(self, worker: int) -> None:
+        """Forget the worker's skips and its passes that were cut short, so that the retry has to report them again.
+
+        Tools and plugins report the tests that they leave out after a failure as skipped.
+        """
+        self._retried_with_others |= self.cut_short
         part = self.division.parts[worker - 1]
-        group_of = self._groups(part)
-        sizes = Counter(group_of[test] for test in part if test in group_of)
-        self.retried_in_company.update(test for test, group in group_of.items() if sizes[group] > 1)
+        group_of = self._find_groups(part)
+        group_sizes = Counter(group_of[test] for test in part if test in group_of)
+        self._retried_with_others.update(test for test, group in group_of.items() if group_sizes[group] > 1)
         for test in part:
             cases = self.cases.get(test, ())
             if (test in self.cut_short or _has_skipped(cases)) and not has_failed(cases):
                 self.cases.pop(test, None)
             self.cut_short.discard(test)
 
-    def enter(self, test: str, cases: Sequence[Case]) -> None:
-        """Only a pass clears an earlier failure, and then the case is flaky. A skip proves nothing."""
+    def record(self, test: str, cases: Sequence[Case]) -> None:
+        """Record the cases that a test produced in this attempt.
+
+        Only a pass clears an earlier failure, and the case is then flaky. A failure that is now skipped or absent stays.
+        """
         if test not in self.cases and test not in self.interrupted:
             self.cases[test] = list(cases)
             return
-        failures = {(case.classname, case.name): case for case in self.cases.get(test, ()) if has_failed([case])}
-        flaky = {(case.classname, case.name): case for case in self.cases.get(test, ()) if case.flaky}
-        entered = []
+        failures = {}
+        flaky = {}
+        for earlier in self.cases.get(test, ()):
+            if has_failed([earlier]):
+                failures[earlier.classname, earlier.name] = earlier
+            if earlier.flaky:
+                flaky[earlier.classname, earlier.name] = earlier
+        recorded = []
         for case in cases:
-            failure = failures.pop((case.classname, case.name), None)
+            key = (case.classname, case.name)
+            failure = failures.pop(key, None)
             if failure and case.status == "skipped":
                 case = failure
             elif failure and case.status == "passed":
                 case = replace(case, flaky=True, message=failure.message, details=failure.details)
-            elif case.status == "passed" and (case.classname, case.name) in flaky:  # It ran again with its group.
-                case = flaky[case.classname, case.name]
-            elif test in self.interrupted and case.status == "passed":
+            elif case.status == "passed" and key in flaky:  # The case ran once more because its group was retried.
+                case = flaky[key]
+            elif case.status == "passed" and test in self.interrupted:
                 case = replace(case, flaky=True, message="an earlier attempt ended while it was running")
-            entered.append(case)
-        self.cases[test] = [*entered, *failures.values()]
+            recorded.append(case)
+        self.cases[test] = [*recorded, *failures.values()]
 
-    def add_repeat(self, test: str, cases: Sequence[Case], cause: str) -> None:
+    def record_duplicate(self, test: str, cases: Sequence[Case], cause: str) -> None:
+        """Record the cases of a test that ran twice or outside the job's share, which makes the audit fail."""
         self.duplicated.setdefault(test, cause)
         self.cases.setdefault(test, []).extend(cases)
+
+    def _find_groups(self, tests: Iterable[str]) -> dict[str, str]:
+        declared = self.inventory.declared
+        return find_groups(tests, declared._replace(groups=[*declared.groups, *self.observed_groups]), self._group_by)

@@ -1,14 +1,18 @@
-"""What an inventory shows to be wrong with a suite's patterns."""
+"""Describes the mistakes in a suite's `split` and `local_only` patterns that its inventory reveals."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from lanes.injected.partition import LOCAL_ONLY, SelectionRules, matcher, reaches_into
 from lanes.text import count, list_briefly
 
-_MAX_COMPARED = 300
+_MAX_COMPARED_IDS = 300
 
 
-def disputes(disputed: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def describe_disputes(disputed: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Yield one sentence for the tests that no lane claims, and one for those that several lanes claim.
+
+    `disputed` maps each such test to the lanes that claim it.
+    """
     if unclaimed := [test for test, lanes in disputed.items() if not lanes]:
         yield (
             f"no lane claims {count(len(unclaimed), 'test')}: {list_briefly(unclaimed, 3)}. "
@@ -22,33 +26,47 @@ def disputes(disputed: Mapping[str, Sequence[str]]) -> Iterator[str]:
         )
 
 
-def idle_patterns(rules: SelectionRules, tests: Sequence[str], skipped_modules: Sequence[str] = ()) -> Iterator[str]:
-    for owner, patterns in [*rules.split.items(), (LOCAL_ONLY, rules.local_only)]:
+def describe_unmatched_patterns(
+    rules: SelectionRules, tests: Sequence[str], skipped_modules: Sequence[str] = ()
+) -> Iterator[str]:
+    """Yield a sentence for each pattern that matches no test, and could match none in a skipped module."""
+    for lane, patterns in [*rules.split.items(), (LOCAL_ONLY, rules.local_only)]:
         for pattern in patterns:
-            if not any(map(matcher([pattern]), tests)) and not any(reaches_into(pattern, m) for m in skipped_modules):
-                yield f"the suite's pattern {pattern!r} for {owner!r} matches no test. {nearest(pattern, tests)}"
+            if any(map(matcher([pattern]), tests)):
+                continue
+            if not any(reaches_into(pattern, module) for module in skipped_modules):
+                yield f"the suite's pattern {pattern!r} for {lane!r} matches no test. {nearest(pattern, tests)}"
 
 
 def nearest(pattern: str, tests: Sequence[str]) -> str:
-    """The sentence that follows a pattern that matches nothing."""
-    import difflib
+    """Return a sentence that suggests the tests that a pattern without any match may have been meant for."""
     import heapq
 
     text = pattern.strip("*\"'")[:200]
-    if within := list(filter(matcher([f"*{text}*"]), tests)):
-        return f"It has to match the whole id; {f'*{text}*'!r} matches {list_briefly(within, 3)}."
+    widened = f"*{text}*"
+    if containing := list(filter(matcher([widened]), tests)):
+        return f"It has to match the whole id; {widened!r} matches {list_briefly(containing, 3)}."
     if not tests:
         return "The suite has no tests."
     text = text.replace("*", "").lower()
-    triples = {text[start : start + 3] for start in range(len(text))}
-    # difflib is too slow for a large suite, so it only ranks the ids that share most of the text.
-    likely = heapq.nlargest(_MAX_COMPARED, tests, key=lambda test: sum(map(test.lower().__contains__, triples)))
+    trigrams = {text[start : start + 3] for start in range(len(text))}
 
-    def likeness(test: str) -> tuple[int, int]:
-        """Characters in common, less those that lie between them."""
-        *blocks, _ = difflib.SequenceMatcher(None, test.lower()[:400], text).get_matching_blocks()
-        common = sum(block.size for block in blocks)
-        span = blocks[-1].a + blocks[-1].size - blocks[0].a if blocks else 0
-        return 3 * common - span, -len(test)
+    def count_shared_trigrams(test: str) -> int:
+        return sum(map(test.lower().__contains__, trigrams))
 
-    return f"Nearest: {', '.join(heapq.nlargest(3, dict.fromkeys(likely), key=likeness))}."
+    # difflib is too slow for a large suite, so it ranks only the ids that share the most trigrams with the pattern.
+    candidates = heapq.nlargest(_MAX_COMPARED_IDS, tests, key=count_shared_trigrams)
+    best = heapq.nlargest(3, dict.fromkeys(candidates), key=lambda test: _similarity(test, text))
+    return f"Nearest: {', '.join(best)}."
+
+
+def _similarity(test: str, text: str) -> tuple[int, int]:
+    """Return a sort key that grows with the characters in common, and shrinks with gaps and with the id's length."""
+    import difflib
+
+    *blocks, _ = difflib.SequenceMatcher(None, test.lower()[:400], text).get_matching_blocks()
+    if not blocks:
+        return 0, -len(test)
+    common = sum(block.size for block in blocks)
+    span = blocks[-1].a + blocks[-1].size - blocks[0].a
+    return 3 * common - span, -len(test)

@@ -1,4 +1,7 @@
-"""`suite.json` in a job's folder: its inventory and what it ran, for audits that span jobs and for `--failed`."""
+"""Reads and writes a job's `suite.json`, which holds the suite's inventory and the tests that the job ran.
+
+The audits that span several jobs read it, and so does `--failed`.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,37 +15,43 @@ RECORD = "suite.json"
 
 
 class CallRecord(msgspec.Struct, kw_only=True):
-    """One call of pytest. Any other runner has just one."""
+    """The inventory and the results of one invocation of pytest. A job with another runner has exactly one."""
 
-    lanes: dict[str, list[str]]  # the inventory
-    deselected: list[str] = []  # by the job's own command; listed only where the suite has patterns
+    lanes: dict[str, list[str]]  # This is the inventory, by the lane that each test belongs to.
+    deselected: list[str] = []  # The job's own command left these out. They are listed only if the suite has patterns.
     skipped_modules: list[str] = []
     hash_seed: str = ""
-    grouping: str = ""  # a checksum of `group_by` and the groups that the tests declare; empty without any
+    grouping: str = ""  # This is a checksum of `group_by` and the tests' declared groups, or empty without either.
     snapshot_uses: list[SnapshotUse] = []
-    ran: list[tuple[str, float]] = []  # with its seconds; masking may make two ids alike
-    unproven: list[str] | None = None  # what `--failed` runs; None where only the whole share will do
-    failed: list[str] = []  # the tests among `unproven` that failed
+    ran: list[tuple[str, float]] = []  # Each test comes with its seconds. Masking can make two ids equal.
+    unproven: list[str] | None = None  # `--failed` runs these tests. None makes it run the job's whole share.
+    failed: list[str] = []  # These are the tests among `unproven` that failed.
 
     def inventory(self) -> Iterator[tuple[str, str]]:
-        """Each test with its lane."""
-        return ((test, lane) for lane, tests in self.lanes.items() for test in tests)
+        """Yield each test's id together with its lane."""
+        for lane, tests in self.lanes.items():
+            for test in tests:
+                yield test, lane
 
 
 class Record(msgspec.Struct, kw_only=True):
+    """The content of `suite.json`."""
+
     suite: str
     shard: tuple[int, int] | None = None
-    timings: str = ""  # a checksum of the times that the shards were dealt by
+    timings: str = ""  # This is a checksum of the durations from which the shards were computed.
     matched_filters: list[str] = []
     calls: list[CallRecord] = []
 
 
 def write_record(job_folder: Path, record: Record) -> None:
+    """Replace the job's `suite.json` atomically."""
     with atomic_write(job_folder / RECORD) as file:
         file.write(msgspec.json.encode(record))
 
 
 def read_record(job_folder: Path) -> Record | None:
+    """Return the content of the job's `suite.json`, or None if the file is missing or damaged."""
     try:
         return msgspec.json.decode((job_folder / RECORD).read_bytes(), type=Record)
     except (OSError, ValueError, msgspec.DecodeError):

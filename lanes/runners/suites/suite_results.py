@@ -1,189 +1,205 @@
-"""A job's ledgers as evidence and as findings. Both drivers with an inventory end each attempt here."""
+"""Audits the results of a job's share of its suite, saves them in `suite.json`, and makes the attempt's report.
 
-from __future__ import annotations
+A call is one invocation of pytest by the job's command. A suite of any other runner has exactly one call.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from lanes.injected.partition import LOCAL_ONLY, SelectionRules, matcher
-from lanes.junit.markup import legal_xml_text, uncoloured
+from lanes.engine.job_output import JobOutput
+from lanes.injected.partition import LOCAL_ONLY, matcher
 from lanes.junit.writer import Summary
 from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
-from lanes.results import Audit, Case
+from lanes.results import Audit
 from lanes.runners.pytest.unused_snapshots import SnapshotUse, unused_snapshots
+from lanes.runners.suites.result_masker import ResultMasker
 from lanes.runners.suites.results_by_test import ResultsByTest, has_failed
-from lanes.runners.suites.selection import remember_times, suite_of, tests_that_failed_before
-from lanes.runners.suites.split_problems import disputes, idle_patterns
+from lanes.runners.suites.split_problems import describe_disputes, describe_unmatched_patterns
 from lanes.runners.suites.suite_record import CallRecord, Record, write_record
+from lanes.runners.suites.suite_selection import SuiteSelection
 from lanes.text import checksum, count, list_briefly
-
-if TYPE_CHECKING:
-    from lanes.engine.job_context import JobContext
-    from lanes.engine.supervisor import Supervisor
-
-_TEXTS = ("classname", "name", "message", "details", "output", "file", "id")
-_texts = attrgetter(*_TEXTS)
 
 
 class SuiteResults:
-    def __init__(self, ctx: JobContext, rules: SelectionRules) -> None:
-        self._ctx = ctx
-        self.rules = rules
-        self.ledgers: dict[int, ResultsByTest] = {}  # by the number of the call
-        self._failed_before = tests_that_failed_before(ctx) if rules.failed_before else {}
+    """The results of all calls of one job, over all its attempts."""
+
+    def __init__(self, selection: SuiteSelection, output: JobOutput) -> None:
+        self.selection = selection
+        self.rules = selection.rules()
+        self.masker = ResultMasker(output.masker)
+        self.by_call: dict[int, ResultsByTest] = {}
+        self._output = output
+        self._earlier_failures = selection.earlier_failures() if self.rules.failed_before else {}
 
     def widen_to_whole_share(self, report: AttemptReport) -> bool:
-        """Give up the selection of `--failed` if it has passed with a skip of a failed test, and return whether so.
+        """Drop the selection of `--failed` if a test that had failed was now skipped, and return whether it did.
 
-        The test may have skipped for want of one that was left out, so only the whole share can clear its failure.
+        The test may have skipped because it needs one that `--failed` left out. So only a run of the job's whole share
+        can clear its failure. Nothing is dropped if the report is red anyway.
         """
         if not self.rules.failed_before or report.findings or report.failures:
             return False
-        skipped = [test for number in self.ledgers for test in self._skipped_failures(number)]
+        skipped = []
+        for call in self.by_call:
+            skipped += self._skipped_earlier_failures(call)
         if not skipped:
             return False
-        self._ctx.output.note(f"{list_briefly(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
+        self._output.note(f"{list_briefly(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
         self.rules = self.rules._replace(failed_before={})
-        self._failed_before = {}
-        self.ledgers.clear()
+        self._earlier_failures = {}
+        self.by_call.clear()
         return True
 
-    def _skipped_failures(self, call: int) -> list[str]:
-        return self.ledgers[call].skipped_among(self._failed_before.get(call, ()))
-
-    def masked(self, case: Case) -> Case:
-        if not self._ctx.output.masker:
-            return case
-        texts = [*_texts(case)]
-        masked = self._mask_all(texts)
-        return case if masked is texts else replace(case, **dict(zip(_TEXTS, masked, strict=True)))
-
-    def _mask(self, text: str) -> str:
-        text = self._ctx.output.masker.clean(text)
-        # Colour codes may split a secret, which would be whole again wherever they are taken out.
-        return self._ctx.output.masker.mask_text(uncoloured(legal_xml_text(text))) if "\x1b" in text else text
-
-    def _mask_all(self, texts: list[str]) -> list[str]:
-        """One search tells that there is nothing to mask, as is usual."""
-        together = "\0".join(texts)
-        return texts if self._mask(together) == together else [*map(self._mask, texts)]
-
-    def _save(self) -> None:
-        rules, ledgers = self.rules, self.ledgers.values()
-        record = Record(
-            suite=suite_of(self._ctx)[0],
-            shard=self._ctx.run.plan.request.shard,
-            timings=checksum(json.dumps(rules.shard_seconds, sort_keys=True)),
-            matched_filters=[
-                pattern
-                for pattern in rules.filters
-                if any(any(map(matcher([pattern]), ledger.division.picked)) for ledger in ledgers)
-            ],
-            calls=[
-                self._call_record(number) if number in self.ledgers else CallRecord(lanes={})
-                for number in range(1, max(self.ledgers, default=0) + 1)
-            ],
-        )
-        write_record(self._ctx.paths.folder, record)
-        if rules.workers > 1:
-            remember_times(self._ctx, {test: seconds for call in record.calls for test, seconds in call.ran})
-
-    def _call_record(self, call: int) -> CallRecord:
-        ledger = self.ledgers[call]
-        seconds = (round(sum([case.seconds or 0 for case in cases]), 3) for cases in ledger.cases.values())
-        unproven = [test for worker in range(self.rules.workers) for test in ledger.unproven(worker + 1)]
-        return CallRecord(
-            lanes={lane: self._mask_all(tests) for lane, tests in ledger.division.lanes.items()},
-            deselected=self._mask_all(ledger.inventory.deselected),
-            skipped_modules=self._mask_all(sorted(ledger.inventory.skipped_modules)),
-            hash_seed=ledger.inventory.hash_seed,
-            grouping=self._grouping(ledger),
-            snapshot_uses=[self._masked_use(use) for use in ledger.snapshot_uses],
-            ran=list(zip(self._mask_all(list(ledger.cases)), seconds, strict=True)),
-            unproven=self._mask_all(unproven) if ledger.whole and not self._skipped_failures(call) else None,
-            failed=self._mask_all([test for test in unproven if has_failed(ledger.cases.get(test, ()))]),
-        )
-
-    def _grouping(self, ledger: ResultsByTest) -> str:
-        declared, group_by = ledger.inventory.declared, self.rules.group_by
-        return checksum(json.dumps([group_by, declared])) if group_by != "test" or any(declared) else ""
-
-    def _masked_use(self, use: SnapshotUse) -> SnapshotUse:
-        return SnapshotUse(
-            passed=self._mask_all(use.passed),
-            skipped=self._mask_all(use.skipped),
-            used={self._mask(file): self._mask_all(names) for file, names in use.used.items()},
-            unused={self._mask(file): self._mask_all(names) for file, names in use.unused.items()},
-        )
-
     def report(
-        self, supervisor: Supervisor, summary: Summary, findings: Sequence[Finding], why_missing: str, complete: bool
+        self, attempt: int, summary: Summary, findings: Sequence[Finding], missing_advice: str, complete: bool
     ) -> AttemptReport:
-        """Save the record, and add what the audit finds to the runner's own `findings`.
+        """Save `suite.json`, and return a report with the runner's `findings` and those of the audit.
 
-        `complete` says that the command has shown every inventory that it has.
+        `missing_advice` is shown if tests did not run and nothing else explains it. `complete` says that the command
+        has made all its calls, so that a pattern that matches no test is known to be wrong.
         """
         self._save()
-        ledgers = self.ledgers.values()
-        missing = [test for ledger in ledgers for test in ledger.missing()]
-        duplicated = sorted(test for ledger in ledgers for test in ledger.duplicated)
-        found = [*findings, *findings_of(FindingKind.UNTRUSTWORTHY, self._faults(complete))]
-        for ledger in ledgers:
-            never_run = ledger.division.lanes.get(LOCAL_ONLY, ())
-            if unused := unused_snapshots(ledger.snapshot_uses, ledger.inventory.tests, never_run):
+        missing: list[str] = []
+        duplicated: list[str] = []
+        deselected = 0
+        found = [*findings, *findings_of(FindingKind.UNTRUSTWORTHY, self._audit(complete))]
+        for results in self.by_call.values():
+            missing += results.missing()
+            duplicated += results.duplicated
+            deselected += results.inventory.deselected_count
+            never_run = results.division.lanes.get(LOCAL_ONLY, ())
+            if unused := unused_snapshots(results.snapshot_uses, results.inventory.tests, never_run):
                 found.append(Finding(FindingKind.COMMAND_FAILED, unused))
-        if missing and not any(ledger.division.disputed for ledger in ledgers):
-            reason = f"{count(len(missing), 'test')} did not run"
-            if summary.failures or any(finding.kind < FindingKind.MISSING_EVIDENCE for finding in found):
-                found.append(Finding(FindingKind.MISSING_EVIDENCE, reason))
-            else:
-                found.append(
-                    Finding(FindingKind.MISSING_EVIDENCE, f"{reason}: {list_briefly(missing, 3)}", advice=why_missing)
-                )
+        if missing and not any(results.division.disputed for results in self.by_call.values()):
+            is_explained = bool(summary.failures) or any(each.kind < FindingKind.MISSING_EVIDENCE for each in found)
+            found.append(_missing_tests_finding(missing, is_explained, missing_advice))
+        masker = self.masker
         return AttemptReport(
-            findings=[self._masked_finding(finding) for finding in found],
-            tests=replace(summary.counts, deselected=sum(ledger.inventory.deselected_count for ledger in ledgers)),
+            findings=[self._mask_finding(finding) for finding in found],
+            tests=replace(summary.counts, deselected=deselected),
             failures=summary.failures,
-            audit=Audit(missing=self._mask_all(missing), duplicated=self._mask_all(duplicated)),
-            remark=self._mask(self._remark(summary, supervisor.attempt)),
+            audit=Audit(missing=masker.mask_all(missing), duplicated=masker.mask_all(sorted(duplicated))),
+            remark=masker.mask(self._remark_if_passed(summary, attempt)),
             partial=bool(self.rules.filters or self.rules.failed_before or self.rules.shard[1] > 1),
         )
 
     def listing_report(self, findings: Sequence[Finding]) -> AttemptReport:
-        """Return the report for `plan --tests`, where no test is meant to run."""
+        """Save `suite.json`, and return the report for `plan --tests`, where no test is meant to run.
+
+        The runner's `findings` count only if the listing is absent or incomplete.
+        """
         self._save()
-        found = findings_of(FindingKind.UNTRUSTWORTHY, self._faults(complete=False))
-        if not self.ledgers or not all(ledger.whole for ledger in self.ledgers.values()):
+        found = findings_of(FindingKind.UNTRUSTWORTHY, self._audit(complete=False))
+        if not self._is_fully_loaded():
             found += findings
         return AttemptReport(findings=found, partial=True)
 
-    def _masked_finding(self, finding: Finding) -> Finding:
-        return replace(finding, reason=self._mask(finding.reason), advice=self._mask(finding.advice))
+    def _is_fully_loaded(self) -> bool:
+        return bool(self.by_call) and all(results.fully_loaded for results in self.by_call.values())
 
-    def _faults(self, complete: bool) -> Iterator[str]:
-        ledgers = self.ledgers.values()
-        for ledger in ledgers:
-            yield from disputes(ledger.division.disputed)
-            if repeated := sorted(ledger.duplicated):
-                cause = ledger.duplicated[repeated[0]]
-                what = f"{count(len(repeated), 'test')} ran twice or outside the share"
-                yield f"{what}: {list_briefly(repeated, 3)}. Likely cause: {cause}."
-        if complete and ledgers and all(ledger.whole for ledger in ledgers) and not self._ctx.job.extra_args:
-            inventories = [ledger.inventory for ledger in ledgers]
-            tests = [test for inventory in inventories for test in (*inventory.tests, *inventory.deselected)]
-            modules = [module for inventory in inventories for module in inventory.skipped_modules]
-            yield from idle_patterns(self.rules, tests, modules)
+    def _skipped_earlier_failures(self, call: int) -> list[str]:
+        return self.by_call[call].skipped_among(self._earlier_failures.get(call, ()))
 
-    def _remark(self, summary: Summary, attempt: int) -> str:
-        """Return what there is to say about the attempt if it passes."""
-        if attempt > 1 and (alone := [test for ledger in self.ledgers.values() for test in ledger.passed_alone()]):
-            return f"{list_briefly(alone, 3)} passed alone on a retry, so the failure may depend on the tests that ran before"
-        if summary.counts.total or not self.ledgers:
+    def _audit(self, complete: bool) -> Iterator[str]:
+        """Yield sentences about tests without exactly one lane, tests that ran twice, and patterns without a test."""
+        for results in self.by_call.values():
+            yield from describe_disputes(results.division.disputed)
+            if repeated := sorted(results.duplicated):
+                yield (
+                    f"{count(len(repeated), 'test')} ran twice or outside the share: {list_briefly(repeated, 3)}. "
+                    f"Likely cause: {results.duplicated[repeated[0]]}."
+                )
+        if complete and self._is_fully_loaded() and not self.selection.job.extra_args:
+            tests: list[str] = []
+            skipped_modules: list[str] = []
+            for results in self.by_call.values():
+                tests += results.inventory.tests + results.inventory.deselected
+                skipped_modules += results.inventory.skipped_modules
+            yield from describe_unmatched_patterns(self.rules, tests, skipped_modules)
+
+    def _remark_if_passed(self, summary: Summary, attempt: int) -> str:
+        """Return what the summary is to say about the attempt if it passes. The text is usually empty."""
+        if attempt > 1:
+            passed_alone = []
+            for results in self.by_call.values():
+                passed_alone += results.passed_alone()
+            if passed_alone:
+                return (
+                    f"{list_briefly(passed_alone, 3)} passed alone on a retry, "
+                    "so the failure may depend on the tests that ran before"
+                )
+        if summary.counts.total or not self.by_call:
             return ""
-        if self.rules.filters and not any(ledger.division.picked for ledger in self.ledgers.values()):
+        if self.rules.filters and not any(results.division.picked for results in self.by_call.values()):
             return "the filter picks none of its tests"
         return "its share of the suite is empty"
+
+    def _save(self) -> None:
+        """Write `suite.json`. If the job has several workers, also store the durations that will balance them."""
+        last_call = max(self.by_call, default=0)
+        record = Record(
+            suite=self.selection.suite_name,
+            shard=self.selection.shard,
+            timings=checksum(json.dumps(self.rules.shard_seconds, sort_keys=True)),
+            matched_filters=[pattern for pattern in self.rules.filters if self._picks_a_test(pattern)],
+            calls=[self._call_record(call) for call in range(1, last_call + 1)],
+        )
+        write_record(self.selection.paths.folder, record)
+        if self.rules.workers > 1:
+            durations: dict[str, float] = {}
+            for call_record in record.calls:
+                durations.update(call_record.ran)
+            self.selection.save_durations(durations)
+
+    def _picks_a_test(self, pattern: str) -> bool:
+        matches = matcher([pattern])
+        return any(any(map(matches, results.division.picked)) for results in self.by_call.values())
+
+    def _call_record(self, call: int) -> CallRecord:
+        if call not in self.by_call:  # That call of pytest ended before it had collected its tests.
+            return CallRecord(lanes={})
+        results = self.by_call[call]
+        mask_all = self.masker.mask_all
+        unproven = []
+        for worker in range(1, self.rules.workers + 1):
+            unproven += results.unproven(worker)
+        can_rerun_a_part = results.fully_loaded and not self._skipped_earlier_failures(call)
+        return CallRecord(
+            lanes={lane: mask_all(tests) for lane, tests in results.division.lanes.items()},
+            deselected=mask_all(results.inventory.deselected),
+            skipped_modules=mask_all(sorted(results.inventory.skipped_modules)),
+            hash_seed=results.inventory.hash_seed,
+            grouping=self._grouping_checksum(results),
+            snapshot_uses=[self._mask_snapshot_use(use) for use in results.snapshot_uses],
+            ran=list(zip(mask_all(list(results.cases)), results.durations(), strict=True)),
+            unproven=mask_all(unproven) if can_rerun_a_part else None,
+            failed=mask_all([test for test in unproven if has_failed(results.cases.get(test, ()))]),
+        )
+
+    def _grouping_checksum(self, results: ResultsByTest) -> str:
+        declared = results.inventory.declared
+        if self.rules.group_by == "test" and not any(declared):
+            return ""
+        return checksum(json.dumps([self.rules.group_by, declared]))
+
+    def _mask_snapshot_use(self, use: SnapshotUse) -> SnapshotUse:
+        masker = self.masker
+        return SnapshotUse(
+            passed=masker.mask_all(use.passed),
+            skipped=masker.mask_all(use.skipped),
+            used={masker.mask(file): masker.mask_all(names) for file, names in use.used.items()},
+            unused={masker.mask(file): masker.mask_all(names) for file, names in use.unused.items()},
+        )
+
+    def _mask_finding(self, finding: Finding) -> Finding:
+        return replace(finding, reason=self.masker.mask(finding.reason), advice=self.masker.mask(finding.advice))
+
+
+def _missing_tests_finding(missing: list[str], is_explained: bool, advice: str) -> Finding:
+    """Return the finding for tests without a result. It names them only if no other problem explains their absence."""
+    reason = f"{count(len(missing), 'test')} did not run"
+    if is_explained:
+        return Finding(FindingKind.MISSING_EVIDENCE, reason)
+    return Finding(FindingKind.MISSING_EVIDENCE, f"{reason}: {list_briefly(missing, 3)}", advice=advice)

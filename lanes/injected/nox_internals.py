@@ -1,0 +1,53 @@
+"""Lists the names outside Nox's documented API that Lanes uses, and fails clearly when one of them has gone."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+# Each name maps to what Lanes needs it for. The tests check every entry against the newest Nox.
+PRIVATE_NAMES = {
+    "nox.command:popen": "to pass the job's variables on to a session's commands",
+    "nox.sessions:Result.serialize": "to add each session's reason to Nox's report",
+    "nox.sessions:Result.reason": "to tell why a session failed or was skipped",
+    "nox.registry:get": "to find the sessions of the noxfile",
+    "nox._decorators:Func.func": "to find the session that a @lanes.job belongs to",
+    "nox._decorators:Func.venv_backend": "to tell a session from a plain function",
+}
+
+
+class UnsupportedNox(Exception):
+    """The installed Nox lacks a name that Lanes needs."""
+
+    def __init__(self, name: str) -> None:
+        from importlib import metadata
+
+        try:
+            version = metadata.version("nox")
+        except metadata.PackageNotFoundError:
+            version = "of an unknown version"
+        super().__init__(
+            f"Nox {version} has no {name.replace(':', '.')}, which Lanes needs {PRIVATE_NAMES[name]}. "
+            "Upgrade Lanes, or install an older Nox."
+        )
+
+
+def require(name: str, instance: object = None) -> Any:
+    """Return the object that a key of `PRIVATE_NAMES` names, or raise `UnsupportedNox`.
+
+    For an attribute that only instances have, such as `Result.reason`, pass the instance to read it from.
+    """
+    module, _, attributes = name.partition(":")
+    try:
+        if instance is not None:
+            return getattr(instance, attributes.rpartition(".")[2])
+        found = importlib.import_module(module)
+        for attribute in attributes.split("."):
+            found = getattr(found, attribute)
+    except AttributeError:
+        raise UnsupportedNox(name) from None
+    except ModuleNotFoundError as error:
+        if error.name != module:  # Nox itself, or one of its dependencies, is not installed.
+            raise
+        raise UnsupportedNox(name) from None
+    return found

@@ -1,0 +1,88 @@
+"""Builds a job's launcher and runner. Each kind is imported only when a job needs it, to keep start-up fast."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lanes.engine.job_context import JobContext
+from lanes.engine.protocols import Launcher, Runner
+from lanes.runners.command_launcher import CommandLauncher
+from lanes.runners.plain_runner import PlainRunner
+
+if TYPE_CHECKING:
+    from lanes.runners.suites.suite_selection import SuiteSelection
+
+
+def create_launcher(ctx: JobContext) -> Launcher | None:
+    """Return the launcher for the job's `run` or `nox`, or None if the job has neither."""
+    definition = ctx.job.definition
+    if definition.nox is not None:
+        from lanes.runners.nox_launcher import NoxLauncher
+
+        return NoxLauncher(definition.nox)
+    if definition.run is not None:
+        return CommandLauncher(definition.run)
+    return None
+
+
+def create_runner(ctx: JobContext, launcher: Launcher) -> Runner:
+    """Return the runner for a job that has a command and no assertions."""
+    if ctx.job.definition.suite is None:
+        return PlainRunner(launcher)
+    selection = _create_selection(ctx)
+    if selection.suite.has_inventory:
+        return _create_inventory_runner(ctx, launcher, selection)
+    from lanes.runners.self_selecting_runner import SelfSelectingRunner
+
+    return SelfSelectingRunner(launcher, selection.split_rules())
+
+
+def share_key(ctx: JobContext) -> str:
+    """Return a text for the result cache that changes whenever the job's share of its suite may change."""
+    return _create_selection(ctx).cache_key()
+
+
+def _create_selection(ctx: JobContext) -> SuiteSelection:
+    from lanes.runners.suites.suite_selection import SuiteSelection
+
+    plan = ctx.run.plan
+    name = ctx.job.definition.suite
+    assert name is not None
+    return SuiteSelection(
+        suite_name=name,
+        suite=plan.settings.suites[name],
+        job=ctx.job,
+        paths=ctx.paths,
+        note=ctx.output.note,
+        on_ci=plan.on_ci,
+        filters=plan.request.filters,
+        shard=plan.request.shard,
+        failed_in=plan.request.failed_in,
+        list_only=plan.request.list_tests,
+    )
+
+
+def _create_inventory_runner(ctx: JobContext, launcher: Launcher, selection: SuiteSelection) -> Runner:
+    from lanes.plan.sharing.footprints import Footprints
+    from lanes.runners.suites.suite_results import SuiteResults
+    from lanes.runners.suites.worker_environment import WorkerEnvironment
+
+    suite = selection.suite
+    footprints = Footprints.of(ctx.run.plan)
+    results = SuiteResults(selection, ctx.output)
+    environment = WorkerEnvironment(
+        shard=selection.shard,
+        has_split=bool(suite.split),
+        coverage=footprints.by_job[ctx.job.id].coverage,
+        planned_at=footprints.read_at,
+    )
+    if suite.runner == "pytest":
+        # Only the built-in runner is trusted to make its own report. Every other one goes through `GenericRunner`.
+        from lanes.runners.pytest.pytest_runner import PytestRunner
+
+        return PytestRunner(launcher, results, environment, ctx.job, ctx.output)
+
+    from lanes.runners.generic.generic_runner import GenericRunner
+    from lanes.runners.generic.listed_suite import ListedSuite
+
+    return GenericRunner(ListedSuite(suite), launcher, results, environment)

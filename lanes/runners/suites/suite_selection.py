@@ -1,0 +1,113 @@
+"""Works out the rules that pick a job's share of its suite, from the config, the flags and earlier runs."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from lanes.config.model.suite import REST, Suite
+from lanes.engine.job_paths import JobPaths
+from lanes.globs import matches
+from lanes.injected.partition import SelectionRules
+from lanes.plan.request import PlannedJob
+from lanes.plan.timings import COMMITTED, DAMAGED, Timings, read_timings, write_timings
+from lanes.runners.suites.suite_record import CallRecord, read_record
+
+
+class SuiteSelection(Struct, frozen=True, kw_only=True):
+    """The inputs that decide which tests of a suite one job runs."""
+
+    suite_name: str
+    suite: Suite
+    job: PlannedJob
+    paths: JobPaths
+    note: Callable[[str], None]  # This adds a note to the job's result.
+    on_ci: bool
+    filters: tuple[str, ...]
+    shard: tuple[int, int] | None  # This is the shard's number, from 1, and the number of shards.
+    failed_in: Path | None  # With `--failed`, this is the folder of the run whose failures run again.
+    list_only: bool  # With `plan --tests`, the job lists the suite's tests and runs none.
+
+    def split_rules(self) -> SelectionRules:
+        """Return rules that hold only the suite's `split` and `local_only`.
+
+        Without a `split`, each lane that uses the suite runs all of it.
+        """
+        patterns_by_lane = {}
+        rest = None if self.suite.split else self.job.lane
+        for lane, patterns in self.suite.split.items():
+            if patterns == REST:
+                rest = lane
+            else:
+                patterns_by_lane[lane] = patterns
+        return SelectionRules(self.job.lane, patterns_by_lane, rest, self.suite.local_only)
+
+    def rules(self) -> SelectionRules:
+        """Return the complete rules: the split, the filters, the shard, the workers and `--failed`."""
+        workers = self.job.definition.workers
+        rules = self.split_rules()._replace(
+            on_ci=self.on_ci,
+            filters=self.filters,
+            workers=workers,
+            failed_before=self._tests_to_rerun(),
+            group_by=self.job.definition.group_by,
+        )
+        if not self.shard and workers == 1:
+            return rules
+        committed = self._read_committed_durations()
+        if self.shard:
+            rules = rules._replace(shard=self.shard, shard_seconds=committed)
+        if workers > 1:
+            local = self._read_local_timings().tests.get(self.suite_name, {})
+            rules = rules._replace(worker_seconds=committed | local)
+        return rules
+
+    def cache_key(self) -> str:
+        """Return a text that changes whenever the job's share may change. How workers divide it does not count."""
+        rules = self.rules()._replace(worker_seconds={})
+        files = list(matches(self.paths.project, self.suite.files))
+        return json.dumps([rules, self.suite.runner, self.suite.list, files])
+
+    def earlier_failures(self) -> dict[int, list[str]]:
+        """Return the tests that failed in the run that `--failed` repeats, by the number of the call."""
+        return {number: call.failed for number, call in enumerate(self._read_earlier_calls(), 1)}
+
+    def save_durations(self, seconds: Mapping[str, float]) -> None:
+        """Store how long each test took on this machine, so that later runs can balance the job's workers.
+
+        Shards never use these durations, because every machine has to compute the same shards.
+        """
+        timings = self._read_local_timings()
+        timings.tests.setdefault(self.suite_name, {}).update(seconds)
+        self._local_timings_path().parent.mkdir(parents=True, exist_ok=True)
+        write_timings(self._local_timings_path(), timings)
+
+    def _local_timings_path(self) -> Path:
+        return self.paths.state / "test-times" / f"{self.job.folder}.json"
+
+    def _read_local_timings(self) -> Timings:
+        return read_timings(self._local_timings_path()) or Timings()
+
+    def _read_committed_durations(self) -> dict[str, float]:
+        timings = read_timings(self.paths.project / COMMITTED)
+        if timings is None:
+            self.note(DAMAGED)
+            return {}
+        return timings.tests.get(self.suite_name, {})
+
+    def _tests_to_rerun(self) -> dict[str, list[str]]:
+        """Return the tests that `--failed` selects, by the number of the call.
+
+        The result is empty if the job failed for a reason other than its tests, so that all of them run again.
+        """
+        calls = self._read_earlier_calls()
+        if not any(call.unproven for call in calls):
+            return {}
+        return {str(number): call.unproven for number, call in enumerate(calls, 1) if call.unproven is not None}
+
+    def _read_earlier_calls(self) -> list[CallRecord]:
+        if self.failed_in is None:
+            return []
+        record = read_record(self.failed_in / "jobs" / self.job.folder)
+        return record.calls if record else []
