@@ -162,7 +162,7 @@ class _CacheFactory:
         """Return a description of which tests of its suite the job runs, or None if it has no suite."""
         if not self._suite:
             return None
-        from lanes.runners.suites.selection import share_key
+        from lanes.runners.runner_factory import share_key
 
         return share_key(self._ctx)
 

@@ -37,7 +37,9 @@ def to_config_value(value: object, key: str) -> object:
     raise ValueError(f"{key!r} holds a {type(value).__name__}. Use text, lists and dicts.")
 
 
-def describe_declaration(declaration: job_decorator.Declaration, sessions: dict[object, list[str]]) -> list[dict[str, object]]:
+def describe_declaration(
+    declaration: job_decorator.Declaration, sessions: dict[object, list[str]]
+) -> list[dict[str, object]]:
     """Return an entry for each session that the declaration applies to, or one entry that names its problem.
 
     `sessions` maps each session and each session's function to the names that it is registered under.

@@ -43,7 +43,9 @@ class Noxfile(Struct, frozen=True):
                 if _normalize_variant(variant) == _normalize_variant(name) or variant.startswith(f"{name}("):
                     found.append(variant)
         if not found:
-            raise ConfigError(node, f"{NOXFILE} has no session {name!r}. {suggest(name, [*self.sessions, *all_variants])}")
+            raise ConfigError(
+                node, f"{NOXFILE} has no session {name!r}. {suggest(name, [*self.sessions, *all_variants])}"
+            )
         if unstable := [variant for variant in found if " at 0x" in variant]:
             raise ConfigError(node, f"the name {unstable[0]} differs in each process. Give its nox.param an id.")
         return found

@@ -22,7 +22,7 @@ def _run_next_sitecustomize(folder: str) -> None:
         spec.loader.exec_module(module)
 
 
-if __name__ == "sitecustomize":
+if __name__ == "sitecustomize" and os.path.dirname(__file__) in sys.path:
     _folder = os.path.dirname(__file__)
     __file__ = "<lanes>/sitecustomize.py"  # coverage.py skips such names, and would otherwise measure this file.
     _run_next_sitecustomize(_folder)

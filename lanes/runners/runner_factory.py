@@ -10,6 +10,7 @@ from lanes.runners.command_launcher import CommandLauncher
 from lanes.runners.plain_runner import PlainRunner
 
 if TYPE_CHECKING:
+    from lanes.runners.suite_runner import SuiteRunner
     from lanes.runners.suites.suite_selection import SuiteSelection
 
 
@@ -64,6 +65,7 @@ def _create_selection(ctx: JobContext) -> SuiteSelection:
 
 def _create_inventory_runner(ctx: JobContext, launcher: Launcher, selection: SuiteSelection) -> Runner:
     from lanes.plan.sharing.footprints import Footprints
+    from lanes.plugins import find_plugin
     from lanes.runners.suites.suite_results import SuiteResults
     from lanes.runners.suites.worker_environment import WorkerEnvironment
 
@@ -76,13 +78,20 @@ def _create_inventory_runner(ctx: JobContext, launcher: Launcher, selection: Sui
         coverage=footprints.by_job[ctx.job.id].coverage,
         planned_at=footprints.read_at,
     )
-    if suite.runner == "pytest":
-        # Only the built-in runner is trusted to make its own report. Every other one goes through `GenericRunner`.
-        from lanes.runners.pytest.pytest_runner import PytestRunner
+    tool: SuiteRunner
+    if suite.runner is None:
+        from lanes.runners.generic.listed_suite import ListedSuite
 
-        return PytestRunner(launcher, results, environment, ctx.job, ctx.output)
+        tool = ListedSuite(suite)
+    else:
+        plugin = find_plugin("runner", suite.runner)
+        if suite.runner == "pytest":
+            # Only this built-in runner makes its own report. The results of any other are audited by `GenericRunner`.
+            runner: Runner = plugin.load()(launcher, results, environment, ctx.job, ctx.output)
+            return runner
+        from lanes.runners.generic.checked_plugin import CheckedPlugin
 
+        tool = CheckedPlugin(plugin)
     from lanes.runners.generic.generic_runner import GenericRunner
-    from lanes.runners.generic.listed_suite import ListedSuite
 
-    return GenericRunner(ListedSuite(suite), launcher, results, environment)
+    return GenericRunner(tool, launcher, results, environment)

@@ -249,9 +249,7 @@ class GenericRunner:
         )
 
 
-def _group_cases(
-    reports: _CasesByReport, ids: set[str], cwd: str
-) -> dict[str | None, dict[_CaseName, _CasesByReport]]:
+def _group_cases(reports: _CasesByReport, ids: set[str], cwd: str) -> dict[str | None, dict[_CaseName, _CasesByReport]]:
     """Group the cases by their test's id, then by their name, then by their report. None stands for no id."""
     grouped: dict[str | None, dict[_CaseName, _CasesByReport]] = defaultdict(dict)
     for report, cases in reports.items():

@@ -135,7 +135,7 @@ class ResultCollector:
         self._check_inventory(call, record, results.inventory)
         if record.in_first_worker and self._suite_results.rules.workers > 1:
             self._output.note("One worker ran all its tests, because they rewrite snapshot files that they share.")
-        for description in map(self._output.masker.clean, record.narrowed_by):
+        for description in record.narrowed_by:
             if description not in self._output.result.narrowed:
                 self._output.result.narrowed.append(description)
         if call.pending is not None:  # Under pytest-xdist, each process of the call reports the inventory.

@@ -77,11 +77,11 @@ class SuiteResults:
             found.append(_missing_tests_finding(missing, is_explained, missing_advice))
         masker = self.masker
         return AttemptReport(
-            findings=[self._mask_finding(finding) for finding in found],
+            findings=found,
             tests=replace(summary.counts, deselected=deselected),
             failures=summary.failures,
             audit=Audit(missing=masker.mask_all(missing), duplicated=masker.mask_all(sorted(duplicated))),
-            remark=masker.mask(self._remark_if_passed(summary, attempt)),
+            remark=self._remark_if_passed(summary, attempt),
             partial=bool(self.rules.filters or self.rules.failed_before or self.rules.shard[1] > 1),
         )
 
@@ -192,9 +192,6 @@ class SuiteResults:
             used={masker.mask(file): masker.mask_all(names) for file, names in use.used.items()},
             unused={masker.mask(file): masker.mask_all(names) for file, names in use.unused.items()},
         )
-
-    def _mask_finding(self, finding: Finding) -> Finding:
-        return replace(finding, reason=self.masker.mask(finding.reason), advice=self.masker.mask(finding.advice))
 
 
 def _missing_tests_finding(missing: list[str], is_explained: bool, advice: str) -> Finding:

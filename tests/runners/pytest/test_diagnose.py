@@ -1,5 +1,7 @@
 """A pytest that does not reach its end is never green."""
 
+import sys
+
 import pytest
 
 from tests.runners.support import counts, passing, pytest_job, run_scenarios
@@ -36,7 +38,11 @@ SCENARIOS = {
     ),
     "no-pytest": ("", pytest_job(run=["true"])),
     "isolated": (passing("a"), pytest_job(run=["python", "-I", "-m", "pytest"])),
-    "own-path": (passing("a"), pytest_job(run="sh test.sh"), {"test.sh": "PYTHONPATH=src pytest"}),
+    "own-path": (
+        passing("a"),
+        pytest_job(run=["env", f"REAL={sys.executable}", "sh", "test.sh"]),
+        {"test.sh": 'PYTHONPATH=src "$REAL" -m pytest'},
+    ),
     "failure-in-another-call": (
         "def test_a(): assert not first_time('a')\ndef test_b(): pass",
         pytest_job(run="pytest -k test_a || true; pytest -k test_b", retries=1),
