@@ -7,7 +7,7 @@ other Python that the job could find, only the names of its packages and their i
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from glob import escape, glob
 from itertools import chain
 from pathlib import Path
@@ -76,8 +76,13 @@ class PackageReader:
         installed = InstalledPackages()
         given = [*self._env.get("PYTHONPATH", "").split(os.pathsep), *sorted(self._commands.import_path)]
         folders = [os.path.join(self._cwd, folder) for folder in given if folder]
-        for python in self._find_pythons(environments):
-            version, import_path = self._probe(python)
+        pythons = self._find_pythons(environments)
+        with ExitStack() as stack:
+            probes = {python: self._start_probe(python, stack) for python in pythons}
+            # Reading the likely site folders while the probes run saves about a tenth of a hit over 10,000 files.
+            digests_by_site = self._read_venv_sites(pythons)
+            answers = {python: self._finish_probe(probe) for python, probe in probes.items()}
+        for python, (version, import_path) in answers.items():
             name = f"the Python {self._display_path(python)}"
             installed.parts[name] = {name: digest_of((version, list(map(self._display_path, import_path))))}
             folders += import_path
@@ -86,7 +91,9 @@ class PackageReader:
         sites = [folder for folder in folders if folder.endswith(_SITE_NAMES) and os.path.isdir(folder)]
         installed.source_folders = [folder for folder in folders if folder not in sites]
         for site in sites:
-            installed.parts[f"the packages in {self._display_path(site)}"] = _package_digests(Path(site), self._digests)
+            if site not in digests_by_site:
+                digests_by_site[site] = _package_digests(Path(site), self._digests)
+            installed.parts[f"the packages in {self._display_path(site)}"] = digests_by_site[site]
             for project in _editable_projects(site):
                 if not any(Path(folder).is_relative_to(project) for folder in installed.source_folders):
                     installed.source_folders.append(project)
@@ -127,16 +134,42 @@ class PackageReader:
             distinct.setdefault(identity, os.path.normpath(path))
         return list(distinct.values())
 
-    def _probe(self, python: str) -> tuple[str, list[str]]:
-        """Return a Python's version and its `sys.path` without the standard library. Both are empty if it fails."""
+    def _read_venv_sites(self, pythons: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Return the package digests of each readable site folder of the Pythons that are in virtual environments."""
+        prefixes = [os.path.dirname(os.path.dirname(python)) for python in pythons]
+        digests_by_site = {}
+        for site in site_folders_in(filter(is_python_environment, prefixes)):
+            with suppress(OSError):
+                digests_by_site[site] = _package_digests(Path(site), self._digests)
+        return digests_by_site
+
+    def _start_probe(self, python: str, cleanup: ExitStack) -> subprocess.Popen[bytes] | None:
+        """Start a Python that prints its version and `sys.path`, or return None if it cannot start."""
         # With these variables, coverage.py would measure the probe and leave a data file in the project.
         env = {name: value for name, value in self._env.items() if not name.startswith(("COVERAGE_", "COV_CORE_"))}
         try:
-            answer = subprocess.run(
-                [python, "-c", _PROBE_SCRIPT], cwd=self._cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True
+            probe = subprocess.Popen(
+                [python, "-c", _PROBE_SCRIPT],
+                cwd=self._cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
             )
-            _, version, library, *import_path = os.fsdecode(answer.stdout).split("\0")
         except (OSError, ValueError):
+            return None
+        cleanup.enter_context(probe)
+        cleanup.callback(probe.kill)
+        return probe
+
+    def _finish_probe(self, probe: subprocess.Popen[bytes] | None) -> tuple[str, list[str]]:
+        """Return a Python's version and its `sys.path` without the standard library. Both are empty if it failed."""
+        if probe is None:
+            return "", []
+        output, _ = probe.communicate()
+        try:
+            _, version, library, *import_path = os.fsdecode(output).split("\0")
+        except ValueError:
             return "", []
         standard = ("", library, f"{library}/lib-dynload")
         return version, [os.path.join(self._cwd, folder) for folder in import_path if folder not in standard]
