@@ -1,4 +1,4 @@
-"""The file walker behind every path glob.
+"""Finds the files that a glob matches. Every path glob in the config goes through this module.
 
 `*`, `?` and `[...]` match within a name, and `**` across folders. A folder that matches stands for its files. Hidden
 files count.
@@ -28,19 +28,19 @@ from msgspec import Struct
 
 from lanes.errors import JobError
 
-# These hold other runs' results, and git's credentials.
-_PRIVATE = frozenset({".lanes", ".git"})
-_WILD = frozenset("*?[]")
-_EDITOR_LOCK = ".#"  # Emacs marks an open file with a dangling link of such a name
+# Wildcards stay out of these folders, which hold other runs' results and git's credentials.
+_PRIVATE_FOLDERS = frozenset({".lanes", ".git"})
+_WILDCARDS = frozenset("*?[]")
+_EDITOR_LOCK = ".#"  # Emacs marks an open file with a dangling link whose name starts like this.
 
 Entries = dict[str, os.DirEntry[str]]
 
-# What is left of a glob in one folder, split at "/". After `**` there are several ways to go on.
+# The parts of a glob that remain to be matched inside one folder. There are several alternatives after a `**`.
 _Remainders = frozenset[tuple[str, ...]]
 
 
 class FileSystem(Protocol):
-    """All that a walk asks of the disk, so that a container's files can be matched by the same rules."""
+    """The operations that a walk needs. A container provides them too, so its files are matched by the same rules."""
 
     def entries(self, folder: str) -> Entries | None:
         """Return a folder's entries by name, or None if there is no such folder.
@@ -91,10 +91,10 @@ def matches(root: Path, patterns: Iterable[str], within: Path | None = None, fil
 
 
 def require(root: Path, patterns: Iterable[str], key: str, within: Path | None = None) -> Entries:
-    """Return what `matches` does, but raise `JobError` where files may be missing.
+    """Return what `matches` does, but raise `JobError` if a file may be missing from the result.
 
-    That is so if one pattern matches nothing, meets a dangling link, or meets one that leaves `within`. `key` names
-    the setting, as in "'files'".
+    That is the case if a pattern matches nothing, or meets a dangling link or a link that leads out of `within`. `key`
+    names the setting for the message, as in "'files'".
     """
     found: Entries = {}
     for pattern in patterns:
@@ -126,23 +126,25 @@ def describe_no_match(root: Path, pattern: str, key: str) -> str:
     sentence = f"the glob {pattern!r} in {key} matches no file"
     folder = ""
     for part in pattern.split("/"):
-        if not _is_fixed(part):
+        if not _is_literal(part):
             break
         if not os.path.lexists(root / folder / part):
             try:
                 similar = get_close_matches(part, os.listdir(root / folder), n=1)
             except OSError:
                 similar = []
-            hint = f", but there is {folder}{similar[0]}" if similar else ""
+            hint = ""
+            if similar:
+                hint = f", but there is {folder}{similar[0]}"
             return f"{sentence}: there is no {folder}{part}{hint}."
         folder += f"{part}/"
     return f"{sentence}."
 
 
 def files_below(folder: Path) -> Entries:
-    """Return everything below a folder that is no folder itself, sorted by its path from there.
+    """Return all files and links below a folder, sorted by their path from there.
 
-    This lists what is stored in the folder, so it follows no link and leaves nothing out.
+    Unlike a glob, this follows no link and leaves nothing out.
     """
     found: Entries = {}
     pending = [""]
@@ -157,15 +159,19 @@ def files_below(folder: Path) -> Entries:
 
 
 class _Folder(Struct, frozen=True):
-    path: str  # as the glob reaches it from the root; empty, or ends in "/"
-    real: str  # without links; ends in "/"
+    """A folder that a walk has reached."""
+
+    path: str  # The path from the root, through any links. It is empty or ends in "/".
+    real: str  # The absolute path without links. It ends in "/".
     remainders: _Remainders
     parent: _Folder | None
     behind_link: bool
 
     def is_cycle(self) -> bool:
-        """Return whether the way here has passed through this very folder, in search of the same files."""
-        ancestor = self.parent if self.behind_link else None
+        """Return whether the walk has come through this same folder already, with the same part of the glob left."""
+        if not self.behind_link:
+            return False
+        ancestor = self.parent
         while ancestor:
             if (ancestor.real, ancestor.remainders) == (self.real, self.remainders):
                 return True
@@ -174,10 +180,11 @@ class _Folder(Struct, frozen=True):
 
 
 class Walk:
-    """Everything that one glob reaches from `root`. Paths are as the glob spells them.
+    """The files, folders and links that one glob reaches from `root`. The constructor does the search.
 
-    `within` is as for `matches`. Wildcards do not enter a folder for whose name `skip` is true, and nothing enters one
-    whose absolute path is in `without`. With `enter_runs`, run folders are folders like any other.
+    Paths start at `root`, and links in them are not resolved. `within` is as for `matches`. Wildcards do not enter a
+    folder for whose name `skip` is true. Nothing enters a folder whose absolute path is in `without`. With
+    `enter_runs`, run folders are searched like any other.
     """
 
     def __init__(
@@ -191,11 +198,11 @@ class Walk:
         enter_runs: bool = False,
         file_system: FileSystem = HOST,
     ) -> None:
-        self.files: Entries = {}  # the matches, in no order
-        self.folders: dict[str, _Remainders] = {}  # those that were searched; each is empty or ends in "/"
-        self.links: list[str] = []  # the links to folders that it met
-        self.refused: list[str] = []  # those of `links` whose files it has not seen under any name
-        self.dangling: list[str] = []  # links that lead nowhere, and that match or might have led to a match
+        self.files: Entries = {}  # The matches, in no particular order.
+        self.folders: dict[str, _Remainders] = {}  # The searched folders. Each is empty or ends in "/".
+        self.links: list[str] = []  # The links to folders that the glob reaches.
+        self.refused: list[str] = []  # Those of `links` that the rules forbid following.
+        self.dangling: list[str] = []  # The links that lead nowhere, and that match or might have led to a match.
         self._file_system = file_system
         self._root = root
         self._real_root = self._real_folder(root)
@@ -209,9 +216,9 @@ class Walk:
         inside = re.sub(r"^(/|(\.\./)+)", "", glob)
         start = glob.removesuffix(inside)
         parts = tuple(part for part in inside.split("/") if part not in ("", ".")) or ("**",)
-        self._spelled = f"{start}{'/'.join(parts)}/"
+        self._literal_path = f"{start}{'/'.join(parts)}/"
         real_start = self._real_folder(root / start) if start else self._real_root
-        self._pending = deque([_Folder(start, real_start, _expand(parts), None, False)])
+        self._pending = deque([_Folder(start, real_start, _expand_globstar(parts), None, False)])
         while self._pending:
             self._search(self._pending.popleft())
 
@@ -223,28 +230,30 @@ class Walk:
         return bool(_file_test(remainders)(name))
 
     def _search(self, folder: _Folder) -> None:
-        if self._pass_through(folder):
+        """Record the folder's matching files, and queue its subfolders."""
+        if self._enter_literal_folder(folder):
             return
         entries = self._file_system.entries(os.path.join(self._root, folder.path))
         if entries is None or (folder.path and not self._enter_runs and _is_run_folder(entries)):
             return
         self.folders[folder.path] = folder.remainders
         is_wanted = _file_test(folder.remainders)
-        for name, entry in sorted(entries.items()):
+        for name in sorted(entries):
+            entry = entries[name]
             if entry.is_dir(follow_symlinks=False):
                 self._enter(folder, name)
             elif entry.is_symlink():
-                self._meet_link(folder, entry)
+                self._visit_link(folder, entry)
             elif is_wanted(name):
                 self.files[folder.path + name] = entry
 
-    def _pass_through(self, folder: _Folder) -> bool:
-        """Step into the next folder without listing this one, if the glob spells that folder out."""
+    def _enter_literal_folder(self, folder: _Folder) -> bool:
+        """Queue the next folder without listing this one if the glob names it literally. Return whether it does."""
         if len(folder.remainders) > 1:
             return False
         [(name, *rest)] = folder.remainders
         path = folder.real + name
-        if not rest or not _is_fixed(name) or not self._file_system.isdir(path):
+        if not rest or not _is_literal(name) or not self._file_system.isdir(path):
             return False
         self.folders[folder.path] = folder.remainders
         if self._file_system.realpath(path) != path:
@@ -254,12 +263,14 @@ class Walk:
         return True
 
     def _enter(self, parent: _Folder, name: str) -> None:
+        """Queue a subfolder if the glob can match anything inside it."""
         if below := self._remainders_in(parent, name):
             child = _Folder(f"{parent.path}{name}/", f"{parent.real}{name}/", below, parent, parent.behind_link)
             if not child.is_cycle():
                 self._pending.appendleft(child)
 
-    def _meet_link(self, parent: _Folder, link: os.DirEntry[str]) -> None:
+    def _visit_link(self, parent: _Folder, link: os.DirEntry[str]) -> None:
+        """Follow a link to a folder. Record any other link, and one that may not be followed, as a file if it matches."""
         path = parent.path + link.name
         is_wanted = _file_test(parent.remainders)(link.name)
         if self._file_system.isdir(parent.real + link.name):
@@ -280,64 +291,71 @@ class Walk:
         path = parent.path + name
         self.links.append(path)
         child = _Folder(f"{path}/", self._real_folder(parent.real + name), below, parent, True)
-        if not self._spelled.startswith(child.path) and self._is_out_of_bounds(child):
+        if not self._literal_path.startswith(child.path) and self._is_out_of_bounds(child):
             self.refused.append(path)
             return False
         visit = (parent.real + name, below)
         if visit not in self._followed and not child.is_cycle():
             self._followed.add(visit)
-            self._pending.append(child)  # last, so that a link is followed under its most direct name
+            # Links go to the end of the queue, so that each is followed under its most direct name.
+            self._pending.append(child)
         return True
 
     def _is_out_of_bounds(self, target: _Folder) -> bool:
+        """Return whether a link's target is outside `within`, in a private folder, or above the root for a `**`."""
         if not target.real.startswith(self._real_within):
             return True
         root = self._real_root
-        if not _PRIVATE.isdisjoint(os.path.relpath(target.real, root).split("/")):
+        if not _PRIVATE_FOLDERS.isdisjoint(os.path.relpath(target.real, root).split("/")):
             return True
         is_above_root = root != target.real and root.startswith(target.real)
         return is_above_root and any(parts[0] == "**" for parts in target.remainders)
 
     def _remainders_in(self, parent: _Folder, name: str) -> _Remainders:
+        """Return what is left of the glob inside a subfolder, which is nothing if the subfolder is in `without`."""
         if self._without and os.path.join(self._root, parent.path, name) in self._without:
             return frozenset()
         return self._descend(parent.remainders, name)
 
     def _descend(self, remainders: _Remainders, name: str) -> _Remainders:
         """Return what is left of the glob inside the folder `name`, which is nothing if the glob does not enter it."""
-        only_by_name = name in _PRIVATE or (self._skip is not None and self._skip(name))
+        only_by_name = name in _PRIVATE_FOLDERS or (self._skip is not None and self._skip(name))
         below: _Remainders = frozenset()
         for parts in remainders:
             if parts[0] == "**":
                 if not only_by_name:
-                    below |= _expand(parts)
+                    below |= _expand_globstar(parts)
             elif parts[0] == name or (not only_by_name and fnmatchcase(name, parts[0])):
-                below |= _expand(parts[1:] or ("**",))
+                below |= _expand_globstar(parts[1:] or ("**",))
         return below
 
     def _real_folder(self, path: Path | str) -> str:
+        """Return the path with its links resolved, and with a "/" at the end."""
         return os.path.join(self._file_system.realpath(str(path)), "")
 
 
-def _is_fixed(name: str) -> bool:
-    return _WILD.isdisjoint(name)
+def _is_literal(name: str) -> bool:
+    return _WILDCARDS.isdisjoint(name)
 
 
 def _is_run_folder(entries: Entries) -> bool:
-    return "jobs" in entries and ("journal.ndjson" in entries or {"result.json", "junit.xml"} <= entries.keys())
+    """Return whether a folder with these entries holds the results of a run of Lanes."""
+    if "jobs" not in entries:
+        return False
+    return "journal.ndjson" in entries or ("result.json" in entries and "junit.xml" in entries)
 
 
 @cache
-def _expand(parts: tuple[str, ...]) -> _Remainders:
+def _expand_globstar(parts: tuple[str, ...]) -> _Remainders:
     """Return the ways to read a glob from here, given that a leading `**` may stand for no folder at all."""
     if parts[0] == "**" and len(parts) > 1:
-        return _expand(parts[1:]) | {parts}
+        return _expand_globstar(parts[1:]) | {parts}
     return frozenset([parts])
 
 
 @cache
 def _file_test(remainders: _Remainders) -> Callable[[str], object]:
-    """Return a test for file names. A name such as `x[1].xml` also matches itself."""
+    """Return a function that tells whether a file's name matches. A glob such as `x[1].xml` also matches itself."""
     names = [parts[0] for parts in remainders if len(parts) == 1]
     if not names:
         return lambda name: False
@@ -346,36 +364,46 @@ def _file_test(remainders: _Remainders) -> Callable[[str], object]:
 
 @cache
 def may_overlap(first: str, second: str) -> bool:
-    """Whether one file could match both. It errs toward yes."""
-    return _meet(_parts(first), _parts(second))
+    """Return whether one file could match both globs. When in doubt, the answer is yes."""
+    return _parts_overlap(_split_glob(first), _split_glob(second))
 
 
-def _parts(pattern: str) -> tuple[str, ...]:
-    """A last name without an ending may be a folder."""
+def _split_glob(pattern: str) -> tuple[str, ...]:
+    """Split a glob at "/". If its last name has no extension, it may be a folder, so `**` is appended."""
     parts = tuple(pattern.split("/"))
-    return parts if "." in parts[-1][1:] else (*parts, "**")
+    has_extension = "." in parts[-1][1:]
+    if has_extension:
+        return parts
+    return (*parts, "**")
 
 
 @cache
-def _meet(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+def _parts_overlap(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     if not first or not second:
         return all(part == "**" for part in first + second)
     if "**" in (first[0], second[0]):
-        return _meet(first[1:], second) or _meet(first, second[1:])
-    return _names_meet(first[0], second[0]) and _meet(first[1:], second[1:])
+        return _parts_overlap(first[1:], second) or _parts_overlap(first, second[1:])
+    return _names_overlap(first[0], second[0]) and _parts_overlap(first[1:], second[1:])
 
 
-def _names_meet(first: str, second: str) -> bool:
-    """Two patterns that both have wildcards are told apart by their fixed beginnings and endings alone."""
+def _names_overlap(first: str, second: str) -> bool:
+    """Return whether one name could match both patterns.
+
+    If both have wildcards, only their literal beginnings and endings are compared.
+    """
     if fnmatchcase(first, second) or fnmatchcase(second, first) or first == second:
         return True
-    (start, end), (other_start, other_end) = _fixed_ends(first), _fixed_ends(second)
+    start, end = _literal_ends(first)
+    other_start, other_end = _literal_ends(second)
     if start == first or other_start == second:
         return False
     starts_fit = start.startswith(other_start) or other_start.startswith(start)
     return starts_fit and (end.endswith(other_end) or other_end.endswith(end))
 
 
-def _fixed_ends(name: str) -> tuple[str, str]:
-    wild = [index for index, character in enumerate(name) if character in _WILD]
-    return (name[: wild[0]], name[wild[-1] + 1 :]) if wild else (name, name)
+def _literal_ends(name: str) -> tuple[str, str]:
+    """Return the text before the first wildcard and after the last. Without wildcards, both are the whole name."""
+    positions = [index for index, character in enumerate(name) if character in _WILDCARDS]
+    if not positions:
+        return name, name
+    return name[: positions[0]], name[positions[-1] + 1 :]

@@ -89,12 +89,12 @@ class _CacheFactory:
         return CoverageFiles(
             root=ctx.paths.project,
             use=self._footprint.coverage,
-            private_folder=self._coverage_folder(ctx.job.id),
+            private_folder=self._coverage_folder(ctx.job),
             is_in_checkout=ctx.job.definition.workspace_kind == "checkout",
             waits_for_jobs=bool(ctx.needed),
         )
 
-    def _coverage_folder(self, job_id: str) -> Path:
+    def _coverage_folder(self, job: PlannedJob) -> Path:
         return job_data_folder(self._ctx.run.spares, self._ctx.run.plan.jobs[job_id])
 
     def _start_recording(self) -> WriteRecorder:

@@ -114,7 +114,7 @@ def awaited_job_digests(
     needed: Iterable[JobResult],
     awaited_jobs: Iterable[PlannedJob],
     run_folder: Path,
-    coverage_folder_of: Callable[[str], Path],
+    coverage_folder_of: Callable[[PlannedJob], Path],
 ) -> dict[str, str]:
     """Return the digests of all that the job gets from the jobs that it waits for.
 
@@ -140,7 +140,7 @@ def awaited_job_digests(
             # An artifact and its original in the checkout share one name, so the entry holds both digests.
             name = f"{path} from {job.id}"
             values[name] = (values.get(name), digest)
-        coverage_folder = coverage_folder_of(job.id)
+        coverage_folder = coverage_folder_of(job)
         if coverage_folder.is_dir():
             coverage_data = scope.read_digests(map(str, coverage_folder.iterdir()), "coverage data")
             values[f"the coverage data of {job.id}"] = sorted(coverage_data.values())

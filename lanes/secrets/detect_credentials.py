@@ -4,13 +4,29 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from lanes.secrets.encodings import SHORTEST_PART
+from lanes.secrets.encodings import MIN_FRAGMENT_LENGTH
 
-_ENDINGS = ("TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY")
-_LAST_WORDS = {"KEY", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION"}
-_DESCRIPTIONS = {"FILE", "PATH", "DIR", "URL", "URI", "NAME", "USER", "USERNAME", "TYPE", "ID", "HELPER", "STORE"}
-_SETTINGS = {"disabled", "required", "optional", "password", "postgres", "x-oauth-basic"}
-_SHORTEST_TOKEN = 16
+# A name stands for a credential if any of its words ends like this, as in GITHUB_TOKEN or PGPASSWORD.
+_CREDENTIAL_SUFFIXES = ("TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY")
+# These words count only at the end of a longer name, as in API_KEY.
+_CREDENTIAL_LAST_WORDS = {"KEY", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION"}
+# A name that ends in one of these words only describes a credential, as TOKEN_FILE does.
+_HARMLESS_LAST_WORDS = {
+    "FILE",
+    "PATH",
+    "DIR",
+    "URL",
+    "URI",
+    "NAME",
+    "USER",
+    "USERNAME",
+    "TYPE",
+    "ID",
+    "HELPER",
+    "STORE",
+}
+_HARMLESS_VALUES = {"disabled", "required", "optional", "password", "postgres", "x-oauth-basic"}
+_MIN_TOKEN_LENGTH = 16
 
 
 def credentials(environ: Mapping[str, str]) -> Iterator[str]:
@@ -23,8 +39,11 @@ def credentials_in(name: str, value: str) -> Iterator[str]:
     """Yield the credentials that one variable holds."""
     if _names_a_credential(name) and not _is_harmless(value):
         yield value
-    if "WEBHOOK" in name.upper() and (token := re.fullmatch(r"https?://.*/([\w-]+)/?", value)):
-        yield from filter(_looks_like_a_token, [token[1]])  # as in Slack's and Discord's
+    if "WEBHOOK" in name.upper():
+        # The last segment of a webhook's URL is its token, as with Slack and Discord.
+        url = re.fullmatch(r"https?://.*/([\w-]+)/?", value)
+        if url and _looks_like_a_token(url[1]):
+            yield url[1]
     # The user of a Sentry DSN is a public key, which builds are meant to embed.
     yield from url_credentials(value, user_is_public=name.endswith("SENTRY_DSN"))
 
@@ -48,35 +67,46 @@ def url_credentials(text: str, user_is_public: bool = False) -> Iterator[str]:
 
 
 def _decoded(credential: str) -> Iterator[str]:
+    """Yield the credential without its percent-encoding, if it has any."""
     if "%" in credential:
         from urllib.parse import unquote
 
-        if not _is_harmless(decoded := unquote(credential, errors="surrogateescape")):
+        decoded = unquote(credential, errors="surrogateescape")
+        if not _is_harmless(decoded):
             yield decoded
 
 
 def _looks_like_a_token(user: str) -> bool:
-    """Tell a token from an account's name, such as `git` or `application_user_1`, by a long random-looking word."""
-    if "%40" in user:  # an email address
+    """Return whether the text is long and looks random, unlike a user name such as `git` or `application_user_1`."""
+    if "%40" in user:  # This is an encoded "@", so the text is an email address.
         return False
     words = re.findall(r"[A-Za-z0-9]+", user)
-    changes_of_kind = sum(len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)) - 1 for word in words)
+    if len(user) < _MIN_TOKEN_LENGTH or re.fullmatch(r"[a-z._-]{,31}", user):
+        return False
+    # Random text often switches between upper case, lower case and digits within one word.
+    switches = sum(len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)) - 1 for word in words)
     longest_word = max(map(len, words), default=0)
-    is_lowercase_name = re.fullmatch(r"[a-z._-]{,31}", user)
-    return len(user) >= _SHORTEST_TOKEN and not is_lowercase_name and (changes_of_kind >= 4 or longest_word >= 20)
+    return switches >= 4 or longest_word >= 20
 
 
 def _names_a_credential(name: str) -> bool:
+    """Return whether the name of a variable or a URL parameter suggests that its value is a credential."""
     words = name.upper().replace(".", "_").replace("-", "_").split("_")
-    if words[-1] in _DESCRIPTIONS:
+    if words[-1] in _HARMLESS_LAST_WORDS:
         return False
-    return any(word.endswith(_ENDINGS) for word in words) or (len(words) > 1 and words[-1] in _LAST_WORDS)
+    if len(words) > 1 and words[-1] in _CREDENTIAL_LAST_WORDS:
+        return True
+    return any(word.endswith(_CREDENTIAL_SUFFIXES) for word in words)
 
 
 def _is_harmless(value: str) -> bool:
-    if len(value.strip()) < SHORTEST_PART or value.lower() in _SETTINGS:
+    """Return whether a value is too short to mask, a common setting, or a path."""
+    if len(value.strip()) < MIN_FRAGMENT_LENGTH or value.lower() in _HARMLESS_VALUES:
         return True
+    if value.startswith(("~/", "./", "../")):
+        return True
+    if not value.startswith("/"):
+        return False
     # A base64 key may start with a slash too, but not with a folder that exists.
-    return value.startswith(("~/", "./", "../")) or (
-        value[0] == "/" and os.path.exists("/" + (value.split("/")[1] or "?"))
-    )
+    top_folder = value.split("/")[1]
+    return bool(top_folder) and os.path.exists(f"/{top_folder}")

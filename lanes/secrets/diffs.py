@@ -7,23 +7,24 @@ from pathlib import Path
 
 from lanes.secrets.committed import committed_values
 from lanes.secrets.detect_credentials import credentials_in, url_credentials
-from lanes.secrets.encodings import SHORTEST_PART
+from lanes.secrets.encodings import MIN_FRAGMENT_LENGTH
 from lanes.secrets.masker import Masker
 
-# `NAME=value` or `name: value`, as in .env, .npmrc, INI, YAML, TOML, JSON and source files.
+# This matches `NAME=value` or `name: value`, as in .env, .npmrc, INI, YAML, TOML, JSON and source files.
 _SETTING = r"""(?<![\w.-])([\w.-]+)["']?([ \t]*[=:][ \t]*)(?=("[^"]*"|'[^']*'|[^\s"']+))"""
 _DOTENV_FILE = r"/(\.env(\.[^/]*|rc)?|[^/]*\.env)\W*$"
 _PRIVATE_KEY = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(.*?)(?:-----END|\n@@|\Z)"
 
 
 def mask_diff(diff: bytes, masker: Masker, root: Path) -> bytes:
-    """Mask the known secrets in `diff`, and what looks like a credential there and stands in no tracked file."""
+    """Mask the known secrets in `diff`, and what looks like a credential there and is in no tracked file."""
     candidates = set(_credentials(os.fsdecode(diff)))
     confidential = candidates - committed_values(candidates, root, "HEAD")
     return Masker([*masker.variables, *confidential]).mask(diff)
 
 
 def _credentials(diff: str) -> Iterator[str]:
+    """Yield the values in a diff that look like credentials: in URLs, in settings, and in private keys."""
     in_dotenv_file = False
     for line in diff.splitlines():
         if line.startswith("diff --git "):
@@ -32,8 +33,9 @@ def _credentials(diff: str) -> Iterator[str]:
         yield from url_credentials(line)
         for name, separator, written in re.findall(_SETTING, line[1:]):
             value = written.strip("\"'")
-            if in_dotenv_file and line[0] not in "+-" and len(value) >= SHORTEST_PART:
-                yield value  # any variable there may be a secret, and this one is only shown as context
+            if in_dotenv_file and line[0] not in "+-" and len(value) >= MIN_FRAGMENT_LENGTH:
+                # Any value in a .env file may be a secret, and this line is only context, so masking it loses nothing.
+                yield value
             elif in_dotenv_file or not _is_code(separator, written):
                 yield from credentials_in(name, value)
     for body in re.findall(_PRIVATE_KEY, diff):
@@ -41,7 +43,7 @@ def _credentials(diff: str) -> Iterator[str]:
 
 
 def _is_code(separator: str, value: str) -> bool:
-    """Recognise an expression, as in `token = read_token()`, `token = self.token` or `TOKEN=$OTHER`."""
+    """Return whether a value is an expression, as in `token = read_token()`, `token = self.token` or `A=$B`."""
     if value.startswith(("'", '"')):
         return False
     is_attribute = separator != "=" and re.fullmatch(r"[A-Za-z_]+(\.[A-Za-z_]+)+,?", value)

@@ -1,4 +1,4 @@
-"""Looks for secrets in one file, inside archives too."""
+"""Searches one file for secrets, including the files inside an archive, and masks the secrets in a text file."""
 
 import bz2
 import codecs
@@ -17,19 +17,19 @@ from typing import IO, Any
 
 from lanes.secrets.masker import Masker
 
-DEEPEST = 8  # layers; a .tar.gz has two
-MAX_UNPACKED = 4 << 30  # bytes, for one file and all that is in it
+MAX_NESTING = 8  # The most layers of archives to open. A .tar.gz has two.
+MAX_UNPACKED = 4 << 30  # The most bytes to unpack from one file, over all of its layers.
 
-_CHUNK = 1 << 20
-_CONTROL = rb"[\x01-\x06\x10-\x1a\x1c-\x1f]"
+_CHUNK_BYTES = 1 << 20
+_BINARY_CONTROL_BYTES = rb"[\x01-\x06\x10-\x1a\x1c-\x1f]"
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh[1-9]1AY&SY": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-_ZSTANDARD = rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"  # pzstd starts with the second, a skippable frame
+_ZSTANDARD = rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"  # The second is a skippable frame, as pzstd writes first.
 _DEBIAN_PACKAGE = b"!<arch>\ndebian-binary"
-_CLOSED_FORMATS = {
+_UNSUPPORTED_FORMATS = {
     b"7z\xbc\xaf\x27\x1c": "7z",
     b"Rar!\x1a\x07": "RAR",
     b"\x04\x22\x4d\x18": "LZ4",
@@ -40,7 +40,7 @@ _CLOSED_FORMATS = {
     b"xar!\0\x1c": "xar",
 }
 # zipfile raises RuntimeError for an encrypted member and for a method that it lacks.
-_DAMAGE = (
+_ARCHIVE_ERRORS = (
     OSError,
     EOFError,
     ValueError,
@@ -57,7 +57,11 @@ class Unreadable(Exception):
 
 
 def holds_secret(path: Path, masker: Masker) -> bool:
-    search = _Search(masker)
+    """Return whether the file, or any file archived in it, contains a secret.
+
+    Raise `Unreadable` if no secret was found but a part of the file could not be searched.
+    """
+    search = _ArchiveSearch(masker)
     try:
         with path.open("rb") as file:
             if search.finds(file, depth=0):
@@ -70,20 +74,26 @@ def holds_secret(path: Path, masker: Masker) -> bool:
 
 
 def is_text(path: Path) -> bool:
-    """Text has no zero byte, and is either UTF-8 or free of control characters that no terminal uses."""
+    """Return whether the file is text, and so can be masked without being corrupted.
+
+    Text has no zero byte, and is either UTF-8 or free of control characters that no terminal uses. A PDF is never text.
+    """
     with path.open("rb") as file:
         if file.read(5) == b"%PDF-":
             return False
         file.seek(0)
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        return not any(
-            b"\0" in chunk or ("\ufffd" in decoder.decode(chunk) and re.search(_CONTROL, chunk))
-            for chunk in _chunks(file)
-        )
+        for chunk in _chunks(file):
+            if b"\0" in chunk:
+                return False
+            is_utf8 = "\ufffd" not in decoder.decode(chunk)
+            if not is_utf8 and re.search(_BINARY_CONTROL_BYTES, chunk):
+                return False
+    return True
 
 
 def mask_file(path: Path, masker: Masker) -> None:
-    """Writes a new file in its place: the old one may be a hard link to the original."""
+    """Replace the file with a masked copy. It is not edited in place, because it may be a hard link to the original."""
     stream = masker.stream()
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, "masked")
@@ -94,37 +104,42 @@ def mask_file(path: Path, masker: Masker) -> None:
         draft.replace(path)
 
 
-class _Search:
-    """Goes on past an archive that it cannot read, because the one beside it may hold a secret."""
+class _ArchiveSearch:
+    """Searches a file and, recursively, the files archived in it.
+
+    The search continues after an archive that cannot be read, because the next one may hold a secret. `unreadable`
+    then says what was wrong with the first such archive.
+    """
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self._allowance = MAX_UNPACKED
+        self._bytes_left = MAX_UNPACKED
         self.unreadable = ""
 
     def finds(self, file: IO[bytes], depth: int) -> bool:
+        """Return whether there is a secret in the file's own bytes or in one of its members."""
         if self._in_bytes(file):
             return True
         try:
             return any(self._in_member(member, depth + 1) for member in _members(file))
-        except (Unreadable, *_DAMAGE) as error:
+        except (Unreadable, *_ARCHIVE_ERRORS) as error:
             self.unreadable = self.unreadable or str(error) or "an archive is damaged"
             return False
 
     def _in_member(self, member: Iterator[bytes], depth: int) -> bool:
         # Archives need to seek, which in a compressed stream would mean unpacking it again.
-        with tempfile.SpooledTemporaryFile(4 * _CHUNK) as unpacked:
-            if depth > DEEPEST:
-                raise Unreadable(f"its archives are nested more than {DEEPEST} deep")
+        with tempfile.SpooledTemporaryFile(4 * _CHUNK_BYTES) as unpacked:
+            if depth > MAX_NESTING:
+                raise Unreadable(f"its archives are nested more than {MAX_NESTING} deep")
             for chunk in member:
-                self._allowance -= len(chunk)
-                if self._allowance < 0:
+                self._bytes_left -= len(chunk)
+                if self._bytes_left < 0:
                     raise Unreadable(f"it unpacks to more than {MAX_UNPACKED >> 30} GiB")
                 unpacked.write(chunk)
             return self.finds(unpacked, depth)
 
     def _in_bytes(self, file: IO[bytes]) -> bool:
-        """This covers an archive's names, comments and link targets too."""
+        """Return whether the raw bytes hold a secret. This covers an archive's names, comments and link targets too."""
         file.seek(0)
         tail = b""
         for chunk in _chunks(file):
@@ -140,18 +155,22 @@ def _members(file: IO[bytes]) -> Iterator[Iterator[bytes]]:
     file.seek(0)
     head = file.read(512)
     file.seek(0)
-    for magic, name in _CLOSED_FORMATS.items():
+    for magic, name in _UNSUPPORTED_FORMATS.items():
         if head.startswith(magic):
             raise Unreadable(f"Lanes cannot open {name} files; use zip, gzip, bzip2, xz or Zstandard")
-    if decompress := next((opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, head)), None):
-        yield _content(decompress(file))
-    elif re.match(_ZSTANDARD, head):
+    for magic, decompress in _DECOMPRESSORS.items():
+        if re.match(magic, head):
+            yield _content(decompress(file))
+            return
+    if re.match(_ZSTANDARD, head):
         yield _zstandard_content(file)
     elif head.startswith(_DEBIAN_PACKAGE):
         yield from _ar_members(file)
     elif head[257:263] in (b"ustar\0", b"ustar "):
         with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as tar:
-            yield from map(_content, filter(None, (tar.extractfile(entry) for entry in tar if entry.isfile())))
+            for entry in tar:
+                if entry.isfile() and (member := tar.extractfile(entry)):
+                    yield _content(member)
     elif head.startswith(b"PK\x03\x04") or _ends_in_zip(file):
         with zipfile.ZipFile(file) as archive:
             yield from (_content(archive.open(entry)) for entry in archive.infolist())
@@ -167,7 +186,7 @@ def _zstandard_content(file: IO[bytes]) -> Iterator[bytes]:
         raise Unreadable("this Python was built without Zstandard") from None
     try:
         with zstd.open(file) as content:
-            yield from iter(lambda: content.read(_CHUNK), b"")
+            yield from iter(lambda: content.read(_CHUNK_BYTES), b"")
     except zstd.ZstdError as error:
         raise Unreadable(str(error)) from None
 
@@ -182,16 +201,19 @@ def _ar_members(file: IO[bytes]) -> Iterator[Iterator[bytes]]:
         size = int(header[48:58])
         if size < 0:
             raise Unreadable("an archive is damaged")
-        yield (file.read(min(_CHUNK, size - offset)) for offset in range(0, size, _CHUNK))
+        yield (file.read(min(_CHUNK_BYTES, size - offset)) for offset in range(0, size, _CHUNK_BYTES))
         position += len(header) + size + size % 2
 
 
 def _ends_in_zip(file: IO[bytes]) -> bool:
-    """As a zipapp or an executable jar does. A program that only reads zips has their signature in it too."""
+    """Return whether a zip archive is appended to the file, as in a zipapp or an executable jar.
+
+    The archive must have members, because a program that merely reads zip files contains their signature too.
+    """
     try:
         with zipfile.ZipFile(file) as archive:
             return bool(archive.filelist)
-    except _DAMAGE:
+    except _ARCHIVE_ERRORS:
         return False
 
 
@@ -201,4 +223,4 @@ def _content(member: IO[bytes]) -> Iterator[bytes]:
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(_CHUNK), b"")
+    return iter(lambda: file.read(_CHUNK_BYTES), b"")

@@ -1,4 +1,4 @@
-"""Checks a finished job's folder for secrets. The folder holds copies, so they may be changed."""
+"""Removes secrets from a finished job's folder. The folder holds only copies, so its files may be changed."""
 
 import os
 from collections.abc import Callable, Collection
@@ -11,22 +11,25 @@ from msgspec import Struct
 from lanes.results import LOG
 from lanes.secrets.masker import Masker
 
-UNSAFE = "MAY-HOLD-SECRETS"  # in a folder where the check did not succeed; publishing then takes only the log
+# This marker file is in a folder whose check did not succeed. Only the log of such a folder is published.
+UNSAFE = "MAY-HOLD-SECRETS"
 
-UNCHECKABLE = "it cannot be checked for secrets"  # how the reason starts for a withheld archive that is unreadable
+# The reason for withholding an unreadable archive starts with these words.
+UNCHECKABLE = "it cannot be checked for secrets"
 
 _ARTIFACTS = "artifacts"
 
-CommittedValues = Callable[[Collection[str]], set[str]]  # returns those that stand in a tracked file
+# A function that returns those of the given values that appear in a tracked file.
+CommittedValues = Callable[[Collection[str]], set[str]]
 
 
 class Findings(Struct, frozen=True):
-    """Paths are relative to the folder, and hold no secret."""
+    """What `scrub` did to a folder. The paths are relative to the folder, and are masked themselves."""
 
-    masked: list[str] = []  # each is "path (which values)"
-    withheld: list[str] = []  # each is "path (why)"
-    unchecked: list[str] = []  # kept although they could not be read; each is "path (why)"
-    altered_artifacts: dict[str, list[str]] = {}  # the variables masked in each file of `artifacts/`, by its new path
+    masked: list[str] = []  # Each entry reads "path (which values)".
+    withheld: list[str] = []  # These files were removed. Each entry reads "path (why)".
+    unchecked: list[str] = []  # These files were kept although they could not be read. Each reads "path (why)".
+    altered_artifacts: dict[str, list[str]] = {}  # The variables masked in each artifact, by its new path.
 
 
 def scrub(
@@ -39,18 +42,19 @@ def scrub(
     """Mask text and file names, and remove any other file that holds a secret.
 
     An artifact may keep a value that is `committed`, such as a user name that is also the package's name. A file that
-    cannot be checked is removed if `withhold_unchecked` is set. The log was masked while it was written, so it needs
-    a look only if the job has written to that file itself.
+    cannot be checked is removed if `withhold_unchecked` is set. With `trust_log`, the log is skipped, because it was
+    masked as it was written. Turn that off if the job has written to the log file itself.
     """
     if not masker:
         return Findings()
-    work = _Scrub(folder, masker, withhold_unchecked, folder / LOG if trust_log else None, committed)
-    with suppress(OSError):  # a full disk must not prevent the check
-        (folder / UNSAFE).touch()  # first, so that it is there whatever ends the check
-    work.visit_all()
-    if not work.stuck:
+    scrubber = _FolderScrubber(folder, masker, withhold_unchecked, folder / LOG if trust_log else None, committed)
+    # The marker is created first, so that it remains if anything interrupts the check.
+    with suppress(OSError):  # A full disk must not prevent the check.
+        (folder / UNSAFE).touch()
+    scrubber.visit_all()
+    if not scrubber.has_unremovable_file:
         (folder / UNSAFE).unlink(missing_ok=True)
-    return work.findings
+    return scrubber.findings
 
 
 def describe_variables(variables: Collection[str]) -> str:
@@ -58,55 +62,66 @@ def describe_variables(variables: Collection[str]) -> str:
     names = sorted(set(variables) - {""})
     if len(names) > 1:
         return f"the values of {', '.join(names[:-1])} and {names[-1]}"
-    return f"the value of {names[0]}" if names else "a secret"
+    if names:
+        return f"the value of {names[0]}"
+    return "a secret"
 
 
-class _Withhold(Exception):
-    """Says why the file cannot be kept."""
+class _MustWithhold(Exception):
+    """A file must be removed from the folder. The message says why."""
 
 
-class _Scrub:
+class _FolderScrubber:
+    """Visits every path below a folder, and masks or removes those that hold a secret."""
+
     def __init__(
         self, top: Path, masker: Masker, withhold_unchecked: bool, trusted: Path | None, committed: CommittedValues
     ) -> None:
         self.findings = Findings()
-        self.stuck = False  # something had to go, and could not be removed
+        self.has_unremovable_file = False  # A file had to be removed, but that failed.
         self._top = top
         self._masker = masker
         self._withhold_unchecked = withhold_unchecked
         self._skipped = {trusted, top / UNSAFE}
-        self._pending: list[tuple[Path, Path, list[str]]] = []  # a stack, because folders may be nested very deep
+        # This stack holds the arguments for `_visit`. Recursion would fail on very deeply nested folders.
+        self._pending: list[tuple[Path, Path, list[str]]] = []
         self._committed = committed
-        self._artifact_masker: Masker | None = None  # made once an artifact holds a value, because it takes git
-        self._masker_for = cache(lambda value: Masker([value]))
+        # This masker lacks the committed values. Making it runs git, so that waits until an artifact holds a value.
+        self._artifact_masker: Masker | None = None
+        self._single_value_masker = cache(lambda value: Masker([value]))
 
     def visit_all(self) -> None:
         self._enter(self._top, Path(), [])
         while self._pending:
             self._visit(*self._pending.pop())
 
-    def _enter(self, folder: Path, original: Path, in_folder_names: list[str]) -> None:
+    def _enter(self, folder: Path, original: Path, folder_variables: list[str]) -> None:
         for path in sorted(set(folder.iterdir()) - self._skipped, reverse=True):
-            self._pending.append((path, original / path.name, in_folder_names))
+            self._pending.append((path, original / path.name, folder_variables))
 
-    def _visit(self, path: Path, original: Path, in_folder_names: list[str]) -> None:
-        """`original` is the path before any renaming, and `in_folder_names` the variables masked in its folders."""
-        shown, is_artifact = self._masker.clean(str(original)), _ARTIFACTS in original.parts[:-1]
+    def _visit(self, path: Path, original: Path, folder_variables: list[str]) -> None:
+        """Mask one path's name and content, or remove the file. Queue the entries of a folder.
+
+        `original` is the path before any renaming. `folder_variables` were masked in the names of its parent folders.
+        """
+        shown = self._masker.clean(str(original))
+        is_artifact = _ARTIFACTS in original.parts[:-1]
         variables: list[str] = []
         try:
             name = os.fsencode(path.name)
             if variables := self._search(lambda masker: masker.holds(name), is_artifact):
-                path = _rename(path, self._wanted(is_artifact))
+                path = _rename(path, self._masker_in_use(is_artifact))
             if path.is_symlink():
                 self._check_link(path, is_artifact)
             elif path.is_dir():
                 if self._may_enter(path):
-                    self._enter(path, original, in_folder_names + variables)
+                    self._enter(path, original, folder_variables + variables)
             elif path.is_file():
                 variables += self._mask_content(path, shown, is_artifact)
-                if original.parts[0] == _ARTIFACTS and (altered := {*in_folder_names, *variables}):
+                altered = {*folder_variables, *variables}
+                if altered and original.parts[0] == _ARTIFACTS:
                     self.findings.altered_artifacts[str(path.relative_to(self._top))] = sorted(altered)
-        except _Withhold as why:
+        except _MustWithhold as why:
             self._withhold(path, shown, str(why))
         except OSError as error:
             self._withhold(path, shown, f"it could not be checked or masked: {error.strerror}")
@@ -114,12 +129,17 @@ class _Scrub:
             if variables:
                 self.findings.masked.append(f"{shown} ({describe_variables(variables)})")
 
-    def _wanted(self, is_artifact: bool) -> Masker:
-        return self._artifact_masker if is_artifact and self._artifact_masker is not None else self._masker
+    def _masker_in_use(self, is_artifact: bool) -> Masker:
+        if is_artifact and self._artifact_masker is not None:
+            return self._artifact_masker
+        return self._masker
 
     def _search(self, is_found_by: Callable[[Masker], bool], is_artifact: bool) -> list[str]:
-        """Return the variables whose values are found and may not stay. A value without a variable is ""."""
-        if not self._wanted(is_artifact) or not is_found_by(self._wanted(is_artifact)):
+        """Return the variables whose values `is_found_by` finds, and that must be masked.
+
+        The empty name stands for a secret that has no variable.
+        """
+        if not self._masker_in_use(is_artifact) or not is_found_by(self._masker_in_use(is_artifact)):
             return []
         if is_artifact and self._artifact_masker is None:
             self._artifact_masker = self._masker.without(self._committed(self._masker.variables))
@@ -127,51 +147,58 @@ class _Scrub:
         from lanes.secrets.scan_file import Unreadable
 
         found = set()
-        for value, variable in self._wanted(is_artifact).variables.items():
-            with suppress(Unreadable):  # another value was found in the part of the file that can be read
-                if is_found_by(self._masker_for(value)):
+        for value, variable in self._masker_in_use(is_artifact).variables.items():
+            with suppress(Unreadable):  # Another value was found in the part of the file that can be read.
+                if is_found_by(self._single_value_masker(value)):
                     found.add(variable)
         return sorted(found) or [""]
 
     def _check_link(self, path: Path, is_artifact: bool) -> None:
+        """Raise `_MustWithhold` if the path that a link points to contains a secret."""
         target = os.fsencode(path.readlink())
         if variables := self._search(lambda masker: masker.holds(target), is_artifact):
-            raise _Withhold(f"it links to a name that holds {describe_variables(variables)}")
+            raise _MustWithhold(f"it links to a name that holds {describe_variables(variables)}")
 
     def _may_enter(self, folder: Path) -> bool:
+        """Try to make a folder accessible, and return whether to list it.
+
+        With `withhold_unchecked`, an inaccessible folder is listed anyway, so that the failure is reported.
+        """
         if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-            with suppress(PermissionError):  # a container's, which may be readable all the same
+            with suppress(PermissionError):  # A container's user may own the folder, which may still be readable.
                 folder.chmod(folder.stat().st_mode | 0o700)
         return self._withhold_unchecked or os.access(folder, os.R_OK | os.X_OK)
 
     def _mask_content(self, path: Path, shown: str, is_artifact: bool) -> list[str]:
-        """Return the variables whose values were masked in the file."""
+        """Mask a text file, and return the variables that were masked. Raise `_MustWithhold` if that is not possible."""
         from lanes.secrets import scan_file
 
         try:
             variables = self._search(partial(scan_file.holds_secret, path), is_artifact)
         except scan_file.Unreadable as error:
             if self._withhold_unchecked:
-                raise _Withhold(f"{UNCHECKABLE}: {error}") from None
+                raise _MustWithhold(f"{UNCHECKABLE}: {error}") from None
             self.findings.unchecked.append(f"{shown} ({self._masker.mask_text(str(error))})")
             return []
         if variables:
             if not scan_file.is_text(path):
-                raise _Withhold(f"it holds {describe_variables(variables)} and is not text")
-            scan_file.mask_file(path, self._wanted(is_artifact))
+                raise _MustWithhold(f"it holds {describe_variables(variables)} and is not text")
+            scan_file.mask_file(path, self._masker_in_use(is_artifact))
         return variables
 
     def _withhold(self, path: Path, shown: str, why: str) -> None:
+        """Remove a file, and record why."""
         try:
             path.unlink()
         except OSError:
-            self.stuck = True
+            self.has_unremovable_file = True
             why += "; it could not be removed either, so only the job's log is published"
         self.findings.withheld.append(f"{shown} ({self._masker.mask_text(why)})")
 
 
 def _rename(path: Path, masker: Masker) -> Path:
-    # Artifact stores refuse a name with a star.
+    """Give a file or folder a masked name that is not yet taken, and return its new path."""
+    # The mask's asterisks become underscores, because artifact stores reject a name with an asterisk.
     safe = os.fsdecode(masker.mask(os.fsencode(path.name))).replace("*", "_")
     while os.path.lexists(path.with_name(safe)):
         safe = "_" + safe

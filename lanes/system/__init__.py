@@ -1,5 +1,6 @@
-"""Every call that only POSIX systems have."""
+"""Access to the operating system: files, processes, signals and git. POSIX-only calls belong in this package."""
 
 import sys
 
+# The name of this operating system, as a job's `os` key spells it.
 OS = {"darwin": "macos"}.get(sys.platform, sys.platform)

@@ -1,4 +1,4 @@
-"""Files that other processes read, lock or leave behind."""
+"""File operations that must be safe beside other processes: atomic writes, locks, and removing whole trees."""
 
 import fcntl
 import os
@@ -9,15 +9,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-CLOCK_TICK = 0.02  # file times come from a coarse clock
+CLOCK_TICK = 0.02  # File times come from a coarse clock, which advances at least this often, in seconds.
+_WHOLE_SECONDS_TICK = 2.0  # A file system that stores only whole seconds may round to two, as FAT does.
+_LOCK_POLL_SECONDS = 0.05
 _FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_MAX_TEMP_LENGTH = 40  # a socket's path, as multiprocessing makes them under TMPDIR, must fit in about 100 bytes
+# Programs such as `multiprocessing` create sockets under TMPDIR, and a socket's path must fit in about 100 bytes.
+_MAX_TEMP_LENGTH = 40
 
 
 def short_temp_folder() -> Path:
-    wanted = os.environ.get("TMPDIR", "")
-    usable = wanted.startswith("/") and len(wanted) <= _MAX_TEMP_LENGTH and os.access(wanted, os.W_OK)
-    return Path(os.path.realpath(wanted if usable else "/tmp"))
+    """Return the real path of $TMPDIR if that is absolute, short and writable, and otherwise that of /tmp."""
+    folder = os.environ.get("TMPDIR", "")
+    if not (folder.startswith("/") and len(folder) <= _MAX_TEMP_LENGTH and os.access(folder, os.W_OK)):
+        folder = "/tmp"
+    return Path(os.path.realpath(folder))
 
 
 def is_readable(path: str | Path) -> bool:
@@ -25,17 +30,23 @@ def is_readable(path: str | Path) -> bool:
     return os.access(path, os.R_OK, effective_ids=True)
 
 
-def wait_out_timestamp(stamp: int) -> None:
-    """Until a change would get a later file time than this one. On some file systems they tick in whole seconds."""
-    tick = CLOCK_TICK if stamp % 10**9 else 2.0
-    if (left := stamp / 1e9 + tick - time.time()) > 0:
-        time.sleep(min(tick, left))
+def wait_out_timestamp(file_time_ns: int) -> None:
+    """Sleep until any new change to a file would get a later time than `file_time_ns`."""
+    has_fraction = file_time_ns % 10**9 != 0
+    tick = CLOCK_TICK if has_fraction else _WHOLE_SECONDS_TICK
+    remaining = file_time_ns / 1e9 + tick - time.time()
+    if remaining > 0:
+        time.sleep(min(tick, remaining))
 
 
 @contextmanager
 def atomic_write(path: Path, sole_writer: bool = False) -> Iterator[BinaryIO]:
-    """A reader sees the old file or the whole new one. A `sole_writer` takes over the draft of one that was killed."""
-    draft = path.with_name(f".{path.name}.{0 if sole_writer else os.getpid()}.part")
+    """Yield a temporary file that replaces `path` when the block ends, so a reader never sees half of the content.
+
+    With `sole_writer`, the temporary file has a fixed name, and so overwrites one that a killed process left behind.
+    """
+    writer_id = 0 if sole_writer else os.getpid()
+    draft = path.with_name(f".{path.name}.{writer_id}.part")
     try:
         with draft.open("wb") as file:
             yield file
@@ -46,13 +57,16 @@ def atomic_write(path: Path, sole_writer: bool = False) -> Iterator[BinaryIO]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """What `atomic_write` left in a folder whose writers were killed."""
+    """Remove the temporary files that `atomic_write` left in the folder when its process was killed."""
     for draft in folder.glob(".*.[0-9]*.part"):
         draft.unlink()
 
 
 def try_lock(path: Path) -> int | None:
-    """A descriptor that holds the lock until every copy of it is closed, or None while another process holds it."""
+    """Lock the file and return its descriptor, or return None if another process holds the lock.
+
+    The lock lasts until every copy of the descriptor is closed, including those that forked processes inherit.
+    """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -63,11 +77,12 @@ def try_lock(path: Path) -> int | None:
 
 
 def wait_for_lock(path: Path, on_wait: Callable[[], None]) -> int:
+    """Lock the file as `try_lock` does, waiting as long as it takes. Call `on_wait` once if there is a wait."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if (lock := try_lock(path)) is None:
         on_wait()
     while lock is None:
-        time.sleep(0.05)
+        time.sleep(_LOCK_POLL_SECONDS)
         lock = try_lock(path)
     return lock
 
@@ -89,6 +104,7 @@ def remove_tree(path: Path) -> None:
     """Remove a file or a folder, if it exists, without following any link.
 
     Unlike `shutil.rmtree`, it copes with any depth and with read-only folders, such as those of Go's module cache.
+    For the depth that older Pythons fail at, see https://github.com/python/cpython/pull/119808.
     """
     with suppress(OSError):
         return path.rmdir()
@@ -100,7 +116,7 @@ def remove_tree(path: Path) -> None:
         _empty_folder(path)
     except OSError as error:
         if error.filename is not None and error.filename != str(path):
-            error.filename = f"{path}/**/{error.filename}"  # the system was given only the last name
+            error.filename = f"{path}/**/{error.filename}"  # The error holds only the last name of the path.
         raise
     return path.rmdir()
 
@@ -108,17 +124,18 @@ def remove_tree(path: Path) -> None:
 def _empty_folder(path: Path) -> None:
     """Remove all that a folder holds, with one folder open at a time, so that no limit on paths or files applies."""
     current = _open_for_removal(str(path), None)
-    way_back: list[tuple[os.stat_result, list[str]]] = []  # each folder above `current`, and its remaining subfolders
+    # This stack holds the status of each folder above `current`, and the subfolders that remain in it.
+    ancestors: list[tuple[os.stat_result, list[str]]] = []
     try:
         subfolders = _remove_files(current)
-        while subfolders or way_back:
+        while subfolders or ancestors:
             if subfolders:
-                way_back.append((os.fstat(current), subfolders))
+                ancestors.append((os.fstat(current), subfolders))
                 previous, current = current, _open_for_removal(subfolders[-1], current)
                 os.close(previous)
                 subfolders = _remove_files(current)
             else:
-                parent, subfolders = way_back.pop()
+                parent, subfolders = ancestors.pop()
                 previous, current = current, os.open("..", _FOLDER_ONLY, dir_fd=current)
                 os.close(previous)
                 if not os.path.samestat(parent, os.fstat(current)):
@@ -136,13 +153,13 @@ def _open_for_removal(name: str, parent: int | None) -> int:
         os.chmod(name, stat.S_IRWXU, dir_fd=parent)
         return os.open(name, _FOLDER_ONLY, dir_fd=parent)
     if os.fstat(folder).st_mode & stat.S_IRWXU != stat.S_IRWXU:
-        with suppress(PermissionError):  # another user's folder, which its other permission bits may still open to us
+        with suppress(PermissionError):  # Another user's folder may still be writable for its group or for all.
             os.fchmod(folder, stat.S_IRWXU)
     return folder
 
 
 def _remove_files(folder: int) -> list[str]:
-    """Remove all that is directly in a folder but its subfolders, and return their names."""
+    """Remove everything in a folder except its subfolders, and return the names of those."""
     with os.scandir(folder) as listing:
         entries = list(listing)
     subfolders = []

@@ -1,17 +1,18 @@
-"""Git, as a reader of the checkout that never writes to it."""
+"""Runs git so that it takes no optional locks, starts no file monitor, and ignores a hook's `GIT_DIR`."""
 
 import os
 import subprocess
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 
 from lanes.errors import JobError
 from lanes.system.inherited_variables import GIT_REDIRECTS
 
-# Lets git read a repository of another user. On CI, the checkout often belongs to one.
+# These options let git read a repository that belongs to another user, as a CI checkout often does.
 ANY_OWNER = ("-c", "safe.directory=*")
 
-# For work on plain files: no repository, and no setting that converts line ends or reshapes a diff.
+# With these variables git works on plain files: it sees no repository, and no setting that converts line ends or
+# changes the format of a diff.
 PLAIN = {
     "GIT_DIR": os.devnull,
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -22,37 +23,57 @@ PLAIN = {
 
 
 class GitError(JobError):
+    """A git command has failed. `said` is its error output, on one line."""
+
     def __init__(self, folder: Path, said: str) -> None:
         super().__init__(f"git failed in {folder}: {said}")
         self.said = said
 
 
 def git(
-    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: Container[int] = (0,)
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    ok: Container[int] = (0,),
+    while_waiting: Callable[[], object] | None = None,
 ) -> str:
-    """Its output, which `os.fsencode` turns back into the same bytes."""
+    """Run git in `folder` and return its output. Raise `GitError` unless its exit code is in `ok`.
+
+    The output is decoded as file names are, so `os.fsencode` restores its bytes. `env` is added to the environment.
+    `while_waiting` is called once git has started, so that the caller can do other work at the same time.
+    """
     inherited = {name: value for name, value in os.environ.items() if name not in GIT_REDIRECTS}
     try:
-        done = subprocess.run(
+        process = subprocess.Popen(
             ["git", "-C", folder, "--no-optional-locks", "-c", "core.fsmonitor=", *arguments],
-            input=stdin,
-            capture_output=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env={**inherited, "LC_ALL": "C", **(env or {})},
         )
     except FileNotFoundError:
         raise JobError("this needs git, which is not on the PATH. Install it.") from None
-    if done.returncode not in ok:
-        raise GitError(folder, " ".join(done.stderr.decode(errors="replace").split()))
-    return os.fsdecode(done.stdout)
+    with process:
+        try:
+            if while_waiting:
+                while_waiting()
+            stdout, stderr = process.communicate(stdin)
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode not in ok:
+        raise GitError(folder, " ".join(stderr.decode(errors="replace").split()))
+    return os.fsdecode(stdout)
 
 
 def records(output: str) -> list[str]:
-    """Of a command that was given `-z`."""
+    """Split the output of a git command that was given `-z` into its records."""
     return output.split("\0")[:-1]
 
 
 def list_files(folder: Path, versioned: bool, options: Sequence[str]) -> list[str]:
-    """Return what `git ls-files` lists with these options, in a repository or in a plain folder."""
+    """Return what `git ls-files` lists with these options. `versioned` says whether `folder` is in a repository."""
     if versioned:
         return records(git(folder, "ls-files", "-z", *options))
     import tempfile
@@ -64,7 +85,10 @@ def list_files(folder: Path, versioned: bool, options: Sequence[str]) -> list[st
 
 
 def repository_top(folder: Path) -> Path | None:
-    """None when the folder is in no repository, or in one that ignores all of it."""
+    """Return the top of the repository that holds `folder`.
+
+    Return None if the folder is in no repository, or in one that ignores all of it.
+    """
     try:
         top = Path(git(folder, "rev-parse", "--show-toplevel").removesuffix("\n"))
     except GitError as error:

@@ -1,4 +1,4 @@
-"""Hands every key to another program."""
+"""Puts the terminal into raw mode, so that every key press can be passed on to another program."""
 
 import termios
 import tty
@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def raw_keyboard(descriptor: int) -> Iterator[None]:
+    """Keep the terminal in raw mode during the block. Ctrl-C then arrives as a byte and not as a signal."""
     settings = termios.tcgetattr(descriptor)
     try:
         tty.setraw(descriptor, termios.TCSANOW)
         yield
     finally:
-        with suppress(termios.error):  # the terminal may have been closed
+        with suppress(termios.error):  # The terminal may have been closed.
             termios.tcsetattr(descriptor, termios.TCSANOW, settings)

@@ -1,4 +1,4 @@
-"""A list of the paths in a folder, which later tells them from those that somebody else has added."""
+"""Reads and writes a manifest: a list of a folder's paths, which later shows what somebody else has added."""
 
 import os
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _HEADER = b"lanes manifest, format 1"
 
 
 def list_tree(folder: Path) -> list[str]:
-    """Return the sorted paths of everything below `folder`. That of a folder ends in "/". No link is followed."""
+    """Return the sorted paths of everything below `folder`, without following links. Folders end in "/"."""
     found = []
     pending = [""]
     while pending:
@@ -28,14 +28,17 @@ def list_tree(folder: Path) -> list[str]:
 
 
 def write_manifest(file: Path, paths: Iterable[str]) -> None:
+    """Write the paths to `file` atomically. Only one process may write a given manifest."""
     with atomic_write(file, sole_writer=True) as output:
         output.write(b"\0".join([_HEADER, *map(os.fsencode, paths)]))
 
 
 def read_manifest(file: Path) -> set[str] | None:
-    """Return the listed paths, or None if the file is missing or is no manifest of a known format."""
+    """Return the listed paths, or None if the file is missing or is not a manifest of a known format."""
     try:
         header, *paths = file.read_bytes().split(b"\0")
     except OSError:
         return None
-    return set(map(os.fsdecode, paths)) if header == _HEADER else None
+    if header != _HEADER:
+        return None
+    return set(map(os.fsdecode, paths))

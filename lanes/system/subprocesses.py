@@ -1,4 +1,4 @@
-"""Commands as users write them, and the short ones whose output Lanes needs."""
+"""Turns a command from the config into an argument list, and runs short commands whose output Lanes needs."""
 
 import os
 import signal
@@ -10,17 +10,22 @@ from pathlib import Path
 from lanes import text
 from lanes.errors import LanesError
 
-# -P: a project's own `docker` or `nox` folder must not shadow the package.
+# This prefix runs a module with Lanes' own Python. `-P` keeps a project's `docker` or `nox` folder from shadowing it.
 PYTHON_TOOLS = (sys.executable, "-P", "-m")
+
+_MAX_STDERR_BYTES = 2000
 
 
 class CommandFailed(LanesError):
-    pass
+    """A command could not start, timed out, or exited with a code other than 0."""
 
 
 def which(program: str, env: Mapping[str, str], cwd: Path) -> str | None:
-    """Looks on the job's PATH, from the job's folder."""
-    for folder in [""] if "/" in program else env.get("PATH", os.defpath).split(os.pathsep):
+    """Return the path of a program as a job would find it: on the PATH in `env`, starting from `cwd`."""
+    folders = env.get("PATH", os.defpath).split(os.pathsep)
+    if "/" in program:  # A name with a slash is a path, and is not looked up on the PATH.
+        folders = [""]
+    for folder in folders:
         candidate = os.path.join(cwd, folder, program)
         if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
             return candidate
@@ -28,20 +33,29 @@ def which(program: str, env: Mapping[str, str], cwd: Path) -> str | None:
 
 
 def as_argv(command: str | Sequence[str], env: Mapping[str, str], cwd: Path) -> list[str]:
+    """Return the arguments that run a command. A list runs as it is.
+
+    A string runs in bash with `-e -o pipefail`. Without bash it runs in `sh -e`, because dash rejects `pipefail`.
+    """
     if not isinstance(command, str):
         return list(command)
-    # A job's own PATH may lack the system's folders. dash refuses pipefail.
+    # A job's own PATH may lack the system's folders, so Lanes' PATH is searched too.
     bash = which("bash", env, cwd) or which("bash", os.environ, cwd)
-    return [bash, "-e", "-o", "pipefail", "-c", command] if bash else ["/bin/sh", "-e", "-c", command]
+    if bash:
+        return [bash, "-e", "-o", "pipefail", "-c", command]
+    return ["/bin/sh", "-e", "-c", command]
 
 
 def capture(command: str | Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float = 120) -> str:
-    """Its standard output. Whatever it started in its process group is ended."""
+    """Run a command and return its standard output. Raise `CommandFailed` if it fails or exceeds `seconds`.
+
+    Any process that the command leaves in its process group is killed.
+    """
     import subprocess
     import tempfile
 
     argv = as_argv(command, env, cwd)
-    # Files, not pipes: a background child would keep a pipe open.
+    # The output goes to files, because a background child would keep a pipe open after the command has exited.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
             process = subprocess.Popen(
@@ -58,7 +72,8 @@ def capture(command: str | Sequence[str], cwd: Path, env: Mapping[str, str], sec
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
         if code:
-            stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 2000))
+            size = stderr.seek(0, os.SEEK_END)
+            stderr.seek(max(0, size - _MAX_STDERR_BYTES))
             raise CommandFailed(f"it exited with {code}.\n{stderr.read().decode(errors='replace')}".rstrip())
         stdout.seek(0)
         return stdout.read().decode("utf-8-sig", errors="replace")

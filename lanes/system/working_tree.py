@@ -2,45 +2,52 @@
 
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
 
 from lanes.errors import JobError
 
-HEAD = "HEAD"  # It stands for the commit in a list of changed files.
+HEAD = "HEAD"  # In a list of changed files, this name means that the commit has changed.
 
 _STATUS = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-z", "--untracked-files=no")
 _COMMIT_HEADER = "# branch.oid "
-_FIELDS_BEFORE_PATH = {"1": 8, "u": 10}  # The first is a changed file, and the second one with a merge conflict.
+# A status record starts with "1" for a changed file, and with "u" for a file with a merge conflict.
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 
 
 class WorkingTree(Struct, frozen=True):
-    """Outside a repository, and where git cannot read it, every field is empty."""
+    """A repository's commit and its uncommitted changes to tracked files.
+
+    Outside a repository, and where git cannot read the repository, every field is empty.
+    """
 
     top: Path | None = None
-    commit: str = ""  # It is also empty before the first commit.
+    commit: str = ""  # The commit is also empty in a repository that has none yet.
     changes: dict[str, str] = {}  # A digest of each file that differs from the commit, by its path from `top`.
 
     def changed_since(self, earlier: "WorkingTree") -> list[str]:
-        """Return the tracked files that are different now."""
+        """Return the tracked files that differ from their `earlier` state, after `HEAD` if the commit differs too."""
         names = sorted({name for name, _ in self.changes.items() ^ earlier.changes.items()})
-        return names if self.commit == earlier.commit else [HEAD, *names]
+        if self.commit != earlier.commit:
+            return [HEAD, *names]
+        return names
 
 
-def read_working_tree(folder: Path) -> WorkingTree:
-    """Return the state of the repository that holds `folder`."""
-    folder = folder.resolve()
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+def read_working_tree(folder: Path, while_waiting: Callable[[], object] | None = None) -> WorkingTree:
+    """Return the state of the repository that holds `folder`. If git runs, `while_waiting` is called meanwhile."""
+    top = _find_top(folder.resolve())
     if top is None:
         return WorkingTree()
     from lanes.system.git import ANY_OWNER, git, records
 
     try:
-        status = git(top, *ANY_OWNER, *_STATUS, "--ignore-submodules=untracked")
+        status = git(top, *ANY_OWNER, *_STATUS, "--ignore-submodules=untracked", while_waiting=while_waiting)
     except JobError:
         return _read_without_status(top)
-    commit, changes = "", {}
+    commit = ""
+    changes = {}
     for record in records(status):
         if record.startswith(_COMMIT_HEADER):
             commit = record.removeprefix(_COMMIT_HEADER).replace("(initial)", "")
@@ -50,8 +57,19 @@ def read_working_tree(folder: Path) -> WorkingTree:
     return WorkingTree(top, commit, changes)
 
 
+def _find_top(folder: Path) -> Path | None:
+    """Return the nearest folder that has a `.git`, starting at `folder` and going up."""
+    for candidate in (folder, *folder.parents):
+        if (candidate / ".git").exists():
+            return candidate
+    return None
+
+
 def _read_without_status(top: Path) -> WorkingTree:
-    """Count every tracked file as changed. `git status` fails where a required filter, such as git-lfs, is missing."""
+    """Return a state in which every tracked file counts as changed.
+
+    This is the fallback for `git status`, which fails where a required filter, such as git-lfs, is missing.
+    """
     from lanes.system.git import ANY_OWNER, git, records
 
     try:
@@ -71,7 +89,8 @@ def content_digest(path: Path) -> str:
         if stat.S_ISREG(mode):
             with path.open("rb") as file:
                 digest = file_digest(file, "sha256")
-            digest.update(b"executable" if mode & stat.S_IXUSR else b"")
+            if mode & stat.S_IXUSR:
+                digest.update(b"executable")
         elif stat.S_ISLNK(mode):
             digest = sha256(b"link to " + os.fsencode(os.readlink(path)))
         elif (path / ".git").exists():

@@ -1,4 +1,4 @@
-"""A connection to the Docker daemon, whose failures come with a cause and a remedy."""
+"""The connection to the Docker daemon. It turns a failed request into an error that gives the cause and a remedy."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Self
 from lanes.errors import JobError
 from lanes.executors.docker.client import endpoint
 from lanes.executors.docker.client.api_errors import Refused, ShellEnded, cause
-from lanes.executors.docker.client.socket_client import LocalClient
 from lanes.executors.docker.client.sockets import connect_to_path, give_up_if_stopping
 from lanes.system import OS
 from lanes.system.signals import signals_blocked
@@ -23,19 +22,22 @@ if TYPE_CHECKING:
     from lanes.executors.docker.client.sdk_transport import Dial
     from lanes.executors.docker.client.ssh import SshDialer
 
-PATIENCE = 60  # seconds, for one answer from a daemon that is known to work
-_QUICK_ANSWER = 15  # for a question that takes it no work
-_PING_EVERY = 2
-_AFTER_SILENCE = 2  # every step of a teardown still tries, so each has to give up soon
-_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
+PATIENCE = 60  # The seconds to wait for one answer from a daemon that is known to work.
+_QUICK_ANSWER_SECONDS = 15  # The seconds to wait for a ping, which takes the daemon no work.
+_PING_INTERVAL_SECONDS = 2
+_SECONDS_AFTER_LOSS = 2  # Every step of a teardown still tries a daemon that was lost, so each must give up soon.
+_CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv")  # One of these files exists inside a container.
 
 
 class Daemon:
+    """A connection to the Docker daemon, which is opened by the first request. Make requests inside `trying`."""
+
     def __init__(self) -> None:
         self.endpoint = endpoint.find()
-        self.loss = ""  # how contact with the daemon was first lost, which is the cause of all failures that follow
+        # This message says how contact with the daemon was first lost. It is the cause of every later failure.
+        self.loss = ""
         self._ssh: SshDialer | None = None
-        self._next_ping = time.monotonic() + _PING_EVERY
+        self._next_ping = time.monotonic() + _PING_INTERVAL_SECONDS
 
     def __enter__(self) -> Self:
         return self
@@ -45,16 +47,24 @@ class Daemon:
 
     @cached_property
     def api(self) -> Client:
-        with signals_blocked():  # an import that a stop cuts short would leave the SDK broken for the teardown
+        """The SDK's client. The first use connects, and raises `JobError` if the daemon cannot be reached."""
+        # If a stop interrupted this import, the SDK would be unusable for the teardown that follows.
+        with signals_blocked():
             from lanes.executors.docker.client.sdk import Client
 
-        version = self._local.api_version if self._local else None
-        with self._reaching():
-            api = Client(self.endpoint, version, _QUICK_ANSWER, self._dialer())
-        api.timeout = self.patience
+        try:
+            api = Client(self.endpoint, _QUICK_ANSWER_SECONDS, self._dialer())
+        except (Refused, OSError, ValueError) as error:
+            give_up_if_stopping()
+            why = cause(error)
+            if self._ssh:
+                why = self._ssh.last_error() or why
+            raise JobError(f"Docker is not reachable at {self.endpoint.url}: {why}. {self._remedy()}") from error
+        api.timeout = self._timeout
         return api
 
     def _dialer(self) -> Dial | None:
+        """Return a function that opens a connection to the daemon, or None if the daemon has a TCP address."""
         if path := self.endpoint.socket_path:
             return partial(connect_to_path, path)
         if self.endpoint.is_ssh:
@@ -64,29 +74,12 @@ class Daemon:
             return self._ssh.connect
         return None
 
-    @cached_property
-    def _local(self) -> LocalClient | None:
-        if not (path := self.endpoint.socket_path):
-            return None
-        local = LocalClient(path, _QUICK_ANSWER)
-        with self._reaching():
-            local.agree_on_version()
-        return local
-
     @property
-    def patience(self) -> int:
-        return _AFTER_SILENCE if self.loss else PATIENCE
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except (Refused, OSError, ValueError) as error:
-            give_up_if_stopping()
-            why = (self._ssh and self._ssh.complaint()) or cause(error)
-            raise JobError(f"Docker is not reachable at {self.endpoint.url}: {why}. {self._remedy()}") from error
+    def _timeout(self) -> int:
+        return _SECONDS_AFTER_LOSS if self.loss else PATIENCE
 
     def _remedy(self) -> str:
+        """Return what the user should do about a daemon that cannot be reached."""
         if self.endpoint.is_ssh:
             return "Check that `ssh` logs in there without a prompt, and that the `docker` command works there."
         path = self.endpoint.socket_path
@@ -96,29 +89,17 @@ class Daemon:
 
     @contextmanager
     def trying(self, purpose: str, remedy: str = "") -> Iterator[Client]:
-        """Every call to the daemon is made inside this, or inside `launching`. `purpose` follows "could not"."""
+        """Yield the client, and turn any request that fails in the block into a `JobError`.
+
+        `purpose` completes the sentence "Docker could not ...". `remedy` is added if the daemon rejects the request.
+        """
         api = self.api
-        from lanes.executors.docker.client.sdk import plain_errors
+        from lanes.executors.docker.client.sdk import translate_sdk_errors
 
-        api.timeout = self.patience
-        with self._explaining(purpose, remedy), plain_errors():
-            yield api
-
-    @contextmanager
-    def launching(self, purpose: str, remedy: str = "") -> Iterator[Client | LocalClient]:
-        """For the calls up to a container's start. A local daemon then works on that while the SDK is imported."""
-        if local := self._local:
-            local.timeout = self.patience
-            with self._explaining(purpose, remedy):
-                yield local
-        else:
-            with self.trying(purpose, remedy) as api:
-                yield api
-
-    @contextmanager
-    def _explaining(self, purpose: str, remedy: str) -> Iterator[None]:
+        api.timeout = self._timeout
         try:
-            yield
+            with translate_sdk_errors():
+                yield api
         except (Refused, ShellEnded) as error:
             raise JobError(f"Docker could not {purpose}: {cause(error)}. {remedy}".strip()) from error
         except (ConnectionError, TimeoutError) as error:
@@ -129,14 +110,20 @@ class Daemon:
             )
             raise JobError(self.loss) from error
 
+    launching = trying
+
     def check_pulse(self) -> None:
-        """A daemon that hangs looks just like a job that prints nothing."""
+        """Ping the daemon if the last ping was a while ago, and raise `JobError` if it does not answer.
+
+        Without a ping, a daemon that hangs looks just like a job that prints nothing.
+        """
         if time.monotonic() > self._next_ping:
             with self.trying("follow the job") as api:
-                api.get(f"{api.base_url}/_ping", timeout=_QUICK_ANSWER)
-            self._next_ping = time.monotonic() + _PING_EVERY
+                api.get(f"{api.base_url}/_ping", timeout=_QUICK_ANSWER_SECONDS)
+            self._next_ping = time.monotonic() + _PING_INTERVAL_SECONDS
 
     def close(self) -> None:
+        """Close the connections, and end any `ssh` processes that carry them."""
         if "api" in vars(self):
             self.api.close()
         if self._ssh:
@@ -144,20 +131,25 @@ class Daemon:
 
     @cached_property
     def info(self) -> dict[str, Any]:
+        """The daemon's answer to `docker info`."""
         with self.trying("describe itself") as api:
             return dict(api.info())
 
     @property
     def remote(self) -> bool:
-        """Whether its loopback address and its paths are other than ours, as also from inside one of its containers."""
-        contained = any(map(os.path.exists, _CONTAINER_MARKS))
-        return self.endpoint.remote or (contained and self.info["Name"] != socket.gethostname())
+        """Whether the daemon has another loopback address and other paths than this process.
+
+        That is true of a daemon on another machine, and also when Lanes runs inside one of the daemon's containers.
+        """
+        is_in_container = any(map(os.path.exists, _CONTAINER_MARKERS))
+        return self.endpoint.remote or (is_in_container and self.info["Name"] != socket.gethostname())
 
     @property
     def rootless(self) -> bool:
+        """Whether the daemon runs without root privileges."""
         return "name=rootless" in (self.info.get("SecurityOptions") or ())
 
     @property
     def in_virtual_machine(self) -> bool:
-        """As with Docker Desktop and Colima, which forward between their machine and this one."""
+        """Whether the daemon runs in a local virtual machine that forwards ports, as Docker Desktop and Colima do."""
         return not self.remote and (OS != "linux" or "Docker Desktop" in self.info["OperatingSystem"])

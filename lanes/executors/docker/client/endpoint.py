@@ -1,4 +1,4 @@
-"""Where the Docker daemon is."""
+"""Finds the address of the Docker daemon, from the environment, the Docker context, or the usual sockets."""
 
 import os
 from pathlib import Path
@@ -13,13 +13,16 @@ STANDARD_SOCKET = "/var/run/docker.sock"
 
 
 class Endpoint(Struct, frozen=True):
+    """The address of a Docker daemon, and the TLS settings for it."""
+
     url: str
-    certificates: Path | None = None  # the folder with ca.pem, cert.pem and key.pem
+    certificates: Path | None = None  # The folder with ca.pem, cert.pem and key.pem.
     verify: bool = True
-    context: str = ""  # the Docker context that names it, if any
+    context: str = ""  # The Docker context that the address comes from, if any.
 
     @property
     def socket_path(self) -> str | None:
+        """The path of the daemon's Unix socket, or None if the daemon has another kind of address."""
         return self.url.removeprefix("unix://") if self.url.startswith("unix://") else None
 
     @property
@@ -28,12 +31,14 @@ class Endpoint(Struct, frozen=True):
 
     @property
     def remote(self) -> bool:
-        if self.is_ssh:  # even on loopback, where it is usually the forwarded port of a virtual machine
+        """Whether the address is that of another machine."""
+        if self.is_ssh:  # An ssh address on loopback is usually the forwarded port of a virtual machine.
             return True
         return not self.socket_path and not is_loopback(urlsplit(self.url).hostname or "localhost")
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host name or an IP address stands for this machine's loopback interface."""
     from ipaddress import ip_address
 
     try:
@@ -43,31 +48,53 @@ def is_loopback(host: str) -> bool:
 
 
 def find() -> Endpoint:
-    """As the `docker` command does, and then where rootless engines and Docker Desktop keep their sockets."""
-    config = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+    """Return the daemon's address from the first of these that is there.
+
+    1. $DOCKER_HOST.
+    2. The Docker context in $DOCKER_CONTEXT or in Docker's `config.json`.
+    3. The first writable socket among the standard one, a rootless engine's and Docker Desktop's.
+    4. The standard socket, whether or not it exists.
+    """
+    config_folder = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
     if url := os.environ.get("DOCKER_HOST"):
-        verify, folder = bool(os.environ.get("DOCKER_TLS_VERIFY")), os.environ.get("DOCKER_CERT_PATH")
-        return Endpoint(
-            url if "://" in url else f"tcp://{url}", Path(folder or config) if verify or folder else None, verify
-        )
-    context = os.environ.get("DOCKER_CONTEXT") or _read(config / "config.json", "currentContext")
+        return _from_docker_host(url, config_folder)
+    context = os.environ.get("DOCKER_CONTEXT") or _read_json_value(config_folder / "config.json", "currentContext")
     if context and context != "default":
-        return _of_context(config, context)
-    runtime = os.environ.get("XDG_RUNTIME_DIR")
-    sockets = [STANDARD_SOCKET, *([f"{runtime}/docker.sock"] if runtime else []), f"{config}/run/docker.sock"]
-    return Endpoint("unix://" + next((path for path in sockets if os.access(path, os.W_OK)), STANDARD_SOCKET))
+        return _from_context(context, config_folder)
+    sockets = [STANDARD_SOCKET]
+    if runtime_folder := os.environ.get("XDG_RUNTIME_DIR"):
+        sockets.append(f"{runtime_folder}/docker.sock")
+    sockets.append(f"{config_folder}/run/docker.sock")
+    for path in sockets:
+        if os.access(path, os.W_OK):
+            return Endpoint(f"unix://{path}")
+    return Endpoint(f"unix://{STANDARD_SOCKET}")
 
 
-def _of_context(config: Path, name: str) -> Endpoint:
-    for meta in config.glob("contexts/meta/*/meta.json"):
-        if _read(meta, "Name") == name:
-            url, skip = (_read(meta, "Endpoints", "docker", key) for key in ("Host", "SkipTLSVerify"))
-            certificates = config / "contexts/tls" / meta.parent.name / "docker"
-            return Endpoint(url, certificates if certificates.is_dir() else None, skip != "True", name)
+def _from_docker_host(url: str, config_folder: Path) -> Endpoint:
+    if "://" not in url:
+        url = f"tcp://{url}"
+    verify = bool(os.environ.get("DOCKER_TLS_VERIFY"))
+    certificates = None
+    if cert_path := os.environ.get("DOCKER_CERT_PATH"):
+        certificates = Path(cert_path)
+    elif verify:
+        certificates = config_folder
+    return Endpoint(url, certificates, verify)
+
+
+def _from_context(name: str, config_folder: Path) -> Endpoint:
+    for meta in config_folder.glob("contexts/meta/*/meta.json"):
+        if _read_json_value(meta, "Name") == name:
+            url = _read_json_value(meta, "Endpoints", "docker", "Host")
+            verify = _read_json_value(meta, "Endpoints", "docker", "SkipTLSVerify") != "True"
+            certificates = config_folder / "contexts/tls" / meta.parent.name / "docker"
+            return Endpoint(url, certificates if certificates.is_dir() else None, verify, name)
     raise JobError(f"The Docker context {name!r} does not exist. Choose one that `docker context ls` shows.")
 
 
-def _read(path: Path, *keys: str) -> str:
+def _read_json_value(path: Path, *keys: str) -> str:
+    """Return the value under these nested keys of a JSON file as text, or "" if it cannot be read."""
     try:
         value = msgspec.json.decode(path.read_text("utf-8-sig"))
         for key in keys:

@@ -1,4 +1,4 @@
-"""The user's registry logins. A credential helper is asked only about a registry that Lanes is about to use."""
+"""Looks up the user's registry logins. A credential helper is asked only about a registry that Lanes will use."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -10,9 +10,11 @@ from lanes.executors.docker.client.api_errors import cause
 
 
 class Login(NamedTuple):
+    """The credentials for one registry."""
+
     registry: str
-    credentials: dict[str, Any]  # empty for anonymous access
-    helper_failure: str = ""
+    credentials: dict[str, Any]  # These are empty for anonymous access.
+    helper_failure: str = ""  # A sentence that says why the credential helper failed, if it did.
 
 
 def login_for(config: auth.AuthConfig, image: str) -> Login:
@@ -22,12 +24,14 @@ def login_for(config: auth.AuthConfig, image: str) -> Login:
     """
     registry = auth.resolve_repository_name(image)[0]
     try:
-        with warnings.catch_warnings(action="ignore"):  # the SDK warns of a missing helper before it raises
+        with warnings.catch_warnings(action="ignore"):  # The SDK warns of a missing helper before it raises.
             return Login(registry, config.resolve_authconfig(registry) or {})
     except (DockerException, ValueError, LookupError, TypeError) as error:
         helper = f"docker-credential-{config.get_credential_store(registry)}"
         # An answer that cannot be parsed is not quoted, because it may hold the password.
-        why = cause(error.__cause__ or error) if isinstance(error, DockerException) else "its answer is not a login"
+        why = "its answer is not a login"
+        if isinstance(error, DockerException):
+            why = cause(error.__cause__ or error)
         stored = auth.AuthConfig({"auths": config.auths}).resolve_authconfig(registry)
         return Login(registry, stored or {}, f"The credential helper {helper} failed: {why}.")
 

@@ -1,4 +1,7 @@
-"""The Docker SDK. Importing it takes a third as long as starting a container, so nothing imports this module early."""
+"""The Docker SDK's client, with workarounds for its defaults.
+
+The SDK takes about 0.09 s to import, so only a run that uses Docker may import this module.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,32 +20,39 @@ from lanes.executors.docker.client.api_errors import Refused, cause, error_for_s
 from lanes.executors.docker.client.endpoint import Endpoint
 from lanes.executors.docker.client.sdk_transport import DaemonAdapter, Dial
 
-_NO_ADDRESS = "tcp://docker.invalid:2375"  # stands in the URLs of a daemon that is dialled another way
+# The URLs of a daemon on a Unix socket or behind ssh have this address. Nothing connects to it.
+_PLACEHOLDER_ADDRESS = "tcp://docker.invalid:2375"
 
 
 class Client(APIClient):
-    """Ignores the variables of `requests`: REQUESTS_CA_BUNDLE would replace the daemon's own certificate authority."""
+    """The SDK's low-level client, connected through Lanes' own sockets.
 
+    `dial` opens the connections to a daemon that has no TCP address.
+    """
+
+    # `requests` must ignore its environment variables, or REQUESTS_CA_BUNDLE would replace the daemon's certificate
+    # authority: https://github.com/docker/docker-py/issues/2433
     trust_env = property(lambda _: False, lambda *_: None)
     _auth_configs: auth.AuthConfig
 
-    def __init__(self, where: Endpoint, version: str | None, timeout: int, dial: Dial | None) -> None:
-        """`dial` makes the connections to a daemon that has no TCP address."""
+    def __init__(self, endpoint: Endpoint, timeout: int, dial: Dial | None) -> None:
         self._build_logins: list[registry_logins.Login] = []
-        with plain_errors():
-            # The SDK would ask for the version before our adapter is in place, so it gets a provisional one.
-            address, tls = (_NO_ADDRESS, False) if dial else (where.url, _tls(where))
-            super().__init__(address, version or MINIMUM_DOCKER_API_VERSION, timeout, tls)
+        with translate_sdk_errors():
+            # Without a version, the SDK would ask the daemon for one before Lanes' adapter is in place.
+            if dial:
+                super().__init__(_PLACEHOLDER_ADDRESS, MINIMUM_DOCKER_API_VERSION, timeout)
+            else:
+                super().__init__(endpoint.url, MINIMUM_DOCKER_API_VERSION, timeout, _tls_config(endpoint))
             adapter = DaemonAdapter(dial)
             self.mount("http://", adapter)
             self.mount("https://", adapter)
             proxies = self._general_configs.get("proxies", {})
-            self._proxy_configs = ProxyConfig.from_dict(proxies.get(where.url, proxies.get("default", {})))
-            self._version = version or self._retrieve_server_version()
+            self._proxy_configs = ProxyConfig.from_dict(proxies.get(endpoint.url, proxies.get("default", {})))
+            self._version = self._retrieve_server_version()
 
     @property
     def _general_configs(self) -> dict[str, Any]:
-        """Docker's `config.json`. The SDK would refuse to connect if any login in it were broken."""
+        """The content of Docker's `config.json`, without broken logins. The SDK would refuse to connect over those."""
         return self._config_file
 
     @_general_configs.setter
@@ -50,6 +60,7 @@ class Client(APIClient):
         self._config_file = registry_logins.without_broken_logins(config)
 
     def login_for(self, image: str) -> registry_logins.Login:
+        """Return the user's login for the registry of `image`."""
         return registry_logins.login_for(self._auth_configs, image)
 
     def log_in_for(self, images: Iterable[str]) -> None:
@@ -57,30 +68,40 @@ class Client(APIClient):
         self._build_logins = [self.login_for(image) for image in images]
 
     def _set_auth_headers(self, headers: dict[str, Any]) -> None:
-        """Send a build its logins. The SDK would run every credential helper, and give up if one fails."""
+        """Add the stored logins, and those from `log_in_for`, to the headers of a build request.
+
+        The SDK would run every credential helper, and give up if one fails:
+        https://github.com/docker/docker-py/issues/3379
+        """
         by_registry = dict(self._auth_configs.auths)
         for login in self._build_logins:
-            by_registry[auth.INDEX_URL if login.registry == auth.INDEX_NAME else login.registry] = login.credentials
+            registry = login.registry
+            if registry == auth.INDEX_NAME:  # The daemon knows Docker Hub by its URL.
+                registry = auth.INDEX_URL
+            by_registry[registry] = login.credentials
         headers["X-Registry-Config"] = auth.encode_header(by_registry)
 
     def begin_start(self, container: str) -> Callable[[], object]:
-        """As `LocalClient` has it, but with nothing left to wait for."""
         self.start(container)
         return lambda: None
 
     def proxy_variables(self) -> dict[str, str]:
-        """What `docker run` gives a container for the `proxies` in the user's Docker config."""
+        """Return the variables that `docker run` gives a container for the `proxies` in the user's Docker config."""
         return {name: str(value) for name, value in self._proxy_configs.get_environment().items()}
 
     def _retrieve_server_version(self) -> str:
-        """As the `docker` command does. The SDK asks /version, for which the daemon starts two programs."""
+        """Return the daemon's API version from a ping, as the `docker` command does.
+
+        The SDK would request /version, which is slower because the daemon starts two programs to answer it.
+        """
         reply = self.get(f"{self.base_url}/_ping", timeout=self.timeout)
         return reply.headers.get("API-Version") or str(self.version(api_version=False)["ApiVersion"])
 
     def _disable_socket_timeout(self, socket: object) -> None:
-        """Keep the timeout while a log or an archive is read. Without one, a daemon that hangs would hang Lanes."""
+        """Do nothing, so that a stream keeps its timeout. The SDK removes it, and a hung daemon would hang Lanes."""
 
     def _raise_for_status(self, response: requests.Response) -> None:
+        """Raise `Refused`, or one of its subclasses, in place of the SDK's own error."""
         try:
             super()._raise_for_status(response)  # type: ignore[misc]
         except APIError as error:
@@ -88,8 +109,11 @@ class Client(APIClient):
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Turns the libraries' errors into ones that can be caught without importing them."""
+def translate_sdk_errors() -> Iterator[None]:
+    """Turn the errors of the SDK and its libraries into `Refused` and `ConnectionError`.
+
+    Callers can catch those without importing the SDK.
+    """
     try:
         yield
     except DockerException as error:
@@ -98,12 +122,16 @@ def plain_errors() -> Iterator[None]:
         raise ConnectionError from error
 
 
-def _tls(where: Endpoint) -> TLSConfig | bool:
-    if not (folder := where.certificates):
+def _tls_config(endpoint: Endpoint) -> TLSConfig | bool:
+    """Return the TLS settings for the certificates that exist in the endpoint's folder, or False for no TLS."""
+    folder = endpoint.certificates
+    if not folder:
         return False
-    authority, certificate, key = (folder / f"{name}.pem" for name in ("ca", "cert", "key"))
+    authority = folder / "ca.pem"
+    certificate = folder / "cert.pem"
+    key = folder / "key.pem"
     return TLSConfig(
         client_cert=(str(certificate), str(key)) if certificate.exists() else None,
         ca_cert=str(authority) if authority.exists() else None,
-        verify=where.verify,
+        verify=endpoint.verify,
     )

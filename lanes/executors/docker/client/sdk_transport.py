@@ -10,16 +10,19 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from lanes.executors.docker.client.sockets import DaemonSocket
 
+# A function that takes a timeout, and opens a connection to the daemon.
 Dial = Callable[[float | None], DaemonSocket]
 
-_MAX_CONNECT_SECONDS = 10  # a stop cannot cut short the making of a TCP or TLS connection
+_MAX_CONNECT_SECONDS = 10  # A stop cannot interrupt a TCP or TLS handshake, so that must not take long.
 
 
 class _TlsDaemonSocket(DaemonSocket, ssl.SSLSocket):
-    pass
+    """A TLS socket that waits as `DaemonSocket` does."""
 
 
 class _Connection(HTTPConnection):
+    """An HTTP connection over a `DaemonSocket`, which `dial` opens if it is given."""
+
     def __init__(self, *arguments: Any, dial: Dial | None = None, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._dial = dial
@@ -29,22 +32,26 @@ class _Connection(HTTPConnection):
         if self._dial:
             self.sock = self._dial(timeout)
         else:
-            _connect_soon(self, super().connect)
+            _connect_with_short_timeout(self, super().connect)
             self.sock = DaemonSocket.take_over(self.sock, timeout)
 
 
 class _TlsConnection(HTTPSConnection):
+    """An HTTPS connection whose socket waits as `DaemonSocket` does."""
+
     def connect(self) -> None:
-        _connect_soon(self, super().connect)
-        self.sock.__class__ = _TlsDaemonSocket  # a TLS session cannot be handed to another object
+        _connect_with_short_timeout(self, super().connect)
+        # A TLS session cannot be moved to another socket object, so this object changes its class.
+        self.sock.__class__ = _TlsDaemonSocket
         self.sock.settimeout(_timeout_of(self))
 
 
 def _timeout_of(connection: HTTPConnection) -> float | None:
+    """Return the connection's timeout in seconds. urllib3 may hold a sentinel object there, which means none."""
     return connection.timeout if isinstance(connection.timeout, int | float) else None
 
 
-def _connect_soon(connection: HTTPConnection, connect: Callable[[], None]) -> None:
+def _connect_with_short_timeout(connection: HTTPConnection, connect: Callable[[], None]) -> None:
     timeout = _timeout_of(connection)
     connection.timeout = min(timeout or _MAX_CONNECT_SECONDS, _MAX_CONNECT_SECONDS)
     try:
@@ -62,7 +69,7 @@ class _TlsPool(HTTPSConnectionPool):
 
 
 class DaemonAdapter(HTTPAdapter):
-    """`dial` makes each connection. Without it, they go to the host and port of the request's URL."""
+    """A `requests` adapter that opens each connection with `dial`, or else to the host and port of the URL."""
 
     def __init__(self, dial: Dial | None) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
 """Sockets to the daemon that stop waiting once the run is stopping and the daemon has gone silent.
 
 A socket's own timeout cannot do that: it is fixed when a wait begins, and the stop may come later. Only silence
-counts, so a slow daemon that keeps answering is waited for until all evidence is saved.
+counts, so Lanes waits for a slow daemon that keeps answering until all evidence is saved.
 """
 
 import socket
@@ -14,37 +14,44 @@ from lanes.engine.cancellation import stop_time
 T = TypeVar("T")
 
 # A stop has to end within 15 seconds, of which masking and the reports need a few.
-_LEAST_WAIT_AFTER_STOP = 10.0
+_MIN_WAIT_AFTER_STOP = 10.0
 _MAX_SILENCE_AFTER_STOP = 7.0
 _POLL_SECONDS = 0.2
 
-_given_up_in: float | None = None  # the time of the stop during which this process gave the daemon up
+# The time of the stop during which this process gave up on the daemon. A later run in the process has another time.
+_given_up_at_stop: float | None = None
 
 
 def give_up_if_stopping() -> None:
     """Make every later request of this process fail at once, if the run is stopping."""
-    global _given_up_in
-    _given_up_in = stop_time()
+    global _given_up_at_stop
+    _given_up_at_stop = stop_time()
 
 
 def check_patience(silent_since: float) -> None:
-    """Raise `TimeoutError` if the run is stopping, and cannot wait any longer for the daemon."""
-    if (stopped := stop_time()) is None:
+    """Raise `TimeoutError` if the run is stopping and the daemon has been silent for too long.
+
+    `silent_since` is when the wait for the daemon began, by `time.monotonic`.
+    """
+    stopped = stop_time()
+    if stopped is None:
         return
-    deadline = max(stopped + _LEAST_WAIT_AFTER_STOP, silent_since + _MAX_SILENCE_AFTER_STOP)
-    if _given_up_in == stopped or time.monotonic() > deadline:
+    deadline = max(stopped + _MIN_WAIT_AFTER_STOP, silent_since + _MAX_SILENCE_AFTER_STOP)
+    if _given_up_at_stop == stopped or time.monotonic() > deadline:
         give_up_if_stopping()
         raise TimeoutError("it did not answer while the run was stopping")
 
 
 class DaemonSocket(socket.socket):
-    """A socket that waits in short steps, and asks `check_patience` before each."""
+    """A socket that waits in short steps, and calls `check_patience` before each step."""
 
-    may_be_silent = False  # it carries a command's output, so its silence says nothing about the daemon
+    # Set this on a socket that carries a command's output, because its silence says nothing about the daemon.
+    may_be_silent = False
     _time_limit: float | None = None
 
     @staticmethod
     def take_over(connected: socket.socket, timeout: float | None) -> "DaemonSocket":
+        """Return a `DaemonSocket` for the connection of another socket, which can no longer be used."""
         adopted = DaemonSocket(fileno=connected.detach())
         adopted.settimeout(timeout)
         return adopted
@@ -71,19 +78,21 @@ class DaemonSocket(socket.socket):
             unsent = unsent[self.send(unsent, flags) :]
 
     def _wait_for(self, transfer: Callable[..., T], *arguments: Any) -> T:
-        began = time.monotonic()
+        """Repeat a send or receive until it succeeds, the timeout is over, or `check_patience` raises."""
+        started = time.monotonic()
         while True:
             if not self.may_be_silent:
-                check_patience(began)
+                check_patience(started)
             try:
                 return transfer(*arguments)
             except TimeoutError as error:
-                is_overdue = self._time_limit is not None and time.monotonic() >= began + self._time_limit
-                if error.errno or is_overdue:  # with an error number, it is the kernel that has given up
+                is_overdue = self._time_limit is not None and time.monotonic() >= started + self._time_limit
+                if error.errno or is_overdue:  # An error number means that the kernel has given the connection up.
                     raise
 
 
 def connect_to_path(path: str, timeout: float | None) -> DaemonSocket:
+    """Return a connection to the Unix socket at `path`."""
     connection = DaemonSocket(socket.AF_UNIX)
     try:
         connection.settimeout(timeout)

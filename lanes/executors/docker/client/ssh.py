@@ -1,7 +1,8 @@
-"""Connections to an `ssh://` daemon, made as the `docker` command makes them.
+"""Connects to an `ssh://` daemon in the way that the `docker` command does.
 
-Each is an `ssh` process that runs `docker system dial-stdio` on the other machine, so `~/.ssh/config` and the agent
-apply. The SDK's own transport needs paramiko, and gives no real socket.
+Each connection is an `ssh` process that runs `docker system dial-stdio` on the other machine, so `~/.ssh/config` and
+the agent apply. The SDK's own transport needs paramiko (https://github.com/docker/docker-py/issues/2289), and does
+not give a real socket.
 """
 
 import os
@@ -15,10 +16,12 @@ from urllib.parse import unquote, urlsplit
 from lanes.errors import JobError
 from lanes.executors.docker.client.sockets import DaemonSocket
 
-_MAX_COMPLAINT_BYTES = 2000
+_MAX_STDERR_BYTES = 2000
 
 
 class SshDialer:
+    """Opens connections to a daemon through `ssh` processes, and ends those processes when it is closed."""
+
     def __init__(self, url: str) -> None:
         self._command = ssh_command(url)
         if not shutil.which("ssh"):
@@ -27,27 +30,30 @@ class SshDialer:
         self._stderr = tempfile.TemporaryFile("a+b")  # noqa: SIM115
 
     def connect(self, timeout: float | None) -> DaemonSocket:
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            # In a session of its own, so that Ctrl-C does not end the connection that the teardown needs.
+        """Start an `ssh` process, and return a socket that is connected to the daemon through it."""
+        local_end, ssh_end = socket.socketpair()
+        with local_end, ssh_end:
+            # The process gets its own session, so that Ctrl-C does not end the connection that the teardown needs.
             process = subprocess.Popen(
                 self._command,
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
+                stdin=ssh_end.fileno(),
+                stdout=ssh_end.fileno(),
                 stderr=self._stderr,
                 start_new_session=True,
             )
-            self._processes = [*(each for each in self._processes if each.poll() is None), process]
-            return DaemonSocket.take_over(ours, timeout)
+            self._processes = [earlier for earlier in self._processes if earlier.poll() is None]
+            self._processes.append(process)
+            return DaemonSocket.take_over(local_end, timeout)
 
-    def complaint(self) -> str:
+    def last_error(self) -> str:
         """Return the last line that `ssh` has printed, which says why a connection failed."""
         descriptor = self._stderr.fileno()
-        start = max(0, os.fstat(descriptor).st_size - _MAX_COMPLAINT_BYTES)
-        text = os.pread(descriptor, _MAX_COMPLAINT_BYTES, start).decode(errors="replace")
+        start = max(0, os.fstat(descriptor).st_size - _MAX_STDERR_BYTES)
+        text = os.pread(descriptor, _MAX_STDERR_BYTES, start).decode(errors="replace")
         return text.strip().rpartition("\n")[2].rstrip(".")
 
     def close(self) -> None:
+        """Kill every `ssh` process that is still running."""
         while self._processes:
             process = self._processes.pop()
             process.kill()

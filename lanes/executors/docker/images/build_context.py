@@ -1,4 +1,4 @@
-"""A folder with a Dockerfile, and the tag that its content earns."""
+"""A build context: a folder with a Dockerfile. The tag of its image is computed from its content."""
 
 import hashlib
 import json
@@ -13,12 +13,14 @@ from lanes.errors import JobError
 from lanes.executors.docker.images import dockerignore
 from lanes.executors.docker.images.dockerfile import Dockerfile
 
-# Raise it when the same files would give another image, so that no image of an earlier version is reused.
+# Increase this number when the same files would give another image, so that no image of an earlier version is reused.
 _TAG_FORMAT = 2
-_IGNORE_FILES = ("Dockerfile.dockerignore", ".dockerignore")  # the first that exists counts
+_IGNORE_FILES = ("Dockerfile.dockerignore", ".dockerignore")  # Only the first of these that exists is used.
 
 
 class BuildContext:
+    """The files and arguments of one image build. `name` is the folder's path from `root`, as the config has it."""
+
     def __init__(self, root: Path, name: str, args: Mapping[str, str]) -> None:
         self.name = name
         self.args = args
@@ -46,11 +48,12 @@ class BuildContext:
         )
 
     def parents(self) -> list[str]:
-        """Return the images that it is made from, as far as they can be told without Docker's own parser."""
+        """Return the images that the build starts from, as far as they can be told without Docker's own parser."""
         return [image.name for image in self.dockerfile.images() if not image.has_platform]
 
     def tag(self, parent_ids: Sequence[str]) -> str:
-        platform = os.environ.get("DOCKER_DEFAULT_PLATFORM", "")  # Docker's own tooling builds for it.
+        """Return a tag that changes with the files, the arguments, the platform and the ids of the parent images."""
+        platform = os.environ.get("DOCKER_DEFAULT_PLATFORM", "")  # The `docker` command builds for this platform.
         digest = hashlib.sha256(json.dumps([_TAG_FORMAT, platform, sorted(self.args.items()), parent_ids]).encode())
         digest.update(hashlib.sha256(self.dockerfile_bytes).digest())
         for name in self.files:
@@ -64,9 +67,10 @@ class BuildContext:
         try:
             return dockerignore.included_paths(self._folder, self._ignore_patterns())
         except OSError as error:
-            raise _unreadable(error) from error
+            raise _unreadable_error(error) from error
 
     def path(self, name: str) -> Path:
+        """Return the path on the host of one of the context's `files`."""
         return self._folder / name
 
     def copy_context(self, target: Path) -> None:
@@ -79,7 +83,8 @@ class BuildContext:
             elif source.is_dir():
                 (target / name).mkdir()
                 folders.append(name)
-        for name in reversed(folders):  # last, because a folder may be read-only
+        # The folders get their permissions last, because a folder may be read-only.
+        for name in reversed(folders):
             shutil.copystat(self._folder / name, target / name)
 
     def _ignore_patterns(self) -> list[dockerignore.Pattern]:
@@ -93,6 +98,7 @@ class BuildContext:
 
 
 def _fingerprint(path: Path) -> str:
+    """Return a link's target, or else the mode and, for a regular file, the digest of its content."""
     if path.is_symlink():
         return f"link {os.readlink(path)}"
     try:
@@ -102,8 +108,8 @@ def _fingerprint(path: Path) -> str:
         with path.open("rb") as file:
             return f"{mode} {hashlib.file_digest(file, 'sha256').hexdigest()}"
     except OSError as error:
-        raise _unreadable(error) from error
+        raise _unreadable_error(error) from error
 
 
-def _unreadable(error: OSError) -> JobError:
+def _unreadable_error(error: OSError) -> JobError:
     return JobError(f"{error.filename} cannot be read: {error.strerror}. List it in .dockerignore, or fix that.")

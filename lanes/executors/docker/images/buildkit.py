@@ -19,7 +19,7 @@ from lanes.executors.docker.images.build_context import BuildContext
 from lanes.system.filesystem import remove_tree
 from lanes.system.subprocesses import CommandFailed, capture
 
-_FALSE = ("0", "f", "false")  # the values of DOCKER_BUILDKIT that turn it off for `docker build`
+_OFF_VALUES = ("0", "f", "false")  # These values of DOCKER_BUILDKIT turn BuildKit off for `docker build`.
 _FIRST_CLI_THAT_NEEDS_BUILDX = 23
 _PROBE_SECONDS = 60
 _POLL_SECONDS = 0.05
@@ -27,34 +27,38 @@ _ERROR_LINE = re.compile(r"(?:ERROR: |(?=failed to |executor failed))(.+)")
 
 
 class BuildKit:
-    """The BuildKit that is part of the daemon. Other builders cannot see the daemon's images, such as a `base`."""
+    """The BuildKit builder that is part of the daemon. If it cannot be used, `why_unavailable` says why.
+
+    Other buildx builders are never used, because they cannot see the daemon's images, such as a `base`.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
-        """Find out whether it can be used. If not, `why_unavailable` says why and what to do."""
         self._env = dict(os.environ)
         self._builder = endpoint.context or "default"
-        if not endpoint.context:  # Lanes looks in more places for a socket than the `docker` command does
+        if not endpoint.context:
+            # The `docker` command is told the address, because it looks in fewer places for a socket than Lanes does.
             self._env["DOCKER_HOST"] = endpoint.url
             self._env.pop("DOCKER_CONTEXT", None)
         self._command: list[str] = []
         self.why_unavailable = self._find_command()
 
     def _find_command(self) -> str:
-        if self._env.get("DOCKER_BUILDKIT", "").lower() in _FALSE:
+        """Choose the build command and return "". If there is none, return the reason and a remedy."""
+        if self._env.get("DOCKER_BUILDKIT", "").lower() in _OFF_VALUES:
             return "$DOCKER_BUILDKIT turns it off. Unset that"
         if not shutil.which("docker"):
             return "there is no `docker` command on the PATH. Install it and its buildx plugin"
         self._env["DOCKER_BUILDKIT"] = "1"
-        if re.search(r"^Driver:\s+docker$", self._ask("buildx", "inspect", self._builder), re.MULTILINE):
+        if re.search(r"^Driver:\s+docker$", self._docker_output("buildx", "inspect", self._builder), re.MULTILINE):
             self._command = ["docker", "buildx", "build", f"--builder={self._builder}", "--load"]
             return ""
-        version = re.match(r"Docker version (\d+)", self._ask("--version"))
+        version = re.match(r"Docker version (\d+)", self._docker_output("--version"))
         if version and int(version[1]) < _FIRST_CLI_THAT_NEEDS_BUILDX:
             self._command = ["docker", "build"]
             return ""
         return f"`docker buildx inspect {self._builder}` shows no builder in the daemon. Install Docker's buildx plugin"
 
-    def _ask(self, *arguments: str) -> str:
+    def _docker_output(self, *arguments: str) -> str:
         """Return what the `docker` command prints, or nothing if it fails."""
         try:
             return capture(["docker", *arguments], Path.cwd(), self._env, _PROBE_SECONDS)
@@ -62,54 +66,59 @@ class BuildKit:
             return ""
 
     def build(
-        self, recipe: BuildContext, tag: str, scratch: Path, env: Mapping[str, str], on_line: Callable[[bytes], None]
+        self, context: BuildContext, tag: str, scratch: Path, env: Mapping[str, str], on_line: Callable[[bytes], None]
     ) -> None:
-        """Build `recipe` as `tag`, with `env` added to the command's environment. `on_line` gets its output."""
+        """Build `context` as `tag`, and pass each line of output to `on_line`. `env` is added to the environment."""
         folder = Path(tempfile.mkdtemp(prefix="build-", dir=scratch))
         try:
-            command = [*self._command, "--progress=plain", f"--tag={tag}", f"--label={labels.IMAGE}={recipe.name}"]
-            command += [f"--build-arg={name}={value}" for name, value in recipe.args.items()]
-            command += _stage(recipe, tag, folder)
+            command = [*self._command, "--progress=plain", f"--tag={tag}", f"--label={labels.IMAGE}={context.name}"]
+            command += [f"--build-arg={name}={value}" for name, value in context.args.items()]
+            command += _copy_inputs(context, tag, folder)
             log = folder / "output"
-            code = _run(command, self._env | dict(env), log, on_line)
+            code = _run_and_stream(command, self._env | dict(env), log, on_line)
             if code:
                 errors = _ERROR_LINE.findall(log.read_text("utf-8", errors="replace"))
-                cause = errors[-1].strip().rstrip(".") if errors else f"`docker` exited with {code}"
+                cause = f"`docker` exited with {code}"
+                if errors:
+                    cause = errors[-1].strip().rstrip(".")
                 raise JobError(
-                    f"Docker could not build {recipe.name} with BuildKit: {cause}. "
+                    f"Docker could not build {context.name} with BuildKit: {cause}. "
                     "The build's output is in the job's log."
                 )
         finally:
             remove_tree(folder)
 
 
-def refuse_buildkit_syntax(recipe: BuildContext, why_unavailable: str) -> None:
+def refuse_buildkit_syntax(context: BuildContext, why_unavailable: str) -> None:
     """Raise `JobError` unless the classic builder would make the same image as BuildKit."""
-    if syntax := recipe.dockerfile.buildkit_syntax():
+    if syntax := context.dockerfile.buildkit_syntax():
         raise JobError(
-            f"{recipe.name}/Dockerfile has {text.list_briefly(syntax)}, which only BuildKit understands. "
+            f"{context.name}/Dockerfile has {text.list_briefly(syntax)}, which only BuildKit understands. "
             f"BuildKit is not available: {why_unavailable}, or do without that syntax."
         )
 
 
-def _stage(recipe: BuildContext, tag: str, folder: Path) -> list[str]:
+def _copy_inputs(context: BuildContext, tag: str, folder: Path) -> list[str]:
     """Copy into `folder` exactly the files that the tag was made from, and return the arguments that name them.
 
     The copy is named after the tag, and so after its content. For a folder name that it has seen before, BuildKit
     reuses its own copy of each file whose size and time are the same: https://github.com/moby/buildkit/issues/4817
     """
-    context = folder / text.safe_name(tag.rpartition(":")[2])
-    context.mkdir()
-    recipe.copy_context(context)
-    (folder / "Dockerfile").write_bytes(recipe.dockerfile_bytes)
-    # This takes the place of the ignore file in the context, which has been applied already.
+    copy = folder / text.safe_name(tag.rpartition(":")[2])
+    copy.mkdir()
+    context.copy_context(copy)
+    (folder / "Dockerfile").write_bytes(context.dockerfile_bytes)
+    # This ignore file overrides the one in the context, which has been applied already.
     (folder / "Dockerfile.dockerignore").write_text("**/.lanes\n", "utf-8")
-    return [f"--file={folder / 'Dockerfile'}", str(context)]
+    return [f"--file={folder / 'Dockerfile'}", str(copy)]
 
 
-def _run(command: list[str], env: Mapping[str, str], log: Path, on_line: Callable[[bytes], None]) -> int:
-    """Run the command to its exit. If this is interrupted the command is killed, which cancels the build."""
-    # A file, not a pipe: a child such as a shared ssh connection could keep a pipe open.
+def _run_and_stream(command: list[str], env: Mapping[str, str], log: Path, on_line: Callable[[bytes], None]) -> int:
+    """Run the command, pass each line of its output to `on_line`, and return its exit code.
+
+    If this is interrupted, the command is killed, which cancels the build.
+    """
+    # The output goes to a file, because a child such as a shared ssh connection could keep a pipe open.
     with log.open("ab") as output, log.open("rb") as reader:
         process = subprocess.Popen(
             command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True

@@ -11,31 +11,33 @@ from lanes.executors.docker.client.sdk import Client
 from lanes.executors.docker.images.build_context import BuildContext
 
 
-def build(api: Client, recipe: BuildContext, tag: str) -> Iterator[dict[str, Any]]:
-    """Build `recipe` as `tag`, and yield the daemon's messages."""
-    with tempfile.TemporaryFile() as context:
-        _write_context(recipe, context)
-        context.seek(0)
+def build(api: Client, context: BuildContext, tag: str) -> Iterator[dict[str, Any]]:
+    """Build `context` as `tag`, and yield the daemon's messages."""
+    with tempfile.TemporaryFile() as archive:
+        _write_context(context, archive)
+        archive.seek(0)
         yield from api.build(
-            fileobj=context,
+            fileobj=archive,
             custom_context=True,
             tag=tag,
-            buildargs=dict(recipe.args),
-            labels={labels.IMAGE: recipe.name},
+            buildargs=dict(context.args),
+            labels={labels.IMAGE: context.name},
             rm=True,
             forcerm=True,
             decode=True,
         )
 
 
-def _write_context(recipe: BuildContext, file: IO[bytes]) -> None:
+def _write_context(context: BuildContext, file: IO[bytes]) -> None:
+    """Write the build context to `file` as the tar archive that the daemon expects."""
     with tarfile.open(fileobj=file, mode="w") as archive:
-        for name in recipe.files:
-            archive.add(recipe.path(name), name, recursive=False, filter=_owned_by_root)
-        if "Dockerfile" not in recipe.files:
-            # The daemon needs it all the same. It then drops both files, because the ignore file names them.
-            _add_bytes(archive, "Dockerfile", recipe.dockerfile_bytes)
-        if "Dockerfile" not in recipe.files and ".dockerignore" not in recipe.files:
+        for name in context.files:
+            archive.add(context.path(name), name, recursive=False, filter=_owned_by_root)
+        if "Dockerfile" not in context.files:
+            # The daemon needs the Dockerfile even if it is ignored. It leaves out of the image whichever of the
+            # Dockerfile and .dockerignore the ignore file names.
+            _add_bytes(archive, "Dockerfile", context.dockerfile_bytes)
+        if "Dockerfile" not in context.files and ".dockerignore" not in context.files:
             _add_bytes(archive, ".dockerignore", b"Dockerfile\n.dockerignore\n")
 
 

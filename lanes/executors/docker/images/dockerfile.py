@@ -19,25 +19,31 @@ _CLASSIC_FLAGS = {"RUN": (), "COPY": ("--from", "--chown"), "ADD": ("--chown",)}
 
 
 class Instruction(NamedTuple):
+    """One instruction of a Dockerfile, with its continuation lines joined."""
+
     line: int
-    keyword: str  # in upper case
+    keyword: str  # The keyword is in upper case. That of a trigger has two words, as in "ONBUILD COPY".
     flags: list[str]
     words: list[str]
     has_heredoc: bool = False
 
 
 class ImageUse(NamedTuple):
+    """A reference to an image in a Dockerfile."""
+
     name: str
-    has_platform: bool  # `FROM --platform` may ask for another image than the one that the daemon has by this name
+    has_platform: bool  # `FROM --platform` may need another image than the daemon's one of this name.
 
 
 class Stage(NamedTuple):
-    name: str  # in lower case; empty if it has none
-    instructions: list[Instruction]  # the first is its FROM
+    """One build stage: a FROM and the instructions up to the next FROM."""
+
+    name: str  # The name is in lower case, and empty if the stage has none.
+    instructions: list[Instruction]  # The first instruction is the FROM.
 
 
 class Dockerfile:
-    """A Dockerfile, read as far as Lanes needs. What is wrong with it is left for the builder to report."""
+    """A Dockerfile, parsed only as far as Lanes needs. Its mistakes are left for the builder to report."""
 
     def __init__(self, text: str, args: Mapping[str, str]) -> None:
         lines = re.split(r"\r?\n", text)
@@ -47,7 +53,7 @@ class Dockerfile:
         self._stages = _stages(self._instructions)
 
     def base_argument(self) -> str | None:
-        """Return the first build argument that is the whole image of a FROM."""
+        """Return the first build argument that stands for a whole image name, such as BASE in `FROM ${BASE}`."""
         for instruction in self._instructions:
             if instruction.keyword == "FROM" and (variable := _VARIABLE.fullmatch(instruction.words[0])):
                 return variable["braced"] or variable["bare"]
@@ -58,25 +64,32 @@ class Dockerfile:
 
         By default these are the images of the stages that the last one needs. BuildKit skips the other stages.
         """
-        stages = range(len(self._stages)) if in_every_stage else self._needed_stages()
+        stages = self._needed_stages()
+        if in_every_stage:
+            stages = list(range(len(self._stages)))
         return [use for use in self._image_uses(stages) if _IMAGE_NAME.fullmatch(use.name)]
 
     def has_unknown_inputs(self) -> bool:
-        """Return whether it uses an image that only the builder can identify, or adds a file from a URL."""
+        """Return whether the build uses an image that only the builder can identify, or adds a file from a URL."""
         stages = self._needed_stages()
         if any(use.has_platform or not _IMAGE_NAME.fullmatch(use.name) for use in self._image_uses(stages)):
             return True
-        instructions = [instruction for stage in stages for instruction in self._stages[stage].instructions]
-        return any(map(_has_unknown_input, instructions))
+        return any(_has_unknown_input(instruction) for instruction in self._instructions_of(stages))
+
+    def _instructions_of(self, stages: Iterable[int]) -> Iterator[Instruction]:
+        for stage in stages:
+            yield from self._stages[stage].instructions
 
     def reads_outside_context(self) -> bool:
-        """Return whether it reads any image or URL."""
+        """Return whether the build reads any image or URL."""
         return bool(self.images()) or self.has_unknown_inputs()
 
     def _needed_stages(self) -> list[int]:
-        """Return the numbers of the last stage and of all that it is made from."""
+        """Return the numbers of the last stage and of all the stages that it is built from."""
+        if not self._stages:
+            return []
         needed: set[int] = set()
-        pending = [len(self._stages) - 1] if self._stages else []
+        pending = [len(self._stages) - 1]
         while pending:
             stage = pending.pop()
             if stage not in needed:
@@ -85,7 +98,10 @@ class Dockerfile:
         return sorted(needed)
 
     def _image_uses(self, stages: Iterable[int]) -> list[ImageUse]:
-        return [each for stage in stages for each in self._inputs_of(stage) if isinstance(each, ImageUse)]
+        uses: list[ImageUse] = []
+        for stage in stages:
+            uses += [each for each in self._inputs_of(stage) if isinstance(each, ImageUse)]
+        return uses
 
     def _inputs_of(self, stage: int) -> Iterator[ImageUse | int]:
         """Yield the images that a stage reads, and the numbers of the stages that it reads."""
@@ -97,7 +113,9 @@ class Dockerfile:
         elif parent != "scratch":
             yield ImageUse(parent, has_platform=bool(start.flags))
         for instruction in instructions:
-            for source in _sources(instruction) if instruction.keyword in ("COPY", "RUN") else ():
+            if instruction.keyword not in ("COPY", "RUN"):
+                continue
+            for source in _sources(instruction):
                 if source.lower() in names:
                     yield names.index(source.lower())
                 elif source.isdecimal() and int(source) < len(names):
@@ -123,7 +141,8 @@ class Dockerfile:
         """Yield the arguments, such as TARGETARCH, that BuildKit sets and the classic builder leaves empty."""
         names = []
         if instruction.keyword == "ARG" and not in_header:
-            names = instruction.words  # one with a default is NAME=VALUE, which the pattern below does not match
+            # An argument with a default is written as NAME=VALUE, which the pattern below does not match.
+            names = instruction.words
         elif instruction.keyword in ("ARG", "FROM"):
             names = _VARIABLE_NAME.findall(" ".join([*instruction.flags, *instruction.words]))
         for name in names:
@@ -159,18 +178,21 @@ def _directives(lines: list[str]) -> dict[str, str]:
 
 
 def _instructions(lines: list[str], escape: str) -> Iterator[Instruction]:
+    """Yield the instructions in the lines. `escape` is the character that continues a line."""
     pending = deque(lines)
-    text, first_line = "", 0
+    text = ""
+    first_line = 0
     while pending:
         line = pending.popleft().rstrip()
-        if not line or line.lstrip().startswith("#"):  # both may stand inside a continued instruction
+        if not line or line.lstrip().startswith("#"):  # Both may appear inside a continued instruction.
             continue
         if not text:
             first_line = len(lines) - len(pending)
         text += line.removesuffix(escape)
         if line.endswith(escape) and pending:
             continue
-        words, text = _WORD.findall(text), ""
+        words = _WORD.findall(text)
+        text = ""
         if words and words[0].upper() == "ONBUILD":
             trigger = _instruction(first_line, words[1:], pending)
             if trigger:
@@ -197,7 +219,10 @@ def _instruction(line: int, words: list[str], pending: deque[str]) -> Instructio
 
 
 def _skip_heredoc(word: str, pending: deque[str]) -> bool:
-    """Return whether `word` starts a here-document. One that never ends is taken for a shift, as in $((1 << 4))."""
+    """Return whether `word` starts a here-document, and if so remove the document's lines from `pending`.
+
+    A `<<` whose delimiter never comes is taken for a shift operator, as in $((1 << 4)).
+    """
     if not (heredoc := _HEREDOC.fullmatch(word)):
         return False
     delimiter = re.sub(r"""["'\\]""", "", heredoc["delimiter"])
@@ -211,6 +236,7 @@ def _skip_heredoc(word: str, pending: deque[str]) -> bool:
 
 
 def _buildkit_features(instruction: Instruction) -> Iterator[str]:
+    """Yield a description of each feature of the instruction that only BuildKit supports."""
     keyword = instruction.keyword.removeprefix("ONBUILD ")
     if instruction.has_heredoc:
         yield "a here-document"

@@ -1,4 +1,4 @@
-"""Which files of a build context `.dockerignore` leaves.
+"""Lists the files of a build context that `.dockerignore` does not exclude.
 
 The rules are those of https://github.com/moby/patternmatcher. The Docker SDK's own matcher is not used, because it
 ignores case.
@@ -29,6 +29,7 @@ class Pattern:
             raise ValueError(f"{line!r} is not a valid pattern") from None
 
     def matches(self, path: str) -> bool:
+        """Return whether the pattern matches this path itself. Its parent folders are not considered."""
         return self._regex.fullmatch(path) is not None
 
     def may_match_below(self, folder: str) -> bool:
@@ -40,7 +41,7 @@ class Pattern:
 def _translate(pattern: str) -> str:
     """Return the regular expression for a pattern."""
     if pattern.startswith("**") and not _WILDCARD.search(pattern[2:]) and not pattern.startswith("**/"):
-        return ".*" + re.escape(pattern[2:])  # Docker takes `**.log` as "ends with .log"
+        return ".*" + re.escape(pattern[2:])  # Docker takes `**.log` as "ends with .log".
     regex = ""
     for found in _TOKEN.finditer(pattern):
         token = found[0]
@@ -51,7 +52,7 @@ def _translate(pattern: str) -> str:
         elif token == "?":
             regex += "[^/]"
         elif token.startswith(("[", "\\")):
-            regex += token  # a character class or an escape, which Docker also hands to its regular expression
+            regex += token  # Docker also passes a character class or an escape on to its regular expression.
         else:
             regex += re.escape(token)
     return regex
@@ -69,6 +70,7 @@ def included_paths(context: Path, patterns: list[Pattern]) -> list[str]:
 
 
 def _walk(folder: Path, prefix: str, patterns: list[Pattern], inherited: set[Pattern]) -> Iterator[str]:
+    """Yield the included paths below `folder`. `inherited` are the patterns that apply to all of them."""
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:
