@@ -270,7 +270,7 @@ class Walk:
                 self._pending.appendleft(child)
 
     def _visit_link(self, parent: _Folder, link: os.DirEntry[str]) -> None:
-        """Follow a link to a folder. Record any other link, and one that may not be followed, as a file if it matches."""
+        """Follow a link to a folder if the rules allow it. Otherwise record the link as a file, if it matches."""
         path = parent.path + link.name
         is_wanted = _file_test(parent.remainders)(link.name)
         if self._file_system.isdir(parent.real + link.name):

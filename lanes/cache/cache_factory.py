@@ -95,7 +95,7 @@ class _CacheFactory:
         )
 
     def _coverage_folder(self, job: PlannedJob) -> Path:
-        return job_data_folder(self._ctx.run.spares, self._ctx.run.plan.jobs[job_id])
+        return job_data_folder(self._ctx.run.spares, job)
 
     def _start_recording(self) -> WriteRecorder:
         ctx = self._ctx
@@ -151,7 +151,9 @@ class _CacheFactory:
             "definition": key_parts.definition_digests(ctx.job, self._test_selection()),
             "files": snapshot.digests(),
             "variables": variable_digests(ctx.job, ctx.env, ctx.output.masker),
-            "tools": key_parts.tool_digests(scope, self._image_ids(), ctx.output.masker),
+            "tools": key_parts.tool_digests(
+                scope, self._plan.plugins_for(ctx.job), self._image_ids(), ctx.output.masker
+            ),
             "history": key_parts.git_digests(scope),
             "needs": key_parts.awaited_job_digests(
                 scope, ctx.needed, awaited_jobs, ctx.paths.run_folder, self._coverage_folder

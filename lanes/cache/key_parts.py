@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -21,6 +22,9 @@ from lanes.results import PASSING, JobResult
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import is_readable
 from lanes.system.git import git
+
+if TYPE_CHECKING:
+    from lanes.plugins import Plugin
 
 _HISTORY_READERS = ("git", "pre-commit")
 _BUILDERS = ("pip", "pip3", "uv", "build", "pyproject-build", "setup.py", "nox", "tox", "hatch", "pdm", "poetry")
@@ -45,8 +49,10 @@ def definition_digests(job: PlannedJob, test_selection: str | None) -> dict[str,
     return _digest_each(values)
 
 
-def tool_digests(scope: JobScope, image_ids: Mapping[str, str], masker: Masker) -> dict[str, str]:
-    """Return the digests of Lanes' version, of the job's images, and of the host's programs and wheel folders.
+def tool_digests(
+    scope: JobScope, plugins: Iterable["Plugin"], image_ids: Mapping[str, str], masker: Masker
+) -> dict[str, str]:
+    """Return the digests of Lanes and its plugins, of the job's images, and of the host's programs and wheels.
 
     The names are stored with the key, so those that come from the job's commands and variables are masked.
     """
@@ -54,6 +60,8 @@ def tool_digests(scope: JobScope, image_ids: Mapping[str, str], masker: Masker) 
         "the version of Lanes": (__version__, FORMAT),
         "the kind of machine": (sys.platform, os.uname().machine),
     }
+    for plugin in plugins:
+        values[f"the {plugin.kind} plugin {plugin.name}"] = (plugin.distribution, plugin.version)
     for role, image_id in image_ids.items():
         values[f"the image of the {role}"] = image_id
     if scope.definition.container:

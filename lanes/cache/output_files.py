@@ -45,9 +45,9 @@ def result_folders(paths: JobPaths, run_id: str, publish: Publish | None) -> set
         # A folder that was once given as `--out` may hold the user's files by now, so it must still look like a run.
         if folder.is_symlink() and (is_reported(folder) or (folder / JOURNAL).exists()):
             folders.append(folder)
-    if publish and not publish.is_url:
+    if publish and publish.folder is not None:
         # The publishing folder may hold the user's files too, so only the runs in it are returned.
-        published = paths.project / os.path.expanduser(publish.to)
+        published = paths.project / os.path.expanduser(publish.folder)
         folders.append(published / run_id)
         folders += published.glob("[0-9]*-[0-9]*-*/")
     return {os.path.realpath(folder) for folder in folders}

@@ -4,5 +4,5 @@ from lanes.text import checksum
 
 
 def fingerprint(run_id: str, value: str) -> str:
-    """Return a 12-bit checksum of a secret. That is enough to notice another value, and too little to verify a guess."""
+    """Return a 12-bit checksum of a secret: enough to notice another value, and too little to verify a guess."""
     return checksum(run_id + value)[:3]

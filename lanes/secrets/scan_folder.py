@@ -170,7 +170,7 @@ class _FolderScrubber:
         return self._withhold_unchecked or os.access(folder, os.R_OK | os.X_OK)
 
     def _mask_content(self, path: Path, shown: str, is_artifact: bool) -> list[str]:
-        """Mask a text file, and return the variables that were masked. Raise `_MustWithhold` if that is not possible."""
+        """Mask a text file, and return the variables masked in it. Raise `_MustWithhold` if that is not possible."""
         from lanes.secrets import scan_file
 
         try:

@@ -77,7 +77,7 @@ BINARIES = {
     "deb": lambda data: debian_package(gzip.compress(data)),
     "tar": tarred,
     "jar in a tar.gz in a zip": lambda data: zipped(b"first", gzip.compress(tarred(zipped(data)))),
-    "deepest": lambda data: nested(data, scan_file.DEEPEST),
+    "deepest": lambda data: nested(data, scan_file.MAX_NESTING),
 }
 
 
@@ -130,7 +130,7 @@ def test_links_are_not_followed_and_a_pipe_is_not_opened(artifacts, tmp_path):
 
 
 UNREADABLE = {
-    "nested more than 8 deep": nested(b"x", scan_file.DEEPEST + 1),
+    "nested more than 8 deep": nested(b"x", scan_file.MAX_NESTING + 1),
     "not a zip file": zipped(b"x" * 100)[:-30],
     "ended before": gzip.compress(b"x" * 100)[:-10],
     "7z": b"7z\xbc\xaf\x27\x1c\0",

@@ -1,18 +1,20 @@
-"""The requests that start a container before the SDK is imported."""
+"""The connection to a daemon that answers badly, and runs that end while a container starts."""
 
 import json
 import signal
 import socketserver
-import sys
 import tempfile
 import threading
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from lanes.errors import JobError
+from lanes.executors.docker import labels
 from lanes.executors.docker.client.daemon import Daemon
+from lanes.executors.docker.client.socket_client import has_containers
 from tests.executors.docker.helpers import containers_of, left_by
 from tests.support import wait_until
 
@@ -45,30 +47,26 @@ def answering(reply):
 def test_a_bad_answer_is_explained(monkeypatch, reply, message):
     with answering(reply) as url:
         monkeypatch.setenv("DOCKER_HOST", url)
-        with pytest.raises(JobError, match=message), Daemon().launching("look", "Try again.") as api:
+        with pytest.raises(JobError, match=message), Daemon().trying("look", "Try again.") as api:
             api.inspect_image("any")
 
 
-def test_the_container_is_started_before_the_sdk_is_imported(project, busybox):
-    project.write(
-        "watched.py",
-        """
-        import sys
-        from lanes.cli import console
-        from lanes.executors.docker.client.socket_client import LocalClient
+def test_containers_are_found_by_the_label_of_their_run(api, busybox):
+    run_id = uuid.uuid4().hex
+    container = api.create_container(busybox, "true", labels={labels.RUN: run_id})
+    try:
+        assert has_containers(run_id)
+        assert not has_containers(f"{run_id}-other")
+    finally:
+        api.remove_container(container)
 
-        begin_start = LocalClient.begin_start
-        def watched(*arguments):
-            print("imported:", {"docker", "requests", "lanes.workspace"} & {*sys.modules}, file=sys.stderr)
-            return begin_start(*arguments)
-        LocalClient.begin_start = watched
-        console()
-        """,
-    )
-    project.jobs(f"job: {{container: '{busybox}', run: cat watched.py}}")
-    run = project.run(expect=0, program=[sys.executable, "watched.py"])
-    assert "imported: set()" in run.stderr
-    assert "begin_start" in run.log("main/job")
+
+def test_a_run_without_containers_imports_no_http_library(project):
+    project.jobs("job: {run: sleep 0.3}")
+    run = project.run(expect=0, env={"PYTHONPROFILEIMPORTTIME": 1})
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert has_containers.__module__ in imported
+    assert imported.isdisjoint({"docker", "requests", "http.client"})
 
 
 def test_a_workspace_that_fails_while_the_container_starts_leaves_nothing(project, api, busybox):
