@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from lanes.engine.job_context import JobContext
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.job_resources import JobResources
@@ -10,11 +9,6 @@ from lanes.engine.journal import read_journal
 from lanes.errors import JobError
 from lanes.executors.docker import container_logs, labels, resources
 from lanes.executors.docker.client.daemon import Daemon
-
-
-def remove_leaked_containers(ctx: JobContext, daemon: Daemon) -> None:
-    """Call `LeakedContainers.remove` for the job of a `JobContext`."""
-    LeakedContainers(ctx.run.id, ctx.job.id, ctx.paths, ctx.output, ctx.resources).remove(daemon)
 
 
 class LeakedContainers:

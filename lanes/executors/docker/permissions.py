@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.engine.job_context import JobContext
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.journal import read_journal
@@ -18,11 +17,6 @@ from lanes.errors import LanesError
 
 _FILES_AT_ONCE = 500
 _FOLDERS_AND_SINGLE_LINK_FILES = ["(", "-type", "d", "-o", "-links", "1", ")"]  # This is a test for `find`.
-
-
-def reclaim(ctx: JobContext) -> None:
-    """Call `reclaim_job_folders` for the job of a `JobContext`."""
-    reclaim_job_folders(ctx.job.id, ctx.paths, ctx.output)
 
 
 def reclaim_job_folders(job_id: str, paths: JobPaths, output: JobOutput) -> None:

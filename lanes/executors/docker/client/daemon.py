@@ -110,8 +110,6 @@ class Daemon:
             )
             raise JobError(self.loss) from error
 
-    launching = trying
-
     def check_pulse(self) -> None:
         """Ping the daemon if the last ping was a while ago, and raise `JobError` if it does not answer.
 

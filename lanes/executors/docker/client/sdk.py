@@ -3,7 +3,7 @@
 The SDK takes about 0.09 s to import, so only a run that uses Docker may import this module.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -80,10 +80,6 @@ class Client(APIClient):
                 registry = auth.INDEX_URL
             by_registry[registry] = login.credentials
         headers["X-Registry-Config"] = auth.encode_header(by_registry)
-
-    def begin_start(self, container: str) -> Callable[[], object]:
-        self.start(container)
-        return lambda: None
 
     def proxy_variables(self) -> dict[str, str]:
         """Return the variables that `docker run` gives a container for the `proxies` in the user's Docker config."""

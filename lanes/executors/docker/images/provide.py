@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from lanes.config.model.container import Build, Image
-from lanes.engine.job_context import JobContext
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.errors import JobError
@@ -165,7 +164,3 @@ class ImageProvider:
                 self._output.progress(f"{activity}: {downloaded:,.0f} of {total:,.0f} MB")
             elif "status" in message and not detail:
                 self._output.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())
-
-
-def Images(ctx: JobContext, daemon: Daemon) -> ImageProvider:
-    return ImageProvider(daemon, ctx.paths, ctx.output, ctx.run.id, ctx.job.id)
