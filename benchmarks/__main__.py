@@ -20,29 +20,34 @@ def main() -> int:
     if unknown := set(names) - set(NAMES):
         parser.error(f"there is no benchmark {min(unknown)!r}. Choose from: {', '.join(NAMES)}")
     print("| work | Lanes | peer | its time | ratio | limit |\n|---|--:|---|--:|--:|---|", flush=True)
-    met = True
+    within_limits = True
     for name in names:
-        # A process for each: a command's peak memory starts from that of the process that starts it.
+        # Each benchmark gets a new process, because a command's peak memory starts from that of its parent.
         with ProcessPoolExecutor(1, get_context("fork")) as process:
-            met &= process.submit(_measure, name).result()
-    return 0 if met else 1
+            within_limits &= process.submit(_measure, name).result()
+    return 0 if within_limits else 1
 
 
 def _measure(name: str) -> bool:
-    met = True
+    """Run one benchmark module, print its rows, and return whether all of them are within their limits."""
+    within_limits = True
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         for row in import_module(f"benchmarks.{name}").rows(Path(folder)):
             print(f"| {' | '.join(_cells(row))} |", flush=True)
-            met &= row.met
-    return met
+            within_limits &= row.within_limits
+    return within_limits
 
 
 def _cells(row: Row) -> list[str]:
-    ours, limits = [f"{row.ours.seconds:.2f} s"], [f"{row.must:g}"] if row.must else []
-    if row.most_megabytes:
+    """Return the cells of one row of the Markdown table."""
+    ours = [f"{row.ours.seconds:.2f} s"]
+    limits = []
+    if row.max_ratio:
+        limits.append(f"{row.max_ratio:g}")
+    if row.max_megabytes:
         ours.append(f"{row.ours.megabytes:.0f} MB")
-        limits.append(f"{row.most_megabytes} MB")
-    limit = ", ".join(limits) + ("" if row.met else " (missed)")
+        limits.append(f"{row.max_megabytes} MB")
+    limit = ", ".join(limits) + ("" if row.within_limits else " (missed)")
     return [row.work, ", ".join(ours), row.peer, f"{row.theirs.seconds:.2f} s", f"{row.ratio:.2f}", limit]
 
 

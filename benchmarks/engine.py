@@ -1,15 +1,17 @@
-"""Planning and scheduling, beside go-task and Nox."""
+"""Times planning and scheduling beside go-task and Nox."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from shutil import which
 
-from benchmarks.harness import BIN, LANES, Cost, Row, command, race, tenfold
+from benchmarks.harness import BIN, LANES, Cost, Row, command, scaling_row, time_in_turns
 
-TRUE = which("true")  # by its path: go-task has a built-in `true`, which starts no process
+# The program is named by its path, because go-task has a built-in `true` that starts no process.
+TRUE = which("true")
 
 
 def write_lanes(folder: Path, commands: list[str]) -> Path:
+    """Create a project whose main lane has one job for each command."""
     folder.mkdir()
     jobs = "".join(f"      j{number}: {{run: {run}}}\n" for number, run in enumerate(commands))
     (folder / "lanes.yaml").write_text(f"lanes:\n  main:\n    jobs:\n{jobs}")
@@ -17,6 +19,7 @@ def write_lanes(folder: Path, commands: list[str]) -> Path:
 
 
 def write_peers(folder: Path, count: int) -> Path:
+    """Create a project with `count` no-op tasks for go-task, and as many no-op sessions for Nox."""
     folder.mkdir()
     names = [f"j{number}" for number in range(count)]
     tasks = "".join(f"  {name}: {{cmds: [{TRUE}]}}\n" for name in names)
@@ -30,31 +33,33 @@ def rows(folder: Path) -> Iterator[Row]:
     ours, peers = write_lanes(folder / "100", [f"[{TRUE}]"] * 100), write_peers(folder / "peers", 100)
     many = write_lanes(folder / "1000", [f"[{TRUE}]"] * 1000)
 
-    plan, nox, task, more = race(
+    plan, nox, task, more = time_in_turns(
         command([LANES, "plan"], ours),
         command([BIN / "nox", "-l"], peers),
         command([BIN / "task", "--list-all"], peers),
         command([LANES, "plan"], many),
         rounds=15,
     )
-    yield Row("plan 100 jobs", plan, "`nox -l`", nox, must=0.75)
+    yield Row("plan 100 jobs", plan, "`nox -l`", nox, max_ratio=0.75)
     yield Row("plan 100 jobs", plan, "go-task's list", task)
-    yield tenfold("plan 1,000 jobs", more, plan)
+    yield scaling_row("plan 1,000 jobs", more, plan)
 
-    run, task, more = race(
+    run, task, more = time_in_turns(
         command([LANES, "run", "-j", "4"], ours),
         command([BIN / "task", "-C", "4", "all"], peers),
         command([LANES, "run", "-j", "4"], many),
         rounds=15,
     )
-    [nox] = race(command([BIN / "nox", "-j", "4", "--allow-parallel"], peers), rounds=1, warm_up=False)
-    yield Row("100 no-op jobs, 4 at a time", run, "go-task", task, must=1.5)
-    yield Row("100 no-op jobs, 4 at a time", run, "`nox -j 4`", nox, must=0.05)
-    yield tenfold("1,000 no-op jobs", more, run)
+    [nox] = time_in_turns(command([BIN / "nox", "-j", "4", "--allow-parallel"], peers), rounds=1, warm_up=False)
+    yield Row("100 no-op jobs, 4 at a time", run, "go-task", task, max_ratio=1.5)
+    yield Row("100 no-op jobs, 4 at a time", run, "`nox -j 4`", nox, max_ratio=0.05)
+    yield scaling_row("1,000 no-op jobs", more, run)
 
     uneven = write_lanes(folder / "uneven", ["[sleep, 0.8]"] * 15 + ["[sleep, 4]"])
-    [second_run] = race(command([LANES, "run", "-j", "4"], uneven), rounds=3)
-    yield Row("15 jobs of 0.8 s and a last one of 4 s, second run", second_run, "the optimum", Cost(4.0), must=1.12)
+    [second_run] = time_in_turns(command([LANES, "run", "-j", "4"], uneven), rounds=3)
+    yield Row(
+        "15 jobs of 0.8 s and a last one of 4 s, second run", second_run, "the optimum", Cost(4.0), max_ratio=1.12
+    )
     uneven = write_lanes(folder / "more uneven", ["[sleep, 0.8]"] * 150 + ["[sleep, 4]"] * 10)
-    [more] = race(command([LANES, "run", "-j", "4"], uneven), rounds=1)
-    yield tenfold("150 and 10 such jobs, second run", more, second_run)
+    [more] = time_in_turns(command([LANES, "run", "-j", "4"], uneven), rounds=1)
+    yield scaling_row("150 and 10 such jobs, second run", more, second_run)

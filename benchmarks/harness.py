@@ -13,40 +13,52 @@ from typing import NamedTuple
 BIN = Path(sys.executable).parent
 LANES = str(BIN / "lanes")
 
-_UNWANTED = ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "CI", "GITHUB_ACTIONS", "TEAMCITY_VERSION")
-ENV = {name: value for name, value in os.environ.items() if name not in _UNWANTED and not name.startswith("LANES_")}
+_REMOVED_VARIABLES = ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "CI", "GITHUB_ACTIONS", "TEAMCITY_VERSION")
+ENV = {
+    name: value
+    for name, value in os.environ.items()
+    if name not in _REMOVED_VARIABLES and not name.startswith("LANES_")
+}
 ENV["PATH"] = f"{BIN}{os.pathsep}{ENV['PATH']}"
 
 
 class Cost(NamedTuple):
+    """The time and the memory that one command took."""
+
     seconds: float
-    megabytes: float = 0  # the most that any one of its processes held
+    megabytes: float = 0  # The peak memory of the command's largest process.
 
 
 class Row(NamedTuple):
+    """One comparison of Lanes with a peer, and the limits that Lanes must keep."""
+
     work: str
     ours: Cost
     peer: str
     theirs: Cost
-    must: float | None = None  # the highest ratio that is good enough
-    most_megabytes: float | None = None
+    max_ratio: float | None = None
+    max_megabytes: float | None = None
 
     @property
     def ratio(self) -> float:
         return self.ours.seconds / self.theirs.seconds
 
     @property
-    def met(self) -> bool:
-        quick = self.must is None or self.ratio <= self.must
-        return quick and (self.most_megabytes is None or self.ours.megabytes < self.most_megabytes)
+    def within_limits(self) -> bool:
+        fast_enough = self.max_ratio is None or self.ratio <= self.max_ratio
+        return fast_enough and (self.max_megabytes is None or self.ours.megabytes < self.max_megabytes)
 
 
-def tenfold(work: str, cost: Cost, of_a_tenth: Cost) -> Row:
-    return Row(work, cost, "a tenth of that", of_a_tenth, must=12)
+def scaling_row(work: str, cost: Cost, cost_of_a_tenth: Cost) -> Row:
+    """Return a row which requires that ten times the input takes at most twelve times as long."""
+    return Row(work, cost, "a tenth of that", cost_of_a_tenth, max_ratio=12)
 
 
 def command(argv: Sequence[str | Path], cwd: Path, expect: int = 0, **env: str) -> Callable[[], Cost]:
-    """A run that fails the benchmark unless it exits as expected."""
+    """Return a function that runs the command once and returns its cost.
+
+    The function ends the benchmark if the command's exit code is not `expect`.
+    """
 
     def measure() -> Cost:
         with tempfile.TemporaryFile() as output:
@@ -63,11 +75,20 @@ def command(argv: Sequence[str | Path], cwd: Path, expect: int = 0, **env: str) 
     return measure
 
 
-def race(*sides: Callable[[], Cost], rounds: int = 5, warm_up: bool = True) -> list[Cost]:
-    """The sides take turns, so that a busy moment hits all alike. Each gets its median time and its peak memory."""
-    for side in sides if warm_up else ():
-        side()
-    costs = zip(*([side() for side in sides] for _ in range(rounds)), strict=True)
-    return [
-        Cost(statistics.median(cost.seconds for cost in side), max(cost.megabytes for cost in side)) for side in costs
-    ]
+def time_in_turns(*sides: Callable[[], Cost], rounds: int = 5, warm_up: bool = True) -> list[Cost]:
+    """Measure each side `rounds` times, and return each side's median time and peak memory.
+
+    The sides take turns, so that a busy moment on the machine slows all of them alike.
+    """
+    if warm_up:
+        for side in sides:
+            side()
+    samples: list[list[Cost]] = [[] for _ in sides]
+    for _ in range(rounds):
+        for side, costs in zip(sides, samples, strict=True):
+            costs.append(side())
+    return [_summarize(costs) for costs in samples]
+
+
+def _summarize(costs: list[Cost]) -> Cost:
+    return Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))

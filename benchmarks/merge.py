@@ -1,10 +1,10 @@
-"""`lanes merge` of 200 JUnit files with 1,000 cases eachs included."""
+"""Times `lanes merge` of 200 JUnit files with 1,000 cases each, including the writing of its reports."""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import BIN, LANES, Row, command, race, tenfold
+from benchmarks.harness import BIN, LANES, Row, command, scaling_row, time_in_turns
 
 FILES = 200
 CASES = 1000
@@ -19,6 +19,7 @@ for name in sys.argv[1:]:
 
 
 def case(file: int, number: int) -> str:
+    """Return the XML of one test case. One case in a hundred fails, and one is skipped."""
     start = f'<testcase classname="tests.pkg{file}.test_{number // 50}" name="test_{number}[a-b]" time="0.{number:03}"'
     if number % 100 == 0:
         return (
@@ -28,19 +29,19 @@ def case(file: int, number: int) -> str:
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    every = [f"{file}.xml" for file in range(10 * FILES)]
-    names = every[:FILES]
-    for file, name in enumerate(every):
+    all_names = [f"{file}.xml" for file in range(10 * FILES)]
+    names = all_names[:FILES]
+    for file, name in enumerate(all_names):
         cases = "".join(case(file, number) for number in range(CASES))
         (folder / name).write_text(f'<testsuites><testsuite name="suite {file}">\n{cases}</testsuite></testsuites>')
-    ours, bare, more = race(
+    ours, bare, more = time_in_turns(
         command([LANES, "merge", *names, "--out", "merged"], folder, expect=1),
         command([sys.executable, "-c", BARE_PASS, *names], folder),
-        command([LANES, "merge", *every, "--out", "merged more"], folder, expect=1),
+        command([LANES, "merge", *all_names, "--out", "merged more"], folder, expect=1),
         rounds=3,
     )
-    [peer] = race(command([BIN / "junitparser", "merge", *names, "peer.out"], folder), rounds=1, warm_up=False)
+    [peer] = time_in_turns(command([BIN / "junitparser", "merge", *names, "peer.out"], folder), rounds=1, warm_up=False)
     work = f"merge {FILES} files of {CASES:,} cases"
-    yield Row(work, ours, "`junitparser merge`", peer, must=0.1, most_megabytes=100)
+    yield Row(work, ours, "`junitparser merge`", peer, max_ratio=0.1, max_megabytes=100)
     yield Row(work, ours, "a bare expat pass", bare)
-    yield tenfold(f"merge {10 * FILES:,} files", more, ours)
+    yield scaling_row(f"merge {10 * FILES:,} files", more, ours)

@@ -1,4 +1,4 @@
-"""What a suite's plugin, workers and audit cost. It fetches click's source package, for its tests."""
+"""Times a suite's pytest plugin, workers and audit. It downloads click's source package to run click's tests."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.harness import LANES, Cost, Row, command, race, tenfold
+from benchmarks.harness import LANES, Cost, Row, command, scaling_row, time_in_turns
 
 CLICK = "click==8.5.1"
 CLICK_CONFIG = """
@@ -36,21 +36,22 @@ lanes:
 
 def rows(folder: Path) -> Iterator[Row]:
     yield from _click_rows(folder)
-    large, small = race(*(_shard_and_merge(folder / str(size), size) for size in (100_000, 10_000)), rounds=3)
-    yield tenfold("split, audit and merge 100,000 tests", large, small)
+    large, small = time_in_turns(*(_shard_and_merge(folder / str(size), size) for size in (100_000, 10_000)), rounds=3)
+    yield scaling_row("split, audit and merge 100,000 tests", large, small)
 
 
 def _click_rows(folder: Path) -> Iterator[Row]:
     root = _fetch_click(folder)
     (root / "lanes.yaml").write_text(CLICK_CONFIG)
     pytest = [root / ".venv/bin/pytest", "-q"]
-    ours, theirs = race(command([LANES, "run", "main/one"], root), command(pytest, root))
-    yield Row("click's tests, one worker", ours, "pytest", theirs, must=1.10)
-    ours, theirs = race(command([LANES, "run", "main/two"], root), command([*pytest, "-n", "2"], root))
-    yield Row("click's tests, two workers", ours, "pytest -n 2", theirs, must=1.0)
+    ours, theirs = time_in_turns(command([LANES, "run", "main/one"], root), command(pytest, root))
+    yield Row("click's tests, one worker", ours, "pytest", theirs, max_ratio=1.10)
+    ours, theirs = time_in_turns(command([LANES, "run", "main/two"], root), command([*pytest, "-n", "2"], root))
+    yield Row("click's tests, two workers", ours, "pytest -n 2", theirs, max_ratio=1.0)
 
 
 def _fetch_click(folder: Path) -> Path:
+    """Download click's source, give it a virtual environment with pytest, and return its folder."""
     subprocess.run([sys.executable, "-m", "venv", folder / "pip"], check=True)
     download = ["download", "--quiet", "--no-deps", "--no-binary", "click", "--dest", folder, CLICK]
     subprocess.run([folder / "pip/bin/pip", *download], check=True)
@@ -63,6 +64,7 @@ def _fetch_click(folder: Path) -> Path:
 
 
 def _shard_and_merge(root: Path, size: int) -> Callable[[], Cost]:
+    """Return a command that runs a suite of `size` tests as two shards, and then merges them."""
     root.mkdir()
     (root / "lanes.yaml").write_text(LARGE_CONFIG)
     ids = (f"tests/part{number % 10}/test_{number // 500}.py::test_{number}\n" for number in range(size))

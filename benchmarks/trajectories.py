@@ -1,11 +1,11 @@
-"""`lanes assert` beside mcp-assert, and a transcript that is larger than the memory it may take."""
+"""Times `lanes assert` beside mcp-assert, and checks its memory use on a 500 MB transcript."""
 
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import BIN, LANES, Row, command, race, tenfold
+from benchmarks.harness import BIN, LANES, Row, command, scaling_row, time_in_turns
 
 TOOLS = ["open_document", "list_symbols", "find_references", "preview_edit", "apply_edit", "get_diagnostics"]
 RULES = f"""\
@@ -38,34 +38,35 @@ def rows(folder: Path) -> Iterator[Row]:
     step = '  - tool: {}\n    args:\n      file_path: "src/main.go"\n      line: 6\n      column: 1\n'
     trace = "".join(map(step.format, TOOLS))
     files = [f"name: protocol {number}\ntrace:\n{trace}{RULES}" for number in range(10_000)]
-    yield (usual := _beside_mcp_assert("1,000 trajectory files", folder / "rules", files[:1000], must=3, rounds=9))
-    [more] = race(command([LANES, "assert", _suite(folder / "more rules", files)], folder), rounds=3)
-    yield tenfold("10,000 trajectory files", more, usual.ours)
+    yield (usual := _beside_mcp_assert("1,000 trajectory files", folder / "rules", files[:1000], max_ratio=3, rounds=9))
+    [more] = time_in_turns(command([LANES, "assert", _suite(folder / "more rules", files)], folder), rounds=3)
+    yield scaling_row("10,000 trajectory files", more, usual.ours)
 
     server = {"command": "mcp-server-time"}
     files = [
         json.dumps({"server": server, "assert": {"tool": tool, "args": args, "expect": expect}})
         for tool, args, expect in TIME_CALLS
     ]
-    yield _beside_mcp_assert("5 live checks of mcp-server-time", folder / "time", files, must=1.5, rounds=3)
+    yield _beside_mcp_assert("5 live checks of mcp-server-time", folder / "time", files, max_ratio=1.5, rounds=3)
     yield _large_transcript(folder, megabytes=500)
 
 
 def _suite(folder: Path, files: list[str]) -> Path:
+    """Write each text to an assertion file in a new folder, and return the folder."""
     folder.mkdir()
     for number, text in enumerate(files):
         (folder / f"{number}.yaml").write_text(text)
     return folder
 
 
-def _beside_mcp_assert(work: str, folder: Path, files: list[str], must: float, rounds: int) -> Row:
+def _beside_mcp_assert(work: str, folder: Path, files: list[str], max_ratio: float, rounds: int) -> Row:
     suite = _suite(folder, files)
-    ours, theirs = race(
+    ours, theirs = time_in_turns(
         command([LANES, "assert", suite], suite),
         command([BIN / "mcp-assert", "ci", "--suite", suite, "--threshold", "100"], suite),
         rounds=rounds,
     )
-    return Row(work, ours, "mcp-assert", theirs, must)
+    return Row(work, ours, "mcp-assert", theirs, max_ratio)
 
 
 def _large_transcript(folder: Path, megabytes: int) -> Row:
@@ -81,11 +82,11 @@ def _large_transcript(folder: Path, megabytes: int) -> Row:
             number += 1
         file.write('{"type": "result", "subtype": "success"}\n')
     parse_only = "import json\nfor line in open('run.jsonl', 'rb'): json.loads(line)"
-    ours, theirs = race(
+    ours, theirs = time_in_turns(
         command([LANES, "assert", "rules.yaml", "--transcript", "run.jsonl"], folder),
         command([sys.executable, "-c", parse_only], folder),
         rounds=1,
         warm_up=False,
     )
     work = f"a {megabytes} MB transcript of {number:,} calls"
-    return Row(work, ours, "json.loads of each line", theirs, most_megabytes=200)
+    return Row(work, ours, "json.loads of each line", theirs, max_megabytes=200)

@@ -1,11 +1,11 @@
-"""Preparing `workspace: copy`, beside `cp -a` and `git clean -fdx`."""
+"""Times the preparation of `workspace: copy` beside `cp -a` and `git clean -fdx`."""
 
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.harness import LANES, Cost, Row, command, race
+from benchmarks.harness import LANES, Cost, Row, command, time_in_turns
 from lanes.system.filesystem import remove_tree
 from lanes.workspace.project_copy import Original
 
@@ -23,6 +23,8 @@ def rows(folder: Path) -> Iterator[Row]:
         return Cost(time.perf_counter() - began)
 
     def then_remove(side: Callable[[], Cost]) -> Callable[[], Cost]:
+        """Wrap `side` so that the copy is removed after each measurement, outside the timed part."""
+
         def measure() -> Cost:
             cost = side()
             remove_tree(copy)
@@ -30,14 +32,16 @@ def rows(folder: Path) -> Iterator[Row]:
 
         return measure
 
-    # Nothing here is ignored. Build output would slow the peer alone.
+    # The project has no ignored files. They would slow only the peer, which copies them before it deletes them.
     for history in ("loose", "packed"):
         if history == "packed":
             _git(project, "gc", "--quiet")
-        ours, theirs = race(then_remove(prepare), then_remove(command(["sh", "-c", PEER], folder)))
-        yield Row(f"a copy of {FILES:,} files, {history} objects", ours, "cp -a, git clean -fdx", theirs, must=1)
+        ours, theirs = time_in_turns(then_remove(prepare), then_remove(command(["sh", "-c", PEER], folder)))
+        yield Row(f"a copy of {FILES:,} files, {history} objects", ours, "cp -a, git clean -fdx", theirs, max_ratio=1)
 
-    ours, theirs = race(command([LANES, "run"], project), command(["sh", "-c", f"{PEER} && rm -rf copy"], folder))
+    ours, theirs = time_in_turns(
+        command([LANES, "run"], project), command(["sh", "-c", f"{PEER} && rm -rf copy"], folder)
+    )
     yield Row("a whole run of a no-op job in that copy", ours, "the same, and rm -rf", theirs)
 
 

@@ -1,4 +1,4 @@
-"""Proves Lanes under faults: a campaign of disturbed runs, and fuzzers for its readers."""
+"""Tests Lanes under faults, with a campaign of disturbed runs and with fuzzers for the code that reads files."""
 
 from pathlib import Path
 

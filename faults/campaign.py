@@ -14,40 +14,47 @@ from pathlib import Path
 import msgspec
 
 from faults import REPOSITORY
-from faults.round import Verdict
-from faults.scenario import FAULTS, Scenario, draw
+from faults.round import RoundResult
+from faults.scenario import FAULTS, Scenario, draw_scenario
 
 PRIVATE_MOUNTS = ["unshare", "--mount", "--map-root-user"]
 
 
-def play(scenario: Scenario, product: Path = REPOSITORY, evidence: Path | None = None) -> Verdict:
-    """`product` is the folder that holds the `lanes` package to try."""
-    # Lanes takes only a short TMPDIR, and the round must know where its temporary folders are.
+def run_round(scenario: Scenario, product: Path = REPOSITORY, evidence: Path | None = None) -> RoundResult:
+    """Run one round in a new process, and return its result.
+
+    `product` is the folder that holds the `lanes` package under test. A failed round's files are kept in `evidence`.
+    """
+    # The folder is in /tmp because Lanes ignores a long TMPDIR, and the checks must know which one it uses.
     with tempfile.TemporaryDirectory(prefix="round-", dir="/tmp") as base:
         command = [sys.executable, "-m", "faults.round", str(scenario.seed), base, str(product), str(evidence or "")]
-        done = subprocess.run(PRIVATE_MOUNTS * bool(scenario.disk) + command, cwd=REPOSITORY, capture_output=True)
+        if scenario.disk:
+            command = [*PRIVATE_MOUNTS, *command]
+        done = subprocess.run(command, cwd=REPOSITORY, capture_output=True)
     if done.returncode:
-        return Verdict(violations=[f"the round crashed: {done.stderr.decode(errors='replace')}"])
-    return msgspec.json.decode(done.stdout, type=Verdict)
+        return RoundResult(violations=[f"the round crashed: {done.stderr.decode(errors='replace')}"])
+    return msgspec.json.decode(done.stdout, type=RoundResult)
 
 
 def seeds(text: str) -> range:
+    """Parse a seed such as `17`, or a range of seeds such as `1-1000`."""
     first, _, last = text.partition("-")
     return range(int(first), int(last or first) + 1)
 
 
-def _table(results: Iterable[tuple[Scenario, Verdict]]) -> Iterator[str]:
+def _table(results: Iterable[tuple[Scenario, RoundResult]]) -> Iterator[str]:
+    """Yield the lines of a Markdown table that counts the rounds of each fault."""
     counts: dict[str, Counter[str]] = {fault: Counter() for fault in (*FAULTS, "all")}
-    for scenario, verdict in results:
+    for scenario, round_result in results:
         for row in (scenario.fault, "all"):
             counts[row].update(
                 rounds=1,
-                landed=int(scenario.fault in verdict.landed),
-                twice=int(len(verdict.landed) > 1),
+                effective=int(scenario.fault in round_result.effective),
+                twice=int(len(round_result.effective) > 1),
                 docker=int(scenario.uses_docker),
-                failed=int(bool(verdict.violations)),
+                failed=int(bool(round_result.violations)),
             )
-    yield "| fault | rounds | it landed | so did a second | with Docker | failed |"
+    yield "| fault | rounds | it took effect | so did a second | with Docker | failed |"
     yield "|---|--:|--:|--:|--:|--:|"
     yield from (f"| {fault} | {' | '.join(map(str, row.values()))} |" for fault, row in counts.items() if row)
 
@@ -60,19 +67,21 @@ def main() -> int:
     parser.add_argument("--no-docker", action="store_true", help="leave out the rounds that need a daemon")
     parser.add_argument("--evidence", type=Path, metavar="DIR", help="keep the files of each failed round in DIR/SEED")
     args = parser.parse_args()
-    drawn = [draw(seed) for span in args.seeds for seed in span] * args.repeat
+    drawn = [draw_scenario(seed) for span in args.seeds for seed in span] * args.repeat
     scenarios = [each for each in drawn if not (args.no_docker and each.uses_docker)]
     if not scenarios:
         parser.error("these seeds give no round to play")
-    evidence, began, results = args.evidence and args.evidence.resolve(), time.monotonic(), []
+    evidence = args.evidence.resolve() if args.evidence else None
+    began = time.monotonic()
+    results = []
     with ThreadPoolExecutor(args.j) as pool:
-        verdicts = pool.map(lambda scenario: play(scenario, evidence=evidence), scenarios)
-        for scenario, verdict in zip(scenarios, verdicts, strict=True):
-            results.append((scenario, verdict))
-            heading = f"{'FAIL' if verdict.violations else 'ok  '} {scenario.seed}: {scenario}"
-            print(heading, *verdict.violations, sep="\n       ", flush=True)
+        round_results = pool.map(lambda scenario: run_round(scenario, evidence=evidence), scenarios)
+        for scenario, round_result in zip(scenarios, round_results, strict=True):
+            results.append((scenario, round_result))
+            heading = f"{'FAIL' if round_result.violations else 'ok  '} {scenario.seed}: {scenario}"
+            print(heading, *round_result.violations, sep="\n       ", flush=True)
     print("", *_table(results), f"\n{time.monotonic() - began:.0f} seconds, {args.j} at a time", sep="\n")
-    return int(any(verdict.violations for _, verdict in results))
+    return int(any(round_result.violations for _, round_result in results))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import atheris
 from faults.mutate import Mutator
 
 with atheris.instrument_imports(include=["lanes"]):
-    from faults.readers import READERS, Reader
+    from faults.fuzz_targets import FUZZ_TARGETS, FuzzTarget
     from lanes.errors import LanesError
 
 MAX_SECONDS = 10  # for one file
@@ -22,7 +22,8 @@ MAX_MEGABYTES = 1000
 MAX_BYTES = 16_384
 
 
-def _trial(reader: Reader, folder: Path) -> Callable[[bytes], None]:
+def _trial(reader: FuzzTarget, folder: Path) -> Callable[[bytes], None]:
+    """Return a function that writes its bytes to a file and has Lanes read that file."""
     path = folder / reader.file
 
     def trial(data: bytes) -> None:
@@ -33,10 +34,13 @@ def _trial(reader: Reader, folder: Path) -> Callable[[bytes], None]:
     return trial
 
 
-def _going_on(trial: Callable[[bytes], None], findings: Path) -> Callable[[bytes], None]:
-    """Keeps one file for each line that raises, instead of ending at the first."""
+def _collect_findings(trial: Callable[[bytes], None], findings: Path) -> Callable[[bytes], None]:
+    """Wrap `trial` so that an exception saves the input in `findings` instead of stopping the fuzzer.
 
-    def go_on(data: bytes) -> None:
+    Only the first input is saved for each source line that raises.
+    """
+
+    def collect(data: bytes) -> None:
         try:
             trial(data)
         except Exception as error:
@@ -46,17 +50,17 @@ def _going_on(trial: Callable[[bytes], None], findings: Path) -> Callable[[bytes
                 finding.write_bytes(data)
                 print(f"Finding: {finding}", *traceback.format_exception(error), sep="\n", file=sys.stderr)
 
-    return go_on
+    return collect
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m faults.fuzz", description=__doc__)
-    parser.add_argument("reader", choices=READERS)
+    parser.add_argument("reader", choices=FUZZ_TARGETS)
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--keep-going", action="store_true", help="list every finding; the exit code ignores them")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="read one file, such as a finding")
     args = parser.parse_args()
-    reader, folder = READERS[args.reader], Path(tempfile.mkdtemp(prefix=f"fuzz-{args.reader}-"))
+    reader, folder = FUZZ_TARGETS[args.reader], Path(tempfile.mkdtemp(prefix=f"fuzz-{args.reader}-"))
     trial, seeds = _trial(reader, folder), list(reader.seeds())
     if args.replay:
         trial(args.replay.read_bytes())
@@ -66,14 +70,14 @@ def main() -> None:
         (folder / "corpus" / str(number)).write_bytes(seed)
     mutator = Mutator(seeds)
 
-    def mutate(data: bytes, most: int, seed: int) -> bytes:
-        return bytes(mutator.mutate(data, Random(seed))[:most] if seed % 3 else atheris.Mutate(data, most))
+    def mutate(data: bytes, max_size: int, seed: int) -> bytes:
+        return bytes(mutator.mutate(data, Random(seed))[:max_size] if seed % 3 else atheris.Mutate(data, max_size))
 
     print(f"The corpus and any findings are in {folder}", file=sys.stderr)
     limits = {"max_total_time": args.seconds, "timeout": MAX_SECONDS, "rss_limit_mb": MAX_MEGABYTES}
     options = limits | {"max_len": MAX_BYTES, "artifact_prefix": f"{folder}/", "print_final_stats": 1, "verbosity": 0}
     argv = [sys.argv[0], f"{folder}/corpus", *(f"-{name}={value}" for name, value in options.items())]
-    atheris.Setup(argv, _going_on(trial, folder) if args.keep_going else trial, custom_mutator=mutate)
+    atheris.Setup(argv, _collect_findings(trial, folder) if args.keep_going else trial, custom_mutator=mutate)
     atheris.Fuzz()
 
 

@@ -1,11 +1,11 @@
-"""Changes that keep a file's syntax, so that they reach the code behind its parser."""
+"""Mutates files by whole values and lines, so that most stay well-formed and reach the code behind the parser."""
 
 import re
 from collections.abc import Iterable
 from random import Random
 
 _TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|[\w.*/-]+|\{[^{}]*\}|\[[^\[\]]*\]|<[^<>]*>')
-_AWKWARD = [
+_EDGE_CASE_VALUES = [
     *rb'null ~ true 0 -1 1e999 NaN .inf "" "\u0020" [] {} [[]] [null] [{}] {"":null} {"type":[]}'.split(),
     *rb'"\ud800" "\u0000" "\n" "\u00b2" "%s" "{0}" "${{matrix.x}}" "${{tests}}" "(a*)*b" "\\g<9>"'.split(),
     *b"*a &a << .. / ** [ ( &#0; &#xD800;".split(),
@@ -23,6 +23,7 @@ class Mutator:
         self._lines = sorted({line for text in texts for line in text.splitlines()})
 
     def mutate(self, data: bytes, random: Random) -> bytes:
+        """Return `data` with one line inserted, replaced or removed, or with one value replaced."""
         if random.random() < 0.25:
             lines = data.split(b"\n")
             at = random.randrange(len(lines))
@@ -30,4 +31,4 @@ class Mutator:
             return b"\n".join(lines)
         spans = [token.span() for token in _TOKEN.finditer(data, random.randrange(len(data) + 1))]
         start, end = random.choice(spans[:4] or [(0, 0)])
-        return data[:start] + random.choice(random.choice([_AWKWARD, self._tokens])) + data[end:]
+        return data[:start] + random.choice(random.choice([_EDGE_CASE_VALUES, self._tokens])) + data[end:]

@@ -1,4 +1,7 @@
-"""One round, in a process of its own: `python -m faults.round SEED FOLDER PRODUCT EVIDENCE` prints its `Verdict`."""
+"""Runs one round of the fault campaign.
+
+`python -m faults.round SEED FOLDER PRODUCT EVIDENCE` prints the `RoundResult` as JSON.
+"""
 
 import shutil
 import sys
@@ -10,121 +13,125 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from faults import checks, project
-from faults.reports import Reports
-from faults.scenario import Scenario, draw
-from faults.stage import Stage, Stuck
-from faults.strikes import FILLER, Striker, corrupt_cache
+from faults import guarantees, sample_project
+from faults.injector import FILLER_FILE, Injector, corrupt_cache
+from faults.run_reports import Reports
+from faults.scenario import Scenario, draw_scenario
+from faults.testbed import Testbed, WaitTimedOut
 
 if TYPE_CHECKING:
-    from faults.daemon import Docker
+    from faults.docker_access import DockerAccess
 
 
-class Verdict(msgspec.Struct):
-    landed: list[str] = []
-    violations: list[str] = []  # each starts with the promise that it breaks, and a colon
+class RoundResult(msgspec.Struct):
+    effective: list[str] = []  # The faults that took effect.
+    violations: list[str] = []  # Each starts with the guarantee that was broken, and a colon.
 
 
 class Round:
-    def __init__(self, scenario: Scenario, stage: Stage) -> None:
-        self.verdict = Verdict()
+    """Prepares a project, runs Lanes on it while injecting faults, and checks the guarantees."""
+
+    def __init__(self, scenario: Scenario, testbed: Testbed) -> None:
+        self.round_result = RoundResult()
         self._scenario = scenario
-        self._stage = stage
-        self._docker: Docker | None = None
+        self._testbed = testbed
+        self._docker: DockerAccess | None = None
         [self._cached] = [job for job in scenario.jobs if job.kind == "cached"]
 
-    def play(self) -> None:
+    def run(self) -> None:
         try:
             self._prepare()
-            after = self._disturbed_run()
-            self._note("false green", checks.false_greens(after))
-            self._note("lost result", checks.lost_results(after))
-            self._note("bad report", checks.bad_reports(after))
-            self._note("left behind", checks.leftovers(self._stage))
-            self._note("next run", self._next_run())
-            self._note("secret shown", checks.leaks(self._stage))
-        except Stuck as error:
-            self.verdict.violations.append(f"stuck: {error}")
+            observed = self._disturbed_run()
+            self._record("false green", guarantees.false_greens(observed))
+            self._record("lost result", guarantees.lost_results(observed))
+            self._record("bad report", guarantees.bad_reports(observed))
+            self._record("left behind", guarantees.leftovers(self._testbed))
+            self._record("next run", self._next_run())
+            self._record("secret shown", guarantees.leaks(self._testbed))
+        except WaitTimedOut as error:
+            self.round_result.violations.append(f"stuck: {error}")
         finally:
-            self._stage.kill_everything()
-            self._note("left behind", iter(self._docker.remove_leftovers() if self._docker else ()))
+            self._testbed.kill_everything()
+            self._record("left behind", iter(self._docker.remove_leftovers() if self._docker else ()))
 
-    def _note(self, promise: str, violations: Iterator[str]) -> None:
-        self.verdict.violations += [f"{promise}: {each}" for each in violations]
+    def _record(self, guarantee: str, violations: Iterator[str]) -> None:
+        self.round_result.violations += [f"{guarantee}: {each}" for each in violations]
 
     def _prepare(self) -> None:
-        stage, scenario = self._stage, self._scenario
+        testbed, scenario = self._testbed, self._scenario
         if scenario.uses_docker:
-            from faults.daemon import Docker
+            from faults.docker_access import DockerAccess
 
-            self._docker = Docker(stage.root)
-            stage.env["DOCKER_HOST"] = self._docker.url
-        project.write(stage.root, scenario, self._docker.image if self._docker else "")
-        if scenario.warm:
-            stage.finish(stage.start("run", self._cached.id))
-            for mark in stage.marks.iterdir():
-                mark.unlink()
+            self._docker = DockerAccess(testbed.root)
+            testbed.env["DOCKER_HOST"] = self._docker.url
+        sample_project.write(testbed.root, scenario, self._docker.image if self._docker else "")
+        if scenario.warm_cache:
+            testbed.finish(testbed.start("run", self._cached.id))
+            for marker in testbed.markers.iterdir():
+                marker.unlink()
         if not self._cached.passes:
-            (stage.root / "input").write_text("1")
+            (testbed.root / "input").write_text("1")
         if scenario.fault == "corrupt cache":
-            corrupt_cache(stage.root / ".lanes", Random(scenario.seed))
+            corrupt_cache(testbed.root / ".lanes", Random(scenario.seed))
 
-    def _disturbed_run(self) -> checks.Aftermath:
-        stage, scenario = self._stage, self._scenario
+    def _disturbed_run(self) -> guarantees.Observations:
+        """Run Lanes while injecting the scenario's faults, and return what was observed."""
+        testbed, scenario = self._testbed, self._scenario
         with ExitStack() as daemon:
             env = {}
             if self._docker and scenario.fault == "daemon cut off":
                 env["DOCKER_HOST"] = daemon.enter_context(self._docker.proxy).url
-            run = stage.start_run("-j", str(scenario.slots), "--ci", scenario.ci, **env)
-            striker = Striker(stage, scenario, run, cut=daemon.close)
-            for strike in scenario.strikes:
-                striker.strike(strike)
-            code = stage.finish(run)
-        (stage.base / scenario.disk / FILLER).unlink(missing_ok=True)
-        self.verdict.landed = striker.landed if scenario.strikes else [scenario.fault]
-        landed, reported = set(striker.landed), Reports(stage.run_folder()).result is not None
+            run = testbed.start_run("-j", str(scenario.slots), "--ci", scenario.ci, **env)
+            injector = Injector(testbed, scenario, run, cut_off_daemon=daemon.close)
+            for injection in scenario.injections:
+                injector.inject(injection)
+            code = testbed.finish(run)
+        (testbed.base / scenario.disk / FILLER_FILE).unlink(missing_ok=True)
+        self.round_result.effective = injector.effective if scenario.injections else [scenario.fault]
+        effective, reported = set(injector.effective), Reports(testbed.run_folder()).result is not None
         # In these cases alone, no process of the run was able to finish its teardown.
-        if landed & {"killed tree", "daemon cut off", "full disk"} or {"killed guardian", "SIGKILL"} <= landed:
+        if effective & {"killed tree", "daemon cut off", "full disk"} or {"killed guardian", "SIGKILL"} <= effective:
             self._recover()
-        marks = stage.read_marks()
-        return checks.Aftermath(
-            stage=stage,
+        markers = testbed.read_markers()
+        return guarantees.Observations(
+            testbed=testbed,
             scenario=scenario,
             code=code,
-            landed=landed,
-            marks=marks,
-            marks_before=marks if striker.marks_before is None else striker.marks_before,
-            reports=Reports(stage.run_folder()),
+            effective=effective,
+            markers=markers,
+            markers_before_fault=markers if injector.markers_before_fault is None else injector.markers_before_fault,
+            reports=Reports(testbed.run_folder()),
             reported_late=not reported and code != 0,
         )
 
     def _recover(self) -> None:
-        stage = self._stage
-        command = ["teardown", str(stage.out)] if stage.out else ["sweep"]
-        if code := stage.finish(stage.start(*command)):
-            self.verdict.violations.append(f"left behind: lanes {command[0]} exited with {code}")
+        """Run the command that a user would run to clean up after a dead run."""
+        testbed = self._testbed
+        command = ["teardown", str(testbed.out)] if testbed.out else ["sweep"]
+        if code := testbed.finish(testbed.start(*command)):
+            self.round_result.violations.append(f"left behind: lanes {command[0]} exited with {code}")
 
     def _next_run(self) -> Iterator[str]:
-        """It has the cached job, which shows whether the disturbed run has stored something wrong."""
-        stage, job = self._stage, self._cached
-        if stage.out and stage.out.exists():
-            shutil.copytree(stage.out, stage.out.with_name("replaced-out"))  # still to be searched for the secret
-        code = stage.finish(stage.start_run(job.id))
-        reports = Reports(stage.run_folder())
+        """Run the cached job again, and yield a violation if the disturbed run has stored a wrong result for it."""
+        testbed, job = self._testbed, self._cached
+        if testbed.out and testbed.out.exists():
+            shutil.copytree(testbed.out, testbed.out.with_name("replaced-out"))  # still to be searched for the secret
+        code = testbed.finish(testbed.start_run(job.id))
+        reports = Reports(testbed.run_folder())
         if code != int(not job.passes) or set(reports.verdicts().values()) != {job.passes} or reports.absent:
             yield f"exit code {code} and {reports.verdicts()}, for the ending {job.ending!r}"
         else:
-            yield from checks.lost_files(reports, job)
+            yield from guarantees.lost_files(reports, job)
 
 
 def main(seed: str, base: str, product: str, evidence: str) -> None:
-    scenario = draw(int(seed))
-    round = Round(scenario, Stage(Path(base), Path(product), scenario.disk, scenario.out))
-    round.play()
-    if round.verdict.violations and evidence:
+    scenario = draw_scenario(int(seed))
+    round = Round(scenario, Testbed(Path(base), Path(product), scenario.disk, scenario.out))
+    round.run()
+    if round.round_result.violations and evidence:
         shutil.rmtree(Path(evidence, seed), ignore_errors=True)
         shutil.copytree(base, Path(evidence, seed), symlinks=True)
-    sys.stdout.buffer.write(msgspec.json.encode(round.verdict))
+    sys.stdout.buffer.write(msgspec.json.encode(round.round_result))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What one round runs and what befalls it. The seed alone decides."""
+"""Draws a round's jobs, options and faults from a seed. The same seed always gives the same scenario."""
 
 import math
 from random import Random
@@ -14,7 +14,7 @@ Moment = Literal["launch", "run folder", "start", "end", "teardown", "last job",
 
 SIGNALS = ("SIGINT", "SIGINT twice", "SIGTERM", "SIGHUP", "SIGKILL")
 STOPS = ("SIGINT twice", "SIGTERM", "SIGHUP", "SIGKILL", "killed tree")
-# In rounds of a hundred. The last two are in place before the run starts.
+# How many of a hundred rounds get each fault. The last two faults are set up before the run starts.
 FAULTS = {
     **dict.fromkeys(SIGNALS, 8),
     "killed job": 6,
@@ -41,7 +41,9 @@ _ENDINGS: dict[Kind, tuple[Ending, ...]] = {
 
 
 class Job(Struct, frozen=True):
-    kind: Kind  # also its name
+    """One job of the round, and how its script is written to end."""
+
+    kind: Kind  # This is also the job's name.
     ending: Ending
     pause: float
 
@@ -54,7 +56,9 @@ class Job(Struct, frozen=True):
         return self.ending in ("pass", "flaky")
 
 
-class Strike(Struct, frozen=True):
+class Injection(Struct, frozen=True):
+    """A fault to inject `delay` seconds after a moment of the run or of one job."""
+
     fault: str
     moment: Moment
     job: Kind
@@ -62,15 +66,17 @@ class Strike(Struct, frozen=True):
 
 
 class Scenario(Struct, frozen=True, kw_only=True):
+    """Everything that one round does."""
+
     seed: int
     fault: str
     jobs: tuple[Job, ...]
-    strikes: tuple[Strike, ...]
+    injections: tuple[Injection, ...]
     slots: int
     ci: str
-    out: bool  # whether the run has --out
-    warm: bool  # whether the cached job has passed before
-    disk: str  # the folder that is a small disk of its own, if any
+    out: bool  # Whether the run is given --out.
+    warm_cache: bool  # Whether the cached job has passed before.
+    disk: str  # The folder on which a small disk is mounted, or an empty string.
 
     @property
     def uses_docker(self) -> bool:
@@ -78,44 +84,46 @@ class Scenario(Struct, frozen=True, kw_only=True):
 
     @property
     def faults(self) -> set[str]:
-        return {strike.fault for strike in self.strikes}
+        return {injection.fault for injection in self.injections}
 
     def __str__(self) -> str:
-        strikes = [f"{each.fault} {each.delay} s after {each.moment} ({each.job})" for each in self.strikes]
+        injections = [f"{each.fault} {each.delay} s after {each.moment} ({each.job})" for each in self.injections]
         jobs = ", ".join(f"{job.kind}: {job.ending}" for job in self.jobs)
         options = f"-j {self.slots} --ci {self.ci}{' --out' * self.out}"
-        return " | ".join(filter(None, [", then ".join(strikes) or self.fault, self.disk, jobs, options]))
+        return " | ".join(filter(None, [", then ".join(injections) or self.fault, self.disk, jobs, options]))
 
 
-def draw(seed: int) -> Scenario:
+def draw_scenario(seed: int) -> Scenario:
     random = Random(seed)
     [fault] = random.choices(list(FAULTS), list(FAULTS.values()))
-    jobs = _jobs(random, fault)
-    strikes = []
+    jobs = _draw_jobs(random, fault)
+    injections = []
     if fault == "truncated JUnit":
         jobs["junit"] = replace(jobs["junit"], ending="truncated")
     elif fault != "corrupt cache":
-        strikes.append(first := _strike(random, fault, list(jobs)))
+        injections.append(first := _draw_injection(random, fault, list(jobs)))
         if fault in STOPS and first.moment == "start" and first.job != "cached" and random.random() < 0.5:
             jobs[first.job] = replace(jobs[first.job], ending="hang")  # so a stop that is ignored shows
         if fault == "killed job":
             jobs[first.job] = replace(jobs[first.job], pause=0.3)  # so that it is still there
         if random.random() < (0.6 if fault == "killed guardian" else 0.15):
-            strikes.append(Strike(random.choice(SECOND_FAULTS), "previous fault", first.job, _delay(random, 0.3)))
+            injections.append(
+                Injection(random.choice(SECOND_FAULTS), "previous fault", first.job, _draw_delay(random, 0.3))
+            )
     return Scenario(
         seed=seed,
         fault=fault,
         jobs=tuple(jobs.values()),
-        strikes=tuple(strikes),
+        injections=tuple(injections),
         slots=random.randint(1, 4),
         ci=random.choice(("none", "none", "teamcity", "github")),
         out=random.random() < 0.25,
-        warm=fault == "corrupt cache" or random.random() < 0.1,
+        warm_cache=fault == "corrupt cache" or random.random() < 0.1,
         disk=random.choice(DISKS + DISKS[:2]) if fault == "full disk" else "",
     )
 
 
-def _jobs(random: Random, fault: str) -> dict[Kind, Job]:
+def _draw_jobs(random: Random, fault: str) -> dict[Kind, Job]:
     kinds: list[Kind] = ["plain", "junit", "secret", "cached"]
     if random.random() < 0.2 or fault == "killed worker":
         kinds.append("suite")
@@ -123,14 +131,14 @@ def _jobs(random: Random, fault: str) -> dict[Kind, Job]:
         kinds.append("container")
     random.shuffle(kinds)
     # One red job would hide another's false green from the exit code, so most rounds have at most one.
-    troubled = random.sample(kinds, random.choice((0, 0, 1, 1, 1, 2)))
+    failing = random.sample(kinds, random.choice((0, 0, 1, 1, 1, 2)))
     return {
-        kind: Job(kind, random.choice(_ENDINGS[kind]) if kind in troubled else "pass", _delay(random, 0.2))
+        kind: Job(kind, random.choice(_ENDINGS[kind]) if kind in failing else "pass", _draw_delay(random, 0.2))
         for kind in kinds
     }
 
 
-def _strike(random: Random, fault: str, kinds: list[Kind]) -> Strike:
+def _draw_injection(random: Random, fault: str, kinds: list[Kind]) -> Injection:
     moments: list[Moment] = ["start"]
     if fault not in ("killed job", "killed worker"):
         moments += ["start", "start", "end", "teardown"]
@@ -140,14 +148,16 @@ def _strike(random: Random, fault: str, kinds: list[Kind]) -> Strike:
             moments += ["launch", "last job", "reports"]
     moment, job = random.choice(moments), random.choice(kinds)
     if fault == "killed worker":
-        return Strike(fault, moment, "suite", _delay(random, 0.1))
+        return Injection(fault, moment, "suite", _draw_delay(random, 0.1))
     if fault == "killed job":
-        return Strike(fault, moment, random.choice(("plain", "junit", "secret")), _delay(random, 0.01))
+        return Injection(fault, moment, random.choice(("plain", "junit", "secret")), _draw_delay(random, 0.01))
     job = "container" if "container" in kinds else job
-    longest = {"launch": 0.4, "start": 0.15, "reports": 0.01}.get(moment, 0.03)
-    return Strike(fault, moment, job, _delay(random, 2.5 if (job, moment) == ("container", "start") else longest))
+    max_seconds = {"launch": 0.4, "start": 0.15, "reports": 0.01}.get(moment, 0.03)
+    return Injection(
+        fault, moment, job, _draw_delay(random, 2.5 if (job, moment) == ("container", "start") else max_seconds)
+    )
 
 
-def _delay(random: Random, longest: float) -> float:
-    """Mostly short, because the narrow windows lie right after a moment."""
-    return round(longest * math.pow(random.random(), 1.5), 4)
+def _draw_delay(random: Random, max_seconds: float) -> float:
+    """Return a random delay that is usually short, because most races lie right after a moment."""
+    return round(max_seconds * math.pow(random.random(), 1.5), 4)

@@ -1,4 +1,4 @@
-"""A short set of rounds, and proof that they can fail."""
+"""Runs one round for each fault, and checks that the rounds detect bugs that are put into Lanes on purpose."""
 
 import itertools
 import shutil
@@ -7,40 +7,40 @@ import sys
 
 import pytest
 
-from faults.campaign import PRIVATE_MOUNTS, play
-from faults.scenario import FAULTS, draw
+from faults.campaign import PRIVATE_MOUNTS, run_round
+from faults.scenario import FAULTS, draw_scenario
 from tests.executors.docker.conftest import daemon  # noqa: F401
 from tests.support import REPOSITORY, tool, unavailable
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a round adopts orphans, which only Linux can")
+pytestmark = pytest.marker.skipif(sys.platform != "linux", reason="a round adopts orphans, which only Linux can")
 
 
-def first(wanted):
-    return next(filter(wanted, map(draw, itertools.count(1))))
+def first_scenario(wanted):
+    return next(filter(wanted, map(draw_scenario, itertools.count(1))))
 
 
-def undisturbed(kind, ending):
-    """A damaged cache changes no outcome, so these rounds do not depend on timing."""
+def scenario_with_one_failure(kind, ending):
+    """Return a scenario that does not depend on timing, because its fault is only a corrupt cache."""
 
     def wanted(scenario):
-        troubled = [(job.kind, job.ending) for job in scenario.jobs if not job.passes]
-        return scenario.fault == "corrupt cache" and len(scenario.jobs) == 4 and troubled == [(kind, ending)]
+        failing = [(job.kind, job.ending) for job in scenario.jobs if not job.passes]
+        return scenario.fault == "corrupt cache" and len(scenario.jobs) == 4 and failing == [(kind, ending)]
 
-    return first(wanted)
+    return first_scenario(wanted)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.marker.parametrize("fault", FAULTS)
 def test_every_promise_holds(fault, request):
-    scenario = first(lambda each: each.fault == fault and each.uses_docker == (fault == "daemon cut off"))
+    scenario = first_scenario(lambda each: each.fault == fault and each.uses_docker == (fault == "daemon cut off"))
     if scenario.uses_docker:
         request.getfixturevalue("daemon")
         tool("busybox")
     if scenario.disk and subprocess.run([*PRIVATE_MOUNTS, "true"]).returncode:
         unavailable("no private mount can be made here")
-    assert play(scenario).violations == [], f"seed {scenario.seed}: {scenario}"
+    assert run_round(scenario).violations == [], f"seed {scenario.seed}: {scenario}"
 
 
-# Each is a function to put in place of the real one, and the violation that it must cause.
+# Each bug is a module, code to append to it, the kind and ending of the failing job, and the expected violation.
 BREAKS = {
     "orphans live on": (
         "executors/host/host_executor.py",
@@ -81,17 +81,17 @@ BREAKS = {
 }
 
 
-@pytest.mark.parametrize("name", BREAKS)
+@pytest.marker.parametrize("name", BREAKS)
 def test_a_broken_product_is_caught(tmp_path, name):
-    module, code, trouble, violation = BREAKS[name]
+    module, code, failure, violation = BREAKS[name]
     shutil.copytree(REPOSITORY / "lanes", tmp_path / "lanes")
     with (tmp_path / "lanes" / module).open("a") as source:
         print(code, file=source)
-    found = play(undisturbed(*trouble), product=tmp_path).violations
+    found = run_round(scenario_with_one_failure(*failure), product=tmp_path).violations
     assert any(each.startswith(violation) for each in found), found
 
 
 def test_a_seed_draws_the_same_round_in_another_process():
-    program = "from faults.scenario import draw; print([draw(seed) for seed in range(200)])"
+    program = "from faults.scenario import draw_scenario; print([draw_scenario(seed) for seed in range(200)])"
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=REPOSITORY, text=True)
-    assert printed.strip() == str([draw(seed) for seed in range(200)])
+    assert printed.strip() == str([draw_scenario(seed) for seed in range(200)])

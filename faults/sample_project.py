@@ -1,4 +1,4 @@
-"""The project that a round runs. Its jobs leave marks outside it, which say what they really did."""
+"""Writes the project that a round runs. Its jobs record what they really did in marker files outside the project."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,8 @@ from random import Random
 from faults.scenario import Job, Scenario
 
 SECRET = "hunter2-Zq81/vT+k3y-0f-the-r0und"
-TESTS = [f"test_{number}" for number in range(6)]  # of the suite
-CASES = 3  # of each other job that writes JUnit
+TESTS = [f"test_{number}" for number in range(6)]  # The tests of the `suite` job.
+CASES = 3  # The number of cases in every other job's JUnit file.
 
 _CHILDREN = "sleep 600 & setsid sleep 600 &"
 _CHILD_WITHOUT_VARIABLES = "env -i setsid sleep 600 &"
@@ -33,7 +33,7 @@ def work(name, pause, passes):
 
 
 def evidence(job: Job) -> str:
-    """The line that the job prints, and puts in its artifact, before its `start` mark."""
+    """Return the line that the job prints and puts in its artifact before it writes its `start` marker."""
     return f"evidence of {job.kind}"
 
 
@@ -42,25 +42,31 @@ def artifact(job: Job) -> str:
 
 
 def write(root: Path, scenario: Scenario, image: str) -> None:
+    """Write the scenario's lanes.yaml, and the files that its jobs need, into `root`."""
     jobs = {}
     for job in scenario.jobs:
         jobs[str(job.kind)] = _definition(root, job, scenario, image)
-        # That this one has started proves that Lanes had finished with the other.
-        jobs[f"after-{job.kind}"] = {"after": job.kind, "run": _mark(job, "finished")}
+        # This follow-up job's marker proves that Lanes had finished with the job before it.
+        jobs[f"after-{job.kind}"] = {"after": job.kind, "run": _write_marker(job, "finished")}
     config = {"publish": {"to": "../published"}, "lanes": {"main": {"jobs": jobs}}}
     (root / "lanes.yaml").write_text(json.dumps(config, indent=1))
     (root / "input").write_text("0")
 
 
 def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[str, object]:
+    """Return the job's keys for lanes.yaml, and write any file that the job needs."""
     opening = f"mkdir -p out; echo {evidence(job)}; echo {evidence(job)} > {artifact(job)}"
-    keys: dict[str, object] = {"artifacts": [artifact(job)], "teardown": _mark(job, "teardown"), "pass_env": ["MARKS"]}
+    keys: dict[str, object] = {
+        "artifacts": [artifact(job)],
+        "teardown": _write_marker(job, "teardown"),
+        "pass_env": ["MARKS"],
+    }
     pause = 600 if job.ending in ("hang", "timeout") else job.pause
     code = str(int(job.ending == "exit 1"))
     before, after = "", ""
     match job.kind:
         case "plain":
-            # Once a slot and the main process are both dead, only its variables tell whose a process is.
+            # Once a slot and the main process are both dead, Lanes finds a job's process only by its variables.
             findable = "killed tree" not in scenario.faults and not {"killed slot", "SIGKILL"} <= scenario.faults
             before = _CHILDREN + _CHILD_WITHOUT_VARIABLES * findable
             if job.ending == "flaky":
@@ -88,21 +94,31 @@ def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[st
             service = {"image": image, "command": "echo serving; sleep 600", "ready": {"log": "serving"}}
             script = f"{opening}; {_CHILDREN} sleep {pause}; echo last line; exit {code}"
             return {"container": image, "services": {"db": service}, "run": script, "artifacts": [artifact(job)]}
-    lines = [opening, before, _mark(job, "start"), f"sleep {pause}", after, _mark(job, "end"), f"exit {code}"]
+    lines = [
+        opening,
+        before,
+        _write_marker(job, "start"),
+        f"sleep {pause}",
+        after,
+        _write_marker(job, "end"),
+        f"exit {code}",
+    ]
     return keys | {"run": "\n".join(lines)}
 
 
-def _mark(job: Job, name: str) -> str:
+def _write_marker(job: Job, name: str) -> str:
+    """Return a shell command that writes one of the job's marker files."""
     return f'echo $$ > "$MARKS/{job.kind}.{name}"'
 
 
 def _written_report(job: Job, scenario: Scenario) -> str:
+    """Return the JUnit XML that the job writes, which is cut short if its ending is `truncated`."""
     report = _report(job.kind, failing=job.ending == "failed test")
     return report[: Random(scenario.seed).randrange(len(report))] if job.ending == "truncated" else report
 
 
 def _report(kind: str, failing: bool) -> str:
-    """The secret's job puts it in place of the %s."""
+    """Return JUnit XML with a `%s` in its last case, where the `secret` job inserts the secret."""
     bodies = [""] * (CASES - 1) + ["<failure/>" * failing + "<system-out>%s</system-out>"]
     cases = (f'<testcase classname="{kind}" name="case_{n}">{body}</testcase>' for n, body in enumerate(bodies))
     return f"<testsuite>{''.join(cases)}</testsuite>"

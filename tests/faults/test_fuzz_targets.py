@@ -1,17 +1,17 @@
-"""The fuzzers' targets on a fixed set of changed files, which needs no atheris."""
+"""Runs the fuzzers' targets on a fixed set of mutated files, without atheris."""
 
 from random import Random
 
 import pytest
 
+from faults.fuzz_targets import FUZZ_TARGETS
 from faults.mutate import Mutator
-from faults.readers import READERS
 from lanes.errors import LanesError
 
 
-@pytest.mark.parametrize("name", READERS)
+@pytest.marker.parametrize("name", FUZZ_TARGETS)
 def test_a_changed_file_gives_a_result_or_a_clear_error(tmp_path, name):
-    reader, random = READERS[name], Random(0)
+    reader, random = FUZZ_TARGETS[name], Random(0)
     seeds = list(reader.seeds())
     mutator, path, errors = Mutator(seeds), tmp_path / reader.file, []
     for _ in range(300):

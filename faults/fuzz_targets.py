@@ -1,4 +1,4 @@
-"""The readers to fuzz. Each takes a file as far as Lanes would, and may raise nothing but a `LanesError`."""
+"""The fuzzers' targets. Each processes a file as Lanes would, and must raise nothing but a `LanesError`."""
 
 import json
 import re
@@ -25,21 +25,23 @@ from tests.junit.samples import random_report
 from tests.trajectory.samples import FORMATS
 
 
-class Reader(NamedTuple):
+class FuzzTarget(NamedTuple):
+    """The name of the file to write, the function that reads it, and the source of the starting inputs."""
+
     file: str
     read: Callable[[Path], None]
     seeds: Callable[[], Iterable[bytes]]
 
 
 def _config(path: Path) -> None:
-    """No command that it names in `matrix: {from: ...}` is started."""
+    """Load the config and plan a run, without starting any command that a `matrix: {from: ...}` names."""
     with mock.patch("lanes.plan.catalog.capture", return_value="one\ntwo\n"):
         plan = build(load(path.parent), Request(), {})
     msgspec.json.encode([(job.definition, job.result()) for job in plan.jobs.values()])
 
 
 def _junit(path: Path) -> None:
-    """Whatever it was given, the copy is XML with the tests that were counted."""
+    """Normalize a JUnit file, and check that the copy is valid XML which holds the tests that were counted."""
     copy = path.with_name("copy.xml")
     summary = gather({path.name: path}, copy, job="main/job", label="cell", mask=None)
     msgspec.json.encode([summary.failures, summary.unreadable, summary.warnings])
@@ -48,13 +50,14 @@ def _junit(path: Path) -> None:
 
 
 def _transcript(path: Path) -> None:
+    """Read a transcript, and check that its JSON summary can be parsed."""
     summary = bytearray()
     write_json(read_transcript(path, len), summary.extend)
     json.loads(summary)
 
 
 def _assertions(path: Path) -> None:
-    """Rules are graded on the file's own trace. No server is started, and no other file is read."""
+    """Check an assertion file's rules against its own trace, without starting a server or reading another file."""
     files = [each for each in load_files([path.name], path.parent) if not (each.assertion and each.assertion.audit_log)]
     grader = Grader(
         base=path.parent, environ={}, fixture=None, transcript=None, live=lambda _: Grade("skipped"), mask=str
@@ -63,7 +66,7 @@ def _assertions(path: Path) -> None:
 
 
 def _yaml_with(keys: bytes) -> Iterator[bytes]:
-    """From the examples and the manual."""
+    """Yield the YAML texts of the examples and the manual that have a top-level key matching `keys`."""
     patterns = ("lanes.yaml", "examples/**/*.yaml", "trajectories/**/*.yaml")
     texts = [path.read_bytes() for pattern in patterns for path in sorted(REPOSITORY.glob(pattern))]
     for page in sorted(REPOSITORY.glob("docs/**/*.md")):
@@ -84,9 +87,9 @@ def _assertion_seeds() -> Iterator[bytes]:
         yield text + trace * (b"trajectory:" in text and b"trace:" not in text)
 
 
-READERS = {
-    "config": Reader("lanes.yaml", _config, lambda: _yaml_with(b"lanes")),
-    "junit": Reader("report.xml", _junit, _junit_seeds),
-    "transcript": Reader("transcript.jsonl", _transcript, lambda: (sample() for sample in FORMATS.values())),
-    "assertions": Reader("check.yaml", _assertions, _assertion_seeds),
+FUZZ_TARGETS = {
+    "config": FuzzTarget("lanes.yaml", _config, lambda: _yaml_with(b"lanes")),
+    "junit": FuzzTarget("report.xml", _junit, _junit_seeds),
+    "transcript": FuzzTarget("transcript.jsonl", _transcript, lambda: (sample() for sample in FORMATS.values())),
+    "assertions": FuzzTarget("check.yaml", _assertions, _assertion_seeds),
 }

@@ -1,4 +1,7 @@
-"""A round's folders and processes. It adopts orphans, so its descendants are exactly what the round has started."""
+"""Manages a round's folders and processes.
+
+The round's process adopts orphans, so its descendants are exactly the processes that the round has started.
+"""
 
 import os
 import signal
@@ -11,29 +14,29 @@ from pathlib import Path
 
 import psutil
 
-from faults.project import SECRET
+from faults.sample_project import SECRET
 from lanes.system.processes import adopt_orphans
 
-PATIENCE = 90  # seconds; the machine may be busy
+MAX_WAIT_SECONDS = 90  # This is generous, because the machine may be busy.
 LANES = [sys.executable, "-P", "-m", "lanes"]
 
 
-class Stuck(Exception):
-    pass
+class WaitTimedOut(Exception):
+    """Something that a round waited for did not happen in time."""
 
 
 def wait_until(done: Callable[[], object], what: str, pause: float = 0.01) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT_SECONDS
     while not done():
         if time.monotonic() > deadline:
-            raise Stuck(f"still waiting for {what} after {PATIENCE} seconds")
+            raise WaitTimedOut(f"still waiting for {what} after {MAX_WAIT_SECONDS} seconds")
         time.sleep(pause)
 
 
-class Stage:
+class Testbed:
     def __init__(self, base: Path, product: Path, small_disk: str, out: bool) -> None:
         self.base = base
-        self.marks = base / "marks"
+        self.markers = base / "marks"
         self.console = base / "console.log"
         self.root, self.tmp, self.published = (base / "disk" / name for name in ("project", "tmp", "published"))
         self.out = self.root / ".lanes" / "out" if out else None
@@ -41,7 +44,7 @@ class Stage:
         if small_disk:
             (base / small_disk).mkdir(parents=True)
             subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", base / small_disk], check=True)
-        for folder in (self.marks, self.root, self.tmp, self.published):
+        for folder in (self.markers, self.root, self.tmp, self.published):
             folder.mkdir(parents=True, exist_ok=True)
         self.env = {
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
@@ -50,11 +53,12 @@ class Stage:
             "PYTHONPATH": str(product),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "DOCKER_HOST": f"unix://{base}/no-daemon",
-            "MARKS": str(self.marks),
+            "MARKS": str(self.markers),
             "TOKEN": SECRET,
         }
         adopt_orphans()
-        for number in (signal.SIGINT, signal.SIGHUP):  # under `nohup` or `&`, Lanes would inherit that they are ignored
+        # Under `nohup` or `&` these signals are ignored, and Lanes would inherit that.
+        for number in (signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
 
     def start(self, *args: str, **env: str) -> subprocess.Popen[bytes]:
@@ -75,7 +79,7 @@ class Stage:
         return self.start("run", *args, *(["--out", str(self.out)] if self.out else []), **env)
 
     def finish(self, command: subprocess.Popen[bytes]) -> int:
-        """Waits for the command, and for the processes of Lanes that go on after a SIGKILL."""
+        """Wait for the command, and for any process of Lanes that outlives it, and return the command's exit code."""
         wait_until(lambda: command.poll() is not None, "Lanes to exit")
         wait_until(lambda: not self.lanes_processes(), "the slots and the guardian to end")
         # A process loses its command line a moment before it has ended.
@@ -83,15 +87,16 @@ class Stage:
         return command.returncode
 
     def run_folder(self) -> Path | None:
+        """Return the folder of the latest run, or None if Lanes has not created it yet."""
         if self.out:
             return self.out if self.out.exists() else None
         return max(set(self.root.glob(".lanes/runs/*")) - self.earlier_runs, default=None)
 
-    def read_marks(self) -> dict[str, list[str]]:
-        return {path.name: path.read_text().split() for path in self.marks.iterdir()}
+    def read_markers(self) -> dict[str, list[str]]:
+        return {path.name: path.read_text().split() for path in self.markers.iterdir()}
 
     def processes(self) -> dict[psutil.Process, list[str]]:
-        """The living, oldest first, with their command lines."""
+        """Return the round's living processes, oldest first, with their command lines."""
         found = []
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
@@ -100,7 +105,7 @@ class Stage:
         return {process: argv for _, _, process, argv in sorted(found)}
 
     def lanes_processes(self) -> list[psutil.Process]:
-        """The main process, the guardian and the slots, in that order."""
+        """Return the main process, the guardian and the slots, in that order."""
         return [process for process, argv in self.processes().items() if argv[: len(LANES)] == LANES]
 
     def kill_everything(self) -> None:

@@ -1,4 +1,4 @@
-"""Reads a run's reports as an outsider would, with nothing of Lanes."""
+"""Reads a run's reports without using any code of Lanes, so that a bug in Lanes cannot affect the checks."""
 
 import json
 import re
@@ -12,7 +12,7 @@ GREEN = ("passed", "flaky", "cached", "skipped")
 
 
 class Reports:
-    """Each is None if it is absent or unreadable."""
+    """The three reports of one run folder. `result`, `page` or `cases` is None if its file is absent or unreadable."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
@@ -31,17 +31,18 @@ class Reports:
             return None
 
     def verdicts(self) -> dict[str, bool]:
-        """Whether each readable report is green."""
+        """Return, for each readable report, whether it says that the run passed."""
         runs = {"result.json": self.result, "report.html": self.page}
         found = {name: run["outcome"] in GREEN or run["exit_code"] == 0 for name, run in runs.items() if run}
         return found if self.cases is None else found | {"junit.xml": all(passed for _, _, passed in self.cases)}
 
     def tests(self) -> list[tuple[str, str, bool]]:
-        """The cases that stand for no job and no problem of the run."""
+        """Return the cases of real tests, without those that Lanes adds to stand for a job or a problem of the run."""
         return [case for case in self.cases or () if not case[0].startswith("lanes.")]
 
 
 def _run_in_page(page: bytes) -> Any:
+    """Return the run's data that is embedded in report.html."""
     found = re.search(rb'data-kind="run">(.*?)</script>', page)
     if not (found and page.endswith(b"</script>\n")):
         raise ValueError("it is cut short")
@@ -49,7 +50,7 @@ def _run_in_page(page: bytes) -> Any:
 
 
 def _cases(xml: bytes) -> list[tuple[str, str, bool]]:
-    """The class and name of each, and whether it is free of failures and errors."""
+    """Return each case's class name, its name, and whether it is free of failures and errors."""
     return [
         (case.get("classname", ""), case.get("name", ""), not {child.tag for child in case} & {"failure", "error"})
         for case in ElementTree.fromstring(xml).iter("testcase")
