@@ -1,14 +1,21 @@
-"""Gives crash recovery the files of a job whose slot process was killed, on the host or in its container."""
+"""Gives crash recovery the files of a job whose slot process was killed, on the host or in its container.
+
+The two classes have the same methods, so that the teardown steps need not ask where the job ran.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanes.engine.journal import Working
+from msgspec.structs import replace
+
+from lanes.engine import snapshots
+from lanes.engine.journal import Snapshot, Working
 from lanes.engine.snapshots import Stamp
 from lanes.executors.host import host_files
+from lanes.runners.junit_files import is_old_behind_a_new_link
 from lanes.system.filesystem import CLOCK_TICK
 
 if TYPE_CHECKING:
@@ -20,7 +27,7 @@ class HostFiles:
 
     def __init__(self, working: Working) -> None:
         self._root = Path(working.workspace)
-        self._top = self._root
+        self._top = self._root  # The top of the workspace, which lies above the project in a copy of a monorepo.
         for _ in Path(working.project).parts:
             self._top = self._top.parent
         self._since = working.since
@@ -31,38 +38,76 @@ class HostFiles:
     def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
         return {name: self._root / name for name in names}
 
+    def fetch_scratch(self, globs: Sequence[str], host_scratch: Path) -> None:
+        """Do nothing, because the job wrote straight to the scratch folder on the host."""
+
+    def is_shared(self, own_folders: Sequence[Path]) -> bool:
+        """Return whether other runs can write to the workspace, because it lies in none of the job's `own_folders`."""
+        return not any(self._root.is_relative_to(folder) for folder in own_folders)
+
+    def written_since(self, snapshot: Snapshot, stamps: Mapping[str, Stamp]) -> list[str]:
+        """Return the names among `stamps` that the job has written since the snapshot.
+
+        A new link to an old JUnit report does not count, as it would not at a normal end.
+        """
+        written = snapshots.written_since(snapshot, stamps)
+        if snapshot.kind != "junit":
+            return written
+        return [name for name in written if not is_old_behind_a_new_link(self._root, name, snapshot.taken)]
+
     def written_by_the_clock(self, globs: Sequence[str]) -> set[str]:
         """Return the matching files that changed after the job began.
 
         This is for a journal written by Lanes 0.1, which has no snapshot to compare with.
         """
-        found = set()
+        written = set()
         for name in self.stamps(globs):
             path = self._root / name
             status = path.stat() if path.is_file() else path.lstat()
             # File times are coarse. Within the last tick before the job, a file that was only copied into the
             # workspace can be told apart by the older modification time that the copy preserved.
             if status.st_ctime > self._since or min(status.st_ctime, status.st_mtime) >= self._since - CLOCK_TICK:
-                found.add(name)
-        return found
+                written.add(name)
+        return written
+
+    def complete_old_record(self, working: Working) -> Working:
+        """Return the record unchanged, because Lanes 0.1 already wrote a host job's globs to the journal."""
+        return working
 
 
 class ContainerFiles:
     """The `JobFiles` of a killed job that ran in a container."""
 
     def __init__(self, container: RecoveredFiles, copies: Path) -> None:
-        self.container = container
+        self._container = container
         self._copies = copies  # A folder on the host for the files that are fetched.
 
     def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
-        return self.container.stamps(globs, confined)
+        return self._container.stamps(globs, confined)
 
     def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
-        return self.container.copy_to_host(names, self._copies)
+        return self._container.copy_to_host(names, self._copies)
+
+    def fetch_scratch(self, globs: Sequence[str], host_scratch: Path) -> None:
+        """Copy the matching files of the container's scratch folder into the one on the host."""
+        self._container.fetch_scratch(globs, host_scratch)
+
+    def is_shared(self, own_folders: Sequence[Path]) -> bool:
+        """Return False, because the files are read through a container that only this job has used."""
+        return False
+
+    def written_since(self, snapshot: Snapshot, stamps: Mapping[str, Stamp]) -> list[str]:
+        """Return the names among `stamps` that the job has written since the snapshot."""
+        return snapshots.written_since(snapshot, stamps)
 
     def written_by_the_clock(self, globs: Sequence[str]) -> set[str]:
         """Return the matching files that were modified after the container was created.
 
         This is for a journal written by Lanes 0.1, which has no snapshot to compare with.
         """
-        return set(self.container.written_since(globs, self.container.created))
+        return set(self._container.written_since(globs, self._container.created))
+
+    def complete_old_record(self, working: Working) -> Working:
+        """Return a record of Lanes 0.1 with the job's globs, which that version kept only in the container's label."""
+        label = self._container.work
+        return replace(working, artifacts=label.artifacts, junit=label.junit)
