@@ -74,7 +74,7 @@ def test_the_size_of_the_pieces_changes_nothing(read, monkeypatch):
     whole = read(text)
     assert len(whole) > 20
     for size in (13, 14, 15, 16, 17, 101):
-        monkeypatch.setattr("lanes.junit.source._PIECE", size)
+        monkeypatch.setattr("lanes.junit.xml_input._CHUNK_SIZE", size)
         assert read(text) == whole
 
 
