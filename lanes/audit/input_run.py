@@ -42,14 +42,27 @@ class InputRun(Struct, kw_only=True):
 class _RetryIdentity(Struct, frozen=True):
     """What two runs of a lane must have in common for the later one to count as a retry of the earlier one.
 
-    A run of another commit or config is no retry. Both runs are kept, so that the audit reports the difference.
+    A run of another commit, config or set of uncommitted changes is no retry, because its pass says nothing about the
+    files that failed. Both runs are kept, so that the audit reports the difference.
     """
 
     commit: str
     config: str
+    uncommitted: frozenset[tuple[str, str]]  # The name and the digest of each tracked file that was changed.
     system: str
     shard: tuple[int, int]
     matrix_arguments: tuple[str, ...]
+
+
+def _retry_identity(run: InputRun) -> _RetryIdentity:
+    return _RetryIdentity(
+        commit=run.scope.commit,
+        config=run.scope.config,
+        uncommitted=frozenset(run.scope.uncommitted.items()),
+        system=run.scope.os,
+        shard=run.shard,
+        matrix_arguments=run.matrix_arguments,
+    )
 
 
 def drop_replaced_runs(runs: list[InputRun]) -> tuple[list[InputRun], list[str]]:
@@ -64,7 +77,7 @@ def drop_replaced_runs(runs: list[InputRun]) -> tuple[list[InputRun], list[str]]
     for run in sorted(runs, key=lambda run: (run.result.started, run.result.id), reverse=True):
         if run.result.merged and ids.issuperset(run.result.merged):
             continue  # This is an earlier merge of runs that are all inputs themselves.
-        identity = _RetryIdentity(run.scope.commit, run.scope.config, run.scope.os, run.shard, run.matrix_arguments)
+        identity = _retry_identity(run)
         run.replaced_lanes = set()
         for lane in dict.fromkeys(run.scope.lanes):
             later = newest.setdefault((identity, lane), run)

@@ -41,6 +41,33 @@ def test_a_pass_with_another_config_does_not_replace_a_failure(new_project):
     assert merged.outcomes == {"main/unit": "failed"}
 
 
+@pytest.mark.parametrize(
+    ("first", "retry"),
+    [("committed", "fixed"), ("broken", "fixed"), ("broken", "committed")],
+    ids=["a change is made", "a change is altered", "a change is undone"],
+)
+def test_a_pass_with_other_uncommitted_changes_does_not_replace_a_failure(project, first, retry):
+    project.write("source", "committed")
+    project.jobs(f"unit: {{run: 'grep {retry} source'}}")
+    project.commit()
+    project.write("source", first)
+    project.run("--out", "../failed", expect=1)
+    project.write("source", retry)
+    project.run("--out", "../passed", expect=0)
+    merged = merge(project, "../failed", "../passed", expect=1)
+    assert "different uncommitted changes to source" in merged.output
+    assert merged.outcomes == {"main/unit": "failed"}
+
+
+def test_a_pass_with_the_same_uncommitted_changes_replaces_a_failure(project):
+    project.write("source", "committed")
+    project.commit()
+    project.write("source", "changed")
+    project.run("--out", "../failed", env={"BREAK": "1"}, expect=1)
+    project.run("--out", "../passed", expect=0)
+    assert merge(project, "../failed", "../passed", expect=0).outcomes == {"main/unit": "passed"}
+
+
 def test_an_earlier_merge_counts_while_only_some_of_its_runs_are_given_again(project):
     project.write("lanes.yaml", "lanes: {main: {jobs: {unit: {run: 'true'}}}, compat: {jobs: {old: {run: 'false'}}}}")
     project.run("main", "--out", "../main", expect=0)
