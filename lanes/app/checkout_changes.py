@@ -1,4 +1,4 @@
-"""What a run records about the tracked files of its checkout: their state at its start, and who changed them."""
+"""Records the uncommitted changes that a run starts with, and which jobs changed tracked files during the run."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,21 +17,25 @@ _FILE_CLOCK_LAG = 0.01  # Linux takes file times from a clock that may be one ti
 def uncommitted_changes(tree: WorkingTree, mask: Callable[[str], str]) -> dict[str, str]:
     """Return the uncommitted changes that a merge compares, by their masked names.
 
-    The timings are left out: `merge --save-timings --finish` rewrites them, and the audit compares them by itself.
-    So are the ignore rules that Lanes has added, which differ from one `--out` folder to the next.
+    The names are masked because they are compared with names from `result.json`. Two kinds of change are left out:
+
+    - The timings file, which `merge --save-timings --finish` rewrites. The audit compares it separately.
+    - The ignore rules that Lanes has added, which differ from one `--out` folder to the next.
     """
     changes = {}
     for name, digest in tree.changes.items():
-        is_timings = name.rpartition("/")[2] == COMMITTED
-        if not is_timings and not (tree.top and differs_only_by_added_rules(tree.top, name)):
-            changes[mask(name)] = digest
+        if name.rpartition("/")[2] == COMMITTED:
+            continue
+        if tree.top and differs_only_by_added_rules(tree.top, name):
+            continue
+        changes[mask(name)] = digest
     return changes
 
 
-def name_jobs_that_changed_files(plan: Plan, run: RunResult, before: WorkingTree, mask: Callable[[str], str]) -> None:
+def name_jobs_that_changed_files(plan: Plan, run: RunResult, before: WorkingTree) -> None:
     """Add a note to each job that was running in the checkout when a tracked file last changed.
 
-    Asking git once for the run, and not after each job, keeps quick jobs quick.
+    Jobs are matched to files by time, so that git runs once for the whole run and not after each job.
     """
     jobs = [job for job in run.jobs if _ran_in_checkout(plan, job)]
     if before.top is None or not jobs:
@@ -41,9 +45,9 @@ def name_jobs_that_changed_files(plan: Plan, run: RunResult, before: WorkingTree
     for name in read_working_tree(before.top).changed_since(before):
         suspects = _running_at(jobs, _change_time(before.top / name))
         for job in suspects:
-            by_job[job.id].append(mask(name))
+            by_job[job.id].append(name)
         if not suspects:
-            unattributed.append(mask(name))
+            unattributed.append(name)
     for job in jobs:
         if names := by_job.get(job.id):
             job.changed_files = names
@@ -53,6 +57,7 @@ def name_jobs_that_changed_files(plan: Plan, run: RunResult, before: WorkingTree
 
 
 def _ran_in_checkout(plan: Plan, result: JobResult) -> bool:
+    """Return whether the job really started, and worked in the checkout and not in a copy."""
     job = plan.jobs.get(result.id)
     if job is None or job.settled or result.started is None or result.outcome == "cached":
         return False
@@ -60,7 +65,7 @@ def _ran_in_checkout(plan: Plan, result: JobResult) -> bool:
 
 
 def _change_time(path: Path) -> float:
-    """Return when the file last changed. For one that is gone, its folder's time is the best that there is."""
+    """Return when the file last changed. For a deleted file, use the nearest folder above it that exists."""
     while True:
         try:
             return path.lstat().st_ctime
@@ -69,6 +74,11 @@ def _change_time(path: Path) -> float:
 
 
 def _running_at(jobs: Sequence[JobResult], moment: float) -> list[JobResult]:
+    """Return the jobs that were running at `moment`. If there is only one job, return it whatever the time."""
     if len(jobs) == 1:
         return list(jobs)
-    return [job for job in jobs if job.started and -_FILE_CLOCK_LAG <= moment - job.started <= job.seconds]
+    running = []
+    for job in jobs:
+        if job.started and -_FILE_CLOCK_LAG <= moment - job.started <= job.seconds:
+            running.append(job)
+    return running

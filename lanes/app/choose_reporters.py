@@ -19,30 +19,18 @@ def choose_reporters(
 
     Plugins come first, so that the built-in summary can show a plugin that fails at the last event.
     """
-    return _create_reporters(request, configured, environ, stream, masker, masker.declared_lines)
-
-
-def reporters(
-    request: Request, environ: Mapping[str, str], stream: TextIO, secret_values: Iterable[str]
-) -> list[Reporter]:
-    return _create_reporters(request, (), environ, stream, Masker(list(secret_values)), secret_values)
-
-
-def _create_reporters(
-    request: Request,
-    configured: Iterable[str],
-    environ: Mapping[str, str],
-    stream: TextIO,
-    masker: Masker,
-    secret_values: Iterable[str],
-) -> list[Reporter]:
     options = ReporterOptions(stream=stream, environ=environ, for_merge=request.for_merge)
     builtin_options = BuiltinReporterOptions(
-        stream=stream, environ=environ, for_merge=request.for_merge, request=request, secret_values=secret_values
+        stream=stream,
+        environ=environ,
+        for_merge=request.for_merge,
+        request=request,
+        secret_values=masker.declared_lines,
     )
     plugins: list[Reporter] = []
     builtins: list[Reporter] = []
-    for name in dict.fromkeys([_main_reporter_name(request, environ), *configured, *request.reporters]):
+    names = [_main_reporter_name(request, environ), *configured, *request.reporters]
+    for name in dict.fromkeys(names):
         plugin = find_plugin("reporter", name)
         if plugin.is_builtin:
             builtins.append(plugin.create(builtin_options, methods=["handle"]))

@@ -1,4 +1,7 @@
-"""How long each job took on this machine. It orders the jobs and decides nothing else, so it may be lost."""
+"""Remembers how long each job took on this machine, so that the scheduler can start the longest jobs first.
+
+The history affects only the order of jobs, so a file that cannot be read or written is no error.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,19 +12,23 @@ import msgspec
 from lanes.results import JobResult
 from lanes.system.filesystem import atomic_write
 
-_NAME = "job-times.json"
-_MAX_JOBS = 100_000
+_FILE_NAME = "job-times.json"
+_MAX_OLDER_JOBS = 100_000
+_MEASURED_OUTCOMES = ("passed", "flaky", "failed", "inconclusive")  # The time of any other job is not typical.
 
 
 def read_times(state: Path) -> dict[str, float]:
+    """Return the seconds that each job took when it last ran, by job id. `state` is the `.lanes` folder."""
     try:
-        return msgspec.json.decode((state / _NAME).read_bytes(), type=dict[str, float])
+        return msgspec.json.decode((state / _FILE_NAME).read_bytes(), type=dict[str, float])
     except (OSError, ValueError, msgspec.DecodeError):
         return {}
 
 
 def record_times(state: Path, jobs: Iterable[JobResult]) -> None:
-    new = {job.id: job.seconds for job in jobs if job.outcome in ("passed", "flaky", "failed", "inconclusive")}
-    older = [(id, seconds) for id, seconds in read_times(state).items() if id not in new]
-    with suppress(OSError), atomic_write(state / _NAME) as file:
-        file.write(msgspec.json.encode(dict(older[-_MAX_JOBS:]) | new))
+    """Add the durations of these jobs to the history, and drop the oldest entries if it has too many."""
+    latest = {job.id: job.seconds for job in jobs if job.outcome in _MEASURED_OUTCOMES}
+    older = [(job_id, seconds) for job_id, seconds in read_times(state).items() if job_id not in latest]
+    times = dict(older[-_MAX_OLDER_JOBS:]) | latest
+    with suppress(OSError), atomic_write(state / _FILE_NAME) as file:
+        file.write(msgspec.json.encode(times))

@@ -1,6 +1,7 @@
-"""Finds what selects pytest's tests from outside the committed files, in the jobs that lack Lanes' plugin.
+"""Detects when $PYTEST_ADDOPTS or pytest's cache may make a job run only some of its tests.
 
-A job with `suite: pytest` has the plugin, which asks pytest itself and puts the answer into the job's result.
+Such a run is marked as narrowed. This module covers the jobs that lack Lanes' pytest plugin. A job with `suite: pytest`
+has the plugin, which asks pytest itself and puts the answer into the job's result.
 """
 
 from pathlib import Path
@@ -14,22 +15,26 @@ _EMPTY_SIZE = len("null")  # Such a file holds `{}`, `[]` or `null` when it has 
 
 
 def selections_without_plugin(plan: Plan, inherited: dict[str, str]) -> list[str]:
-    """Return a description of each such selection. Call it before the jobs start, because they rewrite the cache."""
+    """Return a description of each variable or pytest cache that may select tests in a job without the plugin.
+
+    Call this before the jobs start, because they rewrite pytest's cache.
+    """
     jobs = [job for job in plan.jobs.values() if job.settled is None and not plan.has_pytest_plugin(job)]
-    found = []
+    selections = []
     addopts = inherited.get("PYTEST_ADDOPTS")
     if addopts and any(_is_narrowed_by_addopts(job, plan.root, inherited) for job in jobs):
-        found.append(f"$PYTEST_ADDOPTS ({addopts})")
+        selections.append(f"$PYTEST_ADDOPTS ({addopts})")
     in_checkout = [job for job in jobs if job.definition.workspace_kind == "checkout"]
-    folders = {".", *(job.definition.cwd for job in in_checkout)}
+    folders = {job.definition.cwd for job in in_checkout} | {"."}
     for name, flags in _SELECTING_CACHES.items():
         is_filled = any(_has_entries(plan.root / folder / ".pytest_cache/v/cache" / name) for folder in folders)
         if is_filled and any(_has_option(job, plan.root, flags) for job in in_checkout):
-            found.append(f"pytest's {flags[0]} cache")
-    return found
+            selections.append(f"pytest's {flags[0]} cache")
+    return selections
 
 
 def _is_narrowed_by_addopts(job: PlannedJob, root: Path, inherited: dict[str, str]) -> bool:
+    """Return whether the job inherits a $PYTEST_ADDOPTS that may select tests. Its own `env` does not count."""
     from lanes.injected.pytest_options import may_select_tests
 
     if "PYTEST_ADDOPTS" in job.definition.env:
@@ -46,6 +51,7 @@ def _has_entries(cache_file: Path) -> bool:
 
 
 def _has_option(job: PlannedJob, root: Path, flags: tuple[str, ...]) -> bool:
+    """Return whether one of the job's commands has one of the flags."""
     from lanes.plan.sharing.job_commands import JobCommands
 
-    return any(word in flags for words in JobCommands(job, root).all for word in words)
+    return any(not set(flags).isdisjoint(words) for words in JobCommands(job, root).all)

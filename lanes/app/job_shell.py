@@ -1,4 +1,4 @@
-"""`lanes shell`: a private run of one job, with the caller's shell in place of its commands."""
+"""Implements `lanes shell`, as a private run of one job in which an interactive shell replaces the job's commands."""
 
 import os
 import sys
@@ -7,9 +7,9 @@ from typing import cast
 from msgspec.structs import replace
 
 from lanes import text
-from lanes.app.planning import plan_for
+from lanes.app.component_factory import FACTORIES
+from lanes.app.planning import final_jobs, plan_for
 from lanes.app.private_run import private_run
-from lanes.app.registry import FACTORIES
 from lanes.config.model.field_types import Positive, Steps
 from lanes.config.model.job import Artifacts
 from lanes.engine.cancellation import Stopped
@@ -26,35 +26,39 @@ from lanes.results import LOG
 
 
 def open_shell(name: str) -> int:
-    """Returns the shell's exit code."""
-    plan = preflight(_only_its_container(plan_for(Request(targets=(name,))), name))
-    # A slot has no standard input or output of its own.
-    runner = _ShellDriver(Console(os.dup(sys.stdin.fileno()), os.dup(sys.stdout.fileno())))
+    """Open a shell in the container of the named job, and return the shell's exit code."""
+    plan = plan_for(Request(targets=(name,)))
+    plan = preflight(_plan_for_shell(plan, name))
+    # The process that runs a job has no standard input or output, so the shell gets copies of the caller's.
+    console = Console(os.dup(sys.stdin.fileno()), os.dup(sys.stdout.fileno()))
+    runner = _ShellRunner(console)
     with private_run(plan, "shell") as run:
-        result = run.execute([_Progress()], replace(FACTORIES, runner=lambda _: runner))
+        result = run.execute([_ProgressReporter()], replace(FACTORIES, runner=lambda _: runner))
         [job] = result.jobs
         if job.outcome == "passed":
-            return int(job.reason)
+            return int(job.reason)  # `_ShellRunner` has put the exit code there.
         if result.signal:
             return result.exit_code
         log = run.folder / job.dir / LOG
-        sys.stderr.write(log.read_text("utf-8", "replace") if log.exists() else "")
+        if log.exists():
+            sys.stderr.write(log.read_text("utf-8", "replace"))
     raise LanesError(f"{job.id}: {job.reason}")
 
 
-def _only_its_container(plan: Plan, name: str) -> Plan:
-    needed = {id for job in plan.jobs.values() for id in (*job.needs, *job.after)}
-    jobs = [job for job in plan.jobs.values() if job.id not in needed and job.definition.container]
+def _plan_for_shell(plan: Plan, name: str) -> Plan:
+    """Return a plan of the one named container job, without its dependencies, hooks, tests, artifacts and cache."""
+    jobs = [job for job in final_jobs(plan) if job.definition.container]
     if not jobs:
         raise UsageError(f"{name} has no 'container', so there is none to open a shell in. Name a job that has one.")
     if len(jobs) > 1:
         raise UsageError(f"{name} is {len(jobs)} jobs. Name one: {text.list_briefly([job.id for job in jobs])}.")
-    [job], none = jobs, Steps(())
+    [job] = jobs
+    no_steps = Steps(())
     bare = replace(
         job.definition,
-        setup=none,
-        check=none,
-        teardown=none,
+        setup=no_steps,
+        check=no_steps,
+        teardown=no_steps,
         cache=False,
         artifacts=Artifacts(),
         suite=None,
@@ -65,7 +69,9 @@ def _only_its_container(plan: Plan, name: str) -> Plan:
     return replace(plan, jobs={job.id: replace(job, definition=bare, needs=(), after=())})
 
 
-class _ShellDriver:
+class _ShellRunner:
+    """A runner whose attempt is an interactive shell. The attempt passes, with the exit code as its remark."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
 
@@ -77,7 +83,11 @@ class _ShellDriver:
         return AttemptReport(remark=str(code))
 
 
-class _Progress:
+class _ProgressReporter:
+    """A reporter that prints only slow steps, such as an image pull, to standard error."""
+
     def handle(self, event: Event) -> None:
         if isinstance(event, JobProgress) and event.lasting:
-            print(one_line(event.text), end="\r\n" if sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)
+            # The terminal may be in raw mode, where a line feed alone does not return to the first column.
+            line_end = "\r\n" if sys.stderr.isatty() else "\n"
+            print(one_line(event.text), end=line_end, file=sys.stderr, flush=True)

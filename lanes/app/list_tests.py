@@ -1,4 +1,4 @@
-"""`plan --tests`: a private run that collects each suite and runs none of its tests."""
+"""Implements `lanes plan --tests`, with a private run that lists each suite's tests and runs none of them."""
 
 from lanes.app.private_run import private_run
 from lanes.plan.request import Plan
@@ -6,6 +6,7 @@ from lanes.runners.suites.listing import listed, listing_plan
 
 
 def tests_by_lane(plan: Plan) -> dict[str, dict[str, str]]:
+    """Return, for each suite, the id of every test with the lane that it belongs to."""
     listing = listing_plan(plan)
     with private_run(listing, "tests") as run:
         return listed(listing, run.execute(reporters=[]), run.folder)

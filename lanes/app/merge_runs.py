@@ -1,4 +1,4 @@
-"""`lanes merge`, from its paths to its reports."""
+"""Implements `lanes merge`: it combines run folders and JUnit files, audits them, and writes one set of reports."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lanes import run_dir
-from lanes.app import choose_reporters
+from lanes.app.choose_reporters import choose_reporters
 from lanes.audit.runs import Wanted, differing_files, skipped_everywhere
 from lanes.config.locate import find_root
 from lanes.engine.event_bus import EventBus
@@ -18,10 +18,10 @@ from lanes.events import JobFinished, Reporter, RunFinished, RunStarted
 from lanes.merge import discover, plain_junit
 from lanes.merge.merged_run import MergedRun
 from lanes.plan.build import is_ci
-from lanes.plan.request import Request
+from lanes.plan.request import Plan, Request
 from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.report.write_reports import write_reports
-from lanes.results import RunResult
+from lanes.results import RunResult, Scope
 from lanes.secrets.masker import Masker
 from lanes.text import list_briefly
 
@@ -36,36 +36,44 @@ def merge(
     save_timings: bool,
     min_tests: int | None = None,
 ) -> RunResult:
-    found = discover.find(paths, out)
-    if min_tests is not None and not found.files:
+    """Merge the run folders and JUnit files in `paths` into the run folder `out`, and return the result.
+
+    `lanes` are the lanes that must be present. With `finish`, the jobs that the shards deferred run here, unless the
+    audit has failed. `min_tests` applies only to plain JUnit files.
+    """
+    inputs = discover.find(paths, out)
+    if min_tests is not None and not inputs.files:
         raise UsageError("--min-tests is for plain JUnit files, and none was given. Give the job 'min_tests'.")
-    whole = MergedRun(found, lanes, 1 if min_tests is None else min_tests)
+    merged = MergedRun(inputs, lanes, 1 if min_tests is None else min_tests)
     masker = Masker.for_environment(os.environ, ())
     if save_timings:
-        _save_timings(whole)
-    if whole.waiting and finish and not whole.problems:
-        return _finish(whole, replace(request, out=out), masker)
-    if whole.waiting:
-        remedy = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
-        whole.problems.append(f"These jobs have not run, {remedy}: {list_briefly(whole.waiting)}.")
+        _save_timings(merged)
+    if merged.waiting and finish and not merged.problems:
+        return _run_deferred_jobs(merged, replace(request, out=out), masker)
+    if merged.waiting:
+        reason = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
+        merged.problems.append(f"These jobs have not run, {reason}: {list_briefly(merged.waiting)}.")
     add_ignore_rules(Path.cwd(), out, is_ci(request.ci, os.environ), uses_state=False)
-    return _report(whole, out.resolve(), choose_reporters.reporters(request, os.environ, sys.stdout, ()), masker)
+    reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)  # The request has the config's too.
+    return _report(merged, out.resolve(), reporters, masker)
 
 
-def _save_timings(whole: MergedRun) -> None:
+def _save_timings(merged: MergedRun) -> None:
+    """Save the measured durations in the project if the audit has passed, and add a note that says so."""
     root = find_root(Path.cwd())
-    if whole.problems or not whole.parts:
-        whole.notes.append("No timings were saved: they come only from run folders that pass the audit.")
+    if merged.problems or not merged.parts:
+        merged.notes.append("No timings were saved: they come only from run folders that pass the audit.")
     else:
-        whole.notes.append(f"The timings are in {whole.save_timings(root)}. Commit that file.")
+        merged.notes.append(f"The timings are in {merged.save_timings(root)}. Commit that file.")
 
 
-def _report(whole: MergedRun, folder: Path, reporters: Sequence[Reporter], masker: Masker) -> RunResult:
+def _report(merged: MergedRun, folder: Path, reporters: Sequence[Reporter], masker: Masker) -> RunResult:
+    """Fill the run folder, write its reports, and send the reporters the events of a finished run."""
     lock = run_dir.claim(folder)
     try:
         result = RunResult(id=run_dir.new_run_id(), started=round(time.time(), 3))
         with run_dir.staging(folder) as staged:
-            whole.fill(result, staged, masker.mask_text if masker else None)
+            merged.fill(result, staged, masker.mask_text if masker else None)
         write_reports(result, folder)
         output_problems: list[str] = []
         event_bus = EventBus(reporters, output_problems)
@@ -78,23 +86,54 @@ def _report(whole: MergedRun, folder: Path, reporters: Sequence[Reporter], maske
             write_reports(result, folder)
         (folder / run_dir.JOURNAL).unlink()
     finally:
-        run_dir.record_contents(folder, [plain_junit.FOLDER, *(job.result.dir for job in whole.jobs)])
+        job_dirs = [job.result.dir for job in merged.jobs]
+        run_dir.record_contents(folder, [plain_junit.FOLDER, *job_dirs])
         os.close(lock)
     return result
 
 
-def _finish(whole: MergedRun, request: Request, masker: Masker) -> RunResult:
-    from lanes.app.checkout_changes import uncommitted_changes
+def _run_deferred_jobs(merged: MergedRun, request: Request, masker: Masker) -> RunResult:
+    """Run the jobs that the shards left for `--finish`, in a run that starts with the merged jobs' results."""
     from lanes.app.planning import plan_for
     from lanes.app.run_lanes import Run
     from lanes.merge.deferred_jobs import as_ended, finishing
     from lanes.preflight.checks import preflight
+
+    plan = plan_for(replace(request, targets=_lanes_to_finish(merged)))
+    _require_same_source(plan, merged.scope(), masker)
+    plan = preflight(finishing(plan, merged.jobs, merged.waiting))
+    settled = [plan.jobs[job_id].settled for job_id in merged.waiting]
+    merged.problems += skipped_everywhere(filter(None, settled))
+
+    run = Run(plan)
+    deferred = [job for job in run.result.jobs if job.id in merged.waiting]
+    with run_dir.staging(run.folder) as staged:
+        merged.fill(run.result, staged, masker.mask_text if masker else None)
+    for job in run.result.jobs:
+        # The job that stands for the plain JUnit files is in no plan, and the run reports only planned jobs.
+        if job.id not in plan.jobs:
+            plan.jobs[job.id] = as_ended(job)
+    run.result.jobs += deferred
+    return run.execute()
+
+
+def _lanes_to_finish(merged: MergedRun) -> tuple[str, ...]:
+    """Return the lanes of the input runs that have deferred a job.
+
+    No other lane may be planned, because its matrix may have a `{from: COMMAND}` that works only on its own machine.
+    """
+    lanes: list[str] = []
+    for input_run in merged.parts:
+        if input_run.scope.deferred:
+            lanes += input_run.lanes or merged.scope().lanes
+    return tuple(dict.fromkeys(lanes))
+
+
+def _require_same_source(plan: Plan, scope: Scope, masker: Masker) -> None:
+    """Raise `UsageError` unless this checkout has the commit, config and uncommitted changes that the shards had."""
+    from lanes.app.checkout_changes import uncommitted_changes
     from lanes.system.working_tree import read_working_tree
 
-    scope = whole.scope()
-    # No other lane is planned: its `{from: COMMAND}` may need a machine of its own.
-    lanes = [lane for part in whole.parts if part.scope.deferred for lane in part.lanes or scope.lanes]
-    plan = plan_for(replace(request, targets=tuple(dict.fromkeys(lanes))))
     tree = read_working_tree(plan.root)
     if tree.commit != scope.commit:
         raise UsageError(f"--finish runs jobs here, and {plan.root} is at another commit. Check out {scope.commit}.")
@@ -105,12 +144,3 @@ def _finish(whole: MergedRun, request: Request, masker: Masker) -> RunResult:
             f"--finish runs jobs here, and {plan.root} has other uncommitted changes than the shards started with: "
             f"{list_briefly(names)}. Make these files the same."
         )
-    plan = preflight(finishing(plan, whole.jobs, whole.waiting))
-    whole.problems += skipped_everywhere(filter(None, (plan.jobs[id].settled for id in whole.waiting)))
-    run = Run(plan)
-    waiting = [job for job in run.result.jobs if job.id in whole.waiting]
-    with run_dir.staging(run.folder) as staged:
-        whole.fill(run.result, staged, masker.mask_text if masker else None)
-    plan.jobs.update({job.id: as_ended(job) for job in run.result.jobs if job.id not in plan.jobs})  # plain files
-    run.result.jobs += waiting
-    return run.execute()

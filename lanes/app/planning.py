@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lanes.config.load import load
 from lanes.plan.build import build
-from lanes.plan.request import Plan, Request
+from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.secrets.masker import declare_secrets
 
 
@@ -30,3 +30,11 @@ def plan_for(request: Request) -> Plan:
 
         scope.cells_left_out = cells_left_out(project, plan)
     return replace(plan, scope=scope)
+
+
+def final_jobs(plan: Plan) -> list[PlannedJob]:
+    """Return the jobs of the plan that no other job in it waits for."""
+    awaited: set[str] = set()
+    for job in plan.jobs.values():
+        awaited.update(job.needs, job.after)
+    return [job for job in plan.jobs.values() if job.id not in awaited]

@@ -19,14 +19,15 @@ class PluginReporter:
         try:
             self._reporter = plugin.create(options, methods=["handle"])
         except PluginError as error:
-            raise UsageError(masker.mask_text(f"{error}.")) from None
+            raise UsageError(f"{error}.") from None
 
     def handle(self, event: Event) -> None:
         try:
             self._plugin.call(self._reporter, "handle", deepcopy(event))
         except PluginError as error:
             if isinstance(event, RunFinished):
-                # The built-in reporters get this event next, and must not announce a pass.
-                event.result.problems.append(self._masker.mask_text(str(error)))
+                # The built-in reporters get this event next, and must not announce a pass. The event bus has
+                # already masked the event, so the added text is masked here.
+                event.result.problems.append(self._masker.clean(str(error)))
                 conclude(event.result)
             raise

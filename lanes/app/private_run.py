@@ -1,4 +1,4 @@
-"""A run for Lanes' own use, in a folder that goes with it."""
+"""Creates the temporary runs that `lanes shell` and `lanes plan --tests` use."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,5 +12,7 @@ from lanes.teardown.private_run_dir import private_folder
 
 @contextmanager
 def private_run(plan: Plan, purpose: str) -> Iterator[Run]:
+    """Yield a private run of the plan, and remove its folder when the block ends."""
     with private_folder(plan.root, purpose) as folder:
-        yield Run(replace(plan, request=replace(plan.request, out=folder)), private=True)
+        request = replace(plan.request, out=folder)
+        yield Run(replace(plan, request=request), private=True)

@@ -1,4 +1,4 @@
-"""One run, from its folder to its reports."""
+"""Implements `lanes run`. `run` plans the jobs, and `Run` takes a plan through the stages of a run."""
 
 import os
 import sys
@@ -6,17 +6,18 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from lanes import run_dir
-from lanes.app import choose_reporters, duration_history
+from lanes.app import duration_history
 from lanes.app.checkout_changes import name_jobs_that_changed_files, uncommitted_changes
+from lanes.app.choose_reporters import choose_reporters
+from lanes.app.component_factory import FACTORIES
 from lanes.app.external_selection import selections_without_plugin
 from lanes.app.planning import plan_for
-from lanes.app.registry import FACTORIES
 from lanes.engine.dispatcher import Dispatcher
 from lanes.engine.event_bus import EventBus
-from lanes.engine.job_context import RunContext, RunSettings
+from lanes.engine.job_context import RunSettings
 from lanes.engine.job_environment import inherited_environment
 from lanes.engine.job_lifecycle import Factories
 from lanes.engine.journal import Journal, Opened, Reported, read_journal
@@ -38,47 +39,49 @@ from lanes.teardown.normal_end import PUBLISH_AFTER_STOP, TOO_QUICK_FOR_DOCKER
 
 
 def run(request: Request) -> RunResult:
+    """Plan the requested jobs, check that this machine can run them, run them, and return the result."""
     plan = preflight(plan_for(request))
-    steering = None
+    selector = None
     if request.bisect:
         from lanes.app.bisect import Bisection
 
-        steering = Bisection(plan, request.bisect)
-    return Run(plan, steering=steering).execute()
+        selector = Bisection(plan, request.bisect)
+    return Run(plan, selector=selector).execute()
 
 
 class Run:
-    """Making one claims its folder, which may then be filled before `execute`; so may `result`.
+    """One execution of a plan.
 
-    A `private` run is for Lanes' own use: it is not listed, remembered or published.
+    The constructor claims the run folder and records the state of the checkout. `execute` then opens the run, runs the
+    jobs, reviews their results, reports and closes the run. In between, the caller may add to `folder` and `result`,
+    as `lanes merge --finish` does.
+
+    A `private` run is for Lanes' own use. It is not listed in `.lanes/runs`, adds nothing to the history of
+    durations, and is not published.
     """
 
-    def __init__(self, plan: Plan, *, steering: JobSelector | None = None, private: bool = False) -> None:
-        self._plan = plan = replace(plan, settings=replace(plan.settings, publish=None)) if private else plan
-        self._steering = steering
+    def __init__(self, plan: Plan, *, selector: JobSelector | None = None, private: bool = False) -> None:
+        if private:
+            plan = replace(plan, settings=replace(plan.settings, publish=None))
+        self._plan = plan
+        self._selector = selector
         self._private = private
-        id, state, temp = run_dir.new_run_id(), run_dir.state_folder(plan.root), short_temp_folder()
-        self.folder = plan.request.out.resolve() if plan.request.out else state / "runs" / id
-        self.context = RunSettings(
-            id=id,
-            folder=self.folder,
-            state=state,
-            temp=temp,
-            spares=temp / f"ln-{os.urandom(6).hex()}",
-            plan=plan,
-            inherited=inherited_environment(plan, os.environ),
-            secrets={name: os.environ[name] for name in plan.secret_names if os.environ.get(name)},
-        )
+        self._slots = plan.request.slots or _usable_cores()
+        self._settings = _settings_for(plan)
         self._masker = Masker.for_environment(os.environ, plan.secret_names)
+        self._reporter_problems: list[str] = []  # The event bus appends to this list.
+
+        self.folder = self._settings.folder
         self._journal = Journal(run_dir.claim(self.folder), self._masker)
-        self._outside_selections = selections_without_plugin(plan, self.context.inherited)
-        self._tree = read_working_tree(plan.root)
-        uncommitted = uncommitted_changes(self._tree, self._masker.clean)
+
+        self._external_selections = selections_without_plugin(plan, self._settings.inherited)
+        self._tree_at_start = read_working_tree(plan.root)
+        uncommitted = uncommitted_changes(self._tree_at_start, self._masker.clean)
         self.result = RunResult(
-            id=id,
+            id=self._settings.id,
             started=round(time.time(), 3),
             jobs=[job.settled or job.result() for job in plan.jobs.values()],
-            scope=replace(plan.scope, commit=self._tree.commit, uncommitted=uncommitted),
+            scope=replace(plan.scope, commit=self._tree_at_start.commit, uncommitted=uncommitted),
         )
 
     def execute(
@@ -87,120 +90,186 @@ class Run:
         factories: Factories = FACTORIES,
         start_slot: SlotStarter = fork_slot,
     ) -> RunResult:
-        plan, context = self._plan, self.context
+        """Run the jobs, write the reports, and return the result.
+
+        Without `reporters`, the flags, the config and the environment decide which reporters are used.
+        """
+        try:
+            self._event_bus = self._create_event_bus(reporters)
+            self._dispatcher = self._create_dispatcher(factories, start_slot)
+            with self._dispatcher.in_charge(finish=self._recover):
+                self._open()
+                self._dispatcher.run(self)
+                with self._pruning_old_runs():
+                    self._review()
+                    self._report()
+                    self._close()
+        finally:
+            os.close(self._journal.descriptor)
+        return self.result
+
+    # These are the stages, in the order in which `execute` calls them.
+
+    def _open(self) -> None:
+        """Record in the journal what crash recovery needs, list the run in `.lanes`, and tell the reporters."""
+        plan = self._plan
+        secret_names = sorted(plan.secret_names)
+        spares = str(self._settings.spares)
+        self._journal.write(
+            Opened(self.result, str(plan.root), secret_names, plan.settings.publish, os.getpid(), spares)
+        )
+        if not self._private:
+            run_dir.announce(self._settings.state, self._settings.id, self.folder)
+        runnable = sum(job.settled is None for job in plan.jobs.values())
+        self._event_bus.handle(RunStarted(self.result, self.folder, plan.root, self._slots, runnable))
+
+    def _review(self) -> None:
+        """Collect the jobs' results, and do the clean-up and the checks that need all jobs to have ended."""
+        self._update_result()
+        self._restore_removed_folder()
+        self._remove_leaked_containers()
+        self._audit_suites()
+        self._record_external_selections()
+        name_jobs_that_changed_files(self._plan, self.result, self._tree_at_start)
+
+    def _report(self) -> None:
+        """Write the reports, publish them, and give the reporters the final result."""
+        self._write_reports()
+        self._journal.note(Reported())
+        self._publish_reports()
+        if not run_dir.is_reported(self.folder):
+            self.result.problems.append(f"To write the reports from the run's journal: lanes teardown {self.folder}")
+        self._event_bus.handle(RunFinished(self.result, self.folder))
+        # A reporter's failure or a late signal changes the outcome, so the written reports would be out of date.
+        if self._reporter_problems or self.result.signal != self._dispatcher.interrupts.signal:
+            self._update_result()
+            self._write_reports()
+
+    def _close(self) -> None:
+        """Record the folder's contents and the jobs' durations, and delete the journal unless recovery needs it."""
+        run_dir.record_contents(self.folder, [job.dir for job in self.result.jobs])
+        if not self._needs_recovery():
+            (self.folder / run_dir.JOURNAL).unlink(missing_ok=True)
+        if not self._private:
+            duration_history.record_times(self._settings.state, self.result.jobs)
+
+    # The dispatcher calls these three methods while the jobs run.
+
+    def next_jobs(self) -> Collection[str]:
+        """Return the held jobs that the selector wants to start, now that no job is running."""
+        if self._selector is None:
+            return ()
+        self._update_result()
+        return self._selector.advance(self.result)
+
+    def report_early(self) -> None:
+        """Write provisional reports for a stopped run, in case it is killed before its teardown ends."""
+        self._update_result()
+        self._write_reports()
+
+    def salvage(self, result: JobResult) -> JobResult:
+        """Tear down a job whose slot has died, and return its result."""
+        from lanes.teardown.recovery.recover_run import recover_lost_job
+
+        return recover_lost_job(self.folder, result)
+
+    # These are the steps that the stages consist of.
+
+    def _create_event_bus(self, reporters: Sequence[Reporter] | None) -> EventBus:
         if reporters is None:
-            reporters = choose_reporters.reporters(plan.request, os.environ, sys.stdout, self._masker.declared_lines)
-        slots = plan.request.slots or _cores()
-        held = self._steering.held if self._steering else ()
-        self._output_problems: list[str] = []
-        self._event_bus = EventBus(reporters, self._output_problems, self._masker)
-        self._dispatcher = Dispatcher(
-            context,
+            plan = self._plan
+            reporters = choose_reporters(plan.request, plan.settings.reporters, os.environ, sys.stdout, self._masker)
+        return EventBus(reporters, self._reporter_problems, self._masker)
+
+    def _create_dispatcher(self, factories: Factories, start_slot: SlotStarter) -> Dispatcher:
+        held = self._selector.held if self._selector else ()
+        durations = duration_history.read_times(self._settings.state)
+        return Dispatcher(
+            self._settings,
             masker=self._masker,
             journal=self._journal,
             factories=factories,
             start_slot=start_slot,
             event_bus=self._event_bus,
-            scheduler=Scheduler(plan.jobs, slots, duration_history.read_times(context.state), held),
+            scheduler=Scheduler(self._plan.jobs, self._slots, durations, held),
         )
-        try:
-            with self._dispatcher.in_charge(finish=self._recover):
-                secret_names, publish = sorted(plan.secret_names), plan.settings.publish
-                self._journal.write(
-                    Opened(self.result, str(plan.root), secret_names, publish, os.getpid(), str(context.spares))
-                )
-                if not self._private:
-                    run_dir.announce(context.state, context.id, self.folder)
-                runnable = sum(job.settled is None for job in plan.jobs.values())
-                self._event_bus.handle(RunStarted(self.result, self.folder, plan.root, slots, runnable))
-                self._dispatcher.run(self)
-                with self._pruning():
-                    self._finish()
-        finally:
-            os.close(self._journal.descriptor)
-        return self.result
-
-    def next_jobs(self) -> Collection[str]:
-        return self._steering.advance(self._refreshed()) if self._steering else ()
-
-    def report_early(self) -> None:
-        write_reports(self._refreshed(), self.folder, self._masker)
-
-    def salvage(self, result: JobResult) -> JobResult:
-        from lanes.teardown.recovery.recover_run import recover_lost_job
-
-        return recover_lost_job(self.folder, result)
 
     def _recover(self) -> None:
+        """Finish the run from its journal. The guardian process calls this if the run does not reach its end."""
         from lanes.teardown.recovery.recover_run import recover
 
         recover(self.folder)
 
-    def _refreshed(self) -> RunResult:
-        result = self.result
-        result.jobs, result.signal = self._dispatcher.results(), self._dispatcher.interrupts.signal
-        result.seconds = round(time.time() - result.started, 3)
-        result.problems += self._output_problems
-        self._output_problems.clear()
-        return result
+    def _pruning_old_runs(self) -> AbstractContextManager[None]:
+        """Return a context manager that deletes old run folders in the background.
 
-    def _pruning(self) -> AbstractContextManager[None]:
-        """Never beside a job: `find .` and `tar` fail when a file vanishes under them."""
-        outdated = [] if self._private else run_dir.outdated(self.context.state, self.context.id)
-        return in_background(lambda: run_dir.prune(outdated)) if outdated else nullcontext()
+        No job may be running meanwhile, because `find .` and `tar` fail when a file vanishes under them.
+        """
+        if self._private:
+            return nullcontext()
+        outdated = run_dir.outdated(self._settings.state, self._settings.id)
+        if not outdated:
+            return nullcontext()
+        return in_background(lambda: run_dir.prune(outdated))
 
-    def _finish(self) -> None:
-        result = self._refreshed()
-        if not (self.folder / run_dir.JOURNAL).exists():
-            result.problems.append(f"{self.folder} was removed during the run. A `git clean -x` needs `-e .lanes`.")
-            self.folder.mkdir(parents=True, exist_ok=True)
-        self._remove_labelled_containers()
-        self._review_suites()
-        # A job's own report already marks the run as narrowed, and would name the same cause a second time.
-        if self._outside_selections and not any(job.narrowed for job in result.jobs):
-            result.scope.narrowed += self._outside_selections
-            result.scope.cells_left_out = None
-        name_jobs_that_changed_files(self._plan, result, self._tree, self._masker.clean)
-        write_reports(result, self.folder, self._masker)
-        self._journal.note(Reported())
-        self._publish_reports()
-        if not run_dir.is_reported(self.folder):
-            result.problems.append(f"To write the reports from the run's journal: lanes teardown {self.folder}")
-        self._event_bus.handle(RunFinished(result, self.folder))
-        if self._output_problems or result.signal != self._dispatcher.interrupts.signal:
-            write_reports(self._refreshed(), self.folder, self._masker)
-        run_dir.record_contents(self.folder, (job.dir for job in result.jobs))
-        journal_state = read_journal(self.folder)
-        if not (journal_state and (journal_state.resources or not run_dir.is_reported(self.folder))):
-            (self.folder / run_dir.JOURNAL).unlink(missing_ok=True)
-        if not self._private:
-            duration_history.record_times(self.context.state, result.jobs)
+    def _update_result(self) -> None:
+        """Bring `result` up to date with the jobs, the signal, the clock and the reporters' failures."""
+        self.result.jobs = self._dispatcher.results()
+        self.result.signal = self._dispatcher.interrupts.signal
+        self.result.seconds = round(time.time() - self.result.started, 3)
+        self.result.problems += self._reporter_problems
+        self._reporter_problems.clear()
 
-    def _remove_labelled_containers(self) -> None:
-        """Those that tests started, and that no job could call its own because another was running."""
+    def _restore_removed_folder(self) -> None:
+        """If a job has deleted the run folder, make the run red, and create the folder again for the reports."""
+        if (self.folder / run_dir.JOURNAL).exists():
+            return
+        self.result.problems.append(f"{self.folder} was removed during the run. A `git clean -x` needs `-e .lanes`.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def _remove_leaked_containers(self) -> None:
+        """Remove the Docker objects that tests created with the run's label, and that no job's teardown removed.
+
+        A job's teardown leaves such an object alone if it may belong to another job that is still running.
+        """
         if all(job.outcome == "cached" or job.seconds < TOO_QUICK_FOR_DOCKER for job in self.result.jobs):
             return
-        from lanes.executors.docker.run_cleanup import remove_labelled_objects
+        from lanes.executors.docker.run_cleanup import remove_leaked_objects
 
+        definitions = [job.definition for job in self._plan.jobs.values()]
         try:
-            remove_labelled_objects(RunContext(**asdict(self.context), masker=self._masker, journal=self._journal))
+            remove_leaked_objects(self.result.id, self.folder, self._journal, self._masker, definitions)
         except LanesError as error:
             self.result.problems.append(str(error))
 
-    def _review_suites(self) -> None:
-        with_suite = {job.id for job in self._plan.jobs.values() if job.definition.suite}
-        if self._private or not with_suite:
+    def _audit_suites(self) -> None:
+        """Check the suites across all jobs, and on CI also that at least one job with a suite has run tests."""
+        ids_with_suite = {job.id for job in self._plan.jobs.values() if job.definition.suite}
+        if self._private or not ids_with_suite:
             return
         from lanes.audit.end_of_run import review
 
-        if self._plan.on_ci and (problem := nothing_tested([job for job in self.result.jobs if job.id in with_suite])):
+        suite_jobs = [job for job in self.result.jobs if job.id in ids_with_suite]
+        if self._plan.on_ci and (problem := nothing_tested(suite_jobs)):
             self.result.problems.append(problem)
-        if message := review(self._plan, self.result, self.folder, self._masker.mask_text):
-            self.result.problems.append(message)
+        if misuse := review(self._plan, self.result, self.folder, self._masker.mask_text):
+            self.result.problems.append(misuse)
             self.result.misuse = True
 
+    def _record_external_selections(self) -> None:
+        """Mark the run as narrowed if $PYTEST_ADDOPTS or pytest's cache may have left tests out."""
+        # A job's own report already marks the run as narrowed, and would name the same cause a second time.
+        if self._external_selections and not any(job.narrowed for job in self.result.jobs):
+            self.result.scope.narrowed += self._external_selections
+            self.result.scope.cells_left_out = None
+
+    def _write_reports(self) -> None:
+        write_reports(self.result, self.folder, self._masker)
+
     def _publish_reports(self) -> None:
-        if (target := self._plan.settings.publish) is None:
+        """Publish the reports if the config has `publish`. A failure makes the run red."""
+        target = self._plan.settings.publish
+        if target is None:
             return
         from lanes.publish.upload import publish_reports
 
@@ -209,8 +278,36 @@ class Run:
             publish_reports(target, self._plan.root, self.folder, self.result.id, seconds)
         except LanesError as error:
             self.result.problems.append(str(error))
-            write_reports(self.result, self.folder, self._masker)
+            self._write_reports()
+
+    def _needs_recovery(self) -> bool:
+        """Return whether `lanes teardown` still has work to do: resources to remove, or reports to write."""
+        journal_state = read_journal(self.folder)
+        if journal_state is None:
+            return False
+        return bool(journal_state.resources) or not run_dir.is_reported(self.folder)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _settings_for(plan: Plan) -> RunSettings:
+    """Choose the id and the folders of a new run, and read the variables that its jobs get."""
+    run_id = run_dir.new_run_id()
+    state = run_dir.state_folder(plan.root)
+    temp = short_temp_folder()
+    folder = plan.request.out.resolve() if plan.request.out else state / "runs" / run_id
+    return RunSettings(
+        id=run_id,
+        folder=folder,
+        state=state,
+        temp=temp,
+        spares=temp / f"ln-{os.urandom(6).hex()}",
+        plan=plan,
+        inherited=inherited_environment(plan, os.environ),
+        secrets={name: os.environ[name] for name in plan.secret_names if os.environ.get(name)},
+    )
+
+
+def _usable_cores() -> int:
+    """Return the number of CPU cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):  # macOS lacks this function.
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

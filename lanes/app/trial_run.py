@@ -1,4 +1,4 @@
-"""The trial run by which `lanes doctor` proves that this machine can run a job."""
+"""Runs a trivial job, so that `lanes doctor` can prove that jobs work on this machine."""
 
 import tempfile
 from pathlib import Path

@@ -30,7 +30,7 @@ def run_agent(project, env, events, keys=""):
     project.write("events", "".join(json.dumps(event) + "\n" for event in events))
     project.write("rules.yaml", "name: rules\ntrajectory:\n  - {type: absence, tools: [delete]}\n")
     project.jobs(f"a: {{agent: {{vendor: acme, prompt: Tidy}}, assertions: rules.yaml, {keys}}}")
-    return project.run(env=env)
+    return project.run("main/a", env=env)  # An agent job runs only when it is named.
 
 
 def test_a_plugins_agent_runs_and_its_own_format_is_graded(project, install):

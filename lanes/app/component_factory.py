@@ -12,7 +12,8 @@ from lanes.teardown.teardown_factory import create_teardown
 from lanes.workspace.workspace_factory import create_workspace
 
 
-def _runner(ctx: JobContext) -> Runner:
+def _create_runner(ctx: JobContext) -> Runner:
+    """Return the assertions runner for a job that has `assertions`, and otherwise the runner of its command."""
     launcher = create_launcher(ctx)
     if ctx.job.definition.assertions or launcher is None:
         from lanes.trajectory.assertions_runner import AssertionsRunner
@@ -21,7 +22,8 @@ def _runner(ctx: JobContext) -> Runner:
     return create_runner(ctx, launcher)
 
 
-def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
+def _run_or_use_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
+    """Return the job's result. The cache is imported only for a cached job, or one that a cached job waits for."""
     if ctx.job.id not in ctx.run.plan.feeds_cache:
         return run()
     from lanes.cache.cache_factory import run_through_cache
@@ -30,5 +32,9 @@ def _cached(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
 
 
 FACTORIES = Factories(
-    workspace=create_workspace, executor=create_executor, runner=_runner, cached=_cached, teardown=create_teardown
+    workspace=create_workspace,
+    executor=create_executor,
+    runner=_create_runner,
+    cached=_run_or_use_cache,
+    teardown=create_teardown,
 )
