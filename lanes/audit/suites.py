@@ -13,8 +13,8 @@ from msgspec import Struct
 from lanes.injected.partition import LOCAL_ONLY
 from lanes.plan.timings import COMMITTED
 from lanes.results import GREEN, Audit, JobResult
-from lanes.runners.pytest.unused_snapshots import unused_snapshots
 from lanes.runners.suites.suite_record import RECORD, CallRecord, Record, read_record
+from lanes.runners.suites.unused_snapshots import unused_snapshots
 from lanes.text import count, list_briefly
 
 JobFolders = Sequence[tuple[JobResult, Path]]  # Each job's result with its folder. A job appears once for each shard.

@@ -2,7 +2,7 @@
 
 syrupy calls a snapshot unused if no test of this process has used it. It then fails the run, or deletes the snapshot:
 https://github.com/syrupy-project/syrupy/issues/333. In a process that runs only a share, Lanes takes that decision
-over, and `lanes.runners.pytest.unused_snapshots` makes it once every test has run somewhere.
+over, and `lanes.runners.suites.unused_snapshots` makes it once every test has run somewhere.
 """
 
 from __future__ import annotations

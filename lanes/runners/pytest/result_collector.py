@@ -9,7 +9,6 @@ from lanes.events import TestFinished, TestsPlanned
 from lanes.junit.markup import labelled
 from lanes.plan.request import PlannedJob
 from lanes.results import Case
-from lanes.runners.pytest.unused_snapshots import SnapshotUse
 from lanes.runners.pytest.worker_events import (
     Broken,
     Call,
@@ -27,6 +26,7 @@ from lanes.runners.pytest.worker_events import (
 )
 from lanes.runners.suites.results_by_test import Inventory, ResultsByTest, has_failed
 from lanes.runners.suites.suite_results import SuiteResults
+from lanes.runners.suites.unused_snapshots import SnapshotUse
 from lanes.text import count, list_briefly
 
 _GUARD_LOST = (

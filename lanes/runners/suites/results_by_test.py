@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lanes.injected.partition import SelectionRules, divide
 from lanes.injected.split_groups import NO_GROUPS, DeclaredGroups, find_groups, with_their_groups
 from lanes.results import Case
-from lanes.runners.pytest.unused_snapshots import SnapshotUse
+from lanes.runners.suites.unused_snapshots import SnapshotUse
 
 
 class Inventory(Struct, kw_only=True):

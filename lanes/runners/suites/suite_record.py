@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from lanes.runners.pytest.unused_snapshots import SnapshotUse
+from lanes.runners.suites.unused_snapshots import SnapshotUse
 from lanes.system.filesystem import atomic_write
 
 RECORD = "suite.json"

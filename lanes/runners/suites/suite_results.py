@@ -13,12 +13,12 @@ from lanes.injected.partition import LOCAL_ONLY, matcher
 from lanes.junit.writer import Summary
 from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
 from lanes.results import Audit
-from lanes.runners.pytest.unused_snapshots import SnapshotUse, unused_snapshots
 from lanes.runners.suites.result_masker import ResultMasker
 from lanes.runners.suites.results_by_test import ResultsByTest, has_failed
 from lanes.runners.suites.split_problems import describe_disputes, describe_unmatched_patterns
 from lanes.runners.suites.suite_record import CallRecord, Record, write_record
 from lanes.runners.suites.suite_selection import SuiteSelection
+from lanes.runners.suites.unused_snapshots import SnapshotUse, unused_snapshots
 from lanes.text import checksum, count, list_briefly
 
 
