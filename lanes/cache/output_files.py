@@ -12,7 +12,7 @@ from pathlib import Path
 from lanes.cache.digests import file_signature
 from lanes.cache.file_kinds import is_tool_cache_folder
 from lanes.cache.source_tree import project_top
-from lanes.config.model.secret import Publish
+from lanes.config.model.publish_settings import Publish
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.journal import read_journal
 from lanes.globs import HOST, Entries, Walk

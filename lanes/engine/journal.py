@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import msgspec
 from msgspec import Struct
 
-from lanes.config.model.secret import Publish
+from lanes.config.model.publish_settings import Publish
 from lanes.events import JobFinished
 from lanes.results import JobResult, RunResult
 from lanes.run_dir import JOURNAL

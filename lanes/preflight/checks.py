@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.config.model.secret import Publish, Require
+from lanes.config.model.publish_settings import Publish
+from lanes.config.model.require import Require
 from lanes.errors import UsageError
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.skips import held_back, skipped

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from lanes.config.model.secret import Publish
+from lanes.config.model.publish_settings import Publish
 from lanes.publish.publisher import PublishTarget
 from lanes.system.filesystem import atomic_write
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from lanes.config.model.secret import Publish
+from lanes.config.model.publish_settings import Publish
 from lanes.errors import LanesError
 from lanes.plugins import find_plugin
 from lanes.publish.plugin_publisher import PluginPublisher

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from lanes.config.model.secret import Publish
+from lanes.config.model.publish_settings import Publish
 from lanes.engine.cancellation import Cancellation, Stopped, TimedOut
 from lanes.engine.job_lifecycle import OpenJob
 from lanes.engine.job_output import JobOutput

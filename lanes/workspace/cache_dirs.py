@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from lanes.config.model.patch import in_project
+from lanes.config.model.cache_paths import in_project
 from lanes.errors import JobError, LanesError
 from lanes.globs import files_below
 from lanes.system.filesystem import remove_tree, try_lock, wait_for_lock

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from lanes.config.model.secret import Publish, Require
+from lanes.config.model.publish_settings import Publish
+from lanes.config.model.require import Require
 from lanes.preflight import missing_secrets
 from tests.publish.server import serving
 

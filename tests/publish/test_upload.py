@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from lanes.config.model.secret import Publish
+from lanes.config.model.publish_settings import Publish
 from lanes.engine.cancellation import Stopped
 from lanes.errors import LanesError
 from lanes.publish import http_publisher

@@ -1,1 +1,4 @@
-"""The typed model. Its annotations drive validation and the JSON Schema; see `values` for what they may say."""
+"""Defines the config's keys as typed classes, from which both the validation and the JSON Schema are derived.
+
+`field_types` explains what the annotations mean.
+"""

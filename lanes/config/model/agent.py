@@ -1,23 +1,28 @@
-"""Assertions, and the agent whose transcript they grade."""
+"""Defines a job's `assertions` key, and its `agent` key, which runs the agent whose transcript they check."""
 
 import re
 from typing import Annotated, Literal
 
 from lanes.config.model.field_types import Duration, Section, VendorName
 
-_APPROVAL = (
-    r"^--dangerously-|^(-y|-f|--force|--approve-mcps|--yolo)(=|$)"  # flags
-    r"|(^|=)yolo$|bypassPermissions|danger-full-access"  # values, which may stand in JSON or TOML
+# This matches the arguments with which the built-in vendors switch off their permission prompts.
+_SKIPS_PROMPTS = (
+    r"^--dangerously-|^(-y|-f|--force|--approve-mcps|--yolo)(=|$)"  # These are flags.
+    r"|(^|=)yolo$|bypassPermissions|danger-full-access"  # These are values, which may be inside JSON or TOML.
 )
 
 
 class Assertions(Section, frozen=True, kw_only=True):
+    """The assertion files that a job checks, and what it checks them against."""
+
     shorthand = "path"
-    path: Annotated[tuple[str, ...], "Assertion files, or folders of them."]
-    transcript: Annotated[str | None, "A recorded transcript, or the file that the job's `run` writes one to."] = None
-    server: Annotated[str | None, "Replaces each file's server command and its arguments."] = None
-    fixture: Annotated[str | None, "A folder. Each live check gets its own copy, as {{fixture}}."] = None
-    timeout: Annotated[Duration | None, "For a live check that has none of its own."] = None
+    path: Annotated[tuple[str, ...], "The assertion files to check, or folders of them."]
+    transcript: Annotated[str | None, "A recorded transcript, or the file to which the job's `run` writes one."] = None
+    server: Annotated[str | None, "A command line that replaces the server's command and arguments in each file."] = (
+        None
+    )
+    fixture: Annotated[str | None, "A folder of which each live check gets its own copy, as {{fixture}}."] = None
+    timeout: Annotated[Duration | None, "The time limit for a live check that sets none itself."] = None
 
     def __post_init__(self) -> None:
         if not self.path or not all(self.path):
@@ -25,16 +30,20 @@ class Assertions(Section, frozen=True, kw_only=True):
 
 
 class Agent(Section, frozen=True, kw_only=True):
+    """A coding agent, and the one prompt that it is run on."""
+
     vendor: Annotated[VendorName, "The agent to run: claude, codex, gemini, cursor, or one that a plugin adds."]
-    prompt: str
-    model: str | None = None
-    bin: Annotated[str | None, "The program, where it is not the vendor's usual one on the PATH."] = None
-    args: Annotated[tuple[str, ...], "More arguments for it, such as [--max-turns, 10]."] = ()
-    approve: Annotated[Literal["all"] | None, "Switch off its permission prompts, even outside a container."] = None
+    prompt: Annotated[str, "The task to give to the agent."]
+    model: Annotated[str | None, "The model to use instead of the agent's default."] = None
+    bin: Annotated[str | None, "A program to run instead of the vendor's usual one."] = None
+    args: Annotated[tuple[str, ...], "More arguments for the agent, such as [--max-turns, 10]."] = ()
+    approve: Annotated[
+        Literal["all"] | None, "Switch off the agent's permission prompts, even outside a container."
+    ] = None
 
     def __post_init__(self) -> None:
         if not self.prompt.strip():
             raise ValueError("its 'prompt' is empty.")
         for argument in self.args:
-            if not self.approve and re.search(_APPROVAL, argument):
+            if not self.approve and re.search(_SKIPS_PROMPTS, argument):
                 raise ValueError(f"{argument!r} switches off permission prompts. To do that, set 'approve: all'.")

@@ -1,4 +1,4 @@
-"""Settings for generated pipelines."""
+"""Defines the `ci` keys of the project and of a lane, from which GitHub and TeamCity pipelines are generated."""
 
 import re
 from typing import Annotated, Literal
@@ -7,32 +7,45 @@ from msgspec import field
 
 from lanes.config.model.field_types import Duration, Script, Section, System, Variable
 
+# Each field of a cron expression has a name, a lowest value and a highest value.
 CRON_FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 6))
+_CRON_ITEM = r"(?:\*|(?P<first>[0-9]{1,2})(?:-(?P<last>[0-9]{1,2}))?)(?:/[1-9][0-9]?)?"
 
 
 def is_identifier(name: str) -> bool:
-    """Any other name would be syntax in a server's reference to it."""
+    """Return whether the name has only ASCII letters, digits and `_`, and does not start with a digit.
+
+    A CI server would read any other character in a reference to the name as part of its own syntax.
+    """
     return name.isascii() and name.isidentifier()
 
 
 class Schedule(Section, frozen=True, kw_only=True):
-    schedule: Annotated[str, "Cron, in UTC and in numbers: minute, hour, day, month, weekday (0 is Sunday)."]
+    """A trigger that starts a pipeline at fixed times."""
+
+    schedule: Annotated[str, "Cron in UTC, in numbers only: minute, hour, day, month and weekday (0 is Sunday)."]
 
     def __post_init__(self) -> None:
         fields = self.schedule.split(" ")
         if len(fields) != len(CRON_FIELDS):
             raise ValueError(f"{self.schedule!r} is not cron. Give five fields, as in '30 2 * * 1-5'.")
-        for text, (name, least, most) in zip(fields, CRON_FIELDS, strict=True):
-            for part in text.split(","):
-                found = re.fullmatch(r"(?:\*|([0-9]{1,2})(?:-([0-9]{1,2}))?)(?:/[1-9][0-9]?)?", part)
-                if not found or any(not least <= int(number) <= most for number in found.groups() if number):
-                    raise ValueError(f"{part!r} is no {name}. Use *, or numbers from {least} to {most}.")
-                if found[2] and int(found[1]) > int(found[2]):
-                    raise ValueError(f"{part!r} runs backwards. Give two ranges: {found[1]}-{most},{least}-{found[2]}.")
+        for text, (name, lowest, highest) in zip(fields, CRON_FIELDS, strict=True):
+            for item in text.split(","):
+                _check_cron_item(item, name, lowest, highest)
+
+
+def _check_cron_item(item: str, field_name: str, lowest: int, highest: int) -> None:
+    """Raise `ValueError` unless the item is `*`, a number or a rising range in the limits. A step may follow."""
+    match = re.fullmatch(_CRON_ITEM, item)
+    if not match or any(not lowest <= int(number) <= highest for number in match.groups() if number):
+        raise ValueError(f"{item!r} is no {field_name}. Use *, or numbers from {lowest} to {highest}.")
+    first, last = match["first"], match["last"]
+    if last and int(first) > int(last):
+        raise ValueError(f"{item!r} runs backwards. Give two ranges: {first}-{highest},{lowest}-{last}.")
 
 
 class GitHubStep(Section, frozen=True, kw_only=True):
-    """A step as a workflow spells it. Its `${{ }}` are GitHub's."""
+    """A step in the syntax of a GitHub workflow. GitHub, and not Lanes, evaluates any `${{ }}` in it."""
 
     shorthand = "run"
     name: str | None = None
@@ -55,10 +68,16 @@ TeamCityTrigger = Literal["push"] | Schedule
 
 
 class GitHub(Section, frozen=True, kw_only=True):
-    runs_on: Annotated[dict[System, tuple[str, ...]], "The runner labels for each system."] = {}
-    setup: Annotated[tuple[GitHubStep, ...], "Steps that prepare the machine."] = ()
-    triggers: Annotated[tuple[GitHubTrigger, ...] | None, "What starts it, besides a start by hand."] = None
-    secrets: Annotated[dict[Variable, Variable], "The repository secret for a variable, if named otherwise."] = {}
+    """The GitHub settings that both the project and a lane accept."""
+
+    runs_on: Annotated[dict[System, tuple[str, ...]], "The runner labels for each operating system."] = {}
+    setup: Annotated[tuple[GitHubStep, ...], "The workflow steps that prepare the machine before Lanes runs."] = ()
+    triggers: Annotated[
+        tuple[GitHubTrigger, ...] | None, "The events that start the pipeline. It can always be started by hand too."
+    ] = None
+    secrets: Annotated[
+        dict[Variable, Variable], "For each variable, the repository secret that fills it, if their names differ."
+    ] = {}
 
     def __post_init__(self) -> None:
         for name, stored in self.secrets.items():
@@ -67,17 +86,27 @@ class GitHub(Section, frozen=True, kw_only=True):
 
 
 class GitHubProject(GitHub, frozen=True, kw_only=True):
-    branches: Annotated[tuple[str, ...], "The branches where a push starts the workflow."] = ("main", "master")
-    python: Annotated[str, "The Python that Lanes is installed into."] = "3.13"
-    checkout: Annotated[dict[str, str], "Inputs of actions/checkout, such as fetch-depth."] = {}
-    check: Annotated[bool, "Have the merge create a check run."] = False
+    """The project's GitHub settings, which include some that apply to the whole workflow."""
+
+    branches: Annotated[tuple[str, ...], "The branches on which a push starts the workflow."] = ("main", "master")
+    python: Annotated[str, "The version of Python that Lanes is installed into."] = "3.13"
+    checkout: Annotated[dict[str, str], "The inputs of actions/checkout, such as fetch-depth."] = {}
+    check: Annotated[bool, "Make `lanes merge` create a GitHub check run."] = False
 
 
 class TeamCity(Section, frozen=True, kw_only=True):
-    agents: Annotated[dict[System, dict[str, str]], "For each system, the parameters that an agent must have."] = {}
-    setup: Annotated[tuple[Script, ...], "Scripts that prepare the machine."] = ()
-    triggers: Annotated[tuple[TeamCityTrigger, ...] | None, "What starts it, besides a start by hand."] = None
-    secrets: Annotated[dict[Variable, str], "For each variable, a credentialsJSON: token or a %parameter%."] = {}
+    """The TeamCity settings that both the project and a lane accept."""
+
+    agents: Annotated[
+        dict[System, dict[str, str]], "For each operating system, the parameters that a build agent must have."
+    ] = {}
+    setup: Annotated[tuple[Script, ...], "The shell scripts that prepare the machine before Lanes runs."] = ()
+    triggers: Annotated[
+        tuple[TeamCityTrigger, ...] | None, "The events that start the pipeline. It can always be started by hand too."
+    ] = None
+    secrets: Annotated[
+        dict[Variable, str], "For each variable, its secret as credentialsJSON:TOKEN or %parameter%."
+    ] = {}
 
     def __post_init__(self) -> None:
         for name, reference in self.secrets.items():
@@ -86,20 +115,32 @@ class TeamCity(Section, frozen=True, kw_only=True):
 
 
 class TeamCityProject(TeamCity, frozen=True, kw_only=True):
-    python: Annotated[str, "The agents' Python that Lanes is installed into."] = "python3"
+    """The project's TeamCity settings, which include one that applies to all builds."""
+
+    python: Annotated[str, "The Python command on the build agents that Lanes is installed into."] = "python3"
 
 
 class LaneCi(Section, frozen=True, kw_only=True):
-    os: Annotated[tuple[System, ...], "A machine for each of these systems; none leaves the lane out."] = ("linux",)
-    timeout: Annotated[Duration | None, "The server's limit for each machine."] = None
-    github: Annotated[GitHub, "Adds to the top-level settings for GitHub."] = field(default_factory=GitHub)
-    teamcity: Annotated[TeamCity, "Adds to the top-level settings for TeamCity."] = field(default_factory=TeamCity)
+    """The `ci` key of a lane."""
+
+    os: Annotated[tuple[System, ...], "The systems to run the lane on. With [], the pipeline leaves the lane out."] = (
+        "linux",
+    )
+    timeout: Annotated[Duration | None, "The time limit that the CI server sets for each of the lane's machines."] = (
+        None
+    )
+    github: Annotated[GitHub, "GitHub settings that add to the top-level ones."] = field(default_factory=GitHub)
+    teamcity: Annotated[TeamCity, "TeamCity settings that add to the top-level ones."] = field(default_factory=TeamCity)
 
 
 class ProjectCi(Section, frozen=True, kw_only=True):
+    """The top-level `ci` key."""
+
     install: Annotated[str | None, "The path or git URL that pipelines install Lanes from."] = None
-    github: Annotated[GitHubProject, "For every job of the workflow."] = field(default_factory=GitHubProject)
-    teamcity: Annotated[TeamCityProject, "For every build."] = field(default_factory=TeamCityProject)
+    github: Annotated[GitHubProject, "Settings for every job of the GitHub workflow."] = field(
+        default_factory=GitHubProject
+    )
+    teamcity: Annotated[TeamCityProject, "Settings for every TeamCity build."] = field(default_factory=TeamCityProject)
 
     def __post_init__(self) -> None:
         if self.install is not None and not re.match(r"\.|[^-].*/|/", self.install):

@@ -1,19 +1,23 @@
-"""One job, after defaults, overrides and matrix values have been applied."""
+"""Defines the keys of a job."""
 
 from typing import Annotated, Literal
 
 from lanes.config.model.agent import Agent, Assertions
+from lanes.config.model.cache_paths import check_caches, in_project
 from lanes.config.model.container import Container, Service
 from lanes.config.model.field_types import Command, Duration, Glob, Positive, Section, Steps, System, Variable
-from lanes.config.model.patch import Patch, check_caches, in_project
+from lanes.config.model.patch import Patch
 from lanes.config.model.secret import Secret
 
+# These build daemons are meant to outlive the command that starts them, so teardown leaves them running by default.
 SHARED_DAEMONS = ("*org.gradle.launcher.daemon.bootstrap.GradleDaemon*", "adb", "sccache")
 
 
 class Artifacts(Section, frozen=True, kw_only=True):
+    """The output files that a job keeps."""
+
     shorthand = "paths"
-    paths: Annotated[tuple[Glob, ...], "Files to keep, and to hand to the jobs that need this one."] = ()
+    paths: Annotated[tuple[Glob, ...], "Globs for the files to keep, and to pass to dependent jobs."] = ()
     unchanged: Annotated[Literal["keep", "drop"] | None, "What to do with a match that the job did not write."] = None
 
     def __post_init__(self) -> None:
@@ -22,58 +26,65 @@ class Artifacts(Section, frozen=True, kw_only=True):
 
 
 class Job(Section, frozen=True, kw_only=True):
-    run: Annotated[Command | None, "A list is an argv; text is a script for bash -e -o pipefail."] = None
-    nox: Annotated[str | None, "A Nox session, or one variant of it."] = None
-    args: Annotated[tuple[str, ...], "The Nox session's posargs."] = ()
-    agent: Annotated[Agent | None, "A coding agent whose transcript the assertions grade."] = None
-    assertions: Annotated[Assertions | None, "Trajectory rules and live MCP checks."] = None
+    """One job, after its defaults, its overrides and the values of its matrix cell have been applied."""
 
-    setup: Annotated[Steps, "Runs once before the job. A failure is an error."] = Steps(())
-    check: Annotated[Steps, "A grader. Runs only after the job's command has passed."] = Steps(())
-    teardown: Annotated[Steps, "Always runs, at the job's end."] = Steps(())
+    run: Annotated[Command | None, "A list runs without a shell. A string runs in bash -e -o pipefail."] = None
+    nox: Annotated[str | None, "The Nox session to run, or one variant of it."] = None
+    args: Annotated[tuple[str, ...], "The arguments that the Nox session receives as session.posargs."] = ()
+    agent: Annotated[Agent | None, "A coding agent to run. `assertions` checks its transcript."] = None
+    assertions: Annotated[Assertions | None, "Files with rules for an agent's transcript, or live MCP checks."] = None
+
+    setup: Annotated[Steps, "Runs once before the job's command. If it fails, the job is an error."] = Steps(())
+    check: Annotated[Steps, "Runs after the job's command has passed. If it fails, the attempt fails."] = Steps(())
+    teardown: Annotated[Steps, "Runs at the end of the job, whatever the outcome."] = Steps(())
     on_timeout: Annotated[Steps, "Runs at the time limit, before the kill. Its output goes to dumps/."] = Steps(())
 
-    needs: Annotated[tuple[str, ...], "Jobs that must pass first."] = ()
-    after: Annotated[tuple[str, ...], "Jobs that must end first."] = ()
-    serial: Annotated[bool, "Run alone, after the parallel pool."] = False
-    locks: Annotated[tuple[str, ...], "Never run beside a job with one of the same names."] = ()
+    needs: Annotated[tuple[str, ...], "The jobs that must pass before this job starts."] = ()
+    after: Annotated[tuple[str, ...], "The jobs that must end, but need not pass, before this job starts."] = ()
+    serial: Annotated[bool, "Run the job alone, when no other job is running or ready to start."] = False
+    locks: Annotated[tuple[str, ...], "Names of your choice. Jobs that share one never run at the same time."] = ()
 
-    timeout: Annotated[Duration, "The limit for each attempt."] = Duration(1800)
-    retries: Annotated[int, "More attempts after a failure or a timeout."] = 0
-    allow_failure: Annotated[bool, "Show the result, but leave the exit code alone."] = False
+    timeout: Annotated[Duration, "The time limit for each attempt, such as 90s or 10m."] = Duration(1800)
+    retries: Annotated[int, "The number of extra attempts after a failed or inconclusive one."] = 0
+    allow_failure: Annotated[bool, "Report the job's outcome, but do not let it affect the exit code."] = False
 
-    env: Annotated[dict[Variable, str], "Variables for every command of the job."] = {}
-    cwd: Annotated[str, "The folder that its commands start in."] = "."
-    secrets: Annotated[tuple[Secret, ...], "Variables that only this job gets, masked everywhere."] = ()
+    env: Annotated[dict[Variable, str], "Environment variables for every command of the job."] = {}
+    cwd: Annotated[str, "The folder that the job's commands start in."] = "."
+    secrets: Annotated[tuple[Secret, ...], "The secret variables that the job receives. Their values are masked."] = ()
     trust_archives: Annotated[bool, "Keep and publish the archives that cannot be searched for secrets."] = False
-    pass_env: Annotated[tuple[str, ...], "Variables for a container or sandbox, and for a trusted cache key."] = ()
+    pass_env: Annotated[tuple[str, ...], "Variables to pass to a container or sandbox, and to the cache key."] = ()
 
-    junit: Annotated[tuple[Glob, ...], "JUnit files that the job writes."] = ()
+    junit: Annotated[tuple[Glob, ...], "Globs for the JUnit files that the job writes."] = ()
     min_tests: Annotated[int | None, "The job is an error unless at least this many tests executed."] = None
-    artifacts: Annotated[Artifacts, "Files to keep, and to hand to the jobs that need this one."] = Artifacts()
-    suite: Annotated[str | None, "Run this lane's share of that suite."] = None
-    workers: Annotated[Positive, "Run the share in this many processes."] = Positive(1)
-    group_by: Annotated[Literal["test", "class", "file"], "The smallest unit that a split may separate."] = "test"
+    artifacts: Annotated[Artifacts, "The files to keep, and to pass to dependent jobs."] = Artifacts()
+    suite: Annotated[str | None, "The suite or the runner whose tests for this lane the job runs."] = None
+    workers: Annotated[Positive, "The number of processes among which the job's tests are divided."] = Positive(1)
+    group_by: Annotated[Literal["test", "class", "file"], "The unit that is kept whole in a split."] = "test"
 
     cache: Annotated[bool | None, "Skip the job while nothing that it depends on has changed since it passed."] = None
-    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on, and adds these files, even ignored ones."] = ()
-    trust_inputs: Annotated[bool, "Of the project's files and variables, only `inputs` and `pass_env` count."] = False
+    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on. Adds files to its key, even ignored ones."] = ()
+    trust_inputs: Annotated[bool, "Limit the cache key's files and variables to `inputs` and `pass_env`."] = False
     ignore_env: Annotated[tuple[str, ...], "Variables that the job gets, but that its cache key leaves out."] = ()
 
-    workspace: Annotated[Literal["checkout", "copy", "sandbox"] | None, "Where the job works."] = None
+    workspace: Annotated[Literal["checkout", "copy", "sandbox"] | None, "The kind of folder the job works in."] = None
     patches: Annotated[tuple[Patch, ...], "Changes to the job's copy of the project."] = ()
-    caches: Annotated[tuple[str, ...], "Folders kept from run to run, for each matrix cell."] = ()
-    files: Annotated[tuple[Glob, ...], "What a sandbox starts with."] = ()
+    caches: Annotated[tuple[str, ...], "Folders that are kept between runs, separately for each matrix cell."] = ()
+    files: Annotated[tuple[Glob, ...], "Globs for the files that a sandbox starts with."] = ()
 
     container: Annotated[Container | None, "Run the job in a container."] = None
     services: Annotated[dict[str, Service], "Containers that run beside the job."] = {}
-    keep_processes: Annotated[tuple[str, ...], "Shared daemons that may outlive the job."] = SHARED_DAEMONS
+    keep_processes: Annotated[tuple[str, ...], "Globs for processes that may outlive the job."] = SHARED_DAEMONS
 
-    opt_in: Annotated[bool | Variable | None, "Run only when named, or also when this variable is set."] = None
-    local_only: Annotated[bool, "Run only when named, and never on CI."] = False
-    os: Annotated[tuple[System, ...], "Run only on these systems."] = ()
+    opt_in: Annotated[bool | Variable | None, "Run the job only when it is named, or when this variable is set."] = None
+    local_only: Annotated[bool, "Run the job only when it is named, and never on CI."] = False
+    os: Annotated[tuple[System, ...], "Run the job only on these operating systems."] = ()
 
     def __post_init__(self) -> None:
+        self._check_command_keys()
+        self._check_workspace_keys()
+        self._check_cache_keys()
+
+    def _check_command_keys(self) -> None:
         commands = [key for key in ("run", "nox", "agent") if getattr(self, key) is not None]
         if len(commands) > 1:
             raise ValueError(f"it has both {commands[0]!r} and {commands[1]!r}. Keep one.")
@@ -89,28 +100,36 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("'assertions' write the job's JUnit themselves. Remove 'junit'.")
         if self.agent and self.assertions is None:
             raise ValueError("an 'agent' needs 'assertions' to grade it.")
+
+    def _check_workspace_keys(self) -> None:
         if self.workspace == "checkout" and (self.patches or self.container):
             raise ValueError("'patches' and 'container' work on a copy. Remove 'workspace: checkout'.")
         if self.files and self.workspace != "sandbox":
             raise ValueError("'files' fill a sandbox. Add 'workspace: sandbox'.")
+        if self.caches:
+            check_caches(self.caches, self.workspace, container=self.container is not None)
+
+    def _check_cache_keys(self) -> None:
         if self.trust_inputs and not self.inputs and self.cache is not False:
             raise ValueError("'trust_inputs' vouches for 'inputs', but it has none. List them, or remove it.")
         if "PYTEST_ADDOPTS" in self.ignore_env:
             raise ValueError("PYTEST_ADDOPTS can select tests, so the cache key needs it. Take it out of 'ignore_env'.")
-        if self.caches:
-            check_caches(self.caches, self.workspace, container=self.container is not None)
 
     @property
     def workspace_kind(self) -> Literal["checkout", "copy", "sandbox"]:
-        return self.workspace or (
-            "copy" if self.patches or self.container or any(map(in_project, self.caches)) else "checkout"
-        )
+        """Where the job works. Without a `workspace` key, it gets a copy only if another key needs one."""
+        if self.workspace:
+            return self.workspace
+        if self.patches or self.container or any(map(in_project, self.caches)):
+            return "copy"
+        return "checkout"
 
     @property
     def is_cached(self) -> bool:
+        """Whether the job uses the result cache. Without a `cache` key, it does if it has `inputs`."""
         return bool(self.inputs) if self.cache is None else self.cache
 
     @property
     def isolated(self) -> bool:
-        """Whether it inherits only a base set of variables."""
+        """Whether the job is in a container or a sandbox, where it inherits only a few environment variables."""
         return bool(self.container or self.workspace == "sandbox")
