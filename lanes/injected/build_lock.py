@@ -144,23 +144,3 @@ def _current_command() -> Sequence[str]:
 if __name__ == "sitecustomize" and LOCK_VARIABLE in os.environ and builds_in_place(_current_command(), "."):
     # The variable is removed so that the builder's own children do not wait for the lock that it holds.
     take_lock(os.environ.pop(LOCK_VARIABLE))
-
-
-def _run_next_sitecustomize(folder: str) -> None:
-    """Take `folder` off the import path, and run the `sitecustomize` that the rest of the path has, if any."""
-    from importlib.machinery import PathFinder
-
-    sys.path[:] = [entry for entry in sys.path if entry != folder]
-    spec = PathFinder.find_spec("sitecustomize")
-    if spec is not None and spec.loader is not None:
-        from importlib.util import module_from_spec
-
-        module = module_from_spec(spec)
-        sys.modules["sitecustomize"] = module
-        spec.loader.exec_module(module)
-
-
-if __name__ == "sitecustomize":
-    _folder = os.path.dirname(__file__)
-    __file__ = "<lanes>/sitecustomize.py"  # coverage.py skips such names, and would otherwise measure this file.
-    _run_next_sitecustomize(_folder)

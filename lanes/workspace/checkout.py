@@ -100,10 +100,11 @@ class Checkout:
     def _install_build_lock(self) -> dict[str, str]:
         """Install the hook that makes Python builds of the project take turns, and return its variables."""
         from lanes.injected import build_lock
+        from lanes.injected.install_sitecustomize import install_as_sitecustomize
 
         folder = self._paths.scratch / "build-lock"
         folder.mkdir(exist_ok=True)
-        (folder / "sitecustomize.py").write_bytes(Path(build_lock.__file__).read_bytes())
+        install_as_sitecustomize("build_lock", folder)
         return {
             "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), self._base_env.get("PYTHONPATH")])),
             # This lock covers only the job's own workers. For a job in the checkout, `open` sets a shared lock instead.

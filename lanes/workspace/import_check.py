@@ -4,13 +4,11 @@ The detection runs in the job's own Python processes, in `injected/import_guard.
 """
 
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from lanes.errors import JobError
-
-_SOURCE = Path(__file__).parent.parent / "injected" / "import_guard.py"
+from lanes.injected.install_sitecustomize import install_as_sitecustomize
 
 
 def install_guard(folder: Path, checkout: Path, copied: Iterable[str], env: dict[str, str]) -> dict[str, str]:
@@ -19,7 +17,7 @@ def install_guard(folder: Path, checkout: Path, copied: Iterable[str], env: dict
     `copied` are the paths in the checkout of the files that the job has a copy of.
     """
     folder.mkdir()
-    shutil.copyfile(_SOURCE, folder / "sitecustomize.py")
+    install_as_sitecustomize("import_guard", folder)
     (folder / "checkout").write_bytes(os.fsencode(f"{checkout}/"))
     (folder / "copied").write_bytes(os.fsencode("\0".join(path for path in copied if path.endswith(".py"))))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), env.get("PYTHONPATH")]))}
