@@ -4,7 +4,8 @@ import random
 import pytest
 
 from lanes.errors import JobError
-from lanes.globs import Walk, files_below, matches, may_overlap, require
+from lanes.glob_walk import Walk
+from lanes.globs import files_below, matches, require
 from lanes.system.filesystem import make_folders, remove_tree
 
 FILES = ["a.xml", "b.txt", "out/a.xml", "out/deep/b.xml", ".hidden/a.xml", ".git/a.xml", ".lanes/a.xml", "x[1].xml"]
@@ -33,16 +34,6 @@ def tree(project):
 )
 def test_matches(tree, pattern, expected):
     assert list(matches(tree, [pattern])) == expected
-
-
-def test_globs_that_share_a_file_are_always_said_to_overlap(tree):
-    chance = random.Random(1)
-    parts = ["**", "*", "out", "deep", "*.xml", "a.*", "a.xml", "?.xml", "o*", "*t", "[ab].xml"]
-    patterns = {"/".join(chance.choices(parts, k=chance.randint(1, 3))) for _ in range(150)}
-    found = {pattern: matches(tree, [pattern]).keys() for pattern in patterns}
-    pairs = [(one, other) for one in patterns for other in patterns]
-    assert [pair for pair in pairs if found[pair[0]] & found[pair[1]] and not may_overlap(*pair)] == []
-    assert not all(may_overlap(*pair) for pair in pairs)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from lanes.cache.input_files import DeclaredOutputs, Snapshot, walk_globs
 from lanes.cache.job_scope import JobScope
 from lanes.cache.python_packages import InstalledPackages, PackageReader
 from lanes.cache.source_tree import SourceTree
-from lanes.globs import Walk
+from lanes.glob_walk import Walk
 from lanes.system.parallel import compute_in_background
 
 _IMPORTED_FILES = "imported files"

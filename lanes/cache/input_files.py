@@ -15,7 +15,8 @@ from lanes.config.model.field_types import InvokeTask
 from lanes.config.model.job import Job
 from lanes.config.model.suite import Suite
 from lanes.errors import JobError
-from lanes.globs import Walk, describe_no_match
+from lanes.glob_walk import Walk
+from lanes.globs import describe_no_match
 
 _MATCH_ALL_GLOBS = (".", "**", "**/*")
 _ANY_CHANGE_TIME = 0  # This replaces the change time of a file that counts by its content alone.

@@ -15,7 +15,7 @@ from lanes.cache.source_tree import project_top
 from lanes.config.model.publish_settings import Publish
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.journal import read_journal
-from lanes.globs import HOST, Entries, Walk
+from lanes.glob_walk import HOST, Entries, Walk
 from lanes.plan.request import PlannedJob
 from lanes.run_dir import JOURNAL, is_reported, known_runs
 from lanes.system.filesystem import atomic_write, wait_out_timestamp

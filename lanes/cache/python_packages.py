@@ -17,7 +17,7 @@ import msgspec
 from lanes.cache.command_inputs import PYTHON_NAME, CommandInputs
 from lanes.cache.digests import Digests, digest_of
 from lanes.cache.file_kinds import is_python_environment
-from lanes.globs import Walk
+from lanes.glob_walk import Walk
 from lanes.system.filesystem import is_readable
 from lanes.system.subprocesses import which
 

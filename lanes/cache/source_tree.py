@@ -18,7 +18,7 @@ from lanes.cache.file_kinds import (
     is_tool_cache_folder,
 )
 from lanes.errors import JobError
-from lanes.globs import Walk
+from lanes.glob_walk import Walk
 from lanes.system.git import list_files, repository_top
 
 # `--exclude` leaves out only untracked files, so a tool cache that was committed still counts.

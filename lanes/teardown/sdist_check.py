@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lanes import globs, run_dir
 from lanes.errors import JobError
+from lanes.glob_walk import Entries
 from lanes.preflight.build_backends import STATE, MissingRule, missing_rules
 from lanes.results import LOG
 from lanes.system.filesystem import CLOCK_TICK
@@ -48,7 +49,7 @@ def _written_archives(
     Every job pays for this search. It therefore covers other folders near the top of the workspace only if the
     project's build backend is known to pack a folder of Lanes.
     """
-    found: globs.Entries = {}
+    found: Entries = {}
     for folder in {"dist", os.path.normpath(f"{cwd}/dist")}:
         if not os.path.exists(f"{workspace}/{folder}"):
             continue

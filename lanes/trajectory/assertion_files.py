@@ -13,7 +13,7 @@ from lanes.config.model.field_types import Section
 from lanes.config.scalars import duration
 from lanes.config.yaml_loader import read_yaml
 from lanes.errors import UsageError
-from lanes.globs import Walk
+from lanes.glob_walk import Walk
 from lanes.system.parallel import map_on_cores
 from lanes.trajectory import live_check_spec as live
 from lanes.trajectory.rules.rule_spec import Rule, TraceEntry

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from glob import glob
 from pathlib import Path
 
-from lanes.globs import Walk
+from lanes.glob_walk import Walk
 
 # pytest's defaults: https://docs.pytest.org/en/stable/reference/reference.html#confval-norecursedirs
 _PYTHON_FILES = ("test_*.py", "*_test.py")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lanes.errors import JobError
-from lanes.globs import HOST
+from lanes.glob_walk import HOST
 from lanes.system.filesystem import make_folders
 from lanes.workspace.copy_files import copy_names
 from lanes.workspace.ignored_tests import is_test_file

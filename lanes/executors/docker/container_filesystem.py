@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, cast
 
-from lanes.globs import Entries
+from lanes.glob_walk import Entries
 
 # These use only the shell's built-in commands. `describe` prints a path's kind, after an "l" if it is a link, or
 # fails if nothing is there. `list` prints whether a folder can be read, then its entries, then an empty field.
@@ -26,7 +26,7 @@ list() {
 
 
 class Entry(NamedTuple):
-    """One entry of a folder, with the methods of `os.DirEntry` that `lanes.globs` uses."""
+    """One entry of a folder, with the methods of `os.DirEntry` that `lanes.glob_walk` uses."""
 
     name: str
     kind: str  # "f" for a file, "d" for a folder, "o" for anything else, "" for a link that leads nowhere
@@ -46,7 +46,7 @@ class Entry(NamedTuple):
 
 
 class ContainerFileSystem:
-    """A `globs.FileSystem`. It remembers every answer, so make a new one whenever the files may have changed."""
+    """A `glob_walk.FileSystem`. It remembers every answer, so make a new one whenever the files may have changed."""
 
     def __init__(self, ask: Callable[[str], bytes]) -> None:
         """`ask` runs a script in the container's shell, and returns its output."""

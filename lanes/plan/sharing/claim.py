@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from lanes.globs import may_overlap
+from lanes.plan.sharing.glob_overlap import may_overlap
 
 EXCLUSIVE = "exclusive"  # the one mode in which a resource is never shared
 

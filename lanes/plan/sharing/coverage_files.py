@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from lanes.config.model.field_types import Variable
-from lanes.globs import may_overlap
+from lanes.plan.sharing.glob_overlap import may_overlap
 from lanes.plan.sharing.job_commands import JobCommands, Words, assigned_values, read_script
 
 DEFAULT_DATA_FILE = ".coverage"

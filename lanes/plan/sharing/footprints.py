@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from lanes.globs import may_overlap
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.sharing.claim import EXCLUSIVE, Claim
 from lanes.plan.sharing.coverage_files import CoverageUse, coverage_use
+from lanes.plan.sharing.glob_overlap import may_overlap
 from lanes.plan.sharing.job_commands import JobCommands, read_script
 from lanes.plan.sharing.junit_outputs import is_one_file, names_its_reports, written_paths
 

@@ -7,7 +7,7 @@ names its report writes it, and a job that names another's report may write that
 import os
 from collections.abc import Iterator
 
-from lanes.globs import may_overlap
+from lanes.plan.sharing.glob_overlap import may_overlap
 from lanes.plan.sharing.job_commands import JobCommands, Words
 
 _READERS = frozenset({"rm", "cat", "ls", "test", "[", "[[", "grep", "echo", "printf", "mkdir", "stat", "xmllint"})

@@ -5,6 +5,7 @@ import pytest
 
 from lanes import globs
 from lanes.executors.docker.container_filesystem import ContainerFileSystem
+from lanes.glob_walk import Walk
 from tests.executors.docker.sample_images import installed
 
 NAMES = ["a", "b.xml", ".hidden", "..two", "with space", "x[1]", ".git", "-n", "line\nbreak", "*"]
@@ -46,8 +47,8 @@ def test_globs_match_through_a_shell_as_on_the_host(tmp_path, shell):
         if round % 20 == 0:
             file_system = ContainerFileSystem(asking(shell, []))
         glob, within = "/".join(dice.choices(PARTS, k=dice.randint(1, 3))), dice.choice([None, root])
-        expected = globs.Walk(root, glob, within=within)
-        found = globs.Walk(root, glob, within=within, file_system=file_system)
+        expected = Walk(root, glob, within=within)
+        found = Walk(root, glob, within=within, file_system=file_system)
         assert (list(found.files), found.dangling, found.refused) == (
             list(expected.files),
             expected.dangling,
