@@ -1,5 +1,5 @@
-# This part is shared by pythonpath_wrapper.sh and pythonpath_trap.bash. `lanes.runners.pytest.pythonpath_hooks` joins
-# the files, and sets $lanes_entries, $lanes_wrappers and $lanes_bash_env above them.
+# This file starts each of the three shell hooks: pythonpath_wrapper.sh, pythonpath_trap.bash and pythonpath_aliases.sh.
+# `lanes.runners.pytest.pythonpath_hooks` joins the files, and sets the variables that they read above them.
 
 # Put Lanes' entries at the front of $PYTHONPATH, unless they are there already.
 lanes_restore_pythonpath() {

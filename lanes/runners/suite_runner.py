@@ -51,7 +51,7 @@ class BatchCommand(Struct, frozen=True, kw_only=True):
 
     # This replaces the job's `run`. None keeps the job's own command or Nox session.
     command: str | Sequence[str] | None = None
-    # These fill `${{ tests }}` in the job's own command, and the file $LANES_TESTS_FILE. None stands for the batch's ids.
+    # These fill `${{ tests }}` in the job's own command, and the file $LANES_TESTS_FILE. None means the batch's ids.
     arguments: Sequence[str] | None = None
     # These variables are set on top of the job's.
     env: Mapping[str, str] = {}

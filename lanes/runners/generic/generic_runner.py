@@ -240,7 +240,8 @@ class GenericRunner:
 
     def _too_few_reports(self, reports: int, workers: int) -> str:
         if self._suite.runner:
-            return f"the runner plugin {self._suite.runner!r} got {count(reports, 'report')} from {count(workers, 'worker')}."
+            plugin = f"the runner plugin {self._suite.runner!r}"
+            return f"{plugin} got {count(reports, 'report')} from {count(workers, 'worker')}."
         if not reports:
             return "it wrote no JUnit. Write it to $LANES_JUNIT, or name the files in the job's 'junit'."
         return (

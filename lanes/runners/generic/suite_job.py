@@ -31,7 +31,10 @@ class SupervisedSuiteJob:
         self._failure: Finding | None = None
 
     def capture(self, command: str | Sequence[str], env: Mapping[str, str] | None = None) -> str:
-        """Run a command where the job runs, and return its masked standard output. Raise `CaptureFailed` if it fails."""
+        """Run a command where the job runs, and return its masked standard output.
+
+        Raise `CaptureFailed` if the command fails.
+        """
         supervisor = self._supervisor
         output = supervisor.paths.scratch / f"captured-{os.urandom(6).hex()}.txt"
         [exit] = supervisor.execute(ProcessSpec(command=command, env=dict(env or {}), stdout=output))

@@ -1,7 +1,11 @@
 """Explains what went wrong with one pytest worker, apart from tests that failed."""
 
+import mmap
+import re
 from collections.abc import Collection
+from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.engine.protocols import ExitStatus
@@ -15,10 +19,35 @@ _PYTEST_NO_TESTS = 5
 # After a failed test, a script that goes on exits with 0, pytest and Nox exit with 1, and make exits with 2.
 _EXITS_FOR_A_FAILED_TEST = (0, 1, 2)
 _COVERAGE_FAILURES = ("is less than fail-under", "FAIL Required test coverage")
+_MODULE_NOT_FOUND = b"No module named 'lanes_injected'"
+# pytest prints this line before it exits. The line may start with a worker's label, but not with a test's "E   ".
+_PLUGIN_NOT_FOUND = re.compile(rb"^(?!E ).{0,40}Error importing plugin .*" + _MODULE_NOT_FOUND, re.MULTILINE)
+_LOG_TAIL_BYTES = 1 << 16
+_PLUGIN_NOT_FOUND_REASON = (
+    "pytest could not import Lanes' plugin, because a command replaces PYTHONPATH where Lanes cannot restore it, or "
+    "because of python -I or -E. Add to the variable instead: PYTHONPATH=src:$PYTHONPATH."
+)
+
+
+class LogEvidence(Struct, frozen=True):
+    """What the job's log shows about failures that the plugin cannot report."""
+
+    tail: str = ""
+    lost_plugin: bool = False  # Some call of pytest could not import the plugin.
+
+
+def read_log_evidence(path: Path) -> LogEvidence:
+    """Read the end of the job's log, and search all of it for pytest's complaint about the missing plugin."""
+    if not path.stat().st_size:  # An empty file cannot be mapped.
+        return LogEvidence()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
+        # `find` comes first because it is far quicker than the pattern on a large log.
+        lost_plugin = log.find(_MODULE_NOT_FOUND) >= 0 and bool(_PLUGIN_NOT_FOUND.search(log))
+        return LogEvidence(log[-_LOG_TAIL_BYTES:].decode(errors="replace"), lost_plugin)
 
 
 def diagnose_worker(
-    worker: Worker, exit: ExitStatus, exit_finding: Finding | None, log_tail: str, ran_a_part: bool
+    worker: Worker, exit: ExitStatus, exit_finding: Finding | None, log: LogEvidence, ran_a_part: bool
 ) -> Finding | None:
     """Return the worker's problem, or None if it succeeded or its failed tests explain its exit status.
 
@@ -34,7 +63,10 @@ def diagnose_worker(
     if exit_kind == FindingKind.UNTRUSTWORTHY:
         return exit_finding
     if not calls:
-        return _diagnose_no_calls(worker, exit_finding, log_tail)
+        return _diagnose_no_calls(worker, exit_finding, log.tail)
+    if log.lost_plugin:
+        # One call has lost the plugin and run no test. The results of the other calls must not hide that.
+        return Finding(FindingKind.UNTRUSTWORTHY, _PLUGIN_NOT_FOUND_REASON)
     for call in calls:
         if finding := _diagnose_call(call, exit_finding, while_running):
             return finding
@@ -44,7 +76,7 @@ def diagnose_worker(
         return Finding(FindingKind.NO_TESTS, "pytest collected no tests", advice="To allow that, set min_tests to 0.")
     if exit_finding is None or _failed_tests_explain(calls, exit):
         return None
-    if ran_a_part and any(text in log_tail for text in _COVERAGE_FAILURES):
+    if ran_a_part and any(text in log.tail for text in _COVERAGE_FAILURES):
         reason = (
             "a coverage threshold failed, but each process sees only its part of the suite. Move the threshold to an "
             "'after' job that combines the data, and run pytest with --cov-fail-under=0."
@@ -108,11 +140,8 @@ def _diagnose_no_calls(worker: Worker, exit_finding: Finding | None, log_tail: s
     if worker.has_listed:
         reason = "pytest only listed its tests, as with --collect-only, so no test is known to have run"
         return Finding(FindingKind.NO_TESTS, reason)
-    if "No module named 'lanes_injected'" in log_tail:
-        reason = (
-            "pytest could not import Lanes' plugin, because a script or Makefile that the job calls replaces "
-            "PYTHONPATH, or because of python -I or -E. Add to the variable instead: PYTHONPATH=src:$PYTHONPATH."
-        )
+    if _MODULE_NOT_FOUND.decode() in log_tail:
+        reason = _PLUGIN_NOT_FOUND_REASON
     elif "lanes_injected" in log_tail:
         reason = "Lanes' plugin did not load. It needs Python 3.9 or later and pytest 7 or later."
     elif exit_finding:
@@ -120,6 +149,7 @@ def _diagnose_no_calls(worker: Worker, exit_finding: Finding | None, log_tail: s
     else:
         reason = (
             "no word from Lanes' pytest plugin, so no test is known to have run. The command has to run the tests with "
-            "pytest, and pass PYTEST_PLUGINS, PYTHONPATH and LANES_PYTEST on to it (python -I, env -i and tox drop them)."
+            "pytest, and pass PYTEST_PLUGINS, PYTHONPATH and LANES_PYTEST on to it "
+            "(python -I, env -i and tox drop them)."
         )
     return Finding(FindingKind.UNTRUSTWORTHY, reason)

@@ -15,7 +15,7 @@ from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, f
 from lanes.plan.request import PlannedJob
 from lanes.results import Case
 from lanes.runners.junit_files import JUnitFiles
-from lanes.runners.pytest.diagnose import diagnose_worker
+from lanes.runners.pytest.diagnose import diagnose_worker, read_log_evidence
 from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
 from lanes.runners.pytest.pythonpath_hooks import install_pythonpath_hooks, workspace_entries
 from lanes.runners.pytest.result_collector import ResultCollector
@@ -24,7 +24,6 @@ from lanes.runners.suites.junit_cases import read_reports
 from lanes.runners.suites.suite_results import SuiteResults
 from lanes.runners.suites.worker_environment import WorkerEnvironment
 
-_LOG_TAIL_BYTES = 1 << 16
 _MISSING_ADVICE = "Likely cause: a plugin or hook drops tests, or the workers do not make the same pytest calls."
 
 
@@ -114,13 +113,15 @@ class PytestRunner:
     def _prepare_processes(self, supervisor: Supervisor, folder: Path) -> list[ProcessSpec]:
         """Write the plugin and each worker's files into `folder`, and return the processes to start."""
         plugin_entry = supervisor.executor.path(install_plugin(folder))
-        hook_env = install_pythonpath_hooks(supervisor, folder, plugin_entry)
+        hooks = install_pythonpath_hooks(supervisor, folder, plugin_entry)
         attempt_id = os.urandom(14).hex()
         processes = []
         for worker in self._workers_to_start:
             config_path = self._write_worker_config(supervisor, folder, worker, attempt_id)
             process = with_plugin(self._launcher.launch(supervisor, worker), supervisor.env, plugin_entry)
-            env = hook_env | {"LANES_PYTEST": supervisor.executor.path(config_path)}
+            if hooks:
+                process = hooks.apply(process)
+            env = {"LANES_PYTEST": supervisor.executor.path(config_path)}
             processes.append(self._environment.apply(supervisor, process, worker, env))
         return processes
 
@@ -157,12 +158,12 @@ class PytestRunner:
         ran_a_part = supervisor.attempt > 1
         for results in calls:
             ran_a_part |= any(len(part) < len(results.inventory.tests) for part in results.division.parts)
-        log_tail = self._read_log_tail() if any(exit.code for exit in exits) else ""
+        log = read_log_evidence(self._output.log.path)
         findings = []
         self._workers_to_start = []
         for worker, exit in zip(workers, exits, strict=True):
             exit_finding = self._launcher.judge(supervisor, exit, worker.number)
-            finding = diagnose_worker(worker, exit, exit_finding, log_tail, ran_a_part)
+            finding = diagnose_worker(worker, exit, exit_finding, log, ran_a_part)
             if finding:
                 findings.append(finding)
             if finding or exit.code or any(results.unproven(worker.number) for results in calls):
@@ -200,12 +201,6 @@ class PytestRunner:
     def _write_junit(self, supervisor: Supervisor, other_cases: list[Case]) -> Summary:
         cases = chain(self._collector.cases(), other_cases)
         return write_cases(cases, supervisor.paths.folder / "junit.xml", job=self._job.id, label=self._job.label)
-
-    def _read_log_tail(self) -> str:
-        with self._output.log.path.open("rb") as log:
-            size = log.seek(0, os.SEEK_END)
-            log.seek(max(0, size - _LOG_TAIL_BYTES))
-            return log.read().decode(errors="replace")
 
     def _save_stacks(self, supervisor: Supervisor, workers: list[Worker]) -> None:
         """Copy the stacks that workers dumped at a timeout into the job's `dumps` folder."""

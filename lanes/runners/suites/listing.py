@@ -1,6 +1,7 @@
 """Supports `lanes plan --tests`, which lists each suite's tests with their lanes.
 
-Only a job's own command knows the inventory. So one job of each suite is started, and ends once it has listed the tests.
+Only a job's own command knows the inventory. So one job of each suite is started, and ends once it has listed the
+tests.
 """
 
 from itertools import chain

@@ -135,7 +135,8 @@ class ResultsByTest:
     def record(self, test: str, cases: Sequence[Case]) -> None:
         """Record the cases that a test produced in this attempt.
 
-        Only a pass clears an earlier failure, and the case is then flaky. A failure that is now skipped or absent stays.
+        Only a pass clears an earlier failure, and the case is then flaky. A case that had failed and is now skipped
+        or absent keeps its failure.
         """
         if test not in self.cases and test not in self.interrupted:
             self.cases[test] = list(cases)

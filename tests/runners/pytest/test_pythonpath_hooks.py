@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.executors.docker.conftest import api, daemon, python  # noqa: F401 - These are fixtures.
 from tests.runners.support import configure, notes, pytest_job, run_scenarios, write_tests
 
 BIN = os.path.dirname(sys.executable)
@@ -12,9 +13,15 @@ TEST = """
 import library
 def test_a(): note(os.environ["PYTHONPATH"])
 """
+TEST_WITHOUT_A_PATH = "def test_a(): note(os.environ.get('PYTHONPATH'))"
+TEST_OF_ARGUMENTS = "def test_a(pytestconfig): note(pytestconfig.option.text)"
+CONFTEST = "def pytest_addoption(parser): parser.addoption('--text', nargs='+')"
+ARGUMENTS = ["env", "A=b", "pytest", "--text", "PYTHONPATH=src", "two words", ""]
+# No hook can follow a variable in sh, so the second call of pytest has no plugin.
+LOSES_THE_PLUGIN = f"PYTHONPATH=src pytest; program={BIN}/pytest; PYTHONPATH=src $program"
 FILES = {
     "src/library.py": "",
-    "Makefile": "test:\n\tPYTHONPATH=src pytest\n",
+    "Makefile": f"test:\n\tPYTHONPATH=src pytest\nby-path:\n\t{BIN}/pytest\n",
     "posix.sh": "PYTHONPATH=src; export PYTHONPATH\npython -m pytest\n",
     "activate": f"PATH={BIN}:$PATH\n",
 }
@@ -32,6 +39,20 @@ COMMANDS = {
     "by-variable": f'set -u; bin={BIN}; run() {{ PYTHONPATH=src "$bin/pytest" "$@"; }}; run -q',
     "exported-by-path": f"export PYTHONPATH=src; exec {BIN}/pytest",
     "through-another-program": f"PYTHONPATH=src nice {BIN}/pytest",
+    "env-by-path": f"/usr/bin/env -u HOME PYTHONPATH=src {BIN}/pytest",
+    "env-after-another-program": f"if true; then nice /usr/bin/env A=b PYTHONPATH=src {BIN}/pytest; fi",
+    "by-default-value": "PYTHONPATH=src ${INTERPRETER:-python} -m pytest",
+    "by-array": f'command=({BIN}/python -m pytest); PYTHONPATH=src "${{command[@]}}"',
+    "by-arguments": f'run() {{ PYTHONPATH=src "$@"; }}; run {BIN}/pytest',
+    "by-look-up": "PYTHONPATH=src $(command -v python) -m pytest",
+    "absent-program": "if command -v pypy9; then exit 1; fi; PYTHONPATH=src pytest",
+    "argv-with-env-by-path": ["/usr/bin/env", "PYTHONPATH=src", f"{BIN}/pytest"],
+    "argv-with-a-make-variable": ["make", "by-path", "PYTHONPATH=src"],
+    "sh-by-path": ["/bin/sh", "-ec", f"A=b PYTHONPATH=src {BIN}/pytest"],
+    "sh-activated": ["sh", "-c", ". ./activate && PYTHONPATH=src timeout 600 pytest"],
+    "sh-exported": ["sh", "-c", f"export PYTHONPATH=src; exec {BIN}/pytest"],
+    "sh-with-a-function": ["sh", "-c", 'pytest() { python -m pytest "$@"; }\nPYTHONPATH=src; pytest'],
+    "sh-in-bash": f"sh -c 'cd . && PYTHONPATH=src {BIN}/pytest'",
 }
 TEXT = """
 cat > "$LANES_JOB_DIR/notes" <<END
@@ -52,6 +73,10 @@ def run(module_project):
     scenarios = {name: (TEST, pytest_job(run=command), FILES) for name, command in COMMANDS.items()}
     with_bash_env = pytest_job(run=TEXT, env={"BASH_ENV": "./greet"})
     scenarios["text"] = (TEST, with_bash_env, FILES | {"greet": "GREETING=hello"})
+    scenarios["empty"] = (TEST_WITHOUT_A_PATH, pytest_job(run="PYTHONPATH= pytest"))
+    scenarios["arguments"] = (TEST_OF_ARGUMENTS, pytest_job(run=ARGUMENTS), {"conftest.py": CONFTEST})
+    scenarios["lost"] = (TEST, pytest_job(run=["sh", "-c", LOSES_THE_PLUGIN]), FILES)
+    scenarios["lost-and-ignored"] = (TEST, pytest_job(run=["sh", "-c", f"{LOSES_THE_PLUGIN} || true"]), FILES)
     return run_scenarios(module_project, scenarios)
 
 
@@ -59,6 +84,21 @@ def run(module_project):
 def test_the_plugin_loads_and_tests_see_only_the_users_value(run, name):
     assert run.outcomes[f"main/{name}"] == "passed", run.log(f"main/{name}")
     assert notes(run, f"main/{name}") == ["src"]
+
+
+@pytest.mark.parametrize("name", ["lost", "lost-and-ignored"])
+def test_a_later_call_that_loses_the_plugin_is_an_error(run, name):
+    job = run.job(f"main/{name}")
+    assert job["outcome"] == "error"
+    assert "PYTHONPATH=src:$PYTHONPATH" in job["reason"]
+
+
+def test_an_empty_value_adds_no_entry_for_the_current_folder(run):
+    assert notes(run, "main/empty") == ["None"]
+
+
+def test_an_argument_that_only_looks_like_an_assignment_stays_as_it_is(run):
+    assert notes(run, "main/arguments") == [str(ARGUMENTS[-3:])]
 
 
 def test_a_script_keeps_its_text_and_its_behaviour(run):
@@ -73,13 +113,33 @@ def test_a_script_keeps_its_text_and_its_behaviour(run):
     ]
 
 
+def test_the_plugin_loads_in_a_container_with_or_without_bash(project, python):  # noqa: F811
+    commands = {
+        "prefix": "PYTHONPATH=src pytest",
+        "env": "env PYTHONPATH=src python -m pytest",
+        "export": "export PYTHONPATH=src; pytest",
+        "by-path": "PYTHONPATH=src /usr/local/bin/python -m pytest",
+        "activated": "export PATH=/usr/local/bin:$PATH; PYTHONPATH=src pytest",
+    }
+    # Each subshell is one call of pytest, so that two containers are enough.
+    script = "\n".join(f"({command})" for command in commands.values())
+    job = pytest_job(run=script, container={"image": python, "user": "root"})
+    scenarios = {"bash": (TEST, job, FILES), "busybox": (TEST, job | {"setup": "rm /bin/bash"}, FILES)}
+
+    run = run_scenarios(project, scenarios)
+
+    for name in scenarios:
+        assert run.outcomes[f"main/{name}"] == "passed", run.log(f"main/{name}")
+        assert notes(run, f"main/{name}") == ["src"] * len(commands)
+
+
 def test_the_import_guard_survives_or_its_loss_is_an_error(project):
     project.write("src/library.py", "")
     project.write("hiding/sitecustomize.py", "")
     project.write("Makefile", f"test:\n\tPYTHONPATH={project / 'src'} pytest\n".encode())
     project.write("pytest.ini", "")
     write_tests(project, "test_it.py", TEST)
-    hidden = f"PYTHONPATH=hiding:{project / 'src'}:$PYTHONPATH {sys.executable} -m pytest"
+    hidden = f"program={sys.executable}; PYTHONPATH=hiding:{project / 'src'}:$PYTHONPATH $program -m pytest"
     commands = {"script": f"PYTHONPATH={project / 'src'} pytest", "make": "make", "hidden": ["sh", "-c", hidden]}
     configure(project, {"main": {name: pytest_job(run=run, workspace="copy") for name, run in commands.items()}})
 
