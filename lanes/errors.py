@@ -1,4 +1,4 @@
-"""Errors that users see, and the exit codes that go with them."""
+"""Defines the errors that users see, and the exit codes that go with them."""
 
 from collections.abc import Iterable
 
@@ -6,34 +6,40 @@ EXIT_FAILED = 1
 EXIT_USAGE = 2
 EXIT_INCONCLUSIVE = 3
 
+_MAX_CHOICES_SHOWN = 40
+_MAX_COMPARED_LENGTH = 200  # `difflib` is slow on long texts.
+
 
 class LanesError(Exception):
-    """Its message gives the cause and the remedy, and is shown without a traceback."""
+    """An expected error, which is shown without a traceback. Its message gives the cause and the remedy."""
 
     exit_code = EXIT_FAILED
 
 
 class UsageError(LanesError):
-    """Bad usage, bad config or a failed preflight. No job has started."""
+    """The command line or the config is invalid, or the preflight has failed. No job has started."""
 
     exit_code = EXIT_USAGE
 
 
 class JobError(LanesError):
-    """The job has no trustworthy verdict. It ends as `error`, and the run goes on."""
+    """A fault makes one job's result untrustworthy. That job ends as `error`, and the run goes on."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The sentence that follows an unknown name: the nearest valid one, else the choices."""
+    """Return a sentence to show after an unknown name. It offers the closest known name, or else lists the choices."""
     import difflib
     from unicodedata import normalize
 
-    names = {candidate.lower(): candidate for candidate in known}
-    if nearest := difflib.get_close_matches(name.lower()[:200], names, n=1):
-        meant = names[nearest[0]]
-        alike = meant != name and normalize("NFC", meant) == normalize("NFC", name)
-        return f"Did you mean {meant!r}?" + (" Its accents are encoded differently, so copy it." if alike else "")
-    if not names:
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    if not by_lowercase:
         return "There are none to choose from."
-    shown = sorted(names.values())
-    return f"Choose from: {', '.join(shown[:40])}{', ...' if len(shown) > 40 else ''}."
+    if matches := difflib.get_close_matches(name.lower()[:_MAX_COMPARED_LENGTH], by_lowercase, n=1):
+        closest = by_lowercase[matches[0]]
+        if closest != name and normalize("NFC", closest) == normalize("NFC", name):
+            return f"Did you mean {closest!r}? Its accents are encoded differently, so copy it."
+        return f"Did you mean {closest!r}?"
+    choices = sorted(by_lowercase.values())
+    if len(choices) > _MAX_CHOICES_SHOWN:
+        choices = [*choices[:_MAX_CHOICES_SHOWN], "..."]
+    return f"Choose from: {', '.join(choices)}."

@@ -1,4 +1,7 @@
-"""What the engine tells reporters. All text in an event is already masked."""
+"""Defines the events that the engine sends to reporters.
+
+A reporter receives each event with its secrets masked, except in the fields that `unmasked_fields` lists.
+"""
 
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -9,32 +12,36 @@ from lanes.results import Case, JobResult, RunResult
 
 
 class RunStarted(Struct, frozen=True):
-    run: RunResult  # lists every job that the run will account for
-    folder: Path
-    root: Path
-    slots: int
-    runnable: int  # the jobs that may start: those that the plan has not skipped
+    """The run has begun, and no job has started yet. This is the first event."""
+
+    run: RunResult  # It already lists every job that will get a result.
+    folder: Path  # The run folder.
+    root: Path  # The project's folder.
+    slots: int  # How many jobs may run at once.
+    runnable: int  # How many jobs may start, which leaves out those that the plan has skipped.
 
 
 class JobStarted(Struct, frozen=True):
+    """A slot has been given a job. In this and the following events, `job` is the job's id."""
+
     job: str
-    log: Path  # grows while the job runs; a reporter that streams output follows it
+    log: Path  # This file grows while the job runs. A reporter that streams the job's output reads it.
 
     unmasked_fields: ClassVar = ("job",)
 
 
 class JobProgress(Struct, frozen=True, tag=True):
-    """What a job is busy with, such as a pull or a retry."""
+    """A job has begun an activity that is worth showing, such as pulling an image or a retry."""
 
     job: str
     text: str
-    lasting: bool = False  # worth a line of its own, not only a place in the live display
+    lasting: bool = False  # The text deserves a permanent line, and not only a place in the live display.
 
     unmasked_fields: ClassVar = ("job",)
 
 
 class TestsPlanned(Struct, frozen=True, tag=True):
-    """This many more tests are going to report."""
+    """A job expects results from `count` more tests. A job may send this several times."""
 
     job: str
     count: int
@@ -43,9 +50,9 @@ class TestsPlanned(Struct, frozen=True, tag=True):
 
 
 class TestFinished(Struct, frozen=True, tag=True):
-    """A test's last word, at most once for each case in the job's `junit.xml` and under the same names.
+    """A test has its final result. This is sent at most once for each case in the job's `junit.xml`, under its name.
 
-    Most runners give no word while they run, so a reporter that needs every test reads that file at `JobFinished`.
+    Most runners report no tests while they run, so a reporter that needs every test reads that file at `JobFinished`.
     """
 
     job: str
@@ -54,23 +61,31 @@ class TestFinished(Struct, frozen=True, tag=True):
     unmasked_fields: ClassVar = ("job",)
 
 
-class JobFinished(Struct, frozen=True, tag=True):
-    """Sent once for every job of the run, also for one that never started. Its folder is complete."""
+class JobFinished(Struct, frozen=True, tag="JobFinished"):
+    """A job has its final result, and its folder is complete. This is sent once for every job, even if it never ran.
+
+    The journal also stores this event, so its tag must not change.
+    """
 
     result: JobResult
 
 
 class RunStopping(Struct, frozen=True):
+    """The run starts no more jobs, because of a signal or `--fail-fast`. Each further Ctrl-C sends this again."""
+
     reason: str
-    at_once: bool  # otherwise running jobs may finish
+    at_once: bool  # The running jobs are being stopped. If this is false, they may finish.
 
 
 class Tick(Struct, frozen=True):
-    """About ten a second while jobs run. Reporters start no thread, because the engine forks."""
+    """Time has passed. This is sent about ten times a second while jobs run.
+
+    A reporter does its periodic work on this event. It must not start a thread for that, because the engine forks.
+    """
 
 
 class RunFinished(Struct, frozen=True):
-    """The reports are in the folder."""
+    """The run is over, and its reports have been written to `folder`. This is the last event."""
 
     result: RunResult
     folder: Path
@@ -82,4 +97,7 @@ Event = (
 
 
 class Reporter(Protocol):
-    def handle(self, event: Event) -> None: ...
+    """Shows a run's events somewhere, such as on the terminal or on a CI server."""
+
+    def handle(self, event: Event) -> None:
+        """React to one event. If this raises, the reporter gets no further events, and the run fails."""

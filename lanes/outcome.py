@@ -1,11 +1,15 @@
-"""Decides the outcome of an attempt from what its runner found. No runner decides an outcome itself."""
+"""Decides the outcome of an attempt from what its runner found, and ranks outcomes.
+
+Runners and the engine only report findings. `run_outcome.py` combines the jobs' outcomes into the run's.
+"""
 
 from collections.abc import Iterable, Sequence
 from enum import IntEnum, auto
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from lanes.results import Audit, Case, Counts, Outcome
+from lanes.results import Audit, Case, Counts, JobResult, Outcome
 from lanes.text import count
 
 WORST_FIRST: tuple[Outcome, ...] = (
@@ -34,6 +38,11 @@ class FindingKind(IntEnum):
     NO_TESTS = auto()  # The runner found no test at all.
     MISSING_EVIDENCE = auto()  # A report or a result is missing, which any of the kinds above would explain.
     SKIPPED = auto()  # The job skipped itself.
+
+    @property
+    def outcome(self) -> Outcome:
+        """The outcome of a job when a finding of this kind decides it."""
+        return _OUTCOMES[self]
 
 
 _OUTCOMES: dict[FindingKind, Outcome] = {
@@ -71,10 +80,12 @@ class AttemptReport(Struct, kw_only=True):
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
+    """The outcome of one attempt, with its reason."""
+
     outcome: Outcome
     reason: str = ""
     retry: bool = False  # Another attempt could turn it into a pass.
-    explained_by_tests: bool = False
+    explained_by_tests: bool = False  # The attempt's test cases show the outcome by themselves.
 
 
 def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdict:
@@ -82,7 +93,9 @@ def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdi
 
     `min_tests` is None for a job that is not expected to have tests. With 0, the job is allowed to find none.
     """
-    findings = [finding for finding in report.findings if finding.kind != FindingKind.NO_TESTS or min_tests != 0]
+    findings = list(report.findings)
+    if min_tests == 0:
+        findings = [finding for finding in findings if finding.kind != FindingKind.NO_TESTS]
     failed = report.tests.failed + report.tests.errors
     if failed and not any(finding.shown_by_tests for finding in findings):
         findings.append(tests_failed(failed))
@@ -96,22 +109,29 @@ def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdi
 
     findings.sort(key=lambda finding: finding.kind)
     if findings[0].kind == FindingKind.STOPPED:
-        return Verdict(outcome="cancelled", reason=findings[0].reason)
+        return Verdict(outcome=findings[0].kind.outcome, reason=findings[0].reason)
     # A retry that cures the cause of missing evidence also brings that evidence.
     causes = [finding for finding in findings if finding.kind != FindingKind.MISSING_EVIDENCE] or findings
     return Verdict(
-        outcome=_OUTCOMES[findings[0].kind],
-        reason=_reason(findings),
+        outcome=findings[0].kind.outcome,
+        reason=_join_reasons(findings),
         retry=all(finding.retry for finding in causes),
         explained_by_tests=explained_by_tests,
     )
 
 
+def with_outcome(result: JobResult, kind: FindingKind, reason: str) -> JobResult:
+    """Return a copy of the result with the outcome for this kind of finding, for a job that no attempt decides."""
+    return replace(result, outcome=kind.outcome, reason=reason)
+
+
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    """Return the outcome that comes first in `WORST_FIRST`."""
     return min(outcomes, key=WORST_FIRST.index)
 
 
 def tests_failed(number: int) -> Finding:
+    """Return the finding that this many tests have failed."""
     return Finding(FindingKind.TEST_FAILED, f"{count(number, 'test')} failed", retry=True, shown_by_tests=True)
 
 
@@ -143,13 +163,14 @@ def _too_few_tests(tests: Counts, min_tests: int) -> Finding:
     return Finding(FindingKind.MISSING_EVIDENCE, reason)
 
 
-def _reason(findings: Sequence[Finding]) -> str:
-    """Join the reasons of findings that are sorted by kind."""
+def _join_reasons(findings: Sequence[Finding]) -> str:
+    """Return the first few distinct reasons as one text. The findings must be sorted by kind."""
     reasons = []
     for finding in findings:
         if finding.advice and finding.kind == findings[0].kind:
             reasons.append(f"{finding.reason}. {finding.advice}")
         else:
             reasons.append(finding.reason)
-    *first, last = list(dict.fromkeys(reasons))[:_MAX_REASONS]
-    return "; ".join([*(reason.rstrip(".") for reason in first), last])
+    shown = list(dict.fromkeys(reasons))[:_MAX_REASONS]
+    leading = [reason.rstrip(".") for reason in shown[:-1]]
+    return "; ".join([*leading, shown[-1]])

@@ -1,65 +1,79 @@
-"""What a run found. `RunResult` is `result.json`, field for field."""
+"""Defines the results of tests, jobs and runs. `result.json` is a `RunResult`, so the field names must not change.
+
+Every text field is masked when a result leaves the process, except for those that `unmasked_fields` lists.
+"""
 
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from msgspec import Struct, field
-from msgspec.structs import astuple
 
-FORMAT = 1
-LOG = "output.log"  # in a job's `dir`
+FORMAT = 1  # The version of the format of `result.json`.
+LOG = "output.log"  # The name of the log in a job's folder.
 
 Outcome = Literal["passed", "cached", "flaky", "skipped", "failed", "error", "inconclusive", "blocked", "cancelled"]
+# A job with one of these outcomes satisfies the `needs` of other jobs.
 PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})
+# A job with one of these outcomes does not fail the run.
 GREEN: frozenset[Outcome] = PASSING | {"skipped"}
 
+# Why a job was skipped. "need": a job that it needs was skipped. "session": its Nox session skipped itself.
 SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "bisect"]
 
+# The result of one test case.
 Status = Literal["passed", "failed", "error", "skipped"]
 
 
 class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One test case, as reporters show it. The job's `junit.xml` holds the whole of it."""
+    """One test case, as reporters show it. The job's `junit.xml` holds the case's complete text."""
 
     classname: str = ""
     name: str
     status: Status
     flaky: bool = False
-    expected_failure: bool = False  # its status is `skipped`, as in JUnit, but the test did execute
+    expected_failure: bool = False  # The status is `skipped`, as in JUnit, but the test did execute.
     seconds: float | None = None
     message: str = ""
     details: str = ""
     output: str = ""
     file: str = ""
-    line: int | None = None  # from 1
-    id: str = ""  # the runner's own id, where it is known
+    line: int | None = None  # The first line is 1.
+    id: str = ""  # The test runner's own id for the test, if it is known.
 
     unmasked_fields: ClassVar = ("status",)
 
     @property
     def executed(self) -> bool:
+        """Whether the test ran. An expected failure did, although its status is `skipped`."""
         return self.status != "skipped" or self.expected_failure
 
     @property
     def title(self) -> str:
-        return self.id or (f"{self.classname}.{self.name}" if self.classname else self.name)
+        """The name to show: the test runner's id if there is one, and otherwise the class and the name."""
+        if self.id:
+            return self.id
+        return f"{self.classname}.{self.name}" if self.classname else self.name
 
 
 class Counts(Struct, kw_only=True):
+    """The number of tests with each status."""
+
     total: int = 0
     passed: int = 0
     failed: int = 0
     errors: int = 0
     skipped: int = 0
-    flaky: int = 0  # among `passed`
-    expected_failures: int = 0  # among `skipped`
-    deselected: int = 0  # collected, and then left out by the runner itself; not among `total`
+    flaky: int = 0  # These are also counted in `passed`.
+    expected_failures: int = 0  # These are also counted in `skipped`.
+    deselected: int = 0  # The test runner collected these and then left them out. They are not counted in `total`.
 
     @property
     def executed(self) -> int:
+        """The number of tests that ran, including expected failures."""
         return self.total - self.skipped + self.expected_failures
 
     def add(self, status: Status, flaky: bool = False, expected_failure: bool = False) -> None:
+        """Count one more test."""
         name = "errors" if status == "error" else status
         setattr(self, name, getattr(self, name) + 1)
         self.total += 1
@@ -68,28 +82,36 @@ class Counts(Struct, kw_only=True):
 
     @classmethod
     def sum(cls, parts: Iterable["Counts"]) -> "Counts":
-        sums = map(sum, zip(*map(astuple, parts), strict=True))
-        return cls(**dict(zip(cls.__struct_fields__, sums, strict=False)))
+        """Return the sum of the counts, field by field."""
+        total = cls()
+        for part in parts:
+            for name in cls.__struct_fields__:
+                setattr(total, name, getattr(total, name) + getattr(part, name))
+        return total
 
 
 class Audit(Struct, kw_only=True):
-    """Tests that did not run exactly once."""
+    """The ids of the tests that did not run exactly once."""
 
     missing: list[str] = []
     duplicated: list[str] = []
 
 
 class Artifact(Struct, kw_only=True, omit_defaults=True):
-    path: str  # below the job's `artifacts/`; in `received`, below `$LANES_NEEDS`
+    """A file that a job has produced, or has received from another job."""
+
+    path: str  # This is relative to the job's `artifacts/`, or for a received file to `$LANES_NEEDS`.
     size: int
     sha256: str
-    masked: list[str] = []  # the variables whose values were masked in this copy
+    masked: list[str] = []  # The variables whose values were masked in this copy.
 
     # `path` is masked together with the file, because the two must agree.
     unmasked_fields: ClassVar = ("path", "sha256", "masked")
 
 
 class JobResult(Struct, kw_only=True):
+    """The result of one job, or of one cell of a matrix."""
+
     id: str
     lane: str
     name: str
@@ -98,42 +120,42 @@ class JobResult(Struct, kw_only=True):
     reason: str = ""
     attempts: int = 0
     seconds: float = 0.0
-    dir: str = ""  # relative to the run folder; it exists once the job has started
-    started: float | None = None  # Unix time
+    dir: str = ""  # The job's folder, relative to the run folder. It exists once the job has started.
+    started: float | None = None  # In Unix time, or None if the job never started.
     allow_failure: bool = False
     skipped_for: SkipCause = ""
-    cause: Outcome | None = None  # of `blocked`: how the job at the start of the chain ended
-    explained_by_tests: bool = False  # its own test cases show the outcome, so `junit.xml` needs no case for the job
+    cause: Outcome | None = None  # For a `blocked` job, the outcome of the job at the start of the chain of `needs`.
+    explained_by_tests: bool = False  # The job's test cases show its outcome, so `junit.xml` needs no extra case.
     tests: Counts = field(default_factory=Counts)
-    min_tests: int | None = None  # how many had to execute; a merge applies it to the shards together
-    failures: list[Case] = []  # the first few
+    min_tests: int | None = None  # How many tests had to execute. A merge applies this to the sum of the shards.
+    failures: list[Case] = []  # Only the first few failed tests are listed.
     audit: Audit = field(default_factory=Audit)
     artifacts: list[Artifact] = []
-    received: list[Artifact] = []
-    changed_files: list[str] = []  # the tracked files of the checkout that changed while it ran
-    narrowed: list[str] = []  # what selected its tests from outside the committed files, such as $PYTEST_ADDOPTS
+    received: list[Artifact] = []  # The artifacts of other jobs that this job was given.
+    changed_files: list[str] = []  # The tracked files of the checkout that changed while the job ran.
+    narrowed: list[str] = []  # What selected the job's tests from outside the committed files, as $PYTEST_ADDOPTS can.
     notes: list[str] = []
-    problems: list[str] = []  # that make the run red whatever the outcome, such as a failed upload
-    rerun: str = ""  # the command that runs this job again
+    problems: list[str] = []  # Faults that fail the run whatever the job's outcome, such as a failed upload.
+    rerun: str = ""  # The command that runs this job again.
 
     unmasked_fields: ClassVar = ("id", "lane", "name", "matrix", "outcome", "dir", "skipped_for", "cause")
 
 
 class Scope(Struct, kw_only=True):
-    """What a run was asked to do and on which source, so that a merge can tell whether the parts make a whole."""
+    """What a run was asked to do, and on which source. A merge uses this to check that its runs cover everything."""
 
     commit: str = ""
-    config: str = ""  # a digest of the definitions
+    config: str = ""  # A digest of the config's definitions.
     os: str = ""
-    lanes: list[str] = []  # selected whole
-    defined: list[str] = []  # every lane of the config
-    shard: tuple[int, int] | None = None
-    expected: list[str] = []  # the selected jobs of all shards together
-    deferred: list[str] = []  # left for `lanes merge --finish`
-    divided: list[str] = []  # each shard ran a part of their tests
-    narrowed: list[str] = []  # the arguments and variables that made it run less than whole lanes
-    cells_left_out: list[str] | None = None  # where only --matrix narrowed it: what other runs have to add
-    uncommitted: dict[str, str] = {}  # each tracked file that differed from the commit at the start, with a digest
+    lanes: list[str] = []  # The lanes that were selected as a whole.
+    defined: list[str] = []  # Every lane in the config.
+    shard: tuple[int, int] | None = None  # For `--shard 2/3`, this is (2, 3).
+    expected: list[str] = []  # The selected jobs of all shards together.
+    deferred: list[str] = []  # The jobs that are left for `lanes merge --finish`.
+    divided: list[str] = []  # The jobs whose tests are divided among the shards.
+    narrowed: list[str] = []  # The arguments and variables that made the run cover less than whole lanes.
+    cells_left_out: list[str] | None = None  # If only --matrix narrowed the run, the cells that other runs must add.
+    uncommitted: dict[str, str] = {}  # A digest of each tracked file that differed from the commit at the start.
 
     # A merge compares these between runs. The names in `uncommitted` are masked when they are read.
     unmasked_fields: ClassVar = (
@@ -151,11 +173,13 @@ class Scope(Struct, kw_only=True):
 
     @property
     def is_filtered(self) -> bool:
-        """Whether it is narrowed in a way that no other run can make up for."""
+        """Whether the run is narrowed in a way that no other run can make up for."""
         return bool(self.narrowed) and self.cells_left_out is None
 
 
 class RunResult(Struct, kw_only=True):
+    """The result of a run. `run_outcome.conclude` fills in its outcome, exit code and totals."""
+
     format: int = FORMAT
     outcome: Outcome = "cancelled"
     exit_code: int = 1
@@ -163,13 +187,13 @@ class RunResult(Struct, kw_only=True):
     audit: Audit = field(default_factory=Audit)
     jobs: list[JobResult] = []
     id: str
-    started: float
+    started: float  # In Unix time.
     seconds: float = 0.0
-    signal: int | None = None  # that stopped the run
-    problems: list[str] = []  # faults of the run itself; any one makes it red
-    misuse: bool = False  # a problem is with the command line, which only running could show
+    signal: int | None = None  # The number of the signal that stopped the run.
+    problems: list[str] = []  # Faults of the run itself. Any one of them fails the run.
+    misuse: bool = False  # One of the problems is a usage error that showed only during the run, so the exit code is 2.
     notes: list[str] = []
-    merged: list[str] | None = None  # of `lanes merge`: the ids of the runs in it
+    merged: list[str] | None = None  # For the result of `lanes merge`, the ids of the merged runs.
     scope: Scope = field(default_factory=Scope)
 
     unmasked_fields: ClassVar = ("outcome", "id", "merged")

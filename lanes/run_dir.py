@@ -30,7 +30,9 @@ _STAGING = ".lanes-staging"
 _DOUBTFUL = "?"  # In the manifest, this prefix marks a file that either a job or the user may have written.
 # These files may always be deleted: macOS Finder's settings, and the leftovers of a killed `atomic_write` or `staging`.
 _DISPOSABLE = (
-    r"(?s)(.*/)?\.DS_Store|\.(result\.json|junit\.xml|report\.html|\.lanes-manifest)\.\d+\.part|\.lanes-staging/.*"
+    r"(?s)(.*/)?\.DS_Store"
+    r"|\.(result\.json|junit\.xml|report\.html|\.lanes-manifest)\.\d+\.part"
+    r"|\.lanes-staging/.*"
 )
 _REPORTING_SECONDS = 60  # A run may still write files this long after the end that its result states.
 
@@ -44,11 +46,13 @@ class _Versioned(msgspec.Struct):
 def new_run_id() -> str:
     """Return a unique run id. Ids sort by the time of their creation."""
     now = time.time()
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}{int(now % 1 * 1000):03}-{os.urandom(3).hex()}"
+    timestamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+    milliseconds = int(now % 1 * 1000)
+    return f"{timestamp}{milliseconds:03}-{os.urandom(3).hex()}"
 
 
 def state_folder(root: Path) -> Path:
-    """Return the project's `.lanes` folder, and create it if needed. Raises `UsageError` if it cannot be written."""
+    """Return the project's `.lanes` folder, and create it if needed. Raise `UsageError` if it cannot be written."""
     state = root / ".lanes"
     try:
         state.mkdir(exist_ok=True)
@@ -143,7 +147,8 @@ def record_contents(
     with suppress(OSError):  # If the disk is full, the next run falls back on result.json.
         doubtful = {*doubtful, *_doubtful_files(folder)}
         written = [path for path in _paths_in_run_layout(list_tree(folder), job_dirs) if path not in without]
-        write_manifest(folder / MANIFEST, [*written, *(_DOUBTFUL + path for path in written if path in doubtful)])
+        marked = [_DOUBTFUL + path for path in written if path in doubtful]
+        write_manifest(folder / MANIFEST, written + marked)
 
 
 def left_out_of_manifest(folder: Path, paths: Collection[str]) -> set[str]:
@@ -163,16 +168,16 @@ def changed_after(folder: Path, paths: Iterable[str], moment: float) -> set[str]
 def _paths_in_run_layout(paths: Iterable[str], job_dirs: Iterable[str]) -> list[str]:
     """Return the paths that are in a place where a run with these jobs writes files."""
     jobs = set(job_dirs)
-    found = []
+    in_layout = []
     for path in paths:
         in_job = "/".join(path.split("/", 2)[:2]) in jobs
         if in_job or path in (*_REPORTS, "jobs/", "dumps/") or path.startswith(_CONTAINER_DUMPS):
-            found.append(path)
-    return found
+            in_layout.append(path)
+    return in_layout
 
 
 def _paths_of_earlier_run(folder: Path) -> list[str]:
-    """Return the paths to delete before the folder is reused. Raises `UsageError` unless Lanes wrote all of them."""
+    """Return the paths to delete before the folder is reused. Raise `UsageError` unless Lanes wrote all of them."""
     paths = [path for path in list_tree(folder) if path != JOURNAL and not path.startswith(f"{SET_ASIDE}/")]
     if not paths:
         return []
@@ -209,6 +214,7 @@ def _written_without_manifest(folder: Path, paths: list[str]) -> set[str]:
 
 
 def _doubtful_files(folder: Path) -> set[str]:
+    """Return the files that the manifest marks as written by either a job or the user."""
     listed = read_manifest(folder / MANIFEST) or ()
     return {path.removeprefix(_DOUBTFUL) for path in listed if path.startswith(_DOUBTFUL)}
 
@@ -260,12 +266,13 @@ def is_run_folder(folder: Path) -> bool:
 
 
 def read_result(folder: Path) -> RunResult:
-    """Return the folder's `result.json`. Raises `UsageError` if it is missing, damaged or of a newer format."""
+    """Return the folder's `result.json`. Raise `UsageError` if it is missing, damaged or of a newer format."""
     path = folder / "result.json"
     try:
         data = path.read_bytes()
-        if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
-            raise UsageError(f"{path} has format {found}, and this Lanes reads up to {FORMAT}. Upgrade Lanes.")
+        version = msgspec.json.decode(data, type=_Versioned).format
+        if version > FORMAT:
+            raise UsageError(f"{path} has format {version}, and this Lanes reads up to {FORMAT}. Upgrade Lanes.")
         return msgspec.json.decode(data, type=RunResult)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
@@ -293,7 +300,7 @@ def known_runs(state: Path) -> list[Path]:
 
 
 def latest_run(root: Path) -> Path:
-    """Return the folder of the project's newest run that has a `result.json`. Raises `UsageError` if there is none."""
+    """Return the folder of the project's newest run that has a `result.json`. Raise `UsageError` if there is none."""
     for folder in reversed(known_runs(root / ".lanes")):
         if is_reported(folder):
             return folder.resolve()

@@ -1,43 +1,44 @@
-"""A run's outcome and exit code, from its jobs."""
+"""Derives a run's totals, outcome and exit code from the results of its jobs."""
 
 from collections.abc import Sequence
 
 from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, EXIT_USAGE
 from lanes.outcome import worst
-from lanes.results import GREEN, Counts, JobResult, RunResult
+from lanes.results import GREEN, Counts, JobResult, Outcome, RunResult
 from lanes.text import list_briefly
 
 
 def conclude(run: RunResult) -> RunResult:
-    """Fills in the totals, the outcome and the exit code. It may be called again after a change."""
-    run.tests = Counts.sum(job.tests for job in run.jobs)
-    run.problems = list(dict.fromkeys([*run.problems, *(problem for job in run.jobs for problem in job.problems)]))
-    run.audit.missing = sorted({*run.audit.missing, *(id for job in run.jobs for id in job.audit.missing)})
-    run.audit.duplicated = sorted({*run.audit.duplicated, *(id for job in run.jobs for id in job.audit.duplicated)})
-    if narrowed := [cause for job in run.jobs for cause in job.narrowed]:
-        run.scope.narrowed = list(dict.fromkeys([*run.scope.narrowed, *narrowed]))
-        run.scope.cells_left_out = None
-
-    red = {job.cause or job.outcome for job in run.jobs if counts_against(job)}
-    if run.problems:
-        red.add("error")
+    """Fill in the run's totals, outcome and exit code, and return the run. This may be called again after a change."""
+    _add_up_jobs(run)
     if run.signal:
-        run.outcome, run.exit_code = "cancelled", 128 + run.signal
+        run.outcome = "cancelled"
+        run.exit_code = 128 + run.signal
     elif run.misuse:
-        run.outcome, run.exit_code = "error", EXIT_USAGE
-    elif red:
-        run.outcome = worst(red)
-        run.exit_code = EXIT_INCONCLUSIVE if run.outcome == "inconclusive" else EXIT_FAILED
+        run.outcome = "error"
+        run.exit_code = EXIT_USAGE
     else:
-        all_skipped = run.jobs and all(job.outcome == "skipped" for job in run.jobs)
-        run.outcome, run.exit_code = "skipped" if all_skipped else "passed", 0
+        run.outcome = _combined_outcome(run)
+        run.exit_code = exit_code_for(run.outcome)
     return run
 
 
+def exit_code_for(outcome: Outcome) -> int:
+    """Return the exit code of a command that ends with this outcome."""
+    if outcome in GREEN:
+        return 0
+    return EXIT_INCONCLUSIVE if outcome == "inconclusive" else EXIT_FAILED
+
+
 def nothing_tested(suite_jobs: Sequence[JobResult]) -> str | None:
-    """Return the problem of a run on CI in which every job with a suite has skipped itself."""
+    """Return a problem if every job with a suite has skipped itself although tests were required, and otherwise None.
+
+    The jobs that Lanes itself left out are ignored. The caller applies this rule only on CI.
+    """
     started = [job for job in suite_jobs if job.skipped_for in ("", "session")]
-    if not all(job.skipped_for for job in started) or not any(job.min_tests for job in started):
+    all_skipped = all(job.skipped_for for job in started)
+    requires_tests = any(job.min_tests for job in started)
+    if not (all_skipped and requires_tests):
         return None
     return (
         f"No test ran: every job with a suite skipped itself ({list_briefly([job.id for job in started])}). "
@@ -46,5 +47,37 @@ def nothing_tested(suite_jobs: Sequence[JobResult]) -> str | None:
 
 
 def counts_against(job: JobResult) -> bool:
-    """Whether the job makes its run red."""
+    """Return whether the job makes its run red."""
     return job.outcome not in GREEN and not job.allow_failure
+
+
+def _add_up_jobs(run: RunResult) -> None:
+    """Gather the jobs' test counts, problems, audit findings and causes of narrowing in the run, without duplicates."""
+    problems = list(run.problems)
+    missing = set(run.audit.missing)
+    duplicated = set(run.audit.duplicated)
+    narrowed = []
+    for job in run.jobs:
+        problems += job.problems
+        missing.update(job.audit.missing)
+        duplicated.update(job.audit.duplicated)
+        narrowed += job.narrowed
+    run.tests = Counts.sum(job.tests for job in run.jobs)
+    run.problems = list(dict.fromkeys(problems))
+    run.audit.missing = sorted(missing)
+    run.audit.duplicated = sorted(duplicated)
+    if narrowed:
+        run.scope.narrowed = list(dict.fromkeys([*run.scope.narrowed, *narrowed]))
+        run.scope.cells_left_out = None
+
+
+def _combined_outcome(run: RunResult) -> Outcome:
+    """Return the worst outcome that counts against the run. A blocked job counts as the job that blocked it."""
+    red_outcomes = {job.cause or job.outcome for job in run.jobs if counts_against(job)}
+    if run.problems:
+        red_outcomes.add("error")
+    if red_outcomes:
+        return worst(red_outcomes)
+    if run.jobs and all(job.outcome == "skipped" for job in run.jobs):
+        return "skipped"
+    return "passed"

@@ -1,39 +1,57 @@
-"""Numbers and names as people read them."""
+"""Formats counts, durations, lists and file names for people to read."""
 
 import re
 from collections.abc import Sequence
 from zlib import crc32
 
+_MAX_FILE_NAME_LENGTH = 80
+
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Return the number with the noun in the singular or the plural, such as "1 test" or "1,200 tests"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def duration(seconds: float) -> str:
-    if seconds < 59.95:
+    """Return a duration such as "2.5s" or "1h 5m 3s". Tenths of a second are shown only below a minute."""
+    if seconds < 59.95:  # Anything more would be rounded to "60s".
         return f"{round(seconds, 1):g}s"
-    minutes, rest = divmod(round(seconds), 60)
+    minutes, whole_seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
-    return " ".join(f"{value}{unit}" for value, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if value)
+    amounts = {"h": hours, "m": minutes, "s": whole_seconds}
+    return " ".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount)
 
 
-def list_briefly(names: Sequence[str], most: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    shown = ", ".join(names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+def list_briefly(names: Sequence[str], limit: int = 5) -> str:
+    """Return up to `limit` names and the number of the others, such as "a, b and 3 more"."""
+    shown = ", ".join(names[:limit])
+    if len(names) <= limit:
+        return shown
+    return f"{shown} and {len(names) - limit:,} more"
 
 
-def abridged(text: str, most: int) -> str:
-    """Its start and its end, which is where a traceback says the most."""
-    return text if len(text) <= most else f"{text[: most // 2]}\n[...]\n{text[-(most // 2) :]}"
+def abridged(text: str, limit: int) -> str:
+    """Shorten a text to about `limit` characters by replacing its middle with "[...]".
+
+    The start and the end are kept, because they are the most informative parts of a traceback.
+    """
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[...]\n{text[-half:]}"
 
 
 def safe_name(text: str) -> str:
-    """A file name that every file system and artifact store takes. Different texts may give the same name."""
+    """Return a file name that every file system and artifact store accepts. Different texts may give the same name."""
     name = re.sub(r"[^A-Za-z0-9_.]+", "-", text).strip("-.") or "job"
-    return name if len(name) <= 80 else f"{name[:71]}-{checksum(text)}"
+    if len(name) <= _MAX_FILE_NAME_LENGTH:
+        return name
+    suffix = f"-{checksum(text)}"
+    return name[: _MAX_FILE_NAME_LENGTH - len(suffix)] + suffix
 
 
 def checksum(text: str) -> str:
-    """Eight characters that tell names apart. No proof of content."""
+    """Return eight hex digits that tell similar names apart. This is a CRC, so it is too weak to verify content."""
     return f"{crc32(text.encode(errors='surrogateescape')):08x}"
