@@ -6,6 +6,7 @@ from lanes.engine.job_context import JobContext
 from lanes.engine.job_lifecycle import Factories
 from lanes.engine.protocols import Runner
 from lanes.executors.executor_factory import create_executor
+from lanes.executors.inheritable_variables import inheritable_variables
 from lanes.results import JobResult
 from lanes.runners.runner_factory import create_launcher, create_runner
 from lanes.teardown.teardown_factory import create_teardown
@@ -32,6 +33,7 @@ def _run_or_use_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
 
 
 FACTORIES = Factories(
+    inheritable_variables=inheritable_variables,
     workspace=create_workspace,
     executor=create_executor,
     runner=_create_runner,

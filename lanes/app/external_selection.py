@@ -7,6 +7,7 @@ has the plugin, which asks pytest itself and puts the answer into the job's resu
 from pathlib import Path
 
 from lanes.engine.job_environment import job_environment
+from lanes.executors.inheritable_variables import inheritable_variables
 from lanes.plan.request import Plan, PlannedJob
 
 # Each file of pytest's cache that can select tests, with the spellings of the option that reads it.
@@ -39,7 +40,7 @@ def _is_narrowed_by_addopts(job: PlannedJob, root: Path, inherited: dict[str, st
 
     if "PYTEST_ADDOPTS" in job.definition.env:
         return False
-    addopts = job_environment(job, inherited, {}).get("PYTEST_ADDOPTS", "")
+    addopts = job_environment(job, inherited, {}, inheritable_variables(job.definition)).get("PYTEST_ADDOPTS", "")
     return may_select_tests(addopts, str(root / job.definition.cwd))
 
 

@@ -76,7 +76,7 @@ class _ShellRunner:
         self._console = console
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        if supervisor.cancellation.released:
+        if supervisor.cancellation.is_draining:
             raise Stopped
         with supervisor.cancellation.interruptible(None):
             code = cast(ContainerExecutor, supervisor.executor).interact(self._console, supervisor.env)

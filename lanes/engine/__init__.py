@@ -1,1 +1,4 @@
-"""Runs a plan. It knows no CI vendor, no test runner and no Docker."""
+"""Schedules a plan's jobs and supervises them in slot processes.
+
+The engine imports no CI vendor, test runner or Docker code. It reaches those through the protocols in this package.
+"""

@@ -5,10 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from lanes import globs
-from lanes.engine.job_context import JobContext
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
-from lanes.engine.mask_files import artifacts_to_leave_out
 from lanes.engine.snapshots import Stamp, written_since
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
@@ -57,7 +55,8 @@ def keep(
     for name, path in written.items():
         source = Path(os.path.realpath(path))
         is_inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
-        is_linked = path.is_symlink() or (path.is_relative_to(workspace) and source != workspace.resolve() / name)
+        is_below_link = path.is_relative_to(workspace) and source != workspace.resolve() / name
+        is_linked = path.is_symlink() or is_below_link
         if not source.is_file() or (is_linked and not is_inside):
             note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
             not_kept.append(name)
@@ -75,13 +74,6 @@ def listed(job_folder: Path) -> list[Artifact]:
     """Return the path, size and digest of each artifact in a job's folder. The paths are not masked yet."""
     folder = job_folder / "artifacts"
     return [_describe(name, path) for name, path in _plain_files(folder).items()]
-
-
-def receive(ctx: JobContext) -> None:
-    """Fill the job's `$LANES_NEEDS` with the artifacts of the jobs that it waits for."""
-    for producer in ctx.needed:
-        left_out = artifacts_to_leave_out(ctx, producer)
-        receive_from(producer, ctx.job.needs_layout[producer.id], left_out, ctx.paths, ctx.output)
 
 
 def receive_from(
@@ -107,6 +99,7 @@ def receive_from(
         copy = target / name
         make_folders(copy.parent)
         shutil.copy2(path, copy)
+        # `mask_fields` leaves the path of an artifact alone, so the path is masked here.
         received = _describe(output.masker.clean(f"{subfolder}/{name}"), copy)
         if expected.pop(name_in_result, None) != received.sha256:
             raise JobError(f"{name} has changed since {producer.id} made it")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lanes import text
 from lanes.config.model.field_types import Steps
-from lanes.engine.artifacts import ArtifactCollector, receive
+from lanes.engine.artifacts import ArtifactCollector
 from lanes.engine.cancellation import Stopped
 from lanes.engine.exit_status import judge_exit
 from lanes.engine.protocols import Runner
@@ -22,16 +22,14 @@ _MIN_TEARDOWN_SECONDS = 10.0
 class Attempts:
     """Makes attempts at a job until one passes or no retry is left."""
 
-    def __init__(
-        self, supervisor: Supervisor, runner: Runner, receive_artifacts: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, supervisor: Supervisor, runner: Runner, receive_artifacts: Callable[[], None]) -> None:
         """`receive_artifacts` fills `$LANES_NEEDS` again when a sandbox is renewed for a retry."""
         self._supervisor = supervisor
         self._job = supervisor.job.definition
         self._paths = supervisor.paths
         self._output = supervisor.output
         self._runner = runner
-        self._receive_artifacts = receive_artifacts or (lambda: receive(supervisor.ctx))
+        self._receive_artifacts = receive_artifacts
         self.artifacts = ArtifactCollector(supervisor)
 
     def run(self) -> None:
@@ -40,7 +38,8 @@ class Attempts:
         Each verdict goes into the job's result at once, so that an error in a later attempt does not lose it.
         """
         self._set_up()
-        supervisor, result = self._supervisor, self._output.result
+        supervisor = self._supervisor
+        result = self._output.result
         earlier_failures: list[str] = []
         changed_files = self._watch_tracked_files()
         for number in range(1, self._job.retries + 2):
@@ -57,7 +56,7 @@ class Attempts:
                 report = replace(report, findings=[failure])
                 verdict = self._decide_and_record(report)
             supervisor.workspace.verify()
-            will_retry = verdict.retry and number <= self._job.retries and not supervisor.cancellation.released
+            will_retry = verdict.retry and number <= self._job.retries and not supervisor.cancellation.is_draining
             passed_on_retry = bool(earlier_failures) and verdict.outcome in PASSING
             if (will_retry or passed_on_retry) and (names := changed_files()):
                 self._refuse_retry(report, earlier_failures[:1] if passed_on_retry else [], names)
@@ -78,6 +77,7 @@ class Attempts:
             raise JobError(failure.reason)
 
     def _set_up(self) -> None:
+        """Run the job's `setup` commands, and let the processes that they leave running serve every attempt."""
         if not self._job.setup:
             return
         if failure := self._run_steps("setup", self._job.setup):
@@ -106,7 +106,8 @@ class Attempts:
             except JobError as error:
                 finding = Finding(FindingKind.UNTRUSTWORTHY, str(error))
             if finding:
-                failure = failure or replace(finding, reason=f"its {key} failed: {finding.reason}")
+                if failure is None:
+                    failure = replace(finding, reason=f"its {key} failed: {finding.reason}")
                 if not tearing_down or finding.kind == FindingKind.CUT_SHORT:
                     break
         return failure

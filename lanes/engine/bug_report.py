@@ -5,7 +5,7 @@ The command line, the slots, the guardian and the reporters all use this wording
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from lanes import __version__
 from lanes.errors import EXIT_FAILED, LanesError
@@ -27,9 +27,9 @@ def save_to_temp_file(traceback: str) -> str:
 def describe_error(error: BaseException, masker: Masker, save: Callable[[str], str] = save_to_temp_file) -> str:
     """Return the masked message for any exception.
 
-    A `LanesError` or an `OSError` speaks for itself. Anything else is a bug in Lanes, because the exceptions of a
-    plugin arrive as a `LanesError` that names the plugin. For a bug, `save` gets the masked traceback, and returns
-    where it has put it.
+    A `LanesError` or an `OSError` is shown with its own text. Anything else is a bug in Lanes, because the exceptions
+    of a plugin arrive as a `LanesError` that names the plugin. For a bug, `save` gets the masked traceback, and returns
+    the place where the user can find it.
     """
     if isinstance(error, OSError) and error.strerror:
         return masker.clean(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
@@ -60,6 +60,7 @@ def exit_on_error(process_name: str, masker: Masker) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        with suppress(OSError):
+        try:
             os.write(_STDERR, f"lanes: {process_name} has crashed: {describe_error(error, masker)}\n".encode())
-        os._exit(EXIT_FAILED)
+        finally:
+            os._exit(EXIT_FAILED)

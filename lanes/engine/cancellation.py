@@ -1,4 +1,7 @@
-"""How a process learns that the run is stopping."""
+"""Receives the order to stop in a slot, and interrupts whatever the slot is blocked in.
+
+The main process sends these orders from `interrupts.py`. docs/design/cancellation.md explains the design.
+"""
 
 import signal
 import time
@@ -8,76 +11,87 @@ from types import FrameType
 
 from lanes.system.signals import Handler, Waiter, alarm_in
 
-RELEASE = signal.SIGINT  # ends a --hold, and nothing else
-STOP = signal.SIGTERM
-ABANDON = signal.SIGUSR1  # also cuts the job's `teardown` short
+# The orders that the main process gives to a slot, from the mildest to the strongest.
+DRAIN = signal.SIGINT  # Let the current attempt finish, but start no retry, and end a `--hold`.
+STOP = signal.SIGTERM  # End the job's processes now, and tear the job down.
+ABANDON = signal.SIGUSR1  # Stop, and also cut the job's `teardown` commands short.
 
 _stop_time: float | None = None
 
 
-def note_stop() -> float:
-    """Record that the run is stopping, and return when this process first learned it."""
+def record_stop() -> float:
+    """Record that the run is stopping, and return when this process first learned it, by `time.monotonic`."""
     global _stop_time
-    _stop_time = _stop_time or time.monotonic()
+    if _stop_time is None:
+        _stop_time = time.monotonic()
     return _stop_time
 
 
 def forget_stop() -> None:
-    """Call it when a run begins, because one Nox process may make several."""
+    """Forget an earlier run's stop. Call this when a run begins, because one Nox process may make several runs."""
     global _stop_time
     _stop_time = None
 
 
 def stop_time() -> float | None:
-    """Return when this process learned that the run is stopping, by `time.monotonic`. A blocked signal counts too."""
+    """Return when this process learned that the run is stopping, by `time.monotonic`, or None if it is not stopping.
+
+    A stop signal counts even while it is blocked and has not been handled.
+    """
     if _stop_time is None and STOP in signal.sigpending():
-        note_stop()
+        record_stop()
     return _stop_time
 
 
 class Stopped(BaseException):
-    """Not an `Exception`, so that no library on the way swallows it."""
+    """The run was stopped. This is not an `Exception`, so that a library's `except Exception` cannot swallow it."""
 
 
 class TimedOut(BaseException):
-    pass
+    """The time limit of an `interruptible` block has passed. Like `Stopped`, this is not an `Exception`."""
 
 
 class Cancellation:
+    """A slot's signal handlers, and the orders that they have received. An order holds for the rest of the run."""
+
     def __init__(self) -> None:
         self.waiter = Waiter()
-        self.released = False
+        self.is_draining = False  # Any order sets this, because the stronger orders include `DRAIN`.
         self.stopped_at: float | None = None
-        self.abandoned = False
-        self._interruptible = False
+        self.is_abandoned = False
+        self._is_interruptible = False
 
     def handlers(self) -> dict[int, Handler]:
-        # SIGCHLD has one only so that it ends a wait.
-        numbers = (RELEASE, STOP, ABANDON, signal.SIGHUP, signal.SIGALRM, signal.SIGCHLD)
+        """Return the handler for each signal. SIGCHLD has one only so that a child's exit wakes the waiter."""
+        numbers = (DRAIN, STOP, ABANDON, signal.SIGHUP, signal.SIGALRM, signal.SIGCHLD)
         return dict.fromkeys(numbers, self._handle)
-
-    def _handle(self, number: int, _frame: FrameType | None) -> None:
-        if number not in (signal.SIGCHLD, signal.SIGALRM):
-            self.released = True
-        if number in (STOP, ABANDON, signal.SIGHUP):
-            self.stopped_at = note_stop()
-            self.abandoned |= number == ABANDON
-        if self._interruptible and (self.stopped_at or number == signal.SIGALRM):
-            self._interruptible = False  # once: the clean-up that follows must not be interrupted too
-            raise Stopped if self.stopped_at else TimedOut
 
     @contextmanager
     def interruptible(self, seconds: float | None) -> Iterator[None]:
-        """A stop or the time limit raises out of whatever call is blocking."""
-        if self._interruptible:  # the outer limit holds
+        """Raise `Stopped` in the block if the run is stopped, or `TimedOut` after `seconds`, even in a blocking call.
+
+        Outside such a block, a signal only sets this object's attributes. In nested blocks, the outer limit applies.
+        """
+        if self._is_interruptible:
             yield
             return
         try:
-            self._interruptible = True
+            self._is_interruptible = True
             if self.stopped_at:
                 raise Stopped
             alarm_in(seconds or 0)
             yield
         finally:
-            self._interruptible = False
+            self._is_interruptible = False
             alarm_in(0)
+
+    def _handle(self, number: int, _frame: FrameType | None) -> None:
+        if number not in (signal.SIGCHLD, signal.SIGALRM):
+            self.is_draining = True
+        if number in (STOP, ABANDON, signal.SIGHUP):
+            self.stopped_at = record_stop()
+        if number == ABANDON:
+            self.is_abandoned = True
+        if self._is_interruptible and (self.stopped_at or number == signal.SIGALRM):
+            self._is_interruptible = False  # A second signal must not interrupt the clean-up after the first.
+            raise Stopped if self.stopped_at else TimedOut

@@ -1,4 +1,4 @@
-"""The main process's loop: hands jobs to slots, and their events to the reporters."""
+"""Runs the main process's loop, which hands jobs to slots and passes the slots' events to the reporters."""
 
 import os
 import time
@@ -22,6 +22,7 @@ from lanes.engine.slot import Slot, SlotStarter
 from lanes.engine.slot_main import SlotConfig
 from lanes.engine.supervisor import TICK
 from lanes.events import JobFinished, JobStarted, Tick
+from lanes.outcome import FindingKind, with_outcome
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprints
 from lanes.plan.skips import skipped
@@ -32,20 +33,22 @@ from lanes.system import processes
 from lanes.system.signals import Waiter, alarm_in
 
 
-class Director(Protocol):
-    """What the loop asks of the layer above it."""
+class RunCallbacks(Protocol):
+    """The work that the dispatcher leaves to its caller, because it needs packages that the engine must not import."""
 
     def next_jobs(self) -> Collection[str]:
-        """The held jobs to start, now that nothing runs."""
+        """Return the ids of the held jobs to start next, or none to end the run. No job is running at this point."""
 
     def report_early(self) -> None:
-        """The run was stopped, and its teardown may outlast the time that a CI server gives."""
+        """Write provisional reports after a stop, because a CI server may kill the run before its teardown ends."""
 
     def salvage(self, result: JobResult) -> JobResult:
-        """Does the teardown of a job whose slot has died."""
+        """Tear down a job whose slot has died, and return the job's final result."""
 
 
 class Dispatcher:
+    """Starts slots as they are needed, gives each the job that the scheduler picks, and collects the results."""
+
     def __init__(
         self,
         run: RunSettings,
@@ -57,7 +60,7 @@ class Dispatcher:
         scheduler: Scheduler,
         start_slot: SlotStarter,
     ) -> None:
-        self.interrupts = Interrupts(run.plan.on_ci, self._tell_slots, event_bus.give_up_if_stuck)
+        self.interrupts = Interrupts(run.plan.on_ci, self._signal_slots, event_bus.give_up_if_stuck)
         self._run = run
         self._masker = masker
         self._journal = journal
@@ -65,29 +68,33 @@ class Dispatcher:
         self._factories = factories
         self._event_bus = event_bus
         self._scheduler = scheduler
-        self._slots: dict[int, Slot] = {}  # by the descriptor of their events
-        self._leaving: list[int] = []  # idle slots, which exit while the reports are written
+        self._slots: dict[int, Slot] = {}  # The key is the descriptor from which the slot's events are read.
+        self._exiting_slots: list[int] = []  # The pids of idle slots, which exit while the reports are written.
         self._waiter = Waiter()
-        self._strangers = _children()  # of the Nox process that the run is in
+        self._unrelated_pids = _child_pids()  # A run inside Nox must not kill what earlier sessions have started.
 
     @contextmanager
     def in_charge(self, finish: Callable[[], object]) -> Iterator[None]:
-        """Of signals and orphans. Unless the block comes to its end, the guardian calls `finish`."""
+        """Handle signals, adopt orphaned processes and keep a guardian running for the duration of the block.
+
+        If the block raises or this process is killed, the guardian calls `finish`.
+        """
         processes.adopt_orphans()
         try:
             with self._waiter.handling(self.interrupts.handlers()), guarded(finish, self._masker) as guardian:
-                self._strangers.add(guardian.pid)
+                self._unrelated_pids.add(guardian.pid)
                 self._guardian = guardian
                 try:
                     yield
                 finally:
                     alarm_in(0)
-                    for pid in self._leaving:
+                    for pid in self._exiting_slots:
                         processes.wait_for(pid)
         finally:
             processes.adopt_orphans(False)
 
-    def run(self, director: Director) -> None:
+    def run(self, callbacks: RunCallbacks) -> None:
+        """Run the plan's jobs, and send one `JobFinished` for each. Call this inside `in_charge`."""
         lifeline, self._lifeline_writer = os.pipe()
         self._slot_config = SlotConfig(
             run=self._run,
@@ -97,66 +104,73 @@ class Dispatcher:
             lifeline=lifeline,
             guardian=self._guardian.descriptor,
         )
-        with suppress(OSError):  # on a full disk, each job says so
+        with suppress(OSError):  # If the disk is full, each job reports that itself.
             self._run.spares.mkdir(0o700)
         try:
             self._announce(self._scheduler.begin(Footprints.of(self._run.plan).by_job))
-            self._loop(director)
-            while self.interrupts.order is None and (wanted := director.next_jobs()):
-                self._announce(self._scheduler.release(wanted))
-                self._loop(director)
+            self._run_until_idle(callbacks)
+            while self.interrupts.order is None and (job_ids := callbacks.next_jobs()):
+                self._announce(self._scheduler.release(job_ids))
+                self._run_until_idle(callbacks)
         finally:
             self._dismiss_slots()
             remove_spares(self._run.spares)
-        for id, job in self._run.plan.jobs.items():
-            if id not in self._scheduler.results:
-                unasked = job.result() if self.interrupts.order else skipped(job, "bisect", "--bisect did not need it")
-                self._scheduler.results[id] = unasked
-                self._event_bus.handle(JobFinished(unasked))
+        self._finish_unstarted_jobs()
 
-    def _loop(self, director: Director) -> None:
-        """Until nothing runs and nothing can start."""
+    def results(self) -> list[JobResult]:
+        """Return the current result of every job. A job that has not finished is reported as cancelled."""
+        start_times = {slot.job: slot.started for slot in self._slots.values()}
+        results = []
+        for job in self._run.plan.jobs.values():
+            if job.id in self._scheduler.results:
+                results.append(self._scheduler.results[job.id])
+            elif job.id in start_times:
+                results.append(replace(job.result(), reason=STOPPED, started=start_times[job.id]))
+            else:
+                results.append(job.result())
+        return results
+
+    def _run_until_idle(self, callbacks: RunCallbacks) -> None:
+        """Start jobs and handle events until no job is running and none can start."""
         next_tick = time.monotonic() + TICK
-        while self._start_jobs():
+        while True:
+            self._start_ready_jobs()
+            if not any(slot.job for slot in self._slots.values()):
+                return
             for descriptor in self._waiter.readable(self._slots, next_tick - time.monotonic()):
-                self._receive(self._slots[descriptor], director)
-            while self.interrupts.news:
-                self._event_bus.handle(self.interrupts.news.pop(0))
+                self._receive(self._slots[descriptor], callbacks)
+            while self.interrupts.pending_events:
+                self._event_bus.handle(self.interrupts.pending_events.pop(0))
             if self.interrupts.reports_due:
                 self.interrupts.reports_due = False
-                director.report_early()
+                callbacks.report_early()
             if time.monotonic() >= next_tick:
                 self.interrupts.kill_stuck_slots()
                 self._event_bus.handle(Tick())
                 next_tick = time.monotonic() + TICK
 
-    def results(self) -> list[JobResult]:
-        """Of every job, as things stand."""
-        running = {slot.job: slot.started for slot in self._slots.values()}
-        return [
-            self._scheduler.results.get(id)
-            or (replace(job.result(), reason=STOPPED, started=running[id]) if id in running else job.result())
-            for id, job in self._run.plan.jobs.items()
-        ]
-
-    def _start_jobs(self) -> bool:
-        """Returns whether any job is running."""
+    def _start_ready_jobs(self) -> None:
         while self.interrupts.order is None and (job := self._scheduler.take()):
             try:
-                slot = next((slot for slot in self._slots.values() if slot.job is None), None) or self._new_slot()
+                slot = self._idle_slot()
             except OSError as error:
-                self._finish(replace(job.result(), outcome="error", reason=f"it could not start: {error.strerror}"))
+                reason = f"it could not start: {error.strerror}"
+                self._finish(with_outcome(job.result(), FindingKind.UNTRUSTWORTHY, reason))
             else:
-                self._start(slot, job)
-        return any(slot.job for slot in self._slots.values())
+                self._start_job(slot, job)
 
-    def _start(self, slot: Slot, job: PlannedJob) -> None:
-        if self.interrupts.order:  # it came while the slot was being made
+    def _start_job(self, slot: Slot, job: PlannedJob) -> None:
+        if self.interrupts.order:  # A slot that was still being started has missed this order.
             processes.send(slot.pid, self.interrupts.order)
-        slot.start_job(JobRequest(job.id, [self._scheduler.results[id] for id in (*job.needs, *job.after)]))
+        awaited = [self._scheduler.results[job_id] for job_id in (*job.needs, *job.after)]
+        slot.start_job(JobRequest(job.id, awaited))
         self._event_bus.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / LOG))
 
-    def _new_slot(self) -> Slot:
+    def _idle_slot(self) -> Slot:
+        """Return a slot that has no job, and start one if all are busy."""
+        for slot in self._slots.values():
+            if slot.job is None:
+                return slot
         main_process_only = [self._lifeline_writer, *self._waiter.descriptors]
         for other in self._slots.values():
             main_process_only += other.descriptors
@@ -164,68 +178,88 @@ class Dispatcher:
         self._slots[slot.events.descriptor] = slot
         return slot
 
-    def _receive(self, slot: Slot, director: Director) -> None:
+    def _receive(self, slot: Slot, callbacks: RunCallbacks) -> None:
+        """Handle the events that a slot has sent, or the slot's death."""
         events = slot.events.receive()
         if events is None:
-            self._bury(slot, director)
-        for event in events or ():
+            exit_code = self._retire(slot)
+            if slot.job is not None:
+                self._finish_lost_job(self._run.plan.jobs[slot.job], slot.started, exit_code, callbacks)
+            return
+        for event in events:
             if isinstance(event, JobFinished):
-                slot.job, result = None, event.result
-                if result.outcome == "cancelled" and self.interrupts.order is None:
-                    # The stop came from elsewhere, and the slot would cancel every later job too.
-                    self._bury(slot, director)
-                    result = replace(result, outcome="inconclusive", reason="its supervisor was told to stop")
-                    self._journal.note(JobFinished(result))
-                self._finish(result)
+                self._accept_result(slot, event.result)
             else:
                 self._event_bus.handle_masked(event)
+
+    def _accept_result(self, slot: Slot, result: JobResult) -> None:
+        slot.job = None
+        if result.outcome == "cancelled" and self.interrupts.order is None:
+            # Another program has signalled the slot, which would now cancel every later job too.
+            self._retire(slot)
+            result = with_outcome(result, FindingKind.CUT_SHORT, "its supervisor was told to stop")
+            self._journal.note(JobFinished(result))
+        self._finish(result)
 
     def _finish(self, result: JobResult) -> None:
         self._announce(self._scheduler.finish(result))
 
     def _announce(self, results: Iterable[JobResult]) -> None:
+        """Tell the reporters about each finished job, and apply `--fail-fast`."""
         for result in results:
-            if result.started is None:
+            if result.started is None:  # The result of a job that has started is in the journal already.
                 self._journal.note(JobFinished(result))
             self._event_bus.handle(JobFinished(result))
             if self._run.plan.request.fail_fast and counts_against(result):
                 self.interrupts.stop(f"--fail-fast, after {result.id}")
 
-    def _bury(self, slot: Slot, director: Director) -> None:
-        """A slot has died, so this process has adopted its job's processes."""
+    def _finish_unstarted_jobs(self) -> None:
+        """Give a result to each job that never started, because the run was stopped or `--bisect` did not need it."""
+        for job in self._run.plan.jobs.values():
+            if job.id in self._scheduler.results:
+                continue
+            result = job.result() if self.interrupts.order else skipped(job, "bisect", "--bisect did not need it")
+            self._scheduler.results[job.id] = result
+            self._event_bus.handle(JobFinished(result))
+
+    def _retire(self, slot: Slot) -> int:
+        """Stop using a slot, wait for it to exit, and return its exit code, which is negative for a signal."""
         del self._slots[slot.events.descriptor]
         slot.close_pipes()
-        code = processes.wait_for(slot.pid)
-        if slot.job is None:
-            return
-        job = self._run.plan.jobs[slot.job]
+        return processes.wait_for(slot.pid)
+
+    def _finish_lost_job(self, job: PlannedJob, started: float, slot_exit_code: int, callbacks: RunCallbacks) -> None:
+        """End the processes of a job whose slot has died, tear the job down, and record its result."""
         self._kill_orphans(job)
-        how = f"was killed by {processes.signal_name(-code)}" if code < 0 else "crashed, which is a bug in Lanes"
-        result = replace(
-            job.result(),
-            outcome="inconclusive" if code < 0 else "error",
-            reason=f"the process that supervised it {how}",
-            attempts=1,
-            started=slot.started,
-            seconds=round(time.time() - slot.started, 3),
-        )
-        result = director.salvage(result)
+        if slot_exit_code < 0:
+            kind = FindingKind.CUT_SHORT
+            reason = f"the process that supervised it was killed by {processes.signal_name(-slot_exit_code)}"
+        else:
+            kind = FindingKind.UNTRUSTWORTHY
+            reason = "the process that supervised it crashed, which is a bug in Lanes"
+        result = replace(job.result(), attempts=1, started=started, seconds=round(time.time() - started, 3))
+        result = callbacks.salvage(with_outcome(result, kind, reason))
         self._journal.note(JobFinished(result))
         self._finish(result)
 
     def _kill_orphans(self, job: PlannedJob) -> None:
+        """Kill the processes that this process has adopted from a dead slot, except for the job's `keep_processes`."""
         from lanes.system.process_table import kill_descendants
 
-        others = {*self._strangers, *(slot.pid for slot in self._slots.values())}
-        kill_descendants(lambda process: process.pid in others or process.matches(job.definition.keep_processes))
+        spared_pids = self._unrelated_pids | {slot.pid for slot in self._slots.values()}
+        kill_descendants(lambda process: process.pid in spared_pids or process.matches(job.definition.keep_processes))
 
-    def _tell_slots(self, order: int) -> None:
+    def _signal_slots(self, number: int) -> None:
         for slot in tuple(self._slots.values()):
-            processes.send(slot.pid, order)
+            processes.send(slot.pid, number)
 
     def _dismiss_slots(self) -> None:
-        """One that still has a job, after a fault in this process, takes the end of its lifeline as a stop."""
-        slots, self._slots = list(self._slots.values()), {}
+        """Make every slot exit, and wait for those that still have a job.
+
+        A slot still has a job only after an error in this process. Closing the lifeline makes it stop that job.
+        """
+        slots = list(self._slots.values())
+        self._slots = {}
         for slot in slots:
             slot.close_pipes()
         os.close(self._lifeline_writer)
@@ -233,11 +267,12 @@ class Dispatcher:
             if slot.job:
                 processes.wait_for(slot.pid)
             else:
-                self._leaving.append(slot.pid)
+                self._exiting_slots.append(slot.pid)
         os.close(self._slot_config.lifeline)
 
 
-def _children() -> set[int]:
+def _child_pids() -> set[int]:
+    """Return the ids of this process's direct children."""
     if not processes.may_have_descendants():
         return set()
     from lanes.system.process_table import descendants

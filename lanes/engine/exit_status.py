@@ -1,32 +1,36 @@
-"""What a process's exit says about its job."""
+"""Turns the exit status of a job's process into a finding. `lanes.outcome` decides the outcome from the findings."""
 
 import signal
 
 from lanes import text
-from lanes.engine.protocols import ExitStatus
+from lanes.engine.executor_protocol import ExitStatus
 from lanes.outcome import Finding, FindingKind
 from lanes.system.processes import signal_name
 
 STOPPED = "the run was stopped"
 
-# A process brings the other signals on itself, as with a segfault or an abort.
-_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-_NOT_FOUND = 127
+# These signals come from another process. Any other, such as SIGSEGV or SIGABRT, means that the process has crashed.
+_EXTERNAL_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+_SHELL_COMMAND_NOT_FOUND = 127
 
 
 def judge_exit(exit: ExitStatus, timeout: float, script: bool = False) -> Finding | None:
-    """Return None for a success."""
+    """Return the finding for a process that did not succeed, or None for one that did.
+
+    `timeout` is the time limit to name in the reason. `script` says that the process was a shell, whose exit code 127
+    means that a program is missing.
+    """
     if exit.stopped:
         return Finding(FindingKind.STOPPED, STOPPED)
     if exit.timed_out:
         return Finding(FindingKind.CUT_SHORT, f"timed out after {text.duration(timeout)}", retry=True)
     if exit.detail and exit.code:
         return Finding(FindingKind.CUT_SHORT, f"killed: {exit.detail}", retry=True)
-    if -exit.code in _FROM_OUTSIDE:
+    if -exit.code in _EXTERNAL_SIGNALS:
         return Finding(FindingKind.CUT_SHORT, f"killed by {signal_name(-exit.code)}", retry=True)
     if exit.code < 0:
         return Finding(FindingKind.COMMAND_FAILED, f"crashed with {signal_name(-exit.code)}", retry=True)
-    if exit.code == _NOT_FOUND and script:
+    if exit.code == _SHELL_COMMAND_NOT_FOUND and script:
         return Finding(
             FindingKind.UNTRUSTWORTHY, "exit code 127: the shell did not find a program that the script names"
         )

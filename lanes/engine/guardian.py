@@ -1,4 +1,4 @@
-"""The guardian: a process that waits for the run's other processes to end, and finishes what they have not."""
+"""Starts the guardian: a process that finishes a run's teardown and reports if the main process dies."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from lanes.engine.bug_report import exit_on_error
-from lanes.engine.cancellation import note_stop
+from lanes.engine.cancellation import record_stop
 from lanes.secrets.masker import Masker
 from lanes.system import processes
 
@@ -33,8 +33,8 @@ def guarded(finish: Callable[[], object], masker: Masker) -> Iterator[Guardian]:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, lambda *_: None)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            os.read(reader, 1)
-            note_stop()  # After a stop, Lanes gives up on a hung Docker daemon, which would keep the reports waiting.
+            os.read(reader, 1)  # Nothing is ever written, so this returns once every writer has closed the pipe.
+            record_stop()  # This limits the wait for a hung Docker daemon, which would delay the reports.
             finish()
 
     pid = processes.fork(watch, close=[writer])

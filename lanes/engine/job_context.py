@@ -1,6 +1,7 @@
 """Holds what is known about a run and about one of its jobs, for the factories of the job's components."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -41,8 +42,15 @@ class JobContext:
     """Everything that is known about one job. Factories take it apart, and give each component only what it needs."""
 
     def __init__(
-        self, run: RunContext, result: JobResult, needed: list[JobResult], cancellation: Cancellation, events: Sender
+        self,
+        run: RunContext,
+        result: JobResult,
+        needed: list[JobResult],
+        cancellation: Cancellation,
+        events: Sender,
+        inheritable_variables: Sequence[str] | None,
     ) -> None:
+        """Create the job's folder and open its log. `needed` holds the results of the jobs that it waited for."""
         self.run = run
         self.job: PlannedJob = run.plan.jobs[result.id]
         self.needed = needed
@@ -57,4 +65,5 @@ class JobContext:
         self.paths.folder.mkdir(parents=True)
         self.output = JobOutput(result, self.paths.folder / LOG, run.masker, events)
         self.resources = JobResources(result.id, run.journal)
-        self.env = job_environment(self.job, run.inherited, run.secrets) | {"LANES_RUN_ID": run.id}
+        self.env = job_environment(self.job, run.inherited, run.secrets, inheritable_variables)
+        self.env["LANES_RUN_ID"] = run.id

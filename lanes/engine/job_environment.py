@@ -1,60 +1,98 @@
-"""The variables that a job gets."""
+"""Builds the environment variables that a job inherits and declares. `Supervisor.env` adds those of each attempt."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from lanes.config.model.job import Job
 from lanes.config.placeholders import matrix_variable
 from lanes.plan.request import Plan, PlannedJob
 from lanes.system.inherited_variables import is_inherited, matches_any
 
-# What a container inherits, and what a sandbox inherits besides.
-CONTAINER_BASE = ("CI", "TZ", "NO_COLOR")
-HOST_BASE = (*CONTAINER_BASE, "PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_*", "SSL_CERT_*")
-
 # These differ in every CI run. In a cache key they would prevent every hit, so a cached job does not get them.
 _CI_RUN_IDENTIFIERS = frozenset(
     {
-        *("GITHUB_RUN_ID", "GITHUB_RUN_NUMBER", "GITHUB_RUN_ATTEMPT", "GITHUB_SHA", "GITHUB_WORKFLOW_SHA"),
-        *("GITHUB_ACTION", "RUNNER_NAME", "RUNNER_TRACKING_ID", "ACTIONS_ORCHESTRATION_ID"),
-        *("BUILD_NUMBER", "BUILD_VCS_NUMBER", "BUILD_URL", "BUILD_ID", "BUILD_TAG", "BUILD_DISPLAY_NAME"),
-        *("CI_JOB_ID", "CI_JOB_URL", "CI_JOB_STARTED_AT", "CI_PIPELINE_ID", "CI_PIPELINE_IID", "CI_PIPELINE_URL"),
-        *("CI_PIPELINE_CREATED_AT", "CI_COMMIT_SHA", "CI_COMMIT_SHORT_SHA"),
+        # GitHub Actions
+        "ACTIONS_ORCHESTRATION_ID",
+        "GITHUB_ACTION",
+        "GITHUB_RUN_ATTEMPT",
+        "GITHUB_RUN_ID",
+        "GITHUB_RUN_NUMBER",
+        "GITHUB_SHA",
+        "GITHUB_WORKFLOW_SHA",
+        "RUNNER_NAME",
+        "RUNNER_TRACKING_ID",
+        # TeamCity and Jenkins
+        "BUILD_DISPLAY_NAME",
+        "BUILD_ID",
+        "BUILD_NUMBER",
+        "BUILD_TAG",
+        "BUILD_URL",
+        "BUILD_VCS_NUMBER",
+        # GitLab
+        "CI_COMMIT_SHA",
+        "CI_COMMIT_SHORT_SHA",
+        "CI_JOB_ID",
+        "CI_JOB_STARTED_AT",
+        "CI_JOB_URL",
+        "CI_PIPELINE_CREATED_AT",
+        "CI_PIPELINE_ID",
+        "CI_PIPELINE_IID",
+        "CI_PIPELINE_URL",
     }
 )
 
-# The stack of a hung Python process, and its last lines of output, must not die with it.
+# With these, a hung Python process prints its stacks when it is aborted, and loses no buffered output.
 _DEFAULTS = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
 
 
 def inherited_environment(plan: Plan, environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the caller's variables that any job of the run may inherit. Declared secrets are not among them."""
     # TEAMCITY_VERSION makes test runners print service messages, which would report each test twice.
-    withheld = {*plan.secret_names, "TEAMCITY_VERSION", *(["GITHUB_TOKEN"] if plan.request.github_check else [])}
-    inherited = {name: value for name, value in environ.items() if is_inherited(name) and name not in withheld}
-    return {"CI": "true"} | inherited if plan.on_ci else inherited
+    withheld = {*plan.secret_names, "TEAMCITY_VERSION"}
+    if plan.request.github_check:
+        withheld.add("GITHUB_TOKEN")
+    inherited = {"CI": "true"} if plan.on_ci else {}
+    for name, value in environ.items():
+        if is_inherited(name) and name not in withheld:
+            inherited[name] = value
+    return inherited
 
 
-def job_environment(job: PlannedJob, inherited: dict[str, str], secrets: dict[str, str]) -> dict[str, str]:
+def job_environment(
+    job: PlannedJob, inherited: dict[str, str], secrets: dict[str, str], inheritable: Sequence[str] | None
+) -> dict[str, str]:
+    """Return one job's variables: those that it inherits, its matrix values, its `env` and its declared secrets.
+
+    `inheritable` holds the names and globs of the variables that the job may inherit, or is None if it may inherit all.
+    """
     definition = job.definition
-    if definition.isolated:
-        allowed = (*(CONTAINER_BASE if definition.container else HOST_BASE), *definition.pass_env)
-        inherited = {name: value for name, value in inherited.items() if matches_any(name, allowed)}
-    elif definition.is_cached:
-        asked_for = (*definition.pass_env, *definition.ignore_env)
-        withheld = {
-            name for name in inherited if _is_run_identifier(name, inherited) and not matches_any(name, asked_for)
-        }
-        inherited = {name: value for name, value in inherited.items() if name not in withheld}
-    return {
-        **_DEFAULTS,
-        **inherited,
-        **{matrix_variable(name): value for name, value in job.matrix.items()},
-        **{str(name): value for name, value in definition.env.items()},
-        **{secret.name: secrets[secret.name] for secret in definition.secrets if secret.name in secrets},
-        "LANES_JOB": job.id,
-        "LANES_JOB_LANE": job.lane,
-    }
+    env = _DEFAULTS | _select_inherited(definition, inherited, inheritable)
+    for name, value in job.matrix.items():
+        env[matrix_variable(name)] = value
+    for name, value in definition.env.items():
+        env[str(name)] = value
+    for secret in definition.secrets:
+        if secret.name in secrets:
+            env[secret.name] = secrets[secret.name]
+    env["LANES_JOB"] = job.id
+    env["LANES_JOB_LANE"] = job.lane
+    return env
+
+
+def _select_inherited(job: Job, inherited: dict[str, str], inheritable: Sequence[str] | None) -> dict[str, str]:
+    if inheritable is not None:
+        return {name: value for name, value in inherited.items() if matches_any(name, inheritable)}
+    if not job.is_cached:
+        return inherited
+    requested = (*job.pass_env, *job.ignore_env)
+    selected = {}
+    for name, value in inherited.items():
+        if not _is_run_identifier(name, inherited) or matches_any(name, requested):
+            selected[name] = value
+    return selected
 
 
 def _is_run_identifier(name: str, inherited: Mapping[str, str]) -> bool:
+    """Return whether a CI server sets this variable to a different value in every run."""
     if name.startswith("BUILD_") and "CI" not in inherited and "JENKINS_URL" not in inherited:
-        return False  # Off CI, such a name is the user's own.
+        return False  # Outside CI, a variable with such a name is the user's own.
     return name in _CI_RUN_IDENTIFIERS or name.startswith("BUILD_VCS_NUMBER_")

@@ -1,36 +1,45 @@
-"""Turns an exception in a job's slot into the job's outcome."""
+"""Enters an exception or a failed teardown step in a job's result."""
 
 import errno
 
 from lanes.engine.bug_report import describe_error
-from lanes.engine.job_context import JobContext
-from lanes.results import GREEN, Outcome
+from lanes.engine.job_output import JobOutput
+from lanes.outcome import FindingKind
+from lanes.results import GREEN
+
+_NO_SPACE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def end_with(ctx: JobContext, outcome: Outcome, reason: str) -> None:
-    """Replace whatever the job's attempts have decided."""
-    result = ctx.output.result
-    result.outcome, result.reason, result.explained_by_tests, result.skipped_for = outcome, reason, False, ""
+def override_outcome(output: JobOutput, kind: FindingKind, reason: str) -> None:
+    """Give the job the outcome for this kind of finding, whatever its attempts have decided."""
+    result = output.result
+    result.outcome = kind.outcome
+    result.reason = reason
+    result.explained_by_tests = False
+    result.skipped_for = ""
 
 
-def record_problem(ctx: JobContext, reason: str) -> None:
-    """Make a green job an `error`. Any other outcome stands, with the reason as a note."""
-    if ctx.output.result.outcome in GREEN:
-        end_with(ctx, "error", reason)
+def record_problem(output: JobOutput, reason: str) -> None:
+    """Turn a green job into an `error`. A job with any other outcome keeps it, and gets the reason as a note."""
+    if output.result.outcome in GREEN:
+        override_outcome(output, FindingKind.UNTRUSTWORTHY, reason)
     else:
-        ctx.output.note(reason)
+        output.note(reason)
 
 
-def describe_exception(ctx: JobContext, error: Exception) -> str:
-    """Return the masked reason for an exception. The traceback of a fault in Lanes goes to the job's log."""
+def describe_exception(output: JobOutput, error: Exception) -> str:
+    """Return the reason to report for an exception. The traceback of a bug in Lanes goes to the job's log.
+
+    A full disk is also recorded as a problem of the run, because `allow_failure` must not excuse lost evidence.
+    """
     if isinstance(error, OSError) and error.strerror:
-        reason = ctx.output.masker.clean(f"{error.strerror}: {error.filename}" if error.filename else error.strerror)
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # `allow_failure` does not excuse it
-            ctx.output.result.problems.append(f"evidence of {ctx.job.id} is lost. {reason}")
+        reason = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        if error.errno in _NO_SPACE_ERRORS:
+            output.result.problems.append(f"evidence of {output.result.id} is lost. {reason}")
         return reason
 
     def save_to_log(traceback: str) -> str:
-        ctx.output.log.say(traceback)
+        output.log.say(traceback)
         return "the job's log"
 
-    return describe_error(error, ctx.output.masker, save_to_log)
+    return describe_error(error, output.masker, save_to_log)

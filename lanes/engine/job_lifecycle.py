@@ -1,37 +1,41 @@
-"""One job from its first folder to its last."""
+"""Takes one job through its stages: the cache look-up, preparation, the attempts and teardown."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes import text
-from lanes.engine import artifacts, mask_files
+from lanes.config.model.job import Job
 from lanes.engine.attempts import Attempts
 from lanes.engine.cancellation import Stopped, TimedOut
+from lanes.engine.executor_protocol import Executor
 from lanes.engine.exit_status import STOPPED
 from lanes.engine.job_context import JobContext
-from lanes.engine.job_errors import describe_exception, end_with, record_problem
-from lanes.engine.journal import WORKING_FORMAT, TestsSaved, Working
-from lanes.engine.protocols import Executor, JobTeardown, Runner, Workspace
+from lanes.engine.job_errors import describe_exception, override_outcome, record_problem
+from lanes.engine.journal import WORKING_FORMAT, Journal, TestsSaved, Working
+from lanes.engine.protocols import JobTeardown, Runner
 from lanes.engine.scratch_dir import ScratchDir
 from lanes.engine.supervisor import Supervisor
-from lanes.outcome import AttemptReport
+from lanes.engine.supervisor_factory import create_attempts, create_supervisor, receive_artifacts
+from lanes.engine.workspace_protocol import Workspace
+from lanes.outcome import AttemptReport, FindingKind
 from lanes.results import JobResult
+from lanes.secrets.fingerprint import fingerprint
 from lanes.secrets.mask_fields import mask_fields
 
 
 class OpenJob(Struct):
-    """What has been made for a job so far, and so needs a teardown."""
+    """The components that have been created for a job so far. Teardown closes those that exist."""
 
     scratch: ScratchDir
     working: Working
     executor: Executor | None = None
     workspace: Workspace | None = None
     supervisor: Supervisor | None = None
-    attempts: Attempts | None = None
+    attempts: Attempts | None = None  # This is set last, so it shows that the job is fully prepared.
 
 
 class Factories(Struct, frozen=True, kw_only=True):
@@ -40,6 +44,7 @@ class Factories(Struct, frozen=True, kw_only=True):
     Each must be defined at the top level of a module, because a spawned slot receives it by its import path.
     """
 
+    inheritable_variables: Callable[[Job], Sequence[str] | None]  # Returns names and globs, or None for all variables.
     workspace: Callable[[JobContext], Workspace]
     executor: Callable[[JobContext], Executor]
     runner: Callable[[JobContext], Runner]
@@ -48,117 +53,136 @@ class Factories(Struct, frozen=True, kw_only=True):
 
 
 class JobLifecycle:
+    """Runs one job in a slot. The job is torn down however far its preparation got."""
+
     def __init__(self, ctx: JobContext, factories: Factories) -> None:
         self._ctx = ctx
         self._factories = factories
-        self._job = OpenJob(ScratchDir(ctx), _describe(ctx))
+        self._job = OpenJob(ScratchDir(ctx.paths, ctx.resources, ctx.run.spares), _describe_for_teardown(ctx))
         self._teardown = factories.teardown(ctx, self._job)
 
     def run(self) -> JobResult:
-        ctx, began = self._ctx, time.monotonic()
-        with self._deciding():
+        """Run the job or restore it from the cache, tear it down, and return its result."""
+        ctx = self._ctx
+        began = time.monotonic()
+        with self._errors_as_outcome():
             self._job.scratch.make()
-            ctx.output.result = self._factories.cached(ctx, self._work)
+            ctx.output.result = self._factories.cached(ctx, self._run_and_save_evidence)
         self._teardown.close()
-        self._check_log()
+        self._report_log_error()
         ctx.output.log.close()
         ctx.output.result.seconds = round(time.monotonic() - began, 3)
         return ctx.output.result
 
-    def _work(self) -> JobResult:
+    def _run_and_save_evidence(self) -> JobResult:
+        """Do the part of the job that a cache hit skips, and return the result, masked because the cache stores it."""
         ctx = self._ctx
-        with self._deciding():
-            with ctx.cancellation.interruptible(None if ctx.run.plan.request.hold else ctx.job.definition.timeout):
+        time_to_prepare = None if ctx.run.plan.request.hold else ctx.job.definition.timeout
+        with self._errors_as_outcome():
+            with ctx.cancellation.interruptible(time_to_prepare):
                 attempts = self._prepare()
             attempts.run()
-        self._hold()
+        if ctx.run.plan.request.hold:
+            self._hold()
         self._teardown.save_evidence()
-        self._check_log()
-        ctx.output.result = mask_fields(ctx.output.result, ctx.output.masker)  # The cache may store it.
+        self._report_log_error()
+        ctx.output.result = mask_fields(ctx.output.result, ctx.output.masker)
         return ctx.output.result
 
     def _prepare(self) -> Attempts:
-        ctx, job = self._ctx, self._job
+        """Create the job's components. Each is stored before it is opened, so teardown also finds a half-open one."""
+        ctx = self._ctx
+        job = self._job
         job.executor = self._factories.executor(ctx)
         job.executor.begin()
         job.workspace = self._factories.workspace(ctx)
-        if ctx.needed:
-            artifacts.receive(ctx)
+        receive_artifacts(ctx)
         job.workspace.open()
-        self._put_on_record(job.workspace)
-        job.supervisor = Supervisor(ctx, job.workspace, job.executor)
+        self._record_in_journal(job.workspace, job.executor)
+        job.supervisor = create_supervisor(ctx, job.workspace, job.executor)
         job.executor.open(job.workspace)
-        job.attempts = Attempts(job.supervisor, _JournaledRunner(self._factories.runner(ctx)))
+        runner = _JournaledRunner(self._factories.runner(ctx), ctx.run.journal)
+        job.attempts = create_attempts(ctx, job.supervisor, runner)
         return job.attempts
 
-    def _put_on_record(self, workspace: Workspace) -> None:
-        ctx = self._ctx
+    def _record_in_journal(self, workspace: Workspace, executor: Executor) -> None:
+        """Write down what crash recovery needs in order to tear the job down. No command of the job has run yet."""
         self._job.working = replace(
             self._job.working,
             workspace=str(workspace.root),
             project=str(workspace.root.relative_to(workspace.top)),
             since=time.time(),
+            in_container=executor.works_on_copy,
         )
-        ctx.run.journal.write(self._job.working)
+        self._ctx.run.journal.write(self._job.working)
 
     def _hold(self) -> None:
-        ctx, job = self._ctx, self._job
-        if ctx.run.plan.request.hold and job.supervisor and job.attempts and job.supervisor.executor.supports_hold:
-            ctx.output.progress(f"{ctx.output.result.outcome}; held until Ctrl-C", lasting=True)
-            job.supervisor.hold()
+        """Wait for Ctrl-C before the teardown, if the job has something running that the user can inspect."""
+        output = self._ctx.output
+        supervisor = self._job.supervisor
+        if supervisor and self._job.attempts and supervisor.executor.supports_hold:
+            output.progress(f"{output.result.outcome}; held until Ctrl-C", lasting=True)
+            supervisor.hold()
 
-    def _check_log(self) -> None:
-        fault, self._ctx.output.log.fault = self._ctx.output.log.fault, None
-        if fault:
-            record_problem(self._ctx, describe_exception(self._ctx, fault))
+    def _report_log_error(self) -> None:
+        """Enter a failed write to the job's log in the result, once."""
+        output = self._ctx.output
+        if error := output.log.write_error:
+            output.log.write_error = None
+            record_problem(output, describe_exception(output, error))
 
     @contextmanager
-    def _deciding(self) -> Iterator[None]:
-        """Whatever goes wrong here is the job's outcome."""
-        ctx = self._ctx
+    def _errors_as_outcome(self) -> Iterator[None]:
+        """Catch a stop, a timeout or an error in the block, and make it the job's outcome."""
+        output = self._ctx.output
         try:
             yield
         except Stopped:
-            end_with(ctx, "cancelled", STOPPED)
+            override_outcome(output, FindingKind.STOPPED, STOPPED)
         except TimedOut:
-            limit = text.duration(ctx.job.definition.timeout)
-            end_with(ctx, "inconclusive", f"timed out after {limit}, while it was being prepared")
+            limit = text.duration(self._ctx.job.definition.timeout)
+            override_outcome(output, FindingKind.CUT_SHORT, f"timed out after {limit}, while it was being prepared")
         except Exception as error:
-            end_with(ctx, "error", describe_exception(ctx, error))
+            override_outcome(output, FindingKind.UNTRUSTWORTHY, describe_exception(output, error))
 
 
 class _JournaledRunner:
-    """Puts on record that an attempt's tests are in `junit.xml`, so that crash recovery reads no later report."""
+    """Wraps a runner, and records in the journal when an attempt's tests are in `junit.xml`.
 
-    def __init__(self, runner: Runner) -> None:
+    Crash recovery then uses that file, and not a report that a later command may have written.
+    """
+
+    def __init__(self, runner: Runner, journal: Journal) -> None:
         self._runner = runner
+        self._journal = journal
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
         report = self._runner.attempt(supervisor)
         if report.tests.total:
-            supervisor.ctx.run.journal.note(TestsSaved(supervisor.job.id, supervisor.attempt))
+            self._journal.note(TestsSaved(supervisor.job.id, supervisor.attempt))
         return report
 
 
-def _describe(ctx: JobContext) -> Working:
-    """Return what a teardown must know about the job, less its workspace."""
+def _describe_for_teardown(ctx: JobContext) -> Working:
+    """Return what a teardown must know about the job. The facts about its workspace and executor are added later."""
     job = ctx.job.definition
-    secrets, credentials = mask_files.fingerprints(ctx)
+    run = ctx.run
+    declared = {str(secret.name) for secret in job.secrets} & run.secrets.keys()
+    inherited = set(run.masker.variables.values()) & ctx.env.keys() & run.inherited.keys()
     return Working(
         format=WORKING_FORMAT,
         job=ctx.job.id,
         label=ctx.job.label,
         workspace="",
         cwd=job.cwd,
-        in_container=bool(job.container),
         has_suite=bool(job.suite),
         has_teardown=bool(job.teardown),
         artifacts=job.artifacts.paths,
         unchanged=job.artifacts.unchanged,
         junit=job.junit,
         keep_processes=job.keep_processes,
-        secrets=secrets,
-        credentials=credentials,
-        is_published=ctx.run.plan.on_ci or ctx.run.plan.settings.publish is not None,
+        secrets={name: fingerprint(run.id, run.secrets[name]) for name in sorted(declared)},
+        credentials={name: fingerprint(run.id, run.inherited[name]) for name in sorted(inherited)},
+        is_published=run.plan.on_ci or run.plan.settings.publish is not None,
         trust_archives=job.trust_archives,
     )

@@ -1,4 +1,4 @@
-"""Output on its way to disk. Nothing that is kept is written before it is masked."""
+"""Carries the output of a job's processes from pipes to log files, and masks it before it reaches the disk."""
 
 import os
 from pathlib import Path
@@ -6,111 +6,136 @@ from pathlib import Path
 from lanes.secrets.masker import Masker
 from lanes.system.signals import widen
 
-_APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND
-_CHUNK = 2**20
-_NARROW_PIPE = 2**16
+_OPEN_FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND
+_DEFAULT_PIPE_SIZE = 2**16
+_WIDE_PIPE_SIZE = 2**20
 _MAX_LABELLED_LINE_LENGTH = 2**16
 
 
 class Log:
-    """A file that output is appended to. A failed write is remembered, because the job must still be supervised."""
+    """A file that output is appended to.
+
+    A failed write is stored in `write_error` and not raised, because the job's processes must still be supervised.
+    """
 
     def __init__(self, path: Path, masker: Masker) -> None:
         self.path = path
-        self.fault: OSError | None = None
+        self.write_error: OSError | None = None
         self._masker = masker
-        self._descriptor = os.open(path, _APPEND, 0o666)
-        self._line_open = False
-        self._written = 0
+        self._descriptor = os.open(path, _OPEN_FLAGS, 0o666)
+        self._ends_mid_line = False
+        self._bytes_written = 0
 
     @property
     def is_all_ours(self) -> bool:
-        """False once the job has written to the file itself, which nothing has masked."""
-        return self._is_in_place() and os.fstat(self._descriptor).st_size == self._written
-
-    def _is_in_place(self) -> bool:
-        try:
-            return os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
-        except FileNotFoundError:
-            return False
+        """Whether only this object has written to the file. What a job writes to it directly is not masked."""
+        return self._is_in_place() and os.fstat(self._descriptor).st_size == self._bytes_written
 
     def restore(self) -> None:
-        """Puts the file back if the job has removed or moved it, as a clean-up of `$LANES_JOB_DIR` does."""
+        """Put the file back, with its content, if the job has removed or moved it, as by emptying `$LANES_JOB_DIR`."""
         if self._is_in_place():
             return
         import shutil
 
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        old, self._descriptor = self._descriptor, os.open(self.path, _APPEND, 0o666)
-        with open(old, "rb") as removed, open(self._descriptor, "ab", closefd=False) as file:
+        old_descriptor = self._descriptor
+        self._descriptor = os.open(self.path, _OPEN_FLAGS, 0o666)
+        with open(old_descriptor, "rb") as removed, open(self._descriptor, "ab", closefd=False) as file:
             removed.seek(0)
             shutil.copyfileobj(removed, file)
 
     def write(self, data: bytes) -> None:
-        """Whole text. A stream, where a secret may be split, needs an `Output`."""
-        self.write_masked(self._masker.mask(data))
+        """Mask and append a complete text. For a stream, whose chunks may split a secret, use `OutputPipe`."""
+        self.write_verbatim(self._masker.mask(data))
 
     def say(self, text: str) -> None:
-        """A line of Lanes' own."""
-        self.write(b"\n" * self._line_open + f"lanes: {text}\n".encode(errors="backslashreplace"))
+        """Append a message from Lanes itself, masked, on a line of its own that starts with "lanes:"."""
+        line = f"lanes: {text}\n"
+        if self._ends_mid_line:
+            line = "\n" + line
+        self.write(line.encode(errors="backslashreplace"))
 
-    def write_masked(self, data: bytes) -> None:
+    def write_verbatim(self, data: bytes) -> None:
+        """Append data without masking it."""
         if data:
-            self._line_open = not data.endswith(b"\n")
+            self._ends_mid_line = not data.endswith(b"\n")
         try:
             while data:
-                self._written += (written := os.write(self._descriptor, data))
+                written = os.write(self._descriptor, data)
+                self._bytes_written += written
                 data = data[written:]
         except OSError as error:
-            self.fault = self.fault or OSError(error.errno, error.strerror, str(self.path))
+            if self.write_error is None:
+                self.write_error = OSError(error.errno, error.strerror, str(self.path))
 
     def close(self) -> None:
         os.close(self._descriptor)
 
+    def _is_in_place(self) -> bool:
+        """Return whether `path` still names the file that is open."""
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
+        except FileNotFoundError:
+            return False
 
-class Output:
-    """A pipe from a job's process to a log."""
+
+class OutputPipe:
+    """A pipe that a job's process writes to, and whose content is masked and appended to a log.
+
+    With a `label`, each line in the log starts with that label in brackets.
+    """
 
     def __init__(self, log: Log, masker: Masker, label: str = "") -> None:
-        self.descriptor, self.inlet = os.pipe()
-        os.set_blocking(self.descriptor, False)
+        self.reader, self.writer = os.pipe()
+        os.set_blocking(self.reader, False)
         self.log = log
-        self.unmasked: Log | None = None  # takes a copy that is to be judged and removed, never kept
-        self.open = True
+        self.unmasked_copy: Log | None = None  # This file must be in the scratch folder, so that it is never kept.
+        self.is_open = True
         self._stream = masker.stream()
-        self._label = f"[{label}] ".encode() if label else b""
-        self._line = b""
-        self._widened = False
+        self._prefix = f"[{label}] ".encode() if label else b""
+        self._partial_line = b""
+        self._read_size = _DEFAULT_PIPE_SIZE
 
-    def pump(self) -> None:
-        """One read, which takes all that a pipe can hold, so a chatty background child cannot keep us here."""
+    def read_once(self) -> None:
+        """Move the data that is in the pipe now to the log, without waiting. Close the pipe if it has ended.
+
+        One read takes all that the pipe can hold. A loop would never end if a background process kept writing.
+        """
         try:
-            data = os.read(self.descriptor, _CHUNK if self._widened else _NARROW_PIPE)
+            data = os.read(self.reader, self._read_size)
         except BlockingIOError:
             return
         if not data:
             self.close()
             return
-        if self.unmasked:
-            self.unmasked.write_masked(data)
+        if self.unmasked_copy:
+            self.unmasked_copy.write_verbatim(data)
         self._write(self._stream.feed(data))
-        if len(data) == _NARROW_PIPE and not self._widened:
-            self._widened = True
-            widen(self.descriptor)
-            bytes(8 * _CHUNK)  # once glibc has freed this much, it stops mapping fresh pages for each chunk
+        if len(data) == self._read_size == _DEFAULT_PIPE_SIZE:
+            self._widen()
 
     def close(self) -> None:
-        if self.open:
-            self.open = False
-            os.close(self.descriptor)
-            self._write(self._stream.flush(), last=True)
+        """Close the reading end, and log the output that was held back as a possible start of a secret."""
+        if self.is_open:
+            self.is_open = False
+            os.close(self.reader)
+            self._write(self._stream.flush(), is_last=True)
 
-    def _write(self, data: bytes, last: bool = False) -> None:
-        if not self._label:
-            self.log.write_masked(data)
+    def _widen(self) -> None:
+        """Switch to a larger pipe and larger reads, for a process that prints enough to fill the pipe."""
+        widen(self.reader)
+        self._read_size = _WIDE_PIPE_SIZE
+        # glibc maps fresh pages for every large buffer, which is slow, until a still larger block has been freed. This
+        # line allocates and frees such a block. See "dynamic mmap threshold" in the manual page mallopt(3).
+        bytes(8 * _WIDE_PIPE_SIZE)
+
+    def _write(self, masked: bytes, is_last: bool = False) -> None:
+        if not self._prefix:
+            self.log.write_verbatim(masked)
             return
-        *lines, self._line = (self._line + data).split(b"\n")
-        if self._line and (last or len(self._line) > _MAX_LABELLED_LINE_LENGTH):
-            lines.append(self._line)
-            self._line = b""
-        self.log.write_masked(b"".join(self._label + line + b"\n" for line in lines))
+        lines = (self._partial_line + masked).split(b"\n")
+        self._partial_line = lines.pop()
+        if self._partial_line and (is_last or len(self._partial_line) > _MAX_LABELLED_LINE_LENGTH):
+            lines.append(self._partial_line)
+            self._partial_line = b""
+        self.log.write_verbatim(b"".join(self._prefix + line + b"\n" for line in lines))

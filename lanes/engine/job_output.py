@@ -32,6 +32,6 @@ class JobOutput:
 
     def note(self, text: str) -> None:
         """Add a note to the job's result. The summary shows it at the end of the run."""
-        note = self.masker.clean(text)
+        note = self.masker.clean(text)  # The result cache stores notes, and does not mask them itself.
         if note not in self.result.notes:
             self.result.notes.append(note)

@@ -1,4 +1,8 @@
-"""What a run has begun and finished, on disk, so that another process can finish it after a SIGKILL."""
+"""Writes and reads the journal, from which another process can finish a run that was killed.
+
+The journal holds one JSON record on each line. The records' tags and field names are a stored format: a later version
+of Lanes must be able to read them. So each class states its tag, and the class itself may be renamed.
+"""
 
 import os
 from contextlib import suppress
@@ -19,42 +23,46 @@ WORKING_FORMAT = 1
 
 
 class Opened(Struct, tag="Opened"):
+    """The journal's first record, which describes the run as it was planned."""
+
     run: RunResult
-    root: str
+    root: str  # The project's folder.
     secret_names: list[str]
     publish: Publish | None
-    pid: int  # of the main process
+    pid: int  # The id of the main process.
     spares: str  # The folder of unused scratch folders.
 
     unmasked_fields: ClassVar = ("root", "secret_names", "publish", "spares")
 
 
 class Began(Struct, tag="Began"):
+    """A slot has taken up a job."""
+
     job: str
-    started: float
+    started: float  # In Unix time.
 
 
 class Working(Struct, tag="Working"):
-    """What it takes to finish the job without its slot."""
+    """The facts about a job that its teardown needs. They are recorded once the job's workspace is ready."""
 
     job: str
     workspace: str
     artifacts: tuple[str, ...]
     keep_processes: tuple[str, ...]
-    secrets: dict[str, str]  # each one that the job was given, with its fingerprint
+    secrets: dict[str, str]  # The name and fingerprint of each declared secret that the job was given.
     has_teardown: bool
-    since: float = 0.0  # when its workspace was ready
+    since: float = 0.0  # When the workspace was ready, in Unix time.
     junit: tuple[str, ...] = ()
     label: str = ""
-    project: str = "."  # the way to `workspace` from the top of a copy
+    project: str = "."  # The path from the top of a copied repository to `workspace`.
     # Format 0 is that of Lanes 0.1. It lacks the fields below, a container's globs, and the job's snapshots.
     format: int = 0
     cwd: str = "."
     in_container: bool = False
     has_suite: bool = False
     unchanged: Literal["keep", "drop"] | None = None
-    credentials: dict[str, str] = {}  # as `secrets`, for those that it inherits
-    is_published: bool = False  # its folder leaves the machine, through `publish` or as a CI server's artifacts
+    credentials: dict[str, str] = {}  # The same as `secrets`, for the credentials that the job inherits.
+    is_published: bool = False  # The job's folder leaves the machine, through `publish` or as CI artifacts.
     trust_archives: bool = False
 
 
@@ -67,8 +75,8 @@ class Snapshot(Struct, tag="Snapshot"):
     job: str
     kind: OutputKind
     globs: tuple[str, ...]
-    files: frozenset[str]  # a fingerprint of each
-    taken: float  # Unix time
+    files: frozenset[str]  # A fingerprint of each file's name and version.
+    taken: float  # In Unix time.
 
 
 class TestsSaved(Struct, tag="TestsSaved"):
@@ -79,61 +87,71 @@ class TestsSaved(Struct, tag="TestsSaved"):
 
 
 class Resource(Struct, tag="Resource", frozen=True):
-    """Something to remove. It is on record before it exists."""
+    """Something that teardown must remove, such as a folder or a container. It is recorded before it is created."""
 
     job: str
-    kind: str  # "folder", or a kind that a place defines
+    kind: str  # This is "folder", or a kind that an executor defines.
     name: str
 
 
 class Released(Struct, tag="Released"):
+    """A resource has been removed."""
+
     resource: Resource
 
 
 class Reported(Struct, tag="Reported"):
-    """The reports are written; what is still on record is all that remains to do."""
+    """The run's final reports have been written. Only the resources that are not released still need work."""
 
 
 Record = Opened | Began | Working | Snapshot | TestsSaved | Resource | Released | JobFinished | Reported
 
 
 class Journal:
-    """Every process of the run appends through one descriptor, which also holds the run's lock."""
+    """Appends records to a run's journal.
+
+    All processes of the run share one descriptor. It holds the run's lock, which lasts until the last of them exits.
+    """
 
     def __init__(self, descriptor: int, masker: Masker | None = None) -> None:
         self.descriptor = descriptor
         self._masker = Masker.for_process() if masker is None else masker
 
     def write(self, record: Record) -> None:
+        """Append a record, or raise `OSError`. The results in a record are masked."""
         # The other records hold only the ids, paths and globs that recovery acts on, which must stay as they are.
         if isinstance(record, Opened | JobFinished):
             record = mask_fields(record, self._masker)
         # A line break comes first, so that a record cut short by a full disk cannot corrupt the next one.
         line = b"\n" + msgspec.json.encode(record)
         while line:
-            line = line[os.write(self.descriptor, line) :]
+            written = os.write(self.descriptor, line)
+            line = line[written:]
 
     def note(self, record: Record) -> None:
-        """For what the run can do without, unless it is also killed."""
+        """Append a record, and ignore a failed write. Use this for a record that only crash recovery would miss."""
         with suppress(OSError):
             self.write(record)
 
 
 class JournalState(Struct):
-    """A journal, read back."""
+    """The state of a run according to its journal. The dictionaries about jobs have the job's id as their key."""
 
     opened: Opened
-    began: dict[str, float] = {}
+    began: dict[str, float] = {}  # When each job started, in Unix time.
     working: dict[str, Working] = {}
     snapshots: dict[tuple[str, OutputKind, tuple[str, ...]], Snapshot] = {}
-    tests_saved: dict[str, int] = {}  # the last such attempt of each job
+    tests_saved: dict[str, int] = {}  # The number of each job's last attempt whose tests were saved.
     finished: dict[str, JobResult] = {}
-    resources: dict[Resource, None] = {}  # still there, oldest first
+    resources: dict[Resource, None] = {}  # The resources that have not been released, oldest first.
     reported: bool = False
 
 
 def read_journal(folder: Path) -> JournalState | None:
-    """None if the run ended before it had anything on record, or a job has removed the journal."""
+    """Return the state that a run folder's journal records. Damaged lines are skipped.
+
+    Return None if there is no journal, or if the run ended before it wrote its first record.
+    """
     if not (folder / JOURNAL).exists():
         return None
     decode = msgspec.json.Decoder(Record).decode
@@ -146,11 +164,11 @@ def read_journal(folder: Path) -> JournalState | None:
         if isinstance(record, Opened):
             journal_state = JournalState(record)
         elif journal_state:
-            _enter(journal_state, record)
+            _apply(journal_state, record)
     return journal_state
 
 
-def _enter(journal_state: JournalState, record: Record) -> None:
+def _apply(journal_state: JournalState, record: Record) -> None:
     match record:
         case Began(job, started):
             journal_state.began[job] = started

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from lanes.engine.job_context import JobContext
 from lanes.engine.journal import read_journal
 from lanes.errors import JobError
 from lanes.results import LOG, Artifact, JobResult
@@ -19,7 +18,7 @@ from lanes.secrets.masker import Masker
 from lanes.system.filesystem import remove_tree
 from lanes.text import list_briefly
 
-# In a job's folder, so that it travels with the artifacts wherever they are published.
+# This file is in the job's folder, so that it is published together with the artifacts that it describes.
 MASKED_ARTIFACTS = "masked-artifacts.json"
 
 _REMEDY = (
@@ -30,22 +29,14 @@ _ARCHIVE_REMEDY = "If such an archive holds no secret, give the job `trust_archi
 
 
 class Withheld(JobError):
-    """The folder has been checked, and some of its files had to be removed."""
+    """Some files were removed from a job's folder because they hold, or may hold, a secret. The rest is safe."""
 
 
 class _MaskedArtifacts(msgspec.Struct):
+    """The content of `masked-artifacts.json`."""
+
     format: int = 1
-    variables: dict[str, list[str]] = {}  # for each path below the job's folder, those whose values were masked
-
-
-def fingerprints(ctx: JobContext) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the fingerprints of the job's declared secrets, and those of the credentials that it inherits."""
-    declared = {str(secret.name) for secret in ctx.job.definition.secrets} & ctx.run.secrets.keys()
-    inherited = {name for name in ctx.output.masker.variables.values() if name in ctx.env and name in ctx.run.inherited}
-    return (
-        {name: fingerprint(ctx.run.id, ctx.run.secrets[name]) for name in sorted(declared)},
-        {name: fingerprint(ctx.run.id, ctx.run.inherited[name]) for name in sorted(inherited)},
-    )
+    variables: dict[str, list[str]] = {}  # For each path below the job's folder, the variables masked in that file.
 
 
 def mask_folder(
@@ -60,12 +51,13 @@ def mask_folder(
     trust_log: bool,
     withhold_unchecked: bool,
 ) -> None:
-    """Mask the secrets in the files of `folder`. Raises `Withheld` if a file had to be removed.
+    """Mask the secrets in the files of `folder`. Raise `Withheld` if a file had to be removed.
 
-    `secrets` and `credentials` are the job's `fingerprints`. A teardown in another process may lack their values, and
-    then cannot check the files. With `withhold_unchecked`, an archive that cannot be read is removed too.
+    `secrets` and `credentials` hold a fingerprint for each of the job's declared secrets and inherited credentials. A
+    later `lanes teardown` may lack their values, and then cannot check the files. With `trust_log`, the log is taken to
+    be masked already. With `withhold_unchecked`, an archive that cannot be read is removed too.
     """
-    if lacking := _lacking(secrets, run_id):
+    if lacking := _unavailable_variables(secrets, run_id):
         _withhold_all_but_the_log(folder, lacking)
         return
     if trust_log and (not masker or os.listdir(folder) == [LOG]):
@@ -79,11 +71,10 @@ def mask_folder(
         note(f"a secret was masked in {list_briefly(findings.masked)}")
     if findings.unchecked:
         note(f"kept without a check for secrets: {list_briefly(findings.unchecked)}")
-    if (lacking := _lacking(credentials, run_id)) and set(os.listdir(folder)) - {LOG}:
-        _hold_back(run_folder, folder)
-        note(
-            f"only its log may be published: its other files cannot be checked without the run's {list_briefly(lacking)}"
-        )
+    if (lacking := _unavailable_variables(credentials, run_id)) and set(os.listdir(folder)) - {LOG}:
+        _prevent_publishing(run_folder, folder)
+        names = list_briefly(lacking)
+        note(f"only its log may be published: its other files cannot be checked without the run's {names}")
     if findings.withheld:
         remedies = {_ARCHIVE_REMEDY if UNCHECKABLE in file else _REMEDY for file in findings.withheld}
         raise Withheld(". ".join([f"withheld {list_briefly(findings.withheld)}", *sorted(remedies)]))
@@ -92,69 +83,79 @@ def mask_folder(
 def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts: list[Artifact]) -> list[Artifact]:
     """Return the artifacts as `result.json` lists them: each says which variables were masked in it.
 
-    A name keeps a value that stands in a tracked file, as the file itself does.
+    A value that also appears in a tracked file is not confidential, so it stays in an artifact's name.
     """
     if not artifacts:
         return []
     if any(masker.holds(os.fsencode(artifact.path)) for artifact in artifacts):
         masker = masker.without(_committed_values(run_folder, masker.variables))
-    masked = _read_masked_artifacts(job_folder)
-    return [
-        replace(artifact, path=masker.clean(artifact.path), masked=masked.get(_valid(f"artifacts/{artifact.path}"), []))
-        for artifact in artifacts
-    ]
+    masked_variables = _read_masked_artifacts(job_folder)
+    marked = []
+    for artifact in artifacts:
+        variables = masked_variables.get(_json_safe(f"artifacts/{artifact.path}"), [])
+        marked.append(replace(artifact, path=masker.clean(artifact.path), masked=variables))
+    return marked
 
 
-def artifacts_to_leave_out(ctx: JobContext, producer: JobResult) -> set[str]:
-    """Return the paths of the producer's artifacts that this job must not get, because they were masked.
+def artifacts_to_leave_out(producer: JobResult, consumer: JobResult, is_needed: bool) -> set[str]:
+    """Return the paths of the producer's artifacts that the consumer must not get, because masking has altered them.
 
-    A job that `needs` the producer cannot do without them, so for it this raises `JobError`. A job that only comes
-    `after` may be a clean-up, so it runs all the same, and the run is red.
+    If the producer is in the consumer's `needs`, the consumer cannot do without them, so this raises `JobError`. A job
+    that only comes `after` the producer may be a clean-up, so it still runs, and gets a problem that fails the run.
     """
     masked = [artifact for artifact in producer.artifacts if artifact.masked]
-    if not masked or counts_against(producer):  # in a run that is red anyway, a masked log is better than none
+    if not masked or counts_against(producer):  # If the run is red anyway, a masked file is better than none.
         return set()
     from lanes.secrets.scan_folder import describe_variables
 
     files = list_briefly([f"{artifact.path} (it holds {describe_variables(artifact.masked)})" for artifact in masked])
     reason = f"cannot get intact copies from {producer.id}, because a secret was masked in {files}. {_REMEDY}"
-    if producer.id in ctx.job.needs:
+    if is_needed:
         raise JobError(f"it {reason}")
-    ctx.output.result.problems.append(ctx.output.masker.clean(f"{ctx.job.id} {reason}."))
+    consumer.problems.append(f"{consumer.id} {reason}.")
     return {artifact.path for artifact in masked}
 
 
-def _lacking(fingerprints: Mapping[str, str], run_id: str) -> list[str]:
-    """Return the variables that this process does not have with the value that they had in the run."""
-    return [
-        name
-        for name, expected in sorted(fingerprints.items())
-        if not os.environ.get(name) or fingerprint(run_id, os.environ[name]) != expected
-    ]
+def _unavailable_variables(fingerprints: Mapping[str, str], run_id: str) -> list[str]:
+    """Return the variables that are unset in this process, or whose value differs from the one in the run."""
+    unavailable = []
+    for name, expected in sorted(fingerprints.items()):
+        value = os.environ.get(name)
+        if not value or fingerprint(run_id, value) != expected:
+            unavailable.append(name)
+    return unavailable
 
 
 def _withhold_all_but_the_log(folder: Path, lacking: list[str]) -> None:
-    unchecked = [path for path in folder.iterdir() if path.name != LOG]  # the log was masked as it was written
+    """Remove every file except the log, which was masked as it was written. Raise `Withheld` if there were any."""
+    unchecked = [path for path in folder.iterdir() if path.name != LOG]
     for path in unchecked:
         remove_tree(path)
-    if unchecked:  # their names are left out, because they may hold a secret too
+    if unchecked:  # The message omits the files' names, which may hold a secret too.
         raise Withheld(
             f"withheld its files besides the log (they cannot be checked without the run's {list_briefly(lacking)})"
         )
 
 
-def _hold_back(run_folder: Path, folder: Path) -> None:
-    """Keep unchecked files on this machine. They are not removed, because another terminal often has other tokens."""
+def _prevent_publishing(run_folder: Path, folder: Path) -> None:
+    """Mark a job's folder so that only its log is published.
+
+    The unchecked files are not removed, because it is common for another terminal to lack an inherited credential.
+    """
     from lanes.secrets.scan_folder import UNSAFE
 
-    job_folder = folder if folder.parent == run_folder / "jobs" else folder.parent  # pipelines look only there
+    # The generated pipelines look for the marker only at the top of a job's folder.
+    job_folder = folder if folder.parent == run_folder / "jobs" else folder.parent
     (job_folder / UNSAFE).touch()
-    with suppress(FileNotFoundError):  # the run's reports would copy from it
+    with suppress(FileNotFoundError):  # The run's reports would otherwise copy text from this file.
         (folder / "junit.xml").rename(folder / "junit-unchecked.xml")
 
 
 def _committed_values(run_folder: Path, values: Collection[str]) -> set[str]:
-    """Ask about the commit at which the run started, because a job may have made a later one."""
+    """Return those of the values that appear in a tracked file.
+
+    This searches the commit at which the run started, because a job may have committed a secret since.
+    """
     from lanes.secrets.committed import committed_values
 
     if (journal := read_journal(run_folder)) is None:
@@ -163,10 +164,11 @@ def _committed_values(run_folder: Path, values: Collection[str]) -> set[str]:
 
 
 def _record_masked_artifacts(folder: Path, altered: Mapping[str, list[str]]) -> None:
-    variables = _read_masked_artifacts(folder)  # of an earlier check, if the job's slot was killed after it
+    """Add to `masked-artifacts.json`, which exists already if the job's slot was killed after its own check."""
+    variables = _read_masked_artifacts(folder)
     for path, names in altered.items():
-        variables[_valid(path)] = sorted({*variables.get(_valid(path), ()), *names})
-    remove_tree(folder / MASKED_ARTIFACTS)  # the job may have left a link there
+        variables[_json_safe(path)] = sorted({*variables.get(_json_safe(path), ()), *names})
+    remove_tree(folder / MASKED_ARTIFACTS)  # The job may have left a link there, which a write would follow.
     (folder / MASKED_ARTIFACTS).write_bytes(msgspec.json.encode(_MaskedArtifacts(variables=variables)))
 
 
@@ -176,6 +178,6 @@ def _read_masked_artifacts(folder: Path) -> dict[str, list[str]]:
     return {}
 
 
-def _valid(path: str) -> str:
+def _json_safe(path: str) -> str:
     """Return a file's name as JSON can hold it, even if it is not UTF-8."""
     return path.encode(errors="backslashreplace").decode()

@@ -1,7 +1,8 @@
-"""Which job starts next. It starts none itself, and knows no clock."""
+"""Decides which job starts next. The scheduler starts no process and reads no clock."""
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.claim import Claim
@@ -9,10 +10,22 @@ from lanes.plan.sharing.footprints import Footprint
 from lanes.plan.skips import held_back
 from lanes.results import JobResult
 
-Rank = tuple[bool, float, int, str]  # serial jobs last, then the longest path, then the plan's order
+
+class _Priority(NamedTuple):
+    """The sort key of a ready job. The job with the smallest key starts first."""
+
+    is_serial: bool
+    negated_path_seconds: float  # The longer the chain of jobs that begins with this one, the earlier it starts.
+    position_in_plan: int
+    job_id: str
 
 
 class Scheduler:
+    """Tracks which jobs are waiting, ready and running, and never lets two jobs with conflicting claims overlap.
+
+    `times` holds each job's duration in earlier runs. A job in `held` waits until it is passed to `release`.
+    """
+
     def __init__(
         self, jobs: Mapping[str, PlannedJob], slots: int, times: Mapping[str, float], held: Collection[str] = ()
     ) -> None:
@@ -20,99 +33,131 @@ class Scheduler:
         self._jobs = jobs
         self._held = held
         self._footprints: Mapping[str, Footprint] = {}
-        self._free = slots
+        self._free_slots = slots
         self._running: dict[str, Claim] = {}
-        self._unmet = {id: len(job.needs) + len(job.after) + (id in held) for id, job in jobs.items()}
-        self._followers: dict[str, list[str]] = {id: [] for id in jobs}
-        for id, job in jobs.items():
-            for awaited in (*job.needs, *job.after):
-                self._followers[awaited].append(id)
-        self._ranks = self._rank(times)
-        # Ready jobs queue by claim, so that thousands behind one lock cost one look, not one each.
-        self._queues: dict[Claim, list[Rank]] = {}
-        self._heads: list[tuple[Rank, Claim]] = []
+        self._waits_left = dict.fromkeys(jobs, 0)  # A job is ready once its count is 0.
+        self._dependents: dict[str, list[str]] = {job_id: [] for job_id in jobs}
+        for job in jobs.values():
+            for awaited_id in (*job.needs, *job.after):
+                self._add_wait(job.id, awaited_id)
+            if job.id in held:
+                self._waits_left[job.id] += 1
+        self._priorities = self._prioritize(times)
+        # Ready jobs are in one heap for each claim, so that thousands of jobs behind one lock cost one conflict check.
+        self._queues: dict[Claim, list[_Priority]] = {}
+        self._queue_heads: list[tuple[_Priority, Claim]] = []  # This heap may also hold former heads.
 
     def begin(self, footprints: Mapping[str, Footprint]) -> Iterator[JobResult]:
-        """Take note of what the jobs share, and yield the results that are known before any job runs."""
+        """Queue the jobs that wait for nothing, and yield the results that are known before any job runs."""
         self._footprints = footprints
         self._order_venv_users()
         for job in self._jobs.values():
-            if job.settled is None and not self._unmet[job.id]:
+            if job.settled is None and not self._waits_left[job.id]:
                 self._enqueue(job)
         for job in self._jobs.values():
             if job.settled:
                 yield from self.finish(job.settled)
 
     def take(self) -> PlannedJob | None:
-        """A job with several workers starts as soon as one slot is free, and then counts for as many."""
-        passed_over, taken = [], None
-        while self._heads and self._free > 0 and not taken:
-            rank, claim = head = heapq.heappop(self._heads)
-            queue = self._queues[claim]
-            if not queue or queue[0] != rank:
-                continue  # a better job has since taken the head of its queue
-            if any(claim.conflict(other) for other in self._running.values()):
-                passed_over.append(head)
-                continue
-            taken = self._jobs[heapq.heappop(queue)[-1]]
-            passed_over += [(queue[0], claim)] if queue else []
-            self._running[taken.id] = claim
-            self._free -= taken.definition.workers
-        for head in passed_over:
-            heapq.heappush(self._heads, head)
-        return taken
+        """Return the next job to start and count it as running, or return None if no job can start now.
+
+        A job with several workers starts as soon as one slot is free, and then occupies one slot for each worker.
+        """
+        if self._free_slots <= 0:
+            return None
+        claim = self._pop_startable_claim()
+        if claim is None:
+            return None
+        queue = self._queues[claim]
+        job = self._jobs[heapq.heappop(queue).job_id]
+        if queue:
+            heapq.heappush(self._queue_heads, (queue[0], claim))
+        self._running[job.id] = claim
+        self._free_slots -= job.definition.workers
+        return job
 
     def release(self, held: Iterable[str]) -> Iterator[JobResult]:
-        for id in held:
-            if result := self._advance(self._jobs[id]):
+        """Allow these held jobs to start, and yield the results of the jobs that turn out to be unable to run."""
+        for job_id in held:
+            if result := self._end_one_wait(self._jobs[job_id]):
                 yield from self.finish(result)
 
     def finish(self, result: JobResult) -> Iterator[JobResult]:
-        """This result, and those of the jobs that now cannot run."""
+        """Record a job's result. Yield that result, and then those of the jobs that cannot run because of it."""
         if self._running.pop(result.id, None):
-            self._free += self._jobs[result.id].definition.workers
-        ended = [result]
-        for done in ended:  # grows while it is read
-            self.results[done.id] = done
-            yield done
-            ended += filter(None, (self._advance(self._jobs[id]) for id in self._followers[done.id]))
+            self._free_slots += self._jobs[result.id].definition.workers
+        results = [result]
+        for finished in results:  # The loop appends to this list.
+            self.results[finished.id] = finished
+            yield finished
+            for dependent_id in self._dependents[finished.id]:
+                if dependent_result := self._end_one_wait(self._jobs[dependent_id]):
+                    results.append(dependent_result)
+
+    def _pop_startable_claim(self) -> Claim | None:
+        """Return the claim of the best ready job that conflicts with no running job, and remove its queue's head."""
+        conflicting = []
+        startable = None
+        while self._queue_heads and startable is None:
+            priority, claim = heapq.heappop(self._queue_heads)
+            queue = self._queues[claim]
+            if not queue or queue[0] != priority:
+                continue  # This entry is a former head of its queue.
+            if any(claim.conflict(other) for other in self._running.values()):
+                conflicting.append((priority, claim))
+            else:
+                startable = claim
+        for head in conflicting:
+            heapq.heappush(self._queue_heads, head)
+        return startable
 
     def _order_venv_users(self) -> None:
-        """Make a job wait for those that still need the virtual environment that it is going to change."""
+        """Make a job that will change a virtual environment wait for the jobs that need it unchanged."""
         may_never_run = set(self._held)
-        for id, job in self._jobs.items():
+        for job in self._jobs.values():
             if not may_never_run.isdisjoint((*job.needs, *job.after)):
-                may_never_run.add(id)
-        for id, footprint in self._footprints.items():
-            for awaited in footprint.venv.waits_for if footprint.venv else ():
-                if awaited not in may_never_run:
-                    self._unmet[id] += 1
-                    self._followers[awaited].append(id)
+                may_never_run.add(job.id)
+        for job_id, footprint in self._footprints.items():
+            if not footprint.venv:
+                continue
+            for awaited_id in footprint.venv.waits_for:
+                if awaited_id not in may_never_run:
+                    self._add_wait(job_id, awaited_id)
 
-    def _advance(self, job: PlannedJob) -> JobResult | None:
-        """It has one thing less to wait for. Returns its result if it now cannot run."""
-        self._unmet[job.id] -= 1
-        if self._unmet[job.id] or job.settled:
+    def _add_wait(self, job_id: str, awaited_id: str) -> None:
+        self._waits_left[job_id] += 1
+        self._dependents[awaited_id].append(job_id)
+
+    def _end_one_wait(self, job: PlannedJob) -> JobResult | None:
+        """Count one of a job's waits as over, and queue the job after its last wait.
+
+        If a job that it needs did not pass, return the job's result instead of queueing it.
+        """
+        self._waits_left[job.id] -= 1
+        if self._waits_left[job.id] or job.settled:
             return None
-        result = held_back(job, (self.results[id] for id in job.needs))
+        result = held_back(job, (self.results[needed_id] for needed_id in job.needs))
         if result is None:
             self._enqueue(job)
         return result
 
     def _enqueue(self, job: PlannedJob) -> None:
-        rank, claim = self._ranks[job.id], self._footprints[job.id].claim
+        priority = self._priorities[job.id]
+        claim = self._footprints[job.id].claim
         queue = self._queues.setdefault(claim, [])
-        heapq.heappush(queue, rank)
-        if queue[0] == rank:
-            heapq.heappush(self._heads, (rank, claim))
+        heapq.heappush(queue, priority)
+        if queue[0] == priority:
+            heapq.heappush(self._queue_heads, (priority, claim))
 
-    def _rank(self, times: Mapping[str, float]) -> dict[str, Rank]:
-        """A job that has never run is taken to be as long as the average."""
-        known = [times[id] for id in self._jobs if id in times]
-        usual = sum(known) / len(known) if known else 1.0
-        paths: dict[str, float] = {}
-        for id in reversed(list(self._jobs)):
-            paths[id] = times.get(id, usual) + max((paths[follower] for follower in self._followers[id]), default=0)
-        return {
-            id: (job.definition.serial, -paths[id], place, id) for place, (id, job) in enumerate(self._jobs.items())
-        }
+    def _prioritize(self, times: Mapping[str, float]) -> dict[str, _Priority]:
+        """Return each job's priority. A job without a recorded duration is assumed to take the average time."""
+        known_times = [times[job_id] for job_id in self._jobs if job_id in times]
+        average = sum(known_times) / len(known_times) if known_times else 1.0
+        path_seconds: dict[str, float] = {}
+        for job_id in reversed(list(self._jobs)):  # The plan lists each job after the jobs that it waits for.
+            longest_rest = max((path_seconds[dependent_id] for dependent_id in self._dependents[job_id]), default=0)
+            path_seconds[job_id] = times.get(job_id, average) + longest_rest
+        priorities = {}
+        for position, job in enumerate(self._jobs.values()):
+            priorities[job.id] = _Priority(job.definition.serial, -path_seconds[job.id], position, job.id)
+        return priorities

@@ -1,15 +1,19 @@
-"""A job's private temporary folder, which holds its TMPDIR."""
+"""Creates and removes a job's scratch folder: a private temporary folder whose `tmp` subfolder is the job's TMPDIR."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.engine.job_context import JobContext
+from lanes.engine.job_paths import JobPaths
+from lanes.engine.job_resources import JobResources
 from lanes.system.filesystem import remove_tree
 
 
 def remove_spares(spares: Path) -> None:
-    """Their shape is known, which spares the import that a tree of any shape needs."""
+    """Remove the folder in which the slots keep unused scratch folders.
+
+    Plain `rmdir` is tried first, because `remove_tree` needs a slow import for a folder that is not empty.
+    """
     with suppress(OSError):
         for spare in spares.iterdir():
             (spare / "tmp").rmdir()
@@ -18,35 +22,49 @@ def remove_spares(spares: Path) -> None:
 
 
 class ScratchDir:
-    """Making and removing folders is a quarter of a quick job's time, so an unused one goes to the slot's next job."""
+    """One job's scratch folder.
 
-    def __init__(self, ctx: JobContext) -> None:
-        self._ctx = ctx
-        self._folders = self._top, self._tmp = str(ctx.paths.scratch), f"{ctx.paths.scratch}/tmp"
-        self._spare = f"{ctx.run.spares}/{os.getpid()}"
-        self._when_new: object = None
+    A folder that the job has left empty is moved to `spares`, and the slot's next job gets it under a new name.
+    Creating and removing the folders would otherwise take a quarter of a quick job's time.
+    """
+
+    def __init__(self, paths: JobPaths, resources: JobResources, spares: Path) -> None:
+        self._paths = paths
+        self._resources = resources
+        self._folder = str(paths.scratch)
+        self._tmpdir = f"{paths.scratch}/tmp"
+        self._spare = f"{spares}/{os.getpid()}"
+        self._original_modes: tuple[int, int] | None = None
 
     def make(self) -> None:
-        self._ctx.resources.record("folder", self._top)
+        """Record the folder in the journal, and then create it or reuse this slot's spare one."""
+        self._resources.record("folder", self._folder)
         try:
-            os.rename(self._spare, self._top)
+            os.rename(self._spare, self._folder)
         except FileNotFoundError:
-            os.mkdir(self._top, 0o700)
-            os.mkdir(self._tmp)
-        self._when_new = [(os.lstat(self._top).st_mode, ["tmp"]), (os.lstat(self._tmp).st_mode, [])]
+            os.mkdir(self._folder, 0o700)
+            os.mkdir(self._tmpdir)
+        self._original_modes = self._modes()
 
     def remove(self) -> None:
-        ctx = self._ctx
-        if ctx.paths.keep_tmpdir:
-            for name in set(os.listdir(self._top)) - {"tmp"}:
-                remove_tree(ctx.paths.scratch / name)
-        elif not self._hand_on():
-            remove_tree(ctx.paths.scratch)
-        ctx.resources.release("folder", self._top)
+        """Remove the folder, or keep it as a spare. TMPDIR stays if a process in `keep_processes` still uses it."""
+        if self._paths.keep_tmpdir:
+            for name in set(os.listdir(self._folder)) - {"tmp"}:
+                remove_tree(self._paths.scratch / name)
+        elif not self._keep_as_spare():
+            remove_tree(self._paths.scratch)
+        self._resources.release("folder", self._folder)
 
-    def _hand_on(self) -> bool:
+    def _keep_as_spare(self) -> bool:
+        """Move the folder to the spares if it is exactly as it was created, and return whether it was moved."""
         with suppress(OSError):
-            if [(os.lstat(folder).st_mode, os.listdir(folder)) for folder in self._folders] == self._when_new:
-                os.rename(self._top, self._spare)
+            if self._modes() == self._original_modes and self._is_empty():
+                os.rename(self._folder, self._spare)
                 return True
         return False
+
+    def _modes(self) -> tuple[int, int]:
+        return os.lstat(self._folder).st_mode, os.lstat(self._tmpdir).st_mode
+
+    def _is_empty(self) -> bool:
+        return os.listdir(self._folder) == ["tmp"] and not os.listdir(self._tmpdir)

@@ -38,6 +38,7 @@ class Slot:
         self.started = 0.0  # When that job started, in Unix time.
 
     def start_job(self, request: JobRequest) -> None:
+        """Tell the idle slot to run a job."""
         self.job = request.job
         self.started = time.time()
         self._requests.send(request, wait=True)

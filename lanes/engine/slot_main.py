@@ -19,6 +19,7 @@ from lanes.engine.job_context import JobContext, RunContext, RunSettings
 from lanes.engine.job_lifecycle import Factories, JobLifecycle
 from lanes.engine.journal import Began, Journal
 from lanes.events import JobFinished
+from lanes.outcome import FindingKind, with_outcome
 from lanes.results import JobResult
 from lanes.secrets.masker import MaskedValue, Masker
 from lanes.system import processes
@@ -49,7 +50,9 @@ def serve(config: SlotConfig, pipes: SlotPipes) -> NoReturn:
 
     The process must have started with every signal blocked, so that it cannot miss a stop.
     """
-    gc.freeze()  # After a fork, a collection would copy every page that is shared with the main process.
+    # After a fork, a garbage collection would copy every page that is shared with the main process:
+    # https://github.com/python/cpython/pull/3705
+    gc.freeze()
     masker = Masker.from_values(config.masked_values)
     with exit_on_error("a process that supervises jobs", masker):
         run = RunContext(**asdict(config.run), masker=masker, journal=Journal(config.journal, masker))
@@ -71,12 +74,16 @@ def serve(config: SlotConfig, pipes: SlotPipes) -> NoReturn:
 def _run_job(
     run: RunContext, factories: Factories, request: JobRequest, cancellation: Cancellation, events: EventSender
 ) -> JobResult:
+    """Run one job, and return its result."""
     started = round(time.time(), 3)
-    result = replace(run.plan.jobs[request.job].result(), started=started, reason=STOPPED)
+    job = run.plan.jobs[request.job]
+    result = replace(job.result(), started=started, reason=STOPPED)
     run.journal.note(Began(request.job, started))
+    inheritable_variables = factories.inheritable_variables(job.definition)
     try:
-        ctx = JobContext(run, result, request.needed, cancellation, events)
+        ctx = JobContext(run, result, request.needed, cancellation, events, inheritable_variables)
     except OSError as error:
         reason = f"its folder cannot be written: {error.strerror}"
-        return replace(result, outcome="error", reason=reason, problems=[f"{request.job}: {reason}"])
+        result.problems = [f"{request.job}: {reason}"]
+        return with_outcome(result, FindingKind.UNTRUSTWORTHY, reason)
     return JobLifecycle(ctx, factories).run()

@@ -8,9 +8,11 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from lanes.engine.slot_main import SlotConfig, SlotPipes, serve
+from lanes.secrets.masker import declare_secrets
 from lanes.system.processes import reset_inherited_state
 from lanes.system.signals import signals_blocked
 
@@ -35,7 +37,8 @@ def spawn_slot(config: SlotConfig, pipes: SlotPipes, close: Sequence[int]) -> in
     # Without a return code, `subprocess` would reap the slot by itself, and its exit code would be lost.
     process.returncode = 0
     assert process.stdin
-    with process.stdin:
+    # If the slot has died already, the caller learns that from the end of the slot's event pipe.
+    with suppress(BrokenPipeError), process.stdin:
         process.stdin.write(message)
     return process.pid
 
@@ -45,4 +48,5 @@ def main() -> NoReturn:
     config, pipes = pickle.load(sys.stdin.buffer)
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     reset_inherited_state()  # A job must not inherit the descriptors that this process was given.
+    declare_secrets(config.run.secrets)  # A forked slot inherits this list, which `Masker.for_process` needs.
     serve(config, pipes)

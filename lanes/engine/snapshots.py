@@ -6,7 +6,7 @@ The snapshot goes into the journal, so that crash recovery finds the same files 
 import os
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanes.engine.journal import Journal, OutputKind, Snapshot
 from lanes.system.filesystem import wait_out_timestamp
@@ -17,11 +17,6 @@ class Stamp(NamedTuple):
 
     content: str  # Any text that changes when the file is written, such as its modification time, size and inode.
     change_time: int = 0  # In nanoseconds, or 0 where the file system's change times cannot be trusted.
-
-
-def record_snapshot(ctx: Any, kind: OutputKind, globs: Iterable[str], stamps: Mapping[str, Stamp]) -> Snapshot:
-    """Call `take_snapshot` for the job of a `JobContext`."""
-    return take_snapshot(ctx.run.journal, ctx.job.id, kind, globs, stamps)
 
 
 def take_snapshot(

@@ -11,19 +11,23 @@ from msgspec.structs import replace
 
 from lanes import text
 from lanes.config.model.field_types import InvokeTask, Step
-from lanes.engine.cancellation import Stopped
+from lanes.engine.cancellation import Cancellation, Stopped
 from lanes.engine.executor_protocol import Executor, ExitStatus, Process, ProcessSpec
-from lanes.engine.job_context import JobContext
-from lanes.engine.job_log import Log, Output
-from lanes.engine.journal import OutputKind, Snapshot
+from lanes.engine.job_log import Log, OutputPipe
+from lanes.engine.job_output import JobOutput
+from lanes.engine.job_paths import JobPaths
+from lanes.engine.journal import Journal, OutputKind, Snapshot
 from lanes.engine.snapshots import take_snapshot
 from lanes.engine.termination import GRACE, Condition, terminate_then_kill
 from lanes.engine.workspace_protocol import Workspace
 from lanes.errors import JobError
+from lanes.plan.request import PlannedJob
 
 TICK = 0.1  # The longest time, in seconds, between two checks on the processes.
-GRACE_AT_TIMEOUT = 5.0
+GRACE_AT_TIMEOUT = 5.0  # Seconds between terminating and killing after a timeout. A stop allows only `GRACE`.
 TEARDOWN_AFTER_STOP = 60.0  # How long a job's `teardown` commands may go on after the run was stopped.
+_MIN_ON_TIMEOUT_SECONDS = 10
+_MAX_ON_TIMEOUT_SECONDS = 60
 _MAX_STACK_BYTES = 2**20
 _KILLED = ExitStatus(-9)  # The status of a killed process whose real status has not arrived yet.
 
@@ -31,27 +35,40 @@ _KILLED = ExitStatus(-9)  # The status of a killed process whose real status has
 class Supervisor:
     """Runs a job's commands through its executor. Runners do all their work through this class."""
 
-    def __init__(self, ctx: JobContext, workspace: Workspace, executor: Executor) -> None:
-        self.ctx = ctx
-        self.job = ctx.job
-        self.paths = ctx.paths
-        self.output = ctx.output
-        self.cancellation = ctx.cancellation
-        self.base_env = ctx.env  # What the job inherits and declares, before the workspace and the executor add theirs.
+    def __init__(
+        self,
+        job: PlannedJob,
+        *,
+        paths: JobPaths,
+        output: JobOutput,
+        cancellation: Cancellation,
+        workspace: Workspace,
+        executor: Executor,
+        journal: Journal,
+        base_env: dict[str, str],
+        has_needs_folder: bool,
+        ignores_time_limits: bool,
+    ) -> None:
+        self.job = job
+        self.paths = paths
+        self.output = output
+        self.cancellation = cancellation
         self.workspace = workspace
         self.executor = executor
+        self.base_env = base_env  # The job's variables, before the workspace and the executor add theirs.
         self.attempt = 1
-        self._journal = ctx.run.journal
-        self._has_needs_folder = bool(ctx.needed)
-        self._ignores_time_limits = ctx.run.plan.request.hold
+        self._journal = journal
+        self._has_needs_folder = has_needs_folder
+        self._ignores_time_limits = ignores_time_limits
         self._deadline = math.inf
         self._tearing_down = False
-        self._pipes: list[Output] = []  # A background process may keep a pipe open after its command has ended.
+        self._pipes: list[OutputPipe] = []  # A background process may keep a pipe open after its command has ended.
 
     @property
     def env(self) -> dict[str, str]:
         """The complete environment of the job's processes in the current attempt."""
-        path, scratch = self.executor.path, self.paths.scratch
+        path = self.executor.path
+        scratch = self.paths.scratch
         from_lanes = {
             "TMPDIR": path(scratch / "tmp"),
             "LANES_JOB_DIR": path(self.paths.folder),
@@ -60,8 +77,9 @@ class Supervisor:
         }
         if self._has_needs_folder:
             from_lanes["LANES_NEEDS"] = path(scratch / "needs")
-        declared_tmpdir = {str(name): value for name, value in self.job.definition.env.items() if name == "TMPDIR"}
-        return self.base_env | from_lanes | declared_tmpdir | self.workspace.env | self.executor.env
+        if "TMPDIR" in self.job.definition.env:
+            del from_lanes["TMPDIR"]  # The job's own value is in `base_env`.
+        return self.base_env | from_lanes | self.workspace.env | self.executor.env
 
     def limit(self, seconds: float, tearing_down: bool = False) -> None:
         """Give the commands that follow `seconds` in all, counted from now. Under `--hold` there is no limit.
@@ -101,7 +119,7 @@ class Supervisor:
 
     def hold(self) -> None:
         """Wait until the user ends a `--hold`, and keep logging the job's output meanwhile."""
-        self._wait_until(lambda: self.cancellation.released, math.inf)
+        self._wait_until(lambda: self.cancellation.is_draining, math.inf)
 
     def end_processes(self, everything: bool, grace: float = GRACE, stacks: bool = False) -> None:
         """End the job's processes. Those that `setup` left running are included only with `everything`.
@@ -110,7 +128,8 @@ class Supervisor:
         """
         began = time.monotonic()
 
-        def stop_cannot_wait() -> bool:
+        def stop_grace_is_over() -> bool:
+            """Return whether the run was stopped, and the shorter grace period of a stop has passed."""
             stopped_at = self.cancellation.stopped_at
             return stopped_at is not None and time.monotonic() >= max(began, stopped_at) + GRACE
 
@@ -118,7 +137,7 @@ class Supervisor:
             self.executor,
             everything=everything,
             grace=grace,
-            cut_grace_short=stop_cannot_wait,
+            cut_grace_short=stop_grace_is_over,
             before_kill=self._save_python_stacks if stacks else None,
             wait_until=self._wait_until,
         )
@@ -136,7 +155,7 @@ class Supervisor:
             return False
         if not self._tearing_down:
             return True
-        return self.cancellation.abandoned or time.monotonic() > stopped_at + TEARDOWN_AFTER_STOP
+        return self.cancellation.is_abandoned or time.monotonic() > stopped_at + TEARDOWN_AFTER_STOP
 
     @contextmanager
     def _redirections(self) -> Iterator[list[Log]]:
@@ -151,28 +170,29 @@ class Supervisor:
                     if pipe.log is file:
                         pipe.close()
                 file.close()
-                self.output.log.fault = self.output.log.fault or file.fault
+                if self.output.log.write_error is None:
+                    self.output.log.write_error = file.write_error
 
     def _start(self, spec: ProcessSpec, files: list[Log]) -> Process:
         """Start a process with its output going through pipes. Add each file that is opened for it to `files`."""
         masker = self.output.masker
-        pipes: dict[Path | None, Output] = {}
+        pipes: dict[Path | None, OutputPipe] = {}
         for path in {spec.stdout, spec.stderr}:
             if path:
                 files.append(Log(path, masker))
-                pipes[path] = Output(files[-1], masker)
+                pipes[path] = OutputPipe(files[-1], masker)
             else:
-                pipes[None] = Output(self.output.log, masker, spec.label)
+                pipes[None] = OutputPipe(self.output.log, masker, spec.label)
         if spec.unmasked_stdout:
             files.append(Log(spec.unmasked_stdout, masker))
-            pipes[spec.stdout].unmasked = files[-1]
+            pipes[spec.stdout].unmasked_copy = files[-1]
         self._pipes += pipes.values()
         try:
-            stdout, stderr = pipes[spec.stdout].inlet, pipes[spec.stderr].inlet
+            stdout, stderr = pipes[spec.stdout].writer, pipes[spec.stderr].writer
             return self.executor.start(spec.command, self.env | spec.env, stdout, stderr)
         finally:
             for pipe in pipes.values():
-                os.close(pipe.inlet)
+                os.close(pipe.writer)
 
     def _wait(
         self, processes: Sequence[Process], deadline: float, on_tick: Callable[[], None] | None = None
@@ -220,9 +240,10 @@ class Supervisor:
             self._save_python_stacks()  # This comes last, because it kills the processes.
 
     def _run_on_timeout_steps(self) -> None:
+        """Run the job's `on_timeout` commands, with their output going to `dumps/on_timeout.txt`."""
         definition = self.job.definition
         target = self.paths.folder / "dumps" / "on_timeout.txt"
-        seconds = min(max(definition.timeout, 10), 60)
+        seconds = min(max(definition.timeout, _MIN_ON_TIMEOUT_SECONDS), _MAX_ON_TIMEOUT_SECONDS)
         deadline = time.monotonic() + seconds
         for step in definition.on_timeout:
             with self._redirections() as files:
@@ -264,13 +285,13 @@ class Supervisor:
     def _read_pipes(self, seconds: float) -> None:
         """Wait up to `seconds` for output or a signal, and log the output that has arrived."""
         self.output.flush_events()
-        pipes = {pipe.descriptor: pipe for pipe in self._pipes if pipe.open}
+        pipes = {pipe.reader: pipe for pipe in self._pipes if pipe.is_open}
         for descriptor in self.cancellation.waiter.readable(pipes, seconds):
-            pipes[descriptor].pump()
+            pipes[descriptor].read_once()
 
     def _drain_pipes(self) -> None:
         """Read each pipe twice without waiting: once for the output that is left, and once to notice its end."""
         for _ in range(2):
             for pipe in self._pipes:
-                if pipe.open:
-                    pipe.pump()
+                if pipe.is_open:
+                    pipe.read_once()

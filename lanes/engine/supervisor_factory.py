@@ -14,7 +14,18 @@ from lanes.engine.workspace_protocol import Workspace
 
 def create_supervisor(ctx: JobContext, workspace: Workspace, executor: Executor) -> Supervisor:
     """Return the supervisor of a job's processes."""
-    return Supervisor(ctx, workspace, executor)
+    return Supervisor(
+        ctx.job,
+        paths=ctx.paths,
+        output=ctx.output,
+        cancellation=ctx.cancellation,
+        workspace=workspace,
+        executor=executor,
+        journal=ctx.run.journal,
+        base_env=ctx.env,
+        has_needs_folder=bool(ctx.needed),
+        ignores_time_limits=ctx.run.plan.request.hold,
+    )
 
 
 def create_attempts(ctx: JobContext, supervisor: Supervisor, runner: Runner) -> Attempts:
@@ -25,5 +36,5 @@ def create_attempts(ctx: JobContext, supervisor: Supervisor, runner: Runner) -> 
 def receive_artifacts(ctx: JobContext) -> None:
     """Fill the job's `$LANES_NEEDS` with the artifacts of the jobs that it waits for."""
     for producer in ctx.needed:
-        left_out = artifacts_to_leave_out(ctx, producer)
+        left_out = artifacts_to_leave_out(producer, ctx.output.result, is_needed=producer.id in ctx.job.needs)
         artifacts.receive_from(producer, ctx.job.needs_layout[producer.id], left_out, ctx.paths, ctx.output)

@@ -72,7 +72,7 @@ class TrackedFileWatch:
         names.write_bytes(os.fsencode("".join(f"{name}\n" for name in self._tracked)))
         modes.unlink(missing_ok=True)
         supervisor.executor.send(names)
-        paths = map(supervisor.executor.path, (supervisor.workspace.root, names))
+        paths = [supervisor.executor.path(supervisor.workspace.root), supervisor.executor.path(names)]
         supervisor.limit(max(supervisor.job.definition.timeout, _MIN_SECONDS_TO_READ))
         [exit] = supervisor.execute(ProcessSpec(command=["/bin/sh", "-c", _DESCRIBE_MODES, "sh", *paths], stdout=modes))
         if exit.stopped:

@@ -22,8 +22,8 @@ def create_teardown(ctx: JobContext, open_job: OpenJob) -> NormalTeardown:
         run_id=ctx.run.id,
         publish_target=ctx.run.plan.settings.publish,
         check_artifacts=partial(_check_artifacts, ctx),
-        record_problem=partial(record_problem, ctx),
-        describe_exception=partial(describe_exception, ctx),
+        record_problem=partial(record_problem, ctx.output),
+        describe_exception=partial(describe_exception, ctx.output),
     )
 
 

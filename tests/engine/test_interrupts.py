@@ -125,7 +125,7 @@ def test_a_slot_that_is_told_to_stop_from_outside_costs_only_its_own_job(project
 
 def test_a_slot_that_ignores_the_stop_is_killed_and_its_job_torn_down(project):
     project.jobs("stuck: {run: 'touch found.txt; kill -STOP $PPID; echo $$ > pid; sleep 999', artifacts: found.txt}")
-    impatient = "import lanes.cli, lanes.engine.interrupts as i; i.GIVE_UP_AFTER = 1; lanes.cli.console()"
+    impatient = "import lanes.cli, lanes.engine.interrupts as i; i.KILL_SLOTS_AFTER = 1; lanes.cli.console()"
     run = project.start("run", program=(sys.executable, "-c", impatient))
     pid = project.wait_for("pid")
     run.signal(signal.SIGTERM)
