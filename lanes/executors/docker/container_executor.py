@@ -28,7 +28,7 @@ _FETCHED = "fetched"  # The folder in the host's scratch folder for copies of th
 
 
 class ContainerExecutor:
-    """The `Executor` for a job with a `container`. `DockerExecutor` wraps it, and the protocol describes its methods."""
+    """The `Executor` for a job with a `container`. The protocol describes its methods. `DockerExecutor` wraps it."""
 
     python_tools: Sequence[str] = ()  # The image is expected to have `nox` and `invoke` on its PATH.
     works_on_copy = True
@@ -105,7 +105,7 @@ class ContainerExecutor:
         env = self._proxy_variables() | {"HOME": self._container.home} | self._variables_with_loopback_urls()
         if self._container.config.docker_socket:
             env["DOCKER_HOST"] = f"unix://{STANDARD_SOCKET}"
-        # The image's PYTHONPATH is repeated here, because a runner that adds to the variable would otherwise replace it.
+        # The image's PYTHONPATH is repeated here, or a runner that adds to the variable would replace it.
         python_path = [self._job_env.get("PYTHONPATH", self._container.image_env.get("PYTHONPATH"))]
         if lanes_source.is_needed(self._workspace.root):
             python_path.append(container_paths.PACKAGE)

@@ -48,10 +48,8 @@ class FileTransfer:
         return read_appended
 
     def _read(self, inside: str) -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder, "copy")
-            self.fetch(inside, copy)
-            return copy.read_bytes() if copy.is_file() else b""
+        with self._daemon.trying(f"copy {inside} out of the container") as api:
+            return tar_archives.read_file(api, self._control.container, inside)
 
     def is_empty(self, folder: str) -> bool:
         """Return whether a folder is known to be empty or missing."""

@@ -15,7 +15,8 @@ from lanes.engine.job_output import JobOutput
 from lanes.errors import JobError
 from lanes.executors.docker import labels, ports
 from lanes.executors.docker.container_logs import SERVICE_LOGS, quote_last_log_line, save_service_log
-from lanes.executors.docker.images.provide import ImageProvider, Inspected, name_of
+from lanes.executors.docker.images.provide import ImageProvider, name_of
+from lanes.executors.docker.images.pull import InspectedImage
 from lanes.executors.docker.readiness import Readiness
 from lanes.executors.docker.resources import SERVICE, DockerResources
 from lanes.executors.docker.session_info import SessionInfo
@@ -59,7 +60,7 @@ class Services:
         with signals_blocked(), ThreadPoolExecutor() as pool:
             list(pool.map(self._start, images, images.values()))
 
-    def _start(self, name: str, image: Inspected) -> None:
+    def _start(self, name: str, image: InspectedImage) -> None:
         service = self._services[name]
         container = self._containers[name]
         network = self._resources.network

@@ -57,9 +57,15 @@ class Stream:
 
     def __init__(self, connection: Any) -> None:
         # The SDK's response object closes the socket when it is garbage-collected, so a reference to it is kept.
+        # See `_get_raw_response_socket` in https://github.com/docker/docker-py/blob/main/docker/api/client.py
         self._owner = getattr(connection, "_response", connection)
         self.socket: DaemonSocket = getattr(connection, "_sock", connection)
         self.socket.settimeout(None)
+
+    @classmethod
+    def attach(cls, api: APIClient, container: str) -> Self:
+        """Connect to a container's main process. Call this before the container starts, so that no output is lost."""
+        return cls(api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}))
 
     def frames(self) -> Iterator[tuple[int, bytes]]:
         """Yield the channel and the data of each chunk of output, until the stream ends."""
@@ -124,7 +130,7 @@ class Shell:
     @classmethod
     def attach(cls, api: APIClient, container: str) -> Self:
         """Connect to the shell that is the container's main process."""
-        return cls(Stream(api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})))
+        return cls(Stream.attach(api, container))
 
     @classmethod
     def start_in(cls, api: APIClient, container: str) -> Self:

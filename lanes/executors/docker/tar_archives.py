@@ -62,21 +62,17 @@ class TarUpload:
 
 
 @contextmanager
-def upload(api: APIClient, container: str, uid: int, gid: int, for_image_user: bool = False) -> Iterator[TarUpload]:
+def upload(api: APIClient, container: str, uid: int, gid: int) -> Iterator[TarUpload]:
     """Yield an archive to fill, and unpack it at the root of the container when the block ends.
 
-    The files belong to `uid` and `gid`. With `for_image_user`, the daemon gives them to the user that the container is
-    configured with instead, if it has one, as `docker cp --archive` does.
+    The files belong to `uid` and `gid`.
     """
     with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY) as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
             yield TarUpload(archive, uid, gid)
         file.seek(0)
         blocks = iter(lambda: file.read(1 << 20), b"")
-        params = {"path": "/"}
-        if for_image_user:
-            params["copyUIDGID"] = "true"
-        reply = api.put(_url(api, container), params=params, data=blocks, timeout=_UPLOAD_SECONDS)
+        reply = api.put(_url(api, container), params={"path": "/"}, data=blocks, timeout=_UPLOAD_SECONDS)
         api._raise_for_status(reply)  # type: ignore[attr-defined]
 
 
@@ -100,20 +96,21 @@ def download(api: APIClient, container: str, inside: str, target: Path, wanted: 
         unpack(file, target, wanted)
 
 
+def read_file(api: APIClient, container: str, inside: str) -> bytes:
+    """Return the content of a regular file in the container, or nothing if there is no such file."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "copy")
+        download(api, container, inside, copy)
+        return copy.read_bytes() if copy.is_file() else b""
+
+
 def download_tree(api: APIClient, container: str, inside: str, target: Path) -> None:
-    """Copy the folder `inside` to the new folder `target`. Unlike `download`, keep links and empty folders too."""
+    """Copy the folder `inside` to `target`, which must not exist yet.
 
-    def as_callers_file(entry: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-        if entry.ischr() or entry.isblk():
-            return None
-        entry = tarfile.tar_filter(entry, folder)  # This refuses to write outside the folder.
-        mode = entry.mode | 0o700 if entry.isdir() else entry.mode
-        return entry.replace(mode=mode, uid=os.getuid(), gid=os.getgid(), uname="", gname="")
-
-    with _downloading(api, container, inside) as file, tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        with tarfile.open(fileobj=file, mode="r:") as archive:
-            archive.extractall(folder, filter=as_callers_file)
-        Path(folder, PurePosixPath(inside).name).rename(target)
+    Unlike `download`, this also copies links, named pipes and empty folders, and fails if `inside` does not exist.
+    """
+    with _downloading(api, container, inside) as file:
+        unpack(file, target, lambda _: True, only_regular_files=False)
 
 
 @contextmanager
@@ -130,27 +127,29 @@ def _downloading(api: APIClient, container: str, inside: str) -> Iterator[IO[byt
             raise JobError(f"Docker sent a broken copy of {inside}: {error}. Check its log and its disk.") from error
 
 
-def unpack(file: IO[bytes], target: Path, wanted: PathFilter) -> None:
+def unpack(file: IO[bytes], target: Path, wanted: PathFilter, only_regular_files: bool = True) -> None:
     """Unpack an archive from Docker, so that its top entry becomes `target`.
 
-    The job controls what is in the archive. So only regular files are written, and never through a link or outside
-    `target`.
+    The container controls what is in the archive. So nothing is written through a link or outside `target`, and no
+    device is created.
     """
     with tarfile.open(fileobj=file, mode="r:") as archive:
-        regular = {entry.name for entry in archive if entry.isreg()}
+        regular_files = {entry.name for entry in archive if entry.isreg()}
         for entry in archive:
             name = PurePosixPath(entry.name)
             relative = PurePosixPath(*name.parts[1:])
             if name.is_absolute() or ".." in name.parts or not wanted(relative):
                 continue
-            if entry.isreg() or (entry.islnk() and entry.linkname in regular):
-                _write(archive, entry, target, relative)
+            if any((target / folder).is_symlink() for folder in relative.parents):
+                continue
+            if entry.isreg() or (entry.islnk() and entry.linkname in regular_files):
+                _write_file(archive, entry, target / relative)
+            elif not only_regular_files:
+                _create_other_entry(entry, target / relative)
 
 
-def _write(archive: tarfile.TarFile, entry: tarfile.TarInfo, target: Path, relative: PurePosixPath) -> None:
-    if any((target / folder).is_symlink() for folder in relative.parents):
-        return
-    path = target / relative
+def _write_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
+    """Write a regular file, in place of any file or link at `path`. Of its mode, only the executable bit is kept."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     content = archive.extractfile(entry)
@@ -158,3 +157,13 @@ def _write(archive: tarfile.TarFile, entry: tarfile.TarInfo, target: Path, relat
     mode = 0o755 if entry.mode & 0o100 else 0o644
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as copy:
         shutil.copyfileobj(content, copy)
+
+
+def _create_other_entry(entry: tarfile.TarInfo, path: Path) -> None:
+    """Create a folder, a symbolic link or a named pipe. Skip any other kind of entry."""
+    if entry.isdir():
+        path.mkdir(exist_ok=True)
+    elif entry.issym():
+        path.symlink_to(entry.linkname)
+    elif entry.isfifo():
+        os.mkfifo(path)

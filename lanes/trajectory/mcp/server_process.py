@@ -14,20 +14,21 @@ from lanes.executors.process_tree import KeptProcesses, ProcessTree
 from lanes.system.process_table import Running, descendants
 from lanes.system.processes import adopt_orphans, may_have_descendants
 
-KEPT_BYTES = 8_000
+_MAX_TAIL_BYTES = 8_000
 GRACE = 1.0  # A server has this many seconds to exit by itself, and as many again after SIGTERM.
 
 
 class Tail:
-    """Keeps the last lines of output that may be endless."""
+    """Keeps only the last lines of a stream, so that a server that prints without end cannot fill the memory."""
 
     def __init__(self) -> None:
         self._data = b""
         self._is_cut = False
 
     def add(self, data: bytes) -> None:
-        self._is_cut |= len(self._data) + len(data) > KEPT_BYTES
-        self._data = (self._data + data)[-KEPT_BYTES:]
+        """Append output, and drop the oldest bytes if there are too many."""
+        self._is_cut |= len(self._data) + len(data) > _MAX_TAIL_BYTES
+        self._data = (self._data + data)[-_MAX_TAIL_BYTES:]
 
     def __str__(self) -> str:
         data = self._data
@@ -50,7 +51,7 @@ class ServerProcess:
         if may_have_descendants():
             already_running = {process.identity for process in descendants(lambda _: False)}
         self._kept = KeptProcesses(SHARED_DAEMONS, already_running)
-        self._ended: set[int] = set()
+        self._seen_pids: set[int] = set()  # The processes that were listed for ending, which `_reap` waits for.
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
@@ -81,23 +82,25 @@ class ServerProcess:
         if self.exit_code(GRACE if patient else 0) is None:
             self._kept.exclude_session(self._process.pid)
         try:
-            terminate_then_kill(ProcessTree(HostProcessTable(self._list), self._kept.includes), grace=GRACE)
+            tree = ProcessTree(HostProcessTable(self._list_processes), is_exempt=self._kept.includes)
+            terminate_then_kill(tree, grace=GRACE)
         finally:
             self._reap()
             self._stderr_reader.join(GRACE)
             self.stdout.close()
 
-    def _list(self, prune: Callable[[Running], bool]) -> list[Running]:
+    def _list_processes(self, prune: Callable[[Running], bool]) -> list[Running]:
+        """Return the current process's descendants, and the members of the server's session."""
         if not may_have_descendants():
             return []
-        found = descendants(prune, sessions=[self._process.pid])
-        self._ended.update(process.pid for process in found)
-        return found
+        processes = descendants(prune, sessions=[self._process.pid])
+        self._seen_pids.update(process.pid for process in processes)
+        return processes
 
     def _reap(self) -> None:
         """Reap the server, and those of its descendants that this process has adopted and ended."""
         self.exit_code(GRACE)
-        for pid in self._ended - {self._process.pid}:
+        for pid in self._seen_pids - {self._process.pid}:
             with suppress(ChildProcessError):
                 os.waitpid(pid, os.WNOHANG)
 

@@ -1,8 +1,12 @@
 """The Docker SDK's client, with workarounds for its defaults.
 
+The private methods that `Client` overrides are in https://github.com/docker/docker-py/blob/main/docker/api/client.py
+
 The SDK takes about 0.09 s to import, so only a run that uses Docker may import this module.
 """
 
+import http.client
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +23,7 @@ from lanes.executors.docker.client import registry_logins
 from lanes.executors.docker.client.api_errors import Refused, cause, error_for_status
 from lanes.executors.docker.client.endpoint import Endpoint
 from lanes.executors.docker.client.sdk_transport import DaemonAdapter, Dial
+from lanes.system.error_causes import root_cause
 
 # The URLs of a daemon on a Unix socket or behind ssh have this address. Nothing connects to it.
 _PLACEHOLDER_ADDRESS = "tcp://docker.invalid:2375"
@@ -96,12 +101,18 @@ class Client(APIClient):
     def _disable_socket_timeout(self, socket: object) -> None:
         """Do nothing, so that a stream keeps its timeout. The SDK removes it, and a hung daemon would hang Lanes."""
 
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Follow no redirect. The daemon redirects a name with `//` in it to the name of a different object."""
+
     def _raise_for_status(self, response: requests.Response) -> None:
         """Raise `Refused`, or one of its subclasses, in place of the SDK's own error."""
+        status = f"status {response.status_code} {response.reason}"
+        if response.status_code == http.HTTPStatus.MOVED_PERMANENTLY:
+            raise Refused(status)
         try:
             super()._raise_for_status(response)  # type: ignore[misc]
         except APIError as error:
-            raise error_for_status(response.status_code, str(error.explanation or response.reason)) from None
+            raise error_for_status(response.status_code, str(error.explanation or status)) from None
 
 
 @contextmanager
@@ -115,6 +126,11 @@ def translate_sdk_errors() -> Iterator[None]:
     except DockerException as error:
         raise Refused(cause(error)) from error
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        original = root_cause(error)
+        if isinstance(original, http.client.BadStatusLine):
+            raise ConnectionError("it gave no answer") from None
+        if isinstance(original, json.JSONDecodeError | http.client.IncompleteRead):
+            raise ConnectionError("its answer was cut off") from None
         raise ConnectionError from error
 
 

@@ -4,35 +4,30 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
 
 from lanes.config.model.container import Build, Image
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.errors import JobError
-from lanes.executors.docker.client.api_errors import NotFound, Refused
 from lanes.executors.docker.client.daemon import Daemon
 from lanes.executors.docker.images import classic_builder
 from lanes.executors.docker.images.build_context import BuildContext
 from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
 from lanes.executors.docker.images.dockerfile import Dockerfile, onbuild_dockerfile
+from lanes.executors.docker.images.pull import InspectedImage, ProgressMessage, find_image, pull_image, raise_if_error
 from lanes.system.filesystem import wait_for_lock
 from lanes.text import safe_name
-
-# The daemon's answer to `docker image inspect`, with the name that was asked for added as "Name".
-Inspected = dict[str, Any]
 
 # This matches a line of BuildKit's output that starts a step, such as "#5 [2/3] RUN make".
 _BUILDKIT_STEP = re.compile(rb"#\d+ (\[[^]]*\d+/\d+\] .*)")
 
 
-def name_of(image: Inspected) -> str:
+def name_of(image: InspectedImage) -> str:
     """Return the name or tag by which the image was looked up."""
     return str(image["Name"])
 
 
-def _onbuild_triggers(images: Iterable[Inspected]) -> Iterator[str]:
+def _onbuild_triggers(images: Iterable[InspectedImage]) -> Iterator[str]:
     """Yield the instructions that the images' `ONBUILD` lines add to each build that starts from them."""
     for image in images:
         config = image.get("Config") or {}
@@ -49,34 +44,25 @@ class ImageProvider:
         # Crash recovery recognises a `docker build` command as one of the job's processes by these variables.
         self._job_markers = {"LANES_RUN_ID": run_id, "LANES_JOB": job_id}
 
-    def get(self, image: Image) -> Inspected:
+    def get(self, image: Image) -> InspectedImage:
         """Return the image, after pulling or building it if the daemon does not have it yet."""
         if image.build:
             return self._build_with_base(image.build)
         return self._pull_if_missing(str(image.image))
 
-    def present(self, name: str) -> Inspected | None:
+    def present(self, name: str) -> InspectedImage | None:
         """Return the image of this name if the daemon has it, and otherwise None."""
-        with self._daemon.trying(f"look up the image {name}", "Check its name.") as api:
-            try:
-                return {**api.inspect_image(name), "Name": name}  # type: ignore[no-untyped-call]
-            except NotFound:
-                return None
+        return find_image(self._daemon, name)
 
-    def _pull_if_missing(self, name: str) -> Inspected:
+    def _pull_if_missing(self, name: str) -> InspectedImage:
         if image := self.present(name):
             return image
         activity = f"pulling {name}"
         self._output.progress(activity, lasting=True)
-        purpose = f"pull the image {name}"
-        remedy = "Check the image's name and tag, and run `docker login` if its registry is private."
-        with self._daemon.trying(purpose, remedy) as api:
-            login = api.login_for(name)
-        with self._daemon.trying(purpose, f"{remedy} {login.helper_failure}") as api:
-            self._show_messages(api.pull(name, stream=True, decode=True, auth_config=login.credentials), activity)
+        pull_image(self._daemon, name, _ProgressDisplay(self._output, activity).show_message)
         return self._require(name)
 
-    def _build_with_base(self, build: Build) -> Inspected:
+    def _build_with_base(self, build: Build) -> InspectedImage:
         """Build the `base` if there is one, and then the image itself, which gets the base's tag as an argument."""
         root = self._paths.project
         context = BuildContext(root, build.context, build.args)
@@ -87,7 +73,7 @@ class ImageProvider:
         base = self._build_if_needed(BuildContext(root, build.base, args))
         return self._build_if_needed(BuildContext(root, build.context, args | {base_argument: name_of(base)}))
 
-    def _build_if_needed(self, context: BuildContext) -> Inspected:
+    def _build_if_needed(self, context: BuildContext) -> InspectedImage:
         """Return the image whose tag matches the content of the build context, and build it if there is none."""
         parents = [self._pull_if_missing(name) for name in context.parents()]
         tag = context.tag([parent["Id"] for parent in parents])
@@ -105,11 +91,10 @@ class ImageProvider:
 
     def _run_builder(self, context: BuildContext, tag: str, inherited: Dockerfile) -> None:
         """Build with BuildKit. Without it, use the classic builder, provided that this gives the same image."""
-        activity = f"building {context.name}"
+        display = _ProgressDisplay(self._output, f"building {context.name}")
         buildkit = BuildKit(self._daemon.endpoint)
         if not buildkit.why_unavailable:
-            show_line = partial(self._show_buildkit_line, activity)
-            buildkit.build(context, tag, self._paths.scratch, self._job_markers, show_line)
+            buildkit.build(context, tag, self._paths.scratch, self._job_markers, display.show_buildkit_line)
             return
         refuse_buildkit_syntax(context, buildkit.why_unavailable)
         self._output.log.say(
@@ -121,7 +106,9 @@ class ImageProvider:
         to_pull = [image.name for image in images if image.has_platform or not self.present(image.name)]
         with self._daemon.trying(f"build {context.name}", remedy) as api:
             api.log_in_for(to_pull)
-            self._show_messages(classic_builder.build(api, context, tag), activity)
+            for message in classic_builder.build(api, context, tag):
+                raise_if_error(message)
+                display.show_message(message)
 
     @contextmanager
     def _build_lock(self, tag: str) -> Iterator[None]:
@@ -133,34 +120,40 @@ class ImageProvider:
         finally:
             os.close(lock)
 
-    def _require(self, name: str) -> Inspected:
+    def _require(self, name: str) -> InspectedImage:
         """Return an image that has just been pulled or built. Raise `JobError` if the daemon does not have it."""
         if image := self.present(name):
             return image
         raise JobError(f"Docker ended its work on the image {name} without making it. Check the daemon's log.")
 
-    def _show_buildkit_line(self, activity: str, line: bytes) -> None:
+
+class _ProgressDisplay:
+    """Shows the output of one pull or build in the job's log, and its present step in the job's progress line."""
+
+    def __init__(self, output: JobOutput, activity: str) -> None:
+        self._output = output
+        self._activity = activity
+        self._downloaded_by_layer: dict[str, int] = {}
+        self._size_by_layer: dict[str, int] = {}
+
+    def show_buildkit_line(self, line: bytes) -> None:
+        """Show one line of the output of `docker build`."""
         self._output.log.write(line)
         if step := _BUILDKIT_STEP.match(line):
-            self._output.progress(f"{activity}: {step[1].decode(errors='replace')}")
+            self._output.progress(f"{self._activity}: {step[1].decode(errors='replace')}")
 
-    def _show_messages(self, messages: Iterable[dict[str, Any]], activity: str) -> None:
-        """Write the daemon's messages about a pull or a build to the job's output. Raise `Refused` for an error."""
-        downloaded_bytes: dict[str, int] = {}  # Both of these are keyed by the id of a layer.
-        total_bytes: dict[str, int] = {}
-        for message in messages:
-            if error := message.get("error") or message.get("errorDetail", {}).get("message"):
-                raise Refused(error)
-            detail = message.get("progressDetail") or {}
-            if text := message.get("stream"):
-                self._output.log.write(text.encode(errors="replace"))
-                if text.startswith("Step "):
-                    self._output.progress(f"{activity}: {text.strip()}")
-            elif message.get("status") == "Downloading" and detail.get("total"):
-                downloaded_bytes[message["id"]] = detail.get("current", 0)
-                total_bytes[message["id"]] = detail["total"]
-                downloaded = sum(downloaded_bytes.values()) / 1e6
-                total = sum(total_bytes.values()) / 1e6
-                self._output.progress(f"{activity}: {downloaded:,.0f} of {total:,.0f} MB")
-            elif "status" in message and not detail:
-                self._output.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())
+    def show_message(self, message: ProgressMessage) -> None:
+        """Show one of the daemon's messages about a pull or a classic build."""
+        detail = message.get("progressDetail") or {}
+        if text := message.get("stream"):
+            self._output.log.write(text.encode(errors="replace"))
+            if text.startswith("Step "):
+                self._output.progress(f"{self._activity}: {text.strip()}")
+        elif message.get("status") == "Downloading" and detail.get("total"):
+            self._downloaded_by_layer[message["id"]] = detail.get("current", 0)
+            self._size_by_layer[message["id"]] = detail["total"]
+            downloaded = sum(self._downloaded_by_layer.values()) / 1e6
+            total = sum(self._size_by_layer.values()) / 1e6
+            self._output.progress(f"{self._activity}: {downloaded:,.0f} of {total:,.0f} MB")
+        elif "status" in message and not detail:
+            self._output.log.write(f"{message.get('id', '')} {message['status']}\n".lstrip().encode())
