@@ -1,4 +1,4 @@
-"""The `@lanes.job` decorator. It only records its arguments, which are checked later with the rest of the config."""
+"""Defines the `@lanes.job` decorator, which only records its arguments. They are checked when the config is loaded."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ class Declaration(NamedTuple):
     keys: dict[str, object]
     file: str
     line: int
-    after_register: bool  # It came after `lanes.register()`, which is a mistake.
+    after_register: bool  # Whether the decorator came after `lanes.register()`, which is a mistake.
 
 
-declared: list[Declaration] = []
-registered = False
+declared: list[Declaration] = []  # This holds every use of the decorator so far.
+registered = False  # This becomes true when `lanes.register()` is called.
 
 
 @overload

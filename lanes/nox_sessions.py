@@ -1,4 +1,4 @@
-"""`lanes.register()`: a Nox session for each lane."""
+"""Implements `lanes.register()`, which adds a Nox session for each lane."""
 
 from __future__ import annotations
 
@@ -13,19 +13,24 @@ if TYPE_CHECKING:
 
 
 def register() -> None:
-    """Call it last in the noxfile. `nox -s LANE -- FLAGS` is then `lanes run LANE FLAGS`."""
+    """Add a Nox session for each lane, so that `nox -s LANE -- FLAGS` does the same as `lanes run LANE FLAGS`.
+
+    Call this at the end of the noxfile. If a session already has a lane's name, the new one is called `lane-NAME`.
+    No session is added when the noxfile is loaded inside a running job.
+    """
     job_decorator.registered = True
     if "LANES_RUN_ID" in os.environ:
         return
     import nox.registry
 
-    root = os.getcwd()  # Nox has changed to the noxfile's folder
-    taken = nox.registry.get()
+    root = os.getcwd()  # Nox changes to the noxfile's folder before it loads the noxfile.
+    existing_sessions = nox.registry.get()
     for lane in _lane_names(root):
-        _add_session(f"lane-{lane}" if lane in taken else lane, lane, root)
+        _add_session(f"lane-{lane}" if lane in existing_sessions else lane, lane, root)
 
 
 def _lane_names(root: str) -> list[str]:
+    """Return the lanes that `@lanes.job` has named so far, and those in `lanes.yaml`."""
     from pathlib import Path
 
     from lanes.config.locate import lanes_in_yaml
@@ -35,21 +40,23 @@ def _lane_names(root: str) -> list[str]:
     try:
         names += lanes_in_yaml(Path(root))
     except LanesError as error:
-        # The project's other sessions must still run.
+        # A broken lanes.yaml must not keep the project's other Nox sessions from running.
         print(f"lanes: {error}", file=sys.stderr)
     return list(dict.fromkeys(names))
 
 
 def _add_session(name: str, lane: str, root: str) -> None:
+    """Register the Nox session `name`, which runs the lane. Nox does not run it by default."""
     import nox
 
     def run_lane(session: nox.Session) -> None:
         from lanes.cli import main
 
-        # In this process: `session.run` would turn exit 3 into 1, and orphan the jobs on SIGTERM.
-        # Only a red run exits, because `SystemExit(0)` would skip Nox's later sessions.
+        # Lanes runs in Nox's own process. Under `session.run`, a SIGTERM to Nox would orphan the jobs, and exit code 3
+        # would become 1. See `final_reduce` in https://github.com/wntrblm/nox/blob/main/nox/tasks.py
         os.chdir(root)
-        if code := main(["run", lane, *session.posargs]):
+        code = main(["run", lane, *session.posargs])
+        if code:  # Only a red run exits, because `sys.exit(0)` would skip Nox's later sessions.
             sys.exit(code)
 
     run_lane.__doc__ = f"Run the {lane} lane."

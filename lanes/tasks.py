@@ -1,8 +1,10 @@
-"""The Invoke tasks. Each runs the `lanes` command of its name.
+"""Offers the maintenance commands of Lanes as Invoke tasks. Each task runs the `lanes` command of the same name.
+
+A project gets them with this line in its `tasks.py`:
 
     from lanes.tasks import namespace
 
-A `tasks.py` is also imported inside containers, so importing this takes only Invoke and the standard library.
+That file is also imported inside containers, so this module imports only Invoke and the standard library at first.
 """
 
 import re
@@ -15,25 +17,31 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 from invoke.tasks import task
 
-_RUN = {"run": "A run folder or a run id (default: the latest run)."}
+_RUN_HELP = {"run": "A run folder or a run id (default: the latest run)."}
 
 
-def _run_after(task_name: str) -> list[str]:
-    """Invoke has no optional positional argument, so RUN is one only where the command line has it.
+def _positional_arguments(task_name: str) -> list[str]:
+    """Return ["run"] if the command line names a run after the task, and otherwise an empty list.
 
-    Any other word there is the next task, which must not be swallowed.
+    Invoke has no optional positional arguments: https://github.com/pyinvoke/invoke/issues/159
+    If `run` were always positional, the task would take the name of the next task for its argument.
     """
-    typed = (word for before, word in pairwise(sys.argv) if before.rpartition(".")[2] == task_name)
-    return ["run"] if any(map(_is_run, typed)) else []
+    for word, next_word in pairwise(sys.argv):
+        is_task = word.rpartition(".")[2] == task_name  # The task may be in a collection, as in `lanes.publish`.
+        if is_task and _names_a_run(next_word):
+            return ["run"]
+    return []
 
 
-def _is_run(word: str) -> bool:
-    """A path, a run id, or the bare name of a run's folder."""
-    marks = (Path(word, name) for name in ("result.json", "journal.ndjson"))
-    return bool(re.match(r"(?!-).*/|\d{8}-|latest$", word)) or any(map(Path.exists, marks))
+def _names_a_run(word: str) -> bool:
+    """Return whether the word is a path, a run id, `latest`, or the name of a run folder in the current folder."""
+    if re.match(r"(?!-).*/|\d{8}-|latest$", word):
+        return True
+    return Path(word, "result.json").exists() or Path(word, "journal.ndjson").exists()
 
 
 def _lanes(command: str, *arguments: str | None) -> None:
+    """Run a `lanes` command in this process, without the arguments that are None, and fail the task if it fails."""
     from lanes.cli import main
 
     if code := main([command, *filter(None, arguments)]):
@@ -52,13 +60,13 @@ def fix_permissions(_context: Context, path: str) -> None:
     _lanes("fix-permissions", path)
 
 
-@task(help=_RUN, positional=_run_after("publish"))
+@task(help=_RUN_HELP, positional=_positional_arguments("publish"))
 def publish(_context: Context, run: str | None = None) -> None:
     """Send a run's artifacts and reports."""
     _lanes("publish", run)
 
 
-@task(help=_RUN, positional=_run_after("teardown"))
+@task(help=_RUN_HELP, positional=_positional_arguments("teardown"))
 def teardown(_context: Context, run: str | None = None) -> None:
     """Finish one run's teardown."""
     _lanes("teardown", run)

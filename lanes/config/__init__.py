@@ -1,1 +1,1 @@
-"""`lanes.yaml` and the noxfile, read into one typed model."""
+"""Reads `lanes.yaml` and the noxfile into one typed model. `load.load` is the entry point."""

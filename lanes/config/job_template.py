@@ -1,4 +1,4 @@
-"""A job as it was defined: its keys, before a matrix cell is chosen."""
+"""Holds a job as the config defines it, and turns it into the typed job for one cell of its matrix."""
 
 import math
 
@@ -20,11 +20,13 @@ TOO_MANY_JOBS = f"the config has more jobs and cells than the limit of {MAX_JOBS
 
 
 class JobTemplate(Struct, frozen=True, kw_only=True):
+    """A job's untyped keys with the defaults applied, together with its matrix and its overrides."""
+
     lane: str
     name: str
-    family: str  # the name without the Nox variant
-    variant: str = ""
-    node: Node
+    family: str  # The name without the Nox variant, which all variants of the job share.
+    variant: str = ""  # The Nox variant, such as "3.12", if the job's session has several.
+    node: Node  # The job's definition, for its file and line.
     keys: Keys
     matrix: Matrix | None = None
     overrides: list[tuple[Only, Keys]] = []
@@ -35,25 +37,30 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
 
     @property
     def layers(self) -> list[Keys]:
+        """The job's own keys, followed by the keys of each override."""
         return [self.keys, *(keys for _, keys in self.overrides)]
 
     @property
     def listed_cells(self) -> int:
-        """Before `exclude`, and without the values that a command gives."""
-        axes = self.matrix.axes.values() if self.matrix else ()
-        return math.prod(len(values) for values in axes if not isinstance(values, ValuesFrom))
+        """The number of combinations of the listed values. It ignores `exclude`, and axes that a command fills."""
+        if self.matrix is None:
+            return 1
+        return math.prod(len(values) for values in self.matrix.axes.values() if not isinstance(values, ValuesFrom))
 
     def keys_for(self, cell: dict[str, str]) -> Keys:
-        return layered(self.keys, *(keys for only, keys in self.overrides if applies(only, cell)))
+        """Return the job's keys, with the overrides that match the cell applied."""
+        matching = [keys for only, keys in self.overrides if applies(only, cell)]
+        return layered(self.keys, *matching)
 
     def job(self, cell: dict[str, str]) -> Job:
+        """Return the typed job for one cell. Raise `ConfigError`, naming the job, if a key is wrong."""
         keys = self.keys_for(cell)
         keys.pop("matrix", None)
-        if "patches" in keys and not keys["patches"].is_null:
-            patches = keys["patches"]
-            keys["patches"] = patches.holding([patch for patch in _items(patches) if self._is_for(patch, cell)])
-            # Every cell works in a copy, even one that no patch is for.
-            if _items(patches):
+        patches = keys.get("patches")
+        if patches and not patches.is_null:
+            keys["patches"] = patches.holding([patch for patch in patches.as_list() if self._is_for(patch, cell)])
+            # Every cell works in a copy, even a cell to which no patch applies.
+            if patches.as_list():
                 keys.setdefault("workspace", patches.holding("copy"))
         what = f"job {self.id!r}"
         try:
@@ -64,18 +71,26 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
             raise ConfigError(error.node, f"{what}: {error.message}") from None
 
     def _is_for(self, patch: Node, cell: dict[str, str]) -> bool:
-        """Another cell's patch may use a matrix name that this cell lacks."""
+        """Return whether the patch applies to the cell.
+
+        This is decided before the patch is converted, because another cell's patch may have a placeholder for a matrix
+        name that this cell lacks.
+        """
         node = mapping(patch, "a patch").get("only")
-        only = read(node, Only, "'only'") if node else {}
-        _check_only(only, node or patch, self.matrix, "'only'")
+        if node is None:
+            return True
+        only = read(node, Only, "'only'")
+        _check_only(only, node, self.matrix, "'only'")
         return applies(only, cell)
 
     def error(self, key: str, message: str) -> ConfigError:
+        """Return an error that points to the first line that sets `key` for this job, or else to the job itself."""
         given = [keys[key] for keys in self.layers if key in keys]
         return ConfigError(given[0] if given else self.node, f"job {self.id!r}: {message}")
 
 
 def job_keys(node: Node, what: str) -> Keys:
+    """Return the members of a job or of `defaults`, after checking that each is a job key."""
     if isinstance(node.value, (str, list)) and not node.is_null:
         raise ConfigError(node, f"{what} must be a mapping of job keys, such as {{run: COMMAND}}.")
     keys = mapping(node, what)
@@ -84,32 +99,50 @@ def job_keys(node: Node, what: str) -> Keys:
 
 
 def layered(*layers: Keys) -> Keys:
-    """A later layer's key replaces an earlier one's, except that `env` is merged by name."""
+    """Combine layers of job keys. A later layer's key replaces an earlier one's, but `env` is merged by name."""
     keys: Keys = {}
     for layer in layers:
-        env = keys.get("env")
+        earlier_env = keys.get("env")
         keys |= layer
-        if env and "env" in layer:
-            keys["env"] = layer["env"].holding(mapping(env, "'env'") | mapping(layer["env"], "'env'"))
+        if earlier_env and "env" in layer:
+            variables = mapping(earlier_env, "'env'") | mapping(layer["env"], "'env'")
+            keys["env"] = layer["env"].holding(variables)
     return keys
 
 
 def template(lane: str, name: str, node: Node, defaults: Keys) -> JobTemplate:
-    keys = layered(defaults, job_keys(node, f"job {lane + '/' + name!r}"))
-    matrix_node, overrides_node = keys.get("matrix"), keys.pop("overrides", None)
-    matrix = _matrix(matrix_node, f"{lane}/{name}") if matrix_node and not matrix_node.is_null else None
-    overrides = _overrides(overrides_node, matrix) if overrides_node and not overrides_node.is_null else []
+    """Return the template for the job that `node` defines, on top of the `defaults`."""
+    job_id = f"{lane}/{name}"
+    keys = layered(defaults, job_keys(node, f"job {job_id!r}"))
+    matrix = None
+    if "matrix" in keys and not keys["matrix"].is_null:
+        matrix = _matrix(keys["matrix"], job_id)
+    overrides = []
+    overrides_node = keys.pop("overrides", None)
+    if overrides_node and not overrides_node.is_null:
+        overrides = _overrides(overrides_node, matrix)
     return JobTemplate(lane=lane, name=name, family=name, node=node, keys=keys, matrix=matrix, overrides=overrides)
 
 
 def matrix_names(matrix: Matrix | None) -> list[str]:
-    return list(dict.fromkeys([*matrix.axes, *(name for cell in matrix.include for name in cell)])) if matrix else []
+    """Return the names of the matrix's axes, followed by the names that only `include` has."""
+    if matrix is None:
+        return []
+    names = list(matrix.axes)
+    for cell in matrix.include:
+        names += cell
+    return list(dict.fromkeys(names))
 
 
 def _matrix(node: Node, job: str) -> Matrix:
+    """Convert and check the `matrix` key of the job with the id `job`."""
     axes = dict(mapping(node, "'matrix'"))
-    lists = {key: axes.pop(key) for key in ("include", "exclude") if key in axes}
-    matrix = convert(node.holding(lists | {"axes": node.holding(axes)}), Matrix, "'matrix'")
+    members = {}
+    for key in ("include", "exclude"):
+        if key in axes:
+            members[key] = axes.pop(key)
+    members["axes"] = node.holding(axes)
+    matrix = convert(node.holding(members), Matrix, "'matrix'")
     for name, values in matrix.axes.items():
         if not values:
             raise ConfigError(axes[name], f"job {job!r}: the matrix has no value for {name!r}.")
@@ -121,17 +154,14 @@ def _matrix(node: Node, job: str) -> Matrix:
     if len(set(map(matrix_variable, names))) < len(names):
         raise ConfigError(node, f"job {job!r}: two matrix names would share one $MATRIX_ variable. Rename one.")
     for only in matrix.exclude:
-        _check_only(only, lists["exclude"], matrix, "'exclude'")
+        _check_only(only, members["exclude"], matrix, "'exclude'")
     return matrix
 
 
-def _items(node: Node) -> list[Node]:
-    return node.value if isinstance(node.value, list) else [node]
-
-
 def _overrides(node: Node, matrix: Matrix | None) -> list[tuple[Only, Keys]]:
+    """Convert and check the `overrides` key. Return each entry's `only` with its job keys."""
     overrides = []
-    for item in _items(node):
+    for item in node.as_list():
         keys = dict(mapping(item, "an override"))
         check_keys(keys, {*keys_of(Job), "only"}, "an override")
         if "only" not in keys:
@@ -144,15 +174,15 @@ def _overrides(node: Node, matrix: Matrix | None) -> list[tuple[Only, Keys]]:
 
 
 def _check_only(only: Only, node: Node, matrix: Matrix | None, what: str) -> None:
-    """A misspelled name or value would apply to no cell, and no one would notice."""
+    """Raise `ConfigError` if the condition has a name or a value that the matrix does not list.
+
+    A misspelt condition would otherwise match no cell, and nobody would notice.
+    """
     names = matrix_names(matrix)
     for name, values in only.items():
         if matrix is None or name not in names:
             raise ConfigError(node, f"{what} names {name!r}, which is not in the job's matrix. {suggest(name, names)}")
-        axis = matrix.axes.get(name, ())
-        listed = (
-            [] if isinstance(axis, ValuesFrom) else [*axis, *(cell[name] for cell in matrix.include if name in cell)]
-        )
+        listed = _listed_values(matrix, name)
         for value in values:
             if listed and value not in listed:
                 raise ConfigError(
@@ -160,5 +190,15 @@ def _check_only(only: Only, node: Node, matrix: Matrix | None, what: str) -> Non
                 )
 
 
+def _listed_values(matrix: Matrix, name: str) -> list[str]:
+    """Return the values that the axes and `include` give to a name, or none if its values come from a command."""
+    axis = matrix.axes.get(name, ())
+    if isinstance(axis, ValuesFrom):
+        return []
+    included = [cell[name] for cell in matrix.include if name in cell]
+    return [*axis, *included]
+
+
 def is_dynamic(matrix: Matrix | None) -> bool:
+    """Return whether an axis of the matrix gets its values from a command."""
     return matrix is not None and any(isinstance(values, ValuesFrom) for values in matrix.axes.values())

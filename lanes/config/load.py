@@ -1,7 +1,8 @@
-"""Both files, as one project."""
+"""Loads `lanes.yaml` and the noxfile, and combines them into one `Project`."""
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -27,21 +28,31 @@ S = TypeVar("S", bound=Section)
 
 
 class Project(Struct, frozen=True, kw_only=True):
+    """Everything that a project's config defines. Its jobs are still templates, whose matrices the plan expands."""
+
     root: Path
-    files: list[Path]  # that define it
+    files: list[Path]  # The config files that were read.
     settings: ProjectSettings
     lanes: dict[str, LaneSettings]
-    jobs: dict[str, JobTemplate]  # by id
-    suite_nodes: dict[str, Node]
-    noxfile: Noxfile | None
+    jobs: dict[str, JobTemplate]  # The key is the job's id, LANE/JOB.
+    suite_nodes: dict[str, Node]  # The definition of each suite, for its file and line.
+    noxfile: Noxfile | None  # This is None if the config does not use the noxfile.
 
     def digest(self) -> str:
-        """Tells whether two machines ran the same definitions."""
-        texts = (path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n") for path in self.files)
-        return f"{crc32(b''.join(texts)):08x}"
+        """Return a checksum of the config files, by which a merge tells whether two machines had the same config.
+
+        A byte order mark and CRLF line ends do not count, because they depend on how the files were checked out.
+        """
+        checksum = 0
+        for path in self.files:
+            text = path.read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+            checksum = crc32(text, checksum)
+        return f"{checksum:08x}"
 
 
 class _Lane(Struct):
+    """A lane while it is being loaded, with its jobs still untyped."""
+
     node: Node
     settings: LaneSettings
     defaults: Keys
@@ -49,44 +60,34 @@ class _Lane(Struct):
 
 
 def load(start: Path) -> Project:
+    """Load the project at or above the folder `start`. Raise `UsageError` if there is none, or its config is wrong."""
     root = find_root(start)
     top = yaml_document(root)
     settings, defaults = _settings(top, ProjectSettings, "lanes", "the top level")
     if settings.publish:
         read_plugin_name(top["publish"], "publisher", settings.publish.scheme, "'publish'")
-    named = mapping(top["lanes"], "'lanes'") if "lanes" in top else {}
-    lanes = {name: _lane(name, node, defaults) for name, node in named.items()}
+    lanes = {name: _lane(name, node, defaults) for name, node in _members(top, "lanes").items()}
 
-    noxfile = _noxfile(root) if noxfile_uses_lanes(root) else None
-    for declared in noxfile.jobs if noxfile else ():
-        lane = lanes.setdefault(declared.lane, _Lane(declared.node, LaneSettings(), defaults, {}))
-        if other := lane.jobs.get(declared.name):
-            raise _defined_twice(f"{declared.lane}/{declared.name}", declared.node, other)
-        lane.jobs[declared.name] = declared.node
+    noxfile = None
+    if noxfile_uses_lanes(root):
+        noxfile = _noxfile(root)
+        _add_declared_jobs(lanes, noxfile, defaults)
     templates = list(_templates(lanes))
     if not templates:
         raise UsageError(
             f"No job is defined in {root}.\n"
             f"Add one under 'lanes' in lanes.yaml, or put @lanes.job on a session in {NOXFILE}."
         )
-
-    wanted = _values_of("nox", templates)
-    if wanted and not noxfile:
-        if not (root / NOXFILE).is_file():
-            raise ConfigError(wanted[0], f"'nox' names a session, but there is no {NOXFILE} beside this file.")
-        noxfile = _noxfile(root)
-    jobs: dict[str, JobTemplate] = {}
-    for job in (variant for defined in templates for variant in _variants(defined, noxfile)):
-        if jobs.setdefault(job.id, job) is not job:
-            raise _defined_twice(job.id, job.node, jobs[job.id].node)
+    if noxfile is None:
+        noxfile = _noxfile_if_needed(root, templates)
 
     return Project(
         root=root,
-        files=[path for path in (yaml_file(root), root / NOXFILE if noxfile else None) if path],
+        files=_config_files(root, noxfile),
         settings=replace(settings, suites=_implicit_suites(templates, settings) | settings.suites),
         lanes={name: lane.settings for name, lane in lanes.items()},
-        jobs=jobs,
-        suite_nodes=mapping(top["suites"], "'suites'") if "suites" in top else {},
+        jobs=_jobs_by_id(templates, noxfile),
+        suite_nodes=_members(top, "suites"),
         noxfile=noxfile,
     )
 
@@ -98,6 +99,50 @@ def configured_reporters(start: Path) -> tuple[ReporterName, ...]:
             node = yaml_document(folder).get("reporters")
             return convert(node, tuple[ReporterName, ...], "'reporters'") if node else ()
     return ()
+
+
+def _members(parent: Keys, key: str) -> dict[str, Node]:
+    """Return the members of the mapping under `key`, or none if the key is absent."""
+    return mapping(parent[key], repr(key)) if key in parent else {}
+
+
+def _add_declared_jobs(lanes: dict[str, _Lane], noxfile: Noxfile, defaults: Keys) -> None:
+    """Add the `@lanes.job` declarations to `lanes`, and create the lanes that only the noxfile names."""
+    for declared in noxfile.jobs:
+        lane = lanes.setdefault(declared.lane, _Lane(declared.node, LaneSettings(), defaults, {}))
+        if other := lane.jobs.get(declared.name):
+            raise _defined_twice(f"{declared.lane}/{declared.name}", declared.node, other)
+        lane.jobs[declared.name] = declared.node
+
+
+def _noxfile_if_needed(root: Path, templates: list[JobTemplate]) -> Noxfile | None:
+    """Load the noxfile if a job has a `nox` key."""
+    sessions = _values_of("nox", templates)
+    if not sessions:
+        return None
+    if not (root / NOXFILE).is_file():
+        raise ConfigError(sessions[0], f"'nox' names a session, but there is no {NOXFILE} beside this file.")
+    return _noxfile(root)
+
+
+def _config_files(root: Path, noxfile: Noxfile | None) -> list[Path]:
+    files = []
+    if path := yaml_file(root):
+        files.append(path)
+    if noxfile:
+        files.append(root / NOXFILE)
+    return files
+
+
+def _jobs_by_id(templates: list[JobTemplate], noxfile: Noxfile | None) -> dict[str, JobTemplate]:
+    """Return the jobs with their Nox variants expanded. Raise `ConfigError` if two get the same id."""
+    jobs: dict[str, JobTemplate] = {}
+    for defined in templates:
+        for job in _variants(defined, noxfile):
+            if job.id in jobs:
+                raise _defined_twice(job.id, job.node, jobs[job.id].node)
+            jobs[job.id] = job
+    return jobs
 
 
 def _implicit_suites(templates: list[JobTemplate], settings: ProjectSettings) -> dict[str, Suite]:
@@ -123,23 +168,35 @@ def _values_of(key: str, templates: list[JobTemplate]) -> list[Node]:
 
 
 def _settings(members: Keys, section: type[S], children: str, what: str) -> tuple[S, Keys]:
-    """A level's own settings, and its `defaults`."""
+    """Return the typed settings and the `defaults` of the top level or of a lane.
+
+    `children` is the key that holds the level below, `lanes` or `jobs`. The caller reads that key.
+    """
     level: type[Section] = section
     check_keys(members, {*keys_of(level), "defaults", children}, what)
     own = {name: node for name, node in members.items() if name not in ("defaults", children)}
-    settings = convert(next(iter(own.values())).holding(own), section, what) if own else section()
-    return settings, job_keys(members["defaults"], "'defaults'") if "defaults" in members else {}
+    if own:
+        first = next(iter(own.values()))
+        settings = convert(first.holding(own), section, what)
+    else:
+        settings = section()
+    defaults = job_keys(members["defaults"], "'defaults'") if "defaults" in members else {}
+    return settings, defaults
 
 
 def _lane(name: str, node: Node, inherited: Keys) -> _Lane:
+    """Read one entry of `lanes`. `inherited` are the top-level defaults."""
     members = mapping(node, f"lane {name!r}")
     settings, defaults = _settings(members, LaneSettings, "jobs", f"lane {name!r}")
-    jobs = dict(mapping(members["jobs"], "'jobs'")) if "jobs" in members else {}
+    jobs = dict(_members(members, "jobs"))
     return _Lane(node, settings, layered(inherited, defaults), jobs)
 
 
 def _templates(lanes: dict[str, _Lane]) -> Iterator[JobTemplate]:
-    """Counted as they are made, because making too many would take seconds."""
+    """Yield the template of each job.
+
+    The cells are counted on the way, so a config with too many is refused before seconds are spent on it.
+    """
     total = sum(len(lane.jobs) for lane in lanes.values())
     for name, lane in lanes.items():
         _check_names(name, lane)
@@ -152,6 +209,7 @@ def _templates(lanes: dict[str, _Lane]) -> Iterator[JobTemplate]:
 
 
 def _check_names(name: str, lane: _Lane) -> None:
+    """Raise `ConfigError` if the lane has no job, or if its name or a job's name cannot be used."""
     if not lane.jobs:
         raise ConfigError(
             lane.node, f"lane {name!r} has no job. Give it 'jobs', or a session with @lanes.job({name!r})."
@@ -162,15 +220,21 @@ def _check_names(name: str, lane: _Lane) -> None:
 
 
 def _noxfile(root: Path) -> Noxfile:
+    """Load the noxfile. The loader is imported here, so that a project without a noxfile does not pay for it."""
     from lanes.config.noxfile_loader import read_noxfile
 
     return read_noxfile(root)
 
 
 def _variants(job: JobTemplate, noxfile: Noxfile | None) -> list[JobTemplate]:
-    """A job for each variant of its Nox session. A session that the matrix picks is left to the plan."""
+    """Return one job for each variant of the job's Nox session, or else the job itself.
+
+    A session name with a placeholder is left for the plan, which knows the matrix cell.
+    """
     node = job.keys.get("nox")
-    if not (noxfile and node and isinstance(node.value, str)) or node.is_null or "${{" in node.value:
+    if noxfile is None or node is None or node.is_null:
+        return [job]
+    if not isinstance(node.value, str) or "${{" in node.value:
         return [job]
     variants = noxfile.variants(node)
     jobs = []

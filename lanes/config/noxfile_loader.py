@@ -37,18 +37,18 @@ class Noxfile(Struct, frozen=True):
         """
         name = str(node.value)
         all_variants = list(chain.from_iterable(self.sessions.values()))
-        found = list(self.sessions.get(name, ()))
-        if not found:
+        matching = list(self.sessions.get(name, ()))
+        if not matching:
             for variant in all_variants:
                 if _normalize_variant(variant) == _normalize_variant(name) or variant.startswith(f"{name}("):
-                    found.append(variant)
-        if not found:
+                    matching.append(variant)
+        if not matching:
             raise ConfigError(
                 node, f"{NOXFILE} has no session {name!r}. {suggest(name, [*self.sessions, *all_variants])}"
             )
-        if unstable := [variant for variant in found if " at 0x" in variant]:
+        if unstable := [variant for variant in matching if " at 0x" in variant]:
             raise ConfigError(node, f"the name {unstable[0]} differs in each process. Give its nox.param an id.")
-        return found
+        return matching
 
 
 def read_noxfile(root: Path) -> Noxfile:
@@ -76,7 +76,8 @@ def default_sessions(root: Path) -> list[str]:
 
 def _nox_environment() -> dict[str, str]:
     """Return the environment for listing sessions. Its run id stops `lanes.register()` from adding sessions."""
-    return {name: value for name, value in os.environ.items() if name not in NOX_SELECTORS} | {"LANES_RUN_ID": "plan"}
+    inherited = {name: value for name, value in os.environ.items() if name not in NOX_SELECTORS}
+    return inherited | {"LANES_RUN_ID": "plan"}
 
 
 def _listing_error(error: CommandFailed) -> UsageError:

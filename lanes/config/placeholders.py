@@ -1,4 +1,4 @@
-"""`${{ matrix.NAME }}` and `${{ tests }}`."""
+"""Replaces the placeholders `${{ matrix.NAME }}` and `${{ tests }}` in the config's values."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,35 +10,49 @@ TESTS = "${{ tests }}"
 
 
 def matrix_variable(name: str) -> str:
+    """Return the environment variable for a matrix name: `py-version` gives MATRIX_PY_VERSION."""
     return "MATRIX_" + re.sub(r"\W", "_", name).upper()
 
 
 def fill(text: str, cell: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
-    """Puts in the cell's values, and leaves `${{ tests }}` for `with_tests`. Raises `ValueError`."""
+    """Replace each `${{ matrix.NAME }}` with the cell's value, after passing that value through `escape`.
 
-    def value(match: re.Match[str]) -> str:
-        if (typed := match[1].strip()) == "tests":
+    `${{ tests }}` stays in the text for `with_tests`. Any other placeholder raises `ValueError`.
+    """
+
+    def replacement(match: re.Match[str]) -> str:
+        expression = match[1].strip()
+        if expression == "tests":
             return TESTS
-        name = typed.removeprefix("matrix.")
-        if name == typed or name not in cell:
+        name = expression.removeprefix("matrix.")
+        if name == expression or name not in cell:
             known = ["tests", *(f"matrix.{name}" for name in cell)]
-            raise ValueError(f"{match[0]} has no value here. {suggest(typed, known)}")
+            raise ValueError(f"{match[0]} has no value here. {suggest(expression, known)}")
         return escape(cell[name])
 
-    return PLACEHOLDER.sub(value, text)
+    return PLACEHOLDER.sub(replacement, text)
 
 
 def refuse_in_script(text: str) -> None:
-    """A value pasted into shell text could run as a command."""
+    """Raise `ValueError` if shell text has a placeholder, because a value pasted into it could run as a command."""
     if match := PLACEHOLDER.search(text):
-        typed = match[1].strip()
-        variable = "LANES_TESTS_FILE" if typed == "tests" else matrix_variable(typed.removeprefix("matrix."))
+        expression = match[1].strip()
+        variable = "LANES_TESTS_FILE" if expression == "tests" else matrix_variable(expression.removeprefix("matrix."))
         raise ValueError(f'{match[0]} is refused in a shell string. Use "${variable}", or write the command as a list.')
 
 
 def with_tests(argv: Iterable[str], tests: Sequence[str]) -> list[str]:
-    """One argument for each test where the placeholder stands alone; comma-joined inside a longer argument."""
+    """Return the arguments with `${{ tests }}` replaced by the test ids.
+
+    An argument that is only the placeholder becomes one argument for each test. Inside a longer argument, the ids are
+    joined with commas.
+    """
     filled: list[str] = []
     for item in argv:
-        filled += tests if item == TESTS else [item.replace(TESTS, ",".join(tests)) if TESTS in item else item]
+        if item == TESTS:
+            filled += tests
+        elif TESTS in item:
+            filled.append(item.replace(TESTS, ",".join(tests)))
+        else:
+            filled.append(item)
     return filled

@@ -1,4 +1,7 @@
-"""Typed values from text. Each reader raises `ValueError` with what was expected."""
+"""Parses booleans, numbers, durations, sizes, variable names and globs from the config's text.
+
+For bad text, each function raises a `ValueError` whose message completes the sentence "The value must be ...".
+"""
 
 import re
 from collections.abc import Callable
@@ -6,60 +9,69 @@ from typing import Any
 
 from lanes.config.model.field_types import Duration, Glob, Positive, Size, Variable
 
-_SECONDS = {
+_UNIT_SECONDS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
-_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-_LONGEST = 365 * 86400
-_AMOUNT = r"(\d{1,18}(?:\.\d{1,18})?)\s*([a-z]*)"
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0")
+_MAX_SECONDS = 365 * 86400
+_AMOUNT_AND_UNIT = r"(\d{1,18}(?:\.\d{1,18})?)\s*([a-z]*)"
+_SIZE_EXPONENTS = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def boolean(text: str) -> bool:
+    """Parse true, yes, on or 1, or their opposites, in any case."""
     word = text.strip().lower()
     if word not in _TRUE + _FALSE:
         raise ValueError("true or false")
     return word in _TRUE
 
 
-def whole_number(text: str, least: int = 0) -> int:
+def whole_number(text: str, minimum: int = 0) -> int:
+    """Parse a whole number of up to nine digits that is `minimum` or more."""
     digits = text.strip()
-    if not (digits.isdecimal() and len(digits) < 10 and int(digits) >= least):
-        raise ValueError(f"a whole number, {least} or more")
+    if not (digits.isdecimal() and len(digits) < 10 and int(digits) >= minimum):
+        raise ValueError(f"a whole number, {minimum} or more")
     return int(digits)
 
 
 def duration(text: str) -> float:
-    """A bare number is seconds."""
+    """Return the seconds in a duration such as 90s or 1h30m. A number without a unit is seconds."""
     spelled = text.strip().lower()
-    parts = re.findall(_AMOUNT, spelled[:100])
+    parts = re.findall(_AMOUNT_AND_UNIT, spelled[:100])
     if len(parts) == 1 and not parts[0][1]:
         parts = [(parts[0][0], "s")]
-    if not re.sub(_AMOUNT, "", spelled).strip() and all(unit in _SECONDS for _, unit in parts):
-        seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
-        if 0 < seconds <= _LONGEST:
+    leftover = re.sub(_AMOUNT_AND_UNIT, "", spelled).strip()
+    if not leftover and all(unit in _UNIT_SECONDS for _, unit in parts):
+        seconds = sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in parts)
+        if 0 < seconds <= _MAX_SECONDS:
             return seconds
     raise ValueError("a duration such as 90s, 10m or 1h30m, above zero and at most 365d")
 
 
 def size(text: str) -> int:
+    """Return the bytes in a size such as 500MB, which counts in thousands, or 2GiB, which counts in 1024s."""
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(i?)b?|b)", text.strip().lower())
     if not match:
         raise ValueError("a size such as 500MB or 2GiB")
     amount, prefix, binary = match.groups()
-    return int(float(amount) * (1024 if binary else 1000) ** (" kmgt".index(prefix or " ")))
+    base = 1024 if binary else 1000
+    return int(float(amount) * base ** _SIZE_EXPONENTS[prefix])
 
 
 def variable(text: str) -> str:
+    """Return the text if it can be the name of an environment variable."""
     if not re.fullmatch(r"[^=\s$]+", text):
         raise ValueError("the name of an environment variable, without $ or =")
     return text
 
 
 def glob(text: str) -> str:
+    """Return the glob in its normal form, if it stays inside the project and uses only syntax that Lanes supports."""
     parts = [part for part in text.split("/") if part not in ("", ".")]
     if not text or text.startswith(("/", "~/")) or ".." in parts:
         raise ValueError("a path or glob inside the project, without a leading / or '..'")
@@ -75,6 +87,7 @@ def glob(text: str) -> str:
     return "/".join(re.sub(r"^\*\*+(?=[^*])", "**/*", part) for part in parts) or "**"
 
 
+# This maps each annotation of the model to the function that parses its text.
 READERS: dict[object, Callable[[str], Any]] = {
     bool: boolean,
     int: whole_number,

@@ -1,7 +1,13 @@
-"""Reads YAML into nodes. Text stays as typed, and a repeated key is an error."""
+"""Reads a YAML file into nodes, within limits on its size. Text stays as it was typed, and a repeated key is an error.
+
+Lanes builds the nodes itself from PyYAML's parser events, because PyYAML's loaders have two faults for a config:
+
+- They keep the last of two equal keys without a word: https://github.com/yaml/pyyaml/issues/165
+- They follow YAML 1.1, in which `on` and `no` are booleans: https://github.com/yaml/pyyaml/issues/116
+"""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -10,21 +16,24 @@ from lanes.errors import UsageError
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 50
-MAX_TYPED = 300_000  # keys and values; reading that many takes about half a second
-MAX_VALUES = 2_000_000  # with every alias written out; a hundred characters of text count as one value more
+MAX_WRITTEN_VALUES = 300_000  # This counts the keys and values in the file. Reading them takes about half a second.
+MAX_EXPANDED_VALUES = 2_000_000  # This counts them with every alias written out.
 
-_SMALL = 2**15
+_CHARACTERS_PER_VALUE = 100  # Each stretch of text of this length counts as one more expanded value.
+_FIRST_READ_BYTES = 2**15
+# PyYAML lacks its C parser where it was installed from source without libyaml. The Python one gives the same events.
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH}."
-_TOO_MANY = f"with its aliases written out, the file passes the limit of {MAX_VALUES:,} values."
+_TOO_MANY = f"with its aliases written out, the file passes the limit of {MAX_EXPANDED_VALUES:,} values."
 _PLAIN_TAGS = (None, "tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map")
 
 
 def read_yaml(path: Path, name: str) -> Node:
-    """`name` is how messages call the file. An empty file gives a null node."""
+    """Return the file's content as a node, which is null for an empty file. Messages call the file `name`."""
     try:
         with path.open("rb") as file:
-            data = file.read(_SMALL)  # asking for the limit at once would set that much memory aside
-            if len(data) == _SMALL:
+            data = file.read(_FIRST_READ_BYTES)  # Asking for MAX_BYTES at once would allocate that much for every file.
+            if len(data) == _FIRST_READ_BYTES:
                 data += file.read(MAX_BYTES)
     except OSError as error:
         raise UsageError(f"{name}: cannot be read: {error.strerror}.") from None
@@ -40,77 +49,96 @@ def read_yaml(path: Path, name: str) -> Node:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> UsageError:
+    """Return the message for invalid YAML, with advice on its most likely cause."""
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    if "nesting depth" in str(error.problem):  # the scanner reads ahead, and has a far higher limit of its own
+    if "nesting depth" in str(error.problem):  # The parser reads ahead, so it may reach its own, higher limit first.
         return UsageError(f"{name}:{line}: {_TOO_DEEP}")
     message = f"{name}:{line}: this is not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context}, from line {error.context_mark.line + 1})"
-    text = b"".join(data.splitlines()[line - 1 : line])
+    lines = data.splitlines()
+    text = b"".join(lines[line - 1 : line])
+    with_previous_line = b"".join(lines[max(0, line - 2) : line])
     if text.lstrip(b" ").startswith(b"\t"):
         return UsageError(f"{message}. Indent with spaces, not tabs.")
-    if "\xa0".encode() in b"".join(data.splitlines()[max(0, line - 2) : line]):
+    if "\xa0".encode() in with_previous_line:
         return UsageError(f"{message}. Replace the no-break space (U+00A0) here or on the line above.")
     if b"${{" in text:
         return UsageError(f"{message}. Put quotes around a value that holds ${{{{ }}}}.")
     return UsageError(f"{message}. Check the indentation, and quote text that holds ': ', '*' or brackets.")
 
 
+class _Anchor(NamedTuple):
+    """A value that an alias can repeat."""
+
+    node: Node
+    size: int  # The number of expanded values in it.
+    height: int  # The number of levels of nesting in it.
+
+
 class _Composer:
-    """Works on the parser's events, so that a limit is met before the cost of passing it."""
+    """Builds nodes from the parser's events.
+
+    It checks the limits at each event, so a hostile file is refused before it has cost much time or memory.
+    """
 
     def __init__(self, data: bytes, name: str) -> None:
-        self._next = yaml.CBaseLoader(data).get_event
+        self._next_event = _Parser(data).get_event
         self._name = name
-        self._anchors: dict[str, tuple[Node, int, int]] = {}  # with its size and its depth
-        self._typed = 0
-        self._size = 0
-        self._deepest = 0
+        self._anchors: dict[str, _Anchor] = {}
+        self._written = 0
+        self._expanded = 0
+        self._deepest = 0  # The greatest depth reached inside the node that is being read.
 
     def document(self) -> Node:
-        self._next()
-        if isinstance(self._next(), yaml.StreamEndEvent):
+        """Return the root of the file's one document. Further documents are allowed only if they are empty."""
+        self._next_event()  # The stream starts.
+        if isinstance(self._next_event(), yaml.StreamEndEvent):
             return Node("", self._name, 1, plain=True)
-        root = self._node(self._next(), 0)
-        self._next()
-        while not isinstance(self._next(), yaml.StreamEndEvent):
-            if not (extra := self._node(self._next(), 0)).is_null:
+        root = self._node(self._next_event(), 0)
+        self._next_event()  # The document ends.
+        while not isinstance(self._next_event(), yaml.StreamEndEvent):
+            extra = self._node(self._next_event(), 0)
+            if not extra.is_null:
                 raise ConfigError(extra, "a second YAML document starts here. Remove the '---' above it.")
-            self._next()
+            self._next_event()
         return root
 
     def _node(self, event: Any, depth: int, line: int = 0) -> Node:
+        """Return the node that starts with `event`. `line` is the line of its key, if it has one."""
         line = line or event.start_mark.line + 1
         kind = type(event)
-        self._typed += 1
-        if self._typed > MAX_TYPED:
-            raise self._error(line, f"the file passes the limit of {MAX_TYPED:,} keys and values.")
-        if kind is yaml.ScalarEvent and not (event.tag or event.anchor):  # most are, and need none of what follows
-            self._size += 1 + len(event.value) // 100
-            if self._size > MAX_VALUES:
+        self._written += 1
+        if self._written > MAX_WRITTEN_VALUES:
+            raise self._error(line, f"the file passes the limit of {MAX_WRITTEN_VALUES:,} keys and values.")
+        # Most events are simple scalars, which need none of the bookkeeping for tags, anchors and depth below.
+        if kind is yaml.ScalarEvent and not (event.tag or event.anchor):
+            self._expanded += 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            if self._expanded > MAX_EXPANDED_VALUES:
                 raise self._error(line, _TOO_MANY)
-            return Node(event.value, self._name, line, not event.style)
+            return Node(event.value, self._name, line, plain=not event.style)
         if kind is yaml.AliasEvent:
             return self._alias(event.anchor, depth, line)
         if event.tag not in _PLAIN_TAGS:
             raise self._error(line, f"YAML takes {event.tag!r} for a tag. Put quotes around the value.")
-        size_before, deepest_before = self._size, self._deepest
+        size_before = self._expanded
+        deepest_before = self._deepest
         self._deepest = depth
         if kind is yaml.ScalarEvent:
-            self._grow(1 + len(event.value) // 100, depth, line)
-            node = Node(event.value, self._name, line, not event.style and not event.tag)
+            self._grow(1 + len(event.value) // _CHARACTERS_PER_VALUE, depth, line)
+            node = Node(event.value, self._name, line, plain=not event.style and not event.tag)
         else:
             self._grow(1, depth + 1, line)
             self._deepest = depth + 1
             members = self._items(depth + 1) if kind is yaml.SequenceStartEvent else self._mapping(depth + 1)
             node = Node(members, self._name, line)
         if event.anchor:
-            self._anchors[event.anchor] = (node, self._size - size_before, self._deepest - depth)
-        if deepest_before > self._deepest:
-            self._deepest = deepest_before
+            self._anchors[event.anchor] = _Anchor(node, self._expanded - size_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
         return node
 
     def _alias(self, anchor: str, depth: int, line: int) -> Node:
+        """Return the anchor's value, which counts against the limits as if it were written out here."""
         if anchor not in self._anchors:
             raise self._error(line, f"no finished anchor &{anchor} stands above. If *{anchor} is text, quote it.")
         node, size, height = self._anchors[anchor]
@@ -119,27 +147,30 @@ class _Composer:
         return Node(node.value, self._name, line, node.plain)
 
     def _items(self, depth: int) -> list[Node]:
+        """Read the items of a list, up to its end."""
         items = []
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
+        while type(event := self._next_event()) is not yaml.SequenceEndEvent:
             items.append(self._node(event, depth))
         return items
 
     def _mapping(self, depth: int) -> dict[str, Node]:
+        """Read the members of a mapping, up to its end."""
         members: dict[str, Node] = {}
-        while type(event := self._next()) is not yaml.MappingEndEvent:
+        while type(event := self._next_event()) is not yaml.MappingEndEvent:
             key = self._node(event, depth)
             if not isinstance(key.value, str):
                 raise ConfigError(key, "a key must be text. If this is a value, put quotes around it.")
             if first := members.get(key.value):
                 raise ConfigError(key, f"the key {key.value!r} is repeated; it first stands on line {first.line}.")
-            members[key.value] = self._node(self._next(), depth, key.line)
+            members[key.value] = self._node(self._next_event(), depth, key.line)
         return _merged(members) if "<<" in members else members
 
     def _grow(self, size: int, depth: int, line: int) -> None:
-        self._size += size
+        """Count `size` more values at this depth, and raise `ConfigError` if that passes a limit."""
+        self._expanded += size
         if depth > MAX_DEPTH:
             raise self._error(line, _TOO_DEEP)
-        if self._size > MAX_VALUES:
+        if self._expanded > MAX_EXPANDED_VALUES:
             raise self._error(line, _TOO_MANY)
 
     def _error(self, line: int, message: str) -> ConfigError:
@@ -147,9 +178,10 @@ class _Composer:
 
 
 def _merged(members: dict[str, Node]) -> dict[str, Node]:
+    """Apply the merge key `<<`. The mapping's own keys win, and then those of the earlier merged mapping."""
     merge = members.pop("<<")
     inherited: dict[str, Node] = {}
-    for source in reversed(merge.value if isinstance(merge.value, list) else [merge]):
+    for source in reversed(merge.as_list()):
         if not isinstance(source.value, dict):
             raise ConfigError(merge, "'<<' takes a mapping or a list of mappings, such as '<<: *base'.")
         inherited |= source.value

@@ -15,7 +15,7 @@ from lanes.publish.publisher import PublishTarget
 
 PAUSES = (0.5, 2.0)  # The seconds to wait before the second and the third attempt.
 CONNECT_SECONDS = 10.0
-SILENT_SECONDS = 60.0
+SILENT_SECONDS = 60.0  # An attempt fails if the server sends nothing for this long.
 
 _MAX_RETRY_AFTER = 30
 _TEMPORARY_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
@@ -36,6 +36,7 @@ class HttpPublisher:
         self._session.close()
 
     def put(self, name: str, file: Path) -> None:
+        """Upload the file, and try again after a temporary failure. Raise `LanesError` if it is not stored."""
         url = self._url._replace(path=f"{self._url.path.rstrip('/')}/{quote(name)}").geturl()
         with file.open("rb") as content:
             checksum = hashlib.file_digest(content, "sha256").hexdigest()
@@ -50,11 +51,13 @@ class HttpPublisher:
         return None
 
     def _put_once(self, url: str, file: Path, checksum: str) -> None:
-        kind = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
-        headers = {"Content-Type": kind, "X-Checksum-Sha256": checksum}
+        """Make one attempt. Raise `_TemporaryFailure` if another may succeed, and `LanesError` if it cannot."""
+        content_type = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+        headers = {"Content-Type": content_type, "X-Checksum-Sha256": checksum}
         try:
             with file.open("rb") as content:
-                # Given an empty file, requests would send chunks with no length, which some servers refuse.
+                # Given an empty file, requests would send chunks with no length, which some servers refuse:
+                # https://github.com/psf/requests/issues/6294
                 body = content if file.stat().st_size else b""
                 reply = self._session.put(
                     url, body, headers=headers, timeout=self._timeout(), allow_redirects=False, stream=True
@@ -105,7 +108,8 @@ def cause(error: BaseException) -> str:
 class _TokenAuth(requests.auth.AuthBase):
     """Sends `user:password` as basic authentication, and any other token as a bearer token.
 
-    This is not a plain header, because requests would replace that with a login from ~/.netrc.
+    This is not a plain header, because requests would replace that with a login from ~/.netrc:
+    https://github.com/psf/requests/issues/3929
     """
 
     def __init__(self, token: str) -> None:
@@ -122,7 +126,7 @@ class _TokenAuth(requests.auth.AuthBase):
 
 
 class _TemporaryFailure(Exception):
-    """A failure that another attempt may not meet. `retry_after` is how many seconds the server asked to wait."""
+    """A failure that is worth another attempt. `retry_after` is how many seconds the server asked to wait."""
 
     def __init__(self, reason: str, retry_after: float = 0) -> None:
         super().__init__(reason)
@@ -133,8 +137,9 @@ def _error_for(reply: requests.Response) -> Exception:
     """Return the exception to raise for a reply that refused the file."""
     answer = f"the server answered {reply.status_code} {reply.reason}".rstrip()
     if reply.status_code in _TEMPORARY_STATUSES:
-        asked = reply.headers.get("Retry-After", "")
-        return _TemporaryFailure(answer, min(int(asked), _MAX_RETRY_AFTER) if asked.isdecimal() else 0)
+        retry_after = reply.headers.get("Retry-After", "")
+        seconds = int(retry_after) if retry_after.isdecimal() else 0
+        return _TemporaryFailure(answer, min(seconds, _MAX_RETRY_AFTER))
     if reply.is_redirect:
         elsewhere = reply.headers["Location"].partition("?")[0]
         return LanesError(f"{answer}, to {elsewhere}; Lanes follows no redirect, so give the final address in 'to'")

@@ -32,8 +32,8 @@ def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
     ):
         for name, path in files.items():
             packed.write(path, name)
-    loose = {f"{job_dir}/{name}": path for name, path in files.items() if path.suffix.lower() in IMAGES | VIDEOS}
-    return {f"{job_dir}.zip": archive, **loose}
+    media = {f"{job_dir}/{name}": path for name, path in files.items() if path.suffix.lower() in IMAGES | VIDEOS}
+    return {f"{job_dir}.zip": archive, **media}
 
 
 def _regular_files(folder: Path) -> list[Path]:

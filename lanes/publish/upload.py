@@ -68,6 +68,7 @@ def _publishing(
 
 
 def _create_publisher(target: Publish, root: Path, token: str, seconds: float, scratch: Path | None) -> Publisher:
+    """Return the publisher for the target's URL scheme. Raise `LanesError` if a required token is missing."""
     if target.token and not token and target.if_missing != "run":
         raise LanesError(f"{target.token} is not set")
     plugin = find_plugin("publisher", target.scheme)
