@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import LANES, Cost, Row, command, time_in_turns
 from lanes.system.filesystem import remove_tree
-from lanes.workspace.project_copy import Original
+from lanes.workspace.project_copy import ProjectCopier
 
 FILES = 10_000
 SETTINGS = ("-c", "user.name=Bench", "-c", "user.email=bench@example.invalid", "-c", "gc.auto=0")
@@ -19,7 +19,7 @@ def rows(folder: Path) -> Iterator[Row]:
 
     def prepare() -> Cost:
         began = time.perf_counter()
-        Original(project).copy_to(copy)
+        ProjectCopier(project).copy_to(copy)
         return Cost(time.perf_counter() - began)
 
     def then_remove(side: Callable[[], Cost]) -> Callable[[], Cost]:

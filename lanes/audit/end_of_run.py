@@ -31,11 +31,12 @@ def review(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], st
 
     if suite_jobs and result.merged:  # A suite has waited for `merge --finish`, so the merge could not audit its lane.
         suite_jobs = [(job, folder / job.dir) for job in result.jobs]
-    if len({job.lane for job, _ in suite_jobs}) > 1 and not plan.request.args:
+    lanes = {job.lane for job, _ in suite_jobs}
+    if len(lanes) > 1 and not plan.request.args:  # Extra arguments may change what each job collects.
         from lanes.audit.suites import audit_lanes
 
-        found, problems = audit_lanes(suite_jobs)
-        result.audit.missing += found.missing
+        audit, problems = audit_lanes(suite_jobs)
+        result.audit.missing += audit.missing
         result.problems += problems
     return None
 
@@ -55,11 +56,15 @@ def _check_filters(
         if record := read_record(job_folder):
             records.append(record)
             matched.update(map(mask, record.matched_filters))
-    unmatched = [pattern for pattern in map(mask, filters) if pattern not in matched]
-    return "\n".join(_explain_unmatched_filter(pattern, records) for pattern in unmatched) or None
+    messages = []
+    for pattern in map(mask, filters):  # The filters are masked because those in `suite.json` are.
+        if pattern not in matched:
+            messages.append(_explain_unmatched_filter(pattern, records))
+    return "\n".join(messages) or None
 
 
 def _explain_unmatched_filter(pattern: str, records: Sequence[Record]) -> str:
+    """Return a message that names the other lane whose tests the filter matches, or else the most similar tests."""
     lane_by_test: dict[str, str] = {}
     for record in records:
         for call in record.calls:

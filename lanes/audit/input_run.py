@@ -31,7 +31,9 @@ class InputRun(Struct, kw_only=True):
     @property
     def matrix_arguments(self) -> tuple[str, ...]:
         """The run's `--matrix` arguments, if other runs can supply the cells that it left out. Otherwise empty."""
-        return () if self.scope.is_filtered else tuple(sorted(self.scope.narrowed))
+        if self.scope.is_filtered:
+            return ()
+        return tuple(sorted(self.scope.narrowed))
 
     @property
     def shard(self) -> tuple[int, int]:
@@ -74,7 +76,8 @@ def drop_replaced_runs(runs: list[InputRun]) -> tuple[list[InputRun], list[str]]
     notes = []
     newest: dict[tuple[_RetryIdentity, str], InputRun] = {}
     ids = {run.result.id for run in runs}
-    for run in sorted(runs, key=lambda run: (run.result.started, run.result.id), reverse=True):
+    newest_first = sorted(runs, key=lambda run: (run.result.started, run.result.id), reverse=True)
+    for run in newest_first:
         if run.result.merged and ids.issuperset(run.result.merged):
             continue  # This is an earlier merge of runs that are all inputs themselves.
         identity = _retry_identity(run)
@@ -88,6 +91,7 @@ def drop_replaced_runs(runs: list[InputRun]) -> tuple[list[InputRun], list[str]]
                 notes.append(
                     f"For lane {lane}, {later.folder} replaces the earlier try {run.folder} ({run.result.outcome})."
                 )
-        if run.lanes or not run.replaced_lanes:
+        is_wholly_replaced = bool(run.replaced_lanes) and not run.lanes
+        if not is_wholly_replaced:
             kept.append(run)
     return sorted(kept, key=lambda run: (run.scope.os, run.shard, run.scope.lanes)), notes

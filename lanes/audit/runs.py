@@ -2,14 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from lanes.audit.input_run import InputRun
+from lanes.audit.suites import absent_shards
 from lanes.errors import UsageError, suggest
 from lanes.results import JobResult
 from lanes.run_outcome import counts_against
 from lanes.text import list_briefly
 
 Wanted = tuple[str, str]  # A lane, and the operating system that it must have run on ("" for any).
+
+
+class _LaneVariant(NamedTuple):
+    """A lane on one system with one selection of matrix cells. Each variant needs its own complete set of shards."""
+
+    lane: str
+    system: str
+    matrix_arguments: tuple[str, ...]
+
+    def describe(self) -> str:
+        return " ".join([f"lane {self.lane}{_on_system(self.system)}", *self.matrix_arguments])
 
 
 def required_lanes(runs: Sequence[InputRun], named: Sequence[Wanted]) -> list[Wanted]:
@@ -37,13 +50,13 @@ def audit_runs(runs: Sequence[InputRun], required: Sequence[Wanted]) -> Iterator
     yield from _different_changes(runs)
     for run in runs:
         yield from _problems_of_run(run)
-    shards_by_lane: defaultdict[tuple[str, str, tuple[str, ...]], list[InputRun]] = defaultdict(list)
+    runs_by_variant: defaultdict[_LaneVariant, list[InputRun]] = defaultdict(list)
     for run in runs:
         for lane in run.lanes:
-            shards_by_lane[lane, run.scope.os, run.matrix_arguments].append(run)
-    yield from _missing_lanes(required, [(lane, system) for lane, system, _ in shards_by_lane])
-    for (lane, system, matrix_arguments), shards in shards_by_lane.items():
-        yield from _missing_shards(" ".join([f"lane {lane}{_on_system(system)}", *matrix_arguments]), shards)
+            runs_by_variant[_LaneVariant(lane, run.scope.os, run.matrix_arguments)].append(run)
+    yield from _missing_lanes(required, runs_by_variant.keys())
+    for variant, shards in runs_by_variant.items():
+        yield from _missing_shards(variant.describe(), shards)
     yield from _missing_jobs(runs)
     yield from _missing_cells(runs)
 
@@ -52,7 +65,8 @@ def differing_files(changes: Sequence[Mapping[str, str]]) -> list[str]:
     """Return the files that are not the same in all of these sets of uncommitted changes."""
     names: set[str] = set()
     for other in changes[1:]:
-        names.update(name for name, _ in other.items() ^ changes[0].items())
+        for name, _digest in other.items() ^ changes[0].items():
+            names.add(name)
     return sorted(names)
 
 
@@ -61,22 +75,24 @@ def skipped_everywhere(jobs: Iterable[JobResult]) -> list[str]:
 
     `jobs` are the combined jobs of a merge, which are `skipped` only if no machine ran them.
     """
-    return [
-        f"{job.id} ran on no machine, because of `os`: {job.reason}. Run it on a system that it allows too."
-        for job in jobs
-        if job.skipped_for == "os"
-    ]
+    problems = []
+    for job in jobs:
+        if job.skipped_for == "os":
+            problems.append(
+                f"{job.id} ran on no machine, because of `os`: {job.reason}. Run it on a system that it allows too."
+            )
+    return problems
 
 
 def _differences(
     runs: Sequence[InputRun], what: str, value_of: Callable[[InputRun], str], remedy: str
 ) -> Iterator[str]:
     """Yield a message if `value_of` is not the same for all runs. `what` names the values, in the plural."""
-    folders = defaultdict(list)
+    folders_by_value = defaultdict(list)
     for run in runs:
-        folders[value_of(run)].append(str(run.folder))
-    if len(folders) > 1:
-        shown = "; ".join(f"{value or 'none'} in {list_briefly(names, 3)}" for value, names in folders.items())
+        folders_by_value[value_of(run) or "none"].append(str(run.folder))
+    if len(folders_by_value) > 1:
+        shown = "; ".join(f"{value} in {list_briefly(folders, 3)}" for value, folders in folders_by_value.items())
         yield f"The runs are of different {what}: {shown}. {remedy}"
 
 
@@ -106,10 +122,12 @@ def _problems_of_run(run: InputRun) -> Iterator[str]:
         yield f"{run.folder}: {problem}"
 
 
-def _missing_lanes(required: Sequence[Wanted], ran: Iterable[Wanted]) -> Iterator[str]:
+def _missing_lanes(required: Sequence[Wanted], ran: Iterable[_LaneVariant]) -> Iterator[str]:
+    """Yield a message for each required lane that no run selected by name, on the required system if there is one."""
     present = set()
-    for lane, system in ran:
-        present.update([(lane, system), (lane, "")])
+    for variant in ran:
+        present.add((variant.lane, variant.system))
+        present.add((variant.lane, ""))
     for lane, system in required:
         if (lane, system) not in present:
             yield (
@@ -119,26 +137,25 @@ def _missing_lanes(required: Sequence[Wanted], ran: Iterable[Wanted]) -> Iterato
 
 
 def _missing_shards(lane: str, runs: Sequence[InputRun]) -> Iterator[str]:
-    sizes = {run.shard[1] for run in runs}
-    if len(sizes) > 1:
+    """Yield a message unless the runs of one lane include each of its shards. `lane` is the text that names it."""
+    shard_counts = {run.shard[1] for run in runs}
+    if len(shard_counts) > 1:
         shown = list_briefly([f"{run.shard[0]}/{run.shard[1]} in {run.folder}" for run in runs], 10)
         yield f"The runs of {lane} have different numbers of shards: {shown}. Give every --shard I/N the same N."
         return
-    size = sizes.pop()
-    present = {run.shard[0] for run in runs}
-    if missing := [f"{index}/{size}" for index in range(1, size + 1) if index not in present]:
+    if missing := absent_shards({run.shard for run in runs}, shard_counts.pop()):
         yield f"Missing shard of {lane}: {list_briefly(missing, 10)}. Its machine may have died, or uploaded nothing."
 
 
 def _missing_jobs(runs: Sequence[InputRun]) -> Iterator[str]:
     """Yield a message for each system on which a job was selected, but neither ran nor was left for `--finish`."""
-    expected: defaultdict[str, set[str]] = defaultdict(set)
-    for run in runs:
-        expected[run.scope.os].update(set(run.scope.expected).difference(run.scope.deferred))
-    for run in runs:
-        expected[run.scope.os].difference_update(job.id for job in run.jobs)
-    for system, missing in expected.items():
-        if missing:
+    for system, system_runs in _group_by_system(runs).items():
+        expected: set[str] = set()
+        with_result: set[str] = set()
+        for run in system_runs:
+            expected |= set(run.scope.expected) - set(run.scope.deferred)
+            with_result.update(job.id for job in run.jobs)
+        if missing := expected - with_result:
             yield (
                 f"No run folder{_on_system(system)} has a result for {list_briefly(sorted(missing), 10)}. "
                 "Give every shard the same lanes, or the shards divide the jobs differently."
@@ -147,18 +164,27 @@ def _missing_jobs(runs: Sequence[InputRun]) -> Iterator[str]:
 
 def _missing_cells(runs: Sequence[InputRun]) -> Iterator[str]:
     """Yield a message for each system on which `--matrix` left a cell out of one run, and no other run has it."""
-    left_out: defaultdict[str, set[str]] = defaultdict(set)
-    for run in runs:
-        lanes = tuple(f"{lane}/" for lane in run.lanes)
-        left_out[run.scope.os].update(id for id in run.scope.cells_left_out or () if id.startswith(lanes))
-    for run in runs:
-        left_out[run.scope.os].difference_update(run.scope.expected)
-    for system, missing in left_out.items():
-        if missing:
+    for system, system_runs in _group_by_system(runs).items():
+        left_out: set[str] = set()
+        selected: set[str] = set()
+        for run in system_runs:
+            lane_prefixes = tuple(f"{lane}/" for lane in run.lanes)
+            for job_id in run.scope.cells_left_out or ():
+                if job_id.startswith(lane_prefixes):
+                    left_out.add(job_id)
+            selected.update(run.scope.expected)
+        if missing := left_out - selected:
             yield (
                 f"The runs{_on_system(system)} were narrowed by --matrix, and none of them has "
                 f"{list_briefly(sorted(missing), 10)}. Add the runs of those cells."
             )
+
+
+def _group_by_system(runs: Sequence[InputRun]) -> dict[str, list[InputRun]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.scope.os].append(run)
+    return groups
 
 
 def _on_system(system: str) -> str:

@@ -4,7 +4,7 @@ The audit reads only the jobs' results and their `suite.json` files, so it works
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class _AuditedJob(Struct):
         return self.records[0].suite
 
     def calls(self) -> Iterator[CallRecord]:
+        """Yield the record of each call of the test runner, on every shard."""
         for record in self.records:
             yield from record.calls
 
@@ -45,12 +46,12 @@ def audit_suites(job_folders: JobFolders, *, every_lane: bool) -> tuple[Audit, l
     them count as missing.
     """
     jobs = _read_jobs(job_folders)
-    found, problems = _audit_lanes(jobs, every_lane)
+    audit, problems = _audit_lanes(jobs, every_lane)
     for job in jobs:
-        shard_problems = _audit_shards(job, found)
-        if job.is_green:
-            problems += [f"{job.id}: {problem}" for problem in shard_problems]
-    return found, problems
+        for problem in _audit_shards(job, audit):
+            if job.is_green:
+                problems.append(f"{job.id}: {problem}")
+    return audit, problems
 
 
 def audit_lanes(job_folders: JobFolders) -> tuple[Audit, list[str]]:
@@ -73,7 +74,17 @@ def folders_with_suite_record(job_folder: Path) -> list[Path]:
     return sorted(filter(has_suite_record, job_folder.glob("shard-*-of-*")))
 
 
+def absent_shards(present: Collection[tuple[int, int]], shard_count: int) -> list[str]:
+    """Return the shards that are not `present`, in the form `2/3`. Each present shard is (index, number of shards)."""
+    absent = []
+    for index in range(1, shard_count + 1):
+        if (index, shard_count) not in present:
+            absent.append(f"{index}/{shard_count}")
+    return absent
+
+
 def _read_jobs(job_folders: JobFolders) -> list[_AuditedJob]:
+    """Read every `suite.json`, and return one entry for each job id."""
     jobs: dict[str, _AuditedJob] = {}
     for result, job_folder in job_folders:
         job = jobs.setdefault(result.id, _AuditedJob(result.id, result.lane))
@@ -87,22 +98,17 @@ def _read_jobs(job_folders: JobFolders) -> list[_AuditedJob]:
     return list(jobs.values())
 
 
-def _audit_shards(job: _AuditedJob, found: Audit) -> list[str]:
-    """Add the tests that the job's shards missed or repeated to `found`, and return a message for each problem."""
+def _audit_shards(job: _AuditedJob, audit: Audit) -> list[str]:
+    """Add the tests that the job's shards missed or repeated to `audit`, and return a message for each problem."""
     problems = []
     if job.has_damaged_record:
         problems.append(f"its {RECORD} is damaged, so its tests cannot be audited. Run the job again.")
     # A command may call pytest several times. Each call is compared with the same call on the other shards.
-    for calls in zip_longest(*(record.calls for record in job.records), fillvalue=CallRecord(lanes={})):
-        expected: Counter[str] = Counter()
-        ran: Counter[str] = Counter()
-        for call in calls:
-            expected |= Counter(call.lanes.get(job.lane, ()))
-            ran.update(test for test, _ in call.ran)
-        missing = sorted(expected - ran)
-        duplicated = sorted(test for test in ran - expected if test in expected)
-        found.missing += missing
-        found.duplicated += duplicated
+    calls_by_shard = [record.calls for record in job.records]
+    for calls in zip_longest(*calls_by_shard, fillvalue=CallRecord(lanes={})):
+        missing, duplicated = _missing_and_duplicated(calls, job.lane)
+        audit.missing += missing
+        audit.duplicated += duplicated
         if disagreement := _describe_disagreement(calls):
             problems.append(disagreement)
         for tests, fault in ((missing, "ran on no shard"), (duplicated, "ran more than once")):
@@ -111,11 +117,26 @@ def _audit_shards(job: _AuditedJob, found: Audit) -> list[str]:
     return problems
 
 
+def _missing_and_duplicated(calls: Sequence[CallRecord], lane: str) -> tuple[list[str], list[str]]:
+    """Return the lane's tests that ran in none of the calls, and those that ran more than once.
+
+    The ids are counted, and not held in sets, because masking a secret can make the ids of two tests equal.
+    """
+    expected: Counter[str] = Counter()
+    ran: Counter[str] = Counter()
+    for call in calls:
+        expected |= Counter(call.lanes.get(lane, ()))
+        ran.update(test for test, _seconds in call.ran)
+    surplus = ran - expected
+    return sorted(expected - ran), sorted(surplus.keys() & expected.keys())
+
+
 def _describe_disagreement(calls: Sequence[CallRecord]) -> str | None:
     """Return a message if the shards did not all divide the same tests in the same way."""
     if any(call.lanes != calls[0].lanes for call in calls):
         inventories = [set(call.inventory()) for call in calls]
-        differing = sorted({test for test, _ in set.union(*inventories) - set.intersection(*inventories)})
+        not_on_every_shard = set.union(*inventories) - set.intersection(*inventories)
+        differing = sorted({test for test, _lane in not_on_every_shard})
         return (
             f"its shards collected different tests: {list_briefly(differing, 3)}. "
             "Likely cause: other source or packages, or ids that hold a time, a path or a random value."
@@ -130,11 +151,10 @@ def _describe_disagreement(calls: Sequence[CallRecord]) -> str | None:
 def _likely_cause(job: _AuditedJob) -> str:
     """Return a sentence that guesses why the job's shards missed or repeated tests."""
     shards = {record.shard or (1, 1) for record in job.records}
-    totals = sorted({total for _, total in shards})
-    if len(totals) > 1:
-        return f"The runs disagree on the number of shards: {' and '.join(map(str, totals))}."
-    total = totals[0]
-    if absent := [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in shards]:
+    shard_counts = sorted({shard_count for _index, shard_count in shards})
+    if len(shard_counts) > 1:
+        return f"The runs disagree on the number of shards: {' and '.join(map(str, shard_counts))}."
+    if absent := absent_shards(shards, shard_counts[0]):
         return f"It has no {RECORD} from shard {list_briefly(absent)}."
     if len({record.timings for record in job.records}) > 1:
         return f"The shards read different versions of {COMMITTED}. Commit that file."
@@ -144,24 +164,30 @@ def _likely_cause(job: _AuditedJob) -> str:
 
 
 def _audit_lanes(jobs: Sequence[_AuditedJob], every_lane: bool) -> tuple[Audit, list[str]]:
+    """Return the tests that the split gave to a lane that did not collect them, and a message for each problem.
+
+    The messages also cover the test snapshots that no lane used.
+    """
     suite_jobs = [job for job in jobs if job.records]
-    found = Audit()
-    problems = list(_audit_snapshots([job for job in suite_jobs if job.is_green]))
+    green_jobs = [job for job in suite_jobs if job.is_green]
+    audit = Audit()
+    problems = list(_audit_snapshots(green_jobs))
     present_lanes = {job.lane for job in jobs}
     for (suite, lane), tests in sorted(_tests_left_to_other_lanes(suite_jobs).items()):
         if every_lane and lane not in present_lanes:
             missing = sorted(tests)
             cause = "which has no run here. Add its run folders, or name the lanes with --lane"
         else:
-            missing = _not_collected(tests, [job for job in suite_jobs if (job.suite, job.lane) == (suite, lane)])
+            lane_jobs = [job for job in suite_jobs if job.suite == suite and job.lane == lane]
+            missing = _not_collected(tests, lane_jobs)
             cause = "whose jobs do not collect them. Let them collect the whole suite"
         if missing:
-            found.missing += missing
+            audit.missing += missing
             problems.append(
                 f"{count(len(missing), 'test')} of suite {suite!r} ran in no lane: {list_briefly(missing, 3)}. "
                 f"The split gives them to lane {lane!r}, {cause}."
             )
-    return found, problems
+    return audit, problems
 
 
 def _tests_left_to_other_lanes(jobs: Sequence[_AuditedJob]) -> dict[tuple[str, str], set[str]]:
@@ -184,14 +210,16 @@ def _not_collected(tests: set[str], jobs: Sequence[_AuditedJob]) -> list[str]:
         calls += job.calls()
     if not calls or not all(job.is_green for job in jobs):
         return []
-    unknown = set(tests)
+    uncollected = set(tests)
     skipped_prefixes = set()
     for call in calls:
-        unknown.difference_update(call.deselected, *call.lanes.values())
+        uncollected.difference_update(call.deselected)
+        for collected in call.lanes.values():
+            uncollected.difference_update(collected)
         for module in call.skipped_modules:
             skipped_prefixes.update([f"{module}::", f"{module}/"])
     prefixes = tuple(skipped_prefixes)
-    return sorted(test for test in unknown if not test.startswith(prefixes))
+    return sorted(test for test in uncollected if not test.startswith(prefixes))
 
 
 def _audit_snapshots(jobs: Sequence[_AuditedJob]) -> Iterator[str]:
@@ -199,19 +227,24 @@ def _audit_snapshots(jobs: Sequence[_AuditedJob]) -> Iterator[str]:
     reported = set()
     for job in jobs:
         for index, call in enumerate(job.records[0].calls):
-            other_lanes = call.lanes.keys() - {job.lane}
-            records = list(job.records)
-            for other in jobs:
-                if other.lane in other_lanes and other.suite == job.suite:
-                    records += other.records
             uses = []
-            for record in records:
+            for record in _records_that_share_tests(job, call, jobs):
                 if index < len(record.calls):
                     uses += record.calls[index].snapshot_uses
             if not uses:
                 continue
-            tests = {test for test, _ in call.inventory()}.difference(call.skipped_modules)
+            tests = {test for test, _lane in call.inventory()}.difference(call.skipped_modules)
             unused = unused_snapshots(uses, tests, never_run=call.lanes.get(LOCAL_ONLY, ()))
             if unused and unused not in reported:
                 reported.add(unused)
                 yield f"{job.id}: {unused}"
+
+
+def _records_that_share_tests(job: _AuditedJob, call: CallRecord, jobs: Sequence[_AuditedJob]) -> list[Record]:
+    """Return the records of the job's shards, and those of the other lanes to which its `call` left tests."""
+    other_lanes = call.lanes.keys() - {job.lane}
+    records = list(job.records)
+    for other in jobs:
+        if other.lane in other_lanes and other.suite == job.suite:
+            records += other.records
+    return records

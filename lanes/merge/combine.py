@@ -4,7 +4,7 @@ The rules that rank outcomes and decide them are those of `lanes.outcome`.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -41,7 +41,8 @@ class ShardResult(Struct, frozen=True):
     @property
     def name(self) -> str:
         """The shard's name in the merged run's folders and logs, such as `shard-1-of-3`."""
-        return "shard-{}-of-{}".format(*self.run.shard)
+        index, shard_count = self.run.shard
+        return f"shard-{index}-of-{shard_count}"
 
 
 class CombinedJob(Struct, frozen=True):
@@ -59,12 +60,7 @@ def combine_jobs(runs: Sequence[InputRun], deferred: Collection[str]) -> list[Co
     """
     combined = []
     for job_id, results_by_system in _group_by_job_and_system(runs).items():
-        all_entries = {system: _worst_execution(results) for system, results in results_by_system.items()}
-        entries = {system: entry for system, entry in all_entries.items() if not _is_for_other_systems(entry.result)}
-        if not entries and job_id not in deferred:
-            # Every system skipped the job. The entry blames `os` only if no system had another cause.
-            system = min(all_entries, key=lambda system: all_entries[system].result.skipped_for == "os")
-            entries = {system: all_entries[system]}
+        entries = _entries_by_system(results_by_system, is_deferred=job_id in deferred)
         for system, entry in entries.items():
             if len(entries) > 1 or job_id in deferred:
                 entry.result.id += f"@{system}"
@@ -91,9 +87,25 @@ def _group_by_job_and_system(runs: Sequence[InputRun]) -> dict[str, dict[str, li
     return dict(sorted(groups.items(), key=lambda item: positions.get(item[0], len(positions))))
 
 
-def _is_for_other_systems(job: JobResult) -> bool:
-    """Return whether the job was skipped because of its own `os`, or because a job that it needs was skipped."""
-    return job.skipped_for in ("os", "need")
+def _entries_by_system(results_by_system: Mapping[str, list[ShardResult]], is_deferred: bool) -> dict[str, CombinedJob]:
+    """Return a job's entry for each operating system, without the systems that the job is not meant for.
+
+    A job is not meant for a system that skipped it because of its `os`, or because a job that it needs was skipped. If
+    that is true of every system, one skipped entry stays, unless `--finish` will run the job.
+    """
+    entries = {}
+    skipped = {}
+    for system, results in results_by_system.items():
+        entry = _worst_execution(results)
+        if entry.result.skipped_for in ("os", "need"):
+            skipped[system] = entry
+        else:
+            entries[system] = entry
+    if entries or is_deferred:
+        return entries
+    # An entry that blames `os` fails the merge, so it is chosen only if no system had another cause.
+    system = min(skipped, key=lambda system: skipped[system].result.skipped_for == "os")
+    return {system: skipped[system]}
 
 
 def _worst_execution(results: Sequence[ShardResult]) -> CombinedJob:
@@ -104,6 +116,7 @@ def _worst_execution(results: Sequence[ShardResult]) -> CombinedJob:
     groups = defaultdict(list)
     for result in results:
         scope = result.run.scope
+        # Runs that only needed the job are shards of one execution only if they selected the same jobs.
         selection = () if result.is_in_selected_lane else tuple(scope.expected)
         _, shard_count = result.run.shard
         groups[scope.commit, scope.config, selection, shard_count].append(result)
@@ -118,7 +131,10 @@ def _worst_execution(results: Sequence[ShardResult]) -> CombinedJob:
 
     outcome = worst(execution.result.outcome for execution in executions)
     equally_bad = [execution for execution in executions if execution.result.outcome == outcome]
-    return max(equally_bad, key=lambda execution: execution.shards[0].is_in_selected_lane)
+    for execution in equally_bad:
+        if execution.shards[0].is_in_selected_lane:
+            return execution
+    return equally_bad[0]
 
 
 def _worst_of_each_shard(results: Sequence[ShardResult]) -> list[ShardResult]:
@@ -140,18 +156,16 @@ def _add_up(shards: Sequence[ShardResult]) -> JobResult:
         return replace(skipped[0])
 
     outcome = worst(job.outcome for job in jobs)
-    not_passed = [shard for shard in shards if shard.job.outcome not in PASSING]
-    flaky = [shard for shard in shards if shard.job.outcome == "flaky"]
-    tests_explain_failures = all(shard.job.explained_by_tests for shard in not_passed)
+    worst_job = next(job for job in jobs if job.outcome == outcome)
+    start_times = [job.started for job in jobs if job.started is not None]
     total = replace(
-        next(job for job in jobs if job.outcome == outcome),
-        reason=_describe_shards(not_passed or flaky),
+        worst_job,
+        reason=_describe_shards(_shards_to_blame(shards)),
         attempts=max(job.attempts for job in jobs),
         seconds=round(sum(job.seconds for job in jobs), 3),
-        started=min((job.started for job in jobs if job.started is not None), default=None),
-        explained_by_tests=tests_explain_failures and any(job.explained_by_tests for job in jobs),
-        # Every shard collects the whole suite, so each has counted the same deselected tests.
-        tests=replace(Counts.sum(job.tests for job in jobs), deselected=max(job.tests.deselected for job in jobs)),
+        started=min(start_times, default=None),
+        explained_by_tests=_is_explained_by_tests(jobs),
+        tests=_add_up_tests(jobs),
         failures=[],
         audit=Audit(),
         notes=[],
@@ -160,10 +174,35 @@ def _add_up(shards: Sequence[ShardResult]) -> JobResult:
         total.failures += job.failures
         total.audit.missing += job.audit.missing
         total.audit.duplicated += job.audit.duplicated
-        total.notes = list(dict.fromkeys([*total.notes, *job.notes]))
+        total.notes += job.notes
+    total.notes = list(dict.fromkeys(total.notes))
     if total.outcome in GREEN:
         _check_green_total(total, shards)
     return total
+
+
+def _add_up_tests(jobs: Sequence[JobResult]) -> Counts:
+    """Return the sum of the shards' test counts.
+
+    Deselected tests are not added up. Every shard collects the whole suite, so each has counted the same ones.
+    """
+    total = Counts.sum(job.tests for job in jobs)
+    return replace(total, deselected=max(job.tests.deselected for job in jobs))
+
+
+def _is_explained_by_tests(jobs: Sequence[JobResult]) -> bool:
+    """Return whether test results explain the outcome of at least one shard, and of every shard that did not pass."""
+    for job in jobs:
+        if job.outcome not in PASSING and not job.explained_by_tests:
+            return False
+    return any(job.explained_by_tests for job in jobs)
+
+
+def _shards_to_blame(shards: Sequence[ShardResult]) -> list[ShardResult]:
+    """Return the shards that did not pass, or the flaky shards if all of them passed."""
+    if not_passed := [shard for shard in shards if shard.job.outcome not in PASSING]:
+        return not_passed
+    return [shard for shard in shards if shard.job.outcome == "flaky"]
 
 
 def _check_green_total(total: JobResult, shards: Sequence[ShardResult]) -> None:
@@ -181,10 +220,13 @@ def _check_green_total(total: JobResult, shards: Sequence[ShardResult]) -> None:
 
 def _describe_shards(shards: Sequence[ShardResult]) -> str:
     """Return one line for each shard's reason. Several lines get a headline, because summaries show only one line."""
-    lines = ["shard {}/{}: {}".format(*shard.run.shard, shard.job.reason or shard.job.outcome) for shard in shards]
-    if len(lines) > 1:
+    lines = []
+    if len(shards) > 1:
         outcomes = Counter(shard.job.outcome for shard in shards)
-        lines.insert(0, ", ".join(f"{outcome} on {count(number, 'shard')}" for outcome, number in outcomes.items()))
+        lines.append(", ".join(f"{outcome} on {count(number, 'shard')}" for outcome, number in outcomes.items()))
+    for shard in shards:
+        index, shard_count = shard.run.shard
+        lines.append(f"shard {index}/{shard_count}: {shard.job.reason or shard.job.outcome}")
     return "\n".join(lines)
 
 

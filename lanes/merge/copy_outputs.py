@@ -42,8 +42,11 @@ def _report_lost_files(shard: ShardResult) -> Iterator[str]:
     """Yield a message if the shard's folder lacks its `suite.json`, or an artifact that its result lists."""
     if shard.is_divided and shard.job.outcome in PASSING and not (shard.folder / RECORD).exists():
         yield f"{shard.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
-    paths = [artifact.path for artifact in shard.job.artifacts]
-    if lost := [path for path in paths if not lexists(shard.folder / "artifacts" / path)]:
+    lost = []
+    for artifact in shard.job.artifacts:
+        if not lexists(shard.folder / "artifacts" / artifact.path):
+            lost.append(artifact.path)
+    if lost:
         yield f"{shard.folder} has lost artifacts: {list_briefly(lost)}. Copy the whole run folder, hidden files too."
 
 
@@ -57,15 +60,15 @@ def _merge_junit_files(job: CombinedJob, target: Path) -> list[str]:
     if not sources:
         return []
     target.mkdir(parents=True, exist_ok=True)
-    found = gather(sources, target / "junit.xml", job="", label="", mask=None)
+    gathered = gather(sources, target / "junit.xml", job="", label="", mask=None)
     stated = job.result.tests
-    job.result.tests = replace(found.counts, deselected=stated.deselected)  # JUnit has no case for these tests.
-    if not found.unreadable and _counts_by_status(stated) != _counts_by_status(found.counts):
+    job.result.tests = replace(gathered.counts, deselected=stated.deselected)  # JUnit has no case for these tests.
+    if not gathered.unreadable and _counts_by_status(stated) != _counts_by_status(gathered.counts):
         return [
             f"The tests in {list_briefly(list(sources))} are not those that result.json counts. "
             "It was changed after the run."
         ]
-    return found.unreadable
+    return gathered.unreadable
 
 
 def _counts_by_status(tests: Counts) -> tuple[int, ...]:
@@ -99,9 +102,11 @@ def _pool_files(shards: Sequence[ShardResult], subfolder: str, target: Path) -> 
     for the complete result.
     """
     files = []
+    uses: Counter[str] = Counter()  # Names are counted in lower case, because some file systems ignore case.
     for shard in shards:
-        files += [(shard, name) for name in files_below(shard.folder / subfolder)]
-    uses = Counter(name.lower() for _, name in files)
+        for name in files_below(shard.folder / subfolder):
+            files.append((shard, name))
+            uses[name.lower()] += 1
     moved = {}
     for shard, name in files:
         path = PurePath(name)

@@ -53,18 +53,23 @@ def finishing(plan: Plan, merged: Sequence[CombinedJob], waiting: Sequence[str])
 
 def _depending_on_entries(job: PlannedJob, entries: Mapping[str, list[_Entry]]) -> PlannedJob:
     """Return the job, with each job that it waits for replaced by that job's entries in the merged run."""
-    needs: list[str] = []
-    after: list[str] = []
+    needs = _entry_ids(job.needs, entries)
+    after = _entry_ids(job.after, entries)
     layout = {}
-    for awaited_ids, entry_ids in ((job.needs, needs), (job.after, after)):
-        for awaited in awaited_ids:
-            for entry in entries[awaited]:
-                entry_ids.append(entry.id)
-                layout[entry.id] = _needs_folder(job.needs_layout[awaited], entry.system)
+    for awaited in (*job.needs, *job.after):
+        for entry in entries[awaited]:
+            layout[entry.id] = _needs_folder(job.needs_layout[awaited], entry.system)
     # This machine's plan may have skipped the job because a job that it needs is skipped here. That needed job may
     # have passed on the shards, so the decision is dropped.
     settled = None if needs else job.settled
-    return replace(job, needs=tuple(needs), after=tuple(after), needs_layout=layout, settled=settled)
+    return replace(job, needs=needs, after=after, needs_layout=layout, settled=settled)
+
+
+def _entry_ids(job_ids: Sequence[str], entries: Mapping[str, list[_Entry]]) -> tuple[str, ...]:
+    entry_ids = []
+    for job_id in job_ids:
+        entry_ids += [entry.id for entry in entries[job_id]]
+    return tuple(entry_ids)
 
 
 def _needs_folder(folder: str, system: str | None) -> str:

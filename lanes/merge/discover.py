@@ -43,12 +43,13 @@ class _Finder:
     def __init__(self, out: Path) -> None:
         self.inputs = Inputs()
         self._out = out
-        self._taken: set[Path] = set()
+        self._taken: set[Path] = set()  # This holds the real path of each input.
         # These hold what each searched folder had to skip. Another argument may still name it.
         self._skipped_merges: dict[Path, list[Path]] = {}
         self._skipped_files: dict[Path, list[Path]] = {}
 
     def add(self, path: Path) -> None:
+        """Add a JUnit file, a run folder or its `result.json`, or the inputs that a search of another folder finds."""
         if path.name == "result.json":
             path = path.parent
         self._refuse_if_inside_out(path)
@@ -82,11 +83,11 @@ class _Finder:
 
         XML files come before earlier merges if those merged only plain files, because they would repeat the files.
         """
-        found, files = self._walk(top)
+        run_folders, files = self._walk(top)
         runs = []
         merges = []
         has_merge_of_runs = False
-        for folder in found:
+        for folder in run_folders:
             merged_ids = self._merged_run_ids(folder)
             if merged_ids is None:
                 runs.append(folder)
@@ -124,16 +125,18 @@ class _Finder:
                 subfolders.clear()
                 folders.append(folder)
             else:
-                files += [folder / name for name in sorted(names) if name.lower().endswith(".xml")]
-                self._report_dangling_links(folder, [name for name in names if not name.lower().endswith(".xml")])
+                for name in sorted(names):
+                    if name.lower().endswith(".xml"):
+                        files.append(folder / name)
+                    else:
+                        self._report_if_dangling(folder / name)
             seen.add(real)
         return folders, files
 
-    def _report_dangling_links(self, folder: Path, names: list[str]) -> None:
-        """Report each broken link as a problem, because it may have led to a run folder or to JUnit files."""
-        for path in (folder / name for name in names):
-            if not os.path.exists(path):
-                self.inputs.problems.append(f"{path} is a link that leads nowhere. Repair it or remove it.")
+    def _report_if_dangling(self, path: Path) -> None:
+        """Report a broken link as a problem, because it may have led to a run folder or to JUnit files."""
+        if not os.path.exists(path):
+            self.inputs.problems.append(f"{path} is a link that leads nowhere. Repair it or remove it.")
 
     def _merged_run_ids(self, folder: Path) -> list[str] | None:
         """Return the ids of the runs that an earlier merge combined, or None if the folder is not a merge."""
@@ -152,6 +155,7 @@ class _Finder:
             self.inputs.files[str(path)] = path
 
     def _add_run(self, folder: Path) -> None:
+        """Add a run folder. An unfinished or unreadable run becomes a problem, so that the merge cannot pass."""
         if not self._claim_if_new(folder):
             return
         if (folder / run_dir.JOURNAL).exists():
@@ -195,7 +199,10 @@ def _looks_like_run_folder(folder: Path) -> bool:
     if os.path.exists(folder / run_dir.JOURNAL):
         return True
     present = {name for name in ("result.json", "jobs", "report.html") if os.path.exists(folder / name)}
-    return len(present) > 1 or ("result.json" in present and run_dir.is_run_folder(folder))
+    if len(present) > 1:
+        return True
+    # Other tools write a result.json too, so on its own it counts only if it is that of a run.
+    return "result.json" in present and run_dir.is_run_folder(folder)
 
 
 def _validated(run: InputRun) -> InputRun:
@@ -203,10 +210,11 @@ def _validated(run: InputRun) -> InputRun:
 
     A run folder comes from another machine, and its job folders decide where the merge writes.
     """
-    index, size = run.shard
-    problems = [f"{job.dir!r} is no job folder" for job in run.result.jobs if not _JOB_FOLDER.fullmatch(job.dir)]
-    if not 1 <= index <= size <= _MAX_SHARDS:
-        problems.append(f"{index}/{size} is no shard")
-    if problems:
-        raise UsageError(f"{run.folder / 'result.json'} is not the result of a run: {problems[0]}.")
+    refusal = f"{run.folder / 'result.json'} is not the result of a run"
+    for job in run.result.jobs:
+        if not _JOB_FOLDER.fullmatch(job.dir):
+            raise UsageError(f"{refusal}: {job.dir!r} is no job folder.")
+    index, shard_count = run.shard
+    if not 1 <= index <= shard_count <= _MAX_SHARDS:
+        raise UsageError(f"{refusal}: {index}/{shard_count} is no shard.")
     return run

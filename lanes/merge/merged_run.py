@@ -34,35 +34,38 @@ class MergedRun:
         self._files = inputs.files
         self.parts, replacement_notes = drop_replaced_runs(inputs.runs)
         self.notes = [*inputs.notes, *replacement_notes]
-        self.waiting = self._deferred_jobs()
+        self.waiting = self._deferred_jobs()  # These are the ids of the jobs that only `--finish` can run.
         self.jobs = combine_jobs(self.parts, self.waiting)
         self.audit = Audit()
         for run in self.parts:
             # A run's audit covers all of its lanes. If some are replaced, only its jobs' own audits still count.
             if not run.replaced_lanes:
                 self._add_to_audit(run.result.audit)
-        self.problems = [
-            *inputs.problems,
-            *audit_runs(self.parts, required_lanes(self.parts, named)),
-            *skipped_everywhere(job.result for job in self.jobs),
-        ]
+        self.problems = list(inputs.problems)
+        self.problems += audit_runs(self.parts, required_lanes(self.parts, named))
+        self.problems += skipped_everywhere(job.result for job in self.jobs)
         scope = self.scope()
-        self._audit_tests(lacks_a_lane=not named and not set(scope.defined) <= set(scope.lanes))
+        absent_lanes = set(scope.defined) - set(scope.lanes)
+        self._audit_tests(lacks_a_lane=bool(absent_lanes) and not named)
 
     def scope(self) -> Scope:
         """Return the scope that a single run would have if it had done the work of all input runs."""
         scopes = [run.scope for run in self.parts] or [Scope()]
         lanes = []
+        systems = set()
         for scope in scopes:
             lanes += scope.lanes
+            systems.add(scope.os)
+        job_ids = [job.result.id for job in self.jobs]
+        # The first run speaks for all of them. If their sources or configs differ, the audit has reported that.
         return Scope(
             commit=scopes[0].commit,
             config=scopes[0].config,
             uncommitted=scopes[0].uncommitted,
-            os="+".join(sorted({scope.os for scope in scopes})),
+            os="+".join(sorted(systems)),
             lanes=list(dict.fromkeys(lanes)),
             defined=scopes[0].defined,
-            expected=[*(job.result.id for job in self.jobs), *self.waiting],
+            expected=job_ids + self.waiting,
         )
 
     def fill(self, result: RunResult, folder: Path, mask: Mask | None) -> None:
@@ -87,16 +90,18 @@ class MergedRun:
             result.jobs.append(files_job)
             result.problems += unreadable
 
-        results = [run.result for run in self.parts] or [result]
-        ended = max(each.started + each.seconds for each in results)
-        result.started = min(each.started for each in results)
+        # The merged run lasts from the start of its first input to the end of its last, plus the time to merge them.
+        timed_runs = [run.result for run in self.parts] or [result]
+        ended = max(run.started + run.seconds for run in timed_runs)
+        result.started = min(run.started for run in timed_runs)
         result.seconds = round(ended - result.started + time.monotonic() - began, 3)
 
     def save_timings(self, root: Path) -> Path:
         """Write the measured durations to the timings file of the project in `root`, and return that file's path."""
         job_folders = []
         for job in self.jobs:
-            job_folders += [(shard.job, shard.folder) for shard in job.shards]
+            for shard in job.shards:
+                job_folders.append((shard.job, shard.folder))
         return save_timings(job_folders, root)
 
     def _deferred_jobs(self) -> list[str]:
@@ -110,7 +115,10 @@ class MergedRun:
         return list(dict.fromkeys(deferred))
 
     def _audit_tests(self, lacks_a_lane: bool) -> None:
-        """Check, for each operating system separately, that every test ran exactly once."""
+        """Check, for each operating system separately, that every test ran exactly once.
+
+        With `lacks_a_lane`, the tests that the split gives to a lane without a run are also reported as missing.
+        """
         by_system = defaultdict(list)
         for job in self.jobs:
             if job.result.outcome == "skipped":
@@ -118,10 +126,10 @@ class MergedRun:
             for shard in job.shards:
                 by_system[shard.run.scope.os].append((shard.job, shard.folder))
         for job_folders in by_system.values():
-            found, problems = audit_suites(job_folders, every_lane=lacks_a_lane)
-            self._add_to_audit(found)
+            audit, problems = audit_suites(job_folders, every_lane=lacks_a_lane)
+            self._add_to_audit(audit)
             self.problems += problems
 
-    def _add_to_audit(self, found: Audit) -> None:
-        self.audit.missing += found.missing
-        self.audit.duplicated += found.duplicated
+    def _add_to_audit(self, audit: Audit) -> None:
+        self.audit.missing += audit.missing
+        self.audit.duplicated += audit.duplicated

@@ -19,15 +19,15 @@ def merge_files(
     """Write the files' tests to one job folder. Return that job's result, and a problem for each unreadable file."""
     job = JobResult(id=NAME, lane="", name=NAME, outcome="passed", attempts=1, min_tests=min_tests, dir=FOLDER)
     (run_folder / job.dir).mkdir(parents=True)
-    found = gather(files, run_folder / job.dir / "junit.xml", job="", label="", mask=mask)
-    job.tests = found.counts
-    job.failures = found.failures
-    job.notes = found.warnings
-    findings = findings_of(FindingKind.COMMAND_FAILED, found.unshown_failures)
+    gathered = gather(files, run_folder / job.dir / "junit.xml", job="", label="", mask=mask)
+    job.tests = gathered.counts
+    job.failures = gathered.failures
+    job.notes = gathered.warnings
+    findings = findings_of(FindingKind.COMMAND_FAILED, gathered.unshown_failures)
     if not job.tests.total:
         findings.append(Finding(FindingKind.NO_TESTS, f"no test case was found in {count(len(files), 'file')}"))
     verdict = decide_outcome(AttemptReport(findings=findings, tests=job.tests), min_tests)
     job.outcome = verdict.outcome
     job.reason = verdict.reason
     job.explained_by_tests = verdict.explained_by_tests
-    return job, found.unreadable
+    return job, gathered.unreadable

@@ -21,9 +21,12 @@ def save_timings(job_folders: JobFolders, root: Path) -> Path:
         folders = folders_with_suite_record(job_folder)
         for record in filter(None, map(read_record, folders)):
             for call in record.calls:
-                inventories[record.suite].update(call.deselected, *call.lanes.values())
+                inventories[record.suite].update(call.deselected)
+                for tests in call.lanes.values():
+                    inventories[record.suite].update(tests)
                 for test, seconds in call.ran:
                     test_samples[record.suite][test].append(seconds)
+        # A job with a suite is timed by its tests. The duration of a cache hit says nothing about the job.
         if not folders and result.outcome in PASSING - {"cached"}:
             job_samples[result.id].append(result.seconds)
 

@@ -13,6 +13,7 @@ _PACKAGE_FILE = re.compile(
 )
 # A qualifier tells builds of one release apart: rc1, .dev3+g1a2b3c, -SNAPSHOT, -beta.2. A platform's name does not.
 _QUALIFIER = r"(?:[-.~]?(?:snapshot|alpha|beta|pre|post|dev|rc|a|b)(?![a-z])(?:\.?\d+)?)*(?:\+[a-z\d.]+)?"
+# This matches NAME-1.2.3 and a qualifier. Each format may put its own suffix of the qualifier in the place of %s.
 _DOTTED = rf"(?P<name>.+?)[-_.]v?(?P<release>\d+(?:\.\d+)+)(?P<qualifier>{_QUALIFIER}%s)"
 _ANY_STEM = re.compile(_DOTTED % "", re.IGNORECASE)
 _SYSTEM_STEM = re.compile(_DOTTED % r"(?:-\d+)?", re.IGNORECASE)  # A .deb or .rpm adds the packager's revision.
@@ -32,15 +33,15 @@ def superseded(files: Iterable[str], built: Iterable[str]) -> set[str]:
 
     Qualifiers have no order that all tools agree on, so another build of the same release counts as older.
     """
-    new = {package for package in map(_parse, built) if package}
-    found = set()
+    built_packages = set(filter(None, map(_parse, built)))
+    older = set()
     for path in files:
         package = _parse(path)
-        if package is None or package in new:
+        if package is None or package in built_packages:
             continue
-        if any(other.name == package.name and other.release >= package.release for other in new):
-            found.add(path)
-    return found
+        if any(other.name == package.name and other.release >= package.release for other in built_packages):
+            older.add(path)
+    return older
 
 
 def _parse(path: str) -> _Package | None:

@@ -73,7 +73,8 @@ class PartialBuildCheck:
     def refuse_partial_build(self, files: JobFiles, matches: ArtifactMatches) -> None:
         """Raise `JobError` if the job's artifacts lack a file that may belong to them."""
         artifacts = self._definition.artifacts
-        if missing := matches.not_kept or _behind_links(files, artifacts.paths, matches):
+        missing = matches.not_kept or _behind_links(files, artifacts.paths, matches)
+        if missing:
             raise JobError(
                 f"the jobs that wait for it would get its artifacts without {list_briefly(missing)}. Only plain files "
                 "of the workspace are handed on, so copy what a link leads to (`cp -L`), or narrow the globs in "
@@ -106,28 +107,32 @@ class PartialBuildCheck:
         """Return the matches that another job is recorded as having written, or declares with a narrower glob."""
         definition = self._definition
         written_by_this_job = _read_record(self._record_path).files
-        written_by_others: set[str] = set()
-        for path in self._record_path.parent.glob("*.json"):
-            record = _read_record(path)
-            # A job that is no longer in the config may be this job under its old name.
-            if path != self._record_path and record.job in self._defined_jobs:
-                written_by_others |= record.files
+        written_by_others = self._fingerprints_recorded_by_other_jobs()
         other_globs = self._declared_outputs.difference(definition.junit)
         narrower = [glob for glob in other_globs if _is_narrower(glob, definition.artifacts.paths)]
         declared_by_others = globs.matches(self._project, narrower, within=self._project)
 
-        # A copy gets its files from the checkout, except for those in its caches.
+        # The checkout also explains the files of a copy, except for those that came from the job's caches.
         cache_folders: tuple[str, ...] = ()
         if definition.workspace_kind != "checkout":
             cache_folders = tuple(f"{path.rstrip('/')}/" for path in definition.caches)
-        found = set()
+        outputs = set()
         for name, stamp in stamps(self._project, definition.artifacts.paths, within=self._project).items():
             version = fingerprint(name, stamp.content)
             if version in written_by_this_job or name.startswith(cache_folders):
                 continue
             if version in written_by_others or name in declared_by_others:
-                found.add(name)
-        return found
+                outputs.add(name)
+        return outputs
+
+    def _fingerprints_recorded_by_other_jobs(self) -> set[str]:
+        fingerprints: set[str] = set()
+        for path in self._record_path.parent.glob("*.json"):
+            record = _read_record(path)
+            # A job that is no longer in the config may be this job under its old name.
+            if path != self._record_path and record.job in self._defined_jobs:
+                fingerprints |= record.files
+        return fingerprints
 
 
 def _behind_links(files: JobFiles, patterns: Iterable[str], matches: ArtifactMatches) -> list[str]:
@@ -147,7 +152,7 @@ def _is_narrower(glob: str, job_globs: tuple[str, ...]) -> bool:
     candidate = _without_trailing_wildcards(glob)
     patterns = [_without_trailing_wildcards(job_glob) for job_glob in job_globs]
     if any(fnmatchcase(pattern, candidate) for pattern in patterns):
-        return False
+        return False  # The glob covers all of one of the job's globs.
     return any(fnmatchcase(candidate, pattern) or fnmatchcase(candidate, f"{pattern}/*") for pattern in patterns)
 
 

@@ -23,8 +23,11 @@ def check_sdists(run_folder: Path, job_folder: Path, workspace: Path, since: flo
 
     This looks at the job's own folder, and at what was written to the workspace at or after `since`.
     """
-    for name, entry in (*_written_archives(run_folder, workspace, since, cwd), *_kept_archives(job_folder)):
-        if entry.is_file() and (folder := _packed_folder(Path(entry), run_folder, workspace)):
+    archives = [*_written_archives(run_folder, workspace, since, cwd), *_kept_archives(job_folder)]
+    for name, entry in archives:
+        if not entry.is_file():
+            continue
+        if folder := _packed_folder(Path(entry), run_folder, workspace):
             rules = _missing_rules(workspace, run_folder)
             remedies = [rule.instruction(workspace) for rule in rules]
             remedy = ". ".join(remedies) or "Exclude that folder in the settings of the build backend"
@@ -49,15 +52,15 @@ def _written_archives(
     Every job pays for this search. It therefore covers other folders near the top of the workspace only if the
     project's build backend is known to pack a folder of Lanes.
     """
-    found: Entries = {}
+    archives: Entries = {}
     for folder in {"dist", os.path.normpath(f"{cwd}/dist")}:
         if not os.path.exists(f"{workspace}/{folder}"):
             continue
         with suppress(OSError), os.scandir(f"{workspace}/{folder}") as entries:
-            found |= {f"{folder}/{entry.name}": entry for entry in entries if entry.name.endswith(_SUFFIX)}
+            archives |= {f"{folder}/{entry.name}": entry for entry in entries if entry.name.endswith(_SUFFIX)}
     if _missing_rules(workspace, run_folder):
-        found |= globs.matches(workspace, _NEAR_THE_TOP)
-    for name, entry in sorted(found.items()):
+        archives |= globs.matches(workspace, _NEAR_THE_TOP)
+    for name, entry in sorted(archives.items()):
         with suppress(OSError):  # A parallel job has removed the file.
             if entry.stat().st_ctime >= since - CLOCK_TICK:
                 yield name, entry
@@ -84,7 +87,8 @@ def _packed_folder(archive: Path, run_folder: Path, workspace: Path) -> str:
         if state and name != f"{state[0]}/.gitignore":
             return state[0]
     # The sdist's project may lie above or below the workspace, so a run folder is known by the end of its path.
-    run_folders = {run_folder, *(entry.resolve() for entry in run_dir.known_runs(workspace / STATE))}
+    run_folders = {entry.resolve() for entry in run_dir.known_runs(workspace / STATE)}
+    run_folders.add(run_folder)
     for name in names:
         in_run = re.fullmatch(rf"(.+?)/(jobs/.+|result\.json|{re.escape(run_dir.JOURNAL)})", name)
         if in_run and any(str(folder).endswith(f"/{in_run[1]}") for folder in run_folders):

@@ -1,4 +1,7 @@
-"""The steps of a job's teardown. A normal end and crash recovery both run them, in the order that is listed here."""
+"""The steps of a job's teardown. A normal end and crash recovery both run them, in the order that is listed here.
+
+docs/design/journal.md explains the order.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +19,7 @@ from lanes.teardown import sdist_check
 from lanes.text import list_briefly
 
 # Each step is the name of a method of `Teardown`.
+# These steps are part of `EVIDENCE_STEPS`. They also run on their own, for a folder that the result cache restored.
 CHECK_STEPS = (
     "mask_secrets",
     "list_evidence",
@@ -31,11 +35,13 @@ EVIDENCE_STEPS = (
     "check_sdists",
     *CHECK_STEPS,
 )
+# These steps come last, because they remove the places that the evidence is collected from.
 CLOSING_STEPS = (
     "publish",
     "remove_containers",
     "remove_folders",
 )
+ALL_STEPS = (*EVIDENCE_STEPS, *CLOSING_STEPS)
 
 
 def run_steps(steps: Iterable[str], jobs: Sequence["Teardown"]) -> None:
@@ -49,7 +55,7 @@ class ArtifactMatches(Struct, frozen=True):
     """The files that match a job's `artifacts` at its end."""
 
     written: dict[str, Stamp]  # The last attempt created or changed these.
-    unchanged: dict[str, Stamp]
+    unchanged: dict[str, Stamp]  # These are as they were before the last attempt.
     not_kept: list[str]  # These were to be kept, but are not plain files inside the workspace.
 
 
@@ -92,10 +98,11 @@ class Teardown(ABC):
         working = self._working
         if not working.artifacts or (files := self._job_files("artifacts")) is None:
             return
-        by_glob = {glob: files.stamps([glob], confined=True) for glob in working.artifacts}
+        matches_by_glob: dict[str, dict[str, Stamp]] = {}
         stamps: dict[str, Stamp] = {}
-        for found in by_glob.values():
-            stamps |= found
+        for glob in working.artifacts:
+            matches_by_glob[glob] = files.stamps([glob], confined=True)
+            stamps |= matches_by_glob[glob]
         written = {name: stamps[name] for name in self._written_artifacts(stamps)}
         unchanged = {name: stamp for name, stamp in stamps.items() if name not in written}
 
@@ -109,7 +116,7 @@ class Teardown(ABC):
                 f"left out of its artifacts, because this attempt did not write them: {list_briefly(sorted(unchanged))}"
             )
         counted = written if working.unchanged == "drop" else stamps
-        unmatched_globs = [glob for glob, found in by_glob.items() if counted.keys().isdisjoint(found)]
+        unmatched_globs = [glob for glob, matches in matches_by_glob.items() if counted.keys().isdisjoint(matches)]
         if unmatched_globs and self.result.attempts:
             note = f"it wrote no file that matches its artifacts: {', '.join(unmatched_globs)}"
             if working.cwd != ".":
@@ -141,8 +148,8 @@ class Teardown(ABC):
 
         This step follows `mask_secrets`, so that the list describes the masked files.
         """
-        found = artifacts.listed(self._folder)
-        self.result.artifacts = mask_files.mark_artifacts(self._run_folder, self._folder, self._masker, found)
+        kept = artifacts.listed(self._folder)
+        self.result.artifacts = mask_files.mark_artifacts(self._run_folder, self._folder, self._masker, kept)
 
     @abstractmethod
     def publish(self) -> None:

@@ -47,7 +47,7 @@ class Checkout:
     def open(self) -> None:
         """Wait for conflicting jobs of other runs, and then put the job's variables into `env`."""
         footprint = self._footprint
-        # Where the project declares outputs, a job of another run may need the checkout to itself.
+        # If any job of the project has `artifacts` or `junit`, a job of another run may need the checkout to itself.
         if footprint.claim.names_anything or (footprint.claim.in_checkout and self._project_declares_outputs):
             self._wait_for_other_runs()
         if self._coverage:

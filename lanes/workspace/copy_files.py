@@ -81,7 +81,10 @@ def copy_small_files(source: Path, target: Path, names: Sequence[str]) -> list[s
 
 
 def _copy_small(source: str, target: str, name: str) -> bool:
-    """Copy one small plain file, and return whether that worked. It takes half the system calls of `shutil.copy2`."""
+    """Copy one small plain file, and return whether that worked.
+
+    This takes half the system calls of `shutil.copy2`.
+    """
     try:
         reader = os.open(source + name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:

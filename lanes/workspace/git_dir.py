@@ -29,9 +29,10 @@ _ADDED_SETTINGS = (("core.checkstat", "minimal"), ("core.trustctime", "false"), 
 
 def rebuild_history(source: Path, target: Path) -> None:
     """Create the `.git` folder `target` for a copy of the working tree `source`."""
-    git_dir, common_dir = (
-        source / line for line in git(source, "rev-parse", "--git-dir", "--git-common-dir").splitlines()
-    )
+    # In a linked worktree these differ: the first has the index, and the second has the objects.
+    own_path, common_path = git(source, "rev-parse", "--git-dir", "--git-common-dir").splitlines()
+    git_dir = source / own_path
+    common_dir = source / common_path
     for name in ("objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
         (target / name).mkdir(parents=True)
     _write(target / "config", _config_text(source))
@@ -60,6 +61,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def _copy_refs(source: Path, target: Path) -> None:
+    """Write the branches, tags and `HEAD` of the working tree `source` into the `.git` folder `target`."""
     packed = []
     for line in git(source, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_REFS).split("\n")[:-1]:
         commit, name, destination = line.split(" ")

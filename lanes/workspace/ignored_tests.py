@@ -87,11 +87,11 @@ def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str], pr
     def is_skipped(folder: str) -> bool:
         return _matches_any(folder, skipped)
 
-    found = []
+    tests = []
     for name in ignored:
         if not os.path.isdir(top / name):
             if is_test_file(name, patterns):
-                found.append(name)
+                tests.append(name)
             continue
         searched = [path for path in testpaths if f"{path}/".startswith(f"{name}/")]
         if not is_skipped(name.rpartition("/")[2]):
@@ -99,13 +99,19 @@ def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str], pr
         for folder in searched:
             with suppress(PermissionError):  # A test runner could not search this folder either.
                 files = [f"{folder}/{file}" for file in Walk(top / folder, "**", skip=is_skipped).files]
-                if os.path.basename(name) in _OTHER_OUTPUT:
-                    tests = [file for file in files if _matches_any(os.path.basename(file), patterns)]
-                else:
-                    tests = [file for file in files if is_test_file(file, patterns)]
-                with_tests = set(map(os.path.dirname, tests))
-                found += [file for file in files if os.path.dirname(file) in with_tests]
-    return found
+                tests += _tests_and_siblings(files, patterns, only_pytest=os.path.basename(name) in _OTHER_OUTPUT)
+    return tests
+
+
+def _tests_and_siblings(files: Sequence[str], patterns: Sequence[str], only_pytest: bool) -> list[str]:
+    """Return those of the files that are tests, or that are in the same folder as a test."""
+    folders_with_tests = set()
+    for file in files:
+        folder, name = os.path.split(file)
+        is_test = _matches_any(name, patterns) if only_pytest else is_test_file(file, patterns)
+        if is_test:
+            folders_with_tests.add(folder)
+    return [file for file in files if os.path.dirname(file) in folders_with_tests]
 
 
 def _matches_any(name: str, patterns: Iterable[str]) -> bool:

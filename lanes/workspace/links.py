@@ -37,7 +37,7 @@ class LinkRepair:
         self._is_left_out = is_left_out
         self._copies = {source: self._target}  # Where each original folder or file is in the copy.
         self._complete: set[Path] = set()  # The original folders that need no further copying.
-        self._pending: deque[tuple[Path, Path]] = deque()
+        self._pending: deque[tuple[Path, Path]] = deque()  # Each link to repair, in the source and in the copy.
         self._bytes = 0
         self._files = 0
 
@@ -125,6 +125,7 @@ class LinkRepair:
         self.changed.append(link)
 
     def _copy(self, original: Path, in_copy: Path, link: Path) -> None:
+        """Copy the file or folder `original`, which `link` leads to, unless the copy already has it."""
         if original.is_dir():
             self._copy_folder(original, in_copy, link)
         elif original.is_file() and not os.path.lexists(in_copy):

@@ -10,7 +10,7 @@ from lanes.errors import JobError
 from lanes.plan.request import Plan, PlannedJob
 from lanes.system.filesystem import remove_tree
 from lanes.workspace.patches import Patcher
-from lanes.workspace.project_copy import Original
+from lanes.workspace.project_copy import ProjectCopier
 from lanes.workspace.sandbox import fill_sandbox
 
 
@@ -45,7 +45,7 @@ def _diff(project: Path, job: PlannedJob, temporary: Path) -> bytes:
         root = top
         fill_sandbox(project, job.definition.files, top)
     else:
-        copier = Original(project)
+        copier = ProjectCopier(project)
         top = temporary / "copy"
         root = top / copier.project
         if not top.exists():

@@ -82,8 +82,8 @@ class Patcher:
         first_wildcard = wildcards[0]
         base = self._resolve_inside_copy(self._root.joinpath(*parts[:first_wildcard]), glob)
         names = matches(base, ["/".join(parts[first_wildcard:])], within=self._top)
-        found = (self._resolve_inside_copy(base / name, f"{glob} ({name})") for name in names)
-        return [path for path in dict.fromkeys(found) if path.is_file()]
+        paths = [self._resolve_inside_copy(base / name, f"{glob} ({name})") for name in names]
+        return [path for path in dict.fromkeys(paths) if path.is_file()]
 
     def _save_original(self, path: Path) -> None:
         name = path.relative_to(self._top)
@@ -146,11 +146,14 @@ class Patcher:
         # `git diff` names files from the top of the repository; other tools, from the project's folder.
         from_top = all((self._top / name).is_relative_to(self._root) for name in names)
         folder = self._top if from_top else self._root
-        paths = [self._resolve_inside_copy((folder / name).parent, name) / Path(name).name for name in names]
-        for name, path in zip(names, paths, strict=True):
+        modes = {}
+        for name in names:
+            # The last part of the path stays unresolved, because a diff may change a link itself.
+            path = self._resolve_inside_copy((folder / name).parent, name) / Path(name).name
             self._resolve_inside_copy(path, name)
             self._save_original(path)
-        modes = {path: path.stat().st_mode for path in paths if _is_plain_file(path)}
+            if _is_plain_file(path):
+                modes[path] = path.stat().st_mode
         try:
             _git_apply(folder, diff, *strip)
         except GitError:

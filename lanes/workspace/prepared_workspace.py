@@ -20,7 +20,7 @@ from lanes.text import checksum
 from lanes.workspace.cache_dirs import JobCaches, home_variables, mirror_home
 from lanes.workspace.import_check import check_imports, install_guard
 from lanes.workspace.patches import Patcher
-from lanes.workspace.project_copy import Original
+from lanes.workspace.project_copy import ProjectCopier
 from lanes.workspace.sandbox import fill_sandbox, temp_folder_outside_project
 
 
@@ -73,9 +73,9 @@ class PreparedWorkspace:
         self._folder = temp_folder_outside_project(self._project) / f"tmp{name}"
 
         self.env: dict[str, str] = {}
-        self._copier: Original | None = None
+        self._copier: ProjectCopier | None = None
         if self._kind == "copy":
-            self._copier = Original(self._project)
+            self._copier = ProjectCopier(self._project)
             self.top = self._folder / "work" / (self._copier.top.name or "project")
             self.root = self.top / self._copier.project
         elif self._kind == "sandbox":

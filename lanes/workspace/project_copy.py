@@ -26,7 +26,7 @@ _TAG_LENGTH = len(_UNTRACKED)
 _ENVIRONMENT_MARKS = ("/pyvenv.cfg", "/conda-meta/history")
 
 
-class Original:
+class ProjectCopier:
     """Copies the repository that holds a project, or only the project's folder if it is in no repository.
 
     `top` is the folder that is copied, and `project` is the path from there to the project's folder.
@@ -43,8 +43,8 @@ class Original:
     ) -> list[str]:
         """Make the copy, and return the paths of the originals.
 
-        `without` is a folder to leave out, such as that of the run itself. `tests` are the globs of a suite's files,
-        which are copied even where git ignores them.
+        `without` is a folder to leave out, such as that of the run itself. With `history`, the copy gets a `.git`
+        folder. `tests` are the globs of a suite's files, which are copied even where git ignores them.
         """
         target.mkdir()
         if without:
@@ -81,7 +81,7 @@ class _CopyInProgress:
 
     def add_repositories(self, versioned: bool, history: bool) -> None:
         """Copy the files that git lists, for the repository and for each repository or submodule inside it."""
-        pending = [("", versioned)]
+        pending = [("", versioned)]  # Each entry is a folder's path from the top, and whether it is a repository.
         while pending:
             prefix, versioned = pending.pop()
             source = self._top / prefix
@@ -96,7 +96,9 @@ class _CopyInProgress:
             self._folders += [prefix + name for name in copied.folders]
             self._ignored += [prefix + name for name in _list_ignored(source, versioned)]
             # Git lists a submodule, or a repository that merely lies here, by its folder alone.
-            pending += [(f"{prefix}{name}/", True) for name in copied.left_empty if (source / name / ".git").exists()]
+            for name in copied.left_empty:
+                if (source / name / ".git").exists():
+                    pending.append((f"{prefix}{name}/", True))
             if versioned and history:
                 rebuild_history(source, copy / ".git")
                 self._with_history.append(copy)
@@ -141,8 +143,9 @@ def _list_ignored(folder: Path, versioned: bool) -> list[str]:
     names: list[str] = []
     for record in sorted(list_files(folder, versioned, _LIST_IGNORED_ARGUMENTS)):
         # Git lists a folder that ignores its own content, as pytest's cache does, and then that content too.
-        if not (names and names[-1].endswith("/") and record.startswith(names[-1])):
-            names.append(record)
+        if names and names[-1].endswith("/") and record.startswith(names[-1]):
+            continue
+        names.append(record)
     return [name.removesuffix("/") for name in names]
 
 
@@ -156,7 +159,7 @@ def _hide_from_git(repository: Path, changed: Iterable[Path]) -> None:
     # Git refuses to mark a link that has a merge conflict, but then the copy is not clean anyway.
     git(repository, "update-index", "--assume-unchanged", "-z", "--stdin", stdin=listing, ok=(0, 128))
     with (repository / ".git/info/exclude").open("ab") as exclude:
-        for name in tracked:
+        for name in tracked:  # A link may have become a folder, whose files git would list as untracked.
             literal = re.sub(r"[\\*?\[]", r"\\\g<0>", name).replace("\n", "?")
             exclude.write(os.fsencode(f"\n/{literal}/\n"))
 
@@ -174,5 +177,8 @@ def _names_to_copy(listed: list[str], folder: Path, project: Path) -> list[str]:
             if not project.is_relative_to(folder / environment.removeprefix(_UNTRACKED)):
                 environments.append(f"{environment}/")
     prefixes = tuple(environments)
-    names = [record[_TAG_LENGTH:].removesuffix("/") for record in listed if not record.startswith(prefixes)]
+    names = []
+    for record in listed:
+        if not record.startswith(prefixes):
+            names.append(record[_TAG_LENGTH:].removesuffix("/"))
     return list(dict.fromkeys(names))  # A file with a merge conflict is listed once for each side.

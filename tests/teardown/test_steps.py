@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from lanes.teardown.steps import ALL_STEPS, Teardown
 from tests.executors.docker.helpers import kill_every_process
 from tests.support import RunFolder
 from tests.teardown.evidence_jobs import EXPECTED, JOBS, kept, make_project, start
@@ -14,6 +15,11 @@ def kill_whole_run(project, run, names):
     for name in names:
         project.wait_for(f"ready-{name}")
     kill_every_process(run)
+
+
+def test_the_list_of_steps_names_each_step_of_a_teardown_once():
+    methods = [name for name in vars(Teardown) if not name.startswith("_") and name != "run_step"]
+    assert list(ALL_STEPS) == methods
 
 
 WAIT = 'echo > "$HERE/ready-${LANES_JOB#main/}"; sleep 60'

@@ -12,13 +12,13 @@ from lanes.globs import matches
 from lanes.system.filesystem import make_folders, remove_tree
 from lanes.system.parallel import WORTH_A_FORK
 from lanes.workspace.links import MAX_LINKED_BYTES
-from lanes.workspace.project_copy import Original, copy_folder
+from lanes.workspace.project_copy import ProjectCopier, copy_folder
 from tests.workspace.repositories import commit, git, repository, snapshot, write
 
 
 def copy_of(folder, **options):
     target = folder.parent / f"{folder.name}-copy"
-    Original(folder).copy_to(target, **options)
+    ProjectCopier(folder).copy_to(target, **options)
     return target
 
 
@@ -111,7 +111,7 @@ def test_what_a_link_leads_to_comes_along_and_cannot_be_written_through(tmp_path
     commit(link(source, links), {})
     before = snapshot(home)
 
-    Original(source).copy_to(tmp_path / "made")
+    ProjectCopier(source).copy_to(tmp_path / "made")
     copy = (tmp_path / "made").rename(tmp_path / "moved")
 
     assert contents(copy / "t") == contents(source / "t")
@@ -127,7 +127,7 @@ def test_what_a_link_leads_to_comes_along_and_cannot_be_written_through(tmp_path
 
 def test_a_link_to_the_folder_above_leads_to_the_copy_and_not_to_the_checkout(tmp_path):
     source = link(repository(write(tmp_path / "home", {"sibling": ""}) / "p", {"own": ""}), {"up": ".."})
-    Original(source).copy_to(copy := tmp_path / "copy")
+    ProjectCopier(source).copy_to(copy := tmp_path / "copy")
     assert (copy / "up/sibling").is_file()
     assert (copy / "up/p").resolve() == copy
 
@@ -159,7 +159,7 @@ def test_every_way_through_links_reads_the_same_in_the_copy_and_stays_in_it(tmp_
         destinations.append(folder / f"link{number}")
     source = repository(home / "p", {".gitignore": "ignored\n"})
 
-    Original(source).copy_to(tmp_path / "copy", history=False)
+    ProjectCopier(source).copy_to(tmp_path / "copy", history=False)
     copy_folder(source, tmp_path / "whole")
 
     for made in ("copy", "whole"):
@@ -241,7 +241,7 @@ def test_a_project_that_the_repository_around_it_ignores_is_copied_alone(tmp_pat
 
 def test_a_project_in_a_subfolder_brings_the_whole_repository(tmp_path):
     source = repository(tmp_path / "p", {"shared/lib": "", "apps/one/main": ""})
-    checkout = Original(source / "apps/one")
+    checkout = ProjectCopier(source / "apps/one")
 
     checkout.copy_to(tmp_path / "copy")
 
@@ -252,7 +252,7 @@ def test_a_project_in_a_subfolder_brings_the_whole_repository(tmp_path):
 def test_a_broken_repository_is_not_taken_for_a_plain_folder(tmp_path):
     source = write(tmp_path / "p", {".git": "gitdir: /nowhere/at/all\n"})
     with pytest.raises(JobError, match=r"git failed in .*not a git repository"):
-        Original(source)
+        ProjectCopier(source)
 
 
 def test_the_variables_of_a_git_hook_do_not_redirect_it(tmp_path, monkeypatch):
@@ -327,7 +327,7 @@ def test_the_history_is_whole_and_stands_alone(tmp_path, layout):
     answers = [git(source, *question.split()) for question in questions]
     before, copy = snapshot(home), tmp_path / "copy"
 
-    Original(source).copy_to(copy)
+    ProjectCopier(source).copy_to(copy)
 
     assert not [name for name, content in snapshot(copy).items() if bytes(home) in content[1]]
     assert git(copy, "diff-files", "--name-only") == ""

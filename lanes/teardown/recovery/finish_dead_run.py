@@ -45,6 +45,7 @@ def finish(folder: Path) -> RecoveryContext | None:
 
 
 def _read_opening_record(folder: Path) -> Opened | None:
+    """Return the journal's first record, or None if the journal is gone because the teardown has been finished."""
     try:
         journal_state = read_journal(folder)
     except FileNotFoundError:

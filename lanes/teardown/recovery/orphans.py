@@ -22,7 +22,8 @@ class Orphans:
 
     def __init__(self, run_id: str, job: str, keep_processes: Sequence[str]) -> None:
         self._variables = {"LANES_RUN_ID": run_id, "LANES_JOB": job}
-        self._seen: set[tuple[int, float]] = set()  # A child without the variables is remembered once its parent ends.
+        # A child without the variables is known only through its parent, so it is remembered in case that ends first.
+        self._seen: set[tuple[int, float]] = set()
         self._tree = ProcessTree(HostProcessTable(self._list), is_exempt=KeptProcesses(keep_processes).includes)
 
     def running(self) -> list[Running]:
@@ -38,15 +39,16 @@ class Orphans:
         terminate_then_kill(self._tree)
 
     def _list(self, prune: Callable[[Running], bool]) -> list[Running]:
-        marked, children = self._scan()
-        found: dict[int, Running] = {}
-        for pid in marked:
-            found.update(_with_descendants(pid, children))
+        """Return the job's processes, without those for which `prune` is true and without their descendants."""
+        recognised, children = self._scan()
+        by_pid: dict[int, Running] = {}
+        for pid in recognised:
+            by_pid.update(_with_descendants(pid, children))
         left_out = {os.getpid()}
-        for process in found.values():
+        for process in by_pid.values():
             if prune(process):
                 left_out.update(_with_descendants(process.pid, children))
-        running = [found[pid] for pid in sorted(found.keys() - left_out)]
+        running = [by_pid[pid] for pid in sorted(by_pid.keys() - left_out)]
         self._seen.update(process.identity for process in running)
         return running
 
@@ -57,7 +59,7 @@ class Orphans:
         """
         current = psutil.Process()
         callers = {process.pid for process in (current, *current.parents())}
-        marked = []
+        recognised = []
         children: dict[int, list[int]] = {}
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
@@ -66,8 +68,8 @@ class Orphans:
                     continue
                 was_seen = (process.pid, process.create_time()) in self._seen
                 if was_seen or self._variables.items() <= process.environ().items():
-                    marked.append(process.pid)
-        return marked, children
+                    recognised.append(process.pid)
+        return recognised, children
 
 
 def _with_descendants(pid: int, children: dict[int, list[int]]) -> dict[int, Running]:
@@ -75,7 +77,7 @@ def _with_descendants(pid: int, children: dict[int, list[int]]) -> dict[int, Run
     process = describe(pid, depth=0)
     if process is None:
         return {}
-    found = {pid: process}
+    family = {pid: process}
     for child in children.get(pid, ()):
-        found.update(_with_descendants(child, children))
-    return found
+        family.update(_with_descendants(child, children))
+    return family

@@ -37,13 +37,13 @@ class RecoveryTeardown(Teardown):
     """
 
     def __init__(self, run: RecoveryContext, result: JobResult) -> None:
-        self.finished = result.id in run.journal_state.finished
+        self.finished = result.id in run.journal_state.finished  # The job's own teardown has already run.
         self.removes_leaked_containers = False  # Any job may have started them, so the run picks one job for this.
         self._run = run
         self._job_folder = run.folder / result.dir
         folder = self._job_folder / _RECOVERED_FOLDER if self.finished else self._job_folder
         super().__init__(result, run.id, run.folder, folder, run.masker)
-        self._record = run.journal_state.working.get(result.id) or Working(result.id, "", (), (), {}, False)
+        self._record = run.journal_state.working.get(result.id) or _record_without_workspace(result.id)
         self._cleanup = ExitStack()
         self._unsaved: set[Resource] = set()  # The containers whose evidence could not be saved.
         self._is_checked_for_secrets = True
@@ -61,6 +61,7 @@ class RecoveryTeardown(Teardown):
             orphans.end()
 
     def run_teardown_commands(self) -> None:
+        """Only add a note. The commands need the job's environment, which holds secrets and is never stored."""
         if self._working.has_teardown and not self.finished:
             self._note("its teardown may not have run: the process that had its environment was killed")
 
@@ -70,7 +71,7 @@ class RecoveryTeardown(Teardown):
                 restore_ownership(folder, self._run.root, anyones=True)
 
     def keep_artifacts(self) -> None:
-        if not self._working.format and self._files:
+        if not self._working.format and self._files:  # The journal is from Lanes 0.1.
             self._record = self._files.complete_old_record(self._record)
         with self._saving_from(self._container):
             super().keep_artifacts()
@@ -83,6 +84,7 @@ class RecoveryTeardown(Teardown):
                 save_evidence(resource.kind, resource.name, self._run.id, self._folder)
 
     def keep_tests(self) -> None:
+        """Write the job's `junit.xml` from the results that its last attempt had produced before the kill."""
         if self.finished:
             return
         remove_drafts(self._folder)
@@ -100,6 +102,7 @@ class RecoveryTeardown(Teardown):
             self._note(str(finding))
 
     def list_evidence(self) -> None:
+        """List the job's artifacts in its result, and also its tests, which no runner has counted."""
         if self.finished or not self._is_checked_for_secrets:
             return
         self.run_step(super().list_evidence)
@@ -112,6 +115,7 @@ class RecoveryTeardown(Teardown):
             self._publish_job()
 
     def remove_containers(self) -> None:
+        """Remove the job's containers and networks, except for a container whose evidence could not be saved."""
         with self._run.reporting_failure(self.result.notes):
             self._cleanup.close()
         for resource in self._docker_resources():
@@ -176,11 +180,9 @@ class RecoveryTeardown(Teardown):
             from lanes.executors.docker.crash_cleanup import job_files
 
             with self._saving_from(self._container):
-                found = self._cleanup.enter_context(
-                    job_files(self._container.name, self._run.id, self._working.project)
-                )
-                if found:
-                    return ContainerFiles(found, self._new_temporary_folder())
+                restarting = job_files(self._container.name, self._run.id, self._working.project)
+                if container := self._cleanup.enter_context(restarting):
+                    return ContainerFiles(container, self._new_temporary_folder())
             return None
         if self.finished or self._working.in_container or not self._working.workspace:
             return None
@@ -213,7 +215,7 @@ class RecoveryTeardown(Teardown):
             return self._files.written_since(snapshot, stamps)
         if self._working.format:
             return []  # The job was killed before its commands started.
-        return sorted(stamps.keys() & self._files.written_by_the_clock(globs))
+        return sorted(stamps.keys() & self._files.written_by_the_clock(globs))  # Lanes 0.1 took no snapshots.
 
     def _save_tests(self, attempt: int) -> None:
         scratch = self._scratch or self._new_temporary_folder()
@@ -224,12 +226,12 @@ class RecoveryTeardown(Teardown):
             for glob in self._working.junit:
                 written = self._written("junit", (glob,), files.stamps([glob]))
                 declared |= files.fetch_files([name for name in written if is_report(name, glob)])
-        for problem in recover_tests.save_tests(
-            self._working, attempt, scratch, declared, self._folder, self._masker.clean
-        ):
+        mask = self._masker.clean
+        for problem in recover_tests.save_tests(self._working, attempt, scratch, declared, self._folder, mask):
             self._note(problem)
 
     def _mask(self, folder: Path, secrets: Mapping[str, str], credentials: Mapping[str, str]) -> None:
+        """Mask the secrets in `folder`. If that fails, the job is not published, and the journal stays for a repeat."""
         if not folder.is_dir():
             return
         try:
@@ -237,7 +239,8 @@ class RecoveryTeardown(Teardown):
         except Withheld as withheld:
             self._note(str(withheld))
         except Exception:
-            self._is_checked_for_secrets = self._run.all_checked = False
+            self._is_checked_for_secrets = False
+            self._run.all_checked = False
             raise
 
     def _publish_job(self) -> None:
@@ -287,3 +290,8 @@ class RecoveryTeardown(Teardown):
         if (note := self._masker.clean(text)) not in self.result.notes:
             self.result.notes.append(note)
             self._run.remarks.append(f"{self.result.id}: {note}")
+
+
+def _record_without_workspace(job_id: str) -> Working:
+    """Return an empty record, for a job that was killed before its workspace was ready and so has none."""
+    return Working(job_id, workspace="", artifacts=(), keep_processes=(), secrets={}, has_teardown=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.engine.journal import Journal, JournalState, Reported, read_journal
+from lanes.engine.journal import JournalState, Reported, read_journal
 from lanes.errors import UsageError
 from lanes.executors.docker.client.socket_client import has_containers
 from lanes.publish.upload import publish_reports
@@ -21,7 +21,7 @@ from lanes.system.manifest import list_tree
 from lanes.teardown.private_run_dir import discard_if_private
 from lanes.teardown.recovery.recover_job import RecoveryTeardown
 from lanes.teardown.recovery.recovery_context import RecoveryContext
-from lanes.teardown.steps import CLOSING_STEPS, EVIDENCE_STEPS, run_steps
+from lanes.teardown.steps import ALL_STEPS, run_steps
 
 
 def recover(folder: Path, is_late: bool = False) -> RecoveryContext | None:
@@ -43,7 +43,8 @@ def recover(folder: Path, is_late: bool = False) -> RecoveryContext | None:
         foreign = _added_to_finished_jobs(folder, journal_state)
         doubtful = _added_to_unfinished_jobs(folder, journal_state, result.jobs)
     with _open_recovery(folder, journal_state, is_late) as run:
-        _finish_jobs(run, [RecoveryTeardown(run, job) for job in result.jobs if job.id in journal_state.began])
+        started_jobs = [job for job in result.jobs if job.id in journal_state.began]
+        _tear_down_whole_run(run, started_jobs)
         with run.reporting_failure(result.notes):
             remove_tree(Path(journal_state.opened.spares))
         _write_and_publish_reports(run, result)
@@ -69,15 +70,17 @@ def recover_lost_job(folder: Path, result: JobResult) -> JobResult:
 @contextmanager
 def _open_recovery(folder: Path, journal_state: JournalState, is_late: bool) -> Iterator[RecoveryContext]:
     with (folder / JOURNAL).open("ab") as journal:
-        yield RecoveryContext(folder, journal_state, Journal(journal.fileno()), is_late)
+        yield RecoveryContext(folder, journal_state, journal.fileno(), is_late)
 
 
 def _added_to_finished_jobs(folder: Path, journal_state: JournalState) -> set[str]:
     """Return the files that somebody has put in the folders of finished jobs since the run's last record."""
-    finished = tuple(f"{job.dir}/" for job in journal_state.finished.values())
-    paths = [path for path in list_tree(folder) if path.startswith(finished)]
-    # An earlier recovery may have appended to the journal. The files that it found are those that its manifest omits.
-    return changed_after(folder, paths, (folder / JOURNAL).stat().st_mtime) | left_out_of_manifest(folder, paths)
+    job_folders = tuple(f"{job.dir}/" for job in journal_state.finished.values())
+    paths = [path for path in list_tree(folder) if path.startswith(job_folders)]
+    added = changed_after(folder, paths, (folder / JOURNAL).stat().st_mtime)
+    # An earlier recovery may have appended to the journal, so that the files added before it no longer look new. That
+    # recovery left them out of the run folder's manifest.
+    return added | left_out_of_manifest(folder, paths)
 
 
 def _added_to_unfinished_jobs(folder: Path, journal_state: JournalState, jobs: list[JobResult]) -> set[str]:
@@ -85,13 +88,15 @@ def _added_to_unfinished_jobs(folder: Path, journal_state: JournalState, jobs: l
 
     Either the job or the user may have written them.
     """
-    found = set()
+    added = set()
     for job in jobs:
-        if job.id not in journal_state.finished:
-            activity_files = (folder / JOURNAL, folder / job.dir / LOG)
-            last_activity = max(path.stat().st_ctime for path in activity_files if path.exists())
-            found |= changed_after(folder, (f"{job.dir}/{path}" for path in list_tree(folder / job.dir)), last_activity)
-    return found
+        if job.id in journal_state.finished:
+            continue
+        activity_files = (folder / JOURNAL, folder / job.dir / LOG)
+        last_activity = max(path.stat().st_ctime for path in activity_files if path.exists())
+        paths = [f"{job.dir}/{path}" for path in list_tree(folder / job.dir)]
+        added |= changed_after(folder, paths, last_activity)
+    return added
 
 
 def _run_result(folder: Path, journal_state: JournalState, ended: float) -> RunResult:
@@ -104,7 +109,7 @@ def _run_result(folder: Path, journal_state: JournalState, ended: float) -> RunR
             journal_state.finished = {job.id: job for job in written.jobs}
             return written
     run = journal_state.opened.run
-    jobs = [journal_state.finished.get(job.id) or _as_killed(job, journal_state.began.get(job.id)) for job in run.jobs]
+    jobs = [_last_known_result(job, journal_state) for job in run.jobs]
     run = replace(run, jobs=jobs, seconds=round(max(0, ended - run.started), 3))
     if os.getppid() == journal_state.opened.pid:
         # The main process was not killed. It has failed, and waits for this guardian before it shows its error.
@@ -112,17 +117,24 @@ def _run_result(folder: Path, journal_state: JournalState, ended: float) -> RunR
     return replace(run, signal=signal.SIGKILL)
 
 
-def _as_killed(job: JobResult, started: float | None) -> JobResult:
-    if not started:
-        return job
-    return replace(job, reason="Lanes was killed while it ran", started=started, attempts=1)
+def _last_known_result(planned: JobResult, journal_state: JournalState) -> JobResult:
+    """Return a job's result from the journal. A job that did not finish keeps its `planned` outcome, `cancelled`."""
+    if finished := journal_state.finished.get(planned.id):
+        return finished
+    if started := journal_state.began.get(planned.id):
+        return replace(planned, reason="Lanes was killed while it ran", started=started, attempts=1)
+    return planned
 
 
-def _finish_jobs(run: RecoveryContext, jobs: list[RecoveryTeardown]) -> None:
-    """Tear down the jobs. The one that started last, preferably unfinished, also removes the leaked containers."""
-    used_docker = any(resource.kind != "folder" for resource in run.journal_state.resources)
-    unfinished = [job for job in jobs if not job.finished]
-    if jobs and (used_docker or has_containers(run.id)):
+def _tear_down_whole_run(run: RecoveryContext, started_jobs: list[JobResult]) -> None:
+    """Tear down the jobs, and remove the containers that their tests have leaked.
+
+    Any job may have leaked a container. The dumps go to the folder of the unfinished job that started last, or of the
+    job that started last if all have finished.
+    """
+    jobs = [RecoveryTeardown(run, result) for result in started_jobs]
+    if jobs and (run.has_docker_resources or has_containers(run.id)):
+        unfinished = [job for job in jobs if not job.finished]
         last = max(unfinished or jobs, key=lambda job: job.result.started or 0)
         last.removes_leaked_containers = True
         # That job goes last, so that the other jobs' own containers are gone and are not mistaken for leaked ones.
@@ -131,23 +143,26 @@ def _finish_jobs(run: RecoveryContext, jobs: list[RecoveryTeardown]) -> None:
 
 
 def _tear_down(jobs: list[RecoveryTeardown]) -> None:
-    run_steps((*EVIDENCE_STEPS, *CLOSING_STEPS), jobs)
+    """Run every teardown step for the jobs, and write their results to the journal."""
+    run_steps(ALL_STEPS, jobs)
     for job in jobs:
         job.record_result()
 
 
 def _write_and_publish_reports(run: RecoveryContext, result: RunResult) -> None:
+    """Write the run's reports, and publish them if every job's files have been checked for secrets."""
     with run.reporting_failure(result.notes):
         remove_drafts(run.folder)
-    write_reports(result, run.folder)
+    write_reports(result, run.folder, run.masker)
     if not is_reported(run.folder):
         run.problems.append(f"{result.problems[-1]}. Once there is room, run: lanes teardown {run.folder}")
         return
-    if run.all_checked:
-        run.journal.note(Reported())
-    if run.all_checked and (target := run.journal_state.opened.publish):
+    if not run.all_checked:
+        return
+    run.journal.note(Reported())
+    if target := run.journal_state.opened.publish:
         problem_count = len(result.problems)
         with run.reporting_failure(result.problems):
             publish_reports(target, run.root, run.folder, run.id)
         if len(result.problems) > problem_count:
-            write_reports(result, run.folder)
+            write_reports(result, run.folder, run.masker)  # The local reports must show that the upload failed.

@@ -16,7 +16,7 @@ from lanes.results import Case, JobResult
 from lanes.runners.junit_files import distinct_reports
 from lanes.runners.pytest.worker_events import Finished, Started, Worker
 
-_STREAMS = "pytest-*/stream-*"
+_STREAMS = "pytest-*/stream-*"  # Lanes' pytest plugin appends each result to such a file as soon as the test ends.
 IN_SCRATCH = ("junit-*.xml", _STREAMS)  # These globs match the test results in a job's scratch folder.
 
 
@@ -32,7 +32,9 @@ def are_saved(journal: JournalState, job: Working, job_folder: Path, attempt: in
     """Return whether the job's `junit.xml` already holds this attempt's tests."""
     if not (job_folder / "junit.xml").exists():
         return False
-    return not job.format or journal.tests_saved.get(job.job) == attempt
+    if not job.format:  # A journal of Lanes 0.1 has no `TestsSaved` records, so the file is the only sign.
+        return True
+    return journal.tests_saved.get(job.job) == attempt
 
 
 def save_tests(
@@ -43,28 +45,27 @@ def save_tests(
     `declared` are the reports that match the job's `junit` globs, by name.
     """
     target = job_folder / "junit.xml"
-    earlier = [job_folder / "attempts" / str(number) / "junit.xml" for number in range(1, attempt)]
-    found = dict(declared)
+    earlier_reports = _reports_of_earlier_attempts(job_folder, attempt)
+    reports = dict(declared)
     if (lanes_junit := scratch / f"junit-{attempt}.xml").exists():
-        found["$LANES_JUNIT"] = lanes_junit
-    if target.is_file() and not any(copy.is_file() and filecmp.cmp(copy, target, shallow=False) for copy in earlier):
-        found["$LANES_JOB_DIR/junit.xml"] = target
+        reports["$LANES_JUNIT"] = lanes_junit
+    # The job may have written the target itself. If it equals an earlier attempt's report, Lanes wrote it.
+    if target.is_file() and not any(filecmp.cmp(earlier, target, shallow=False) for earlier in earlier_reports):
+        reports["$LANES_JOB_DIR/junit.xml"] = target
 
     streamed, pytest_reports = _read_streams(scratch)
     if streamed:
-        found = {name: path for name, path in found.items() if not _is_pytest_report(name, path, pytest_reports)}
-        found["pytest's results"] = scratch / "streamed.xml"
+        reports = {name: path for name, path in reports.items() if not _is_pytest_report(name, path, pytest_reports)}
+        reports["pytest's results"] = scratch / "streamed.xml"
         write_cases(streamed, scratch / "streamed.xml", job=job.job, label="")
     elif job.has_suite and attempt > 1 and target.exists():
         return []  # A suite's retry runs only some tests, so its files must not replace the earlier results.
 
-    sources, problems = distinct_reports(found)
+    sources, problems = distinct_reports(reports)
     if sources:
-        failed_before = [copy for copy in earlier if copy.is_file()]
         named = {mask(name): path for name, path in sources.items()}
-        problems += gather(
-            named, target, job=job.job, label=job.label, mask=mask, failed_before=failed_before
-        ).unreadable
+        gathered = gather(named, target, job=job.job, label=job.label, mask=mask, failed_before=earlier_reports)
+        problems += gathered.unreadable
     return problems
 
 
@@ -74,18 +75,23 @@ def count_tests(result: JobResult, junit: Path) -> None:
     An `inconclusive` job becomes `failed` if one of its tests failed, as it would after a timeout.
     """
     summary = Summary()
-    for case in read_cases(junit) if junit.exists() else ():
-        summary.counts.add(case.status, case.flaky, case.expected_failure)
-        if case.status in ("failed", "error"):
-            summary.remember(case)
+    if junit.exists():
+        for case in read_cases(junit):
+            summary.counts.add(case.status, case.flaky, case.expected_failure)
+            if case.status in ("failed", "error"):
+                summary.remember(case)
     result.tests = summary.counts
     result.failures = summary.failures
     if result.outcome == "inconclusive":
-        verdict = decide_outcome(
-            AttemptReport(findings=[Finding(FindingKind.CUT_SHORT, result.reason)], tests=result.tests)
-        )
+        cut_short = Finding(FindingKind.CUT_SHORT, result.reason)
+        verdict = decide_outcome(AttemptReport(findings=[cut_short], tests=result.tests))
         result.outcome = verdict.outcome
         result.reason = verdict.reason
+
+
+def _reports_of_earlier_attempts(job_folder: Path, attempt: int) -> list[Path]:
+    paths = [job_folder / "attempts" / str(number) / "junit.xml" for number in range(1, attempt)]
+    return [path for path in paths if path.is_file()]
 
 
 def _read_streams(scratch: Path) -> tuple[list[Case], set[str]]:

@@ -10,8 +10,8 @@ from lanes.teardown.private_run_dir import private_runs
 from lanes.teardown.recovery.finish_dead_run import RunStillLiveError, finish
 
 
-def sweep(root: Path, say: Callable[[str], None]) -> list[str]:
-    """Finish the teardown of each dead run, and return a message for each failure. `say` receives the progress."""
+def sweep(root: Path, show: Callable[[str], None]) -> list[str]:
+    """Finish the teardown of each dead run, and return a message for each failure. `show` receives the progress."""
     problems = []
     ended = set()
     live = set()
@@ -20,37 +20,38 @@ def sweep(root: Path, say: Callable[[str], None]) -> list[str]:
     for entry in filter(Path.is_dir, folders):
         try:
             if recovery := finish(entry.resolve()):
-                say("\n  ".join([f"Took up the teardown of {recovery.id}.", *recovery.remarks]))
+                show("\n  ".join([f"Took up the teardown of {recovery.id}.", *recovery.remarks]))
                 problems += recovery.problems
             ended.add(entry.name)
         except RunStillLiveError:
-            say(f"Left {entry.name} alone: it is still live.")
+            show(f"Left {entry.name} alone: it is still live.")
             live.add(entry.name)
         except (LanesError, OSError) as error:
             problems.append(str(error))
-    return problems + _sweep_docker(root, ended, live, say)
+    return problems + _sweep_docker(root, ended, live, show)
 
 
-def _sweep_docker(root: Path, ended: set[str], live: set[str], say: Callable[[str], None]) -> list[str]:
+def _sweep_docker(root: Path, ended: set[str], live: set[str], show: Callable[[str], None]) -> list[str]:
     """Remove the Docker objects of dead runs that no journal lists, and return a message for each failure.
 
-    Such an object was created after its run had ended, or by a run whose folder has been deleted.
+    Such an object was created after its run had ended, or by a run whose folder has been deleted. `ended` and `live`
+    are the ids of the runs that still have a folder.
     """
     from lanes.executors.docker.crash_cleanup import remove_run, runs_with_objects
 
     try:
-        found = runs_with_objects(root)
+        is_abandoned_by_run = runs_with_objects(root)
     except LanesError:
         return []  # Docker is unreachable. Any run that has Docker objects in its journal has reported that.
     problems = []
-    for run_id, is_abandoned in sorted(found.items()):
+    for run_id, is_abandoned in sorted(is_abandoned_by_run.items()):
         is_dead = run_id in ended or (is_abandoned and run_id not in live)
         if not is_dead:
             continue
         try:
             with tempfile.TemporaryDirectory() as unwanted_dumps:
                 for name in remove_run(run_id, Path(unwanted_dumps)):
-                    say(f"Removed the {name}, of {run_id}.")
+                    show(f"Removed the {name}, of {run_id}.")
         except LanesError as error:
             problems.append(str(error))
     return problems
