@@ -12,12 +12,21 @@ from contextlib import suppress
 from lanes.errors import EXIT_FAILED, LanesError
 
 
+class HelpShown(SystemExit):
+    """`--help` or `--version` has printed its text. No other exception may end a command with exit code 0."""
+
+
 def handle_errors(command: Callable[[], int]) -> int:
     """Call the command and return its exit code. If it raises, print what went wrong and return a failure."""
     try:
         return command()
-    except SystemExit:  # `--help`, a usage error of argparse, and SIGTERM end a command in this way.
+    except HelpShown:
         raise
+    except SystemExit as error:
+        if error.code in range(1, 256):  # SIGTERM ends a command in this way.
+            raise
+        _print_error(error)  # A stray `sys.exit(0)` must not make an unfinished command look successful.
+        return EXIT_FAILED
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # The reader has left, as with `| head`, so there is nobody to tell.

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from lanes import __version__
+from lanes.cli.error_handler import HelpShown
 from lanes.errors import UsageError, suggest
 
 COMMANDS = {
@@ -38,6 +39,10 @@ class _Parser(argparse.ArgumentParser):
 
     def _print_message(self, message: str, file: Any = None) -> None:
         print(message, end="", file=file, flush=True)  # argparse would hide a failed write
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        """End the command after `--help` or `--version`. Usage errors go to `error` instead."""
+        raise HelpShown(status)
 
     def error(self, message: str) -> NoReturn:
         flag = message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]

@@ -99,6 +99,9 @@ def test_a_bug_in_the_guardian_is_reported(start_with_bug, project):
         ("lanes.preflight.checks.preflight", "type('Odd', (lanes.errors.LanesError,), {'exit_code': 0})('odd')"),
         ("lanes.report.terminal.terminal_reporter.TerminalReporter.handle", "SystemExit(0)"),
         ("lanes.runners.plain_runner.PlainRunner.attempt", "SystemExit(0)"),
+        ("lanes.preflight.checks.preflight", "SystemExit()"),
+        ("lanes.engine.scheduler.Scheduler.take", "SystemExit(0)"),
+        ("lanes.report.write_reports.write_html", "SystemExit(256)"),
     ],
 )
 def test_no_error_exits_with_zero(start_with_bug, target, error):
