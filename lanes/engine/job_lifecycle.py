@@ -112,7 +112,7 @@ class JobLifecycle:
             workspace=str(workspace.root),
             project=str(workspace.root.relative_to(workspace.top)),
             since=time.time(),
-            in_container=executor.works_on_copy,
+            works_on_copy=executor.works_on_copy,
         )
         self._ctx.run.journal.write(self._job.working)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from lanes.config.model.publish_settings import Publish
 from lanes.events import JobFinished
@@ -58,7 +58,7 @@ class Working(Struct, tag="Working"):
     # Format 0 is that of Lanes 0.1. It lacks the fields below, a container's globs, and the job's snapshots.
     format: int = 0
     cwd: str = "."
-    in_container: bool = False
+    works_on_copy: bool = field(default=False, name="in_container")  # This is the executor's `works_on_copy`.
     has_suite: bool = False
     unchanged: Literal["keep", "drop"] | None = None
     credentials: dict[str, str] = {}  # The same as `secrets`, for the credentials that the job inherits.

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -49,6 +50,8 @@ def test_a_spawned_slot_tears_its_job_down_when_the_main_process_is_killed(proje
     slot_command = " ".join(job.parent().cmdline())
     assert "slot_spawn" in slot_command
     assert not leaks(slot_command.encode())
+    assert leaking_files(project / ".lanes") == []
+    assert leaking_files(Path(job.environ()["TMPDIR"]).parent) == []
     wait_until(lambda: job.name() == "sleep" and job.num_fds() == 3)
     run.signal(signal.SIGKILL)
     run.wait()
@@ -56,3 +59,11 @@ def test_a_spawned_slot_tears_its_job_down_when_the_main_process_is_killed(proje
     assert not is_running(job.pid)
     assert (project / "torn-down").exists()
     assert run.job("main/a")["reason"] == "the run was stopped"
+
+
+def test_a_slot_that_dies_while_it_starts_makes_its_job_an_error(project):
+    project.write("spawning.py", SPAWNING_LANES.replace("sys.exit(", "sys.executable = '/usr/bin/false'; sys.exit("))
+    # The configuration is larger than a pipe's buffer, so the slot dies before all of it has been sent.
+    project.jobs(f"a: {{run: 'true', env: {{PADDING: {'x' * 100_000}}}}}")
+    run = project.start("run", program=[sys.executable, "spawning.py"]).wait(expect=1)
+    assert run.job("main/a")["reason"] == "the process that supervised it crashed, which is a bug in Lanes"

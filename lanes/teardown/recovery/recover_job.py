@@ -184,7 +184,7 @@ class RecoveryTeardown(Teardown):
                 if container := self._cleanup.enter_context(restarting):
                     return ContainerFiles(container, self._new_temporary_folder())
             return None
-        if self.finished or self._working.in_container or not self._working.workspace:
+        if self.finished or self._working.works_on_copy or not self._working.workspace:
             return None
         return HostFiles(self._working)
 
