@@ -18,6 +18,7 @@ def create_executor(ctx: JobContext) -> Executor:
 
 
 def _create_docker_executor(ctx: JobContext, host: HostExecutor) -> Executor:
+    """Return the executor of a job with a container or services. Without a container, `host` runs the commands."""
     with signals_blocked():  # An import that a stop cuts short would leave the Docker SDK broken for the teardown.
         from lanes.executors.docker.client.daemon import Daemon
         from lanes.executors.docker.container_executor import ContainerExecutor

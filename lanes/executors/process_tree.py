@@ -40,7 +40,7 @@ class ListedProcess(Protocol):
 
     @property
     def identity(self) -> Hashable:
-        """A value that tells the process from a later one with the same id."""
+        """A value that distinguishes the process from a later one that gets the same id."""
 
 
 P = TypeVar("P", bound=ListedProcess)
@@ -81,11 +81,17 @@ class ProcessTree(Generic[P]):
         self._terminated: set[Hashable] = set()
 
     def keep_running(self) -> None:
-        """From now on, end the processes that run now, and their descendants, only when `everything` is asked for."""
+        """Let the processes that run now, such as a server from `setup`, survive from one attempt to the next.
+
+        From now on, they and their descendants are ended only by a call in which `everything` is true.
+        """
         self._from_setup = {process.identity for process in self.to_end(everything=True)}
 
     def to_end(self, everything: bool) -> list[P]:
-        """Return the processes that `terminate` and `kill` would signal."""
+        """Return the processes that `terminate` and `kill` would signal.
+
+        Exempt processes are never among them. Those from `keep_running` are among them only if `everything` is true.
+        """
 
         def is_left_alone(process: P) -> bool:
             return self._is_exempt(process) or (not everything and process.identity in self._from_setup)
@@ -93,9 +99,11 @@ class ProcessTree(Generic[P]):
         return self._table.processes(is_left_alone)
 
     def has_processes(self, everything: bool) -> bool:
+        """Return whether any process is left to end."""
         return bool(self.to_end(everything))
 
     def terminate(self, everything: bool) -> bool:
+        """Send SIGTERM to the processes of `to_end`, without waiting. Return whether there were any."""
         processes = self.to_end(everything)
         self._table.send("TERM", processes)
         self._table.send("CONT", processes)  # A suspended process does not act on SIGTERM until it continues.
@@ -103,6 +111,7 @@ class ProcessTree(Generic[P]):
         return bool(processes)
 
     def kill(self, everything: bool) -> bool:
+        """Send SIGKILL to the processes of `to_end`, without waiting. Return whether there were any."""
         processes = self.to_end(everything)
         self._table.send("KILL", processes)
         return bool(processes)
@@ -115,12 +124,12 @@ class ProcessTree(Generic[P]):
         processes = self._table.processes(lambda _: False)
         self._write_process_list(processes, folder / "processes.txt", mask)
         # Lanes's pytest plugin answers SIGURG with its stacks. A process without a handler ignores the signal.
-        asked = [process for process in processes if self._may_answer_with_stacks(process, "URG")]
-        self._table.send("URG", asked)
+        python_processes = [process for process in processes if self._may_answer_with_stacks(process, "URG")]
+        self._table.send("URG", python_processes)
         for process in processes:
             if timed_out and self._table.program_name(process) == "java":
                 self._dump_jvm(process, folder, mask)
-        if asked:
+        if python_processes:
             time.sleep(_SECONDS_FOR_PYTEST_STACKS)
 
     def abort_python_processes(self) -> bool:
@@ -131,6 +140,7 @@ class ProcessTree(Generic[P]):
         return bool(processes)
 
     def _should_abort(self, process: P) -> bool:
+        """Return whether SIGABRT is the only way to get this process's stacks, and will skip none of its clean-up."""
         if self._table.handles(process, "URG"):
             return False  # It has already written its stacks, in `dump_stacks`.
         if self._table.handles(process, "TERM") and process.identity not in self._terminated:
@@ -144,6 +154,7 @@ class ProcessTree(Generic[P]):
         return self._table.program_name(process).lower().startswith(("python", "pypy"))
 
     def _write_process_list(self, processes: Sequence[P], path: Path, mask: Mask) -> None:
+        """Write a table of the processes to `path`, with each command indented below its parent's."""
         lines = [f"{'PID':>8} {'STATE':<10} COMMAND\n"]
         for process in processes:
             # Each argument is masked before it is quoted, because quoting can change how a secret is spelled.
@@ -153,6 +164,7 @@ class ProcessTree(Generic[P]):
         path.write_text(mask("".join(lines)), "utf-8")
 
     def _dump_jvm(self, process: P, folder: Path, mask: Mask) -> None:
+        """Save a JVM's threads to `jvm-<pid>.txt` in `folder`, or else have the JVM print them."""
         if threads := self._table.jvm_thread_dump(process):
             (folder / f"jvm-{process.pid}.txt").write_text(mask(threads), "utf-8")
             return
@@ -165,7 +177,7 @@ class KeptProcesses:
     """Decides which processes on the host outlive a job, such as the build daemons that `keep_processes` names."""
 
     def __init__(self, patterns: Sequence[str], already_running: Collection[Hashable] = ()) -> None:
-        """`already_running` holds the identities of the processes that were there before the job."""
+        """Keep the processes that match `patterns`, and those whose identities are in `already_running`."""
         self._patterns = patterns
         self._already_running = already_running
         self._interrupted_sessions: set[int] = set()

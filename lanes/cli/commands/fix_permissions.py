@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lanes.config.locate import find_root
 from lanes.errors import LanesError, UsageError
-from lanes.executors.docker.permissions import foreign, restore_ownership
+from lanes.executors.docker.permissions import foreign_paths, restore_ownership
 from lanes.text import count, list_briefly
 
 EXAMPLE = "lanes fix-permissions build"
@@ -23,7 +23,7 @@ def execute(args: argparse.Namespace) -> int:
         print("The caller is root, so what root owns needs no change. Run it as the user who is to own the files.")
         return 0
     print(f"Gave back {count(restore_ownership(path, root), 'path')} under {args.path}.")
-    if left := [os.path.relpath(entry) for entry, _ in foreign(path)]:
+    if left := [os.path.relpath(entry) for entry, _ in foreign_paths(path)]:
         raise LanesError(
             f"Root still owns {list_briefly(left)}. A file that also has a name outside "
             f"{args.path} (a hard link) is left alone: delete this name, or give a PATH that holds all of them."

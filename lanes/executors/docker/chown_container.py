@@ -20,34 +20,37 @@ _SYSTEM_FOLDERS = ("/bin", "/lib", "/lib64", "/usr", "/nix", "/run/current-syste
 _MOUNT_POINT = "/files"
 
 
-def chown(path: Path, project: Path, starts: Sequence[str], tests: Sequence[str], anyones: bool) -> int:
+def chown(path: Path, project: Path, starts: Sequence[str], tests: Sequence[str], of_any_user: bool) -> int:
     """Make the caller the owner of the files that `find` selects, and return how many those were.
 
     `find` begins at `starts`, which are relative to `path`, and applies `tests`. It selects only root's files, or with
-    `anyones` those of any other user.
+    `of_any_user` those of any other user.
     """
     with Daemon() as daemon, daemon.trying(f"change the owner of {path}") as api:
         if daemon.remote:
             raise LanesError(f"The daemon at {daemon.endpoint.url} cannot reach this machine's files. Use a local one.")
         # In a container of a rootless engine, the caller appears as root.
         uid, gid = (0, 0) if daemon.rootless else (os.getuid(), os.getgid())
-        command = ["find", *(os.path.normpath(f"{_MOUNT_POINT}/{start}") for start in starts)]
+        command = ["find"]
+        command += [os.path.normpath(f"{_MOUNT_POINT}/{start}") for start in starts]
         command += ["!", "-uid", str(uid)]
-        if not anyones:
+        if not of_any_user:
             command += ["-uid", "0"]
+        # `find` prints one dot for each file, so that the files can be counted.
         command += [*tests, "-printf", ".", "-execdir", "chown", "-h", f"{uid}:{gid}", "{}", "+"]
         container = _create_container(api, command, path, project)
         try:
             api.start(container)
             if api.wait(container)["StatusCode"]:
-                complaint = api.logs(container, stdout=False, tail=1).decode(errors="replace").strip()
-                raise LanesError(f"The owner of {path} could not be changed: {complaint}. Use `sudo chown -hR`.")
+                last_error = api.logs(container, stdout=False, tail=1).decode(errors="replace").strip()
+                raise LanesError(f"The owner of {path} could not be changed: {last_error}. Use `sudo chown -hR`.")
             return api.logs(container, stderr=False).count(b".")
         finally:
             api.remove_container(container, force=True)
 
 
 def _create_container(api: APIClient, command: list[str], path: Path, project: Path) -> str:
+    """Create a container that runs `command` with `path` mounted at /files, and return its id."""
     if not api.images(_IMAGE):
         api.import_image_from_data(_EMPTY_ARCHIVE, *_IMAGE.split(":"))
     mounts = [Mount(folder, folder, "bind", read_only=True) for folder in _SYSTEM_FOLDERS if os.path.isdir(folder)]

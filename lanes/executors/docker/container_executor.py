@@ -57,7 +57,7 @@ class ContainerExecutor:
     def open(self, workspace: Workspace) -> None:
         self._container.open(str(workspace.root.relative_to(workspace.top)))
         self._initial_scratch = list(self._paths.scratch.iterdir())
-        self._fill(workspace)
+        self._copy_in(workspace)
 
     def reset(self, workspace: Workspace) -> None:
         """Start over in a new container, with a fresh copy of `workspace` and a fresh home.
@@ -72,12 +72,12 @@ class ContainerExecutor:
         self._container.recreate()
         self._started = []
         self._memory_kills = 0
-        self._fill(workspace)
+        self._copy_in(workspace)
         for host in list(self._sent):  # A runner may send a file, such as its plugin, only before the first attempt.
             if host.exists():
                 self.send(host)
 
-    def _fill(self, workspace: Workspace) -> None:
+    def _copy_in(self, workspace: Workspace) -> None:
         """Copy the workspace and the scratch folder into a container that has just started."""
         self._workspace = workspace
         self._tree = ProcessTree(ContainerProcessTable(self._container.control))
@@ -122,7 +122,10 @@ class ContainerExecutor:
         return env
 
     def _variables_with_loopback_urls(self) -> dict[str, str]:
-        """Return the inherited variables whose URLs had to be rewritten. One that was masked before is masked again."""
+        """Return the inherited variables that hold a loopback URL, rewritten so that they reach the host.
+
+        If the original value holds a secret, the rewritten value is registered as a secret too.
+        """
         secret_names = {secret.name for secret in self._job.secrets}
         env = {}
         for name, value in loopback_urls.variables_to_rewrite(self._job, self._job_env).items():
@@ -146,6 +149,7 @@ class ContainerExecutor:
 
     @contextmanager
     def _uploading(self) -> Iterator[TarUpload]:
+        """Yield an archive to fill, which is unpacked in the container as the job's user when the block ends."""
         user = self._container.user
         with (
             self._daemon.trying("copy files into the container") as api,
@@ -155,6 +159,7 @@ class ContainerExecutor:
 
     @property
     def _cwd(self) -> str:
+        """The folder in the container in which the job's commands start."""
         return posixpath.normpath(posixpath.join(self._container.workspace.root, self._job.cwd))
 
     @property
@@ -190,13 +195,17 @@ class ContainerExecutor:
             return interact(api, self._container.name, console, env, self._cwd)
 
     def _new_shell(self) -> Shell:
+        """Start a shell in the container for one command, and remember to close it."""
         with self._daemon.trying("start a shell in the container") as api:
             shell = Shell.start_in(api, self._container.name)
         self._shells.append(shell)
         return shell
 
     def _explain_failure(self, exit: ExitStatus) -> ExitStatus:
-        """Add the cause to a failure if the container has been stopped or has run out of memory since the last one."""
+        """Return a failed command's exit status, with a cause if the container was stopped or ran out of memory.
+
+        Only what has happened since the previous failed command counts.
+        """
         control = self._container.control
         memory_kills = control.memory_kills()  # This restarts a container that has stopped, so it must come first.
         ran_out_of_memory = memory_kills > self._memory_kills
@@ -206,9 +215,9 @@ class ContainerExecutor:
         if was_stopped:
             return ExitStatus(exit.code, detail="its container was stopped from outside")
         if ran_out_of_memory:
-            remedy = (
-                "Raise 'memory'" if self._container.config.memory else "Give Docker more, or run fewer jobs at once"
-            )
+            remedy = "Give Docker more, or run fewer jobs at once"
+            if self._container.config.memory:
+                remedy = "Raise 'memory'"
             return ExitStatus(exit.code, detail=f"out of memory (OOM). {remedy}")
         return exit
 
@@ -245,6 +254,7 @@ class ContainerExecutor:
         self._container.close()  # The container then stops while the rest of the teardown goes on.
 
     def _save_job_folder(self, target: Path) -> None:
+        """Copy the container's `$LANES_JOB_DIR` to `target` on the host, unless it is empty."""
         if not self._files.is_empty(container_paths.JOB_FOLDER):  # Downloading even an empty folder is slow.
             with self._daemon.trying("copy the job's folder out of the container") as api:
                 container_logs.save_job_folder(api, self._container.name, target)

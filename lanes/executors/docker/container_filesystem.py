@@ -49,7 +49,7 @@ class ContainerFileSystem:
     """A `glob_walk.FileSystem`. It remembers every answer, so make a new one whenever the files may have changed."""
 
     def __init__(self, ask: Callable[[str], bytes]) -> None:
-        """`ask` runs a script in the container's shell, and returns its output."""
+        """Read the files through `ask`, which runs a script in the container's shell and returns its output."""
         self._ask = ask
         self._listings: dict[str, dict[str, Entry] | None] = {}  # By real path. None means that it is unreadable.
         self._described: dict[str, Entry | None] = {}
@@ -113,6 +113,7 @@ class ContainerFileSystem:
             self._describe(sorted(unknown))
 
     def _describe(self, paths: list[str]) -> None:
+        """Ask the shell what is at each path, in one request, and remember the answers."""
         script = _FUNCTIONS + "\n".join(f"describe {shlex.quote(path)} || printf '\\0'" for path in paths)
         fields = os.fsdecode(self._ask(script)).removesuffix("\0").split("\0")
         for path, field in zip(paths, fields, strict=True):
@@ -124,7 +125,7 @@ class ContainerFileSystem:
         return posixpath.join(self.realpath(folder), name)
 
     def _list(self, folder: str) -> None:
-        """List `folder`, and some that a walk may want next.
+        """List `folder`, and in the same request some other folders that a directory walk may need next.
 
         Each request takes one folder more than the last. A short walk then lists little that it does not need, and a
         long one does not wait for a remote daemon once for every folder.
@@ -140,6 +141,7 @@ class ContainerFileSystem:
             self._store_listing(each, answer)
 
     def _store_listing(self, folder: str, answer: str) -> None:
+        """Remember the output of the shell function `list` for one folder, and queue its subfolders for listing."""
         access, *fields = answer.split("\0")
         listing = {entry.name: entry for entry in map(Entry.parse, fields)}
         self._listings[folder] = listing if access == "readable" else None

@@ -55,6 +55,7 @@ def dump(api: APIClient, container: str, folder: Path, masker: Masker) -> None:
 
 
 def _save_log(api: APIClient, container: str, path: Path, masker: Masker) -> None:
+    """Write a container's log to `path`, with its secrets masked."""
     chunks = api.logs(container, stream=True, follow=False)
     masked = masker.stream()
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -34,7 +34,7 @@ class PathMap:
     """Translates paths on the host into paths in the container."""
 
     def __init__(self, folders: dict[Path, str]) -> None:
-        """`folders` maps host folders to container folders. If several contain a path, the deepest one is used."""
+        """Take a map from host folders to container folders. If several contain a path, the deepest one is used."""
         self._folders = sorted(folders.items(), key=lambda pair: -len(pair[0].parts))
 
     def find(self, host: Path) -> str | None:

@@ -26,7 +26,7 @@ _NO_FOLDER = 1
 _NO_PROGRAM = 2
 # A shell reports death by signal N as 128 + N. Only these two are translated, because other statuses above 128 are
 # just as often a program's own exit code.
-_SIGNALLED = {128 + number: -number for number in (signal.SIGKILL, signal.SIGTERM)}
+_EXIT_CODE_BY_SHELL_STATUS = {128 + number: -number for number in (signal.SIGKILL, signal.SIGTERM)}
 
 
 def is_shell_name(name: str) -> bool:
@@ -46,13 +46,15 @@ def preparation_script(command: str | Sequence[str], env: Mapping[str, str], cwd
     else:
         argv = f"set -- {shlex.join(command)}"
     exports = []
-    others = []  # The shell cannot export these variables, so the `env` program sets them.
+    unexportable = []  # The shell cannot export these variables, so the `env` program sets them.
     for name, value in env.items():
         if is_shell_name(name):
             exports.append(f"command export {name}={shlex.quote(value)}")
         else:
-            others.append(f"{name}={value}")
-    with_others = f'else set -- env -- {shlex.join(others)} "$@"' if others else ""
+            unexportable.append(f"{name}={value}")
+    wrap_in_env = ""
+    if unexportable:
+        wrap_in_env = f'else set -- env -- {shlex.join(unexportable)} "$@"'
     return "\n".join(
         [
             "trap : INT TERM HUP",  # This shell must survive a script's `kill 0`, to report its status.
@@ -61,7 +63,7 @@ def preparation_script(command: str | Sequence[str], env: Mapping[str, str], cwd
             argv,
             f"if ! cd {shlex.quote(cwd)} 2>/dev/null; then (exit {_NO_FOLDER})",
             f'elif ! command -v -- "$1" >/dev/null; then (exit {_NO_PROGRAM})',
-            with_others,
+            wrap_in_env,
             "fi",
         ]
     )
@@ -99,14 +101,16 @@ class ContainerProcess:
         threading.Thread(target=self._run_and_copy_output, daemon=True).start()
 
     def poll(self) -> ExitStatus | None:
+        """Return the command's exit status, or None while it runs. Raise `JobError` if the daemon has gone silent."""
         if not self.ended.is_set():
-            self._daemon.check_pulse()
+            self._daemon.ping_if_due()
         elif self._exit is None:
-            exit = ExitStatus(_SIGNALLED.get(self._status, self._status))
+            exit = ExitStatus(_EXIT_CODE_BY_SHELL_STATUS.get(self._status, self._status))
             self._exit = self._explain(exit) if exit.code else exit
         return self._exit
 
     def _run_and_copy_output(self) -> None:
+        """Run the command, and go on copying the output of its background children until the shell is closed."""
         try:
             with suppress(OSError, ValueError):
                 self._status = self._shell.run(self._script, self._write)

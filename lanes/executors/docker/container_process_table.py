@@ -60,14 +60,15 @@ class ContainerProcessTable:
         self._control = control
 
     def processes(self, prune: Callable[[ProcessStat], bool]) -> list[ProcessStat]:
-        found = []
+        running = []
         for line in self._ask("list the job's processes", _LIST_PROCESSES).split("\n"):
             if ") " not in line:
                 continue
             process = ProcessStat.parse(line)
-            if process.parent and process.state != "Z":
-                found.append(process)
-        return _in_tree_order(found, prune)
+            is_shell_of_lanes = process.parent == 0
+            if not is_shell_of_lanes and process.state != "Z":
+                running.append(process)
+        return _in_tree_order(running, prune)
 
     def send(self, name: SignalName, processes: Sequence[ProcessStat]) -> None:
         if processes:

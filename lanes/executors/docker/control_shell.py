@@ -59,7 +59,8 @@ class ControlShell:
     def attach(self) -> Shell:
         """Connect to the container's shell. Call this before each start of the container.
 
-        The container then never runs without a connection whose end would stop it.
+        The container stops when this connection ends. Connecting first ensures that it stops even if Lanes is killed
+        just after the start.
         """
         self._shell = Shell.attach(self.daemon.api, self.container)
         return self._shell
@@ -78,7 +79,7 @@ class ControlShell:
             raise
         return shell
 
-    def revive(self) -> bool:
+    def kill_and_restart(self) -> bool:
         """End whatever runs in the container, and start it again. Return whether its shell then answers."""
         api = self.daemon.api
         with suppress(Refused):  # It has already stopped, as it does when Lanes is killed.
@@ -96,7 +97,7 @@ class ControlShell:
         """
         with self.daemon.trying(purpose, "Was the job's container removed?") as api:
             if self._shell and self._shell.is_busy:  # A stop of the run has interrupted the last script.
-                self.revive()
+                self.kill_and_restart()
             if self._shell:
                 with suppress(ConnectionError):
                     return self._shell.ask(script, seconds or api.timeout)
@@ -104,7 +105,8 @@ class ControlShell:
 
     def memory_kills(self) -> int:
         """Return how many of the container's processes the kernel has killed for lack of memory."""
-        return max(map(int, self.ask("read the container's memory events", _PRINT_MEMORY_KILLS).split()), default=0)
+        counts = self.ask("read the container's memory events", _PRINT_MEMORY_KILLS).split()
+        return max(map(int, counts), default=0)
 
     def is_known_missing(self, path: str) -> bool:
         """Return True if `path` certainly does not exist, and False if it exists or its folder cannot be searched."""
@@ -113,6 +115,7 @@ class ControlShell:
 
     def tail(self, path: str, offset: int) -> bytes | None:
         """Return a file's bytes from `offset` on, or None if the image has no `tail` program."""
+        # The "+" distinguishes an empty result from a missing `tail`.
         script = f"command -v tail >/dev/null && printf + && tail -c +{offset + 1} {shlex.quote(path)}"
         answer = self.ask(f"read {path}", script)
         return answer[1:] if answer else None

@@ -27,8 +27,8 @@ from lanes.secrets.masker import Masker
 class RecoveredFiles(FileTransfer):
     """The files in the container of a job that was killed."""
 
-    def __init__(self, control: ControlShell, work: ContainerWorkspace, created: datetime) -> None:
-        super().__init__(control, work)
+    def __init__(self, control: ControlShell, workspace: ContainerWorkspace, created: datetime) -> None:
+        super().__init__(control, workspace)
         self.created = created
 
 
@@ -37,13 +37,14 @@ def job_files(name: str, run_id: str, project: str) -> Iterator[RecoveredFiles |
     """Restart a killed job's container to read its files. Yield None if it is gone, is not the run's, or cannot run."""
     with Daemon() as daemon, closing(ControlShell(daemon, name)) as control:
         with daemon.trying(f"save what {name} holds") as api:
-            found = _inspect(api, resources.CONTAINER, name, run_id)
-            is_running = found is not None and control.revive()
-        if found is None or not is_running:
+            container = _inspect(api, resources.CONTAINER, name, run_id)
+            is_running = container is not None and control.kill_and_restart()
+        if container is None or not is_running:
             yield None
             return
-        work = msgspec.json.decode(found["Config"]["Labels"][labels.WORK], type=ContainerWorkspace)
-        yield RecoveredFiles(control, replace(work, project=project), datetime.fromisoformat(found["Created"]))
+        workspace = msgspec.json.decode(container["Config"]["Labels"][labels.WORK], type=ContainerWorkspace)
+        created = datetime.fromisoformat(container["Created"])
+        yield RecoveredFiles(control, replace(workspace, project=project), created)
 
 
 def save_evidence(kind: str, name: str, run_id: str, job_folder: Path) -> None:
@@ -69,15 +70,19 @@ def _inspect(api: APIClient, kind: str, name: str, run_id: str) -> dict[str, Any
         api.containers(all=True, filters={"label": f"{labels.RUN}={run_id}"})
         return None
     try:
-        found = api.inspect_network(name) if kind == resources.NETWORK else api.inspect_container(name)
+        if kind == resources.NETWORK:
+            inspected = api.inspect_network(name)
+            object_labels = inspected["Labels"] or {}
+        else:
+            inspected = api.inspect_container(name)
+            object_labels = inspected["Config"]["Labels"] or {}
     except NotFound:
         return None
-    object_labels = found.get("Config", found)["Labels"] or {}
-    return dict(found) if object_labels.get(labels.RUN) == run_id else None
+    return dict(inspected) if object_labels.get(labels.RUN) == run_id else None
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:
-    """Remove everything that carries the label of a run that is over, and return what that was.
+    """Remove everything that carries the label of a run that is over, and return a description of each object.
 
     Caches stay. So do the objects that the run's journal still lists, because their evidence has yet to be saved.
     """
@@ -104,6 +109,7 @@ def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[
 
 
 def _is_in_journal(name: str, object_labels: dict[str, str]) -> bool:
+    """Return whether the journal of the run in an object's labels still lists the object."""
     if labels.PROJECT not in object_labels:
         return False
     journal = read_journal(Path(object_labels[labels.PROJECT], ".lanes", "runs", object_labels[labels.RUN]))
@@ -118,17 +124,18 @@ def runs_with_objects(root: Path) -> dict[str, bool]:
     """
     of_any_run = {"label": labels.RUN}
     with Daemon() as daemon, daemon.trying("list what runs have left") as api:
-        found = [*api.containers(all=True, filters=of_any_run), *api.networks(filters=of_any_run)]
-        found += api.volumes(filters=of_any_run)["Volumes"] or ()
-    verdicts: dict[str, list[bool]] = {}
-    for docker_object in found:
+        docker_objects = api.containers(all=True, filters=of_any_run) + api.networks(filters=of_any_run)
+        docker_objects += api.volumes(filters=of_any_run)["Volumes"] or []
+    verdicts_by_run: dict[str, list[bool]] = {}  # For each object that has an owner, whether it is abandoned.
+    for docker_object in docker_objects:
         object_labels = docker_object["Labels"]
         if labels.CACHE in object_labels:
             continue
-        of_run = verdicts.setdefault(object_labels[labels.RUN], [])
+        verdicts = verdicts_by_run.setdefault(object_labels[labels.RUN], [])
         if labels.OWNER in object_labels:
-            of_run.append(object_labels.get(labels.PROJECT) == str(root) and _is_dead(object_labels[labels.OWNER]))
-    return {run_id: bool(of_run) and all(of_run) for run_id, of_run in verdicts.items()}
+            is_of_project = object_labels.get(labels.PROJECT) == str(root)
+            verdicts.append(is_of_project and _is_dead(object_labels[labels.OWNER]))
+    return {run_id: bool(verdicts) and all(verdicts) for run_id, verdicts in verdicts_by_run.items()}
 
 
 def _is_dead(owner: str) -> bool:

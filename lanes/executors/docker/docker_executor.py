@@ -12,9 +12,9 @@ from lanes.executors.host.host_executor import HostExecutor
 
 
 class DockerExecutor:
-    """Adds services, and the removal of everything that the job has in Docker, to the executor of its commands.
+    """Wraps the executor that runs a job's commands. It also starts the services, and removes the Docker objects.
 
-    Each part of the `Executor` protocol that this class does not define is forwarded to that executor.
+    Each part of the `Executor` protocol that this class does not define is forwarded to the wrapped executor.
     """
 
     supports_hold = True
@@ -58,6 +58,7 @@ class DockerExecutor:
             steps.callback(self._commands.collect)
 
     def close(self) -> None:
+        """Close the wrapped executor, and remove the job's containers and its network."""
         try:
             self._commands.close()
         finally:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-_FILES_AT_ONCE = 200
+_MAX_FILES_PER_COMMAND = 200
 _TIME = re.compile(r"(?P<seconds>-?\d+) \S+ [\d:]+\.(?P<fraction>\d{9}) \S+")
 _DIGEST = re.compile(r"\\?(?P<digest>[0-9a-f]{32}) .*")
 _FRACTION = re.compile(r"\.(\d+)")
@@ -28,20 +28,23 @@ done </proc/mounts
 def pin_modification_times(ask: Callable[[str], bytes], paths: Sequence[str]) -> None:
     """On fuse-overlayfs, write each file's modification time through to the disk.
 
-    The kernel's time and the backing file's differ slightly there. The time would change once the kernel forgets the
-    file, and an old report would then look new.
+    On that file system, the time in the kernel's cache differs slightly from that of the file on disk. The visible time
+    would change when the cache entry is dropped, and an old report would then look new.
     """
-    for start in range(0, len(paths), _FILES_AT_ONCE):
-        ask(_PIN_TIMES.format(files=shlex.join(paths[start : start + _FILES_AT_ONCE])))
+    for start in range(0, len(paths), _MAX_FILES_PER_COMMAND):
+        ask(_PIN_TIMES.format(files=shlex.join(paths[start : start + _MAX_FILES_PER_COMMAND])))
 
 
 def modification_times(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]:
-    """Return the times that the image's `stat` can tell to a fraction of a second."""
+    """Return the files' modification times, from the image's `stat` program.
+
+    The result is empty if `stat` is missing or prints only whole seconds. It may also lack single files.
+    """
     # Some builds of BusyBox print zeros for every fraction. The time of /proc/self shows whether this is one.
-    found = dict(_answers(ask, ["stat", "-Lc", "%Y %y"], _TIME, ["/proc/self", *paths]))
-    if all(time["fraction"] == _WHOLE_SECOND for time in found.values()):
+    times = dict(_run_for_paths(ask, ["stat", "-Lc", "%Y %y"], _TIME, ["/proc/self", *paths]))
+    if all(time["fraction"] == _WHOLE_SECOND for time in times.values()):
         return {}
-    return {path: f"{time['seconds']}.{time['fraction']}" for path, time in found.items()}
+    return {path: f"{time['seconds']}.{time['fraction']}" for path, time in times.items()}
 
 
 def time_from_daemon(text: str) -> str:
@@ -53,8 +56,11 @@ def time_from_daemon(text: str) -> str:
 
 
 def digests(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]:
-    """Return the digests that the image's `md5sum` can tell. They show a change, and need not resist an attack."""
-    return {path: line["digest"] for path, line in _answers(ask, ["md5sum"], _DIGEST, paths)}
+    """Return the files' digests, from the image's `md5sum` program. Files that it could not read may be missing.
+
+    MD5 is enough, because the digests only have to show a change.
+    """
+    return {path: line["digest"] for path, line in _run_for_paths(ask, ["md5sum"], _DIGEST, paths)}
 
 
 def digest_of_copy(path: Path) -> str:
@@ -63,7 +69,7 @@ def digest_of_copy(path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
-def _answers(
+def _run_for_paths(
     ask: Callable[[str], bytes], command: list[str], line_format: re.Pattern[str], paths: Sequence[str]
 ) -> Iterator[tuple[str, re.Match[str]]]:
     """Run a command that prints one line for each path, and yield each path with its parsed line.
@@ -71,8 +77,8 @@ def _answers(
     A batch with a missing line yields nothing, because its lines cannot be matched to the paths.
     """
     paths = [path for path in paths if "\n" not in path]
-    for start in range(0, len(paths), _FILES_AT_ONCE):
-        batch = paths[start : start + _FILES_AT_ONCE]
+    for start in range(0, len(paths), _MAX_FILES_PER_COMMAND):
+        batch = paths[start : start + _MAX_FILES_PER_COMMAND]
         lines = os.fsdecode(ask(shlex.join([*command, *batch]))).split("\n")[:-1]
         if len(lines) == len(batch):
             for path, line in zip(batch, lines, strict=True):

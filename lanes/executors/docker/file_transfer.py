@@ -17,14 +17,14 @@ from lanes.executors.docker.control_shell import ControlShell
 from lanes.system.filesystem import remove_tree
 
 _MAX_SINGLE_DOWNLOADS = 6  # More files than this are downloaded as one archive of their common folder.
-_READING_SECONDS = 300  # The limit for one answer about the files, such as the digest of a large one.
+_MAX_READ_SECONDS = 300  # The limit for one answer about the files, such as the digest of a large one.
 
 
 class FileTransfer:
     """Gives the host access to the files in a job's container."""
 
-    def __init__(self, control: ControlShell, work: ContainerWorkspace) -> None:
-        self.work = work
+    def __init__(self, control: ControlShell, workspace: ContainerWorkspace) -> None:
+        self.workspace = workspace
         self._control = control
         self._daemon = control.daemon
 
@@ -65,15 +65,21 @@ class FileTransfer:
         """
         file_system = self._file_system()
         names = self._matches(file_system, patterns, confined)
-        plain = [self._path(name) for name in names if _is_file(file_system, self._path(name))]
-        # Artifacts, which are confined, are not pinned. That would cost a process for each file, and an old artifact
-        # that looks new cannot make a job pass, as an old report could.
+        regular_files = [path for path in map(self._path, names) if _is_file(file_system, path)]
+        # Only the globs of artifacts are confined. Their times are not pinned, because that costs a process for each
+        # file, and an old artifact that looks new cannot make a job pass, as an old report could.
         if not confined:
-            file_stamps.pin_modification_times(self._ask, plain)
-        times = self._modification_times(file_system, plain)
-        digests = self._digests(file_system, plain)
-        versions = {path: f"{times[path]} {digests.get(path, '')}" for path in plain}
-        return {name: Stamp(versions.get(self._path(name), "no plain file")) for name in names}
+            file_stamps.pin_modification_times(self._ask, regular_files)
+        times = self._modification_times(file_system, regular_files)
+        digests = self._digests(file_system, regular_files)
+        stamp_by_name = {}
+        for name in names:
+            path = self._path(name)
+            version = "no plain file"
+            if path in times:
+                version = f"{times[path]} {digests.get(path, '')}"
+            stamp_by_name[name] = Stamp(version)
+        return stamp_by_name
 
     def _modification_times(self, file_system: ContainerFileSystem, paths: Sequence[str]) -> dict[str, str]:
         """Return the files' modification times, from the image's `stat` or else from the daemon."""
@@ -82,8 +88,8 @@ class FileTransfer:
         times = file_stamps.modification_times(self._ask, paths)
         for path in paths:
             if path not in times:
-                found = self._describe(self._resolve_links(file_system, path))
-                times[path] = file_stamps.time_from_daemon(found["mtime"]) if found else ""
+                status = self._describe(self._resolve_links(file_system, path))
+                times[path] = file_stamps.time_from_daemon(status["mtime"]) if status else ""
         return times
 
     def _digests(self, file_system: ContainerFileSystem, paths: Sequence[str]) -> dict[str, str]:
@@ -98,26 +104,31 @@ class FileTransfer:
         return digests
 
     def written_since(self, patterns: Sequence[str], moment: datetime, confined: bool = False) -> list[str]:
-        """Return the matching files modified at or after `moment`. This is for a journal that has no snapshot."""
+        """Return the matching files that were modified at or after `moment`.
+
+        Crash recovery uses this if the journal has no snapshot from before the job.
+        """
         written = []
         for name in self._matches(self._file_system(), patterns, confined):
-            found = self._describe(self._path(name))
-            if found and datetime.fromisoformat(found["mtime"]) >= moment:
+            status = self._describe(self._path(name))
+            if status and datetime.fromisoformat(status["mtime"]) >= moment:
                 written.append(name)
         return written
 
     def copy_to_host(self, names: Sequence[str], folder: Path) -> dict[str, Path]:
         """Copy files of the workspace to somewhere below `folder`, and return where each one is.
 
-        Callers can treat the result as they treat a host job's files. Two names of one file get one copy. A name
-        that leads out of the workspace or into `.git` gets a link to its copy, and one that leads to no plain file
-        gets a link that leads nowhere.
+        The result is laid out so that callers can apply the same checks as to a host job's files:
+
+        - Two names that are symbolic links to the same file share one copy.
+        - A name that links out of the workspace, or into `.git`, becomes a link to its copy.
+        - A name that is not a regular file becomes a dangling link.
         """
         paths = [self._path(name) for name in names]
         file_system = self._file_system()
         file_system.prefetch(paths)
         copies = self._copy_to_host(file_system, paths, folder)
-        return {name: copies[self._path(name)] for name in names if self._path(name) in copies}
+        return {name: copies[path] for name, path in zip(names, paths, strict=True) if path in copies}
 
     def fetch_scratch(self, patterns: Sequence[str], host_scratch: Path) -> None:
         """Copy the matching files of the container's scratch folder into the host's."""
@@ -125,6 +136,7 @@ class FileTransfer:
             self.fetch(f"{SCRATCH}/{name}", host_scratch / name)
 
     def _copy_to_host(self, file_system: ContainerFileSystem, paths: Sequence[str], folder: Path) -> dict[str, Path]:
+        """Do the work of `copy_to_host` for absolute paths in the container, and return the copies by those paths."""
         sources = {path: self._resolve_links(file_system, path) for path in paths if _is_file(file_system, path)}
         self._download(set(sources.values()), folder / "files")
         copies = {}
@@ -147,7 +159,9 @@ class FileTransfer:
         for source in sources:
             if has_earlier_copies:
                 _clear_path(folder / source.lstrip("/"))
-            group = self.work.top if source.startswith(f"{self.work.top}/") else posixpath.dirname(source)
+            group = posixpath.dirname(source)
+            if source.startswith(f"{self.workspace.top}/"):
+                group = self.workspace.top
             groups.setdefault(group, set()).add(source)
         for group_sources in groups.values():
             # Docker sends an empty archive for a name that is not UTF-8, so such a file has to come with its folder.
@@ -159,26 +173,31 @@ class FileTransfer:
                 self.fetch(source, copy)
 
     def _download_together(self, sources: set[str], folder: Path) -> None:
+        """Download the files' common folder as one archive, and unpack only these files from it."""
         common = _common_folder(sources)
         self.fetch(common, folder / common.lstrip("/"), lambda below: posixpath.join(common, below) in sources)
 
     def _matches(self, file_system: ContainerFileSystem, patterns: Sequence[str], confined: bool) -> list[str]:
-        within = Path(self.work.top) if confined else None
-        return list(globs.matches(Path(self.work.root), patterns, within, file_system))
+        """Return the names, relative to the project's root, of the files in the container that match the globs."""
+        within = Path(self.workspace.top) if confined else None
+        return list(globs.matches(Path(self.workspace.root), patterns, within, file_system))
 
     def _file_system(self) -> ContainerFileSystem:
         return ContainerFileSystem(self._ask)
 
     def _ask(self, script: str) -> bytes:
-        return self._control.ask("look at the job's files", script, _READING_SECONDS)
+        return self._control.ask("look at the job's files", script, _MAX_READ_SECONDS)
 
     def _path(self, name: str) -> str:
-        return posixpath.join(self.work.root, name)
+        """Return the absolute path in the container for a name that is relative to the project's root."""
+        return posixpath.join(self.workspace.root, name)
 
     def _is_in_workspace(self, source: str) -> bool:
-        return source.startswith(f"{self.work.top}/") and "/.git/" not in source
+        """Return whether a path in the container is in the workspace, and not in a `.git` folder."""
+        return source.startswith(f"{self.workspace.top}/") and "/.git/" not in source
 
     def _describe(self, path: str) -> dict[str, Any] | None:
+        """Ask the daemon for a file's size, mode, time and link target. Return None if there is no such file."""
         with self._daemon.trying(f"look at {path} in the container") as api:
             return tar_archives.describe(api, self._control.container, path)
 
@@ -186,8 +205,8 @@ class FileTransfer:
         """Return the path of a file with every link resolved."""
         real = file_system.realpath(path)
         entry = file_system.entry(real)
-        if entry and entry.is_link and (found := self._describe(real)):
-            return str(found["linkTarget"])
+        if entry and entry.is_link and (status := self._describe(real)):
+            return str(status["linkTarget"])
         return real
 
 
@@ -197,9 +216,11 @@ def _is_file(file_system: ContainerFileSystem, path: str) -> bool:
 
 
 def _common_folder(paths: Iterable[str]) -> str:
-    """Return the deepest folder that holds all the files, and that Docker can be asked for."""
+    """Return the deepest folder that holds all the files and has a printable path, which Docker can be asked for."""
     folder = PurePosixPath(os.path.commonpath([posixpath.dirname(path) for path in paths]))
-    return next(str(each) for each in (folder, *folder.parents) if str(each).isprintable())
+    while not str(folder).isprintable():
+        folder = folder.parent
+    return str(folder)
 
 
 def _clear_path(path: Path) -> None:
@@ -213,6 +234,7 @@ def _clear_path(path: Path) -> None:
 
 
 def _link(path: Path, target: Path) -> Path:
+    """Make `path` a symbolic link to `target`, in place of whatever is there, and return `path`."""
     _clear_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.symlink_to(target)

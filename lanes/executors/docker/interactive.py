@@ -14,8 +14,8 @@ from lanes.executors.docker.client.api_errors import Refused
 from lanes.executors.docker.shell_protocol import SH, STDERR, Stream, exit_code, write_all
 from lanes.system.keyboard import raw_keyboard
 
-_BEST_SHELL = [SH, "-c", f"if command -v bash >/dev/null; then exec bash; else exec {SH}; fi"]
-_CHUNK = 1 << 16
+_BASH_OR_SH = [SH, "-c", f"if command -v bash >/dev/null; then exec bash; else exec {SH}; fi"]
+_CHUNK_BYTES = 1 << 16
 
 
 class Console(NamedTuple):
@@ -28,7 +28,7 @@ class Console(NamedTuple):
 def interact(api: APIClient, container: str, console: Console, env: dict[str, str], cwd: str) -> int:
     """Run bash, or sh if the image has no bash, with the console connected to it. Return the shell's exit code."""
     is_terminal = all(map(os.isatty, console))
-    shell = api.exec_create(container, _BEST_SHELL, stdin=True, tty=is_terminal, environment=env, workdir=cwd)["Id"]
+    shell = api.exec_create(container, _BASH_OR_SH, stdin=True, tty=is_terminal, environment=env, workdir=cwd)["Id"]
     with closing(Stream(api.exec_start(shell, tty=is_terminal, socket=True))) as stream:
         stream.socket.may_be_silent = True
         threading.Thread(target=stream.forward_input, args=[console.input], daemon=True).start()
@@ -54,7 +54,7 @@ def _show_screen(api: APIClient, shell: str, connection: socket.socket, descript
             with suppress(Refused):
                 api.exec_resize(shell, height=size.lines, width=size.columns)
         if select.select([connection], [], [], 0.2)[0]:
-            data = connection.recv(_CHUNK)
+            data = connection.recv(_CHUNK_BYTES)
             if not data:
                 return
             write_all(descriptor, data)

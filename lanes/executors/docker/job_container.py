@@ -109,7 +109,8 @@ class JobContainer:
     def cache_folders(self) -> list[str]:
         """Return the caches' mount points, and the folders between them and the home or the workspace.
 
-        Docker creates these as root, so they have to be handed over to the job's user.
+        Docker creates these as root, so they have to be handed over to the job's user:
+        https://github.com/docker/docs/issues/7143
         """
         folders = set()
         for mount_point in map(PurePosixPath, self._settings.cache_mount_points.values()):
@@ -120,6 +121,7 @@ class JobContainer:
         return sorted(folders)
 
     def _relaunch(self, settings: LaunchSettings) -> None:
+        """Remove the container, and start a new one with these settings."""
         self.close()
         remove(self.daemon, CONTAINER, self.name)
         self._launch(settings)
@@ -183,6 +185,7 @@ class JobContainer:
         return mounts
 
     def _announce(self) -> None:
+        """Tell the user the container's name and its published ports."""
         published = {}
         if self.config.ports:
             with self.daemon.trying("read the container's ports") as api:
@@ -190,13 +193,16 @@ class JobContainer:
         self._session_info.announce("container", self.name, self.config.ports, published)
 
     def _choose_home(self, home_in_image: str) -> str:
+        """Return the job's own `HOME` if it sets one, else the user's home in the image, else a folder of Lanes."""
         return self._job.env.get(Variable("HOME")) or home_in_image or container_paths.HOME
 
     def _guess_home(self) -> str:
+        """Return the probable value of `home`, from the image's settings alone."""
         is_root = self._user_name.partition(":")[0] in ("0", "root")
         return self._choose_home(self.image_env.get("HOME", "/root" if is_root else ""))
 
     def _cache_mount_points(self, home: str) -> dict[str, str]:
+        """Return the path in the container of each of the job's caches. `~/` stands for `home`."""
         mount_points = {}
         for cache in self._job.caches:
             if cache.startswith("~/"):
@@ -214,15 +220,17 @@ class JobContainer:
         return path
 
     def _guess_socket_group(self) -> str | None:
+        """Return the id of the Docker socket's group on the host, or None if the job needs none or it is unknown."""
         if self.config.docker_socket:
             with suppress(OSError):
                 return str(os.stat(self._socket_source()).st_gid)
         return None
 
     def _read_socket_group(self) -> str | None:
-        """Return the group that the job's user needs for the Docker socket, which is the guess if that has worked.
+        """Return the id of the group that the job's user must be in to use the Docker socket.
 
-        With a rootless engine or a virtual machine, the socket has another group inside than it has on the host.
+        If the user can already write to the socket, that is the group that the container was started with. With a
+        rootless engine or a virtual machine, the socket's group inside the container differs from that on the host.
         """
         if not self.config.docker_socket:
             return None

@@ -48,5 +48,6 @@ class LeakedContainers:
                     self._output.log.say(f"removed the container {name}, which was left behind")
 
     def _is_only_running_job(self) -> bool:
+        """Return whether the journal shows that no other job of the run is in progress."""
         journal = read_journal(self._paths.run_folder)
         return journal is not None and journal.began.keys() - journal.finished.keys() <= {self._job_id}

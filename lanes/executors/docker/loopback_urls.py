@@ -28,12 +28,12 @@ def variables_to_rewrite(job: Job, environ: Mapping[str, str]) -> dict[str, str]
     A variable that the job's `env` sets is left as it is written.
     """
     patterns = [*job.pass_env, *(secret.name for secret in job.secrets)]
-    found = {}
+    variables = {}
     for name, value in environ.items():
         is_inherited = name not in job.env and any(fnmatchcase(name, pattern) for pattern in patterns)
         if is_inherited and _URL.search(value):
-            found[name] = value
-    return found
+            variables[name] = value
+    return variables
 
 
 def rewrite(value: str) -> str:
@@ -49,7 +49,7 @@ def gateway_address(daemon: Daemon, job: Job, environ: Mapping[str, str]) -> str
     """Return the address that the name `GATEWAY` resolves to in the job's container.
 
     That is normally Docker's `host-gateway`. A rootless engine's gateway is in a separate network namespace, so there
-    one of the host's own addresses is used.
+    one of the host's own addresses is used. See https://github.com/docker/docs/issues/21986
     """
     if variables_to_rewrite(job, environ) and daemon.rootless:
         import psutil

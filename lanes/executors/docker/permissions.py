@@ -5,7 +5,7 @@ The Docker SDK is imported only if there are such files.
 
 import os
 import stat
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +15,9 @@ from lanes.engine.job_paths import JobPaths
 from lanes.engine.journal import read_journal
 from lanes.errors import LanesError
 
-_FILES_AT_ONCE = 500
-_FOLDERS_AND_SINGLE_LINK_FILES = ["(", "-type", "d", "-o", "-links", "1", ")"]  # This is a test for `find`.
+_MAX_FILES_PER_COMMAND = 500
+# These arguments make `find` select folders, and files that have no second hard link.
+_FOLDERS_AND_SINGLE_LINK_FILES = ["(", "-type", "d", "-o", "-links", "1", ")"]
 
 
 def reclaim_job_folders(job_id: str, paths: JobPaths, output: JobOutput) -> None:
@@ -30,42 +31,48 @@ def reclaim_job_folders(job_id: str, paths: JobPaths, output: JobOutput) -> None
                 folders.append(Path(resource.name))
     try:
         for folder in folders:
-            restore_ownership(folder, paths.project, anyones=True)
+            restore_ownership(folder, paths.project, of_any_user=True)
     except LanesError as error:  # A note is enough, because a later step fails if the files are in its way.
         output.note(f"it left files of another user: {error}")
 
 
-def restore_ownership(path: Path, project: Path, anyones: bool = False) -> int:
+def restore_ownership(path: Path, project: Path, of_any_user: bool = False) -> int:
     """Make the caller the owner of root's files at and below `path`, and return how many paths were changed.
 
-    With `anyones`, the files of every other user are changed too. No link is followed, and no other file system is
-    entered.
+    With `of_any_user`, the files of every other user are changed too. No link is followed, and no other file system
+    is entered.
     """
-    if os.getuid() == 0 or path.is_symlink() or not any(foreign(path, anyones)):
+    if os.getuid() == 0 or path.is_symlink() or not any(foreign_paths(path, of_any_user)):
         return 0
     from lanes.executors.docker.chown_container import chown
 
     # Folders come first, because the caller cannot look into all of them yet.
-    changed = chown(path, project, ["."], _FOLDERS_AND_SINGLE_LINK_FILES, anyones)
-    hard_links = _hard_links_within(path, anyones)
-    for start in range(0, len(hard_links), _FILES_AT_ONCE):
-        changed += chown(path, project, hard_links[start : start + _FILES_AT_ONCE], [], anyones)
+    changed = chown(path, project, ["."], _FOLDERS_AND_SINGLE_LINK_FILES, of_any_user)
+    hard_links = _hard_links_within(path, of_any_user)
+    for start in range(0, len(hard_links), _MAX_FILES_PER_COMMAND):
+        changed += chown(path, project, hard_links[start : start + _MAX_FILES_PER_COMMAND], [], of_any_user)
     return changed
 
 
-def _hard_links_within(path: Path, anyones: bool) -> list[str]:
+def _hard_links_within(path: Path, of_any_user: bool) -> list[str]:
     """Return one relative name of each foreign file whose hard links are all below `path`.
 
     A file that also has a name elsewhere must keep its owner, because it may be a system file.
     """
-    names: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
-    for entry, status in foreign(path, anyones):
-        names[status.st_ino, status.st_nlink].append(os.path.relpath(entry, path))
-    return [found[0] for (_, link_count), found in names.items() if len(found) == link_count]
+    links_seen: Counter[int] = Counter()  # By inode.
+    names = []
+    for entry, status in foreign_paths(path, of_any_user):
+        links_seen[status.st_ino] += 1
+        if links_seen[status.st_ino] == status.st_nlink:
+            names.append(os.path.relpath(entry, path))
+    return names
 
 
-def foreign(path: Path, anyones: bool = False) -> Iterator[tuple[str, os.stat_result]]:
-    """Yield each path at or below `path` that belongs to root, or with `anyones` to any user but the caller."""
+def foreign_paths(path: Path, of_any_user: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield the name and the status of each path at or below `path` that belongs to root.
+
+    With `of_any_user`, the paths of all users but the caller are yielded. Other file systems are skipped.
+    """
     caller = os.getuid()
     device = None
     pending = [str(path)]
@@ -73,9 +80,10 @@ def foreign(path: Path, anyones: bool = False) -> Iterator[tuple[str, os.stat_re
         entry = pending.pop()
         with suppress(OSError):
             status = os.lstat(entry)
-            if device in (None, status.st_dev):
-                device = status.st_dev
-                if status.st_uid != caller and (anyones or status.st_uid == 0):
-                    yield entry, status
-                if stat.S_ISDIR(status.st_mode):
-                    pending += [f"{entry}/{name}" for name in os.listdir(entry)]
+            if device not in (None, status.st_dev):
+                continue
+            device = status.st_dev
+            if status.st_uid != caller and (of_any_user or status.st_uid == 0):
+                yield entry, status
+            if stat.S_ISDIR(status.st_mode):
+                pending += [f"{entry}/{name}" for name in os.listdir(entry)]

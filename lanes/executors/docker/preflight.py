@@ -39,21 +39,23 @@ def problems(plan: Plan) -> list[str]:
 
 def _problems_of_jobs(jobs: Mapping[str, Job], root: Path) -> list[tuple[str, str]]:
     """Return each problem together with the id of the job that has it."""
-    found = []
+    job_problems = []
     for job_id, job in jobs.items():
         for problem in (*_check_dockerfiles(job, root), *_check_names(job)):
-            found.append((job_id, problem))
+            job_problems.append((job_id, problem))
     try:
         with Daemon() as daemon, daemon.trying("answer"):
             for job_id, job in jobs.items():
-                found += [(job_id, problem) for problem in _check_reachability(job, daemon)]
-        found += _check_builder(jobs, root, daemon.endpoint)
+                for problem in _check_reachability(job, daemon):
+                    job_problems.append((job_id, problem))
+        job_problems += _check_builder(jobs, root, daemon.endpoint)
     except JobError as error:
-        found += [(job_id, str(error)) for job_id in jobs]
-    return found
+        job_problems += [(job_id, str(error)) for job_id in jobs]
+    return job_problems
 
 
 def _build_contexts(job: Job, root: Path) -> Iterator[BuildContext]:
+    """Yield the context of each image that the job builds, including the `base` images."""
     for build in _builds(job):
         from lanes.executors.docker.images.build_context import BuildContext
 
@@ -63,6 +65,7 @@ def _build_contexts(job: Job, root: Path) -> Iterator[BuildContext]:
 
 
 def _builds(job: Job) -> list[Build]:
+    """Return the `build` settings of the job's container and services."""
     return [image.build for image in (job.container, *job.services.values()) if image and image.build]
 
 
@@ -83,7 +86,7 @@ def _check_dockerfiles(job: Job, root: Path) -> Iterator[str]:
 def _check_builder(jobs: Mapping[str, Job], root: Path, endpoint: Endpoint) -> Iterator[tuple[str, str]]:
     """Yield the id and the problem of each job whose Dockerfile needs BuildKit, if BuildKit is not available."""
     buildkit = None
-    for name, job in jobs.items():
+    for job_id, job in jobs.items():
         for context in _build_contexts(job, root):
             from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
 
@@ -93,7 +96,7 @@ def _check_builder(jobs: Mapping[str, Job], root: Path, endpoint: Endpoint) -> I
                     if buildkit.why_unavailable:
                         refuse_buildkit_syntax(context, buildkit.why_unavailable)
             except JobError as error:
-                yield name, str(error)
+                yield job_id, str(error)
 
 
 def _check_names(job: Job) -> Iterator[str]:
@@ -102,7 +105,9 @@ def _check_names(job: Job) -> Iterator[str]:
     for name, service in job.services.items():
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,62}", name):
             yield f"The service {name!r} cannot be a host name. Use letters, digits, - and _, and start with a letter."
-        variables.update([variable(name, "host"), *(variable(name, "port", port) for port in service.ports)])
+        variables[variable(name, "host")] += 1
+        for port_name in service.ports:
+            variables[variable(name, "port", port_name)] += 1
     for name, uses in variables.items():
         if uses > 1:
             yield f"Two services or ports would both set ${name}. Rename one."

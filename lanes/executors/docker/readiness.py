@@ -24,7 +24,7 @@ from lanes.executors.docker.shell_protocol import SH, Shell, exit_code
 _LISTEN = "0A"  # The state of a listening socket in /proc/net/tcp.
 # That file writes addresses as little-endian hex. This matches 127.x.x.x, its IPv6-mapped form, and ::1.
 _LOOPBACK_IN_PROC = re.compile(r"(0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000")
-_SOCKETS = 'for table in /proc/net/tcp /proc/net/tcp6; do while read -r line; do echo "$line"; done <$table; done'
+_PRINT_SOCKETS = 'for table in /proc/net/tcp /proc/net/tcp6; do while read -r line; do echo "$line"; done <$table; done'
 _PROBE_SECONDS = 5
 
 
@@ -49,18 +49,23 @@ class Readiness:
         if self._service.published - ports.keys():
             return "its ports are not published"
         try:
-            return next(filter(None, self._check_conditions(ports)), "")
+            for unmet in self._check_conditions(ports):
+                if unmet:
+                    return unmet
         except Refused as error:  # Most often the service has just ended, which the caller's next inspection shows.
             return str(error)
+        return ""
 
     def _check_conditions(self, ports: Mapping[int, int]) -> Iterator[str]:
+        """Run the check of each condition in `ready`, one at a time, and yield its result."""
         ready = self._service.ready
         if ready.log:
             yield self._check_log(ready.log)
         if ready.tcp:
             yield self._check_tcp(ready.tcp, ports[ready.tcp])
-        if address := self._service.http_address:
-            yield self._check_http(*address, ports)
+        if self._service.http_address:
+            port, path = self._service.http_address
+            yield self._check_http(port, path, ports)
         if ready.run:
             yield self._check_command(ready.run)
 
@@ -89,18 +94,21 @@ class Readiness:
     def _check_tcp(self, port: int, published_port: int) -> str:
         """Look for a listening socket in the container's own socket table.
 
-        Connecting from outside would not do, because Docker's proxy accepts connections before the service listens.
+        Connecting from outside would prove nothing, because Docker's proxy accepts connections before the service
+        listens: https://github.com/moby/moby/issues/16976
         """
         if not self._shell:
             return self._check_tcp_through_proxy(port, published_port)
         try:
-            table = self._shell.ask(_SOCKETS, self._daemon.api.timeout).decode()
+            table = self._shell.ask(_PRINT_SOCKETS, self._daemon.api.timeout).decode()
         except ConnectionError:
             return "its container has ended"
         addresses = _listening_addresses(table, port)
-        if addresses and all(map(_LOOPBACK_IN_PROC.fullmatch, addresses)):
+        if not addresses:
+            return f"nothing listens on port {port}"
+        if all(map(_LOOPBACK_IN_PROC.fullmatch, addresses)):
             return f"it listens on port {port} on its own loopback only, not on 0.0.0.0"
-        return "" if addresses else f"nothing listens on port {port}"
+        return ""
 
     def _check_tcp_through_proxy(self, port: int, published_port: int) -> str:
         """Connect through Docker's proxy, which closes the connection at once if the service does not listen yet."""
@@ -115,6 +123,7 @@ class Readiness:
         return f"nothing listens on port {port}"
 
     def _check_http(self, port: int, path: str, ports: Mapping[int, int]) -> str:
+        """Request `path`, and expect a status below 400. With a remote daemon, the request is made in the container."""
         if self._daemon.remote:
             url = shlex.quote(f"http://{LOOPBACK}:{port}{path}")
             return self._check_command(f"curl -fsS -o /dev/null {url} || wget -q -O /dev/null {url}")
@@ -128,6 +137,7 @@ class Readiness:
         return "" if status < 400 else f"GET {path} gives status {status}"
 
     def _check_command(self, command: Command | str) -> str:
+        """Run a command in the service's container, and expect the exit code 0."""
         api = self._daemon.api
         argv = [SH, "-ec", command] if isinstance(command, str) else command
         exec_id = api.exec_create(self._container, argv)["Id"]
@@ -142,8 +152,9 @@ def _listening_addresses(socket_table: str, port: int) -> list[str]:
     """Return the addresses in the text of /proc/net/tcp on which a socket listens at `port`."""
     addresses = []
     for line in socket_table.splitlines():
-        _, local, _, state, *_ = line.split()
-        address, _, hex_port = local.partition(":")
+        fields = line.split()
+        local_address, state = fields[1], fields[3]
+        address, _, hex_port = local_address.partition(":")
         if state == _LISTEN and int(hex_port, 16) == port:
             addresses.append(address)
     return addresses

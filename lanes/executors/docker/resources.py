@@ -20,8 +20,8 @@ from lanes.engine.job_resources import JobResources
 from lanes.errors import JobError
 from lanes.executors.docker import labels
 from lanes.executors.docker.client.api_errors import Conflict, NotFound, Refused
-from lanes.executors.docker.client.daemon import PATIENCE, Daemon
-from lanes.executors.docker.client.sockets import check_patience
+from lanes.executors.docker.client.daemon import MAX_ANSWER_SECONDS, Daemon
+from lanes.executors.docker.client.sockets import raise_if_silent_too_long
 from lanes.system.signals import signals_blocked
 from lanes.text import checksum, safe_name
 
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 CONTAINER = "docker-container"
 SERVICE = "docker-service"
 NETWORK = "docker-network"
-LEAKED = "docker-strays"  # What tests created with the run's label. It is recorded only if removing it has failed.
+# This kind stands for everything that tests created with the run's label. It is recorded only if removal fails.
+LEAKED = "docker-strays"
 
 
 def this_machine() -> str:
@@ -85,14 +86,15 @@ class DockerResources:
             api.create_network(self.network, labels=self.labels)
 
     def remove_all(self) -> None:
-        """Remove everything, unless contact with the daemon was lost at some point.
+        """Remove the job's containers and its network, and close the connection to the daemon.
 
-        Evidence may then still be in the containers, so they stay in the journal for `lanes teardown`, which saves it.
+        If contact with the daemon was lost at some point, remove nothing and raise `JobError`. The containers may then
+        hold unsaved evidence, so they stay in the journal for `lanes teardown`, which saves it.
         """
         problems = []
         with self.daemon:
-            if self.daemon.loss and self._reserved:
-                raise JobError(self.daemon.loss)
+            if self.daemon.loss_message and self._reserved:
+                raise JobError(self.daemon.loss_message)
             while self._reserved:
                 kind, name = self._reserved.pop()
                 try:
@@ -117,13 +119,16 @@ def remove(daemon: Daemon, kind: str, name: str) -> None:
 
 
 def _remove_container(api: APIClient, name: str) -> None:
-    """Remove a container. If another process is already removing it, wait until that is done."""
+    """Remove a container. If another process is already removing it, wait until that is done.
+
+    The daemon rejects a second removal while the first is in progress: https://github.com/moby/moby/pull/26074
+    """
     began = time.monotonic()
     while True:
         try:
             return api.remove_container(name, v=True, force=True)
         except Conflict:
-            if time.monotonic() > began + PATIENCE:
+            if time.monotonic() > began + MAX_ANSWER_SECONDS:
                 raise
-            check_patience(began)
+            raise_if_silent_too_long(began)
             time.sleep(0.1)

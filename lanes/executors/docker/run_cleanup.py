@@ -6,18 +6,10 @@ from pathlib import Path
 
 from lanes.config.model.job import Job
 from lanes.engine.cancellation import stop_time
-from lanes.engine.job_context import RunContext
 from lanes.engine.journal import Journal, Resource, read_journal
 from lanes.errors import JobError
 from lanes.executors.docker.client.socket_client import has_containers
 from lanes.secrets.masker import Masker
-
-
-def remove_labelled_objects(run: RunContext) -> None:
-    """Call `remove_leaked_objects` for a `RunContext`."""
-    remove_leaked_objects(
-        run.id, run.folder, run.journal, run.masker, [job.definition for job in run.plan.jobs.values()]
-    )
 
 
 def remove_leaked_objects(run_id: str, run_folder: Path, journal: Journal, masker: Masker, jobs: Iterable[Job]) -> None:
@@ -45,5 +37,6 @@ def remove_leaked_objects(run_id: str, run_folder: Path, journal: Journal, maske
 
 
 def _journal_lists_docker_objects(run_folder: Path) -> bool:
+    """Return whether the journal lists a container or a network that has not been removed."""
     state = read_journal(run_folder)
     return state is not None and any(resource.kind != "folder" for resource in state.resources)

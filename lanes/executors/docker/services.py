@@ -61,6 +61,7 @@ class Services:
             list(pool.map(self._start, images, images.values()))
 
     def _start(self, name: str, image: InspectedImage) -> None:
+        """Create and start one service's container. A `command` that is a string is run by the image's shell."""
         service = self._services[name]
         container = self._containers[name]
         network = self._resources.network
@@ -98,17 +99,21 @@ class Services:
             self._set_variables(name, service, published)
 
     def _set_variables(self, name: str, service: Service, published: Mapping[int, int]) -> None:
-        """Tell the job the service's address: its name on their shared network, or its published ports on the host."""
-        on_network = self._job_is_on_network
-        self.env[variable(name, "host")] = name if on_network else ports.LOOPBACK
+        """Set the variables that give the job the service's host and ports.
+
+        A job in a container reaches the service by name on their shared network. A job on the host uses the ports that
+        are published on the loopback address.
+        """
+        self.env[variable(name, "host")] = name if self._job_is_on_network else ports.LOOPBACK
         for port_name, port in service.ports.items():
-            self.env[variable(name, "port", port_name)] = str(port if on_network else published[port])
+            reachable_port = port if self._job_is_on_network else published[port]
+            self.env[variable(name, "port", port_name)] = str(reachable_port)
 
     def _wait_for(self, name: str, service: Service) -> dict[str, Any]:
         """Wait until a service is ready, and return its inspected container."""
         container = self._containers[name]
         deadline = time.monotonic() + service.ready.timeout
-        log = f"Its log is {SERVICE_LOGS}/{name}.log in the job's folder."
+        log_hint = f"Its log is {SERVICE_LOGS}/{name}.log in the job's folder."
         with (
             self._daemon.trying(f"check on the service {name}") as api,
             closing(Readiness(self._daemon, container, service, deadline)) as readiness,
@@ -120,11 +125,11 @@ class Services:
                 if time.monotonic() > deadline:
                     raise JobError(
                         f"the service {name} was not ready after {duration(service.ready.timeout)}: {missing}. "
-                        f"{log} If it only needs longer, raise 'ready.timeout'."
+                        f"{log_hint} If it only needs longer, raise 'ready.timeout'."
                     )
                 time.sleep(0.1)
             last_line = quote_last_log_line(api, container, self._output.masker)
-            raise JobError(f"the service {name} {_describe_end(inspected)} before it was ready{last_line}. {log}")
+            raise JobError(f"the service {name} {_describe_end(inspected)} before it was ready{last_line}. {log_hint}")
 
     def save_logs(self) -> None:
         """Save each service's log in the job's folder, and add a note for a service that ended before the job did."""
@@ -136,5 +141,6 @@ class Services:
 
 
 def _describe_end(container: dict[str, Any]) -> str:
+    """Return a phrase such as "exited with 1" that says how an inspected container has ended."""
     state = container["State"]
     return "ran out of memory" if state["OOMKilled"] else f"exited with {state['ExitCode']}"

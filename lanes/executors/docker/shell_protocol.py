@@ -3,8 +3,8 @@
 Text that is sent this way, such as a secret, appears in no container setting and on no command line. A script also
 takes about a millisecond, where `docker exec` takes a hundred.
 
-The shell prints each script's exit status after a marker in its own output. The end of the stream could not tell that a
-script has ended, because a background child keeps the stream open.
+The shell prints each script's exit status after a marker in its own output. Lanes cannot wait for the end of the stream
+instead, because a background child keeps the stream open.
 """
 
 from __future__ import annotations
@@ -82,6 +82,7 @@ class Stream:
             socket.socket.shutdown(self.socket, socket.SHUT_WR)
 
     def _read(self, size: int) -> bytes:
+        """Return the next `size` bytes, or fewer if the stream ends first."""
         data = b""
         while len(data) < size:
             more = self.socket.recv(size - len(data))
@@ -108,11 +109,12 @@ class StatusFinder:
         """Take the next chunk, and return the output that certainly is the script's own."""
         data = self.held + data
         self.held = b""
-        before, found, after = data.partition(self._marker)
+        before, marker, after = data.partition(self._marker)
         if len(after) >= _STATUS_DIGITS:
             self.status = int(after[:_STATUS_DIGITS])
             return before + after[_STATUS_DIGITS:]
-        start = len(before) if found else data.rfind(self._marker[:1])
+        # The chunk may end in the middle of the marker or the status. That part is held back for the next call.
+        start = len(before) if marker else data.rfind(self._marker[:1])
         if start >= 0 and self._marker.startswith(data[start : start + len(self._marker)]):
             self.held = data[start:]
             return data[:start]

@@ -43,6 +43,7 @@ class TarUpload:
         self._archive.addfile(self._entry(inside, tarfile.DIRTYPE, 0o755))
 
     def add_bytes(self, inside: str, data: bytes) -> None:
+        """Add a regular file with this content."""
         entry = self._entry(inside, tarfile.REGTYPE, 0o644)
         entry.size = len(data)
         self._archive.addfile(entry, io.BytesIO(data))

@@ -35,7 +35,8 @@ _START_ERRORS: dict[int | None, str] = {
     errno.E2BIG: "its arguments and environment are too long for this system",
 }
 
-_daemons_of_earlier_jobs: set[tuple[int, float]] = set()  # The identities of the processes that they left in this slot.
+# The identities of the processes that earlier jobs in this slot were allowed to leave running.
+_daemons_of_earlier_jobs: set[tuple[int, float]] = set()
 
 
 class HostProcess:
@@ -134,14 +135,14 @@ class HostExecutor:
 
     def close(self) -> None:
         """Remember the daemons that the job leaves running, so that the slot's later jobs do not end them."""
-        left = self._descendants(lambda process: process.identity in _daemons_of_earlier_jobs)
-        _daemons_of_earlier_jobs.update(process.identity for process in left)
-        self._paths.keep_tmpdir = bool(left)
+        daemons = self._descendants(lambda process: process.identity in _daemons_of_earlier_jobs)
+        _daemons_of_earlier_jobs.update(process.identity for process in daemons)
+        self._paths.keep_tmpdir = bool(daemons)
 
     def _prepare_to_end(self) -> bool:
-        """Note which commands are being interrupted, and return False if the job certainly has no process left.
+        """Return whether the job may have processes left, and exclude its unfinished commands from `keep_processes`.
 
-        Most jobs leave none, and so are spared the import of psutil and a scan of the process table.
+        Most jobs leave no process. For them, this check avoids the import of psutil and a scan of the process table.
         """
         self._reap()
         if not processes.may_have_descendants():
@@ -165,13 +166,14 @@ class HostExecutor:
         return ProcessTree(HostProcessTable(self._descendants), is_exempt=self._kept.includes)
 
     def _descendants(self, prune: Callable[[Running], bool]) -> list[Running]:
+        """Return this slot's descendants, without those for which `prune` is true and without their own descendants."""
         if not processes.may_have_descendants():
             return []
         from lanes.system.process_table import descendants
 
-        found = descendants(prune, sessions=self._started)
-        self._reap()  # A child that ended during the scan is not in `found`, and must not stay a zombie.
-        return found
+        running = descendants(prune, sessions=self._started)
+        self._reap()  # A child that ended during the scan is not in `running`, and must not stay a zombie.
+        return running
 
     def _reap(self) -> None:
         """Reap every child that has ended, and store the exit statuses of the commands among them."""
@@ -182,6 +184,7 @@ class HostExecutor:
 
 
 def _explain_missing_program(program: str, cwd: Path) -> str:
+    """Return a message that says why a command's program cannot be run."""
     is_path = "/" in program
     if is_path and (cwd / program).is_file():
         return f"{program} is not executable. Run: chmod +x {program}"

@@ -14,19 +14,20 @@ def stamps(root: Path, patterns: Sequence[str], within: Path | None = None) -> d
 
     If `within` is given, no wildcard follows a link out of that folder.
     """
-    found = {}
+    stamp_by_name = {}
     for name, entry in globs.matches(root, patterns, within).items():
         with suppress(FileNotFoundError):
             status = entry.stat(follow_symlinks=entry.is_file())
-            found[name] = Stamp(f"{status.st_mtime_ns} {status.st_size} {status.st_ino}", status.st_ctime_ns)
-    return found
+            version = f"{status.st_mtime_ns} {status.st_size} {status.st_ino}"
+            stamp_by_name[name] = Stamp(version, status.st_ctime_ns)
+    return stamp_by_name
 
 
 def follow(path: Path) -> Callable[[], bytes]:
     """Return a function that returns the bytes appended to `path` since its last call. The file may not exist yet."""
     position = 0
 
-    def added() -> bytes:
+    def read_appended() -> bytes:
         nonlocal position
         try:
             with path.open("rb") as file:
@@ -37,4 +38,4 @@ def follow(path: Path) -> Callable[[], bytes]:
         position += len(data)
         return data
 
-    return added
+    return read_appended

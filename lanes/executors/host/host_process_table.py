@@ -25,13 +25,13 @@ class HostProcessTable:
 
     def send(self, name: SignalName, processes: Sequence[Running]) -> None:
         for process in processes:
-            send(process.pid, _number(name))
+            send(process.pid, _signal_number(name))
 
     def abort(self, process: Running) -> None:
         process_table.abort(process.pid)
 
     def handles(self, process: Running, name: SignalName) -> bool | None:
-        return process_table.handles(process.pid, _number(name))
+        return process_table.handles(process.pid, _signal_number(name))
 
     def argv(self, process: Running) -> Sequence[str]:
         return process.argv or [process.name]
@@ -47,5 +47,5 @@ class HostProcessTable:
             return None
 
 
-def _number(name: SignalName) -> int:
+def _signal_number(name: SignalName) -> int:
     return signal.Signals[f"SIG{name}"]

@@ -109,5 +109,5 @@ class ContainerFiles:
 
     def complete_old_record(self, working: Working) -> Working:
         """Return a record of Lanes 0.1 with the job's globs, which that version kept only in the container's label."""
-        label = self._container.work
+        label = self._container.workspace
         return replace(working, artifacts=label.artifacts, junit=label.junit)

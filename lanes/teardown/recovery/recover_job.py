@@ -68,7 +68,7 @@ class RecoveryTeardown(Teardown):
     def reclaim_files(self) -> None:
         for folder in (self._job_folder, *self._unshared_folders()):
             with self._run.reporting_failure(self.result.notes):
-                restore_ownership(folder, self._run.root, anyones=True)
+                restore_ownership(folder, self._run.root, of_any_user=True)
 
     def keep_artifacts(self) -> None:
         if not self._working.format and self._files:  # The journal is from Lanes 0.1.

@@ -23,7 +23,7 @@ def test_an_old_report_keeps_its_stamp_when_the_kernel_forgets_it_and_when_the_t
     before = files.stamps(["*.xml"])
     assert len(before) == 6
     assert len(set(before.values())) == 5
-    assert control.revive()
+    assert control.kill_and_restart()
     assert files.stamps(["*.xml"]) == before
     control.ask("remove", "rm /bin/stat /bin/md5sum")
     assert files.stamps(["*.xml"]) == before

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lanes.executors.docker.client.sdk_transport import Dial
     from lanes.executors.docker.client.ssh import SshDialer
 
-PATIENCE = 60  # The seconds to wait for one answer from a daemon that is known to work.
+MAX_ANSWER_SECONDS = 60  # The seconds to wait for one answer from a daemon that is known to work.
 _QUICK_ANSWER_SECONDS = 15  # The seconds to wait for a ping, which takes the daemon no work.
 _PING_INTERVAL_SECONDS = 2
 _SECONDS_AFTER_LOSS = 2  # Every step of a teardown still tries a daemon that was lost, so each must give up soon.
@@ -35,7 +35,7 @@ class Daemon:
     def __init__(self) -> None:
         self.endpoint = endpoint.find()
         # This message says how contact with the daemon was first lost. It is the cause of every later failure.
-        self.loss = ""
+        self.loss_message = ""
         self._ssh: SshDialer | None = None
         self._next_ping = time.monotonic() + _PING_INTERVAL_SECONDS
 
@@ -56,10 +56,10 @@ class Daemon:
             api = Client(self.endpoint, _QUICK_ANSWER_SECONDS, self._dialer())
         except (Refused, OSError, ValueError) as error:
             give_up_if_stopping()
-            why = cause(error)
+            reason = cause(error)
             if self._ssh:
-                why = self._ssh.last_error() or why
-            raise JobError(f"Docker is not reachable at {self.endpoint.url}: {why}. {self._remedy()}") from error
+                reason = self._ssh.last_error() or reason
+            raise JobError(f"Docker is not reachable at {self.endpoint.url}: {reason}. {self._remedy()}") from error
         api.timeout = self._timeout
         return api
 
@@ -76,7 +76,7 @@ class Daemon:
 
     @property
     def _timeout(self) -> int:
-        return _SECONDS_AFTER_LOSS if self.loss else PATIENCE
+        return _SECONDS_AFTER_LOSS if self.loss_message else MAX_ANSWER_SECONDS
 
     def _remedy(self) -> str:
         """Return what the user should do about a daemon that cannot be reached."""
@@ -104,13 +104,13 @@ class Daemon:
             raise JobError(f"Docker could not {purpose}: {cause(error)}. {remedy}".strip()) from error
         except (ConnectionError, TimeoutError) as error:
             give_up_if_stopping()
-            self.loss = self.loss or (
+            self.loss_message = self.loss_message or (
                 f"Lanes lost the Docker daemon at {self.endpoint.url} and could not {purpose}: {cause(error)}. "
                 "Once it is back, `lanes sweep` saves the evidence and removes what is left."
             )
-            raise JobError(self.loss) from error
+            raise JobError(self.loss_message) from error
 
-    def check_pulse(self) -> None:
+    def ping_if_due(self) -> None:
         """Ping the daemon if the last ping was a while ago, and raise `JobError` if it does not answer.
 
         Without a ping, a daemon that hangs looks just like a job that prints nothing.

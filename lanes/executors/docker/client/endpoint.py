@@ -48,7 +48,7 @@ def is_loopback(host: str) -> bool:
 
 
 def find() -> Endpoint:
-    """Return the daemon's address from the first of these that is there.
+    """Return the daemon's address from the first of these sources that is set or exists.
 
     1. $DOCKER_HOST.
     2. The Docker context in $DOCKER_CONTEXT or in Docker's `config.json`.
@@ -72,6 +72,7 @@ def find() -> Endpoint:
 
 
 def _from_docker_host(url: str, config_folder: Path) -> Endpoint:
+    """Return the endpoint for $DOCKER_HOST, with the TLS settings of $DOCKER_TLS_VERIFY and $DOCKER_CERT_PATH."""
     if "://" not in url:
         url = f"tcp://{url}"
     verify = bool(os.environ.get("DOCKER_TLS_VERIFY"))
@@ -84,6 +85,7 @@ def _from_docker_host(url: str, config_folder: Path) -> Endpoint:
 
 
 def _from_context(name: str, config_folder: Path) -> Endpoint:
+    """Return the endpoint of the Docker context `name`. Raise `JobError` if there is no such context."""
     for meta in config_folder.glob("contexts/meta/*/meta.json"):
         if _read_json_value(meta, "Name") == name:
             url = _read_json_value(meta, "Endpoints", "docker", "Host")

@@ -37,7 +37,11 @@ def login_for(config: auth.AuthConfig, image: str) -> Login:
 
 
 def without_broken_logins(config: dict[str, Any]) -> dict[str, Any]:
-    """Return the content of Docker's `config.json`, with each login that the SDK cannot decode made empty."""
+    """Return the content of Docker's `config.json`, with each login that the SDK cannot decode made empty.
+
+    The SDK decodes all logins when a client is created, and raises an error for a broken one. See `parse_auth` in
+    https://github.com/docker/docker-py/blob/main/docker/auth.py
+    """
     logins = config.get("auths")
     if isinstance(logins, dict):
         for registry, login in logins.items():

@@ -47,11 +47,12 @@ class _TlsConnection(HTTPSConnection):
 
 
 def _timeout_of(connection: HTTPConnection) -> float | None:
-    """Return the connection's timeout in seconds. urllib3 may hold a sentinel object there, which means none."""
+    """Return the connection's timeout in seconds. urllib3 may hold a sentinel object there, which gives None."""
     return connection.timeout if isinstance(connection.timeout, int | float) else None
 
 
 def _connect_with_short_timeout(connection: HTTPConnection, connect: Callable[[], None]) -> None:
+    """Call `connect` while the connection's timeout is at most `_MAX_CONNECT_SECONDS`."""
     timeout = _timeout_of(connection)
     connection.timeout = min(timeout or _MAX_CONNECT_SECONDS, _MAX_CONNECT_SECONDS)
     try:
@@ -61,10 +62,14 @@ def _connect_with_short_timeout(connection: HTTPConnection, connect: Callable[[]
 
 
 class _Pool(HTTPConnectionPool):
+    """A pool of HTTP connections that use `DaemonSocket`."""
+
     ConnectionCls = _Connection
 
 
 class _TlsPool(HTTPSConnectionPool):
+    """A pool of HTTPS connections that use `DaemonSocket`."""
+
     ConnectionCls = _TlsConnection
 
 

@@ -1,4 +1,4 @@
-"""Sockets to the daemon that stop waiting once the run is stopping and the daemon has gone silent.
+"""Provides sockets that give up on the Docker daemon if it stays silent while the run is being cancelled.
 
 A socket's own timeout cannot do that: it is fixed when a wait begins, and the stop may come later. Only silence
 counts, so Lanes waits for a slow daemon that keeps answering until all evidence is saved.
@@ -18,7 +18,8 @@ _MIN_WAIT_AFTER_STOP = 10.0
 _MAX_SILENCE_AFTER_STOP = 7.0
 _POLL_SECONDS = 0.2
 
-# The time of the stop during which this process gave up on the daemon. A later run in the process has another time.
+# The `stop_time` of the run during which this process gave up on the daemon. It is a time and not a flag, so that it
+# does not affect a later run in the same process.
 _given_up_at_stop: float | None = None
 
 
@@ -28,7 +29,7 @@ def give_up_if_stopping() -> None:
     _given_up_at_stop = stop_time()
 
 
-def check_patience(silent_since: float) -> None:
+def raise_if_silent_too_long(silent_since: float) -> None:
     """Raise `TimeoutError` if the run is stopping and the daemon has been silent for too long.
 
     `silent_since` is when the wait for the daemon began, by `time.monotonic`.
@@ -43,7 +44,7 @@ def check_patience(silent_since: float) -> None:
 
 
 class DaemonSocket(socket.socket):
-    """A socket that waits in short steps, and calls `check_patience` before each step."""
+    """A socket that waits in short steps, and calls `raise_if_silent_too_long` before each step."""
 
     # Set this on a socket that carries a command's output, because its silence says nothing about the daemon.
     may_be_silent = False
@@ -78,11 +79,11 @@ class DaemonSocket(socket.socket):
             unsent = unsent[self.send(unsent, flags) :]
 
     def _wait_for(self, transfer: Callable[..., T], *arguments: Any) -> T:
-        """Repeat a send or receive until it succeeds, the timeout is over, or `check_patience` raises."""
+        """Repeat a send or receive until it succeeds, the timeout is over, or `raise_if_silent_too_long` raises."""
         started = time.monotonic()
         while True:
             if not self.may_be_silent:
-                check_patience(started)
+                raise_if_silent_too_long(started)
             try:
                 return transfer(*arguments)
             except TimeoutError as error:

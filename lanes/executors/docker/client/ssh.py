@@ -1,7 +1,7 @@
 """Connects to an `ssh://` daemon in the way that the `docker` command does.
 
 Each connection is an `ssh` process that runs `docker system dial-stdio` on the other machine, so `~/.ssh/config` and
-the agent apply. The SDK's own transport needs paramiko (https://github.com/docker/docker-py/issues/2289), and does
+the ssh agent apply. The SDK's own transport needs paramiko (https://github.com/docker/docker-py/issues/2289), and does
 not give a real socket.
 """
 

@@ -88,6 +88,7 @@ class BuildContext:
             shutil.copystat(self._folder / name, target / name)
 
     def _ignore_patterns(self) -> list[dockerignore.Pattern]:
+        """Return the patterns of the context's ignore file, or none if it has no such file."""
         for name in _IGNORE_FILES:
             if (self._folder / name).exists():
                 try:

@@ -1,4 +1,7 @@
-"""Builds an image with BuildKit, through the `docker` command. The Docker SDK has no client for BuildKit."""
+"""Builds an image with BuildKit, through the `docker` command.
+
+The Docker SDK has no client for BuildKit: https://github.com/docker/docker-py/issues/2230
+"""
 
 import os
 import re
@@ -90,7 +93,7 @@ class BuildKit:
 
 
 def refuse_buildkit_syntax(context: BuildContext, why_unavailable: str) -> None:
-    """Raise `JobError` unless the classic builder would make the same image as BuildKit."""
+    """Raise `JobError` if the Dockerfile uses syntax that only BuildKit understands."""
     if syntax := context.dockerfile.buildkit_syntax():
         raise JobError(
             f"{context.name}/Dockerfile has {text.list_briefly(syntax)}, which only BuildKit understands. "

@@ -34,8 +34,9 @@ def _write_context(context: BuildContext, file: IO[bytes]) -> None:
         for name in context.files:
             archive.add(context.path(name), name, recursive=False, filter=_owned_by_root)
         if "Dockerfile" not in context.files:
-            # The daemon needs the Dockerfile even if it is ignored. It leaves out of the image whichever of the
-            # Dockerfile and .dockerignore the ignore file names.
+            # The daemon needs the Dockerfile even if it is ignored. It keeps the Dockerfile and .dockerignore out of
+            # the image if .dockerignore lists them. See `removeDockerfile` in
+            # https://github.com/moby/moby/blob/04472304f61784403033f6241a520bd41e5d723b/builder/remotecontext/detect.go
             _add_bytes(archive, "Dockerfile", context.dockerfile_bytes)
         if "Dockerfile" not in context.files and ".dockerignore" not in context.files:
             _add_bytes(archive, ".dockerignore", b"Dockerfile\n.dockerignore\n")

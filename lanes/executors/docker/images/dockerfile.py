@@ -60,9 +60,9 @@ class Dockerfile:
         return None
 
     def images(self, in_every_stage: bool = False) -> list[ImageUse]:
-        """Return the images in `FROM`, `COPY --from` and `RUN --mount`, as far as their names can be told.
+        """Return the images in `FROM`, `COPY --from` and `RUN --mount`, except those with unknown variables.
 
-        By default these are the images of the stages that the last one needs. BuildKit skips the other stages.
+        By default, only the last stage and the stages that it needs are searched, because BuildKit skips the others.
         """
         stages = self._needed_stages()
         if in_every_stage:
@@ -98,6 +98,7 @@ class Dockerfile:
         return sorted(needed)
 
     def _image_uses(self, stages: Iterable[int]) -> list[ImageUse]:
+        """Return the images that these stages read."""
         uses: list[ImageUse] = []
         for stage in stages:
             uses += [each for each in self._inputs_of(stage) if isinstance(each, ImageUse)]
@@ -124,18 +125,19 @@ class Dockerfile:
                     yield ImageUse(source, has_platform=False)
 
     def buildkit_syntax(self) -> list[str]:
-        """Describe each thing that the classic builder would drop, misread or refuse."""
-        found = []
+        """Return a description of each piece of syntax that the classic builder would drop, misread or refuse."""
+        descriptions = []
         if "syntax" in self._directives:
-            found.append("a `# syntax=` line")
+            descriptions.append("a `# syntax=` line")
         if "error=true" in self._directives.get("check", "").replace(" ", ""):
-            found.append("a `# check=error=true` line")
-        in_header = True
+            descriptions.append("a `# check=error=true` line")
+        in_header = True  # The header is the part before the first FROM.
         for instruction in self._instructions:
             features = [*_buildkit_features(instruction), *self._automatic_arguments(instruction, in_header)]
-            found += [f"{feature} on line {instruction.line}" for feature in features]
-            in_header = in_header and instruction.keyword != "FROM"
-        return found
+            descriptions += [f"{feature} on line {instruction.line}" for feature in features]
+            if instruction.keyword == "FROM":
+                in_header = False
+        return descriptions
 
     def _automatic_arguments(self, instruction: Instruction, in_header: bool) -> Iterator[str]:
         """Yield the arguments, such as TARGETARCH, that BuildKit sets and the classic builder leaves empty."""
@@ -202,7 +204,7 @@ def _instructions(lines: list[str], escape: str) -> Iterator[Instruction]:
 
 
 def _instruction(line: int, words: list[str], pending: deque[str]) -> Instruction | None:
-    """Make an instruction of its words, and take the text of its here-documents out of `pending`."""
+    """Return the instruction that `words` form, and remove the lines of its here-documents from `pending`."""
     if not words:
         return None
     keyword, *words = words
@@ -249,6 +251,7 @@ def _buildkit_features(instruction: Instruction) -> Iterator[str]:
 
 
 def _stages(instructions: list[Instruction]) -> list[Stage]:
+    """Split the instructions into stages, each of which begins with a FROM."""
     stages: list[Stage] = []
     for instruction in instructions:
         if instruction.keyword == "FROM":
@@ -272,7 +275,7 @@ def _sources(instruction: Instruction) -> list[str]:
 
 
 def _expand(word: str, values: Mapping[str, str]) -> str:
-    """Replace the variables in `word`. One that has no known value leaves a `$`, which no image's name has."""
+    """Return `word` with its variables replaced. An unknown variable becomes `$`, which is invalid in an image name."""
 
     def value_of(variable: re.Match[str]) -> str:
         name = variable["braced"] or variable["bare"]

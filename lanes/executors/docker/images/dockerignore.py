@@ -1,7 +1,7 @@
 """Lists the files of a build context that `.dockerignore` does not exclude.
 
 The rules are those of https://github.com/moby/patternmatcher. The Docker SDK's own matcher is not used, because it
-ignores case.
+ignores case: https://github.com/docker/docker-py/blob/main/docker/utils/fnmatch.py
 """
 
 import os
@@ -33,7 +33,7 @@ class Pattern:
         return self._regex.fullmatch(path) is not None
 
     def may_match_below(self, folder: str) -> bool:
-        """Return False only if the pattern is sure to match nothing in `folder`."""
+        """Return whether the pattern could match a path inside `folder`. When in doubt, return True."""
         fixed_start = _WILDCARD.split(self._text)[0]
         return fixed_start.startswith(f"{folder}/") or f"{folder}/".startswith(fixed_start)
 
@@ -43,10 +43,10 @@ def _translate(pattern: str) -> str:
     if pattern.startswith("**") and not _WILDCARD.search(pattern[2:]) and not pattern.startswith("**/"):
         return ".*" + re.escape(pattern[2:])  # Docker takes `**.log` as "ends with .log".
     regex = ""
-    for found in _TOKEN.finditer(pattern):
-        token = found[0]
+    for match in _TOKEN.finditer(pattern):
+        token = match[0]
         if token.startswith("**"):
-            regex += ".*" if found.end() == len(pattern) else "(?:.*/)?"
+            regex += ".*" if match.end() == len(pattern) else "(?:.*/)?"
         elif token == "*":
             regex += "[^/]*"
         elif token == "?":
@@ -60,8 +60,11 @@ def _translate(pattern: str) -> str:
 
 def parse(text: str) -> list[Pattern]:
     """Return the patterns in the text of an ignore file. A `#` starts a comment only in the first column."""
-    lines = [line.strip() for line in text.split("\n") if not line.startswith("#")]
-    return [Pattern(line) for line in lines if line]
+    patterns = []
+    for line in text.split("\n"):
+        if line.strip() and not line.startswith("#"):
+            patterns.append(Pattern(line.strip()))
+    return patterns
 
 
 def included_paths(context: Path, patterns: list[Pattern]) -> list[str]:
@@ -88,7 +91,8 @@ def _walk(folder: Path, prefix: str, patterns: list[Pattern], inherited: set[Pat
         elif _may_hold_exceptions(entry, path, patterns):
             content = list(_walk(Path(entry), f"{path}/", patterns, applied))
             if content:
-                yield from (path, *content)
+                yield path
+                yield from content
 
 
 def _decide(path: str, patterns: list[Pattern], inherited: set[Pattern]) -> tuple[bool, set[Pattern]]:

@@ -50,12 +50,9 @@ class ImageProvider:
             return self._build_with_base(image.build)
         return self._pull_if_missing(str(image.image))
 
-    def present(self, name: str) -> InspectedImage | None:
-        """Return the image of this name if the daemon has it, and otherwise None."""
-        return find_image(self._daemon, name)
-
     def _pull_if_missing(self, name: str) -> InspectedImage:
-        if image := self.present(name):
+        """Return the image of this name, after pulling it if the daemon does not have it."""
+        if image := find_image(self._daemon, name):
             return image
         activity = f"pulling {name}"
         self._output.progress(activity, lasting=True)
@@ -78,12 +75,13 @@ class ImageProvider:
         parents = [self._pull_if_missing(name) for name in context.parents()]
         tag = context.tag([parent["Id"] for parent in parents])
         inherited = onbuild_dockerfile(_onbuild_triggers(parents))
-        # If the tag cannot cover all inputs, the builder runs every time. Its own cache makes that quick.
+        # If the build has inputs that the tag does not depend on, such as a URL, an image with that tag may be stale.
+        # The builder then runs every time, and its own cache keeps that quick.
         may_reuse = not (context.dockerfile.has_unknown_inputs() or inherited.reads_outside_context())
-        if may_reuse and (image := self.present(tag)):
+        if may_reuse and (image := find_image(self._daemon, tag)):
             return image
         with self._build_lock(tag):
-            if may_reuse and (image := self.present(tag)):
+            if may_reuse and (image := find_image(self._daemon, tag)):
                 return image
             self._output.progress(f"building {context.name} as {tag}", lasting=True)
             self._run_builder(context, tag, inherited)
@@ -103,7 +101,7 @@ class ImageProvider:
         remedy = "The output is in the job's log. It is the classic builder's, because BuildKit is not available."
         images = [*context.dockerfile.images(in_every_stage=True), *inherited.images()]
         # No credential helper is asked about an image that the builder need not pull.
-        to_pull = [image.name for image in images if image.has_platform or not self.present(image.name)]
+        to_pull = [image.name for image in images if image.has_platform or not find_image(self._daemon, image.name)]
         with self._daemon.trying(f"build {context.name}", remedy) as api:
             api.log_in_for(to_pull)
             for message in classic_builder.build(api, context, tag):
@@ -122,7 +120,7 @@ class ImageProvider:
 
     def _require(self, name: str) -> InspectedImage:
         """Return an image that has just been pulled or built. Raise `JobError` if the daemon does not have it."""
-        if image := self.present(name):
+        if image := find_image(self._daemon, name):
             return image
         raise JobError(f"Docker ended its work on the image {name} without making it. Check the daemon's log.")
 
