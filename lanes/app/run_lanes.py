@@ -97,7 +97,7 @@ class Run:
         try:
             self._event_bus = self._create_event_bus(reporters)
             self._dispatcher = self._create_dispatcher(factories, start_slot)
-            with self._dispatcher.in_charge(finish=self._recover):
+            with self._dispatcher.supervising(finish=self._recover):
                 self._open()
                 self._dispatcher.run(self)
                 with self._pruning_old_runs():
@@ -135,7 +135,7 @@ class Run:
     def _report(self) -> None:
         """Write the reports, publish them, and give the reporters the final result."""
         self._write_reports()
-        self._journal.note(Reported())
+        self._journal.try_write(Reported())
         self._publish_reports()
         if not run_dir.is_reported(self.folder):
             self.result.problems.append(f"To write the reports from the run's journal: lanes teardown {self.folder}")
@@ -167,7 +167,7 @@ class Run:
         self._update_result()
         self._write_reports()
 
-    def salvage(self, result: JobResult) -> JobResult:
+    def tear_down_lost_job(self, result: JobResult) -> JobResult:
         """Tear down a job whose slot has died, and return its result."""
         from lanes.teardown.recovery.recover_run import recover_lost_job
 

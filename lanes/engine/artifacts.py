@@ -39,10 +39,10 @@ class ArtifactCollector:
         names = self.written(supervisor.executor.stamps(self._globs, confined=True))
         files = supervisor.executor.fetch_files(names)
         target = attempt_folder / "artifacts"
-        keep(files, supervisor.workspace.root, target, supervisor.paths.folder, supervisor.output.note)
+        copy_artifacts(files, supervisor.workspace.root, target, supervisor.paths.folder, supervisor.output.note)
 
 
-def keep(
+def copy_artifacts(
     written: dict[str, Path], workspace: Path, target: Path, job_folder: Path, note: Callable[[str], None]
 ) -> list[str]:
     """Copy each written file to its name below `target`, and return the names of those that could not be kept.
@@ -70,7 +70,7 @@ def keep(
     return not_kept
 
 
-def listed(job_folder: Path) -> list[Artifact]:
+def list_artifacts(job_folder: Path) -> list[Artifact]:
     """Return the path, size and digest of each artifact in a job's folder. The paths are not masked yet."""
     folder = job_folder / "artifacts"
     return [_describe(name, path) for name, path in _plain_files(folder).items()]

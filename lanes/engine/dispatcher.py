@@ -42,7 +42,7 @@ class RunCallbacks(Protocol):
     def report_early(self) -> None:
         """Write provisional reports after a stop, because a CI server may kill the run before its teardown ends."""
 
-    def salvage(self, result: JobResult) -> JobResult:
+    def tear_down_lost_job(self, result: JobResult) -> JobResult:
         """Tear down a job whose slot has died, and return the job's final result."""
 
 
@@ -74,7 +74,7 @@ class Dispatcher:
         self._unrelated_pids = _child_pids()  # A run inside Nox must not kill what earlier sessions have started.
 
     @contextmanager
-    def in_charge(self, finish: Callable[[], object]) -> Iterator[None]:
+    def supervising(self, finish: Callable[[], object]) -> Iterator[None]:
         """Handle signals, adopt orphaned processes and keep a guardian running for the duration of the block.
 
         If the block raises or this process is killed, the guardian calls `finish`.
@@ -94,7 +94,7 @@ class Dispatcher:
             processes.adopt_orphans(False)
 
     def run(self, callbacks: RunCallbacks) -> None:
-        """Run the plan's jobs, and send one `JobFinished` for each. Call this inside `in_charge`."""
+        """Run the plan's jobs, and send one `JobFinished` for each. Call this inside `supervising`."""
         lifeline, self._lifeline_writer = os.pipe()
         self._slot_config = SlotConfig(
             run=self._run,
@@ -198,7 +198,7 @@ class Dispatcher:
             # Another program has signalled the slot, which would now cancel every later job too.
             self._retire(slot)
             result = with_outcome(result, FindingKind.CUT_SHORT, "its supervisor was told to stop")
-            self._journal.note(JobFinished(result))
+            self._journal.try_write(JobFinished(result))
         self._finish(result)
 
     def _finish(self, result: JobResult) -> None:
@@ -208,7 +208,7 @@ class Dispatcher:
         """Tell the reporters about each finished job, and apply `--fail-fast`."""
         for result in results:
             if result.started is None:  # The result of a job that has started is in the journal already.
-                self._journal.note(JobFinished(result))
+                self._journal.try_write(JobFinished(result))
             self._event_bus.handle(JobFinished(result))
             if self._run.plan.request.fail_fast and counts_against(result):
                 self.interrupts.stop(f"--fail-fast, after {result.id}")
@@ -238,8 +238,8 @@ class Dispatcher:
             kind = FindingKind.UNTRUSTWORTHY
             reason = "the process that supervised it crashed, which is a bug in Lanes"
         result = replace(job.result(), attempts=1, started=started, seconds=round(time.time() - started, 3))
-        result = callbacks.salvage(with_outcome(result, kind, reason))
-        self._journal.note(JobFinished(result))
+        result = callbacks.tear_down_lost_job(with_outcome(result, kind, reason))
+        self._journal.try_write(JobFinished(result))
         self._finish(result)
 
     def _kill_orphans(self, job: PlannedJob) -> None:

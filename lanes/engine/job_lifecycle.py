@@ -15,7 +15,7 @@ from lanes.engine.executor_protocol import Executor
 from lanes.engine.exit_status import STOPPED
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_errors import describe_exception, override_outcome, record_problem
-from lanes.engine.journal import WORKING_FORMAT, Journal, TestsSaved, Working
+from lanes.engine.journal import JOB_FACTS_FORMAT, JobFacts, Journal, TestsSaved
 from lanes.engine.protocols import JobTeardown, Runner
 from lanes.engine.scratch_dir import ScratchDir
 from lanes.engine.supervisor import Supervisor
@@ -31,7 +31,7 @@ class OpenJob(Struct):
     """The components that have been created for a job so far. Teardown closes those that exist."""
 
     scratch: ScratchDir
-    working: Working
+    job_facts: JobFacts
     executor: Executor | None = None
     workspace: Workspace | None = None
     supervisor: Supervisor | None = None
@@ -107,14 +107,14 @@ class JobLifecycle:
 
     def _record_in_journal(self, workspace: Workspace, executor: Executor) -> None:
         """Write down what crash recovery needs in order to tear the job down. No command of the job has run yet."""
-        self._job.working = replace(
-            self._job.working,
+        self._job.job_facts = replace(
+            self._job.job_facts,
             workspace=str(workspace.root),
             project=str(workspace.root.relative_to(workspace.top)),
             since=time.time(),
             works_on_copy=executor.works_on_copy,
         )
-        self._ctx.run.journal.write(self._job.working)
+        self._ctx.run.journal.write(self._job.job_facts)
 
     def _hold(self) -> None:
         """Wait for Ctrl-C before the teardown, if the job has something running that the user can inspect."""
@@ -159,18 +159,18 @@ class _JournaledRunner:
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
         report = self._runner.attempt(supervisor)
         if report.tests.total:
-            self._journal.note(TestsSaved(supervisor.job.id, supervisor.attempt))
+            self._journal.try_write(TestsSaved(supervisor.job.id, supervisor.attempt))
         return report
 
 
-def _describe_for_teardown(ctx: JobContext) -> Working:
+def _describe_for_teardown(ctx: JobContext) -> JobFacts:
     """Return what a teardown must know about the job. The facts about its workspace and executor are added later."""
     job = ctx.job.definition
     run = ctx.run
     declared = {str(secret.name) for secret in job.secrets} & run.secrets.keys()
     inherited = set(run.masker.variables.values()) & ctx.env.keys() & run.inherited.keys()
-    return Working(
-        format=WORKING_FORMAT,
+    return JobFacts(
+        format=JOB_FACTS_FORMAT,
         job=ctx.job.id,
         label=ctx.job.label,
         workspace="",

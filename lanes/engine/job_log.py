@@ -27,8 +27,8 @@ class Log:
         self._bytes_written = 0
 
     @property
-    def is_all_ours(self) -> bool:
-        """Whether only this object has written to the file. What a job writes to it directly is not masked."""
+    def is_fully_masked(self) -> bool:
+        """Whether all of the file is known to be masked. It is not once the job has written to it directly."""
         return self._is_in_place() and os.fstat(self._descriptor).st_size == self._bytes_written
 
     def restore(self) -> None:

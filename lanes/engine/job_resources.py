@@ -18,4 +18,4 @@ class JobResources:
 
     def release(self, kind: str, name: str | Path) -> None:
         """Record that a resource has been removed."""
-        self._journal.note(Released(Resource(self._job_id, kind, str(name))))
+        self._journal.try_write(Released(Resource(self._job_id, kind, str(name))))

@@ -19,7 +19,7 @@ from lanes.run_dir import JOURNAL
 from lanes.secrets.mask_fields import mask_fields
 from lanes.secrets.masker import Masker
 
-WORKING_FORMAT = 1
+JOB_FACTS_FORMAT = 1
 
 
 class Opened(Struct, tag="Opened"):
@@ -42,7 +42,7 @@ class Began(Struct, tag="Began"):
     started: float  # In Unix time.
 
 
-class Working(Struct, tag="Working"):
+class JobFacts(Struct, tag="Working"):
     """The facts about a job that its teardown needs. They are recorded once the job's workspace is ready."""
 
     job: str
@@ -104,7 +104,7 @@ class Reported(Struct, tag="Reported"):
     """The run's final reports have been written. Only the resources that are not released still need work."""
 
 
-Record = Opened | Began | Working | Snapshot | TestsSaved | Resource | Released | JobFinished | Reported
+Record = Opened | Began | JobFacts | Snapshot | TestsSaved | Resource | Released | JobFinished | Reported
 
 
 class Journal:
@@ -128,7 +128,7 @@ class Journal:
             written = os.write(self.descriptor, line)
             line = line[written:]
 
-    def note(self, record: Record) -> None:
+    def try_write(self, record: Record) -> None:
         """Append a record, and ignore a failed write. Use this for a record that only crash recovery would miss."""
         with suppress(OSError):
             self.write(record)
@@ -139,7 +139,7 @@ class JournalState(Struct):
 
     opened: Opened
     began: dict[str, float] = {}  # When each job started, in Unix time.
-    working: dict[str, Working] = {}
+    job_facts: dict[str, JobFacts] = {}
     snapshots: dict[tuple[str, OutputKind, tuple[str, ...]], Snapshot] = {}
     tests_saved: dict[str, int] = {}  # The number of each job's last attempt whose tests were saved.
     finished: dict[str, JobResult] = {}
@@ -172,8 +172,8 @@ def _apply(journal_state: JournalState, record: Record) -> None:
     match record:
         case Began(job, started):
             journal_state.began[job] = started
-        case Working():
-            journal_state.working[record.job] = record
+        case JobFacts():
+            journal_state.job_facts[record.job] = record
         case Snapshot(job, kind, globs):
             journal_state.snapshots[job, kind, globs] = record
         case TestsSaved(job, attempt):

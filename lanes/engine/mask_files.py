@@ -62,7 +62,7 @@ def mask_folder(
         return
     if trust_log and (not masker or os.listdir(folder) == [LOG]):
         return
-    from lanes.secrets.scan_folder import UNCHECKABLE, scrub
+    from lanes.secrets.scan_folder import scrub
 
     findings = scrub(folder, masker, withhold_unchecked, trust_log, partial(_committed_values, run_folder))
     if findings.altered_artifacts:
@@ -76,8 +76,12 @@ def mask_folder(
         names = list_briefly(lacking)
         note(f"only its log may be published: its other files cannot be checked without the run's {names}")
     if findings.withheld:
-        remedies = {_ARCHIVE_REMEDY if UNCHECKABLE in file else _REMEDY for file in findings.withheld}
-        raise Withheld(". ".join([f"withheld {list_briefly(findings.withheld)}", *sorted(remedies)]))
+        sentences = [f"withheld {list_briefly(findings.withheld)}"]
+        if findings.withheld_unreadable:
+            sentences.append(_ARCHIVE_REMEDY)
+        if len(findings.withheld) > len(findings.withheld_unreadable):
+            sentences.append(_REMEDY)
+        raise Withheld(". ".join(sentences))
 
 
 def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts: list[Artifact]) -> list[Artifact]:

@@ -8,12 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from lanes.engine.executor_protocol import Executor as Executor
-from lanes.engine.executor_protocol import ExitStatus as ExitStatus
-from lanes.engine.executor_protocol import JobFiles as JobFiles
-from lanes.engine.executor_protocol import Process as Process
-from lanes.engine.executor_protocol import ProcessSpec as ProcessSpec
-from lanes.engine.workspace_protocol import Workspace as Workspace
+from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.outcome import AttemptReport, Finding
 from lanes.results import RunResult
 

@@ -66,7 +66,7 @@ def serve(config: SlotConfig, pipes: SlotPipes) -> NoReturn:
             while (received := requests.receive()) is not None:
                 for request in received:
                     finished = JobFinished(_run_job(run, config.factories, request, cancellation, events))
-                    run.journal.note(finished)
+                    run.journal.try_write(finished)
                     events.send(finished, wait=True)
             os._exit(0)  # The handlers are still in place, so a late signal cannot look like a crash.
 
@@ -78,7 +78,7 @@ def _run_job(
     started = round(time.time(), 3)
     job = run.plan.jobs[request.job]
     result = replace(job.result(), started=started, reason=STOPPED)
-    run.journal.note(Began(request.job, started))
+    run.journal.try_write(Began(request.job, started))
     inheritable_variables = factories.inheritable_variables(job.definition)
     try:
         ctx = JobContext(run, result, request.needed, cancellation, events, inheritable_variables)

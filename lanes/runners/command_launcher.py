@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lanes.config.model.field_types import Command
 from lanes.config.placeholders import with_tests
+from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.engine.exit_status import judge_exit
-from lanes.engine.protocols import ExitStatus, ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.outcome import Finding
 

@@ -14,8 +14,8 @@ import msgspec
 from lanes import injected
 from lanes.config.locate import NOXFILE
 from lanes.config.placeholders import with_tests
+from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.engine.exit_status import judge_exit
-from lanes.engine.protocols import ExitStatus, ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.outcome import Finding, FindingKind
 from lanes.system.filesystem import try_lock

@@ -14,9 +14,6 @@ from lanes.secrets.masker import Masker
 # This marker file is in a folder whose check did not succeed. Only the log of such a folder is published.
 UNSAFE = "MAY-HOLD-SECRETS"
 
-# The reason for withholding an unreadable archive starts with these words.
-UNCHECKABLE = "it cannot be checked for secrets"
-
 _ARTIFACTS = "artifacts"
 
 # A function that returns those of the given values that appear in a tracked file.
@@ -28,6 +25,7 @@ class Findings(Struct, frozen=True):
 
     masked: list[str] = []  # Each entry reads "path (which values)".
     withheld: list[str] = []  # These files were removed. Each entry reads "path (why)".
+    withheld_unreadable: list[str] = []  # Those entries of `withheld` that are about an archive that cannot be read.
     unchecked: list[str] = []  # These files were kept although they could not be read. Each reads "path (why)".
     altered_artifacts: dict[str, list[str]] = {}  # The variables masked in each artifact, by its new path.
 
@@ -69,6 +67,10 @@ def describe_variables(variables: Collection[str]) -> str:
 
 class _MustWithhold(Exception):
     """A file must be removed from the folder. The message says why."""
+
+
+class _UnreadableArchive(_MustWithhold):
+    """A file must be removed because its content cannot be checked."""
 
 
 class _FolderScrubber:
@@ -123,6 +125,8 @@ class _FolderScrubber:
                     self.findings.altered_artifacts[str(path.relative_to(self._top))] = sorted(altered)
         except _MustWithhold as why:
             self._withhold(path, shown, str(why))
+            if isinstance(why, _UnreadableArchive):
+                self.findings.withheld_unreadable.append(self.findings.withheld[-1])
         except OSError as error:
             self._withhold(path, shown, f"it could not be checked or masked: {error.strerror}")
         else:
@@ -177,7 +181,7 @@ class _FolderScrubber:
             variables = self._search(partial(scan_file.holds_secret, path), is_artifact)
         except scan_file.Unreadable as error:
             if self._withhold_unchecked:
-                raise _MustWithhold(f"{UNCHECKABLE}: {error}") from None
+                raise _UnreadableArchive(f"it cannot be checked for secrets: {error}") from None
             self.findings.unchecked.append(f"{shown} ({self._masker.mask_text(str(error))})")
             return []
         if variables:

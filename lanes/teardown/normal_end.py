@@ -7,12 +7,12 @@ from pathlib import Path
 
 from lanes.config.model.publish_settings import Publish
 from lanes.engine.cancellation import Cancellation, Stopped, TimedOut
+from lanes.engine.executor_protocol import JobFiles
 from lanes.engine.job_lifecycle import OpenJob
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.job_resources import JobResources
-from lanes.engine.journal import Working
-from lanes.engine.protocols import JobFiles
+from lanes.engine.journal import JobFacts
 from lanes.engine.snapshots import Stamp
 from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, ArtifactMatches, Teardown, run_steps
 
@@ -79,7 +79,7 @@ class NormalTeardown(Teardown):
         attempts = self._job.attempts
         if not (supervisor and attempts):
             return
-        if self._working.has_teardown:
+        if self._job_facts.has_teardown:
             self.run_step(attempts.tear_down)
             self.run_step(self.end_processes)
         supervisor.close()
@@ -157,8 +157,8 @@ class NormalTeardown(Teardown):
         self._job.scratch.remove()
 
     @property
-    def _working(self) -> Working:
-        return self._job.working
+    def _job_facts(self) -> JobFacts:
+        return self._job.job_facts
 
     @property
     def _workspace(self) -> Path:
@@ -167,7 +167,7 @@ class NormalTeardown(Teardown):
 
     @property
     def _is_log_masked(self) -> bool:
-        return self._output.log.is_all_ours
+        return self._output.log.is_fully_masked
 
     def _job_files(self, wanted: str) -> JobFiles | None:
         return self._job.executor if self._job.attempts else None

@@ -15,8 +15,8 @@ from pathlib import Path
 import msgspec
 
 from lanes import globs
+from lanes.engine.executor_protocol import JobFiles
 from lanes.engine.job_paths import JobPaths
-from lanes.engine.protocols import JobFiles
 from lanes.engine.snapshots import Stamp, fingerprint
 from lanes.errors import JobError
 from lanes.executors.host.host_files import stamps

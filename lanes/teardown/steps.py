@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from lanes.engine import artifacts, mask_files
-from lanes.engine.journal import Working
-from lanes.engine.protocols import JobFiles
+from lanes.engine.executor_protocol import JobFiles
+from lanes.engine.journal import JobFacts
 from lanes.engine.snapshots import Stamp
 from lanes.results import JobResult
 from lanes.secrets.masker import Masker
@@ -95,31 +95,33 @@ class Teardown(ABC):
 
         The other files that match the job's `artifacts` are copied only with `unchanged: keep`.
         """
-        working = self._working
-        if not working.artifacts or (files := self._job_files("artifacts")) is None:
+        job_facts = self._job_facts
+        if not job_facts.artifacts or (files := self._job_files("artifacts")) is None:
             return
         matches_by_glob: dict[str, dict[str, Stamp]] = {}
         stamps: dict[str, Stamp] = {}
-        for glob in working.artifacts:
+        for glob in job_facts.artifacts:
             matches_by_glob[glob] = files.stamps([glob], confined=True)
             stamps |= matches_by_glob[glob]
         written = {name: stamps[name] for name in self._written_artifacts(stamps)}
         unchanged = {name: stamp for name, stamp in stamps.items() if name not in written}
 
-        kept = stamps if working.unchanged == "keep" else written
+        kept = stamps if job_facts.unchanged == "keep" else written
         copies = files.fetch_files(sorted(kept))
-        not_kept = artifacts.keep(copies, self._workspace, self._folder / "artifacts", self._folder, self._note)
+        not_kept = artifacts.copy_artifacts(
+            copies, self._workspace, self._folder / "artifacts", self._folder, self._note
+        )
         self._artifact_matches = ArtifactMatches(written, unchanged, not_kept)
 
-        if unchanged and working.unchanged is None:
+        if unchanged and job_facts.unchanged is None:
             self._note(
                 f"left out of its artifacts, because this attempt did not write them: {list_briefly(sorted(unchanged))}"
             )
-        counted = written if working.unchanged == "drop" else stamps
+        counted = written if job_facts.unchanged == "drop" else stamps
         unmatched_globs = [glob for glob, matches in matches_by_glob.items() if counted.keys().isdisjoint(matches)]
         if unmatched_globs and self.result.attempts:
             note = f"it wrote no file that matches its artifacts: {', '.join(unmatched_globs)}"
-            if working.cwd != ".":
+            if job_facts.cwd != ".":
                 note += ". Paths start at the project's folder, not at cwd"
             self._note(note)
 
@@ -133,22 +135,22 @@ class Teardown(ABC):
 
     def check_sdists(self) -> None:
         """Fail if the job has built an sdist that holds Lanes' logs."""
-        working = self._working
-        if working.workspace:
-            sdist_check.check_sdists(self._run_folder, self._folder, self._workspace, working.since, working.cwd)
+        job_facts = self._job_facts
+        if job_facts.workspace:
+            sdist_check.check_sdists(self._run_folder, self._folder, self._workspace, job_facts.since, job_facts.cwd)
 
     def mask_secrets(self) -> None:
         """Mask the secrets in the job's folder, and remove the files in which that cannot be done."""
-        working = self._working
-        if self._masker or working.secrets or working.credentials:
-            self._mask(self._folder, working.secrets, working.credentials)
+        job_facts = self._job_facts
+        if self._masker or job_facts.secrets or job_facts.credentials:
+            self._mask(self._folder, job_facts.secrets, job_facts.credentials)
 
     def list_evidence(self) -> None:
         """List the job's artifacts, with their sizes and digests, in its result.
 
         This step follows `mask_secrets`, so that the list describes the masked files.
         """
-        kept = artifacts.listed(self._folder)
+        kept = artifacts.list_artifacts(self._folder)
         self.result.artifacts = mask_files.mark_artifacts(self._run_folder, self._folder, self._masker, kept)
 
     @abstractmethod
@@ -165,7 +167,7 @@ class Teardown(ABC):
 
     @property
     @abstractmethod
-    def _working(self) -> Working:
+    def _job_facts(self) -> JobFacts:
         """The journal's record of the job. Its `workspace` is empty if the job never got one."""
 
     @property
@@ -196,7 +198,7 @@ class Teardown(ABC):
     def _mask(self, folder: Path, secrets: Mapping[str, str], credentials: Mapping[str, str]) -> None:
         """Mask the secrets in `folder`. `secrets` and `credentials` hold a fingerprint for each variable name."""
         # A folder that stays on this machine exposes an inherited credential no more than the original file does.
-        may_leak = bool(secrets) or self._working.is_published
+        may_leak = bool(secrets) or self._job_facts.is_published
         mask_files.mask_folder(
             self._run_folder,
             folder,
@@ -206,5 +208,5 @@ class Teardown(ABC):
             credentials=credentials,
             run_id=self._run_id,
             trust_log=self._is_log_masked,
-            withhold_unchecked=may_leak and not self._working.trust_archives,
+            withhold_unchecked=may_leak and not self._job_facts.trust_archives,
         )

@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from lanes.engine.executor_protocol import JobFiles
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_errors import describe_exception, record_problem
 from lanes.engine.job_lifecycle import OpenJob
-from lanes.engine.protocols import JobFiles
 from lanes.results import PASSING
 from lanes.teardown.normal_end import NormalTeardown
 from lanes.teardown.steps import ArtifactMatches

@@ -11,7 +11,7 @@ from lanes.config.model.cache_paths import in_project
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.job_resources import JobResources
-from lanes.engine.protocols import Workspace
+from lanes.engine.workspace_protocol import Workspace
 from lanes.errors import JobError
 from lanes.plan.request import PlannedJob
 from lanes.secrets.diffs import mask_diff

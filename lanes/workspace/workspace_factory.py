@@ -1,7 +1,7 @@
 """Chooses a job's workspace, and gives it the values that it needs from the job's context."""
 
 from lanes.engine.job_context import JobContext
-from lanes.engine.protocols import Workspace
+from lanes.engine.workspace_protocol import Workspace
 from lanes.plan.sharing.footprints import Footprints
 from lanes.workspace.checkout import Checkout
 from lanes.workspace.coverage_data import CoverageData

@@ -50,7 +50,7 @@ def test_every_stored_record_is_read(tmp_path):
     state = read_journal(tmp_path)
     assert state.opened.run.id == "run-1"
     assert state.began == {"main/a": 2.0}
-    assert state.working["main/a"].works_on_copy
+    assert state.job_facts["main/a"].works_on_copy
     assert state.snapshots["main/a", "junit", ("*.xml",)].files == {"ab"}
     assert state.tests_saved == {"main/a": 2}
     assert [resource.name for resource in state.resources] == ["lanes-1"]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.engine.protocols import Launcher, ProcessSpec
+from lanes.engine.executor_protocol import ProcessSpec
+from lanes.engine.protocols import Launcher
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.results import Case

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from lanes.engine.protocols import ExitStatus, Launcher
+from lanes.engine.executor_protocol import ExitStatus
+from lanes.engine.protocols import Launcher
 from lanes.engine.supervisor import Supervisor
 from lanes.junit.gather import gather
 from lanes.junit.writer import Summary, write_cases

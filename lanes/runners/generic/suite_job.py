@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 
+from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.exit_status import judge_exit
-from lanes.engine.protocols import ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.outcome import Finding, FindingKind

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.engine.protocols import ExitStatus
+from lanes.engine.executor_protocol import ExitStatus
 from lanes.outcome import Finding, FindingKind
 from lanes.runners.pytest.worker_events import Call, Worker
 from lanes.text import list_briefly

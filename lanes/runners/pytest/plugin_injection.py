@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lanes import injected
-from lanes.engine.protocols import ProcessSpec
+from lanes.engine.executor_protocol import ProcessSpec
 
 _PACKAGE = "lanes_injected"
 _MODULES = ("pytest_*.py", "split_groups.py", "partition.py")

@@ -4,8 +4,9 @@ import os
 from itertools import chain, count
 from pathlib import Path
 
+from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.engine.job_output import JobOutput
-from lanes.engine.protocols import ExitStatus, Launcher, ProcessSpec
+from lanes.engine.protocols import Launcher
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.injected.import_guard import is_guard_folder

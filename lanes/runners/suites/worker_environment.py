@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.engine.protocols import ProcessSpec
+from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.plan.sharing.coverage_files import DEFAULT_DATA_FILE, CoverageUse, configured_data_file
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from lanes.engine import snapshots
-from lanes.engine.journal import Snapshot, Working
+from lanes.engine.journal import JobFacts, Snapshot
 from lanes.engine.snapshots import Stamp
 from lanes.executors.host import host_files
 from lanes.runners.junit_files import is_old_behind_a_new_link
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 class HostFiles:
     """The `JobFiles` of a killed job that ran on the host."""
 
-    def __init__(self, working: Working) -> None:
-        self._root = Path(working.workspace)
+    def __init__(self, job_facts: JobFacts) -> None:
+        self._root = Path(job_facts.workspace)
         self._top = self._root  # The top of the workspace, which lies above the project in a copy of a monorepo.
-        for _ in Path(working.project).parts:
+        for _ in Path(job_facts.project).parts:
             self._top = self._top.parent
-        self._since = working.since
+        self._since = job_facts.since
 
     def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
         return host_files.stamps(self._root, globs, self._top if confined else None)
@@ -70,9 +70,9 @@ class HostFiles:
                 written.add(name)
         return written
 
-    def complete_old_record(self, working: Working) -> Working:
+    def complete_old_record(self, job_facts: JobFacts) -> JobFacts:
         """Return the record unchanged, because Lanes 0.1 already wrote a host job's globs to the journal."""
-        return working
+        return job_facts
 
 
 class ContainerFiles:
@@ -107,7 +107,7 @@ class ContainerFiles:
         """
         return set(self._container.written_since(globs, self._container.created))
 
-    def complete_old_record(self, working: Working) -> Working:
+    def complete_old_record(self, job_facts: JobFacts) -> JobFacts:
         """Return a record of Lanes 0.1 with the job's globs, which that version kept only in the container's label."""
         label = self._container.workspace
-        return replace(working, artifacts=label.artifacts, junit=label.junit)
+        return replace(job_facts, artifacts=label.artifacts, junit=label.junit)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from lanes.engine.journal import OutputKind, Released, Resource, Working
+from lanes.engine.journal import JobFacts, OutputKind, Released, Resource
 from lanes.engine.mask_files import Withheld
 from lanes.engine.snapshots import Stamp
 from lanes.errors import JobError
@@ -43,7 +43,7 @@ class RecoveryTeardown(Teardown):
         self._job_folder = run.folder / result.dir
         folder = self._job_folder / _RECOVERED_FOLDER if self.finished else self._job_folder
         super().__init__(result, run.id, run.folder, folder, run.masker)
-        self._record = run.journal_state.working.get(result.id) or _record_without_workspace(result.id)
+        self._record = run.journal_state.job_facts.get(result.id) or _record_without_workspace(result.id)
         self._cleanup = ExitStack()
         self._unsaved: set[Resource] = set()  # The containers whose evidence could not be saved.
         self._is_checked_for_secrets = True
@@ -53,7 +53,7 @@ class RecoveryTeardown(Teardown):
             step()
 
     def end_processes(self) -> None:
-        orphans = Orphans(self._run.id, self.result.id, self._working.keep_processes)
+        orphans = Orphans(self._run.id, self.result.id, self._job_facts.keep_processes)
         if not self.finished and orphans.running():
             with self._run.reporting_failure(self.result.notes):
                 (self._folder / "dumps").mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ class RecoveryTeardown(Teardown):
 
     def run_teardown_commands(self) -> None:
         """Only add a note. The commands need the job's environment, which holds secrets and is never stored."""
-        if self._working.has_teardown and not self.finished:
+        if self._job_facts.has_teardown and not self.finished:
             self._note("its teardown may not have run: the process that had its environment was killed")
 
     def reclaim_files(self) -> None:
@@ -71,7 +71,7 @@ class RecoveryTeardown(Teardown):
                 restore_ownership(folder, self._run.root, of_any_user=True)
 
     def keep_artifacts(self) -> None:
-        if not self._working.format and self._files:  # The journal is from Lanes 0.1.
+        if not self._job_facts.format and self._files:  # The journal is from Lanes 0.1.
             self._record = self._files.complete_old_record(self._record)
         with self._saving_from(self._container):
             super().keep_artifacts()
@@ -91,7 +91,7 @@ class RecoveryTeardown(Teardown):
         attempt = recover_tests.last_attempt(self._folder)
         self.result.attempts = attempt
         with self._saving_from(self._container):
-            if not recover_tests.are_saved(self._run.journal_state, self._working, self._folder, attempt):
+            if not recover_tests.are_saved(self._run.journal_state, self._job_facts, self._folder, attempt):
                 self._save_tests(attempt)
 
     def check_sdists(self) -> None:
@@ -138,15 +138,15 @@ class RecoveryTeardown(Teardown):
     def record_result(self) -> None:
         """Write the job's result to the journal, unless another recovery must still check its files for secrets."""
         if self._is_checked_for_secrets:
-            self._run.journal.note(JobFinished(self.result))
+            self._run.journal.try_write(JobFinished(self.result))
 
     @property
-    def _working(self) -> Working:
+    def _job_facts(self) -> JobFacts:
         return self._record
 
     @property
     def _workspace(self) -> Path:
-        return Path(self._working.workspace)
+        return Path(self._job_facts.workspace)
 
     @property
     def _is_log_masked(self) -> bool:
@@ -180,13 +180,13 @@ class RecoveryTeardown(Teardown):
             from lanes.executors.docker.crash_cleanup import job_files
 
             with self._saving_from(self._container):
-                restarting = job_files(self._container.name, self._run.id, self._working.project)
+                restarting = job_files(self._container.name, self._run.id, self._job_facts.project)
                 if container := self._cleanup.enter_context(restarting):
                     return ContainerFiles(container, self._new_temporary_folder())
             return None
-        if self.finished or self._working.works_on_copy or not self._working.workspace:
+        if self.finished or self._job_facts.works_on_copy or not self._job_facts.workspace:
             return None
-        return HostFiles(self._working)
+        return HostFiles(self._job_facts)
 
     @contextmanager
     def _saving_from(self, container: Resource | None) -> Iterator[None]:
@@ -206,14 +206,14 @@ class RecoveryTeardown(Teardown):
         return self._files
 
     def _written_artifacts(self, stamps: Mapping[str, Stamp]) -> list[str]:
-        return self._written("artifacts", self._working.artifacts, stamps)
+        return self._written("artifacts", self._job_facts.artifacts, stamps)
 
     def _written(self, kind: OutputKind, globs: tuple[str, ...], stamps: Mapping[str, Stamp]) -> list[str]:
         """Return the names among `stamps`, the current matches of `globs`, that the last attempt wrote."""
         assert self._files
         if snapshot := self._run.journal_state.snapshots.get((self.result.id, kind, globs)):
             return self._files.written_since(snapshot, stamps)
-        if self._working.format:
+        if self._job_facts.format:
             return []  # The job was killed before its commands started.
         return sorted(stamps.keys() & self._files.written_by_the_clock(globs))  # Lanes 0.1 took no snapshots.
 
@@ -222,12 +222,12 @@ class RecoveryTeardown(Teardown):
         if self._files:
             self._files.fetch_scratch(recover_tests.IN_SCRATCH, scratch)
         declared: dict[str, Path] = {}
-        if self._working.junit and (files := self._job_files("JUnit files")):
-            for glob in self._working.junit:
+        if self._job_facts.junit and (files := self._job_files("JUnit files")):
+            for glob in self._job_facts.junit:
                 written = self._written("junit", (glob,), files.stamps([glob]))
                 declared |= files.fetch_files([name for name in written if is_report(name, glob)])
         mask = self._masker.clean
-        for problem in recover_tests.save_tests(self._working, attempt, scratch, declared, self._folder, mask):
+        for problem in recover_tests.save_tests(self._job_facts, attempt, scratch, declared, self._folder, mask):
             self._note(problem)
 
     def _mask(self, folder: Path, secrets: Mapping[str, str], credentials: Mapping[str, str]) -> None:
@@ -259,9 +259,9 @@ class RecoveryTeardown(Teardown):
         if folder.is_dir():
             secrets: dict[str, str] = {}
             credentials: dict[str, str] = {}
-            for working in self._run.journal_state.working.values():
-                secrets |= working.secrets
-                credentials |= working.credentials
+            for job_facts in self._run.journal_state.job_facts.values():
+                secrets |= job_facts.secrets
+                credentials |= job_facts.credentials
             self._mask(folder, secrets, credentials)
             self._publish_job()
 
@@ -284,7 +284,7 @@ class RecoveryTeardown(Teardown):
 
     def _release(self, resource: Resource) -> None:
         del self._run.journal_state.resources[resource]
-        self._run.journal.note(Released(resource))
+        self._run.journal.try_write(Released(resource))
 
     def _note(self, text: str) -> None:
         if (note := self._masker.clean(text)) not in self.result.notes:
@@ -292,6 +292,6 @@ class RecoveryTeardown(Teardown):
             self._run.remarks.append(f"{self.result.id}: {note}")
 
 
-def _record_without_workspace(job_id: str) -> Working:
+def _record_without_workspace(job_id: str) -> JobFacts:
     """Return an empty record, for a job that was killed before its workspace was ready and so has none."""
-    return Working(job_id, workspace="", artifacts=(), keep_processes=(), secrets={}, has_teardown=False)
+    return JobFacts(job_id, workspace="", artifacts=(), keep_processes=(), secrets={}, has_teardown=False)

@@ -159,7 +159,7 @@ def _write_and_publish_reports(run: RecoveryContext, result: RunResult) -> None:
         return
     if not run.all_checked:
         return
-    run.journal.note(Reported())
+    run.journal.try_write(Reported())
     if target := run.journal_state.opened.publish:
         problem_count = len(result.problems)
         with run.reporting_failure(result.problems):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.engine.journal import JournalState, Working
+from lanes.engine.journal import JobFacts, JournalState
 from lanes.errors import JobError
 from lanes.executors.host.host_files import follow
 from lanes.junit.gather import gather
@@ -28,7 +28,7 @@ def last_attempt(job_folder: Path) -> int:
     return number
 
 
-def are_saved(journal: JournalState, job: Working, job_folder: Path, attempt: int) -> bool:
+def are_saved(journal: JournalState, job: JobFacts, job_folder: Path, attempt: int) -> bool:
     """Return whether the job's `junit.xml` already holds this attempt's tests."""
     if not (job_folder / "junit.xml").exists():
         return False
@@ -38,7 +38,7 @@ def are_saved(journal: JournalState, job: Working, job_folder: Path, attempt: in
 
 
 def save_tests(
-    job: Working, attempt: int, scratch: Path, declared: dict[str, Path], job_folder: Path, mask: Callable[[str], str]
+    job: JobFacts, attempt: int, scratch: Path, declared: dict[str, Path], job_folder: Path, mask: Callable[[str], str]
 ) -> list[str]:
     """Write the job's `junit.xml` if the attempt has any test result, and return a message for each unreadable file.
 

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from lanes.engine.protocols import ExitStatus
+from lanes.engine.executor_protocol import ExitStatus
 from lanes.outcome import Finding, FindingKind
 from lanes.trajectory.display_text import shorten
 from lanes.trajectory.transcripts.model import Transcript

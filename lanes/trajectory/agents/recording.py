@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.exit_status import judge_exit
-from lanes.engine.protocols import Launcher, ProcessSpec
+from lanes.engine.protocols import Launcher
 from lanes.engine.snapshots import written_since
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
