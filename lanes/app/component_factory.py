@@ -1,12 +1,14 @@
 """Gives the engine the factories that make a job's workspace, executor, runner, cache look-up and teardown."""
 
 from collections.abc import Callable
+from importlib import import_module
 
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_lifecycle import Factories
 from lanes.engine.protocols import Runner
 from lanes.executors.executor_factory import create_executor
 from lanes.executors.inheritable_variables import inheritable_variables
+from lanes.plan.request import Plan
 from lanes.results import JobResult
 from lanes.runners.runner_factory import create_launcher, create_runner
 from lanes.teardown.teardown_factory import create_teardown
@@ -30,6 +32,12 @@ def _run_or_use_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
     from lanes.cache.cache_factory import run_through_cache
 
     return run_through_cache(ctx, run)
+
+
+def preload_modules(plan: Plan) -> None:
+    """Import the result cache if the plan uses it, so that each slot inherits it and need not import it again."""
+    if plan.feeds_cache:
+        import_module("lanes.cache.cache_factory")
 
 
 FACTORIES = Factories(

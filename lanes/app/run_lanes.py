@@ -12,7 +12,7 @@ from lanes import run_dir
 from lanes.app import duration_history
 from lanes.app.checkout_changes import name_jobs_that_changed_files, uncommitted_changes
 from lanes.app.choose_reporters import choose_reporters
-from lanes.app.component_factory import FACTORIES
+from lanes.app.component_factory import FACTORIES, preload_modules
 from lanes.app.external_selection import selections_without_plugin
 from lanes.app.planning import plan_for
 from lanes.engine.dispatcher import Dispatcher
@@ -75,7 +75,7 @@ class Run:
         self._journal = Journal(run_dir.claim(self.folder), self._masker)
 
         self._external_selections = selections_without_plugin(plan, self._settings.inherited)
-        self._tree_at_start = read_working_tree(plan.root)
+        self._tree_at_start = read_working_tree(plan.root, while_waiting=lambda: preload_modules(plan))
         uncommitted = uncommitted_changes(self._tree_at_start, self._masker.clean)
         self.result = RunResult(
             id=self._settings.id,
