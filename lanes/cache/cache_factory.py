@@ -42,6 +42,8 @@ def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
 
 
 class _CacheFactory:
+    """Takes one job's context apart, and builds each component of the cache from the values that it needs."""
+
     def __init__(self, ctx: JobContext) -> None:
         self._ctx = ctx
         self._plan = ctx.run.plan
@@ -74,7 +76,9 @@ class _CacheFactory:
         """Return whether another job of this run waits for this one. A `serial` job waits for all the others."""
         job_id = self._ctx.job.id
         for other in self._plan.jobs.values():
-            if other.id != job_id and (other.definition.serial or job_id in other.needs or job_id in other.after):
+            if other.id == job_id:
+                continue
+            if other.definition.serial or job_id in other.needs or job_id in other.after:
                 return True
         return False
 
@@ -115,6 +119,7 @@ class _CacheFactory:
         return [job for job in self._plan.jobs.values() if job.id not in finished_earlier]
 
     def _read_dependencies(self) -> Dependencies:
+        """Read all that the job depends on, as it is now. This is called before the job, and again after it."""
         ctx = self._ctx
         suite = self._suite
         venv = self._footprint.venv

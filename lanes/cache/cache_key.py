@@ -19,6 +19,11 @@ class Key(msgspec.Struct):
     digest: str
 
 
+def digest_of(value: object) -> str:
+    """Return a digest of a value's `repr`. The value may hold text that is not valid Unicode."""
+    return sha256(ascii(value).encode()).hexdigest()
+
+
 def make_key(parts: Parts) -> Key:
     """Return the key that consists of these parts. The order of the parts does not affect its digest."""
     parts = escape_names(parts)

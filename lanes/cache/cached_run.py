@@ -1,7 +1,7 @@
 """Restores a job's stored pass if its cache key is unchanged. Otherwise runs the job, and stores the new pass."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -45,7 +45,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     store: PassStore
     coverage: CoverageFiles
     is_awaited: bool  # Another job of this run waits for this one, and may read what it writes.
-    has_pytest_plugin: bool
+    has_pytest_plugin: bool  # Lanes' pytest plugin reports on this job's tests.
     run_job: Callable[[], JobResult]
     read_dependencies: Callable[[], Dependencies]
     start_recording: Callable[[], WriteRecorder]
@@ -57,7 +57,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
 
     def restore_or_run(self, may_restore: bool) -> JobResult:
         """Return the job's stored pass if there is a valid one and `may_restore` is set. Otherwise run the job."""
-        # The key describes the job's work only once its inputs are known to have stayed the same throughout.
+        # The jobs that wait for this one get its key only after a hit, or after a run in which no input changed.
         self._write_key_file(None)
         try:
             with self.cancellation.interruptible(max(self.job.definition.timeout, _MIN_SECONDS_FOR_KEY)):
@@ -112,6 +112,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         return "no earlier pass"
 
     def _replay_log(self, stored_log: Path) -> None:
+        """Copy the output of the stored pass into this run's log."""
         if not stored_log.exists():
             return
         with stored_log.open("rb") as file:
@@ -126,7 +127,9 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             state = current.checkout.read([artifact.path for artifact in stored.result.artifacts])
             # A missing environment would be built anew, so only an environment that has changed causes a miss.
             existing = state[ENVIRONMENTS]
-            state[ENVIRONMENTS] = {name: existing.get(name, old) for name, old in stored.checkout[ENVIRONMENTS].items()}
+            state[ENVIRONMENTS] = {}
+            for name, stored_digest in stored.checkout[ENVIRONMENTS].items():
+                state[ENVIRONMENTS][name] = existing.get(name, stored_digest)
             differences = describe_changes(stored.checkout, state)
             if not differences and self.is_awaited:
                 differences = describe_changes(stored.outputs, current.checkout.read_outputs())
@@ -173,15 +176,22 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                     after = self.read_dependencies()
                     check_unchanged(after)
                     self._write_key_file(after.key.digest)
-                    if result.outcome == "passed" and not result.tests.flaky:
-                        new_pass = self._make_pass(result, after)
-                        coverage_files = self.coverage.written_since(coverage_before)
-                        self.store.save(self.job.folder, after.key, new_pass, self.paths.folder, coverage_files)
+                    self._store_if_clean_pass(result, after, coverage_before)
             except (Uncacheable, JobError, OSError, UnicodeError) as error:
                 self.output.note(f"not cached: {error}")
             except Stopped:
                 self.output.note("not cached: the run was stopped")
         return result
+
+    def _store_if_clean_pass(
+        self, result: JobResult, after: Dependencies, coverage_before: Mapping[str, object]
+    ) -> None:
+        """Store the result with the job's files and coverage data, unless the job or one of its tests was flaky."""
+        if result.outcome != "passed" or result.tests.flaky:
+            return
+        new_pass = self._make_pass(result, after)
+        coverage_files = self.coverage.written_since(coverage_before)
+        self.store.save(self.job.folder, after.key, new_pass, self.paths.folder, coverage_files)
 
     def _make_pass(self, result: JobResult, after: Dependencies) -> Pass:
         """Return the pass to store. Raise `Uncacheable` if the result depends on more than the job's key."""

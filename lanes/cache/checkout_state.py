@@ -12,7 +12,7 @@ from lanes.cache.file_kinds import is_python_environment, is_tool_cache_file, is
 from lanes.cache.input_files import DeclaredOutputs, Snapshot
 from lanes.cache.job_scope import JobScope
 from lanes.cache.output_files import match_outputs
-from lanes.cache.python_packages import site_folder_digests, site_folders_in
+from lanes.cache.site_folders import site_folder_digests, site_folders_in
 from lanes.cache.stored_coverage import CoverageFiles
 from lanes.plan.request import PlannedJob
 from lanes.system.filesystem import is_readable
@@ -72,13 +72,18 @@ class CheckoutState:
     def read_named_files(self) -> dict[str, str]:
         """Return the digests of the files that the commands name and the key leaves out, such as ignored data."""
         scope = self._scope
-        names = scope.named_files().union(self._coverage.read_from_earlier_runs())
+        names = scope.named_files()
+        names.update(self._coverage.read_from_earlier_runs())
         if scope.covers_project:
-            found = match_outputs(scope.root, self._named_globs(), scope.excluded_folders) - self._outputs.of_any_job
-            names.update(name for name in found if not is_tool_cache_file(name))
-        names = {name for name in names if name not in self._snapshot.files} - self._find_declared_outputs()
-        readable = [name for name in names if is_readable(scope.root / name)]
-        return scope.read_digests(readable, "named files") | dict.fromkeys(self._named_empty_folders(), "empty")
+            for name in match_outputs(scope.root, self._named_globs(), scope.excluded_folders):
+                if name not in self._outputs.of_any_job and not is_tool_cache_file(name):
+                    names.add(name)
+        outside_key = names.difference(self._snapshot.files) - self._find_declared_outputs()
+        readable = [name for name in outside_key if is_readable(scope.root / name)]
+        digests = scope.read_digests(readable, "named files")
+        for folder in self._named_empty_folders():
+            digests[folder] = "empty"
+        return digests
 
     def session_site_folders(self) -> list[str]:
         """Return the site folders of the environments that Nox or tox builds for the job, and may use again."""
@@ -125,15 +130,15 @@ class CheckoutState:
         scope = self._scope
         if scope.definition.workspace_kind != "checkout":
             return set()
-        found = match_outputs(scope.root, scope.definition.artifacts.paths, scope.excluded_folders)
-        if found.issubset(artifact_paths):
-            return found
+        matched = match_outputs(scope.root, scope.definition.artifacts.paths, scope.excluded_folders)
+        if matched.issubset(artifact_paths):
+            return matched
         other_globs: set[str] = set()
         for other in self._all_jobs:
             if other.id != scope.job.id and other.definition.workspace_kind == "checkout":
                 other_globs.update(other.definition.artifacts.paths)
         of_other_jobs = match_outputs(scope.root, other_globs, scope.excluded_folders).difference(artifact_paths)
-        return found - of_other_jobs
+        return matched - of_other_jobs
 
 
 def _is_managed_by_tool(folder: Path) -> bool:

@@ -31,6 +31,7 @@ _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 # pip and uv start a script with this line, under sh, if the interpreter's path is too long for `#!`.
 _EXEC_LINE = r"^'''exec' [\"']?(/[^\"']+?)[\"']? \"\$0\""
 _SHELLS = ("sh", "bash", "dash", "zsh")
+# A command that names one of these programs also depends on the files from which the program reads its tasks.
 _TASK_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile",), "npm": ("package.json",)}
 # A variable whose value has one of these endings may name a settings file.
 _SETTINGS_ENDINGS = (".toml", ".ini", ".cfg", ".conf", ".yaml", ".yml", ".env", ".py", ".txt")
@@ -55,14 +56,15 @@ class CommandInputs:
         self.words: set[str] = set()
         self.programs: dict[str, str] = {}  # The path of each word that names an executable file.
         self.files: set[str] = set()  # The absolute paths of the files that the words name.
-        self.folders: set[str] = set()
-        self.globs: set[str] = set()
+        self.folders: set[str] = set()  # The absolute paths of the folders that the words name.
+        self.globs: set[str] = set()  # The wildcard patterns in the commands, as absolute paths.
         self.import_path: list[str] = []  # The folders that a command puts in PYTHONPATH.
         self._top = top
         self._cwd = cwd
         self._env = {**env, "PWD": "."}
         self._is_sandbox = job.workspace == "sandbox"
         self._read_files: set[str] = set()
+        # A word may name a script, whose own words are then added to this list.
         self._pending = list(self._words_in_definition(job, list_command))
         while self._pending:
             word = self._pending.pop()
@@ -77,6 +79,7 @@ class CommandInputs:
     def has_option(self, *flags: str) -> bool:
         """Return whether one of these flags is in the commands or in $PYTEST_ADDOPTS."""
         options = self._env.get("PYTEST_ADDOPTS", "").split()
+        # The words of a command are stored without their leading dashes.
         return any(flag.lstrip("-") in self.words or flag in options for flag in flags)
 
     def _words_in_definition(self, job: Job, list_command: Command | None) -> Iterator[str]:
@@ -142,10 +145,19 @@ class CommandInputs:
             if start.startswith(b"#!"):
                 interpreter = os.fsdecode(start.removeprefix(b"#!")).split()
             self._pending += interpreter
-            is_shell = path.endswith(".sh") or any(os.path.basename(word) in _SHELLS for word in interpreter)
-            is_task_file = any(os.path.basename(path) in names for names in _TASK_FILES.values())
-            if (is_shell or is_task_file) and Path(path).is_relative_to(self._top):
+            is_shell = _is_shell_script(path, interpreter)
+            if (is_shell or _is_task_file(path)) and Path(path).is_relative_to(self._top):
                 script = os.fsdecode(start + file.read(_MAX_SCRIPT_BYTES))
                 self._pending += self._words_in(_COMMENT.sub("", script))
             elif is_shell:
                 self._pending += re.findall(_EXEC_LINE, os.fsdecode(file.readline()))
+
+
+def _is_shell_script(path: str, interpreter: list[str]) -> bool:
+    """Return whether a file is a shell script, by its name or by `interpreter`, the words of its `#!` line."""
+    return path.endswith(".sh") or any(os.path.basename(word) in _SHELLS for word in interpreter)
+
+
+def _is_task_file(path: str) -> bool:
+    """Return whether a file holds the commands of make, just or npm."""
+    return any(os.path.basename(path) in names for names in _TASK_FILES.values())

@@ -9,7 +9,7 @@ from lanes.cache.checkout_state import CheckoutState
 from lanes.cache.file_kinds import is_script
 from lanes.cache.input_files import DeclaredOutputs, Snapshot, walk_globs
 from lanes.cache.job_scope import JobScope
-from lanes.cache.python_packages import InstalledPackages, PackageReader
+from lanes.cache.python_packages import InstalledPackages, read_installed_packages
 from lanes.cache.source_tree import SourceTree
 from lanes.glob_walk import Walk
 from lanes.system.parallel import compute_in_background
@@ -39,30 +39,38 @@ class Dependencies:
     ) -> None:
         self.scope = scope
         self._output_globs = output_globs
-        environments = {f"{scope.root}/.venv", f"{scope.top}/.venv"}
+        usual_environments = {f"{scope.root}/.venv", f"{scope.top}/.venv"}
         if venv is not None:
-            environments.add(str(scope.root / venv))
+            usual_environments.add(str(scope.root / venv))
 
-        # Reading the packages in another process saves about a sixth of a hit over 10,000 files.
-        with compute_in_background(lambda: self._read_packages(environments)) as wait_for_packages:
+        # An environment often has as many files as the project, so another process reads the packages meanwhile.
+        with compute_in_background(lambda: self._read_packages(usual_environments)) as wait_for_packages:
             walks = walk_globs(scope.root, globs, scope.definition.inputs, scope.excluded_folders)
             tree = self._list_project()
-            # The outputs are found after the listings, so they include each one that another job has added to those.
+            # The outputs are matched after the files are listed. Otherwise an output that a concurrent job writes in
+            # between would be listed as an input.
             outputs = DeclaredOutputs(scope, output_globs)
             self.snapshot = self._read_files(tree, walks, outputs)
             parts = read_key_parts(self.snapshot)
             packages = wait_for_packages()
 
-        # Only the listing of the project shows the virtual environments that are not named .venv.
-        if tree and not environments.issuperset(tree.environments):
-            packages = self._read_packages(environments.union(tree.environments))
-        if packages.source_folders and not scope.definition.trust_inputs:
-            unlisted = packages.source_folders
-            if tree:
-                unlisted = [folder for folder in unlisted if not tree.has_folder(Path(folder))]
-            packages.parts[_IMPORTED_FILES] |= self._read_imported_files(unlisted, outputs, scope.excluded_folders)
-        self.key = make_key(parts | packages.parts)
+            # Only the listing of the project shows the virtual environments that are not named .venv.
+            if tree and not usual_environments.issuperset(tree.environments):
+                packages = self._read_packages(usual_environments.union(tree.environments))
+            self._add_unlisted_imports(packages, tree, outputs)
+            self.key = make_key(parts | packages.parts)
         self.checkout = make_checkout_state(self.snapshot, outputs)
+
+    def _add_unlisted_imports(
+        self, packages: InstalledPackages, tree: SourceTree | None, outputs: DeclaredOutputs
+    ) -> None:
+        """Add to `packages` the files of its source folders that `tree` lacks, such as a folder that git ignores."""
+        if not packages.source_folders or self.scope.definition.trust_inputs:
+            return
+        unlisted = packages.source_folders
+        if tree:
+            unlisted = [folder for folder in unlisted if not tree.has_folder(Path(folder))]
+        packages.parts[_IMPORTED_FILES] |= self._read_imported_files(unlisted, outputs, self.scope.excluded_folders)
 
     def _read_packages(self, environments: Iterable[str]) -> InstalledPackages:
         """Return the Python packages that the job can import, with the source folders outside the repository.
@@ -72,7 +80,7 @@ class Dependencies:
         scope = self.scope
         if scope.definition.container:
             return InstalledPackages()
-        packages = PackageReader(scope.commands, scope.root, scope.cwd, scope.env, scope.digests).read(environments)
+        packages = read_installed_packages(scope, environments)
         outside = [folder for folder in packages.source_folders if not Path(folder).is_relative_to(scope.top)]
         outputs = DeclaredOutputs(scope, self._output_globs)
         excluded = {*scope.excluded_folders, str(scope.top)}

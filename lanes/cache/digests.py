@@ -2,15 +2,17 @@
 
 import os
 import stat
-import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 
+from lanes.cache.cache_key import digest_of
+from lanes.cache.file_status import EXECUTABLE_SUFFIX, FileStatus, file_signature, hash_file, read_status
 from lanes.system.filesystem import atomic_write
 from lanes.system.parallel import map_on_cores
 
@@ -20,9 +22,7 @@ FileState = tuple[str, int]
 _Index = dict[bytes, str]  # This maps a file's signature to the digest of its content.
 _Stored = TypeVar("_Stored")
 
-_BLOCK_BYTES = 1 << 20
 _CHECKSUM_BYTES = 32
-_SIGNATURE = struct.Struct("QQqq")
 
 # File times are coarse, so a file this young could change again without a new time. Git has the same race:
 # https://git-scm.com/docs/racy-git
@@ -33,26 +33,12 @@ _MIN_STATS_PER_PROCESS = 10_000
 _MIN_READS_PER_PROCESS = 1000
 
 
-class _FileStatus(NamedTuple):
-    signature: bytes  # This is empty unless the path is a regular file, or a link to one.
-    change_time: int
-    suffix: str  # This is appended to the content's digest: the executable bit, a link's target, or the file's kind.
-
-
 class _TreeSummary(msgspec.Struct):
+    """The digests of a large tree, with the change times that show whether they are still valid."""
+
     names: list[bytes] = []  # The files and folders that the digests were computed from.
     change_times: list[int] = []
     digests: dict[str, str] = {}
-
-
-def digest_of(value: object) -> str:
-    """Return a digest of a value's `repr`. The value may hold text that is not valid Unicode."""
-    return sha256(ascii(value).encode()).hexdigest()
-
-
-def file_signature(status: os.stat_result) -> bytes:
-    """Return a file's inode, size and times as bytes, which differ after any write to the file."""
-    return _SIGNATURE.pack(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 class Digests:
@@ -77,13 +63,13 @@ class Digests:
         index_file = self._index_file(base, index_name)
         index = _load(index_file, _Index)
         states = {}
-        unindexed = {}
+        unindexed = {}  # These are new and changed files, and all paths that are not regular files, such as links.
         with _open_folder(base) as folder:
-            indexed_states = map_on_cores(_indexed_state_reader(index, folder), names, _MIN_STATS_PER_PROCESS)
+            indexed_states = map_on_cores(partial(_indexed_state, index, folder), names, _MIN_STATS_PER_PROCESS)
             for name, state in zip(names, indexed_states, strict=True):
                 if state:
                     states[name] = state
-                elif status := _read_status(name, folder):
+                elif status := read_status(name, folder):
                     unindexed[name] = status
 
             unread = [name for name, status in unindexed.items() if status.signature and status.signature not in index]
@@ -119,13 +105,13 @@ class Digests:
         return self._folder / digest_of((str(base), index_name))[:32]
 
     def _read_contents(
-        self, names: list[str], statuses: dict[str, _FileStatus], folder: int
+        self, names: list[str], statuses: dict[str, FileStatus], folder: int
     ) -> tuple[dict[str, str], _Index]:
         """Hash these files. Return their digests by name, and index entries for those that are old enough."""
         if not names:
             return {}, {}
         cutoff = self._index_cutoff()
-        hashes = map_on_cores(lambda name: _hash_file(name, folder), names, _MIN_READS_PER_PROCESS)
+        hashes = map_on_cores(lambda name: hash_file(name, folder), names, _MIN_READS_PER_PROCESS)
         digests = dict(zip(names, hashes, strict=True))
         entries = {}
         for name, digest in digests.items():
@@ -138,6 +124,7 @@ class Digests:
 
         Return 0, which admits no file, where a program can set a file's change time, as on FAT.
         """
+        # Setting a file's other times moves its change time to now, unless the file system has no true change time.
         long_ago = 10**18
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -163,79 +150,36 @@ def _open_folder(path: Path) -> Iterator[int]:
 
 
 def _change_times(base: Path, names: list[bytes]) -> list[int]:
+    """Return the change time of each path from `base`. Raise `OSError` if one of them is gone."""
     with _open_folder(base) as folder:
         return [os.stat(name, dir_fd=folder).st_ctime_ns for name in names]
 
 
-def _entries_in_use(index: _Index, names: list[str], statuses: dict[str, _FileStatus], folder: int) -> _Index:
+def _entries_in_use(index: _Index, names: list[str], statuses: dict[str, FileStatus], folder: int) -> _Index:
     """Return the entries of the index that belong to one of these files. `statuses` are those already known."""
     entries = {}
     for name in names:
-        status = statuses.get(name) or _read_status(name, folder)
+        status = statuses.get(name) or read_status(name, folder)
         if status and status.signature in index:
             entries[status.signature] = index[status.signature]
     return entries
 
 
-def _indexed_state_reader(index: _Index, folder: int) -> Callable[[str], FileState | None]:
-    """Return a function that gives the state of a regular file that is in the index, and None for anything else.
+def _indexed_state(index: _Index, folder: int, name: str) -> FileState | None:
+    """Return the state of a regular file that is in the index, and None for anything else.
 
-    That function runs for every file of a cache hit, so it repeats `file_signature` instead of calling it.
+    This runs for every file of a cache hit. It takes a third less time than going through `read_status`.
     """
-    pack = _SIGNATURE.pack
-
-    def indexed_state(name: str) -> FileState | None:
-        try:
-            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        mode = status.st_mode
-        change_time = status.st_ctime_ns
-        digest = index.get(pack(status.st_ino, status.st_size, status.st_mtime_ns, change_time))
-        if digest is None or not stat.S_ISREG(mode):
-            return None
-        if mode & stat.S_IXUSR:
-            digest += "x"
-        return digest, change_time
-
-    return indexed_state
-
-
-def _read_status(name: str, folder: int) -> _FileStatus | None:
-    """Return what can be known about a path without reading its content, or None if it does not exist."""
     try:
-        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        status = os.lstat(name, dir_fd=folder)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    if stat.S_ISREG(status.st_mode):
-        return _FileStatus(file_signature(status), status.st_ctime_ns, _executable_suffix(status))
-    if not stat.S_ISLNK(status.st_mode):
-        return _FileStatus(b"", 0, f"kind {stat.S_IFMT(status.st_mode)}")
-    link_suffix = f"@{digest_of(os.readlink(name, dir_fd=folder))}"
-    with suppress(OSError):  # The link may be dangling.
-        target = os.stat(name, dir_fd=folder)
-        if stat.S_ISREG(target.st_mode):
-            change_time = max(status.st_ctime_ns, target.st_ctime_ns)
-            return _FileStatus(file_signature(target), change_time, _executable_suffix(target) + link_suffix)
-    return _FileStatus(b"", status.st_ctime_ns, link_suffix)
-
-
-def _executable_suffix(status: os.stat_result) -> str:
-    return "x" if status.st_mode & stat.S_IXUSR else ""
-
-
-def _hash_file(name: str, folder: int) -> str:
-    """Return the SHA-256 of a file. It cannot hang on a file that keeps growing, or that has just become a pipe."""
-    descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK, dir_fd=folder)
-    try:
-        content = sha256()
-        remaining = os.fstat(descriptor).st_size
-        while remaining > 0 and (block := os.read(descriptor, min(remaining, _BLOCK_BYTES))):
-            content.update(block)
-            remaining -= len(block)
-    finally:
-        os.close(descriptor)
-    return content.hexdigest()
+    digest = index.get(file_signature(status))
+    if digest is None or not stat.S_ISREG(status.st_mode):
+        return None
+    if status.st_mode & stat.S_IXUSR:
+        digest += EXECUTABLE_SUFFIX
+    return digest, status.st_ctime_ns
 
 
 def _load(path: Path, kind: type[_Stored]) -> _Stored:

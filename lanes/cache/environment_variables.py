@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from hashlib import pbkdf2_hmac
 
-from lanes.cache.digests import digest_of
+from lanes.cache.cache_key import digest_of
 from lanes.config.model.job import Job
 from lanes.plan.request import PlannedJob
 from lanes.secrets.masker import Masker

@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from lanes.cache.cache_key import Uncacheable
+from lanes.cache.cache_key import Uncacheable, digest_of
 from lanes.cache.command_inputs import steps_around_run
-from lanes.cache.digests import FileState, digest_of
+from lanes.cache.digests import FileState
 from lanes.cache.file_kinds import is_source, is_tool_cache_file, is_tool_cache_folder, tool_cache_files
 from lanes.cache.job_scope import JobScope
 from lanes.cache.output_files import match_outputs
@@ -24,7 +24,8 @@ _ANY_CHANGE_TIME = 0  # This replaces the change time of a file that counts by i
 
 def input_globs(job: Job, suite: Suite | None) -> list[str]:
     """Return the job's `inputs`, followed by the files that its other keys and its suite name."""
-    named = [*job.files, *(patch.file or patch.diff for patch in job.patches)]
+    named: list[str | None] = list(job.files)
+    named += [patch.file or patch.diff for patch in job.patches]
     if suite:
         named += suite.files
     if job.nox:
@@ -36,7 +37,8 @@ def input_globs(job: Job, suite: Suite | None) -> list[str]:
         may_write_transcript = job.run or job.agent or job.setup
         if not may_write_transcript:
             named.append(job.assertions.transcript)
-    return [*job.inputs, *(os.path.normpath(path) for path in named if path)]
+    named_paths = [os.path.normpath(path) for path in named if path]
+    return [*job.inputs, *named_paths]
 
 
 def walk_globs(
@@ -65,9 +67,10 @@ class DeclaredOutputs:
 
     def __init__(self, scope: JobScope, output_globs: Iterable[str]) -> None:
         declared = match_outputs(scope.root, output_globs, scope.excluded_folders)
-        self.of_this_job: set[str] = set()
+        self.of_this_job: set[str] = set()  # The declared files that this job has written in some run.
         if declared:
             self.of_this_job = declared.intersection(scope.written_files.load(scope.job))
+        # This adds the declared files that are not source files, whichever job writes them.
         self.of_any_job = self.of_this_job.union(name for name in declared if not is_source(name))
 
 
@@ -95,9 +98,10 @@ class Snapshot:
         not_tracked = [name for name in (*tree.untracked, *tree.ignored_sources) if name not in outputs]
         states = self._scope.digests.read_states(tree.top, [*tree.tracked, *not_tracked, *tree.links])
         # A job may generate these files again, which does no harm as long as their content stays the same.
-        for name in states.keys() & {*tree.ignored_sources, *outputs}:
-            digest, _ = states[name]
-            states[name] = (digest, _ANY_CHANGE_TIME)
+        for name in outputs.union(tree.ignored_sources):
+            if name in states:
+                digest, _ = states[name]
+                states[name] = (digest, _ANY_CHANGE_TIME)
         _add_link_targets(states, tree.top, tree.links)
 
         folders = tree.folders
@@ -116,8 +120,8 @@ class Snapshot:
         for glob, walk in walks.items():
             if walk.refused:
                 raise Uncacheable(f"{glob!r} meets the link {walk.refused[0]}, which Lanes does not follow")
-            outputs = self._outputs.of_any_job if glob in _MATCH_ALL_GLOBS else self._outputs.of_this_job
-            left_out = outputs.union(tool_cache_files(walk.files) - {glob}, names)
+            left_out = self._matches_to_leave_out(glob, walk)
+            left_out.update(names)  # An earlier glob has matched these files already.
             names += [name for name in walk.files if name not in left_out and name not in self.files]
             links += walk.links
             self.folders.update(walk.folders)
@@ -125,6 +129,13 @@ class Snapshot:
         states = self._scope.digests.read_states(self._root, [*names, *links], f"inputs of {self._scope.job.id}")
         _add_link_targets(states, self._root, links)
         self.files |= states
+
+    def _matches_to_leave_out(self, glob: str, walk: Walk) -> set[str]:
+        """Return the files that are not inputs even if `glob` matches them."""
+        tool_caches = tool_cache_files(walk.files) - {glob}  # A glob that is such a file's own name makes it count.
+        if glob in _MATCH_ALL_GLOBS:
+            return tool_caches | self._outputs.of_any_job
+        return tool_caches | self._outputs.of_this_job
 
     def add_generated(self, names: Iterable[str]) -> None:
         """Add files that count by their content alone, because a job may write them again."""
@@ -139,14 +150,14 @@ class Snapshot:
         """
         path = folder + name
         if is_folder:
-            return f"{path}/" in self.folders or any(walk.covers(folder, name, True) for walk in self._walks)
+            return f"{path}/" in self.folders or any(walk.covers(folder, name, is_folder=True) for walk in self._walks)
         if path in self.files:
             return False  # The comparison of the two snapshots decides about this file.
         if path in self._outputs.of_any_job or is_tool_cache_file(name):
             return False
         if folder in self._tree_folders and is_source(name):
             return True
-        return any(walk.covers(folder, name, False) for walk in self._walks)
+        return any(walk.covers(folder, name, is_folder=False) for walk in self._walks)
 
     def _rebase(self, name: str, top: Path, rebased_folders: dict[str, str]) -> str:
         """Turn a path from `top` into a path from the project's folder. `rebased_folders` caches that for folders."""

@@ -28,8 +28,11 @@ def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies], None
         changed = _changed_inputs(before.snapshot, after.snapshot, list_removals())
         # A named file counts as the job's output if the job has created it, or has rewritten it in an earlier run too.
         # When an existing file changes for the first time, somebody else may have edited it.
-        rewritten = {name for name, _ in named_before.items() - after.checkout.read_named_files().items()}
-        changed |= rewritten.intersection(scope.written_files.load(scope.job)).difference(earlier_outputs)
+        named_after = after.checkout.read_named_files()
+        newly_written = set(scope.written_files.load(scope.job)).difference(earlier_outputs)
+        for name, digest in named_before.items():
+            if name in newly_written and named_after.get(name) != digest:
+                changed.add(name)
         if changed:
             raise Uncacheable(
                 f"{list_briefly(sorted(changed))} changed while the job ran. "

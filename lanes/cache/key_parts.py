@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from lanes import __version__
-from lanes.cache.cache_key import Uncacheable
-from lanes.cache.digests import digest_of
+from lanes.cache.cache_key import Uncacheable, digest_of
 from lanes.cache.job_scope import JobScope
 from lanes.cache.pass_store import FORMAT, KEY_FILE
 from lanes.config.locate import NOXFILE
@@ -132,7 +131,7 @@ def awaited_job_digests(
     values: dict[str, object] = {}
     for result in needed:
         # All passing outcomes count alike, so a job that is `cached` this time causes no miss in those after it.
-        values[f"the outcome of {result.id}"] = result.outcome in PASSING or result.outcome
+        values[f"the outcome of {result.id}"] = True if result.outcome in PASSING else result.outcome
         for artifact in result.artifacts:
             is_executable = os.access(run_folder / result.dir / "artifacts" / artifact.path, os.X_OK)
             values[f"{artifact.path} from {result.id}"] = (artifact.sha256, is_executable)

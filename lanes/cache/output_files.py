@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from lanes.cache.digests import file_signature
 from lanes.cache.file_kinds import is_tool_cache_folder
+from lanes.cache.file_status import file_signature
 from lanes.cache.source_tree import project_top
 from lanes.config.model.publish_settings import Publish
 from lanes.engine.job_paths import JobPaths
@@ -22,7 +22,10 @@ from lanes.system.filesystem import atomic_write, wait_out_timestamp
 
 
 class _ReadableFileSystem:
-    """The host's files without the folders that Lanes may not list, such as a container's data. No job writes there."""
+    """The host's files, without the folders that Lanes has no permission to list, such as a container's data.
+
+    A job on the host runs as the same user as Lanes, so its outputs are not in those folders.
+    """
 
     realpath = HOST.realpath
     isdir = HOST.isdir
@@ -55,11 +58,11 @@ def result_folders(paths: JobPaths, run_id: str, publish: Publish | None) -> set
 
 def match_outputs(root: Path, globs: Iterable[str], excluded_folders: Collection[str]) -> set[str]:
     """Return the files that match the globs, outside tool caches, `.venv` and folders that cannot be listed."""
-    found: set[str] = set()
+    files: set[str] = set()
     for glob in globs:
         walk = Walk(root, glob, skip=_is_not_recorded, without=excluded_folders, file_system=_ReadableFileSystem())
-        found.update(walk.files)
-    return found
+        files.update(walk.files)
+    return files
 
 
 class WrittenFiles:
@@ -106,7 +109,9 @@ class WriteRecorder:
         self._list_concurrent_jobs = list_concurrent_jobs
         self._started = time.time()
         before = self._scan()
-        wait_out_timestamp(max((status.st_ctime_ns for status in before.values()), default=1))
+        # File times are coarse. Without this wait, a write by the job could leave a file's signature as it is.
+        latest_change = max((status.st_ctime_ns for status in before.values()), default=1)
+        wait_out_timestamp(latest_change)
         self._signatures_before = {name: file_signature(status) for name, status in before.items()}
 
     def record(self) -> None:

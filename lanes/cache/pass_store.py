@@ -61,14 +61,14 @@ class PassStore:
         present = set(folder.iterdir())
         try:
             with ZipFile(entry) as archive:
-                found = msgspec.json.decode(archive.read("pass.json"), type=Pass)
-                if (found.key, found.result.outcome) != (key.digest, "passed"):
+                stored = msgspec.json.decode(archive.read("pass.json"), type=Pass)
+                if stored.key != key.digest or stored.result.outcome != "passed":
                     raise ValueError("it is not this pass")
-                check(found)
-                for name, mode in found.modes.items():
+                check(stored)
+                for name, mode in stored.modes.items():
                     destination = staging if name == LOG else folder
                     _extract(archive, f"files/{name}", mode, _path_below(destination, name))
-                for name in found.extras:
+                for name in stored.extras:
                     _extract(archive, f"extras/{name}", 0o644, _path_below(staging / EXTRAS, name))
             os.utime(entry)
         except Uncacheable:
@@ -77,7 +77,7 @@ class PassStore:
             for path in set(folder.iterdir()) - present:
                 remove_tree(path)
             raise Uncacheable(f"the stored pass is damaged ({error})") from error
-        return found
+        return stored
 
     def latest_key(self, job: str) -> Key | None:
         """Return the key of the job's most recently used pass, or None if there is none or it is damaged."""
@@ -94,11 +94,10 @@ class PassStore:
 
     def save(self, job: str, key: Key, new_pass: Pass, folder: Path, extras: Sequence[Path] = ()) -> None:
         """Store a pass with the files in `folder` and the `extras`. Raise `Uncacheable` if it is too large."""
-        files = {name: (folder / name).lstat() for name in files_below(folder) if name != KEY_FILE}
-        # Links are left out, because their targets have not been checked for secrets.
-        files = {name: status for name, status in files.items() if stat.S_ISREG(status.st_mode)}
-        if sum(status.st_size for status in files.values()) > self._max_bytes // 2:
-            raise Uncacheable(f"its files take more than {self._max_bytes // 2:,} bytes")
+        files = _files_to_store(folder)
+        max_bytes = self._max_bytes // 2
+        if sum(status.st_size for status in files.values()) > max_bytes:
+            raise Uncacheable(f"its files take more than {max_bytes:,} bytes")
         modes = {name: status.st_mode & 0o777 for name, status in files.items()}
         new_pass = msgspec.structs.replace(new_pass, modes=modes, extras=[path.name for path in extras])
         entry = self._entry(job, key)
@@ -137,16 +136,29 @@ def store_in(state: Path) -> PassStore:
     return PassStore(state / "verdicts")
 
 
+def _files_to_store(job_folder: Path) -> dict[str, os.stat_result]:
+    """Return the status of each regular file below a job's folder, except the key file.
+
+    Links are left out, because their targets have not been checked for secrets.
+    """
+    files = {}
+    for name in files_below(job_folder):
+        status = (job_folder / name).lstat()
+        if name != KEY_FILE and stat.S_ISREG(status.st_mode):
+            files[name] = status
+    return files
+
+
 def _newest_first(folder: Path) -> list[tuple[Path, int]]:
     """Return the path and size of each entry and unfinished entry below `folder`, most recently used first."""
-    found = []
+    entries = []
     for name in files_below(folder):
         if not name.endswith((".zip", ".part")):
             continue
         with suppress(FileNotFoundError):  # Another run may be pruning too.
             status = (folder / name).stat()
-            found.append((status.st_mtime_ns, folder / name, status.st_size))
-    return [(path, size) for _, path, size in sorted(found, reverse=True)]
+            entries.append((status.st_mtime_ns, folder / name, status.st_size))
+    return [(path, size) for _, path, size in sorted(entries, reverse=True)]
 
 
 def _path_below(folder: Path, name: str) -> Path:

@@ -74,16 +74,20 @@ class SourceTree:
         if self._unsearched_folders:
             from lanes.workspace.ignored_tests import ignored_tests, pytest_patterns
 
-            found = ignored_tests(self.top, self._unsearched_folders, pytest_patterns({self.top, project}))
-            self.ignored_sources += filter(is_source, found)
+            tests = ignored_tests(self.top, self._unsearched_folders, pytest_patterns({self.top, project}))
+            self.ignored_sources += filter(is_source, tests)
 
     def _add_listing(self, prefix: str) -> None:
         """Add the files of the repository, the submodule or the plain folder at `prefix`."""
         listing = self._list_with_git(self.top / prefix)
-        tracked = [prefix + record[_TAG_LENGTH:] for record in listing if not record.startswith(_UNTRACKED)]
-        untracked = [
-            prefix + record[_TAG_LENGTH:].removesuffix("/") for record in listing if record.startswith(_UNTRACKED)
-        ]
+        tracked = []
+        untracked = []
+        for record in listing:
+            name = prefix + record[_TAG_LENGTH:]
+            if record.startswith(_UNTRACKED):
+                untracked.append(name.removesuffix("/"))
+            else:
+                tracked.append(name)
         if skipped := self._folders_to_skip(untracked):
             untracked = [name for name in untracked if not name.startswith(skipped)]
         self.tracked += tracked
@@ -92,6 +96,10 @@ class SourceTree:
         listed = {*tracked, *untracked}
         folders = _folders_of(listed, prefix)
         self.folders |= folders
+        self._add_what_git_omits(folders, listed)
+
+    def _add_what_git_omits(self, folders: set[str], listed: set[str]) -> None:
+        """Search `folders` for the files that git has not `listed`: ignored ones, and those in links and submodules."""
         for folder in folders:
             for entry in _entries(f"{self.top}/{folder}"):
                 name = folder + entry.name
@@ -123,12 +131,12 @@ class SourceTree:
         options = ("-t", "--others", *_EXCLUDED)
         try:
             if _is_in_repository(folder):
-                listing = list_files(folder, True, (*options, "--cached", "--exclude-standard"))
+                listing = list_files(folder, versioned=True, options=(*options, "--cached", "--exclude-standard"))
                 # Git lists nothing in a folder that the repository ignores, and only "./" in a submodule that was never
                 # cloned. Such a folder is listed below as if it were outside any repository.
                 if listing not in ([], ["H ./"]) or (folder / ".git").exists():
                     return listing
-            return list_files(folder, False, (*options, "--exclude-per-directory=.gitignore"))
+            return list_files(folder, versioned=False, options=(*options, "--exclude-per-directory=.gitignore"))
         except JobError as error:
             raise Uncacheable(f"the project's files cannot be listed: {error}") from error
 
@@ -176,6 +184,7 @@ class SourceTree:
         self.folders.update(f"{name}/{inner}" for inner in walk.folders)
 
     def _is_inside(self, path: str) -> bool:
+        """Return whether a path leads, through any links, to a place below `top`."""
         return Path(os.path.realpath(path)).is_relative_to(self.top)
 
 
