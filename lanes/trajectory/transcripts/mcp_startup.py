@@ -10,7 +10,8 @@ _NAMED_FAILURES = (
     re.compile(r"^\W{,4}MCP (?:client for|server) `([^`]+)` (?:failed to start|timed out)"),
     re.compile(r'\bcodex_\S+ MCP server startup failed \S{,20}server_name\S{,20}"([^"]+)"'),
     re.compile(r"^(?:Error: |\S+ ERROR codex_).{,200}required MCP servers failed to initialize: ([^:]+)"),
-    # This is the wording of Gemini CLI.    re.compile(r"^(?:\[[\w ]+\] |\W{,4})Error (?:during discovery for|connecting to) (?:MCP )?server '([^']+)'"),
+    # This is the wording of Gemini CLI.
+    re.compile(r"^(?:\[[\w ]+\] |\W{,4})Error (?:during discovery for|connecting to) (?:MCP )?server '([^']+)'"),
 )
 # Without a terminal, Gemini CLI prints only this line, which does not name the server.
 _UNNAMED_FAILURE = re.compile(r"^(?:\[\w+\] )?MCP issues detected\. Run /mcp list")
