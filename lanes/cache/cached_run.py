@@ -23,8 +23,6 @@ from lanes.plan.request import PlannedJob
 from lanes.results import LOG, PASSING, JobResult
 from lanes.text import list_briefly
 
-_MISS_PREFIX = "cache miss: "
-
 # The package index is not in the key, so the pass of a job that installs packages expires after this long.
 INSTALLED_PASS_SECONDS = 24 * 60 * 60
 
@@ -65,30 +63,32 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         except (Uncacheable, OSError) as error:
             self.output.note(f"not cached: {error}")
             return self.run_without_cache()
-        if may_restore and (result := self._restore(before)):
-            self._write_key_file(before.key.digest)
-            return result
+        miss_note = ""
+        if may_restore:
+            try:
+                result = self._restore(before)
+            except Uncacheable as cause:
+                miss_note = self.output.masker.clean(f"cache miss: {cause}")
+                self.output.note(miss_note)
+            else:
+                self._write_key_file(before.key.digest)
+                return result
         # If the job fails now, its earlier pass must not make the next run green.
         self.store.remove(self.job.folder, before.key)
-        return self._run_and_store(before)
+        return self._run_and_store(before, miss_note)
 
     def _write_key_file(self, digest: str | None) -> None:
         """Write the job's key where the jobs that wait for it read it. With None, each of those jobs misses."""
         content = digest or f"unknown in run {self.run_id}"
         (self.paths.folder / KEY_FILE).write_text(f"{content}\n")
 
-    def _restore(self, current: Dependencies) -> JobResult | None:
-        """Restore the stored pass and return its result. On a miss, add a note with the cause and return None."""
+    def _restore(self, current: Dependencies) -> JobResult:
+        """Restore the stored pass and return its result. On a miss, raise `Uncacheable` with the cause."""
         staging = self.paths.scratch / "cached"
         check = partial(self._check_pass_is_valid, current)
-        try:
-            stored = self.store.restore(self.job.folder, current.key, self.paths.folder, staging, check)
-        except Uncacheable as error:
-            self.output.note(f"{_MISS_PREFIX}{error}")
-            return None
+        stored = self.store.restore(self.job.folder, current.key, self.paths.folder, staging, check)
         if stored is None:
-            self.output.note(f"{_MISS_PREFIX}{self._explain_miss(current)}")
-            return None
+            raise Uncacheable(self._explain_miss(current))
         if self.is_awaited:
             self.coverage.restore([staging / EXTRAS / name for name in stored.extras])
         self._replay_log(staging / LOG)
@@ -162,8 +162,11 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         self.output.note(f"not cached: what it writes cannot be recorded: {error}")
         self._write_key_file(None)
 
-    def _run_and_store(self, before: Dependencies) -> JobResult:
-        """Run the job. Store its pass if it passed outright and nothing that it depends on changed meanwhile."""
+    def _run_and_store(self, before: Dependencies, miss_note: str) -> JobResult:
+        """Run the job. Store its pass if it passed outright and nothing that it depends on changed meanwhile.
+
+        `miss_note` is left out of the stored result, because it would be untrue when a later hit shows it.
+        """
         from lanes.cache.input_watch import watch_inputs
 
         with watch_inputs(before) as check_unchanged:
@@ -176,7 +179,8 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                     after = self.read_dependencies()
                     check_unchanged(after)
                     self._write_key_file(after.key.digest)
-                    self._store_if_clean_pass(result, after, coverage_before)
+                    notes = [note for note in result.notes if note != miss_note]
+                    self._store_if_clean_pass(replace(result, notes=notes), after, coverage_before)
             except (Uncacheable, JobError, OSError, UnicodeError) as error:
                 self.output.note(f"not cached: {error}")
             except Stopped:
@@ -205,11 +209,10 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         expires = None
         if installs_packages(after.scope, after.checkout):
             expires = time.time() + INSTALLED_PASS_SECONDS
-        notes = [note for note in result.notes if not note.startswith(_MISS_PREFIX)]
         return Pass(
             key=after.key.digest,
             run=self.run_id,
-            result=replace(result, notes=notes),
+            result=result,
             checkout=after.checkout.read([artifact.path for artifact in result.artifacts]),
             outputs=after.checkout.read_outputs(),
             expires=expires,

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from lanes.errors import LanesError
-from lanes.outcome import worst
+from lanes.outcome import WORST_FIRST, worst
 from lanes.results import Case, Outcome
 from lanes.text import count
 from lanes.trajectory.assertion_files import Assertion, AssertionFile
@@ -18,7 +18,7 @@ from lanes.trajectory.rules.check_rules import check_rule
 from lanes.trajectory.rules.observed_calls import format_calls
 from lanes.trajectory.transcripts.model import Transcript
 
-CLASSNAME = "assertions"
+CLASSNAME = "assertions"  # The `classname` of every assertion's test case in JUnit XML.
 
 _LABELS = {"passed": "PASS", "skipped": "SKIP", "failed": "FAIL", "error": "ERROR", "inconclusive": "UNDECIDED"}
 
@@ -41,7 +41,7 @@ class Grader(Struct, frozen=True, kw_only=True):
     # A transcript replaces each file's `trace` or `audit_log`. A grade means that the transcript is unusable, and is
     # given to every file that has trajectory rules.
     transcript: Transcript | Grade | None
-    live: Callable[[Assertion], Grade]
+    live: Callable[[Assertion], Grade]  # This returns the grade of a live check.
     mask: Callable[[str], str]
 
     def cases(self, files: Sequence[AssertionFile]) -> Iterator[tuple[Case, Outcome]]:
@@ -127,8 +127,8 @@ def format_case(case: Case, outcome: Outcome) -> str:
     heading = f"{_LABELS[outcome]:<5} {case.name}"
     if outcome != "passed" and case.file not in case.name:
         heading += f"  ({case.file})"
-    lines = "\n".join(filter(None, [case.message, case.details, case.output])).splitlines()
-    return "\n      ".join([heading, *lines])
+    body = "\n".join(text for text in (case.message, case.details, case.output) if text)
+    return "\n      ".join([heading, *body.splitlines()])
 
 
 def format_totals(outcomes: Sequence[Outcome]) -> str:
@@ -155,7 +155,7 @@ def _grade_rules(assertion: Assertion, transcript: Transcript) -> Grade:
         findings += check_rule(rule, transcript, assertion.servers)
     if not findings:
         return Grade("passed")
-    findings.sort(key=lambda finding: ("failed", "error", "inconclusive").index(finding.kind))
+    findings.sort(key=lambda finding: WORST_FIRST.index(finding.kind))
     marked_calls = {finding.call for finding in findings if finding.call is not None}
     details = [finding.text for finding in findings[1:]]
     details.append(format_calls(transcript, marked_calls))
