@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from lanes.secrets.masker import Masker
-from lanes.system.signals import widen
+from lanes.system.signals import enlarge_pipe
 
 _OPEN_FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND
 _DEFAULT_PIPE_SIZE = 2**16
@@ -123,7 +123,7 @@ class OutputPipe:
 
     def _widen(self) -> None:
         """Switch to a larger pipe and larger reads, for a process that prints enough to fill the pipe."""
-        widen(self.reader)
+        enlarge_pipe(self.reader)
         self._read_size = _WIDE_PIPE_SIZE
         # glibc maps fresh pages for every large buffer, which is slow, until a still larger block has been freed. This
         # line allocates and frees such a block. See "dynamic mmap threshold" in the manual page mallopt(3).

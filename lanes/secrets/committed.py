@@ -29,10 +29,10 @@ def committed_values(values: Collection[str], root: Path, commit: str) -> set[st
         output = git(root, *arguments, stdin=b"\n".join(patterns), env={"GIT_NO_LAZY_FETCH": "1"}, ok=_ANY_EXIT_CODE)
     except (JobError, OSError):
         return set()
-    found = os.fsencode(output)
+    matched_text = os.fsencode(output)
     committed = set()
     for value, value_lines in lines.items():
-        if value_lines and all(line in found for line in value_lines):
+        if value_lines and all(line in matched_text for line in value_lines):
             committed.add(value)
     return committed
 

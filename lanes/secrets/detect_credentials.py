@@ -52,15 +52,15 @@ def url_credentials(text: str, user_is_public: bool = False) -> Iterator[str]:
     """Yield the passwords and tokens of the URLs in `text`, both as they are written and decoded."""
     if "://" not in text:
         return
-    found = []
+    candidates = []
     for user, password in re.findall(r"://([^/:@\s]*)(?::([^/\s]*))?@", text):
-        found.append(password)
+        candidates.append(password)
         if not user_is_public and _looks_like_a_token(user):
-            found.append(user)
+            candidates.append(user)
     for parameter, value in re.findall(r"[?&;]([\w.-]+)=([^&;#\s\"']+)", text):
         if _names_a_credential(parameter):
-            found.append(value)
-    for credential in found:
+            candidates.append(value)
+    for credential in candidates:
         if not _is_harmless(credential):
             yield credential
             yield from _decoded(credential)

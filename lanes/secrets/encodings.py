@@ -22,23 +22,23 @@ _XML_QUOTES = (
 )
 
 
-def parts(value: str) -> set[str]:
+def secret_parts(value: str) -> set[str]:
     """Return the value, and each of its lines that is long enough to identify it.
 
     Tools print the lines of a value one by one, indented, or with other line endings. The `-----BEGIN` and `-----END`
     lines of a key are left out, because they are not secret.
     """
-    found = {value.strip()}
+    parts = {value.strip()}
     for line in map(str.strip, value.splitlines()):
         if len(line) >= MIN_FRAGMENT_LENGTH and not line.startswith("-----"):
-            found.add(line)
-    return found - {""}
+            parts.add(line)
+    return parts - {""}
 
 
 def literal_forms(value: str) -> set[bytes]:
     """Return the bytes that the value may be printed as: plain, line by line, escaped, or in UTF-16."""
     value = value.strip()
-    texts = parts(value)
+    texts = secret_parts(value)
     if not re.fullmatch(r"[\w.-]*", value, re.ASCII):
         texts |= {value.replace("\n", "\r\n"), *_url_encoded(value), *_json_escaped(value), *_xml_escaped(value)}
         texts |= {value.replace("'", quote) for quote in _SHELL_QUOTES}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from lanes.secrets.detect_credentials import credentials_in, url_credentials
-from lanes.secrets.encodings import base64_forms, literal_forms, parts
+from lanes.secrets.encodings import base64_forms, literal_forms, secret_parts
 from lanes.secrets.multi_search import MultiSearch, Span
 from lanes.secrets.truncated import TruncatedSecrets
 
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from lanes.secrets.prefilter import Prefilter
 
 MASK = b"***"
-LARGE = 1 << 14  # In less data than this, one search for each form is cheaper than importing the prefilter.
+# In less data than this, one search for each form is cheaper than importing the prefilter.
+MIN_PREFILTER_BYTES = 1 << 14
 
 _WRAPPED_LINE = 16  # A line that ends in this many base64 characters may be continued on the next line.
 _BREAK = rb"[\r\n]"
@@ -123,7 +124,10 @@ class Masker:
     @property
     def declared_lines(self) -> list[str]:
         """The declared secrets as single lines, which is the form in which CI servers accept masks."""
-        return sorted({part for value in self._declared for part in parts(value) if len(part.splitlines()) == 1})
+        lines: set[str] = set()
+        for value in self._declared:
+            lines.update(part for part in secret_parts(value) if len(part.splitlines()) == 1)
+        return sorted(lines)
 
     def holds(self, data: bytes, use_prefilter: bool = True) -> bool:
         """Return whether the data contains a secret.
@@ -153,6 +157,7 @@ class Masker:
         return self.mask_text(text).encode(errors="backslashreplace").decode()
 
     def stream(self) -> MaskedStream:
+        """Return a new object that masks one stream of output, in which a secret may lie across two chunks."""
         return MaskedStream(self)
 
     def spans(self, data: bytes, use_prefilter: bool = True) -> Iterator[Span]:
@@ -164,18 +169,21 @@ class Masker:
             yield from _in_original(search(plain), data, _COLOUR)
 
     def _search_with_prefilter(self, data: bytes) -> Iterator[Span]:
-        if len(data) < LARGE:
+        if len(data) < MIN_PREFILTER_BYTES:
             yield from self._search(data)
             return
-        for stretch in self._current_prefilter().stretches(data):
-            for start, end in self._search(data[stretch]):
-                yield start + stretch.start, end + stretch.start
+        for region in self._current_prefilter().regions(data):
+            for start, end in self._search(data[region]):
+                yield start + region.start, end + region.start
 
     def _current_prefilter(self) -> Prefilter:
+        """Return the prefilter for the present secrets, and build it if a secret was added since the last call."""
         if self._prefilter is None:
             from lanes.secrets.prefilter import Prefilter
 
-            clues = self._literal.all.union(*map(_base64_prefixes, self._base64.all))
+            clues = set(self._literal.all)
+            for form in self._base64.all:
+                clues.update(_base64_prefixes(form))
             clues.update(anchor for anchor, _, _ in self._truncated.anchors)
             reach = max(self._literal.longest, 2 * self._base64.longest, self._truncated.longest)
             self._prefilter = Prefilter(clues, reach)
@@ -186,29 +194,29 @@ class Masker:
         yield from self._truncated.find(data)
         yield from _in_original(self._base64.find(_unwrap(data)), data, _BREAK)
 
-    def undecided(self, data: bytes, wrapped: bool) -> int:
-        """Return the position from which the data's end may be the start of a secret, or `len(data)`.
+    def partial_secret_start(self, data: bytes, wrapped: bool) -> int:
+        """Return the position at which a secret may start that later data would complete, or else `len(data)`.
 
-        The start of a base64 form counts only with `wrapped`.
+        Base64 forms count only with `wrapped`, which says that base64 text may continue in the later data.
         """
         size = self._partial_secret_length(data, wrapped)
         tail = data[-_COLOURED_BYTE * self._literal.longest :]
         plain = _uncolour(tail)
         if len(plain) < len(tail):
-            begun = self._partial_secret_length(plain, wrapped and not plain.endswith(b"\n"))
-            if begun:
-                size = max(size, len(tail) - _position_mapper(tail, _COLOUR)(len(plain) - begun))
+            partial_length = self._partial_secret_length(plain, wrapped and not plain.endswith(b"\n"))
+            if partial_length:
+                size = max(size, len(tail) - _position_mapper(tail, _COLOUR)(len(plain) - partial_length))
         return len(data) - size
 
     def _partial_secret_length(self, data: bytes, wrapped: bool) -> int:
         """Return the length of the longest end of the data that is the start of a secret."""
-        size = max(self._literal.begun(data), self._truncated.begun(data))
+        size = max(self._literal.partial_match_length(data), self._truncated.partial_match_length(data))
         if not wrapped:
             return size
         tail = data[-2 * self._base64.longest :]
         flat = _unwrap(tail)
-        if begun := self._base64.begun(flat):
-            size = max(size, len(tail) - _position_mapper(tail, _BREAK)(len(flat) - begun))
+        if partial_length := self._base64.partial_match_length(flat):
+            size = max(size, len(tail) - _position_mapper(tail, _BREAK)(len(flat) - partial_length))
         return size
 
 
@@ -219,7 +227,7 @@ class MaskedStream:
         self._masker = masker
         self._held = b""
         self._covered = 0  # This many of the held bytes belong to a secret whose mask has been returned.
-        self._recent = b""
+        self._recent = b""  # The last few bytes of the output, which `_may_be_wrapped` examines.
 
     def feed(self, chunk: bytes) -> bytes:
         """Take the next chunk, and return the masked output that is now safe to write."""
@@ -227,7 +235,7 @@ class MaskedStream:
             return chunk
         self._recent = (self._recent + chunk[-2 * _WRAPPED_LINE :])[-2 * _WRAPPED_LINE :]
         data = self._held + chunk
-        return self._release(data, self._masker.undecided(data, self._may_be_wrapped()))
+        return self._release(data, self._masker.partial_secret_start(data, self._may_be_wrapped()))
 
     def flush(self) -> bytes:
         """Return the output that was held back, masked. Call this when the stream has ended."""
@@ -244,6 +252,7 @@ class MaskedStream:
         return len(line) >= _WRAPPED_LINE and re.fullmatch(rb"[\w+/-]+", line[-_WRAPPED_LINE:]) is not None
 
     def _release(self, data: bytes, end: int) -> bytes:
+        """Return the data up to `end` with its secrets masked, and hold back the rest."""
         masked, self._covered = _replace_spans(data, self._masker.spans(data), self._covered, end)
         self._held = data[end:]
         return masked

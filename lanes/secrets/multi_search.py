@@ -28,7 +28,7 @@ class MultiSearch:
             while (start := data.find(needle, start + 1)) >= 0:
                 yield start, start + len(needle)
 
-    def begun(self, data: bytes) -> int:
+    def partial_match_length(self, data: bytes) -> int:
         """Return the length of the longest suffix of `data` that is the start of a needle, but not the whole needle."""
         sizes = range(1, min(_PREFIX_LENGTH, len(data)) + 1)
         longest = max((size for size in sizes if data[-size:] in self._prefixes), default=0)

@@ -22,7 +22,7 @@ class Prefilter:
         self._database.compile(expressions, ids=[0] * len(expressions))
         self._reach = reach
 
-    def stretches(self, data: bytes) -> Iterator[slice]:
+    def regions(self, data: bytes) -> Iterator[slice]:
         """Yield the regions of `data` that lie within `reach` of a clue, in order and without overlap."""
         clue_ends: list[int] = []
         self._database.scan(

@@ -17,8 +17,8 @@ from typing import IO, Any
 
 from lanes.secrets.masker import Masker
 
-MAX_NESTING = 8  # The most layers of archives to open. A .tar.gz has two.
-MAX_UNPACKED = 4 << 30  # The most bytes to unpack from one file, over all of its layers.
+MAX_NESTING = 8  # At most this many layers of archives are opened. A .tar.gz has two.
+MAX_UNPACKED = 4 << 30  # At most this many bytes are unpacked from one file, over all of its layers.
 
 _CHUNK_BYTES = 1 << 20
 _BINARY_CONTROL_BYTES = rb"[\x01-\x06\x10-\x1a\x1c-\x1f]"
@@ -146,7 +146,7 @@ class _ArchiveSearch:
             data = tail + chunk
             if self._masker.holds(data):
                 return True
-            tail = data[self._masker.undecided(data, wrapped=True) :]
+            tail = data[self._masker.partial_secret_start(data, wrapped=True) :]
         return False
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from lanes.secrets.encodings import MIN_FRAGMENT_LENGTH, parts
+from lanes.secrets.encodings import MIN_FRAGMENT_LENGTH, secret_parts
 from lanes.secrets.multi_search import MultiSearch, Span
 
 # Tools put "...", "…" or, as unittest does, "[12 chars]" in place of the text that they leave out.
@@ -32,7 +32,7 @@ class TruncatedSecrets:
 
     def add(self, value: str) -> None:
         """Add anchors near the start and the end of a secret, and of each of its lines."""
-        for text in (*parts(value), repr(value.strip())[1:-1]):
+        for text in (*secret_parts(value), repr(value.strip())[1:-1]):
             secret = os.fsencode(text)
             if len(secret) < _MIN_SECRET_LENGTH or b"\n" in secret:
                 continue
@@ -56,7 +56,7 @@ class TruncatedSecrets:
                 if start is not None and end is not None:
                     yield start, end
 
-    def begun(self, data: bytes) -> int:
+    def partial_match_length(self, data: bytes) -> int:
         """Return the length of the longest end of `data` that more data could turn into a fragment."""
         if not self.anchors:
             return 0
@@ -68,18 +68,18 @@ class TruncatedSecrets:
 
     def _unfinished_fragment_start(self, data: bytes) -> int:
         """Return where a fragment starts that reaches the end of `data`, or the length of `data` if there is none."""
-        start = len(data) - self._secrets.begun(data)
+        start = len(data) - self._secrets.partial_match_length(data)
         last = re.fullmatch(rb"(?s).*(%s)(.*)" % _ELLIPSIS, data)
         if last and any(last[2] in secret for secret in self._secrets.all):
             return min(start, last.start(1))
         return start
 
 
-def _common_prefix_length(found: bytes, expected: bytes) -> int:
-    for index, byte in enumerate(found):
+def _common_prefix_length(actual: bytes, expected: bytes) -> int:
+    for index, byte in enumerate(actual):
         if byte != expected[index]:
             return index
-    return len(found)
+    return len(actual)
 
 
 def _fragment_start(data: bytes, position: int, expected: bytes) -> int | None:
@@ -87,9 +87,9 @@ def _fragment_start(data: bytes, position: int, expected: bytes) -> int | None:
 
     Return None if the data differs from `expected` without an ellipsis.
     """
-    found = data[max(0, position - len(expected)) : position]
-    start = position - _common_prefix_length(found[::-1], expected[::-1])
-    if found == expected:
+    actual = data[max(0, position - len(expected)) : position]
+    start = position - _common_prefix_length(actual[::-1], expected[::-1])
+    if actual == expected:
         return start
     for edge in (start + 1, start):  # The secret may have a dot just where the ellipsis ends.
         if ellipsis := re.compile(rb"(?:%s)\Z" % _ELLIPSIS).search(data, max(0, edge - _MAX_ELLIPSIS_LENGTH), edge):
@@ -102,9 +102,9 @@ def _fragment_end(data: bytes, position: int, expected: bytes) -> int | None:
 
     Return None if the data differs from `expected` without an ellipsis.
     """
-    found = data[position : position + len(expected)]
-    end = position + _common_prefix_length(found, expected)
-    if found == expected:
+    actual = data[position : position + len(expected)]
+    end = position + _common_prefix_length(actual, expected)
+    if actual == expected:
         return end
     for edge in (end - 1, end):  # The secret may have a dot just where the ellipsis starts.
         if ellipsis := re.compile(_ELLIPSIS).match(data, edge):

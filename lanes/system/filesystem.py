@@ -107,18 +107,20 @@ def remove_tree(path: Path) -> None:
     For the depth that older Pythons fail at, see https://github.com/python/cpython/pull/119808.
     """
     with suppress(OSError):
-        return path.rmdir()
+        path.rmdir()
+        return
     if not os.path.lexists(path):
-        return None
+        return
     if path.is_symlink() or not path.is_dir():
-        return path.unlink()
+        path.unlink()
+        return
     try:
         _empty_folder(path)
     except OSError as error:
         if error.filename is not None and error.filename != str(path):
             error.filename = f"{path}/**/{error.filename}"  # The error holds only the last name of the path.
         raise
-    return path.rmdir()
+    path.rmdir()
 
 
 def _empty_folder(path: Path) -> None:

@@ -23,11 +23,11 @@ PLAIN = {
 
 
 class GitError(JobError):
-    """A git command has failed. `said` is its error output, on one line."""
+    """A git command has failed. `stderr` is its error output, on one line."""
 
-    def __init__(self, folder: Path, said: str) -> None:
-        super().__init__(f"git failed in {folder}: {said}")
-        self.said = said
+    def __init__(self, folder: Path, stderr: str) -> None:
+        super().__init__(f"git failed in {folder}: {stderr}")
+        self.stderr = stderr
 
 
 def git(
@@ -92,7 +92,7 @@ def repository_top(folder: Path) -> Path | None:
     try:
         top = Path(git(folder, "rev-parse", "--show-toplevel").removesuffix("\n"))
     except GitError as error:
-        if "not a git repository (or any" in error.said:
+        if "not a git repository (or any" in error.stderr:
             return None
         raise
     if top.samefile(folder) or git(folder, "ls-files", "--cached", "--others", "--exclude-standard"):

@@ -13,7 +13,7 @@ _HEADER = b"lanes manifest, format 1"
 
 def list_tree(folder: Path) -> list[str]:
     """Return the sorted paths of everything below `folder`, without following links. Folders end in "/"."""
-    found = []
+    paths = []
     pending = [""]
     while pending:
         prefix = pending.pop()
@@ -23,8 +23,8 @@ def list_tree(folder: Path) -> list[str]:
                 if entry.is_dir(follow_symlinks=False):
                     path += "/"
                     pending.append(path)
-                found.append(path)
-    return sorted(found)
+                paths.append(path)
+    return sorted(paths)
 
 
 def write_manifest(file: Path, paths: Iterable[str]) -> None:

@@ -19,20 +19,21 @@ from lanes.system.signals import signals_blocked
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WORTH_A_FORK = 1000
+MIN_ITEMS_PER_PROCESS = 1000  # For fewer cheap items, starting a process costs more than it saves.
 MAX_PROCESSES = 4
 _BATCHES_PER_PROCESS = 32
 
 
 def map_on_cores(
-    function: Callable[[Item], Result], items: Sequence[Item], worth_a_fork: int = WORTH_A_FORK
+    function: Callable[[Item], Result], items: Sequence[Item], min_items_per_process: int = MIN_ITEMS_PER_PROCESS
 ) -> list[Result]:
-    """Return `list(map(function, items))`, computed by several processes if each gets at least `worth_a_fork` items.
+    """Return `list(map(function, items))`, computed by several processes if there are enough items.
 
-    The results must be picklable. `function` must be safe to call twice for an item, because the work of a process
-    that fails is repeated. If it raises for several items, any one of the errors is raised.
+    Each process gets at least `min_items_per_process` items. The results must be picklable. `function` must be safe to
+    call twice for an item, because the work of a process that fails is repeated. If it raises for several items, any
+    one of the errors is raised.
     """
-    processes = min(os.cpu_count() or 1, MAX_PROCESSES, len(items) // worth_a_fork)
+    processes = min(os.cpu_count() or 1, MAX_PROCESSES, len(items) // min_items_per_process)
     if processes < 2:
         return list(map(function, items))
 
@@ -44,7 +45,9 @@ def map_on_cores(
         return [list(map(function, batch)) for batch in batches[process::processes]]
 
     with ExitStack() as stack:
-        waiters = [stack.enter_context(compute_in_background(partial(compute_share, n))) for n in range(1, processes)]
+        waiters = []
+        for process in range(1, processes):
+            waiters.append(stack.enter_context(compute_in_background(partial(compute_share, process))))
         shares = [compute_share(0)]
         shares += [wait_for_share() for wait_for_share in waiters]
     results = []
@@ -103,6 +106,7 @@ def _drop_signal_handlers() -> None:
 
 
 def _exit_with_parent() -> None:
+    """Wait until the parent process has died, then end this worker."""
     from multiprocessing import parent_process
 
     parent = parent_process()

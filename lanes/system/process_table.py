@@ -56,7 +56,7 @@ def descendants(prune: Callable[[Running], bool], sessions: Collection[int] = ()
             if parent == 1 and sys.platform != "linux" and os.getsid(process.pid) in sessions:
                 parent = os.getpid()
             children.setdefault(parent, []).append(process.pid)
-    found = []
+    processes = []
     pending = [(pid, 0) for pid in reversed(children.pop(os.getpid(), []))]
     while pending:
         pid, depth = pending.pop()
@@ -64,10 +64,10 @@ def descendants(prune: Callable[[Running], bool], sessions: Collection[int] = ()
         if running:
             if prune(running):
                 continue
-            found.append(running)
+            processes.append(running)
         for child in reversed(children.pop(pid, [])):
             pending.append((child, depth + 1))
-    return found
+    return processes
 
 
 def describe(pid: int, depth: int) -> Running | None:
@@ -126,8 +126,8 @@ def kill_descendants(prune: Callable[[Running], bool], seconds: float = 5) -> No
     """
     killed: set[int] = set()
     deadline = time.monotonic() + seconds
-    while (found := descendants(prune)) and time.monotonic() < deadline:
-        for process in found:
+    while (survivors := descendants(prune)) and time.monotonic() < deadline:
+        for process in survivors:
             send(process.pid, signal.SIGKILL)
             killed.add(process.pid)
         time.sleep(0.01)

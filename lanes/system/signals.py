@@ -81,7 +81,7 @@ def signal_at_end_of(pipe: int, number: int) -> None:
     _thread.start_new_thread(wait, ())
 
 
-def widen(pipe: int) -> None:
+def enlarge_pipe(pipe: int) -> None:
     """Enlarge a pipe's buffer to 1 MiB on Linux, so that a job that prints a lot needs fewer reads."""
     if sys.platform == "linux":
         import fcntl

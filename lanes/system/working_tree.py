@@ -28,7 +28,10 @@ class WorkingTree(Struct, frozen=True):
     changes: dict[str, str] = {}  # A digest of each file that differs from the commit, by its path from `top`.
 
     def changed_since(self, earlier: "WorkingTree") -> list[str]:
-        """Return the tracked files that differ from their `earlier` state, after `HEAD` if the commit differs too."""
+        """Return the tracked files that differ from their `earlier` state, sorted.
+
+        If the commit differs too, the list starts with the name `HEAD`.
+        """
         names = sorted({name for name, _ in self.changes.items() ^ earlier.changes.items()})
         if self.commit != earlier.commit:
             return [HEAD, *names]

@@ -20,6 +20,8 @@ from lanes.trajectory.rules.rule_spec import Rule, TraceEntry
 
 SUFFIXES = (".yaml", ".yml")
 
+_MIN_FILES_PER_PROCESS = 50
+
 
 class Assertion(Section, frozen=True, kw_only=True):
     """The content of one assertion file, which is one test: either trajectory rules or one live check."""
@@ -100,7 +102,10 @@ def live_assertions(files: Iterable[AssertionFile], environ: Mapping[str, str]) 
 
 
 def may_grade_transcript(files: Iterable[AssertionFile], environ: Mapping[str, str]) -> bool:
-    """Return whether some file has trajectory rules and is not skipped. An invalid file counts, because it may."""
+    """Return whether some file has trajectory rules and is not skipped.
+
+    An invalid file counts too, because its rules are unknown.
+    """
     for file in files:
         if file.assertion is None or (file.assertion.trajectory and not file.assertion.skip_reason(environ)):
             return True
@@ -126,12 +131,17 @@ def load_files(paths: Iterable[str], base: Path) -> list[AssertionFile]:
     A folder is searched at any depth. A file that is named twice is loaded once. A path without any assertion file
     raises `UsageError`, but an invalid file is returned with its `problem`.
     """
-    found: dict[str, str] = {}
+    display_names: dict[str, str] = {}  # For each file, its path as the user would write it.
     for path in paths:
         start = os.path.join(base, path)
         for file in _find_files(start, path, base):
-            found.setdefault(os.path.normpath(file), os.path.normpath(path + file.removeprefix(start)))
-    return map_on_cores(lambda file: _load_file(Path(file), found[file]), list(found), worth_a_fork=50)
+            display_name = os.path.normpath(path + file.removeprefix(start))
+            display_names.setdefault(os.path.normpath(file), display_name)
+
+    def load(file: str) -> AssertionFile:
+        return _load_file(Path(file), display_names[file])
+
+    return map_on_cores(load, list(display_names), _MIN_FILES_PER_PROCESS)
 
 
 def _find_files(start: str, path: str, base: Path) -> list[str]:
@@ -155,16 +165,8 @@ def _search_folder(folder: str) -> list[str]:
     If links give a folder several paths, its files are returned once, under the most direct path.
     """
     walk = Walk(Path(folder), "**", skip=_is_hidden, enter_runs=True)
-    for links, problem in (
-        (walk.dangling, "leads nowhere"),
-        (walk.refused, "leads to a folder that Lanes does not search"),
-    ):
-        for link in links:
-            if not _is_hidden(link):
-                path = os.path.join(folder, link)
-                raise UsageError(
-                    f"{path}: this link {problem}, so assertion files may be missing. Correct or remove it."
-                )
+    _refuse_links(folder, walk.dangling, "leads nowhere")
+    _refuse_links(folder, walk.refused, "leads to a folder that Lanes does not search")
     real_folder = cache(os.path.realpath)
     files: dict[tuple[str, str], str] = {}
     for name in walk.files:
@@ -173,6 +175,14 @@ def _search_folder(folder: str) -> list[str]:
             parent, file_name = os.path.split(path)
             files.setdefault((real_folder(parent), file_name), path)
     return list(files.values())
+
+
+def _refuse_links(folder: str, links: Iterable[str], problem: str) -> None:
+    """Raise `UsageError` for the first of these links below `folder` that is not hidden."""
+    for link in links:
+        if not _is_hidden(link):
+            path = os.path.join(folder, link)
+            raise UsageError(f"{path}: this link {problem}, so assertion files may be missing. Correct or remove it.")
 
 
 def _is_hidden(path: str) -> bool:

@@ -38,7 +38,7 @@ def mask_shortened(masker: "Masker", text: str) -> str:
     if not masker or "..." not in text:
         return masker.clean(text)
     *before_cuts, rest = masker.mask(text.encode(errors="replace")).split(b"...")
-    kept = [segment[: masker.undecided(segment, wrapped=False)] for segment in before_cuts]
+    kept = [segment[: masker.partial_secret_start(segment, wrapped=False)] for segment in before_cuts]
     return b"...".join([*kept, rest]).decode(errors="ignore")
 
 

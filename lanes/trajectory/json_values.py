@@ -10,7 +10,7 @@ import msgspec
 Json = Any
 Object = dict[str, Json]
 
-MISSING = object()
+MISSING = object()  # This stands for a value that is absent, as opposed to a JSON null, which is None.
 
 _PATH_ROOT = re.compile(r"^\$(?=[.\[]|$)")
 _PATH_STEP = re.compile(r"\[(\d{1,9})\]|([^.\[]+|\[)")  # The groups are a list index and an object key.

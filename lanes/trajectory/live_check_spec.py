@@ -6,12 +6,14 @@ from typing import Any, Literal
 from lanes.config.model.field_types import Section, Variable
 from lanes.trajectory.text_expectations import TextExpect, given_keys
 
+# This matches a variable such as {{fixture}}. The group is its name.
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 
 Level = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 
 
 def _check_json_paths(*paths: str) -> None:
+    """Raise `ValueError` for a path that has anything but keys and list indexes, such as a wildcard."""
     for path in paths:
         if not re.fullmatch(r"(\$|[^$.\[\]*]+)(\.[^.\[\]*]+|\[\d+\])*", path):
             raise ValueError(f"{path!r} is not a JSON path of the form $.a.b[0].c.")

@@ -69,6 +69,7 @@ def _find_order_problem(substrings: Sequence[str], text: str) -> str:
     for substring in substrings:
         start = text.find(substring, position)
         if start < 0:
-            return f"in_order: {preview(substring)} is {'out of order' if substring in text else 'missing'}"
+            problem = "out of order" if substring in text else "missing"
+            return f"in_order: {preview(substring)} is {problem}"
         position = start + len(substring)
     return ""

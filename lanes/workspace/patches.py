@@ -136,7 +136,7 @@ class Patcher:
         try:
             self._apply_with_git(data)
         except GitError as error:
-            raise JobError(f"{shown} does not apply: {error.said.replace('error: ', '')}. Update it.") from None
+            raise JobError(f"{shown} does not apply: {error.stderr.replace('error: ', '')}. Update it.") from None
 
     def _apply_with_git(self, diff: bytes) -> None:
         """Apply a diff with `git apply`, keeping each file's line endings and mode."""

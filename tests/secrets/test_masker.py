@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 import pytest
 
-from lanes.secrets.masker import LARGE, Masker
+from lanes.secrets.masker import MIN_PREFILTER_BYTES, Masker
 
 TOKEN = "tok_Zk3Jq8vXw2Lr7TnB5yHc"
 AWKWARD = "p@ss w/ord+<&>\"'é?>>~"
@@ -63,7 +63,7 @@ def test_colour_codes_inside_a_secret_do_not_hide_it(form, code):
     masker = Masker([TOKEN])
     for inside in (form[:4] + code + form[4:], code.join(bytes([byte]) for byte in form)):
         data, masked = (b"a %s%s%s b\n" % (code, middle, code) for middle in (inside, b"***"))
-        assert masker.mask(b"." * LARGE + data) == b"." * LARGE + masked
+        assert masker.mask(b"." * MIN_PREFILTER_BYTES + data) == b"." * MIN_PREFILTER_BYTES + masked
         assert streamed(masker, (bytes([byte]) for byte in data)) == masked
 
 
@@ -129,7 +129,7 @@ def test_large_chunks_are_searched_as_well_as_small_ones():
 
 @pytest.mark.parametrize("copies", [1, 500])
 def test_large_data_gets_the_masks_that_small_data_gets(copies):
-    rng, filler = random.Random(5), b"," * LARGE
+    rng, filler = random.Random(5), b"," * MIN_PREFILTER_BYTES
     for _ in range(100 if copies == 1 else 10):
         values = ["".join(rng.choices("ab/&", k=rng.randint(1, 20))) for _ in range(rng.choice([1, 3, 20]))]
         width, ending = rng.choice([16, 17, 76]), rng.choice([b"\n", b"\r\n"])
@@ -219,7 +219,7 @@ def test_what_is_left_of_a_secret_beside_an_ellipsis_is_masked_wherever_it_was_c
             data = f"<{piece}>".encode()
             masked = masker.mask(data)
             assert masked.replace(b".", b"").replace(b"*" * 6, b"***") == b"<***>", piece
-            assert masker.mask(b"," * LARGE + data) == b"," * LARGE + masked
+            assert masker.mask(b"," * MIN_PREFILTER_BYTES + data) == b"," * MIN_PREFILTER_BYTES + masked
             assert streamed(masker, (bytes([byte]) for byte in data)) == masked
 
 

@@ -17,10 +17,10 @@ def three_cores(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("size", "worth_a_fork", "processes"), [(1, 1, 1), (1999, 1000, 1), (5, 1, 3), (10_001, 1000, 3)]
+    ("size", "min_items_per_process", "processes"), [(1, 1, 1), (1999, 1000, 1), (5, 1, 3), (10_001, 1000, 3)]
 )
-def test_results_keep_their_order(size, worth_a_fork, processes):
-    results = map_on_cores(lambda item: (item, os.getpid()), range(size), worth_a_fork)
+def test_results_keep_their_order(size, min_items_per_process, processes):
+    results = map_on_cores(lambda item: (item, os.getpid()), range(size), min_items_per_process)
     assert [item for item, _ in results] == list(range(size))
     assert len({pid for _, pid in results}) == processes
 

@@ -58,7 +58,10 @@ def judge_agent_run(
 
 
 def _reported_failure(transcript: Transcript) -> Finding:
-    """Return the finding for an agent that says it failed. Without any call, the run says nothing about the agent."""
+    """Return the finding for an agent that says it failed.
+
+    A failure before the first call, such as an outage of the API, is no evidence about the agent's behaviour.
+    """
     cause = f": {shorten(transcript.error, 200)}" if transcript.error else ""
     if transcript.calls:
         return Finding(FindingKind.COMMAND_FAILED, f"the agent failed{cause}", retry=True)

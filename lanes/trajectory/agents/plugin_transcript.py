@@ -16,6 +16,7 @@ def plugin_formats(vendor: str) -> list[type[TranscriptReader]]:
     plugin = find_plugin("agent", vendor)
     if plugin.is_builtin or not hasattr(plugin.create(methods=["command_for"]), "parse_event"):
         return []
+    # A reader takes its format's name from its class, so each vendor gets a subclass.
     return [type("PluginReader", (_PluginReader,), {"plugin": plugin, "format": vendor})]
 
 

@@ -25,11 +25,11 @@ from lanes.trajectory.transcripts.read_transcript import read_transcript
 from lanes.trajectory.transcripts.render_json import summarize
 from lanes.trajectory.transcripts.render_text import format_summary
 
-RAW_FILE = "transcript.ndjson"
-TEXT_FILE = "transcript.txt"
-CALLS_FILE = "calls.json"
+RAW_FILE = "transcript.ndjson"  # The transcript as the agent wrote it, with its secrets masked.
+TEXT_FILE = "transcript.txt"  # The transcript as readable text.
+CALLS_FILE = "calls.json"  # The summary that the HTML report shows.
 
-_CHUNK = 1024 * 1024
+_CHUNK_BYTES = 1024 * 1024
 _STDERR_BYTES = 64 * 1024
 
 
@@ -61,10 +61,11 @@ def record_transcript(
         else:
             sources = {RAW_FILE: unmasked_stdout}
             transcript = _read_saved_transcript(supervisor, RAW_FILE, unmasked_stdout)
-        in_sandbox = job.workspace == "sandbox"
-        if in_sandbox and not exit_status.stopped and (path := _find_sandbox_escape(supervisor, sources.values())):
-            reason = f"it left its sandbox: the transcript names {path}"
-            return transcript, Finding(FindingKind.COMMAND_FAILED, reason, retry=True)
+        if job.workspace == "sandbox" and not exit_status.stopped:
+            escaped_to = _find_sandbox_escape(supervisor, sources.values())
+            if escaped_to:
+                reason = f"it left its sandbox: the transcript names {escaped_to}"
+                return transcript, Finding(FindingKind.COMMAND_FAILED, reason, retry=True)
     finally:
         unmasked_stdout.unlink(missing_ok=True)  # This file may hold secrets.
     exit_finding = launcher.judge(supervisor, exit_status) if launcher else judge_exit(exit_status, job.timeout)
@@ -84,7 +85,7 @@ def import_transcript(supervisor: Supervisor, name: str, source: Path) -> Transc
     masking = supervisor.output.masker.stream()
     try:
         with source.open("rb") as file, (supervisor.paths.folder / RAW_FILE).open("wb") as copy:
-            while data := file.read(_CHUNK):
+            while data := file.read(_CHUNK_BYTES):
                 copy.write(masking.feed(data))
             copy.write(masking.flush())
     except OSError as error:

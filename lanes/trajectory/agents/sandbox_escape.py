@@ -37,18 +37,18 @@ def find_checkout_path(transcript: Path, checkout: Path) -> str | None:
             margin = min(start, 2)  # `_is_complete_path` looks at the two bytes before a match.
             file.seek(start - margin)
             data = file.read(CHUNK + OVERLAP)
-            for found in pattern.finditer(data, margin):
-                if found.start() < margin + CHUNK and _is_complete_path(data, found):
-                    rest = _REST_OF_PATH.match(data, found.end())
+            for match in pattern.finditer(data, margin):
+                if match.start() < margin + CHUNK and _is_complete_path(data, match):
+                    rest = _REST_OF_PATH.match(data, match.end())
                     assert rest
-                    return (found[0] + rest[0]).decode(errors="replace")
+                    return (match[0] + rest[0]).decode(errors="replace")
     return None
 
 
-def _is_complete_path(data: bytes, found: re.Match[bytes]) -> bool:
+def _is_complete_path(data: bytes, match: re.Match[bytes]) -> bool:
     """Return whether a match is the checkout's own path, and not a part of one such as /x/repo or /repo2."""
-    before = data[max(found.start() - 2, 0) : found.start()]
-    return not _ENDS_INSIDE_PATH.search(before) and not _NAME_CONTINUES.match(data, found.end())
+    before = data[max(match.start() - 2, 0) : match.start()]
+    return not _ENDS_INSIDE_PATH.search(before) and not _NAME_CONTINUES.match(data, match.end())
 
 
 def _spellings(path: str) -> set[bytes]:

@@ -14,10 +14,9 @@ from lanes.trajectory.mcp.expect import FailedRequest
 from lanes.trajectory.mcp.pagination import list_all
 from lanes.trajectory.mcp.replies import Reply, json_reply, prompt_reply, resource_reply, tool_reply
 
-# A notification may arrive after the result that it belongs to. Lanes always waits the first of these numbers of
-# seconds for it, and up to the second while an expectation about notifications is not met.
-MIN_NOTIFICATION_WAIT = 0.1
-MAX_NOTIFICATION_WAIT = 1.0
+# A notification may arrive after the result that it belongs to, so Lanes waits for it.
+MIN_NOTIFICATION_WAIT = 0.1  # Lanes always waits this many seconds.
+MAX_NOTIFICATION_WAIT = 1.0  # While an expectation about notifications is not met, it waits up to this many.
 
 
 async def run_block(client: Client, setup: Sequence[spec.Step], block: spec.Block) -> tuple[Reply, list[str]]:
@@ -93,12 +92,14 @@ async def _send_request(client: Client, block: spec.Block) -> Reply:
 
 
 async def _call_tool(client: Client, tool: str, arguments: Object, progress: bool = False) -> Reply:
+    """Call a tool with the variables in its arguments replaced. With `progress`, ask for progress notifications."""
     meta = {"_meta": {"progressToken": "lanes"}} if progress else {}
     result = await client.request("tools/call", name=tool, arguments=client.environment.substitute(arguments), **meta)
     return tool_reply(result)
 
 
 async def _request_resources(client: Client, block: spec.ResourcesBlock) -> Reply:
+    """Subscribe to a resource if the block says so, then list the resources or read one."""
     if block.subscribe:
         await client.request("resources/subscribe", uri=client.environment.substitute(block.subscribe))
     if block.list:
@@ -110,9 +111,9 @@ async def _request_resources(client: Client, block: spec.ResourcesBlock) -> Repl
 
 async def _await_notifications(client: Client, block: spec.Block, setup_count: int) -> list[str]:
     """Wait briefly for the block's expectations about notifications to be met, and return those that are not."""
-    deadline = min(
-        anyio.current_time() + MAX_NOTIFICATION_WAIT, anyio.current_effective_deadline() - 2 * MIN_NOTIFICATION_WAIT
-    )
+    # The wait ends before the check's time limit, so that a missing notification is a failure and not a timeout.
+    before_time_limit = anyio.current_effective_deadline() - 2 * MIN_NOTIFICATION_WAIT
+    deadline = min(anyio.current_time() + MAX_NOTIFICATION_WAIT, before_time_limit)
     while True:
         await anyio.sleep(MIN_NOTIFICATION_WAIT)
         problems = list(expect.find_notification_problems(block, client.notifications, setup_count))

@@ -96,6 +96,7 @@ class CheckEnvironment:
         return self.variables.get(placeholder[1], placeholder[0])
 
     def _copy_fixture(self, fixture: Path) -> Path:
+        """Copy the fixture to a temporary folder, so that the server cannot change the original. Return the copy."""
         from lanes.workspace.project_copy import copy_folder
 
         scratch = Path(tempfile.mkdtemp(prefix="lanes-fixture-")).resolve()
@@ -108,6 +109,7 @@ class CheckEnvironment:
         return copy
 
     def _start_server(self) -> None:
+        """Start the stdio server, on the host or in a new container."""
         server = self.server
         if not server.command and not server.docker:
             raise LanesError("it names no server. Give it 'server: {command: ...}', or name one for all files.")
@@ -120,10 +122,11 @@ class CheckEnvironment:
         if server.docker:
             self._container = server_container.ServerContainer(self.seconds)
             self._cleanup.callback(self._container.remove)
-            argv, env = self._container.create(server.docker, argv, env, self._fixture), {}
+            argv = self._container.create(server.docker, argv, env, self._fixture)
+            env = {}  # The variables are set in the container, so the command that attaches to it needs none.
         self.process = ServerProcess(argv, {**os.environ, **env})
 
 
 def expand_env_variables(text: str) -> str:
     """Replace `${NAME}` and `$NAME` by that environment variable, or by nothing if it is not set."""
-    return re.sub(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)", lambda found: os.environ.get(found[1] or found[2], ""), text)
+    return re.sub(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)", lambda match: os.environ.get(match[1] or match[2], ""), text)

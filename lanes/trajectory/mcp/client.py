@@ -71,9 +71,8 @@ class Client:
             anyio.create_task_group() as tasks,
         ):
             tasks.start_soon(self._record_notifications, read, to_session)
-            async with ClientSession(
-                incoming, write, client_info=identity, **_client_callbacks(self.environment)
-            ) as self._session:
+            callbacks = _client_callbacks(self.environment)
+            async with ClientSession(incoming, write, client_info=identity, **callbacks) as self._session:
                 await self._session.initialize()
                 yield
             tasks.cancel_scope.cancel()
@@ -99,9 +98,9 @@ def run_session(environment: CheckEnvironment, script: Callable[[Client], Awaita
 
     Raise `LanesError` if the server fails, or the time limit passes, before `script` has finished.
     """
-    logging.disable()  # the SDK logs a traceback for each first_error that is reported here anyway
+    logging.disable()  # The SDK would log a traceback for each error that this function reports anyway.
     client = Client(environment)
-    results = []
+    results = []  # This list stays empty unless `script` finishes.
 
     async def run() -> None:
         with anyio.move_on_after(environment.seconds):
@@ -135,6 +134,7 @@ def _explain_failure(error: BaseException, client: Client) -> LanesError:
 
 
 def _first_validation_error(error: ValidationError) -> str:
+    """Return the first field that pydantic rejects and the reason, as in "content.0.text: Field required"."""
     first_error = error.errors()[0]
     return f"{'.'.join(map(str, first_error['loc']))}: {first_error['msg']}"
 

@@ -177,6 +177,7 @@ def _check_notifications(expect: NotificationExpect, notifications: Sequence[Not
 
 
 def _check_bounds(what: str, number: int, minimum: int | None, maximum: int | None) -> Iterator[str]:
+    """Yield a message if `number` breaks the key `min_WHAT` or `max_WHAT`."""
     if minimum is not None and number < minimum:
         yield f"min_{what}: got {number:,}, expected at least {minimum:,}"
     if maximum is not None and number > maximum:
@@ -184,6 +185,7 @@ def _check_bounds(what: str, number: int, minimum: int | None, maximum: int | No
 
 
 def _check_all_seen(key: str, seen: list[str], wanted: Sequence[str]) -> Iterator[str]:
+    """Yield a message for each `wanted` log level or method that is not among those `seen`."""
     for name in wanted:
         if name not in seen:
             yield f"{key}: no {name} came; got {list_briefly(sorted(set(seen))) or 'none'}"

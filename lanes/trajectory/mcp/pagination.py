@@ -11,7 +11,7 @@ MAX_PAGES = 1_000
 async def list_all(client: Client, kind: str, cursor: str = "") -> Object:
     """Return the first page of `KIND/list`, with the items of all later pages added to it.
 
-    `kind` is `tools`, `resources` or `prompts`. Raises `LanesError` for a list that does not end.
+    `kind` is `tools`, `resources` or `prompts`. Raise `LanesError` for a list that does not end.
     """
     method = f"{kind}/list"
     params = {"cursor": cursor} if cursor else {}

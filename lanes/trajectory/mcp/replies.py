@@ -87,6 +87,7 @@ def json_reply(result: Object) -> Reply:
 
 
 def _has_more_values(completion: Object) -> bool:
+    """Return whether the server says that it has more completions than it has sent."""
     total, values = completion.get("total"), completion.get("values")
     if isinstance(total, int) and isinstance(values, list) and total > len(values):
         return True
@@ -109,6 +110,7 @@ def _add_block(reply: Reply, block: Object) -> None:
 
 
 def _plain_values(content: Object) -> Iterator[Json]:
+    """Yield the values of a block or a resource that can be searched as they are, without decoding."""
     for key, value in content.items():
         if key not in (*_DESCRIPTIVE_KEYS, "resource", "blob", "data"):
             yield value

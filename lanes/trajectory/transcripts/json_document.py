@@ -108,11 +108,11 @@ class _Scanner:
 
     def _consume(self, expected: str) -> str:
         """Consume and return the next character. Raise `ValueError` unless it is one of `expected`."""
-        found = self.peek()
-        if not found or found not in expected:
+        character = self.peek()
+        if not character or character not in expected:
             raise ValueError(f"expected one of {expected}")
         self._position += 1
-        return found
+        return character
 
     def _parse_value(self) -> Json:
         """Parse the next value completely, reading as many chunks as that takes."""

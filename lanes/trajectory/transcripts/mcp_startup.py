@@ -27,8 +27,8 @@ def find_server_failure(line: str) -> str:
     if "MCP" not in line and "server" not in line:
         return ""
     for pattern in _NAMED_FAILURES:
-        if found := pattern.search(line):
-            return describe_server_failure(found[1])
+        if report := pattern.search(line):
+            return describe_server_failure(report[1])
     if _UNNAMED_FAILURE.search(line):
         return "Gemini CLI reports a fault of an MCP server, so the agent may have lacked its tools"
     return ""

@@ -87,19 +87,19 @@ def _rewind(file: IO[bytes]) -> IO[bytes]:
 
 def _detect_format(file: IO[bytes], preferred_formats: Sequence[Format]) -> Format:
     """Return the file's format. The tests go from the most specific to the most lenient."""
-    if found := _first_match(preferred_formats, read_lines(_rewind(file))):
-        return found
-    if found := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS, only_first=True)):
-        return found
-    if found := _first_match(LINE_FORMATS, read_lines(_rewind(file))):
-        return found
+    if detected := _first_match(preferred_formats, read_lines(_rewind(file))):
+        return detected
+    if detected := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS, only_first=True)):
+        return detected
+    if detected := _first_match(LINE_FORMATS, read_lines(_rewind(file))):
+        return detected
     if any(isinstance(event, dict) and ClaudeStream.is_init_event(event) for event in read_lines(_rewind(file))):
         return ClaudeStream
-    if found := _first_match([AuditLog], read_lines(_rewind(file))):
-        return found
+    if detected := _first_match([AuditLog], read_lines(_rewind(file))):
+        return detected
     # The document may come after other JSON, such as a log line.
-    if found := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS)):
-        return found
+    if detected := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS)):
+        return detected
     if not _rewind(file).read(4096).decode("utf-8-sig", errors="replace").strip():
         raise UnreadableTranscript("the transcript is empty")
     names = sorted(known.format for known in (*LINE_FORMATS, *DOCUMENT_FORMATS, *preferred_formats))

@@ -38,10 +38,13 @@ def summarize(transcript: Transcript) -> Summary:
     listed = []
     for call, name in enumerate(calls.names[:MAX_CALLS]):
         listed.append(CallSummary(shorten(name, 200), calls.statuses[call], format_arguments(calls, call)))
+    final_text = transcript.final_text
+    if final_text:
+        final_text = shorten(final_text, 2_000)
     return Summary(
         format=transcript.format,
         outcome=transcript.outcome,
-        final_text=transcript.final_text and shorten(transcript.final_text, 2_000),
+        final_text=final_text,
         total=len(calls),
         calls=listed,
     )

@@ -121,9 +121,7 @@ class Acp(TranscriptReader):
         calls_before = len(self.calls)
         call = self.find_call(id)
         opens = update.get("sessionUpdate") == "tool_call"
-        if call is None or (
-            opens and (self.calls.statuses[call] != "unfinished" or self.has_other_arguments(call, arguments))
-        ):
+        if call is None or (opens and self._is_id_reused(call, arguments)):
             call = self.add_call(id, first_present(update, "name", "title"), arguments)
             self.transcript.final_text = None
             self._open_calls.add(call)
@@ -133,9 +131,8 @@ class Acp(TranscriptReader):
         self._follow_subagents(update, call, is_new=len(self.calls) > calls_before)
         if status in ("completed", "failed"):
             self._open_calls.discard(call)
-            self.add_result(
-                call, "ok" if status == "completed" else "error", first_present(update, "rawOutput", "content")
-            )
+            output = first_present(update, "rawOutput", "content")
+            self.add_result(call, "ok" if status == "completed" else "error", output)
 
     def _is_id_reused(self, call: int, arguments: Json) -> bool:
         """Return whether a `tool_call` that has the id of this earlier call must be a different call."""

@@ -18,7 +18,7 @@ _NOT_IN_THE_FILES = "a sub-agent ran, but its calls are neither in the file nor 
 
 
 class ClaudeSession(ClaudeMessageReader):
-    """Reads a session file, in which subagent line names its parent line. A sub-agent's lines form a "sidechain".
+    """Reads a session file, in which each line names its parent line. A sub-agent's lines form a "sidechain".
 
     The format has no closing event, so the main agent's last message decides the outcome.
     """
@@ -82,9 +82,8 @@ class ClaudeSession(ClaudeMessageReader):
             self.note_gap(_NOT_IN_THE_FILES)
         started = [subagent for subagent in (*named, self._unnamed) if subagent.started]
         ended = sum(subagent.ended for subagent in started)
-        if ended < len(started) and ended < launch_statuses.count(
-            "ok"
-        ):  # A sub-agent that failed needs no last message.
+        successful_launches = launch_statuses.count("ok")  # A sub-agent that failed needs no last message.
+        if ended < len(started) and ended < successful_launches:
             self.note_gap("a sub-agent's messages break off")
         self._unnamed.shown_calls += sum(subagent.shown_calls for subagent in named)
         for subagent in (*named, self._unnamed):

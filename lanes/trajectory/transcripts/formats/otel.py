@@ -288,5 +288,5 @@ def _may_be_duplicate(outer: CallRecord, inner: CallRecord) -> bool:
 
 
 def _is_same_tool(outer_name: str, inner_name: str) -> bool:
-    """Return whether two names are equal, or differ only by an MCP server's name before `outer_name`."""
+    """Return whether two names are equal, or `outer_name` is `inner_name` with an MCP server's name in front."""
     return outer_name == inner_name or outer_name.endswith((f"__{inner_name}", f".{inner_name}"))

@@ -82,10 +82,8 @@ class Span:
         self.attributes = attributes_of(fields)
         self.trace = to_text(first_present(fields, "traceId", "trace_id") or dig(fields, "context", "trace_id"))
         self.id = self._qualify_id(first_present(fields, "spanId", "span_id") or dig(fields, "context", "span_id"))
-        parent = first_present(fields, "parentSpanId", "parent_span_id", "parent_id") or dig(
-            fields, "parent", "span_id"
-        )
-        self.parent = self._qualify_id(parent)
+        parent = first_present(fields, "parentSpanId", "parent_span_id", "parent_id")
+        self.parent = self._qualify_id(parent or dig(fields, "parent", "span_id"))
         self.start = self._time("startTimeUnixNano", "start_time_unix_nano", "start_time")
         self.end = self._time("endTimeUnixNano", "end_time_unix_nano", "end_time")
         self.is_about_ai = any(key.startswith(_AI_KEY_PREFIXES) for key in self.attributes)
@@ -122,8 +120,8 @@ class Span:
         """Return the calls that a model asks for in the answer that this span records."""
         flat: dict[str, Object] = {}
         for key, value in self.attributes.items():
-            if found := _FLAT_REQUEST.fullmatch(key):
-                flat.setdefault(found["call"], {})[found["field"]] = value
+            if request := _FLAT_REQUEST.fullmatch(key):
+                flat.setdefault(request["call"], {})[request["field"]] = value
         if flat:
             return [_parse_request(fields) for fields in flat.values()]
         answers = [self.attributes.get(key) for key in _ANSWER_KEYS]
