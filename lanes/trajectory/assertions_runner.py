@@ -170,7 +170,7 @@ def _report(
     summary = _write_junit(supervisor, cases, command_reports)
     findings = summary.findings()
     if process_finding:
-        findings.append(msgspec.structs.replace(process_finding, reason=output.masker.clean(process_finding.reason)))
+        findings.append(process_finding)
     failed_assertions = sum(case.status in ("failed", "error") for case in cases)
     failed_command_tests = summary.counts.failed + summary.counts.errors - failed_assertions
     if failed_command_tests:

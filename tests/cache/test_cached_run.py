@@ -327,3 +327,15 @@ def test_a_run_of_hits_alone_does_not_look_for_containers(project):
     assert hit.outcomes == {"main/a": "cached"}
     assert "lanes.executors.docker" in miss.stderr
     assert "lanes.executors.docker" not in hit.stderr
+
+
+def test_the_slots_inherit_the_cache_and_a_run_without_cached_jobs_never_imports_it(bare):
+    bare.jobs("""
+        a: {run: 'true', cache: true}
+        b: {run: 'true', cache: true}
+        plain: {run: 'true'}
+    """)
+    bare.commit()
+    program = [sys.executable, "-X", "importtime", "-m", "lanes"]
+    assert bare.run("-j", "3", expect=0, program=program).stderr.count("lanes.cache.cached_run") == 1
+    assert "lanes.cache" not in bare.run("main/plain", expect=0, program=program).stderr

@@ -5,10 +5,12 @@ import pytest
 from lanes.trajectory.regex import pattern
 from tests.support import unavailable
 
-PIECES = r"""a b é É 1 ٣ _ - & ~ ] [ [^ { } {2} {1,2} {,2} {01} , . * + ? *? | ( ) (?: (?i)a (?i)é (?m)^ (?s). (?U)a ^ $
-    \A \z \b \d \D \s \S \w
-    \W \n \. \- \[ \] \{ \< \> \/ \" \Q \E \pL \PL \p{Lu} \p{^Lu} \P{^Lu} \p{Greek} \x61 \x{e9} \141 \0 [:alpha:] [:^digit:]
-    [a-c] [^a] [\w-] [\d-a] [a&&b] [a~~b] [+--] [[a] []a] [^]a] [[:upper:]] [\S] [^\W_] (?P<n>a) \v #""".split()
+_PIECES = r"""a b é É 1 ٣ _ - & ~ ] [ [^ { } {2} {1,2} {,2} {01} , . * + ? *? | ( ) (?: (?i)a (?i)é (?m)^ (?s). (?U)a
+    ^ $ \A \z \b \d \D \s \S \w \W
+    \n \. \- \[ \] \{ \< \> \/ \" \Q \E \pL \PL \p{Lu} \p{^Lu} \P{^Lu} \p{Greek} \x61 \x{e9} \141 \0
+    [:alpha:] [:^digit:]
+    [a-c] [^a] [\w-] [\d-a] [a&&b] [a~~b] [+--] [[a] []a] [^]a] [[:upper:]] [\S] [^\W_] (?P<n>a) \v #"""
+PIECES = _PIECES.split()
 LETTERS = ["a", "b", "A", "é", "É", "1", "٣", "α", " ", "\xa0", "\n", "\v", "\0", *'_-&~[]{},.<>/"#:']  # noqa: RUF001
 
 

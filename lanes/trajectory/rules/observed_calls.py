@@ -85,7 +85,7 @@ class ObservedCalls:
                 self.note_doubt(describe_unproven_server(server, status))
 
     def calls_with_arguments(self, tool: str | None) -> Iterator[tuple[int, Json]]:
-        """Yield each call of `tool` with its arguments. Note a doubt instead for a call whose arguments are unusable."""
+        """Yield each call of `tool` with its arguments. If they are unusable, note a doubt instead."""
         for call in self.calls_of(tool):
             arguments = self.calls.arguments(call)
             if isinstance(arguments, dict):
