@@ -132,7 +132,7 @@ class JobContainer:
         self._output.progress(f"starting a container from {self._image}")
         config = self._docker_config(settings)
         with signals_blocked(), self.daemon.trying(f"create a container from {self._image}") as api:
-            api.create_container_from_config(config, self.name)
+            api.create_container_from_config(config, self.name)  # type: ignore[no-untyped-call]
         with self.daemon.trying(f"start a container from {self._image}", _START_REMEDY) as api:
             shell = self.control.attach()
             api.start(self.name)
