@@ -15,13 +15,16 @@ from lanes.errors import UsageError
 def console() -> NoReturn:
     """Run the `lanes` program and exit. Unlike `main`, this may change settings of the whole process."""
     if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
-        # In this locale, no accented character could reach a job or a path.
+        # In an ASCII locale, Python cannot pass an accented character to a job or use one in a path.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # The completion script sets this variable and passes no arguments. Checking both keeps an inherited variable from
+    # turning `lanes run` into a command that runs nothing and exits with 0.
+    if "_ARGCOMPLETE" in os.environ and len(sys.argv) == 1:
+        from lanes.cli.tab_completion import complete_and_exit
+
+        complete_and_exit()
     gc.set_threshold(100_000)  # Start-up makes many objects and no garbage, so collections would be wasted.
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
-            # The signal becomes an exception, so that a command that planning has started is ended too.
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    _exit_on_termination_signals()
     code = main()
     gc.freeze()  # This skips the garbage collection at exit.
     sys.exit(code)
@@ -30,6 +33,17 @@ def console() -> NoReturn:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. The Nox sessions and the Invoke tasks call this too."""
     return handle_errors(lambda: _run_command(sys.argv[1:] if argv is None else argv))
+
+
+def _exit_on_termination_signals() -> None:
+    """Turn SIGTERM and SIGHUP into `SystemExit`, unless the parent process has set them to be ignored.
+
+    The exception lets Lanes end a child process that it started during planning, such as a matrix's `from` command.
+    """
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)  # Windows has no SIGHUP.
+        if number is not None and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 def _run_command(argv: Sequence[str]) -> int:

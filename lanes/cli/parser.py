@@ -1,91 +1,138 @@
-"""Finds the command. Only its own module is imported: a docstring, `EXAMPLE`, `configure` and `execute`."""
+"""Parses the command line, and runs the command that it names.
+
+Only the module of that command is imported. Each module in `lanes/cli/commands` provides four things:
+
+- a docstring, which `--help` shows as the description;
+- `EXAMPLE`, which `--help` shows at the end;
+- `configure(parser)`, which adds the command's arguments;
+- `execute(args)`, which runs the command and returns the exit code.
+"""
 
 import argparse
 import os
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from lanes import __version__
 from lanes.cli.error_handler import HelpShown
 from lanes.errors import UsageError, suggest
 
+
+class Subcommand(NamedTuple):
+    """The name of a command's module in `lanes/cli/commands`, and the command's line in `lanes --help`."""
+
+    module: str
+    summary: str
+
+
 COMMANDS = {
-    "init": ("init", "write a lanes.yaml for this project"),
-    "plan": ("plan", "show what `run` would do, and why"),
-    "run": ("run", "run lanes or jobs"),
-    "merge": ("merge", "merge run folders or JUnit files, and audit the whole"),
-    "assert": ("assert_", "check trajectory rules and live MCP servers"),
-    "transcript": ("transcript", "decode an agent's transcript"),
-    "probe": ("probe", "list an MCP server's tools, or call one"),
-    "ci": ("ci", "write a pipeline for GitHub Actions or TeamCity"),
-    "doctor": ("doctor", "check that this machine can run the lanes"),
-    "shell": ("shell", "open a shell in a job's container"),
-    "publish": ("publish", "send a run's artifacts and reports"),
-    "teardown": ("teardown", "finish one run's teardown"),
-    "sweep": ("sweep", "remove what dead runs left"),
-    "fix-permissions": ("fix_permissions", "take back files that containers left owned by root"),
-    "caches": ("caches", "list or clear the jobs' cache folders"),
-    "schema": ("schema", "print the JSON Schema of lanes.yaml"),
-    "completion": ("completion", "print a script that completes commands, lanes and jobs"),
+    "init": Subcommand("init", "write a first lanes.yaml for this project"),
+    "plan": Subcommand("plan", "show which jobs `run` would run, and why"),
+    "run": Subcommand("run", "run lanes or jobs"),
+    "merge": Subcommand("merge", "combine run folders or JUnit files, and audit the result"),
+    "assert": Subcommand("assert_", "check assertion files against a transcript or an MCP server"),
+    "transcript": Subcommand("transcript", "print an agent's transcript in readable form"),
+    "probe": Subcommand("probe", "list an MCP server's tools, or call one"),
+    "ci": Subcommand("ci", "generate a pipeline for GitHub Actions or TeamCity"),
+    "doctor": Subcommand("doctor", "check that this machine can run the lanes"),
+    "shell": Subcommand("shell", "open a shell in a job's container"),
+    "publish": Subcommand("publish", "upload a run's artifacts and reports"),
+    "teardown": Subcommand("teardown", "finish the teardown of a run that was killed"),
+    "sweep": Subcommand("sweep", "remove what killed runs left behind"),
+    "fix-permissions": Subcommand("fix_permissions", "take back ownership of files that containers created as root"),
+    "caches": Subcommand("caches", "list or clear the jobs' cache folders"),
+    "schema": Subcommand("schema", "print the JSON Schema of lanes.yaml"),
+    "completion": Subcommand("completion", "print a shell script that completes commands, lanes and jobs"),
 }
+
+_HELP_WIDTH = 100  # Without a fixed width, argparse imports `shutil` on every start to measure the terminal.
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str | None, epilog: str) -> None:
-        formatter = partial(argparse.RawDescriptionHelpFormatter, width=100)  # finding the width costs an import
+    """An argument parser that raises `UsageError` for a mistake, and suggests the nearest flag."""
+
+    def __init__(self, prog: str, description: str | None = None, epilog: str | None = None) -> None:
+        formatter = partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH)
         super().__init__(prog, description=description, epilog=epilog, formatter_class=formatter, allow_abbrev=False)
 
     def _print_message(self, message: str, file: Any = None) -> None:
-        print(message, end="", file=file, flush=True)  # argparse would hide a failed write
+        # argparse ignores a failed write, so `--help` would exit with 0 on a full disk.
+        # See https://github.com/python/cpython/pull/101802.
+        print(message, end="", file=file, flush=True)
 
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         """End the command after `--help` or `--version`. Usage errors go to `error` instead."""
         raise HelpShown(status)
 
     def error(self, message: str) -> NoReturn:
-        flag = message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]
-        hint = f" {suggest(flag, self._option_string_actions)}" if flag.startswith("-") else ""
+        first_word = message.removeprefix("unrecognized arguments: ").split()[0]
+        flag = first_word.partition("=")[0]
+        hint = ""
         if flag == "-C":
             hint = " It goes before the command."
+        elif flag.startswith("-"):
+            hint = f" {suggest(flag, self._option_string_actions)}"
         raise UsageError(f"{message.rstrip('.')}.{hint}\nSee `{self.prog} --help`.")
 
 
+def dispatch(argv: Sequence[str]) -> int:
+    """Parse the arguments, change to the folder of `-C`, run the command and return its exit code."""
+    # The words after `--` may look like flags of Lanes, so the top-level parser must not see them.
+    double_dash = argv.index("--") if "--" in argv else len(argv)
+    global_args = _top_level_parser().parse_args(argv[:double_dash])
+    command = global_args.command
+    if command is None:
+        raise UsageError(f"Name a command.\n\n{_top_level_parser().format_help().rstrip()}")
+    if command not in COMMANDS:
+        raise UsageError(f"There is no command {command!r}. {suggest(command, COMMANDS)}\nSee `lanes --help`.")
+    try:
+        os.chdir(global_args.folder or ".")
+    except OSError as error:
+        raise UsageError(f"-C {global_args.folder}: {error.strerror}.") from None
+
+    parser = command_parser(command)
+    arguments = list(global_args.arguments)
+    # A command that passes `-- ARGS` to a job says so with a default for `job_args`. In any other command, `--` has
+    # its usual meaning and only ends the flags.
+    if parser.get_default("job_args") is None:
+        arguments += argv[double_dash:]
+    args = parser.parse_intermixed_args(arguments)
+    args.given_folder = global_args.folder
+    args.job_args = tuple(argv[double_dash + 1 :])
+    exit_code: int = args.execute(args)
+    return exit_code
+
+
 def command_parser(command: str) -> argparse.ArgumentParser:
-    module = import_module(f"lanes.cli.commands.{COMMANDS[command][0]}")
-    example = "\n".join(f"  {line.strip()}" for line in module.EXAMPLE.strip().splitlines())
-    parser = _Parser(f"lanes {command}", module.__doc__, f"example:\n{example}")
-    module.configure(parser)
-    parser.set_defaults(execute=module.execute)
+    """Return the parser for the arguments of one command, such as `run`."""
+    parser = _Parser(f"lanes {command}")
+    configure_command(parser, command)
     return parser
 
 
-def dispatch(argv: Sequence[str]) -> int:
-    # What follows `--` is a job's, whatever it looks like.
-    end = argv.index("--") if "--" in argv else len(argv)
-    top = _top_parser().parse_args(argv[:end])
-    if top.command is None:
-        raise UsageError(f"Name a command.\n\n{_top_parser().format_help().rstrip()}")
-    if top.command not in COMMANDS:
-        raise UsageError(f"There is no command {top.command!r}. {suggest(top.command, COMMANDS)}\nSee `lanes --help`.")
-    try:
-        os.chdir(top.folder or ".")
-    except OSError as error:
-        raise UsageError(f"-C {top.folder}: {error.strerror}.") from None
-    parser = command_parser(top.command)
-    passes_on = parser.get_default("passed_on") is not None
-    args = parser.parse_intermixed_args(top.arguments if passes_on else [*top.arguments, *argv[end:]])
-    args.given_folder, args.passed_on = top.folder, tuple(argv[end + 1 :])
-    code: int = args.execute(args)
-    return code
+def configure_command(parser: argparse.ArgumentParser, command: str) -> None:
+    """Import the command's module, and give `parser` the command's help text, arguments and `execute` function."""
+    module = import_module(f"lanes.cli.commands.{COMMANDS[command].module}")
+    example = "\n".join(f"  {line.strip()}" for line in module.EXAMPLE.strip().splitlines())
+    parser.description = module.__doc__
+    parser.epilog = f"example:\n{example}"
+    module.configure(parser)
+    parser.set_defaults(execute=module.execute)
 
 
-def _top_parser() -> _Parser:
-    listing = "\n".join(f"  {name:<17}{summary}" for name, (_, summary) in COMMANDS.items())
-    parser = _Parser("lanes", "Runs a project's CI lanes, and proves that they ran.", f"commands:\n{listing}")
+def add_global_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that go before the command's name."""
     parser.add_argument("-C", dest="folder", metavar="DIR", default="", help="change to this folder first")
     parser.add_argument("--version", action="version", version=f"lanes {__version__}")
-    parser.add_argument("command", nargs="?", metavar="COMMAND", help="one of those below; each has a --help")
+
+
+def _top_level_parser() -> _Parser:
+    """Return the parser for the global flags and the command's name. It leaves the remaining arguments unparsed."""
+    listing = "\n".join(f"  {name:<17}{command.summary}" for name, command in COMMANDS.items())
+    parser = _Parser("lanes", "Run a project's CI lanes, and prove that they ran.", f"commands:\n{listing}")
+    add_global_flags(parser)
+    parser.add_argument("command", nargs="?", metavar="COMMAND", help="a command from the list below; each has --help")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser

@@ -15,28 +15,28 @@ from lanes.run_dir import latest_run
 def add_selection(parser: argparse.ArgumentParser) -> None:
     """Add the arguments that choose jobs and tests."""
     add = parser.add_argument
-    add("targets", nargs="*", metavar="LANE[/JOB]", help="default: $LANES_LANE, else every lane")
+    add("targets", nargs="*", metavar="LANE[/JOB]", help="what to run (default: $LANES_LANE, else every lane)")
     add(
         "--matrix",
         action="append",
         default=[],
         type=_parse_matrix_value,
         metavar="NAME=VALUE",
-        help="only this value, listed or not",
+        help="run only the cells with this value, even if the matrix does not list it",
     )
-    add("--filter", action="append", default=[], metavar="GLOB", help="only these tests (default: $LANES_FILTER)")
-    add("--shard", type=_parse_shard, metavar="I/N", help="only this machine's part, from 1/N to N/N")
-    add("--failed", action="store_true", help="only what did not pass in the last run")
-    parser.set_defaults(passed_on=())
+    add("--filter", action="append", default=[], metavar="GLOB", help="run only the tests whose ids match (default: $LANES_FILTER)")
+    add("--shard", type=_parse_shard, metavar="I/N", help="divide the work into N shards, and run only shard I")
+    add("--failed", action="store_true", help="run only the jobs and tests that did not pass in the last run")
+    parser.set_defaults(job_args=())  # This makes the command accept `-- ARGS`.
 
 
 def add_shared_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags that both `run` and `merge` have."""
     add = parser.add_argument
     add(
-        "-j", "--jobs", dest="slots", type=_parse_slots, metavar="N", help="jobs at a time (default: one for each core)"
+        "-j", "--jobs", dest="slots", type=_parse_slots, metavar="N", help="run up to N jobs at a time (default: the number of cores)"
     )
-    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server (default: auto)")
+    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server to report to (default: auto, which detects it)")
     add("--github-check", action="store_true", help="create a GitHub check run")
     add("--reporter", action="append", default=[], metavar="NAME", help="also report through this plugin")
 
@@ -46,30 +46,30 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_shared_flags(parser)
     add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one in .lanes/runs)")
-    add("--fail-fast", action="store_true", help="stop the run at the first job that makes it red")
-    add("--force", action="store_true", help="run jobs that the result cache has, and store the new results")
+    add("--fail-fast", action="store_true", help="stop as soon as one job makes the run fail")
+    add("--force", action="store_true", help="run jobs even if they have a cached result, and cache the new one")
     add("--no-cache", action="store_true", help="neither read nor write the result cache")
-    add("--hold", action="store_true", help="lift the timeout, and keep containers up until Ctrl-C")
+    add("--hold", action="store_true", help="remove the time limit, and keep containers running until Ctrl-C")
     add("--keep", action="store_true", help="keep each job's copy of the project, and print where")
-    add("--bisect", metavar="NAME", help="find the first value of this matrix name that fails")
+    add("--bisect", metavar="NAME", help="find the first value of this matrix axis that fails")
     add("--for-merge", action="store_true", help="leave it to `lanes merge` to report tests to the CI server")
 
 
 def request_from(args: argparse.Namespace) -> Request:
     """Return the request that the parsed arguments make, with $LANES_LANE and $LANES_FILTER as defaults."""
-    picks: dict[str, tuple[str, ...]] = {}
+    picked_values: dict[str, tuple[str, ...]] = {}
     for name, value in dict.fromkeys(args.matrix):
-        picks[name] = (*picks.get(name, ()), value)
+        picked_values[name] = (*picked_values.get(name, ()), value)
     filters = _given_or_from_variable(args.filter, "LANES_FILTER")
-    require_utf8(args.given_folder, os.path.realpath(args.out or "/"), *filters, *args.passed_on)
+    require_utf8(args.given_folder, os.path.realpath(args.out or "/"), *filters, *args.job_args)
     return Request(
         folder=args.given_folder,
         targets=_given_or_from_variable(args.targets, "LANES_LANE"),
-        matrix=picks,
+        matrix=picked_values,
         filters=filters,
         shard=args.shard,
         failed_in=latest_run(find_root(Path.cwd())) if args.failed else None,
-        args=args.passed_on,
+        args=args.job_args,
         slots=args.slots,
         out=args.out,
         ci=args.ci,

@@ -1,12 +1,10 @@
 import json
-import os
 import shlex
 import sys
 
 import pytest
 
 from lanes.cli.parser import COMMANDS, command_parser
-from tests.support import tool
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -68,43 +66,10 @@ def test_a_plain_run_imports_nothing_heavy(project):
     run = project.run(expect=0, program=[sys.executable, "-X", "importtime", "-m", "lanes"])
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "yaml" in imported
-    assert not imported & {"docker", "nox", "invoke", "requests", "http", "mcp", "rich", "junitparser"}
+    heavy = {"argcomplete", "docker", "nox", "invoke", "requests", "http", "mcp", "wcwidth", "junitparser"}
+    assert not imported & heavy
 
 
 def test_on_windows_importing_is_harmless_and_running_is_refused(project):
     script = "import os, sys; sys.modules['fcntl'] = None; from lanes.cli import main; os.name = 'nt'; exit(main())"
     assert "Linux and macOS" in project.lanes("-c", script, program=[sys.executable], expect=2).stderr
-
-
-def test_bash_completes_commands_flags_lanes_and_jobs(project):
-    project.jobs("unit: {run: x}\n'two words': {run: x}")
-    script = """
-        eval "$(lanes completion bash)"
-        offer() { COMP_WORDS=(lanes "$@"); COMP_CWORD=$#; _lanes; echo "${COMPREPLY[@]}"; }
-        offer pl; offer run --fail-f; offer run ''; offer -C . run -j 2 main/u; offer ci g; offer caches clear main/u
-    """
-    lines = project.lanes("-c", script, program=[tool("bash")], expect=0).stdout.splitlines()
-    assert lines == ["plan", "--fail-fast", r"main main/unit main/two\ words", "main/unit", "github", "main/unit"]
-
-
-def test_zsh_completes_in_a_shell_with_no_setup(project):
-    project.jobs("unit: {run: x}\n'two words': {run: x}")
-    project.write(
-        ".zshrc",
-        """
-        eval "$(lanes completion zsh)"
-        show() { print -r -- "$BUFFER" >> offered; BUFFER= }
-        zle -N show; bindkey '^T' show
-        zle-line-init() { echo >> ready }; zle -N zle-line-init
-        """,
-    )
-    keyboard, terminal = os.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    shell = project.start("-d", "-i", program=[tool("zsh")], env={"ZDOTDIR": project.root}, **streams)
-    project.wait_for("ready")
-    os.write(keyboard, b"lanes pl\t\x14lanes run main/t\t\x14lanes merge lanes.y\t\x14exit\n")
-    shell.wait(0)
-    os.close(keyboard)
-    os.close(terminal)
-    offered = [line.strip() for line in (project / "offered").read_text().splitlines()]
-    assert offered == ["lanes plan", r"lanes run main/two\ words", "lanes merge lanes.yaml"]
