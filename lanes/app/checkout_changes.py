@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lanes.plan.request import Plan
-from lanes.plan.timings import COMMITTED
+from lanes.plan.timings import TIMINGS_FILE
 from lanes.preflight.ignore_rules import differs_only_by_added_rules
 from lanes.results import JobResult, RunResult
 from lanes.system.working_tree import WorkingTree, read_working_tree
@@ -24,7 +24,7 @@ def uncommitted_changes(tree: WorkingTree, mask: Callable[[str], str]) -> dict[s
     """
     changes = {}
     for name, digest in tree.changes.items():
-        if name.rpartition("/")[2] == COMMITTED:
+        if name.rpartition("/")[2] == TIMINGS_FILE:
             continue
         if tree.top and differs_only_by_added_rules(tree.top, name):
             continue

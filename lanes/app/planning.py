@@ -17,9 +17,9 @@ def plan_for(request: Request) -> Plan:
     plan = build(project, request, os.environ)
     declare_secrets(plan.secret_names)
     if request.filters or any(job.definition.suite for job in plan.jobs.values()):
-        from lanes.plan.validate_suites import check
+        from lanes.plan.validate_plan import check_suite_usage
 
-        check(plan)
+        check_suite_usage(plan)
     if request.shard:
         from lanes.plan.shard import shard
 

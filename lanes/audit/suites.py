@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from lanes.injected.partition import LOCAL_ONLY
-from lanes.plan.timings import COMMITTED
+from lanes.plan.timings import TIMINGS_FILE
 from lanes.results import GREEN, Audit, JobResult
 from lanes.runners.suites.suite_record import RECORD, CallRecord, Record, read_record
 from lanes.runners.suites.unused_snapshots import unused_snapshots
@@ -157,7 +157,7 @@ def _likely_cause(job: _AuditedJob) -> str:
     if absent := absent_shards(shards, shard_counts[0]):
         return f"It has no {RECORD} from shard {list_briefly(absent)}."
     if len({record.timings for record in job.records}) > 1:
-        return f"The shards read different versions of {COMMITTED}. Commit that file."
+        return f"The shards read different versions of {TIMINGS_FILE}. Commit that file."
     if any(record.matched_filters for record in job.records):
         return "The run had a filter."
     return "Likely cause: --failed, a filter, or shards with different inventories."

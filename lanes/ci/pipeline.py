@@ -14,10 +14,10 @@ from lanes.config.model.ci_settings import LaneCi, is_identifier
 from lanes.config.model.field_types import System, Variable
 from lanes.errors import UsageError
 from lanes.plan import matrix
-from lanes.plan.catalog import Catalog, Entry
+from lanes.plan.catalog import Catalog, JobCell
 from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.plan.shard import shard
-from lanes.plan.skips import left_out
+from lanes.plan.skips import skip_reason
 from lanes.results import Scope
 from lanes.text import checksum
 
@@ -134,18 +134,18 @@ def gates(lanes: list[Lane], triggers_of: Callable[[Lane], Iterable[Trigger]]) -
     return list(found.values())
 
 
-def _cells(template: JobTemplate) -> Iterator[Entry]:
+def _cells(template: JobTemplate) -> Iterator[JobCell]:
     """The cells that may run on CI when their lane is named."""
     # The pipeline must not change with the output of a `{from: COMMAND}`, and only overrides tell its values apart.
     stand_ins = ["1", *(value for only, _ in template.overrides for values in only.values() for value in values)]
     for cell in matrix.cells(template, {}, lambda _: "\n".join(stand_ins)):
         job = template.job(cell)
-        skip = left_out(job, named=False, on_ci=True, environ={str(job.opt_in): "1"})
+        skip = skip_reason(job, named=False, on_ci=True, environ={str(job.opt_in): "1"})
         if not skip or skip[0] == "os":
-            yield Entry(f"{template.id}[{matrix.label(cell)}]", template, cell, job)
+            yield JobCell(f"{template.id}[{matrix.label(cell)}]", template, cell, job)
 
 
-def _check_system(entry: Entry, ci: LaneCi, is_deferred: bool) -> None:
+def _check_system(entry: JobCell, ci: LaneCi, is_deferred: bool) -> None:
     if not (systems := entry.definition.os):
         return
     if set(systems).isdisjoint(ci.os):
@@ -157,7 +157,7 @@ def _check_system(entry: Entry, ci: LaneCi, is_deferred: bool) -> None:
         )
 
 
-def _plan(own: list[Entry], shards: int, cells: dict[str, list[Entry]], catalog: Catalog) -> Plan:
+def _plan(own: list[JobCell], shards: int, cells: dict[str, list[JobCell]], catalog: Catalog) -> Plan:
     """All that a lane may run on some machine. A real plan depends on the machine that makes it."""
     jobs: dict[str, PlannedJob] = {}
     waiting = list(own)

@@ -29,7 +29,7 @@ def handle_errors(command: Callable[[], int]) -> int:
         return EXIT_FAILED
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # The reader has left, as with `| head`, so there is nobody to tell.
+    except BrokenPipeError:  # The program that read the output has exited, as `| head` does.
         _flush_stdout()
         return EXIT_FAILED
     except BaseException as error:
@@ -40,6 +40,7 @@ def handle_errors(command: Callable[[], int]) -> int:
 
 
 def _print_error(error: BaseException) -> None:
+    """Write the masked message for the error to stderr, after anything that the command has printed."""
     from lanes.engine.bug_report import describe_error
     from lanes.secrets.masker import Masker
 
@@ -59,4 +60,5 @@ def _flush_stdout() -> None:
             sys.stdout.flush()
     except OSError:
         # Python would flush again as it exits, and then replace the exit code with 120.
+        # See https://docs.python.org/3/library/signal.html#note-on-sigpipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

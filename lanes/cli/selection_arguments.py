@@ -24,7 +24,13 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="run only the cells with this value, even if the matrix does not list it",
     )
-    add("--filter", action="append", default=[], metavar="GLOB", help="run only the tests whose ids match (default: $LANES_FILTER)")
+    add(
+        "--filter",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="run only the tests whose ids match (default: $LANES_FILTER)",
+    )
     add("--shard", type=_parse_shard, metavar="I/N", help="divide the work into N shards, and run only shard I")
     add("--failed", action="store_true", help="run only the jobs and tests that did not pass in the last run")
     parser.set_defaults(job_args=())  # This makes the command accept `-- ARGS`.
@@ -34,9 +40,19 @@ def add_shared_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags that both `run` and `merge` have."""
     add = parser.add_argument
     add(
-        "-j", "--jobs", dest="slots", type=_parse_slots, metavar="N", help="run up to N jobs at a time (default: the number of cores)"
+        "-j",
+        "--jobs",
+        dest="slots",
+        type=_parse_slots,
+        metavar="N",
+        help="run up to N jobs at a time (default: the number of cores)",
     )
-    add("--ci", choices=("auto", "teamcity", "github", "none"), default="auto", help="the CI server to report to (default: auto, which detects it)")
+    add(
+        "--ci",
+        choices=("auto", "teamcity", "github", "none"),
+        default="auto",
+        help="the CI server to report to (default: auto, which detects it)",
+    )
     add("--github-check", action="store_true", help="create a GitHub check run")
     add("--reporter", action="append", default=[], metavar="NAME", help="also report through this plugin")
 

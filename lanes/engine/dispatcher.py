@@ -25,7 +25,7 @@ from lanes.events import JobFinished, JobStarted, Tick
 from lanes.outcome import FindingKind, with_outcome
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprints
-from lanes.plan.skips import skipped
+from lanes.plan.skips import skipped_result
 from lanes.results import LOG, JobResult
 from lanes.run_outcome import counts_against
 from lanes.secrets.masker import Masker
@@ -218,7 +218,9 @@ class Dispatcher:
         for job in self._run.plan.jobs.values():
             if job.id in self._scheduler.results:
                 continue
-            result = job.result() if self.interrupts.order else skipped(job, "bisect", "--bisect did not need it")
+            result = (
+                job.result() if self.interrupts.order else skipped_result(job, "bisect", "--bisect did not need it")
+            )
             self._scheduler.results[job.id] = result
             self._event_bus.handle(JobFinished(result))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.claim import Claim
 from lanes.plan.sharing.footprints import Footprint
-from lanes.plan.skips import held_back
+from lanes.plan.skips import result_for_unmet_needs
 from lanes.results import JobResult
 
 
@@ -136,7 +136,7 @@ class Scheduler:
         self._waits_left[job.id] -= 1
         if self._waits_left[job.id] or job.settled:
             return None
-        result = held_back(job, (self.results[needed_id] for needed_id in job.needs))
+        result = result_for_unmet_needs(job, (self.results[needed_id] for needed_id in job.needs))
         if result is None:
             self._enqueue(job)
         return result

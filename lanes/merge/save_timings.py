@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from lanes.audit.suites import JobFolders, folders_with_suite_record
-from lanes.plan.timings import COMMITTED, Timings, read_timings, write_timings
+from lanes.plan.timings import TIMINGS_FILE, Timings, read_timings, write_timings
 from lanes.results import PASSING
 from lanes.runners.suites.suite_record import read_record
 
@@ -30,14 +30,14 @@ def save_timings(job_folders: JobFolders, root: Path) -> Path:
         if not folders and result.outcome in PASSING - {"cached"}:
             job_samples[result.id].append(result.seconds)
 
-    timings = read_timings(root / COMMITTED) or Timings()
+    timings = read_timings(root / TIMINGS_FILE) or Timings()
     timings.jobs |= _means(job_samples)
     for suite, samples in test_samples.items():
         earlier = timings.tests.get(suite, {})
         still_collected = {test: seconds for test, seconds in earlier.items() if test in inventories[suite]}
         timings.tests[suite] = still_collected | _means(samples)
-    write_timings(root / COMMITTED, timings)
-    return root / COMMITTED
+    write_timings(root / TIMINGS_FILE, timings)
+    return root / TIMINGS_FILE
 
 
 def _means(samples: dict[str, list[float]]) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""From the config and the command line to the jobs of one run. Planning starts no job."""
+"""Turns the config and the command line into a plan: the jobs of one run, in order. Planning starts no job."""

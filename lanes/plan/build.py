@@ -1,90 +1,91 @@
-"""The plan: the chosen jobs, with all that they wait for."""
+"""Builds the plan of a run: the selected jobs, together with all jobs that they wait for."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from lanes.config.load import Project
 from lanes.errors import UsageError, suggest
-from lanes.plan.catalog import Catalog, Entry
-from lanes.plan.job_arguments import as_shown, narrowing, rerun_command, with_arguments
+from lanes.plan.catalog import Catalog, JobCell
+from lanes.plan.command_lines import narrowing_arguments, rerun_command, with_masked_arguments
+from lanes.plan.job_arguments import with_arguments
 from lanes.plan.needs_folder import needs_layout
 from lanes.plan.request import Plan, PlannedJob, Request
-from lanes.plan.select import Choice, select, select_failed
-from lanes.plan.skips import held_back, left_out, skipped
+from lanes.plan.select import Selection, select_failed, select_targets
+from lanes.plan.skips import result_for_unmet_needs, skip_reason, skipped_result
 from lanes.results import Scope
 from lanes.run_dir import read_result
 from lanes.system import OS
 from lanes.system.inherited_variables import is_on
 from lanes.text import checksum, safe_name
 
-_UNPATCHED = "no patch is for this cell, so it has the project's files as they are"
+_UNPATCHED_NOTE = "no patch is for this cell, so it has the project's files as they are"
 
 
 def build(project: Project, request: Request, environ: Mapping[str, str]) -> Plan:
+    """Return the plan that answers the request. It covers all shards; `lanes.plan.shard` picks one of them."""
     on_ci = is_ci(request.ci, environ)
     if request.hold and on_ci:
         raise UsageError("--hold waits for Ctrl-C, so it is refused on CI.")
     catalog = Catalog(project, request.matrix, environ)
     if request.failed_in:
-        chosen = select_failed(catalog, request, read_result(request.failed_in))
+        selected = select_failed(catalog, request, read_result(request.failed_in))
     else:
-        chosen = select(catalog, request.targets)
-    _check_selection(chosen.values(), request)
+        selected = select_targets(catalog, request.targets)
+    _check_selection(selected.values(), request)
 
-    shown = as_shown(request, environ, catalog.secret_names)
+    masked_request = with_masked_arguments(request, environ, catalog.secret_names)
     jobs: dict[str, PlannedJob] = {}
-    waiting = list(chosen.values())
-    for choice in waiting:  # grows while it is read
-        if choice.entry.id not in jobs:
-            job = _planned(choice, request, shown, takes_arguments=bool(request.args) and choice.entry.id in chosen)
-            if skip := left_out(job.definition, choice.named, on_ci, environ):
-                job = replace(job, settled=skipped(job, *skip))
-            else:
-                needs, after = (_paired(catalog, choice.entry, key) for key in ("needs", "after"))
-                job = replace(job, needs=tuple(needs), after=tuple(id for id in after if id not in needs))
-                waiting += [Choice(entry, f"{job.id} waits for it") for entry in (needs | after).values()]
-            jobs[job.id] = job
-    _check_picks(jobs.values(), request)
+    pending = deque(selected.values())
+    while pending:
+        selection = pending.popleft()
+        entry = selection.entry
+        if entry.id in jobs:
+            continue
+        takes_arguments = bool(request.args) and entry.id in selected
+        job = _plan_job(selection, request, masked_request, takes_arguments)
+        if skip := skip_reason(job.definition, selection.named, on_ci, environ):
+            cause, reason = skip
+            jobs[job.id] = replace(job, settled=skipped_result(job, cause, reason))
+            continue
+        needs = _awaited_cells(catalog, entry, "needs")
+        after = _awaited_cells(catalog, entry, "after")
+        only_after = tuple(job_id for job_id in after if job_id not in needs)
+        jobs[job.id] = replace(job, needs=tuple(needs), after=only_after)
+        for awaited in (needs | after).values():
+            pending.append(Selection(awaited, f"{job.id} waits for it"))
+    _check_picked_names(jobs.values(), request)
 
-    lanes = [lane for lane in project.lanes if lane in request.targets or not request.targets]
     plan = Plan(
         root=project.root,
         request=request,
         settings=project.settings,
         lanes=project.lanes,
-        jobs=_finished(jobs, catalog),
-        secret_names=catalog.secret_names.union(
-            secret.name for job in jobs.values() for secret in job.definition.secrets
-        ),
+        jobs=_finalize_jobs(jobs, catalog),
+        secret_names=catalog.secret_names | _secret_names(jobs.values()),
         defined_jobs=frozenset(project.jobs),
         declared_outputs=_declared_outputs(catalog),
-        scope=Scope(os=OS, lanes=lanes, defined=list(project.lanes), expected=list(jobs), narrowed=narrowing(shown)),
+        scope=_scope(project, masked_request, list(jobs)),
         on_ci=on_ci,
-        bisect_order=_bisect_order(catalog, chosen.values(), request.bisect) if request.bisect else {},
+        bisect_order=_bisect_order(catalog, selected.values(), request.bisect),
     )
-    if cached := [job.id for job in plan.jobs.values() if job.definition.is_cached]:
-        plan = replace(plan, feeds_cache=frozenset(plan.with_awaited(cached)))
+    cached_ids = [job.id for job in plan.jobs.values() if job.definition.is_cached]
+    if cached_ids:
+        plan = replace(plan, feeds_cache=frozenset(plan.with_awaited(cached_ids)))
     return plan
 
 
-def _declared_outputs(catalog: Catalog) -> frozenset[str]:
-    outputs: set[str] = set()
-    for entry in catalog.entries.values():
-        if entry.definition.workspace_kind == "checkout":
-            outputs.update(entry.definition.artifacts.paths, entry.definition.junit)
-    return frozenset(outputs)
-
-
 def is_ci(flag: str, environ: Mapping[str, str]) -> bool:
+    """Return whether Lanes should behave as on a CI server. `flag` is the value of `--ci`."""
     if flag != "auto":
         return flag != "none"
     return any(is_on(environ.get(name)) for name in ("CI", "GITHUB_ACTIONS", "TEAMCITY_VERSION"))
 
 
-def _check_selection(chosen: Iterable[Choice], request: Request) -> None:
-    families = {(choice.entry.template.lane, choice.entry.template.family) for choice in chosen}
+def _check_selection(selected: Iterable[Selection], request: Request) -> None:
+    """Raise `UsageError` if nothing is selected, or if the arguments after `--` would go to several jobs."""
+    families = {(selection.entry.template.lane, selection.entry.template.family) for selection in selected}
     if not families:
         raise UsageError("--matrix leaves no cell to run: 'exclude' removes them, or no cell has all of the values.")
     if request.args and len(families) > 1:
@@ -93,72 +94,130 @@ def _check_selection(chosen: Iterable[Choice], request: Request) -> None:
         )
 
 
-def _check_picks(jobs: Iterable[PlannedJob], request: Request) -> None:
-    names = {name for job in jobs for name in job.matrix}
+def _check_picked_names(jobs: Iterable[PlannedJob], request: Request) -> None:
+    """Raise `UsageError` if `--matrix` uses a name that none of the planned jobs has."""
+    names: set[str] = set()
+    for job in jobs:
+        names.update(job.matrix)
     for name in request.matrix:
         if name not in names:
             raise UsageError(f"--matrix: no selected cell has {name!r}. {suggest(name, names)}")
 
 
-def _bisect_order(catalog: Catalog, chosen: Iterable[Choice], name: str) -> dict[str, dict[str, int]]:
-    templates = {choice.entry.template.id: choice.entry.template for choice in chosen}
-    return {id: catalog.value_places(template, name) for id, template in templates.items()}
-
-
-def _planned(choice: Choice, request: Request, shown: Request, takes_arguments: bool) -> PlannedJob:
-    entry, template = choice.entry, choice.entry.template
-    return PlannedJob(
+def _plan_job(selection: Selection, request: Request, masked_request: Request, takes_arguments: bool) -> PlannedJob:
+    """Return the planned job for one selected cell, still without the jobs that it waits for."""
+    entry = selection.entry
+    job = PlannedJob(
         id=entry.id,
-        lane=template.lane,
-        name=template.name,
-        family=template.family,
+        lane=entry.template.lane,
+        name=entry.template.name,
+        family=entry.template.family,
         matrix=entry.cell,
         label=entry.label,
         folder=safe_name(entry.id),
-        definition=with_arguments(entry, request.args) if takes_arguments else entry.definition,
-        extra_args=request.args if takes_arguments else (),
-        why=choice.why,
-        rerun=rerun_command(entry, shown, takes_arguments),
-        notes=(_UNPATCHED,) if _is_picked_but_unpatched(entry, request) else (),
+        definition=entry.definition,
+        why=selection.why,
+        rerun=rerun_command(entry, masked_request, takes_arguments),
+    )
+    if takes_arguments:
+        job = replace(job, definition=with_arguments(entry, request.args), extra_args=request.args)
+    if _is_picked_but_unpatched(entry, request):
+        job = replace(job, notes=(_UNPATCHED_NOTE,))
+    return job
+
+
+def _is_picked_but_unpatched(entry: JobCell, request: Request) -> bool:
+    """Return whether `--matrix` picked this cell, and the job has patches but none that applies to the cell.
+
+    This happens when each listed version has a patch of its own and the user tries another version. Without a note, a
+    pass of the unchanged project would look like a pass with that version.
+    """
+    is_picked = not request.matrix.keys().isdisjoint(entry.cell)
+    return is_picked and not entry.definition.patches and any("patches" in keys for keys in entry.template.layers)
+
+
+def _awaited_cells(catalog: Catalog, entry: JobCell, key: str) -> dict[str, JobCell]:
+    """Return, by id, the cells that `entry` waits for through `key`, which is "needs" or "after".
+
+    Of each job that the key names, these are the cells with the same values as `entry` for the matrix names that both
+    have. It is an error if a job in `needs` has no such cell.
+    """
+    awaited: dict[str, JobCell] = {}
+    for template in catalog.awaited(entry, key):
+        matching = catalog.matching_cells(template, entry.cell)
+        if not matching and key == "needs":
+            raise entry.template.error(key, f"no cell of {template.id!r} pairs with {entry.id!r}.")
+        for other in matching:
+            awaited[other.id] = other
+    return awaited
+
+
+def _finalize_jobs(jobs: dict[str, PlannedJob], catalog: Catalog) -> dict[str, PlannedJob]:
+    """Return the jobs in dependency order, with the fields that depend on other jobs filled in.
+
+    Each job gets a folder name that no other job has, and a job that needs a skipped job is skipped too.
+    """
+    positions = catalog.order()
+    awaited_ids = catalog.awaited_jobs()
+    # The names are compared in lower case, because the usual file system of macOS ignores case.
+    folder_name_counts = Counter(safe_name(job_id).lower() for job_id in catalog.entries)
+
+    def unique_folder(job_id: str) -> str:
+        name = safe_name(job_id)
+        if folder_name_counts[name.lower()] > 1:
+            return f"{name}-{checksum(job_id)}"
+        return name
+
+    finalized: dict[str, PlannedJob] = {}
+    for job in sorted(jobs.values(), key=lambda job: positions[f"{job.lane}/{job.name}"]):
+        entry = catalog.entries[job.id]
+        job = replace(job, is_awaited=entry.template.id in awaited_ids)
+        if job.needs or job.after:
+            job = replace(job, needs_layout=needs_layout(catalog, entry, unique_folder))
+        if folder_name_counts[job.folder.lower()] > 1:
+            job = replace(job, folder=unique_folder(job.id))
+            if job.settled:
+                job = replace(job, settled=replace(job.settled, dir=job.result().dir))
+        if not job.settled:
+            needed_results = [finalized[job_id].settled for job_id in job.needs]
+            job = replace(job, settled=result_for_unmet_needs(job, filter(None, needed_results)))
+        finalized[job.id] = job
+    return finalized
+
+
+def _secret_names(jobs: Iterable[PlannedJob]) -> set[str]:
+    names: set[str] = set()
+    for job in jobs:
+        for secret in job.definition.secrets:
+            names.add(secret.name)
+    return names
+
+
+def _declared_outputs(catalog: Catalog) -> frozenset[str]:
+    """Return the `artifacts` and `junit` globs of all jobs that work in the checkout, whether selected or not."""
+    outputs: set[str] = set()
+    for entry in catalog.entries.values():
+        if entry.definition.workspace_kind == "checkout":
+            outputs.update(entry.definition.artifacts.paths, entry.definition.junit)
+    return frozenset(outputs)
+
+
+def _scope(project: Project, masked_request: Request, job_ids: list[str]) -> Scope:
+    """Return the record of what the run was asked to do, which a later merge audits."""
+    targets = masked_request.targets
+    whole_lanes = [lane for lane in project.lanes if not targets or lane in targets]
+    return Scope(
+        os=OS,
+        lanes=whole_lanes,
+        defined=list(project.lanes),
+        expected=job_ids,
+        narrowed=narrowing_arguments(masked_request),
     )
 
 
-def _is_picked_but_unpatched(entry: Entry, request: Request) -> bool:
-    """Where each version has a patch of its own, a pass would seem to be one for the version that was only tried."""
-    picked = not request.matrix.keys().isdisjoint(entry.cell)
-    return picked and not entry.definition.patches and any("patches" in keys for keys in entry.template.layers)
-
-
-def _paired(catalog: Catalog, entry: Entry, key: str) -> dict[str, Entry]:
-    """The cells that it waits for: those that agree with it on the matrix names they share."""
-    paired: dict[str, Entry] = {}
-    for template in catalog.awaited(entry, key):
-        agreeing = {other.id: other for other in catalog.agreeing(template, entry.cell)}
-        if not agreeing and key == "needs":
-            raise entry.template.error(key, f"no cell of {template.id!r} pairs with {entry.id!r}.")
-        paired |= agreeing
-    return paired
-
-
-def _finished(jobs: dict[str, PlannedJob], catalog: Catalog) -> dict[str, PlannedJob]:
-    """Return the jobs in order, with distinct folders, and skipped where a job that they need is."""
-    order = catalog.order()
-    awaited = catalog.awaited_jobs()
-    folders = Counter(safe_name(id).lower() for id in catalog.entries)  # macOS ignores case
-
-    def unique_folder(id: str) -> str:
-        name = safe_name(id)
-        return f"{name}-{checksum(id)}" if folders[name.lower()] > 1 else name
-
-    finished: dict[str, PlannedJob] = {}
-    for job in sorted(jobs.values(), key=lambda job: order[f"{job.lane}/{job.name}"]):
-        entry = catalog.entries[job.id]
-        job = replace(job, is_awaited=entry.template.id in awaited)
-        if job.needs or job.after:
-            job = replace(job, needs_layout=needs_layout(catalog, entry, unique_folder))
-        if folders[job.folder.lower()] > 1:
-            job = replace(job, folder=unique_folder(job.id))
-            job = replace(job, settled=job.settled and replace(job.settled, dir=job.result().dir))
-        settled = job.settled or held_back(job, filter(None, (finished[id].settled for id in job.needs)))
-        finished[job.id] = replace(job, settled=settled)
-    return finished
+def _bisect_order(catalog: Catalog, selected: Iterable[Selection], axis: str | None) -> dict[str, dict[str, int]]:
+    """Return, for each selected job, the position of each value of the axis that `--bisect` names."""
+    if not axis:
+        return {}
+    templates = {selection.entry.template.id: selection.entry.template for selection in selected}
+    return {job_id: catalog.value_positions(template, axis) for job_id, template in templates.items()}

@@ -1,4 +1,4 @@
-"""Every job of a project by name, expanded into cells when it is asked for."""
+"""Looks up the jobs of a project by name, expands them into matrix cells, and resolves `needs` and `after`."""
 
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -14,13 +14,15 @@ from lanes.config.model.job import Job
 from lanes.config.model.secret import Secret
 from lanes.errors import suggest
 from lanes.plan import matrix
-from lanes.plan.validate import check_job, check_suites
+from lanes.plan.validate_config import check_job, check_suite_splits
 from lanes.system.inherited_variables import is_inherited
 from lanes.system.subprocesses import capture
 
+_DEPENDENCY_KEYS = ("needs", "after")
 
-class Entry(Struct, frozen=True):
-    """One cell of one job."""
+
+class JobCell(Struct, frozen=True):
+    """One matrix cell of one job, with the job's keys resolved for that cell. A job without a matrix has one cell."""
 
     id: str
     template: JobTemplate
@@ -29,119 +31,144 @@ class Entry(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        """What tells it from the job's other variants and cells, such as "3.12,click=8.0.4". Empty if it has none."""
-        return ",".join(filter(None, (self.template.variant, matrix.label(self.cell))))
+        """The Nox variant and the matrix values, as in "3.12,click=8.0.4". It is empty if the job has neither."""
+        parts = (self.template.variant, matrix.label(self.cell))
+        return ",".join(part for part in parts if part)
 
 
-_Pairing = dict[tuple[str, ...], dict[tuple[str, ...], list[Entry]]]  # by the shared names, then by their values
+# The cells of one job, indexed first by the matrix names that they share with another job, then by their values.
+_CellIndex = dict[tuple[str, ...], dict[tuple[str, ...], list[JobCell]]]
 
 
 class Catalog:
-    """Checks the whole config when it is made. A `{from: COMMAND}` runs only when its job's cells are asked for."""
+    """All jobs of a project, with their matrix cells.
+
+    Creating a catalog validates the whole config. The exception is a matrix with `{from: COMMAND}`: that command runs
+    only when the job's cells are asked for.
+    """
 
     def __init__(self, project: Project, picks: matrix.Picks, environ: Mapping[str, str]) -> None:
         self.project = project
-        self.entries: dict[str, Entry] = {}  # all that were made so far
-        self.secret_names = _secret_names(project)
-        self._picks = picks
-        self._env = {name: environ[name] for name in environ if is_inherited(name) and name not in self.secret_names}
-        self._outputs: dict[str, str] = {}
-        self._cells: dict[str, list[Entry]] = {}
-        self._defined_cells: dict[str, list[Entry]] = {}  # whatever --matrix picks; none where a command lists them
-        self.by_name: dict[str, list[JobTemplate]] = {}
+        self.entries: dict[str, JobCell] = {}  # Every cell that has been created so far, by id.
+        self.secret_names = _declared_secret_names(project)
         self.by_lane: dict[str, list[JobTemplate]] = {}
-        self._pairings: dict[tuple[str, tuple[str, ...], bool], _Pairing] = {}
+        self.by_name: dict[str, list[JobTemplate]] = {}  # By LANE/JOB. A Nox session's name gives all of its variants.
+        self._picks = picks
+        self._command_env = {
+            name: value for name, value in environ.items() if is_inherited(name) and name not in self.secret_names
+        }
+        self._command_outputs: dict[str, str] = {}
+        self._picked_cells: dict[str, list[JobCell]] = {}
+        # The cells as the config lists them, whatever --matrix picks. A job with `{from: COMMAND}` has none here.
+        self._defined_cells: dict[str, list[JobCell]] = {}
+        self._indexes: dict[tuple[str, tuple[str, ...], bool], _CellIndex] = {}
+
         for template in project.jobs.values():
             self.by_lane.setdefault(template.lane, []).append(template)
             for name in {template.id, f"{template.lane}/{template.family}"}:
                 self.by_name.setdefault(name, []).append(template)
         for template in project.jobs.values():
-            cells = () if is_dynamic(template.matrix) else matrix.cells(template, {}, self._output_of)
-            self._defined_cells[template.id] = [self.entry(template, cell) for cell in cells]
-        check_suites(project)
-        self.order()
+            self._defined_cells[template.id] = [] if is_dynamic(template.matrix) else self._expand(template, {})
+        check_suite_splits(project)
+        self.order()  # This raises an error for a cycle, or for an unknown name in `needs` or `after`.
 
-    def cells(self, template: JobTemplate) -> list[Entry]:
-        if template.id not in self._cells:
-            found = matrix.cells(template, self._picks, self._output_of)
-            self._cells[template.id] = [self.entry(template, cell) for cell in found]
-        return self._cells[template.id]
+    def cells(self, template: JobTemplate) -> list[JobCell]:
+        """Return the job's cells, with the values of `--matrix` applied."""
+        if template.id not in self._picked_cells:
+            self._picked_cells[template.id] = self._expand(template, self._picks)
+        return self._picked_cells[template.id]
 
-    def value_places(self, template: JobTemplate, name: str) -> dict[str, int]:
-        return matrix.value_places(template, name, self._picks, self._output_of)
+    def value_positions(self, template: JobTemplate, name: str) -> dict[str, int]:
+        """Return the position of each value of one matrix name of the job."""
+        return matrix.value_positions(template, name, self._picks, self._output_of)
 
-    def agreeing(self, template: JobTemplate, cell: matrix.Cell, as_defined: bool = False) -> list[Entry]:
-        """Return the job's cells that agree with `cell` on the names they share.
+    def matching_cells(self, template: JobTemplate, cell: matrix.Cell, as_defined: bool = False) -> list[JobCell]:
+        """Return the job's cells that have the same values as `cell` for the matrix names that both have.
 
-        With `as_defined`, these are the cells that the config lists, whatever `--matrix` picks.
+        With `as_defined`, this searches the cells that the config lists, whatever `--matrix` picks.
         """
-        key = template.id, tuple(cell), as_defined
-        if key not in self._pairings:  # an index, because both sides may be large
-            self._pairings[key] = {}
-            for entry in self._defined_cells[template.id] if as_defined else self.cells(template):
-                shared = tuple(name for name in cell if name in entry.cell)
-                by_values = self._pairings[key].setdefault(shared, {})
-                by_values.setdefault(tuple(entry.cell[name] for name in shared), []).append(entry)
-        return [
-            entry
-            for shared, by_values in self._pairings[key].items()
-            for entry in by_values.get(tuple(cell[name] for name in shared), ())
-        ]
+        # Two large matrices would take quadratic time to pair without an index.
+        key = (template.id, tuple(cell), as_defined)
+        if key not in self._indexes:
+            candidates = self._defined_cells[template.id] if as_defined else self.cells(template)
+            self._indexes[key] = _index_cells(candidates, tuple(cell))
+        matching: list[JobCell] = []
+        for shared_names, by_values in self._indexes[key].items():
+            values = tuple(cell[name] for name in shared_names)
+            matching += by_values.get(values, [])
+        return matching
 
-    def entry(self, template: JobTemplate, cell: matrix.Cell) -> Entry:
-        id = f"{template.id}[{matrix.label(cell)}]" if cell else template.id
-        if known := self.entries.get(id):
-            if known.template is not template or known.cell != cell:
-                raise template.error("matrix", f"two jobs would both be called {id!r}. Rename one.")
-            return known
+    def entry(self, template: JobTemplate, cell: matrix.Cell) -> JobCell:
+        """Return the `JobCell` for these matrix values of the job. The first call creates and validates it."""
+        job_id = f"{template.id}[{matrix.label(cell)}]" if cell else template.id
+        if existing := self.entries.get(job_id):
+            if existing.template is not template or existing.cell != cell:
+                raise template.error("matrix", f"two jobs would both be called {job_id!r}. Rename one.")
+            return existing
         if len(self.entries) >= MAX_JOBS:
             raise template.error("matrix", TOO_MANY_JOBS)
         definition = template.job(cell)
         check_job(template, definition, self.project)
-        self.entries[id] = Entry(id, template, cell, self._with_variant(template, cell, definition))
-        return self.entries[id]
+        self.entries[job_id] = JobCell(job_id, template, cell, self._resolve_nox_variant(template, cell, definition))
+        return self.entries[job_id]
 
-    def awaited(self, entry: Entry, key: str) -> list[JobTemplate]:
-        """The jobs that its `needs` or `after` names."""
+    def awaited(self, entry: JobCell, key: str) -> list[JobTemplate]:
+        """Return the jobs that the cell names under `key`, which is "needs" or "after"."""
         template = entry.template
-        found: dict[str, JobTemplate] = {}
+        awaited: dict[str, JobTemplate] = {}
         for name in getattr(entry.definition, key):
-            named = self._named(template.lane, name)
-            if not named:
-                known = (id.removeprefix(f"{template.lane}/") for id in self.by_name)
+            jobs = self._find_jobs(template.lane, name)
+            if not jobs:
+                known = [job_id.removeprefix(f"{template.lane}/") for job_id in self.by_name]
                 raise template.error(key, f"{key!r} names {name!r}, which is not a job. {suggest(name, known)}")
-            found |= {job.id: job for job in named}
-        return list(found.values())
+            for job in jobs:
+                awaited[job.id] = job
+        return list(awaited.values())
 
     def awaited_jobs(self) -> set[str]:
         """Return the ids of the jobs that any job's `needs` or `after` names, whether or not that job is selected."""
-        found: set[str] = set()
+        awaited_ids: set[str] = set()
         for entry in self.entries.values():
-            for key in ("needs", "after"):
-                found.update(template.id for template in self.awaited(entry, key))
+            awaited_ids |= self._awaited_ids(entry)
         for template in self.project.jobs.values():
             if is_dynamic(template.matrix):
                 for name in _awaited_names_as_typed(template):
-                    found.update(job.id for job in self._named(template.lane, name))
-        return found
-
-    def _named(self, lane: str, name: str) -> list[JobTemplate]:
-        return self.by_name.get(f"{lane}/{name}") or self.by_name.get(name) or []
+                    awaited_ids.update(job.id for job in self._find_jobs(template.lane, name))
+        return awaited_ids
 
     def order(self) -> dict[str, int]:
-        """Each job's place in an order where it follows those that it waits for, and is otherwise as defined."""
-        graph: dict[str, set[str]] = {id: set() for id in self.project.jobs}
+        """Return the position of each job, by LANE/JOB, in an order where a job follows those that it waits for.
+
+        Apart from that, the jobs keep the order of the config. Raise `ConfigError` if jobs wait for each other.
+        """
+        graph: dict[str, set[str]] = {job_id: set() for job_id in self.project.jobs}
         for entry in self.entries.values():
-            graph[entry.template.id] |= {job.id for key in ("needs", "after") for job in self.awaited(entry, key)}
+            graph[entry.template.id] |= self._awaited_ids(entry)
         try:
-            return {id: place for place, id in enumerate(TopologicalSorter(graph).static_order())}
+            ordered_ids = list(TopologicalSorter(graph).static_order())
         except CycleError as error:
-            cycle = error.args[1][::-1]
+            cycle = list(reversed(error.args[1]))  # graphlib lists each job before the job that waits for it.
             first = self.project.jobs[cycle[0]]
             key = "needs" if "needs" in first.keys else "after"
             raise first.error(key, f"these jobs wait for each other in a cycle: {' -> '.join(cycle)}.") from None
+        return {job_id: position for position, job_id in enumerate(ordered_ids)}
 
-    def _with_variant(self, template: JobTemplate, cell: matrix.Cell, definition: Job) -> Job:
+    def _expand(self, template: JobTemplate, picks: matrix.Picks) -> list[JobCell]:
+        return [self.entry(template, cell) for cell in matrix.cells(template, picks, self._output_of)]
+
+    def _awaited_ids(self, entry: JobCell) -> set[str]:
+        job_ids = set()
+        for key in _DEPENDENCY_KEYS:
+            for template in self.awaited(entry, key):
+                job_ids.add(template.id)
+        return job_ids
+
+    def _find_jobs(self, lane: str, name: str) -> list[JobTemplate]:
+        """Return the jobs that a name in `needs` or `after` means: JOB in the same lane, or else LANE/JOB."""
+        return self.by_name.get(f"{lane}/{name}") or self.by_name.get(name) or []
+
+    def _resolve_nox_variant(self, template: JobTemplate, cell: matrix.Cell, definition: Job) -> Job:
+        """Return the definition of a matrix cell with its `nox` key replaced by the full name of one variant."""
         if definition.nox is None or self.project.noxfile is None or not cell:
             return definition
         variants = self.project.noxfile.variants(template.keys_for(cell)["nox"].holding(definition.nox))
@@ -150,26 +177,47 @@ class Catalog:
         return replace(definition, nox=variants[0])
 
     def _output_of(self, command: Command) -> str:
-        if repr(command) not in self._outputs:
-            self._outputs[repr(command)] = capture(command, self.project.root, self._env)
-        return self._outputs[repr(command)]
+        """Return what the command of a `{from: COMMAND}` prints. Each command runs only once, and gets no secrets."""
+        key = repr(command)  # A command may be a list, which cannot be a key.
+        if key not in self._command_outputs:
+            self._command_outputs[key] = capture(command, self.project.root, self._command_env)
+        return self._command_outputs[key]
+
+
+def _index_cells(entries: list[JobCell], names: tuple[str, ...]) -> _CellIndex:
+    """Group the cells by which of these matrix names they have, and then by their values for those names."""
+    index: _CellIndex = {}
+    for entry in entries:
+        shared_names = tuple(name for name in names if name in entry.cell)
+        values = tuple(entry.cell[name] for name in shared_names)
+        index.setdefault(shared_names, {}).setdefault(values, []).append(entry)
+    return index
 
 
 def _awaited_names_as_typed(template: JobTemplate) -> Iterator[str]:
     """Yield the names in `needs` and `after` of a job whose cells are not known until its command has run."""
     for keys in template.layers:
-        for node in (keys[key] for key in ("needs", "after") if key in keys):
-            for item in node.value if isinstance(node.value, list) else [node]:
+        for key in _DEPENDENCY_KEYS:
+            if key not in keys:
+                continue
+            node = keys[key]
+            items = node.value if isinstance(node.value, list) else [node]
+            for item in items:
                 if isinstance(item.value, str):
                     yield item.value
 
 
-def _secret_names(project: Project) -> frozenset[str]:
-    """Taken from the keys as typed, so that it covers jobs whose cells are not known."""
+def _declared_secret_names(project: Project) -> frozenset[str]:
+    """Return the names of all secrets in the config, including the publishing token.
+
+    This reads the keys as they were typed, so it also covers jobs whose cells are not known yet.
+    """
+    names: set[str] = set()
     publish = project.settings.publish
-    names = {publish.token} if publish and publish.token else set()
+    if publish and publish.token:
+        names.add(publish.token)
     for template in project.jobs.values():
         for keys in template.layers:
             if "secrets" in keys:
-                names |= {secret.name for secret in read(keys["secrets"], tuple[Secret, ...], "'secrets'")}
+                names.update(secret.name for secret in read(keys["secrets"], tuple[Secret, ...], "'secrets'"))
     return frozenset(names)

@@ -1,6 +1,6 @@
-"""Where in `$LANES_NEEDS` a job finds the artifacts of each job that it waits for.
+"""Decides where in `$LANES_NEEDS` a job finds the artifacts of each job that it waits for.
 
-Scripts spell these paths out, so they follow from the definitions alone, and not from what a run selects.
+Users write these paths into their scripts. So the paths depend only on the config, and not on what a run selects.
 """
 
 import os
@@ -8,45 +8,53 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from lanes.config.job_template import JobTemplate, matrix_names
-from lanes.plan.catalog import Catalog, Entry
+from lanes.plan.catalog import Catalog, JobCell
 from lanes.text import safe_name
 
 _MAX_NAME_BYTES = 255
 
 
-def needs_layout(catalog: Catalog, entry: Entry, unique_folder: Callable[[str], str]) -> dict[str, str]:
+def needs_layout(catalog: Catalog, entry: JobCell, unique_folder: Callable[[str], str]) -> dict[str, str]:
     """Return the folder of each cell that `entry` may wait for, by the cell's id.
 
-    It is `<job>` where the definitions pair `entry` with one cell of that job, and else `<job>/<cell>`.
-    `unique_folder` gives a name for an id, for the cells whose own names cannot be told apart.
+    The folder is `<job>` if the config pairs `entry` with exactly one cell of that job, and otherwise `<job>/<cell>`.
+    If two cells would get the same name, `unique_folder` is called to make a name from each cell's id.
     """
-    by_job: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
-    for template in (*catalog.awaited(entry, "needs"), *catalog.awaited(entry, "after")):
-        cells = (*catalog.agreeing(template, entry.cell), *catalog.agreeing(template, entry.cell, as_defined=True))
-        by_job[_job_folder(template.family)].update((cell.id, cell) for cell in cells)
+    cells_by_folder: defaultdict[str, dict[str, JobCell]] = defaultdict(dict)
+    for template in catalog.awaited(entry, "needs") + catalog.awaited(entry, "after"):
+        picked_cells = catalog.matching_cells(template, entry.cell)
+        defined_cells = catalog.matching_cells(template, entry.cell, as_defined=True)
+        paired = cells_by_folder[_job_folder(template.family)]
+        for cell in picked_cells + defined_cells:
+            paired[cell.id] = cell
 
     layout = {}
-    for folder, paired in by_job.items():
+    for folder, paired in cells_by_folder.items():
         if len(paired) == 1 and not any(_has_open_axis(cell.template, entry) for cell in paired.values()):
             layout.update(dict.fromkeys(paired, folder))
             continue
-        names = {id: safe_name(cell.label) for id, cell in paired.items() if cell.label}
-        uses = Counter(names.values())
-        for id in paired:
-            is_distinct = id in names and uses[names[id]] == 1
-            layout[id] = f"{folder}/{names[id] if is_distinct else unique_folder(id)}"
+        names = {cell.id: safe_name(cell.label) for cell in paired.values() if cell.label}
+        name_counts = Counter(names.values())
+        for cell_id in paired:
+            name = names.get(cell_id)
+            if name is None or name_counts[name] > 1:
+                name = unique_folder(cell_id)
+            layout[cell_id] = f"{folder}/{name}"
     return layout
 
 
 def _job_folder(name: str) -> str:
-    """Return the job's name as it is, if a folder can have that name."""
+    """Return the job's name unchanged if a folder can have that name, and otherwise a safe form of it."""
     if "/" in name or not name.strip(".") or len(os.fsencode(name)) > _MAX_NAME_BYTES:
         return safe_name(name)
     return name
 
 
-def _has_open_axis(awaited: JobTemplate, entry: Entry) -> bool:
-    """Return whether the matrix has an axis that `entry` lacks, to which `--matrix` or a command can add values."""
+def _has_open_axis(awaited: JobTemplate, entry: JobCell) -> bool:
+    """Return whether the awaited job's matrix has an axis that `entry` lacks.
+
+    `--matrix` or a `{from: COMMAND}` can add values to such an axis, so another run may pair `entry` with more cells.
+    """
     if awaited.matrix is None:
         return False
     if awaited.matrix.axes:

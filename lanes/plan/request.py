@@ -20,8 +20,8 @@ class Request(Struct, frozen=True, kw_only=True):
     filters: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None  # The I and N of --shard I/N. I counts from 1.
     failed_in: Path | None = None  # With --failed, the folder of the run whose failures run again.
-    args: tuple[str, ...] = ()
-    slots: int | None = None
+    args: tuple[str, ...] = ()  # The arguments after `--`.
+    slots: int | None = None  # The N of -j N.
     out: Path | None = None
     ci: str = "auto"
     github_check: bool = False
@@ -67,7 +67,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
         return not LISTING_FLAGS.isdisjoint(self.extra_args)
 
     def result(self) -> JobResult:
-        """Return a new result that says the job never started. It stands until the job has a real one."""
+        """Return a new result that says the job never started. Reports use it until the job has a real one."""
         return JobResult(
             id=self.id,
             lane=self.lane,
@@ -117,8 +117,8 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     def with_awaited(self, ids: Iterable[str]) -> set[str]:
         """Return these job ids, together with the ids of all jobs that they wait for, directly or not."""
-        found = set(ids)
-        for job in reversed(self.jobs.values()):
-            if job.id in found:
-                found.update(job.needs, job.after)
-        return found
+        all_ids = set(ids)
+        for job in reversed(self.jobs.values()):  # One pass is enough, because the jobs are in dependency order.
+            if job.id in all_ids:
+                all_ids.update(job.needs, job.after)
+        return all_ids

@@ -1,4 +1,4 @@
-"""The cells that the command line names."""
+"""Selects the matrix cells that the command line asks for, either by name or with `--failed`."""
 
 from collections.abc import Sequence
 
@@ -7,78 +7,96 @@ from msgspec import Struct
 from lanes.config.job_template import JobTemplate
 from lanes.config.model.field_types import applies
 from lanes.errors import UsageError, suggest
-from lanes.plan.catalog import Catalog, Entry
+from lanes.plan.catalog import Catalog, JobCell
 from lanes.plan.request import Request
 from lanes.results import GREEN, RunResult
 
 
-class Choice(Struct, frozen=True):
-    entry: Entry
+class Selection(Struct, frozen=True):
+    """One cell that belongs in the plan, with the reason that `lanes plan` shows for it."""
+
+    entry: JobCell
     why: str
-    named: bool = False  # the job itself, not only its lane
+    named: bool = False  # The user asked for the job itself, and not only for its lane. An `opt_in` job requires that.
 
 
-def select(catalog: Catalog, targets: Sequence[str]) -> dict[str, Choice]:
-    chosen: dict[str, Choice] = {}
+def select_targets(catalog: Catalog, targets: Sequence[str]) -> dict[str, Selection]:
+    """Return, by id, the cells of the named lanes, jobs and cells. With no targets, select every lane."""
+    selected: dict[str, Selection] = {}
     for target in targets or catalog.project.lanes:
-        whole_lane = target in catalog.project.lanes
-        for entry in _entries(catalog, target):
-            if not whole_lane:
-                chosen[entry.id] = Choice(entry, "named", named=True)
-            elif entry.id not in chosen:
-                chosen[entry.id] = Choice(entry, f"in lane {target}")
-    return chosen
+        is_lane = target in catalog.project.lanes
+        for entry in _cells_of(catalog, target):
+            if not is_lane:
+                selected[entry.id] = Selection(entry, "named", named=True)
+            elif entry.id not in selected:
+                selected[entry.id] = Selection(entry, f"in lane {target}")
+    return selected
 
 
-def _entries(catalog: Catalog, target: str) -> list[Entry]:
-    entries = {entry.id: entry for job in _templates(catalog, target) for entry in catalog.cells(job)}
-    if _names_whole_jobs(catalog, target):
+def select_failed(catalog: Catalog, request: Request, last_run: RunResult) -> dict[str, Selection]:
+    """Return, by id, the cells that did not pass in `last_run` and that the request's targets and `--matrix` allow.
+
+    This includes a cell with a value that the matrix does not list, if `last_run` tried that value.
+    """
+    allowed_ids: set[str] = set()  # Each is a LANE/JOB, or the id of one cell.
+    for target in request.targets or catalog.project.lanes:
+        for template in _jobs_of(catalog, target):
+            allowed_ids.add(template.id if _is_lane_or_job(catalog, target) else target)
+
+    selected = {}
+    for result in last_run.jobs:
+        job_id = f"{result.lane}/{result.name}"
+        if result.outcome in GREEN or allowed_ids.isdisjoint((job_id, result.id)):
+            continue
+        picks = {name: values for name, values in request.matrix.items() if name in result.matrix}
+        if applies(picks, result.matrix):
+            for entry in _current_cells_for(catalog, catalog.project.jobs[job_id], result.matrix):
+                selected[entry.id] = Selection(entry, f"{result.outcome} in the last run", named=True)
+    if not selected:
+        raise UsageError(f"--failed has nothing to run: no selected job failed in the last run ({last_run.id}).")
+    return selected
+
+
+def _cells_of(catalog: Catalog, target: str) -> list[JobCell]:
+    """Return all cells of the lane or job that `target` names, or the single cell that it names."""
+    entries = {}
+    for template in _jobs_of(catalog, target):
+        for entry in catalog.cells(template):
+            entries[entry.id] = entry
+    if _is_lane_or_job(catalog, target):
         return list(entries.values())
     if target not in entries:
         raise UsageError(f"There is no cell {target!r}. {suggest(target, entries)}")
     return [entries[target]]
 
 
-def _names_whole_jobs(catalog: Catalog, target: str) -> bool:
+def _is_lane_or_job(catalog: Catalog, target: str) -> bool:
     return target in catalog.by_lane or target in catalog.by_name
 
 
-def _templates(catalog: Catalog, target: str) -> list[JobTemplate]:
-    """Of a lane, a job or a cell."""
+def _jobs_of(catalog: Catalog, target: str) -> list[JobTemplate]:
+    """Return the jobs that the name of a lane, a job or a cell refers to. Raise `UsageError` if there are none."""
     project = catalog.project
-    if found := (
-        catalog.by_lane.get(target)
-        or catalog.by_name.get(target)
-        or [job for job in project.jobs.values() if target.startswith(f"{job.id}[")]
-    ):
-        return found
-    in_some_lane = [name for name in catalog.by_name if name.endswith(f"/{target}")]
-    hint = f"Did you mean {in_some_lane[0]!r}?" if in_some_lane else suggest(target, [*project.lanes, *catalog.by_name])
+    templates = catalog.by_lane.get(target) or catalog.by_name.get(target)
+    if not templates:
+        templates = [job for job in project.jobs.values() if target.startswith(f"{job.id}[")]
+    if templates:
+        return templates
+    names_with_lane = [name for name in catalog.by_name if name.endswith(f"/{target}")]
+    if names_with_lane:
+        hint = f"Did you mean {names_with_lane[0]!r}?"
+    else:
+        hint = suggest(target, [*project.lanes, *catalog.by_name])
     raise UsageError(f"There is no lane or job {target!r}. {hint}")
 
 
-def select_failed(catalog: Catalog, request: Request, earlier: RunResult) -> dict[str, Choice]:
-    """What did not pass in the earlier run, even a cell whose value was only tried there."""
-    wanted = {
-        job.id if _names_whole_jobs(catalog, target) else target
-        for target in request.targets or catalog.project.lanes
-        for job in _templates(catalog, target)
-    }
-    chosen = {}
-    for result in earlier.jobs:
-        id = f"{result.lane}/{result.name}"
-        picks = {name: values for name, values in request.matrix.items() if name in result.matrix}
-        if result.outcome not in GREEN and wanted & {id, result.id} and applies(picks, result.matrix):
-            for entry in _successors(catalog, catalog.project.jobs[id], result.matrix):
-                chosen[entry.id] = Choice(entry, f"{result.outcome} in the last run", named=True)
-    if not chosen:
-        raise UsageError(f"--failed has nothing to run: no selected job failed in the last run ({earlier.id}).")
-    return chosen
+def _current_cells_for(catalog: Catalog, template: JobTemplate, earlier_cell: dict[str, str]) -> list[JobCell]:
+    """Return the cells that take the place of a cell from an earlier run.
 
-
-def _successors(catalog: Catalog, template: JobTemplate, cell: dict[str, str]) -> list[Entry]:
-    """The cell itself, unless the matrix has gained a name since: its variable would be empty."""
+    Usually that is the same cell. If the matrix has gained an axis since, that axis's variable would be empty in the
+    same cell, so this returns every current cell that has the earlier values.
+    """
     matrix = template.matrix
-    if matrix and not matrix.axes.keys() <= cell.keys() and cell not in matrix.include:
-        return catalog.agreeing(template, cell)
-    return [catalog.entry(template, cell)]
+    if matrix and not matrix.axes.keys() <= earlier_cell.keys() and earlier_cell not in matrix.include:
+        return catalog.matching_cells(template, earlier_cell)
+    return [catalog.entry(template, earlier_cell)]

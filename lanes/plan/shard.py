@@ -1,4 +1,4 @@
-"""One machine's part of a plan."""
+"""Reduces a plan to the part that one machine runs with `--shard I/N`."""
 
 import sys
 
@@ -6,54 +6,74 @@ from msgspec.structs import replace
 
 from lanes.injected.partition import partition
 from lanes.plan.request import Plan, PlannedJob
-from lanes.plan.timings import COMMITTED, DAMAGED, Seconds, read_timings
+from lanes.plan.timings import DAMAGED_TIMINGS_WARNING, TIMINGS_FILE, Seconds, read_timings
 
 
 def shard(plan: Plan) -> Plan:
-    """Nothing here may depend on the machine, not even on which jobs it skips: every shard must deal alike."""
+    """Return the plan with only the jobs of the requested shard, or unchanged if no shard is requested.
+
+    There are four kinds of job:
+
+    - A *deferred* job needs the work of every shard, so it runs later, in `lanes merge --finish`.
+    - A *divided* job runs on every shard, with a part of its tests on each.
+    - A job that others wait for runs on each shard that has one of those others.
+    - Each remaining job is assigned to one shard.
+
+    Every shard computes this alone and must get the same answer. So nothing here may depend on the machine, not even
+    on which jobs the machine skips.
+    """
     if plan.request.shard is None:
         return plan
     index, count = plan.request.shard
-    deferred = _deferred(plan)
-    now = {job.id: job for job in plan.jobs.values() if job.id not in deferred}
-    divided = {job.id for job in now.values() if is_divided(plan, job)}
-    awaited = {other for job in now.values() for other in (*job.needs, *job.after)}
-    free = now.keys() - divided - awaited
-    # What failed here runs here. Dealt anew among fewer jobs, it could go to another shard and leave this one green.
-    dealt = free if plan.request.failed_in else partition(free, count, _job_seconds(plan))[index - 1]
-    ours = plan.with_awaited([*divided, *dealt])
-    return replace(
-        plan,
-        jobs={job.id: job for job in now.values() if job.id in ours},
-        scope=replace(
-            plan.scope,
-            shard=(index, count),
-            expected=list(plan.jobs),
-            deferred=sorted(deferred),
-            divided=sorted(divided),
-        ),
+    deferred = _deferred_ids(plan)
+    sharded_jobs = [job for job in plan.jobs.values() if job.id not in deferred]
+    divided = {job.id for job in sharded_jobs if is_divided(plan, job)}
+    assignable = {job.id for job in sharded_jobs} - divided
+    for job in sharded_jobs:
+        assignable.difference_update(job.needs, job.after)
+
+    own_ids = set(divided)
+    if plan.request.failed_in:
+        # A job that failed on this shard runs here again. A new partition of the failed jobs alone could move it to
+        # another shard, and leave this one green.
+        own_ids.update(assignable)
+    else:
+        own_ids.update(partition(assignable, count, _recorded_job_seconds(plan))[index - 1])
+    own_ids = plan.with_awaited(own_ids)
+
+    scope = replace(
+        plan.scope, shard=(index, count), expected=list(plan.jobs), deferred=sorted(deferred), divided=sorted(divided)
     )
+    return replace(plan, jobs={job.id: job for job in sharded_jobs if job.id in own_ids}, scope=scope)
 
 
 def is_divided(plan: Plan, job: PlannedJob) -> bool:
-    """Whether every shard runs a part of its tests."""
+    """Return whether the job's tests can be divided among shards, which requires a suite with an inventory."""
     suite = job.definition.suite
     return suite is not None and plan.settings.suites[suite].has_inventory
 
 
-def _job_seconds(plan: Plan) -> Seconds:
-    if (timings := read_timings(plan.root / COMMITTED)) is not None:
+def _recorded_job_seconds(plan: Plan) -> Seconds:
+    """Return each job's duration from the committed timings file. If that is damaged, warn and return none."""
+    timings = read_timings(plan.root / TIMINGS_FILE)
+    if timings is not None:
         return timings.jobs
-    if sys.stderr:  # no run has begun that could take a note, and `lanes plan` begins none
-        print(f"warning: {DAMAGED}", file=sys.stderr)
+    # The warning cannot be a note of the run, because no run has begun yet and `lanes plan` never begins one.
+    if sys.stderr:
+        print(f"warning: {DAMAGED_TIMINGS_WARNING}", file=sys.stderr)
     return {}
 
 
-def _deferred(plan: Plan) -> set[str]:
-    """The jobs that have to see every shard's work. One shard's part of a suite does not show that the suite passed."""
+def _deferred_ids(plan: Plan) -> set[str]:
+    """Return the ids of the jobs that must wait until every shard has finished.
+
+    A job that is not divided itself is deferred if it has `after`, or if it needs a divided job: one shard's part of a
+    suite does not show that the suite passed. Any job that waits for a deferred job is deferred too.
+    """
     deferred: set[str] = set()
     for job in plan.jobs.values():
-        waits_for_all = job.after or any(is_divided(plan, plan.jobs[need]) for need in job.needs)
-        if (waits_for_all and not is_divided(plan, job)) or not deferred.isdisjoint((*job.needs, *job.after)):
+        needs_all_shards = bool(job.after) or any(is_divided(plan, plan.jobs[need]) for need in job.needs)
+        waits_for_deferred_job = not deferred.isdisjoint((*job.needs, *job.after))
+        if waits_for_deferred_job or (needs_all_shards and not is_divided(plan, job)):
             deferred.add(job.id)
     return deferred

@@ -1,4 +1,4 @@
-"""Why a job does not run."""
+"""Decides whether a job is skipped or blocked, and makes the result of a job that therefore does not run."""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,10 +11,16 @@ from lanes.system import OS
 from lanes.system.inherited_variables import is_on
 
 
-def left_out(job: Job, named: bool, on_ci: bool, environ: Mapping[str, str]) -> tuple[SkipCause, str] | None:
+def skip_reason(job: Job, named: bool, on_ci: bool, environ: Mapping[str, str]) -> tuple[SkipCause, str] | None:
+    """Return the cause and a message if the job's `local_only`, `opt_in` or `os` key skips it, and otherwise None.
+
+    `named` says whether the user asked for the job itself, and not only for its lane.
+    """
     if job.local_only and (on_ci or not named):
         return "local_only", "it is local_only, so it runs only when it is named, and never on CI"
-    opt_in = job.agent is not None if job.opt_in is None else job.opt_in
+    opt_in = job.opt_in
+    if opt_in is None:
+        opt_in = job.agent is not None  # A job that runs an agent is opt-in by default.
     if opt_in is True and not named:
         return "opt_in", "it is opt_in, so it runs only when it is named"
     if isinstance(opt_in, str) and not (named or is_on(environ.get(opt_in))):
@@ -24,22 +30,35 @@ def left_out(job: Job, named: bool, on_ci: bool, environ: Mapping[str, str]) -> 
     return None
 
 
-def skipped(job: PlannedJob, cause: SkipCause, reason: str) -> JobResult:
+def skipped_result(job: PlannedJob, cause: SkipCause, reason: str) -> JobResult:
     return replace(job.result(), outcome="skipped", skipped_for=cause, reason=reason)
 
 
-def held_back(job: PlannedJob, needed: Iterable[JobResult]) -> JobResult | None:
-    """Its result, if one of the jobs that it needs did not pass."""
-    unmet = [result for result in needed if result.outcome not in PASSING]
+def result_for_unmet_needs(job: PlannedJob, needed_results: Iterable[JobResult]) -> JobResult | None:
+    """Return the job's result if a job in its `needs` did not pass, or None if nothing keeps it from running.
+
+    The first of these that applies decides:
+
+    1. If a needed job was neither cancelled nor skipped, for example because it failed, the job is blocked.
+    2. If a needed job was cancelled, the job is cancelled.
+    3. Otherwise the job is skipped.
+    """
+    unmet = [result for result in needed_results if result.outcome not in PASSING]
     if not unmet:
         return None
-    worst = min(unmet, key=lambda result: (result.outcome == "skipped", result.outcome == "cancelled"))
-    if worst.outcome == "skipped":
-        # The merge has to see a job that no system can run, as when it needs a Linux job and a macOS job.
-        cause: SkipCause = "os" if all(result.skipped_for == "os" for result in unmet) else "need"
-        return skipped(job, cause, f"it needs {worst.id}, which was skipped")
-    if worst.outcome == "cancelled":
+    for result in unmet:
+        if result.outcome not in ("cancelled", "skipped"):
+            return _blocked_result(job, result)
+    if any(result.outcome == "cancelled" for result in unmet):
         return job.result()
-    ended = {"failed": "failed", "error": "ended in an error"}.get(worst.outcome, f"was {worst.outcome}")
-    reason = f"it needs {worst.id}, which {ended}"
-    return replace(job.result(), outcome="blocked", cause=worst.cause or worst.outcome, reason=reason)
+    # The cause `os` is passed on, so that a merge notices a job that no system can run, such as one that needs both a
+    # Linux job and a macOS job.
+    cause: SkipCause = "os" if all(result.skipped_for == "os" for result in unmet) else "need"
+    return skipped_result(job, cause, f"it needs {unmet[0].id}, which was skipped")
+
+
+def _blocked_result(job: PlannedJob, blocker: JobResult) -> JobResult:
+    phrases = {"failed": "failed", "error": "ended in an error"}
+    what_happened = phrases.get(blocker.outcome, f"was {blocker.outcome}")
+    reason = f"it needs {blocker.id}, which {what_happened}"
+    return replace(job.result(), outcome="blocked", cause=blocker.cause or blocker.outcome, reason=reason)

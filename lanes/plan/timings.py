@@ -1,4 +1,4 @@
-"""Recorded times. They decide how work is shared, and never a verdict."""
+"""Reads and writes the recorded durations of jobs and tests. They balance the work, and never affect an outcome."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,19 +7,23 @@ import msgspec
 
 from lanes.system.filesystem import atomic_write
 
-COMMITTED = "lanes-timings.json"
-DAMAGED = f"{COMMITTED} is damaged and was ignored. Write it again with `lanes merge --save-timings`."
+TIMINGS_FILE = "lanes-timings.json"  # The project commits this file, so that every shard reads the same durations.
+DAMAGED_TIMINGS_WARNING = (
+    f"{TIMINGS_FILE} is damaged and was ignored. Write it again with `lanes merge --save-timings`."
+)
 
-Seconds = dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e9)]]
+Seconds = dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e9)]]  # Durations by the id of a job or a test.
 
 
 class Timings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """The contents of a timings file."""
+
     jobs: Seconds = {}
-    tests: dict[str, Seconds] = {}  # by suite
+    tests: dict[str, Seconds] = {}  # By the name of the suite.
 
 
 def read_timings(path: Path) -> Timings | None:
-    """Empty where there is no such file; None where it is damaged."""
+    """Return the timings in the file, empty timings if the file does not exist, or None if it is damaged."""
     try:
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=Timings)
     except FileNotFoundError:
@@ -29,6 +33,6 @@ def read_timings(path: Path) -> Timings | None:
 
 
 def write_timings(path: Path, timings: Timings) -> None:
-    """Sorted and one entry a line, so that a commit shows what changed."""
+    """Write the timings sorted and with one entry on each line, so that a diff shows what has changed."""
     with atomic_write(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(timings, order="sorted"), indent=1) + b"\n")

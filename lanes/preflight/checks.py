@@ -10,7 +10,7 @@ from lanes.config.model.publish_settings import Publish
 from lanes.config.model.require import Require
 from lanes.errors import UsageError
 from lanes.plan.request import Plan, PlannedJob
-from lanes.plan.skips import held_back, skipped
+from lanes.plan.skips import result_for_unmet_needs, skipped_result
 from lanes.preflight import missing_secrets
 from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.secrets.masker import Masker
@@ -30,15 +30,16 @@ def preflight(plan: Plan) -> Plan:
     Raise `UsageError` with all problems if there are any. Otherwise, also add the ignore rules that the project's build
     backend needs.
     """
-    reduced = skip_for_secrets(plan)
-    refuse(examine(plan, reduced), plan.secret_names)
+    reduced_plan = skip_for_secrets(plan)
+    raise_if_any_failed(run_checks(plan, reduced_plan), plan.secret_names)
     add_ignore_rules(plan.root, plan.request.out, plan.on_ci)
-    return reduced
+    return reduced_plan
 
 
-def refuse(checks: Iterable[Check], secret_names: Iterable[str] = ()) -> None:
+def raise_if_any_failed(checks: Iterable[Check], secret_names: Iterable[str] = ()) -> None:
     """Raise one `UsageError` that lists the problems of all failed checks, if any check failed."""
-    if lines := [f"  {check.subject}: {check.problem}" for check in checks if check.problem]:
+    lines = [f"  {check.subject}: {check.problem}" for check in checks if check.problem]
+    if lines:
         message = "\n".join([f"The preflight found {count(len(lines), 'problem')}:", *lines])
         raise UsageError(Masker.for_environment(os.environ, secret_names).mask_text(message))
 
@@ -46,17 +47,17 @@ def refuse(checks: Iterable[Check], secret_names: Iterable[str] = ()) -> None:
 def skip_for_secrets(plan: Plan) -> Plan:
     """Return the plan without the work that lacks a secret with `if_missing: skip`.
 
-    A job that lacks such a secret is skipped, and so are the jobs that this holds back. Publishing is switched off if
-    it lacks such a token.
+    A job that lacks such a secret is skipped, and so are the jobs that need that job. Publishing is switched off if
+    its token is such a secret and is missing.
     """
     jobs = dict(plan.jobs)
     for job in _runnable(plan):
         if missing := _missing_optional_secret(job):
-            jobs[job.id] = replace(job, settled=skipped(job, "secret", f"the secret {missing} is not set"))
+            jobs[job.id] = replace(job, settled=skipped_result(job, "secret", f"the secret {missing} is not set"))
             continue
         needed_results = [jobs[job_id].settled for job_id in job.needs]
         skipped_needs = [result for result in needed_results if result and result.outcome == "skipped"]
-        if result := held_back(job, skipped_needs):
+        if result := result_for_unmet_needs(job, skipped_needs):
             jobs[job.id] = replace(job, settled=result)
     settings = plan.settings
     target = settings.publish
@@ -65,15 +66,15 @@ def skip_for_secrets(plan: Plan) -> Plan:
     return replace(plan, jobs=jobs, settings=settings)
 
 
-def examine(plan: Plan, reduced: Plan) -> Iterator[Check]:
+def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
     """Yield a check of each thing that the plan needs: secrets, machine requirements, extras and Docker.
 
-    `reduced` is the result of `skip_for_secrets(plan)`. A job that it skips needs nothing, except that a secret whose
-    value is still an unresolved reference is a problem even there.
+    `reduced_plan` is the result of `skip_for_secrets(plan)`. The jobs that are skipped there are not checked, with
+    one exception: a secret whose value is still an unresolved reference is reported even for a skipped job.
     """
-    jobs = _runnable(reduced)
+    jobs = _runnable(reduced_plan)
     yield from _check_secrets(plan, {job.id for job in jobs})
-    yield from publishing(reduced.settings.publish)
+    yield from check_publishing_token(reduced_plan.settings.publish)
     for lane in dict.fromkeys(job.lane for job in jobs):
         require = plan.lanes[lane].require
         if require != Require():
@@ -82,10 +83,14 @@ def examine(plan: Plan, reduced: Plan) -> Iterator[Check]:
     if any(job.definition.container or job.definition.services for job in jobs):
         from lanes.executors.docker.preflight import problems
 
-        yield from [Check("Docker", problem) for problem in problems(reduced)] or [Check("Docker")]
+        docker_problems = list(problems(reduced_plan))
+        for problem in docker_problems:
+            yield Check("Docker", problem)
+        if not docker_problems:
+            yield Check("Docker")
 
 
-def publishing(target: Publish | None) -> Iterator[Check]:
+def check_publishing_token(target: Publish | None) -> Iterator[Check]:
     """Yield a check of the publishing token, if the target uses one."""
     if target and target.token:
         yield Check(f"secret {target.token}, for publishing", missing_secrets.problem(target.token, target.if_missing))
@@ -135,12 +140,13 @@ def _has_live_checks(plan: Plan, job: PlannedJob) -> bool:
     return False
 
 
-def _check_secrets(plan: Plan, running: set[str]) -> Iterator[Check]:
-    """Yield one check for each secret and problem, which names the jobs that it concerns."""
+def _check_secrets(plan: Plan, running_ids: set[str]) -> Iterator[Check]:
+    """Yield the checks of the jobs' secrets. Jobs that have the same problem with a secret share one check."""
     job_ids_by_problem: dict[tuple[str, str], list[str]] = {}
     for job in _runnable(plan):
         for secret in job.definition.secrets:
-            problem = missing_secrets.problem(secret.name, secret.if_missing if job.id in running else "skip")
+            if_missing = secret.if_missing if job.id in running_ids else "skip"
+            problem = missing_secrets.problem(secret.name, if_missing)
             if problem or not missing_secrets.is_missing(secret.name):
                 job_ids_by_problem.setdefault((secret.name, problem), []).append(job.id)
     for (name, problem), ids in job_ids_by_problem.items():
@@ -153,10 +159,10 @@ def _check_requirements(plan: Plan, lane: str, require: Require) -> Iterator[Che
 
     if require.disk:
         yield Check(
-            f"{machine_requirements.size(require.disk)} of disk, for {lane}",
-            machine_requirements.disk(plan.root, require.disk),
+            f"{machine_requirements.format_size(require.disk)} of disk, for {lane}",
+            machine_requirements.disk_problem(plan.root, require.disk),
         )
     for name in require.commands:
-        yield Check(f"command {name}, for {lane}", machine_requirements.command(plan.root, name))
+        yield Check(f"command {name}, for {lane}", machine_requirements.command_problem(plan.root, name))
     for url in require.http:
-        yield Check(f"{url}, for {lane}", machine_requirements.http(url))
+        yield Check(f"{url}, for {lane}", machine_requirements.http_problem(url))

@@ -6,18 +6,23 @@ import sys
 from pathlib import Path
 
 from lanes.errors import JobError
-from lanes.preflight.build_backends import STATE, MissingRule, missing_rules
+from lanes.preflight.build_backends import missing_rules
+from lanes.preflight.ignore_patterns import STATE_FOLDER
+from lanes.preflight.missing_rule import MissingRule
 from lanes.run_dir import JOURNAL, is_run_folder
 
 
 def add_ignore_rules(root: Path, out: Path | None, on_ci: bool, uses_state: bool = True) -> None:
-    """Add each rule that the build backend needs for `.lanes/` and the `--out` folder, and say so.
+    """Add each rule that the build backend needs for `.lanes/` and the `--out` folder, and tell the user.
 
-    On CI this only says what is missing: a changed checkout would change the version that a build takes from git.
+    `uses_state` is false for a command that writes only to `out`, such as a merge of plain JUnit files.
+
+    On CI this only reports the missing rules, because a changed checkout would change the version that a build takes
+    from git.
     """
     root = root.resolve()
-    folders = [root / STATE] if uses_state else []  # a plain merge writes only to `out`
-    if out and not out.resolve().is_relative_to(root / STATE) and _is_for_a_run(out):
+    folders = [root / STATE_FOLDER] if uses_state else []
+    if out and not out.resolve().is_relative_to(root / STATE_FOLDER) and _can_be_run_folder(out):
         folders.append(out.resolve())
     for folder in folders:
         for rule in missing_rules(root, folder):
@@ -31,7 +36,7 @@ def add_ignore_rules(root: Path, out: Path | None, on_ci: bool, uses_state: bool
 
 
 def differs_only_by_added_rules(top: Path, name: str) -> bool:
-    """Tell whether the tracked file `name` is as committed, apart from rules that `add_ignore_rules` appends.
+    """Return whether the tracked file `name` is as committed, apart from rules that `add_ignore_rules` appends.
 
     Each shard adds the rule for its own `--out` folder, which must not keep the shards from being merged.
     """
@@ -45,19 +50,24 @@ def differs_only_by_added_rules(top: Path, name: str) -> bool:
         current = os.fsdecode(file.read_bytes()).splitlines()
     except (JobError, OSError):
         return False
-    added = current[len(committed) :]
-    return current[: len(committed)] == committed and all(_is_added_rule(line, file.parent) for line in added)
+    if current[: len(committed)] != committed:
+        return False
+    return all(_is_added_rule(line, file.parent) for line in current[len(committed) :])
 
 
 def _is_added_rule(line: str, project: Path) -> bool:
-    if line in (f"{STATE}/", f"prune {STATE}"):
+    """Return whether `add_ignore_rules` could have written this line, for `.lanes/` or for a run folder."""
+    if line in (f"{STATE_FOLDER}/", f"prune {STATE_FOLDER}"):
         return True
     rule = re.fullmatch(r"/([^*]+)/|prune ([^*]+)", line)
-    return rule is not None and _is_for_a_run(project / (rule[1] or rule[2]))
+    return rule is not None and _can_be_run_folder(project / (rule[1] or rule[2]))
 
 
-def _is_for_a_run(out: Path) -> bool:
-    """A mistaken `--out src` is refused later, and must not get `src` ignored first."""
+def _can_be_run_folder(out: Path) -> bool:
+    """Return whether the folder is missing, is empty, or holds a run.
+
+    Any other folder, as in a mistaken `--out src`, is refused later and must not be added to an ignore file first.
+    """
     try:
         names = os.listdir(out)
     except OSError as error:
@@ -66,13 +76,13 @@ def _is_for_a_run(out: Path) -> bool:
 
 
 def _append(rule: MissingRule) -> bool:
-    """Add the line in the file's own style of line ends. Return False if the file cannot or should not be changed."""
-    if rule.file.is_symlink():  # other projects may share the file that it leads to
+    """Append the rule's line, with the file's own line endings. Return False if the file is left unchanged."""
+    if rule.file.is_symlink():  # Other projects may share the link's target.
         return False
     try:
         copied = rule.inherited.read_bytes() if rule.inherited else b""
         before = rule.file.read_bytes() if rule.file.exists() else copied
-        if b"\0" in before:  # UTF-16, which no backend reads
+        if b"\0" in before:  # The file is in UTF-16, which no backend reads.
             return False
         line_end = b"\r\n" if b"\r\n" in before else b"\n"
         separator = line_end if before and not before.endswith(b"\n") else b""

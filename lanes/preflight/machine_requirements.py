@@ -1,37 +1,51 @@
-"""A lane's `require`. Each function returns the problem, or nothing."""
+"""Checks the entries of a lane's `require` key: free disk space, installed commands and reachable servers."""
 
 import os
 import shutil
 from pathlib import Path
 
-ANSWER_SECONDS = 5
+HTTP_TIMEOUT_SECONDS = 5
 
 
-def disk(root: Path, wanted: int) -> str:
-    free = shutil.disk_usage(root).free
-    return "" if free >= wanted else f"only {size(free)} is free in {root}. Make room, or lower 'require.disk'."
+def disk_problem(root: Path, required_bytes: int) -> str:
+    """Return a message if the disk that holds `root` has less free space than required, and otherwise ""."""
+    free_bytes = shutil.disk_usage(root).free
+    if free_bytes >= required_bytes:
+        return ""
+    return f"only {format_size(free_bytes)} is free in {root}. Make room, or lower 'require.disk'."
 
 
-def command(root: Path, name: str) -> str:
+def command_problem(root: Path, name: str) -> str:
+    """Return a message if the command is not installed, and otherwise "".
+
+    A name with a slash is a path, which starts at `root` unless it is absolute. Any other name must be on the PATH.
+    """
     if "/" in name:
-        return "" if shutil.which(root / os.path.expanduser(name)) else "there is no such executable file."
-    return "" if shutil.which(name) else "it is not on the PATH. Install it."
+        if not shutil.which(root / os.path.expanduser(name)):
+            return "there is no such executable file."
+    elif not shutil.which(name):
+        return "it is not on the PATH. Install it."
+    return ""
 
 
-def http(url: str) -> str:
+def http_problem(url: str) -> str:
+    """Return a message if the URL cannot be reached or answers with a server error (5xx), and otherwise ""."""
     import requests
 
     from lanes.publish.http_publisher import cause
 
     try:
-        with requests.get(url, timeout=ANSWER_SECONDS, allow_redirects=False, stream=True) as reply:
-            trouble = f"it answered {reply.status_code} {reply.reason}" if reply.status_code >= 500 else ""
+        with requests.get(url, timeout=HTTP_TIMEOUT_SECONDS, allow_redirects=False, stream=True) as reply:
+            if reply.status_code < 500:
+                return ""
+            failure = f"it answered {reply.status_code} {reply.reason}"
     except (requests.RequestException, ValueError) as error:
-        trouble = cause(error)
-    return trouble and f"{trouble}. Start the server, or check the address and the proxy settings."
+        failure = cause(error)
+    return f"{failure}. Start the server, or check the address and the proxy settings."
 
 
-def size(amount: float) -> str:
+def format_size(amount: float) -> str:
+    """Return a number of bytes in the largest decimal unit that fits, such as "1.5GB"."""
     for unit in ("B", "KB", "MB", "GB"):
         if amount < 1000:
             return f"{round(amount, 1):g}{unit}"

@@ -1,21 +1,25 @@
-"""Whether the declared secrets have arrived."""
+"""Checks that the environment variable of a declared secret holds a real value."""
 
 import os
 import re
 
 from lanes.config.model.secret import IfMissing
 
-# As TeamCity, GitHub Actions and Azure Pipelines write a value that they were meant to fill in.
-_REFERENCE = r"(?s)%?credentialsJSON:.*|%(env|system|secure|vault)[.:].+%|\$\{\{.*\}\}|\$\([\w.]+\)"
+# The placeholder that TeamCity, GitHub Actions or Azure Pipelines leaves in a variable when it cannot find the secret.
+_UNRESOLVED_REFERENCE = r"(?s)%?credentialsJSON:.*|%(env|system|secure|vault)[.:].+%|\$\{\{.*\}\}|\$\([\w.]+\)"
 
 
 def is_missing(name: str) -> bool:
+    """Return whether the environment variable is unset or blank."""
     return not os.environ.get(name, "").strip()
 
 
 def problem(name: str, if_missing: IfMissing) -> str:
-    """Empty when there is none. It never quotes the value."""
-    if re.fullmatch(_REFERENCE, os.environ.get(name, "").strip()):
+    """Return a message that says why the secret cannot be used, or "" if nothing is wrong.
+
+    A missing secret is a problem only with `if_missing: fail`. The message never includes the secret's value.
+    """
+    if re.fullmatch(_UNRESOLVED_REFERENCE, os.environ.get(name, "").strip()):
         return "it is still a reference, which the CI server did not fill in. Check the secret's name and scope there."
     if if_missing == "fail" and is_missing(name):
         state = "empty" if name in os.environ else "not set"

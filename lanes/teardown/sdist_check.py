@@ -10,7 +10,9 @@ from pathlib import Path
 from lanes import globs, run_dir
 from lanes.errors import JobError
 from lanes.glob_walk import Entries
-from lanes.preflight.build_backends import STATE, MissingRule, missing_rules
+from lanes.preflight.build_backends import missing_rules
+from lanes.preflight.ignore_patterns import STATE_FOLDER
+from lanes.preflight.missing_rule import MissingRule
 from lanes.results import LOG
 from lanes.system.filesystem import CLOCK_TICK
 
@@ -70,10 +72,10 @@ def _written_archives(
 def _missing_rules(workspace: Path, run_folder: Path) -> list[MissingRule]:
     """Return the exclude rules that the project's build backend needs, and lacks, to leave out Lanes' folders."""
     root = workspace.resolve()
-    if not (root / STATE).is_dir():  # The workspace is a copy or a sandbox.
+    if not (root / STATE_FOLDER).is_dir():  # The workspace is a copy or a sandbox.
         return []
-    rules = list(missing_rules(root, root / STATE))
-    if not run_folder.is_relative_to(root / STATE):
+    rules = list(missing_rules(root, root / STATE_FOLDER))
+    if not run_folder.is_relative_to(root / STATE_FOLDER):
         rules += missing_rules(root, run_folder)
     return rules
 
@@ -82,12 +84,12 @@ def _packed_folder(archive: Path, run_folder: Path, workspace: Path) -> str:
     """Return the path of the `.lanes` or run folder that an sdist holds, or "" if it holds none or is no sdist."""
     names = _sdist_members(archive)
     for name in names:
-        state = re.match(rf"(.*/)?{re.escape(STATE)}(?=/)", name)
+        state = re.match(rf"(.*/)?{re.escape(STATE_FOLDER)}(?=/)", name)
         # A project's `!.gitignore` rule brings `.lanes/.gitignore` into the sdist, and that file is harmless.
         if state and name != f"{state[0]}/.gitignore":
             return state[0]
     # The sdist's project may lie above or below the workspace, so a run folder is known by the end of its path.
-    run_folders = {entry.resolve() for entry in run_dir.known_runs(workspace / STATE)}
+    run_folders = {entry.resolve() for entry in run_dir.known_runs(workspace / STATE_FOLDER)}
     run_folders.add(run_folder)
     for name in names:
         in_run = re.fullmatch(rf"(.+?)/(jobs/.+|result\.json|{re.escape(run_dir.JOURNAL)})", name)

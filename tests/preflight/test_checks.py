@@ -108,7 +108,7 @@ def test_a_password_may_have_the_signs_of_a_reference(monkeypatch, value):
 @pytest.mark.parametrize(
     ("section", "keys", "says"),
     [
-        (Publish, {"to": "s3://bucket"}, "http:// or https://"),
+        (Publish, {"to": "https:///path"}, "http:// or https://"),
         (Publish, {"to": "https://me:word@repo.invalid"}, "has a login"),
         (Publish, {"to": "repo.invalid/path", "token": "T"}, "a folder takes no 'token'"),
         (Publish, {"to": " "}, "is empty"),
@@ -118,6 +118,12 @@ def test_a_password_may_have_the_signs_of_a_reference(monkeypatch, value):
 def test_an_address_that_cannot_work_is_refused(section, keys, says):
     with pytest.raises(ValueError, match=says):
         section(**keys)
+
+
+def test_a_publishing_address_that_no_publisher_handles_is_refused(project):
+    project.write("lanes.yaml", "publish: s3://bucket\nlanes: {main: {jobs: {a: {run: touch ran}}}}")
+    assert "'s3'" in project.run(expect=2).stderr
+    assert not (project / "ran").exists()
 
 
 def test_with_nothing_to_check_no_client_is_imported(project):

@@ -1,12 +1,13 @@
-"""Checks assertion files: rules on an agent's calls, and replies of live MCP servers."""
+"""Check assertion files: their rules on an agent's tool calls, and their checks of live MCP servers."""
 
 import os
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
-from lanes.errors import EXIT_FAILED, EXIT_INCONCLUSIVE, LanesError, UsageError
+from lanes.errors import LanesError, UsageError
 from lanes.results import Case
+from lanes.run_outcome import exit_code_for
 from lanes.secrets.masker import Masker
 from lanes.trajectory.assertion_files import Assertion, live_assertions, load_files, may_grade_transcript
 from lanes.trajectory.display_text import mask_shortened
@@ -16,17 +17,19 @@ from lanes.trajectory.transcripts.model import Transcript
 
 EXAMPLE = "lanes assert evals --transcript run.jsonl --junit junit.xml"
 
-_EXIT_CODES = {"passed": 0, "inconclusive": EXIT_INCONCLUSIVE}
-
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="an assertion file, or a folder of them")
-    parser.add_argument("--suite", action="append", default=[], metavar="DIR", help="the same as a PATH")
-    parser.add_argument("--transcript", metavar="FILE", help="check the rules on this, not on each file's own trace")
-    parser.add_argument("--server", metavar="CMD", help="replaces each file's server command and its arguments")
-    parser.add_argument("--fixture", metavar="DIR", help="each check gets its own copy, as {{fixture}}")
-    parser.add_argument("--timeout", metavar="T", help="for a live check that has none of its own (default: 30s)")
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="write one test case for each file")
+    parser.add_argument("--suite", action="append", default=[], metavar="DIR", help="another way to give a PATH")
+    parser.add_argument(
+        "--transcript", metavar="FILE", help="check the rules against this transcript, not each file's own trace"
+    )
+    parser.add_argument("--server", metavar="CMD", help="start this server instead of the one that each file names")
+    parser.add_argument("--fixture", metavar="DIR", help="give each check its own copy of this folder, as {{fixture}}")
+    parser.add_argument("--timeout", metavar="T", help="the time limit of a live check that sets none (default: 30s)")
+    parser.add_argument(
+        "--junit", type=Path, metavar="FILE", help="write a JUnit report with one test case for each file"
+    )
 
 
 def execute(args: Namespace) -> int:
@@ -73,7 +76,7 @@ def execute(args: Namespace) -> int:
 
         write_cases(cases, args.junit, job="assertions", label="")
     print(f"\n{totals}")
-    return _EXIT_CODES.get(verdict, EXIT_FAILED)
+    return exit_code_for(verdict)
 
 
 def _check_live(options: LiveOptions, assertion: Assertion) -> Grade:

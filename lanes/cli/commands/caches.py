@@ -1,9 +1,9 @@
-"""Lists or clears the folders that jobs keep from run to run, on the host and in Docker volumes."""
+"""List or clear the folders that jobs keep from run to run, on the host and in Docker volumes."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,14 +13,14 @@ import msgspec
 from lanes import text
 from lanes.config.load import Project, load
 from lanes.errors import LanesError, UsageError, suggest
-from lanes.preflight.machine_requirements import size
+from lanes.preflight.machine_requirements import format_size
 from lanes.report.sanitize import one_line
-from lanes.workspace import cache_dirs as folders
+from lanes.workspace import cache_dirs
 
 if TYPE_CHECKING:
     from lanes.executors.docker.cache_volumes import CacheVolume
 
-    Cache = folders.CacheFolder | CacheVolume
+    Cache = cache_dirs.CacheFolder | CacheVolume
 
 EXAMPLE = """
 lanes caches
@@ -29,71 +29,95 @@ lanes caches clear compat/click
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=("list", "clear"), default="list")
     parser.add_argument(
-        "targets", nargs="*", metavar="LANE[/JOB]", help="only the caches of these lanes, jobs or cells"
+        "action", nargs="?", choices=("list", "clear"), default="list", help="what to do (default: list)"
+    )
+    parser.add_argument(
+        "targets", nargs="*", metavar="LANE[/JOB]", help="use only the caches of these lanes, jobs or matrix cells"
     )
     parser.add_argument("--json", action="store_true", help="print the list as JSON")
 
 
 def execute(args: argparse.Namespace) -> int:
+    """List or clear the selected caches. A cache that cannot be cleared fails the command, but does not stop it."""
     project = load(Path.cwd())
     problems: list[str] = []
-    found = dict(_found(project, problems))
-    chosen = _chosen(list(found), args.targets, project)
+    clear_functions = _find_caches(project, problems)
+    caches = _select(list(clear_functions), args.targets, project)
     if args.action == "clear":
-        chosen = [cache for cache in chosen if _attempt(found[cache], problems)]
+        cleared = []
+        for cache in caches:
+            try:
+                clear_functions[cache]()
+            except LanesError as error:
+                problems.append(str(error))
+            else:
+                cleared.append(cache)
+        caches = cleared
     if args.json:
-        print(msgspec.json.format(msgspec.json.encode(chosen)).decode())
+        print(msgspec.json.format(msgspec.json.encode(caches)).decode())
     else:
-        _print_table(chosen)
-        print(text.count(len(chosen), "cache") + (" cleared" if args.action == "clear" else ""))
+        _print_table(caches)
+        total = text.count(len(caches), "cache")
+        print(f"{total} cleared" if args.action == "clear" else total)
     if problems:
         raise LanesError("\n".join(problems))
     return 0
 
 
-def _found(project: Project, problems: list[str]) -> Iterator[tuple[Cache, Callable[[], None]]]:
-    """Each cache, with the call that clears it. Docker is asked only by a project that has containers."""
-    for folder in folders.caches(project.root / ".lanes"):
-        yield folder, partial(folders.clear, folder)
-    if any("container" in keys for job in project.jobs.values() for keys in job.layers):
+def _find_caches(project: Project, problems: list[str]) -> dict[Cache, Callable[[], None]]:
+    """Return each cache of the project, with the function that clears it.
+
+    Docker is contacted only if the project has containers. If that fails, the error is added to `problems`.
+    """
+    clear_functions: dict[Cache, Callable[[], None]] = {}
+    for folder in cache_dirs.caches(project.root / ".lanes"):
+        clear_functions[folder] = partial(cache_dirs.clear, folder)
+    if _has_containers(project):
         from lanes.executors.docker import cache_volumes
 
         try:
-            yield from ((volume, partial(cache_volumes.clear, volume)) for volume in cache_volumes.caches(project.root))
+            for volume in cache_volumes.caches(project.root):
+                clear_functions[volume] = partial(cache_volumes.clear, volume)
         except LanesError as error:
             problems.append(str(error))
+    return clear_functions
 
 
-def _chosen(caches: Sequence[Cache], targets: Sequence[str], project: Project) -> list[Cache]:
-    """A cache can still be named after its job has left the config."""
-    families = {job.id: f"{job.lane}/{job.family}" for job in project.jobs.values()}
-    names = {}
+def _has_containers(project: Project) -> bool:
+    for job in project.jobs.values():
+        for keys in job.layers:
+            if "container" in keys:
+                return True
+    return False
+
+
+def _select(caches: list[Cache], targets: Sequence[str], project: Project) -> list[Cache]:
+    """Return the caches of the named lanes, jobs and matrix cells, or all caches if there are no targets.
+
+    A target may also name a job that has been removed from the config but still has a cache.
+    """
+    if not targets:
+        return caches
+    family_by_job = {job.id: f"{job.lane}/{job.family}" for job in project.jobs.values()}
+    known_names = {*project.lanes, *family_by_job, *family_by_job.values()}
+    selected = []
     for cache in caches:
         job = cache.job.partition("[")[0]
-        names[cache] = {cache.job, job, families.get(job, job), job.partition("/")[0]}
-    known = {*project.lanes, *families, *families.values()}.union(*names.values())
+        lane = job.partition("/")[0]
+        names = {cache.job, job, family_by_job.get(job, job), lane}
+        known_names |= names
+        if names.intersection(targets):
+            selected.append(cache)
     for target in targets:
-        if target not in known:
-            raise UsageError(f"There is no lane, job or cached cell {target!r}. {suggest(target, known)}")
-    return [cache for cache in caches if not targets or names[cache].intersection(targets)]
-
-
-def _attempt(clear: Callable[[], None], problems: list[str]) -> bool:
-    try:
-        clear()
-    except LanesError as error:
-        problems.append(str(error))
-        return False
-    return True
+        if target not in known_names:
+            raise UsageError(f"There is no lane, job or cached cell {target!r}. {suggest(target, known_names)}")
+    return selected
 
 
 def _print_table(caches: Sequence[Cache]) -> None:
-    rows = [
-        (one_line(cache.job), one_line(cache.path), "a Docker volume" if cache.size is None else size(cache.size))
-        for cache in caches
-    ]
-    jobs, paths = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
-    for job, path, amount in rows:
-        print(f"{job:<{jobs}}  {path:<{paths}}  {amount}")
+    job_width = max((len(one_line(cache.job)) for cache in caches), default=0)
+    path_width = max((len(one_line(cache.path)) for cache in caches), default=0)
+    for cache in caches:
+        size = "a Docker volume" if cache.size is None else format_size(cache.size)
+        print(f"{one_line(cache.job):<{job_width}}  {one_line(cache.path):<{path_width}}  {size}")

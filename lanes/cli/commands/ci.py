@@ -1,4 +1,4 @@
-"""Writes the pipeline for a CI server, or checks that it is up to date."""
+"""Generate the pipeline for a CI server, or check that the generated files are up to date."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -16,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    """Write each pipeline file that is out of date. With `--check`, fail instead if there is one."""
     from lanes.ci import generated_files
     from lanes.ci.github import workflow
     from lanes.ci.step_scripts import SOURCE
@@ -35,7 +36,9 @@ def execute(args: Namespace) -> int:
     for name, text in generated.items():
         if name in outdated:
             generated_files.write(checkout / name, text)
-        print(f"{'wrote' if name in outdated else 'up to date'}: {checkout / name}")
+            print(f"wrote: {checkout / name}")
+        else:
+            print(f"up to date: {checkout / name}")
     if project.settings.ci.install is None and not args.check:
         print(
             "The pipeline must be told where to install Lanes from, as a path or a git URL.\n"

@@ -1,4 +1,7 @@
-"""Checks that this machine can run the lanes: a trial process, `require`, secrets and Docker. Runs none of the jobs."""
+"""Check that this machine can run the lanes, without running any of their jobs.
+
+This starts a trial process, and checks each lane's `require`, the secrets and Docker.
+"""
 
 import argparse
 import os
@@ -7,7 +10,7 @@ import sys
 from lanes.app.planning import plan_for
 from lanes.app.trial_run import try_a_job
 from lanes.plan.request import Request
-from lanes.preflight.checks import Check, examine, refuse, skip_for_secrets
+from lanes.preflight.checks import Check, raise_if_any_failed, run_checks, skip_for_secrets
 from lanes.report.sanitize import one_line
 from lanes.secrets.masker import Masker
 from lanes.text import count
@@ -19,28 +22,35 @@ lanes doctor compat
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("targets", nargs="*", metavar="LANE[/JOB]", help="default: every lane")
+    parser.add_argument(
+        "targets", nargs="*", metavar="LANE[/JOB]", help="the lanes or jobs to check for (default: every lane)"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Print each check that passed and each job that would be skipped. Raise `UsageError` if a check failed."""
     plan = plan_for(Request(targets=tuple(args.targets)))
-    reduced = skip_for_secrets(plan)
-    checks = [_check_processes(), *examine(plan, reduced)]
-    clean = Masker.for_environment(os.environ, plan.secret_names).mask_text
+    reduced_plan = skip_for_secrets(plan)
+    checks = [_check_trial_job(), *run_checks(plan, reduced_plan)]
+    masker = Masker.for_environment(os.environ, plan.secret_names)
     for check in checks:
         if not check.problem:
-            print("ok   ", one_line(clean(check.subject)))
-    for job in reduced.jobs.values():
+            print("ok   ", one_line(masker.mask_text(check.subject)))
+    runnable_jobs = 0
+    for job in reduced_plan.jobs.values():
         if job.settled:
             print("skip ", one_line(f"{job.id}: {job.settled.reason}"))
-    if plan.settings.publish and not reduced.settings.publish:
+        else:
+            runnable_jobs += 1
+    if plan.settings.publish and not reduced_plan.settings.publish:
         print("skip ", f"publishing: the secret {plan.settings.publish.token} is not set")
-    refuse(checks, plan.secret_names)
-    print(f"This machine is ready for {count(sum(job.settled is None for job in reduced.jobs.values()), 'job')}.")
+    raise_if_any_failed(checks, plan.secret_names)
+    print(f"This machine is ready for {count(runnable_jobs, 'job')}.")
     return 0
 
 
-def _check_processes() -> Check:
+def _check_trial_job() -> Check:
+    """Check that this machine and this Python can start a process, by running a job that does nothing."""
     subject = f"starting a process, with {sys.executable}"
     if failure := try_a_job():
         remedy = "Check the bash on the PATH, $BASH_ENV, $TMPDIR and `ulimit -a`, or try another Python."

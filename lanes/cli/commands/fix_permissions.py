@@ -1,4 +1,4 @@
-"""Gives back to the caller what containers left owned by root."""
+"""Make you the owner of the files in the project that containers left owned by root."""
 
 import argparse
 import os
@@ -18,20 +18,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     root = find_root(Path.cwd()).resolve()
-    path = _inside(root, args.path)
+    path = _resolve_inside_project(root, args.path)
     if os.getuid() == 0:
         print("The caller is root, so what root owns needs no change. Run it as the user who is to own the files.")
         return 0
-    print(f"Gave back {count(restore_ownership(path, root), 'path')} under {args.path}.")
-    if left := [os.path.relpath(entry) for entry, _ in foreign_paths(path)]:
+    restored = restore_ownership(path, root)
+    print(f"Gave back {count(restored, 'path')} under {args.path}.")
+    still_owned_by_root = [os.path.relpath(entry) for entry, _ in foreign_paths(path)]
+    if still_owned_by_root:
         raise LanesError(
-            f"Root still owns {list_briefly(left)}. A file that also has a name outside "
+            f"Root still owns {list_briefly(still_owned_by_root)}. A file that also has a name outside "
             f"{args.path} (a hard link) is left alone: delete this name, or give a PATH that holds all of them."
         )
     return 0
 
 
-def _inside(root: Path, typed: Path) -> Path:
+def _resolve_inside_project(root: Path, typed: Path) -> Path:
+    """Return the real path for the PATH argument. Raise `UsageError` if it is outside `root`, a link, or missing."""
     path = Path(os.path.realpath(typed))
     if not path.is_relative_to(root):
         raise UsageError(f"{typed} leads to {path}, outside the project. Give a path below {root}.")

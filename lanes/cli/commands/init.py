@@ -1,4 +1,4 @@
-"""Writes a lanes.yaml in this folder, from its noxfile or from the tests that it holds."""
+"""Write a first lanes.yaml in this folder, based on its noxfile or on the tests that it holds."""
 
 import argparse
 import os
@@ -15,7 +15,7 @@ EXAMPLE = "lanes init && lanes run"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no arguments."""
+    """Add nothing, because this command takes no arguments."""
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -26,7 +26,8 @@ def execute(args: argparse.Namespace) -> int:
     with atomic_write(root / "lanes.yaml") as file:
         file.write(text.encode())
     print(f"Wrote lanes.yaml:\n\n{text}")
-    if (root / NOXFILE).is_file() and b"register(" not in (root / NOXFILE).read_bytes():
+    noxfile = root / NOXFILE
+    if noxfile.is_file() and b"register(" not in noxfile.read_bytes():
         print(f"To run the lane from Nox too, add `import lanes` to {NOXFILE}, and `lanes.register()` at its end.")
-    add_ignore_rules(root, None, is_ci("auto", os.environ))
+    add_ignore_rules(root, out=None, on_ci=is_ci("auto", os.environ))
     return 0

@@ -1,6 +1,7 @@
-"""Merges run folders, at any depth under each PATH, or plain JUnit files into one run folder.
+"""Combine run folders, or plain JUnit files, into one run folder. Each PATH is searched at any depth.
 
-Run folders are audited as a whole: every lane, shard, job and test, of one commit and config.
+Run folders are also audited: together they must hold every lane, shard, job and test, and they must
+all come from the same commit and config.
 """
 
 import argparse
@@ -25,7 +26,7 @@ SYSTEMS = get_args(System)
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="a run folder, a JUnit file, or a folder of either")
-    add("--out", required=True, type=Path, metavar="DIR", help="the merged run folder")
+    add("--out", required=True, type=Path, metavar="DIR", help="the folder to write the merged run to")
     add("--lane", action="append", default=[], metavar="NAME", help="require this lane (default: every lane)")
     add(
         "--expect",
@@ -33,14 +34,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_parse_lane_and_system,
         metavar="LANE:OS",
-        help="require it on that OS",
+        help="require this lane on this operating system",
     )
     add("--finish", action="store_true", help="run the jobs that wait for every shard")
     add(
         "--min-tests",
         type=_parse_count,
         metavar="N",
-        help="require N executed tests in plain files (default: 1)",
+        help="require at least N executed tests in plain JUnit files (default: 1)",
     )
     add("--save-timings", action="store_true", help="update the timings file that balances shards")
     add_shared_flags(parser)

@@ -1,4 +1,4 @@
-"""Shows what `lanes run` would do with the same arguments, and why."""
+"""Show what `lanes run` would do with the same arguments, and why."""
 
 import argparse
 import os
@@ -10,8 +10,9 @@ import msgspec
 from lanes import text
 from lanes.app.planning import plan_for
 from lanes.cli.selection_arguments import add_run_flags, add_selection, request_from
+from lanes.config.model.job import Job
 from lanes.errors import EXIT_FAILED, UsageError
-from lanes.plan.job_arguments import command_line
+from lanes.plan.command_lines import command_line
 from lanes.plan.request import Plan, PlannedJob
 from lanes.preflight.checks import skip_for_secrets
 from lanes.preflight.ignore_rules import add_ignore_rules
@@ -23,27 +24,34 @@ lanes plan main
 lanes plan compat --diff
 """
 
-Tests = dict[str, dict[str, str]]  # for each suite, each test's lane
+TestLanes = dict[str, dict[str, str]]  # For each suite, the lane that runs each test.
+
+_MAX_ID_COLUMN_WIDTH = 40
+_MAX_COMMAND_WIDTH = 60
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument("--json", action="store_true", help="print it as JSON")
-    parser.add_argument("--tests", action="store_true", help="collect each suite, and list each test's lane")
-    parser.add_argument("--diff", action="store_true", help="show what each cell's patches change")
+    parser.add_argument("--json", action="store_true", help="print the plan as JSON")
+    parser.add_argument("--tests", action="store_true", help="list each test with the lane that runs it")
+    parser.add_argument(
+        "--diff", action="store_true", help="show the changes that `patches` would make in each matrix cell"
+    )
     add_run_flags(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Print the plan's jobs, its tests or its patches, with secrets masked."""
     if args.diff and (args.json or args.tests):
         raise UsageError("--diff prints diffs alone. Leave out --json and --tests.")
     plan = skip_for_secrets(plan_for(request_from(args)))
+    # A job's command includes the arguments after `--`, which may hold a token.
+    masker = Masker.for_environment(os.environ, plan.secret_names)
     if args.diff:
-        return _print_diffs(plan)
-    tests = _tests(plan) if args.tests else None
-    masker = _masker(plan)  # a command shows the arguments after `--`, which may hold a token
+        return _print_diffs(plan, masker)
+    tests = _collect_tests(plan) if args.tests else None
     if args.json:
-        document = _mask_strings(msgspec.to_builtins(_as_json(plan, tests)), masker)
+        document = _mask_strings(msgspec.to_builtins(_json_document(plan, tests)), masker)
         output = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
     else:
         lines = _job_lines(plan, masker) if tests is None else _test_lines(tests)
@@ -52,86 +60,124 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _masker(plan: Plan) -> Masker:
-    return Masker.for_environment(os.environ, plan.secret_names)
-
-
 def _mask_strings(node: object, masker: Masker) -> object:
-    """Mask a document before it is encoded, so that a secret such as `1234` cannot break its JSON."""
+    """Return a copy of a JSON document in which each string value is masked.
+
+    Masking the encoded text instead would let a secret such as `1234` match a number, and break the JSON.
+    """
     if isinstance(node, dict):
         return {key: _mask_strings(value, masker) for key, value in node.items()}
     if isinstance(node, list | tuple):
         return [_mask_strings(item, masker) for item in node]
-    return masker.mask_text(node) if isinstance(node, str) else node
+    if isinstance(node, str):
+        return masker.mask_text(node)
+    return node
 
 
 def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
-    width = min(40, max(map(len, plan.jobs), default=0))
+    """Yield one line for each job, and then a line with the totals."""
+    width = min(_MAX_ID_COLUMN_WIDTH, max(map(len, plan.jobs), default=0))
+    skipped = 0
     for job in plan.jobs.values():
-        detail = f"because {job.settled.reason}" if job.settled else _describe(job, masker)
-        yield f"{'skip' if job.settled else 'run':<5} {one_line(job.id):<{width}}  {one_line(detail)}"
-    for id in plan.scope.deferred:
-        yield f"later {one_line(id):<{width}}  in `lanes merge --finish`"
-    skipped = sum(job.settled is not None for job in plan.jobs.values())
-    yield f"{text.count(len(plan.jobs) - skipped, 'job')} to run" + (f", {skipped:,} skipped" if skipped else "")
+        if job.settled:
+            skipped += 1
+            action, detail = "skip", f"because {job.settled.reason}"
+        else:
+            # The command is masked first, because the rest of a secret that has been cut short might not be found.
+            command = one_line(masker.mask_text(_describe_command(job.definition)), _MAX_COMMAND_WIDTH)
+            action, detail = "run", f"{command}  ({'; '.join(_remarks(job))})"
+        yield f"{action:<5} {one_line(job.id):<{width}}  {one_line(detail)}"
+    for job_id in plan.scope.deferred:
+        yield f"later {one_line(job_id):<{width}}  in `lanes merge --finish`"
+    totals = f"{text.count(len(plan.jobs) - skipped, 'job')} to run"
+    if skipped:
+        totals += f", {skipped:,} skipped"
+    yield totals
 
 
-def _describe(job: PlannedJob, masker: Masker) -> str:
-    definition = job.definition
+def _describe_command(definition: Job) -> str:
+    """Return the job's command line, or a few words for a job that runs an agent or assertion files."""
     if definition.nox:
-        action = f"nox -s {command_line([definition.nox, *(['--', *definition.args] if definition.args else [])])}"
-    elif definition.run:
-        action = definition.run.strip() if isinstance(definition.run, str) else command_line(definition.run)
-    else:
-        action = f"agent {definition.agent.vendor}" if definition.agent else "assertions"
-    reasons = [
-        job.why,
-        job.needs and f"needs {text.list_briefly(job.needs)}",
-        job.after and f"after {text.list_briefly(job.after)}",
-        definition.suite and f"suite {definition.suite}",
-        definition.container and "in a container",
-        definition.serial and "alone",
-    ]
-    return f"{one_line(masker.mask_text(action), 60)}  ({'; '.join(str(reason) for reason in reasons if reason)})"
+        words = ["nox", "-s", definition.nox]
+        if definition.args:
+            words += ["--", *definition.args]
+        return command_line(words)
+    if definition.run:
+        return definition.run.strip() if isinstance(definition.run, str) else command_line(definition.run)
+    if definition.agent:
+        return f"agent {definition.agent.vendor}"
+    return "assertions"
 
 
-def _as_json(plan: Plan, tests: Tests | None) -> dict[str, object]:
-    jobs = [
-        {
-            **{key: getattr(job, key) for key in ("id", "lane", "name", "matrix", "needs", "after", "definition")},
-            "action": "skip" if job.settled else "run",
-            "reason": job.settled.reason if job.settled else job.why,
-        }
-        for job in plan.jobs.values()
-    ]
-    return {"root": str(plan.root), "jobs": jobs, "deferred": plan.scope.deferred} | ({"tests": tests} if tests else {})
+def _remarks(job: PlannedJob) -> Iterator[str]:
+    """Yield short phrases that say why the job is in the plan, and how it will run."""
+    if job.why:
+        yield job.why
+    if job.needs:
+        yield f"needs {text.list_briefly(job.needs)}"
+    if job.after:
+        yield f"after {text.list_briefly(job.after)}"
+    if job.definition.suite:
+        yield f"suite {job.definition.suite}"
+    if job.definition.container:
+        yield "in a container"
+    if job.definition.serial:
+        yield "alone"
 
 
-def _tests(plan: Plan) -> Tests:
+def _json_document(plan: Plan, tests: TestLanes | None) -> dict[str, object]:
+    jobs = [_json_job(job) for job in plan.jobs.values()]
+    document: dict[str, object] = {"root": str(plan.root), "jobs": jobs, "deferred": plan.scope.deferred}
+    if tests:
+        document["tests"] = tests
+    return document
+
+
+def _json_job(job: PlannedJob) -> dict[str, object]:
+    return {
+        "id": job.id,
+        "lane": job.lane,
+        "name": job.name,
+        "matrix": job.matrix,
+        "needs": job.needs,
+        "after": job.after,
+        "definition": job.definition,
+        "action": "skip" if job.settled else "run",
+        "reason": job.settled.reason if job.settled else job.why,
+    }
+
+
+def _collect_tests(plan: Plan) -> TestLanes:
     from lanes.app.list_tests import tests_by_lane
 
-    add_ignore_rules(plan.root, None, plan.on_ci)  # collecting may build an environment in .lanes
+    add_ignore_rules(plan.root, out=None, on_ci=plan.on_ci)  # Collecting tests may build an environment in .lanes.
     return tests_by_lane(plan)
 
 
-def _test_lines(tests: Tests) -> Iterator[str]:
-    for suite, lanes in tests.items():
-        width = max(map(len, lanes.values()), default=0)
-        yield f"suite {one_line(suite)}: {text.count(len(lanes), 'test')}"
-        yield from (f"  {one_line(lane):<{width}}  {one_line(test)}" for test, lane in lanes.items())
+def _test_lines(tests: TestLanes) -> Iterator[str]:
+    for suite, lane_by_test in tests.items():
+        width = max(map(len, lane_by_test.values()), default=0)
+        yield f"suite {one_line(suite)}: {text.count(len(lane_by_test), 'test')}"
+        for test, lane in lane_by_test.items():
+            yield f"  {one_line(lane):<{width}}  {one_line(test)}"
 
 
-def _print_diffs(plan: Plan) -> int:
+def _print_diffs(plan: Plan, masker: Masker) -> int:
+    """Print the diff that each job's patches make. Return a failing exit code if a patch cannot be applied."""
     from lanes.secrets.diffs import mask_diff
     from lanes.workspace.patch_preview import previews
 
-    masker = _masker(plan)
-    code, shown = 0, False
+    exit_code = 0
+    has_patches = False
     for preview in previews(plan):
-        remark = preview.problem or ("" if preview.diff else "already as its patches would leave it")
-        heading = f"# {one_line(preview.job)}{': ' if remark else ''}{remark}\n"
-        sys.stdout.buffer.write(masker.clean(heading).encode() + mask_diff(preview.diff, masker, plan.root))
-        code, shown = EXIT_FAILED if preview.problem else code, True
-    if not shown:
+        has_patches = True
+        heading = f"# {one_line(preview.job)}"
+        if preview.problem:
+            heading += f": {preview.problem}"
+            exit_code = EXIT_FAILED
+        elif not preview.diff:
+            heading += ": already as its patches would leave it"
+        sys.stdout.buffer.write(masker.clean(f"{heading}\n").encode() + mask_diff(preview.diff, masker, plan.root))
+    if not has_patches:
         print("No selected job or cell has a patch.")
-    return code
+    return exit_code

@@ -1,4 +1,4 @@
-"""Lists an MCP server's tools, or calls one and shows the shape of its reply."""
+"""List an MCP server's tools, or call one and show the structure of its reply."""
 
 import json
 import os
@@ -20,14 +20,22 @@ def configure(parser: ArgumentParser) -> None:
     location = parser.add_mutually_exclusive_group(required=True)
     location.add_argument("--server", metavar="CMD", help="the command line of a stdio server")
     location.add_argument("--url", help="the address of a running server")
-    parser.add_argument("--transport", choices=("http", "sse"), help="default: sse if the URL ends in /sse, else http")
     parser.add_argument(
-        "--header", action="append", default=[], metavar="'NAME: VALUE'", help="${VARIABLE} is expanded"
+        "--transport",
+        choices=("http", "sse"),
+        help="the protocol for --url (default: sse if the URL ends in /sse, else http)",
+    )
+    parser.add_argument(
+        "--header",
+        action="append",
+        default=[],
+        metavar="'NAME: VALUE'",
+        help="send this HTTP header; ${VARIABLE} in the value is expanded",
     )
     parser.add_argument("--call", metavar="TOOL", help="call this tool instead of listing them")
     parser.add_argument("--args", metavar="JSON", help="the call's arguments, as a JSON object")
-    parser.add_argument("--timeout", metavar="T", help="default: 30s")
-    parser.add_argument("--json", action="store_true", help="print the server's result as it came")
+    parser.add_argument("--timeout", metavar="T", help="the time limit (default: 30s)")
+    parser.add_argument("--json", action="store_true", help="print the server's result as JSON")
 
 
 def execute(args: Namespace) -> int:

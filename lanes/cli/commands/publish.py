@@ -1,14 +1,14 @@
-"""Sends a run's artifacts and reports to the project's `publish` target. It may be repeated."""
+"""Upload a run's artifacts and reports to the project's `publish` target. It is safe to run again."""
 
 import argparse
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.cli.run_dir_argument import add_run, run_folder
+from lanes.cli.run_dir_argument import add_run_argument, describe_missing_run, find_run_folder
 from lanes.config.load import load
 from lanes.errors import LanesError, UsageError
-from lanes.preflight.checks import publishing, refuse
+from lanes.preflight.checks import check_publishing_token, raise_if_any_failed
 from lanes.publish.upload import publish_job, publish_reports
 from lanes.results import RunResult
 from lanes.run_dir import read_result
@@ -22,20 +22,24 @@ lanes publish out/ci
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
+    add_run_argument(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Publish the run. If the run was killed, first finish its teardown, which checks its files for secrets."""
     project = load(Path.cwd())
     if (target := project.settings.publish) is None:
         raise UsageError("There is nowhere to publish to. Add `publish: {to: FOLDER or URL}` to lanes.yaml.")
-    # To skip is no answer to someone who asks for just this.
-    refuse(publishing(replace(target, if_missing="fail") if target.if_missing == "skip" else target))
-    if (folder := run_folder(args.run)) is None:
-        raise UsageError(f"There is no run{f' {args.run}' if args.run else ''}. Give a run folder, or run a lane.")
-    if (remains := finish(folder)) and not remains.all_checked:
-        raise LanesError("\n".join(["Not all of the run could be checked for secrets:", *remains.problems]))
-    run = _read(folder)
+    if target.if_missing == "skip":
+        # Publishing is all that this command does, so a missing token is an error here and no reason to skip.
+        target = replace(target, if_missing="fail")
+    raise_if_any_failed(check_publishing_token(target))
+    if (folder := find_run_folder(args.run)) is None:
+        raise UsageError(f"There is {describe_missing_run(args.run)}. Give a run folder, or run a lane.")
+    recovery = finish(folder)
+    if recovery and not recovery.all_checked:
+        raise LanesError("\n".join(["Not all of the run could be checked for secrets:", *recovery.problems]))
+    run = _read_untrusted_result(folder)
     jobs = [job for job in run.jobs if job.dir and (folder / job.dir).is_dir()]
     for job in jobs:
         publish_job(target, project.root, folder, run.id, job.dir)
@@ -44,8 +48,11 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(folder: Path) -> RunResult:
-    """The folder may have come from another machine, and its names become paths."""
+def _read_untrusted_result(folder: Path) -> RunResult:
+    """Read the run's `result.json`, and refuse a run id or a job folder that leads out of the run folder.
+
+    The folder may have come from another machine, and publishing uses these names as paths.
+    """
     run = read_result(folder)
     for name in (run.id, *(job.dir for job in run.jobs)):
         if ".." in Path(name).parts or not (folder / name).resolve().is_relative_to(folder):

@@ -1,4 +1,7 @@
-"""Runs lanes or jobs, with the jobs that they wait for. Arguments after -- go to a single job's command."""
+"""Run lanes or jobs, together with the jobs that they wait for.
+
+If a single job is selected, the arguments after -- are passed to its command.
+"""
 
 import argparse
 

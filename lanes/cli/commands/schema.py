@@ -1,4 +1,4 @@
-"""Prints the JSON Schema of lanes.yaml, for editors."""
+"""Print the JSON Schema of lanes.yaml, which lets an editor complete and validate that file."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ EXAMPLE = "lanes schema > lanes.schema.json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no arguments."""
+    """Add nothing, because this command takes no arguments."""
 
 
 def execute(args: argparse.Namespace) -> int:

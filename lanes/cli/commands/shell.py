@@ -1,4 +1,4 @@
-"""Opens a shell in a job's container, patched and mounted as the job would be."""
+"""Open a shell in a job's container, with the same patches and mounts as the job."""
 
 import argparse
 
@@ -12,7 +12,7 @@ echo 'python --version' | lanes shell main/unit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="a job with a container, or one cell of it")
+    parser.add_argument("job", metavar="JOB", help="a job with a container, or one matrix cell of such a job")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -1,6 +1,6 @@
-"""Removes what this project's dead runs left: processes, containers, networks and temporary folders.
+"""Remove the processes, containers, networks and temporary folders that this project's killed runs left.
 
-Live runs, caches and other people's containers are left alone. It may be repeated.
+Runs in progress, caches and other people's containers are left alone. It is safe to run again.
 """
 
 import argparse
@@ -14,7 +14,7 @@ EXAMPLE = "lanes sweep"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no arguments."""
+    """Add nothing, because this command takes no arguments."""
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -1,11 +1,12 @@
-"""Finishes the teardown of a run that was killed: its processes, containers, artifacts and reports.
+"""Finish the teardown of a run that was killed. It is safe to run again.
 
-Give it the run's secrets, or it withholds the files that it cannot check. It may be repeated.
+This ends the run's processes and containers, collects its artifacts and writes its reports. Set the
+same secrets as the run had. Otherwise, files that cannot be checked for those secrets are withheld.
 """
 
 import argparse
 
-from lanes.cli.run_dir_argument import add_run, run_folder
+from lanes.cli.run_dir_argument import add_run_argument, describe_missing_run, find_run_folder
 from lanes.errors import LanesError
 from lanes.teardown.recovery.finish_dead_run import finish
 
@@ -16,19 +17,25 @@ lanes teardown out/ci
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
+    add_run_argument(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    # A pipeline calls this whatever has happened, also when the run never began.
-    if (folder := run_folder(args.run)) is None:
-        print(f"Nothing to do: there is no run{f' {args.run}' if args.run else ''}.")
-    elif (remains := finish(folder)) is None:
+    """Finish the run's teardown, if any is pending.
+
+    A run that does not exist is no error, because a pipeline calls this command even if the run never started.
+    """
+    folder = find_run_folder(args.run)
+    if folder is None:
+        print(f"Nothing to do: there is {describe_missing_run(args.run)}.")
+        return 0
+    recovery = finish(folder)
+    if recovery is None:
         print(f"Nothing to do: no teardown is pending in {folder}.")
-    else:
-        for remark in remains.remarks:
-            print(remark)
-        if remains.problems:
-            raise LanesError("\n".join([f"Part of the teardown of {remains.id} failed:", *remains.problems]))
-        print(f"Finished the teardown of {remains.id}. Its reports are in {folder}.")
+        return 0
+    for remark in recovery.remarks:
+        print(remark)
+    if recovery.problems:
+        raise LanesError("\n".join([f"Part of the teardown of {recovery.id} failed:", *recovery.problems]))
+    print(f"Finished the teardown of {recovery.id}. Its reports are in {folder}.")
     return 0

@@ -1,4 +1,4 @@
-"""Shows an agent's transcript, in any format that Lanes reads, as text or as JSON."""
+"""Print an agent's transcript as text or as JSON. The file may be in any format that Lanes reads."""
 
 import sys
 from argparse import ArgumentParser, Namespace

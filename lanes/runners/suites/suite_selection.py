@@ -11,7 +11,7 @@ from lanes.engine.job_paths import JobPaths
 from lanes.globs import matches
 from lanes.injected.partition import SelectionRules
 from lanes.plan.request import PlannedJob
-from lanes.plan.timings import COMMITTED, DAMAGED, Timings, read_timings, write_timings
+from lanes.plan.timings import DAMAGED_TIMINGS_WARNING, TIMINGS_FILE, Timings, read_timings, write_timings
 from lanes.runners.suites.suite_record import CallRecord, read_record
 
 
@@ -90,9 +90,9 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
         return read_timings(self._local_timings_path()) or Timings()
 
     def _read_committed_durations(self) -> dict[str, float]:
-        timings = read_timings(self.paths.project / COMMITTED)
+        timings = read_timings(self.paths.project / TIMINGS_FILE)
         if timings is None:
-            self.note(DAMAGED)
+            self.note(DAMAGED_TIMINGS_WARNING)
             return {}
         return timings.tests.get(self.suite_name, {})
 

@@ -4,10 +4,11 @@ from lanes.config.placeholders import TESTS
 from lanes.errors import UsageError
 from lanes.plan.request import Plan
 from lanes.plan.shard import is_divided
+from lanes.plan.validate_config import takes_test_list
 from lanes.plugins import require_plugin
 
 
-def check(plan: Plan) -> None:
+def check_suite_usage(plan: Plan) -> None:
     """Raise `UsageError` if a runner cannot be imported, or `--filter`, `workers` or `${{ tests }}` cannot work."""
     if plan.request.filters and not any(is_divided(plan, job) for job in plan.jobs.values()):
         raise UsageError(
@@ -19,14 +20,13 @@ def check(plan: Plan) -> None:
         if definition.suite is None:
             continue
         suite = plan.settings.suites[definition.suite]
-        argv = definition.run if isinstance(definition.run, list) else definition.args
-        takes_tests = any(TESTS in item for item in argv)
+        takes_tests = takes_test_list(definition)
         if suite.runner:
             require_plugin("runner", suite.runner)
         if suite.runner == "pytest" and takes_tests:
             raise UsageError(f"{job.id}: remove {TESTS}. Lanes' plugin selects the share inside pytest.")
         if not suite.has_inventory and (takes_tests or definition.workers > 1):
+            feature = TESTS if takes_tests else "'workers'"
             raise UsageError(
-                f"{job.id}: {TESTS if takes_tests else repr('workers')} needs an inventory. "
-                f"Give suite {definition.suite!r} 'runner', 'list' or 'files'."
+                f"{job.id}: {feature} needs an inventory. Give suite {definition.suite!r} 'runner', 'list' or 'files'."
             )
