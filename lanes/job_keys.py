@@ -20,24 +20,33 @@ System = Literal["linux", "macos"]
 
 
 class InvokeTaskKeys(TypedDict, total=False):
+    """The keys of a step that runs an Invoke task."""
+
     invoke: str
     args: Values
 
 
-Steps = Union[Command, InvokeTaskKeys, Sequence[Union[Command, InvokeTaskKeys]]]
+# One `Sequence` covers both a command's arguments and a list of steps. With two, mypy cannot type a mixed list.
+Steps = Union[str, InvokeTaskKeys, Sequence[Union[Value, Sequence[Value], InvokeTaskKeys]]]
 
 
 class SecretKeys(TypedDict, total=False):
+    """The keys of an entry of `secrets`."""
+
     name: str
     if_missing: Literal["fail", "skip", "run"]
 
 
 class ArtifactsKeys(TypedDict, total=False):
+    """The keys of `artifacts`."""
+
     paths: Texts
     unchanged: Literal["keep", "drop"]
 
 
 class PatchKeys(TypedDict, total=False):
+    """The keys of an entry of `patches`."""
+
     file: Text
     find: str
     regex: str
@@ -47,24 +56,32 @@ class PatchKeys(TypedDict, total=False):
 
 
 class BuildKeys(TypedDict, total=False):
+    """The keys of an image's `build`."""
+
     context: Text
     args: Mapping[str, Value]
     base: Text
 
 
 class ImageKeys(TypedDict, total=False):
+    """The keys that both `container` and a service accept."""
+
     image: str
     build: Union[Text, BuildKeys]
     ports: Mapping[str, int]
 
 
 class ContainerKeys(ImageKeys, total=False):
+    """The keys of `container`."""
+
     user: Union[str, int]
     docker_socket: bool
     memory: str
 
 
 class ReadyKeys(TypedDict, total=False):
+    """The keys of a service's `ready`."""
+
     tcp: int
     http: Union[str, int]
     run: Command
@@ -73,6 +90,8 @@ class ReadyKeys(TypedDict, total=False):
 
 
 class ServiceKeys(ImageKeys, total=False):
+    """The keys of an entry of `services`."""
+
     env: Mapping[str, Value]
     command: Command
     ready: ReadyKeys
@@ -129,6 +148,8 @@ class _SharedKeys(TypedDict, total=False):
 
 
 class OverrideKeys(_SharedKeys, total=False):
+    """The keys of an entry of `overrides`."""
+
     only: Mapping[str, Values]
 
 

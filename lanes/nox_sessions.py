@@ -21,10 +21,15 @@ def register() -> None:
     job_decorator.registered = True
     if "LANES_RUN_ID" in os.environ:
         return
-    import nox.registry
+    from lanes.injected.nox_internals import UnsupportedNox, require
 
     root = os.getcwd()  # Nox changes to the noxfile's folder before it loads the noxfile.
-    existing_sessions = nox.registry.get()
+    try:
+        existing_sessions = require("nox.registry:get")()
+    except UnsupportedNox as error:
+        # The project's own sessions do not depend on Lanes, and must still run.
+        print(f"lanes: {error}", file=sys.stderr)
+        return
     for lane in _lane_names(root):
         _add_session(f"lane-{lane}" if lane in existing_sessions else lane, lane, root)
 

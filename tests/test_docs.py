@@ -34,7 +34,11 @@ def parse_commands(text):
         command_parser(command).parse_intermixed_args(arguments)
 
 
-@pytest.mark.parametrize("text", blocks("yaml", "python"))
+# The config that names plugins loads only once they are installed, which tests/plugins/test_manual.py does.
+CONFIG_BLOCKS = [block for block in blocks("yaml", "python") if "with acme-lanes installed" not in block.values[0]]
+
+
+@pytest.mark.parametrize("text", CONFIG_BLOCKS)
 def test_each_config_example_loads(project, text):
     """One that is no config must be of a kind named here, so that none goes unchecked."""
     name = text.splitlines()[0].removeprefix("# ")

@@ -8,7 +8,7 @@ from lanes.config.convert import keys_of
 from lanes.config.job_template import JOB_KEYS
 from lanes.config.model.container import Build, Container, Ready, Service
 from lanes.config.model.field_types import InvokeTask
-from lanes.config.model.job import Artifacts
+from lanes.config.model.job import Artifacts, Job
 from lanes.config.model.patch import Patch
 from lanes.config.model.secret import Secret
 from tests.support import REPOSITORY
@@ -18,6 +18,10 @@ NOT_BESIDE_A_SESSION = {"nox", "run", "agent", "assertions"}
 
 def test_the_typed_keys_are_those_of_a_job():
     assert set(job_keys.JobKeys.__annotations__) == JOB_KEYS - NOT_BESIDE_A_SESSION | {"name"}
+
+
+def test_the_typed_keys_of_an_override_are_those_of_the_model():
+    assert set(job_keys.OverrideKeys.__annotations__) == set(keys_of(Job)) - NOT_BESIDE_A_SESSION | {"only"}
 
 
 @pytest.mark.parametrize("section", [Artifacts, Build, Container, InvokeTask, Patch, Ready, Secret, Service])
@@ -56,7 +60,8 @@ def test_a_type_checker_finds_a_misspelt_key_and_a_wrong_type(project):
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", noxfile]
     output = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True).stdout
     errors = [line.partition("noxfile.py:")[2] for line in output.splitlines() if ": error:" in line]
-    assert [error.partition(":")[0] for error in errors] == ["3", "6"], output
+    assert {error.partition(":")[0] for error in errors} == {"3", "6"}, output
+    assert 'did you mean "timeout"' in output
 
 
 def test_importing_lanes_loads_neither_the_types_nor_another_package():

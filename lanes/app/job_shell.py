@@ -36,7 +36,7 @@ def open_shell(name: str) -> int:
         result = run.execute([_ProgressReporter()], replace(FACTORIES, runner=lambda _: runner))
         [job] = result.jobs
         if job.outcome == "passed":
-            return int(job.reason)  # `_ShellRunner` has put the exit code there.
+            return runner.exit_code()
         if result.signal:
             return result.exit_code
         log = run.folder / job.dir / LOG
@@ -70,17 +70,26 @@ def _plan_for_shell(plan: Plan, name: str) -> Plan:
 
 
 class _ShellRunner:
-    """A runner whose attempt is an interactive shell. The attempt passes, with the exit code as its remark."""
+    """A runner whose attempt is an interactive shell. The attempt passes whatever the shell's exit code is."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
+        # `attempt` runs in a forked process, and sends the exit code back through this pipe.
+        self._reader, self._writer = os.pipe()
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
         if supervisor.cancellation.is_draining:
             raise Stopped
         with supervisor.cancellation.interruptible(None):
             code = cast(ContainerExecutor, supervisor.executor).interact(self._console, supervisor.env)
-        return AttemptReport(remark=str(code))
+        os.write(self._writer, str(code).encode())
+        return AttemptReport()
+
+    def exit_code(self) -> int:
+        """Return the shell's exit code. Call this only once, after the attempt has passed."""
+        os.close(self._writer)
+        with open(self._reader, "rb") as pipe:
+            return int(pipe.read())
 
 
 class _ProgressReporter:

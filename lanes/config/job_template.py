@@ -63,10 +63,11 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
             if patches.as_list():
                 keys.setdefault("workspace", patches.holding("copy"))
         what = f"job {self.id!r}"
+        job_node = self.node.holding(keys)
         try:
-            return convert(self.node.holding(keys), Job, what, cell)
+            return convert(job_node, Job, what, cell)
         except ConfigError as error:
-            if error.message.startswith(what):
+            if error.node is job_node:  # An error about the job as a whole already names the job.
                 raise
             raise ConfigError(error.node, f"{what}: {error.message}") from None
 
@@ -137,7 +138,7 @@ def matrix_names(matrix: Matrix | None) -> list[str]:
 def _matrix(node: Node, job: str) -> Matrix:
     """Convert and check the `matrix` key of the job with the id `job`."""
     axes = dict(mapping(node, "'matrix'"))
-    members = {}
+    members: Keys = {}
     for key in ("include", "exclude"):
         if key in axes:
             members[key] = axes.pop(key)

@@ -45,7 +45,7 @@ def test_a_plugins_agent_runs_and_its_own_format_is_graded(project, install):
     [
         ([{"use": "delete"}, {"done": "delete"}, END], "failed"),
         (READ, "inconclusive"),
-        ([{"type": "tool_use", "id": "1", "name": "delete", "input": {}}, END], "inconclusive"),
+        ([{"type": "tool_use", "id": "1", "name": "delete", "input": {}}, END], "error"),
     ],
     ids=["forbidden call", "no end", "call that the plugin cannot read"],
 )

@@ -35,16 +35,17 @@ def sample(project):
 
 def test_the_runner_the_reporter_and_the_publisher_work_together(sample, env):
     sample.write("t/flaky.sh", "echo 1..1; if [ -e tried ]; then echo ok 1; else touch tried; echo not ok 1; fi")
-    sample.write("t/steady.sh", "echo 1..1; echo ran >> steady; echo 'not ok 1 - later # TODO not written'")
+    sample.write("t/steady.sh", "echo 1..1; echo ran >> steady; echo ok 1")
+    sample.write("t/todo.sh", "echo 1..1; echo 'not ok 1 - later # TODO not written'")
     run = sample.run(env=env, expect=0)
 
     job = run.job("main/scripts")
     assert (job["outcome"], job["attempts"]) == ("flaky", 2)
-    assert nonzero(job["tests"]) == {"total": 6, "passed": 4, "skipped": 2, "flaky": 1, "expected_failures": 1}
+    assert nonzero(job["tests"]) == {"total": 7, "passed": 5, "skipped": 2, "flaky": 1, "expected_failures": 1}
     assert (sample / "steady").read_text() == "ran\n"
 
     [row] = csv.DictReader((sample / "out/jobs.csv").read_text().splitlines())
-    assert (row["job"], row["outcome"], row["tests"]) == ("main/scripts", "flaky", "6")
+    assert (row["job"], row["outcome"], row["tests"]) == ("main/scripts", "flaky", "7")
 
     with closing(sqlite3.connect(sample / "out/runs.db")) as database:
         files = dict(database.execute("SELECT name, content FROM files"))
@@ -78,7 +79,8 @@ def test_a_script_that_goes_wrong_makes_the_run_red(sample, env, script, says):
 
 def test_the_audit_names_a_script_that_gave_no_result(sample, env):
     sample.write("t/z.sh", "kill $PPID")
-    assert sample.run(env=env, expect=1).result["audit"]["missing"] == ["t/z.sh"]
+    run = sample.run(env=env, expect=3)  # A job whose command was killed is inconclusive.
+    assert run.result["audit"]["missing"] == ["t/z.sh"]
 
 
 def test_a_merge_needs_every_shard(sample, env):
