@@ -82,9 +82,6 @@ class Executor(JobFiles, Terminable, Protocol):
     def removes_leaked_containers(self) -> bool:
         """Whether `collect` removes the containers that the job's own commands have started and left behind."""
 
-    def begin(self) -> None:
-        """Start any slow work that can go on while the workspace is prepared, such as starting a container."""
-
     def open(self, workspace: Workspace) -> None:
         """Get ready to run commands in `workspace`."""
 
@@ -128,4 +125,4 @@ class Executor(JobFiles, Terminable, Protocol):
         """Save the job's folder and any other evidence on the host. This is also called when `open` has failed."""
 
     def close(self) -> None:
-        """Remove what `begin` and `open` created. This is also called when one of them has failed halfway."""
+        """Remove what `open` created. This is also called when `open` has failed halfway, or was never called."""

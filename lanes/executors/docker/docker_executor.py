@@ -39,9 +39,6 @@ class DockerExecutor:
     def env(self) -> dict[str, str]:
         return self._services.env | self._commands.env
 
-    def begin(self) -> None:
-        pass
-
     def open(self, workspace: Workspace) -> None:
         """Start the services, prepare the job's container while they come up, and wait until they are ready."""
         self._services.start()

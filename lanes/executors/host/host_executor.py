@@ -67,9 +67,6 @@ class HostExecutor:
         self._masker = masker
         self._started: dict[int, HostProcess] = {}  # By process id, which is also the id of the command's session.
 
-    def begin(self) -> None:
-        pass
-
     def open(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
