@@ -1,1 +1,1 @@
-"""Support for CI servers. Each has a reporter and a pipeline generator."""
+"""Supports CI servers. The package for each server has a reporter for runs, and a generator for `lanes ci`."""

@@ -1,4 +1,4 @@
-"""What a pipeline is made of on any server: the lanes that it runs, and what each must be given."""
+"""Works out which lanes and jobs a generated pipeline runs. The result is the same for every CI server."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from lanes.config.job_template import JobTemplate
 from lanes.config.load import Project
-from lanes.config.model.ci_settings import LaneCi, is_identifier
-from lanes.config.model.field_types import System, Variable
+from lanes.config.model.ci_settings import LaneCi
+from lanes.config.model.field_types import System
 from lanes.errors import UsageError
 from lanes.plan import matrix
 from lanes.plan.catalog import Catalog, JobCell
@@ -21,179 +21,177 @@ from lanes.plan.skips import skip_reason
 from lanes.results import Scope
 from lanes.text import checksum
 
-MAX_SHARDS = 256  # GitHub's limit for a matrix
+# GitHub allows this many jobs in a matrix: https://docs.github.com/en/actions/reference/limits
+MAX_SHARDS = 256
+MAX_ID_LENGTH = 40
 
-Server = Literal["github", "teamcity"]
 Trigger = TypeVar("Trigger")
 
 
-class Variables(Struct, frozen=True):
-    secrets: dict[Variable, str | None]  # with where the server keeps each, if the settings say
-    switches: list[Variable]  # those that `opt_in` names
+class PipelineLane(Struct, frozen=True):
+    """A lane as a pipeline runs it: on one machine for each operating system and shard."""
 
-
-class Lane(Struct, frozen=True):
     name: str
-    id: str  # an identifier on every server, and no other lane's
+    id: str  # This is unique among the lanes, and is a valid identifier on every server.
     shards: int
     ci: LaneCi
-    jobs: list[PlannedJob]  # that its machines run: its own, and those that they wait for
-    deferred: list[PlannedJob]  # that the merge runs for it
+    jobs: list[PlannedJob]  # The lane's machines run these: the lane's own jobs, and the jobs that those wait for.
+    deferred: list[PlannedJob]  # These wait for all shards, so `lanes merge --finish` runs them.
 
     @property
     def systems(self) -> list[System]:
+        """Return the operating systems that the lane runs on, without repeats."""
         return list(dict.fromkeys(self.ci.os))
 
 
-class Gate(Struct, Generic[Trigger], frozen=True):
-    """Lanes that start together, and so are merged together."""
+class TriggerGroup(Struct, Generic[Trigger], frozen=True):
+    """A set of lanes, and the triggers that start exactly that set. One merge combines the results of these lanes."""
 
-    lanes: list[Lane]
+    lanes: list[PipelineLane]
     triggers: list[Trigger]
 
 
-def lanes_of(project: Project) -> list[Lane]:
+def pipeline_lanes(project: Project) -> list[PipelineLane]:
+    """Return the lanes that have something to run on CI. Raise `UsageError` if there are none."""
     catalog = Catalog(project, {}, os.environ)
-    cells = {id: list(_cells(project.jobs[id])) for id in catalog.order()}
-    ids = _identifiers(project.lanes)
+    cells_by_job = {job_id: list(_cells_on_ci(project.jobs[job_id])) for job_id in catalog.order()}
+    all_cells: list[JobCell] = []
+    for cells in cells_by_job.values():
+        all_cells += cells
+    lane_ids = _lane_ids(project.lanes)
     lanes = []
     for name, settings in project.lanes.items():
-        own = [entry for entries in cells.values() for entry in entries if entry.template.lane == name]
-        if not own or not settings.ci.os:
+        lane_cells = [cell for cell in all_cells if cell.template.lane == name]
+        if not lane_cells or not settings.ci.os:
             continue
         if settings.shards > MAX_SHARDS:
             raise UsageError(f"Lane {name!r} has {settings.shards:,} shards. A pipeline takes at most {MAX_SHARDS}.")
-        plan = _plan(own, settings.shards, cells, catalog)
-        deferred = set(shard(plan).scope.deferred)
-        for entry in own:
-            _check_system(entry, settings.ci, is_deferred=entry.id in deferred)
-        now = [job for job in plan.jobs.values() if job.id not in deferred]
-        later = [job for job in plan.jobs.values() if job.id in deferred]
-        lanes.append(Lane(name, ids[name], settings.shards, settings.ci, now, later))
+        jobs_by_id = _jobs_with_dependencies(lane_cells, cells_by_job, catalog)
+        jobs = [jobs_by_id[cell.id] for cell in all_cells if cell.id in jobs_by_id]  # Dependencies come first.
+        deferred_ids = _deferred_job_ids(jobs, settings.shards, catalog)
+        for cell in lane_cells:
+            _check_system(cell, settings.ci, is_deferred=cell.id in deferred_ids)
+        machine_jobs = [job for job in jobs if job.id not in deferred_ids]
+        deferred_jobs = [job for job in jobs if job.id in deferred_ids]
+        lanes.append(PipelineLane(name, lane_ids[name], settings.shards, settings.ci, machine_jobs, deferred_jobs))
     if not lanes:
         raise UsageError("No lane is left for a pipeline: each has 'ci: {os: []}', or only opt_in and local_only jobs.")
     return lanes
 
 
-def variables(project: Project, server: Server, lane: Lane) -> Variables:
-    """For one of the lane's machines.
+def group_by_trigger(
+    lanes: list[PipelineLane], triggers_of: Callable[[PipelineLane], Iterable[Trigger]]
+) -> list[TriggerGroup[Trigger]]:
+    """Return a group for each different set of lanes that some trigger starts.
 
-    Without the switch of a deferred job, it would skip that job instead of leaving it to the merge.
+    The first group always has every lane, even if no trigger starts them all, because a manual start runs that group.
     """
-    declared = [(job, secret.name) for job in lane.jobs for secret in job.definition.secrets]
-    declared += [
-        (job, secret.name)
-        for job in lane.deferred
-        for secret in job.definition.secrets
-        if secret.name == job.definition.opt_in
-    ]
-    return _variables(project, server, lane.ci, declared, [*lane.jobs, *lane.deferred])
-
-
-def merge_variables(project: Project, server: Server, lanes: Iterable[Lane]) -> Variables:
-    """For the machine that merges these lanes, and runs their deferred jobs."""
-    jobs = [job for lane in lanes for job in lane.deferred]
-    declared = [(job, secret.name) for job in jobs for secret in job.definition.secrets]
-    return _variables(project, server, LaneCi(), declared, jobs)
-
-
-def _variables(
-    project: Project, server: Server, own: LaneCi, declared: list[tuple[PlannedJob, Variable]], jobs: list[PlannedJob]
-) -> Variables:
-    def stored(name: Variable, ci: LaneCi) -> str | None:
-        given: dict[Variable, str] = getattr(project.settings.ci, server).secrets | getattr(ci, server).secrets
-        return given.get(name)
-
-    secrets: dict[Variable, str | None] = {}
-    for job, name in declared:
-        source = stored(name, project.lanes[job.lane].ci)
-        if secrets.setdefault(name, source) != source:
-            other = next(other for other, its_name in declared if its_name == name)
-            raise UsageError(
-                f"{other.lane}/{other.family} and {job.lane}/{job.family} run on one machine, but their lanes' "
-                f"'ci.{server}.secrets' differ for {name}.\nGive each secret a variable of its own."
-            )
-    if (publish := project.settings.publish) and publish.token:
-        secrets.setdefault(publish.token, stored(publish.token, own))
-    switches = {switch for job in jobs if isinstance(switch := job.definition.opt_in, str)} - secrets.keys()
-    for name in sorted(secrets.keys() | switches):
-        if not is_identifier(name):
-            raise UsageError(f"A pipeline cannot pass on the variable {name!r}. Name it with letters, digits and _.")
-    return Variables(dict(sorted(secrets.items())), sorted(switches))
-
-
-def gates(lanes: list[Lane], triggers_of: Callable[[Lane], Iterable[Trigger]]) -> list[Gate[Trigger]]:
-    """The first has every lane: it is also the one that a start by hand runs."""
-    started: defaultdict[Trigger, dict[str, Lane]] = defaultdict(dict)
+    lanes_by_trigger: defaultdict[Trigger, dict[str, PipelineLane]] = defaultdict(dict)
     for lane in lanes:
         for trigger in triggers_of(lane):
-            started[trigger][lane.id] = lane
-    found: dict[tuple[str, ...], Gate[Trigger]] = {tuple(lane.id for lane in lanes): Gate(lanes, [])}
-    for trigger, its_lanes in started.items():
-        found.setdefault(tuple(its_lanes), Gate(list(its_lanes.values()), [])).triggers.append(trigger)
-    return list(found.values())
+            lanes_by_trigger[trigger][lane.id] = lane
+    all_lane_ids = tuple(lane.id for lane in lanes)
+    groups: dict[tuple[str, ...], TriggerGroup[Trigger]] = {all_lane_ids: TriggerGroup(lanes, [])}
+    for trigger, lanes_by_id in lanes_by_trigger.items():
+        lane_ids = tuple(lanes_by_id)
+        if lane_ids not in groups:
+            groups[lane_ids] = TriggerGroup(list(lanes_by_id.values()), [])
+        groups[lane_ids].triggers.append(trigger)
+    return list(groups.values())
 
 
-def _cells(template: JobTemplate) -> Iterator[JobCell]:
-    """The cells that may run on CI when their lane is named."""
-    # The pipeline must not change with the output of a `{from: COMMAND}`, and only overrides tell its values apart.
-    stand_ins = ["1", *(value for only, _ in template.overrides for values in only.values() for value in values)]
-    for cell in matrix.cells(template, {}, lambda _: "\n".join(stand_ins)):
+def _cells_on_ci(template: JobTemplate) -> Iterator[JobCell]:
+    """Yield the job's matrix cells that may run on some CI machine when their lane is selected."""
+    # The pipeline must not depend on the output of a `{from: COMMAND}` matrix, so the command is not run. Its values
+    # matter only where an override names them, so those values and one arbitrary value replace the output.
+    placeholders = ["1"]
+    for condition, _ in template.overrides:
+        for values in condition.values():
+            placeholders += values
+    for cell in matrix.cells(template, {}, lambda _: "\n".join(placeholders)):
         job = template.job(cell)
+        # The server may set the job's `opt_in` variable, and may have machines with another operating system.
         skip = skip_reason(job, named=False, on_ci=True, environ={str(job.opt_in): "1"})
         if not skip or skip[0] == "os":
             yield JobCell(f"{template.id}[{matrix.label(cell)}]", template, cell, job)
 
 
-def _check_system(entry: JobCell, ci: LaneCi, is_deferred: bool) -> None:
-    if not (systems := entry.definition.os):
+def _check_system(cell: JobCell, ci: LaneCi, is_deferred: bool) -> None:
+    """Raise a config error if the job needs an operating system on which the pipeline would never run it."""
+    systems = cell.definition.os
+    if not systems:
         return
     if set(systems).isdisjoint(ci.os):
-        remedy = f"Give the lane 'ci: {{os: [{', '.join((*ci.os, systems[0]))}]}}'."
-        raise entry.template.error("os", f"no machine of the pipeline could run it. {remedy}")
+        suggested_systems = ", ".join([*ci.os, systems[0]])
+        remedy = f"Give the lane 'ci: {{os: [{suggested_systems}]}}'."
+        raise cell.template.error("os", f"no machine of the pipeline could run it. {remedy}")
     if is_deferred and "linux" not in systems:
-        raise entry.template.error(
+        raise cell.template.error(
             "os", "it waits for the merge of the shards, which runs on Linux. Move it to a lane without 'shards'."
         )
 
 
-def _plan(own: list[JobCell], shards: int, cells: dict[str, list[JobCell]], catalog: Catalog) -> Plan:
-    """All that a lane may run on some machine. A real plan depends on the machine that makes it."""
+def _jobs_with_dependencies(
+    lane_cells: list[JobCell], cells_by_job: dict[str, list[JobCell]], catalog: Catalog
+) -> dict[str, PlannedJob]:
+    """Return every job that a lane may run on some machine, keyed by id: its own, and all that they wait for.
+
+    The ordinary planner is not used, because its plan depends on the machine that makes it.
+    """
+
+    def awaited_cells(cell: JobCell, key: Literal["needs", "after"]) -> list[JobCell]:
+        cells = []
+        for job in catalog.awaited(cell, key):
+            cells += cells_by_job[job.id]
+        return cells
+
     jobs: dict[str, PlannedJob] = {}
-    waiting = list(own)
-    for entry in waiting:  # grows while it is read
-        if entry.id not in jobs:
-            needs, after = (
-                [one for job in catalog.awaited(entry, key) for one in cells[job.id]] for key in ("needs", "after")
-            )
-            waiting += needs + after
-            jobs[entry.id] = PlannedJob(
-                id=entry.id,
-                lane=entry.template.lane,
-                name=entry.template.name,
-                family=entry.template.family,
-                matrix=entry.cell,
-                label="",
-                folder="",
-                definition=entry.definition,
-                needs=tuple(one.id for one in needs),
-                after=tuple(one.id for one in after),
-            )
+    queue = list(lane_cells)
+    for cell in queue:  # The loop appends to the queue.
+        if cell.id in jobs:
+            continue
+        needs = awaited_cells(cell, "needs")
+        after = awaited_cells(cell, "after")
+        queue += needs + after
+        jobs[cell.id] = PlannedJob(
+            id=cell.id,
+            lane=cell.template.lane,
+            name=cell.template.name,
+            family=cell.template.family,
+            matrix=cell.cell,
+            label="",
+            folder="",
+            definition=cell.definition,
+            needs=tuple(other.id for other in needs),
+            after=tuple(other.id for other in after),
+        )
+    return jobs
+
+
+def _deferred_job_ids(jobs: list[PlannedJob], shards: int, catalog: Catalog) -> set[str]:
+    """Return the ids of the jobs that a sharded run leaves for `lanes merge --finish`."""
     project = catalog.project
-    return Plan(
+    plan = Plan(
         root=project.root,
         request=Request(shard=(1, shards) if shards > 1 else None),
         settings=project.settings,
         lanes=project.lanes,
-        jobs={entry.id: jobs[entry.id] for entries in cells.values() for entry in entries if entry.id in jobs},
+        jobs={job.id: job for job in jobs},
         secret_names=catalog.secret_names,
         scope=Scope(),
         on_ci=True,
     )
+    return set(shard(plan).scope.deferred)
 
 
-def _identifiers(names: Iterable[str]) -> dict[str, str]:
-    plain = {name: "_".join(re.findall("[a-z0-9]+", name.lower()))[:40] for name in names}
-    plain = {name: id if id[:1].isalpha() else f"lane_{id}" for name, id in plain.items()}
-    uses = Counter(plain.values())
-    return {name: id if uses[id] == 1 else f"{id}_{checksum(name)}" for name, id in plain.items()}
+def _lane_ids(names: Iterable[str]) -> dict[str, str]:
+    """Return an identifier for each lane name. Names that would share an identifier get a checksum as a suffix."""
+    ids = {}
+    for name in names:
+        lane_id = "_".join(re.findall("[a-z0-9]+", name.lower()))[:MAX_ID_LENGTH]
+        ids[name] = lane_id if lane_id[:1].isalpha() else f"lane_{lane_id}"
+    uses = Counter(ids.values())
+    for name, lane_id in ids.items():
+        if uses[lane_id] > 1:
+            ids[name] = f"{lane_id}_{checksum(name)}"
+    return ids

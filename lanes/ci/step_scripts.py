@@ -1,4 +1,4 @@
-"""The bash scripts of a pipeline's steps, which are the same on every server."""
+"""Builds the bash scripts for the steps of a generated pipeline. They are the same on every CI server."""
 
 import os
 import posixpath
@@ -7,84 +7,116 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from lanes.ci.pipeline import Lane
+from lanes.ci.pipeline import PipelineLane
 from lanes.secrets.scan_folder import UNSAFE
 
-SOURCE = "LANES_SOURCE"  # the server's variable that stands in for `ci.install`
+# If the config has no `ci.install`, the pipeline reads the path or git URL of Lanes from this server variable.
+SOURCE_VARIABLE = "LANES_SOURCE"
 
 
 def quote(text: str) -> str:
-    """One word on one line, with nothing in it that GitHub would expand first or ShellCheck would doubt."""
+    r"""Quote the text as one bash word on one line.
+
+    Text with a dollar sign, a backtick, a backslash or an unprintable character is written as `$'\xNN...'`. In plain
+    quotes, GitHub would expand a `${{ }}` before bash runs, and ShellCheck would warn about the other characters.
+    """
     if text.isprintable() and set(text).isdisjoint("$`\\"):
         return shlex.quote(text)
-    spelled = (chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in os.fsencode(text))
-    return f"$'{''.join(spelled)}'"
+    escaped = ""
+    for byte in os.fsencode(text):
+        escaped += chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}"
+    return f"$'{escaped}'"
 
 
-def lanes_command(folder: str) -> str:
-    return "lanes" if folder == "." else f"lanes -C {quote(f'./{folder}')}"
+def lanes_command(project_folder: str) -> str:
+    """Return the start of a command that runs Lanes for the project from the top of the repository."""
+    if project_folder == ".":
+        return "lanes"
+    return "lanes -C " + quote(f"./{project_folder}")
 
 
-class Scripts(Struct, frozen=True):
-    """Each starts at the top of the checkout."""
+class StepScripts(Struct, frozen=True):
+    """Builds each step's script as a list of lines. Every script starts at the top of the repository."""
 
-    work: str  # a folder for Lanes and its results, as the shell expands it between double quotes
-    folder: str  # the project's, in the checkout
-    source: str | None  # of Lanes
+    work_dir: str  # Lanes and its results go here. The shell expands this text between double quotes.
+    project_folder: str  # This is relative to the top of the repository.
+    install_source: str | None  # This is `ci.install`, the path or git URL to install Lanes from.
 
     def install(self, python: str) -> list[str]:
-        """Into a new virtual environment, which the set-up steps share."""
-        if self.source is None:
-            source = f'"${{{SOURCE}:?Give ci.install in lanes.yaml, or this variable: the path or git URL of Lanes}}"'
-        elif ":" in self.source or self.folder == ".":
-            source = quote(self.source)
+        """Return the script that installs Lanes into a new virtual environment, which the set-up steps also use."""
+        if self.install_source is None:
+            error = "Give ci.install in lanes.yaml, or this variable: the path or git URL of Lanes"
+            source = f'"${{{SOURCE_VARIABLE}:?{error}}}"'
+        elif ":" in self.install_source or self.project_folder == ".":
+            source = quote(self.install_source)
         else:
-            source = quote(posixpath.join(".", self.folder, self.source))
+            source = quote(posixpath.join(".", self.project_folder, self.install_source))
         return [
-            f'{quote(python)} -m venv --clear "{self.work}/venv"',
-            f'"{self.work}/venv/bin/python" -m pip install --quiet {source}',
+            f'{quote(python)} -m venv --clear "{self.work_dir}/venv"',
+            f'"{self.work_dir}/venv/bin/python" -m pip install --quiet {source}',
         ]
 
-    def run(self, lane: Lane, shard: str) -> list[str]:
-        """With `exec`, because a server that stops a step signals only its shell."""
-        part = f' --shard "{shard}/{lane.shards}"' if lane.shards > 1 else ""
-        return [f'exec {lanes_command(self.folder)} run {quote(lane.name)}{part} --for-merge --out "{self.work}/run"']
+    def run(self, lane: PipelineLane, shard: str) -> list[str]:
+        """Return the script that runs a lane. `shard` is the shard's number, or a shell variable that holds it.
+
+        The script uses `exec` because a server that cancels a step signals only the step's shell:
+        https://docs.github.com/en/actions/reference/workflows-and-actions/workflow-cancellation
+        """
+        command = f"exec {lanes_command(self.project_folder)} run {quote(lane.name)}"
+        if lane.shards > 1:
+            command += f' --shard "{shard}/{lane.shards}"'
+        return [f'{command} --for-merge --out "{self.work_dir}/run"']
 
     def teardown(self) -> list[str]:
-        return [f'{lanes_command(self.folder)} teardown "{self.work}/run"']
+        """Return the script that cleans up and writes the reports if the run was killed."""
+        return [f'{lanes_command(self.project_folder)} teardown "{self.work_dir}/run"']
 
     def pack(self, name: str) -> list[str]:
-        """Artifact stores refuse some file names, drop hidden files and modes, and follow links.
+        """Return the script that packs the run folder into `<name>.tgz`, without job folders that may hold a secret.
 
-        A job's folder that could not be cleared of secrets stays on the machine.
+        The folder is uploaded as an archive because artifact stores refuse some file names, drop hidden files and
+        file modes, and follow links: https://github.com/actions/upload-artifact#limitations
         """
+        run_folder = f"{self.work_dir}/run"
         return [
-            f'mkdir -p "{self.work}/run"',
+            f'mkdir -p "{run_folder}"',
             "withheld=()",
-            f'for mark in "{self.work}/run/jobs/"*/{UNSAFE}; do',
+            f'for mark in "{run_folder}/jobs/"*/{UNSAFE}; do',
             '  [ ! -e "$mark" ] || withheld+=("--exclude=./jobs/$(basename "$(dirname "$mark")")")',
             "done",
-            f'COPYFILE_DISABLE=1 tar -czf "{self.work}/{name}.tgz" "${{withheld[@]}}" -C "{self.work}/run" .',
+            f'COPYFILE_DISABLE=1 tar -czf "{self.work_dir}/{name}.tgz" "${{withheld[@]}}" -C "{run_folder}" .',
         ]
 
     def unpack(self, pattern: str) -> list[str]:
-        """An archive that is missing is for the merge to name."""
+        """Return the script that unpacks each downloaded archive that matches the glob into a folder of its own.
+
+        A missing archive is no error here, because the merge then reports which lane or shard is missing.
+        """
         return [
             "shopt -s nullglob",
-            f'mkdir -p "{self.work}/parts"',
-            f'for archive in "{self.work}/downloads/"{pattern}; do',
-            f'  part="{self.work}/parts/$(basename "$archive" .tgz)"',
+            f'mkdir -p "{self.work_dir}/parts"',
+            f'for archive in "{self.work_dir}/downloads/"{pattern}; do',
+            f'  part="{self.work_dir}/parts/$(basename "$archive" .tgz)"',
             '  mkdir "$part"',
             '  tar -xzf "$archive" -C "$part"',
             "done",
-            f'rm -rf "{self.work}/downloads"',
+            f'rm -rf "{self.work_dir}/downloads"',
         ]
 
-    def merge(self, lanes: Iterable[Lane], *flags: str) -> list[str]:
-        start = f'exec {lanes_command(self.folder)} merge "{self.work}/parts" --out "{self.work}/run" --finish'
-        expected = [f"  --expect={quote(f'{lane.name}:{system}')}" for lane in lanes for system in lane.systems]
-        return " \\\n".join([" ".join([start, *flags]), *expected]).split("\n")
+    def merge(self, lanes: Iterable[PipelineLane], *flags: str) -> list[str]:
+        """Return the script that merges the unpacked runs, and expects a result for each lane on each system."""
+        program = lanes_command(self.project_folder)
+        command = f'exec {program} merge "{self.work_dir}/parts" --out "{self.work_dir}/run" --finish'
+        lines = [" ".join([command, *flags])]
+        for lane in lanes:
+            for system in lane.systems:
+                lines[-1] += " \\"
+                lines.append("  --expect=" + quote(f"{lane.name}:{system}"))
+        return lines
 
-    def check(self, vendor: str) -> list[str]:
-        """A pipeline that is out of date would pass without the lanes and systems that it lacks."""
-        return [f"{lanes_command(self.folder)} ci {vendor} --check"]
+    def check_up_to_date(self, vendor: str) -> list[str]:
+        """Return the script that fails if the generated files no longer match the config.
+
+        Without this check, an outdated pipeline would pass without running the lanes and systems that it lacks.
+        """
+        return [f"{lanes_command(self.project_folder)} ci {vendor} --check"]

@@ -1,1 +1,1 @@
-"""What people and CI servers get to see of a run."""
+"""Presents a run's results: in the terminal, and in the files `junit.xml`, `result.json` and `report.html`."""

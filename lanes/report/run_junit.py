@@ -1,4 +1,7 @@
-"""The run's `junit.xml`. Whoever reads only this file never sees green for a red run."""
+"""Writes the run's `junit.xml`, which combines the test cases of all jobs.
+
+A red run always has a failed or errored case in this file, so a tool that reads nothing else cannot show it as green.
+"""
 
 import os
 from pathlib import Path
@@ -8,24 +11,27 @@ from lanes.results import GREEN, PASSING, Case, JobResult, RunResult, Status
 
 
 def write_junit(result: RunResult, folder: Path) -> None:
+    """Write `junit.xml` in the run folder, with each job's tests and a case for each problem of the run."""
     problems = list(result.problems)
     with open_junit_writer(folder / "junit.xml") as document:
         for job in result.jobs:
             path = f"{folder}/{job.dir}/junit.xml"
             if job.dir and (job.tests.total or os.path.isfile(path)):
-                problems += _copy(document, job, Path(path))
+                problems += _copy_job_tests(document, job, Path(path))
             if case := job_case(job):
                 document.add_suite(job.id, [case])
-        if not problems and result.outcome not in GREEN and not document.counts.failed + document.counts.errors:
+        looks_green = not (problems or document.counts.failed or document.counts.errors)
+        if looks_green and result.outcome not in GREEN:
             problems.append(f"The run ended as {result.outcome}, with exit code {result.exit_code}.")
         if problems:
             document.add_suite("lanes", problem_cases(problems))
 
 
-def _copy(document: JUnitWriter, job: JobResult, path: Path) -> list[str]:
+def _copy_job_tests(document: JUnitWriter, job: JobResult, path: Path) -> list[str]:
+    """Copy a job's `junit.xml` into the document, and return a problem message if the file is unreadable."""
     if path.is_file() and document.append(path):
         return []
-    # It is gone, or something other than Lanes wrote it.
+    # The file is missing, or something other than Lanes wrote it, so it cannot be appended without parsing.
     from lanes.junit.normalize import Normalizer
 
     summary = Summary()
@@ -34,7 +40,7 @@ def _copy(document: JUnitWriter, job: JobResult, path: Path) -> list[str]:
 
 
 def job_case(job: JobResult) -> Case | None:
-    """The case that stands for a job whose outcome none of its tests shows."""
+    """Return a test case that represents the job itself, or None if the job's own tests already show its outcome."""
     if job.explained_by_tests and job.tests.total:
         return None
     status: Status = "error"
@@ -42,19 +48,27 @@ def job_case(job: JobResult) -> Case | None:
         status = "passed"
     elif job.outcome in ("skipped", "failed"):
         status = job.outcome
-    allowed = " (allowed to fail)" if job.allow_failure and job.outcome not in GREEN else ""
+    message: str = job.outcome
+    if job.allow_failure and job.outcome not in GREEN:
+        message += " (allowed to fail)"
+    if job.reason:
+        message += f": {job.reason}"
+    details = list(job.notes)
+    if job.rerun:
+        details.append(f"To run it again: {job.rerun}")
     return Case(
         classname="lanes.job",
         name=job.id,
         status=status,
         flaky=job.outcome == "flaky",
         seconds=job.seconds,
-        message=": ".join(filter(None, (job.outcome + allowed, job.reason))),
-        details="\n".join([*job.notes, *([f"To run it again: {job.rerun}"] if job.rerun else [])]),
+        message=message,
+        details="\n".join(details),
     )
 
 
 def problem_cases(problems: list[str]) -> list[Case]:
+    """Return a test case with the status "error" for each problem of the run."""
     return [
         Case(classname="lanes.run", name=f"problem {number}", status="error", message=problem)
         for number, problem in enumerate(problems, 1)

@@ -1,23 +1,44 @@
-"""Text from jobs, made harmless: it cannot move the cursor, change colours or reorder what is around it."""
+"""Makes text from jobs safe to display, so that it cannot move the cursor, change colours or reorder other text."""
 
 import re
 
-# Not compiled here: most runs need neither.
+# These patterns are compiled on first use, because most runs need neither.
 _ESCAPE_SEQUENCE = r"""(?x)
     \x1b(?: \[ [0-?]* [ -/]* [@-~]                     # colours and cursor movement
           | [\]PX^_] [^\x07\x1b\n]* (?:\x07|\x1b\\)    # titles, links and other strings
           | [ -/]* [0-~] )"""
+# This matches control characters except tab, Unicode line separators, text direction controls and surrogates.
 _UNPRINTABLE = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
-def one_line(text: str, most: int | None = None) -> str:
-    """Without escape sequences, and with control characters spelled out, line breaks too."""
+def one_line(text: str, max_length: int | None = None) -> str:
+    r"""Return the text as a single printable line, cut to `max_length` characters.
+
+    Terminal escape sequences are removed. Other control characters are spelled out, so a line break becomes `\n`.
+    """
     if not text.isprintable():
-        text = re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], re.sub(_ESCAPE_SEQUENCE, "", text))
-    return text if most is None or len(text) <= most else f"{text[: most - 3]}..."
+        text = re.sub(_ESCAPE_SEQUENCE, "", text)
+        text = re.sub(_UNPRINTABLE, lambda match: ascii(match[0]).strip("'"), text)
+    if max_length is not None and len(text) > max_length:
+        return f"{text[: max_length - 3]}..."
+    return text
 
 
-def printable_lines(text: str, most: int | None = None) -> list[str]:
-    """Output as a terminal would have left it: of a line that a progress bar rewrote, the last state."""
-    lines = text.removesuffix("\n").split("\n") if text else []
-    return [one_line(line.rstrip("\r").rpartition("\r")[2], most) for line in lines]
+def printable_lines(text: str, max_length: int | None = None) -> list[str]:
+    """Split a program's output into printable lines, each cut to `max_length` characters.
+
+    If a progress bar rewrote a line with carriage returns, only the line's last state is kept, as in a terminal.
+    """
+    if not text:
+        return []
+    lines = []
+    for line in text.removesuffix("\n").split("\n"):
+        last_state = line.rstrip("\r").rpartition("\r")[2]
+        lines.append(one_line(last_state, max_length))
+    return lines
+
+
+def escape_unencodable(text: str, encoding: str | None) -> str:
+    """Replace each character that the encoding lacks with a backslash escape, so that writing the text cannot fail."""
+    encoding = encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,11 +1,11 @@
-"""Lines of a log: a label at the left, then text, in styles that only a terminal shows."""
+"""Builds the lines that reporters print: a label at the left, then text. Only a terminal shows their styles."""
 
 from collections.abc import Iterator
 
 from lanes.report.sanitize import one_line, printable_lines
 from lanes.results import Outcome
 
-STYLES: dict[Outcome, str] = {
+OUTCOME_STYLES: dict[Outcome, str] = {
     "passed": "green",
     "cached": "green",
     "flaky": "yellow",
@@ -16,30 +16,40 @@ STYLES: dict[Outcome, str] = {
     "blocked": "yellow",
     "cancelled": "yellow",
 }
-INDENT = " " * 9
+INDENT = " " * 9  # This is as wide as the column of labels.
 
 
 class Line:
-    """Made of texts, or pairs of text and style. It holds no control character, whatever it was given."""
+    """One line of output, made of spans. Each span is a plain string or a pair of text and style.
+
+    Every span is sanitized, so a line never holds a control character. `str(line)` gives the text without styles.
+    """
 
     __slots__ = ("spans",)
 
     def __init__(self, *spans: str | tuple[str, str]) -> None:
-        pairs = ((span, "none") if isinstance(span, str) else span for span in spans)
-        self.spans = [(one_line(text), style) for text, style in pairs if text]
+        self.spans: list[tuple[str, str]] = []
+        for span in spans:
+            text, style = (span, "none") if isinstance(span, str) else span
+            if text:
+                self.spans.append((one_line(text), style))
 
     def __str__(self) -> str:
         return "".join(text for text, _ in self.spans)
 
 
-BLANK = Line()
+BLANK_LINE = Line()
 
 
-def labelled(label: str, text: str, aside: str = "", style: str = "dim") -> Line:
-    return Line((f"{label} ".ljust(len(INDENT)), style), text, (aside and f"  {aside}", "dim"))
+def labelled_line(label: str, text: str, detail: str = "", style: str = "dim") -> Line:
+    """Return a line with the label in `style`, then the text, then the dimmed detail."""
+    padded_label = f"{label} ".ljust(len(INDENT))
+    spaced_detail = f"  {detail}" if detail else ""
+    return Line((padded_label, style), text, (spaced_detail, "dim"))
 
 
-def paragraph(label: str, text: str, style: str = "dim") -> Iterator[Line]:
-    """Text that may have several lines, with the label on the first."""
-    for number, line in enumerate(printable_lines(text)):
-        yield labelled("" if number else label, line, style=style)
+def labelled_paragraph(label: str, text: str, style: str = "dim") -> Iterator[Line]:
+    """Yield a line for each line of the text. Only the first one shows the label."""
+    for line in printable_lines(text):
+        yield labelled_line(label, line, style=style)
+        label = ""

@@ -1,4 +1,4 @@
-"""How jobs and runs are put into words, for the terminal and for CI logs."""
+"""Describes finished jobs, and the summary at the end of a run, as lines for the terminal and for CI logs."""
 
 import os
 from collections import Counter, defaultdict
@@ -6,170 +6,216 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
-from lanes.report.log_tail import tail
-from lanes.report.matrix_grid import Grid, grids
+from lanes.report.log_tail import read_last_lines
+from lanes.report.matrix_grid import Grid, build_grids
 from lanes.report.sanitize import one_line, printable_lines
-from lanes.report.styled_lines import BLANK, INDENT, STYLES, Line, labelled, paragraph
-from lanes.results import GREEN, LOG, Audit, Case, Counts, JobResult, Outcome, RunResult
+from lanes.report.styled_lines import BLANK_LINE, INDENT, OUTCOME_STYLES, Line, labelled_line, labelled_paragraph
+from lanes.results import GREEN, LOG, Audit, Counts, JobResult, Outcome, RunResult
 from lanes.text import count, duration, list_briefly
 
-MAX_TESTS = 10
-MAX_ROWS = 20
-LOG_LINES = 20
-WIDEST = 500
+MAX_TESTS = 10  # This limits the tests that are listed for one job or one grid.
+MAX_ROWS = 20  # This limits every other list in the summary.
+MAX_LOG_LINES = 20
+MAX_MESSAGE_LINES = 3
+MAX_LINE_LENGTH = 500
+
+# A job with one of these outcomes has neither passed nor failed.
+_NO_VERDICT: tuple[Outcome, ...] = ("skipped", "blocked", "cancelled")
 
 
 def describe_tests(tests: Counts) -> str:
-    parts = {
-        f"{tests.passed:,} passed" + (f" ({tests.flaky:,} flaky)" if tests.flaky else ""): tests.passed,
-        f"{tests.failed:,} failed": tests.failed,
-        count(tests.errors, "error"): tests.errors,
-        f"{tests.skipped:,} skipped": tests.skipped,
-        f"{tests.deselected:,} deselected": tests.deselected,
-    }
-    return ", ".join(words for words, number in parts.items() if number)
+    """Return the test counts that are not zero, as in "12 passed (1 flaky), 2 failed"."""
+    parts = []
+    if tests.passed:
+        flaky = f" ({tests.flaky:,} flaky)" if tests.flaky else ""
+        parts.append(f"{tests.passed:,} passed{flaky}")
+    if tests.failed:
+        parts.append(f"{tests.failed:,} failed")
+    if tests.errors:
+        parts.append(count(tests.errors, "error"))
+    if tests.skipped:
+        parts.append(f"{tests.skipped:,} skipped")
+    if tests.deselected:
+        parts.append(f"{tests.deselected:,} deselected")
+    return ", ".join(parts)
 
 
 def describe_jobs(jobs: Sequence[JobResult]) -> str:
-    outcomes = Counter(job.outcome for job in jobs)
-    return ", ".join(
-        count(outcomes[outcome], outcome) if outcome == "error" else f"{outcomes[outcome]:,} {outcome}"
-        for outcome in get_args(Outcome)
-        if outcomes[outcome]
-    )
+    """Return how many jobs had each outcome, as in "3 passed, 2 errors"."""
+    totals = Counter(job.outcome for job in jobs)
+    parts = []
+    for outcome in get_args(Outcome):
+        if total := totals[outcome]:
+            parts.append(count(total, "error") if outcome == "error" else f"{total:,} {outcome}")
+    return ", ".join(parts)
 
 
-def audit_faults(audit: Audit) -> Iterator[tuple[str, str]]:
-    """Each fault, and some of its tests."""
-    for tests, fault in ((audit.missing, "did not report"), (audit.duplicated, "ran more than once")):
-        if tests:
-            yield f"{count(len(tests), 'test')} {fault}", list_briefly(tests)
+def describe_audit_failures(audit: Audit) -> Iterator[tuple[str, str]]:
+    """Yield a description of each kind of audit failure, paired with the names of its first few tests."""
+    if audit.missing:
+        yield f"{count(len(audit.missing), 'test')} did not report", list_briefly(audit.missing)
+    if audit.duplicated:
+        yield f"{count(len(audit.duplicated), 'test')} ran more than once", list_briefly(audit.duplicated)
 
 
 def never_ran(job: JobResult) -> bool:
-    return job.started is None and _has_no_verdict(job)
+    """Return whether the job was skipped, blocked or cancelled before it started."""
+    return job.started is None and job.outcome in _NO_VERDICT
 
 
-def job_lines(job: JobResult) -> Iterator[Line]:
-    """The outcome and its cause."""
-    facts = [
-        duration(job.seconds) if job.started is not None else "",
-        describe_tests(job.tests),
-        count(job.attempts, "attempt") if job.attempts > 1 else "",
-        "allowed to fail" if job.allow_failure and job.outcome not in GREEN else "",
-    ]
-    yield labelled(job.outcome, job.id, ", ".join(filter(None, facts)), STYLES[job.outcome])
-    yield from paragraph("", job.reason)
+def job_outcome_lines(job: JobResult) -> Iterator[Line]:
+    """Yield a line with the job's outcome, duration and test counts, then the reason for the outcome."""
+    details = []
+    if job.started is not None:
+        details.append(duration(job.seconds))
+    if tests := describe_tests(job.tests):
+        details.append(tests)
+    if job.attempts > 1:
+        details.append(count(job.attempts, "attempt"))
+    if job.allow_failure and job.outcome not in GREEN:
+        details.append("allowed to fail")
+    yield labelled_line(job.outcome, job.id, ", ".join(details), OUTCOME_STYLES[job.outcome])
+    yield from labelled_paragraph("", job.reason)
 
 
-def failed_tests(job: JobResult, most: int = MAX_TESTS) -> Iterator[Line]:
-    shown = [case for case in job.failures if not case.flaky][:most]
+def failed_test_lines(job: JobResult) -> Iterator[Line]:
+    """Yield the job's first few failed tests, each with its location and the start of its message."""
+    shown = [case for case in job.failures if not case.flaky][:MAX_TESTS]
     for case in shown:
-        yield Line(INDENT, ("x ", "red"), one_line(case.title, WIDEST), (_location(case), "dim"))
-        for line in printable_lines((case.message or case.details).strip(), WIDEST)[:3]:
+        location = one_line(f"  {case.file}:{case.line}", MAX_LINE_LENGTH) if case.file and case.line else ""
+        yield Line(INDENT, ("x ", "red"), one_line(case.title, MAX_LINE_LENGTH), (location, "dim"))
+        message = (case.message or case.details).strip()
+        for line in printable_lines(message, MAX_LINE_LENGTH)[:MAX_MESSAGE_LINES]:
             yield Line(INDENT, "    ", line)
-    if shown and (more := job.tests.failed + job.tests.errors - len(shown)) > 0:
-        yield Line(INDENT, (f"  and {more:,} more", "dim"))
+    omitted = job.tests.failed + job.tests.errors - len(shown)
+    if shown and omitted > 0:
+        yield Line(INDENT, (f"  and {omitted:,} more", "dim"))
 
 
-def log_end(job: JobResult, folder: Path) -> Iterator[Line]:
+def log_tail_lines(job: JobResult, folder: Path) -> Iterator[Line]:
+    """Yield the last lines of the job's log, then the log's path. Yield nothing if the log is empty."""
+    if not job.dir:
+        return
     log = folder / job.dir / LOG
-    if job.dir and (lines := tail(log, LOG_LINES)):
-        yield from (Line(INDENT, ("| ", "dim"), one_line(line, WIDEST)) for line in lines)
-        yield Line(INDENT, ("log: ", "dim"), nearby(log))
+    lines = read_last_lines(log, MAX_LOG_LINES)
+    for line in lines:
+        yield Line(INDENT, ("| ", "dim"), one_line(line, MAX_LINE_LENGTH))
+    if lines:
+        yield Line(INDENT, ("log: ", "dim"), _display_path(log))
 
 
-def rerun(job: JobResult) -> Iterator[Line]:
+def rerun_lines(job: JobResult) -> Iterator[Line]:
+    """Yield the command that runs the job again, if there is one."""
     if job.rerun:
         yield Line(INDENT, ("rerun: ", "dim"), job.rerun)
 
 
-def summary(result: RunResult, folder: Path) -> Iterator[Line]:
-    """The end of a run: what needs attention, then the totals, with the verdict last."""
-    found = grids(result, folder)
-    for grid in found[:MAX_ROWS]:
-        yield from _grid(grid)
-    yield from _more(len(found), "grid")
-    attention = [
-        *_without_verdict([job for job in result.jobs if _has_no_verdict(job)]),
-        *_notes(result),
-        *_troubled([job for job in result.jobs if job.outcome not in GREEN and not _has_no_verdict(job)]),
-        *(labelled("audit", f"{fault}: {tests}", style="bold red") for fault, tests in audit_faults(result.audit)),
-        *(line for problem in result.problems for line in paragraph("problem", problem, "bold red")),
-    ]
-    if attention:
-        yield from (BLANK, *attention)
-    yield BLANK
+def run_summary_lines(result: RunResult, folder: Path) -> Iterator[Line]:
+    """Yield the summary that ends a run: the matrix grids, whatever needs attention, the totals and the outcome."""
+    grids = build_grids(result, folder)
+    for grid in grids[:MAX_ROWS]:
+        yield from _grid_lines(grid)
+    yield from _omitted_count_lines(len(grids), "grid")
+    if attention_lines := list(_attention_lines(result)):
+        yield BLANK_LINE
+        yield from attention_lines
+    yield BLANK_LINE
     if result.scope.narrowed:
-        yield labelled("narrowed", f"by {' '.join(result.scope.narrowed)}", "not a whole run", "yellow")
+        yield labelled_line("narrowed", f"by {' '.join(result.scope.narrowed)}", "not a whole run", "yellow")
     if result.jobs:
-        yield labelled("jobs", describe_jobs(result.jobs))
+        yield labelled_line("jobs", describe_jobs(result.jobs))
     if result.tests.total:
-        yield labelled("tests", describe_tests(result.tests), f"{result.tests.total:,} in all")
-    yield labelled("report", nearby(folder / "report.html"))
-    ending = f"exit code {result.exit_code}" if result.exit_code else ""
-    yield labelled(result.outcome.upper(), f"in {duration(result.seconds)}", ending, f"bold {STYLES[result.outcome]}")
+        yield labelled_line("tests", describe_tests(result.tests), f"{result.tests.total:,} in all")
+    yield labelled_line("report", _display_path(folder / "report.html"))
+    exit_code = f"exit code {result.exit_code}" if result.exit_code else ""
+    style = f"bold {OUTCOME_STYLES[result.outcome]}"
+    yield labelled_line(result.outcome.upper(), f"in {duration(result.seconds)}", exit_code, style)
 
 
-def nearby(path: Path) -> str:
-    """The path as short as it can be typed from here."""
+def _display_path(path: Path) -> str:
+    """Return the path relative to the working directory if it is inside that, and unchanged otherwise."""
     return str(path).removeprefix(os.getcwd() + os.sep)
 
 
-def _location(case: Case) -> str:
-    return one_line(f"  {case.file}:{case.line}", WIDEST) if case.file and case.line else ""
-
-
-def _grid(grid: Grid) -> Iterator[Line]:
-    table = [[(one_line(name), "dim") for name in (grid.corner, *grid.columns)]]
+def _grid_lines(grid: Grid) -> Iterator[Line]:
+    """Yield a matrix grid as an aligned table, then the tests that differ between its cells."""
+    header = [(one_line(heading), "dim") for heading in (grid.corner, *grid.columns)]
+    table = [header]
     for row in grid.rows[:MAX_ROWS]:
-        outcomes = [(cell.outcome, STYLES[cell.outcome]) if cell else ("-", "dim") for cell in row.cells]
-        table.append([(one_line(row.label), "none"), *outcomes])
-    widths = [max(len(text) for text, _ in column) + 2 for column in zip(*table, strict=True)]
-    widths[-1] = 0
-    yield BLANK
-    yield labelled("grid", grid.job)
-    for cells in table:
-        yield Line(INDENT, *((text.ljust(width), style) for (text, style), width in zip(cells, widths, strict=True)))
-    yield from _more(len(grid.rows), "row")
+        spans = [(one_line(row.label), "none")]
+        for cell in row.cells:
+            spans.append((cell.outcome, OUTCOME_STYLES[cell.outcome]) if cell else ("-", "dim"))
+        table.append(spans)
+    yield BLANK_LINE
+    yield labelled_line("grid", grid.job)
+    yield from _aligned_lines(table)
+    yield from _omitted_count_lines(len(grid.rows), "row")
     for difference in grid.differences[:MAX_TESTS]:
-        yield labelled("differs", one_line(difference.test, WIDEST), one_line(difference.describe(), WIDEST))
-    yield from _more(len(grid.differences), "test", MAX_TESTS)
+        test = one_line(difference.test, MAX_LINE_LENGTH)
+        yield labelled_line("differs", test, one_line(difference.describe(), MAX_LINE_LENGTH))
+    yield from _omitted_count_lines(len(grid.differences), "test", MAX_TESTS)
 
 
-def _has_no_verdict(job: JobResult) -> bool:
-    return job.outcome in ("skipped", "blocked", "cancelled")
+def _aligned_lines(table: list[list[tuple[str, str]]]) -> Iterator[Line]:
+    """Yield each row of (text, style) pairs as a line, padded so that the columns line up."""
+    widths = []
+    for column in zip(*table, strict=True):
+        widths.append(max(len(text) for text, _ in column) + 2)
+    widths[-1] = 0  # Padding in the last column would be trailing whitespace.
+    for row in table:
+        spans = [(text.ljust(width), style) for (text, style), width in zip(row, widths, strict=True)]
+        yield Line(INDENT, *spans)
 
 
-def _without_verdict(jobs: Sequence[JobResult]) -> Iterator[Line]:
+def _attention_lines(result: RunResult) -> Iterator[Line]:
+    """Yield everything that is not a plain pass, with the most serious last, nearest to the run's outcome."""
+    yield from _no_verdict_lines(result.jobs)
+    yield from _note_lines(result)
+    yield from _failed_job_lines(result.jobs)
+    for description, tests in describe_audit_failures(result.audit):
+        yield labelled_line("audit", f"{description}: {tests}", style="bold red")
+    for problem in result.problems:
+        yield from labelled_paragraph("problem", problem, "bold red")
+
+
+def _no_verdict_lines(jobs: Sequence[JobResult]) -> Iterator[Line]:
+    """Yield the skipped, blocked and cancelled jobs, grouped by outcome and reason."""
     groups: defaultdict[tuple[Outcome, str], list[str]] = defaultdict(list)
     for job in jobs:
-        groups[job.outcome, job.reason].append(job.id)
-    for (outcome, reason), ids in list(groups.items())[:MAX_ROWS]:
-        yield from paragraph(outcome, f"{list_briefly(ids)}: {reason}", STYLES[outcome])
-    yield from _more(len(groups), "reason")
+        if job.outcome in _NO_VERDICT:
+            groups[job.outcome, job.reason].append(job.id)
+    for (outcome, reason), job_ids in list(groups.items())[:MAX_ROWS]:
+        yield from labelled_paragraph(outcome, f"{list_briefly(job_ids)}: {reason}", OUTCOME_STYLES[outcome])
+    yield from _omitted_count_lines(len(groups), "reason")
 
 
-def _notes(result: RunResult) -> Iterator[Line]:
+def _note_lines(result: RunResult) -> Iterator[Line]:
+    """Yield the run's notes, then the jobs' notes. A note that several jobs share is shown once."""
     for note in result.notes:
-        yield from paragraph("note", note, "cyan")
-    noted: defaultdict[str, list[str]] = defaultdict(list)
+        yield from labelled_paragraph("note", note, "cyan")
+    job_ids_by_note: defaultdict[str, list[str]] = defaultdict(list)
     for job in result.jobs:
         for note in job.notes:
-            noted[note].append(job.id)
-    for note, ids in list(noted.items())[:MAX_ROWS]:
-        yield from paragraph("note", f"{list_briefly(ids)}: {note}", "cyan")
-    yield from _more(len(noted), "note")
+            job_ids_by_note[note].append(job.id)
+    for note, job_ids in list(job_ids_by_note.items())[:MAX_ROWS]:
+        yield from labelled_paragraph("note", f"{list_briefly(job_ids)}: {note}", "cyan")
+    yield from _omitted_count_lines(len(job_ids_by_note), "note")
 
 
-def _troubled(jobs: Sequence[JobResult]) -> Iterator[Line]:
-    for job in sorted(jobs, key=lambda job: job.allow_failure)[:MAX_ROWS]:
+def _failed_job_lines(jobs: Sequence[JobResult]) -> Iterator[Line]:
+    """Yield a line for each failed, errored or inconclusive job. Jobs that are allowed to fail come last."""
+    failed_jobs = [job for job in jobs if job.outcome not in GREEN and job.outcome not in _NO_VERDICT]
+    failed_jobs.sort(key=lambda job: job.allow_failure)
+    for job in failed_jobs[:MAX_ROWS]:
         cause = job.reason.partition("\n")[0]
         text = f"{job.id}: {cause}" if cause else job.id
-        yield labelled(job.outcome, text, "allowed to fail" if job.allow_failure else "", STYLES[job.outcome])
-    yield from _more(len(jobs), "job")
+        detail = "allowed to fail" if job.allow_failure else ""
+        yield labelled_line(job.outcome, text, detail, OUTCOME_STYLES[job.outcome])
+    yield from _omitted_count_lines(len(failed_jobs), "job")
 
 
-def _more(number: int, noun: str, shown: int = MAX_ROWS) -> Iterator[Line]:
-    if number > shown:
-        yield labelled("", f"and {count(number - shown, f'more {noun}')}, in the report")
+def _omitted_count_lines(total: int, noun: str, max_shown: int = MAX_ROWS) -> Iterator[Line]:
+    """Yield a line such as "and 3 more jobs, in the report" if a list was cut to `max_shown` entries."""
+    if total > max_shown:
+        omitted = count(total - max_shown, f"more {noun}")
+        yield labelled_line("", f"and {omitted}, in the report")

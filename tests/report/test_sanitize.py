@@ -23,7 +23,7 @@ def test_one_line_keeps_the_text_and_drops_its_power(text, shown):
 
 
 def test_a_long_line_is_cut():
-    assert one_line("x" * 100, most=10) == "xxxxxxx..."
+    assert one_line("x" * 100, max_length=10) == "xxxxxxx..."
 
 
 def test_of_a_rewritten_line_the_last_state_is_kept():

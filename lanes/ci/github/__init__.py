@@ -1,1 +1,1 @@
-"""The reporter and the workflow generator for GitHub Actions."""
+"""Reports runs to GitHub Actions, and generates the workflow for `lanes ci github`."""

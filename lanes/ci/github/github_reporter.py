@@ -1,25 +1,30 @@
-"""What each event becomes on GitHub: a group for each job, then annotations, a step summary and a check run."""
+"""Reports a run on GitHub Actions: a log group for each job, then a step summary, annotations and a check run."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TextIO
 
 from lanes import events
-from lanes.ci.github.annotations import Annotation, annotations, within_step_limits
+from lanes.ci.github.annotations import Annotation, build_annotations, within_step_limits
 from lanes.ci.github.step_summary import append_summary
 from lanes.ci.github.workflow_commands import WorkflowLog
 from lanes.plan.request import Request
 from lanes.report import summary
 from lanes.report.log_tail import LogFollower
 from lanes.report.sanitize import one_line
-from lanes.report.styled_lines import labelled, paragraph
+from lanes.report.styled_lines import labelled_line, labelled_paragraph
 from lanes.results import GREEN, LOG, JobResult, RunResult
 
-SHORTEST_MASK = 4  # the runner would hide every brace for a line of JSON that holds just one
+# Shorter lines of a secret get no mask. Otherwise a JSON secret with "{" on a line of its own would hide every brace.
+MIN_MASK_LENGTH = 4
 
 
 class GitHubReporter:
-    """Groups neither nest nor interleave, so a job's output is printed whole at its end, unless it runs alone."""
+    """Writes the events of a run to the log of a workflow step, with each job's output in a collapsible group.
+
+    Groups cannot nest or interleave. So output is streamed only when jobs run one at a time, and is otherwise printed
+    when its job finishes.
+    """
 
     def __init__(
         self, stream: TextIO, request: Request, environ: Mapping[str, str], secret_values: Iterable[str]
@@ -28,76 +33,97 @@ class GitHubReporter:
         self._request = request
         self._environ = environ
         self._secret_values = secret_values
-        self._folder = self._root = Path()
+        self._run_folder = Path()
+        self._project_root = Path()
         self._one_at_a_time = False
-        self._in_group: dict[str, LogFollower] = {}  # at most one job
+        self._open_groups: dict[str, LogFollower] = {}  # The keys are job ids, and there is never more than one.
 
     def handle(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():
-                self._folder, self._root = event.folder, event.root
-                self._one_at_a_time = 1 in (event.runnable, event.slots)
+                self._run_folder = event.folder
+                self._project_root = event.root
+                self._one_at_a_time = event.runnable == 1 or event.slots == 1
                 self._add_masks()
-            case events.JobStarted(name, log) if self._one_at_a_time and not self._in_group:
-                self._open_group(name, log)
-            case events.JobStarted(name):
-                self._log.text([labelled("running", name)])
-            case events.JobProgress(name, text, lasting=True):
-                self._log.text(paragraph("", f"{name}: {text}"))
+            case events.JobStarted(job_id, log) if self._one_at_a_time and not self._open_groups:
+                self._open_group(job_id, log)
+            case events.JobStarted(job_id):
+                self._log.write_lines([labelled_line("running", job_id)])
+            case events.JobProgress(job_id, text, lasting=True):
+                self._log.write_lines(labelled_paragraph("", f"{job_id}: {text}"))
             case events.Tick():
-                for follower in self._in_group.values():
-                    self._log.text(follower.lines())
+                for follower in self._open_groups.values():
+                    self._log.write_lines(follower.read_new_lines())
             case events.JobFinished(job):
-                self._job_finished(job)
+                self._on_job_finished(job)
             case events.RunStopping(reason):
-                self._log.text(paragraph("stopping", reason))
+                self._log.write_lines(labelled_paragraph("stopping", reason))
             case events.RunFinished(result, folder):
-                self._run_finished(result, folder)
+                self._on_run_finished(result, folder)
 
     def _add_masks(self) -> None:
-        # A mask spells out its secret, and only a real runner takes that line out of the log.
-        if self._environ.get("GITHUB_ACTIONS") == "true":
-            lines = {line.strip() for value in self._secret_values for line in value.splitlines()}
-            for line in sorted(line for line in lines if len(line) >= SHORTEST_MASK):
+        """Tell GitHub's runner to hide each line of each secret for the rest of the workflow job.
+
+        See https://docs.github.com/en/actions/reference/workflows-and-actions/workflow-commands#masking-a-value-in-a-log
+        """
+        if self._environ.get("GITHUB_ACTIONS") != "true":
+            return  # The command contains the secret, and only a real runner removes that line from the log.
+        lines: set[str] = set()
+        for value in self._secret_values:
+            lines.update(line.strip() for line in value.splitlines())
+        for line in sorted(lines):
+            if len(line) >= MIN_MASK_LENGTH:
                 self._log.command("add-mask", line)
 
-    def _open_group(self, job: str, log: Path) -> None:
-        self._log.command("group", one_line(job))
-        self._in_group[job] = LogFollower(log)
+    def _open_group(self, job_id: str, log: Path) -> None:
+        self._log.command("group", one_line(job_id))
+        self._open_groups[job_id] = LogFollower(log)
 
-    def _job_finished(self, job: JobResult) -> None:
-        if summary.never_ran(job) and job.id not in self._in_group:
-            return  # the summary has these, grouped by reason
-        if not self._in_group:
-            self._open_group(job.id, self._folder / job.dir / LOG)
-        if follower := self._in_group.pop(job.id, None):
-            self._log.text(follower.lines(final=True))
+    def _on_job_finished(self, job: JobResult) -> None:
+        """Print the rest of the job's log in its group, then the outcome and any failure details below the group."""
+        if summary.never_ran(job) and job.id not in self._open_groups:
+            return  # The run's summary lists these jobs, grouped by reason.
+        if not self._open_groups:
+            self._open_group(job.id, self._run_folder / job.dir / LOG)
+        if follower := self._open_groups.pop(job.id, None):
+            self._log.write_lines(follower.read_new_lines(final=True))
             self._log.command("endgroup")
-        lines = list(summary.job_lines(job))
+        lines = list(summary.job_outcome_lines(job))
         if job.outcome not in GREEN:
-            lines += [*summary.failed_tests(job), *summary.log_end(job, self._folder), *summary.rerun(job)]
-        self._log.text(lines)
+            lines += summary.failed_test_lines(job)
+            lines += summary.log_tail_lines(job, self._run_folder)
+            lines += summary.rerun_lines(job)
+        self._log.write_lines(lines)
 
-    def _run_finished(self, result: RunResult, folder: Path) -> None:
-        if self._in_group:
+    def _on_run_finished(self, result: RunResult, folder: Path) -> None:
+        if self._open_groups:
             self._log.command("endgroup")
-        if not self._request.for_merge:
-            if path := self._environ.get("GITHUB_STEP_SUMMARY"):
-                append_summary(Path(path), result, folder)
-            workspace = Path(self._environ.get("GITHUB_WORKSPACE") or self._root)
-            found = annotations(result, folder, self._root, workspace)
-            checked = self._request.github_check and self._create_check(result, folder, found)
-            for one in within_step_limits([one for one in found if not (checked and one.file)]):
-                self._log.command(one.level, one.message, file=one.file, line=one.line, title=one.title)
-        self._log.text(summary.summary(result, folder))
+        if not self._request.for_merge:  # With --for-merge, the merge writes the step summary and the annotations.
+            if summary_path := self._environ.get("GITHUB_STEP_SUMMARY"):
+                append_summary(Path(summary_path), result, folder)
+            self._send_annotations(result, folder)
+        self._log.write_lines(summary.run_summary_lines(result, folder))
         self._log.resume_commands()
 
-    def _create_check(self, result: RunResult, folder: Path, found: list[Annotation]) -> bool:
-        from lanes.ci.github.check_run import NoCheck, create_check
+    def _send_annotations(self, result: RunResult, folder: Path) -> None:
+        """Send the annotations to the check run if one is requested, and write the rest as workflow commands."""
+        workspace = Path(self._environ.get("GITHUB_WORKSPACE") or self._project_root)
+        annotations = build_annotations(result, folder, self._project_root, workspace)
+        if self._request.github_check and self._try_create_check_run(result, folder, annotations):
+            # A check run takes only the annotations that have a file.
+            annotations = [annotation for annotation in annotations if not annotation.file]
+        for annotation in within_step_limits(annotations):
+            self._log.command(
+                annotation.level, annotation.message, file=annotation.file, line=annotation.line, title=annotation.title
+            )
+
+    def _try_create_check_run(self, result: RunResult, folder: Path, annotations: list[Annotation]) -> bool:
+        """Create the check run and return True, or write a notice that says why that failed and return False."""
+        from lanes.ci.github.check_run import CheckRunError, create_check_run
 
         try:
-            create_check(self._request, self._environ, result, folder, found)
-        except NoCheck as cause:
-            self._log.command("notice", f"{cause} The results are in the step summary.", title="No check run")
+            create_check_run(self._request, self._environ, result, folder, annotations)
+        except CheckRunError as error:
+            self._log.command("notice", f"{error} The results are in the step summary.", title="No check run")
             return False
         return True

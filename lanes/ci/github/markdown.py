@@ -1,6 +1,8 @@
-"""GitHub Flavored Markdown in which foreign text stays text.
+"""Builds GitHub Flavored Markdown in which text from jobs is shown literally.
 
-It always goes into code: outside it, GitHub makes links, mentions, emoji and formulas even of escaped text.
+Such text always goes into a code span or a code block. Anywhere else, GitHub turns even escaped text into links,
+mentions, emoji and formulas. For links, see
+https://docs.github.com/en/get-started/writing-on-github/working-with-advanced-formatting/autolinked-references-and-urls
 """
 
 import re
@@ -9,24 +11,40 @@ from collections.abc import Iterable, Sequence
 from lanes.report.sanitize import one_line
 
 
-def code(text: str, most: int = 300) -> str:
-    text = one_line(text, most).strip()
-    ticks = _more_backticks(text, 1)
-    padding = " " if "`" in text else ""
-    return f"{ticks}{padding}{text}{padding}{ticks}" if text else ""
+def code_span(text: str, max_length: int = 300) -> str:
+    """Return the text as inline code on one line, or "" if the text is blank."""
+    text = one_line(text, max_length).strip()
+    if not text:
+        return ""
+    delimiter = _backtick_delimiter(text, min_length=1)
+    if "`" in text:
+        text = f" {text} "  # The spaces keep a backtick at either end from joining the delimiter.
+    return f"{delimiter}{text}{delimiter}"
 
 
-def fenced(lines: Iterable[str]) -> str:
+def code_block(lines: Iterable[str]) -> str:
+    """Return the lines as a fenced code block."""
     text = "\n".join(lines)
-    ticks = _more_backticks(text, 3)
-    return f"{ticks}text\n{text}\n{ticks}"
+    fence = _backtick_delimiter(text, min_length=3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def collapsed_section(title: str, markdown: str) -> str:
+    """Return a section that shows only its title until the reader opens it. The title is not escaped."""
+    return f"<details><summary>{title}</summary>\n\n{markdown}\n\n</details>"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are Markdown already."""
-    lines = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in (header, ["---"] * len(header), *rows))
-    return "\n".join(f"| {line} |" for line in lines)
+    """Return a table. Each cell must already be Markdown, because only its `|` characters are escaped."""
+    separator = ["---"] * len(header)
+    lines = []
+    for row in (header, separator, *rows):
+        cells = [cell.replace("|", "\\|") for cell in row]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
-def _more_backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _backtick_delimiter(text: str, min_length: int) -> str:
+    """Return a run of backticks that is longer than any in the text, so that the text cannot end the code early."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(min_length, longest_run + 1)

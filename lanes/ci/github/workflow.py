@@ -1,41 +1,58 @@
-"""The GitHub workflow: a job for each lane and system, its shards as a matrix, and one job that merges them."""
+"""Generates the GitHub workflow for `lanes ci github`.
+
+The workflow has a job for each lane and operating system, with the lane's shards as its matrix. A final job merges
+their results. In this module, "job" means a job of the workflow and not a job of a lane.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import astuple
 
-from lanes.ci.github.workflow_yaml import action, dump, expression, literal
-from lanes.ci.pipeline import Gate, Lane, Variables, gates, lanes_of, merge_variables, variables
-from lanes.ci.step_scripts import SOURCE, Scripts
+from lanes.ci.github.workflow_yaml import dump_workflow, escape_expressions, expression, pinned_action
+from lanes.ci.pipeline import PipelineLane, TriggerGroup, group_by_trigger, pipeline_lanes
+from lanes.ci.pipeline_variables import MachineVariables, lane_variables, merge_variables
+from lanes.ci.step_scripts import SOURCE_VARIABLE, StepScripts
 from lanes.config.load import Project
 from lanes.config.model.ci_settings import GitHubStep, GitHubTrigger, Schedule
 from lanes.config.model.field_types import System
 from lanes.report.sanitize import one_line
 
-GATE = "lanes"  # the one check to require
-TRIGGERS: tuple[GitHubTrigger, ...] = ("push", "pull_request", "merge_group")
-RUNNERS: dict[System, tuple[str, ...]] = {"linux": ("ubuntu-latest",), "macos": ("macos-latest",)}
-WORK = f"{expression('runner.temp')}/lanes"  # a runner empties that folder before each job
-BY_HAND = "workflow_dispatch"
+MERGE_JOB = "lanes"  # This job is the only check that branch protection needs to require.
+DEFAULT_TRIGGERS: tuple[GitHubTrigger, ...] = ("push", "pull_request", "merge_group")
+MANUAL_TRIGGER = "workflow_dispatch"
+DEFAULT_RUNNER_LABELS: dict[System, tuple[str, ...]] = {"linux": ("ubuntu-latest",), "macos": ("macos-latest",)}
 
-Mapped = dict[str, object]
+# These name one folder, for the inputs of an action and for a script. The runner empties its parent before each job:
+# https://github.com/actions/runner/blob/main/src/Runner.Worker/TempDirectoryManager.cs
+WORK_DIR = f"{expression('runner.temp')}/lanes"
+WORK_DIR_IN_SHELL = "$RUNNER_TEMP/lanes"
+
+YamlMap = dict[str, object]
 
 
 def generate(project: Project, folder: str, notice: str) -> dict[str, str]:
-    return {".github/workflows/lanes.yml": dump(_Workflow(project, folder).document(), notice)}
+    """Return the workflow's text, keyed by its path. `folder` is the project's path in the repository."""
+    workflow = _WorkflowBuilder(project, folder).build()
+    return {".github/workflows/lanes.yml": dump_workflow(workflow, notice)}
 
 
-class _Workflow:
+class _WorkflowBuilder:
+    """Builds the workflow as nested dictionaries and lists."""
+
     def __init__(self, project: Project, folder: str) -> None:
         self._project = project
         self._settings = project.settings.ci.github
-        self._scripts = Scripts("$RUNNER_TEMP/lanes", folder, project.settings.ci.install)
-        self._lanes = lanes_of(project)
-        self._gates = gates(self._lanes, self._triggers)
+        self._scripts = StepScripts(WORK_DIR_IN_SHELL, folder, project.settings.ci.install)
+        self._lanes = pipeline_lanes(project)
+        self._groups = group_by_trigger(self._lanes, self._lane_triggers)
 
-    def document(self) -> Mapped:
-        jobs = {_id(lane, system): self._lane_job(lane, system) for lane in self._lanes for system in lane.systems}
+    def build(self) -> YamlMap:
+        jobs = {}
+        for lane in self._lanes:
+            for system in lane.systems:
+                jobs[_job_id(lane, system)] = self._lane_job(lane, system)
+        jobs[MERGE_JOB] = self._merge_job(needs=list(jobs))
         return {
             "name": "Lanes",
             "on": self._events(),
@@ -45,153 +62,202 @@ class _Workflow:
                 "cancel-in-progress": True,
             },
             "defaults": {"run": {"shell": "bash"}},
-            "jobs": jobs | {GATE: self._gate_job(list(jobs))},
+            "jobs": jobs,
         }
 
-    def _triggers(self, lane: Lane) -> tuple[GitHubTrigger, ...]:
-        return next(
-            given for given in (lane.ci.github.triggers, self._settings.triggers, TRIGGERS) if given is not None
-        )
+    def _lane_triggers(self, lane: PipelineLane) -> tuple[GitHubTrigger, ...]:
+        """Return the triggers that the lane sets, or else the project's, or else the default ones."""
+        if lane.ci.github.triggers is not None:
+            return lane.ci.github.triggers
+        if self._settings.triggers is not None:
+            return self._settings.triggers
+        return DEFAULT_TRIGGERS
 
-    def _events(self) -> Mapped:
-        triggers = [trigger for gate in self._gates for trigger in gate.triggers]
-        events: Mapped = {str(name): {} for name in TRIGGERS if name in triggers}
+    def _events(self) -> YamlMap:
+        """Return the workflow's `on` section: every trigger of any lane, and the manual start."""
+        triggers = []
+        for group in self._groups:
+            triggers += group.triggers
+        events: YamlMap = {str(name): {} for name in DEFAULT_TRIGGERS if name in triggers}
         if "push" in events and self._settings.branches:
             events["push"] = {"branches": list(self._settings.branches)}
-        if crons := [{"cron": trigger.schedule} for trigger in triggers if isinstance(trigger, Schedule)]:
-            events["schedule"] = crons
-        return events | {BY_HAND: {}}
+        if schedules := [{"cron": trigger.schedule} for trigger in triggers if isinstance(trigger, Schedule)]:
+            events["schedule"] = schedules
+        events[MANUAL_TRIGGER] = {}
+        return events
 
-    def _started_by(self, chosen: Sequence[Gate[GitHubTrigger]]) -> str:
-        """The condition that one of these gates is this run's; nothing where that always holds."""
-        if len(chosen) == len(self._gates):
+    def _trigger_condition(self, groups: Sequence[TriggerGroup[GitHubTrigger]]) -> str:
+        """Return an `if` condition that holds when a trigger of these groups started the workflow.
+
+        Return "" if the condition would always hold.
+        """
+        if len(groups) == len(self._groups):
             return ""
-        triggers = [
-            *([BY_HAND] if self._gates[0] in chosen else []),
-            *(one for gate in chosen for one in gate.triggers),
-        ]
-        return " || ".join(
-            f"github.event.schedule == '{one.schedule}'"
-            if isinstance(one, Schedule)
-            else f"github.event_name == '{one}'"
-            for one in triggers
-        )
+        alternatives = []
+        if self._groups[0] in groups:  # A manual start runs the first group, which has every lane.
+            alternatives.append(f"github.event_name == '{MANUAL_TRIGGER}'")
+        for group in groups:
+            for trigger in group.triggers:
+                if isinstance(trigger, Schedule):
+                    alternatives.append(f"github.event.schedule == '{trigger.schedule}'")
+                else:
+                    alternatives.append(f"github.event_name == '{trigger}'")
+        return " || ".join(alternatives)
 
-    def _lane_job(self, lane: Lane, system: System) -> Mapped:
-        sharded = lane.shards > 1
-        shard = expression("matrix.shard")
-        part = f"{_id(lane, system)}-{shard}" if sharded else _id(lane, system)
-        env = _env(variables(self._project, "github", lane))
-        shard_env = {"LANES_SHARD": shard} if sharded else {}
+    def _lane_job(self, lane: PipelineLane, system: System) -> YamlMap:
+        """Return the job that runs a lane on one operating system and uploads the run folder."""
+        machine: str = system
+        archive = archive_in_shell = _job_id(lane, system)
+        shard_env = {}
+        strategy = None
+        if lane.shards > 1:
+            shard = expression("matrix.shard")
+            machine += f", {shard}/{lane.shards}"
+            archive += f"-{shard}"
+            archive_in_shell += "-$LANES_SHARD"
+            shard_env = {"LANES_SHARD": shard}
+            strategy = {"fail-fast": False, "matrix": {"shard": list(range(1, lane.shards + 1))}}
+        env = _step_env(lane_variables(self._project, "github", lane))
         steps = [
-            *self._preparation([lane]),
-            _script("Run", self._scripts.run(lane, "$LANES_SHARD"), env=shard_env | env),
-            _script("Teardown", self._scripts.teardown(), "always()", env),
-            _script("Pack", self._scripts.pack(_id(lane, system) + ("-$LANES_SHARD" * sharded)), "always()", shard_env),
-            _upload(f"lanes-part-{part}", [f"{part}.tgz"]),
+            *self._preparation_steps([lane]),
+            _script_step("Run", self._scripts.run(lane, "$LANES_SHARD"), env=shard_env | env),
+            _script_step("Teardown", self._scripts.teardown(), "always()", env),
+            _script_step("Pack", self._scripts.pack(archive_in_shell), "always()", shard_env),
+            _upload_step(f"lanes-part-{archive}", [f"{archive}.tgz"]),
         ]
-        matrix = {"shard": list(range(1, lane.shards + 1))}
         job = {
-            "name": f"{literal(one_line(lane.name))} ({system}{f', {shard}/{lane.shards}' if sharded else ''})",
-            "if": self._started_by([gate for gate in self._gates if lane in gate.lanes]),
-            "runs-on": _labels(system, lane.ci.github.runs_on, self._settings.runs_on),
+            "name": f"{escape_expressions(one_line(lane.name))} ({machine})",
+            "if": self._trigger_condition([group for group in self._groups if lane in group.lanes]),
+            "runs-on": self._runs_on(system, lane.ci.github.runs_on.get(system)),
             "timeout-minutes": math.ceil((lane.ci.timeout or 0) / 60),
-            "strategy": sharded and {"fail-fast": False, "matrix": matrix},
+            "strategy": strategy,
             "steps": steps,
         }
-        return _given(job)
+        return _without_empty_values(job)
 
-    def _gate_job(self, needs: list[str]) -> Mapped:
-        """It always runs, because a required check that was skipped counts as passed."""
-        finishing = [lane for lane in self._lanes if lane.deferred]
-        downloads = {"pattern": "lanes-part-*", "merge-multiple": True, "path": f"{WORK}/downloads"}
-        steps = [
-            *self._preparation(finishing),
-            {"uses": action("download-artifact"), "with": downloads},
-            _script("Unpack", self._scripts.unpack("*.tgz")),
-            *(step for gate in self._gates for step in self._verdict(gate)),
-            _script("Check that this workflow is up to date", self._scripts.check("github"), "!cancelled()"),
-            _script("Teardown", self._scripts.teardown(), "always()", self._finishing_env(finishing)),
-            _script("Pack", self._scripts.pack("run"), "always()"),
-            _upload("lanes-report", ["run/report.html", "run/junit.xml", "run/result.json", "run.tgz"]),
+    def _merge_job(self, needs: list[str]) -> YamlMap:
+        """Return the final job, which merges the run folders of all other jobs and uploads the reports.
+
+        The job runs even if others failed, because GitHub counts a required check that was skipped as passed:
+        https://docs.github.com/en/actions/how-tos/write-workflows/choose-when-workflows-run/control-jobs-with-conditions
+        """
+        lanes_with_deferred_jobs = [lane for lane in self._lanes if lane.deferred]
+        download_inputs = {"pattern": "lanes-part-*", "merge-multiple": True, "path": f"{WORK_DIR}/downloads"}
+        steps = self._preparation_steps(lanes_with_deferred_jobs)
+        steps.append({"uses": pinned_action("download-artifact"), "with": download_inputs})
+        steps.append(_script_step("Unpack", self._scripts.unpack("*.tgz")))
+        for group in self._groups:
+            steps.append(self._merge_step(group))
+            steps.append(self._check_jobs_step(group))
+        check_up_to_date = self._scripts.check_up_to_date("github")
+        steps += [
+            # The condition needs `${{ }}` around it, because a leading "!" starts a tag in YAML.
+            _script_step("Check that this workflow is up to date", check_up_to_date, expression("!cancelled()")),
+            _script_step("Teardown", self._scripts.teardown(), "always()", self._merge_env(lanes_with_deferred_jobs)),
+            _script_step("Pack", self._scripts.pack("run"), "always()"),
+            _upload_step("lanes-report", ["run/report.html", "run/junit.xml", "run/result.json", "run.tgz"]),
         ]
         job = {
-            "name": GATE,
+            "name": MERGE_JOB,
             "needs": needs,
             "if": "always()",
-            "runs-on": _labels("linux", self._settings.runs_on),
-            "permissions": self._settings.check and {"contents": "read", "checks": "write"},
+            "runs-on": self._runs_on("linux"),
+            "permissions": {"contents": "read", "checks": "write"} if self._settings.check else None,
             "steps": steps,
         }
-        return _given(job)
+        return _without_empty_values(job)
 
-    def _verdict(self, gate: Gate[GitHubTrigger]) -> list[Mapped]:
-        """The merge judges the results. A job can also fail around them, as in its teardown."""
-        condition = self._started_by([gate])
-        flags, env = [], self._finishing_env(gate.lanes)
+    def _merge_step(self, group: TriggerGroup[GitHubTrigger]) -> YamlMap:
+        """Return the step that runs `lanes merge` when one of the group's triggers started the workflow."""
+        flags = []
+        env = self._merge_env(group.lanes)
         if self._settings.check:
-            flags, env = ["--github-check"], env | {"GITHUB_TOKEN": expression("github.token")}
-        ids = [_id(lane, system) for lane in gate.lanes for system in lane.systems]
-        results = {"RESULTS": " ".join(f"{id}={expression(f'needs.{id}.result')}" for id in ids)}
-        every_job_passed = [
+            flags.append("--github-check")
+            env["GITHUB_TOKEN"] = expression("github.token")
+        return _script_step("Merge", self._scripts.merge(group.lanes, *flags), self._trigger_condition([group]), env)
+
+    def _check_jobs_step(self, group: TriggerGroup[GitHubTrigger]) -> YamlMap:
+        """Return the step that fails unless every job of the group succeeded.
+
+        The merge judges only the uploaded results, and a job can fail after producing them, as in its teardown step.
+        """
+        results = []
+        for lane in group.lanes:
+            for system in lane.systems:
+                job_id = _job_id(lane, system)
+                results.append(f"{job_id}=" + expression(f"needs.{job_id}.result"))
+        script = [
             "for result in $RESULTS; do",
             '  [[ $result == *=success ]] || { echo "::error::A job did not pass: $result"; exit 1; }',
             "done",
         ]
-        always = f"always() && ({condition})" if condition else "always()"
-        return [
-            _script("Merge", self._scripts.merge(gate.lanes, *flags), condition, env),
-            _script("Check that every job passed", every_job_passed, always, results),
-        ]
+        condition = "always()"
+        if trigger_condition := self._trigger_condition([group]):
+            condition += f" && ({trigger_condition})"
+        return _script_step("Check that every job passed", script, condition, {"RESULTS": " ".join(results)})
 
-    def _preparation(self, lanes: Iterable[Lane]) -> list[Mapped]:
-        install = [*self._scripts.install("python"), 'echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"']
-        source = {} if self._scripts.source else {SOURCE: expression(f"vars.{SOURCE}")}
-        setups = [self._settings.setup]
+    def _preparation_steps(self, lanes: Iterable[PipelineLane]) -> list[YamlMap]:
+        """Return the steps that check out the code, install Lanes, and run the project's and these lanes' `setup`."""
+        install_script = self._scripts.install("python")
+        install_script.append(f'echo "{WORK_DIR_IN_SHELL}/venv/bin" >> "$GITHUB_PATH"')
+        install_env = {}
+        if not self._scripts.install_source:
+            install_env[SOURCE_VARIABLE] = expression(f"vars.{SOURCE_VARIABLE}")
+        steps: list[YamlMap] = [
+            {"uses": pinned_action("checkout"), "with": {"persist-credentials": False, **self._settings.checkout}},
+            {"uses": pinned_action("setup-python"), "with": {"python-version": self._settings.python}},
+            _script_step("Install Lanes", install_script, env=install_env),
+        ]
+        distinct_setups = [self._settings.setup]
         for lane in lanes:
-            if lane.ci.github.setup not in setups:
-                setups.append(lane.ci.github.setup)
-        return [
-            {"uses": action("checkout"), "with": {"persist-credentials": False, **self._settings.checkout}},
-            {"uses": action("setup-python"), "with": {"python-version": self._settings.python}},
-            _script("Install Lanes", install, env=source),
-            *(_setup_step(step) for setup in setups for step in setup),
-        ]
+            if lane.ci.github.setup not in distinct_setups:
+                distinct_setups.append(lane.ci.github.setup)
+        for setup in distinct_setups:
+            steps += map(_setup_step, setup)
+        return steps
 
-    def _finishing_env(self, lanes: Sequence[Lane]) -> dict[str, str]:
-        return _env(merge_variables(self._project, "github", lanes))
+    def _merge_env(self, lanes: Sequence[PipelineLane]) -> dict[str, str]:
+        """Return the `env` of a step that runs or tears down the deferred jobs of these lanes."""
+        return _step_env(merge_variables(self._project, "github", lanes))
 
-
-def _env(needed: Variables) -> dict[str, str]:
-    sources = {name: f"secrets.{stored or name}" for name, stored in needed.secrets.items()}
-    sources |= {name: f"vars.{name}" for name in needed.switches}
-    return {name: expression(source) for name, source in sources.items()}
+    def _runs_on(self, system: System, lane_labels: tuple[str, ...] | None = None) -> str | list[str]:
+        """Return a `runs-on` value from the lane's runner labels, or else the project's, or else the default ones."""
+        labels = lane_labels or self._settings.runs_on.get(system) or DEFAULT_RUNNER_LABELS[system]
+        return labels[0] if len(labels) == 1 else list(labels)
 
 
-def _id(lane: Lane, system: System) -> str:
+def _step_env(variables: MachineVariables) -> dict[str, str]:
+    """Return a step's `env`, which reads secrets from GitHub's `secrets` and `opt_in` variables from its `vars`."""
+    env: dict[str, str] = {}
+    for name, secret_name in variables.secrets.items():
+        env[name] = expression(f"secrets.{secret_name or name}")
+    for name in variables.opt_ins:
+        env[name] = expression(f"vars.{name}")
+    return env
+
+
+def _job_id(lane: PipelineLane, system: System) -> str:
     return f"{lane.id}_{system}"
 
 
-def _labels(system: System, *choices: Mapping[System, tuple[str, ...]]) -> str | list[str]:
-    labels = next(choice[system] for choice in (*choices, RUNNERS) if choice.get(system))
-    return list(labels) if labels[1:] else labels[0]
+def _script_step(name: str, lines: list[str], condition: str = "", env: Mapping[str, str] | None = None) -> YamlMap:
+    return _without_empty_values({"name": name, "if": condition, "env": env, "run": "\n".join(lines)})
 
 
-def _script(name: str, lines: list[str], condition: str = "", env: Mapping[str, str] | None = None) -> Mapped:
-    condition = expression(condition) if condition.startswith("!") else condition
-    return _given({"name": name, "if": condition, "env": env, "run": "\n".join(lines)})
-
-
-def _upload(name: str, files: list[str]) -> Mapped:
-    paths = "\n".join(f"{WORK}/{file}" for file in files)
-    # A job that is run again replaces its upload.
+def _upload_step(name: str, files: list[str]) -> YamlMap:
+    """Return the step that uploads files from the work folder as one artifact, even after a failure."""
+    paths = "\n".join(f"{WORK_DIR}/{file}" for file in files)
+    # With `overwrite`, a job that is run again replaces its earlier upload instead of failing on the name:
+    # https://github.com/actions/upload-artifact#overwriting-an-artifact
     inputs = {"name": name, "path": paths, "overwrite": True, "if-no-files-found": "error"}
-    return {"uses": action("upload-artifact"), "if": "always()", "with": inputs}
+    return {"uses": pinned_action("upload-artifact"), "if": "always()", "with": inputs}
 
 
-def _setup_step(step: GitHubStep) -> Mapped:
-    return _given(dict(zip(step.__struct_encode_fields__, astuple(step), strict=True)))
+def _setup_step(step: GitHubStep) -> YamlMap:
+    """Return a `setup` step from the config under the keys that a workflow uses, such as `if` and `with`."""
+    values_by_key = dict(zip(step.__struct_encode_fields__, astuple(step), strict=True))
+    return _without_empty_values(values_by_key)
 
 
-def _given(keys: Mapping[str, object]) -> Mapped:
-    return {key: value for key, value in keys.items() if value}
+def _without_empty_values(mapping: Mapping[str, object]) -> YamlMap:
+    return {key: value for key, value in mapping.items() if value}

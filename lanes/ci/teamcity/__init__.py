@@ -1,1 +1,1 @@
-"""The reporter and the settings generator for TeamCity."""
+"""Reports runs to TeamCity, and generates the Kotlin settings for `lanes ci teamcity`."""

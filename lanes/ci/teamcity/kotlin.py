@@ -1,33 +1,56 @@
-"""Kotlin source, as lines."""
+"""Builds pieces of Kotlin source code for TeamCity's settings. A piece that spans lines is a list of lines."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 INDENT = "    "
 
-_SPECIAL = re.compile(r'["\\$]|[^ -~]')
+_NEEDS_ESCAPE = re.compile(r'["\\$]|[^ -~]')
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "$": "\\$", "\n": "\\n"}
 
 
 def string(text: str) -> str:
-    """A literal in ASCII. TeamCity still expands `%name%` in its value."""
-    return '"' + _SPECIAL.sub(lambda found: _ESCAPES.get(found[0]) or _code_units(found[0]), text) + '"'
+    """Return the text as a Kotlin string literal in ASCII. TeamCity still expands any `%name%` in its value."""
+    return '"' + _NEEDS_ESCAPE.sub(_escape_character, text) + '"'
 
 
-def plain(text: str) -> str:
-    """A literal in which TeamCity expands nothing."""
+def verbatim_string(text: str) -> str:
+    """Return the text as a Kotlin string literal in which TeamCity expands no parameter references.
+
+    TeamCity reads `%%` as one percent sign: https://www.jetbrains.com/help/teamcity/kotlin-dsl.html
+    """
     return string(text.replace("%", "%%"))
 
 
-def assign_lines(name: str, lines: Iterable[str]) -> list[str]:
-    *others, last = lines
-    return [f"{name} =", *(f"{INDENT}{plain(line + chr(10))} +" for line in others), f"{INDENT}{plain(last)}"]
+def multiline_assignment(name: str, lines: Sequence[str]) -> list[str]:
+    """Return a statement that assigns the lines to `name` as one string, with one literal for each line."""
+    statement = [f"{name} ="]
+    for line in lines[:-1]:
+        statement.append(INDENT + verbatim_string(f"{line}\n") + " +")
+    statement.append(INDENT + verbatim_string(lines[-1]))
+    return statement
 
 
-def block(start: str, *body: str, end: str = "}") -> list[str]:
-    """Nothing, where the body is empty."""
-    return [f"{start}{'' if start.endswith('(') else ' '}{{", *(INDENT + line for line in body), end] if body else []
+def block(head: str, *body: str) -> list[str]:
+    """Return `head { body }` with the body indented, or no lines at all if the body is empty."""
+    if not body:
+        return []
+    return [f"{head} {{", *_indent(body), "}"]
 
 
-def _code_units(character: str) -> str:
-    return "\\u" + character.encode("utf-16-be", "replace").hex(" ", 2).replace(" ", "\\u")
+def build_type_object(build_id: str, body: Sequence[str]) -> list[str]:
+    """Return the declaration of a TeamCity build configuration."""
+    return [f"object {build_id} : BuildType({{", *_indent(body), "})"]
+
+
+def _indent(lines: Sequence[str]) -> list[str]:
+    return [INDENT + line for line in lines]
+
+
+def _escape_character(match: re.Match[str]) -> str:
+    r"""Return the character's short escape if it has one, or else a `\uXXXX` for each of its UTF-16 code units."""
+    character = match[0]
+    if character in _ESCAPES:
+        return _ESCAPES[character]
+    code_units = character.encode("utf-16-be", "replace").hex(" ", 2).split()
+    return "".join(f"\\u{unit}" for unit in code_units)

@@ -1,71 +1,100 @@
-"""One job's tests, each reported exactly once."""
+"""Reports one job's tests to TeamCity as a test suite, with each test exactly once.
+
+See https://www.jetbrains.com/help/teamcity/service-messages.html#Reporting+Tests
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from lanes.ci.teamcity.media_attachments import Attachment
 from lanes.ci.teamcity.service_messages import Flow
 from lanes.junit.markup import legal_xml_text
 from lanes.results import Case, Status
 from lanes.text import abridged
 
 MAX_TEXT_LENGTH = 50_000
-MAX_METADATA_LENGTH = 1024
+MAX_METADATA_LENGTH = 1024  # This limits the `value` of a `testMetadata` message.
 
 
-class Suite:
+class SuiteReporter:
+    """Sends the service messages for one test suite. The suite is opened when its first test is sent.
+
+    A test can arrive twice: live while its job runs, and again when the job's `junit.xml` is read.
+    """
+
     def __init__(self, flow: Flow, name: str) -> None:
         self._flow = flow
         self._name = name
-        self._uses: Counter[str] = Counter()
-        self._early: defaultdict[tuple[str, Status], list[str]] = defaultdict(list)
+        self._name_counts: Counter[str] = Counter()
+        # For each test name and status, this holds the unique names under which such tests were sent live.
+        self._sent_live: defaultdict[tuple[str, Status], list[str]] = defaultdict(list)
 
-    def report_early(self, case: Case) -> None:
-        """While the job runs. The job's `junit.xml` will hold the same case."""
-        self._early[_name_of(case), case.status].append(self._send(case))
+    def report_live(self, case: Case) -> None:
+        """Send a test while its job is still running, and remember it so that `report` does not send it again."""
+        unique_name = self._send_test(case)
+        self._sent_live[_test_name(case), case.status].append(unique_name)
 
     def report(self, case: Case) -> str:
-        """Unless that was done early. Returns the test's name."""
-        early = self._early.get((_name_of(case), case.status))
-        return early.pop(0) if early else self._send(case)
+        """Send a test unless `report_live` already has, and return the name under which TeamCity knows it."""
+        if unique_names := self._sent_live.get((_test_name(case), case.status)):
+            return unique_names.pop(0)
+        return self._send_test(case)
 
-    def attach(self, attachments: Iterable[tuple[str, str, str]]) -> None:
-        """Each is a test's name, "image" or "video", and the path of a published artifact."""
-        for test, kind, path in attachments:
+    def attach(self, attachments: Iterable[Attachment]) -> None:
+        """Link published images and videos to tests that have been sent. A path that is too long is left out.
+
+        See https://www.jetbrains.com/help/teamcity/reporting-test-metadata.html
+        """
+        for test_name, kind, path in attachments:
             if len(path) <= MAX_METADATA_LENGTH:
-                self._flow.send("testMetadata", testName=f"{self._name}: {test}", type=kind, value=path)
+                self._flow.send("testMetadata", testName=f"{self._name}: {test_name}", type=kind, value=path)
 
     def close(self) -> None:
-        if self._uses:
+        """End the suite, if any test has opened it."""
+        if self._name_counts:
             self._flow.send("testSuiteFinished", name=self._name)
 
-    def _send(self, case: Case) -> str:
+    def _send_test(self, case: Case) -> str:
+        """Send all messages for one finished test, and return its unique name."""
         send = self._flow.send
-        if not self._uses:
+        if not self._name_counts:
             send("testSuiteStarted", name=self._name)
-        name = self._distinct(_name_of(case))
+        name = self._unique_name(_test_name(case))
         send("testStarted", name=name)
         if case.output:
-            send("testStdOut", name=name, out=_cut(case.output))
+            send("testStdOut", name=name, out=_shorten(case.output))
         if case.status == "skipped":
-            send("testIgnored", name=name, message=_cut(case.message))
+            send("testIgnored", name=name, message=_shorten(case.message))
         elif case.status != "passed":
-            send("testFailed", name=name, message=_cut(case.message) or case.status, details=_cut(case.details))
+            send("testFailed", name=name, message=_shorten(case.message) or case.status, details=_shorten(case.details))
         elif case.flaky:
-            # Not testRetrySupport: that counts each attempt, and lets any later pass mute a failure, build-wide.
-            send("testMetadata", name="flaky", value=(case.message or "passed on a retry")[: MAX_METADATA_LENGTH // 2])
-            send("testStdErr", name=name, out=_cut(f"Flaky: it passed on a retry.\n{case.message}\n{case.details}"))
+            # `testRetrySupport` is not used. It counts each attempt as a test run, and throughout the build it lets
+            # any later pass mute a failure:
+            # https://www.jetbrains.com/help/teamcity/service-messages.html#Enabling+Test+Retry
+            reason = case.message or "passed on a retry"
+            send("testMetadata", name="flaky", value=reason[: MAX_METADATA_LENGTH // 2])
+            explanation = f"Flaky: it passed on a retry.\n{case.message}\n{case.details}"
+            send("testStdErr", name=name, out=_shorten(explanation))
         send("testFinished", name=name, duration=round((case.seconds or 0) * 1000))
         return name
 
-    def _distinct(self, name: str) -> str:
-        """TeamCity would merge two tests of one name."""
-        self._uses[name] += 1
-        return name if self._uses[name] == 1 else self._distinct(f"{name} #{self._uses[name]}")
+    def _unique_name(self, name: str) -> str:
+        """Return the name, with a suffix such as " #2" if the suite has already used it.
+
+        TeamCity would count two tests with one name as two runs of a single test:
+        https://www.jetbrains.com/help/teamcity/service-messages.html#Nested+Test+Reporting
+        """
+        self._name_counts[name] += 1
+        if self._name_counts[name] == 1:
+            return name
+        return self._unique_name(f"{name} #{self._name_counts[name]}")
 
 
-def _name_of(case: Case) -> str:
-    return legal_xml_text(".".join(filter(None, (case.classname, case.name)))) or "unnamed"
+def _test_name(case: Case) -> str:
+    """Return the test's name as `junit.xml` spells it, so that a live test matches its entry in that file."""
+    parts = [part for part in (case.classname, case.name) if part]
+    return legal_xml_text(".".join(parts)) or "unnamed"
 
 
-def _cut(text: str) -> str:
+def _shorten(text: str) -> str:
     return abridged(text, MAX_TEXT_LENGTH)

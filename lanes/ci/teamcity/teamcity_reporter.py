@@ -1,4 +1,4 @@
-"""What each event becomes on TeamCity: a flow for each job, with its output, tests, problems and artifacts."""
+"""Reports a run on TeamCity: a log block and a test suite for each job, build problems, statistics and artifacts."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,129 +9,156 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from lanes import events
-from lanes.ci.teamcity.build_artifacts import Artifacts, Gallery
+from lanes.ci.teamcity.build_artifacts import ArtifactPublisher
+from lanes.ci.teamcity.media_attachments import AttachmentMatcher
 from lanes.ci.teamcity.service_messages import Flow
-from lanes.ci.teamcity.suite_messages import Suite
+from lanes.ci.teamcity.suite_messages import SuiteReporter
 from lanes.junit.reader import Unreadable, read_cases
 from lanes.report import summary
 from lanes.report.log_tail import LogFollower
 from lanes.report.run_junit import job_case, problem_cases
 from lanes.report.sanitize import one_line
-from lanes.report.styled_lines import paragraph
+from lanes.report.styled_lines import labelled_paragraph
 from lanes.results import GREEN, LOG, Case, JobResult, RunResult
 from lanes.text import checksum
 
+# TeamCity truncates a longer description of a build problem:
+# https://www.jetbrains.com/help/teamcity/service-messages.html#Reporting+Build+Problems
 MAX_PROBLEM_LENGTH = 4000
 
 
-class _Block(Struct):
-    """A job whose block is open."""
+class _JobBlock(Struct):
+    """A job's collapsible block in the build log, while that block is open."""
 
     flow: Flow
-    suite: Suite
-    log: LogFollower
+    suite: SuiteReporter
+    follower: LogFollower
 
 
 class TeamCityReporter:
+    """Writes the events of a run as service messages. Each job has its own flow, so parallel jobs all stream output.
+
+    With `for_merge`, no tests, statistics or artifacts are reported, because the later `lanes merge` reports them.
+    """
+
     def __init__(self, stream: TextIO, for_merge: bool = False) -> None:
-        """With `for_merge`, tests, statistics and artifacts are left to the merge."""
         self._stream = stream
         self._for_merge = for_merge
-        self._build = Flow(stream)
-        self._blocks: dict[str, _Block] = {}
-        self._flows = 0
-        self._stopped = False
-        self._unpublished: list[JobResult] = []
+        self._main_flow = Flow(stream)
+        self._open_blocks: dict[str, _JobBlock] = {}  # The keys are job ids.
+        self._flow_count = 0
+        self._is_stopping_at_once = False
+        self._unpublished_jobs: list[JobResult] = []
 
     def handle(self, event: events.Event) -> None:
         match event:
             case events.RunStarted(run, folder):
-                self._run_id, self._folder = run.id, folder
-                self._artifacts = Artifacts(self._build, folder)
-            case events.JobStarted(name, log):
-                self._blocks[name] = self._open(name, log)
-            case events.JobProgress(name, text, lasting=True) if name in self._blocks:
-                block = self._blocks[name]
-                block.flow.text([*block.log.lines(), *paragraph("lanes", text)])
-            case events.TestFinished(name, case) if name in self._blocks and not self._for_merge:
-                self._blocks[name].suite.report_early(case)
+                self._run_id = run.id
+                self._run_folder = folder
+                self._publisher = ArtifactPublisher(self._main_flow, folder)
+            case events.JobStarted(job_id, log):
+                self._open_blocks[job_id] = self._open_block(job_id, log)
+            case events.JobProgress(job_id, text, lasting=True) if job_id in self._open_blocks:
+                block = self._open_blocks[job_id]
+                block.flow.write_lines(block.follower.read_new_lines())
+                block.flow.write_lines(labelled_paragraph("lanes", text))
+            case events.TestFinished(job_id, case) if job_id in self._open_blocks and not self._for_merge:
+                self._open_blocks[job_id].suite.report_live(case)
             case events.Tick():
-                for block in self._blocks.values():
-                    block.flow.text(block.log.lines())
+                for block in self._open_blocks.values():
+                    block.flow.write_lines(block.follower.read_new_lines())
             case events.JobFinished(job):
-                self._job_finished(job)
+                self._finish_job_block(job)
+                self._report_job_outcome(job)
             case events.RunStopping(reason, at_once):
-                self._stopped |= at_once
-                self._build.text(paragraph("stopping", reason), "WARNING")
+                self._is_stopping_at_once |= at_once
+                self._main_flow.write_lines(labelled_paragraph("stopping", reason), "WARNING")
             case events.RunFinished(result, folder):
-                self._run_finished(result, folder)
+                self._on_run_finished(result, folder)
         self._stream.flush()
 
-    def _open(self, name: str, log: Path) -> _Block:
-        self._flows += 1
-        flow = Flow(self._stream, f"{self._run_id}-{self._flows}")
-        flow.send("blockOpened", name=name)
-        return _Block(flow, Suite(flow, name), LogFollower(log))
+    def _open_block(self, job_id: str, log: Path) -> _JobBlock:
+        self._flow_count += 1
+        flow = Flow(self._stream, f"{self._run_id}-{self._flow_count}")
+        flow.send("blockOpened", name=job_id)
+        return _JobBlock(flow, SuiteReporter(flow, job_id), LogFollower(log))
 
-    def _close(self, name: str, block: _Block) -> None:
+    def _close_block(self, job_id: str, block: _JobBlock) -> None:
         block.suite.close()
-        block.flow.send("blockClosed", name=name)
+        block.flow.send("blockClosed", name=job_id)
 
-    def _job_finished(self, job: JobResult) -> None:
-        block = self._blocks.pop(job.id, None) or self._open(job.id, self._folder / job.dir / LOG)
-        block.flow.text(block.log.lines(final=True))
+    def _finish_job_block(self, job: JobResult) -> None:
+        """Send the rest of a finished job's log, its artifacts, tests and duration, then close its block."""
+        block = self._open_blocks.pop(job.id, None)
+        if block is None:
+            block = self._open_block(job.id, self._run_folder / job.dir / LOG)
+        block.flow.write_lines(block.follower.read_new_lines(final=True))
         if not self._for_merge:
-            self._unpublished.append(job)
-            if not self._stopped:  # after a stop, the reports must not wait for a zip
+            self._unpublished_jobs.append(job)
+            # After a signal, zipping waits until the reports are published, because SIGKILL may come first.
+            if not self._is_stopping_at_once:
                 self._publish_jobs()
             self._report_tests(job, block.suite)
             if job.started is not None:
-                self._build.send("buildStatisticValue", key=f"lanes.seconds.{job.id}", value=f"{job.seconds:.3f}")
-        self._close(job.id, block)
+                self._main_flow.send("buildStatisticValue", key=f"lanes.seconds.{job.id}", value=f"{job.seconds:.3f}")
+        self._close_block(job.id, block)
+
+    def _report_job_outcome(self, job: JobResult) -> None:
+        """Log the job's outcome outside its block, and report a build problem if the job makes the run red."""
         if summary.never_ran(job):
-            return  # the summary has these, grouped by reason
+            return  # The run's summary lists these jobs, grouped by reason.
+        lines = list(summary.job_outcome_lines(job))
         if job.outcome in GREEN:
-            self._build.text(summary.job_lines(job), "WARNING" if job.outcome == "flaky" else "NORMAL")
+            self._main_flow.write_lines(lines, "WARNING" if job.outcome == "flaky" else "NORMAL")
             return
-        self._build.text([*summary.job_lines(job), *summary.failed_tests(job), *summary.rerun(job)], "WARNING")
+        lines += summary.failed_test_lines(job)
+        lines += summary.rerun_lines(job)
+        self._main_flow.write_lines(lines, "WARNING")
         if not job.allow_failure:
-            self._problem(f"{job.id}: {job.outcome}: {job.reason}", about=job.id)
+            self._report_problem(f"{job.id}: {job.outcome}: {job.reason}", subject=job.id)
 
-    def _report_tests(self, job: JobResult, suite: Suite) -> None:
-        gallery = Gallery(job)
-        for case in self._cases(job):
-            gallery.offer(case, suite.report(case))
-        if own := job_case(job):
-            gallery.offer(own, suite.report(own), stands_for_job=True)
-        suite.attach(gallery.attachments())
+    def _report_tests(self, job: JobResult, suite: SuiteReporter) -> None:
+        """Report the job's tests that were not sent live, and attach the job's images and videos to its tests."""
+        matcher = AttachmentMatcher(job)
+        for case in self._read_cases(job):
+            test_name = suite.report(case)
+            matcher.add_test(case, test_name)
+        if case_for_job := job_case(job):
+            test_name = suite.report(case_for_job)
+            matcher.add_test(case_for_job, test_name, represents_job=True)
+        suite.attach(matcher.attachments())
 
-    def _cases(self, job: JobResult) -> Iterator[Case]:
+    def _read_cases(self, job: JobResult) -> Iterator[Case]:
         if job.tests.total:
-            with suppress(Unreadable):  # the run's junit.xml names such a file
-                yield from read_cases(self._folder / job.dir / "junit.xml")
+            with suppress(Unreadable):  # The run's junit.xml reports an unreadable file as a problem.
+                yield from read_cases(self._run_folder / job.dir / "junit.xml")
 
     def _publish_jobs(self) -> None:
-        while self._unpublished:
-            self._artifacts.publish_job(self._unpublished.pop(0))
+        """Publish the folder of each finished job that has not been published yet."""
+        while self._unpublished_jobs:
+            self._publisher.publish_job(self._unpublished_jobs.pop(0))
 
-    def _problem(self, description: str, about: str) -> None:
-        identity = f"lanes_{checksum(about)}"  # lets TeamCity tell a known problem from a new one
-        self._build.send("buildProblem", description=one_line(description, MAX_PROBLEM_LENGTH), identity=identity)
+    def _report_problem(self, description: str, subject: str) -> None:
+        """Report a build problem. TeamCity treats problems with the same `subject` as one problem across builds."""
+        identity = f"lanes_{checksum(subject)}"
+        self._main_flow.send("buildProblem", description=one_line(description, MAX_PROBLEM_LENGTH), identity=identity)
 
-    def _run_finished(self, result: RunResult, folder: Path) -> None:
-        while self._blocks:
-            self._close(*self._blocks.popitem())
+    def _on_run_finished(self, result: RunResult, folder: Path) -> None:
+        while self._open_blocks:
+            job_id, block = self._open_blocks.popitem()
+            self._close_block(job_id, block)
         for problem in result.problems:
-            self._problem(problem, about=problem)
+            self._report_problem(problem, subject=problem)
         if not self._for_merge:
-            suite = Suite(self._build, "lanes")
+            suite = SuiteReporter(self._main_flow, "lanes")
             for case in problem_cases(result.problems):
                 suite.report(case)
             suite.close()
             for name, number in asdict(result.tests).items():
-                self._build.send("buildStatisticValue", key=f"lanes.tests.{name}", value=number)
-            self._artifacts.publish_reports()
+                self._main_flow.send("buildStatisticValue", key=f"lanes.tests.{name}", value=number)
+            self._publisher.publish_reports()
             self._publish_jobs()
-        self._build.text(summary.summary(result, folder))
+        self._main_flow.write_lines(summary.run_summary_lines(result, folder))
         if result.jobs:
-            self._build.send("buildStatus", text=f"{{build.status.text}}; jobs: {summary.describe_jobs(result.jobs)}")
+            status = f"{{build.status.text}}; jobs: {summary.describe_jobs(result.jobs)}"
+            self._main_flow.send("buildStatus", text=status)

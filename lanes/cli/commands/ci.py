@@ -19,7 +19,7 @@ def execute(args: Namespace) -> int:
     """Write each pipeline file that is out of date. With `--check`, fail instead if there is one."""
     from lanes.ci import generated_files
     from lanes.ci.github import workflow
-    from lanes.ci.step_scripts import SOURCE
+    from lanes.ci.step_scripts import SOURCE_VARIABLE
     from lanes.ci.teamcity import settings
     from lanes.config.load import load
 
@@ -42,6 +42,7 @@ def execute(args: Namespace) -> int:
     if project.settings.ci.install is None and not args.check:
         print(
             "The pipeline must be told where to install Lanes from, as a path or a git URL.\n"
-            f"Add 'ci: {{install: ...}}' to lanes.yaml and run this again, or set the variable {SOURCE} on the server."
+            "Add 'ci: {install: ...}' to lanes.yaml and run this again, "
+            f"or set the variable {SOURCE_VARIABLE} on the server."
         )
     return 0

@@ -1,4 +1,4 @@
-"""`report.html`: a static page and the run's data in one file, drawn by its own script."""
+"""Writes `report.html`, a single file that holds the run's data and the script that displays it."""
 
 from lanes.report.html.page import write_html
 

@@ -1,4 +1,4 @@
-"""Every test case, as the page's rows."""
+"""Converts every test case of a run into a compact row for `report.html`."""
 
 import re
 import time
@@ -12,88 +12,100 @@ from lanes.report.html.size_budget import SizeBudget
 from lanes.report.sanitize import one_line
 from lanes.results import Case, JobResult
 
-BATCH = 1000
-ROOM = 8_000_000
+ROWS_PER_BATCH = 1000
+MAX_TOTAL_TEXT_LENGTH = 8_000_000  # The messages, details and output of all failed tests share this budget.
 MAX_TITLE_LENGTH = 1000
 MAX_MESSAGE_LENGTH = 2000
 MAX_DETAILS_LENGTH = 20_000
-SHORT_MESSAGE = 160
+SHORT_MESSAGE_LENGTH = 160  # This applies to skipped tests, and to failed tests once the budget is used up.
 
-# Nearly every case is a pass with nothing inside it and only printable ASCII in its names. In a file that Lanes wrote,
-# which has no comments or CDATA, a pattern finds those in a fraction of the parser's time.
-_NAME = "([ !#-%'-~]{0,400}+)"
+# A "plain pass" is a passed case with no child elements and only printable ASCII in its names. Nearly every case is
+# one, and this pattern finds them in a fraction of the XML parser's time. That is safe only because Lanes wrote the
+# file, so it has no comments or CDATA in which the pattern could match.
+_ASCII_VALUE = "([ !#-%'-~]{0,400}+)"
 _PLAIN_PASS = (
-    rf'<testcase(?: classname="{_NAME}"| name="{_NAME}"| {ID}="{_NAME}"| time="(\d{{1,8}}(?:\.\d+)?)"'
-    r'| file="[^"]*"| line="\d+")+/>\n'
+    rf'<testcase(?: classname="{_ASCII_VALUE}"| name="{_ASCII_VALUE}"| {ID}="{_ASCII_VALUE}"'
+    r'| time="(\d{1,8}(?:\.\d+)?)"| file="[^"]*"| line="\d+")+/>\n'
 )
 
-# Title, outcome and seconds; then, unless it simply passed: message, details, output and location.
+# A row holds a test's title, outcome and seconds. A skipped test adds its message. A failed or flaky test adds its
+# message, details, output and location. assets/data.js reads the fields in this order.
 Row = tuple[str | float | None, ...]
 
 
-def case_batches(jobs: Sequence[JobResult], folder: Path, seconds: float) -> Iterator[tuple[str, list[Row]]]:
-    """Job ids, each with some of that job's rows. After `seconds`, only the failures that the results hold."""
-    deadline = time.monotonic() + seconds
-    room = SizeBudget(ROOM)
+def case_batches(jobs: Sequence[JobResult], folder: Path, max_seconds: float) -> Iterator[tuple[str, list[Row]]]:
+    """Yield the rows of all tests in batches, each batch paired with the id of its job.
+
+    After `max_seconds`, no more JUnit files are read, and only the failures that each `JobResult` holds are yielded.
+    """
+    deadline = time.monotonic() + max_seconds
+    budget = SizeBudget(MAX_TOTAL_TEXT_LENGTH)
     for job in jobs:
-        rows = _rows(job, folder, room, deadline)
-        while batch := list(islice(rows, BATCH)):
+        rows = _job_rows(job, folder, budget, deadline)
+        while batch := list(islice(rows, ROWS_PER_BATCH)):
             yield job.id, batch
 
 
-def _rows(job: JobResult, folder: Path, room: SizeBudget, deadline: float) -> Iterator[Row]:
-    unlisted = {(case.classname, case.name): case for case in job.failures}
+def _job_rows(job: JobResult, folder: Path, budget: SizeBudget, deadline: float) -> Iterator[Row]:
+    """Yield a row for each case in the job's `junit.xml`.
+
+    If the file is unreadable or the deadline passes, the failures that were not reached come from `job.failures`.
+    """
+    unlisted_failures = {(case.classname, case.name): case for case in job.failures}
     if job.tests.total and time.monotonic() < deadline:
         from lanes.junit.reader import Unreadable, read_cases
 
-        passes = _PlainPasses()
-        with suppress(Unreadable):  # the page says how many tests it lacks
-            for case in read_cases(folder / job.dir / "junit.xml", passes.take_out):
-                yield from passes.hand_over()
-                unlisted.pop((case.classname, case.name), None)
-                yield _row(case, room)
+        prefilter = _PlainPassFilter()
+        with suppress(Unreadable):  # The page itself says how many tests it could not list.
+            for case in read_cases(folder / job.dir / "junit.xml", prefilter.remove_plain_passes):
+                yield from prefilter.take_rows()
+                unlisted_failures.pop((case.classname, case.name), None)
+                yield _case_row(case, budget)
                 if time.monotonic() > deadline:
                     break
             else:
-                unlisted.clear()
-        yield from passes.hand_over()
-    yield from (_row(case, room) for case in unlisted.values())
+                unlisted_failures.clear()
+        yield from prefilter.take_rows()
+    for case in unlisted_failures.values():
+        yield _case_row(case, budget)
 
 
-class _PlainPasses:
+class _PlainPassFilter:
+    """Converts plain passes to rows before the XML parser sees them, which is much faster than parsing them."""
+
     def __init__(self) -> None:
         self._rows: list[Row] = []
 
-    def take_out(self, piece: str) -> str:
-        """Returns the rest for the parser, which includes a case that the piece cuts in two."""
-        found = re.split(_PLAIN_PASS, piece)
-        self._rows += [
-            (
-                Case(classname=classname, name=name or "", id=id, status="passed").title,
-                "passed",
-                seconds and round(float(seconds), 3),
-            )
-            for classname, name, id, seconds in zip(*(found[group::5] for group in range(1, 5)), strict=True)
-        ]
-        return "".join(found[::5])
+    def remove_plain_passes(self, chunk: str) -> str:
+        """Store a row for each plain pass in a chunk of XML, and return the chunk without those cases.
 
-    def hand_over(self) -> list[Row]:
+        A case that is split between two chunks does not match, so the parser reads it as usual.
+        """
+        return re.sub(_PLAIN_PASS, self._store_row, chunk)
+
+    def take_rows(self) -> list[Row]:
+        """Return the rows that were stored since the last call."""
         rows, self._rows = self._rows, []
         return rows
 
+    def _store_row(self, match: re.Match[str]) -> str:
+        classname, name, test_id, time_text = match.groups()
+        title = Case(classname=classname, name=name or "", id=test_id, status="passed").title
+        seconds = round(float(time_text), 3) if time_text else None
+        self._rows.append((title, "passed", seconds))
+        return ""
 
-def _row(case: Case, room: SizeBudget) -> Row:
-    seconds = None if case.seconds is None else round(case.seconds, 3)
+
+def _case_row(case: Case, budget: SizeBudget) -> Row:
+    title = one_line(case.title, MAX_TITLE_LENGTH)
     outcome = "flaky" if case.flaky else case.status
-    start = (one_line(case.title, MAX_TITLE_LENGTH), outcome, seconds)
+    seconds = None if case.seconds is None else round(case.seconds, 3)
     if outcome == "passed":
-        return start
+        return title, outcome, seconds
     if outcome == "skipped":
-        return (*start, one_line(case.message or case.details, SHORT_MESSAGE))
-    return (
-        *start,
-        room.fit(case.message, MAX_MESSAGE_LENGTH, least=SHORT_MESSAGE),
-        room.fit(case.details, MAX_DETAILS_LENGTH),
-        room.fit(case.output, MAX_DETAILS_LENGTH),
-        one_line(f"{case.file}:{case.line}" if case.line else case.file, MAX_TITLE_LENGTH),
-    )
+        return title, outcome, seconds, one_line(case.message or case.details, SHORT_MESSAGE_LENGTH)
+    message = budget.fit_text(case.message, MAX_MESSAGE_LENGTH, min_length=SHORT_MESSAGE_LENGTH)
+    details = budget.fit_text(case.details, MAX_DETAILS_LENGTH)
+    output = budget.fit_text(case.output, MAX_DETAILS_LENGTH)
+    location = f"{case.file}:{case.line}" if case.line else case.file
+    return title, outcome, seconds, message, details, output, one_line(location, MAX_TITLE_LENGTH)

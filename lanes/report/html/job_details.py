@@ -1,4 +1,4 @@
-"""What the page shows from each job's folder."""
+"""Reads what `report.html` embeds from each job's folder: its file list, log, patch, transcript and images."""
 
 import os
 from binascii import b2a_base64
@@ -11,114 +11,147 @@ import msgspec
 from msgspec import Struct
 
 from lanes.report.html.size_budget import SizeBudget
-from lanes.report.log_tail import tail
+from lanes.report.log_tail import read_last_lines
 from lanes.report.sanitize import one_line
 from lanes.results import GREEN, LOG, JobResult
 
-TEXT_ROOM = 8_000_000
-PICTURE_ROOM = 16_000_000
-LARGEST_PICTURE = 4_000_000
+# All jobs share these two budgets.
+MAX_TOTAL_TEXT_LENGTH = 8_000_000
+MAX_TOTAL_IMAGE_BYTES = 16_000_000
+
+MAX_IMAGE_BYTES = 4_000_000
 MAX_TEXT_LENGTH = 32_000
 MAX_FILES = 40
-PATCH, TRANSCRIPT, CALLS = "patch.diff", "transcript.txt", "calls.json"
-EMBEDDED = (LOG, PATCH, TRANSCRIPT, CALLS)
-PICTURE_TYPES = {
+MAX_LOG_LINES = 200
+MAX_LOG_LINES_WHEN_GREEN = 30
+
+PATCH_FILE = "patch.diff"
+TRANSCRIPT_FILE = "transcript.txt"
+CALLS_FILE = "calls.json"
+EMBEDDED_FILES = (LOG, PATCH_FILE, TRANSCRIPT_FILE, CALLS_FILE)
+IMAGE_MEDIA_TYPES = {
     ".gif": "image/gif",
     ".jpeg": "image/jpeg",
     ".jpg": "image/jpeg",
     ".png": "image/png",
-    ".svg": "image/svg+xml",  # an <img> runs no script
+    ".svg": "image/svg+xml",  # SVG is safe here, because a browser runs no script inside an <img>.
     ".webp": "image/webp",
 }
 
 
-class Picture(Struct):
-    path: str
-    url: str
+class Image(Struct):
+    """An artifact that the page shows as an image."""
+
+    path: str  # This is relative to the job's `artifacts/` folder.
+    url: str  # This is a `data:` URL that holds the whole file.
 
 
 class JobDetails(Struct, omit_defaults=True):
+    """The content of one job's folder, as the page's script receives it."""
+
     job: str
     files: list[str] = []
     log: str = ""
     patch: str = ""
     transcript: str = ""
-    pictures: list[Picture] = []
+    images: list[Image] = []
     trajectory: object = None
 
 
-def evidence(jobs: Sequence[JobResult], folder: Path) -> Iterator[JobDetails]:
-    text_room, picture_room = SizeBudget(TEXT_ROOM), SizeBudget(PICTURE_ROOM)
+def read_job_details(jobs: Sequence[JobResult], folder: Path) -> Iterator[JobDetails]:
+    """Yield the details of each job that has files or artifacts. Earlier jobs use the size budgets first."""
+    text_budget = SizeBudget(MAX_TOTAL_TEXT_LENGTH)
+    image_budget = SizeBudget(MAX_TOTAL_IMAGE_BYTES)
     for job in jobs:
-        job_folder = f"{folder}/{job.dir}"  # as text: pathlib would double the cost of a job
-        files = list(islice(_files(job_folder), MAX_FILES)) if job.dir else []
+        job_folder = f"{folder}/{job.dir}"  # This is a string because pathlib would double the time per job.
+        files = list(islice(_list_files(job_folder), MAX_FILES)) if job.dir else []
         if not (files or job.artifacts):
             continue
+        details = JobDetails(job.id)
         if _may_hold_secrets(job, job_folder, files):
-            files, pictures = [name for name in files if name == LOG], []
+            # The page gets published, so it must take no more from such a folder than publishing does.
+            files = [LOG] if LOG in files else []
         else:
-            pictures = list(_pictures(job, folder, picture_room))
-        found = JobDetails(job.id, [one_line(name) for name in files], pictures=pictures)
+            details.images = list(_read_images(job, folder, image_budget))
+        details.files = [one_line(name) for name in files]
         if LOG in files:
-            lines = tail(f"{job_folder}/{LOG}", 30 if job.outcome in GREEN else 200, MAX_TEXT_LENGTH)
-            found.log = text_room.fit("\n".join(lines), MAX_TEXT_LENGTH)
-        if PATCH in files:
-            found.patch = _text(Path(job_folder, PATCH), text_room)
-        if TRANSCRIPT in files:
-            found.transcript = _text(Path(job_folder, TRANSCRIPT), text_room)
-        if CALLS in files:
-            found.trajectory = _trajectory(Path(job_folder, CALLS), text_room)
-        yield found
+            max_lines = MAX_LOG_LINES_WHEN_GREEN if job.outcome in GREEN else MAX_LOG_LINES
+            lines = read_last_lines(f"{job_folder}/{LOG}", max_lines, MAX_TEXT_LENGTH)
+            details.log = text_budget.fit_text("\n".join(lines), MAX_TEXT_LENGTH)
+        if PATCH_FILE in files:
+            details.patch = _read_start(Path(job_folder, PATCH_FILE), text_budget)
+        if TRANSCRIPT_FILE in files:
+            details.transcript = _read_start(Path(job_folder, TRANSCRIPT_FILE), text_budget)
+        if CALLS_FILE in files:
+            details.trajectory = _read_trajectory(Path(job_folder, CALLS_FILE), text_budget)
+        yield details
 
 
 def _may_hold_secrets(job: JobResult, job_folder: str, files: list[str]) -> bool:
-    """The page is published, so it takes no more from such a folder than publishing does."""
+    """Return whether the secret scan left its marker file in the job's folder, because it could not clear it."""
     if not job.artifacts and {LOG, "junit.xml"}.issuperset(files):
-        return False  # both are masked while they are written
+        return False  # Both files are masked while they are written.
     from lanes.secrets.scan_folder import UNSAFE
 
-    # A merge keeps each shard's mark in that shard's folder, and pools their artifacts.
-    return any(any(Path(job_folder).glob(pattern)) for pattern in (UNSAFE, f"*/{UNSAFE}"))
+    # A merge pools the shards' artifacts, but keeps each shard's marker in that shard's subfolder.
+    path = Path(job_folder)
+    return any(path.glob(UNSAFE)) or any(path.glob(f"*/{UNSAFE}"))
 
 
-def _text(path: Path, room: SizeBudget) -> str:
-    """The start of a file that may be huge."""
+def _read_start(path: Path, budget: SizeBudget) -> str:
+    """Return the start of a text file, with a note if the file goes on. Return "" if the file is unreadable."""
     with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
-        start = room.fit(file.read(MAX_TEXT_LENGTH), MAX_TEXT_LENGTH)
-        return f"{start}\n[... the rest is in {path.name} ...]" if start and file.read(1) else start
+        text = budget.fit_text(file.read(MAX_TEXT_LENGTH), MAX_TEXT_LENGTH)
+        if text and file.read(1):
+            text += f"\n[... the rest is in {path.name} ...]"
+        return text
     return ""
 
 
-def _trajectory(path: Path, room: SizeBudget) -> object:
+def _read_trajectory(path: Path, budget: SizeBudget) -> object:
+    """Return the summary of an agent's tool calls, or None if the file is damaged or exceeds the budget."""
     from lanes.trajectory.transcripts.render_json import Summary
 
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        if (size := path.stat().st_size) <= room.left:
-            room.left -= size
+        size = path.stat().st_size
+        if size <= budget.remaining:
+            budget.remaining -= size
             return msgspec.json.decode(path.read_bytes(), type=Summary)
     return None
 
 
-def _files(top: str) -> Iterator[str]:
-    """Those that are not empty, the embedded and the nearest first. Artifacts have a list of their own."""
-    folders = [""]
-    for prefix in folders:  # grows while it is read
+def _list_files(job_folder: str) -> Iterator[str]:
+    """Yield the relative paths of the files in a job's folder, except for empty files and artifacts.
+
+    The walk is breadth-first and the `EMBEDDED_FILES` lead, so that cutting the list short does not lose them.
+    """
+    prefixes = [""]
+    while prefixes:
+        prefix = prefixes.pop(0)
         with suppress(OSError):
-            for entry in sorted(os.scandir(f"{top}/{prefix}"), key=lambda each: (each.name not in EMBEDDED, each.name)):
+            entries = list(os.scandir(f"{job_folder}/{prefix}"))
+            entries.sort(key=lambda entry: (entry.name not in EMBEDDED_FILES, entry.name))
+            for entry in entries:
+                path = prefix + entry.name
                 if entry.is_file(follow_symlinks=False) and entry.stat().st_size:
-                    yield prefix + entry.name
-                elif entry.is_dir(follow_symlinks=False) and prefix + entry.name != "artifacts":
-                    folders.append(f"{prefix}{entry.name}/")
+                    yield path
+                elif entry.is_dir(follow_symlinks=False) and path != "artifacts":
+                    prefixes.append(f"{path}/")
 
 
-def _pictures(job: JobResult, folder: Path, room: SizeBudget) -> Iterator[Picture]:
+def _read_images(job: JobResult, folder: Path, budget: SizeBudget) -> Iterator[Image]:
+    """Yield each of the job's artifacts that is an image and fits the size limits."""
     for artifact in job.artifacts:
-        if not (kind := PICTURE_TYPES.get(os.path.splitext(artifact.path)[1].lower())):
+        extension = os.path.splitext(artifact.path)[1].lower()
+        if extension not in IMAGE_MEDIA_TYPES:
             continue
         with suppress(OSError):
-            # A link must not bring a file from outside the run, which nobody has checked for secrets, into the page.
             path = (folder / job.dir / "artifacts" / artifact.path).resolve()
-            if path.is_relative_to(folder.resolve()) and path.stat().st_size <= min(LARGEST_PICTURE, room.left):
+            # A symbolic link must not bring in a file from outside the run, which was never scanned for secrets.
+            if not path.is_relative_to(folder.resolve()):
+                continue
+            if path.stat().st_size <= min(MAX_IMAGE_BYTES, budget.remaining):
                 data = path.read_bytes()
-                room.left -= len(data)
-                yield Picture(artifact.path, f"data:{kind};base64,{b2a_base64(data, newline=False).decode()}")
+                budget.remaining -= len(data)
+                encoded = b2a_base64(data, newline=False).decode()
+                yield Image(artifact.path, f"data:{IMAGE_MEDIA_TYPES[extension]};base64,{encoded}")

@@ -1,51 +1,69 @@
-"""Putting the page together. It is written after every run, so it stays cheap and holds little in memory."""
+"""Assembles `report.html` from the style sheets, the run's data as JSON, and the scripts.
+
+Every run writes the page, so the data is streamed to the file in pieces and never held in memory as a whole.
+"""
 
 from pathlib import Path
 
 import msgspec
 
 from lanes.report.html.case_rows import case_batches
-from lanes.report.html.job_details import evidence
-from lanes.report.matrix_grid import Grid, grids
+from lanes.report.html.job_details import read_job_details
+from lanes.report.matrix_grid import Grid, build_grids
 from lanes.results import GREEN, RunResult
 from lanes.system.filesystem import atomic_write
 
 ASSETS = Path(__file__).with_name("assets")
-STYLES = ("theme.css", "parts.css")
+STYLE_SHEETS = ("theme.css", "components.css")
+# The scripts are joined into one JavaScript module in this order, so they share their top-level names.
 SCRIPTS = ("dom.js", "data.js", "job.js", "sections.js", "page.js")
-MAX_DIFFERENCES = 1000
+MAX_DIFFERENCES = 1000  # This limits the differing tests that are listed for one matrix grid.
 NO_SCRIPT = b"<noscript>This report needs JavaScript. The same results are in result.json and junit.xml.</noscript>\n"
 
-# A CI server follows its SIGTERM with SIGKILL, and a page that lacks some tests is better than none.
+# A CI server follows its SIGTERM with SIGKILL, and a page that lacks some tests is better than no page.
 SECONDS_FOR_TESTS_WHEN_STOPPED = 1.0
 
 
 def write_html(result: RunResult, folder: Path) -> None:
-    # Where there is no room for everything, the jobs that did not pass come first.
+    """Write `report.html` in the run folder."""
+    # The jobs that did not pass come first, so that they get their share before the size budgets run out.
     jobs = sorted(result.jobs, key=lambda job: job.outcome in GREEN)
-    seconds = SECONDS_FOR_TESTS_WHEN_STOPPED if result.signal else float("inf")
+    seconds_for_tests = SECONDS_FOR_TESTS_WHEN_STOPPED if result.signal else float("inf")
     with atomic_write(folder / "report.html") as page:
-        page.write(_assets("head.html") + b"<style>\n" + _assets(*STYLES) + b"</style>\n<body>\n" + NO_SCRIPT)
-        page.write(_data(b"run", result))
-        page.writelines(_data(b"grid", _shown(grid)) for grid in grids(result, folder))
-        page.writelines(_data(b"evidence", found) for found in evidence(jobs, folder))
-        page.writelines(_data(b"cases", batch) for batch in case_batches(jobs, folder, seconds))
-        page.write(b'<script type="module">\n' + _assets(*SCRIPTS) + b"</script>\n")
+        page.write(_read_assets("head.html"))
+        page.write(b"<style>\n" + _read_assets(*STYLE_SHEETS) + b"</style>\n<body>\n" + NO_SCRIPT)
+        page.write(_json_element(b"run", result))
+        for grid in build_grids(result, folder):
+            page.write(_json_element(b"grid", _grid_data(grid)))
+        for details in read_job_details(jobs, folder):
+            page.write(_json_element(b"evidence", details))
+        for batch in case_batches(jobs, folder, seconds_for_tests):
+            page.write(_json_element(b"cases", batch))
+        page.write(b'<script type="module">\n' + _read_assets(*SCRIPTS) + b"</script>\n")
 
 
-def _shown(grid: Grid) -> dict[str, object]:
-    return msgspec.structs.asdict(grid) | {
-        "rows": [(row.label, [cell and cell.id for cell in row.cells]) for row in grid.rows],
+def _grid_data(grid: Grid) -> dict[str, object]:
+    """Return a grid as the page's script reads it, with job ids in place of whole job results."""
+    rows = []
+    for row in grid.rows:
+        job_ids = [cell.id if cell else None for cell in row.cells]
+        rows.append((row.label, job_ids))
+    return {
+        "job": grid.job,
+        "corner": grid.corner,
+        "columns": grid.columns,
+        "rows": rows,
         "differences": grid.differences[:MAX_DIFFERENCES],
-        "differing": len(grid.differences),
+        "difference_count": len(grid.differences),
     }
 
 
-def _assets(*names: str) -> bytes:
+def _read_assets(*names: str) -> bytes:
     return b"\n".join((ASSETS / name).read_bytes() for name in names)
 
 
-def _data(kind: bytes, value: object) -> bytes:
-    # Without "<", nothing in the data can end the element or open a comment.
+def _json_element(kind: bytes, value: object) -> bytes:
+    """Return a `<script>` element that embeds the value as JSON. assets/data.js finds it by its `kind`."""
+    # Escaping "<" means that no text in the data can end the element or open an HTML comment.
     data = msgspec.json.encode(value).replace(b"<", rb"\u003c")
     return b'<script type="application/json" data-kind="%s">%s</script>\n' % (kind, data)

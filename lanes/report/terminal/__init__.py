@@ -1,1 +1,1 @@
-"""The reporter for a terminal, or for any stream of plain lines."""
+"""Reports a run's progress in a terminal, or as plain lines when the output is a pipe or a file."""

@@ -9,15 +9,14 @@ from typing import TextIO
 
 import wcwidth
 
-from lanes.report.sanitize import one_line
-from lanes.report.styled_lines import Line, labelled
+from lanes.report.sanitize import escape_unencodable, one_line
+from lanes.report.styled_lines import Line, labelled_line
 from lanes.report.terminal.progress import Progress, RunningJob
-from lanes.report.terminal.screen import encodable
 from lanes.text import duration
 
 MAX_JOBS = 12
 BAR_WIDTH = 24
-MARGIN = 3  # Room for an echoed ^C. If that wrapped, a stale row would stay on the screen.
+RIGHT_MARGIN = 3  # This leaves space for an echoed ^C. If that wrapped, a stale row would stay on the screen.
 
 # These are ECMA-48 control sequences. The cursor is never hidden, because nobody could show it again after a SIGKILL.
 _ERASE_ROW = "\r\x1b[2K"
@@ -44,8 +43,8 @@ class LiveScreen:
         """Print the pending lines, and redraw the status area so that it fits the terminal's current size."""
         width, height = shutil.get_terminal_size()
         max_jobs = max(1, min(MAX_JOBS, height - 5))
-        rows = [self._render(row) for row in _rows(progress, max_jobs, width)]
-        self._draw([wcwidth.clip(row, 0, max(1, width - MARGIN)) for row in rows])
+        rows = [self._render(row) for row in _status_lines(progress, max_jobs, width)]
+        self._draw([wcwidth.clip(row, 0, max(1, width - RIGHT_MARGIN)) for row in rows])
 
     def close(self) -> None:
         """Remove the status area, and print the pending lines."""
@@ -69,35 +68,47 @@ class LiveScreen:
                 rendered += f"\x1b[{codes}m{text}\x1b[0m"
             else:
                 rendered += text
-        return encodable(rendered, self._stream)
+        return escape_unencodable(rendered, self._stream.encoding)
 
 
-def _rows(progress: Progress, most: int, width: int) -> Iterator[Line]:
-    shown = {one_line(name): job for name, job in islice(progress.running.items(), most)}
-    yield from (Line(job.follower.unfinished) for job in shown.values() if job.follower)
-    name_width = min(max(map(wcwidth.width, shown), default=0), width // 2)
+def _status_lines(progress: Progress, max_jobs: int, width: int) -> Iterator[Line]:
+    """Yield the status area: a streamed log's incomplete line, a line for each running job, and the progress bar."""
+    shown = {one_line(job_id): job for job_id, job in islice(progress.running.items(), max_jobs)}
+    for job in shown.values():
+        if job.follower:
+            yield Line(job.follower.partial_line)
+    longest_name = max(map(wcwidth.width, shown), default=0)
+    name_width = min(longest_name, width // 2)
     for name, job in shown.items():
         fitted_name = wcwidth.ljust(wcwidth.clip(name, 0, name_width), name_width)
-        text = f"{fitted_name}  {duration(int(job.seconds)):>3}{_tests(job)}"
-        yield labelled("running", text, job.activity, "cyan")
-    if len(progress.running) > most:
-        yield labelled("", "", f"and {len(progress.running) - most:,} more")
-    yield _total(progress)
+        text = f"{fitted_name}  {duration(int(job.seconds)):>3}{_describe_test_progress(job)}"
+        yield labelled_line("running", text, job.activity, "cyan")
+    if len(progress.running) > max_jobs:
+        yield labelled_line("", "", f"and {len(progress.running) - max_jobs:,} more")
+    yield _progress_bar(progress)
 
 
-def _tests(job: RunningJob) -> str:
-    if not (job.planned or job.tests.total):
+def _describe_test_progress(job: RunningJob) -> str:
+    """Return a text such as "  12/40 tests, 1 failed", or "" if the job has planned and reported no tests."""
+    if not (job.planned_tests or job.tests.total):
         return ""
-    planned = f"/{job.planned:,}" if job.planned >= job.tests.total else ""
-    failed = job.tests.failed + job.tests.errors
-    return f"  {job.tests.total:,}{planned} tests" + (f", {failed:,} failed" if failed else "")
+    text = f"  {job.tests.total:,}"
+    if job.planned_tests >= job.tests.total:
+        text += f"/{job.planned_tests:,}"
+    text += " tests"
+    if failed := job.tests.failed + job.tests.errors:
+        text += f", {failed:,} failed"
+    return text
 
 
-def _total(progress: Progress) -> Line:
-    filled = BAR_WIDTH * progress.finished // max(1, progress.total)
-    troubled = f", {progress.troubled:,} did not pass" if progress.troubled else ""
-    return Line(
-        (f"[{'=' * filled:{BAR_WIDTH}}] ", "red" if progress.troubled else "green"),
-        f"{progress.finished:,}/{progress.total:,} done{troubled}",
-        (f"  {duration(int(time.monotonic() - progress.started))}", "dim"),
-    )
+def _progress_bar(progress: Progress) -> Line:
+    """Return the line with the bar, the number of finished jobs and the elapsed time."""
+    filled_width = BAR_WIDTH * progress.finished // max(1, progress.total)
+    bar = ("=" * filled_width).ljust(BAR_WIDTH)
+    colour = "green"
+    text = f"{progress.finished:,}/{progress.total:,} done"
+    if progress.failed:
+        colour = "red"
+        text += f", {progress.failed:,} did not pass"
+    elapsed = duration(int(time.monotonic() - progress.started))
+    return Line((f"[{bar}] ", colour), text, (f"  {elapsed}", "dim"))

@@ -1,4 +1,4 @@
-"""How far a run has come."""
+"""Holds the progress of a run. The terminal reporter updates it, and a screen displays it."""
 
 import time
 
@@ -9,20 +9,25 @@ from lanes.results import Counts
 
 
 class RunningJob(Struct):
-    follower: LogFollower | None  # where its log is streamed
+    """The progress of a job that has started and not yet finished."""
+
+    follower: LogFollower | None  # This is set only if the job's log is streamed to the screen.
     started: float = field(default_factory=time.monotonic)
-    planned: int = 0
-    tests: Counts = field(default_factory=Counts)
-    activity: str = ""  # its latest step or test
+    planned_tests: int = 0
+    tests: Counts = field(default_factory=Counts)  # These are the tests that have finished so far.
+    activity: str = ""  # This names the job's latest step or test.
 
     @property
     def seconds(self) -> float:
+        """Return how long the job has been running."""
         return time.monotonic() - self.started
 
 
 class Progress(Struct):
+    """The progress of a whole run, counted in jobs."""
+
     total: int = 0
     finished: int = 0
-    troubled: int = 0  # finished, and not green
-    running: dict[str, RunningJob] = {}
+    failed: int = 0  # These are the finished jobs that are neither green nor cancelled.
+    running: dict[str, RunningJob] = {}  # The keys are job ids.
     started: float = field(default_factory=time.monotonic)

@@ -1,56 +1,20 @@
-"""Where lines go: the choice of a screen, and the plain one."""
+"""Defines `Screen`, the interface through which the terminal reporter prints."""
 
-import os
-import time
 from collections.abc import Iterable
-from typing import Protocol, TextIO
+from typing import Protocol
 
-from lanes.report.styled_lines import Line, labelled
+from lanes.report.styled_lines import Line
 from lanes.report.terminal.progress import Progress
-from lanes.text import duration, list_briefly
-
-QUIET_SECONDS = 30
 
 
 class Screen(Protocol):
-    def write(self, lines: Iterable[Line]) -> None:
-        """Adds lines that stay. They show by the next `refresh` or `close`."""
-
-    def refresh(self, progress: Progress) -> None: ...
-
-    def close(self) -> None: ...
-
-
-def screen_for(stream: TextIO) -> Screen:
-    if stream.isatty() and os.environ.get("TERM") != "dumb":
-        from lanes.report.terminal.live_screen import LiveScreen
-
-        return LiveScreen(stream)
-    return PlainScreen(stream)
-
-
-def encodable(text: str, stream: TextIO) -> str:
-    encoding = stream.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
-
-
-class PlainScreen:
-    """Lines and nothing else. After a long silence it says what is still running."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self._written = time.monotonic()
+    """Displays a run's lines and its progress. `LiveScreen` and `PlainScreen` implement this."""
 
     def write(self, lines: Iterable[Line]) -> None:
-        if text := "".join(f"{line}\n" for line in lines):
-            self._stream.write(encodable(text, self._stream))
-            self._stream.flush()
-            self._written = time.monotonic()
+        """Add permanent lines. They appear at the next `refresh` or `close`, or sooner."""
 
     def refresh(self, progress: Progress) -> None:
-        if progress.running and time.monotonic() - self._written >= QUIET_SECONDS:
-            jobs = [f"{name} ({duration(round(job.seconds))})" for name, job in progress.running.items()]
-            self.write([labelled("running", list_briefly(jobs), f"{progress.finished:,} of {progress.total:,} done")])
+        """Show the current progress. The reporter calls this about ten times a second."""
 
     def close(self) -> None:
-        pass
+        """Remove the progress display, and print any lines that are still held back."""

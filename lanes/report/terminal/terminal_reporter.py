@@ -1,5 +1,6 @@
-"""Which lines each event is worth."""
+"""Turns the events of a run into the lines that Lanes prints outside CI servers."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -7,96 +8,120 @@ from typing import TextIO
 from lanes import events
 from lanes.report import summary
 from lanes.report.log_tail import LogFollower
-from lanes.report.styled_lines import Line, labelled, paragraph
+from lanes.report.styled_lines import Line, labelled_line, labelled_paragraph
+from lanes.report.terminal.plain_screen import PlainScreen
 from lanes.report.terminal.progress import Progress, RunningJob
-from lanes.report.terminal.screen import screen_for
+from lanes.report.terminal.screen import Screen
 from lanes.results import GREEN, Case, JobResult
 from lanes.text import count
 
-MAX_FAILURES_IN_FULL = 10
+# After this many failed jobs, further ones are printed without their failed tests, log and rerun command.
+MAX_DETAILED_FAILURES = 10
 
 
 class TerminalReporter:
-    """An `OSError` from the stream is the caller's to handle: a run whose output was lost is not green."""
+    """Prints each job's outcome as the job finishes, and a summary at the end. A lone job's log is streamed too.
+
+    An `OSError` from the stream is left for the caller to handle, because a run whose output was lost is not green.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._screen = screen_for(stream)
         self._progress = Progress()
-        self._folder = Path()
+        self._run_folder = Path()
         self._streams_log = False
-        self._shown_in_full = 0
+        self._detailed_failures = 0
 
     def handle(self, event: events.Event) -> None:
         if isinstance(event, events.RunFinished):
             self._screen.close()
-        self._screen.write(self._lines(event))
+        self._screen.write(self._process(event))
         if isinstance(event, events.Tick | events.RunStopping):
             self._screen.refresh(self._progress)
 
-    def _lines(self, event: events.Event) -> Iterator[Line]:
+    def _process(self, event: events.Event) -> Iterator[Line]:
+        """Update the progress from an event, and yield the permanent lines to print for that event."""
         running = self._progress.running
         match event:
             case events.RunStarted():
-                yield from self._run_started(event)
-            case events.JobStarted(name, log):
-                running[name] = RunningJob(LogFollower(log) if self._streams_log else None)
-                if self._streams_log:
-                    yield labelled("running", name, style="cyan")
-            case events.JobProgress(name, text, lasting):
-                if name in running:
-                    running[name].activity = text
+                yield from self._on_run_started(event)
+            case events.JobStarted(job_id, log) if self._streams_log:
+                running[job_id] = RunningJob(LogFollower(log))
+                yield labelled_line("running", job_id, style="cyan")
+            case events.JobStarted(job_id):
+                running[job_id] = RunningJob(follower=None)
+            case events.JobProgress(job_id, text, lasting):
+                if job_id in running:
+                    running[job_id].activity = text
                 if lasting:
-                    yield from self._new_output()
-                    yield from paragraph("", f"{name}: {text}")
-            case events.TestsPlanned(name, number) if name in running:
-                running[name].planned += number
-            case events.TestFinished(name, case) if name in running:
-                yield from self._test_finished(name, case)
+                    yield from self._new_log_lines()
+                    yield from labelled_paragraph("", f"{job_id}: {text}")
+            case events.TestsPlanned(job_id, test_count) if job_id in running:
+                running[job_id].planned_tests += test_count
+            case events.TestFinished(job_id, case) if job_id in running:
+                yield from self._on_test_finished(job_id, case)
             case events.JobFinished(result):
-                yield from self._job_finished(result)
+                yield from self._on_job_finished(result)
             case events.RunStopping(reason):
-                yield from paragraph("stopping", reason, "bold yellow")
+                yield from labelled_paragraph("stopping", reason, "bold yellow")
             case events.Tick():
-                yield from self._new_output()
+                yield from self._new_log_lines()
             case events.RunFinished(result, folder):
-                yield from summary.summary(result, folder)
+                yield from summary.run_summary_lines(result, folder)
 
-    def _run_started(self, event: events.RunStarted) -> Iterator[Line]:
-        self._folder = event.folder
+    def _on_run_started(self, event: events.RunStarted) -> Iterator[Line]:
+        self._run_folder = event.folder
         self._streams_log = event.runnable == 1
         self._progress = Progress(total=event.runnable)
         if event.runnable > 1 and event.slots:
-            at_once = min(event.slots, event.runnable)
-            yield labelled("lanes", f"{count(event.runnable, 'job')}, {at_once} at a time", style="bold")
+            parallel_jobs = min(event.slots, event.runnable)
+            yield labelled_line("lanes", f"{count(event.runnable, 'job')}, {parallel_jobs} at a time", style="bold")
 
-    def _new_output(self) -> Iterator[Line]:
+    def _new_log_lines(self) -> Iterator[Line]:
+        """Yield the new lines of the log that is being streamed, if any."""
         for job in self._progress.running.values():
             if job.follower:
-                yield from (Line(line) for line in job.follower.lines())
+                yield from map(Line, job.follower.read_new_lines())
 
-    def _test_finished(self, name: str, case: Case) -> Iterator[Line]:
-        job = self._progress.running[name]
+    def _on_test_finished(self, job_id: str, case: Case) -> Iterator[Line]:
+        """Count the test, and announce it if it is one of the job's first few failures."""
+        job = self._progress.running[job_id]
         job.tests.add(case.status, case.flaky)
         job.activity = case.title
-        is_news = not job.follower and job.tests.failed + job.tests.errors <= summary.MAX_TESTS
-        if case.status in ("failed", "error") and is_news:
-            yield labelled("failing", case.title, name, "red")
+        if job.follower:
+            return  # The streamed log already shows the failures.
+        if case.status in ("failed", "error") and job.tests.failed + job.tests.errors <= summary.MAX_TESTS:
+            yield labelled_line("failing", case.title, job_id, "red")
 
-    def _job_finished(self, result: JobResult) -> Iterator[Line]:
+    def _on_job_finished(self, result: JobResult) -> Iterator[Line]:
+        """Count the job, and yield the rest of its streamed log, its outcome and the details of a failure."""
         job = self._progress.running.pop(result.id, None)
         follower = job.follower if job else None
-        self._progress.finished += not (result.outcome == "skipped" and summary.never_ran(result))
+        skipped_by_plan = result.outcome == "skipped" and summary.never_ran(result)
+        if not skipped_by_plan:  # The total does not include such jobs either.
+            self._progress.finished += 1
         if follower:
-            yield from (Line(line) for line in follower.lines(final=True))
+            yield from map(Line, follower.read_new_lines(final=True))
         if summary.never_ran(result):
-            return  # the summary has these, grouped by reason
-        yield from summary.job_lines(result)
+            return  # The run's summary lists these jobs, grouped by reason.
+        yield from summary.job_outcome_lines(result)
         if result.outcome in GREEN or result.outcome == "cancelled":
             return
-        self._progress.troubled += 1
-        if self._shown_in_full < MAX_FAILURES_IN_FULL:
-            self._shown_in_full += not result.allow_failure
-            yield from summary.failed_tests(result)
-            if not follower:
-                yield from summary.log_end(result, self._folder)
-            yield from summary.rerun(result)
+        self._progress.failed += 1
+        if self._detailed_failures >= MAX_DETAILED_FAILURES:
+            return
+        if not result.allow_failure:
+            self._detailed_failures += 1
+        yield from summary.failed_test_lines(result)
+        if not follower:
+            yield from summary.log_tail_lines(result, self._run_folder)
+        yield from summary.rerun_lines(result)
+
+
+def screen_for(stream: TextIO) -> Screen:
+    """Return a live screen if the stream is a terminal that can move its cursor, and a plain screen otherwise."""
+    if stream.isatty() and os.environ.get("TERM") != "dumb":
+        from lanes.report.terminal.live_screen import LiveScreen
+
+        return LiveScreen(stream)
+    return PlainScreen(stream)

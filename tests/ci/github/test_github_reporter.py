@@ -21,9 +21,9 @@ def test_a_command_carries_any_text_unchanged():
 def test_a_copy_of_the_log_so_far_cannot_switch_commands_on():
     stream = io.StringIO()
     log = WorkflowLog(stream)
-    log.text(["first"])
+    log.write_lines(["first"])
     token = stream.getvalue().split("::")[2].split()[0]
-    log.text([f"::{token}::", "::error::forged"])
+    log.write_lines([f"::{token}::", "::error::forged"])
     log.resume_commands()
     assert Step(stream.getvalue()).commands == []
 

@@ -2,20 +2,20 @@ import subprocess
 
 import pytest
 
-from lanes.ci.github.source_locations import Checkout
+from lanes.ci.github.source_locations import SourceLocator
 from lanes.results import Case
 
 FILES = ["app/tests/test_a.py", "app/src/a.py", "app/web/b.test.js", "app/x/same.go", "app/y/same.go", "app/y/one.go"]
 
 
 @pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
+def locator(tmp_path_factory):
     top = tmp_path_factory.mktemp("checkout")
     for name in FILES:
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).touch()
     subprocess.run("git init -q && git add .", shell=True, cwd=top, check=True)
-    return Checkout(top / "app", top)
+    return SourceLocator(top / "app", top)
 
 
 @pytest.mark.parametrize(
@@ -35,5 +35,5 @@ def checkout(tmp_path_factory):
         ({"file": "../../outside.py", "details": "\0.py:1 " + "x" * 5000 + ".py:1"}, ("", 0)),
     ],
 )
-def test_a_failure_is_placed_in_the_repository(checkout, case, expected):
-    assert checkout.locate(Case(name="test", status="failed", **case)) == expected
+def test_a_failure_is_placed_in_the_repository(locator, case, expected):
+    assert locator.locate(Case(name="test", status="failed", **case)) == expected

@@ -4,7 +4,7 @@ import cmarkgfm
 import pytest
 from cmarkgfm.cmark import Options
 
-from lanes.ci.github.step_summary import append_summary, render
+from lanes.ci.github.step_summary import append_summary, render_summary
 from lanes.report.sanitize import one_line
 from lanes.results import Audit, Case
 from tests.report.awkward import awkward_texts
@@ -39,7 +39,7 @@ def page_with(text, folder):
     jobs = [finished_job(folder, f"{text}{n}", [case], text, matrix={text: f"{text}{n}"}, **fields) for n in (1, 2)]
     jobs[1].name = jobs[0].name
     result = finished_run(jobs, problems=[text], notes=[f"note {text}"], audit=Audit(missing=[text]))
-    return Page(render(result, folder, LIMIT))
+    return Page(render_summary(result, folder, LIMIT))
 
 
 def test_any_text_gives_the_same_page_around_it(tmp_path):
@@ -69,6 +69,6 @@ def test_the_summary_fits_into_what_the_jobs_left_of_the_limit(tmp_path, used):
 
 def test_failed_jobs_come_first_in_a_long_table(tmp_path):
     jobs = [finished_job(tmp_path, f"main/{n}", outcome="failed" if n == 149 else "passed") for n in range(150)]
-    page = Page(render(finished_run(jobs), tmp_path, LIMIT))
+    page = Page(render_summary(finished_run(jobs), tmp_path, LIMIT))
     assert page.code[0] == "main/149"
     assert "And 50 more: 50 passed." in page.prose

@@ -1,7 +1,7 @@
 import re
 from xml.etree import ElementTree
 
-from lanes.ci.teamcity.kotlin import plain
+from lanes.ci.teamcity.kotlin import verbatim_string
 from tests.ci.samples import FULL, arguments_of, awkward_lanes, generated
 from tests.ci.teamcity.builds import build_types, value
 from tests.report.awkward import awkward_texts
@@ -14,7 +14,7 @@ def builds_of(project, config):
 
 def test_any_text_is_one_kotlin_string_without_a_parameter():
     for text in awkward_texts(500):
-        assert value(plain(text)) == text
+        assert value(verbatim_string(text)) == text
 
 
 def test_each_trigger_starts_a_merge_of_its_lanes(project):

@@ -7,7 +7,7 @@ import pyte
 import pytest
 
 from lanes import events
-from lanes.report.terminal import screen
+from lanes.report.terminal import plain_screen
 from lanes.report.terminal.terminal_reporter import TerminalReporter
 from lanes.results import Audit, Case
 from tests.report.samples import job_in, run_of
@@ -121,7 +121,7 @@ def test_a_single_job_streams_its_log_once(tmp_path):
 
 
 def test_plain_output_names_a_failing_test_at_once_and_breaks_a_long_silence(tmp_path, monkeypatch):
-    monkeypatch.setattr(screen, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(plain_screen, "MAX_SILENCE_SECONDS", 0)
     stream = io.StringIO()
     reporter = start(stream, tmp_path, run_of(job_in(tmp_path, "main/unit")))
     reporter.handle(events.TestFinished("main/unit", FAILING))

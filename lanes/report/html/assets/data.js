@@ -1,39 +1,55 @@
-// The embedded data, and searching it.
+// Loads the run's data from the JSON elements that page.py embeds, and implements the search.
 
-const embedded = (kind) => [...document.querySelectorAll(`[data-kind=${kind}]`)].map((tag) => JSON.parse(tag.text));
-const [run] = embedded("run");
-const grids = embedded("grid");
+// Return the parsed content of every embedded JSON element of one kind.
+function readEmbedded(kind) {
+  const tags = [...document.querySelectorAll(`[data-kind=${kind}]`)];
+  return tags.map((tag) => JSON.parse(tag.text));
+}
 
-// Worst first.
+const [run] = readEmbedded("run");
+const grids = readEmbedded("grid");
+
+// The outcomes are ordered from worst to best. The three functions below take either jobs or tests.
 const OUTCOMES = ["failed", "error", "inconclusive", "blocked", "cancelled", "flaky", "passed", "cached", "skipped"];
-const isTroubled = (item) => OUTCOMES.indexOf(item.outcome) < OUTCOMES.indexOf("flaky");
-const needsAttention = (item) => isTroubled(item) || item.outcome === "flaky";
+const isRed = (item) => OUTCOMES.indexOf(item.outcome) < OUTCOMES.indexOf("flaky");
+const needsAttention = (item) => isRed(item) || item.outcome === "flaky";
 const worstFirst = (a, b) => OUTCOMES.indexOf(a.outcome) - OUTCOMES.indexOf(b.outcome);
 
-const jobs = new Map(run.jobs.map((job) => [job.id, { ...job, files: [], pictures: [], cases: [] }]));
-for (const { job, ...evidence } of embedded("evidence")) Object.assign(jobs.get(job), evidence);
-for (const [id, rows] of embedded("cases")) {
-  const job = jobs.get(id);
+// Each job is its entry in result.json, plus the content of its folder and its test cases.
+const jobsById = new Map(run.jobs.map((job) => [job.id, { ...job, files: [], images: [], cases: [] }]));
+for (const { job: id, ...evidence } of readEmbedded("evidence")) Object.assign(jobsById.get(id), evidence);
+for (const [id, rows] of readEmbedded("cases")) {
+  const job = jobsById.get(id);
   for (const [title, outcome, seconds, message, details, output, location] of rows) {
     job.cases.push({ job, title, outcome, seconds, message, details, output, location });
   }
 }
-const tests = OUTCOMES.flatMap((outcome) =>
-  [...jobs.values()].flatMap((job) => job.cases.filter((test) => test.outcome === outcome)),
-);
+const allJobs = [...jobsById.values()];
+const allTests = allJobs.flatMap((job) => job.cases).sort(worstFirst);
 
-// tests/test_a.py::test_b, as the terminal names it, finds tests.test_a.test_b, as JUnit does.
-const searchable = (...texts) => texts.join("\n").toLowerCase().replace(/\.py\b/g, "").replace(/::|\//g, ".");
+// Join the texts and normalize them for searching.
+// A search for pytest's tests/test_a.py::test_b thus finds JUnit's tests.test_a.test_b.
+function toSearchText(...texts) {
+  return texts.join("\n").toLowerCase().replace(/\.py\b/g, "").replace(/::|\//g, ".");
+}
 
-function searchFor(query) {
-  const terms = searchable(query).split(/\s+/).filter(Boolean);
-  const hasAll = (text) => terms.every((term) => text.includes(term));
-  const matcher = (texts) => (item) => !terms.length || hasAll((item.searched ??= searchable(...texts(item))));
+// Return predicates that test whether some texts, a job or a test contain every word of the query.
+function createSearch(query) {
+  const terms = toSearchText(query).split(/\s+/).filter(Boolean);
+  const hasAllTerms = (text) => terms.every((term) => text.includes(term));
+  function matchesItem(item, textsOf) {
+    if (terms.length === 0) return true;
+    item.searchText ??= toSearchText(...textsOf(item)); // The search runs on every keystroke, so this is cached.
+    return hasAllTerms(item.searchText);
+  }
   return {
     query,
-    active: terms.length > 0,
-    text: (...texts) => hasAll(searchable(...texts)),
-    job: matcher((job) => [job.id, job.outcome, job.reason, ...job.notes, job.log]),
-    test: matcher((test) => [test.title, test.job.id, test.message, test.details, test.location]),
+    isActive: terms.length > 0,
+    matchesText: (...texts) => hasAllTerms(toSearchText(...texts)),
+    matchesJob: (job) => matchesItem(job, jobTexts),
+    matchesTest: (test) => matchesItem(test, testTexts),
   };
 }
+
+const jobTexts = (job) => [job.id, job.outcome, job.reason, ...job.notes, job.log];
+const testTexts = (test) => [test.title, test.job.id, test.message, test.details, test.location];

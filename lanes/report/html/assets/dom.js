@@ -1,86 +1,120 @@
-// Building blocks. Text reaches the page through text nodes alone, so no name or message can become markup.
+// Defines the helpers that format values and build elements.
+// Text reaches the page only as text nodes, so no test name or message can become markup.
 
-function h(spec, attributes, ...children) {
-  const [tag, ...classes] = spec.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes);
+// Return a new element. `selector` is a tag with optional classes, such as "div.card".
+// An attribute whose value is a function becomes an event listener. Arrays of children are flattened by one level.
+// Falsy children are dropped, so that `condition && child` adds the child only if the condition holds.
+function element(selector, attributes, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
-    else element.setAttribute(name, value);
+    if (typeof value === "function") node.addEventListener(name, value);
+    else node.setAttribute(name, value);
   }
-  element.append(...children.flat().filter(Boolean));
-  return element;
+  node.append(...children.flat().filter(Boolean));
+  return node;
 }
 
-const number = (value) => value.toLocaleString("en");
-const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-const badge = (outcome, text = outcome) => h("span.badge", { "data-outcome": outcome }, text);
-const titled = (title, ...content) => h("div", {}, h("h4", {}, title), content);
-const block = (...text) => h("pre", { tabindex: 0 }, ...text);
+const formatNumber = (value) => value.toLocaleString("en");
+const formatCount = (value, noun) => `${formatNumber(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-function duration(seconds) {
+function formatDuration(seconds) {
   if (seconds == null) return "";
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)}ms`;
-  if (seconds < 59.95) return `${+seconds.toFixed(1)}s`;
-  const whole = Math.round(seconds);
-  if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
-  return `${Math.floor(whole / 3600)}h ${Math.floor(whole / 60) % 60}m`;
+  if (seconds < 59.95) return `${Number(seconds.toFixed(1))}s`;
+  const wholeSeconds = Math.round(seconds);
+  const minutes = Math.floor(wholeSeconds / 60);
+  if (minutes < 60) return `${minutes}m ${wholeSeconds % 60}s`;
+  return `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
-function size(bytes) {
-  const power = Math.min(4, Math.floor(Math.log10(bytes || 1) / 3));
-  return `${+(bytes / 1000 ** power).toFixed(1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+function formatSize(bytes) {
+  const units = ["B", "kB", "MB", "GB", "TB"];
+  const power = Math.min(units.length - 1, Math.floor(Math.log10(bytes || 1) / 3));
+  const amount = Number((bytes / 1000 ** power).toFixed(1));
+  return `${amount} ${units[power]}`;
 }
 
-// TeamCity has each job's folder as a zip, and serves the files inside it.
-const JOB_FOLDER_ENDING = document.querySelector("meta[name=job-folder-ending]")?.content ?? "";
+const badge = (outcome, text = outcome) => element("span.badge", { "data-outcome": outcome }, text);
+const withHeading = (title, ...content) => element("div", {}, element("h4", {}, title), content);
+const textBlock = (...text) => element("pre", { tabindex: 0 }, ...text);
 
+// On TeamCity each job's folder is a zip, and a file inside it is served as `folder.zip!/file`.
+// The copy of the page that is published there has a <meta> tag with that suffix.
+const JOB_FOLDER_SUFFIX = document.querySelector("meta[name=job-folder-ending]")?.content ?? "";
+
+// Return a link to a file in the job's folder.
 function fileLink(job, path, text = path) {
-  const steps = `${job.dir}${JOB_FOLDER_ENDING}/${path}`.split("/").map(encodeURIComponent);
-  return h("a.name", { href: `./${steps.join("/")}` }, text);
+  const segments = `${job.dir}${JOB_FOLDER_SUFFIX}/${path}`.split("/").map(encodeURIComponent);
+  return element("a.name", { href: `./${segments.join("/")}` }, text);
 }
 
-// A row that opens. Its body is built on first use, which keeps long lists cheap.
-function foldingRow(kind, cells, body, open = false) {
-  const row = h(`details.row.${kind}`, { toggle: fill }, h("summary.cells", {}, cells));
-  function fill() {
-    if (row.open && row.children.length === 1) row.append(h("div.stack", {}, body().flat()));
+// Return a row that expands to show a body. `kind` is the CSS class that sets the widths of its cells.
+// `buildBody` is not called until the row is first opened, which keeps long lists fast.
+function expandableRow(kind, cells, buildBody, open = false) {
+  const row = element(`details.row.${kind}`, { toggle: fillBody }, element("summary.cells", {}, cells));
+  function fillBody() {
+    const hasBody = row.children.length > 1;
+    if (row.open && !hasBody) row.append(element("div.stack", {}, buildBody().flat()));
     for (const log of row.querySelectorAll(".log")) log.scrollTop = log.scrollHeight;
   }
   row.open = open;
-  fill();
+  fillBody();
   return row;
 }
 
-const plainRow = (kind, cells) => h(`div.row.${kind}`, {}, h("div.cells", {}, cells));
+const plainRow = (kind, cells) => element(`div.row.${kind}`, {}, element("div.cells", {}, cells));
 
-// Fills `list` a page at a time. Returns the button that adds the next page, to be placed after the list.
-function paged(list, items, render, pageSize) {
-  let shown = 0;
-  const more = h("button.more", { click: showMore });
+// Return a card that shows only its title until it is opened.
+function collapsibleCard(title, buildContent, open = false) {
+  return element("div.card", {}, expandableRow("collapsible", [title], () => [buildContent()], open));
+}
+
+// Append the first page of `items` to `list`, and return the "Show more" button for the caller to place after it.
+// Each further page is twice as long as the one before.
+function paginate(list, items, renderItem, pageSize) {
+  let shownCount = 0;
+  const moreButton = element("button.show-more", { click: showMore });
   function addPage() {
-    const page = items.slice(shown, shown + pageSize).map((item, index) => render(item, shown + index));
-    list.append(...page);
-    shown += page.length;
+    const pageItems = items.slice(shownCount, shownCount + pageSize);
+    const nodes = pageItems.map((item, index) => renderItem(item, shownCount + index));
+    list.append(...nodes);
+    shownCount += nodes.length;
     pageSize *= 2;
-    more.hidden = shown === items.length;
-    more.textContent = `Show more (${number(items.length - shown)} left)`;
-    return page;
+    moreButton.hidden = shownCount === items.length;
+    moreButton.textContent = `Show more (${formatNumber(items.length - shownCount)} left)`;
+    return nodes;
   }
   function showMore() {
-    const [first] = addPage();
-    first.querySelector("summary, a")?.focus();
+    const [firstNewNode] = addPage();
+    firstNewNode.querySelector("summary, a")?.focus();
   }
   addPage();
-  return more;
+  return moreButton;
 }
 
-function pagedCard(items, render, pageSize, ...head) {
-  const list = h("div", {}, head);
-  return h("div.card", {}, list, paged(list, items, render, pageSize));
+// Return one card with a paginated list of rows, below an optional header.
+function paginatedCard(items, renderRow, pageSize, header) {
+  const list = element("div", {}, header);
+  return element("div.card", {}, list, paginate(list, items, renderRow, pageSize));
 }
 
-function pagedStack(items, render, pageSize) {
-  const list = h("div.stack", {});
-  return h("div", {}, list, paged(list, items, render, pageSize));
+// Return a paginated column of separate cards.
+function paginatedStack(items, renderCard, pageSize) {
+  const list = element("div.stack", {});
+  return element("div", {}, list, paginate(list, items, renderCard, pageSize));
+}
+
+// Return a card with a paginated table. `cellsOf` returns the content of each cell for one item.
+function paginatedTable(headings, items, cellsOf) {
+  const renderRow = (item) => element("tr", {}, cellsOf(item).map((cell) => element("td", {}, cell)));
+  const body = element("tbody", {});
+  const moreButton = paginate(body, items, renderRow, 25);
+  return element("div.card.scroll-x", {}, element("table", {}, tableHead(headings), body), moreButton);
+}
+
+function tableHead(headings) {
+  const cells = headings.map((text) => element("th", { scope: "col" }, text));
+  return element("thead", {}, element("tr", {}, cells));
 }

@@ -1,74 +1,86 @@
-// One test, and one job's evidence.
+// Builds the row of one test, and the evidence that appears when a job's row is expanded.
 
-function testRow(test, { open = false, withJob = true } = {}) {
+// Return a test's row, which can be expanded if the test has a message, details or output.
+// With `showJob` the row names the test's job. Otherwise it shows the test's location in that cell.
+function testRow(test, { open = false, showJob = true } = {}) {
   const cells = [
     badge(test.outcome),
-    h("span.name", {}, test.title),
-    h("span.faint.wide-only", {}, withJob ? test.job.id : test.location),
-    h("span.number", {}, duration(test.seconds)),
+    element("span.name", {}, test.title),
+    element("span.faint.wide-only", {}, showJob ? test.job.id : test.location),
+    element("span.number", {}, formatDuration(test.seconds)),
   ];
   if (!(test.message || test.details || test.output)) return plainRow("test", cells);
-  const body = () => [
-    test.message && h("p.message", { "data-outcome": test.outcome }, withoutRepeats(test)),
-    test.details && block(test.details),
-    test.output && titled("Output", block(test.output)),
-    withJob && test.location && h("p.faint.name", {}, test.location),
+  const buildBody = () => [
+    test.message && element("p.message", { "data-outcome": test.outcome }, shortenedMessage(test)),
+    test.details && textBlock(test.details),
+    test.output && withHeading("Output", textBlock(test.output)),
+    showJob && test.location && element("p.faint.name", {}, test.location),
   ];
-  return foldingRow("test", cells, body, open);
+  return expandableRow("test", cells, buildBody, open);
 }
 
-// pytest's traceback holds the whole message again.
-function withoutRepeats({ message, details }) {
-  const [first, ...rest] = message.split("\n");
-  return rest.every((line) => details?.includes(line.trim())) ? first : message;
+// Return only the message's first line if the details repeat all its other lines, as pytest's tracebacks do.
+function shortenedMessage({ message, details }) {
+  const [firstLine, ...otherLines] = message.split("\n");
+  const isRepeated = otherLines.every((line) => details?.includes(line.trim()));
+  return isRepeated ? firstLine : message;
 }
 
+// Return the elements for a job's evidence: those of `cases` that failed or were flaky, then its notes, images, log,
+// patch, received files, rerun command and file links.
 function jobEvidence(job, cases) {
-  const notable = cases.filter(needsAttention).sort(worstFirst);
-  const row = (test, index) => testRow(test, { open: index < 2, withJob: false });
-  const pictures = job.pictures.map((picture) => figure(job, picture));
+  const failures = cases.filter(needsAttention).sort(worstFirst);
+  const failureRow = (test, index) => testRow(test, { open: index < 2, showJob: false });
+  const images = job.images.map((image) => imageFigure(job, image));
+  const buildLog = () => element("pre.log", { tabindex: 0 }, job.log);
+  const buildPatch = () => textBlock(job.patch.split("\n").map(diffLine));
+  const fileLinks = job.files.map((path) => fileLink(job, path));
   return [
-    notable.length > 0 && pagedCard(notable, row, 10),
-    job.notes.map((note) => h("p.prose", {}, badge("skipped", "note"), " ", note)),
-    pictures.length > 0 && h("div.pictures", {}, pictures),
-    job.log && fold("End of the log", () => h("pre.log", { tabindex: 0 }, job.log), !notable.length),
-    job.patch && fold("Patch", () => block(job.patch.split("\n").map(diffLine)), false),
-    job.received.length > 0 && titled("Received from the jobs that it needs", receivedTable(job)),
-    h("div.line", {}, job.rerun && command(job.rerun), job.files.map((path) => fileLink(job, path))),
+    failures.length > 0 && paginatedCard(failures, failureRow, 10),
+    job.notes.map((note) => element("p.prose", {}, badge("skipped", "note"), " ", note)),
+    images.length > 0 && element("div.images", {}, images),
+    job.log && collapsibleCard("End of the log", buildLog, failures.length === 0),
+    job.patch && collapsibleCard("Patch", buildPatch),
+    job.received.length > 0 && withHeading("Received from the jobs that it needs", receivedFilesTable(job)),
+    element("div.flex-row", {}, job.rerun && copyableCommand(job.rerun), fileLinks),
   ];
 }
 
-const fold = (title, content, open) => h("div.card", {}, foldingRow("fold", [title], () => [content()], open));
-
+// Return one line of a patch, coloured if it is added or removed.
 function diffLine(line) {
-  return h({ "+": "span.added", "-": "span.removed" }[line[0]] ?? "span", {}, `${line}\n`);
+  let selector = "span";
+  if (line.startsWith("+")) selector = "span.added";
+  if (line.startsWith("-")) selector = "span.removed";
+  return element(selector, {}, `${line}\n`);
 }
 
-function figure(job, { path, url }) {
-  const zoom = () => (button.ariaExpanded = button.ariaExpanded !== "true");
-  const button = h("button", { "aria-expanded": false, click: zoom }, h("img", { src: url, alt: path }));
-  return h("figure", {}, button, h("figcaption", {}, fileLink(job, `artifacts/${path}`, path)));
+// Return a thumbnail that a click enlarges, with a link to the artifact below it.
+function imageFigure(job, { path, url }) {
+  const image = element("img", { src: url, alt: path });
+  const button = element("button", { "aria-expanded": false, click: toggleZoom }, image);
+  function toggleZoom() {
+    button.ariaExpanded = button.ariaExpanded !== "true";
+  }
+  return element("figure", {}, button, element("figcaption", {}, fileLink(job, `artifacts/${path}`, path)));
 }
 
-function command(text) {
-  const code = h("code", {}, text);
-  // The clipboard API is closed to pages from plain HTTP, which is how many CI servers serve this one.
+// Return a command with a "Copy" button.
+function copyableCommand(text) {
+  const code = element("code", {}, text);
+  // This uses execCommand because navigator.clipboard needs HTTPS, and many CI servers serve the page over plain HTTP.
   function copy(event) {
     getSelection().selectAllChildren(code);
     if (document.execCommand("copy")) event.target.textContent = "Copied";
   }
-  return h("span.line.command", {}, code, h("button", { click: copy }, "Copy"));
+  return element("span.flex-row.command", {}, code, element("button", { click: copy }, "Copy"));
 }
 
-function table(headings, items, cells) {
-  const body = h("tbody", {});
-  const head = h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text))));
-  const more = paged(body, items, (item) => h("tr", {}, cells(item).map((cell) => h("td", {}, cell))), 25);
-  return h("div.card.scrolls", {}, h("table", {}, head, body), more);
+function sizeAndDigestCells(file) {
+  return [element("span.number", {}, formatSize(file.size)), element("code.digest", {}, file.sha256)];
 }
 
-const fileFacts = (file) => [h("span.number", {}, size(file.size)), h("code.digest", {}, file.sha256)];
-
-function receivedTable(job) {
-  return table(["File", "Size", "SHA-256"], job.received, (file) => [h("code", {}, file.path), ...fileFacts(file)]);
+// Return a table of the artifacts that the job received from the jobs that it needs.
+function receivedFilesTable(job) {
+  const cellsOf = (file) => [element("code", {}, file.path), ...sizeAndDigestCells(file)];
+  return paginatedTable(["File", "Size", "SHA-256"], job.received, cellsOf);
 }

@@ -1,117 +1,150 @@
-// The header, the search box, and putting the sections on the page.
+// Builds the header and the navigation bar, and renders the sections again whenever the search changes.
+// This script runs last, and its final lines put everything on the page.
 
 const SECTIONS = [
-  ["failures", "Failures", failuresSection],
-  ["compatibility", "Compatibility", gridSection],
-  ["timeline", "Timeline", timelineSection],
-  ["trajectories", "Trajectories", trajectorySection],
-  ["tests", "Tests", testSection],
-  ["artifacts", "Artifacts", artifactSection],
+  { id: "failures", title: "Failures", build: failuresSection },
+  { id: "compatibility", title: "Compatibility", build: gridSection },
+  { id: "timeline", title: "Timeline", build: timelineSection },
+  { id: "trajectories", title: "Trajectories", build: trajectorySection },
+  { id: "tests", title: "Tests", build: testSection },
+  { id: "artifacts", title: "Artifacts", build: artifactSection },
 ];
 
+// Return the sentence that sums up the run, such as "1 of 5 jobs did not pass".
 function headline() {
-  const troubled = run.jobs.filter((job) => isTroubled(job) && !job.allow_failure).length;
-  const outOfAll = (some) => (some === run.jobs.length ? "" : `${number(some)} of `) + count(run.jobs.length, "job");
   if (run.signal) return `The run was stopped by signal ${run.signal}`;
-  if (troubled) return `${outOfAll(troubled)} did not pass`;
-  if (run.problems.length) return `The run has ${count(run.problems.length, "problem")}`;
+  const failedJobs = run.jobs.filter((job) => isRed(job) && !job.allow_failure);
+  if (failedJobs.length > 0) return `${outOfAllJobs(failedJobs.length)} did not pass`;
+  if (run.problems.length > 0) return `The run has ${formatCount(run.problems.length, "problem")}`;
   if (run.exit_code) return "The run did not pass";
-  const passed = run.jobs.filter((job) => !isTroubled(job) && job.outcome !== "skipped").length;
-  return `${outOfAll(passed)} passed`;
+  const passedJobs = run.jobs.filter((job) => !isRed(job) && job.outcome !== "skipped");
+  return `${outOfAllJobs(passedJobs.length)} passed`;
 }
 
-function facts() {
+// Return a text such as "2 of 5 jobs", or just "5 jobs" if the count is that of all jobs.
+function outOfAllJobs(jobCount) {
+  const total = formatCount(run.jobs.length, "job");
+  return jobCount === run.jobs.length ? total : `${formatNumber(jobCount)} of ${total}`;
+}
+
+// Return the list of the run's id, start time, commit and so on. Empty values are left out.
+function runFacts() {
   const { commit, os, shard, narrowed } = run.scope;
-  const known = Object.entries({
+  const facts = {
     Run: run.id,
     Started: new Date(run.started * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
-    Took: duration(run.seconds),
+    Took: formatDuration(run.seconds),
     Commit: commit.slice(0, 10),
     System: os,
     Shard: shard?.join("/"),
     "Narrowed by": narrowed.join(" "),
     "Exit code": `${run.exit_code}`,
-  }).filter(([, value]) => value);
-  const pairs = known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)));
-  return h("dl.line.facts", {}, pairs);
+  };
+  const list = element("dl.flex-row.facts", {});
+  for (const [name, value] of Object.entries(facts)) {
+    if (value) list.append(element("div", {}, element("dt", {}, name), element("dd", {}, value)));
+  }
+  return list;
 }
 
-function total(noun, numbers) {
-  const shares = OUTCOMES.filter((outcome) => numbers[outcome]);
-  const sum = shares.reduce((sum, outcome) => sum + numbers[outcome], 0);
-  const words = (outcome) =>
-    outcome === "error" ? count(numbers.error, "error") : `${number(numbers[outcome])} ${outcome}`;
-  const legend = shares.map((outcome) => h("span.share", { "data-outcome": outcome }, words(outcome)));
-  const bars = shares.map((outcome) => h("span", { "data-outcome": outcome, style: `flex: ${numbers[outcome]}` }));
-  return sum && h("div", {}, h("div.line", {}, h("strong", {}, count(sum, noun)), legend), h("div.meter", {}, bars));
+// Return a bar that is divided among the outcomes by their counts, below its legend. Return null if all counts are 0.
+function outcomeMeter(noun, counts) {
+  let total = 0;
+  const legendItems = [];
+  const segments = [];
+  for (const outcome of OUTCOMES) {
+    const count = counts[outcome];
+    if (!count) continue;
+    total += count;
+    const label = outcome === "error" ? formatCount(count, "error") : `${formatNumber(count)} ${outcome}`;
+    legendItems.push(element("span.legend-item", { "data-outcome": outcome }, label));
+    segments.push(element("span", { "data-outcome": outcome, style: `flex: ${count}` }));
+  }
+  if (total === 0) return null;
+  const legend = element("div.flex-row", {}, element("strong", {}, formatCount(total, noun)), legendItems);
+  return element("div", {}, legend, element("div.meter", {}, segments));
 }
 
-function header() {
-  const outcomes = {};
-  for (const job of run.jobs) outcomes[job.outcome] = (outcomes[job.outcome] ?? 0) + 1;
+function pageHeader() {
+  const jobCounts = {};
+  for (const job of run.jobs) jobCounts[job.outcome] = (jobCounts[job.outcome] ?? 0) + 1;
   const { passed, flaky, failed, errors, skipped } = run.tests;
-  const unlisted = run.tests.total - tests.length;
-  const notes = [...run.notes, unlisted > 0 && `${count(unlisted, "test")} could not be listed here; see junit.xml.`];
-  const statuses = { passed: passed - flaky, flaky, failed, error: errors, skipped };
-  const theme = h("button.end", { click: switchTheme }, "Light / dark");
+  const testCounts = { passed: passed - flaky, flaky, failed, error: errors, skipped };
+  const notes = run.notes.filter(Boolean);
+  const unlistedTests = run.tests.total - allTests.length;
+  if (unlistedTests > 0) notes.push(`${formatCount(unlistedTests, "test")} could not be listed here; see junit.xml.`);
+  const themeButton = element("button.align-end", { click: switchTheme }, "Light / dark");
   const content = [
-    h("div.line", {}, badge(run.outcome), h("h1", {}, headline()), theme),
-    facts(),
-    h("div.totals", {}, total("job", outcomes), total("test", statuses)),
-    ...notes.map((note) => note && h("p.prose.faint", {}, note)),
+    element("div.flex-row", {}, badge(run.outcome), element("h1", {}, headline()), themeButton),
+    runFacts(),
+    element("div.totals", {}, outcomeMeter("job", jobCounts), outcomeMeter("test", testCounts)),
+    ...notes.map((note) => element("p.prose.faint", {}, note)),
   ];
-  return h("header", { "data-outcome": run.outcome }, h("div.column.stack", {}, content));
+  return element("header", { "data-outcome": run.outcome }, element("div.page-column.stack", {}, content));
 }
 
+// Switch between the light and the dark theme. Until the first switch, the page follows the system's preference.
 function switchTheme() {
   const { dataset } = document.documentElement;
   const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
 }
 
-const links = h("div.line", {});
-const found = h("p", { id: "found", role: "status" });
-const sections = h("div", {});
-const searchBox = h("input.end", {
+const sectionLinks = element("div.flex-row", {});
+const searchStatus = element("p", { id: "search-status", role: "status" });
+const sectionContainer = element("div", {});
+const searchBox = element("input.align-end", {
   type: "search",
   placeholder: "Search tests, jobs, messages, logs ( / )",
   "aria-label": "Search",
   spellcheck: false,
-  input: render,
+  input: renderSections,
 });
 
-function render() {
-  const search = searchFor(searchBox.value);
-  const shown = SECTIONS.map(([id, title, section]) => [id, title, ...section(search)]).filter(([, , total]) => total);
-  const heading = (title, total) => [title, " ", h("span.faint", {}, number(total))];
-  links.replaceChildren(...shown.map(([id, title, total]) => h("a", { href: `#${id}` }, heading(title, total))));
-  sections.replaceChildren(
-    ...shown.map(([id, title, total, content]) => h("section", { id }, h("h2", {}, heading(title, total)), content)),
-  );
-  found.textContent = search.active && !shown.length ? `Nothing matches "${searchBox.value}".` : "";
+// Rebuild the sections and their links for the text in the search box. A section without matches is left out.
+function renderSections() {
+  const search = createSearch(searchBox.value);
+  const links = [];
+  const sections = [];
+  for (const { id, title, build } of SECTIONS) {
+    const { total, content } = build(search);
+    if (total === 0) continue;
+    const label = () => [title, " ", element("span.faint", {}, formatNumber(total))];
+    links.push(element("a", { href: `#${id}` }, label()));
+    sections.push(element("section", { id }, element("h2", {}, label()), content));
+  }
+  sectionLinks.replaceChildren(...links);
+  sectionContainer.replaceChildren(...sections);
+  searchStatus.textContent = search.isActive && sections.length === 0 ? `Nothing matches "${searchBox.value}".` : "";
 }
 
-// The address #job=main/unit shows that job, and going back shows the whole run again.
-let addressedJob = null;
+// This is the text that the URL last put into the search box.
+let queryFromUrl = null;
 
-function followAddress() {
-  const job = new URLSearchParams(location.hash.slice(1)).get("job");
-  if (job === null && (location.hash || searchBox.value !== addressedJob)) return;
-  searchBox.value = addressedJob = job ?? "";
-  render();
+// Search for the job that a URL fragment such as #job=main/unit names.
+// Going back to the URL without a fragment clears that search, unless the reader has changed it since.
+function applyUrlFragment() {
+  const jobId = new URLSearchParams(location.hash.slice(1)).get("job");
+  const wentBack = !location.hash && searchBox.value === queryFromUrl;
+  if (jobId === null && !wentBack) return;
+  queryFromUrl = jobId ?? "";
+  searchBox.value = queryFromUrl;
+  renderSections();
   searchBox.focus();
 }
 
-addEventListener("hashchange", followAddress);
-addEventListener("keydown", (event) => {
+function focusSearchOnSlash(event) {
   if (event.key !== "/" || event.target === searchBox || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   searchBox.focus();
   searchBox.select();
-});
+}
+
+addEventListener("hashchange", applyUrlFragment);
+addEventListener("keydown", focusSearchOnSlash);
 
 document.title = `${run.outcome} · ${headline()} · Lanes`;
-const navigation = h("nav", {}, h("div.column.line", {}, links, searchBox));
-document.body.append(header(), navigation, h("main.column", {}, found, sections));
-render();
-followAddress();
+const navigationBar = element("nav", {}, element("div.page-column.flex-row", {}, sectionLinks, searchBox));
+document.body.append(pageHeader(), navigationBar, element("main.page-column", {}, searchStatus, sectionContainer));
+renderSections();
+applyUrlFragment();

@@ -1,178 +1,252 @@
-// Each section takes a search, and returns how many things it found and what to show for them.
+// Builds the sections of the page. Each `...Section` function takes the current search and returns
+// `{ total, content }`: the number of matching items, and the element that shows them.
 
+// List the run's problems and audit failures, then the jobs that failed or were flaky.
 function failuresSection(search) {
-  const problems = [
-    ...run.problems.map((text) => [text, []]),
-    run.audit.missing.length && [`${count(run.audit.missing.length, "test")} did not report`, run.audit.missing],
-    run.audit.duplicated.length && [
-      `${count(run.audit.duplicated.length, "test")} ran more than once`,
-      run.audit.duplicated,
-    ],
-  ].filter((problem) => problem && search.text(problem[0], problem[1].join("\n")));
-  const failures = [...jobs.values()]
-    .filter((job) => needsAttention(job) && (job.started != null || !["blocked", "cancelled"].includes(job.outcome)))
-    .map((job) => ({ job, cases: job.cases.filter((test) => needsAttention(test) && search.test(test)) }))
-    .filter(({ job, cases }) => cases.length || search.job(job))
-    .sort((a, b) => a.job.allow_failure - b.job.allow_failure || worstFirst(a.job, b.job));
-  const cards = [...problems.map(problemCard), failures.length && pagedStack(failures, failureCard, 10)];
-  return [problems.length + failures.length, h("div.stack", {}, cards)];
+  const problems = runProblems().filter(({ text, testNames }) => search.matchesText(text, testNames.join("\n")));
+  const failures = [];
+  for (const job of allJobs) {
+    const neverRan = job.started == null && ["blocked", "cancelled"].includes(job.outcome);
+    if (!needsAttention(job) || neverRan) continue;
+    const cases = job.cases.filter((test) => needsAttention(test) && search.matchesTest(test));
+    if (cases.length > 0 || search.matchesJob(job)) failures.push({ job, cases });
+  }
+  // Jobs that are allowed to fail come last.
+  failures.sort((a, b) => a.job.allow_failure - b.job.allow_failure || worstFirst(a.job, b.job));
+  const cards = problems.map(problemCard);
+  if (failures.length > 0) cards.push(paginatedStack(failures, failureCard, 10));
+  return { total: problems.length + failures.length, content: element("div.stack", {}, cards) };
 }
 
-function problemCard([text, names]) {
-  const content = [h("p.prose", {}, text), names.length && block(names.join("\n"))];
-  return h("div.card.padded.stack", { "data-outcome": "error" }, content);
+// Return the run's problems and audit failures, each as its text and the names of the tests that it concerns.
+function runProblems() {
+  const problems = run.problems.map((text) => ({ text, testNames: [] }));
+  const { missing, duplicated } = run.audit;
+  if (missing.length > 0) {
+    problems.push({ text: `${formatCount(missing.length, "test")} did not report`, testNames: missing });
+  }
+  if (duplicated.length > 0) {
+    problems.push({ text: `${formatCount(duplicated.length, "test")} ran more than once`, testNames: duplicated });
+  }
+  return problems;
+}
+
+function problemCard({ text, testNames }) {
+  const content = [element("p.prose", {}, text), testNames.length > 0 && textBlock(testNames.join("\n"))];
+  return element("div.card.padded.stack", { "data-outcome": "error" }, content);
 }
 
 function failureCard({ job, cases }, index) {
   const cells = [
     badge(job.outcome),
-    h("span.name", {}, job.id),
-    h("span.prose", {}, job.reason),
-    h("span.number", {}, jobFacts(job, duration(job.seconds))),
+    element("span.name", {}, job.id),
+    element("span.prose", {}, job.reason),
+    element("span.number", {}, describeJob(job, formatDuration(job.seconds))),
   ];
-  const row = foldingRow("failure", cells, () => jobEvidence(job, cases), index < 3);
-  return h("div.card", { "data-outcome": job.outcome }, row);
+  const row = expandableRow("failure", cells, () => jobEvidence(job, cases), index < 3);
+  return element("div.card", { "data-outcome": job.outcome }, row);
 }
 
-function jobFacts(job, last) {
-  const allowed = job.allow_failure && isTroubled(job) && "allowed to fail";
-  return [allowed, job.attempts > 1 && count(job.attempts, "attempt"), last].filter(Boolean).join(" · ");
+// Return a text such as "allowed to fail · 2 attempts · 3s", which ends with `lastPart` if that is not empty.
+function describeJob(job, lastPart) {
+  const parts = [];
+  if (job.allow_failure && isRed(job)) parts.push("allowed to fail");
+  if (job.attempts > 1) parts.push(formatCount(job.attempts, "attempt"));
+  if (lastPart) parts.push(lastPart);
+  return parts.join(" · ");
 }
 
+// Show the grid of each matrix job that has a matching cell or a matching differing test.
 function gridSection(search) {
-  const hasJob = (grid) => grid.rows.some(([, ids]) => ids.some((id) => id && search.job(jobs.get(id))));
-  const found = grids.filter((grid) => hasJob(grid) || grid.differences.some(({ test }) => search.text(test)));
-  return [found.length, pagedStack(found, gridCard, 10)];
+  function isMatch(grid) {
+    const jobIds = grid.rows.flatMap(([, rowJobIds]) => rowJobIds).filter(Boolean);
+    if (jobIds.some((id) => search.matchesJob(jobsById.get(id)))) return true;
+    return grid.differences.some(({ test }) => search.matchesText(test));
+  }
+  const matches = grids.filter(isMatch);
+  return { total: matches.length, content: paginatedStack(matches, gridCard, 10) };
 }
 
-function gridCard({ job: title, corner, columns, rows, differences, differing }) {
-  const cell = (job) => job && h("a", { href: jobAddress(job), title: job.reason || job.id }, badge(job.outcome));
-  const row = ([label, ids]) =>
-    h("tr", {}, h("th", { scope: "row" }, label), ids.map((id) => h("td", {}, cell(jobs.get(id)))));
-  const head = h("tr", {}, [corner, ...columns].map((text) => h("th", { scope: "col" }, text)));
-  const body = h("tbody", {});
-  const more = paged(body, rows, row, 25);
-  const cells = h("div.scrolls", {}, h("table", {}, h("caption.name", {}, title), h("thead", {}, head), body), more);
-  const list = h("div", {}, h("h3", {}, `${count(differing, "test")} with different results`));
-  return h("div.card.grid", {}, cells, differing && h("div", {}, list, paged(list, differences, differenceRow, 5)));
+function gridCard(grid) {
+  const body = element("tbody", {});
+  const moreButton = paginate(body, grid.rows, gridRow, 25);
+  const caption = element("caption.name", {}, grid.job);
+  const table = element("table", {}, caption, tableHead([grid.corner, ...grid.columns]), body);
+  const differences = grid.difference_count > 0 && differenceList(grid);
+  return element("div.card.grid", {}, element("div.scroll-x", {}, table, moreButton), differences);
+}
+
+function gridRow([label, jobIds]) {
+  const cells = jobIds.map((id) => gridCell(jobsById.get(id)));
+  return element("tr", {}, element("th", { scope: "row" }, label), cells);
+}
+
+// Return a table cell that links to the job, or an empty one where the matrix has no such job.
+function gridCell(job) {
+  if (!job) return element("td", {});
+  return element("td", {}, element("a", { href: jobUrl(job), title: job.reason || job.id }, badge(job.outcome)));
+}
+
+// Return the list of tests whose status differs between the cells of a grid.
+function differenceList(grid) {
+  const heading = element("h3", {}, `${formatCount(grid.difference_count, "test")} with different results`);
+  const list = element("div", {}, heading);
+  return element("div", {}, list, paginate(list, grid.differences, differenceRow, 5));
 }
 
 function differenceRow({ test, cells }) {
-  const where = Object.entries(cells).map(([status, labels]) =>
-    h("span.faint", {}, badge(status), ` ${labels.join(", ")}`),
+  const statuses = Object.entries(cells).map(([status, labels]) =>
+    element("span.faint", {}, badge(status), ` ${labels.join(", ")}`),
   );
-  return h("div.row.padded", {}, h("p.name", {}, test), h("p.line", {}, where));
+  return element("div.row.padded", {}, element("p.name", {}, test), element("p.flex-row", {}, statuses));
 }
 
-const jobAddress = (job) => `#${new URLSearchParams({ job: job.id })}`;
+// Return the URL fragment that makes the page show this job. page.js reads it.
+const jobUrl = (job) => `#${new URLSearchParams({ job: job.id })}`;
 
+// List the jobs in the order in which they started, each with a bar that shows when it ran.
 function timelineSection(search) {
-  const ran = [...jobs.values()].filter((job) => job.started != null);
-  const start = ran.reduce((least, job) => Math.min(least, job.started), Infinity);
-  // The time of a merged job is that of all its shards together, which ran side by side.
-  const end = (job) => Math.min(job.started + job.seconds, Math.max(job.started, run.started + run.seconds));
-  const length = ran.reduce((most, job) => Math.max(most, end(job) - start), 0);
-  const share = (seconds) => `${(100 * seconds) / (length || 1)}%`;
-  const found = [...jobs.values()].filter(search.job);
-  found.sort((a, b) => (a.started ?? Number.MAX_VALUE) - (b.started ?? Number.MAX_VALUE));
+  const startedJobs = allJobs.filter((job) => job.started != null);
+  const start = startedJobs.reduce((earliest, job) => Math.min(earliest, job.started), Infinity);
+  const totalSeconds = startedJobs.reduce((longest, job) => Math.max(longest, jobEndTime(job) - start), 0);
+  const toPercent = (seconds) => `${(100 * seconds) / (totalSeconds || 1)}%`;
+  const matches = allJobs.filter(search.matchesJob);
+  matches.sort((a, b) => (a.started ?? Number.MAX_VALUE) - (b.started ?? Number.MAX_VALUE));
 
-  function row(job) {
-    const bar = job.started != null && h("span.bar", { "data-outcome": job.outcome });
-    if (bar) Object.assign(bar.style, { left: share(job.started - start), width: share(end(job) - job.started) });
+  // Return the job's duration and bar, or else the reason why it never started.
+  function timingCells(job) {
+    if (job.started == null) {
+      return [element("span.number", {}), element("span.faint.clipped.wide-only", {}, job.reason)];
+    }
+    const bar = element("span.bar", { "data-outcome": job.outcome });
+    bar.style.left = toPercent(job.started - start);
+    bar.style.width = toPercent(jobEndTime(job) - job.started);
+    return [element("span.number", {}, formatDuration(job.seconds)), element("span.track", {}, bar)];
+  }
+
+  function jobRow(job) {
+    const testCount = job.tests.total > 0 ? formatCount(job.tests.total, "test") : "";
     const cells = [
       badge(job.outcome),
-      h("span.name", {}, job.id),
-      h("span.faint.clipped.wide-only", {}, jobFacts(job, job.tests.total && count(job.tests.total, "test"))),
-      h("span.number", {}, bar && duration(job.seconds)),
-      bar ? h("span.track", {}, bar) : h("span.faint.clipped.wide-only", {}, job.reason),
+      element("span.name", {}, job.id),
+      element("span.faint.clipped.wide-only", {}, describeJob(job, testCount)),
+      ...timingCells(job),
     ];
-    const body = () => [job.reason && h("p.prose", {}, job.reason), ...jobEvidence(job, job.cases)];
-    const isSought = job.id === search.query || (search.active && found.length === 1);
-    return foldingRow("job", cells, body, isSought && !needsAttention(job));
+    const buildBody = () => [job.reason && element("p.prose", {}, job.reason), ...jobEvidence(job, job.cases)];
+    // The job that the search singles out is expanded, unless the failures section already shows it.
+    const isSingledOut = job.id === search.query || (search.isActive && matches.length === 1);
+    return expandableRow("job", cells, buildBody, isSingledOut && !needsAttention(job));
   }
-  const marks = ["0", duration(length / 2), duration(length)].map((text) => h("span", {}, text));
-  const ruler = length > 0 && h("div.ruler.cells", { "aria-hidden": true }, h("span.track", {}, marks));
-  return [found.length, pagedCard(found, row, 50, ruler)];
+
+  const axis = totalSeconds > 0 && timeAxis(totalSeconds);
+  return { total: matches.length, content: paginatedCard(matches, jobRow, 50, axis) };
 }
 
-function trajectorySection(search) {
-  const found = [...jobs.values()]
-    .filter((job) => job.trajectory)
-    .sort(worstFirst)
-    .map((job) => {
-      const calls = job.trajectory.calls.map((call, index) => ({ ...call, position: index + 1 }));
-      return { job, calls: calls.filter((call) => search.text(job.id, call.name, call.arguments)) };
-    })
-    .filter(({ job, calls }) => calls.length || search.text(job.id, job.trajectory.final_text, job.transcript));
-  return [found.length, pagedStack(found, trajectoryCard, 10)];
+// Return when a job ended, but no later than the end of the run.
+// A merged job's seconds are the sum over its shards, which ran side by side, so they can exceed the run's.
+function jobEndTime(job) {
+  const runEnd = Math.max(job.started, run.started + run.seconds);
+  return Math.min(job.started + job.seconds, runEnd);
 }
+
+function timeAxis(totalSeconds) {
+  const labels = ["0", formatDuration(totalSeconds / 2), formatDuration(totalSeconds)];
+  const track = element("span.track", {}, labels.map((text) => element("span", {}, text)));
+  return element("div.time-axis.cells", { "aria-hidden": true }, track);
+}
+
+// Show each job that checked an agent's trajectory, with the tool calls that match the search.
+function trajectorySection(search) {
+  const matches = [];
+  for (const job of allJobs.filter((job) => job.trajectory).sort(worstFirst)) {
+    const numberedCalls = job.trajectory.calls.map((call, index) => ({ ...call, position: index + 1 }));
+    const calls = numberedCalls.filter((call) => search.matchesText(job.id, call.name, call.arguments));
+    if (calls.length > 0 || search.matchesText(job.id, job.trajectory.final_text, job.transcript)) {
+      matches.push({ job, calls });
+    }
+  }
+  return { total: matches.length, content: paginatedStack(matches, trajectoryCard, 10) };
+}
+
+const AGENT_OUTCOME_TEXTS = {
+  success: "the agent finished",
+  failure: "the agent failed",
+  incomplete: "the transcript breaks off",
+};
 
 function trajectoryCard({ job, calls }, index) {
   const { outcome, total, final_text: answer } = job.trajectory;
-  const facts = `${count(total, "call")} · ${ENDINGS[outcome]}`;
-  const cells = [badge(job.outcome), h("span.name", {}, job.id), h("span.number", {}, facts)];
-  const body = () => [
-    job.cases.length > 0 && titled("Assertions", pagedCard(job.cases.toSorted(worstFirst), assertionRow, 10)),
-    calls.length > 0 && titled("Calls", pagedCard(calls, callRow, 25)),
-    answer && titled("Final answer", block(answer)),
-    job.transcript && fold("Transcript, with each call's result", () => block(job.transcript), false),
+  const description = `${formatCount(total, "call")} · ${AGENT_OUTCOME_TEXTS[outcome]}`;
+  const cells = [badge(job.outcome), element("span.name", {}, job.id), element("span.number", {}, description)];
+  const assertionRow = (test) => testRow(test, { showJob: false });
+  const buildBody = () => [
+    job.cases.length > 0 && withHeading("Assertions", paginatedCard(job.cases.toSorted(worstFirst), assertionRow, 10)),
+    calls.length > 0 && withHeading("Calls", paginatedCard(calls, callRow, 25)),
+    answer && withHeading("Final answer", textBlock(answer)),
+    job.transcript && collapsibleCard("Transcript, with each call's result", () => textBlock(job.transcript)),
   ];
-  return h("div.card", {}, foldingRow("transcript", cells, body, index < 2));
+  return element("div.card", {}, expandableRow("transcript", cells, buildBody, index < 2));
 }
 
-const assertionRow = (test) => testRow(test, { withJob: false });
-
-const ENDINGS = { success: "the agent finished", failure: "the agent failed", incomplete: "the transcript breaks off" };
-const CALL_TONES = { ok: "passed", error: "error", unfinished: "inconclusive", unknown: "skipped" };
+// The badge for a tool call's status takes the colour of this outcome.
+const OUTCOME_FOR_CALL_STATUS = { ok: "passed", error: "error", unfinished: "inconclusive", unknown: "skipped" };
 
 function callRow(call) {
   const cells = [
-    h("span.number", {}, `${call.position}`),
-    h("strong.name", {}, call.name),
-    h("span.name.faint", {}, call.arguments),
-    badge(CALL_TONES[call.status], call.status),
+    element("span.number", {}, `${call.position}`),
+    element("strong.name", {}, call.name),
+    element("span.name.faint", {}, call.arguments),
+    badge(OUTCOME_FOR_CALL_STATUS[call.status], call.status),
   ];
   return plainRow("call", cells);
 }
 
-const testView = { outcome: "all", slowestFirst: false };
+// The reader's filter and sort order are kept here, so that they survive a change of the search.
+const testListState = { outcome: "all", slowestFirst: false };
 
+// List the matching tests, with buttons that filter them by outcome and sort them by duration.
 function testSection(search) {
-  const found = tests.filter(search.test);
-  const numbers = { all: found.length };
-  for (const test of found) numbers[test.outcome] = (numbers[test.outcome] ?? 0) + 1;
-  if (!numbers[testView.outcome]) testView.outcome = "all";
+  const matches = allTests.filter(search.matchesTest);
+  const counts = { all: matches.length };
+  for (const test of matches) counts[test.outcome] = (counts[test.outcome] ?? 0) + 1;
+  if (!counts[testListState.outcome]) testListState.outcome = "all";
 
-  const list = h("div", {});
-  const choices = [];
-  function choice(text, isPressed, press) {
-    const button = h("button", { click: () => (press(), show()) }, text);
-    choices.push(() => (button.ariaPressed = isPressed()));
-    return button;
+  const list = element("div", {});
+  const filterButtons = new Map();
+  for (const [outcome, total] of Object.entries(counts)) {
+    const button = element("button", { click: () => updateList({ outcome }) }, `${outcome} ${formatNumber(total)}`);
+    filterButtons.set(outcome, button);
   }
-  function show() {
-    const chosen = found.filter((test) => ["all", test.outcome].includes(testView.outcome));
-    if (testView.slowestFirst) chosen.sort((a, b) => b.seconds - a.seconds);
-    list.replaceChildren(pagedCard(chosen, (test) => testRow(test), 15));
-    for (const update of choices) update();
+  const toggleOrder = () => updateList({ slowestFirst: !testListState.slowestFirst });
+  const orderButton = element("button", { click: toggleOrder }, "slowest first");
+
+  function updateList(stateChanges = {}) {
+    Object.assign(testListState, stateChanges);
+    const shown = matches.filter((test) => testListState.outcome === "all" || testListState.outcome === test.outcome);
+    if (testListState.slowestFirst) shown.sort((a, b) => b.seconds - a.seconds);
+    list.replaceChildren(paginatedCard(shown, (test) => testRow(test), 15));
+    for (const [outcome, button] of filterButtons) button.ariaPressed = testListState.outcome === outcome;
+    orderButton.ariaPressed = testListState.slowestFirst;
   }
-  const filters = Object.entries(numbers).map(([outcome, value]) =>
-    choice(`${outcome} ${number(value)}`, () => testView.outcome === outcome, () => (testView.outcome = outcome)),
-  );
-  const reorder = () => (testView.slowestFirst = !testView.slowestFirst);
-  const order = choice("slowest first", () => testView.slowestFirst, reorder);
-  show();
-  return [found.length, h("div", {}, h("div.line.choices", {}, filters, h("span.end", {}, order)), list)];
+
+  updateList();
+  const buttons = [...filterButtons.values(), element("span.align-end", {}, orderButton)];
+  const toolbar = element("div.flex-row.test-filters", {}, buttons);
+  return { total: matches.length, content: element("div", {}, toolbar, list) };
 }
 
+// List the artifacts of all jobs, each with its size and digest.
 function artifactSection(search) {
-  const found = [...jobs.values()]
-    .flatMap((job) => job.artifacts.map((file) => ({ job, file })))
-    .filter(({ job, file }) => search.text(job.id, file.path, file.sha256));
-  const cells = ({ job, file }) => [
+  const matches = [];
+  for (const job of allJobs) {
+    for (const file of job.artifacts) {
+      if (search.matchesText(job.id, file.path, file.sha256)) matches.push({ job, file });
+    }
+  }
+  const cellsOf = ({ job, file }) => [
     fileLink(job, `artifacts/${file.path}`, file.path),
-    h("a.faint", { href: jobAddress(job) }, job.id),
-    ...fileFacts(file),
+    element("a.faint", { href: jobUrl(job) }, job.id),
+    ...sizeAndDigestCells(file),
   ];
-  return [found.length, table(["File", "Job", "Size", "SHA-256"], found, cells)];
+  return { total: matches.length, content: paginatedTable(["File", "Job", "Size", "SHA-256"], matches, cellsOf) };
 }
