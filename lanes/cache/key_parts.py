@@ -16,7 +16,7 @@ from lanes.cache.pass_store import FORMAT, KEY_FILE
 from lanes.config.locate import NOXFILE
 from lanes.errors import JobError
 from lanes.plan.request import PlannedJob
-from lanes.plan.sharing.job_commands import read_script
+from lanes.plan.sharing.script_files import read_script
 from lanes.results import PASSING, JobResult
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import is_readable

@@ -83,7 +83,7 @@ class Checkout:
 
     def _private_venv_variables(self, path: str) -> dict[str, str]:
         """Return the variables that make the job use the virtual environment at `path` below the project."""
-        from lanes.plan.sharing.venvs import is_activated
+        from lanes.plan.sharing.venv_assignment import is_activated
 
         folder = self.root / path
         # uv resolves a relative path from the root of whichever project it works on. With a relative path, a test that

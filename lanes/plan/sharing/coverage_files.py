@@ -1,7 +1,7 @@
 """Decides where each job keeps its coverage.py data while it runs.
 
-A job gets a private data file where it cannot tell the difference. Otherwise it uses the checkout's, and takes turns
-with the other jobs that use the same file.
+A job gets a private data file if it would not notice the difference. Otherwise it uses the data file in the checkout,
+and does not run at the same time as other jobs that use that file.
 """
 
 import os
@@ -13,134 +13,161 @@ from pathlib import Path
 from msgspec import Struct
 
 from lanes.config.model.field_types import Variable
-from lanes.plan.sharing.glob_overlap import may_overlap
-from lanes.plan.sharing.job_commands import JobCommands, Words, assigned_values, read_script
+from lanes.plan.sharing.glob_overlap import overlaps_any
+from lanes.plan.sharing.job_commands import JobCommands
+from lanes.plan.sharing.script_files import read_script
+from lanes.plan.sharing.shell_words import Words, assigned_values, has_any
 
 DEFAULT_DATA_FILE = ".coverage"
 
-# In the order in which coverage.py tries them: https://coverage.readthedocs.io/en/latest/config.html
+# coverage.py tries these files in this order: https://coverage.readthedocs.io/en/latest/config.html
 _CONFIG_FILES = (".coveragerc", ".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
-_PROGRAMS = frozenset({"coverage", "coverage3", "coveralls", "codecov"})
+_DATA_FILE_SETTING = r"""(?m)^\s*(?:run\.)?data_file\s*[=:]\s*["']?([^"'\n]+)"""
+_COVERAGE_PROGRAMS = frozenset({"coverage", "coverage3", "coveralls", "codecov"})
 
 
 class CoverageUse(Struct, frozen=True, kw_only=True):
-    data_file: str  # from the project's folder, or absolute
-    private: bool = False
-    globs: frozenset[str] = frozenset()  # the data files that it is known to use in the checkout
-    measures: bool = False  # it makes new data, which replaces what an earlier run left
-    appends: bool = False  # it adds to the data that it finds
-    erases: bool = False  # it removes or consumes the data files that it finds
-    writes_report: bool = False  # pytest-cov writes a file, such as coverage.xml
+    """What one job does with coverage.py's data files."""
+
+    data_file: str  # The usual place of the data file: a path from the project's folder, or an absolute path.
+    private: bool = False  # The job works on a private data file, which is copied to `data_file` when the job ends.
+    globs: frozenset[str] = frozenset()  # The data files in the checkout that the job's commands are known to use.
+    measures: bool = False  # The job records new data, which replaces what an earlier run left.
+    appends: bool = False  # The job adds to the data that it finds.
+    erases: bool = False  # The job removes or combines the data files that it finds.
+    writes_report: bool = False  # pytest-cov writes a report file, such as coverage.xml.
 
 
-def coverage_use(commands: JobCommands, has_company: bool) -> CoverageUse | None:
-    """Return how the job uses coverage data, or None if nothing suggests that it does and it needs no file of its own.
+def coverage_use(commands: JobCommands, may_run_in_parallel: bool) -> CoverageUse | None:
+    """Return how the job uses coverage data, or None if it shows no such use and gets no private data file.
 
-    `has_company` is false for a job that runs alone.
+    `may_run_in_parallel` says whether another job of the run may work in the checkout at the same time.
     """
-    definition = commands.job.definition
-    own = definition.env.get(Variable("COVERAGE_FILE"))
-    name = own or os.environ.get("COVERAGE_FILE") or configured_data_file(commands.folder) or DEFAULT_DATA_FILE
-    data_file = os.path.normpath(name if commands.cwd == "." else os.path.join(commands.cwd, name))
-    is_kept = definition.artifacts.paths and _is_artifact(data_file, definition.artifacts.paths)
-    private = has_company and not (
-        own or is_kept or "$" in name or _names(commands, name) or "COVERAGE_" in commands.text
-    )
+    job_variable = commands.job.definition.env.get(Variable("COVERAGE_FILE"))
+    name = job_variable or os.environ.get("COVERAGE_FILE") or configured_data_file(commands.folder) or DEFAULT_DATA_FILE
+    data_file = os.path.normpath(os.path.join(commands.cwd, name))
+    can_be_private = may_run_in_parallel and not job_variable and not _relies_on_path(commands, name, data_file)
     if not _uses_coverage(commands):
-        # A program that Lanes cannot read may measure coverage too.
-        return CoverageUse(data_file=data_file, private=True) if private else None
-    private = private and not _needs_the_real_file(commands)
-    files = {commands.as_glob(file) for file in _data_files(commands, name)}
-    words = {word.partition("=")[0] for command in commands.all for word in command}
-    measures = "--cov" in words or bool(re.search(r"\bcoverage3? run\b", commands.text))
+        # The job still gets a private file, because a program that Lanes cannot read may measure coverage.
+        return CoverageUse(data_file=data_file, private=True) if can_be_private else None
+
+    globs = set()
+    for file in _data_files(commands, default=name):
+        glob = commands.as_glob(file)
+        globs.update((glob, f"{glob}.*"))  # In parallel mode, coverage.py adds a suffix for each process.
+    uses_pytest_cov = any(_has_cov_option(words) for words in commands.all)
+    measures = uses_pytest_cov or bool(re.search(r"\bcoverage3? run\b", commands.text))
+    appends = _appends(commands)
     return CoverageUse(
         data_file=data_file,
-        private=private,
-        globs=frozenset(files | {f"{file}.*" for file in files}),
-        measures=measures and not _appends(commands),
-        appends=_appends(commands),
-        erases="--cov" in words or bool(re.search(r"\bcoverage3? (erase|combine)\b", commands.text)),
+        private=can_be_private and not _private_file_would_fail(commands),
+        globs=frozenset(globs),
+        measures=measures and not appends,
+        appends=appends,
+        erases=uses_pytest_cov or bool(re.search(r"\bcoverage3? (erase|combine)\b", commands.text)),
         writes_report=bool(re.search(r"--cov-report[= ](xml|html|json|lcov)", commands.text)),
     )
 
 
+@cache
+def configured_data_file(folder: Path) -> str | None:
+    """Return the data file that the project's coverage.py settings choose, or None if it has no such settings."""
+    for name in _CONFIG_FILES:
+        text = read_script(folder / name)
+        if text and (name.startswith(".coveragerc") or "[coverage:" in text or "[tool.coverage" in text):
+            setting = re.search(_DATA_FILE_SETTING, text)
+            return os.path.expanduser(setting[1].strip()) if setting else DEFAULT_DATA_FILE
+    return None
+
+
 def _uses_coverage(commands: JobCommands) -> bool:
+    """Return whether the job's `env` or commands show any use of coverage.py."""
     if "COVERAGE_FILE" in commands.job.definition.env:
         return True
     if "cov" not in commands.text.lower():
         return False
-    return any(map(_runs_coverage, commands.all)) or "COVERAGE_FILE" in commands.text or _names(commands, ".coverage")
+    if "COVERAGE_FILE" in commands.text or _mentions_file(commands, DEFAULT_DATA_FILE):
+        return True
+    return any(_runs_coverage(words) for words in commands.all)
 
 
 def _runs_coverage(words: Words) -> bool:
-    if "install" in words or "add" in words:
+    if has_any(words, "install", "add"):  # `pip install coverage` only names the package.
         return False
-    return any(os.path.basename(word) in _PROGRAMS or word.partition("=")[0] == "--cov" for word in words)
+    return _has_cov_option(words) or any(os.path.basename(word) in _COVERAGE_PROGRAMS for word in words)
 
 
-def _names(commands: JobCommands, name: str) -> bool:
-    """Return whether a command names the data file itself, as `mv .coverage out/` does."""
-    name = os.path.basename(name)
+def _has_cov_option(words: Words) -> bool:
+    return any(word == "--cov" or word.startswith("--cov=") for word in words)
+
+
+def _relies_on_path(commands: JobCommands, name: str, data_file: str) -> bool:
+    """Return whether the job expects the data file in its usual place, or chooses that place at run time.
+
+    `name` is the path as it was configured, and `data_file` is the same path from the project's folder.
+    """
+    if "$" in name or "COVERAGE_" in commands.text or _mentions_file(commands, name):
+        return True
+    for artifact in commands.job.definition.artifacts.paths:
+        # A file of the same name in another folder counts too.
+        if os.path.basename(data_file) in artifact or overlaps_any(artifact, (data_file, f"{data_file}.*")):
+            return True
+    return False
+
+
+def _mentions_file(commands: JobCommands, path: str) -> bool:
+    """Return whether a command has the file's name as a whole name, as in `mv .coverage out/`."""
+    name = os.path.basename(path)
     return name in commands.text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", commands.text))
 
 
-def _is_artifact(data_file: str, artifacts: tuple[str, ...]) -> bool:
-    """Return whether the job keeps its data file, or one of that name in another folder."""
-    files = (data_file, f"{data_file}.*")
-    return any(os.path.basename(data_file) in glob or may_overlap(glob, file) for glob in artifacts for file in files)
-
-
-def _needs_the_real_file(commands: JobCommands) -> bool:
-    """Return whether the job would notice a `$COVERAGE_FILE` of Lanes' choosing, or get around it."""
+def _private_file_would_fail(commands: JobCommands) -> bool:
+    """Return whether the job would ignore a `$COVERAGE_FILE` that Lanes sets, or would work differently with it."""
     if commands.changes_folder or _appends(commands):
         return True
     for words in commands.all:
-        # tox does not pass the variable on.
+        # tox passes on only the variables in its `pass_env`: https://tox.wiki/en/4.71.1/how-to/usage.html
         if "tox" in words or _option_values("--data-file", words):
             return True
-        if any("data_file" in read_script(commands.folder / file) for file in _config_options(words)):
-            return True
+        for config_file in _custom_config_files(words):
+            if "data_file" in read_script(commands.folder / config_file):
+                return True
     return False
 
 
 def _appends(commands: JobCommands) -> bool:
     for words in commands.all:
-        if "--cov-append" in words or ("coverage" in words and ("-a" in words or "--append" in words)):
+        if "--cov-append" in words or ("coverage" in words and has_any(words, "-a", "--append")):
             return True
     return False
 
 
-def _config_options(words: Words) -> list[str]:
+def _custom_config_files(words: Words) -> list[str]:
     """Return the config files that a command names, other than those that coverage.py finds by itself."""
-    files = [file for option in ("--rcfile", "--cov-config") for file in _option_values(option, words)]
+    files = _option_values("--rcfile", words) + _option_values("--cov-config", words)
     return [file for file in files if file not in _CONFIG_FILES]
 
 
 def _option_values(option: str, words: Words) -> list[str]:
-    separate = [value for word, value in pairwise(words) if word == option]
-    return [*assigned_values(option, words), *separate]
+    """Return the values of a long option, whether they are written as `--option=value` or as `--option value`."""
+    separate_values = [value for word, value in pairwise(words) if word == option]
+    return assigned_values(option, words) + separate_values
 
 
 def _data_files(commands: JobCommands, default: str) -> set[str]:
-    """Return the data files that the job's commands use, as they are typed."""
+    """Return the data files that the job's commands use, as they are typed.
+
+    `default` is among them if the commands name no file, or if one of them runs coverage.py without naming a file.
+    """
     files: set[str] = set()
-    is_exported = uses_default = False
+    has_exported_variable = False
     for words in commands.all:
-        named = [*assigned_values("COVERAGE_FILE", words), *_option_values("--data-file", words)]
-        files.update(named)
-        if named and words[0] == "export":
-            is_exported = True
-        elif not named and not words[0].startswith("-") and _runs_coverage(words):
-            uses_default = uses_default or not is_exported
-    return files | {default} if uses_default or not files else files
-
-
-@cache
-def configured_data_file(folder: Path) -> str | None:
-    """Return the `data_file` in the project's coverage.py settings, or None if it has no such settings."""
-    for name in _CONFIG_FILES:
-        text = read_script(folder / name)
-        if text and (name.startswith(".coveragerc") or "[coverage:" in text or "[tool.coverage" in text):
-            setting = re.search(r"""^\s*(?:run\.)?data_file\s*[=:]\s*["']?([^"'\n]+)""", text, re.MULTILINE)
-            return os.path.expanduser(setting[1].strip()) if setting else DEFAULT_DATA_FILE
-    return None
+        named_files = assigned_values("COVERAGE_FILE", words) + _option_values("--data-file", words)
+        is_only_options = words[0].startswith("-")  # pytest's `addopts` is read as a line of its own.
+        if named_files:
+            files.update(named_files)
+            if words[0] == "export":
+                has_exported_variable = True
+        elif not has_exported_variable and not is_only_options and _runs_coverage(words):
+            files.add(default)
+    return files or {default}

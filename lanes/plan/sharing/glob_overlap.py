@@ -1,5 +1,6 @@
 """Tells from two globs alone, without looking at any file, whether one file could match both."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -10,6 +11,11 @@ from lanes.glob_walk import WILDCARDS
 def may_overlap(first: str, second: str) -> bool:
     """Return whether one file could match both globs. When in doubt, the answer is yes."""
     return _parts_overlap(_split_glob(first), _split_glob(second))
+
+
+def overlaps_any(glob: str, others: Iterable[str]) -> bool:
+    """Return whether one file could match both `glob` and at least one of the other globs."""
+    return any(may_overlap(glob, other) for other in others)
 
 
 def _split_glob(pattern: str) -> tuple[str, ...]:

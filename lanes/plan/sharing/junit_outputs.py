@@ -1,48 +1,64 @@
-"""Decides whether anything but running alone shows that a job wrote its own JUnit files.
+"""Finds the files that a job's commands write, which shows whether the job wrote its own JUnit reports.
 
-No file system says which process wrote a file. The evidence that there is comes from the jobs' commands: a job that
-names its report writes it, and a job that names another's report may write that.
+A file system does not record which process wrote a file, so the only evidence is in the jobs' commands. A job that
+names its own report is taken to write it. A job that names another job's report may write that one too.
 """
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 
-from lanes.plan.sharing.glob_overlap import may_overlap
-from lanes.plan.sharing.job_commands import JobCommands, Words
+from lanes.plan.sharing.glob_overlap import overlaps_any
+from lanes.plan.sharing.job_commands import JobCommands
+from lanes.plan.sharing.shell_words import Words
 
-_READERS = frozenset({"rm", "cat", "ls", "test", "[", "[[", "grep", "echo", "printf", "mkdir", "stat", "xmllint"})
-_COPIERS = frozenset({"cp", "mv", "ln", "tee", "touch"})
-_PRIVATE_FOLDERS = ("$LANES_", "${LANES_", "$TMPDIR", "${TMPDIR", "/", "~")
+# These programs write no report, even if one of their arguments names one.
+_NON_WRITERS = frozenset({"rm", "cat", "ls", "test", "[", "[[", "grep", "echo", "printf", "mkdir", "stat", "xmllint"})
+# These programs write the file that their last argument names.
+_LAST_ARGUMENT_WRITERS = frozenset({"cp", "mv", "ln", "tee", "touch"})
+_OUTSIDE_CHECKOUT_PREFIXES = ("$LANES_", "${LANES_", "$TMPDIR", "${TMPDIR", "/", "~")
 
 
 def written_paths(commands: JobCommands) -> set[str]:
     """Return globs for the files in the checkout that the job's commands name as something to write."""
-    paths = {path for words in commands.all for path in _written_by(words)}
-    return {commands.as_glob(path) for path in paths if _is_in_checkout(path)}
+    globs = set()
+    for words in commands.all:
+        for path in _paths_written_by(words):
+            if _is_known_path_in_checkout(path):
+                globs.add(commands.as_glob(path))
+    return globs
 
 
 def names_its_reports(junit: tuple[str, ...], written: set[str]) -> bool:
-    """Return whether, for each `junit` entry, the job's commands name a matching file as something to write."""
-    return all(any(may_overlap(report, path) for path in written) for report in junit)
+    """Return whether each entry of the job's `junit` could match one of the paths that its commands write."""
+    return all(overlaps_any(report, written) for report in junit)
 
 
 def is_one_file(report: str) -> bool:
-    """Return whether a `junit` entry is neither a wildcard nor a folder, which could match another job's file too."""
-    return "." in os.path.basename(report)[1:] and not set(report) & set("*?[")
+    """Return whether a `junit` entry names a single file. A wildcard or a folder could match another job's file too."""
+    has_extension = "." in os.path.basename(report)[1:]
+    return has_extension and set(report).isdisjoint("*?[")
 
 
-def _written_by(words: Words) -> Iterator[str]:
-    for index, word in enumerate(words[1:], start=1):
-        if words[index - 1] == ">" and word != ">":
+def _paths_written_by(words: Words) -> Iterator[str]:
+    """Yield the targets of `>`, the destination of a program such as `cp`, and the arguments that end in `.xml`."""
+    for previous, word in pairwise(words):
+        if previous == ">" and word != ">":
             yield word
-    if _COPIERS.intersection(words[:2]) and ">" not in words:
+    # The program's name need not be the first word, as in `then cp a b` or `if ! test -f a.xml`.
+    if _LAST_ARGUMENT_WRITERS.intersection(words[:2]) and ">" not in words:
         yield words[-1]
-    elif not _READERS.intersection(words[:3]):
-        values = (word.rpartition("=")[2].rpartition(":")[2] for word in words)
-        yield from (value for value in values if value.lower().endswith(".xml"))
+    elif not _NON_WRITERS.intersection(words[:3]):
+        for word in words:
+            value = word.rpartition("=")[2].rpartition(":")[2]  # This takes a.xml from --report=xml:a.xml.
+            if value.lower().endswith(".xml"):
+                yield value
 
 
-def _is_in_checkout(path: str) -> bool:
-    """One unknown variable says nothing about where it leads, and a typed wildcard names files that exist already."""
-    is_unknown = "*" in path or (path.startswith("$") and "/" not in path and "." not in path)
-    return not (is_unknown or path.startswith(_PRIVATE_FOLDERS) or os.path.normpath(path) == ".")
+def _is_known_path_in_checkout(path: str) -> bool:
+    """Return whether the path says enough to count as a file that a command creates in the checkout."""
+    if "*" in path:  # The shell expands a wildcard to files that exist already.
+        return False
+    if path.startswith("$") and "/" not in path and "." not in path:  # A lone variable could hold any path.
+        return False
+    return not path.startswith(_OUTSIDE_CHECKOUT_PREFIXES) and os.path.normpath(path) != "."

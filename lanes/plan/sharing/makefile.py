@@ -1,65 +1,93 @@
-"""Renders the recipes that a call of `make` can reach as shell text."""
+"""Converts the recipes that a call of `make` can reach to shell text."""
 
 import re
 from itertools import pairwise
 from pathlib import Path
 
-from lanes.plan.sharing.job_commands import Words, read_script
+from lanes.plan.sharing.script_files import read_script
+from lanes.plan.sharing.shell_words import Words
 
-_NAMES = ("GNUmakefile", "makefile", "Makefile")
-_MAX_EXPANSIONS = 5  # of variables whose values name other variables
-_ASSIGNMENT = re.compile(r"(export\s+)?([\w.]+)\s*[:?+]*=\s*(.*)")
-_RULE = re.compile(r"([^:#]+)::?([^;]*);?(.*)")
-_REFERENCE = re.compile(r"\$[({](\w+)[)}]")
+_DEFAULT_FILES = ("GNUmakefile", "makefile", "Makefile")
+_MAX_EXPANSION_DEPTH = 5  # A variable's value may refer to other variables, or to itself.
+_ASSIGNMENT = re.compile(r"(?P<export>export\s+)?(?P<name>[\w.]+)\s*[:?+]*=\s*(?P<value>.*)")
+_RULE = re.compile(r"(?P<targets>[^:#]+)::?(?P<prerequisites>[^;]*);?(?P<recipe>.*)")
+_VARIABLE_REFERENCE = re.compile(r"\$[({](\w+)[)}]")
 
 
 def commands_in_makefile(folder: Path, arguments: Words) -> str:
-    """Return the recipes of the targets in `arguments` and of their prerequisites. An unknown target takes them all."""
-    options = dict(pairwise(arguments))
-    folder /= options.get("-C", ".")
-    names = [options["-f"]] if "-f" in options else _NAMES
-    makefile = _Makefile(folder, "\n".join(read_script(folder / name) for name in names))
-    makefile.variables |= dict(word.split("=", 1) for word in arguments if "=" in word)
-    values = {options.get(option) for option in ("-C", "-f", "-j")}
-    targets = [word for word in arguments if not word.startswith("-") and "=" not in word and word not in values]
+    """Return the recipes that `make ARGUMENTS` may run in `folder`: those of the targets and their prerequisites.
+
+    If a target has no rule of its own in the Makefile, this returns all recipes.
+    """
+    word_after = dict(pairwise(arguments))
+    folder /= word_after.get("-C", ".")
+    file_names = [word_after["-f"]] if "-f" in word_after else _DEFAULT_FILES
+    makefile = _Makefile(folder, "\n".join(read_script(folder / name) for name in file_names))
+
+    option_values = {word_after.get(option) for option in ("-C", "-f", "-j")}
+    targets = []
+    for word in arguments:
+        if "=" in word:
+            name, _, value = word.partition("=")
+            makefile.variables[name] = value
+        elif not word.startswith("-") and word not in option_values:
+            targets.append(word)
     return makefile.commands(targets)
 
 
 class _Makefile:
+    """The variables and rules of a Makefile and of the files that it includes. Conditions are not evaluated."""
+
     def __init__(self, folder: Path, text: str) -> None:
         self.variables = {"MAKE": "make"}
         self._exported: list[str] = []
-        self._prerequisites: dict[str, str] = {}
-        self._recipes: dict[str, list[str]] = {}
+        self._prerequisites: dict[str, str] = {}  # By target. The text may still refer to variables.
+        self._recipes: dict[str, list[str]] = {}  # By target.
         for included in re.findall(r"^-?include\s+(\S+)", text, re.MULTILINE):
             text += "\n" + read_script(folder / included)
-        targets: list[str] = []
+        self._parse(text)
+
+    def commands(self, targets: list[str]) -> str:
+        """Return the exported variables, and the recipes that the targets reach, as shell text."""
+        lines = [f"export {name}=$({name})" for name in self._exported]
+        for target in self._reachable_targets(targets):
+            lines += self._recipes.get(target, [])
+        text = self._expand("\n".join(lines))
+        # To the shell, $(NAME) would be a command, so an unknown variable is rewritten as ${NAME}.
+        return _VARIABLE_REFERENCE.sub(r"${\1}", text).replace("$$", "$")
+
+    def _parse(self, text: str) -> None:
+        current_targets: list[str] = []
         for line in text.replace("\\\n", " ").splitlines():
             recipe = ""
             if line.startswith("\t"):
                 recipe = line
             elif assignment := _ASSIGNMENT.match(line):
-                self.variables[assignment[2]] = assignment[3]
-                if assignment[1]:
-                    self._exported.append(assignment[2])
+                self.variables[assignment["name"]] = assignment["value"]
+                if assignment["export"]:
+                    self._exported.append(assignment["name"])
             elif rule := _RULE.match(line):
-                targets, recipe = self._expand(rule[1]).split(), rule[3]
-                for target in targets:
-                    self._prerequisites[target] = f"{self._prerequisites.get(target, '')} {rule[2]}"
-            for target in targets:
+                current_targets = self._expand(rule["targets"]).split()
+                recipe = rule["recipe"]
+                for target in current_targets:
+                    self._prerequisites[target] = f"{self._prerequisites.get(target, '')} {rule['prerequisites']}"
+            for target in current_targets:
                 self._recipes.setdefault(target, []).append(recipe.lstrip("\t @+-"))
 
-    def commands(self, targets: list[str]) -> str:
-        reached = targets or [target for target in self._recipes if not target.startswith(".")][:1]
-        if not self._recipes.keys() >= set(reached):
+    def _reachable_targets(self, targets: list[str]) -> list[str]:
+        """Return the targets together with their prerequisites. With no targets, start at the Makefile's first."""
+        reached = list(targets)
+        if not reached:
+            ordinary_targets = [target for target in self._recipes if not target.startswith(".")]
+            reached = ordinary_targets[:1]
+        if any(target not in self._recipes for target in reached):
             reached = list(self._recipes)
-        for target in reached:  # grows while it is read
-            reached += set(self._expand(self._prerequisites.get(target, "")).split()) - set(reached)
-        lines = [f"export {name}=$({name})" for name in self._exported]
-        lines += [line for target in reached for line in self._recipes.get(target, ())]
-        return _REFERENCE.sub(r"${\1}", self._expand("\n".join(lines))).replace("$$", "$")
+        for target in reached:  # The loop also visits the targets that it appends.
+            prerequisites = self._expand(self._prerequisites.get(target, "")).split()
+            reached += set(prerequisites).difference(reached)
+        return reached
 
     def _expand(self, text: str) -> str:
-        for _ in range(_MAX_EXPANSIONS):
-            text = _REFERENCE.sub(lambda match: self.variables.get(match[1], match[0]), text)
+        for _ in range(_MAX_EXPANSION_DEPTH):
+            text = _VARIABLE_REFERENCE.sub(lambda match: self.variables.get(match[1], match[0]), text)
         return text

@@ -1,31 +1,42 @@
-"""Renders the commands in a noxfile, a tasks.py or another Python script as shell text."""
+"""Converts the commands in a noxfile, a tasks.py or another Python script to shell text.
+
+Any call, list or string may turn out to be a command, so each becomes one line:
+
+    session.run("pytest", "--cov", env={"A": "1"})    becomes    A=1 pytest --cov
+    session.install(".")                              becomes    pip install .
+    os.environ["A"] = compute()                       becomes    export A=$UNKNOWN
+"""
 
 import ast
 import warnings
 from collections.abc import Iterator
 from functools import cache
 
-_UNKNOWN = "$UNKNOWN"
+_UNKNOWN = "$UNKNOWN"  # This stands for a value that is known only at run time.
+# These methods of a Nox session or an Invoke context run a program that their arguments do not name.
 _IMPLIED_PROGRAMS = {"install": ["pip", "install"], "chdir": ["cd"], "cd": ["cd"]}
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @cache
 def commands_in_python(source: str, functions: tuple[str, ...]) -> str:
-    """Return one line for each call, list and text that the named sessions or tasks can reach.
+    """Return one line for each call, list and string that the named sessions or tasks can reach.
 
-    If the source has none of `functions`, all of it counts.
+    If the source defines none of `functions`, all of the source is converted. Source that cannot be parsed is
+    returned unchanged.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):  # those about the script are for the job's log
+        with warnings.catch_warnings(action="ignore"):  # A warning about the script belongs in the job's own log.
             module = ast.parse(source)
-        return "\n".join(line for statement in _reachable(module, functions) for line in _lines(statement))
+        lines: list[str] = []
+        for statement in _reachable_statements(module, functions):
+            lines += _lines_for(statement)
     except (SyntaxError, ValueError, RecursionError):
         return source
+    return "\n".join(lines)
 
 
-def _reachable(module: ast.Module, functions: tuple[str, ...]) -> list[ast.stmt]:
-    """Return the named functions, the module's own statements, and the definitions that these refer to."""
+def _reachable_statements(module: ast.Module, functions: tuple[str, ...]) -> list[ast.stmt]:
+    """Return the named functions, the top-level statements that define nothing, and the definitions that these use."""
     wanted = {name.replace("-", "_") for name in functions}
     definitions: dict[str, list[ast.stmt]] = {}
     reached: list[ast.stmt] = []
@@ -35,19 +46,27 @@ def _reachable(module: ast.Module, functions: tuple[str, ...]) -> list[ast.stmt]
             definitions.setdefault(name, []).append(statement)
         if not names or names & wanted:
             reached.append(statement)
-    if not wanted & definitions.keys():
+    if wanted.isdisjoint(definitions):
         return module.body
-    for statement in reached:  # grows while it is read
+    for statement in reached:  # The loop also visits the statements that it appends.
         for name in _names_used(statement):
-            reached += [each for each in definitions.get(name, ()) if each not in reached]
+            for definition in definitions.get(name, ()):
+                if definition not in reached:
+                    reached.append(definition)
     return reached
 
 
 def _names_defined(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, _Function | ast.ClassDef):
-        keywords = [each for call in statement.decorator_list if isinstance(call, ast.Call) for each in call.keywords]
-        aliases = {_word(keyword.value).replace("-", "_") for keyword in keywords if keyword.arg == "name"}
-        return {statement.name, *aliases}
+    """Return the names that a top-level statement defines, including the alias in `@nox.session(name="alias")`."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        names = {statement.name}
+        for decorator in statement.decorator_list:
+            if not isinstance(decorator, ast.Call):
+                continue
+            for keyword in decorator.keywords:
+                if keyword.arg == "name":
+                    names.add(_shell_text(keyword.value).replace("-", "_"))
+        return names
     if isinstance(statement, ast.Assign):
         return {target.id for target in statement.targets if isinstance(target, ast.Name)}
     if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
@@ -56,88 +75,98 @@ def _names_defined(statement: ast.stmt) -> set[str]:
 
 
 def _names_used(statement: ast.stmt) -> Iterator[str]:
-    """Yield the names in a statement, and the sessions that it requires or notifies."""
+    """Yield the names in a statement, and the function names of the Nox sessions that it requires or notifies."""
     for node in ast.walk(statement):
         sessions: list[str] = []
         if isinstance(node, ast.Name):
             yield node.id
         elif isinstance(node, ast.keyword) and node.arg == "requires":
-            sessions = _word(node.value).split()
-        elif isinstance(node, ast.Call) and _callee(node) == "notify":
-            sessions = [_word(argument) for argument in node.args[:1]]
+            sessions = _shell_text(node.value).split()
+        elif isinstance(node, ast.Call) and _method_name(node) == "notify" and node.args:
+            sessions = [_shell_text(node.args[0])]
         for session in sessions:
-            yield from (session.replace("-", "_"), session.partition("-")[0])
+            yield session.replace("-", "_")  # type-check is the function type_check.
+            yield session.partition("-")[0]  # tests-3.12 is the function tests.
 
 
-def _lines(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        return  # a docstring
+def _lines_for(node: ast.AST) -> Iterator[str]:
+    """Yield the lines of shell text for a statement or an expression."""
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    if is_docstring:
+        return
     if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Subscript):
-        yield f"export {_word(target.slice)}={_word(node.value)}"
+        yield f"export {_shell_text(target.slice)}={_shell_text(node.value)}"
     elif isinstance(node, ast.Dict):
         yield " ".join(["export", *_assignments(node)])
     elif isinstance(node, ast.Call):
-        yield from _call_lines(node)
-    elif _is_literal(node):
-        yield _word(node)
-        yield from _nested_calls(node)
+        yield from _lines_for_call(node)
+    elif isinstance(node, ast.Constant | ast.JoinedStr | ast.List | ast.Tuple):
+        yield _shell_text(node)
+        yield from _lines_for_nested_code(node)
     else:
         for child in ast.iter_child_nodes(node):
-            yield from _lines(child)
+            yield from _lines_for(child)
 
 
-def _call_lines(call: ast.Call) -> Iterator[str]:
-    assignments: list[str] = []
+def _lines_for_call(call: ast.Call) -> Iterator[str]:
+    """Yield the call's positional arguments as one command, and further lines for its keyword arguments."""
+    words: list[str] = []
     for keyword in call.keywords:
         if keyword.arg == "env" and isinstance(keyword.value, ast.Dict):
-            assignments += _assignments(keyword.value)
+            words += _assignments(keyword.value)
         elif keyword.arg == "cwd":
-            yield f"cd {_word(keyword.value)}"
+            yield f"cd {_shell_text(keyword.value)}"
         elif isinstance(keyword.value, ast.Constant | ast.JoinedStr):
-            yield f"{keyword.arg}={_word(keyword.value)}"
+            yield f"{keyword.arg}={_shell_text(keyword.value)}"
         else:
-            yield from _lines(keyword.value)
-    yield " ".join([*assignments, *_IMPLIED_PROGRAMS.get(_callee(call), ()), *map(_word, call.args)])
-    yield from _lines(call.func)
+            yield from _lines_for(keyword.value)
+    words += _IMPLIED_PROGRAMS.get(_method_name(call), [])
+    words += [_shell_text(argument) for argument in call.args]
+    yield " ".join(words)
+    yield from _lines_for(call.func)
     for argument in call.args:
-        yield from _nested_calls(argument)
+        yield from _lines_for_nested_code(argument)
 
 
-def _nested_calls(node: ast.AST) -> Iterator[str]:
-    """Yield the lines for the parts of an expression that `_word` leaves out."""
+def _lines_for_nested_code(node: ast.AST) -> Iterator[str]:
+    """Yield the lines for the parts of an expression that `_shell_text` leaves out, such as a call inside a list."""
     if isinstance(node, ast.List | ast.Tuple | ast.JoinedStr | ast.Starred | ast.FormattedValue):
         for child in ast.iter_child_nodes(node):
-            yield from _nested_calls(child)
+            yield from _lines_for_nested_code(child)
     elif not isinstance(node, ast.Constant):
-        yield from _lines(node)
+        yield from _lines_for(node)
 
 
 def _assignments(variables: ast.Dict) -> list[str]:
-    return [f"{_word(key)}={_word(value)}" for key, value in zip(variables.keys, variables.values, strict=True) if key]
+    """Return the items of a dict literal as `NAME=value` words."""
+    assignments = []
+    for key, value in zip(variables.keys, variables.values, strict=True):
+        if key is not None:  # `**other` has no key.
+            assignments.append(f"{_shell_text(key)}={_shell_text(value)}")
+    return assignments
 
 
-def _callee(call: ast.Call) -> str:
+def _method_name(call: ast.Call) -> str:
+    """Return "run" for `session.run(...)`, and "" for a call of a plain function."""
     return call.func.attr if isinstance(call.func, ast.Attribute) else ""
 
 
-def _is_literal(node: ast.AST) -> bool:
-    return isinstance(node, ast.Constant | ast.JoinedStr | ast.List | ast.Tuple)
-
-
-def _word(node: ast.AST) -> str:
+def _shell_text(node: ast.AST) -> str:
+    """Return an expression's value as shell text. `session.python` becomes `${session.python}`."""
     if isinstance(node, ast.Constant):
         return str(node.value)
     if isinstance(node, ast.JoinedStr):
-        return "".join(map(_word, node.values))
+        return "".join(map(_shell_text, node.values))
     if isinstance(node, ast.List | ast.Tuple):
-        return " ".join(map(_word, node.elts))
+        return " ".join(map(_shell_text, node.elts))
     if isinstance(node, ast.FormattedValue | ast.Starred):
-        return _word(node.value)
+        return _shell_text(node.value)
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-        separator = " " if isinstance(node.left, ast.List) or isinstance(node.right, ast.List) else ""
-        return _word(node.left) + separator + _word(node.right)
-    if isinstance(node, ast.Attribute) and node.attr == "executable":
+        joins_lists = isinstance(node.left, ast.List) or isinstance(node.right, ast.List)
+        separator = " " if joins_lists else ""
+        return _shell_text(node.left) + separator + _shell_text(node.right)
+    if isinstance(node, ast.Attribute) and node.attr == "executable":  # This is `sys.executable`.
         return "python"
     if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-        return f"${{{node.value.id}.{node.attr}}}"
+        return "${" + f"{node.value.id}.{node.attr}" + "}"
     return _UNKNOWN

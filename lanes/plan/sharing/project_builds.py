@@ -1,0 +1,88 @@
+"""Finds the commands of a job that build the project in its source folder, such as `pip install .`.
+
+Two such builds at the same time would overwrite each other's `build/` and `*.egg-info`. Builders that run in Python,
+and all commands that a Nox session starts, therefore wait for Lanes' build lock, which is held only during the build.
+Outside a Nox session, uv cannot be made to take that lock, so its jobs are kept apart by their claims instead.
+"""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from lanes.plan.sharing.claim import EXCLUSIVE
+from lanes.plan.sharing.job_commands import JobCommands
+from lanes.plan.sharing.script_files import read_script
+from lanes.plan.sharing.shell_words import Words, has_any
+
+BUILD_FOLDER_RESOURCE = "the project's build folder"
+
+# Every build command contains one of these texts. A job without them avoids the import of `build_lock`.
+_BUILD_HINTS = ("install", "build", "wheel", "setup.py", "sync")
+
+
+class BuildUse(Struct, frozen=True, kw_only=True):
+    """How one job builds the project. The defaults describe a job that builds nothing."""
+
+    mode: str = ""  # The mode in which the job claims the build folder.
+    outside_nox: bool = False  # A builder that runs in Python is started by something other than a Nox session.
+    writes_dist: bool = False  # A build writes its packages to dist/.
+
+
+def build_use(commands: JobCommands) -> BuildUse:
+    """Return how the job's commands build the project."""
+    if not any(hint in commands.text for hint in _BUILD_HINTS):
+        return BuildUse()
+    from lanes.injected.build_lock import builds_in_place
+
+    folder = str(commands.folder)
+    session_builds = [words for words in commands.in_session if builds_in_place(words, folder)]
+    other_builds = [words for words in commands.outside_session if builds_in_place(words, folder)]
+    python_builds = []
+    uv_builds = []
+    for words in other_builds:
+        if not _is_built_by_uv(words):
+            python_builds.append(words)
+        elif has_any(words, "pip", "build"):
+            uv_builds.append(words)
+
+    takes_build_lock = bool(session_builds or python_builds)
+    if _may_bypass_build_lock(commands, python_builds):
+        mode = EXCLUSIVE
+    elif uv_builds:
+        # uv has a lock of its own, but that only makes one install wait for another.
+        only_installs = not takes_build_lock and not any("build" in words for words in uv_builds)
+        mode = "under uv's lock" if only_installs else EXCLUSIVE
+    elif takes_build_lock:
+        mode = "under the build lock"
+    else:
+        mode = ""
+    writes_dist = any(_writes_dist(words) for words in session_builds + other_builds)
+    return BuildUse(mode=mode, outside_nox=bool(python_builds), writes_dist=writes_dist)
+
+
+@cache
+def is_python_package(folder: Path) -> bool:
+    """Return whether the folder holds a Python project that can be built."""
+    return (folder / "setup.py").exists() or "[build-system]" in read_script(folder / "pyproject.toml")
+
+
+def _is_built_by_uv(words: Words) -> bool:
+    """Return whether uv itself is the builder. With `uv run`, uv only starts another builder."""
+    return "run" not in words and any(os.path.basename(word) == "uv" for word in words)
+
+
+def _may_bypass_build_lock(commands: JobCommands, python_builds: list[Words]) -> bool:
+    """Return whether a builder may not get the build lock's hook, which reaches it through `$PYTHONPATH`.
+
+    That happens if the job replaces the variable, or if Python's `-I` makes the builder ignore it.
+    """
+    if not python_builds:
+        return False
+    return "PYTHONPATH=" in commands.text or any("-I" in words for words in python_builds)
+
+
+def _writes_dist(words: Words) -> bool:
+    has_other_folder = any(word.partition("=")[0] in ("-o", "--outdir", "--out-dir") for word in words)
+    return "build" in words and "install" not in words and not has_other_folder

@@ -1,0 +1,183 @@
+"""Decides which virtual environment each job in the checkout uses: the project's own, or a private one.
+
+Jobs that use the project's environment without changing it share it. A job that asks uv for another Python or other
+packages gets a private environment, which the jobs that wait for it use too. If a command would not find a private
+environment, as with `.venv/bin/pytest`, the jobs use the project's environment one at a time instead.
+
+A job's *creators* are the jobs that set up the changed environment that the job relies on. That is either the job
+itself, or jobs that it waits for. If there are several, the job uses the environment of the last.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lanes.plan.request import Plan
+from lanes.plan.sharing.claim import EXCLUSIVE
+from lanes.plan.sharing.job_commands import JobCommands
+from lanes.plan.sharing.venv_access import (
+    DEFAULT_VENV,
+    VenvAccess,
+    is_session_with_venv,
+    may_install_python_unseen,
+    other_venvs_created,
+    read_venv_access,
+)
+from lanes.plan.sharing.venv_order import extra_waits
+
+_UNCHANGED_MODE = "as it is"
+
+
+class VenvUse(Struct, frozen=True, kw_only=True):
+    """The virtual environment that one job uses."""
+
+    path: str  # A path from the project's folder, or an absolute path.
+    mode: str  # The mode in which the job claims the environment. Jobs with the same mode may share it.
+    is_private: bool
+    waits_for: tuple[str, ...] = ()  # The jobs that must have finished with the environment before this job starts.
+
+
+def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, VenvUse]:
+    """Return, by job id, the environment of each job that uses one. `commands` covers the jobs in the checkout."""
+    accesses = {job_id: read_venv_access(job_commands) for job_id, job_commands in commands.items()}
+    _record_other_shared_venvs(accesses, commands)
+    versioned_sessions = _record_unseen_python_versions(plan, accesses, commands)
+    creators = _find_creators(plan, accesses)
+
+    private_creators = set()
+    is_shared_venv_changed = False
+    for job_id, access in accesses.items():
+        if not access.is_used:
+            continue
+        if creators[job_id] == [job_id] and _can_be_private(job_id, accesses, creators, commands):
+            private_creators.add(job_id)
+        elif access.changes:
+            is_shared_venv_changed = True
+    # If `.venv` is on the PATH, a job may run a program from it without naming it, so a change could harm any job.
+    is_changed_on_path = is_shared_venv_changed and is_activated(plan.root, os.environ)
+
+    uses = {}
+    for job_id, access in accesses.items():
+        creator = creators[job_id][-1] if creators[job_id] else None
+        is_nox_session = bool(commands[job_id].job.definition.nox)
+        if creator and creator in private_creators:
+            uses[job_id] = _private_venv(plan, creator, access)
+        elif job_id in versioned_sessions and not (access.is_used or access.has_fixed_path or creator):
+            uses[job_id] = _private_venv(plan, job_id, access)
+        elif access.is_used or creator or (is_changed_on_path and not is_nox_session):
+            uses[job_id] = VenvUse(path=access.path, mode=_claim_mode(access), is_private=False)
+
+    shared_paths = {job_id: use.path for job_id, use in uses.items() if not use.is_private}
+    for job_id, awaited in extra_waits(plan, shared_paths, creators).items():
+        uses[job_id] = replace(uses[job_id], waits_for=tuple(awaited))
+    return uses
+
+
+def is_activated(root: Path, env: Mapping[str, str]) -> bool:
+    """Return whether the project's own environment is on the PATH."""
+    path_folders = env.get("PATH", "").split(os.pathsep)
+    return os.path.realpath(root / DEFAULT_VENV / "bin") in map(os.path.realpath, path_folders)
+
+
+def _record_other_shared_venvs(accesses: Mapping[str, VenvAccess], commands: Mapping[str, JobCommands]) -> None:
+    """Add to `accesses` the environments with other names, such as `venv`, that more than one job creates."""
+    created = {job_id: set(other_venvs_created(job_commands)) for job_id, job_commands in commands.items()}
+    creator_counts: Counter[str] = Counter()
+    for folders in created.values():
+        creator_counts.update(folders)
+    for folder, count in sorted(creator_counts.items()):
+        if count == 1:
+            continue
+        for job_id, access in accesses.items():
+            if folder in created[job_id]:
+                access.changes.add(("venv", folder))
+                access.is_exclusive = True
+            elif f"{os.path.basename(folder)}/bin" not in commands[job_id].text:
+                continue
+            # A job claims only one environment. If it already claims `.venv`, that keeps its cells apart as well.
+            if not access.is_used:
+                access.path = folder
+            access.use_at_fixed_path()
+
+
+def _record_unseen_python_versions(
+    plan: Plan, accesses: Mapping[str, VenvAccess], commands: Mapping[str, JobCommands]
+) -> set[str]:
+    """Assume that a job which gets its Python version in a way that Lanes cannot see installs it in the environment.
+
+    There are two exceptions. A job that waits for a job that chooses a version gets its Python from that job. And a
+    Nox session with its own environment is better served by a private one for uv, so the ids of such sessions are
+    returned instead.
+    """
+    ids_choosing_python = {job_id for job_id, access in accesses.items() if access.python}
+    sessions = set()
+    for job_id, access in accesses.items():
+        if not may_install_python_unseen(commands[job_id], access):
+            continue
+        if is_session_with_venv(commands[job_id]):
+            sessions.add(job_id)
+        elif ids_choosing_python.isdisjoint(plan.with_awaited([job_id])):
+            access.python = commands[job_id].python_version
+            access.changes.add(("--python", access.python))
+            access.use_at_fixed_path()
+    return sessions
+
+
+def _find_creators(plan: Plan, accesses: Mapping[str, VenvAccess]) -> dict[str, list[str]]:
+    """Return the creators of each job of the plan. A job that relies on no changed environment has none."""
+    creators: dict[str, list[str]] = {}
+    for job in plan.jobs.values():
+        inherited: list[str] = []
+        for awaited in (*job.needs, *job.after):
+            inherited += creators[awaited]
+        creators[job.id] = list(dict.fromkeys(inherited))
+
+        access = accesses.get(job.id)
+        if access and access.changes:
+            inherited_pythons = {accesses[creator].python for creator in inherited}
+            chooses_new_python = bool(access.python) and access.python not in inherited_pythons
+            # Any other change only adds to the environment that the job inherits.
+            if not inherited or access.has_exact_sync or chooses_new_python:
+                creators[job.id] = [job.id]
+    return creators
+
+
+def _can_be_private(
+    creator: str,
+    accesses: Mapping[str, VenvAccess],
+    creators: Mapping[str, list[str]],
+    commands: Mapping[str, JobCommands],
+) -> bool:
+    """Return whether a private environment is both needed and safe for this creator and the jobs that rely on it."""
+    access = accesses[creator]
+    chain = [job_id for job_id in accesses if creator in creators[job_id]]
+    others = [accesses[job_id] for job_id in accesses.keys() - chain]
+    if not any(other.is_used and other.path == access.path for other in others):
+        return False  # No other job competes for the project's environment.
+    if not (access.has_exact_sync or access.python or commands[creator].job.label):
+        return False  # The job adds to what the environment already holds, which a new environment would lack.
+    for job_id in chain:
+        uses_it_from_other_folder = accesses[job_id].is_used and commands[job_id].cwd != commands[creator].cwd
+        if accesses[job_id].has_fixed_path or uses_it_from_other_folder:
+            return False
+    if access.has_uv_run:
+        return True
+    # A job that only syncs prepares the environment for later jobs. They find a private one only if they all use uv.
+    return len(chain) > 1 and all(accesses[job_id].is_used for job_id in chain)
+
+
+def _private_venv(plan: Plan, creator: str, access: VenvAccess) -> VenvUse:
+    return VenvUse(path=f".lanes/envs/{plan.jobs[creator].folder}/uv", mode=_claim_mode(access), is_private=True)
+
+
+def _claim_mode(access: VenvAccess) -> str:
+    """Return a text that is the same for two jobs only if they leave the environment in the same state."""
+    if access.is_exclusive or len(access.changes) > 1:
+        return EXCLUSIVE
+    change = min(access.changes, default=(_UNCHANGED_MODE,))
+    # Claims are also compared between runs, and another run may have inherited a different $UV_PYTHON.
+    return " ".join([*change, os.environ.get("UV_PYTHON", "")])
