@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from lanes import run_dir
 from lanes.app.choose_reporters import choose_reporters
-from lanes.audit.runs import Wanted, differing_files, skipped_everywhere
+from lanes.audit.runs import RequiredLane, differing_files, skipped_everywhere
 from lanes.config.locate import find_root
 from lanes.engine.event_bus import EventBus
 from lanes.errors import UsageError
@@ -31,7 +31,7 @@ def merge(
     out: Path,
     request: Request,
     *,
-    lanes: Sequence[Wanted],
+    lanes: Sequence[RequiredLane],
     finish: bool,
     save_timings: bool,
     min_tests: int | None = None,
@@ -41,18 +41,18 @@ def merge(
     `lanes` are the lanes that must be present. With `finish`, the jobs that the shards deferred run here, unless the
     audit has failed. `min_tests` applies only to plain JUnit files.
     """
-    inputs = discover.find(paths, out)
+    inputs = discover.find_inputs(paths, out)
     if min_tests is not None and not inputs.files:
         raise UsageError("--min-tests is for plain JUnit files, and none was given. Give the job 'min_tests'.")
     merged = MergedRun(inputs, lanes, 1 if min_tests is None else min_tests)
     masker = Masker.for_environment(os.environ, ())
     if save_timings:
         _save_timings(merged)
-    if merged.waiting and finish and not merged.problems:
+    if merged.deferred and finish and not merged.problems:
         return _run_deferred_jobs(merged, replace(request, out=out), masker)
-    if merged.waiting:
+    if merged.deferred:
         reason = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
-        merged.problems.append(f"These jobs have not run, {reason}: {list_briefly(merged.waiting)}.")
+        merged.problems.append(f"These jobs have not run, {reason}: {list_briefly(merged.deferred)}.")
     add_ignore_rules(Path.cwd(), out, is_ci(request.ci, os.environ), uses_state=False)
     reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)  # The request has the config's too.
     return _report(merged, out.resolve(), reporters, masker)
@@ -61,7 +61,7 @@ def merge(
 def _save_timings(merged: MergedRun) -> None:
     """Save the measured durations in the project if the audit has passed, and add a note that says so."""
     root = find_root(Path.cwd())
-    if merged.problems or not merged.parts:
+    if merged.problems or not merged.runs:
         merged.notes.append("No timings were saved: they come only from run folders that pass the audit.")
     else:
         merged.notes.append(f"The timings are in {merged.save_timings(root)}. Commit that file.")
@@ -96,17 +96,17 @@ def _run_deferred_jobs(merged: MergedRun, request: Request, masker: Masker) -> R
     """Run the jobs that the shards left for `--finish`, in a run that starts with the merged jobs' results."""
     from lanes.app.planning import plan_for
     from lanes.app.run_lanes import Run
-    from lanes.merge.deferred_jobs import as_ended, finishing
+    from lanes.merge.deferred_jobs import as_ended, plan_deferred_jobs
     from lanes.preflight.checks import preflight
 
     plan = plan_for(replace(request, targets=_lanes_to_finish(merged)))
     _require_same_source(plan, merged.scope(), masker)
-    plan = preflight(finishing(plan, merged.jobs, merged.waiting))
-    settled = [plan.jobs[job_id].settled for job_id in merged.waiting]
+    plan = preflight(plan_deferred_jobs(plan, merged.jobs, merged.deferred))
+    settled = [plan.jobs[job_id].settled for job_id in merged.deferred]
     merged.problems += skipped_everywhere(filter(None, settled))
 
     run = Run(plan)
-    deferred = [job for job in run.result.jobs if job.id in merged.waiting]
+    deferred = [job for job in run.result.jobs if job.id in merged.deferred]
     with run_dir.staging(run.folder) as staged:
         merged.fill(run.result, staged, masker.mask_text if masker else None)
     for job in run.result.jobs:
@@ -123,7 +123,7 @@ def _lanes_to_finish(merged: MergedRun) -> tuple[str, ...]:
     No other lane may be planned, because its matrix may have a `{from: COMMAND}` that works only on its own machine.
     """
     lanes: list[str] = []
-    for input_run in merged.parts:
+    for input_run in merged.runs:
         if input_run.scope.deferred:
             lanes += input_run.lanes or merged.scope().lanes
     return tuple(dict.fromkeys(lanes))

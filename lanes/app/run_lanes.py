@@ -35,7 +35,7 @@ from lanes.secrets.masker import Masker
 from lanes.system.filesystem import short_temp_folder
 from lanes.system.processes import in_background
 from lanes.system.working_tree import read_working_tree
-from lanes.teardown.normal_end import PUBLISH_AFTER_STOP, TOO_QUICK_FOR_DOCKER
+from lanes.teardown.normal_end import MAX_UPLOAD_SECONDS_AFTER_STOP, MIN_SECONDS_TO_USE_DOCKER
 
 
 def run(request: Request) -> RunResult:
@@ -232,7 +232,7 @@ class Run:
 
         A job's teardown leaves such an object alone if it may belong to another job that is still running.
         """
-        if all(job.outcome == "cached" or job.seconds < TOO_QUICK_FOR_DOCKER for job in self.result.jobs):
+        if all(job.outcome == "cached" or job.seconds < MIN_SECONDS_TO_USE_DOCKER for job in self.result.jobs):
             return
         from lanes.executors.docker.run_cleanup import remove_leaked_objects
 
@@ -247,12 +247,12 @@ class Run:
         ids_with_suite = {job.id for job in self._plan.jobs.values() if job.definition.suite}
         if self._private or not ids_with_suite:
             return
-        from lanes.audit.end_of_run import review
+        from lanes.audit.end_of_run import audit_finished_run
 
         suite_jobs = [job for job in self.result.jobs if job.id in ids_with_suite]
         if self._plan.on_ci and (problem := nothing_tested(suite_jobs)):
             self.result.problems.append(problem)
-        if misuse := review(self._plan, self.result, self.folder, self._masker.mask_text):
+        if misuse := audit_finished_run(self._plan, self.result, self.folder, self._masker.mask_text):
             self.result.problems.append(misuse)
             self.result.misuse = True
 
@@ -273,7 +273,7 @@ class Run:
             return
         from lanes.publish.upload import publish_reports
 
-        seconds = PUBLISH_AFTER_STOP if self.result.signal else float("inf")
+        seconds = MAX_UPLOAD_SECONDS_AFTER_STOP if self.result.signal else float("inf")
         try:
             publish_reports(target, self._plan.root, self.folder, self.result.id, seconds)
         except LanesError as error:

@@ -14,7 +14,7 @@ from lanes.runners.suites.suite_record import Record, read_record
 from lanes.text import list_briefly
 
 
-def review(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], str]) -> str | None:
+def audit_finished_run(plan: Plan, result: RunResult, folder: Path, mask: Callable[[str], str]) -> str | None:
     """Audit the suites of a run whose jobs have all ended, and add the tests that no lane ran to `result`.
 
     A run with `--filter` leaves tests out on purpose, so only its filters are checked. The return value is the usage

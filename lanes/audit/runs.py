@@ -11,7 +11,7 @@ from lanes.results import JobResult
 from lanes.run_outcome import counts_against
 from lanes.text import list_briefly
 
-Wanted = tuple[str, str]  # A lane, and the operating system that it must have run on ("" for any).
+RequiredLane = tuple[str, str]  # A lane, and the operating system that it must have run on ("" for any).
 
 
 class _LaneVariant(NamedTuple):
@@ -25,7 +25,7 @@ class _LaneVariant(NamedTuple):
         return " ".join([f"lane {self.lane}{_on_system(self.system)}", *self.matrix_arguments])
 
 
-def required_lanes(runs: Sequence[InputRun], named: Sequence[Wanted]) -> list[Wanted]:
+def required_lanes(runs: Sequence[InputRun], named: Sequence[RequiredLane]) -> list[RequiredLane]:
     """Return the lanes that the merge must find: those that the user named, or else every lane of the config.
 
     Raises `UsageError` if a named lane is not in the runs' config.
@@ -41,7 +41,7 @@ def required_lanes(runs: Sequence[InputRun], named: Sequence[Wanted]) -> list[Wa
     return [(lane, "") for lane in defined]
 
 
-def audit_runs(runs: Sequence[InputRun], required: Sequence[Wanted]) -> Iterator[str]:
+def audit_runs(runs: Sequence[InputRun], required: Sequence[RequiredLane]) -> Iterator[str]:
     """Yield a message for each reason why the input runs do not add up to one complete run of the required lanes."""
     yield from _differences(runs, "commits", lambda run: run.scope.commit, "Start every run on the same commit.")
     yield from _differences(
@@ -122,7 +122,7 @@ def _problems_of_run(run: InputRun) -> Iterator[str]:
         yield f"{run.folder}: {problem}"
 
 
-def _missing_lanes(required: Sequence[Wanted], ran: Iterable[_LaneVariant]) -> Iterator[str]:
+def _missing_lanes(required: Sequence[RequiredLane], ran: Iterable[_LaneVariant]) -> Iterator[str]:
     """Yield a message for each required lane that no run selected by name, on the required system if there is one."""
     present = set()
     for variant in ran:

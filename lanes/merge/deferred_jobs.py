@@ -21,8 +21,8 @@ class _Entry(NamedTuple):
     system: str | None  # It is None unless the id names a system, as `main/unit@linux` does.
 
 
-def finishing(plan: Plan, merged: Sequence[CombinedJob], waiting: Sequence[str]) -> Plan:
-    """Return a plan in which the `merged` jobs have already ended, and only the `waiting` jobs run.
+def plan_deferred_jobs(plan: Plan, merged: Sequence[CombinedJob], deferred: Sequence[str]) -> Plan:
+    """Return a plan in which the `merged` jobs have already ended, and only the `deferred` jobs run.
 
     `plan` is this machine's plan for the complete lanes. Raises `UsageError` if it has other jobs than the shards had.
     """
@@ -34,11 +34,11 @@ def finishing(plan: Plan, merged: Sequence[CombinedJob], waiting: Sequence[str])
         shard = job.shards[0]
         system = shard.run.scope.os if job.result.id != shard.job.id else None
         entries[shard.job.id].append(_Entry(job.result.id, system))
-    for job_id in waiting:
+    for job_id in deferred:
         entries[job_id].append(_Entry(job_id, None))
 
-    to_run = [job for job in plan.jobs.values() if job.id in waiting]
-    unknown = set(waiting) - plan.jobs.keys()
+    to_run = [job for job in plan.jobs.values() if job.id in deferred]
+    unknown = set(deferred) - plan.jobs.keys()
     for planned in to_run:
         unknown |= {*planned.needs, *planned.after} - entries.keys()
     if unknown:

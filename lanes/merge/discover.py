@@ -25,7 +25,7 @@ class Inputs(Struct, kw_only=True):
     notes: list[str] = []
 
 
-def find(paths: Sequence[Path], out: Path) -> Inputs:
+def find_inputs(paths: Sequence[Path], out: Path) -> Inputs:
     """Return the inputs at these paths. An input that several paths lead to counts once.
 
     Raises `UsageError` if writing the merged run to `out` would change an input.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lanes.audit.input_run import drop_replaced_runs
-from lanes.audit.runs import Wanted, audit_runs, required_lanes, skipped_everywhere
+from lanes.audit.runs import RequiredLane, audit_runs, required_lanes, skipped_everywhere
 from lanes.audit.suites import audit_suites
 from lanes.junit.elements import Mask
 from lanes.junit.markup import legal_xml_text
@@ -24,7 +24,7 @@ class MergedRun:
     Creating it writes nothing, so the caller can look at `problems` before it decides how to go on.
     """
 
-    def __init__(self, inputs: Inputs, named: Sequence[Wanted], min_tests: int = 1) -> None:
+    def __init__(self, inputs: Inputs, named: Sequence[RequiredLane], min_tests: int = 1) -> None:
         """Combine and audit the inputs.
 
         `named` are the lanes that must be present; without any, all lanes must be. `min_tests` applies only to the
@@ -32,17 +32,17 @@ class MergedRun:
         """
         self._min_tests = min_tests
         self._files = inputs.files
-        self.parts, replacement_notes = drop_replaced_runs(inputs.runs)
+        self.runs, replacement_notes = drop_replaced_runs(inputs.runs)
         self.notes = [*inputs.notes, *replacement_notes]
-        self.waiting = self._deferred_jobs()  # These are the ids of the jobs that only `--finish` can run.
-        self.jobs = combine_jobs(self.parts, self.waiting)
+        self.deferred = self._deferred_jobs()  # These are the ids of the jobs that only `--finish` can run.
+        self.jobs = combine_jobs(self.runs, self.deferred)
         self.audit = Audit()
-        for run in self.parts:
+        for run in self.runs:
             # A run's audit covers all of its lanes. If some are replaced, only its jobs' own audits still count.
             if not run.replaced_lanes:
                 self._add_to_audit(run.result.audit)
         self.problems = list(inputs.problems)
-        self.problems += audit_runs(self.parts, required_lanes(self.parts, named))
+        self.problems += audit_runs(self.runs, required_lanes(self.runs, named))
         self.problems += skipped_everywhere(job.result for job in self.jobs)
         scope = self.scope()
         absent_lanes = set(scope.defined) - set(scope.lanes)
@@ -50,7 +50,7 @@ class MergedRun:
 
     def scope(self) -> Scope:
         """Return the scope that a single run would have if it had done the work of all input runs."""
-        scopes = [run.scope for run in self.parts] or [Scope()]
+        scopes = [run.scope for run in self.runs] or [Scope()]
         lanes = []
         systems = set()
         for scope in scopes:
@@ -65,7 +65,7 @@ class MergedRun:
             os="+".join(sorted(systems)),
             lanes=list(dict.fromkeys(lanes)),
             defined=scopes[0].defined,
-            expected=job_ids + self.waiting,
+            expected=job_ids + self.deferred,
         )
 
     def fill(self, result: RunResult, folder: Path, mask: Mask | None) -> None:
@@ -74,7 +74,7 @@ class MergedRun:
         result.scope = self.scope()
         result.audit = self.audit
         merged_ids = set()
-        for run in self.parts:
+        for run in self.runs:
             merged_ids.update(run.result.merged or [run.result.id])
         result.merged = sorted(merged_ids)
 
@@ -91,7 +91,7 @@ class MergedRun:
             result.problems += unreadable
 
         # The merged run lasts from the start of its first input to the end of its last, plus the time to merge them.
-        timed_runs = [run.result for run in self.parts] or [result]
+        timed_runs = [run.result for run in self.runs] or [result]
         ended = max(run.started + run.seconds for run in timed_runs)
         result.started = min(run.started for run in timed_runs)
         result.seconds = round(ended - result.started + time.monotonic() - began, 3)
@@ -107,10 +107,10 @@ class MergedRun:
     def _deferred_jobs(self) -> list[str]:
         """Return the ids of the jobs that a shard left for `--finish`, and that no run on the same system has run."""
         ran_by_system: defaultdict[str, set[str]] = defaultdict(set)
-        for run in self.parts:
+        for run in self.runs:
             ran_by_system[run.scope.os].update(job.id for job in run.jobs)
         deferred = []
-        for run in self.parts:
+        for run in self.runs:
             deferred += [job_id for job_id in run.scope.deferred if job_id not in ran_by_system[run.scope.os]]
         return list(dict.fromkeys(deferred))
 

@@ -16,8 +16,9 @@ from lanes.engine.journal import JobFacts
 from lanes.engine.snapshots import Stamp
 from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, ArtifactMatches, Teardown, run_steps
 
-TOO_QUICK_FOR_DOCKER = 0.1  # No job can start a container in fewer seconds, so Docker is not asked about a quicker one.
-PUBLISH_AFTER_STOP = 30.0  # The seconds that an upload may take once the run has been stopped.
+# No job can start a container in less time, so Docker is not asked what a quicker job has left behind.
+MIN_SECONDS_TO_USE_DOCKER = 0.1
+MAX_UPLOAD_SECONDS_AFTER_STOP = 30.0
 
 
 class NormalTeardown(Teardown):
@@ -92,7 +93,7 @@ class NormalTeardown(Teardown):
         executor = self._job.executor
         if not (executor and self._job.attempts) or executor.works_on_copy:
             return
-        if time.time() - (self.result.started or 0) < TOO_QUICK_FOR_DOCKER:
+        if time.time() - (self.result.started or 0) < MIN_SECONDS_TO_USE_DOCKER:
             return
         from lanes.executors.docker.client.socket_client import has_containers
         from lanes.executors.docker.permissions import reclaim_job_folders
@@ -143,7 +144,7 @@ class NormalTeardown(Teardown):
                 with self._cancellation.interruptible(None):
                     upload()
             except Stopped:
-                upload(PUBLISH_AFTER_STOP)
+                upload(MAX_UPLOAD_SECONDS_AFTER_STOP)
         except Exception as error:
             self.result.problems.append(self._describe_exception(error))
 

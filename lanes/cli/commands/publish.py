@@ -12,7 +12,7 @@ from lanes.preflight.checks import check_publishing_token, raise_if_any_failed
 from lanes.publish.upload import publish_job, publish_reports
 from lanes.results import RunResult
 from lanes.run_dir import read_result
-from lanes.teardown.recovery.finish_dead_run import finish
+from lanes.teardown.recovery.finish_dead_run import finish_dead_run
 from lanes.text import count
 
 EXAMPLE = """
@@ -36,7 +36,7 @@ def execute(args: argparse.Namespace) -> int:
     raise_if_any_failed(check_publishing_token(target))
     if (folder := find_run_folder(args.run)) is None:
         raise UsageError(f"There is {describe_missing_run(args.run)}. Give a run folder, or run a lane.")
-    recovery = finish(folder)
+    recovery = finish_dead_run(folder)
     if recovery and not recovery.all_checked:
         raise LanesError("\n".join(["Not all of the run could be checked for secrets:", *recovery.problems]))
     run = _read_untrusted_result(folder)

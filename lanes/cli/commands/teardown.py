@@ -8,7 +8,7 @@ import argparse
 
 from lanes.cli.run_dir_argument import add_run_argument, describe_missing_run, find_run_folder
 from lanes.errors import LanesError
-from lanes.teardown.recovery.finish_dead_run import finish
+from lanes.teardown.recovery.finish_dead_run import finish_dead_run
 
 EXAMPLE = """
 lanes teardown
@@ -29,7 +29,7 @@ def execute(args: argparse.Namespace) -> int:
     if folder is None:
         print(f"Nothing to do: there is {describe_missing_run(args.run)}.")
         return 0
-    recovery = finish(folder)
+    recovery = finish_dead_run(folder)
     if recovery is None:
         print(f"Nothing to do: no teardown is pending in {folder}.")
         return 0

@@ -22,7 +22,7 @@ class RunStillLiveError(UsageError):
     """The run has not ended, so no other process may tear it down."""
 
 
-def finish(folder: Path) -> RecoveryContext | None:
+def finish_dead_run(folder: Path) -> RecoveryContext | None:
     """Finish a dead run's teardown, and return what was done, or None if there was nothing to do.
 
     Raises `RunStillLiveError` if the run's main process is alive, or if the run's other processes still hold the

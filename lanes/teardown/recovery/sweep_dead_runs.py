@@ -7,7 +7,7 @@ from pathlib import Path
 from lanes import run_dir
 from lanes.errors import LanesError
 from lanes.teardown.private_run_dir import private_runs
-from lanes.teardown.recovery.finish_dead_run import RunStillLiveError, finish
+from lanes.teardown.recovery.finish_dead_run import RunStillLiveError, finish_dead_run
 
 
 def sweep(root: Path, show: Callable[[str], None]) -> list[str]:
@@ -19,7 +19,7 @@ def sweep(root: Path, show: Callable[[str], None]) -> list[str]:
     # A run whose folder was deleted does not count as ended, because it may still be live.
     for entry in filter(Path.is_dir, folders):
         try:
-            if recovery := finish(entry.resolve()):
+            if recovery := finish_dead_run(entry.resolve()):
                 show("\n  ".join([f"Took up the teardown of {recovery.id}.", *recovery.remarks]))
                 problems += recovery.problems
             ended.add(entry.name)
