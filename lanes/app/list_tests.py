@@ -9,4 +9,4 @@ def tests_by_lane(plan: Plan) -> dict[str, dict[str, str]]:
     """Return, for each suite, the id of every test with the lane that it belongs to."""
     listing = listing_plan(plan)
     with private_run(listing, "tests") as run:
-        return listed(listing, run.execute(reporters=[]), run.folder)
+        return listed(listing, run.execute(), run.folder)

@@ -56,8 +56,8 @@ class Run:
     jobs, reviews their results, reports and closes the run. In between, the caller may add to `folder` and `result`,
     as `lanes merge --finish` does.
 
-    A `private` run is for Lanes' own use. It is not listed in `.lanes/runs`, adds nothing to the history of
-    durations, and is not published.
+    A `private` run is for Lanes' own use. It has no reporters of its own, is not listed in `.lanes/runs`, adds
+    nothing to the history of durations, and is not published.
     """
 
     def __init__(self, plan: Plan, *, selector: JobSelector | None = None, private: bool = False) -> None:
@@ -69,6 +69,11 @@ class Run:
         self._slots = plan.request.slots or _usable_cores()
         self._settings = _settings_for(plan)
         self._masker = Masker.for_environment(os.environ, plan.secret_names)
+        self._reporters: list[Reporter] = []
+        if not private:
+            # A reporter that cannot be created must stop the run before `claim` deletes an earlier run in `--out`.
+            configured = plan.settings.reporters
+            self._reporters = choose_reporters(plan.request, configured, os.environ, sys.stdout, self._masker)
         self._reporter_problems: list[str] = []  # The event bus appends to this list.
 
         self.folder = self._settings.folder
@@ -86,16 +91,13 @@ class Run:
 
     def execute(
         self,
-        reporters: Sequence[Reporter] | None = None,
+        extra_reporters: Sequence[Reporter] = (),
         factories: Factories = FACTORIES,
         start_slot: SlotStarter = fork_slot,
     ) -> RunResult:
-        """Run the jobs, write the reports, and return the result.
-
-        Without `reporters`, the flags, the config and the environment decide which reporters are used.
-        """
+        """Run the jobs, write the reports, and return the result."""
         try:
-            self._event_bus = self._create_event_bus(reporters)
+            self._event_bus = EventBus([*self._reporters, *extra_reporters], self._reporter_problems, self._masker)
             self._dispatcher = self._create_dispatcher(factories, start_slot)
             with self._dispatcher.supervising(finish=self._recover):
                 self._open()
@@ -174,12 +176,6 @@ class Run:
         return recover_lost_job(self.folder, result)
 
     # These are the steps that the stages consist of.
-
-    def _create_event_bus(self, reporters: Sequence[Reporter] | None) -> EventBus:
-        if reporters is None:
-            plan = self._plan
-            reporters = choose_reporters(plan.request, plan.settings.reporters, os.environ, sys.stdout, self._masker)
-        return EventBus(reporters, self._reporter_problems, self._masker)
 
     def _create_dispatcher(self, factories: Factories, start_slot: SlotStarter) -> Dispatcher:
         held = self._selector.held if self._selector else ()

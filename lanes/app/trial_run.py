@@ -22,7 +22,7 @@ def try_a_job() -> str:
         with tempfile.TemporaryDirectory(prefix="lanes-doctor-") as folder:
             Path(folder, "lanes.yaml").write_text(_CONFIG)
             run = Run(build(load(Path(folder)), Request(), {}), private=True)
-            [job] = run.execute(reporters=[]).jobs
+            [job] = run.execute().jobs
             if job.outcome != "passed":
                 return job.reason or job.outcome
             if _GREETING not in (run.folder / job.dir / LOG).read_text(errors="replace"):

@@ -96,7 +96,9 @@ def probe(noxfile: str, answer: Path) -> None:
         entries += describe_declaration(declaration, sessions)
     answer.write_text(json.dumps(entries))
     if not sessions:
-        os._exit(0)  # Nox treats a noxfile without sessions as an error, but lanes.yaml may define all the jobs.
+        # lanes.yaml may define all the jobs, but Nox treats a noxfile without sessions as an error. See
+        # `filter_manifest` in https://github.com/wntrblm/nox/blob/main/nox/tasks.py
+        os._exit(0)
     nox.options.sessions = list(registry)
     nox.options.keywords = nox.options.tags = None
     print(flush=True)  # Nox's listing has to start on a new line, whatever the noxfile has printed.

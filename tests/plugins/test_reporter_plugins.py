@@ -74,3 +74,11 @@ def test_a_merge_reports_through_a_plugin(project, install, top, flags):
     project.write("in.xml", "<testsuite><testcase name='t'/></testsuite>")
     env = install("reporters", reporter("print('plugin saw', event.result.tests.total, file=self.stream)"))
     assert "plugin saw 1" in project.lanes("merge", "in.xml", "--out", "out", *flags, env=env, expect=0).stdout
+
+
+def test_a_reporter_that_cannot_be_created_leaves_the_earlier_run_in_out_alone(project, install):
+    project.jobs("a: {run: 'true'}")
+    project.run("--out", "out", expect=0)
+    earlier = (project / "out/result.json").read_text()
+    project.run("--out", "out", "--reporter", "acme", env=install("reporters", "def Plugin(): pass"), expect=2)
+    assert (project / "out/result.json").read_text() == earlier
