@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 LOCK_VARIABLE = "LANES_BUILD_LOCK"
 
+# A requirement with one of these endings is a file, and not a source folder.
 _FILE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".zip", ".txt")
+# The path that follows one of these options of pip is not a project to build.
 _OPTIONS_WITH_OTHER_PATHS = (
     "-c",
     "--constraint",
@@ -98,6 +100,7 @@ def _names_a_source_folder(arguments: Sequence[str], folder: str, are_files: boo
 
 
 def _is_source_folder(requirement: str) -> bool:
+    """Return whether a requirement looks like the path of a folder. A shell variable may hold one, so it counts."""
     if requirement.endswith(_FILE_SUFFIXES) or "://" in requirement:
         return False
     return requirement.startswith((".", "$")) or "/" in requirement
@@ -136,7 +139,8 @@ def _current_command() -> Sequence[str]:
 
     Before Python 3.10, the module that `-m` runs is not known this early. It is taken to be pip, the usual builder.
     """
-    if original := getattr(sys, "orig_argv", None):
+    original = getattr(sys, "orig_argv", None)
+    if original:
         return list(original)
     return ["pip" if word == "-m" else word for word in getattr(sys, "argv", [])]
 

@@ -1,8 +1,11 @@
 """Patches Nox in a job's Nox process. It is imported in place of the package `nox`, and then loads the real one.
 
 A session may replace `PYTHONPATH` or drop the whole environment, and with it the pytest plugin and the guard against
-imports from the checkout. Nox has no public hook that could put them back. `$LANES_OWN_<NAME>` holds those entries of
-such a variable that come from the job itself, and that a session is therefore free to drop.
+imports from the checkout. Nox has no public hook that could put them back, so this module wraps the `popen` that starts
+every command: https://github.com/wntrblm/nox/blob/6d565ddd1ac6fa4c72d617c19007104070bc0b23/nox/command.py
+
+`$LANES_OWN_PYTHONPATH` and `$LANES_OWN_PYTEST_PLUGINS` hold the entries that come from the job and not from Lanes. A
+session is free to drop those.
 """
 
 from __future__ import annotations
@@ -27,7 +30,10 @@ def _restore_variables(command_env: Mapping[str, str], job_env: Mapping[str, str
     """Return a command's environment with the variables and list entries of Lanes that the session dropped."""
     env = dict(command_env)
     is_worker = "LANES_WORKER" in job_env
-    for name in _JOB_VARIABLES + _WORKER_VARIABLES if is_worker else _JOB_VARIABLES:
+    names = list(_JOB_VARIABLES)
+    if is_worker:
+        names += _WORKER_VARIABLES
+    for name in names:
         if name in job_env:
             env.setdefault(name, job_env[name])
     for name, separator in _LIST_SEPARATORS.items():

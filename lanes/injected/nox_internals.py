@@ -41,13 +41,13 @@ def require(name: str, instance: object = None) -> Any:
     try:
         if instance is not None:
             return getattr(instance, attributes.rpartition(".")[2])
-        found = importlib.import_module(module)
+        value = importlib.import_module(module)
         for attribute in attributes.split("."):
-            found = getattr(found, attribute)
+            value = getattr(value, attribute)
     except AttributeError:
         raise UnsupportedNox(name) from None
     except ModuleNotFoundError as error:
         if error.name != module:  # Nox itself, or one of its dependencies, is not installed.
             raise
         raise UnsupportedNox(name) from None
-    return found
+    return value

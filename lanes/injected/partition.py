@@ -1,6 +1,7 @@
-"""Which lane, shard and worker runs each test.
+"""Decides which lane, shard and worker runs each test.
 
-The pytest plugin selects by this, and Lanes audits by it. A result never depends on the order of the inventory.
+The pytest plugin selects tests with this module, and Lanes audits the results with it. So that both get the same
+answer, no result depends on the order of the inventory.
 """
 
 from __future__ import annotations
@@ -13,44 +14,53 @@ from typing import NamedTuple
 
 from .split_groups import NO_GROUPS, DeclaredGroups, find_groups, prerequisites_of, with_their_groups
 
-LOCAL_ONLY = "local_only"  # stands in for the lane of such a test
+LOCAL_ONLY = "local_only"  # This name stands for the lane of a test that matches the suite's `local_only`.
 
-_LEAST_MICROSECONDS = 1000  # even a test that takes no time has to be set up and reported
-_PIECES_IN_A_PART = 16  # more pieces balance better; fewer keep a module and its fixtures in one process
+_OVERHEAD_MICROSECONDS = 1000  # Even a test that takes no time has to be set up and reported.
+_CHUNKS_PER_PART = 16  # More chunks balance better. Fewer chunks keep a module and its fixtures in one process.
 
 
 class SelectionRules(NamedTuple):
-    lane: str
-    split: Mapping[str, Sequence[str]]
-    rest: str | None  # the lane that gets what no pattern claims
-    local_only: Sequence[str] = ()
+    """Everything besides the inventory that decides which tests one job runs, and in which worker."""
+
+    lane: str  # This is the job's own lane.
+    split: Mapping[str, Sequence[str]]  # Each lane maps to the patterns of its tests.
+    rest: str | None  # This lane gets the tests that match no pattern.
+    local_only: Sequence[str] = ()  # A test that matches one of these runs only on request, and never on CI.
     on_ci: bool = False
-    filters: Sequence[str] = ()
-    shard: Sequence[int] = (1, 1)
-    shard_seconds: Mapping[str, float] = {}  # committed, so the same on every machine
+    filters: Sequence[str] = ()  # If there are any, only the tests that match one of these run.
+    shard: Sequence[int] = (1, 1)  # This is the shard's number, from 1, and the number of shards.
+    shard_seconds: Mapping[str, float] = {}  # These durations are committed, so every machine has the same.
     workers: int = 1
-    worker_seconds: Mapping[str, float] = {}
-    failed_before: Mapping[str, Sequence[str]] = {}  # with --failed, by the number of the call
-    group_by: str = "test"
+    worker_seconds: Mapping[str, float] = {}  # These durations include those that this machine has measured.
+    failed_before: Mapping[str, Sequence[str]] = {}  # `--failed` selects these tests, by the number of the call.
+    group_by: str = "test"  # With "class" or "file", the tests of each one stay together.
 
 
 class Division(NamedTuple):
-    lanes: dict[str, list[str]]  # every test that has exactly one lane
-    disputed: dict[str, list[str]]  # any other test, with the lanes that claim it
-    picked: list[str]  # this lane's, less what the filters leave out, and their prerequisites
-    parts: list[list[str]]  # this shard's, for each worker
+    """The tests of one inventory, divided among lanes, and this job's share divided among its workers."""
+
+    lanes: dict[str, list[str]]  # Each lane maps to the tests that only it claims.
+    disputed: dict[str, list[str]]  # Each test that no lane or several lanes claim maps to those lanes.
+    picked: list[str]  # These are the tests of the job's lane that pass the filters, and their prerequisites.
+    parts: list[list[str]]  # Each worker has one part. Together they are this shard's share of `picked`.
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
-    """`*` and `?` match any character. Brackets are text, because ids are full of them."""
+    """Return a function that tells whether a whole test id matches any of the patterns.
+
+    `*` and `?` match any character, even a slash. Brackets are plain text, because ids are full of them.
+    """
     alternatives = [fnmatch.translate(pattern.replace("[", "[[]")) for pattern in patterns]
-    return re.compile("|".join(alternatives) or "(?!)").match
+    if not alternatives:
+        return re.compile("(?!)").match  # This expression matches nothing.
+    return re.compile("|".join(alternatives)).match
 
 
 def reaches_into(pattern: str, module: str) -> bool:
-    """Whether it could match a test of a module or folder whose tests are unknown."""
-    matches = matcher([pattern.partition("::")[0]])
-    return bool(matches(module) or matches(module + "/") or pattern.startswith(module + "/"))
+    """Return whether the pattern could match a test in a module or folder whose tests are unknown."""
+    matches_file = matcher([pattern.partition("::")[0]])
+    return bool(matches_file(module) or matches_file(module + "/") or pattern.startswith(module + "/"))
 
 
 def divide(
@@ -61,101 +71,146 @@ def divide(
     declared: DeclaredGroups = NO_GROUPS,
     in_first_worker: bool = False,
 ) -> Division:
-    """Divide the tests among the lanes, and this lane's among shards and workers.
+    """Divide the tests among the lanes, and those of the job's lane among shards and workers.
 
-    A skipped module counts as one test, so that exactly one process reports it. With `in_first_worker`, the other
-    workers get nothing.
+    A skipped module counts as one test, so that exactly one process reports it. With `in_first_worker`, the first
+    worker gets the job's whole share.
     """
+    failed = rules.failed_before.get(str(call))
+    lanes, disputed, picked = _assign_lanes(rules, tests, skipped_modules, failed or ())
+    if declared.prerequisites:
+        picked = _with_prerequisites(rules, picked, lanes, declared)
+    group_of = find_groups(picked, declared, rules.group_by)
+    shard, shard_count = rules.shard
+    share = partition(picked, shard_count, rules.shard_seconds, group_of)[shard - 1]
+    # A failed test that no longer exists may have been renamed. Then only the whole share proves that it passes now.
+    if failed is not None and set(failed) <= set(picked):
+        # A failed test runs here even if it now belongs to another shard, as it may after the fix has added a test.
+        share = with_their_groups(failed, picked, group_of)
+    if in_first_worker:
+        parts: list[list[str]] = [[] for _ in range(rules.workers)]
+        parts[0] = share
+    else:
+        parts = partition(share, rules.workers, rules.worker_seconds, group_of)
+    return Division(lanes, disputed, picked, parts)
+
+
+def _assign_lanes(
+    rules: SelectionRules, tests: Iterable[str], skipped_modules: Collection[str], failed: Collection[str]
+) -> tuple[dict[str, list[str]], dict[str, list[str]], list[str]]:
+    """Return `Division.lanes`, `Division.disputed`, and the tests of the job's lane that pass the filters."""
     lanes: dict[str, list[str]] = {}
     disputed: dict[str, list[str]] = {}
     picked = []
-    claims = [(lane, matcher(patterns)) for lane, patterns in rules.split.items()]
-    is_local, is_wanted = matcher(rules.local_only), matcher(rules.filters or ["*"])
-    unclaimed = [rules.rest] if rules.rest else []
-    failed = rules.failed_before.get(str(call))
+    lane_matchers = {lane: matcher(patterns) for lane, patterns in rules.split.items()}
+    is_local_only = matcher(rules.local_only)
+    passes_filters = matcher(rules.filters or ["*"])
     for test in sorted({*tests, *skipped_modules}):
         if test in skipped_modules:
             owners = [_lane_of_module(rules, test)]
         else:
-            owners = [lane for lane, claim in claims if claim(test)] or unclaimed
-        if is_local(test):
+            owners = [lane for lane, matches in lane_matchers.items() if matches(test)]
+        if not owners and rules.rest:
+            owners = [rules.rest]
+
+        if is_local_only(test):
             lanes.setdefault(LOCAL_ONLY, []).append(test)
-            asked_for = bool(rules.filters) or test in (failed or ())
-            ours = asked_for and not rules.on_ci and (owners or list(rules.split))[0] == rules.lane
+            is_requested = bool(rules.filters) or test in failed
+            runs_here = is_requested and not rules.on_ci and _lane_of_local_test(rules, owners) == rules.lane
         elif len(owners) == 1:
             lanes.setdefault(owners[0], []).append(test)
-            ours = owners[0] == rules.lane
+            runs_here = owners[0] == rules.lane
         else:
             disputed[test] = owners
-            ours = False
-        if ours and is_wanted(test):
+            runs_here = False
+        if runs_here and passes_filters(test):
             picked.append(test)
-    if declared.prerequisites:
-        picked = _with_prerequisites(rules, picked, lanes, declared)
-    group_of = find_groups(picked, declared, rules.group_by)
-    index, shards = rules.shard
-    share = partition(picked, shards, rules.shard_seconds, group_of)[index - 1]
-    # Where a failed test has gone, it may have been renamed, and only the whole share proves that it passes now.
-    if failed is not None and set(failed) <= set(picked):
-        # A failed test runs even if it is now dealt to another shard, because the fix has added a test.
-        share = with_their_groups(failed, picked, group_of)
-    if in_first_worker:
-        return Division(lanes, disputed, picked, [share, *([] for _ in range(1, rules.workers))])
-    return Division(lanes, disputed, picked, partition(share, rules.workers, rules.worker_seconds, group_of))
+    return lanes, disputed, picked
+
+
+def _lane_of_local_test(rules: SelectionRules, owners: Sequence[str]) -> str:
+    """Return the lane that runs a `local_only` test on request: the first that claims it, or else the split's first."""
+    if owners:
+        return owners[0]
+    return next(iter(rules.split))
+
+
+def _lane_of_module(rules: SelectionRules, module: str) -> str:
+    """Return the lane that reports a skipped module, whose tests are unknown.
+
+    That is the first lane with a pattern for the module's path, or else the `rest` lane, or else the split's first.
+    """
+    for lane, patterns in rules.split.items():
+        for pattern in patterns:
+            if not pattern.startswith("*::") and reaches_into(pattern, module):
+                return lane
+    return rules.rest or next(iter(rules.split))
 
 
 def _with_prerequisites(
     rules: SelectionRules, picked: list[str], lanes: Mapping[str, list[str]], declared: DeclaredGroups
 ) -> list[str]:
-    """Add the tests that the picked ones need, although a filter leaves them out or another lane runs them too."""
-    may_run_local = bool(rules.filters) and not rules.on_ci
-    available = [test for lane, tests in lanes.items() if lane != LOCAL_ONLY or may_run_local for test in tests]
-    return sorted(prerequisites_of(picked, declared).intersection(available).union(picked))
-
-
-def _lane_of_module(rules: SelectionRules, module: str) -> str:
-    for lane, patterns in rules.split.items():
-        if any(reaches_into(pattern, module) for pattern in patterns if not pattern.startswith("*::")):
-            return lane
-    return rules.rest or next(iter(rules.split))
+    """Return the picked tests and those that they need, even if a filter leaves those out or another lane has them."""
+    may_run_local_only = bool(rules.filters) and not rules.on_ci
+    available: set[str] = set()
+    for lane, tests in lanes.items():
+        if lane != LOCAL_ONLY or may_run_local_only:
+            available.update(tests)
+    needed = prerequisites_of(picked, declared) & available
+    return sorted(needed.union(picked))
 
 
 def partition(
     names: Iterable[str], count: int, seconds: Mapping[str, float], group_of: Mapping[str, str] | None = None
 ) -> list[list[str]]:
-    """Return sorted parts that take about equally long, and that keep the names of each group together.
+    """Return `count` sorted parts that take about equally long, and that keep the names of each group together.
 
-    A name with no recorded time counts as an average one.
+    A name with no recorded time counts as an average one. The longest chunk goes first, each to the shortest part.
     """
     ordered = sorted(names)
     if count == 1:
         return [ordered]
-    # Whole numbers add up the same on every machine and Python version.
-    known = {name: int(seconds[name] * 1e6) + _LEAST_MICROSECONDS for name in ordered if name in seconds}
-    average = sum(known.values()) // len(known) if known else 1
+    group_of = group_of or {}
     groups: dict[str, list[str]] = {}
     for name in ordered:
-        groups.setdefault(group_of.get(name, name) if group_of else name, []).append(name)
-    weights = [sum([known.get(name, average) for name in group]) for group in groups.values()]
-    pieces = _pieces(groups.values(), weights, sum(weights) // (count * _PIECES_IN_A_PART))
+        groups.setdefault(group_of.get(name, name), []).append(name)
+    weight_of = _weigh(ordered, seconds)
+    max_chunk_weight = sum(weight_of[name] for name in ordered) // (count * _CHUNKS_PER_PART)
+    chunks = _join_into_chunks(groups.values(), weight_of, max_chunk_weight)
+
     parts: list[list[str]] = [[] for _ in range(count)]
-    loads = [(0, index) for index in range(count)]
-    for weight, piece in sorted(pieces, key=lambda weighed: -weighed[0]):
+    loads = [(0, index) for index in range(count)]  # This heap holds each part's weight so far, and its index.
+    for chunk in sorted(chunks, key=lambda chunk: -chunk.weight):
         load, index = loads[0]
-        parts[index] += piece
-        heapq.heapreplace(loads, (load + weight, index))
+        parts[index] += chunk.names
+        heapq.heapreplace(loads, (load + chunk.weight, index))
     return [sorted(part) for part in parts]
 
 
-def _pieces(groups: Iterable[list[str]], weights: Sequence[int], heaviest: int) -> list[tuple[int, list[str]]]:
-    """Join neighbouring groups from one file, and return each such piece with its weight."""
-    pieces: list[tuple[int, list[str]]] = []
-    previous = None
-    for group, weight in zip(groups, weights):
+def _weigh(names: Sequence[str], seconds: Mapping[str, float]) -> dict[str, int]:
+    """Return each name's duration in whole microseconds, which add up the same on every machine and Python version."""
+    known = {name: int(seconds[name] * 1e6) + _OVERHEAD_MICROSECONDS for name in names if name in seconds}
+    average = sum(known.values()) // len(known) if known else 1
+    return dict.fromkeys(names, average) | known
+
+
+class _Chunk:
+    """Neighbouring groups of one file, which go to the same part."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.names: list[str] = []
+        self.weight = 0
+
+
+def _join_into_chunks(groups: Iterable[list[str]], weight_of: Mapping[str, int], max_weight: int) -> list[_Chunk]:
+    """Join neighbouring groups of one file, for as long as a chunk stays within `max_weight`."""
+    chunks: list[_Chunk] = []
+    for group in groups:
         file = group[0].partition("::")[0]
-        if file != previous or pieces[-1][0] + weight > heaviest:
-            pieces.append((0, []))
-        total, piece = pieces[-1]
-        piece += group
-        pieces[-1], previous = (total + weight, piece), file
-    return pieces
+        weight = sum([weight_of[name] for name in group])
+        if not chunks or chunks[-1].file != file or chunks[-1].weight + weight > max_weight:
+            chunks.append(_Chunk(file))
+        chunks[-1].names += group
+        chunks[-1].weight += weight
+    return chunks

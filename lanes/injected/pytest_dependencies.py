@@ -10,12 +10,13 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from types import ModuleType
 from typing import Any
 
 import pytest
 
-from .pytest_results import Stream
+from .pytest_stream import Stream
 
 _SCOPES: dict[str, Any] = {
     "session": pytest.Session,
@@ -26,18 +27,19 @@ _SCOPES: dict[str, Any] = {
 
 
 class Dependencies:
-    """The tests that pytest-dependency knows by name. Without that plugin, there are none."""
+    """An index of the names under which pytest-dependency knows the tests. Without that plugin, it is empty."""
 
     def __init__(self, config: pytest.Config, tests: Mapping[str, pytest.Item]) -> None:
         self.config = config
         self._tests = tests
         self._plugin: Any = sys.modules.get("pytest_dependency")
-        # For each session, package, module and class, the tests that each name stands for.
+        # Each session, package, module and class maps to its names, and each name to the tests that have it.
         self._names: dict[object, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         if self._plugin is not None:
             self._register_names()
 
     def _register_names(self) -> None:
+        """Index each marked test in every scope around it, as pytest-dependency does when the test has run."""
         marks_all = getattr(self._plugin, "_automark", False)
         for test, item in self._tests.items():
             mark = item.get_closest_marker("dependency")
@@ -45,34 +47,41 @@ class Dependencies:
                 continue
             own_name = mark.kwargs.get("name") if mark else None
             for scope, node_type in _SCOPES.items():
-                if (node := item.getparent(node_type)) is not None:
-                    self._names[node][own_name or _default_name(item, scope)].append(test)
+                node = item.getparent(node_type)
+                if node is not None:
+                    name = own_name or _default_name(item, scope)
+                    self._names[node][name].append(test)
 
     def __bool__(self) -> bool:
         return bool(self._names)
 
     def named(self, names: Iterable[str], item: pytest.Item, scope: str) -> list[str]:
         """Return the tests that have one of these names in that scope around `item`."""
-        node = item.getparent(_SCOPES[scope]) if scope in _SCOPES else None
-        by_name = self._names.get(node, {})
-        return [test for name in names for test in by_name.get(name, ())]
+        if scope not in _SCOPES:
+            return []
+        by_name = self._names.get(item.getparent(_SCOPES[scope]), {})
+        tests: list[str] = []
+        for name in names:
+            tests += by_name.get(name, ())
+        return tests
 
     def prerequisites(self) -> dict[str, set[str]]:
-        """Return what each test names in its marker, and what it may name in a call of `depends()`."""
-        found: dict[str, set[str]] = defaultdict(set)
+        """Return each test's prerequisites: those in its marker, and those that it may pass to `depends()`."""
+        prerequisites: dict[str, set[str]] = defaultdict(set)
         if not self._names:
-            return found
+            return prerequisites
         for test, item in self._tests.items():
-            if mark := item.get_closest_marker("dependency"):
+            mark = item.get_closest_marker("dependency")
+            if mark:
                 names = mark.kwargs.get("depends") or ()
-                found[test].update(self.named(names, item, mark.kwargs.get("scope", "module")))
+                prerequisites[test].update(self.named(names, item, mark.kwargs.get("scope", "module")))
         for test, node in self._possible_callers():
             # One entry stands for all named tests of the scope, so that the result grows linearly with the suite.
             every_named_test = f"{node.nodeid}::<named tests>"
-            found[test].add(every_named_test)
-            if every_named_test not in found:
-                found[every_named_test] = {named for tests in self._names[node].values() for named in tests}
-        return found
+            prerequisites[test].add(every_named_test)
+            if every_named_test not in prerequisites:
+                prerequisites[every_named_test] = set(chain.from_iterable(self._names[node].values()))
+        return prerequisites
 
     def _possible_callers(self) -> Iterator[tuple[str, Any]]:
         """Yield each test that may call `depends()`, with the scope that it is likely to search."""
@@ -89,20 +98,21 @@ class Dependencies:
     def _importers(self) -> set[ModuleType]:
         """Return the modules that have imported pytest-dependency or its function `depends`."""
         imports = {id(self._plugin), id(self._plugin.depends)}
-        # Only plain modules are inspected, because a look into a lazy one would load it.
-        modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
-        return {
-            module
-            for module in modules
-            if module is not self._plugin and not imports.isdisjoint(map(id, vars(module).values()))
-        }
+        importers = set()
+        for module in list(sys.modules.values()):
+            # Only plain modules are inspected, because a look into a lazy one would load it.
+            if type(module) is not ModuleType or module is self._plugin:
+                continue
+            if not imports.isdisjoint(map(id, vars(module).values())):
+                importers.add(module)
+        return importers
 
 
 class DependencyWatch:
-    """Reports each test's prerequisites when pytest-dependency checks them, and any skip that a split has caused."""
+    """A pytest plugin that reports each check by pytest-dependency, and whether a split caused the test to skip."""
 
-    def __init__(self, known: Dependencies, tests: Mapping[str, pytest.Item], stream: Stream) -> None:
-        self._known = known
+    def __init__(self, dependencies: Dependencies, tests: Mapping[str, pytest.Item], stream: Stream) -> None:
+        self._dependencies = dependencies
         self._stream = stream
         self._ids = {item: test for test, item in tests.items()}
         self._positions = {test: position for position, test in enumerate(tests)}
@@ -110,6 +120,7 @@ class DependencyWatch:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self) -> Generator[None, None, None]:
+        """Wrap the method that checks prerequisites while the tests run, because pytest-dependency has no hook."""
         manager_class = sys.modules["pytest_dependency"].DependencyManager
         check = manager_class.checkDepend
 
@@ -133,25 +144,31 @@ class DependencyWatch:
 
     def _report(self, manager: Any, names: list[str], item: pytest.Item, skipped: bool) -> None:
         """Write the record for one check. In a fixture that tests share, `item` is their module or class."""
-        if self._running is None or item.config is not self._known.config:  # A test has started a pytest of its own.
+        if self._running is None:
+            return
+        if item.config is not self._dependencies.config:  # A test has started a pytest of its own.
             return
         position = self._positions[self._running]
-        earlier = {}
+        prerequisites: list[str] = []
+        absent: list[str] = []
+        # Without Lanes, the test would skip too if a prerequisite did not pass, comes later or does not exist.
+        is_caused_by_split = skipped
         for name in names:
-            named = self._known.named([name], item, manager.scope)
-            earlier[name] = [test for test in named if self._positions[test] < position]
-        unknown = [name for name in names if name not in manager.results]
-        # Plain pytest skips the test too if a prerequisite did not pass, comes later or does not exist.
-        others_passed = all(manager.results[name].isSuccess() for name in names if name in manager.results)
-        absent = []
-        if skipped and others_passed and all(earlier[name] for name in unknown):
-            absent = [test for name in unknown for test in earlier[name]]
-        prerequisites = [test for tests in earlier.values() for test in tests]
+            named = self._dependencies.named([name], item, manager.scope)
+            earlier = [test for test in named if self._positions[test] < position]
+            prerequisites += earlier
+            if name in manager.results:
+                is_caused_by_split &= bool(manager.results[name].isSuccess())
+            else:
+                is_caused_by_split &= bool(earlier)
+                absent += earlier
+        if not is_caused_by_split:
+            absent = []
         self._stream.write("depends", id=self._running, prerequisites=prerequisites, absent=absent)
 
 
 class DependsMarkerWatch:
-    """Reports a test with pytest-depends' marker that skipped although an earlier prerequisite did not run here."""
+    """A pytest plugin that reports a test that pytest-depends skipped because a prerequisite did not run here."""
 
     def __init__(
         self, prerequisites: Mapping[str, Sequence[str]], tests: Mapping[str, pytest.Item], stream: Stream
@@ -164,26 +181,36 @@ class DependsMarkerWatch:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
-        if (test := self._ids.get(item)) is None:
+        test = self._ids.get(item)
+        if test is None:
             return
         self._started.add(test)
-        skipped = call.when == "call" and call.excinfo and call.excinfo.errisinstance(pytest.skip.Exception)
-        if not skipped or item.get_closest_marker("depends") is None:
+        if call.when != "call" or call.excinfo is None or not call.excinfo.errisinstance(pytest.skip.Exception):
+            return
+        if item.get_closest_marker("depends") is None:
             return
         position = self._positions[test]
-        earlier = [each for each in self._prerequisites.get(test, ()) if self._positions.get(each, position) < position]
-        if absent := [each for each in earlier if each not in self._started]:
+        earlier = []
+        for prerequisite in self._prerequisites.get(test, ()):
+            if prerequisite in self._positions and self._positions[prerequisite] < position:
+                earlier.append(prerequisite)
+        absent = [prerequisite for prerequisite in earlier if prerequisite not in self._started]
+        if absent:
             self._stream.write("depends", id=test, prerequisites=earlier, absent=absent)
 
 
 def _default_name(item: pytest.Item, scope: str) -> str:
+    """Return the name that pytest-dependency gives a test: its id, without the part that the whole scope shares."""
     parts_left_out = {"module": 1, "class": 2}.get(scope, 0)
     return item.nodeid.split("::", parts_left_out)[-1]
 
 
 def _likely_scope(item: pytest.Item) -> str:
-    """Return the widest scope that the test's own code mentions."""
+    """Return the widest scope that the test's own code mentions as a string, or else "module"."""
     function: Any = getattr(item, "function", None)
     code = getattr(inspect.unwrap(function), "__code__", None)
     constants = code.co_consts if code else ()
-    return next((scope for scope in ("session", "package") if scope in constants), "module")
+    for scope in ("session", "package"):
+        if scope in constants:
+            return scope
+    return "module"

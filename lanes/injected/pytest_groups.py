@@ -13,16 +13,18 @@ from .pytest_dependencies import Dependencies
 from .split_groups import DeclaredGroups, class_of, file_of
 
 
-def declared_groups(config: pytest.Config, tests: Mapping[str, pytest.Item], known: Dependencies) -> DeclaredGroups:
-    """Return the groups of these tests, sorted so that every process gets the same."""
+def declared_groups(
+    config: pytest.Config, tests: Mapping[str, pytest.Item], dependencies: Dependencies
+) -> DeclaredGroups:
+    """Return the groups and prerequisites that the tests declare, sorted so that every process gets the same."""
     groups: dict[tuple[str, str], set[str]] = defaultdict(set)
-    prerequisites: dict[str, set[str]] = defaultdict(set, known.prerequisites())
+    prerequisites: dict[str, set[str]] = defaultdict(set, dependencies.prerequisites())
     labels = _Labels(tests)
     index_prefix = config.getoption("order_marker_prefix", None)
     for test, item in tests.items():
         for mark in item.iter_markers():
             if mark.name == "xdist_group":
-                groups["xdist", str(mark.args[0] if mark.args else mark.kwargs.get("name", "default"))].add(test)
+                groups["xdist", _xdist_group_name(mark)].add(test)
             elif mark.name == "depends":
                 prerequisites[test].update(labels.find(mark.kwargs.get("on"), item))
             elif mark.name == "order":
@@ -39,6 +41,12 @@ def declared_groups(config: pytest.Config, tests: Mapping[str, pytest.Item], kno
     )
 
 
+def _xdist_group_name(mark: pytest.Mark) -> str:
+    if mark.args:
+        return str(mark.args[0])
+    return str(mark.kwargs.get("name", "default"))
+
+
 def _order_scope(config: pytest.Config, test: str) -> str:
     """Return a key for the tests among which pytest-order compares this test's index."""
     scope = config.getoption("order_scope", None)
@@ -51,10 +59,11 @@ def _order_scope(config: pytest.Config, test: str) -> str:
 
 
 def _as_list(value: Any) -> list[str]:
+    """Return the labels in a marker's argument, which may be one label, several or none."""
     if isinstance(value, str):
         return [value]
     if isinstance(value, (list, tuple)):
-        return [str(each) for each in value]
+        return list(map(str, value))
     return []
 
 
@@ -70,11 +79,13 @@ class _Labels:
         for label in _as_list(labels):
             if not self._by_name:  # Most suites have no label, and need no index.
                 self._build_index()
-            ends = [0, *(separator.end() for separator in re.finditer("/|::", item.nodeid))]
-            for end in ends:
-                yield from self._by_name.get(item.nodeid[:end] + label, ())
+            yield from self._by_name.get(label, ())
+            for separator in re.finditer("/|::", item.nodeid):
+                shared_start = item.nodeid[: separator.end()]
+                yield from self._by_name.get(shared_start + label, ())
 
     def _build_index(self) -> None:
+        """Index each test under its id with and without parameters, its parents' ids, and any name in its marker."""
         for test, item in self._tests.items():
             names = {node.nodeid for node in item.listchain()}
             names.add(item.nodeid.partition("[")[0])

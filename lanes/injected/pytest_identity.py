@@ -3,6 +3,9 @@
 Plugins and fixtures look for that identity to keep processes apart, as pytest-django does with its databases. There is
 no xdist controller, though. So each worker has the identity while it collects and runs tests, and is its own
 controller before and after: it writes its own JUnit, coverage report and cache, and makes its own final checks.
+
+xdist documents the identity in https://github.com/pytest-dev/pytest-xdist/blob/v3.8.0/docs/how-to.rst. A node is a
+process that xdist itself starts, when a worker's command has `-n`.
 """
 
 from __future__ import annotations
@@ -20,9 +23,10 @@ from typing import Any
 
 import pytest
 
-from .pytest_results import next_number
+from .pytest_stream import next_number
 from .pytest_worker_config import WorkerConfig
 
+# Each of xdist's variables maps to the key of `config.workerinput` that has the same value.
 _VARIABLES = {
     "PYTEST_XDIST_WORKER": "workerid",
     "PYTEST_XDIST_WORKER_COUNT": "workercount",
@@ -32,21 +36,24 @@ _SHARED_TEMP = "lanes_shared_temp"
 
 
 def is_xdist_node(worker_config: WorkerConfig) -> bool:
-    """Tell whether this process was started by a worker's `-n`, before xdist has put that in pytest's config."""
+    """Return whether this process is a node. This works before xdist has added `workerinput` to pytest's config."""
     return os.environ.get("PYTEST_XDIST_TESTRUNUID", "").startswith(worker_config.attempt_id)
 
 
 def use_shared_temp(node_config: Any) -> None:
-    """Put the temporary folder of a process of `-n` beside those of the other workers' processes."""
-    if shared := node_config.workerinput.get(_SHARED_TEMP):
+    """Put a node's temporary folder beside those of the other workers' nodes."""
+    shared = node_config.workerinput.get(_SHARED_TEMP)
+    if shared:
         node_config.option.basetemp = os.path.join(shared, f"popen-{node_config.workerinput['workerid']}")
 
 
 class WorkerIdentity:
+    """A pytest plugin that makes one worker look like a worker of xdist, with files of its own."""
+
     def __init__(self, config: pytest.Config, worker_config: WorkerConfig) -> None:
         self._config = config
         self._worker_config = worker_config
-        self._start = next_number(f"{worker_config.stream}.start")  # A command may start pytest several times.
+        self._start_number = next_number(f"{worker_config.stream}.start")  # A command may start pytest several times.
         self._node_numbers = itertools.count()
         self._shared_temp = Path(worker_config.temp)
         self._environment = pytest.MonkeyPatch()
@@ -54,14 +61,14 @@ class WorkerIdentity:
         config.add_cleanup(self._environment.undo)
 
     def _identity(self, node_number: int = 0, nodes: int = 1) -> dict[str, Any]:
-        """Return the identity of this worker, or of one of the processes that it starts with `-n`."""
+        """Return the identity of this worker, or of one of its nodes."""
         workers = self._worker_config.rules.workers
         own_uid = getattr(self._config.known_args_namespace, "testrunuid", None)
         return {
-            # The workers' numbers interleave, so that the replacement for a crashed process gets a free one too.
+            # The workers' numbers interleave, so that the replacement for a crashed node gets a free one too.
             "workerid": f"gw{node_number * workers + self._worker_config.worker - 1}",
             "workercount": nodes * workers,
-            "testrunuid": own_uid or f"{self._worker_config.attempt_id}{self._start:04x}",
+            "testrunuid": own_uid or f"{self._worker_config.attempt_id}{self._start_number:04x}",
         }
 
     def set_variables(self) -> None:
@@ -72,7 +79,8 @@ class WorkerIdentity:
 
     def separate_files(self) -> None:
         """Keep the workers from overwriting each other's JUnit, and from wiping each other's temporary files."""
-        option, worker = self._config.option, self._worker_config.worker
+        option = self._config.option
+        worker = self._worker_config.worker
         if worker > 1 and getattr(option, "xmlpath", None):
             stem, ending = os.path.splitext(os.path.normpath(option.xmlpath))
             option.xmlpath = f"{stem}-{worker}{ending}"
@@ -81,7 +89,7 @@ class WorkerIdentity:
             root = os.path.abspath(option.basetemp)
             self._empty_once(root)
         # Workers share files through the parent of their folders, so it has to be new for each run of the tests.
-        self._shared_temp = Path(root, f"pytest-{self._worker_config.attempt_id[:6]}-{self._start}")
+        self._shared_temp = Path(root, f"pytest-{self._worker_config.attempt_id[:6]}-{self._start_number}")
         self._shared_temp.mkdir(mode=0o700, parents=True, exist_ok=True)
         option.basetemp = str(self._shared_temp / f"worker-{worker}")
 
@@ -95,6 +103,7 @@ class WorkerIdentity:
                 emptied.write(f"{folder}\n")
 
     def _is_controller(self) -> bool:
+        """Return whether this worker is the controller of real xdist nodes."""
         return self._config.pluginmanager.has_plugin("dsession")
 
     @pytest.hookimpl(tryfirst=True)
@@ -104,12 +113,14 @@ class WorkerIdentity:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_configure_node(self, node: Any) -> None:
+        """Give a node an identity that no node of another worker has."""
         if self._is_controller():
             node.workerinput.update(self._identity(next(self._node_numbers), node.workerinput["workercount"]))
             node.workerinput[_SHARED_TEMP] = str(self._shared_temp)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, None, None]:
+        """Add the attributes of an xdist worker to pytest's config, for the collection and the tests."""
         if not self._is_controller():
             worker_input = _WorkerInput(self._config, {**self._identity(), "mainargv": sys.argv})
             self._attributes.setattr(self._config, "workerinput", worker_input, raising=False)
@@ -118,11 +129,16 @@ class WorkerIdentity:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, None, None]:
+        """Remove the attributes of an xdist worker after the last test.
+
+        pytest-cov writes its report in an outer wrapper of this hook, and would write none in an xdist worker.
+        """
         yield
-        self._attributes.undo()  # pytest-cov reports in an outer wrapper of this hook, but not in a worker.
+        self._attributes.undo()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self) -> Generator[None, None, None]:
+        """Drop the whole identity, so that other plugins write their reports and make their final checks."""
         self._attributes.undo()
         self._environment.undo()
         yield
@@ -146,5 +162,6 @@ class _WorkerInput(dict[str, Any]):
         node = SimpleNamespace(config=self._config, workerinput=self, gateway=SimpleNamespace(id=self["workerid"]))
         for hook in self._config.hook.pytest_configure_node.get_hookimpls():
             with suppress(AttributeError):  # The hook needs a real node, as that of pytest-cov does.
-                hook.function(*[node for _ in hook.argnames])
+                arguments = [node] * len(hook.argnames)  # A hook may leave its one argument out.
+                hook.function(*arguments)
         return self[key]

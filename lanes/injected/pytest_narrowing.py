@@ -1,4 +1,7 @@
-"""Finds what selected pytest's tests from outside the committed files."""
+"""Finds the selections of tests that come from outside the committed files: `$PYTEST_ADDOPTS` and pytest's cache.
+
+A run that such a selection has narrowed does not prove the whole suite, so Lanes names the selection in its result.
+"""
 
 from __future__ import annotations
 
@@ -17,36 +20,43 @@ def narrowed_by(config: pytest.Config, inherited_addopts: str, has_deselected: b
 
     `inherited_addopts` is the $PYTEST_ADDOPTS that the job got from its caller. The job may have replaced it since.
     """
-    found = []
+    descriptions = []
     options = []
     if inherited_addopts and inherited_addopts in os.environ.get("PYTEST_ADDOPTS", ""):
         options = list(_selecting_options(config, shlex.split(inherited_addopts), has_deselected))
     if options:
-        found.append(f"$PYTEST_ADDOPTS ({' '.join(options)})")
-    found += [f"pytest's {flag} cache" for flag in _selecting_caches(config) if flag not in options]
-    return found
+        descriptions.append(f"$PYTEST_ADDOPTS ({' '.join(options)})")
+    for flag in _selecting_caches(config):
+        if flag not in options:
+            descriptions.append(f"pytest's {flag} cache")
+    return descriptions
 
 
 def _selecting_options(config: pytest.Config, arguments: list[str], has_deselected: bool) -> Iterator[str]:
+    """Yield each of the arguments' options that selects tests, together with its value."""
     # Only pytest's own parser knows which options take a value. It has no public name.
     parser = config._parser
-    given, defaults = vars(parser.parse_known_args(arguments)), vars(parser.parse_known_args([]))
+    given = vars(parser.parse_known_args(arguments))
+    defaults = vars(parser.parse_known_args([]))
     flags = dict(SELECTING_OPTIONS)
     if has_deselected and not any(config.getoption(name, None) for name in ("keyword", "markexpr", "deselect")):
         # A hook has left tests out, and it may have done so for an option that a conftest.py defines.
-        flags.update({option.dest: option.names()[0] for option in parser._anonymous.options})
+        for option in parser._anonymous.options:
+            flags[option.dest] = option.names()[0]
     for name, flag in flags.items():
         value = given.get(name)
         if value == defaults.get(name):
             continue
         if isinstance(value, list):
             prefixes = SELECTING_VALUES.get(flag, "")
-            yield from (_spelled(flag, each) for each in value if str(each).startswith(prefixes))
+            for member in value:
+                if str(member).startswith(prefixes):
+                    yield _format_option(flag, member)
         elif value == config.getoption(name, None):  # Otherwise, the job's own command line overrides it.
-            yield _spelled(flag, value)
+            yield _format_option(flag, value)
 
 
-def _spelled(flag: str, value: object) -> str:
+def _format_option(flag: str, value: object) -> str:
     if isinstance(value, bool):
         return flag
     # The value is not quoted, because an escaped secret would get past the masking.

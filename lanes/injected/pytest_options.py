@@ -1,12 +1,14 @@
-"""The options of pytest and its plugins that decide which tests run. This module does not import pytest."""
+"""Lists the options of pytest and its plugins that decide which tests run.
+
+Lanes itself uses this module too, so it must not import pytest.
+"""
 
 from __future__ import annotations
 
 import os
 import shlex
-from itertools import zip_longest
 
-# Each flag, by its name in pytest's namespace.
+# Each option's name in pytest's parsed arguments maps to its flag.
 SELECTING_OPTIONS = {
     "keyword": "-k",
     "markexpr": "-m",
@@ -39,11 +41,12 @@ LISTING_FLAGS = frozenset(
     {"--co", "--collect-only", "--collectonly", "--fixtures", "--fixtures-per-test", "--setup-only", "--setup-plan"}
 )
 _OTHER_SPELLINGS = {"--last-failed", "--stepwise", "--stepwise-skip", "--config-file"}
-_TAKE_A_PATH = {"--cov", "--cov-config", "--junitxml", "--junit-xml", "--basetemp", "--log-file", "--html"}
+# The path that follows one of these flags does not name tests.
+_FLAGS_WITH_A_PATH = {"--cov", "--cov-config", "--junitxml", "--junit-xml", "--basetemp", "--log-file", "--html"}
 
 
 def may_select_tests(addopts: str, folder: str) -> bool:
-    """Return whether a value of $PYTEST_ADDOPTS holds such an option, or names tests below `folder`.
+    """Return whether a value of $PYTEST_ADDOPTS holds an option that selects tests, or names tests below `folder`.
 
     This is for jobs without the plugin, where pytest's own parser cannot be asked.
     """
@@ -52,16 +55,24 @@ def may_select_tests(addopts: str, folder: str) -> bool:
     except ValueError:
         return True
     flags = {*SELECTING_OPTIONS.values(), *_OTHER_SPELLINGS, *LISTING_FLAGS}
-    for previous, word, following in zip_longest(["", *words[:-1]], words, words[1:], fillvalue=""):
-        if word.startswith("--"):
-            flag, _, value = word.replace("--override-ini", "-o").partition("=")
-        elif word.startswith("-"):
-            cluster = word[1:].lstrip("qvxsl")  # These flags take no value, so another may follow, as in -xk.
-            flag, value = f"-{cluster[:1]}", cluster[1:]
-        elif word and previous not in _TAKE_A_PATH and os.path.exists(os.path.join(folder, word.partition("::")[0])):
-            return True
-        else:
+    for index, word in enumerate(words):
+        if word.startswith("-"):
+            flag, value = _split_option(word)
+            if not value and index + 1 < len(words):
+                value = words[index + 1]
+            if flag in flags and value.startswith(SELECTING_VALUES.get(flag, "")):
+                return True
+        elif index > 0 and words[index - 1] in _FLAGS_WITH_A_PATH:
             continue
-        if flag in flags and (value or following).startswith(SELECTING_VALUES.get(flag, "")):
+        elif word and os.path.exists(os.path.join(folder, word.partition("::")[0])):
             return True
     return False
+
+
+def _split_option(word: str) -> tuple[str, str]:
+    """Return the flag and any attached value of a word such as `--deselect=a`, `-kname` or `-xk`."""
+    if word.startswith("--"):
+        flag, _, value = word.replace("--override-ini", "-o").partition("=")
+        return flag, value
+    cluster = word[1:].lstrip("qvxsl")  # These flags take no value, so another flag may follow them.
+    return f"-{cluster[:1]}", cluster[1:]

@@ -16,58 +16,71 @@ from typing import Any
 
 import pytest
 
-from .pytest_results import Stream
+from .pytest_stream import Stream
 
 _INLINE_FLAGS_THAT_WRITE = {"create", "fix", "trim", "update", "review"}
 
 
 def _inline_flags(options: object) -> list[str]:
-    return [flag for flag in (getattr(options, "inline_snapshot", None) or "").split(",") if flag]
+    """Return the comma-separated flags of the option `--inline-snapshot`."""
+    value = getattr(options, "inline_snapshot", None) or ""
+    return [flag for flag in value.split(",") if flag]
 
 
 def rewrites_snapshots(options: object) -> bool:
-    """Tell whether these options of pytest make syrupy or inline-snapshot rewrite files that tests share."""
-    return bool(getattr(options, "update_snapshots", False) or _INLINE_FLAGS_THAT_WRITE & set(_inline_flags(options)))
+    """Return whether these options of pytest make syrupy or inline-snapshot rewrite files that tests share."""
+    if getattr(options, "update_snapshots", False):
+        return True
+    return not _INLINE_FLAGS_THAT_WRITE.isdisjoint(_inline_flags(options))
 
 
 def restrict_inline_snapshot(config: pytest.Config) -> None:
     """Make `--inline-snapshot` safe for a process that runs only a share of the tests."""
-    if not (flags := _inline_flags(config.option)):
+    flags = _inline_flags(config.option)
+    if not flags:
         return
-    if "PYTEST_XDIST_WORKER" in os.environ:  # In a worker, it refuses every other flag, even one that only reports.
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        # In an xdist worker, inline-snapshot refuses every other flag, even one that only reports.
         flags = ["disable"]
     # `trim` removes whatever the tests of this process have not used.
-    config.option.inline_snapshot = ",".join(flag for flag in flags if flag != "trim") or "report"
+    safe_flags = [flag for flag in flags if flag != "trim"]
+    config.option.inline_snapshot = ",".join(safe_flags or ["report"])
 
 
 class SyrupyGuard:
-    """Wraps syrupy's end of the session. syrupy has no public hooks for any of this."""
+    """A pytest plugin that stops syrupy from judging unused snapshots in a partial run, and reports their use instead.
+
+    syrupy has no public hooks for this, so the plugin patches what syrupy's `pytest_sessionfinish` calls:
+    https://github.com/syrupy-project/syrupy/blob/3175615a31bde0cdac6ec4a18d4a9285001d5d21/src/syrupy/__init__.py
+    """
 
     def __init__(self, config: pytest.Config, stream: Stream, is_partial: bool) -> None:
         self._config = config
         self._stream = stream
         self._is_partial = is_partial
         self._items: list[pytest.Item] = []
-        self._ids: dict[str, list[str]] = {}  # Lanes' ids for each of pytest's, which may stand for several tests.
+        self._ids: dict[str, list[str]] = {}  # Each of pytest's ids maps to Lanes' ids, because it may be ambiguous.
         self._outcomes: dict[str, str] = {}
         self._patch = pytest.MonkeyPatch()
         config.add_cleanup(self._patch.undo)
 
-    def collected(self, tests: Mapping[str, pytest.Item]) -> None:
-        """Take note of the tests that plain pytest would run."""
+    def remember_tests(self, tests: Mapping[str, pytest.Item]) -> None:
+        """Remember the tests that pytest would run without Lanes."""
         if self._is_partial:
             self._items = list(tests.values())
             for test, item in tests.items():
                 self._ids.setdefault(item.nodeid, []).append(test)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Keep the first outcome of a test's phases that is not a pass."""
         if self._outcomes.get(report.nodeid, "passed") == "passed":
             self._outcomes[report.nodeid] = report.outcome
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_sessionfinish(self) -> Generator[None, None, None]:
+        """Let syrupy finish without seeing any unused snapshot, and then report those that it would have seen."""
         syrupy = getattr(self._config, "_syrupy", None)
-        if syrupy is None:  # It is imported, but not as a plugin.
+        if syrupy is None:  # syrupy is imported, but not as a plugin.
             yield
             return
         report_class = sys.modules["syrupy.report"].SnapshotReport
@@ -77,12 +90,13 @@ class SyrupyGuard:
             self._patch.setattr(report_class, "unused", property(lambda report: no_snapshots()))
         self._wrap_finish(syrupy)
         yield
-        if self._items and syrupy.report is not None and not self._may_have_unused():
+        if self._items and syrupy.report is not None and not self._allows_unused():
             # With all tests selected, syrupy finds what plain pytest would if the other tests used no snapshot.
             syrupy.select_items([item for item in self._items if item.nodeid not in self._outcomes])
             self._write_use(syrupy.report.used, find_unused.__get__(syrupy.report))
 
-    def _may_have_unused(self) -> bool:
+    def _allows_unused(self) -> bool:
+        """Return whether an option keeps unused snapshots from failing the session."""
         options = ("update_snapshots", "warn_unused_snapshots", "disable_unused_snapshots")
         return any(self._config.getoption(name, None) for name in options)
 
@@ -93,27 +107,31 @@ class SyrupyGuard:
         """
         hooks = self._config.hook.pytest_sessionfinish.get_hookimpls()
         [hook] = [hook for hook in hooks if hook.plugin is sys.modules["syrupy"]]
-        finish_session, finish = hook.function, syrupy.finish
-        objections = []
+        finish_session = hook.function
+        finish = syrupy.finish
+        syrupy_exit_codes = []
 
-        def finish_in_turn() -> int:
+        def finish_with_lock() -> int:
             with self._write_lock():
-                objections.append(finish())
-            return int(objections[-1])
+                syrupy_exit_codes.append(finish())
+            return int(syrupy_exit_codes[-1])
 
         def finish_session_quietly(session: pytest.Session, *arguments: object) -> None:
             was_assigned = "exitstatus" in vars(session)
             before = session.exitstatus
             finish_session(session, *arguments)
-            if not (was_assigned or any(objections)) and session.exitstatus == before:
+            if not (was_assigned or any(syrupy_exit_codes)) and session.exitstatus == before:
                 vars(session).pop("exitstatus", None)
 
-        self._patch.setattr(syrupy, "finish", finish_in_turn)
+        self._patch.setattr(syrupy, "finish", finish_with_lock)
         self._patch.setattr(hook, "function", finish_session_quietly)
 
     @contextmanager
     def _write_lock(self) -> Iterator[None]:
-        """Exclude the other shards and jobs of this checkout, because syrupy reads, changes and rewrites a file."""
+        """Hold a lock on the project's folder while snapshots are updated.
+
+        syrupy reads, changes and rewrites a whole file, so shards and jobs that do so at once would lose changes.
+        """
         folder = os.open(self._config.rootpath, os.O_RDONLY)
         try:
             if self._config.getoption("update_snapshots", None):
@@ -123,6 +141,7 @@ class SyrupyGuard:
             os.close(folder)
 
     def _write_use(self, used: Any, unused: Any) -> None:
+        """Write the record with this process's tests, and the snapshots that they did and did not use."""
         tests: dict[str, list[str]] = {"passed": [], "skipped": []}
         for node_id, outcome in self._outcomes.items():
             if outcome in tests:
@@ -134,5 +153,7 @@ class SyrupyGuard:
         names = {}
         for collection in collections:
             file = os.path.relpath(collection.location, self._config.rootpath)
-            names[file] = sorted(snapshot.name for snapshot in collection) if collection.has_snapshots else []
+            names[file] = []
+            if collection.has_snapshots:
+                names[file] = sorted(snapshot.name for snapshot in collection)
         return names

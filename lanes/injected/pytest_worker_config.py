@@ -14,16 +14,16 @@ class WorkerConfig(NamedTuple):
     """The settings of the pytest plugin in one worker, for one attempt."""
 
     rules: SelectionRules
-    worker: int  # It counts from 1.
+    worker: int  # Workers are numbered from 1.
     retry_tests: Mapping[str, Sequence[str]]  # A retry runs these tests, by the number of the call.
     list_only: bool  # The worker reports the inventory, and runs no test.
     may_be_empty: bool  # The job passes without any test.
     needs_import_guard: bool  # The job works in a copy, so `import_guard` has to be active in pytest's process.
-    inherited_addopts: str  # The $PYTEST_ADDOPTS that the job got from its caller.
-    attempt_id: str  # Hexadecimal, and the same for all workers of one attempt.
-    temp: str  # The job's temporary folder.
-    stream: str  # The file for the plugin's records.
-    stacks: str  # The file for the stacks of a process that hangs.
+    inherited_addopts: str  # This is the $PYTEST_ADDOPTS that the job got from its caller.
+    attempt_id: str  # All workers of one attempt get the same hexadecimal id.
+    temp: str  # This is the job's temporary folder.
+    stream: str  # The plugin appends its records to this file.
+    stacks: str  # A process that hangs appends its stacks to this file.
 
     @classmethod
     def read(cls, path: str) -> WorkerConfig:
@@ -41,6 +41,7 @@ class WorkerConfig(NamedTuple):
         With `in_first_worker`, the first worker runs the job's whole share.
         """
         rules = self.rules
-        has_siblings = self.worker > 1 if in_first_worker else rules.workers > 1
-        is_narrowed = self.retry_tests or self.list_only or rules.filters or rules.failed_before
-        return bool(has_siblings or is_narrowed or rules.split or rules.local_only or rules.shard[1] > 1)
+        shares_with_workers = self.worker > 1 if in_first_worker else rules.workers > 1
+        is_narrowed = any([self.retry_tests, self.list_only, rules.filters, rules.failed_before])
+        is_divided = any([rules.split, rules.local_only, rules.shard[1] > 1])
+        return shares_with_workers or is_narrowed or is_divided

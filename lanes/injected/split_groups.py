@@ -1,6 +1,7 @@
 """Works out which tests a split has to keep together.
 
-The pytest plugin selects by this, and Lanes audits by it. A result never depends on the order of the tests.
+Like `partition`, this module serves both the pytest plugin and Lanes' audit. Which tests stay together never depends on
+the order of the tests.
 """
 
 from __future__ import annotations
@@ -11,10 +12,11 @@ from typing import NamedTuple
 
 
 class DeclaredGroups(NamedTuple):
-    """What the tests themselves say about running together."""
+    """The tests that have to run in one process, according to their own markers."""
 
     groups: Sequence[Sequence[str]] = ()
-    # For each test, those that have to run before it. An entry may also name a set of tests that is a key itself.
+    # Each test maps to those that have to run before it. A prerequisite may also be the name of a set of tests, which
+    # is then a key that maps to the members of that set.
     prerequisites: Mapping[str, Sequence[str]] = {}
 
 
@@ -28,7 +30,9 @@ def file_of(test: str) -> str:
     if "/" in test:
         return re.split(r"[#\[:]", test, maxsplit=1)[0]
     package = re.match(r"(?:[a-z_]\w*\.)+", test)
-    return package[0] if package else class_of(test)
+    if package:
+        return package[0]
+    return class_of(test)
 
 
 def class_of(test: str) -> str:
@@ -40,21 +44,28 @@ def class_of(test: str) -> str:
     if "/" in test:
         return file_of(test)
     name = re.split(r"[\[( ]", test, maxsplit=1)[0]
-    through_class = re.match(r"(?:[a-z_]\w*\.)*[A-Z]\w*", name)
-    return through_class[0] if through_class else re.sub(r"[.#][^.#]*$", "", name)
+    qualified_class = re.match(r"(?:[a-z_]\w*\.)*[A-Z]\w*", name)  # This matches `com.example.CartTest`.
+    if qualified_class:
+        return qualified_class[0]
+    return re.sub(r"[.#][^.#]*$", "", name)  # Without a capitalised name, only the last component is dropped.
 
 
 _GROUP_BY = {"class": class_of, "file": file_of}
 
 
 def find_groups(tests: Iterable[str], declared: DeclaredGroups, group_by: str) -> dict[str, str]:
-    """Return a key for each test that may be bound to others. Tests with the same key stay together."""
+    """Return a key for each test that may be bound to others. Tests with the same key stay together.
+
+    Groups that overlap are merged, by the union-find algorithm.
+    """
     parents: dict[str, str] = {}
 
     def root(name: str) -> str:
-        while (parent := parents.setdefault(name, name)) != name:
-            parents[name] = parents[parent]
-            name = parents[parent]
+        parents.setdefault(name, name)
+        while parents[name] != name:
+            grandparent = parents[parents[name]]
+            parents[name] = grandparent  # Shortening the path keeps later look-ups quick.
+            name = grandparent
         return name
 
     def join(first: str, others: Iterable[str]) -> None:
@@ -65,7 +76,8 @@ def find_groups(tests: Iterable[str], declared: DeclaredGroups, group_by: str) -
         join(group[0], group)
     for test, prerequisites in declared.prerequisites.items():
         join(test, prerequisites)
-    if key_of := _GROUP_BY.get(group_by):
+    if group_by in _GROUP_BY:
+        key_of = _GROUP_BY[group_by]
         first_with_key: dict[str, str] = {}
         for test in tests:
             join(first_with_key.setdefault(key_of(test), test), [test])
@@ -80,10 +92,11 @@ def with_their_groups(tests: Iterable[str], candidates: Iterable[str], group_of:
 
 def prerequisites_of(tests: Iterable[str], declared: DeclaredGroups) -> set[str]:
     """Return everything that the tests need, directly or through other tests."""
-    found: set[str] = set()
+    needed: set[str] = set()
     pending = list(tests)
     while pending:
-        new = set(declared.prerequisites.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
-    return found
+        for prerequisite in declared.prerequisites.get(pending.pop(), ()):
+            if prerequisite not in needed:
+                needed.add(prerequisite)
+                pending.append(prerequisite)
+    return needed

@@ -37,20 +37,20 @@ class JUnitFiles:
     def files(self) -> dict[str, Path]:
         """Return the host path of each file that the attempt wrote, keyed by the name that messages use for it."""
         supervisor = self._supervisor
-        found: dict[str, Path] = {}
+        candidates: dict[str, Path] = {}
         self.absent = []
         for glob in self._snapshots:
             written = self._fetch_written(glob)
             if not written:
                 self.absent.append(self._explain_absence(glob))
-            found |= written
+            candidates |= written
         lanes_junit = supervisor.paths.scratch / f"junit-{supervisor.attempt}.xml"
         supervisor.executor.fetch(lanes_junit)
         if _file_version(lanes_junit) is not None:
-            found["$LANES_JUNIT"] = lanes_junit
+            candidates["$LANES_JUNIT"] = lanes_junit
         if _file_version(self._job_junit) != self._job_junit_version:
-            found["$LANES_JOB_DIR/junit.xml"] = self._job_junit
-        reports, problems = distinct_reports(found)
+            candidates["$LANES_JOB_DIR/junit.xml"] = self._job_junit
+        reports, problems = distinct_reports(candidates)
         self.absent += problems
         return reports
 
@@ -96,19 +96,19 @@ class JUnitFiles:
         return f"no JUnit file matches {glob}"
 
 
-def distinct_reports(found: dict[str, Path]) -> tuple[dict[str, Path], list[str]]:
+def distinct_reports(candidates: dict[str, Path]) -> tuple[dict[str, Path], list[str]]:
     """Return each file under one name, and a sentence for each name that leads to no regular file.
 
     A link such as latest.xml must not count its tests twice. Opening a named pipe would block, past any timeout.
     """
     name_by_real_path: dict[str, str] = {}
     problems = []
-    for name, path in found.items():
+    for name, path in candidates.items():
         if path.exists() and not path.is_file():
             problems.append(f"{name} is no plain file")
         else:
             name_by_real_path.setdefault(os.path.realpath(path), name)
-    return {name: found[name] for name in name_by_real_path.values()}, problems
+    return {name: candidates[name] for name in name_by_real_path.values()}, problems
 
 
 def is_old_behind_a_new_link(workspace: Path, name: str, started: float) -> bool:

@@ -102,19 +102,19 @@ class GenericRunner:
 
     def _run_batches(self, supervisor: Supervisor, batches: list[BatchProcess]) -> AttemptReport:
         """Run the batches at the same time, record their results, and return the attempt's report."""
-        junit_files = JUnitFiles(supervisor, chain.from_iterable(each.command.junit for each in batches))
-        processes = [
-            self._environment.apply(supervisor, each.prepare(self._launcher), each.batch.worker, {}) for each in batches
-        ]
-        exits = supervisor.execute(*processes)
+        junit_files = JUnitFiles(supervisor, chain.from_iterable(process.command.junit for process in batches))
+        specs = []
+        for process in batches:
+            specs.append(self._environment.apply(supervisor, process.prepare(self._launcher), process.batch.worker, {}))
+        exits = supervisor.execute(*specs)
 
         files = junit_files.files()
         parsed: _CasesByReport = {}
-        for each in batches:
-            if path := each.fetch_junit():
-                files[f"$LANES_JUNIT of worker {each.batch.worker}"] = path
-            if (cases := each.parse_cases()) is not None:
-                parsed[f"the results of worker {each.batch.worker}"] = cases
+        for process in batches:
+            if path := process.fetch_junit():
+                files[f"$LANES_JUNIT of worker {process.batch.worker}"] = path
+            if (cases := process.parse_cases()) is not None:
+                parsed[f"the results of worker {process.batch.worker}"] = cases
         reports, report_findings = read_reports(files)
         every_case_counts = self._record(reports | parsed, supervisor.job.definition.cwd)
         if supervisor.attempt == 1 and every_case_counts and not parsed:
@@ -191,9 +191,9 @@ class GenericRunner:
             supervisor.output.note(
                 f"No id of the inventory matches {count(len(unlisted), 'case')} of its JUnit: {titles}."
             )
-        for each, exit in zip(batches, exits, strict=True):
-            tests = each.batch.tests
-            finding = self._launcher.judge(supervisor, exit, each.batch.worker)
+        for process, exit in zip(batches, exits, strict=True):
+            tests = process.batch.tests
+            finding = self._launcher.judge(supervisor, exit, process.batch.worker)
             if finding is None:
                 continue
             if finding.kind != FindingKind.COMMAND_FAILED:
@@ -203,7 +203,7 @@ class GenericRunner:
             has_failure = unlisted_failures or any(has_failed(results.cases.get(test, ())) for test in tests)
             if exit.code <= 0 or not has_failure:
                 yield Finding(FindingKind.COMMAND_FAILED, f"{finding.reason}, which no test explains")
-            elif self._may_have_stopped_early(supervisor, each):
+            elif self._may_have_stopped_early(supervisor, process):
                 results.cut_short.update(filter(self._may_hold_several_cases, tests))
 
     def _may_have_stopped_early(self, supervisor: Supervisor, process: BatchProcess) -> bool:

@@ -1,4 +1,8 @@
-"""Defines the records that the injected pytest plugin writes, and reads them from a worker's stream."""
+"""Defines the records that the injected pytest plugin writes, and reads them from a worker's stream.
+
+A record's tag is its class name in lower case. Crash recovery reads the streams that earlier runs have left, so those
+names must not change.
+"""
 
 from collections.abc import Callable, Iterator
 

@@ -64,20 +64,21 @@ class SuiteResults:
         missing: list[str] = []
         duplicated: list[str] = []
         deselected = 0
-        found = [*findings, *findings_of(FindingKind.UNTRUSTWORTHY, self._audit(complete))]
+        all_findings = [*findings, *findings_of(FindingKind.UNTRUSTWORTHY, self._audit(complete))]
         for results in self.by_call.values():
             missing += results.missing()
             duplicated += results.duplicated
             deselected += results.inventory.deselected_count
             never_run = results.division.lanes.get(LOCAL_ONLY, ())
             if unused := unused_snapshots(results.snapshot_uses, results.inventory.tests, never_run):
-                found.append(Finding(FindingKind.COMMAND_FAILED, unused))
+                all_findings.append(Finding(FindingKind.COMMAND_FAILED, unused))
         if missing and not any(results.division.disputed for results in self.by_call.values()):
-            is_explained = bool(summary.failures) or any(each.kind < FindingKind.MISSING_EVIDENCE for each in found)
-            found.append(_missing_tests_finding(missing, is_explained, missing_advice))
+            has_other_cause = any(finding.kind < FindingKind.MISSING_EVIDENCE for finding in all_findings)
+            is_explained = has_other_cause or bool(summary.failures)
+            all_findings.append(_missing_tests_finding(missing, is_explained, missing_advice))
         masker = self.masker
         return AttemptReport(
-            findings=found,
+            findings=all_findings,
             tests=replace(summary.counts, deselected=deselected),
             failures=summary.failures,
             audit=Audit(missing=masker.mask_all(missing), duplicated=masker.mask_all(sorted(duplicated))),
@@ -91,10 +92,10 @@ class SuiteResults:
         The runner's `findings` count only if the listing is absent or incomplete.
         """
         self._save()
-        found = findings_of(FindingKind.UNTRUSTWORTHY, self._audit(complete=False))
+        all_findings = findings_of(FindingKind.UNTRUSTWORTHY, self._audit(complete=False))
         if not self._is_fully_loaded():
-            found += findings
-        return AttemptReport(findings=found, partial=True)
+            all_findings += findings
+        return AttemptReport(findings=all_findings, partial=True)
 
     def _is_fully_loaded(self) -> bool:
         return bool(self.by_call) and all(results.fully_loaded for results in self.by_call.values())

@@ -1,0 +1,173 @@
+"""Reports the tests that pytest has collected, and deselects those that are not this worker's."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .partition import divide
+from .pytest_dependencies import Dependencies, DependencyWatch, DependsMarkerWatch
+from .pytest_groups import declared_groups
+from .pytest_narrowing import narrowed_by
+from .pytest_results import skip_reason
+from .pytest_snapshots import SyrupyGuard
+from .pytest_stream import Stream
+from .pytest_worker_config import WorkerConfig
+from .split_groups import DeclaredGroups
+
+
+class ShareSelector:
+    """A pytest plugin that reports the inventory, and keeps only the tests that this worker has to run.
+
+    With `in_first_worker`, the first worker keeps the job's whole share, and the other workers keep nothing.
+    """
+
+    def __init__(
+        self, config: pytest.Config, worker_config: WorkerConfig, stream: Stream, in_first_worker: bool
+    ) -> None:
+        self._worker_config = worker_config
+        self._stream = stream
+        self._in_first_worker = in_first_worker
+        self._skipped_modules: dict[str, str] = {}
+        self._may_run_nothing = False  # If this is set, pytest's exit code for "no tests" becomes 0.
+        self._syrupy = None
+        if "syrupy" in sys.modules:
+            self._syrupy = SyrupyGuard(config, stream, worker_config.is_partial(in_first_worker))
+            config.pluginmanager.register(self._syrupy)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped:
+            self._skipped_modules[report.nodeid] = skip_reason(report)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        """Wait until all other hooks have changed the items. Then report them, and remove other workers' tests."""
+        collected = list(items)
+        yield
+        remaining = set(map(id, items))
+        deselected = [item for item in collected if id(item) not in remaining]
+        ids = _assign_ids(config, items)
+        declared = self._watch_plugins(config, dict(zip(ids, items)))
+        self._report_inventory(config, ids, deselected, declared)
+
+        share = self._find_share(ids, declared)
+        # In the other cases, pytest's exit code for "no tests" stands, and stops the rest of the job's command.
+        self._may_run_nothing = share is not None and bool(ids or self._worker_config.may_be_empty)
+        getattr(config, "workeroutput", {})["lanes_may_run_nothing"] = self._may_run_nothing
+        _keep_only(config, items, ids, share or set())
+
+    def _watch_plugins(self, config: pytest.Config, tests: dict[str, pytest.Item]) -> DeclaredGroups:
+        """Start to watch the plugins that a split would mislead, and return the groups that the tests declare."""
+        if self._syrupy:
+            self._syrupy.remember_tests(tests)
+        dependencies = Dependencies(config, tests)
+        if dependencies:
+            config.pluginmanager.register(DependencyWatch(dependencies, tests, self._stream))
+        declared = declared_groups(config, tests, dependencies)
+        if declared.prerequisites:
+            config.pluginmanager.register(DependsMarkerWatch(declared.prerequisites, tests, self._stream))
+        return declared
+
+    def _report_inventory(
+        self, config: pytest.Config, ids: list[str], deselected: list[pytest.Item], declared: DeclaredGroups
+    ) -> None:
+        rules = self._worker_config.rules
+        deselected_ids: set[str] = set()
+        if rules.split or rules.local_only:  # Only the check for patterns that match no test needs these ids.
+            deselected_ids = {item.nodeid for item in deselected}.difference(ids)
+        self._stream.write(
+            "collected",
+            tests=sorted(ids),
+            deselected=sorted(deselected_ids),
+            deselected_count=len(deselected),
+            skipped_modules=self._skipped_modules,
+            narrowed_by=narrowed_by(config, self._worker_config.inherited_addopts, bool(deselected)),
+            declared=declared,
+            in_first_worker=self._in_first_worker,
+        )
+
+    def _find_share(self, ids: list[str], declared: DeclaredGroups) -> set[str] | None:
+        """Return the tests that this worker runs, or None if the job only lists tests or its split is faulty."""
+        worker_config = self._worker_config
+        call = self._stream.call
+        retry_tests = worker_config.retry_tests.get(str(call))
+        if retry_tests is not None:
+            return set(retry_tests)
+        division = divide(worker_config.rules, ids, self._skipped_modules, call, declared, self._in_first_worker)
+        if division.disputed or worker_config.list_only:
+            return None
+        return set(division.parts[worker_config.worker - 1])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """Tell a process of xdist which call of pytest it belongs to."""
+        node.workerinput["lanes_call"] = self._stream.call
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        """Learn from a process of xdist whether an empty share is fine, because the controller collects no tests."""
+        self._may_run_nothing |= getattr(node, "workeroutput", {}).get("lanes_may_run_nothing", False)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._may_run_nothing and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
+
+
+class UniqueIds:
+    """A pytest plugin that adds Lanes' id to the reports of each test that shares pytest's id with another.
+
+    xdist passes the added attribute on to its controller.
+    """
+
+    def __init__(self, ids: Mapping[pytest.Item, str]) -> None:
+        self._ids = ids
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        outcome = yield
+        if item in self._ids:
+            outcome.get_result().lanes_id = self._ids[item]
+
+
+def _assign_ids(config: pytest.Config, items: Sequence[pytest.Item]) -> list[str]:
+    """Return Lanes' id for each item. It is pytest's id, unless a test in another file has the same one.
+
+    pytest shortens the ids of files outside its rootdir: https://github.com/pytest-dev/pytest/issues/11245. Tests that
+    collide for that reason get an id with the file's whole path.
+    """
+    node_ids = [item.nodeid for item in items]
+    if len(set(node_ids)) == len(items):
+        return node_ids
+    files: dict[str, set[Path]] = defaultdict(set)
+    for item in items:
+        files[item.nodeid].add(item.path)
+    longer_ids = {}
+    for item in items:
+        if len(files[item.nodeid]) > 1:
+            file = os.path.relpath(item.path, config.invocation_params.dir)
+            longer_ids[item] = f"{file}::{item.nodeid.partition('::')[2]}"
+    if longer_ids:
+        config.pluginmanager.register(UniqueIds(longer_ids))
+    return [longer_ids.get(item, item.nodeid) for item in items]
+
+
+def _keep_only(config: pytest.Config, items: list[pytest.Item], ids: Sequence[str], share: set[str]) -> None:
+    """Remove the items whose id is not in `share`, and tell pytest that they are deselected."""
+    kept = []
+    removed = []
+    for test, item in zip(ids, items):
+        if test in share:
+            kept.append(item)
+        else:
+            removed.append(item)
+    if removed:
+        items[:] = kept
+        config.hook.pytest_deselected(items=removed)
