@@ -150,7 +150,7 @@ class SyrupyGuard:
 
     def _by_file(self, collections: Any) -> dict[str, list[str]]:
         """Return the names of the snapshots in each file. A file that syrupy has not read has no names."""
-        names = {}
+        names: dict[str, list[str]] = {}
         for collection in collections:
             file = os.path.relpath(collection.location, self._config.rootpath)
             names[file] = []
