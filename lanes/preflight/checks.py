@@ -13,7 +13,6 @@ from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.skips import result_for_unmet_needs, skipped_result
 from lanes.preflight import missing_secrets
 from lanes.preflight.ignore_rules import add_ignore_rules
-from lanes.secrets.masker import Masker
 from lanes.text import count, list_briefly
 
 
@@ -31,17 +30,16 @@ def preflight(plan: Plan) -> Plan:
     backend needs.
     """
     reduced_plan = skip_for_secrets(plan)
-    raise_if_any_failed(run_checks(plan, reduced_plan), plan.secret_names)
+    raise_if_any_failed(run_checks(plan, reduced_plan))
     add_ignore_rules(plan.root, plan.request.out, plan.on_ci)
     return reduced_plan
 
 
-def raise_if_any_failed(checks: Iterable[Check], secret_names: Iterable[str] = ()) -> None:
+def raise_if_any_failed(checks: Iterable[Check]) -> None:
     """Raise one `UsageError` that lists the problems of all failed checks, if any check failed."""
     lines = [f"  {check.subject}: {check.problem}" for check in checks if check.problem]
     if lines:
-        message = "\n".join([f"The preflight found {count(len(lines), 'problem')}:", *lines])
-        raise UsageError(Masker.for_environment(os.environ, secret_names).mask_text(message))
+        raise UsageError("\n".join([f"The preflight found {count(len(lines), 'problem')}:", *lines]))
 
 
 def skip_for_secrets(plan: Plan) -> Plan:

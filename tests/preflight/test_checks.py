@@ -126,6 +126,15 @@ def test_a_publishing_address_that_no_publisher_handles_is_refused(project):
     assert not (project / "ran").exists()
 
 
+@pytest.mark.parametrize("command", ["run", "doctor"])
+def test_a_secret_in_a_failed_check_is_masked(project, command):
+    lane = "{require: {commands: [tool-s3cr3t-value]}, jobs: {a: {run: 'true', secrets: [PLAIN]}}}"
+    project.write("lanes.yaml", f"lanes: {{main: {lane}}}")
+    output = project.lanes(command, env={"PLAIN": "s3cr3t-value"}, expect=2).output
+    assert "command tool-***" in output
+    assert "s3cr3t-value" not in output
+
+
 def test_with_nothing_to_check_no_client_is_imported(project):
     project.jobs("a: {run: 'true'}")
     said = project.run(expect=0, program=(sys.executable, "-X", "importtime", "-m", "lanes")).stderr

@@ -44,7 +44,7 @@ def execute(args: argparse.Namespace) -> int:
             runnable_jobs += 1
     if plan.settings.publish and not reduced_plan.settings.publish:
         print("skip ", f"publishing: the secret {plan.settings.publish.token} is not set")
-    raise_if_any_failed(checks, plan.secret_names)
+    raise_if_any_failed(checks)
     print(f"This machine is ready for {count(runnable_jobs, 'job')}.")
     return 0
 

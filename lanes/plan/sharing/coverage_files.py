@@ -51,7 +51,7 @@ def coverage_use(commands: JobCommands, may_run_in_parallel: bool) -> CoverageUs
         # The job still gets a private file, because a program that Lanes cannot read may measure coverage.
         return CoverageUse(data_file=data_file, private=True) if can_be_private else None
 
-    globs = set()
+    globs: set[str] = set()
     for file in _data_files(commands, default=name):
         glob = commands.as_glob(file)
         globs.update((glob, f"{glob}.*"))  # In parallel mode, coverage.py adds a suffix for each process.

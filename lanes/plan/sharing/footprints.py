@@ -52,7 +52,7 @@ class Footprints:
     def of(cls, plan: Plan) -> Footprints:
         """Return the plan's footprints, and compute them only on the first call for that plan.
 
-        Slots get the same footprints as the scheduler, even if a job has changed a script in the meantime.
+        A forked slot inherits the result. It therefore agrees with the scheduler, even if a job has changed a script.
         """
         if cls._cached is None or cls._cached[0] is not plan:
             cls._cached = (plan, cls(plan))
