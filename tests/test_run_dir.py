@@ -271,10 +271,10 @@ def test_a_disk_that_fills_before_the_reports_are_rewritten_leaves_the_journal(p
 def test_the_out_folder_of_a_killed_merge_is_replaced_but_not_with_a_users_file_in_it(project, moment):
     script = """if True:
         import os, pathlib, sys
-        from lanes import runs
+        from lanes import run_dir
 
-        runs.claim(pathlib.Path("out"))
-        with runs.staging(pathlib.Path("out")) as staged:
+        run_dir.claim(pathlib.Path("out"))
+        with run_dir.staging(pathlib.Path("out")) as staged:
             (staged / "jobs/main-a").mkdir(parents=True)
             (staged / "jobs/main-a/output.log").touch()
             if sys.argv[1] == "while it copies":
