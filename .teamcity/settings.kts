@@ -399,7 +399,14 @@ object Trajectory_linux : BuildType({
                 "mkdir -p .lanes/ci\n" +
                 "echo '*' > .lanes/ci/.gitignore\n" +
                 "python3 -m venv --clear \"\$PWD/.lanes/ci/venv\"\n" +
-                "\"\$PWD/.lanes/ci/venv/bin/python\" -m pip install --quiet ."
+                "requirement=.\n" +
+                "case \$requirement in\n" +
+                "  *] | nox-lanes\\[*) ;;\n" +
+                "  git+file:///*) requirement=\"nox-lanes[mcp] @ git+file://localhost\${requirement#git+file://}\" ;;\n" +
+                "  *://*) requirement=\"nox-lanes[mcp] @ \${requirement#nox-lanes*@}\" ;;\n" +
+                "  *) requirement=\"\${requirement}[mcp]\" ;;\n" +
+                "esac\n" +
+                "\"\$PWD/.lanes/ci/venv/bin/python\" -m pip install --quiet \"\$requirement\""
         }
         script {
             name = "Set-up 1"

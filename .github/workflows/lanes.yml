@@ -115,7 +115,14 @@ jobs:
       - name: Install Lanes
         run: |-
           python -m venv --clear "$RUNNER_TEMP/lanes/venv"
-          "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet .
+          requirement=.
+          case $requirement in
+            *] | nox-lanes\[*) ;;
+            git+file:///*) requirement="nox-lanes[mcp] @ git+file://localhost${requirement#git+file://}" ;;
+            *://*) requirement="nox-lanes[mcp] @ ${requirement#nox-lanes*@}" ;;
+            *) requirement="${requirement}[mcp]" ;;
+          esac
+          "$RUNNER_TEMP/lanes/venv/bin/python" -m pip install --quiet "$requirement"
           echo "$RUNNER_TEMP/lanes/venv/bin" >> "$GITHUB_PATH"
       - run: ci/system-packages
       - run: pip install '.[dev]'

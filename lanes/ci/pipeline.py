@@ -100,6 +100,15 @@ def group_by_trigger(
     return list(groups.values())
 
 
+def needs_mcp_extra(jobs: Iterable[PlannedJob]) -> bool:
+    """Return whether a machine that runs these jobs must install the `mcp` extra.
+
+    Only live checks need the extra, but any job with `assertions` counts. Otherwise an edit to an assertion file could
+    make the pipeline out of date.
+    """
+    return any(job.definition.assertions for job in jobs)
+
+
 def _cells_on_ci(template: JobTemplate) -> Iterator[JobCell]:
     """Yield the job's matrix cells that may run on some CI machine when their lane is selected."""
     # The pipeline must not depend on the output of a `{from: COMMAND}` matrix, so the command is not run. Its values

@@ -13,6 +13,19 @@ from lanes.secrets.scan_folder import UNSAFE
 # If the config has no `ci.install`, the pipeline reads the path or git URL of Lanes from this server variable.
 SOURCE_VARIABLE = "LANES_SOURCE"
 
+# These lines add the `mcp` extra to the path or URL in `$requirement`, unless that already names its extras. The shell
+# chooses the form, because only the server knows the value of `SOURCE_VARIABLE`. Each form keeps the path or URL:
+# Lanes is not on PyPI, so pip must never look up the bare name there, where anybody could have registered it.
+_ADD_MCP_EXTRA = (
+    "case $requirement in",
+    "  *] | nox-lanes\\[*) ;;",
+    # Older versions of pip reject `name @ URL` if a git URL has no host.
+    '  git+file:///*) requirement="nox-lanes[mcp] @ git+file://localhost${requirement#git+file://}" ;;',
+    '  *://*) requirement="nox-lanes[mcp] @ ${requirement#nox-lanes*@}" ;;',
+    '  *) requirement="${requirement}[mcp]" ;;',
+    "esac",
+)
+
 
 def quote(text: str) -> str:
     r"""Quote the text as one bash word on one line.
@@ -42,19 +55,25 @@ class StepScripts(Struct, frozen=True):
     project_folder: str  # This is relative to the top of the repository.
     install_source: str | None  # This is `ci.install`, the path or git URL to install Lanes from.
 
-    def install(self, python: str) -> list[str]:
+    def install(self, python: str, with_mcp: bool) -> list[str]:
         """Return the script that installs Lanes into a new virtual environment, which the set-up steps also use."""
+        lines = [f'{quote(python)} -m venv --clear "{self.work_dir}/venv"']
+        requirement = self._source_word()
+        if with_mcp:
+            lines.append(f"requirement={requirement}")
+            lines += _ADD_MCP_EXTRA
+            requirement = '"$requirement"'
+        lines.append(f'"{self.work_dir}/venv/bin/python" -m pip install --quiet {requirement}')
+        return lines
+
+    def _source_word(self) -> str:
+        """Return a bash word that expands to the path or URL of Lanes."""
         if self.install_source is None:
             error = "Give ci.install in lanes.yaml, or this variable: the path or git URL of Lanes"
-            source = f'"${{{SOURCE_VARIABLE}:?{error}}}"'
-        elif ":" in self.install_source or self.project_folder == ".":
-            source = quote(self.install_source)
-        else:
-            source = quote(posixpath.join(".", self.project_folder, self.install_source))
-        return [
-            f'{quote(python)} -m venv --clear "{self.work_dir}/venv"',
-            f'"{self.work_dir}/venv/bin/python" -m pip install --quiet {source}',
-        ]
+            return f'"${{{SOURCE_VARIABLE}:?{error}}}"'
+        if ":" in self.install_source or self.project_folder == ".":
+            return quote(self.install_source)
+        return quote(posixpath.join(".", self.project_folder, self.install_source))
 
     def run(self, lane: PipelineLane, shard: str) -> list[str]:
         """Return the script that runs a lane. `shard` is the shard's number, or a shell variable that holds it.

@@ -24,6 +24,7 @@ FULL = """
       docs:
         jobs:
           build: {run: "true", needs: main/wheel}
+          rules: {assertions: {path: rules, server: my-server}}
       nightly:
         ci:
           timeout: 1h30m

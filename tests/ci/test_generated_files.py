@@ -1,11 +1,13 @@
 import re
 
 import pytest
+import yaml
 
 from lanes.ci.github.workflow import generate
 from lanes.config.load import load
 from lanes.errors import UsageError
 from tests.ci.samples import generated
+from tests.ci.teamcity.builds import build_types
 
 WORKFLOW = ".github/workflows/lanes.yml"
 
@@ -94,3 +96,30 @@ def test_the_merge_never_gives_one_lanes_secret_to_another(project, vendor):
     ]
     project.write("lanes.yaml", f"lanes: {{{', '.join(lanes)}}}")
     assert "staging/upload and live/upload" in project.lanes("ci", vendor, expect=2).stderr
+
+
+def test_only_the_machines_that_may_run_assertions_install_the_mcp_extra(project):
+    config = """
+        lanes:
+          plain:
+            jobs: {a: {run: date}}
+          live:
+            jobs: {rules: {assertions: {path: rules, server: my-server}}}
+          waiting:
+            jobs: {a: {run: date, needs: live/rules}}
+          sharded:
+            shards: 2
+            jobs:
+              unit: {run: [pytest], suite: pytest}
+              rules: {assertions: {path: rules, server: my-server}, after: unit}
+    """
+    jobs = yaml.safe_load(generated(project, "github", config, WORKFLOW))["jobs"]
+    assert {name for name, job in jobs.items() if "[mcp]" in str(job)} == {"live_linux", "waiting_linux", "lanes"}
+
+    project.lanes("ci", "teamcity", expect=0)
+    builds = build_types(project.root)
+    assert {name for name, build in builds.items() if "[mcp]" in build.source} == {
+        "Live_linux",
+        "Waiting_linux",
+        "Lanes",
+    }

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import astuple
 
 from lanes.ci.github.workflow_yaml import dump_workflow, escape_expressions, expression, pinned_action
-from lanes.ci.pipeline import PipelineLane, TriggerGroup, group_by_trigger, pipeline_lanes
+from lanes.ci.pipeline import PipelineLane, TriggerGroup, group_by_trigger, needs_mcp_extra, pipeline_lanes
 from lanes.ci.pipeline_variables import MachineVariables, lane_variables, merge_variables
 from lanes.ci.step_scripts import SOURCE_VARIABLE, StepScripts
 from lanes.config.load import Project
@@ -119,7 +119,7 @@ class _WorkflowBuilder:
             strategy = {"fail-fast": False, "matrix": {"shard": list(range(1, lane.shards + 1))}}
         env = _step_env(lane_variables(self._project, "github", lane))
         steps = [
-            *self._preparation_steps([lane]),
+            *self._preparation_steps([lane], needs_mcp_extra(lane.jobs)),
             _script_step("Run", self._scripts.run(lane, "$LANES_SHARD"), env=shard_env | env),
             _script_step("Teardown", self._scripts.teardown(), "always()", env),
             _script_step("Pack", self._scripts.pack(archive_in_shell), "always()", shard_env),
@@ -143,7 +143,8 @@ class _WorkflowBuilder:
         """
         lanes_with_deferred_jobs = [lane for lane in self._lanes if lane.deferred]
         download_inputs = {"pattern": "lanes-part-*", "merge-multiple": True, "path": f"{WORK_DIR}/downloads"}
-        steps = self._preparation_steps(lanes_with_deferred_jobs)
+        with_mcp = any(needs_mcp_extra(lane.deferred) for lane in lanes_with_deferred_jobs)
+        steps = self._preparation_steps(lanes_with_deferred_jobs, with_mcp)
         steps.append({"uses": pinned_action("download-artifact"), "with": download_inputs})
         steps.append(_script_step("Unpack", self._scripts.unpack("*.tgz")))
         for group in self._groups:
@@ -196,9 +197,9 @@ class _WorkflowBuilder:
             condition += f" && ({trigger_condition})"
         return _script_step("Check that every job passed", script, condition, {"RESULTS": " ".join(results)})
 
-    def _preparation_steps(self, lanes: Iterable[PipelineLane]) -> list[YamlMap]:
+    def _preparation_steps(self, lanes: Iterable[PipelineLane], with_mcp: bool) -> list[YamlMap]:
         """Return the steps that check out the code, install Lanes, and run the project's and these lanes' `setup`."""
-        install_script = self._scripts.install("python")
+        install_script = self._scripts.install("python", with_mcp)
         install_script.append(f'echo "{WORK_DIR_IN_SHELL}/venv/bin" >> "$GITHUB_PATH"')
         install_env = {}
         if not self._scripts.install_source:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
-from lanes.ci.pipeline import PipelineLane, TriggerGroup, group_by_trigger, pipeline_lanes
+from lanes.ci.pipeline import PipelineLane, TriggerGroup, group_by_trigger, needs_mcp_extra, pipeline_lanes
 from lanes.ci.pipeline_variables import MachineVariables, lane_variables, merge_variables
 from lanes.ci.step_scripts import StepScripts
 from lanes.ci.teamcity.kotlin import block, build_type_object, multiline_assignment, string, verbatim_string
@@ -83,7 +83,7 @@ class _SettingsBuilder:
         """Return the body of the build that runs one shard of a lane on one system and publishes the run folder."""
         machine = f"{system}, {shard}/{lane.shards}" if lane.shards > 1 else system
         agent_parameters = self._settings.agents.get(system, {}) | lane.ci.teamcity.agents.get(system, {})
-        steps = self._preparation_steps([lane])
+        steps = self._preparation_steps([lane], needs_mcp_extra(lane.jobs))
         steps += _script_step("Run", self._scripts.run(lane, str(shard)))
         steps += _script_step("Teardown", self._scripts.teardown(), "ALWAYS")
         steps += _script_step("Pack", self._scripts.pack(build_id), "ALWAYS")
@@ -100,7 +100,8 @@ class _SettingsBuilder:
         """Return the body of the build that has the group's triggers, starts its lanes and merges their results."""
         lanes_with_deferred_jobs = [lane for lane in group.lanes if lane.deferred]
         check_up_to_date = self._scripts.check_up_to_date("teamcity")
-        steps = self._preparation_steps(lanes_with_deferred_jobs)
+        with_mcp = any(needs_mcp_extra(lane.deferred) for lane in lanes_with_deferred_jobs)
+        steps = self._preparation_steps(lanes_with_deferred_jobs, with_mcp)
         steps += _script_step("Unpack", self._scripts.unpack("*/*.tgz"))
         steps += _script_step("Merge", self._scripts.merge(group.lanes))
         steps += _script_step("Check that these settings are up to date", check_up_to_date, "RUN_ON_FAILURE")
@@ -119,7 +120,7 @@ class _SettingsBuilder:
         body += block("dependencies", *dependencies)
         return body
 
-    def _preparation_steps(self, lanes: Iterable[PipelineLane]) -> list[str]:
+    def _preparation_steps(self, lanes: Iterable[PipelineLane], with_mcp: bool) -> list[str]:
         """Return the steps that clear the work folder, install Lanes, and run the project's and the lanes' `setup`."""
         install_script = [
             # An agent keeps its checkout between builds, so an earlier build's results may still be there:
@@ -127,7 +128,7 @@ class _SettingsBuilder:
             f"rm -rf {WORK_DIR}/run {WORK_DIR}/parts {WORK_DIR}/*.tgz",
             f"mkdir -p {WORK_DIR}",
             f"echo '*' > {WORK_DIR}/.gitignore",
-            *self._scripts.install(self._settings.python),
+            *self._scripts.install(self._settings.python, with_mcp),
         ]
         steps = _script_step("Install Lanes", install_script, in_venv=False)
         distinct_setups = [self._settings.setup]
