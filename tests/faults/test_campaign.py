@@ -44,13 +44,13 @@ def test_every_promise_holds(fault, request):
 BREAKS = {
     "orphans live on": (
         "executors/host/host_executor.py",
-        "HostPlace.signal = lambda *_, **__: False",
+        "HostExecutor.terminate = HostExecutor.kill = HostExecutor.has_processes = lambda *_, **__: False",
         ("plain", "exit 1"),
         "left behind: process sleep 600",
     ),
     "output is not masked": (
         "secrets/masker.py",
-        "Masker.for_environment = classmethod(lambda cls, *_: cls([]))",
+        "Masker.for_environment = classmethod(lambda cls, *_: cls())",
         ("plain", "exit 1"),
         "secret shown: disk/published",
     ),
@@ -62,13 +62,13 @@ BREAKS = {
     ),
     "stale JUnit is trusted": (
         "runners/junit_files.py",
-        "Evidence.files = lambda e: {str(p): p for glob in e._globs for p in e._session.workspace.root.glob(glob)}",
+        "JUnitFiles._fetch_written = lambda f, glob: {str(p): p for p in f._supervisor.workspace.root.glob(glob)}",
         ("junit", "stale"),
         "false green: main/junit is green",
     ),
     "artifacts are dropped": (
         "engine/artifacts.py",
-        "def keep(*_): pass",
+        "ArtifactCollector.keep = lambda *_: None",
         ("plain", "exit 1"),
         "lost result: main/plain: its artifacts/out/plain.txt is missing",
     ),
