@@ -34,9 +34,7 @@ def escape_names(parts: Parts) -> Parts:
     """Return the parts with every unprintable name escaped. A file's name may hold bytes that JSON cannot."""
     escaped = {}
     for part, digests in parts.items():
-        if not "".join(digests).isprintable():
-            digests = {_escape(name): digest for name, digest in digests.items()}
-        escaped[_escape(part)] = digests
+        escaped[_escape(part)] = {_escape(name): digest for name, digest in digests.items()}
     return escaped
 
 

@@ -51,7 +51,8 @@ def tool_cache_files(paths: Iterable[str]) -> set[str]:
 
     All such files are hidden, so the slower pattern is tried only on paths that have a hidden name in them.
     """
-    return {path for path in paths if ("/." in path or path[0] == ".") and is_tool_cache_file(path)}
+    hidden = [path for path in paths if "/." in path or path[0] == "."]
+    return set(filter(is_tool_cache_file, hidden))
 
 
 def is_source(path: str) -> bool:

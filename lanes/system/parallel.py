@@ -2,7 +2,9 @@
 
 This module uses `multiprocessing.Process` and not one of the standard pools. A pool runs threads in the calling
 process, which forks again later. It also cannot kill a worker in the middle of a task without risking a hang, and a
-cancelled job must stop at once. Where there is no `fork`, as on Windows, the calling process does all the work.
+cancelled job must stop at once. Finally, a pool takes twice as long to import and start.
+
+Where there is no `fork`, as on Windows, the calling process does all the work.
 """
 
 import os
@@ -69,7 +71,7 @@ def compute_in_background(work: Callable[[], Result]) -> Iterator[Callable[[], R
         return
     from multiprocessing import get_context
 
-    # A plain pipe is used, because importing `multiprocessing.connection` would add 2% to a cache hit.
+    # A plain pipe is used, because importing `multiprocessing.connection` would add 4 ms to a cache hit.
     read_end, write_end = os.pipe()
     with open(read_end, "rb") as reader, open(write_end, "wb") as writer, ExitStack() as cleanup:
 

@@ -1,9 +1,11 @@
 """Waits for descriptors and signals together, blocks signals, and sets alarms."""
 
+import fcntl
 import os
 import select
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import FrameType
@@ -72,19 +74,16 @@ def signal_at_end_of(pipe: int, number: int) -> None:
 
     Call this with signals blocked. The waiting thread inherits that mask, so signals keep going to the main thread.
     """
-    import _thread
 
     def wait() -> None:
         os.read(pipe, 1)
         os.kill(os.getpid(), number)
 
-    _thread.start_new_thread(wait, ())
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def enlarge_pipe(pipe: int) -> None:
     """Enlarge a pipe's buffer to 1 MiB on Linux, so that a job that prints a lot needs fewer reads."""
     if sys.platform == "linux":
-        import fcntl
-
         with suppress(OSError):
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
