@@ -1,4 +1,7 @@
-"""The audits at the end of a run, which need the results of several jobs: test filters, and tests left to a lane."""
+"""The audits that need the results of several jobs, and so take place at the end of a run.
+
+They check that each `--filter` matched a test, and that a test which one lane left to another was collected there.
+"""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +12,7 @@ from lanes.plan.request import Plan
 from lanes.plan.shard import is_divided
 from lanes.results import GREEN, JobResult, RunResult
 from lanes.run_outcome import counts_against
-from lanes.runners.suites.split_problems import nearest
+from lanes.runners.suites.split_problems import suggest_tests
 from lanes.runners.suites.suite_record import Record, read_record
 from lanes.text import list_briefly
 
@@ -29,7 +32,7 @@ def audit_finished_run(plan: Plan, result: RunResult, folder: Path, mask: Callab
     if plan.request.filters:
         return _check_filters(plan.request.filters, suite_jobs, mask)
 
-    if suite_jobs and result.merged:  # A suite has waited for `merge --finish`, so the merge could not audit its lane.
+    if suite_jobs and result.merged:  # `merge --finish` ran a suite job, whose lane the merge could not audit earlier.
         suite_jobs = [(job, folder / job.dir) for job in result.jobs]
     lanes = {job.lane for job, _ in suite_jobs}
     if len(lanes) > 1 and not plan.request.args:  # Extra arguments may change what each job collects.
@@ -45,8 +48,8 @@ def _check_filters(
     filters: Sequence[str], suite_jobs: Sequence[tuple[JobResult, Path]], mask: Callable[[str], str]
 ) -> str | None:
     """Return a message about the filters that matched no test, or None if there are none or that cannot be known."""
-    # A job that is not green may not have reported its whole inventory, so a filter may be right after all. A job
-    # with `allow_failure` is no such excuse, because a mistyped filter would then leave the run green.
+    # A job that is not green may not have reported its whole inventory, so a filter may be right after all. The
+    # failure of a job with `allow_failure` does not skip the check, or a mistyped filter would leave the run green.
     jobs = [job for job, _ in suite_jobs]
     if any(map(counts_against, jobs)) or not any(job.outcome in GREEN for job in jobs):
         return None
@@ -64,7 +67,10 @@ def _check_filters(
 
 
 def _explain_unmatched_filter(pattern: str, records: Sequence[Record]) -> str:
-    """Return a message that names the other lane whose tests the filter matches, or else the most similar tests."""
+    """Return the error for a filter that selected no test in this run.
+
+    The message names a matching test of another lane if there is one, and otherwise suggests similar test ids.
+    """
     lane_by_test: dict[str, str] = {}
     for record in records:
         for call in record.calls:
@@ -79,4 +85,4 @@ def _explain_unmatched_filter(pattern: str, records: Sequence[Record]) -> str:
         return f"{message} {list_briefly(in_other_lanes, 1)} belongs to lane {lane!r}."
     if pattern.strip("\"'") != pattern:
         message += " It holds literal quotes: remove them."
-    return f"{message} {nearest(pattern, sorted(lane_by_test))}"
+    return f"{message} {suggest_tests(pattern, sorted(lane_by_test))}"

@@ -30,7 +30,11 @@ class InputRun(Struct, kw_only=True):
 
     @property
     def matrix_arguments(self) -> tuple[str, ...]:
-        """The run's `--matrix` arguments, if other runs can supply the cells that it left out. Otherwise empty."""
+        """The run's `--matrix` arguments, sorted.
+
+        The tuple is empty if something else, such as `--filter`, narrowed the run too. Other runs can supply missing
+        matrix cells, but cannot complete such a run.
+        """
         if self.scope.is_filtered:
             return ()
         return tuple(sorted(self.scope.narrowed))
@@ -68,7 +72,9 @@ def _retry_identity(run: InputRun) -> _RetryIdentity:
 
 
 def drop_replaced_runs(runs: list[InputRun]) -> tuple[list[InputRun], list[str]]:
-    """Return the runs that count, sorted by system and shard, and a note for each lane that a later run replaces.
+    """Drop the runs whose lanes were all run again later. Return the other runs, and a note for each replaced lane.
+
+    The returned runs are sorted by operating system and shard.
 
     A run that is replaced for only some of its lanes still counts, with those lanes in its `replaced_lanes`.
     """

@@ -15,7 +15,7 @@ RequiredLane = tuple[str, str]  # A lane, and the operating system that it must 
 
 
 class _LaneVariant(NamedTuple):
-    """A lane on one system with one selection of matrix cells. Each variant needs its own complete set of shards."""
+    """A lane on one operating system, with one set of `--matrix` arguments. Each variant needs all of its shards."""
 
     lane: str
     system: str
@@ -62,7 +62,7 @@ def audit_runs(runs: Sequence[InputRun], required: Sequence[RequiredLane]) -> It
 
 
 def differing_files(changes: Sequence[Mapping[str, str]]) -> list[str]:
-    """Return the files that are not the same in all of these sets of uncommitted changes."""
+    """Return the files whose uncommitted changes differ between runs. Each mapping holds one run's digests by file."""
     names: set[str] = set()
     for other in changes[1:]:
         for name, _digest in other.items() ^ changes[0].items():
@@ -108,7 +108,10 @@ def _different_changes(runs: Sequence[InputRun]) -> Iterator[str]:
 
 
 def _problems_of_run(run: InputRun) -> Iterator[str]:
-    """Yield what makes one run unfit to merge, apart from the outcomes of its jobs."""
+    """Yield a message if the run was filtered, was stopped by a signal, or has an exit code that no job explains.
+
+    The problems that the run's own result lists are passed on too.
+    """
     if run.scope.is_filtered:
         yield (
             f"{run.folder} is a filtered run ({' '.join(run.scope.narrowed)}), so it proves no whole lane. "
@@ -137,7 +140,10 @@ def _missing_lanes(required: Sequence[RequiredLane], ran: Iterable[_LaneVariant]
 
 
 def _missing_shards(lane: str, runs: Sequence[InputRun]) -> Iterator[str]:
-    """Yield a message unless the runs of one lane include each of its shards. `lane` is the text that names it."""
+    """Yield a message if a shard of one lane is missing, or its runs disagree on the number of shards.
+
+    `lane` is the text that names the lane in the message.
+    """
     shard_counts = {run.shard[1] for run in runs}
     if len(shard_counts) > 1:
         shown = list_briefly([f"{run.shard[0]}/{run.shard[1]} in {run.folder}" for run in runs], 10)

@@ -26,7 +26,7 @@ class _AuditedJob(Struct):
     id: str
     lane: str
     records: list[Record] = []
-    is_green: bool = True  # If it is not, the job's own outcome explains any missing test.
+    is_green: bool = True  # A red job's own outcome explains its missing tests, so they get no further message.
     has_damaged_record: bool = False
 
     @property
@@ -34,7 +34,7 @@ class _AuditedJob(Struct):
         return self.records[0].suite
 
     def calls(self) -> Iterator[CallRecord]:
-        """Yield the record of each call of the test runner, on every shard."""
+        """Yield the record of each invocation of the test runner, such as pytest, on every shard."""
         for record in self.records:
             yield from record.calls
 
@@ -55,15 +55,16 @@ def audit_suites(job_folders: JobFolders, *, every_lane: bool) -> tuple[Audit, l
 
 
 def audit_lanes(job_folders: JobFolders) -> tuple[Audit, list[str]]:
-    """Return the tests that one lane left to another lane that did not collect them, and a message for each problem.
+    """Return the tests that the suite's `split` gives to a lane whose jobs did not collect them, with messages.
 
-    This audits a single run, which need not hold every shard or every lane.
+    Such a test ran nowhere: the lane that collected it left it to the other lane. This audits a single run, which need
+    not hold every shard or every lane.
     """
     return _audit_lanes(_read_jobs(job_folders), every_lane=False)
 
 
 def has_suite_record(job_folder: Path) -> bool:
-    """Return whether the folder holds a `suite.json`, as that of a job whose tests shards can divide does."""
+    """Return whether a job's folder holds a `suite.json`. Only a job whose suite has an inventory writes that file."""
     return (job_folder / RECORD).exists()
 
 
@@ -132,7 +133,7 @@ def _missing_and_duplicated(calls: Sequence[CallRecord], lane: str) -> tuple[lis
 
 
 def _describe_disagreement(calls: Sequence[CallRecord]) -> str | None:
-    """Return a message if the shards did not all divide the same tests in the same way."""
+    """Return a message if the shards differ in the tests that they collected, their hash seed, or their test groups."""
     if any(call.lanes != calls[0].lanes for call in calls):
         inventories = [set(call.inventory()) for call in calls]
         not_on_every_shard = set.union(*inventories) - set.intersection(*inventories)
@@ -223,7 +224,7 @@ def _not_collected(tests: set[str], jobs: Sequence[_AuditedJob]) -> list[str]:
 
 
 def _audit_snapshots(jobs: Sequence[_AuditedJob]) -> Iterator[str]:
-    """Yield a message for the test snapshots that none of a job's shards used, nor the other lanes of its suite."""
+    """Yield a message for the syrupy snapshots that no test used, in any shard or lane of the job's suite."""
     reported = set()
     for job in jobs:
         for index, call in enumerate(job.records[0].calls):

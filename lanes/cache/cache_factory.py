@@ -26,7 +26,11 @@ from lanes.workspace.coverage_data import job_data_folder
 
 
 def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
-    """Return the result of a job that is cached, or that a cached job waits for. `run` runs the job."""
+    """Return the job's stored pass if it is still valid. Otherwise call `run` to run the job, and return that result.
+
+    An uncached job comes here too if a cached job waits for it. It always runs, and the files that it writes are
+    recorded for the other job's key.
+    """
     factory = _CacheFactory(ctx)
     cached_run = factory.cached_run(run)
     job = ctx.job.definition
@@ -42,7 +46,7 @@ def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
 
 
 class _CacheFactory:
-    """Takes one job's context apart, and builds each component of the cache from the values that it needs."""
+    """Builds the components of the cache for one job, and gives each only the values of `JobContext` that it needs."""
 
     def __init__(self, ctx: JobContext) -> None:
         self._ctx = ctx
@@ -112,7 +116,10 @@ class _CacheFactory:
         )
 
     def _jobs_that_may_overlap(self) -> list[PlannedJob]:
-        """Return the jobs that this one does not wait for. Return none if no job declares outputs."""
+        """Return the jobs that may run at the same time as this one, which are those that it does not wait for.
+
+        They matter only for their `artifacts` and `junit`, so the list is empty if no job has either.
+        """
         if not self._plan.declared_outputs:
             return []
         finished_earlier = self._plan.with_awaited([self._ctx.job.id])
@@ -148,7 +155,7 @@ class _CacheFactory:
         )
 
     def _read_key_parts(self, scope: JobScope, snapshot: Snapshot) -> Parts:
-        """Return every part of the key except the Python packages. A miss lists its causes in this order."""
+        """Return every part of the key except the Python packages, in the order in which a cache miss lists changes."""
         ctx = self._ctx
         awaited_ids = self._plan.with_awaited(needed.id for needed in ctx.needed)
         awaited_jobs = [self._plan.jobs[job_id] for job_id in awaited_ids]

@@ -13,7 +13,7 @@ class Uncacheable(Exception):
 
 
 class Key(msgspec.Struct):
-    """All that a job's result depends on, with one digest over the whole."""
+    """A job's cache key: a named digest of each thing that the job depends on, and one digest over all of them."""
 
     parts: Parts
     digest: str

@@ -33,7 +33,10 @@ _LOG_BLOCK_BYTES = 1 << 20
 
 
 class CachedRun(Struct, frozen=True, kw_only=True):
-    """One run of a job that is cached, or that a cached job waits for."""
+    """Runs one job, or restores its stored pass.
+
+    It also runs an uncached job that a cached job waits for, to record the files that it writes.
+    """
 
     job: PlannedJob
     run_id: str
@@ -49,7 +52,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     start_recording: Callable[[], WriteRecorder]
 
     def run_without_cache(self) -> JobResult:
-        """Run the job without restoring or storing a pass. What it writes is still recorded, for the keys of others."""
+        """Run the job without restoring or storing a pass. Record the files that it writes, for other jobs' keys."""
         result, _ = self._run_and_record_writes()
         return result
 
@@ -78,7 +81,10 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         return self._run_and_store(before, miss_note)
 
     def _write_key_file(self, digest: str | None) -> None:
-        """Write the job's key where the jobs that wait for it read it. With None, each of those jobs misses."""
+        """Write the job's key to the file that the jobs waiting for it include in their own keys.
+
+        With None, the file gets a text that is unique to this run, so that none of those jobs has a cache hit.
+        """
         content = digest or f"unknown in run {self.run_id}"
         (self.paths.folder / KEY_FILE).write_text(f"{content}\n")
 
@@ -163,7 +169,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         self._write_key_file(None)
 
     def _run_and_store(self, before: Dependencies, miss_note: str) -> JobResult:
-        """Run the job. Store its pass if it passed outright and nothing that it depends on changed meanwhile.
+        """Run the job, and store its pass unless it was flaky or something that it depends on changed meanwhile.
 
         `miss_note` is left out of the stored result, because it would be untrue when a later hit shows it.
         """
@@ -198,7 +204,11 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         self.store.save(self.job.folder, after.key, new_pass, self.paths.folder, coverage_files)
 
     def _make_pass(self, result: JobResult, after: Dependencies) -> Pass:
-        """Return the pass to store. Raise `Uncacheable` if the result depends on more than the job's key."""
+        """Return the pass to store.
+
+        Raise `Uncacheable` if a secret was masked in an artifact, or if an option such as pytest's `--lf` chose the
+        tests.
+        """
         from lanes.cache.unkeyed_inputs import installs_packages, selects_by_earlier_results
 
         masked = [artifact.path for artifact in result.artifacts if artifact.masked]

@@ -1,4 +1,4 @@
-"""The files that must still be as the job left them for its stored pass to count.
+"""Reads the files, such as artifacts, that must still be as the job left them for its stored pass to be reused.
 
 These files cannot be in the cache key, because the job may write them. A cache hit does not restore them either.
 """
@@ -43,7 +43,10 @@ class CheckoutState:
         self._all_jobs = all_jobs
 
     def read(self, artifact_paths: Collection[str]) -> Parts:
-        """Return the digests that every hit compares: the named files, the artifacts and the environments.
+        """Return the digests to compare before a cache hit.
+
+        They cover the files that the job's commands name and its key leaves out, its artifacts in the checkout, and its
+        Nox and tox environments.
 
         `artifact_paths` are the artifacts that the job's result lists.
         """
@@ -105,7 +108,11 @@ class CheckoutState:
         return empty
 
     def _named_globs(self) -> list[str]:
-        """Return the wildcards and the ignored folders that the commands name in the repository."""
+        """Return the globs in the job's commands, and the folders that they name which the key does not cover.
+
+        Such a folder is usually one that git ignores. Paths outside the repository, or in a folder that a tool manages,
+        are left out.
+        """
         scope = self._scope
         globs = []
         for path in map(Path, (*scope.commands.globs, *scope.commands.folders)):
@@ -142,7 +149,7 @@ class CheckoutState:
 
 
 def _is_managed_by_tool(folder: Path) -> bool:
-    """Return whether a folder is git's, a tool's cache, or installed packages, which the key covers in another way."""
+    """Return whether a folder is `.git`, a tool's cache, `node_modules` or a Python environment."""
     if folder.name in (".git", "node_modules") or is_tool_cache_folder(folder.name):
         return True
     return is_python_environment(str(folder))

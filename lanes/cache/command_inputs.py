@@ -105,7 +105,7 @@ class CommandInputs:
             yield sys.executable
 
     def _words_in(self, script: str) -> list[str]:
-        """Return the words of shell text, except the files that it plainly only writes.
+        """Return the words of a shell script, except targets such as the file after `>`, `tee`, `touch` or `rm`.
 
         The globs and the PYTHONPATH entries in the text are recorded on the way.
         """
@@ -123,19 +123,22 @@ class CommandInputs:
             expanded = self._env.get("HOME", "~") + word[1:]
         if program := which(expanded, self._env, self._cwd):
             self.programs[word] = program
-            self._read_file(program)
+            self._queue_words_of_file(program)
         path = os.path.normpath(os.path.join(self._cwd, expanded))
         # A sandbox holds none of the project's files except the job's `files`, which are in the key already.
         is_visible = os.path.isabs(expanded) or not self._is_sandbox
         if is_visible and os.path.isfile(path) and not path.startswith(_KERNEL_FOLDERS):
             self.files.add(path)
-            self._read_file(path)
+            self._queue_words_of_file(path)
         elif is_visible and os.path.isdir(path):
             self.folders.add(path)
         self._pending += _TASK_FILES.get(word, ())
 
-    def _read_file(self, path: str) -> None:
-        """Queue the words of a file's `#!` line. For one of the project's shell scripts or task files, queue all."""
+    def _queue_words_of_file(self, path: str) -> None:
+        """Queue the words of a file's `#!` line for look-up.
+
+        If the file is one of the repository's shell scripts, or a task file such as a Makefile, queue all of its words.
+        """
         if path in self._read_files:
             return
         self._read_files.add(path)

@@ -64,7 +64,10 @@ class Dependencies:
     def _add_unlisted_imports(
         self, packages: InstalledPackages, tree: SourceTree | None, outputs: DeclaredOutputs
     ) -> None:
-        """Add to `packages` the files of its source folders that `tree` lacks, such as a folder that git ignores."""
+        """Add to `packages` the digests of the folders that Python imports from and that `tree` does not list.
+
+        An example is a folder on `PYTHONPATH` that git ignores.
+        """
         if not packages.source_folders or self.scope.definition.trust_inputs:
             return
         unlisted = packages.source_folders
@@ -73,7 +76,7 @@ class Dependencies:
         packages.parts[_IMPORTED_FILES] |= self._read_imported_files(unlisted, outputs, self.scope.excluded_folders)
 
     def _read_packages(self, environments: Iterable[str]) -> InstalledPackages:
-        """Return the Python packages that the job can import, with the source folders outside the repository.
+        """Return the digests of the job's Python packages, and of its other import folders outside the repository.
 
         The source folders inside the repository are left in `source_folders`, because they need its listing.
         """
@@ -99,7 +102,7 @@ class Dependencies:
         return tree
 
     def _read_files(self, tree: SourceTree | None, walks: dict[str, Walk], outputs: DeclaredOutputs) -> Snapshot:
-        """Return the states of the repository's files, of the globs' matches, and of the scripts that the job names."""
+        """Return a snapshot of the job's input files: those of the repository, the globs' matches and named scripts."""
         snapshot = Snapshot(self.scope, outputs)
         if tree:
             snapshot.add_tree(tree)
@@ -111,7 +114,7 @@ class Dependencies:
     def _read_imported_files(
         self, folders: Iterable[str], outputs: DeclaredOutputs, excluded_folders: Collection[str]
     ) -> dict[str, str]:
-        """Return the digests of the files in `folders`, which Python imports from besides its site folders."""
+        """Return the digests of the files in `folders`, which are import folders such as those on `PYTHONPATH`."""
         imported = Snapshot(self.scope, outputs)
         for folder in map(Path, folders):
             if folder.is_dir():

@@ -52,7 +52,9 @@ class Digests:
         return {name: digest for name, (digest, _) in self.read_states(base, names, index_name).items()}
 
     def read_states(self, base: Path, names: Iterable[str], index_name: str = "") -> dict[str, FileState]:
-        """Return the state of each file that exists, by its path from `base`. Raise `OSError` if one is unreadable.
+        """Return the digest and change time of each named file that exists. Raise `OSError` if one is unreadable.
+
+        The names are paths from `base`.
 
         A digest covers the content and the executable bit, and for a link also its target. Each pair of `base` and
         `index_name` has one index, which forgets the files that a later call no longer names.
@@ -107,7 +109,11 @@ class Digests:
     def _read_contents(
         self, names: list[str], statuses: dict[str, FileStatus], folder: int
     ) -> tuple[dict[str, str], _Index]:
-        """Hash these files. Return their digests by name, and index entries for those that are old enough."""
+        """Hash these files, and return their digests by name and the entries to add to the index.
+
+        A file that changed in the last two seconds gets no entry, because it could change again without a new
+        timestamp.
+        """
         if not names:
             return {}, {}
         cutoff = self._index_cutoff()
@@ -120,7 +126,7 @@ class Digests:
         return digests, entries
 
     def _index_cutoff(self) -> int:
-        """Return the time, by the file system's clock, before which a file must have changed to enter an index.
+        """Return a time shortly before now, by the file system's clock. Only files last changed before it are indexed.
 
         Return 0, which admits no file, where a program can set a file's change time, as on FAT.
         """
@@ -156,7 +162,10 @@ def _change_times(base: Path, names: list[bytes]) -> list[int]:
 
 
 def _entries_in_use(index: _Index, names: list[str], statuses: dict[str, FileStatus], folder: int) -> _Index:
-    """Return the entries of the index that belong to one of these files. `statuses` are those already known."""
+    """Return the index without the entries that match none of the named files as they are now.
+
+    `statuses` holds the statuses that have been read already.
+    """
     entries = {}
     for name in names:
         status = statuses.get(name) or read_status(name, folder)

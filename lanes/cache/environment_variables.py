@@ -10,10 +10,10 @@ from lanes.plan.request import PlannedJob
 from lanes.secrets.masker import Masker
 from lanes.system.inherited_variables import matches_any
 
-# These variables never count. Lanes or the job's shell sets them anew, or they only describe the caller's shell.
+# These are never in the key. Lanes or the job's shell sets them anew, or they only describe the caller's shell.
 _NOT_COUNTED = frozenset({"LANES_RUN_ID", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})
 
-# These variables identify a login session, a terminal or a CI step. They count only as set or unset.
+# These variables identify a login session, a terminal or a CI step. Only set or unset is in the key.
 _SESSION_HANDLES = frozenset(
     {
         *("SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "GPG_TTY", "GPG_AGENT_INFO"),
@@ -46,7 +46,7 @@ def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) ->
     secrets = {str(secret.name) for secret in job.definition.secrets}
     digests = {}
     for name, value in env.items():
-        if not _counts(name, job.definition, secrets):
+        if not _is_in_key(name, job.definition, secrets):
             continue
         data = os.fsencode(value)
         if name in _SESSION_HANDLES:
@@ -61,8 +61,12 @@ def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) ->
     return digests
 
 
-def _counts(name: str, job: Job, secrets: Collection[str]) -> bool:
-    """Return whether a variable is in the key. With `trust_inputs`, only secrets and those in `pass_env` are."""
+def _is_in_key(name: str, job: Job, secrets: Collection[str]) -> bool:
+    """Return whether an environment variable belongs in the job's cache key.
+
+    `PYTEST_ADDOPTS` always does. Those in `ignore_env` or `_NOT_COUNTED` do not. Of the rest, all do, or with
+    `trust_inputs` only the secrets and those in `pass_env`.
+    """
     if name == _ALWAYS_COUNTED:
         return True
     if name in _NOT_COUNTED or matches_any(name, job.ignore_env):

@@ -56,12 +56,15 @@ def tool_cache_files(paths: Iterable[str]) -> set[str]:
 
 
 def is_source(path: str) -> bool:
-    """Return whether the file is Python code, or settings that tools load by themselves."""
+    """Return whether the file's name is that of Python code, or of a settings file such as `.env` or `tox.ini`."""
     return path.endswith(_SOURCE_ENDINGS) or path.rpartition("/")[2].startswith(".env.")
 
 
-def counts_although_ignored(path: str) -> bool:
-    """Return whether a file that git ignores is still an input if it lies beside the project's own files."""
+def is_input_although_ignored(path: str) -> bool:
+    """Return whether a file is of a kind that is in the cache key even if git ignores it, such as `.env` or YAML.
+
+    The caller asks only about files that lie beside the project's own.
+    """
     return is_source(path) or path.endswith(_RESOURCE_ENDINGS)
 
 

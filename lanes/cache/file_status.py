@@ -1,4 +1,4 @@
-"""Reads the two things that the cache needs to know about one file: whether it has changed, and its content's hash.
+"""Reads one file's status, which shows whether it has changed, and the hash of its content.
 
 A `folder` here is the descriptor of an open folder, and a `name` is a path from that folder.
 """
@@ -19,7 +19,7 @@ _SIGNATURE = struct.Struct("QQqq")
 
 
 class FileStatus(NamedTuple):
-    """What can be known about a path without reading its content."""
+    """The facts about a path that the cache gets from `stat`, without reading the content."""
 
     signature: bytes  # This is empty unless the path is a regular file, or a link to one.
     change_time: int

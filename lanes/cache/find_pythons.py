@@ -28,7 +28,11 @@ _COMMON_PREFIXES = (".local", ".local/share/pipx/venvs/*", ".local/share/uv/tool
 def pythons_in_use(
     commands: CommandInputs, cwd: Path, env: Mapping[str, str], project_environments: Iterable[str]
 ) -> list[str]:
-    """Return one path for each Python that the job names, or gets without naming it."""
+    """Return one path for each Python interpreter that the job is likely to run.
+
+    These are `python` and `python3` on its PATH, those in its commands, and those of the virtual environments that lie
+    in the project or that its variables and commands point to.
+    """
     candidates = []
     for name in ("python", "python3"):
         if path := which(name, env, cwd):

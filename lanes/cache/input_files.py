@@ -23,7 +23,7 @@ _ANY_CHANGE_TIME = 0  # This replaces the change time of a file that counts by i
 
 
 def input_globs(job: Job, suite: Suite | None) -> list[str]:
-    """Return the job's `inputs`, followed by the files that its other keys and its suite name."""
+    """Return the job's `inputs`, followed by the files that its config implies, such as its `files` and noxfile.py."""
     named: list[str | None] = list(job.files)
     named += [patch.file or patch.diff for patch in job.patches]
     if suite:
@@ -44,7 +44,7 @@ def input_globs(job: Job, suite: Suite | None) -> list[str]:
 def walk_globs(
     root: Path, globs: Iterable[str], required: Collection[str], excluded_folders: Collection[str]
 ) -> dict[str, Walk]:
-    """Return a walk for each glob. Raise `JobError` if one of the `required` globs matches no file."""
+    """Return what each glob matches below `root`. Raise `JobError` if one of the `required` globs matches no file."""
     walks = {}
     try:
         for glob in globs:
@@ -131,14 +131,14 @@ class Snapshot:
         self.files |= states
 
     def _matches_to_leave_out(self, glob: str, walk: Walk) -> set[str]:
-        """Return the files that are not inputs even if `glob` matches them."""
+        """Return the tool cache files and declared outputs that are not inputs, even though `glob` may match them."""
         tool_caches = tool_cache_files(walk.files) - {glob}  # A glob that is such a file's own name makes it count.
         if glob in _MATCH_ALL_GLOBS:
             return tool_caches | self._outputs.of_any_job
         return tool_caches | self._outputs.of_this_job
 
     def add_generated(self, names: Iterable[str]) -> None:
-        """Add files that count by their content alone, because a job may write them again."""
+        """Add files without their change times, so that a job may rewrite them as long as the content is the same."""
         new_names = [name for name in names if name not in self.files]
         for name, digest in self._scope.read_digests(new_names, "scripts").items():
             self.files[name] = (digest, _ANY_CHANGE_TIME)

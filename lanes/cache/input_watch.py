@@ -13,7 +13,9 @@ from lanes.text import list_briefly
 
 @contextmanager
 def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies], None]]:
-    """Watch a job's inputs during the block, and yield a function to call with its dependencies after the job.
+    """Watch a job's inputs during the block, and yield a function that checks them once the job has ended.
+
+    Pass that function the job's dependencies, read again after the job.
 
     That function raises `Uncacheable` if an input has changed, and `OSError` if it cannot be sure.
     """

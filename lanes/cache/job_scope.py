@@ -1,4 +1,4 @@
-"""The folders that a job can read and the things that its commands name. Each part of its key starts from these."""
+"""Holds the values that every part of a job's cache key starts from: its folders, variables and parsed commands."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -13,7 +13,7 @@ from lanes.plan.request import PlannedJob
 
 
 class JobScope:
-    """The folders that a job can read, and the programs and files that its commands name.
+    """A job's folders and environment, and the programs and files that its commands name.
 
     `list_command` lists the tests of the job's suite. No walk enters `excluded_folders`, which are real paths.
     """

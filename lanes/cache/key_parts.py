@@ -39,7 +39,7 @@ _WHEEL_FOLDER_VARIABLES = ("PIP_FIND_LINKS", "UV_FIND_LINKS")
 
 
 def definition_digests(job: PlannedJob, test_selection: str | None) -> dict[str, str]:
-    """Return a digest of the job's name, of each key of its definition, and of its share of the suite's tests."""
+    """Return a digest of the job's name, of each of its config keys, and of the rules that select its tests."""
     values: dict[str, object] = {"the job's name": (job.id, job.label, job.matrix)}
     for name, value in msgspec.structs.asdict(job.definition).items():
         values[f"the job's {name!r}"] = value
@@ -123,7 +123,7 @@ def awaited_job_digests(
     run_folder: Path,
     coverage_folder_of: Callable[[PlannedJob], Path],
 ) -> dict[str, str]:
-    """Return the digests of all that the job gets from the jobs that it waits for.
+    """Return digests of the outcomes, definitions, keys and output files of the jobs that this job waits for.
 
     `needed` are the results of the jobs that it waits for directly. `awaited_jobs` also includes those that it waits
     for indirectly.

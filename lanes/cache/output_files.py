@@ -167,5 +167,8 @@ class WriteRecorder:
 
 
 def _is_not_recorded(folder: str) -> bool:
-    """Return whether writes in a folder of this name are ignored. The key covers `.venv` as installed packages."""
+    """Return whether a folder is `.venv` or a tool's cache, whose files are never recorded as a job's outputs.
+
+    The key covers `.venv` as installed packages.
+    """
     return folder == ".venv" or is_tool_cache_folder(folder)

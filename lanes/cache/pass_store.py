@@ -1,4 +1,4 @@
-"""Stores passes on disk, each as `<job>/<key>.zip`.
+"""Stores the results and files of jobs that passed, each as `<job>/<key>.zip`.
 
 The zip file's checksums reveal any damage. An entry is written atomically, so no reader sees half of one.
 """

@@ -27,14 +27,14 @@ from lanes.system.filesystem import is_readable
 
 
 class InstalledPackages(msgspec.Struct):
-    """The parts of a cache key that cover Python packages, and the import folders that those parts do not cover."""
+    """The parts of a cache key that cover installed Python packages, and the import folders still to be hashed."""
 
     parts: Parts = {}
     source_folders: list[str] = []  # Python imports from these through PYTHONPATH or an editable install.
 
 
 def read_installed_packages(scope: JobScope, project_environments: Iterable[str]) -> InstalledPackages:
-    """Return the packages of every Python that the job can reach.
+    """Return the digests of the packages that are installed for each Python that the job uses or could find.
 
     `project_environments` are the folders in the project that may be virtual environments.
     """

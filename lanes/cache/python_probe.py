@@ -14,7 +14,7 @@ _PROBE_SCRIPT = (
 
 
 class PythonFacts(NamedTuple):
-    """What a Python says about itself. Both fields are empty if it cannot start, or gives no answer."""
+    """An interpreter's version and import path. Both are empty if it cannot start, or gives no answer."""
 
     version: str = ""
     import_path: tuple[str, ...] = ()  # Its `sys.path` without the standard library, as absolute paths.

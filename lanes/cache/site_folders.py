@@ -78,7 +78,7 @@ def site_folder_digests(sites: Iterable[str], root: Path, digests: Digests) -> d
 
 
 def installer_record_digests(sites: Iterable[str], root: Path, digests: Digests) -> dict[str, str]:
-    """Return one digest for each readable site folder, which covers the names in it and its installers' records.
+    """Return one digest for each readable site folder, of its top-level names, modules, `.pth` and `RECORD` files.
 
     This is much cheaper than `site_folder_digests`, but misses an edit inside an installed package.
     """

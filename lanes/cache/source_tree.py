@@ -1,4 +1,4 @@
-"""Lists the files of a repository or a folder that count in a cache key, through submodules and links.
+"""Lists the files of a repository or folder that belong in a cache key, including those in submodules and links.
 
 These are the files that git does not ignore, and the ignored ones that tools load anyway, such as `.env`.
 """
@@ -12,7 +12,7 @@ from lanes.cache.cache_key import Uncacheable
 from lanes.cache.file_kinds import (
     TOOL_CACHE_FILES,
     TOOL_CACHE_FOLDERS,
-    counts_although_ignored,
+    is_input_although_ignored,
     is_python_environment,
     is_source,
     is_tool_cache_folder,
@@ -141,9 +141,12 @@ class SourceTree:
             raise Uncacheable(f"the project's files cannot be listed: {error}") from error
 
     def _add_ignored(self, name: str, entry: os.DirEntry[str]) -> None:
-        """Add the parts of an ignored file or folder that can still affect a job's result."""
+        """Add the files that can affect a job although git ignores them, given one ignored file or folder.
+
+        Examples are `.env`, generated Python code, and the package manager's record in `node_modules`.
+        """
         if not os.path.isdir(entry):
-            if counts_although_ignored(name):
+            if is_input_although_ignored(name):
                 self.ignored_sources.append(name)
         elif entry.name == ".git" or is_tool_cache_folder(entry.name) or entry.path in self._excluded_folders:
             return

@@ -1,4 +1,4 @@
-"""Stores a job's coverage.py data with its pass, so that a later job finds the same data after a hit as after a run."""
+"""Finds and restores a job's coverage.py data, so that later jobs get that data even when the job is a cache hit."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -45,7 +45,10 @@ class CoverageFiles:
         return written
 
     def read_from_earlier_runs(self) -> list[str]:
-        """Return the data files of earlier runs if the job reads them, as a lone `coverage report` does."""
+        """Return the coverage data files in the checkout if the job reads data that this run did not produce.
+
+        An example is a job that only runs `coverage report`, and waits for no other job.
+        """
         gets_data_from_this_run = self._waits_for_jobs and not self._use.appends
         if not self._use.globs or self._use.measures or gets_data_from_this_run:
             return []

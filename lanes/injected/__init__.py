@@ -4,8 +4,9 @@ The modules run on Python 3.9 and later, and import nothing from the rest of Lan
 extend, they need only the standard library.
 
 - `pytest_plugin` is the entry point of the pytest plugin, and the other `pytest_*` modules are its parts.
-- `partition` and `split_groups` divide tests. The plugin and Lanes itself both use them.
+- `partition` and `grouping` divide tests. The plugin and Lanes itself both use them.
 - `nox_hook` patches a job's Nox process, and `nox_internals` lists the private names that Lanes needs from Nox.
 - `import_guard` and `build_lock` are installed as `sitecustomize`, so that every Python process of the job loads them.
-- The shell files keep all of these on `PYTHONPATH`. `lanes.runners.pytest.pythonpath_hooks` installs them.
+- The shell files put Lanes' entries back in `PYTHONPATH` when a job's command replaces that variable.
+  `lanes.runners.pytest.pythonpath_hooks` installs them.
 """

@@ -44,7 +44,10 @@ _MAX_INCLUDE_DEPTH = 5  # Requirements files may include each other in a cycle.
 
 
 def builds_in_place(argv: Sequence[str], folder: str) -> bool:
-    """Return whether a command that starts in `folder` builds a project from a source folder."""
+    """Return whether a command seems to build a project in its source folder, as `pip install .` and `uv build` do.
+
+    `folder` is the command's working directory.
+    """
     previous = ""
     for index, word in enumerate(argv):
         name = os.path.basename(word)
@@ -67,7 +70,7 @@ def builds_in_place(argv: Sequence[str], folder: str) -> bool:
 
 
 def _subcommand(arguments: Sequence[str]) -> str:
-    """Return the first argument that is no option."""
+    """Return the first argument that does not start with a dash."""
     for argument in arguments:
         if not argument.startswith("-"):
             return argument
@@ -100,7 +103,7 @@ def _names_a_source_folder(arguments: Sequence[str], folder: str, are_files: boo
 
 
 def _is_source_folder(requirement: str) -> bool:
-    """Return whether a requirement looks like the path of a folder. A shell variable may hold one, so it counts."""
+    """Return whether a pip requirement looks like the path of a folder. `$NAME` counts too, as it may hold one."""
     if requirement.endswith(_FILE_SUFFIXES) or "://" in requirement:
         return False
     return requirement.startswith((".", "$")) or "/" in requirement
@@ -121,7 +124,7 @@ def _lists_a_source_folder(path: str, depth: int) -> bool:
 
 
 def take_lock(path: str) -> int:
-    """Wait for the lock, and return the descriptor that holds it."""
+    """Wait for an exclusive lock on the file, and return a file descriptor. Closing the descriptor frees the lock."""
     import fcntl
 
     os.makedirs(os.path.dirname(path), exist_ok=True)

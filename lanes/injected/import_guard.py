@@ -1,8 +1,8 @@
 """Stops Python from importing the checkout's code in a job that works in a copy. It is installed as `sitecustomize`.
 
-An editable install points at the checkout, so the job would test the unpatched project and could pass. Three files
-lie beside the installed module: `checkout` holds that folder's path, `copied` lists the Python files that were copied
-from it, and `imported` receives those that the job tried to import from there.
+An editable install points at the checkout, so the job would test the checkout instead of its copy, and could pass.
+Three files lie beside the installed module: `checkout` holds the checkout's path, `copied` lists the Python files that
+were copied from it, and the guard appends to `imported` each of those files that the job tried to import.
 """
 
 import atexit
@@ -24,7 +24,7 @@ def _read(name: str) -> str:
 
 
 def _activate(checkout: str) -> None:
-    """Make each import of a copied file from the checkout raise `ImportError`."""
+    """Make Python raise `ImportError` when it imports a file from the checkout that the job has its own copy of."""
     get_code = SourceFileLoader.get_code
 
     def guarded_get_code(loader: SourceFileLoader, name: str) -> object:
@@ -38,7 +38,10 @@ def _activate(checkout: str) -> None:
 
 
 def _check_other_loaders(checkout: str) -> None:
-    """Record the forbidden modules that another loader imported, as pytest's does for a project that is a plugin."""
+    """Record the forbidden modules that were imported without Python's standard loader, and so passed the guard.
+
+    This runs at exit. pytest, for example, imports plugins with its own loader, and the project may be such a plugin.
+    """
     for name, module in list(sys.modules.items()):
         if type(module) is not type(sys):  # Looking into a lazy module would load it.
             continue
@@ -48,7 +51,7 @@ def _check_other_loaders(checkout: str) -> None:
 
 
 def _record_if_forbidden(name: str, path: str, checkout: str) -> bool:
-    """Return whether the job must not import this file, and add it to `imported` if so.
+    """Return whether the file is in the checkout although the job has a copy of it. If so, append it to `imported`.
 
     A virtual environment inside the checkout is allowed. So is Lanes itself, when a noxfile or tasks.py imports it.
     """

@@ -1,7 +1,8 @@
-"""Runs the `sitecustomize` module that one of Lanes' own hides.
+"""Runs the next `sitecustomize` module on the import path, after the one that Lanes has installed.
 
-Python imports only the first `sitecustomize` on its path. `install_as_sitecustomize` appends this file to each of
-Lanes' modules of that name, so that the next one still runs: Lanes' other one, or that of the user's environment.
+Python imports only the first `sitecustomize` that it finds, so Lanes' module would disable any other: that of the
+user's environment, or a second one from Lanes. `install_as_sitecustomize` therefore appends this file to each
+`sitecustomize` that it writes.
 """
 
 import os

@@ -27,7 +27,10 @@ _LIST_SEPARATORS = {"PYTHONPATH": os.pathsep, "PYTEST_PLUGINS": ","}
 
 
 def _restore_variables(command_env: Mapping[str, str], job_env: Mapping[str, str]) -> dict[str, str]:
-    """Return a command's environment with the variables and list entries of Lanes that the session dropped."""
+    """Return a command's environment, with the settings from Lanes put back that the Nox session dropped.
+
+    Those are variables such as `COVERAGE_FILE`, and Lanes' entries in `PYTHONPATH` and `PYTEST_PLUGINS`.
+    """
     env = dict(command_env)
     is_worker = "LANES_WORKER" in job_env
     names = list(_JOB_VARIABLES)
@@ -51,7 +54,7 @@ def _restore_variables(command_env: Mapping[str, str], job_env: Mapping[str, str
 def _wrap_popen(popen: Callable[..., object]) -> Callable[..., object]:
     """Return a `popen` that restores Lanes' variables, and runs the commands that build the project one at a time."""
     job_env = dict(os.environ)
-    # A job in a copy has no lock file. It shares its files only with its own workers, which share this file too.
+    # A job in a copy gets no lock file, because only its own workers can collide. They lock this module's file instead.
     lock_path = job_env.get(LOCK_VARIABLE, __file__)
 
     @functools.wraps(popen)
@@ -84,7 +87,7 @@ def _wrap_serialize(serialize: Callable[[Any], dict[str, object]], report: str) 
 
 
 def _exit_with_report(error: UnsupportedNox, report: str) -> NoReturn:
-    """End the process, and leave the error in place of Nox's report, from which it becomes the job's reason."""
+    """Write the error to Nox's report file and end the process. Lanes shows it as the reason why the job is red."""
     with open(report, "w", encoding="utf-8") as file:
         json.dump({"sessions": [], "lanes_error": str(error)}, file)
     sys.exit(f"lanes: {error}")

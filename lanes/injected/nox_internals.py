@@ -1,4 +1,4 @@
-"""Lists the names outside Nox's documented API that Lanes uses, and fails clearly when one of them has gone."""
+"""Lists the names outside Nox's documented API that Lanes uses, and raises a clear error if Nox lacks one of them."""
 
 from __future__ import annotations
 

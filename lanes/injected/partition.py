@@ -12,9 +12,9 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from .split_groups import NO_GROUPS, DeclaredGroups, find_groups, prerequisites_of, with_their_groups
+from .grouping import NO_GROUPS, DeclaredGroups, find_groups, prerequisites_of, with_their_groups
 
-LOCAL_ONLY = "local_only"  # This name stands for the lane of a test that matches the suite's `local_only`.
+LOCAL_ONLY = "local_only"  # Tests that match the suite's `local_only` are listed under this name, in place of a lane.
 
 _OVERHEAD_MICROSECONDS = 1000  # Even a test that takes no time has to be set up and reported.
 _CHUNKS_PER_PART = 16  # More chunks balance better. Fewer chunks keep a module and its fixtures in one process.
@@ -26,24 +26,24 @@ class SelectionRules(NamedTuple):
     lane: str  # This is the job's own lane.
     split: Mapping[str, Sequence[str]]  # Each lane maps to the patterns of its tests.
     rest: str | None  # This lane gets the tests that match no pattern.
-    local_only: Sequence[str] = ()  # A test that matches one of these runs only on request, and never on CI.
+    local_only: Sequence[str] = ()  # Matching tests run only with `--filter` or `--failed`, and never on CI.
     on_ci: bool = False
     filters: Sequence[str] = ()  # If there are any, only the tests that match one of these run.
     shard: Sequence[int] = (1, 1)  # This is the shard's number, from 1, and the number of shards.
     shard_seconds: Mapping[str, float] = {}  # These durations are committed, so every machine has the same.
     workers: int = 1
     worker_seconds: Mapping[str, float] = {}  # These durations include those that this machine has measured.
-    failed_before: Mapping[str, Sequence[str]] = {}  # `--failed` selects these tests, by the number of the call.
+    failed_before: Mapping[str, Sequence[str]] = {}  # `--failed` selects these tests, for each call of pytest.
     group_by: str = "test"  # With "class" or "file", the tests of each one stay together.
 
 
 class Division(NamedTuple):
-    """The tests of one inventory, divided among lanes, and this job's share divided among its workers."""
+    """The tests of one inventory divided among lanes, and the tests that this job runs divided among its workers."""
 
-    lanes: dict[str, list[str]]  # Each lane maps to the tests that only it claims.
-    disputed: dict[str, list[str]]  # Each test that no lane or several lanes claim maps to those lanes.
+    lanes: dict[str, list[str]]  # Each lane maps to the tests that the split gives to that lane alone.
+    disputed: dict[str, list[str]]  # Each test that the split gives to no lane, or to several, maps to those lanes.
     picked: list[str]  # These are the tests of the job's lane that pass the filters, and their prerequisites.
-    parts: list[list[str]]  # Each worker has one part. Together they are this shard's share of `picked`.
+    parts: list[list[str]]  # Each worker has one list. Together they hold the tests of `picked` that this shard runs.
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
@@ -57,8 +57,8 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
     return re.compile("|".join(alternatives)).match
 
 
-def reaches_into(pattern: str, module: str) -> bool:
-    """Return whether the pattern could match a test in a module or folder whose tests are unknown."""
+def may_match_inside(pattern: str, module: str) -> bool:
+    """Return whether the pattern could match a test in `module`, a skipped file or folder whose tests are unknown."""
     matches_file = matcher([pattern.partition("::")[0]])
     return bool(matches_file(module) or matches_file(module + "/") or pattern.startswith(module + "/"))
 
@@ -73,8 +73,8 @@ def divide(
 ) -> Division:
     """Divide the tests among the lanes, and those of the job's lane among shards and workers.
 
-    A skipped module counts as one test, so that exactly one process reports it. With `in_first_worker`, the first
-    worker gets the job's whole share.
+    A skipped module counts as one test, so that exactly one process reports it. `call` numbers the invocations of
+    pytest by the job's command. With `in_first_worker`, the first worker gets all of this job's tests.
     """
     failed = rules.failed_before.get(str(call))
     lanes, disputed, picked = _assign_lanes(rules, tests, skipped_modules, failed or ())
@@ -83,7 +83,7 @@ def divide(
     group_of = find_groups(picked, declared, rules.group_by)
     shard, shard_count = rules.shard
     share = partition(picked, shard_count, rules.shard_seconds, group_of)[shard - 1]
-    # A failed test that no longer exists may have been renamed. Then only the whole share proves that it passes now.
+    # A failed test that no longer exists may have been renamed. Then all of the job's tests run, to include it.
     if failed is not None and set(failed) <= set(picked):
         # A failed test runs here even if it now belongs to another shard, as it may after the fix has added a test.
         share = with_their_groups(failed, picked, group_of)
@@ -129,7 +129,10 @@ def _assign_lanes(
 
 
 def _lane_of_local_test(rules: SelectionRules, owners: Sequence[str]) -> str:
-    """Return the lane that runs a `local_only` test on request: the first that claims it, or else the split's first."""
+    """Return the lane in which a `local_only` test runs when the user asks for it.
+
+    That is the first of `owners`, the lanes that the split gives the test to, or else the split's first lane.
+    """
     if owners:
         return owners[0]
     return next(iter(rules.split))
@@ -142,7 +145,7 @@ def _lane_of_module(rules: SelectionRules, module: str) -> str:
     """
     for lane, patterns in rules.split.items():
         for pattern in patterns:
-            if not pattern.startswith("*::") and reaches_into(pattern, module):
+            if not pattern.startswith("*::") and may_match_inside(pattern, module):
                 return lane
     return rules.rest or next(iter(rules.split))
 
@@ -150,7 +153,7 @@ def _lane_of_module(rules: SelectionRules, module: str) -> str:
 def _with_prerequisites(
     rules: SelectionRules, picked: list[str], lanes: Mapping[str, list[str]], declared: DeclaredGroups
 ) -> list[str]:
-    """Return the picked tests and those that they need, even if a filter leaves those out or another lane has them."""
+    """Return the picked tests and their prerequisites, even those that a filter leaves out or another lane owns."""
     may_run_local_only = bool(rules.filters) and not rules.on_ci
     available: set[str] = set()
     for lane, tests in lanes.items():
@@ -163,9 +166,10 @@ def _with_prerequisites(
 def partition(
     names: Iterable[str], count: int, seconds: Mapping[str, float], group_of: Mapping[str, str] | None = None
 ) -> list[list[str]]:
-    """Return `count` sorted parts that take about equally long, and that keep the names of each group together.
+    """Divide the names into `count` sorted lists that take about equally long to run. A group is never divided.
 
-    A name with no recorded time counts as an average one. The longest chunk goes first, each to the shortest part.
+    A name with no recorded time counts as an average one. Neighbouring names are joined into chunks, and the
+    chunks are handed out longest first, each to the list with the least work so far.
     """
     ordered = sorted(names)
     if count == 1:
@@ -188,14 +192,14 @@ def partition(
 
 
 def _weigh(names: Sequence[str], seconds: Mapping[str, float]) -> dict[str, int]:
-    """Return each name's duration in whole microseconds, which add up the same on every machine and Python version."""
+    """Return each name's expected duration in whole microseconds, which add up alike on every machine."""
     known = {name: int(seconds[name] * 1e6) + _OVERHEAD_MICROSECONDS for name in names if name in seconds}
     average = sum(known.values()) // len(known) if known else 1
     return dict.fromkeys(names, average) | known
 
 
 class _Chunk:
-    """Neighbouring groups of one file, which go to the same part."""
+    """Neighbouring tests of one file, which all go to the same shard or worker."""
 
     def __init__(self, file: str) -> None:
         self.file = file

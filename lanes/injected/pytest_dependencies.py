@@ -1,7 +1,7 @@
-"""Follows pytest-dependency and pytest-depends, which skip a test unless its prerequisites passed in the same process.
+"""Supports pytest-dependency and pytest-depends, which skip a test unless its prerequisites passed in its process.
 
-A split must not cause such a skip: the job would be green without having run the test. See
-https://github.com/RKrahl/pytest-dependency/issues/8.
+Dividing tests among lanes, shards or workers must not cause such a skip: the job would be green without having run the
+test. See https://github.com/RKrahl/pytest-dependency/issues/8.
 """
 
 from __future__ import annotations
@@ -56,7 +56,10 @@ class Dependencies:
         return bool(self._names)
 
     def named(self, names: Iterable[str], item: pytest.Item, scope: str) -> list[str]:
-        """Return the tests that have one of these names in that scope around `item`."""
+        """Return the tests that pytest-dependency knows by one of these names, within the `scope` of `item`.
+
+        `scope` is "session", "package", "module" or "class".
+        """
         if scope not in _SCOPES:
             return []
         by_name = self._names.get(item.getparent(_SCOPES[scope]), {})
@@ -84,7 +87,10 @@ class Dependencies:
         return prerequisites
 
     def _possible_callers(self) -> Iterator[tuple[str, Any]]:
-        """Yield each test that may call `depends()`, with the scope that it is likely to search."""
+        """Yield each test that may call pytest-dependency's `depends()` as it runs.
+
+        Each test comes with the module, package or session in which that call is likely to look for prerequisites.
+        """
         importers = self._importers()
         test_modules = {getattr(item, "module", None) for item in self._tests.values()}
         is_in_shared_code = bool(importers - test_modules)
@@ -109,7 +115,10 @@ class Dependencies:
 
 
 class DependencyWatch:
-    """A pytest plugin that reports each check by pytest-dependency, and whether a split caused the test to skip."""
+    """A pytest plugin that reports to Lanes each time that pytest-dependency checks a test's prerequisites.
+
+    The report says whether the test was skipped only because a prerequisite did not run in this process.
+    """
 
     def __init__(self, dependencies: Dependencies, tests: Mapping[str, pytest.Item], stream: Stream) -> None:
         self._dependencies = dependencies
@@ -143,7 +152,7 @@ class DependencyWatch:
         yield
 
     def _report(self, manager: Any, names: list[str], item: pytest.Item, skipped: bool) -> None:
-        """Write the record for one check. In a fixture that tests share, `item` is their module or class."""
+        """Report one check of the running test's prerequisites. In a shared fixture, `item` is a module or class."""
         if self._running is None:
             return
         if item.config is not self._dependencies.config:  # A test has started a pytest of its own.
@@ -152,23 +161,26 @@ class DependencyWatch:
         prerequisites: list[str] = []
         absent: list[str] = []
         # Without Lanes, the test would skip too if a prerequisite did not pass, comes later or does not exist.
-        is_caused_by_split = skipped
+        is_caused_by_division = skipped
         for name in names:
             named = self._dependencies.named([name], item, manager.scope)
             earlier = [test for test in named if self._positions[test] < position]
             prerequisites += earlier
             if name in manager.results:
-                is_caused_by_split &= bool(manager.results[name].isSuccess())
+                is_caused_by_division &= bool(manager.results[name].isSuccess())
             else:
-                is_caused_by_split &= bool(earlier)
+                is_caused_by_division &= bool(earlier)
                 absent += earlier
-        if not is_caused_by_split:
+        if not is_caused_by_division:
             absent = []
         self._stream.write("depends", id=self._running, prerequisites=prerequisites, absent=absent)
 
 
 class DependsMarkerWatch:
-    """A pytest plugin that reports a test that pytest-depends skipped because a prerequisite did not run here."""
+    """A pytest plugin that reports tests that pytest-depends skipped because a prerequisite ran in another process.
+
+    A prerequisite that Lanes left out altogether counts too.
+    """
 
     def __init__(
         self, prerequisites: Mapping[str, Sequence[str]], tests: Mapping[str, pytest.Item], stream: Stream
@@ -206,7 +218,10 @@ def _default_name(item: pytest.Item, scope: str) -> str:
 
 
 def _likely_scope(item: pytest.Item) -> str:
-    """Return the widest scope that the test's own code mentions as a string, or else "module"."""
+    """Guess the `scope` that a test passes to `depends()`, from the string constants in the test function.
+
+    The answer is "session" or "package" if the function holds that string, and otherwise "module".
+    """
     function: Any = getattr(item, "function", None)
     code = getattr(inspect.unwrap(function), "__code__", None)
     constants = code.co_consts if code else ()

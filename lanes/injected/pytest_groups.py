@@ -1,4 +1,4 @@
-"""Reads the groups that tests declare with the markers of pytest-xdist, pytest-order and pytest-depends."""
+"""Finds the tests that must share a process, from the markers of pytest-xdist, pytest-order and pytest-depends."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
+from .grouping import DeclaredGroups, class_of, file_of
 from .pytest_dependencies import Dependencies
-from .split_groups import DeclaredGroups, class_of, file_of
 
 
 def declared_groups(
@@ -48,7 +48,10 @@ def _xdist_group_name(mark: pytest.Mark) -> str:
 
 
 def _order_scope(config: pytest.Config, test: str) -> str:
-    """Return a key for the tests among which pytest-order compares this test's index."""
+    """Return the name of the class, module or folder within which pytest-order sorts this test by its index.
+
+    The name is empty if pytest-order sorts the whole session together.
+    """
     scope = config.getoption("order_scope", None)
     if scope == "class":
         return class_of(test)
@@ -75,7 +78,7 @@ class _Labels:
         self._by_name: dict[str, list[str]] = {}
 
     def find(self, labels: object, item: pytest.Item) -> Iterator[str]:
-        """Yield the tests that the labels name. A label may leave out the start that its test shares with `item`."""
+        """Yield the tests that the labels name. A label may be relative to the folder, file or class of `item`."""
         for label in _as_list(labels):
             if not self._by_name:  # Most suites have no label, and need no index.
                 self._build_index()

@@ -1,4 +1,4 @@
-"""Gives each of a job's workers the identity of a pytest-xdist worker.
+"""Makes each of a job's workers look like a pytest-xdist worker, with an identity such as `gw0`.
 
 Plugins and fixtures look for that identity to keep processes apart, as pytest-django does with its databases. There is
 no xdist controller, though. So each worker has the identity while it collects and runs tests, and is its own
@@ -36,12 +36,15 @@ _SHARED_TEMP = "lanes_shared_temp"
 
 
 def is_xdist_node(worker_config: WorkerConfig) -> bool:
-    """Return whether this process is a node. This works before xdist has added `workerinput` to pytest's config."""
+    """Return whether pytest-xdist started this process, because the command of one of Lanes' workers has `-n`.
+
+    This works before xdist has added `workerinput` to pytest's config.
+    """
     return os.environ.get("PYTEST_XDIST_TESTRUNUID", "").startswith(worker_config.attempt_id)
 
 
 def use_shared_temp(node_config: Any) -> None:
-    """Put a node's temporary folder beside those of the other workers' nodes."""
+    """Put the temporary folder of an xdist subprocess under the parent folder that all of the job's workers share."""
     shared = node_config.workerinput.get(_SHARED_TEMP)
     if shared:
         node_config.option.basetemp = os.path.join(shared, f"popen-{node_config.workerinput['workerid']}")
@@ -61,7 +64,7 @@ class WorkerIdentity:
         config.add_cleanup(self._environment.undo)
 
     def _identity(self, node_number: int = 0, nodes: int = 1) -> dict[str, Any]:
-        """Return the identity of this worker, or of one of its nodes."""
+        """Return the xdist id, worker count and run id for this worker, or for one of its xdist subprocesses."""
         workers = self._worker_config.rules.workers
         own_uid = getattr(self._config.known_args_namespace, "testrunuid", None)
         return {
@@ -103,7 +106,7 @@ class WorkerIdentity:
                 emptied.write(f"{folder}\n")
 
     def _is_controller(self) -> bool:
-        """Return whether this worker is the controller of real xdist nodes."""
+        """Return whether this worker runs pytest-xdist with subprocesses of its own, as with `-n 2`."""
         return self._config.pluginmanager.has_plugin("dsession")
 
     @pytest.hookimpl(tryfirst=True)
@@ -113,7 +116,7 @@ class WorkerIdentity:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """Give a node an identity that no node of another worker has."""
+        """Give an xdist subprocess a worker id that is unique among the subprocesses of all the job's workers."""
         if self._is_controller():
             node.workerinput.update(self._identity(next(self._node_numbers), node.workerinput["workercount"]))
             node.workerinput[_SHARED_TEMP] = str(self._shared_temp)
@@ -138,16 +141,17 @@ class WorkerIdentity:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self) -> Generator[None, None, None]:
-        """Drop the whole identity, so that other plugins write their reports and make their final checks."""
+        """Stop looking like an xdist worker, in which other plugins would skip their reports and final checks."""
         self._attributes.undo()
         self._environment.undo()
         yield
 
 
 class _WorkerInput(dict[str, Any]):
-    """A worker's `config.workerinput`, which also has the keys that hooks add in xdist's controller.
+    """A worker's `config.workerinput`. On the first missing key, it runs the `pytest_configure_node` hooks.
 
-    Those hooks run only once such a key is asked for, because they may create things that only a controller removes.
+    Under xdist, plugins add their own keys in those hooks. The hooks do not run sooner, because they may create things
+    that only a real xdist controller removes.
     """
 
     def __init__(self, config: pytest.Config, identity: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Finds the selections of tests that come from outside the committed files: `$PYTEST_ADDOPTS` and pytest's cache.
+"""Detects when `$PYTEST_ADDOPTS` or pytest's cache, and not only the committed files, has chosen which tests run.
 
 A run that such a selection has narrowed does not prove the whole suite, so Lanes names the selection in its result.
 """
@@ -16,7 +16,7 @@ from .pytest_options import SELECTING_OPTIONS, SELECTING_VALUES
 
 
 def narrowed_by(config: pytest.Config, inherited_addopts: str, has_deselected: bool) -> list[str]:
-    """Return a short description of each selection that does not come from the committed files.
+    """Return a phrase, such as "pytest's --lf cache", for each way that $PYTEST_ADDOPTS or the cache selects tests.
 
     `inherited_addopts` is the $PYTEST_ADDOPTS that the job got from its caller. The job may have replaced it since.
     """
@@ -33,7 +33,7 @@ def narrowed_by(config: pytest.Config, inherited_addopts: str, has_deselected: b
 
 
 def _selecting_options(config: pytest.Config, arguments: list[str], has_deselected: bool) -> Iterator[str]:
-    """Yield each of the arguments' options that selects tests, together with its value."""
+    """Yield each option among `arguments` that selects tests, with its value, such as `-k slow`."""
     # Only pytest's own parser knows which options take a value. It has no public name.
     parser = config._parser
     given = vars(parser.parse_known_args(arguments))
@@ -64,7 +64,7 @@ def _format_option(flag: str, value: object) -> str:
 
 
 def _selecting_caches(config: pytest.Config) -> Iterator[str]:
-    """Yield `--lf` and `--sw` where they are on and pytest's cache gives them something to select by."""
+    """Yield `--lf` and `--sw`, each only if it is on and would leave tests out, given what pytest's cache holds."""
     cache: Any = getattr(config, "cache", None)
     if cache is None:
         return

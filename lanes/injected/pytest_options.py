@@ -46,7 +46,10 @@ _FLAGS_WITH_A_PATH = {"--cov", "--cov-config", "--junitxml", "--junit-xml", "--b
 
 
 def may_select_tests(addopts: str, folder: str) -> bool:
-    """Return whether a value of $PYTEST_ADDOPTS holds an option that selects tests, or names tests below `folder`.
+    """Return whether a value of $PYTEST_ADDOPTS may change which tests run.
+
+    It may if it holds an option such as `-k` or `--collect-only`, names a path that exists from `folder`, or cannot be
+    parsed.
 
     This is for jobs without the plugin, where pytest's own parser cannot be asked.
     """

@@ -42,7 +42,7 @@ def _read_worker_config(options: object) -> WorkerConfig | None:
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
-    """Give the worker its identity before any of the project's code is imported."""
+    """Set the variables of an xdist worker, if the job has several workers, before any conftest.py is imported."""
     options = early_config.known_args_namespace
     worker_config = _read_worker_config(options)
     if worker_config and worker_config.rules.workers > 1 and not is_xdist_node(worker_config):
@@ -106,7 +106,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
-    """Report a session that ended before it had started, as after `pytest.exit` in a conftest.py.
+    """Report the end of a pytest that quit before its session started, as after `pytest.exit` in a conftest.py.
 
     Without that report, the command's other calls of pytest could make the job pass.
     """
@@ -142,12 +142,12 @@ def _remove_plugin_from_coverage() -> None:
 
 
 def _next_call(worker_config: WorkerConfig) -> int:
-    """Return the number of this call of pytest among those that the worker's command makes."""
+    """Return this pytest's number, from 1, among the invocations of pytest that the worker's command makes."""
     return next_number(f"{worker_config.stream}.call")
 
 
 def _hide_plugin_from_tests(config: pytest.Config) -> None:
-    """Remove the plugin from the environment until pytest ends, so that a pytest that a test starts does not load it.
+    """Remove the plugin's variables until pytest ends, so that a nested pytest, started by a test, does not load it.
 
     The variables come back afterwards, because a later `pytest.main()` in this process is part of the suite.
     """

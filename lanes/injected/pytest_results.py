@@ -152,7 +152,7 @@ class ResultReporter:
 
 
 def _decides_result(report: pytest.TestReport) -> bool:
-    """Return whether the report shows that the test ran, or that its setup failed or skipped it."""
+    """Return whether the report gives the test a result: it is of the test's body, or of a failed or skipped setup."""
     if report.when == "teardown":
         return False
     return report.when == "call" or not report.passed

@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from .grouping import DeclaredGroups
 from .partition import divide
 from .pytest_dependencies import Dependencies, DependencyWatch, DependsMarkerWatch
 from .pytest_groups import declared_groups
@@ -19,13 +20,12 @@ from .pytest_results import skip_reason
 from .pytest_snapshots import SyrupyGuard
 from .pytest_stream import Stream
 from .pytest_worker_config import WorkerConfig
-from .split_groups import DeclaredGroups
 
 
 class ShareSelector:
     """A pytest plugin that reports the inventory, and keeps only the tests that this worker has to run.
 
-    With `in_first_worker`, the first worker keeps the job's whole share, and the other workers keep nothing.
+    With `in_first_worker`, the first worker keeps all of the job's tests, and the other workers keep nothing.
     """
 
     def __init__(
@@ -65,7 +65,10 @@ class ShareSelector:
         _keep_only(config, items, ids, share or set())
 
     def _watch_plugins(self, config: pytest.Config, tests: dict[str, pytest.Item]) -> DeclaredGroups:
-        """Start to watch the plugins that a split would mislead, and return the groups that the tests declare."""
+        """Start to watch syrupy and the dependency plugins, which assume that one process runs all tests.
+
+        Return the groups and prerequisites that the tests declare.
+        """
         if self._syrupy:
             self._syrupy.remember_tests(tests)
         dependencies = Dependencies(config, tests)
@@ -108,12 +111,12 @@ class ShareSelector:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """Tell a process of xdist which call of pytest it belongs to."""
+        """Pass the number of this invocation of pytest on to an xdist subprocess, which puts it in its records."""
         node.workerinput["lanes_call"] = self._stream.call
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        """Learn from a process of xdist whether an empty share is fine, because the controller collects no tests."""
+        """Learn from an xdist subprocess whether running no test is fine, because the controller collects no tests."""
         self._may_run_nothing |= getattr(node, "workeroutput", {}).get("lanes_may_run_nothing", False)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

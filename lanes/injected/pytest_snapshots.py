@@ -1,8 +1,8 @@
-"""Keeps snapshot plugins from taking a worker's share for the whole suite.
+"""Keeps snapshot plugins from treating the tests of one worker as the whole suite.
 
 syrupy calls a snapshot unused if no test of this process has used it. It then fails the run, or deletes the snapshot:
-https://github.com/syrupy-project/syrupy/issues/333. In a process that runs only a share, Lanes takes that decision
-over, and `lanes.runners.suites.unused_snapshots` makes it once every test has run somewhere.
+https://github.com/syrupy-project/syrupy/issues/333. In a process that runs only some of the tests, Lanes turns that
+check off. `lanes.runners.suites.unused_snapshots` makes the check once every test has run somewhere.
 """
 
 from __future__ import annotations
@@ -35,7 +35,10 @@ def rewrites_snapshots(options: object) -> bool:
 
 
 def restrict_inline_snapshot(config: pytest.Config) -> None:
-    """Make `--inline-snapshot` safe for a process that runs only a share of the tests."""
+    """Change the flags of `--inline-snapshot` for a process that runs only some of the tests.
+
+    `trim` is removed. In a process with the variables of an xdist worker, all flags are replaced by `disable`.
+    """
     flags = _inline_flags(config.option)
     if not flags:
         return
@@ -48,7 +51,9 @@ def restrict_inline_snapshot(config: pytest.Config) -> None:
 
 
 class SyrupyGuard:
-    """A pytest plugin that stops syrupy from judging unused snapshots in a partial run, and reports their use instead.
+    """A pytest plugin that turns off syrupy's check for unused snapshots when this process runs only some tests.
+
+    It reports the used and unused snapshots to Lanes instead.
 
     syrupy has no public hooks for this, so the plugin patches what syrupy's `pytest_sessionfinish` calls:
     https://github.com/syrupy-project/syrupy/blob/3175615a31bde0cdac6ec4a18d4a9285001d5d21/src/syrupy/__init__.py
@@ -101,9 +106,10 @@ class SyrupyGuard:
         return any(self._config.getoption(name, None) for name in options)
 
     def _wrap_finish(self, syrupy: Any) -> None:
-        """Let processes take turns in writing snapshots, and hide an assignment of the exit code that changes nothing.
+        """Patch the end of syrupy's session, to lock snapshot updates and hide a needless write of the exit status.
 
-        Such an assignment would look like a hook that fails the session, and make a retry run all tests.
+        syrupy assigns `session.exitstatus` even if it has found nothing wrong. Only such an assignment is hidden. It
+        would look like a hook that fails the session, and make a retry run all tests.
         """
         hooks = self._config.hook.pytest_sessionfinish.get_hookimpls()
         [hook] = [hook for hook in hooks if hook.plugin is sys.modules["syrupy"]]

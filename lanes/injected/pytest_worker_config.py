@@ -15,9 +15,9 @@ class WorkerConfig(NamedTuple):
 
     rules: SelectionRules
     worker: int  # Workers are numbered from 1.
-    retry_tests: Mapping[str, Sequence[str]]  # A retry runs these tests, by the number of the call.
+    retry_tests: Mapping[str, Sequence[str]]  # A retry runs these tests. The keys number the calls of pytest.
     list_only: bool  # The worker reports the inventory, and runs no test.
-    may_be_empty: bool  # The job passes without any test.
+    may_be_empty: bool  # The job has `min_tests: 0`, so it may pass even if pytest collects no test.
     needs_import_guard: bool  # The job works in a copy, so `import_guard` has to be active in pytest's process.
     inherited_addopts: str  # This is the $PYTEST_ADDOPTS that the job got from its caller.
     attempt_id: str  # All workers of one attempt get the same hexadecimal id.
@@ -36,9 +36,10 @@ class WorkerConfig(NamedTuple):
         path.write_text(json.dumps(self))
 
     def is_partial(self, in_first_worker: bool) -> bool:
-        """Return whether Lanes may keep some of the collected tests from this worker.
+        """Return whether this worker may run fewer tests than pytest collects.
 
-        With `in_first_worker`, the first worker runs the job's whole share.
+        Other workers, shards, a split, `local_only`, filters, a retry, `--failed` and a mere listing can each cause
+        that. With `in_first_worker`, the first worker loses no tests to the other workers.
         """
         rules = self.rules
         shares_with_workers = self.worker > 1 if in_first_worker else rules.workers > 1

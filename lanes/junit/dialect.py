@@ -58,7 +58,7 @@ def parse_seconds(time: str | None) -> float | None:
 
 
 def parse_count(text: str | None) -> int | None:
-    """Return an attribute as a number, or None unless it consists of at most nine digits."""
+    """Return an attribute's value as an integer, or None unless it consists of one to nine digits."""
     if text and text.isdecimal() and len(text) < 10:
         return int(text)
     return None

@@ -1,4 +1,7 @@
-"""Finds failures that a JUnit file claims, but that none of its cases shows as a `failure` or an `error`."""
+"""Finds signs of failure in a JUnit file that no case shows as a `failure` or an `error` element.
+
+Such a sign, for example `failures="1"` on a suite or `status="failed"` on a case, is called a claim here.
+"""
 
 import re
 from xml.etree.ElementTree import Element
@@ -25,7 +28,7 @@ _PLAIN_ATTRIBUTES = frozenset({"classname", "name", "time", "file", "line", ID})
 
 
 class _OpenSuite(Struct):
-    """What is known about a suite whose end tag has not been read yet."""
+    """The stated and the actual failures so far of a `testsuite` element whose end tag has not been read yet."""
 
     claims: dict[str, int]  # Each attribute that claims failures, as it is written, with their number.
     failed_cases: int = 0
@@ -49,7 +52,7 @@ class FailureClaims:
         self._suites.append(_OpenSuite(_claims_in_attributes(suite)))
 
     def end_suite(self, suite: Element) -> None:
-        """Report the suite's claims if none of its cases failed, and add its counts to its parent's."""
+        """Report a suite that states failures although none of its cases failed, and add its counts to its parent's."""
         ended = self._suites.pop()
         # Surefire may count the failed attempts of a flaky test, which its cases do show.
         if not (ended.failed_cases or ended.reported) and sum(ended.claims.values()) > ended.flaky_attempts:
@@ -76,14 +79,17 @@ class FailureClaims:
             self._suites[-1].reported = True
 
     def sentences(self, file_name: str) -> list[str]:
-        """Return one sentence about the file, or none if every claim is accounted for."""
+        """Return a list with one sentence about the file's first failure that no case shows, or an empty list."""
         if not self.unshown:
             return []
         return [f"{file_name} claims a failure that none of its test cases shows: {self.unshown[0]}"]
 
 
 def _claim_within(element: Element) -> str:
-    """Return the first claim of a failure in the element or below it, as it is written."""
+    """Return the first tag or attribute in or below the element that indicates a failure, or an empty string.
+
+    Examples are `<crashed>` and `status="failed"`.
+    """
     if element.tag in _DATA_TAGS:
         return ""
     name = _normalized(element.tag)
@@ -112,7 +118,7 @@ def _claims_in_attributes(element: Element) -> dict[str, int]:
 
 
 def _failures_claimed(name: str, value: str) -> int:
-    """Return how many failures an attribute, or an element with this text, claims."""
+    """Return how many failures an attribute or element indicates: 2 for `errors="2"`, and 1 for `status="failed"`."""
     if name in _STATUS_NAMES:
         return int(_normalized(value) in _FAILURE_TAGS)
     if name in _SUCCESS_NAMES:

@@ -39,7 +39,7 @@ def uncoloured(text: str) -> str:
 
 
 def labelled(name: str, label: str) -> str:
-    """Return a case's name with its job's label added, as in `test_sum [python=3.12]`."""
+    """Return a case's name with its job's label added, as in `test_sum [python=3.12]`. An empty label adds nothing."""
     return legal_xml_text(f"{name} [{label}]" if label else name)
 
 
@@ -80,7 +80,7 @@ def _escape_value(text: str) -> str:
     return escape(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;")
 
 
-def decimal(seconds: float) -> str:
+def format_seconds(seconds: float) -> str:
     """Return seconds as a decimal number without trailing zeros."""
     return f"{seconds:.6f}".rstrip("0").rstrip(".")
 
@@ -90,7 +90,7 @@ def case_markup(case: Case) -> str:
     known = {
         "classname": case.classname,
         "name": case.name,
-        "time": "" if case.seconds is None else decimal(case.seconds),
+        "time": "" if case.seconds is None else format_seconds(case.seconds),
         "file": case.file,
         "line": "" if case.line is None else str(case.line),
         ID: case.id,

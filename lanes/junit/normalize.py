@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 from lanes.junit.dialect import case_status, is_expected_failure, parse_count, parse_seconds, to_case
 from lanes.junit.elements import Mask, mask_attributes, mask_tree, to_xml
 from lanes.junit.failure_claims import FailureClaims
-from lanes.junit.markup import NAMESPACE_MARK, decimal, labelled, legal_xml_text
+from lanes.junit.markup import NAMESPACE_MARK, format_seconds, labelled, legal_xml_text
 from lanes.junit.stream_parser import Unreadable, stream_elements
 from lanes.junit.writer import MAX_FAILURES, ROOT_NAME, JUnitWriter, Summary
 from lanes.results import Case, Counts
@@ -122,7 +122,7 @@ class Normalizer:
         return values
 
     def _add_case(self, case: Element) -> None:
-        """Copy one case: label its name, repair its time, and mark it as flaky if it failed before."""
+        """Copy one case: add the job's label to its name, normalize its `time`, and mark a pass on a retry as flaky."""
         values = case.attrib
         if self._label:
             values["name"] = labelled(values.get("name", ""), self._label)
@@ -132,7 +132,7 @@ class Normalizer:
             if seconds is None:
                 values["unreadable-time"] = values.pop("time")
             elif "," in time:
-                values["time"] = decimal(seconds)
+                values["time"] = format_seconds(seconds)
         status, flaky = case_status(case)
         self._failure_claims.add_case(case, status)
         if status == "passed":

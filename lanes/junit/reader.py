@@ -16,9 +16,9 @@ def read_cases(
 ) -> Iterator[Case]:
     """Yield the cases of a JUnit file in their order.
 
-    Each chunk of the file's text passes through `text_filter` before it is parsed. If `claims` is given, it is shown
-    every suite and case. The file is read as a stream, so `Unreadable` may be raised after some cases have been
-    yielded.
+    Each chunk of the file's text passes through `text_filter` before it is parsed. Every element is also passed to
+    `claims`, which looks for failures that no case shows. The file is read as a stream, so `Unreadable` may be raised
+    after some cases have been yielded.
     """
     claims = claims or FailureClaims()
     files = [""]  # The `file` of each open suite. Cypress and others name a case's file only on its suite.

@@ -39,7 +39,7 @@ class Unreadable(LanesError):
 
 
 class _UnsupportedFile(Exception):
-    """The file is empty, is no JUnit file, or passes a limit. The message says which."""
+    """The file is empty, is not JUnit, declares an entity, or is nested too deeply. The message says which."""
 
 
 def stream_elements(path: Path, text_filter: Callable[[str], str] = str) -> Iterator[ParseEvent]:
@@ -175,7 +175,7 @@ def _extract_nested_tests(element: Element, depth: int, taken: Element) -> Eleme
 
 
 def _case_for_suite_failure(failure: Element, suite: Element) -> Element:
-    """Wrap an `error` or `failure` that stands directly in a suite in a case, so that it is counted.
+    """Return a new `testcase` around an `error` or `failure` that is a direct child of a suite, so that it is counted.
 
     Tools write these when, for example, a test class does not load.
     """

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from lanes.junit.markup import case_markup, decimal, labelled, legal_xml_text, start_tag, uncoloured
+from lanes.junit.markup import case_markup, format_seconds, labelled, legal_xml_text, start_tag, uncoloured
 from lanes.outcome import Finding, FindingKind, findings_of
 from lanes.results import Case, Counts, Status
 from lanes.system.filesystem import atomic_write
@@ -38,7 +38,7 @@ class Summary(Struct, kw_only=True):
     warnings: list[str] = []
 
     def findings(self) -> list[Finding]:
-        """Return what is wrong with the files, apart from the cases that failed."""
+        """Return a finding for each file that is unreadable, or that states a failure but has no failed case."""
         claimed = [Finding(FindingKind.COMMAND_FAILED, sentence, retry=True) for sentence in self.unshown_failures]
         return [*claimed, *findings_of(FindingKind.MISSING_EVIDENCE, self.unreadable)]
 
@@ -167,7 +167,7 @@ class JUnitWriter:
         counts = suite.counts
         totals = (
             f' tests="{counts.total}" failures="{counts.failed}" errors="{counts.errors}"'
-            f' skipped="{counts.skipped}" time="{decimal(seconds)}"'
+            f' skipped="{counts.skipped}" time="{format_seconds(seconds)}"'
         )
         self._file.seek(suite.totals_position)
         self._file.write(totals.encode())

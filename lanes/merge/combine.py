@@ -35,7 +35,7 @@ class ShardResult(Struct, frozen=True):
 
     @property
     def is_in_selected_lane(self) -> bool:
-        """Whether the run selected the job's lane by name, and did not run the job only because another needs it."""
+        """Whether the run selected the job's lane by name. If not, the job ran only because another job needs it."""
         return self.job.lane in self.run.scope.lanes
 
     @property
@@ -88,7 +88,7 @@ def _group_by_job_and_system(runs: Sequence[InputRun]) -> dict[str, dict[str, li
 
 
 def _entries_by_system(results_by_system: Mapping[str, list[ShardResult]], is_deferred: bool) -> dict[str, CombinedJob]:
-    """Return a job's entry for each operating system, without the systems that the job is not meant for.
+    """Return a job's combined result for each operating system, without the systems that the job is not meant for.
 
     A job is not meant for a system that skipped it because of its `os`, or because a job that it needs was skipped. If
     that is true of every system, one skipped entry stays, unless `--finish` will run the job.
@@ -103,7 +103,7 @@ def _entries_by_system(results_by_system: Mapping[str, list[ShardResult]], is_de
             entries[system] = entry
     if entries or is_deferred:
         return entries
-    # An entry that blames `os` fails the merge, so it is chosen only if no system had another cause.
+    # An entry that blames `os` fails the merge, so it is chosen only if every system's entry does.
     system = min(skipped, key=lambda system: skipped[system].result.skipped_for == "os")
     return {system: skipped[system]}
 
@@ -191,7 +191,7 @@ def _add_up_tests(jobs: Sequence[JobResult]) -> Counts:
 
 
 def _is_explained_by_tests(jobs: Sequence[JobResult]) -> bool:
-    """Return whether test results explain the outcome of at least one shard, and of every shard that did not pass."""
+    """Return whether the test cases alone show the outcome of at least one shard, and of each that did not pass."""
     for job in jobs:
         if job.outcome not in PASSING and not job.explained_by_tests:
             return False
@@ -206,7 +206,7 @@ def _shards_to_blame(shards: Sequence[ShardResult]) -> list[ShardResult]:
 
 
 def _check_green_total(total: JobResult, shards: Sequence[ShardResult]) -> None:
-    """Make a green total red if a shard skipped the tests that it was given, or fewer than `min_tests` executed."""
+    """Turn the combined result of a job's shards red if one shard was `skipped`, or fewer than `min_tests` executed."""
     findings = []
     if any(shard.job.outcome == "skipped" for shard in shards):
         findings.append(Finding(FindingKind.MISSING_EVIDENCE, total.reason))

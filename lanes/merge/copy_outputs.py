@@ -76,7 +76,11 @@ def _counts_by_status(tests: Counts) -> tuple[int, ...]:
 
 
 def _join_shard_folders(job: CombinedJob, shards: Sequence[ShardResult], target: Path) -> None:
-    """Build the folder of a job whose tests were divided: one log, pooled files, and a subfolder for each shard."""
+    """Build the merged folder of a job whose tests were divided among shards.
+
+    The shards' logs are joined into one, and their artifacts and dumps go into common folders. Their other files,
+    except `junit.xml`, go into a subfolder for each shard.
+    """
     target.mkdir(parents=True)
     with (target / LOG).open("wb") as log:
         # The shards that decided the outcome come last, because reports show the end of a log.

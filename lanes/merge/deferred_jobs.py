@@ -15,7 +15,7 @@ from lanes.text import list_briefly, safe_name
 
 
 class _Entry(NamedTuple):
-    """One of a job's entries in the merged run."""
+    """One of a job's results in the merged run. A job that ran on several operating systems has one for each."""
 
     id: str
     system: str | None  # It is None unless the id names a system, as `main/unit@linux` does.
@@ -52,7 +52,7 @@ def plan_deferred_jobs(plan: Plan, merged: Sequence[CombinedJob], deferred: Sequ
 
 
 def _depending_on_entries(job: PlannedJob, entries: Mapping[str, list[_Entry]]) -> PlannedJob:
-    """Return the job, with each job that it waits for replaced by that job's entries in the merged run."""
+    """Return the job with `needs` and `after` changed to the merged run's ids, such as `main/unit@linux`."""
     needs = _entry_ids(job.needs, entries)
     after = _entry_ids(job.after, entries)
     layout = {}
@@ -73,7 +73,11 @@ def _entry_ids(job_ids: Sequence[str], entries: Mapping[str, list[_Entry]]) -> t
 
 
 def _needs_folder(folder: str, system: str | None) -> str:
-    """Return the folder below `$LANES_NEEDS`. A system makes it `<job>/<system>` or `<job>/<cell>-<system>`."""
+    """Return the folder below `$LANES_NEEDS` for the artifacts of a needed job, with the operating system added.
+
+    `<job>` becomes `<job>/<system>`, and `<job>/<cell>` becomes `<job>/<cell>-<system>`. Without a system, `folder` is
+    returned unchanged.
+    """
     if system is None:
         return folder
     separator = "-" if "/" in folder else "/"

@@ -79,9 +79,10 @@ class _Finder:
         return [str(path) for path in paths if Path(os.path.realpath(path)) not in self._taken]
 
     def _add_folder(self, top: Path) -> None:
-        """Add the first of these that the folder holds: (1) run folders, (2) earlier merges, (3) XML files.
+        """Search a folder, and add one kind of input: its run folders, or else earlier merges, or else XML files.
 
-        XML files come before earlier merges if those merged only plain files, because they would repeat the files.
+        If the earlier merges combined only plain JUnit files, any XML files are added in their place, because such a
+        merge would repeat the files.
         """
         run_folders, files = self._walk(top)
         runs = []
@@ -151,12 +152,12 @@ class _Finder:
         self.inputs.problems.append(f"{error.filename} cannot be read: {error.strerror}.")
 
     def _add_file(self, path: Path) -> None:
-        if self._claim_if_new(path):
+        if self._take_if_new(path):
             self.inputs.files[str(path)] = path
 
     def _add_run(self, folder: Path) -> None:
         """Add a run folder. An unfinished or unreadable run becomes a problem, so that the merge cannot pass."""
-        if not self._claim_if_new(folder):
+        if not self._take_if_new(folder):
             return
         if (folder / run_dir.JOURNAL).exists():
             self.inputs.problems.append(
@@ -174,7 +175,7 @@ class _Finder:
         else:
             self.inputs.runs.append(run)
 
-    def _claim_if_new(self, path: Path) -> bool:
+    def _take_if_new(self, path: Path) -> bool:
         """Mark the path as an input, and return whether it was not one already."""
         real = self._refuse_if_inside_out(path)
         if _looks_like_run_folder(path) and self._out.is_relative_to(real):
@@ -206,7 +207,7 @@ def _looks_like_run_folder(folder: Path) -> bool:
 
 
 def _validated(run: InputRun) -> InputRun:
-    """Return the run, or raise `UsageError` if its job folders or its shard are impossible.
+    """Return the run. Raise `UsageError` if a job's folder is not `jobs/<name>`, or the shard is out of range.
 
     A run folder comes from another machine, and its job folders decide where the merge writes.
     """

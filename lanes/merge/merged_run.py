@@ -49,7 +49,7 @@ class MergedRun:
         self._audit_tests(lacks_a_lane=bool(absent_lanes) and not named)
 
     def scope(self) -> Scope:
-        """Return the scope that a single run would have if it had done the work of all input runs."""
+        """Return the commit, config, systems, lanes and expected jobs of all input runs, combined into one `Scope`."""
         scopes = [run.scope for run in self.runs] or [Scope()]
         lanes = []
         systems = set()

@@ -11,7 +11,7 @@ from lanes.outcome import Finding
 
 
 class CommandLauncher:
-    """The launcher for a shell script or a list of arguments."""
+    """Describes the process for a job's `run`, which is a shell script or a list of arguments, and judges its exit."""
 
     def __init__(self, command: Command) -> None:
         self._command = command

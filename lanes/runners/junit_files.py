@@ -17,11 +17,13 @@ from lanes.system.filesystem import CLOCK_TICK
 if TYPE_CHECKING:
     from lanes.junit.writer import Summary
 
-_COARSE_CLOCK_TICK = 2.0  # This applies to file systems whose timestamps are whole seconds.
+_COARSE_CLOCK_TICK = 2.0  # Timestamps may lag by this many seconds where they have no fractions.
 
 
 class JUnitFiles:
-    """The JUnit files of one attempt: those that match the job's `junit` or `more_globs`, and those at fixed paths.
+    """Finds the JUnit files that one attempt wrote.
+
+    They match the job's `junit` globs or `more_globs`, or are at `$LANES_JUNIT` or `$LANES_JOB_DIR/junit.xml`.
 
     Create it before the attempt's command starts, because files that exist at that moment do not count.
     """
@@ -97,7 +99,9 @@ class JUnitFiles:
 
 
 def distinct_reports(candidates: dict[str, Path]) -> tuple[dict[str, Path], list[str]]:
-    """Return each file under one name, and a sentence for each name that leads to no regular file.
+    """Return the files without those that are the same file under a second name, and a list of problems.
+
+    A name that leads to something other than a regular file is left out too, and is such a problem.
 
     A link such as latest.xml must not count its tests twice. Opening a named pipe would block, past any timeout.
     """

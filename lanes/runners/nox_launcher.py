@@ -120,7 +120,10 @@ def _report_path(supervisor: Supervisor, worker: int) -> Path:
 
 
 def _first_failure(sessions: list[_SessionResult]) -> Finding | None:
-    """Return a finding for the first session that failed, which may be one that the job's requires or notifies."""
+    """Return a finding for the first session in Nox's report that failed.
+
+    That may be another session than the job's own, which Nox ran because of `requires` or `session.notify`.
+    """
     for session in sessions:
         if session.result not in ("failed", "aborted"):
             continue

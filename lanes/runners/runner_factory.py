@@ -39,7 +39,7 @@ def create_runner(ctx: JobContext, launcher: Launcher) -> Runner:
 
 
 def share_key(ctx: JobContext) -> str:
-    """Return a text for the result cache that changes whenever the job's share of its suite may change."""
+    """Return a text for the job's cache key that changes with the rules that select its tests from the suite."""
     return _create_selection(ctx).cache_key()
 
 

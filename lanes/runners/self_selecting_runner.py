@@ -1,4 +1,4 @@
-"""Runs a suite that has a `split` but no inventory, so that the build itself selects each lane's tests."""
+"""Runs a suite whose tests Lanes cannot list. The job's own command has to select the tests of its lane."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from lanes.text import count, list_briefly
 
 
 class SelfSelectingRunner:
-    """Runs a build that selects tests by `$LANES_JOB_LANE`, and checks its JUnit against the suite's `split`."""
+    """Runs a command that selects tests by `$LANES_JOB_LANE`, and checks its JUnit against the suite's `split`."""
 
     def __init__(self, launcher: Launcher, rules: SelectionRules) -> None:
         self._plain = PlainRunner(launcher)
@@ -34,7 +34,10 @@ class SelfSelectingRunner:
         return report
 
     def _check_split(self, supervisor: Supervisor, report: AttemptReport) -> Iterator[str]:
-        """Yield a sentence for each problem, and record the tests of other lanes in the report's audit."""
+        """Yield a sentence for each way in which the tests that ran disagree with the suite's `split`.
+
+        Tests that ran here but belong to another lane are also recorded in the report's audit, as duplicated.
+        """
         rules = self._rules
         job = supervisor.job
         seen_ids: set[str] = set()

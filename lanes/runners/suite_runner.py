@@ -1,8 +1,9 @@
 """The interface that a test-runner plugin implements. `lanes.api` exports these names.
 
 A plugin describes one test tool: how to list its tests, how to run some of them, and how to read their results. Lanes
-starts the processes, and does the splitting, the workers, the retries and the audit. A listed test without a result
-makes the job red, and so does a failed exit that no failed test explains, whatever the plugin returns.
+starts the processes, divides the tests among lanes, shards and workers, retries them, and audits the results. A listed
+test without a result makes the job red, and so does a failed exit that no failed test explains, whatever the plugin
+returns.
 """
 
 from __future__ import annotations
@@ -63,7 +64,9 @@ class BatchCommand(Struct, frozen=True, kw_only=True):
 
 
 class SuiteRunner(Protocol):
-    """A test tool that `suite: NAME` can name. Register the class in the entry-point group `lanes.runners`.
+    """The interface of a plugin for one test tool. Register the class in the entry-point group `lanes.runners`.
+
+    The config selects the plugin by its entry point's name: `suite: NAME` in a job, or `runner: NAME` in a suite.
 
     Lanes creates one instance for each job, without arguments. An exception from any method makes the job an error.
     """

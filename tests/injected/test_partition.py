@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from lanes.injected.partition import LOCAL_ONLY, SelectionRules, divide, matcher, partition, reaches_into
+from lanes.injected.partition import LOCAL_ONLY, SelectionRules, divide, matcher, may_match_inside, partition
 
 ODD_TEXT = ["", " ", "[a, b]", "\n", "é漢", "::", "*", "[", "?"]
 
@@ -74,10 +74,10 @@ def test_patterns_match_whole_ids_and_brackets_are_text(pattern, test, expected)
 
 
 def test_a_pattern_reaches_into_a_skipped_module_or_folder():
-    assert reaches_into("tests/old.py::TestA::*", "tests/old.py")
-    assert reaches_into("tests/old/*", "tests/old")
-    assert reaches_into("tests/old/a.py::*", "tests/old")
-    assert not reaches_into("tests/new.py::*", "tests/old.py")
+    assert may_match_inside("tests/old.py::TestA::*", "tests/old.py")
+    assert may_match_inside("tests/old/*", "tests/old")
+    assert may_match_inside("tests/old/a.py::*", "tests/old")
+    assert not may_match_inside("tests/new.py::*", "tests/old.py")
 
 
 def test_a_test_claimed_by_two_lanes_or_by_none_is_disputed():

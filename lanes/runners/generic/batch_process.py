@@ -21,7 +21,7 @@ _ARGUMENT_OVERHEAD = 9  # Each argument also takes a pointer and a NUL.
 
 
 class BatchProcess:
-    """One worker's process in one attempt, as a `SuiteRunner` describes it."""
+    """The process that runs one worker's tests in one attempt, with the command that the `SuiteRunner` chose."""
 
     def __init__(
         self, supervisor: Supervisor, runner: SuiteRunner, job: SuiteJob, worker: int, tests: Sequence[str]
@@ -60,7 +60,7 @@ class BatchProcess:
         return self._fetch_report()
 
     def parse_cases(self) -> list[Case] | None:
-        """Return the cases that the runner reads from the process's output or report.
+        """Return the cases that the `SuiteRunner` parses from the process's standard output or report file.
 
         Return None if the results are JUnit, or if the report does not exist. Output that was captured for parsing is
         added to the job's log here.

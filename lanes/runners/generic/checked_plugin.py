@@ -32,7 +32,7 @@ class CheckedPlugin:
         return tests
 
     def command_for(self, job: SuiteJob, batch: Batch) -> BatchCommand:
-        """Return the plugin's command for the batch. A plugin cannot replace a Nox session."""
+        """Return the plugin's validated command for the batch. In a Nox job, the plugin may not replace the command."""
         with self._plugin.guard("command_for", passing=(CaptureFailed,)):
             command = self._runner.command_for(job, batch)
             if not isinstance(command, BatchCommand):

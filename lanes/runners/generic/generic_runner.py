@@ -1,4 +1,4 @@
-"""Runs a job's share of a suite through a `SuiteRunner`, and audits the results against the suite's inventory."""
+"""Runs the tests that one job gets from a suite through a `SuiteRunner`, and audits the results."""
 
 import re
 from collections import defaultdict
@@ -32,7 +32,7 @@ _CasesByReport = dict[str, list[Case]]
 
 
 class GenericRunner:
-    """Divides a `SuiteRunner`'s tests among workers, runs and retries them, and decides what the results prove."""
+    """Divides a `SuiteRunner`'s tests among workers, runs and retries them, and checks that each ran exactly once."""
 
     def __init__(
         self, runner: SuiteRunner, launcher: Launcher, suite_results: SuiteResults, environment: WorkerEnvironment
@@ -49,7 +49,7 @@ class GenericRunner:
         return self._suite_results.by_call[1]
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        """Run the tests of the job's share that are still unproven, and report on the whole share."""
+        """Run the job's tests, or in a retry those that have not passed yet, and report on all of the job's tests."""
         try:
             report = self._run_and_audit(supervisor)
             if self._suite_results.widen_to_whole_share(report):
@@ -133,7 +133,10 @@ class GenericRunner:
         return self._suite_results.report(supervisor.attempt, summary, findings, self._missing_advice(), complete=True)
 
     def _record(self, reports: _CasesByReport, cwd: str) -> bool:
-        """Record each reported case under its test's id. Return False if any case was left out as meaningless."""
+        """Record each reported case under its test's id, and return whether every case was kept.
+
+        A skip is dropped if this job was not meant to run the test, or already has a result for it.
+        """
         results = self._results
         share = set(results.share())
         recorded = 0
@@ -178,7 +181,10 @@ class GenericRunner:
     def _judge_exits(
         self, supervisor: Supervisor, batches: list[BatchProcess], exits: list[ExitStatus]
     ) -> Iterator[Finding]:
-        """Yield a finding for each failure that no listed test explains, and mark the tests that were cut short."""
+        """Yield a finding for each failed process or case that no failure of a listed test explains.
+
+        Where a process may have stopped partway through a test's class or file, that test is marked to run again.
+        """
         results = self._results
         unlisted = self._unlisted_cases()
         unlisted_failures = [case.title for case in unlisted if has_failed([case])]
@@ -263,7 +269,7 @@ def _group_cases(reports: _CasesByReport, ids: set[str], cwd: str) -> dict[str |
 
 
 def _separate_runs(by_report: _CasesByReport) -> list[list[Case]]:
-    """Return the cases of one name, with a list for each time that a tool is known to have run it.
+    """Return the cases that share one name, divided into one list for each time that the test was run.
 
     Each report counts as one run, because a repeat within a report may be a retry or a reused title. A report that
     only skips the case counts only if no other has it, because it may come from a worker that was not asked for it.

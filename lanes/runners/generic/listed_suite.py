@@ -8,7 +8,7 @@ from lanes.runners.suite_runner import Batch, BatchCommand, SuiteJob, SuiteRunne
 
 
 class ListedSuite(SuiteRunner):
-    """Lists tests as the suite's config says. The job's own command selects a batch, and writes JUnit."""
+    """Lists tests from the suite's `list` or `files`. The job's own command has to run a batch and write JUnit."""
 
     def __init__(self, suite: Suite) -> None:
         self._suite = suite

@@ -47,6 +47,6 @@ class SupervisedSuiteJob:
         return output.read_text("utf-8-sig", "replace")
 
     def raise_any_failure(self) -> None:
-        """Raise `CaptureFailed` if a command has failed, because a plugin may have caught the first exception."""
+        """Raise `CaptureFailed` again if a `capture` has failed, because the plugin may have caught the exception."""
         if self._failure:
             raise CaptureFailed(self._failure)

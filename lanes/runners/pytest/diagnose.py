@@ -30,7 +30,7 @@ _PLUGIN_NOT_FOUND_REASON = (
 
 
 class LogEvidence(Struct, frozen=True):
-    """What the job's log shows about failures that the plugin cannot report."""
+    """The end of the job's log, and whether the log shows that pytest could not import Lanes' plugin."""
 
     tail: str = ""
     lost_plugin: bool = False  # Some call of pytest could not import the plugin.
@@ -114,7 +114,10 @@ def _failed_tests_explain(calls: Collection[Call], exit: ExitStatus) -> bool:
 
 
 def _diagnose_call(call: Call, exit_finding: Finding | None, while_running: str) -> Finding | None:
-    """Return the reason why one call of pytest did not end normally, if it did not."""
+    """Return a finding if one invocation of pytest had a collection error, crashed or was interrupted.
+
+    An exit code that its failed tests do not explain is a finding too.
+    """
     command_failed = exit_finding is not None and exit_finding.kind == FindingKind.COMMAND_FAILED
     kind = FindingKind.COMMAND_FAILED if command_failed else FindingKind.UNTRUSTWORTHY
     ended = call.ended
@@ -134,7 +137,7 @@ def _diagnose_call(call: Call, exit_finding: Finding | None, while_running: str)
 
 
 def _diagnose_no_calls(worker: Worker, exit_finding: Finding | None, log_tail: str) -> Finding:
-    """Return the reason why the plugin reported no call of pytest that was meant to run tests."""
+    """Return a finding that explains why no pytest in this worker reported the start of a test session."""
     if exit_finding and (exit_finding.kind == FindingKind.SKIPPED or worker.has_listed):
         return exit_finding
     if worker.has_listed:

@@ -9,7 +9,7 @@ from lanes import injected
 from lanes.engine.executor_protocol import ProcessSpec
 
 _PACKAGE = "lanes_injected"
-_MODULES = ("pytest_*.py", "split_groups.py", "partition.py")
+_MODULES = ("pytest_*.py", "grouping.py", "partition.py")
 
 
 def install_plugin(folder: Path) -> Path:

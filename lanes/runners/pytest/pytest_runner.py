@@ -1,4 +1,4 @@
-"""Runs a job's share of a pytest suite. The injected plugin lists, selects and reports the tests inside pytest."""
+"""Runs the tests that one job gets from a pytest suite. The injected plugin lists, selects and reports them."""
 
 import os
 from itertools import chain, count
@@ -55,7 +55,7 @@ class PytestRunner:
         self._absent_junit: list[str] = []  # There is a sentence for each declared JUnit file that was not written.
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        """Run the tests of the job's share that are still unproven, and report on the whole share."""
+        """Run the job's tests, or in a retry those that have not passed yet, and report on all of the job's tests."""
         report = self._run_and_audit(supervisor)
         if self._suite_results.widen_to_whole_share(report):
             self._workers_to_start = []

@@ -41,7 +41,7 @@ _FIND_PROGRAMS = 'printf "%s\\n" "$PATH"; for name do command -v "$name" || echo
 
 
 class PythonPathHooks(Struct, frozen=True, kw_only=True):
-    """The hooks that are installed for one attempt of a job."""
+    """The variables and scripts that restore Lanes' entries in `PYTHONPATH` during one attempt of a job."""
 
     env: dict[str, str]
     exec_wrapper: str  # This is the path of the wrapper that takes its program as an argument.
@@ -98,7 +98,7 @@ def workspace_entries(supervisor: Supervisor) -> list[str]:
 
 
 def _programs_to_wrap(commands: Sequence[Sequence[str]]) -> list[str]:
-    """Return the programs that the job names and that may start Python."""
+    """Return the programs in the job's commands that may start Python, such as `pytest`, `uv` and `make`."""
     programs: set[str] = set()
     for words in commands:
         programs.update(word for word in words if word in _LAUNCHERS or _PYTHON_PROGRAM.fullmatch(word))

@@ -1,4 +1,4 @@
-"""Records what pytest workers report as it arrives, and announces each finished test to the reporters."""
+"""Records what pytest workers report as it arrives, and emits a `TestFinished` event for each finished test."""
 
 from collections.abc import Iterable, Iterator
 
@@ -62,7 +62,7 @@ class ResultCollector:
             self._read_worker(worker)
 
     def finish(self, workers: Iterable[Worker]) -> None:
-        """Process the last records of workers that have ended, and mark the tests that they left unproven."""
+        """Process the last records of workers that have ended, and mark the tests that a retry has to run again."""
         for worker in workers:
             self._read_worker(worker)
             for number, call in worker.calls.items():
@@ -79,7 +79,7 @@ class ResultCollector:
                     results.cut_short.update(results.division.parts[worker.number - 1])
 
     def announce_remaining(self) -> None:
-        """Announce the results that were held back in case a retry would change them."""
+        """Emit `TestFinished` for the failures and skips that were held back in case a retry would change them."""
         for case in self._cases_outside_inventory.values():
             self._emit(case)
         for number, results in self._by_call.items():
@@ -128,7 +128,11 @@ class ResultCollector:
         self._cases_outside_inventory[record.id] = self._suite_results.masker.mask_case(error.case())
 
     def _record_inventory(self, worker: Worker, call: Call, record: Collected) -> None:
-        """Take the first inventory of a call as the suite's, and check every later one against it."""
+        """Record the tests that a pytest process has collected.
+
+        For each invocation of pytest in the job's command, the first process to report sets the inventory. The other
+        workers and later attempts are checked against it.
+        """
         if record.call not in self._by_call:
             self._start_results(call, record)
         results = self._by_call[record.call]
@@ -162,7 +166,10 @@ class ResultCollector:
             self._first_call_of.setdefault(test, record.call)
 
     def _check_inventory(self, call: Call, record: Collected, first: Inventory) -> None:
-        """Add a problem if this process may mean other tests by its ids than the first one that reported."""
+        """Add a problem if this process collected other tests than the first one did, or has another `PYTHONHASHSEED`.
+
+        The seed matters only if the tests are divided among workers or shards, and then it must not be random either.
+        """
         if record.tests != first.tests and not call.collection_errors:
             differing = sorted(set(record.tests) ^ set(first.tests))
             self.problems.append(
@@ -196,7 +203,7 @@ class ResultCollector:
             return
         call.pending.remove(test)
         if case.status == "skipped" and test in call.absent_prerequisites:
-            return  # The split caused this skip, so the test counts as not run.
+            return  # The test skipped only because a prerequisite ran elsewhere or not at all, so it counts as not run.
         results.record(test, [case])
         if self.is_last_attempt or case.status == "passed":
             self._announce(record.call, test)

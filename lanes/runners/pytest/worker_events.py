@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from lanes.errors import JobError
-from lanes.injected.split_groups import DeclaredGroups
+from lanes.injected.grouping import DeclaredGroups
 from lanes.results import Case, Status
 
 
@@ -26,7 +26,7 @@ class Started(_Record):
 
 
 class Listed(_Record):
-    """pytest was told to run no test, as by `--collect-only`. That is not one of the suite's calls."""
+    """pytest was told to run no test, as by `--collect-only`. Such an invocation gets no call number, and no audit."""
 
 
 class Collected(_Record):
@@ -60,11 +60,11 @@ class Depends(_Record):
 
     id: str
     prerequisites: list[str]
-    absent: list[str]  # It skips the test only because these did not run in the same process.
+    absent: list[str]  # The plugin skipped the test only because these did not run in the same process.
 
 
 class Snapshots(_Record):
-    """syrupy has ended its session. The fields are those of a `SnapshotUse`."""
+    """syrupy has ended its session, and this process used these snapshots. The fields are those of a `SnapshotUse`."""
 
     passed: list[str]
     skipped: list[str]
@@ -145,7 +145,7 @@ class Call(msgspec.Struct):
 
 
 class Worker:
-    """The stream of records from one worker in one attempt, and the state of its calls."""
+    """Reads the records that the plugin writes in one worker and attempt, and holds the state of each pytest call."""
 
     def __init__(self, number: int, read: Callable[[], bytes], read_stacks: Callable[[], bytes]) -> None:
         self.number = number

@@ -46,8 +46,11 @@ def _reduce_to_listing(job: PlannedJob) -> PlannedJob:
     return replace(job, definition=definition, needs=(), after=())
 
 
-def listed(listing: Plan, result: RunResult, folder: Path) -> dict[str, dict[str, str]]:
-    """Return, for each suite, the lane of each test that the filters pick, from the listing run in `folder`."""
+def read_listed_tests(listing: Plan, result: RunResult, folder: Path) -> dict[str, dict[str, str]]:
+    """Read the result of a `plan --tests` run from `folder`, and return each test's lane, by suite and test id.
+
+    With `--filter`, only the matching tests are returned.
+    """
     wanted = matcher(listing.request.filters or ["*"])
     suites = {}
     for job in result.jobs:

@@ -13,7 +13,7 @@ _get_text_fields = attrgetter(*_TEXT_FIELDS)
 
 
 class ResultMasker:
-    """Masks the many short texts of a suite's results."""
+    """Masks secrets in test cases and in lists of test ids, with one search for many texts."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker

@@ -7,8 +7,8 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lanes.injected.grouping import NO_GROUPS, DeclaredGroups, find_groups, with_their_groups
 from lanes.injected.partition import SelectionRules, divide
-from lanes.injected.split_groups import NO_GROUPS, DeclaredGroups, find_groups, with_their_groups
 from lanes.results import Case
 from lanes.runners.suites.unused_snapshots import SnapshotUse
 
@@ -17,12 +17,12 @@ class Inventory(Struct, kw_only=True):
     """All the tests that one call of the test tool would run without Lanes. Only pytest fills more than `tests`."""
 
     tests: list[str]  # The ids are sorted.
-    deselected: list[str] = []  # The tool itself left these out. They are listed only if the suite has patterns.
+    deselected: list[str] = []  # The tool itself left these out. They are listed only with `split` or `local_only`.
     deselected_count: int = 0  # This many were left out by the tool itself, whether they are listed or not.
     skipped_modules: dict[str, str] = {}  # Each module that skipped as a whole maps to its reason.
     hash_seed: str = ""
     declared: DeclaredGroups = NO_GROUPS
-    in_first_worker: bool = False  # The first worker runs the job's whole share, and the others get no tests.
+    in_first_worker: bool = False  # The first worker runs all of the job's tests, and the others get no tests.
 
 
 def has_failed(cases: Iterable[Case]) -> bool:
@@ -54,7 +54,7 @@ class ResultsByTest:
         self.duplicated: dict[str, str] = {}
         # These tests were running when an attempt ended.
         self.interrupted: set[str] = set()
-        # A pass does not prove these tests, because the run stopped partway through their class, file or fixture.
+        # These tests run again even if they passed, because their class, file or shared fixture did not finish cleanly.
         self.cut_short: set[str] = set()
         # This becomes False after a failure that belongs to no test, such as a collection error.
         self.fully_loaded = True
@@ -69,7 +69,7 @@ class ResultsByTest:
         return chain.from_iterable(self.division.parts)
 
     def missing(self) -> list[str]:
-        """Return the tests of the job's share that have no result."""
+        """Return the tests that this job has to run and that have no result."""
         return sorted(test for test in self.share() if test not in self.cases)
 
     def all_cases(self) -> Iterator[Case]:
@@ -109,7 +109,10 @@ class ResultsByTest:
         return skipped
 
     def passed_alone(self) -> list[str]:
-        """Return the flaky tests that passed in a retry without the tests that first ran around them."""
+        """Return the flaky tests that passed when they were retried without the other tests of the first attempt.
+
+        The failure of such a test may depend on the tests that ran before it.
+        """
         passed = []
         for test, cases in self.cases.items():
             if test not in self._retried_with_others and any(case.flaky for case in cases):
@@ -117,7 +120,7 @@ class ResultsByTest:
         return passed
 
     def prepare_retry(self, worker: int) -> None:
-        """Forget the worker's skips and its passes that were cut short, so that the retry has to report them again.
+        """Forget the worker's skips, and its passes that are in `cut_short`, so that the retry must report them again.
 
         Tools and plugins report the tests that they leave out after a failure as skipped.
         """
@@ -164,7 +167,7 @@ class ResultsByTest:
         self.cases[test] = [*recorded, *failures.values()]
 
     def record_duplicate(self, test: str, cases: Sequence[Case], cause: str) -> None:
-        """Record the cases of a test that ran twice or outside the job's share, which makes the audit fail."""
+        """Record the cases of a test that ran twice, or that this job was not meant to run. Either fails the audit."""
         self.duplicated.setdefault(test, cause)
         self.cases.setdefault(test, []).extend(cases)
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from lanes.injected.partition import LOCAL_ONLY, SelectionRules, matcher, reaches_into
+from lanes.injected.partition import LOCAL_ONLY, SelectionRules, matcher, may_match_inside
 from lanes.text import count, list_briefly
 
 _MAX_COMPARED_IDS = 300
 
 
 def describe_disputes(disputed: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    """Yield one sentence for the tests that no lane claims, and one for those that several lanes claim.
+    """Yield one sentence for the tests that the split gives to no lane, and one for those that it gives to several.
 
-    `disputed` maps each such test to the lanes that claim it.
+    `disputed` maps each such test to the lanes whose patterns match it.
     """
     if unclaimed := [test for test, lanes in disputed.items() if not lanes]:
         yield (
@@ -34,12 +34,12 @@ def describe_unmatched_patterns(
         for pattern in patterns:
             if any(map(matcher([pattern]), tests)):
                 continue
-            if not any(reaches_into(pattern, module) for module in skipped_modules):
-                yield f"the suite's pattern {pattern!r} for {lane!r} matches no test. {nearest(pattern, tests)}"
+            if not any(may_match_inside(pattern, module) for module in skipped_modules):
+                yield f"the suite's pattern {pattern!r} for {lane!r} matches no test. {suggest_tests(pattern, tests)}"
 
 
-def nearest(pattern: str, tests: Sequence[str]) -> str:
-    """Return a sentence that suggests the tests that a pattern without any match may have been meant for."""
+def suggest_tests(pattern: str, tests: Sequence[str]) -> str:
+    """Return a hint for a pattern that matches no test: a wider pattern that does match, or the most similar ids."""
     import heapq
 
     text = pattern.strip("*\"'")[:200]
@@ -61,7 +61,10 @@ def nearest(pattern: str, tests: Sequence[str]) -> str:
 
 
 def _similarity(test: str, text: str) -> tuple[int, int]:
-    """Return a sort key that grows with the characters in common, and shrinks with gaps and with the id's length."""
+    """Return a sort key for how closely a test id resembles `text`. A higher key is a closer match.
+
+    Characters in common raise the key, and gaps between them lower it. On a tie, the shorter id wins.
+    """
     import difflib
 
     *blocks, _ = difflib.SequenceMatcher(None, test.lower()[:400], text).get_matching_blocks()

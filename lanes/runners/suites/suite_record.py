@@ -18,13 +18,13 @@ class CallRecord(msgspec.Struct, kw_only=True):
     """The inventory and the results of one invocation of pytest. A job with another runner has exactly one."""
 
     lanes: dict[str, list[str]]  # This is the inventory, by the lane that each test belongs to.
-    deselected: list[str] = []  # The job's own command left these out. They are listed only if the suite has patterns.
+    deselected: list[str] = []  # pytest itself left these out. They are listed only with `split` or `local_only`.
     skipped_modules: list[str] = []
     hash_seed: str = ""
     grouping: str = ""  # This is a checksum of `group_by` and the tests' declared groups, or empty without either.
     snapshot_uses: list[SnapshotUse] = []
     ran: list[tuple[str, float]] = []  # Each test comes with its seconds. Masking can make two ids equal.
-    unproven: list[str] | None = None  # `--failed` runs these tests. None makes it run the job's whole share.
+    unproven: list[str] | None = None  # `--failed` runs these tests. None makes it run all of the job's tests.
     failed: list[str] = []  # These are the tests among `unproven` that failed.
 
     def inventory(self) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Audits the results of a job's share of its suite, saves them in `suite.json`, and makes the attempt's report.
+"""Audits the results of the tests that one job gets from a suite, saves `suite.json`, and makes the attempt's report.
 
 A call is one invocation of pytest by the job's command. A suite of any other runner has exactly one call.
 """
@@ -23,7 +23,7 @@ from lanes.text import checksum, count, list_briefly
 
 
 class SuiteResults:
-    """The results of all calls of one job, over all its attempts."""
+    """The test results of one suite job, over all its attempts and all the invocations of its test runner."""
 
     def __init__(self, selection: SuiteSelection, output: JobOutput) -> None:
         self.selection = selection
@@ -34,10 +34,11 @@ class SuiteResults:
         self._earlier_failures = selection.earlier_failures() if self.rules.failed_before else {}
 
     def widen_to_whole_share(self, report: AttemptReport) -> bool:
-        """Drop the selection of `--failed` if a test that had failed was now skipped, and return whether it did.
+        """Switch a `--failed` run to all of the job's tests if a test that had failed was now skipped.
 
-        The test may have skipped because it needs one that `--failed` left out. So only a run of the job's whole share
-        can clear its failure. Nothing is dropped if the report is red anyway.
+        Return whether it switched, in which case the caller has to run the tests again. The test may have skipped
+        because it needs one that `--failed` left out, so the skip does not clear its failure. Nothing changes if the
+        report is red anyway.
         """
         if not self.rules.failed_before or report.findings or report.failures:
             return False
@@ -121,7 +122,7 @@ class SuiteResults:
             yield from describe_unmatched_patterns(self.rules, tests, skipped_modules)
 
     def _remark_if_passed(self, summary: Summary, attempt: int) -> str:
-        """Return what the summary is to say about the attempt if it passes. The text is usually empty."""
+        """Return a remark to show beside the job if it passes, such as that it had no tests. It is usually empty."""
         if attempt > 1:
             passed_alone = []
             for results in self.by_call.values():

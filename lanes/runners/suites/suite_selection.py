@@ -1,4 +1,4 @@
-"""Works out the rules that pick a job's share of its suite, from the config, the flags and earlier runs."""
+"""Works out the rules that decide which of a suite's tests one job runs, from the config, flags and earlier runs."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -64,13 +64,16 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
         return rules
 
     def cache_key(self) -> str:
-        """Return a text that changes whenever the job's share may change. How workers divide it does not count."""
+        """Return the rules that select the job's tests, as text for its cache key.
+
+        This machine's own test durations are left out, because they only balance the workers.
+        """
         rules = self.rules()._replace(worker_seconds={})
         files = list(matches(self.paths.project, self.suite.files))
         return json.dumps([rules, self.suite.runner, self.suite.list, files])
 
     def earlier_failures(self) -> dict[int, list[str]]:
-        """Return the tests that failed in the run that `--failed` repeats, by the number of the call."""
+        """Return the tests that failed in the run that `--failed` repeats, for each invocation of pytest, from 1."""
         return {number: call.failed for number, call in enumerate(self._read_earlier_calls(), 1)}
 
     def save_durations(self, seconds: Mapping[str, float]) -> None:
@@ -97,7 +100,7 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
         return timings.tests.get(self.suite_name, {})
 
     def _tests_to_rerun(self) -> dict[str, list[str]]:
-        """Return the tests that `--failed` selects, by the number of the call.
+        """Return the tests that `--failed` selects, for each invocation of pytest by the job's command, from 1.
 
         The result is empty if the job failed for a reason other than its tests, so that all of them run again.
         """

@@ -9,7 +9,7 @@ from lanes.text import count, list_briefly
 
 
 class SnapshotUse(Struct, kw_only=True):
-    """What one pytest process that ran a share of the tests knows about the snapshots."""
+    """The tests that passed or skipped in one pytest process, and the syrupy snapshots that it did and did not use."""
 
     passed: list[str]
     skipped: list[str]
@@ -54,7 +54,7 @@ def unused_snapshots(uses: Sequence[SnapshotUse], tests: Iterable[str], never_ru
 
 
 def _names_by_module(tests: Iterable[str]) -> dict[str, set[str]]:
-    """Return the names that syrupy gives to these tests' snapshots, less any parameters, by the stem of their file."""
+    """Map each test file's stem to the snapshot names of its tests, such as `TestA.test_b`, without parameters."""
     names: dict[str, set[str]] = {}
     for test in tests:
         file, _, name = test.partition("::")

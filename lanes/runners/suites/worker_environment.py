@@ -25,7 +25,10 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
     planned_at: float  # This is a time before any job of the run had started.
 
     def apply(self, supervisor: Supervisor, process: ProcessSpec, worker: int, env: dict[str, str]) -> ProcessSpec:
-        """Return the process with the worker's variables and `env` added, and with a label if there are others."""
+        """Return the process with the worker's variables and `env` added.
+
+        If the job has several workers, the worker's number also becomes the label of the process's output.
+        """
         if worker == 2 and supervisor.attempt == 1 and self.coverage and self.coverage.writes_report:
             supervisor.output.note(
                 "the file that --cov-report writes covers only one worker's tests. "

@@ -1,4 +1,4 @@
-"""Works out which tests a split has to keep together.
+"""Works out which tests must stay in one process when a suite is divided among shards and workers.
 
 Like `partition`, this module serves both the pytest plugin and Lanes' audit. Which tests stay together never depends on
 the order of the tests.
@@ -24,7 +24,10 @@ NO_GROUPS = DeclaredGroups()
 
 
 def file_of(test: str) -> str:
-    """Return the part of an id that all tests of its file share. Where the id names no file, that is its package."""
+    """Return the part of a test id that names its file, such as `tests/test_a.py`.
+
+    For an id without a file, such as `com.example.CartTest.adds`, return its package, or else its class.
+    """
     if "::" in test:
         return test.partition("::")[0]
     if "/" in test:
@@ -54,7 +57,9 @@ _GROUP_BY = {"class": class_of, "file": file_of}
 
 
 def find_groups(tests: Iterable[str], declared: DeclaredGroups, group_by: str) -> dict[str, str]:
-    """Return a key for each test that may be bound to others. Tests with the same key stay together.
+    """Map each test that is in a group to the group's key. Tests with the same key must run in one process.
+
+    Groups come from the tests' markers, their prerequisites and `group_by`.
 
     Groups that overlap are merged, by the union-find algorithm.
     """

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from lanes.injected.grouping import DeclaredGroups, class_of, file_of
 from lanes.injected.partition import SelectionRules, divide
-from lanes.injected.split_groups import DeclaredGroups, class_of, file_of
 
 
 @pytest.mark.parametrize(
