@@ -23,7 +23,7 @@ class UsageError(LanesError):
 
 
 class JobError(LanesError):
-    """A fault makes one job's result untrustworthy. That job ends as `error`, and the run goes on."""
+    """An error that makes one job's result untrustworthy. That job ends as `error`, and the run goes on."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -35,7 +35,7 @@ class JobProgress(Struct, frozen=True, tag=True):
 
     job: str
     text: str
-    lasting: bool = False  # The text deserves a permanent line, and not only a place in the live display.
+    lasting: bool = False  # Print the text as a line that stays, and not only in the live status display.
 
     unmasked_fields: ClassVar = ("job",)
 
@@ -50,9 +50,10 @@ class TestsPlanned(Struct, frozen=True, tag=True):
 
 
 class TestFinished(Struct, frozen=True, tag=True):
-    """A test has its final result. This is sent at most once for each case in the job's `junit.xml`, under its name.
+    """A test has its final result. This is sent at most once for each test, with the name that it has in `junit.xml`.
 
-    Most runners report no tests while they run, so a reporter that needs every test reads that file at `JobFinished`.
+    Most runners report no tests while they run, so a reporter that needs every test reads the job's `junit.xml` at
+    `JobFinished`.
     """
 
     job: str

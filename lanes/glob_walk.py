@@ -141,7 +141,10 @@ class Walk:
             self._search(self._pending.popleft())
 
     def covers(self, folder: str, name: str, is_folder: bool) -> bool:
-        """Return whether a file of that name would match, or a folder of that name could hold one that does."""
+        """Return whether the glob would match a file `name` in the searched `folder`, whether or not it exists.
+
+        With `is_folder`, return whether the glob could match something inside a subfolder of that name.
+        """
         remainders = self.folders.get(folder, frozenset())
         if is_folder:
             return bool(self._descend(remainders, name))
@@ -169,7 +172,10 @@ class Walk:
                 self.files[folder.path + name] = entry
 
     def _enter_literal_folder(self, folder: _Folder) -> bool:
-        """Queue the next folder without listing this one if the glob names it literally. Return whether it does."""
+        """If the glob's next part names a subfolder without a wildcard, queue that subfolder and return True.
+
+        This saves listing `folder`, as for `src` in `src/*.py`.
+        """
         if len(folder.remainders) > 1:
             return False
         [parts] = folder.remainders
@@ -224,7 +230,11 @@ class Walk:
         return True
 
     def _is_out_of_bounds(self, target: _Folder) -> bool:
-        """Return whether a link's target is outside `within`, in a private folder, or above the root for a `**`."""
+        """Return whether a wildcard must not follow a link to `target`.
+
+        That is so if the target is outside `within`, is in `.git` or `.lanes`, or is above the root while a `**` is
+        being matched.
+        """
         if not target.real.startswith(self._real_within):
             return True
         root = self._real_root
@@ -270,7 +280,7 @@ def _is_run_folder(entries: Entries) -> bool:
 
 @cache
 def _expand_globstar(parts: tuple[str, ...]) -> _Remainders:
-    """Return the ways to read a glob from here, given that a leading `**` may stand for no folder at all."""
+    """Return the patterns to match in a folder. A leading `**` may match no folder, so `**/*.py` also gives `*.py`."""
     if parts[0] == "**" and len(parts) > 1:
         return _expand_globstar(parts[1:]) | {parts}
     return frozenset([parts])
@@ -278,7 +288,10 @@ def _expand_globstar(parts: tuple[str, ...]) -> _Remainders:
 
 @cache
 def _file_test(remainders: _Remainders) -> Callable[[str], object]:
-    """Return a function that tells whether a file's name matches. A glob such as `x[1].xml` also matches itself."""
+    """Return a function that tells whether a file's name matches one of the patterns that have no folder part left.
+
+    A pattern such as `x[1].xml` also matches the file with exactly that name.
+    """
     names = [parts[0] for parts in remainders if len(parts) == 1]
     if not names:
         return lambda name: False

@@ -10,7 +10,7 @@ each name that leads to it, so a caller that counts files compares their real pa
 - Wildcards stay out of `.git`, `.lanes` and run folders, also by way of a link.
 - `**` does not follow a link to a folder above the root, such as `/`.
 
-Each glob has to match by itself: see `require` and `describe_no_match`. The search itself is in `lanes.glob_walk`.
+`require` also demands that every glob in a list matches at least one file. The search itself is in `lanes.glob_walk`.
 """
 
 import os
@@ -33,7 +33,7 @@ def matches(root: Path, patterns: Iterable[str], within: Path | None = None, fil
 
 
 def require(root: Path, patterns: Iterable[str], key: str, within: Path | None = None) -> Entries:
-    """Return what `matches` does, but raise `JobError` if a file may be missing from the result.
+    """Return the files that match any of the patterns, like `matches`, but raise `JobError` if some may be missing.
 
     That is the case if a pattern matches nothing, or meets a dangling link or a link that leads out of `within`. `key`
     names the setting for the message, as in "'files'".

@@ -64,7 +64,7 @@ class Finding(Struct, frozen=True):
     reason: str
     advice: str = ""  # It is shown only when findings of this kind decide the outcome.
     retry: bool = False  # Another attempt could clear it.
-    shown_by_tests: bool = False  # The attempt's test cases show it.
+    shown_by_tests: bool = False  # A failed test case already records this finding, so reports need no extra case.
 
 
 class AttemptReport(Struct, kw_only=True):
@@ -74,7 +74,7 @@ class AttemptReport(Struct, kw_only=True):
     tests: Counts = field(default_factory=Counts)
     failures: list[Case] = []
     audit: Audit = field(default_factory=Audit)
-    remark: str = ""  # It becomes the reason of a pass.
+    remark: str = ""  # The text to show as the reason if the attempt is `passed` or `flaky`.
     partial: bool = False  # Only some of the job's tests were asked for, as with a filter or a shard.
     earlier_failures: list[str] = []  # Why each earlier attempt did not pass.
 
@@ -85,7 +85,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     outcome: Outcome
     reason: str = ""
     retry: bool = False  # Another attempt could turn it into a pass.
-    explained_by_tests: bool = False  # The attempt's test cases show the outcome by themselves.
+    explained_by_tests: bool = False  # The test cases account for the outcome, so `junit.xml` needs no extra case.
 
 
 def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdict:
@@ -121,7 +121,10 @@ def decide_outcome(report: AttemptReport, min_tests: int | None = None) -> Verdi
 
 
 def with_outcome(result: JobResult, kind: FindingKind, reason: str) -> JobResult:
-    """Return a copy of the result with the outcome for this kind of finding, for a job that no attempt decides."""
+    """Return a copy of the result with `reason`, and with the outcome that this kind of finding gives.
+
+    This is for a job whose outcome does not come from an attempt, for example because its slot died.
+    """
     return replace(result, outcome=kind.outcome, reason=reason)
 
 

@@ -1,4 +1,4 @@
-"""Finds and loads runners, reporters, publishers and agent vendors by name, and names a plugin that fails.
+"""Finds and loads runners, reporters, publishers and agent vendors, and reports their failures as `PluginError`.
 
 Packages register these as entry points. Lanes registers its own in the same groups, and repeats them in `BUILTINS`.
 A run that names only built-in ones therefore never imports `importlib.metadata` or searches the installed packages.
@@ -100,9 +100,10 @@ class Plugin(Struct, frozen=True):
             raise self.error(f"failed in {action}: {_describe(error)}") from error
 
     def call(self, instance: object, method: str, *arguments: object) -> None:
-        """Call a method that must return nothing, under `guard`.
+        """Call a method of the plugin's `instance`. Raise `PluginError` if it returns anything but None.
 
-        A returned value means that the work may not have been done, as with `async def` or `return False`.
+        A returned value means that the work may not have been done, as with `async def` or `return False`. Exceptions
+        are handled by `guard`.
         """
         with self.guard(method):
             returned = getattr(instance, method)(*arguments)

@@ -173,7 +173,10 @@ class Scope(Struct, kw_only=True):
 
     @property
     def is_filtered(self) -> bool:
-        """Whether the run is narrowed in a way that no other run can make up for."""
+        """Whether the run is narrowed in a way that a merge cannot complete with other runs, as with `--filter`.
+
+        A run that only `--matrix` has narrowed can usually be completed, by runs of the other cells.
+        """
         return bool(self.narrowed) and self.cells_left_out is None
 
 

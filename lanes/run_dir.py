@@ -86,10 +86,11 @@ def _how_to_make_writable(state: Path, unwritable: Path) -> str:
     return f"It belongs to another user. Run as root: chown -R {os.getuid()} {quoted} && chmod -R u+rwX {quoted}"
 
 
-def claim(folder: Path) -> int:
-    """Make `folder` an empty run folder, and return its journal's descriptor, which holds the lock.
+def lock_and_clear(folder: Path) -> int:
+    """Create or empty the run folder, lock its journal, and return the file descriptor that holds the lock.
 
-    An earlier run in it is deleted. If it holds anything else, nothing is deleted, and `UsageError` is raised.
+    An earlier run in the folder is deleted. Nothing is deleted, and `UsageError` is raised, if the folder holds any
+    other files, if another run is using it, or if the earlier run's teardown is unfinished.
     """
     if os.path.lexists(folder) and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Give --out a new or empty folder.")
@@ -117,7 +118,7 @@ def claim(folder: Path) -> int:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """Yield a temporary folder whose content moves into the claimed `folder` when the block ends.
+    """Yield a temporary folder whose content moves into the locked run folder `folder` when the block ends.
 
     A merge writes no journal records. Staging lets the manifest list its files before they are in place, so a merge
     that is killed at any moment leaves a folder that the next merge can replace.
@@ -137,10 +138,10 @@ def staging(folder: Path) -> Iterator[Path]:
 def record_contents(
     folder: Path, job_dirs: Iterable[str], without: Collection[str] = (), doubtful: Collection[str] = ()
 ) -> None:
-    """Write the manifest of an `--out` folder, which lets the next run replace this run's files.
+    """Write the manifest of an `--out` folder, which lists the files that the next run in that folder may delete.
 
-    The paths in `without` are not listed. The next run will set the `doubtful` files aside instead of deleting them. A
-    run folder inside `.lanes` needs no manifest.
+    The paths in `without` are not listed. `doubtful` are files that either a job or the user may have written, which
+    the next run moves to `set-aside/` instead of deleting them. A run folder inside `.lanes` gets no manifest.
     """
     if folder.parent.parts[-2:] in ((".lanes", "runs"), (".lanes", "private-runs")):
         return
@@ -194,9 +195,10 @@ def _paths_of_earlier_run(folder: Path) -> list[str]:
 
 
 def _written_without_manifest(folder: Path, paths: list[str]) -> set[str]:
-    """Return the paths that are known to be a run's, in a folder that has no manifest, as those of Lanes 0.1.
+    """Return those of `paths` that a run wrote, for a folder without a manifest, such as one from Lanes 0.1.
 
-    These are the files that `result.json` names, and what else was in a job's folder before the run ended.
+    These are the reports, the files that `result.json` names, and any other file that was in a job's folder before the
+    run ended.
     """
     try:
         result = read_result(folder)
@@ -280,8 +282,11 @@ def read_result(folder: Path) -> RunResult:
         raise UsageError(f"{path} is not the result of a run: {error}.") from None
 
 
-def announce(state: Path, run_id: str, folder: Path) -> None:
-    """Point `.lanes/latest` at the run. If the run's folder is elsewhere, also link to it from `.lanes/runs/`."""
+def link_as_latest(state: Path, run_id: str, folder: Path) -> None:
+    """Point the symbolic link `.lanes/latest` at the run. `state` is the `.lanes` folder.
+
+    If the run has an `--out` folder, also create the link `.lanes/runs/<id>` to that folder.
+    """
     listed = state / "runs" / run_id
     if folder != listed:
         listed.parent.mkdir(exist_ok=True)
@@ -307,7 +312,7 @@ def latest_run(root: Path) -> Path:
     raise UsageError(f"There is no earlier run in {root}. Start one with `lanes run`.")
 
 
-def outdated(state: Path, live_id: str) -> list[Path]:
+def runs_to_prune(state: Path, live_id: str) -> list[Path]:
     """Return the entries of `.lanes/runs/` to prune: those older than the newest `KEPT_RUNS`.
 
     A folder with a journal is kept, because its run is live or awaits its teardown. The exception is an old link to the

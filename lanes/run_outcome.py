@@ -30,10 +30,11 @@ def exit_code_for(outcome: Outcome) -> int:
     return EXIT_INCONCLUSIVE if outcome == "inconclusive" else EXIT_FAILED
 
 
-def nothing_tested(suite_jobs: Sequence[JobResult]) -> str | None:
-    """Return a problem if every job with a suite has skipped itself although tests were required, and otherwise None.
+def nothing_tested_problem(suite_jobs: Sequence[JobResult]) -> str | None:
+    """Return an error message if every job with a suite skipped itself, as with `session.skip()`, and else None.
 
-    The jobs that Lanes itself left out are ignored. The caller applies this rule only on CI.
+    Jobs that Lanes skipped, for example because of `os`, are ignored. It is no error if none of the jobs requires a
+    test through `min_tests`. The caller applies this rule only on CI.
     """
     started = [job for job in suite_jobs if job.skipped_for in ("", "session")]
     all_skipped = all(job.skipped_for for job in started)
@@ -47,12 +48,12 @@ def nothing_tested(suite_jobs: Sequence[JobResult]) -> str | None:
 
 
 def counts_against(job: JobResult) -> bool:
-    """Return whether the job makes its run red."""
+    """Return whether the job's outcome makes its run red: it is not green, and the job lacks `allow_failure`."""
     return job.outcome not in GREEN and not job.allow_failure
 
 
 def _add_up_jobs(run: RunResult) -> None:
-    """Gather the jobs' test counts, problems, audit findings and causes of narrowing in the run, without duplicates."""
+    """Copy the jobs' problems, audit findings and `narrowed` entries into `run`, and sum their test counts."""
     problems = list(run.problems)
     missing = set(run.audit.missing)
     duplicated = set(run.audit.duplicated)
@@ -72,7 +73,10 @@ def _add_up_jobs(run: RunResult) -> None:
 
 
 def _combined_outcome(run: RunResult) -> Outcome:
-    """Return the worst outcome that counts against the run. A blocked job counts as the job that blocked it."""
+    """Return the worst outcome among the jobs that make the run red, or else `passed` or `skipped`.
+
+    A blocked job counts with the outcome of the job that blocked it, and a problem of the run counts as `error`.
+    """
     red_outcomes = {job.cause or job.outcome for job in run.jobs if counts_against(job)}
     if run.problems:
         red_outcomes.add("error")

@@ -21,7 +21,7 @@ _RUN_HELP = {"run": "A run folder or a run id (default: the latest run)."}
 
 
 def _positional_arguments(task_name: str) -> list[str]:
-    """Return ["run"] if the command line names a run after the task, and otherwise an empty list.
+    """Return the names of the task's positional parameters: ["run"] if `sys.argv` names a run after it, or else [].
 
     Invoke has no optional positional arguments: https://github.com/pyinvoke/invoke/issues/159
     If `run` were always positional, the task would take the name of the next task for its argument.
@@ -41,7 +41,7 @@ def _names_a_run(word: str) -> bool:
 
 
 def _lanes(command: str, *arguments: str | None) -> None:
-    """Run a `lanes` command in this process, without the arguments that are None, and fail the task if it fails."""
+    """Run a `lanes` command in this process, and fail the task if it fails. Arguments that are None are dropped."""
     from lanes.cli import main
 
     if code := main([command, *filter(None, arguments)]):
@@ -62,19 +62,19 @@ def fix_permissions(_context: Context, path: str) -> None:
 
 @task(help=_RUN_HELP, positional=_positional_arguments("publish"))
 def publish(_context: Context, run: str | None = None) -> None:
-    """Send a run's artifacts and reports."""
+    """Upload a run's artifacts and reports."""
     _lanes("publish", run)
 
 
 @task(help=_RUN_HELP, positional=_positional_arguments("teardown"))
 def teardown(_context: Context, run: str | None = None) -> None:
-    """Finish one run's teardown."""
+    """Finish the teardown of a run that was killed."""
     _lanes("teardown", run)
 
 
 @task
 def sweep(_context: Context) -> None:
-    """Remove what dead runs left."""
+    """Remove what killed runs left behind."""
     _lanes("sweep")
 
 

@@ -112,7 +112,7 @@ def test_out_refuses_a_users_file_at_any_depth_and_deletes_nothing(project, comm
         mine = project.write(f"out/{name}", "mine")
         before = contents(out)
         with pytest.raises(UsageError, match=f"earlier run: {re.escape(name)}. Nothing was deleted"):
-            run_dir.claim(out)
+            run_dir.lock_and_clear(out)
         if name == USERS_PATHS[-1]:
             assert name in project.lanes(*arguments, expect=2).stderr
         assert contents(out) == before
@@ -142,9 +142,9 @@ def test_an_empty_journal_does_not_make_a_folder_a_run(project):
     project.write(f"out/{run_dir.JOURNAL}", "")
     mine = project.write("out/junit.xml", "mine")
     with pytest.raises(UsageError, match=r"junit\.xml"):
-        run_dir.claim(project / "out")
+        run_dir.lock_and_clear(project / "out")
     mine.unlink()
-    os.close(run_dir.claim(project / "out"))
+    os.close(run_dir.lock_and_clear(project / "out"))
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_the_out_folder_of_a_killed_merge_is_replaced_but_not_with_a_users_file_
         import os, pathlib, sys
         from lanes import run_dir
 
-        run_dir.claim(pathlib.Path("out"))
+        run_dir.lock_and_clear(pathlib.Path("out"))
         with run_dir.staging(pathlib.Path("out")) as staged:
             (staged / "jobs/main-a").mkdir(parents=True)
             (staged / "jobs/main-a/output.log").touch()
@@ -285,9 +285,9 @@ def test_the_out_folder_of_a_killed_merge_is_replaced_but_not_with_a_users_file_
     project.lanes("-c", script, moment, program=[sys.executable], expect=-9)
     mine = project.write("out/jobs/notes.txt", "mine")
     with pytest.raises(UsageError, match=r"earlier run: jobs/notes\.txt\. "):
-        run_dir.claim(project / "out")
+        run_dir.lock_and_clear(project / "out")
     mine.unlink()
     if not os.listdir(mine.parent):
         mine.parent.rmdir()
-    os.close(run_dir.claim(project / "out"))
+    os.close(run_dir.lock_and_clear(project / "out"))
     assert os.listdir(project / "out") == [run_dir.JOURNAL]

@@ -138,7 +138,7 @@ def _usable(values: Sequence[str], verdicts: Verdicts) -> list[str]:
 
 
 def _boundary(usable: Sequence[str], verdicts: Verdicts) -> tuple[str, str] | None:
-    """Return the first two neighbours among the tried values of which one passed and the other failed."""
+    """Return the first two consecutive tried values of which one passed and the other failed, or None."""
     tried = [value for value in usable if value in verdicts]
     for before, after in pairwise(tried):
         if verdicts[before] != verdicts[after]:

@@ -8,7 +8,7 @@ from lanes.report.reporter_options import ReporterOptions
 
 
 class BuiltinReporterOptions(ReporterOptions, frozen=True, kw_only=True):
-    """The options of every reporter, and two more that the GitHub reporter needs and plugins do not get."""
+    """`ReporterOptions` with two more fields, which the GitHub reporter needs and which plugins do not get."""
 
     request: Request
     secret_values: Iterable[str]  # GitHub is told to mask these in the output of later steps.

@@ -15,9 +15,10 @@ _FILE_CLOCK_LAG = 0.01  # Linux takes file times from a clock that may be one ti
 
 
 def uncommitted_changes(tree: WorkingTree, mask: Callable[[str], str]) -> dict[str, str]:
-    """Return the uncommitted changes that a merge compares, by their masked names.
+    """Return a digest of each tracked file with uncommitted changes, by its path with secrets masked.
 
-    The names are masked because they are compared with names from `result.json`. Two kinds of change are left out:
+    A merge compares these between runs. The paths are masked because those in `result.json` are masked too. Two kinds
+    of change are left out:
 
     - The timings file, which `merge --save-timings --finish` rewrites. The audit compares it separately.
     - The ignore rules that Lanes has added, which differ from one `--out` folder to the next.
@@ -33,7 +34,7 @@ def uncommitted_changes(tree: WorkingTree, mask: Callable[[str], str]) -> dict[s
 
 
 def name_jobs_that_changed_files(plan: Plan, run: RunResult, before: WorkingTree) -> None:
-    """Add a note to each job that was running in the checkout when a tracked file last changed.
+    """Find the tracked files that changed during the run, and note each on the jobs that were running at that time.
 
     Jobs are matched to files by time, so that git runs once for the whole run and not after each job.
     """

@@ -26,7 +26,10 @@ def _create_runner(ctx: JobContext) -> Runner:
 
 
 def _run_or_use_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:
-    """Return the job's result. The cache is imported only for a cached job, or one that a cached job waits for."""
+    """Return the job's result, either from the result cache or by calling `run`.
+
+    The cache's code is imported only for a job that uses the cache, or that such a job waits for.
+    """
     if ctx.job.id not in ctx.run.plan.feeds_cache:
         return run()
     from lanes.cache.cache_factory import run_through_cache

@@ -14,7 +14,8 @@ from lanes.system.filesystem import atomic_write
 
 _FILE_NAME = "job-times.json"
 _MAX_OLDER_JOBS = 100_000
-_MEASURED_OUTCOMES = ("passed", "flaky", "failed", "inconclusive")  # The time of any other job is not typical.
+# A job with any other outcome, such as `cached` or `cancelled`, may not have run for its usual time.
+_MEASURED_OUTCOMES = ("passed", "flaky", "failed", "inconclusive")
 
 
 def read_times(state: Path) -> dict[str, float]:

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from lanes.engine.job_environment import job_environment
 from lanes.executors.inheritable_variables import inheritable_variables
+from lanes.plan.pytest_settings import SELECTING_CACHES
 from lanes.plan.request import Plan, PlannedJob
 
-# Each file of pytest's cache that can select tests, with the spellings of the option that reads it.
-_SELECTING_CACHES = {"lastfailed": ("--lf", "--last-failed"), "stepwise": ("--sw", "--stepwise")}
-_EMPTY_SIZE = len("null")  # Such a file holds `{}`, `[]` or `null` when it has no test to select.
+_EMPTY_SIZE = len("null")  # A file of pytest's cache holds `{}`, `[]` or `null` when it has no test to select.
 
 
 def selections_without_plugin(plan: Plan, inherited: dict[str, str]) -> list[str]:
-    """Return a description of each variable or pytest cache that may select tests in a job without the plugin.
+    """Return what may make a job without Lanes' pytest plugin run only some tests, such as "pytest's --lf cache".
 
     Call this before the jobs start, because they rewrite pytest's cache.
     """
@@ -27,7 +26,7 @@ def selections_without_plugin(plan: Plan, inherited: dict[str, str]) -> list[str
         selections.append(f"$PYTEST_ADDOPTS ({addopts})")
     in_checkout = [job for job in jobs if job.definition.workspace_kind == "checkout"]
     folders = {job.definition.cwd for job in in_checkout} | {"."}
-    for name, flags in _SELECTING_CACHES.items():
+    for name, flags in SELECTING_CACHES.items():
         is_filled = any(_has_entries(plan.root / folder / ".pytest_cache/v/cache" / name) for folder in folders)
         if is_filled and any(_has_option(job, plan.root, flags) for job in in_checkout):
             selections.append(f"pytest's {flags[0]} cache")

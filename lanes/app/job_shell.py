@@ -1,4 +1,4 @@
-"""Implements `lanes shell`, as a private run of one job in which an interactive shell replaces the job's commands."""
+"""Implements `lanes shell`, as a temporary run of one job in which an interactive shell replaces the job's commands."""
 
 import os
 import sys
@@ -93,7 +93,7 @@ class _ShellRunner:
 
 
 class _ProgressReporter:
-    """A reporter that prints only slow steps, such as an image pull, to standard error."""
+    """A reporter that prints only the progress messages marked `lasting`, such as an image pull, to standard error."""
 
     def handle(self, event: Event) -> None:
         if isinstance(event, JobProgress) and event.lasting:

@@ -1,4 +1,4 @@
-"""Implements `lanes plan --tests`, with a private run that lists each suite's tests and runs none of them."""
+"""Implements `lanes plan --tests`, with a temporary run that lists each suite's tests and runs none of them."""
 
 from lanes.app.private_run import private_run
 from lanes.plan.request import Plan

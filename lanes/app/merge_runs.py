@@ -54,12 +54,13 @@ def merge(
         reason = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
         merged.problems.append(f"These jobs have not run, {reason}: {list_briefly(merged.deferred)}.")
     add_ignore_rules(Path.cwd(), out, is_ci(request.ci, os.environ), uses_state=False)
-    reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)  # The request has the config's too.
+    # `request.reporters` already includes the config's `reporters`.
+    reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)
     return _report(merged, out.resolve(), reporters, masker)
 
 
 def _save_timings(merged: MergedRun) -> None:
-    """Save the measured durations in the project if the audit has passed, and add a note that says so."""
+    """Write the measured durations to `lanes-timings.json` if the audit has passed. A note says whether it did."""
     root = find_root(Path.cwd())
     if merged.problems or not merged.runs:
         merged.notes.append("No timings were saved: they come only from run folders that pass the audit.")
@@ -69,7 +70,7 @@ def _save_timings(merged: MergedRun) -> None:
 
 def _report(merged: MergedRun, folder: Path, reporters: Sequence[Reporter], masker: Masker) -> RunResult:
     """Fill the run folder, write its reports, and send the reporters the events of a finished run."""
-    lock = run_dir.claim(folder)
+    lock = run_dir.lock_and_clear(folder)
     try:
         result = RunResult(id=run_dir.new_run_id(), started=round(time.time(), 3))
         with run_dir.staging(folder) as staged:

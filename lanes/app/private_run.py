@@ -12,7 +12,10 @@ from lanes.teardown.private_run_dir import private_folder
 
 @contextmanager
 def private_run(plan: Plan, purpose: str) -> Iterator[Run]:
-    """Yield a private run of the plan, and remove its folder when the block ends."""
+    """Yield a temporary run of the plan, and remove its folder when the block ends.
+
+    The run is not published or listed in `.lanes/runs`, and it has no reporters unless the caller passes some.
+    """
     with private_folder(plan.root, purpose) as folder:
         request = replace(plan.request, out=folder)
         yield Run(replace(plan, request=request), private=True)

@@ -30,7 +30,7 @@ from lanes.plan.request import Plan, Request
 from lanes.preflight.checks import preflight
 from lanes.report.write_reports import write_reports
 from lanes.results import JobResult, RunResult
-from lanes.run_outcome import nothing_tested
+from lanes.run_outcome import nothing_tested_problem
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import short_temp_folder
 from lanes.system.processes import in_background
@@ -52,9 +52,9 @@ def run(request: Request) -> RunResult:
 class Run:
     """One execution of a plan.
 
-    The constructor claims the run folder and records the state of the checkout. `execute` then opens the run, runs the
-    jobs, reviews their results, reports and closes the run. In between, the caller may add to `folder` and `result`,
-    as `lanes merge --finish` does.
+    The constructor locks and empties the run folder, and records the state of the checkout. `execute` then opens the
+    run, runs the jobs, reviews their results, reports and closes the run. Before calling `execute`, the caller may add
+    files to `folder` and jobs to `result`, as `lanes merge --finish` does.
 
     A `private` run is for Lanes' own use. It has no reporters of its own, is not listed in `.lanes/runs`, adds
     nothing to the history of durations, and is not published.
@@ -71,13 +71,13 @@ class Run:
         self._masker = Masker.for_environment(os.environ, plan.secret_names)
         self._reporters: list[Reporter] = []
         if not private:
-            # A reporter that cannot be created must stop the run before `claim` deletes an earlier run in `--out`.
+            # A reporter that cannot be created must stop the run before an earlier run in `--out` is deleted.
             configured = plan.settings.reporters
             self._reporters = choose_reporters(plan.request, configured, os.environ, sys.stdout, self._masker)
         self._reporter_problems: list[str] = []  # The event bus appends to this list.
 
         self.folder = self._settings.folder
-        self._journal = Journal(run_dir.claim(self.folder), self._masker)
+        self._journal = Journal(run_dir.lock_and_clear(self.folder), self._masker)
 
         self._external_selections = selections_without_plugin(plan, self._settings.inherited)
         self._tree_at_start = read_working_tree(plan.root, while_waiting=lambda: preload_modules(plan))
@@ -121,7 +121,7 @@ class Run:
             Opened(self.result, str(plan.root), secret_names, plan.settings.publish, os.getpid(), spares)
         )
         if not self._private:
-            run_dir.announce(self._settings.state, self._settings.id, self.folder)
+            run_dir.link_as_latest(self._settings.state, self._settings.id, self.folder)
         runnable = sum(job.settled is None for job in plan.jobs.values())
         self._event_bus.handle(RunStarted(self.result, self.folder, plan.root, self._slots, runnable))
 
@@ -158,7 +158,7 @@ class Run:
     # The dispatcher calls these three methods while the jobs run.
 
     def next_jobs(self) -> Collection[str]:
-        """Return the held jobs that the selector wants to start, now that no job is running."""
+        """Return the ids of the jobs that `--bisect` wants to run next. The dispatcher asks when no job is running."""
         if self._selector is None:
             return ()
         self._update_result()
@@ -203,7 +203,7 @@ class Run:
         """
         if self._private:
             return nullcontext()
-        outdated = run_dir.outdated(self._settings.state, self._settings.id)
+        outdated = run_dir.runs_to_prune(self._settings.state, self._settings.id)
         if not outdated:
             return nullcontext()
         return in_background(lambda: run_dir.prune(outdated))
@@ -239,14 +239,14 @@ class Run:
             self.result.problems.append(str(error))
 
     def _audit_suites(self) -> None:
-        """Check the suites across all jobs, and on CI also that at least one job with a suite has run tests."""
+        """Run the audit of the suites across all jobs. On CI, also fail if every job with a suite skipped itself."""
         ids_with_suite = {job.id for job in self._plan.jobs.values() if job.definition.suite}
         if self._private or not ids_with_suite:
             return
         from lanes.audit.end_of_run import audit_finished_run
 
         suite_jobs = [job for job in self.result.jobs if job.id in ids_with_suite]
-        if self._plan.on_ci and (problem := nothing_tested(suite_jobs)):
+        if self._plan.on_ci and (problem := nothing_tested_problem(suite_jobs)):
             self.result.problems.append(problem)
         if misuse := audit_finished_run(self._plan, self.result, self.folder, self._masker.mask_text):
             self.result.problems.append(misuse)

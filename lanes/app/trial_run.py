@@ -1,4 +1,4 @@
-"""Runs a trivial job, so that `lanes doctor` can prove that jobs work on this machine."""
+"""Runs a trivial job, so that `lanes doctor` can check that Lanes can start jobs on this machine."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Turns any exception of a command into a masked message and an exit code that is not 0.
+"""Turns an exception from a `lanes` command into a message with secrets masked, and an exit code that is not 0.
 
 The `lanes` program, the Nox sessions and the Invoke tasks all run their commands through this handler.
 """

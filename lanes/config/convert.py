@@ -70,13 +70,13 @@ def members_of(hint: Any) -> tuple[Any, ...]:
 
 
 def convert(node: Node, section: type[T], what: str, cell: Cell = None) -> T:
-    """Do the same as `read`, with a return type that a type checker knows."""
+    """Return the node's value as the type `section`. This is `read`, with a return type that a type checker knows."""
     value: T = read(node, section, what, cell)
     return value
 
 
 def mapping(node: Node, what: str) -> dict[str, Node]:
-    """Return the members of a mapping, or none for null. Raise `ConfigError` for any other value."""
+    """Return a mapping node's values by key, or {} for null. Raise `ConfigError` for any other node."""
     if node.is_null:
         return {}
     if not isinstance(node.value, dict):
@@ -144,7 +144,7 @@ def _analyse(hint: Any) -> _HintParts:
 
 @cache
 def _shapes(hint: Any) -> frozenset[type]:
-    """Return the shapes that a node may have for this annotation."""
+    """Return which of `str`, `list` and `dict` a node's value may be, if it is to be read as this annotation."""
     origin = get_origin(hint)
     if hint is NoneType:
         return frozenset()
@@ -164,7 +164,7 @@ def _shapes(hint: Any) -> frozenset[type]:
 
 
 def _shapes_of_any(hints: tuple[Any, ...]) -> frozenset[type]:
-    """Return the shapes that at least one of the annotations accepts."""
+    """Return which of `str`, `list` and `dict` at least one of the annotations accepts as a node's value."""
     shapes: frozenset[type] = frozenset()
     for hint in hints:
         shapes |= _shapes(hint)
@@ -172,7 +172,7 @@ def _shapes_of_any(hints: tuple[Any, ...]) -> frozenset[type]:
 
 
 def _wrong_shape(node: Node, what: str, shapes: frozenset[type] | set[type]) -> ConfigError:
-    """Return the error for a node that has none of the allowed shapes."""
+    """Return the error for a node of the wrong kind, as in "'env' must be a mapping, not a list"."""
     wanted = " or ".join(name for shape, name in _SHAPE_NAMES.items() if shape in shapes)
     actual = repr(node.value[:60]) if isinstance(node.value, str) else _SHAPE_NAMES[type(node.value)]
     message = f"{what} must be {wanted}, not {actual}."
@@ -182,7 +182,7 @@ def _wrong_shape(node: Node, what: str, shapes: frozenset[type] | set[type]) -> 
 
 
 def _dictionary(node: Node, hints: tuple[Any, ...], what: str, cell: Cell) -> dict[Any, Any]:
-    """Return a mapping whose keys the user chooses. Placeholders are filled in its values, but not in its keys."""
+    """Convert a mapping whose keys the user chooses, such as `env`. Placeholders are filled in its values only."""
     key_hint, value_hint = hints
     a_key = f"a key of {what}"
     values = {}
@@ -208,7 +208,11 @@ def _union(node: Node, members: tuple[Any, ...], what: str, cell: Cell) -> Any:
 
 
 def _section(node: Node, section: type[Section], what: str, cell: Cell) -> Section:
-    """Return the section for a mapping, or for the value of the section's shorthand key."""
+    """Convert a node to the `Section` class `section`.
+
+    If the class has a shorthand, a node that is no mapping is read as that one key: `container: python` means
+    `container: {image: python}`.
+    """
     keys = keys_of(section)
     if section.shorthand and not isinstance(node.value, dict) and not node.is_null:
         members = {section.shorthand: node}
@@ -260,7 +264,7 @@ def _scalar(node: Node, hint: Any, what: str, cell: Cell) -> Any:
 
 
 def read_plugin_name(node: Node, kind: PluginKind, name: str, what: str) -> str:
-    """Return the plugin's name after checking that it can be imported. A built-in name may be in any case."""
+    """Return the plugin's name after checking that it can be imported. For built-in names, letter case is ignored."""
     if name.lower() in BUILTINS[kind]:
         return name.lower()
     try:
@@ -271,7 +275,7 @@ def read_plugin_name(node: Node, kind: PluginKind, name: str, what: str) -> str:
 
 
 def _as_steps(node: Node) -> Node:
-    """Wrap a hook's list in another list if it is one command's arguments, so that it is read as one step.
+    """Wrap the list under a key such as `setup` in another list, if it is the arguments of a single command.
 
     `[make, clean]` is one command. `[make clean, make all]` is two scripts, because its first item has several words.
     """

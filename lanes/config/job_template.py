@@ -41,8 +41,8 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
         return [self.keys, *(keys for _, keys in self.overrides)]
 
     @property
-    def listed_cells(self) -> int:
-        """The number of combinations of the listed values. It ignores `exclude`, and axes that a command fills."""
+    def listed_cell_count(self) -> int:
+        """The product of the lengths of the matrix's axes. It ignores `include`, `exclude` and `{from: COMMAND}`."""
         if self.matrix is None:
             return 1
         return math.prod(len(values) for values in self.matrix.axes.values() if not isinstance(values, ValuesFrom))
@@ -53,7 +53,7 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
         return layered(self.keys, *matching)
 
     def job(self, cell: dict[str, str]) -> Job:
-        """Return the typed job for one cell. Raise `ConfigError`, naming the job, if a key is wrong."""
+        """Return the validated `Job` for one matrix cell. Raise `ConfigError`, naming the job, if a key is wrong."""
         keys = self.keys_for(cell)
         keys.pop("matrix", None)
         patches = keys.get("patches")
@@ -175,7 +175,7 @@ def _overrides(node: Node, matrix: Matrix | None) -> list[tuple[Only, Keys]]:
 
 
 def _check_only(only: Only, node: Node, matrix: Matrix | None, what: str) -> None:
-    """Raise `ConfigError` if the condition has a name or a value that the matrix does not list.
+    """Raise `ConfigError` if an `only` or `exclude` entry has a name or a value that the matrix does not list.
 
     A misspelt condition would otherwise match no cell, and nobody would notice.
     """
@@ -192,7 +192,7 @@ def _check_only(only: Only, node: Node, matrix: Matrix | None, what: str) -> Non
 
 
 def _listed_values(matrix: Matrix, name: str) -> list[str]:
-    """Return the values that the axes and `include` give to a name, or none if its values come from a command."""
+    """Return the values that the axes and `include` give to a name, or [] if its values come from a command."""
     axis = matrix.axes.get(name, ())
     if isinstance(axis, ValuesFrom):
         return []

@@ -76,7 +76,7 @@ def _schema_for(hint: Any, definitions: dict[str, Schema]) -> Schema:
 
 
 def _section(section: type[Section], definitions: dict[str, Schema]) -> Schema:
-    """Return the schema of a section: its mapping, or else the value of its shorthand key."""
+    """Return the schema of a `Section` class: a mapping of its keys or, if it has a shorthand key, that key's value."""
     properties = _properties(section, definitions)
     required = [name for name, key in keys_of(section).items() if key.required]
     as_mapping = _object(properties, required)

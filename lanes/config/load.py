@@ -102,7 +102,7 @@ def configured_reporters(start: Path) -> tuple[ReporterName, ...]:
 
 
 def _members(parent: Keys, key: str) -> dict[str, Node]:
-    """Return the members of the mapping under `key`, or none if the key is absent."""
+    """Return the entries of the mapping under `key`, or {} if the key is absent."""
     return mapping(parent[key], repr(key)) if key in parent else {}
 
 
@@ -202,7 +202,7 @@ def _templates(lanes: dict[str, _Lane]) -> Iterator[JobTemplate]:
         _check_names(name, lane)
         for job_name, node in lane.jobs.items():
             job = template(name, job_name, node, lane.defaults)
-            total += job.listed_cells - 1
+            total += job.listed_cell_count - 1
             if total > MAX_JOBS:
                 raise job.error("matrix", TOO_MANY_JOBS)
             yield job
@@ -220,14 +220,14 @@ def _check_names(name: str, lane: _Lane) -> None:
 
 
 def _noxfile(root: Path) -> Noxfile:
-    """Load the noxfile. The loader is imported here, so that a project without a noxfile does not pay for it."""
+    """Load the noxfile. The loader is imported only here, so that a project without a noxfile starts faster."""
     from lanes.config.noxfile_loader import read_noxfile
 
     return read_noxfile(root)
 
 
 def _variants(job: JobTemplate, noxfile: Noxfile | None) -> list[JobTemplate]:
-    """Return one job for each variant of the job's Nox session, or else the job itself.
+    """Return one job for each variant of the job's Nox session, such as tests-3.12, or else the job itself.
 
     A session name with a placeholder is left for the plan, which knows the matrix cell.
     """

@@ -12,7 +12,10 @@ NOXFILE = "noxfile.py"
 
 
 def find_root(start: Path) -> Path:
-    """Return the nearest folder at or above `start` that defines lanes. Raise `UsageError` if there is none."""
+    """Return the nearest folder at or above `start` that has a `lanes.yaml`, or a noxfile that mentions "lanes".
+
+    Raise `UsageError` if there is none.
+    """
     for folder in (start, *start.parents):
         if yaml_file(folder) or noxfile_uses_lanes(folder):
             require_utf8(str(folder))

@@ -40,7 +40,7 @@ def to_config_value(value: object, key: str) -> object:
 def describe_declaration(
     declaration: job_decorator.Declaration, sessions: dict[object, list[str]]
 ) -> list[dict[str, object]]:
-    """Return an entry for each session that the declaration applies to, or one entry that names its problem.
+    """Return one use of `@lanes.job` as JSON objects: one for each session that it decorates, or one with an error.
 
     `sessions` maps each session and each session's function to the names that it is registered under.
     """
@@ -63,7 +63,7 @@ def describe_declaration(
 
 
 def describe_load_error(error: BaseException, noxfile: str) -> dict[str, object]:
-    """Return the entry for an exception from the noxfile, with the noxfile's line that raised it."""
+    """Return a JSON object that describes an exception from the noxfile, with the noxfile's line that raised it."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == noxfile]
     if isinstance(error, SyntaxError) and not lines:
         return {"file": noxfile, "line": error.lineno or 1, "problem": f"SyntaxError: {error.msg}"}
@@ -74,7 +74,7 @@ def describe_load_error(error: BaseException, noxfile: str) -> dict[str, object]
 
 
 def probe(noxfile: str, answer: Path) -> None:
-    """Run the noxfile, write the entries for its declarations to `answer`, and select all its sessions."""
+    """Run the noxfile, write its `@lanes.job` declarations as JSON to `answer`, and make Nox list all its sessions."""
     os.chdir(os.path.dirname(noxfile))
     try:
         runpy.run_path(noxfile, run_name="user_nox_module")

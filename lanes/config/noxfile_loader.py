@@ -75,7 +75,10 @@ def default_sessions(root: Path) -> list[str]:
 
 
 def _nox_environment() -> dict[str, str]:
-    """Return the environment for listing sessions. Its run id stops `lanes.register()` from adding sessions."""
+    """Return the environment variables for `nox --list`, without those that select sessions.
+
+    `LANES_RUN_ID` is set, so that `lanes.register()` adds no sessions for the lanes.
+    """
     inherited = {name: value for name, value in os.environ.items() if name not in NOX_SELECTORS}
     return inherited | {"LANES_RUN_ID": "plan"}
 
@@ -85,7 +88,7 @@ def _listing_error(error: CommandFailed) -> UsageError:
 
 
 def _parse_sessions(listing: str) -> dict[str, list[str]]:
-    """Return each session's variants from the output of `nox --list --json`, which follows what the noxfile printed."""
+    """Return each session's variants from the output of `nox --list --json`, ignoring what the noxfile printed."""
     sessions: dict[str, list[str]] = {}
     json_lines = [line for line in listing.splitlines() if line.startswith('[{"session"')]
     if not json_lines:

@@ -54,7 +54,7 @@ def duration(text: str) -> float:
 
 
 def size(text: str) -> int:
-    """Return the bytes in a size such as 500MB, which counts in thousands, or 2GiB, which counts in 1024s."""
+    """Return the number of bytes in a size such as 500MB or 2GiB. 1KB is 1000 bytes, and 1KiB is 1024."""
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(i?)b?|b)", text.strip().lower())
     if not match:
         raise ValueError("a size such as 500MB or 2GiB")
@@ -71,7 +71,7 @@ def variable(text: str) -> str:
 
 
 def glob(text: str) -> str:
-    """Return the glob in its normal form, if it stays inside the project and uses only syntax that Lanes supports."""
+    """Return the glob without `.` parts and extra slashes. Refuse one that leaves the project or has unknown syntax."""
     parts = [part for part in text.split("/") if part not in ("", ".")]
     if not text or text.startswith(("/", "~/")) or ".." in parts:
         raise ValueError("a path or glob inside the project, without a leading / or '..'")

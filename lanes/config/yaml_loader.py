@@ -72,7 +72,7 @@ class _Anchor(NamedTuple):
     """A value that an alias can repeat."""
 
     node: Node
-    size: int  # The number of expanded values in it.
+    size: int  # The number of keys and values in it, with every alias written out.
     height: int  # The number of levels of nesting in it.
 
 
@@ -178,7 +178,7 @@ class _Composer:
 
 
 def _merged(members: dict[str, Node]) -> dict[str, Node]:
-    """Apply the merge key `<<`. The mapping's own keys win, and then those of the earlier merged mapping."""
+    """Apply YAML's merge key `<<`. The mapping's own keys win, and among merged mappings the first listed wins."""
     merge = members.pop("<<")
     inherited: dict[str, Node] = {}
     for source in reversed(merge.as_list()):

@@ -24,7 +24,10 @@ _UNPATCHED_NOTE = "no patch is for this cell, so it has the project's files as t
 
 
 def build(project: Project, request: Request, environ: Mapping[str, str]) -> Plan:
-    """Return the plan that answers the request. It covers all shards; `lanes.plan.shard` picks one of them."""
+    """Return the plan for the request: the selected jobs and the jobs that they wait for, in dependency order.
+
+    The plan holds the jobs of all shards. `lanes.plan.shard` reduces it to those of one.
+    """
     on_ci = is_ci(request.ci, environ)
     if request.hold and on_ci:
         raise UsageError("--hold waits for Ctrl-C, so it is refused on CI.")
@@ -105,7 +108,7 @@ def _check_picked_names(jobs: Iterable[PlannedJob], request: Request) -> None:
 
 
 def _plan_job(selection: Selection, request: Request, masked_request: Request, takes_arguments: bool) -> PlannedJob:
-    """Return the planned job for one selected cell, still without the jobs that it waits for."""
+    """Return the planned job for one cell. Its `needs` and `after` are left empty, for the caller to fill in."""
     entry = selection.entry
     job = PlannedJob(
         id=entry.id,

@@ -79,7 +79,7 @@ class Catalog:
         return self._picked_cells[template.id]
 
     def value_positions(self, template: JobTemplate, name: str) -> dict[str, int]:
-        """Return the position of each value of one matrix name of the job."""
+        """Return the index of each value of the job's matrix axis `name`, as in {"3.11": 0, "3.12": 1}."""
         return matrix.value_positions(template, name, self._picks, self._output_of)
 
     def matching_cells(self, template: JobTemplate, cell: matrix.Cell, as_defined: bool = False) -> list[JobCell]:
@@ -113,7 +113,7 @@ class Catalog:
         return self.entries[job_id]
 
     def awaited(self, entry: JobCell, key: str) -> list[JobTemplate]:
-        """Return the jobs that the cell names under `key`, which is "needs" or "after"."""
+        """Return the jobs that the cell lists under `key`, which is "needs" or "after"."""
         template = entry.template
         awaited: dict[str, JobTemplate] = {}
         for name in getattr(entry.definition, key):
@@ -126,7 +126,7 @@ class Catalog:
         return list(awaited.values())
 
     def awaited_jobs(self) -> set[str]:
-        """Return the ids of the jobs that any job's `needs` or `after` names, whether or not that job is selected."""
+        """Return the LANE/JOB of each job that appears in the `needs` or `after` of any job, selected or not."""
         awaited_ids: set[str] = set()
         for entry in self.entries.values():
             awaited_ids |= self._awaited_ids(entry)
@@ -139,7 +139,7 @@ class Catalog:
     def order(self) -> dict[str, int]:
         """Return the position of each job, by LANE/JOB, in an order where a job follows those that it waits for.
 
-        Apart from that, the jobs keep the order of the config. Raise `ConfigError` if jobs wait for each other.
+        Raise `ConfigError` if jobs wait for each other in a cycle.
         """
         graph: dict[str, set[str]] = {job_id: set() for job_id in self.project.jobs}
         for entry in self.entries.values():
@@ -195,7 +195,10 @@ def _index_cells(entries: list[JobCell], names: tuple[str, ...]) -> _CellIndex:
 
 
 def _awaited_names_as_typed(template: JobTemplate) -> Iterator[str]:
-    """Yield the names in `needs` and `after` of a job whose cells are not known until its command has run."""
+    """Yield the names in the job's `needs` and `after`, including its overrides, with placeholders left unfilled.
+
+    This serves a job with `{from: COMMAND}`, whose cells are not known until that command has run.
+    """
     for keys in template.layers:
         for key in _DEPENDENCY_KEYS:
             if key not in keys:

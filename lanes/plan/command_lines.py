@@ -1,4 +1,4 @@
-"""Writes a request back as command-line text for the reports, such as the command that runs a failed job again."""
+"""Turns a `Request` back into command-line text for the reports, such as the command that reruns a failed job."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def with_masked_arguments(request: Request, environ: Mapping[str, str], secret_n
 
 
 def narrowing_arguments(request: Request) -> list[str]:
-    """Return the arguments of the request that make the run skip part of its jobs' work, such as `--filter`."""
+    """Return, as command-line text, the request's arguments that make it a narrowed run, such as `--filter=test_a*`."""
     arguments = []
     for name, values in request.matrix.items():
         for value in values:

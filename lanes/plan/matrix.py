@@ -43,9 +43,10 @@ def cells(job: JobTemplate, picks: Picks, output_of: _OutputOf) -> list[Cell]:
 
 
 def value_positions(job: JobTemplate, name: str, picks: Picks, output_of: _OutputOf) -> dict[str, int]:
-    """Return the position of each value of one matrix name, in the order of `--matrix` or else of the config.
+    """Return the index of each value of the matrix axis `name`, as in {"3.11": 0, "3.12": 1}.
 
-    The order cannot be read from the cells, because `exclude` may have removed some of them.
+    The values are in the order of `--matrix` if that flag gives any, and otherwise in the order of the config. The
+    order cannot be read from the cells, because `exclude` may have removed some of them.
     """
     values = list(picks.get(name, ()))
     if not values:

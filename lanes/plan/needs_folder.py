@@ -15,7 +15,7 @@ _MAX_NAME_BYTES = 255
 
 
 def needs_layout(catalog: Catalog, entry: JobCell, unique_folder: Callable[[str], str]) -> dict[str, str]:
-    """Return the folder of each cell that `entry` may wait for, by the cell's id.
+    """Return, by cell id, the subfolder of `$LANES_NEEDS` in which `entry` finds the artifacts of each awaited cell.
 
     The folder is `<job>` if the config pairs `entry` with exactly one cell of that job, and otherwise `<job>/<cell>`.
     If two cells would get the same name, `unique_folder` is called to make a name from each cell's id.
@@ -51,7 +51,7 @@ def _job_folder(name: str) -> str:
 
 
 def _has_open_axis(awaited: JobTemplate, entry: JobCell) -> bool:
-    """Return whether the awaited job's matrix has an axis that `entry` lacks.
+    """Return whether the awaited job's matrix has an axis that the waiting cell `entry` lacks.
 
     `--matrix` or a `{from: COMMAND}` can add values to such an axis, so another run may pair `entry` with more cells.
     """

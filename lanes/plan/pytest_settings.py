@@ -3,5 +3,5 @@
 # pytest takes `addopts` from one of these files.
 CONFIG_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 
-# Each file of pytest's cache that can select tests, with the spellings of the option that reads it.
+# The files in `.pytest_cache` that can make pytest run fewer tests, each with the flags that make pytest use it.
 SELECTING_CACHES = {"lastfailed": ("--lf", "--last-failed"), "stepwise": ("--sw", "--stepwise")}

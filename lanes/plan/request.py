@@ -1,4 +1,4 @@
-"""The request that the command line makes, and the plan of jobs that answers it."""
+"""Defines `Request`, which holds the arguments of `lanes run`, and `Plan`, which holds the jobs that they select."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,21 +37,23 @@ class Request(Struct, frozen=True, kw_only=True):
 
 
 class PlannedJob(Struct, frozen=True, kw_only=True):
-    """One matrix cell of one job, or of one Nox variant."""
+    """One job as the scheduler sees it. Each matrix cell and each Nox variant is a separate planned job."""
 
     id: str  # For example main/unit, main/tests-3.12 or compat/old[click=8.0.4].
     lane: str
     name: str  # The name with the Nox variant, but without the matrix cell.
     family: str  # The name as it was defined, which all variants and cells of the job share.
     matrix: dict[str, str]
-    label: str  # The variant and cell, as in "3.12,click=8.0.4", which keep test names unique. It may be empty.
+    # The Nox variant and the matrix values, as in "3.12,click=8.0.4", or "" if the job has neither. Reports add it to
+    # test names, to tell the cells apart.
+    label: str
     folder: str  # The name of the job's folder, which is unique and the same on every machine.
-    definition: Job  # The keys with `-- ARGS` applied. `nox` names exactly one variant.
+    definition: Job  # The job's config, with any `-- ARGS` added to its command. `nox` names exactly one variant.
     extra_args: tuple[str, ...] = ()  # The `-- ARGS`, if this job got them.
     needs: tuple[str, ...] = ()  # This and `after` hold job ids.
     after: tuple[str, ...] = ()
     needs_layout: dict[str, str] = {}  # The folder in $LANES_NEEDS for each id in `needs` and `after`.
-    is_awaited: bool = False  # Some job of the config receives its artifacts, though perhaps not in this run.
+    is_awaited: bool = False  # Some job in the config, selected or not, has this job in `needs` or `after`.
     why: str = ""  # The reason why the job is in the plan.
     rerun: str = ""  # The command that runs this job again.
     notes: tuple[str, ...] = ()
@@ -93,18 +95,19 @@ class Plan(Struct, frozen=True, kw_only=True):
     secret_names: frozenset[str]  # All secrets of the config, including the publishing token.
     defined_jobs: frozenset[str] = frozenset()  # The LANE/JOB of every job and Nox variant in the config.
     declared_outputs: frozenset[str] = frozenset()  # All jobs' `artifacts` and `junit` globs in the checkout.
-    feeds_cache: frozenset[str] = frozenset()  # The ids of the cached jobs, and of the jobs that they wait for.
+    # The ids of the jobs that use the result cache, and of the jobs that they wait for.
+    feeds_cache: frozenset[str] = frozenset()
     scope: Scope
     on_ci: bool
     bisect_order: dict[str, dict[str, int]] = {}  # For each chosen LANE/JOB, the position of each value to bisect.
 
     def has_pytest_plugin(self, job: PlannedJob) -> bool:
-        """Return whether the job's suite gets Lanes' plugin, through which pytest itself reports what it selects."""
+        """Return whether the job's suite has `runner: pytest`, in which case Lanes loads its own plugin into pytest."""
         suite = job.definition.suite
         return suite is not None and self.settings.suites[suite].runner == "pytest"
 
     def plugins_for(self, job: PlannedJob) -> list[Plugin]:
-        """Return the runner and the agent vendor from other packages that decide the job's result."""
+        """Return the plugins from other packages that the job uses as its test runner or as its agent."""
         definition = job.definition
         plugins = []
         if definition.suite:

@@ -34,7 +34,7 @@ def select_targets(catalog: Catalog, targets: Sequence[str]) -> dict[str, Select
 
 
 def select_failed(catalog: Catalog, request: Request, last_run: RunResult) -> dict[str, Selection]:
-    """Return, by id, the cells that did not pass in `last_run` and that the request's targets and `--matrix` allow.
+    """Return, by id, the cells that were not green in `last_run`, limited to the request's targets and `--matrix`.
 
     This includes a cell with a value that the matrix does not list, if `last_run` tried that value.
     """
@@ -91,7 +91,7 @@ def _jobs_of(catalog: Catalog, target: str) -> list[JobTemplate]:
 
 
 def _current_cells_for(catalog: Catalog, template: JobTemplate, earlier_cell: dict[str, str]) -> list[JobCell]:
-    """Return the cells that take the place of a cell from an earlier run.
+    """Return the cells that `--failed` runs for a cell that failed in an earlier run.
 
     Usually that is the same cell. If the matrix has gained an axis since, that axis's variable would be empty in the
     same cell, so this returns every current cell that has the earlier values.

@@ -48,13 +48,13 @@ def shard(plan: Plan) -> Plan:
 
 
 def is_divided(plan: Plan, job: PlannedJob) -> bool:
-    """Return whether the job's tests can be divided among shards, which requires a suite with an inventory."""
+    """Return whether the job runs a suite whose tests Lanes can list, so that each shard can run a part of them."""
     suite = job.definition.suite
     return suite is not None and plan.settings.suites[suite].has_inventory
 
 
 def _recorded_job_seconds(plan: Plan) -> Seconds:
-    """Return each job's duration from the committed timings file. If that is damaged, warn and return none."""
+    """Return each job's duration from the committed timings file. If the file is damaged, warn and return {}."""
     timings = read_timings(plan.root / TIMINGS_FILE)
     if timings is not None:
         return timings.jobs

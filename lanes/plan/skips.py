@@ -39,7 +39,7 @@ def result_for_unmet_needs(job: PlannedJob, needed_results: Iterable[JobResult])
 
     The first of these that applies decides:
 
-    1. If a needed job was neither cancelled nor skipped, for example because it failed, the job is blocked.
+    1. If a needed job is `failed`, `error`, `inconclusive` or `blocked`, the job is blocked.
     2. If a needed job was cancelled, the job is cancelled.
     3. Otherwise the job is skipped.
     """

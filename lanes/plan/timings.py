@@ -1,4 +1,4 @@
-"""Reads and writes the recorded durations of jobs and tests. They balance the work, and never affect an outcome."""
+"""Reads and writes the recorded durations of jobs and tests, by which shards and workers get equal amounts of work."""
 
 from pathlib import Path
 from typing import Annotated

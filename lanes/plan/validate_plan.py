@@ -1,4 +1,4 @@
-"""Refuses a plan that asks a suite for something that its kind of suite cannot do."""
+"""Checks that the planned jobs' suites support what is asked of them. For example, `--filter` needs an inventory."""
 
 from lanes.config.placeholders import TESTS
 from lanes.errors import UsageError

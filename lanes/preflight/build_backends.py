@@ -26,7 +26,7 @@ from lanes.preflight.missing_rule import MissingRule
 
 
 def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
-    """Yield the rules that are missing to keep `folder` out of an sdist.
+    """Yield each line that `.gitignore`, `MANIFEST.in` or a build setting lacks to keep `folder` out of an sdist.
 
     This looks at each Python project above `folder`, up to the top of the git repository that holds the Lanes project
     `root`. Without a repository, it stops at `root`.
@@ -80,7 +80,10 @@ def _builds_with(pyproject: str, backend: str) -> bool:
 
 
 def _missing_gitignore_rule(backend: str, project: Path, folder: Path) -> MissingRule | None:
-    """Return the missing rule for a backend that reads the project's `.gitignore` and those below it."""
+    """Return the line that the project's `.gitignore` needs to keep `folder` out of the sdist, or None if none.
+
+    This is for a backend that also reads the `.gitignore` files in subfolders.
+    """
     if folder.name == STATE_FOLDER:  # This folder has a .gitignore of its own.
         return None
     parts = folder.relative_to(project).parts

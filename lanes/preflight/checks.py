@@ -1,4 +1,4 @@
-"""Runs the preflight, which reports every problem that would keep a plan from running before any job starts."""
+"""Runs the preflight: before any job starts, it checks secrets, each lane's `require`, extras and Docker."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -24,10 +24,10 @@ class Check(Struct, frozen=True):
 
 
 def preflight(plan: Plan) -> Plan:
-    """Check the plan, and return it with the jobs that lack an optional secret marked as skipped.
+    """Run the preflight checks, and return the plan with jobs skipped that lack a secret with `if_missing: skip`.
 
-    Raise `UsageError` with all problems if there are any. Otherwise, also add the ignore rules that the project's build
-    backend needs.
+    Raise `UsageError` with all problems if there are any. Otherwise, also add the lines to `.gitignore` or
+    `MANIFEST.in` that keep Lanes' folders out of the project's sdist.
     """
     reduced_plan = skip_for_secrets(plan)
     raise_if_any_failed(run_checks(plan, reduced_plan))
@@ -68,7 +68,7 @@ def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
     """Yield a check of each thing that the plan needs: secrets, machine requirements, extras and Docker.
 
     `reduced_plan` is the result of `skip_for_secrets(plan)`. The jobs that are skipped there are not checked, with
-    one exception: a secret whose value is still an unresolved reference is reported even for a skipped job.
+    one exception: a secret that still holds a CI server's placeholder, such as `${{ secrets.X }}`, is always reported.
     """
     jobs = _runnable(reduced_plan)
     yield from _check_secrets(plan, {job.id for job in jobs})
@@ -107,7 +107,7 @@ def _missing_optional_secret(job: PlannedJob) -> str | None:
 
 
 def _check_mcp_extra(plan: Plan, jobs: list[PlannedJob]) -> Iterator[Check]:
-    """Yield a failed check if some of these jobs have live checks, and the `mcp` extra is not installed."""
+    """Yield a failed check if a job's assertion files call a live MCP server and the `mcp` extra is not installed."""
     assertion_jobs = [job for job in jobs if job.definition.assertions]
     if not assertion_jobs:
         return

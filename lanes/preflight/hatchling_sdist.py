@@ -14,7 +14,10 @@ from lanes.preflight.missing_rule import MissingRule
 
 
 def missing_hatchling_rules(project: Path, repository: Path, folder: Path, pyproject: str) -> Iterator[MissingRule]:
-    """Yield the rules that the project lacks to keep `folder` out. `pyproject` is the text of its pyproject.toml."""
+    """Yield the lines that the project must add so that hatchling leaves `folder` out of its sdist.
+
+    `pyproject` is the text of the project's pyproject.toml.
+    """
     if rule := _missing_artifacts_rule(project, folder, pyproject):
         yield rule
     if rule := _missing_exclusion_rule(project, repository, folder, pyproject):
@@ -65,7 +68,7 @@ def _exclude_rule(project: Path, folder: Path, cause: str) -> MissingRule:
 
 
 def _missing_artifacts_rule(project: Path, folder: Path, pyproject: str) -> MissingRule | None:
-    """Return the missing negation for hatchling's `artifacts` setting, if one of its patterns may match in the folder.
+    """Return the `!` pattern to add to hatchling's `artifacts` setting, if that setting may match a file in `folder`.
 
     hatchling packs whatever `artifacts` matches, regardless of `.gitignore`, `include` and `exclude`.
     """
@@ -132,7 +135,10 @@ def _sdist_settings(pyproject: str) -> dict[str, Any] | None:
 
 
 def _selects(parts: Sequence[str], settings: dict[str, Any]) -> bool:
-    """Return whether the settings may select a file in the folder, if `.gitignore` is left aside."""
+    """Return whether hatchling's `include`, `exclude` and similar settings may put a file of the folder in the sdist.
+
+    This does not consider `.gitignore`.
+    """
     if is_ignored(parts, settings["exclude"]):
         return False
     if only_paths := settings["only-include"] or settings["packages"]:

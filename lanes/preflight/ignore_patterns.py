@@ -37,7 +37,7 @@ def is_ignored(parts: Sequence[str], lines: Iterable[str]) -> bool:
 
 
 def may_reach(pattern: str, parts: Sequence[str]) -> bool:
-    """Return whether a pattern that starts at the project may match the folder, a folder above it or a file in it."""
+    """Return whether a pattern that is relative to the project may match the folder, a parent of it or a file in it."""
     names = [name for name in pattern.split("/") if name not in ("", ".")]
     if "**" in names:
         names = names[: names.index("**")]

@@ -13,7 +13,9 @@ from lanes.run_dir import JOURNAL, is_run_folder
 
 
 def add_ignore_rules(root: Path, out: Path | None, on_ci: bool, uses_state: bool = True) -> None:
-    """Add each rule that the build backend needs for `.lanes/` and the `--out` folder, and tell the user.
+    """Append the lines to `.gitignore` or `MANIFEST.in` that keep `.lanes/` and the `--out` folder out of an sdist.
+
+    Each added line is reported on stderr, and so is each line that the user has to add by hand.
 
     `uses_state` is false for a command that writes only to `out`, such as a merge of plain JUnit files.
 

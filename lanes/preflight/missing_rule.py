@@ -14,7 +14,9 @@ class MissingRule(Struct, frozen=True):
     file: Path
     line: str
     can_append: bool = True  # If this is false, Lanes leaves the file alone and tells the user what to add.
-    inherited: Path | None = None  # An ignore file that a new `file` would hide, so its rules must be copied.
+    # A `.gitignore` in a parent folder, which hatchling stops reading once `file` exists. Its lines must be copied to
+    # `file`.
+    inherited: Path | None = None
     place: str = ""  # Where the line belongs, if `file` is a TOML file.
     explanation: str = ""  # Why a line in .gitignore would not be enough.
 

@@ -48,7 +48,7 @@ class Checkout:
         """Wait for conflicting jobs of other runs, and then put the job's variables into `env`."""
         footprint = self._footprint
         # If any job of the project has `artifacts` or `junit`, a job of another run may need the checkout to itself.
-        if footprint.claim.names_anything or (footprint.claim.in_checkout and self._project_declares_outputs):
+        if footprint.claim.lists_resources or (footprint.claim.in_checkout and self._project_declares_outputs):
             self._wait_for_other_runs()
         if self._coverage:
             self.env |= self._coverage.open()

@@ -86,7 +86,7 @@ def _check_live(options: LiveOptions, assertion: Assertion) -> Grade:
 
 
 def _read_transcript(name: str) -> Transcript | Grade:
-    """Return the transcript, or the error grade that all rules get if it cannot be read."""
+    """Return the transcript in the file `name`. If it cannot be read, return an `error` grade for the rules on it."""
     from lanes.trajectory.transcripts.read_transcript import read_transcript
 
     try:

@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    """List or clear the selected caches. A cache that cannot be cleared fails the command, but does not stop it."""
+    """List or clear the selected caches. If one cannot be cleared, clear the others and then fail."""
     project = load(Path.cwd())
     problems: list[str] = []
     clear_functions = _find_caches(project, problems)

@@ -50,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _check_trial_job() -> Check:
-    """Check that this machine and this Python can start a process, by running a job that does nothing."""
+    """Check that this machine and this Python can start a process, by running a job that only calls `echo`."""
     subject = f"starting a process, with {sys.executable}"
     if failure := try_a_job():
         remedy = "Check the bash on the PATH, $BASH_ENV, $TMPDIR and `ulimit -a`, or try another Python."

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     """Finish the run's teardown, if any is pending.
 
-    A run that does not exist is no error, because a pipeline calls this command even if the run never started.
+    It is not an error if the run does not exist, because a pipeline calls this even if the run never started.
     """
     folder = find_run_folder(args.run)
     if folder is None:

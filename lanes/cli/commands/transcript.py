@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    """Print the transcript. With `--json`, signs that it is unreliable also go to stderr as warnings."""
+    """Print the transcript. With `--json`, also warn on stderr if calls may be missing or an MCP server failed."""
     if not args.json:
         read_transcript(args.file, sys.stdout.write)
         return 0

@@ -1,4 +1,4 @@
-"""Defines a job's `assertions` key, and its `agent` key, which runs the agent whose transcript they check."""
+"""Defines a job's `agent` key, which runs a coding agent, and its `assertions` key, which names assertion files."""
 
 import re
 from typing import Annotated, Literal

@@ -11,7 +11,10 @@ def in_project(cache: str) -> bool:
 
 
 def check_caches(caches: Sequence[str], workspace: str | None, container: bool) -> None:
-    """Raise `ValueError` unless each path is a separate folder of which Lanes can keep a copy for every cell."""
+    """Raise `ValueError` if a path in the job's `caches` cannot be used.
+
+    Examples are a path with `..` or `*`, an absolute path without a container, and a folder inside another cache.
+    """
     for cache in caches:
         parts = PurePosixPath(cache.removeprefix("~/").lstrip("/")).parts
         if not parts or ".." in parts or ".git" in parts or parts[0].startswith("~"):

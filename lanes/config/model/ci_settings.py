@@ -117,7 +117,7 @@ class TeamCity(Section, frozen=True, kw_only=True):
 class TeamCityProject(TeamCity, frozen=True, kw_only=True):
     """The project's TeamCity settings, which include one that applies to all builds."""
 
-    python: Annotated[str, "The Python command on the build agents that Lanes is installed into."] = "python3"
+    python: Annotated[str, "The Python interpreter that runs Lanes on the build agents."] = "python3"
 
 
 class LaneCi(Section, frozen=True, kw_only=True):
@@ -129,8 +129,12 @@ class LaneCi(Section, frozen=True, kw_only=True):
     timeout: Annotated[Duration | None, "The time limit that the CI server sets for each of the lane's machines."] = (
         None
     )
-    github: Annotated[GitHub, "GitHub settings that add to the top-level ones."] = field(default_factory=GitHub)
-    teamcity: Annotated[TeamCity, "TeamCity settings that add to the top-level ones."] = field(default_factory=TeamCity)
+    github: Annotated[GitHub, "The lane's GitHub settings. They extend or replace the top-level ones."] = field(
+        default_factory=GitHub
+    )
+    teamcity: Annotated[TeamCity, "The lane's TeamCity settings. They extend or replace the top-level ones."] = field(
+        default_factory=TeamCity
+    )
 
 
 class ProjectCi(Section, frozen=True, kw_only=True):

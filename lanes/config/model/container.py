@@ -64,7 +64,7 @@ class Ready(Section, frozen=True, kw_only=True):
     timeout: Annotated[Duration, "How long to wait for the service."] = Duration(60)
 
     @property
-    def conditions(self) -> bool:
+    def has_conditions(self) -> bool:
         """Whether any readiness condition is set."""
         return bool(self.tcp or self.http or self.run or self.log)
 
@@ -74,7 +74,7 @@ class Service(Image, frozen=True, kw_only=True):
 
     env: Annotated[dict[Variable, str], "The service's environment variables."] = {}
     command: Annotated[
-        Command | None, "A list is passed to the image's entrypoint. A string is a script that replaces it."
+        Command | None, "A list is passed to the image's entrypoint. A string is a script that runs instead."
     ] = None
     ready: Annotated[Ready, "What the job waits for. The default is the image's health check."] = field(
         default_factory=Ready

@@ -18,7 +18,9 @@ class Artifacts(Section, frozen=True, kw_only=True):
 
     shorthand = "paths"
     paths: Annotated[tuple[Glob, ...], "Globs for the files to keep, and to pass to dependent jobs."] = ()
-    unchanged: Annotated[Literal["keep", "drop"] | None, "What to do with a match that the job did not write."] = None
+    unchanged: Annotated[
+        Literal["keep", "drop"] | None, "What to do with a matching file that the job did not write."
+    ] = None
 
     def __post_init__(self) -> None:
         if self.unchanged and not self.paths:
@@ -37,7 +39,9 @@ class Job(Section, frozen=True, kw_only=True):
     setup: Annotated[Steps, "Runs once before the job's command. If it fails, the job is an error."] = Steps(())
     check: Annotated[Steps, "Runs after the job's command has passed. If it fails, the attempt fails."] = Steps(())
     teardown: Annotated[Steps, "Runs at the end of the job, whatever the outcome."] = Steps(())
-    on_timeout: Annotated[Steps, "Runs at the time limit, before the kill. Its output goes to dumps/."] = Steps(())
+    on_timeout: Annotated[Steps, "Runs at the time limit, before the job is killed. Its output goes to dumps/."] = (
+        Steps(())
+    )
 
     needs: Annotated[tuple[str, ...], "The jobs that must pass before this job starts."] = ()
     after: Annotated[tuple[str, ...], "The jobs that must end, but need not pass, before this job starts."] = ()
@@ -52,17 +56,25 @@ class Job(Section, frozen=True, kw_only=True):
     cwd: Annotated[str, "The folder that the job's commands start in."] = "."
     secrets: Annotated[tuple[Secret, ...], "The secret variables that the job receives. Their values are masked."] = ()
     trust_archives: Annotated[bool, "Keep and publish the archives that cannot be searched for secrets."] = False
-    pass_env: Annotated[tuple[str, ...], "Variables to pass to a container or sandbox, and to the cache key."] = ()
+    pass_env: Annotated[
+        tuple[str, ...], "Variables that a container or sandbox inherits. They are part of the cache key."
+    ] = ()
 
     junit: Annotated[tuple[Glob, ...], "Globs for the JUnit files that the job writes."] = ()
     min_tests: Annotated[int | None, "The job is an error unless at least this many tests executed."] = None
     artifacts: Annotated[Artifacts, "The files to keep, and to pass to dependent jobs."] = Artifacts()
-    suite: Annotated[str | None, "The suite or the runner whose tests for this lane the job runs."] = None
+    suite: Annotated[
+        str | None, "The name of a suite, or of a runner such as pytest. The job runs this lane's tests."
+    ] = None
     workers: Annotated[Positive, "The number of processes among which the job's tests are divided."] = Positive(1)
-    group_by: Annotated[Literal["test", "class", "file"], "The unit that is kept whole in a split."] = "test"
+    group_by: Annotated[
+        Literal["test", "class", "file"], "The unit of tests that always stays on one shard and one worker."
+    ] = "test"
 
     cache: Annotated[bool | None, "Skip the job while nothing that it depends on has changed since it passed."] = None
-    inputs: Annotated[tuple[Glob, ...], "Turns the result cache on. Adds files to its key, even ignored ones."] = ()
+    inputs: Annotated[
+        tuple[Glob, ...], "Globs for files to add to the cache key, even if git ignores them. Turns `cache` on."
+    ] = ()
     trust_inputs: Annotated[bool, "Limit the cache key's files and variables to `inputs` and `pass_env`."] = False
     ignore_env: Annotated[tuple[str, ...], "Variables that the job gets, but that its cache key leaves out."] = ()
 

@@ -12,7 +12,7 @@ class Publish(Section, frozen=True, kw_only=True):
 
     shorthand = "to"
     to: Annotated[str, "A folder, an HTTP(S) URL that accepts PUT, or a URL with the scheme of a publisher plugin."]
-    token: Annotated[Variable | None, "The variable that holds the token, or user:password."] = None
+    token: Annotated[Variable | None, "The name of a variable whose value is a token or user:password."] = None
     if_missing: Annotated[IfMissing, "Without the token: fail the preflight, skip publishing, or publish anyway."] = (
         "fail"
     )

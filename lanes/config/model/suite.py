@@ -14,7 +14,9 @@ class Suite(Section, frozen=True, kw_only=True):
     list: Annotated[Command | None, "A command that prints one test id on each line."] = None
     files: Annotated[tuple[Glob, ...], "Globs for test files. Each matching file is one test id."] = ()
     split: Annotated[dict[str, tuple[str, ...]], "For each lane, globs for its test ids, or `rest`."] = {}
-    local_only: Annotated[tuple[str, ...], "Tests that run only off CI, and only if --filter picks them."] = ()
+    local_only: Annotated[
+        tuple[str, ...], "Globs for tests that never run on CI, and elsewhere only if --filter picks them."
+    ] = ()
 
     def __post_init__(self) -> None:
         sources = [key for key in ("runner", "list", "files") if getattr(self, key)]

@@ -42,7 +42,7 @@ class Readiness:
 
         Every condition in `ready` must hold. If there is none, the image's own health check decides, if it has one.
         """
-        if not self._service.ready.conditions:
+        if not self._service.ready.has_conditions:
             health = inspected["State"].get("Health", {}).get("Status", "healthy")
             return "" if health == "healthy" else f"its image's health check says {health}"
         ports = published(inspected)

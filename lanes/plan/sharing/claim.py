@@ -16,15 +16,24 @@ class Claim(Struct, frozen=True, kw_only=True):
 
     serial: bool = False
     locks: frozenset[str] = frozenset()
-    outputs: frozenset[str] = frozenset()  # Globs in the checkout. Only this job may write the files that they match.
-    writes: frozenset[str] = frozenset()  # Globs of the files that the job may write without declaring them.
-    resources: frozenset[tuple[str, str]] = frozenset()  # (name, mode) pairs. Sharing one requires the same mode.
+    # Globs for the job's `junit` and `artifacts` in the checkout, and for coverage data that is not private. While the
+    # job runs, no other job may write a file that they match.
+    outputs: frozenset[str] = frozenset()
+    # Globs for other files that the job may write, such as the target of `>`. They conflict only with another job's
+    # `outputs`, and not with its `writes`.
+    writes: frozenset[str] = frozenset()
+    # (name, mode) pairs, such as `.venv` with the uv options that the job uses on it. Two jobs may use a resource at
+    # the same time only if their modes are equal and are not `EXCLUSIVE`.
+    resources: frozenset[tuple[str, str]] = frozenset()
     in_checkout: bool = False  # The job works in the checkout itself, not in a copy or a container.
-    # The job's commands do not name the files in its `junit`, so only running alone proves that the job wrote them.
+    # An entry of the job's `junit` appears in none of its commands, as with `mvn test`. To prove that this job wrote
+    # the report, no other job may run in the checkout at the same time.
     names_no_report: bool = False
-    # The job's `junit` has a wildcard or a folder, so it could match another job's report too.
+    # An entry of the job's `junit` is a wildcard or a folder, such as `reports/*.xml`, so it could pick up another
+    # job's report. The job conflicts with each job that has `may_report_anywhere`.
     takes_any_report: bool = False
-    # The job works in the checkout, and does not say where it writes JUnit reports.
+    # The job works in the checkout, has no `junit`, and does not use `$LANES_JUNIT`. If it writes a JUnit report at
+    # all, Lanes cannot tell where.
     may_report_anywhere: bool = False
 
     def conflict(self, other: "Claim") -> str | None:
@@ -49,6 +58,9 @@ class Claim(Struct, frozen=True, kw_only=True):
         return None
 
     @property
-    def names_anything(self) -> bool:
-        """Whether the claim lists at least one lock, file or other resource."""
+    def lists_resources(self) -> bool:
+        """Whether `locks`, `outputs`, `writes` or `resources` has an entry.
+
+        A claim with no such entry can still conflict with another, through `serial` or the three JUnit flags.
+        """
         return bool(self.locks or self.outputs or self.writes or self.resources)

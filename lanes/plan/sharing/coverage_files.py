@@ -1,7 +1,8 @@
 """Decides where each job keeps its coverage.py data while it runs.
 
-A job gets a private data file if it would not notice the difference. Otherwise it uses the data file in the checkout,
-and does not run at the same time as other jobs that use that file.
+A job that may run beside others gets a private data file through `$COVERAGE_FILE`, unless it depends on the usual path,
+as `mv .coverage out/` and `--cov-append` do. Otherwise it uses the data file in the checkout, and does not run at the
+same time as other jobs that use that file.
 """
 
 import os
@@ -71,7 +72,10 @@ def coverage_use(commands: JobCommands, may_run_in_parallel: bool) -> CoverageUs
 
 @cache
 def configured_data_file(folder: Path) -> str | None:
-    """Return the data file that the project's coverage.py settings choose, or None if it has no such settings."""
+    """Return the `data_file` in the folder's coverage.py settings.
+
+    Return ".coverage" if there are settings without that key, and None if there are no coverage.py settings at all.
+    """
     for name in _CONFIG_FILES:
         text = read_script(folder / name)
         if text and (name.startswith(".coveragerc") or "[coverage:" in text or "[tool.coverage" in text):
@@ -116,7 +120,7 @@ def _relies_on_path(commands: JobCommands, name: str, data_file: str) -> bool:
 
 
 def _mentions_file(commands: JobCommands, path: str) -> bool:
-    """Return whether a command has the file's name as a whole name, as in `mv .coverage out/`."""
+    """Return whether a command has the file's base name. `mv .coverage out/` counts, but `.coveragerc` does not."""
     name = os.path.basename(path)
     return name in commands.text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", commands.text))
 
@@ -143,7 +147,7 @@ def _appends(commands: JobCommands) -> bool:
 
 
 def _custom_config_files(words: Words) -> list[str]:
-    """Return the config files that a command names, other than those that coverage.py finds by itself."""
+    """Return the values of `--rcfile` and `--cov-config`, without the files that coverage.py reads by default."""
     files = _option_values("--rcfile", words) + _option_values("--cov-config", words)
     return [file for file in files if file not in _CONFIG_FILES]
 
@@ -155,7 +159,7 @@ def _option_values(option: str, words: Words) -> list[str]:
 
 
 def _data_files(commands: JobCommands, default: str) -> set[str]:
-    """Return the data files that the job's commands use, as they are typed.
+    """Return the coverage data files that the job's commands use, spelled as in those commands.
 
     `default` is among them if the commands name no file, or if one of them runs coverage.py without naming a file.
     """

@@ -1,4 +1,4 @@
-"""Works out each job's footprint: its claim on shared resources, and the private resources that it gets instead."""
+"""Works out each job's `Footprint`: the shared resources that it claims, and the private ones that it gets."""
 
 from __future__ import annotations
 
@@ -18,17 +18,24 @@ from lanes.plan.sharing.project_builds import BUILD_FOLDER_RESOURCE, build_use, 
 if TYPE_CHECKING:
     from lanes.plan.sharing.venv_assignment import VenvUse
 
-# If no job has one of these texts or asks for a Python version, the run avoids the import of `venv_assignment`.
+# Texts in a job's commands or `env` that suggest a virtual environment. If no job has one or asks for a Python version,
+# `venv_assignment` is not imported, which saves start-up time.
 _VENV_HINTS = ("uv ", "UV_", "venv", "virtualenv", "poetry ", "pdm ")
 
 
 class Footprint(Struct, frozen=True, kw_only=True):
-    """The resources that one job uses in the checkout."""
+    """Everything that Lanes arranges so that one job does not collide with others over files.
+
+    `claim` is the part that decides which jobs may run at the same time. The other fields say how to set the job up:
+    which coverage data file and virtual environment it uses, and whether its builds must take the build lock.
+    """
 
     claim: Claim
     coverage: CoverageUse | None = None
     venv: VenvUse | None = None
-    builds_outside_nox: bool = False  # The job may build the project without Nox, so it needs the build lock's hook.
+    # The job may build the project in a command that Nox does not start. Its Python processes therefore load
+    # `injected/build_lock.py`, which makes a builder such as pip wait for other builds.
+    builds_outside_nox: bool = False
 
 
 class Footprints:
@@ -37,7 +44,7 @@ class Footprints:
     _cached: tuple[Plan, Footprints] | None = None
 
     def __init__(self, plan: Plan) -> None:
-        self.read_at = time.time()  # No job of the run has started before this time.
+        self.read_at = time.time()  # When the scripts were read, which is before the run's first job starts.
         self._commands: dict[str, JobCommands] = {}  # For each job that will run on the host.
         self._checkout_commands: dict[str, JobCommands] = {}  # For those of them that work in the checkout.
         for job in plan.jobs.values():
@@ -68,7 +75,7 @@ class Footprints:
     def _footprint(self, job: PlannedJob) -> Footprint:
         if job.id in self._checkout_commands:
             return self._footprint_in_checkout(job)
-        # Outside the checkout, only the job's own workers could build in the same folder at the same time.
+        # A job outside the checkout has its own files, so its builds can collide only with those of its own workers.
         commands = self._commands.get(job.id)
         workers_build = commands is not None and job.definition.workers > 1 and build_use(commands).outside_nox
         claim = Claim(serial=job.definition.serial, locks=frozenset(job.definition.locks))
@@ -111,7 +118,9 @@ class Footprints:
             takes_any_report=not all(map(is_one_file, definition.junit)),
             may_report_anywhere=not definition.junit and "LANES_JUNIT" not in commands.text,
         )
-        # The cells of a matrix run the same programs at once, and one that Lanes cannot read may build the project.
+        # The cells of a matrix run the same programs at the same time. A program that Lanes cannot read may build the
+        # project, so such cells get the build lock even if no command shows a build. Only matrix cells and Nox variants
+        # have a label.
         is_parallel_cell = may_run_in_parallel and bool(job.label) and not definition.nox
         builds_outside_nox = builds.outside_nox or (is_parallel_cell and is_python_package(commands.folder))
         return Footprint(claim=claim, coverage=coverage, venv=venv, builds_outside_nox=builds_outside_nox)

@@ -13,7 +13,7 @@ from lanes.config.locate import NOXFILE
 from lanes.config.model.field_types import InvokeTask
 from lanes.config.placeholders import matrix_variable
 from lanes.plan.request import PlannedJob
-from lanes.plan.sharing.script_files import commands_in_task_file, pytest_addopts, read_script
+from lanes.plan.sharing.script_files import commands_in_task_file, possible_pytest_addopts, read_script
 from lanes.plan.sharing.shell_words import VARIABLE_REFERENCE, Words, expand_variables, has_any, split_commands
 
 _MAX_SCRIPTS = 200  # Without a limit, a Makefile that calls itself with ever new arguments would be read for ever.
@@ -43,7 +43,10 @@ _TASK_FILES = {
 
 
 class JobCommands:
-    """Every command that one job may run. `all` holds them as words, and `text` holds them one on each line."""
+    """Every command that one job may run.
+
+    `all` holds each command as a tuple of words. `text` holds the same commands as one string, with one on each line.
+    """
 
     def __init__(self, job: PlannedJob, root: Path) -> None:
         definition = job.definition
@@ -87,9 +90,9 @@ class JobCommands:
         return version[0] if version else ""
 
     def as_glob(self, path: str) -> str:
-        """Convert a path in one of the commands to a glob that starts at the project's folder.
+        """Convert a path in one of the job's commands to a glob that is relative to the project's folder.
 
-        Each variable with an unknown value becomes a wildcard.
+        Each variable with an unknown value becomes a wildcard, so `out/$NAME.xml` gives `out/*.xml`.
         """
         glob = re.sub(VARIABLE_REFERENCE, "*", path)
         if path.startswith("$") and "/" in path:
@@ -119,13 +122,16 @@ class JobCommands:
                 self._add_commands(called_script, self.outside_session)
 
     def _scripts_called_by(self, words: Words) -> Iterator[str]:
-        """Yield, as shell text, each script that one command may run and each setting that adds to the command."""
+        """Yield, as shell text, the content of each script, Makefile recipe or task file that one command may run.
+
+        For a pytest command, yield the options that `addopts` may add to it.
+        """
         may_be_script = True
         for index, word in enumerate(words):
             program = os.path.basename(word)
             arguments = words[index + 1 :]
             if program in ("pytest", "py.test"):
-                yield pytest_addopts(self.folder, self._variables.get("PYTEST_ADDOPTS"))
+                yield possible_pytest_addopts(self.folder, self._variables.get("PYTEST_ADDOPTS"))
             elif program in ("make", "gmake"):
                 from lanes.plan.sharing.makefile import commands_in_makefile
 
@@ -152,7 +158,7 @@ class JobCommands:
     def _script_text(self, path: str, functions: Words = ()) -> str:
         """Return a script of the project as shell text, or "" if there is no such script.
 
-        Of a Python script, only the code that `functions` can reach is returned.
+        If a Python script defines any of `functions`, its other functions are left out unless those use them.
         """
         if "venv/" in path or path.startswith("/"):  # These are installed programs, not the project's own scripts.
             return ""

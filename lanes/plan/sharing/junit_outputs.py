@@ -20,7 +20,10 @@ _OUTSIDE_CHECKOUT_PREFIXES = ("$LANES_", "${LANES_", "$TMPDIR", "${TMPDIR", "/",
 
 
 def written_paths(commands: JobCommands) -> set[str]:
-    """Return globs for the files in the checkout that the job's commands name as something to write."""
+    """Return globs for the files in the checkout that the job's commands appear to write.
+
+    These are the targets of `>`, the destinations of programs such as `cp`, and the arguments that end in `.xml`.
+    """
     globs = set()
     for words in commands.all:
         for path in _paths_written_by(words):
@@ -56,7 +59,10 @@ def _paths_written_by(words: Words) -> Iterator[str]:
 
 
 def _is_known_path_in_checkout(path: str) -> bool:
-    """Return whether the path says enough to count as a file that a command creates in the checkout."""
+    """Return whether a written path may be a new file in the checkout.
+
+    That rules out a wildcard, a lone variable such as `$OUT`, and a path outside the checkout such as `/tmp/a.xml`.
+    """
     if "*" in path:  # The shell expands a wildcard to files that exist already.
         return False
     if path.startswith("$") and "/" not in path and "." not in path:  # A lone variable could hold any path.

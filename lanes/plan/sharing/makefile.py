@@ -1,4 +1,4 @@
-"""Converts the recipes that a call of `make` can reach to shell text."""
+"""Extracts from a Makefile, as shell text, the recipes that one `make` command may run."""
 
 import re
 from itertools import pairwise
@@ -75,7 +75,10 @@ class _Makefile:
                 self._recipes.setdefault(target, []).append(recipe.lstrip("\t @+-"))
 
     def _reachable_targets(self, targets: list[str]) -> list[str]:
-        """Return the targets together with their prerequisites. With no targets, start at the Makefile's first."""
+        """Return the targets and their prerequisites, at any depth.
+
+        With no targets, start at the Makefile's first. If a requested target has no rule, return every target.
+        """
         reached = list(targets)
         if not reached:
             ordinary_targets = [target for target in self._recipes if not target.startswith(".")]

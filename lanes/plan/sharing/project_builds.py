@@ -18,15 +18,17 @@ from lanes.plan.sharing.shell_words import Words, has_any
 
 BUILD_FOLDER_RESOURCE = "the project's build folder"
 
-# Every build command contains one of these texts. A job without them avoids the import of `build_lock`.
+# Every build command contains one of these texts. If a job has none, `build_lock` need not be imported.
 _BUILD_HINTS = ("install", "build", "wheel", "setup.py", "sync")
 
 
 class BuildUse(Struct, frozen=True, kw_only=True):
     """How one job builds the project. The defaults describe a job that builds nothing."""
 
-    mode: str = ""  # The mode in which the job claims the build folder.
-    outside_nox: bool = False  # A builder that runs in Python is started by something other than a Nox session.
+    # Which lock protects the job's builds, or `EXCLUSIVE` if no single lock does. Jobs that name the same lock here may
+    # run at the same time.
+    mode: str = ""
+    outside_nox: bool = False  # The job runs a builder such as pip, and not directly from a Nox session.
     writes_dist: bool = False  # A build writes its packages to dist/.
 
 
@@ -74,9 +76,9 @@ def _is_built_by_uv(words: Words) -> bool:
 
 
 def _may_bypass_build_lock(commands: JobCommands, python_builds: list[Words]) -> bool:
-    """Return whether a builder may not get the build lock's hook, which reaches it through `$PYTHONPATH`.
+    """Return whether a builder such as pip might start without the `sitecustomize` that takes the build lock.
 
-    That happens if the job replaces the variable, or if Python's `-I` makes the builder ignore it.
+    Lanes supplies that module through `$PYTHONPATH`. It is lost if the job replaces the variable, or runs `python -I`.
     """
     if not python_builds:
         return False

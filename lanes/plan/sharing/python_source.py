@@ -19,7 +19,7 @@ _IMPLIED_PROGRAMS = {"install": ["pip", "install"], "chdir": ["cd"], "cd": ["cd"
 
 @cache
 def commands_in_python(source: str, functions: tuple[str, ...]) -> str:
-    """Return one line for each call, list and string that the named sessions or tasks can reach.
+    """Return a line of shell text for each call, list and string in `functions`, and in the code that they use.
 
     If the source defines none of `functions`, all of the source is converted. Source that cannot be parsed is
     returned unchanged.
@@ -36,7 +36,11 @@ def commands_in_python(source: str, functions: tuple[str, ...]) -> str:
 
 
 def _reachable_statements(module: ast.Module, functions: tuple[str, ...]) -> list[ast.stmt]:
-    """Return the named functions, the top-level statements that define nothing, and the definitions that these use."""
+    """Return the top-level statements that may run when one of `functions` is called.
+
+    These are the functions themselves, the statements that define no name, and every definition that those refer to. If
+    the module defines none of `functions`, return all of its statements.
+    """
     wanted = {name.replace("-", "_") for name in functions}
     definitions: dict[str, list[ast.stmt]] = {}
     reached: list[ast.stmt] = []

@@ -21,7 +21,7 @@ _ADDOPTS = r'''(?msx)
 
 @cache
 def read_script(path: Path) -> str:
-    """Return the start of a text file. Return "" for a binary file, a folder, or a file that cannot be read."""
+    """Return up to the first 256 KiB of a text file, or "" for a binary file, a folder or an unreadable file."""
     try:
         if not path.is_file():
             return ""
@@ -43,8 +43,10 @@ def commands_in_task_file(path: Path) -> str:
 
 
 @cache
-def pytest_addopts(folder: Path, job_addopts: str | None) -> str:
-    """Return the options that pytest adds to its command line, from `addopts` and `$PYTEST_ADDOPTS`.
+def possible_pytest_addopts(folder: Path, job_addopts: str | None) -> str:
+    """Return every option that `$PYTEST_ADDOPTS` or an `addopts` setting might add to a pytest command in `folder`.
+
+    pytest reads only one config file, but this collects `addopts` from all of them, so it may return too much.
 
     `job_addopts` is the value that the job's `env` gives that variable, or None if the job inherits the variable.
     """

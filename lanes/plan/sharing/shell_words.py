@@ -38,7 +38,7 @@ def assigned_values(name: str, words: Words) -> list[str]:
 
 
 def arguments_of(program: str, words: Words) -> Words:
-    """Return the words that follow the program's name or path, or none if the command does not name the program."""
+    """Return the words after the first one that is the program's name or path, or () if there is no such word."""
     for index, word in enumerate(words):
         if os.path.basename(word) == program:
             return words[index + 1 :]

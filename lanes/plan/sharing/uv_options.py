@@ -26,7 +26,7 @@ _VALUELESS_PREFIXES = ("--all-", "--no-dev", "--only-dev", "--no-default", "--no
 
 
 def environment_options(arguments: Words) -> Words:
-    """Return the options that may change the environment, each followed by its value. `-p` is given as `--python`.
+    """Return the uv options that may change the virtual environment, with their values. `-p` becomes `--python`.
 
     `arguments` are uv's arguments without the word `run` or `sync`. Reading stops at the command that uv runs. A
     variable with an unknown value counts as an option, because it might hold one.

@@ -25,10 +25,10 @@ class VenvAccess(Struct, kw_only=True):
     path: str = DEFAULT_VENV
     is_used: bool = False
     has_uv_run: bool = False  # The job runs something in the environment through `uv run`.
-    has_exact_sync: bool = False  # The job runs a `uv sync` that decides everything that the environment holds.
+    has_exact_sync: bool = False  # The job runs `uv sync` without `--inexact`, which also removes other packages.
     python: str = ""  # The Python version that the job puts in the environment, if it chooses one.
     changes: set[Words] = set()  # Each set of uv options, or other command, with which the job changes the environment.
-    is_exclusive: bool = False  # Even two jobs with the same `changes` would get in each other's way.
+    is_exclusive: bool = False  # The job cannot share the environment even with a job that has the same `changes`.
     has_fixed_path: bool = False  # Some command would not find the environment if Lanes moved it.
 
     def use_at_fixed_path(self) -> None:
@@ -84,9 +84,11 @@ def is_session_with_venv(commands: JobCommands) -> bool:
 
 
 def may_install_python_unseen(commands: JobCommands, access: VenvAccess) -> bool:
-    """Return whether the job targets one Python version, and no command shows how the job gets that version.
+    """Return whether the job might put a Python version into `.venv` through a program that Lanes cannot read.
 
-    A program that Lanes cannot read may then install that version in the project's environment.
+    That is assumed if the job targets one version, as with `matrix: {python: ["3.12"]}`, its folder has a
+    pyproject.toml or a `.venv`, and no command shows where that Python comes from, as `python3.12`, `tox` or `uv run
+    --python` would.
     """
     version = commands.python_version
     if not version or access.python:
@@ -137,9 +139,10 @@ def _uv_variables(commands: JobCommands) -> dict[str, str]:
 
 
 def _record_session_command(access: VenvAccess, words: Words, settings: Words) -> None:
-    """Record a command of a Nox session that has its own environment.
+    """Record in `access` how one command of a Nox session with its own environment uses the project's environment.
 
-    Nox points most tools at that environment. Only `uv run`, `uv sync` and explicit paths still reach the project's.
+    Nox points most tools at the session's environment. Only `uv run`, `uv sync` and paths in `.venv/bin` still reach
+    the project's.
     """
     targets_session_venv = bool(assigned_values(_PATH_VARIABLE, words)) or "--active" in words
     if not targets_session_venv:
@@ -177,7 +180,10 @@ def _record_uv_run_or_sync(access: VenvAccess, words: Words, settings: Words) ->
 
 
 def _record_other_command(access: VenvAccess, words: Words) -> None:
-    """Record the command if it finds the environment by the name `.venv`, whatever `$UV_PROJECT_ENVIRONMENT` says."""
+    """Update `access` if the command uses or changes `.venv` in a way that ignores `$UV_PROJECT_ENVIRONMENT`.
+
+    Examples are `.venv/bin/pytest`, `uv pip install` and `poetry run`.
+    """
     if _changes_default_venv(words):
         access.changes.add(words)
         access.is_exclusive = True

@@ -36,13 +36,18 @@ class VenvUse(Struct, frozen=True, kw_only=True):
     """The virtual environment that one job uses."""
 
     path: str  # A path from the project's folder, or an absolute path.
-    mode: str  # The mode in which the job claims the environment. Jobs with the same mode may share it.
+    # The state that the job needs the environment in. Jobs with equal modes may share it, unless the mode is
+    # `EXCLUSIVE`.
+    mode: str
     is_private: bool
     waits_for: tuple[str, ...] = ()  # The jobs that must have finished with the environment before this job starts.
 
 
 def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, VenvUse]:
-    """Return, by job id, the environment of each job that uses one. `commands` covers the jobs in the checkout."""
+    """Return, by job id, the virtual environment of each job that uses one.
+
+    `commands` holds, by job id, the commands of the jobs that work in the checkout.
+    """
     accesses = {job_id: read_venv_access(job_commands) for job_id, job_commands in commands.items()}
     _record_other_shared_venvs(accesses, commands)
     versioned_sessions = _record_unseen_python_versions(plan, accesses, commands)
@@ -53,7 +58,7 @@ def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, V
     for job_id, access in accesses.items():
         if not access.is_used:
             continue
-        if creators[job_id] == [job_id] and _can_be_private(job_id, accesses, creators, commands):
+        if creators[job_id] == [job_id] and _gets_private_venv(job_id, accesses, creators, commands):
             private_creators.add(job_id)
         elif access.changes:
             is_shared_venv_changed = True
@@ -78,13 +83,16 @@ def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, V
 
 
 def is_activated(root: Path, env: Mapping[str, str]) -> bool:
-    """Return whether the project's own environment is on the PATH."""
+    """Return whether the project's `.venv/bin` is on the PATH in `env`."""
     path_folders = env.get("PATH", "").split(os.pathsep)
     return os.path.realpath(root / DEFAULT_VENV / "bin") in map(os.path.realpath, path_folders)
 
 
 def _record_other_shared_venvs(accesses: Mapping[str, VenvAccess], commands: Mapping[str, JobCommands]) -> None:
-    """Add to `accesses` the environments with other names, such as `venv`, that more than one job creates."""
+    """Mark in `accesses` the jobs that create or use an environment such as `venv/`, if several jobs create it.
+
+    This covers environments that are not called `.venv`. The jobs that create one then run one at a time.
+    """
     created = {job_id: set(other_venvs_created(job_commands)) for job_id, job_commands in commands.items()}
     creator_counts: Counter[str] = Counter()
     for folders in created.values():
@@ -107,11 +115,11 @@ def _record_other_shared_venvs(accesses: Mapping[str, VenvAccess], commands: Map
 def _record_unseen_python_versions(
     plan: Plan, accesses: Mapping[str, VenvAccess], commands: Mapping[str, JobCommands]
 ) -> set[str]:
-    """Assume that a job which gets its Python version in a way that Lanes cannot see installs it in the environment.
+    """Mark in `accesses` that a job changes `.venv` if it targets a Python version and no command shows its source.
 
-    There are two exceptions. A job that waits for a job that chooses a version gets its Python from that job. And a
-    Nox session with its own environment is better served by a private one for uv, so the ids of such sessions are
-    returned instead.
+    Two kinds of job are not marked. One waits for a job that chooses a version, and so gets its Python from that job.
+    The other is a Nox session with its own environment. The ids of those sessions are returned, so that the caller can
+    point uv at a private environment for them.
     """
     ids_choosing_python = {job_id for job_id, access in accesses.items() if access.python}
     sessions = set()
@@ -128,7 +136,11 @@ def _record_unseen_python_versions(
 
 
 def _find_creators(plan: Plan, accesses: Mapping[str, VenvAccess]) -> dict[str, list[str]]:
-    """Return the creators of each job of the plan. A job that relies on no changed environment has none."""
+    """Return, by job id, the jobs that set up the changed virtual environment which that job relies on.
+
+    A job that runs `uv sync --python 3.12` is its own creator, and also the creator for the jobs that wait for it. The
+    list is empty if neither the job nor any job that it waits for changes the environment.
+    """
     creators: dict[str, list[str]] = {}
     for job in plan.jobs.values():
         inherited: list[str] = []
@@ -146,19 +158,29 @@ def _find_creators(plan: Plan, accesses: Mapping[str, VenvAccess]) -> dict[str, 
     return creators
 
 
-def _can_be_private(
+def _gets_private_venv(
     creator: str,
     accesses: Mapping[str, VenvAccess],
     creators: Mapping[str, list[str]],
     commands: Mapping[str, JobCommands],
 ) -> bool:
-    """Return whether a private environment is both needed and safe for this creator and the jobs that rely on it."""
+    """Return whether the job `creator`, and the jobs that rely on its changes, get a private virtual environment.
+
+    All of these must hold:
+
+    - Some other job uses the project's environment, so the changes could disturb it.
+    - `creator` runs an exact `uv sync`, chooses a Python version, or is a matrix cell or a Nox variant.
+    - None of the jobs finds the environment by its path, as `.venv/bin/pytest` does, or uses it from another folder.
+    - `creator` has a `uv run`, or else other jobs rely on it and all of them use the environment through uv.
+    """
     access = accesses[creator]
     chain = [job_id for job_id in accesses if creator in creators[job_id]]
     others = [accesses[job_id] for job_id in accesses.keys() - chain]
     if not any(other.is_used and other.path == access.path for other in others):
         return False  # No other job competes for the project's environment.
-    if not (access.has_exact_sync or access.python or commands[creator].job.label):
+    # The cells of one job usually pass different options, as in `uv run --extra $MATRIX_DB`, so each needs its own.
+    is_cell_or_variant = bool(commands[creator].job.label)
+    if not (access.has_exact_sync or access.python or is_cell_or_variant):
         return False  # The job adds to what the environment already holds, which a new environment would lack.
     for job_id in chain:
         uses_it_from_other_folder = accesses[job_id].is_used and commands[job_id].cwd != commands[creator].cwd
@@ -175,7 +197,11 @@ def _private_venv(plan: Plan, creator: str, access: VenvAccess) -> VenvUse:
 
 
 def _claim_mode(access: VenvAccess) -> str:
-    """Return a text that is the same for two jobs only if they leave the environment in the same state."""
+    """Return the mode in which a job claims its virtual environment, such as "--extra pg".
+
+    Jobs with equal modes leave the environment in the same state, so they may share it. A job that changes it in
+    several ways, or by a command such as `uv pip install`, gets `EXCLUSIVE` and shares it with no job.
+    """
     if access.is_exclusive or len(access.changes) > 1:
         return EXCLUSIVE
     change = min(access.changes, default=(_UNCHANGED_MODE,))

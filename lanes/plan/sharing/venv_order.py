@@ -12,9 +12,9 @@ from lanes.plan.request import Plan
 def extra_waits(plan: Plan, paths: Mapping[str, str], creators: Mapping[str, list[str]]) -> dict[str, list[str]]:
     """Return, by job id, the jobs that a job must wait for in addition to its `needs` and `after`.
 
-    `paths` gives the environment of each job that uses a shared one. `creators` is described in `venv_assignment`. A
-    *chain* is a creator together with the jobs that rely on its environment. Every other user of that environment is
-    made to run either before the whole chain or after it.
+    `paths` gives the virtual environment of each job that uses a shared one. `creators` gives, for each job, the jobs
+    that set up the environment for it, as `sync-3.11` does for `test-3.11`. A *chain* is such a creator together with
+    the jobs that rely on it. Every other user of that environment is made to run before the whole chain or after it.
     """
     graph = _WaitGraph(plan)
     positions = {job_id: position for position, job_id in enumerate(plan.jobs)}

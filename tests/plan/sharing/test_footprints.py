@@ -161,7 +161,7 @@ def test_jobs_that_could_harm_each_other_take_turns(root, pair):
 
 def test_jobs_that_seem_to_share_nothing_claim_nothing_but_have_their_own_coverage_data(root):
     for footprint in footprints(root, "true", "cd app; make lint", nox("lint")):
-        assert (footprint.coverage.private, footprint.venv, footprint.claim.names_anything) == (True, None, False)
+        assert (footprint.coverage.private, footprint.venv, footprint.claim.lists_resources) == (True, None, False)
 
 
 def test_a_session_for_one_python_has_its_own_environment_for_a_call_of_uv_that_cannot_be_read(root):
