@@ -32,7 +32,12 @@ lanes_wrap_program() {
     fi
     [[ $lanes_name == [A-Za-z0-9_./]* && $lanes_name != *[!A-Za-z0-9_./+@-]* ]] || return 0
     [ "$(trap - DEBUG ERR; type -t -- "$lanes_name" || :)" = file ] || return 0
-    eval "function $lanes_name { \"\$lanes_wrappers/lanes-exec\" $lanes_name \"\$@\"; }"
+    # A program that has a wrapper needs no function. Without one, bash can replace itself with its last command.
+    [[ $(trap - DEBUG ERR; type -P -- "$lanes_name") != "$lanes_wrappers"/* ]] || return 0
+    # If the function runs in another process than this trap, bash has forked for this one command, as it does for `&`.
+    # The program must then replace that process, or `kill $!` would miss it.
+    local lanes_command="\"\$lanes_wrappers/lanes-exec\" $lanes_name \"\$@\""
+    eval "function $lanes_name { [ \"\${BASHPID-}\" = '${BASHPID-}' ] || exec $lanes_command; $lanes_command; }"
     lanes_functions+=" $lanes_name"
 }
 

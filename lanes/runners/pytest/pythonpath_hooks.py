@@ -26,6 +26,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes import injected
+from lanes.engine.cancellation import Stopped
 from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
@@ -126,6 +127,8 @@ def _find_programs(supervisor: Supervisor, folder: Path, names: Sequence[str]) -
     """Return the job's `PATH`, which may come from its image, and the path of each named program that is on it."""
     answer = folder.with_name(f"{folder.name}-programs.txt")
     [exit] = supervisor.execute(ProcessSpec(command=["/bin/sh", "-c", _FIND_PROGRAMS, "sh", *names], stdout=answer))
+    if exit.stopped:
+        raise Stopped
     if exit.code:
         raise JobError(f"/bin/sh could not tell the job's PATH: it ended with exit code {exit.code}")
     search_path, *paths = os.fsdecode(answer.read_bytes()).removesuffix("\n").rsplit("\n", len(names))

@@ -54,6 +54,17 @@ COMMANDS = {
     "sh-with-a-function": ["sh", "-c", 'pytest() { python -m pytest "$@"; }\nPYTHONPATH=src; pytest'],
     "sh-in-bash": f"sh -c 'cd . && PYTHONPATH=src {BIN}/pytest'",
 }
+TEST_THAT_IS_KILLED = "def test_a(): os.kill(os.getpid(), 9)"
+# Each line prints the id that bash has for a background command, and the id that the program has for itself.
+BACKGROUND = f"""
+echo 'import os; print(os.getpid())' > own_id.py
+PYTHONPATH=src python own_id.py > id & wait $!; echo "$! $(cat id)" >> "$LANES_JOB_DIR/notes"
+PYTHONPATH=src {BIN}/python own_id.py > id & wait $!; echo "$! $(cat id)" >> "$LANES_JOB_DIR/notes"
+(PYTHONPATH=src {BIN}/python -c pass; echo "not-cut-short not-cut-short" >> "$LANES_JOB_DIR/notes") & wait $!
+. ./activate
+PYTHONPATH=src python own_id.py > id & wait $!; echo "$! $(cat id)" >> "$LANES_JOB_DIR/notes"
+PYTHONPATH=src pytest
+"""
 TEXT = """
 cat > "$LANES_JOB_DIR/notes" <<END
 PYTHONPATH=in-a-here-document
@@ -73,6 +84,8 @@ def run(module_project):
     scenarios = {name: (TEST, pytest_job(run=command), FILES) for name, command in COMMANDS.items()}
     with_bash_env = pytest_job(run=TEXT, env={"BASH_ENV": "./greet"})
     scenarios["text"] = (TEST, with_bash_env, FILES | {"greet": "GREETING=hello"})
+    scenarios["background"] = (TEST, pytest_job(run=BACKGROUND), FILES)
+    scenarios["killed"] = (TEST_THAT_IS_KILLED, pytest_job(run="PYTHONPATH=src pytest"))
     scenarios["empty"] = (TEST_WITHOUT_A_PATH, pytest_job(run="PYTHONPATH= pytest"))
     scenarios["arguments"] = (TEST_OF_ARGUMENTS, pytest_job(run=ARGUMENTS), {"conftest.py": CONFTEST})
     scenarios["lost"] = (TEST, pytest_job(run=["sh", "-c", LOSES_THE_PLUGIN]), FILES)
@@ -91,6 +104,20 @@ def test_a_later_call_that_loses_the_plugin_is_an_error(run, name):
     job = run.job(f"main/{name}")
     assert job["outcome"] == "error"
     assert "PYTHONPATH=src:$PYTHONPATH" in job["reason"]
+
+
+def test_a_script_gets_the_process_id_of_its_background_program(run):
+    *lines, last = notes(run, "main/background")
+    assert (len(lines), last) == (4, "src")
+    for line in lines:
+        seen_by_bash, own = line.split()
+        assert seen_by_bash == own, lines
+
+
+def test_a_killed_pytest_is_inconclusive_as_it_is_without_the_hooks(run):
+    job = run.job("main/killed")
+    assert job["outcome"] == "inconclusive"
+    assert "SIGKILL" in job["reason"]
 
 
 def test_an_empty_value_adds_no_entry_for_the_current_folder(run):
