@@ -21,6 +21,7 @@ _CLASS_MEMBER = rf"""(?xs)
       (?P<named_class> \[:\^?[a-z]+:\] | \\[dDsSwW] | \\[pP] (?: \{{[^}}]*\}} | . ) )
     | (?P<first> {_ESCAPE} | . ) (?: - (?P<last> {_ESCAPE} | . ) )?
 """
+_POSIX_CLASSES = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit"
 # In RE2 these escapes know only ASCII, but in Rust they know all of Unicode.
 _ASCII_ESCAPES = {
     r"\d": "[0-9]",
@@ -40,10 +41,10 @@ class Pattern:
     def __init__(self, source: str) -> None:
         from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-        translated = re.sub(_TOKEN, _translate_token, source)
         try:
+            translated = re.sub(_TOKEN, _translate_token, source)
             self._validator = SchemaValidator(core_schema.str_schema(pattern=translated, regex_engine="rust-regex"))
-        except SchemaError as error:
+        except (SchemaError, ValueError) as error:
             cause = str(error).rpartition("error: ")[2].rpartition("Error: ")[2].rstrip(".")
             raise ValueError(f"{source!r} is not an RE2 pattern: {cause}.") from None
 
@@ -79,7 +80,11 @@ def _translate_class_member(member: re.Match[str]) -> str:
     Literals are escaped, because Rust gives `[`, `&&`, `--` and `~~` a meaning inside a class.
     """
     if member["named_class"]:
-        return _translate_escape(member["named_class"])
+        name = member["named_class"]
+        # Rust would read a misspelt name as a list of letters, and a rule that forbids something could then pass.
+        if name.startswith("[") and name.strip("[:^]") not in _POSIX_CLASSES.split():
+            raise ValueError(f"there is no character class {name}")
+        return _translate_escape(name)
     range_ends = [text for text in (member["first"], member["last"]) if text]
     return "-".join(_translate_escape(text) if len(text) > 1 else _literal(text) for text in range_ends)
 

@@ -47,6 +47,7 @@ def test_a_pattern_that_makes_backtracking_engines_hang_is_answered():
     [
         ("(", "unclosed group"),
         ("[a", "unclosed character class"),
+        ("[[:digits:]]", "there is no character class"),
         ("(?=a)", "look-around"),
         (r"(a)\1", "backreferences"),
     ],
