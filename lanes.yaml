@@ -31,6 +31,14 @@ lanes:
           uv pip install --quiet --python .venv --editable '.[dev]'
         run: [ci/compat, "${{ matrix.package }}"]
         suite: pytest
+      # Lanes patches private parts of Nox, which any release may change. A new environment always gets the newest.
+      newest-nox:
+        workspace: copy
+        setup: |
+          uv venv --quiet .venv
+          uv pip install --quiet --python .venv --upgrade-package nox --editable '.[dev]'
+        run: [ci/compat, nox]
+        suite: pytest
 
   trajectory:
     jobs:
