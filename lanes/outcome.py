@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from lanes.results import Audit, Case, Counts, JobResult, Outcome
-from lanes.text import count
+from lanes.text import count, without_full_stop
 
 WORST_FIRST: tuple[Outcome, ...] = (
     "failed",
@@ -175,5 +175,5 @@ def _join_reasons(findings: Sequence[Finding]) -> str:
         else:
             reasons.append(finding.reason)
     shown = list(dict.fromkeys(reasons))[:_MAX_REASONS]
-    leading = [reason.rstrip(".") for reason in shown[:-1]]
+    leading = [without_full_stop(reason) for reason in shown[:-1]]
     return "; ".join([*leading, shown[-1]])

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from lanes.errors import JobError, LanesError, UsageError, suggest
+from lanes.text import without_full_stop
 
 PluginKind = Literal["runner", "reporter", "publisher", "agent"]
 
@@ -167,5 +168,7 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"it called sys.exit({error.code!r})"
     if isinstance(error, LanesError):
-        return str(error).removesuffix(".")
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
+        return without_full_stop(str(error))
+    if not str(error):
+        return type(error).__name__
+    return f"{type(error).__name__}: {error}"

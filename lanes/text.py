@@ -14,6 +14,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}s"
 
 
+def without_full_stop(sentence: str) -> str:
+    """Return the sentence without its final full stop, so that it can be part of a longer one.
+
+    An ellipsis is kept, because the masker recognises a truncated secret by the ellipsis beside it.
+    """
+    if sentence.endswith(".."):
+        return sentence
+    return sentence.removesuffix(".")
+
+
 def duration(seconds: float) -> str:
     """Return a duration such as "2.5s" or "1h 5m 3s". Tenths of a second are shown only below a minute."""
     if seconds < 59.95:  # Anything more would be rounded to "60s".

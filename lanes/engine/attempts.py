@@ -146,11 +146,8 @@ class Attempts:
 
     def _min_tests(self, report: AttemptReport) -> int | None:
         """Return how many tests an attempt must run, or None if the job is not expected to have tests."""
-        if self._supervisor.job.extra_args:
-            from lanes.injected.pytest_options import LISTING_FLAGS
-
-            if not LISTING_FLAGS.isdisjoint(self._supervisor.job.extra_args):
-                return 0
+        if self._supervisor.job.only_lists_tests:
+            return 0
         if self._job.min_tests is None and (self._job.suite or self._job.junit or report.tests.total):
             return 1
         return self._job.min_tests

@@ -39,6 +39,8 @@ def literal_forms(value: str) -> set[bytes]:
     """Return the bytes that the value may be printed as: plain, line by line, escaped, or in UTF-16."""
     value = value.strip()
     texts = secret_parts(value)
+    # A message that ends in the secret loses its full stop when it is quoted in a longer message.
+    texts |= {text.removesuffix(".") for text in texts if len(text) > MIN_FRAGMENT_LENGTH}
     if not re.fullmatch(r"[\w.-]*", value, re.ASCII):
         texts |= {value.replace("\n", "\r\n"), *_url_encoded(value), *_json_escaped(value), *_xml_escaped(value)}
         texts |= {value.replace("'", quote) for quote in _SHELL_QUOTES}

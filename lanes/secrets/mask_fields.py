@@ -42,7 +42,7 @@ def _may_need_masking(message: Struct, masker: Masker) -> bool:
         encoded = _MSGPACK.encode(message)
     except (UnicodeEncodeError, OverflowError):  # A file name is not UTF-8, or a number has more than 64 bits.
         return True
-    return bool(masker) and masker.holds(encoded, use_prefilter=False)
+    return masker.holds(encoded, use_prefilter=False)
 
 
 def _mask_value(value: Any, masker: Masker) -> Any:

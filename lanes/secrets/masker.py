@@ -162,6 +162,8 @@ class Masker:
 
     def spans(self, data: bytes, use_prefilter: bool = True) -> Iterator[Span]:
         """Yield the start and end of each secret in the data, in no order. The spans may overlap."""
+        if not self:
+            return
         search = self._search_with_prefilter if use_prefilter else self._search
         yield from search(data)
         plain = _uncolour(data)

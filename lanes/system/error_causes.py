@@ -1,5 +1,7 @@
 """Finds the original cause of an error that libraries such as requests and urllib3 have wrapped in several layers."""
 
+from lanes.text import without_full_stop
+
 
 def root_cause(error: BaseException, stop_at: tuple[type[BaseException], ...] = ()) -> BaseException:
     """Return the innermost exception in the chain of `error`, or the first one that is an instance of `stop_at`.
@@ -18,4 +20,4 @@ def describe_cause(error: BaseException, stop_at: tuple[type[BaseException], ...
     """Return the message of the error's `root_cause`, without an error number or a final full stop."""
     cause = root_cause(error, stop_at)
     message = str(getattr(cause, "strerror", None) or cause)
-    return message.strip().rstrip(".") or type(cause).__name__
+    return without_full_stop(message.strip()) or type(cause).__name__

@@ -239,3 +239,7 @@ def test_the_token_that_ends_a_webhook_url_is_masked():
     secret, plain = "https://hooks.invalid/services/T01/B02/x9Kq2LmZ7pR4tV8wYb3N", "https://app.invalid/notifications"
     masker = Masker.for_environment({"SLACK_WEBHOOK_URL": secret, "WEBHOOK_URL": plain}, ())
     assert masker.mask_text(f"{secret} {plain}") == f"https://hooks.invalid/services/T01/B02/*** {plain}"
+
+
+def test_a_masker_without_secrets_finds_none_in_large_data():
+    assert not Masker().holds(b"x" * 2 * MIN_PREFILTER_BYTES)

@@ -5,6 +5,7 @@ import signal
 
 from lanes.engine.executor_protocol import ExitStatus
 from lanes.outcome import Finding, FindingKind
+from lanes.text import without_full_stop
 from lanes.trajectory.display_text import shorten
 from lanes.trajectory.transcripts.model import Transcript
 
@@ -43,7 +44,7 @@ def judge_agent_run(
     exit_note = f" ({exit_finding.reason})" if exit_finding else ""
     killed = exit_status.code in _KILLED_EXIT_CODES
     if isinstance(transcript, str):
-        reason = transcript.rstrip(".") + exit_note
+        reason = without_full_stop(transcript) + exit_note
         if killed or (exit_finding and exit_finding.kind == FindingKind.CUT_SHORT):
             return Finding(FindingKind.CUT_SHORT, reason, retry=True)
         return Finding(FindingKind.UNTRUSTWORTHY, reason, retry=True)
@@ -80,5 +81,5 @@ def _find_login_error(transcript: Transcript | str, stderr: str) -> str:
         text = f"{transcript.error}\n{stderr}"
     for line in text.splitlines():
         if _LOGIN_ERROR.search(line.strip()):
-            return shorten(line.strip(), 200).removesuffix(".")
+            return without_full_stop(shorten(line.strip(), 200))
     return ""

@@ -346,6 +346,20 @@ def test_a_secret_in_an_id_or_a_failure_is_in_no_file(project):
     assert secret not in run.output
 
 
+def test_a_secret_at_the_end_of_a_reason_stays_masked_when_reasons_are_joined(project):
+    secret = "zq9-private-value-7731."
+    scenarios = {}
+    for name, ending in {"whole": "os.environ['KEY']", "truncated": "os.environ['KEY'][:16] + '...'"}.items():
+        source = f"def test_a(): pytest.exit('login refused with ' + {ending})\ndef test_b(): pass"
+        scenarios[name] = (source, pytest_job(secrets=["KEY"]))
+    run = run_scenarios(project, scenarios, env={"KEY": secret})
+    for name in scenarios:
+        assert "login refused with ***" in run.job(f"main/{name}")["reason"]
+    files = [path for path in (project / ".lanes").rglob("*") if path.is_file()]
+    assert [path for path in files if secret[:16].encode() in path.read_bytes()] == []
+    assert secret[:16] not in run.output
+
+
 def test_a_retry_without_the_first_worker_does_not_miss_its_report(project):
     check = "assert (os.environ['LANES_WORKER'], os.environ['LANES_ATTEMPT']) != ('2', '1')"
     write_tests(project, "test_it.py", f"def test_a(): {check}\ndef test_b(): {check}")

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from lanes.errors import JobError
 from lanes.executors.docker.client.sockets import DaemonSocket
+from lanes.text import without_full_stop
 
 _MAX_STDERR_BYTES = 2000
 
@@ -50,7 +51,7 @@ class SshDialer:
         descriptor = self._stderr.fileno()
         start = max(0, os.fstat(descriptor).st_size - _MAX_STDERR_BYTES)
         text = os.pread(descriptor, _MAX_STDERR_BYTES, start).decode(errors="replace")
-        return text.strip().rpartition("\n")[2].rstrip(".")
+        return without_full_stop(text.strip().rpartition("\n")[2])
 
     def close(self) -> None:
         """Kill every `ssh` process that is still running."""

@@ -21,6 +21,7 @@ from lanes.executors.docker.client.endpoint import Endpoint
 from lanes.executors.docker.images.build_context import BuildContext
 from lanes.system.filesystem import remove_tree
 from lanes.system.subprocesses import CommandFailed, capture
+from lanes.text import without_full_stop
 
 _OFF_VALUES = ("0", "f", "false")  # These values of DOCKER_BUILDKIT turn BuildKit off for `docker build`.
 _FIRST_CLI_THAT_NEEDS_BUILDX = 23
@@ -83,7 +84,7 @@ class BuildKit:
                 errors = _ERROR_LINE.findall(log.read_text("utf-8", errors="replace"))
                 cause = f"`docker` exited with {code}"
                 if errors:
-                    cause = errors[-1].strip().rstrip(".")
+                    cause = without_full_stop(errors[-1].strip())
                 raise JobError(
                     f"Docker could not build {context.name} with BuildKit: {cause}. "
                     "The build's output is in the job's log."
