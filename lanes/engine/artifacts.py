@@ -1,4 +1,4 @@
-"""Keeps the files that a job declares as `artifacts`, and hands them to the jobs that wait for it."""
+"""Copies a job's `artifacts` into the run folder, and from there to each job that lists it in `needs` or `after`."""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -23,12 +23,12 @@ class ArtifactCollector:
         self.restart()
 
     def restart(self) -> None:
-        """Count only the files that are written from now on."""
+        """Take a new snapshot of the matching files, so that only those written from now on count as artifacts."""
         if self._globs:
             self._snapshot = self._supervisor.record_snapshot("artifacts", self._globs, confined=True)
 
     def written(self, stamps: Mapping[str, Stamp]) -> list[str]:
-        """Return the names among `stamps` that were written since the last restart."""
+        """Return the file names in `stamps` whose files are new or changed since `restart` was last called."""
         return written_since(self._snapshot, stamps)
 
     def keep(self, attempt_folder: Path) -> None:
@@ -45,9 +45,10 @@ class ArtifactCollector:
 def copy_artifacts(
     written: dict[str, Path], workspace: Path, target: Path, job_folder: Path, note: Callable[[str], None]
 ) -> list[str]:
-    """Copy each written file to its name below `target`, and return the names of those that could not be kept.
+    """Copy a job's artifacts into `target`, and return the names of those that could not be copied.
 
-    A link is followed only if it leads to a file inside the workspace and outside `.git`.
+    `written` maps each artifact's relative path to the file on the host. A link is followed only if it leads to a file
+    inside the workspace and outside `.git`.
     """
     import shutil
 
@@ -71,7 +72,7 @@ def copy_artifacts(
 
 
 def list_artifacts(job_folder: Path) -> list[Artifact]:
-    """Return the path, size and digest of each artifact in a job's folder. The paths are not masked yet."""
+    """Return the path, size and SHA-256 of each artifact in a job's folder. A secret in a path is not masked here."""
     folder = job_folder / "artifacts"
     return [_describe(name, path) for name, path in _plain_files(folder).items()]
 

@@ -20,10 +20,13 @@ _MIN_TEARDOWN_SECONDS = 10.0
 
 
 class Attempts:
-    """Makes attempts at a job until one passes or no retry is left."""
+    """Runs a job's command, and repeats it after a failure as often as `retries` allows."""
 
     def __init__(self, supervisor: Supervisor, runner: Runner, receive_artifacts: Callable[[], None]) -> None:
-        """`receive_artifacts` fills `$LANES_NEEDS` again when a sandbox is renewed for a retry."""
+        """Take the first snapshot of the job's artifacts.
+
+        `receive_artifacts` fills `$LANES_NEEDS` again when a sandbox is rebuilt for a retry.
+        """
         self._supervisor = supervisor
         self._job = supervisor.job.definition
         self._paths = supervisor.paths
@@ -33,7 +36,7 @@ class Attempts:
         self.artifacts = ArtifactCollector(supervisor)
 
     def run(self) -> None:
-        """Run `setup` and the attempts.
+        """Run the job's `setup` commands, and then its first attempt and any retries.
 
         Each verdict goes into the job's result at once, so that an error in a later attempt does not lose it.
         """
@@ -45,7 +48,7 @@ class Attempts:
         for number in range(1, self._job.retries + 2):
             supervisor.attempt = number
             result.attempts = number
-            supervisor.limit(self._job.timeout)
+            supervisor.set_time_limit(self._job.timeout)
             report = replace(self._runner.attempt(supervisor), earlier_failures=list(earlier_failures))
             verdict = self._decide(report)
             if earlier_failures and verdict.outcome == "skipped":
@@ -77,7 +80,7 @@ class Attempts:
             raise JobError(failure.reason)
 
     def _set_up(self) -> None:
-        """Run the job's `setup` commands, and let the processes that they leave running serve every attempt."""
+        """Run the job's `setup` commands. A process that they start, such as a server, stays up across retries."""
         if not self._job.setup:
             return
         if failure := self._run_steps("setup", self._job.setup):
@@ -85,21 +88,21 @@ class Attempts:
         self._supervisor.executor.keep_running()
 
     def _run_steps(self, key: str, steps: Steps, seconds: float | None = None) -> Finding | None:
-        """Run the steps of `setup`, `check` or `teardown`, and return the finding of the first one that fails.
+        """Run the commands of `setup`, `check` or `teardown`, and return the first failure, or None if all succeed.
 
-        Only `teardown` goes on after a failed step, and not after one that was killed or timed out.
+        A failure skips the remaining commands. In `teardown`, it does so only if the command was killed or timed out.
         """
         supervisor = self._supervisor
         seconds = seconds or self._job.timeout
         tearing_down = key == "teardown"
-        supervisor.limit(seconds, tearing_down)
+        supervisor.set_time_limit(seconds, tearing_down)
         env = {}
         if supervisor.executor.sees_host_files and not tearing_down:
             env["LANES_ROOT"] = str(self._paths.project)
         failure = None
         for step in steps:
             try:
-                [exit] = supervisor.execute(supervisor.step(step, env=env))
+                [exit] = supervisor.execute(supervisor.spec_for_step(step, env=env))
                 if exit.stopped:
                     raise Stopped
                 finding = judge_exit(exit, seconds, isinstance(step, str))
@@ -124,7 +127,7 @@ class Attempts:
         return TrackedFileWatch(self._supervisor).changed
 
     def _refuse_retry(self, report: AttemptReport, earlier_failures: list[str], changed: list[str]) -> None:
-        """Record a failure, because a retry on changed tracked files would not test the commit.
+        """Record the job as not passed, because an attempt changed tracked files and a retry would not test the commit.
 
         If a retry has already passed on such files, `earlier_failures` holds the reason of the failure before it.
         """
@@ -138,7 +141,7 @@ class Attempts:
         return verdict
 
     def _decide(self, report: AttemptReport) -> Verdict:
-        """Return the verdict on an attempt, and store in the result how many tests it needed in order to pass."""
+        """Return the verdict on an attempt, and store in the job's result the minimum number of tests it had to run."""
         result = self._output.result
         result.min_tests = self._min_tests(report)
         partial = report.partial or bool(result.narrowed or self._supervisor.job.extra_args)
@@ -189,7 +192,10 @@ class Attempts:
             (job_folder / "dumps").rename(target / "dumps")
 
     def _renew_sandbox(self) -> None:
-        """Tear the job down and set it up again, so that the next attempt is not graded on what the last one left."""
+        """Rebuild a sandbox job's files before a retry, so that the retry cannot pass on what the last attempt left.
+
+        The job's `teardown` commands run before that, and its `setup` commands run again afterwards.
+        """
         supervisor = self._supervisor
         supervisor.end_processes(everything=True)
         if self._job.teardown:

@@ -1,4 +1,4 @@
-"""Describes an exception for the user, and tells a bug in Lanes from an error that is to be expected.
+"""Turns an exception into a message for the user. An unexpected exception is reported as a bug in Lanes.
 
 The command line, the slots, the guardian and the reporters all use this wording.
 """
@@ -39,7 +39,7 @@ def describe_error(error: BaseException, masker: Masker, save: Callable[[str], s
 
 
 def describe_bug(error: BaseException, masker: Masker, save: Callable[[str], str] = save_to_temp_file) -> str:
-    """Save the masked traceback, and return a message that gives the version of Lanes and says where it is."""
+    """Save a bug's masked traceback, and return a message with Lanes' version, the error and the traceback's place."""
     from traceback import format_exception
 
     traceback = masker.clean("".join(format_exception(error)))
@@ -53,9 +53,9 @@ def describe_bug(error: BaseException, masker: Masker, save: Callable[[str], str
 
 @contextmanager
 def exit_on_error(process_name: str, masker: Masker) -> Iterator[None]:
-    """Report an exception that escapes from the body of a child process, and end the process with a failure.
+    """Print any exception from the block to standard error, with secrets masked, and exit the process with a failure.
 
-    Python's own traceback would reach the console unmasked.
+    This wraps the main code of a slot or the guardian, where Python's own traceback would reach the console unmasked.
     """
     try:
         yield

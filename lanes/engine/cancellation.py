@@ -1,6 +1,7 @@
-"""Receives the order to stop in a slot, and interrupts whatever the slot is blocked in.
+"""Handles the signals by which the main process tells a slot to stop, and interrupts the slot's blocking calls.
 
-The main process sends these orders from `interrupts.py`. docs/design/cancellation.md explains the design.
+The main process sends these signals, called orders, from `interrupts.py`. docs/design/cancellation.md explains the
+design.
 """
 
 import signal
@@ -28,7 +29,7 @@ def record_stop() -> float:
 
 
 def forget_stop() -> None:
-    """Forget an earlier run's stop. Call this when a run begins, because one Nox process may make several runs."""
+    """Clear the recorded stop time. Call this when a run begins, because one Nox process may make several runs."""
     global _stop_time
     _stop_time = None
 
@@ -52,7 +53,7 @@ class TimedOut(BaseException):
 
 
 class Cancellation:
-    """A slot's signal handlers, and the orders that they have received. An order holds for the rest of the run."""
+    """Holds a slot's signal handlers, and records which stop signals have arrived during the run."""
 
     def __init__(self) -> None:
         self.waiter = Waiter()

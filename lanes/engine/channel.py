@@ -36,7 +36,8 @@ class Sender:
     def send(self, message: SlotEvent | JobRequest, wait: bool) -> None:
         """Send a message, after any that are still buffered.
 
-        Without `wait` this never blocks, so a stalled terminal cannot keep a slot from enforcing its job's timeout.
+        Without `wait` this never blocks. A slot then still enforces its job's timeout while the main process is stuck
+        on a stalled terminal and reads nothing.
         """
         self._unsent += msgspec.json.encode(message) + b"\n"
         self.flush(wait)
@@ -57,7 +58,7 @@ class Sender:
 
 
 class EventSender(Sender):
-    """A slot's sender, which masks each event. A slot may know more secrets than the main process does."""
+    """Sends a slot's events with their secrets masked. A slot may know more secrets than the main process does."""
 
     def __init__(self, descriptor: int, masker: Masker) -> None:
         super().__init__(descriptor)

@@ -37,10 +37,13 @@ class RunCallbacks(Protocol):
     """The work that the dispatcher leaves to its caller, because it needs packages that the engine must not import."""
 
     def next_jobs(self) -> Collection[str]:
-        """Return the ids of the held jobs to start next, or none to end the run. No job is running at this point."""
+        """Return the ids of further jobs to start, as `--bisect` chooses them, or an empty collection to end the run.
+
+        This is called only when no job is running.
+        """
 
     def report_early(self) -> None:
-        """Write provisional reports after a stop, because a CI server may kill the run before its teardown ends."""
+        """Write provisional reports once the run is cancelled, in case a CI server kills it before teardown ends."""
 
     def tear_down_lost_job(self, result: JobResult) -> JobResult:
         """Tear down a job whose slot has died, and return the job's final result."""
@@ -107,10 +110,10 @@ class Dispatcher:
         with suppress(OSError):  # If the disk is full, each job reports that itself.
             self._run.spares.mkdir(0o700)
         try:
-            self._announce(self._scheduler.begin(Footprints.of(self._run.plan).by_job))
+            self._report_finished(self._scheduler.begin(Footprints.of(self._run.plan).by_job))
             self._run_until_idle(callbacks)
             while self.interrupts.order is None and (job_ids := callbacks.next_jobs()):
-                self._announce(self._scheduler.release(job_ids))
+                self._report_finished(self._scheduler.release(job_ids))
                 self._run_until_idle(callbacks)
         finally:
             self._dismiss_slots()
@@ -202,10 +205,10 @@ class Dispatcher:
         self._finish(result)
 
     def _finish(self, result: JobResult) -> None:
-        self._announce(self._scheduler.finish(result))
+        self._report_finished(self._scheduler.finish(result))
 
-    def _announce(self, results: Iterable[JobResult]) -> None:
-        """Tell the reporters about each finished job, and apply `--fail-fast`."""
+    def _report_finished(self, results: Iterable[JobResult]) -> None:
+        """Tell the reporters about each finished job. Under `--fail-fast`, stop the run if a result makes it red."""
         for result in results:
             if result.started is None:  # The result of a job that has started is in the journal already.
                 self._journal.try_write(JobFinished(result))
@@ -258,7 +261,7 @@ class Dispatcher:
     def _dismiss_slots(self) -> None:
         """Make every slot exit, and wait for those that still have a job.
 
-        A slot still has a job only after an error in this process. Closing the lifeline makes it stop that job.
+        A slot still has a job only after an error in this process. Closing the lifeline pipe makes it stop the job.
         """
         slots = list(self._slots.values())
         self._slots = {}

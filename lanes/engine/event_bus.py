@@ -1,4 +1,4 @@
-"""Passes each event of a run, masked, to every reporter."""
+"""Masks the secrets in each event of a run, such as a job's start or end, and passes the event to every reporter."""
 
 import time
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _STUCK_AFTER_SECONDS = 0.5
 
 
 class EventBus:
-    """Calls the reporters in turn.
+    """Passes each event to the reporters, one after another.
 
     A reporter that raises gets no further events, and its error is appended to `problems`, which makes the run red.
     The jobs go on.
@@ -30,7 +30,7 @@ class EventBus:
         self.handle_masked(mask_fields(event, self._masker))
 
     def handle_masked(self, event: Event) -> None:
-        """Pass on an event that a slot's `EventSender` has already masked. This halves the cost of each test event."""
+        """Pass an event that a slot has already masked to the reporters. Not masking it twice halves its cost."""
         for reporter in tuple(self._reporters):
             try:
                 self._writing_since = time.monotonic()
@@ -45,9 +45,10 @@ class EventBus:
                 self._writing_since = None
 
     def give_up_if_stuck(self) -> None:
-        """Raise `TimeoutError` out of a reporter that is blocked in a write. Call this from the SIGALRM handler.
+        """Raise `TimeoutError` if a reporter has spent half a second or more on one event, as in a blocked write.
 
-        Otherwise a console that has stopped reading would keep a stopped run from writing its reports.
+        Call this from the SIGALRM handler, so that the exception interrupts the reporter. Otherwise a console that has
+        stopped reading would keep a stopped run from writing its reports.
         """
         if self._writing_since is None:
             return

@@ -45,7 +45,10 @@ class JobFiles(Protocol):
     """The files in a job's workspace, as the job sees them."""
 
     def stamps(self, globs: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
-        """Return the version of each matching file. If `confined`, no wildcard follows a link out of the workspace."""
+        """Return a `Stamp` for each file that matches the globs, by relative path. It changes when the file is written.
+
+        If `confined`, no wildcard follows a link out of the workspace.
+        """
 
     def fetch_files(self, names: Sequence[str]) -> dict[str, Path]:
         """Return a host path for each of these files, after copying them to the host if necessary."""
@@ -76,26 +79,32 @@ class Executor(JobFiles, Terminable, Protocol):
 
     @property
     def supports_hold(self) -> bool:
-        """Whether the job has something that `--hold` keeps alive for the user to inspect, such as a service."""
+        """Whether the job has a container or a service, which `--hold` can keep running for the user to inspect."""
 
     @property
     def removes_leaked_containers(self) -> bool:
-        """Whether `collect` removes the containers that the job's own commands have started and left behind."""
+        """Whether this executor itself removes the containers that the job's commands started and left behind.
+
+        It does so in `save_container_evidence`. If it does not, the teardown removes them.
+        """
 
     def open(self, workspace: Workspace) -> None:
-        """Get ready to run commands in `workspace`."""
+        """Prepare to run commands in `workspace`, as by starting the job's containers and copying the files in."""
 
     def reset(self, workspace: Workspace) -> None:
-        """Start again from the files in `workspace`. The caller has already ended every process."""
+        """Prepare for a retry, by replacing any copy that the job works on with a fresh one of `workspace`.
+
+        The caller has already ended every process.
+        """
 
     def path(self, host: Path) -> str:
-        """Return the path by which the job's processes know the file `host`."""
+        """Return the path that the job's processes must use for the file `host`. It differs in a container."""
 
     def send(self, host: Path) -> None:
-        """Make a file or folder visible to the job, at `path(host)`."""
+        """Copy a file or folder from the host into the job's container, at `path(host)`. A host job needs no copy."""
 
     def fetch(self, host: Path) -> None:
-        """Make what the job has at `path(host)`, if anything, available at `host`."""
+        """Copy `path(host)`, if it exists, out of the job's container to `host`. A host job needs no copy."""
 
     def follow(self, host: Path) -> Callable[[], bytes]:
         """Return a function that returns the bytes which the job has appended to the file since the last call."""
@@ -107,7 +116,7 @@ class Executor(JobFiles, Terminable, Protocol):
         """
 
     def keep_running(self) -> None:
-        """Let the processes that run now, such as a server from `setup`, survive from one attempt to the next."""
+        """Keep the processes that are running now, such as a server from `setup`, alive between attempts."""
 
     def dump_stacks(self, folder: Path, timed_out: bool) -> None:
         """Write the process list to `folder`, and ask processes for their stacks in ways that do not harm them.
@@ -116,13 +125,16 @@ class Executor(JobFiles, Terminable, Protocol):
         """
 
     def abort_python_processes(self) -> bool:
-        """Abort the Python processes that print their stacks only when aborted. Return whether there were any.
+        """Send SIGABRT to the Python processes that print their stacks only when aborted. Return whether any got it.
 
-        The stacks go to each process's standard error.
+        Each prints its stacks to its standard error, and dies.
         """
 
-    def collect(self) -> None:
-        """Save the job's folder and any other evidence on the host. This is also called when `open` has failed."""
+    def save_container_evidence(self) -> None:
+        """Copy the container's `$LANES_JOB_DIR` and the services' logs into the job's folder in the run folder.
+
+        Do nothing for a job without a container or services. This is also called when `open` has failed.
+        """
 
     def close(self) -> None:
         """Remove what `open` created. This is also called when `open` has failed halfway, or was never called."""

@@ -1,4 +1,7 @@
-"""Turns the exit status of a job's process into a finding. `lanes.outcome` decides the outcome from the findings."""
+"""Turns the exit status of a job's process into a `Finding`: a reason not to pass, such as "exit code 1".
+
+`lanes.outcome` decides the job's outcome from the findings.
+"""
 
 import signal
 
@@ -15,7 +18,7 @@ _SHELL_COMMAND_NOT_FOUND = 127
 
 
 def judge_exit(exit: ExitStatus, timeout: float, script: bool = False) -> Finding | None:
-    """Return the finding for a process that did not succeed, or None for one that did.
+    """Return why a process failed, such as a timeout, a crash or its exit code, or None if it succeeded.
 
     `timeout` is the time limit to name in the reason. `script` says that the process was a shell, whose exit code 127
     means that a program is missing.

@@ -1,6 +1,7 @@
-"""Handles Ctrl-C, SIGTERM and SIGHUP in the main process, and turns them into orders for the slots.
+"""Handles Ctrl-C, SIGTERM and SIGHUP in the main process, and signals the slots to finish or stop their jobs.
 
-The slots receive the orders in `cancellation.py`. docs/design/cancellation.md explains the design.
+`cancellation.py` defines those signals, called orders, and handles them in a slot. docs/design/cancellation.md explains
+the design.
 """
 
 import math
@@ -25,7 +26,7 @@ _DUPLICATE_SIGINT_SECONDS = 0.05
 
 
 class Interrupts:
-    """The main process's signal handlers, and the state of the stop that they have begun.
+    """Holds the main process's signal handlers, and records how far the cancellation of the run has got.
 
     The handlers signal the slots directly, because the main loop may be blocked in a write to the console. Everything
     else is left to that loop, through `pending_events` and `reports_due`.
@@ -69,7 +70,11 @@ class Interrupts:
             self._signal_slots(signal.SIGKILL)
 
     def _handle_interrupt(self, number: int, _frame: FrameType | None) -> None:
-        """Stop the run. Outside CI, each Ctrl-C instead moves on to the next stronger order."""
+        """Stop the run at once, unless the signal is a Ctrl-C outside CI.
+
+        There, the first Ctrl-C lets the running attempts finish, the second stops them, and the third also cuts the
+        jobs' `teardown` commands short.
+        """
         now = time.monotonic()
         if number != signal.SIGINT or self._on_ci:
             self._stop_for_signal(number, signal_name(number))

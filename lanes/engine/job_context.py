@@ -1,4 +1,4 @@
-"""Holds what is known about a run and about one of its jobs, for the factories of the job's components."""
+"""Bundles the data about a run and one of its jobs from which the job's workspace, executor and runner are built."""
 
 import os
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     folder: Path
     state: Path  # The project's `.lanes` folder.
     temp: Path  # The folder in which the jobs' scratch folders are made.
-    spares: Path  # The folder in `temp` where an unused scratch folder waits for the next job.
+    spares: Path  # A folder in `temp` for empty scratch folders that later jobs reuse, and for coverage data.
     plan: Plan
     inherited: dict[str, str]  # The caller's environment, without the variables that no job may inherit.
     secrets: dict[str, str]  # The name and value of each declared secret that is set.
@@ -39,7 +39,7 @@ class RunContext(RunSettings, frozen=True, kw_only=True):
 
 
 class JobContext:
-    """Everything that is known about one job. Factories take it apart, and give each component only what it needs."""
+    """Bundles one job's plan, paths, output and environment. The `*_factory.py` modules hand out its parts."""
 
     def __init__(
         self,

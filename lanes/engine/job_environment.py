@@ -45,7 +45,7 @@ _DEFAULTS = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
 
 
 def inherited_environment(plan: Plan, environ: Mapping[str, str]) -> dict[str, str]:
-    """Return the caller's variables that any job of the run may inherit. Declared secrets are not among them."""
+    """Return the variables of the `lanes` process that jobs may inherit. Declared secrets are not among them."""
     # TEAMCITY_VERSION makes test runners print service messages, which would report each test twice.
     withheld = {*plan.secret_names, "TEAMCITY_VERSION"}
     if plan.request.github_check:

@@ -1,4 +1,4 @@
-"""Enters an exception or a failed teardown step in a job's result."""
+"""Records an exception or a failed teardown step in a job's result."""
 
 import errno
 
@@ -11,7 +11,7 @@ _NO_SPACE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def override_outcome(output: JobOutput, kind: FindingKind, reason: str) -> None:
-    """Give the job the outcome for this kind of finding, whatever its attempts have decided."""
+    """Replace the job's outcome with the one that `kind` stands for, such as `error`, and set its reason."""
     result = output.result
     result.outcome = kind.outcome
     result.reason = reason

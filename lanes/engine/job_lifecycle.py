@@ -28,7 +28,7 @@ from lanes.secrets.mask_fields import mask_fields
 
 
 class OpenJob(Struct):
-    """The components that have been created for a job so far. Teardown closes those that exist."""
+    """The parts of a running job that exist so far, such as its executor and workspace. Teardown closes them."""
 
     scratch: ScratchDir
     job_facts: JobFacts
@@ -75,7 +75,10 @@ class JobLifecycle:
         return ctx.output.result
 
     def _run_and_save_evidence(self) -> JobResult:
-        """Do the part of the job that a cache hit skips, and return the result, masked because the cache stores it."""
+        """Prepare and run the job, save its evidence, and return its result. A cache hit skips all of this.
+
+        The secrets in the result are masked, because the result cache stores it.
+        """
         ctx = self._ctx
         time_to_prepare = None if ctx.run.plan.request.hold else ctx.job.definition.timeout
         with self._errors_as_outcome():
@@ -116,7 +119,7 @@ class JobLifecycle:
         self._ctx.run.journal.write(self._job.job_facts)
 
     def _hold(self) -> None:
-        """Wait for Ctrl-C before the teardown, if the job has something running that the user can inspect."""
+        """Under `--hold`, wait for Ctrl-C before the teardown, if the job has a container or a service to inspect."""
         output = self._ctx.output
         supervisor = self._job.supervisor
         if supervisor and self._job.attempts and supervisor.executor.supports_hold:
@@ -124,7 +127,7 @@ class JobLifecycle:
             supervisor.hold()
 
     def _report_log_error(self) -> None:
-        """Enter a failed write to the job's log in the result, once."""
+        """If a write to the job's log has failed, record that error in the job's result, and then clear it."""
         output = self._ctx.output
         if error := output.log.write_error:
             output.log.write_error = None

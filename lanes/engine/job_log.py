@@ -13,7 +13,7 @@ _MAX_LABELLED_LINE_LENGTH = 2**16
 
 
 class Log:
-    """A file that output is appended to.
+    """An append-only file for a job's output: its log, or a file that a command's output is redirected to.
 
     A failed write is stored in `write_error` and not raised, because the job's processes must still be supervised.
     """
@@ -32,7 +32,7 @@ class Log:
         return self._is_in_place() and os.fstat(self._descriptor).st_size == self._bytes_written
 
     def restore(self) -> None:
-        """Put the file back, with its content, if the job has removed or moved it, as by emptying `$LANES_JOB_DIR`."""
+        """Recreate the file with its content if the job has deleted or moved it, as by emptying `$LANES_JOB_DIR`."""
         if self._is_in_place():
             return
         import shutil

@@ -1,4 +1,4 @@
-"""Where a job's components report to: its result, its log and the run's event stream."""
+"""Gives the code that runs a job one object for writing to the job's result, its log and the run's reporters."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from lanes.secrets.masker import Masker
 
 
 class JobOutput:
-    """Collects what a job reports while it runs."""
+    """Holds a job's result and its log, and sends the job's progress and test events to the main process."""
 
     def __init__(self, result: JobResult, log_path: Path, masker: Masker, events: Sender) -> None:
         self.result = result

@@ -6,7 +6,7 @@ from lanes.engine.journal import Journal, Released, Resource
 
 
 class JobResources:
-    """The journal's records of one job's folders, containers and networks."""
+    """Writes to the journal which folders, containers and networks one job creates, and which it has removed."""
 
     def __init__(self, job_id: str, journal: Journal) -> None:
         self._job_id = job_id

@@ -30,13 +30,13 @@ class Opened(Struct, tag="Opened"):
     secret_names: list[str]
     publish: Publish | None
     pid: int  # The id of the main process.
-    spares: str  # The folder of unused scratch folders.
+    spares: str  # The run's temporary folder for reusable scratch folders and coverage data.
 
     unmasked_fields: ClassVar = ("root", "secret_names", "publish", "spares")
 
 
 class Began(Struct, tag="Began"):
-    """A slot has taken up a job."""
+    """The journal record which says that a slot has started a job."""
 
     job: str
     started: float  # In Unix time.
@@ -70,7 +70,10 @@ OutputKind = Literal["artifacts", "junit"]
 
 
 class Snapshot(Struct, tag="Snapshot"):
-    """The files that matched some globs before an attempt. It replaces the job's earlier snapshot of the same globs."""
+    """The journal record of the files that matched a job's `artifacts` or `junit` globs before an attempt.
+
+    It replaces the job's earlier snapshot of the same globs.
+    """
 
     job: str
     kind: OutputKind
@@ -80,7 +83,7 @@ class Snapshot(Struct, tag="Snapshot"):
 
 
 class TestsSaved(Struct, tag="TestsSaved"):
-    """An attempt has ended, and its tests are in the job's `junit.xml`."""
+    """The journal record which says that an attempt has ended, and that its test results are in `junit.xml`."""
 
     job: str
     attempt: int
@@ -95,13 +98,16 @@ class Resource(Struct, tag="Resource", frozen=True):
 
 
 class Released(Struct, tag="Released"):
-    """A resource has been removed."""
+    """The journal record which says that a folder, container or network needs no more clean-up."""
 
     resource: Resource
 
 
 class Reported(Struct, tag="Reported"):
-    """The run's final reports have been written. Only the resources that are not released still need work."""
+    """The journal record which says that the run's final reports are written.
+
+    After it, crash recovery only has to deal with the resources that have no `Released` record.
+    """
 
 
 Record = Opened | Began | JobFacts | Snapshot | TestsSaved | Resource | Released | JobFinished | Reported
@@ -118,7 +124,7 @@ class Journal:
         self._masker = Masker.for_process() if masker is None else masker
 
     def write(self, record: Record) -> None:
-        """Append a record, or raise `OSError`. The results in a record are masked."""
+        """Append a record, or raise `OSError`. Secrets are masked in any run or job result that the record holds."""
         # The other records hold only the ids, paths and globs that recovery acts on, which must stay as they are.
         if isinstance(record, Opened | JobFinished):
             record = mask_fields(record, self._masker)

@@ -1,4 +1,7 @@
-"""Keeps secrets out of the files that a job leaves in the run folder, and masked files away from later jobs."""
+"""Masks the secrets in the files that a job leaves in the run folder, or removes files that cannot be masked.
+
+It also decides when a later job must not receive an artifact, because masking has altered it.
+"""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -29,7 +32,7 @@ _ARCHIVE_REMEDY = "If such an archive holds no secret, give the job `trust_archi
 
 
 class Withheld(JobError):
-    """Some files were removed from a job's folder because they hold, or may hold, a secret. The rest is safe."""
+    """Files were removed from a job's folder because they hold, or may hold, a secret. The remaining files are safe."""
 
 
 class _MaskedArtifacts(msgspec.Struct):
@@ -85,9 +88,10 @@ def mask_folder(
 
 
 def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts: list[Artifact]) -> list[Artifact]:
-    """Return the artifacts as `result.json` lists them: each says which variables were masked in it.
+    """Return the artifacts for `result.json`, each with the names of the secrets that were masked in its content.
 
-    A value that also appears in a tracked file is not confidential, so it stays in an artifact's name.
+    Secrets in an artifact's path are masked too, except for a value that also appears in a tracked file and so is not
+    confidential.
     """
     if not artifacts:
         return []
@@ -156,7 +160,7 @@ def _prevent_publishing(run_folder: Path, folder: Path) -> None:
 
 
 def _committed_values(run_folder: Path, values: Collection[str]) -> set[str]:
-    """Return those of the values that appear in a tracked file.
+    """Return those of the secret `values` that appear in a file that git tracks.
 
     This searches the commit at which the run started, because a job may have committed a secret since.
     """

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Runner(Protocol):
-    """Does a job's work. One runner makes all of a job's attempts, so it can remember the earlier ones."""
+    """Runs a job's command or tests. One runner makes all of a job's attempts, so it can remember the earlier ones."""
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
         """Make one attempt, and leave the results of its tests, if it has any, in `junit.xml` in the job's folder."""
@@ -30,18 +30,18 @@ class Launcher(Protocol):
         """Return the process to start for one worker. `tests` is the value of `${{ tests }}`."""
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
-        """Return the problem that the process's exit shows, whatever its tests say, or None for a success."""
+        """Return why the process failed, or None if it succeeded. The results of its tests are not considered."""
 
 
 class JobSelector(Protocol):
-    """Chooses further jobs while a run is under way. It runs in the main process."""
+    """Chooses which jobs to run next from the results so far, as `--bisect` does. It runs in the main process."""
 
     @property
     def held(self) -> Collection[str]:
         """The ids of the jobs that start only when `advance` returns them."""
 
     def advance(self, run: RunResult) -> Collection[str]:
-        """Return the held jobs to start next, or none to end the run.
+        """Return the ids from `held` to start next, or an empty collection to end the run.
 
         This is called whenever no job is running and no other job can start.
         """

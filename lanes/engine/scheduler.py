@@ -48,7 +48,7 @@ class Scheduler:
         self._queue_heads: list[tuple[_Priority, Claim]] = []  # This heap may also hold former heads.
 
     def begin(self, footprints: Mapping[str, Footprint]) -> Iterator[JobResult]:
-        """Queue the jobs that wait for nothing, and yield the results that are known before any job runs."""
+        """Queue the jobs without dependencies, and yield the results of skipped jobs and others that will not run."""
         self._footprints = footprints
         self._order_venv_users()
         for job in self._jobs.values():
@@ -77,7 +77,7 @@ class Scheduler:
         return job
 
     def release(self, held: Iterable[str]) -> Iterator[JobResult]:
-        """Allow these held jobs to start, and yield the results of the jobs that turn out to be unable to run."""
+        """Allow these held jobs to start. Yield a result for each job that cannot run because of its `needs`."""
         for job_id in held:
             if result := self._end_one_wait(self._jobs[job_id]):
                 yield from self.finish(result)
@@ -95,7 +95,10 @@ class Scheduler:
                     results.append(dependent_result)
 
     def _pop_startable_claim(self) -> Claim | None:
-        """Return the claim of the best ready job that conflicts with no running job, and remove its queue's head."""
+        """Return the claim of the highest-priority ready job that conflicts with no running job, or None.
+
+        The job's entry is removed from `_queue_heads`, but the job stays in its claim's queue.
+        """
         conflicting = []
         startable = None
         while self._queue_heads and startable is None:
@@ -129,7 +132,7 @@ class Scheduler:
         self._dependents[awaited_id].append(job_id)
 
     def _end_one_wait(self, job: PlannedJob) -> JobResult | None:
-        """Count one of a job's waits as over, and queue the job after its last wait.
+        """Record that one thing that `job` waits for is done, and queue the job if nothing else holds it back.
 
         If a job that it needs did not pass, return the job's result instead of queueing it.
         """

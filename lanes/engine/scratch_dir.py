@@ -10,7 +10,7 @@ from lanes.system.filesystem import remove_tree
 
 
 def remove_spares(spares: Path) -> None:
-    """Remove the folder in which the slots keep unused scratch folders.
+    """Remove the run's `spares` folder, in which the slots keep empty scratch folders for reuse.
 
     Plain `rmdir` is tried first, because `remove_tree` needs a slow import for a folder that is not empty.
     """
@@ -47,7 +47,10 @@ class ScratchDir:
         self._original_modes = self._modes()
 
     def remove(self) -> None:
-        """Remove the folder, or keep it as a spare. TMPDIR stays if a process in `keep_processes` still uses it."""
+        """Remove the folder, or set it aside for the slot's next job if it is empty.
+
+        Its `tmp` subfolder stays if the job leaves a process from `keep_processes` running, which may still use it.
+        """
         if self._paths.keep_tmpdir:
             for name in set(os.listdir(self._folder)) - {"tmp"}:
                 remove_tree(self._paths.scratch / name)

@@ -1,4 +1,4 @@
-"""Starts a slot, and is the main process's handle on it. The slot's own side is in `slot_main.py`."""
+"""Lets the main process start a slot and send it jobs. The code that runs inside the slot is in `slot_main.py`."""
 
 import os
 import time
@@ -18,7 +18,7 @@ def fork_slot(config: SlotConfig, pipes: SlotPipes, close: Sequence[int]) -> int
 
 
 class Slot:
-    """A child process that runs one job at a time."""
+    """The main process's handle on one slot, which is a child process that runs one job at a time."""
 
     def __init__(self, config: SlotConfig, start_process: SlotStarter, close: Sequence[int]) -> None:
         request_reader, request_writer = os.pipe()

@@ -1,4 +1,4 @@
-"""The entry point of a slot: a process that runs one job at a time, and adopts whatever the job leaves running.
+"""The entry point of a slot: a process that runs one job at a time, and reaps the job's orphaned processes.
 
 A slot gets all that it needs as data, so it can be forked (`slot.py`) or spawned (`slot_spawn.py`).
 """
@@ -28,7 +28,10 @@ from lanes.system.spawn import stop_ignoring_signals
 
 
 class SlotConfig(Struct, frozen=True, kw_only=True):
-    """What all slots of a run have in common. It can be pickled, and holds secrets, so it must never be stored."""
+    """The settings that every slot of a run starts with. They hold secrets, so they must never be written to disk.
+
+    They can be pickled, for a slot that is spawned.
+    """
 
     run: RunSettings
     masked_values: tuple[MaskedValue, ...]

@@ -1,6 +1,6 @@
-"""Tells which files an attempt has written, by comparing them with a snapshot from before it.
+"""Tells which files an attempt has written, by comparing them with a snapshot from before the attempt.
 
-The snapshot goes into the journal, so that crash recovery finds the same files as a normal end.
+The snapshot goes into the journal, so that crash recovery finds the same files as an ordinary teardown would.
 """
 
 import os
@@ -13,7 +13,7 @@ from lanes.system.filesystem import wait_out_timestamp
 
 
 class Stamp(NamedTuple):
-    """Identifies one version of a file."""
+    """Metadata that changes whenever a file is written. Comparing two stamps of a file shows whether it was."""
 
     content: str  # Any text that changes when the file is written, such as its modification time, size and inode.
     change_time: int = 0  # In nanoseconds, or 0 where the file system's change times cannot be trusted.
@@ -41,7 +41,7 @@ def written_since(snapshot: Snapshot, stamps: Mapping[str, Stamp]) -> list[str]:
 
 
 def fingerprint(name: str, version: str) -> str:
-    """Return a digest of one version of a file.
+    """Return a short hash of a file's name together with `version`, a text that changes when the file is written.
 
     The journal stores the digest instead of the name, because a name may hold a secret.
     """

@@ -33,7 +33,7 @@ _KILLED = ExitStatus(-9)  # The status of a killed process whose real status has
 
 
 class Supervisor:
-    """Runs a job's commands through its executor. Runners do all their work through this class."""
+    """Starts a job's commands through its executor, logs their output, and ends them at a timeout or a stop."""
 
     def __init__(
         self,
@@ -81,8 +81,8 @@ class Supervisor:
             del from_lanes["TMPDIR"]  # The job's own value is in `base_env`.
         return self.base_env | from_lanes | self.workspace.env | self.executor.env
 
-    def limit(self, seconds: float, tearing_down: bool = False) -> None:
-        """Give the commands that follow `seconds` in all, counted from now. Under `--hold` there is no limit.
+    def set_time_limit(self, seconds: float, tearing_down: bool = False) -> None:
+        """Set one deadline, `seconds` from now, for all the commands that follow. Under `--hold` there is none.
 
         With `tearing_down`, the commands are allowed to run even if the run is stopping.
         """
@@ -93,7 +93,7 @@ class Supervisor:
         """Run the processes side by side, and return their exit statuses. Call `on_tick` regularly meanwhile.
 
         This waits for each process to exit, not for the end of its output, which a background child may keep open.
-        If the time limit passes or the run is stopped, the processes are dumped and ended.
+        If the time limit passes or the run is stopped, their stacks are saved in `dumps`, and they are ended.
         """
         if self._must_stop():
             raise Stopped
@@ -107,8 +107,11 @@ class Supervisor:
         finally:
             self.output.log.restore()
 
-    def step(self, step: Step, **fields: object) -> ProcessSpec:
-        """Return the process that runs one step from the config. `fields` are further fields of `ProcessSpec`."""
+    def spec_for_step(self, step: Step, **fields: object) -> ProcessSpec:
+        """Return the `ProcessSpec` for one command of the job's `setup`, `check`, `teardown` or `on_timeout`.
+
+        `fields` are further fields of the `ProcessSpec`. Nothing is started.
+        """
         if isinstance(step, InvokeTask):
             step = [*self.executor.python_tools, "invoke", *step.invoke.split(), *step.args]
         return replace(ProcessSpec(command=step), **fields)
@@ -210,7 +213,7 @@ class Supervisor:
                 next_tick = time.monotonic() + TICK
 
     def _interrupt(self, processes: Sequence[Process], exits: Sequence[ExitStatus | None]) -> list[ExitStatus]:
-        """Dump and end the processes after a timeout or a stop, and return the exit status of each."""
+        """After a timeout or a stop, save the processes' stacks, end them, and return the exit status of each."""
         timed_out = not self._must_stop()
         self.output.log.say("the time limit has passed" if timed_out else "the run is stopping")
         try:
@@ -226,7 +229,7 @@ class Supervisor:
         return statuses
 
     def _dump(self, timed_out: bool) -> None:
-        """Save what the processes are doing in the job's `dumps` folder."""
+        """Save the process list and the stacks in the job's `dumps` folder. After a timeout, also run `on_timeout`."""
         self.output.log.restore()
         folder = self.paths.folder / "dumps"
         folder.mkdir(exist_ok=True)
@@ -247,7 +250,7 @@ class Supervisor:
         deadline = time.monotonic() + seconds
         for step in definition.on_timeout:
             with self._redirections() as files:
-                process = self._start(self.step(step, stdout=target, stderr=target), files)
+                process = self._start(self.spec_for_step(step, stdout=target, stderr=target), files)
                 [exit] = self._wait([process], deadline)
             if exit is None:
                 raise JobError(f"on_timeout did not end within {text.duration(seconds)}")

@@ -1,4 +1,4 @@
-"""Builds the parts of the engine that run a job's commands, and gives each the values that it needs."""
+"""Builds a job's `Supervisor` and `Attempts` from its `JobContext`, and fetches the artifacts that the job receives."""
 
 from functools import partial
 

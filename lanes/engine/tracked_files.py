@@ -51,7 +51,7 @@ class TrackedFileWatch:
         return [name for name in records(listing) if "\n" not in name]
 
     def _read_copy(self) -> dict[str, tuple[str, str]]:
-        """Return the mode of each tracked file in the executor's copy, and a digest of its content."""
+        """Return the mode and the content's digest of each tracked file, as it is in the job's container."""
         if not self._tracked:
             return {}
         top_level = sorted({name.partition("/")[0] for name in self._tracked})
@@ -73,7 +73,7 @@ class TrackedFileWatch:
         modes.unlink(missing_ok=True)
         supervisor.executor.send(names)
         paths = [supervisor.executor.path(supervisor.workspace.root), supervisor.executor.path(names)]
-        supervisor.limit(max(supervisor.job.definition.timeout, _MIN_SECONDS_TO_READ))
+        supervisor.set_time_limit(max(supervisor.job.definition.timeout, _MIN_SECONDS_TO_READ))
         [exit] = supervisor.execute(ProcessSpec(command=["/bin/sh", "-c", _DESCRIBE_MODES, "sh", *paths], stdout=modes))
         if exit.stopped:
             raise Stopped

@@ -18,7 +18,7 @@ class Workspace(Protocol):
         """Restore the files that the job started with. Only a sandbox does anything here."""
 
     def verify(self) -> None:
-        """Raise `JobError` if the attempt that has just ended tested code from outside this workspace."""
+        """Raise `JobError` if the last attempt imported the project from the checkout instead of the job's copy."""
 
     def close(self) -> None:
         """Remove what `open` created. This is also called when `open` has failed halfway."""

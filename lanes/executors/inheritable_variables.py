@@ -1,4 +1,4 @@
-"""Decides which of the caller's environment variables reach a job in a container or a sandbox."""
+"""Decides which environment variables of the `lanes` process reach a job in a container or a sandbox."""
 
 from lanes.config.model.job import Job
 

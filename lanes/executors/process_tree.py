@@ -1,4 +1,4 @@
-"""Decides how a job's processes are dumped and ended, wherever they run.
+"""Saves the stacks of a job's processes and signals them to end, in the same way on the host and in a container.
 
 The host executor, the container executor, crash recovery and MCP checks all use `ProcessTree`. Each supplies a
 `ProcessTable`, which only lists and signals processes. `lanes.engine.termination` has the order of the steps.
@@ -50,7 +50,7 @@ class ProcessTable(Protocol[P]):
     """Lists and signals the processes of one job."""
 
     def processes(self, prune: Callable[[P], bool]) -> list[P]:
-        """Return the running processes, without those for which `prune` is true and without their descendants."""
+        """Return the running processes. A process for which `prune` is true is left out, and so is its subtree."""
 
     def send(self, name: SignalName, processes: Sequence[P]) -> None:
         """Send a signal to each process. A process that has ended meanwhile is no error."""
@@ -72,7 +72,10 @@ class ProcessTable(Protocol[P]):
 
 
 class ProcessTree(Generic[P]):
-    """Dumps and ends the processes of one job. Those for which `is_exempt` is true are dumped, but never ended."""
+    """Saves the stacks of one job's processes, and ends them.
+
+    A process for which `is_exempt` is true is never ended, but its stacks are still saved.
+    """
 
     def __init__(self, table: ProcessTable[P], is_exempt: Callable[[P], bool] = lambda _: False) -> None:
         self._table = table
@@ -81,7 +84,7 @@ class ProcessTree(Generic[P]):
         self._terminated: set[Hashable] = set()
 
     def keep_running(self) -> None:
-        """Let the processes that run now, such as a server from `setup`, survive from one attempt to the next.
+        """Keep the processes that are running now, such as a server from `setup`, alive between attempts.
 
         From now on, they and their descendants are ended only by a call in which `everything` is true.
         """
@@ -133,7 +136,7 @@ class ProcessTree(Generic[P]):
             time.sleep(_SECONDS_FOR_PYTEST_STACKS)
 
     def abort_python_processes(self) -> bool:
-        """Abort the Python processes whose `faulthandler` then prints their stacks. Return whether there were any."""
+        """Send SIGABRT to Python processes, so that `faulthandler` prints their stacks. Return whether any got it."""
         processes = [process for process in self.to_end(everything=False) if self._should_abort(process)]
         for process in processes:
             self._table.abort(process)
@@ -183,9 +186,10 @@ class KeptProcesses:
         self._interrupted_sessions: set[int] = set()
 
     def exclude_session(self, session: int) -> None:
-        """Keep no process from the session of a command that did not end by itself.
+        """Ensure that the processes in this POSIX session are ended, even if they match `keep_processes`.
 
-        A daemon's client often has the same name as the daemon, and a client that hangs must not be left running.
+        Call this for a command that did not end by itself. A daemon's client often has the same name as the daemon, and
+        a client that hangs must not be left running.
         """
         self._interrupted_sessions.add(session)
 

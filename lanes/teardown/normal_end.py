@@ -1,4 +1,4 @@
-"""The teardown of a job that ends normally, which is done by the slot process that ran the job."""
+"""Tears a job down in the slot that ran it, whatever its outcome. If the slot was killed, `recovery/` does it."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from lanes.engine.journal import JobFacts
 from lanes.engine.snapshots import Stamp
 from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, ArtifactMatches, Teardown, run_steps
 
-# No job can start a container in less time, so Docker is not asked what a quicker job has left behind.
+# A job that ends sooner than this cannot have started a container, so Lanes does not look for any that it left.
 MIN_SECONDS_TO_USE_DOCKER = 0.1
 MAX_UPLOAD_SECONDS_AFTER_STOP = 30.0
 
@@ -53,7 +53,7 @@ class NormalTeardown(Teardown):
         self._describe_exception = describe_exception
 
     def save_evidence(self) -> None:
-        """End the job's processes and complete its folder. A cache hit skips this half of the teardown."""
+        """End the job's processes, run its `teardown` commands, and save its evidence. A cache hit skips this."""
         run_steps(EVIDENCE_STEPS, [self])
 
     def close(self) -> None:
@@ -86,9 +86,10 @@ class NormalTeardown(Teardown):
         supervisor.close()
 
     def reclaim_files(self) -> None:
-        """Remove the containers that the job's commands left behind, and take back the files that they created.
+        """Remove the containers that the job's commands left behind, and make the current user own their files.
 
-        A job that works on a copy in its own container cannot have mounted its folders on the host.
+        This covers only the job's folder and its temporary folders. It is skipped for a job that runs in a container,
+        which cannot have mounted those folders.
         """
         executor = self._job.executor
         if not (executor and self._job.attempts) or executor.works_on_copy:
@@ -115,7 +116,7 @@ class NormalTeardown(Teardown):
 
     def collect_from_containers(self) -> None:
         if self._job.supervisor:
-            self._job.supervisor.executor.collect()
+            self._job.supervisor.executor.save_container_evidence()
 
     def keep_tests(self) -> None:
         """Do nothing, because the job's runner writes `junit.xml` at the end of each attempt."""

@@ -1,8 +1,8 @@
-"""Keeps a job from passing on an incomplete build as its artifacts.
+"""Fails a job whose dependent jobs would receive only a part of its build as artifacts.
 
-An incremental tool such as `make` does not rewrite up-to-date files, so they look like leftovers of an earlier build.
-Lanes cannot tell the two apart. Unless such a file has another explanation, the job fails, and the message asks the
-user to set `unchanged`.
+By default, only the files that the job wrote count as artifacts. But an incremental tool such as `make` does not
+rewrite up-to-date files, so they look like leftovers of an earlier build. Lanes cannot tell the two apart. Unless such
+a file has another explanation, the job fails, and the message asks the user to set `unchanged`.
 """
 
 import os
@@ -39,7 +39,7 @@ class _Outputs(msgspec.Struct):
 
 
 class PartialBuildCheck:
-    """Checks one job's artifacts before other jobs receive them.
+    """Checks that one job's artifacts are complete, before other jobs receive them.
 
     `defined_jobs` are the LANE/JOB names of all jobs in the config, and `declared_outputs` are their `artifacts` and
     `junit` globs in the checkout.
@@ -56,7 +56,10 @@ class PartialBuildCheck:
         self._declared_outputs = declared_outputs
 
     def record_outputs(self, matches: ArtifactMatches) -> None:
-        """Record which files in the checkout this job wrote, for the other jobs whose globs match them too."""
+        """Record in `.lanes/outputs` which files in the checkout this job wrote.
+
+        Another job whose `artifacts` globs match those files then knows that they are not a part of its own build.
+        """
         if self._definition.workspace_kind != "checkout":
             return
         earlier = _read_record(self._record_path).files
@@ -71,7 +74,11 @@ class PartialBuildCheck:
                 file.write(msgspec.json.encode(_Outputs(self._name, files)))
 
     def refuse_partial_build(self, files: JobFiles, matches: ArtifactMatches) -> None:
-        """Raise `JobError` if the job's artifacts lack a file that may belong to them."""
+        """Raise `JobError` if a file matches the job's `artifacts`, but would not reach the jobs that depend on it.
+
+        That is a link that cannot be copied, or a file that the last attempt did not write. The latter is accepted if
+        the job sets `unchanged`, or if the file is an older package, another job's output or tracked by git.
+        """
         artifacts = self._definition.artifacts
         missing = matches.not_kept or _behind_links(files, artifacts.paths, matches)
         if missing:
@@ -92,7 +99,10 @@ class PartialBuildCheck:
             )
 
     def _unexplained_files(self, matches: ArtifactMatches) -> set[str]:
-        """Return the unchanged matches that are not older package versions, other jobs' outputs or tracked by git."""
+        """Return the files that match `artifacts` but were not written, and that may still be a part of the build.
+
+        Older package versions, other jobs' outputs, tracked files and files such as `.gitignore` are left out.
+        """
         from lanes.teardown.package_versions import superseded
 
         names = {name for name in matches.unchanged if not _is_never_built(name)}
@@ -104,7 +114,10 @@ class PartialBuildCheck:
         return names
 
     def _outputs_of_other_jobs(self) -> set[str]:
-        """Return the matches that another job is recorded as having written, or declares with a narrower glob."""
+        """Return the files that match this job's `artifacts`, but belong to another job.
+
+        That job is either recorded as having written the file, or declares it with a narrower glob.
+        """
         definition = self._definition
         written_by_this_job = _read_record(self._record_path).files
         written_by_others = self._fingerprints_recorded_by_other_jobs()
@@ -148,7 +161,7 @@ def _is_never_built(path: str) -> bool:
 
 
 def _is_narrower(glob: str, job_globs: tuple[str, ...]) -> bool:
-    """Return whether `glob` matches only some of the files of one of `job_globs`, as `dist/*.whl` does of `dist/*`."""
+    """Return whether `glob` selects a strict subset of one of `job_globs`, as `dist/*.whl` does of `dist/*`."""
     candidate = _without_trailing_wildcards(glob)
     patterns = [_without_trailing_wildcards(job_glob) for job_glob in job_globs]
     if any(fnmatchcase(pattern, candidate) for pattern in patterns):

@@ -37,7 +37,7 @@ def check_sdists(run_folder: Path, job_folder: Path, workspace: Path, since: flo
 
 
 def _kept_archives(job_folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Yield the name and the entry of each `.tar.gz` file in the job's folder."""
+    """Yield the relative path and the `os.DirEntry` of each `.tar.gz` file in the job's folder."""
     with suppress(OSError):
         if os.listdir(job_folder) == [LOG]:  # Most jobs have only a log, and this is much quicker than a walk.
             return
@@ -49,10 +49,10 @@ def _kept_archives(job_folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
 def _written_archives(
     run_folder: Path, workspace: Path, since: float, cwd: str
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Yield the name and the entry of each `.tar.gz` file in `dist/` that changed at or after `since`.
+    """Yield the relative path and the `os.DirEntry` of each `.tar.gz` file in `dist/` that changed at or after `since`.
 
-    Every job pays for this search. It therefore covers other folders near the top of the workspace only if the
-    project's build backend is known to pack a folder of Lanes.
+    This runs after every job, so it must be quick. It searches other folders near the top of the workspace only if the
+    project's build backend would put `.lanes` or the run folder into an sdist.
     """
     archives: Entries = {}
     for folder in {"dist", os.path.normpath(f"{cwd}/dist")}:
@@ -70,7 +70,7 @@ def _written_archives(
 
 @cache
 def _missing_rules(workspace: Path, run_folder: Path) -> list[MissingRule]:
-    """Return the exclude rules that the project's build backend needs, and lacks, to leave out Lanes' folders."""
+    """Return the exclude rules that the project must still add to keep `.lanes` and the run folder out of an sdist."""
     root = workspace.resolve()
     if not (root / STATE_FOLDER).is_dir():  # The workspace is a copy or a sandbox.
         return []
@@ -99,7 +99,7 @@ def _packed_folder(archive: Path, run_folder: Path, workspace: Path) -> str:
 
 
 def _sdist_members(archive: Path) -> list[str]:
-    """Return the paths of an sdist's files below its one top folder, and none for any other archive."""
+    """Return the paths of an sdist's files, relative to its top folder. Return [] if the archive is no sdist."""
     import tarfile
     import zlib
 
@@ -107,7 +107,7 @@ def _sdist_members(archive: Path) -> list[str]:
     with suppress(OSError, EOFError, tarfile.TarError, zlib.error), tarfile.open(archive, "r:gz") as tar:
         for member in tar:
             top, _, name = member.name.partition("/")
-            if not re.search(r"-\d", top):  # An sdist's top folder is NAME-VERSION. Other archives are not read on.
+            if not re.search(r"-\d", top):  # An sdist's top folder is NAME-VERSION. Skip any other archive.
                 return []
             if not member.isdir():
                 names.append(name)

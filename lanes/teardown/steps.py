@@ -1,4 +1,4 @@
-"""The steps of a job's teardown. A normal end and crash recovery both run them, in the order that is listed here.
+"""Lists the steps of a job's teardown in order. The job's slot and crash recovery both run these same steps.
 
 docs/design/journal.md explains the order.
 """
@@ -52,7 +52,7 @@ def run_steps(steps: Iterable[str], jobs: Sequence["Teardown"]) -> None:
 
 
 class ArtifactMatches(Struct, frozen=True):
-    """The files that match a job's `artifacts` at its end."""
+    """The files that match a job's `artifacts` globs when the job ends, grouped by whether it wrote them."""
 
     written: dict[str, Stamp]  # The last attempt created or changed these.
     unchanged: dict[str, Stamp]  # These are as they were before the last attempt.
@@ -88,7 +88,7 @@ class Teardown(ABC):
 
     @abstractmethod
     def reclaim_files(self) -> None:
-        """Take back the files that containers have left to other users, so that the later steps can read them."""
+        """Make the current user own the files that containers wrote as other users, so later steps can read them."""
 
     def keep_artifacts(self) -> None:
         """Copy the artifacts that the last attempt wrote into the job's folder.
@@ -168,7 +168,7 @@ class Teardown(ABC):
     @property
     @abstractmethod
     def _job_facts(self) -> JobFacts:
-        """The journal's record of the job. Its `workspace` is empty if the job never got one."""
+        """What the journal records about the job, such as its globs. `workspace` is empty if the job never got one."""
 
     @property
     @abstractmethod
@@ -182,7 +182,7 @@ class Teardown(ABC):
 
     @abstractmethod
     def _job_files(self, wanted: str) -> JobFiles | None:
-        """Return access to the job's files, or None if they cannot be collected.
+        """Return an object that lists and fetches the files in the job's workspace, or None if they are unavailable.
 
         `wanted` says what the caller is looking for, such as "artifacts", in case a note has to explain the None.
         """

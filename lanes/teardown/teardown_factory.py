@@ -1,4 +1,4 @@
-"""Creates the teardown of a job that ends normally, with the values that it needs from the job's context."""
+"""Builds the `NormalTeardown` with which a slot tears down its own job, from the job's `JobContext`."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from lanes.teardown.steps import ArtifactMatches
 
 
 def create_teardown(ctx: JobContext, open_job: OpenJob) -> NormalTeardown:
-    """Return the teardown for whatever the job's lifecycle puts into `open_job`."""
+    """Return the job's teardown. It closes the workspace and executor that are later stored in `open_job`."""
     return NormalTeardown(
         open_job,
         ctx.paths,
@@ -28,7 +28,7 @@ def create_teardown(ctx: JobContext, open_job: OpenJob) -> NormalTeardown:
 
 
 def _check_artifacts(ctx: JobContext, files: JobFiles, matches: ArtifactMatches) -> None:
-    """Run the check for partial builds, which only a job with `artifacts` needs to import."""
+    """Record which files the job wrote. If it passed and a job waits for it, check that its artifacts are complete."""
     from lanes.teardown.partial_builds import PartialBuildCheck
 
     plan = ctx.run.plan

@@ -1,1 +1,1 @@
-"""The folder that a job works in: a copy of the project or a sandbox, with its patches and caches."""
+"""Provides the folder that a job works in: the checkout, a copy or a sandbox, with the job's patches and caches."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from lanes.config.model.cache_paths import in_project
 from lanes.errors import JobError, LanesError
@@ -20,7 +20,8 @@ _HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_ST
 class CacheFolder(Struct, frozen=True):
     """One cache on the host, as `lanes caches` lists it."""
 
-    name: str  # The folder on disk that holds the cached files.
+    # The folder on disk that holds the cached files. `lanes caches --json` shows it as "name", like a volume's name.
+    folder: str = field(name="name")
     job: str
     path: str  # The path as the job's `caches` gives it.
     size: int
@@ -86,7 +87,7 @@ class JobCaches:
                 os.utime(top / os.fsdecode(marker.read_bytes()), follow_symlinks=False)
 
     def record_workspace_path(self, root: Path) -> bool:
-        """Record where the job works, and return whether its existing caches were made at another path.
+        """Store the path of the job's temporary folder, and return whether existing caches were last used at another.
 
         The path changes with `TMPDIR`, and when the project is moved.
         """
@@ -139,7 +140,10 @@ def _overlay(fresh: Path, cached: Path) -> None:
 
 
 def mirror_home(real: Path, mirror: Path, caches: Sequence[Path]) -> None:
-    """Create `mirror` with a link to everything in the `real` home except the `caches`, which are relative paths."""
+    """Create a stand-in home folder, `mirror`, with a link to everything in the `real` home except the `caches`.
+
+    The `caches` are paths relative to the home. The job's own cache folders are put in their place later.
+    """
     mirror.mkdir()
     if not real.is_dir():
         return
@@ -152,7 +156,10 @@ def mirror_home(real: Path, mirror: Path, caches: Sequence[Path]) -> None:
 
 
 def home_variables(env: dict[str, str], real: Path, home: Path) -> dict[str, str]:
-    """Return `HOME` set to `home`, and each XDG variable that points into the `real` home, moved into `home`."""
+    """Return the variables that make a job use `home` instead of the `real` home.
+
+    Those are `HOME`, and each XDG variable, such as XDG_CACHE_HOME, that points into the real home.
+    """
     variables = {}
     for name in _HOME_VARIABLES:
         if name in env and Path(env[name]).is_relative_to(real):
@@ -175,7 +182,7 @@ def caches(state: Path) -> Iterator[CacheFolder]:
 
 def clear(cache: CacheFolder) -> None:
     """Delete a cache. Raises `LanesError` if its job is running."""
-    folder = Path(cache.name).parent
+    folder = Path(cache.folder).parent
     lock = try_lock(folder.with_name("lock"))
     if lock is None:
         raise LanesError(f"{cache.job} is running and uses {cache.path}. Clear it when the job has ended.")

@@ -15,8 +15,9 @@ from lanes.workspace.coverage_data import CoverageData
 class Checkout:
     """Lets a job work in the checkout without disturbing other jobs.
 
-    It holds the job's claim against other runs, and sets the variables that give the job its own coverage data, its
-    own virtual environment and the build lock. A job in a copy, a sandbox or a container opens it too, for its `locks`.
+    It waits for the jobs of other runs whose claims conflict with this job's. Where needed, it also sets variables that
+    give the job its own coverage data and virtual environment, and make Python builds take turns. A job in a copy, a
+    sandbox or a container opens it too, for its `locks`.
     """
 
     def __init__(
@@ -97,7 +98,10 @@ class Checkout:
         return env
 
     def _install_build_lock(self) -> dict[str, str]:
-        """Install the hook that makes Python builds of the project take turns, and return its variables."""
+        """Write a `sitecustomize` hook that lets only one Python build of the project run at a time.
+
+        Return the environment variables that turn the hook on.
+        """
         from lanes.injected import build_lock
         from lanes.injected.install_sitecustomize import install_as_sitecustomize
 

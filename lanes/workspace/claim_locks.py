@@ -29,7 +29,7 @@ class ClaimLock:
         self._descriptor: int | None = None
 
     def acquire(self, claim: Claim, on_wait: Callable[[str], None]) -> None:
-        """Wait until no other run holds a conflicting claim, and then publish `claim`.
+        """Wait until no other run holds a conflicting claim, and then write `claim` to this job's locked file.
 
         If it has to wait, it calls `on_wait` once with the name of the contested resource.
         """
@@ -45,7 +45,7 @@ class ClaimLock:
             self._descriptor = None
 
     def _try_acquire(self, claim: Claim) -> str | None:
-        """Publish the claim and return None, or return the name of a resource that another run's claim contests."""
+        """Write and lock the claim's file and return None, or return the name of a resource that another run uses."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with open(self._folder / "claims", "ab") as registry:
             fcntl.flock(registry, fcntl.LOCK_EX)

@@ -15,7 +15,7 @@ _MAX_SMALL_FILE_BYTES = 1 << 20
 
 
 class Copied(NamedTuple):
-    """What `copy_names` found besides plain files. All paths are relative to its source."""
+    """The links and folders that `copy_names` came across. All paths are relative to the source folder."""
 
     links: list[str]  # The symbolic links. Their targets were copied unchanged.
     left_empty: list[str]  # The names that are folders, whose content was not copied.

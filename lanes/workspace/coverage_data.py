@@ -53,7 +53,11 @@ class CoverageData:
         self._received: dict[str, Path] = {}  # The data files that the job was given, with the folder of each.
 
     def open(self) -> dict[str, str]:
-        """Give the job the data that it is meant to find, and return the variables that point coverage.py at it."""
+        """Copy in the coverage data that the job starts with, and return `COVERAGE_FILE` if the job has a private file.
+
+        That data comes from the jobs in its `needs` and `after`. If they have none, a job that may only be reporting
+        gets the data in the checkout.
+        """
         private_variables = {"COVERAGE_FILE": f"{self._private_folder}/{self._name}"}
         if not self._may_start_with_data():  # Most jobs have nothing to do with coverage, and stop here.
             self._starts_without_data = True
@@ -74,7 +78,7 @@ class CoverageData:
         return private_variables if self._use.private else {}
 
     def close(self) -> None:
-        """Leave the job's data both in the checkout and in the job's private folder."""
+        """Copy the coverage data that the job wrote, so that both the checkout and the job's private folder have it."""
         if self._starts_without_data and not self._private_folder.exists():
             return
         now = self._versions(self._working_folder)
@@ -112,17 +116,22 @@ class CoverageData:
         return any(self._name in name for name in os.listdir(self._project))
 
     def _may_report_on_earlier_run(self) -> bool:
-        """Return whether the job may be reading the data in the checkout, as a lone `coverage report` does.
+        """Return whether the job may read coverage data that an earlier run left, as a lone `coverage report` does.
 
-        A program that Lanes does not know may be doing that too. A plain matrix cell is assumed not to, because it must
-        not find the data of another cell.
+        That is assumed of any job that is not known to measure coverage, because Lanes cannot tell what an unknown
+        program does. The exception is a matrix cell or Nox variant that waits for no job and is not known to use a data
+        file: it must not find the data of another cell.
         """
         if self._use.measures:
             return False
         return bool(self._use.globs or self._has_needed_jobs or not self._job.label)
 
     def _remove_unchanged_copies(self, unchanged: set[str], has_own_data: bool) -> None:
-        """Remove the copies that, in a later job, would replace data that another job of this run has measured."""
+        """Delete from the private folder the data files that were copied from the checkout and not changed.
+
+        Without `has_own_data`, delete the whole folder. A later job would otherwise receive those old copies in place
+        of data that another job of this run has measured.
+        """
         if not has_own_data:
             remove_tree(self._private_folder)
         for name in unchanged:
@@ -133,7 +142,7 @@ class CoverageData:
         return job_data_folder(self._run_temp, self._run_jobs[job_id])
 
     def _awaited_folders(self) -> list[Path]:
-        """Return the data folders that the job starts from. Where two hold the same name, the later one counts.
+        """Return the coverage folders of the jobs that this job waits for. Of two files with one name, the later wins.
 
         These are the folders of the nearest awaited jobs that have one, in the order of the plan. Jobs that append come
         last, in the order in which they took their turns, because each has added to the data of the one before.
@@ -147,7 +156,7 @@ class CoverageData:
         return folders + sorted(map(self._folder_of, appenders), key=os.path.getmtime)
 
     def _nearest_awaited_jobs_with_data(self) -> set[str]:
-        """Return the awaited jobs that have a data folder. A job without one stands for the jobs that it awaited."""
+        """Return the jobs in `needs` and `after` that have coverage data. For one without, search its dependencies."""
         with_data = set()
         seen = set()
         pending = [*self._job.needs, *self._job.after]
@@ -163,7 +172,7 @@ class CoverageData:
         return with_data
 
     def _has_appended(self, job_id: str) -> bool:
-        """Return whether that job has appended to the same data file as this job uses."""
+        """Return whether the job `job_id` has appended to the coverage data file that this job uses."""
         use = self._footprints.by_job[job_id].coverage
         return bool(use and use.appends and use.data_file == self._use.data_file and self._folder_of(job_id).is_dir())
 
@@ -194,7 +203,10 @@ def job_data_folder(run_temp: Path, job: PlannedJob) -> Path:
 
 
 def data_files(folder: Path, main_name: str) -> dict[str, _Version]:
-    """Return the version of each data file in a folder: the main file, and those of parallel mode and of workers."""
+    """Return the modification time, size and inode of each coverage data file in `folder`, by file name.
+
+    Those are the main file, such as `.coverage`, and the files of parallel mode and workers, such as `.coverage.123`.
+    """
     try:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):

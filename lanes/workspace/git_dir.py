@@ -28,7 +28,7 @@ _ADDED_SETTINGS = (("core.checkstat", "minimal"), ("core.trustctime", "false"), 
 
 
 def rebuild_history(source: Path, target: Path) -> None:
-    """Create the `.git` folder `target` for a copy of the working tree `source`."""
+    """Create the `.git` folder `target`, with the commits, refs and index of the repository at `source`."""
     # In a linked worktree these differ: the first has the index, and the second has the objects.
     own_path, common_path = git(source, "rev-parse", "--git-dir", "--git-common-dir").splitlines()
     git_dir = source / own_path
@@ -98,7 +98,10 @@ def _new_objects(store: Path, target: Path) -> Iterator[str]:
 
 
 def _config_text(source: Path) -> str:
-    """Return the copy's git config, which keeps only those of the repository's settings that are known to be safe."""
+    """Return the text of the copy's `.git/config`, with only the repository's settings that are on an allowlist.
+
+    Any other setting might hold a credential or point at the original.
+    """
     listed = records(git(source, "config", "--list", "-z", "--show-scope"))
     settings = list(_ADDED_SETTINGS)
     for scope, entry in zip(listed[::2], listed[1::2], strict=True):

@@ -1,4 +1,7 @@
-"""Finds the tests that git ignores. A test runner does not read `.gitignore`, so a copy must have them too."""
+"""Finds the test files that git ignores, so that a copy of the project gets them too.
+
+A test runner does not read `.gitignore`, so it would run these tests in the checkout.
+"""
 
 import configparser
 import os
@@ -71,10 +74,10 @@ def is_test_file(path: str, patterns: Sequence[str] = _PYTHON_FILES) -> bool:
 
 
 def ignored_tests(top: Path, ignored: Iterable[str], patterns: Sequence[str], project: Path | None = None) -> list[str]:
-    """Return the tests among the `ignored` files and folders, which are paths from `top`.
+    """Return the test files among the git-`ignored` files and folders. All paths are relative to `top`.
 
-    A test in an ignored folder brings the files beside it, which it is likely to import or read. The pytest
-    configuration in the folder `project` can widen the search.
+    For a test in an ignored folder, the other files of its folder are returned too, because it is likely to import or
+    read them. The pytest configuration in the folder `project` can widen the search.
     """
     project = project or top
     testpaths = []

@@ -1,4 +1,7 @@
-"""Repairs the symbolic links in a project's copy, so that each leads to the same content and none to the original."""
+"""Repairs the symbolic links in a project's copy, so that they give the same content without leaving the copy.
+
+Only a broken link, or a link to a system path such as `/usr/lib`, may still point outside.
+"""
 
 import os
 import shutil
@@ -173,7 +176,7 @@ class LinkRepair:
 
 
 def _leads_to_tests(link: Path, destination: Path) -> bool:
-    """Return whether the link leads to tests.
+    """Return whether a link points at a test file, a folder with test files, or a folder at or below `test(s)/`.
 
     Such tests must be copied, because a container's image may lack them, and test runners silently skip a broken link.
     """

@@ -36,7 +36,10 @@ class Patcher:
         self.touched: set[Path] = set()  # The patched files, relative to `top`.
 
     def apply(self, patches: Iterable[Patch], cell: Mapping[str, str]) -> None:
-        """Apply, in order, the patches that `only` allows for this matrix cell. Raises `JobError` if one fails."""
+        """Apply the patches in order, except those whose `only` excludes this matrix cell.
+
+        Raise `JobError` if one does not apply.
+        """
         chosen = [patch for patch in patches if applies(patch.only, dict(cell))]
         for patch in chosen:
             if patch.file:

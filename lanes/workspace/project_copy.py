@@ -1,6 +1,6 @@
 """Copies a project for `workspace: copy`: its tracked and untracked files as they are now, without ignored files.
 
-No test may be lost, so the copy also gets the destinations of its links, and the tests that git ignores.
+So that no test is lost, the copy also gets what its symbolic links point to, and the test files that git ignores.
 """
 
 import os
@@ -41,7 +41,7 @@ class ProjectCopier:
     def copy_to(
         self, target: Path, without: Path | None = None, history: bool = True, tests: Sequence[str] = ()
     ) -> list[str]:
-        """Make the copy, and return the paths of the originals.
+        """Copy the repository into the new folder `target`, and return the source path of each copied file.
 
         `without` is a folder to leave out, such as that of the run itself. With `history`, the copy gets a `.git`
         folder. `tests` are the globs of a suite's files, which are copied even where git ignores them.
@@ -150,7 +150,7 @@ def _list_ignored(folder: Path, versioned: bool) -> list[str]:
 
 
 def _hide_from_git(repository: Path, changed: Iterable[Path]) -> None:
-    """Hide the `changed` links from git, so that `git status` and `git describe --dirty` still see a clean copy."""
+    """Make git ignore the links that were repaired, so that `git status` and `git describe --dirty` see no change."""
     names = {str(path.relative_to(repository)) for path in changed if path.is_relative_to(repository)}
     if not names:
         return

@@ -1,4 +1,4 @@
-"""Fills the folder of `workspace: sandbox` with the job's `files`, and with nothing that leads back to the checkout."""
+"""Copies the files in a job's `files` into its sandbox. No link or `.git` file in it reveals the checkout's path."""
 
 import os
 import shutil

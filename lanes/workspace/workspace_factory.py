@@ -1,4 +1,4 @@
-"""Chooses a job's workspace, and gives it the values that it needs from the job's context."""
+"""Builds a job's workspace from its `JobContext`: the plain checkout, or a copy, sandbox or checkout with caches."""
 
 from lanes.engine.job_context import JobContext
 from lanes.engine.workspace_protocol import Workspace

@@ -16,7 +16,7 @@ class CacheVolume(Struct, frozen=True):
     name: str
     job: str
     path: str  # The cached folder, as it is written in the config.
-    size: int | None = None  # This stays None, because Docker would measure all its volumes and containers to tell it.
+    size: int | None = None  # Always None: Docker can only measure all volumes and containers at once.
 
 
 def ensure(resources: DockerResources, path: str, user: str) -> str:

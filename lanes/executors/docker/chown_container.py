@@ -21,10 +21,10 @@ _MOUNT_POINT = "/files"
 
 
 def chown(path: Path, project: Path, starts: Sequence[str], tests: Sequence[str], of_any_user: bool) -> int:
-    """Make the caller the owner of the files that `find` selects, and return how many those were.
+    """Give the current user the files that a `find` command selects, and return how many there were.
 
-    `find` begins at `starts`, which are relative to `path`, and applies `tests`. It selects only root's files, or with
-    `of_any_user` those of any other user.
+    `find` begins at `starts`, which are relative to `path`. `tests` are further arguments for it, such as `-type d`. It
+    selects only root's files, or with `of_any_user` those of any other user.
     """
     with Daemon() as daemon, daemon.trying(f"change the owner of {path}") as api:
         if daemon.remote:

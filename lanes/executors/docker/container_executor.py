@@ -114,7 +114,7 @@ class ContainerExecutor:
         return env
 
     def _proxy_variables(self) -> dict[str, str]:
-        """Return the proxy variables from Docker's config that the job does not set, and mask their passwords."""
+        """Return the proxy variables from Docker's config that the job does not set. Their passwords become secrets."""
         proxies = self._daemon.api.proxy_variables()
         env = {name: value for name, value in proxies.items() if name not in self._job_env}
         for password in credentials(env):
@@ -122,7 +122,7 @@ class ContainerExecutor:
         return env
 
     def _variables_with_loopback_urls(self) -> dict[str, str]:
-        """Return the inherited variables that hold a loopback URL, rewritten so that they reach the host.
+        """Return the inherited variables that hold a loopback URL, with its host changed to `host.docker.internal`.
 
         If the original value holds a secret, the rewritten value is registered as a secret too.
         """
@@ -248,7 +248,7 @@ class ContainerExecutor:
         has_unfinished_command = not all(process.ended.is_set() for process in self._started)
         return action(everything) or has_unfinished_command
 
-    def collect(self) -> None:
+    def save_container_evidence(self) -> None:
         if self._is_open:
             self._save_job_folder(self._paths.folder)
         self._container.close()  # The container then stops while the rest of the teardown goes on.

@@ -46,7 +46,10 @@ class Entry(NamedTuple):
 
 
 class ContainerFileSystem:
-    """A `glob_walk.FileSystem`. It remembers every answer, so make a new one whenever the files may have changed."""
+    """Answers `lanes.glob_walk`'s questions about a container's files, by running scripts in the container.
+
+    It caches every answer, so make a new one whenever the files may have changed.
+    """
 
     def __init__(self, ask: Callable[[str], bytes]) -> None:
         """Read the files through `ask`, which runs a script in the container's shell and returns its output."""
@@ -70,7 +73,10 @@ class ContainerFileSystem:
         return cast(Entries, listing)
 
     def realpath(self, path: str) -> str:
-        """Return the path with every link to a folder resolved. A shell cannot read a link to a file."""
+        """Return the path with every link to a folder resolved.
+
+        A link to a file stays unresolved, because no built-in command of the shell can read it.
+        """
         path = posixpath.normpath(path)
         if path not in self._real_paths:
             real = self._in_real_folder(path)

@@ -1,4 +1,4 @@
-"""Saves a container's logs and its job folder on the host, because Docker deletes them with the container."""
+"""Copies a container's logs and its `$LANES_JOB_DIR` to the host, because Docker deletes them with the container."""
 
 import json
 from contextlib import suppress
@@ -30,7 +30,10 @@ def save_job_folder(api: APIClient, container: str, folder: Path) -> None:
 
 
 def save_service_log(api: APIClient, container: str, folder: Path, masker: Masker) -> dict[str, Any] | None:
-    """Save a service's log below the job's folder. Return the inspected container, or None if it is gone."""
+    """Save a service's log as `services/<name>.log` in the job's folder.
+
+    Return the container's `docker inspect` data, or None if the container is gone.
+    """
     with suppress(NotFound):
         inspected: dict[str, Any] = api.inspect_container(container)
         name = inspected["Config"]["Labels"][labels.SERVICE]

@@ -8,7 +8,7 @@ TOP = "/lanes"
 JOB_FOLDER = f"{TOP}/job"
 SCRATCH = f"{TOP}/scratch"
 WORK = f"{TOP}/work"
-SANDBOX = "/srv/project"  # This name does not tell an agent that it is being tested.
+SANDBOX = "/srv/project"  # A neutral path, so that a coding agent cannot tell that it is being tested.
 HOME = f"{TOP}/home"  # This is the home of a user who has none in the image.
 PACKAGE = f"{TOP}/lanes.zip"  # This holds the source of Lanes, for a noxfile that imports it.
 LANES_FOLDERS = (TOP, JOB_FOLDER, SCRATCH, HOME)
@@ -45,7 +45,7 @@ class PathMap:
         return None
 
     def path(self, host: Path) -> str:
-        """Return the path in the container of a path that must be in one of the folders."""
+        """Return the container's path for `host`. Unlike `find`, this fails if `host` is in none of the folders."""
         inside = self.find(host)
         assert inside, f"{host} has no path in the container"
         return inside

@@ -80,7 +80,7 @@ class ControlShell:
         return shell
 
     def kill_and_restart(self) -> bool:
-        """End whatever runs in the container, and start it again. Return whether its shell then answers."""
+        """Kill the container and start it again, with its files intact. Return whether its shell then answers."""
         api = self.daemon.api
         with suppress(Refused):  # It has already stopped, as it does when Lanes is killed.
             api.kill(self.container)

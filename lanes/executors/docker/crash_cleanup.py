@@ -34,7 +34,10 @@ class RecoveredFiles(FileTransfer):
 
 @contextmanager
 def job_files(name: str, run_id: str, project: str) -> Iterator[RecoveredFiles | None]:
-    """Restart a killed job's container to read its files. Yield None if it is gone, is not the run's, or cannot run."""
+    """Restart a killed job's container, and yield an object through which its files can be read.
+
+    Yield None if the container is gone, belongs to another run, or cannot be started.
+    """
     with Daemon() as daemon, closing(ControlShell(daemon, name)) as control:
         with daemon.trying(f"save what {name} holds") as api:
             container = _inspect(api, resources.CONTAINER, name, run_id)
@@ -82,9 +85,10 @@ def _inspect(api: APIClient, kind: str, name: str, run_id: str) -> dict[str, Any
 
 
 def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[str]:
-    """Remove everything that carries the label of a run that is over, and return a description of each object.
+    """Remove the containers, networks and volumes with a finished run's label, and return a description of each.
 
-    Caches stay. So do the objects that the run's journal still lists, because their evidence has yet to be saved.
+    Each container's state and log are first saved in `folder`/dumps. Cache volumes stay. So do the objects that the
+    run's journal still lists, because their evidence has yet to be saved.
     """
     removed = []
     with_run_label = {"label": f"{labels.RUN}={run_id}"}
@@ -109,7 +113,7 @@ def remove_run(run_id: str, folder: Path, masker: Masker | None = None) -> list[
 
 
 def _is_in_journal(name: str, object_labels: dict[str, str]) -> bool:
-    """Return whether the journal of the run in an object's labels still lists the object."""
+    """Return whether a container or network is still listed in the journal of the run that its labels name."""
     if labels.PROJECT not in object_labels:
         return False
     journal = read_journal(Path(object_labels[labels.PROJECT], ".lanes", "runs", object_labels[labels.RUN]))
@@ -117,10 +121,10 @@ def _is_in_journal(name: str, object_labels: dict[str, str]) -> bool:
 
 
 def runs_with_objects(root: Path) -> dict[str, bool]:
-    """Return the id of each run that has objects on the daemon, and whether it is an abandoned run of this project.
+    """Map the id of each run that has containers, networks or volumes on the daemon to whether it is abandoned.
 
-    A run counts as abandoned if the labels of its objects name only this project, and only owner processes that have
-    ended.
+    A run counts as abandoned if its objects' labels name the project in `root`, and every process that they name as an
+    owner has ended. Cache volumes are ignored.
     """
     of_any_run = {"label": labels.RUN}
     with Daemon() as daemon, daemon.trying("list what runs have left") as api:

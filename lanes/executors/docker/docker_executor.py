@@ -45,14 +45,17 @@ class DockerExecutor:
         self._commands.open(workspace)
         self._services.wait_until_ready()
 
-    def collect(self) -> None:
-        """Save the job's folder and the services' logs, and then dump and remove leaked containers."""
+    def save_container_evidence(self) -> None:
+        """Save the container's `$LANES_JOB_DIR` and the services' logs in the job's folder.
+
+        Then remove the containers that the job's own commands left behind, after saving their state and logs.
+        """
         resources = self._resources
         with ExitStack() as steps:  # The steps run from last to first, and each runs even if another has failed.
             if resources.names:
                 steps.callback(self._leaked_containers.remove, resources.daemon, resources.names)
             steps.callback(self._services.save_logs)
-            steps.callback(self._commands.collect)
+            steps.callback(self._commands.save_container_evidence)
 
     def close(self) -> None:
         """Close the wrapped executor, and remove the job's containers and its network."""

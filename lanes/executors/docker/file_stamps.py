@@ -1,4 +1,4 @@
-"""Reads the versions of files in a container: each file's modification time and the digest of its content.
+"""Reads the modification time and content digest of files in a container, to tell which ones a job has written.
 
 Change times are not used, because on fuse-overlayfs they shift by themselves, which would make a stale file look new.
 The image's `stat` and `md5sum` are the quick way. For an image that lacks them, the caller asks the daemon, which is
@@ -26,7 +26,7 @@ done </proc/mounts
 
 
 def pin_modification_times(ask: Callable[[str], bytes], paths: Sequence[str]) -> None:
-    """On fuse-overlayfs, write each file's modification time through to the disk.
+    """On fuse-overlayfs, `touch` each file with its own modification time, so that the time cannot shift later.
 
     On that file system, the time in the kernel's cache differs slightly from that of the file on disk. The visible time
     would change when the cache entry is dropped, and an old report would then look new.

@@ -1,4 +1,4 @@
-"""Finds a job's files in its container, reads their versions, and copies them to the host."""
+"""Finds a job's files in its container, reads their modification times and digests, and copies them to the host."""
 
 import os
 import posixpath
@@ -59,9 +59,9 @@ class FileTransfer:
             return False
 
     def stamps(self, patterns: Sequence[str], confined: bool = False) -> dict[str, Stamp]:
-        """Return the present version of each matching file. A link to a file has the version of that file.
+        """Return a `Stamp`, made of modification time and digest, for each matching file, by its relative path.
 
-        With `confined`, no wildcard follows a link out of the workspace.
+        A link to a file has the stamp of that file. With `confined`, no wildcard follows a link out of the workspace.
         """
         file_system = self._file_system()
         names = self._matches(file_system, patterns, confined)

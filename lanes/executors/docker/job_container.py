@@ -27,9 +27,10 @@ _START_REMEDY = f"A job's image needs {SH}, and its 'user' must be a number or a
 
 
 class LaunchSettings(Struct, frozen=True):
-    """The settings of a container that can be known for certain only by looking inside it.
+    """The caches' mount points and the Docker socket's group, which a container needs before it is created.
 
-    They are guessed at first. After a wrong guess, the container is replaced by one with the right settings.
+    Both depend on facts that show only inside the running container, such as its user's home, so they are guessed at
+    first. After a wrong guess, the container is replaced by one with the right settings.
     """
 
     cache_mount_points: dict[str, str]  # By each cache's path as it is written in the config.
@@ -67,7 +68,7 @@ class JobContainer:
 
     @property
     def control(self) -> ControlShell:
-        """The shell that answers Lanes's questions about the open container."""
+        """The shell in the running container through which Lanes lists files and processes, and sends signals."""
         assert self._control
         return self._control
 
@@ -77,7 +78,10 @@ class JobContainer:
         return self._choose_home(self.user.home)
 
     def open(self, project: str) -> None:
-        """Get the image and start the container. `project` is the path from the workspace's top to its root."""
+        """Pull or build the image if necessary, and start the container.
+
+        `project` is the path from the top of the copied repository to the folder of lanes.yaml.
+        """
         self.workspace = replace(self.workspace, project=project)
         image = self._images.get(self.config)
         image_config = image["Config"] or {}
@@ -185,7 +189,7 @@ class JobContainer:
         return mounts
 
     def _announce(self) -> None:
-        """Tell the user the container's name and its published ports."""
+        """Write the container's name and published ports to `session-info.txt`, and show the ports to the user."""
         published = {}
         if self.config.ports:
             with self.daemon.trying("read the container's ports") as api:
@@ -193,7 +197,7 @@ class JobContainer:
         self._session_info.announce("container", self.name, self.config.ports, published)
 
     def _choose_home(self, home_in_image: str) -> str:
-        """Return the job's own `HOME` if it sets one, else the user's home in the image, else a folder of Lanes."""
+        """Return the job's own `HOME` if it sets one, else the user's home in the image, else `/lanes/home`."""
         return self._job.env.get(Variable("HOME")) or home_in_image or container_paths.HOME
 
     def _guess_home(self) -> str:

@@ -10,7 +10,7 @@ _IMPORTERS = ("noxfile.py", "tasks.py", "tasks/__init__.py")
 
 
 def is_needed(root: Path) -> bool:
-    """Return whether the project in `root` has a file that may import Lanes."""
+    """Return whether `root` has a noxfile.py, a tasks.py or a `tasks` package, any of which may import Lanes."""
     return any((root / name).is_file() for name in _IMPORTERS)
 
 

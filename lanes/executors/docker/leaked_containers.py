@@ -1,4 +1,4 @@
-"""Dumps and removes the containers that a job's own commands started with the run's label and left behind."""
+"""Removes the containers that a job's own commands started with the run's label, after saving their state and logs."""
 
 from collections.abc import Collection
 
@@ -22,10 +22,11 @@ class LeakedContainers:
         self._records = records
 
     def remove(self, daemon: Daemon, created_by_lanes: Collection[str] = ()) -> None:
-        """Dump each container that may be this job's, and remove those that no other job can be using.
+        """Save the state and log of each container that this job may have started, and remove it if that is safe.
 
-        The run's label alone does not say which job started a container. So while other jobs run, a container without
-        a job's label stays until the end of a later job or of the run. The names in `created_by_lanes` are skipped.
+        It is safe if the container has this job's label, or if no other job is running. The run's label alone does not
+        say which job started a container, so such a container otherwise stays until the end of a later job or of the
+        run. The names in `created_by_lanes` are skipped.
         """
         try:
             self._dump_and_remove(daemon, created_by_lanes)

@@ -1,4 +1,4 @@
-"""Makes the caller the owner again of files that containers have created on the host as other users.
+"""Gives the current user back the files that containers have created on the host as root or as another user.
 
 The Docker SDK is imported only if there are such files.
 """
@@ -21,7 +21,10 @@ _FOLDERS_AND_SINGLE_LINK_FILES = ["(", "-type", "d", "-o", "-links", "1", ")"]
 
 
 def reclaim_job_folders(job_id: str, paths: JobPaths, output: JobOutput) -> None:
-    """Restore the ownership of the folders that Lanes made for a host job, which `docker run -v` may have mounted."""
+    """Make the current user the owner of everything in a job's folder and in its temporary folders.
+
+    A job on the host may have mounted them with `docker run -v`, and so left files of another user there.
+    """
     if os.getuid() == 0:
         return
     folders = [paths.folder]
@@ -37,7 +40,7 @@ def reclaim_job_folders(job_id: str, paths: JobPaths, output: JobOutput) -> None
 
 
 def restore_ownership(path: Path, project: Path, of_any_user: bool = False) -> int:
-    """Make the caller the owner of root's files at and below `path`, and return how many paths were changed.
+    """Make the current user the owner of root's files at and below `path`, and return how many paths were changed.
 
     With `of_any_user`, the files of every other user are changed too. No link is followed, and no other file system
     is entered.
@@ -46,7 +49,7 @@ def restore_ownership(path: Path, project: Path, of_any_user: bool = False) -> i
         return 0
     from lanes.executors.docker.chown_container import chown
 
-    # Folders come first, because the caller cannot look into all of them yet.
+    # Folders come first, because this process cannot look into all of them yet.
     changed = chown(path, project, ["."], _FOLDERS_AND_SINGLE_LINK_FILES, of_any_user)
     hard_links = _hard_links_within(path, of_any_user)
     for start in range(0, len(hard_links), _MAX_FILES_PER_COMMAND):
@@ -55,7 +58,7 @@ def restore_ownership(path: Path, project: Path, of_any_user: bool = False) -> i
 
 
 def _hard_links_within(path: Path, of_any_user: bool) -> list[str]:
-    """Return one relative name of each foreign file whose hard links are all below `path`.
+    """Return one relative path for each file of another user that has no hard link outside `path`.
 
     A file that also has a name elsewhere must keep its owner, because it may be a system file.
     """
@@ -71,7 +74,7 @@ def _hard_links_within(path: Path, of_any_user: bool) -> list[str]:
 def foreign_paths(path: Path, of_any_user: bool = False) -> Iterator[tuple[str, os.stat_result]]:
     """Yield the name and the status of each path at or below `path` that belongs to root.
 
-    With `of_any_user`, the paths of all users but the caller are yielded. Other file systems are skipped.
+    With `of_any_user`, the paths of all users but the current one are yielded. Other file systems are skipped.
     """
     caller = os.getuid()
     device = None

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 def problems(plan: Plan) -> list[str]:
-    """Return a message for each distinct problem, which starts with the ids of the jobs that have it."""
+    """Return a message for each reason why a job's container or services cannot work, such as a missing Dockerfile.
+
+    Jobs with the same problem share one message, which starts with their ids.
+    """
     jobs = {}
     for job in plan.jobs.values():
         if job.settled is None and (job.definition.container or job.definition.services):
@@ -117,7 +120,7 @@ def _check_names(job: Job) -> Iterator[str]:
 
 
 def _check_reachability(job: Job, daemon: Daemon) -> Iterator[str]:
-    """Yield a problem for each address that the job could not reach between the host and its containers."""
+    """Yield a problem if a container job cannot reach a URL on the host, or a host job cannot reach its services."""
     if job.container:
         yield from loopback_urls.problems(job, os.environ, daemon)
     elif daemon.remote:

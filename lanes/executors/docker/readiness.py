@@ -1,13 +1,14 @@
-"""Checks the conditions in a service's `ready` setting.
+"""Waits until a service container is ready, by checking the conditions in its `ready` setting again and again.
 
-Each check returns a phrase that says what is still missing, or an empty string once its condition holds.
+Each `_check_*` method returns a phrase that says what is still missing, or an empty string once its condition holds.
 """
 
 import re
 import shlex
 import socket
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +19,11 @@ from lanes.config.model.field_types import Command
 from lanes.errors import JobError
 from lanes.executors.docker.client.api_errors import Refused
 from lanes.executors.docker.client.daemon import Daemon
+from lanes.executors.docker.container_logs import SERVICE_LOGS, quote_last_log_line
 from lanes.executors.docker.ports import LOOPBACK, published
 from lanes.executors.docker.shell_protocol import SH, Shell, exit_code
+from lanes.secrets.masker import Masker
+from lanes.text import duration
 
 _LISTEN = "0A"  # The state of a listening socket in /proc/net/tcp.
 # That file writes addresses as little-endian hex. This matches 127.x.x.x, its IPv6-mapped form, and ::1.
@@ -28,8 +32,39 @@ _PRINT_SOCKETS = 'for table in /proc/net/tcp /proc/net/tcp6; do while read -r li
 _PROBE_SECONDS = 5
 
 
+def wait_for_service(daemon: Daemon, name: str, container: str, service: Service, masker: Masker) -> dict[str, Any]:
+    """Wait until the service `name` is ready, and return the `docker inspect` data of its container.
+
+    Raise `JobError` if the container ends first, or if `ready.timeout` passes.
+    """
+    deadline = time.monotonic() + service.ready.timeout
+    log_hint = f"Its log is {SERVICE_LOGS}/{name}.log in the job's folder."
+    with (
+        daemon.trying(f"check on the service {name}") as api,
+        closing(Readiness(daemon, container, service, deadline)) as readiness,
+    ):
+        while (inspected := api.inspect_container(container))["State"]["Running"]:
+            missing = readiness.unmet_condition(inspected)
+            if not missing:
+                return dict(inspected)
+            if time.monotonic() > deadline:
+                raise JobError(
+                    f"the service {name} was not ready after {duration(service.ready.timeout)}: {missing}. "
+                    f"{log_hint} If it only needs longer, raise 'ready.timeout'."
+                )
+            time.sleep(0.1)
+        last_line = quote_last_log_line(api, container, masker)
+        raise JobError(f"the service {name} {describe_end(inspected)} before it was ready{last_line}. {log_hint}")
+
+
+def describe_end(container: dict[str, Any]) -> str:
+    """Return a phrase such as "exited with 1" that says how an inspected container has ended."""
+    state = container["State"]
+    return "ran out of memory" if state["OOMKilled"] else f"exited with {state['ExitCode']}"
+
+
 class Readiness:
-    """Tells whether one service is ready."""
+    """Checks once, on each call of `unmet_condition`, whether one service is ready."""
 
     def __init__(self, daemon: Daemon, container: str, service: Service, deadline: float) -> None:
         self._daemon = daemon

@@ -37,9 +37,9 @@ LEAKED = "docker-strays"
 
 
 def this_machine() -> str:
-    """Return a name for the scope in which a process id identifies one process.
+    """Return the host name and, on Linux, the id of the PID namespace. A process id is unique only within those.
 
-    The name includes the PID namespace, because containers may share a host name but have separate process ids.
+    The host name alone is not enough, because containers may share a host name but have separate process ids.
     """
     with suppress(OSError):
         return f"{socket.gethostname()}/{os.stat('/proc/self/ns/pid').st_ino}"

@@ -13,7 +13,7 @@ from lanes.secrets.masker import Masker
 
 
 def remove_leaked_objects(run_id: str, run_folder: Path, journal: Journal, masker: Masker, jobs: Iterable[Job]) -> None:
-    """Remove the containers, networks and volumes that have the run's label.
+    """Remove the containers, networks and volumes that have the run's label, except for cache volumes.
 
     If that fails, record them in the journal for `lanes teardown`, and raise `JobError`.
     """

@@ -1,28 +1,23 @@
-"""Starts a job's `services`, which are containers that run beside it, waits for them, and saves their logs."""
+"""Starts a job's `services`, which are containers that run beside it, gives it their addresses and saves their logs."""
 
-import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from docker.types import LogConfig
 
 from lanes.config.model.container import Service, variable
 from lanes.config.model.job import Job
 from lanes.engine.job_output import JobOutput
-from lanes.errors import JobError
 from lanes.executors.docker import labels, ports
-from lanes.executors.docker.container_logs import SERVICE_LOGS, quote_last_log_line, save_service_log
+from lanes.executors.docker.container_logs import save_service_log
 from lanes.executors.docker.images.provide import ImageProvider, name_of
 from lanes.executors.docker.images.pull import InspectedImage
-from lanes.executors.docker.readiness import Readiness
+from lanes.executors.docker.readiness import describe_end, wait_for_service
 from lanes.executors.docker.resources import SERVICE, DockerResources
 from lanes.executors.docker.session_info import SessionInfo
 from lanes.executors.docker.shell_protocol import SH
 from lanes.system.signals import signals_blocked
-from lanes.text import duration
 
 
 class Services:
@@ -93,7 +88,8 @@ class Services:
         """Wait for each service in turn, and raise `JobError` if one ends or is not ready in time."""
         for name, service in self._services.items():
             self._output.progress(f"waiting for the service {name}")
-            published = ports.published(self._wait_for(name, service))
+            inspected = wait_for_service(self._daemon, name, self._containers[name], service, self._output.masker)
+            published = ports.published(inspected)
             self._ready.add(name)
             self._session_info.announce(f"service {name}", self._containers[name], service.ports, published)
             self._set_variables(name, service, published)
@@ -109,38 +105,10 @@ class Services:
             reachable_port = port if self._job_is_on_network else published[port]
             self.env[variable(name, "port", port_name)] = str(reachable_port)
 
-    def _wait_for(self, name: str, service: Service) -> dict[str, Any]:
-        """Wait until a service is ready, and return its inspected container."""
-        container = self._containers[name]
-        deadline = time.monotonic() + service.ready.timeout
-        log_hint = f"Its log is {SERVICE_LOGS}/{name}.log in the job's folder."
-        with (
-            self._daemon.trying(f"check on the service {name}") as api,
-            closing(Readiness(self._daemon, container, service, deadline)) as readiness,
-        ):
-            while (inspected := api.inspect_container(container))["State"]["Running"]:
-                missing = readiness.unmet_condition(inspected)
-                if not missing:
-                    return dict(inspected)
-                if time.monotonic() > deadline:
-                    raise JobError(
-                        f"the service {name} was not ready after {duration(service.ready.timeout)}: {missing}. "
-                        f"{log_hint} If it only needs longer, raise 'ready.timeout'."
-                    )
-                time.sleep(0.1)
-            last_line = quote_last_log_line(api, container, self._output.masker)
-            raise JobError(f"the service {name} {_describe_end(inspected)} before it was ready{last_line}. {log_hint}")
-
     def save_logs(self) -> None:
         """Save each service's log in the job's folder, and add a note for a service that ended before the job did."""
         for name, container in self._containers.items():
             with self._daemon.trying(f"save the log of the service {name}") as api:
                 inspected = save_service_log(api, container, self._job_folder, self._output.masker)
             if inspected and name in self._ready and not inspected["State"]["Running"]:
-                self._output.note(f"The service {name} {_describe_end(inspected)} before the job had ended.")
-
-
-def _describe_end(container: dict[str, Any]) -> str:
-    """Return a phrase such as "exited with 1" that says how an inspected container has ended."""
-    state = container["State"]
-    return "ran out of memory" if state["OOMKilled"] else f"exited with {state['ExitCode']}"
+                self._output.note(f"The service {name} {describe_end(inspected)} before the job had ended.")

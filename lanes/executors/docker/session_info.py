@@ -12,7 +12,7 @@ FILE = "session-info.txt"
 
 
 class SessionInfo:
-    """Announces each of a job's containers, in the file and in the run's output."""
+    """Writes how to reach each of a job's containers to `session-info.txt`, and shows their ports to the user."""
 
     def __init__(self, daemon: Daemon, job_folder: Path, output: JobOutput, is_held: bool) -> None:
         self._daemon = daemon
@@ -21,7 +21,7 @@ class SessionInfo:
         self._is_held = is_held
 
     def announce(self, role: str, container: str, ports: Mapping[str, int], published: Mapping[int, int]) -> None:
-        """Announce a container's published ports, and the command that opens a shell in it.
+        """Append a container's published ports and a `docker exec` command for it to the file, and show the ports.
 
         `ports` maps each port's name to its number in the container, and `published` maps that to its number outside.
         The run's output shows the shell command only under `--hold`.

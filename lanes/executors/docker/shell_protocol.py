@@ -98,7 +98,10 @@ class Stream:
 
 
 class StatusFinder:
-    """Extracts the marker and the exit status from one channel's output, even if they span several chunks."""
+    """Separates a script's output from the marker and exit status that the shell prints after it.
+
+    It reads either standard output or standard error, and copes with a marker that is split between chunks.
+    """
 
     def __init__(self, marker: bytes) -> None:
         self._marker = marker
@@ -106,7 +109,7 @@ class StatusFinder:
         self.status: int | None = None
 
     def feed(self, data: bytes) -> bytes:
-        """Take the next chunk, and return the output that certainly is the script's own."""
+        """Take the next chunk, and return the script's output in it. A possible start of the marker is held back."""
         data = self.held + data
         self.held = b""
         before, marker, after = data.partition(self._marker)

@@ -30,7 +30,7 @@ class StdioContainer:
 
     @property
     def start_command(self) -> list[str]:
-        """The command that starts the container, and acts on the host as if it were the container's main process."""
+        """The argv of a host process that starts the container, and relays its input, output and exit code."""
         return [sys.executable, "-P", "-m", "lanes.executors.docker.stdio_relay", self._name]
 
     def create(

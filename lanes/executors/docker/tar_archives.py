@@ -1,6 +1,7 @@
 """Copies files into and out of a container as tar archives.
 
-Each copy belongs to the user on the side where it arrives.
+Ownership is not preserved. An uploaded file belongs to the given container user, and a downloaded one to the user who
+runs Lanes.
 """
 
 import base64

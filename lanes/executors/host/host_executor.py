@@ -127,7 +127,7 @@ class HostExecutor:
     def kill(self, everything: bool) -> bool:
         return self._prepare_to_end() and self._tree.kill(everything)
 
-    def collect(self) -> None:
+    def save_container_evidence(self) -> None:
         pass
 
     def close(self) -> None:
@@ -137,9 +137,10 @@ class HostExecutor:
         self._paths.keep_tmpdir = bool(daemons)
 
     def _prepare_to_end(self) -> bool:
-        """Return whether the job may have processes left, and exclude its unfinished commands from `keep_processes`.
+        """Return whether this slot may have child processes left, without scanning the process table.
 
-        Most jobs leave no process. For them, this check avoids the import of psutil and a scan of the process table.
+        If so, also make sure that a command which is still running gets ended even if it matches `keep_processes`. Most
+        jobs leave no process. For them, this check avoids the import of psutil.
         """
         self._reap()
         if not processes.may_have_descendants():
@@ -163,7 +164,7 @@ class HostExecutor:
         return ProcessTree(HostProcessTable(self._descendants), is_exempt=self._kept.includes)
 
     def _descendants(self, prune: Callable[[Running], bool]) -> list[Running]:
-        """Return this slot's descendants, without those for which `prune` is true and without their own descendants."""
+        """Return this slot's descendants. A process for which `prune` is true is left out, and so is its subtree."""
         if not processes.may_have_descendants():
             return []
         from lanes.system.process_table import descendants

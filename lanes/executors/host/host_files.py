@@ -1,4 +1,4 @@
-"""Reads the versions of a job's files on the host, and follows a file as it grows."""
+"""Reads the metadata that shows whether a job has written a file on the host, and follows a file as it grows."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -10,9 +10,9 @@ from lanes.engine.snapshots import Stamp
 
 
 def stamps(root: Path, patterns: Sequence[str], within: Path | None = None) -> dict[str, Stamp]:
-    """Return the present version of each matching file. A link to a file has the version of that file.
+    """Return a `Stamp`, made of the times, size and inode, for each matching file, by its path from `root`.
 
-    If `within` is given, no wildcard follows a link out of that folder.
+    A link to a file has the stamp of that file. If `within` is given, no wildcard follows a link out of that folder.
     """
     stamp_by_name = {}
     for name, entry in globs.matches(root, patterns, within).items():

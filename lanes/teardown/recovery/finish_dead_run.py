@@ -23,7 +23,7 @@ class RunStillLiveError(UsageError):
 
 
 def finish_dead_run(folder: Path) -> RecoveryContext | None:
-    """Finish a dead run's teardown, and return what was done, or None if there was nothing to do.
+    """Finish a dead run's teardown. Return the recovery's notes and problems, or None if there was nothing to do.
 
     Raises `RunStillLiveError` if the run's main process is alive, or if the run's other processes still hold the
     journal's lock after three minutes.
@@ -54,7 +54,7 @@ def _read_opening_record(folder: Path) -> Opened | None:
 
 
 def _refuse_a_copy(folder: Path, opened: Opened) -> None:
-    """Raise `UsageError` if the folder is a copy of a run folder that still has its journal.
+    """Raise `UsageError` if `folder` is a copy of a run folder, and the original still has its journal.
 
     Nobody holds the lock of a copied journal, so a live run would look dead.
     """

@@ -42,20 +42,20 @@ class HostFiles:
         """Do nothing, because the job wrote straight to the scratch folder on the host."""
 
     def is_shared(self, own_folders: Sequence[Path]) -> bool:
-        """Return whether other runs can write to the workspace, because it lies in none of the job's `own_folders`."""
+        """Return whether the job worked in the checkout, which other runs write to, and not in one of `own_folders`."""
         return not any(self._root.is_relative_to(folder) for folder in own_folders)
 
     def written_since(self, snapshot: Snapshot, stamps: Mapping[str, Stamp]) -> list[str]:
         """Return the names among `stamps` that the job has written since the snapshot.
 
-        A new link to an old JUnit report does not count, as it would not at a normal end.
+        A new link to an old JUnit report does not count. An ordinary teardown does not count it either.
         """
         written = snapshots.written_since(snapshot, stamps)
         if snapshot.kind != "junit":
             return written
         return [name for name in written if not is_old_behind_a_new_link(self._root, name, snapshot.taken)]
 
-    def written_by_the_clock(self, globs: Sequence[str]) -> set[str]:
+    def changed_since_job_began(self, globs: Sequence[str]) -> set[str]:
         """Return the matching files that changed after the job began.
 
         This is for a journal written by Lanes 0.1, which has no snapshot to compare with.
@@ -71,7 +71,7 @@ class HostFiles:
         return written
 
     def complete_old_record(self, job_facts: JobFacts) -> JobFacts:
-        """Return the record unchanged, because Lanes 0.1 already wrote a host job's globs to the journal."""
+        """Return `job_facts` unchanged, because even a journal of Lanes 0.1 has a host job's globs."""
         return job_facts
 
 
@@ -100,7 +100,7 @@ class ContainerFiles:
         """Return the names among `stamps` that the job has written since the snapshot."""
         return snapshots.written_since(snapshot, stamps)
 
-    def written_by_the_clock(self, globs: Sequence[str]) -> set[str]:
+    def changed_since_job_began(self, globs: Sequence[str]) -> set[str]:
         """Return the matching files that were modified after the container was created.
 
         This is for a journal written by Lanes 0.1, which has no snapshot to compare with.
@@ -108,6 +108,6 @@ class ContainerFiles:
         return set(self._container.written_since(globs, self._container.created))
 
     def complete_old_record(self, job_facts: JobFacts) -> JobFacts:
-        """Return a record of Lanes 0.1 with the job's globs, which that version kept only in the container's label."""
+        """Return `job_facts` with the `artifacts` and `junit` globs, which Lanes 0.1 kept only in a container label."""
         label = self._container.workspace
         return replace(job_facts, artifacts=label.artifacts, junit=label.junit)

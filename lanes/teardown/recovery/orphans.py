@@ -1,4 +1,4 @@
-"""Finds, dumps and ends the processes of a job whose slot process was killed.
+"""Finds the processes of a job whose slot was killed, saves their stacks, and ends them.
 
 With the slot gone, the processes have no common ancestor. They are recognised by their environment variables instead.
 """
@@ -39,7 +39,7 @@ class Orphans:
         terminate_then_kill(self._tree)
 
     def _list(self, prune: Callable[[Running], bool]) -> list[Running]:
-        """Return the job's processes, without those for which `prune` is true and without their descendants."""
+        """Return the job's processes. A process for which `prune` is true is left out, and so is its subtree."""
         recognised, children = self._scan()
         by_pid: dict[int, Running] = {}
         for pid in recognised:

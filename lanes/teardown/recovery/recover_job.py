@@ -61,7 +61,10 @@ class RecoveryTeardown(Teardown):
             orphans.end()
 
     def run_teardown_commands(self) -> None:
-        """Only add a note. The commands need the job's environment, which holds secrets and is never stored."""
+        """Add a note that the job's `teardown` commands may not have run.
+
+        Recovery cannot run them. They need the job's environment, which holds secrets and is never stored.
+        """
         if self._job_facts.has_teardown and not self.finished:
             self._note("its teardown may not have run: the process that had its environment was killed")
 
@@ -102,7 +105,7 @@ class RecoveryTeardown(Teardown):
             self._note(str(finding))
 
     def list_evidence(self) -> None:
-        """List the job's artifacts in its result, and also its tests, which no runner has counted."""
+        """Record the killed job's artifacts, test counts and test failures in its result."""
         if self.finished or not self._is_checked_for_secrets:
             return
         self.run_step(super().list_evidence)
@@ -190,7 +193,10 @@ class RecoveryTeardown(Teardown):
 
     @contextmanager
     def _saving_from(self, container: Resource | None) -> Iterator[None]:
-        """Report a failure in the block, and then keep the container, which holds the only copy of the evidence."""
+        """Report any exception in the block, and in that case mark `container` so that it is not removed.
+
+        The container may hold the only copy of the evidence that the block failed to save.
+        """
         with self._run.reporting_failure(self.result.notes):
             try:
                 yield
@@ -200,7 +206,7 @@ class RecoveryTeardown(Teardown):
                 raise
 
     def _job_files(self, wanted: str) -> HostFiles | ContainerFiles | None:
-        if self._files and self._run.superseded and self._files.is_shared(self._unshared_folders()):
+        if self._files and self._run.has_newer_run and self._files.is_shared(self._unshared_folders()):
             self._note(f"its {wanted} were not collected, because a later run may have written over them")
             return None
         return self._files
@@ -215,7 +221,7 @@ class RecoveryTeardown(Teardown):
             return self._files.written_since(snapshot, stamps)
         if self._job_facts.format:
             return []  # The job was killed before its commands started.
-        return sorted(stamps.keys() & self._files.written_by_the_clock(globs))  # Lanes 0.1 took no snapshots.
+        return sorted(stamps.keys() & self._files.changed_since_job_began(globs))  # Lanes 0.1 took no snapshots.
 
     def _save_tests(self, attempt: int) -> None:
         scratch = self._scratch or self._new_temporary_folder()
@@ -250,7 +256,7 @@ class RecoveryTeardown(Teardown):
                 publish_job(target, run.root, run.folder, run.id, self.result.dir, scratch=self._scratch)
 
     def _remove_leaked_containers(self) -> None:
-        """Dump and remove the containers that any job's tests started, and mask the dumps with all jobs' secrets."""
+        """Remove the containers that any job's tests started, after saving their state and logs with secrets masked."""
         from lanes.executors.docker.crash_cleanup import remove_run
 
         folder = self._job_folder / _LEAKED_CONTAINERS_FOLDER
@@ -293,5 +299,5 @@ class RecoveryTeardown(Teardown):
 
 
 def _record_without_workspace(job_id: str) -> JobFacts:
-    """Return an empty record, for a job that was killed before its workspace was ready and so has none."""
+    """Return empty `JobFacts` for a job that was killed before its workspace was ready and its facts were recorded."""
     return JobFacts(job_id, workspace="", artifacts=(), keep_processes=(), secrets={}, has_teardown=False)

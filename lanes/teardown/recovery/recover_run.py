@@ -25,10 +25,11 @@ from lanes.teardown.steps import ALL_STEPS, run_steps
 
 
 def recover(folder: Path, is_late: bool = False) -> RecoveryContext | None:
-    """Tear down the run's jobs and write its reports. Return what was done, or None if the journal is empty.
+    """Tear down a killed run's jobs and write its reports.
 
-    `is_late` means that a later command calls this, and not the run itself. The journal is deleted only when nothing is
-    left for another recovery to do.
+    Return the recovery's notes and problems, or None if the journal is empty. `is_late` means that a later command such
+    as `lanes teardown` calls this, and not the run itself. The journal is deleted only when nothing is left for another
+    recovery to do.
     """
     journal_state = read_journal(folder)
     if journal_state is None:
@@ -74,7 +75,7 @@ def _open_recovery(folder: Path, journal_state: JournalState, is_late: bool) -> 
 
 
 def _added_to_finished_jobs(folder: Path, journal_state: JournalState) -> set[str]:
-    """Return the files that somebody has put in the folders of finished jobs since the run's last record."""
+    """Return the files that somebody has put in the folders of finished jobs since the journal was last written."""
     job_folders = tuple(f"{job.dir}/" for job in journal_state.finished.values())
     paths = [path for path in list_tree(folder) if path.startswith(job_folders)]
     added = changed_after(folder, paths, (folder / JOURNAL).stat().st_mtime)
@@ -129,8 +130,8 @@ def _last_known_result(planned: JobResult, journal_state: JournalState) -> JobRe
 def _tear_down_whole_run(run: RecoveryContext, started_jobs: list[JobResult]) -> None:
     """Tear down the jobs, and remove the containers that their tests have leaked.
 
-    Any job may have leaked a container. The dumps go to the folder of the unfinished job that started last, or of the
-    job that started last if all have finished.
+    Any job may have leaked a container. The containers' logs go to the folder of the unfinished job that started last,
+    or of the job that started last if all have finished.
     """
     jobs = [RecoveryTeardown(run, result) for result in started_jobs]
     if jobs and (run.has_docker_resources or has_containers(run.id)):

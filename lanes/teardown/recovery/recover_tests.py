@@ -1,4 +1,4 @@
-"""Saves the results of the tests that a job had finished when its slot process was killed."""
+"""Rebuilds a job's `junit.xml` after its slot was killed, from the tests that had finished by then."""
 
 import filecmp
 from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ IN_SCRATCH = ("junit-*.xml", _STREAMS)  # These globs match the test results in 
 
 
 def last_attempt(job_folder: Path) -> int:
-    """Return the number of the attempt that was cut short. Each earlier one has left a folder."""
+    """Return the number of the attempt that was running at the kill, by counting the `attempts/<number>` folders."""
     number = 1
     while (job_folder / "attempts" / str(number)).is_dir():
         number += 1
@@ -109,7 +109,7 @@ def _read_streams(scratch: Path) -> tuple[list[Case], set[str]]:
 
 
 def _is_pytest_report(name: str, path: Path, pytest_reports: set[str]) -> bool:
-    """Return whether a file is one of pytest's own reports, which would count its tests twice."""
+    """Return whether pytest wrote this JUnit file. Its tests would count twice, as the plugin has reported them too."""
     if name.startswith("$"):  # The name is a variable such as `$LANES_JUNIT`, and not a path.
         name = path.name
     return any(report.endswith(f"/{name}") for report in pytest_reports)

@@ -32,7 +32,7 @@ class RecoveryContext:
         self.all_checked = True  # This turns false if a job's files could not be checked for secrets.
         self._other_runs = [entry for entry in run_dir.known_runs(self.root / ".lanes") if entry.name != self.id]
         # A newer run may have written over the files that this run left in the checkout.
-        self.superseded = is_late and any(entry.name > self.id for entry in self._other_runs)
+        self.has_newer_run = is_late and any(entry.name > self.id for entry in self._other_runs)
 
     @contextmanager
     def reporting_failure(self, messages: list[str]) -> Iterator[None]:

@@ -4,7 +4,7 @@ from lanes.system.error_causes import describe_cause
 
 
 class Refused(Exception):
-    """The daemon or the SDK has rejected a request. The message is their explanation."""
+    """The Docker daemon or the SDK has rejected a request. The exception's message is the reason that it gave."""
 
 
 class NotFound(Refused):

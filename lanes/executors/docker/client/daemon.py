@@ -111,7 +111,7 @@ class Daemon:
             raise JobError(self.loss_message) from error
 
     def ping_if_due(self) -> None:
-        """Ping the daemon if the last ping was a while ago, and raise `JobError` if it does not answer.
+        """Ping the daemon if the last ping was over two seconds ago, and raise `JobError` if it does not answer.
 
         Without a ping, a daemon that hangs looks just like a job that prints nothing.
         """
@@ -135,7 +135,7 @@ class Daemon:
 
     @property
     def remote(self) -> bool:
-        """Whether the daemon has another loopback address and other paths than this process.
+        """Whether the daemon does not share this process's `localhost` and file system.
 
         That is true of a daemon on another machine, and also when Lanes runs inside one of the daemon's containers.
         """

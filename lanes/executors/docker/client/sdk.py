@@ -57,7 +57,7 @@ class Client(APIClient):
 
     @property
     def _general_configs(self) -> dict[str, Any]:
-        """The content of Docker's `config.json`, without broken logins. The SDK would refuse to connect over those."""
+        """The content of Docker's `config.json`, with undecodable logins made empty. The SDK would raise on those."""
         return self._config_file
 
     @_general_configs.setter
@@ -69,7 +69,7 @@ class Client(APIClient):
         return registry_logins.login_for(self._auth_configs, image)
 
     def log_in_for(self, images: Iterable[str]) -> None:
-        """Give the next build the logins that it needs to pull these images."""
+        """Look up the registry credentials for these images, and store them to send with the next build request."""
         self._build_logins = [self.login_for(image) for image in images]
 
     def _set_auth_headers(self, headers: dict[str, Any]) -> None:
@@ -99,7 +99,7 @@ class Client(APIClient):
         return reply.headers.get("API-Version") or str(self.version(api_version=False)["ApiVersion"])
 
     def _disable_socket_timeout(self, socket: object) -> None:
-        """Do nothing, so that a stream keeps its timeout. The SDK removes it, and a hung daemon would hang Lanes."""
+        """Do nothing, so that a stream keeps its timeout. Without the timeout, a hung daemon would hang Lanes."""
 
     def get_redirect_target(self, resp: requests.Response) -> None:
         """Follow no redirect. The daemon redirects a name with `//` in it to the name of a different object."""

@@ -17,7 +17,7 @@ _MAX_CONNECT_SECONDS = 10  # A stop cannot interrupt a TCP or TLS handshake, so 
 
 
 class _TlsDaemonSocket(DaemonSocket, ssl.SSLSocket):
-    """A TLS socket that waits as `DaemonSocket` does."""
+    """A TLS socket that, like `DaemonSocket`, gives up on a silent daemon while the run is stopping."""
 
 
 class _Connection(HTTPConnection):
@@ -37,7 +37,7 @@ class _Connection(HTTPConnection):
 
 
 class _TlsConnection(HTTPSConnection):
-    """An HTTPS connection whose socket waits as `DaemonSocket` does."""
+    """An HTTPS connection that uses a `_TlsDaemonSocket`."""
 
     def connect(self) -> None:
         _connect_with_short_timeout(self, super().connect)

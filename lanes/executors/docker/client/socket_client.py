@@ -1,6 +1,6 @@
 """Asks a local daemon whether a run has left any container, without importing the Docker SDK.
 
-Every run with a job longer than a moment asks this, even if it uses no Docker, and the SDK takes about 0.09 s to
+Nearly every run asks this, even if its config uses no Docker, and the SDK takes about 0.09 s to
 import. The reply is only searched and never parsed, so no HTTP client is needed. All other requests use the SDK.
 """
 

@@ -24,7 +24,7 @@ _given_up_at_stop: float | None = None
 
 
 def give_up_if_stopping() -> None:
-    """Make every later request of this process fail at once, if the run is stopping."""
+    """If the run is stopping, make every later Docker request of this process fail at once instead of waiting."""
     global _given_up_at_stop
     _given_up_at_stop = stop_time()
 
@@ -44,7 +44,10 @@ def raise_if_silent_too_long(silent_since: float) -> None:
 
 
 class DaemonSocket(socket.socket):
-    """A socket that waits in short steps, and calls `raise_if_silent_too_long` before each step."""
+    """A socket to the Docker daemon that stops waiting if the run is stopping and the daemon stays silent.
+
+    It waits in short steps, and calls `raise_if_silent_too_long` before each step.
+    """
 
     # Set this on a socket that carries a command's output, because its silence says nothing about the daemon.
     may_be_silent = False
@@ -52,7 +55,7 @@ class DaemonSocket(socket.socket):
 
     @staticmethod
     def take_over(connected: socket.socket, timeout: float | None) -> "DaemonSocket":
-        """Return a `DaemonSocket` for the connection of another socket, which can no longer be used."""
+        """Move a socket's connection into a new `DaemonSocket`. The old socket object is unusable afterwards."""
         adopted = DaemonSocket(fileno=connected.detach())
         adopted.settimeout(timeout)
         return adopted

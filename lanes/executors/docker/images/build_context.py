@@ -40,7 +40,7 @@ class BuildContext:
         return Dockerfile(self.dockerfile_bytes.decode("utf-8-sig", errors="replace"), self.args)
 
     def base_argument(self) -> str:
-        """Return the build argument that takes the tag of `base`."""
+        """Return the name of the build argument that gets the `base` image's tag, such as BASE in `FROM ${BASE}`."""
         if name := self.dockerfile.base_argument():
             return name
         raise JobError(
@@ -48,7 +48,10 @@ class BuildContext:
         )
 
     def parents(self) -> list[str]:
-        """Return the images that the build starts from, as far as they can be told without Docker's own parser."""
+        """Return the names of the images that the Dockerfile uses in `FROM`, `COPY --from` and `RUN --mount`.
+
+        Left out are images in unused stages, images with `--platform`, and names with a variable of unknown value.
+        """
         return [image.name for image in self.dockerfile.images() if not image.has_platform]
 
     def tag(self, parent_ids: Sequence[str]) -> str:

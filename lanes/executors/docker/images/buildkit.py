@@ -31,7 +31,7 @@ _ERROR_LINE = re.compile(r"(?:ERROR: |(?=failed to |executor failed))(.+)")
 
 
 class BuildKit:
-    """The BuildKit builder that is part of the daemon. If it cannot be used, `why_unavailable` says why.
+    """Builds images with the Docker daemon's built-in BuildKit. If it cannot be used, `why_unavailable` says why.
 
     Other buildx builders are never used, because they cannot see the daemon's images, such as a `base`.
     """
@@ -103,10 +103,11 @@ def refuse_buildkit_syntax(context: BuildContext, why_unavailable: str) -> None:
 
 
 def _copy_inputs(context: BuildContext, tag: str, folder: Path) -> list[str]:
-    """Copy into `folder` exactly the files that the tag was made from, and return the arguments that name them.
+    """Copy the Dockerfile and the build context into `folder`, and return the `docker build` arguments for the copy.
 
-    The copy is named after the tag, and so after its content. For a folder name that it has seen before, BuildKit
-    reuses its own copy of each file whose size and time are the same: https://github.com/moby/buildkit/issues/4817
+    The copy has exactly the files that the tag was computed from. Its folder is named after the tag, and so after its
+    content. For a folder name that it has seen before, BuildKit reuses its own copy of each file whose size and time
+    are the same: https://github.com/moby/buildkit/issues/4817
     """
     copy = folder / text.safe_name(tag.rpartition(":")[2])
     copy.mkdir()

@@ -1,4 +1,4 @@
-"""Reads from a Dockerfile the images that it uses, and the syntax that only BuildKit understands."""
+"""Parses a Dockerfile to find the images that it uses, and any syntax in it that only BuildKit understands."""
 
 import re
 from collections import deque
@@ -32,7 +32,7 @@ class ImageUse(NamedTuple):
     """A reference to an image in a Dockerfile."""
 
     name: str
-    has_platform: bool  # `FROM --platform` may need another image than the daemon's one of this name.
+    has_platform: bool  # With `FROM --platform`, a local image of this name may be for the wrong platform.
 
 
 class Stage(NamedTuple):
@@ -70,7 +70,11 @@ class Dockerfile:
         return [use for use in self._image_uses(stages) if _IMAGE_NAME.fullmatch(use.name)]
 
     def has_unknown_inputs(self) -> bool:
-        """Return whether the build uses an image that only the builder can identify, or adds a file from a URL."""
+        """Return whether the build has an input whose changes Lanes cannot detect.
+
+        That is an `ADD` of a URL, a `FROM --platform`, an image name with a variable of unknown value, or an `ONBUILD`
+        instruction that reads another image or stage.
+        """
         stages = self._needed_stages()
         if any(use.has_platform or not _IMAGE_NAME.fullmatch(use.name) for use in self._image_uses(stages)):
             return True
@@ -81,7 +85,7 @@ class Dockerfile:
             yield from self._stages[stage].instructions
 
     def reads_outside_context(self) -> bool:
-        """Return whether the build reads any image or URL."""
+        """Return whether the build needs anything besides its own folder: another image, or a file from a URL."""
         return bool(self.images()) or self.has_unknown_inputs()
 
     def _needed_stages(self) -> list[int]:

@@ -111,8 +111,8 @@ def _decide(path: str, patterns: list[Pattern], inherited: set[Pattern]) -> tupl
 
 
 def _may_hold_exceptions(folder: os.DirEntry[str], path: str, patterns: list[Pattern]) -> bool:
-    """Return whether a `!` pattern could bring back something from an ignored folder."""
+    """Return whether an ignored folder must still be searched, because a `!` pattern may include something in it."""
     if not any(pattern.is_exception and pattern.may_match_below(path) for pattern in patterns):
         return False
-    # A database's folder may be ignored because it cannot be read.
+    # An unreadable folder, such as a database's, is skipped. That may be the very reason why it is ignored.
     return os.access(folder, os.R_OK | os.X_OK, effective_ids=True)

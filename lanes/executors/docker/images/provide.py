@@ -88,7 +88,10 @@ class ImageProvider:
         return self._require(tag)
 
     def _run_builder(self, context: BuildContext, tag: str, inherited: Dockerfile) -> None:
-        """Build with BuildKit. Without it, use the classic builder, provided that this gives the same image."""
+        """Build with BuildKit, or with the classic builder if BuildKit is not available.
+
+        Raise `JobError` if BuildKit is not available and the Dockerfile uses syntax that needs it.
+        """
         display = _ProgressDisplay(self._output, f"building {context.name}")
         buildkit = BuildKit(self._daemon.endpoint)
         if not buildkit.why_unavailable:

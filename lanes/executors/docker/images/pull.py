@@ -34,6 +34,9 @@ def pull_image(daemon: Daemon, name: str, on_progress: Callable[[ProgressMessage
 
 
 def raise_if_error(message: ProgressMessage) -> None:
-    """Raise `Refused` if a message reports an error. The HTTP status cannot, because it was sent at the start."""
+    """Raise `Refused` if a progress message of a pull or a build reports an error.
+
+    The HTTP status does not show such an error, because the daemon sends it before the work begins.
+    """
     if error := message.get("error") or message.get("errorDetail", {}).get("message"):
         raise Refused(error)
