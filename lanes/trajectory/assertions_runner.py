@@ -69,7 +69,8 @@ class AssertionsRunner:
             base=base,
             environ=supervisor.env,
             fixture=options.fixture,
-            transcript=_transcript_or_grade(transcript, run_finding),
+            transcript=None if isinstance(transcript, str) else transcript,
+            unusable_transcript_grade=_grade_if_unusable(transcript, run_finding),
             live=lambda assertion: live_grades[id(assertion)],
             mask=partial(mask_shortened, supervisor.output.masker),
         )
@@ -100,7 +101,7 @@ class AssertionsRunner:
 
 
 def _require_live_check_support(supervisor: Supervisor) -> None:
-    """Raise an error unless the job's processes can run Lanes, and Lanes has the `mcp` extra."""
+    """Raise an error if the job runs in a container or the `mcp` extra is missing. Live checks cannot run then."""
     from lanes.extras import require_extra
 
     if not supervisor.executor.sees_host_files:
@@ -111,12 +112,15 @@ def _require_live_check_support(supervisor: Supervisor) -> None:
     require_extra("mcp", "live checks")
 
 
-def _transcript_or_grade(transcript: Transcript | str | None, run_finding: Finding | None) -> Transcript | Grade | None:
-    """Return the transcript if rules can be checked against it, and otherwise the grade that all rules get."""
+def _grade_if_unusable(transcript: Transcript | str | None, run_finding: Finding | None) -> Grade | None:
+    """Return the grade for all trajectory rules if the transcript is unreadable or untrustworthy, or else None.
+
+    A `transcript` that is a string says why no transcript could be read.
+    """
     if run_finding and run_finding.kind == FindingKind.UNTRUSTWORTHY:
         return Grade("error", run_finding.reason)
     if not isinstance(transcript, str):
-        return transcript
+        return None
     if run_finding and run_finding.kind == FindingKind.CUT_SHORT:
         return Grade("inconclusive", transcript)
     return Grade("error", transcript)
@@ -125,7 +129,10 @@ def _transcript_or_grade(transcript: Transcript | str | None, run_finding: Findi
 def _run_live_checks(
     supervisor: Supervisor, assertions: list[Assertion], options: LiveOptions
 ) -> tuple[dict[int, Grade], Finding | None]:
-    """Run the live checks in a subprocess. Return each grade by `id(assertion)`, and the subprocess's own failure."""
+    """Run the checks of live MCP servers in a subprocess.
+
+    Return each check's grade, keyed by `id(assertion)`, and a finding if the subprocess itself failed or was stopped.
+    """
     if not assertions:
         return {}, None
     batch_file = supervisor.paths.scratch / f"live-{supervisor.attempt}.json"

@@ -33,14 +33,14 @@ class Grade(Struct, frozen=True):
 
 
 class Grader(Struct, frozen=True, kw_only=True):
-    """Grades assertion files: it checks trajectory rules itself, and passes live checks to `live`."""
+    """Grades assertion files. It checks trajectory rules itself, and calls `live` for a check of an MCP server."""
 
     base: Path  # Relative `audit_log` paths start here.
     environ: Mapping[str, str]
     fixture: str | None
-    # A transcript replaces each file's `trace` or `audit_log`. A grade means that the transcript is unusable, and is
-    # given to every file that has trajectory rules.
-    transcript: Transcript | Grade | None
+    transcript: Transcript | None  # Rules are checked against this or, if None, each file's `trace` or `audit_log`.
+    # This is set if the job's transcript is unusable. Each file with trajectory rules then gets this grade unchecked.
+    unusable_transcript_grade: Grade | None = None
     live: Callable[[Assertion], Grade]  # This returns the grade of a live check.
     mask: Callable[[str], str]
 
@@ -68,7 +68,7 @@ class Grader(Struct, frozen=True, kw_only=True):
             yield case, grade.outcome
 
     def _sanitize(self, text: str) -> str:
-        """Mask secrets, then escape control characters. An escaped secret could no longer be recognised."""
+        """Mask secrets, then escape control characters. In the other order, masking would miss an escaped secret."""
         if not text:
             return ""
         return escape_controls(self.mask(text))
@@ -82,8 +82,8 @@ class Grader(Struct, frozen=True, kw_only=True):
         try:
             if not assertion.trajectory:
                 return self.live(assertion)
-            if isinstance(self.transcript, Grade):
-                return self.transcript
+            if self.unusable_transcript_grade is not None:
+                return self.unusable_transcript_grade
             return _grade_rules(assertion, self.transcript or self._transcript_from(assertion))
         except LanesError as error:
             return Grade("error", str(error))
@@ -109,7 +109,10 @@ class Grader(Struct, frozen=True, kw_only=True):
 
 
 def combine_outcomes(outcomes: Sequence[Outcome]) -> tuple[Outcome, str]:
-    """Return the outcome of all assertion files together, and the reason unless they passed."""
+    """Return the worst outcome of the assertion files, with a reason such as "2 assertions failed".
+
+    If some passed and the rest were skipped, the result is `("passed", "")`. If all were skipped, it is an error.
+    """
     phrases: dict[Outcome, str] = {"failed": "failed", "error": "could not be checked", "inconclusive": "undecided"}
     reasons: dict[Outcome, str] = {}
     for outcome, phrase in phrases.items():

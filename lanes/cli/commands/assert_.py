@@ -13,7 +13,6 @@ from lanes.trajectory.assertion_files import Assertion, live_assertions, load_fi
 from lanes.trajectory.display_text import mask_shortened
 from lanes.trajectory.grade import Grade, Grader, combine_outcomes, format_case, format_totals
 from lanes.trajectory.live_options import LiveOptions, parse_timeout_flag
-from lanes.trajectory.transcripts.model import Transcript
 
 EXAMPLE = "lanes assert evals --transcript run.jsonl --junit junit.xml"
 
@@ -50,11 +49,22 @@ def execute(args: Namespace) -> int:
 
         require_extra("mcp", "live checks")
 
+    transcript = None
+    unusable_transcript_grade = None
+    if args.transcript is not None:
+        from lanes.trajectory.transcripts.read_transcript import read_transcript
+
+        try:
+            transcript = read_transcript(Path(args.transcript))
+        except LanesError as error:
+            unusable_transcript_grade = Grade("error", str(error))
+
     grader = Grader(
         base=cwd,
         environ=os.environ,
         fixture=options.fixture,
-        transcript=None if args.transcript is None else _read_transcript(args.transcript),
+        transcript=transcript,
+        unusable_transcript_grade=unusable_transcript_grade,
         live=partial(_check_live, options),
         mask=partial(mask_shortened, Masker.for_environment(os.environ, ())),
     )
@@ -83,16 +93,6 @@ def _check_live(options: LiveOptions, assertion: Assertion) -> Grade:
     from lanes.trajectory.mcp.live_check import check_live
 
     return check_live(assertion, options)
-
-
-def _read_transcript(name: str) -> Transcript | Grade:
-    """Return the transcript in the file `name`. If it cannot be read, return an `error` grade for the rules on it."""
-    from lanes.trajectory.transcripts.read_transcript import read_transcript
-
-    try:
-        return read_transcript(Path(name))
-    except LanesError as error:
-        return Grade("error", str(error))
 
 
 def _remove_old_report(path: Path) -> None:
