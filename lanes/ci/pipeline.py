@@ -35,7 +35,7 @@ class PipelineLane(Struct, frozen=True):
     id: str  # This is unique among the lanes, and is a valid identifier on every server.
     shards: int
     ci: LaneCi
-    jobs: list[PlannedJob]  # The lane's machines run these: the lane's own jobs, and the jobs that those wait for.
+    jobs: list[PlannedJob]  # The lane's own jobs and the jobs that those wait for, except the `deferred` ones.
     deferred: list[PlannedJob]  # These wait for all shards, so `lanes merge --finish` runs them.
 
     @property
@@ -101,16 +101,19 @@ def group_by_trigger(
 
 
 def needs_mcp_extra(jobs: Iterable[PlannedJob]) -> bool:
-    """Return whether a machine that runs these jobs must install the `mcp` extra.
+    """Return whether any of these jobs has `assertions`, in which case their machine installs the `mcp` extra.
 
-    Only live checks need the extra, but any job with `assertions` counts. Otherwise an edit to an assertion file could
-    make the pipeline out of date.
+    Only checks of a live MCP server use the extra, but the assertion files are not read to find out. Otherwise an edit
+    to one of them could make the pipeline out of date.
     """
     return any(job.definition.assertions for job in jobs)
 
 
 def _cells_on_ci(template: JobTemplate) -> Iterator[JobCell]:
-    """Yield the job's matrix cells that may run on some CI machine when their lane is selected."""
+    """Yield the job's matrix cells, except those that `lanes run LANE` would skip on every CI machine.
+
+    For example, a `local_only` cell is left out. A cell that needs a certain `os`, or an `opt_in` variable, is kept.
+    """
     # The pipeline must not depend on the output of a `{from: COMMAND}` matrix, so the command is not run. Its values
     # matter only where an override names them, so those values and one arbitrary value replace the output.
     placeholders = ["1"]
@@ -194,7 +197,10 @@ def _deferred_job_ids(jobs: list[PlannedJob], shards: int, catalog: Catalog) -> 
 
 
 def _lane_ids(names: Iterable[str]) -> dict[str, str]:
-    """Return an identifier for each lane name. Names that would share an identifier get a checksum as a suffix."""
+    """Return an identifier for each lane name, such as "unit_tests" for "Unit tests".
+
+    Names that would share an identifier get a checksum as a suffix.
+    """
     ids = {}
     for name in names:
         lane_id = "_".join(re.findall("[a-z0-9]+", name.lower()))[:MAX_ID_LENGTH]

@@ -19,15 +19,15 @@ _SecretUse = tuple[PlannedJob, Variable]
 class MachineVariables(Struct, frozen=True):
     """The environment variables that the CI server must set on one machine."""
 
-    secrets: dict[Variable, str | None]  # Each value says where the server stores the secret, if the config says so.
+    secrets: dict[Variable, str | None]  # Each secret's entry in `ci.<server>.secrets`, or None if it has none.
     opt_ins: list[Variable]  # These are the variables that jobs name in `opt_in`, unless they are secrets.
 
 
 def lane_variables(project: Project, server: Server, lane: PipelineLane) -> MachineVariables:
-    """Return the variables for a machine that runs the lane, or one shard of it.
+    """Return the secrets and `opt_in` variables for a CI machine that runs the lane, or one shard of it.
 
-    The machine also gets the `opt_in` variables of the deferred jobs, even those that are secrets. Without them it
-    would skip such a job instead of leaving it to the merge.
+    The machine also gets the `opt_in` variables, even secret ones, of the jobs that wait for all shards. Without them
+    it would skip such a job instead of leaving it to `lanes merge --finish`.
     """
     secret_uses = _secret_uses(lane.jobs)
     for job, name in _secret_uses(lane.deferred):
@@ -37,7 +37,10 @@ def lane_variables(project: Project, server: Server, lane: PipelineLane) -> Mach
 
 
 def merge_variables(project: Project, server: Server, lanes: Iterable[PipelineLane]) -> MachineVariables:
-    """Return the variables for the machine that merges these lanes and runs their deferred jobs."""
+    """Return the secrets and `opt_in` variables for the CI machine that merges the results of these lanes.
+
+    That machine needs the token for publishing, and the variables of the jobs that wait for all shards.
+    """
     jobs = []
     for lane in lanes:
         jobs += lane.deferred
@@ -73,7 +76,10 @@ def _machine_variables(
 
 
 def _secret_sources(project: Project, server: Server, secret_uses: list[_SecretUse]) -> dict[Variable, str | None]:
-    """Return where the server stores each secret. Raise `UsageError` if two jobs' lanes disagree about one."""
+    """Return each secret's entry in `ci.<server>.secrets`, which says where the CI server stores it, or None.
+
+    Raise `UsageError` if two of the jobs use one variable, and their lanes have different entries for it.
+    """
     sources: dict[Variable, str | None] = {}
     first_users: dict[Variable, PlannedJob] = {}
     for job, name in secret_uses:

@@ -51,12 +51,12 @@ def lanes_command(project_folder: str) -> str:
 class StepScripts(Struct, frozen=True):
     """Builds each step's script as a list of lines. Every script starts at the top of the repository."""
 
-    work_dir: str  # Lanes and its results go here. The shell expands this text between double quotes.
+    work_dir: str  # Lanes and its results go here. It may hold shell variables, such as `$PWD`.
     project_folder: str  # This is relative to the top of the repository.
     install_source: str | None  # This is `ci.install`, the path or git URL to install Lanes from.
 
     def install(self, python: str, with_mcp: bool) -> list[str]:
-        """Return the script that installs Lanes into a new virtual environment, which the set-up steps also use."""
+        """Return the script that installs Lanes into a new virtual environment in the work folder."""
         lines = [f'{quote(python)} -m venv --clear "{self.work_dir}/venv"']
         requirement = self._source_word()
         if with_mcp:
@@ -87,7 +87,7 @@ class StepScripts(Struct, frozen=True):
         return [f'{command} --for-merge --out "{self.work_dir}/run"']
 
     def teardown(self) -> list[str]:
-        """Return the script that cleans up and writes the reports if the run was killed."""
+        """Return the script that runs `lanes teardown`, which cleans up after a killed run and writes its reports."""
         return [f'{lanes_command(self.project_folder)} teardown "{self.work_dir}/run"']
 
     def pack(self, name: str) -> list[str]:
@@ -123,7 +123,10 @@ class StepScripts(Struct, frozen=True):
         ]
 
     def merge(self, lanes: Iterable[PipelineLane], *flags: str) -> list[str]:
-        """Return the script that merges the unpacked runs, and expects a result for each lane on each system."""
+        """Return the script that runs `lanes merge` on the unpacked run folders.
+
+        The merge fails unless each of `lanes` has a result from each of its operating systems.
+        """
         program = lanes_command(self.project_folder)
         command = f'exec {program} merge "{self.work_dir}/parts" --out "{self.work_dir}/run" --finish'
         lines = [" ".join([command, *flags])]

@@ -1,1 +1,1 @@
-"""Sends what a run kept to a folder or a server."""
+"""Uploads a run's reports and job folders to the folder or server that the config's `publish.to` names."""

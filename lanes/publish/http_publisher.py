@@ -87,7 +87,7 @@ class HttpPublisher:
         return stored.hexdigest() == checksum
 
     def _timeout(self) -> tuple[float, float]:
-        """Return the connect and read timeouts, shortened to fit the time that is left."""
+        """Return the connect and read timeouts, cut to the time left for publishing. Raise `LanesError` if none is."""
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise LanesError("the run was stopped, and no time was left")

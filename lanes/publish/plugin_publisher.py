@@ -1,4 +1,4 @@
-"""Passes files to a publisher from another package, in such a way that it cannot change the run's evidence."""
+"""Wraps a plugin's publisher, and gives it only copies of files so that it cannot change the run's evidence."""
 
 import shutil
 import tempfile

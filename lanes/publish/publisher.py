@@ -7,12 +7,12 @@ from msgspec import Struct
 
 
 class PublishTarget(Struct, frozen=True, kw_only=True):
-    """The one argument of an entry point in the group `lanes.publishers`, which returns a `Publisher`."""
+    """The settings that Lanes passes to a plugin's `lanes.publishers` entry point to create a `Publisher`."""
 
     url: str  # The config's `publish.to`. Its scheme is the name of the entry point.
     root: Path  # The project's folder, which a relative path starts from.
     token: str  # The value of the variable that `publish.token` names, or "".
-    seconds: float  # The time left for all files. It is infinite unless the run was stopped.
+    seconds: float  # The time limit for uploading all files. It is infinite unless the run was stopped.
 
 
 class Publisher(Protocol):

@@ -14,10 +14,11 @@ VIDEOS = frozenset({".mov", ".mp4", ".ogv", ".webm"})
 
 
 def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
-    """Write the job's zip in the folder `into`, and return the local file for each name to publish.
+    """Zip a job's folder into the folder `into`, and return the files to publish, keyed by their published names.
 
-    The names are `jobs/<name>.zip` and the paths that the images and videos have in the run folder. If the
-    folder is marked as unsafe because it may hold a secret, only the log and the marker are included.
+    These are the zip, named `<job_dir>.zip`, and each image and video, named by its path in the run folder. If the
+    job's folder has a `MAY-HOLD-SECRETS` marker file, the zip holds only the log and the marker, and nothing else is
+    published.
     """
     folder = run_folder / job_dir
     files = {_portable_name(path.relative_to(folder)): path for path in _regular_files(folder)}

@@ -1,4 +1,4 @@
-"""Publishes a job's files and a run's reports below `<to>/<run id>/`. Sending them again does no harm."""
+"""Uploads a job's files and a run's reports to `<publish.to>/<run id>/`. An upload can safely be repeated."""
 
 import math
 import os

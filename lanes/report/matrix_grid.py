@@ -16,7 +16,7 @@ _WORST_FIRST: tuple[CellStatus, ...] = ("error", "failed", "absent", "skipped", 
 
 
 class Row(Struct, frozen=True):
-    """One row of a grid."""
+    """One row in the table of a matrix job's outcomes."""
 
     label: str  # The values of all matrix variables except the one that heads the columns.
     cells: list[JobResult | None]  # One entry for each column. It is None if the matrix has no such cell.
@@ -44,7 +44,7 @@ class Grid(Struct, frozen=True):
 
 
 def build_grids(result: RunResult, folder: Path) -> list[Grid]:
-    """Return a grid for each job that has several matrix cells in this run, unless all of them were skipped."""
+    """Return a table of outcomes for each job that has several matrix cells in this run, unless all were skipped."""
     cells_by_job: dict[str, list[JobResult]] = defaultdict(list)
     for job in result.jobs:
         if job.matrix:
@@ -115,10 +115,10 @@ def _merge_orders(sequences: Iterable[Iterable[Heading]]) -> list[Heading]:
 def _choose_column_variable(
     cells: Sequence[JobResult], variables: Sequence[str], shared_variables: Sequence[str]
 ) -> str | None:
-    """Return the matrix variable whose values head the columns, or None if the grid gets a single column.
+    """Return the matrix variable whose values head the columns, or None if the table gets a single column.
 
-    The variable with the fewest values is preferred, and among equals the last one. A variable is passed over if at
-    least half of its table would be empty.
+    Of the variables that every cell has, the one with the fewest values is preferred, and among equals the last one. A
+    variable is passed over if no other is left to label the rows, or if at least half of its table would be empty.
     """
     candidates = list(reversed(shared_variables))
     candidates.sort(key=lambda name: _count_combinations(cells, [name]))

@@ -1,4 +1,4 @@
-"""What a reporter is created with. `lanes.api` exports it."""
+"""Defines `ReporterOptions`, the settings that a reporter plugin receives. `lanes.api` exports it."""
 
 from collections.abc import Mapping
 from typing import TextIO
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class ReporterOptions(Struct, frozen=True, kw_only=True):
-    """The one argument of an entry point in the group `lanes.reporters`, which returns a `Reporter`."""
+    """The settings that Lanes passes to a plugin's `lanes.reporters` entry point to create a `Reporter`."""
 
     stream: TextIO  # The run's standard output, which all reporters share.
     environ: Mapping[str, str]  # Lanes' own environment, where a reporter finds its settings.

@@ -28,7 +28,7 @@ def write_junit(result: RunResult, folder: Path) -> None:
 
 
 def _copy_job_tests(document: JUnitWriter, job: JobResult, path: Path) -> list[str]:
-    """Copy a job's `junit.xml` into the document, and return a problem message if the file is unreadable."""
+    """Copy a job's `junit.xml` into the run's document. Return an error message for it if it is unreadable."""
     if path.is_file() and document.append(path):
         return []
     # The file is missing, or something other than Lanes wrote it, so it cannot be appended without parsing.
@@ -68,7 +68,7 @@ def job_case(job: JobResult) -> Case | None:
 
 
 def problem_cases(problems: list[str]) -> list[Case]:
-    """Return a test case with the status "error" for each problem of the run."""
+    """Return a test case with the status "error" for each message in a run's `problems`, such as a failed upload."""
     return [
         Case(classname="lanes.run", name=f"problem {number}", status="error", message=problem)
         for number, problem in enumerate(problems, 1)

@@ -111,7 +111,7 @@ def rerun_lines(job: JobResult) -> Iterator[Line]:
 
 
 def run_summary_lines(result: RunResult, folder: Path) -> Iterator[Line]:
-    """Yield the summary that ends a run: the matrix grids, whatever needs attention, the totals and the outcome."""
+    """Yield the summary that ends a run: matrix tables, then skips, notes and failures, then totals and outcome."""
     grids = build_grids(result, folder)
     for grid in grids[:MAX_ROWS]:
         yield from _grid_lines(grid)
@@ -138,7 +138,7 @@ def _display_path(path: Path) -> str:
 
 
 def _grid_lines(grid: Grid) -> Iterator[Line]:
-    """Yield a matrix grid as an aligned table, then the tests that differ between its cells."""
+    """Yield a matrix job's outcomes as an aligned table, then the tests whose status differs between its cells."""
     header = [(one_line(heading), "dim") for heading in (grid.corner, *grid.columns)]
     table = [header]
     for row in grid.rows[:MAX_ROWS]:
@@ -168,7 +168,11 @@ def _aligned_lines(table: list[list[tuple[str, str]]]) -> Iterator[Line]:
 
 
 def _attention_lines(result: RunResult) -> Iterator[Line]:
-    """Yield everything that is not a plain pass, with the most serious last, nearest to the run's outcome."""
+    """Yield the part of the run's summary that lists what went wrong or did not run.
+
+    The order is: skipped, blocked and cancelled jobs; notes; failed jobs; audit failures; the run's own problems. The
+    most serious lines thus come last, next to the run's outcome.
+    """
     yield from _no_verdict_lines(result.jobs)
     yield from _note_lines(result)
     yield from _failed_job_lines(result.jobs)
@@ -203,7 +207,7 @@ def _note_lines(result: RunResult) -> Iterator[Line]:
 
 
 def _failed_job_lines(jobs: Sequence[JobResult]) -> Iterator[Line]:
-    """Yield a line for each failed, errored or inconclusive job. Jobs that are allowed to fail come last."""
+    """Yield a line for each failed, errored or inconclusive job, up to `MAX_ROWS`. Allowed failures come last."""
     failed_jobs = [job for job in jobs if job.outcome not in GREEN and job.outcome not in _NO_VERDICT]
     failed_jobs.sort(key=lambda job: job.allow_failure)
     for job in failed_jobs[:MAX_ROWS]:

@@ -15,9 +15,10 @@ from lanes.system.filesystem import atomic_write
 
 
 def write_reports(result: RunResult, folder: Path, masker: Masker | None = None) -> None:
-    """Fill in the run's outcome, and write the reports from a masked copy of the result.
+    """Set the totals, outcome and exit code in `result`, and write the three reports with their secrets masked.
 
-    If a report cannot be written, that becomes a problem of the run, and the others are written again to show it.
+    If a report cannot be written, the error is added to `result.problems`, which makes the run red. The reports are
+    then written again, so that they show this.
     """
     if masker is None:
         masker = Masker.for_process()

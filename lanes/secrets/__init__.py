@@ -1,1 +1,1 @@
-"""Keeps secrets out of everything that a run writes."""
+"""Finds secrets in a run's output and files, and masks them or removes the files that hold them."""

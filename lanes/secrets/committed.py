@@ -1,4 +1,4 @@
-"""Finds which values appear in the repository's tracked files. Anyone who can read the project knows those."""
+"""Finds which supposed secrets also appear in the repository's committed files, and so are not really secret."""
 
 import os
 from collections.abc import Collection

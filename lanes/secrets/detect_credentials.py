@@ -36,7 +36,11 @@ def credentials(environ: Mapping[str, str]) -> Iterator[str]:
 
 
 def credentials_in(name: str, value: str) -> Iterator[str]:
-    """Yield the credentials that one variable holds."""
+    """Yield what looks like a credential in one variable.
+
+    That is the whole value if the name is like `API_TOKEN`, the token at the end of a webhook's URL, and any password
+    or token inside a URL.
+    """
     if _names_a_credential(name) and not _is_harmless(value):
         yield value
     if "WEBHOOK" in name.upper():
@@ -100,7 +104,7 @@ def _names_a_credential(name: str) -> bool:
 
 
 def _is_harmless(value: str) -> bool:
-    """Return whether a value is too short to mask, a common setting, or a path."""
+    """Return whether a value should stay unmasked: it is very short, a common word such as "disabled", or a path."""
     if len(value.strip()) < MIN_FRAGMENT_LENGTH or value.lower() in _HARMLESS_VALUES:
         return True
     if value.startswith(("~/", "./", "../")):

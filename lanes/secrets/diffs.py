@@ -17,7 +17,10 @@ _PRIVATE_KEY = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(.*?)(?:-----END|\n@@|\Z)
 
 
 def mask_diff(diff: bytes, masker: Masker, root: Path) -> bytes:
-    """Mask the known secrets in `diff`, and what looks like a credential there and is in no tracked file."""
+    """Return the diff with the masker's secrets masked, and also any other value that looks like a credential.
+
+    Such another value stays visible if a file of the `HEAD` commit holds it, because it is then no secret.
+    """
     candidates = set(_credentials(os.fsdecode(diff)))
     confidential = candidates - committed_values(candidates, root, "HEAD")
     return Masker([*masker.variables, *confidential]).mask(diff)

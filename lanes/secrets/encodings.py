@@ -7,7 +7,7 @@ from binascii import b2a_base64
 MIN_FRAGMENT_LENGTH = 8  # A shorter fragment of a secret is too likely to be ordinary text.
 
 _BASE64_VARIANTS = ((b"-", b"_"), (b"%2B", b"%2F"))  # URL-safe and percent-encoded base64 replace + and /.
-# Encoders differ in what they escape and how. Each entry is the characters that one leaves alone, as a regex class.
+# URL encoders differ in what they escape. Each entry is the punctuation that one of them keeps, as a regex class.
 _URL_SAFE = ("_.~-", "_.~/-", "_.*-", "_.~!*'()-", "_.~!*'();/?:@&=+$,#-")
 # `set -x` and `shlex` write a single quote inside single quotes in these two ways.
 _SHELL_QUOTES = ("'\\''", "'\"'\"'")
@@ -50,10 +50,11 @@ def literal_forms(value: str) -> set[bytes]:
 
 
 def base64_forms(value: str) -> set[bytes]:
-    """Return the text that appears in any base64 data that contains the value.
+    """Return byte strings of which one appears in the base64 encoding of any data that contains the value.
 
     The value may start at any of three offsets within a base64 group. For each offset, only the characters that depend
-    on the value alone are returned. A value too short for that is matched only as a whole encoding of its own.
+    on the value alone are returned. If those are too few to identify the value, only the base64 encoding of the value
+    by itself can be found.
     """
     raw = os.fsencode(value.strip())
     forms = set()

@@ -1,4 +1,4 @@
-"""Masks the text in a result or an event, at the moment when it leaves the process.
+"""Masks the secrets in every text field of a result or an event, before it is printed or saved.
 
 Every text field is masked, so a new field or a new message cannot be forgotten. A class exempts its ids, folder names,
 digests and enum values by listing those fields in its `unmasked_fields`.
@@ -34,7 +34,9 @@ def mask_fields(message: Message, masker: Masker) -> Message:
 
 
 def _may_need_masking(message: Struct, masker: Masker) -> bool:
-    """Search the whole message at once, which is several times faster than one search for each field.
+    """Return whether the message holds a secret, or a value that cannot be encoded.
+
+    The whole message is searched at once, which is several times faster than one search for each field.
 
     MessagePack stores text without escapes, so a secret in any field is also in the encoded message.
     """

@@ -30,7 +30,7 @@ _declared_in_process: set[str] = set()
 
 
 def declare_secrets(names: Iterable[str]) -> None:
-    """Remember that these environment variables are secrets, for `Masker.for_process`."""
+    """Record these environment variables as secrets, so that every later `Masker.for_process` masks their values."""
     _declared_in_process.update(names)
 
 
@@ -110,7 +110,7 @@ class Masker:
         self._prefilter = None
 
     def without(self, values: Container[str]) -> Masker:
-        """Return a masker that leaves `values` alone."""
+        """Return a new masker that masks the same secrets as this one, except those in `values`."""
         return Masker.from_values(masked for masked in self.masked_values if masked.value not in values)
 
     def __bool__(self) -> bool:
@@ -153,7 +153,7 @@ class Masker:
             return self.mask_text(text.encode(errors="replace").decode())
 
     def clean(self, text: str) -> str:
-        """Return the text masked, and with escapes for what JSON cannot hold, such as a non-UTF-8 file name."""
+        """Mask the text, and backslash-escape what UTF-8 cannot encode, such as the bytes of a non-UTF-8 file name."""
         return self.mask_text(text).encode(errors="backslashreplace").decode()
 
     def stream(self) -> MaskedStream:
@@ -197,9 +197,10 @@ class Masker:
         yield from _in_original(self._base64.find(_unwrap(data)), data, _BREAK)
 
     def partial_secret_start(self, data: bytes, wrapped: bool) -> int:
-        """Return the position at which a secret may start that later data would complete, or else `len(data)`.
+        """Return where an incomplete secret may start at the end of `data`, or `len(data)` if none can.
 
-        Base64 forms count only with `wrapped`, which says that base64 text may continue in the later data.
+        For the secret "hunter2" and the data "key=hun", the result is 4. The start of a base64-encoded secret counts
+        only if `wrapped` is true, which says that the next data may continue base64 text.
         """
         size = self._partial_secret_length(data, wrapped)
         tail = data[-_COLOURED_BYTE * self._literal.longest :]
@@ -211,7 +212,7 @@ class Masker:
         return len(data) - size
 
     def _partial_secret_length(self, data: bytes, wrapped: bool) -> int:
-        """Return the length of the longest end of the data that is the start of a secret."""
+        """Return the length of the longest suffix of `data` that could be the start of a secret."""
         size = max(self._literal.partial_match_length(data), self._truncated.partial_match_length(data))
         if not wrapped:
             return size
@@ -223,7 +224,10 @@ class Masker:
 
 
 class MaskedStream:
-    """Masks output that arrives in chunks. It holds back only an end that may be the start of a secret."""
+    """Masks output that arrives in chunks, even where a secret is split between two chunks.
+
+    The last bytes of a chunk are held back only if they could be the start of a secret.
+    """
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
@@ -277,9 +281,9 @@ def _replace_spans(data: bytes, spans: Iterable[Span], position: int, end: int) 
 
 
 def _base64_prefixes(form: bytes) -> tuple[bytes, bytes]:
-    """Return two adjacent parts from the start of a base64 form, for the prefilter to look for.
+    """Return the first two short pieces of a base64-encoded secret, for the prefilter to look for.
 
-    Together they are no longer than a wrapped line, so a line break can split only one of them.
+    Together they are no longer than a line of wrapped base64, so a line break can split only one of them.
     """
     size = min(len(form), _WRAPPED_LINE) // 2
     return form[:size], form[size : 2 * size]
@@ -294,7 +298,7 @@ def _uncolour(data: bytes) -> bytes:
 
 
 def _in_original(spans: Iterable[Span], data: bytes, removed: bytes) -> list[Span]:
-    """Translate spans that were found after deleting the matches of `removed` into spans of `data` itself."""
+    """Convert spans in a stripped copy of `data` to spans in `data`. The regex `removed` matches what was stripped."""
     spans = list(spans)
     if not spans:
         return []
@@ -303,7 +307,10 @@ def _in_original(spans: Iterable[Span], data: bytes, removed: bytes) -> list[Spa
 
 
 def _position_mapper(data: bytes, removed: bytes) -> Callable[[int], int]:
-    """Return a function that maps a position in `data` less the matches of `removed` back to `data`."""
+    """Return a function that converts a position in a stripped copy of `data` to the position in `data` itself.
+
+    The copy is `data` without the matches of the regex `removed`.
+    """
     gaps = []
     shifts = [0]
     for hit in re.finditer(removed, data):

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import hyperscan
 
-# Hyperscan refuses very long literals, and the start of a clue is just as sure a sign as all of it.
+# Only this many bytes of each search string are used, because Hyperscan refuses very long literals. That can only add
+# matches, and never loses one.
 _MAX_CLUE_LENGTH = 64
 
 
@@ -23,7 +24,7 @@ class Prefilter:
         self._reach = reach
 
     def regions(self, data: bytes) -> Iterator[slice]:
-        """Yield the regions of `data` that lie within `reach` of a clue, in order and without overlap."""
+        """Yield ordered, non-overlapping slices of `data` that cover everything within `reach` bytes of a match."""
         clue_ends: list[int] = []
         self._database.scan(
             data,

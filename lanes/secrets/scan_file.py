@@ -76,7 +76,8 @@ def holds_secret(path: Path, masker: Masker) -> bool:
 def is_text(path: Path) -> bool:
     """Return whether the file is text, and so can be masked without being corrupted.
 
-    Text has no zero byte, and is either UTF-8 or free of control characters that no terminal uses. A PDF is never text.
+    A file is not text if it is a PDF, if it has a zero byte, or if it has both invalid UTF-8 and control characters
+    that terminal output never uses.
     """
     with path.open("rb") as file:
         if file.read(5) == b"%PDF-":
@@ -151,7 +152,7 @@ class _ArchiveSearch:
 
 
 def _members(file: IO[bytes]) -> Iterator[Iterator[bytes]]:
-    """Yield the chunks of each file that an archive holds, and nothing for any other file."""
+    """For each file inside an archive, yield an iterator over its bytes. Yield nothing if `file` is no archive."""
     file.seek(0)
     head = file.read(512)
     file.seek(0)
@@ -192,7 +193,10 @@ def _zstandard_content(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _ar_members(file: IO[bytes]) -> Iterator[Iterator[bytes]]:
-    """Yield the content of each member. The format is at https://manpages.debian.org/deb.5 and in ar(5)."""
+    """For each file inside a Debian package, yield an iterator over its bytes.
+
+    The format is at https://manpages.debian.org/deb.5 and in ar(5).
+    """
     position = len(b"!<arch>\n")
     while True:
         file.seek(position)

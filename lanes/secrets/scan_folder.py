@@ -11,7 +11,8 @@ from msgspec import Struct
 from lanes.results import LOG
 from lanes.secrets.masker import Masker
 
-# This marker file is in a folder whose check did not succeed. Only the log of such a folder is published.
+# A job's folder has this marker file if its secret scan was interrupted, or could not delete a file that it had to.
+# Only the log of such a folder is published.
 UNSAFE = "MAY-HOLD-SECRETS"
 
 _ARTIFACTS = "artifacts"
@@ -37,11 +38,12 @@ def scrub(
     trust_log: bool = True,
     committed: CommittedValues = lambda values: set(),
 ) -> Findings:
-    """Mask text and file names, and remove any other file that holds a secret.
+    """Mask the secrets in a folder's text files and file names, and delete each binary file that holds a secret.
 
-    An artifact may keep a value that is `committed`, such as a user name that is also the package's name. A file that
-    cannot be checked is removed if `withhold_unchecked` is set. With `trust_log`, the log is skipped, because it was
-    masked as it was written. Turn that off if the job has written to the log file itself.
+    An artifact may keep a value that `committed` finds in the repository, such as a user name that is also the
+    package's name. A file that cannot be checked is deleted if `withhold_unchecked` is set. With `trust_log`, the job's
+    log is skipped, because it was masked as it was written. Turn that off if the job has written to the log file
+    itself.
     """
     if not masker:
         return Findings()
@@ -134,14 +136,16 @@ class _FolderScrubber:
                 self.findings.masked.append(f"{shown} ({describe_variables(variables)})")
 
     def _masker_in_use(self, is_artifact: bool) -> Masker:
+        """Return the masker for a path. For an artifact, it lacks the committed values once those are known."""
         if is_artifact and self._artifact_masker is not None:
             return self._artifact_masker
         return self._masker
 
     def _search(self, is_found_by: Callable[[Masker], bool], is_artifact: bool) -> list[str]:
-        """Return the variables whose values `is_found_by` finds, and that must be masked.
+        """Return the names of the variables whose values occur in one file name, link target or file.
 
-        The empty name stands for a secret that has no variable.
+        `is_found_by` does the search: it returns whether a given masker finds a secret there. In an artifact, values
+        that are committed to the repository do not count. The name "" stands for a secret that has no variable.
         """
         if not self._masker_in_use(is_artifact) or not is_found_by(self._masker_in_use(is_artifact)):
             return []

@@ -18,7 +18,10 @@ _COMMON_START = rb"[\w+]+://|-----[A-Z ]+-----|eyJ[\w-]+\.|sk-[a-z]+-(?:[a-z]+\d
 
 
 class TruncatedSecrets:
-    """Finds fragments of secrets. A fragment counts if each of its ends is the secret's own end or an ellipsis."""
+    """Finds parts of secrets next to an ellipsis, such as "ghp_a1b2c3d4..." in a message that was cut short.
+
+    A part matches only if, on each side, it either reaches the end of the secret or meets an ellipsis.
+    """
 
     def __init__(self) -> None:
         # Each anchor is a few bytes of a secret to search for, their offset in the secret, and the secret.
@@ -31,7 +34,11 @@ class TruncatedSecrets:
         return self._secrets.longest + 2 * _MAX_ELLIPSIS_LENGTH
 
     def add(self, value: str) -> None:
-        """Add anchors near the start and the end of a secret, and of each of its lines."""
+        """Add a secret to search for.
+
+        The search looks for a few bytes near its start and its end, called anchors. Each line of the secret gets its
+        own.
+        """
         for text in (*secret_parts(value), repr(value.strip())[1:-1]):
             secret = os.fsencode(text)
             if len(secret) < _MIN_SECRET_LENGTH or b"\n" in secret:
@@ -42,12 +49,13 @@ class TruncatedSecrets:
             common_length = common.end() if common else 0
             # The first anchor reaches four bytes past the start that many secrets share.
             head_end = min(size, max(MIN_FRAGMENT_LENGTH, common_length + 4))
-            # The middle anchor is for pytest's summary, which cuts the 12 or 13 last characters that it kept again.
+            # pytest keeps the last 12 or 13 characters of a long value, and its summary line may cut off the end of
+            # those too. The second anchor finds what is then left.
             for start, end in ((head_end - MIN_FRAGMENT_LENGTH, head_end), (size - 12, size - 5), (size - 8, size)):
                 self.anchors.add((secret[start:end], start, secret))
 
     def find(self, data: bytes) -> Iterator[Span]:
-        """Yield each fragment together with its ellipses."""
+        """Yield the start and end of each part of a secret in `data`, including the ellipses next to it."""
         for anchor, offset, secret in self.anchors:
             position = -1
             while (position := data.find(anchor, position + 1)) >= 0:
@@ -57,7 +65,7 @@ class TruncatedSecrets:
                     yield start, end
 
     def partial_match_length(self, data: bytes) -> int:
-        """Return the length of the longest end of `data` that more data could turn into a fragment."""
+        """Return the length of the longest suffix of `data` that more data could turn into a match."""
         if not self.anchors:
             return 0
         data = data[-self.longest :]

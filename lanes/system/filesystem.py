@@ -1,4 +1,4 @@
-"""File operations that must be safe beside other processes: atomic writes, locks, and removing whole trees."""
+"""Provides file operations that are safe while other processes run: atomic writes, locks and tree removal."""
 
 import fcntl
 import os
@@ -124,7 +124,10 @@ def remove_tree(path: Path) -> None:
 
 
 def _empty_folder(path: Path) -> None:
-    """Remove all that a folder holds, with one folder open at a time, so that no limit on paths or files applies."""
+    """Remove everything inside a folder.
+
+    Only one folder is kept open at a time, so no depth can exceed the limits on path length or open files.
+    """
     current = _open_for_removal(str(path), None)
     # This stack holds the status of each folder above `current`, and the subfolders that remain in it.
     ancestors: list[tuple[os.stat_result, list[str]]] = []

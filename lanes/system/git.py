@@ -73,7 +73,10 @@ def records(output: str) -> list[str]:
 
 
 def list_files(folder: Path, versioned: bool, options: Sequence[str]) -> list[str]:
-    """Return what `git ls-files` lists with these options. `versioned` says whether `folder` is in a repository."""
+    """Return the paths that `git ls-files` prints for `folder` with these options.
+
+    Pass `versioned=False` for a folder outside any repository. Git then runs with a temporary, empty one.
+    """
     if versioned:
         return records(git(folder, "ls-files", "-z", *options))
     import tempfile

@@ -20,7 +20,7 @@ def is_inherited(name: str) -> bool:
 
 
 def matches_any(name: str, patterns: Iterable[str]) -> bool:
-    """Return whether a variable is among the names and globs of a key such as `pass_env`."""
+    """Return whether a variable's name matches one of the names or globs in `patterns`, such as a job's `pass_env`."""
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 

@@ -1,4 +1,7 @@
-"""Watches folders for files that are deleted or moved away. A file that came and went leaves no other trace."""
+"""Watches folders for files that are deleted or moved away.
+
+A file that was created and then deleted cannot be detected by comparing the folder before and after.
+"""
 
 import ctypes
 import os

@@ -1,4 +1,4 @@
-"""Reads and writes a manifest: a list of a folder's paths, which later shows what somebody else has added."""
+"""Reads and writes a manifest, a file that lists a folder's paths so that files added later can be recognised."""
 
 import os
 from collections.abc import Iterable

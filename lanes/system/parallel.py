@@ -1,4 +1,4 @@
-"""Runs Python functions in forked processes, because threads would only queue for the interpreter's lock.
+"""Runs Python functions in parallel in forked processes, because the GIL keeps threads from doing so.
 
 This module uses `multiprocessing.Process` and not one of the standard pools. A pool runs threads in the calling
 process, which forks again later. It also cannot kill a worker in the middle of a task without risking a hang, and a

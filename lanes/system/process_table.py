@@ -1,6 +1,6 @@
 """Reads the host's process table through psutil.
 
-Importing psutil is slow, so callers import this module only when a process may be left.
+Importing psutil is slow, so callers import this module only when a process may still be running.
 """
 
 import os
@@ -120,7 +120,9 @@ def abort(pid: int) -> None:
 
 
 def kill_descendants(prune: Callable[[Running], bool], seconds: float = 5) -> None:
-    """Kill the descendants of the current process, apart from pruned ones, and reap those that were its children.
+    """Kill the descendants of the current process, and reap those that were its children.
+
+    A process for which `prune` returns true is spared, together with its own descendants.
 
     The kill is repeated for up to `seconds` until none is left, because a dying process may still fork.
     """

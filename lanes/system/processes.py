@@ -19,7 +19,11 @@ def _prctl() -> Any:
 
 
 def reset_inherited_state() -> None:
-    """Repair the process state that Lanes may have inherited: an ignored SIGCHLD, closed streams and open files."""
+    """Undo three harmful things that Lanes may inherit from the process that started it.
+
+    This restores the default action of SIGCHLD, opens /dev/null in place of a closed standard stream, and keeps all
+    other open descriptors from being passed on to the programs that Lanes starts.
+    """
     # While SIGCHLD is ignored, every child seems to exit with 0.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # If a standard stream were closed, the journal could get its descriptor number, which `fork` overwrites.

@@ -70,7 +70,7 @@ def alarm_in(seconds: float) -> None:
 
 
 def signal_at_end_of(pipe: int, number: int) -> None:
-    """Send this process a signal once every writer has closed the pipe.
+    """Start a thread that sends this process the signal `number` once every writer has closed the pipe.
 
     Call this with signals blocked. The waiting thread inherits that mask, so signals keep going to the main thread.
     """

@@ -9,12 +9,15 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-# A shell's `&` and `nohup` ignore these, and a program that inherited that could not be stopped by them.
+# A shell's `&`, or `nohup`, starts Lanes with some of these signals ignored. A job that inherited this setting could
+# not be stopped by them.
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 
 
 def stop_ignoring_signals() -> None:
-    """Make sure that the programs which this process starts can be stopped, whatever its caller has ignored.
+    """Give each of SIGINT, SIGQUIT, SIGTERM and SIGHUP that is ignored a handler that does nothing.
+
+    The programs that this process starts can then be stopped by those signals.
 
     An ignored signal stays ignored across exec, while one with a handler gets its default action back. A `preexec_fn`
     could reset them in each child, but only at the price of a full fork.

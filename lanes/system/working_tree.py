@@ -1,4 +1,4 @@
-"""The state of a git working tree: its commit, and its uncommitted changes to tracked files."""
+"""Reads the state of a git working tree: its commit, and its uncommitted changes to tracked files."""
 
 import os
 import stat
@@ -28,9 +28,10 @@ class WorkingTree(Struct, frozen=True):
     changes: dict[str, str] = {}  # A digest of each file that differs from the commit, by its path from `top`.
 
     def changed_since(self, earlier: "WorkingTree") -> list[str]:
-        """Return the tracked files that differ from their `earlier` state, sorted.
+        """Return the sorted paths of the tracked files whose uncommitted changes differ from those in `earlier`.
 
-        If the commit differs too, the list starts with the name `HEAD`.
+        If the commit has changed, the list starts with the name `HEAD`. Files that only the new commit changes are not
+        listed.
         """
         names = sorted({name for name, _ in self.changes.items() ^ earlier.changes.items()})
         if self.commit != earlier.commit:
@@ -84,7 +85,10 @@ def _read_without_status(top: Path) -> WorkingTree:
 
 
 def content_digest(path: Path) -> str:
-    """Return a digest of what git would record for the file, link or submodule."""
+    """Return a digest of a file's content and executable bit, a link's target, or a submodule's state.
+
+    Return "no file" if the path is none of these, and "unreadable" if permission is denied.
+    """
     from hashlib import file_digest, sha256
 
     try:

@@ -72,7 +72,10 @@ class Assertion(Section, frozen=True, kw_only=True):
         return ""
 
     def _refuse_variables_in(self, forbidden_texts: Iterable[str]) -> None:
-        """Raise `ValueError` for a forbidden text with a `{{variable}}`, because such a check could never fail."""
+        """Raise `ValueError` if a text that must be absent uses `{{fixture}}` or a variable that `setup` captures.
+
+        Variables are not replaced in expected text, so such a check could never fail.
+        """
         variables = {"fixture"}
         for step in self.setup:
             variables.update(step.capture)
@@ -102,7 +105,7 @@ def live_assertions(files: Iterable[AssertionFile], environ: Mapping[str, str]) 
 
 
 def may_grade_transcript(files: Iterable[AssertionFile], environ: Mapping[str, str]) -> bool:
-    """Return whether some file has trajectory rules and is not skipped.
+    """Return whether any assertion file would check a transcript: one with `trajectory` rules that is not skipped.
 
     An invalid file counts too, because its rules are unknown.
     """
@@ -113,7 +116,7 @@ def may_grade_transcript(files: Iterable[AssertionFile], environ: Mapping[str, s
 
 
 def parse_timeout(text: str) -> float:
-    """Return the seconds in an assertion file's `timeout`. Raise `ValueError` unless it has a unit.
+    """Convert an assertion file's `timeout`, such as "30s", to seconds. Raise `ValueError` if it has no unit.
 
     mcp-assert ignores a number without a unit, so there is no way to tell what its author meant.
     """

@@ -20,7 +20,7 @@ def _check_json_paths(*paths: str) -> None:
 
 
 class Sampling(Section, frozen=True, kw_only=True):
-    """The fixed reply that Lanes gives when a server asks the client's model for a completion."""
+    """The fixed reply that Lanes gives when an MCP server asks the client to generate text with a model."""
 
     text: str = ""
     model: str = "mock"
@@ -81,7 +81,7 @@ class Expect(TextExpect, frozen=True, kw_only=True):
                 raise ValueError(f"{path!r} has a wildcard, which a path cannot. Name each file.")
 
     def forbidden_texts(self) -> tuple[str, ...]:
-        """Return every text that this expectation says must be absent."""
+        """Return the texts of `not_contains`, `file_not_contains` and `not_contains_data`, which must be absent."""
         return (*self.not_contains, *self.file_not_contains.values(), *getattr(self, "not_contains_data", ()))
 
 
@@ -158,7 +158,7 @@ class LoggingBlock(Block, frozen=True, kw_only=True):
 
 
 class Page(Section, frozen=True, kw_only=True):
-    """The `list` key, which asks for a list from its start, or from `cursor` on."""
+    """The `list` key, which requests a server's resources or prompts, from the start or from `cursor` on."""
 
     cursor: str = ""
 

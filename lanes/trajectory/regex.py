@@ -61,7 +61,7 @@ def pattern(source: str) -> Pattern:
 
 
 def _translate_token(token: re.Match[str]) -> str:
-    """Return the Rust form of quoted text, a character class, an escape, a group's name or a brace."""
+    """Translate one RE2 token to Rust's syntax: quoted text, a character class, an escape, a named group or a brace."""
     if token["quoted"] is not None:
         return "".join(map(_literal, token["quoted"]))
     if token["members"] is not None:

@@ -54,7 +54,10 @@ def build_annotations(result: RunResult, folder: Path, root: Path, workspace: Pa
 
 
 def within_step_limits(annotations: list[Annotation]) -> Iterator[Annotation]:
-    """Yield as many errors and warnings as a step may show. If some do not fit, the last of their level says so."""
+    """Yield at most 10 errors and 10 warnings, which is all that GitHub shows for one step.
+
+    If a level has more than 10, its first 9 are followed by an annotation that points to `report.html`.
+    """
     for level in get_args(Level):
         of_level = [annotation for annotation in annotations if annotation.level == level]
         if len(of_level) <= MAX_PER_LEVEL_IN_STEP:
@@ -65,7 +68,11 @@ def within_step_limits(annotations: list[Annotation]) -> Iterator[Annotation]:
 
 
 def _job_annotations(job: JobResult, folder: Path, locator: SourceLocator) -> Iterator[Annotation]:
-    """Yield an annotation for the job if no test explains its outcome, then one for each failed or flaky test."""
+    """Yield an annotation for each of the job's failed or flaky tests.
+
+    An annotation for the job itself comes first if the job failed, erred, was inconclusive or was flaky, and its test
+    results do not show why.
+    """
     level: Level = "warning" if job.allow_failure or job.outcome in GREEN else "error"
     unexplained_failure = job.outcome in ("failed", "error", "inconclusive") and not job.explained_by_tests
     unexplained_flake = job.outcome == "flaky" and not job.tests.flaky

@@ -34,7 +34,8 @@ def create_check_run(
 ) -> None:
     """Create a completed check run with the run's summary, and with those annotations that have a file.
 
-    If a signal stopped the run, SIGKILL is only seconds away, so a single request is sent, with a short timeout.
+    If a signal stopped the run, SIGKILL may be only seconds away. Then a single request is sent, with a short timeout
+    and only the first 50 annotations.
     """
     if missing := [name for name in REQUIRED_VARIABLES if not environ.get(name)]:
         raise CheckRunError(f"Set {', '.join(missing)} for --github-check.")
@@ -157,7 +158,7 @@ def _head_commit(environ: Mapping[str, str]) -> str:
 
 
 def _conclusion(result: RunResult) -> str:
-    """Return the run's outcome in the terms of the Checks API."""
+    """Return the check run's `conclusion` for the run: "success", "cancelled" or "failure"."""
     if result.exit_code == 0:
         return "success"
     if result.outcome == "cancelled":

@@ -98,7 +98,7 @@ class GitHubReporter:
     def _on_run_finished(self, result: RunResult, folder: Path) -> None:
         if self._open_groups:
             self._log.command("endgroup")
-        if not self._request.for_merge:  # With --for-merge, the merge writes the step summary and the annotations.
+        if not self._request.for_merge:  # Otherwise the later `lanes merge` writes the summary and annotations.
             if summary_path := self._environ.get("GITHUB_STEP_SUMMARY"):
                 append_summary(Path(summary_path), result, folder)
             self._send_annotations(result, folder)
@@ -106,7 +106,10 @@ class GitHubReporter:
         self._log.resume_commands()
 
     def _send_annotations(self, result: RunResult, folder: Path) -> None:
-        """Send the annotations to the check run if one is requested, and write the rest as workflow commands."""
+        """Report the run's annotations to GitHub, as workflow commands in the step's log.
+
+        With `--github-check`, those that have a file go to a check run instead, unless creating the check run fails.
+        """
         workspace = Path(self._environ.get("GITHUB_WORKSPACE") or self._project_root)
         annotations = build_annotations(result, folder, self._project_root, workspace)
         if self._request.github_check and self._try_create_check_run(result, folder, annotations):

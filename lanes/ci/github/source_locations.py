@@ -35,9 +35,9 @@ class SourceLocator:
         """Return the file and line to annotate for a failed test, or ("", 0) if none is in the repository.
 
         The location is the first of these that is known:
-        1. the traceback's first line in the test's own file;
+        1. the first place in the test's own file that the traceback mentions;
         2. the line where the test begins;
-        3. the traceback's first line in any file of the repository.
+        3. the first place in any file of the repository that the traceback mentions.
         """
         locations = []
         for reported_path, line in _traceback_locations(case.details):
@@ -52,7 +52,10 @@ class SourceLocator:
         return test_file, case.line or 1
 
     def _find_repository_path(self, reported_path: str) -> str:
-        """Return the file's path from the top of the repository, or "" if no single file there matches."""
+        """Convert a path from a test report to the file's path from the top of the repository.
+
+        Return "" for a file of an installed package, and if no file or several files of the repository match.
+        """
         path = PurePosixPath(os.path.normpath(reported_path))
         if not reported_path or not _THIRD_PARTY_FOLDERS.isdisjoint(path.parts):
             return ""

@@ -98,7 +98,7 @@ def _job_row(job: JobResult) -> tuple[str, ...]:
 
 
 def _outcome_cell(job: JobResult | None) -> str:
-    """Return the job's outcome with its icon, or "" for a gap in a matrix grid."""
+    """Return the job's outcome with its icon. None, a combination that the matrix lacks, gives ""."""
     if job is None:
         return ""
     text = f"{ICONS[job.outcome]} {job.outcome}"
@@ -108,7 +108,7 @@ def _outcome_cell(job: JobResult | None) -> str:
 
 
 def _grid_blocks(grid: Grid) -> Iterator[str]:
-    """Yield a matrix grid's heading and table, then the tests that differ between its cells."""
+    """Yield a matrix job's heading and table of outcomes, then the tests whose status differs between its cells."""
     yield f"### {code_span(grid.job)}"
     header = [code_span(heading) for heading in (grid.corner, *grid.columns)]
     rows = []
@@ -125,7 +125,7 @@ def _grid_blocks(grid: Grid) -> Iterator[str]:
 
 
 def _failed_job_blocks(job: JobResult, folder: Path) -> Iterator[str]:
-    """Yield a failed job's heading, reason, first failed tests, end of log and rerun command."""
+    """Yield Markdown for a failed job: a heading, the reason, the first failed tests, the log's end, how to rerun."""
     yield f"### {ICONS[job.outcome]} {code_span(job.id)}"
     if job.reason and not job.explained_by_tests:
         yield _excerpt(job.reason)

@@ -23,7 +23,8 @@ DEFAULT_TRIGGERS: tuple[GitHubTrigger, ...] = ("push", "pull_request", "merge_gr
 MANUAL_TRIGGER = "workflow_dispatch"
 DEFAULT_RUNNER_LABELS: dict[System, tuple[str, ...]] = {"linux": ("ubuntu-latest",), "macos": ("macos-latest",)}
 
-# These name one folder, for the inputs of an action and for a script. The runner empties its parent before each job:
+# These are two spellings of the folder for Lanes' installation and results: one for an action's inputs, and one for
+# bash. GitHub's runner empties the folder above it before each job:
 # https://github.com/actions/runner/blob/main/src/Runner.Worker/TempDirectoryManager.cs
 WORK_DIR = f"{expression('runner.temp')}/lanes"
 WORK_DIR_IN_SHELL = "$RUNNER_TEMP/lanes"
@@ -74,7 +75,7 @@ class _WorkflowBuilder:
         return DEFAULT_TRIGGERS
 
     def _events(self) -> YamlMap:
-        """Return the workflow's `on` section: every trigger of any lane, and the manual start."""
+        """Return the workflow's `on` section, which has the triggers of all lanes and `workflow_dispatch`."""
         triggers = []
         for group in self._groups:
             triggers += group.triggers
@@ -105,7 +106,7 @@ class _WorkflowBuilder:
         return " || ".join(alternatives)
 
     def _lane_job(self, lane: PipelineLane, system: System) -> YamlMap:
-        """Return the job that runs a lane on one operating system and uploads the run folder."""
+        """Return the workflow job that runs a lane on one operating system and uploads the run folder."""
         machine: str = system
         archive = archive_in_shell = _job_id(lane, system)
         shard_env = {}
@@ -136,7 +137,7 @@ class _WorkflowBuilder:
         return _without_empty_values(job)
 
     def _merge_job(self, needs: list[str]) -> YamlMap:
-        """Return the final job, which merges the run folders of all other jobs and uploads the reports.
+        """Return the workflow's final job, which merges the run folders of all other jobs and uploads the reports.
 
         The job runs even if others failed, because GitHub counts a required check that was skipped as passed:
         https://docs.github.com/en/actions/how-tos/write-workflows/choose-when-workflows-run/control-jobs-with-conditions
@@ -169,7 +170,11 @@ class _WorkflowBuilder:
         return _without_empty_values(job)
 
     def _merge_step(self, group: TriggerGroup[GitHubTrigger]) -> YamlMap:
-        """Return the step that runs `lanes merge` when one of the group's triggers started the workflow."""
+        """Return the workflow step that runs `lanes merge` on the results of the group's lanes.
+
+        The final job has one such step for each group of lanes that start together. The step's `if` condition skips it
+        unless one of this group's triggers started the workflow.
+        """
         flags = []
         env = self._merge_env(group.lanes)
         if self._settings.check:
@@ -178,7 +183,7 @@ class _WorkflowBuilder:
         return _script_step("Merge", self._scripts.merge(group.lanes, *flags), self._trigger_condition([group]), env)
 
     def _check_jobs_step(self, group: TriggerGroup[GitHubTrigger]) -> YamlMap:
-        """Return the step that fails unless every job of the group succeeded.
+        """Return the workflow step that fails unless GitHub says that every workflow job of these lanes succeeded.
 
         The merge judges only the uploaded results, and a job can fail after producing them, as in its teardown step.
         """
@@ -198,7 +203,10 @@ class _WorkflowBuilder:
         return _script_step("Check that every job passed", script, condition, {"RESULTS": " ".join(results)})
 
     def _preparation_steps(self, lanes: Iterable[PipelineLane], with_mcp: bool) -> list[YamlMap]:
-        """Return the steps that check out the code, install Lanes, and run the project's and these lanes' `setup`."""
+        """Return the steps that check out the code, set up Python and install Lanes, then the user's own steps.
+
+        The user's steps come from `ci.github.setup`: first the project's, then those of `lanes`.
+        """
         install_script = self._scripts.install("python", with_mcp)
         install_script.append(f'echo "{WORK_DIR_IN_SHELL}/venv/bin" >> "$GITHUB_PATH"')
         install_env = {}
@@ -218,7 +226,10 @@ class _WorkflowBuilder:
         return steps
 
     def _merge_env(self, lanes: Sequence[PipelineLane]) -> dict[str, str]:
-        """Return the `env` of a step that runs or tears down the deferred jobs of these lanes."""
+        """Return the secrets and `opt_in` variables for the final job's merge and teardown steps, as an `env`.
+
+        The merge needs them because it runs the jobs of these lanes that wait for all shards.
+        """
         return _step_env(merge_variables(self._project, "github", lanes))
 
     def _runs_on(self, system: System, lane_labels: tuple[str, ...] | None = None) -> str | list[str]:
@@ -255,7 +266,7 @@ def _upload_step(name: str, files: list[str]) -> YamlMap:
 
 
 def _setup_step(step: GitHubStep) -> YamlMap:
-    """Return a `setup` step from the config under the keys that a workflow uses, such as `if` and `with`."""
+    """Convert one entry of `ci.github.setup` to a workflow step, with GitHub's key names such as `if` and `with`."""
     values_by_key = dict(zip(step.__struct_encode_fields__, astuple(step), strict=True))
     return _without_empty_values(values_by_key)
 

@@ -15,7 +15,7 @@ _PROPERTY_ESCAPES = _DATA_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 class WorkflowLog:
-    """Writes workflow commands and plain text, and switches the runner's command processing off around the text.
+    """Writes workflow commands and plain text, and tells GitHub's runner to obey no command inside the text.
 
     A prefix on each line would not make text safe, because the runner also accepts the older form `##[name]`
     anywhere in a line. See `TryParse` in

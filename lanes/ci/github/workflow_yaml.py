@@ -34,7 +34,10 @@ def escape_expressions(text: str) -> str:
 
 
 def dump_workflow(workflow: Mapping[str, object], comment: str) -> str:
-    """Return the workflow as YAML, with the comment first, each action's tag, and a blank line before each job."""
+    """Return the workflow as YAML text that starts with `comment`.
+
+    Each pinned action gets its version as a trailing comment, such as `# v6.0.2`, and each job a blank line before it.
+    """
     text = yaml.dump(workflow, Dumper=_WorkflowDumper, sort_keys=False, allow_unicode=True, width=_NEVER_WRAP)
     for name, (_, tag) in PINNED_ACTIONS.items():
         text = re.sub(rf"(?m)^      - uses: {pinned_action(name)}$", rf"\g<0> # {tag}", text)

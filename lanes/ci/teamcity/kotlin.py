@@ -23,7 +23,7 @@ def verbatim_string(text: str) -> str:
 
 
 def multiline_assignment(name: str, lines: Sequence[str]) -> list[str]:
-    """Return a statement that assigns the lines to `name` as one string, with one literal for each line."""
+    """Return a Kotlin statement that assigns multi-line text to `name`, as one literal per line, joined by `+`."""
     statement = [f"{name} ="]
     for line in lines[:-1]:
         statement.append(INDENT + verbatim_string(f"{line}\n") + " +")

@@ -47,7 +47,7 @@ class AttachmentMatcher:
         self._best_tests: dict[str, str] = {}
 
     def add_test(self, case: Case, test_name: str, represents_job: bool = False) -> None:
-        """Score the test against every file, and assign it the files that no earlier test matches as well.
+        """Score the test against every file, and assign it each file that it matches better than all earlier tests.
 
         `test_name` is the name under which TeamCity knows the test.
         """

@@ -29,7 +29,10 @@ WORK_DIR = ".lanes/ci"
 
 
 def generate(project: Project, folder: str, notice: str) -> dict[str, str]:
-    """Return the text of `settings.kts` and `pom.xml`, keyed by path. `folder` is the project's path in the repo."""
+    """Return the text of `settings.kts` and `pom.xml`, keyed by path.
+
+    `folder` is the project's path in the repository. `notice` becomes a comment on the first line of each file.
+    """
     settings = "\n".join(_SettingsBuilder(project, folder).build())
     pom = files(__package__).joinpath("pom.xml").read_text("utf-8")
     return {
@@ -121,7 +124,10 @@ class _SettingsBuilder:
         return body
 
     def _preparation_steps(self, lanes: Iterable[PipelineLane], with_mcp: bool) -> list[str]:
-        """Return the steps that clear the work folder, install Lanes, and run the project's and the lanes' `setup`."""
+        """Return the steps that remove an earlier build's results and install Lanes, then the user's own steps.
+
+        The user's steps come from `ci.teamcity.setup`: first the project's, then those of `lanes`.
+        """
         install_script = [
             # An agent keeps its checkout between builds, so an earlier build's results may still be there:
             # https://www.jetbrains.com/help/teamcity/build-checkout-directory.html
@@ -195,7 +201,10 @@ def _script_step(name: str, script: list[str], execution_mode: str = "", in_venv
 
 
 def _dependency(build_id: str) -> list[str]:
-    """Return a dependency that runs a lane's build anew, never reusing an earlier one, and downloads its archive."""
+    """Return the Kotlin block that makes a merge build depend on a lane's build and download its archive.
+
+    The lane's build always runs anew. TeamCity may not reuse an earlier one.
+    """
     snapshot = block(
         "snapshot",
         "reuseBuilds = ReuseBuilds.NO",

@@ -41,7 +41,9 @@ class SuiteReporter:
         return self._send_test(case)
 
     def attach(self, attachments: Iterable[Attachment]) -> None:
-        """Link published images and videos to tests that have been sent. A path that is too long is left out.
+        """Tell TeamCity to show each published image or video with its test, which must already have been sent.
+
+        An attachment whose path is longer than `MAX_METADATA_LENGTH` is left out.
 
         See https://www.jetbrains.com/help/teamcity/reporting-test-metadata.html
         """

@@ -104,7 +104,11 @@ class TeamCityReporter:
         self._close_block(job.id, block)
 
     def _report_job_outcome(self, job: JobResult) -> None:
-        """Log the job's outcome outside its block, and report a build problem if the job makes the run red."""
+        """Log the job's outcome outside its collapsible block.
+
+        A job that is not green also becomes a build problem, unless it has `allow_failure`. Nothing is sent for a job
+        that was skipped, blocked or cancelled before it started.
+        """
         if summary.never_ran(job):
             return  # The run's summary lists these jobs, grouped by reason.
         lines = list(summary.job_outcome_lines(job))

@@ -34,9 +34,10 @@ Row = tuple[str | float | None, ...]
 
 
 def case_batches(jobs: Sequence[JobResult], folder: Path, max_seconds: float) -> Iterator[tuple[str, list[Row]]]:
-    """Yield the rows of all tests in batches, each batch paired with the id of its job.
+    """Yield a row of the HTML report for each test, in batches that are each paired with the id of their job.
 
-    After `max_seconds`, no more JUnit files are read, and only the failures that each `JobResult` holds are yielded.
+    Once `max_seconds` have passed, no more JUnit XML is read. The remaining jobs then get rows only for the few failed
+    or flaky tests in their `JobResult.failures`.
     """
     deadline = time.monotonic() + max_seconds
     budget = SizeBudget(MAX_TOTAL_TEXT_LENGTH)
@@ -71,13 +72,13 @@ def _job_rows(job: JobResult, folder: Path, budget: SizeBudget, deadline: float)
 
 
 class _PlainPassFilter:
-    """Converts plain passes to rows before the XML parser sees them, which is much faster than parsing them."""
+    """Extracts simple passed test cases from JUnit XML with a regex, which is much faster than the XML parser."""
 
     def __init__(self) -> None:
         self._rows: list[Row] = []
 
     def remove_plain_passes(self, chunk: str) -> str:
-        """Store a row for each plain pass in a chunk of XML, and return the chunk without those cases.
+        """Store a row for each passed case that matches `_PLAIN_PASS`, and return the XML without those cases.
 
         A case that is split between two chunks does not match, so the parser reads it as usual.
         """

@@ -59,7 +59,10 @@ class JobDetails(Struct, omit_defaults=True):
 
 
 def read_job_details(jobs: Sequence[JobResult], folder: Path) -> Iterator[JobDetails]:
-    """Yield the details of each job that has files or artifacts. Earlier jobs use the size budgets first."""
+    """Yield what the HTML report embeds from the folder of each job that has files or artifacts.
+
+    All jobs share one size limit for text and one for images, so jobs late in the list may get less, or nothing.
+    """
     text_budget = SizeBudget(MAX_TOTAL_TEXT_LENGTH)
     image_budget = SizeBudget(MAX_TOTAL_IMAGE_BYTES)
     for job in jobs:
@@ -69,7 +72,7 @@ def read_job_details(jobs: Sequence[JobResult], folder: Path) -> Iterator[JobDet
             continue
         details = JobDetails(job.id)
         if _may_hold_secrets(job, job_folder, files):
-            # The page gets published, so it must take no more from such a folder than publishing does.
+            # Only the log of such a folder may be published, and this page is published too.
             files = [LOG] if LOG in files else []
         else:
             details.images = list(_read_images(job, folder, image_budget))
@@ -88,7 +91,7 @@ def read_job_details(jobs: Sequence[JobResult], folder: Path) -> Iterator[JobDet
 
 
 def _may_hold_secrets(job: JobResult, job_folder: str, files: list[str]) -> bool:
-    """Return whether the secret scan left its marker file in the job's folder, because it could not clear it."""
+    """Return whether the job's folder has a `MAY-HOLD-SECRETS` marker, left by a secret scan that did not succeed."""
     if not job.artifacts and {LOG, "junit.xml"}.issuperset(files):
         return False  # Both files are masked while they are written.
     from lanes.secrets.scan_folder import UNSAFE
@@ -109,7 +112,7 @@ def _read_start(path: Path, budget: SizeBudget) -> str:
 
 
 def _read_trajectory(path: Path, budget: SizeBudget) -> object:
-    """Return the summary of an agent's tool calls, or None if the file is damaged or exceeds the budget."""
+    """Return the parsed `calls.json` of an agent's job, or None if it is damaged or larger than the budget allows."""
     from lanes.trajectory.transcripts.render_json import Summary
 
     with suppress(OSError, ValueError, msgspec.DecodeError):

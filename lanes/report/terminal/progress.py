@@ -28,6 +28,6 @@ class Progress(Struct):
 
     total: int = 0
     finished: int = 0
-    failed: int = 0  # These are the finished jobs that are neither green nor cancelled.
+    failed: int = 0  # This counts the jobs that ran, and ended neither green nor cancelled.
     running: dict[str, RunningJob] = {}  # The keys are job ids.
     started: float = field(default_factory=time.monotonic)

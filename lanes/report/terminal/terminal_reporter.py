@@ -20,7 +20,9 @@ MAX_DETAILED_FAILURES = 10
 
 
 class TerminalReporter:
-    """Prints each job's outcome as the job finishes, and a summary at the end. A lone job's log is streamed too.
+    """Prints each job's outcome as the job finishes, and a summary at the end.
+
+    If the run has only one job, that job's log is also printed as it grows.
 
     An `OSError` from the stream is left for the caller to handle, because a run whose output was lost is not green.
     """
@@ -84,7 +86,7 @@ class TerminalReporter:
                 yield from map(Line, job.follower.read_new_lines())
 
     def _on_test_finished(self, job_id: str, case: Case) -> Iterator[Line]:
-        """Count the test, and announce it if it is one of the job's first few failures."""
+        """Count the test. If it is among the job's first failures, yield a "failing" line, unless the log is shown."""
         job = self._progress.running[job_id]
         job.tests.add(case.status, case.flaky)
         job.activity = case.title

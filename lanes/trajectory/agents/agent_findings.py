@@ -1,4 +1,4 @@
-"""Decides whether an agent's run went wrong, from its exit status and its transcript, before any rule is checked."""
+"""Decides from an agent's exit status and transcript whether it crashed, was not logged in or did not finish."""
 
 import re
 import signal
@@ -27,10 +27,10 @@ def judge_agent_run(
     login_remedy: str,
     server_failure: str,
 ) -> Finding | None:
-    """Return what went wrong with the run, or None if nothing did.
+    """Return what went wrong with the agent's run, such as a missing login or a timeout, or None if nothing did.
 
-    `exit_finding` is what the exit status alone would mean. `transcript` is a string, the reason, if no transcript
-    could be read.
+    `exit_finding` is what the exit status alone would mean. If no transcript could be read, `transcript` is a string
+    that says why. Trajectory rules are not checked here.
     """
     if server_failure and not exit_status.stopped:
         advice = "Repair it, or take it out of the agent's settings."

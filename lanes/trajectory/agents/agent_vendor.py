@@ -1,4 +1,4 @@
-"""The interface that an agent vendor implements. `lanes.api` exports these names."""
+"""Defines the interface through which a plugin adds a coding agent. `lanes.api` exports these names."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
@@ -62,7 +62,7 @@ class ToolResult(Struct, frozen=True, kw_only=True):
 
 
 class TurnEnded(Struct, frozen=True, kw_only=True):
-    """The agent has finished. A transcript that does not end with this event is incomplete, and cannot pass."""
+    """The event that says that the agent has finished. A transcript that does not end with it is incomplete."""
 
     succeeded: bool
     error: str = ""
@@ -72,10 +72,13 @@ TranscriptEvent = Message | ToolCall | ToolResult | TurnEnded
 
 
 class TranscriptParser(Protocol):
-    """Translates a transcript that has one JSON object on each line. Each reading gets a new instance."""
+    """Converts an agent's own transcript format, with one JSON object on each line, to Lanes' events.
+
+    Lanes creates a new instance each time that it reads a transcript.
+    """
 
     def parse_event(self, event: Mapping[str, Any]) -> Iterable[TranscriptEvent] | None:
-        """Return what one line means, or None if its kind is unknown.
+        """Return the messages, calls, results and turn ends in one line, or None if the line's kind is unknown.
 
         Lanes searches an unknown line for signs of a tool call, so that no rule passes because a call went unread.
         """

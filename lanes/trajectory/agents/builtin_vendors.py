@@ -14,7 +14,7 @@ _CODEX_SERVER_SETTING = re.compile(r"(?:-c|--config=)?(mcp_servers\.[\w-]+)\s*[.
 
 
 class ClaudeCode:
-    """The vendor `claude`."""
+    """Builds the command that runs Claude Code, for a job with `agent.vendor: claude`."""
 
     credentials = "ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN"
 
@@ -39,7 +39,7 @@ class ClaudeCode:
 
 
 class CodexCli:
-    """The vendor `codex`."""
+    """Builds the command that runs Codex, for a job with `agent.vendor: codex`."""
 
     credentials = "CODEX_API_KEY"
 
@@ -60,7 +60,7 @@ class CodexCli:
 
 
 class GeminiCli:
-    """The vendor `gemini`."""
+    """Builds the command that runs Gemini CLI, for a job with `agent.vendor: gemini`."""
 
     credentials = "GEMINI_API_KEY"
 
@@ -77,7 +77,7 @@ class GeminiCli:
 
 
 class CursorAgent:
-    """The vendor `cursor`."""
+    """Builds the command that runs Cursor's agent, for a job with `agent.vendor: cursor`."""
 
     credentials = "CURSOR_API_KEY"
 
@@ -119,9 +119,10 @@ def _optional_codex_servers(job_env: Mapping[str, str]) -> list[str]:
 
 
 def _require_codex_servers(args: Sequence[str], configured_servers: Sequence[str]) -> list[str]:
-    """Return the options that make Codex wait for each MCP server, and stop if one fails.
+    """Return `-c mcp_servers.NAME.required=true` for each MCP server whose `required` is not set in `args`.
 
-    Otherwise it starts the turn without a slow server, and may never find out that the server is broken.
+    Codex then waits for the server, and stops if it fails. Otherwise Codex starts the turn without a slow server, and
+    may never find out that the server is broken.
     """
     servers = []
     decided = set()

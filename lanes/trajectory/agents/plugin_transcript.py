@@ -12,7 +12,10 @@ from lanes.trajectory.transcripts.formats.base import TranscriptReader
 
 
 def plugin_formats(vendor: str) -> list[type[TranscriptReader]]:
-    """Return the reader for this vendor's own format, or no reader if it prints a format that Lanes recognises."""
+    """Return a list with the class that reads the transcripts of an agent plugin through its `parse_event`.
+
+    The list is empty for a built-in vendor, and for a plugin without that method.
+    """
     plugin = find_plugin("agent", vendor)
     if plugin.is_builtin or not hasattr(plugin.create(methods=["command_for"]), "parse_event"):
         return []

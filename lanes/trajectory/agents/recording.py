@@ -36,7 +36,7 @@ _STDERR_BYTES = 64 * 1024
 def record_transcript(
     supervisor: Supervisor, launcher: Launcher | None, transcript_glob: str | None
 ) -> tuple[Transcript | str, Finding | None]:
-    """Run the job's command, or else its agent. Return the transcript, and what went wrong with the run.
+    """Run the job's command, or its agent if it has no command. Return the transcript, and any failure of that run.
 
     The transcript is the command's stdout, unless `transcript_glob` names a file that the command writes. If there is
     no readable transcript, a string that gives the reason is returned in its place.
@@ -110,7 +110,7 @@ def _import_only_transcript(supervisor: Supervisor, sources: dict[str, Path], gl
 
 
 def _watch_files(supervisor: Supervisor, glob: str) -> Callable[[], dict[str, Path]]:
-    """Return a function that fetches the matching files which were written from now on."""
+    """Note which files match `glob` now, and return a function that fetches the ones created or changed since."""
     executor = supervisor.executor
     snapshot = supervisor.record_snapshot("artifacts", [glob])
     return lambda: executor.fetch_files(written_since(snapshot, executor.stamps([glob])))
@@ -149,7 +149,8 @@ def _read_log_tail(log: Path, start: int) -> str:
 def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
     """Read the masked copy of `source` in the job's folder, and write `transcript.txt` and `calls.json` beside it.
 
-    If masking changed anything, `source` is read too, so that a mask cannot hide what breaks a rule.
+    If masking changed anything, the unmasked `source` is read too, so that `***` cannot hide text that a rule forbids.
+    If reading fails, the reason is returned in place of the transcript.
     """
     folder = supervisor.paths.folder
     masker = supervisor.output.masker
@@ -172,7 +173,10 @@ def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> T
 
 
 def _find_sandbox_escape(supervisor: Supervisor, sources: Iterable[Path]) -> str | None:
-    """Return a path in the checkout that the transcript mentions, in its raw or its text form."""
+    """Return a path of the real checkout that the transcript mentions, or None.
+
+    An agent in a sandbox should not know such a path. The raw transcript and `transcript.txt` are both searched.
+    """
     checkout = find_checkout(supervisor.paths.project)
     for file in (*sources, supervisor.paths.folder / TEXT_FILE):
         if file.is_file() and (path := find_checkout_path(file, checkout)):

@@ -46,7 +46,7 @@ def find_checkout_path(transcript: Path, checkout: Path) -> str | None:
 
 
 def _is_complete_path(data: bytes, match: re.Match[bytes]) -> bool:
-    """Return whether a match is the checkout's own path, and not a part of one such as /x/repo or /repo2."""
+    """Return whether a match is really the checkout's path. For the checkout /repo, /x/repo and /repo2 are not."""
     before = data[max(match.start() - 2, 0) : match.start()]
     return not _ENDS_INSIDE_PATH.search(before) and not _NAME_CONTINUES.match(data, match.end())
 

@@ -36,7 +36,10 @@ def agent_command(agent: Agent, job_env: Mapping[str, str], in_container: bool) 
 
 
 def recording_env(job_env: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables for any command that yields a transcript, because a script may start an agent too."""
+    """Return the environment variables that make Claude Code wait for its MCP servers. The job's own values win.
+
+    They are set for every command whose transcript is recorded, because a script may start Claude Code too.
+    """
     return {name: job_env.get(name, value) for name, value in _WAIT_FOR_SERVERS.items()}
 
 

@@ -61,7 +61,10 @@ async def _run_setup_step(client: Client, step: spec.Step) -> None:
 
 
 async def _send_request(client: Client, block: spec.Block) -> Reply:
-    """Send the request that the block describes. A block that has none gets an empty reply."""
+    """Send the MCP request that an `assert` or `assert_*` block describes, and return the reply.
+
+    A block without a request, such as an `assert_logging` that names no tool, gets an empty reply.
+    """
     substitute = client.environment.substitute
     match block:
         case spec.ToolBlock():

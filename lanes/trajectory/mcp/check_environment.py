@@ -66,7 +66,7 @@ class CheckEnvironment:
         return value
 
     def resolve_file(self, path: str) -> Path:
-        """Return the host path at which a file that an expectation names can be read now.
+        """Return where on the host to read the file that an expectation such as `file_contains` names.
 
         If the server runs in a container, this first copies the fixture back out of the container.
         """

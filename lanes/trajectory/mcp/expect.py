@@ -19,7 +19,7 @@ RESULT_LIST_KEYS = ("locations", "items", "results", "references", "symbols")
 
 
 class FailedRequest(LanesError):
-    """The server answered in a way that fails the check whatever `expect` says, such as a JSON-RPC error."""
+    """The server's answer, such as a JSON-RPC error, fails the check regardless of what `expect` says."""
 
 
 class Notification(Struct, frozen=True):
@@ -177,7 +177,7 @@ def _check_notifications(expect: NotificationExpect, notifications: Sequence[Not
 
 
 def _check_bounds(what: str, number: int, minimum: int | None, maximum: int | None) -> Iterator[str]:
-    """Yield a message if `number` breaks the key `min_WHAT` or `max_WHAT`."""
+    """Yield a message if `number` is below `minimum` or above `maximum`. It names the key, such as `min_results`."""
     if minimum is not None and number < minimum:
         yield f"min_{what}: got {number:,}, expected at least {minimum:,}"
     if maximum is not None and number > maximum:

@@ -1,4 +1,4 @@
-"""Turns the result of an MCP request into the texts that expectations are about."""
+"""Extracts from the result of an MCP request the texts that `contains` and the other expectations search."""
 
 import base64
 from collections.abc import Iterator
@@ -34,7 +34,11 @@ class Reply(Struct):
 
 
 def tool_reply(result: Object) -> Reply:
-    """Convert the result of `tools/call`. Without text blocks, its structured or embedded content is the text."""
+    """Convert the result of `tools/call` to a `Reply`.
+
+    The reply's text is that of the text blocks. If there is none, it is the structured content, or else the text of the
+    embedded resources.
+    """
     reply = Reply(is_error=bool(result.get("isError")))
     for block in objects(result.get("content")):
         _add_block(reply, block)

@@ -40,7 +40,7 @@ class ServerContainer:
 
 
 def _cleanup_labels() -> dict[str, str]:
-    """Return the labels by which the container is found and removed if this process is killed.
+    """Return the Docker labels by which the container is found and removed if this process is killed.
 
     Inside a run, the job's teardown or crash recovery removes it. Outside a run, `lanes sweep` does.
     """

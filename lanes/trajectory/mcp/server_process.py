@@ -77,7 +77,10 @@ class ServerProcess:
         return self._process.returncode
 
     def end(self, patient: bool) -> None:
-        """Close the server's input, and end it and its descendants. If `patient`, let it exit by itself first."""
+        """Close the server's input, and end it and its descendants.
+
+        If `patient`, the server first gets `GRACE` seconds to exit by itself.
+        """
         self.stdin.close()
         if self.exit_code(GRACE if patient else 0) is None:
             self._kept.exclude_session(self._process.pid)

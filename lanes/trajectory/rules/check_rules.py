@@ -1,7 +1,7 @@
 """Checks a trajectory rule against a transcript. Each type of rule has one function here.
 
-A rule passes only on proof. That a transcript does not show a call proves something only if the transcript is
-complete, so each conclusion from an absence first asks `ObservedCalls.why_unproven`.
+A call that is not in a transcript may still have happened, for example if the transcript was cut off. So before a check
+concludes that there was no such call, it asks `ObservedCalls.why_unproven` whether the transcript is complete.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -59,7 +59,11 @@ def _check_absence(rule: Rule, observed: ObservedCalls) -> Findings:
 
 
 def _check_order(rule: Rule, observed: ObservedCalls) -> Findings:
-    """Check that the rule's tools were called in sequence and, unless the rule is `loose`, that none came early."""
+    """Check that the rule's tools were called in the listed order, with any other calls between them.
+
+    Unless the rule is `loose`, a tool must also not be called before the first call of the tool listed before it. So
+    for the tools [a, b], the calls b, a, b pass only a `loose` rule.
+    """
     if not rule.loose and (early := _find_early_call(rule, observed)):
         yield early
         return
@@ -123,7 +127,10 @@ def _check_status(rule: Rule, observed: ObservedCalls) -> Findings:
 
 
 def _status_problems(rule: Rule, observed: ObservedCalls) -> Iterator[CallProblems]:
-    """Compare each call's status with the rule's. A call whose end is unknown is noted as a doubt instead."""
+    """Yield each call of the rule's tool, with a message if its status is not the one that the rule wants.
+
+    A call whose status the transcript does not show is left out, and recorded with `note_doubt`.
+    """
     for call in observed.calls_of(rule.tool):
         status = observed.calls.statuses[call]
         if status == "unknown":
@@ -188,9 +195,10 @@ def _check_outcome(rule: Rule, observed: ObservedCalls) -> Findings:
 def _check_any_or_all(
     rule: Rule, observed: ObservedCalls, requirement: str, compared: Iterable[CallProblems]
 ) -> RuleFinding | None:
-    """Check that one of the compared calls has no problem or, with `calls: all`, that none has any.
+    """Return a finding unless at least one call meets the rule or, with `calls: all`, there are calls and all do.
 
-    `requirement` describes what a call must have, for messages.
+    `compared` has each call with the ways in which it differs from the rule. `requirement` describes what a call must
+    have, for messages.
     """
     subject = f"call of {rule.tool}" if rule.tool else "call"
     if rule.calls == "all":

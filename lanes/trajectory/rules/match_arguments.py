@@ -22,10 +22,10 @@ def find_differences(wanted: Object, arguments: Json, match: Match) -> Iterator[
 
 
 def find_shape_mismatches(wanted: Object, arguments: Json, match: Match) -> Iterator[str]:
-    """Yield a message for each path at which a rule and a call have different shapes.
+    """Yield a message for each argument that a rule cannot match properly because of a list on one side only.
 
-    An example is a rule with a string where the call has a list. Such an `args_absent` rule could miss the very thing
-    that it forbids, so it must not pass.
+    For example, the rule forbids the string "rm -rf", and the call has the list ["rm", "-rf"]. Such an `args_absent`
+    rule would miss the very thing that it forbids, so it must not pass.
     """
     for path, expected in wanted.items():
         actual = look_up(arguments, path)
@@ -44,7 +44,7 @@ def find_shape_mismatches(wanted: Object, arguments: Json, match: Match) -> Iter
 
 
 def value_matches(expected: Json, actual: Json, match: Match) -> bool:
-    """Return whether a value matches the one in a rule.
+    """Return whether a call's value `actual` matches the value `expected` from a rule.
 
     Unless `match` is "exact", `actual` may have further keys or items, and a list matches if one of its items does.
     """

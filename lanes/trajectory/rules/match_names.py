@@ -8,17 +8,21 @@ from typing import NamedTuple
 
 
 class Ambiguous(NamedTuple):
-    """The answer for two names that may or may not be the same tool. `reason` tells the user how to resolve it."""
+    """The result of `name_matches` when it cannot tell whether two names mean the same tool.
+
+    `reason` explains the doubt to the user.
+    """
 
     reason: str
 
 
 @lru_cache(maxsize=4096)
 def name_matches(wanted: str, called: str, servers: tuple[str, ...] = ()) -> bool | Ambiguous:
-    """Return whether `wanted`, a name in a rule, refers to `called`, a name in a transcript.
+    """Return whether `wanted`, a tool's name in a rule, refers to `called`, a tool's name in a transcript.
 
-    `servers` are the names of the MCP servers, if the assertion file lists them. They settle where the server's name
-    ends in `called`.
+    For example, `read` matches `mcp__files__read`. The result is `Ambiguous` if that cannot be decided. `servers` are
+    the names of the MCP servers, if the assertion file lists them. They settle where the server's name ends in
+    `called`.
     """
     spellings = list(_spellings(called, servers))
     if any(_wildcard_matches(wanted, spelling) for spelling in spellings):
@@ -44,7 +48,7 @@ def _wildcard_matches(wanted: str, spelling: str) -> bool:
 
 
 def _spellings(called: str, servers: tuple[str, ...]) -> Iterator[str]:
-    """Yield each name by which a rule certainly refers to the called tool: with and without its server's name."""
+    """Yield each name that a rule may use for the called tool, such as `git.log` or `log` for `mcp__git__log`."""
     yield called
     yield called.removesuffix("ToolCall")  # Cursor calls its built-in tools `readToolCall` and so on.
     splits = _gemini_splits(called, servers)

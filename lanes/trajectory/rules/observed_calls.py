@@ -25,9 +25,10 @@ class RuleFinding(Struct, frozen=True):
 
 
 class ObservedCalls:
-    """A view of a transcript's calls, made for checking one rule.
+    """Looks up a transcript's calls for the check of one rule.
 
-    If a question has no certain answer, the view notes a doubt. `why_unproven` later reports the first doubt.
+    If a lookup has no certain answer, as when a call's arguments were not recorded, the reason is stored as a doubt.
+    `why_unproven` later reports the first doubt, so that the rule does not pass on missing information.
     """
 
     def __init__(self, transcript: Transcript, servers: tuple[str, ...]) -> None:
@@ -41,7 +42,7 @@ class ObservedCalls:
         self._doubt = self._doubt or reason
 
     def is_call_of(self, tool: str, name: str) -> bool:
-        """Return whether a call named `name` is certainly a call of `tool`. Note a doubt if it only may be."""
+        """Return whether a call named `name` is certainly a call of `tool`. If that is unclear, also note a doubt."""
         answer = name_matches(tool, name, self._servers)
         if isinstance(answer, Ambiguous):
             self.note_doubt(answer.reason)
@@ -85,7 +86,10 @@ class ObservedCalls:
                 self.note_doubt(describe_unproven_server(server, status))
 
     def calls_with_arguments(self, tool: str | None) -> Iterator[tuple[int, Json]]:
-        """Yield each call of `tool` with its arguments. If they are unusable, note a doubt instead."""
+        """Yield the index and arguments of each call of `tool`.
+
+        A call whose arguments are missing, or are not a JSON object, is left out and recorded with `note_doubt`.
+        """
         for call in self.calls_of(tool):
             arguments = self.calls.arguments(call)
             if isinstance(arguments, dict):
@@ -96,11 +100,13 @@ class ObservedCalls:
                 self.note_doubt(f"the arguments of {self.label(call)} are not a JSON object")
 
     def label(self, call: int) -> str:
-        """Return what messages call this call, such as "call 3 (read_file)"."""
+        """Return the name of a call for messages, such as "call 3 (read_file)"."""
         return f"call {call + 1} ({shorten(self.calls.names[call], 100)})"
 
     def why_unproven(self, claim: str, needs_ending: bool = True) -> RuleFinding | None:
-        """Return why the transcript cannot settle `claim`, or None if it can.
+        """Return a finding if the transcript is too incomplete or unclear to decide `claim`, and None otherwise.
+
+        `claim` is a phrase for the message, such as "read_file was called".
 
         Call this before concluding anything from calls that the transcript does not show. Pass `needs_ending=False` if
         later calls could not change the conclusion, so that an unfinished transcript is enough.

@@ -20,9 +20,9 @@ _TOKEN_MARGIN = 16
 def read_document(file: IO[bytes], event_paths: dict[str, str], only_first: bool = False) -> Iterator[Object | Noise]:
     """Yield the events of each JSON document in a file, and any text around the documents as `Noise`.
 
-    `event_paths` maps paths such as `.messages[]` to names, and each value at such a path is yielded as
-    `{name: value}`. A document without any is yielded as `{"unread": members}`, with only the last item of each list.
-    With `only_first`, reading stops after the first document.
+    `event_paths` maps paths such as `.messages[]` to names, and each value at such a path is yielded as `{name:
+    value}`. A document that has none of these paths is yielded as one event, `{"unread": its values}`, which keeps only
+    the last item of each list. With `only_first`, reading stops after the first document.
     """
     scanner = _Scanner(file)
     try:
@@ -58,7 +58,7 @@ class _Scanner:
         self.skipped_values: Object = {}  # The last value at each path that holds no events.
 
     def skip_to_document(self) -> str:
-        """Advance to the next line on which a JSON document starts, and return the start of the text before it."""
+        """Advance to the next line on which a JSON document starts. Return the skipped text, cut short if long."""
         skipped = ""
         while not (start := _DOCUMENT_START.search(self._text[self._position :])):
             # The buffer's end is searched again, because a document's start may lie across two chunks.

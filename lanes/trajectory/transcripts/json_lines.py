@@ -50,7 +50,10 @@ def read_lines(file: IO[bytes]) -> Iterator[Object | Noise]:
 
 
 def _parse_line(line: bytes, number: int) -> list[Object | Noise]:
-    """Return the event or the noise on a line. A report of a failed MCP server before an event gives both."""
+    """Return a list with the line's JSON event, or with `Noise` if the line has none.
+
+    If text before the event reports a failed MCP server, the list has that text as `Noise` and then the event.
+    """
     # An event may come after a byte-order mark, a timestamp or a progress bar on the same line.
     start = _OBJECT_START.search(line)
     if start:

@@ -47,7 +47,7 @@ def unproven_servers(transcript: Transcript) -> dict[str, str]:
 
 
 def describe_unproven_server(server: str, status: str) -> str:
-    """Return the message for one entry of `unproven_servers`."""
+    """Return the message for an MCP server that was never seen to connect, such as one that is still "pending"."""
     return f"the MCP server {server} is {status}, and nothing shows that the agent got its tools"
 
 

@@ -86,7 +86,10 @@ def _rewind(file: IO[bytes]) -> IO[bytes]:
 
 
 def _detect_format(file: IO[bytes], preferred_formats: Sequence[Format]) -> Format:
-    """Return the file's format. The tests go from the most specific to the most lenient."""
+    """Return the reader class for the file's format, or raise `UnreadableTranscript`.
+
+    Formats can overlap, so the checks go from the most specific to the most lenient, and the first match wins.
+    """
     if detected := _first_match(preferred_formats, read_lines(_rewind(file))):
         return detected
     if detected := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS, only_first=True)):
@@ -122,7 +125,7 @@ def _open_events(file: IO[bytes], reader_class: Format, original: Path, open_fil
 
 
 def _first_match(formats: Sequence[Format], events: Events) -> Format | None:
-    """Return the format that recognises the earliest event, or None if no event is recognised."""
+    """Find the first event that any of `formats` recognises, and return the first format that does, or None."""
     if not formats:
         return None
     for event in events:

@@ -70,7 +70,7 @@ class TranscriptRenderer:
             self._write(f"{label:<11} {body}\n")
 
     def write_ending(self) -> None:
-        """Write the transcript's errors and its gap, if any, and then the summary line."""
+        """Write the transcript's errors, a warning if calls may be missing, and then the summary line."""
         transcript = self._transcript
         for label, text in (
             ("error", transcript.error),

@@ -44,7 +44,7 @@ class Subagent(Struct):
     started: bool = False  # Whether the transcript says that the sub-agent ran.
     in_background: bool = False  # Whether it may go on after the call that started it has returned.
     ended: bool = False
-    is_relayed: bool = False  # Whether the transcript includes the sub-agent's own events.
+    has_own_events: bool = False  # Whether the transcript includes the sub-agent's own events.
     shown_calls: int = 0  # How many of its calls the transcript shows.
     reported_calls: int | None = None  # How many calls the sub-agent says that it made.
 
@@ -55,7 +55,7 @@ class Subagent(Struct):
 
     def gap(self) -> str:
         """Return why some of the sub-agent's calls may be missing from the transcript, or an empty string."""
-        if self.reported_calls is None and not self.is_relayed:
+        if self.reported_calls is None and not self.has_own_events:
             return HIDDEN_SUBAGENT
         if self.reported_calls is not None and self.reported_calls > self.shown_calls:
             reported = count(self.reported_calls, "call")

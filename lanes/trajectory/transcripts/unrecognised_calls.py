@@ -1,4 +1,4 @@
-"""Finds the traces of tool calls in JSON that no reader understands.
+"""Finds signs of tool calls in transcript events that no reader understands.
 
 Vendors add kinds of events all the time, and most have nothing to do with tools. One that looks like a call
 must not be skipped in silence, or a rule against that call would pass.

@@ -19,7 +19,7 @@ function testRow(test, { open = false, showJob = true } = {}) {
   return expandableRow("test", cells, buildBody, open);
 }
 
-// Return only the message's first line if the details repeat all its other lines, as pytest's tracebacks do.
+// Return the test's message, cut to its first line if the details repeat the other lines, as pytest's tracebacks do.
 function shortenedMessage({ message, details }) {
   const [firstLine, ...otherLines] = message.split("\n");
   const isRepeated = otherLines.every((line) => details?.includes(line.trim()));

@@ -56,7 +56,7 @@ function describeJob(job, lastPart) {
   return parts.join(" · ");
 }
 
-// Show the grid of each matrix job that has a matching cell or a matching differing test.
+// Show a matrix job's table of outcomes if the search matches one of its cells, or a test that differs between them.
 function gridSection(search) {
   function isMatch(grid) {
     const jobIds = grid.rows.flatMap(([, rowJobIds]) => rowJobIds).filter(Boolean);

@@ -29,7 +29,7 @@ class Acp(TranscriptReader):
         self._prompt_id: Json = None
         self._saw_start = False
         self._open_calls: set[int] = set()
-        self._need_arguments: set[int] = set()  # For these calls, `{}` means that no arguments were recorded.
+        self._need_arguments: set[int] = set()  # These calls always have arguments, so `{}` means "not recorded".
         self._subagents = Subagents()
 
     @staticmethod
@@ -97,7 +97,7 @@ class Acp(TranscriptReader):
             self._subagents.find_or_add(update.get("sessionId"))
             return False
         if subagent := self._subagents.find(session):
-            subagent.is_relayed |= kind in ("agent_message_chunk", "tool_call")
+            subagent.has_own_events |= kind in ("agent_message_chunk", "tool_call")
             if kind == "agent_message_chunk":
                 return False  # A sub-agent's message must not become the final text.
         if kind == "agent_message_chunk":
@@ -135,7 +135,10 @@ class Acp(TranscriptReader):
             self.add_result(call, "ok" if status == "completed" else "error", output)
 
     def _is_id_reused(self, call: int, arguments: Json) -> bool:
-        """Return whether a `tool_call` that has the id of this earlier call must be a different call."""
+        """Return whether a `tool_call` event that repeats the id of `call` starts a different call.
+
+        It does if `call` has already ended, or has other arguments.
+        """
         return self.calls.statuses[call] != "unfinished" or self.has_other_arguments(call, arguments)
 
     def _follow_subagents(self, update: Object, call: int, is_new: bool) -> None:
@@ -159,5 +162,5 @@ class Acp(TranscriptReader):
             subagent.in_background |= dig(details, "toolResponse", "isAsync") is True
         if is_new and details.get("parentToolUseId"):
             parent = self._subagents.find_or_add(details["parentToolUseId"])
-            parent.is_relayed = True
+            parent.has_own_events = True
             parent.shown_calls += 1

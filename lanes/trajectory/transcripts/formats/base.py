@@ -19,8 +19,8 @@ class TranscriptReader(ABC):
     """Builds a `Transcript` from the events of one format.
 
     A subclass sets `format` and implements `recognises` and `read`. Its `read` reports what an event means by calling
-    `add_prompt`, `add_agent_text`, `add_call`, `add_result` and `end_turn`. It calls `note_gap` whenever a call may be
-    missing, because a rule that forbids that call must not pass.
+    `add_prompt`, `add_agent_text`, `add_call`, `add_result` and `end_turn`. A gap is a sign that the transcript may
+    lack a call. `read` reports each one to `note_gap`, because a rule that forbids that call must not pass.
     """
 
     format: ClassVar[str]
@@ -34,21 +34,25 @@ class TranscriptReader(ABC):
         self.transcript = Transcript(format=self.format)
         self.calls = self.transcript.calls
         self.renderer = TranscriptRenderer(self.transcript, write)
-        self.ids: dict[str, int] = {}
+        self.ids: dict[str, int] = {}  # The index of the latest call with each id.
         self._chunks: list[str] = []
-        # For each call id that only unread events mention, the gap to report unless that call appears later.
+        # The keys are call ids that only skipped events mention. Each message is reported unless that call appears.
         self._pending_gaps: dict[str, str] = {}
 
     @staticmethod
     @abstractmethod
     def recognises(event: Object) -> bool:
-        """Return whether this event identifies the format, because no other format has such an event."""
+        """Return whether this event is typical of the format, so that a file that has it should get this reader.
+
+        Several formats may recognise the same event. `read_transcript` then picks the one that it tries first.
+        """
 
     @abstractmethod
     def read(self, event: Object) -> bool:
         """Process one event, and return whether the reader understood it.
 
-        An event that was not understood is shown in the transcript's text, and counts as a gap if it looks like a call.
+        An event that was not understood is shown in the transcript's text. If it looks like a tool call, the transcript
+        is also marked as possibly missing a call.
         """
 
     def finish(self) -> None:
@@ -110,7 +114,7 @@ class TranscriptReader(ABC):
             self.renderer.write_call(call)
 
     def add_result(self, call: int | None, status: Status, output: Json) -> None:
-        """Record how a call ended. If `call` is None, the result has no known call, which is a gap."""
+        """Record how a call ended. A `call` of None means a result without a call, so a call is noted as missing."""
         if call is None:
             self.note_gap("it has a result of a call that it does not show")
         else:
@@ -118,7 +122,7 @@ class TranscriptReader(ABC):
             self.renderer.write_result(call, output)
 
     def add_prompt(self, text: str) -> None:
-        """Record a message from the user, which may be empty. The run is unfinished until `end_turn`."""
+        """Record a message from the user, which may be empty. The outcome is "incomplete" until `end_turn`."""
         self.flush_text_chunks()
         self.transcript.outcome = "incomplete"
         if text.strip():
@@ -147,11 +151,14 @@ class TranscriptReader(ABC):
         self.transcript.error = error if outcome == "failure" else ""
 
     def note_gap(self, reason: str) -> None:
-        """Record a reason why calls may be missing. Only the first reason that is not empty is kept."""
+        """Record in `transcript.gap` why tool calls may be missing. Only the first non-empty reason is kept."""
         self.transcript.gap = self.transcript.gap or reason
 
     def note_unread(self, value: Json) -> None:
-        """Note a gap if `value`, which the reader skips, may hold a call that the transcript does not show."""
+        """Mark the transcript as possibly missing a call if `value`, which the reader skips, looks like a tool call.
+
+        A call that has an id does not count if the transcript shows it elsewhere.
+        """
         for id in mentioned_calls(value):
             if id is None or self.find_call(id) is None:
                 gap = f"it has something that may be a call, in a form that cannot be read: {preview(value, 120)}"
@@ -165,7 +172,7 @@ class TranscriptReader(ABC):
         self.transcript.server_failure = self.transcript.server_failure or failure
 
     def _check_for_subagent(self, call: int, arguments: Json) -> None:
-        """Note a gap if the call starts a sub-agent whose calls this format cannot show."""
+        """Mark the transcript as missing calls if this call starts a sub-agent whose calls the format cannot show."""
         name = self.calls.names[call]
         would_be_hidden = not self.shows_subagents or (name.startswith("mcp__") and not self.shows_inside_servers)
         if would_be_hidden and launches_subagent(name, arguments):

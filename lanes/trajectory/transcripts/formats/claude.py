@@ -47,7 +47,10 @@ class ClaudeMessageReader(TranscriptReader):
         self.message_usage: dict[str, Object] = {}  # The usage that is not yet in the total, by message id.
 
     def read_message(self, role: str, event: Object, subagent: bool) -> None:
-        """Read a message's results, text, calls and usage. `subagent` says that a sub-agent's turn holds it."""
+        """Read a message's tool results, text, calls and token usage.
+
+        `subagent` says that the message belongs to a sub-agent's conversation, so its text is never the final answer.
+        """
         message = as_object(event.get("message"))
         content = message.get("content")
         blocks = objects(content)
@@ -92,7 +95,11 @@ class ClaudeMessageReader(TranscriptReader):
             self.refused_launches.add(call)
 
     def note_server(self, name: str, status: str, is_required: bool = True) -> None:
-        """Record the status of an MCP server. A required server that stays pending is a gap."""
+        """Record the status of an MCP server.
+
+        If a required server is still pending at the end, and none of its tools was called, `finish` reports that calls
+        may be missing.
+        """
         # The connectors of the user's account are offered in every run, and often lack a login.
         is_connector = name.startswith("claude.ai ")
         if is_required and not is_connector:
@@ -246,7 +253,7 @@ class ClaudeStream(ClaudeMessageReader):
         self.end_turn("success" if succeeded else "failure", error)
 
     def _read_denials(self, denials: Json) -> None:
-        """Record the calls that were denied permission. A denial of an unknown call is a gap."""
+        """Record the calls that were denied permission. A denial of an unknown call shows that a call is missing."""
         self.note_unread(denials)
         for denial in objects(denials):
             if (call := self.find_call(denial.get("tool_use_id"))) is not None:
@@ -283,11 +290,11 @@ class ClaudeStream(ClaudeMessageReader):
             self.update_arguments(call, parse_if_json(text))
 
     def _note_subagent_activity(self, event: Object, calls_before: int) -> None:
-        """Credit a sub-agent with this event, and with the calls added since there were `calls_before`."""
+        """Record that the event's sub-agent ran, and made the calls from the index `calls_before` on."""
         subagent = self.subagents.find_or_add(event["parent_tool_use_id"], event.get("agent_id"))
         subagent.started = True
         subagent.shown_calls += len(self.calls) - calls_before
-        subagent.is_relayed |= event["type"] != "user"  # A stream may show the prompt but not the work.
+        subagent.has_own_events |= event["type"] != "user"  # A stream may show the prompt but not the work.
 
     def _read_task(self, event: Object) -> None:
         """Update a sub-agent's state from a `task_*` event. Other kinds of task are ignored."""
@@ -324,7 +331,7 @@ def call_blocks(content: Json) -> list[Object]:
 
 
 def is_launch_result(result: Object) -> bool:
-    """Return whether the details of a call's result describe a sub-agent.
+    """Return whether a `tool_use_result` shows that its call started a sub-agent.
 
     The tool's name is not enough to tell, because a skill can start a sub-agent too.
     """

@@ -29,7 +29,7 @@ class ClaudeSession(ClaudeMessageReader):
         super().__init__(write)
         self._sidechain_count = 0
         # Some versions of Claude Code give sub-agents no id. This one record then stands for all of them.
-        self._unnamed = Subagent(reported_calls=0, is_relayed=True)
+        self._unnamed = Subagent(reported_calls=0, has_own_events=True)
         self._line_uuids: set[str] = set()
         self._missing_parents: set[str] = set()
         self._saw_stop_reason = False
@@ -75,7 +75,7 @@ class ClaudeSession(ClaudeMessageReader):
         self._check_subagents()
 
     def _check_subagents(self) -> None:
-        """Note a gap unless the files hold all the messages and calls of every sub-agent that was started."""
+        """Mark the transcript as missing calls unless its files hold all messages and calls of every sub-agent."""
         launch_statuses = [self.calls.statuses[call] for call in range(len(self.calls)) if self._is_new_launch(call)]
         named = self.subagents.all
         if len(launch_statuses) > self._sidechain_count or not all(subagent.started for subagent in named):
@@ -102,7 +102,7 @@ class ClaudeSession(ClaudeMessageReader):
                     self.note_server(as_text(name), status)
 
     def _follow_chain(self, event: Object) -> None:
-        """Track the parent lines that are named but not in the file, which reveal that lines were removed."""
+        """Track the lines that others name as their parent but that are not in the file, which shows lost lines."""
         if uuid := as_text(event.get("uuid")):
             self._line_uuids.add(uuid)
             self._missing_parents.discard(uuid)
@@ -112,10 +112,10 @@ class ClaudeSession(ClaudeMessageReader):
                 self._missing_parents.add(parent)
 
     def _note_sidechain_line(self, event: Object, new_calls: int, is_answer: bool) -> None:
-        """Credit a sub-agent with one of its lines. `is_answer` says that the line ends its turn."""
+        """Update a sub-agent's state from one of its lines. `is_answer` says that the line ends its turn."""
         subagent = self.subagents.find_or_add(event["agentId"]) if event.get("agentId") else self._unnamed
         subagent.started = True
-        subagent.is_relayed = True
+        subagent.has_own_events = True
         subagent.shown_calls += new_calls
         subagent.ended = is_answer
         if event["parentUuid"] is None:

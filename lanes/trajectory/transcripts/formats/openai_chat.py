@@ -30,7 +30,7 @@ class OpenAiChat(TranscriptReader):
         if "message" not in event:
             return False
         message = as_object(event["message"])
-        if _hides_calls(message):
+        if _may_hide_calls(message):
             self.note_gap("a message is not in the form of OpenAI's chat, so its calls cannot be read")
         match message.get("role"):
             case "assistant":
@@ -65,7 +65,7 @@ class OpenAiChat(TranscriptReader):
             self._unanswered.setdefault(to_text(id), []).append(call)
 
     def _pop_unanswered(self, id: Json) -> int | None:
-        """Return the latest call with this id that has no result yet, and mark it as answered."""
+        """Return the index of the latest call with this id that has no result yet, and mark it as answered."""
         key = to_text(id)
         waiting = self._unanswered.get(key)
         if not waiting:
@@ -75,7 +75,7 @@ class OpenAiChat(TranscriptReader):
         return waiting.pop()
 
 
-def _hides_calls(message: Object) -> bool:
+def _may_hide_calls(message: Object) -> bool:
     """Return whether a message may hold calls in a form that this reader does not understand.
 
     Other APIs also keep lists of messages, but put their calls in items, `parts`, content blocks or an `action`.

@@ -157,7 +157,7 @@ class Otel(TranscriptReader):
         return None
 
     def _merge_duplicate(self, call: CallRecord, duplicate: CallRecord) -> bool:
-        """Add a duplicate's arguments and error status to `call`, and return True.
+        """Copy the arguments and any error status from a second record of the same call to `call`. Return True.
 
         If the two have conflicting arguments, they are different calls. Then nothing changes, and the result is False.
         """
@@ -172,7 +172,7 @@ class Otel(TranscriptReader):
         return True
 
     def _distinct_executions(self) -> list[CallRecord]:
-        """Return the executed calls, after merging each tool span into an enclosing span of the same call."""
+        """Return the executed calls. Nested spans that record the same call are merged into one."""
         by_span = {record.span: record for record in self._executed}
         calls = []
         has_duplicate: set[int] = set()  # A second span below one call is a call of its own.
@@ -190,7 +190,7 @@ class Otel(TranscriptReader):
         return sorted(calls, key=lambda record: record.store_index)
 
     def _distinct_requests(self) -> Iterator[CallRecord]:
-        """Yield each of the models' requests once, although the spans around a model's span may repeat its answer."""
+        """Yield each tool call that a model asked for, once, even if enclosing spans repeat the model's answer."""
         repeated = set()
         for request in self._requested:
             for ancestor in self._span_and_ancestors(request.parent):
@@ -230,7 +230,7 @@ class Otel(TranscriptReader):
         return [request for request in requests if not self._consume_match(request, by_name[request.name])]
 
     def _consume_match(self, request: CallRecord, candidates: list[CallRecord], any_arguments: bool = False) -> bool:
-        """Remove from `candidates` the first call that may be the execution of `request`. Return whether one was.
+        """Remove from `candidates` the first call that may be the execution of `request`. Return whether it exists.
 
         That call also gets the request's arguments. With `any_arguments`, the two need not have the same arguments.
         """
@@ -248,7 +248,7 @@ class Otel(TranscriptReader):
         return False
 
     def _note_gaps(self, calls: list[CallRecord]) -> None:
-        """Note a gap for each sign that the trace does not show every call."""
+        """Mark the transcript as possibly missing calls if the trace has a sign of that, such as a missing span."""
         by_span = {record.span: record for record in self._executed}
         wrappers = {record.parent for record in self._executed}
         for name, span, parent in self._unknown_tool_spans:
@@ -271,7 +271,10 @@ class Otel(TranscriptReader):
             self.note_gap("it has no span of an agent or a tool, and no answer of a model, so no call would show")
 
     def _each_unrecorded_request_has_a_call(self, calls: list[CallRecord]) -> bool:
-        """Return whether each model that asked for an unnamed tool is followed by a call of its own."""
+        """Return whether there is a separate, later call for each span that hides which tool a model asked for.
+
+        Such a span has a finish reason like "tool_calls", but does not record the model's answer.
+        """
         outer: set[str] = set()  # These spans only repeat the finish reason of a span below them.
         for _, _, parent in self._unrecorded_requests:
             outer.update(self._span_and_ancestors(parent))
