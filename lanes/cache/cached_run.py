@@ -1,4 +1,7 @@
-"""Restores a job's stored pass if its cache key is unchanged. Otherwise runs the job, and stores the new pass."""
+"""Restores a job's stored pass if its cache key is unchanged and the pass is still valid.
+
+Otherwise it runs the job, and stores the result if that is a pass without a retry.
+"""
 
 import time
 from collections.abc import Callable, Mapping

@@ -35,13 +35,13 @@ class TrackedFileWatch:
         self._tracked: list[str] = []
         if supervisor.executor.works_on_copy:  # Git on the host does not see that copy, so the executor is asked.
             self._tracked = self._tracked_files()
-        self._copy_before = self._read_copy()
+        self._copy_before = self._read_in_container()
 
     def changed(self) -> list[str]:
         """Return the tracked files that are no longer as they were."""
         if not self._tracked:
             return read_working_tree(self._supervisor.workspace.top).changed_since(self._before)
-        now = self._read_copy()
+        now = self._read_in_container()
         return [name for name in self._tracked if now[name] != self._copy_before[name]]
 
     def _tracked_files(self) -> list[str]:
@@ -50,7 +50,7 @@ class TrackedFileWatch:
         listing = git(self._supervisor.workspace.root, *ANY_OWNER, "ls-files", "-z", "--recurse-submodules")
         return [name for name in records(listing) if "\n" not in name]
 
-    def _read_copy(self) -> dict[str, tuple[str, str]]:
+    def _read_in_container(self) -> dict[str, tuple[str, str]]:
         """Return the mode and the content's digest of each tracked file, as it is in the job's container."""
         if not self._tracked:
             return {}

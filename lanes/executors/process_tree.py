@@ -74,7 +74,7 @@ class ProcessTable(Protocol[P]):
 class ProcessTree(Generic[P]):
     """Saves the stacks of one job's processes, and ends them.
 
-    A process for which `is_exempt` is true is never ended, but its stacks are still saved.
+    A process for which `is_exempt` is true is never ended or aborted, but `dump_stacks` still includes it.
     """
 
     def __init__(self, table: ProcessTable[P], is_exempt: Callable[[P], bool] = lambda _: False) -> None:

@@ -143,7 +143,7 @@ class Normalizer:
                     flaky = True
         elif status != "skipped":
             if len(self._summary.failures) < MAX_FAILURES:
-                self._summary.remember(to_case(case))
+                self._summary.add_failure(to_case(case))
         elif case.find("skipped") is None:
             SubElement(case, "skipped")  # Most readers overlook a skip that is only an attribute.
         expected_failure = status == "skipped" and is_expected_failure(case)

@@ -42,7 +42,7 @@ class Summary(Struct, kw_only=True):
         claimed = [Finding(FindingKind.COMMAND_FAILED, sentence, retry=True) for sentence in self.unshown_failures]
         return [*claimed, *findings_of(FindingKind.MISSING_EVIDENCE, self.unreadable)]
 
-    def remember(self, failure: Case) -> None:
+    def add_failure(self, failure: Case) -> None:
         """Keep a shortened copy of a failed case, unless `MAX_FAILURES` are kept already."""
         if len(self.failures) < MAX_FAILURES:
             texts = {name: _shortened(getattr(failure, name)) for name in ("message", "details", "output")}
@@ -192,7 +192,7 @@ def write_cases(cases: Iterable[Case], target: Path, *, job: str, label: str) ->
         for case in cases:
             case = replace(case, name=labelled(case.name, label))
             if case.status in ("failed", "error"):
-                summary.remember(case)
+                summary.add_failure(case)
             yield case
 
     with open_junit_writer(target) as writer:

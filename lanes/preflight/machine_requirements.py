@@ -32,7 +32,7 @@ def http_problem(url: str) -> str:
     """Return a message if the URL cannot be reached or answers with a server error (5xx), and otherwise ""."""
     import requests
 
-    from lanes.publish.http_publisher import cause
+    from lanes.publish.http_publisher import describe_request_error
 
     try:
         with requests.get(url, timeout=HTTP_TIMEOUT_SECONDS, allow_redirects=False, stream=True) as reply:
@@ -40,7 +40,7 @@ def http_problem(url: str) -> str:
                 return ""
             failure = f"it answered {reply.status_code} {reply.reason}"
     except (requests.RequestException, ValueError) as error:
-        failure = cause(error)
+        failure = describe_request_error(error)
     return f"{failure}. Start the server, or check the address and the proxy settings."
 
 

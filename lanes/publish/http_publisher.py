@@ -12,6 +12,7 @@ import requests
 
 from lanes.errors import LanesError
 from lanes.publish.publisher import PublishTarget
+from lanes.system.error_causes import describe_cause, root_cause
 
 PAUSES = (0.5, 2.0)  # The seconds to wait before the second and the third attempt.
 CONNECT_SECONDS = 10.0
@@ -68,9 +69,11 @@ class HttpPublisher:
             if reply.status_code in _OVERWRITE_REFUSED_STATUSES and self._is_stored(url, checksum):
                 return
         except requests.exceptions.SSLError as error:
-            raise LanesError(f"{cause(error)}; for a private authority, set REQUESTS_CA_BUNDLE") from None
+            raise LanesError(
+                f"{describe_request_error(error)}; for a private authority, set REQUESTS_CA_BUNDLE"
+            ) from None
         except requests.RequestException as error:
-            raise _TemporaryFailure(cause(error)) from None
+            raise _TemporaryFailure(describe_request_error(error)) from None
         raise _error_for(reply)
 
     def _is_stored(self, url: str, checksum: str) -> bool:
@@ -94,15 +97,11 @@ class HttpPublisher:
         return min(CONNECT_SECONDS, left), min(SILENT_SECONDS, left)
 
 
-def cause(error: BaseException) -> str:
+def describe_request_error(error: BaseException) -> str:
     """Return a few words that say why a request failed, taken from the innermost of its chained exceptions."""
-    while isinstance(inner := error.__cause__ or error.__context__, Exception):
-        error = inner
-    if isinstance(error, TimeoutError):
+    if isinstance(root_cause(error), TimeoutError):
         return "no answer in time"
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    return str(error)
+    return describe_cause(error)
 
 
 class _TokenAuth(requests.auth.AuthBase):

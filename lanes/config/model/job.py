@@ -49,7 +49,7 @@ class Job(Section, frozen=True, kw_only=True):
     locks: Annotated[tuple[str, ...], "Names of your choice. Jobs that share one never run at the same time."] = ()
 
     timeout: Annotated[Duration, "The time limit for each attempt, such as 90s or 10m."] = Duration(1800)
-    retries: Annotated[int, "The number of extra attempts after a failed or inconclusive one."] = 0
+    retries: Annotated[int, "The number of extra attempts after one that a retry could clear, such as a failure."] = 0
     allow_failure: Annotated[bool, "Report the job's outcome, but do not let it affect the exit code."] = False
 
     env: Annotated[dict[Variable, str], "Environment variables for every command of the job."] = {}

@@ -38,7 +38,7 @@ class SuiteResults:
 
         Return whether it switched, in which case the caller has to run the tests again. The test may have skipped
         because it needs one that `--failed` left out, so the skip does not clear its failure. Nothing changes if the
-        report is red anyway.
+        attempt already has a finding or a failed test.
         """
         if not self.rules.failed_before or report.findings or report.failures:
             return False

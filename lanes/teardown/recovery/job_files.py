@@ -108,6 +108,9 @@ class ContainerFiles:
         return set(self._container.written_since(globs, self._container.created))
 
     def complete_old_record(self, job_facts: JobFacts) -> JobFacts:
-        """Return `job_facts` with the `artifacts` and `junit` globs, which Lanes 0.1 kept only in a container label."""
+        """Return `job_facts` with the `artifacts` and `junit` globs from the container's label.
+
+        Call this only for a journal of Lanes 0.1, which lacks those globs.
+        """
         label = self._container.workspace
         return replace(job_facts, artifacts=label.artifacts, junit=label.junit)

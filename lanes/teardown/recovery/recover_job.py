@@ -75,7 +75,7 @@ class RecoveryTeardown(Teardown):
 
     def keep_artifacts(self) -> None:
         if not self._job_facts.format and self._files:  # The journal is from Lanes 0.1.
-            self._record = self._files.complete_old_record(self._record)
+            self._record = self._files.complete_old_record(self._job_facts)
         with self._saving_from(self._container):
             super().keep_artifacts()
 

@@ -79,7 +79,7 @@ def count_tests(result: JobResult, junit: Path) -> None:
         for case in read_cases(junit):
             summary.counts.add(case.status, case.flaky, case.expected_failure)
             if case.status in ("failed", "error"):
-                summary.remember(case)
+                summary.add_failure(case)
     result.tests = summary.counts
     result.failures = summary.failures
     if result.outcome == "inconclusive":

@@ -44,9 +44,9 @@ class BuildKit:
             self._env["DOCKER_HOST"] = endpoint.url
             self._env.pop("DOCKER_CONTEXT", None)
         self._command: list[str] = []
-        self.why_unavailable = self._find_command()
+        self.why_unavailable = self._choose_command_or_explain()
 
-    def _find_command(self) -> str:
+    def _choose_command_or_explain(self) -> str:
         """Choose the build command and return "". If there is none, return the reason and a remedy."""
         if self._env.get("DOCKER_BUILDKIT", "").lower() in _OFF_VALUES:
             return "$DOCKER_BUILDKIT turns it off. Unset that"
