@@ -12,7 +12,7 @@ from faults.scenario import FAULTS, draw_scenario
 from tests.executors.docker.conftest import daemon  # noqa: F401
 from tests.support import REPOSITORY, tool, unavailable
 
-pytestmark = pytest.marker.skipif(sys.platform != "linux", reason="a round adopts orphans, which only Linux can")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a round adopts orphans, which only Linux can")
 
 
 def first_scenario(wanted):
@@ -29,7 +29,7 @@ def scenario_with_one_failure(kind, ending):
     return first_scenario(wanted)
 
 
-@pytest.marker.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", FAULTS)
 def test_every_promise_holds(fault, request):
     scenario = first_scenario(lambda each: each.fault == fault and each.uses_docker == (fault == "daemon cut off"))
     if scenario.uses_docker:
@@ -81,7 +81,7 @@ BREAKS = {
 }
 
 
-@pytest.marker.parametrize("name", BREAKS)
+@pytest.mark.parametrize("name", BREAKS)
 def test_a_broken_product_is_caught(tmp_path, name):
     module, code, failure, violation = BREAKS[name]
     shutil.copytree(REPOSITORY / "lanes", tmp_path / "lanes")

@@ -9,7 +9,7 @@ from faults.mutate import Mutator
 from lanes.errors import LanesError
 
 
-@pytest.marker.parametrize("name", FUZZ_TARGETS)
+@pytest.mark.parametrize("name", FUZZ_TARGETS)
 def test_a_changed_file_gives_a_result_or_a_clear_error(tmp_path, name):
     reader, random = FUZZ_TARGETS[name], Random(0)
     seeds = list(reader.seeds())

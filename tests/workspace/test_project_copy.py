@@ -10,7 +10,7 @@ import pytest
 from lanes.errors import JobError
 from lanes.globs import matches
 from lanes.system.filesystem import make_folders, remove_tree
-from lanes.system.parallel import WORTH_A_FORK
+from lanes.system.parallel import MIN_ITEMS_PER_PROCESS
 from lanes.workspace.links import MAX_LINKED_BYTES
 from lanes.workspace.project_copy import ProjectCopier, copy_folder
 from tests.workspace.repositories import commit, git, repository, snapshot, write
@@ -65,7 +65,9 @@ def test_modes_times_and_odd_names_are_kept(tmp_path):
 
 
 def test_thousands_of_files_arrive_whole_whatever_the_umask(tmp_path):
-    source = write(tmp_path / "p", {f"{number % 7}/{number}": str(number) for number in range(2 * WORTH_A_FORK)})
+    source = write(
+        tmp_path / "p", {f"{number % 7}/{number}": str(number) for number in range(2 * MIN_ITEMS_PER_PROCESS)}
+    )
     (source / "6/6").chmod(0o666)
     (source / "6/link").symlink_to("6")
     umask = os.umask(0o077)
