@@ -1,4 +1,4 @@
-"""Holds the code that Lanes copies into a job, to run in the tested project's own Python or shell.
+"""Holds the code that Lanes copies into a job, to run in the tested project's own Python.
 
 The modules run on Python 3.9 and later, and import nothing from the rest of Lanes. Apart from the tool that they
 extend, they need only the standard library.
@@ -7,6 +7,4 @@ extend, they need only the standard library.
 - `partition` and `grouping` divide tests. The plugin and Lanes itself both use them.
 - `nox_hook` patches a job's Nox process, and `nox_internals` lists the private names that Lanes needs from Nox.
 - `import_guard` and `build_lock` are installed as `sitecustomize`, so that every Python process of the job loads them.
-- The shell files put Lanes' entries back in `PYTHONPATH` when a job's command replaces that variable.
-  `lanes.runners.pytest.pythonpath_hooks` installs them.
 """

@@ -17,8 +17,7 @@ from lanes.plan.request import PlannedJob
 from lanes.results import Case
 from lanes.runners.junit_files import JUnitFiles
 from lanes.runners.pytest.diagnose import diagnose_worker, read_log_evidence
-from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
-from lanes.runners.pytest.pythonpath_hooks import install_pythonpath_hooks, workspace_entries
+from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin, workspace_entries
 from lanes.runners.pytest.result_collector import ResultCollector
 from lanes.runners.pytest.worker_events import Worker
 from lanes.runners.suites.junit_cases import read_reports
@@ -114,14 +113,11 @@ class PytestRunner:
     def _prepare_processes(self, supervisor: Supervisor, folder: Path) -> list[ProcessSpec]:
         """Write the plugin and each worker's files into `folder`, and return the processes to start."""
         plugin_entry = supervisor.executor.path(install_plugin(folder))
-        hooks = install_pythonpath_hooks(supervisor, folder, plugin_entry)
         attempt_id = os.urandom(14).hex()
         processes = []
         for worker in self._workers_to_start:
             config_path = self._write_worker_config(supervisor, folder, worker, attempt_id)
-            process = with_plugin(self._launcher.launch(supervisor, worker), supervisor.env, plugin_entry)
-            if hooks:
-                process = hooks.apply(process)
+            process = with_plugin(self._launcher.launch(supervisor, worker), supervisor, plugin_entry)
             env = {"LANES_PYTEST": supervisor.executor.path(config_path)}
             processes.append(self._environment.apply(supervisor, process, worker, env))
         return processes

@@ -1,4 +1,4 @@
-"""The plugin and the import guard survive commands that replace PYTHONPATH, and the commands stay as they are."""
+"""The plugin and the import guard survive commands that replace PYTHONPATH, which otherwise behave as usual."""
 
 import os
 import sys
@@ -17,12 +17,13 @@ TEST_WITHOUT_A_PATH = "def test_a(): note(os.environ.get('PYTHONPATH'))"
 TEST_OF_ARGUMENTS = "def test_a(pytestconfig): note(pytestconfig.option.text)"
 CONFTEST = "def pytest_addoption(parser): parser.addoption('--text', nargs='+')"
 ARGUMENTS = ["env", "A=b", "pytest", "--text", "PYTHONPATH=src", "two words", ""]
-# No hook can follow a variable in sh, so the second call of pytest has no plugin.
-LOSES_THE_PLUGIN = f"PYTHONPATH=src pytest; program={BIN}/pytest; PYTHONPATH=src $program"
+# Lanes does not look into the script file, so the second call of pytest has no plugin.
+LOSES_THE_PLUGIN = "PYTHONPATH=src pytest; sh replaces.sh"
 FILES = {
     "src/library.py": "",
-    "Makefile": f"test:\n\tPYTHONPATH=src pytest\nby-path:\n\t{BIN}/pytest\n",
-    "posix.sh": "PYTHONPATH=src; export PYTHONPATH\npython -m pytest\n",
+    "Makefile": f"test:\n\tPYTHONPATH=src:$$PYTHONPATH pytest\nby-path:\n\t{BIN}/pytest\n",
+    "keeps.sh": "export PYTHONPATH=src:$PYTHONPATH\npython -m pytest\n",
+    "replaces.sh": "PYTHONPATH=src pytest\n",
     "activate": f"PATH={BIN}:$PATH\n",
 }
 COMMANDS = {
@@ -33,7 +34,7 @@ COMMANDS = {
     "argv-with-a-path": ["env", "PYTHONPATH=src", f"{BIN}/pytest"],
     "argv-with-dash": ["sh", "-c", "PYTHONPATH=src pytest"],
     "make": ["make", "test"],
-    "script-file": "sh posix.sh",
+    "script-file": "sh keeps.sh",
     "activated": ". ./activate; (PYTHONPATH=src pytest | cat)",
     "by-path": f"PYTHONPATH=src {BIN}/python -m pytest",
     "by-variable": f'set -u; bin={BIN}; run() {{ PYTHONPATH=src "$bin/pytest" "$@"; }}; run -q',
@@ -45,7 +46,9 @@ COMMANDS = {
     "by-array": f'command=({BIN}/python -m pytest); PYTHONPATH=src "${{command[@]}}"',
     "by-arguments": f'run() {{ PYTHONPATH=src "$@"; }}; run {BIN}/pytest',
     "by-look-up": "PYTHONPATH=src $(command -v python) -m pytest",
-    "absent-program": "if command -v pypy9; then exit 1; fi; PYTHONPATH=src pytest",
+    "by-computed-path": 'PYTHONPATH=src "$(dirname "$(command -v python)")/pytest"',
+    "with-exec": "PYTHONPATH=src exec pytest",
+    "read-only": "declare -rx PYTHONPATH=src; pytest",
     "argv-with-env-by-path": ["/usr/bin/env", "PYTHONPATH=src", f"{BIN}/pytest"],
     "argv-with-a-make-variable": ["make", "by-path", "PYTHONPATH=src"],
     "sh-by-path": ["/bin/sh", "-ec", f"A=b PYTHONPATH=src {BIN}/pytest"],
@@ -114,7 +117,7 @@ def test_a_script_gets_the_process_id_of_its_background_program(run):
         assert seen_by_bash == own, lines
 
 
-def test_a_killed_pytest_is_inconclusive_as_it_is_without_the_hooks(run):
+def test_a_killed_pytest_is_inconclusive(run):
     job = run.job("main/killed")
     assert job["outcome"] == "inconclusive"
     assert "SIGKILL" in job["reason"]
@@ -163,16 +166,14 @@ def test_the_plugin_loads_in_a_container_with_or_without_bash(project, python): 
 def test_the_import_guard_survives_or_its_loss_is_an_error(project):
     project.write("src/library.py", "")
     project.write("hiding/sitecustomize.py", "")
-    project.write("Makefile", f"test:\n\tPYTHONPATH={project / 'src'} pytest\n".encode())
     project.write("pytest.ini", "")
     write_tests(project, "test_it.py", TEST)
-    hidden = f"program={sys.executable}; PYTHONPATH=hiding:{project / 'src'}:$PYTHONPATH $program -m pytest"
-    commands = {"script": f"PYTHONPATH={project / 'src'} pytest", "make": "make", "hidden": ["sh", "-c", hidden]}
+    project.write("hide.sh", f"PYTHONPATH=hiding:{project / 'src'}:$PYTHONPATH pytest")
+    commands = {"script": f"PYTHONPATH={project / 'src'} pytest", "hidden": "sh hide.sh"}
     configure(project, {"main": {name: pytest_job(run=run, workspace="copy") for name, run in commands.items()}})
 
     run = project.run(expect=1)
 
     assert set(run.outcomes.values()) == {"error"}
     assert "from the checkout instead of its copy" in run.job("main/script")["reason"]
-    assert "from the checkout instead of its copy" in run.job("main/make")["reason"]
     assert "without the check against imports from the checkout" in run.job("main/hidden")["reason"]
