@@ -68,7 +68,7 @@ BREAKS = {
     ),
     "artifacts are dropped": (
         "engine/artifacts.py",
-        "ArtifactCollector.keep = lambda *_: None",
+        "def copy_artifacts(*_, **__): pass",
         ("plain", "exit 1"),
         "lost result: main/plain: its artifacts/out/plain.txt is missing",
     ),

@@ -24,7 +24,7 @@ _MODULE_NOT_FOUND = b"No module named 'lanes_injected'"
 _PLUGIN_NOT_FOUND = re.compile(rb"^(?!E ).{0,40}Error importing plugin .*" + _MODULE_NOT_FOUND, re.MULTILINE)
 _LOG_TAIL_BYTES = 1 << 16
 _PLUGIN_NOT_FOUND_REASON = (
-    "pytest could not import Lanes' plugin, because a command replaces PYTHONPATH where Lanes cannot restore it, or "
+    "pytest could not import Lanes' plugin, because a script or a Makefile replaces PYTHONPATH, or "
     "because of python -I or -E. Add to the variable instead: PYTHONPATH=src:$PYTHONPATH."
 )
 
