@@ -73,6 +73,8 @@ def _lane_and_job_names(folder: str) -> list[str]:
     """Return the names in the project at or above `folder`, or no names if its config cannot be loaded."""
     from lanes.config.load import load
 
+    # Nox uses argcomplete too. With this variable set, loading a noxfile would send Nox's own completions and exit.
+    os.environ.pop("_ARGCOMPLETE", None)
     try:
         project = load(Path(folder).expanduser().resolve())
     except LanesError:

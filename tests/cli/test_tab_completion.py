@@ -20,6 +20,15 @@ record() { print -r -- "$BUFFER" >> completed; BUFFER= }
 zle -N record; bindkey '^T' record
 zle-line-init() { echo >> ready }; zle -N zle-line-init
 """
+NOXFILE = """
+import lanes, nox
+
+@lanes.job
+@nox.session
+def lint(session): pass
+
+lanes.register()
+"""
 SHELL_ARGUMENTS = {"bash": ["--rcfile", ".bashrc", "-i"], "zsh": ["-d", "-i"]}
 
 COMPLETIONS = {
@@ -38,6 +47,7 @@ COMPLETIONS = {
     "lanes merge other --finish lanes.y": "lanes merge other --finish lanes.yaml",
     "lanes run main/unit -- mai": "lanes run main/unit -- main.py",
     "lanes -C broken run ma": "lanes -C broken run ma",
+    "lanes -C with_nox run main/l": "lanes -C with_nox run main/lint",
 }
 
 
@@ -64,6 +74,7 @@ def test_tab_completes_commands_flags_jobs_and_files(project, shell_name):
     project.jobs("unit: {run: x}\n'two words': {run: x}")
     project.write("other/lanes.yaml", "lanes: {docs: {jobs: {build: {run: x}}}}")
     project.write("broken/lanes.yaml", "lanes: [")
+    project.write("with_nox/noxfile.py", NOXFILE)
     project.write("main.py", "")
     expected = dict(COMPLETIONS)
     if shell_name == "bash":  # When Lanes offers nothing, bash falls back to file names.
