@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast, overload
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -29,15 +29,20 @@ declared: list[Declaration] = []  # This holds every use of the decorator so far
 registered = False  # This becomes true when `lanes.register()` is called.
 
 
-@overload
-def job(lane: Session, /) -> Session: ...
+class _DecoratorOrSession(Protocol):
+    """The result of `job`: a decorator, or after a bare `@lanes.job`, the session itself.
+
+    `job` has no overloads of its own, because mypy would then not name the key that has a wrong value.
+    """
+
+    @overload
+    def __call__(self, session: Session, /) -> Session: ...
+
+    @overload
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-@overload
-def job(lane: str = "main", **keys: Unpack[JobKeys]) -> Callable[[Session], Session]: ...
-
-
-def job(lane: Any = "main", **keys: Any) -> Any:
+def job(lane: str | Callable[..., Any] = "main", **keys: Unpack[JobKeys]) -> _DecoratorOrSession:
     """Make a Nox session a job of `lane`. A bare `@lanes.job` puts it in the lane `main`.
 
     The keyword arguments are the job keys of `lanes.yaml`, and `name`, which replaces the session's name.
@@ -45,11 +50,10 @@ def job(lane: Any = "main", **keys: Any) -> Any:
     caller = sys._getframe(1)
     file = caller.f_code.co_filename
     line = caller.f_lineno
-    is_bare = callable(lane)
-    lane_name = "main" if is_bare else lane
+    lane_name = "main" if callable(lane) else lane
 
-    def declare(session: Session) -> Session:
-        declared.append(Declaration(session, lane_name, keys, file, line, registered))
+    def declare(session: Any) -> Any:
+        declared.append(Declaration(session, lane_name, dict(keys), file, line, registered))
         return session
 
-    return declare(lane) if is_bare else declare
+    return cast(_DecoratorOrSession, declare(lane) if callable(lane) else declare)

@@ -62,6 +62,7 @@ def test_a_type_checker_finds_a_misspelt_key_and_a_wrong_type(project):
     errors = [line.partition("noxfile.py:")[2] for line in output.splitlines() if ": error:" in line]
     assert {error.partition(":")[0] for error in errors} == {"3", "6"}, output
     assert 'did you mean "timeout"' in output
+    assert 'Argument "retries"' in output
 
 
 def test_importing_lanes_loads_neither_the_types_nor_another_package():
