@@ -26,6 +26,14 @@ class JobError(LanesError):
     """An error that makes one job's result untrustworthy. That job ends as `error`, and the run goes on."""
 
 
+class Interruption(BaseException):
+    """Lanes itself is cutting the running code short, so the code in which this is raised is not to blame."""
+
+
+class Terminated(Interruption, SystemExit):
+    """SIGTERM or SIGHUP has arrived outside a run."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a sentence to show after an unknown name. It offers the closest known name, or else lists the choices."""
     import difflib

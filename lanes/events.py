@@ -3,6 +3,7 @@
 A reporter receives each event with its secrets masked, except in the fields that `unmasked_fields` lists.
 """
 
+from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -100,5 +101,6 @@ Event = (
 class Reporter(Protocol):
     """Shows a run's events somewhere, such as on the terminal or on a CI server."""
 
+    @abstractmethod
     def handle(self, event: Event) -> None:
         """React to one event. If this raises, the reporter gets no further events, and the run fails."""

@@ -4,16 +4,21 @@ Packages register these as entry points. Lanes registers its own in the same gro
 A run that names only built-in ones therefore never imports `importlib.metadata` or searches the installed packages.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import os
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 from msgspec import Struct
 
-from lanes.errors import JobError, LanesError, UsageError, suggest
+from lanes.errors import Interruption, JobError, LanesError, UsageError, suggest
 from lanes.text import without_full_stop
+
+if TYPE_CHECKING:
+    from lanes.secrets.masker import Masker
 
 PluginKind = Literal["runner", "reporter", "publisher", "agent"]
 
@@ -45,6 +50,28 @@ class PluginError(JobError):
     """A plugin failed or broke its protocol. The message names the plugin and the package that provides it."""
 
 
+class JobSupervision(Protocol):
+    """The running job's masker, log and time limit, which apply to every plugin call that its slot makes."""
+
+    @property
+    def masker(self) -> "Masker": ...
+
+    @property
+    def write_to_log(self) -> Callable[[bytes], None]: ...
+
+    def limit(self, call: str) -> AbstractContextManager[None]:
+        """Interrupt the block at the job's time limit or at a stop. `call` describes the block for messages."""
+
+
+_supervision: JobSupervision | None = None
+
+
+def supervise_plugins(supervision: JobSupervision | None) -> None:
+    """Make all later plugin calls in this process part of a job, or with None, part of no job."""
+    global _supervision
+    _supervision = supervision
+
+
 class Plugin(Struct, frozen=True):
     """One entry point. Its code is not imported until `load` or `create` is called."""
 
@@ -67,7 +94,10 @@ class Plugin(Struct, frozen=True):
         return self.name in BUILTINS[self.kind]
 
     def load(self) -> Any:
-        """Import and return the class or function that the entry point names."""
+        """Import and return the class or function that the entry point names.
+
+        Outside a job, what the import prints is discarded, because the config's secrets may not be known yet.
+        """
         module, _, attributes = self.target.partition(":")
         with self.guard("its import"):
             factory = import_module(module)
@@ -82,23 +112,40 @@ class Plugin(Struct, frozen=True):
         factory = self.load()
         with self.guard("its constructor"):
             instance = factory(*arguments)
-            missing = [name for name in methods if not callable(getattr(instance, name, None))]
+            missing = [name for name in methods if not _implements(instance, name)]
         if missing:
             raise self.error(f"gave an object of type {type(instance).__name__}, which has no method {missing[0]!r}")
         return instance
 
     @contextmanager
     def guard(self, action: str, passing: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
-        """Turn an exception or a `sys.exit` inside the block into a `PluginError` that names the plugin and `action`.
+        """Run plugin code with its output masked, and in a job, under the job's time limit.
 
-        Exceptions of the types in `passing`, and all exceptions from a built-in plugin, are left as they are.
+        Any exception or exit becomes a `PluginError` that names the plugin and `action`, except Lanes' own
+        interruptions and the types in `passing`. For a built-in plugin, this does nothing.
         """
-        try:
+        if self.is_builtin:
             yield
-        except (Exception, SystemExit) as error:
-            if self.is_builtin or isinstance(error, (PluginError, *passing)):
-                raise
-            raise self.error(f"failed in {action}: {_describe(error)}") from error
+            return
+        limit = _supervision.limit(f"{self} was in {action}") if _supervision else nullcontext()
+        with self.masked_output(None), _os_exit_as_exception(), limit:
+            try:
+                yield
+            except BaseException as error:
+                if isinstance(error, (PluginError, Interruption, *passing)) or _may_be_ctrl_c(error):
+                    raise
+                raise self.error(f"failed in {action}: {_describe(error)}") from error
+
+    def masked_output(self, masker: "Masker | None") -> AbstractContextManager[None]:
+        """Return a context manager that masks all output of the plugin's calls in its block.
+
+        In a job, the output goes to the job's log. Elsewhere it goes to the console, or without a masker, nowhere.
+        """
+        from lanes.plugin_output import masked_output
+
+        if _supervision:
+            return masked_output(_supervision.masker, _supervision.write_to_log)
+        return masked_output(masker)
 
     def call(self, instance: object, method: str, *arguments: object) -> None:
         """Call a method of the plugin's `instance`. Raise `PluginError` if it returns anything but None.
@@ -164,7 +211,42 @@ def _installed_plugins(kind: PluginKind) -> list[Plugin]:
     return plugins
 
 
+def _implements(instance: object, name: str) -> bool:
+    """Return whether the instance has this method, other than as the empty one of a protocol that it inherits."""
+    method = getattr(instance, name, None)
+    return callable(method) and not getattr(method, "__isabstractmethod__", False)
+
+
+class _OsExitCalled(BaseException):
+    """A plugin has called `os._exit`. The argument is the exit code."""
+
+
+@contextmanager
+def _os_exit_as_exception() -> Iterator[None]:
+    """Make `os._exit` raise in this process, where `os._exit(0)` would end an unfinished run with success."""
+    real_exit = os._exit
+    pid = os.getpid()
+
+    def exit_or_raise(status: int) -> NoReturn:
+        if os.getpid() != pid:  # A forked child has to end in this way.
+            real_exit(status)
+        raise _OsExitCalled(status)
+
+    os._exit = exit_or_raise
+    try:
+        yield
+    finally:
+        os._exit = real_exit
+
+
+def _may_be_ctrl_c(error: BaseException) -> bool:
+    """Return whether Ctrl-C can have caused the exception. During a run it cannot, because Lanes handles SIGINT."""
+    return isinstance(error, KeyboardInterrupt) and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
 def _describe(error: BaseException) -> str:
+    if isinstance(error, _OsExitCalled):
+        return f"it called os._exit({error})"
     if isinstance(error, SystemExit):
         return f"it called sys.exit({error.code!r})"
     if isinstance(error, LanesError):

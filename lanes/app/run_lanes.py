@@ -15,6 +15,7 @@ from lanes.app.choose_reporters import choose_reporters
 from lanes.app.component_factory import FACTORIES, preload_modules
 from lanes.app.external_selection import selections_without_plugin
 from lanes.app.planning import plan_for
+from lanes.engine.cancellation import MAX_UPLOAD_SECONDS_AFTER_STOP
 from lanes.engine.dispatcher import Dispatcher
 from lanes.engine.event_bus import EventBus
 from lanes.engine.job_context import RunSettings
@@ -35,7 +36,7 @@ from lanes.secrets.masker import Masker
 from lanes.system.filesystem import short_temp_folder
 from lanes.system.processes import in_background
 from lanes.system.working_tree import read_working_tree
-from lanes.teardown.normal_end import MAX_UPLOAD_SECONDS_AFTER_STOP, MIN_SECONDS_TO_USE_DOCKER
+from lanes.teardown.normal_end import MIN_SECONDS_TO_USE_DOCKER
 
 
 def run(request: Request) -> RunResult:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from lanes.cli.error_handler import handle_errors
-from lanes.errors import UsageError
+from lanes.errors import Terminated, UsageError
 
 
 def console() -> NoReturn:
@@ -43,7 +43,11 @@ def _exit_on_termination_signals() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)  # Windows has no SIGHUP.
         if number is not None and signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
+            signal.signal(number, _raise_terminated)
+
+
+def _raise_terminated(number: int, _frame: object) -> NoReturn:
+    raise Terminated(128 + number)
 
 
 def _run_command(argv: Sequence[str]) -> int:

@@ -10,12 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from lanes.errors import Interruption
 from lanes.system.signals import Handler, Waiter, alarm_in
 
 # The orders that the main process gives to a slot, from the mildest to the strongest.
 DRAIN = signal.SIGINT  # Let the current attempt finish, but start no retry, and end a `--hold`.
 STOP = signal.SIGTERM  # End the job's processes now, and tear the job down.
 ABANDON = signal.SIGUSR1  # Stop, and also cut the job's `teardown` commands short.
+
+MAX_UPLOAD_SECONDS_AFTER_STOP = 30.0
 
 _stop_time: float | None = None
 
@@ -44,12 +47,15 @@ def stop_time() -> float | None:
     return _stop_time
 
 
-class Stopped(BaseException):
+class Stopped(Interruption):
     """The run was stopped. This is not an `Exception`, so that a library's `except Exception` cannot swallow it."""
 
 
-class TimedOut(BaseException):
-    """The time limit of an `interruptible` block has passed. Like `Stopped`, this is not an `Exception`."""
+class TimedOut(Interruption):
+    """The time limit of an `interruptible` block has passed. Like `Stopped`, this is not an `Exception`.
+
+    Its text, if it has any, says what was running, as a phrase that starts with "while".
+    """
 
 
 class Cancellation:
@@ -68,10 +74,11 @@ class Cancellation:
         return dict.fromkeys(numbers, self._handle)
 
     @contextmanager
-    def interruptible(self, seconds: float | None) -> Iterator[None]:
+    def interruptible(self, seconds: float | None, seconds_after_stop: float = 0) -> Iterator[None]:
         """Raise `Stopped` in the block if the run is stopped, or `TimedOut` after `seconds`, even in a blocking call.
 
         Outside such a block, a signal only sets this object's attributes. In nested blocks, the outer limit applies.
+        If the run is stopping already, the block gets `seconds_after_stop`, and by default does not start.
         """
         if self._is_interruptible:
             yield
@@ -79,12 +86,34 @@ class Cancellation:
         try:
             self._is_interruptible = True
             if self.stopped_at:
-                raise Stopped
+                if not seconds_after_stop:
+                    raise Stopped
+                seconds = seconds_after_stop
             alarm_in(seconds or 0)
             yield
         finally:
             self._is_interruptible = False
             alarm_in(0)
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """Suspend an enclosing `interruptible` block and its clock, for code that handles stops and time limits itself.
+
+        If the run was stopped meanwhile, `Stopped` is raised when the block ends.
+        """
+        if not self._is_interruptible:
+            yield
+            return
+        self._is_interruptible = False
+        seconds_left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+        try:
+            yield
+        finally:
+            self._is_interruptible = True
+            if self.stopped_at:
+                self._is_interruptible = False
+                raise Stopped
+            alarm_in(seconds_left)
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
         if number not in (signal.SIGCHLD, signal.SIGALRM):
@@ -93,6 +122,6 @@ class Cancellation:
             self.stopped_at = record_stop()
         if number == ABANDON:
             self.is_abandoned = True
-        if self._is_interruptible and (self.stopped_at or number == signal.SIGALRM):
+        if self._is_interruptible and number not in (signal.SIGCHLD, DRAIN):
             self._is_interruptible = False  # A second signal must not interrupt the clean-up after the first.
             raise Stopped if self.stopped_at else TimedOut

@@ -52,9 +52,10 @@ class EventBus:
         """
         if self._writing_since is None:
             return
+        # Look again later: this write may have only just begun, and the next reporter may get stuck too.
+        alarm_in(_STUCK_AFTER_SECONDS)
         if time.monotonic() - self._writing_since >= _STUCK_AFTER_SECONDS:
             raise TimeoutError("its reader has stopped reading")
-        alarm_in(_STUCK_AFTER_SECONDS)  # The write has only just begun and may be an ordinary one, so look again.
 
     def _drop(self, reporter: Reporter, error: BaseException) -> None:
         self._writing_since = None

@@ -16,12 +16,14 @@ from lanes.engine.exit_status import STOPPED
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_errors import describe_exception, override_outcome, record_problem
 from lanes.engine.journal import JOB_FACTS_FORMAT, JobFacts, Journal, TestsSaved
+from lanes.engine.plugin_supervision import PluginSupervision
 from lanes.engine.protocols import JobTeardown, Runner
 from lanes.engine.scratch_dir import ScratchDir
 from lanes.engine.supervisor import Supervisor
 from lanes.engine.supervisor_factory import create_attempts, create_supervisor, receive_artifacts
 from lanes.engine.workspace_protocol import Workspace
 from lanes.outcome import AttemptReport, FindingKind
+from lanes.plugins import supervise_plugins
 from lanes.results import JobResult
 from lanes.secrets.fingerprint import fingerprint
 from lanes.secrets.mask_fields import mask_fields
@@ -60,16 +62,19 @@ class JobLifecycle:
         self._factories = factories
         self._job = OpenJob(ScratchDir(ctx.paths, ctx.resources, ctx.run.spares), _describe_for_teardown(ctx))
         self._teardown = factories.teardown(ctx, self._job)
+        self._time_limit = None if ctx.run.plan.request.hold else ctx.job.definition.timeout
 
     def run(self) -> JobResult:
         """Run the job or restore it from the cache, tear it down, and return its result."""
         ctx = self._ctx
         began = time.monotonic()
+        supervise_plugins(PluginSupervision(ctx.output, ctx.cancellation, self._time_limit))
         with self._errors_as_outcome():
             self._job.scratch.make()
             ctx.output.result = self._factories.cached(ctx, self._run_and_save_evidence)
         self._teardown.close()
         self._report_log_error()
+        supervise_plugins(None)
         ctx.output.log.close()
         ctx.output.result.seconds = round(time.monotonic() - began, 3)
         return ctx.output.result
@@ -80,9 +85,8 @@ class JobLifecycle:
         The secrets in the result are masked, because the result cache stores it.
         """
         ctx = self._ctx
-        time_to_prepare = None if ctx.run.plan.request.hold else ctx.job.definition.timeout
         with self._errors_as_outcome():
-            with ctx.cancellation.interruptible(time_to_prepare):
+            with ctx.cancellation.interruptible(self._time_limit):
                 attempts = self._prepare()
             attempts.run()
         if ctx.run.plan.request.hold:
@@ -141,9 +145,10 @@ class JobLifecycle:
             yield
         except Stopped:
             override_outcome(output, FindingKind.STOPPED, STOPPED)
-        except TimedOut:
+        except TimedOut as timeout:
             limit = text.duration(self._ctx.job.definition.timeout)
-            override_outcome(output, FindingKind.CUT_SHORT, f"timed out after {limit}, while it was being prepared")
+            activity = str(timeout) or "while it was being prepared"
+            override_outcome(output, FindingKind.CUT_SHORT, f"timed out after {limit}, {activity}")
         except Exception as error:
             override_outcome(output, FindingKind.UNTRUSTWORTHY, describe_exception(output, error))
 

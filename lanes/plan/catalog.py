@@ -50,7 +50,7 @@ class Catalog:
     def __init__(self, project: Project, picks: matrix.Picks, environ: Mapping[str, str]) -> None:
         self.project = project
         self.entries: dict[str, JobCell] = {}  # Every cell that has been created so far, by id.
-        self.secret_names = _declared_secret_names(project)
+        self.secret_names = declared_secret_names(project)
         self.by_lane: dict[str, list[JobTemplate]] = {}
         self.by_name: dict[str, list[JobTemplate]] = {}  # By LANE/JOB. A Nox session's name gives all of its variants.
         self._picks = picks
@@ -210,7 +210,7 @@ def _awaited_names_as_typed(template: JobTemplate) -> Iterator[str]:
                     yield item.value
 
 
-def _declared_secret_names(project: Project) -> frozenset[str]:
+def declared_secret_names(project: Project) -> frozenset[str]:
     """Return the names of all secrets in the config, including the publishing token.
 
     This reads the keys as they were typed, so it also covers jobs whose cells are not known yet.

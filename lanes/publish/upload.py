@@ -4,14 +4,13 @@ import math
 import os
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from lanes.config.model.publish_settings import Publish
 from lanes.errors import LanesError
 from lanes.plugins import find_plugin
-from lanes.publish.plugin_publisher import PluginPublisher
 from lanes.publish.publisher import Publisher, PublishTarget
 from lanes.publish.staging import stage
 from lanes.secrets.masker import Masker
@@ -35,45 +34,50 @@ def publish_job(
     finds and removes them.
     """
     with (
-        _publishing(target, root, seconds, job_dir, run_folder, scratch) as publisher,
+        _explaining_failure(target, job_dir, run_folder),
         tempfile.TemporaryDirectory(prefix="lanes-", dir=scratch) as staging,
     ):
-        for name, file in stage(run_folder, job_dir, Path(staging)).items():
-            publisher.put(f"{run_id}/{name}", file)
+        staged = stage(run_folder, job_dir, Path(staging))
+        _upload(target, root, {f"{run_id}/{name}": file for name, file in staged.items()}, seconds, scratch)
 
 
 def publish_reports(target: Publish, root: Path, run_folder: Path, run_id: str, seconds: float = math.inf) -> None:
     """Publish those of the run's reports that exist. Raise `LanesError` on failure."""
-    with _publishing(target, root, seconds, "the reports", run_folder) as publisher:
-        for name in REPORTS:
-            if (run_folder / name).is_file():
-                publisher.put(f"{run_id}/{name}", run_folder / name)
+    with _explaining_failure(target, "the reports", run_folder):
+        reports = {f"{run_id}/{name}": run_folder / name for name in REPORTS if (run_folder / name).is_file()}
+        _upload(target, root, reports, seconds, scratch=None)
 
 
 @contextmanager
-def _publishing(
-    target: Publish, root: Path, seconds: float, what: str, run_folder: Path, scratch: Path | None = None
-) -> Iterator[Publisher]:
-    """Open the publisher, and turn a failure inside the block into one `LanesError` that does not show the token."""
-    token = os.environ.get(target.token or "", "").strip()
+def _explaining_failure(target: Publish, what: str, run_folder: Path) -> Iterator[None]:
+    """Turn a failure inside the block into one `LanesError` that gives the remedy and does not show the token."""
     try:
-        with closing(_create_publisher(target, root, token, seconds, scratch)) as publisher:
-            yield publisher
+        yield
     except (LanesError, OSError, ValueError) as error:
         message = (
             f"Could not publish {what} to {target.to}: {error}. "
             f"The files are kept; to try again: lanes publish {shlex.quote(str(run_folder))}"
         )
-        raise LanesError(Masker([token]).mask_text(message)) from None
+        raise LanesError(Masker([_token(target)]).mask_text(message)) from None
 
 
-def _create_publisher(target: Publish, root: Path, token: str, seconds: float, scratch: Path | None) -> Publisher:
-    """Return the publisher for the target's URL scheme. Raise `LanesError` if a required token is missing."""
+def _token(target: Publish) -> str:
+    return os.environ.get(target.token or "", "").strip()
+
+
+def _upload(target: Publish, root: Path, files: Mapping[str, Path], seconds: float, scratch: Path | None) -> None:
+    """Store each file under its name, in order, through the publisher for the target's URL scheme."""
+    token = _token(target)
     if target.token and not token and target.if_missing != "run":
         raise LanesError(f"{target.token} is not set")
     plugin = find_plugin("publisher", target.scheme)
     destination = PublishTarget(url=target.to, root=root, token=token, seconds=seconds)
     if not plugin.is_builtin:
-        return PluginPublisher(plugin, destination, scratch)
+        from lanes.publish.plugin_publisher import publish_through_plugin
+
+        publish_through_plugin(plugin, destination, files, scratch)
+        return
     publisher: Publisher = plugin.create(destination, methods=["put", "close"])
-    return publisher
+    with closing(publisher):
+        for name, file in files.items():
+            publisher.put(name, file)

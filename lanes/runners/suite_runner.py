@@ -8,6 +8,7 @@ returns.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
@@ -71,12 +72,14 @@ class SuiteRunner(Protocol):
     Lanes creates one instance for each job, without arguments. An exception from any method makes the job an error.
     """
 
+    @abstractmethod
     def list_tests(self, job: SuiteJob) -> Iterable[str]:
         """Return the id of every test that the job's command would run.
 
         An id may stand for several cases, as a class or a file does. It must be the same on every machine.
         """
 
+    @abstractmethod
     def command_for(self, job: SuiteJob, batch: Batch) -> BatchCommand:
         """Return the command that runs the batch's tests and no others. It should keep going after a failure."""
 

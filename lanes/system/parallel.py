@@ -93,12 +93,12 @@ def compute_in_background(work: Callable[[], Result]) -> Iterator[Callable[[], R
 def _send_result(work: Callable[[], object], pipe: BinaryIO) -> None:
     """Write the pickled result of `work` to the pipe, or nothing if it fails. This is the body of a worker."""
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _drop_signal_handlers()
+    drop_signal_handlers()
     with suppress(Exception), pipe:
         pipe.write(pickle.dumps(work()))
 
 
-def _drop_signal_handlers() -> None:
+def drop_signal_handlers() -> None:
     """Give each signal that the parent handles its default action, and unblock all signals."""
     signal.set_wakeup_fd(-1)
     for number in signal.Signals:

@@ -119,6 +119,19 @@ def abort(pid: int) -> None:
             time.sleep(0.005)
 
 
+def kill_descendants_of(pid: int, seconds: float = 5) -> None:
+    """Kill the descendants of any process. Repeat that for up to `seconds`, because a dying process may still fork."""
+    deadline = time.monotonic() + seconds
+    with suppress(psutil.Error):
+        while time.monotonic() < deadline:
+            survivors = [child.pid for child in psutil.Process(pid).children(recursive=True) if describe(child.pid, 0)]
+            if not survivors:
+                return
+            for survivor in survivors:
+                send(survivor, signal.SIGKILL)
+            time.sleep(0.01)
+
+
 def kill_descendants(prune: Callable[[Running], bool], seconds: float = 5) -> None:
     """Kill the descendants of the current process, and reap those that were its children.
 

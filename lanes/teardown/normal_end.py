@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from lanes.config.model.publish_settings import Publish
-from lanes.engine.cancellation import Cancellation, Stopped, TimedOut
+from lanes.engine.cancellation import MAX_UPLOAD_SECONDS_AFTER_STOP, Cancellation, Stopped, TimedOut
 from lanes.engine.executor_protocol import JobFiles
 from lanes.engine.job_lifecycle import OpenJob
 from lanes.engine.job_output import JobOutput
@@ -18,7 +18,6 @@ from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, Art
 
 # A job that ends sooner than this cannot have started a container, so Lanes does not look for any that it left.
 MIN_SECONDS_TO_USE_DOCKER = 0.1
-MAX_UPLOAD_SECONDS_AFTER_STOP = 30.0
 
 
 class NormalTeardown(Teardown):

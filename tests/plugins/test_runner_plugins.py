@@ -25,6 +25,7 @@ def runner(listing="return ['a', 'b']", command="return BatchCommand(results='st
         runner(listing="return 'ab'"),
         runner(command="return None"),
         runner(cases="raise KeyError('oops')"),
+        runner(cases=f"{PASSED} * 2"),
         runner(cases="return [Case(id=test, name=test, status='fine') for test in batch.tests]"),
     ],
 )

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from lanes.cli.run_dir_argument import add_run_argument, describe_missing_run, find_run_folder
 from lanes.config.load import load
 from lanes.errors import LanesError, UsageError
+from lanes.plan.catalog import declared_secret_names
 from lanes.preflight.checks import check_publishing_token, raise_if_any_failed
 from lanes.publish.upload import publish_job, publish_reports
 from lanes.results import RunResult
 from lanes.run_dir import read_result
+from lanes.secrets.masker import declare_secrets
 from lanes.teardown.recovery.finish_dead_run import finish_dead_run
 from lanes.text import count
 
@@ -28,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     """Publish the run. If the run was killed, first finish its teardown, which checks its files for secrets."""
     project = load(Path.cwd())
+    declare_secrets(declared_secret_names(project))  # A plugin's publisher may print any of them.
     if (target := project.settings.publish) is None:
         raise UsageError("There is nowhere to publish to. Add `publish: {to: FOLDER or URL}` to lanes.yaml.")
     if target.if_missing == "skip":

@@ -45,13 +45,20 @@ class CheckedPlugin:
         return command
 
     def read_cases(self, job: SuiteJob, batch: Batch, text: str) -> list[Case]:
-        """Return the cases that the plugin parsed. A case that names an id has to name one that was listed."""
+        """Return the cases that the plugin parsed. A case that names an id has to name one that was listed.
+
+        Cases may share an id and a name, as in JUnit, where a title can be reused. No two may be wholly equal.
+        """
         with self._plugin.guard("read_cases", passing=(CaptureFailed,)):
             cases = list(self._runner.read_cases(job, batch, text))
         statuses = get_args(Status)
+        seen: set[str] = set()
         for case in cases:
             if not isinstance(case, Case) or case.status not in statuses:
                 raise self._plugin.error("returned something other than a Case with a valid status from read_cases")
             if case.id and case.id not in self._listed:
                 raise self._plugin.error(f"reported a result for {case.id}, which it had not listed")
+            if repr(case) in seen:
+                raise self._plugin.error(f"returned the same case twice from read_cases: {case.title}")
+            seen.add(repr(case))
         return cases

@@ -37,7 +37,8 @@ class SupervisedSuiteJob:
         """
         supervisor = self._supervisor
         output = supervisor.paths.scratch / f"captured-{os.urandom(6).hex()}.txt"
-        [exit] = supervisor.execute(ProcessSpec(command=command, env=dict(env or {}), stdout=output))
+        with supervisor.cancellation.uninterrupted():  # At a timeout, the supervisor saves the stacks.
+            [exit] = supervisor.execute(ProcessSpec(command=command, env=dict(env or {}), stdout=output))
         if failure := judge_exit(exit, supervisor.job.definition.timeout, isinstance(command, str)):
             kind = failure.kind
             if kind == FindingKind.COMMAND_FAILED:  # No test has failed, so the job is an error.

@@ -1,5 +1,6 @@
 """Defines the interface through which a plugin adds a coding agent. `lanes.api` exports these names."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
@@ -34,6 +35,7 @@ class AgentVendor(Protocol):
 
     credentials: str  # The variables that log the agent in, as words for a message: "ACME_KEY or ACME_TOKEN".
 
+    @abstractmethod
     def command_for(self, request: AgentRequest) -> AgentCommand:
         """Return the command that runs the prompt once, without asking for input."""
 
@@ -77,6 +79,7 @@ class TranscriptParser(Protocol):
     Lanes creates a new instance each time that it reads a transcript.
     """
 
+    @abstractmethod
     def parse_event(self, event: Mapping[str, Any]) -> Iterable[TranscriptEvent] | None:
         """Return the messages, calls, results and turn ends in one line, or None if the line's kind is unknown.
 
