@@ -68,13 +68,16 @@ class JobLifecycle:
         """Run the job or restore it from the cache, tear it down, and return its result."""
         ctx = self._ctx
         began = time.monotonic()
-        supervise_plugins(PluginSupervision(ctx.output, ctx.cancellation, self._time_limit))
+        plugins = PluginSupervision(ctx.output, ctx.cancellation, self._time_limit)
+        supervise_plugins(plugins)
         with self._errors_as_outcome():
             self._job.scratch.make()
             ctx.output.result = self._factories.cached(ctx, self._run_and_save_evidence)
         self._teardown.close()
         self._report_log_error()
         supervise_plugins(None)
+        if self._job.executor and not self._job.executor.sees_host_files:  # The host's executor ends them by itself.
+            plugins.kill_processes(keep=ctx.job.definition.keep_processes)
         ctx.output.log.close()
         ctx.output.result.seconds = round(time.monotonic() - began, 3)
         return ctx.output.result
