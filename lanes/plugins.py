@@ -199,6 +199,11 @@ def plugin_names(kind: PluginKind) -> list[str]:
     return sorted(installed.union(BUILTINS[kind]))
 
 
+def has_searched_for_plugins() -> bool:
+    """Return whether this process has searched the installed packages, and so may have run a plugin's code."""
+    return _installed_plugins.cache_info().currsize > 0
+
+
 @cache
 def _installed_plugins(kind: PluginKind) -> list[Plugin]:
     from importlib.metadata import entry_points

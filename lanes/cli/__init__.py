@@ -1,6 +1,5 @@
 """The entry points of the `lanes` command."""
 
-import gc
 import io
 import os
 import signal
@@ -9,6 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from lanes.cli.error_handler import handle_errors
+from lanes.cli.interpreter_tuning import exit_quickly, start_quickly
 from lanes.errors import Terminated, UsageError
 
 
@@ -23,11 +23,9 @@ def console() -> NoReturn:
         from lanes.cli.tab_completion import complete_and_exit
 
         complete_and_exit()
-    gc.set_threshold(100_000)  # Start-up makes many objects and no garbage, so collections would be wasted.
     _exit_on_termination_signals()
-    code = main()
-    gc.freeze()  # This skips the garbage collection at exit.
-    sys.exit(code)
+    start_quickly()
+    exit_quickly(main())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

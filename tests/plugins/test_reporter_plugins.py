@@ -35,6 +35,22 @@ def test_a_failing_reporter_is_named_and_makes_the_run_red_after_all_jobs(projec
     assert problem in run.stdout
 
 
+def test_a_file_that_a_reporter_leaves_open_is_written_at_exit(project, install):
+    source = """
+    LOG = open("events.txt", "w")
+
+    class Plugin:
+        def __init__(self, options): pass
+
+        def handle(self, event):
+            if isinstance(event, RunFinished):
+                LOG.write(event.result.outcome)
+    """
+    project.jobs("a: {run: 'true'}")
+    project.run("--reporter", "acme", env=install("reporters", source), expect=0)
+    assert (project / "events.txt").read_text() == "passed"
+
+
 def test_a_reporter_cannot_change_the_result_that_it_is_shown(project, install):
     source = """
     class Plugin:
