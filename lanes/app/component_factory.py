@@ -41,6 +41,7 @@ def preload_modules(plan: Plan) -> None:
     """Import the result cache if the plan uses it, so that each slot inherits it and need not import it again."""
     if plan.feeds_cache:
         import_module("lanes.cache.cache_factory")
+        import_module("multiprocessing.popen_fork")  # The cache starts a process for each key that it computes.
 
 
 FACTORIES = Factories(

@@ -34,7 +34,9 @@ def escape_names(parts: Parts) -> Parts:
     """Return the parts with every unprintable name escaped. A file's name may hold bytes that JSON cannot."""
     escaped = {}
     for part, digests in parts.items():
-        escaped[_escape(part)] = {_escape(name): digest for name, digest in digests.items()}
+        if not all(map(str.isprintable, digests)):
+            digests = {_escape(name): digest for name, digest in digests.items()}
+        escaped[_escape(part)] = digests
     return escaped
 
 
