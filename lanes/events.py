@@ -73,7 +73,10 @@ class JobFinished(Struct, frozen=True, tag="JobFinished"):
 
 
 class RunStopping(Struct, frozen=True):
-    """The run starts no more jobs, because of a signal or `--fail-fast`. Each further Ctrl-C sends this again."""
+    """The run starts no more jobs, because of a signal or `--fail-fast`.
+
+    Outside CI, each further Ctrl-C sends this event again.
+    """
 
     reason: str
     at_once: bool  # The running jobs are being stopped. If this is false, they may finish.

@@ -129,7 +129,8 @@ class Attempts:
     def _refuse_retry(self, report: AttemptReport, earlier_failures: list[str], changed: list[str]) -> None:
         """Record the job as not passed, because an attempt changed tracked files and a retry would not test the commit.
 
-        If a retry has already passed on such files, `earlier_failures` holds the reason of the failure before it.
+        If a retry has already passed on such files, `earlier_failures` holds the reason why the first attempt failed.
+        Otherwise it is empty.
         """
         reason = f"a retry cannot clear that, because tracked files have changed: {text.list_briefly(changed)}"
         failures = [*report.findings, *findings_of(FindingKind.COMMAND_FAILED, earlier_failures)]

@@ -1,4 +1,4 @@
-"""Masks a diff. Its lines come from the project's files, which may hold credentials that are in no variable."""
+"""Masks a diff: the run's secrets, and any uncommitted value that looks like a credential."""
 
 import os
 import re

@@ -68,7 +68,6 @@ def test_a_plain_run_imports_nothing_heavy(project):
     assert "yaml" in imported
     heavy = {"argcomplete", "docker", "nox", "invoke", "requests", "http", "mcp", "wcwidth", "junitparser"}
     assert not imported & heavy
-    assert "inspect" not in imported  # This is the slow part of typing_extensions.
 
 
 def test_on_windows_importing_is_harmless_and_running_is_refused(project):

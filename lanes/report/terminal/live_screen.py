@@ -72,7 +72,7 @@ class LiveScreen:
 
 
 def _status_lines(progress: Progress, max_jobs: int, width: int) -> Iterator[Line]:
-    """Yield the status area: a streamed log's incomplete line, a line for each running job, and the progress bar."""
+    """Yield the status area: a streamed log's incomplete line, up to `max_jobs` running jobs, and the progress bar."""
     shown = {one_line(job_id): job for job_id, job in islice(progress.running.items(), max_jobs)}
     for job in shown.values():
         if job.follower:

@@ -51,7 +51,7 @@ class ResultCollector:
         self._cases_outside_inventory: dict[str, Case] = {}  # These are mostly collection errors.
 
     def cases(self) -> Iterator[Case]:
-        """Yield the collection errors, and the latest cases of every test."""
+        """Yield the cases that no inventory lists, such as collection errors, and the latest cases of every test."""
         yield from self._cases_outside_inventory.values()
         for results in self._by_call.values():
             yield from results.all_cases()
