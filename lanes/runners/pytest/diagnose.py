@@ -24,7 +24,7 @@ _MODULE_NOT_FOUND = b"No module named 'lanes_injected'"
 _PLUGIN_NOT_FOUND = re.compile(rb"^(?!E ).{0,40}Error importing plugin .*" + _MODULE_NOT_FOUND, re.MULTILINE)
 _LOG_TAIL_BYTES = 1 << 16
 _PLUGIN_NOT_FOUND_REASON = (
-    "pytest could not import Lanes' plugin, because a script or a Makefile replaces PYTHONPATH, or "
+    "pytest could not import Lanes' plugin, because a script, a Makefile or an eval replaces PYTHONPATH, or "
     "because of python -I or -E. Add to the variable instead: PYTHONPATH=src:$PYTHONPATH."
 )
 

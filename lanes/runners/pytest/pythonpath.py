@@ -20,14 +20,13 @@ from lanes.runners.pytest.shell_scanner import SimpleCommand, Word, simple_comma
 
 _PREFIX = "PYTHONPATH="
 _ASSIGNMENT = re.compile(r"\w+\+?=")
-_EMPTY_VALUES = ("", '""', "''")
 _RESERVED_WORDS = ("!", "{", "if", "then", "elif", "else", "while", "until", "do", "time")
 _DECLARING_BUILTINS = ("export", "declare", "typeset", "local", "readonly")
 _TEXT_PROGRAMS = ("echo", "printf", "grep")  # These never run their arguments, not even one named `env`.
 _ENV_PROGRAMS = ("env", "cross-env")
 _ENV_OPTIONS_WITH_A_VALUE = ("-u", "--unset", "-C", "--chdir")
 _MAKE_PROGRAMS = ("make", "gmake")
-_SHELLS = ("sh", "bash", "dash", "ash", "zsh")
+_SHELLS = ("sh", "bash", "dash", "ash", "zsh", "$SHELL", '"$SHELL"')
 _SCRIPT_OPTION = re.compile(r"-[a-z]*c[a-z]*")  # This matches a shell's `-c`, also within `-ec`.
 
 
@@ -48,8 +47,11 @@ def _keep_in_script(script: str, entries: str) -> str:
     pieces = []
     copied = 0
     for word in sorted(assignments, key=lambda word: word.start):
-        value_start = word.start + len(_PREFIX)
-        pieces += [script[copied:value_start], quoted, _separator(word)]
+        quote = _opening_quote(word)
+        value_start = word.start + len(quote) + len(_PREFIX)
+        # Entries that need quotes of their own are put outside the word's quotes.
+        inserted = entries if quoted == entries else f"{quote}{quoted}{quote}"
+        pieces += [script[copied:value_start], inserted, _separator(word)]
         copied = value_start
     return "".join([*pieces, script[copied:]])
 
@@ -58,7 +60,8 @@ def _keep_in_arguments(arguments: Sequence[str], entries: str) -> list[str]:
     result = list(arguments)
     words = [Word(text, index) for index, text in enumerate(arguments)]  # Here a word's position is its index.
     for word in _assignments_in_command(words):
-        result[word.start] = _PREFIX + entries + _separator(word) + word.text.removeprefix(_PREFIX)
+        if not _opening_quote(word):  # No shell reads this list, so a quote is part of the text.
+            result[word.start] = _PREFIX + entries + _separator(word) + word.text.removeprefix(_PREFIX)
     if script := _script_argument(words):
         result[script.start] = _keep_in_script(script.text, entries)
     return result
@@ -66,7 +69,8 @@ def _keep_in_arguments(arguments: Sequence[str], entries: str) -> list[str]:
 
 def _separator(assignment: Word) -> str:
     """Return what goes between the entries and the value. An empty entry would mean the current folder to Python."""
-    return "" if assignment.text.removeprefix(_PREFIX) in _EMPTY_VALUES else os.pathsep
+    value = assignment.text.partition("=")[2]
+    return os.pathsep if value.strip("'\"") else ""
 
 
 def _assignments_in_script(script: str, include_inner_scripts: bool) -> Iterator[Word]:
@@ -88,9 +92,20 @@ def _assignments_in_command(words: list[Word]) -> list[Word]:
     if rest and rest[0].text in _DECLARING_BUILTINS:
         candidates += rest
     else:
-        candidates += _settings_of_env(_arguments_after(_ENV_PROGRAMS, words))
+        arguments = words
+        while arguments := _arguments_after(_ENV_PROGRAMS, arguments):
+            settings = _settings_of_env(arguments)
+            candidates += settings
+            arguments = arguments[len(settings) :]
         candidates += _arguments_after(_MAKE_PROGRAMS, words)
-    return [word for word in dict.fromkeys(candidates) if word.text.startswith(_PREFIX)]
+    return [
+        word for word in dict.fromkeys(candidates) if word.text.removeprefix(_opening_quote(word)).startswith(_PREFIX)
+    ]
+
+
+def _opening_quote(word: Word) -> str:
+    """Return the quote with which the word starts, as in `env "PYTHONPATH=$PWD/src"`, or an empty string."""
+    return word.text[0] if word.text.startswith(("'", '"')) else ""
 
 
 def _from_program_on(words: list[Word]) -> list[Word]:
@@ -134,11 +149,23 @@ def _script_argument(words: list[Word]) -> Word | None:
 def _inner_scripts(command: SimpleCommand) -> list[Word]:
     """Return the scripts that the command gives to another shell: after `-c`, or as a here-document."""
     if script := _script_argument(command.words):
-        quote = script.text[0]
-        if quote in "'\"" and script.text.endswith(quote):
-            return [Word(script.text[1:-1], script.start + 1)]
+        if quote := _opening_quote(script):
+            return [Word(script.text[1:].removesuffix(quote), script.start + 1)]
         return []
-    rest = _from_program_on(command.words)
-    if rest and os.path.basename(rest[0].text) in _SHELLS:
+    if _reads_script_from_input(command.words):
         return command.here_documents
     return []
+
+
+def _reads_script_from_input(words: list[Word]) -> bool:
+    """Return whether the command starts a shell without a script file, so that its input is a script and not data."""
+    # The added `-s` is what such a shell assumes, and it keeps the list of arguments from being empty.
+    previous = ""
+    for word in _arguments_after(_SHELLS, [*words, Word("-s", 0)]):
+        if word.text == "-s":
+            return True
+        is_value_of_option = previous.endswith("o")  # An example is `-eo pipefail`.
+        if not (word.text.startswith("-") or is_value_of_option):
+            return False
+        previous = word.text
+    return False

@@ -12,6 +12,8 @@ from typing import NamedTuple
 _BLANKS_AND_COMMENT = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
 _REDIRECTION = re.compile(r"(?:\d+|&)?(<<<|<<-|<<|<>|>>|>\||[<>]&?)[ \t]*")
 _ESCAPED_OR_SINGLE_QUOTED = re.compile(r"\\.|\$'(?:\\.|[^'\\])*'?|'[^']*'?", re.DOTALL)
+# This matches `(...))`, with up to two further levels of parentheses inside.
+_ARITHMETIC = re.compile(r"\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)\)")
 _WORD_ENDS = " \t\n;&|()<>"
 
 
@@ -92,9 +94,21 @@ class _Scanner:
         start = self._position
         while self._peek() and self._peek() not in _WORD_ENDS + closer:
             self._read_part_of_word(in_double_quotes=False)
-        if self._script.endswith("=", start, self._position) and self._peek() == "(":  # An array holds no commands.
-            self._read_up_to(")", in_double_quotes=False)
+        if self._script.endswith("=", start, self._position) and self._peek() == "(":
+            self._read_array()
         return Word(self._script[start : self._position], start)
+
+    def _read_array(self) -> None:
+        """Read the `(...)` of an array assignment. It is recorded as a command, because scripts often run arrays."""
+        array = self._start_command()
+        array.words.append(Word("(", self._position))  # With this first word, a leading `A=b` is no assignment.
+        self._position += 1
+        while self._take(_BLANKS_AND_COMMENT) and self._peek() not in ("", ")"):
+            if self._peek() in _WORD_ENDS:
+                self._position += 1
+            else:
+                array.words.append(self._read_word(closer=")"))
+        self._position += 1
 
     def _read_part_of_word(self, in_double_quotes: bool) -> None:
         """Move past one character, or past the whole quoted text or substitution that starts here."""
@@ -118,13 +132,8 @@ class _Scanner:
 
     def _read_parenthesized(self) -> None:
         """Read what follows an opening parenthesis: either commands, or arithmetic, in which `<<` is a shift."""
-        if self._peek() != "(":
+        if not self._take(_ARITHMETIC):
             self.read_commands(closer=")")
-            return
-        depth = 1
-        while depth and (character := self._peek()):
-            depth += {"(": 1, ")": -1}.get(character, 0)
-            self._position += 1
 
     def _read_redirection_target(self, operator: str, command: SimpleCommand, closer: str) -> None:
         target = self._read_word(closer)

@@ -29,6 +29,14 @@ ASSIGNMENTS = [
     'bash -o pipefail -c "cd . && PYTHONPATH=@:src printenv PYTHONPATH"',
     "bash <<'END'\nPYTHONPATH=@:src printenv PYTHONPATH\nEND",
     "cat <<END >/dev/null; PYTHONPATH=@:src printenv PYTHONPATH\nit's text\nEND",
+    "words=(\n  -q  # don't be loud\n)\nPYTHONPATH=@:src printenv PYTHONPATH",
+    "words=(env PYTHONPATH=@:src printenv PYTHONPATH); ${words[*]}",
+    'env "PYTHONPATH=@:$PWD/src" printenv PYTHONPATH',
+    "(export 'PYTHONPATH=@'; printenv PYTHONPATH)",
+    "env A=1 timeout 60 env PYTHONPATH=@:src printenv PYTHONPATH",
+    "bash -c 'cd .; PYTHONPATH=@:src printenv '\"PYTHONPATH\"",
+    "timeout 60 bash -eo pipefail <<END\nPYTHONPATH=@:src printenv PYTHONPATH\nEND",
+    "((cd .; PYTHONPATH=@:src printenv PYTHONPATH) || true)",
     "PYTHONPATH=@ printenv PYTHONPATH",
     "PYTHONPATH=@'' printenv PYTHONPATH",
 ]
@@ -47,6 +55,9 @@ LOOKALIKES = [
     "cat <<END\nPYTHONPATH=text\n END\nit's\nEND",
     'cat <<-"END"\n\tPYTHONPATH=text\n\tEND',
     "cat <<A - <<B\nPYTHONPATH=one\nA\nPYTHONPATH=two\nB",
+    "bash <(echo cat) <<END\nPYTHONPATH=text\nEND",
+    "bash -e /dev/null <<END\nPYTHONPATH=text\nEND",
+    "echo $(((1 << 2) + (2 * (3 + 4))))",
     "cat <<< PYTHONPATH=text",
     "env A=b printf '%s\\n' PYTHONPATH=text",
     "sh -c 'echo \"$0\"' 'PYTHONPATH=text'",
@@ -94,8 +105,9 @@ def test_an_argument_list_changes_only_where_it_assigns(expected):
 
 def test_entries_with_quotes_and_spaces_stay_text():
     entries = "/it's a $(folder)"
-    script = "PYTHONPATH=src printenv PYTHONPATH; sh -c 'PYTHONPATH=src printenv PYTHONPATH'"
-    assert output_of(keep_entries(script, entries)) == f"{entries}:src\nsrc\n"
+    show = "printenv PYTHONPATH"
+    script = f"""PYTHONPATH=a {show}; env "PYTHONPATH=b" {show}; sh -c 'PYTHONPATH=c {show}'"""
+    assert output_of(keep_entries(script, entries)) == f"{entries}:a\n{entries}:b\nc\n"
 
 
 def test_any_text_is_scanned_and_each_word_is_where_it_says():
