@@ -8,6 +8,7 @@ from copy import deepcopy
 from msgspec.structs import replace
 
 from lanes.engine.cancellation import stop_time
+from lanes.engine.event_bus import ReporterStuck
 from lanes.engine.interrupts import REPORT_WITHIN
 from lanes.errors import UsageError
 from lanes.events import Event, RunFinished
@@ -46,8 +47,9 @@ class PluginReporter:
         try:
             with _alarm_after_stop(), self._plugin.masked_output(self._masker):
                 self._plugin.call(self._reporter, "handle", event)
-        except PluginError as error:
-            if stop_time() is not None and isinstance(error.__cause__, TimeoutError):
+        except (PluginError, ReporterStuck) as error:
+            timed_out = isinstance(error, ReporterStuck) or isinstance(error.__cause__, TimeoutError)
+            if timed_out and stop_time() is not None:
                 raise self._plugin.error("did not return from handle after the run was stopped") from None
             raise
 

@@ -4,12 +4,18 @@ import time
 from collections.abc import Iterable
 
 from lanes.engine.bug_report import describe_error
+from lanes.errors import Interruption
 from lanes.events import Event, Reporter
 from lanes.secrets.mask_fields import mask_fields
 from lanes.secrets.masker import Masker
 from lanes.system.signals import alarm_in
 
 _STUCK_AFTER_SECONDS = 0.5
+_STUCK_REASON = "its reader has stopped reading"
+
+
+class ReporterStuck(Interruption):
+    """A reporter has caught the `TimeoutError` that was meant to end it, as a loop that retries a request does."""
 
 
 class EventBus:
@@ -24,6 +30,7 @@ class EventBus:
         self._problems = problems
         self._masker = Masker.for_process() if masker is None else masker
         self._writing_since: float | None = None
+        self._has_timed_out = False  # Whether the current reporter was already interrupted in this event.
 
     def handle(self, event: Event) -> None:
         """Mask an event, and pass it to the reporters."""
@@ -39,23 +46,30 @@ class EventBus:
                 if error.code:  # Outside a run, as in a merge, SIGTERM arrives as this exception.
                     raise
                 self._drop(reporter, error)  # `sys.exit(0)` must not end an unfinished run with success.
+            except ReporterStuck:
+                self._drop(reporter, TimeoutError(_STUCK_REASON))
             except Exception as error:
                 self._drop(reporter, error)
             finally:
                 self._writing_since = None
+                self._has_timed_out = False
 
     def give_up_if_stuck(self) -> None:
         """Raise `TimeoutError` if a reporter has spent half a second or more on one event, as in a blocked write.
 
         Call this from the SIGALRM handler, so that the exception interrupts the reporter. Otherwise a console that has
-        stopped reading would keep a stopped run from writing its reports.
+        stopped reading would keep a stopped run from writing its reports. If the reporter catches the exception and
+        carries on, the next alarm raises `ReporterStuck`.
         """
         if self._writing_since is None:
             return
         # Look again later: this write may have only just begun, and the next reporter may get stuck too.
         alarm_in(_STUCK_AFTER_SECONDS)
+        if self._has_timed_out:
+            raise ReporterStuck
         if time.monotonic() - self._writing_since >= _STUCK_AFTER_SECONDS:
-            raise TimeoutError("its reader has stopped reading")
+            self._has_timed_out = True
+            raise TimeoutError(_STUCK_REASON)
 
     def _drop(self, reporter: Reporter, error: BaseException) -> None:
         self._writing_since = None

@@ -28,6 +28,7 @@ from lanes.system.signals import signals_blocked
 
 _POLL_MILLISECONDS = 100
 _MAX_ERROR_BYTES = 2**12
+_CRASHED = "ended its process before it had stored the files"
 
 
 def publish_through_plugin(
@@ -62,7 +63,7 @@ def _upload_in_child(plugin: Plugin, target: PublishTarget, files: Mapping[str, 
             cleanup.callback(_end_child, pid)
         answer = _wait_for_answer(plugin, answer_reader, target.seconds)
     if not answer:
-        raise plugin.error("ended its process before it had stored the files")
+        raise plugin.error(_CRASHED)
     if error := answer.decode(errors="replace").strip():
         raise PluginError(error)
 
@@ -95,20 +96,34 @@ def _end_child(pid: int) -> None:
 def _serve(
     plugin: Plugin, target: PublishTarget, files: Mapping[str, Path], masker: Masker, answer_pipe: int, lifeline: int
 ) -> None:
-    """Store the files, send the answer, and wait to be killed. This is the body of the child process."""
+    """Run the plugin in a further process, and wait to be killed. This is the body of the child process.
+
+    If the plugin crashes its own process, this one is still there to adopt what the plugin has started.
+    """
     os.dup2(STDERR, STDOUT)  # The parent captures standard error, and `fork` has discarded standard output.
     processes.adopt_orphans()
     supervise_plugins(None)
+    drop_signal_handlers()
+    uploader = os.fork()
+    if not uploader:
+        _store_and_answer(plugin, target, files, masker, answer_pipe)
+        threading.Event().wait()  # This process ends only by being killed, so any earlier end is a crash.
     watcher = threading.Thread(target=_die_with_parent, args=(lifeline,))
     watcher.start()
-    drop_signal_handlers()
+    processes.wait_for(uploader)
+    os.write(answer_pipe, f"{plugin.error(_CRASHED)}\n".encode())
+    watcher.join()
+
+
+def _store_and_answer(
+    plugin: Plugin, target: PublishTarget, files: Mapping[str, Path], masker: Masker, answer_pipe: int
+) -> None:
     error = ""
     try:
         _store(plugin, target, files)
     except PluginError as failure:
         error = masker.clean(str(failure))  # Cutting the text short could leave a part of a secret that no mask fits.
     os.write(answer_pipe, f"{error}\n".encode()[:_MAX_ERROR_BYTES])
-    watcher.join()
 
 
 def _store(plugin: Plugin, target: PublishTarget, files: Mapping[str, Path]) -> None:

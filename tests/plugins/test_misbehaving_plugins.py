@@ -15,6 +15,11 @@ import asyncio, logging, subprocess, time
 def hang():
     subprocess.run(["sh", "-c", "echo $$ >> children; echo yes > hanging; exec sleep 300"])
 
+def retry_forever():
+    while True:
+        try: hang()
+        except OSError: pass
+
 def leak():
     print("printed", os.environ["KEY"])
     logging.warning("logged %s", os.environ["KEY"])
@@ -135,6 +140,29 @@ def test_a_stop_ends_a_reporter_that_hangs_only_after_a_slow_teardown(project, p
     run.signal(signal.SIGTERM)
     run.wait(143)
     assert f"{NAMED} did not return" in (project / "out/result.json").read_text()
+    assert_children_ended(project)
+
+
+def test_a_stop_ends_a_reporter_that_retries_after_every_timeout(project, plugin):
+    run = project.start("run", "--out", "out", env=plugin("reporters", "JobFinished", "retry_forever()"))
+    project.wait_for("hanging")
+    run.signal(signal.SIGTERM)
+    run.wait(143)
+    assert f"{NAMED} did not return" in (project / "out/result.json").read_text()
+    assert_children_ended(project)
+
+
+def test_a_publisher_that_crashes_leaves_no_process_and_is_not_waited_for(project, plugin):
+    # The forked process keeps Lanes' pipes open, and leaves the publisher's session.
+    action = """
+child = os.fork()
+if not child: os.setsid(); time.sleep(300)
+print(child, file=open('children', 'a'), flush=True)
+time.sleep(0.2)
+os.kill(os.getpid(), 9)
+"""
+    run = project.run(env=plugin("publishers", "result.json", action), expect=1)
+    assert f"{NAMED} ended its process" in run.output
     assert_children_ended(project)
 
 
