@@ -55,7 +55,10 @@ def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies], None
 
 
 def _changed_inputs(before: Snapshot, after: Snapshot, removals: list[Removal]) -> set[str]:
-    """Return the input files that were edited, added or removed, even if that was undone."""
+    """Return the input files that were edited, added or removed, even if that was undone.
+
+    A file that was added and then removed again is found only on Linux.
+    """
     changed = {name for name, _ in before.files.items() ^ after.files.items()}
     for removal in removals:
         if before.may_have_been_input(removal.folder, removal.name, removal.is_folder):

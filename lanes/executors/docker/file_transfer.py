@@ -29,7 +29,10 @@ class FileTransfer:
         self._daemon = control.daemon
 
     def fetch(self, inside: str, target: Path, wanted: tar_archives.PathFilter = lambda _: True) -> None:
-        """Copy a file or folder out of the container, if it exists. `wanted` chooses among the files of a folder."""
+        """Copy the regular files at or below `inside` out of the container, if that path exists.
+
+        `wanted` chooses among them by their paths relative to `inside`.
+        """
         with self._daemon.trying(f"copy {inside} out of the container") as api:
             tar_archives.download(api, self._control.container, inside, target, wanted)
 

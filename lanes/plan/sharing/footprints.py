@@ -39,7 +39,11 @@ class Footprint(Struct, frozen=True, kw_only=True):
 
 
 class Footprints:
-    """The footprints of all jobs of a plan. `by_job` holds them by job id."""
+    """The `Footprint` of each job of a plan, which `by_job` holds by job id.
+
+    A footprint is the job's claim on shared files, and how its coverage file, virtual environment and build lock are
+    set up.
+    """
 
     _cached: tuple[Plan, Footprints] | None = None
 
