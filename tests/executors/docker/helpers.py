@@ -61,3 +61,12 @@ def kill_every_process(run):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def remove_docker_objects_of(api, project):
+    """Remove the containers and networks that a failed test has left behind."""
+    own = {"label": f"lanes.project={project.root}"}
+    for container in api.containers(all=True, filters=own):
+        api.remove_container(container, force=True)
+    for network in api.networks(filters=own):
+        api.remove_network(network["Id"])

@@ -9,7 +9,13 @@ import zipfile
 import psutil
 import pytest
 
-from tests.executors.docker.helpers import containers_of, kill_every_process, left_by, wait_for_log
+from tests.executors.docker.helpers import (
+    containers_of,
+    kill_every_process,
+    left_by,
+    remove_docker_objects_of,
+    wait_for_log,
+)
 from tests.support import tool, wait_until
 
 EVIDENCE = {"out.txt": "evidence\n", "own.txt": "evidence\n", "db.log": "serving\n"}
@@ -40,11 +46,7 @@ def define(project, api, busybox):
 
     yield define
     project.close()
-    own = {"label": f"lanes.project={project.root}"}  # what a failed test has left
-    for container in api.containers(all=True, filters=own):
-        api.remove_container(container, force=True)
-    for network in api.networks(filters=own):
-        api.remove_network(network["Id"])
+    remove_docker_objects_of(api, project)
 
 
 def published(project):

@@ -4,7 +4,13 @@ import shutil
 
 import pytest
 
-from tests.executors.docker.helpers import containers_of, kill_every_process, left_by, wait_for_log
+from tests.executors.docker.helpers import (
+    containers_of,
+    kill_every_process,
+    left_by,
+    remove_docker_objects_of,
+    wait_for_log,
+)
 
 
 @pytest.fixture
@@ -12,11 +18,7 @@ def project(project, api, busybox):
     project.jobs(f"job: {{container: '{busybox}', run: echo running; sleep 600}}")
     yield project
     project.close()
-    own = {"label": f"lanes.project={project.root}"}  # what a failed test has left
-    for container in api.containers(all=True, filters=own):
-        api.remove_container(container, force=True)
-    for network in api.networks(filters=own):
-        api.remove_network(network["Id"])
+    remove_docker_objects_of(api, project)
 
 
 def test_the_containers_of_a_dead_run_are_removed_by_its_own_project_only(project, new_project, api):
