@@ -115,15 +115,17 @@ def _from_program_on(words: list[Word]) -> list[Word]:
     return list(dropwhile(lambda word: word.text in _RESERVED_WORDS or _ASSIGNMENT.match(word.text), words))
 
 
-def _arguments_after(programs: Sequence[str], words: list[Word]) -> list[Word]:
-    """Return the words that follow one of the `programs`, which another program may start, as in `uv run env`."""
+def _call_of(programs: Sequence[str], words: list[Word]) -> list[Word]:
+    """Return the words from the first of the `programs` on. Another program may start it, as in `uv run env`."""
     rest = _from_program_on(words)
     if rest and rest[0].text in _TEXT_PROGRAMS:
         return []
-    for index, word in enumerate(rest):
-        if os.path.basename(word.text) in programs:
-            return rest[index + 1 :]
-    return []
+    return list(dropwhile(lambda word: os.path.basename(word.text) not in programs, rest))
+
+
+def _arguments_after(programs: Sequence[str], words: list[Word]) -> list[Word]:
+    """Return the words that follow the first of the `programs`."""
+    return _call_of(programs, words)[1:]
 
 
 def _settings_of_env(arguments: list[Word]) -> list[Word]:
@@ -159,13 +161,13 @@ def _inner_scripts(command: SimpleCommand) -> list[Word]:
 
 def _reads_script_from_input(words: list[Word]) -> bool:
     """Return whether the command starts a shell without a script file, so that its input is a script and not data."""
-    # The added `-s` is what such a shell assumes, and it keeps the list of arguments from being empty.
+    call = _call_of(_SHELLS, words)
     previous = ""
-    for word in _arguments_after(_SHELLS, [*words, Word("-s", 0)]):
-        if word.text == "-s":
+    for word in call[1:]:
+        if word.text == "-s":  # This option makes the later words arguments of the script on standard input.
             return True
         is_value_of_option = previous.endswith("o")  # An example is `-eo pipefail`.
         if not (word.text.startswith("-") or is_value_of_option):
             return False
         previous = word.text
-    return False
+    return bool(call)
