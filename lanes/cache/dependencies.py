@@ -20,8 +20,9 @@ _IMPORTED_FILES = "imported files"
 class Dependencies:
     """What a job depends on at one moment. The constructor raises `Uncacheable` or `OSError` if it cannot tell.
 
-    `key` covers what the job only reads, `snapshot` holds the input files among that, and `checkout` covers the files
-    that the job may write as well.
+    - `key` is the cache key. It covers everything that the job reads and does not write.
+    - `snapshot` holds the digests and change times of the input files in the key.
+    - `checkout` covers the files that the job both reads and may write.
 
     `globs` match the job's input files, and `output_globs` the declared outputs of all jobs. `venv` is the path of the
     job's virtual environment from the project's folder. `read_key_parts` returns every part of the key except the

@@ -32,14 +32,14 @@ class Interrupts:
     else is left to that loop, through `pending_events` and `reports_due`.
     """
 
-    def __init__(self, on_ci: bool, signal_slots: Callable[[int], None], on_reports_due: Callable[[], None]) -> None:
+    def __init__(self, on_ci: bool, signal_slots: Callable[[int], None], on_alarm: Callable[[], None]) -> None:
         self.signal: int | None = None  # The signal that interrupted the run. It determines the exit code.
         self.order: int | None = None  # The latest order to the slots: `DRAIN`, `STOP` or `ABANDON`.
         self.pending_events: list[RunStopping] = []
         self.reports_due = False
         self._on_ci = on_ci
         self._signal_slots = signal_slots
-        self._on_reports_due = on_reports_due
+        self._on_alarm = on_alarm
         self._last_signal_at = -math.inf
         self._kill_slots_at = math.inf
         forget_stop()
@@ -103,4 +103,4 @@ class Interrupts:
 
     def _handle_alarm(self, _number: int, _frame: FrameType | None) -> None:
         self.reports_due = True
-        self._on_reports_due()
+        self._on_alarm()  # This may raise, to interrupt a reporter that is stuck.

@@ -23,7 +23,7 @@ def check_job(template: JobTemplate, job: Job, project: Project) -> None:
     suites = project.settings.suites
     if job.suite is None:
         if takes_test_list(job):
-            raise template.error("run", f"{TESTS} is a suite's share, but the job has no 'suite'.")
+            raise template.error("run", f"{TESTS} stands for a suite's tests, but the job has no 'suite'.")
     elif job.suite not in suites:
         raise template.error("suite", f"there is no suite {job.suite!r}. {suggest(job.suite, suites)}")
     elif suites[job.suite].split and template.lane not in suites[job.suite].split:

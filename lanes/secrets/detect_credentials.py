@@ -80,12 +80,12 @@ def _decoded(credential: str) -> Iterator[str]:
             yield decoded
 
 
-def _looks_like_a_token(user: str) -> bool:
+def _looks_like_a_token(text: str) -> bool:
     """Return whether the text is long and looks random, unlike a user name such as `git` or `application_user_1`."""
-    if "%40" in user:  # This is an encoded "@", so the text is an email address.
+    if "%40" in text:  # This is an encoded "@", so the text is an email address.
         return False
-    words = re.findall(r"[A-Za-z0-9]+", user)
-    if len(user) < _MIN_TOKEN_LENGTH or re.fullmatch(r"[a-z._-]{,31}", user):
+    words = re.findall(r"[A-Za-z0-9]+", text)
+    if len(text) < _MIN_TOKEN_LENGTH or re.fullmatch(r"[a-z._-]{,31}", text):
         return False
     # Random text often switches between upper case, lower case and digits within one word.
     switches = sum(len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)) - 1 for word in words)

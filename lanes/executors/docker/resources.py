@@ -81,7 +81,7 @@ class DockerResources:
     def create_network(self) -> None:
         """Create the network that connects the job's container and its services."""
         self.network = self.reserve(NETWORK)
-        remedy = "`lanes sweep` frees those of dead runs."
+        remedy = "Run `lanes sweep` to remove the networks that killed runs have left."
         with signals_blocked(), self.daemon.trying("create the job's network", remedy) as api:
             api.create_network(self.network, labels=self.labels)
 

@@ -57,7 +57,7 @@ def record_transcript(
         stderr = _read_log_tail(log, log_start)
         if fetch_written_files:
             sources = fetch_written_files()
-            transcript = _import_only_transcript(supervisor, sources, transcript_glob)
+            transcript = _import_single_transcript(supervisor, sources, transcript_glob)
         else:
             sources = {RAW_FILE: unmasked_stdout}
             transcript = _read_saved_transcript(supervisor, RAW_FILE, unmasked_stdout)
@@ -101,7 +101,7 @@ def archive_previous_transcript(supervisor: Supervisor) -> None:
             shutil.move(folder / name, folder / "attempts" / str(supervisor.attempt - 1) / name)
 
 
-def _import_only_transcript(supervisor: Supervisor, sources: dict[str, Path], glob: str | None) -> Transcript | str:
+def _import_single_transcript(supervisor: Supervisor, sources: dict[str, Path], glob: str | None) -> Transcript | str:
     """Import the one file that the command wrote at `glob`, or return a message if it wrote none or several."""
     if len(sources) != 1:
         return f"this attempt wrote {len(sources) or 'no'} transcripts at {glob}, and one is needed"

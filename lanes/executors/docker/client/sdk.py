@@ -68,12 +68,12 @@ class Client(APIClient):
         """Return the user's login for the registry of `image`."""
         return registry_logins.login_for(self._auth_configs, image)
 
-    def log_in_for(self, images: Iterable[str]) -> None:
+    def set_build_logins(self, images: Iterable[str]) -> None:
         """Look up the registry credentials for these images, and store them to send with the next build request."""
         self._build_logins = [self.login_for(image) for image in images]
 
     def _set_auth_headers(self, headers: dict[str, Any]) -> None:
-        """Add the stored logins, and those from `log_in_for`, to the headers of a build request.
+        """Add the stored logins, and those from `set_build_logins`, to the headers of a build request.
 
         The SDK would run every credential helper, and give up if one fails:
         https://github.com/docker/docker-py/issues/3379

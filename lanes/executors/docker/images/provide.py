@@ -106,7 +106,7 @@ class ImageProvider:
         # No credential helper is asked about an image that the builder need not pull.
         to_pull = [image.name for image in images if image.has_platform or not find_image(self._daemon, image.name)]
         with self._daemon.trying(f"build {context.name}", remedy) as api:
-            api.log_in_for(to_pull)
+            api.set_build_logins(to_pull)
             for message in classic_builder.build(api, context, tag):
                 raise_if_error(message)
                 display.show_message(message)
@@ -125,7 +125,7 @@ class ImageProvider:
         """Return an image that has just been pulled or built. Raise `JobError` if the daemon does not have it."""
         if image := find_image(self._daemon, name):
             return image
-        raise JobError(f"Docker ended its work on the image {name} without making it. Check the daemon's log.")
+        raise JobError(f"Docker does not have the image {name} after pulling or building it. Check the daemon's log.")
 
 
 class _ProgressDisplay:
