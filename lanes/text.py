@@ -24,6 +24,11 @@ def without_full_stop(sentence: str) -> str:
     return sentence.removesuffix(".")
 
 
+def json_safe(text: str) -> str:
+    """Return the text as JSON can hold it. The bytes of a file name that are not UTF-8 become backslash escapes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def duration(seconds: float) -> str:
     """Return a duration such as "2.5s" or "1h 5m 3s". Tenths of a second are shown only below a minute."""
     if seconds < 59.95:  # Anything more would be rounded to "60s".

@@ -140,7 +140,7 @@ def _require_same_source(plan: Plan, scope: Scope, masker: Masker) -> None:
         raise UsageError(f"--finish runs jobs here, and {plan.root} is at another commit. Check out {scope.commit}.")
     if plan.scope.config != scope.config:
         raise UsageError(f"--finish runs jobs here, and {plan.root} has another config than the shards had.")
-    if names := differing_files([uncommitted_changes(tree, masker.clean), scope.uncommitted]):
+    if names := differing_files(uncommitted_changes(tree, masker.clean), scope.uncommitted):
         raise UsageError(
             f"--finish runs jobs here, and {plan.root} has other uncommitted changes than the shards started with: "
             f"{list_briefly(names)}. Make these files the same."

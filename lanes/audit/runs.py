@@ -61,13 +61,9 @@ def audit_runs(runs: Sequence[InputRun], required: Sequence[RequiredLane]) -> It
     yield from _missing_cells(runs)
 
 
-def differing_files(changes: Sequence[Mapping[str, str]]) -> list[str]:
-    """Return the files whose uncommitted changes differ between runs. Each mapping holds one run's digests by file."""
-    names: set[str] = set()
-    for other in changes[1:]:
-        for name, _digest in other.items() ^ changes[0].items():
-            names.add(name)
-    return sorted(names)
+def differing_files(first: Mapping[str, str], second: Mapping[str, str]) -> list[str]:
+    """Return the files whose uncommitted changes differ between two runs. Each mapping holds digests by file."""
+    return sorted({name for name, _digest in first.items() ^ second.items()})
 
 
 def skipped_everywhere(jobs: Iterable[JobResult]) -> list[str]:
@@ -99,7 +95,7 @@ def _differences(
 def _different_changes(runs: Sequence[InputRun]) -> Iterator[str]:
     """Yield a message about the first run whose uncommitted changes differ from those of `runs[0]`."""
     for run in runs[1:]:
-        if names := differing_files([runs[0].scope.uncommitted, run.scope.uncommitted]):
+        if names := differing_files(runs[0].scope.uncommitted, run.scope.uncommitted):
             yield (
                 f"{runs[0].folder} and {run.folder} started from different uncommitted changes to "
                 f"{list_briefly(names)}. Start every run on the same files."

@@ -12,6 +12,7 @@ from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.results import Artifact, JobResult
 from lanes.system.filesystem import make_folders
+from lanes.text import json_safe
 
 
 class ArtifactCollector:
@@ -94,7 +95,7 @@ def receive_from(
     if not expected:
         return
     for name, path in _plain_files(source).items():
-        name_in_result = name.encode(errors="backslashreplace").decode()
+        name_in_result = json_safe(name)
         if name_in_result in left_out:
             continue
         copy = target / name

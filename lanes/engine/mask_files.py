@@ -19,7 +19,7 @@ from lanes.run_outcome import counts_against
 from lanes.secrets.fingerprint import fingerprint
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import remove_tree
-from lanes.text import list_briefly
+from lanes.text import json_safe, list_briefly
 
 # This file is in the job's folder, so that it is published together with the artifacts that it describes.
 MASKED_ARTIFACTS = "masked-artifacts.json"
@@ -100,7 +100,7 @@ def mark_artifacts(run_folder: Path, job_folder: Path, masker: Masker, artifacts
     masked_variables = _read_masked_artifacts(job_folder)
     marked = []
     for artifact in artifacts:
-        variables = masked_variables.get(_json_safe(f"artifacts/{artifact.path}"), [])
+        variables = masked_variables.get(json_safe(f"artifacts/{artifact.path}"), [])
         marked.append(replace(artifact, path=masker.clean(artifact.path), masked=variables))
     return marked
 
@@ -175,7 +175,7 @@ def _record_masked_artifacts(folder: Path, altered: Mapping[str, list[str]]) -> 
     """Add to `masked-artifacts.json`, which exists already if the job's slot was killed after its own check."""
     variables = _read_masked_artifacts(folder)
     for path, names in altered.items():
-        variables[_json_safe(path)] = sorted({*variables.get(_json_safe(path), ()), *names})
+        variables[json_safe(path)] = sorted({*variables.get(json_safe(path), ()), *names})
     remove_tree(folder / MASKED_ARTIFACTS)  # The job may have left a link there, which a write would follow.
     (folder / MASKED_ARTIFACTS).write_bytes(msgspec.json.encode(_MaskedArtifacts(variables=variables)))
 
@@ -184,8 +184,3 @@ def _read_masked_artifacts(folder: Path) -> dict[str, list[str]]:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((folder / MASKED_ARTIFACTS).read_bytes(), type=_MaskedArtifacts).variables
     return {}
-
-
-def _json_safe(path: str) -> str:
-    """Return a file's name as JSON can hold it, even if it is not UTF-8."""
-    return path.encode(errors="backslashreplace").decode()

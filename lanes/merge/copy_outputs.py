@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
+from lanes.audit.suites import has_suite_record
 from lanes.globs import files_below
 from lanes.junit.gather import gather
 from lanes.merge.combine import CombinedJob, ShardResult
@@ -40,7 +41,7 @@ def copy_job_outputs(job: CombinedJob, run_folder: Path) -> list[str]:
 
 def _report_lost_files(shard: ShardResult) -> Iterator[str]:
     """Yield a message if the shard's folder lacks its `suite.json`, or an artifact that its result lists."""
-    if shard.is_divided and shard.job.outcome in PASSING and not (shard.folder / RECORD).exists():
+    if shard.is_divided and shard.job.outcome in PASSING and not has_suite_record(shard.folder):
         yield f"{shard.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
     lost = []
     for artifact in shard.job.artifacts:

@@ -203,9 +203,7 @@ def _awaited_names_as_typed(template: JobTemplate) -> Iterator[str]:
         for key in _DEPENDENCY_KEYS:
             if key not in keys:
                 continue
-            node = keys[key]
-            items = node.value if isinstance(node.value, list) else [node]
-            for item in items:
+            for item in keys[key].as_list():
                 if isinstance(item.value, str):
                     yield item.value
 

@@ -23,7 +23,7 @@ def write_reports(result: RunResult, folder: Path, masker: Masker | None = None)
     if masker is None:
         masker = Masker.for_process()
     writers = {"junit.xml": write_junit, "result.json": _write_result, "report.html": write_html}
-    problems: dict[str, str] = {}
+    failed_reports: set[str] = set()
     pending = list(writers)
     while pending:
         name = pending.pop(0)
@@ -31,11 +31,12 @@ def write_reports(result: RunResult, folder: Path, masker: Masker | None = None)
             writers[name](mask_fields(conclude(result), masker), folder)
         except Exception as error:
             (folder / name).unlink(missing_ok=True)  # An earlier version of the file may say that the run is green.
-            if name not in problems:
+            if name not in failed_reports:
+                failed_reports.add(name)
                 cause = error.strerror if isinstance(error, OSError) else describe_error(error, masker)
-                problems[name] = f"{name} could not be written: {cause}"
-                if problems[name] not in result.problems:
-                    result.problems.append(problems[name])
+                problem = f"{name} could not be written: {cause}"
+                if problem not in result.problems:
+                    result.problems.append(problem)
                     pending = list(writers)
 
 

@@ -12,12 +12,10 @@ from typing import TYPE_CHECKING
 from lanes import globs, text
 from lanes.engine.snapshots import written_since
 from lanes.engine.supervisor import Supervisor
-from lanes.system.filesystem import CLOCK_TICK
+from lanes.system.filesystem import timestamp_resolution
 
 if TYPE_CHECKING:
     from lanes.junit.writer import Summary
-
-_COARSE_CLOCK_TICK = 2.0  # Timestamps may lag by this many seconds where they have no fractions.
 
 
 class JUnitFiles:
@@ -124,8 +122,7 @@ def is_old_behind_a_new_link(workspace: Path, name: str, started: float) -> bool
     if not path.exists() or path.resolve() == path:
         return False
     changed = path.stat().st_ctime_ns
-    tick = CLOCK_TICK if changed % 10**9 else _COARSE_CLOCK_TICK
-    return changed / 1e9 < started - tick
+    return changed / 1e9 < started - timestamp_resolution(changed)
 
 
 def is_report(name: str, glob: str) -> bool:

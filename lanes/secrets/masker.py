@@ -12,6 +12,7 @@ from lanes.secrets.detect_credentials import credentials_in, url_credentials
 from lanes.secrets.encodings import base64_forms, literal_forms, secret_parts
 from lanes.secrets.multi_search import MultiSearch, Span
 from lanes.secrets.truncated import TruncatedSecrets
+from lanes.text import json_safe
 
 if TYPE_CHECKING:
     from lanes.secrets.prefilter import Prefilter
@@ -154,7 +155,7 @@ class Masker:
 
     def clean(self, text: str) -> str:
         """Mask the text, and backslash-escape what UTF-8 cannot encode, such as the bytes of a non-UTF-8 file name."""
-        return self.mask_text(text).encode(errors="backslashreplace").decode()
+        return json_safe(self.mask_text(text))
 
     def stream(self) -> MaskedStream:
         """Return a new object that masks one stream of output, in which a secret may lie across two chunks."""

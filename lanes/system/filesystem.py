@@ -30,10 +30,15 @@ def is_readable(path: str | Path) -> bool:
     return os.access(path, os.R_OK, effective_ids=True)
 
 
+def timestamp_resolution(file_time_ns: int) -> float:
+    """Return how many seconds this file time may lag behind the clock."""
+    has_fraction = file_time_ns % 10**9 != 0
+    return CLOCK_TICK if has_fraction else _WHOLE_SECONDS_TICK
+
+
 def wait_out_timestamp(file_time_ns: int) -> None:
     """Sleep until any new change to a file would get a later time than `file_time_ns`."""
-    has_fraction = file_time_ns % 10**9 != 0
-    tick = CLOCK_TICK if has_fraction else _WHOLE_SECONDS_TICK
+    tick = timestamp_resolution(file_time_ns)
     remaining = file_time_ns / 1e9 + tick - time.time()
     if remaining > 0:
         time.sleep(min(tick, remaining))

@@ -6,11 +6,11 @@ Inside a container, the loopback address means the container itself.
 import re
 import socket
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 
 from lanes.config.model.job import Job
 from lanes.executors.docker.client.daemon import Daemon
 from lanes.executors.docker.client.endpoint import is_loopback
+from lanes.system.inherited_variables import matches_any
 
 GATEWAY = "host.docker.internal"
 
@@ -30,7 +30,7 @@ def variables_to_rewrite(job: Job, environ: Mapping[str, str]) -> dict[str, str]
     patterns = [*job.pass_env, *(secret.name for secret in job.secrets)]
     variables = {}
     for name, value in environ.items():
-        is_inherited = name not in job.env and any(fnmatchcase(name, pattern) for pattern in patterns)
+        is_inherited = name not in job.env and matches_any(name, patterns)
         if is_inherited and _URL.search(value):
             variables[name] = value
     return variables

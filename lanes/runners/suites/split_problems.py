@@ -1,5 +1,6 @@
 """Describes the mistakes in a suite's `split` and `local_only` patterns that its inventory reveals."""
 
+import heapq
 from collections.abc import Iterator, Mapping, Sequence
 
 from lanes.injected.partition import LOCAL_ONLY, SelectionRules, matcher, may_match_inside
@@ -40,8 +41,6 @@ def describe_unmatched_patterns(
 
 def suggest_tests(pattern: str, tests: Sequence[str]) -> str:
     """Return a hint for a pattern that matches no test: a wider pattern that does match, or the most similar ids."""
-    import heapq
-
     text = pattern.strip("*\"'")[:200]
     widened = f"*{text}*"
     if containing := list(filter(matcher([widened]), tests)):

@@ -76,7 +76,7 @@ def _scalar_matches(expected: Json, actual: Json, match: Match) -> bool:
     A partial match looks for a substring only if one of the values is a string: the number 1 does not match 10.
     """
     if match == "regex":
-        return bool(pattern(to_text(expected)).search(to_text(actual)))
+        return pattern(to_text(expected)).search(to_text(actual))
     has_string = isinstance(expected, str) or isinstance(actual, str)
     if match == "partial" and has_string and expected not in (None, ""):
         return to_text(expected) in to_text(actual)
