@@ -81,6 +81,14 @@ class Supervisor:
             del from_lanes["TMPDIR"]  # The job's own value is in `base_env`.
         return self.base_env | from_lanes | self.workspace.env | self.executor.env
 
+    @property
+    def workspace_pythonpath(self) -> list[str]:
+        """The entries that the job's workspace has added to `PYTHONPATH`, such as that of a copy's import guard."""
+        if "PYTHONPATH" not in self.workspace.env:
+            return []
+        job_entries = (self.base_env | self.executor.env).get("PYTHONPATH", "").split(os.pathsep)
+        return [entry for entry in self.env["PYTHONPATH"].split(os.pathsep) if entry not in job_entries]
+
     def set_time_limit(self, seconds: float, tearing_down: bool = False) -> None:
         """Set one deadline, `seconds` from now, for all the commands that follow. Under `--hold` there is none.
 
@@ -178,6 +186,7 @@ class Supervisor:
 
     def _start(self, spec: ProcessSpec, files: list[Log]) -> Process:
         """Start a process with its output going through pipes. Add each file that is opened for it to `files`."""
+        command = self._keep_workspace_pythonpath(spec.command)
         masker = self.output.masker
         pipes: dict[Path | None, OutputPipe] = {}
         for path in {spec.stdout, spec.stderr}:
@@ -192,10 +201,22 @@ class Supervisor:
         self._pipes += pipes.values()
         try:
             stdout, stderr = pipes[spec.stdout].writer, pipes[spec.stderr].writer
-            return self.executor.start(spec.command, self.env | spec.env, stdout, stderr)
+            return self.executor.start(command, self.env | spec.env, stdout, stderr)
         finally:
             for pipe in pipes.values():
                 os.close(pipe.writer)
+
+    def _keep_workspace_pythonpath(self, command: str | Sequence[str]) -> str | Sequence[str]:
+        """Return the command with the workspace's entries in each value that it assigns to `PYTHONPATH`.
+
+        A command that dropped the import guard of a patched copy could pass on the checkout's unpatched code.
+        """
+        entries = self.workspace_pythonpath
+        if not entries:
+            return command
+        from lanes.system.pythonpath import keep_entries
+
+        return keep_entries(command, os.pathsep.join(entries))
 
     def _wait(
         self, processes: Sequence[Process], deadline: float, on_tick: Callable[[], None] | None = None

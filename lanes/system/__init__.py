@@ -1,4 +1,4 @@
-"""Access to the operating system: files, processes, signals and git. POSIX-only calls belong in this package."""
+"""Access to the operating system: files, processes, signals, the shell and git. POSIX-only calls belong here."""
 
 import sys
 

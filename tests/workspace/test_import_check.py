@@ -46,8 +46,13 @@ def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(pr
         finder: {run: [python, -c, "import mapped; assert mapped.WORKS"]}
         sandbox: {workspace: sandbox, files: [src], run: [python, -c, "import app; assert app.WORKS"]}
         swallowed: {run: python -c "import app" || true}
+        assigned: {run: PYTHONPATH=tests python -c "import app; assert app.WORKS"}
+        emptied: {run: [env, PYTHONPATH=, python, -c, "import app; assert app.WORKS"]}
+        hidden: {run: PYTHONPATH=custom python -c "import app; assert app.WORKS"}
+        in-setup: {setup: export PYTHONPATH=tests; python -c "import app" || true, run: "true"}
         copy-first: {run: [python, -c, "import app; assert app.WORKS"], env: {PYTHONPATH: src}}
         innocent: {run: [python, -c, "import dependency"], env: {PYTHONPATH: custom}}
+        innocent-assigned: {run: PYTHONPATH=custom python -c "import dependency"}
         """,
         top=defaults,
     )
@@ -55,12 +60,13 @@ def test_with_an_editable_install_a_patch_that_breaks_the_copy_is_never_green(pr
 
     run = project.run(expect=1)
 
-    *caught, copy_first, innocent = run.result["jobs"]
+    *caught, copy_first, innocent, innocent_assigned = run.result["jobs"]
     for job in caught:
         assert job["outcome"] == "error", job["id"]
         assert job["reason"].startswith(f"it imported {project.root}/"), job["id"]
     assert (copy_first["outcome"], innocent["outcome"]) == ("failed", "passed")
-    assert run.log("main/innocent") == "customized\n"
+    assert innocent_assigned["outcome"] == "passed"
+    assert run.log("main/innocent") == run.log("main/innocent-assigned") == "customized\n"
     assert snapshot(project.root, without=[".venv", ".lanes"]) == before
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lanes import injected
 from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
-from lanes.runners.pytest.pythonpath import keep_entries
+from lanes.system.pythonpath import keep_entries
 
 _PACKAGE = "lanes_injected"
 _MODULES = ("pytest_*.py", "grouping.py", "partition.py")
@@ -37,13 +37,4 @@ def with_plugin(process: ProcessSpec, supervisor: Supervisor, path_entry: str) -
         "PYTHONPATH": os.pathsep.join(filter(None, [path_entry, env.get("PYTHONPATH")])),
         "PYTEST_PLUGINS": ",".join(filter(None, [env.get("PYTEST_PLUGINS"), f"{_PACKAGE}.pytest_plugin"])),
     }
-    # A copy's import guard has to stay too, or the job could pass on unpatched code.
-    entries = os.pathsep.join([path_entry, *workspace_entries(supervisor)])
-    return replace(process, command=keep_entries(process.command, entries), env=process.env | added)
-
-
-def workspace_entries(supervisor: Supervisor) -> list[str]:
-    """Return the entries that the job's workspace added to `PYTHONPATH`, such as that of a copy's import guard."""
-    job_entries = (supervisor.base_env | supervisor.executor.env).get("PYTHONPATH", "").split(os.pathsep)
-    entries = supervisor.env.get("PYTHONPATH", "").split(os.pathsep)
-    return [entry for entry in entries if entry not in job_entries]
+    return replace(process, command=keep_entries(process.command, path_entry), env=process.env | added)

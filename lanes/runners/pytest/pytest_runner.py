@@ -17,7 +17,7 @@ from lanes.plan.request import PlannedJob
 from lanes.results import Case
 from lanes.runners.junit_files import JUnitFiles
 from lanes.runners.pytest.diagnose import diagnose_worker, read_log_evidence
-from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin, workspace_entries
+from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
 from lanes.runners.pytest.result_collector import ResultCollector
 from lanes.runners.pytest.worker_events import Worker
 from lanes.runners.suites.junit_cases import read_reports
@@ -138,7 +138,7 @@ class PytestRunner:
             retry_tests={str(call): results.unproven(worker) for call, results in by_call.items()},
             list_only=self._suite_results.selection.list_only,
             may_be_empty=self._job.definition.min_tests == 0,
-            needs_import_guard=any(map(is_guard_folder, workspace_entries(supervisor))),
+            needs_import_guard=any(map(is_guard_folder, supervisor.workspace_pythonpath)),
             inherited_addopts=inherited_addopts,
             attempt_id=attempt_id,
             temp=supervisor.executor.path(supervisor.paths.scratch / "tmp"),

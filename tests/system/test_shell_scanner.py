@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from lanes.errors import JobError
-from lanes.runners.pytest.pythonpath import keep_entries
-from lanes.runners.pytest.shell_scanner import simple_commands
+from lanes.system.pythonpath import keep_entries
+from lanes.system.shell_scanner import simple_commands
 
 # Each of these prints the value that it assigns. The entries belong where the @ is.
 ASSIGNMENTS = [

@@ -6,7 +6,7 @@ virtual environment ignores the user's site folder, and pytest's `pythonpath` se
 they change what `$(which python)` and `$!` mean.
 
 So the command is parsed, and the entries are inserted at the start of each assigned value. Nothing else in it changes.
-Where Lanes sees no assignment, as in a Makefile, pytest cannot import the plugin and the job ends in an error.
+An assignment in another file, such as a Makefile, is not seen. Pytest then cannot import the plugin, which is an error.
 """
 
 import os
@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 
 from lanes.errors import JobError
-from lanes.runners.pytest.shell_scanner import SimpleCommand, Word, simple_commands
+from lanes.system.shell_scanner import SimpleCommand, Word, simple_commands
 
 _PREFIX = "PYTHONPATH="
 _ASSIGNMENT = re.compile(r"\w+\+?=")
