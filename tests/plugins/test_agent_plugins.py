@@ -68,3 +68,11 @@ def test_a_broken_agent_plugin_is_named_and_the_job_is_an_error(project, install
     job = run_agent(project, install("agents", source), [*READ, END]).job("main/a")
     assert job["outcome"] == "error"
     assert "'acme' (from acme-tools 2.5)" in job["reason"]
+
+
+def test_a_plugin_without_credentials_fails_before_its_agent_runs(project, install):
+    source = vendor().replace('credentials = "ACME_KEY"', "")
+    job = run_agent(project, install("agents", source), [*READ, END]).job("main/a")
+    assert job["outcome"] == "error"
+    assert "'acme' (from acme-tools 2.5) failed in credentials" in job["reason"]
+    assert not (project / "asked").exists()

@@ -43,6 +43,8 @@ def record_transcript(
     """
     job = supervisor.job.definition
     log = supervisor.output.log.path
+    # A plugin without `credentials` fails here, before its agent has run and cost money.
+    remedy = login_remedy(job.agent) if job.agent else ""
     process = launcher.launch(supervisor) if launcher else _agent_process(supervisor)
     process = replace(process, env=recording_env(supervisor.env) | process.env)
     unmasked_stdout = supervisor.paths.scratch / RAW_FILE
@@ -73,7 +75,6 @@ def record_transcript(
     if isinstance(transcript, Transcript):
         server_failure = transcript.server_failure or server_failure
         transcript.server_failure = server_failure
-    remedy = login_remedy(job.agent) if job.agent else ""
     return transcript, judge_agent_run(exit_status, exit_finding, transcript, stderr, remedy, server_failure)
 
 
