@@ -11,7 +11,7 @@ class BuiltinReporterOptions(ReporterOptions, frozen=True, kw_only=True):
     """`ReporterOptions` with two more fields, which the GitHub reporter needs and which plugins do not get."""
 
     request: Request
-    secret_values: Iterable[str]  # GitHub is told to mask these in the output of later steps.
+    secret_lines: Iterable[str]  # GitHub is told to mask these in the output of later steps.
 
 
 def create_terminal_reporter(options: ReporterOptions) -> Reporter:
@@ -25,7 +25,7 @@ def create_github_reporter(options: BuiltinReporterOptions) -> Reporter:
     """Return the reporter that writes GitHub Actions' log groups, annotations and step summary."""
     from lanes.ci.github.github_reporter import GitHubReporter
 
-    return GitHubReporter(options.stream, options.request, options.environ, options.secret_values)
+    return GitHubReporter(options.stream, options.request, options.environ, options.secret_lines)
 
 
 def create_teamcity_reporter(options: ReporterOptions) -> Reporter:

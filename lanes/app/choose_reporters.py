@@ -25,7 +25,7 @@ def choose_reporters(
         environ=environ,
         for_merge=request.for_merge,
         request=request,
-        secret_values=masker.declared_lines,
+        secret_lines=masker.declared_lines,
     )
     plugins: list[Reporter] = []
     builtins: list[Reporter] = []

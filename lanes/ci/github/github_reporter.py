@@ -27,12 +27,12 @@ class GitHubReporter:
     """
 
     def __init__(
-        self, stream: TextIO, request: Request, environ: Mapping[str, str], secret_values: Iterable[str]
+        self, stream: TextIO, request: Request, environ: Mapping[str, str], secret_lines: Iterable[str]
     ) -> None:
         self._log = WorkflowLog(stream)
         self._request = request
         self._environ = environ
-        self._secret_values = secret_values
+        self._secret_lines = secret_lines
         self._run_folder = Path()
         self._project_root = Path()
         self._one_at_a_time = False
@@ -68,10 +68,7 @@ class GitHubReporter:
         """
         if self._environ.get("GITHUB_ACTIONS") != "true":
             return  # The command contains the secret, and only a real runner removes that line from the log.
-        lines: set[str] = set()
-        for value in self._secret_values:
-            lines.update(line.strip() for line in value.splitlines())
-        for line in sorted(lines):
+        for line in self._secret_lines:
             if len(line) >= MIN_MASK_LENGTH:
                 self._log.command("add-mask", line)
 

@@ -2,6 +2,7 @@ import io
 
 from lanes.ci.github.workflow_commands import WorkflowLog
 from lanes.results import Case
+from lanes.secrets.masker import Masker
 from tests.ci.github.runner import Step
 from tests.report.awkward import awkward_texts
 from tests.report.replay import finished_job, finished_run
@@ -63,7 +64,7 @@ def test_every_job_gets_an_annotation_before_any_gets_a_second(tmp_path, step_of
 
 def test_masks_come_first_and_only_on_a_real_runner(tmp_path, step_of):
     result = finished_run([finished_job(tmp_path)])
-    secrets = ['{\n  "key": "100%"\n}', "hunter2"]
+    secrets = Masker(['{\n  "key": "100%"\n}', "hunter2", "abc"]).declared_lines
     step = step_of(result, {"GITHUB_ACTIONS": "true"}, secrets)
     assert step.commands == [("add-mask", {}, '"key": "100%"'), ("add-mask", {}, "hunter2")]
     assert step_of(result, {}, secrets).commands == []
