@@ -17,6 +17,7 @@ class Stamp(NamedTuple):
 
     content: str  # Any text that changes when the file is written, such as its modification time, size and inode.
     change_time: int = 0  # In nanoseconds, or 0 where the file system's change times cannot be trusted.
+    digest: str = ""  # A digest of the file's bytes. Only an executor that works on a copy of the workspace gives one.
 
 
 def take_snapshot(

@@ -60,7 +60,7 @@ class TrackedFileWatch:
         for name, mode in zip(self._tracked, self._read_modes(), strict=False):
             digest = ""
             if name in stamps and not mode.startswith("link"):  # A link's stamp is that of its target, maybe untracked.
-                digest = stamps[name].content.rpartition(" ")[2]  # The stamp of a file in a copy ends with its digest.
+                digest = stamps[name].digest
             versions[name] = (mode, digest)
         return versions
 

@@ -78,10 +78,11 @@ class FileTransfer:
         stamp_by_name = {}
         for name in names:
             path = self._path(name)
-            version = "no plain file"
             if path in times:
-                version = f"{times[path]} {digests.get(path, '')}"
-            stamp_by_name[name] = Stamp(version)
+                digest = digests.get(path, "")
+                stamp_by_name[name] = Stamp(f"{times[path]} {digest}", digest=digest)
+            else:
+                stamp_by_name[name] = Stamp("no plain file")
         return stamp_by_name
 
     def _modification_times(self, file_system: ContainerFileSystem, paths: Sequence[str]) -> dict[str, str]:
