@@ -34,20 +34,26 @@ class Terminated(Interruption, SystemExit):
     """SIGTERM or SIGHUP has arrived outside a run."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """Return a sentence to show after an unknown name. It offers the closest known name, or else lists the choices."""
+def suggest(name: str, known: Iterable[str], always_list: bool = False) -> str:
+    """Return a sentence to show after an unknown name. It offers the closest known name, or else lists the choices.
+
+    With `always_list`, the choices follow the closest name too.
+    """
     import difflib
     from unicodedata import normalize
 
     by_lowercase = {candidate.lower(): candidate for candidate in known}
     if not by_lowercase:
         return "There are none to choose from."
-    if matches := difflib.get_close_matches(name.lower()[:_MAX_COMPARED_LENGTH], by_lowercase, n=1):
-        closest = by_lowercase[matches[0]]
-        if closest != name and normalize("NFC", closest) == normalize("NFC", name):
-            return f"Did you mean {closest!r}? Its accents are encoded differently, so copy it."
-        return f"Did you mean {closest!r}?"
     choices = sorted(by_lowercase.values())
     if len(choices) > _MAX_CHOICES_SHOWN:
         choices = [*choices[:_MAX_CHOICES_SHOWN], "..."]
-    return f"Choose from: {', '.join(choices)}."
+    listing = f"Choose from: {', '.join(choices)}."
+    matches = difflib.get_close_matches(name.lower()[:_MAX_COMPARED_LENGTH], by_lowercase, n=1)
+    if not matches:
+        return listing
+    closest = by_lowercase[matches[0]]
+    hint = f"Did you mean {closest!r}?"
+    if closest != name and normalize("NFC", closest) == normalize("NFC", name):
+        hint += " Its accents are encoded differently, so copy it."
+    return f"{hint} {listing}" if always_list else hint

@@ -172,10 +172,7 @@ def find_plugin(kind: PluginKind, name: str) -> Plugin:
         return Plugin(kind, name, BUILTINS[kind][name])
     matching = [plugin for plugin in _installed_plugins(kind) if plugin.name == name]
     if not matching:
-        names = plugin_names(kind)
-        hint = suggest(name, names)
-        if not hint.startswith("Choose"):
-            hint += f" Choose from: {', '.join(names)}."
+        hint = suggest(name, plugin_names(kind), always_list=True)
         raise UsageError(f"no {kind} named {name!r} is installed. {hint} For another, install its plugin beside Lanes.")
     if len(matching) > 1:
         packages = " and ".join(sorted(plugin.package for plugin in matching))
