@@ -20,6 +20,7 @@ from lanes.cache.file_kinds import (
 from lanes.errors import JobError
 from lanes.glob_walk import Walk
 from lanes.system.git import list_files, repository_top
+from lanes.system.working_tree import find_git_top
 
 # `--exclude` leaves out only untracked files, so a tool cache that was committed still counts.
 _EXCLUDED = [f"--exclude={name}/" for name in TOOL_CACHE_FOLDERS] + [f"--exclude={name}" for name in TOOL_CACHE_FILES]
@@ -35,16 +36,12 @@ _NODE_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yar
 def project_top(root: Path) -> Path:
     """Return the top of the project's repository, or outside git the project's own folder."""
     root = root.resolve()
-    if (root / ".git").exists() or not _is_in_repository(root):
+    if find_git_top(root) in (root, None):
         return root
     try:
         return (repository_top(root) or root).resolve()
     except JobError as error:
         raise Uncacheable(f"the project's repository cannot be read: {error}") from error
-
-
-def _is_in_repository(folder: Path) -> bool:
-    return any((parent / ".git").exists() for parent in (folder, *folder.parents))
 
 
 class SourceTree:
@@ -130,7 +127,7 @@ class SourceTree:
             return [_UNTRACKED + name for name in (*walk.files, *walk.refused)]
         options = ("-t", "--others", *_EXCLUDED)
         try:
-            if _is_in_repository(folder):
+            if find_git_top(folder):
                 listing = list_files(folder, versioned=True, options=(*options, "--cached", "--exclude-standard"))
                 # Git lists nothing in a folder that the repository ignores, and only "./" in a submodule that was never
                 # cloned. Such a folder is listed below as if it were outside any repository.

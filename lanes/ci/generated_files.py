@@ -10,6 +10,7 @@ from pathlib import Path
 from lanes.ci.step_scripts import lanes_command
 from lanes.errors import UsageError
 from lanes.system.filesystem import atomic_write
+from lanes.system.working_tree import find_git_top
 
 
 def checkout_of(root: Path) -> Path:
@@ -17,10 +18,7 @@ def checkout_of(root: Path) -> Path:
 
     CI servers look for a pipeline at the top of the repository, which may be above the project.
     """
-    for folder in (root, *root.parents):
-        if (folder / ".git").exists():
-            return folder
-    return root
+    return find_git_top(root) or root
 
 
 def generate_command(folder: str, vendor: str) -> str:

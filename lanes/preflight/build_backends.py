@@ -9,7 +9,6 @@
 flit, pdm-backend, poetry-core and uv_build pack only what the project names, and setuptools-scm only tracked files.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +22,7 @@ from lanes.preflight.ignore_patterns import (
     read_or_empty,
 )
 from lanes.preflight.missing_rule import MissingRule
+from lanes.system.working_tree import find_git_top
 
 
 def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
@@ -31,7 +31,7 @@ def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
     This looks at each Python project above `folder`, up to the top of the git repository that holds the Lanes project
     `root`. Without a repository, it stops at `root`.
     """
-    git_top = _find_git_top(root)
+    git_top = find_git_top(root)
     repository = git_top or root
     for project in folder.parents:
         if not project.is_relative_to(repository):
@@ -53,13 +53,6 @@ def missing_rules(root: Path, folder: Path) -> Iterator[MissingRule]:
             rule = _missing_manifest_rule(project, folder)
         if rule:
             yield rule
-
-
-def _find_git_top(start: Path) -> Path | None:
-    for folder in (start, *start.parents):
-        if os.path.exists(folder / ".git"):
-            return folder
-    return None
 
 
 def _builds_with(pyproject: str, backend: str) -> bool:

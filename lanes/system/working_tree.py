@@ -41,7 +41,7 @@ class WorkingTree(Struct, frozen=True):
 
 def read_working_tree(folder: Path, while_waiting: Callable[[], object] | None = None) -> WorkingTree:
     """Return the state of the repository that holds `folder`. If git runs, `while_waiting` is called meanwhile."""
-    top = _find_top(folder.resolve())
+    top = find_git_top(folder.resolve())
     if top is None:
         return WorkingTree()
     from lanes.system.git import ANY_OWNER, git, records
@@ -61,10 +61,10 @@ def read_working_tree(folder: Path, while_waiting: Callable[[], object] | None =
     return WorkingTree(top, commit, changes)
 
 
-def _find_top(folder: Path) -> Path | None:
-    """Return the nearest folder that has a `.git`, starting at `folder` and going up."""
+def find_git_top(folder: Path) -> Path | None:
+    """Return the nearest folder that has a `.git`, starting at `folder` and going up. This does not run git."""
     for candidate in (folder, *folder.parents):
-        if (candidate / ".git").exists():
+        if os.path.exists(candidate / ".git"):
             return candidate
     return None
 

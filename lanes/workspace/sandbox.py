@@ -9,6 +9,7 @@ from pathlib import Path
 from lanes.errors import JobError
 from lanes.globs import require
 from lanes.system.filesystem import make_folders
+from lanes.system.working_tree import find_git_top
 
 
 def temp_folder_outside_project(root: Path) -> Path:
@@ -18,8 +19,7 @@ def temp_folder_outside_project(root: Path) -> Path:
     """
     for candidate in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
         folder = Path(candidate).resolve()
-        in_repository = any((parent / ".git").exists() for parent in (folder, *folder.parents))
-        if not in_repository and not folder.is_relative_to(root.resolve()):
+        if find_git_top(folder) is None and not folder.is_relative_to(root.resolve()):
             return folder
     raise JobError("every temporary folder is inside the project or a git repository. Set TMPDIR to one that is not.")
 

@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from lanes.system.git import repository_top
+from lanes.system.working_tree import find_git_top
 
 CHUNK = 4 * 1024 * 1024
 OVERLAP = 32 * 1024  # This is longer than any path, so no path is lost at the border of two chunks.
@@ -23,9 +24,9 @@ def find_checkout(root: Path) -> Path:
 
     A project of evals may be one folder of a larger repository, whose other folders hold the answers.
     """
-    if any((folder / ".git").exists() for folder in root.parents) and not (root / ".git").exists():
-        return repository_top(root) or root
-    return root
+    if find_git_top(root) in (root, None):
+        return root
+    return repository_top(root) or root
 
 
 def find_checkout_path(transcript: Path, checkout: Path) -> str | None:
