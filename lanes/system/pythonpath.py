@@ -6,7 +6,9 @@ virtual environment ignores the user's site folder, and pytest's `pythonpath` se
 they change what `$(which python)` and `$!` mean.
 
 So the command is parsed, and the entries are inserted at the start of each assigned value. Nothing else in it changes.
-An assignment in another file, such as a Makefile, is not seen. Pytest then cannot import the plugin, which is an error.
+
+An assignment in another file, such as a Makefile, still drops the entries. A job with a pytest suite then ends in an
+error, because pytest cannot import the plugin. Any other job runs that command without the import guard.
 """
 
 import os
