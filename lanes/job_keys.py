@@ -115,6 +115,7 @@ class _SharedKeys(TypedDict, total=False):
     retries: int
     allow_failure: bool
 
+    python: Union[str, Sequence[str], None]
     env: Mapping[str, Value]
     cwd: Text
     secrets: Union[str, SecretKeys, Sequence[Union[str, SecretKeys]], Set[str]]
@@ -156,7 +157,7 @@ class OverrideKeys(_SharedKeys, total=False):
 class JobKeys(_SharedKeys, total=False):
     """The keyword arguments of `@lanes.job`.
 
-    The decorated session is the job's command, so `nox`, `run`, `agent` and `assertions` are not among them.
+    The decorated session is the job's command, so `nox`, `tox`, `run`, `agent` and `assertions` are not among them.
     """
 
     name: str

@@ -180,6 +180,32 @@ class Scope(Struct, kw_only=True):
         return bool(self.narrowed) and self.cells_left_out is None
 
 
+class FileCoverage(Struct, kw_only=True):
+    """The coverage of one source file."""
+
+    path: str
+    percent: float
+    statements: int
+    missing: str = ""  # The lines and branches that did not run, as coverage.py writes them: "3-5, 9->11".
+
+
+class Coverage(Struct, kw_only=True):
+    """The combined coverage.py data of a run's jobs."""
+
+    percent: float
+    display: str  # The percentage as coverage.py prints it, in the project's precision and without the sign.
+    statements: int
+    covered_statements: int
+    branches: int = 0
+    covered_branches: int = 0
+    fail_under: float | None = None
+    verdict: Literal["met", "missed", "not judged"] = "not judged"
+    partial: str = ""  # Why the data is not that of a whole run, which is then not judged by `fail_under`.
+    files: list[FileCoverage] = []
+
+    unmasked_fields: ClassVar = ("display", "verdict")
+
+
 class RunResult(Struct, kw_only=True):
     """The result of a run. `run_outcome.conclude` fills in its outcome, exit code and totals."""
 
@@ -188,6 +214,7 @@ class RunResult(Struct, kw_only=True):
     exit_code: int = 1
     tests: Counts = field(default_factory=Counts)
     audit: Audit = field(default_factory=Audit)
+    coverage: Coverage | None = None  # This is set only if the config has `coverage`.
     jobs: list[JobResult] = []
     id: str
     started: float  # In Unix time.

@@ -64,6 +64,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one in .lanes/runs)")
     add("--fail-fast", action="store_true", help="stop as soon as one job makes the run fail")
     add("--force", action="store_true", help="run jobs even if they have a cached result, and cache the new one")
+    add("--fresh", action="store_true", help="rebuild the Python environments of the selected jobs")
     add("--no-cache", action="store_true", help="neither read nor write the result cache")
     add("--hold", action="store_true", help="remove the time limit, and keep containers running until Ctrl-C")
     add("--keep", action="store_true", help="keep each job's copy of the project, and print where")
@@ -95,6 +96,7 @@ def request_from(args: argparse.Namespace) -> Request:
         for_merge=args.for_merge,
         fail_fast=args.fail_fast,
         force=args.force,
+        fresh=args.fresh,
         no_cache=args.no_cache,
         hold=args.hold,
         keep=args.keep,

@@ -29,6 +29,7 @@ class Noxfile(Struct, frozen=True):
 
     jobs: list[DeclaredJob]
     sessions: dict[str, list[str]]  # Each session's name maps to the names of its variants.
+    pythons: dict[str, str] = {}  # The interpreter of each variant that names one, such as "3.12" or "pypy3.11".
 
     def variants(self, node: Node) -> list[str]:
         """Return the session variants that a job's `nox` key stands for. Raise `ConfigError` if there are none.
@@ -63,7 +64,7 @@ def read_noxfile(root: Path) -> Noxfile:
             _read_declared_jobs(answer, root)  # This raises a more exact error if the probe has recorded one.
             raise _listing_error(error) from None
         jobs = _read_declared_jobs(answer, root)
-    return Noxfile(jobs, _parse_sessions(listing))
+    return Noxfile(jobs, _parse_sessions(listing), _parse_pythons(listing))
 
 
 def default_sessions(root: Path) -> list[str]:
@@ -90,14 +91,21 @@ def _listing_error(error: CommandFailed) -> UsageError:
 def _parse_sessions(listing: str) -> dict[str, list[str]]:
     """Return each session's variants from the output of `nox --list --json`, ignoring what the noxfile printed."""
     sessions: dict[str, list[str]] = {}
-    json_lines = [line for line in listing.splitlines() if line.startswith('[{"session"')]
-    if not json_lines:
-        return sessions
-    for entry in json.loads(json_lines[-1]):
+    for entry in _listed_entries(listing):
         variants = sessions.setdefault(entry["name"], [])
         if entry["session"] not in variants:
             variants.append(entry["session"])
     return sessions
+
+
+def _parse_pythons(listing: str) -> dict[str, str]:
+    """Return the interpreter of each variant that names one."""
+    return {entry["session"]: entry["python"] for entry in _listed_entries(listing) if isinstance(entry["python"], str)}
+
+
+def _listed_entries(listing: str) -> list[dict[str, Any]]:
+    json_lines = [line for line in listing.splitlines() if line.startswith('[{"session"')]
+    return list(json.loads(json_lines[-1])) if json_lines else []
 
 
 def _read_declared_jobs(answer: Path, root: Path) -> list[DeclaredJob]:

@@ -31,6 +31,7 @@ class Request(Struct, frozen=True, kw_only=True):
     list_tests: bool = False
     fail_fast: bool = False
     force: bool = False
+    fresh: bool = False
     no_cache: bool = False
     hold: bool = False
     keep: bool = False

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from weakref import finalize
 
 import msgspec
 
@@ -18,7 +17,7 @@ from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.engine.exit_status import judge_exit
 from lanes.engine.supervisor import Supervisor
 from lanes.outcome import Finding, FindingKind
-from lanes.system.filesystem import try_lock
+from lanes.runners.nox_environments import NoxEnvironments
 
 # Nox reports a missing interpreter as a failed session, and keeps only the text of its `InterpreterNotFound`:
 # https://github.com/wntrblm/nox/blob/0103a05a18055f680944cb338bbca2e15dcfeb16/nox/virtualenv.py
@@ -45,28 +44,28 @@ class _Report(msgspec.Struct):
 class NoxLauncher:
     """The launcher for one variant of a Nox session, such as `tests-3.12`."""
 
-    def __init__(self, variant: str) -> None:
+    def __init__(self, variant: str, environments: NoxEnvironments) -> None:
         self._variant = variant
-        self._envdirs: dict[int, Path] = {}
+        self._environments = environments
 
     def launch(self, supervisor: Supervisor, worker: int = 1, tests: Sequence[str] | None = None) -> ProcessSpec:
         """Return the Nox process to start. In the job's `args`, `tests` replaces `${{ tests }}`."""
         path = supervisor.executor.path
-        if worker not in self._envdirs:
-            self._envdirs[worker] = self._reserve_envdir(supervisor, worker)
         report = path(_report_path(supervisor, worker))
         command = [
             *supervisor.executor.python_tools,
             *("nox", "--noxfile", path(supervisor.workspace.root / NOXFILE), f"--sessions={self._variant}"),
-            *("--envdir", path(self._envdirs[worker]), "--report", report),
+            *("--envdir", path(self._environments.envdir(supervisor, worker)), "--report", report),
             *("--error-on-missing-interpreters", "--non-interactive"),
         ]
         if args := with_tests(supervisor.job.definition.args, tests or ()):
             command += ["--", *args]
-        return ProcessSpec(command=command, env=_install_hook(supervisor) | {"LANES_NOX_REPORT": report})
+        env = _install_hook(supervisor) | self._environments.variables(supervisor, worker)
+        return ProcessSpec(command=command, env=env | {"LANES_NOX_REPORT": report})
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
         """Return the problem or the skip that Nox's exit status and report show, or None if the session passed."""
+        self._environments.after_exit(supervisor, worker)
         exit_finding = judge_exit(exit, supervisor.job.definition.timeout)
         if exit.code < 0 or (exit_finding and exit_finding.kind != FindingKind.COMMAND_FAILED):
             return exit_finding
@@ -81,21 +80,6 @@ class NoxLauncher:
         if report.lanes_error:
             return Finding(FindingKind.UNTRUSTWORTHY, report.lanes_error)
         return _first_failure(report.sessions) or exit_finding or _check_session_ran(report.sessions, self._variant)
-
-    def _reserve_envdir(self, supervisor: Supervisor, worker: int) -> Path:
-        """Return a folder for Nox's environments that no other worker or run is using.
-
-        Two Nox processes that share a folder wipe each other's environment.
-        """
-        if supervisor.job.definition.workspace_kind != "checkout":
-            return supervisor.workspace.root / ".nox" / f"worker-{worker}"
-        folder = supervisor.paths.state / "envs" / supervisor.job.folder
-        folder.mkdir(parents=True, exist_ok=True)
-        number = 1
-        while (lock := try_lock(folder / f"{number}.lock")) is None:
-            number += 1
-        finalize(self, os.close, lock)
-        return folder / str(number)
 
 
 def _install_hook(supervisor: Supervisor) -> dict[str, str]:

@@ -18,9 +18,11 @@ def create_launcher(ctx: JobContext) -> Launcher | None:
     """Return the launcher for the job's `run` or `nox`, or None if the job has neither."""
     definition = ctx.job.definition
     if definition.nox is not None:
+        from lanes.runners.nox_environments import NoxEnvironments
         from lanes.runners.nox_launcher import NoxLauncher
 
-        return NoxLauncher(definition.nox)
+        plan = ctx.run.plan
+        return NoxLauncher(definition.nox, NoxEnvironments(fresh=plan.request.fresh, on_ci=plan.on_ci))
     if definition.run is not None:
         return CommandLauncher(definition.run)
     return None

@@ -32,7 +32,8 @@ class Job(Section, frozen=True, kw_only=True):
 
     run: Annotated[Command | None, "A list runs without a shell. A string runs in bash -e -o pipefail."] = None
     nox: Annotated[str | None, "The Nox session to run, or one variant of it."] = None
-    args: Annotated[tuple[str, ...], "The arguments that the Nox session receives as session.posargs."] = ()
+    tox: Annotated[str | None, "The tox environment to run."] = None
+    args: Annotated[tuple[str, ...], "The posargs of the Nox session or the tox environment."] = ()
     agent: Annotated[Agent | None, "A coding agent to run. `assertions` checks its transcript."] = None
     assertions: Annotated[Assertions | None, "Files with rules for an agent's transcript, or live MCP checks."] = None
 
@@ -52,6 +53,7 @@ class Job(Section, frozen=True, kw_only=True):
     retries: Annotated[int, "The number of extra attempts after one that a retry could clear, such as a failure."] = 0
     allow_failure: Annotated[bool, "Report the job's outcome, but do not let it affect the exit code."] = False
 
+    python: Annotated[str | None, "The job's Python, such as 3.12. A list makes the matrix axis `python`."] = None
     env: Annotated[dict[Variable, str], "Environment variables for every command of the job."] = {}
     cwd: Annotated[str, "The folder that the job's commands start in."] = "."
     secrets: Annotated[tuple[Secret, ...], "The secret variables that the job receives. Their values are masked."] = ()
@@ -97,17 +99,17 @@ class Job(Section, frozen=True, kw_only=True):
         self._check_cache_keys()
 
     def _check_command_keys(self) -> None:
-        commands = [key for key in ("run", "nox", "agent") if getattr(self, key) is not None]
+        commands = [key for key in ("run", "nox", "tox", "agent") if getattr(self, key) is not None]
         if len(commands) > 1:
             raise ValueError(f"it has both {commands[0]!r} and {commands[1]!r}. Keep one.")
         if not commands and self.assertions is None:
-            raise ValueError("it has nothing to do. Give it 'run', 'nox', 'agent' or 'assertions'.")
-        if self.args and self.nox is None:
-            raise ValueError("'args' are a Nox session's posargs, but it has no 'nox'. Put them in its command.")
+            raise ValueError("it has nothing to do. Give it 'run', 'nox', 'tox', 'agent' or 'assertions'.")
+        if self.args and self.nox is None and self.tox is None:
+            raise ValueError("'args' are posargs, but it has no 'nox' or 'tox'. Put them in its command.")
         if self.workers > 1 and self.suite is None:
             raise ValueError("'workers' share a suite, but it has no 'suite'. For pytest, add 'suite: pytest'.")
-        if self.assertions and (self.nox or self.suite):
-            raise ValueError("'assertions' go alone, or with 'run' or 'agent'; not with 'nox' or 'suite'.")
+        if self.assertions and (self.nox or self.tox or self.suite):
+            raise ValueError("'assertions' go alone, or with 'run' or 'agent'; not with 'nox', 'tox' or 'suite'.")
         if self.assertions and self.junit:
             raise ValueError("'assertions' write the job's JUnit themselves. Remove 'junit'.")
         if self.agent and self.assertions is None:
