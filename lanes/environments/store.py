@@ -1,0 +1,90 @@
+"""Creates the folders of the store in which environments and wheels are kept, and locks its entries.
+
+An entry is a folder `NAME/` with a file `NAME.lock` beside it. The file is locked while the entry is in use, and its
+modification time is that of the last use.
+"""
+
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from lanes.environment_folders import ENVIRONMENTS, STORE
+from lanes.system.filesystem import atomic_write
+
+JOB_FILE = "job"
+LOCK_SUFFIX = ".lock"
+
+# Backup programs and some build backends skip a folder that has this file: https://bford.info/cachedir/
+_CACHE_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
+
+
+def store_folder(project: Path, folder: str) -> Path:
+    """Return a folder of the store, given as a path from the project, and create it if needed.
+
+    Git ignores the store. It also ignores the rest of `.nox` if Lanes had to create that.
+    """
+    store = project / STORE
+    with suppress(FileExistsError):
+        store.parent.mkdir()
+        _mark_as_cache(store.parent)
+    (project / folder).mkdir(parents=True, exist_ok=True)
+    if not (store / ".gitignore").exists():
+        _mark_as_cache(store)
+    return project / folder
+
+
+def _mark_as_cache(folder: Path) -> None:
+    (folder / "CACHEDIR.TAG").write_text(_CACHE_TAG)
+    (folder / ".gitignore").write_text("*\n")
+
+
+def job_folder(project: Path, folder: str, job_id: str) -> Path:
+    """Return the folder that holds a job's environments, and create it if needed.
+
+    `folder` is the name of the job's folder in a run.
+    """
+    path = store_folder(project, f"{ENVIRONMENTS}/{folder}")
+    if job_of(path) != job_id:
+        with atomic_write(path / JOB_FILE) as file:
+            file.write(os.fsencode(job_id))
+    return path
+
+
+def job_of(folder: Path) -> str | None:
+    """Return the id of the job whose environments the folder holds, or None if the folder does not say."""
+    try:
+        return os.fsdecode((folder / JOB_FILE).read_bytes())
+    except FileNotFoundError:
+        return None
+
+
+def lock_file(entry: Path) -> Path:
+    """Return the path of the file that locks an entry."""
+    return entry.with_name(entry.name + LOCK_SUFFIX)
+
+
+def lock_entry(entry: Path, *, shared: bool = False, wait: bool = False, touch: bool = True) -> int | None:
+    """Lock an entry and return the descriptor that holds the lock. With `touch`, record that the entry was used now.
+
+    Without `wait`, return None if another process holds a lock that conflicts. The entry need not exist.
+    """
+    path = lock_file(entry)
+    operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if not wait:
+        operation |= fcntl.LOCK_NB
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, operation)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        # Removing an entry deletes its lock file too, and a lock on a deleted file keeps nobody out.
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                if touch:
+                    os.utime(descriptor)
+                return descriptor
+        os.close(descriptor)
