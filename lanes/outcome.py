@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from lanes.results import Audit, Case, Counts, JobResult, Outcome
+from lanes.results import Audit, Case, Counts, HungTest, JobResult, Outcome
 from lanes.text import count, without_full_stop
 
 WORST_FIRST: tuple[Outcome, ...] = (
@@ -73,6 +73,8 @@ class AttemptReport(Struct, kw_only=True):
     findings: list[Finding] = []
     tests: Counts = field(default_factory=Counts)
     failures: list[Case] = []
+    flaky_tests: list[Case] = []
+    hung_tests: list[HungTest] = []
     audit: Audit = field(default_factory=Audit)
     remark: str = ""  # The text to show as the reason if the attempt is `passed` or `flaky`.
     partial: bool = False  # Only some of the job's tests were asked for, as with a filter or a shard.

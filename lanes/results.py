@@ -24,6 +24,17 @@ SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session
 Status = Literal["passed", "failed", "error", "skipped"]
 
 
+class Cause(Struct, kw_only=True, omit_defaults=True):
+    """What the failed tests that raised the same error at the same place have in common."""
+
+    id: str  # It is the same in every job and shard, except for a suffix that follows the numbers in the error.
+    count: int = 1  # How many tests failed with this cause.
+    origin: str = ""  # Where the error was raised, as `file:line`, if the traceback shows it.
+    others: list[str] = []  # The titles of the first few tests, apart from the one that stands for all.
+
+    unmasked_fields: ClassVar = ("id",)
+
+
 class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
     """One test case, as reporters show it. The job's `junit.xml` holds the case's complete text."""
 
@@ -39,6 +50,7 @@ class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
     file: str = ""
     line: int | None = None  # The first line is 1.
     id: str = ""  # The test runner's own id for the test, if it is known.
+    cause: Cause | None = None  # In `JobResult.failures`, the first test of each cause has this.
 
     unmasked_fields: ClassVar = ("status",)
 
@@ -53,6 +65,16 @@ class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
         if self.id:
             return self.id
         return f"{self.classname}.{self.name}" if self.classname else self.name
+
+
+class HungTest(Struct, kw_only=True, omit_defaults=True):
+    """A test that was still running when its job reached the time limit."""
+
+    id: str
+    file: str = ""  # With `line`, the innermost place in the project's own files that the test had reached.
+    line: int | None = None
+    stack: list[str] = []  # The test's frames, outermost first, each as `file:line in function`.
+    dump: str = ""  # The file with the stacks of all threads, relative to the job's folder.
 
 
 class Counts(Struct, kw_only=True):
@@ -128,7 +150,9 @@ class JobResult(Struct, kw_only=True):
     explained_by_tests: bool = False  # The job's test cases show its outcome, so `junit.xml` needs no extra case.
     tests: Counts = field(default_factory=Counts)
     min_tests: int | None = None  # How many tests had to execute. A merge applies this to the sum of the shards.
-    failures: list[Case] = []  # Only the first few failed tests are listed.
+    failures: list[Case] = []  # Only a few failed tests are listed. They are chosen to show different causes.
+    flaky_tests: list[Case] = []  # The first few tests that passed on a retry, each with its earlier failure.
+    hung_tests: list[HungTest] = []
     audit: Audit = field(default_factory=Audit)
     artifacts: list[Artifact] = []
     received: list[Artifact] = []  # The artifacts of other jobs that this job was given.
