@@ -4,6 +4,8 @@ from hashlib import sha256
 
 import msgspec
 
+from lanes.system.value_digest import digest_of as digest_of
+
 # Each part, such as "files" or "variables", maps the name of each thing in it to a digest. A miss shows those names.
 Parts = dict[str, dict[str, str]]
 
@@ -17,11 +19,6 @@ class Key(msgspec.Struct):
 
     parts: Parts
     digest: str
-
-
-def digest_of(value: object) -> str:
-    """Return a digest of a value's `repr`. The value may hold text that is not valid Unicode."""
-    return sha256(ascii(value).encode()).hexdigest()
 
 
 def make_key(parts: Parts) -> Key:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 
 from lanes.cache.cache_key import digest_of
-from lanes.cache.file_status import EXECUTABLE_SUFFIX, FileStatus, file_signature, hash_file, read_status
+from lanes.system.file_status import EXECUTABLE_SUFFIX, FileStatus, file_signature, hash_file, read_status
 from lanes.system.filesystem import atomic_write
 from lanes.system.parallel import map_on_cores
 

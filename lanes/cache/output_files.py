@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from lanes.cache.file_kinds import is_tool_cache_folder
-from lanes.cache.file_status import file_signature
 from lanes.cache.source_tree import project_top
 from lanes.config.model.publish_settings import Publish
 from lanes.engine.job_paths import JobPaths
@@ -18,6 +17,7 @@ from lanes.engine.journal import read_journal
 from lanes.glob_walk import HOST, Entries, Walk
 from lanes.plan.request import PlannedJob
 from lanes.run_dir import JOURNAL, is_reported, known_runs
+from lanes.system.file_status import file_signature
 from lanes.system.filesystem import atomic_write, wait_out_timestamp
 
 

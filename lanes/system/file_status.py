@@ -10,7 +10,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from lanes.cache.cache_key import digest_of
+from lanes.system.value_digest import digest_of
 
 EXECUTABLE_SUFFIX = "x"
 
@@ -19,7 +19,7 @@ _SIGNATURE = struct.Struct("QQqq")
 
 
 class FileStatus(NamedTuple):
-    """The facts about a path that the cache gets from `stat`, without reading the content."""
+    """The facts about a path that come from `stat`, without reading the content."""
 
     signature: bytes  # This is empty unless the path is a regular file, or a link to one.
     change_time: int
@@ -54,7 +54,7 @@ def _executable_suffix(status: os.stat_result) -> str:
     return EXECUTABLE_SUFFIX if status.st_mode & stat.S_IXUSR else ""
 
 
-def hash_file(name: str, folder: int) -> str:
+def hash_file(name: str | bytes, folder: int | None = None) -> str:
     """Return the SHA-256 of a file. It cannot hang on a file that keeps growing, or that has just become a pipe."""
     descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK, dir_fd=folder)
     try:
