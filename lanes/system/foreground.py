@@ -1,0 +1,49 @@
+"""Makes a new process the foreground job of a pseudo-terminal, as an interactive shell does for its commands."""
+
+import fcntl
+import os
+import resource
+import signal
+import termios
+from contextlib import suppress
+from typing import NoReturn
+
+
+def enter_foreground(terminal: int) -> None:
+    """Make `terminal` the standard input and the controlling terminal. Call this in a child, just after `setsid`.
+
+    The call forks, and returns in the new process. The calling process stays as the leader of the session, and later
+    ends with the same status. If the command itself were the leader, its exit would send SIGHUP to the processes that
+    it started in the background, which does not happen to a command without a terminal.
+    """
+    os.dup2(terminal, 0)
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # This also blocks SIGTTOU, which would suspend a background process that calls `tcsetpgrp`.
+    earlier_mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    if command := os.fork():
+        try:
+            _lead_session(command)
+        finally:
+            os._exit(1)
+    os.setpgid(0, 0)
+    os.tcsetpgrp(0, os.getpid())
+    signal.pthread_sigmask(signal.SIG_SETMASK, earlier_mask)
+
+
+def _lead_session(command: int) -> NoReturn:
+    """Wait for the command, take the foreground back, and end as the command did."""
+    # `subprocess` waits until its pipe for start-up errors is closed, and the slot's own pipes must not stay open.
+    os.closerange(1, os.sysconf("SC_OPEN_MAX"))
+    while os.WIFSTOPPED(status := os.waitpid(command, os.WUNTRACED)[1]):
+        if os.WSTOPSIG(status) == signal.SIGTSTP:  # A line editor does this on Ctrl-Z, and no shell could resume it.
+            os.killpg(command, signal.SIGCONT)
+    with suppress(OSError):  # The terminal may have been closed.
+        os.tcsetpgrp(0, os.getpid())
+    if os.WIFSIGNALED(status):
+        number = os.WTERMSIG(status)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file of this process would hold the run's secrets.
+        if number != signal.SIGKILL:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        os.kill(os.getpid(), number)
+    os._exit(os.WEXITSTATUS(status))
