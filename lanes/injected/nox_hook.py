@@ -11,6 +11,7 @@ session is free to drop those.
 from __future__ import annotations
 
 import functools
+import importlib
 import json
 import os
 import sys
@@ -96,6 +97,7 @@ def _exit_with_report(error: UnsupportedNox, report: str) -> NoReturn:
 def _load_and_patch_nox() -> None:
     """Take this hook off the import path, import the real Nox in its place, and patch it."""
     report = os.environ.pop("LANES_NOX_REPORT")
+    environment_settings = os.environ.pop("LANES_ENVIRONMENTS", None)
     sys.path[:] = [entry for entry in sys.path if entry != _PATH_ENTRY]
     other_entries = [entry for entry in os.environ.pop("PYTHONPATH").split(os.pathsep) if entry != _PATH_ENTRY]
     if other_entries:
@@ -110,6 +112,8 @@ def _load_and_patch_nox() -> None:
     modules: dict[str, Any] = sys.modules
     modules["nox.command"].popen = _wrap_popen(popen)
     modules["nox.sessions"].Result.serialize = _wrap_serialize(serialize, report)
+    if environment_settings is not None:
+        importlib.import_module("lanes.environments.nox_patch").install(environment_settings)
 
 
 if __name__ == "nox":

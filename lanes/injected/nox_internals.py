@@ -10,6 +10,8 @@ PRIVATE_NAMES = {
     "nox.command:popen": "to pass the job's variables on to a session's commands",
     "nox.sessions:Result.serialize": "to add each session's reason to Nox's report",
     "nox.sessions:Result.reason": "to tell why a session failed or was skipped",
+    "nox.sessions:SessionRunner._create_venv": "to keep a session's environment",
+    "nox.sessions:Session._run": "to keep a session's environment",
     "nox.registry:get": "to find the sessions of the noxfile",
     "nox._decorators:Func.func": "to find the session that a @lanes.job belongs to",
     "nox._decorators:Func.venv_backend": "to tell a session from a plain function",

@@ -56,7 +56,7 @@ class NoxLauncher:
             *supervisor.executor.python_tools,
             *("nox", "--noxfile", path(supervisor.workspace.root / NOXFILE), f"--sessions={self._variant}"),
             *("--envdir", path(self._environments.envdir(supervisor, worker)), "--report", report),
-            *("--error-on-missing-interpreters", "--non-interactive"),
+            "--error-on-missing-interpreters",
         ]
         if args := with_tests(supervisor.job.definition.args, tests or ()):
             command += ["--", *args]

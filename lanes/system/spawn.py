@@ -4,9 +4,11 @@
 2.26, as conda-forge's is: https://docs.python.org/3/library/os.html#os.posix_spawn
 """
 
+import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 # A shell's `&`, or `nohup`, starts Lanes with some of these signals ignored. A job that inherited this setting could
@@ -32,7 +34,14 @@ def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, std
 
     The program has the default action for SIGPIPE and SIGXFSZ. It inherits which other signals are ignored or blocked,
     so call this from a slot process, which has reset both.
+
+    If `stdout` is a terminal, it also becomes the program's standard input and its controlling terminal.
     """
+    take_terminal = None
+    if os.isatty(stdout):
+        from lanes.system.foreground import enter_foreground
+
+        take_terminal = partial(enter_foreground, stdout)
     process = subprocess.Popen(
         argv,
         executable=path,
@@ -41,6 +50,7 @@ def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, std
         stdout=stdout,
         stderr=stderr,
         start_new_session=True,
+        preexec_fn=take_terminal,
         close_fds=False,  # After `reset_inherited_state`, only the standard streams are inheritable.
     )
     # Without a return code, `subprocess` would reap the child behind the caller's back, and its exit code be lost.
