@@ -1,0 +1,183 @@
+"""Keeps what one installation did to a virtual environment, so that it can be taken out and put back by renaming.
+
+A session may install, run a command, and install more. With a layer for each installation, every command sees only the
+packages that it would see in a fresh environment.
+
+A layer's folder has a manifest and two trees that mirror the environment. While the layer is out, `installed/` holds
+the files that it brings. While it is in, `replaced/` holds the files that it displaces, as an upgrade does.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from glob import escape, glob
+from pathlib import Path
+
+import msgspec
+
+from lanes.environments.contents import FOLDER, Snapshot, below, differences, snapshot
+from lanes.system.filesystem import atomic_write, remove_tree
+
+FORMAT = 1
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """What a layer holds, and what it was made from."""
+
+    format: int = FORMAT
+    key: dict[str, str]  # Everything that decided the layer's contents, by a name that a message can show.
+    request: str = ""  # A digest of what the session asked for, which is known even without the package index.
+    source_folders: dict[str, bool] = {}  # The folders that a requirements file names, and whether each is editable.
+    files: Snapshot = {}
+    brings: list[bytes] = []  # The paths that move into the environment. A folder moves as a whole.
+    displaces: list[bytes] = []  # The paths that have to move out first.
+
+
+def read_manifest(path: Path) -> Manifest | None:
+    """Return the manifest in the file, or None if it is missing, damaged or of another format."""
+    try:
+        manifest = msgspec.msgpack.decode(path.read_bytes(), type=Manifest)
+    except (OSError, ValueError):
+        return None
+    return manifest if manifest.format == FORMAT else None
+
+
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    """Store the manifest in the file."""
+    with atomic_write(path, sole_writer=True) as file:
+        file.write(msgspec.msgpack.encode(manifest))
+
+
+def restore(tree: Path, manifest: Manifest, manifest_path: Path) -> tuple[str | None, list[bytes]]:
+    """Delete from `tree` what the manifest does not list, unless a listed file was changed or removed.
+
+    Return a phrase for such damage or None, and the paths that were deleted.
+    """
+    try:
+        current = snapshot(tree, manifest.files)
+        found = differences(manifest.files, current)
+        if damage := found.describe_damage():
+            return damage, []
+        for path in found.added:
+            remove_tree(tree / os.fsdecode(path))
+    except OSError as error:
+        return f"its files cannot be checked ({error.strerror})", []
+    if not found.added and current != manifest.files:  # With the new signatures, the next check reads fewer files.
+        manifest.files = current
+        write_manifest(manifest_path, manifest)
+    return None, found.added
+
+
+def delete_bytecode(source: Path) -> None:
+    """Delete a module's bytecode. Python would use it for a new file of the same size from the same second."""
+    for path in glob(escape(str(source.parent / "__pycache__" / source.stem)) + ".*.pyc"):
+        os.unlink(path)
+
+
+class Layer:
+    """One installation into the environment `venv`. `manifest` is None if there is none to reuse."""
+
+    def __init__(self, folder: Path, venv: Path) -> None:
+        self.folder = folder
+        self._venv = venv
+        self._manifest_path = folder / "manifest"
+        self._installed = folder / "installed"
+        self._replaced = folder / "replaced"
+        self._marker = folder / "applied"
+        self.manifest = read_manifest(self._manifest_path)
+
+    def take_out(self) -> None:
+        """Move the layer's files out of the environment, and those that it displaced back in."""
+        if self.manifest and self._marker.exists():
+            _move(self.manifest.brings, self._venv, self._installed)
+            _move(self.manifest.displaces, self._replaced, self._venv)
+            self._marker.unlink()
+
+    def check(self) -> tuple[str | None, list[bytes]]:
+        """Check the files of a layer that is out, as `restore` does. Discard the layer if it is damaged."""
+        assert self.manifest is not None
+        self._installed.mkdir(exist_ok=True)
+        damage, deleted = restore(self._installed, self.manifest, self._manifest_path)
+        if damage:
+            self.discard()
+        return damage, deleted
+
+    def put_in(self) -> bool:
+        """Move the layer into the environment. Return False, and change nothing, if it does not fit there."""
+        assert self.manifest is not None
+        displaces = set(self.manifest.displaces)
+        root = os.fsencode(self._venv) + b"/"
+        for path in {*self.manifest.brings, *displaces}:
+            if os.path.lexists(root + path) != (path in displaces):
+                return False
+        self._marker.touch()
+        _move(displaces, self._venv, self._replaced)
+        _move(self.manifest.brings, self._installed, self._venv)
+        return True
+
+    def discard(self) -> None:
+        """Delete a layer that is out."""
+        for path in self.manifest.brings if self.manifest else ():
+            if path.endswith(b".py"):
+                delete_bytecode(self._venv / os.fsdecode(path))
+        remove_tree(self.folder)
+        self.manifest = None
+
+    def back_up(self, before: Snapshot, may_replace_packages: bool) -> None:
+        """Save the files of the environment that an installer is about to replace. Call `record` after it has run.
+
+        An installer deletes a package's files before it writes new ones, so a hard link keeps the old content. The
+        exception is `RECORD`, which uv rewrites when it marks an installed package as requested.
+        """
+        backup = os.fsencode(self.folder / "backup") + b"/"
+        root = os.fsencode(self._venv) + b"/"
+        remove_tree(self.folder / "backup")
+        os.makedirs(backup)
+        for path, (_, content) in before.items():  # A folder comes before its files.
+            if path.endswith(b".dist-info/RECORD"):
+                os.makedirs(os.path.dirname(backup + path), exist_ok=True)
+                shutil.copy2(root + path, backup + path)
+            elif may_replace_packages and content == FOLDER:
+                os.makedirs(backup + path, exist_ok=True)
+            elif may_replace_packages:
+                with suppress(OSError):  # On a file system without hard links, `record` gives the layer up.
+                    os.link(root + path, backup + path, follow_symlinks=False)
+
+    def record(self, manifest: Manifest, before: Snapshot, known: Snapshot) -> bool:
+        """Make the layer of what has changed since the snapshot `before`. Return whether it can be taken out again.
+
+        `known` may hold files of the environment as it is now, which then need not be read.
+        """
+        after = snapshot(self._venv, known)
+        found = differences(before, after)
+        manifest.brings = found.added + found.changed
+        manifest.displaces = found.removed + found.changed
+        manifest.files = below(after, manifest.brings)
+        for path in manifest.brings:
+            while path := os.path.dirname(path):
+                manifest.files[path] = (b"", FOLDER)
+        backup = self.folder / "backup"
+        if not all(os.path.lexists(backup / os.fsdecode(path)) for path in manifest.displaces):
+            self.discard()
+            return False
+        remove_tree(self._replaced)
+        _move(manifest.displaces, backup, self._replaced)
+        remove_tree(backup)
+        self.save(manifest)
+        self._marker.touch()
+        return True
+
+    def save(self, manifest: Manifest) -> None:
+        """Store a new manifest."""
+        self.manifest = manifest
+        write_manifest(self._manifest_path, manifest)
+
+
+def _move(paths: Iterable[bytes], source: Path, target: Path) -> None:
+    """Move the paths that exist from one tree to another. A later check finds what was missing."""
+    for path in map(os.fsdecode, paths):
+        if os.path.lexists(source / path):
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
+            remove_tree(target / path)
+            os.rename(source / path, target / path)
