@@ -8,12 +8,18 @@ import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from lanes.environment_folders import ENVIRONMENTS, STORE
-from lanes.system.filesystem import atomic_write
+from lanes.system.filesystem import atomic_write, remove_tree
 
 JOB_FILE = "job"
 LOCK_SUFFIX = ".lock"
+BUILD_ENVIRONMENTS = f"{STORE}/build-envs"
+
+_Record = TypeVar("_Record")
 
 # Backup programs and some build backends skip a folder that has this file: https://bford.info/cachedir/
 _CACHE_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
@@ -88,3 +94,39 @@ def lock_entry(entry: Path, *, shared: bool = False, wait: bool = False, touch: 
                     os.utime(descriptor)
                 return descriptor
         os.close(descriptor)
+
+
+def remove_entry(entry: Path) -> bool:
+    """Remove an entry and its lock file, unless it is in use. Return whether it was removed."""
+    lock = lock_entry(entry, touch=False)
+    if lock is None:
+        return False
+    try:
+        discard(entry)
+        lock_file(entry).unlink()
+    finally:
+        os.close(lock)
+    return True
+
+
+def discard(entry: Path) -> None:
+    """Remove the folder of a locked entry. It is renamed first, so an interruption leaves no half of it to be used."""
+    leaving = entry.with_name(f"{entry.name}.removed")
+    remove_tree(leaving)
+    with suppress(FileNotFoundError):
+        entry.rename(leaving)
+    remove_tree(leaving)
+
+
+def read_record(path: Path, kind: type[_Record]) -> _Record | None:
+    """Return what `write_record` has stored, or None if that is missing or damaged."""
+    try:
+        return msgspec.msgpack.decode(path.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def write_record(path: Path, record: msgspec.Struct) -> None:
+    """Store the record of a locked entry."""
+    with atomic_write(path, sole_writer=True) as file:
+        file.write(msgspec.msgpack.encode(record))

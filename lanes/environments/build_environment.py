@@ -1,0 +1,135 @@
+"""Keeps the virtual environment in which a source folder's build backend runs, and runs the backend in it."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from lanes.environment_folders import STORE
+from lanes.environments import contents
+from lanes.environments.build_inputs import Used
+from lanes.environments.build_requirements import Pins, Uv, changed_package, unversioned_package
+from lanes.environments.build_system import BuildFailed, BuildSystem
+from lanes.environments.store import discard, read_record, write_record
+from lanes.injected import build_observer
+
+_RECORD_FILE = "record-1"  # The number is the version of the format.
+_BACKEND_SCRIPT = Path(build_observer.__file__).with_name("build_backend.py")
+
+
+class _Record(msgspec.Struct):
+    python: str  # The interpreter's identity.
+    run_id: str
+    extra_requirements: list[str]  # What the backend has asked for, beyond `build-system.requires`.
+    pins: Pins
+    snapshot: contents.Snapshot
+
+
+class BackendReport(msgspec.Struct):
+    """What `injected/build_backend.py` reports. Without a wheel, the backend needs other requirements first."""
+
+    requires: list[str]
+    wheel: str | None = None
+    used: Used | None = None
+
+
+class BuildEnvironment:
+    """One kept build environment. The caller holds the lock of its `entry`."""
+
+    def __init__(self, entry: Path, system: BuildSystem, uv: Uv, python_identity: str, run_id: str) -> None:
+        self._entry = entry
+        self._venv = entry / "venv"
+        self._system = system
+        self._uv = uv
+        self._python_identity = python_identity
+        self._run_id = run_id
+        self._record = read_record(entry / _RECORD_FILE, _Record)
+        self.extra_requirements = self._record.extra_requirements if self._record else []
+
+    @property
+    def requirements(self) -> list[str]:
+        return [*self._system.requires, *self.extra_requirements]
+
+    @property
+    def pins(self) -> Pins:
+        return self._record.pins if self._record else {}
+
+    def is_intact(self, fresh: bool) -> bool:
+        """Return whether the environment is as it was created. With `fresh`, this run must have created it."""
+        record = self._record
+        if record is None or record.python != self._python_identity:
+            return False
+        if record.run_id != self._run_id and (fresh or unversioned_package(record.pins)):
+            return False
+        return contents.first_difference(self._venv, record.snapshot) is None
+
+    def outdated_package(self) -> str | None:
+        """Return how a fresh environment would differ from this one, or None if it would not."""
+        return changed_package(self.pins, self._uv.resolve(self.requirements))
+
+    def create(self) -> None:
+        """Create the environment anew, with the packages that its requirements resolve to."""
+        self._uv.start_resolving(self.requirements)
+        if self._record:
+            self._uv.resolve(self.requirements)  # If the index is unreachable, the old environment is still needed.
+        discard(self._entry)
+        self._uv.create_venv(self._venv)
+        pins = self._uv.resolve(self.requirements)
+        self._uv.install(self._venv, pins)
+        snapshot = contents.snapshot(self._venv)
+        self._record = _Record(self._python_identity, self._run_id, self.extra_requirements, pins, snapshot)
+        write_record(self._entry / _RECORD_FILE, self._record)
+
+    def run_backend(self, source: Path, kind: str, env: Mapping[str, str], work: Path, project: Path) -> BackendReport:
+        """Let the backend build into `work / "dist"`, and return its report. `kind` is "wheel" or "editable"."""
+        for name in ("dist", "tmp"):
+            (work / name).mkdir(parents=True)
+        own_folders = [f"{folder}/" for folder in (project / STORE, project / ".lanes", _BACKEND_SCRIPT.parent)]
+        request = {
+            "backend": self._system.build_backend,
+            "backend_path": self._system.backend_path,
+            "kind": kind,
+            "requires": self.extra_requirements,
+            "ignored": [folder for folder in own_folders if not f"{source}/".startswith(folder)],
+        }
+        (work / "request.json").write_text(json.dumps(request))
+        argv: Sequence[Path] = [self._venv / "bin/python", _BACKEND_SCRIPT, work]
+        with (work / "log").open("w+b") as log:
+            backend = subprocess.run(
+                argv, cwd=source, env=self._variables(env, work), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+            if backend.returncode or not (work / "report.json").exists():
+                log.seek(0)
+                raise BuildFailed(
+                    f"{self._system.build_backend} could not build {source} (exit code {backend.returncode}):\n"
+                    + log.read().decode(errors="replace").rstrip()
+                )
+        return msgspec.convert(json.loads((work / "report.json").read_bytes()), BackendReport)
+
+    def _variables(self, env: Mapping[str, str], work: Path) -> dict[str, str]:
+        return {
+            **env,
+            "PATH": os.pathsep.join([str(self._venv / "bin"), env.get("PATH", os.defpath)]),
+            "VIRTUAL_ENV": str(self._venv),
+            "TMPDIR": str(work / "tmp"),
+            "DIST_EXTRA_CONFIG": str(_setuptools_config(env, work)),
+        }
+
+
+def _setuptools_config(env: Mapping[str, str], work: Path) -> Path:
+    """Write a config file that gives setuptools an empty `build` folder, and return its path.
+
+    In the project's own `build` folder, setuptools keeps a deleted module, and misses an edit that leaves the file's
+    time as it was: https://github.com/pypa/setuptools/issues/1871
+    """
+    import configparser
+
+    config = configparser.RawConfigParser()
+    config.read(env.get("DIST_EXTRA_CONFIG", ()), encoding="utf-8")
+    config.read_dict({"build": {"build_base": str(work / "build").replace("%", "%%")}})
+    with (work / "setuptools.cfg").open("w", encoding="utf-8") as file:
+        config.write(file)
+    return work / "setuptools.cfg"

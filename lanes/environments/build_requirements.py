@@ -1,0 +1,133 @@
+"""Asks uv which packages a fresh build environment would hold, in the background."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from lanes.environments.build_system import BuildFailed
+from lanes.system.inherited_variables import is_on
+
+# These settings of uv are meant for a session's packages, and uv does not apply them to a build either.
+_NOT_FOR_BUILDS = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON")
+
+Pins = dict[str, str]  # This maps a package's normalized name to its line, such as `setuptools==80.9.0`.
+
+# A job may ask for the same wheel again, and then the index need not be.
+_resolved: dict[tuple[object, ...], Pins] = {}
+
+
+class Uv:
+    """Runs uv for the build environments of one interpreter. Leaving the context ends any unfinished resolution."""
+
+    def __init__(self, argv: Sequence[str], python: Path, env: Mapping[str, str], run_id: str) -> None:
+        self.python = python
+        self.is_offline = is_on(env.get("UV_OFFLINE"))
+        self._argv = argv
+        self._env = {name: value for name, value in env.items() if name not in _NOT_FOR_BUILDS}
+        if "UV_BUILD_CONSTRAINT" in env:
+            self._env["UV_CONSTRAINT"] = env["UV_BUILD_CONSTRAINT"]
+        self._settings = (run_id, python, *sorted(item for item in self._env.items() if item[0].startswith("UV_")))
+        self._running: dict[frozenset[str], _Command] = {}
+
+    def __enter__(self) -> "Uv":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        for command in self._running.values():
+            command.kill()
+
+    def start_resolving(self, requirements: Iterable[str]) -> None:
+        """Start to resolve the requirements, unless that is under way or done."""
+        wanted = frozenset(requirements)
+        if not wanted or wanted in self._running or (*self._settings, wanted) in _resolved:
+            return
+        arguments = ["pip", "compile", "-", "--python", str(self.python), "--no-header", "--no-annotate"]
+        if not self.is_offline:
+            arguments.append("--refresh")  # Otherwise uv trusts its copy of the index for some minutes.
+        self._running[wanted] = self._start(arguments, sorted(wanted))
+
+    def has_resolved(self, requirements: Iterable[str]) -> bool:
+        """Return whether `resolve` would answer at once."""
+        return (*self._settings, frozenset(requirements)) in _resolved
+
+    def resolve(self, requirements: Iterable[str]) -> Pins:
+        """Return the packages that the requirements resolve to now."""
+        wanted = frozenset(requirements)
+        if not wanted:
+            return {}
+        self.start_resolving(wanted)
+        key = (*self._settings, wanted)
+        if command := self._running.pop(wanted, None):
+            lines = command.output("The build requirements cannot be resolved").splitlines()
+            _resolved[key] = {package_name(line): line for line in lines if line[:1].isalnum()}
+        return _resolved[key]
+
+    def create_venv(self, venv: Path) -> None:
+        """Create an empty virtual environment."""
+        arguments = ["venv", "--no-project", "--python", str(self.python), str(venv)]
+        self._start(arguments, []).output("The build environment cannot be created")
+
+    def install(self, venv: Path, pins: Pins) -> None:
+        """Install exactly these packages. They are copied, so that a write to one cannot reach uv's cache."""
+        if pins:
+            arguments = ["pip", "install", "--python", str(venv), "--no-deps", "--link-mode=copy", "-r", "-"]
+            self._start(arguments, pins.values()).output("The build requirements cannot be installed")
+
+    def _start(self, arguments: Sequence[str], lines: Iterable[str]) -> "_Command":
+        return _Command([*self._argv, *arguments, "--color=never"], self._env, "\n".join(lines))
+
+
+class _Command:
+    """A process whose input and output are files, so that it never waits for Lanes."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], stdin: str) -> None:
+        self._stdout = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
+        with tempfile.TemporaryFile() as file:
+            file.write(os.fsencode(stdin))
+            file.seek(0)
+            self._process = subprocess.Popen(argv, env=env, stdin=file, stdout=self._stdout, stderr=self._stderr)
+
+    def output(self, failure: str) -> str:
+        """Wait for the process and return its output. If it fails, raise `BuildFailed`, starting with `failure`."""
+        with self._stdout, self._stderr:
+            exit_code = self._process.wait()
+            file = self._stderr if exit_code else self._stdout
+            file.seek(0)
+            text = file.read().decode(errors="replace")
+        if exit_code:
+            raise BuildFailed(f"{failure}:\n{text.rstrip()}")
+        return text
+
+    def kill(self) -> None:
+        with self._stdout, self._stderr:
+            self._process.kill()
+            self._process.wait()
+
+
+def package_name(requirement: str) -> str:
+    """Return the normalized name in a requirement: https://peps.python.org/pep-0503/#normalized-names"""
+    name = re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0]
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def changed_package(old: Pins, new: Pins) -> str | None:
+    """Return how the first package differs between two resolutions, or None if they are equal."""
+    for name in sorted(old.keys() & new.keys()):
+        if old[name] != new[name]:
+            version = new[name].partition("==")[2]  # A URL is not shown, because it may hold a password.
+            return f"the build requirement {name} " + (f"is now at {version}" if version else "has changed")
+    for name in sorted(old.keys() ^ new.keys()):
+        return f"the build {'now' if name in new else 'no longer'} requires {name}"
+    return None
+
+
+def unversioned_package(pins: Pins) -> str | None:
+    """Return the name of a package that can change while its line stays the same, such as a local folder."""
+    for name, line in pins.items():
+        if " @ " in line and "git+" not in line:  # uv pins a git repository to its commit.
+            return name
+    return None

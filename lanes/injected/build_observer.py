@@ -1,0 +1,406 @@
+"""Records what a build backend uses: files, folder listings, variables, git's answers and the project's own code.
+
+It runs inside the backend's process. Lanes later calls the same `content_of`, `kind_of` and `names_in` to find out
+whether the wheel is still current.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from _thread import get_ident
+from hashlib import sha256
+from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
+
+TYPE_CHECKING = False  # Every build loads this file, so it avoids importing `typing`.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+    from types import CodeType, FrameType
+    from typing import Any
+
+EVERY_VARIABLE = "*"
+
+_BLOCK_BYTES = 1 << 20
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+# These git commands change nothing, so Lanes may repeat them to see whether their answers still hold.
+_GIT_QUERIES = frozenset(
+    {"--version", "version", "describe", "rev-parse", "rev-list", "status", "log", "show", "diff", "diff-index"}
+    | {"ls-files", "ls-tree", "show-ref", "for-each-ref", "merge-base", "name-rev", "check-ignore", "cat-file"}
+)
+_GIT_OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
+_GIT_LISTING_OPTIONS = frozenset({"--list", "-l", "--get", "--show-current", "--points-at", "--contains", "--merged"})
+# The standard library and `packaging` start these to describe the machine.
+_MACHINE_QUERIES = ("uname", "sw_vers", "lsb_release")
+# These extension modules are compiled from plain Python, and open no files of their own.
+_PLAIN_EXTENSIONS = ("tomli", "markupsafe", "yaml")
+# After one of these audit events, the build may have used anything.
+_UNOBSERVABLE_EVENTS = {
+    "os.system": "runs a shell",
+    "os.exec": "runs another program",
+    "os.spawn": "runs another program",
+    "os.fork": "starts other processes",
+    "os.forkpty": "starts other processes",
+    "socket.connect": "uses the network",
+    "sqlite3.connect": "opens a database",
+}
+
+
+def content_of(path: str) -> str:
+    """Return the digest of a regular file's content, or an empty text if there is none to read."""
+    if not os.path.isfile(path):
+        return ""
+    digest = sha256()
+    try:
+        with open(path, "rb", buffering=0) as file:
+            while block := file.read(_BLOCK_BYTES):
+                digest.update(block)
+    except OSError:
+        return ""
+    return digest.hexdigest()
+
+
+def kind_of(path: str) -> str:
+    """Return a path's type and permissions, with the target if it is a link, or an empty text if it does not exist."""
+    kind = ""
+    try:
+        mode = os.lstat(path).st_mode
+        if stat.S_ISLNK(mode):
+            kind = f"{os.readlink(path)} -> "
+            mode = os.stat(path).st_mode
+    except (OSError, ValueError):
+        return kind
+    return kind + stat.filemode(mode)
+
+
+def names_in(folder: str) -> list[str]:
+    """Return the sorted names in a folder, except `__pycache__`. A folder's name ends with a slash."""
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(entry.name + "/" * entry.is_dir() for entry in entries if entry.name != "__pycache__")
+    except OSError:
+        return []
+
+
+def answer_digest(exit_code: int, output: bytes) -> str:
+    """Return the digest of what a git command answered."""
+    return f"{exit_code} {sha256(output).hexdigest()}"
+
+
+class Observer:
+    """Watches the current process from the call of `start` on. Paths that start with one of `ignored` are left out."""
+
+    def __init__(self, ignored: Sequence[str]) -> None:
+        self._ignored = (*ignored, _STANDARD_LIBRARY, "/proc/", "/sys/", "/dev/")
+        self._busy_threads: set[int] = set()
+        self._contents: dict[str, str] = {}
+        self._kinds: dict[str, str] = {}
+        self._listings: dict[str, list[str]] = {}
+        self._patterns: dict[str, set[str]] = {}  # For each listing, the globs for the names that its readers use.
+        self._written: set[str] = set()
+        self._replaced_trees: set[str] = set()
+        self._variables: set[str] = set()
+        self._git_answers: list[tuple[str, list[str], str]] = []  # A folder, a command and its answer.
+        self._unanswered: dict[tuple[str, ...], str] = {}  # The folder of each git command that has not yet ended.
+        self._watches_answers = False
+        self._programs: set[str] = set()
+        self._unobservable = ""
+        self._project_code: list[CodeType] = []
+        self._code_names: set[str] = set()
+        self._handlers: dict[str, Callable[..., None]] = {
+            "open": self._on_open,
+            "os.listdir": self._on_listing,
+            "os.scandir": self._on_listing,
+            "os.mkdir": self._on_write,
+            "os.chmod": self._on_write,
+            "os.remove": self._on_write,
+            "os.rmdir": self._on_write,
+            "os.link": self._on_link,
+            "os.symlink": self._on_link,
+            "os.rename": self._on_rename,
+            "shutil.rmtree": self._on_replace,
+            "subprocess.Popen": self._on_subprocess,
+            "os.posix_spawn": self._on_program,
+            "ctypes.dlopen": self._on_library,
+            "exec": self._on_exec,
+        }
+
+    def start(self) -> None:
+        """Start to watch. An audit hook cannot be removed, so this lasts until the process ends."""
+        for name in ("stat", "lstat", "access", "readlink"):  # These raise no audit event.
+            self._watch_status_function(name)
+        self._watch_variables()
+        self._compile_project_modules_afresh()
+        sys.addaudithook(self._on_event)
+
+    def fork(self) -> int:
+        """Fork as `os.fork` does. The parent must then `adopt` what `finish` returns in the child."""
+        before = self._unobservable
+        child = os.fork()
+        self._unobservable = before
+        return child
+
+    def adopt(self, used: dict[str, Any]) -> None:
+        """Take over the records of a child process, which began as a copy of this observer's."""
+        self._contents = used["contents"]
+        self._kinds = used["kinds"]
+        for folder, patterns, names in used["listings"]:
+            self._listings[folder] = names
+            self._patterns[folder] = set(patterns)
+        self._variables.update(used["variables"])
+        self._git_answers = used["git_answers"]
+        self._programs.update(used["programs"])
+        self._unobservable = used["unobservable"]
+        self._code_names.update(used["code_names"])
+
+    def finish(self) -> dict[str, Any]:
+        """Return what the build has used, as JSON values. Whatever it wrote is recorded as the build left it."""
+        self._busy_threads.add(get_ident())
+        self._record_written_paths()
+        self._check_loaded_modules()
+        if self._unanswered:
+            self._programs.add("git")
+        listings = []
+        for folder, names in self._listings.items():
+            listings.append((folder, sorted(self._patterns[folder]), names))
+        return {
+            "contents": self._contents,
+            "kinds": self._kinds,
+            "listings": listings,
+            "variables": sorted(self._variables),
+            "git_answers": self._git_answers,
+            "programs": sorted(self._programs),
+            "unobservable": self._unobservable,
+            "code_names": sorted(self._code_names | _names_in_code(self._project_code)),
+        }
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in self._handlers:
+            self._handle(self._handlers[event], *arguments)
+        elif event in _UNOBSERVABLE_EVENTS:
+            self._unobservable = _UNOBSERVABLE_EVENTS[event]
+
+    def _handle(self, handler: Callable[..., None], *arguments: object) -> None:
+        """Call a handler, unless the event comes from the observer's own work."""
+        thread = get_ident()
+        if thread in self._busy_threads:
+            return
+        self._busy_threads.add(thread)
+        try:
+            handler(*arguments)
+        except (OSError, TypeError, ValueError):  # The backend's own call is about to fail in the same way.
+            pass
+        finally:
+            self._busy_threads.discard(thread)
+
+    def _watched_path(self, path: Any) -> str | None:
+        """Return the absolute form of a path, or None if it is ignored or is a file descriptor."""
+        if isinstance(path, int):
+            return None
+        absolute = os.path.abspath(os.fsdecode(path or "."))
+        return None if (absolute + os.sep).startswith(self._ignored) else absolute
+
+    def _on_open(self, given: Any, _mode: object, flags: int) -> None:
+        if (path := self._watched_path(given)) is None:
+            return
+        if flags & os.O_ACCMODE != os.O_RDONLY:
+            self._written.add(path)
+        elif path not in self._written:
+            content = content_of(path)
+            if self._contents.setdefault(path, content) != content:
+                self._contents[path] = "edited during the build"
+
+    def _on_status(self, given: Any) -> None:
+        path = self._watched_path(given)
+        if path is not None and path not in self._kinds:
+            self._kinds[path] = kind_of(path)
+
+    def _on_listing(self, given: Any) -> None:
+        if (path := self._watched_path(given)) is None:
+            return
+        if path not in self._listings:
+            self._listings[path] = names_in(path)
+        self._patterns.setdefault(path, set()).update(_patterns_of_interest(_calling_frame()))
+
+    def _on_write(self, given: Any, *_others: object) -> None:
+        if (path := self._watched_path(given)) is not None:
+            self._written.add(path)
+
+    def _on_link(self, source: Any, target: Any, *_others: object) -> None:
+        self._on_open(source, "r", os.O_RDONLY)
+        self._on_write(target)
+
+    def _on_replace(self, given: Any, *_others: object) -> None:
+        if (path := self._watched_path(given)) is not None:
+            self._written.add(path)
+            self._replaced_trees.add(path + os.sep)
+
+    def _on_rename(self, source: Any, target: Any, *_others: object) -> None:
+        self._on_replace(source)
+        self._on_replace(target)
+
+    def _on_library(self, name: object) -> None:
+        if name is not None:  # None stands for the running program, in which `packaging` looks for the C library.
+            self._unobservable = "calls a shared library"
+
+    def _on_program(self, program: Any, *_others: object) -> None:
+        name = os.path.basename(os.fsdecode(program))
+        if name != "git" and name not in _MACHINE_QUERIES:
+            self._programs.add(name)
+
+    def _on_subprocess(self, program: Any, arguments: Sequence[Any], folder: Any, _env: object) -> None:
+        self._on_program(program)
+        if os.path.basename(os.fsdecode(program)) != "git":
+            return
+        argv = tuple(map(os.fsdecode, arguments))
+        if _is_git_query(argv):
+            self._unanswered[argv] = os.path.abspath(os.fsdecode(folder or "."))
+            self._watch_answers()
+        else:
+            self._programs.add("git")
+
+    def _on_exec(self, code: CodeType) -> None:
+        origin = code.co_filename
+        if origin.startswith("<"):  # This is code from a string, and setuptools runs `setup.py` as one.
+            caller = _calling_frame().f_code.co_filename
+            if origin.startswith("<frozen") or caller.startswith(_STANDARD_LIBRARY):
+                return
+        elif self._watched_path(origin) is None:
+            return
+        self._project_code.append(code)
+
+    def _watch_status_function(self, name: str) -> None:
+        original = getattr(os, name)
+        observer = self
+
+        # This is not a function, because `pathlib` before Python 3.11 keeps it in a class and would then bind it.
+        class Watched:
+            __name__ = name
+
+            def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
+                observer._handle(observer._on_status, path)
+                return original(path, *arguments, **options)
+
+        watched = Watched()
+        setattr(os, name, watched)
+        for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+            if original in functions:
+                functions.add(watched)
+
+    def _watch_variables(self) -> None:
+        names = self._variables
+
+        class WatchedEnviron(os._Environ):  # type: ignore[type-arg]
+            def __getitem__(self, name: Any) -> Any:
+                names.add(os.fsdecode(name))
+                return super().__getitem__(name)
+
+            def __iter__(self) -> Iterator[Any]:
+                names.add(EVERY_VARIABLE)
+                return super().__iter__()
+
+        os.environ.__class__ = os.environb.__class__ = WatchedEnviron
+
+    def _watch_answers(self) -> None:
+        """Record the output of each git query that the backend reads in full, as `subprocess.run` does."""
+        if self._watches_answers:
+            return
+        self._watches_answers = True
+        popen = sys.modules["subprocess"].Popen
+        communicate = popen.communicate
+
+        def watched(process: Any, *arguments: Any, **options: Any) -> Any:
+            output, errors = communicate(process, *arguments, **options)
+            argv = tuple(map(os.fsdecode, process.args)) if isinstance(process.args, (list, tuple)) else ()
+            if argv in self._unanswered and output is not None and process.stdin is None:
+                answer = answer_digest(process.returncode, os.fsencode(output))
+                self._git_answers.append((self._unanswered.pop(argv), list(argv), answer))
+            return output, errors
+
+        popen.communicate = watched
+
+    def _compile_project_modules_afresh(self) -> None:
+        """Keep Python from using the project's bytecode, which survives an edit that keeps a file's size and time."""
+        get_code = SourceFileLoader.get_code
+
+        def fresh_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            if self._watched_path(loader.path) is None:
+                return get_code(loader, name)
+            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+
+        SourceFileLoader.get_code = fresh_code  # type: ignore[method-assign, assignment]
+
+    def _record_written_paths(self) -> None:
+        """Update the records of what the build itself has changed, so that its own output does not outdate it."""
+        trees = tuple(self._replaced_trees)
+        for records, read in ((self._contents, content_of), (self._kinds, kind_of), (self._listings, names_in)):
+            for path in records:
+                if path in self._written or path.startswith(trees):
+                    records[path] = read(path)  # type: ignore[assignment]
+        source = os.getcwd() + os.sep
+        for path in self._written:
+            if path.startswith(source):  # A generated file that is deleted or edited must be generated again.
+                self._contents[path] = content_of(path)
+            folder, name = os.path.split(path)
+            if folder in self._listings and name != "__pycache__":
+                names = set(self._listings[folder]) - {name, f"{name}/"}
+                if os.path.lexists(path):
+                    names.add(name + "/" * os.path.isdir(path))
+                self._listings[folder] = sorted(names)
+
+    def _check_loaded_modules(self) -> None:
+        """Note any module that can read files without an audit event."""
+        for name, module in list(sys.modules.items()):
+            # Looking into a lazy module, which has a class of its own, would load it.
+            file = vars(module).get("__file__") if type(module) is type(sys) else None
+            if name.startswith("multiprocessing.popen_"):
+                self._unobservable = "starts other processes"
+            elif file and file.endswith(tuple(EXTENSION_SUFFIXES)) and not file.startswith(_STANDARD_LIBRARY):
+                package = name.partition(".")[0]
+                if package not in _PLAIN_EXTENSIONS and not package.endswith("__mypyc"):
+                    self._unobservable = f"loads the extension module {name}"
+
+
+def _calling_frame() -> FrameType:
+    """Return the frame of the code that caused the current audit event."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame
+
+
+def _patterns_of_interest(frame: FrameType) -> Sequence[str]:
+    """Return globs for the names that matter to the code that is listing a folder."""
+    return ("*",)
+
+
+def _is_git_query(argv: Sequence[str]) -> bool:
+    """Return whether a git command only reads."""
+    words = list(argv[1:])
+    while words and words[0].startswith("-") and words[0] != "--version":
+        del words[: 2 if words[0] in _GIT_OPTIONS_WITH_A_VALUE else 1]
+    if not words or any(word.startswith("--output") for word in words):
+        return False
+    command, *arguments = words
+    if command in ("tag", "branch", "config"):
+        return not _GIT_LISTING_OPTIONS.isdisjoint(arguments)
+    if command == "symbolic-ref":
+        return set(arguments) <= {"HEAD", "--short", "--quiet", "-q"}
+    return command in _GIT_QUERIES
+
+
+def _names_in_code(codes: Sequence[CodeType]) -> set[str]:
+    """Return the names that the code uses, and `import NAME` for each top-level package that it imports."""
+    names: set[str] = set()
+    pending = list(codes)
+    while pending:
+        import dis
+
+        code = pending.pop()
+        names.update(code.co_names)
+        pending += [constant for constant in code.co_consts if isinstance(constant, type(code))]
+        for instruction in dis.get_instructions(code):
+            if instruction.opname == "IMPORT_NAME":
+                names.add(f"import {instruction.argval.partition('.')[0]}")
+    return names
