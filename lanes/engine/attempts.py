@@ -164,6 +164,8 @@ class Attempts:
         result.skipped_for = "session" if verdict.outcome == "skipped" else ""
         result.tests = report.tests
         result.failures = report.failures
+        result.flaky_tests = report.flaky_tests
+        result.hung_tests = report.hung_tests
         result.audit = report.audit
 
     def _prepare_retry(self, verdict: Verdict) -> None:

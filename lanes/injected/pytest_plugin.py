@@ -8,9 +8,7 @@ The next word keeps pytest from rewriting this module's assertions: PYTEST_DONT_
 
 from __future__ import annotations
 
-import faulthandler
 import os
-import signal
 import sys
 from collections.abc import Generator
 from contextlib import closing
@@ -18,9 +16,11 @@ from contextlib import closing
 import pytest
 
 from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
+from .pytest_locations import FailureLocator
 from .pytest_results import ResultReporter, SharedTeardownWatch
 from .pytest_selection import ShareSelector
 from .pytest_snapshots import restrict_inline_snapshot, rewrites_snapshots
+from .pytest_stacks import NodeStacks, dump_stacks_on_request
 from .pytest_stream import Stream, next_number
 from .pytest_worker_config import WorkerConfig
 
@@ -95,14 +95,17 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config.add_cleanup(stream.close)
     config.pluginmanager.register(ShareSelector(config, worker_config, stream, config.stash[_in_first_worker_key]))
     config.pluginmanager.register(SharedTeardownWatch(stream))
+    config.pluginmanager.register(FailureLocator(config))
     if xdist_input is None:  # Under xdist, only the controller reports results.
         reporter = ResultReporter(session, stream, worker_config.needs_import_guard)
         config.pluginmanager.register(reporter)
         config.add_cleanup(reporter.report_end)
+        dump_stacks_on_request(worker_config.stacks)
+    else:
+        config.pluginmanager.register(NodeStacks(worker_config.stacks, stream))
     # xdist's controller runs no test, and has to pass the plugin's variables on to its nodes.
     if not config.pluginmanager.has_plugin("dsession"):
         _hide_plugin_from_tests(config)
-    _dump_stacks_on_request(worker_config.stacks)
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -161,12 +164,3 @@ def _hide_plugin_from_tests(config: pytest.Config) -> None:
             patch.setenv(name, separator.join(other_entries))
         else:
             patch.delenv(name, raising=False)
-
-
-def _dump_stacks_on_request(path: str) -> None:
-    """Append the stacks of all threads to the file whenever the process gets SIGURG, which Lanes sends at a timeout.
-
-    The handler stays until the process ends, because a thread that a test has left may hang the interpreter's exit.
-    """
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    faulthandler.register(signal.SIGURG, descriptor, chain=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Generator
 from importlib.machinery import SourceFileLoader
 from typing import Any
@@ -77,6 +78,12 @@ class ResultReporter:
             "started",
             hash_seed=os.environ.get("PYTHONHASHSEED", ""),
             junit=os.path.abspath(junit) if junit else None,
+            root=str(session.config.rootpath),
+            interpreter={
+                "implementation": sys.implementation.name,
+                "version": sys.version_info[:3],
+                "free_threaded": "t" in getattr(sys, "abiflags", ""),
+            },
             lost_import_guard=needs_import_guard and not hasattr(SourceFileLoader, "lanes_import_guard"),
         )
 
@@ -86,7 +93,8 @@ class ResultReporter:
             details = report.longreprtext
             last_line = details.rstrip().rpartition("\n")[2]
             message = "collection failed: " + last_line.removeprefix("E ").strip()
-            self._stream.write("broken", id=report.nodeid, message=message, details=details)
+            file, line = getattr(report, "lanes_location", None) or (report.nodeid.partition("::")[0], None)
+            self._stream.write("broken", id=report.nodeid, message=message, details=details, file=file, line=line)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._stream.write_running(nodeid)
@@ -201,11 +209,10 @@ def _failed_as_expected(report: pytest.TestReport) -> bool:
     return hasattr(report, "wasxfail") and "[NOTRUN]" not in report.wasxfail
 
 
-def _failure_fields(failures: list[pytest.TestReport]) -> dict[str, str]:
-    """Return the message of the first failure, and the details of all."""
+def _failure_fields(failures: list[pytest.TestReport]) -> dict[str, Any]:
+    """Return the message and the failing line of the first failure, and the details of all."""
     first = failures[0]
-    crash = getattr(first.longrepr, "reprcrash", None)
-    message = crash.message if crash else first.longreprtext.strip().partition("\n")[0]
+    message = _message(first)
     if first.when in ("setup", "teardown"):
         message = f"in {first.when}: {message}"
     details = []
@@ -214,7 +221,18 @@ def _failure_fields(failures: list[pytest.TestReport]) -> dict[str, str]:
             details.append(f"{report.head_line}\n{report.longreprtext}")
         else:
             details.append(report.longreprtext)
-    return {"message": message, "details": "\n\n".join(details)}
+    fields = {"message": message, "details": "\n\n".join(details)}
+    if location := getattr(first, "lanes_location", None):  # `FailureLocator` sets this attribute.
+        fields["file"], fields["line"] = location
+    return fields
+
+
+def _message(failure: pytest.TestReport) -> str:
+    if crash := getattr(failure.longrepr, "reprcrash", None):
+        return str(crash.message)
+    # The report of a fixture that was not found starts with the test's source, and has the error further down.
+    text = getattr(failure.longrepr, "errorstring", None) or failure.longreprtext
+    return text.strip().partition("\n")[0]
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:

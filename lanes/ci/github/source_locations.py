@@ -35,9 +35,10 @@ class SourceLocator:
         """Return the file and line to annotate for a failed test, or ("", 0) if none is in the repository.
 
         The location is the first of these that is known:
-        1. the first place in the test's own file that the traceback mentions;
-        2. the line where the test begins;
-        3. the first place in any file of the repository that the traceback mentions.
+        1. the case's own file and line, if the traceback mentions that place, as it does for pytest's failing line;
+        2. the first place in the case's file that the traceback mentions;
+        3. the case's own file and line, which for most runners is where the test begins;
+        4. the first place in any file of the repository that the traceback mentions.
         """
         locations = []
         for reported_path, line in _traceback_locations(case.details):
@@ -46,6 +47,8 @@ class SourceLocator:
         test_file = self._repository_path(case.file)
         if not test_file:
             return locations[0] if locations else ("", 0)
+        if case.line and (test_file, case.line) in locations:
+            return test_file, case.line
         for file, line in locations:
             if file == test_file:
                 return file, line

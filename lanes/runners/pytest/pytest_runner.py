@@ -14,7 +14,7 @@ from lanes.injected.pytest_worker_config import WorkerConfig
 from lanes.junit.writer import Summary, write_cases
 from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, findings_of
 from lanes.plan.request import PlannedJob
-from lanes.results import Case
+from lanes.results import Case, HungTest
 from lanes.runners.junit_files import JUnitFiles
 from lanes.runners.pytest.diagnose import diagnose_worker, read_log_evidence
 from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
@@ -51,6 +51,7 @@ class PytestRunner:
         self._workers_to_start: list[int] = []
         self._run_numbers = count(1)
         self._other_tools_cases: list[Case] = []
+        self._hung_tests: list[HungTest] = []  # These belong to the latest attempt.
         self._absent_junit: list[str] = []  # There is a sentence for each declared JUnit file that was not written.
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
@@ -83,7 +84,9 @@ class PytestRunner:
         findings += self._read_other_junit(supervisor, junit_files, workers)
         summary = self._write_junit(supervisor, self._other_tools_cases)
         complete = not any(exit.code for exit in exits)
-        report = suite_results.report(supervisor.attempt, summary, findings, _MISSING_ADVICE, complete)
+        report = suite_results.report(
+            supervisor.attempt, summary, findings, _MISSING_ADVICE, complete, self._hung_tests
+        )
         if collector.is_last_attempt or not decide_outcome(report).retry:
             collector.announce_remaining()
         return report
@@ -103,11 +106,16 @@ class PytestRunner:
         ]
         try:
             exits = supervisor.execute(*processes, on_tick=lambda: self._collector.read(workers))
-            self._collector.finish(workers)
+            self._collector.finish(workers, [exit.timed_out for exit in exits])
         except JobError:
             self._write_junit(supervisor, [])  # The results that have arrived are still evidence.
             raise
-        self._save_stacks(supervisor, workers)
+        self._hung_tests = []
+        for worker, exit in zip(workers, exits, strict=True):
+            if exit.timed_out or exit.stopped:
+                from lanes.runners.pytest.hung_tests import save_stacks
+
+                self._hung_tests += save_stacks(supervisor, worker, folder)
         return workers, exits
 
     def _prepare_processes(self, supervisor: Supervisor, folder: Path) -> list[ProcessSpec]:
@@ -198,11 +206,3 @@ class PytestRunner:
     def _write_junit(self, supervisor: Supervisor, other_cases: list[Case]) -> Summary:
         cases = chain(self._collector.cases(), other_cases)
         return write_cases(cases, supervisor.paths.folder / "junit.xml", job=self._job.id, label=self._job.label)
-
-    def _save_stacks(self, supervisor: Supervisor, workers: list[Worker]) -> None:
-        """Copy the stacks that workers dumped at a timeout into the job's `dumps` folder."""
-        dumps = supervisor.paths.folder / "dumps"
-        for worker in workers:
-            if stacks := worker.read_stacks():
-                dumps.mkdir(exist_ok=True)
-                (dumps / f"pytest-{worker.number}.txt").write_bytes(self._output.masker.mask(stacks))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from lanes.engine.job_output import JobOutput
 from lanes.events import TestFinished, TestsPlanned
@@ -10,6 +10,7 @@ from lanes.junit.markup import labelled
 from lanes.plan.request import PlannedJob
 from lanes.results import Case
 from lanes.runners.pytest.worker_events import (
+    Assigned,
     Broken,
     Call,
     Collected,
@@ -61,11 +62,19 @@ class ResultCollector:
         for worker in workers:
             self._read_worker(worker)
 
-    def finish(self, workers: Iterable[Worker]) -> None:
-        """Process the last records of workers that have ended, and mark the tests that a retry has to run again."""
-        for worker in workers:
+    def finish(self, workers: Iterable[Worker], timed_out: Iterable[bool]) -> None:
+        """Process the last records of workers that have ended, and mark the tests that a retry has to run again.
+
+        `timed_out` says for each worker whether the time limit has ended it.
+        """
+        for worker, has_timed_out in zip(workers, timed_out, strict=True):
+            if has_timed_out:
+                # Nothing is read after the time limit. A test that started later is not the one that the stacks show.
+                for call in worker.calls.values():
+                    call.hung = set(call.running)
             self._read_worker(worker)
             for number, call in worker.calls.items():
+                call.hung &= call.running
                 if call.absent_prerequisites:
                     self.problems.append(_describe_absent_prerequisites(call.absent_prerequisites))
                 results = self._by_call.get(number)
@@ -102,6 +111,8 @@ class ResultCollector:
                     call.running.add(record.id)
                 case Finished():
                     self._record_result(call, record)
+                case Assigned():
+                    call.node_tests[record.process] = record.id
                 case Depends():
                     self._by_call[record.call].observed_groups.add((record.id, *record.prerequisites))
                     if record.absent:
@@ -124,7 +135,7 @@ class ResultCollector:
 
     def _record_collection_error(self, call: Call, record: Broken) -> None:
         call.collection_errors.append(record.id or "the tests")
-        error = Finished(call=record.call, id=record.id, status="error", message=record.message, details=record.details)
+        error = Finished(status="error", **asdict(record))
         self._cases_outside_inventory[record.id] = self._suite_results.masker.mask_case(error.case())
 
     def _record_inventory(self, worker: Worker, call: Call, record: Collected) -> None:

@@ -17,11 +17,21 @@ class _Record(msgspec.Struct, kw_only=True, tag=str.lower):
     call: int  # A command may call pytest several times. The calls are numbered from 1.
 
 
+class Interpreter(msgspec.Struct, frozen=True):
+    """The Python in which pytest runs."""
+
+    implementation: str  # This is `sys.implementation.name`, such as "cpython" or "pypy".
+    version: tuple[int, int, int]
+    free_threaded: bool
+
+
 class Started(_Record):
     """A pytest session has started."""
 
     hash_seed: str
     junit: str | None  # This is the path of the JUnit report that pytest itself writes.
+    root: str = ""  # This is pytest's rootdir, to which ids and files are relative.
+    interpreter: Interpreter | None = None
     lost_import_guard: bool = False
 
 
@@ -47,12 +57,21 @@ class Broken(_Record):
     id: str
     message: str
     details: str
+    file: str = ""
+    line: int | None = None
 
 
 class Running(_Record):
     """A test has started."""
 
     id: str
+
+
+class Assigned(_Record):
+    """A subprocess of pytest-xdist has started a test."""
+
+    id: str
+    process: int
 
 
 class Depends(_Record):
@@ -122,7 +141,20 @@ class Ended(_Record):
     failed_by_a_hook: bool  # A hook, and not only a test, has made the session fail.
 
 
-Record = Started | Listed | Collected | Broken | Running | Depends | Snapshots | Unwinding | Unwound | Finished | Ended
+Record = (
+    Started
+    | Listed
+    | Collected
+    | Broken
+    | Running
+    | Assigned
+    | Depends
+    | Snapshots
+    | Unwinding
+    | Unwound
+    | Finished
+    | Ended
+)
 _decode = msgspec.json.Decoder(Record).decode
 
 
@@ -132,6 +164,8 @@ class Call(msgspec.Struct):
     started: Started
     pending: set[str] | None = None  # These tests have yet to report. It is None until pytest has collected.
     running: set[str] = set()
+    hung: set[str] = set()  # These tests were running at the time limit, and never finished.
+    node_tests: dict[int, str] = {}  # The process id of each subprocess of pytest-xdist maps to its latest test.
     in_shared_teardown: set[int] = set()  # These processes began a shared fixture's teardown, and it has not passed.
     collection_errors: list[str] = []
     absent_prerequisites: dict[str, list[str]] = {}  # Each test that skipped for lack of others maps to those others.

@@ -12,7 +12,7 @@ from lanes.engine.job_output import JobOutput
 from lanes.injected.partition import LOCAL_ONLY, matcher
 from lanes.junit.writer import Summary
 from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
-from lanes.results import Audit
+from lanes.results import Audit, HungTest
 from lanes.runners.suites.result_masker import ResultMasker
 from lanes.runners.suites.results_by_test import ResultsByTest, has_failed
 from lanes.runners.suites.split_problems import describe_disputes, describe_unmatched_patterns
@@ -54,20 +54,28 @@ class SuiteResults:
         return True
 
     def report(
-        self, attempt: int, summary: Summary, findings: Sequence[Finding], missing_advice: str, complete: bool
+        self,
+        attempt: int,
+        summary: Summary,
+        findings: Sequence[Finding],
+        missing_advice: str,
+        complete: bool,
+        hung_tests: Sequence[HungTest] = (),
     ) -> AttemptReport:
         """Save `suite.json`, and return a report with the runner's `findings` and those of the audit.
 
         `missing_advice` is shown if tests did not run and nothing else explains it. `complete` says that the command
-        has made all its calls, so that a pattern that matches no test is known to be wrong.
+        has made all its calls, so that a pattern that matches no test is known to be wrong. `hung_tests` have no
+        result either, but they did run, and a finding about the timeout names them.
         """
         self._save()
         missing: list[str] = []
         duplicated: list[str] = []
         deselected = 0
+        hung = {test.id for test in hung_tests}
         all_findings = [*findings, *findings_of(FindingKind.UNTRUSTWORTHY, self._audit(complete))]
         for results in self.by_call.values():
-            missing += results.missing()
+            missing += [test for test in results.missing() if test not in hung]
             duplicated += results.duplicated
             deselected += results.inventory.deselected_count
             never_run = results.division.lanes.get(LOCAL_ONLY, ())
@@ -82,6 +90,7 @@ class SuiteResults:
             findings=all_findings,
             tests=replace(summary.counts, deselected=deselected),
             failures=summary.failures,
+            hung_tests=list(hung_tests),
             audit=Audit(missing=masker.mask_all(missing), duplicated=masker.mask_all(sorted(duplicated))),
             remark=self._remark_if_passed(summary, attempt),
             partial=bool(self.rules.filters or self.rules.failed_before or self.rules.shard[1] > 1),

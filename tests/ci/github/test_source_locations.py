@@ -27,6 +27,10 @@ def locator(tmp_path_factory):
             {"file": "tests/test_a.py", "line": 3, "details": "src/a.py:4: in f\ntests/test_a.py:9: AssertionError"},
             ("app/tests/test_a.py", 9),
         ),
+        (
+            {"file": "tests/test_a.py", "line": 3, "details": "tests/test_a.py:9: in test\ntests/test_a.py:3: in help"},
+            ("app/tests/test_a.py", 3),
+        ),
         ({"details": 'File "/usr/lib/os.py", line 2\nFile "/copy/src/a.py", line 5, in f'}, ("app/src/a.py", 5)),
         ({"details": "at it (file:///in/container/web/b.test.js:7:11)"}, ("app/web/b.test.js", 7)),
         ({"details": "    one.go:12: wrong"}, ("app/y/one.go", 12)),
