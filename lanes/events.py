@@ -41,6 +41,12 @@ class JobProgress(Struct, frozen=True, tag=True):
     unmasked_fields: ClassVar = ("job",)
 
 
+class JobsWaiting(Struct, frozen=True):
+    """A slot is free, but jobs that could use it wait for other jobs. This is sent once for each reason."""
+
+    text: str  # It names the jobs, says why they wait, and says on a second line how to avoid that.
+
+
 class TestsPlanned(Struct, frozen=True, tag=True):
     """A job expects results from `count` more tests. A job may send this several times."""
 
@@ -97,7 +103,16 @@ class RunFinished(Struct, frozen=True):
 
 
 Event = (
-    RunStarted | JobStarted | JobProgress | TestsPlanned | TestFinished | JobFinished | RunStopping | Tick | RunFinished
+    RunStarted
+    | JobStarted
+    | JobProgress
+    | JobsWaiting
+    | TestsPlanned
+    | TestFinished
+    | JobFinished
+    | RunStopping
+    | Tick
+    | RunFinished
 )
 
 

@@ -24,6 +24,11 @@ def without_full_stop(sentence: str) -> str:
     return sentence.removesuffix(".")
 
 
+def without_numbers(text: str) -> str:
+    """Return the text with `#` in place of each word that holds a digit, such as a version, a port or an id."""
+    return re.sub(r"-?\b[^\W\d]*\d[\w.-]*", "#", text)
+
+
 def json_safe(text: str) -> str:
     """Return the text as JSON can hold it. The bytes of a file name that are not UTF-8 become backslash escapes."""
     return text.encode(errors="backslashreplace").decode()

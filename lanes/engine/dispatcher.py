@@ -161,6 +161,8 @@ class Dispatcher:
                 self._finish(with_outcome(job.result(), FindingKind.UNTRUSTWORTHY, reason))
             else:
                 self._start_job(slot, job)
+        for event in self._scheduler.explain_waits():
+            self._event_bus.handle(event)
 
     def _start_job(self, slot: Slot, job: PlannedJob) -> None:
         if self.interrupts.order:  # A slot that was still being started has missed this order.

@@ -4,11 +4,15 @@ import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from lanes.events import JobsWaiting
 from lanes.plan.request import PlannedJob
-from lanes.plan.sharing.claim import Claim
+from lanes.plan.sharing.claim import Claim, Conflict
 from lanes.plan.sharing.footprints import Footprint
 from lanes.plan.skips import result_for_unmet_needs
 from lanes.results import JobResult
+from lanes.text import list_briefly
+
+_MAX_EXPLAINED_CONFLICTS = 5
 
 
 class _Priority(NamedTuple):
@@ -46,6 +50,9 @@ class Scheduler:
         # Ready jobs are in one heap for each claim, so that thousands of jobs behind one lock cost one conflict check.
         self._queues: dict[Claim, list[_Priority]] = {}
         self._queue_heads: list[tuple[_Priority, Claim]] = []  # This heap may also hold former heads.
+        self._explained: set[Conflict] = set()
+        # For each conflict that has not been explained yet: the jobs that wait, and a job that they wait for.
+        self._new_waits: dict[Conflict, tuple[dict[str, None], str]] = {}
 
     def begin(self, footprints: Mapping[str, Footprint]) -> Iterator[JobResult]:
         """Queue the jobs without dependencies, and yield the results of skipped jobs and others that will not run."""
@@ -75,6 +82,15 @@ class Scheduler:
         self._running[job.id] = claim
         self._free_slots -= job.definition.workers
         return job
+
+    def explain_waits(self) -> Iterator[JobsWaiting]:
+        """Yield an event for each reason why `take` has passed over jobs, unless it was explained before."""
+        for conflict, (waiting, awaited_id) in self._new_waits.items():
+            self._explained.add(conflict)
+            verb = "waits" if len(waiting) == 1 else "wait"
+            wait = f"{list_briefly(list(waiting), 3)} {verb} for {awaited_id}"
+            yield JobsWaiting(f"{wait}, because {conflict.reason}.\n{conflict.advice}")
+        self._new_waits.clear()
 
     def release(self, held: Iterable[str]) -> Iterator[JobResult]:
         """Allow these held jobs to start. Yield a result for each job that cannot run because of its `needs`."""
@@ -106,13 +122,23 @@ class Scheduler:
             queue = self._queues[claim]
             if not queue or queue[0] != priority:
                 continue  # This entry is a former head of its queue.
-            if any(claim.conflict(other) for other in self._running.values()):
-                conflicting.append((priority, claim))
+            for running_id, other in self._running.items():
+                if conflict := claim.conflict(other):
+                    self._record_wait(conflict, (entry.job_id for entry in queue), running_id)
+                    conflicting.append((priority, claim))
+                    break
             else:
                 startable = claim
         for head in conflicting:
             heapq.heappush(self._queue_heads, head)
         return startable
+
+    def _record_wait(self, conflict: Conflict, job_ids: Iterable[str], awaited_id: str) -> None:
+        """Remember a wait for `explain_waits`, unless its reason or too many others have been explained."""
+        is_full = len(self._explained) + len(self._new_waits) >= _MAX_EXPLAINED_CONFLICTS
+        if conflict in self._new_waits or not (is_full or conflict in self._explained):
+            waiting, _ = self._new_waits.setdefault(conflict, ({}, awaited_id))
+            waiting.update(dict.fromkeys(job_ids))
 
     def _order_venv_users(self) -> None:
         """Make a job that will change a virtual environment wait for the jobs that need it unchanged."""
@@ -126,6 +152,8 @@ class Scheduler:
             for awaited_id in footprint.venv.waits_for:
                 if awaited_id not in may_never_run:
                     self._add_wait(job_id, awaited_id)
+                    if self._free_slots > 1:
+                        self._record_wait(Conflict("environment", footprint.venv.path), [job_id], awaited_id)
 
     def _add_wait(self, job_id: str, awaited_id: str) -> None:
         self._waits_left[job_id] += 1

@@ -8,7 +8,7 @@ from lanes.junit.elements import Mask, mask_attributes, mask_tree, to_xml
 from lanes.junit.failure_claims import FailureClaims
 from lanes.junit.markup import NAMESPACE_MARK, format_seconds, labelled, legal_xml_text
 from lanes.junit.stream_parser import Unreadable, stream_elements
-from lanes.junit.writer import MAX_FAILURES, ROOT_NAME, JUnitWriter, Summary
+from lanes.junit.writer import ROOT_NAME, JUnitWriter, Summary
 from lanes.results import Case, Counts
 from lanes.text import count
 
@@ -42,19 +42,19 @@ class Normalizer:
         self._in_implicit_suite = False
         self._claimed_tests = 0
         self._failure_claims = FailureClaims()
+        self._found = Summary()  # The file's failed and flaky cases count only if all of it is readable.
 
     def copy(self, path: Path) -> None:
         """Copy the file. If it turns out to be unreadable, undo the copy and name the file in the summary."""
         counts_before = self._writer.counts
-        failures_before = len(self._summary.failures)
         try:
             with self._writer.all_or_nothing():
                 self._copy_elements(path)
         except Unreadable as error:
-            del self._summary.failures[failures_before:]
             message = str(Unreadable(self._name, error.cause))
             self._summary.unreadable.append(self._mask(message) if self._mask else message)
         else:
+            self._summary.add_cases_of(self._found)
             self._warn_of_missing_cases(counts_before)
             self._summary.unshown_failures += self._failure_claims.sentences(self._name)
 
@@ -141,9 +141,10 @@ class Normalizer:
                 if failure:
                     SubElement(case, "flakyFailure", message=failure.message).text = failure.details
                     flaky = True
+            if flaky:
+                self._found.add_case(to_case(case))
         elif status != "skipped":
-            if len(self._summary.failures) < MAX_FAILURES:
-                self._summary.add_failure(to_case(case))
+            self._found.add_case(to_case(case))
         elif case.find("skipped") is None:
             SubElement(case, "skipped")  # Most readers overlook a skip that is only an attribute.
         expected_failure = status == "skipped" and is_expected_failure(case)

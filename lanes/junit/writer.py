@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -16,8 +16,11 @@ from lanes.results import Case, Counts, Status
 from lanes.system.filesystem import atomic_write
 from lanes.text import abridged
 
+if TYPE_CHECKING:
+    from lanes.junit.failure_groups import FailureGroups
+
 ROOT_NAME = "lanes"
-MAX_FAILURES = 20
+MAX_FLAKY_TESTS = 20
 MAX_TEXT_LENGTH = 8000
 
 _BEGIN = f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="{ROOT_NAME}"'.encode()
@@ -32,25 +35,49 @@ class Summary(Struct, kw_only=True):
     """The counts, failures and problems that were found while a job's `junit.xml` was written."""
 
     counts: Counts = field(default_factory=Counts)
-    failures: list[Case] = []  # The first few failed cases, with long texts shortened.
+    groups: "FailureGroups | None" = None  # The first failure creates this, so a green job need not import it.
+    flaky_tests: list[Case] = []  # The first few, with long texts shortened.
     unreadable: list[str] = []  # A sentence about each file that could not be read.
     unshown_failures: list[str] = []  # A sentence about each file that claims a failure but has no failed case.
     warnings: list[str] = []
+
+    @property
+    def failures(self) -> list[Case]:
+        """A few failed cases that show the different causes, with long texts shortened."""
+        return self.groups.listed() if self.groups else []
 
     def findings(self) -> list[Finding]:
         """Return a finding for each file that is unreadable, or that states a failure but has no failed case."""
         claimed = [Finding(FindingKind.COMMAND_FAILED, sentence, retry=True) for sentence in self.unshown_failures]
         return [*claimed, *findings_of(FindingKind.MISSING_EVIDENCE, self.unreadable)]
 
-    def add_failure(self, failure: Case) -> None:
-        """Keep a shortened copy of a failed case, unless `MAX_FAILURES` are kept already."""
-        if len(self.failures) < MAX_FAILURES:
-            texts = {name: _shortened(getattr(failure, name)) for name in ("message", "details", "output")}
-            self.failures.append(replace(failure, **texts))
+    def add_case(self, case: Case) -> None:
+        """Record a case if it failed or was flaky."""
+        if case.status in ("failed", "error"):
+            self._failure_groups().add(shortened(case))
+        elif case.flaky and case.status == "passed" and len(self.flaky_tests) < MAX_FLAKY_TESTS:
+            self.flaky_tests.append(shortened(case))
+
+    def add_cases_of(self, other: "Summary") -> None:
+        """Record the failed and flaky cases of another summary."""
+        if other.groups:
+            self._failure_groups().add_listed(other.failures)
+        self.flaky_tests = [*self.flaky_tests, *other.flaky_tests][:MAX_FLAKY_TESTS]
+
+    def _failure_groups(self) -> "FailureGroups":
+        if self.groups is None:
+            from lanes.junit.failure_groups import FailureGroups
+
+            self.groups = FailureGroups()
+        return self.groups
 
 
-def _shortened(text: str) -> str:
-    return uncoloured(legal_xml_text(abridged(text, MAX_TEXT_LENGTH)))
+def shortened(case: Case) -> Case:
+    """Return a copy of the case whose texts are short enough for `result.json`, and have no colour codes."""
+    texts = {}
+    for name in ("message", "details", "output"):
+        texts[name] = uncoloured(legal_xml_text(abridged(getattr(case, name), MAX_TEXT_LENGTH)))
+    return replace(case, **texts)
 
 
 class _OpenSuite(Struct):
@@ -190,9 +217,10 @@ def write_cases(cases: Iterable[Case], target: Path, *, job: str, label: str) ->
 
     def labelled_cases() -> Iterator[Case]:
         for case in cases:
-            case = replace(case, name=labelled(case.name, label))
-            if case.status in ("failed", "error"):
-                summary.add_failure(case)
+            if label or not case.name.isprintable():
+                case = replace(case, name=labelled(case.name, label))
+            if case.status != "passed" or case.flaky:
+                summary.add_case(case)
             yield case
 
     with open_junit_writer(target) as writer:

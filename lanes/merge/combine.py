@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from lanes.audit.input_run import InputRun
 from lanes.audit.suites import has_suite_record
+from lanes.junit.failure_groups import group_failures
 from lanes.merge import plain_junit
 from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, worst
 from lanes.results import GREEN, PASSING, Audit, Counts, JobResult
@@ -166,12 +167,15 @@ def _add_up(shards: Sequence[ShardResult]) -> JobResult:
         started=min(start_times, default=None),
         explained_by_tests=_is_explained_by_tests(jobs),
         tests=_add_up_tests(jobs),
-        failures=[],
+        failures=group_failures(job.failures for job in jobs).listed(),
+        flaky_tests=[],
+        hung_tests=[],
         audit=Audit(),
         notes=[],
     )
     for job in jobs:
-        total.failures += job.failures
+        total.flaky_tests += job.flaky_tests
+        total.hung_tests += job.hung_tests
         total.audit.missing += job.audit.missing
         total.audit.duplicated += job.audit.duplicated
         total.notes += job.notes

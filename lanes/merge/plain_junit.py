@@ -22,6 +22,7 @@ def merge_files(
     gathered = gather(files, run_folder / job.dir / "junit.xml", job="", label="", mask=mask)
     job.tests = gathered.counts
     job.failures = gathered.failures
+    job.flaky_tests = gathered.flaky_tests
     job.notes = gathered.warnings
     findings = findings_of(FindingKind.COMMAND_FAILED, gathered.unshown_failures)
     if not job.tests.total:

@@ -1,6 +1,8 @@
 """Builds the lines that reporters print: a label at the left, then text. Only a terminal shows their styles."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from lanes.report.sanitize import one_line, printable_lines
 from lanes.results import Outcome
@@ -17,6 +19,7 @@ OUTCOME_STYLES: dict[Outcome, str] = {
     "cancelled": "yellow",
 }
 INDENT = " " * 9  # This is as wide as the column of labels.
+MAX_LINE_LENGTH = 500
 
 
 class Line:
@@ -53,3 +56,8 @@ def labelled_paragraph(label: str, text: str, style: str = "dim") -> Iterator[Li
     for line in printable_lines(text):
         yield labelled_line(label, line, style=style)
         label = ""
+
+
+def display_path(path: Path) -> str:
+    """Return the path relative to the working directory if it is inside that, and unchanged otherwise."""
+    return str(path).removeprefix(os.getcwd() + os.sep)

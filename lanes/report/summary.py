@@ -1,23 +1,29 @@
 """Describes finished jobs, and the summary at the end of a run, as lines for the terminal and for CI logs."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
-from lanes.report.log_tail import read_last_lines
+from lanes.report.job_notes import combined_notes
 from lanes.report.matrix_grid import Grid, build_grids
-from lanes.report.sanitize import one_line, printable_lines
-from lanes.report.styled_lines import BLANK_LINE, INDENT, OUTCOME_STYLES, Line, labelled_line, labelled_paragraph
-from lanes.results import GREEN, LOG, Audit, Counts, JobResult, Outcome, RunResult
+from lanes.report.sanitize import one_line
+from lanes.report.styled_lines import (
+    BLANK_LINE,
+    INDENT,
+    MAX_LINE_LENGTH,
+    OUTCOME_STYLES,
+    Line,
+    display_path,
+    labelled_line,
+    labelled_paragraph,
+)
+from lanes.results import GREEN, Audit, Counts, Coverage, JobResult, Outcome, RunResult
 from lanes.text import count, duration, list_briefly
 
 MAX_TESTS = 10  # This limits the tests that are listed for one job or one grid.
 MAX_ROWS = 20  # This limits every other list in the summary.
-MAX_LOG_LINES = 20
-MAX_MESSAGE_LINES = 3
-MAX_LINE_LENGTH = 500
+MAX_COVERAGE_FILES = 5
 
 # A job with one of these outcomes has neither passed nor failed.
 _NO_VERDICT: tuple[Outcome, ...] = ("skipped", "blocked", "cancelled")
@@ -78,38 +84,6 @@ def job_outcome_lines(job: JobResult) -> Iterator[Line]:
     yield from labelled_paragraph("", job.reason)
 
 
-def failed_test_lines(job: JobResult) -> Iterator[Line]:
-    """Yield the job's first few failed tests, each with its location and the start of its message."""
-    shown = [case for case in job.failures if not case.flaky][:MAX_TESTS]
-    for case in shown:
-        location = one_line(f"  {case.file}:{case.line}", MAX_LINE_LENGTH) if case.file and case.line else ""
-        yield Line(INDENT, ("x ", "red"), one_line(case.title, MAX_LINE_LENGTH), (location, "dim"))
-        message = (case.message or case.details).strip()
-        for line in printable_lines(message, MAX_LINE_LENGTH)[:MAX_MESSAGE_LINES]:
-            yield Line(INDENT, "    ", line)
-    omitted = job.tests.failed + job.tests.errors - len(shown)
-    if shown and omitted > 0:
-        yield Line(INDENT, (f"  and {omitted:,} more", "dim"))
-
-
-def log_tail_lines(job: JobResult, folder: Path) -> Iterator[Line]:
-    """Yield the last lines of the job's log, then the log's path. Yield nothing if the log is empty."""
-    if not job.dir:
-        return
-    log = folder / job.dir / LOG
-    lines = read_last_lines(log, MAX_LOG_LINES)
-    for line in lines:
-        yield Line(INDENT, ("| ", "dim"), one_line(line, MAX_LINE_LENGTH))
-    if lines:
-        yield Line(INDENT, ("log: ", "dim"), _display_path(log))
-
-
-def rerun_lines(job: JobResult) -> Iterator[Line]:
-    """Yield the command that runs the job again, if there is one."""
-    if job.rerun:
-        yield Line(INDENT, ("rerun: ", "dim"), job.rerun)
-
-
 def run_summary_lines(result: RunResult, folder: Path) -> Iterator[Line]:
     """Yield the summary that ends a run: matrix tables, then skips, notes and failures, then totals and outcome."""
     grids = build_grids(result, folder)
@@ -126,15 +100,12 @@ def run_summary_lines(result: RunResult, folder: Path) -> Iterator[Line]:
         yield labelled_line("jobs", describe_jobs(result.jobs))
     if result.tests.total:
         yield labelled_line("tests", describe_tests(result.tests), f"{result.tests.total:,} in all")
-    yield labelled_line("report", _display_path(folder / "report.html"))
+    if result.coverage:
+        yield from _coverage_lines(result.coverage)
+    yield labelled_line("report", display_path(folder / "report.html"))
     exit_code = f"exit code {result.exit_code}" if result.exit_code else ""
     style = f"bold {OUTCOME_STYLES[result.outcome]}"
     yield labelled_line(result.outcome.upper(), f"in {duration(result.seconds)}", exit_code, style)
-
-
-def _display_path(path: Path) -> str:
-    """Return the path relative to the working directory if it is inside that, and unchanged otherwise."""
-    return str(path).removeprefix(os.getcwd() + os.sep)
 
 
 def _grid_lines(grid: Grid) -> Iterator[Line]:
@@ -170,11 +141,18 @@ def _aligned_lines(table: list[list[tuple[str, str]]]) -> Iterator[Line]:
 def _attention_lines(result: RunResult) -> Iterator[Line]:
     """Yield the part of the run's summary that lists what went wrong or did not run.
 
-    The order is: skipped, blocked and cancelled jobs; notes; failed jobs; audit failures; the run's own problems. The
-    most serious lines thus come last, next to the run's outcome.
+    The order is: skipped, blocked and cancelled jobs; notes; flaky tests; causes; failed jobs; audit failures; the
+    run's own problems. The most serious lines thus come last, next to the run's outcome.
     """
     yield from _no_verdict_lines(result.jobs)
     yield from _note_lines(result)
+    if result.tests.flaky:
+        yield from _flaky_test_lines(result)
+    jobs_with_failures = [job for job in result.jobs if job.failures]
+    if len(jobs_with_failures) > 1:
+        from lanes.report.failure_details import run_cause_lines
+
+        yield from run_cause_lines(jobs_with_failures)
     yield from _failed_job_lines(result.jobs)
     for description, tests in describe_audit_failures(result.audit):
         yield labelled_line("audit", f"{description}: {tests}", style="bold red")
@@ -197,13 +175,38 @@ def _note_lines(result: RunResult) -> Iterator[Line]:
     """Yield the run's notes, then the jobs' notes. A note that several jobs share is shown once."""
     for note in result.notes:
         yield from labelled_paragraph("note", note, "cyan")
-    job_ids_by_note: defaultdict[str, list[str]] = defaultdict(list)
-    for job in result.jobs:
-        for note in job.notes:
-            job_ids_by_note[note].append(job.id)
-    for note, job_ids in list(job_ids_by_note.items())[:MAX_ROWS]:
-        yield from labelled_paragraph("note", f"{list_briefly(job_ids)}: {note}", "cyan")
-    yield from _omitted_count_lines(len(job_ids_by_note), "note")
+    job_notes = combined_notes(result.jobs)
+    for note in job_notes[:MAX_ROWS]:
+        yield from labelled_paragraph("note", note, "cyan")
+    yield from _omitted_count_lines(len(job_notes), "note")
+
+
+def _flaky_test_lines(result: RunResult) -> Iterator[Line]:
+    """Yield the first few flaky tests, each with its jobs and the error with which it failed at first."""
+    from lanes.junit.failure_causes import headline
+    from lanes.report.causes import flaky_tests
+
+    shown = flaky_tests(result.jobs)[:MAX_ROWS]
+    for case, job_ids in shown:
+        yield labelled_line("flaky", one_line(case.title, MAX_LINE_LENGTH), list_briefly(job_ids, 3), "yellow")
+        if error := headline(case):
+            yield Line(INDENT, (one_line(error, MAX_LINE_LENGTH), "dim"))
+    if shown:
+        yield from _omitted_count_lines(result.tests.flaky, "flaky test", sum(len(job_ids) for _, job_ids in shown))
+
+
+def _coverage_lines(coverage: Coverage) -> Iterator[Line]:
+    """Yield the total coverage. If it misses the threshold, the least covered files follow."""
+    from lanes.report.coverage_text import describe_coverage, file_percent, incomplete_files
+
+    style = {"met": "green", "missed": "bold red", "not judged": "dim"}[coverage.verdict]
+    yield labelled_line("coverage", f"{coverage.display}%", describe_coverage(coverage), style)
+    if coverage.verdict == "missed":
+        files = incomplete_files(coverage)
+        for file in files[:MAX_COVERAGE_FILES]:
+            missing = one_line(f"missing {file.missing}", 60)
+            yield labelled_line("", f"{file_percent(file):>3} {file.path}", missing)
+        yield from _omitted_count_lines(len(files), "file", MAX_COVERAGE_FILES)
 
 
 def _failed_job_lines(jobs: Sequence[JobResult]) -> Iterator[Line]:

@@ -48,7 +48,10 @@ class PlainRunner:
         if not (self._summary.counts.total or junit_findings or command_failed):
             junit_findings.append(Finding(FindingKind.NO_TESTS, "its JUnit holds no test"))
         return AttemptReport(
-            findings=findings + junit_findings, tests=self._summary.counts, failures=self._summary.failures
+            findings=findings + junit_findings,
+            tests=self._summary.counts,
+            failures=self._summary.failures,
+            flaky_tests=self._summary.flaky_tests,
         )
 
 

@@ -185,7 +185,9 @@ def _report(
     outcome, reason = combine_outcomes(outcomes)
     if outcome != "passed":
         findings.append(Finding(_FINDING_KINDS[outcome], reason, retry=True, shown_by_tests=outcome in outcomes))
-    return AttemptReport(findings=findings, tests=summary.counts, failures=summary.failures)
+    return AttemptReport(
+        findings=findings, tests=summary.counts, failures=summary.failures, flaky_tests=summary.flaky_tests
+    )
 
 
 def _write_junit(supervisor: Supervisor, cases: list[Case], command_reports: dict[str, Path]) -> Summary:

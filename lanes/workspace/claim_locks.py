@@ -31,7 +31,7 @@ class ClaimLock:
     def acquire(self, claim: Claim, on_wait: Callable[[str], None]) -> None:
         """Wait until no other run holds a conflicting claim, and then write `claim` to this job's locked file.
 
-        If it has to wait, it calls `on_wait` once with the name of the contested resource.
+        If it has to wait, it calls `on_wait` once with the contested resource, the other run, and what to do.
         """
         if conflict := self._try_acquire(claim):
             on_wait(conflict)
@@ -45,30 +45,31 @@ class ClaimLock:
             self._descriptor = None
 
     def _try_acquire(self, claim: Claim) -> str | None:
-        """Write and lock the claim's file and return None, or return the name of a resource that another run uses."""
+        """Write and lock the claim's file and return None, or say which resource another run uses."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with open(self._folder / "claims", "ab") as registry:
             fcntl.flock(registry, fcntl.LOCK_EX)
-            for other in _live_claims(self._folder, self._ignored_runs):
+            for run_id, other in _live_claims(self._folder, self._ignored_runs):
                 if conflict := claim.conflict(other):
-                    return conflict
+                    return f"{conflict.name} (run {run_id}). Let that run finish, or stop it."
             self._descriptor = try_lock(self._path)
             self._path.write_bytes(msgspec.json.encode(claim))
         return None
 
 
-def _live_claims(folder: Path, ignored_runs: Collection[str]) -> list[Claim]:
-    """Return the claims of other runs' running jobs, and delete the claim files of killed jobs."""
+def _live_claims(folder: Path, ignored_runs: Collection[str]) -> list[tuple[str, Claim]]:
+    """Return the run id and the claim of each running job of other runs, and delete the claim files of killed jobs."""
     claims = []
     for name in os.listdir(folder):
-        if not name.endswith(_SUFFIX) or name.rsplit(".", 2)[0] in ignored_runs:
+        run_id = name.rsplit(".", 2)[0]
+        if not name.endswith(_SUFFIX) or run_id in ignored_runs:
             continue
         if (abandoned := try_lock(folder / name)) is not None:
             (folder / name).unlink(missing_ok=True)
             os.close(abandoned)
             continue
         try:
-            claims.append(msgspec.json.decode((folder / name).read_bytes(), type=Claim))
+            claims.append((run_id, msgspec.json.decode((folder / name).read_bytes(), type=Claim)))
         except (FileNotFoundError, msgspec.DecodeError):
             continue  # The claim's job has just ended, or could not write the file and will not start.
     return claims

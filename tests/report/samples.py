@@ -22,7 +22,7 @@ def job_in(folder, id, outcome="passed", *, log="", cases=(), artifacts=None, **
     (folder / job.dir / "output.log").write_text(log)
     if cases:
         written = write_cases(cases, folder / job.dir / "junit.xml", job=id, label="")
-        job.tests, job.failures = written.counts, written.failures
+        job.tests, job.failures, job.flaky_tests = written.counts, written.failures, written.flaky_tests
     for path, data in (artifacts or {}).items():
         (folder / job.dir / "artifacts" / path).write_bytes(data)
         job.artifacts.append(Artifact(path=path, size=len(data), sha256=hashlib.sha256(data).hexdigest()))

@@ -1,14 +1,19 @@
-"""Turns a run's problems, failed jobs, and failed or flaky tests into GitHub annotations."""
+"""Turns a run's problems, failed jobs, and failed, hung or flaky tests into GitHub annotations."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lanes.ci.github.source_locations import SourceLocator
+from lanes.junit.failure_causes import find_cause
+from lanes.junit.failure_groups import pattern_of
+from lanes.junit.writer import shortened
+from lanes.report.causes import count_unlisted, job_causes, run_causes
 from lanes.report.sanitize import one_line, printable_lines
 from lanes.results import GREEN, Case, JobResult, RunResult
 from lanes.text import abridged
@@ -43,9 +48,9 @@ def build_annotations(result: RunResult, folder: Path, root: Path, workspace: Pa
     The run's own problems come first. Then the jobs take turns, so that one with many failures does not crowd out the
     others. `root` is the project's root, and `workspace` is the top of the repository.
     """
-    locator = SourceLocator(root, workspace)
+    annotator = _Annotator(result, folder, SourceLocator(root, workspace))
     annotations = [Annotation("error", "Lanes", _format_message(problem)) for problem in result.problems]
-    annotations_by_job = [_job_annotations(job, folder, locator) for job in result.jobs]
+    annotations_by_job = [annotator.job_annotations(job) for job in result.jobs]
     for next_of_each_job in zip_longest(*annotations_by_job):
         annotations += [annotation for annotation in next_of_each_job if annotation is not None]
         if len(annotations) >= MAX_ANNOTATIONS:
@@ -67,43 +72,75 @@ def within_step_limits(annotations: list[Annotation]) -> Iterator[Annotation]:
             yield Annotation(level, "Lanes", "There are more. report.html has them all.")
 
 
-def _job_annotations(job: JobResult, folder: Path, locator: SourceLocator) -> Iterator[Annotation]:
-    """Yield an annotation for each of the job's failed or flaky tests.
+class _Annotator:
+    """Makes the annotations of a run's jobs. A cause gets one annotation, however many tests and jobs have it."""
 
-    An annotation for the job itself comes first if the job failed, erred, was inconclusive or was flaky, and its test
-    results do not show why.
+    def __init__(self, result: RunResult, folder: Path, locator: SourceLocator) -> None:
+        self._folder = folder
+        self._locator = locator
+        self._causes = {shared.cause.id: shared for shared in run_causes(result.jobs)}
+        self._annotated: set[tuple[Level, str]] = set()
+
+    def job_annotations(self, job: JobResult) -> Iterator[Annotation]:
+        """Yield an annotation for each new cause of the job's failed tests, and for each hung or flaky test.
+
+        An annotation for the job itself comes first if the job failed, erred, was inconclusive or was flaky, and its
+        test results do not show why.
+        """
+        level: Level = "warning" if job.allow_failure or job.outcome in GREEN else "error"
+        unexplained_failure = job.outcome in ("failed", "error", "inconclusive") and not job.explained_by_tests
+        unexplained_flake = job.outcome == "flaky" and not job.tests.flaky
+        if unexplained_failure or unexplained_flake:
+            title = one_line(f"{job.id}: {job.outcome}", MAX_TITLE_LENGTH)
+            yield Annotation(level, title, _format_message(job.reason or job.outcome))
+        for test in job.hung_tests:
+            stack = "\n".join(test.stack) or "The test was still running when the job timed out."
+            case = Case(name=test.id, status="error", message=stack, file=test.file, line=test.line)
+            yield self._annotation(level, f"Hung: {test.id} ({job.id})", case)
+        for case in _failed_and_flaky_cases(job, self._folder):
+            if case.flaky:
+                yield self._annotation("warning", f"Flaky: {case.title} ({job.id})", case)
+            elif annotation := self._cause_annotation(level, job, case):
+                yield annotation
+
+    def _cause_annotation(self, level: Level, job: JobResult, case: Case) -> Annotation | None:
+        """Return the annotation for a failed test, or None if its cause has one already."""
+        cause_id = (case.cause or find_cause(shortened(case))).id
+        shared = self._causes.get(cause_id) or self._causes.get(pattern_of(cause_id))
+        key = (level, shared.cause.id if shared else cause_id)
+        if key in self._annotated:
+            return None
+        self._annotated.add(key)
+        footer = f"{shared.describe_extent()} have this cause." if shared and shared.cause.count > 1 else ""
+        return self._annotation(level, f"{case.title} ({job.id})", case, footer)
+
+    def _annotation(self, level: Level, title: str, case: Case, footer: str = "") -> Annotation:
+        message = "\n\n".join(filter(None, [case.message, case.details, footer])).strip() or case.status
+        file, line = self._locator.locate(case)
+        return Annotation(level, one_line(title, MAX_TITLE_LENGTH), _format_message(message), file, line)
+
+
+def _failed_and_flaky_cases(job: JobResult, folder: Path) -> Iterator[Case]:
+    """Yield a test for each cause that the job's result lists, then any failed tests of other causes, then flaky ones.
+
+    The result lists only a few tests, so the job's `junit.xml` is read if they do not account for all.
     """
-    level: Level = "warning" if job.allow_failure or job.outcome in GREEN else "error"
-    unexplained_failure = job.outcome in ("failed", "error", "inconclusive") and not job.explained_by_tests
-    unexplained_flake = job.outcome == "flaky" and not job.tests.flaky
-    if unexplained_failure or unexplained_flake:
-        title = one_line(f"{job.id}: {job.outcome}", MAX_TITLE_LENGTH)
-        yield Annotation(level, title, _format_message(job.reason or job.outcome))
-    for case in _failed_and_flaky_cases(job, folder):
-        title = f"{case.title} ({job.id})"
-        case_level = level
-        if case.flaky:
-            title = f"Flaky: {title}"
-            case_level = "warning"
-        message = _format_message(f"{case.message}\n\n{case.details}".strip() or case.status)
-        file, line = locator.locate(case)
-        yield Annotation(case_level, one_line(title, MAX_TITLE_LENGTH), message, file, line)
+    causes = job_causes(job)
+    for case, cause in causes:
+        yield replace(case, cause=cause)
+    if count_unlisted(job, causes) > 0:
+        yield from (case for case in _read_job_cases(job, folder) if case.status in ("failed", "error"))
+    if job.tests.flaky > len(job.flaky_tests):
+        yield from (case for case in _read_job_cases(job, folder) if case.flaky)
+    else:
+        yield from job.flaky_tests
 
 
-def _failed_and_flaky_cases(job: JobResult, folder: Path) -> list[Case]:
-    """Return the job's failed tests, then its flaky ones.
+def _read_job_cases(job: JobResult, folder: Path) -> Iterator[Case]:
+    from lanes.junit.reader import Unreadable, read_cases
 
-    `job.failures` holds only the first few, so the job's `junit.xml` is read if there are more.
-    """
-    total = job.tests.failed + job.tests.errors + job.tests.flaky
-    if total > len(job.failures):
-        from lanes.junit.reader import Unreadable, read_cases
-
-        with suppress(Unreadable):
-            all_cases = read_cases(folder / job.dir / "junit.xml")
-            cases = (case for case in all_cases if case.flaky or case.status in ("failed", "error"))
-            return sorted(islice(cases, min(total, MAX_ANNOTATIONS)), key=lambda case: case.flaky)
-    return job.failures
+    with suppress(Unreadable):
+        yield from read_cases(folder / job.dir / "junit.xml")
 
 
 def _format_message(text: str) -> str:

@@ -44,10 +44,7 @@ def create_check_run(
         client = _ChecksClient(environ, timeout=1, max_attempts=1)
     else:
         client = _ChecksClient(environ, timeout=30, max_attempts=MAX_ATTEMPTS)
-    output = {
-        "title": describe_tests(result.tests) or describe_jobs(result.jobs) or result.outcome,
-        "summary": render_summary(result, folder, MAX_SUMMARY_BYTES),
-    }
+    output = {"title": _title(result), "summary": render_summary(result, folder, MAX_SUMMARY_BYTES)}
     payloads = [_annotation_payload(annotation) for annotation in annotations if annotation.file]
     check_run = {
         "name": _check_name(request),
@@ -130,6 +127,14 @@ def _rate_limit_delay(response: requests.Response) -> float | None:
     if response.status_code == 429 or "rate limit" in response.text:
         return MAX_RETRY_DELAY_SECONDS
     return None
+
+
+def _title(result: RunResult) -> str:
+    """Return the line that GitHub shows beside the check's name, such as "12 passed, 87% covered"."""
+    title = describe_tests(result.tests) or describe_jobs(result.jobs) or result.outcome
+    if result.coverage and not result.coverage.partial:
+        title += f", {result.coverage.display}% covered"
+    return title
 
 
 def _check_name(request: Request) -> str:

@@ -10,6 +10,7 @@ from lanes.ci.github.step_summary import append_summary
 from lanes.ci.github.workflow_commands import WorkflowLog
 from lanes.plan.request import Request
 from lanes.report import summary
+from lanes.report.failure_details import FailureDetails
 from lanes.report.log_tail import LogFollower
 from lanes.report.sanitize import one_line
 from lanes.report.styled_lines import labelled_line, labelled_paragraph
@@ -37,6 +38,7 @@ class GitHubReporter:
         self._project_root = Path()
         self._one_at_a_time = False
         self._open_groups: dict[str, LogFollower] = {}  # The keys are job ids, and there is never more than one.
+        self._failure_details = FailureDetails()
 
     def handle(self, event: events.Event) -> None:
         match event:
@@ -51,6 +53,8 @@ class GitHubReporter:
                 self._log.write_lines([labelled_line("running", job_id)])
             case events.JobProgress(job_id, text, lasting=True):
                 self._log.write_lines(labelled_paragraph("", f"{job_id}: {text}"))
+            case events.JobsWaiting(text):
+                self._log.write_lines(labelled_paragraph("waiting", text))
             case events.Tick():
                 for follower in self._open_groups.values():
                     self._log.write_lines(follower.read_new_lines())
@@ -87,9 +91,7 @@ class GitHubReporter:
             self._log.command("endgroup")
         lines = list(summary.job_outcome_lines(job))
         if job.outcome not in GREEN:
-            lines += summary.failed_test_lines(job)
-            lines += summary.log_tail_lines(job, self._run_folder)
-            lines += summary.rerun_lines(job)
+            lines += self._failure_details.lines(job, self._run_folder, with_log=True)
         self._log.write_lines(lines)
 
     def _on_run_finished(self, result: RunResult, folder: Path) -> None:

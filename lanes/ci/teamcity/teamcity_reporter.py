@@ -15,11 +15,12 @@ from lanes.ci.teamcity.service_messages import Flow
 from lanes.ci.teamcity.suite_messages import SuiteReporter
 from lanes.junit.reader import Unreadable, read_cases
 from lanes.report import summary
+from lanes.report.failure_details import FailureDetails
 from lanes.report.log_tail import LogFollower
 from lanes.report.run_junit import job_case, problem_cases
 from lanes.report.sanitize import one_line
 from lanes.report.styled_lines import labelled_paragraph
-from lanes.results import GREEN, LOG, Case, JobResult, RunResult
+from lanes.results import GREEN, LOG, Case, Coverage, JobResult, RunResult
 from lanes.text import checksum
 
 # TeamCity truncates a longer description of a build problem:
@@ -49,6 +50,7 @@ class TeamCityReporter:
         self._flow_count = 0
         self._is_stopping_at_once = False
         self._unpublished_jobs: list[JobResult] = []
+        self._failure_details = FailureDetails()
 
     def handle(self, event: events.Event) -> None:
         match event:
@@ -62,6 +64,8 @@ class TeamCityReporter:
                 block = self._open_blocks[job_id]
                 block.flow.write_lines(block.follower.read_new_lines())
                 block.flow.write_lines(labelled_paragraph("lanes", text))
+            case events.JobsWaiting(text):
+                self._main_flow.write_lines(labelled_paragraph("waiting", text))
             case events.TestFinished(job_id, case) if job_id in self._open_blocks and not self._for_merge:
                 self._open_blocks[job_id].suite.report_live(case)
             case events.Tick():
@@ -115,8 +119,7 @@ class TeamCityReporter:
         if job.outcome in GREEN:
             self._main_flow.write_lines(lines, "WARNING" if job.outcome == "flaky" else "NORMAL")
             return
-        lines += summary.failed_test_lines(job)
-        lines += summary.rerun_lines(job)
+        lines += self._failure_details.lines(job, self._run_folder, with_log=False)
         self._main_flow.write_lines(lines, "WARNING")
         if not job.allow_failure:
             self._report_problem(f"{job.id}: {job.outcome}: {job.reason}", subject=job.id)
@@ -147,6 +150,25 @@ class TeamCityReporter:
         identity = f"lanes_{checksum(subject)}"
         self._main_flow.send("buildProblem", description=one_line(description, MAX_PROBLEM_LENGTH), identity=identity)
 
+    def _report_coverage(self, coverage: Coverage) -> None:
+        """Report the statistics from which TeamCity draws its coverage summary and charts.
+
+        L stands for lines, which coverage.py calls statements, and R for branches. See
+        https://www.jetbrains.com/help/teamcity/custom-chart.html#Default+Statistics+Values+Provided+by+TeamCity
+        """
+        amounts = {
+            "L": (coverage.covered_statements, coverage.statements),
+            "R": (coverage.covered_branches, coverage.branches),
+        }
+        statistics: dict[str, object] = {"lanes.coverage.percent": f"{coverage.percent:.6f}"}
+        for unit, (covered, total) in amounts.items():
+            if total:
+                statistics[f"CodeCoverageAbs{unit}Covered"] = covered
+                statistics[f"CodeCoverageAbs{unit}Total"] = total
+                statistics[f"CodeCoverage{unit}"] = f"{100 * covered / total:.6f}"
+        for key, value in statistics.items():
+            self._main_flow.send("buildStatisticValue", key=key, value=value)
+
     def _on_run_finished(self, result: RunResult, folder: Path) -> None:
         while self._open_blocks:
             job_id, block = self._open_blocks.popitem()
@@ -160,9 +182,14 @@ class TeamCityReporter:
             suite.close()
             for name, number in asdict(result.tests).items():
                 self._main_flow.send("buildStatisticValue", key=f"lanes.tests.{name}", value=number)
+            # The figures of a partial run would show as a drop in the charts, and could trip a failure condition.
+            if result.coverage and not result.coverage.partial:
+                self._report_coverage(result.coverage)
             self._publisher.publish_reports()
             self._publish_jobs()
         self._main_flow.write_lines(summary.run_summary_lines(result, folder))
         if result.jobs:
             status = f"{{build.status.text}}; jobs: {summary.describe_jobs(result.jobs)}"
+            if result.coverage and not result.coverage.partial:
+                status += f"; coverage: {result.coverage.display}%"
             self._main_flow.send("buildStatus", text=status)

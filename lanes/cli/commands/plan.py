@@ -14,6 +14,7 @@ from lanes.config.model.job import Job
 from lanes.errors import EXIT_FAILED, UsageError
 from lanes.plan.command_lines import command_line
 from lanes.plan.request import Plan, PlannedJob
+from lanes.plan.sharing.waits import find_waits
 from lanes.preflight.checks import skip_for_secrets
 from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.report.sanitize import one_line
@@ -28,6 +29,7 @@ TestLanes = dict[str, dict[str, str]]  # For each suite, the lane that runs each
 
 _MAX_ID_COLUMN_WIDTH = 40
 _MAX_COMMAND_WIDTH = 60
+_MAX_WAITS = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +77,7 @@ def _mask_strings(node: object, masker: Masker) -> object:
 
 
 def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
-    """Yield one line for each job, and then a line with the totals."""
+    """Yield one line for each job, the reasons why jobs will wait for each other, and a line with the totals."""
     width = min(_MAX_ID_COLUMN_WIDTH, max(map(len, plan.jobs), default=0))
     skipped = 0
     for job in plan.jobs.values():
@@ -89,10 +91,27 @@ def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
         yield f"{action:<5} {one_line(job.id):<{width}}  {one_line(detail)}"
     for job_id in plan.scope.deferred:
         yield f"later {one_line(job_id):<{width}}  in `lanes merge --finish`"
+    yield from _wait_lines(plan)
     totals = f"{text.count(len(plan.jobs) - skipped, 'job')} to run"
     if skipped:
         totals += f", {skipped:,} skipped"
     yield totals
+
+
+def _wait_lines(plan: Plan) -> Iterator[str]:
+    """Yield each reason why jobs will wait for each other. Advice that several reasons share is given once."""
+    waits = find_waits(plan)
+    advised = set()
+    for wait in waits[:_MAX_WAITS]:
+        verb = "take turns"
+        if wait.kind == "serial":
+            verb = "and the other jobs take turns"
+        yield one_line(f"wait  {text.list_briefly(wait.jobs)} {verb}, because {wait.reason}.")
+        if wait.advice not in advised:
+            advised.add(wait.advice)
+            yield f"      {wait.advice}"
+    if len(waits) > _MAX_WAITS:
+        yield f"wait  for {text.count(len(waits) - _MAX_WAITS, 'more reason')}, which --json lists."
 
 
 def _describe_command(definition: Job) -> str:
@@ -128,6 +147,7 @@ def _remarks(job: PlannedJob) -> Iterator[str]:
 def _json_document(plan: Plan, tests: TestLanes | None) -> dict[str, object]:
     jobs = [_json_job(job) for job in plan.jobs.values()]
     document: dict[str, object] = {"root": str(plan.root), "jobs": jobs, "deferred": plan.scope.deferred}
+    document["waits"] = find_waits(plan)
     if tests:
         document["tests"] = tests
     return document

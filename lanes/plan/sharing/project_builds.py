@@ -11,12 +11,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from lanes.plan.sharing.claim import BUILD_FOLDER_RESOURCE as BUILD_FOLDER_RESOURCE
 from lanes.plan.sharing.claim import EXCLUSIVE
 from lanes.plan.sharing.job_commands import JobCommands
 from lanes.plan.sharing.script_files import read_script
 from lanes.plan.sharing.shell_words import Words, has_any
-
-BUILD_FOLDER_RESOURCE = "the project's build folder"
 
 # Every build command contains one of these texts. If a job has none, `build_lock` need not be imported.
 _BUILD_HINTS = ("install", "build", "wheel", "setup.py", "sync")

@@ -4,20 +4,21 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lanes.junit.markup import ID
-from lanes.report.html.size_budget import SizeBudget
 from lanes.report.sanitize import one_line
 from lanes.results import Case, JobResult
 
+if TYPE_CHECKING:
+    from lanes.report.html.failure_fields import FailureFields
+
 ROWS_PER_BATCH = 1000
-MAX_TOTAL_TEXT_LENGTH = 8_000_000  # The messages, details and output of all failed tests share this budget.
 MAX_TITLE_LENGTH = 1000
-MAX_MESSAGE_LENGTH = 2000
-MAX_DETAILS_LENGTH = 20_000
-SHORT_MESSAGE_LENGTH = 160  # This applies to skipped tests, and to failed tests once the budget is used up.
+MAX_SKIP_REASON_LENGTH = 160
 
 # A "plain pass" is a passed case with no child elements and only printable ASCII in its names. Nearly every case is
 # one, and this pattern finds them in a fraction of the XML parser's time. That is safe only because Lanes wrote the
@@ -29,7 +30,8 @@ _PLAIN_PASS = (
 )
 
 # A row holds a test's title, outcome and seconds. A skipped test adds its message. A failed or flaky test adds its
-# message, details, output and location. assets/data.js reads the fields in this order.
+# message, details, output and location, and a failed test also the id and the origin of its cause.
+# assets/data.js reads the fields in this order.
 Row = tuple[str | float | None, ...]
 
 
@@ -37,22 +39,22 @@ def case_batches(jobs: Sequence[JobResult], folder: Path, max_seconds: float) ->
     """Yield a row of the HTML report for each test, in batches that are each paired with the id of their job.
 
     Once `max_seconds` have passed, no more JUnit XML is read. The remaining jobs then get rows only for the few failed
-    or flaky tests in their `JobResult.failures`.
+    or flaky tests that their results list.
     """
     deadline = time.monotonic() + max_seconds
-    budget = SizeBudget(MAX_TOTAL_TEXT_LENGTH)
+    builder = _RowBuilder(jobs)
     for job in jobs:
-        rows = _job_rows(job, folder, budget, deadline)
+        rows = _job_rows(job, folder, builder, deadline)
         while batch := list(islice(rows, ROWS_PER_BATCH)):
             yield job.id, batch
 
 
-def _job_rows(job: JobResult, folder: Path, budget: SizeBudget, deadline: float) -> Iterator[Row]:
+def _job_rows(job: JobResult, folder: Path, builder: "_RowBuilder", deadline: float) -> Iterator[Row]:
     """Yield a row for each case in the job's `junit.xml`.
 
     If the file is unreadable or the deadline passes, the failures that were not reached come from `job.failures`.
     """
-    unlisted_failures = {(case.classname, case.name): case for case in job.failures}
+    unlisted_failures = {(case.classname, case.name): case for case in (*job.failures, *job.flaky_tests)}
     if job.tests.total and time.monotonic() < deadline:
         from lanes.junit.reader import Unreadable, read_cases
 
@@ -61,14 +63,14 @@ def _job_rows(job: JobResult, folder: Path, budget: SizeBudget, deadline: float)
             for case in read_cases(folder / job.dir / "junit.xml", prefilter.remove_plain_passes):
                 yield from prefilter.take_rows()
                 unlisted_failures.pop((case.classname, case.name), None)
-                yield _case_row(case, budget)
+                yield builder.row(case)
                 if time.monotonic() > deadline:
                     break
             else:
                 unlisted_failures.clear()
         yield from prefilter.take_rows()
     for case in unlisted_failures.values():
-        yield _case_row(case, budget)
+        yield builder.row(case)
 
 
 class _PlainPassFilter:
@@ -97,16 +99,24 @@ class _PlainPassFilter:
         return ""
 
 
-def _case_row(case: Case, budget: SizeBudget) -> Row:
-    title = one_line(case.title, MAX_TITLE_LENGTH)
-    outcome = "flaky" if case.flaky else case.status
-    seconds = None if case.seconds is None else round(case.seconds, 3)
-    if outcome == "passed":
-        return title, outcome, seconds
-    if outcome == "skipped":
-        return title, outcome, seconds, one_line(case.message or case.details, SHORT_MESSAGE_LENGTH)
-    message = budget.fit_text(case.message, MAX_MESSAGE_LENGTH, min_length=SHORT_MESSAGE_LENGTH)
-    details = budget.fit_text(case.details, MAX_DETAILS_LENGTH)
-    output = budget.fit_text(case.output, MAX_DETAILS_LENGTH)
-    location = f"{case.file}:{case.line}" if case.line else case.file
-    return title, outcome, seconds, message, details, output, one_line(location, MAX_TITLE_LENGTH)
+class _RowBuilder:
+    """Builds the rows of one page."""
+
+    def __init__(self, jobs: Sequence[JobResult]) -> None:
+        self._jobs = jobs
+
+    def row(self, case: Case) -> Row:
+        title = one_line(case.title, MAX_TITLE_LENGTH)
+        outcome = "flaky" if case.flaky else case.status
+        seconds = None if case.seconds is None else round(case.seconds, 3)
+        if outcome == "passed":
+            return title, outcome, seconds
+        if outcome == "skipped":
+            return title, outcome, seconds, one_line(case.message or case.details, MAX_SKIP_REASON_LENGTH)
+        return title, outcome, seconds, *self._failure_fields.of(case)
+
+    @cached_property
+    def _failure_fields(self) -> "FailureFields":
+        from lanes.report.html.failure_fields import FailureFields  # A green run need not import this.
+
+        return FailureFields(self._jobs)

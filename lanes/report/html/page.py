@@ -6,9 +6,11 @@ Every run writes the page, so the data is streamed to the file in pieces and nev
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from lanes.report.html.case_rows import case_batches
 from lanes.report.html.job_details import read_job_details
+from lanes.report.job_notes import combined_notes
 from lanes.report.matrix_grid import Grid, build_grids
 from lanes.results import GREEN, RunResult
 from lanes.system.filesystem import atomic_write
@@ -16,7 +18,7 @@ from lanes.system.filesystem import atomic_write
 ASSETS = Path(__file__).with_name("assets")
 STYLE_SHEETS = ("theme.css", "components.css")
 # The scripts are joined into one JavaScript module in this order, so they share their top-level names.
-SCRIPTS = ("dom.js", "data.js", "job.js", "sections.js", "page.js")
+SCRIPTS = ("dom.js", "data.js", "job.js", "causes.js", "coverage.js", "sections.js", "page.js")
 MAX_DIFFERENCES = 1000  # This limits the differing tests that are listed for one matrix grid.
 NO_SCRIPT = b"<noscript>This report needs JavaScript. The same results are in result.json and junit.xml.</noscript>\n"
 
@@ -32,7 +34,12 @@ def write_html(result: RunResult, folder: Path) -> None:
     with atomic_write(folder / "report.html") as page:
         page.write(_read_assets("head.html"))
         page.write(b"<style>\n" + _read_assets(*STYLE_SHEETS) + b"</style>\n<body>\n" + NO_SCRIPT)
-        page.write(_json_element(b"run", result))
+        page.write(_json_element(b"run", replace(result, coverage=None)))
+        page.write(_json_element(b"notes", combined_notes(result.jobs)))
+        if result.coverage:
+            from lanes.report.html.coverage_rows import coverage_data
+
+            page.write(_json_element(b"coverage", coverage_data(result.coverage)))
         for grid in build_grids(result, folder):
             page.write(_json_element(b"grid", _grid_data(grid)))
         for details in read_job_details(jobs, folder):

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from lanes import events
 from lanes.report import summary
@@ -15,8 +16,8 @@ from lanes.report.terminal.screen import Screen
 from lanes.results import GREEN, Case, JobResult
 from lanes.text import count
 
-# After this many failed jobs, further ones are printed without their failed tests, log and rerun command.
-MAX_DETAILED_FAILURES = 10
+if TYPE_CHECKING:
+    from lanes.report.failure_details import FailureDetails
 
 
 class TerminalReporter:
@@ -32,7 +33,6 @@ class TerminalReporter:
         self._progress = Progress()
         self._run_folder = Path()
         self._streams_log = False
-        self._detailed_failures = 0
 
     def handle(self, event: events.Event) -> None:
         if isinstance(event, events.RunFinished):
@@ -58,6 +58,8 @@ class TerminalReporter:
                 if lasting:
                     yield from self._new_log_lines()
                     yield from labelled_paragraph("", f"{job_id}: {text}")
+            case events.JobsWaiting(text):
+                yield from labelled_paragraph("waiting", text, "yellow")
             case events.TestsPlanned(job_id, test_count) if job_id in running:
                 running[job_id].planned_tests += test_count
             case events.TestFinished(job_id, case) if job_id in running:
@@ -110,14 +112,13 @@ class TerminalReporter:
         if result.outcome in GREEN or result.outcome == "cancelled":
             return
         self._progress.failed += 1
-        if self._detailed_failures >= MAX_DETAILED_FAILURES:
-            return
-        if not result.allow_failure:
-            self._detailed_failures += 1
-        yield from summary.failed_test_lines(result)
-        if not follower:
-            yield from summary.log_tail_lines(result, self._run_folder)
-        yield from summary.rerun_lines(result)
+        yield from self._failure_details.lines(result, self._run_folder, with_log=not follower)
+
+    @cached_property
+    def _failure_details(self) -> "FailureDetails":
+        from lanes.report.failure_details import MAX_DETAILED_JOBS, FailureDetails  # A green run need not import this.
+
+        return FailureDetails(MAX_DETAILED_JOBS)
 
 
 def screen_for(stream: TextIO) -> Screen:

@@ -111,7 +111,9 @@ class RecoveryTeardown(Teardown):
         self.run_step(super().list_evidence)
         recover_tests.count_tests(self.result, self._folder / "junit.xml")
         if (self._folder / UNSAFE).exists():
-            self.result.failures = []  # result.json is published, and their text may hold a secret.
+            # result.json is published, and the tests' text may hold a secret.
+            self.result.failures = []
+            self.result.flaky_tests = []
 
     def publish(self) -> None:
         if self._folder.is_dir():

@@ -78,10 +78,10 @@ def count_tests(result: JobResult, junit: Path) -> None:
     if junit.exists():
         for case in read_cases(junit):
             summary.counts.add(case.status, case.flaky, case.expected_failure)
-            if case.status in ("failed", "error"):
-                summary.add_failure(case)
+            summary.add_case(case)
     result.tests = summary.counts
     result.failures = summary.failures
+    result.flaky_tests = summary.flaky_tests
     if result.outcome == "inconclusive":
         cut_short = Finding(FindingKind.CUT_SHORT, result.reason)
         verdict = decide_outcome(AttemptReport(findings=[cut_short], tests=result.tests))

@@ -8,6 +8,7 @@ function readEmbedded(kind) {
 
 const [run] = readEmbedded("run");
 const grids = readEmbedded("grid");
+const [jobNotes] = readEmbedded("notes");
 
 // The outcomes are ordered from worst to best. The three functions below take either jobs or tests.
 const OUTCOMES = ["failed", "error", "inconclusive", "blocked", "cancelled", "flaky", "passed", "cached", "skipped"];
@@ -20,8 +21,8 @@ const jobsById = new Map(run.jobs.map((job) => [job.id, { ...job, files: [], ima
 for (const { job: id, ...evidence } of readEmbedded("evidence")) Object.assign(jobsById.get(id), evidence);
 for (const [id, rows] of readEmbedded("cases")) {
   const job = jobsById.get(id);
-  for (const [title, outcome, seconds, message, details, output, location] of rows) {
-    job.cases.push({ job, title, outcome, seconds, message, details, output, location });
+  for (const [title, outcome, seconds, message, details, output, location, cause, origin] of rows) {
+    job.cases.push({ job, title, outcome, seconds, message, details, output, location, cause, origin });
   }
 }
 const allJobs = [...jobsById.values()];
@@ -51,5 +52,6 @@ function createSearch(query) {
   };
 }
 
-const jobTexts = (job) => [job.id, job.outcome, job.reason, ...job.notes, job.log];
+const hungTestIds = (job) => job.hung_tests.map((test) => test.id);
+const jobTexts = (job) => [job.id, job.outcome, job.reason, ...job.notes, ...hungTestIds(job), job.log];
 const testTexts = (test) => [test.title, test.job.id, test.message, test.details, test.location];

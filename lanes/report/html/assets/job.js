@@ -26,17 +26,19 @@ function shortenedMessage({ message, details }) {
   return isRepeated ? firstLine : message;
 }
 
-// Return the elements for a job's evidence: those of `cases` that failed or were flaky, then its notes, images, log,
-// patch, received files, rerun command and file links.
+// Return the elements for a job's evidence: those of `cases` that failed or were flaky, then its hung tests, dumps,
+// notes, images, log, patch, received files, rerun command and file links.
 function jobEvidence(job, cases) {
-  const failures = cases.filter(needsAttention).sort(worstFirst);
-  const failureRow = (test, index) => testRow(test, { open: index < 2, showJob: false });
+  const failures = jobCauses(job, cases.filter(needsAttention));
+  const failureRow = (tests, index) => causeRow(tests, { open: index < 2 });
   const images = job.images.map((image) => imageFigure(job, image));
   const buildLog = () => element("pre.log", { tabindex: 0 }, job.log);
   const buildPatch = () => textBlock(job.patch.split("\n").map(diffLine));
-  const fileLinks = job.files.map((path) => fileLink(job, path));
+  const fileLinks = job.files.filter((path) => !isDump(path)).map((path) => fileLink(job, path));
   return [
     failures.length > 0 && paginatedCard(failures, failureRow, 10),
+    job.hung_tests.map((test) => hungTestCard(job, test)),
+    dumpLinks(job),
     job.notes.map((note) => element("p.prose", {}, badge("skipped", "note"), " ", note)),
     images.length > 0 && element("div.images", {}, images),
     job.log && collapsibleCard("End of the log", buildLog, failures.length === 0),

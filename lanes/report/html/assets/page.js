@@ -7,6 +7,7 @@ const SECTIONS = [
   { id: "timeline", title: "Timeline", build: timelineSection },
   { id: "trajectories", title: "Trajectories", build: trajectorySection },
   { id: "tests", title: "Tests", build: testSection },
+  { id: "coverage", title: "Coverage", build: coverageSection },
   { id: "artifacts", title: "Artifacts", build: artifactSection },
 ];
 
@@ -65,6 +66,8 @@ function outcomeMeter(noun, counts) {
   return element("div", {}, legend, element("div.meter", {}, segments));
 }
 
+const noteParagraph = (note) => element("p.prose.faint", {}, note);
+
 function pageHeader() {
   const jobCounts = {};
   for (const job of run.jobs) jobCounts[job.outcome] = (jobCounts[job.outcome] ?? 0) + 1;
@@ -77,8 +80,9 @@ function pageHeader() {
   const content = [
     element("div.flex-row", {}, badge(run.outcome), element("h1", {}, headline()), themeButton),
     runFacts(),
-    element("div.totals", {}, outcomeMeter("job", jobCounts), outcomeMeter("test", testCounts)),
-    ...notes.map((note) => element("p.prose.faint", {}, note)),
+    element("div.totals", {}, outcomeMeter("job", jobCounts), outcomeMeter("test", testCounts), coverageMeter()),
+    ...notes.map(noteParagraph),
+    jobNotes.length > 0 && paginatedStack(jobNotes, noteParagraph, 3),
   ];
   return element("header", { "data-outcome": run.outcome }, element("div.page-column.stack", {}, content));
 }

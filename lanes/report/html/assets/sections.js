@@ -1,7 +1,7 @@
 // Builds the sections of the page. Each `...Section` function takes the current search and returns
 // `{ total, content }`: the number of matching items, and the element that shows them.
 
-// List the run's problems and audit failures, then the jobs that failed or were flaky.
+// List the run's problems and audit failures, then the causes that jobs share, then the jobs that failed or were flaky.
 function failuresSection(search) {
   const problems = runProblems().filter(({ text, testNames }) => search.matchesText(text, testNames.join("\n")));
   const failures = [];
@@ -14,6 +14,7 @@ function failuresSection(search) {
   // Jobs that are allowed to fail come last.
   failures.sort((a, b) => a.job.allow_failure - b.job.allow_failure || worstFirst(a.job, b.job));
   const cards = problems.map(problemCard);
+  cards.push(sharedCausesCard(failures.flatMap(({ cases }) => cases)));
   if (failures.length > 0) cards.push(paginatedStack(failures, failureCard, 10));
   return { total: problems.length + failures.length, content: element("div.stack", {}, cards) };
 }

@@ -1,0 +1,32 @@
+"""Describes a run's coverage in words, for the terminal, the page and the CI servers."""
+
+from lanes.results import Coverage, FileCoverage
+
+
+def describe_coverage(coverage: Coverage) -> str:
+    """Return what the percentage was made from, and how it compares with the threshold."""
+    measured = f"{coverage.covered_statements:,} of {coverage.statements:,} statements"
+    if coverage.branches:
+        measured += f", {coverage.covered_branches:,} of {coverage.branches:,} branches"
+    parts = [measured]
+    if coverage.partial:
+        parts.append(f"partial: {coverage.partial}")
+    if coverage.fail_under is not None:
+        verdict = "not applied" if coverage.verdict == "not judged" else coverage.verdict
+        parts.append(f"fail_under {coverage.fail_under:g} is {verdict}")
+    return "; ".join(parts)
+
+
+def file_percent(file: FileCoverage) -> str:
+    """Return a file's coverage as a whole percentage. It is rounded down, so only a fully covered file has 100%."""
+    return f"{int(file.percent)}%"
+
+
+def worst_first(coverage: Coverage) -> list[FileCoverage]:
+    """Return the files with the least covered first. Among equals, the largest comes first."""
+    return sorted(coverage.files, key=lambda file: (file.percent, -file.statements, file.path))
+
+
+def incomplete_files(coverage: Coverage) -> list[FileCoverage]:
+    """Return the files that are not fully covered, the least covered first."""
+    return [file for file in worst_first(coverage) if file.percent < 100]
