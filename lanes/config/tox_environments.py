@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lanes.config.tox_ini import ToxIni
 from lanes.config.tox_toml import ToxToml
-from lanes.errors import ConfigError
+from lanes.errors import UsageError
 
 CONFIG_FILES = ("tox.ini", "setup.cfg", "pyproject.toml", "tox.toml")  # tox reads the first that has its settings.
 
@@ -153,4 +153,4 @@ def _read_source(path: Path) -> ToxIni | ToxToml | None:
             return ToxIni(table["legacy_tox_ini"])
         return ToxToml(table) if table else None
     except (OSError, ValueError, configparser.Error) as error:
-        raise ConfigError(f"{path}: tox's settings cannot be read: {error}") from None
+        raise UsageError(f"{path}: tox's settings cannot be read: {error}") from None
