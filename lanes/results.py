@@ -153,6 +153,7 @@ class JobResult(Struct, kw_only=True):
     failures: list[Case] = []  # Only a few failed tests are listed. They are chosen to show different causes.
     flaky_tests: list[Case] = []  # The first few tests that passed on a retry, each with its earlier failure.
     hung_tests: list[HungTest] = []
+    coverage_records: int = 0  # How many records of coverage data are in the job's folder. A merge notices a lost one.
     audit: Audit = field(default_factory=Audit)
     artifacts: list[Artifact] = []
     received: list[Artifact] = []  # The artifacts of other jobs that this job was given.
@@ -180,6 +181,7 @@ class Scope(Struct, kw_only=True):
     narrowed: list[str] = []  # The arguments and variables that made the run cover less than whole lanes.
     cells_left_out: list[str] | None = None  # If only --matrix narrowed the run, the cells that other runs must add.
     uncommitted: dict[str, str] = {}  # A digest of each tracked file that differed from the commit at the start.
+    coverage_threshold: float | None = None  # None without the `coverage` key, and 0 if it has no threshold.
 
     # A merge compares these between runs. The names in `uncommitted` are masked when they are read.
     unmasked_fields: ClassVar = (
