@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from lanes.config.model.job import Job
 from lanes.config.model.project import LaneSettings, ProjectSettings
+from lanes.plan.job_python import JobPython
 from lanes.plugins import BUILTINS, Plugin, find_plugin
 from lanes.results import JobResult, Scope
 
@@ -17,6 +18,7 @@ class Request(Struct, frozen=True, kw_only=True):
     folder: str = ""  # The folder as it was given to -C.
     targets: tuple[str, ...] = ()
     matrix: dict[str, tuple[str, ...]] = {}
+    pythons: tuple[str, ...] = ()  # The values of --python.
     filters: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None  # The I and N of --shard I/N. I counts from 1.
     failed_in: Path | None = None  # With --failed, the folder of the run whose failures run again.
@@ -50,11 +52,13 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     label: str
     folder: str  # The name of the job's folder, which is unique and the same on every machine.
     definition: Job  # The job's config, with any `-- ARGS` added to its command. `nox` names exactly one variant.
+    python: JobPython | None = None  # From the job's `python` key, its Nox variant or its tox environment.
     extra_args: tuple[str, ...] = ()  # The `-- ARGS`, if this job got them.
     needs: tuple[str, ...] = ()  # This and `after` hold job ids.
     after: tuple[str, ...] = ()
     needs_layout: dict[str, str] = {}  # The folder in $LANES_NEEDS for each id in `needs` and `after`.
     is_awaited: bool = False  # Some job in the config, selected or not, has this job in `needs` or `after`.
+    is_selected: bool = True  # The command line asks for the job. Otherwise only another job brings it into the plan.
     why: str = ""  # The reason why the job is in the plan.
     rerun: str = ""  # The command that runs this job again.
     notes: tuple[str, ...] = ()
