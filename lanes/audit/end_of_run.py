@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lanes.injected.partition import LOCAL_ONLY, matcher
-from lanes.injected.pytest_options import LISTING_FLAGS
+from lanes.injected.pytest_options import only_lists
 from lanes.plan.request import Plan
 from lanes.plan.shard import is_divided
 from lanes.results import GREEN, JobResult, RunResult
@@ -23,7 +23,7 @@ def audit_finished_run(plan: Plan, result: RunResult, folder: Path, mask: Callab
     A run with `--filter` leaves tests out on purpose, so only its filters are checked. The return value is the usage
     error for the filters that matched no test, or None.
     """
-    if not LISTING_FLAGS.isdisjoint(plan.request.args):  # With these flags, pytest reports no inventory to Lanes.
+    if only_lists(plan.request.args):  # With these flags, pytest reports no inventory to Lanes.
         return None
     suite_jobs = []
     for job in result.jobs:

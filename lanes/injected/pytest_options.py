@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterable
 
 # Each option's name in pytest's parsed arguments maps to its flag.
 SELECTING_OPTIONS = {
@@ -36,13 +37,27 @@ SELECTING_VALUES = {
     "-o": ("testpaths=", "python_files=", "python_classes=", "python_functions=", "norecursedirs=", "addopts="),
     "-p": ("no:python", "no:unittest", "no:doctest"),
 }
-# With one of these flags, pytest shows the tests or their fixtures, and runs none.
-LISTING_FLAGS = frozenset(
-    {"--co", "--collect-only", "--collectonly", "--fixtures", "--fixtures-per-test", "--setup-only", "--setup-plan"}
-)
+# With one of these options, pytest shows something and runs no test. Each name in its parsed arguments maps to flags.
+LISTING_OPTIONS = {
+    "collectonly": ("--co", "--collect-only", "--collectonly"),
+    "showfixtures": ("--fixtures", "--funcargs"),
+    "show_fixtures_per_test": ("--fixtures-per-test",),
+    "setuponly": ("--setup-only", "--setuponly"),
+    "setupplan": ("--setup-plan", "--setupplan"),
+    "cacheshow": ("--cache-show",),
+    "markers": ("--markers",),
+    "help": ("-h", "--help"),
+    "version": ("-V", "--version"),
+}
+LISTING_FLAGS = frozenset(flag for flags in LISTING_OPTIONS.values() for flag in flags)
 _OTHER_SPELLINGS = {"--last-failed", "--stepwise", "--stepwise-skip", "--config-file"}
 # The path that follows one of these flags does not name tests.
 _FLAGS_WITH_A_PATH = {"--cov", "--cov-config", "--junitxml", "--junit-xml", "--basetemp", "--log-file", "--html"}
+
+
+def only_lists(arguments: Iterable[str]) -> bool:
+    """Return whether the arguments make pytest show something, as `--collect-only` or `-h` does, and run no test."""
+    return any(word.startswith("-") and _split_option(word)[0] in LISTING_FLAGS for word in arguments)
 
 
 def may_select_tests(addopts: str, folder: str) -> bool:

@@ -17,6 +17,7 @@ import pytest
 
 from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
 from .pytest_locations import FailureLocator
+from .pytest_options import LISTING_OPTIONS
 from .pytest_results import ResultReporter, SharedTeardownWatch
 from .pytest_selection import ShareSelector
 from .pytest_snapshots import restrict_inline_snapshot, rewrites_snapshots
@@ -25,7 +26,6 @@ from .pytest_stream import Stream, next_number
 from .pytest_worker_config import WorkerConfig
 
 _CONFIG_VARIABLE = "LANES_PYTEST"
-_OPTIONS_THAT_RUN_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "cacheshow")
 _worker_config_key = pytest.StashKey[WorkerConfig]()  # The stash holds this only until the session starts.
 _identity_key = pytest.StashKey[WorkerIdentity]()
 _in_first_worker_key = pytest.StashKey[bool]()
@@ -35,7 +35,7 @@ def _read_worker_config(options: object) -> WorkerConfig | None:
     """Return the worker's settings, or None if Lanes did not start this pytest or its options make it run no test."""
     if _CONFIG_VARIABLE not in os.environ:
         return None
-    if any(getattr(options, name, None) for name in _OPTIONS_THAT_RUN_NO_TEST):
+    if any(getattr(options, name, None) for name in LISTING_OPTIONS):
         return None
     return WorkerConfig.read(os.environ[_CONFIG_VARIABLE])
 
@@ -121,7 +121,7 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 
 def _report_listing() -> None:
-    """Report that this call of pytest only lists tests or fixtures. Such a call gets no number of its own."""
+    """Report that this call of pytest only lists something, such as tests. Such a call gets no number of its own."""
     worker_config = WorkerConfig.read(os.environ[_CONFIG_VARIABLE])
     with closing(Stream(worker_config.stream, call=0)) as stream:
         stream.write("listed")

@@ -168,7 +168,10 @@ class PytestRunner:
         self._workers_to_start = []
         for worker, exit in zip(workers, exits, strict=True):
             exit_finding = self._launcher.judge(supervisor, exit, worker.number)
-            finding = diagnose_worker(worker, exit, exit_finding, log, ran_a_part)
+            if self._job.only_lists_tests and not worker.calls and not log.lost_plugin:
+                finding = exit_finding  # No session was meant to start, and `--version` does not even load the plugin.
+            else:
+                finding = diagnose_worker(worker, exit, exit_finding, log, ran_a_part)
             if finding:
                 findings.append(finding)
             if finding or exit.code or any(results.unproven(worker.number) for results in calls):

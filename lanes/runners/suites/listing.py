@@ -9,10 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.config.model.field_types import Positive, Steps
-from lanes.config.model.job import Artifacts
 from lanes.errors import LanesError, UsageError
 from lanes.injected.partition import matcher
+from lanes.plan.listing_runs import for_listing
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.shard import is_divided
 from lanes.results import PASSING, RunResult
@@ -40,10 +39,7 @@ def listing_plan(plan: Plan) -> Plan:
 
 def _reduce_to_listing(job: PlannedJob) -> PlannedJob:
     """Return the job without its dependencies, workers, retries, checks and outputs."""
-    definition = replace(
-        job.definition, workers=Positive(1), retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False
-    )
-    return replace(job, definition=definition, needs=(), after=())
+    return replace(job, definition=for_listing(job.definition), needs=(), after=())
 
 
 def read_listed_tests(listing: Plan, result: RunResult, folder: Path) -> dict[str, dict[str, str]]:

@@ -90,6 +90,7 @@ class SuiteResults:
             findings=all_findings,
             tests=replace(summary.counts, deselected=deselected),
             failures=summary.failures,
+            flaky_tests=summary.flaky_tests,
             hung_tests=list(hung_tests),
             audit=Audit(missing=masker.mask_all(missing), duplicated=masker.mask_all(sorted(duplicated))),
             remark=self._remark_if_passed(summary, attempt),
@@ -141,6 +142,8 @@ class SuiteResults:
                     f"{list_briefly(passed_alone, 3)} passed alone on a retry, "
                     "so the failure may depend on the tests that ran before"
                 )
+        if self.selection.job.only_lists_tests and not summary.counts.total:
+            return "its arguments asked for no test to run"
         if summary.counts.total or not self.by_call:
             return ""
         if self.rules.filters and not any(results.division.picked for results in self.by_call.values()):
