@@ -62,3 +62,8 @@ def _blocked_result(job: PlannedJob, blocker: JobResult) -> JobResult:
     what_happened = phrases.get(blocker.outcome, f"was {blocker.outcome}")
     reason = f"it needs {blocker.id}, which {what_happened}"
     return replace(job.result(), outcome="blocked", cause=blocker.cause or blocker.outcome, reason=reason)
+
+
+def result_without_running(job: PlannedJob, results: Mapping[str, JobResult]) -> JobResult | None:
+    """Return the result of a job whose waits are over, or None if it has to run. `results` are by job id."""
+    return result_for_unmet_needs(job, (results[needed_id] for needed_id in job.needs))
