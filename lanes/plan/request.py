@@ -104,6 +104,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     feeds_cache: frozenset[str] = frozenset()
     scope: Scope
     on_ci: bool
+    terminal_job: str | None = None  # The id of the job that gets the terminal from which Lanes was started.
     bisect_order: dict[str, dict[str, int]] = {}  # For each chosen LANE/JOB, the position of each value to bisect.
 
     def has_pytest_plugin(self, job: PlannedJob) -> bool:

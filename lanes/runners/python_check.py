@@ -30,9 +30,10 @@ def wrong_python(
     actual = PythonVersion(tuple(version[:3]), implementation, free_threaded)
     if wanted.agrees_with(actual):
         return None
-    if job.python.source != "key":
-        if _is_accepted_by_nox_and_tox(wanted, actual) or _chooses_interpreter(JobCommands(job, root), actual):
-            return None
+    if job.python.source != "key" and (
+        _is_accepted_by_nox_and_tox(wanted, actual) or _chooses_interpreter(JobCommands(job, root), actual)
+    ):
+        return None
     remedy = _REMEDIES[job.python.source]
     return f"its tests ran on {actual} ({executable}), but the job is for {wanted}. {remedy}"
 
