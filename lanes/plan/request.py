@@ -8,6 +8,7 @@ from msgspec import Struct
 from lanes.config.model.job import Job
 from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.plan.job_python import JobPython
+from lanes.plan.session_links import SessionLinks
 from lanes.plugins import BUILTINS, Plugin, find_plugin
 from lanes.results import JobResult, Scope
 
@@ -57,6 +58,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     needs: tuple[str, ...] = ()  # This and `after` hold job ids.
     after: tuple[str, ...] = ()
     needs_layout: dict[str, str] = {}  # The folder in $LANES_NEEDS for each id in `needs` and `after`.
+    links: SessionLinks = SessionLinks()  # What Nox's `requires` and `session.notify` mean for the job.
     is_awaited: bool = False  # Some job in the config, selected or not, has this job in `needs` or `after`.
     is_selected: bool = True  # The command line asks for the job. Otherwise only another job brings it into the plan.
     why: str = ""  # The reason why the job is in the plan.
