@@ -3,21 +3,30 @@
 import json
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 
+from lanes import injected
 from lanes.environment_folders import STORE
 from lanes.environments import contents
 from lanes.environments.build_inputs import Used
 from lanes.environments.build_requirements import Pins, Uv, changed_package, unversioned_package
 from lanes.environments.build_system import BuildFailed, BuildSystem
 from lanes.environments.store import discard, read_record, write_record
-from lanes.injected import build_observer
 
 _RECORD_FILE = "record-1"  # The number is the version of the format.
-_BACKEND_SCRIPT = Path(build_observer.__file__).with_name("build_backend.py")
+_INJECTED = Path(injected.__file__).parent
+# This loads `build_backend` without putting a folder on `sys.path`, where it could shadow the backend's modules.
+_RUN_BACKEND = """\
+import sys
+del sys.path[0]
+package = sys.modules["_lanes"] = type(sys)("_lanes")
+package.__path__ = [sys.argv.pop()]
+from _lanes.build_backend import main
+main(sys.argv.pop())
+"""
 
 
 class _Record(msgspec.Struct):
@@ -71,15 +80,21 @@ class BuildEnvironment:
         return changed_package(self.pins, self._uv.resolve(self.requirements))
 
     def create(self) -> None:
-        """Create the environment anew, with the packages that its requirements resolve to."""
+        """Create the environment anew, with only the packages that `build-system.requires` resolves to."""
+        self.extra_requirements = []
         self._uv.start_resolving(self.requirements)
         if self._record:
             self._uv.resolve(self.requirements)  # If the index is unreachable, the old environment is still needed.
-        discard(self._entry)
-        self._uv.create_venv(self._venv)
+        self._start_empty()
+        self.update()
+
+    def update(self) -> None:
+        """Make an intact environment hold the packages that its requirements resolve to."""
         pins = self._uv.resolve(self.requirements)
-        self._uv.install(self._venv, pins)
-        snapshot = contents.snapshot(self._venv)
+        if not self.pins.items() <= pins.items():
+            self._start_empty()
+        self._uv.install(self._venv, [line for name, line in pins.items() if name not in self.pins])
+        snapshot = contents.snapshot(self._venv, self._record.snapshot if self._record else None)
         self._record = _Record(self._python_identity, self._run_id, self.extra_requirements, pins, snapshot)
         write_record(self._entry / _RECORD_FILE, self._record)
 
@@ -87,7 +102,7 @@ class BuildEnvironment:
         """Let the backend build into `work / "dist"`, and return its report. `kind` is "wheel" or "editable"."""
         for name in ("dist", "tmp"):
             (work / name).mkdir(parents=True)
-        own_folders = [f"{folder}/" for folder in (project / STORE, project / ".lanes", _BACKEND_SCRIPT.parent)]
+        own_folders = [f"{folder}/" for folder in ((project / STORE).parent, project / ".lanes")]
         request = {
             "backend": self._system.build_backend,
             "backend_path": self._system.backend_path,
@@ -96,7 +111,7 @@ class BuildEnvironment:
             "ignored": [folder for folder in own_folders if not f"{source}/".startswith(folder)],
         }
         (work / "request.json").write_text(json.dumps(request))
-        argv: Sequence[Path] = [self._venv / "bin/python", _BACKEND_SCRIPT, work]
+        argv = [f"{self._venv}/bin/python", "-c", _RUN_BACKEND, str(work), str(_INJECTED)]
         with (work / "log").open("w+b") as log:
             backend = subprocess.run(
                 argv, cwd=source, env=self._variables(env, work), stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -108,6 +123,11 @@ class BuildEnvironment:
                     + log.read().decode(errors="replace").rstrip()
                 )
         return msgspec.convert(json.loads((work / "report.json").read_bytes()), BackendReport)
+
+    def _start_empty(self) -> None:
+        self._record = None
+        discard(self._entry)
+        self._uv.create_venv(self._venv)
 
     def _variables(self, env: Mapping[str, str], work: Path) -> dict[str, str]:
         return {

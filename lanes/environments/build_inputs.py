@@ -1,7 +1,6 @@
 """Holds the record of what a build has used, and finds the first of those things that has changed since."""
 
 import os
-import subprocess
 import time
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -10,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from lanes.injected.build_observer import EVERY_VARIABLE, answer_digest, content_of, kind_of, names_in
+from lanes.injected.build_file_states import content_of, kind_of, names_in
+from lanes.injected.build_git_queries import ask
 from lanes.system.inherited_variables import NEVER_IN_A_KEY, SESSION_HANDLES
 
 # Python and the system read these without going through `os.environ`, so they count for every build.
@@ -32,8 +32,8 @@ class Used(msgspec.Struct):
     contents: dict[str, str]
     kinds: dict[str, str]
     listings: list[tuple[str, list[str], list[str]]]  # A folder, the globs for the names that count, and its names.
-    variables: list[str]
-    git_answers: list[tuple[str, list[str], str]]  # A folder, a command and the digest of its answer.
+    variables: list[str]  # These are globs.
+    git_answers: list[tuple[str, tuple[str, ...], str, str]]  # A folder, a command, its input and its answer's digest.
     programs: list[str]
     unobservable: str
     code_names: list[str]  # The names in the project's own code that the build has run, such as `setup.py`.
@@ -113,15 +113,8 @@ def changed_history(inputs: Inputs, env: Mapping[str, str]) -> str | None:
     may_use_date = used.git_answers or not {"import time", "import datetime"}.isdisjoint(used.code_names)
     if may_use_date and inputs.date != today():
         return "the date has changed"
-    answers = {(folder, tuple(argv)): answer for folder, argv, answer in used.git_answers}
-    for (folder, argv), answer in answers.items():
-        try:
-            git = subprocess.run(
-                argv, cwd=folder, env={**env, "LC_ALL": "C"}, stdin=subprocess.DEVNULL, capture_output=True
-            )
-        except OSError:
-            return "git cannot be run"
-        if answer_digest(git.returncode, git.stdout) != answer:
+    for folder, argv, stdin, answer in dict.fromkeys(used.git_answers):
+        if ask(folder, argv, stdin, env) != answer:
             return "the commit, the tags or the status of the git repository have changed"
     return None
 
@@ -139,12 +132,12 @@ def _matches(name: str, patterns: list[str] | tuple[str, ...]) -> bool:
 
 def _counted_variables(used: Used, env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that the build may have read, with the values that count."""
-    reads_all = EVERY_VARIABLE in used.variables or bool(used.blind_spot)
+    globs = ["*"] if used.blind_spot else [glob for glob in used.variables if "*" in glob]
     variables = {}
     for name, value in env.items():
         if name in NEVER_IN_A_KEY or name.startswith(_NEVER_COUNTED):
             continue
-        if reads_all or name in used.variables or name.startswith(_ALWAYS_READ):
+        if name in used.variables or name.startswith(_ALWAYS_READ) or _matches(name, globs):
             variables[name] = "" if name in SESSION_HANDLES else value
     return variables
 

@@ -70,11 +70,11 @@ class Uv:
         arguments = ["venv", "--no-project", "--python", str(self.python), str(venv)]
         self._start(arguments, []).output("The build environment cannot be created")
 
-    def install(self, venv: Path, pins: Pins) -> None:
+    def install(self, venv: Path, lines: Sequence[str]) -> None:
         """Install exactly these packages. They are copied, so that a write to one cannot reach uv's cache."""
-        if pins:
+        if lines:
             arguments = ["pip", "install", "--python", str(venv), "--no-deps", "--link-mode=copy", "-r", "-"]
-            self._start(arguments, pins.values()).output("The build requirements cannot be installed")
+            self._start(arguments, lines).output("The build requirements cannot be installed")
 
     def _start(self, arguments: Sequence[str], lines: Iterable[str]) -> "_Command":
         return _Command([*self._argv, *arguments, "--color=never"], self._env, "\n".join(lines))

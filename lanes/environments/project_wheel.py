@@ -4,6 +4,7 @@ Each source folder has a folder in the store, with an entry for each of its whee
 the wheel, and the record of what its build has used.
 """
 
+import json
 import os
 import shutil
 import stat
@@ -26,12 +27,12 @@ from lanes.environments.build_requirements import Pins, Uv, changed_package, pac
 from lanes.environments.build_system import BuildFailed, BuildSystem, read_build_system
 from lanes.injected.build_lock import LOCK_VARIABLE, take_lock
 from lanes.system.file_status import file_signature
-from lanes.system.filesystem import short_temp_folder
+from lanes.system.filesystem import atomic_write, short_temp_folder
 from lanes.text import safe_name
 
 __all__ = ["BuildFailed", "Wheel", "build_wheel"]
 
-_RECORD_FILE = "record-1"  # The number is the version of the format.
+_RECORD_FILE = "record-1.json"  # The number is the version of the format.
 _MAX_WHEELS_FOR_OTHER_VARIABLES = 8
 _MAX_REQUIREMENT_ROUNDS = 3
 
@@ -153,7 +154,7 @@ class _SourceWheels:
         for file in sorted(self.folder.glob(f"*[0-9a-f]/{_RECORD_FILE}"), reverse=True):
             if file not in self._seen:
                 self._seen.add(file)
-                record = store.read_record(file, _Record)
+                record = _read_record(file)
                 if record and record.editable == self._editable:
                     yield file.parent, record
 
@@ -225,9 +226,10 @@ class _SourceWheels:
         is_verified = self._uv.is_offline
         if not is_verified:
             self._uv.start_resolving(environment.requirements)
-        is_outdated = self._uv.has_resolved(environment.requirements) and environment.outdated_package()
-        if is_outdated or not environment.is_intact(self._fresh):
+        if not environment.is_intact(self._fresh):
             environment.create()
+        elif self._uv.has_resolved(environment.requirements) and environment.outdated_package():
+            environment.update()
         for attempt in range(_MAX_REQUIREMENT_ROUNDS + 1):
             folder = work / str(attempt)
             try:
@@ -239,7 +241,7 @@ class _SourceWheels:
                 environment.extra_requirements = report.requires
                 if report.wheel and report.used and (is_verified or not environment.outdated_package()):
                     return folder / "dist" / report.wheel, report.used
-            environment.create()
+            environment.update()
         raise BuildFailed(f"{self._system.build_backend} asks for other build requirements each time that it runs.")
 
     def _store(self, built: Path, record: _Record) -> Wheel:
@@ -247,8 +249,20 @@ class _SourceWheels:
         store.lock_entry(entry, shared=True, wait=True)
         entry.mkdir()
         shutil.move(built, entry / built.name)
-        store.write_record(entry / _RECORD_FILE, record)
+        _write_record(entry / _RECORD_FILE, record)
         return Wheel(entry / built.name, record.digest)
+
+
+def _read_record(path: Path) -> _Record | None:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), _Record)
+    except (OSError, ValueError):
+        return None
+
+
+def _write_record(path: Path, record: _Record) -> None:
+    with atomic_write(path) as file:  # Unlike msgspec, `json` can store a file name that is not valid UTF-8.
+        file.write(json.dumps(msgspec.to_builtins(record)).encode())
 
 
 def _hold(stack: ExitStack, lock: int | None) -> None:

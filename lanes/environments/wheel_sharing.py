@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,11 +10,11 @@ from lanes.environments.build_inputs import Used
 
 # Code that uses one of these names may find out which Python runs it, or may write that Python's bytecode.
 _REVEALING_NAMES = frozenset(
-    {"version_info", "hexversion", "api_version", "implementation", "abiflags", "executable", "_base_executable"}
-    | {"prefix", "base_prefix", "exec_prefix", "stdlib_module_names", "builtin_module_names"}
-    | {"python_version", "python_version_tuple", "python_implementation", "python_build", "python_compiler"}
-    | {"hasattr", "getattr", "ImportError", "ModuleNotFoundError", "AttributeError", "NameError", "SyntaxError"}
-    | {"find_spec", "import_module", "__import__", "get_python_version", "get_config_var", "get_config_vars"}
+    {".version_info", ".hexversion", ".api_version", ".implementation", ".abiflags", ".executable", ".PyZipFile"}
+    | {".prefix", ".base_prefix", ".exec_prefix", ".stdlib_module_names", ".builtin_module_names", ".__file__"}
+    | {".python_version", ".python_version_tuple", ".python_implementation", ".python_build", ".python_compiler"}
+    | {".get_python_version", ".get_config_var", ".get_config_vars", ".markers", ".sys_tags", "__import__"}
+    | {"hasattr", "getattr", "vars", "dir", "ImportError", "ModuleNotFoundError", "AttributeError", "NameError"}
 )
 # These modules exist in every Python that uv supports, and tell nothing else about it.
 _NEUTRAL_MODULES = frozenset(
@@ -46,15 +47,17 @@ def obstacle_to_sharing(wheel_name: str, used: Used) -> str | None:
 
 def _revealing_name(used: Used) -> str | None:
     names = set(used.code_names)
-    if {"import sys", "version"} <= names:
+    if {"import sys", ".version"} <= names:
         return "sys.version"
     own_modules = set()
     for path, content in used.contents.items():
         if content and path.endswith(".py"):
             own_modules.update(Path(path.removesuffix(".py")).parts[-2:])
+    harmless_modules = _NEUTRAL_MODULES | (own_modules - sys.stdlib_module_names) | {""}  # The last is `from . import`.
     for name in sorted(names):
-        module = name.removeprefix("import ")
-        if name in _REVEALING_NAMES or module not in {name, "", *_NEUTRAL_MODULES, *own_modules}:
+        if name in _REVEALING_NAMES:
+            return name.removeprefix(".")
+        if name.startswith("import ") and name.removeprefix("import ") not in harmless_modules:
             return name
     return None
 

@@ -1,6 +1,6 @@
 """Calls a project's build backend in its build environment, and reports the wheel and what the build has used.
 
-This is a script. It runs in the source folder, and its argument is a folder that holds `request.json`. It writes
+`main` runs in the source folder, and its argument is a folder that holds `request.json`. It writes
 `report.json` and the wheel there. The hooks are those of https://peps.python.org/pep-0517/ and
 https://peps.python.org/pep-0660/.
 """
@@ -14,23 +14,23 @@ import sys
 from importlib import import_module
 from importlib.util import find_spec
 
+from .build_observer import Observer
+
 TYPE_CHECKING = False  # Every build loads this file, so it avoids importing `typing`.
 if TYPE_CHECKING:
     from typing import Any
-
-    from .build_observer import Observer
 
 # These backends list their requirements without running code that a second call in the same process would trip over.
 _REPEATABLE_BACKENDS = ("flit_core.buildapi", "hatchling.build", "poetry.core.masonry.api", "uv_build")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-def main(folder: str, observer_class: type[Observer]) -> None:
+def main(folder: str) -> None:
     """Build the wheel, unless the backend asks for other requirements than those that the request expects."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with open(os.path.join(folder, "request.json"), encoding="utf-8") as file:
         request = json.load(file)
-    observer = observer_class([*request["ignored"], sys.prefix + os.sep, folder + os.sep])
+    observer = Observer([*request["ignored"], sys.prefix + os.sep, folder + os.sep])
     observer.start()
     backend = _load_backend(request["backend"], request["backend_path"])
     kind = request["kind"]
@@ -95,9 +95,3 @@ def _ask_in_child_process(backend: Any, kind: str, observer: Observer, report_fi
 def _write(report: dict[str, Any], path: str) -> None:
     with open(path, "w", encoding="utf-8") as file:
         file.write(json.dumps(report))
-
-
-if __name__ == "__main__":
-    _observer_class = import_module("build_observer").Observer
-    del sys.path[0], sys.modules["build_observer"]  # Lanes' modules must not shadow the backend's.
-    main(sys.argv[1], _observer_class)

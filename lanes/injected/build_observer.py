@@ -1,17 +1,17 @@
 """Records what a build backend uses: files, folder listings, variables, git's answers and the project's own code.
 
-It runs inside the backend's process. Lanes later calls the same `content_of`, `kind_of` and `names_in` to find out
-whether the wheel is still current.
+It runs inside the backend's process, and relies on audit events: https://docs.python.org/3/library/audit_events.html
 """
 
 from __future__ import annotations
 
 import os
-import stat
 import sys
 from _thread import get_ident
-from hashlib import sha256
 from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
+
+from . import build_callers, build_git_queries
+from .build_file_states import content_of, kind_of, names_in
 
 TYPE_CHECKING = False  # Every build loads this file, so it avoids importing `typing`.
 if TYPE_CHECKING:
@@ -19,20 +19,10 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-EVERY_VARIABLE = "*"
-
-_BLOCK_BYTES = 1 << 20
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
-# These git commands change nothing, so Lanes may repeat them to see whether their answers still hold.
-_GIT_QUERIES = frozenset(
-    {"--version", "version", "describe", "rev-parse", "rev-list", "status", "log", "show", "diff", "diff-index"}
-    | {"ls-files", "ls-tree", "show-ref", "for-each-ref", "merge-base", "name-rev", "check-ignore", "cat-file"}
-)
-_GIT_OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
-_GIT_LISTING_OPTIONS = frozenset({"--list", "-l", "--get", "--show-current", "--points-at", "--contains", "--merged"})
-# The standard library and `packaging` start these to describe the machine.
-_MACHINE_QUERIES = ("uname", "sw_vers", "lsb_release")
+# These commands only describe the machine, or look for the `.hg` folder that setuptools-scm also looks for itself.
+_HARMLESS_COMMANDS = (("uname", "-p"), ("hg", "root"))
 # These extension modules are compiled from plain Python, and open no files of their own.
 _PLAIN_EXTENSIONS = ("tomli", "markupsafe", "yaml")
 # After one of these audit events, the build may have used anything.
@@ -47,52 +37,11 @@ _UNOBSERVABLE_EVENTS = {
 }
 
 
-def content_of(path: str) -> str:
-    """Return the digest of a regular file's content, or an empty text if there is none to read."""
-    if not os.path.isfile(path):
-        return ""
-    digest = sha256()
-    try:
-        with open(path, "rb", buffering=0) as file:
-            while block := file.read(_BLOCK_BYTES):
-                digest.update(block)
-    except OSError:
-        return ""
-    return digest.hexdigest()
-
-
-def kind_of(path: str) -> str:
-    """Return a path's type and permissions, with the target if it is a link, or an empty text if it does not exist."""
-    kind = ""
-    try:
-        mode = os.lstat(path).st_mode
-        if stat.S_ISLNK(mode):
-            kind = f"{os.readlink(path)} -> "
-            mode = os.stat(path).st_mode
-    except (OSError, ValueError):
-        return kind
-    return kind + stat.filemode(mode)
-
-
-def names_in(folder: str) -> list[str]:
-    """Return the sorted names in a folder, except `__pycache__`. A folder's name ends with a slash."""
-    try:
-        with os.scandir(folder) as entries:
-            return sorted(entry.name + "/" * entry.is_dir() for entry in entries if entry.name != "__pycache__")
-    except OSError:
-        return []
-
-
-def answer_digest(exit_code: int, output: bytes) -> str:
-    """Return the digest of what a git command answered."""
-    return f"{exit_code} {sha256(output).hexdigest()}"
-
-
 class Observer:
     """Watches the current process from the call of `start` on. Paths that start with one of `ignored` are left out."""
 
     def __init__(self, ignored: Sequence[str]) -> None:
-        self._ignored = (*ignored, _STANDARD_LIBRARY, "/proc/", "/sys/", "/dev/")
+        self._ignored = (*ignored, _STANDARD_LIBRARY, "/proc/", "/sys/")
         self._busy_threads: set[int] = set()
         self._contents: dict[str, str] = {}
         self._kinds: dict[str, str] = {}
@@ -101,9 +50,7 @@ class Observer:
         self._written: set[str] = set()
         self._replaced_trees: set[str] = set()
         self._variables: set[str] = set()
-        self._git_answers: list[tuple[str, list[str], str]] = []  # A folder, a command and its answer.
-        self._unanswered: dict[tuple[str, ...], str] = {}  # The folder of each git command that has not yet ended.
-        self._watches_answers = False
+        self._git = build_git_queries.GitQueries()
         self._programs: set[str] = set()
         self._unobservable = ""
         self._project_code: list[CodeType] = []
@@ -121,7 +68,7 @@ class Observer:
             "os.rename": self._on_rename,
             "shutil.rmtree": self._on_replace,
             "subprocess.Popen": self._on_subprocess,
-            "os.posix_spawn": self._on_program,
+            "os.posix_spawn": self._on_spawn,
             "ctypes.dlopen": self._on_library,
             "exec": self._on_exec,
         }
@@ -149,7 +96,7 @@ class Observer:
             self._listings[folder] = names
             self._patterns[folder] = set(patterns)
         self._variables.update(used["variables"])
-        self._git_answers = used["git_answers"]
+        self._git.answers = used["git_answers"]
         self._programs.update(used["programs"])
         self._unobservable = used["unobservable"]
         self._code_names.update(used["code_names"])
@@ -157,9 +104,10 @@ class Observer:
     def finish(self) -> dict[str, Any]:
         """Return what the build has used, as JSON values. Whatever it wrote is recorded as the build left it."""
         self._busy_threads.add(get_ident())
+        variables = sorted(self._variables)
         self._record_written_paths()
         self._check_loaded_modules()
-        if self._unanswered:
+        if not self._git.finish():
             self._programs.add("git")
         listings = []
         for folder, names in self._listings.items():
@@ -168,8 +116,8 @@ class Observer:
             "contents": self._contents,
             "kinds": self._kinds,
             "listings": listings,
-            "variables": sorted(self._variables),
-            "git_answers": self._git_answers,
+            "variables": variables,
+            "git_answers": self._git.answers,
             "programs": sorted(self._programs),
             "unobservable": self._unobservable,
             "code_names": sorted(self._code_names | _names_in_code(self._project_code)),
@@ -221,7 +169,7 @@ class Observer:
             return
         if path not in self._listings:
             self._listings[path] = names_in(path)
-        self._patterns.setdefault(path, set()).update(_patterns_of_interest(_calling_frame()))
+        self._patterns.setdefault(path, set()).update(build_callers.names_used(_calling_frame()))
 
     def _on_write(self, given: Any, *_others: object) -> None:
         if (path := self._watched_path(given)) is not None:
@@ -244,27 +192,24 @@ class Observer:
         if name is not None:  # None stands for the running program, in which `packaging` looks for the C library.
             self._unobservable = "calls a shared library"
 
-    def _on_program(self, program: Any, *_others: object) -> None:
-        name = os.path.basename(os.fsdecode(program))
-        if name != "git" and name not in _MACHINE_QUERIES:
-            self._programs.add(name)
+    def _on_spawn(self, program: Any, *_others: object) -> None:
+        if _calling_frame().f_globals.get("__name__") != "subprocess":  # That module has an event of its own.
+            self._programs.add(os.path.basename(os.fsdecode(program)))
 
     def _on_subprocess(self, program: Any, arguments: Sequence[Any], folder: Any, _env: object) -> None:
-        self._on_program(program)
-        if os.path.basename(os.fsdecode(program)) != "git":
-            return
+        name = os.path.basename(os.fsdecode(program))
         argv = tuple(map(os.fsdecode, arguments))
-        if _is_git_query(argv):
-            self._unanswered[argv] = os.path.abspath(os.fsdecode(folder or "."))
-            self._watch_answers()
-        else:
-            self._programs.add("git")
+        if name == "git" and build_git_queries.is_query(argv):
+            self._git.expect(argv, os.path.abspath(os.fsdecode(folder or ".")))
+        elif argv not in _HARMLESS_COMMANDS:
+            self._programs.add(name)
 
     def _on_exec(self, code: CodeType) -> None:
         origin = code.co_filename
         if origin.startswith("<"):  # This is code from a string, and setuptools runs `setup.py` as one.
             caller = _calling_frame().f_code.co_filename
-            if origin.startswith("<frozen") or caller.startswith(_STANDARD_LIBRARY):
+            # Poetry generates the code that validates its settings.
+            if origin.startswith("<frozen") or caller.startswith(_STANDARD_LIBRARY) or "/fastjsonschema/" in caller:
                 return
         elif self._watched_path(origin) is None:
             return
@@ -293,32 +238,14 @@ class Observer:
 
         class WatchedEnviron(os._Environ):  # type: ignore[type-arg]
             def __getitem__(self, name: Any) -> Any:
-                names.add(os.fsdecode(name))
+                names.update(build_callers.variables_used(sys._getframe(1), os.fsdecode(name)))
                 return super().__getitem__(name)
 
             def __iter__(self) -> Iterator[Any]:
-                names.add(EVERY_VARIABLE)
+                names.update(build_callers.variables_used(sys._getframe(1), "*"))
                 return super().__iter__()
 
         os.environ.__class__ = os.environb.__class__ = WatchedEnviron
-
-    def _watch_answers(self) -> None:
-        """Record the output of each git query that the backend reads in full, as `subprocess.run` does."""
-        if self._watches_answers:
-            return
-        self._watches_answers = True
-        popen = sys.modules["subprocess"].Popen
-        communicate = popen.communicate
-
-        def watched(process: Any, *arguments: Any, **options: Any) -> Any:
-            output, errors = communicate(process, *arguments, **options)
-            argv = tuple(map(os.fsdecode, process.args)) if isinstance(process.args, (list, tuple)) else ()
-            if argv in self._unanswered and output is not None and process.stdin is None:
-                answer = answer_digest(process.returncode, os.fsencode(output))
-                self._git_answers.append((self._unanswered.pop(argv), list(argv), answer))
-            return output, errors
-
-        popen.communicate = watched
 
     def _compile_project_modules_afresh(self) -> None:
         """Keep Python from using the project's bytecode, which survives an edit that keeps a file's size and time."""
@@ -370,37 +297,20 @@ def _calling_frame() -> FrameType:
     return frame
 
 
-def _patterns_of_interest(frame: FrameType) -> Sequence[str]:
-    """Return globs for the names that matter to the code that is listing a folder."""
-    return ("*",)
-
-
-def _is_git_query(argv: Sequence[str]) -> bool:
-    """Return whether a git command only reads."""
-    words = list(argv[1:])
-    while words and words[0].startswith("-") and words[0] != "--version":
-        del words[: 2 if words[0] in _GIT_OPTIONS_WITH_A_VALUE else 1]
-    if not words or any(word.startswith("--output") for word in words):
-        return False
-    command, *arguments = words
-    if command in ("tag", "branch", "config"):
-        return not _GIT_LISTING_OPTIONS.isdisjoint(arguments)
-    if command == "symbolic-ref":
-        return set(arguments) <= {"HEAD", "--short", "--quiet", "-q"}
-    return command in _GIT_QUERIES
-
-
 def _names_in_code(codes: Sequence[CodeType]) -> set[str]:
-    """Return the names that the code uses, and `import NAME` for each top-level package that it imports."""
+    """Return what the code refers to: each global as `NAME`, attribute as `.NAME` and package as `import NAME`."""
     names: set[str] = set()
     pending = list(codes)
     while pending:
         import dis
 
         code = pending.pop()
-        names.update(code.co_names)
         pending += [constant for constant in code.co_consts if isinstance(constant, type(code))]
         for instruction in dis.get_instructions(code):
             if instruction.opname == "IMPORT_NAME":
                 names.add(f"import {instruction.argval.partition('.')[0]}")
+            elif instruction.opname in ("IMPORT_FROM", "LOAD_ATTR", "LOAD_METHOD"):
+                names.add(f".{instruction.argval}")
+            elif instruction.opname in ("LOAD_NAME", "LOAD_GLOBAL"):
+                names.add(instruction.argval)
     return names
