@@ -19,6 +19,7 @@ from lanes.cache.stored_coverage import CoverageFiles
 from lanes.config.model.container import Image
 from lanes.config.model.suite import Suite
 from lanes.engine.job_context import JobContext
+from lanes.environment_folders import ENVIRONMENTS
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprints
 from lanes.results import JobResult
@@ -149,7 +150,7 @@ class _CacheFactory:
                 CheckoutState,
                 scope,
                 coverage=self._coverage,
-                environments_folder=ctx.paths.state / "envs" / ctx.job.folder,
+                environments_folder=ctx.paths.project / ENVIRONMENTS / ctx.job.folder,
                 all_jobs=self._plan.jobs.values(),
             ),
         )

@@ -44,7 +44,6 @@ def snapshot(venv: Path, known: Snapshot | None = None) -> Snapshot:
     known = known or {}
     contents: Snapshot = {}
     root = os.fsencode(venv) + b"/"
-    now = time.time_ns()
     pending = [b""]
     while pending:
         folder = pending.pop()
@@ -53,7 +52,7 @@ def snapshot(venv: Path, known: Snapshot | None = None) -> Snapshot:
                 path = folder + entry.name
                 if entry.is_file(follow_symlinks=False):
                     if not (path.endswith(b".pyc") and folder.endswith(b"__pycache__/")):
-                        contents[path] = _describe_file(entry, known.get(path), now)
+                        contents[path] = describe_file(entry.path, known.get(path))
                 elif entry.is_dir(follow_symlinks=False):
                     if entry.name != _BYTECODE_FOLDER:
                         contents[path] = (b"", FOLDER)
@@ -68,16 +67,17 @@ def snapshot(venv: Path, known: Snapshot | None = None) -> Snapshot:
     return contents
 
 
-def _describe_file(entry: os.DirEntry[bytes], known: tuple[bytes, str] | None, now: int) -> tuple[bytes, str]:
-    status = entry.stat(follow_symlinks=False)
+def describe_file(path: bytes, known: tuple[bytes, str] | None = None) -> tuple[bytes, str]:
+    """Return a regular file's entry in a snapshot. That is `known` if the file still has its signature."""
+    status = os.lstat(path)
     signature = file_signature(status)
     if known and known[0] == signature:
         return known
     # A file that was written just now could be written again without getting another signature.
-    if now - status.st_ctime_ns < timestamp_resolution(status.st_ctime_ns) * 1e9:
+    if time.time_ns() - status.st_ctime_ns < timestamp_resolution(status.st_ctime_ns) * 1e9:
         signature = b""
     try:
-        return signature, f"{status.st_mode:o} {hash_file(entry.path)}"
+        return signature, f"{status.st_mode:o} {hash_file(path)}"
     except PermissionError:
         return b"", "unreadable file"
 

@@ -64,10 +64,14 @@ class KeptEnvironment:
 
     def snapshot(self) -> Snapshot:
         """Return what the environment holds now."""
+        return snapshot(self.venv, self.known_files())
+
+    def known_files(self) -> Snapshot:
+        """Return the recorded files of the new environment and of all layers, whether or not they are in it now."""
         known: Snapshot = {}
         for manifest in (read_manifest(self._manifest_path), *(layer.manifest for layer in self.layers())):
             known |= manifest.files if manifest else {}
-        return snapshot(self.venv, known)
+        return known
 
     def layers(self) -> list[Layer]:
         """Return every stored layer, in the order in which they go into the environment."""

@@ -50,7 +50,9 @@ def environment_for_uv(env: Mapping[str, str], venv: Path, scratch: Path) -> dic
     passed_on: tuple[str, ...] = _UV_OWN_VARIABLES
     if settings.keys().isdisjoint({"index-url", "extra-index-url", "no-index"}):
         passed_on += _UV_INDEX_VARIABLES
-    translated = {name: value for name, value in env.items() if not name.startswith("UV_") or name.startswith(passed_on)}
+    translated = {
+        name: value for name, value in env.items() if not name.startswith("UV_") or name.startswith(passed_on)
+    }
     # pip takes the best version from all indexes, and reads neither uv's config nor a project's `tool.uv`.
     translated.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     translated |= {"UV_NO_CONFIG": "1", "UV_NO_SOURCES": "1"}

@@ -1,0 +1,202 @@
+"""Carries out one `install` of a Nox session, by reusing its layers if a new installation would give the same files.
+
+An installation has one layer for its dependencies, and one for each local project. So an edit to a project leaves the
+dependencies alone.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lanes.environments.install_request import InstallRequest, LocalProject
+from lanes.environments.kept import KeptEnvironment, describe_key_change
+from lanes.environments.layers import Manifest
+from lanes.environments.project_layer import BuiltProject, install_project, previous_wheel
+from lanes.environments.resolution import (
+    Resolution,
+    describe_changed_packages,
+    installed_packages,
+    metadata_folders,
+)
+from lanes.environments.uv_installer import IndexUnreachable, UvInstaller
+from lanes.environments.wheel_update import read_metadata
+from lanes.system.value_digest import digest_of
+
+# These variables of uv say how it works, and not what it installs.
+_UNKEYED_VARIABLES = ("UV_OFFLINE", "UV_HTTP_", "UV_CONCURRENT_", "UV_CACHE_DIR", "UV_CONFIG_FILE", "UV_RUN_")
+
+
+class Installation:
+    """The installation number `step` of a session.
+
+    `build` returns a local project's wheel. `install_with_pip` is given only if the session has chosen pip as its
+    installer; uv then merely decides whether the layers can be reused.
+    """
+
+    def __init__(
+        self,
+        kept: KeptEnvironment,
+        step: int,
+        request: InstallRequest,
+        *,
+        uv: UvInstaller,
+        is_written_for_uv: bool,
+        build: Callable[[LocalProject], BuiltProject],
+        install_with_pip: Callable[[Sequence[str]], None] | None,
+        on_ci: bool,
+    ) -> None:
+        self._kept = kept
+        self._step = step
+        self._request = request
+        self._uv = uv
+        self._is_written_for_uv = is_written_for_uv
+        self._build = build
+        self._install_with_pip = install_with_pip
+        self._on_ci = on_ci
+        self._layer = kept.layer(step)
+        self._installed_before = installed_packages(kept.venv)
+
+    def run(self) -> None:
+        """Leave the environment as the installation would. Raise `NeedsPip` if Nox has to do the installation itself."""
+        projects, resolution = self._build_and_resolve()
+        if resolution is None:
+            if not self._reuse_without_index(projects):
+                self._reuse_or_install(projects, self._uv.resolve(self._arguments(projects), patient=False))
+        else:
+            self._reuse_or_install(projects, resolution)
+
+    def _build_and_resolve(self) -> tuple[list[BuiltProject], Resolution | None]:
+        """Build the local projects, resolve the requirements and check the kept layer, all at the same time.
+
+        The resolution needs the projects' metadata, so it starts from their wheels of the last run. It is repeated if
+        the new wheels have other metadata. It is None if the index is unreachable.
+        """
+        wanted = self._request.projects
+        earlier = [previous_wheel(self._kept.layer(self._step, part)) for part in range(1, len(wanted) + 1)]
+        wheels = [wheel for wheel in earlier if wheel]
+        with ThreadPoolExecutor() as pool:
+            guess = pool.submit(self._resolve, wheels) if len(wheels) == len(wanted) else None
+            builds = [pool.submit(self._build, project) for project in wanted]
+            self._kept.usable_manifest(self._layer)
+            projects = [build.result() for build in builds]
+        if guess and all(map(_has_same_requirements, wheels, projects)):
+            return projects, guess.result()
+        return projects, self._resolve([project.wheel for project in projects])
+
+    def _resolve(self, wheels: Sequence[Path]) -> Resolution | None:
+        can_do_without_index = not self._on_ci and self._layer.manifest is not None
+        arguments = self._request.arguments(wheels, not self._is_written_for_uv)
+        try:
+            return self._uv.resolve(arguments, patient=not can_do_without_index)
+        except IndexUnreachable:
+            if not can_do_without_index:
+                raise
+            return None
+
+    def _reuse_without_index(self, projects: list[BuiltProject]) -> bool:
+        """Put the kept layers in if the session asks for the same as last time, and return whether it does."""
+        self._uv.go_offline()
+        manifest = self._layer.manifest
+        if manifest and manifest.request == self._request_digest(projects) and self._layer.put_in():
+            self._kept.note(
+                "the package index is unreachable, so its environment was reused without a check for updates"
+            )
+            self._install_projects(projects, manifest)
+            return True
+        self._kept.note("the package index is unreachable, so its packages can only come from uv's cache")
+        return False
+
+    def _reuse_or_install(self, projects: list[BuiltProject], resolution: Resolution) -> None:
+        folders = resolution.source_folders()
+        own_names = {*folders, *(project.name for project in projects)}
+        key = self._key(resolution, own_names)
+        request = self._request_digest(projects)
+        manifest = self._layer.manifest
+        if manifest and manifest.key == key and self._layer.put_in():
+            self._kept.log("The kept packages are up to date")
+            if manifest.request != request:
+                manifest.request = request
+                self._layer.save(manifest)
+            self._install_projects(projects, manifest)
+            return
+        if manifest:
+            reason = describe_changed_packages(manifest.key, key) or describe_key_change(manifest.key, key)
+            self._kept.note(f"its packages were installed again, because {reason or 'other files were in their way'}")
+        self._layer.discard()
+        self._install_anew(projects, resolution, own_names, Manifest(key=key, request=request))
+
+    def _install_anew(
+        self, projects: list[BuiltProject], resolution: Resolution, own_names: set[str], manifest: Manifest
+    ) -> None:
+        """Run the installer, and record the dependencies' layer. The local projects then get layers of their own."""
+        venv = self._kept.venv
+        before = self._kept.snapshot()
+        self._layer.back_up(before, bool(resolution.removes) or not own_names.isdisjoint(self._installed_before))
+        if self._install_with_pip:
+            self._install_with_pip(self._request.arguments([project.wheel for project in projects]))
+        else:
+            self._uv.install(self._arguments(projects), rebuilding=own_names)
+        if unpinned := resolution.unpinned_urls():
+            self._kept.log(f"These packages are not kept, because the URL of {unpinned[0]} may serve other content")
+        elif not resolution.without(own_names).matches(*self._installed_without(own_names)):
+            self._kept.log("These packages are not kept, because the installer chose other ones than uv had resolved")
+        else:
+            for name, folder in resolution.source_folders().items():
+                manifest.source_folders[folder] = _is_editable(metadata_folders(venv)[name])
+            if own_names:
+                self._uv.uninstall(own_names)
+            self._layer.record(manifest, before, self._kept.known_files())
+            self._install_projects(projects, manifest)
+            return
+        self._layer.discard()
+
+    def _installed_without(self, names: set[str]) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the packages from before the installation and those of now, without the named ones."""
+        now = {name: version for name, version in installed_packages(self._kept.venv).items() if name not in names}
+        return self._installed_before, now
+
+    def _install_projects(self, projects: list[BuiltProject], manifest: Manifest) -> None:
+        """Install the projects that the session names, and those that its requirements files name."""
+        listed = [LocalProject(Path(folder), editable=editable) for folder, editable in manifest.source_folders.items()]
+        for part, project in enumerate([*projects, *map(self._build, listed)], start=1):
+            install_project(self._kept, self._kept.layer(self._step, part), project, self._uv)
+
+    def _arguments(self, projects: list[BuiltProject]) -> list[str]:
+        return self._request.arguments([project.wheel for project in projects], not self._is_written_for_uv)
+
+    def _key(self, resolution: Resolution, own_names: set[str]) -> dict[str, str]:
+        """Return the key of the dependencies' layer. Settings are stored as digests, as they may hold passwords."""
+        env = self._uv.env
+        variables = {name: env[name] for name in sorted(env) if name.startswith("UV_")}
+        settings = {name: value for name, value in variables.items() if not name.startswith(_UNKEYED_VARIABLES)}
+        options = [option for option in self._request.options if not option.startswith(("--req", "--con", "--group"))]
+        find_links = [*self._request.find_links, *filter(None, env.get("UV_FIND_LINKS", "").split(","))]
+        return resolution.without(own_names).key(find_links) | {
+            "the settings of the package index": digest_of(settings),
+            "the installer's options": digest_of((options, self._request.options_in_files())),
+            "the installer": "pip" if self._install_with_pip else "uv",
+            "the set of local projects": digest_of(
+                (sorted(own_names & self._installed_before.keys()), sorted(resolution.source_folders().values()))
+            ),
+        }
+
+    def _request_digest(self, projects: list[BuiltProject]) -> str:
+        """Return a digest of everything on this machine that decides which packages the installation wants."""
+        request = self._request
+        own = [(project.source.extras, _requirements_of(project.wheel)) for project in projects]
+        files = list(request.files.values())
+        return digest_of((request.requirements, request.options, files, own, list(self._installed_before)))
+
+
+def _requirements_of(wheel: Path) -> list[bytes]:
+    return [line for line in read_metadata(wheel) if not line.lower().startswith(b"version:")]
+
+
+def _has_same_requirements(earlier_wheel: Path, project: BuiltProject) -> bool:
+    return earlier_wheel.name == project.wheel.name and read_metadata(earlier_wheel) == read_metadata(project.wheel)
+
+
+def _is_editable(metadata_folder: Path) -> bool:
+    origin = json.loads((metadata_folder / "direct_url.json").read_bytes())
+    return bool(origin.get("dir_info", {}).get("editable"))

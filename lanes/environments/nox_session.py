@@ -1,0 +1,169 @@
+"""Creates the kept environment of one Nox session, and carries out the session's installations in it."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import nox.command
+import nox.virtualenv
+from nox.logger import logger
+from uv import find_uv_bin
+
+from lanes.environments.install_request import LocalProject, parse_request
+from lanes.environments.installation import Installation
+from lanes.environments.kept import KeptEnvironment
+from lanes.environments.layers import Manifest
+from lanes.environments.pip_settings import NeedsPip, environment_for_uv
+from lanes.environments.project_layer import BuiltProject
+from lanes.environments.project_wheel import BuildFailed, build_wheel
+from lanes.environments.resolution import is_unreachable
+from lanes.environments.session_settings import SessionSettings
+from lanes.environments.uv_installer import LINK_MODE, UvInstaller
+from lanes.system.file_status import file_signature, hash_file
+from lanes.system.subprocesses import capture
+from lanes.system.value_digest import digest_of
+
+Result = TypeVar("Result")
+
+
+class SessionEnvironment:
+    """The virtual environment `venv` of a running session, which is a `nox.virtualenv.VirtualEnv`.
+
+    `names_backend` says whether the noxfile has chosen the backend, and with it the installer.
+    """
+
+    def __init__(self, venv: Any, settings: SessionSettings, *, names_backend: bool, fresh: bool) -> None:
+        self._venv = venv
+        self._settings = settings
+        self._fresh = fresh
+        self._uses_uv = venv.venv_backend == "uv"
+        self._uses_pip = names_backend and not self._uses_uv
+        self._kept = KeptEnvironment(Path(venv.location), logger.info, self._note)
+        self._steps = 0
+        self._built: set[LocalProject] = set()
+        for name, value in LINK_MODE.items():  # This is for the session's own calls of uv.
+            if name not in os.environ:
+                venv.env[name] = value
+
+    def next_step(self) -> int:
+        """Count one more installation, and return its number. Every worker counts, whichever of them installs."""
+        self._steps += 1
+        return self._steps
+
+    def create(self, create_with_nox: Callable[[], object]) -> None:
+        """Leave the environment as a new one would be."""
+        python = self._interpreter()
+        key = {
+            "the interpreter": f"{python} {file_signature(python.stat()).hex()}",
+            "the project's folder": self._venv.location,
+            "the session's backend": digest_of((self._venv.venv_backend, self._venv.venv_params, self._seed_key())),
+        }
+        self._kept.reset(key, create_with_nox, self._fresh)
+
+    def install(
+        self, step: int, arguments: Sequence[str], env: dict[str, str], install_with_nox: Callable[..., None]
+    ) -> None:
+        """Install as `session.install(*arguments)` does. What Lanes cannot keep is left to `install_with_nox`."""
+        try:
+            request = parse_request(arguments, self._uses_uv)
+            uv = self._uv(env)
+            logger.info(f"install {shlex.join(arguments)}")
+            Installation(
+                self._kept,
+                step,
+                request,
+                uv=uv,
+                is_written_for_uv=self._uses_uv,
+                build=partial(self._build, uv),
+                install_with_pip=(lambda words: install_with_nox(*words)) if self._uses_pip else None,
+                on_ci=self._settings.on_ci,
+            ).run()
+        except NeedsPip as obstacle:
+            logger.info(f"Nox does this installation, and Lanes does not keep it, because it has {obstacle}")
+            install_with_nox(*arguments)
+
+    def sync(self, step: int, command: Sequence[str], run: Callable[[], Result]) -> Result:
+        """Run `uv sync` on what the same command installed last time. It corrects whatever is out of date by itself."""
+        layer = self._kept.layer(step)
+        key = {"the command": digest_of((command[1:], os.getcwd()))}
+        manifest = self._kept.usable_manifest(layer)
+        before = self._kept.snapshot()
+        if not (manifest and manifest.key == key and not manifest.displaces and layer.put_in()):
+            layer.discard()
+        layer.back_up(before, may_replace_packages=layer.manifest is None)
+        result = run()
+        layer.record(Manifest(key=key), before, self._kept.known_files())
+        return result
+
+    def _uv(self, env: dict[str, str]) -> UvInstaller:
+        if self._uses_uv:
+            program = shutil.which("uv", path=self._venv.bin) or shutil.which(nox.virtualenv.UV) or find_uv_bin()
+        else:
+            program = find_uv_bin()
+            env = environment_for_uv(env, self._kept.venv, Path(self._settings.steps))
+        return UvInstaller(program, self._kept.venv, env, _run_command)
+
+    def _build(self, uv: UvInstaller, project: LocalProject) -> BuiltProject:
+        if project.path.is_file():
+            return BuiltProject(project, project.path, hash_file(str(project.path)))
+        build = partial(
+            build_wheel,
+            project.path,
+            project=Path(self._settings.project),
+            python=self._interpreter(),
+            editable=project.editable,
+            uv=[uv.program],
+            fresh=self._settings.fresh and project not in self._built,
+            say=logger.info,
+        )
+        self._built.add(project)
+        try:
+            try:
+                wheel = build(env=uv.env)
+            except BuildFailed as error:
+                if self._settings.on_ci or not is_unreachable(str(error)):
+                    raise
+                wheel = build(env=uv.env | {"UV_OFFLINE": "1"})
+                self._note(
+                    "the package index is unreachable, so the project's build tools were not checked for updates"
+                )
+        except BuildFailed:
+            raise NeedsPip("a project whose build has failed") from None
+        return BuiltProject(project, wheel.path, wheel.digest)
+
+    def _interpreter(self) -> Path:
+        """Return the real path of the Python that Nox makes the environment with. Raise as Nox does if it is missing."""
+        name = self._venv._resolved_interpreter
+        program = os.path.realpath(shutil.which(name) or name)
+        if os.path.exists(program):
+            with open(program, "rb") as file:
+                if file.read(2) != b"#!":
+                    return Path(program)
+            # The program is a shim, as pyenv's are, and only running it shows which Python it starts.
+            command = [program, "-c", "import sys; print(sys.executable)"]
+        else:  # Nox has had uv download this Python, which is not on the PATH.
+            command = [find_uv_bin(), "python", "find", "--system", "--no-project", name]
+        return Path(capture(command, Path.cwd(), os.environ).strip()).resolve()
+
+    def _seed_key(self) -> object:
+        """Return what decides which versions of pip and setuptools virtualenv puts into a new environment."""
+        if self._venv.venv_backend != "virtualenv":
+            return None
+        spec = find_spec("virtualenv")
+        installed_at = os.stat(spec.origin).st_mtime_ns if spec and spec.origin else None
+        return installed_at, sorted(item for item in os.environ.items() if item[0].startswith("VIRTUALENV_"))
+
+    def _note(self, sentence: str) -> None:
+        logger.warning(f"Lanes: {sentence}")
+        with open(self._settings.notes, "a", encoding="utf-8", errors="backslashreplace") as notes:
+            print(" ".join(sentence.split()), file=notes)
+
+
+def _run_command(command: Sequence[str], env: dict[str, str]) -> tuple[int, str]:
+    """Run a command as Nox does, so that it waits for the other builds of the project if it has to."""
+    return nox.command.popen(command, env=env, silent=True)  # type: ignore[attr-defined]

@@ -1,0 +1,68 @@
+"""Runs `uv pip` on one virtual environment."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from lanes.environments.pip_settings import NeedsPip
+from lanes.environments.resolution import Resolution, is_unreachable, parse_resolution
+
+# Runs a command with these variables, and returns its exit code and its output.
+RunCommand = Callable[[Sequence[str], dict[str, str]], tuple[int, str]]
+
+# uv installs by hard link by default. A test that wrote to an installed file would then change uv's cache, and every
+# environment made from it.
+LINK_MODE = {"UV_LINK_MODE": "copy"}
+_PLAIN_OUTPUT = ("--color=never", "--no-progress")
+
+
+class IndexUnreachable(NeedsPip):
+    """uv could not reach the package index."""
+
+
+class UvInstaller:
+    """The program `uv`, with the variables `env`, for the environment `venv`. Its methods raise `NeedsPip` on failure."""
+
+    def __init__(self, uv: str, venv: Path, env: dict[str, str], run: RunCommand) -> None:
+        self.program = uv
+        self.env = env | LINK_MODE
+        self._venv = venv
+        self._run = run
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether uv uses only its cache."""
+        return self.env.get("UV_OFFLINE", "").lower() in ("1", "true")
+
+    def go_offline(self) -> None:
+        """Make uv use only its cache from now on."""
+        self.env = self.env | {"UV_OFFLINE": "1"}
+
+    def resolve(self, arguments: Sequence[str], patient: bool) -> Resolution:
+        """Return what an installation would do. Unless `patient`, give up on the index after the first failure.
+
+        uv trusts its copy of the index for some minutes, so it is told to ask again, as pip always does.
+        """
+        refresh = [] if self.is_offline else ["--refresh"]
+        env = self.env if patient else {"UV_HTTP_RETRIES": "0"} | self.env
+        resolution = parse_resolution(self._pip("install", ["--dry-run", *refresh, *arguments], env))
+        if resolution is None:
+            raise NeedsPip("an answer from uv that Lanes cannot read")
+        return resolution
+
+    def install(self, arguments: Sequence[str], rebuilding: Iterable[str] = ()) -> None:
+        """Install. The packages in `rebuilding` are not taken from uv's cache, which misses edits to source files."""
+        self._pip("install", [*arguments, *(f"--reinstall-package={name}" for name in rebuilding)], self.env)
+
+    def uninstall(self, names: Iterable[str]) -> None:
+        """Remove these packages."""
+        self._pip("uninstall", list(names), self.env)
+
+    def _pip(self, action: str, arguments: Sequence[str], env: dict[str, str]) -> str:
+        python = f"--python={self._venv}/bin/python"
+        code, output = self._run([self.program, "pip", action, python, *_PLAIN_OUTPUT, *arguments], env)
+        if code == 0:
+            return output
+        if is_unreachable(output):
+            raise IndexUnreachable("a package index that uv cannot reach")
+        cause = next((line for line in output.splitlines() if line.lstrip().startswith(("error:", "\u00d7"))), "")
+        raise NeedsPip(f"something that uv refuses ({cause.strip()})")
