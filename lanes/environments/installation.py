@@ -58,7 +58,7 @@ class Installation:
         self._installed_before = installed_packages(kept.venv)
 
     def run(self) -> None:
-        """Leave the environment as the installation would. Raise `NeedsPip` if Nox has to do the installation itself."""
+        """Leave the environment as the installation would. Raise `NeedsPip` if Nox has to install by itself."""
         projects, resolution = self._build_and_resolve()
         if resolution is None:
             if not self._reuse_without_index(projects):
@@ -99,9 +99,7 @@ class Installation:
         self._uv.go_offline()
         manifest = self._layer.manifest
         if manifest and manifest.request == self._request_digest(projects) and self._layer.put_in():
-            self._kept.note(
-                "the package index is unreachable, so its environment was reused without a check for updates"
-            )
+            self._kept.note("the package index is unreachable, so its environment was reused without updates")
             self._install_projects(projects, manifest)
             return True
         self._kept.note("the package index is unreachable, so its packages can only come from uv's cache")

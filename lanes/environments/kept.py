@@ -7,7 +7,8 @@ from pathlib import Path
 from lanes import text
 from lanes.environment_folders import ENVIRONMENTS
 from lanes.environments.contents import Snapshot, display_name, snapshot
-from lanes.environments.layers import Layer, Manifest, read_manifest, restore, write_manifest
+from lanes.environments.layers import Layer, Manifest, read_manifest, restore
+from lanes.environments.store import write_record
 from lanes.system.filesystem import remove_tree
 
 
@@ -36,7 +37,7 @@ class KeptEnvironment:
         self.forget()
         create()
         self._state.mkdir(parents=True)
-        write_manifest(self._manifest_path, Manifest(key=key, files=snapshot(self.venv)))
+        write_record(self._manifest_path, Manifest(key=key, files=snapshot(self.venv)))
 
     def forget(self) -> None:
         """Delete the environment and its layers."""

@@ -17,7 +17,8 @@ from pathlib import Path
 import msgspec
 
 from lanes.environments.contents import FOLDER, Snapshot, below, differences, snapshot
-from lanes.system.filesystem import atomic_write, remove_tree
+from lanes.environments.store import read_record, write_record
+from lanes.system.filesystem import remove_tree
 
 FORMAT = 1
 
@@ -36,17 +37,8 @@ class Manifest(msgspec.Struct, kw_only=True):
 
 def read_manifest(path: Path) -> Manifest | None:
     """Return the manifest in the file, or None if it is missing, damaged or of another format."""
-    try:
-        manifest = msgspec.msgpack.decode(path.read_bytes(), type=Manifest)
-    except (OSError, ValueError):
-        return None
-    return manifest if manifest.format == FORMAT else None
-
-
-def write_manifest(path: Path, manifest: Manifest) -> None:
-    """Store the manifest in the file."""
-    with atomic_write(path, sole_writer=True) as file:
-        file.write(msgspec.msgpack.encode(manifest))
+    manifest = read_record(path, Manifest)
+    return manifest if manifest and manifest.format == FORMAT else None
 
 
 def restore(tree: Path, manifest: Manifest, manifest_path: Path) -> tuple[str | None, list[bytes]]:
@@ -65,7 +57,7 @@ def restore(tree: Path, manifest: Manifest, manifest_path: Path) -> tuple[str | 
         return f"its files cannot be checked ({error.strerror})", []
     if not found.added and current != manifest.files:  # With the new signatures, the next check reads fewer files.
         manifest.files = current
-        write_manifest(manifest_path, manifest)
+        write_record(manifest_path, manifest)
     return None, found.added
 
 
@@ -171,7 +163,7 @@ class Layer:
     def save(self, manifest: Manifest) -> None:
         """Store a new manifest."""
         self.manifest = manifest
-        write_manifest(self._manifest_path, manifest)
+        write_record(self._manifest_path, manifest)
 
 
 def _move(paths: Iterable[bytes], source: Path, target: Path) -> None:

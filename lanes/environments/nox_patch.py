@@ -28,9 +28,18 @@ _UNDERSTOOD_KEYWORDS = {"env", "include_outer_env", "silent", "log", "external"}
 Method = Callable[..., Any]
 
 
+class _UnchosenBackend(str):
+    """The name of Nox's default backend. Its type tells it from the same name when a noxfile has chosen that."""
+
+
+_NOX_DEFAULT = _UnchosenBackend("virtualenv")
+
+
 def install(settings_json: str) -> None:
     """Patch Nox. `settings_json` holds the `SessionSettings`."""
     patch = _Patch(msgspec.json.decode(settings_json, type=SessionSettings))
+    if nox.options.default_venv_backend == _NOX_DEFAULT:
+        nox.options.default_venv_backend = _NOX_DEFAULT
     _wrap(nox.sessions.SessionRunner, "_create_venv", patch.prepare_session)
     _wrap(VirtualEnv, "create", patch.create)
     _wrap(nox.Session, "install", patch.install)
@@ -39,7 +48,7 @@ def install(settings_json: str) -> None:
 
 
 def _wrap(owner: type, name: str, replacement: Method) -> None:
-    """Replace a method with one that gets the original, bound to the instance, before the instance and the arguments."""
+    """Replace a method. The replacement gets the bound original, then the instance, and then the arguments."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
@@ -64,7 +73,7 @@ class _Patch:
         """Point Nox to the kept environments, unless the user has chosen Nox's own reuse, or a backend like conda."""
         config = runner.global_config
         self._nox_envdir = self._nox_envdir or config.envdir
-        backends = set((_chosen_backend(runner) or "virtualenv").split("|"))
+        backends = set((_chosen_backend(runner) or _NOX_DEFAULT).split("|"))
         if backends <= _KEPT_BACKENDS and not runner.reuse_existing_venv():
             # A relative path is shorter, and Nox replaces a session's name with a hash if the path is too long.
             config.envdir = min(self._settings.envdir, os.path.relpath(self._settings.envdir), key=len)
@@ -141,7 +150,8 @@ class _Patch:
 def _chosen_backend(runner: Any) -> str | None:
     """Return the backend that the user has named for the session, or None if it gets Nox's default."""
     config = runner.global_config
-    is_default_named = nox.options.default_venv_backend or os.environ.get("NOX_DEFAULT_VENV_BACKEND")
+    option = nox.options.default_venv_backend
+    is_default_named = (option and option is not _NOX_DEFAULT) or os.environ.get("NOX_DEFAULT_VENV_BACKEND")
     default = config.default_venv_backend if is_default_named else None
     backend: str | None = config.force_venv_backend or runner.func.venv_backend or default
     return backend

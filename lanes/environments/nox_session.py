@@ -129,15 +129,13 @@ class SessionEnvironment:
                 if self._settings.on_ci or not is_unreachable(str(error)):
                     raise
                 wheel = build(env=uv.env | {"UV_OFFLINE": "1"})
-                self._note(
-                    "the package index is unreachable, so the project's build tools were not checked for updates"
-                )
+                self._note("the package index is unreachable, so the build backend was reused without updates")
         except BuildFailed:
             raise NeedsPip("a project whose build has failed") from None
         return BuiltProject(project, wheel.path, wheel.digest)
 
     def _interpreter(self) -> Path:
-        """Return the real path of the Python that Nox makes the environment with. Raise as Nox does if it is missing."""
+        """Return the real path of the environment's base Python. Raise as Nox does if it is missing."""
         name = self._venv._resolved_interpreter
         program = os.path.realpath(shutil.which(name) or name)
         if os.path.exists(program):

@@ -33,7 +33,7 @@ _WITHOUT_EFFECT = {
     *("disable-pip-version-check", "no-python-version-warning", "no-warn-script-location", "root-user-action"),
     *("break-system-packages", "require-virtualenv", "require-venv", "respect-virtualenv", "config-file"),
 }
-# pip would ignore uv's variables, so only those that say how uv works are passed on, and not those that choose packages.
+# pip would ignore uv's variables, so those that choose packages are dropped. These only say how uv works.
 _UV_OWN_VARIABLES = (
     *("UV_CACHE_DIR", "UV_NO_CACHE", "UV_CONCURRENT_", "UV_HTTP_", "UV_OFFLINE"),
     *("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST"),

@@ -20,7 +20,7 @@ class IndexUnreachable(NeedsPip):
 
 
 class UvInstaller:
-    """The program `uv`, with the variables `env`, for the environment `venv`. Its methods raise `NeedsPip` on failure."""
+    """The program `uv`, with the variables `env`, for the environment `venv`. A failure raises `NeedsPip`."""
 
     def __init__(self, uv: str, venv: Path, env: dict[str, str], run: RunCommand) -> None:
         self.program = uv

@@ -32,7 +32,7 @@ class NoxEnvironments:
         self._notes: set[str] = set()
 
     def envdir(self, supervisor: Supervisor, worker: int) -> Path:
-        """Return the folder for the environments that Nox manages by itself, which no two of its processes may share."""
+        """Return the folder for the environments that Nox manages by itself. No two of its processes may share it."""
         if supervisor.job.definition.workspace_kind != "checkout":
             return supervisor.workspace.root / ".nox" / f"worker-{worker}"
         return self._own_folder(supervisor, worker)

@@ -1,0 +1,352 @@
+"""A kept environment must look to each command exactly as a fresh one would."""
+
+import importlib.metadata
+import json
+import os
+import random
+import textwrap
+
+import pytest
+
+from tests.environments.package_index import Index, write_app, write_wheel
+
+# `look` records the version of each importable package, and which installation of it this is.
+LOOK = """
+    import importlib, json, os, sys
+    seen = {}
+    for name in ("one", "two", "three", "app", "planted"):
+        try:
+            module = importlib.import_module(name)
+        except ImportError:
+            continue
+        status = os.stat(module.__file__)
+        seen[name] = [module.VERSION, f"{status.st_ino} {status.st_mtime_ns}", module.__file__]
+    with open(os.environ["SEEN"], "a") as file:
+        print(json.dumps(seen), file=file)
+"""
+
+
+class Sessions:
+    def __init__(self, project, index, folder):
+        self.project = project
+        self.index = index
+        self._seen = folder / "seen"
+        self.env = {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))}
+        self.env |= {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": index.url, "UV_CACHE_DIR": folder / "uv"}
+        self.env |= {"SEEN": self._seen, "UV_PYTHON_DOWNLOADS": "never", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+        self.env |= {"PIP_RETRIES": "0", "PIP_CACHE_DIR": folder / "pip"}
+        project.write("look.py", LOOK)
+        project.jobs("t: {nox: t}")
+
+    def write(self, body, session="", top=""):
+        look = "def look(session):\n    session.run('python', 'look.py')"
+        body = textwrap.indent(textwrap.dedent(body), "    ")
+        self.project.write(
+            "noxfile.py", f"import nox\n{top}\n{look}\n@nox.session({session})\ndef t(session):\n{body}\n"
+        )
+
+    def installs(self, *arguments, **options):
+        self.write(f"session.install{arguments!r}\nlook(session)", **options)
+
+    def run(self, *flags, expect=0, **env):
+        """Return the versions that each `look` saw."""
+        self._seen.write_text("")
+        self.last = self.project.run(*flags, expect=expect, env=self.env | env)
+        self.looks = [json.loads(line) for line in self._seen.read_text().splitlines()]
+        return [{name: seen[0] for name, seen in look.items()} for look in self.looks]
+
+    def installation(self, name):
+        return self.looks[-1][name][1]
+
+    def file(self, name):
+        return self.project / self.looks[-1][name][2]
+
+    notes = property(lambda self: " | ".join(self.last.job("main/t")["notes"]))
+    log = property(lambda self: self.last.log("main/t"))
+
+
+@pytest.fixture
+def sessions(project, tmp_path):
+    index = Index(tmp_path / "index")
+    for name in ("one", "two", "three"):
+        index.release(name, "1")
+    yield Sessions(project, index, tmp_path)
+    index.stop()
+
+
+UV = {"session": "venv_backend='uv'"}
+
+
+def test_an_environment_is_reused_until_a_release_or_a_requirement_changes_it(sessions):
+    sessions.installs("one", "two")
+    assert sessions.run() == [{"one": "1", "two": "1"}]
+    first = sessions.installation("one")
+    assert (sessions.file("one").parents[1] / "one-1.dist-info/INSTALLER").read_text().strip() == "uv"
+    assert sessions.file("one").is_relative_to(sessions.project / ".nox")
+
+    sessions.run()
+    assert (sessions.installation("one"), sessions.notes) == (first, "")
+
+    sessions.index.release("one", "2")
+    assert sessions.run() == [{"one": "2", "two": "1"}]
+    assert "one went from 1 to 2" in sessions.notes
+
+    sessions.installs("one")
+    assert sessions.run() == [{"one": "2"}]
+    assert "two is no longer required" in sessions.notes
+
+    sessions.write("look(session)")
+    assert sessions.run() == [{}]
+
+
+def test_each_command_sees_only_what_was_installed_before_it(sessions):
+    sessions.index.release("one", "2", files={"one/__init__.py": "VERSION = '2'", "one/new.py": ""})
+    sessions.write("""
+        look(session)
+        session.install("one==1")
+        look(session)
+        session.install("one==2", "two")
+        look(session)
+    """)
+    expected = [{}, {"one": "1"}, {"one": "2", "two": "1"}]
+    assert sessions.run() == expected
+    first = sessions.installation("one")
+    for _ in range(2):
+        assert sessions.run() == expected
+        assert (sessions.installation("one"), sessions.notes) == (first, "")
+
+
+def test_what_a_test_writes_into_the_environment_is_gone_in_the_next_run(sessions):
+    sessions.installs("one")
+    sessions.run()
+    first, module = sessions.installation("one"), sessions.file("one")
+
+    (module.parents[1] / "planted.py").write_text("VERSION = 'planted'")
+    (module.parent / "extra.py").write_text("")
+    assert sessions.run() == [{"one": "1"}]
+    assert not (module.parent / "extra.py").exists()
+    assert sessions.installation("one") == first
+    assert "planted.py" in sessions.log
+
+    status = module.stat()
+    module.write_text("VERSION = 'x'\n")
+    os.utime(module, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert module.stat().st_size == status.st_size
+    assert sessions.run() == [{"one": "1"}]
+    assert "one/__init__.py was changed" in sessions.notes
+
+    (module.parents[1] / "pip/__main__.py").unlink()
+    sessions.run()
+    assert "its environment was rebuilt, because pip/__main__.py was removed" in sessions.notes
+
+
+@pytest.mark.parametrize("options", [{}, UV], ids=["default", "uv"])
+def test_an_edit_to_the_project_is_installed_and_leaves_its_dependencies_alone(sessions, options):
+    project = sessions.project
+    sessions.env["UV_DEFAULT_INDEX"] = sessions.index.url
+    write_app(project, requires="one")
+    sessions.installs(".", **options)
+    assert sessions.run() == [{"one": "1", "app": "a"}]
+    first = sessions.installation("one")
+
+    project.write("src/app/__init__.py", "VERSION = 'b'\n")
+    assert sessions.run() == [{"one": "1", "app": "b"}]
+
+    project.write("src/planted.py", "VERSION = 'new'\n")
+    project.write("version.txt", "2")
+    assert sessions.run() == [{"one": "1", "app": "b", "planted": "new"}]
+    [installed] = importlib.metadata.distributions(name="app", path=[str(sessions.file("app").parents[1])])
+    assert installed.version == "2"
+    assert json.loads(installed.read_text("direct_url.json"))["url"] == project.root.as_uri()
+
+    (project / "src/planted.py").unlink()
+    assert sessions.run() == [{"one": "1", "app": "b"}]
+    assert (sessions.installation("one"), sessions.notes) == (first, "")
+
+    project.write("requires.txt", "two")
+    assert sessions.run() == [{"two": "1", "app": "b"}]
+
+
+@pytest.mark.parametrize("line", [".", "-e ."])
+def test_a_project_in_a_requirements_file_follows_its_edits(sessions, line):
+    write_app(sessions.project, requires="one")
+    sessions.project.write("requirements/dev.txt", b"\xef\xbb\xbf-r base.txt\r\n\r\n" + line.encode() + b"\r\n")
+    sessions.project.write("requirements/base.txt", "three  # a comment")
+    sessions.installs("-r", "requirements/dev.txt")
+    assert sessions.run() == [{"one": "1", "three": "1", "app": "a"}]
+    first = sessions.installation("one")
+
+    sessions.project.write("src/app/__init__.py", "VERSION = 'bb'\n")
+    assert sessions.run() == [{"one": "1", "three": "1", "app": "bb"}]
+    assert sessions.installation("one") == first
+    assert sessions.file("app").is_relative_to(sessions.project / "src") == (line == "-e .")
+
+    sessions.project.write("requires.txt", "two")
+    assert sessions.run() == [{"two": "1", "three": "1", "app": "bb"}]
+
+
+def test_a_project_that_cannot_be_built_fails_the_session(sessions):
+    write_app(sessions.project)
+    sessions.installs(".")
+    sessions.run()
+    sessions.project.write("backend/backend.py", "raise RuntimeError('no wheel today')")
+    assert sessions.run(expect=1) == []
+    assert "no wheel today" in sessions.log
+
+
+def test_an_unreachable_index_means_reuse_off_ci_and_failure_on_ci(sessions):
+    write_app(sessions.project, requires="one")
+    sessions.installs(".")
+    sessions.run()
+    sessions.index.stop()
+    sessions.project.write("src/app/__init__.py", "VERSION = 'b'\n")
+
+    assert sessions.run() == [{"one": "1", "app": "b"}]
+    assert "the package index is unreachable" in sessions.notes
+    assert sessions.run(expect=1, CI="true") == []
+
+    sessions.installs(".", "two")
+    assert sessions.run(expect=1) == []
+
+
+def test_fresh_rebuilds_the_environment(sessions):
+    sessions.installs("one")
+    sessions.run()
+    first = sessions.installation("one")
+    sessions.run("--fresh")
+    assert sessions.installation("one") != first
+
+
+@pytest.mark.parametrize(
+    "options", [{"session": "venv_backend='virtualenv'"}, {"top": "nox.options.default_venv_backend = 'virtualenv'"}]
+)
+def test_a_session_that_names_its_backend_installs_with_pip_and_is_kept(sessions, options):
+    sessions.installs("one", **options)
+    sessions.run()
+    first = sessions.installation("one")
+    assert (sessions.file("one").parents[1] / "one-1.dist-info/INSTALLER").read_text().strip() == "pip"
+    sessions.run()
+    assert sessions.installation("one") == first
+
+
+def test_what_a_session_installs_with_pip_itself_does_not_stay(sessions):
+    sessions.write("session.install('one')\nsession.run('pip', 'install', 'two')\nlook(session)")
+    assert sessions.run() == [{"one": "1", "two": "1"}]
+    sessions.installs("one")
+    assert sessions.run() == [{"one": "1"}]
+
+
+def test_an_option_that_only_pip_has_is_left_to_pip(sessions):
+    sessions.installs("--ignore-requires-python", "one")
+    assert sessions.run() == [{"one": "1"}]
+    assert "because it has the option --ignore-requires-python" in sessions.log
+
+
+def test_upgrade_leaves_dependencies_alone_as_pip_does(sessions):
+    sessions.index.release("one", "2")
+    sessions.index.release("two", "2", requires=["one"])
+    sessions.write("session.install('one==1', 'two==1')\nsession.install('-U', 'two')\nlook(session)")
+    assert sessions.run() == [{"one": "1", "two": "2"}]
+
+
+def test_pips_config_file_is_followed_and_a_replaced_local_wheel_is_noticed(sessions, tmp_path):
+    write_wheel(tmp_path / "wheels", "one", "0.5")
+    config = sessions.project.write(
+        "pip.conf", f"[install]\nno_index = Yes\nfind-links =\n  {tmp_path}/wheels\n  gone\n"
+    )
+    sessions.installs("one")
+    assert sessions.run(PIP_CONFIG_FILE=config) == [{"one": "0.5"}]
+    assert "Nox does this installation" not in sessions.log
+
+    write_wheel(tmp_path / "wheels", "one", "0.5", files={"one/__init__.py": "VERSION = 'rebuilt'"})
+    assert sessions.run(PIP_CONFIG_FILE=config) == [{"one": "rebuilt"}]
+    assert "the local file of one changed" in sessions.notes
+
+
+def test_the_users_reuse_setting_is_followed(sessions):
+    sessions.installs("one", session="reuse_venv=True")
+    sessions.run()
+    sessions.index.release("one", "2")
+    assert sessions.run() == [{"one": "1"}]
+    assert sessions.run("--fresh") == [{"one": "2"}]
+
+    sessions.installs("one", session="reuse_venv=False")
+    sessions.run()
+    first = sessions.installation("one")
+    sessions.run()
+    assert sessions.installation("one") != first
+
+
+def test_a_job_in_a_copy_keeps_its_environment_and_installs_the_patched_project(sessions):
+    write_app(sessions.project, requires="one")
+    sessions.installs(".")
+    sessions.project.jobs("t: {nox: t, patches: [{file: src/app/__init__.py, find: \"'a'\", to: \"'patched'\"}]}")
+    sessions.project.commit()
+    assert sessions.run() == [{"one": "1", "app": "patched"}]
+    first = sessions.installation("one")
+    assert sessions.run() == [{"one": "1", "app": "patched"}]
+    assert sessions.installation("one") == first
+
+
+def test_uv_sync_corrects_the_kept_environment(sessions):
+    def require(name):
+        sessions.project.write("pyproject.toml", f"[project]\nname='p'\nversion='1'\ndependencies=['one', '{name}']")
+
+    sessions.env["UV_DEFAULT_INDEX"] = sessions.index.url
+    sessions.write("look(session)\nsession.run_install('uv', 'sync')\nlook(session)", **UV)
+    require("two")
+    assert sessions.run() == [{}, {"one": "1", "two": "1"}]
+    first = sessions.installation("one")
+    require("three")
+    for _ in range(2):
+        assert sessions.run() == [{}, {"one": "1", "three": "1"}]
+        assert (sessions.installation("one"), sessions.notes) == (first, "")
+
+
+def workers_run(sessions, body):
+    """Run the body in two workers, whose suite has a test for each."""
+    sessions.project.write("test_a.py", "def test_a(): pass\ndef test_b(): pass\n")
+    sessions.project.jobs("t: {nox: t, suite: pytest, workers: 2}")
+    sessions.write(f"{body}\nsession.run(sys.executable, '-m', 'pytest', external=True)", top="import sys")
+    return sessions.run()
+
+
+def test_workers_share_one_environment_and_go_through_its_steps_together(sessions):
+    steps = "session.install('one')\nlook(session)\nsession.run('python', '-m', 'pip', 'install', 'two')\nlook(session)"
+    assert workers_run(sessions, steps) == 2 * [{"one": "1"}] + 2 * [{"one": "1", "two": "1"}]
+    assert sessions.looks[2] == sessions.looks[3]
+    assert sessions.log.count("Successfully installed two-1") == 1
+
+
+def test_workers_whose_script_installs_have_an_environment_each(sessions):
+    workers_run(sessions, "session.run('sh', '-c', 'pip install two', external=True)\nlook(session)")
+    assert len({look["two"][2] for look in sessions.looks}) == 2
+
+
+def test_a_failed_installation_fails_every_worker(sessions):
+    sessions.project.write("test_a.py", "def test_a(): pass\n")
+    sessions.project.jobs("t: {nox: t, suite: pytest, workers: 2}")
+    sessions.installs("absent")
+    assert sessions.run(expect=1) == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_sessions_see_what_a_fresh_environment_would_hold(sessions, seed):
+    chance = random.Random(seed)
+    sessions.env["UV_DEFAULT_INDEX"] = sessions.index.url
+    for name in ("one", "two", "three"):
+        sessions.index.release(name, "2", files={f"{name}.py": "VERSION = '2'"})
+    steps = [{}, {}, {}]
+    for _ in range(6):
+        names = chance.sample(["one", "two", "three"], chance.randint(0, 2))
+        steps[chance.randrange(3)] = {name: chance.choice("12") for name in names}
+        lines, expected, held = [], [], {}
+        for step in steps:
+            pins = tuple(f"{name}=={version}" for name, version in step.items())
+            lines += [f"session.install{pins!r}" if pins else "", "look(session)"]
+            held = held | step
+            expected.append(held)
+        sessions.write("\n".join(lines), **UV)
+        assert sessions.run() == expected
+        if expected[-1] and chance.random() < 0.4:
+            sessions.file(chance.choice(sorted(expected[-1]))).write_text("VERSION = 'damaged'")
