@@ -134,7 +134,8 @@ class Installation:
         if self._install_with_pip:
             self._install_with_pip(self._request.arguments([project.wheel for project in projects]))
         else:
-            self._uv.install(self._arguments(projects), rebuilding=own_names)
+            from_files = resolution.local_files(self._find_links())
+            self._uv.install(self._arguments(projects), uncached={*own_names, *from_files})
         if unpinned := resolution.unpinned_urls():
             self._kept.log(f"These packages are not kept, because the URL of {unpinned[0]} may serve other content")
         elif not resolution.without(own_names).matches(*self._installed_without(own_names)):
@@ -163,14 +164,16 @@ class Installation:
     def _arguments(self, projects: list[BuiltProject]) -> list[str]:
         return self._request.arguments([project.wheel for project in projects], not self._is_written_for_uv)
 
+    def _find_links(self) -> list[str]:
+        return [*self._request.find_links, *filter(None, self._uv.env.get("UV_FIND_LINKS", "").split(","))]
+
     def _key(self, resolution: Resolution, own_names: set[str]) -> dict[str, str]:
         """Return the key of the dependencies' layer. Settings are stored as digests, as they may hold passwords."""
         env = self._uv.env
         variables = {name: env[name] for name in sorted(env) if name.startswith("UV_")}
         settings = {name: value for name, value in variables.items() if not name.startswith(_UNKEYED_VARIABLES)}
         options = [option for option in self._request.options if not option.startswith(("--req", "--con", "--group"))]
-        find_links = [*self._request.find_links, *filter(None, env.get("UV_FIND_LINKS", "").split(","))]
-        return resolution.without(own_names).key(find_links) | {
+        return resolution.without(own_names).key(self._find_links()) | {
             "the settings of the package index": digest_of(settings),
             "the installer's options": digest_of((options, self._request.options_in_files())),
             "the installer": "pip" if self._install_with_pip else "uv",

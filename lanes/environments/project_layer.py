@@ -55,7 +55,7 @@ def install_project(kept: KeptEnvironment, layer: Layer, project: BuiltProject, 
     layer.discard()
     before = kept.snapshot()
     layer.back_up(before, may_replace_packages=False)
-    uv.install(["--no-deps", str(project.wheel)], rebuilding=[project.name])
+    uv.install(["--no-deps", str(project.wheel)], uncached=[project.name])
     _write(kept, project, {})
     if layer.record(Manifest(key={_WHEEL: project.digest}), before, before):
         _keep_wheel(layer, project)

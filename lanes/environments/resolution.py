@@ -46,19 +46,28 @@ class Resolution(Struct, frozen=True):
         pinned = re.compile(r"^file:|^git\+.*@[0-9a-f]{40}|#sha256=")
         return [name for name, source in self.installs.items() if "://" in source and not pinned.search(source)]
 
-    def key(self, find_links: Iterable[str]) -> dict[str, str]:
-        """Return the part of a layer's key that says which packages it holds. `find_links` are pip's folders."""
-        key = {f"the version of {name} that it replaces": version for name, version in self.removes.items()}
-        local_files = _files_by_release(find_links)
+    def local_files(self, find_links: Iterable[str]) -> dict[str, list[str]]:
+        """Return the files on this machine that packages may come from. `find_links` are pip's folders.
+
+        Unlike a release on an index, such a file can be replaced under the same version.
+        """
+        by_release = _files_by_release(find_links)
+        files = {}
         for name, source in self.installs.items():
-            paths = local_files.get(_release(name, source), [])
             if (path := local_path(source)) and os.path.isfile(path):
-                source, paths = os.path.basename(path), [path]
-            elif "://" in source:
-                source = urlsplit(source).path.rpartition("/")[2] + urlsplit(source).fragment
-            key[_PACKAGE + name] = source
-            if paths:  # Unlike a release on an index, a local file can be replaced under the same version.
-                key[f"the local file of {name}"] = " ".join(sorted(set(map(hash_file, paths))))
+                files[name] = [path]
+            elif paths := by_release.get(_release(name, source)):
+                files[name] = paths
+        return files
+
+    def key(self, find_links: Iterable[str]) -> dict[str, str]:
+        """Return the part of a layer's key that says which packages it holds."""
+        key = {f"the version of {name} that it replaces": version for name, version in self.removes.items()}
+        for name, source in self.installs.items():
+            url = urlsplit(source)  # Only its end is kept, because the rest may hold a password.
+            key[_PACKAGE + name] = os.path.basename(url.path) + url.fragment
+        for name, paths in self.local_files(find_links).items():
+            key[f"the local file of {name}"] = " ".join(sorted(set(map(hash_file, paths))))
         return key
 
     def matches(self, before: dict[str, str], after: dict[str, str]) -> bool:

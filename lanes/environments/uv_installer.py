@@ -49,9 +49,9 @@ class UvInstaller:
             raise NeedsPip("an answer from uv that Lanes cannot read")
         return resolution
 
-    def install(self, arguments: Sequence[str], rebuilding: Iterable[str] = ()) -> None:
-        """Install. The packages in `rebuilding` are not taken from uv's cache, which misses edits to source files."""
-        self._pip("install", [*arguments, *(f"--reinstall-package={name}" for name in rebuilding)], self.env)
+    def install(self, arguments: Sequence[str], uncached: Iterable[str] = ()) -> None:
+        """Install. The packages in `uncached` are not taken from uv's cache, which can miss edits to local files."""
+        self._pip("install", [*arguments, *(f"--reinstall-package={name}" for name in uncached)], self.env)
 
     def uninstall(self, names: Iterable[str]) -> None:
         """Remove these packages."""
