@@ -17,12 +17,13 @@ _NAMES_ITS_CAUSE = re.compile(
     r"|\w\(\) (?:missing \d+ required|got an unexpected keyword)"
 )
 _SAYS_NOTHING = re.compile(r"\W*(?:test )?(?:fail(?:ed|ure)?|error)?\W*", re.IGNORECASE)
-# These differ from test to test for no reason: addresses, Go's durations, and temporary and installation folders.
+# These parts of an error differ from test to test although the cause is the same.
 _NOISE = re.compile(
-    r"""(?<=\ at\ )0x[0-9a-f]+ | (?<=\w)@[0-9a-f]{6,8}\b | \(\d+\.\d+s\)
-      | (?<![\w/.])/(?:tmp|private|var/folders)/[^\s'"]*/
-      | (?<![^\s'"(])[^\s'"(]*/(?:site-packages|\.lanes)/[^\s'"]*/""",
-    re.VERBOSE,
+    r"""(?<=\ at\ )0x[0-9a-f]+ | (?<=\w)@[0-9a-f]{6,8}\b                # an object's address
+      | (?<![\w/.])/(?:tmp|private|var/folders)/[^\s'"]*/             # a temporary folder
+      | (?<![^\s'"(])[^\s'"(]*/(?:site-packages|\.lanes)/[^\s'"]*/    # a folder of the job's environment
+      | ^\ *(?:===\ [A-Z]+|---\ FAIL:)\ .*\n? | ^thread\ '[^'\n]*'    # the test's name, in Go and Rust""",
+    re.VERBOSE | re.MULTILINE,
 )
 
 
@@ -32,10 +33,10 @@ def find_cause(case: Case) -> Cause:
     The cause's id is `PATTERN-VALUES`. Failures share the pattern if their errors differ only in numbers and in the
     tests' parameters. They share the whole id if their errors are the same.
     """
-    frames, error = parse_traceback(case.details)
-    text = _NOISE.sub("", f"{case.message}\n{error}")
+    frames, error, is_from_pytest = parse_traceback(case.details)
+    # pytest's message names the phase, but an error is the same bug in a fixture as in a test.
+    text = _NOISE.sub("", error if is_from_pytest else f"{case.message}\n{error}")
     name, _, parameters = case.name.partition(" [")[0].partition("[")
-    text = text.replace(f"FAIL: {name} ", "").replace(f"thread '{name}' ", "")  # Go and Rust name the test.
     pattern = without_numbers(text)
     for parameter in parameters.removesuffix("]").split("-"):
         pattern = pattern.replace(f"'{parameter}'", "'#'")
@@ -52,6 +53,8 @@ def _place(case: Case, frames: list[Frame], error: str, function: str) -> str:
     """Return a text that two failures with the same error share if they are the same bug."""
     is_assertion = _ASSERTION.search(headline(case).replace("unexpected", ""))
     if not is_assertion and _NAMES_ITS_CAUSE.search(headline(case)):
+        return ""
+    if "SyntaxError: " in error and 'File "' in error:  # Python adds the broken file and line to the error.
         return ""
     if not frames:
         if case.status == "failed" and (is_assertion or case.line):

@@ -36,6 +36,7 @@ class Traceback(NamedTuple):
 
     frames: list[Frame]  # The innermost frame is the last.
     error: str  # This includes the errors that led to the final one, but no source code and no local variables.
+    is_from_pytest: bool  # In that case, `error` includes the test's message.
 
 
 def parse_traceback(text: str) -> Traceback:
@@ -56,7 +57,7 @@ def parse_traceback(text: str) -> Traceback:
     for file, line in locations:
         if not _RUNTIME_FILE.search(file):
             frames.append(Frame(file.rpartition("-packages/")[2], int(line)))
-    return Traceback(frames, error)
+    return Traceback(frames, error, is_from_pytest=bool(error_lines))
 
 
 def failing_line(case: Case) -> str:

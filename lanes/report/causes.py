@@ -36,10 +36,6 @@ class CauseHistory:
     def record(self, cause: Cause, job_id: str) -> None:
         self._job_by_cause.setdefault(cause.id, job_id)
 
-    def new_first(self, causes: Sequence[tuple[Case, Cause]]) -> list[tuple[Case, Cause]]:
-        """Return the causes with those that have not been explained at the front."""
-        return sorted(causes, key=lambda entry: bool(self.explained_in(entry[1])))
-
 
 def job_causes(job: JobResult) -> list[tuple[Case, Cause]]:
     """Return one test for each cause that the job's result lists, the most distinct first."""

@@ -1,6 +1,6 @@
 """Describes a run's coverage in words, for the terminal, the page and the CI servers."""
 
-from lanes.results import Coverage, FileCoverage
+from lanes.results import Coverage, FileCoverage, RunResult
 
 
 def describe_coverage(coverage: Coverage) -> str:
@@ -8,13 +8,18 @@ def describe_coverage(coverage: Coverage) -> str:
     measured = f"{coverage.covered_statements:,} of {coverage.statements:,} statements"
     if coverage.branches:
         measured += f", {coverage.covered_branches:,} of {coverage.branches:,} branches"
-    parts = [measured]
-    if coverage.partial:
-        parts.append(f"partial: {coverage.partial}")
+    cause = f", because {coverage.partial}" if coverage.partial else ""
     if coverage.fail_under is not None:
-        verdict = "not applied" if coverage.verdict == "not judged" else coverage.verdict
-        parts.append(f"fail_under {coverage.fail_under:g} is {verdict}")
-    return "; ".join(parts)
+        return f"{measured}; fail_under {coverage.fail_under:g} is {coverage.verdict}{cause}"
+    return f"{measured}; partial{cause}" if cause else measured
+
+
+def coverage_failures(result: RunResult) -> list[str]:
+    """Return a sentence that says that the run's coverage misses its threshold, or an empty list if it does not."""
+    coverage = result.coverage
+    if coverage is None or coverage.verdict != "missed":
+        return []
+    return [f"Coverage is {coverage.display}%, and fail_under asks for {coverage.fail_under:g}%."]
 
 
 def file_percent(file: FileCoverage) -> str:

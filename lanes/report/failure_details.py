@@ -33,16 +33,22 @@ class FailureDetails:
         if self._jobs_left == 0:
             return
         causes = job_causes(job)
-        earlier_jobs = [self._history.explained_in(cause) for _, cause in causes]
-        if causes and all(earlier_jobs) and job.explained_by_tests and not count_unlisted(job, causes):
-            noun = "cause" if len(causes) == 1 else "causes"
-            yield Line(INDENT, (f"the same {noun} as in {list_briefly(list(dict.fromkeys(earlier_jobs)))}", "dim"))
-        else:
+        known = [entry for entry in causes if self._history.explained_in(entry[1])]
+        new = [entry for entry in causes if entry not in known][:MAX_CAUSES]
+        unlisted = count_unlisted(job, [*new, *known]) if causes else 0
+        for case, cause in new:
+            self._history.record(cause, job.id)
+            yield from _cause_lines(case, cause)
+        if known:
+            yield self._known_causes_line([cause for _, cause in known])
+        if unlisted > 0:
+            yield Line(INDENT, (f"  and {unlisted:,} more", "dim"))
+        for test in job.hung_tests[:MAX_CAUSES]:
+            yield from _hung_test_lines(test)
+        is_repetition = known and not new and not unlisted and job.explained_by_tests
+        if not is_repetition:
             if self._jobs_left and not job.allow_failure:
                 self._jobs_left -= 1
-            yield from self._failed_test_lines(job, causes)
-            for test in job.hung_tests[:MAX_CAUSES]:
-                yield from _hung_test_lines(test)
             if with_log:
                 yield from _log_tail_lines(job, folder)
         if names := dump_files(job, folder):
@@ -51,21 +57,11 @@ class FailureDetails:
         if job.rerun:
             yield Line(INDENT, ("rerun: ", "dim"), job.rerun)
 
-    def _failed_test_lines(self, job: JobResult, causes: list[tuple[Case, Cause]]) -> Iterator[Line]:
-        """Yield one test for each of the first few causes. Causes that no earlier job had come first."""
-        shown = self._history.new_first(causes)[:MAX_CAUSES]
-        for case, cause in shown:
-            location = failing_line(case)
-            yield _test_line("x ", "red", case.title, location)
-            if earlier_job := self._history.explained_in(cause):
-                yield _detail_line(f"the same cause as in {earlier_job}", "dim")
-            else:
-                self._history.record(cause, job.id)
-                yield from _error_lines(case, cause, location)
-            if cause.count > 1:
-                yield _detail_line(": ".join(describe_others(cause)), "dim")
-        if shown and (unlisted := count_unlisted(job, shown)) > 0:
-            yield Line(INDENT, (f"  and {unlisted:,} more", "dim"))
+    def _known_causes_line(self, causes: Sequence[Cause]) -> Line:
+        tests = count(sum(cause.count for cause in causes), "test")
+        noun = "cause" if len(causes) == 1 else "causes"
+        earlier_jobs = list(dict.fromkeys(map(self._history.explained_in, causes)))
+        return Line(INDENT, ("x ", "red"), f"{tests} with the same {noun} as in {list_briefly(earlier_jobs)}")
 
 
 def run_cause_lines(jobs: Sequence[JobResult]) -> Iterator[Line]:
@@ -106,12 +102,16 @@ def _detail_line(text: str, style: str = "none") -> Line:
     return Line(INDENT, "    ", (one_line(text, MAX_LINE_LENGTH), style))
 
 
-def _error_lines(case: Case, cause: Cause, location: str) -> Iterator[Line]:
-    """Yield the start of a test's error, and the place where it was raised if that is not the test's own line."""
+def _cause_lines(case: Case, cause: Cause) -> Iterator[Line]:
+    """Yield a test with its failing line, the start of its error, the error's origin, and the cause's other tests."""
+    location = failing_line(case)
+    yield _test_line("x ", "red", case.title, location)
     for line in printable_lines((case.message or case.details).strip())[:MAX_MESSAGE_LINES]:
         yield _detail_line(line)
     if cause.origin and os.path.basename(cause.origin) != os.path.basename(location):
         yield _detail_line(f"raised at {cause.origin}", "dim")
+    if cause.count > 1:
+        yield _detail_line(": ".join(describe_others(cause)), "dim")
 
 
 def _hung_test_lines(test: HungTest) -> Iterator[Line]:

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from lanes.junit.writer import JUnitWriter, Summary, open_junit_writer
+from lanes.report.coverage_text import coverage_failures
 from lanes.results import GREEN, PASSING, Case, JobResult, RunResult, Status
 
 
@@ -20,6 +21,8 @@ def write_junit(result: RunResult, folder: Path) -> None:
                 problems += _copy_job_tests(document, job, Path(path))
             if case := job_case(job):
                 document.add_suite(job.id, [case])
+        if failed_coverage := coverage_cases(result):
+            document.add_suite("coverage", failed_coverage)
         looks_green = not (problems or document.counts.failed or document.counts.errors)
         if looks_green and result.outcome not in GREEN:
             problems.append(f"The run ended as {result.outcome}, with exit code {result.exit_code}.")
@@ -65,6 +68,14 @@ def job_case(job: JobResult) -> Case | None:
         message=message,
         details="\n".join(details),
     )
+
+
+def coverage_cases(result: RunResult) -> list[Case]:
+    """Return a failed test case if the run's coverage misses its threshold, and otherwise no case."""
+    return [
+        Case(classname="lanes.run", name="coverage", status="failed", message=message)
+        for message in coverage_failures(result)
+    ]
 
 
 def problem_cases(problems: list[str]) -> list[Case]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
+from lanes.report.coverage_text import coverage_failures, describe_coverage, file_percent, incomplete_files
 from lanes.report.job_notes import combined_notes
 from lanes.report.matrix_grid import Grid, build_grids
 from lanes.report.sanitize import one_line
@@ -154,6 +155,8 @@ def _attention_lines(result: RunResult) -> Iterator[Line]:
 
         yield from run_cause_lines(jobs_with_failures)
     yield from _failed_job_lines(result.jobs)
+    for failure in coverage_failures(result):
+        yield labelled_line("failed", failure, style=OUTCOME_STYLES["failed"])
     for description, tests in describe_audit_failures(result.audit):
         yield labelled_line("audit", f"{description}: {tests}", style="bold red")
     for problem in result.problems:
@@ -197,8 +200,6 @@ def _flaky_test_lines(result: RunResult) -> Iterator[Line]:
 
 def _coverage_lines(coverage: Coverage) -> Iterator[Line]:
     """Yield the total coverage. If it misses the threshold, the least covered files follow."""
-    from lanes.report.coverage_text import describe_coverage, file_percent, incomplete_files
-
     style = {"met": "green", "missed": "bold red", "not judged": "dim"}[coverage.verdict]
     yield labelled_line("coverage", f"{coverage.display}%", describe_coverage(coverage), style)
     if coverage.verdict == "missed":

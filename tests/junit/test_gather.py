@@ -4,6 +4,7 @@ from random import Random
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from lanes.junit.gather import gather
 from lanes.junit.reader import read_cases
@@ -109,7 +110,7 @@ def test_an_unreadable_source_leaves_no_part_and_the_others_are_kept(gathered, t
 
 def test_a_label_keeps_cells_apart(gathered, target):
     summary = gathered('<testsuite><testcase name="t"><failure/></testcase></testsuite>', label='v="<1>"\x01')
-    assert summary.failures == list(read_cases(target))
+    assert [replace(case, cause=None) for case in summary.failures] == list(read_cases(target))
     assert summary.failures[0].name == 't [v="<1>"␁]'
 
 

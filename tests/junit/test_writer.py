@@ -29,7 +29,9 @@ def test_cases_come_back_as_they_were_written(tmp_path):
     labelled = [replace(case, name=f"{case.name} [3.12]") for case in written]
     assert list(read_cases(tmp_path / "junit.xml")) == labelled
     assert summary.counts == Counts(total=44, passed=11, failed=11, errors=11, skipped=11, flaky=11)
-    assert summary.failures == [case for case in labelled if case.status in ("failed", "error")][:20]
+    assert len(summary.failures) == 20
+    assert all(replace(case, cause=None) in labelled and case.status != "passed" for case in summary.failures)
+    assert summary.flaky_tests == [case for case in labelled if case.flaky]
 
 
 def test_what_xml_forbids_is_replaced(tmp_path):
@@ -37,7 +39,7 @@ def test_what_xml_forbids_is_replaced(tmp_path):
     case = Case(name=text, status="failed", message=text, details=text)
     summary = write_cases([case], tmp_path / "junit.xml", job=text, label="")
     assert seen_by_junitparser(tmp_path / "junit.xml") == (1, 1)
-    assert summary.failures == list(read_cases(tmp_path / "junit.xml"))
+    assert [replace(case, cause=None) for case in summary.failures] == list(read_cases(tmp_path / "junit.xml"))
     assert summary.failures[0].name == "␀␛??�"
 
 

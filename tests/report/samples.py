@@ -5,11 +5,26 @@ import struct
 import zlib
 
 from lanes.junit.writer import write_cases
-from lanes.results import Artifact, Counts, JobResult, RunResult
+from lanes.results import Artifact, Counts, Coverage, FileCoverage, JobResult, RunResult
 from lanes.text import safe_name
 
 STARTED = 1_800_000_000.0
 HOSTILE = "</script><img src=x onerror=alert(1)><!-- ' \" & ${{ x }} [bold] \U0001f6a6"
+COVERAGE = Coverage(
+    percent=75,
+    display="75",
+    statements=100,
+    covered_statements=80,
+    branches=20,
+    covered_branches=10,
+    fail_under=90,
+    verdict="missed",
+    files=[
+        FileCoverage(path="src/all.py", percent=100, statements=10),
+        FileCoverage(path="src/almost.py", percent=99.9, statements=70, missing="4->6"),
+        FileCoverage(path="src/worst.py", percent=5, statements=20, missing="2-20"),
+    ],
+)
 
 
 def job_in(folder, id, outcome="passed", *, log="", cases=(), artifacts=None, **fields):

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from lanes.ci.teamcity.teamcity_reporter import TeamCityReporter
@@ -12,12 +13,12 @@ from lanes.report.html import page as html_page
 from lanes.report.html import write_html
 from lanes.report.html.case_rows import case_batches
 from lanes.report.sanitize import one_line
-from lanes.results import Artifact, Audit, Case
+from lanes.results import Artifact, Audit, Case, FileCoverage, HungTest
 from lanes.secrets.scan_folder import UNSAFE
 from tests.ci.teamcity.server import Build
 from tests.report.awkward import awkward_texts
 from tests.report.replay import replay
-from tests.report.samples import HOSTILE, STARTED, job_in, png, run_of
+from tests.report.samples import COVERAGE, HOSTILE, STARTED, job_in, png, run_of
 from tests.support import REPOSITORY, tool
 
 expect.set_options(timeout=60_000)
@@ -284,3 +285,43 @@ def test_on_teamcity_the_links_lead_into_the_published_zips(tmp_path, visit):
     link = visit(published["lanes/report.html"].parent).get_by_role("link", name="output.log")
     expect(link).to_have_attribute("href", "./jobs/main-unit.zip!/output.log")
     assert "lanes/jobs/main-unit.zip" in published
+
+
+def test_failures_are_grouped_by_cause_and_one_cause_does_not_use_up_the_page(show, tmp_path):
+    flood = [Case(name=f"test_{n}", status="error", message="db is down", output="x" * 20_000) for n in range(500)]
+    jobs = [job_in(tmp_path, f"main/{cell}", "failed", cases=[*flood, failing(f"test_{cell}")]) for cell in "ab"]
+    page = show(*jobs)
+    rows = page.locator("#failures .row.cause > summary")
+    expect(rows).to_contain_text(["1,000 tests in 2 jobs", "500 tests", "500 tests"])
+    expect(page.locator("#failures .row.test")).to_contain_text(["the traceback"] * 2)
+    page.get_by_label("Search").fill("test_499")
+    expect(rows).to_contain_text(["2 tests in 2 jobs"])
+
+
+def test_a_hung_test_and_a_green_jobs_note_are_shown_without_a_click(show, tmp_path):
+    hung = HungTest(id=HOSTILE, file="t.py", line=3, stack=["t.py:3 in wait"], dump="dumps/pytest-1.txt")
+    stuck = job_in(tmp_path, "main/stuck", "inconclusive", hung_tests=[hung])
+    (tmp_path / stuck.dir / "dumps").mkdir()
+    (tmp_path / stuck.dir / hung.dump).write_text("stacks")
+    page = show(stuck, job_in(tmp_path, "main/green", notes=["Its environment was rebuilt."]))
+    expect(page.locator("header")).to_contain_text("main/green: Its environment was rebuilt.")
+    expect(page.locator("#failures")).to_contain_text(f"{HOSTILE}t.py:3t.py:3 in wait")
+    link = page.get_by_role("link", name="The stacks of all threads")
+    assert (tmp_path / link.get_attribute("href")).read_text() == "stacks"
+
+
+def test_coverage_is_listed_by_file_and_can_be_sorted(show):
+    page = show(coverage=COVERAGE, outcome="failed", exit_code=1)
+    expect(page.locator("h1")).to_have_text("Coverage is below its threshold")
+    paths = page.locator("#coverage td:first-child")
+    expect(paths).to_have_text(["src/worst.py", "src/almost.py", "src/all.py"])
+    page.get_by_role("button", name="most statements").click()
+    expect(paths).to_have_text(["src/almost.py", "src/worst.py", "src/all.py"])
+
+
+def test_the_best_covered_files_are_left_out_of_a_page_that_is_full(show, tmp_path):
+    files = [FileCoverage(path=f"{n}.py", percent=n % 100, statements=9, missing="1, " * 999) for n in range(5000)]
+    page = show(coverage=replace(COVERAGE, files=files))
+    expect(page.locator("#coverage")).to_contain_text("more files")
+    expect(page.locator("#coverage td").first).to_have_text("0.py")
+    assert (tmp_path / "report.html").stat().st_size < 2_500_000

@@ -14,6 +14,7 @@ from lanes.junit.failure_causes import find_cause
 from lanes.junit.failure_groups import pattern_of
 from lanes.junit.writer import shortened
 from lanes.report.causes import count_unlisted, job_causes, run_causes
+from lanes.report.coverage_text import coverage_failures
 from lanes.report.sanitize import one_line, printable_lines
 from lanes.results import GREEN, Case, JobResult, RunResult
 from lanes.text import abridged
@@ -50,6 +51,7 @@ def build_annotations(result: RunResult, folder: Path, root: Path, workspace: Pa
     """
     annotator = _Annotator(result, folder, SourceLocator(root, workspace))
     annotations = [Annotation("error", "Lanes", _format_message(problem)) for problem in result.problems]
+    annotations += [Annotation("error", "Coverage", failure) for failure in coverage_failures(result)]
     annotations_by_job = [annotator.job_annotations(job) for job in result.jobs]
     for next_of_each_job in zip_longest(*annotations_by_job):
         annotations += [annotation for annotation in next_of_each_job if annotation is not None]

@@ -7,7 +7,7 @@ from lanes.ci.github.markdown import code_block, code_span, collapsed_section, t
 from lanes.junit.failure_causes import headline
 from lanes.junit.tracebacks import failing_line
 from lanes.report.causes import CauseHistory, count_unlisted, describe_others, flaky_tests, job_causes, run_causes
-from lanes.report.coverage_text import describe_coverage, file_percent, incomplete_files
+from lanes.report.coverage_text import coverage_failures, describe_coverage, file_percent, incomplete_files
 from lanes.report.failure_details import dump_files, innermost_frames
 from lanes.report.job_notes import combined_notes
 from lanes.report.log_tail import read_last_lines
@@ -81,6 +81,8 @@ def _summary_blocks(result: RunResult, folder: Path) -> Iterator[str]:
         yield f"**Narrowed** by {code_span(' '.join(result.scope.narrowed))}, so this is not a whole run."
     for problem in result.problems:
         yield f"{ICONS['error']} **Problem**\n\n{_excerpt(problem)}"
+    for failure in coverage_failures(result):
+        yield f"{ICONS['failed']} **{failure}**"
     for note in result.notes:
         yield _excerpt(note)
     for description, tests in describe_audit_failures(result.audit):
@@ -192,7 +194,7 @@ def _failed_job_blocks(job: JobResult, folder: Path, history: CauseHistory) -> I
     yield f"### {ICONS[job.outcome]} {code_span(job.id)}"
     if job.reason and not job.explained_by_tests:
         yield _excerpt(job.reason)
-    shown = history.new_first(job_causes(job))[:MAX_TESTS]
+    shown = sorted(job_causes(job), key=lambda entry: bool(history.explained_in(entry[1])))[:MAX_TESTS]
     for case, cause in shown:
         yield _failed_test_block(case, cause, history.explained_in(cause))
         history.record(cause, job.id)

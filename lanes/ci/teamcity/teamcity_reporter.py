@@ -15,9 +15,10 @@ from lanes.ci.teamcity.service_messages import Flow
 from lanes.ci.teamcity.suite_messages import SuiteReporter
 from lanes.junit.reader import Unreadable, read_cases
 from lanes.report import summary
+from lanes.report.coverage_text import coverage_failures
 from lanes.report.failure_details import FailureDetails
 from lanes.report.log_tail import LogFollower
-from lanes.report.run_junit import job_case, problem_cases
+from lanes.report.run_junit import coverage_cases, job_case, problem_cases
 from lanes.report.sanitize import one_line
 from lanes.report.styled_lines import labelled_paragraph
 from lanes.results import GREEN, LOG, Case, Coverage, JobResult, RunResult
@@ -175,9 +176,15 @@ class TeamCityReporter:
             self._close_block(job_id, block)
         for problem in result.problems:
             self._report_problem(problem, subject=problem)
+        for failure in coverage_failures(result):
+            self._report_problem(failure, subject="coverage")
         if not self._for_merge:
             suite = SuiteReporter(self._main_flow, "lanes")
             for case in problem_cases(result.problems):
+                suite.report(case)
+            suite.close()
+            suite = SuiteReporter(self._main_flow, "coverage")
+            for case in coverage_cases(result):
                 suite.report(case)
             suite.close()
             for name, number in asdict(result.tests).items():

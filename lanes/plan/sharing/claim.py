@@ -14,7 +14,7 @@ ConflictKind = Literal["serial", "lock", "build", "environment", "junit", "cover
 # For each kind of conflict: why the jobs wait, and what lets them run together.
 _EXPLANATIONS: dict[ConflictKind, tuple[str, str]] = {
     "serial": ("a `serial` job runs alone", "To keep it apart from only some jobs, use `locks` instead."),
-    "lock": ("they share {name}", "Jobs with no common name in `locks` run together."),
+    "lock": ("they share {name}", "To run them together, give each its own resource and its own name in `locks`."),
     "build": (
         "they build the project in the checkout",
         "To run them together, build in one job that the others need, or set `workspace: copy`.",

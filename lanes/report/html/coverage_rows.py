@@ -1,16 +1,16 @@
 """Converts a run's coverage into what `report.html` shows: the totals, and a row for each file that fits."""
 
-from lanes.report.coverage_text import describe_coverage, worst_first
+from lanes.report.coverage_text import coverage_failures, describe_coverage, worst_first
 from lanes.report.html.size_budget import SizeBudget
 from lanes.report.sanitize import one_line
-from lanes.results import Coverage
+from lanes.results import Coverage, RunResult
 
 MAX_TOTAL_TEXT_LENGTH = 2_000_000
 MAX_TEXT_LENGTH = 1000
 _ROW_OVERHEAD = 30  # The numbers and the punctuation of one row take about this many characters.
 
 
-def coverage_data(coverage: Coverage) -> dict[str, object]:
+def coverage_data(result: RunResult, coverage: Coverage) -> dict[str, object]:
     """Return the coverage as the page's script reads it. If not all files fit, the best covered ones are left out."""
     budget = SizeBudget(MAX_TOTAL_TEXT_LENGTH)
     rows = []
@@ -28,6 +28,7 @@ def coverage_data(coverage: Coverage) -> dict[str, object]:
         "percent": coverage.percent,
         "verdict": coverage.verdict,
         "description": describe_coverage(coverage),
+        "failures": coverage_failures(result),
         "files": rows,
         "file_count": len(coverage.files),
     }

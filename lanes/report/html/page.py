@@ -39,7 +39,7 @@ def write_html(result: RunResult, folder: Path) -> None:
         if result.coverage:
             from lanes.report.html.coverage_rows import coverage_data
 
-            page.write(_json_element(b"coverage", coverage_data(result.coverage)))
+            page.write(_json_element(b"coverage", coverage_data(result, result.coverage)))
         for grid in build_grids(result, folder):
             page.write(_json_element(b"grid", _grid_data(grid)))
         for details in read_job_details(jobs, folder):

@@ -9,7 +9,7 @@ from tests.report.replay import finished_job, finished_run
 
 
 def failures(number, **fields):
-    return [Case(name=f"test_{index}", status="failed", message="no", **fields) for index in range(number)]
+    return [Case(name=f"test_{index}", status="failed", message="assert 0", **fields) for index in range(number)]
 
 
 def test_a_command_carries_any_text_unchanged():

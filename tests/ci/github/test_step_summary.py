@@ -6,7 +6,7 @@ from cmarkgfm.cmark import Options
 
 from lanes.ci.github.step_summary import append_summary, render_summary
 from lanes.report.sanitize import one_line
-from lanes.results import Audit, Case
+from lanes.results import Audit, Case, Coverage, FileCoverage, HungTest
 from tests.report.awkward import awkward_texts
 from tests.report.replay import finished_job, finished_run
 
@@ -35,16 +35,20 @@ class Page(HTMLParser):
 
 def page_with(text, folder):
     case = Case(name=text, status="failed", message=text, details=text)
-    fields = {"reason": text, "rerun": text, "explained_by_tests": False}
+    fields = {"reason": text, "rerun": text, "explained_by_tests": False, "notes": [text]}
+    fields["flaky_tests"] = [Case(name=text, status="passed", flaky=True, message=text)]
+    fields["hung_tests"] = [HungTest(id=text, stack=[text])]
     jobs = [finished_job(folder, f"{text}{n}", [case], text, matrix={text: f"{text}{n}"}, **fields) for n in (1, 2)]
     jobs[1].name = jobs[0].name
     result = finished_run(jobs, problems=[text], notes=[f"note {text}"], audit=Audit(missing=[text]))
+    file = FileCoverage(path=text, percent=0, statements=1, missing=text)
+    result.coverage = Coverage(percent=0, display="0", statements=1, covered_statements=0, partial=text, files=[file])
     return Page(render_summary(result, folder, LIMIT))
 
 
 def test_any_text_gives_the_same_page_around_it(tmp_path):
     plain = page_with("xy", tmp_path)
-    assert plain.tags.count("table") == 2
+    assert plain.tags.count("table") == 5
     assert "note xy\n" in plain.code
     for number, text in enumerate(awkward_texts(100)):
         page = page_with(f"x{text}y", tmp_path / str(number))
@@ -55,8 +59,8 @@ def test_any_text_gives_the_same_page_around_it(tmp_path):
 @pytest.mark.parametrize("used", [0, LIMIT - 5000, LIMIT - 10])
 def test_the_summary_fits_into_what_the_jobs_left_of_the_limit(tmp_path, used):
     text = "\n".join(["😀" * 400] * 40)
-    cases = [Case(name=f"test_{n}", status="failed", message=text, details=text) for n in range(12)]
-    result = finished_run([finished_job(tmp_path, f"main/{n}", cases, text) for n in range(4)])
+    cases = [Case(name=f"test_{n}", status="failed", message=text, details=text, line=n + 1) for n in range(48)]
+    result = finished_run([finished_job(tmp_path, f"main/{n}", cases[n::4], text) for n in range(4)])
     path = tmp_path / "summary.md"
     path.write_text("x" * used)
     append_summary(path, result, tmp_path)

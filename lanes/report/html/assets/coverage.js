@@ -29,9 +29,10 @@ function coverageMeter() {
 }
 
 function coverageCells({ path, percent, statements, missing }) {
+  const covered = [element("span.number", {}, `${Math.floor(percent)}%`), coverageBar(percent, "passed")];
   return [
     element("code", {}, path),
-    element("div.file-coverage", {}, element("span.number", {}, `${Math.floor(percent)}%`), coverageBar(percent, "passed")),
+    element("div.file-coverage", {}, covered),
     formatNumber(statements),
     element("code.faint", {}, missing),
   ];
@@ -53,6 +54,6 @@ function coverageSection(search) {
   const sortButtons = element("span.flex-row.align-end", {}, buttons);
   const toolbar = element("div.flex-row.test-filters", {}, element("span", {}, coverage.description), sortButtons);
   const omitted = coverage.file_count - coverage.files.length;
-  const notice = omitted > 0 && element("p.faint", {}, `coverage.xml also has ${formatCount(omitted, "better covered file")}.`);
+  const notice = omitted > 0 && element("p.faint", {}, `coverage.xml has ${formatCount(omitted, "more file")}.`);
   return { total: matches.length, content: element("div", {}, toolbar, list, notice) };
 }

@@ -17,6 +17,7 @@ function headline() {
   const failedJobs = run.jobs.filter((job) => isRed(job) && !job.allow_failure);
   if (failedJobs.length > 0) return `${outOfAllJobs(failedJobs.length)} did not pass`;
   if (run.problems.length > 0) return `The run has ${formatCount(run.problems.length, "problem")}`;
+  if (coverage?.verdict === "missed") return "Coverage is below its threshold";
   if (run.exit_code) return "The run did not pass";
   const passedJobs = run.jobs.filter((job) => !isRed(job) && job.outcome !== "skipped");
   return `${outOfAllJobs(passedJobs.length)} passed`;

@@ -19,9 +19,9 @@ function failuresSection(search) {
   return { total: problems.length + failures.length, content: element("div.stack", {}, cards) };
 }
 
-// Return the run's problems and audit failures, each as its text and the names of the tests that it concerns.
+// Return the run's problems, a missed coverage threshold and audit failures, each as its text and its tests' names.
 function runProblems() {
-  const problems = run.problems.map((text) => ({ text, testNames: [] }));
+  const problems = [...run.problems, ...(coverage?.failures ?? [])].map((text) => ({ text, testNames: [] }));
   const { missing, duplicated } = run.audit;
   if (missing.length > 0) {
     problems.push({ text: `${formatCount(missing.length, "test")} did not report`, testNames: missing });
