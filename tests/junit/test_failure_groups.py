@@ -33,7 +33,9 @@ def java(name, error, origin, caller):
 
 
 def jest(name, error, origin, caller):
-    stack = f"    at f (/app/{origin}:3)\n    at Object.<anonymous> (/app/{caller}:9)\n    at /app/node_modules/x.js:1:1"
+    stack = (
+        f"    at f (/app/{origin}:3)\n    at Object.<anonymous> (/app/{caller}:9)\n    at /app/node_modules/x.js:1:1"
+    )
     return Case(name=name, status="failed", details=f"{error}\n{stack}")
 
 

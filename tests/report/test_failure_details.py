@@ -71,5 +71,5 @@ def test_causes_do_not_depend_on_the_style_of_the_traceback(project, style):
 
 def test_a_hung_command_points_to_its_dumps(project):
     project.jobs("stuck: {run: sleep 300, timeout: 1s}")
-    found = re.search(r"dumps: (\S+)  processes.txt", project.run(expect=1).stdout)
+    found = re.search(r"dumps: (\S+)  processes.txt", project.run(expect=3).stdout)
     assert "sleep 300" in (project / found[1] / "processes.txt").read_text()

@@ -74,7 +74,9 @@ def test_a_missed_threshold_is_red_for_tools_that_read_no_text(tmp_path, monkeyp
 
 
 def test_the_notes_of_a_green_matrix_take_a_few_lines(tmp_path, shown):
-    jobs = [finished_job(tmp_path, f"main/t-3.{n}", notes=[f"Rebuilt for Python 3.{n}.", "Offline."]) for n in range(25)]
+    jobs = [
+        finished_job(tmp_path, f"main/t-3.{n}", notes=[f"Rebuilt for Python 3.{n}.", "Offline."]) for n in range(25)
+    ]
     jobs.append(finished_job(tmp_path, "main/docs", notes=["Rebuilt for sphinx."]))
     text = shown(finished_run(jobs))
     assert [text.count(words) for words in ("Rebuilt for Python", "Offline.", "Rebuilt for sphinx.")] == [1, 1, 1]
