@@ -18,7 +18,8 @@ PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})
 GREEN: frozenset[Outcome] = PASSING | {"skipped"}
 
 # Why a job was skipped. "need": a job that it needs was skipped. "session": its Nox session skipped itself.
-SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "bisect"]
+# "not_notified": no job notified its Nox session.
+SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "bisect", "not_notified"]
 
 # The result of one test case.
 Status = Literal["passed", "failed", "error", "skipped"]
@@ -159,6 +160,8 @@ class JobResult(Struct, kw_only=True):
     received: list[Artifact] = []  # The artifacts of other jobs that this job was given.
     changed_files: list[str] = []  # The tracked files of the checkout that changed while the job ran.
     narrowed: list[str] = []  # What selected the job's tests from outside the committed files, as $PYTEST_ADDOPTS can.
+    notified: dict[str, list[str] | None] = {}  # The Nox sessions that the job has notified, each with any posargs.
+    posargs: list[str] | None = None  # The posargs that `session.notify` has given to the job's own session.
     notes: list[str] = []
     problems: list[str] = []  # Faults that fail the run whatever the job's outcome, such as a failed upload.
     rerun: str = ""  # The command that runs this job again.

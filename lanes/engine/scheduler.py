@@ -8,7 +8,7 @@ from lanes.events import JobsWaiting
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.claim import Claim, Conflict
 from lanes.plan.sharing.footprints import Footprint
-from lanes.plan.skips import result_for_unmet_needs
+from lanes.plan.skips import result_without_running
 from lanes.results import JobResult
 from lanes.text import list_briefly
 
@@ -162,12 +162,12 @@ class Scheduler:
     def _end_one_wait(self, job: PlannedJob) -> JobResult | None:
         """Record that one thing that `job` waits for is done, and queue the job if nothing else holds it back.
 
-        If a job that it needs did not pass, return the job's result instead of queueing it.
+        If a job that it needs did not pass, or no job notified it, return the job's result instead of queueing it.
         """
         self._waits_left[job.id] -= 1
         if self._waits_left[job.id] or job.settled:
             return None
-        result = result_for_unmet_needs(job, (self.results[needed_id] for needed_id in job.needs))
+        result = result_without_running(job, self.results)
         if result is None:
             self._enqueue(job)
         return result

@@ -91,14 +91,19 @@ def _group_by_job_and_system(runs: Sequence[InputRun]) -> dict[str, dict[str, li
 def _entries_by_system(results_by_system: Mapping[str, list[ShardResult]], is_deferred: bool) -> dict[str, CombinedJob]:
     """Return a job's combined result for each operating system, without the systems that the job is not meant for.
 
-    A job is not meant for a system that skipped it because of its `os`, or because a job that it needs was skipped. If
-    that is true of every system, one skipped entry stays, unless `--finish` will run the job.
+    A job is not meant for a system that skipped it because of its `os`, because a job that it needs was skipped, or
+    because no job notified it. If that is true of every system, one skipped entry stays, unless `--finish` will run
+    the job.
     """
     entries = {}
     skipped = {}
     for system, results in results_by_system.items():
-        entry = _worst_execution(results)
-        if entry.result.skipped_for in ("os", "need"):
+        notified_results = [result for result in results if result.job.skipped_for != "not_notified"]
+        entry = _worst_execution(notified_results or results)
+        entry.result.notified = {}
+        for result in results:
+            entry.result.notified = result.job.notified | entry.result.notified  # The first shard's posargs count.
+        if entry.result.skipped_for in ("os", "need", "not_notified"):
             skipped[system] = entry
         else:
             entries[system] = entry
