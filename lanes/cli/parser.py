@@ -42,7 +42,7 @@ COMMANDS = {
     "teardown": Subcommand("teardown", "finish the teardown of a run that was killed"),
     "sweep": Subcommand("sweep", "remove what killed runs left behind"),
     "fix-permissions": Subcommand("fix_permissions", "take back ownership of files that containers created as root"),
-    "caches": Subcommand("caches", "list or clear the jobs' cache folders"),
+    "caches": Subcommand("caches", "list or clear cache folders, environments and wheels"),
     "schema": Subcommand("schema", "print the JSON Schema of lanes.yaml"),
     "completion": Subcommand("completion", "print a shell script that completes commands, lanes and jobs"),
 }

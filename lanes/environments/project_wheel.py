@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from lanes.environment_folders import STORE, WHEELS
+from lanes.environment_folders import STORE
 from lanes.environments import build_inputs, store, wheel_sharing
 from lanes.environments.build_environment import BuildEnvironment
 from lanes.environments.build_inputs import Inputs, Used
@@ -106,7 +106,7 @@ class _SourceWheels:
         self._run_id = env["LANES_RUN_ID"]
         self._system = read_build_system(source)
         self._python_identity = _identity_of(uv.python)
-        self.folder = store.store_folder(project, f"{WHEELS}/{_folder_name(source.name, str(source))}")
+        self.folder = store.wheel_folder(project, _folder_name(source.name, str(source)), source)
         self._seen: set[Path] = set()
         self._reasons: dict[bool, str] = {}  # Why the newest wheel of this Python (True) or another is not reused.
         self._outdated: list[Path] = []

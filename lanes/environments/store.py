@@ -12,10 +12,11 @@ from typing import TypeVar
 
 import msgspec
 
-from lanes.environment_folders import ENVIRONMENTS, STORE
+from lanes.environment_folders import ENVIRONMENTS, STORE, WHEELS
 from lanes.system.filesystem import atomic_write, remove_tree
 
 JOB_FILE = "job"
+SOURCE_FILE = "source"
 LOCK_SUFFIX = ".lock"
 BUILD_ENVIRONMENTS = f"{STORE}/build-envs"
 
@@ -50,19 +51,28 @@ def job_folder(project: Path, folder: str, job_id: str) -> Path:
 
     `folder` is the name of the job's folder in a run.
     """
-    path = store_folder(project, f"{ENVIRONMENTS}/{folder}")
-    if job_of(path) != job_id:
-        with atomic_write(path / JOB_FILE) as file:
-            file.write(os.fsencode(job_id))
+    return _owned_folder(project, f"{ENVIRONMENTS}/{folder}", JOB_FILE, job_id)
+
+
+def wheel_folder(project: Path, folder: str, source: Path) -> Path:
+    """Return the folder that holds the wheels of a source folder, and create it if needed."""
+    return _owned_folder(project, f"{WHEELS}/{folder}", SOURCE_FILE, str(source))
+
+
+def _owned_folder(project: Path, folder: str, owner_file: str, owner: str) -> Path:
+    path = store_folder(project, folder)
+    if owner_of(path, owner_file) != owner:
+        with atomic_write(path / owner_file) as file:
+            file.write(os.fsencode(owner))
     return path
 
 
-def job_of(folder: Path) -> str | None:
-    """Return the id of the job whose environments the folder holds, or None if the folder does not say."""
+def owner_of(folder: Path, owner_file: str) -> str:
+    """Return the job or the source folder that a folder of the store belongs to, or an empty text if it is unknown."""
     try:
-        return os.fsdecode((folder / JOB_FILE).read_bytes())
-    except FileNotFoundError:
-        return None
+        return os.fsdecode((folder / owner_file).read_bytes())
+    except OSError:
+        return ""
 
 
 def lock_file(entry: Path) -> Path:

@@ -25,6 +25,7 @@ class CacheFolder(Struct, frozen=True):
     job: str
     path: str  # The path as the job's `caches` gives it.
     size: int
+    kind: str = "folder"  # `lanes caches` lists environments and wheels in the same form.
 
 
 def _unique_folder_name(text: str) -> str:
@@ -173,11 +174,16 @@ def caches(state: Path) -> Iterator[CacheFolder]:
     for path in sorted(state.glob("caches/*/*/path")):
         job = path.with_name("job")
         content = path.with_name("content")
-        size = 0
-        for entry in files_below(content).values():
-            with suppress(FileNotFoundError):  # A running job has moved or removed the file.
-                size += entry.stat(follow_symlinks=False).st_size
-        yield CacheFolder(str(content), os.fsdecode(job.read_bytes()), os.fsdecode(path.read_bytes()), size)
+        yield CacheFolder(str(content), os.fsdecode(job.read_bytes()), os.fsdecode(path.read_bytes()), size_of(content))
+
+
+def size_of(folder: Path) -> int:
+    """Return the total size of the files below a folder, in bytes."""
+    size = 0
+    for entry in files_below(folder).values():
+        with suppress(FileNotFoundError):  # A running job has moved or removed the file.
+            size += entry.stat(follow_symlinks=False).st_size
+    return size
 
 
 def clear(cache: CacheFolder) -> None:

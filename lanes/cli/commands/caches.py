@@ -1,4 +1,4 @@
-"""List or clear the folders that jobs keep from run to run, on the host and in Docker volumes."""
+"""List or clear what jobs keep from run to run: cache folders and volumes, Python environments and wheels."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import msgspec
 
 from lanes import text
 from lanes.config.load import Project, load
+from lanes.environments import pruning
 from lanes.errors import LanesError, UsageError, suggest
 from lanes.preflight.machine_requirements import format_size
 from lanes.report.sanitize import one_line
@@ -26,6 +27,8 @@ EXAMPLE = """
 lanes caches
 lanes caches clear compat/click
 """
+
+_NO_JOB = "(shared)"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +76,12 @@ def _find_caches(project: Project, problems: list[str]) -> dict[Cache, Callable[
     clear_functions: dict[Cache, Callable[[], None]] = {}
     for folder in cache_dirs.caches(project.root / ".lanes"):
         clear_functions[folder] = partial(cache_dirs.clear, folder)
+    for entry in pruning.entries(project.root):
+        if entry.path.is_dir():
+            job = entry.owner if entry.kind == "environment" else ""
+            path = str(entry.path.relative_to(project.root))
+            folder = cache_dirs.CacheFolder(str(entry.path), job, path, cache_dirs.size_of(entry.path), entry.kind)
+            clear_functions[folder] = partial(_clear_entry, entry, folder)
     if _has_containers(project):
         from lanes.executors.docker import cache_volumes
 
@@ -82,6 +91,18 @@ def _find_caches(project: Project, problems: list[str]) -> dict[Cache, Callable[
         except LanesError as error:
             problems.append(str(error))
     return clear_functions
+
+
+def _clear_entry(entry: pruning.Entry, cache: cache_dirs.CacheFolder) -> None:
+    try:
+        is_removed = pruning.remove(entry)
+    except OSError as error:
+        raise LanesError(f"The {entry.kind} in {cache.path} cannot be removed: {error}") from None
+    if not is_removed:
+        user = cache.job or "A job"
+        raise LanesError(
+            f"{user} is running and uses the {entry.kind} in {cache.path}. Clear it when the job has ended."
+        )
 
 
 def _has_containers(project: Project) -> bool:
@@ -95,7 +116,8 @@ def _has_containers(project: Project) -> bool:
 def _select(caches: list[Cache], targets: Sequence[str], project: Project) -> list[Cache]:
     """Return the caches of the named lanes, jobs and matrix cells, or all caches if there are no targets.
 
-    A target may also name a job that has been removed from the config but still has a cache.
+    A target may also name a job that has been removed from the config but still has a cache. Wheels and build
+    environments belong to no job.
     """
     if not targets:
         return caches
@@ -103,6 +125,8 @@ def _select(caches: list[Cache], targets: Sequence[str], project: Project) -> li
     known_names = {*project.lanes, *family_by_job, *family_by_job.values()}
     selected = []
     for cache in caches:
+        if not cache.job:
+            continue
         job = cache.job.partition("[")[0]
         lane = job.partition("/")[0]
         names = {cache.job, job, family_by_job.get(job, job), lane}
@@ -116,8 +140,8 @@ def _select(caches: list[Cache], targets: Sequence[str], project: Project) -> li
 
 
 def _print_table(caches: Sequence[Cache]) -> None:
-    job_width = max((len(one_line(cache.job)) for cache in caches), default=0)
+    job_width = max((len(one_line(cache.job or _NO_JOB)) for cache in caches), default=0)
     path_width = max((len(one_line(cache.path)) for cache in caches), default=0)
     for cache in caches:
         size = "a Docker volume" if cache.size is None else format_size(cache.size)
-        print(f"{one_line(cache.job):<{job_width}}  {one_line(cache.path):<{path_width}}  {size}")
+        print(f"{one_line(cache.job or _NO_JOB):<{job_width}}  {one_line(cache.path):<{path_width}}  {size}")

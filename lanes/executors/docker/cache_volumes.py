@@ -17,6 +17,7 @@ class CacheVolume(Struct, frozen=True):
     job: str
     path: str  # The cached folder, as it is written in the config.
     size: int | None = None  # Always None: Docker can only measure all volumes and containers at once.
+    kind: str = "volume"
 
 
 def ensure(resources: DockerResources, path: str, user: str) -> str:
