@@ -103,6 +103,12 @@ class CommandInputs:
             yield from _SHELL_WORD.findall(job.agent.bin or f"{job.agent.vendor} {job.agent.vendor}-agent")
         if job.nox:
             yield sys.executable
+        if job.tox:
+            from lanes.plan.sharing.tox_commands import commands_in_environment
+            from lanes.system.tox_program import find_tox
+
+            yield find_tox(self._cwd, self._env) or "tox"
+            yield from self._words_in(commands_in_environment(self._cwd, job.tox, job.args))
 
     def _words_in(self, script: str) -> list[str]:
         """Return the words of a shell script, except targets such as the file after `>`, `tee`, `touch` or `rm`.

@@ -30,6 +30,10 @@ def input_globs(job: Job, suite: Suite | None) -> list[str]:
         named += suite.files
     if job.nox:
         named.append("noxfile.py")
+    if job.tox:
+        from lanes.config.tox_environments import CONFIG_FILES
+
+        named += [os.path.join(job.cwd, name) for name in (*CONFIG_FILES, "toxfile.py")]
     if any(isinstance(step, InvokeTask) for step in steps_around_run(job)):
         named += ["tasks.py", "tasks/**/*.py"]
     if job.assertions:

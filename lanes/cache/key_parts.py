@@ -43,6 +43,8 @@ def definition_digests(job: PlannedJob, test_selection: str | None) -> dict[str,
     values: dict[str, object] = {"the job's name": (job.id, job.label, job.matrix)}
     for name, value in msgspec.structs.asdict(job.definition).items():
         values[f"the job's {name!r}"] = value
+    if job.python:
+        values["the job's Python"] = job.python
     if test_selection is not None:
         values["its share of tests"] = test_selection
     return _digest_each(values)

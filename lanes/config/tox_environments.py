@@ -21,7 +21,6 @@ _PYTHON_FACTOR = re.compile(
     r"(?P<minor>\d\d?)(?P<patch>(?(name)(?:\.\d+)?))(?P<build>t?)(?=-|$)"
 )
 _SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
-_TRUE = ("true", "1", "yes", "on")
 
 
 class ToxEnvironments:
@@ -40,9 +39,9 @@ class ToxEnvironments:
         defaults = self.default_names()
         return [name for name in self._source.described_names() if name not in defaults and not name.startswith(".")]
 
-    def requirements(self) -> list[str]:
-        """Return the packages in `requires`, which tox installs for itself if it lacks them."""
-        return self._source.core_setting("requires")
+    def describes(self, name: str) -> bool:
+        """Return whether the environment is in `env_list`, or has settings of its own."""
+        return name in self._source.default_names() or name in self._source.described_names()
 
     def setting(self, name: str, *keys: str) -> list[str]:
         """Return the lines of one of the environment's settings. `keys` are its spellings."""
@@ -54,7 +53,13 @@ class ToxEnvironments:
 
     def ignores_outcome(self, name: str) -> bool:
         """Return whether tox passes although the environment fails."""
-        return "".join(self.setting(name, "ignore_outcome")).lower() in _TRUE
+        return _is_true(self.setting(name, "ignore_outcome"))
+
+    def installs_project(self, name: str) -> bool:
+        """Return whether tox builds the project and installs it in the environment."""
+        if _is_true(self._source.core_setting("no_package", "skipsdist")) or self.setting(name, "package") == ["skip"]:
+            return False
+        return not _is_true(self.setting(name, "skip_install"))
 
     def commands(self, name: str, posargs: tuple[str, ...] = ()) -> list[str]:
         """Return the environment's commands as lines of shell text."""
@@ -125,6 +130,10 @@ def substitute(line: str, name: str, posargs: tuple[str, ...]) -> str:
         line, replaced = _SUBSTITUTION.subn(value_of, line)
         posargs = ()
     return line
+
+
+def _is_true(lines: list[str]) -> bool:
+    return "".join(lines).lower() in ("true", "1", "yes", "on")
 
 
 def _python_in(name: str) -> str | None:

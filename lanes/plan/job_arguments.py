@@ -28,12 +28,12 @@ def with_arguments(entry: JobCell, args: tuple[str, ...]) -> Job:
     `UsageError` if the job has no command, or if its script has several commands and uses no parameters.
     """
     job = entry.definition
-    if job.nox is not None:
+    if job.nox is not None or job.tox is not None:
         return replace(job, args=(*job.args, *args))
     if isinstance(job.run, list):
         return replace(job, run=[*job.run, *args])
     if job.run is None:
-        raise UsageError(f"{entry.id} has no 'run' or 'nox' to take the arguments after --.")
+        raise UsageError(f"{entry.id} has no 'run', 'nox' or 'tox' to take the arguments after --.")
     shell_text = _without_single_quoted_text(job.run)
     if re.search(_POSITIONAL_PARAMETER, shell_text):
         return replace(job, run=Script(f"set -- {shlex.join(args)}; {job.run}"))

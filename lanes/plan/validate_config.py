@@ -1,5 +1,7 @@
 """Checks what the config's schema cannot: that commands are not empty, and that jobs and suites fit together."""
 
+import re
+
 from lanes.config.convert import mapping
 from lanes.config.job_template import JobTemplate
 from lanes.config.load import Project
@@ -13,6 +15,8 @@ def check_job(template: JobTemplate, job: Job, project: Project) -> None:
     """Raise `ConfigError` if one cell of a job has an empty command, a `cwd` outside its workspace, or a bad suite."""
     if job.run is not None and _is_empty(job.run):
         raise template.error("run", "'run' is empty.")
+    if job.tox is not None and (job.tox == "ALL" or not re.fullmatch(r"[^\s,{}-][^\s,{}]*", job.tox)):
+        raise template.error("tox", "'tox' names one environment. For several, use a job for each, or a matrix.")
     for key in ("setup", "check", "teardown", "on_timeout"):
         if not all(getattr(job, key)):
             raise template.error(key, f"{key!r} holds an empty command.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lanes.engine.job_context import JobContext
 from lanes.engine.protocols import Launcher, Runner
+from lanes.plan.sharing.job_commands import JobCommands
 from lanes.runners.command_launcher import CommandLauncher
 from lanes.runners.plain_runner import PlainRunner
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def create_launcher(ctx: JobContext) -> Launcher | None:
-    """Return the launcher for the job's `run` or `nox`, or None if the job has neither."""
+    """Return the launcher for the job's `run`, `nox` or `tox`, or None if the job has none of them."""
     definition = ctx.job.definition
     if definition.nox is not None:
         from lanes.runners.nox_environments import NoxEnvironments
@@ -23,9 +24,18 @@ def create_launcher(ctx: JobContext) -> Launcher | None:
 
         plan = ctx.run.plan
         return NoxLauncher(definition.nox, NoxEnvironments(fresh=plan.request.fresh, on_ci=plan.on_ci))
-    if definition.run is not None:
-        return CommandLauncher(definition.run)
-    return None
+    if definition.tox is not None:
+        from lanes.runners.tox_launcher import ToxLauncher
+
+        return ToxLauncher(definition.tox, fresh=ctx.run.plan.request.fresh)
+    if definition.run is None:
+        return None
+    launcher = CommandLauncher(definition.run)
+    if JobCommands(ctx.job, ctx.run.plan.root).starts_tox:
+        from lanes.runners.tox_injection import LauncherWithToxPlugin
+
+        return LauncherWithToxPlugin(launcher)
+    return launcher
 
 
 def create_runner(ctx: JobContext, launcher: Launcher) -> Runner:

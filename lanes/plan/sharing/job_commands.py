@@ -1,7 +1,7 @@
 """Reads the commands that a job may run, without running any.
 
-The reading follows the job into its Nox session, scripts, Makefile targets and task runners. It takes every branch,
-so it may find commands that never run. A value that is known only at run time stays in the text as `$NAME`.
+The reading follows the job into its Nox session or tox environment, scripts, Makefile targets and task runners. It
+takes every branch, so it may find commands that never run. A value that is known only at run time stays as `$NAME`.
 """
 
 import os
@@ -32,7 +32,6 @@ _SHELL_KEYWORDS = ("if", "then", "elif", "else", "do", "while", "until", "!", "{
 _TASK_FILES = {
     "just": ("justfile", "Justfile", ".justfile"),
     "task": ("Taskfile.yml", "Taskfile.yaml"),
-    "tox": ("tox.ini", "tox.toml"),
     "npm": ("package.json",),
     "pnpm": ("package.json",),
     "yarn": ("package.json",),
@@ -53,7 +52,7 @@ class JobCommands:
         self.job = job
         self.cwd = "." if definition.nox else definition.cwd  # Nox changes to the noxfile's folder.
         self.folder = root if self.cwd == "." else root / self.cwd
-        self.in_session: list[Words] = []  # The commands that the job's Nox session starts directly.
+        self.in_session: list[Words] = []  # The commands that the job's Nox session or tox environment starts.
         self.outside_session: list[Words] = []  # All other commands, including those in scripts that a session runs.
         self._variables = {matrix_variable(name): value for name, value in job.matrix.items()}
         self._variables |= {str(name): value for name, value in definition.env.items()}
@@ -66,6 +65,10 @@ class JobCommands:
             self._add_commands(script, self.outside_session)
         if definition.nox:
             self._add_nox_session(root / NOXFILE, definition.nox, definition.args)
+        if definition.tox:
+            from lanes.plan.sharing.tox_commands import commands_in_environment
+
+            self._add_commands(commands_in_environment(self.folder, definition.tox, definition.args), self.in_session)
         self.all = self.in_session + self.outside_session
         self.text = "\n".join(" ".join(words) for words in self.all)
 
@@ -73,6 +76,11 @@ class JobCommands:
     def changes_folder(self) -> bool:
         """Whether some command may work in a folder other than the job's `cwd`."""
         return any(has_any(words, "cd", "pushd", "-C", "--directory", "--project") for words in self.all)
+
+    @property
+    def starts_tox(self) -> bool:
+        """Whether some command may start tox."""
+        return "tox" in self.text and any(_is_tox(word) for words in self.all for word in words)
 
     @property
     def python_version(self) -> str:
@@ -140,6 +148,10 @@ class JobCommands:
                 yield self._script_text("tasks.py", arguments)
             elif program == "nox":
                 yield self._script_text(NOXFILE, arguments)
+            elif _is_tox(word):
+                from lanes.plan.sharing.tox_commands import commands_in_tox_call
+
+                yield commands_in_tox_call(self.folder, arguments)
             elif program in _TASK_FILES:
                 for name in _TASK_FILES[program]:
                     yield commands_in_task_file(self.folder / name)
@@ -169,6 +181,11 @@ class JobCommands:
 
             return commands_in_python(text, functions)
         return text
+
+
+def _is_tox(word: str) -> bool:
+    """Return whether the word names tox, as it does in `.venv/bin/tox`, `uvx tox@4` and `${TOX:-tox}`."""
+    return "tox" in word and bool(re.search(r"(?:^|/|:-)tox(?:[@=<>].*|\})?$", word))
 
 
 def _looks_like_path(word: str) -> bool:

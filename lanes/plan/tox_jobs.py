@@ -1,0 +1,93 @@
+"""Applies the settings of tox environments, such as `depends`, to the jobs that run them."""
+
+from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lanes.config.load import Project
+from lanes.config.tox_environments import find_environments
+from lanes.errors import UsageError
+from lanes.plan.request import PlannedJob
+from lanes.text import safe_name
+
+
+def with_tox_settings(jobs: dict[str, PlannedJob], project: Project) -> dict[str, PlannedJob]:
+    """Return the jobs in dependency order, with tox's `depends` as `after` and its `ignore_outcome` as `allow_failure`.
+
+    As in tox, `depends` only orders the environments that are selected. It adds no job to the plan.
+    """
+    tox_jobs = [job for job in jobs.values() if job.definition.tox and not job.settled]
+    jobs = dict(jobs)
+    for job in tox_jobs:
+        environments = find_environments(project.root / job.definition.cwd)
+        if environments is None:
+            continue
+        template = project.jobs[f"{job.lane}/{job.name}"]
+        if environments.ignores_outcome(_name(job)) and "allow_failure" not in template.keys_for(job.matrix):
+            job = replace(job, definition=replace(job.definition, allow_failure=True))
+        for pattern in environments.depends(_name(job)):
+            for other in tox_jobs:
+                if _is_sibling(job, other) and fnmatchcase(_name(other), pattern):
+                    job = _waiting_for(job, other)
+        jobs[job.id] = job
+    for job in tox_jobs:
+        for awaited in jobs[job.id].after:
+            jobs[awaited] = replace(jobs[awaited], is_awaited=True)
+    return _in_dependency_order(jobs)
+
+
+def folder_suffix(job: PlannedJob) -> str:
+    """Return what is added to the name of the job's environment to make its folder, such as "+3.12" or "".
+
+    The cells of a matrix may need different packages in one environment, so tox would recreate it for each of them.
+    """
+    name = job.definition.tox
+    if name is None:
+        return ""
+    values = [value for value in job.matrix.values() if value not in name]
+    return f"+{safe_name('-'.join(values))}" if values else ""
+
+
+def environment_folder(job: PlannedJob, root: Path) -> Path:
+    """Return the usual folder of the job's tox environment. tox's `work_dir` and `env_dir` are not considered."""
+    start = root / job.definition.cwd
+    environments = find_environments(start)
+    return (environments.path.parent if environments else start) / ".tox" / f"{_name(job)}{folder_suffix(job)}"
+
+
+def _name(job: PlannedJob) -> str:
+    return job.definition.tox or ""
+
+
+def _is_sibling(job: PlannedJob, other: PlannedJob) -> bool:
+    """Return whether the jobs are in one lane, and run different environments of the same config."""
+    return (job.lane, job.definition.cwd) == (other.lane, other.definition.cwd) and _name(job) != _name(other)
+
+
+def _waiting_for(job: PlannedJob, other: PlannedJob) -> PlannedJob:
+    if other.id in (*job.needs, *job.after):
+        return job
+    return replace(job, after=(*job.after, other.id), needs_layout=job.needs_layout | {other.id: other.folder})
+
+
+def _in_dependency_order(jobs: dict[str, PlannedJob]) -> dict[str, PlannedJob]:
+    """Return the jobs in their present order, except that each is preceded by those that it waits for."""
+    graph = {job.id: (*job.needs, *job.after) for job in jobs.values()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = " -> ".join(reversed(error.args[1]))
+        raise UsageError(f"With tox's 'depends', these jobs wait for each other in a cycle: {cycle}.") from None
+    ordered: dict[str, PlannedJob] = {}
+
+    def add(job_id: str) -> None:
+        if job_id not in ordered:
+            for awaited in graph[job_id]:
+                add(awaited)
+            ordered[job_id] = jobs[job_id]
+
+    for job_id in jobs:
+        add(job_id)
+    return ordered
