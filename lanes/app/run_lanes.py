@@ -25,6 +25,7 @@ from lanes.engine.journal import Journal, Opened, Reported, read_journal
 from lanes.engine.protocols import JobSelector
 from lanes.engine.scheduler import Scheduler
 from lanes.engine.slot import SlotStarter, fork_slot
+from lanes.environments import pruning
 from lanes.errors import LanesError
 from lanes.events import Reporter, RunFinished, RunStarted
 from lanes.plan.request import Plan, Request
@@ -103,7 +104,7 @@ class Run:
             with self._dispatcher.supervising(finish=self._recover):
                 self._open()
                 self._dispatcher.run(self)
-                with self._pruning_old_runs():
+                with self._pruning():
                     self._review()
                     self._report()
                     self._close()
@@ -197,17 +198,23 @@ class Run:
 
         recover(self.folder)
 
-    def _pruning_old_runs(self) -> AbstractContextManager[None]:
-        """Return a context manager that deletes old run folders in the background.
+    def _pruning(self) -> AbstractContextManager[None]:
+        """Return a context manager that deletes old run folders, environments and wheels in the background.
 
         No job may be running meanwhile, because `find .` and `tar` fail when a file vanishes under them.
         """
         if self._private:
             return nullcontext()
-        outdated = run_dir.runs_to_prune(self._settings.state, self._settings.id)
-        if not outdated:
+        old_runs = run_dir.runs_to_prune(self._settings.state, self._settings.id)
+        old_entries = pruning.entries_to_prune(self._plan.root, self._plan.defined_jobs)
+        if not old_runs and not old_entries:
             return nullcontext()
-        return in_background(lambda: run_dir.prune(outdated))
+
+        def prune() -> None:
+            run_dir.prune(old_runs)
+            pruning.prune(old_entries)
+
+        return in_background(prune)
 
     def _update_result(self) -> None:
         """Bring `result` up to date with the jobs, the signal, the clock and the reporters' failures."""

@@ -77,7 +77,16 @@ def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
         require = plan.lanes[lane].require
         if require != Require():
             yield from _check_requirements(plan, lane, require)
+    if any(job.python for job in jobs):
+        from lanes.preflight.missing_pythons import python_checks
+
+        for subject, problem in python_checks(jobs):
+            yield Check(subject, problem)
     yield from _check_mcp_extra(plan, jobs)
+    if tox_jobs := [job for job in jobs if job.definition.tox]:
+        from lanes.preflight.tox_check import tox_problem
+
+        yield Check(f"tox, for {list_briefly([job.id for job in tox_jobs], 3)}", tox_problem(plan, tox_jobs))
     if any(job.definition.container or job.definition.services for job in jobs):
         from lanes.executors.docker.preflight import problems
 

@@ -130,8 +130,7 @@ def _private_file_would_fail(commands: JobCommands) -> bool:
     if commands.changes_folder or _appends(commands):
         return True
     for words in commands.all:
-        # tox passes on only the variables in its `pass_env`: https://tox.wiki/en/4.71.1/how-to/usage.html
-        if "tox" in words or _option_values("--data-file", words):
+        if _option_values("--data-file", words):
             return True
         for config_file in _custom_config_files(words):
             if "data_file" in read_script(commands.folder / config_file):

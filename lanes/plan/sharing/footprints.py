@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from lanes.plan.request import Plan, PlannedJob
-from lanes.plan.sharing.claim import Claim
+from lanes.plan.sharing.claim import BUILD_FOLDER_RESOURCE, Claim
 from lanes.plan.sharing.coverage_files import CoverageUse, coverage_use
 from lanes.plan.sharing.glob_overlap import overlaps_any
 from lanes.plan.sharing.job_commands import JobCommands
 from lanes.plan.sharing.junit_outputs import is_one_file, names_its_reports, written_paths
-from lanes.plan.sharing.project_builds import BUILD_FOLDER_RESOURCE, build_use, is_python_package
+from lanes.plan.sharing.project_builds import build_use, is_python_package
 
 if TYPE_CHECKING:
     from lanes.plan.sharing.venv_assignment import VenvUse
