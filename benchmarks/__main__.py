@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import Row
 
-NAMES = ("engine", "cache", "merge", "output", "suites", "workspace", "containers", "trajectories")
+NAMES = ("engine", "cache", "merge", "output", "suites", "environments", "workspace", "containers", "trajectories")
 
 
 def main() -> int:

@@ -3,6 +3,7 @@
 These files cannot be in the cache key, because the job may write them. A cache hit does not restore them either.
 """
 
+import glob
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -91,9 +92,12 @@ class CheckoutState:
     def session_site_folders(self) -> list[str]:
         """Return the site folders of the environments that Nox or tox builds for the job, and may use again."""
         prefixes = list(self._environments_folder.glob("*/*/"))
+        # A job with the `tox` key has no use for the environments that other jobs build beside its own.
+        own_name = self._scope.definition.tox
+        pattern = f"{glob.escape(own_name)}*/" if own_name else "[!.]*/"
         for tool in ("nox", "tox"):
             if self._scope.commands.has_any(tool):
-                prefixes += (self._scope.cwd / f".{tool}").glob("[!.]*/")
+                prefixes += (self._scope.cwd / f".{tool}").glob(pattern)
         return site_folders_in(map(str, prefixes))
 
     def _named_empty_folders(self) -> list[str]:

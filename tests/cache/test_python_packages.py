@@ -137,12 +137,12 @@ def test_a_nox_session_with_an_environment_misses_when_that_changes_and_after_a_
     tool("uv")
     project.jobs("a: {nox: check, cache: true}")
     warm(project)
-    [site] = project.root.glob(".lanes/envs/**/lib/*/site-packages")
+    [site] = project.root.glob(".nox/.lanes/envs/*/*/*/lib/*/site-packages")
     (site / "dep-1.dist-info").mkdir()
     (site / "dep.py").write_text("V = 1")
-    assert "cache miss: the set of packages in .lanes/envs/" in notes(project.run(expect=0))
+    assert "cache miss: the set of packages in .nox/.lanes/envs/" in notes(project.run(expect=0))
     (site / "dep.py").write_text("V = 2")
-    assert "cache miss: the set of packages in .lanes/envs/" in notes(project.run(expect=0))
+    assert "cache miss: the set of packages in .nox/.lanes/envs/" in notes(project.run(expect=0))
 
     [entry] = (project / ".lanes/verdicts").rglob("*.zip")
     with zipfile.ZipFile(entry) as archive:
