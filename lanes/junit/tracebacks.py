@@ -1,6 +1,7 @@
 """Reads the stack frames and the error's text from a failed test's traceback, whichever tool printed it."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from lanes.results import Case
@@ -42,22 +43,33 @@ class Traceback(NamedTuple):
 def parse_traceback(text: str) -> Traceback:
     """Return the frames and the error of a traceback, without the frames of the runtime and the test framework."""
     if error_lines := _PYTEST_ERROR.findall(text):
-        locations = _PYTEST_FRAME.findall(text)
+        frames = [_own_frame(*location) for location in _PYTEST_FRAME.findall(text)]
         error = "\n".join(error_lines)
-    elif locations := _PYTHON_FRAME.findall(text):
+    elif 'File "' in text and (locations := _PYTHON_FRAME.findall(text)):
+        frames = [_own_frame(*location) for location in locations]
         error = "\n".join(_UNINDENTED_LINE.findall(text))
     elif stack_lines := _STACK_LINE.findall(text):
-        own_lines = [line for line in reversed(stack_lines) if not _RUNTIME_CLASS.search(line)]
-        locations = _LOCATION.findall("\n".join(own_lines))
+        frames = [_first_frame_in(line) for line in reversed(stack_lines)]
         error = _STACK_LINE.sub("", text)
     else:  # Go and Rust put the place into the error's text.
-        locations = _LOCATION.findall(text)[:1]
+        frames = [_first_frame_in(text)]
         error = text
-    frames = []
-    for file, line in locations:
-        if not _RUNTIME_FILE.search(file):
-            frames.append(Frame(file.rpartition("-packages/")[2], int(line)))
-    return Traceback(frames, error, is_from_pytest=bool(error_lines))
+    return Traceback(list(filter(None, frames)), error, is_from_pytest=bool(error_lines))
+
+
+@lru_cache(maxsize=1024)  # The tracebacks of one run repeat most of their lines.
+def _first_frame_in(text: str) -> Frame | None:
+    location = _LOCATION.search(text)
+    if location is None or _RUNTIME_CLASS.search(text):
+        return None
+    return _own_frame(*location.groups())
+
+
+def _own_frame(file: str, line: str) -> Frame | None:
+    """Return the frame at this place, or None if it belongs to the runtime or the test framework."""
+    if _RUNTIME_FILE.search(file):
+        return None
+    return Frame(file.rpartition("-packages/")[2], int(line))
 
 
 def failing_line(case: Case) -> str:

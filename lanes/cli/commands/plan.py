@@ -116,8 +116,8 @@ def _wait_lines(plan: Plan) -> Iterator[str]:
 
 def _describe_command(definition: Job) -> str:
     """Return the job's command line, or a few words for a job that runs an agent or assertion files."""
-    if definition.nox:
-        words = ["nox", "-s", definition.nox]
+    if definition.nox or definition.tox:
+        words = ["nox", "-s", definition.nox] if definition.nox else ["tox", "run", "-e", str(definition.tox)]
         if definition.args:
             words += ["--", *definition.args]
         return command_line(words)

@@ -15,7 +15,13 @@ def may_overlap(first: str, second: str) -> bool:
 
 def overlaps_any(glob: str, others: Iterable[str]) -> bool:
     """Return whether one file could match both `glob` and at least one of the other globs."""
-    return any(may_overlap(glob, other) for other in others)
+    start, _ = _literal_ends(glob)
+    for other in others:
+        # Most pairs differ before their first wildcard, and `lanes plan` compares every job with every other.
+        other_start, _ = _literal_ends(other)
+        if (start.startswith(other_start) or other_start.startswith(start)) and may_overlap(glob, other):
+            return True
+    return False
 
 
 def _split_glob(pattern: str) -> tuple[str, ...]:
@@ -52,6 +58,7 @@ def _names_overlap(first: str, second: str) -> bool:
     return starts_fit and (end.endswith(other_end) or other_end.endswith(end))
 
 
+@cache
 def _literal_ends(name: str) -> tuple[str, str]:
     """Return the text before the first wildcard and after the last. Without wildcards, both are the whole name."""
     positions = [index for index, character in enumerate(name) if character in WILDCARDS]

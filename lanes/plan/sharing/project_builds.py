@@ -11,7 +11,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from lanes.plan.sharing.claim import BUILD_FOLDER_RESOURCE as BUILD_FOLDER_RESOURCE
 from lanes.plan.sharing.claim import EXCLUSIVE
 from lanes.plan.sharing.job_commands import JobCommands
 from lanes.plan.sharing.script_files import read_script
