@@ -22,6 +22,12 @@ class UsageError(LanesError):
     exit_code = EXIT_USAGE
 
 
+class NothingFailed(LanesError):
+    """`--failed` has nothing to run, because the last run was green. The command ends successfully."""
+
+    exit_code = 0
+
+
 class JobError(LanesError):
     """An error that makes one job's result untrustworthy. That job ends as `error`, and the run goes on."""
 

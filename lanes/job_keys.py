@@ -115,7 +115,6 @@ class _SharedKeys(TypedDict, total=False):
     retries: int
     allow_failure: bool
 
-    python: Union[str, Sequence[str], None]
     env: Mapping[str, Value]
     cwd: Text
     secrets: Union[str, SecretKeys, Sequence[Union[str, SecretKeys]], Set[str]]
@@ -152,6 +151,7 @@ class OverrideKeys(_SharedKeys, total=False):
     """The keys of an entry of `overrides`."""
 
     only: Mapping[str, Values]
+    python: Union[Text, None]
 
 
 class JobKeys(_SharedKeys, total=False):
@@ -161,5 +161,6 @@ class JobKeys(_SharedKeys, total=False):
     """
 
     name: str
+    python: Union[Text, Sequence[Text], None]
     matrix: Mapping[str, Union[Values, Mapping[str, Command], Sequence[Mapping[str, Values]], Mapping[str, Values]]]
     overrides: Union[OverrideKeys, Sequence[OverrideKeys]]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.config.load import load
+from lanes.config.load import Project, load
 from lanes.plan.build import build
+from lanes.plan.name_globs import expand_lane_globs
 from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.secrets.masker import declare_secrets
 
@@ -14,8 +15,15 @@ from lanes.secrets.masker import declare_secrets
 def plan_for(request: Request) -> Plan:
     """Load the project at or above the current folder, and return its plan for the request."""
     project = load(Path.cwd())
+    request = replace(request, targets=expand_lane_globs(request.targets, project.lanes))
     plan = build(project, request, os.environ)
     declare_secrets(plan.secret_names)
+    scope = replace(plan.scope, config=project.digest())
+    if request.matrix:
+        from lanes.plan.picked_cells import cells_left_out
+
+        scope.cells_left_out = cells_left_out(project, plan)
+    plan = _with_pythons(project, replace(plan, scope=scope))
     if request.filters or any(job.definition.suite for job in plan.jobs.values()):
         from lanes.plan.validate_plan import check_suite_usage
 
@@ -24,12 +32,22 @@ def plan_for(request: Request) -> Plan:
         from lanes.plan.shard import shard
 
         plan = shard(plan)
-    scope = replace(plan.scope, config=project.digest())
-    if request.matrix:
-        from lanes.plan.picked_cells import cells_left_out
+    return plan
 
-        scope.cells_left_out = cells_left_out(project, plan)
-    return replace(plan, scope=scope)
+
+def _with_pythons(project: Project, plan: Plan) -> Plan:
+    """Return the plan with each job's Python, with `--python` applied, and with the interpreters of `python` keys."""
+    definitions = [job.definition for job in plan.jobs.values()]
+    if not (plan.request.pythons or any(job.python or job.nox or job.tox for job in definitions)):
+        return plan
+    from lanes.plan.assign_pythons import assign_pythons, find_interpreters
+
+    plan = assign_pythons(project, plan)
+    if plan.request.pythons:
+        from lanes.plan.picked_pythons import pick_pythons
+
+        plan = pick_pythons(plan, os.environ)
+    return find_interpreters(plan, [job.id for job in plan.jobs.values() if job.definition.python], os.environ)
 
 
 def final_jobs(plan: Plan) -> list[PlannedJob]:

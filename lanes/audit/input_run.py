@@ -30,7 +30,7 @@ class InputRun(Struct, kw_only=True):
 
     @property
     def matrix_arguments(self) -> tuple[str, ...]:
-        """The run's `--matrix` arguments, sorted.
+        """The run's `--matrix` and `--python` arguments, sorted.
 
         The tuple is empty if something else, such as `--filter`, narrowed the run too. Other runs can supply missing
         matrix cells, but cannot complete such a run.

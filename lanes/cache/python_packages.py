@@ -39,6 +39,8 @@ def read_installed_packages(scope: JobScope, project_environments: Iterable[str]
     `project_environments` are the folders in the project that may be virtual environments.
     """
     pythons = pythons_in_use(scope.commands, scope.cwd, scope.env, project_environments)
+    if scope.job.python and (own := scope.job.python.interpreter) and own.executable not in pythons:
+        pythons.append(own.executable)
     with ExitStack() as stack:
         probes = {python: stack.enter_context(probe_python(python, scope.cwd, scope.env)) for python in pythons}
         # A probe takes about 20 ms, so the site folders that it will most likely name are read meanwhile.

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from lanes.errors import EXIT_FAILED, LanesError
+from lanes.errors import EXIT_FAILED, LanesError, NothingFailed
 
 
 class HelpShown(SystemExit):
-    """`--help` or `--version` has printed its text. No other exception may end a command with exit code 0."""
+    """`--help` or `--version` has printed its text. Only this and `NothingFailed` give exit code 0."""
 
 
 def handle_errors(command: Callable[[], int]) -> int:
@@ -22,6 +22,9 @@ def handle_errors(command: Callable[[], int]) -> int:
         return command()
     except HelpShown:
         raise
+    except NothingFailed as answer:
+        print(answer)
+        return answer.exit_code
     except SystemExit as error:
         if error.code in range(1, 256):  # SIGTERM ends a command in this way.
             raise

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from lanes.config.locate import find_root, require_utf8
+from lanes.config.python_version import AVAILABLE, EXAMPLES, is_path, parse_python
 from lanes.config.scalars import whole_number
 from lanes.plan.request import Request
 from lanes.plugins import require_plugin
@@ -15,7 +16,12 @@ from lanes.run_dir import latest_run
 def add_selection(parser: argparse.ArgumentParser) -> None:
     """Add the arguments that choose jobs and tests."""
     add = parser.add_argument
-    add("targets", nargs="*", metavar="LANE[/JOB]", help="what to run (default: $LANES_LANE, else every lane)")
+    add(
+        "targets",
+        nargs="*",
+        metavar="LANE[/JOB]",
+        help="what to run, or a glob (default: $LANES_LANE, else every lane)",
+    )
     add(
         "--matrix",
         action="append",
@@ -23,6 +29,14 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         type=_parse_matrix_value,
         metavar="NAME=VALUE",
         help="run only the cells with this value, even if the matrix does not list it",
+    )
+    add(
+        "--python",
+        action="append",
+        default=[],
+        type=_parse_python,
+        metavar="VERSION",
+        help="run only the jobs for this Python or for none; `available` means every Python on this machine",
     )
     add(
         "--filter",
@@ -83,6 +97,7 @@ def request_from(args: argparse.Namespace) -> Request:
         folder=args.given_folder,
         targets=_given_or_from_variable(args.targets, "LANES_LANE"),
         matrix=picked_values,
+        pythons=tuple(dict.fromkeys(args.python)),
         filters=filters,
         shard=args.shard,
         failed_in=latest_run(find_root(Path.cwd())) if args.failed else None,
@@ -123,6 +138,17 @@ def _parse_matrix_value(text: str) -> tuple[str, str]:
     if not (name and equals and value and text.isprintable()):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
+
+
+def _parse_python(text: str) -> str:
+    """Return a value of `--python` in its usual spelling, so that a merge sees `py312` and `3.12` as the same."""
+    if text.strip().lower() == AVAILABLE:
+        return AVAILABLE
+    if version := parse_python(text):
+        return version.request
+    if not is_path(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no Python. Write {AVAILABLE}, {EXAMPLES}")
+    return text
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

@@ -2,16 +2,21 @@
 
 import os
 from argparse import ONE_OR_MORE, ZERO_OR_MORE, Action, ArgumentParser, Namespace
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from argcomplete.completers import BaseCompleter, FilesCompleter
 from argcomplete.finders import CompletionFinder
 from argcomplete.lexers import split_line
 
 from lanes.cli.parser import COMMANDS, add_global_flags, configure_command
+from lanes.config.python_version import AVAILABLE
 from lanes.errors import LanesError
+
+if TYPE_CHECKING:
+    from lanes.config.load import Project
 
 # An argument takes the names of lanes and jobs if `--help` shows it with one of these placeholders.
 _JOB_METAVARS = ("LANE[/JOB]", "JOB")
@@ -31,10 +36,12 @@ def complete_and_exit() -> None:
 
 
 class _ValueCompleter(BaseCompleter):
-    """Completes the value of an argument that has no fixed choices, with either job names or file names."""
+    """Completes the value of an argument that has no fixed choices, with job names, Pythons or file names."""
 
     def __call__(self, *, prefix: str, action: Action, parsed_args: Namespace, **_: Any) -> list[str]:
         is_for_job_command = "--" in _words_before_cursor()
+        if "--python" in action.option_strings and not is_for_job_command:
+            return [name for name in _python_names(parsed_args.folder) if name.startswith(prefix)]
         if action.metavar not in _JOB_METAVARS or is_for_job_command:
             return FilesCompleter()(prefix)
         return [name for name in _lane_and_job_names(parsed_args.folder) if name.startswith(prefix)]
@@ -68,15 +75,30 @@ def _words_before_cursor() -> list[str]:
     return words
 
 
-@cache
 def _lane_and_job_names(folder: str) -> list[str]:
-    """Return the names in the project at or above `folder`, or no names if its config cannot be loaded."""
+    project = _load_project(folder)
+    return [*project.lanes, *project.jobs] if project else []
+
+
+def _python_names(folder: str) -> list[str]:
+    """Return the values that `--python` can take in the project."""
+    from lanes.plan.assign_pythons import listed_pythons
+
+    names = [AVAILABLE]
+    if project := _load_project(folder):
+        with suppress(LanesError):
+            names += listed_pythons(project)
+    return names
+
+
+@cache
+def _load_project(folder: str) -> "Project | None":
+    """Return the project at or above `folder`, or None if its config cannot be loaded."""
     from lanes.config.load import load
 
     # Nox uses argcomplete too. With this variable set, loading a noxfile would send Nox's own completions and exit.
     os.environ.pop("_ARGCOMPLETE", None)
     try:
-        project = load(Path(folder).expanduser().resolve())
+        return load(Path(folder).expanduser().resolve())
     except LanesError:
-        return []
-    return [*project.lanes, *project.jobs]
+        return None

@@ -3,6 +3,7 @@
 import math
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lanes.config.convert import check_keys, convert, keys_of, mapping, read
 from lanes.config.model.field_types import Only, applies
@@ -15,6 +16,7 @@ from lanes.errors import suggest
 Keys = dict[str, Node]
 
 JOB_KEYS = {*keys_of(Job), "matrix", "overrides"}
+PYTHON_AXIS = "python"  # A list in the key `python` becomes the matrix axis of this name.
 MAX_JOBS = 100_000
 TOO_MANY_JOBS = f"the config has more jobs and cells than the limit of {MAX_JOBS:,}."
 
@@ -30,6 +32,7 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
     keys: Keys
     matrix: Matrix | None = None
     overrides: list[tuple[Only, Keys]] = []
+    has_python_axis: bool = False  # The key `python` was a list, and now holds the placeholder for that axis.
 
     @property
     def id(self) -> str:
@@ -47,6 +50,18 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
             return 1
         return math.prod(len(values) for values in self.matrix.axes.values() if not isinstance(values, ValuesFrom))
 
+    def without_default_python(self) -> "JobTemplate":
+        """Return the job without the `python` that it has from `defaults`, and without the axis that this makes."""
+        if "python" not in self.keys or "python" in mapping(self.node, "a job"):
+            return self
+        matrix = self.matrix
+        if matrix and self.has_python_axis:
+            axes = {name: values for name, values in matrix.axes.items() if name != PYTHON_AXIS}
+            include = tuple(entry for entry in matrix.include if PYTHON_AXIS not in entry)
+            matrix = replace(matrix, axes=axes, include=include) if axes or include else None
+        keys = {name: node for name, node in self.keys.items() if name != "python"}
+        return replace(self, keys=keys, matrix=matrix, has_python_axis=False)
+
     def keys_for(self, cell: dict[str, str]) -> Keys:
         """Return the job's keys, with the overrides that match the cell applied."""
         matching = [keys for only, keys in self.overrides if applies(only, cell)]
@@ -56,6 +71,8 @@ class JobTemplate(Struct, frozen=True, kw_only=True):
         """Return the validated `Job` for one matrix cell. Raise `ConfigError`, naming the job, if a key is wrong."""
         keys = self.keys_for(cell)
         keys.pop("matrix", None)
+        if self.has_python_axis and PYTHON_AXIS not in cell:
+            raise self.error("matrix", "an entry of 'include' makes a new cell, so it needs a value for 'python'.")
         patches = keys.get("patches")
         if patches and not patches.is_null:
             keys["patches"] = patches.holding([patch for patch in patches.as_list() if self._is_for(patch, cell)])
@@ -115,6 +132,9 @@ def template(lane: str, name: str, node: Node, defaults: Keys) -> JobTemplate:
     """Return the template for the job that `node` defines, on top of the `defaults`."""
     job_id = f"{lane}/{name}"
     keys = layered(defaults, job_keys(node, f"job {job_id!r}"))
+    has_python_axis = "python" in keys and isinstance(keys["python"].value, list)
+    if has_python_axis:
+        keys = _with_python_axis(keys, job_id)
     matrix = None
     if "matrix" in keys and not keys["matrix"].is_null:
         matrix = _matrix(keys["matrix"], job_id)
@@ -122,7 +142,32 @@ def template(lane: str, name: str, node: Node, defaults: Keys) -> JobTemplate:
     overrides_node = keys.pop("overrides", None)
     if overrides_node and not overrides_node.is_null:
         overrides = _overrides(overrides_node, matrix)
-    return JobTemplate(lane=lane, name=name, family=name, node=node, keys=keys, matrix=matrix, overrides=overrides)
+    return JobTemplate(
+        lane=lane,
+        name=name,
+        family=name,
+        node=node,
+        keys=keys,
+        matrix=matrix,
+        overrides=overrides,
+        has_python_axis=has_python_axis,
+    )
+
+
+def _with_python_axis(keys: Keys, job: str) -> Keys:
+    """Return the keys with the list in `python` moved to the matrix, as its first axis."""
+    versions = keys["python"]
+    matrix = keys["matrix"] if "matrix" in keys and not keys["matrix"].is_null else versions.holding({})
+    axes = mapping(matrix, "'matrix'")
+    if PYTHON_AXIS in axes:
+        raise ConfigError(
+            axes[PYTHON_AXIS],
+            f"job {job!r}: the list in 'python' is the matrix axis 'python' already. Remove one of the two.",
+        )
+    return keys | {
+        "python": versions.holding("${{ matrix.python }}"),
+        "matrix": matrix.holding({PYTHON_AXIS: versions} | axes),
+    }
 
 
 def matrix_names(matrix: Matrix | None) -> list[str]:
@@ -167,6 +212,8 @@ def _overrides(node: Node, matrix: Matrix | None) -> list[tuple[Only, Keys]]:
         check_keys(keys, {*keys_of(Job), "only"}, "an override")
         if "only" not in keys:
             raise ConfigError(item, "an override lacks 'only', which says the cells that it is for.")
+        if "python" in keys and isinstance(keys["python"].value, list):
+            raise ConfigError(keys["python"], "an override takes one Python. Put the list in the job's own 'python'.")
         only_node = keys.pop("only")
         only = read(only_node, Only, "'only'")
         _check_only(only, only_node, matrix, "'only'")

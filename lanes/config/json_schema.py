@@ -40,6 +40,8 @@ def _job(definitions: dict[str, Schema]) -> Schema:
     matrix = _properties(Matrix, definitions)
     override = _object(job | {"only": _schema_for(Only, definitions)}, required=["only"])
     job["overrides"] = {"description": "Job keys that apply to some cells of the matrix.", **_one_or_many(override)}
+    versions = {"type": "array", "items": _TEXT, "minItems": 1}
+    job["python"] = job["python"] | {"anyOf": [*job["python"]["anyOf"], versions]}
     axes = matrix.pop("axes")
     job["matrix"] = {
         "description": "Run the job once for each combination of these values.",

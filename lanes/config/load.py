@@ -86,7 +86,7 @@ def load(start: Path) -> Project:
         files=_config_files(root, noxfile),
         settings=replace(settings, suites=_implicit_suites(templates, settings) | settings.suites),
         lanes={name: lane.settings for name, lane in lanes.items()},
-        jobs=_jobs_by_id(templates, noxfile),
+        jobs=_jobs_by_id(root, templates, noxfile),
         suite_nodes=_members(top, "suites"),
         noxfile=noxfile,
     )
@@ -134,15 +134,28 @@ def _config_files(root: Path, noxfile: Noxfile | None) -> list[Path]:
     return files
 
 
-def _jobs_by_id(templates: list[JobTemplate], noxfile: Noxfile | None) -> dict[str, JobTemplate]:
+def _jobs_by_id(root: Path, templates: list[JobTemplate], noxfile: Noxfile | None) -> dict[str, JobTemplate]:
     """Return the jobs with their Nox variants expanded. Raise `ConfigError` if two get the same id."""
     jobs: dict[str, JobTemplate] = {}
     for defined in templates:
         for job in _variants(defined, noxfile):
             if job.id in jobs:
                 raise _defined_twice(job.id, job.node, jobs[job.id].node)
-            jobs[job.id] = job
+            has_two_pythons = "python" in job.keys and _has_own_python(root, job, noxfile)
+            jobs[job.id] = job.without_default_python() if has_two_pythons else job
     return jobs
+
+
+def _has_own_python(root: Path, job: JobTemplate, noxfile: Noxfile | None) -> bool:
+    """Return whether the job is a Nox variant or a tox environment whose definition names a Python."""
+    texts = {name: node.value for name, node in job.keys.items() if isinstance(node.value, str) and not node.is_null}
+    if noxfile and texts.get("nox") in noxfile.pythons:
+        return True
+    if "tox" not in texts or "${{" in texts["tox"]:
+        return False
+    from lanes.config.tox_environments import python_of
+
+    return python_of(root / texts.get("cwd", "."), texts["tox"]) is not None
 
 
 def _implicit_suites(templates: list[JobTemplate], settings: ProjectSettings) -> dict[str, Suite]:

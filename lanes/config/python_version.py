@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+AVAILABLE = "available"  # With this value, `--python` picks the Pythons that the machine has.
 EXAMPLES = "3.12, 3.13t, pypy3.11 or the path of an interpreter"
 
 _SPELLING = r"""(?xi)

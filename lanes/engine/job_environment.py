@@ -1,9 +1,11 @@
 """Builds the environment variables that a job inherits and declares. `Supervisor.env` adds those of each attempt."""
 
 from collections.abc import Mapping, Sequence
+from os.path import realpath
 
 from lanes.config.model.job import Job
 from lanes.config.placeholders import matrix_variable
+from lanes.plan.job_python import JobPython
 from lanes.plan.request import Plan, PlannedJob
 from lanes.system.inherited_variables import is_inherited, matches_any
 
@@ -66,6 +68,8 @@ def job_environment(
     """
     definition = job.definition
     env = _DEFAULTS | _select_inherited(definition, inherited, inheritable)
+    if job.python and job.python.source == "key":
+        _choose_python(env, job.python, definition)
     for name, value in job.matrix.items():
         env[matrix_variable(name)] = value
     for name, value in definition.env.items():
@@ -76,6 +80,17 @@ def job_environment(
     env["LANES_JOB"] = job.id
     env["LANES_JOB_LANE"] = job.lane
     return env
+
+
+def _choose_python(env: dict[str, str], python: JobPython, job: Job) -> None:
+    """Make uv and Nox use the Python of the job's `python` key. The job's workspace puts it on the PATH."""
+    env["UV_PYTHON"] = python.request
+    if job.nox:
+        env["LANES_NOX_PYTHON"] = python.request
+    # Poetry, PDM and Hatch prefer an activated environment to the PATH.
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if python.interpreter and name in env and realpath(env[name]) != realpath(python.interpreter.prefix):
+            del env[name]
 
 
 def _select_inherited(job: Job, inherited: dict[str, str], inheritable: Sequence[str] | None) -> dict[str, str]:

@@ -24,7 +24,10 @@ def with_masked_arguments(request: Request, environ: Mapping[str, str], secret_n
 
 
 def narrowing_arguments(request: Request) -> list[str]:
-    """Return, as command-line text, the request's arguments that make it a narrowed run, such as `--filter=test_a*`."""
+    """Return, as command-line text, the request's arguments that make it a narrowed run, such as `--filter=test_a*`.
+
+    `--python` is not among them, because what it leaves out is known only once the plan has been built.
+    """
     arguments = []
     for name, values in request.matrix.items():
         for value in values:
@@ -44,10 +47,7 @@ def narrowing_arguments(request: Request) -> list[str]:
 
 def rerun_command(entry: JobCell, request: Request, takes_arguments: bool) -> str:
     """Return the `lanes run` command that runs this one cell again, with the request's filters and arguments."""
-    words = ["lanes"]
-    if request.folder:
-        words += ["-C", request.folder]
-    words.append("run")
+    words = _start_of_rerun(request)
     # `--matrix` is preferred to the cell's id, because it also reaches a value that the matrix does not list. But the
     # flag accepts no empty or unprintable value.
     if all(value and value.isprintable() for value in entry.cell.values()):
@@ -62,6 +62,20 @@ def rerun_command(entry: JobCell, request: Request, takes_arguments: bool) -> st
     if takes_arguments:
         words += ["--", *request.args]
     return command_line(words)
+
+
+def with_pythons(rerun: str, request: Request, pythons: Iterable[str]) -> str:
+    """Return a rerun command with `--python` added for each of `pythons`."""
+    start = _start_of_rerun(request)
+    return command_line([*start, *python_arguments(pythons)]) + rerun.removeprefix(command_line(start))
+
+
+def python_arguments(pythons: Iterable[str]) -> list[str]:
+    return [f"--python={python}" for python in pythons]
+
+
+def _start_of_rerun(request: Request) -> list[str]:
+    return ["lanes", "-C", request.folder, "run"] if request.folder else ["lanes", "run"]
 
 
 def command_line(argv: Iterable[str]) -> str:

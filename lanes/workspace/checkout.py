@@ -16,8 +16,8 @@ class Checkout:
     """Lets a job work in the checkout without disturbing other jobs.
 
     It waits for the jobs of other runs whose claims conflict with this job's. Where needed, it also sets variables that
-    give the job its own coverage data and virtual environment, and make Python builds take turns. A job in a copy, a
-    sandbox or a container opens it too, for its `locks`.
+    give the job its own Python, coverage data and virtual environment, and make Python builds take turns. A job in a
+    copy, a sandbox or a container opens it too, for its `locks` and its Python.
     """
 
     def __init__(
@@ -31,10 +31,13 @@ class Checkout:
         footprint: Footprint,
         coverage: CoverageData | None,
         project_declares_outputs: bool,
+        venv_owner: PlannedJob | None,
+        fresh: bool,
     ) -> None:
         self.root = paths.project
         self.top = paths.project
         self.env: dict[str, str] = {}
+        self._job = job
         self._definition = job.definition
         self._paths = paths
         self._output = output
@@ -43,6 +46,8 @@ class Checkout:
         self._footprint = footprint
         self._coverage = coverage
         self._project_declares_outputs = project_declares_outputs
+        self._venv_owner = venv_owner  # The job that sets up this job's private environment, if it has one.
+        self._fresh = fresh
         self._cleanup = ExitStack()
 
     def open(self) -> None:
@@ -54,7 +59,9 @@ class Checkout:
         if self._coverage:
             self.env |= self._coverage.open()
             self._cleanup.callback(self._coverage.close)
-        if footprint.venv and footprint.venv.is_private:
+        self._put_python_on_path()
+        if footprint.venv and self._venv_owner:
+            self._reserve_private_venv(footprint.venv.path, self._venv_owner)
             self.env |= self._private_venv_variables(footprint.venv.path)
         if footprint.builds_outside_nox:
             self.env |= self._install_build_lock()
@@ -82,6 +89,28 @@ class Checkout:
         claim = replace(self._footprint.claim, serial=False)  # `serial` orders only the jobs of one run.
         lock.acquire(claim, show_waiting)
 
+    def _put_python_on_path(self) -> None:
+        python = self._job.python
+        if python is None or python.interpreter is None:
+            return
+        from lanes.workspace.python_programs import python_path
+
+        # The programs keep their path between runs, except in a sandbox, which must not learn the checkout's path.
+        parent = self._paths.scratch if self._definition.workspace_kind == "sandbox" else self._paths.state
+        inherited = self._base_env.get("PATH", os.defpath)
+        self.env["PATH"] = python_path(python, python.interpreter, parent / "pythons", inherited)
+
+    def _reserve_private_venv(self, path: str, owner: PlannedJob) -> None:
+        from lanes.workspace.private_venv import reserve_venv
+
+        def show_waiting() -> None:
+            self._output.progress(f"waiting for another run that uses {path}", lasting=True)
+
+        is_owner = owner.id == self._job.id
+        self._cleanup.enter_context(
+            reserve_venv(self.root, path, owner, is_owner=is_owner, fresh=self._fresh, on_wait=show_waiting)
+        )
+
     def _private_venv_variables(self, path: str) -> dict[str, str]:
         """Return the variables that make the job use the virtual environment at `path` below the project."""
         from lanes.plan.sharing.venv_assignment import is_activated
@@ -94,7 +123,7 @@ class Checkout:
         if is_activated(self.root, self._base_env):
             # After `uv sync`, a bare `pytest` must start the pytest that was just installed.
             env["VIRTUAL_ENV"] = str(folder)
-            env["PATH"] = os.pathsep.join([str(folder / "bin"), self._base_env["PATH"]])
+            env["PATH"] = os.pathsep.join([str(folder / "bin"), (self._base_env | self.env)["PATH"]])
         return env
 
     def _install_build_lock(self) -> dict[str, str]:

@@ -36,6 +36,7 @@ def create_workspace(ctx: JobContext) -> Workspace:
 def _create_checkout(ctx: JobContext) -> Checkout:
     plan = ctx.run.plan
     footprints = Footprints.of(plan)
+    venv = footprints.by_job[ctx.job.id].venv
     return Checkout(
         ctx.job,
         ctx.paths,
@@ -45,6 +46,8 @@ def _create_checkout(ctx: JobContext) -> Checkout:
         footprint=footprints.by_job[ctx.job.id],
         coverage=_create_coverage_data(ctx, footprints),
         project_declares_outputs=bool(plan.declared_outputs),
+        venv_owner=plan.jobs[venv.owner] if venv and venv.is_private else None,
+        fresh=plan.request.fresh,
     )
 
 

@@ -97,6 +97,16 @@ class Job(Section, frozen=True, kw_only=True):
         self._check_command_keys()
         self._check_workspace_keys()
         self._check_cache_keys()
+        if self.python is not None:
+            self._check_python(self.python)
+
+    def _check_python(self, python: str) -> None:
+        from lanes.config.python_version import EXAMPLES, is_path, names_a_python
+
+        if not names_a_python(python):
+            raise ValueError(f"'python' cannot be {python!r}. Write {EXAMPLES}.")
+        if self.container and is_path(python):
+            raise ValueError("its image provides its Python, so 'python' must be a version and not a path.")
 
     def _check_command_keys(self) -> None:
         commands = [key for key in ("run", "nox", "tox", "agent") if getattr(self, key) is not None]

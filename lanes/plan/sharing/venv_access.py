@@ -43,6 +43,8 @@ def read_venv_access(commands: JobCommands) -> VenvAccess:
     access = VenvAccess()
     variables = _uv_variables(commands)
     settings = tuple(f"{name}={value}" for name, value in sorted(variables.items()) if name not in _NEUTRAL_VARIABLES)
+    if definition.python:
+        settings += ("--python", definition.python)
     has_nox_venv = is_session_with_venv(commands)
     for words in commands.all:
         if has_nox_venv and words in commands.in_session:
@@ -54,14 +56,16 @@ def read_venv_access(commands: JobCommands) -> VenvAccess:
     for name, value in definition.env.items():
         if name != _PATH_VARIABLE and DEFAULT_VENV in value:
             access.use_at_fixed_path()
-    if "UV_PYTHON" in variables and not access.is_used and not definition.nox:
+    if "UV_PYTHON" in variables and not access.is_used and not (definition.nox or definition.tox):
         # The variable must be meant for a call of uv that Lanes cannot read.
         access.is_used = True
         access.has_uv_run = True
         access.changes.add(settings)
     if not access.python:
         access.python = variables.get("UV_PYTHON", "")
-    if access.is_used and commands.changes_folder:
+    if access.is_used and definition.python:
+        access.python = access.python or definition.python
+    elif access.is_used and commands.changes_folder:
         access.has_fixed_path = True
 
     if chosen_path := variables.get(_PATH_VARIABLE) or os.environ.get(_PATH_VARIABLE):
@@ -76,7 +80,9 @@ def read_venv_access(commands: JobCommands) -> VenvAccess:
 
 
 def is_session_with_venv(commands: JobCommands) -> bool:
-    """Return whether the job is a Nox session for which Nox creates a virtual environment."""
+    """Return whether the job is a tox environment, or a Nox session for which Nox creates a virtual environment."""
+    if commands.job.definition.tox:
+        return True
     if not commands.job.definition.nox:
         return False
     # `python_source` puts each argument of the session's decorator on a line of its own.
@@ -88,13 +94,16 @@ def may_install_python_unseen(commands: JobCommands, access: VenvAccess) -> bool
 
     That is assumed if the job targets one version, as with `matrix: {python: ["3.12"]}`, its folder has a
     pyproject.toml or a `.venv`, and no command shows where that Python comes from, as `python3.12`, `tox` or `uv run
-    --python` would.
+    --python` would. A `python` key always might, because it reaches every call of uv.
     """
+    has_python_key = bool(commands.job.definition.python)
     version = commands.python_version
-    if not version or access.python:
+    if not (version or has_python_key) or access.python:
         return False
     if not any((commands.folder / name).exists() for name in ("pyproject.toml", DEFAULT_VENV)):
         return False
+    if has_python_key or commands.job.definition.tox:
+        return has_python_key
     for words in commands.all:
         if any(re.fullmatch(r"tox|(python|pypy)3\.\d+t?", os.path.basename(word)) for word in words):
             return False

@@ -16,6 +16,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lanes.environment_folders import ENVIRONMENTS
 from lanes.plan.request import Plan
 from lanes.plan.sharing.claim import EXCLUSIVE
 from lanes.plan.sharing.job_commands import JobCommands
@@ -39,8 +40,12 @@ class VenvUse(Struct, frozen=True, kw_only=True):
     # The state that the job needs the environment in. Jobs with equal modes may share it, unless the mode is
     # `EXCLUSIVE`.
     mode: str
-    is_private: bool
+    owner: str = ""  # For a private environment, the id of the job that sets it up.
     waits_for: tuple[str, ...] = ()  # The jobs that must have finished with the environment before this job starts.
+
+    @property
+    def is_private(self) -> bool:
+        return bool(self.owner)
 
 
 def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, VenvUse]:
@@ -50,7 +55,7 @@ def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, V
     """
     accesses = {job_id: read_venv_access(job_commands) for job_id, job_commands in commands.items()}
     _record_other_shared_venvs(accesses, commands)
-    versioned_sessions = _record_unseen_python_versions(plan, accesses, commands)
+    versioned_jobs = _record_unseen_python_versions(plan, accesses, commands)
     creators = _find_creators(plan, accesses)
 
     private_creators = set()
@@ -68,13 +73,15 @@ def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, V
     uses = {}
     for job_id, access in accesses.items():
         creator = creators[job_id][-1] if creators[job_id] else None
-        is_nox_session = bool(commands[job_id].job.definition.nox)
-        if creator and creator in private_creators:
-            uses[job_id] = _private_venv(plan, creator, access)
-        elif job_id in versioned_sessions and not (access.is_used or access.has_fixed_path or creator):
+        definition = commands[job_id].job.definition
+        # A job with a `python` key must not hand that Python to uv in an environment that was made for another.
+        may_inherit = creator is not None and definition.python in (None, accesses[creator].python)
+        if job_id in versioned_jobs and not (access.is_used or access.has_fixed_path or may_inherit):
             uses[job_id] = _private_venv(plan, job_id, access)
-        elif access.is_used or creator or (is_changed_on_path and not is_nox_session):
-            uses[job_id] = VenvUse(path=access.path, mode=_claim_mode(access), is_private=False)
+        elif creator and creator in private_creators:
+            uses[job_id] = _private_venv(plan, creator, access)
+        elif access.is_used or creator or (is_changed_on_path and not (definition.nox or definition.tox)):
+            uses[job_id] = VenvUse(path=access.path, mode=_claim_mode(access))
 
     shared_paths = {job_id: use.path for job_id, use in uses.items() if not use.is_private}
     for job_id, awaited in extra_waits(plan, shared_paths, creators).items():
@@ -118,21 +125,21 @@ def _record_unseen_python_versions(
     """Mark in `accesses` that a job changes `.venv` if it targets a Python version and no command shows its source.
 
     Two kinds of job are not marked. One waits for a job that chooses a version, and so gets its Python from that job.
-    The other is a Nox session with its own environment. The ids of those sessions are returned, so that the caller can
-    point uv at a private environment for them.
+    The other is a Nox session with its own environment, or a job with a `python` key. The ids of that kind are
+    returned, so that the caller can point uv at a private environment for them.
     """
     ids_choosing_python = {job_id for job_id, access in accesses.items() if access.python}
-    sessions = set()
+    versioned_jobs = set()
     for job_id, access in accesses.items():
         if not may_install_python_unseen(commands[job_id], access):
             continue
-        if is_session_with_venv(commands[job_id]):
-            sessions.add(job_id)
+        if is_session_with_venv(commands[job_id]) or commands[job_id].job.definition.python:
+            versioned_jobs.add(job_id)
         elif ids_choosing_python.isdisjoint(plan.with_awaited([job_id])):
             access.python = commands[job_id].python_version
             access.changes.add(("--python", access.python))
             access.use_at_fixed_path()
-    return sessions
+    return versioned_jobs
 
 
 def _find_creators(plan: Plan, accesses: Mapping[str, VenvAccess]) -> dict[str, list[str]]:
@@ -166,7 +173,7 @@ def _gets_private_venv(
 ) -> bool:
     """Return whether the job `creator`, and the jobs that rely on its changes, get a private virtual environment.
 
-    All of these must hold:
+    All of these must hold, but for a job with a `python` key only the third:
 
     - Some other job uses the project's environment, so the changes could disturb it.
     - `creator` runs an exact `uv sync`, chooses a Python version, or is a matrix cell or a Nox variant.
@@ -175,6 +182,12 @@ def _gets_private_venv(
     """
     access = accesses[creator]
     chain = [job_id for job_id in accesses if creator in creators[job_id]]
+    for job_id in chain:
+        uses_it_from_other_folder = accesses[job_id].is_used and commands[job_id].cwd != commands[creator].cwd
+        if accesses[job_id].has_fixed_path or uses_it_from_other_folder:
+            return False
+    if commands[creator].job.definition.python:
+        return True
     others = [accesses[job_id] for job_id in accesses.keys() - chain]
     if not any(other.is_used and other.path == access.path for other in others):
         return False  # No other job competes for the project's environment.
@@ -182,10 +195,6 @@ def _gets_private_venv(
     is_cell_or_variant = bool(commands[creator].job.label)
     if not (access.has_exact_sync or access.python or is_cell_or_variant):
         return False  # The job adds to what the environment already holds, which a new environment would lack.
-    for job_id in chain:
-        uses_it_from_other_folder = accesses[job_id].is_used and commands[job_id].cwd != commands[creator].cwd
-        if accesses[job_id].has_fixed_path or uses_it_from_other_folder:
-            return False
     if access.has_uv_run:
         return True
     # A job that only syncs prepares the environment for later jobs. They find a private one only if they all use uv.
@@ -193,7 +202,7 @@ def _gets_private_venv(
 
 
 def _private_venv(plan: Plan, creator: str, access: VenvAccess) -> VenvUse:
-    return VenvUse(path=f".lanes/envs/{plan.jobs[creator].folder}/uv", mode=_claim_mode(access), is_private=True)
+    return VenvUse(path=f"{ENVIRONMENTS}/{plan.jobs[creator].folder}/uv", mode=_claim_mode(access), owner=creator)
 
 
 def _claim_mode(access: VenvAccess) -> str:
