@@ -127,4 +127,4 @@ def test_failed_runs_again_only_what_did_not_pass(project):
     project.run(expect=1)
     project.write("fixed", "")
     assert project.run("--failed", expect=0).outcomes == {"main/cell[v=2]": "passed"}
-    assert "nothing to run" in project.run("--failed", expect=2).stderr
+    assert "nothing to run" in project.run("--failed", expect=0).stdout

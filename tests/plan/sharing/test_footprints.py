@@ -166,7 +166,7 @@ def test_jobs_that_seem_to_share_nothing_claim_nothing_but_have_their_own_covera
 
 def test_a_session_for_one_python_has_its_own_environment_for_a_call_of_uv_that_cannot_be_read(root):
     paths = [footprint.venv.path for footprint in footprints(root, nox("lint-3.11"), nox("lint-3.12"))]
-    assert paths == [".lanes/envs/j0/uv", ".lanes/envs/j1/uv"]
+    assert paths == [".nox/.lanes/envs/j0/uv", ".nox/.lanes/envs/j1/uv"]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -204,7 +204,7 @@ def test_a_job_gets_the_environment_of_the_sync_that_it_needs(root):
     syncs = ["uv sync --python 3.11", "uv sync --python 3.12"]
     tests = [{"run": "uv run pytest", "needs": (each,)} for each in ("j0", "j1")]
     paths = [footprint.venv.path for footprint in footprints(root, *syncs, *tests)]
-    assert paths == [".lanes/envs/j0/uv", ".lanes/envs/j1/uv"] * 2
+    assert paths == [".nox/.lanes/envs/j0/uv", ".nox/.lanes/envs/j1/uv"] * 2
 
 
 @pytest.mark.parametrize("slots", [1, 4])
