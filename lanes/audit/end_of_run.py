@@ -72,10 +72,14 @@ def _explain_unmatched_filter(pattern: str, records: Sequence[Record]) -> str:
     The message names a matching test of another lane if there is one, and otherwise suggests similar test ids.
     """
     lane_by_test: dict[str, str] = {}
+    is_partial = False
     for record in records:
         for call in record.calls:
             lane_by_test.update(call.inventory())
+            is_partial |= call.is_partial
     message = f"The filter {pattern!r} matches no test of this run."
+    if not lane_by_test and is_partial:
+        return f"{message} No selected job collects a test from that path."
     if not lane_by_test:
         return f"{message} Every job with a suite was skipped."
     if in_other_lanes := sorted(filter(matcher([pattern]), lane_by_test)):

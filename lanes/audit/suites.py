@@ -205,11 +205,12 @@ def _not_collected(tests: set[str], jobs: Sequence[_AuditedJob]) -> list[str]:
     """Return the tests that none of the jobs collected, deselected, or skipped with their module.
 
     The list is empty if the jobs recorded no inventory, or one of them is not green and may have stopped collecting.
+    It is also empty if one of them collected only the files that `--failed` needed.
     """
     calls: list[CallRecord] = []
     for job in jobs:
         calls += job.calls()
-    if not calls or not all(job.is_green for job in jobs):
+    if not calls or any(call.is_partial for call in calls) or not all(job.is_green for job in jobs):
         return []
     uncollected = set(tests)
     skipped_prefixes = set()

@@ -78,7 +78,10 @@ class Dependencies:
             if mark:
                 names = mark.kwargs.get("depends") or ()
                 prerequisites[test].update(self.named(names, item, mark.kwargs.get("scope", "module")))
-        for test, node in self._possible_callers():
+        for test, scope in self._possible_callers():
+            node: Any = self._tests[test].getparent(_SCOPES[scope])
+            if node not in self._names:
+                continue
             # One entry stands for all named tests of the scope, so that the result grows linearly with the suite.
             every_named_test = f"{node.nodeid}::<named tests>"
             prerequisites[test].add(every_named_test)
@@ -86,10 +89,22 @@ class Dependencies:
                 prerequisites[every_named_test] = set(chain.from_iterable(self._names[node].values()))
         return prerequisites
 
-    def _possible_callers(self) -> Iterator[tuple[str, Any]]:
+    def tests_that_look_beyond_their_file(self) -> set[str]:
+        """Return the tests that may have a prerequisite in another file, even if that file was not collected."""
+        tests: set[str] = set()
+        if self._plugin is None:
+            return tests
+        for test, item in self._tests.items():
+            mark = item.get_closest_marker("dependency")
+            if mark and mark.kwargs.get("scope") in ("session", "package"):
+                tests.add(test)
+        tests.update(test for test, scope in self._possible_callers() if scope != "module")
+        return tests
+
+    def _possible_callers(self) -> Iterator[tuple[str, str]]:
         """Yield each test that may call pytest-dependency's `depends()` as it runs.
 
-        Each test comes with the module, package or session in which that call is likely to look for prerequisites.
+        Each test comes with the scope in which that call is likely to look for prerequisites.
         """
         importers = self._importers()
         test_modules = {getattr(item, "module", None) for item in self._tests.values()}
@@ -97,9 +112,7 @@ class Dependencies:
         for test, item in self._tests.items():
             has_request = "request" in getattr(item, "fixturenames", ())
             if has_request and (is_in_shared_code or getattr(item, "module", None) in importers):
-                node = item.getparent(_SCOPES[_likely_scope(item)])
-                if node in self._names:
-                    yield test, node
+                yield test, _likely_scope(item)
 
     def _importers(self) -> set[ModuleType]:
         """Return the modules that have imported pytest-dependency or its function `depends`."""

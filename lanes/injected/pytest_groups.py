@@ -12,17 +12,39 @@ import pytest
 from .grouping import DeclaredGroups, class_of, file_of
 from .pytest_dependencies import Dependencies
 
+MarkedTests = dict[str, list[pytest.Mark]]
+
+
+def marked_tests(tests: Mapping[str, pytest.Item]) -> MarkedTests:
+    """Return the markers of each test that has any besides `parametrize`, closest first.
+
+    This is `iter_markers` for a whole suite. It is far quicker, because it looks at each class and module only once.
+    """
+    inherited: dict[object, list[pytest.Mark]] = {}
+    marked = {}
+    for test, item in tests.items():
+        parent: Any = item.parent
+        if parent not in inherited:
+            inherited[parent] = [mark for mark in parent.iter_markers() if mark.name != "parametrize"]
+        marks = inherited[parent]
+        if item.own_markers:
+            marks = [mark for mark in item.own_markers if mark.name != "parametrize"] + marks
+        if marks:
+            marked[test] = marks
+    return marked
+
 
 def declared_groups(
-    config: pytest.Config, tests: Mapping[str, pytest.Item], dependencies: Dependencies
+    config: pytest.Config, tests: Mapping[str, pytest.Item], marked: MarkedTests, dependencies: Dependencies
 ) -> DeclaredGroups:
     """Return the groups and prerequisites that the tests declare, sorted so that every process gets the same."""
     groups: dict[tuple[str, str], set[str]] = defaultdict(set)
     prerequisites: dict[str, set[str]] = defaultdict(set, dependencies.prerequisites())
     labels = _Labels(tests)
     index_prefix = config.getoption("order_marker_prefix", None)
-    for test, item in tests.items():
-        for mark in item.iter_markers():
+    for test, marks in marked.items():
+        item = tests[test]
+        for mark in marks:
             if mark.name == "xdist_group":
                 groups["xdist", _xdist_group_name(mark)].add(test)
             elif mark.name == "depends":

@@ -93,7 +93,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     call = xdist_input["lanes_call"] if xdist_input else _next_call(worker_config)
     stream = Stream(worker_config.stream, call)
     config.add_cleanup(stream.close)
-    config.pluginmanager.register(ShareSelector(config, worker_config, stream, config.stash[_in_first_worker_key]))
+    config.pluginmanager.register(ShareSelector(session, worker_config, stream, config.stash[_in_first_worker_key]))
     config.pluginmanager.register(SharedTeardownWatch(stream))
     config.pluginmanager.register(FailureLocator(config))
     if xdist_input is None:  # Under xdist, only the controller reports results.

@@ -83,6 +83,7 @@ class ResultReporter:
                 "implementation": sys.implementation.name,
                 "version": sys.version_info[:3],
                 "free_threaded": "t" in getattr(sys, "abiflags", ""),
+                "executable": sys.executable or "",
             },
             lost_import_guard=needs_import_guard and not hasattr(SourceFileLoader, "lanes_import_guard"),
         )

@@ -12,10 +12,11 @@ from typing import Any
 import pytest
 
 from .grouping import DeclaredGroups
-from .partition import divide
+from .partition import Division, divide
 from .pytest_dependencies import Dependencies, DependencyWatch, DependsMarkerWatch
-from .pytest_groups import declared_groups
+from .pytest_groups import MarkedTests, declared_groups, marked_tests
 from .pytest_narrowing import narrowed_by
+from .pytest_needed_files import NeededFiles
 from .pytest_results import skip_reason
 from .pytest_snapshots import SyrupyGuard
 from .pytest_stream import Stream
@@ -29,13 +30,17 @@ class ShareSelector:
     """
 
     def __init__(
-        self, config: pytest.Config, worker_config: WorkerConfig, stream: Stream, in_first_worker: bool
+        self, session: pytest.Session, worker_config: WorkerConfig, stream: Stream, in_first_worker: bool
     ) -> None:
+        config = session.config
         self._worker_config = worker_config
         self._stream = stream
         self._in_first_worker = in_first_worker
         self._skipped_modules: dict[str, str] = {}
         self._may_run_nothing = False  # If this is set, pytest's exit code for "no tests" becomes 0.
+        self._needed_files = NeededFiles(session, worker_config, stream)
+        if self._needed_files and not worker_config.collects_all:
+            config.pluginmanager.register(self._needed_files)
         self._syrupy = None
         if "syrupy" in sys.modules:
             self._syrupy = SyrupyGuard(config, stream, worker_config.is_partial(in_first_worker))
@@ -55,32 +60,46 @@ class ShareSelector:
         remaining = set(map(id, items))
         deselected = [item for item in collected if id(item) not in remaining]
         ids = _assign_ids(config, items)
-        declared = self._watch_plugins(config, dict(zip(ids, items)))
-        self._report_inventory(config, ids, deselected, declared)
+        tests = dict(zip(ids, items))
+        dependencies = Dependencies(config, tests)
+        marked = marked_tests(tests)
+        declared = declared_groups(config, tests, marked, dependencies)
+        self._watch_plugins(config, tests, dependencies, declared)
 
-        share = self._find_share(ids, declared)
+        share = self._worker_config.retry_tests.get(str(self._stream.call))
+        is_restricted = self._needed_files.has_left_out_files
+        if share is None:
+            division = self._divide(ids, declared)
+            if is_restricted and not self._needed_files.are_enough(tests, division, dependencies):
+                items.clear()
+                return
+            if not division.disputed and not self._worker_config.list_only:
+                share = division.parts[self._worker_config.worker - 1]
+        self._report_inventory(config, ids, deselected, declared, marked)
+
         # In the other cases, pytest's exit code for "no tests" stands, and stops the rest of the job's command.
-        self._may_run_nothing = share is not None and bool(ids or self._worker_config.may_be_empty)
+        self._may_run_nothing = share is not None and bool(ids or is_restricted or self._worker_config.may_be_empty)
         getattr(config, "workeroutput", {})["lanes_may_run_nothing"] = self._may_run_nothing
-        _keep_only(config, items, ids, share or set())
+        _keep_only(config, items, ids, set(share or ()))
 
-    def _watch_plugins(self, config: pytest.Config, tests: dict[str, pytest.Item]) -> DeclaredGroups:
-        """Start to watch syrupy and the dependency plugins, which assume that one process runs all tests.
-
-        Return the groups and prerequisites that the tests declare.
-        """
+    def _watch_plugins(
+        self, config: pytest.Config, tests: dict[str, pytest.Item], dependencies: Dependencies, declared: DeclaredGroups
+    ) -> None:
+        """Start to watch syrupy and the dependency plugins, which assume that one process runs all tests."""
         if self._syrupy:
             self._syrupy.remember_tests(tests)
-        dependencies = Dependencies(config, tests)
         if dependencies:
             config.pluginmanager.register(DependencyWatch(dependencies, tests, self._stream))
-        declared = declared_groups(config, tests, dependencies)
         if declared.prerequisites:
             config.pluginmanager.register(DependsMarkerWatch(declared.prerequisites, tests, self._stream))
-        return declared
 
     def _report_inventory(
-        self, config: pytest.Config, ids: list[str], deselected: list[pytest.Item], declared: DeclaredGroups
+        self,
+        config: pytest.Config,
+        ids: list[str],
+        deselected: list[pytest.Item],
+        declared: DeclaredGroups,
+        marked: MarkedTests,
     ) -> None:
         rules = self._worker_config.rules
         deselected_ids: set[str] = set()
@@ -94,20 +113,14 @@ class ShareSelector:
             skipped_modules=self._skipped_modules,
             narrowed_by=narrowed_by(config, self._worker_config.inherited_addopts, bool(deselected)),
             declared=declared,
+            marked_skip=[test for test, marks in marked.items() if _has_active_marker(marks, "skip", "skipif")],
+            marked_xfail=[test for test, marks in marked.items() if _has_active_marker(marks, "xfail")],
             in_first_worker=self._in_first_worker,
         )
 
-    def _find_share(self, ids: list[str], declared: DeclaredGroups) -> set[str] | None:
-        """Return the tests that this worker runs, or None if the job only lists tests or its split is faulty."""
-        worker_config = self._worker_config
-        call = self._stream.call
-        retry_tests = worker_config.retry_tests.get(str(call))
-        if retry_tests is not None:
-            return set(retry_tests)
-        division = divide(worker_config.rules, ids, self._skipped_modules, call, declared, self._in_first_worker)
-        if division.disputed or worker_config.list_only:
-            return None
-        return set(division.parts[worker_config.worker - 1])
+    def _divide(self, ids: list[str], declared: DeclaredGroups) -> Division:
+        rules = self._worker_config.rules
+        return divide(rules, ids, self._skipped_modules, self._stream.call, declared, self._in_first_worker)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -160,6 +173,16 @@ def _assign_ids(config: pytest.Config, items: Sequence[pytest.Item]) -> list[str
     if longer_ids:
         config.pluginmanager.register(UniqueIds(longer_ids))
     return [longer_ids.get(item, item.nodeid) for item in items]
+
+
+def _has_active_marker(marks: Sequence[pytest.Mark], *names: str) -> bool:
+    """Return whether one of these markers applies whatever other tests do. A string condition is evaluated later."""
+    for mark in marks:
+        if mark.name in names:
+            condition = mark.kwargs.get("condition", mark.args[0] if mark.args else True)
+            if mark.name == "skip" or condition is True:
+                return True
+    return False
 
 
 def _keep_only(config: pytest.Config, items: list[pytest.Item], ids: Sequence[str], share: set[str]) -> None:

@@ -17,6 +17,8 @@ class WorkerConfig(NamedTuple):
     worker: int  # Workers are numbered from 1.
     retry_tests: Mapping[str, Sequence[str]]  # A retry runs these tests. The keys number the calls of pytest.
     list_only: bool  # The worker reports the inventory, and runs no test.
+    collects_all: bool  # The worker collects every file, even if `--failed` or the filters need only some.
+    edited_between: Sequence[float]  # `--failed` also collects the test files last modified between these two times.
     may_be_empty: bool  # The job has `min_tests: 0`, so it may pass even if pytest collects no test.
     needs_import_guard: bool  # The job works in a copy, so `import_guard` has to be active in pytest's process.
     inherited_addopts: str  # This is the $PYTEST_ADDOPTS that the job got from its caller.

@@ -1,7 +1,6 @@
 """Supports runs that only list or explain something and run no test, such as `lanes run main/unit -- --help`."""
 
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from lanes.config.model.field_types import Positive, Steps
 from lanes.config.model.job import Artifacts, Job
 from lanes.errors import UsageError
 from lanes.injected.pytest_options import only_lists
+from lanes.plan.request import Plan
 from lanes.run_dir import is_reported, known_runs, read_result
 
 
@@ -21,9 +21,13 @@ def for_listing(job: Job) -> Job:
     return replace(job, workers=Positive(1), retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False)
 
 
-def adapt_to_arguments(job: Job, args: Iterable[str]) -> Job:
-    """Return the job as it runs with these arguments after `--`. Only a suite's job changes, and only if they list."""
-    return for_listing(job) if job.suite and only_lists(args) else job
+def with_listing_jobs(plan: Plan) -> Plan:
+    """Return the plan with `for_listing` applied to each pytest job whose arguments after `--` make it run no test."""
+    jobs = dict(plan.jobs)
+    for job in plan.jobs.values():
+        if job.only_lists_tests and plan.has_pytest_plugin(job):
+            jobs[job.id] = replace(job, definition=for_listing(job.definition))
+    return replace(plan, jobs=jobs)
 
 
 def latest_run_with_verdict(root: Path) -> Path:
@@ -39,6 +43,7 @@ def latest_run_with_verdict(root: Path) -> Path:
 
 def _only_listed(folder: Path) -> bool:
     result = read_result(folder)
-    if result.tests.total:  # The job's command did not pass the arguments on to pytest.
+    # A listing needs no tests. If it has some, the job's command did not pass the arguments on to pytest.
+    if not any(job.min_tests == 0 and not job.tests.total for job in result.jobs):
         return False
     return any(only_lists(shlex.split(text)) for text in result.scope.narrowed if text.startswith("-- "))

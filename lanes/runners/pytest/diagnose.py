@@ -141,7 +141,7 @@ def _diagnose_no_calls(worker: Worker, exit_finding: Finding | None, log_tail: s
     if exit_finding and (exit_finding.kind == FindingKind.SKIPPED or worker.has_listed):
         return exit_finding
     if worker.has_listed:
-        reason = "pytest only listed its tests or its options, as with --collect-only or --help, so no test is known to have run"
+        reason = "pytest only listed its tests or options, as with --collect-only, so no test is known to have run"
         return Finding(FindingKind.NO_TESTS, reason)
     if _MODULE_NOT_FOUND.decode() in log_tail:
         reason = _PLUGIN_NOT_FOUND_REASON
@@ -153,6 +153,6 @@ def _diagnose_no_calls(worker: Worker, exit_finding: Finding | None, log_tail: s
         reason = (
             "no word from Lanes' pytest plugin, so no test is known to have run. The command has to run the tests with "
             "pytest, and pass PYTEST_PLUGINS, PYTHONPATH and LANES_PYTEST on to it "
-            "(python -I, env -i and tox drop them)."
+            "(python -I and env -i drop them)."
         )
     return Finding(FindingKind.UNTRUSTWORTHY, reason)

@@ -4,6 +4,8 @@ import os
 from itertools import chain, count
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.engine.job_output import JobOutput
 from lanes.engine.protocols import Launcher
@@ -49,6 +51,7 @@ class PytestRunner:
         self._output = output
         self._collector = ResultCollector(job, output, suite_results)
         self._workers_to_start: list[int] = []
+        self._collects_all = suite_results.needs_whole_inventory
         self._run_numbers = count(1)
         self._other_tools_cases: list[Case] = []
         self._hung_tests: list[HungTest] = []  # These belong to the latest attempt.
@@ -76,6 +79,12 @@ class PytestRunner:
 
         junit_files = JUnitFiles(supervisor)
         workers, exits = self._run_workers(supervisor)
+        if any(map(_needs_all_files, workers, exits)):
+            self._output.log.say("the files of the selected tests were not enough, so pytest now collects all files")
+            self._collects_all = True
+            self._workers_to_start = []
+            collector.forget_collection()
+            return self._run_and_audit(supervisor)
         findings = findings_of(FindingKind.UNTRUSTWORTHY, collector.problems)
         findings += self._judge_workers(supervisor, workers, exits)
         if suite_results.selection.list_only:
@@ -87,6 +96,10 @@ class PytestRunner:
         report = suite_results.report(
             supervisor.attempt, summary, findings, _MISSING_ADVICE, complete, self._hung_tests
         )
+        if self._job.python and (reason := self._wrong_python(supervisor, workers)):
+            # Failures on the wrong Python say nothing about the job, so they do not decide its outcome.
+            stops = [finding for finding in report.findings if finding.kind == FindingKind.STOPPED]
+            report.findings = [*stops, Finding(FindingKind.UNTRUSTWORTHY, reason, shown_by_tests=bool(report.failures))]
         if collector.is_last_attempt or not decide_outcome(report).retry:
             collector.announce_remaining()
         return report
@@ -145,6 +158,8 @@ class PytestRunner:
             worker=worker,
             retry_tests={str(call): results.unproven(worker) for call, results in by_call.items()},
             list_only=self._suite_results.selection.list_only,
+            collects_all=self._collects_all,
+            edited_between=(self._suite_results.earlier_start, self._suite_results.started),
             may_be_empty=self._job.definition.min_tests == 0,
             needs_import_guard=any(map(is_guard_folder, supervisor.workspace_pythonpath)),
             inherited_addopts=inherited_addopts,
@@ -178,6 +193,16 @@ class PytestRunner:
                 self._workers_to_start.append(worker.number)
         return findings
 
+    def _wrong_python(self, supervisor: Supervisor, workers: list[Worker]) -> str | None:
+        """Return a reason if any call of pytest ran on another Python than the job's."""
+        from lanes.runners.python_check import wrong_python
+
+        interpreters = [call.started.interpreter for worker in workers for call in worker.calls.values()]
+        for interpreter in dict.fromkeys(filter(None, interpreters)):
+            if reason := wrong_python(self._job, supervisor.paths.project, **asdict(interpreter)):
+                return reason
+        return None
+
     def _read_other_junit(
         self, supervisor: Supervisor, junit_files: JUnitFiles, workers: list[Worker]
     ) -> list[Finding]:
@@ -209,3 +234,10 @@ class PytestRunner:
     def _write_junit(self, supervisor: Supervisor, other_cases: list[Case]) -> Summary:
         cases = chain(self._collector.cases(), other_cases)
         return write_cases(cases, supervisor.paths.folder / "junit.xml", job=self._job.id, label=self._job.label)
+
+
+def _needs_all_files(worker: Worker, exit: ExitStatus) -> bool:
+    """Return whether the worker left test files out, and then did not confirm that the others are enough."""
+    if exit.timed_out or exit.stopped:
+        return False
+    return any(call.is_restricted and call.pending is None for call in worker.calls.values())

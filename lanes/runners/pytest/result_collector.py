@@ -18,6 +18,7 @@ from lanes.runners.pytest.worker_events import (
     Ended,
     Finished,
     Listed,
+    Restricted,
     Running,
     Snapshots,
     Started,
@@ -87,6 +88,12 @@ class ResultCollector:
                     # Any of the worker's tests may have caused that failure, so a retry has to run them all.
                     results.cut_short.update(results.division.parts[worker.number - 1])
 
+    def forget_collection(self) -> None:
+        """Drop the errors and problems of a collection that is going to be repeated with all files."""
+        self._cases_outside_inventory.clear()
+        self._first_call_of.clear()
+        self.problems.clear()
+
     def announce_remaining(self) -> None:
         """Emit `TestFinished` for the failures and skips that were held back in case a retry would change them."""
         for case in self._cases_outside_inventory.values():
@@ -126,6 +133,8 @@ class ResultCollector:
                     call.in_shared_teardown.add(record.process)
                 case Unwound():
                     call.in_shared_teardown.discard(record.process)
+                case Restricted():
+                    call.is_restricted = True
                 case Collected():
                     self._record_inventory(worker, call, record)
                 case Broken():
@@ -169,6 +178,9 @@ class ResultCollector:
             hash_seed=call.started.hash_seed,
             declared=record.declared,
             in_first_worker=record.in_first_worker,
+            is_partial=call.is_restricted,
+            marked_skip=record.marked_skip,
+            marked_xfail=record.marked_xfail,
         )
         results = ResultsByTest(inventory, self._suite_results.rules, record.call)
         self._by_call[record.call] = results

@@ -23,6 +23,7 @@ class Interpreter(msgspec.Struct, frozen=True):
     implementation: str  # This is `sys.implementation.name`, such as "cpython" or "pypy".
     version: tuple[int, int, int]
     free_threaded: bool
+    executable: str
 
 
 class Started(_Record):
@@ -39,6 +40,10 @@ class Listed(_Record):
     """pytest was told to run no test, as by `--collect-only`. Such an invocation gets no call number, and no audit."""
 
 
+class Restricted(_Record):
+    """pytest leaves out test files that the selection does not need. `Collected` follows only if the rest is enough."""
+
+
 class Collected(_Record):
     """pytest has collected its tests. The fields are those of an `Inventory`, and `narrowed_by` for result.json."""
 
@@ -49,6 +54,8 @@ class Collected(_Record):
     narrowed_by: list[str]
     declared: DeclaredGroups
     in_first_worker: bool
+    marked_skip: list[str] = []
+    marked_xfail: list[str] = []
 
 
 class Broken(_Record):
@@ -144,6 +151,7 @@ class Ended(_Record):
 Record = (
     Started
     | Listed
+    | Restricted
     | Collected
     | Broken
     | Running
@@ -163,6 +171,7 @@ class Call(msgspec.Struct):
 
     started: Started
     pending: set[str] | None = None  # These tests have yet to report. It is None until pytest has collected.
+    is_restricted: bool = False  # Test files were left out of the collection.
     running: set[str] = set()
     hung: set[str] = set()  # These tests were running at the time limit, and never finished.
     node_tests: dict[int, str] = {}  # The process id of each subprocess of pytest-xdist maps to its latest test.

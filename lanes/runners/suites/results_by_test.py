@@ -1,7 +1,7 @@
 """Tracks which worker has to run each test of one inventory, and each test's latest result over all attempts."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain
 
 from msgspec import Struct
@@ -23,6 +23,9 @@ class Inventory(Struct, kw_only=True):
     hash_seed: str = ""
     declared: DeclaredGroups = NO_GROUPS
     in_first_worker: bool = False  # The first worker runs all of the job's tests, and the others get no tests.
+    is_partial: bool = False  # Only the files that `--failed` or the filters need were collected.
+    marked_skip: list[str] = []  # These tests had a marker that skips them before any test ran.
+    marked_xfail: list[str] = []  # These tests had a marker that expects them to fail before any test ran.
 
 
 def has_failed(cases: Iterable[Case]) -> bool:
@@ -84,11 +87,12 @@ class ResultsByTest:
                 seconds += case.seconds or 0
             yield round(seconds, 3)
 
-    def unproven(self, worker: int) -> list[str]:
+    def unproven(self, worker: int, settled: Container[str] = ()) -> list[str]:
         """Return the tests that the worker still has to run, in the first attempt, a retry or a run with `--failed`.
 
         Those are its tests that failed, were cut short or have no result. If there are any, the rest of their groups
-        is added. So are the worker's skipped tests, because tools skip what depends on a failed test.
+        is added. So are the worker's skipped tests, because tools skip what depends on a failed test. The
+        exceptions are the skipped tests in `settled`.
         """
         part = self.division.parts[worker - 1]
         tests = []
@@ -97,8 +101,16 @@ class ResultsByTest:
                 tests.append(test)
         if not tests or len(tests) == len(part):
             return tests
-        tests += [test for test in part if _has_skipped(self.cases.get(test, ()))]
+        tests += [test for test in part if _has_skipped(self.cases.get(test, ())) and test not in settled]
         return with_their_groups(tests, part, self._find_groups(part))
+
+    def settled_skips(self) -> set[str]:
+        """Return the tests whose skip or expected failure was decided at collection, so no failed test caused it."""
+        settled = {*self.inventory.skipped_modules, *self.inventory.marked_skip}
+        for test in self.inventory.marked_xfail:
+            if all(case.expected_failure for case in self.cases.get(test, ())):
+                settled.add(test)
+        return settled
 
     def skipped_among(self, tests: Iterable[str]) -> list[str]:
         """Return those of the tests that were reported, but did not execute."""

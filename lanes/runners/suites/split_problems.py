@@ -31,12 +31,20 @@ def describe_unmatched_patterns(
     rules: SelectionRules, tests: Sequence[str], skipped_modules: Sequence[str] = ()
 ) -> Iterator[str]:
     """Yield a sentence for each pattern that matches no test, and could match none in a skipped module."""
+    for lane, pattern in unmatched_patterns(rules, tests, skipped_modules):
+        yield f"the suite's pattern {pattern!r} for {lane!r} matches no test. {suggest_tests(pattern, tests)}"
+
+
+def unmatched_patterns(
+    rules: SelectionRules, tests: Sequence[str], skipped_modules: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield the lane and the pattern for each pattern that matches no test, and none that a skipped module may have."""
     for lane, patterns in [*rules.split.items(), (LOCAL_ONLY, rules.local_only)]:
         for pattern in patterns:
             if any(map(matcher([pattern]), tests)):
                 continue
             if not any(may_match_inside(pattern, module) for module in skipped_modules):
-                yield f"the suite's pattern {pattern!r} for {lane!r} matches no test. {suggest_tests(pattern, tests)}"
+                yield lane, pattern
 
 
 def suggest_tests(pattern: str, tests: Sequence[str]) -> str:

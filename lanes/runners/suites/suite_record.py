@@ -18,6 +18,7 @@ class CallRecord(msgspec.Struct, kw_only=True):
     """The inventory and the results of one invocation of pytest. A job with another runner has exactly one."""
 
     lanes: dict[str, list[str]]  # This is the inventory, by the lane that each test belongs to.
+    is_partial: bool = False  # The inventory has only the files that `--failed` or the filters needed.
     deselected: list[str] = []  # pytest itself left these out. They are listed only with `split` or `local_only`.
     skipped_modules: list[str] = []
     hash_seed: str = ""
@@ -40,6 +41,9 @@ class Record(msgspec.Struct, kw_only=True):
     suite: str
     shard: tuple[int, int] | None = None
     timings: str = ""  # This is a checksum of the durations from which the shards were computed.
+    started: float = 0.0  # This is when the job began, in Unix time.
+    # This is a checksum of `split` and `local_only` if a whole inventory has shown no mistake in them, or else empty.
+    checked_patterns: str = ""
     matched_filters: list[str] = []
     calls: list[CallRecord] = []
 

@@ -4,6 +4,7 @@ A call is one invocation of pytest by the job's command. A suite of any other ru
 """
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from lanes.outcome import AttemptReport, Finding, FindingKind, findings_of
 from lanes.results import Audit, HungTest
 from lanes.runners.suites.result_masker import ResultMasker
 from lanes.runners.suites.results_by_test import ResultsByTest, has_failed
-from lanes.runners.suites.split_problems import describe_disputes, describe_unmatched_patterns
+from lanes.runners.suites.split_problems import describe_disputes, describe_unmatched_patterns, unmatched_patterns
 from lanes.runners.suites.suite_record import CallRecord, Record, write_record
 from lanes.runners.suites.suite_selection import SuiteSelection
 from lanes.runners.suites.unused_snapshots import SnapshotUse, unused_snapshots
@@ -31,20 +32,35 @@ class SuiteResults:
         self.masker = ResultMasker(output.masker)
         self.by_call: dict[int, ResultsByTest] = {}
         self._output = output
-        self._earlier_failures = selection.earlier_failures() if self.rules.failed_before else {}
+        self.started = time.time()
+        self.earlier_start = self.started  # With `--failed`, this is when the job began in the earlier run.
+        self._earlier_failures: dict[int, list[str]] = {}
+        self._patterns = checksum(json.dumps([self.rules.split, self.rules.rest, self.rules.local_only]))
+        self._were_patterns_checked = False
+        if self.rules.failed_before and (earlier := selection.earlier_record()):
+            self.earlier_start = earlier.started
+            self._were_patterns_checked = earlier.checked_patterns == self._patterns
+            self._earlier_failures = {number: call.failed for number, call in enumerate(earlier.calls, 1)}
+
+    @property
+    def needs_whole_inventory(self) -> bool:
+        """Whether the job only lists tests, or `--failed` could miss a mistake in the suite's patterns."""
+        has_patterns = bool(self.rules.split or self.rules.local_only)
+        is_unchecked = has_patterns and bool(self.rules.failed_before) and not self._were_patterns_checked
+        return self.selection.list_only or is_unchecked
 
     def widen_to_whole_share(self, report: AttemptReport) -> bool:
-        """Switch a `--failed` run to all of the job's tests if a test that had failed was now skipped.
+        """Switch a `--failed` run to all of the job's tests if a test that had failed was now skipped or left out.
 
         Return whether it switched, in which case the caller has to run the tests again. The test may have skipped
-        because it needs one that `--failed` left out, so the skip does not clear its failure. Nothing changes if the
-        attempt already has a finding or a failed test.
+        because it needs one that `--failed` left out, so the skip does not clear its failure. A test is left out if
+        the command now makes fewer calls of pytest. Nothing changes if the attempt has a finding or a failed test.
         """
-        if not self.rules.failed_before or report.findings or report.failures:
+        if not self.rules.failed_before or not self.by_call or report.findings or report.failures:
             return False
         skipped = []
-        for call in self.by_call:
-            skipped += self._skipped_earlier_failures(call)
+        for call, failures in self._earlier_failures.items():
+            skipped += self._skipped_earlier_failures(call) if call in self.by_call else failures
         if not skipped:
             return False
         self._output.note(f"{list_briefly(skipped, 3)} had failed and was now skipped, so all its tests ran again.")
@@ -79,7 +95,8 @@ class SuiteResults:
             duplicated += results.duplicated
             deselected += results.inventory.deselected_count
             never_run = results.division.lanes.get(LOCAL_ONLY, ())
-            if unused := unused_snapshots(results.snapshot_uses, results.inventory.tests, never_run):
+            unused = unused_snapshots(results.snapshot_uses, results.inventory.tests, never_run)
+            if unused and not results.inventory.is_partial:
                 all_findings.append(Finding(FindingKind.COMMAND_FAILED, unused))
         if missing and not any(results.division.disputed for results in self.by_call.values()):
             has_other_cause = any(finding.kind < FindingKind.MISSING_EVIDENCE for finding in all_findings)
@@ -123,13 +140,30 @@ class SuiteResults:
                     f"{count(len(repeated), 'test')} ran twice or outside the share: {list_briefly(repeated, 3)}. "
                     f"Likely cause: {results.duplicated[repeated[0]]}."
                 )
-        if complete and self._is_fully_loaded() and not self.selection.job.extra_args:
-            tests: list[str] = []
-            skipped_modules: list[str] = []
-            for results in self.by_call.values():
-                tests += results.inventory.tests + results.inventory.deselected
-                skipped_modules += results.inventory.skipped_modules
-            yield from describe_unmatched_patterns(self.rules, tests, skipped_modules)
+        if complete and self._has_whole_inventory():
+            yield from describe_unmatched_patterns(self.rules, *self._known_ids())
+
+    def _has_whole_inventory(self) -> bool:
+        is_partial = any(results.inventory.is_partial for results in self.by_call.values())
+        return self._is_fully_loaded() and not is_partial and not self.selection.job.extra_args
+
+    def _known_ids(self) -> tuple[list[str], list[str]]:
+        """Return the tests that any call has collected or deselected, and the modules that were skipped."""
+        tests: list[str] = []
+        skipped_modules: list[str] = []
+        for results in self.by_call.values():
+            tests += results.inventory.tests + results.inventory.deselected
+            skipped_modules += results.inventory.skipped_modules
+        return tests, skipped_modules
+
+    def _are_patterns_checked(self) -> bool:
+        """Return whether this job, or the one that `--failed` repeats, has shown the suite's patterns to be right."""
+        if any(results.division.disputed for results in self.by_call.values()):
+            return False
+        if not self._has_whole_inventory():
+            return self._were_patterns_checked
+        tests, skipped_modules = self._known_ids()
+        return not any(unmatched_patterns(self.rules, tests, skipped_modules))
 
     def _remark_if_passed(self, summary: Summary, attempt: int) -> str:
         """Return a remark to show beside the job if it passes, such as that it had no tests. It is usually empty."""
@@ -157,6 +191,8 @@ class SuiteResults:
             suite=self.selection.suite_name,
             shard=self.selection.shard,
             timings=checksum(json.dumps(self.rules.shard_seconds, sort_keys=True)),
+            started=self.started,
+            checked_patterns=self._patterns if self._are_patterns_checked() else "",
             matched_filters=[pattern for pattern in self.rules.filters if self._picks_a_test(pattern)],
             calls=[self._call_record(call) for call in range(1, last_call + 1)],
         )
@@ -177,16 +213,20 @@ class SuiteResults:
         results = self.by_call[call]
         mask_all = self.masker.mask_all
         unproven = []
+        settled = results.settled_skips()
         for worker in range(1, self.rules.workers + 1):
-            unproven += results.unproven(worker)
+            unproven += results.unproven(worker, settled)
         can_rerun_a_part = results.fully_loaded and not self._skipped_earlier_failures(call)
         return CallRecord(
             lanes={lane: mask_all(tests) for lane, tests in results.division.lanes.items()},
+            is_partial=results.inventory.is_partial,
             deselected=mask_all(results.inventory.deselected),
             skipped_modules=mask_all(sorted(results.inventory.skipped_modules)),
             hash_seed=results.inventory.hash_seed,
             grouping=self._grouping_checksum(results),
-            snapshot_uses=[self._mask_snapshot_use(use) for use in results.snapshot_uses],
+            snapshot_uses=[
+                self._mask_snapshot_use(use) for use in results.snapshot_uses if not results.inventory.is_partial
+            ],
             ran=list(zip(mask_all(list(results.cases)), results.durations(), strict=True)),
             unproven=mask_all(unproven) if can_rerun_a_part else None,
             failed=mask_all([test for test in unproven if has_failed(results.cases.get(test, ()))]),

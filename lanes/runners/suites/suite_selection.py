@@ -12,7 +12,7 @@ from lanes.globs import matches
 from lanes.injected.partition import SelectionRules
 from lanes.plan.request import PlannedJob
 from lanes.plan.timings import DAMAGED_TIMINGS_WARNING, TIMINGS_FILE, Timings, read_timings, write_timings
-from lanes.runners.suites.suite_record import CallRecord, read_record
+from lanes.runners.suites.suite_record import Record, read_record
 
 
 class SuiteSelection(Struct, frozen=True, kw_only=True):
@@ -72,9 +72,11 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
         files = list(matches(self.paths.project, self.suite.files))
         return json.dumps([rules, self.suite.runner, self.suite.list, files])
 
-    def earlier_failures(self) -> dict[int, list[str]]:
-        """Return the tests that failed in the run that `--failed` repeats, for each invocation of pytest, from 1."""
-        return {number: call.failed for number, call in enumerate(self._read_earlier_calls(), 1)}
+    def earlier_record(self) -> Record | None:
+        """Return the job's `suite.json` from the run that `--failed` repeats, or None if there is none."""
+        if self.failed_in is None:
+            return None
+        return read_record(self.failed_in / "jobs" / self.job.folder)
 
     def save_durations(self, seconds: Mapping[str, float]) -> None:
         """Store how long each test took on this machine, so that later runs can balance the job's workers.
@@ -104,13 +106,8 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
 
         The result is empty if the job failed for a reason other than its tests, so that all of them run again.
         """
-        calls = self._read_earlier_calls()
+        record = self.earlier_record()
+        calls = record.calls if record else []
         if not any(call.unproven for call in calls):
             return {}
         return {str(number): call.unproven for number, call in enumerate(calls, 1) if call.unproven is not None}
-
-    def _read_earlier_calls(self) -> list[CallRecord]:
-        if self.failed_in is None:
-            return []
-        record = read_record(self.failed_in / "jobs" / self.job.folder)
-        return record.calls if record else []
