@@ -57,6 +57,7 @@ class Supervisor:
         self.executor = executor
         self.base_env = base_env  # The job's variables, before the workspace and the executor add theirs.
         self.attempt = 1
+        self.hook_folders: list[str] = []  # Lanes' own entries for `PYTHONPATH`, as the job sees them.
         self._journal = journal
         self._has_needs_folder = has_needs_folder
         self._ignores_time_limits = ignores_time_limits
@@ -79,13 +80,16 @@ class Supervisor:
             from_lanes["LANES_NEEDS"] = path(scratch / "needs")
         if "TMPDIR" in self.job.definition.env:
             del from_lanes["TMPDIR"]  # The job's own value is in `base_env`.
-        return self.base_env | from_lanes | self.workspace.env | self.executor.env
+        env = self.base_env | from_lanes | self.workspace.env | self.executor.env
+        if self.hook_folders:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*self.hook_folders, env.get("PYTHONPATH")]))
+        return env
 
     @property
     def workspace_pythonpath(self) -> list[str]:
         """The entries that the job's workspace has added to `PYTHONPATH`, such as that of a copy's import guard."""
         if "PYTHONPATH" not in self.workspace.env:
-            return []
+            return self.hook_folders
         job_entries = (self.base_env | self.executor.env).get("PYTHONPATH", "").split(os.pathsep)
         return [entry for entry in self.env["PYTHONPATH"].split(os.pathsep) if entry not in job_entries]
 
