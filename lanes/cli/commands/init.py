@@ -1,10 +1,10 @@
-"""Write a first lanes.yaml in this folder, based on its noxfile or on the tests that it holds."""
+"""Write a first lanes.yaml in this folder, based on its Nox sessions, its tox environments or its tests."""
 
 import argparse
 import os
 from pathlib import Path
 
-from lanes.config.init_template import starter_config
+from lanes.app.first_config.config_text import starter_config
 from lanes.config.locate import NOXFILE, yaml_file
 from lanes.errors import UsageError
 from lanes.plan.build import is_ci
