@@ -10,6 +10,7 @@ from lanes.results import Case, Cause
 from lanes.text import without_numbers
 
 MAX_FAILURES = 20  # How many failed tests a job's result lists.
+MAX_CAUSES = 10  # How many causes a summary shows.
 MAX_OTHERS = 10  # How many further tests a cause names.
 # A few values in one error, such as HTTP statuses, may be different bugs. More values than this are data.
 MAX_VARIANTS = 3
@@ -58,7 +59,7 @@ class FailureGroups:
                 self.add(case)
 
     def causes(self) -> list[_Group]:
-        """Return one test for each cause. A cause that resembles earlier ones comes after those that do not."""
+        """Return one test for each cause. If a summary cannot show all, those that resemble earlier ones go last."""
         seen: Counter[str] = Counter()
         ranked = []
         for variants in self._groups.values():
@@ -66,7 +67,8 @@ class FailureGroups:
                 traits = _traits(case, cause)
                 ranked.append((sorted(seen[trait] for trait in traits), case, cause))
                 seen.update(traits)
-        ranked.sort(key=lambda entry: entry[0])
+        if len(ranked) > MAX_CAUSES:
+            ranked.sort(key=lambda entry: entry[0])
         return [(case, cause) for _, case, cause in ranked]
 
     def listed(self) -> list[Case]:

@@ -38,12 +38,12 @@ class CauseHistory:
 
 
 def job_causes(job: JobResult) -> list[tuple[Case, Cause]]:
-    """Return one test for each cause that the job's result lists, the most distinct first."""
+    """Return one test for each cause that the job's result lists."""
     return group_failures([job.failures]).causes()
 
 
 def run_causes(jobs: Sequence[JobResult]) -> list[SharedCause]:
-    """Return the causes of all the jobs together, the most distinct first."""
+    """Return the causes of all the jobs together."""
     job_ids: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for job in jobs:
         for _, cause in job_causes(job):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lanes.junit.failure_causes import headline
+from lanes.junit.failure_groups import MAX_CAUSES
 from lanes.junit.tracebacks import failing_line
 from lanes.report.causes import CauseHistory, count_unlisted, describe_others, job_causes, run_causes
 from lanes.report.log_tail import read_last_lines
@@ -14,7 +15,6 @@ from lanes.report.styled_lines import INDENT, MAX_LINE_LENGTH, Line, display_pat
 from lanes.results import LOG, Case, Cause, HungTest, JobResult
 from lanes.text import count, list_briefly
 
-MAX_CAUSES = 10
 MAX_DETAILED_JOBS = 10  # On a terminal, further failed jobs are printed without details.
 MAX_LOG_LINES = 20
 MAX_MESSAGE_LINES = 3

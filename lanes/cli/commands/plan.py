@@ -4,14 +4,16 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
 from lanes import text
 from lanes.app.planning import plan_for
 from lanes.cli.selection_arguments import add_run_flags, add_selection, request_from
+from lanes.config.load import find_root
 from lanes.config.model.job import Job
-from lanes.errors import EXIT_FAILED, UsageError
+from lanes.errors import EXIT_FAILED, NothingFailed, UsageError
 from lanes.plan.command_lines import command_line
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.sharing.waits import find_waits
@@ -46,7 +48,15 @@ def execute(args: argparse.Namespace) -> int:
     """Print the plan's jobs, its tests or its patches, with secrets masked."""
     if args.diff and (args.json or args.tests):
         raise UsageError("--diff prints diffs alone. Leave out --json and --tests.")
-    plan = skip_for_secrets(plan_for(request_from(args)))
+    try:
+        plan = skip_for_secrets(plan_for(request_from(args)))
+    except NothingFailed as message:
+        if not args.json:
+            raise
+        print(message, file=sys.stderr)  # A program that reads stdout expects JSON there.
+        empty_plan = {"root": str(find_root(Path.cwd())), "jobs": [], "deferred": [], "waits": []}
+        sys.stdout.buffer.write(_format_json(empty_plan))
+        return 0
     # A job's command includes the arguments after `--`, which may hold a token.
     masker = Masker.for_environment(os.environ, plan.secret_names)
     if args.diff:
@@ -54,12 +64,16 @@ def execute(args: argparse.Namespace) -> int:
     tests = _collect_tests(plan) if args.tests else None
     if args.json:
         document = _mask_strings(msgspec.to_builtins(_json_document(plan, tests)), masker)
-        output = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+        output = _format_json(document)
     else:
         lines = _job_lines(plan, masker) if tests is None else _test_lines(tests)
         output = masker.clean("".join(f"{line}\n" for line in lines)).encode()
     sys.stdout.buffer.write(output)
     return 0
+
+
+def _format_json(document: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
 def _mask_strings(node: object, masker: Masker) -> object:
@@ -136,6 +150,8 @@ def _remarks(job: PlannedJob) -> Iterator[str]:
         yield f"needs {text.list_briefly(job.needs)}"
     if job.after:
         yield f"after {text.list_briefly(job.after)}"
+    if job.python and job.python.source == "key" and "python" not in job.matrix:
+        yield f"Python {job.python.text}"
     if job.definition.suite:
         yield f"suite {job.definition.suite}"
     if job.definition.container:
@@ -159,6 +175,7 @@ def _json_job(job: PlannedJob) -> dict[str, object]:
         "lane": job.lane,
         "name": job.name,
         "matrix": job.matrix,
+        "python": job.python.text if job.python else None,
         "needs": job.needs,
         "after": job.after,
         "definition": job.definition,

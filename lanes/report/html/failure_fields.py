@@ -26,7 +26,7 @@ class FailureFields:
     def __init__(self, jobs: Sequence[JobResult]) -> None:
         self._budget = SizeBudget(MAX_TOTAL_TEXT_LENGTH)
         self._run_causes = {shared.cause.id for shared in run_causes(jobs)}
-        self._listed_tests = set()
+        self._listed_tests: set[tuple[str, str]] = set()
         for job in jobs:
             self._listed_tests.update((case.classname, case.name) for case in job.failures if case.cause)
 
