@@ -29,7 +29,7 @@ def choose_reporters(
     )
     plugins: list[Reporter] = []
     builtins: list[Reporter] = []
-    names = [_main_reporter_name(request, environ), *configured, *request.reporters]
+    names = [main_reporter_name(request, environ), *configured, *request.reporters]
     for name in dict.fromkeys(names):
         plugin = find_plugin("reporter", name)
         if plugin.is_builtin:
@@ -41,7 +41,7 @@ def choose_reporters(
     return plugins + builtins
 
 
-def _main_reporter_name(request: Request, environ: Mapping[str, str]) -> str:
+def main_reporter_name(request: Request, environ: Mapping[str, str]) -> str:
     """Return the name of the reporter that `--ci` asks for, or else the one that suits the environment."""
     if request.github_check:
         if request.ci not in ("auto", "github"):

@@ -209,11 +209,13 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     def _make_pass(self, result: JobResult, after: Dependencies) -> Pass:
         """Return the pass to store.
 
-        Raise `Uncacheable` if a secret was masked in an artifact, or if an option such as pytest's `--lf` chose the
-        tests.
+        Raise `Uncacheable` if a secret was masked in an artifact, if an option such as pytest's `--lf` chose the
+        tests, or if the user typed into the job, who may have changed its result in a debugger.
         """
         from lanes.cache.unkeyed_inputs import installs_packages, selects_by_earlier_results
 
+        if self.output.took_input:
+            raise Uncacheable("it was given input from the keyboard")
         masked = [artifact.path for artifact in result.artifacts if artifact.masked]
         if masked:
             raise Uncacheable(f"a secret was masked in {list_briefly(masked)}")

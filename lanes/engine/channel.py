@@ -10,9 +10,25 @@ from lanes.results import JobResult
 from lanes.secrets.mask_fields import mask_fields
 from lanes.secrets.masker import Masker
 
-SlotEvent = JobProgress | TestsPlanned | TestFinished | JobFinished
-
 _READ_SIZE = 2**16
+
+
+class ScreenOutput(msgspec.Struct, frozen=True, tag=True):
+    """Masked output of the job that has the terminal, to be shown as it is."""
+
+    job: str
+    data: bytes
+    has_cursor: bool  # A command may move the cursor, so Lanes must not draw its status area.
+
+
+class KeyboardRequest(msgspec.Struct, frozen=True, tag=True):
+    """Says whether the job that has the terminal wants the keys that the user types from now on."""
+
+    is_wanted: bool
+    passes_interrupt: bool = False  # Ctrl-C is for the job's debugger, and does not stop the run.
+
+
+SlotEvent = JobProgress | TestsPlanned | TestFinished | JobFinished | ScreenOutput | KeyboardRequest
 
 
 class JobRequest(msgspec.Struct):
@@ -32,6 +48,11 @@ class Sender:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self._unsent = bytearray()
+
+    @property
+    def backlog(self) -> int:
+        """The number of bytes that did not fit into the pipe yet."""
+        return len(self._unsent)
 
     def send(self, message: SlotEvent | JobRequest, wait: bool) -> None:
         """Send a message, after any that are still buffered.

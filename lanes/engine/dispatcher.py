@@ -1,14 +1,17 @@
 """Runs the main process's loop, which hands jobs to slots and passes the slots' events to the reporters."""
 
+from __future__ import annotations
+
 import os
+import signal
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
-from lanes.engine.channel import JobRequest
+from lanes.engine.channel import JobRequest, KeyboardRequest, ScreenOutput
 from lanes.engine.event_bus import EventBus
 from lanes.engine.exit_status import STOPPED
 from lanes.engine.guardian import guarded
@@ -31,6 +34,9 @@ from lanes.run_outcome import counts_against
 from lanes.secrets.masker import Masker
 from lanes.system import processes
 from lanes.system.signals import Waiter, alarm_in
+
+if TYPE_CHECKING:
+    from lanes.engine.terminal.keyboard_relay import KeyboardRelay
 
 
 class RunCallbacks(Protocol):
@@ -75,6 +81,11 @@ class Dispatcher:
         self._exiting_slots: list[int] = []  # The pids of idle slots, which exit while the reports are written.
         self._waiter = Waiter()
         self._unrelated_pids = _child_pids()  # A run inside Nox must not kill what earlier sessions have started.
+        self._keyboard: KeyboardRelay | None = None
+        if run.plan.terminal_job:
+            from lanes.engine.terminal import keyboard_relay
+
+            self._keyboard = keyboard_relay.KeyboardRelay()
 
     @contextmanager
     def supervising(self, finish: Callable[[], object]) -> Iterator[None]:
@@ -82,9 +93,18 @@ class Dispatcher:
 
         If the block raises or this process is killed, the guardian calls `finish`.
         """
+        handlers = self.interrupts.handlers()
+        if self._keyboard:
+            handlers[signal.SIGTSTP] = self._keyboard.suspend
+
+        def restore_terminal_and_finish() -> None:
+            if self._keyboard:
+                self._keyboard.user.restore_modes()
+            finish()
+
         processes.adopt_orphans()
         try:
-            with self._waiter.handling(self.interrupts.handlers()), guarded(finish, self._masker) as guardian:
+            with self._waiter.handling(handlers), guarded(restore_terminal_and_finish, self._masker) as guardian:
                 self._unrelated_pids.add(guardian.pid)
                 self._guardian = guardian
                 try:
@@ -95,6 +115,8 @@ class Dispatcher:
                         processes.wait_for(pid)
         finally:
             processes.adopt_orphans(False)
+            if self._keyboard:
+                os.close(self._keyboard.user.descriptor)
 
     def run(self, callbacks: RunCallbacks) -> None:
         """Run the plan's jobs, and send one `JobFinished` for each. Call this inside `supervising`."""
@@ -106,6 +128,7 @@ class Dispatcher:
             journal=self._journal.descriptor,
             lifeline=lifeline,
             guardian=self._guardian.descriptor,
+            terminal=self._keyboard.open_link() if self._keyboard else None,
         )
         with suppress(OSError):  # If the disk is full, each job reports that itself.
             self._run.spares.mkdir(0o700)
@@ -116,6 +139,8 @@ class Dispatcher:
                 self._report_finished(self._scheduler.release(job_ids))
                 self._run_until_idle(callbacks)
         finally:
+            if self._keyboard:
+                self._keyboard.close_link()
             self._dismiss_slots()
             remove_spares(self._run.spares)
         self._finish_unstarted_jobs()
@@ -140,8 +165,12 @@ class Dispatcher:
             self._start_ready_jobs()
             if not any(slot.job for slot in self._slots.values()):
                 return
-            for descriptor in self._waiter.readable(self._slots, next_tick - time.monotonic()):
-                self._receive(self._slots[descriptor], callbacks)
+            keyboard = self._keyboard.prepare() if self._keyboard else []
+            for descriptor in self._waiter.readable([*self._slots, *keyboard], next_tick - time.monotonic()):
+                if descriptor in self._slots:
+                    self._receive(self._slots[descriptor], callbacks)
+                elif self._keyboard:
+                    self._keyboard.pass_on()
             while self.interrupts.pending_events:
                 self._event_bus.handle(self.interrupts.pending_events.pop(0))
             if self.interrupts.reports_due:
@@ -177,6 +206,8 @@ class Dispatcher:
             if slot.job is None:
                 return slot
         main_process_only = [self._lifeline_writer, *self._waiter.descriptors]
+        if self._keyboard:
+            main_process_only.append(self._keyboard.writer)
         for other in self._slots.values():
             main_process_only += other.descriptors
         slot = Slot(self._slot_config, self._start_slot, close=main_process_only)
@@ -188,12 +219,19 @@ class Dispatcher:
         events = slot.events.receive()
         if events is None:
             exit_code = self._retire(slot)
+            if self._keyboard and slot.job == self._run.plan.terminal_job:
+                self._keyboard.obey(KeyboardRequest(is_wanted=False))
             if slot.job is not None:
                 self._finish_lost_job(self._run.plan.jobs[slot.job], slot.started, exit_code, callbacks)
             return
         for event in events:
             if isinstance(event, JobFinished):
                 self._accept_result(slot, event.result)
+            elif isinstance(event, ScreenOutput):
+                self._event_bus.show(event)
+            elif isinstance(event, KeyboardRequest):
+                assert self._keyboard
+                self._keyboard.obey(event)
             else:
                 self._event_bus.handle_masked(event)
 

@@ -1,9 +1,11 @@
 """Masks the secrets in each event of a run, such as a job's start or end, and passes the event to every reporter."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Protocol, TypeVar, runtime_checkable
 
 from lanes.engine.bug_report import describe_error
+from lanes.engine.channel import ScreenOutput
 from lanes.errors import Interruption
 from lanes.events import Event, Reporter
 from lanes.secrets.mask_fields import mask_fields
@@ -12,6 +14,16 @@ from lanes.system.signals import alarm_in
 
 _STUCK_AFTER_SECONDS = 0.5
 _STUCK_REASON = "its reader has stopped reading"
+
+
+Message = TypeVar("Message")
+
+
+@runtime_checkable
+class ScreenReporter(Reporter, Protocol):
+    """A reporter that also shows the output of the job that has the terminal."""
+
+    def show(self, output: ScreenOutput) -> None: ...
 
 
 class ReporterStuck(Interruption):
@@ -39,20 +51,29 @@ class EventBus:
     def handle_masked(self, event: Event) -> None:
         """Pass an event that a slot has already masked to the reporters. Not masking it twice halves its cost."""
         for reporter in tuple(self._reporters):
-            try:
-                self._writing_since = time.monotonic()
-                reporter.handle(event)
-            except SystemExit as error:
-                if error.code:  # Outside a run, as in a merge, SIGTERM arrives as this exception.
-                    raise
-                self._drop(reporter, error)  # `sys.exit(0)` must not end an unfinished run with success.
-            except ReporterStuck:
-                self._drop(reporter, TimeoutError(_STUCK_REASON))
-            except Exception as error:
-                self._drop(reporter, error)
-            finally:
-                self._writing_since = None
-                self._has_timed_out = False
+            self._call(reporter, reporter.handle, event)
+
+    def show(self, output: ScreenOutput) -> None:
+        """Pass output of the job that has the terminal to the reporter that prints there."""
+        for reporter in tuple(self._reporters):
+            if isinstance(reporter, ScreenReporter):
+                self._call(reporter, reporter.show, output)
+
+    def _call(self, reporter: Reporter, method: Callable[[Message], None], message: Message) -> None:
+        try:
+            self._writing_since = time.monotonic()
+            method(message)
+        except SystemExit as error:
+            if error.code:  # Outside a run, as in a merge, SIGTERM arrives as this exception.
+                raise
+            self._drop(reporter, error)  # `sys.exit(0)` must not end an unfinished run with success.
+        except ReporterStuck:
+            self._drop(reporter, TimeoutError(_STUCK_REASON))
+        except Exception as error:
+            self._drop(reporter, error)
+        finally:
+            self._writing_since = None
+            self._has_timed_out = False
 
     def give_up_if_stuck(self) -> None:
         """Raise `TimeoutError` if a reporter has spent half a second or more on one event, as in a blocked write.

@@ -20,6 +20,7 @@ class ProcessSpec(Struct, frozen=True, kw_only=True):
     stdout: Path | None = None  # A host file that receives the masked standard output instead of the log.
     stderr: Path | None = None  # The same for standard error.
     unmasked_stdout: Path | None = None  # A file in the scratch folder that receives an unmasked copy of `stdout`.
+    may_use_terminal: bool = True  # If the job has the terminal, and no output is redirected, the process gets it.
 
 
 class ExitStatus(Struct, frozen=True):
@@ -28,6 +29,7 @@ class ExitStatus(Struct, frozen=True):
     code: int  # A negative code is minus the number of the signal that ended the process.
     timed_out: bool = False
     stopped: bool = False  # Lanes ended the process because the run was stopping.
+    quit_debugger: bool = False  # The user quit a debugger, so the process did not run to its end.
     detail: str = ""  # A cause that only the executor can know, such as "out of memory".
 
 
@@ -111,6 +113,8 @@ class Executor(JobFiles, Terminable, Protocol):
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> Process:
         """Start a command in the job's `cwd`, with no standard input.
+
+        If `stdout` is a terminal, which only a host job's can be, it is the command's standard input too.
 
         The caller closes the descriptors `stdout` and `stderr` as soon as this returns.
         """

@@ -25,6 +25,8 @@ def judge_exit(exit: ExitStatus, timeout: float, script: bool = False) -> Findin
     """
     if exit.stopped:
         return Finding(FindingKind.STOPPED, STOPPED)
+    if exit.quit_debugger:
+        return Finding(FindingKind.CUT_SHORT, "the debugger was quit")
     if exit.timed_out:
         return Finding(FindingKind.CUT_SHORT, f"timed out after {text.duration(timeout)}", retry=True)
     if exit.detail and exit.code:

@@ -1,8 +1,11 @@
 """Bundles the data about a run and one of its jobs from which the job's workspace, executor and runner are built."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -16,6 +19,10 @@ from lanes.engine.journal import Journal
 from lanes.plan.request import Plan, PlannedJob
 from lanes.results import LOG, JobResult
 from lanes.secrets.masker import Masker
+
+if TYPE_CHECKING:
+    from lanes.engine.terminal.job_terminal import JobTerminal
+    from lanes.engine.terminal.link import TerminalLink
 
 
 class RunSettings(Struct, frozen=True, kw_only=True):
@@ -36,6 +43,7 @@ class RunContext(RunSettings, frozen=True, kw_only=True):
 
     masker: Masker
     journal: Journal
+    terminal: TerminalLink | None = None
 
 
 class JobContext:
@@ -67,3 +75,10 @@ class JobContext:
         self.resources = JobResources(result.id, run.journal)
         self.env = job_environment(self.job, run.inherited, run.secrets, inheritable_variables)
         self.env["LANES_RUN_ID"] = run.id
+        self.terminal: JobTerminal | None = None
+        if run.terminal and run.plan.terminal_job == result.id:
+            from lanes.engine.terminal import job_terminal
+
+            self.terminal = job_terminal.JobTerminal(run.terminal, self.output, events)
+            # A terminal can change a job's result, and this variable puts that into the key of the result cache.
+            self.env["LANES_TERMINAL"] = "1"

@@ -1,6 +1,7 @@
 """Carries the output of a job's processes from pipes to log files, and masks it before it reaches the disk."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from lanes.secrets.masker import Masker
@@ -21,6 +22,7 @@ class Log:
     def __init__(self, path: Path, masker: Masker) -> None:
         self.path = path
         self.write_error: OSError | None = None
+        self.echo: Callable[[bytes], None] | None = None  # This shows what is written, if the job has the terminal.
         self._masker = masker
         self._descriptor = os.open(path, _OPEN_FLAGS, 0o666)
         self._ends_mid_line = False
@@ -55,10 +57,12 @@ class Log:
             line = "\n" + line
         self.write(line.encode(errors="backslashreplace"))
 
-    def write_verbatim(self, data: bytes) -> None:
-        """Append data without masking it."""
+    def write_verbatim(self, data: bytes, echo: bool = True) -> None:
+        """Append data without masking it. Turn `echo` off for data that reaches the screen in another way."""
         if data:
             self._ends_mid_line = not data.endswith(b"\n")
+            if echo and self.echo:
+                self.echo(data)
         try:
             while data:
                 written = os.write(self._descriptor, data)
@@ -82,11 +86,12 @@ class Log:
 class OutputPipe:
     """A pipe that a job's process writes to, and whose content is masked and appended to a log.
 
-    With a `label`, each line in the log starts with that label in brackets.
+    With a `label`, each line in the log starts with that label in brackets. `ends` are the reading and the writing
+    descriptor to use in place of a new pipe.
     """
 
-    def __init__(self, log: Log, masker: Masker, label: str = "") -> None:
-        self.reader, self.writer = os.pipe()
+    def __init__(self, log: Log, masker: Masker, label: str = "", ends: tuple[int, int] | None = None) -> None:
+        self.reader, self.writer = ends or os.pipe()
         os.set_blocking(self.reader, False)
         self.log = log
         self.unmasked_copy: Log | None = None  # This file must be in the scratch folder, so that it is never kept.
@@ -102,7 +107,7 @@ class OutputPipe:
         One read takes all that the pipe can hold. A loop would never end if a background process kept writing.
         """
         try:
-            data = os.read(self.reader, self._read_size)
+            data = self._read()
         except BlockingIOError:
             return
         if not data:
@@ -110,9 +115,7 @@ class OutputPipe:
             return
         if self.unmasked_copy:
             self.unmasked_copy.write_verbatim(data)
-        self._write(self._stream.feed(data))
-        if len(data) == self._read_size == _DEFAULT_PIPE_SIZE:
-            self._widen()
+        self._accept(data)
 
     def close(self) -> None:
         """Close the reading end, and log the output that was held back as a possible start of a secret."""
@@ -120,6 +123,15 @@ class OutputPipe:
             self.is_open = False
             os.close(self.reader)
             self._write(self._stream.flush(), is_last=True)
+
+    def _read(self) -> bytes:
+        data = os.read(self.reader, self._read_size)
+        if len(data) == self._read_size == _DEFAULT_PIPE_SIZE:
+            self._widen()
+        return data
+
+    def _accept(self, data: bytes) -> None:
+        self._write(self._stream.feed(data))
 
     def _widen(self) -> None:
         """Switch to a larger pipe and larger reads, for a process that prints enough to fill the pipe."""
@@ -131,11 +143,14 @@ class OutputPipe:
 
     def _write(self, masked: bytes, is_last: bool = False) -> None:
         if not self._prefix:
-            self.log.write_verbatim(masked)
+            self._append(masked)
             return
         lines = (self._partial_line + masked).split(b"\n")
         self._partial_line = lines.pop()
         if self._partial_line and (is_last or len(self._partial_line) > _MAX_LABELLED_LINE_LENGTH):
             lines.append(self._partial_line)
             self._partial_line = b""
-        self.log.write_verbatim(b"".join(self._prefix + line + b"\n" for line in lines))
+        self._append(b"".join(self._prefix + line + b"\n" for line in lines))
+
+    def _append(self, data: bytes) -> None:
+        self.log.write_verbatim(data)

@@ -16,6 +16,7 @@ class JobOutput:
         self.result = result
         self.masker = masker
         self.log = Log(log_path, masker)
+        self.took_input = False  # The user has typed into one of the job's commands.
         self._events = events
 
     def emit(self, event: SlotEvent) -> None:

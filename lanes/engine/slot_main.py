@@ -3,10 +3,12 @@
 A slot gets all that it needs as data, so it can be forked (`slot.py`) or spawned (`slot_spawn.py`).
 """
 
+from __future__ import annotations
+
 import gc
 import os
 import time
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -26,6 +28,9 @@ from lanes.system import processes
 from lanes.system.signals import signal_at_end_of
 from lanes.system.spawn import stop_ignoring_signals
 
+if TYPE_CHECKING:
+    from lanes.engine.terminal.link import TerminalLink
+
 
 class SlotConfig(Struct, frozen=True, kw_only=True):
     """The settings that every slot of a run starts with. They hold secrets, so they must never be written to disk.
@@ -39,6 +44,7 @@ class SlotConfig(Struct, frozen=True, kw_only=True):
     journal: int  # The descriptor of the run's journal.
     lifeline: int  # The reading end of a pipe that closes when the main process dies.
     guardian: int  # The writing end of the pipe on which the guardian waits. A slot only keeps it open.
+    terminal: TerminalLink | None = None  # This is set if a job of the run gets the terminal.
 
 
 class SlotPipes(Struct, frozen=True):
@@ -58,7 +64,8 @@ def serve(config: SlotConfig, pipes: SlotPipes) -> NoReturn:
     gc.freeze()
     masker = Masker.from_values(config.masked_values)
     with exit_on_error("a process that supervises jobs", masker):
-        run = RunContext(**asdict(config.run), masker=masker, journal=Journal(config.journal, masker))
+        journal = Journal(config.journal, masker)
+        run = RunContext(**asdict(config.run), masker=masker, journal=journal, terminal=config.terminal)
         requests = Receiver(pipes.requests, REQUEST_DECODER)
         events = EventSender(pipes.events, masker)
         processes.adopt_orphans()

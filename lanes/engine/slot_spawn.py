@@ -26,12 +26,15 @@ def spawn_slot(config: SlotConfig, pipes: SlotPipes, close: Sequence[int]) -> in
     `close` needs no action, because a spawned process inherits only the descriptors that it is given.
     """
     message = pickle.dumps(sys.path) + pickle.dumps((config, pipes))
+    descriptors = [config.journal, config.lifeline, config.guardian, pipes.requests, pipes.events]
+    if config.terminal:
+        descriptors += [config.terminal.keys, config.terminal.user.descriptor]
     with signals_blocked():  # The slot inherits this, and unblocks the signals once it has its handlers.
         process = subprocess.Popen(
             [sys.executable, "-I", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _BOOTSTRAP],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            pass_fds=(config.journal, config.lifeline, config.guardian, pipes.requests, pipes.events),
+            pass_fds=descriptors,
             start_new_session=True,
         )
     # Without a return code, `subprocess` would reap the slot by itself, and its exit code would be lost.

@@ -1,11 +1,14 @@
 """Supervises a job's processes: it logs their output, enforces the time limit, and ends them."""
 
+from __future__ import annotations
+
 import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -22,6 +25,9 @@ from lanes.engine.termination import GRACE, Condition, terminate_then_kill
 from lanes.engine.workspace_protocol import Workspace
 from lanes.errors import JobError
 from lanes.plan.request import PlannedJob
+
+if TYPE_CHECKING:
+    from lanes.engine.terminal.job_terminal import JobTerminal
 
 TICK = 0.1  # The longest time, in seconds, between two checks on the processes.
 GRACE_AT_TIMEOUT = 5.0  # Seconds between terminating and killing after a timeout. A stop allows only `GRACE`.
@@ -48,6 +54,7 @@ class Supervisor:
         base_env: dict[str, str],
         has_needs_folder: bool,
         ignores_time_limits: bool,
+        terminal: JobTerminal | None = None,
     ) -> None:
         self.job = job
         self.paths = paths
@@ -61,6 +68,7 @@ class Supervisor:
         self._journal = journal
         self._has_needs_folder = has_needs_folder
         self._ignores_time_limits = ignores_time_limits
+        self._terminal = terminal
         self._deadline = math.inf
         self._tearing_down = False
         self._pipes: list[OutputPipe] = []  # A background process may keep a pipe open after its command has ended.
@@ -111,11 +119,13 @@ class Supervisor:
             raise Stopped
         try:
             with self._redirections() as files:
-                processes = [self._start(spec, files) for spec in specs]
-                exits = self._wait(processes, self._deadline, on_tick)
-                if all(exits):
-                    return [exit for exit in exits if exit]
-                return self._interrupt(processes, exits)
+                try:
+                    processes = [self._start(spec, files) for spec in specs]
+                    exits = self._wait(processes, on_tick)
+                finally:
+                    quit_debugger = self._terminal is not None and self._terminal.end_commands()
+                statuses = [exit for exit in exits if exit] if all(exits) else self._interrupt(processes, exits)
+                return [replace(status, quit_debugger=quit_debugger) for status in statuses]
         finally:
             self.output.log.restore()
 
@@ -126,7 +136,7 @@ class Supervisor:
         """
         if isinstance(step, InvokeTask):
             step = [*self.executor.python_tools, "invoke", *step.invoke.split(), *step.args]
-        return replace(ProcessSpec(command=step), **fields)
+        return replace(ProcessSpec(command=step, may_use_terminal=False), **fields)
 
     def record_snapshot(self, kind: OutputKind, globs: Sequence[str], confined: bool = False) -> Snapshot:
         """Record in the journal which files match `globs` now. Call this before the commands that may write them."""
@@ -162,6 +172,7 @@ class Supervisor:
         self._drain_pipes()
         for pipe in self._pipes:
             pipe.close()
+        self._show_output()
 
     def _must_stop(self) -> bool:
         """Return whether the current commands have to end because the run is stopping."""
@@ -192,11 +203,15 @@ class Supervisor:
         """Start a process with its output going through pipes. Add each file that is opened for it to `files`."""
         command = self._keep_workspace_pythonpath(spec.command)
         masker = self.output.masker
+        env = self.env | spec.env
         pipes: dict[Path | None, OutputPipe] = {}
         for path in {spec.stdout, spec.stderr}:
             if path:
                 files.append(Log(path, masker))
                 pipes[path] = OutputPipe(files[-1], masker)
+            elif self._terminal and spec.may_use_terminal and spec.stdout is spec.stderr:
+                pipes[None] = self._terminal.open(spec.label)
+                env |= self._terminal.variables(declared=self.job.definition.env)
             else:
                 pipes[None] = OutputPipe(self.output.log, masker, spec.label)
         if spec.unmasked_stdout:
@@ -205,7 +220,7 @@ class Supervisor:
         self._pipes += pipes.values()
         try:
             stdout, stderr = pipes[spec.stdout].writer, pipes[spec.stderr].writer
-            return self.executor.start(command, self.env | spec.env, stdout, stderr)
+            return self.executor.start(command, env, stdout, stderr)
         finally:
             for pipe in pipes.values():
                 os.close(pipe.writer)
@@ -223,15 +238,20 @@ class Supervisor:
         return keep_entries(command, os.pathsep.join(entries))
 
     def _wait(
-        self, processes: Sequence[Process], deadline: float, on_tick: Callable[[], None] | None = None
+        self, processes: Sequence[Process], on_tick: Callable[[], None] | None = None, deadline: float | None = None
     ) -> list[ExitStatus | None]:
-        """Wait for the exits. The result has None for each process that still runs at the deadline or at a stop."""
+        """Wait for the exits. The result has None for each process that still runs at the deadline or at a stop.
+
+        The default deadline is that of the job's time limit, which does not count the time in which a debugger waits.
+        """
         exits: list[ExitStatus | None] = [None] * len(processes)
         next_tick = time.monotonic() + TICK
         while True:
             self._read_pipes(TICK)
+            if self._terminal:
+                self._deadline += self._terminal.check(self._deadline - time.monotonic())
             exits = [exit or process.poll() for exit, process in zip(exits, processes, strict=True)]
-            if all(exits) or self._must_stop() or time.monotonic() >= deadline:
+            if all(exits) or self._must_stop() or time.monotonic() >= (deadline or self._deadline):
                 return exits
             if on_tick and time.monotonic() >= next_tick:
                 on_tick()
@@ -276,7 +296,7 @@ class Supervisor:
         for step in definition.on_timeout:
             with self._redirections() as files:
                 process = self._start(self.spec_for_step(step, stdout=target, stderr=target), files)
-                [exit] = self._wait([process], deadline)
+                [exit] = self._wait([process], deadline=deadline)
             if exit is None:
                 raise JobError(f"on_timeout did not end within {text.duration(seconds)}")
             if exit.code:
@@ -314,8 +334,13 @@ class Supervisor:
         """Wait up to `seconds` for output or a signal, and log the output that has arrived."""
         self.output.flush_events()
         pipes = {pipe.reader: pipe for pipe in self._pipes if pipe.is_open}
-        for descriptor in self.cancellation.waiter.readable(pipes, seconds):
-            pipes[descriptor].read_once()
+        keyboard = self._terminal.descriptors if self._terminal else []
+        for descriptor in self.cancellation.waiter.readable([*pipes, *keyboard], seconds):
+            if descriptor in pipes:
+                pipes[descriptor].read_once()
+            elif self._terminal:
+                self._terminal.read_keys()
+        self._show_output()
 
     def _drain_pipes(self) -> None:
         """Read each pipe twice without waiting: once for the output that is left, and once to notice its end."""
@@ -323,3 +348,8 @@ class Supervisor:
             for pipe in self._pipes:
                 if pipe.is_open:
                     pipe.read_once()
+        self._show_output()
+
+    def _show_output(self) -> None:
+        if self._terminal:
+            self._terminal.show_output()

@@ -25,6 +25,7 @@ def create_supervisor(ctx: JobContext, workspace: Workspace, executor: Executor)
         base_env=ctx.env,
         has_needs_folder=bool(ctx.needed),
         ignores_time_limits=ctx.run.plan.request.hold,
+        terminal=ctx.terminal,
     )
 
 

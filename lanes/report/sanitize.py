@@ -2,11 +2,8 @@
 
 import re
 
-# These patterns are compiled on first use, because most runs need neither.
-_ESCAPE_SEQUENCE = r"""(?x)
-    \x1b(?: \[ [0-?]* [ -/]* [@-~]                     # colours and cursor movement
-          | [\]PX^_] [^\x07\x1b\n]* (?:\x07|\x1b\\)    # titles, links and other strings
-          | [ -/]* [0-~] )"""
+from lanes.system.escape_sequences import ESCAPE_SEQUENCE
+
 # This matches control characters except tab, Unicode line separators, text direction controls and surrogates.
 _UNPRINTABLE = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
@@ -17,7 +14,7 @@ def one_line(text: str, max_length: int | None = None) -> str:
     Terminal escape sequences are removed. Other control characters are spelled out, so a line break becomes `\n`.
     """
     if not text.isprintable():
-        text = re.sub(_ESCAPE_SEQUENCE, "", text)
+        text = re.sub(ESCAPE_SEQUENCE, "", text)
         text = re.sub(_UNPRINTABLE, lambda match: ascii(match[0]).strip("'"), text)
     if max_length is not None and len(text) > max_length:
         return f"{text[: max_length - 3]}..."

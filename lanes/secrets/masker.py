@@ -244,6 +244,11 @@ class MaskedStream:
         data = self._held + chunk
         return self._release(data, self._masker.partial_secret_start(data, self._may_be_wrapped()))
 
+    @property
+    def undecided(self) -> bytes:
+        """The output that is held back because it may be the start of a secret, or b"" if it is part of one."""
+        return b"" if self._covered or self._masker.holds(self._held) else self._held
+
     def flush(self) -> bytes:
         """Return the output that was held back, masked. Call this when the stream has ended."""
         return self._release(self._held, len(self._held)) if self._held else b""

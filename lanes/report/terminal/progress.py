@@ -15,6 +15,7 @@ class RunningJob(Struct):
     started: float = field(default_factory=time.monotonic)
     planned_tests: int = 0
     tests: Counts = field(default_factory=Counts)  # These are the tests that have finished so far.
+    is_shown_live: bool = False  # The job has the terminal, and sends its output to the screen itself.
     activity: str = ""  # This names the job's latest step or test.
 
     @property

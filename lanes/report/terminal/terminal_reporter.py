@@ -1,12 +1,14 @@
 """Turns the events of a run into the lines that Lanes prints outside CI servers."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from lanes import events
+from lanes.engine.channel import ScreenOutput
 from lanes.report import summary
 from lanes.report.log_tail import LogFollower
 from lanes.report.styled_lines import Line, labelled_line, labelled_paragraph
@@ -19,27 +21,52 @@ from lanes.text import count
 if TYPE_CHECKING:
     from lanes.report.failure_details import FailureDetails
 
+_LINE_END = rb"\n(?:\x1b\[[\d;]*m)*\Z"  # A colour may be reset after the end of the line.
+
 
 class TerminalReporter:
     """Prints each job's outcome as the job finishes, and a summary at the end.
 
-    If the run has only one job, that job's log is also printed as it grows.
+    If the run has only one job, that job's log is also printed as it grows. The output of a job that has the terminal
+    is printed as it is, with its colours.
 
     An `OSError` from the stream is left for the caller to handle, because a run whose output was lost is not green.
     """
 
     def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
         self._screen = screen_for(stream)
         self._progress = Progress()
         self._run_folder = Path()
         self._streams_log = False
+        self._job_has_cursor = False
+        self._is_mid_line = False  # The output of the job that has the terminal has left a line unfinished.
 
     def handle(self, event: events.Event) -> None:
         if isinstance(event, events.RunFinished):
             self._screen.close()
-        self._screen.write(self._process(event))
-        if isinstance(event, events.Tick | events.RunStopping):
+        lines = list(self._process(event))
+        if lines and self._is_mid_line:
+            self._is_mid_line = False
+            self._stream.write("\n")
+        self._screen.write(lines)
+        if isinstance(event, events.Tick | events.RunStopping) and not (self._job_has_cursor or self._is_mid_line):
             self._screen.refresh(self._progress)
+
+    def show(self, output: ScreenOutput) -> None:
+        """Print output of the job that has the terminal. It is masked, but keeps its escape sequences."""
+        job = self._progress.running[output.job]
+        if not job.is_shown_live:
+            job.is_shown_live = True
+            if not job.follower:
+                self._screen.write([labelled_line("running", output.job, style="cyan")])
+            job.follower = None
+        self._job_has_cursor = output.has_cursor
+        self._screen.close()
+        if output.data:
+            self._stream.buffer.write(output.data)
+            self._stream.buffer.flush()
+            self._is_mid_line = not re.search(_LINE_END, output.data[-64:])
 
     def _process(self, event: events.Event) -> Iterator[Line]:
         """Update the progress from an event, and yield the permanent lines to print for that event."""
@@ -92,7 +119,7 @@ class TerminalReporter:
         job = self._progress.running[job_id]
         job.tests.add(case.status, case.flaky)
         job.activity = case.title
-        if job.follower:
+        if job.follower or job.is_shown_live:
             return  # The streamed log already shows the failures.
         if case.status in ("failed", "error") and job.tests.failed + job.tests.errors <= summary.MAX_TESTS:
             yield labelled_line("failing", case.title, job_id, "red")
@@ -101,6 +128,9 @@ class TerminalReporter:
         """Count the job, and yield the rest of its streamed log, its outcome and the details of a failure."""
         job = self._progress.running.pop(result.id, None)
         follower = job.follower if job else None
+        is_shown_live = job is not None and job.is_shown_live
+        if is_shown_live:
+            self._job_has_cursor = False
         skipped_by_plan = result.outcome == "skipped" and summary.never_ran(result)
         if not skipped_by_plan:  # The total does not include such jobs either.
             self._progress.finished += 1
@@ -112,7 +142,7 @@ class TerminalReporter:
         if result.outcome in GREEN or result.outcome == "cancelled":
             return
         self._progress.failed += 1
-        yield from self._failure_details.lines(result, self._run_folder, with_log=not follower)
+        yield from self._failure_details.lines(result, self._run_folder, with_log=not (follower or is_shown_live))
 
     @cached_property
     def _failure_details(self) -> "FailureDetails":

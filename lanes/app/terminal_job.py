@@ -1,0 +1,46 @@
+"""Decides whether a job of the run gets the terminal from which Lanes was started."""
+
+import os
+import re
+
+from msgspec.structs import replace
+
+from lanes.app.choose_reporters import main_reporter_name
+from lanes.config.model.field_types import Positive
+from lanes.plan.request import Plan, PlannedJob
+
+_STDIN = 0
+_STDOUT = 1
+_DEBUGGER_OPTION = r"(?<!\S)--(?:pdb|trace)(?!\S)"
+
+
+def with_terminal_job(plan: Plan) -> Plan:
+    """Return the plan with its `terminal_job` set, if one job was selected and a person is at the terminal."""
+    if not (os.isatty(_STDIN) and os.isatty(_STDOUT)) or plan.on_ci or plan.request.bisect:
+        return plan
+    from lanes.system.keyboard import is_in_foreground
+
+    if not is_in_foreground(_STDIN) or main_reporter_name(plan.request, os.environ) != "terminal":
+        return plan
+    job = _only_selected_job(plan)
+    if job is None or job.definition.container or job.definition.assertions:
+        return plan
+    if job.definition.workers > 1 and _asks_for_debugger(job, plan):
+        job = replace(job, definition=replace(job.definition, workers=Positive(1)))
+    return replace(plan, jobs=plan.jobs | {job.id: job}, terminal_job=job.id)
+
+
+def _only_selected_job(plan: Plan) -> PlannedJob | None:
+    """Return the job that the user selected, or None if several of the selected jobs will run."""
+    selected = [job for job in plan.jobs.values() if job.is_selected and job.settled is None]
+    return selected[0] if len(selected) == 1 else None
+
+
+def _asks_for_debugger(job: PlannedJob, plan: Plan) -> bool:
+    """Return whether pytest is likely to get `--pdb` or `--trace`."""
+    definition = job.definition
+    words = [definition.run] if isinstance(definition.run, str) else list(definition.run or ())
+    words += [*definition.args, *job.extra_args]
+    declared = {str(name): value for name, value in definition.env.items()}
+    words.append(declared.get("PYTEST_ADDOPTS", os.environ.get("PYTEST_ADDOPTS", "")))
+    return plan.has_pytest_plugin(job) and bool(re.search(_DEBUGGER_OPTION, " ".join(words)))
