@@ -12,7 +12,7 @@ from pathlib import Path
 from lanes.environments.install_request import InstallRequest, LocalProject
 from lanes.environments.kept import KeptEnvironment, describe_key_change
 from lanes.environments.layers import Manifest
-from lanes.environments.project_layer import BuiltProject, install_project, previous_wheel
+from lanes.environments.project_layer import BuiltProject, install_project, previous_wheels
 from lanes.environments.resolution import (
     Resolution,
     describe_changed_packages,
@@ -57,31 +57,33 @@ class Installation:
         self._layer = kept.layer(step)
         self._installed_before = installed_packages(kept.venv)
 
-    def run(self) -> None:
-        """Leave the environment as the installation would. Raise `NeedsPip` if Nox has to install by itself."""
-        projects, resolution = self._build_and_resolve()
+    def run(self, known: Resolution | None) -> None:
+        """Leave the environment as the installation would. Raise `NeedsPip` if Nox has to install by itself.
+
+        `known` is the resolution for the local projects' wheels of the last run, if the caller has it.
+        """
+        projects, resolution = self._build_and_resolve(known)
         if resolution is None:
             if not self._reuse_without_index(projects):
                 self._reuse_or_install(projects, self._uv.resolve(self._arguments(projects), patient=False))
         else:
             self._reuse_or_install(projects, resolution)
 
-    def _build_and_resolve(self) -> tuple[list[BuiltProject], Resolution | None]:
+    def _build_and_resolve(self, known: Resolution | None) -> tuple[list[BuiltProject], Resolution | None]:
         """Build the local projects, resolve the requirements and check the kept layer, all at the same time.
 
         The resolution needs the projects' metadata, so it starts from their wheels of the last run. It is repeated if
         the new wheels have other metadata. It is None if the index is unreachable.
         """
         wanted = self._request.projects
-        earlier = [previous_wheel(self._kept.layer(self._step, part)) for part in range(1, len(wanted) + 1)]
-        wheels = [wheel for wheel in earlier if wheel]
+        earlier = previous_wheels(self._kept, self._step, len(wanted))
         with ThreadPoolExecutor() as pool:
-            guess = pool.submit(self._resolve, wheels) if len(wheels) == len(wanted) else None
+            guess = None if earlier is None or known else pool.submit(self._resolve, earlier)
             builds = [pool.submit(self._build, project) for project in wanted]
             self._kept.usable_manifest(self._layer)
             projects = [build.result() for build in builds]
-        if guess and all(map(_has_same_requirements, wheels, projects)):
-            return projects, guess.result()
+        if earlier is not None and all(map(_has_same_requirements, earlier, projects)):
+            return projects, guess.result() if guess else known
         return projects, self._resolve([project.wheel for project in projects])
 
     def _resolve(self, wheels: Sequence[Path]) -> Resolution | None:

@@ -119,7 +119,10 @@ class _Patch:
         environment = self._environment_of(session)
         command = [os.fspath(word) for word in args if isinstance(word, str | os.PathLike)]
         run_command = functools.partial(run, *args, **keywords)
-        if environment is None or self._is_in_step or not is_installer(command):
+        if environment is None or self._is_in_step:
+            return run_command()
+        environment.lookahead.discard()
+        if not is_installer(command):
             return run_command()
         env = _command_environment(session, keywords.get("env") or {}, keywords.get("include_outer_env", True))
         if is_exact_sync(command) and env.get("UV_PROJECT_ENVIRONMENT") == session.virtualenv.location:

@@ -18,6 +18,7 @@ from lanes.environments.install_request import LocalProject, parse_request
 from lanes.environments.installation import Installation
 from lanes.environments.kept import KeptEnvironment
 from lanes.environments.layers import Manifest
+from lanes.environments.lookahead import Lookahead
 from lanes.environments.pip_settings import NeedsPip, environment_for_uv
 from lanes.environments.project_layer import BuiltProject
 from lanes.environments.project_wheel import BuildFailed, build_wheel
@@ -44,6 +45,7 @@ class SessionEnvironment:
         self._uses_uv = venv.venv_backend == "uv"
         self._uses_pip = names_backend and not self._uses_uv
         self._kept = KeptEnvironment(Path(venv.location), logger.info, self._note)
+        self.lookahead = Lookahead(self._kept, self._uses_uv)
         self._steps = 0
         self._built: set[LocalProject] = set()
         for name, value in LINK_MODE.items():  # This is for the session's own calls of uv.
@@ -73,17 +75,21 @@ class SessionEnvironment:
             request = parse_request(arguments, self._uses_uv)
             uv = self._uv(env)
             logger.info(f"install {shlex.join(arguments)}")
-            Installation(
+            build = partial(self._build, uv)
+            installation = Installation(
                 self._kept,
                 step,
                 request,
                 uv=uv,
                 is_written_for_uv=self._uses_uv,
-                build=partial(self._build, uv),
+                build=build,
                 install_with_pip=(lambda words: install_with_nox(*words)) if self._uses_pip else None,
                 on_ci=self._settings.on_ci,
-            ).run()
+            )
+            with self.lookahead.around(step, arguments, request, uv, build) as resolution:
+                installation.run(resolution)
         except NeedsPip as obstacle:
+            self.lookahead.discard()
             logger.info(f"Nox does this installation, and Lanes does not keep it, because it has {obstacle}")
             install_with_nox(*arguments)
 

@@ -90,7 +90,7 @@ def _read_settings(env: Mapping[str, str], venv: Path) -> dict[str, str]:
         raise NeedsPip("pip's config, which Lanes cannot read") from None
     sources = [dict(parser[section]) for section in ("global", "install") if section in parser]
     sources.append({_option_name(name[4:]): value for name, value in env.items() if name.startswith("PIP_")})
-    settings = {}
+    settings: dict[str, str] = {}
     for source in sources:
         settings |= {name: value for name, value in source.items() if value}
     settings.pop("version", None)  # Python's Docker images set $PIP_VERSION, which pip ignores.

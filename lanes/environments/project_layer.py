@@ -30,7 +30,13 @@ class BuiltProject(Struct, frozen=True):
         return package_name(self.wheel)
 
 
-def previous_wheel(layer: Layer) -> Path | None:
+def previous_wheels(kept: KeptEnvironment, step: int, count: int) -> list[Path] | None:
+    """Return the wheels that an installation's `count` local projects had last time, or None if one is missing."""
+    wheels = [wheel for part in range(1, count + 1) if (wheel := _previous_wheel(kept.layer(step, part)))]
+    return wheels if len(wheels) == count else None
+
+
+def _previous_wheel(layer: Layer) -> Path | None:
     """Return the copy of the wheel that the layer holds the files of."""
     return next(layer.folder.glob("*.whl"), None) if layer.manifest else None
 
@@ -38,7 +44,7 @@ def previous_wheel(layer: Layer) -> Path | None:
 def install_project(kept: KeptEnvironment, layer: Layer, project: BuiltProject, uv: UvInstaller) -> None:
     """Put the project into the environment, without its dependencies."""
     manifest = kept.usable_manifest(layer)
-    earlier = previous_wheel(layer)
+    earlier = _previous_wheel(layer)
     if manifest and earlier:
         is_current = manifest.key[_WHEEL] == project.digest
         changes = {} if is_current else changed_files(earlier, project.wheel)

@@ -350,3 +350,27 @@ def test_random_sessions_see_what_a_fresh_environment_would_hold(sessions, seed)
         assert sessions.run() == expected
         if expected[-1] and chance.random() < 0.4:
             sessions.file(chance.choice(sorted(expected[-1]))).write_text("VERSION = 'damaged'")
+
+
+def test_an_installation_that_is_resolved_ahead_of_time_misses_no_change(sessions):
+    write_app(sessions.project, requires="one")
+    sessions.project.write("more.txt", "two")
+    sessions.write("""
+        session.install("one")
+        session.install(".")
+        if "REWRITE" in os.environ:
+            open("more.txt", "w").write("three")
+        session.install("-r", "more.txt")
+        look(session)
+    """, top="import os")  # fmt: skip
+    for _ in range(2):
+        assert sessions.run() == [{"one": "1", "app": "a", "two": "1"}]
+    assert (sessions.notes, sessions.log.count("The kept packages are up to date")) == ("", 3)
+
+    sessions.index.release("two", "2", requires=["one<2"])
+    sessions.project.write("src/app/__init__.py", "VERSION = 'b'\n")
+    assert sessions.run() == [{"one": "1", "app": "b", "two": "2"}]
+
+    sessions.index.release("one", "2")  # The first step now takes it, and the last one has to replace it.
+    assert sessions.run() == [{"one": "1", "app": "b", "two": "2"}]
+    assert sessions.run(REWRITE=1) == [{"one": "2", "app": "b", "three": "1"}]
