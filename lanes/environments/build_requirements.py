@@ -7,11 +7,16 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from lanes.environments.build_system import BuildFailed
+from lanes.environments.resolution import Resolution
+from lanes.system.file_status import hash_file
 from lanes.system.inherited_variables import is_on
 
 # These settings of uv are meant for a session's packages, and uv does not apply them to a build either.
 _NOT_FOR_BUILDS = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON")
+_COMMENT = "  # "
 
 Pins = dict[str, str]  # This maps a package's normalized name to its line, such as `setuptools==80.9.0`.
 
@@ -62,7 +67,7 @@ class Uv:
         key = (*self._settings, wanted)
         if command := self._running.pop(wanted, None):
             lines = command.output("The build requirements cannot be resolved").splitlines()
-            _resolved[key] = {package_name(line): line for line in lines if line[:1].isalnum()}
+            _resolved[key] = self._with_file_digests({package_name(line): line for line in lines if line[:1].isalnum()})
         return _resolved[key]
 
     def create_venv(self, venv: Path) -> None:
@@ -74,7 +79,15 @@ class Uv:
         """Install exactly these packages. They are copied, so that a write to one cannot reach uv's cache."""
         if lines:
             arguments = ["pip", "install", "--python", str(venv), "--no-deps", "--link-mode=copy", "-r", "-"]
+            arguments += [f"--reinstall-package={package_name(line)}" for line in lines if not _is_release(line)]
             self._start(arguments, lines).output("The build requirements cannot be installed")
+
+    def _with_file_digests(self, pins: Pins) -> Pins:
+        """Add a comment with its digest to each package in a `find-links` folder, where a file can be replaced."""
+        versions = {name: _version(line) for name, line in pins.items() if _version(line)}
+        files = Resolution(versions, {}).local_files(self._env.get("UV_FIND_LINKS", "").split(","))
+        comments = {name: " ".join(sorted(map(hash_file, paths))) for name, paths in files.items()}
+        return pins | {name: f"{pins[name]}{_COMMENT}{comment}" for name, comment in comments.items()}
 
     def _start(self, arguments: Sequence[str], lines: Iterable[str]) -> "_Command":
         return _Command([*self._argv, *arguments, "--color=never"], self._env, "\n".join(lines))
@@ -109,20 +122,30 @@ class _Command:
 
 
 def package_name(requirement: str) -> str:
-    """Return the normalized name in a requirement: https://peps.python.org/pep-0503/#normalized-names"""
-    name = re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0]
-    return re.sub(r"[-_.]+", "-", name).lower()
+    """Return the normalized name in a requirement."""
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
 
 
 def changed_package(old: Pins, new: Pins) -> str | None:
     """Return how the first package differs between two resolutions, or None if they are equal."""
     for name in sorted(old.keys() & new.keys()):
         if old[name] != new[name]:
-            version = new[name].partition("==")[2]  # A URL is not shown, because it may hold a password.
-            return f"the build requirement {name} " + (f"is now at {version}" if version else "has changed")
+            before, after = _version(old[name]), _version(new[name])
+            change = f"is now at {after}" if after not in ("", before) else "has changed"
+            return f"the build requirement {name} {change}"
     for name in sorted(old.keys() ^ new.keys()):
         return f"the build {'now' if name in new else 'no longer'} requires {name}"
     return None
+
+
+def _is_release(line: str) -> bool:
+    """Return whether a package comes from an index. uv's cache can miss a change to any other."""
+    return " " not in line
+
+
+def _version(line: str) -> str:
+    """Return the version in a package's line. This is empty for a URL, which may hold a password."""
+    return line.split()[0].partition("==")[2]
 
 
 def unversioned_package(pins: Pins) -> str | None:

@@ -49,7 +49,7 @@ def _revealing_name(used: Used) -> str | None:
     names = set(used.code_names)
     if {"import sys", ".version"} <= names:
         return "sys.version"
-    own_modules = set()
+    own_modules: set[str] = set()
     for path, content in used.contents.items():
         if content and path.endswith(".py"):
             own_modules.update(Path(path.removesuffix(".py")).parts[-2:])

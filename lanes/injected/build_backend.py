@@ -43,7 +43,7 @@ def main(folder: str) -> None:
             requires = getattr(backend, f"get_requires_for_build_{kind}")({})
         else:
             requires = _ask_in_child_process(backend, kind, observer, os.path.join(folder, "requires.json"))
-    report = {"requires": requires}
+    report: dict[str, Any] = {"requires": requires}
     if set(requires) == set(request["requires"]):
         source = os.getcwd()
         report["wheel"] = getattr(backend, f"build_{kind}")(os.path.join(folder, "dist"), {})

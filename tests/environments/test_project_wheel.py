@@ -14,7 +14,7 @@ import uv
 from lanes.environments import build_inputs
 from lanes.environments.project_wheel import BuildFailed, build_wheel
 from lanes.injected.build_lock import take_lock
-from tests.environments.package_index import BACKEND, Index, write_app
+from tests.environments.package_index import BACKEND, Index, write_app, write_wheel
 from tests.support import tool, unavailable, user_environment, wait_until
 
 PYTHON = Path(sys._base_executable)
@@ -186,8 +186,9 @@ def build_wheel(folder, config_settings=None, build=build_wheel):
 
 def test_variables_count_if_the_build_reads_them_and_are_not_stored(project, build):
     write_with_backend(project, "import os\nos.getenv('FLAVOUR')")
-    build.variables = dict.fromkeys(name for name in os.environ if name.startswith(("PYTHON", "L", "TZ")))
-    build.variables.pop("LANES_RUN_ID", None)
+    build.variables = dict.fromkeys(
+        name for name in os.environ if name.startswith(("PYTHON", "LANG", "LC_", "LD_", "TZ"))
+    )
     plain = build()
     assert build.reason(FLAVOUR="hunter2") == "$FLAVOUR is now set"
     assert build.reason(FLAVOUR="other") == "$FLAVOUR has changed"
@@ -280,6 +281,16 @@ def test_a_new_release_of_a_build_requirement_is_never_missed(project, build, in
     assert build(UV_OFFLINE=1) == newest
     project.write("src/app/edit.py", "##")
     assert files(build(UV_OFFLINE=1))["app/edit.py"] == b"##"
+
+
+def test_a_local_build_requirement_that_is_replaced_under_its_version_is_noticed(project, build, index, tmp_path):
+    write_with_backend(project, "import tool\npathlib.Path('version.txt').write_text(tool.VERSION)", '"tool"')
+    build.variables["UV_FIND_LINKS"] = write_wheel(tmp_path / "links", "tool", "1").parent
+    assert build() == build()
+
+    write_wheel(tmp_path / "links", "tool", "1", files={"tool.py": "VERSION = '5'"})
+    assert build.reason() == "the build requirement tool has changed"
+    assert build.last.path.name == "app-5-py3-none-any.whl"
 
 
 def test_pythons_that_get_different_releases_of_the_backend_do_not_share(project, build, index):
