@@ -36,6 +36,8 @@ COMPLETIONS = {
     "lanes run --fail-f": "lanes run --fail-fast",
     "lanes run --ci te": "lanes run --ci teamcity",
     "lanes ci g": "lanes ci github",
+    "lanes run --python a": "lanes run --python available",
+    "lanes run main --python 3.1": "lanes run main --python 3.13t",
     "lanes run ": "lanes run main",
     "lanes run main/t": r"lanes run main/two\ words",
     "lanes run main/unit --force main/t": r"lanes run main/unit --force main/two\ words",

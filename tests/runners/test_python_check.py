@@ -1,0 +1,72 @@
+import sys
+
+import pytest
+
+from lanes.config.model.job import Job
+from lanes.plan.job_python import JobPython
+from lanes.plan.request import PlannedJob
+from lanes.runners.python_check import wrong_python
+from tests.pythons import OWN, other_python
+
+
+def test_a_suite_that_ran_on_another_python_is_an_error(project):
+    other, _ = other_python()
+    project.write("test_a.py", "def test_a(): pass")
+    project.jobs(f"a: {{python: [{OWN}, {other}], suite: pytest, run: [{sys.executable}, -m, pytest]}}")
+    run = project.run(expect=1)
+    assert list(run.outcomes.values()) == ["passed", "error"]
+    reason = run.job(f"main/a[python={other}]")["reason"]
+    assert f"ran on Python {OWN}." in reason
+    assert f"the job is for Python {other}" in reason
+
+
+def test_a_session_is_an_error_only_if_it_ends_up_on_another_python_by_accident(project):
+    other, _ = other_python()
+    project.write("test_a.py", "def test_a(): pass")
+    project.write(
+        "noxfile.py",
+        f"""
+        import sys
+        import lanes, nox
+
+        @lanes.job(suite="pytest")
+        @nox.session(python="{other}")
+        def accident(session):
+            session.run("pytest", external=True)
+
+        @lanes.job(suite="pytest")
+        @nox.session(python="{other}")
+        def on_purpose(session):
+            session.run(sys.executable, "-m", "pytest", external=True)
+
+        @lanes.job(suite="pytest")
+        @nox.session(python="{other}", venv_backend="none")
+        def no_environment(session):
+            session.run("pytest")
+        """,
+    )
+    run = project.run("--python", "available", expect=1)
+    assert run.outcomes == {"main/accident": "error", "main/on_purpose": "passed", "main/no_environment": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("source", "wanted", "actual", "is_wrong"),
+    [
+        ("key", "3.13", {}, False),
+        ("key", "3.13.1", {}, True),
+        ("key", "3.13", {"free_threaded": True}, True),
+        ("key", "3.13", {"implementation": "pypy"}, True),
+        ("nox", "3", {}, False),
+        ("nox", "3.13.1", {}, False),
+        ("nox", "3.13", {"free_threaded": True, "implementation": "pypy"}, False),
+        ("nox", "3.13t", {}, True),
+        ("nox", "/opt/python", {}, False),
+        ("tox", "pypy3", {}, True),
+        ("tox", "3.1", {}, True),
+    ],
+)
+def test_the_key_is_held_to_more_than_what_nox_and_tox_look_for(tmp_path, source, wanted, actual, is_wrong):
+    names = dict.fromkeys(("id", "lane", "name", "family", "label", "folder"), "")
+    job = PlannedJob(**names, matrix={}, definition=Job(run="pytest"), python=JobPython(wanted, source))
+    interpreter = {"version": (3, 13, 2), "implementation": "cpython", "free_threaded": False, "executable": "python"}
+    assert bool(wrong_python(job, tmp_path, **interpreter | actual)) is is_wrong
