@@ -1,4 +1,4 @@
-"""Finds the Python interpreters of this machine, through uv. Nothing is ever downloaded."""
+"""Finds the Python interpreters of this machine: on the PATH, through uv, and behind shims."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -49,6 +49,8 @@ class InterpreterFinder:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor() as pool:
+            # Every search starts with these two, which are asked only once in this way.
+            list(pool.map(self._describe, self._on_path("python", "python3")))
             return dict(zip(distinct, pool.map(self._find, distinct), strict=True))
 
     def _find(self, text: str) -> Interpreter | None:
@@ -67,17 +69,22 @@ class InterpreterFinder:
         The PATH comes before uv, because the Python that the user would get in a shell has the user's packages, and
         uv passes over virtual environments.
         """
-        for name in ("python", "python3", wanted.program):
-            if path := which(name, self._env, self._root):
+        yield from self._on_path("python", "python3", wanted.program)
+        yield from self._ask_uv(wanted)
+        for folder in _folders_behind_shims(self._env):
+            if path := which(f"{folder}/{wanted.program}", self._env, self._root):
                 yield path
-        yield from self._ask_uv(wanted, self._env)
-        if inactive := _folders_behind_shims(self._env):
-            yield from self._ask_uv(wanted, self._env | {"PATH": os.pathsep.join(inactive)})
 
-    def _ask_uv(self, wanted: PythonVersion, env: Mapping[str, str]) -> list[str]:
+    def _on_path(self, *names: str) -> list[str]:
+        return [path for name in names if (path := which(name, self._env, self._root))]
+
+    def _ask_uv(self, wanted: PythonVersion) -> list[str]:
         """Return the path at which uv finds the Python, as a list with at most one item."""
         from uv import find_uv_bin
 
+        # uv would start every shim, each of which takes about 100 ms. The Pythons behind them are searched afterwards.
+        folders = [folder for folder in os.get_exec_path(self._env) if not _is_shim_folder(folder)]
+        env = self._env | {"PATH": os.pathsep.join(folders)}
         request = f"cpython{wanted.request}" if wanted.implementation == "cpython" else wanted.request
         options = ("--system", "--no-project", "--no-config", "--no-python-downloads", "--offline", "--color=never")
         try:
@@ -94,16 +101,19 @@ class InterpreterFinder:
             return None
 
 
+def _is_shim_folder(folder: str) -> bool:
+    return Path(folder).name == "shims"
+
+
 def _folders_behind_shims(env: Mapping[str, str]) -> list[str]:
     """Return the program folders of all Pythons of a version manager whose shims are on the PATH, newest first.
 
     A shim fails for a version that is installed but not activated.
     """
     folders = []
-    for entry in map(Path, os.get_exec_path(env)):
-        if entry.name == "shims":
-            for pattern in _BESIDE_SHIMS:
-                folders += glob(f"{escape(str(entry.parent))}/{pattern}")
+    for shims in filter(_is_shim_folder, os.get_exec_path(env)):
+        for pattern in _BESIDE_SHIMS:
+            folders += glob(f"{escape(str(Path(shims).parent))}/{pattern}")
     installations = [folder for folder in dict.fromkeys(folders) if not Path(folder).with_name("pyvenv.cfg").exists()]
     return sorted(installations, key=_version_in_path, reverse=True)
 

@@ -73,7 +73,7 @@ def press_tab_after(project, shell_name, lines):
 
 @pytest.mark.parametrize("shell_name", SHELL_ARGUMENTS)
 def test_tab_completes_commands_flags_jobs_and_files(project, shell_name):
-    project.jobs("unit: {run: x}\n'two words': {run: x}")
+    project.jobs("unit: {run: x, python: [3.9, 3.13t]}\n'two words': {run: x}")
     project.write("other/lanes.yaml", "lanes: {docs: {jobs: {build: {run: x}}}}")
     project.write("broken/lanes.yaml", "lanes: [")
     project.write("with_nox/noxfile.py", NOXFILE)

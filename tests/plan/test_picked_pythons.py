@@ -118,7 +118,8 @@ def test_runs_for_single_pythons_merge_once_they_cover_every_cell(project):
     other, _ = other_python()
     project.jobs(f"lint: {{run: 'true'}}\ntests: {{run: 'true', python: [{OWN}, {other}]}}")
     project.run("--python", f"python{OWN}", "--out", "../own", expect=0)
-    assert f"none of them has main/tests[python={other}]" in project.lanes("merge", "../own", expect=1).output
+    incomplete = project.lanes("merge", "../own", "--out", "../part", expect=1)
+    assert f"none of them has main/tests[python={other}]" in incomplete.result["problems"][0]
     project.run("--python", other, "--out", "../other", expect=0)
     assert len(project.lanes("merge", "../own", "../other", "--out", "../all", expect=0).outcomes) == 3
     assert project.run("--python", "available", expect=0).result["scope"]["narrowed"] == []

@@ -88,7 +88,7 @@ def test_failed_succeeds_only_after_a_green_run_and_makes_no_run_folder(project)
 
 
 def test_failed_is_not_green_after_a_run_that_is_red_outside_its_jobs(project):
-    project.jobs("a: {run: 'true'}", top="publish: {url: 'file:///dev/null/reports'}")
+    project.jobs("a: {run: 'true'}", top="publish: {to: 'file:///dev/null/reports'}")
     assert project.run(expect=1).result["problems"]
     project.jobs("a: {run: 'true'}")
     assert "is not green. None of its jobs failed, but" in project.run("--failed", expect=2).stderr
