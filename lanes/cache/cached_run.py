@@ -98,7 +98,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         stored = self.store.restore(self.job.folder, current.key, self.paths.folder, staging, check)
         if stored is None:
             raise Uncacheable(self._explain_miss(current))
-        if self.is_awaited:
+        if self.is_awaited or self.job.definition.artifacts.paths:
             self.coverage.restore([staging / EXTRAS / name for name in stored.extras])
         self._replay_log(staging / LOG)
         this_run = self.output.result
