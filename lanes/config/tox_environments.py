@@ -7,6 +7,8 @@ plan jobs and to write a first config. Whether an environment exists, and what i
 import configparser
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -29,27 +31,32 @@ class ToxEnvironments:
     def __init__(self, path: Path, source: ToxIni | ToxToml) -> None:
         self.path = path
         self._source = source
+        with _reading(path):
+            self._listed = source.default_names()
+            self._described = source.described_names()
 
     def default_names(self) -> list[str]:
         """Return the environments that a bare `tox` runs."""
-        return self._source.default_names() or ["py"]
+        return self._listed or ["py"]
 
     def other_names(self) -> list[str]:
         """Return the other environments that the file describes, except those in which tox builds packages."""
         defaults = self.default_names()
-        return [name for name in self._source.described_names() if name not in defaults and not name.startswith(".")]
+        return [name for name in self._described if name not in defaults and not name.startswith(".")]
 
     def describes(self, name: str) -> bool:
         """Return whether the environment is in `env_list`, or has settings of its own."""
-        return name in self._source.default_names() or name in self._source.described_names()
+        return name in self._listed or name in self._described
 
     def setting(self, name: str, *keys: str) -> list[str]:
         """Return the lines of one of the environment's settings. `keys` are its spellings."""
-        return self._source.setting(name, *keys)
+        with _reading(self.path):
+            return self._source.setting(name, *keys)
 
     def depends(self, name: str) -> list[str]:
         """Return the names, or globs, of the environments that have to end before this one starts."""
-        return self._source.names_in(name, "depends")
+        with _reading(self.path):
+            return self._source.names_in(name, "depends")
 
     def ignores_outcome(self, name: str) -> bool:
         """Return whether tox passes although the environment fails."""
@@ -149,7 +156,7 @@ def _read_source(path: Path) -> ToxIni | ToxToml | None:
     """Return the settings in the file, or None if tox would go on to the next file."""
     if not path.is_file():
         return None
-    try:
+    with _reading(path):
         text = path.read_text("utf-8-sig")
         if path.name == "tox.ini":
             return ToxIni(text)
@@ -161,5 +168,14 @@ def _read_source(path: Path) -> ToxIni | ToxToml | None:
         if table and "legacy_tox_ini" in table:
             return ToxIni(table["legacy_tox_ini"])
         return ToxToml(table) if table else None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Raise `UsageError` if the block finds the file unreadable, malformed, or with a value of the wrong type."""
+    try:
+        yield
     except (OSError, ValueError, configparser.Error) as error:
         raise UsageError(f"{path}: tox's settings cannot be read: {error}") from None
+    except (TypeError, AttributeError, KeyError):
+        raise UsageError(f"{path}: one of tox's settings has the wrong form. `tox config` says which.") from None

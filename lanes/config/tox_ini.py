@@ -124,15 +124,20 @@ def _expand_braces(pattern: str) -> Iterator[str]:
 def _lines_for(environment: str, value: str) -> Iterator[str]:
     """Yield the lines of a value without comments, and without those whose condition the environment does not meet."""
     factors = {*environment.split("-"), sys.platform}
+    last_kept = ""
+    continues_dropped_line = False
     for line in value.splitlines():
         line = re.sub(r"\s*(?<!\\)#.*", "", line).strip()
         condition = _CONDITION.match(line)
         alternatives = expand_names(condition[1]) if condition else []
+        is_kept = not continues_dropped_line
         if condition and not any(" " in name or "{" in name for name in alternatives):
-            if not any(_meets(name, factors) for name in alternatives):
-                continue
+            is_kept = any(_meets(name, factors) for name in alternatives)
             line = line[condition.end() :]
-        if line:
+        # A dropped line in the middle of a continued command does not take the rest of that command with it.
+        continues_dropped_line = not is_kept and line.endswith("\\") and not last_kept.endswith("\\")
+        if is_kept and line:
+            last_kept = line
             yield line
 
 

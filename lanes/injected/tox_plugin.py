@@ -87,21 +87,22 @@ class _Plugin:
         """Set the environment up with the job's variables, and record why that is skipped."""
         pass_env = tox_env.conf["pass_env"]
         pass_env.extend(name for name in self._settings.pass_env if name not in pass_env)
+        if not getattr(tox_env.options, "list_dependencies", False) and _is_for_lanes(tox_env.options):
+            tox_env.installer.installed = list  # tox would run `pip freeze` only to fill the result JSON.
         if not _is_run_environment(tox_env) or tox_env.name in self._folder_locks:
             return setup(tox_env)
         # Environments of different names have one folder if their `env_dir` says so.
         self._folder_locks[tox_env.name] = self._wait_for_folder(tox_env.env_dir)
         if tox_env.package_env is not None and "perform_packaging" not in vars(tox_env.package_env):
             tox_env.package_env.perform_packaging = self._build_lock()(tox_env.package_env.perform_packaging)
-        if not getattr(tox_env.options, "list_dependencies", True) and _is_for_lanes(tox_env.options):
-            tox_env.installer.installed = list  # tox would run `pip freeze` only to fill the result JSON.
         try:
             setup(tox_env)
         except _tox("tox_env.errors").Skip as skip:
-            tox_env.journal[JOURNAL_KEY] = {"status": "skipped", "reason": str(skip)}
+            status = "no interpreter" if "could not find python" in str(skip) else "skipped"
+            tox_env.journal[JOURNAL_KEY] = {"status": status, "reason": str(skip)}
             raise
         except _tox("tox_env.python.api").NoInterpreter as error:
-            tox_env.journal[JOURNAL_KEY] = {"status": "no interpreter", "reason": ", ".join(error.base_pythons)}
+            tox_env.journal[JOURNAL_KEY] = {"status": "no interpreter", "reason": str(error)}
             raise
 
     def teardown(self, teardown: Callable[[Any], None], tox_env: Any) -> None:

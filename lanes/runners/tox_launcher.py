@@ -94,7 +94,7 @@ class ToxLauncher:
     ) -> Finding | None:
         progress = environment.lanes
         if progress.status == "no interpreter":
-            reason = f"tox found no Python for {progress.reason}"
+            reason = f"tox {progress.reason}"
             return Finding(FindingKind.UNTRUSTWORTHY, reason, advice="Install it, or run with --python available")
         if progress.status == "skipped" or result.skipped:
             return Finding(FindingKind.SKIPPED, progress.reason or "tox skipped the environment")

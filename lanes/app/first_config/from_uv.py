@@ -1,6 +1,7 @@
 """Proposes the jobs that run pytest in a uv project, or in each member of a uv workspace."""
 
 import configparser
+import os
 from pathlib import Path
 
 from lanes.app.first_config.project_files import (
@@ -39,7 +40,9 @@ def propose(root: Path) -> Proposal | None:
     for member in with_own_job:
         path = member.relative_to(root).as_posix()
         name = safe_name(subtable(manifests[member], "project").get("name", path))
-        keys = {"cwd": path} | _job(uv_run, manifests[member], member, with_own_job)
+        # uv takes a member that lies in another member for a project of its own, when it starts in its folder.
+        to_root = [f"--project={os.path.relpath(root, member)}"] if set(member.parents) & set(members) else []
+        keys = {"cwd": path} | _job(uv_run + to_root, manifests[member], member, with_own_job)
         proposal.jobs[safe_name(f"{path}-tests") if name in proposal.jobs else name] = keys
     without_tests = [member.relative_to(root).as_posix() for member in members if member not in with_tests]
     proposal.leave_out("workspace members", without_tests, "hold no test files")
