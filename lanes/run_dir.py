@@ -24,7 +24,10 @@ MANIFEST = ".lanes-manifest"
 SET_ASIDE = "set-aside"
 KEPT_RUNS = 20
 
-_REPORTS = ("result.json", "junit.xml", "report.html")
+COVERAGE_XML = "coverage.xml"
+COVERAGE_DATA = "coverage.sqlite"  # The combined data, as a data file of coverage.py.
+
+_REPORTS = ("result.json", "junit.xml", "report.html", COVERAGE_XML, COVERAGE_DATA)
 _CONTAINER_DUMPS = "dumps/container-"
 _STAGING = ".lanes-staging"
 _DOUBTFUL = "?"  # In the manifest, this prefix marks a file that either a job or the user may have written.

@@ -75,9 +75,12 @@ def _add_up_jobs(run: RunResult) -> None:
 def _combined_outcome(run: RunResult) -> Outcome:
     """Return the worst outcome among the jobs that make the run red, or else `passed` or `skipped`.
 
-    A blocked job counts with the outcome of the job that blocked it, and a problem of the run counts as `error`.
+    A blocked job counts with the outcome of the job that blocked it, and a problem of the run counts as `error`. A
+    missed coverage threshold counts as `failed`.
     """
     red_outcomes = {job.cause or job.outcome for job in run.jobs if counts_against(job)}
+    if run.coverage and run.coverage.verdict == "missed":
+        red_outcomes.add("failed")
     if run.problems:
         red_outcomes.add("error")
     if red_outcomes:

@@ -45,6 +45,7 @@ def merge(
     if min_tests is not None and not inputs.files:
         raise UsageError("--min-tests is for plain JUnit files, and none was given. Give the job 'min_tests'.")
     merged = MergedRun(inputs, lanes, 1 if min_tests is None else min_tests)
+    _judge_sharded_thresholds(merged)
     masker = Masker.for_environment(os.environ, ())
     if save_timings:
         _save_timings(merged)
@@ -57,6 +58,32 @@ def merge(
     # `request.reporters` already includes the config's `reporters`.
     reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)
     return _report(merged, out.resolve(), reporters, masker)
+
+
+def _judge_sharded_thresholds(merged: MergedRun) -> None:
+    """Judge the coverage thresholds in the commands of the jobs whose tests the shards divided."""
+    for job in merged.jobs:
+        if len(job.shards) < 2:
+            continue
+        job.result.coverage_records = sum(shard.job.coverage_records for shard in job.shards)
+        _, shard_count = job.shards[0].run.shard
+        if job.result.coverage_records and len(job.shards) == shard_count:  # The audit reports a missing shard.
+            from lanes.combined_coverage.session_thresholds import judge_shards
+
+            judge_shards(job.result, [(shard.job, shard.folder) for shard in job.shards])
+
+
+def _combine_coverage(result: RunResult, folder: Path) -> None:
+    """Combine the coverage data of the merged jobs if their config has `coverage`, and apply its threshold."""
+    if result.scope.coverage_threshold is None:
+        return
+    from lanes.combined_coverage.run_total import add_total
+
+    try:
+        root = find_root(Path.cwd())
+    except UsageError:
+        root = Path.cwd()  # The result then says that the sources are missing, unless they are here all the same.
+    add_total(result, folder, root, partial="the merge is incomplete" if result.problems else "")
 
 
 def _save_timings(merged: MergedRun) -> None:
@@ -75,6 +102,7 @@ def _report(merged: MergedRun, folder: Path, reporters: Sequence[Reporter], mask
         result = RunResult(id=run_dir.new_run_id(), started=round(time.time(), 3))
         with run_dir.staging(folder) as staged:
             merged.fill(result, staged, masker.mask_text if masker else None)
+        _combine_coverage(result, folder)
         write_reports(result, folder)
         output_problems: list[str] = []
         event_bus = EventBus(reporters, output_problems)

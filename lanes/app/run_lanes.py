@@ -15,6 +15,7 @@ from lanes.app.choose_reporters import choose_reporters
 from lanes.app.component_factory import FACTORIES, preload_modules
 from lanes.app.external_selection import selections_without_plugin
 from lanes.app.planning import plan_for
+from lanes.app.terminal_job import with_terminal_job
 from lanes.engine.cancellation import MAX_UPLOAD_SECONDS_AFTER_STOP
 from lanes.engine.dispatcher import Dispatcher
 from lanes.engine.event_bus import EventBus
@@ -42,7 +43,7 @@ from lanes.teardown.normal_end import MIN_SECONDS_TO_USE_DOCKER
 
 def run(request: Request) -> RunResult:
     """Plan the requested jobs, check that this machine can run them, run them, and return the result."""
-    plan = preflight(plan_for(request))
+    plan = preflight(with_terminal_job(plan_for(request)))
     selector = None
     if request.bisect:
         from lanes.app.bisect import Bisection
@@ -135,6 +136,7 @@ class Run:
         self._audit_suites()
         self._record_external_selections()
         name_jobs_that_changed_files(self._plan, self.result, self._tree_at_start)
+        self._combine_coverage()
 
     def _report(self) -> None:
         """Write the reports, publish them, and give the reporters the final result."""
@@ -266,6 +268,15 @@ class Run:
         if self._external_selections and not any(job.narrowed for job in self.result.jobs):
             self.result.scope.narrowed += self._external_selections
             self.result.scope.cells_left_out = None
+
+    def _combine_coverage(self) -> None:
+        """Combine the jobs' coverage data if the config has `coverage`, and apply its threshold to a whole run."""
+        if self._private or self.result.scope.coverage_threshold is None:
+            return
+        from lanes.combined_coverage.partial_runs import why_partial
+        from lanes.combined_coverage.run_total import add_total
+
+        add_total(self.result, self.folder, self._plan.root, why_partial(self._plan, self.result))
 
     def _write_reports(self) -> None:
         write_reports(self.result, self.folder, self._masker)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lanes.audit.input_run import InputRun
 from lanes.audit.suites import absent_shards
 from lanes.errors import UsageError, suggest
-from lanes.results import JobResult
+from lanes.results import JobResult, RunResult
 from lanes.run_outcome import counts_against
 from lanes.text import list_briefly
 
@@ -115,10 +115,16 @@ def _problems_of_run(run: InputRun) -> Iterator[str]:
         )
     if run.result.signal is not None:
         yield f"{run.folder} was stopped by signal {run.result.signal}. Run it again."
-    elif run.result.exit_code and not run.result.problems and not any(map(counts_against, run.result.jobs)):
+    elif run.result.exit_code and not _has_cause_of_failure(run.result):
         yield f"{run.folder} ended with exit code {run.result.exit_code}, which none of its jobs explains."
     for problem in run.result.problems:
         yield f"{run.folder}: {problem}"
+
+
+def _has_cause_of_failure(run: RunResult) -> bool:
+    # The merge judges the coverage threshold again, and the data of other runs may then meet it.
+    missed_threshold = run.coverage is not None and run.coverage.verdict == "missed"
+    return missed_threshold or bool(run.problems) or any(map(counts_against, run.jobs))
 
 
 def _missing_lanes(required: Sequence[RequiredLane], ran: Iterable[_LaneVariant]) -> Iterator[str]:
@@ -177,7 +183,7 @@ def _missing_cells(runs: Sequence[InputRun]) -> Iterator[str]:
             selected.update(run.scope.expected)
         if missing := left_out - selected:
             yield (
-                f"The runs{_on_system(system)} were narrowed by --matrix, and none of them has "
+                f"The runs{_on_system(system)} were narrowed by --matrix or --python, and none of them has "
                 f"{list_briefly(sorted(missing), 10)}. Add the runs of those cells."
             )
 

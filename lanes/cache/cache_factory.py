@@ -16,6 +16,7 @@ from lanes.cache.job_scope import JobScope
 from lanes.cache.output_files import WriteRecorder, WrittenFiles, result_folders
 from lanes.cache.pass_store import store_in
 from lanes.cache.stored_coverage import CoverageFiles
+from lanes.combined_coverage.job_part import cache_key_part
 from lanes.config.model.container import Image
 from lanes.config.model.suite import Suite
 from lanes.engine.job_context import JobContext
@@ -162,6 +163,7 @@ class _CacheFactory:
         awaited_jobs = [self._plan.jobs[job_id] for job_id in awaited_ids]
         return {
             "definition": key_parts.definition_digests(ctx.job, self._test_selection()),
+            "coverage": cache_key_part(self._plan, ctx.job),
             "files": snapshot.digests(),
             "variables": variable_digests(ctx.job, ctx.env, ctx.output.masker),
             "tools": key_parts.tool_digests(

@@ -142,6 +142,7 @@ class CheckoutState:
         if scope.definition.workspace_kind != "checkout":
             return set()
         matched = match_outputs(scope.root, scope.definition.artifacts.paths, scope.excluded_folders)
+        matched = matched.difference(self._coverage.paths_in_checkout())  # A hit restores these.
         if matched.issubset(artifact_paths):
             return matched
         other_globs: set[str] = set()

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lanes.config.model.field_types import Duration, Glob, Positive, Size, Variable
+from lanes.config.model.field_types import Duration, Glob, Percent, Positive, Size, Variable
 
 _UNIT_SECONDS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
@@ -37,6 +37,14 @@ def whole_number(text: str, minimum: int = 0) -> int:
     if not (digits.isdecimal() and len(digits) < 10 and int(digits) >= minimum):
         raise ValueError(f"a whole number, {minimum} or more")
     return int(digits)
+
+
+def percent(text: str) -> float:
+    """Parse a number from 0 to 100, with or without a percent sign."""
+    match = re.fullmatch(r"(\d{1,3}(?:\.\d*)?)\s*%?", text.strip())
+    if not match or float(match[1]) > 100:
+        raise ValueError("a percentage from 0 to 100, such as 90 or 92.5")
+    return float(match[1])
 
 
 def duration(text: str) -> float:
@@ -92,6 +100,7 @@ READERS: dict[object, Callable[[str], Any]] = {
     bool: boolean,
     int: whole_number,
     Positive: lambda text: whole_number(text, 1),
+    Percent: percent,
     Duration: duration,
     Size: size,
     Variable: variable,

@@ -110,6 +110,11 @@ class JobLifecycle:
         self._record_in_journal(job.workspace, job.executor)
         job.supervisor = create_supervisor(ctx, job.workspace, job.executor)
         job.executor.open(job.workspace)
+        if ctx.job.python and ctx.job.definition.container:
+            from lanes.engine.container_python import check_container_python
+
+            check_container_python(job.supervisor)
+        self._teardown.watch(job.supervisor)
         runner = _JournaledRunner(self._factories.runner(ctx), ctx.run.journal)
         job.attempts = create_attempts(ctx, job.supervisor, runner)
         return job.attempts

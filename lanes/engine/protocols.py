@@ -48,7 +48,10 @@ class JobSelector(Protocol):
 
 
 class JobTeardown(Protocol):
-    """A job's teardown. Neither method raises: a step that fails is reported in the job's result."""
+    """A job's teardown. `save_evidence` and `close` never raise: a step that fails is reported in the job's result."""
+
+    def watch(self, supervisor: Supervisor) -> None:
+        """Start to collect the evidence that only the job's own processes can give. No command has run yet."""
 
     def save_evidence(self) -> None:
         """End the job's processes, and save everything that belongs in the job's folder."""

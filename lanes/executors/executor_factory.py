@@ -5,6 +5,7 @@ from typing import cast
 from lanes.engine.executor_protocol import Executor
 from lanes.engine.job_context import JobContext
 from lanes.executors.host.host_executor import HostExecutor
+from lanes.plan.sharing.footprints import Footprints
 from lanes.system.signals import signals_blocked
 
 
@@ -12,9 +13,20 @@ def create_executor(ctx: JobContext) -> Executor:
     """Return the executor for a job. The Docker modules are imported only for a job with a container or services."""
     job = ctx.job.definition
     host = HostExecutor(job, ctx.paths, ctx.output.masker)
-    if job.container or job.services:
-        return _create_docker_executor(ctx, host)
-    return host
+    executor = _create_docker_executor(ctx, host) if job.container or job.services else host
+    return _with_own_coverage_files(ctx, executor) if job.artifacts.paths else executor
+
+
+def _with_own_coverage_files(ctx: JobContext, executor: Executor) -> Executor:
+    """Return an executor that keeps the coverage data of parallel jobs out of the job's artifacts."""
+    footprints = Footprints.of(ctx.run.plan)
+    footprint = footprints.by_job[ctx.job.id]
+    if not (footprint.coverage and footprint.coverage_artifacts):
+        return executor
+    from lanes.executors.host.own_coverage_files import OwnCoverageFiles
+
+    others = footprints.coverage_files_of_others(ctx.job.id)
+    return cast(Executor, OwnCoverageFiles(executor, footprint.coverage_artifacts, footprint.coverage, others))
 
 
 def _create_docker_executor(ctx: JobContext, host: HostExecutor) -> Executor:

@@ -66,6 +66,7 @@ class MergedRun:
             lanes=list(dict.fromkeys(lanes)),
             defined=scopes[0].defined,
             expected=job_ids + self.deferred,
+            coverage_threshold=scopes[0].coverage_threshold,
         )
 
     def fill(self, result: RunResult, folder: Path, mask: Mask | None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lanes.config.model.coverage_settings import CoverageSettings
 from lanes.config.model.publish_settings import Publish
 from lanes.config.model.require import Require
 from lanes.errors import UsageError
@@ -32,7 +33,7 @@ def preflight(plan: Plan) -> Plan:
     reduced_plan = skip_for_secrets(plan)
     raise_if_any_failed(run_checks(plan, reduced_plan))
     add_ignore_rules(plan.root, plan.request.out, plan.on_ci)
-    return reduced_plan
+    return _with_coverage_threshold(reduced_plan) if plan.settings.coverage else reduced_plan
 
 
 def raise_if_any_failed(checks: Iterable[Check]) -> None:
@@ -83,6 +84,8 @@ def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
         for subject, problem in python_checks(jobs):
             yield Check(subject, problem)
     yield from _check_mcp_extra(plan, jobs)
+    if plan.settings.coverage:
+        yield Check("coverage", _coverage_problem(plan))
     if tox_jobs := [job for job in jobs if job.definition.tox]:
         from lanes.preflight.tox_check import tox_problem
 
@@ -128,6 +131,33 @@ def _check_mcp_extra(plan: Plan, jobs: list[PlannedJob]) -> Iterator[Check]:
     job_ids = [job.id for job in assertion_jobs if _has_live_checks(plan, job)]
     if job_ids:
         yield Check(f"live checks, for {list_briefly(job_ids, 3)}", problem)
+
+
+def _coverage_problem(plan: Plan) -> str:
+    """Return why coverage.py cannot be used with the project's settings, or "" if it can."""
+    from lanes.combined_coverage.record import UnusableCoverage
+    from lanes.extras import describe_missing_extra
+
+    if problem := describe_missing_extra("coverage"):
+        return problem
+    from lanes.combined_coverage.project_report import configured_threshold
+
+    try:
+        configured_threshold(plan.root)
+    except UnusableCoverage as error:
+        return str(error)
+    return ""
+
+
+def _with_coverage_threshold(plan: Plan) -> Plan:
+    """Return the plan with its coverage threshold in its scope. That is the key's, or else coverage.py's own."""
+    from lanes.combined_coverage.project_report import configured_threshold
+
+    settings = plan.settings.coverage
+    threshold = settings.fail_under if isinstance(settings, CoverageSettings) else None
+    if threshold is None:
+        threshold = configured_threshold(plan.root)
+    return replace(plan, scope=replace(plan.scope, coverage_threshold=threshold))
 
 
 def _has_live_checks(plan: Plan, job: PlannedJob) -> bool:

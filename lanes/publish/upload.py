@@ -16,7 +16,7 @@ from lanes.publish.staging import stage
 from lanes.secrets.masker import Masker
 
 # result.json is sent last, because a reader that finds it may assume that the other files have arrived.
-REPORTS = ("junit.xml", "report.html", "result.json")
+REPORTS = ("junit.xml", "report.html", "coverage.xml", "result.json")
 
 
 def publish_job(

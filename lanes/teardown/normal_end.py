@@ -1,9 +1,12 @@
 """Tears a job down in the slot that ran it, whatever its outcome. If the slot was killed, `recovery/` does it."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lanes.config.model.publish_settings import Publish
 from lanes.engine.cancellation import MAX_UPLOAD_SECONDS_AFTER_STOP, Cancellation, Stopped, TimedOut
@@ -14,7 +17,11 @@ from lanes.engine.job_paths import JobPaths
 from lanes.engine.job_resources import JobResources
 from lanes.engine.journal import JobFacts
 from lanes.engine.snapshots import Stamp
+from lanes.engine.supervisor import Supervisor
 from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, ArtifactMatches, Teardown, run_steps
+
+if TYPE_CHECKING:
+    from lanes.combined_coverage.job_coverage import JobCoverage
 
 # A job that ends sooner than this cannot have started a container, so Lanes does not look for any that it left.
 MIN_SECONDS_TO_USE_DOCKER = 0.1
@@ -37,6 +44,7 @@ class NormalTeardown(Teardown):
         run_id: str,
         publish_target: Publish | None,
         check_artifacts: Callable[[JobFiles, ArtifactMatches], None],
+        create_coverage: Callable[[Supervisor], JobCoverage | None],
         record_problem: Callable[[str], None],
         describe_exception: Callable[[Exception], str],
     ) -> None:
@@ -48,8 +56,16 @@ class NormalTeardown(Teardown):
         self._cancellation = cancellation
         self._publish_target = publish_target
         self._check_artifacts = check_artifacts
+        self._create_coverage = create_coverage
+        self._coverage: JobCoverage | None = None
         self._record_problem = record_problem
         self._describe_exception = describe_exception
+
+    def watch(self, supervisor: Supervisor) -> None:
+        """Install the coverage hook if the job needs it."""
+        self._coverage = self._create_coverage(supervisor)
+        if self._coverage:
+            self._coverage.install_hook()
 
     def save_evidence(self) -> None:
         """End the job's processes, run its `teardown` commands, and save its evidence. A cache hit skips this."""
@@ -119,6 +135,10 @@ class NormalTeardown(Teardown):
 
     def keep_tests(self) -> None:
         """Do nothing, because the job's runner writes `junit.xml` at the end of each attempt."""
+
+    def keep_coverage(self) -> None:
+        if self._coverage and self._job.attempts:
+            self._coverage.finish()
 
     def publish(self) -> None:
         """Upload the job's folder. A failed upload makes the run red, whatever the job's outcome.

@@ -32,6 +32,7 @@ EVIDENCE_STEPS = (
     "keep_artifacts",
     "collect_from_containers",
     "keep_tests",
+    "keep_coverage",
     "check_sdists",
     *CHECK_STEPS,
 )
@@ -132,6 +133,12 @@ class Teardown(ABC):
     @abstractmethod
     def keep_tests(self) -> None:
         """Make sure that the job's `junit.xml` holds every test that has finished."""
+
+    def keep_coverage(self) -> None:  # noqa: B027
+        """Save the job's coverage data, and judge a threshold that its workers could not judge alone.
+
+        Crash recovery does nothing here, because the coverage of a killed job is never judged.
+        """
 
     def check_sdists(self) -> None:
         """Fail if the job has built an sdist that holds Lanes' logs."""

@@ -216,14 +216,14 @@ def data_files(folder: Path, main_name: str) -> dict[str, _Version]:
         if name == main_name or name.startswith(f"{main_name}."):
             try:
                 status = (folder / name).stat()
-                if _is_data_file(folder / name):
+                if is_data_file(folder / name):
                     versions[name] = (status.st_mtime_ns, status.st_size, status.st_ino)
             except FileNotFoundError:
                 continue  # Another job has just run `coverage combine`, which deletes its input files.
     return versions
 
 
-def _is_data_file(path: Path) -> bool:
+def is_data_file(path: Path) -> bool:
     """Return whether the file is an SQLite database, and not a report with a similar name such as `.coverage.json`."""
     if not path.is_file():
         return False

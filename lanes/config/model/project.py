@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import field
 
 from lanes.config.model.ci_settings import LaneCi, ProjectCi
+from lanes.config.model.coverage_settings import CoverageSettings
 from lanes.config.model.field_types import Command, Only, Positive, ReporterName, Section
 from lanes.config.model.publish_settings import Publish
 from lanes.config.model.require import Require
@@ -26,6 +27,9 @@ class ProjectSettings(Section, frozen=True, kw_only=True):
     publish: Annotated[Publish | None, "The place to which a run's artifacts and reports are sent."] = None
     reporters: Annotated[tuple[ReporterName, ...], "Reporter plugins to use in addition to the usual output."] = ()
     ci: Annotated[ProjectCi, "The project's settings for generated pipelines."] = field(default_factory=ProjectCi)
+    coverage: Annotated[bool | CoverageSettings, "Combine the coverage.py data of all jobs, and judge its total."] = (
+        False
+    )
 
 
 class ValuesFrom(Section, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ from msgspec import Struct
 from lanes.config.model.field_types import Variable
 from lanes.plan.sharing.glob_overlap import overlaps_any
 from lanes.plan.sharing.job_commands import JobCommands
+from lanes.plan.sharing.junit_outputs import written_paths
 from lanes.plan.sharing.script_files import read_script
 from lanes.plan.sharing.shell_words import Words, assigned_values, has_any
 
@@ -35,6 +36,7 @@ class CoverageUse(Struct, frozen=True, kw_only=True):
     globs: frozenset[str] = frozenset()  # The data files in the checkout that the job's commands are known to use.
     measures: bool = False  # The job records new data, which replaces what an earlier run left.
     appends: bool = False  # The job adds to the data that it finds.
+    adds_to_earlier_data: bool = False  # The job appends or combines, and does not run `coverage erase`.
     erases: bool = False  # The job removes or combines the data files that it finds.
     writes_report: bool = False  # pytest-cov writes a report file, such as coverage.xml.
 
@@ -57,17 +59,23 @@ def coverage_use(commands: JobCommands, may_run_in_parallel: bool) -> CoverageUs
         glob = commands.as_glob(file)
         globs.update((glob, f"{glob}.*"))  # In parallel mode, coverage.py adds a suffix for each process.
     uses_pytest_cov = any(_has_cov_option(words) for words in commands.all)
-    measures = uses_pytest_cov or bool(re.search(r"\bcoverage3? run\b", commands.text))
     appends = _appends(commands)
+    subcommands = set(re.findall(r"\bcoverage3? (erase|combine)\b", commands.text))
     return CoverageUse(
         data_file=data_file,
         private=can_be_private and not _private_file_would_fail(commands),
         globs=frozenset(globs),
-        measures=measures and not appends,
+        measures=measures_coverage(commands) and not appends,
         appends=appends,
-        erases=uses_pytest_cov or bool(re.search(r"\bcoverage3? (erase|combine)\b", commands.text)),
+        adds_to_earlier_data=(appends or "combine" in subcommands) and "erase" not in subcommands,
+        erases=uses_pytest_cov or bool(subcommands),
         writes_report=bool(re.search(r"--cov-report[= ](xml|html|json|lcov)", commands.text)),
     )
+
+
+def measures_coverage(commands: JobCommands) -> bool:
+    """Return whether one of the job's commands is `coverage run` or has `--cov`."""
+    return any(map(_has_cov_option, commands.all)) or bool(re.search(r"\bcoverage3? run\b", commands.text))
 
 
 @cache
@@ -114,15 +122,38 @@ def _relies_on_path(commands: JobCommands, name: str, data_file: str) -> bool:
         return True
     for artifact in commands.job.definition.artifacts.paths:
         # A file of the same name in another folder counts too.
-        if os.path.basename(data_file) in artifact or overlaps_any(artifact, (data_file, f"{data_file}.*")):
+        may_match = os.path.basename(data_file) in artifact or overlaps_any(artifact, (data_file, f"{data_file}.*"))
+        if may_match and not _can_collect_from_private_folder(commands, artifact, data_file):
             return True
     return False
 
 
+def _can_collect_from_private_folder(commands: JobCommands, artifact: str, data_file: str) -> bool:
+    """Return whether an entry of `artifacts` is for the data file alone, and the commands show what writes its matches.
+
+    Otherwise a program that Lanes cannot read may move the data file to where the entry looks for it.
+    """
+    if not is_data_glob(artifact, data_file) or not overlaps_any(artifact, (data_file, f"{data_file}.*")):
+        return False
+    return any(map(_runs_coverage, commands.all)) or overlaps_any(artifact, written_paths(commands))
+
+
+def is_data_glob(glob: str, data_file: str) -> bool:
+    """Return whether a glob is one such as `.coverage*`, `.coverage.*` or `**/.coverage`, which is meant for data."""
+    return os.path.basename(glob).rstrip("*").removesuffix(".") in (DEFAULT_DATA_FILE, os.path.basename(data_file))
+
+
 def _mentions_file(commands: JobCommands, path: str) -> bool:
-    """Return whether a command has the file's base name. `mv .coverage out/` counts, but `.coveragerc` does not."""
+    """Return whether a command has the file's base name. `mv .coverage out/` counts, but `.coveragerc` does not.
+
+    Neither does a file with a known suffix that the job itself writes, as in `> .coverage.txt`.
+    """
     name = os.path.basename(path)
-    return name in commands.text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", commands.text))
+    if name not in commands.text:
+        return False
+    written = {os.path.basename(glob) for glob in written_paths(commands) if "*" not in glob} - {name}
+    mentions = re.findall(rf"(?<![\w.-]){re.escape(name)}(?![\w-])\S*", commands.text)
+    return not written.issuperset(mentions)
 
 
 def _private_file_would_fail(commands: JobCommands) -> bool:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.sharing.claim import BUILD_FOLDER_RESOURCE, Claim
+from lanes.plan.sharing.coverage_artifacts import CoverageArtifacts, coverage_artifacts
 from lanes.plan.sharing.coverage_files import CoverageUse, coverage_use
 from lanes.plan.sharing.glob_overlap import overlaps_any
 from lanes.plan.sharing.job_commands import JobCommands
@@ -32,6 +33,7 @@ class Footprint(Struct, frozen=True, kw_only=True):
 
     claim: Claim
     coverage: CoverageUse | None = None
+    coverage_artifacts: CoverageArtifacts | None = None
     venv: VenvUse | None = None
     # The job may build the project in a command that Nox does not start. Its Python processes therefore load
     # `injected/build_lock.py`, which makes a builder such as pip wait for other builds.
@@ -49,6 +51,7 @@ class Footprints:
 
     def __init__(self, plan: Plan) -> None:
         self.read_at = time.time()  # When the scripts were read, which is before the run's first job starts.
+        self._root = plan.root
         self._commands: dict[str, JobCommands] = {}  # For each job that will run on the host.
         self._checkout_commands: dict[str, JobCommands] = {}  # For those of them that work in the checkout.
         for job in plan.jobs.values():
@@ -68,6 +71,21 @@ class Footprints:
         if cls._cached is None or cls._cached[0] is not plan:
             cls._cached = (plan, cls(plan))
         return cls._cached[1]
+
+    def coverage_use(self, job: PlannedJob) -> CoverageUse | None:
+        """Return how the job's commands use coverage.py. Unlike its footprint, this covers a copy and a container."""
+        if job.id in self._checkout_commands:
+            return self.by_job[job.id].coverage
+        return coverage_use(self._commands.get(job.id) or JobCommands(job, self._root), may_run_in_parallel=False)
+
+    def coverage_files_of_others(self, job_id: str) -> set[str]:
+        """Return globs for the coverage data files that the other jobs are known to write in the checkout."""
+        globs: set[str] = set()
+        for other_id, other in self.by_job.items():
+            if other_id != job_id and other.coverage:
+                globs |= other.coverage.globs
+                globs |= other.coverage_artifacts.own_files if other.coverage_artifacts else other.claim.writes
+        return {glob for glob in globs if not glob.startswith(("/", "../"))}
 
     def _assign_venvs(self, plan: Plan) -> dict[str, VenvUse]:
         if not any(map(_may_use_venv, self._checkout_commands.values())):
@@ -95,6 +113,11 @@ class Footprints:
 
         outputs: set[str] = {*definition.junit, *definition.artifacts.paths}
         named_paths = written_paths(commands)
+        data_artifacts = None
+        if coverage and may_run_in_parallel:
+            data_artifacts = coverage_artifacts(definition.artifacts.paths, coverage, named_paths)
+        if data_artifacts:
+            outputs = (outputs - data_artifacts.globs) | data_artifacts.own_files
         writes = set(named_paths)
         if builds.writes_dist:
             writes.add(commands.as_glob("dist"))
@@ -127,9 +150,15 @@ class Footprints:
         # have a label.
         is_parallel_cell = may_run_in_parallel and bool(job.label) and not definition.nox
         builds_outside_nox = builds.outside_nox or (is_parallel_cell and is_python_package(commands.folder))
-        return Footprint(claim=claim, coverage=coverage, venv=venv, builds_outside_nox=builds_outside_nox)
+        return Footprint(
+            claim=claim,
+            coverage=coverage,
+            coverage_artifacts=data_artifacts,
+            venv=venv,
+            builds_outside_nox=builds_outside_nox,
+        )
 
 
 def _may_use_venv(commands: JobCommands) -> bool:
     text = f"{commands.text} {commands.job.definition.env}"
-    return bool(commands.python_version) or any(hint in text for hint in _VENV_HINTS)
+    return bool(commands.job.definition.python or commands.python_version) or any(hint in text for hint in _VENV_HINTS)
