@@ -11,7 +11,7 @@ import msgspec
 from lanes import text
 from lanes.app.planning import plan_for
 from lanes.cli.selection_arguments import add_run_flags, add_selection, request_from
-from lanes.config.load import find_root
+from lanes.config.locate import find_root
 from lanes.config.model.job import Job
 from lanes.errors import EXIT_FAILED, NothingFailed, UsageError
 from lanes.plan.command_lines import command_line
