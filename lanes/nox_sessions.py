@@ -56,11 +56,13 @@ def _add_session(name: str, lane: str, root: str) -> None:
 
     def run_lane(session: nox.Session) -> None:
         from lanes.cli import main
+        from lanes.config.nox_preload import forking_from_nox
 
         # Lanes runs in Nox's own process. Under `session.run`, a SIGTERM to Nox would orphan the jobs, and exit code 3
         # would become 1. See `final_reduce` in https://github.com/wntrblm/nox/blob/main/nox/tasks.py
         os.chdir(root)
-        code = main(["run", lane, *session.posargs])
+        with forking_from_nox():
+            code = main(["run", lane, *session.posargs])
         if code:  # Only a red run exits, because `sys.exit(0)` would skip Nox's later sessions.
             sys.exit(code)
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from importlib import import_module
 
+from lanes.config.model.field_types import InvokeTask
+from lanes.config.model.job import Job
 from lanes.engine.job_context import JobContext
 from lanes.engine.job_lifecycle import Factories
 from lanes.engine.protocols import Runner
@@ -11,6 +13,7 @@ from lanes.executors.inheritable_variables import inheritable_variables
 from lanes.plan.request import Plan
 from lanes.results import JobResult
 from lanes.runners.runner_factory import create_launcher, create_runner
+from lanes.system import forked_tools
 from lanes.teardown.teardown_factory import create_teardown
 from lanes.workspace.workspace_factory import create_workspace
 
@@ -30,6 +33,10 @@ def _run_or_use_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
 
     The cache's code is imported only for a job that uses the cache, or that such a job waits for.
     """
+    if ctx.job.definition.nox:  # The posargs of a notification are part of the cache key.
+        from lanes.runners.nox_notifications import apply_awaited_results
+
+        apply_awaited_results(ctx)
     if ctx.job.id not in ctx.run.plan.feeds_cache:
         return run()
     from lanes.cache.cache_factory import run_through_cache
@@ -38,10 +45,27 @@ def _run_or_use_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
 
 
 def preload_modules(plan: Plan) -> None:
-    """Import the result cache if the plan uses it, so that each slot inherits it and need not import it again."""
+    """Import the larger parts that the plan uses, so that each slot inherits them and need not import them again."""
+    host_jobs = [job.definition for job in plan.jobs.values() if not (job.settled or job.definition.container)]
+    if any(job.nox for job in host_jobs):
+        import_module("lanes.runners.nox_launcher")
+        if forked_tools.is_preloaded("nox"):
+            import_module("lanes.environments.nox_patch")
+    if any(_calls_invoke(job) and not job.is_cached for job in host_jobs):
+        forked_tools.preload("invoke", _load_invoke)
     if plan.feeds_cache:
         import_module("lanes.cache.cache_factory")
         import_module("multiprocessing.popen_fork")  # The cache starts a process for each key that it computes.
+
+
+def _calls_invoke(job: Job) -> bool:
+    return any(isinstance(step, InvokeTask) for step in (*job.setup, *job.check, *job.teardown))
+
+
+def _load_invoke() -> forked_tools.Tool:
+    import_module("invoke.main")
+    import_module("lanes.system.forked_interpreter")
+    return forked_tools.Tool()
 
 
 FACTORIES = Factories(

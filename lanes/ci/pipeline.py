@@ -15,7 +15,9 @@ from lanes.config.model.field_types import System
 from lanes.errors import UsageError
 from lanes.plan import matrix
 from lanes.plan.catalog import Catalog, JobCell
+from lanes.plan.job_order import in_dependency_order
 from lanes.plan.request import Plan, PlannedJob, Request
+from lanes.plan.session_graph import SessionGraph
 from lanes.plan.shard import shard
 from lanes.plan.skips import skip_reason
 from lanes.results import Scope
@@ -54,20 +56,23 @@ class TriggerGroup(Struct, Generic[Trigger], frozen=True):
 def pipeline_lanes(project: Project) -> list[PipelineLane]:
     """Return the lanes that have something to run on CI. Raise `UsageError` if there are none."""
     catalog = Catalog(project, {}, os.environ)
-    cells_by_job = {job_id: list(_cells_on_ci(project.jobs[job_id])) for job_id in catalog.order()}
+    cells_by_job = {job_id: list(_cells_on_ci(catalog.project.jobs[job_id])) for job_id in catalog.order()}
     all_cells: list[JobCell] = []
     for cells in cells_by_job.values():
         all_cells += cells
     lane_ids = _lane_ids(project.lanes)
     lanes = []
     for name, settings in project.lanes.items():
-        lane_cells = [cell for cell in all_cells if cell.template.lane == name]
+        lane_cells = [
+            cell for cell in all_cells if cell.template.lane == name and not catalog.is_implicit(cell.template)
+        ]
         if not lane_cells or not settings.ci.os:
             continue
         if settings.shards > MAX_SHARDS:
             raise UsageError(f"Lane {name!r} has {settings.shards:,} shards. A pipeline takes at most {MAX_SHARDS}.")
         jobs_by_id = _jobs_with_dependencies(lane_cells, cells_by_job, catalog)
-        jobs = [jobs_by_id[cell.id] for cell in all_cells if cell.id in jobs_by_id]  # Dependencies come first.
+        in_config_order = {cell.id: jobs_by_id[cell.id] for cell in all_cells if cell.id in jobs_by_id}
+        jobs = list(in_dependency_order(in_config_order).values())
         deferred_ids = _deferred_job_ids(jobs, settings.shards, catalog)
         for cell in lane_cells:
             _check_system(cell, settings.ci, is_deferred=cell.id in deferred_ids)
@@ -158,25 +163,36 @@ def _jobs_with_dependencies(
         return cells
 
     jobs: dict[str, PlannedJob] = {}
-    queue = list(lane_cells)
-    for cell in queue:  # The loop appends to the queue.
-        if cell.id in jobs:
-            continue
-        needs = awaited_cells(cell, "needs")
-        after = awaited_cells(cell, "after")
-        queue += needs + after
-        jobs[cell.id] = PlannedJob(
-            id=cell.id,
-            lane=cell.template.lane,
-            name=cell.template.name,
-            family=cell.template.family,
-            matrix=cell.cell,
-            label="",
-            folder="",
-            definition=cell.definition,
-            needs=tuple(other.id for other in needs),
-            after=tuple(other.id for other in after),
-        )
+
+    def add(cells: list[JobCell]) -> None:
+        queue = list(cells)
+        for cell in queue:  # The loop appends to the queue.
+            if cell.id in jobs:
+                continue
+            needs = awaited_cells(cell, "needs")
+            after = awaited_cells(cell, "after")
+            queue += needs + after
+            jobs[cell.id] = PlannedJob(
+                id=cell.id,
+                lane=cell.template.lane,
+                name=cell.template.name,
+                family=cell.template.family,
+                matrix=cell.cell,
+                label="",
+                folder="",
+                definition=cell.definition,
+                needs=tuple(other.id for other in needs),
+                after=tuple(other.id for other in after),
+            )
+
+    def add_session_cells(template: JobTemplate, _job: PlannedJob, variant: str, _why: str) -> list[str]:
+        cells = [cell for cell in cells_by_job[template.id] if cell.definition.nox == variant]
+        add(cells)
+        return [cell.id for cell in cells]
+
+    add(lane_cells)
+    if catalog.project.noxfile and catalog.session_jobs:
+        SessionGraph(catalog.project.noxfile, catalog.session_jobs, jobs, add_session_cells).link()
     return jobs
 
 

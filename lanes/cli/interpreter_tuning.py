@@ -11,9 +11,12 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from lanes.system.forked_tools import allow_forks
+
 
 def start_quickly() -> None:
-    """Make garbage collections rare, and import msgspec without its slow optional dependency."""
+    """Make garbage collections rare, allow forks for Nox and Invoke, and import msgspec without typing_extensions."""
+    allow_forks()
     gc.set_threshold(100_000)  # Start-up makes many objects and no garbage, so collections would be wasted.
     if "typing_extensions" in sys.modules:
         return

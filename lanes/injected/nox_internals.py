@@ -12,6 +12,16 @@ PRIVATE_NAMES = {
     "nox.sessions:Result.reason": "to tell why a session failed or was skipped",
     "nox.sessions:SessionRunner._create_venv": "to keep a session's environment",
     "nox.sessions:Session._run": "to keep a session's environment",
+    "nox.sessions:Result": "to tell Nox that a required session has passed",
+    "nox.sessions:Status.SUCCESS": "to tell Nox that a required session has passed",
+    "nox.sessions:SessionRunner.friendly_name": "to tell the variants of a session apart",
+    "nox.sessions:SessionRunner.get_direct_dependencies": "to find the sessions that a session requires",
+    "nox.manifest:Manifest._queue": "to run exactly one session",
+    "nox.manifest:Manifest.list_all_sessions": "to find the variants of each session",
+    "nox.manifest:Manifest.notify": "to run a notified session only once",
+    "nox.tasks:filter_manifest": "to choose the sessions that run",
+    "nox.tasks:load_nox_module": "to name the line at which a noxfile fails",
+    "nox._cli:run_script_mode": "to follow Nox into a script's environment",
     "nox.registry:get": "to find the sessions of the noxfile",
     "nox._decorators:Func.func": "to find the session that a @lanes.job belongs to",
     "nox._decorators:Func.venv_backend": "to tell a session from a plain function",
@@ -53,3 +63,10 @@ def require(name: str, instance: object = None) -> Any:
             raise
         raise UnsupportedNox(name) from None
     return value
+
+
+def all_sessions(manifest: object) -> list[Any]:
+    """Return Nox's `SessionRunner` for each variant of each session, in the noxfile's order."""
+    require("nox.sessions:SessionRunner.friendly_name")
+    require("nox.sessions:SessionRunner.get_direct_dependencies")
+    return [session for session, _ in require("nox.manifest:Manifest.list_all_sessions", manifest)()]

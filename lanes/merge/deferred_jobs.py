@@ -10,6 +10,7 @@ from lanes.config.model.job import Job
 from lanes.errors import UsageError
 from lanes.merge.combine import CombinedJob
 from lanes.plan.request import Plan, PlannedJob
+from lanes.plan.shard import is_divided
 from lanes.results import JobResult
 from lanes.text import list_briefly, safe_name
 
@@ -47,8 +48,21 @@ def plan_deferred_jobs(plan: Plan, merged: Sequence[CombinedJob], deferred: Sequ
             "Give it the same variables and matrix values as they had."
         )
     for planned in to_run:
-        jobs[planned.id] = _depending_on_entries(planned, entries)
+        jobs[planned.id] = _depending_on_entries(_without_files_of_shards(planned, plan, deferred), entries)
     return replace(plan, jobs=jobs)
+
+
+def _without_files_of_shards(job: PlannedJob, plan: Plan, deferred: Sequence[str]) -> PlannedJob:
+    """Return the job, set to run again the required Nox sessions whose files stayed on the shards' machines.
+
+    A suite is not run again, and neither is a session that can notify the job.
+    """
+    provided = {}
+    for job_id, variant in job.links.provided.items():
+        other = plan.jobs[job_id]
+        if job_id in deferred or is_divided(plan, other) or job.definition.nox in other.links.notifies:
+            provided[job_id] = variant
+    return replace(job, links=replace(job.links, provided=provided))
 
 
 def _depending_on_entries(job: PlannedJob, entries: Mapping[str, list[_Entry]]) -> PlannedJob:
@@ -62,7 +76,17 @@ def _depending_on_entries(job: PlannedJob, entries: Mapping[str, list[_Entry]]) 
     # This machine's plan may have skipped the job because a job that it needs is skipped here. That needed job may
     # have passed on the shards, so the decision is dropped.
     settled = None if needs else job.settled
-    return replace(job, needs=needs, after=after, needs_layout=layout, settled=settled)
+    links = replace(
+        job.links, required=_by_entry(job.links.required, entries), provided=_by_entry(job.links.provided, entries)
+    )
+    return replace(job, needs=needs, after=after, needs_layout=layout, settled=settled, links=links)
+
+
+def _by_entry(by_job: Mapping[str, str], entries: Mapping[str, list[_Entry]]) -> dict[str, str]:
+    by_entry: dict[str, str] = {}
+    for job_id, value in by_job.items():
+        by_entry |= dict.fromkeys(_entry_ids([job_id], entries), value)
+    return by_entry
 
 
 def _entry_ids(job_ids: Sequence[str], entries: Mapping[str, list[_Entry]]) -> tuple[str, ...]:

@@ -1,20 +1,22 @@
 """Builds the plan of a run: the selected jobs, together with all jobs that they wait for."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from lanes.config.job_template import JobTemplate
 from lanes.config.load import Project
 from lanes.errors import UsageError, suggest
 from lanes.plan.catalog import Catalog, JobCell
 from lanes.plan.command_lines import narrowing_arguments, rerun_command, with_masked_arguments
 from lanes.plan.job_arguments import with_arguments
+from lanes.plan.job_order import in_dependency_order
 from lanes.plan.needs_folder import needs_layout
 from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.plan.select import Selection, select_failed, select_targets
 from lanes.plan.skips import result_for_unmet_needs, skip_reason, skipped_result
-from lanes.results import Scope
+from lanes.results import RunResult, Scope
 from lanes.run_dir import read_result
 from lanes.system import OS
 from lanes.system.inherited_variables import is_on
@@ -32,42 +34,59 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
     if request.hold and on_ci:
         raise UsageError("--hold waits for Ctrl-C, so it is refused on CI.")
     catalog = Catalog(project, request.matrix, environ)
-    if request.failed_in:
-        selected = select_failed(catalog, request, read_result(request.failed_in))
+    last_run = read_result(request.failed_in) if request.failed_in else None
+    if last_run:
+        selected = select_failed(catalog, request, last_run)
     else:
         selected = select_targets(catalog, request.targets)
+        selected = _without_implicit_jobs(selected, catalog, request.targets)
     _check_selection(selected.values(), request)
 
     masked_request = with_masked_arguments(request, environ, catalog.secret_names)
     jobs: dict[str, PlannedJob] = {}
-    pending = deque(selected.values())
-    while pending:
-        selection = pending.popleft()
-        entry = selection.entry
-        if entry.id in jobs:
-            continue
-        takes_arguments = bool(request.args) and entry.id in selected
-        job = _plan_job(selection, request, masked_request, takes_arguments)
-        if skip := skip_reason(job.definition, selection.named, on_ci, environ):
-            cause, reason = skip
-            jobs[job.id] = replace(job, settled=skipped_result(job, cause, reason))
-            continue
-        needs = _awaited_cells(catalog, entry, "needs")
-        after = _awaited_cells(catalog, entry, "after")
-        only_after = tuple(job_id for job_id in after if job_id not in needs)
-        jobs[job.id] = replace(job, needs=tuple(needs), after=only_after)
-        for awaited in (needs | after).values():
-            pending.append(Selection(awaited, f"{job.id} waits for it"))
+
+    def add(selections: Iterable[Selection]) -> None:
+        """Add these cells to `jobs`, and the cells that they wait for."""
+        pending = deque(selections)
+        while pending:
+            selection = pending.popleft()
+            entry = selection.entry
+            if entry.id in jobs:
+                continue
+            # As under Nox, a required or notified session gets the arguments too.
+            takes_arguments = bool(request.args) and (entry.id in selected or catalog.is_implicit(entry.template))
+            job = _plan_job(selection, request, masked_request, takes_arguments)
+            job = replace(job, is_selected=entry.id in selected)
+            if skip := skip_reason(job.definition, selection.named, on_ci, environ):
+                cause, reason = skip
+                jobs[job.id] = replace(job, settled=skipped_result(job, cause, reason))
+                continue
+            needs = _awaited_cells(catalog, entry, "needs")
+            after = _awaited_cells(catalog, entry, "after")
+            only_after = tuple(job_id for job_id in after if job_id not in needs)
+            jobs[job.id] = replace(job, needs=tuple(needs), after=only_after)
+            for awaited in (needs | after).values():
+                pending.append(Selection(awaited, f"{job.id} waits for it"))
+
+    add(selected.values())
+    _link_nox_sessions(jobs, catalog, add)
+    if last_run:
+        _restore_posargs(jobs, last_run)
     _check_picked_names(jobs.values(), request)
 
+    jobs = _finalize_jobs(jobs, catalog)
+    if any(job.definition.tox for job in jobs.values()):
+        from lanes.plan.tox_jobs import with_tox_settings
+
+        jobs = with_tox_settings(jobs, project)
     plan = Plan(
         root=project.root,
         request=request,
         settings=project.settings,
         lanes=project.lanes,
-        jobs=_finalize_jobs(jobs, catalog),
+        jobs=jobs,
         secret_names=catalog.secret_names | _secret_names(jobs.values()),
-        defined_jobs=frozenset(project.jobs),
+        defined_jobs=frozenset(catalog.project.jobs),
         declared_outputs=_declared_outputs(catalog),
         scope=_scope(project, masked_request, list(jobs)),
         on_ci=on_ci,
@@ -84,6 +103,42 @@ def is_ci(flag: str, environ: Mapping[str, str]) -> bool:
     if flag != "auto":
         return flag != "none"
     return any(is_on(environ.get(name)) for name in ("CI", "GITHUB_ACTIONS", "TEAMCITY_VERSION"))
+
+
+def _without_implicit_jobs(
+    selected: dict[str, Selection], catalog: Catalog, targets: Sequence[str]
+) -> dict[str, Selection]:
+    """Return the selection without the implicit jobs that only a lane or a glob has matched, if any job is left."""
+    kept = {}
+    for job_id, selection in selected.items():
+        template = selection.entry.template
+        if not catalog.is_implicit(template) or job_id in targets or f"{template.lane}/{template.family}" in targets:
+            kept[job_id] = selection
+    return kept or selected
+
+
+def _link_nox_sessions(
+    jobs: dict[str, PlannedJob], catalog: Catalog, add: Callable[[Iterable[Selection]], None]
+) -> None:
+    """Add the jobs and the edges that stand for Nox's `requires` and `session.notify`."""
+    if not (catalog.project.noxfile and catalog.session_jobs):
+        return
+    from lanes.plan.session_graph import SessionGraph
+
+    def add_cells(template: JobTemplate, job: PlannedJob, variant: str, why: str) -> list[str]:
+        entries = [entry for entry in catalog.matching_cells(template, job.matrix) if entry.definition.nox == variant]
+        add(Selection(entry, why) for entry in entries)
+        return [entry.id for entry in entries]
+
+    SessionGraph(catalog.project.noxfile, catalog.session_jobs, jobs, add_cells).link()
+
+
+def _restore_posargs(jobs: dict[str, PlannedJob], last_run: RunResult) -> None:
+    """Give each job that `--failed` runs again the posargs that it was notified with."""
+    for result in last_run.jobs:
+        job = jobs.get(result.id)
+        if job and job.is_selected and result.posargs is not None:
+            jobs[job.id] = replace(job, links=replace(job.links, posargs=(*result.posargs, *job.extra_args)))
 
 
 def _check_selection(selected: Iterable[Selection], request: Request) -> None:
@@ -172,16 +227,19 @@ def _finalize_jobs(jobs: dict[str, PlannedJob], catalog: Catalog) -> dict[str, P
         return name
 
     finalized: dict[str, PlannedJob] = {}
-    for job in sorted(jobs.values(), key=lambda job: positions[f"{job.lane}/{job.name}"]):
+    by_position = sorted(jobs.values(), key=lambda job: positions[f"{job.lane}/{job.name}"])
+    for job in in_dependency_order({job.id: job for job in by_position}).values():
         entry = catalog.entries[job.id]
         job = replace(job, is_awaited=entry.template.id in awaited_ids)
         if job.needs or job.after:
-            job = replace(job, needs_layout=needs_layout(catalog, entry, unique_folder))
+            # The config does not name the jobs that only `requires` or a notification makes it wait for.
+            layout = {job_id: unique_folder(job_id) for job_id in (*job.needs, *job.after)}
+            job = replace(job, needs_layout=layout | needs_layout(catalog, entry, unique_folder))
         if folder_name_counts[job.folder.lower()] > 1:
             job = replace(job, folder=unique_folder(job.id))
             if job.settled:
                 job = replace(job, settled=replace(job.settled, dir=job.result().dir))
-        if not job.settled:
+        if not (job.settled or job.links.triggers):
             needed_results = [finalized[job_id].settled for job_id in job.needs]
             job = replace(job, settled=result_for_unmet_needs(job, filter(None, needed_results)))
         finalized[job.id] = job

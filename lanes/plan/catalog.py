@@ -1,22 +1,30 @@
 """Looks up the jobs of a project by name, expands them into matrix cells, and resolves `needs` and `after`."""
 
-from collections.abc import Iterator, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.config.convert import read
-from lanes.config.job_template import MAX_JOBS, TOO_MANY_JOBS, JobTemplate, is_dynamic
+from lanes.config.job_template import MAX_JOBS, TOO_MANY_JOBS, JobTemplate, is_dynamic, matrix_names
 from lanes.config.load import Project
 from lanes.config.model.field_types import Command
 from lanes.config.model.job import Job
 from lanes.config.model.secret import Secret
+from lanes.config.nodes import ConfigError
 from lanes.errors import suggest
 from lanes.plan import matrix
 from lanes.plan.validate_config import check_job, check_suite_splits
 from lanes.system.inherited_variables import is_inherited
 from lanes.system.subprocesses import capture
+
+if TYPE_CHECKING:
+    from lanes.config.noxfile_loader import Noxfile
+    from lanes.plan.session_jobs import SessionJobs
 
 _DEPENDENCY_KEYS = ("needs", "after")
 
@@ -44,7 +52,8 @@ class Catalog:
     """All jobs of a project, with their matrix cells.
 
     Creating a catalog validates the whole config. The exception is a matrix with `{from: COMMAND}`: that command runs
-    only when the job's cells are asked for.
+    only when the job's cells are asked for. `project` also has the implicit jobs, and `by_lane` lists one of those
+    under each lane that may bring it in.
     """
 
     def __init__(self, project: Project, picks: matrix.Picks, environ: Mapping[str, str]) -> None:
@@ -64,12 +73,9 @@ class Catalog:
         self._indexes: dict[tuple[str, tuple[str, ...], bool], _CellIndex] = {}
 
         for template in project.jobs.values():
-            self.by_lane.setdefault(template.lane, []).append(template)
-            for name in {template.id, f"{template.lane}/{template.family}"}:
-                self.by_name.setdefault(name, []).append(template)
-        for template in project.jobs.values():
-            self._defined_cells[template.id] = [] if is_dynamic(template.matrix) else self._expand(template, {})
+            self._add(template, [template.lane])
         check_suite_splits(project)
+        self.session_jobs = self._add_implicit_jobs(project.noxfile) if project.noxfile else None
         self.order()  # This raises an error for a cycle, or for an unknown name in `needs` or `after`.
 
     def cells(self, template: JobTemplate) -> list[JobCell]:
@@ -153,6 +159,35 @@ class Catalog:
             raise first.error(key, f"these jobs wait for each other in a cycle: {' -> '.join(cycle)}.") from None
         return {job_id: position for position, job_id in enumerate(ordered_ids)}
 
+    def is_implicit(self, template: JobTemplate) -> bool:
+        """Return whether the job exists only because a Nox session requires or notifies its session."""
+        return self.session_jobs is not None and template.id in self.session_jobs.lanes_of
+
+    def _add(self, template: JobTemplate, lanes: Iterable[str]) -> None:
+        for lane in lanes:
+            self.by_lane.setdefault(lane, []).append(template)
+        for name in {template.id, f"{template.lane}/{template.family}"}:
+            self.by_name.setdefault(name, []).append(template)
+        self._defined_cells[template.id] = [] if is_dynamic(template.matrix) else self._expand(template, {})
+
+    def _add_implicit_jobs(self, noxfile: Noxfile) -> SessionJobs:
+        """Add a job for each required or notified Nox session that the config has no job for."""
+        from lanes.plan.session_jobs import SessionJob, SessionJobs
+
+        defined = []
+        for template in self.project.jobs.values():
+            for entry in self._defined_cells[template.id]:
+                if entry.definition.nox:
+                    defined.append(SessionJob(template, template.keys_for(entry.cell), entry.definition))
+            if is_dynamic(template.matrix) and (definition := _job_for_any_cell(template)):
+                defined.append(SessionJob(template, template.keys, definition))
+        session_jobs = SessionJobs(noxfile, defined, self.by_name)
+        implicit = {template.id: template for template in session_jobs.implicit.values()}
+        self.project = replace(self.project, jobs=self.project.jobs | implicit)
+        for template in implicit.values():
+            self._add(template, session_jobs.lanes_of[template.id])
+        return session_jobs
+
     def _expand(self, template: JobTemplate, picks: matrix.Picks) -> list[JobCell]:
         return [self.entry(template, cell) for cell in matrix.cells(template, picks, self._output_of)]
 
@@ -182,6 +217,16 @@ class Catalog:
         if key not in self._command_outputs:
             self._command_outputs[key] = capture(command, self.project.root, self._command_env)
         return self._command_outputs[key]
+
+
+def _job_for_any_cell(template: JobTemplate) -> Job | None:
+    """Return the definition of a Nox job with `{from: COMMAND}` for a made-up cell, or None if its keys reject that."""
+    if "nox" not in template.keys:
+        return None
+    try:
+        return template.job(dict.fromkeys(matrix_names(template.matrix), "1"))
+    except ConfigError:
+        return None
 
 
 def _index_cells(entries: list[JobCell], names: tuple[str, ...]) -> _CellIndex:

@@ -9,7 +9,8 @@ class SessionLinks(Struct, frozen=True, kw_only=True):
     Sessions are named by their variants, such as `tests-3.12`.
     """
 
-    has_requirements: bool = False  # The job's session has `requires`.
+    requires: frozenset[str] = frozenset()  # The sessions that the job's session requires directly.
+    notifies: frozenset[str] = frozenset()  # The sessions that its code names in `session.notify`.
     required: dict[str, str] = {}  # The session of each job that is in `needs` only because of `requires`, by job id.
     provided: dict[str, str] = {}  # The session of each awaited job that this job need not run again, by job id.
     delegated: frozenset[str] = frozenset()  # If the job notifies one of these sessions, another job runs it.

@@ -68,12 +68,13 @@ def _deferred_ids(plan: Plan) -> set[str]:
     """Return the ids of the jobs that must wait until every shard has finished.
 
     A job that is not divided itself is deferred if it has `after`, or if it needs a divided job: one shard's part of a
-    suite does not show that the suite passed. Any job that waits for a deferred job is deferred too.
+    suite does not show that the suite passed. Any job that waits for a deferred job is deferred too, and so is
+    one that runs only if it is notified, which any shard may do.
     """
     deferred: set[str] = set()
     for job in plan.jobs.values():
         needs_all_shards = bool(job.after) or any(is_divided(plan, plan.jobs[need]) for need in job.needs)
         waits_for_deferred_job = not deferred.isdisjoint((*job.needs, *job.after))
-        if waits_for_deferred_job or (needs_all_shards and not is_divided(plan, job)):
+        if waits_for_deferred_job or job.links.triggers or (needs_all_shards and not is_divided(plan, job)):
             deferred.add(job.id)
     return deferred

@@ -42,8 +42,13 @@ def result_for_unmet_needs(job: PlannedJob, needed_results: Iterable[JobResult])
     1. If a needed job is `failed`, `error`, `inconclusive` or `blocked`, the job is blocked.
     2. If a needed job was cancelled, the job is cancelled.
     3. Otherwise the job is skipped.
+
+    As under Nox, a skip does not count if the job needs the other only because its session `requires` it.
     """
-    unmet = [result for result in needed_results if result.outcome not in PASSING]
+    unmet = []
+    for result in needed_results:
+        if result.outcome not in PASSING and not (result.outcome == "skipped" and result.id in job.links.required):
+            unmet.append(result)
     if not unmet:
         return None
     for result in unmet:
@@ -66,4 +71,9 @@ def _blocked_result(job: PlannedJob, blocker: JobResult) -> JobResult:
 
 def result_without_running(job: PlannedJob, results: Mapping[str, JobResult]) -> JobResult | None:
     """Return the result of a job whose waits are over, or None if it has to run. `results` are by job id."""
+    triggers = job.links.triggers
+    if triggers and all(triggers.isdisjoint(results[job_id].notified) for job_id in (*job.needs, *job.after)):
+        if job.definition.nox in triggers:
+            return skipped_result(job, "not_notified", "no session notified it")
+        return skipped_result(job, "not_notified", "the session that waits for it was not notified")
     return result_for_unmet_needs(job, (results[needed_id] for needed_id in job.needs))

@@ -2,22 +2,45 @@
 
 import os
 import signal
-import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from lanes import text
 from lanes.errors import LanesError
-
-# This prefix runs a module with Lanes' own Python. `-P` keeps a project's `docker` or `nox` folder from shadowing it.
-PYTHON_TOOLS = (sys.executable, "-P", "-m")
+from lanes.system import forked_tools
+from lanes.system.forked_tools import PYTHON_TOOLS as PYTHON_TOOLS
 
 _MAX_STDERR_BYTES = 2000
 
 
 class CommandFailed(LanesError):
     """A command could not start, timed out, or exited with a code other than 0."""
+
+
+class _ForkedProcess:
+    """A forked tool, with the methods of `subprocess.Popen` that `capture` uses."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._code: int | None = None
+
+    def kill(self) -> None:
+        if self._code is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+    def wait(self, seconds: float = float("inf")) -> int:
+        deadline = time.monotonic() + seconds
+        while self._code is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                self._code = os.waitstatus_to_exitcode(status)
+            elif time.monotonic() > deadline:
+                raise TimeoutError
+            else:
+                time.sleep(0.001)
+        return self._code
 
 
 def which(program: str, env: Mapping[str, str], cwd: Path) -> str | None:
@@ -57,19 +80,30 @@ def capture(command: str | Sequence[str], cwd: Path, env: Mapping[str, str], sec
     argv = as_argv(command, env, cwd)
     # The output goes to files, because a background child would keep a pipe open after the command has exited.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        process: subprocess.Popen[bytes] | _ForkedProcess
         try:
-            process = subprocess.Popen(
-                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
-            )
+            if forked_tools.can_fork(argv, env):
+                process = _ForkedProcess(forked_tools.fork(argv, env, cwd, stdout.fileno(), stderr.fileno()))
+            else:
+                process = subprocess.Popen(
+                    argv,
+                    cwd=cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    start_new_session=True,
+                )
         except OSError as error:
             raise CommandFailed(f"{argv[0]!r} could not start: {error.strerror}.") from None
         try:
             code = process.wait(seconds)
-        except subprocess.TimeoutExpired:
+        except (subprocess.TimeoutExpired, TimeoutError):
             raise CommandFailed(f"it did not end within {text.duration(seconds)}.") from None
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+            process.kill()  # A fork may not have its own group yet.
             process.wait()
         if code:
             size = stderr.seek(0, os.SEEK_END)

@@ -8,6 +8,7 @@ from pathlib import Path
 import nox
 import pytest
 from nox._decorators import Func
+from nox.manifest import Manifest
 from nox.sessions import Result, Status
 
 from lanes.injected.nox_internals import PRIVATE_NAMES, require
@@ -28,6 +29,9 @@ RENAMES = {
     "nox.registry:get": (r"(?<=^def )get(?=\()|(?<=registry\.)get\b|(?<=registry import )get\b", "get_all"),
     "nox._decorators:Func.func": (r"\.func\b", ".function"),
     "nox._decorators:Func.venv_backend": (r"\bvenv_backend\b", "environment_backend"),
+    "nox.manifest:Manifest._queue": (r"\b_queue\b", "_pending"),
+    "nox.tasks:filter_manifest": (r"\bfilter_manifest\b", "select_sessions"),
+    "nox.sessions:SessionRunner.friendly_name": (r"\bfriendly_name\b", "display_name"),
 }
 
 
@@ -36,10 +40,11 @@ def test_the_installed_nox_has_the_name(name):
     function = Func(lambda session: None, venv_backend="none")
     instances = {"Func.func": function, "Func.venv_backend": function}
     instances["Result.reason"] = Result(None, Status.SKIPPED, "not today")
+    instances["Manifest._queue"] = Manifest({}, None)
     assert require(name, instances.get(name.partition(":")[2])) is not None
 
 
-@pytest.mark.parametrize("name", PRIVATE_NAMES)
+@pytest.mark.parametrize("name", RENAMES)
 def test_a_nox_without_the_name_is_refused_with_its_version(project, tmp_path_factory, name):
     site = tmp_path_factory.mktemp("site")
     shutil.copytree(Path(nox.__file__).parent, site / "nox", ignore=shutil.ignore_patterns("__pycache__"))

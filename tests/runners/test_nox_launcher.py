@@ -55,7 +55,7 @@ def test_noxs_report_decides_not_its_exit_code(project):
         "red/fails": "failed",
         "red/future": "error",
         "red/vanishes": "error",
-        "red/delegates": "failed",
+        "red/delegates": "passed",
     }
     assert run.job("main/skips")["reason"] == "no GPU here"
     assert "3.99" in run.job("red/future")["reason"]

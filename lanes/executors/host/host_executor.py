@@ -21,7 +21,7 @@ from lanes.engine.workspace_protocol import Workspace
 from lanes.errors import JobError
 from lanes.executors.host import host_files
 from lanes.secrets.masker import Masker
-from lanes.system import processes
+from lanes.system import forked_tools, processes
 from lanes.system.spawn import spawn
 from lanes.system.subprocesses import PYTHON_TOOLS, as_argv, which
 
@@ -99,8 +99,12 @@ class HostExecutor:
         program = which(argv[0], env, cwd)
         if program is None:
             raise JobError(_explain_missing_program(argv[0], cwd))
+        env = env | {"PWD": os.path.normpath(cwd)}
         try:
-            pid = spawn(program, argv, env | {"PWD": os.path.normpath(cwd)}, cwd, stdout, stderr)
+            if forked_tools.can_fork(argv, env, self._unimportant_variables()):
+                pid = forked_tools.fork(argv, env, cwd, stdout, stderr)
+            else:
+                pid = spawn(program, argv, env, cwd, stdout, stderr)
         except OSError as error:
             raise JobError(f"{argv[0]!r} could not start: {_START_ERRORS.get(error.errno, error.strerror)}") from None
         except UnicodeEncodeError:
@@ -135,6 +139,13 @@ class HostExecutor:
         daemons = self._descendants(lambda process: process.identity in _daemons_of_earlier_jobs)
         _daemons_of_earlier_jobs.update(process.identity for process in daemons)
         self._paths.keep_tmpdir = bool(daemons)
+
+    def _unimportant_variables(self) -> tuple[str, ...]:
+        """Return the variables that are meant for the commands of a Nox session, and not for Nox's own interpreter.
+
+        Unless the job sets a hash seed, Lanes sets one so that its workers agree. Forks of one process agree anyway.
+        """
+        return () if "PYTHONHASHSEED" in self._job.env else ("PYTHONHASHSEED",)
 
     def _prepare_to_end(self) -> bool:
         """Return whether this slot may have child processes left, without scanning the process table.
