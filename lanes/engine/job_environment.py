@@ -5,6 +5,7 @@ from os.path import realpath
 
 from lanes.config.model.job import Job
 from lanes.config.placeholders import matrix_variable
+from lanes.config.python_version import is_path
 from lanes.plan.job_python import JobPython
 from lanes.plan.request import Plan, PlannedJob
 from lanes.system.inherited_variables import is_inherited, matches_any
@@ -85,11 +86,16 @@ def job_environment(
 def _choose_python(env: dict[str, str], python: JobPython, job: Job) -> None:
     """Make uv and Nox use the Python of the job's `python` key. The job's workspace puts it on the PATH."""
     env["UV_PYTHON"] = python.request
+    interpreter = python.interpreter
+    if interpreter and is_path(python.text) and not interpreter.is_virtual:
+        # Given its path, `uv pip install` would install into the interpreter itself and not into the job's environment.
+        env["UV_PYTHON"] = interpreter.version.request
+        env["UV_PYTHON_PREFERENCE"] = "system"
     if job.nox:
         env["LANES_NOX_PYTHON"] = python.request
     # Poetry, PDM and Hatch prefer an activated environment to the PATH.
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if python.interpreter and name in env and realpath(env[name]) != realpath(python.interpreter.prefix):
+        if interpreter and name in env and realpath(env[name]) != realpath(interpreter.prefix):
             del env[name]
 
 

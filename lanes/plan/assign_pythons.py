@@ -25,12 +25,14 @@ def assign_pythons(project: Project, plan: Plan) -> Plan:
 def find_interpreters(plan: Plan, job_ids: Collection[str], environ: Mapping[str, str]) -> Plan:
     """Return the plan with the interpreters of these jobs, where this machine has them.
 
-    A job that is skipped or runs in a container needs none.
+    A job in a container needs none, and neither does a skipped job. The exception is a job that is skipped for its
+    `needs`, which `lanes merge --finish` may still run.
     """
     pythons = {}
     for job_id in job_ids:
         job = plan.jobs[job_id]
-        if job.python and not (job.python.interpreter or job.settled or job.definition.container):
+        is_skipped = job.settled is not None and not job.needs
+        if job.python and not (job.python.interpreter or is_skipped or job.definition.container):
             pythons[job_id] = job.python
     if not pythons:
         return plan

@@ -20,6 +20,7 @@ import json, sysconfig
 print("\\n" + json.dumps({
     "executable": sys.executable,
     "prefix": sys.prefix,
+    "base_prefix": getattr(sys, "base_prefix", sys.prefix),
     "scripts": sysconfig.get_path("scripts"),
     "version": {
         "numbers": sys.version_info[:3],

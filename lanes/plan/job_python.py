@@ -13,7 +13,13 @@ class Interpreter(Struct, frozen=True, kw_only=True):
     executable: str
     version: PythonVersion
     prefix: str  # The folder of its installation, or of its virtual environment.
+    base_prefix: str  # The folder of its installation, even in a virtual environment.
     scripts: str  # The folder in which its pip installs programs.
+
+    @property
+    def is_virtual(self) -> bool:
+        """Whether it is the Python of a virtual environment."""
+        return self.prefix != self.base_prefix
 
 
 class JobPython(Struct, frozen=True):

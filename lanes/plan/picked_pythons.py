@@ -21,7 +21,8 @@ def pick_pythons(plan: Plan, environ: Mapping[str, str]) -> Plan:
     # The version of a Python that is given by its path is known only once it has been found.
     to_find = [job.id for job in plan.jobs.values() if job.python and (AVAILABLE in picks or is_path(job.python.text))]
     plan = find_interpreters(plan, to_find, environ)
-    _check_picks(plan)
+    if not plan.request.failed_in:  # The jobs for a picked Python may all have passed.
+        _check_picks(plan)
 
     picked = {job.id for job in plan.jobs.values() if any(_is_for(job, pick) for pick in picks)}
     narrowed = {job.id: _without_other_pythons(job, plan, picked) for job in plan.jobs.values()}

@@ -13,7 +13,8 @@ def python_checks(jobs: Iterable[PlannedJob]) -> Iterator[tuple[str, str]]:
     ids_by_check: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for job in jobs:
         python = job.python
-        if python and python.source == "key" and not job.definition.container:
+        may_not_run = bool(job.links.triggers)  # It runs only if another session notifies it.
+        if python and python.source == "key" and not (job.definition.container or may_not_run):
             name = str(parse_python(python.text) or python.text)
             ids_by_check[name, "" if python.interpreter else _problem(python.text)].append(job.id)
     for (name, problem), ids in ids_by_check.items():

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
+from lanes.errors import JobError
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprint
 from lanes.workspace.coverage_data import CoverageData
@@ -91,7 +92,11 @@ class Checkout:
 
     def _put_python_on_path(self) -> None:
         python = self._job.python
-        if python is None or python.interpreter is None:
+        if python is None or self._definition.container:
+            return
+        if python.interpreter is None:
+            if python.source == "key":
+                raise JobError(f"its Python, {python.text}, was not found. Install it")
             return
         from lanes.workspace.python_programs import python_path
 

@@ -36,15 +36,17 @@ def python_path(python: JobPython, interpreter: Interpreter, parent: Path, path:
     version = interpreter.version
     names = {version.program, (python.version or version).program}
     scripts = {}
-    folders = []
+    folders = [path]
     if python.source == "key":
         names |= {"python", "python3"}
         scripts = {name: _TOOL_SCRIPT.format(module=module) for name, module in _TOOLS.items()}
-        folders = [interpreter.scripts]
+        folders.insert(0, interpreter.scripts)
+        if interpreter.is_virtual:  # uv makes new environments only from an installation that it finds on the PATH.
+            folders.append(f"{interpreter.base_prefix}/bin")
     scripts |= dict.fromkeys(sorted(names), launcher)
     folder = parent / checksum(repr(scripts))
     _write_scripts(folder, scripts)
-    return os.pathsep.join([str(folder), *folders, path])
+    return os.pathsep.join([str(folder), *folders])
 
 
 def _write_scripts(folder: Path, scripts: dict[str, str]) -> None:

@@ -47,7 +47,8 @@ def test_a_list_is_a_matrix_axis_that_combines_with_the_others(project):
 
 def test_a_job_replaces_the_python_of_the_defaults(project):
     project.jobs(
-        "all: {run: x}\none: {run: x, python: 3.13t}\nnone: {run: x, python: null}", top="defaults: {python: [3.9, 3.10]}"
+        "all: {run: x}\none: {run: x, python: 3.13t}\nnone: {run: x, python: null}",
+        top="defaults: {python: [3.9, 3.10]}",
     )
     assert pythons(project) == {"all[python=3.9]": "3.9", "all[python=3.10]": "3.10", "one": "3.13t", "none": None}
 

@@ -20,7 +20,9 @@ def test_each_spelling_of_a_version_means_the_same(usual, spellings):
     assert {parse_python(text).request for text in spellings} == {usual}
 
 
-@pytest.mark.parametrize("text", ["", "t", "python", "latest", "3.x", "3.", ">=3.9", "3.11,3.12", "3.12; rm x", "a/\nb"])
+@pytest.mark.parametrize(
+    "text", ["", "t", "python", "latest", "3.x", "3.", ">=3.9", "3.11,3.12", "3.12; rm x", "a/\nb"]
+)
 def test_other_text_names_no_python(text):
     assert not names_a_python(text)
 

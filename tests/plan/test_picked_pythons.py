@@ -125,6 +125,14 @@ def test_runs_for_single_pythons_merge_once_they_cover_every_cell(project):
     assert project.run("--python", "available", expect=0).result["scope"]["narrowed"] == []
 
 
+def test_failed_accepts_a_python_whose_jobs_have_all_passed(project):
+    other, _ = other_python()
+    project.jobs(f"a: {{run: test $MATRIX_PYTHON = {OWN}, python: [{OWN}, {other}]}}")
+    project.run(expect=1)
+    rerun = project.run("--failed", "--python", OWN, "--python", other, expect=1)
+    assert rerun.outcomes == {f"main/a[python={other}]": "failed"}
+
+
 def test_available_leaves_out_a_python_that_has_only_a_dead_shim(project):
     shim = project.write(f"../manager/shims/python{MISSING}", "#!/bin/sh\nexit 127", executable=True)
     env = {"PATH": f"{shim.parent}:{user_environment()['PATH']}"}

@@ -49,6 +49,14 @@ def test_a_bare_pytest_or_pip_never_runs_on_another_python(project):
         assert f"{name} cannot run on this job's Python, {project / 'empty/bin/python'}" in run.log(f"main/{name}")
 
 
+def test_uv_pip_installs_into_the_jobs_environment_and_not_into_its_interpreter(project):
+    installed = Path(other_python()[1].executable).resolve()
+    project.jobs(f"a: {{python: {installed}, run: uv venv --offline && uv pip list --offline -v}}")
+    log = project.run(expect=0).log("main/a")
+    assert f"interpreter at: {installed}" in log
+    assert "environment at: .venv" in log
+
+
 def test_a_python_behind_a_dead_shim_is_found_in_its_version_manager(project):
     other, interpreter = other_python()
     shim = project.write(f"../pyenv/shims/python{other}", "#!/bin/sh\nexit 127", executable=True)
