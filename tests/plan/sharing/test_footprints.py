@@ -129,7 +129,7 @@ IN_TURN = [
     ({"run": "x", "artifacts": Artifacts(paths=("out",))}, "date > out/stamp"),
     ("pytest --cov", "pytest --cov; mv .coverage kept"),
     ("pytest --cov --cov-append", "coverage run -a x.py"),
-    ("pytest --cov", {"run": "pytest --cov", "artifacts": Artifacts(paths=(".coverage*",))}),
+    ("pytest --cov", {"run": "unknown-program", "artifacts": Artifacts(paths=(".coverage*",))}),
     ("export COVERAGE_FILE=data; pytest --cov", "coverage run --data-file=data x.py"),
     (nox("fixed-3.11"), nox("fixed-3.12")),
     (nox("in-place(v=1)"), nox("in-place(v=2)")),
