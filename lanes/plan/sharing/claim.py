@@ -29,7 +29,7 @@ _EXPLANATIONS: dict[ConflictKind, tuple[str, str]] = {
     ),
     "coverage": (
         "they use the coverage data {name} in the checkout",
-        "To run them together, let the top-level `coverage` key collect the data, or set `workspace: copy`.",
+        "To run them together, neither name that file nor append to it, or set `workspace: copy`.",
     ),
     "output": (
         "they may write the same file, {name}",
