@@ -37,7 +37,7 @@ COMMANDS = {
     "probe": Subcommand("probe", "list an MCP server's tools, or call one"),
     "ci": Subcommand("ci", "generate a pipeline for GitHub Actions or TeamCity"),
     "doctor": Subcommand("doctor", "check that this machine can run the lanes"),
-    "shell": Subcommand("shell", "open a shell in a job's container"),
+    "shell": Subcommand("shell", "open a shell in a job's workspace or container"),
     "publish": Subcommand("publish", "upload a run's artifacts and reports"),
     "teardown": Subcommand("teardown", "finish the teardown of a run that was killed"),
     "sweep": Subcommand("sweep", "remove what killed runs left behind"),

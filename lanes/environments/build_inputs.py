@@ -25,6 +25,8 @@ _MAX_VARIABLES_NAMED = 4
 _TOOL_OUTPUT = (".nox/", ".lanes/", ".tox/", ".*_cache/", ".hypothesis/", ".coverage", ".coverage.*")
 _VERSION_CONTROL = (".git/", ".hg/")
 
+_Answer = tuple[str, tuple[str, ...], str, str]  # A folder, a command, its input and the digest of its answer.
+
 
 class Used(msgspec.Struct):
     """What `build_observer` has seen a build use. All paths are absolute."""
@@ -33,7 +35,8 @@ class Used(msgspec.Struct):
     kinds: dict[str, str]
     listings: list[tuple[str, list[str], list[str]]]  # A folder, the globs for the names that count, and its names.
     variables: list[str]  # These are globs.
-    git_answers: list[tuple[str, tuple[str, ...], str, str]]  # A folder, a command, its input and its answer's digest.
+    git_answers: list[_Answer]
+    compiler_answers: list[_Answer]
     programs: list[str]
     unobservable: str
     code_names: list[str]  # The names in the project's own code that the build has run, such as `setup.py`.
@@ -106,16 +109,19 @@ def changed_variable(inputs: Inputs, env: Mapping[str, str]) -> str | None:
     return " or ".join(f"${name}" for name in sorted(variables)) + " has changed"
 
 
-def changed_history(inputs: Inputs, env: Mapping[str, str]) -> str | None:
-    """Return which answer of git has changed since the build, or that the date has if it may be in the wheel."""
+def changed_answer(inputs: Inputs, env: Mapping[str, str]) -> str | None:
+    """Return which answer of git or of a compiler has changed, or that the date has if it may be in the wheel."""
     used = inputs.used
     # setuptools-scm puts the date into the version of a checkout that has uncommitted changes.
     may_use_date = used.git_answers or not {"import time", "import datetime"}.isdisjoint(used.code_names)
     if may_use_date and inputs.date != today():
         return "the date has changed"
     for folder, argv, stdin, answer in dict.fromkeys(used.git_answers):
-        if ask(folder, argv, stdin, env) != answer:
+        if ask(folder, argv, stdin, {**env, "LC_ALL": "C"}) != answer:
             return "the commit, the tags or the status of the git repository have changed"
+    for folder, argv, stdin, answer in used.compiler_answers:
+        if ask(folder, argv, stdin, env) != answer:
+            return "a source file of an extension, a header or the compiler has changed"
     return None
 
 

@@ -133,6 +133,8 @@ class _SourceWheels:
             environment = BuildEnvironment(entry, self._system, self._uv, self._python_identity, self._run_id)
             date = build_inputs.today()
             built, used = self._run_backend(environment, work)
+            if "setuptools" in environment.pins and _uses_default_build_folder(used, self._source):
+                raise BuildFailed("The build uses the folder build/lib by name, but Lanes gives setuptools another.")
             record = _Record(
                 built.name,
                 _digest_of(built),
@@ -170,7 +172,7 @@ class _SourceWheels:
         if reason := build_inputs.changed_variable(record.inputs, self._env):
             self._for_other_variables.append(entry)
             return reason
-        reason = build_inputs.changed_history(record.inputs, self._env) or self._changed_requirement(record, is_own)
+        reason = build_inputs.changed_answer(record.inputs, self._env) or self._changed_requirement(record, is_own)
         if not reason and not _holds_its_wheel(entry, record):
             reason = "the kept wheel was changed"
         if reason and is_own:
@@ -207,7 +209,10 @@ class _SourceWheels:
             raise
         # A backend needs backports such as tomli on older Pythons, and those have no effect on the wheel.
         compared = (record.pins.keys() & pins.keys()) | set(map(package_name, record.requirements))
-        return changed_package(_only(record.pins, compared), _only(pins, compared))
+        for name in sorted(compared):
+            if record.pins.get(name) != pins.get(name):
+                return f"this Python gets another release of the build requirement {name}"
+        return None
 
     def _environment_entry(self) -> Path:
         """Return the entry of the build environment. The copies of a project share one."""
@@ -270,8 +275,9 @@ def _hold(stack: ExitStack, lock: int | None) -> None:
         stack.callback(os.close, lock)
 
 
-def _only(pins: Pins, names: set[str]) -> Pins:
-    return {name: line for name, line in pins.items() if name in names}
+def _uses_default_build_folder(used: Used, source: Path) -> bool:
+    """Return whether the build has opened a file in the folder that setuptools packs by default."""
+    return any(path.startswith((f"{source}/build/lib/", f"{source}/build/lib.")) for path in used.contents)
 
 
 def _keep_in_place(entry: Path, record: _Record) -> Wheel | None:

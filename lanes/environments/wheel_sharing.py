@@ -40,6 +40,8 @@ def obstacle_to_sharing(wheel_name: str, used: Used) -> str | None:
         return "its wheel is for one Python only"
     if is_pure and (used.unobservable or not _PURE_PROGRAMS.issuperset(used.programs)):
         return f"its build {used.blind_spot}"
+    if is_pure and used.compiler_answers:
+        return "its build runs a compiler"
     if name := _revealing_name(used):
         return f"the code that builds it uses `{name}`, and may depend on the Python"
     return None

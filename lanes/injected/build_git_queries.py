@@ -45,7 +45,7 @@ class GitQueries:
         for argv, folder in unanswered.items():
             if "--stdin" in argv:
                 return False
-            self.answers.append((folder, argv, "", ask(folder, argv, "", dict(os.environ))))
+            self.answers.append((folder, argv, "", ask(folder, argv, "", None)))
         return True
 
     def _watch_communicate(self) -> None:
@@ -64,17 +64,17 @@ class GitQueries:
         Popen.communicate = watched  # type: ignore[method-assign, assignment]
 
 
-def ask(folder: str, argv: Sequence[str], stdin: str, env: Mapping[str, str]) -> str:
-    """Run a git query and return the digest of its answer, which is empty if git cannot be run."""
+def ask(folder: str, argv: Sequence[str], stdin: str, env: Mapping[str, str] | None) -> str:
+    """Run a command that only reads, and return the digest of its answer, which is empty if it cannot be started."""
     from subprocess import DEVNULL, PIPE, Popen
 
     try:
-        git = Popen(argv, cwd=folder, env={**env, "LC_ALL": "C"}, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        process = Popen(argv, cwd=folder, env=env, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
     except OSError:
         return ""
-    with git:
-        output = git.communicate(os.fsencode(stdin))[0]
-    return _digest(argv, git.returncode, output)
+    with process:
+        output = process.communicate(os.fsencode(stdin))[0]
+    return _digest(argv, process.returncode, output)
 
 
 def _digest(argv: Sequence[str], exit_code: int, output: bytes) -> str:

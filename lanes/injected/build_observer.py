@@ -10,7 +10,7 @@ import sys
 from _thread import get_ident
 from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 
-from . import build_callers, build_git_queries
+from . import build_callers, build_compilers, build_git_queries
 from .build_file_states import content_of, kind_of, names_in
 
 TYPE_CHECKING = False  # Every build loads this file, so it avoids importing `typing`.
@@ -38,10 +38,14 @@ _UNOBSERVABLE_EVENTS = {
 
 
 class Observer:
-    """Watches the current process from the call of `start` on. Paths that start with one of `ignored` are left out."""
+    """Watches the current process from the call of `start` on.
 
-    def __init__(self, ignored: Sequence[str]) -> None:
-        self._ignored = (*ignored, _STANDARD_LIBRARY, "/proc/", "/sys/")
+    Paths that start with one of `ignored` are left out. So are those in `work`, which is deleted after the build.
+    """
+
+    def __init__(self, ignored: Sequence[str], work: str) -> None:
+        self._ignored = (*ignored, work, _STANDARD_LIBRARY, "/proc/", "/sys/")
+        self._work = work
         self._busy_threads: set[int] = set()
         self._contents: dict[str, str] = {}
         self._kinds: dict[str, str] = {}
@@ -51,6 +55,7 @@ class Observer:
         self._replaced_trees: set[str] = set()
         self._variables: set[str] = set()
         self._git = build_git_queries.GitQueries()
+        self._compilers = build_compilers.CompilerCalls(work, self._on_read)
         self._programs: set[str] = set()
         self._unobservable = ""
         self._project_code: list[CodeType] = []
@@ -97,6 +102,7 @@ class Observer:
             self._patterns[folder] = set(patterns)
         self._variables.update(used["variables"])
         self._git.answers = used["git_answers"]
+        self._compilers.answers = used["compiler_answers"]
         self._programs.update(used["programs"])
         self._unobservable = used["unobservable"]
         self._code_names.update(used["code_names"])
@@ -118,7 +124,8 @@ class Observer:
             "listings": listings,
             "variables": variables,
             "git_answers": self._git.answers,
-            "programs": sorted(self._programs),
+            "compiler_answers": self._compilers.answers,
+            "programs": sorted(self._programs | self._compilers.compilers_of_lost_sources()),
             "unobservable": self._unobservable,
             "code_names": sorted(self._code_names | _names_in_code(self._project_code)),
         }
@@ -150,18 +157,22 @@ class Observer:
         return None if (absolute + os.sep).startswith(self._ignored) else absolute
 
     def _on_open(self, given: Any, _mode: object, flags: int) -> None:
-        if (path := self._watched_path(given)) is None:
-            return
-        if flags & os.O_ACCMODE != os.O_RDONLY:
-            self._written.add(path)
-        elif path not in self._written:
+        if flags & os.O_ACCMODE == os.O_RDONLY:
+            self._on_read(given)
+        else:
+            self._on_write(given)
+
+    def _on_read(self, given: Any) -> None:
+        path = self._watched_path(given)
+        if path is not None and path not in self._written:
             content = content_of(path)
             if self._contents.setdefault(path, content) != content:
                 self._contents[path] = "edited during the build"
 
     def _on_status(self, given: Any) -> None:
         path = self._watched_path(given)
-        if path is not None and path not in self._kinds:
+        # Resolving a path in `work` looks at each folder above it, and those are temporary too.
+        if path is not None and path not in self._kinds and not self._work.startswith(path + os.sep):
             self._kinds[path] = kind_of(path)
 
     def _on_listing(self, given: Any) -> None:
@@ -176,7 +187,7 @@ class Observer:
             self._written.add(path)
 
     def _on_link(self, source: Any, target: Any, *_others: object) -> None:
-        self._on_open(source, "r", os.O_RDONLY)
+        self._on_read(source)
         self._on_write(target)
 
     def _on_replace(self, given: Any, *_others: object) -> None:
@@ -196,11 +207,14 @@ class Observer:
         if _calling_frame().f_globals.get("__name__") != "subprocess":  # That module has an event of its own.
             self._programs.add(os.path.basename(os.fsdecode(program)))
 
-    def _on_subprocess(self, program: Any, arguments: Sequence[Any], folder: Any, _env: object) -> None:
+    def _on_subprocess(self, program: Any, arguments: Sequence[Any], folder: Any, env: Any) -> None:
         name = os.path.basename(os.fsdecode(program))
         argv = tuple(map(os.fsdecode, arguments))
+        folder = os.path.abspath(os.fsdecode(folder or "."))
         if name == "git" and build_git_queries.is_query(argv):
-            self._git.expect(argv, os.path.abspath(os.fsdecode(folder or ".")))
+            self._git.expect(argv, folder)
+        elif self._compilers.record(argv, folder, env):
+            self._variables.update(build_compilers.VARIABLES)
         elif argv not in _HARMLESS_COMMANDS:
             self._programs.add(name)
 

@@ -154,9 +154,10 @@ def test_the_backends_own_module_is_never_run_from_old_bytecode(project, build):
 
 
 def test_files_outside_the_source_folder_and_absent_files_count(project, build):
-    write_with_backend(project, "import os\nos.path.exists('optional')\nopen('../notice').close()")
+    code = "import os\nos.path.exists('optional')\nopen('../notice').close()\nos.path.realpath(os.environ['TMPDIR'])"
+    write_with_backend(project, code)
     project.write("../notice", "a")
-    build()
+    assert build() == build()
     notice = project.write("../notice", "b").resolve()
     assert build.reason() == f"{notice} has changed"
     project.write("optional", "")
@@ -299,7 +300,7 @@ def test_pythons_that_get_different_releases_of_the_backend_do_not_share(project
     index.release("tool", "1")
     index.release("tool", "2")
     build()
-    assert build.reason(python=other_python()) == "the build requirement tool is now at 2"
+    assert build.reason(python=other_python()) == "this Python gets another release of the build requirement tool"
 
 
 def test_the_requirements_that_the_backend_asks_for_come_and_go(project, build, index):
@@ -383,6 +384,10 @@ def test_setuptools_packs_nothing_from_the_projects_build_folder(project, build)
     edit_unnoticeably(project / "app/__init__.py", "1", "2")
     assert files(build())["app/__init__.py"] == b"A = 2\n"
 
+    project.write("setup.py", "open('build/lib/app/made.py', 'w')\n" + (project / "setup.py").read_text())
+    with pytest.raises(BuildFailed, match="build/lib"):
+        build()
+
 
 @pytest.mark.parametrize("is_abi3", [False, True])
 def test_a_c_extension_follows_its_headers_and_is_shared_only_as_abi3(project, build, is_abi3):
@@ -391,9 +396,23 @@ def test_a_c_extension_follows_its_headers_and_is_shared_only_as_abi3(project, b
     extension = f"Extension('app', ['app.c'], py_limited_api={is_abi3})"
     call = f"setup(name='app', version='1', ext_modules=[{extension}], options={options})"
     project.write("setup.py", f"from setuptools import Extension, setup\n{call}\n")
+    project.write("tests/conftest.py", "")
     project.write("app.c", '#include "text.h"\nconst char *text = TEXT;\n')
     header = project.write("text.h", '#define TEXT "the first"\n')
-    assert (build(run="one") == build(run="one", python=other_python())) == is_abi3
+    first = build()
+    assert (build(python=other_python()) == first) == is_abi3
+    project.write("tests/conftest.py", "# edited")
+    assert build() == first
 
     edit_unnoticeably(header, "first", "other")
-    assert any(b"the other" in content for content in files(build()).values())
+    assert "a header" in build.reason()
+    assert any(b"the other" in content for content in files(build.last).values())
+
+
+def test_an_extension_that_links_another_library_is_built_in_each_run(project, build):
+    tool("gcc")
+    extension = "Extension('app', ['app.c'], libraries=['gcc'])"
+    project.write("setup.py", f"from setuptools import *\nsetup(name='app', version='1', ext_modules=[{extension}])")
+    project.write("app.c", "int one = 1;\n")
+    assert build(run="one") == build(run="one")
+    assert "may depend on files that Lanes cannot see" in build.reason(run="two")
