@@ -48,9 +48,9 @@ def _lanes(command: str, *arguments: str | None) -> None:
         raise Exit(code=code)
 
 
-@task(help={"job": "A job with a container, or one cell of it."})
+@task(help={"job": "A job, or one cell of it."})
 def shell(_context: Context, job: str) -> None:
-    """Open a shell in a job's container."""
+    """Open a shell in a job's workspace or container."""
     _lanes("shell", job)
 
 

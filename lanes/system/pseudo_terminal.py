@@ -20,16 +20,14 @@ class PseudoTerminal:
     """A pseudo-terminal. A program gets its *device*, and Lanes keeps the other end, which is the *controller*."""
 
     def __init__(self, modes: list[Any]) -> None:
-        """Give the terminal these `termios` modes, except that it leaves line ends as the program writes them."""
+        """Give the terminal these `termios` modes."""
         self.controller, device = os.openpty()
         self._path = os.ttyname(device)
         # This descriptor is opened anew so that it can be non-blocking while the program's is not.
         self._probe: int | None = os.open(self._path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
         os.close(device)
         os.set_blocking(self.controller, False)
-        own_modes = list(modes)
-        own_modes[tty.OFLAG] &= ~termios.ONLCR
-        termios.tcsetattr(self._probe, termios.TCSANOW, own_modes)
+        termios.tcsetattr(self._probe, termios.TCSANOW, modes)
         self.interrupt_key: bytes = modes[tty.CC][termios.VINTR]
         self.end_of_input_key: bytes = modes[tty.CC][termios.VEOF]
         self._size = (0, 0)
@@ -43,6 +41,11 @@ class PseudoTerminal:
         if self._probe is not None:
             os.close(self._probe)
             self._probe = None
+
+    def close(self) -> None:
+        """Close the terminal, which hangs up on any program that still uses it."""
+        self.release_device()
+        os.close(self.controller)
 
     def read(self) -> bytes:
         """Return the output that is waiting, or b"" at its end. Raise `BlockingIOError` if there is none yet."""

@@ -1,4 +1,4 @@
-"""Open a shell in a job's container, with the same patches and mounts as the job."""
+"""Open a shell in a job's workspace or container, with the job's variables and Python environment."""
 
 import argparse
 
@@ -12,7 +12,7 @@ echo 'python --version' | lanes shell main/unit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="a job with a container, or one matrix cell of such a job")
+    parser.add_argument("job", metavar="JOB", help="a job, or one Nox variant or matrix cell of a job")
 
 
 def execute(args: argparse.Namespace) -> int:

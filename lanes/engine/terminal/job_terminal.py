@@ -1,7 +1,9 @@
 """Connects the commands of one job to the user's terminal, from within the job's slot."""
 
 import os
+import termios
 import time
+import tty
 from collections.abc import Container
 from contextlib import suppress
 
@@ -63,7 +65,10 @@ class JobTerminal:
 
     def open(self, label: str) -> CommandTerminal:
         """Return a new pseudo-terminal for a command that is about to start."""
-        command = CommandTerminal(self._output.log, self._output.masker, label, PseudoTerminal(self._link.user.modes))
+        modes = list(self._link.user.modes)
+        # Only the user's terminal turns LF into CRLF, so that the masker and the log get the bytes that were written.
+        modes[tty.OFLAG] &= ~termios.ONLCR
+        command = CommandTerminal(self._output.log, self._output.masker, label, PseudoTerminal(modes))
         self._commands.append(command)
         self._checked_at = time.monotonic()
         self._copy_window_size()

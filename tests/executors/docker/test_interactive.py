@@ -30,7 +30,6 @@ def test_a_piped_shell_sees_the_patched_copy_and_gives_its_exit_code(project, ap
     assert shell.stdout == "two\napp\n"
     assert left_by(api, shell.stderr.strip()) == []
     assert "Name one: main/job[v=one]" in project.lanes("shell", "main/job", expect=2).stderr
-    assert "has no 'container'" in project.lanes("shell", "main/host", expect=2).stderr
 
 
 def test_a_terminal_passes_its_size_and_ctrl_c_and_is_restored(project, busybox):
