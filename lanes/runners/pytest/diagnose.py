@@ -78,8 +78,8 @@ def diagnose_worker(
         return None
     if ran_a_part and any(text in log.tail for text in _COVERAGE_FAILURES):
         reason = (
-            "a coverage threshold failed, but each process sees only its part of the suite. Move the threshold to an "
-            "'after' job that combines the data, and run pytest with --cov-fail-under=0."
+            "a coverage threshold failed, but this process saw only its part of the suite. Move the threshold to the "
+            "top-level 'coverage' key, which judges the data of all jobs together."
         )
         return Finding(FindingKind.COMMAND_FAILED, reason)
     if any(call.exit_code == _PYTEST_NO_TESTS for call in calls):

@@ -175,7 +175,7 @@ class PytestRunner:
     def _judge_workers(self, supervisor: Supervisor, workers: list[Worker], exits: list[ExitStatus]) -> list[Finding]:
         """Return each worker's problem other than failed tests, and remember the workers that a retry has to start."""
         calls = self._suite_results.by_call.values()
-        ran_a_part = supervisor.attempt > 1
+        ran_a_part = False
         for results in calls:
             ran_a_part |= any(len(part) < len(results.inventory.tests) for part in results.division.parts)
         log = read_log_evidence(self._output.log.path)

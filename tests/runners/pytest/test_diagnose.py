@@ -112,7 +112,7 @@ def test_an_end_halfway_keeps_the_earlier_results_and_names_the_running_test(run
         ("repeated", "error", "test_it.py::test_a. Likely cause: a plugin or hook repeats"),
         ("unstable-ids", "error", "collected different tests"),
         ("own-seed", "error", "PYTHONHASHSEED"),
-        ("threshold", "failed", "Move the threshold to an 'after' job"),
+        ("threshold", "failed", "the coverage of all its workers together is"),
     ],
 )
 def test_the_cause_is_named_and_no_retry_clears_it(run, name, outcome, cause):
