@@ -7,8 +7,10 @@ from pathlib import Path
 from lanes.config.python_version import PythonVersion, is_path, parse_python
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.job_commands import JobCommands
-from lanes.plan.sharing.shell_words import Words, arguments_of
+from lanes.plan.sharing.shell_words import Words, arguments_of, assigned_values
+from lanes.plan.sharing.uv_options import environment_options
 
+_PREFIXES = ("env", "exec", "bash", "sh", "-c")  # These words may stand before a command's program.
 _REMEDIES = {
     "key": "Start the tests with `python -m pytest` or `uv run pytest`",
     "nox": "Install pytest in the session's environment, and run it from there",
@@ -31,7 +33,7 @@ def wrong_python(
     if wanted.agrees_with(actual):
         return None
     if job.python.source != "key" and (
-        _is_accepted_by_nox_and_tox(wanted, actual) or _chooses_interpreter(JobCommands(job, root), actual)
+        _is_accepted_by_nox_and_tox(wanted, actual) or any(map(_chooses_interpreter, JobCommands(job, root).all))
     ):
         return None
     remedy = _REMEDIES[job.python.source]
@@ -50,31 +52,20 @@ def _is_accepted_by_nox_and_tox(wanted: PythonVersion, actual: PythonVersion) ->
     return PythonVersion(wanted.numbers[:2]).has_numbers_of(actual)
 
 
-def _chooses_interpreter(commands: JobCommands, actual: PythonVersion) -> bool:
-    """Return whether the job's commands ask for another interpreter than that of their environment, on purpose.
+def _chooses_interpreter(words: Words) -> bool:
+    """Return whether a command of a session or a tox environment may run the tests on another Python on purpose.
 
-    A bare `pytest` or `uv run pytest` does not: if it ends up on another version, that is an accident.
+    A bare `pytest` or `uv run pytest` does not: if it ends up on another version, that is an accident. A bare `python`
+    counts, because that is how `sys.executable` is read, and the environment's own `python` is never the wrong one.
     """
-    for words in commands.all:
-        if _names_version(words, actual):
-            return True
-        if any("pytest" in word for word in words) and _starts_chosen_program(words):
-            return True
-    return False
-
-
-def _names_version(words: Words, actual: PythonVersion) -> bool:
-    """Return whether the command has a word such as `python3.11` or `--python=3.11` for this version."""
-    for word in words:
-        named = parse_python(os.path.basename(word.rpartition("=")[2])) if "==" not in word else None
-        if named and len(named.numbers) > 1 and named.has_numbers_of(actual):
-            return True
-    return False
-
-
-def _starts_chosen_program(words: Words) -> bool:
-    """Return whether the command's program is given by a path or a variable, or is uv with `--python`."""
-    program = next((word for word in words if "=" not in word), "")
-    if is_path(program) or program.startswith("$"):
-        return True
-    return any(word == "-p" or word.startswith("--python") for word in arguments_of("uv", words))
+    command = [word for word in words if "=" not in word and word not in _PREFIXES]
+    if not command or "install" in command:
+        return False
+    program, *arguments = command
+    if not any("pytest" in word for word in command):
+        # A list of versions, as in a session's decorator, also starts with the name of an interpreter.
+        return program.startswith("python3.") and not all(map(parse_python, arguments))
+    if os.path.basename(program) == "uv":
+        options = environment_options(tuple(word for word in arguments_of("uv", words) if word != "run"))
+        return "--python" in options or bool(assigned_values("UV_PYTHON", words))
+    return is_path(program) or program.startswith(("$", "python", "pypy"))

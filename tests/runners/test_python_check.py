@@ -66,7 +66,39 @@ def test_a_session_is_an_error_only_if_it_ends_up_on_another_python_by_accident(
     ],
 )
 def test_the_key_is_held_to_more_than_what_nox_and_tox_look_for(tmp_path, source, wanted, actual, is_wrong):
+    assert is_wrong_python(tmp_path, Job(run="pytest"), JobPython(wanted, source), **actual) is is_wrong
+
+
+@pytest.mark.parametrize(
+    ("call", "on_purpose"),
+    [
+        ('"pytest", "tests/unit"', False),
+        ('"uv", "run", "python", "-m", "pytest", "-p", "no:cacheprovider"', False),
+        ('"coverage", "run", "-m", "pytest"', False),
+        ('"uv", "run", "--python=3.13", "pytest"', True),
+        ('"uv", "run", "pytest", env={"UV_PYTHON": "3.13"}', True),
+        ('"python3.13", "run_tests.py"', True),
+        ('"bash", "-c", "python3.13 -m pytest"', True),
+        ('"/opt/env/bin/pytest"', True),
+        ('find_python(), "-m", "pytest"', True),
+    ],
+)
+def test_only_a_command_that_chooses_an_interpreter_excuses_another_version(project, call, on_purpose):
+    project.write(
+        "noxfile.py",
+        f"""
+        @nox.session(python=["python3.12", "3.13"])
+        def tests(session):
+            session.install("-r", "requirements/pytest.txt")
+            session.run({call})
+        """,
+    )
+    assert is_wrong_python(project.root, Job(nox="tests-python3.12"), JobPython("3.12", "nox")) is not on_purpose
+
+
+def is_wrong_python(root, definition, python, **changes):
+    """Return whether the job is an error if its suite ran on CPython 3.13.2, with `changes` to that."""
     names = dict.fromkeys(("id", "lane", "name", "family", "label", "folder"), "")
-    job = PlannedJob(**names, matrix={}, definition=Job(run="pytest"), python=JobPython(wanted, source))
+    job = PlannedJob(**names, matrix={}, definition=definition, python=python)
     interpreter = {"version": (3, 13, 2), "implementation": "cpython", "free_threaded": False, "executable": "python"}
-    assert bool(wrong_python(job, tmp_path, **interpreter | actual)) is is_wrong
+    return bool(wrong_python(job, root, **interpreter | changes))
