@@ -38,6 +38,8 @@ def _why_red(run: RunResult) -> str:
         return f"No selected job failed, but {list_briefly(failed)} did not pass."
     if run.signal:
         cause = f"It was stopped by signal {run.signal}."
+    elif run.coverage and run.coverage.verdict == "missed":
+        cause = "None of its jobs failed, but its coverage missed the threshold, which only a whole run can judge."
     elif run.problems:
         cause = f"None of its jobs failed, but: {run.problems[0].rstrip('.')}."
     else:
