@@ -48,14 +48,22 @@ def preload_modules(plan: Plan) -> None:
     """Import the larger parts that the plan uses, so that each slot inherits them and need not import them again."""
     host_jobs = [job.definition for job in plan.jobs.values() if not (job.settled or job.definition.container)]
     if any(job.nox for job in host_jobs):
-        import_module("lanes.runners.nox_launcher")
-        if forked_tools.is_preloaded("nox"):
-            import_module("lanes.environments.nox_patch")
+        _preload_for_nox()
     if any(_calls_invoke(job) and not job.is_cached for job in host_jobs):
         forked_tools.preload("invoke", _load_invoke)
     if plan.feeds_cache:
         import_module("lanes.cache.cache_factory")
         import_module("multiprocessing.popen_fork")  # The cache starts a process for each key that it computes.
+
+
+def _preload_for_nox() -> None:
+    if not forked_tools.is_preloaded("nox"):
+        return
+    from lanes.config.nox_preload import warming_up_nox
+
+    with warming_up_nox():
+        import_module("lanes.runners.nox_launcher")
+        import_module("lanes.environments.nox_patch")
 
 
 def _calls_invoke(job: Job) -> bool:

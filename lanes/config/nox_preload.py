@@ -1,9 +1,11 @@
 """Imports Nox once for a run, so that the listing and each job on the host can be a fork of Lanes."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from threading import Thread
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -20,6 +22,19 @@ _EAGER_VARIABLES = ("PATH", "UV", "CI", "NO_COLOR", "FORCE_COLOR", "NOX*")
 def preload_nox() -> None:
     """Import Nox and the hook, unless this process cannot be forked."""
     forked_tools.preload("nox", _load)
+
+
+@contextmanager
+def warming_up_nox() -> Iterator[None]:
+    """Have Nox look for uv while the block runs. Each fork would otherwise start uv to learn its version."""
+    find_uv = getattr(sys.modules["nox.virtualenv"], "find_uv", None)
+    # Only a release of Nox that keeps the answer gains by this.
+    thread = Thread(target=find_uv if hasattr(find_uv, "cache_clear") else None)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 @contextmanager
@@ -42,9 +57,14 @@ def _load() -> forked_tools.Tool:
 
     import_module("nox")
     import_module("lanes.injected.nox_listing")
+    if _NOXFILE_MODULE in sys.modules:
+        _clear_caches()
     is_eager = "HAS_UV" in vars(sys.modules["nox.virtualenv"])
+    uv_search = _uv_search()
 
     def prepare() -> None:
+        if _uv_search() != uv_search:
+            _clear_caches()
         if _NOXFILE_MODULE in sys.modules:
             _forget_noxfile()
         nox_hook.activate()
@@ -60,6 +80,15 @@ def _forget_noxfile() -> None:
     nox: Any = sys.modules["nox"]
     nox.needs_version = None
     nox.options = sys.modules["nox._options"].noxfile_options = _new_options()  # type: ignore[attr-defined]
+
+
+def _uv_search() -> tuple[str | None, ...]:
+    """Return the variables by which Nox finds uv."""
+    return os.environ.get("PATH"), os.environ.get("UV")
+
+
+def _clear_caches() -> None:
+    """Make Nox forget the answers that it has kept, such as the place of uv."""
     for value in _nox_attributes():
         if hasattr(type(value), "cache_clear"):
             value.cache_clear()

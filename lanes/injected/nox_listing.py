@@ -26,6 +26,7 @@ class Listing:
 
     def load_nox_module(self, original: Any, global_config: Any) -> Any:
         """Load the noxfile with Nox's task of that name, and report the line at which it fails."""
+        sys.dont_write_bytecode = True  # Planning leaves no `__pycache__` in the project.
         try:
             return original(global_config)
         except (Exception, SystemExit) as error:
