@@ -55,7 +55,7 @@ class ToxIni:
             bases = expand_names(",".join(self._parser[section]["base"].splitlines()))
         sections = [section]
         for base in bases:
-            sections.append(base if self._parser.has_section(base) else f"testenv:{base}")
+            sections.append(base if self._parser.has_section(base) else self._sections.get(base, ""))
         return self._first_value(sections, keys, environment, depth=0)
 
     def names_in(self, environment: str, key: str) -> list[str]:
@@ -78,7 +78,9 @@ class ToxIni:
         """Return the line with each reference to another setting replaced by that setting's value."""
 
         def referenced_value(match: re.Match[str]) -> str:
-            sections = [match[1], "testenv"] if match[1].startswith("testenv:") else [match[1]]
+            sections = [match[1]]
+            if match[1].startswith("testenv:"):
+                sections = [self._sections.get(match[1].removeprefix("testenv:"), ""), "testenv"]
             return "\n".join(self._first_value(sections, (match[2],), environment, depth + 1))
 
         return _REFERENCE.sub(referenced_value, line) if depth < _MAX_REFERENCE_DEPTH else line

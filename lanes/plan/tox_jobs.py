@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from lanes.config.load import Project
 from lanes.config.tox_environments import find_environments
 from lanes.errors import UsageError
+from lanes.plan.job_order import in_dependency_order
 from lanes.plan.request import PlannedJob
 from lanes.text import safe_name
 
@@ -35,7 +36,8 @@ def with_tox_settings(jobs: dict[str, PlannedJob], project: Project) -> dict[str
     for job in tox_jobs:
         for awaited in jobs[job.id].after:
             jobs[awaited] = replace(jobs[awaited], is_awaited=True)
-    return _in_dependency_order(jobs)
+    _check_for_cycle(jobs)
+    return in_dependency_order(jobs)
 
 
 def folder_suffix(job: PlannedJob) -> str:
@@ -72,22 +74,10 @@ def _waiting_for(job: PlannedJob, other: PlannedJob) -> PlannedJob:
     return replace(job, after=(*job.after, other.id), needs_layout=job.needs_layout | {other.id: other.folder})
 
 
-def _in_dependency_order(jobs: dict[str, PlannedJob]) -> dict[str, PlannedJob]:
-    """Return the jobs in their present order, except that each is preceded by those that it waits for."""
+def _check_for_cycle(jobs: dict[str, PlannedJob]) -> None:
     graph = {job.id: (*job.needs, *job.after) for job in jobs.values()}
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         cycle = " -> ".join(reversed(error.args[1]))
         raise UsageError(f"With tox's 'depends', these jobs wait for each other in a cycle: {cycle}.") from None
-    ordered: dict[str, PlannedJob] = {}
-
-    def add(job_id: str) -> None:
-        if job_id not in ordered:
-            for awaited in graph[job_id]:
-                add(awaited)
-            ordered[job_id] = jobs[job_id]
-
-    for job_id in jobs:
-        add(job_id)
-    return ordered

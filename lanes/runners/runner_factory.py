@@ -23,7 +23,8 @@ def create_launcher(ctx: JobContext) -> Launcher | None:
         from lanes.runners.nox_launcher import NoxLauncher
 
         plan = ctx.run.plan
-        return NoxLauncher(definition.nox, NoxEnvironments(fresh=plan.request.fresh, on_ci=plan.on_ci))
+        environments = NoxEnvironments(fresh=plan.request.fresh, on_ci=plan.on_ci)
+        return NoxLauncher(definition.nox, environments, ctx.run.spares)
     if definition.tox is not None:
         from lanes.runners.tox_launcher import ToxLauncher
 

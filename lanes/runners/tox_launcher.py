@@ -98,6 +98,9 @@ class ToxLauncher:
             return Finding(FindingKind.UNTRUSTWORTHY, reason, advice="Install it, or run with --python available")
         if progress.status == "skipped" or result.skipped:
             return Finding(FindingKind.SKIPPED, progress.reason or "tox skipped the environment")
+        if any(step.run_id == "venv" and step.retcode for step in environment.setup):  # This step is tox-uv's.
+            reason = f"tox could not create the environment {self._name}"
+            return Finding(FindingKind.UNTRUSTWORTHY, reason, advice="Its Python may be missing: see the log")
         if result.exit_code:
             reason = f"tox environment {self._name} failed with exit code {result.exit_code}"
             if progress.status != "ready" and not environment.test:

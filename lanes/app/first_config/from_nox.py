@@ -6,7 +6,7 @@ from lanes.app.first_config.proposal import JobKeys, Proposal, is_named_for_test
 from lanes.app.first_config.pytest_commands import runs_pytest
 from lanes.app.first_config.session_commands import NoxfileSource
 from lanes.config.locate import NOXFILE
-from lanes.config.noxfile_loader import Noxfile, default_sessions, read_noxfile
+from lanes.config.noxfile_loader import Noxfile, read_noxfile
 from lanes.errors import UsageError
 
 
@@ -23,7 +23,7 @@ def propose(root: Path) -> Proposal | None:
     source = NoxfileSource((root / NOXFILE).read_bytes())
     with_pytest = [name for name in noxfile.sessions if any(map(runs_pytest, source.commands_of(name)))]
     declared = {job.node.value["nox"].value for job in noxfile.jobs if isinstance(job.node.value, dict)}
-    chosen = default_sessions(root)
+    chosen = noxfile.defaults
     if {*chosen, *declared}.isdisjoint(with_pytest):
         chosen = [*filter(is_named_for_tests, with_pytest), *chosen]
     chosen = [name for name in chosen if name not in declared]
