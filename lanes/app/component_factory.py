@@ -49,6 +49,8 @@ def preload_modules(plan: Plan) -> None:
     host_jobs = [job.definition for job in plan.jobs.values() if not (job.settled or job.definition.container)]
     if any(job.nox for job in host_jobs):
         _preload_for_nox()
+    if any(map(plan.has_pytest_plugin, plan.jobs.values())):
+        import_module("lanes.runners.pytest.pytest_runner")
     if any(_calls_invoke(job) and not job.is_cached for job in host_jobs):
         forked_tools.preload("invoke", _load_invoke)
     if plan.feeds_cache:

@@ -122,6 +122,6 @@ def test_a_session_without_a_suite_cannot_drop_the_guard_against_imports_from_th
     assert "from the checkout" in project.run(expect=1).job("main/imports")["reason"]
 
 
-def test_workers_have_their_own_environments_and_install_in_turn(run):
+def test_workers_share_one_environment_and_never_install_at_the_same_time(run):
     assert run.outcomes["main/installs"] == "passed", run.log("main/installs")
-    assert len(set((run.job_folder("main/installs") / "environments").read_text().splitlines())) == 2
+    assert len(set((run.job_folder("main/installs") / "environments").read_text().splitlines())) == 1
