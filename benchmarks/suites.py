@@ -16,6 +16,7 @@ lanes:
       one: {run: [.venv/bin/pytest, -q], suite: pytest}
       two: {run: [.venv/bin/pytest, -q], suite: pytest, workers: 2}
 """
+QUICK_CONFIG = "lanes: {main: {jobs: {unit: {run: ['%s', -q], suite: pytest}}}}"
 # The runner does no more than write the JUnit, so the time is Lanes' own.
 LARGE_CONFIG = """
 suites:
@@ -36,6 +37,9 @@ lanes:
 
 def rows(folder: Path) -> Iterator[Row]:
     yield from _click_rows(folder)
+    pytest = _install_pytest(folder / "pytest")
+    yield _quick_tests_row(folder / "quick", pytest)
+    yield _failed_row(folder / "failed", pytest)
     large, small = time_in_turns(*(_shard_and_merge(folder / str(size), size) for size in (100_000, 10_000)), rounds=3)
     yield scaling_row("split, audit and merge 100,000 tests", large, small)
 
@@ -48,6 +52,49 @@ def _click_rows(folder: Path) -> Iterator[Row]:
     yield Row("click's tests, one worker", ours, "pytest", theirs, max_ratio=1.10)
     ours, theirs = time_in_turns(command([LANES, "run", "main/two"], root), command([*pytest, "-n", "2"], root))
     yield Row("click's tests, two workers", ours, "pytest -n 2", theirs, max_ratio=1.0)
+
+
+def _quick_tests_row(root: Path, pytest: Path) -> Row:
+    _write_suite(root, pytest, files=500)
+    sides = (command([LANES, "run"], root), command([pytest, "-q"], root))
+    ours, theirs = time_in_turns(*sides, rounds=3)
+    return Row("50,000 quick tests, one worker", ours, "pytest", theirs, max_ratio=1.12)
+
+
+def _failed_row(root: Path, pytest: Path) -> Row:
+    """Time the run of one failed test, with an edit to the tested code before each run. The test keeps failing."""
+    _write_suite(root, pytest, files=40)
+    library = root / "library.py"
+    library.write_text("BROKEN = (20, 50)\n")
+    command([LANES, "run"], root, expect=1)()
+
+    def after_an_edit(argv: list[str | Path]) -> Callable[[], Cost]:
+        def measure() -> Cost:
+            library.write_text(library.read_text() + "# This line is new.\n")
+            return command(argv, root, expect=1)()
+
+        return measure
+
+    ours, theirs = time_in_turns(after_an_edit([LANES, "run", "--failed"]), after_an_edit([pytest, "-q", "--lf"]))
+    return Row("--failed, 1 test of 4,000", ours, "pytest --lf", theirs, max_ratio=2.0)
+
+
+def _install_pytest(environment: Path) -> Path:
+    """Return the `pytest` of a new virtual environment. It has no plugins, which would slow both sides alike."""
+    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    subprocess.run([environment / "bin/pip", "install", "--quiet", "pytest"], check=True)
+    return environment / "bin/pytest"
+
+
+def _write_suite(root: Path, pytest: Path, files: int) -> None:
+    """Write a project with 100 tests in each file. The test whose file and number `library.BROKEN` names fails."""
+    (root / "tests").mkdir(parents=True)
+    (root / "lanes.yaml").write_text(QUICK_CONFIG % pytest)
+    (root / "pytest.ini").write_text("[pytest]\npythonpath = .\n")
+    (root / "library.py").write_text("BROKEN = None\n")
+    for file in range(files):
+        tests = [f"def test_{number}():\n    assert BROKEN != ({file}, {number})\n" for number in range(100)]
+        (root / f"tests/test_{file}.py").write_text("".join(["from library import BROKEN\n", *tests]))
 
 
 def _fetch_click(folder: Path) -> Path:

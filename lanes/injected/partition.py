@@ -10,6 +10,7 @@ import fnmatch
 import heapq
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from .grouping import NO_GROUPS, DeclaredGroups, find_groups, prerequisites_of, with_their_groups
@@ -99,13 +100,17 @@ def _assign_lanes(
     rules: SelectionRules, tests: Iterable[str], skipped_modules: Collection[str], failed: Collection[str]
 ) -> tuple[dict[str, list[str]], dict[str, list[str]], list[str]]:
     """Return `Division.lanes`, `Division.disputed`, and the tests of the job's lane that pass the filters."""
+    # Unlike a set, the dict keeps the order of the tests, which are often sorted already.
+    ordered = sorted(dict.fromkeys(chain(tests, skipped_modules)))
+    if ordered and rules.rest == rules.lane and not (rules.split or rules.local_only or rules.filters):
+        return {rules.lane: ordered}, {}, list(ordered)
     lanes: dict[str, list[str]] = {}
     disputed: dict[str, list[str]] = {}
     picked = []
     lane_matchers = {lane: matcher(patterns) for lane, patterns in rules.split.items()}
     is_local_only = matcher(rules.local_only)
     passes_filters = matcher(rules.filters or ["*"])
-    for test in sorted({*tests, *skipped_modules}):
+    for test in ordered:
         if test in skipped_modules:
             owners = [_lane_of_module(rules, test)]
         else:

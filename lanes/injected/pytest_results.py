@@ -145,6 +145,10 @@ class ResultReporter:
 
     def report_end(self) -> None:
         """Write the record that ends this call of pytest, with its exit code and the cause of that code."""
+        # A test that has failed keeps that result if pytest is quit before its teardown, as from a debugger.
+        for key, reports in self._reports.items():
+            if any(report.failed for report in reports):
+                self._write_result(key, reports)
         session = self._session
         assigned_by_a_hook = self._has_finished and "exitstatus" in vars(session)
         if self._has_finished:

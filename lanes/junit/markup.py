@@ -51,10 +51,13 @@ def escape(text: str) -> str:
 def start_tag(tag: str, values: Mapping[str, str]) -> str:
     """Return a start tag with these attributes, without the closing `>`."""
     texts = tuple(values.values())
-    joined = "".join(texts)
-    if "&" in joined or "<" in joined or '"' in joined or not joined.isprintable():
+    if _needs_escapes("".join(texts)):
         texts = tuple(map(_escape_value, texts))
     return _template(tag, *values) % texts
+
+
+def _needs_escapes(value: str) -> bool:
+    return "&" in value or "<" in value or '"' in value or not value.isprintable()
 
 
 @lru_cache(maxsize=1024)
@@ -87,6 +90,8 @@ def format_seconds(seconds: float) -> str:
 
 def case_markup(case: Case) -> str:
     """Return a case as a `testcase` element, followed by a line break."""
+    if plain_pass := _plain_pass_markup(case):
+        return plain_pass
     known = {
         "classname": case.classname,
         "name": case.name,
@@ -101,6 +106,22 @@ def case_markup(case: Case) -> str:
         body += f"<system-out>{escape(case.output)}</system-out>"
     start = start_tag("testcase", attributes)
     return legal_xml_text(f"{start}>{body}</testcase>\n" if body else f"{start}/>\n")
+
+
+def _plain_pass_markup(case: Case) -> str:
+    """Return the markup of a passed case that has every attribute and needs no escapes, or "" for any other case.
+
+    Nearly every case of a pytest suite is one, and this takes a third of the time of the general way.
+    """
+    if case.status != "passed" or case.flaky or case.output or case.seconds is None or case.line is None:
+        return ""
+    texts = (case.classname, case.name, case.file, case.id)
+    if not all(texts) or _needs_escapes("".join(texts)):
+        return ""
+    return (
+        f'<testcase classname="{case.classname}" name="{case.name}" time="{format_seconds(case.seconds)}" '
+        f'file="{case.file}" line="{case.line}" {ID}="{case.id}"/>\n'
+    )
 
 
 def _result_markup(case: Case) -> str:

@@ -19,6 +19,7 @@ from lanes.plan.request import PlannedJob
 from lanes.results import Case, HungTest
 from lanes.runners.junit_files import JUnitFiles
 from lanes.runners.pytest.diagnose import diagnose_worker, read_log_evidence
+from lanes.runners.pytest.plugin_bytecode import PluginBytecode
 from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
 from lanes.runners.pytest.result_collector import ResultCollector
 from lanes.runners.pytest.worker_events import Worker
@@ -111,7 +112,11 @@ class PytestRunner:
         """Start the workers, and pass their records to the collector until all have ended."""
         executor = supervisor.executor
         folder = supervisor.paths.scratch / f"pytest-{next(self._run_numbers)}"
-        processes = self._prepare_processes(supervisor, folder)
+        plugin_entry = install_plugin(folder)
+        bytecode = PluginBytecode(plugin_entry / "lanes_injected", supervisor.paths.state / "plugin-bytecode")
+        if executor.sees_host_files:
+            bytecode.restore()
+        processes = self._prepare_processes(supervisor, folder, executor.path(plugin_entry))
         executor.send(folder)
         workers = [
             Worker(number, executor.follow(folder / f"stream-{number}"), executor.follow(folder / f"stacks-{number}"))
@@ -123,6 +128,8 @@ class PytestRunner:
         except JobError:
             self._write_junit(supervisor, [])  # The results that have arrived are still evidence.
             raise
+        if not self._job.definition.isolated:  # What a sandbox has written must not become code of other jobs.
+            bytecode.save()
         self._hung_tests = []
         for worker, exit in zip(workers, exits, strict=True):
             if exit.timed_out or exit.stopped:
@@ -131,9 +138,8 @@ class PytestRunner:
                 self._hung_tests += save_stacks(supervisor, worker, folder)
         return workers, exits
 
-    def _prepare_processes(self, supervisor: Supervisor, folder: Path) -> list[ProcessSpec]:
-        """Write the plugin and each worker's files into `folder`, and return the processes to start."""
-        plugin_entry = supervisor.executor.path(install_plugin(folder))
+    def _prepare_processes(self, supervisor: Supervisor, folder: Path, plugin_entry: str) -> list[ProcessSpec]:
+        """Write each worker's files into `folder`, and return the processes to start."""
         attempt_id = os.urandom(14).hex()
         processes = []
         for worker in self._workers_to_start:

@@ -240,7 +240,10 @@ class ResultCollector:
             self._emit(case)
 
     def _emit(self, case: Case) -> None:
-        self._output.emit(TestFinished(self._job.id, replace(case, name=labelled(case.name, self._job.label))))
+        name = labelled(case.name, self._job.label)
+        if name != case.name:
+            case = replace(case, name=name)
+        self._output.emit(TestFinished(self._job.id, case))
 
 
 def _describe_absent_prerequisites(absent_prerequisites: dict[str, list[str]]) -> str:
