@@ -65,7 +65,7 @@ def record_inputs(used: Used, source: Path, env: Mapping[str, str], date: str) -
     """Return the inputs of a build that has just ended. `date` is what `today` returned before it began."""
     variables = _counted_variables(used, env)
     salt = os.urandom(16)
-    tree = _change_times(source) if used.blind_spot else {}
+    tree = _change_times(source, used) if used.blind_spot else {}
     return Inputs(used, env["LANES_RUN_ID"], date, sorted(variables), salt, _slow_digest(variables, salt), tree)
 
 
@@ -91,7 +91,7 @@ def changed_file(inputs: Inputs, source: Path, env: Mapping[str, str]) -> str | 
         return None
     if inputs.run_id != env["LANES_RUN_ID"]:
         return f"its build {used.blind_spot}, and may depend on files that Lanes cannot see"
-    tree = _change_times(source)
+    tree = _change_times(source, used)
     for path, _ in sorted(tree.items() ^ inputs.tree.items()):
         return _describe_change(path, source, existed=path in inputs.tree, exists=path in tree)
     return None
@@ -153,14 +153,17 @@ def _slow_digest(variables: Mapping[str, str], salt: bytes) -> bytes:
     return pbkdf2_hmac("sha256", os.fsencode(text), salt, _DIGEST_ROUNDS)
 
 
-def _change_times(source: Path) -> dict[str, int]:
-    """Return the change time of each file in the source folder, outside virtual environments and tools' caches."""
+def _change_times(source: Path, used: Used) -> dict[str, int]:
+    """Return the change time of each file in the source folder, outside virtual environments and tools' caches.
+
+    A file whose content the observer has recorded is left out, because the next build may write it again.
+    """
     times = {}
     pending = [str(source)]
     while pending:
         folder = pending.pop()
         names = names_in(folder)
-        if "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
+        if folder != str(source) and ("pyvenv.cfg" in names or "CACHEDIR.TAG" in names or folder.endswith(".egg-info")):
             continue
         for name in names:
             path = os.path.join(folder, name.removesuffix("/"))
@@ -168,6 +171,6 @@ def _change_times(source: Path) -> dict[str, int]:
                 continue
             if name.endswith("/") and not os.path.islink(path):
                 pending.append(path)
-            elif os.path.exists(path):
+            elif path not in used.contents and os.path.exists(path):
                 times[path] = os.stat(path).st_ctime_ns
     return times

@@ -52,6 +52,7 @@ class Observer:
         self._listings: dict[str, list[str]] = {}
         self._patterns: dict[str, set[str]] = {}  # For each listing, the globs for the names that its readers use.
         self._written: set[str] = set()
+        self._logs: set[str] = set()  # The files that the build has appended to.
         self._replaced_trees: set[str] = set()
         self._variables: set[str] = set()
         self._git = build_git_queries.GitQueries()
@@ -159,8 +160,10 @@ class Observer:
     def _on_open(self, given: Any, _mode: object, flags: int) -> None:
         if flags & os.O_ACCMODE == os.O_RDONLY:
             self._on_read(given)
-        else:
-            self._on_write(given)
+        elif (path := self._watched_path(given)) is not None:
+            self._written.add(path)
+            if flags & os.O_APPEND:
+                self._logs.add(path)
 
     def _on_read(self, given: Any) -> None:
         path = self._watched_path(given)
@@ -281,9 +284,12 @@ class Observer:
                     records[path] = read(path)  # type: ignore[assignment]
         source = os.getcwd() + os.sep
         for path in self._written:
-            if path.startswith(source):  # A generated file that is deleted or edited must be generated again.
-                self._contents[path] = content_of(path)
             folder, name = os.path.split(path)
+            # The build for another Python rewrites these. Of them, setuptools takes over only the list of sources.
+            if folder.endswith(".egg-info") and name != "SOURCES.txt":
+                self._contents.pop(path, None)
+            elif path.startswith(source) and path not in self._logs:
+                self._contents[path] = content_of(path)  # If a generated file is edited, it must be generated again.
             if folder in self._listings and name != "__pycache__":
                 names = set(self._listings[folder]) - {name, f"{name}/"}
                 if os.path.lexists(path):

@@ -232,6 +232,20 @@ def test_a_build_that_may_look_at_its_python_is_not_shared(project, build, code,
     assert build() == first != build.last
 
 
+def test_the_builds_for_two_pythons_do_not_outdate_each_other(project, build):
+    setup = """
+        import sys, setuptools
+        print("built", file=open("builds.log", "a"))
+        setuptools.setup(name="app", version="1", py_modules=["app"], install_requires=[f"for{sys.version_info[1]}"])
+    """
+    project.write("setup.py", setup)
+    project.write("app.py", "")
+    own, other = build(), build(python=other_python())
+    assert f"Requires-Dist: for{sys.version_info.minor}".encode() in files(own)["app-1.dist-info/METADATA"]
+    assert own.digest != other.digest
+    assert (build(), build(python=other_python())) == (own, other)
+
+
 def test_a_build_that_starts_a_program_is_reused_only_within_a_run(project, build):
     write_with_backend(project, "import subprocess\nsubprocess.run(['true'])")
     assert build(run="one") == build(run="one")
