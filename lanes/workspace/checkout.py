@@ -64,6 +64,8 @@ class Checkout:
         if footprint.venv and self._venv_owner:
             self._reserve_private_venv(footprint.venv.path, self._venv_owner)
             self.env |= self._private_venv_variables(footprint.venv.path)
+        elif footprint.venv and footprint.venv.may_create:
+            self._take_turn_to_create_venv(footprint.venv.path)
         if footprint.builds_outside_nox:
             self.env |= self._install_build_lock()
         if self._definition.workspace_kind == "checkout" and (self._definition.nox or footprint.builds_outside_nox):
@@ -115,6 +117,12 @@ class Checkout:
         self._cleanup.enter_context(
             reserve_venv(self.root, path, owner, is_owner=is_owner, fresh=self._fresh, on_wait=show_waiting)
         )
+
+    def _take_turn_to_create_venv(self, path: str) -> None:
+        from lanes.workspace.venv_creation import creating_venv_alone
+
+        locks = self._paths.state / "locks"
+        self._cleanup.enter_context(creating_venv_alone(self.root, self._definition.cwd, path, locks))
 
     def _private_venv_variables(self, path: str) -> dict[str, str]:
         """Return the variables that make the job use the virtual environment at `path` below the project."""

@@ -41,6 +41,7 @@ class VenvUse(Struct, frozen=True, kw_only=True):
     # `EXCLUSIVE`.
     mode: str
     owner: str = ""  # For a private environment, the id of the job that sets it up.
+    may_create: bool = False  # The job runs `uv run` or `uv sync`, which create a shared environment that is missing.
     waits_for: tuple[str, ...] = ()  # The jobs that must have finished with the environment before this job starts.
 
     @property
@@ -81,7 +82,8 @@ def assign_venvs(plan: Plan, commands: Mapping[str, JobCommands]) -> dict[str, V
         elif creator and creator in private_creators:
             uses[job_id] = _private_venv(plan, creator, access)
         elif access.is_used or creator or (is_changed_on_path and not (definition.nox or definition.tox)):
-            uses[job_id] = VenvUse(path=access.path, mode=_claim_mode(access))
+            may_create = access.has_uv_run or access.has_exact_sync
+            uses[job_id] = VenvUse(path=access.path, mode=_claim_mode(access), may_create=may_create)
 
     shared_paths = {job_id: use.path for job_id, use in uses.items() if not use.is_private}
     for job_id, awaited in extra_waits(plan, shared_paths, creators).items():
