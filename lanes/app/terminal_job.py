@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 
 from msgspec.structs import replace
 
@@ -22,18 +23,21 @@ def with_terminal_job(plan: Plan) -> Plan:
 
     if not is_in_foreground(_STDIN) or main_reporter_name(plan.request, os.environ) != "terminal":
         return plan
-    job = _only_selected_job(plan)
-    if job is None or job.definition.container or job.definition.assertions:
-        return plan
-    if job.definition.workers > 1 and _asks_for_debugger(job, plan):
-        job = replace(job, definition=replace(job.definition, workers=Positive(1)))
-    return replace(plan, jobs=plan.jobs | {job.id: job}, terminal_job=job.id)
-
-
-def _only_selected_job(plan: Plan) -> PlannedJob | None:
-    """Return the job that the user selected, or None if several of the selected jobs will run."""
     selected = [job for job in plan.jobs.values() if job.is_selected and job.settled is None]
-    return selected[0] if len(selected) == 1 else None
+    if not selected or selected[0].definition.assertions:
+        return plan
+    job = selected[0]
+    if len(selected) > 1:
+        advice = f"run one job alone, as in: {job.rerun}"
+    elif job.definition.container:
+        advice = f"start pytest from a shell in the container: lanes shell {shlex.quote(job.id)}"
+    else:
+        if job.definition.workers > 1 and _asks_for_debugger(job, plan):
+            job = replace(job, definition=replace(job.definition, workers=Positive(1)))
+        return replace(plan, jobs=plan.jobs | {job.id: job}, terminal_job=job.id)
+    if _asks_for_debugger(job, plan):
+        job = replace(job, notes=(*job.notes, f"its debugger has no terminal. To use it, {advice}"))
+    return replace(plan, jobs=plan.jobs | {job.id: job})
 
 
 def _asks_for_debugger(job: PlannedJob, plan: Plan) -> bool:

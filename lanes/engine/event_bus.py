@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Protocol, TypeVar, runtime_checkable
 
 from lanes.engine.bug_report import describe_error
@@ -55,9 +56,13 @@ class EventBus:
 
     def show(self, output: ScreenOutput) -> None:
         """Pass output of the job that has the terminal to the reporter that prints there."""
-        for reporter in tuple(self._reporters):
-            if isinstance(reporter, ScreenReporter):
+        for reporter in self._screen_reporters:
+            if reporter in self._reporters:
                 self._call(reporter, reporter.show, output)
+
+    @cached_property
+    def _screen_reporters(self) -> list[ScreenReporter]:
+        return [reporter for reporter in self._reporters if isinstance(reporter, ScreenReporter)]
 
     def _call(self, reporter: Reporter, method: Callable[[Message], None], message: Message) -> None:
         try:

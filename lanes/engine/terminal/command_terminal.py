@@ -5,6 +5,7 @@ import time
 
 from lanes.engine.job_log import Log, OutputPipe
 from lanes.engine.terminal.debugger_watch import DebuggerWatch
+from lanes.engine.terminal.display_modes import RESET_COLOURS, DisplayModes
 from lanes.engine.terminal.plain_text import PlainText, without_escapes
 from lanes.secrets.masker import Masker
 from lanes.system.pseudo_terminal import PseudoTerminal
@@ -14,7 +15,6 @@ from lanes.system.pseudo_terminal import PseudoTerminal
 _MAX_BYTES_SHOWN_EARLY = 3
 _MAX_LABELLED_LINE_LENGTH = 2**16
 _QUESTION = re.compile(r"[:?>] \Z")
-_RESET_COLOURS = b"\x1b[0m"
 
 
 class CommandTerminal(OutputPipe):
@@ -29,7 +29,9 @@ class CommandTerminal(OutputPipe):
         self.pty = pty
         self.label_width = len(self._prefix)
         self.debugger = DebuggerWatch()
+        self.display_modes = DisplayModes()
         self.last_activity = time.monotonic()  # The time of the latest output or key.
+        self.last_seen_busy = self.last_activity  # The latest time at which it was not waiting for input.
         self.ends_mid_line = False
         self.asks_question = False  # The output ends as a prompt does.
         self._screen_stream = masker.stream()
@@ -63,7 +65,7 @@ class CommandTerminal(OutputPipe):
         labelled = []
         for line in lines:
             last_state = line.rstrip(b"\r").rpartition(b"\r")[2]  # A carriage return would overwrite the label.
-            labelled.append(self._prefix + last_state + _RESET_COLOURS + b"\n")
+            labelled.append(self._prefix + last_state + RESET_COLOURS + b"\n")
         return b"".join(labelled)
 
     def log_unfinished_line(self) -> None:
@@ -85,6 +87,7 @@ class CommandTerminal(OutputPipe):
         self.ends_mid_line = not data.endswith(b"\n")
         self.asks_question = self.ends_mid_line and bool(_QUESTION.search(without_escapes(data[-64:])))
         self.debugger.see_output(data)
+        self.display_modes.see_output(data)
         self._pass_on(self._screen_stream.feed(data))
 
     def _pass_on(self, masked: bytes) -> None:

@@ -26,7 +26,6 @@ class DebuggerWatch:
     def __init__(self) -> None:
         self.has_prompted = False  # A prompt has been printed, and the command has not been seen to go on since.
         self.is_inside = False  # A debugger has waited at its prompt, and has not been told to continue.
-        self.was_used = False
         self._tail = b""  # The end of the output's last line.
         self._typed = ""  # The line that the user is typing.
         self._commands: list[str] = []  # Each line that was typed into the debugger.
@@ -40,7 +39,6 @@ class DebuggerWatch:
     def see_keys(self, keys: bytes) -> None:
         if not (self.has_prompted or self.is_inside):
             return
-        self.was_used = True
         for key in without_escapes(keys):
             if key in "\r\n":
                 self._enter(self._typed.strip())
@@ -56,7 +54,7 @@ class DebuggerWatch:
     def see_state(self, is_reading: bool) -> None:
         """Record whether the command is waiting for input now."""
         if is_reading and self.has_prompted:
-            self.is_inside = self.was_used = True
+            self.is_inside = True
         elif self.has_prompted and not _has_prompt(self._tail):
             self.has_prompted = False
 

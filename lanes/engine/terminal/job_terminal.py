@@ -1,5 +1,6 @@
 """Connects the commands of one job to the user's terminal, from within the job's slot."""
 
+import math
 import os
 import termios
 import time
@@ -20,6 +21,8 @@ _NO_PAGER = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GIT_MERGE_A
 # A command that reads its input outside a debugger gets the end of input, as on CI, if nobody types for this long.
 _SECONDS_AFTER_PROMPT = 30.0
 _SECONDS_WITHOUT_PROMPT = 3.0
+_SECONDS_AFTER_NO_ANSWER = 0.2  # This leaves time for a debugger's prompt, which tox passes on a little late.
+_SECONDS_BETWEEN_CHECKS = 0.02
 _SECONDS_TO_SETTLE = 0.05  # A command needs a moment to react to a key. Its state says nothing until then.
 _SECONDS_TO_OBEY_INTERRUPT = 1.0
 _SECONDS_TO_LOG_UNFINISHED_LINE = 1.0
@@ -111,6 +114,8 @@ class JobTerminal:
         """
         now = time.monotonic()
         elapsed = now - self._checked_at
+        if elapsed < _SECONDS_BETWEEN_CHECKS:
+            return 0.0
         self._checked_at = now
         waited = elapsed if self._debugger_waits else 0.0
         self._copy_window_size()
@@ -130,6 +135,7 @@ class JobTerminal:
             if command.is_open:
                 command.read_once()
                 command.log_unfinished_line()
+        undo = b"".join(command.display_modes.undo() for command in self._commands)
         self._ended += self._commands
         self._commands = []
         self._focus = None
@@ -137,6 +143,7 @@ class JobTerminal:
         self._unsent_keys = b""
         self._ask_for_keyboard(KeyboardRequest(is_wanted=False))
         self.show_output()
+        self._show(undo)
         return was_quit
 
     def _check_readers(self, now: float, seconds_left: float) -> None:
@@ -145,6 +152,8 @@ class JobTerminal:
         for command in self._commands:
             if command in readers:
                 command.read_once()  # Its prompt may have been printed since the last read.
+            else:
+                command.last_seen_busy = now
             command.debugger.see_state(command in readers or not CAN_SEE_READERS)
             if command is not self._focus and now - command.last_activity > _SECONDS_TO_LOG_UNFINISHED_LINE:
                 command.log_unfinished_line()
@@ -161,7 +170,7 @@ class JobTerminal:
         self._ask_for_keyboard(KeyboardRequest(is_wanted=True, passes_interrupt=focus.debugger.is_inside))
         if not self._debugger_waits:
             for command in readers:
-                self._end_input_if_unattended(command, now - command.last_activity, seconds_left)
+                self._end_input_if_unattended(command, now, seconds_left)
 
     def _choose_focus(self, readers: list[CommandTerminal]) -> CommandTerminal | None:
         """Return the command that should get the keys. A debugger keeps them until the program continues."""
@@ -178,15 +187,13 @@ class JobTerminal:
     def _is_in_dialogue(self, command: CommandTerminal) -> bool:
         return command.debugger.is_inside or command.pty.is_being_read()
 
-    def _end_input_if_unattended(self, command: CommandTerminal, silent_seconds: float, seconds_left: float) -> None:
+    def _end_input_if_unattended(self, command: CommandTerminal, now: float, seconds_left: float) -> None:
         """Give a command that waits for input the end of its input, as on CI, unless a person is there to answer."""
-        if self._is_attended or command.debugger.was_used:
+        silent_seconds = now - max(command.last_activity, command.last_seen_busy)
+        patience = self._patience(command)
+        if patience == math.inf or silent_seconds < min(patience, seconds_left / 2):
             return
-        if self._is_attended is None or not command.pty.reads_lines:
-            patience = _SECONDS_AFTER_PROMPT if command.ends_mid_line else _SECONDS_WITHOUT_PROMPT
-            if silent_seconds < min(patience, seconds_left / 2):
-                return
-        if self._is_attended is None:
+        if self._is_attended is not False:
             self._is_attended = False
             command.log_unfinished_line()
             waited = text.duration(round(silent_seconds, 1))
@@ -196,6 +203,15 @@ class JobTerminal:
         is_paging = not command.pty.reads_lines and has_pager(command.pty.session())
         command.pty.write(_PAGE_TO_END_AND_QUIT if is_paging else command.pty.end_of_input_key)
         command.last_activity = time.monotonic()
+
+    def _patience(self, command: CommandTerminal) -> float:
+        """Return how many seconds the command may wait for a key."""
+        reads_lines = command.pty.reads_lines
+        if self._is_attended:
+            return _SECONDS_AFTER_PROMPT if reads_lines and not command.ends_mid_line else math.inf
+        if self._is_attended is False and reads_lines:
+            return _SECONDS_AFTER_NO_ANSWER
+        return _SECONDS_AFTER_PROMPT if command.ends_mid_line else _SECONDS_WITHOUT_PROMPT
 
     def _interrupt_debugger(self, command: CommandTerminal) -> None:
         from lanes.engine.terminal.foreground_processes import interrupt_debugger

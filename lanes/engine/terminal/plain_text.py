@@ -83,7 +83,7 @@ class PlainText:
         left, right = self._line[: self._column], self._line[self._column :]
         match function:
             case "C":  # Move right.
-                self._column += count
+                self._column = min(self._column + count, _MAX_LINE_LENGTH)
             case "D":  # Move left.
                 self._column = max(0, self._column - count)
             case "G":  # Move to a column.

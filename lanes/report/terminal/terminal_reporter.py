@@ -21,7 +21,7 @@ from lanes.text import count
 if TYPE_CHECKING:
     from lanes.report.failure_details import FailureDetails
 
-_LINE_END = rb"\n(?:\x1b\[[\d;]*m)*\Z"  # A colour may be reset after the end of the line.
+_TRAILING_ESCAPES = rb"(?:\x1b\[[?\d;]*[hlm])+\Z"  # These set colours and modes, and do not move the cursor.
 
 
 class TerminalReporter:
@@ -63,10 +63,10 @@ class TerminalReporter:
             job.follower = None
         self._job_has_cursor = output.has_cursor
         self._screen.close()
-        if output.data:
-            self._stream.buffer.write(output.data)
-            self._stream.buffer.flush()
-            self._is_mid_line = not re.search(_LINE_END, output.data[-64:])
+        self._stream.buffer.write(output.data)
+        self._stream.buffer.flush()
+        if end := re.sub(_TRAILING_ESCAPES, b"", output.data[-256:]):
+            self._is_mid_line = not end.endswith(b"\n")
 
     def _process(self, event: events.Event) -> Iterator[Line]:
         """Update the progress from an event, and yield the permanent lines to print for that event."""
