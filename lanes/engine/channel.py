@@ -60,8 +60,12 @@ class Sender:
         Without `wait` this never blocks. A slot then still enforces its job's timeout while the main process is stuck
         on a stalled terminal and reads nothing.
         """
-        self._unsent += msgspec.json.encode(message) + b"\n"
+        self.queue(message)
         self.flush(wait)
+
+    def queue(self, message: SlotEvent | JobRequest) -> None:
+        """Buffer a message until the next `flush`."""
+        self._unsent += msgspec.json.encode(message) + b"\n"
 
     def flush(self, wait: bool = False) -> None:
         """Write the buffered messages: all of them with `wait`, and otherwise as much as the pipe takes."""
@@ -85,8 +89,8 @@ class EventSender(Sender):
         super().__init__(descriptor)
         self._masker = masker
 
-    def send(self, message: SlotEvent | JobRequest, wait: bool) -> None:
-        super().send(mask_fields(message, self._masker), wait)
+    def queue(self, message: SlotEvent | JobRequest) -> None:
+        super().queue(mask_fields(message, self._masker))
 
 
 class Receiver:

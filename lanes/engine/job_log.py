@@ -101,21 +101,23 @@ class OutputPipe:
         self._partial_line = b""
         self._read_size = _DEFAULT_PIPE_SIZE
 
-    def read_once(self) -> None:
-        """Move the data that is in the pipe now to the log, without waiting. Close the pipe if it has ended.
+    def read_once(self) -> int:
+        """Move the data that is in the pipe now to the log, and return its size. Close the pipe if it has ended.
 
-        One read takes all that the pipe can hold. A loop would never end if a background process kept writing.
+        This does not wait. One read takes all that the pipe can hold. A loop would never end if a background process
+        kept writing.
         """
         try:
             data = self._read()
         except BlockingIOError:
-            return
+            return 0
         if not data:
             self.close()
-            return
+            return 0
         if self.unmasked_copy:
             self.unmasked_copy.write_verbatim(data)
         self._accept(data)
+        return len(data)
 
     def close(self) -> None:
         """Close the reading end, and log the output that was held back as a possible start of a secret."""

@@ -23,8 +23,12 @@ class JobOutput:
         """Send an event to the reporters, without waiting for them."""
         self._events.send(event, wait=False)
 
+    def queue_event(self, event: SlotEvent) -> None:
+        """Buffer an event until `flush_events`, so that many events cost one write."""
+        self._events.queue(event)
+
     def flush_events(self) -> None:
-        """Send the events that did not fit into the pipe earlier, without waiting."""
+        """Send the events that were queued or did not fit into the pipe earlier, without waiting."""
         self._events.flush()
 
     def progress(self, text: str, lasting: bool = False) -> None:

@@ -35,6 +35,8 @@ TEARDOWN_AFTER_STOP = 60.0  # How long a job's `teardown` commands may go on aft
 _MIN_ON_TIMEOUT_SECONDS = 10
 _MAX_ON_TIMEOUT_SECONDS = 60
 _MAX_STACK_BYTES = 2**20
+_SMALL_READ_BYTES = 100
+_PAUSE_AFTER_SMALL_READ = 0.01
 _KILLED = ExitStatus(-9)  # The status of a killed process whose real status has not arrived yet.
 
 
@@ -246,8 +248,9 @@ class Supervisor:
         """
         exits: list[ExitStatus | None] = [None] * len(processes)
         next_tick = time.monotonic() + TICK
+        has_paused = False
         while True:
-            self._read_pipes(TICK)
+            bytes_read = self._read_pipes(0 if has_paused else TICK)  # A process may have ended during the pause.
             if self._terminal:
                 self._deadline += self._terminal.check(self._deadline - time.monotonic())
             exits = [exit or process.poll() for exit, process in zip(exits, processes, strict=True)]
@@ -256,6 +259,10 @@ class Supervisor:
             if on_tick and time.monotonic() >= next_tick:
                 on_tick()
                 next_tick = time.monotonic() + TICK
+            has_paused = 0 < bytes_read < _SMALL_READ_BYTES
+            if has_paused:
+                # Waking up for each of a test runner's dots would slow the runner. An exit or a key ends the pause.
+                self.cancellation.waiter.readable(self._keyboard, _PAUSE_AFTER_SMALL_READ)
 
     def _interrupt(self, processes: Sequence[Process], exits: Sequence[ExitStatus | None]) -> list[ExitStatus]:
         """After a timeout or a stop, save the processes' stacks, end them, and return the exit status of each."""
@@ -330,17 +337,23 @@ class Supervisor:
             pause = min(2 * pause, TICK)
         return True
 
-    def _read_pipes(self, seconds: float) -> None:
-        """Wait up to `seconds` for output or a signal, and log the output that has arrived."""
+    @property
+    def _keyboard(self) -> list[int]:
+        """The descriptor on which the user's keys arrive, if the job has the terminal."""
+        return self._terminal.descriptors if self._terminal else []
+
+    def _read_pipes(self, seconds: float) -> int:
+        """Wait up to `seconds` for output or a signal, log the output that has arrived, and return its size."""
         self.output.flush_events()
         pipes = {pipe.reader: pipe for pipe in self._pipes if pipe.is_open}
-        keyboard = self._terminal.descriptors if self._terminal else []
-        for descriptor in self.cancellation.waiter.readable([*pipes, *keyboard], seconds):
+        bytes_read = 0
+        for descriptor in self.cancellation.waiter.readable([*pipes, *self._keyboard], seconds):
             if descriptor in pipes:
-                pipes[descriptor].read_once()
+                bytes_read += pipes[descriptor].read_once()
             elif self._terminal:
                 self._terminal.read_keys()
         self._show_output()
+        return bytes_read
 
     def _drain_pipes(self) -> None:
         """Read each pipe twice without waiting: once for the output that is left, and once to notice its end."""
