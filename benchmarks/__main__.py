@@ -10,7 +10,18 @@ from pathlib import Path
 
 from benchmarks.harness import Row
 
-NAMES = ("engine", "cache", "merge", "output", "suites", "environments", "workspace", "containers", "trajectories")
+NAMES = (
+    "engine",
+    "cache",
+    "merge",
+    "output",
+    "suites",
+    "environments",
+    "nox_sessions",
+    "workspace",
+    "containers",
+    "trajectories",
+)
 
 
 def main() -> int:

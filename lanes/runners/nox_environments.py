@@ -53,7 +53,7 @@ class NoxEnvironments:
         settings = SessionSettings(
             project=str(supervisor.paths.project),
             envdir=str(self._own_folder(supervisor, 1 if is_shared else worker)),
-            fresh=self._fresh and self._launches == 1,
+            fresh=self._fresh and supervisor.attempt == 1,
             on_ci=self._on_ci,
             worker=worker,
             steps=str(steps),
