@@ -223,5 +223,5 @@ def install() -> object:
     return plugin
 
 
-if __name__ == "lanes_tox.tox_plugin":
+if __name__ == "lanes_hooks.tox_plugin":
     PLUGIN = install()

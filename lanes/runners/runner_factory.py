@@ -32,10 +32,10 @@ def create_launcher(ctx: JobContext) -> Launcher | None:
     if definition.run is None:
         return None
     launcher = CommandLauncher(definition.run)
-    if JobCommands(ctx.job, ctx.run.plan.root).starts_tox:
-        from lanes.runners.tox_injection import LauncherWithToxPlugin
+    if JobCommands(ctx.job, ctx.run.plan.root).starts_tox_or_hatch:
+        from lanes.runners.tool_hooks import LauncherWithHooks
 
-        return LauncherWithToxPlugin(launcher)
+        return LauncherWithHooks(launcher)
     return launcher
 
 

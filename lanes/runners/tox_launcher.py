@@ -16,7 +16,7 @@ from lanes.engine.exit_status import judge_exit
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.outcome import Finding, FindingKind
-from lanes.runners.tox_injection import command_for, plugin_folder, with_tox_plugin
+from lanes.runners.tool_hooks import command_for, hooks_folder, with_hooks
 from lanes.system.tox_program import TOX_NOT_FOUND, find_tox
 
 
@@ -67,7 +67,7 @@ class ToxLauncher:
             command += ["--recreate", "--no-recreate-provision"]  # Other jobs are running the provisioned tox.
         if args := with_tests(supervisor.job.definition.args, tests or ()):
             command += ["--", *args]
-        return with_tox_plugin(ProcessSpec(command=command, env={"TOX_SKIP_ENV": ""}), supervisor)
+        return with_hooks(ProcessSpec(command=command, env={"TOX_SKIP_ENV": ""}), supervisor)
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
         """Return the problem or the skip that tox's exit status and result show, or None if the environment passed."""
@@ -132,4 +132,4 @@ def _tox_command(supervisor: Supervisor) -> list[str]:
 
 
 def _report_path(supervisor: Supervisor, worker: int) -> Path:
-    return plugin_folder(supervisor) / f"result-{supervisor.attempt}-{worker}.json"
+    return hooks_folder(supervisor) / f"tox-result-{supervisor.attempt}-{worker}.json"

@@ -78,9 +78,9 @@ class JobCommands:
         return any(has_any(words, "cd", "pushd", "-C", "--directory", "--project") for words in self.all)
 
     @property
-    def starts_tox(self) -> bool:
-        """Whether some command may start tox."""
-        return "tox" in self.text and any(_is_tox(word) for words in self.all for word in words)
+    def starts_tox_or_hatch(self) -> bool:
+        """Whether some command may start one of these tools."""
+        return any(_is_program(word, "tox") or _is_program(word, "hatch") for word in self.text.split())
 
     @property
     def python_version(self) -> str:
@@ -148,7 +148,7 @@ class JobCommands:
                 yield self._script_text("tasks.py", arguments)
             elif program == "nox":
                 yield self._script_text(NOXFILE, arguments)
-            elif _is_tox(word):
+            elif _is_program(word, "tox"):
                 from lanes.plan.sharing.tox_commands import commands_in_tox_call
 
                 yield commands_in_tox_call(self.folder, arguments)
@@ -183,9 +183,9 @@ class JobCommands:
         return text
 
 
-def _is_tox(word: str) -> bool:
-    """Return whether the word names tox, as it does in `.venv/bin/tox`, `uvx tox@4` and `${TOX:-tox}`."""
-    return "tox" in word and bool(re.search(r"(?:^|/|:-)tox(?:[@=<>].*|\})?$", word))
+def _is_program(word: str, name: str) -> bool:
+    """Return whether the word names the program, as it does in `.venv/bin/tox`, `uvx tox@4` and `${TOX:-tox}`."""
+    return name in word and bool(re.search(rf"(?:^|/|:-){name}(?:[@=<>].*|\}})?$", word))
 
 
 def _looks_like_path(word: str) -> bool:

@@ -1,4 +1,4 @@
-"""Loads Lanes' plugin into the tox processes of a job, with nothing installed beside tox."""
+"""Loads Lanes' hooks into the tox and Hatch processes of a job, with nothing installed beside those tools."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.engine.protocols import Launcher
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import UsageError
+from lanes.injected import hatch_hook
 from lanes.injected.install_sitecustomize import install_as_sitecustomize
 from lanes.injected.job_variables import own_entries
 from lanes.injected.tox_plugin import SETTINGS_VARIABLE, Settings
@@ -24,10 +25,10 @@ from lanes.plan.tox_jobs import folder_suffix
 from lanes.system.pythonpath import keep_entries
 from lanes.system.subprocesses import which
 
-_MODULES = ("tox_plugin.py", "build_lock.py", "job_variables.py")
+_MODULES = ("tox_plugin.py", "hatch_hook.py", "build_lock.py", "job_variables.py")
 _METADATA = {
-    "METADATA": "Metadata-Version: 2.1\nName: lanes-tox\nVersion: 1\n",
-    "entry_points.txt": "[tox]\nlanes = lanes_tox.tox_plugin:PLUGIN\n",
+    "METADATA": "Metadata-Version: 2.1\nName: lanes-hooks\nVersion: 1\n",
+    "entry_points.txt": "[tox]\nlanes = lanes_hooks.tox_plugin:PLUGIN\n",
 }
 # Lanes sets these for a job. The first two let a hung Python print its stacks.
 _VARIABLES_FROM_LANES = ("PYTHONFAULTHANDLER", "PYTHONUNBUFFERED", "LANES_*")
@@ -36,25 +37,27 @@ _TERMINAL_VARIABLES = ("PAGER", "GIT_PAGER", "MANPAGER", "GIT_MERGE_AUTOEDIT")
 _ISOLATED_SHEBANG = rb"#!(.*python[\d.]*) -[a-zA-Z]*[EI]"
 
 
-class LauncherWithToxPlugin:
-    """Wraps the launcher of a job whose command may start tox."""
+class LauncherWithHooks:
+    """Wraps the launcher of a job whose command may start tox or Hatch."""
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
 
     def launch(self, supervisor: Supervisor, worker: int = 1, tests: Sequence[str] | None = None) -> ProcessSpec:
-        """Return the launcher's process, with the variables that make tox load the plugin."""
-        process = with_tox_plugin(self._launcher.launch(supervisor, worker, tests), supervisor)
+        """Return the launcher's process, with the variables that make those tools load the hooks."""
+        process = with_hooks(self._launcher.launch(supervisor, worker, tests), supervisor)
         if supervisor.job.definition.container:
             return process
-        tox = which("tox", supervisor.env, supervisor.workspace.root / supervisor.job.definition.cwd)
-        if not tox or (command := command_for(tox)) == [tox]:
+        wrappers = hooks_folder(supervisor) / "bin"
+        for name in ("tox", "hatch"):
+            program = which(name, supervisor.env, supervisor.workspace.root / supervisor.job.definition.cwd)
+            if program and (command := command_for(program)) != [program]:
+                wrappers.mkdir(exist_ok=True)
+                (wrappers / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
+                (wrappers / name).chmod(0o755)
+        if not wrappers.exists():
             return process
-        wrapper = plugin_folder(supervisor) / "bin" / "tox"
-        wrapper.parent.mkdir(exist_ok=True)
-        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
-        wrapper.chmod(0o755)
-        search_path = os.pathsep.join([str(wrapper.parent), supervisor.env.get("PATH", os.defpath)])
+        search_path = os.pathsep.join([str(wrappers), supervisor.env.get("PATH", os.defpath)])
         return replace(process, env=process.env | {"PATH": search_path})
 
     def judge(self, supervisor: Supervisor, exit: ExitStatus, worker: int = 1) -> Finding | None:
@@ -62,57 +65,60 @@ class LauncherWithToxPlugin:
         return self._launcher.judge(supervisor, exit, worker)
 
 
-def command_for(tox: str) -> list[str]:
-    """Return the words that start the program `tox` in such a way that its Python reads `PYTHONPATH`."""
-    with open(tox, "rb") as script:
+def command_for(program: str) -> list[str]:
+    """Return the words that start the program in such a way that its Python reads `PYTHONPATH`."""
+    with open(program, "rb") as script:
         shebang = re.match(_ISOLATED_SHEBANG, script.readline(4096))
-    return [os.fsdecode(shebang[1]), tox] if shebang else [tox]
+    return [os.fsdecode(shebang[1]), program] if shebang else [program]
 
 
-def plugin_folder(supervisor: Supervisor) -> Path:
-    """Return the folder that holds the plugin for this job."""
-    return supervisor.paths.scratch / "tox"
+def hooks_folder(supervisor: Supervisor) -> Path:
+    """Return the folder that holds the hooks for this job."""
+    return supervisor.paths.scratch / "tool-hooks"
 
 
-def with_tox_plugin(process: ProcessSpec, supervisor: Supervisor) -> ProcessSpec:
-    """Return the process with the variables that make tox load the plugin."""
-    folder = plugin_folder(supervisor)
+def with_hooks(process: ProcessSpec, supervisor: Supervisor) -> ProcessSpec:
+    """Return the process with the variables that make tox and Hatch load the hooks."""
+    folder = hooks_folder(supervisor)
     if not folder.exists():
-        _install_plugin(folder)
+        _install_hooks(folder)
         supervisor.executor.send(folder)
     entry = supervisor.executor.path(folder)
     env = supervisor.env | process.env
     added = own_entries(supervisor.base_env | supervisor.executor.env) | {
         "PYTHONPATH": os.pathsep.join(filter(None, [entry, env.get("PYTHONPATH")])),
-        SETTINGS_VARIABLE: json.dumps(_settings(supervisor)._asdict()),
+        SETTINGS_VARIABLE: json.dumps(_tox_settings(supervisor)._asdict()),
+        hatch_hook.LOCK_VARIABLE: f"{_locks_folder(supervisor)}/hatch",
     }
     return replace(process, command=keep_entries(process.command, entry), env=process.env | added)
 
 
-def _install_plugin(folder: Path) -> None:
-    package = folder / "plugin" / "lanes_tox"
+def _install_hooks(folder: Path) -> None:
+    package = folder / "plugin" / "lanes_hooks"
     package.mkdir(parents=True)
     for name in _MODULES:
         (package / name).write_bytes(Path(injected.__file__).with_name(name).read_bytes())
-    metadata = package.with_name("lanes_tox-1.dist-info")
+    metadata = package.with_name("lanes_hooks-1.dist-info")
     metadata.mkdir()
     for name, text in _METADATA.items():
         (metadata / name).write_text(text, "utf-8")
-    install_as_sitecustomize("tox_startup", folder)
+    install_as_sitecustomize("tool_startup", folder)
 
 
-def _settings(supervisor: Supervisor) -> Settings:
+def _locks_folder(supervisor: Supervisor) -> str:
+    if supervisor.job.definition.workspace_kind == "checkout":
+        return str(supervisor.paths.state / "locks")
+    return supervisor.executor.path(hooks_folder(supervisor) / "locks")  # Only the job's own workers can collide.
+
+
+def _tox_settings(supervisor: Supervisor) -> Settings:
     job = supervisor.job
-    definition = job.definition
-    locks = plugin_folder(supervisor) / "locks"  # In a copy, only the job's own workers can collide.
-    if definition.workspace_kind == "checkout":
-        locks = supervisor.paths.state / "locks"
     return Settings(
         pass_env=_variables_to_pass(supervisor),
-        locks=supervisor.executor.path(locks) if definition.container else str(locks),
+        locks=_locks_folder(supervisor),
         python=job.python.request if job.python and job.python.source == "key" else None,
         folder_suffix=folder_suffix(job),
-        has_secrets=bool(definition.secrets),
+        has_secrets=bool(job.definition.secrets),
         needs_tox_uv=_needs_tox_uv(supervisor),
         outer_test=supervisor.env.get("PYTEST_CURRENT_TEST"),
     )
