@@ -243,7 +243,7 @@ class ResultCollector:
         name = labelled(case.name, self._job.label)
         if name != case.name:
             case = replace(case, name=name)
-        self._output.emit(TestFinished(self._job.id, case))
+        self._output.queue_event(TestFinished(self._job.id, case))  # The supervisor sends many of them at once.
 
 
 def _describe_absent_prerequisites(absent_prerequisites: dict[str, list[str]]) -> str:
