@@ -107,11 +107,6 @@ def read_noxfile(root: Path) -> Noxfile:
     )
 
 
-def default_sessions(root: Path) -> list[str]:
-    """Return the sessions that `nox` runs when it is given no arguments."""
-    return read_noxfile(root).defaults
-
-
 def _list_sessions(root: Path) -> _Answer:
     """Run `nox --list` with the hook, and return what the hook has written."""
     preload_nox()

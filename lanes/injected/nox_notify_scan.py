@@ -9,6 +9,7 @@ import ast
 import functools
 import inspect
 import linecache
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from .nox_queue import normalize_variant
 
 ANY_NAME = ".*"
 _UNKNOWN = object()
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(inspect.__file__), "")
 _PLACEHOLDER = r"\{[^}]*\}|%(?:\(\w+\))?[rsd]"  # These are the fields of `str.format` and of the `%` operator.
 
 
@@ -29,7 +31,8 @@ def notified_patterns(session: Any) -> set[str]:
         function = function.func
     patterns: set[str] = set()
     for notifier in _notifying_functions(function):
-        parameters = getattr(session.func, "call_spec", {}) if notifier is inspect.unwrap(function) else {}
+        is_session = notifier.__code__ is inspect.unwrap(function).__code__
+        parameters = getattr(session.func, "call_spec", {}) if is_session else {}
         patterns.update(_Scope(notifier, parameters, session.func.python).notified_patterns())
     return patterns
 
@@ -95,7 +98,7 @@ def _is_session_code(namespace: dict[str, Any]) -> bool:
     path = namespace.get("__file__") or ""
     if "site-packages" in path or "dist-packages" in path:
         return "nox" in package and package != "nox"
-    is_standard = package in getattr(sys, "stdlib_module_names", ()) or package in sys.builtin_module_names
+    is_standard = path.startswith(_STANDARD_LIBRARY) or package in sys.builtin_module_names
     return not is_standard and package not in ("nox", "lanes")
 
 
@@ -148,7 +151,8 @@ class _Scope:
             yield ANY_NAME
         calls = {node.func: node for node in self._nodes if isinstance(node, ast.Call)}
         for node in self._nodes:
-            if isinstance(node, ast.Attribute) and node.attr == "notify":
+            # An object that exists while the noxfile loads, such as a chat client, is not a session.
+            if isinstance(node, ast.Attribute) and node.attr == "notify" and self._value(node.value) is _UNKNOWN:
                 targets = []
                 if call := calls.get(node):
                     targets = call.args[:1] or [keyword.value for keyword in call.keywords if keyword.arg == "target"]

@@ -140,8 +140,9 @@ def _reset_interpreter(argv: list[str], import_path: list[str]) -> None:
 
 def _open_stream(name: str, descriptor: int) -> None:
     """Set a standard stream of `sys` up as the interpreter does at its start."""
-    is_unbuffered = descriptor > 0 and bool(os.environ.get("PYTHONUNBUFFERED"))
-    binary = open(descriptor, "wb" if descriptor else "rb", 0 if is_unbuffered else -1, closefd=False)  # noqa: SIM115
+    is_unbuffered = bool(os.environ.get("PYTHONUNBUFFERED"))
+    buffering = 0 if is_unbuffered and descriptor else -1
+    binary = open(descriptor, "wb" if descriptor else "rb", buffering, closefd=False)  # noqa: SIM115
     template = sys.__stdin__  # Lanes changes the error handler of its own output.
     stream = io.TextIOWrapper(
         binary,

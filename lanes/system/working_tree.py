@@ -40,9 +40,11 @@ class WorkingTree(Struct, frozen=True):
 
 
 def read_working_tree(folder: Path, while_waiting: Callable[[], object] | None = None) -> WorkingTree:
-    """Return the state of the repository that holds `folder`. If git runs, `while_waiting` is called meanwhile."""
+    """Return the state of the repository that holds `folder`. Call `while_waiting`, if possible while git runs."""
     top = find_git_top(folder.resolve())
     if top is None:
+        if while_waiting:
+            while_waiting()
         return WorkingTree()
     from lanes.system.git import ANY_OWNER, git, records
 

@@ -121,3 +121,23 @@ def test_a_session_that_skips_its_retry_stays_failed(project):
     assert set(run.outcomes.values()) == {"failed"}
     assert "the server is down" in run.job("main/plain")["reason"]
     assert run.result["tests"]["failed"] == (run.folder / "junit.xml").read_text().count(' name="test_it"') == 2
+
+
+def test_each_job_runs_exactly_its_own_variant(project):
+    project.write(
+        "noxfile.py",
+        """
+        import nox
+
+        nox.options.default_venv_backend = "none"
+
+        @nox.session
+        @nox.parametrize("v", [nox.param(1, id="3.1"), nox.param(2, id="3.10"), "a b", "ab"])
+        def tests(session, v):
+            print(session.name, file=open("ran", "a"))
+        """,
+    )
+    project.jobs("tests: {nox: tests}\nspaced: {nox: \"tests(v='a b')\"}")
+    assert len(project.run(expect=0).outcomes) == 5
+    ran = sorted((project / "ran").read_text().splitlines())
+    assert ran == ["tests(3.1)", "tests(3.10)", "tests(v='a b')", "tests(v='a b')", "tests(v='ab')"]
