@@ -102,10 +102,10 @@ class ResultReporter:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Keep the report, and write the test's result if this is its last one."""
-        if report.failed:
-            self._failed_reports += 1
         key = (report.nodeid, id(getattr(report, "node", None)))
-        if report.outcome not in ("passed", "failed", "skipped"):  # A plugin is going to run the test again.
+        if report.outcome == "failed":
+            self._failed_reports += 1
+        elif report.outcome not in ("passed", "skipped"):  # A plugin is going to run the test again.
             self._reports.pop(key, None)
             self._failure_before_rerun.setdefault(key, report)
             return
@@ -116,15 +116,16 @@ class ResultReporter:
     def _write_result(self, key: _TestKey, reports: list[pytest.TestReport]) -> None:
         last = reports[-1]
         file, line, _ = last.location
-        test = getattr(last, "lanes_id", last.nodeid)  # `pytest_selection.UniqueIds` sets this attribute.
+        pytest_id, _ = key
+        test = getattr(last, "lanes_id", pytest_id)  # `pytest_selection.UniqueIds` sets this attribute.
         phases = [(report.when, report.outcome) for report in reports]
-        needs_more_fields = key in self._failure_before_rerun or _was_rerun(last) or test != last.nodeid
+        needs_more_fields = key in self._failure_before_rerun or _was_rerun(last) or test != pytest_id
         if phases == _PLAIN_PASS and line and not needs_more_fields:
             setup, call, teardown = reports
             self._stream.write_passed(test, setup.duration + call.duration + teardown.duration, file, line + 1)
         elif any(map(_decides_result, reports)):
             fields = _result_fields(reports, self._failure_before_rerun.pop(key, None))
-            self._stream.write("finished", id=test, pytest_id=last.nodeid, **fields)
+            self._stream.write("finished", id=test, pytest_id=pytest_id, **fields)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._interruption = excinfo.exconly().rpartition("outcomes.")[2]
