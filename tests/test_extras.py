@@ -93,3 +93,14 @@ def test_the_printed_command_replaces_an_old_sdk_and_makes_live_checks_run(proje
 
     assert f"{installer} " in command
     assert project.run("main", expect=0, program=lanes).outcomes["main/live"] == "passed"
+
+
+def test_the_coverage_key_needs_its_extra_in_a_run_and_in_a_merge(project, core):
+    project.write("use.py", "x = 1\n")
+    project.jobs("unit: {run: coverage run use.py}", top="coverage: {fail_under: 100}")
+    message = "the extra nox-lanes[coverage] is not installed. Install it with: "
+
+    assert message in project.run(expect=2, program=core).stderr
+    project.run("--out", "whole", expect=0)
+    merged = project.lanes("merge", "whole", "--out", "merged", expect=1, program=core)
+    assert message in merged.result["problems"][0]

@@ -73,7 +73,7 @@ def _judge_sharded_thresholds(merged: MergedRun) -> None:
             judge_shards(job.result, [(shard.job, shard.folder) for shard in job.shards])
 
 
-def _combine_coverage(result: RunResult, folder: Path) -> None:
+def _combine_coverage(result: RunResult, folder: Path, masker: Masker) -> None:
     """Combine the coverage data of the merged jobs if their config has `coverage`, and apply its threshold."""
     if result.scope.coverage_threshold is None:
         return
@@ -83,7 +83,7 @@ def _combine_coverage(result: RunResult, folder: Path) -> None:
         root = find_root(Path.cwd())
     except UsageError:
         root = Path.cwd()  # The result then says that the sources are missing, unless they are here all the same.
-    add_total(result, folder, root, partial="the merge is incomplete" if result.problems else "")
+    add_total(result, folder, root, "the merge is incomplete" if result.problems else "", masker)
 
 
 def _save_timings(merged: MergedRun) -> None:
@@ -102,7 +102,7 @@ def _report(merged: MergedRun, folder: Path, reporters: Sequence[Reporter], mask
         result = RunResult(id=run_dir.new_run_id(), started=round(time.time(), 3))
         with run_dir.staging(folder) as staged:
             merged.fill(result, staged, masker.mask_text if masker else None)
-        _combine_coverage(result, folder)
+        _combine_coverage(result, folder, masker)
         write_reports(result, folder)
         output_problems: list[str] = []
         event_bus = EventBus(reporters, output_problems)

@@ -276,7 +276,7 @@ class Run:
         from lanes.combined_coverage.partial_runs import why_partial
         from lanes.combined_coverage.run_total import add_total
 
-        add_total(self.result, self.folder, self._plan.root, why_partial(self._plan, self.result))
+        add_total(self.result, self.folder, self._plan.root, why_partial(self._plan, self.result), self._masker)
 
     def _write_reports(self) -> None:
         write_reports(self.result, self.folder, self._masker)

@@ -1,6 +1,7 @@
 """Installs the coverage hook in a job, and then writes the job's record and judges its thresholds."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -39,9 +40,11 @@ class JobCoverage:
         self._output = supervisor.output
         self._part = part
         self._run_threshold = run_threshold
-        self._folder = supervisor.paths.scratch / "coverage"
-        self._hook = self._folder / "hook"
-        self._job_root = supervisor.executor.path(supervisor.workspace.root.resolve())
+        self._hook = supervisor.paths.scratch / coverage_hook.HOOK_FOLDER
+        self._folder = self._hook.parent
+        self._job_root = supervisor.executor.path(supervisor.workspace.root)
+        if not supervisor.job.definition.container:
+            self._job_root = os.path.realpath(self._job_root)  # coverage.py resolves links too.
         self._data_files = None
         if run_threshold is not None and use and (use.measures or use.appends):
             self._data_files = WrittenDataFiles(supervisor, use, self._job_root)

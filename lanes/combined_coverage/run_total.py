@@ -7,12 +7,13 @@ from lanes.extras import describe_missing_extra
 from lanes.results import PASSING, JobResult, RunResult
 from lanes.run_dir import COVERAGE_DATA, COVERAGE_XML
 from lanes.run_outcome import counts_against
+from lanes.secrets.masker import Masker
 from lanes.text import list_briefly, without_full_stop
 
 _NO_DATA = "no job measured any file of the project. Run the tests with `coverage run` or `pytest --cov`"
 
 
-def add_total(run: RunResult, run_folder: Path, root: Path, partial: str) -> None:
+def add_total(run: RunResult, run_folder: Path, root: Path, partial: str, masker: Masker) -> None:
     """Fill in `run.coverage`, and write `coverage.xml`. `root` is the project's folder.
 
     `partial` says why the run is not a whole one, or is empty. A whole run with a threshold gets a problem if the total
@@ -29,6 +30,8 @@ def add_total(run: RunResult, run_folder: Path, root: Path, partial: str) -> Non
             faults.append(_NO_DATA)
     except UnusableCoverage as error:
         faults.append(str(error))
+    if run.coverage and masker:
+        _remove_secrets(run_folder, masker)
     if run.coverage is None:
         for name in (COVERAGE_DATA, COVERAGE_XML):
             (run_folder / name).unlink(missing_ok=True)
@@ -42,6 +45,15 @@ def add_total(run: RunResult, run_folder: Path, root: Path, partial: str) -> Non
             run.problems.append(f"The coverage threshold of {threshold:g}% cannot be judged: {fault}.")
         else:
             run.notes.append(f"Coverage: {fault}.")
+
+
+def _remove_secrets(run_folder: Path, masker: Masker) -> None:
+    """Mask secrets in the paths of `coverage.xml`. Remove the data file if it has one, as masking would ruin it."""
+    report = run_folder / COVERAGE_XML
+    report.write_bytes(masker.mask(report.read_bytes()))
+    data = (run_folder / COVERAGE_DATA).read_bytes()
+    if masker.mask(data) != data:
+        (run_folder / COVERAGE_DATA).unlink()
 
 
 def _cut_short(run: RunResult) -> str:

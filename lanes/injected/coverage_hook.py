@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+HOOK_FOLDER = "coverage/hook"  # This is below the job's scratch folder.
 PATCHES = ("coverage_measurements", "coverage_thresholds")
 SETTINGS = "settings.json"
 REPORTS = "reports"

@@ -154,7 +154,7 @@ def _with_coverage_threshold(plan: Plan) -> Plan:
     from lanes.combined_coverage.project_report import configured_threshold
 
     settings = plan.settings.coverage
-    threshold = settings.fail_under if isinstance(settings, CoverageSettings) else None
+    threshold: float | None = settings.fail_under if isinstance(settings, CoverageSettings) else None
     if threshold is None:
         threshold = configured_threshold(plan.root)
     return replace(plan, scope=replace(plan.scope, coverage_threshold=threshold))

@@ -26,7 +26,8 @@ from lanes.teardown.steps import ArtifactMatches
 from lanes.text import list_briefly
 
 # These are never build targets. `uv build` writes dist/.gitignore once, and coverage.py names each data file anew.
-_NEVER_BUILT = (".gitignore", ".gitkeep", ".DS_Store", "CACHEDIR.TAG", ".coverage", ".coverage.*")
+# The usual glob for those, `.coverage*`, also matches `.coveragerc`.
+_NEVER_BUILT = (".gitignore", ".gitkeep", ".DS_Store", "CACHEDIR.TAG", ".coverage", ".coverage.*", ".coveragerc*")
 _RECORDS = "outputs"  # The folder in `.lanes` that holds one `_Outputs` file for each job.
 
 

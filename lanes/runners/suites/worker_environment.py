@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
+from lanes.injected.coverage_hook import HOOK_FOLDER
 from lanes.plan.sharing.coverage_files import DEFAULT_DATA_FILE, CoverageUse, configured_data_file
 
 # All workers need one hash seed. Under different seeds, a test that is parametrized over a set has the same ids for
@@ -32,7 +33,7 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
         if worker == 2 and supervisor.attempt == 1 and self.coverage and self.coverage.writes_report:
             supervisor.output.note(
                 "the file that --cov-report writes covers only one worker's tests. "
-                "Write the report in an 'after' job that runs 'coverage combine' first"
+                "The top-level 'coverage' key writes a coverage.xml for all of them"
             )
         label = str(worker) if supervisor.job.definition.workers > 1 else ""
         return replace(process, env=process.env | self._variables(supervisor, worker) | env, label=label)
@@ -72,7 +73,9 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
         No suffix may start with another one and a dot, because coverage.py would erase that file along with its own.
         """
         job = supervisor.job
-        is_only_process = job.definition.workers == 1 and supervisor.attempt == 1
+        # The coverage hook gives a retry the data of the earlier attempts, so its file can replace theirs.
+        has_all_data = supervisor.attempt == 1 or (supervisor.paths.scratch / HOOK_FOLDER).exists()
+        is_only_process = job.definition.workers == 1 and has_all_data
         if is_only_process and self.shard is None and not self.has_split:
             return ""
         shard = self.shard[0] if self.shard else 1

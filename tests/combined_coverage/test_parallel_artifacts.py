@@ -1,0 +1,44 @@
+"""Cells that keep their coverage data as artifacts run together, and each keeps only its own."""
+
+import pytest
+from coverage import CoverageData
+
+# Each cell waits until the other has written its data, so the jobs pass only if they run at the same time.
+MEET = "touch met-$MATRIX_PART; until test -e met-a -a -e met-b; do sleep 0.02; done"
+LINES = {"a": {1, 2, 3, 4, 7, 10}, "b": {1, 4, 5, 6, 7, 10}}
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        "coverage run use.py $MATRIX_PART",
+        "coverage run -p use.py $MATRIX_PART",
+        "COVERAGE_FILE=.coverage.$MATRIX_PART coverage run use.py $MATRIX_PART",
+    ],
+)
+def test_cells_overlap_and_keep_their_own_data(measured, measure):
+    # The second cell goes on until the first has ended and has copied its data to the checkout.
+    measured.jobs(f"""
+        unit:
+          matrix: {{part: [a, b]}}
+          run: {measure}; {MEET}; test $MATRIX_PART = a || until test -e ended; do sleep 0.02; done
+          artifacts: [".coverage*"]
+          timeout: 60
+        ended: {{run: touch ended, needs: unit, matrix: {{part: [a]}}}}
+    """)
+    run = measured.run("-j", "3", "--fail-fast", expect=0)
+    for part, lines in LINES.items():
+        [path] = (run.job_folder(f"main/unit[part={part}]") / "artifacts").iterdir()
+        data = CoverageData(path)
+        data.read()
+        assert set(data.lines(str(measured / "lib.py"))) == lines
+
+
+def test_cached_cells_hit_although_they_share_the_checkouts_data_file(measured):
+    measured.jobs("""
+        unit: {matrix: {part: [a, b]}, run: coverage run use.py $MATRIX_PART, artifacts: [".coverage*"], cache: true}
+    """)
+    measured.run(expect=0)
+    (measured / ".coverage").unlink()
+    assert set(measured.run(expect=0).outcomes.values()) == {"cached"}
+    assert (measured / ".coverage").exists()
