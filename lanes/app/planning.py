@@ -47,7 +47,9 @@ def _with_pythons(project: Project, plan: Plan) -> Plan:
         from lanes.plan.picked_pythons import pick_pythons
 
         plan = pick_pythons(plan, os.environ)
-    return find_interpreters(plan, [job.id for job in plan.jobs.values() if job.definition.python], os.environ)
+    # A Python that `--python` names is looked up for Nox and tox too, as those of `--python available` are.
+    job_ids = [job.id for job in plan.jobs.values() if job.definition.python or plan.request.pythons]
+    return find_interpreters(plan, job_ids, os.environ)
 
 
 def final_jobs(plan: Plan) -> list[PlannedJob]:

@@ -14,7 +14,7 @@ def _tool_name() -> str:
     if program != "-m":
         return os.path.basename(program)
     command = getattr(sys, "orig_argv", None)
-    return command[-len(sys.argv)].removeprefix("-m") if command else "tox"
+    return str(command[-len(sys.argv)]).removeprefix("-m") if command else "tox"
 
 
 if __name__ == "sitecustomize" and _tool_name() in ("tox", "hatch"):
