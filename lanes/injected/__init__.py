@@ -5,7 +5,8 @@ extend, they need only the standard library.
 
 - `pytest_plugin` is the entry point of the pytest plugin, and the other `pytest_*` modules are its parts.
 - `partition` and `grouping` divide tests. The plugin and Lanes itself both use them.
-- `nox_hook` patches a job's Nox process, and `nox_internals` lists the private names that Lanes needs from Nox.
+- `nox_hook` patches Nox, for a job or for the listing of sessions, and the other `nox_*` modules are its parts.
+  `nox_internals` lists the private names that Lanes needs from Nox.
 - `build_backend` builds the project's wheel, and `build_observer` records what that build uses, with the help of
   `build_callers`, `build_compilers`, `build_file_states` and `build_git_queries`.
 - `import_guard` and `build_lock` are installed as `sitecustomize`, so that every Python process of the job loads them.

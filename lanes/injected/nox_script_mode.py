@@ -12,6 +12,7 @@ from collections.abc import Callable
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 
 
@@ -42,7 +43,10 @@ def wrap_script_mode(
         # Only one process may install at a time. Starting the new Nox closes the file, which frees the lock.
         with open(envdir / "_nox_script_mode.lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            return run_script_mode(noxfile, envdir, **options)
+            try:
+                return run_script_mode(noxfile, envdir, **options)
+            except CalledProcessError:  # The installer has printed the cause, which a traceback would only bury.
+                sys.exit("The packages of the noxfile's `# /// script` block could not be installed.")
 
     return wrapper
 

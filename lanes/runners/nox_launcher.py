@@ -62,7 +62,7 @@ class NoxLauncher:
     that all jobs of the run can write to.
     """
 
-    def __init__(self, variant: str, environments: NoxEnvironments, shared_folder: Path | None = None) -> None:
+    def __init__(self, variant: str, environments: NoxEnvironments, shared_folder: Path) -> None:
         self._variant = variant
         self._environments = environments
         self._shared_folder = shared_folder
@@ -71,6 +71,8 @@ class NoxLauncher:
         self._started = 0  # The number of Nox processes so far.
         self._reports: dict[int, Path] = {}  # The report of each worker's latest process.
         self._unjudged: list[Path] = []
+        # The problems of notified sessions. Each counts until its session has run again, which a retry may not ask for.
+        self._notified_failures: dict[str, Finding] = {}
 
     def launch(self, supervisor: Supervisor, worker: int = 1, tests: Sequence[str] | None = None) -> ProcessSpec:
         """Return the Nox process to start. In the job's `args`, `tests` replaces `${{ tests }}`."""
@@ -92,9 +94,9 @@ class NoxLauncher:
             return _judge(supervisor, exit, None, self._variant)
         reports = [_read_report(supervisor, path) for path in unjudged]
         finding = _judge(supervisor, exit, _read_report(supervisor, self._reports[worker]), self._variant)
-        later_finding = self._run_notified_sessions(supervisor, [report for report in reports if report])
+        self._run_notified_sessions(supervisor, [report for report in reports if report])
         if finding is None or finding.kind == FindingKind.SKIPPED:
-            return later_finding or finding
+            return next(iter(self._notified_failures.values()), finding)
         return finding
 
     def _begin_attempt(self, supervisor: Supervisor) -> None:
@@ -113,9 +115,8 @@ class NoxLauncher:
         if failure := _judge(supervisor, exit, report, None):
             raise JobError(failure.reason)
 
-    def _run_notified_sessions(self, supervisor: Supervisor, reports: list[_Report]) -> Finding | None:
-        """Run the notified sessions that no other job runs, and those that they notify. Return the first problem."""
-        failure = None
+    def _run_notified_sessions(self, supervisor: Supervisor, reports: list[_Report]) -> None:
+        """Run the notified sessions that no other job runs, and those that they notify."""
         for report in reports:
             self._done.update(session.variant for session in report.sessions if session.result in _PASSED)
         had_turn = {session.variant for report in reports for session in report.sessions}
@@ -127,13 +128,13 @@ class NoxLauncher:
                 had_turn.add(variant)
                 exit, later_report = self._run(supervisor, variant, posargs)
                 finding = _judge(supervisor, exit, later_report, variant)
-                if exit.timed_out or exit.stopped:
-                    return finding
+                self._notified_failures.pop(variant, None)
                 if finding and finding.kind != FindingKind.SKIPPED:
-                    failure = failure or finding
+                    self._notified_failures[variant] = finding
+                if exit.timed_out or exit.stopped:
+                    return
                 if later_report:
                     reports.append(later_report)
-        return failure
 
     def _run(
         self, supervisor: Supervisor, variant: str, posargs: Sequence[str] | None, requirements_only: bool = False

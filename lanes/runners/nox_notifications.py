@@ -49,7 +49,7 @@ def _notified_posargs(ctx: JobContext) -> tuple[str, ...] | None:
     return None
 
 
-def sessions_to_run_here(supervisor: Supervisor, notified: Notified, shared_folder: Path | None) -> Notified:
+def sessions_to_run_here(supervisor: Supervisor, notified: Notified, shared_folder: Path) -> Notified:
     """Record in the job's result the notifications that other jobs act on, and return those that are left to this job.
 
     `shared_folder` is one that all jobs of the run can write to.
@@ -61,7 +61,7 @@ def sessions_to_run_here(supervisor: Supervisor, notified: Notified, shared_fold
         if variant in job.links.delegated:
             supervisor.output.result.notified.setdefault(variant, posargs)
         # A stored pass has to include the session, because the job that ran it may be absent from a later run.
-        elif is_alone or shared_folder is None or _claim(shared_folder / f"nox-{checksum(variant)}", job.id):
+        elif is_alone or _claim(shared_folder / f"nox-{checksum(variant)}", job.id):
             left[variant] = posargs
     return left
 

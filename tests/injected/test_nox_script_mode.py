@@ -43,3 +43,10 @@ def test_it_is_listed_and_run_with_the_hook_in_one_environment(project, tmp_path
     assert run.result["tests"]["passed"] == 2
     prefix = project / ".nox/_nox_script_mode"
     assert sorted((project / "ran").read_text().splitlines()) == [f"3.1 7 {prefix}", f"3.10 7 {prefix}", "report"]
+
+
+def test_a_package_that_cannot_be_installed_stops_the_plan_without_a_traceback(project, tmp_path):
+    project.write("noxfile.py", NOXFILE)
+    output = project.lanes("plan", expect=2, env={"UV_OFFLINE": "1", "UV_CACHE_DIR": tmp_path / "cache"}).output
+    assert "block could not be installed" in output
+    assert "Traceback" not in output

@@ -230,6 +230,21 @@ def test_a_notification_that_the_code_does_not_show_runs_once_all_the_same(nox):
     assert [line.split()[0] for line in nox.order()].count("report") == 1
 
 
+def test_a_retry_that_does_not_notify_again_does_not_clear_the_notified_sessions_failure(nox):
+    sessions = """
+        @nox.session
+        def tests(session):
+            if os.environ["LANES_ATTEMPT"] == "1":
+                session.notify("report")
+
+        @nox.session
+        def report(session):
+            session.error("too low")
+        """
+    nox.write(sessions, "tests: {nox: tests, workspace: copy, retries: 1}")
+    assert "too low" in nox.run(expect=1).job("main/tests")["reason"]
+
+
 def planned(nox, *args):
     jobs = json.loads(nox.project.lanes("plan", "--json", *args, expect=0).stdout)["jobs"]
     return {job["id"].removeprefix("main/"): job for job in jobs}

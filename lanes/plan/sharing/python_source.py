@@ -15,6 +15,7 @@ from functools import cache
 _UNKNOWN = "$UNKNOWN"  # This stands for a value that is known only at run time.
 # These methods of a Nox session or an Invoke context run a program that their arguments do not name.
 _IMPLIED_PROGRAMS = {"install": ["pip", "install"], "chdir": ["cd"], "cd": ["cd"]}
+_CALLS_WITHOUT_COMMANDS = ("version", "ArgumentParser", "load_toml")
 
 
 @cache
@@ -96,7 +97,7 @@ def _names_used(statement: ast.stmt) -> Iterator[str]:
 def _lines_for(node: ast.AST) -> Iterator[str]:
     """Yield the lines of shell text for a statement or an expression."""
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    if is_docstring:
+    if is_docstring or _is_never_a_command(node):
         return
     if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Subscript):
         yield f"export {_shell_text(target.slice)}={_shell_text(node.value)}"
@@ -110,6 +111,20 @@ def _lines_for(node: ast.AST) -> Iterator[str]:
     else:
         for child in ast.iter_child_nodes(node):
             yield from _lines_for(child)
+
+
+def _is_never_a_command(node: ast.AST) -> bool:
+    """Return whether this is one of the usual lines of a noxfile whose text only looks like a command.
+
+    `nox.needs_version = ">=2025"` would be read as a redirection, `metadata.version("nox")` as a run of Nox, and
+    `load_toml("pyproject.toml")` as a script, together with every file that it names.
+    """
+    if isinstance(node, ast.Assign):
+        return isinstance(target := node.targets[0], ast.Attribute) and target.attr == "needs_version"
+    if isinstance(node, ast.Call):
+        name = node.func.id if isinstance(node.func, ast.Name) else _method_name(node)
+        return name in _CALLS_WITHOUT_COMMANDS
+    return False
 
 
 def _lines_for_call(call: ast.Call) -> Iterator[str]:
