@@ -217,6 +217,11 @@ class SuiteResults:
         for worker in range(1, self.rules.workers + 1):
             unproven += results.unproven(worker, settled)
         can_rerun_a_part = results.fully_loaded and not self._skipped_earlier_failures(call)
+        failed = [test for test in unproven if has_failed(results.cases.get(test, ()))]
+        whole_lane = set(results.division.lanes.get(self.rules.lane, ())) if unproven and not failed else None
+        if not results.inventory.is_partial and set(unproven) == whole_lane:
+            # A plugin such as pytest-cov has failed the call. Only a whole run, with any new tests, judges that again.
+            can_rerun_a_part = False
         return CallRecord(
             lanes={lane: mask_all(tests) for lane, tests in results.division.lanes.items()},
             is_partial=results.inventory.is_partial,
@@ -229,7 +234,7 @@ class SuiteResults:
             ],
             ran=list(zip(mask_all(list(results.cases)), results.durations(), strict=True)),
             unproven=mask_all(unproven) if can_rerun_a_part else None,
-            failed=mask_all([test for test in unproven if has_failed(results.cases.get(test, ()))]),
+            failed=mask_all(failed),
         )
 
     def _grouping_checksum(self, results: ResultsByTest) -> str:
