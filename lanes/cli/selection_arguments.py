@@ -10,7 +10,6 @@ from lanes.config.python_version import AVAILABLE, EXAMPLES, is_path, parse_pyth
 from lanes.config.scalars import whole_number
 from lanes.plan.request import Request
 from lanes.plugins import require_plugin
-from lanes.run_dir import latest_run
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -100,7 +99,7 @@ def request_from(args: argparse.Namespace) -> Request:
         pythons=tuple(dict.fromkeys(args.python)),
         filters=filters,
         shard=args.shard,
-        failed_in=latest_run(find_root(Path.cwd())) if args.failed else None,
+        failed_in=_run_to_repeat() if args.failed else None,
         args=args.job_args,
         slots=args.slots,
         out=args.out,
@@ -163,3 +162,10 @@ def _parse_slots(text: str) -> int:
         return whole_number(text, 1)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not {error}") from None
+
+
+def _run_to_repeat() -> Path:
+    """Return the folder of the run whose failures `--failed` runs again."""
+    from lanes.plan.listing_runs import latest_run_with_verdict
+
+    return latest_run_with_verdict(find_root(Path.cwd()))

@@ -71,9 +71,9 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
         """Whether the arguments after `--` make pytest list something, as `--collect-only` does, and run no test."""
         if not self.extra_args:
             return False
-        from lanes.injected.pytest_options import LISTING_FLAGS
+        from lanes.injected.pytest_options import only_lists
 
-        return not LISTING_FLAGS.isdisjoint(self.extra_args)
+        return only_lists(self.extra_args)
 
     def result(self) -> JobResult:
         """Return a new result that says the job never started. Reports use it until the job has a real one."""
