@@ -18,6 +18,10 @@ def plan_for(request: Request) -> Plan:
     request = replace(request, targets=expand_lane_globs(request.targets, project.lanes))
     plan = build(project, request, os.environ)
     declare_secrets(plan.secret_names)
+    if request.args:
+        from lanes.plan.listing_runs import with_listing_jobs
+
+        plan = with_listing_jobs(plan)
     scope = replace(plan.scope, config=project.digest())
     if request.matrix:
         from lanes.plan.picked_cells import cells_left_out
@@ -53,8 +57,9 @@ def _with_pythons(project: Project, plan: Plan) -> Plan:
 
 
 def final_jobs(plan: Plan) -> list[PlannedJob]:
-    """Return the jobs of the plan that no other job in it waits for."""
+    """Return the jobs of the plan that no other job in it waits for. Jobs that run only if notified do not count."""
+    jobs = [job for job in plan.jobs.values() if not job.links.triggers]
     awaited: set[str] = set()
-    for job in plan.jobs.values():
+    for job in jobs:
         awaited.update(job.needs, job.after)
-    return [job for job in plan.jobs.values() if job.id not in awaited]
+    return [job for job in jobs if job.id not in awaited]

@@ -45,6 +45,8 @@ def definition_digests(job: PlannedJob, test_selection: str | None) -> dict[str,
         values[f"the job's {name!r}"] = value
     if job.python:
         values["the job's Python"] = job.python
+    if own_sessions := job.links.notifies - job.links.delegated:
+        values["the notified sessions that it runs itself"] = sorted(own_sessions)
     if test_selection is not None:
         values["its share of tests"] = test_selection
     return _digest_each(values)

@@ -55,6 +55,8 @@ def sessions_to_run_here(supervisor: Supervisor, notified: Notified, shared_fold
     `shared_folder` is one that all jobs of the run can write to.
     """
     job = supervisor.job
+    if job.definition.suite and job.only_lists_tests:  # After `--collect-only`, a report would have no data.
+        return {}
     is_alone = job.definition.workspace_kind != "checkout" or job.definition.is_cached
     left: Notified = {}
     for variant, posargs in notified.items():

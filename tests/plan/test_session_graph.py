@@ -245,6 +245,36 @@ def test_a_retry_that_does_not_notify_again_does_not_clear_the_notified_sessions
     assert "too low" in nox.run(expect=1).job("main/tests")["reason"]
 
 
+def test_bisect_and_collect_only_leave_a_notified_session_out(nox):
+    sessions = """
+        @nox.session
+        def tests(session):
+            session.notify("report")
+            session.run(sys.executable, "-m", "pytest", *session.posargs)
+
+        @nox.session
+        def report(session):
+            note(session)
+        """
+    nox.write(sessions, "tests: {nox: tests, suite: pytest, matrix: {v: [1, 2, 3]}}")
+    nox.project.write("test_it.py", "import os\ndef test_it(): assert os.environ['MATRIX_V'] != '3'")
+    nox.run("main/tests", "--matrix", "v=1", "--", "--collect-only")
+    assert nox.order() == []
+    assert nox.project.run("main/tests", "--bisect", "v", env=nox.env).outcomes["main/tests[v=3]"] == "failed"
+
+
+def test_one_lanes_unused_notified_job_does_not_stand_in_for_another_lanes(nox):
+    nox.project.write(
+        "noxfile.py", HEADER + textwrap.dedent(BUILD_TEST_REPORT).replace("session.notify", "n > 1 and session.notify")
+    )
+    nox.project.write("lanes.yaml", "lanes: {a: {jobs: {t: {nox: tests(n=1)}}}, b: {jobs: {t: {nox: tests(n=2)}}}}")
+    nox.run("a", "--out", "../a")
+    nox.run("b", "--shard", "1/1", "--out", "../b")
+    nox.order()
+    nox.project.lanes("merge", "../a", "../b", "--out", "../all", "--finish", expect=0, env=nox.env)
+    assert nox.order() == ["report --from 2"]
+
+
 def planned(nox, *args):
     jobs = json.loads(nox.project.lanes("plan", "--json", *args, expect=0).stdout)["jobs"]
     return {job["id"].removeprefix("main/"): job for job in jobs}

@@ -184,6 +184,10 @@ def _shell_text(node: ast.AST) -> str:
         joins_lists = isinstance(node.left, ast.List) or isinstance(node.right, ast.List)
         separator = " " if joins_lists else ""
         return _shell_text(node.left) + separator + _shell_text(node.right)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and ast.unparse(node.left).endswith("Path.cwd()"):
+        return _shell_text(node.right)
+    if isinstance(node, ast.Call) and ast.unparse(node.func) in ("str", "os.fspath") and len(node.args) == 1:
+        return _shell_text(node.args[0])
     if isinstance(node, ast.Attribute) and node.attr == "executable":  # This is `sys.executable`.
         return "python"
     if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):

@@ -18,3 +18,8 @@ def test_text_about_noxs_version_usage_and_settings_is_no_command():
     assert "nox" not in commands
     assert "pyproject.toml" not in commands
     assert ">" not in commands
+
+
+def test_a_path_below_the_current_folder_keeps_its_name():
+    source = 'session.run("pytest", env={"COVERAGE_FILE": str(Path.cwd() / f".coverage.{session.python}")})'
+    assert "COVERAGE_FILE=.coverage.${session.python} pytest" in commands_in_python(source, ()).splitlines()
