@@ -13,16 +13,16 @@ from lanes.secrets.scan_folder import UNSAFE
 # If the config has no `ci.install`, the pipeline reads the path or git URL of Lanes from this server variable.
 SOURCE_VARIABLE = "LANES_SOURCE"
 
-# These lines add the `mcp` extra to the path or URL in `$requirement`, unless that already names its extras. The shell
-# chooses the form, because only the server knows the value of `SOURCE_VARIABLE`. Each form keeps the path or URL:
-# Lanes is not on PyPI, so pip must never look up the bare name there, where anybody could have registered it.
-_ADD_MCP_EXTRA = (
+# These lines add extras, in place of EXTRAS, to the path or URL in `$requirement`, unless that already names its own.
+# The shell chooses the form, because only the server knows the value of `SOURCE_VARIABLE`. Each form keeps the path or
+# URL: Lanes is not on PyPI, so pip must never look up the bare name there, where anybody could have registered it.
+_ADD_EXTRAS = (
     "case $requirement in",
     "  *] | nox-lanes\\[*) ;;",
     # Older versions of pip reject `name @ URL` if a git URL has no host.
-    '  git+file:///*) requirement="nox-lanes[mcp] @ git+file://localhost${requirement#git+file://}" ;;',
-    '  *://*) requirement="nox-lanes[mcp] @ ${requirement#nox-lanes*@}" ;;',
-    '  *) requirement="${requirement}[mcp]" ;;',
+    '  git+file:///*) requirement="nox-lanes[EXTRAS] @ git+file://localhost${requirement#git+file://}" ;;',
+    '  *://*) requirement="nox-lanes[EXTRAS] @ ${requirement#nox-lanes*@}" ;;',
+    '  *) requirement="${requirement}[EXTRAS]" ;;',
     "esac",
 )
 
@@ -54,14 +54,16 @@ class StepScripts(Struct, frozen=True):
     work_dir: str  # Lanes and its results go here. It may hold shell variables, such as `$PWD`.
     project_folder: str  # This is relative to the top of the repository.
     install_source: str | None  # This is `ci.install`, the path or git URL to install Lanes from.
+    with_coverage: bool = False  # The config has the `coverage` key, so every machine needs that extra.
 
     def install(self, python: str, with_mcp: bool) -> list[str]:
         """Return the script that installs Lanes into a new virtual environment in the work folder."""
         lines = [f'{quote(python)} -m venv --clear "{self.work_dir}/venv"']
         requirement = self._source_word()
-        if with_mcp:
+        extras = [extra for extra, is_needed in (("coverage", self.with_coverage), ("mcp", with_mcp)) if is_needed]
+        if extras:
             lines.append(f"requirement={requirement}")
-            lines += _ADD_MCP_EXTRA
+            lines += [line.replace("EXTRAS", ",".join(extras)) for line in _ADD_EXTRAS]
             requirement = '"$requirement"'
         lines.append(f'"{self.work_dir}/venv/bin/python" -m pip install --quiet {requirement}')
         return lines

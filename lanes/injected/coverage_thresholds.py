@@ -119,7 +119,7 @@ class _Thresholds:
         with open(path, "w", encoding="utf-8") as file:
             json.dump(threshold, file)
         print(
-            f"lanes: this process runs only some tests, so it leaves fail-under={fail_under:g} to Lanes",
+            f"\nlanes: this process runs only some tests, so it leaves fail-under={fail_under:g} to Lanes",
             file=sys.stderr,
         )
 

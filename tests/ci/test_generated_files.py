@@ -123,3 +123,21 @@ def test_only_the_machines_that_may_run_assertions_install_the_mcp_extra(project
         "Waiting_linux",
         "Lanes",
     }
+
+
+def test_every_machine_installs_the_coverage_extra_if_the_config_has_the_key(project):
+    config = """
+        coverage: true
+        lanes:
+          main:
+            jobs: {unit: {run: pytest --cov}}
+          live:
+            jobs: {rules: {assertions: {path: rules, server: my-server}}}
+    """
+    jobs = yaml.safe_load(generated(project, "github", config, WORKFLOW))["jobs"]
+    assert "[coverage]" in str(jobs["main_linux"])
+    assert "[coverage,mcp]" in str(jobs["live_linux"])
+    assert "[coverage]" in str(jobs["lanes"])
+
+    project.lanes("ci", "teamcity", expect=0)
+    assert all("[coverage" in build.source for build in build_types(project.root).values())

@@ -12,7 +12,7 @@ LINES = {"a": {1, 2, 3, 4, 7, 10}, "b": {1, 4, 5, 6, 7, 10}}
     "measure",
     [
         "coverage run use.py $MATRIX_PART",
-        "coverage run -p use.py $MATRIX_PART",
+        "COVERAGE_CORE=ctrace coverage run -p use.py $MATRIX_PART",
         "COVERAGE_FILE=.coverage.$MATRIX_PART coverage run use.py $MATRIX_PART",
     ],
 )

@@ -44,7 +44,9 @@ class _WorkflowBuilder:
     def __init__(self, project: Project, folder: str) -> None:
         self._project = project
         self._settings = project.settings.ci.github
-        self._scripts = StepScripts(WORK_DIR_IN_SHELL, folder, project.settings.ci.install)
+        self._scripts = StepScripts(
+            WORK_DIR_IN_SHELL, folder, project.settings.ci.install, bool(project.settings.coverage)
+        )
         self._lanes = pipeline_lanes(project)
         self._groups = group_by_trigger(self._lanes, self._lane_triggers)
 

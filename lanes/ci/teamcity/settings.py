@@ -47,7 +47,9 @@ class _SettingsBuilder:
     def __init__(self, project: Project, folder: str) -> None:
         self._project = project
         self._settings = project.settings.ci.teamcity
-        self._scripts = StepScripts(f"$PWD/{WORK_DIR}", folder, project.settings.ci.install)
+        self._scripts = StepScripts(
+            f"$PWD/{WORK_DIR}", folder, project.settings.ci.install, bool(project.settings.coverage)
+        )
 
     def build(self) -> list[str]:
         builds = self._all_builds()

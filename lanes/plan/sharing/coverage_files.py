@@ -25,6 +25,7 @@ DEFAULT_DATA_FILE = ".coverage"
 # coverage.py tries these files in this order: https://coverage.readthedocs.io/en/latest/config.html
 _CONFIG_FILES = (".coveragerc", ".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
 _DATA_FILE_SETTING = r"""(?m)^\s*(?:run\.)?data_file\s*[=:]\s*["']?([^"'\n]+)"""
+_VARIABLE_THAT_MAY_MOVE_DATA = r"COVERAGE_(?!CORE|DEBUG|PROCESS_START)"
 _COVERAGE_PROGRAMS = frozenset({"coverage", "coverage3", "coveralls", "codecov"})
 
 
@@ -118,7 +119,7 @@ def _relies_on_path(commands: JobCommands, name: str, data_file: str) -> bool:
 
     `name` is the path as it was configured, and `data_file` is the same path from the project's folder.
     """
-    if "$" in name or "COVERAGE_" in commands.text or _mentions_file(commands, name):
+    if "$" in name or re.search(_VARIABLE_THAT_MAY_MOVE_DATA, commands.text) or _mentions_file(commands, name):
         return True
     for artifact in commands.job.definition.artifacts.paths:
         # A file of the same name in another folder counts too.
