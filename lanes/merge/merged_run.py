@@ -109,7 +109,7 @@ class MergedRun:
         """Return the ids of the jobs that a shard left for `--finish`, and that no run on the same system has run."""
         ran_by_system: defaultdict[str, set[str]] = defaultdict(set)
         for run in self.runs:
-            ran_by_system[run.scope.os].update(job.id for job in run.jobs)
+            ran_by_system[run.scope.os].update(job.id for job in run.jobs if job.skipped_for != "not_notified")
         deferred = []
         for run in self.runs:
             deferred += [job_id for job_id in run.scope.deferred if job_id not in ran_by_system[run.scope.os]]
