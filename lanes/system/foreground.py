@@ -8,6 +8,9 @@ import termios
 from contextlib import suppress
 from typing import NoReturn
 
+# This signal asks a session's leader to give the foreground to a process that the terminal has suspended.
+RESUME_SUSPENDED = signal.SIGUSR2
+
 
 def enter_foreground(terminal: int) -> None:
     """Make `terminal` the standard input and the controlling terminal. Call this in a child, just after `setsid`.
@@ -34,9 +37,7 @@ def _lead_session(command: int) -> NoReturn:
     """Wait for the command, take the foreground back, and end as the command did."""
     # `subprocess` waits until its pipe for start-up errors is closed, and the slot's own pipes must not stay open.
     os.closerange(1, os.sysconf("SC_OPEN_MAX"))
-    while os.WIFSTOPPED(status := os.waitpid(command, os.WUNTRACED)[1]):
-        if os.WSTOPSIG(status) == signal.SIGTSTP:  # A line editor does this on Ctrl-Z, and no shell could resume it.
-            os.killpg(command, signal.SIGCONT)
+    status = _wait_for(command)
     with suppress(OSError):  # The terminal may have been closed.
         os.tcsetpgrp(0, os.getpid())
     if os.WIFSIGNALED(status):
@@ -47,3 +48,35 @@ def _lead_session(command: int) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
         os.kill(os.getpid(), number)
     os._exit(os.WEXITSTATUS(status))
+
+
+def _wait_for(command: int) -> int:
+    """Return the command's wait status once it has ended. Until then, resume what job control suspends."""
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems discard a blocked signal that has no handler.
+    while True:
+        pid, status = os.waitpid(command, os.WUNTRACED | os.WNOHANG)
+        if not pid:
+            if signal.sigwait([signal.SIGCHLD, RESUME_SUSPENDED]) == RESUME_SUSPENDED:
+                _resume_suspended_process()
+        elif not os.WIFSTOPPED(status):
+            return status
+        elif os.WSTOPSIG(status) != signal.SIGSTOP:  # A line editor suspends itself on Ctrl-Z.
+            _resume_in_foreground(command)
+
+
+def _resume_suspended_process() -> None:
+    """Resume a process that was suspended for using the terminal, as happens to the command of `timeout`."""
+    from lanes.system.process_table import descendants
+    from lanes.system.terminal_waiters import is_stopped_by_terminal
+
+    for process in descendants(lambda process: process.session != os.getpid()):
+        if is_stopped_by_terminal(process.pid):
+            _resume_in_foreground(process.pid)
+            return
+
+
+def _resume_in_foreground(pid: int) -> None:
+    with suppress(OSError):
+        group = os.getpgid(pid)
+        os.tcsetpgrp(0, group)
+        os.killpg(group, signal.SIGCONT)

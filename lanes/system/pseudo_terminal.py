@@ -22,19 +22,21 @@ class PseudoTerminal:
     def __init__(self, modes: list[Any]) -> None:
         """Give the terminal these `termios` modes."""
         self.controller, device = os.openpty()
-        self._path = os.ttyname(device)
+        self.path = os.ttyname(device)
         # This descriptor is opened anew so that it can be non-blocking while the program's is not.
-        self._probe: int | None = os.open(self._path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+        self._probe: int | None = os.open(self.path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
         os.close(device)
         os.set_blocking(self.controller, False)
         termios.tcsetattr(self._probe, termios.TCSANOW, modes)
         self.interrupt_key: bytes = modes[tty.CC][termios.VINTR]
         self.end_of_input_key: bytes = modes[tty.CC][termios.VEOF]
+        self.is_polled = False  # The owner sets this while it knows that a program waits for input in epoll.
         self._size = (0, 0)
+        self._session = 0
 
     def open_device(self) -> int:
         """Return a new descriptor of the device, to give to a program. The caller has to close it."""
-        return os.open(self._path, os.O_RDWR | os.O_NOCTTY)
+        return os.open(self.path, os.O_RDWR | os.O_NOCTTY)
 
     def release_device(self) -> None:
         """Stop watching the device, so that the output ends when the last program has closed it."""
@@ -85,14 +87,15 @@ class PseudoTerminal:
         """Return the id of the session whose controlling terminal this is, or 0 once its command has ended."""
         with suppress(OSError):
             if group := os.tcgetpgrp(self.controller):
-                return os.getsid(group)
+                self._session = self._session or os.getsid(group)  # The group's leader may end before the session.
+                return self._session
         return 0
 
     def is_being_read(self) -> bool:
         """Return whether a program is waiting for input. One that waits in `select` for a whole line is not noticed."""
         if self._probe is None or not self.session() or has_input(self._probe):
             return False
-        if not self.reads_lines:
+        if self.is_polled or not self.reads_lines:
             return True
         # Linux lets one process at a time read a terminal. An empty read fails only while another process has its turn:
         # see `atomic_read_lock` in https://github.com/torvalds/linux/blob/v6.6/drivers/tty/n_tty.c

@@ -32,12 +32,18 @@ class CommandTerminal(OutputPipe):
         self.display_modes = DisplayModes()
         self.last_activity = time.monotonic()  # The time of the latest output or key.
         self.last_seen_busy = self.last_activity  # The latest time at which it was not waiting for input.
+        self.last_scan = 0.0  # The latest time at which its processes were examined.
         self.ends_mid_line = False
         self.asks_question = False  # The output ends as a prompt does.
         self._screen_stream = masker.stream()
         self._plain_text = PlainText()
         self._unshown = b""
         self._shown_early = b""
+
+    def record_activity(self) -> None:
+        """Record that the command has just written something or been sent a key, and may no longer be waiting."""
+        self.last_activity = time.monotonic()
+        self.pty.is_polled = False
 
     def take_output(self, is_reading: bool) -> bytes:
         """Return the masked output that has not been shown yet. `is_reading` says that the command waits for input."""
@@ -83,7 +89,7 @@ class CommandTerminal(OutputPipe):
         return self.pty.read()
 
     def _accept(self, data: bytes) -> None:
-        self.last_activity = time.monotonic()
+        self.record_activity()
         self.ends_mid_line = not data.endswith(b"\n")
         self.asks_question = self.ends_mid_line and bool(_QUESTION.search(without_escapes(data[-64:])))
         self.debugger.see_output(data)

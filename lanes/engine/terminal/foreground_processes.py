@@ -1,10 +1,13 @@
-"""Finds the debugger and the pagers among the processes of a command that has a terminal."""
+"""Finds the processes that want the keyboard, such as a debugger or a pager, in the session of one command."""
 
 import os
 import signal
 
+from lanes.system.foreground import RESUME_SUSPENDED
 from lanes.system.process_table import Running, descendants
 from lanes.system.processes import send
+from lanes.system.pseudo_terminal import PseudoTerminal
+from lanes.system.terminal_waiters import is_stopped_by_terminal, polls_for_input
 
 _PYTEST = ("pytest", "py.test")
 _PAGERS = ("less", "more", "most")
@@ -32,6 +35,15 @@ def interrupt_debugger(session: int) -> None:
 def has_pager(session: int) -> bool:
     """Return whether a pager, such as `less`, is running in the session."""
     return any(os.path.basename(process.program) in _PAGERS for process in _processes_of(session))
+
+
+def find_hidden_readers(pty: PseudoTerminal) -> None:
+    """Make `pty.is_being_read` notice a process that waits for input in epoll, or was suspended for reading it."""
+    session = pty.session()
+    pids = [process.pid for process in _processes_of(session)]
+    pty.is_polled = any(polls_for_input(pid, pty.path) for pid in pids)
+    if session and any(map(is_stopped_by_terminal, pids)):
+        send(session, RESUME_SUSPENDED)
 
 
 def _processes_of(session: int) -> list[Running]:

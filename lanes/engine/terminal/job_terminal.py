@@ -1,6 +1,5 @@
 """Connects the commands of one job to the user's terminal, from within the job's slot."""
 
-import math
 import os
 import termios
 import time
@@ -8,28 +7,24 @@ import tty
 from collections.abc import Container
 from contextlib import suppress
 
-from lanes import text
 from lanes.engine.channel import KeyboardRequest, ScreenOutput, Sender
 from lanes.engine.job_output import JobOutput
 from lanes.engine.terminal.command_terminal import CommandTerminal
 from lanes.engine.terminal.link import TerminalLink
+from lanes.engine.terminal.unanswered_input import UnansweredInput
 from lanes.system.pseudo_terminal import CAN_SEE_READERS, PseudoTerminal
 
 # Without these, a command would wait for the user in a pager or an editor, which it never does on CI.
 _NO_PAGER = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GIT_MERGE_AUTOEDIT": "no"}
 
-# A command that reads its input outside a debugger gets the end of input, as on CI, if nobody types for this long.
-_SECONDS_AFTER_PROMPT = 30.0
-_SECONDS_WITHOUT_PROMPT = 3.0
-_SECONDS_AFTER_NO_ANSWER = 0.2  # This leaves time for a debugger's prompt, which tox passes on a little late.
 _SECONDS_BETWEEN_CHECKS = 0.02
+_MIN_SECONDS_BETWEEN_SCANS = 1.0
 _SECONDS_TO_SETTLE = 0.05  # A command needs a moment to react to a key. Its state says nothing until then.
 _SECONDS_TO_OBEY_INTERRUPT = 1.0
 _SECONDS_TO_LOG_UNFINISHED_LINE = 1.0
 # While this much output waits for a slow terminal, more is left out, so that the job is never held up.
 _MAX_BACKLOG_BYTES = 8 * 2**20
 _READ_SIZE = 4096
-_PAGE_TO_END_AND_QUIT = b"Gq"  # If the pager quit before the end, the program that feeds it would die of SIGPIPE.
 
 
 class JobTerminal:
@@ -48,7 +43,7 @@ class JobTerminal:
         self._focus: CommandTerminal | None = None  # The command that gets the keys.
         self._request = KeyboardRequest(is_wanted=False)
         self._unsent_keys = b""
-        self._is_attended: bool | None = None  # This is None until someone types, or has failed to answer a read.
+        self._unanswered = UnansweredInput(output.log)
         self._debugger_waits = False
         self._checked_at = time.monotonic()
         self._typed_at = 0.0
@@ -85,8 +80,10 @@ class JobTerminal:
             self._is_linked = False
             self._link.user.restore_modes()
         elif command := self._focus:
-            self._output.took_input = self._is_attended = True
-            self._typed_at = command.last_activity = time.monotonic()
+            self._output.took_input = True
+            self._typed_at = time.monotonic()
+            self._unanswered.see_keys()
+            command.record_activity()
             command.debugger.see_keys(keys)
             _, interrupt, after = keys.rpartition(command.pty.interrupt_key)
             if interrupt and command.pty.sends_signals:
@@ -122,6 +119,7 @@ class JobTerminal:
         if self._focus and self._unsent_keys:
             self._unsent_keys = self._focus.pty.write(self._unsent_keys)
         if now - self._typed_at >= _SECONDS_TO_SETTLE:
+            self._scan_silent_commands(now)
             self._check_readers(now, seconds_left)
         self.show_output()
         return waited
@@ -145,6 +143,18 @@ class JobTerminal:
         self.show_output()
         self._show(undo)
         return was_quit
+
+    def _scan_silent_commands(self, now: float) -> None:
+        """Look for hidden readers in the silent commands. The longer the silence, the rarer the scans."""
+        if not CAN_SEE_READERS or self._debugger_waits:
+            return
+        for command in self._commands:
+            interval = max(_MIN_SECONDS_BETWEEN_SCANS, (now - command.last_activity) / 4)
+            if now - max(command.last_activity, command.last_scan) >= interval:
+                from lanes.engine.terminal.foreground_processes import find_hidden_readers
+
+                command.last_scan = now
+                find_hidden_readers(command.pty)
 
     def _check_readers(self, now: float, seconds_left: float) -> None:
         """Find the commands that wait for input, and give the keyboard to one of them."""
@@ -170,7 +180,7 @@ class JobTerminal:
         self._ask_for_keyboard(KeyboardRequest(is_wanted=True, passes_interrupt=focus.debugger.is_inside))
         if not self._debugger_waits:
             for command in readers:
-                self._end_input_if_unattended(command, now, seconds_left)
+                self._unanswered.end_if_overdue(command, seconds_left)
 
     def _choose_focus(self, readers: list[CommandTerminal]) -> CommandTerminal | None:
         """Return the command that should get the keys. A debugger keeps them until the program continues."""
@@ -186,32 +196,6 @@ class JobTerminal:
 
     def _is_in_dialogue(self, command: CommandTerminal) -> bool:
         return command.debugger.is_inside or command.pty.is_being_read()
-
-    def _end_input_if_unattended(self, command: CommandTerminal, now: float, seconds_left: float) -> None:
-        """Give a command that waits for input the end of its input, as on CI, unless a person is there to answer."""
-        silent_seconds = now - max(command.last_activity, command.last_seen_busy)
-        patience = self._patience(command)
-        if patience == math.inf or silent_seconds < min(patience, seconds_left / 2):
-            return
-        if self._is_attended is not False:
-            self._is_attended = False
-            command.log_unfinished_line()
-            waited = text.duration(round(silent_seconds, 1))
-            self._output.log.say(f"the job waited {waited} for input, and now gets the end of its input, as on CI")
-        from lanes.engine.terminal.foreground_processes import has_pager
-
-        is_paging = not command.pty.reads_lines and has_pager(command.pty.session())
-        command.pty.write(_PAGE_TO_END_AND_QUIT if is_paging else command.pty.end_of_input_key)
-        command.last_activity = time.monotonic()
-
-    def _patience(self, command: CommandTerminal) -> float:
-        """Return how many seconds the command may wait for a key."""
-        reads_lines = command.pty.reads_lines
-        if self._is_attended:
-            return _SECONDS_AFTER_PROMPT if reads_lines and not command.ends_mid_line else math.inf
-        if self._is_attended is False and reads_lines:
-            return _SECONDS_AFTER_NO_ANSWER
-        return _SECONDS_AFTER_PROMPT if command.ends_mid_line else _SECONDS_WITHOUT_PROMPT
 
     def _interrupt_debugger(self, command: CommandTerminal) -> None:
         from lanes.engine.terminal.foreground_processes import interrupt_debugger

@@ -42,6 +42,23 @@ def test_pdb_takes_commands_after_a_failure_and_the_log_keeps_them(project, term
     assert not set(log) & set(b"\x1b\r\b")
 
 
+def test_a_test_that_failed_is_still_failed_after_the_debugger_is_quit(project, terminal):
+    project.write("test_a.py", "def test_a():\n    assert 6 == 7\n")
+    project.jobs("job: {run: [pytest], suite: pytest, retries: 1}")
+    window = terminal("run", "main/job", "--", "--pdb")
+    window.answer("(Pdb) ", "q\r")
+    job = window.wait(1).job("main/job")
+    assert (job["outcome"], job["tests"]["failed"], job["attempts"]) == ("failed", 1, 1)
+
+
+def test_a_debugger_in_one_of_several_jobs_says_how_to_get_the_terminal(project, terminal):
+    project.write("test_a.py", "def test_a(): pass\n")
+    project.jobs("job: {run: [pytest], suite: pytest, matrix: {v: [a, b]}}")
+    window = terminal("run", "main/job", "--", "--pdb")
+    window.wait(0)
+    assert "run one job alone, as in: lanes run main/job --matrix v=a -- --pdb" in window.text
+
+
 def test_the_time_limit_waits_for_the_debugger_but_not_for_a_hang_after_it(project, terminal):
     project.write("job.py", "import time\nbreakpoint()\nprint('went' + ' on')\ntime.sleep(600)\n")
     project.jobs("job: {run: [python, job.py], timeout: 3s}")

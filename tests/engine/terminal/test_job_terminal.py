@@ -68,8 +68,10 @@ def test_what_the_job_does_not_read_is_left_for_the_shell(project, terminal):
     assert os.read(window.device, 100) == b"git status\n"
 
 
-def test_a_job_that_reads_its_input_by_accident_gets_its_end(project, terminal):
-    project.jobs("job: {run: 'cat; cat; ! read line', timeout: 4s}")
+@pytest.mark.parametrize("command", ["cat; cat; ! read line", "timeout 60 cat; cat", "python polls.py"])
+def test_a_job_that_reads_its_input_by_accident_gets_its_end(project, terminal, command):
+    project.write("polls.py", "import select\npoll = select.epoll()\npoll.register(0, select.EPOLLIN)\npoll.poll()\n")
+    project.jobs(f"job: {{run: '{command}', timeout: 20s}}")
     assert "now gets the end of its input, as on CI" in terminal("run").wait(0).log("main/job")
 
 
@@ -84,6 +86,23 @@ def test_the_end_of_a_command_does_not_hang_up_on_its_background_processes(proje
     project.jobs("job: {run: 'sleep 600 & echo $! >pid', check: 'sleep 0.2; kill -0 $(cat pid)'}")
     terminal("run").wait(0)
     assert not is_running((project / "pid").read_text())
+
+
+def test_a_command_that_is_killed_leaves_the_cursor_visible(project, terminal):
+    project.jobs(r"""job: {run: [sh, -c, 'printf "\033[?25l\033[?1049h\033[?1049l"; kill -KILL $$']}""")
+    window = terminal("run")
+    window.wait(3)
+    after_the_job = window.raw.partition(b"\x1b[?1049l")[2]
+    assert b"\x1b[?25h" in after_the_job
+    assert b"1049" not in after_the_job
+
+
+def test_a_silent_job_can_still_be_answered(project, terminal):
+    project.jobs("job: {run: 'sleep 3.2; read line; echo got $line'}")
+    window = terminal("run")
+    window.wait_until(lambda: window.modes != window.first_modes, "the job to get the keyboard")
+    window.type("it\r")
+    assert window.wait(0).log("main/job") == "it\ngot it\n"
 
 
 def test_a_crash_is_reported_as_without_a_terminal(project, terminal):
