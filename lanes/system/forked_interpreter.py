@@ -27,6 +27,8 @@ _MARKERS = ("LANES_RUN_ID", "LANES_JOB")
 _MAX_THREADS = 2  # A slot's second thread only waits on a pipe. Any other might hold a lock at the time of the fork.
 _FLUSH_ERROR_CODE = 120  # Python exits with this code if it cannot flush its output.
 
+_parent_streams: list[object] = []
+
 
 def is_possible(env: Mapping[str, str]) -> bool:
     """Return whether this process can be forked safely, and can show the variables by which its job is known."""
@@ -159,9 +161,6 @@ def _open_stream(name: str, descriptor: int) -> None:
     setattr(sys, f"__{name}__", stream)
 
 
-_parent_streams: list[object] = []
-
-
 def _run(module: str, prepare: Callable[[], None]) -> int:
     """Run the module, and return the exit code that Python would have. A negative one stands for a signal."""
     try:
@@ -188,7 +187,7 @@ def _shut_down(code: int) -> NoReturn:
                 stream.flush()
     except OSError:
         code = _FLUSH_ERROR_CODE
-    # The parent's objects are frozen, so they are not listed. A file that wraps another is younger, and closes first.
+    # The parent's objects are frozen, so they are not listed. A file that wraps another is younger, so it comes first.
     for value in reversed(gc.get_objects()):
         if issubclass(type(value), io.IOBase):
             with suppress(Exception):
