@@ -307,14 +307,6 @@ def known_runs(state: Path) -> list[Path]:
     return sorted(runs.iterdir()) if runs.is_dir() else []
 
 
-def latest_run(root: Path) -> Path:
-    """Return the folder of the project's newest run that has a `result.json`. Raise `UsageError` if there is none."""
-    for folder in reversed(known_runs(root / ".lanes")):
-        if is_reported(folder):
-            return folder.resolve()
-    raise UsageError(f"There is no earlier run in {root}. Start one with `lanes run`.")
-
-
 def runs_to_prune(state: Path, live_id: str) -> list[Path]:
     """Return the entries of `.lanes/runs/` to prune: those older than the newest `KEPT_RUNS`.
 

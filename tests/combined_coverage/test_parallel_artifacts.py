@@ -42,3 +42,27 @@ def test_cached_cells_hit_although_they_share_the_checkouts_data_file(measured):
     (measured / ".coverage").unlink()
     assert set(measured.run(expect=0).outcomes.values()) == {"cached"}
     assert (measured / ".coverage").exists()
+
+
+@pytest.mark.parametrize(
+    ("body", "take_turns"),
+    [
+        ('session.run("pytest", "--cov")', False),
+        ('session.run(*tool, "run", "x.py", env={"COVERAGE_FILE": f".coverage.{session.python}"})', False),
+        ('session.run(*tool, "run", "x.py"); session.run("mv", ".coverage", "kept")', True),
+        ('session.run(*tool, "run", "--append", "x.py")', True),
+    ],
+)
+def test_nox_variants_take_turns_only_if_they_share_a_data_file(project, body, take_turns):
+    project.write(
+        "noxfile.py",
+        f"""
+        import lanes, nox
+        @lanes.job("main", artifacts=[".coverage*"])
+        @nox.session(python=["3.11", "3.12"])
+        def tests(session):
+            tool = ["python", "-m", "coverage"]
+            {body}
+        """,
+    )
+    assert ("take turns" in project.lanes("plan", expect=0).stdout) == take_turns

@@ -28,12 +28,34 @@ def commands_in_python(source: str, functions: tuple[str, ...]) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):  # A warning about the script belongs in the job's own log.
             module = ast.parse(source)
+        _inline_unpacked_lists(module)
         lines: list[str] = []
         for statement in _reachable_statements(module, functions):
             lines += _lines_for(statement)
     except (SyntaxError, ValueError, RecursionError):
         return source
     return "\n".join(lines)
+
+
+def _inline_unpacked_lists(module: ast.Module) -> None:
+    """Move a list that a function only unpacks to where it does so.
+
+    After `tool = ["python", "-m", "coverage"]`, the command is then read from `session.run(*tool, "report")`.
+    """
+    for function in module.body:
+        if not isinstance(function, ast.FunctionDef):
+            continue
+        nodes = list(ast.walk(function))
+        for statement in function.body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.List() | ast.Tuple() as words):
+                    mentions = [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
+                    unpacked = [node for node in nodes if isinstance(node, ast.Starred) and node.value in mentions]
+                    is_recursive = name in _names_used(ast.Expr(words))
+                    if unpacked and len(unpacked) == len(mentions) - 1 and not is_recursive:
+                        for node in unpacked:
+                            node.value = words
+                        statement.value = ast.Tuple([])
 
 
 def _reachable_statements(module: ast.Module, functions: tuple[str, ...]) -> list[ast.stmt]:
@@ -117,13 +139,14 @@ def _is_never_a_command(node: ast.AST) -> bool:
     """Return whether this is one of the usual lines of a noxfile whose text only looks like a command.
 
     `nox.needs_version = ">=2025"` would be read as a redirection, `metadata.version("nox")` as a run of Nox, and
-    `load_toml("pyproject.toml")` as a script, together with every file that it names.
+    `load_toml("pyproject.toml")` as a script, together with every file that it names. The keys of `@lanes.job` are
+    already in the job's definition, and a glob among them would be read as a file that a command uses.
     """
     if isinstance(node, ast.Assign):
         return isinstance(target := node.targets[0], ast.Attribute) and target.attr == "needs_version"
     if isinstance(node, ast.Call):
         name = node.func.id if isinstance(node.func, ast.Name) else _method_name(node)
-        return name in _CALLS_WITHOUT_COMMANDS
+        return name in _CALLS_WITHOUT_COMMANDS or (name == "job" and ast.unparse(node.func) == "lanes.job")
     return False
 
 
