@@ -15,6 +15,7 @@ from lanes.app.choose_reporters import choose_reporters
 from lanes.app.component_factory import FACTORIES, preload_modules
 from lanes.app.external_selection import selections_without_plugin
 from lanes.app.planning import plan_for
+from lanes.app.report_preloader import ReportPreloader
 from lanes.app.terminal_job import with_terminal_job
 from lanes.engine.cancellation import MAX_UPLOAD_SECONDS_AFTER_STOP
 from lanes.engine.dispatcher import Dispatcher
@@ -100,7 +101,8 @@ class Run:
     ) -> RunResult:
         """Run the jobs, write the reports, and return the result."""
         try:
-            self._event_bus = EventBus([*self._reporters, *extra_reporters], self._reporter_problems, self._masker)
+            reporters = [*self._reporters, *extra_reporters, ReportPreloader(self._plan)]
+            self._event_bus = EventBus(reporters, self._reporter_problems, self._masker)
             self._dispatcher = self._create_dispatcher(factories, start_slot)
             with self._dispatcher.supervising(finish=self._recover):
                 self._open()

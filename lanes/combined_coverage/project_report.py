@@ -72,7 +72,7 @@ def _project_settings(root: Path, data_file: Path | None) -> Iterator[coverage.C
     except NotPython as error:
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
         raise UnusableCoverage(f"{error}. If that is newer syntax than Python {version} has, run Lanes on it") from None
-    except coverage.CoverageException as error:
+    except (coverage.CoverageException, OSError) as error:
         raise UnusableCoverage(str(error)) from None
     finally:
         sys.path.remove(str(root))
