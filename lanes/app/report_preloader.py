@@ -5,7 +5,7 @@ from importlib import import_module
 from lanes.events import Event, Tick
 from lanes.plan.request import Plan
 
-_FOR_EVERY_RUN = ("lanes.executors.docker.run_cleanup", "lanes.secrets.scan_folder")
+_FOR_JOBS_THAT_RUN = ("lanes.executors.docker.run_cleanup", "lanes.secrets.scan_folder")
 _FOR_TESTS = ("lanes.audit.end_of_run", "lanes.junit.reader", "lanes.report.failure_details")
 
 
@@ -13,7 +13,7 @@ class ReportPreloader:
     """A reporter that imports these modules at the first tick. A run that ends sooner imports only what it needs."""
 
     def __init__(self, plan: Plan) -> None:
-        self._modules = list(_FOR_EVERY_RUN)
+        self._modules = [] if plan.feeds_cache else list(_FOR_JOBS_THAT_RUN)  # A cache hit needs none of them.
         if any(job.definition.suite for job in plan.jobs.values()):
             self._modules += _FOR_TESTS
 
