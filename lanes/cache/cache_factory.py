@@ -44,7 +44,7 @@ def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
         with ctx.cancellation.interruptible(job.timeout):
             walk_globs(ctx.paths.project, job.inputs, job.inputs, factory.result_folders())
         return cached_run.run_without_cache()
-    return cached_run.restore_or_run(may_restore=not (request.force or request.keep))
+    return cached_run.restore_or_run(may_restore=not (request.force or request.fresh or request.keep))
 
 
 class _CacheFactory:

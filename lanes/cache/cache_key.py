@@ -4,8 +4,6 @@ from hashlib import sha256
 
 import msgspec
 
-from lanes.system.value_digest import digest_of as digest_of
-
 # Each part, such as "files" or "variables", maps the name of each thing in it to a digest. A miss shows those names.
 Parts = dict[str, dict[str, str]]
 

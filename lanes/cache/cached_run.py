@@ -69,19 +69,17 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         except (Uncacheable, OSError) as error:
             self.output.note(f"not cached: {error}")
             return self.run_without_cache()
-        miss_note = ""
         if may_restore:
             try:
                 result = self._restore(before)
             except Uncacheable as cause:
-                miss_note = self.output.masker.clean(f"cache miss: {cause}")
-                self.output.note(miss_note)
+                self.output.note(f"cache miss: {cause}", this_run_only=True)
             else:
                 self._write_key_file(before.key.digest)
                 return result
         # If the job fails now, its earlier pass must not make the next run green.
         self.store.remove(self.job.folder, before.key)
-        return self._run_and_store(before, miss_note)
+        return self._run_and_store(before)
 
     def _write_key_file(self, digest: str | None) -> None:
         """Write the job's key to the file that the jobs waiting for it include in their own keys.
@@ -171,11 +169,8 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         self.output.note(f"not cached: what it writes cannot be recorded: {error}")
         self._write_key_file(None)
 
-    def _run_and_store(self, before: Dependencies, miss_note: str) -> JobResult:
-        """Run the job, and store its pass unless it was flaky or something that it depends on changed meanwhile.
-
-        `miss_note` is left out of the stored result, because it would be untrue when a later hit shows it.
-        """
+    def _run_and_store(self, before: Dependencies) -> JobResult:
+        """Run the job, and store its pass unless it was flaky or something that it depends on changed meanwhile."""
         from lanes.cache.input_watch import watch_inputs
 
         with watch_inputs(before) as check_unchanged:
@@ -188,7 +183,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                     after = self.read_dependencies()
                     check_unchanged(after)
                     self._write_key_file(after.key.digest)
-                    notes = [note for note in result.notes if note != miss_note]
+                    notes = [note for note in result.notes if note not in self.output.notes_for_this_run]
                     self._store_if_clean_pass(replace(result, notes=notes), after, coverage_before)
             except (Uncacheable, JobError, OSError, UnicodeError) as error:
                 self.output.note(f"not cached: {error}")

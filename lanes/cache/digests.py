@@ -11,10 +11,10 @@ from typing import TypeVar
 
 import msgspec
 
-from lanes.cache.cache_key import digest_of
 from lanes.system.file_status import EXECUTABLE_SUFFIX, FileStatus, file_signature, hash_file, read_status
 from lanes.system.filesystem import atomic_write
 from lanes.system.parallel import map_on_cores
+from lanes.system.value_digest import digest_of
 
 # A file's digest and its change time. Unlike the modification time, the change time cannot be set back.
 FileState = tuple[str, int]

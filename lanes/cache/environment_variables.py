@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection, Mapping
 from hashlib import pbkdf2_hmac
 
-from lanes.cache.cache_key import digest_of
 from lanes.config.model.job import Job
 from lanes.plan.request import PlannedJob
 from lanes.secrets.masker import Masker
 from lanes.system.inherited_variables import NEVER_IN_A_KEY, SESSION_HANDLES, matches_any
+from lanes.system.value_digest import digest_of
 
 # This variable can select tests, and a pass of some tests must never stand in for a pass of all.
 _ALWAYS_COUNTED = "PYTEST_ADDOPTS"

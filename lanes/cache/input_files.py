@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from lanes.cache.cache_key import Uncacheable, digest_of
+from lanes.cache.cache_key import Uncacheable
 from lanes.cache.command_inputs import steps_around_run
 from lanes.cache.digests import FileState
 from lanes.cache.file_kinds import is_source, is_tool_cache_file, is_tool_cache_folder, tool_cache_files
@@ -17,6 +17,7 @@ from lanes.config.model.suite import Suite
 from lanes.errors import JobError
 from lanes.glob_walk import Walk
 from lanes.globs import describe_no_match
+from lanes.system.value_digest import digest_of
 
 _MATCH_ALL_GLOBS = (".", "**", "**/*")
 _ANY_CHANGE_TIME = 0  # This replaces the change time of a file that counts by its content alone.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from lanes import __version__
-from lanes.cache.cache_key import Uncacheable, digest_of
+from lanes.cache.cache_key import Uncacheable
 from lanes.cache.job_scope import JobScope
 from lanes.cache.pass_store import FORMAT, KEY_FILE
 from lanes.config.locate import NOXFILE
@@ -21,6 +21,7 @@ from lanes.results import PASSING, JobResult
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import is_readable
 from lanes.system.git import git
+from lanes.system.value_digest import digest_of
 
 if TYPE_CHECKING:
     from lanes.plugins import Plugin

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from lanes.cache.cache_key import Parts, digest_of
+from lanes.cache.cache_key import Parts
 from lanes.cache.file_kinds import is_python_environment
 from lanes.cache.find_pythons import installation_prefixes, prefixes_in_home, pythons_in_use, pythons_on_path
 from lanes.cache.job_scope import JobScope
@@ -24,6 +24,7 @@ from lanes.cache.site_folders import (
     site_folders_in,
 )
 from lanes.system.filesystem import is_readable
+from lanes.system.value_digest import digest_of
 
 
 class InstalledPackages(msgspec.Struct):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from lanes.cache.cache_key import digest_of
 from lanes.cache.digests import Digests
 from lanes.glob_walk import Walk
 from lanes.system.filesystem import is_readable
+from lanes.system.value_digest import digest_of
 
 SITE_FOLDER_NAMES = ("site-packages", "dist-packages")
 

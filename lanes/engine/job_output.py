@@ -17,6 +17,7 @@ class JobOutput:
         self.masker = masker
         self.log = Log(log_path, masker)
         self.took_input = False  # The user has typed into one of the job's commands.
+        self.notes_for_this_run: set[str] = set()
         self._events = events
 
     def emit(self, event: SlotEvent) -> None:
@@ -35,8 +36,13 @@ class JobOutput:
         """Show what the job is busy with. If `lasting`, the text gets a line of its own in the run's output."""
         self.emit(JobProgress(self.result.id, text, lasting))
 
-    def note(self, text: str) -> None:
-        """Add a note to the job's result. The summary shows it at the end of the run."""
+    def note(self, text: str, this_run_only: bool = False) -> None:
+        """Add a note to the job's result. The summary shows it at the end of the run.
+
+        With `this_run_only`, the result cache does not store the note, because it would be untrue in a later hit.
+        """
         note = self.masker.clean(text)  # The result cache stores notes, and does not mask them itself.
         if note not in self.result.notes:
             self.result.notes.append(note)
+        if this_run_only:
+            self.notes_for_this_run.add(note)

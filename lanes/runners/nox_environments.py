@@ -29,7 +29,6 @@ class NoxEnvironments:
         self._entry: Path | None = None
         self._launches = 0  # How many times a set of workers has been started, as for an attempt.
         self._is_running = False
-        self._notes: set[str] = set()
 
     def envdir(self, supervisor: Supervisor, worker: int) -> Path:
         """Return the folder for the environments that Nox manages by itself. No two of its processes may share it."""
@@ -66,9 +65,7 @@ class NoxEnvironments:
         self._is_running = False
         path = _notes_path(supervisor)
         for note in path.read_text("utf-8").splitlines() if path.exists() else ():
-            if note not in self._notes:
-                self._notes.add(note)
-                supervisor.output.note(note)
+            supervisor.output.note(note, this_run_only=True)
 
     def _own_folder(self, supervisor: Supervisor, worker: int) -> Path:
         """Return the worker's folder in the store. The first call reserves an entry that no other run is using."""

@@ -374,3 +374,16 @@ def test_an_installation_that_is_resolved_ahead_of_time_misses_no_change(session
     sessions.index.release("one", "2")  # The first step now takes it, and the last one has to replace it.
     assert sessions.run() == [{"one": "1", "app": "b", "two": "2"}]
     assert sessions.run(REWRITE=1) == [{"one": "2", "app": "b", "three": "1"}]
+
+
+def test_a_cache_hit_does_not_repeat_the_reason_for_a_rebuild_and_fresh_is_no_hit(sessions):
+    sessions.project.jobs("t: {nox: t, cache: true}")
+    sessions.installs("one")
+    sessions.run()
+    sessions.installs("two")
+    sessions.run()
+    assert "installed again" in sessions.notes
+    sessions.run()
+    assert sessions.last.outcomes == {"main/t": "cached"}
+    assert "installed again" not in sessions.notes
+    assert sessions.run("--fresh") == [{"two": "1"}]
