@@ -77,7 +77,7 @@ class BuildEnvironment:
         With `fresh`, an environment from an earlier run is not used.
         """
         if not self._uv.is_offline:
-            self._uv.start_resolving(self.requirements)
+            self._uv.start_resolving(self.requirements, self.pins)
         if not self._is_intact(fresh):
             self._create()
         elif self._uv.has_resolved(self.requirements) and self._is_outdated():

@@ -4,13 +4,14 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from lanes.environments.build_system import BuildFailed
 from lanes.environments.resolution import Resolution
+from lanes.environments.uv_installer import refresh_options
 from lanes.system.file_status import hash_file
 from lanes.system.inherited_variables import is_on
 
@@ -36,6 +37,7 @@ class Uv:
             self._env["UV_CONSTRAINT"] = env["UV_BUILD_CONSTRAINT"]
         self._settings = (run_id, python, *sorted(item for item in self._env.items() if item[0].startswith("UV_")))
         self._running: dict[frozenset[str], _Command] = {}
+        self._refreshed: dict[frozenset[str], Collection[str]] = {}
 
     def __enter__(self) -> "Uv":
         return self
@@ -44,14 +46,15 @@ class Uv:
         for command in self._running.values():
             command.kill()
 
-    def start_resolving(self, requirements: Iterable[str]) -> None:
-        """Start to resolve the requirements, unless that is under way or done."""
+    def start_resolving(self, requirements: Iterable[str], earlier: Collection[str] = ()) -> None:
+        """Start to resolve the requirements, unless that is under way or done. `earlier` names last time's packages."""
         wanted = frozenset(requirements)
         if not wanted or wanted in self._running or (*self._settings, wanted) in _resolved:
             return
         arguments = ["pip", "compile", "-", "--python", str(self.python), "--no-header", "--no-annotate"]
         if not self.is_offline:
-            arguments.append("--refresh")  # Otherwise uv trusts its copy of the index for some minutes.
+            arguments += refresh_options(earlier)
+        self._refreshed[wanted] = earlier
         self._running[wanted] = self._start(arguments, sorted(wanted))
 
     def has_resolved(self, requirements: Iterable[str]) -> bool:
@@ -67,7 +70,10 @@ class Uv:
         key = (*self._settings, wanted)
         if command := self._running.pop(wanted, None):
             lines = command.output("The build requirements cannot be resolved").splitlines()
-            _resolved[key] = self._with_file_digests({package_name(line): line for line in lines if line[:1].isalnum()})
+            pins = {package_name(line): line for line in lines if line[:1].isalnum()}
+            if self._refreshed[wanted] and not pins.keys() <= set(self._refreshed[wanted]):
+                return self.resolve(wanted)
+            _resolved[key] = self._with_file_digests(pins)
         return _resolved[key]
 
     def create_venv(self, venv: Path) -> None:

@@ -12,7 +12,9 @@ from pathlib import Path
 from lanes.environments.install_request import InstallRequest, LocalProject
 from lanes.environments.kept import KeptEnvironment, describe_key_change
 from lanes.environments.layers import Manifest
+from lanes.environments.pip_settings import NeedsPip
 from lanes.environments.project_layer import BuiltProject, install_project, previous_wheels
+from lanes.environments.quick_check import quick_check
 from lanes.environments.resolution import (
     Resolution,
     describe_changed_packages,
@@ -53,47 +55,55 @@ class Installation:
         self._is_written_for_uv = is_written_for_uv
         self._build = build
         self._install_with_pip = install_with_pip
-        self._on_ci = on_ci
         self._layer = kept.layer(step)
+        self._is_patient = on_ci or self._layer.manifest is None  # There is no doing without the package index.
         self._installed_before = installed_packages(kept.venv)
 
     def run(self, known: Resolution | None) -> None:
         """Leave the environment as the installation would. Raise `NeedsPip` if Nox has to install by itself.
 
-        `known` is the resolution for the local projects' wheels of the last run, if the caller has it.
+        `known` is the answer of `quick_check` for the local projects' wheels of the last run, if the caller has it.
         """
-        projects, resolution = self._build_and_resolve(known)
-        if resolution is None:
+        try:
+            projects, checked = self._build_and_check(known)
+            if checked is None or not self._reuse(projects, checked):
+                self._reuse_or_install(projects, self._uv.resolve(self._arguments(projects), self._is_patient))
+        except IndexUnreachable:
+            if self._is_patient:
+                raise
+            projects = list(map(self._build, self._request.projects))
             if not self._reuse_without_index(projects):
                 self._reuse_or_install(projects, self._uv.resolve(self._arguments(projects), patient=False))
-        else:
-            self._reuse_or_install(projects, resolution)
 
-    def _build_and_resolve(self, known: Resolution | None) -> tuple[list[BuiltProject], Resolution | None]:
-        """Build the local projects, resolve the requirements and check the kept layer, all at the same time.
+    def _build_and_check(self, known: Resolution | None) -> tuple[list[BuiltProject], Resolution | None]:
+        """Build the local projects, check the kept layer's files, and check its packages, all at the same time.
 
-        The resolution needs the projects' metadata, so it starts from their wheels of the last run. It is repeated if
-        the new wheels have other metadata. It is None if the index is unreachable.
+        The last of these needs the projects' metadata, so it starts from their wheels of the last run. Its resolution
+        is None if the new wheels have other metadata, or if it has failed.
         """
         wanted = self._request.projects
         earlier = previous_wheels(self._kept, self._step, len(wanted))
+        manifest = self._layer.manifest
+        check = None
         with ThreadPoolExecutor() as pool:
-            guess = None if earlier is None or known else pool.submit(self._resolve, earlier)
+            if manifest and earlier is not None and not known:
+                check = pool.submit(self._quick_check, earlier, manifest)
             builds = [pool.submit(self._build, project) for project in wanted]
             self._kept.usable_manifest(self._layer)
             projects = [build.result() for build in builds]
-        if earlier is not None and all(map(_has_same_requirements, earlier, projects)):
-            return projects, guess.result() if guess else known
-        return projects, self._resolve([project.wheel for project in projects])
+        if not manifest or earlier is None:
+            return projects, None
+        if not all(map(_has_same_requirements, earlier, projects)):
+            return projects, None
+        return projects, check.result() if check else known
 
-    def _resolve(self, wheels: Sequence[Path]) -> Resolution | None:
-        can_do_without_index = not self._on_ci and self._layer.manifest is not None
+    def _quick_check(self, wheels: Sequence[Path], manifest: Manifest) -> Resolution | None:
         arguments = self._request.arguments(wheels, not self._is_written_for_uv)
         try:
-            return self._uv.resolve(arguments, patient=not can_do_without_index)
+            return quick_check(self._uv, arguments, manifest, self._installed_before, self._is_patient)
         except IndexUnreachable:
-            if not can_do_without_index:
-                raise
+            raise
+        except NeedsPip:  # A package of last time may be gone from the index, and no longer be needed.
             return None
 
     def _reuse_without_index(self, projects: list[BuiltProject]) -> bool:
@@ -107,19 +117,27 @@ class Installation:
         self._kept.note("the package index is unreachable, so its packages can only come from uv's cache")
         return False
 
+    def _reuse(self, projects: list[BuiltProject], resolution: Resolution) -> bool:
+        """Put the kept layers in if both the request and its resolution are as last time, and return whether so."""
+        manifest = self._layer.manifest
+        if not manifest or manifest.request != self._request_digest(projects):
+            return False
+        if manifest.key != self._key(resolution, _own_names(projects, resolution)) or not self._layer.put_in():
+            return False
+        self._kept.log("The kept packages are up to date")
+        self._install_projects(projects, manifest)
+        return True
+
     def _reuse_or_install(self, projects: list[BuiltProject], resolution: Resolution) -> None:
-        folders = resolution.source_folders()
-        own_names = {*folders, *(project.name for project in projects)}
+        own_names = _own_names(projects, resolution)
         key = self._key(resolution, own_names)
         request = self._request_digest(projects)
         manifest = self._layer.manifest
-        if manifest and manifest.key == key and self._layer.put_in():
-            self._kept.log("The kept packages are up to date")
-            if manifest.request != request:
-                manifest.request = request
-                self._layer.save(manifest)
-            self._install_projects(projects, manifest)
-            return
+        if manifest and manifest.key == key:
+            manifest.request = request
+            self._layer.save(manifest)
+            if self._reuse(projects, resolution):
+                return
         if manifest:
             reason = describe_changed_packages(manifest.key, key) or describe_key_change(manifest.key, key)
             self._kept.note(f"its packages were installed again, because {reason or 'other files were in their way'}")
@@ -189,7 +207,12 @@ class Installation:
         request = self._request
         own = [(project.source.extras, _requirements_of(project.wheel)) for project in projects]
         files = list(request.files.values())
-        return digest_of((request.requirements, request.options, files, own, list(self._installed_before)))
+        return digest_of((request.requirements, request.options, files, own, self._installed_before))
+
+
+def _own_names(projects: list[BuiltProject], resolution: Resolution) -> set[str]:
+    """Return the names of the local projects, including those that a requirements file names."""
+    return {*resolution.source_folders(), *(project.name for project in projects)}
 
 
 def _requirements_of(wheel: Path) -> list[bytes]:

@@ -18,6 +18,7 @@ from lanes.environments.install_request import InstallRequest, LocalProject, par
 from lanes.environments.kept import KeptEnvironment
 from lanes.environments.pip_settings import NeedsPip
 from lanes.environments.project_layer import previous_wheels
+from lanes.environments.quick_check import quick_check
 from lanes.environments.resolution import Resolution, metadata_folders
 from lanes.environments.store import read_record, write_record
 from lanes.environments.uv_installer import UvInstaller
@@ -29,6 +30,7 @@ _BASELINE = "baseline"
 
 class _Remembered(Struct):
     arguments: list[str]
+    installed: list[str]  # The names of the packages that the installation found.
 
 
 class _Prepared(Struct):
@@ -66,7 +68,8 @@ class Lookahead:
         All work for later installations ends with the block, so it cannot collide with the session's own code.
         """
         folder = self._kept.layer(step).folder
-        baseline = _read_baseline(self._kept.venv)
+        installed = list(metadata_folders(self._kept.venv))
+        baseline = _read_baseline(self._kept.venv) if self._follows_installation else {}
         is_same_baseline = self._follows_installation and baseline == _read_copy(folder / _BASELINE)
         known = None
         if prepared := self._prepared.pop(step, None):
@@ -83,7 +86,7 @@ class Lookahead:
         if can_prepare and manifest and not manifest.source_folders:
             if not (known and (folder / _RECORD).exists()):
                 _write_copy(folder / _BASELINE, baseline)
-                write_record(folder / _RECORD, _Remembered(list(arguments)))
+                write_record(folder / _RECORD, _Remembered(list(arguments), installed))
         else:
             (folder / _RECORD).unlink(missing_ok=True)
         self._follows_installation = True
@@ -92,9 +95,10 @@ class Lookahead:
         self, current: int, pool: ThreadPoolExecutor, uv: UvInstaller, build: Callable[[LocalProject], object]
     ) -> None:
         for step in count(current + 1):
-            folder = self._kept.layer(step).folder
+            layer = self._kept.layer(step)
+            folder = layer.folder
             remembered = read_record(folder / _RECORD, _Remembered)
-            if remembered is None:
+            if remembered is None or layer.manifest is None:
                 return
             try:
                 request = parse_request(remembered.arguments, self._uses_uv)
@@ -104,7 +108,7 @@ class Lookahead:
                 arguments = [f"--target={folder / _BASELINE}", *request.arguments(wheels, not self._uses_uv)]
             except NeedsPip:
                 return
-            resolution = pool.submit(uv.resolve, arguments, patient=False)
+            resolution = pool.submit(quick_check, uv, arguments, layer.manifest, remembered.installed, patient=False)
             self._prepared[step] = _Prepared(request, uv.env, os.getcwd(), resolution)
             for project in request.projects:
                 pool.submit(build, project)  # The installation itself finds the wheel, or meets the failure again.

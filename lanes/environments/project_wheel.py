@@ -131,7 +131,7 @@ class _SourceWheels:
             self._outdated.append(entry)
             return reason
         if not (is_own and self._uv.is_offline):
-            self._uv.start_resolving(record.requirements)
+            self._uv.start_resolving(record.requirements, record.pins)
         if reason := build_inputs.changed_variable(record.inputs, self._env):
             self._for_other_variables.append(entry)
             return reason

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.version import VERSION_PATTERN
 
 from lanes import text
 from lanes.system.file_status import hash_file
@@ -109,6 +110,16 @@ def describe_changed_packages(old: dict[str, str], new: dict[str, str]) -> str |
         else:
             phrases.append(f"{name} went from {old[part]} to {new[part]}")
     return text.list_briefly(phrases) if phrases else None
+
+
+def releases_in(key: dict[str, str]) -> list[str]:
+    """Return the names of the packages in a layer's key, or none unless all of them are releases from an index."""
+    packages = {part.removeprefix(_PACKAGE): source for part, source in key.items() if part.startswith(_PACKAGE)}
+    return (
+        list(packages)
+        if all(re.fullmatch(VERSION_PATTERN, source, re.X | re.I) for source in packages.values())
+        else []
+    )
 
 
 def metadata_folders(venv: Path) -> dict[str, Path]:

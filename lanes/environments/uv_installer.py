@@ -1,6 +1,6 @@
 """Runs `uv pip` on one virtual environment."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from lanes.environments.pip_settings import NeedsPip
@@ -13,6 +13,15 @@ RunCommand = Callable[[Sequence[str], dict[str, str]], tuple[int, str]]
 # environment made from it.
 LINK_MODE = {"UV_LINK_MODE": "copy"}
 _PLAIN_OUTPUT = ("--color=never", "--no-progress")
+
+
+def refresh_options(names: Collection[str] = ()) -> list[str]:
+    """Return the options that make uv ask the index again, as pip always does. uv would trust its copy for minutes.
+
+    With `names`, uv asks again only for those packages, which saves it from examining the interpreter again too. A
+    caller who finds another package in the answer has to repeat the question without names.
+    """
+    return [f"--refresh-package={name}" for name in names] or ["--refresh"]
 
 
 class IndexUnreachable(NeedsPip):
@@ -37,12 +46,12 @@ class UvInstaller:
         """Make uv use only its cache from now on."""
         self.env = self.env | {"UV_OFFLINE": "1"}
 
-    def resolve(self, arguments: Sequence[str], patient: bool) -> Resolution:
+    def resolve(self, arguments: Sequence[str], patient: bool, names: Collection[str] = ()) -> Resolution:
         """Return what an installation would do. Unless `patient`, give up on the index after the first failure.
 
-        uv trusts its copy of the index for some minutes, so it is told to ask again, as pip always does.
+        `names` are as in `refresh_options`.
         """
-        refresh = [] if self.is_offline else ["--refresh"]
+        refresh = [] if self.is_offline else refresh_options(names)
         env = self.env if patient else {"UV_HTTP_RETRIES": "0"} | self.env
         resolution = parse_resolution(self._pip("install", ["--dry-run", *refresh, *arguments], env))
         if resolution is None:
