@@ -154,8 +154,9 @@ class Installation:
         if self._install_with_pip:
             self._install_with_pip(self._request.arguments([project.wheel for project in projects]))
         else:
-            from_files = resolution.local_files(self._find_links())
-            self._uv.install(self._arguments(projects), uncached={*own_names, *from_files})
+            local = {*resolution.source_folders(), *resolution.local_files(self._find_links())}
+            uncached = local.difference(project.name for project in projects if project.is_built)
+            self._uv.install(self._arguments(projects), uncached)
         if unpinned := resolution.unpinned_urls():
             self._kept.log(f"These packages are not kept, because the URL of {unpinned[0]} may serve other content")
         elif not resolution.without(own_names).matches(*self._installed_without(own_names)):

@@ -25,6 +25,11 @@ class BuiltProject(Struct, frozen=True):
     digest: str
 
     @property
+    def is_built(self) -> bool:
+        """Whether Lanes has built the wheel. Each build has a new path, so uv's cache cannot mistake it for another."""
+        return self.wheel != self.source.path
+
+    @property
     def name(self) -> str:
         """The normalized name of the package."""
         return package_name(self.wheel)
@@ -61,7 +66,7 @@ def install_project(kept: KeptEnvironment, layer: Layer, project: BuiltProject, 
     layer.discard()
     before = kept.snapshot()
     layer.back_up(before, may_replace_packages=False)
-    uv.install(["--no-deps", str(project.wheel)], uncached=[project.name])
+    uv.install(["--no-deps", str(project.wheel)], uncached=[] if project.is_built else [project.name])
     _write(kept, project, {})
     if layer.record(Manifest(key={_WHEEL: project.digest}), before, before):
         _keep_wheel(layer, project)
@@ -70,7 +75,7 @@ def install_project(kept: KeptEnvironment, layer: Layer, project: BuiltProject, 
 def _write(kept: KeptEnvironment, project: BuiltProject, changes: dict[str, bytes]) -> list[Path]:
     """Write the changed files into the installed project, and record which folder it came from."""
     metadata_folder = metadata_folders(kept.venv)[project.name]
-    if project.source.path != project.wheel:
+    if project.is_built:
         changes = changes | origin_file(metadata_folder, project.source.path, project.source.editable)
     return write_files(metadata_folder, changes)
 
