@@ -139,7 +139,7 @@ class BuildEnvironment:
             "backend_path": self._system.backend_path,
             "kind": kind,
             "requires": self._extra_requirements,
-            "ignored": [folder for folder in own_folders if not f"{source}/".startswith(folder)],
+            "tool_folders": [folder for folder in own_folders if not f"{source}/".startswith(folder)],
         }
         (work / "request.json").write_text(json.dumps(request))
         argv = [f"{self._venv}/bin/python", "-c", _RUN_BACKEND, str(work), str(_INJECTED)]

@@ -15,8 +15,8 @@ from lanes.system.inherited_variables import NEVER_IN_A_KEY, SESSION_HANDLES
 
 # Python and the system read these without going through `os.environ`, so they count for every build.
 _ALWAYS_READ = ("PYTHON", "LANG", "LC_", "LD_", "DYLD_", "TZ")
-# The settings of uv and pip act through the build requirements, which are compared by themselves.
-_NEVER_COUNTED = ("UV_", "PIP_", "LANES_", "PYTHONHASHSEED")
+# These differ between the jobs of one run, or when the package index is away.
+_NEVER_COUNTED = ("UV_OFFLINE", "UV_CONFIG_FILE", "UV_PROJECT_ENVIRONMENT", "LANES_", "PYTHONHASHSEED")
 # A variable may hold a password, which could be guessed from a fast digest.
 _DIGEST_ROUNDS = 10_000
 _MAX_VARIABLES_NAMED = 4

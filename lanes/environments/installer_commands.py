@@ -12,6 +12,8 @@ _SUBCOMMANDS = {
     "maturin": ("develop",),
     "setup.py": ("install", "develop"),
 }
+_INEXACT_OPTIONS = {"--inexact", "--no-exact", "--dry-run", "--check", "--script"}
+_INEXACT_OPTIONS |= {"--no-editable", "--no-cache"}  # With these, uv may keep an outdated build.
 
 
 def is_installer(argv: Sequence[str]) -> bool:
@@ -28,4 +30,4 @@ def is_installer(argv: Sequence[str]) -> bool:
 def is_exact_sync(argv: Sequence[str]) -> bool:
     """Return whether the command is a `uv sync` that leaves exactly the locked packages, whatever was there before."""
     is_sync = len(argv) > 1 and os.path.basename(argv[0]) == "uv" and argv[1] == "sync"
-    return is_sync and {"--inexact", "--no-exact", "--dry-run", "--check", "--script"}.isdisjoint(argv)
+    return is_sync and _INEXACT_OPTIONS.isdisjoint(argv)

@@ -7,16 +7,17 @@ A layer's folder has a manifest and two trees that mirror the environment. While
 the files that it brings. While it is in, `replaced/` holds the files that it displaces, as an upgrade does.
 """
 
+import errno
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
 
 import msgspec
 
-from lanes.environments.contents import FOLDER, Snapshot, below, differences, snapshot
+from lanes.environments.contents import FOLDER, Snapshot, below, describe_file, differences, display_name, snapshot
 from lanes.environments.store import read_record, write_record
 from lanes.system.filesystem import remove_tree
 
@@ -33,6 +34,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     files: Snapshot = {}
     brings: list[bytes] = []  # The paths that move into the environment. A folder moves as a whole.
     displaces: list[bytes] = []  # The paths that have to move out first.
+    shares: Snapshot = {}  # The files of its packages that an earlier layer had already brought.
 
 
 def read_manifest(path: Path) -> Manifest | None:
@@ -82,8 +84,10 @@ class Layer:
     def take_out(self) -> None:
         """Move the layer's files out of the environment, and those that it displaced back in."""
         if self.manifest and self._marker.exists():
+            _refuse_links_above([*self.manifest.brings, *self.manifest.displaces], self._venv)
             _move(self.manifest.brings, self._venv, self._installed)
             _move(self.manifest.displaces, self._replaced, self._venv)
+            self._delete_ambiguous_bytecode(self._installed)
             self._marker.unlink()
 
     def check(self) -> tuple[str | None, list[bytes]]:
@@ -103,9 +107,13 @@ class Layer:
         for path in {*self.manifest.brings, *displaces}:
             if os.path.lexists(root + path) != (path in displaces):
                 return False
+        for path, entry in self.manifest.shares.items():
+            if not os.path.isfile(root + path) or describe_file(root + path, entry)[1] != entry[1]:
+                return False
         self._marker.touch()
         _move(displaces, self._venv, self._replaced)
         _move(self.manifest.brings, self._installed, self._venv)
+        self._delete_ambiguous_bytecode(self._replaced)
         return True
 
     def discard(self) -> None:
@@ -146,6 +154,8 @@ class Layer:
         manifest.brings = found.added + found.changed
         manifest.displaces = found.removed + found.changed
         manifest.files = below(after, manifest.brings)
+        listed = (path for folder in found.added for path in _files_of_package(self._venv, folder))
+        manifest.shares = {path: after[path] for path in listed if path in after and path not in manifest.files}
         for path in manifest.brings:
             while path := os.path.dirname(path):
                 manifest.files[path] = (b"", FOLDER)
@@ -160,10 +170,42 @@ class Layer:
         self._marker.touch()
         return True
 
+    def undo(self, before: Snapshot) -> None:
+        """Return the environment to the snapshot `before` as far as the backup allows, and delete the layer."""
+        if self.record(Manifest(key={}), before, before):
+            self.take_out()
+        self.discard()
+
     def save(self, manifest: Manifest) -> None:
         """Store a new manifest."""
         self.manifest = manifest
         write_record(self._manifest_path, manifest)
+
+    def _delete_ambiguous_bytecode(self, other_tree: Path) -> None:
+        """Delete the bytecode of each module that Python cannot tell from the version which it has just replaced."""
+        for path in self.manifest.displaces if self.manifest else ():
+            if path.endswith(b".py"):
+                module = os.fsdecode(path)
+                with suppress(FileNotFoundError):
+                    new, old = (self._venv / module).stat(), (other_tree / module).stat()
+                    if (new.st_size, int(new.st_mtime)) == (old.st_size, int(old.st_mtime)):
+                        delete_bytecode(self._venv / module)
+
+
+def _files_of_package(venv: Path, folder: bytes) -> Iterator[bytes]:
+    """Yield the paths that `RECORD` lists, if `folder` holds a package's metadata."""
+    if folder.endswith(b".dist-info"):
+        with suppress(FileNotFoundError):
+            for row in (venv / os.fsdecode(folder) / "RECORD").read_bytes().splitlines():
+                yield os.path.normpath(os.path.join(os.path.dirname(folder), row.rsplit(b",", 2)[0]))
+
+
+def _refuse_links_above(paths: Iterable[bytes], venv: Path) -> None:
+    """Raise `OSError` if one of the paths lies behind a link. The files there are not Lanes' own."""
+    root = os.fsencode(os.path.realpath(venv))
+    for folder in set(map(os.path.dirname, paths)) - {b""}:
+        if os.path.realpath(os.path.join(root, folder)) != os.path.join(root, folder):
+            raise OSError(errno.ELOOP, f"{display_name(folder)} was replaced by a link")
 
 
 def _move(paths: Iterable[bytes], source: Path, target: Path) -> None:

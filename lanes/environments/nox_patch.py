@@ -1,11 +1,12 @@
 """Makes Nox keep its sessions' environments. The Nox hook calls `install` in a job's Nox process.
 
 Nox has no public hook for this, so these are wrapped: the creation of an environment, `Session.install`,
-`Session.create_tmp`, and the private method that runs every command.
+`Session.create_tmp`, `Session.cache_dir`, and the private method that runs every command.
 """
 
 import functools
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import msgspec
 import nox
 import nox.sessions
+from nox.logger import logger
 from nox.virtualenv import VirtualEnv
 
 from lanes.environments.installer_commands import is_exact_sync, is_installer
@@ -20,10 +22,13 @@ from lanes.environments.kept import KeptEnvironment
 from lanes.environments.nox_session import SessionEnvironment
 from lanes.environments.session_settings import SessionSettings
 from lanes.environments.worker_steps import WorkerSteps
+from lanes.injected.nox_internals import require
 
 _KEPT_BACKENDS = {"virtualenv", "venv", "uv"}
 # Lanes carries out an `install` only if it has no other keyword arguments than these.
 _UNDERSTOOD_KEYWORDS = {"env", "include_outer_env", "silent", "log", "external"}
+# With one of these, a new environment gets its pip from the package index, so a kept one could be out of date.
+_SEEDING_PARAMETERS = {"--seed", "--download", "--upgrade-deps"}
 
 Method = Callable[..., Any]
 
@@ -37,7 +42,12 @@ _NOX_DEFAULT = _UnchosenBackend("virtualenv")
 
 def install(settings_json: str) -> None:
     """Patch Nox. `settings_json` holds the `SessionSettings`."""
-    patch = _Patch(msgspec.json.decode(settings_json, type=SessionSettings))
+    for name in ("SessionRunner.envdir", "SessionRunner.reuse_existing_venv"):
+        require(f"nox.sessions:{name}")
+    for name in ("VirtualEnv.create", "VirtualEnv._resolved_interpreter"):
+        require(f"nox.virtualenv:{name}")
+    settings = msgspec.json.decode(settings_json, type=SessionSettings)
+    patch = _Patch(settings)
     if nox.options.default_venv_backend == _NOX_DEFAULT:
         nox.options.default_venv_backend = _NOX_DEFAULT
     _wrap(nox.sessions.SessionRunner, "_create_venv", patch.prepare_session)
@@ -45,6 +55,14 @@ def install(settings_json: str) -> None:
     _wrap(nox.Session, "install", patch.install)
     _wrap(nox.Session, "_run", patch.run)
     _wrap(nox.Session, "create_tmp", patch.create_tmp)
+    if settings.cache_dir:
+        cache_dir = property(lambda _: _created(Path(settings.cache_dir)))
+        nox.Session.cache_dir = cache_dir  # type: ignore[method-assign, assignment]
+
+
+def _created(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _wrap(owner: type, name: str, replacement: Method) -> None:
@@ -92,9 +110,8 @@ class _Patch:
         if runner is None:
             return bool(create())
         never_reuse = runner.func.reuse_venv is False or runner.global_config.reuse_venv == "never"
-        environment = SessionEnvironment(
-            venv, self._settings, names_backend=bool(_chosen_backend(runner)), fresh=self._settings.fresh or never_reuse
-        )
+        fresh = self._settings.fresh or never_reuse or not _SEEDING_PARAMETERS.isdisjoint(venv.venv_params)
+        environment = SessionEnvironment(venv, self._settings, names_backend=bool(_chosen_backend(runner)), fresh=fresh)
         self._environments[venv] = environment
         self._once(lambda: environment.create(create))
         return True
@@ -112,6 +129,8 @@ class _Patch:
             return
         env = _command_environment(session, keywords.get("env") or {}, keywords.get("include_outer_env", True))
         arguments = list(map(os.fspath, args))
+        if keywords.get("log", True):  # A session turns this off to hide a password.
+            logger.info(f"install {shlex.join(arguments)}")
         self._once(lambda: environment.install(step, arguments, env, install_with_nox))
 
     def run(self, run: Method, session: Any, *args: Any, **keywords: Any) -> object:

@@ -13,6 +13,8 @@ from lanes.environments.build_environment import BuildEnvironment
 from lanes.environments.build_requirements import Uv, changed_package, package_name, unversioned_package
 from lanes.environments.build_system import BuildFailed, read_build_system
 from lanes.environments.kept_wheels import Wheel, WheelRecord
+from lanes.environments.pip_settings import NeedsPip
+from lanes.environments.uv_build_settings import uv_build_setting
 from lanes.injected.build_lock import LOCK_VARIABLE, take_lock
 from lanes.system.file_status import file_signature
 from lanes.system.filesystem import short_temp_folder
@@ -23,7 +25,10 @@ __all__ = ["BuildFailed", "Wheel", "build_wheel"]
 _MAX_WHEELS_FOR_OTHER_VARIABLES = 8
 
 # A build does not get the variables that describe the session or its tests, so its wheel cannot depend on them.
-_WITHHELD_PREFIXES = ("LANES_", "PYTEST_", "COVERAGE_", "NOX_CURRENT_SESSION")
+_WITHHELD_PREFIXES = (
+    *("LANES_", "NOX_CURRENT_SESSION", "COVERAGE_FILE", "COVERAGE_PROCESS_"),
+    *("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_"),
+)
 _WITHHELD = ("PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "UV_PYTHON")
 _PROCESS_MARKERS = ("LANES_RUN_ID", "LANES_JOB")  # Crash recovery finds a job's processes by these.
 
@@ -42,8 +47,11 @@ def build_wheel(
     """Return the wheel of `source` for the base interpreter `python`. Build it, unless a kept one is still right.
 
     `project` holds the store, `uv` is the start of a command that runs uv, and `env` holds all variables. With `fresh`,
-    only what this run has built is reused. `say` is told why a wheel is built again. Raise `BuildFailed` on failure.
+    only what this run has built is reused. `say` is told why a wheel is built again. Raise `BuildFailed` on failure,
+    and `NeedsPip` if uv would build in another way.
     """
+    if setting := uv_build_setting(source, env):
+        raise NeedsPip(f"uv's setting {setting}")
     variables = _build_variables(env)
     with Uv(uv, python, variables, variables["LANES_RUN_ID"]) as installer:
         wheels = _SourceWheels(source.resolve(), project.resolve(), editable, installer, variables, fresh)

@@ -22,6 +22,8 @@ _UNREACHABLE = re.compile(
     re.IGNORECASE,
 )
 _PACKAGE = "the package "
+_LOCAL_FILE = "the local file of "
+_REPLACED = "the replaced package "
 
 
 class Resolution(Struct, frozen=True):
@@ -68,8 +70,14 @@ class Resolution(Struct, frozen=True):
             url = urlsplit(source)  # Only its end is kept, because the rest may hold a password.
             key[_PACKAGE + name] = os.path.basename(url.path) + url.fragment
         for name, paths in self.local_files(find_links).items():
-            key[f"the local file of {name}"] = " ".join(sorted(set(map(hash_file, paths))))
+            key[_LOCAL_FILE + name] = " ".join(sorted(set(map(hash_file, paths))))
         return key
+
+    def replaced_key(self, venv: Path) -> dict[str, str]:
+        """Return the part of a layer's key that says which files it replaces. An edit to a project changes those."""
+        folders = metadata_folders(venv) if self.removes else {}
+        records = {name: folders[name] / "RECORD" for name in self.removes if name in folders}
+        return {_REPLACED + name: hash_file(str(path)) for name, path in records.items() if path.exists()}
 
     def matches(self, before: dict[str, str], after: dict[str, str]) -> bool:
         """Return whether an installer did what was resolved. The arguments are answers of `installed_packages`."""
@@ -120,6 +128,11 @@ def releases_in(key: dict[str, str]) -> list[str]:
         if all(re.fullmatch(VERSION_PATTERN, source, re.X | re.I) for source in packages.values())
         else []
     )
+
+
+def has_local_parts(key: dict[str, str]) -> bool:
+    """Return whether a layer's key depends on files on this machine, which may change while the index is away."""
+    return any(part.startswith((_LOCAL_FILE, _REPLACED)) for part in key)
 
 
 def metadata_folders(venv: Path) -> dict[str, Path]:

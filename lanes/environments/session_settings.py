@@ -10,6 +10,7 @@ class SessionSettings(Struct, frozen=True, kw_only=True):
 
     project: str  # The checkout, which holds the store.
     envdir: str  # The folder for the environments that Lanes keeps.
+    cache_dir: str  # The folder for `session.cache_dir`. If this is empty, the job has its own.
     fresh: bool  # The environments are to be rebuilt.
     on_ci: bool
     worker: int

@@ -30,7 +30,7 @@ def main(folder: str) -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with open(os.path.join(folder, "request.json"), encoding="utf-8") as file:
         request = json.load(file)
-    observer = Observer([*request["ignored"], sys.prefix + os.sep], work=folder + os.sep)
+    observer = Observer(request["tool_folders"], work=folder + os.sep)
     observer.start()
     backend = _load_backend(request["backend"], request["backend_path"])
     kind = request["kind"]

@@ -40,11 +40,13 @@ _UNOBSERVABLE_EVENTS = {
 class Observer:
     """Watches the current process from the call of `start` on.
 
-    Paths that start with one of `ignored` are left out. So are those in `work`, which is deleted after the build.
+    Paths in `work`, which is deleted after the build, are left out. The `tool_folders` change in every run, so in them
+    only the files that the build reads count. Each of these folders ends with a slash.
     """
 
-    def __init__(self, ignored: Sequence[str], work: str) -> None:
-        self._ignored = (*ignored, work, _STANDARD_LIBRARY, "/proc/", "/sys/")
+    def __init__(self, tool_folders: Sequence[str], work: str) -> None:
+        self._never_inputs = (sys.prefix + os.sep, work, _STANDARD_LIBRARY, "/proc/", "/sys/")
+        self._ignored = (*tool_folders, *self._never_inputs)
         self._work = work
         self._busy_threads: set[int] = set()
         self._contents: dict[str, str] = {}
@@ -150,12 +152,12 @@ class Observer:
         finally:
             self._busy_threads.discard(thread)
 
-    def _watched_path(self, path: Any) -> str | None:
+    def _watched_path(self, path: Any, is_read: bool = False) -> str | None:
         """Return the absolute form of a path, or None if it is ignored or is a file descriptor."""
         if isinstance(path, int):
             return None
         absolute = os.path.abspath(os.fsdecode(path or "."))
-        return None if (absolute + os.sep).startswith(self._ignored) else absolute
+        return None if (absolute + os.sep).startswith(self._never_inputs if is_read else self._ignored) else absolute
 
     def _on_open(self, given: Any, _mode: object, flags: int) -> None:
         if flags & os.O_ACCMODE == os.O_RDONLY:
@@ -166,7 +168,7 @@ class Observer:
                 self._logs.add(path)
 
     def _on_read(self, given: Any) -> None:
-        path = self._watched_path(given)
+        path = self._watched_path(given, is_read=True)
         if path is not None and path not in self._written:
             content = content_of(path)
             if self._contents.setdefault(path, content) != content:

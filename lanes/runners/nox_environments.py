@@ -16,8 +16,10 @@ from lanes.environments.store import job_folder, lock_entry
 from lanes.environments.worker_steps import expect_worker
 from lanes.plan.sharing.job_commands import JobCommands
 
-# A session that has one of these in its commands may write into its environment, or install by the worker's number.
-_WORKER_HINTS = r"LANES_WORKER\b|\.env_dir\b|\.location\b"
+# A noxfile with one of these may write into its environment, or install something else or elsewhere for each worker.
+_WORKER_HINTS = r"""LANES_WORKER\b|\.env_dir\b|\.location\b|["']--(target|prefix|root)["'=]"""
+# In a noxfile with one of these, a session may leave files in `session.cache_dir` for another.
+_LINK_HINTS = r"\brequires\s*=|\.notify\("
 
 
 class NoxEnvironments:
@@ -52,6 +54,7 @@ class NoxEnvironments:
         settings = SessionSettings(
             project=str(supervisor.paths.project),
             envdir=str(self._own_folder(supervisor, 1 if is_shared else worker)),
+            cache_dir=str(supervisor.workspace.root / ".nox/.cache") if _has(supervisor, _LINK_HINTS) else "",
             fresh=self._fresh and supervisor.attempt == 1,
             on_ci=self._on_ci,
             worker=worker,
@@ -94,4 +97,9 @@ def _can_share(supervisor: Supervisor) -> bool:
     indirect = [words[1:] for words in commands.in_session if not is_installer(words)] + commands.outside_session
     if any(is_installer(words[start:]) for words in indirect for start in range(len(words))):
         return False
-    return not re.search(_WORKER_HINTS, (supervisor.workspace.root / NOXFILE).read_text("utf-8", "replace"))
+    return not _has(supervisor, _WORKER_HINTS)
+
+
+def _has(supervisor: Supervisor, hints: str) -> bool:
+    """Return whether the job's noxfile matches the pattern."""
+    return bool(re.search(hints, (supervisor.workspace.root / NOXFILE).read_text("utf-8", "replace")))

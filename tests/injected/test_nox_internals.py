@@ -30,6 +30,7 @@ RENAMES = {
     "nox._decorators:Func.func": (r"\.func\b", ".function"),
     "nox._decorators:Func.venv_backend": (r"\bvenv_backend\b", "environment_backend"),
     "nox.manifest:Manifest._queue": (r"\b_queue\b", "_pending"),
+    "nox.virtualenv:VirtualEnv._resolved_interpreter": (r"\b_resolved_interpreter\b", "_program"),
     "nox.tasks:filter_manifest": (r"\bfilter_manifest\b", "select_sessions"),
     "nox.sessions:SessionRunner.friendly_name": (r"\bfriendly_name\b", "display_name"),
 }

@@ -6,6 +6,7 @@ Outside a Nox session, uv cannot be made to take that lock, so its jobs are kept
 """
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from lanes.plan.sharing.claim import EXCLUSIVE
 from lanes.plan.sharing.job_commands import JobCommands
 from lanes.plan.sharing.script_files import read_script
 from lanes.plan.sharing.shell_words import Words, has_any
+from lanes.system.inherited_variables import is_on
 
 # Every build command contains one of these texts. If a job has none, `build_lock` need not be imported.
 _BUILD_HINTS = ("install", "build", "wheel", "setup.py", "sync")
@@ -51,9 +53,7 @@ def build_use(commands: JobCommands) -> BuildUse:
     if _may_bypass_build_lock(commands, python_builds):
         mode = EXCLUSIVE
     elif uv_builds:
-        # uv has a lock of its own, but that only makes one install wait for another.
-        only_installs = not takes_build_lock and not any("build" in words for words in uv_builds)
-        mode = "under uv's lock" if only_installs else EXCLUSIVE
+        mode = EXCLUSIVE if takes_build_lock else _lock_of_uv(commands, uv_builds)
     elif takes_build_lock:
         mode = "under the build lock"
     else:
@@ -71,6 +71,24 @@ def is_python_package(folder: Path) -> bool:
 def _is_built_by_uv(words: Words) -> bool:
     """Return whether uv itself is the builder. With `uv run`, uv only starts another builder."""
     return "run" not in words and any(os.path.basename(word) == "uv" for word in words)
+
+
+def _lock_of_uv(commands: JobCommands, builds: list[Words]) -> str:
+    """Return which of uv's own locks protects these builds, or `EXCLUSIVE`.
+
+    uv's cache has one lock for a folder's editable installs, and one for its other installs. The lock that uv takes for
+    every build with setuptools does not help, because it lies in `$TMPDIR`, and each job has its own.
+    """
+    settings = " ".join([commands.text, *map(str, commands.job.definition.env)])
+    if re.search(r"--no-cache|--cache-dir|UV_NO_CACHE|UV_CACHE_DIR", settings) or is_on(os.environ.get("UV_NO_CACHE")):
+        return EXCLUSIVE
+    # A requirements file may hold either kind of install.
+    if any(word.startswith(("-r", "--req")) or word in ("build", "sync", "-n") for words in builds for word in words):
+        return EXCLUSIVE
+    editable = {any(word.startswith(("-e", "--editable")) for word in words) for words in builds}
+    if len(editable) > 1:
+        return EXCLUSIVE
+    return "under uv's lock for editable installs" if True in editable else "under uv's lock"
 
 
 def _may_bypass_build_lock(commands: JobCommands, python_builds: list[Words]) -> bool:

@@ -107,6 +107,8 @@ TOGETHER = [
     ("uv run --no-project --python 3.11 x.py", "uv venv"),
     ("make lint", "make test"),
     ("pip install .", nox("synced")),
+    ("uv pip install -p a .", "uv pip install -p b '.[test]'"),
+    ("uv pip install -p a -e .", "uv pip install -p b --editable ."),
     ("uv build", "pip install -r missing.txt pytest dist/x.whl"),
 ]
 IN_TURN = [
@@ -143,6 +145,8 @@ IN_TURN = [
     tuple({"run": f"uv run -p {python} pytest", "env": {"UV_PROJECT_ENVIRONMENT": "env"}} for python in (3.11, 3.12)),
     ("export PYTHONPATH=src; pip install .", "pip install ."),
     ("uv build", "pip install -e '.[test]'"),
+    ("uv pip install -p a .", "uv pip install -p b -e ."),
+    ("uv pip install -p a --no-cache .", "uv pip install -p b --no-cache ."),
 ]
 
 
