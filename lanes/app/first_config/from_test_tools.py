@@ -23,7 +23,7 @@ def propose_pytest(root: Path) -> Proposal | None:
     if not has_python_tests(root):
         return None
     job: JobKeys = {"run": [_python_command(root), "-m", "pytest"], "suite": "pytest"}
-    return Proposal(tool="the pytest tests, which no job seems to run", jobs={"tests": job})
+    return Proposal(tool="a job for pytest. There are test files, but no job seems to call it", jobs={"tests": job})
 
 
 def propose_other_languages(root: Path) -> Iterator[Proposal]:

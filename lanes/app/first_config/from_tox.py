@@ -1,10 +1,14 @@
 """Proposes a job for each environment in tox's `env_list`."""
 
+import re
 from pathlib import Path
 
 from lanes.app.first_config.proposal import Proposal, is_named_for_tests, is_too_old_for_suite
 from lanes.app.first_config.pytest_commands import script_runs_pytest
-from lanes.config.tox_environments import find_environments
+from lanes.config.tox_environments import ToxEnvironments, find_environments
+
+# This matches a requirement that allows only a pytest before 7, such as `pytest==6.2.5` or `pytest>=6,<7`.
+_OLD_PYTEST = re.compile(r"(?i)pytest(?![\w.-])[^;]*?(?:(?:==|~=|<=?)\s*[1-6](?!\d)|<\s*7(?:\.0)*(?![\d.]))")
 
 
 def propose(root: Path) -> Proposal | None:
@@ -28,7 +32,7 @@ def propose(root: Path) -> Proposal | None:
         if name in computed or name in without_commands:
             continue
         proposal.jobs[name] = {"tox": name}
-        if name in with_pytest and not is_too_old_for_suite(environments.python(name)):
+        if name in with_pytest and _can_load_plugin(environments, name):
             proposal.jobs[name]["suite"] = "pytest"
     proposal.leave_out("tox environments", [name for name in others if name not in defaults], "are not in env_list")
     proposal.leave_out("tox environments", list(filter(environments.describes, without_commands)), "have no commands")
@@ -36,3 +40,9 @@ def propose(root: Path) -> Proposal | None:
     if any(map(environments.python, proposal.jobs)):
         proposal.tips.append("`lanes run --python available` runs the environments for the Pythons that are installed.")
     return proposal
+
+
+def _can_load_plugin(environments: ToxEnvironments, name: str) -> bool:
+    """Return False if the environment's Python or pytest is too old for Lanes' pytest plugin."""
+    has_old_pytest = any(map(_OLD_PYTEST.match, environments.setting(name, "deps")))
+    return not has_old_pytest and not is_too_old_for_suite(environments.python(name))

@@ -146,7 +146,10 @@ def _diagnose_no_calls(worker: Worker, exit_finding: Finding | None, log_tail: s
     if _MODULE_NOT_FOUND.decode() in log_tail:
         reason = _PLUGIN_NOT_FOUND_REASON
     elif "lanes_injected" in log_tail:
-        reason = "Lanes' plugin did not load. It needs Python 3.9 or later and pytest 7 or later."
+        reason = (
+            "Lanes' plugin did not load. It needs Python 3.9 or later and pytest 7 or later. "
+            "To test with older ones, remove the job's 'suite'."
+        )
     elif exit_finding:
         reason = f"the command ended before pytest reported to Lanes' plugin ({exit_finding.reason})"
     else:

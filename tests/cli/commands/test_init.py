@@ -143,6 +143,16 @@ def test_from_tox_it_takes_the_environment_list(project):
         assert entry in left_out
 
 
+def test_an_environment_with_a_pytest_that_is_too_old_gets_no_suite(project):
+    old = ["pytest==6.2.5", "pytest ~= 6.0", "pytest>=5,<7", "pytest<7.0.0", "PyTest[dev]<=6.2"]
+    new = ["pytest", "pytest>=6", "pytest<7.1", "pytest<10", "pytest==7.*", "pytest-cov<5", "pytest;python_version<'4'"]
+    deps = "".join(f"    e{number}: {requirement}\n" for number, requirement in enumerate(old + new))
+    last = len(old + new) - 1
+    project.write("tox.ini", f"[tox]\nenv_list = e{{0-{last}}}\n[testenv]\ncommands = pytest\ndeps =\n{deps}")
+    jobs, _ = init(project)
+    assert ["suite" in keys for keys in jobs.values()] == [False] * len(old) + [True] * len(new)
+
+
 def test_a_tox_ini_for_other_tools_is_not_a_tox_project(project):
     project.write("tox.ini", "[flake8]\nmax-line-length = 100")
     project.write("test_it.py", "def test_one(): pass")
