@@ -21,6 +21,14 @@ _POSITIONAL_PARAMETER = r"\$\{?[@*1]"
 _SEPARATOR_OR_COMMENT = r"[\n;&|#]"
 
 
+def check_single_job(families: set[tuple[str, str]]) -> None:
+    """Raise `UsageError` if the arguments would go to several jobs. Each pair holds a selected job's lane and name."""
+    if len(families) > 1:
+        raise UsageError(
+            f"Arguments after -- go to a single job, but {len(families)} are selected. Name one: LANE/JOB."
+        )
+
+
 def with_arguments(entry: JobCell, args: tuple[str, ...]) -> Job:
     """Return the job's definition with the arguments added to its command.
 
