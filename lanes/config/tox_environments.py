@@ -5,6 +5,7 @@ plan jobs and to write a first config. Whether an environment exists, and what i
 """
 
 import configparser
+import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ _PYTHON_FACTOR = re.compile(
     r"(?P<minor>\d\d?)(?P<patch>(?(name)(?:\.\d+)?))(?P<build>t?)(?=-|$)"
 )
 _SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
+_MAX_NESTING = 10
 
 
 class ToxEnvironments:
@@ -73,7 +75,38 @@ class ToxEnvironments:
         lines = []
         for key in ("commands_pre", "commands", "commands_post"):
             lines += self.setting(name, key)
-        return [substitute(line, name, posargs) for line in lines]
+        return [self.substitute(line, name, posargs) for line in lines]
+
+    def folder(self, name: str, suffix: str = "") -> Path:
+        """Return the environment's folder. With a suffix, it is the one that Lanes' tox plugin chooses instead."""
+        own = [] if suffix else self.setting(name, "env_dir", "envdir")
+        text = self.substitute("".join(own) or f"{{work_dir}}/{name}{suffix}", name)
+        return self.path.parent / os.path.expandvars(text)
+
+    def substitute(self, line: str, name: str, posargs: tuple[str, ...] = ()) -> str:
+        """Return a line of an environment's setting with tox's substitutions filled in, or else written as `$NAME`."""
+        with _reading(self.path):
+            work_dir = "".join(self._source.core_setting("work_dir", "toxworkdir")) or ".tox"
+        known = {"envname": name, "envpython": "python", "toxinidir": ".", "toxroot": ".", "homedir": "$HOME"}
+        known |= {"toxworkdir": work_dir, "workdir": work_dir, "envdir": f"{work_dir}/{name}", "/": "/", ":": ":"}
+        known |= {f"env{kind}dir": f"{work_dir}/{name}/{kind}" for kind in ("tmp", "log", "bin")}
+
+        def value_of(match: re.Match[str]) -> str:
+            key, _, rest = match[1].partition(":")
+            if key == "posargs":
+                return " ".join(posargs) or rest
+            if key == "env":
+                variable, _, default = rest.partition(":")
+                return default or f"${variable}"
+            return known.get(match[1].replace("_", ""), "$TOX_VALUE")
+
+        # Substitutions nest, and the posargs and the work folder may hold braces of their own.
+        for _ in range(_MAX_NESTING):
+            line, replaced = _SUBSTITUTION.subn(value_of, line)
+            posargs = ()
+            if not replaced or len(line) > 2**16:
+                break
+        return line
 
     def python(self, name: str) -> str | None:
         """Return the environment's Python, such as "3.12" or "pypy3.11", or None if it does not name exactly one."""
@@ -115,28 +148,6 @@ def find_environments(folder: Path) -> ToxEnvironments | None:
             if source := _read_source(path):
                 return ToxEnvironments(path, source) if source.has_tox_settings else None
     return None
-
-
-def substitute(line: str, name: str, posargs: tuple[str, ...]) -> str:
-    """Return a line of an environment's setting with tox's substitutions filled in, or else written as `$NAME`."""
-    known = {"envname": name, "envpython": "python", "toxinidir": ".", "toxroot": ".", "toxworkdir": ".tox"}
-    known |= {"workdir": ".tox", "envdir": f".tox/{name}", "/": "/", ":": ":"}
-    known |= {f"env{kind}dir": f".tox/{name}/{kind}" for kind in ("tmp", "log", "bin")}
-
-    def value_of(match: re.Match[str]) -> str:
-        key, _, rest = match[1].partition(":")
-        if key == "posargs":
-            return " ".join(posargs) or rest
-        if key == "env":
-            variable, _, default = rest.partition(":")
-            return default or f"${variable}"
-        return known.get(match[1].replace("_", ""), "$TOX_VALUE")
-
-    replaced = 1
-    while replaced and len(line) < 2**16:  # Substitutions nest, and the posargs may hold braces of their own.
-        line, replaced = _SUBSTITUTION.subn(value_of, line)
-        posargs = ()
-    return line
 
 
 def _is_true(lines: list[str]) -> bool:

@@ -70,10 +70,13 @@ class ToxToml:
             if isinstance(item, list):
                 lines.append(" ".join(map(_word, self._items(item, depth=0))))
             elif isinstance(item, dict):
-                lines += [f"{name} = {text}" for name, text in item.items()]
+                lines += [f"{name} = {self._text(value, depth=0)}" for name, value in item.items()]
             else:
                 lines.append(str(item))
         return lines
+
+    def _text(self, value: object, depth: int) -> str:
+        return " ".join(map(str, self._items(value, depth)))
 
     def _items(self, value: object, depth: int) -> list[Any]:
         """Return the items of a list, or the one value of another kind, with tox's `replace` tables worked out."""
@@ -91,6 +94,8 @@ class ToxToml:
             if any(isinstance(item, list) for item in default):  # The arguments replace whole commands.
                 return default
             return [_Posargs(" ".join(map(_word, default)))]
+        if table["replace"] == "env":
+            return [f"{{env:{table['name']}:{self._text(table.get('default', []), depth)}}}"]
         if table["replace"] != "ref" or depth > _MAX_REFERENCE_DEPTH:
             return [_UNKNOWN]
         if "of" not in table:

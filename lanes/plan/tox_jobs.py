@@ -53,10 +53,11 @@ def folder_suffix(job: PlannedJob) -> str:
 
 
 def environment_folder(job: PlannedJob, root: Path) -> Path:
-    """Return the usual folder of the job's tox environment. tox's `work_dir` and `env_dir` are not considered."""
+    """Return the usual folder of the job's tox environment."""
     start = root / job.definition.cwd
-    environments = find_environments(start)
-    return (environments.path.parent if environments else start) / ".tox" / f"{_name(job)}{folder_suffix(job)}"
+    if environments := find_environments(start):
+        return environments.folder(_name(job), folder_suffix(job))
+    return start / ".tox" / f"{_name(job)}{folder_suffix(job)}"
 
 
 def _name(job: PlannedJob) -> str:

@@ -19,6 +19,10 @@ PROJECTS = {
         "tox.ini": "[testenv:job]\nskip_install = true\ncommands = python record.py\n",
         "lanes.yaml": "lanes: {main: {jobs: {job: {tox: job}}}}",
     },
+    "tox with its own work_dir": {
+        "tox.ini": "[tox]\nwork_dir = {tox_root}/build\n[testenv:job]\npackage = skip\ncommands = python record.py\n",
+        "lanes.yaml": "lanes: {main: {jobs: {job: {tox: job}}}}",
+    },
     "uv": {
         "pyproject.toml": "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\n",
         "lanes.yaml": "lanes: {main: {jobs: {job: {run: uv run python record.py}}}}",

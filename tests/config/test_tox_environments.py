@@ -10,6 +10,7 @@ from tests.support import tool, user_environment
 
 INI = """
 [tox]
+toxworkdir = {toxinidir}/build/tox
 envlist =
     py3{10-12}-{plain, cov}  # a comment
     pypy310, lint
@@ -28,6 +29,7 @@ depends =
     cov: clean
 [testenv:{lint,clean}]
 basepython = python3.12
+envdir = {toxworkdir}/tools
 commands =
     {[shared]commands} --fix
     lint: {[testenv]commands}
@@ -38,6 +40,7 @@ depends = py3{10,11}-cov, lint
 TOML = """
 env_list = [{product = [{prefix = "py3", start = 10, stop = 11}, ["a", "b"]], exclude = ["py310-b"]}, "lint"]
 [env_run_base]
+set_env.DATA = {replace = "env", name = "UNSET", default = "data.{env_name}"}
 commands = [["pytest", {replace = "posargs", default = ["tests", "-q"], extend = true}]]
 [env.lint]
 base_python = ["3.12"]
@@ -45,7 +48,7 @@ depends = ["py311-a"]
 commands = [["ruff"], {replace = "ref", of = ["env_run_base", "commands"], extend = true}]
 [env_base.db]
 factors = ["pg", "lite"]
-commands = [["python", "db.py", "{env_name}"]]
+commands = [["python", "db.py", {replace = "env", name = "UNSET", default = "{env_name}"}]]
 """
 
 
@@ -65,11 +68,15 @@ def test_it_reads_what_tox_reads(project, name, text):
     assert environments.default_names() == ask_tox(project, "list", "-d", "--no-desc").split()
     names = environments.default_names() + environments.other_names()
     expected = configparser.ConfigParser(interpolation=None)
-    expected.read_string(ask_tox(project, "config", "-e", ",".join(names), "-k", "commands", "depends"))
+    keys = ["commands", "depends", "env_dir", "set_env"]
+    expected.read_string(ask_tox(project, "config", "-e", ",".join(names), "-k", *keys))
     for name in names:
         section = expected[f"testenv:{name}"]
         assert " ".join(environments.commands(name)).split() == section["commands"].split()
         assert environments.depends(name) == section["depends"].split()
+        assert str(environments.folder(name)) == section["env_dir"]
+        for line in environments.setting(name, "set_env"):
+            assert environments.substitute(line, name).replace(" = ", "=") in section["set_env"].split()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from lanes.config.tox_environments import ToxEnvironments, find_environments, substitute
+from lanes.config.tox_environments import ToxEnvironments, find_environments
 from lanes.config.tox_ini import expand_names
 from lanes.errors import UsageError
 from lanes.plan.sharing.shell_words import Words
@@ -16,14 +16,14 @@ def commands_in_environment(folder: Path, name: str, posargs: Words) -> str:
         return ""
     lines = []
     for line in environments.setting(name, "set_env", "setenv"):
-        variable, _, value = substitute(line, name, posargs).partition("=")
+        variable, _, value = environments.substitute(line, name, posargs).partition("=")
         # Lanes' tox plugin keeps its own entries in PYTHONPATH, so that assignment makes no difference.
         if variable.strip() != "PYTHONPATH":
             lines.append(f"export {variable.strip()}={value.strip()}")
     if environments.installs_project(name):
         lines.append("pip install .")
     for directory in environments.setting(name, "change_dir", "changedir"):
-        lines.append(f"cd {substitute(directory, name, posargs)}")
+        lines.append(f"cd {environments.substitute(directory, name, posargs)}")
     return "\n".join(lines + environments.commands(name, posargs))
 
 
