@@ -179,10 +179,13 @@ class Scope(Struct, kw_only=True):
     defined: list[str] = []  # Every lane in the config.
     shard: tuple[int, int] | None = None  # For `--shard 2/3`, this is (2, 3).
     expected: list[str] = []  # The selected jobs of all shards together.
-    deferred: list[str] = []  # The jobs that are left for `lanes merge --finish`.
+    # The jobs that are left for `lanes merge --finish`. A shard does not run them. A run with --matrix or --python
+    # does, but with only some of the jobs that they wait for.
+    deferred: list[str] = []
+    deferred_waits: dict[str, list[str]] = {}  # The jobs that each deferred job waits for, in the order of the plan.
     divided: list[str] = []  # The jobs whose tests are divided among the shards.
     narrowed: list[str] = []  # The arguments and variables that made the run cover less than whole lanes.
-    cells_left_out: list[str] | None = None  # If only --matrix narrowed the run, the cells that other runs must add.
+    cells_left_out: list[str] | None = None  # If only --matrix or --python narrowed the run, what others must add.
     uncommitted: dict[str, str] = {}  # A digest of each tracked file that differed from the commit at the start.
     coverage_threshold: float | None = None  # None without the `coverage` key, and 0 if it has no threshold.
 
@@ -195,6 +198,7 @@ class Scope(Struct, kw_only=True):
         "defined",
         "expected",
         "deferred",
+        "deferred_waits",
         "divided",
         "cells_left_out",
         "uncommitted",

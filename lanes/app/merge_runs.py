@@ -53,7 +53,7 @@ def merge(
         return _run_deferred_jobs(merged, replace(request, out=out), masker)
     if merged.deferred:
         reason = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
-        merged.problems.append(f"These jobs have not run, {reason}: {list_briefly(merged.deferred)}.")
+        merged.problems.append(f"These jobs have not run, {reason}: {list_briefly(list(merged.deferred))}.")
     add_ignore_rules(Path.cwd(), out, is_ci(request.ci, os.environ), uses_state=False)
     # `request.reporters` already includes the config's `reporters`.
     reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)

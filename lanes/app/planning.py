@@ -12,9 +12,12 @@ from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.secrets.masker import declare_secrets
 
 
-def plan_for(request: Request) -> Plan:
-    """Load the project at or above the current folder, and return its plan for the request."""
-    project = load(Path.cwd())
+def plan_for(request: Request, *, will_run: bool = False) -> Plan:
+    """Load the project at or above the current folder, and return its plan for the request.
+
+    With `will_run`, `--fresh` rebuilds the environment in which the noxfile is loaded.
+    """
+    project = load(Path.cwd(), fresh=will_run and request.fresh)
     request = replace(request, targets=expand_lane_globs(request.targets, project.lanes))
     plan = build(project, request, os.environ)
     declare_secrets(plan.secret_names)
@@ -22,12 +25,12 @@ def plan_for(request: Request) -> Plan:
         from lanes.plan.listing_runs import with_listing_jobs
 
         plan = with_listing_jobs(plan)
-    scope = replace(plan.scope, config=project.digest())
+    plan = replace(plan, scope=replace(plan.scope, config=project.digest()))
     if request.matrix:
-        from lanes.plan.picked_cells import cells_left_out
+        from lanes.plan.picked_cells import scope_of_picked_cells
 
-        scope.cells_left_out = cells_left_out(project, plan)
-    plan = _with_pythons(project, replace(plan, scope=scope))
+        plan = replace(plan, scope=scope_of_picked_cells(project, plan))
+    plan = _with_pythons(project, plan)
     if request.filters or any(job.definition.suite for job in plan.jobs.values()):
         from lanes.plan.validate_plan import check_suite_usage
 

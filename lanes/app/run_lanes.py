@@ -44,7 +44,7 @@ from lanes.teardown.normal_end import MIN_SECONDS_TO_USE_DOCKER
 
 def run(request: Request) -> RunResult:
     """Plan the requested jobs, check that this machine can run them, run them, and return the result."""
-    plan = preflight(with_terminal_job(plan_for(request)))
+    plan = preflight(with_terminal_job(plan_for(request, will_run=True)))
     selector = None
     if request.bisect:
         from lanes.app.bisect import Bisection

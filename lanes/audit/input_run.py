@@ -25,8 +25,15 @@ class InputRun(Struct, kw_only=True):
 
     @property
     def jobs(self) -> list[JobResult]:
-        """The run's job results, without those of the lanes that a later run has replaced."""
-        return [job for job in self.result.jobs if job.lane not in self.replaced_lanes]
+        """The run's job results, without those of deferred jobs and of the lanes that a later run has replaced."""
+        deferred = set(self.scope.deferred)
+        return [job for job in self.result.jobs if job.lane not in self.replaced_lanes and job.id not in deferred]
+
+    @property
+    def partial_jobs(self) -> list[JobResult]:
+        """The results of the jobs that `--matrix` or `--python` let run with only some of the jobs they wait for."""
+        deferred = set(self.scope.deferred)
+        return [job for job in self.result.jobs if job.id in deferred]
 
     @property
     def matrix_arguments(self) -> tuple[str, ...]:

@@ -59,8 +59,11 @@ class _Lane(Struct):
     jobs: dict[str, Node]
 
 
-def load(start: Path) -> Project:
-    """Load the project at or above the folder `start`. Raise `UsageError` if there is none, or its config is wrong."""
+def load(start: Path, *, fresh: bool = False) -> Project:
+    """Load the project at or above the folder `start`. Raise `UsageError` if there is none, or its config is wrong.
+
+    With `fresh`, the environment of the noxfile's `# /// script` block is built again first.
+    """
     root = find_root(start)
     top = yaml_document(root)
     settings, defaults = _settings(top, ProjectSettings, "lanes", "the top level")
@@ -70,7 +73,7 @@ def load(start: Path) -> Project:
 
     noxfile = None
     if noxfile_uses_lanes(root):
-        noxfile = _noxfile(root)
+        noxfile = _noxfile(root, fresh)
         _add_declared_jobs(lanes, noxfile, defaults)
     templates = list(_templates(lanes))
     if not templates:
@@ -79,7 +82,7 @@ def load(start: Path) -> Project:
             f"Add one under 'lanes' in lanes.yaml, or put @lanes.job on a session in {NOXFILE}."
         )
     if noxfile is None:
-        noxfile = _noxfile_if_needed(root, templates)
+        noxfile = _noxfile_if_needed(root, templates, fresh)
 
     return Project(
         root=root,
@@ -115,14 +118,14 @@ def _add_declared_jobs(lanes: dict[str, _Lane], noxfile: Noxfile, defaults: Keys
         lane.jobs[declared.name] = declared.node
 
 
-def _noxfile_if_needed(root: Path, templates: list[JobTemplate]) -> Noxfile | None:
+def _noxfile_if_needed(root: Path, templates: list[JobTemplate], fresh: bool) -> Noxfile | None:
     """Load the noxfile if a job has a `nox` key."""
     sessions = _values_of("nox", templates)
     if not sessions:
         return None
     if not (root / NOXFILE).is_file():
         raise ConfigError(sessions[0], f"'nox' names a session, but there is no {NOXFILE} beside this file.")
-    return _noxfile(root)
+    return _noxfile(root, fresh)
 
 
 def _config_files(root: Path, noxfile: Noxfile | None) -> list[Path]:
@@ -232,11 +235,11 @@ def _check_names(name: str, lane: _Lane) -> None:
             raise ConfigError(node, f"{text!r} cannot be the name of a lane or a job.")
 
 
-def _noxfile(root: Path) -> Noxfile:
+def _noxfile(root: Path, fresh: bool) -> Noxfile:
     """Load the noxfile. The loader is imported only here, so that a project without a noxfile starts faster."""
     from lanes.config.noxfile_loader import read_noxfile
 
-    return read_noxfile(root)
+    return read_noxfile(root, fresh=fresh)
 
 
 def _variants(job: JobTemplate, noxfile: Noxfile | None) -> list[JobTemplate]:

@@ -89,9 +89,12 @@ class Noxfile(Struct, frozen=True):
         return matching
 
 
-def read_noxfile(root: Path) -> Noxfile:
-    """Load the noxfile in `root`. Raise `ConfigError` or `UsageError` if it, or a declaration in it, is broken."""
-    answer = _list_sessions(root)
+def read_noxfile(root: Path, *, fresh: bool = False) -> Noxfile:
+    """Load the noxfile in `root`. Raise `ConfigError` or `UsageError` if it, or a declaration in it, is broken.
+
+    With `fresh`, the environment of its `# /// script` block is built again first.
+    """
+    answer = _list_sessions(root, fresh)
     listed: dict[str, Variant] = {}
     sessions: dict[str, list[str]] = {}
     for variant in answer.variants:
@@ -107,10 +110,12 @@ def read_noxfile(root: Path) -> Noxfile:
     )
 
 
-def _list_sessions(root: Path) -> _Answer:
+def _list_sessions(root: Path, fresh: bool) -> _Answer:
     """Run `nox --list` with the hook, and return what the hook has written."""
     preload_nox()
     command = [*PYTHON_TOOLS, "nox", "--list", "--noxfile", str(root / NOXFILE), "--envdir", str(root / SCRIPT_ENVDIR)]
+    if fresh:
+        command.append("--script-mode=fresh")
     with tempfile.TemporaryDirectory(prefix="lanes-") as folder:
         path = Path(folder, "answer.json")
         failure = "it ended before it had listed them."

@@ -10,7 +10,7 @@ import sys
 
 def _tool_name() -> str:
     """Return the program or the `-m` module that this process runs. Before Python 3.10, any module may be tox."""
-    program = getattr(sys, "argv", [""])[0]
+    program: str = getattr(sys, "argv", [""])[0]
     if program != "-m":
         return os.path.basename(program)
     command = getattr(sys, "orig_argv", None)

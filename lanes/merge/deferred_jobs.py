@@ -1,7 +1,7 @@
 """Plans `lanes merge --finish`, which runs the jobs that the shards deferred because they need all shards' results."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -22,10 +22,11 @@ class _Entry(NamedTuple):
     system: str | None  # It is None unless the id names a system, as `main/unit@linux` does.
 
 
-def plan_deferred_jobs(plan: Plan, merged: Sequence[CombinedJob], deferred: Sequence[str]) -> Plan:
+def plan_deferred_jobs(plan: Plan, merged: Sequence[CombinedJob], deferred: Mapping[str, Sequence[str]]) -> Plan:
     """Return a plan in which the `merged` jobs have already ended, and only the `deferred` jobs run.
 
-    `plan` is this machine's plan for the complete lanes. Raises `UsageError` if it has other jobs than the shards had.
+    `deferred` has the jobs that each one waited for in the input runs. `plan` is this machine's plan for the complete
+    lanes. Raises `UsageError` if it has other jobs than the shards had.
     """
     jobs: dict[str, PlannedJob] = {}
     # A job that ran on several systems has one entry for each, and a job that needs it waits for all of them.
@@ -35,10 +36,13 @@ def plan_deferred_jobs(plan: Plan, merged: Sequence[CombinedJob], deferred: Sequ
         shard = job.shards[0]
         system = shard.run.scope.os if job.result.id != shard.job.id else None
         entries[shard.job.id].append(_Entry(job.result.id, system))
+    folders = {
+        job.shards[0].job.id: job.shards[0].folder.name for job in merged if job.shards[0].job.id not in deferred
+    }
     for job_id in deferred:
         entries[job_id].append(_Entry(job_id, None))
 
-    to_run = [job for job in plan.jobs.values() if job.id in deferred]
+    to_run = [_with_waits_of_shards(job, deferred[job.id], folders) for job in plan.jobs.values() if job.id in deferred]
     unknown = set(deferred) - plan.jobs.keys()
     for planned in to_run:
         unknown |= {*planned.needs, *planned.after} - entries.keys()
@@ -52,7 +56,17 @@ def plan_deferred_jobs(plan: Plan, merged: Sequence[CombinedJob], deferred: Sequ
     return replace(plan, jobs=jobs)
 
 
-def _without_files_of_shards(job: PlannedJob, plan: Plan, deferred: Sequence[str]) -> PlannedJob:
+def _with_waits_of_shards(job: PlannedJob, awaited: Sequence[str], folders: Mapping[str, str]) -> PlannedJob:
+    """Return the job, set to come after each job that it `awaited` on the shards and that has a result in `folders`.
+
+    This machine's plan lacks the notifications of a job that is skipped here, as one for macOS is on Linux.
+    """
+    known = {*job.needs, *job.after}
+    added = {job_id: folders[job_id] for job_id in awaited if job_id in folders and job_id not in known}
+    return replace(job, after=(*job.after, *added), needs_layout=added | job.needs_layout)
+
+
+def _without_files_of_shards(job: PlannedJob, plan: Plan, deferred: Collection[str]) -> PlannedJob:
     """Return the job, set to run again the required Nox sessions whose files stayed on the shards' machines.
 
     A suite is not run again, and neither is a session that can notify the job.

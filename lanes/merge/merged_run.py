@@ -2,10 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lanes.audit.input_run import drop_replaced_runs
+from lanes.audit.input_run import InputRun, drop_replaced_runs
 from lanes.audit.runs import RequiredLane, audit_runs, required_lanes, skipped_everywhere
 from lanes.audit.suites import audit_suites
 from lanes.junit.elements import Mask
@@ -16,6 +16,8 @@ from lanes.merge.discover import Inputs
 from lanes.merge.plain_junit import merge_files
 from lanes.merge.save_timings import save_timings
 from lanes.results import Audit, RunResult, Scope
+from lanes.system import OS
+from lanes.text import list_briefly
 
 
 class MergedRun:
@@ -33,8 +35,8 @@ class MergedRun:
         self._min_tests = min_tests
         self._files = inputs.files
         self.runs, replacement_notes = drop_replaced_runs(inputs.runs)
-        self.notes = [*inputs.notes, *replacement_notes]
-        self.deferred = self._deferred_jobs()  # These are the ids of the jobs that only `--finish` can run.
+        self.notes = [*inputs.notes, *replacement_notes, *_notes_on_partial_jobs(self.runs)]
+        self.deferred = self._deferred_jobs()  # Only `--finish` can run these jobs.
         self.jobs = combine_jobs(self.runs, self.deferred)
         self.audit = Audit()
         for run in self.runs:
@@ -44,6 +46,7 @@ class MergedRun:
         self.problems = list(inputs.problems)
         self.problems += audit_runs(self.runs, required_lanes(self.runs, named))
         self.problems += skipped_everywhere(job.result for job in self.jobs)
+        self.problems += self._partial_jobs_of_other_systems()
         scope = self.scope()
         absent_lanes = set(scope.defined) - set(scope.lanes)
         self._audit_tests(lacks_a_lane=bool(absent_lanes) and not named)
@@ -65,7 +68,7 @@ class MergedRun:
             os="+".join(sorted(systems)),
             lanes=list(dict.fromkeys(lanes)),
             defined=scopes[0].defined,
-            expected=job_ids + self.deferred,
+            expected=[*job_ids, *self.deferred],
             coverage_threshold=scopes[0].coverage_threshold,
         )
 
@@ -105,15 +108,35 @@ class MergedRun:
                 job_folders.append((shard.job, shard.folder))
         return save_timings(job_folders, root)
 
-    def _deferred_jobs(self) -> list[str]:
-        """Return the ids of the jobs that a shard left for `--finish`, and that no run on the same system has run."""
-        ran_by_system: defaultdict[str, set[str]] = defaultdict(set)
+    def _deferred_jobs(self) -> dict[str, list[str]]:
+        """Return each job that a run has left for `--finish`, with the jobs that it waits for.
+
+        Another run on the same system may have run the job. That counts only if it had all of those jobs too, which a
+        run of another lane lacks if the job is a Nox session that both lanes notify.
+        """
+        planned_and_ran = defaultdict(list)
         for run in self.runs:
-            ran_by_system[run.scope.os].update(job.id for job in run.jobs if job.skipped_for != "not_notified")
-        deferred = []
+            ran = {job.id for job in run.jobs if job.skipped_for != "not_notified"}
+            planned_and_ran[run.scope.os].append((set(run.scope.expected), ran))
+        deferred: dict[str, list[str]] = {}
         for run in self.runs:
-            deferred += [job_id for job_id in run.scope.deferred if job_id not in ran_by_system[run.scope.os]]
-        return list(dict.fromkeys(deferred))
+            others = planned_and_ran[run.scope.os]
+            for job_id in run.scope.deferred_waits or run.scope.deferred:
+                awaited = run.scope.deferred_waits.get(job_id, [])
+                has_run = any(job_id in ran and planned.issuperset(awaited) for planned, ran in others)
+                if not has_run or not deferred.keys().isdisjoint(awaited):
+                    deferred[job_id] = list(dict.fromkeys([*deferred.get(job_id, ()), *awaited]))
+        return deferred
+
+    def _partial_jobs_of_other_systems(self) -> Iterator[str]:
+        """Yield a problem for each run with a partial job, if running it here would not test that run's system."""
+        for run in self.runs:
+            job_ids = [job.id for job in run.partial_jobs if job.id in self.deferred]
+            if job_ids and run.scope.os != OS:
+                yield (
+                    f"{run.folder} ran {list_briefly(job_ids)} on {run.scope.os} with only some of the awaited jobs, "
+                    f"and a run on {OS} cannot replace that. Run the whole lane there, or limit the job with `os`."
+                )
 
     def _audit_tests(self, lacks_a_lane: bool) -> None:
         """Check, for each operating system separately, that every test ran exactly once.
@@ -134,3 +157,13 @@ class MergedRun:
     def _add_to_audit(self, audit: Audit) -> None:
         self.audit.missing += audit.missing
         self.audit.duplicated += audit.duplicated
+
+
+def _notes_on_partial_jobs(runs: Sequence[InputRun]) -> Iterator[str]:
+    """Yield a note for each run that has partial jobs, whose results are left out."""
+    for run in runs:
+        if partial := [f"{job.id} ({job.outcome})" for job in run.partial_jobs]:
+            yield (
+                f"These results in {run.folder} are not merged, because that run had only some of the jobs that they "
+                f"wait for: {list_briefly(partial)}."
+            )

@@ -1,4 +1,4 @@
-"""Lists the cells that a run with `--matrix` leaves out, so that a merge can check that other runs covered them."""
+"""Records what a run with `--matrix` leaves out, so that a merge can check that other runs have covered it."""
 
 from msgspec.structs import replace
 
@@ -6,26 +6,35 @@ from lanes.config.job_template import is_dynamic, matrix_names
 from lanes.config.load import Project
 from lanes.plan import matrix
 from lanes.plan.command_lines import narrowing_arguments
+from lanes.plan.deferral import scope_with_deferred_jobs
 from lanes.plan.request import Plan
+from lanes.results import Scope
 
 
-def cells_left_out(project: Project, plan: Plan) -> list[str] | None:
+def scope_of_picked_cells(project: Project, plan: Plan) -> Scope:
+    """Return the plan's scope with the cells that are left out.
+
+    A job that waits for the cells of every value of a picked name gets only the picked ones here, so it is deferred.
+    """
+    partial_ids = []
+    for job in plan.jobs.values():
+        lacking_names = plan.request.matrix.keys() - job.matrix.keys()
+        if any(lacking_names & plan.jobs[awaited].matrix.keys() for awaited in (*job.needs, *job.after)):
+            partial_ids.append(job.id)
+    return replace(scope_with_deferred_jobs(plan, partial_ids), cells_left_out=_cells_left_out(project, plan))
+
+
+def _cells_left_out(project: Project, plan: Plan) -> list[str] | None:
     """Return the ids of the cells that `--matrix` took out of the run's lanes.
 
-    Return None if no other runs could make up for what this run leaves out. That is so in three cases:
+    Return None if no other runs could make up for what this run leaves out. That is so in two cases:
 
     - something besides `--matrix` has narrowed the run;
-    - a command lists the values of a picked matrix, so the other cells are not known;
-    - a job waits for the cells of every value of a picked name, but gets only the picked values in this run.
+    - a command lists the values of a picked matrix, so the other cells are not known.
     """
     picked_names = plan.request.matrix.keys()
     if narrowing_arguments(replace(plan.request, matrix={})):
         return None
-    for job in plan.jobs.values():
-        for awaited in (*job.needs, *job.after):
-            picked_in_awaited = picked_names & plan.jobs[awaited].matrix.keys()
-            if not picked_in_awaited <= job.matrix.keys():
-                return None
     planned = set(plan.scope.expected)
     left_out = []
     for template in project.jobs.values():

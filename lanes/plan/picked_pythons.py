@@ -8,6 +8,7 @@ from lanes.config.python_version import AVAILABLE, is_path, parse_python
 from lanes.errors import UsageError
 from lanes.plan.assign_pythons import find_interpreters
 from lanes.plan.command_lines import python_arguments, with_pythons
+from lanes.plan.deferral import scope_with_deferred_jobs
 from lanes.plan.job_python import JobPython
 from lanes.plan.request import Plan, PlannedJob
 
@@ -15,7 +16,8 @@ from lanes.plan.request import Plan, PlannedJob
 def pick_pythons(plan: Plan, environ: Mapping[str, str]) -> Plan:
     """Return the plan with the selected jobs that are for a picked Python or for none, and with what they need.
 
-    Its scope says which jobs were left out, so that a merge can check that other runs have them.
+    Its scope says which jobs were left out, so that a merge can check that other runs have them. A job that waits for
+    one of those is deferred, so that the merge runs it with all of its input.
     """
     picks = plan.request.pythons
     # The version of a Python that is given by its path is known only once it has been found.
@@ -37,7 +39,8 @@ def pick_pythons(plan: Plan, environ: Mapping[str, str]) -> Plan:
     reduced = replace(plan, jobs=jobs)
     for job_id in partial_ids & picked:
         jobs[job_id] = _with_picks_in_rerun(jobs[job_id], reduced)
-    return _with_scope(reduced, [job for job in plan.jobs.values() if job.id not in kept], bool(partial_ids))
+    reduced = replace(reduced, scope=scope_with_deferred_jobs(reduced, partial_ids))
+    return _with_scope(reduced, [job for job in plan.jobs.values() if job.id not in kept])
 
 
 def _is_for(job: PlannedJob, pick: str) -> bool:
@@ -141,7 +144,7 @@ def _with_picks_in_rerun(job: PlannedJob, plan: Plan) -> PlannedJob:
     return replace(job, rerun=with_pythons(job.rerun, plan.request, picks))
 
 
-def _with_scope(plan: Plan, left_out: list[PlannedJob], has_partial_jobs: bool) -> Plan:
+def _with_scope(plan: Plan, left_out: list[PlannedJob]) -> Plan:
     """Return the plan with a scope that records what `--python` has left out."""
     scope = replace(plan.scope, expected=list(plan.jobs))
     if plan.request.pythons == (AVAILABLE,) and not left_out:
@@ -151,7 +154,7 @@ def _with_scope(plan: Plan, left_out: list[PlannedJob], has_partial_jobs: bool) 
         # With this, a merge can tell the runs of machines with different Pythons from two tries of one run.
         missing = [job for job in left_out if not _is_for(job, AVAILABLE)]
         arguments[plan.request.pythons.index(AVAILABLE)] += f" (not {_python_names(missing)})" if missing else ""
-    can_be_completed = not has_partial_jobs and (not scope.narrowed or scope.cells_left_out is not None)
+    can_be_completed = not scope.is_filtered
     scope.narrowed = [*scope.narrowed, *arguments]
     left_out_ids = [job.id for job in left_out if _runs_in_whole_lane(job)]
     scope.cells_left_out = [*(scope.cells_left_out or ()), *left_out_ids] if can_be_completed else None

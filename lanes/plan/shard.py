@@ -5,6 +5,7 @@ import sys
 from msgspec.structs import replace
 
 from lanes.injected.partition import partition
+from lanes.plan.deferral import scope_with_deferred_jobs
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.timings import DAMAGED_TIMINGS_WARNING, TIMINGS_FILE, Seconds, read_timings
 
@@ -41,9 +42,8 @@ def shard(plan: Plan) -> Plan:
         own_ids.update(partition(assignable, count, _recorded_job_seconds(plan))[index - 1])
     own_ids = plan.with_awaited(own_ids)
 
-    scope = replace(
-        plan.scope, shard=(index, count), expected=list(plan.jobs), deferred=sorted(deferred), divided=sorted(divided)
-    )
+    scope = scope_with_deferred_jobs(plan, deferred)
+    scope = replace(scope, shard=(index, count), expected=list(plan.jobs), divided=sorted(divided))
     return replace(plan, jobs={job.id: job for job in sharded_jobs if job.id in own_ids}, scope=scope)
 
 

@@ -44,6 +44,12 @@ def test_it_is_listed_and_run_with_the_hook_in_one_environment(project, tmp_path
     prefix = project / ".nox/_nox_script_mode"
     assert sorted((project / "ran").read_text().splitlines()) == [f"3.1 7 {prefix}", f"3.10 7 {prefix}", "report"]
 
+    leftover = project.write(".nox/_nox_script_mode/leftover", "")
+    project.lanes("plan", "--fresh", expect=0, env=env)
+    assert leftover.exists()
+    project.run("main/report", "--fresh", expect=0, env=env)
+    assert not leftover.exists()
+
 
 def test_a_package_that_cannot_be_installed_stops_the_plan_without_a_traceback(project, tmp_path):
     project.write("noxfile.py", NOXFILE)

@@ -1,5 +1,7 @@
 """Real runs merge only if together they did all of the work, on the same files."""
 
+import json
+
 import pytest
 
 from tests.runners.support import QUICK
@@ -109,16 +111,28 @@ def test_a_job_that_fails_beside_one_cell_is_not_replaced_by_its_pass_beside_ano
     assert merge(project, expect=1).outcomes["main/lint"] == "failed"
 
 
-@pytest.mark.parametrize(
-    "jobs",
-    [
-        "unit: {run: 'true', matrix: {db: [a, b]}}\ncompare: {run: 'true', needs: unit}",
-        "unit: {run: 'true', matrix: {db: {from: 'echo a; echo b; echo c'}}}",
-    ],
-    ids=["a job saw only some cells", "the cells are not known"],
-)
-def test_runs_with_matrix_do_not_merge_where_that_would_prove_less(project, jobs):
-    project.jobs(jobs)
+def test_the_merge_runs_a_job_again_that_saw_only_some_cells(project):
+    project.jobs("""
+        unit: {run: 'touch $MATRIX_DB.txt', matrix: {db: [a, b]}, artifacts: ['${{ matrix.db }}.txt']}
+        compare: {run: 'test $(find "$LANES_NEEDS"/ -follow -name "*.txt" | wc -l) = 2', needs: unit}
+        publish: {run: 'true', needs: compare}
+        """)
+    for db in "ab":
+        project.run(f"--matrix=db={db}", "--out", f"../inputs/{db}", expect=1)
+    assert "main/compare, main/publish" in merge(project, expect=1).result["problems"][0]
+    finished = merge(project, "--finish", expect=0)
+    assert finished.outcomes.keys() == {"main/unit[db=a]", "main/unit[db=b]", "main/compare", "main/publish"}
+    assert "main/compare (failed)" in finished.result["notes"][0]
+
+    for path in project.root.parent.glob("inputs/*/result.json"):
+        result = json.loads(path.read_text())
+        result["scope"]["os"] = "other"
+        path.write_text(json.dumps(result))
+    assert "cannot replace that" in merge(project, "--finish", expect=1).result["problems"][0]
+
+
+def test_runs_with_matrix_do_not_merge_if_the_cells_are_not_known(project):
+    project.jobs("unit: {run: 'true', matrix: {db: {from: 'echo a; echo b; echo c'}}}")
     for db in "ab":
         project.run(f"--matrix=db={db}", "--out", f"../inputs/{db}", expect=0)
     assert "is a filtered run (--matrix=db=b)" in merge(project, expect=1).output

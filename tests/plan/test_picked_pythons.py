@@ -62,7 +62,7 @@ def test_a_job_keeps_what_it_needs_and_waits_only_for_the_picked_cells(project, 
     assert (report.needs, report.after) == (("main/tests[python=3.12]",), ())
     assert report.rerun == "lanes run --python=3.12 main/report"
     assert picked.jobs["main/wheel"].rerun == "lanes run main/wheel"
-    assert plan("3.12").scope.is_filtered  # No run has made the report on all cells.
+    assert plan("3.12").scope.deferred == ["main/report"]  # No run has made the report on all cells.
     assert names(plan("available")) == ["data"]
 
 
@@ -108,8 +108,10 @@ def test_the_runs_for_all_pythons_together_hold_every_job_of_any_graph(project, 
         assert parts[0].jobs.keys() | parts[1].jobs.keys() == whole.jobs.keys()
         for part in parts:
             assert part.with_awaited(part.jobs) == part.jobs.keys()
-            assert part.scope.is_filtered or set(part.scope.cells_left_out) == whole.jobs.keys() - part.jobs.keys()
+            assert set(part.scope.cells_left_out) == whole.jobs.keys() - part.jobs.keys()
             for job in part.jobs.values():
+                has_all_input = part.with_awaited([job.id]) == whole.with_awaited([job.id])
+                assert has_all_input or job.id in part.scope.deferred
                 families = {whole.jobs[job_id].family for job_id in whole.jobs[job.id].needs}
                 assert {part.jobs[job_id].family for job_id in job.needs} == families
 
@@ -123,6 +125,18 @@ def test_runs_for_single_pythons_merge_once_they_cover_every_cell(project):
     project.run("--python", other, "--out", "../other", expect=0)
     assert len(project.lanes("merge", "../own", "../other", "--out", "../all", expect=0).outcomes) == 3
     assert project.run("--python", "available", expect=0).result["scope"]["narrowed"] == []
+
+
+def test_the_merge_runs_a_job_that_waits_for_several_pythons(project):
+    other, _ = other_python()
+    project.jobs(f"tests: {{run: 'true', python: [{OWN}, {other}]}}\nreport: {{run: test -z $BREAK, after: tests}}")
+    for python in (OWN, other):
+        assert project.run("--python", python, "--out", f"../runs/{python}", expect=0).outcomes["main/report"]
+    assert "later" not in project.lanes("plan", "--python", OWN, expect=0).stdout
+    merge = ("merge", "../runs", "--out", "../all")
+    assert "wait for `lanes merge --finish`: main/report" in project.lanes(*merge, expect=1).result["problems"][0]
+    assert project.lanes(*merge, "--finish", expect=1, env={"BREAK": "1"}).outcomes["main/report"] == "failed"
+    assert len(project.lanes(*merge, "--finish", expect=0).outcomes) == 3
 
 
 def test_failed_accepts_a_python_whose_jobs_have_all_passed(project):

@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+from lanes.system import OS
 from tests.support import NOX
 
 HEADER = """
@@ -272,6 +273,27 @@ def test_one_lanes_unused_notified_job_does_not_stand_in_for_another_lanes(nox):
     nox.run("b", "--shard", "1/1", "--out", "../b")
     nox.order()
     nox.project.lanes("merge", "../a", "../b", "--out", "../all", "--finish", expect=0, env=nox.env)
+    assert nox.order() == ["report --from 2"]
+
+
+def test_a_notified_job_that_one_lane_has_run_runs_again_for_the_lane_that_deferred_it(nox):
+    sessions = BUILD_TEST_REPORT.replace('not os.path.exists("broken")', '"2" not in session.posargs')
+    nox.project.write("noxfile.py", HEADER + textwrap.dedent(sessions))
+    nox.project.write("lanes.yaml", "lanes: {a: {jobs: {t: {nox: tests(n=1)}}}, b: {jobs: {t: {nox: tests(n=2)}}}}")
+    nox.run("a", "--out", "../a")
+    nox.run("b", "--shard", "1/1", "--out", "../b")
+    merge = ("merge", "../a", "../b", "--out", "../all")
+    assert "a/report" in nox.project.lanes(*merge, expect=1).result["problems"][0]
+    outcomes = nox.project.lanes(*merge, "--finish", expect=1, env=nox.env).outcomes
+    assert (outcomes[f"a/report@{OS}"], outcomes["a/report"]) == ("passed", "failed")
+
+
+def test_the_merge_acts_on_the_notification_of_a_job_that_its_own_machine_would_skip(nox):
+    sessions = BUILD_TEST_REPORT.replace("session.notify", "n > 1 and session.notify")
+    nox.write(sessions, "one: {nox: tests(n=1)}\ntwo: {nox: tests(n=2), opt_in: SLOW}")
+    nox.project.run("--shard", "1/1", "--out", "../part", expect=0, env=nox.env | {"SLOW": "1"})
+    nox.order()
+    nox.project.lanes("merge", "../part", "--out", "../all", "--finish", expect=0, env=nox.env)
     assert nox.order() == ["report --from 2"]
 
 

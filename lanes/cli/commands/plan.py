@@ -103,7 +103,7 @@ def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
             command = one_line(masker.mask_text(_describe_command(job.definition)), _MAX_COMMAND_WIDTH)
             action, detail = "run", f"{command}  ({'; '.join(_remarks(job))})"
         yield f"{action:<5} {one_line(job.id):<{width}}  {one_line(detail)}"
-    for job_id in plan.scope.deferred:
+    for job_id in _jobs_for_later(plan):
         yield f"later {one_line(job_id):<{width}}  in `lanes merge --finish`"
     yield from _wait_lines(plan)
     totals = f"{text.count(len(plan.jobs) - skipped, 'job')} to run"
@@ -162,7 +162,7 @@ def _remarks(job: PlannedJob) -> Iterator[str]:
 
 def _json_document(plan: Plan, tests: TestLanes | None) -> dict[str, object]:
     jobs = [_json_job(job) for job in plan.jobs.values()]
-    document: dict[str, object] = {"root": str(plan.root), "jobs": jobs, "deferred": plan.scope.deferred}
+    document: dict[str, object] = {"root": str(plan.root), "jobs": jobs, "deferred": _jobs_for_later(plan)}
     document["waits"] = find_waits(plan)
     if tests:
         document["tests"] = tests
@@ -218,3 +218,8 @@ def _print_diffs(plan: Plan, masker: Masker) -> int:
     if not has_patches:
         print("No selected job or cell has a patch.")
     return exit_code
+
+
+def _jobs_for_later(plan: Plan) -> list[str]:
+    """Return the deferred jobs that this run does not start."""
+    return [job_id for job_id in plan.scope.deferred if job_id not in plan.jobs]
