@@ -138,6 +138,10 @@ def _reset_interpreter(argv: list[str], import_path: list[str]) -> None:
     finalize: Any = weakref.finalize
     finalize._registry.clear()
     finalize._registered_with_atexit = False
+    # A new import of multiprocessing knows none of the parent's children, and registers its exit handler again.
+    for name in list(sys.modules):
+        if name.partition(".")[0] == "multiprocessing":
+            del sys.modules[name]
 
 
 def _open_stream(name: str, descriptor: int) -> None:

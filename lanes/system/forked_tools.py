@@ -103,6 +103,7 @@ def fork(argv: Sequence[str], env: Mapping[str, str], cwd: os.PathLike[str], std
 
     def prepare() -> None:
         forbid_forks()
+        sys.orig_argv = list(argv)
         tool.prepare()
 
     import_path = [*pythonpath_entries(env), *_baseline.import_path]

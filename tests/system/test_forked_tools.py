@@ -49,7 +49,7 @@ STATE = """
         streams = (sys.stdin, sys.stdout, sys.stderr)
         facts = {
             "path": sys.path,
-            "main": [sys.argv[0], sys.modules["__main__"].__file__],
+            "main": [sys.argv[0], sys.modules["__main__"].__file__, sys.orig_argv[:4]],
             "descriptors": sorted(os.listdir("/proc/self/fd")),
             "stdin": sys.stdin.read(),
             "streams": [[one.encoding, one.errors, one.write_through, one.line_buffering] for one in streams],
@@ -109,6 +109,22 @@ def test_a_fork_has_the_state_of_a_new_interpreter(project):
     assert (folder / "left-open").read_text() == "flushed"
     assert (folder / "at-exit").exists()
     assert (folder / "from-thread").exists()
+
+
+def test_a_fork_waits_for_its_child_processes_although_lanes_has_used_multiprocessing(project):
+    project.write(
+        "noxfile.py",
+        """
+        import multiprocessing, time, nox
+
+        @nox.session(python=False)
+        def a(session):
+            multiprocessing.get_context("fork").Process(target=lambda: time.sleep(0.3) or open("done", "w")).start()
+        """,
+    )
+    project.jobs("cached: {run: 'true', cache: true}\na: {nox: a, after: cached}")
+    project.run("-j", "1", expect=0)
+    assert (project / "done").exists()
 
 
 def test_a_job_whose_pythonpath_shadows_a_loaded_module_gets_its_own(project):
