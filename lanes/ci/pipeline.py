@@ -20,6 +20,7 @@ from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.plan.session_graph import SessionGraph
 from lanes.plan.shard import shard
 from lanes.plan.skips import skip_reason
+from lanes.plan.tox_jobs import with_tox_settings
 from lanes.results import Scope
 from lanes.text import checksum
 
@@ -193,7 +194,7 @@ def _jobs_with_dependencies(
     add(lane_cells)
     if catalog.project.noxfile and catalog.session_jobs:
         SessionGraph(catalog.project.noxfile, catalog.session_jobs, jobs, add_session_cells).link()
-    return jobs
+    return with_tox_settings(jobs, catalog.project)
 
 
 def _deferred_job_ids(jobs: list[PlannedJob], shards: int, catalog: Catalog) -> set[str]:

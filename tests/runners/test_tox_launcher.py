@@ -6,6 +6,7 @@ import sysconfig
 import textwrap
 
 import pytest
+import yaml
 
 from tests.support import LANES, nonzero, tool
 
@@ -255,6 +256,16 @@ def test_depends_orders_the_selected_jobs_and_adds_none(project):
 
     project.jobs("report: {tox: report}\nunit: {tox: unit-a, needs: report}")
     assert "cycle" in project.lanes("plan", expect=2).stderr
+
+
+def test_a_pipeline_gives_its_merge_the_secrets_of_a_job_that_depends_leaves_to_it(project):
+    write_tox_ini(project, "[testenv:unit]\n[testenv:report]\ndepends = unit")
+    jobs = "{unit: {tox: unit}, report: {tox: report, secrets: [UPLOAD_TOKEN]}}"
+    project.write("lanes.yaml", f"lanes: {{main: {{shards: 2, jobs: {jobs}}}}}")
+    project.commit()
+    project.lanes("ci", "github", expect=0)
+    workflow = yaml.safe_load((project / ".github/workflows/lanes.yml").read_text())
+    assert ["UPLOAD_TOKEN" in str(job) for job in workflow["jobs"].values() if "lanes merge" in str(job)] == [True]
 
 
 def test_an_environment_is_kept_until_fresh(project):
