@@ -11,6 +11,7 @@ from lanes.environments.pip_settings import NeedsPip
 
 _FILE_OPTIONS = {"-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints"}
 _FIND_LINKS = ("-f", "--find-links")
+_LONG_NAMES = {"-f": "--find-links", "-i": "--index-url", "-P": "--upgrade-package"}
 _EDITABLE = ("-e", "--editable")
 _UPGRADE = ("-U", "--upgrade")
 # pip and uv give these options the same meaning.
@@ -53,6 +54,19 @@ class InstallRequest(Struct, kw_only=True):
             names = {match[0] for line in named if (match := re.match(r"\w[\w.-]*(?=$|[\s\[<>=!~;@])", line))}
             return [*arguments, *(f"--upgrade-package={name}" for name in sorted(names))]
         return [*arguments, "--upgrade"] if self.upgrades else arguments
+
+    def index_settings(self) -> dict[str, str]:
+        """Return the options that say where packages come from. They also hold for a project's build requirements."""
+        settings: dict[str, list[str]] = {}
+        for option, value in map(_split_option, [*self.options, *self.options_in_files()]):
+            name = _LONG_NAMES.get(option, option).removeprefix("--")
+            if name in ("extra-index-url", "index", "trusted-host"):
+                settings.setdefault(name, []).append(value)
+            elif name in ("index-url", "default-index", "index-strategy", "exclude-newer", "no-index"):
+                settings[name] = [value or "yes"]
+        if self.find_links:
+            settings["find-links"] = self.find_links
+        return {name: " ".join(values) for name, values in settings.items()}
 
     def options_in_files(self) -> list[str]:
         """Return the lines of the files that do more than name a requirement, as `--no-binary` or a hash does."""
@@ -108,8 +122,7 @@ def _add_option(request: InstallRequest, name: str, value: str, uses_uv: bool) -
         request.find_links.append(value)
     elif name == "--group":
         _read_file(request, value.rpartition(":")[0] or "pyproject.toml")
-    long_name = {"-f": "--find-links", "-i": "--index-url", "-P": "--upgrade-package"}.get(name, name)
-    request.options.append(f"{long_name}={value}")
+    request.options.append(f"{_LONG_NAMES.get(name, name)}={value}")
 
 
 def _add_requirement(request: InstallRequest, requirement: str, editable: bool, uses_uv: bool) -> None:

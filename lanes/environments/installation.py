@@ -156,7 +156,8 @@ class Installation:
         else:
             local = {*resolution.source_folders(), *resolution.local_files(self._find_links())}
             uncached = local.difference(project.name for project in projects if project.is_built)
-            self._uv.install(self._arguments(projects), uncached)
+            if uncached or not self._uv.install_from_cache(self._arguments(projects), resolution):
+                self._uv.install(self._arguments(projects), uncached)
         if unpinned := resolution.unpinned_urls():
             self._kept.log(f"These packages are not kept, because the URL of {unpinned[0]} may serve other content")
         elif not resolution.without(own_names).matches(*self._installed_without(own_names)):

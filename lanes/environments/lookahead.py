@@ -27,6 +27,8 @@ from lanes.system.filesystem import remove_tree
 _RECORD = "lookahead-1"  # The number is the version of the format.
 _BASELINE = "baseline"
 
+_Build = Callable[[InstallRequest, LocalProject], object]
+
 
 class _Remembered(Struct):
     arguments: list[str]
@@ -61,7 +63,7 @@ class Lookahead:
         arguments: Sequence[str],
         request: InstallRequest,
         uv: UvInstaller,
-        build: Callable[..., object],
+        build: _Build,
     ) -> Iterator[Resolution | None]:
         """Wrap an installation, and yield its resolution for the projects' earlier wheels if that is already known.
 
@@ -91,9 +93,7 @@ class Lookahead:
             (folder / _RECORD).unlink(missing_ok=True)
         self._follows_installation = True
 
-    def _prepare_steps_after(
-        self, current: int, pool: ThreadPoolExecutor, uv: UvInstaller, build: Callable[[LocalProject], object]
-    ) -> None:
+    def _prepare_steps_after(self, current: int, pool: ThreadPoolExecutor, uv: UvInstaller, build: _Build) -> None:
         for step in count(current + 1):
             layer = self._kept.layer(step)
             folder = layer.folder
@@ -111,7 +111,9 @@ class Lookahead:
             resolution = pool.submit(quick_check, uv, arguments, layer.manifest, remembered.installed, patient=False)
             self._prepared[step] = _Prepared(request, uv.env, os.getcwd(), resolution)
             for project in request.projects:
-                pool.submit(build, project)  # The installation itself finds the wheel, or meets the failure again.
+                pool.submit(
+                    build, request, project
+                )  # The installation itself finds the wheel, or meets the failure again.
 
 
 def _read_baseline(venv: Path) -> dict[str, bytes]:

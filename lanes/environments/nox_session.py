@@ -14,12 +14,12 @@ import nox.virtualenv
 from nox.logger import logger
 from uv import find_uv_bin
 
-from lanes.environments.install_request import LocalProject, parse_request
+from lanes.environments.install_request import InstallRequest, LocalProject, parse_request
 from lanes.environments.installation import Installation
 from lanes.environments.kept import KeptEnvironment
 from lanes.environments.layers import Manifest
 from lanes.environments.lookahead import Lookahead
-from lanes.environments.pip_settings import NeedsPip, environment_for_uv
+from lanes.environments.pip_settings import NeedsPip, environment_for_uv, with_settings
 from lanes.environments.project_layer import BuiltProject
 from lanes.environments.project_wheel import BuildFailed, build_wheel
 from lanes.environments.resolution import is_unreachable
@@ -82,7 +82,7 @@ class SessionEnvironment:
                 request,
                 uv=uv,
                 is_written_for_uv=self._uses_uv,
-                build=build,
+                build=partial(build, request),
                 install_with_pip=(lambda words: install_with_nox(*words)) if self._uses_pip else None,
                 on_ci=self._settings.on_ci,
             )
@@ -114,7 +114,7 @@ class SessionEnvironment:
             env = environment_for_uv(env, self._kept.venv, Path(self._settings.steps))
         return UvInstaller(program, self._kept.venv, env, _run_command)
 
-    def _build(self, uv: UvInstaller, project: LocalProject) -> BuiltProject:
+    def _build(self, uv: UvInstaller, request: InstallRequest, project: LocalProject) -> BuiltProject:
         if project.path.is_file():
             return BuiltProject(project, project.path, hash_file(str(project.path)))
         build = partial(
@@ -128,13 +128,14 @@ class SessionEnvironment:
             say=logger.info,
         )
         self._built.add(project)
+        env = with_settings(uv.env, request.index_settings(), Path(self._settings.steps))
         try:
             try:
-                wheel = build(env=uv.env)
+                wheel = build(env=env)
             except BuildFailed as error:
                 if self._settings.on_ci or not is_unreachable(str(error)):
                     raise
-                wheel = build(env=uv.env | {"UV_OFFLINE": "1"})
+                wheel = build(env=env | {"UV_OFFLINE": "1"})
                 self._note("the package index is unreachable, so the build backend was reused without updates")
         except BuildFailed:
             raise NeedsPip("a project whose build has failed") from None

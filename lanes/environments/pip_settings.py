@@ -18,13 +18,20 @@ class NeedsPip(Exception):
 
 _VARIABLES = {
     "index-url": "UV_INDEX_URL",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+    "keyring-provider": "UV_KEYRING_PROVIDER",
+    # Only uv has the following options.
+    "default-index": "UV_DEFAULT_INDEX",
+    "index-strategy": "UV_INDEX_STRATEGY",
+    "exclude-newer": "UV_EXCLUDE_NEWER",
+}
+_LIST_VARIABLES = {
     "extra-index-url": "UV_EXTRA_INDEX_URL",
     "constraint": "UV_CONSTRAINT",
     "build-constraint": "UV_BUILD_CONSTRAINT",
     "trusted-host": "UV_INSECURE_HOST",
-    "cert": "SSL_CERT_FILE",
-    "client-cert": "SSL_CLIENT_CERT",
-    "keyring-provider": "UV_KEYRING_PROVIDER",
+    "index": "UV_INDEX",
 }
 # These settings have no effect on what is installed.
 _WITHOUT_EFFECT = {
@@ -56,15 +63,22 @@ def environment_for_uv(env: Mapping[str, str], venv: Path, scratch: Path) -> dic
     # pip takes the best version from all indexes, and reads neither uv's config nor a project's `tool.uv`.
     translated.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     translated |= {"UV_NO_CONFIG": "1", "UV_NO_SOURCES": "1"}
+    return with_settings(translated, settings, scratch)
+
+
+def with_settings(env: Mapping[str, str], settings: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    """Return uv's variables `env`, with pip's settings added to them. A setting is named like its option."""
+    translated = dict(env)
     for name, value in settings.items():
-        if name in ("cert", "client-cert"):
+        if name in _VARIABLES:
             translated[_VARIABLES[name]] = os.path.expanduser(value)
-        elif name in _VARIABLES:
-            translated[_VARIABLES[name]] = " ".join(value.split())
+        elif name in _LIST_VARIABLES:
+            variable = _LIST_VARIABLES[name]
+            translated[variable] = " ".join([*env.get(variable, "").split(), *value.split()])
         elif name == "find-links":  # pip passes over a folder that does not exist, and uv does not.
             places = [os.path.expanduser(place) for place in value.split()]
             if existing := [place for place in places if "://" in place or os.path.exists(place)]:
-                translated["UV_FIND_LINKS"] = ",".join(existing)
+                translated["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *existing]))
         elif name == "proxy":
             translated |= {"HTTP_PROXY": value, "HTTPS_PROXY": value}
         elif name == "pre":
@@ -72,9 +86,10 @@ def environment_for_uv(env: Mapping[str, str], venv: Path, scratch: Path) -> dic
         elif name == "no-index":
             if is_on(value):  # uv has no variable for this.
                 config = scratch / "no-index.toml"
-                config.write_text("no-index = true\n")
+                if not config.exists():
+                    config.write_text("no-index = true\n")
                 translated["UV_CONFIG_FILE"] = str(config)
-                del translated["UV_NO_CONFIG"]
+                translated.pop("UV_NO_CONFIG", None)
         elif name not in _WITHOUT_EFFECT:
             raise NeedsPip(f"pip's setting {name}")
     return translated

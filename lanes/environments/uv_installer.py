@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from lanes.environments.pip_settings import NeedsPip
 from lanes.environments.resolution import Resolution, is_unreachable, parse_resolution
+from lanes.system.inherited_variables import is_on
 
 # Runs a command with these variables, and returns its exit code and its output.
 RunCommand = Callable[[Sequence[str], dict[str, str]], tuple[int, str]]
@@ -40,7 +42,7 @@ class UvInstaller:
     @property
     def is_offline(self) -> bool:
         """Whether uv uses only its cache."""
-        return self.env.get("UV_OFFLINE", "").lower() in ("1", "true")
+        return is_on(self.env.get("UV_OFFLINE"))
 
     def go_offline(self) -> None:
         """Make uv use only its cache from now on."""
@@ -61,6 +63,19 @@ class UvInstaller:
     def install(self, arguments: Sequence[str], uncached: Iterable[str] = ()) -> None:
         """Install. The packages in `uncached` are not taken from uv's cache, which can miss edits to local files."""
         self._pip("install", [*arguments, *(f"--reinstall-package={name}" for name in uncached)], self.env)
+
+    def install_from_cache(self, arguments: Sequence[str], resolution: Resolution) -> bool:
+        """Install what has just been resolved without asking the index again. Return False if a wheel is not cached."""
+        with NamedTemporaryFile("w", suffix=".txt") as pins:  # Without these, uv would settle for what it has cached.
+            pins.writelines(
+                f"{name}=={source}\n" for name, source in resolution.installs.items() if "://" not in source
+            )
+            pins.flush()
+            try:
+                self._pip("install", ["--offline", "--no-build", f"--constraint={pins.name}", *arguments], self.env)
+            except NeedsPip:
+                return False
+        return True
 
     def uninstall(self, names: Iterable[str]) -> None:
         """Remove these packages."""

@@ -387,3 +387,17 @@ def test_a_cache_hit_does_not_repeat_the_reason_for_a_rebuild_and_fresh_is_no_hi
     assert sessions.last.outcomes == {"main/t": "cached"}
     assert "installed again" not in sessions.notes
     assert sessions.run("--fresh") == [{"two": "1"}]
+
+
+def test_an_installations_index_options_also_hold_for_the_projects_build(sessions):
+    project = sessions.project
+    write_app(project, requires="one")
+    project.write("pyproject.toml", (project / "pyproject.toml").read_text().replace("requires=[]", "requires=['two']"))
+    check = "import two; assert two.VERSION == '0.5'\n"  # The index has version 1.
+    project.write("backend/backend.py", check + (project / "backend/backend.py").read_text())
+    for name in ("one", "two"):
+        write_wheel(project / "wheels", name, "0.5")
+    sessions.installs("--no-index", "-f", "wheels", ".")
+
+    assert sessions.run() == [{"one": "0.5", "app": "a"}]
+    assert "Nox does this installation" not in sessions.log
