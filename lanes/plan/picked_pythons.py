@@ -9,6 +9,7 @@ from lanes.errors import UsageError
 from lanes.plan.assign_pythons import find_interpreters
 from lanes.plan.command_lines import python_arguments, with_pythons
 from lanes.plan.deferral import scope_with_deferred_jobs
+from lanes.plan.job_arguments import check_single_job
 from lanes.plan.job_python import JobPython
 from lanes.plan.request import Plan, PlannedJob
 
@@ -33,6 +34,8 @@ def pick_pythons(plan: Plan, environ: Mapping[str, str]) -> Plan:
     kept = _with_related_jobs(replace(plan, jobs=narrowed), picked)
     if not kept:
         raise UsageError(f"--python leaves no job to run. {_list_pythons(plan.jobs.values())}")
+    if plan.request.args:
+        check_single_job({(job.lane, job.family) for job in plan.jobs.values() if job.is_selected and job.id in kept})
 
     jobs = {job_id: _waiting_only_for(job, kept) for job_id, job in narrowed.items() if job_id in kept}
     partial_ids = _waiting_for_fewer_jobs(plan, jobs)
