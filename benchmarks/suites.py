@@ -2,13 +2,12 @@
 
 import subprocess
 import sys
-import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.harness import LANES, Cost, Row, command, scaling_row, time_in_turns
+from benchmarks.source_packages import fetch_source
 
-CLICK = "click==8.5.1"
 CLICK_CONFIG = """
 lanes:
   main:
@@ -99,12 +98,7 @@ def _write_suite(root: Path, pytest: Path, files: int) -> None:
 
 def _fetch_click(folder: Path) -> Path:
     """Download click's source, give it a virtual environment with pytest, and return its folder."""
-    subprocess.run([sys.executable, "-m", "venv", folder / "pip"], check=True)
-    download = ["download", "--quiet", "--no-deps", "--no-binary", "click", "--dest", folder, CLICK]
-    subprocess.run([folder / "pip/bin/pip", *download], check=True)
-    with tarfile.open(next(folder.glob("click-*.tar.gz"))) as archive:
-        archive.extractall(folder, filter="data")
-        root = folder / archive.getnames()[0].partition("/")[0]
+    root = fetch_source("click", "8.5.1", folder)
     subprocess.run([sys.executable, "-m", "venv", root / ".venv"], check=True)
     subprocess.run([root / ".venv/bin/pip", "install", "--quiet", root, "pytest", "pytest-xdist"], check=True)
     return root
