@@ -4,15 +4,16 @@ Two failures get the same cause only if both agree, because a bug that is folded
 """
 
 import re
+from itertools import filterfalse
 
-from lanes.junit.tracebacks import Frame, parse_traceback
+from lanes.junit.tracebacks import Frame, chain_origins, parse_traceback
 from lanes.results import Case, Cause
 from lanes.text import checksum, without_numbers
 
 _ASSERTION = re.compile(r"assert|expect|comparisonfailure|^(?:in \w+: )?failed:", re.IGNORECASE)
 _TEST_CODE = re.compile(r"test|spec|assert|mock", re.IGNORECASE)
-# Such an error names what is broken, so it is the same bug on whichever line it is raised.
-_NAMES_ITS_CAUSE = re.compile(
+_OUTSIDE = ("/", "../")  # A path with such a start is not relative to the project.
+_BROKEN_NAME = re.compile(
     r"No module named '|cannot import name '|module '[\w.]+' has no attribute '"
     r"|\w\(\) (?:missing \d+ required|got an unexpected keyword)"
 )
@@ -37,11 +38,14 @@ def find_cause(case: Case) -> Cause:
     # pytest's message names the phase, but an error is the same bug in a fixture as in a test.
     text = _NOISE.sub("", error if is_from_pytest else f"{case.message}\n{error}")
     name, _, parameters = case.name.partition(" [")[0].partition("[")
-    pattern = without_numbers(text)
-    for parameter in parameters.removesuffix("]").split("-"):
-        pattern = pattern.replace(f"'{parameter}'", "'#'")
-    place = _place(case, frames, text, name)
-    return Cause(id=f"{checksum(place + pattern)}-{checksum(text)}", origin=str(frames[-1]) if frames else "")
+    if _names_its_cause(case, text):
+        pattern = text  # Digits are a part of the name here, as in `h2` and `urllib3`.
+    else:
+        pattern = without_numbers(text)
+        for parameter in parameters.removesuffix("]").split("-"):
+            pattern = pattern.replace(f"'{parameter}'", "'#'")
+        pattern += _place(case, frames, text, name)
+    return Cause(id=f"{checksum(pattern)}-{checksum(text)}", origin=str(frames[-1]) if frames else "")
 
 
 def headline(case: Case) -> str:
@@ -49,23 +53,41 @@ def headline(case: Case) -> str:
     return (case.message.strip() or case.details.strip()).partition("\n")[0]
 
 
+def _is_assertion(case: Case) -> bool:
+    return bool(_ASSERTION.search(headline(case).replace("unexpected", "")))
+
+
+def _names_its_cause(case: Case, error: str) -> bool:
+    """Return whether the error names what is broken, so that it is the same bug on whichever line it is raised."""
+    if "SyntaxError: " in error and 'File "' in error:  # Python adds the broken file and line to the error.
+        return True
+    return bool(_BROKEN_NAME.search(headline(case))) and not _is_assertion(case)
+
+
 def _place(case: Case, frames: list[Frame], error: str, function: str) -> str:
     """Return a text that two failures with the same error share if they are the same bug."""
-    is_assertion = _ASSERTION.search(headline(case).replace("unexpected", ""))
-    if not is_assertion and _NAMES_ITS_CAUSE.search(headline(case)):
-        return ""
-    if "SyntaxError: " in error and 'File "' in error:  # Python adds the broken file and line to the error.
-        return ""
     if not frames:
-        if case.status == "failed" and (is_assertion or case.line):
+        if case.status == "failed" and (_is_assertion(case) or case.line):
             return f"{case.classname} {function} {case.line}"
         return case.title if _SAYS_NOTHING.fullmatch(error) else ""
-    # A check in a helper of the tests fails for whichever bug its caller was looking for.
-    if not (is_assertion and _TEST_CODE.search(_relative_part(frames[-1]))):
-        frames = frames[-1:]
-    return " ".join(f"{_relative_part(frame)}:{frame.line}" for frame in frames)
+    innermost = frames[-1]
+    if _is_assertion(case) and _is_test_code(innermost):
+        places = frames  # A check in a helper of the tests fails for whichever bug its caller was looking for.
+    elif innermost.package:
+        # A library raises its "not found" on one line, whichever part of the project has misused it.
+        callers = [frame for frame in frames if frame.package != innermost.package][-1:]
+        places = [*filterfalse(_is_test_code, callers), innermost]
+    else:
+        places = [innermost]
+    return " ".join(f"{_relative_part(frame)}:{frame.line}" for frame in [*chain_origins(case.details), *places])
+
+
+def _is_test_code(frame: Frame) -> bool:
+    """Return whether the frame's path says so. Of a path that depends on the machine, only the last folder counts."""
+    path = "/".join(frame.file.split("/")[-2:]) if frame.file.startswith(_OUTSIDE) else frame.file
+    return bool(_TEST_CODE.search(path))
 
 
 def _relative_part(frame: Frame) -> str:
     """Return the frame's file without the folders that depend on the machine, the container or the job's copy."""
-    return frame.file_name if frame.file.startswith(("/", "../")) else frame.file
+    return frame.file_name if frame.file.startswith(_OUTSIDE) else frame.file

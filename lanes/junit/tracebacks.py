@@ -16,6 +16,9 @@ _LOCATION = re.compile(r"""(?<![^\s("'])(?:file://)?([^\s("':]+\.[A-Za-z]\w*):(?
 # A frame of a standard library or a test framework says nothing about which bug a test has met.
 _RUNTIME_FILE = re.compile(r"^<|/lib/(?:python|pypy)[\d.]+t?/(?!site-packages/)|/(?:_pytest|pluggy|node_modules)/")
 _RUNTIME_CLASS = re.compile(r"at (?:java|jdk|sun|kotlin|junit|org\.(?:junit|testng|assertj|hamcrest|opentest4j))\.")
+_CHAIN_LINK = re.compile(
+    r"^(?=Caused by: |The above exception was the direct cause|During handling of the above exception)", re.MULTILINE
+)
 
 
 class Frame(NamedTuple):
@@ -23,6 +26,7 @@ class Frame(NamedTuple):
 
     file: str
     line: int
+    package: str = ""  # The top folder or module below `site-packages`, if the file is installed.
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -57,6 +61,13 @@ def parse_traceback(text: str) -> Traceback:
     return Traceback(list(filter(None, frames)), error, is_from_pytest=bool(error_lines))
 
 
+def chain_origins(text: str) -> list[Frame]:
+    """Return the innermost frame of each error in a traceback in which one error led to another, or else no frame."""
+    if "Caused by: " not in text and "above exception" not in text:
+        return []
+    return [frames[-1] for part in _CHAIN_LINK.split(text) if (frames := parse_traceback(part).frames)]
+
+
 @lru_cache(maxsize=1024)  # The tracebacks of one run repeat most of their lines.
 def _first_frame_in(text: str) -> Frame | None:
     location = _LOCATION.search(text)
@@ -69,7 +80,8 @@ def _own_frame(file: str, line: str) -> Frame | None:
     """Return the frame at this place, or None if it belongs to the runtime or the test framework."""
     if _RUNTIME_FILE.search(file):
         return None
-    return Frame(file.rpartition("-packages/")[2], int(line))
+    _, is_installed, path = file.rpartition("-packages/")
+    return Frame(path, int(line), package=path.partition("/")[0] if is_installed else "")
 
 
 def failing_line(case: Case) -> str:

@@ -72,11 +72,37 @@ def test_a_cause_is_one_error_at_one_place(tool):
         (("HttpError: 404", "test_a.py:3", "api.py:5"), ("HttpError: 500", "test_a.py:3", "api.py:5")),
         (("E: x", "a.py:3", "/usr/lib/python3.9/json.py:1"), ("E: x", "b.py:3", "/usr/lib/python3.9/json.py:1")),
         (("OSError: /etc/a/conf", "a.py:3"), ("OSError: /etc/b/conf", "a.py:3")),
+        (
+            ("assert False", "/a/tests/a.py:3", "/a/tests/x.py:5"),
+            ("assert False", "/a/tests/a.py:9", "/a/tests/x.py:5"),
+        ),
+        (
+            ("NotFound", "cart.py:3", "/site-packages/orm/a.py:5"),
+            ("NotFound", "user.py:9", "/site-packages/orm/a.py:5"),
+        ),
         (("A: one\nE   Wrapped: no", "a.py:3"), ("B: two\nE   Wrapped: no", "a.py:3")),
     ],
 )
 def test_two_bugs_stay_apart(first, second):
     assert sizes(grouped([raised("one", *first), raised("two", *second)])) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        "Wrapped\n\tat a.Servlet.run(Servlet.java:7)\nCaused by: NullPointerException\n\tat a.B.c({}.java:3)",
+        "{}.py:3: in f\nE   KeyError\n\nDuring handling of the above exception, another exception occurred:\n"
+        "api.py:7: in g\nE   Wrapped",
+    ],
+)
+def test_errors_from_two_places_stay_apart_when_one_place_wraps_both(details):
+    files = ("cart", "cart", "user")
+    assert sizes(grouped(Case(name="t", status="error", details=details.format(file)) for file in files)) == [1, 2]
+
+
+def test_missing_modules_stay_apart_although_their_names_have_digits():
+    cases = [raised(name, f"No module named '{name}'", "a.py:1") for name in ("h2", "h11", "boto3", "urllib3")]
+    assert sizes(grouped(cases)) == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("message", ["", "Failed", "assertion failed", "expected true"])
@@ -91,6 +117,7 @@ def test_failures_that_show_neither_a_place_nor_an_error_stay_apart(message):
         (("OSError: '/tmp/one/test_a0/db'", "a.py:3"), ("OSError: '/tmp/two/test_b0/db'", "a.py:3")),
         (("E: x", ".nox/a/lib/python3.9/site-packages/p/a.py:3"), ("E: x", "/b/lib/python3.13/site-packages/p/a.py:3")),
         (("ImportError: No module named 'x'", "test_a.py:1"), ("ImportError: No module named 'x'", "test_b.py:2")),
+        (("E: x", "test_a.py:3", "/site-packages/p/a.py:5"), ("E: x", "test_a.py:9", "/site-packages/p/a.py:5")),
         (("assert is_open", "test_a.py:3", "src/db.py:5"), ("assert is_open", "test_a.py:9", "src/db.py:5")),
     ],
 )
