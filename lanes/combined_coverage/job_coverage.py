@@ -17,7 +17,7 @@ from lanes.engine.supervisor import Supervisor
 from lanes.injected import coverage_hook
 from lanes.injected.install_sitecustomize import install_as_sitecustomize
 from lanes.outcome import FindingKind
-from lanes.plan.sharing.coverage_files import CoverageUse
+from lanes.plan.sharing.coverage_files import CoverageUse, settings_file
 from lanes.results import PASSING
 
 _UNFINISHED = (
@@ -56,11 +56,13 @@ class JobCoverage:
         install_as_sitecustomize("coverage_hook", self._hook)
         for name in coverage_hook.PATCHES:
             shutil.copyfile(Path(injected.__file__).with_name(f"{name}.py"), self._hook / f"{name}.py")
+        default_settings = settings_file(self._supervisor.paths.project)
+        run_settings = os.environ.get("COVERAGE_RCFILE") or (default_settings and default_settings.name)
         settings = {
             "job_has_a_part": bool(self._part.narrowed_by) or self._part.is_shard,
             "has_workers": self._part.has_workers,
             "run_threshold": self._run_threshold or 0,
-            "root": self._job_root,
+            "run_settings": os.path.join(self._job_root, run_settings) if run_settings else "",
         }
         (self._hook / coverage_hook.SETTINGS).write_text(json.dumps(settings), "utf-8")
         executor = self._supervisor.executor

@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -118,6 +118,8 @@ def _analyse(cov: coverage.Coverage, checksums: Mapping[str, set[str]]) -> tuple
     total = Numbers(precision=cov.config.precision)
     rows = []
     try:
+        if cov.config.ignore_errors:
+            _require_readable(cov, differing)
         for reporter, analysis in get_analysis_to_report(cov, None):
             if os.path.realpath(reporter.filename) in differing:
                 raise NoSource
@@ -133,8 +135,6 @@ def _analyse(cov: coverage.Coverage, checksums: Mapping[str, set[str]]) -> tuple
             )
     except NoSource:
         raise SourcesDiffer(list_briefly(sorted(map(os.path.relpath, differing)))) from None
-    if not rows and differing:  # With `ignore_errors`, coverage.py skips the files that it cannot find.
-        raise SourcesDiffer(list_briefly(sorted(map(os.path.relpath, differing))))
     result = Coverage(
         percent=total.pc_covered,
         display=total.pc_covered_str,
@@ -145,3 +145,18 @@ def _analyse(cov: coverage.Coverage, checksums: Mapping[str, set[str]]) -> tuple
         files=rows,
     )
     return result, total
+
+
+def _require_readable(cov: coverage.Coverage, differing: set[str]) -> None:
+    """Raise coverage.py's error for a file that `ignore_errors` would drop from the total, although no job would have.
+
+    That is a file that has changed or gone since it was measured, or that a job has run with a newer Python's syntax.
+    """
+    data = cov.get_data()
+    paths = [path for path in data.measured_files() if data.lines(path) or os.path.realpath(path) in differing]
+    cov.config.ignore_errors = False
+    if paths:
+        with suppress(NoDataError):  # The settings omit all of these files.
+            for _ in get_analysis_to_report(cov, paths):
+                pass
+    cov.config.ignore_errors = True

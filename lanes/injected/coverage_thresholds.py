@@ -146,20 +146,22 @@ class _Thresholds:
         return gaps
 
 
-def _leaving_the_config_to_the_run(initialise: Callable[..., None], channel: Channel) -> Callable[..., None]:
-    """Return a `Coverage.__init__` that drops the `fail_under` of the project's config if the run applies it.
+def _leaving_the_config_to_the_run(load_plugins: Callable[[Any], None], channel: Channel) -> Callable[[Any], None]:
+    """Return a `Coverage._init` that drops the `fail_under` of the project's settings if the run applies it.
 
     With the `coverage` key, that threshold is for the combined data, and one cell of a matrix need not reach it alone.
+    The first call of `_init` comes before a flag sets the threshold, and runs plugins such as covdefaults, which may.
     """
 
-    @functools.wraps(initialise)
-    def wrapper(cov: Any, *args: Any, **options: Any) -> None:
-        initialise(cov, *args, **options)
-        is_default_config = not args and options.get("config_file", True) in (True, ".coveragerc")
-        if not is_default_config or channel.is_in_test:
+    @functools.wraps(load_plugins)
+    def wrapper(cov: Any) -> None:
+        is_first_call = not getattr(cov, "_inited", True)
+        load_plugins(cov)
+        if not is_first_call or channel.is_in_test:
             return
-        is_applied_by_run = 0 < cov.get_option("report:fail_under") <= channel.settings["run_threshold"]
-        if is_applied_by_run and os.path.samefile(".", channel.settings["root"]):
+        path = getattr(cov.config, "config_file", None)
+        has_run_settings = path and os.path.realpath(path) == os.path.realpath(channel.settings["run_settings"])
+        if has_run_settings and cov.get_option("report:fail_under") <= channel.settings["run_threshold"]:
             cov.set_option("report:fail_under", 0)
 
     return wrapper
@@ -171,8 +173,8 @@ def install(channel: Channel) -> None:
 
     owner: Any = coverage.Coverage
     settings = channel.settings
-    if settings["run_threshold"]:
-        owner.__init__ = _leaving_the_config_to_the_run(owner.__init__, channel)
+    if settings["run_threshold"] and hasattr(owner, "_init"):
+        owner._init = _leaving_the_config_to_the_run(owner._init, channel)
     has_a_part = settings["job_has_a_part"] or (settings["has_workers"] and channel.worker)
     if not has_a_part or coverage.version_info[:2] < _FIRST_WITH_MISSING_BRANCHES:
         return

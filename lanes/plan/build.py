@@ -92,6 +92,10 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
         on_ci=on_ci,
         bisect_order=_bisect_order(catalog, selected.values(), request.bisect),
     )
+    if project.settings.coverage:
+        from lanes.plan.unplanned_coverage import unplanned_coverage_jobs
+
+        plan = replace(plan, unplanned_coverage_jobs=unplanned_coverage_jobs(project, catalog, jobs))
     cached_ids = [job.id for job in plan.jobs.values() if job.definition.is_cached]
     if cached_ids:
         plan = replace(plan, feeds_cache=frozenset(plan.with_awaited(cached_ids)))
@@ -165,18 +169,7 @@ def _check_picked_names(jobs: Iterable[PlannedJob], request: Request) -> None:
 def _plan_job(selection: Selection, request: Request, masked_request: Request, takes_arguments: bool) -> PlannedJob:
     """Return the planned job for one cell. Its `needs` and `after` are left empty, for the caller to fill in."""
     entry = selection.entry
-    job = PlannedJob(
-        id=entry.id,
-        lane=entry.template.lane,
-        name=entry.template.name,
-        family=entry.template.family,
-        matrix=entry.cell,
-        label=entry.label,
-        folder=safe_name(entry.id),
-        definition=entry.definition,
-        why=selection.why,
-        rerun=rerun_command(entry, masked_request, takes_arguments),
-    )
+    job = replace(entry.as_job(), why=selection.why, rerun=rerun_command(entry, masked_request, takes_arguments))
     if takes_arguments:
         job = replace(job, definition=with_arguments(entry, request.args), extra_args=request.args)
     if _is_picked_but_unpatched(entry, request):

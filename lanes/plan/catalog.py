@@ -18,9 +18,11 @@ from lanes.config.model.secret import Secret
 from lanes.config.nodes import ConfigError
 from lanes.errors import suggest
 from lanes.plan import matrix
+from lanes.plan.request import PlannedJob
 from lanes.plan.validate_config import check_job, check_suite_splits
 from lanes.system.inherited_variables import is_inherited
 from lanes.system.subprocesses import capture
+from lanes.text import safe_name
 
 if TYPE_CHECKING:
     from lanes.config.noxfile_loader import Noxfile
@@ -42,6 +44,19 @@ class JobCell(Struct, frozen=True):
         """The Nox variant and the matrix values, as in "3.12,click=8.0.4". It is empty if the job has neither."""
         parts = (self.template.variant, matrix.label(self.cell))
         return ",".join(part for part in parts if part)
+
+    def as_job(self) -> PlannedJob:
+        """Return the cell as a planned job that waits for no other, and has nothing from the command line."""
+        return PlannedJob(
+            id=self.id,
+            lane=self.template.lane,
+            name=self.template.name,
+            family=self.template.family,
+            matrix=self.cell,
+            label=self.label,
+            folder=safe_name(self.id),
+            definition=self.definition,
+        )
 
 
 # The cells of one job, indexed first by the matrix names that they share with another job, then by their values.

@@ -104,6 +104,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     declared_outputs: frozenset[str] = frozenset()  # All jobs' `artifacts` and `junit` globs in the checkout.
     # The ids of the jobs that use the result cache, and of the jobs that they wait for.
     feeds_cache: frozenset[str] = frozenset()
+    unplanned_coverage_jobs: tuple[str, ...] = ()  # With the `coverage` key, the left-out jobs that may measure.
     scope: Scope
     on_ci: bool
     terminal_job: str | None = None  # The id of the job that gets the terminal from which Lanes was started.

@@ -13,10 +13,11 @@ from lanes.errors import LanesError
 from lanes.plugins import find_plugin
 from lanes.publish.publisher import Publisher, PublishTarget
 from lanes.publish.staging import stage
+from lanes.run_dir import COVERAGE_XML
 from lanes.secrets.masker import Masker
 
 # result.json is sent last, because a reader that finds it may assume that the other files have arrived.
-REPORTS = ("junit.xml", "report.html", "coverage.xml", "result.json")
+REPORTS = ("junit.xml", "report.html", COVERAGE_XML, "result.json")
 
 
 def publish_job(

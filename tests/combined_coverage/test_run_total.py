@@ -64,6 +64,13 @@ def test_a_cached_job_brings_its_data_but_no_pass_from_before_the_key_is_reused(
         assert (run.outcomes["main/unit"], verdict(run)) == (outcome, (100, "met"))
 
 
+def test_the_data_of_a_cached_job_does_not_count_for_a_file_that_has_changed(measured):
+    measured.jobs("unit: {run: coverage run use.py abcd, inputs: [use.py], trust_inputs: true}", top=KEY)
+    measured.run(expect=0)
+    measured.write("lib.py", "x = 1\n")
+    assert "since the cached pass of main/unit: lib.py" in measured.run(expect=1).result["problems"][0]
+
+
 def test_the_projects_own_threshold_and_rounding_apply_to_the_total_and_not_to_each_job(measured):
     measured.jobs(
         "unit: {run: coverage run use.py $MATRIX_PART; coverage report, matrix: {part: [a, bc]}}", top="coverage: true"
@@ -73,6 +80,65 @@ def test_the_projects_own_threshold_and_rounding_apply_to_the_total_and_not_to_e
     measured.write(".coveragerc", "[run]\ninclude = lib.py\n[report]\nfail_under = 83.4\nprecision = 1\n")
     run = measured.run(expect=1)
     assert (verdict(run), run.result["coverage"]["display"]) == ((83, "missed"), "83.3")
+
+
+def test_a_threshold_that_a_plugin_sets_applies_to_the_total_too(measured):
+    measured.write(
+        "strict.py",
+        """
+        import coverage
+        class Strict(coverage.CoveragePlugin):
+            def configure(self, config):  # This is what covdefaults does.
+                config.set_option("report:fail_under", config.get_option("report:fail_under") or 100)
+        def coverage_init(registry, options):
+            registry.add_configurer(Strict())
+        """,
+    )
+    measured.write("pyproject.toml", '[tool.coverage.run]\ninclude = ["lib.py"]\nplugins = ["strict"]\n')
+    (measured / ".coveragerc").unlink()
+    measured.jobs(
+        """
+        first: {run: coverage run use.py ab && coverage report}
+        second: {run: python -m pytest --cov --cov-config=pyproject.toml, env: {PARTS: cd}}
+        """,
+        top="coverage: true",
+    )
+    assert verdict(measured.run(expect=0)) == (100, "met")
+
+
+def test_a_threshold_in_a_flag_or_in_other_settings_stays_with_its_job(measured):
+    measured.write("other.ini", "[run]\ninclude = lib.py\n[report]\nfail_under = 90\n")
+    measured.jobs(
+        """
+        flag: {run: coverage run use.py ab && coverage report --fail-under=90}
+        variable: {run: coverage run use.py cd && coverage report, env: {COVERAGE_RCFILE: other.ini}}
+        """,
+        top=KEY,
+    )
+    assert measured.run(expect=1).outcomes == {"main/flag": "failed", "main/variable": "failed"}
+
+
+def test_ignore_errors_drops_only_a_file_that_no_job_could_run(measured):
+    measured.write(".coveragerc", "[run]\nsource = .\nomit = use.py, test_it.py\n[report]\nignore_errors = true\n")
+    measured.write("template.py", "{{ code }} = {% x %}\n")
+    measured.jobs("unit: {run: coverage run use.py abcd}", top=KEY)
+    assert verdict(measured.run(expect=0)) == (100, "met")
+    # To Lanes' Python, the file now looks like one with newer syntax.
+    measured.write("use.py", "import lib\nexec(compile('x = 1', 'template.py', 'exec'))\n")
+    assert "Couldn't parse" in measured.run(expect=1).result["problems"][0]
+
+
+def test_a_config_that_is_edited_during_the_run_does_not_change_what_is_judged(measured):
+    measured.write(
+        "lanes.yaml",
+        f"""
+        {KEY}
+        lanes:
+          main: {{jobs: {{unit: {{run: "coverage run use.py a; echo [ > lanes.yaml"}}}}}}
+          style: {{jobs: {{lint: {{run: "true"}}}}}}
+        """,
+    )
+    assert verdict(measured.run("main", expect=1)) == (50, "missed")
 
 
 def test_a_lower_threshold_in_the_key_does_not_lift_a_jobs_own(measured):
@@ -195,10 +261,15 @@ def test_bad_settings_stop_the_run_before_any_job(measured, key, settings, messa
     assert not (measured / "started").exists()
 
 
-def test_a_secret_in_the_projects_path_is_in_no_file_of_the_run(new_project):
+def test_a_secret_in_a_measured_path_is_in_no_file_of_the_run(new_project):
     project = new_project("hunter2-hunter2")
-    project.write("use.py", "x = 1\n")
-    project.jobs("unit: {run: coverage run use.py, secrets: [TOKEN]}", top=KEY)
+    project.write("hunter2-hunter2/use.py", "x = 1\n")
+    project.jobs("unit: {run: coverage run */use.py, secrets: [TOKEN]}", top=KEY)
     run = project.run(expect=0, env={"TOKEN": project.root.name})
     assert verdict(run) == (100, "met")
-    assert [path for path in run.folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+    merged = project.lanes("merge", run.folder, "--out", "merged", expect=0, env={"TOKEN": project.root.name})
+    assert verdict(merged) == (100, "met")
+    paths = [*run.folder.rglob("*"), *merged.folder.rglob("*")]
+    assert [path for path in paths if path.is_file() and b"hunter2" in path.read_bytes()] == []
+    [problem] = project.lanes("merge", run.folder, "--out", "merged", expect=1).result["problems"]
+    assert "a secret was masked in the names of these source files" in problem

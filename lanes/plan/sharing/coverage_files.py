@@ -79,18 +79,25 @@ def measures_coverage(commands: JobCommands) -> bool:
     return any(map(_has_cov_option, commands.all)) or bool(re.search(r"\bcoverage3? run\b", commands.text))
 
 
+def settings_file(folder: Path) -> Path | None:
+    """Return the file from which coverage.py reads its settings when it starts in the folder, if there is one."""
+    for name in _CONFIG_FILES:
+        text = read_script(folder / name)
+        if text and (name.startswith(".coveragerc") or "[coverage:" in text or "[tool.coverage" in text):
+            return folder / name
+    return None
+
+
 @cache
 def configured_data_file(folder: Path) -> str | None:
     """Return the `data_file` in the folder's coverage.py settings.
 
     Return ".coverage" if there are settings without that key, and None if there are no coverage.py settings at all.
     """
-    for name in _CONFIG_FILES:
-        text = read_script(folder / name)
-        if text and (name.startswith(".coveragerc") or "[coverage:" in text or "[tool.coverage" in text):
-            setting = re.search(_DATA_FILE_SETTING, text)
-            return os.path.expanduser(setting[1].strip()) if setting else DEFAULT_DATA_FILE
-    return None
+    if not (path := settings_file(folder)):
+        return None
+    setting = re.search(_DATA_FILE_SETTING, read_script(path))
+    return os.path.expanduser(setting[1].strip()) if setting else DEFAULT_DATA_FILE
 
 
 def _uses_coverage(commands: JobCommands) -> bool:
