@@ -27,6 +27,7 @@ class JobStarted(Struct, frozen=True):
 
     job: str
     log: Path  # This file grows while the job runs. A reporter that streams the job's output reads it.
+    is_listing: bool = False  # The user asked for the job's output, with arguments such as `--collect-only`.
 
     unmasked_fields: ClassVar = ("job",)
 

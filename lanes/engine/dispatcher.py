@@ -198,7 +198,8 @@ class Dispatcher:
             processes.send(slot.pid, self.interrupts.order)
         awaited = [self._scheduler.results[job_id] for job_id in (*job.needs, *job.after)]
         slot.start_job(JobRequest(job.id, awaited))
-        self._event_bus.handle(JobStarted(job.id, self._run.folder / "jobs" / job.folder / LOG))
+        log = self._run.folder / "jobs" / job.folder / LOG
+        self._event_bus.handle(JobStarted(job.id, log, is_listing=job.only_lists_tests))
 
     def _idle_slot(self) -> Slot:
         """Return a slot that has no job, and start one if all are busy."""

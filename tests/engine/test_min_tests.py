@@ -95,6 +95,19 @@ def test_collect_only_passes_only_where_it_was_asked_for_after_the_dashes(projec
     assert "pytest only listed its tests" in inherited.job("main/unit")["reason"]
 
 
+def test_a_listing_is_shown_although_the_run_has_several_jobs(project):
+    write_tests(project, "test_it.py", ONE_PASSES)
+    project.jobs(
+        """
+        build: {run: echo BUILDING}
+        unit: {run: [pytest], suite: pytest, needs: [build], matrix: {v: [1, 2]}}
+        """
+    )
+    shown = project.lanes("run", "main/unit", "--", "--collect-only", "-q", expect=0).stdout
+    assert shown.count("test_it.py::test_passes") == 2
+    assert "BUILDING" not in shown
+
+
 def test_a_merge_of_plain_files_has_the_same_rule(project):
     project.write("skips.xml", "<testsuite><testcase name='a'><skipped/></testcase></testsuite>")
     project.write("passes.xml", "<testsuite><testcase name='b'/></testsuite>")

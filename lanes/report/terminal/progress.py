@@ -12,6 +12,7 @@ class RunningJob(Struct):
     """The progress of a job that has started and not yet finished."""
 
     follower: LogFollower | None  # This is set only if the job's log is streamed to the screen.
+    listing: LogFollower | None = None  # This is set if the whole log is to be printed when the job ends.
     started: float = field(default_factory=time.monotonic)
     planned_tests: int = 0
     tests: Counts = field(default_factory=Counts)  # These are the tests that have finished so far.

@@ -60,7 +60,7 @@ class TerminalReporter:
             job.is_shown_live = True
             if not job.follower:
                 self._screen.write([labelled_line("running", output.job, style="cyan")])
-            job.follower = None
+            job.follower = job.listing = None
         self._job_has_cursor = output.has_cursor
         self._screen.close()
         self._stream.buffer.write(output.data)
@@ -77,8 +77,8 @@ class TerminalReporter:
             case events.JobStarted(job_id, log) if self._streams_log:
                 running[job_id] = RunningJob(LogFollower(log))
                 yield labelled_line("running", job_id, style="cyan")
-            case events.JobStarted(job_id):
-                running[job_id] = RunningJob(follower=None)
+            case events.JobStarted(job_id, log, is_listing):
+                running[job_id] = RunningJob(follower=None, listing=LogFollower(log) if is_listing else None)
             case events.JobProgress(job_id, text, lasting):
                 if job_id in running:
                     running[job_id].activity = text
@@ -127,7 +127,7 @@ class TerminalReporter:
     def _on_job_finished(self, result: JobResult) -> Iterator[Line]:
         """Count the job, and yield the rest of its streamed log, its outcome and the details of a failure."""
         job = self._progress.running.pop(result.id, None)
-        follower = job.follower if job else None
+        follower = (job.follower or job.listing) if job else None
         is_shown_live = job is not None and job.is_shown_live
         if is_shown_live:
             self._job_has_cursor = False
