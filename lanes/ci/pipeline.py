@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lanes.config.job_template import JobTemplate
 from lanes.config.load import Project
@@ -173,17 +174,8 @@ def _jobs_with_dependencies(
             needs = awaited_cells(cell, "needs")
             after = awaited_cells(cell, "after")
             queue += needs + after
-            jobs[cell.id] = PlannedJob(
-                id=cell.id,
-                lane=cell.template.lane,
-                name=cell.template.name,
-                family=cell.template.family,
-                matrix=cell.cell,
-                label="",
-                folder="",
-                definition=cell.definition,
-                needs=tuple(other.id for other in needs),
-                after=tuple(other.id for other in after),
+            jobs[cell.id] = replace(
+                cell.as_job(), needs=tuple(other.id for other in needs), after=tuple(other.id for other in after)
             )
 
     def add_session_cells(template: JobTemplate, _job: PlannedJob, variant: str, _why: str) -> list[str]:
