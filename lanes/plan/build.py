@@ -10,7 +10,7 @@ from lanes.config.load import Project
 from lanes.errors import UsageError, suggest
 from lanes.plan.catalog import Catalog, JobCell
 from lanes.plan.command_lines import narrowing_arguments, rerun_command, with_masked_arguments
-from lanes.plan.job_arguments import with_arguments
+from lanes.plan.job_arguments import check_single_job, with_arguments
 from lanes.plan.job_order import in_dependency_order
 from lanes.plan.needs_folder import needs_layout
 from lanes.plan.request import Plan, PlannedJob, Request
@@ -150,10 +150,8 @@ def _check_selection(selected: Iterable[Selection], request: Request) -> None:
     families = {(selection.entry.template.lane, selection.entry.template.family) for selection in selected}
     if not families:
         raise UsageError("--matrix leaves no cell to run: 'exclude' removes them, or no cell has all of the values.")
-    if request.args and len(families) > 1:
-        raise UsageError(
-            f"Arguments after -- go to a single job, but {len(families)} are selected. Name one: LANE/JOB."
-        )
+    if request.args and not request.pythons:  # `--python` has yet to leave jobs out, and checks this afterwards.
+        check_single_job(families)
 
 
 def _check_picked_names(jobs: Iterable[PlannedJob], request: Request) -> None:

@@ -38,6 +38,13 @@ def test_it_runs_the_jobs_for_that_python_and_those_for_none(project, plan):
     assert plan("3.11", targets=("main/tests",), args=("-x",)).scope.is_filtered
 
 
+def test_arguments_go_to_the_single_job_that_is_left(project, plan):
+    project.jobs("{old: {tox: py311}, new: {tox: py312}}")
+    assert plan("3.12", args=("-x",)).jobs["main/new"].definition.args == ("-x",)
+    with pytest.raises(UsageError, match="single job, but 2 are selected"):
+        plan("3.11", "3.12", args=("-x",))
+
+
 def test_a_python_that_no_job_is_for_is_an_error(project, plan):
     project.jobs(JOBS)
     with pytest.raises(UsageError, match=r"no selected job is for 3\.13\. .* 3\.11, 3\.12, 3\.13t, pypy3\.11"):
