@@ -47,8 +47,10 @@ class InterpreterFinder:
         distinct = list(dict.fromkeys(texts))
         if len(distinct) < 2:
             return {text: self._find(text) for text in distinct}
+        import sysconfig
         from concurrent.futures import ThreadPoolExecutor
 
+        sysconfig.get_config_vars()  # `find_uv_bin` reads these, and Python 3.11 cannot load them in several threads.
         with ThreadPoolExecutor() as pool:
             # Every search starts with these two, which are asked only once in this way.
             list(pool.map(self._describe, self._on_path("python", "python3")))
