@@ -14,10 +14,12 @@ from lanes.environments.kept import KeptEnvironment, describe_key_change
 from lanes.environments.layers import Manifest
 from lanes.environments.pip_settings import NeedsPip
 from lanes.environments.project_layer import BuiltProject, install_project, previous_wheels
+from lanes.environments.python_bounds import unsupported_packages
 from lanes.environments.quick_check import quick_check
 from lanes.environments.resolution import (
     Resolution,
     describe_changed_packages,
+    has_local_parts,
     installed_packages,
     metadata_folders,
 )
@@ -110,7 +112,9 @@ class Installation:
         """Put the kept layers in if the session asks for the same as last time, and return whether it does."""
         self._uv.go_offline()
         manifest = self._layer.manifest
-        if manifest and manifest.request == self._request_digest(projects) and self._layer.put_in():
+        # A local file may have changed under the same name, and only a resolution notices that.
+        is_local = manifest and (manifest.source_folders or has_local_parts(manifest.key))
+        if manifest and not is_local and manifest.request == self._request_digest(projects) and self._layer.put_in():
             self._kept.note("the package index is unreachable, so its environment was reused without updates")
             self._install_projects(projects, manifest)
             return True
@@ -158,6 +162,10 @@ class Installation:
             uncached = local.difference(project.name for project in projects if project.is_built)
             if uncached or not self._uv.install_from_cache(self._arguments(projects), resolution):
                 self._uv.install(self._arguments(projects), uncached)
+        if not self._is_written_for_uv and (unsupported := unsupported_packages(resolution.installs, venv)):
+            self._uv.uninstall(unsupported)
+            self._layer.undo(before)
+            raise NeedsPip(f"{unsupported[0]}, whose newest release does not support this Python")
         if unpinned := resolution.unpinned_urls():
             self._kept.log(f"These packages are not kept, because the URL of {unpinned[0]} may serve other content")
         elif not resolution.without(own_names).matches(*self._installed_without(own_names)):
@@ -195,7 +203,9 @@ class Installation:
         variables = {name: env[name] for name in sorted(env) if name.startswith("UV_")}
         settings = {name: value for name, value in variables.items() if not name.startswith(_UNKEYED_VARIABLES)}
         options = [option for option in self._request.options if not option.startswith(("--req", "--con", "--group"))]
-        return resolution.without(own_names).key(self._find_links()) | {
+        dependencies = resolution.without(own_names)
+        return dependencies.key(self._find_links()) | {
+            **dependencies.replaced_key(self._kept.venv),
             "the settings of the package index": digest_of(settings),
             "the installer's options": digest_of((options, self._request.options_in_files())),
             "the installer": "pip" if self._install_with_pip else "uv",

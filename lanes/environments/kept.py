@@ -28,7 +28,7 @@ class KeptEnvironment:
     def reset(self, key: dict[str, str], create: Callable[[], object], fresh: bool) -> None:
         """Leave the environment as `create` makes it. Call that only if the kept one is damaged, or had another key."""
         manifest = read_manifest(self._manifest_path)
-        if manifest and not fresh and self.venv.is_dir():
+        if manifest and not fresh and self.venv.is_dir() and not self.venv.is_symlink():
             problem = describe_key_change(manifest.key, key) or self._take_layers_out(manifest)
             if problem is None:
                 self.log(f"Reusing the environment in {os.path.relpath(self.venv)}")

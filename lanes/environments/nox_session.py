@@ -1,7 +1,6 @@
 """Creates the kept environment of one Nox session, and carries out the session's installations in it."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,9 +21,11 @@ from lanes.environments.lookahead import Lookahead
 from lanes.environments.pip_settings import NeedsPip, environment_for_uv, with_settings
 from lanes.environments.project_layer import BuiltProject
 from lanes.environments.project_wheel import BuildFailed, build_wheel
+from lanes.environments.python_bounds import excludes_python
 from lanes.environments.resolution import is_unreachable
 from lanes.environments.session_settings import SessionSettings
 from lanes.environments.uv_installer import LINK_MODE, UvInstaller
+from lanes.environments.wheel_update import read_metadata
 from lanes.system.file_status import file_signature, hash_file
 from lanes.system.subprocesses import capture
 from lanes.system.value_digest import digest_of
@@ -74,7 +75,6 @@ class SessionEnvironment:
         try:
             request = parse_request(arguments, self._uses_uv)
             uv = self._uv(env)
-            logger.info(f"install {shlex.join(arguments)}")
             build = partial(self._build, uv)
             installation = Installation(
                 self._kept,
@@ -115,6 +115,12 @@ class SessionEnvironment:
         return UvInstaller(program, self._kept.venv, env, _run_command)
 
     def _build(self, uv: UvInstaller, request: InstallRequest, project: LocalProject) -> BuiltProject:
+        built = self._wheel_of(uv, request, project)
+        if not self._uses_uv and excludes_python(b"\n".join(read_metadata(built.wheel)), self._kept.venv):
+            raise NeedsPip(f"{built.name}, which does not support this Python")
+        return built
+
+    def _wheel_of(self, uv: UvInstaller, request: InstallRequest, project: LocalProject) -> BuiltProject:
         if project.path.is_file():
             return BuiltProject(project, project.path, hash_file(str(project.path)))
         build = partial(

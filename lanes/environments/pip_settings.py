@@ -44,6 +44,7 @@ _WITHOUT_EFFECT = {
 _UV_OWN_VARIABLES = (
     *("UV_CACHE_DIR", "UV_NO_CACHE", "UV_CONCURRENT_", "UV_HTTP_", "UV_OFFLINE"),
     *("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST"),
+    "UV_DYNAMIC_VERSIONING_",  # These belong to a plugin for build backends, and not to uv.
 )
 _UV_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL")
 
@@ -53,6 +54,8 @@ def environment_for_uv(env: Mapping[str, str], venv: Path, scratch: Path) -> dic
 
     A config file for uv may be written to the folder `scratch`.
     """
+    if b"include-system-site-packages = true" in (venv / "pyvenv.cfg").read_bytes():
+        raise NeedsPip("the system's packages, which uv does not see")
     settings = _read_settings(env, venv)
     passed_on: tuple[str, ...] = _UV_OWN_VARIABLES
     if settings.keys().isdisjoint({"index-url", "extra-index-url", "no-index"}):

@@ -4,77 +4,11 @@ import importlib.metadata
 import json
 import os
 import random
-import textwrap
 
 import pytest
 
-from tests.environments.package_index import Index, write_app, write_wheel
-
-# `look` records the version of each importable package, and which installation of it this is.
-LOOK = """
-    import importlib, json, os, sys
-    seen = {}
-    for name in ("one", "two", "three", "app", "planted"):
-        try:
-            module = importlib.import_module(name)
-        except ImportError:
-            continue
-        status = os.stat(module.__file__)
-        seen[name] = [module.VERSION, f"{status.st_ino} {status.st_mtime_ns}", module.__file__]
-    with open(os.environ["SEEN"], "a") as file:
-        print(json.dumps(seen), file=file)
-"""
-
-
-class Sessions:
-    def __init__(self, project, index, folder):
-        self.project = project
-        self.index = index
-        self._seen = folder / "seen"
-        self.env = {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))}
-        self.env |= {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": index.url, "UV_CACHE_DIR": folder / "uv"}
-        self.env |= {"SEEN": self._seen, "UV_PYTHON_DOWNLOADS": "never", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-        self.env |= {"PIP_RETRIES": "0", "PIP_CACHE_DIR": folder / "pip"}
-        project.write("look.py", LOOK)
-        project.jobs("t: {nox: t}")
-
-    def write(self, body, session="", top=""):
-        look = "def look(session):\n    session.run('python', 'look.py')"
-        body = textwrap.indent(textwrap.dedent(body), "    ")
-        self.project.write(
-            "noxfile.py", f"import nox\n{top}\n{look}\n@nox.session({session})\ndef t(session):\n{body}\n"
-        )
-
-    def installs(self, *arguments, **options):
-        self.write(f"session.install{arguments!r}\nlook(session)", **options)
-
-    def run(self, *flags, expect=0, **env):
-        """Return the versions that each `look` saw."""
-        self._seen.write_text("")
-        self.last = self.project.run(*flags, expect=expect, env=self.env | env)
-        self.looks = [json.loads(line) for line in self._seen.read_text().splitlines()]
-        return [{name: seen[0] for name, seen in look.items()} for look in self.looks]
-
-    def installation(self, name):
-        return self.looks[-1][name][1]
-
-    def file(self, name):
-        return self.project / self.looks[-1][name][2]
-
-    notes = property(lambda self: " | ".join(self.last.job("main/t")["notes"]))
-    log = property(lambda self: self.last.log("main/t"))
-
-
-@pytest.fixture
-def sessions(project, tmp_path):
-    index = Index(tmp_path / "index")
-    for name in ("one", "two", "three"):
-        index.release(name, "1")
-    yield Sessions(project, index, tmp_path)
-    index.stop()
-
-
-UV = {"session": "venv_backend='uv'"}
+from tests.environments.package_index import write_app, write_wheel
+from tests.environments.session_runs import UV, workers_run
 
 
 def test_an_environment_is_reused_until_a_release_or_a_requirement_changes_it(sessions):
@@ -293,7 +227,8 @@ def test_uv_sync_corrects_the_kept_environment(sessions):
         sessions.project.write("pyproject.toml", f"[project]\nname='p'\nversion='1'\ndependencies=['one', '{name}']")
 
     sessions.env["UV_DEFAULT_INDEX"] = sessions.index.url
-    sessions.write("look(session)\nsession.run_install('uv', 'sync')\nlook(session)", **UV)
+    sync = "session.run_install('uv', 'sync', env={'UV_PROJECT_ENVIRONMENT': session.virtualenv.location})"
+    sessions.write(f"look(session)\n{sync}\nlook(session)", **UV)
     require("two")
     assert sessions.run() == [{}, {"one": "1", "two": "1"}]
     first = sessions.installation("one")
@@ -301,14 +236,6 @@ def test_uv_sync_corrects_the_kept_environment(sessions):
     for _ in range(2):
         assert sessions.run() == [{}, {"one": "1", "three": "1"}]
         assert (sessions.installation("one"), sessions.notes) == (first, "")
-
-
-def workers_run(sessions, body):
-    """Run the body in two workers, whose suite has a test for each."""
-    sessions.project.write("test_a.py", "def test_a(): pass\ndef test_b(): pass\n")
-    sessions.project.jobs("t: {nox: t, suite: pytest, workers: 2}")
-    sessions.write(f"{body}\nsession.run(sys.executable, '-m', 'pytest', external=True)", top="import sys")
-    return sessions.run()
 
 
 def test_workers_share_one_environment_and_go_through_its_steps_together(sessions):
