@@ -17,6 +17,7 @@ from lanes.system.inherited_variables import is_on
 
 # These settings of uv are meant for a session's packages, and uv does not apply them to a build either.
 _NOT_FOR_BUILDS = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_SYSTEM_PYTHON")
+_NO_RETRIES = {"UV_HTTP_RETRIES": "0"}
 _COMMENT = "  # "
 
 Pins = dict[str, str]  # This maps a package's normalized name to its line, such as `setuptools==80.9.0`.
@@ -47,7 +48,10 @@ class Uv:
             command.kill()
 
     def start_resolving(self, requirements: Iterable[str], earlier: Collection[str] = ()) -> None:
-        """Start to resolve the requirements, unless that is under way or done. `earlier` names last time's packages."""
+        """Start to resolve the requirements, unless that is under way or done.
+
+        `earlier` names last time's packages. As those can stand in, uv then does not repeat a request that fails.
+        """
         wanted = frozenset(requirements)
         if not wanted or wanted in self._running or (*self._settings, wanted) in _resolved:
             return
@@ -55,7 +59,7 @@ class Uv:
         if not self.is_offline:
             arguments += refresh_options(earlier)
         self._refreshed[wanted] = earlier
-        self._running[wanted] = self._start(arguments, sorted(wanted))
+        self._running[wanted] = self._start(arguments, sorted(wanted), patient=not earlier)
 
     def has_resolved(self, requirements: Iterable[str]) -> bool:
         """Return whether `resolve` would answer at once."""
@@ -95,8 +99,9 @@ class Uv:
         comments = {name: " ".join(sorted(map(hash_file, paths))) for name, paths in files.items()}
         return pins | {name: f"{pins[name]}{_COMMENT}{comment}" for name, comment in comments.items()}
 
-    def _start(self, arguments: Sequence[str], lines: Iterable[str]) -> "_Command":
-        return _Command([*self._argv, *arguments, "--color=never"], self._env, "\n".join(lines))
+    def _start(self, arguments: Sequence[str], lines: Iterable[str], patient: bool = True) -> "_Command":
+        env = self._env if patient else _NO_RETRIES | self._env
+        return _Command([*self._argv, *arguments, "--color=never"], env, "\n".join(lines))
 
 
 class _Command:

@@ -14,7 +14,7 @@ import uv
 from lanes.environments import build_inputs
 from lanes.environments.project_wheel import BuildFailed, build_wheel
 from lanes.injected.build_lock import take_lock
-from tests.environments.package_index import BACKEND, Index, write_app, write_wheel
+from tests.environments.package_index import BACKEND, Handler, Index, write_app, write_wheel
 from tests.support import tool, unavailable, user_environment, wait_until
 
 PYTHON = Path(sys._base_executable)
@@ -296,6 +296,22 @@ def test_a_new_release_of_a_build_requirement_is_never_missed(project, build, in
     assert build(UV_OFFLINE=1) == newest
     project.write("src/app/edit.py", "##")
     assert files(build(UV_OFFLINE=1))["app/edit.py"] == b"##"
+
+
+def test_a_failing_index_is_asked_only_once_for_a_kept_build_requirement(project, build, index, monkeypatch):
+    write_with_backend(project, requires='"tool"')
+    index.release("tool", "1")
+    build()
+    requests = []
+
+    def fail(handler):
+        requests.append(handler.path)
+        handler.send_error(503)
+
+    monkeypatch.setattr(Handler, "do_GET", fail)
+    with pytest.raises(BuildFailed, match="cannot be resolved"):
+        build()
+    assert requests == ["/tool/"]
 
 
 def test_a_local_build_requirement_that_is_replaced_under_its_version_is_noticed(project, build, index, tmp_path):
