@@ -89,7 +89,7 @@ def receive_from(
     import shutil
 
     source = paths.run_folder / producer.dir / "artifacts"
-    target = paths.scratch / "needs" / subfolder
+    target = paths.needs / subfolder
     target.mkdir(parents=True, exist_ok=True)
     expected = {artifact.path: artifact.sha256 for artifact in producer.artifacts if artifact.path not in left_out}
     if not expected:

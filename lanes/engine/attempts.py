@@ -208,7 +208,7 @@ class Attempts:
             temporary = self._paths.scratch / "tmp"
             remove_tree(temporary)
             temporary.mkdir()
-            remove_tree(self._paths.scratch / "needs")
+            remove_tree(self._paths.needs)
             self._output.result.received.clear()
             self._receive_artifacts()
             supervisor.workspace.reset()

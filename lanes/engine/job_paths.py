@@ -14,3 +14,8 @@ class JobPaths(Struct, kw_only=True):
     folder: Path  # The job's own folder in the run folder. What is written here is kept.
     scratch: Path  # The job's private temporary folder, which teardown removes.
     keep_tmpdir: bool = False  # A process in `keep_processes` outlives the job, and still uses the job's TMPDIR.
+
+    @property
+    def needs(self) -> Path:
+        """The folder for the artifacts of the jobs that this one waits for, which it knows as `$LANES_NEEDS`."""
+        return self.scratch / "needs"

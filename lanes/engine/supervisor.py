@@ -87,7 +87,7 @@ class Supervisor:
             "LANES_ATTEMPT": str(self.attempt),
         }
         if self._has_needs_folder:
-            from_lanes["LANES_NEEDS"] = path(scratch / "needs")
+            from_lanes["LANES_NEEDS"] = path(self.paths.needs)
         if "TMPDIR" in self.job.definition.env:
             del from_lanes["TMPDIR"]  # The job's own value is in `base_env`.
         env = self.base_env | from_lanes | self.workspace.env | self.executor.env

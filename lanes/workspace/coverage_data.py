@@ -33,6 +33,7 @@ class CoverageData:
         *,
         project: Path,
         run_temp: Path,
+        needs_folder: Path,
         run_jobs: Mapping[str, PlannedJob],
         footprints: Footprints,
         has_needed_jobs: bool,
@@ -42,6 +43,7 @@ class CoverageData:
         self._use = use
         self._project = project
         self._run_temp = run_temp
+        self._needs_folder = needs_folder
         self._run_jobs = run_jobs
         self._footprints = footprints
         self._has_needed_jobs = has_needed_jobs
@@ -63,7 +65,7 @@ class CoverageData:
             self._starts_without_data = True
             return private_variables
 
-        sources = self._awaited_folders()
+        sources = self._folders_from_shards() + self._awaited_folders()
         if self._use.private:
             if not sources and self._may_report_on_earlier_run():
                 sources = [self._checkout_folder]
@@ -140,6 +142,13 @@ class CoverageData:
 
     def _folder_of(self, job_id: str) -> Path:
         return job_data_folder(self._run_temp, self._run_jobs[job_id])
+
+    def _folders_from_shards(self) -> list[Path]:
+        """Under `merge --finish`, return where the artifacts of the jobs that ran on the shards hold coverage data."""
+        jobs = self._run_jobs
+        ended = [folder for job_id, folder in self._job.needs_layout.items() if job_id in jobs and jobs[job_id].settled]
+        folders = [(self._needs_folder / folder / self._use.data_file).parent for folder in ended]
+        return list(filter(self._versions, folders))
 
     def _awaited_folders(self) -> list[Path]:
         """Return the coverage folders of the jobs that this job waits for. Of two files with one name, the later wins.

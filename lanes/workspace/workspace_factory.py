@@ -61,6 +61,7 @@ def _create_coverage_data(ctx: JobContext, footprints: Footprints) -> CoverageDa
         use,
         project=plan.root,
         run_temp=ctx.run.spares,
+        needs_folder=ctx.paths.needs,
         run_jobs=plan.jobs,
         footprints=footprints,
         has_needed_jobs=bool(ctx.needed),

@@ -66,3 +66,17 @@ def test_nox_variants_take_turns_only_if_they_share_a_data_file(project, body, t
         """,
     )
     assert ("take turns" in project.lanes("plan", expect=0).stdout) == take_turns
+
+
+@pytest.mark.parametrize(("parts", "exit_code", "total"), [("abcd", 0, "100%"), ("abc", 1, "83%")])
+def test_a_report_at_the_merge_gets_the_data_of_all_shards(measured, parts, exit_code, total):
+    measured.jobs(f"""
+        unit: {{run: coverage run -p -m pytest, suite: pytest, artifacts: [".coverage*"], env: {{PARTS: {parts}}}}}
+        report: {{run: coverage combine && coverage report --fail-under=100, after: unit}}
+    """)
+    for shard in (1, 2):
+        measured.run("--shard", f"{shard}/2", "--out", f"../part{shard}", expect=0)
+        for path in measured.root.glob(".coverage.*"):  # The merge runs on another machine.
+            path.unlink()
+    merge = measured.lanes("merge", "../part1", "../part2", "--out", "../all", "--finish", expect=exit_code)
+    assert total in merge.log("main/report")
