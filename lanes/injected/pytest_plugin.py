@@ -15,7 +15,6 @@ from contextlib import closing
 
 import pytest
 
-from .pytest_garbage import PostponedFullCollections
 from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
 from .pytest_locations import FailureLocator
 from .pytest_options import LISTING_OPTIONS
@@ -97,7 +96,6 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config.pluginmanager.register(ShareSelector(session, worker_config, stream, config.stash[_in_first_worker_key]))
     config.pluginmanager.register(SharedTeardownWatch(stream))
     config.pluginmanager.register(FailureLocator(config))
-    config.pluginmanager.register(PostponedFullCollections())
     if xdist_input is None:  # Under xdist, only the controller reports results.
         reporter = ResultReporter(session, stream, worker_config.needs_import_guard)
         config.pluginmanager.register(reporter)
