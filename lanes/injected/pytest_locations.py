@@ -1,13 +1,15 @@
 """Finds the line at which a test, a fixture or the collection of a file has failed.
 
 The line comes from the exception itself, because the text of a report has no lines with `--tb=no` or `--tb=line`.
+
+A failed test's mocks are still in place at that time, so the functions of `os.path` are bound at import.
 """
 
 from __future__ import annotations
 
-import os
 import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
+from os.path import join, normpath, relpath
 from typing import Any
 
 import pytest
@@ -36,13 +38,16 @@ class FailureLocator:
         if not report.failed:
             return
         # A test that a class inherits is defined in another file than the one that it was collected from.
-        own_files = {str(item.path), os.path.normpath(os.path.join(self._root, item.location[0]))}
+        own_files = {
+            str(item.path): str(item.path).removeprefix(join(self._root, "")),
+            normpath(join(self._root, item.location[0])): item.location[0],
+        }
         report.lanes_location = self._locate_example(report) or self._locate(call.excinfo.value, own_files)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_exception_interact(self, node: pytest.Collector, call: pytest.CallInfo[Any], report: Any) -> None:
         if call.when == "collect" and call.excinfo is not None:
-            report.lanes_location = self._locate(call.excinfo.value, {str(node.path)})
+            report.lanes_location = self._locate(call.excinfo.value, {str(node.path): relpath(node.path, self._root)})
 
     def _locate_example(self, report: pytest.TestReport) -> tuple[str, int] | None:
         """Return the place of a doctest's first failed example, or None for any other kind of test."""
@@ -51,13 +56,16 @@ class FailureLocator:
                 return report.location[0], location.lineno
         return None
 
-    def _locate(self, error: BaseException, own_files: set[str]) -> tuple[str, int] | None:
-        """Return the deepest place in `own_files`, or else the deepest in the project, that the error went through."""
+    def _locate(self, error: BaseException, own_files: Mapping[str, str]) -> tuple[str, int] | None:
+        """Return the deepest place in `own_files`, or else the deepest in the project, that the error went through.
+
+        `own_files` maps each absolute path to the path that is reported.
+        """
         for linked in _with_linked_errors(error):
-            places = [(os.path.join(self._start_folder, file), line) for file, line in _places(linked)]
+            places = [(normpath(join(self._start_folder, file)), line) for file, line in _places(linked)]
             for file, line in reversed(places):
-                if os.path.normpath(file) in own_files:
-                    return os.path.relpath(file, self._root), line
+                if file in own_files:
+                    return own_files[file], line
             for file, line in reversed(places):
                 if path := project_path(file, self._root):
                     return path, line

@@ -134,3 +134,23 @@ def test_a_hung_test_has_its_stack_and_is_not_missing(project):
     places = [(hung["id"], hung["file"], hung["line"]) for hung in job["hung_tests"]]
     assert places == [("test_it.py::test_served", "test_it.py", 12), ("test_it.py::test_waits", "bibliothèque.py", 3)]
     assert "did not run" not in job["reason"]
+
+
+def test_a_failed_test_may_have_replaced_the_functions_of_os_path(project):
+    project.write("conftest.py", "import pytest\n@pytest.fixture\ndef broken(): 1 / 0\n")
+    project.write(
+        "test_it.py",
+        """
+        from unittest import mock
+        import pytest
+        @pytest.fixture(autouse=True, params=["join", "normpath", "relpath", "abspath"])
+        def mocked(request):
+            with mock.patch("os.path." + request.param):
+                yield
+        def test_own(): assert 0
+        def test_other(broken): pass
+        """.lstrip("\n"),
+    )
+    configure(project, {"main": {"unit": pytest_job()}})
+    places = [(case.file, case.line) for case in job_cases(project.run(expect=1), "main/unit")]
+    assert sorted(places) == [("conftest.py", 3)] * 4 + [("test_it.py", 7)] * 4
