@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lanes.injected.partition import LOCAL_ONLY, matcher
-from lanes.injected.pytest_options import only_lists
 from lanes.plan.request import Plan
 from lanes.plan.shard import is_divided
 from lanes.results import GREEN, JobResult, RunResult
@@ -23,8 +22,8 @@ def audit_finished_run(plan: Plan, result: RunResult, folder: Path, mask: Callab
     A run with `--filter` leaves tests out on purpose, so only its filters are checked. The return value is the usage
     error for the filters that matched no test, or None.
     """
-    if only_lists(plan.request.args):  # With these flags, pytest reports no inventory to Lanes.
-        return None
+    if any(job.only_lists_tests and plan.has_pytest_plugin(job) for job in plan.jobs.values()):
+        return None  # Such a pytest reports no inventory to Lanes.
     suite_jobs = []
     for job in result.jobs:
         if job.id in plan.jobs and is_divided(plan, plan.jobs[job.id]):

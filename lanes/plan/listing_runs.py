@@ -33,7 +33,7 @@ def with_listing_jobs(plan: Plan) -> Plan:
 def latest_run_with_verdict(root: Path) -> Path:
     """Return the folder of the run whose failures `--failed` repeats. Raise `UsageError` if there is none.
 
-    That is the newest run with a `result.json`, unless it only listed something and so says nothing about the tests.
+    That is the newest run with a `result.json`, unless it is green and only listed something, which proves nothing.
     """
     for folder in reversed(known_runs(root / ".lanes")):
         if is_reported(folder) and not _only_listed(folder):
@@ -43,6 +43,8 @@ def latest_run_with_verdict(root: Path) -> Path:
 
 def _only_listed(folder: Path) -> bool:
     result = read_result(folder)
+    if result.exit_code:  # Its arguments may mean something else to the job's command, as `-V` does to CTest.
+        return False
     # A listing needs no tests. If it has some, the job's command did not pass the arguments on to pytest.
     if not any(job.min_tests == 0 and not job.tests.total for job in result.jobs):
         return False

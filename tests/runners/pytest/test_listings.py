@@ -44,3 +44,18 @@ def test_a_listing_is_no_evidence_of_a_pass(suite):
         assert listing.outcomes == {"main/unit": "passed"}
     assert "-- --co" in suite.lanes("merge", listing.folder, "--out", "merged", expect=1).output
     assert set(notes(suite.run("--failed", expect=1), "main/unit")) == {"bad"}
+
+
+def test_failed_does_not_pass_over_a_red_run_of_another_tool_with_the_same_flag(project):
+    project.jobs("""job: {run: [sh, -c, 'test ! -e broken', sh]}""")
+    project.run(expect=0)
+    project.write("broken", "")
+    project.run("main/job", "--", "-V", expect=1)
+    assert project.run("--failed", expect=1).outcomes == {"main/job": "failed"}
+
+
+def test_a_mistyped_filter_is_reported_for_another_runner_with_the_same_flag(project):
+    configure(
+        project, {"main": {"unit": {"run": ["true", "${{ tests }}"], "suite": "other"}}}, other={"list": "echo a"}
+    )
+    assert "matches no test" in project.run("main/unit", "--filter=b", "--", "-V", expect=2).output
