@@ -17,7 +17,7 @@ class Terminal:
         self._keyboard, self.device = os.openpty()
         self.resize(40, 120)
         self.first_modes = self.modes
-        self.raw = b""
+        self.raw = bytearray()
         self._seen = 0
         self.type(typed_ahead)
         self.command = project.start(

@@ -48,7 +48,7 @@ class JobTerminal:
         self._checked_at = time.monotonic()
         self._typed_at = 0.0
         self._interrupted_at: float | None = None
-        self._skipped_bytes = 0
+        self._is_skipping = False
         output.log.echo = self._show_log_text
         self._show(b"")  # This tells the reporter that it need not follow the log.
 
@@ -141,7 +141,7 @@ class JobTerminal:
         self._unsent_keys = b""
         self._ask_for_keyboard(KeyboardRequest(is_wanted=False))
         self.show_output()
-        self._show(undo)
+        self._send_to_screen(undo)
         return was_quit
 
     def _scan_silent_commands(self, now: float) -> None:
@@ -223,12 +223,15 @@ class JobTerminal:
         self._show(data)
 
     def _show(self, data: bytes) -> None:
-        if self._events.backlog > _MAX_BACKLOG_BYTES:
-            self._skipped_bytes += len(data)
-            return
-        if self._skipped_bytes:
-            notice = f"\n[{self._skipped_bytes:,} bytes came too fast to show; they are in {self._output.log.path}]\n"
-            data = os.fsencode(self._output.masker.mask_text(notice)) + data
-            self._skipped_bytes = 0
+        """Send output to the screen, or say that it is left out because the screen is too far behind."""
+        was_skipping = self._is_skipping
+        self._is_skipping = bool(data) and self._events.backlog > _MAX_BACKLOG_BYTES
+        if not self._is_skipping:
+            self._send_to_screen(data)
+        elif not was_skipping:
+            notice = f"\n[some output came too fast to show; all of it is in {self._output.log.path}]\n"
+            self._send_to_screen(os.fsencode(self._output.masker.mask_text(notice)))
+
+    def _send_to_screen(self, data: bytes) -> None:
         has_cursor = self._focus is not None or any(not command.label_width for command in self._commands)
         self._events.send(ScreenOutput(self._output.result.id, data, has_cursor), wait=False)

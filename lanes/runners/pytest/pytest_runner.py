@@ -244,6 +244,6 @@ class PytestRunner:
 
 def _needs_all_files(worker: Worker, exit: ExitStatus) -> bool:
     """Return whether the worker left test files out, and then did not confirm that the others are enough."""
-    if exit.timed_out or exit.stopped:
+    if exit.timed_out or exit.stopped or exit.quit_debugger:
         return False
     return any(call.is_restricted and call.pending is None for call in worker.calls.values())

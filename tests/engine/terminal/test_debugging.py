@@ -51,6 +51,15 @@ def test_a_test_that_failed_is_still_failed_after_the_debugger_is_quit(project, 
     assert (job["outcome"], job["tests"]["failed"], job["attempts"]) == ("failed", 1, 1)
 
 
+def test_quitting_while_only_some_files_are_collected_does_not_start_pytest_again(project, terminal):
+    project.write("test_a.py", "breakpoint()\ndef test_a(): pass\n")
+    project.write("test_b.py", "def test_b(): pass\n")
+    project.jobs("job: {run: [pytest], suite: pytest}")
+    window = terminal("run", "--filter", "test_a.py::test_a")
+    window.answer("(Pdb) ", "q\r")
+    assert window.wait(1).log("main/job").count("test session starts") == 1
+
+
 def test_a_debugger_in_one_of_several_jobs_says_how_to_get_the_terminal(project, terminal):
     project.write("test_a.py", "def test_a(): pass\n")
     project.jobs("job: {run: [pytest], suite: pytest, matrix: {v: [a, b]}}")

@@ -5,7 +5,7 @@ import select
 
 import pytest
 
-from tests.support import is_running, tool
+from tests.support import is_running, tool, wait_until
 
 REPORTS = "test -t 0 && test -t 1 && echo terminal >$LANES_JOB_DIR/had || echo none >$LANES_JOB_DIR/had"
 SECRET = "hunter2-and-more"
@@ -95,6 +95,15 @@ def test_a_command_that_is_killed_leaves_the_cursor_visible(project, terminal):
     after_the_job = window.raw.partition(b"\x1b[?1049l")[2]
     assert b"\x1b[?25h" in after_the_job
     assert b"1049" not in after_the_job
+
+
+def test_a_slow_screen_is_told_that_output_was_left_out_and_gets_its_cursor_back(project, terminal):
+    project.write("job.py", r"print('\033[?25l' + ('x' * 999 + '\n') * 7500 + 'last line')")
+    project.jobs("job: {run: [python, job.py], check: 'touch ended'}")
+    window = terminal("run")
+    wait_until((project / "ended").exists)  # Nothing reads the screen meanwhile.
+    assert window.wait(0).log("main/job").endswith("last line\n")
+    assert b"\x1b[?25h" in window.raw.partition(b"output came too fast to show")[2]
 
 
 def test_a_silent_job_can_still_be_answered(project, terminal):
