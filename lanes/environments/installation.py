@@ -4,7 +4,6 @@ An installation has one layer for its dependencies, and one for each local proje
 dependencies alone.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,10 +17,10 @@ from lanes.environments.python_bounds import unsupported_packages
 from lanes.environments.quick_check import quick_check
 from lanes.environments.resolution import (
     Resolution,
+    copied_projects,
     describe_changed_packages,
     has_local_parts,
     installed_packages,
-    metadata_folders,
 )
 from lanes.environments.uv_installer import IndexUnreachable, UvInstaller
 from lanes.environments.wheel_update import read_metadata
@@ -172,7 +171,7 @@ class Installation:
             self._kept.log("These packages are not kept, because the installer chose other ones than uv had resolved")
         else:
             for name, folder in resolution.source_folders().items():
-                manifest.source_folders[folder] = _is_editable(metadata_folders(venv)[name])
+                manifest.source_folders[folder] = name not in copied_projects(venv)
             if own_names:
                 self._uv.uninstall(own_names)
             self._layer.record(manifest, before, self._kept.known_files())
@@ -233,8 +232,3 @@ def _requirements_of(wheel: Path) -> list[bytes]:
 
 def _has_same_requirements(earlier_wheel: Path, project: BuiltProject) -> bool:
     return earlier_wheel.name == project.wheel.name and read_metadata(earlier_wheel) == read_metadata(project.wheel)
-
-
-def _is_editable(metadata_folder: Path) -> bool:
-    origin = json.loads((metadata_folder / "direct_url.json").read_bytes())
-    return bool(origin.get("dir_info", {}).get("editable"))

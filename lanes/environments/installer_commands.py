@@ -12,8 +12,8 @@ _SUBCOMMANDS = {
     "maturin": ("develop",),
     "setup.py": ("install", "develop"),
 }
-_INEXACT_OPTIONS = {"--inexact", "--no-exact", "--dry-run", "--check", "--script"}
-_INEXACT_OPTIONS |= {"--no-editable", "--no-cache"}  # With these, uv may keep an outdated build.
+_OPTIONS_THAT_INSTALL_NOTHING = {"--dry-run", "--check", "--script"}
+_INEXACT_OPTIONS = {"--inexact", "--no-exact", "--no-cache"}  # With the last, uv may keep an outdated editable build.
 
 
 def is_installer(argv: Sequence[str]) -> bool:
@@ -27,7 +27,12 @@ def is_installer(argv: Sequence[str]) -> bool:
     return len(words) > 1 and words[1] in _SUBCOMMANDS.get(programs[0], ())
 
 
+def is_sync(argv: Sequence[str]) -> bool:
+    """Return whether the command is a `uv sync` that installs into a project's environment."""
+    is_uv = len(argv) > 1 and os.path.basename(argv[0]) == "uv"
+    return is_uv and argv[1] == "sync" and _OPTIONS_THAT_INSTALL_NOTHING.isdisjoint(argv)
+
+
 def is_exact_sync(argv: Sequence[str]) -> bool:
     """Return whether the command is a `uv sync` that leaves exactly the locked packages, whatever was there before."""
-    is_sync = len(argv) > 1 and os.path.basename(argv[0]) == "uv" and argv[1] == "sync"
-    return is_sync and _INEXACT_OPTIONS.isdisjoint(argv)
+    return is_sync(argv) and _INEXACT_OPTIONS.isdisjoint(argv)

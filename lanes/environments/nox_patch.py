@@ -17,9 +17,10 @@ import nox.sessions
 from nox.logger import logger
 from nox.virtualenv import VirtualEnv
 
-from lanes.environments.installer_commands import is_exact_sync, is_installer
+from lanes.environments.installer_commands import is_exact_sync, is_installer, is_sync
 from lanes.environments.kept import KeptEnvironment
 from lanes.environments.nox_session import SessionEnvironment
+from lanes.environments.resolution import copied_projects
 from lanes.environments.session_settings import SessionSettings
 from lanes.environments.worker_steps import WorkerSteps
 from lanes.injected.nox_internals import require
@@ -144,6 +145,8 @@ class _Patch:
         if not is_installer(command):
             return run_command()
         env = _command_environment(session, keywords.get("env") or {}, keywords.get("include_outer_env", True))
+        if is_sync(command):
+            run_command = functools.partial(_sync_with_new_builds, run_command, Path(session.virtualenv.location))
         if is_exact_sync(command) and env.get("UV_PROJECT_ENVIRONMENT") == session.virtualenv.location:
             step = environment.next_step()
             return self._once(lambda: environment.sync(step, command, run_command))
@@ -167,6 +170,18 @@ class _Patch:
             return self._steps.once(change)
         finally:
             self._is_in_step = False
+
+
+def _sync_with_new_builds(sync: Method, venv: Path) -> object:
+    """Run `uv sync`, and have it build again each local project that it has copied, as with `--no-editable`.
+
+    uv takes such a project's wheel from its cache until pyproject.toml changes, and so misses an edit to the source:
+    https://docs.astral.sh/uv/concepts/cache/#dynamic-metadata
+    """
+    result = sync()
+    if names := copied_projects(venv):
+        sync(*(f"--reinstall-package={name}" for name in names))
+    return result
 
 
 def _chosen_backend(runner: Any) -> str | None:

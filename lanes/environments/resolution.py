@@ -1,5 +1,6 @@
 """Reads uv's answer to what an installation would change, and makes a layer's key of it."""
 
+import json
 import os
 import re
 from collections.abc import Collection, Iterable
@@ -144,6 +145,13 @@ def metadata_folders(venv: Path) -> dict[str, Path]:
 def installed_packages(venv: Path) -> dict[str, str]:
     """Return the version of each package in the environment."""
     return {name: folder.stem.rpartition("-")[2] for name, folder in sorted(metadata_folders(venv).items())}
+
+
+def copied_projects(venv: Path) -> list[str]:
+    """Return the names of the packages that were installed from a source folder, and are not editable."""
+    paths = {name: folder / "direct_url.json" for name, folder in metadata_folders(venv).items()}
+    origins = {name: json.loads(path.read_bytes()) for name, path in paths.items() if path.exists()}
+    return [name for name, origin in origins.items() if "dir_info" in origin and not origin["dir_info"].get("editable")]
 
 
 def local_path(url: str) -> str | None:

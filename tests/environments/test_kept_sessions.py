@@ -238,6 +238,18 @@ def test_uv_sync_corrects_the_kept_environment(sessions):
         assert (sessions.installation("one"), sessions.notes) == (first, "")
 
 
+def test_uv_sync_does_not_take_an_old_build_of_the_project_from_its_cache(sessions):
+    write_app(sessions.project)
+    pyproject = sessions.project / "pyproject.toml"
+    pyproject.write_text(f"{pyproject.read_text()}[project]\nname='app'\nversion='1'\n")
+    env = "{'UV_PROJECT_ENVIRONMENT': session.virtualenv.location}"
+    sessions.write(f"session.run_install('uv', 'sync', '--no-editable', env={env})\nlook(session)", **UV)
+    for version, flags in [("a", []), ("b", []), ("c", ["--fresh"])]:
+        sessions.project.write("src/app/__init__.py", f"VERSION = {version!r}\n")
+        assert sessions.run(*flags, UV_DEFAULT_INDEX=sessions.index.url) == [{"app": version}]
+        assert sessions.notes == ""
+
+
 def test_workers_share_one_environment_and_go_through_its_steps_together(sessions):
     steps = "session.install('one')\nlook(session)\nsession.run('python', '-m', 'pip', 'install', 'two')\nlook(session)"
     assert workers_run(sessions, steps) == 2 * [{"one": "1"}] + 2 * [{"one": "1", "two": "1"}]
