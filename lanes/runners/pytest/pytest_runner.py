@@ -24,6 +24,7 @@ from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
 from lanes.runners.pytest.result_collector import ResultCollector
 from lanes.runners.pytest.worker_events import Worker
 from lanes.runners.suites.junit_cases import read_reports
+from lanes.runners.suites.results_by_test import has_failed
 from lanes.runners.suites.suite_results import SuiteResults
 from lanes.runners.suites.worker_environment import WorkerEnvironment
 
@@ -81,11 +82,16 @@ class PytestRunner:
         junit_files = JUnitFiles(supervisor)
         workers, exits = self._run_workers(supervisor)
         if any(map(_needs_all_files, workers, exits)):
-            self._output.log.say("the files of the selected tests were not enough, so pytest now collects all files")
             self._collects_all = True
-            self._workers_to_start = []
-            collector.forget_collection()
-            return self._run_and_audit(supervisor)
+            shortfall = "the files of the selected tests were not enough"
+            if any(has_failed(cases) for call in suite_results.by_call.values() for cases in call.cases.values()):
+                # Starting again would discard that failure.
+                self._output.note(f"{shortfall} for one call of pytest, which ran none, and a test failed in another")
+            else:
+                self._output.log.say(f"{shortfall}, so pytest now collects all files")
+                self._workers_to_start = []
+                collector.forget_collection()
+                return self._run_and_audit(supervisor)
         findings = findings_of(FindingKind.UNTRUSTWORTHY, collector.problems)
         findings += self._judge_workers(supervisor, workers, exits)
         if suite_results.selection.list_only:

@@ -85,6 +85,15 @@ def test_a_file_that_needs_another_to_be_imported_first_still_works(suite):
     assert (ran(run), counts(run.job("main/unit"))) == (["b"], {"passed": 1})
 
 
+def test_collecting_again_does_not_discard_a_failure_of_another_call(suite):
+    write(suite, "sub/test_c.py", "import sys; sys.modules['shared'] = os\n" + passing("c"))
+    write(suite, "sub/test_d.py", "import shared\n" + passing("d"))
+    script = "code=0; pytest test_b.py || code=1; touch fixed; pytest sub || code=1; exit $code"
+    configure(suite, {"main": {"unit": {"run": script, "suite": "pytest"}}})
+    run = suite.run("--filter=test_b.py::test_bad", "--filter=sub/test_d.py::test_d", expect=1)
+    assert ran(run) == ["bad"]
+
+
 def test_failed_runs_a_doctest_and_a_text_file(suite):
     suite.write("fixed", "")
     suite.write("library.py", '"""\n>>> 1\n2\n"""')
