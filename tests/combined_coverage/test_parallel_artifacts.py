@@ -80,3 +80,28 @@ def test_a_report_at_the_merge_gets_the_data_of_all_shards(measured, parts, exit
             path.unlink()
     merge = measured.lanes("merge", "../part1", "../part2", "--out", "../all", "--finish", expect=exit_code)
     assert total in merge.log("main/report")
+
+
+def test_variants_that_notify_a_report_run_together_and_it_gets_their_data(measured):
+    measured.write(
+        "noxfile.py",
+        f"""
+        import glob, nox
+        nox.options.default_venv_backend = "none"
+
+        @nox.session
+        @nox.parametrize("part", ["a", "b"])
+        def unit(session, part):
+            session.run("coverage", "run", "-p", "use.py", dict(a="ac", b="bd")[part])
+            session.run("sh", "-c", {MEET!r}, env=dict(MATRIX_PART=part))
+            session.notify("report")
+
+        @nox.session(default=False)
+        def report(session):
+            if glob.glob(".coverage.*"):
+                session.run("coverage", "combine")
+            session.run("coverage", "report", "--fail-under=100")
+        """,
+    )
+    measured.jobs("unit: {nox: unit, timeout: 60}")
+    assert measured.run("-j", "2", expect=0).outcomes["main/report"] == "passed"

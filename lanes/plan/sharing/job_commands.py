@@ -116,7 +116,9 @@ class JobCommands:
         if python := re.search(_PYTHON_OF_NOX_VARIANT, session):
             session = session[: python.start()]
             self._variables["session.python"] = python[1]
-        script = commands_in_python(read_script(noxfile), (session,))
+        links = self.job.links
+        others_run_notified = bool(links.notifies) and links.notifies <= links.delegated
+        script = commands_in_python(read_script(noxfile), (session,), with_notified=not others_run_notified)
         self._add_commands(script.replace("${session.posargs}", " ".join(posargs)), self.in_session)
 
     def _add_commands(self, script: str, destination: list[Words]) -> None:

@@ -19,18 +19,18 @@ _CALLS_WITHOUT_COMMANDS = ("version", "ArgumentParser", "load_toml")
 
 
 @cache
-def commands_in_python(source: str, functions: tuple[str, ...]) -> str:
+def commands_in_python(source: str, functions: tuple[str, ...], with_notified: bool = True) -> str:
     """Return a line of shell text for each call, list and string in `functions`, and in the code that they use.
 
     If the source defines none of `functions`, all of the source is converted. Source that cannot be parsed is
-    returned unchanged.
+    returned unchanged. `with_notified` says whether the Nox sessions that the code notifies count as used.
     """
     try:
         with warnings.catch_warnings(action="ignore"):  # A warning about the script belongs in the job's own log.
             module = ast.parse(source)
         _inline_unpacked_lists(module)
         lines: list[str] = []
-        for statement in _reachable_statements(module, functions):
+        for statement in _reachable_statements(module, functions, with_notified):
             lines += _lines_for(statement)
     except (SyntaxError, ValueError, RecursionError):
         return source
@@ -58,7 +58,7 @@ def _inline_unpacked_lists(module: ast.Module) -> None:
                         statement.value = ast.Tuple([])
 
 
-def _reachable_statements(module: ast.Module, functions: tuple[str, ...]) -> list[ast.stmt]:
+def _reachable_statements(module: ast.Module, functions: tuple[str, ...], with_notified: bool) -> list[ast.stmt]:
     """Return the top-level statements that may run when one of `functions` is called.
 
     These are the functions themselves, the statements that define no name, and every definition that those refer to. If
@@ -76,7 +76,7 @@ def _reachable_statements(module: ast.Module, functions: tuple[str, ...]) -> lis
     if wanted.isdisjoint(definitions):
         return module.body
     for statement in reached:  # The loop also visits the statements that it appends.
-        for name in _names_used(statement):
+        for name in _names_used(statement, with_notified):
             for definition in definitions.get(name, ()):
                 if definition not in reached:
                     reached.append(definition)
@@ -101,7 +101,7 @@ def _names_defined(statement: ast.stmt) -> set[str]:
     return set()
 
 
-def _names_used(statement: ast.stmt) -> Iterator[str]:
+def _names_used(statement: ast.stmt, with_notified: bool = True) -> Iterator[str]:
     """Yield the names in a statement, and the function names of the Nox sessions that it requires or notifies."""
     for node in ast.walk(statement):
         sessions: list[str] = []
@@ -109,7 +109,7 @@ def _names_used(statement: ast.stmt) -> Iterator[str]:
             yield node.id
         elif isinstance(node, ast.keyword) and node.arg == "requires":
             sessions = _shell_text(node.value).split()
-        elif isinstance(node, ast.Call) and _method_name(node) == "notify" and node.args:
+        elif with_notified and isinstance(node, ast.Call) and _method_name(node) == "notify" and node.args:
             sessions = [_shell_text(node.args[0])]
         for session in sessions:
             yield session.replace("-", "_")  # type-check is the function type_check.
