@@ -4,6 +4,7 @@ An installation has one layer for its dependencies, and one for each local proje
 dependencies alone.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,8 +27,8 @@ from lanes.environments.uv_installer import IndexUnreachable, UvInstaller
 from lanes.environments.wheel_update import read_metadata
 from lanes.system.value_digest import digest_of
 
-# These variables of uv say how it works, and not what it installs.
-_UNKEYED_VARIABLES = ("UV_OFFLINE", "UV_HTTP_", "UV_CONCURRENT_", "UV_CACHE_DIR", "UV_CONFIG_FILE", "UV_RUN_")
+# These variables of uv say how it works or logs in, and not what it installs.
+_UNKEYED_VARIABLES = r"UV_(OFFLINE|HTTP_|CONCURRENT_|CACHE_DIR|CONFIG_FILE|RUN_|.*(PASSWORD|USERNAME|TOKEN)$)"
 
 
 class Installation:
@@ -197,16 +198,16 @@ class Installation:
         return [*self._request.find_links, *filter(None, self._uv.env.get("UV_FIND_LINKS", "").split(","))]
 
     def _key(self, resolution: Resolution, own_names: set[str]) -> dict[str, str]:
-        """Return the key of the dependencies' layer. Settings are stored as digests, as they may hold passwords."""
+        """Return the key of the dependencies' layer."""
         env = self._uv.env
         variables = {name: env[name] for name in sorted(env) if name.startswith("UV_")}
-        settings = {name: value for name, value in variables.items() if not name.startswith(_UNKEYED_VARIABLES)}
+        settings = {name: value for name, value in variables.items() if not re.match(_UNKEYED_VARIABLES, name)}
         options = [option for option in self._request.options if not option.startswith(("--req", "--con", "--group"))]
         dependencies = resolution.without(own_names)
         return dependencies.key(self._find_links()) | {
             **dependencies.replaced_key(self._kept.venv),
-            "the settings of the package index": digest_of(settings),
-            "the installer's options": digest_of((options, self._request.options_in_files())),
+            "the settings of the package index": _digest_without_logins(settings),
+            "the installer's options": _digest_without_logins((options, self._request.options_in_files())),
             "the installer": "pip" if self._install_with_pip else "uv",
             "the set of local projects": digest_of(
                 (sorted(own_names & self._installed_before.keys()), sorted(resolution.source_folders().values()))
@@ -218,7 +219,12 @@ class Installation:
         request = self._request
         own = [(project.source.extras, _requirements_of(project.wheel)) for project in projects]
         files = list(request.files.values())
-        return digest_of((request.requirements, request.options, files, own, self._installed_before))
+        return _digest_without_logins((request.requirements, request.options, files, own, self._installed_before))
+
+
+def _digest_without_logins(value: object) -> str:
+    """Return a digest that ignores the user and password of each URL, which could be guessed from a stored one."""
+    return digest_of(re.sub(r"(?<=://)[^/\s]*@", "", ascii(value)))
 
 
 def _own_names(projects: list[BuiltProject], resolution: Resolution) -> set[str]:

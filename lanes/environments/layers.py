@@ -81,9 +81,14 @@ class Layer:
         self._marker = folder / "applied"
         self.manifest = read_manifest(self._manifest_path)
 
+    @property
+    def is_in(self) -> bool:
+        """Whether the layer's files are in the environment."""
+        return self._marker.exists()
+
     def take_out(self) -> None:
         """Move the layer's files out of the environment, and those that it displaced back in."""
-        if self.manifest and self._marker.exists():
+        if self.manifest and self.is_in:
             _refuse_links_above([*self.manifest.brings, *self.manifest.displaces], self._venv)
             _move(self.manifest.brings, self._venv, self._installed)
             _move(self.manifest.displaces, self._replaced, self._venv)

@@ -6,9 +6,11 @@ Nox has no public hook for this, so these are wrapped: the creation of an enviro
 
 import functools
 import os
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import msgspec
@@ -114,7 +116,7 @@ class _Patch:
         fresh = self._settings.fresh or never_reuse or not _SEEDING_PARAMETERS.isdisjoint(venv.venv_params)
         environment = SessionEnvironment(venv, self._settings, names_backend=bool(_chosen_backend(runner)), fresh=fresh)
         self._environments[venv] = environment
-        self._once(lambda: environment.create(create))
+        self._once([], lambda: environment.create(create))
         return True
 
     def install(self, install: Method, session: Any, *args: str, **keywords: Any) -> None:
@@ -125,14 +127,14 @@ class _Patch:
             return
         step = environment.next_step()
         install_with_nox = functools.partial(install, **keywords)
+        arguments = list(map(os.fspath, args))
         if not keywords.keys() <= _UNDERSTOOD_KEYWORDS:
-            self._once(lambda: install_with_nox(*args))
+            self._once(arguments, lambda: install_with_nox(*args))
             return
         env = _command_environment(session, keywords.get("env") or {}, keywords.get("include_outer_env", True))
-        arguments = list(map(os.fspath, args))
         if keywords.get("log", True):  # A session turns this off to hide a password.
             logger.info(f"install {shlex.join(arguments)}")
-        self._once(lambda: environment.install(step, arguments, env, install_with_nox))
+        self._once(arguments, lambda: environment.install(step, arguments, env, install_with_nox))
 
     def run(self, run: Method, session: Any, *args: Any, **keywords: Any) -> object:
         """Run a command. If it is an installer, only one of the workers that share the environment runs it."""
@@ -149,8 +151,8 @@ class _Patch:
             run_command = functools.partial(_sync_with_new_builds, run_command, Path(session.virtualenv.location))
         if is_exact_sync(command) and env.get("UV_PROJECT_ENVIRONMENT") == session.virtualenv.location:
             step = environment.next_step()
-            return self._once(lambda: environment.sync(step, command, run_command))
-        return self._once(run_command)
+            return self._once(command, lambda: environment.sync(step, command, run_command))
+        return self._once(command, run_command)
 
     def create_tmp(self, create_tmp: Method, session: Any) -> str:
         """Give each of the workers that share an environment a temporary folder of its own."""
@@ -164,10 +166,13 @@ class _Patch:
     def _environment_of(self, session: Any) -> SessionEnvironment | None:
         return self._environments.get(session.virtualenv)
 
-    def _once(self, change: Callable[[], object]) -> object:
+    def _once(self, arguments: list[str], change: Callable[[], object]) -> object:
+        """Make a change to the environment, unless another worker makes it with the same arguments."""
+        # Each worker has its own temporary files, such as the requirements that it has exported from a lock file.
+        own_file = rf"/tmp/worker-{self._settings.worker}/|{re.escape(gettempdir())}/"
         self._is_in_step = True
         try:
-            return self._steps.once(change)
+            return self._steps.once([word for word in arguments if not re.search(own_file, word)], change)
         finally:
             self._is_in_step = False
 

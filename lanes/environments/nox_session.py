@@ -73,6 +73,8 @@ class SessionEnvironment:
     ) -> None:
         """Install as `session.install(*arguments)` does. What Lanes cannot keep is left to `install_with_nox`."""
         try:
+            if self._kept.layer(step).is_in:
+                raise NeedsPip("other arguments than in another worker")
             request = parse_request(arguments, self._uses_uv)
             uv = self._uv(env)
             build = partial(self._build, uv)

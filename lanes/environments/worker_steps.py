@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from lanes.system.filesystem import atomic_write, try_lock, wait_for_lock
+from lanes.system.value_digest import digest_of
 
 Result = TypeVar("Result")
 
@@ -34,7 +35,9 @@ class WorkerSteps:
         self._step = 0
         self._others = [path.stem for path in folder.glob(f"*{_EXPECTED}") if path.stem != str(worker)]
         if self._others:
-            try_lock(folder / f"{worker}.running")  # The lock lasts until this process ends.
+            # The lock lasts until this process ends, even if Nox starts itself again for a noxfile in script mode.
+            if (lock := try_lock(folder / f"{worker}.running")) is not None:
+                os.set_inheritable(lock, True)
             (folder / f"{worker}.started").touch()
 
     @property
@@ -42,9 +45,10 @@ class WorkerSteps:
         """Whether another worker was started together with this one."""
         return bool(self._others)
 
-    def once(self, change: Callable[[], Result]) -> Result:
+    def once(self, what: object, change: Callable[[], Result]) -> Result:
         """Make the change unless another worker has, and return its result, which must fit in JSON.
 
+        `what` describes the change. A worker that has taken another branch of the session makes its own change.
         If the change raises an exception, each worker tries it in turn, and so fails as it would alone.
         """
         if not self._others:
@@ -54,7 +58,7 @@ class WorkerSteps:
         for other in self._others:
             while not (self._folder / f"{other}.reached-{self._step}").exists() and not self._has_ended(other):
                 time.sleep(_POLL_SECONDS)
-        stored = self._folder / f"result-{self._step}"
+        stored = self._folder / f"result-{self._step}-{digest_of(what)}"
         lock = wait_for_lock(self._folder / f"step-{self._step}", on_wait=lambda: None)
         try:
             if stored.exists():

@@ -73,6 +73,11 @@ class CoverageData:
             self._remove_stale_data()
         for folder in sources:
             self._received |= dict.fromkeys(self._versions(folder), folder)
+        for name in self._older_than_shards():
+            if not self._use.private:
+                (self._checkout_folder / name).unlink(missing_ok=True)
+            elif self._received.get(name) == self._checkout_folder:
+                del self._received[name]
         for name, folder in self._received.items():
             copy_data(folder / name, self._working_folder)
         if self._received or not self._use.private:
@@ -149,6 +154,18 @@ class CoverageData:
         ended = [folder for job_id, folder in self._job.needs_layout.items() if job_id in jobs and jobs[job_id].settled]
         folders = [(self._needs_folder / folder / self._use.data_file).parent for folder in ended]
         return list(filter(self._versions, folders))
+
+    def _older_than_shards(self) -> list[str]:
+        """Under `merge --finish`, return the data files in the checkout from before the awaited jobs ran on the shards.
+
+        The job would otherwise report on an earlier run, if the shards have not kept their data as artifacts.
+        """
+        results = [self._run_jobs[job_id].settled for job_id in (*self._job.needs, *self._job.after)]
+        starts = [result.started for result in results if result and result.started]
+        if not starts:
+            return []
+        versions = self._versions(self._checkout_folder)
+        return [name for name, (modified, _, _) in versions.items() if modified < min(starts) * 1e9]
 
     def _awaited_folders(self) -> list[Path]:
         """Return the coverage folders of the jobs that this job waits for. Of two files with one name, the later wins.

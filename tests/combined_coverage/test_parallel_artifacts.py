@@ -105,3 +105,22 @@ def test_variants_that_notify_a_report_run_together_and_it_gets_their_data(measu
     )
     measured.jobs("unit: {nox: unit, timeout: 60}")
     assert measured.run("-j", "2", expect=0).outcomes["main/report"] == "passed"
+
+
+@pytest.mark.parametrize("variables", ["{}", "{COVERAGE_FILE: .coverage}"], ids=["private file", "in the checkout"])
+def test_a_report_at_the_merge_does_not_take_the_data_of_an_earlier_run(measured, variables):
+    measured.jobs(f"""
+        unit: {{run: coverage run -m pytest, suite: pytest, env: {{PARTS: abcd}}}}
+        report: {{run: coverage report --fail-under=100, after: unit, env: {variables}}}
+    """)
+    measured.run(expect=0)
+    (measured / ".coverage").rename(measured / "../earlier")
+    for shard in (1, 2):
+        measured.run("--shard", f"{shard}/2", "--out", f"../part{shard}", expect=0)
+    for path in measured.root.glob(".coverage*"):  # The merge runs on another machine, which has the earlier data.
+        if path.name != ".coveragerc":
+            path.unlink()
+    (measured / "../earlier").rename(measured / ".coverage")
+
+    merge = measured.lanes("merge", "../part1", "../part2", "--out", "../all", "--finish", expect=1)
+    assert "No data to report" in merge.log("main/report")

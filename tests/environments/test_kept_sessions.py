@@ -340,3 +340,23 @@ def test_an_installations_index_options_also_hold_for_the_projects_build(session
 
     assert sessions.run() == [{"one": "0.5", "app": "a"}]
     assert "Nox does this installation" not in sessions.log
+
+
+def test_workers_that_take_different_branches_each_get_what_they_ask_for(sessions):
+    body = "import os\nsession.install(['one', 'two'][int(os.environ['LANES_' + 'WORKER']) - 1])\nlook(session)"
+    looks = workers_run(sessions, body)
+    assert {name for look in looks for name in look} == {"one", "two"}
+
+
+def test_workers_that_export_their_requirements_to_temporary_files_install_once(sessions):
+    body = "path = session.create_tmp() + '/r.txt'\nopen(path, 'w').write('one')\nsession.install('-r', path)"
+    assert workers_run(sessions, f"{body}\nlook(session)") == 2 * [{"one": "1"}]
+    assert "Nox does this installation" not in sessions.log
+
+
+def test_a_new_password_for_the_index_does_not_rebuild(sessions):
+    sessions.installs("one")
+    sessions.run(PIP_INDEX_URL=sessions.index.url.replace("://", "://user:first-password@"))
+    first = sessions.installation("one")
+    sessions.run(PIP_INDEX_URL=sessions.index.url.replace("://", "://user:other-password@"))
+    assert sessions.installation("one") == first
