@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.terminal_support")
 
 from tests.fast_tier import FastTier  # noqa: E402
 from tests.support import Project  # noqa: E402

@@ -39,8 +39,8 @@ def test_every_imported_package_is_declared():
         if path.parent.name == "injected":  # These run in the tested project's environment.
             continue
         declared = names_of(PROJECT["dependencies"])
-        if path.parent.name == "mcp":
-            declared |= names_of(PROJECT["optional-dependencies"]["mcp"])
+        if extra := {"mcp": "mcp", "combined_coverage": "coverage"}.get(path.parent.name):
+            declared |= names_of(PROJECT["optional-dependencies"][extra])
         for module in third_party_imports(path):
             if not declared & names_of(distributions.get(module, [])):
                 undeclared.append(f"{path.relative_to(REPOSITORY)} imports {module}")

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.terminal_support")
-
-from tests.terminal_support import Terminal  # noqa: E402
+from tests.terminal_support import Terminal
 
 
 @pytest.fixture
