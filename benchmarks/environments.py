@@ -22,21 +22,20 @@ class Sample(NamedTuple):
     version: str
     edited_file: str
     tests: str
-    installs: tuple[tuple[str, ...], ...]  # The arguments of each `session.install`.
+    installs: tuple[str, ...]  # The arguments of each `session.install`.
 
 
 SAMPLES = (
-    Sample("click", "8.5.1", "src/click/globals.py", "tests/test_custom_classes.py", ((".", "pytest"),)),
-    Sample("iniconfig", "2.3.1", "src/iniconfig/exceptions.py", "testing", (("pytest",), (".",))),
-    Sample("pygments", "2.21.1", "pygments/util.py", "tests/test_util.py", ((".", "pytest"),)),
+    Sample("click", "8.5.1", "src/click/globals.py", "tests/test_custom_classes.py", ('".", "pytest"',)),
+    Sample("iniconfig", "2.3.1", "src/iniconfig/exceptions.py", "testing", ('"pytest"', '"."')),
+    Sample("pygments", "2.21.1", "pygments/util.py", "tests/test_util.py", ('".", "pytest"',)),
 )
 NOXFILE = """
 import nox
 
 @nox.session
 def tests(session):
-    for arguments in {installs!r}:
-        session.install(*arguments)
+    {installs}
     session.run("pytest", "-q", {tests!r})
 """
 # Building a wheel, and not a source package first, is tox's fastest way to install a project.
@@ -64,7 +63,8 @@ def rows(folder: Path) -> Iterator[Row]:
 
 def _prepare(sample: Sample, source: Path, root: Path) -> Path:
     shutil.copytree(source, root)
-    (root / "noxfile.py").write_text(NOXFILE.format(installs=sample.installs, tests=sample.tests))
+    installs = "\n    ".join(f"session.install({arguments})" for arguments in sample.installs)
+    (root / "noxfile.py").write_text(NOXFILE.format(installs=installs, tests=sample.tests))
     (root / "tox.ini").write_text(TOX_CONFIG.format(tests=sample.tests))
     (root / "lanes.yaml").write_text("lanes: {main: {jobs: {tests: {nox: tests, suite: pytest}}}}\n")
     git = ["git", "-C", root, "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]

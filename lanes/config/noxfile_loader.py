@@ -16,6 +16,7 @@ from lanes.config.nox_preload import preload_nox
 from lanes.errors import UsageError, suggest
 from lanes.injected.nox_hook import SETTINGS_VARIABLE, SHIM
 from lanes.injected.nox_queue import normalize_variant
+from lanes.system.bytecode import delete_bytecode
 from lanes.system.inherited_variables import NOX_SELECTORS
 from lanes.system.subprocesses import PYTHON_TOOLS, CommandFailed, capture
 
@@ -113,6 +114,7 @@ def read_noxfile(root: Path, *, fresh: bool = False) -> Noxfile:
 def _list_sessions(root: Path, fresh: bool) -> _Answer:
     """Run `nox --list` with the hook, and return what the hook has written."""
     preload_nox()
+    delete_bytecode(root / NOXFILE)
     command = [*PYTHON_TOOLS, "nox", "--list", "--noxfile", str(root / NOXFILE), "--envdir", str(root / SCRIPT_ENVDIR)]
     if fresh:
         command.append("--script-mode=fresh")

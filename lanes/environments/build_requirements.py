@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -90,7 +91,12 @@ class Uv:
         if lines:
             arguments = ["pip", "install", "--python", str(venv), "--no-deps", "--link-mode=copy", "-r", "-"]
             arguments += [f"--reinstall-package={package_name(line)}" for line in lines if not _is_release(line)]
-            self._start(arguments, lines).output("The build requirements cannot be installed")
+            failure = "The build requirements cannot be installed"
+            if all(map(_is_release, lines)):
+                with suppress(BuildFailed):  # The index has just been asked, and is needed only for a download.
+                    self._start([*arguments, "--offline", "--no-build"], lines).output(failure)
+                    return
+            self._start(arguments, lines).output(failure)
 
     def _with_file_digests(self, pins: Pins) -> Pins:
         """Add a comment with its digest to each package in a `find-links` folder, where a file can be replaced."""

@@ -4,12 +4,13 @@ An installation has one layer for its dependencies, and one for each local proje
 dependencies alone.
 """
 
-import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from lanes.environments.install_request import InstallRequest, LocalProject
+from lanes.environments.installation_key import request_digest, settings_key
 from lanes.environments.kept import KeptEnvironment, describe_key_change
 from lanes.environments.layers import Manifest
 from lanes.environments.pip_settings import NeedsPip
@@ -22,13 +23,11 @@ from lanes.environments.resolution import (
     describe_changed_packages,
     has_local_parts,
     installed_packages,
+    metadata_folders,
 )
 from lanes.environments.uv_installer import IndexUnreachable, UvInstaller
 from lanes.environments.wheel_update import read_metadata
 from lanes.system.value_digest import digest_of
-
-# These variables of uv say how it works or logs in, and not what it installs.
-_UNKEYED_VARIABLES = r"UV_(OFFLINE|HTTP_|CONCURRENT_|CACHE_DIR|CONFIG_FILE|RUN_|.*(PASSWORD|USERNAME|TOKEN)$)"
 
 
 class Installation:
@@ -59,6 +58,8 @@ class Installation:
         self._install_with_pip = install_with_pip
         self._layer = kept.layer(step)
         self._is_patient = on_ci or self._layer.manifest is None  # There is no doing without the package index.
+        # In a first run, the other requirements are resolved while the local projects are being built.
+        self._without_projects: Future[Resolution] | None = None
         self._installed_before = installed_packages(kept.venv)
 
     def run(self, known: Resolution | None) -> None:
@@ -69,7 +70,7 @@ class Installation:
         try:
             projects, checked = self._build_and_check(known)
             if checked is None or not self._reuse(projects, checked):
-                self._reuse_or_install(projects, self._uv.resolve(self._arguments(projects), self._is_patient))
+                self._reuse_or_install(projects, self._resolve(projects))
         except IndexUnreachable:
             if self._is_patient:
                 raise
@@ -90,6 +91,9 @@ class Installation:
         with ThreadPoolExecutor() as pool:
             if manifest and earlier is not None and not known:
                 check = pool.submit(self._quick_check, earlier, manifest)
+            elif wanted and not manifest and self._request.requirements and not self._request.upgrades:
+                named = [*self._request.options, *self._request.requirements]
+                self._without_projects = pool.submit(self._uv.resolve, named, patient=False)
             builds = [pool.submit(self._build, project) for project in wanted]
             self._kept.usable_manifest(self._layer)
             projects = [build.result() for build in builds]
@@ -98,6 +102,17 @@ class Installation:
         if not all(map(_has_same_requirements, earlier, projects)):
             return projects, None
         return projects, check.result() if check else known
+
+    def _resolve(self, projects: list[BuiltProject]) -> Resolution:
+        """Resolve the request. The index is not asked again if the projects add nothing to what it has just said."""
+        arguments = self._arguments(projects)
+        if self._without_projects:
+            with suppress(NeedsPip):
+                newest = self._without_projects.result().installs
+                resolution = self._uv.resolve_from_cache(arguments)
+                if resolution.without([project.name for project in projects]).installs.items() <= newest.items():
+                    return resolution
+        return self._uv.resolve(arguments, self._is_patient)
 
     def _quick_check(self, wheels: Sequence[Path], manifest: Manifest) -> Resolution | None:
         arguments = self._request.arguments(wheels, not self._is_written_for_uv)
@@ -154,14 +169,9 @@ class Installation:
         """Run the installer, and record the dependencies' layer. The local projects then get layers of their own."""
         venv = self._kept.venv
         before = self._kept.snapshot()
-        self._layer.back_up(before, bool(resolution.removes) or not own_names.isdisjoint(self._installed_before))
-        if self._install_with_pip:
-            self._install_with_pip(self._request.arguments([project.wheel for project in projects]))
-        else:
-            local = {*resolution.source_folders(), *resolution.local_files(self._find_links())}
-            uncached = local.difference(project.name for project in projects if project.is_built)
-            if uncached or not self._uv.install_from_cache(self._arguments(projects), resolution):
-                self._uv.install(self._arguments(projects), uncached)
+        replaced = {*resolution.removes, *own_names}
+        self._layer.back_up(before, [folder for name, folder in metadata_folders(venv).items() if name in replaced])
+        self._run_installer(projects, resolution)
         if not self._is_written_for_uv and (unsupported := unsupported_packages(resolution.installs, venv)):
             self._uv.uninstall(unsupported)
             self._layer.undo(before)
@@ -173,12 +183,29 @@ class Installation:
         else:
             for name, folder in resolution.source_folders().items():
                 manifest.source_folders[folder] = name not in copied_projects(venv)
-            if own_names:
-                self._uv.uninstall(own_names)
+            if installed := own_names & metadata_folders(venv).keys():
+                self._uv.uninstall(installed)
             self._layer.record(manifest, before, self._kept.known_files())
             self._install_projects(projects, manifest)
             return
         self._layer.discard()
+
+    def _run_installer(self, projects: list[BuiltProject], resolution: Resolution) -> None:
+        """Install the dependencies. The local projects are installed with them only where that cannot be avoided."""
+        if self._install_with_pip:
+            self._install_with_pip(self._request.arguments([project.wheel for project in projects]))
+            return
+        local = {*resolution.source_folders(), *resolution.local_files(self._find_links())}
+        uncached = local.difference(project.name for project in projects if project.is_built)
+        dependencies = resolution.without([project.name for project in projects])
+        arguments = self._arguments(projects)
+        # A requirements file may have hashes and options, and a URL has no version that would stand for it.
+        if projects and not self._request.files and "://" not in "".join(dependencies.installs.values()):
+            if not dependencies.installs:
+                return
+            arguments = [*dict.fromkeys([*self._request.options, "--no-deps"]), *dependencies.installs]
+        if uncached or not self._uv.install_from_cache(arguments, dependencies):
+            self._uv.install(self._arguments(projects), uncached)
 
     def _installed_without(self, names: set[str]) -> tuple[dict[str, str], dict[str, str]]:
         """Return the packages from before the installation and those of now, without the named ones."""
@@ -199,15 +226,10 @@ class Installation:
 
     def _key(self, resolution: Resolution, own_names: set[str]) -> dict[str, str]:
         """Return the key of the dependencies' layer."""
-        env = self._uv.env
-        variables = {name: env[name] for name in sorted(env) if name.startswith("UV_")}
-        settings = {name: value for name, value in variables.items() if not re.match(_UNKEYED_VARIABLES, name)}
-        options = [option for option in self._request.options if not option.startswith(("--req", "--con", "--group"))]
         dependencies = resolution.without(own_names)
         return dependencies.key(self._find_links()) | {
             **dependencies.replaced_key(self._kept.venv),
-            "the settings of the package index": _digest_without_logins(settings),
-            "the installer's options": _digest_without_logins((options, self._request.options_in_files())),
+            **settings_key(self._request, self._uv.env),
             "the installer": "pip" if self._install_with_pip else "uv",
             "the set of local projects": digest_of(
                 (sorted(own_names & self._installed_before.keys()), sorted(resolution.source_folders().values()))
@@ -215,25 +237,12 @@ class Installation:
         }
 
     def _request_digest(self, projects: list[BuiltProject]) -> str:
-        """Return a digest of everything on this machine that decides which packages the installation wants."""
-        request = self._request
-        own = [(project.source.extras, _requirements_of(project.wheel)) for project in projects]
-        files = list(request.files.values())
-        return _digest_without_logins((request.requirements, request.options, files, own, self._installed_before))
-
-
-def _digest_without_logins(value: object) -> str:
-    """Return a digest that ignores the user and password of each URL, which could be guessed from a stored one."""
-    return digest_of(re.sub(r"(?<=://)[^/\s]*@", "", ascii(value)))
+        return request_digest(self._request, projects, self._installed_before)
 
 
 def _own_names(projects: list[BuiltProject], resolution: Resolution) -> set[str]:
     """Return the names of the local projects, including those that a requirements file names."""
     return {*resolution.source_folders(), *(project.name for project in projects)}
-
-
-def _requirements_of(wheel: Path) -> list[bytes]:
-    return [line for line in read_metadata(wheel) if not line.lower().startswith(b"version:")]
 
 
 def _has_same_requirements(earlier_wheel: Path, project: BuiltProject) -> bool:

@@ -7,18 +7,19 @@ A layer's folder has a manifest and two trees that mirror the environment. While
 the files that it brings. While it is in, `replaced/` holds the files that it displaces, as an upgrade does.
 """
 
+import csv
 import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from glob import escape, glob
 from pathlib import Path
 
 import msgspec
 
 from lanes.environments.contents import FOLDER, Snapshot, below, describe_file, differences, display_name, snapshot
 from lanes.environments.store import read_record, write_record
+from lanes.system.bytecode import delete_bytecode
 from lanes.system.filesystem import remove_tree
 
 FORMAT = 1
@@ -61,12 +62,6 @@ def restore(tree: Path, manifest: Manifest, manifest_path: Path) -> tuple[str | 
         manifest.files = current
         write_record(manifest_path, manifest)
     return None, found.added
-
-
-def delete_bytecode(source: Path) -> None:
-    """Delete a module's bytecode. Python would use it for a new file of the same size from the same second."""
-    for path in glob(escape(str(source.parent / "__pycache__" / source.stem)) + ".*.pyc"):
-        os.unlink(path)
 
 
 class Layer:
@@ -129,8 +124,10 @@ class Layer:
         remove_tree(self.folder)
         self.manifest = None
 
-    def back_up(self, before: Snapshot, may_replace_packages: bool) -> None:
-        """Save the files of the environment that an installer is about to replace. Call `record` after it has run.
+    def back_up(self, before: Snapshot, packages: Iterable[Path] = ()) -> None:
+        """Save the files that an installer is about to replace. Call `record` after it has run.
+
+        `packages` are the `.dist-info` folders of those that it may remove.
 
         An installer deletes a package's files before it writes new ones, so a hard link keeps the old content. The
         exception is `RECORD`, which uv rewrites when it marks an installed package as requested.
@@ -139,15 +136,12 @@ class Layer:
         root = os.fsencode(self._venv) + b"/"
         remove_tree(self.folder / "backup")
         os.makedirs(backup)
-        for path, (_, content) in before.items():  # A folder comes before its files.
-            if path.endswith(b".dist-info/RECORD"):
+        at_risk = {os.fsencode(os.path.relpath(path, self._venv)) for path in _files_of(packages)}
+        for path in before:
+            is_record = path.endswith(b".dist-info/RECORD")
+            if is_record or (path in at_risk and before[path][1] != FOLDER):
                 os.makedirs(os.path.dirname(backup + path), exist_ok=True)
-                shutil.copy2(root + path, backup + path)
-            elif may_replace_packages and content == FOLDER:
-                os.makedirs(backup + path, exist_ok=True)
-            elif may_replace_packages:
-                with suppress(OSError):  # On a file system without hard links, `record` gives the layer up.
-                    os.link(root + path, backup + path, follow_symlinks=False)
+                (shutil.copy2 if is_record else _link_or_copy)(root + path, backup + path)
 
     def record(self, manifest: Manifest, before: Snapshot, known: Snapshot) -> bool:
         """Make the layer of what has changed since the snapshot `before`. Return whether it can be taken out again.
@@ -211,6 +205,21 @@ def _refuse_links_above(paths: Iterable[bytes], venv: Path) -> None:
     for folder in set(map(os.path.dirname, paths)) - {b""}:
         if os.path.realpath(os.path.join(root, folder)) != os.path.join(root, folder):
             raise OSError(errno.ELOOP, f"{display_name(folder)} was replaced by a link")
+
+
+def _files_of(packages: Iterable[Path]) -> Iterator[str]:
+    """Yield the path of each file that the packages with these `.dist-info` folders have installed."""
+    for folder in packages:
+        with suppress(FileNotFoundError), (folder / "RECORD").open(encoding="utf-8", newline="") as record:
+            yield from (os.path.join(folder.parent, row[0]) for row in csv.reader(record) if row)
+        yield from map(str, folder.iterdir())  # A `RECORD` may leave out some of the metadata.
+
+
+def _link_or_copy(source: bytes, target: bytes) -> None:
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _move(paths: Iterable[bytes], source: Path, target: Path) -> None:

@@ -21,6 +21,7 @@ from nox.virtualenv import VirtualEnv
 
 from lanes.environments.installer_commands import is_exact_sync, is_installer, is_sync
 from lanes.environments.kept import KeptEnvironment
+from lanes.environments.leading_installs import leading_installs
 from lanes.environments.nox_session import SessionEnvironment
 from lanes.environments.resolution import copied_projects
 from lanes.environments.session_settings import SessionSettings
@@ -116,7 +117,8 @@ class _Patch:
         fresh = self._settings.fresh or never_reuse or not _SEEDING_PARAMETERS.isdisjoint(venv.venv_params)
         environment = SessionEnvironment(venv, self._settings, names_backend=bool(_chosen_backend(runner)), fresh=fresh)
         self._environments[venv] = environment
-        self._once([], lambda: environment.create(create))
+        installs = [] if venv.venv_params else leading_installs(runner.func.func)  # Those may call for pip.
+        self._once([], lambda: environment.create(create, installs, _command_environment(venv, {})))
         return True
 
     def install(self, install: Method, session: Any, *args: str, **keywords: Any) -> None:
@@ -131,7 +133,7 @@ class _Patch:
         if not keywords.keys() <= _UNDERSTOOD_KEYWORDS:
             self._once(arguments, lambda: install_with_nox(*args))
             return
-        env = _command_environment(session, keywords.get("env") or {}, keywords.get("include_outer_env", True))
+        env = _command_environment(session.virtualenv, keywords)
         if keywords.get("log", True):  # A session turns this off to hide a password.
             logger.info(f"install {shlex.join(arguments)}")
         self._once(arguments, lambda: environment.install(step, arguments, env, install_with_nox))
@@ -146,7 +148,7 @@ class _Patch:
         environment.lookahead.discard()
         if not is_installer(command):
             return run_command()
-        env = _command_environment(session, keywords.get("env") or {}, keywords.get("include_outer_env", True))
+        env = _command_environment(session.virtualenv, keywords)
         if is_sync(command):
             run_command = functools.partial(_sync_with_new_builds, run_command, Path(session.virtualenv.location))
         if is_exact_sync(command) and env.get("UV_PROJECT_ENVIRONMENT") == session.virtualenv.location:
@@ -206,8 +208,9 @@ def _remove_if_unfit_for_reuse(venv: Path, fresh: bool) -> None:
         kept.forget()
 
 
-def _command_environment(session: Any, env: Mapping[str, str | None], include_outer_env: bool) -> dict[str, str]:
-    """Return the variables that Nox would give a command of the session."""
-    variables = {**(os.environ if include_outer_env else {}), **session.env, **env}
-    variables["PATH"] = os.pathsep.join(filter(None, [session.bin, variables.get("PATH")]))
+def _command_environment(venv: VirtualEnv, keywords: Mapping[str, Any]) -> dict[str, str]:
+    """Return the variables that Nox would give a command of the session that has these keyword arguments."""
+    outer = os.environ if keywords.get("include_outer_env", True) else {}
+    variables = {**outer, **venv.env, **(keywords.get("env") or {})}
+    variables["PATH"] = os.pathsep.join(filter(None, [venv.bin, variables.get("PATH")]))
     return {name: value for name, value in variables.items() if value is not None}

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,15 +19,15 @@ from lanes.environments.installation import Installation
 from lanes.environments.kept import KeptEnvironment
 from lanes.environments.layers import Manifest
 from lanes.environments.lookahead import Lookahead
-from lanes.environments.pip_settings import NeedsPip, environment_for_uv, with_settings
+from lanes.environments.pip_settings import NeedsPip, environment_for_uv
 from lanes.environments.project_layer import BuiltProject
-from lanes.environments.project_wheel import BuildFailed, build_wheel
 from lanes.environments.python_bounds import excludes_python
-from lanes.environments.resolution import is_unreachable
+from lanes.environments.resolution import metadata_folders
+from lanes.environments.session_builds import SessionBuilds
 from lanes.environments.session_settings import SessionSettings
 from lanes.environments.uv_installer import LINK_MODE, UvInstaller
 from lanes.environments.wheel_update import read_metadata
-from lanes.system.file_status import file_signature, hash_file
+from lanes.system.file_status import file_signature
 from lanes.system.subprocesses import capture
 from lanes.system.value_digest import digest_of
 
@@ -48,7 +49,9 @@ class SessionEnvironment:
         self._kept = KeptEnvironment(Path(venv.location), logger.info, self._note)
         self.lookahead = Lookahead(self._kept, self._uses_uv)
         self._steps = 0
-        self._built: set[LocalProject] = set()
+        self._leading_steps = 0  # How many of the installations have had their builds started early.
+        self._python = self._interpreter()
+        self._builds = SessionBuilds(settings, self._python, logger.info, self._note)
         for name, value in LINK_MODE.items():  # This is for the session's own calls of uv.
             if name not in os.environ:
                 venv.env[name] = value
@@ -58,11 +61,17 @@ class SessionEnvironment:
         self._steps += 1
         return self._steps
 
-    def create(self, create_with_nox: Callable[[], object]) -> None:
-        """Leave the environment as a new one would be."""
-        python = self._interpreter()
+    def create(self, create_with_nox: Callable[[], object], installs: list[list[str]], env: dict[str, str]) -> None:
+        """Leave the environment as a new one would be.
+
+        `installs` are the session's `leading_installs`, which get the variables `env`. Their builds begin at once.
+        """
+        with suppress(NeedsPip):
+            for arguments in installs:
+                self._builds.start(self._uv(env, is_created=False), parse_request(arguments, self._uses_uv))
+                self._leading_steps += 1
         key = {
-            "the interpreter": f"{python} {file_signature(python.stat()).hex()}",
+            "the interpreter": f"{self._python} {file_signature(self._python.stat()).hex()}",
             "the project's folder": self._venv.location,
             "the session's backend": digest_of((self._venv.venv_backend, self._venv.venv_params, self._seed_key())),
         }
@@ -75,6 +84,8 @@ class SessionEnvironment:
         try:
             if self._kept.layer(step).is_in:
                 raise NeedsPip("other arguments than in another worker")
+            if step > self._leading_steps:
+                self._builds.forget()
             request = parse_request(arguments, self._uses_uv)
             uv = self._uv(env)
             build = partial(self._build, uv)
@@ -103,51 +114,26 @@ class SessionEnvironment:
         before = self._kept.snapshot()
         if not (manifest and manifest.key == key and not manifest.displaces and layer.put_in()):
             layer.discard()
-        layer.back_up(before, may_replace_packages=layer.manifest is None)
+        layer.back_up(before, () if layer.manifest else metadata_folders(self._kept.venv).values())
         result = run()
         layer.record(Manifest(key=key), before, self._kept.known_files())
         return result
 
-    def _uv(self, env: dict[str, str]) -> UvInstaller:
+    def _uv(self, env: dict[str, str], is_created: bool = True) -> UvInstaller:
+        """Return the installer for these variables. Until the environment `is_created`, nothing in it counts."""
         if self._uses_uv:
-            program = shutil.which("uv", path=self._venv.bin) or shutil.which(nox.virtualenv.UV) or find_uv_bin()
+            own = shutil.which("uv", path=self._venv.bin) if is_created else None
+            program = own or shutil.which(nox.virtualenv.UV) or find_uv_bin()
         else:
             program = find_uv_bin()
-            env = environment_for_uv(env, self._kept.venv, Path(self._settings.steps))
+            env = environment_for_uv(env, self._kept.venv if is_created else None, Path(self._settings.steps))
         return UvInstaller(program, self._kept.venv, env, _run_command)
 
     def _build(self, uv: UvInstaller, request: InstallRequest, project: LocalProject) -> BuiltProject:
-        built = self._wheel_of(uv, request, project)
+        built = self._builds.build(uv, request, project)
         if not self._uses_uv and excludes_python(b"\n".join(read_metadata(built.wheel)), self._kept.venv):
             raise NeedsPip(f"{built.name}, which does not support this Python")
         return built
-
-    def _wheel_of(self, uv: UvInstaller, request: InstallRequest, project: LocalProject) -> BuiltProject:
-        if project.path.is_file():
-            return BuiltProject(project, project.path, hash_file(str(project.path)))
-        build = partial(
-            build_wheel,
-            project.path,
-            project=Path(self._settings.project),
-            python=self._interpreter(),
-            editable=project.editable,
-            uv=[uv.program],
-            fresh=self._settings.fresh and project not in self._built,
-            say=logger.info,
-        )
-        self._built.add(project)
-        env = with_settings(uv.env, request.index_settings(), Path(self._settings.steps))
-        try:
-            try:
-                wheel = build(env=env)
-            except BuildFailed as error:
-                if self._settings.on_ci or not is_unreachable(str(error)):
-                    raise
-                wheel = build(env=env | {"UV_OFFLINE": "1"})
-                self._note("the package index is unreachable, so the build backend was reused without updates")
-        except BuildFailed:
-            raise NeedsPip("a project whose build has failed") from None
-        return BuiltProject(project, wheel.path, wheel.digest)
 
     def _interpreter(self) -> Path:
         """Return the real path of the environment's base Python. Raise as Nox does if it is missing."""

@@ -49,12 +49,12 @@ _UV_OWN_VARIABLES = (
 _UV_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL")
 
 
-def environment_for_uv(env: Mapping[str, str], venv: Path, scratch: Path) -> dict[str, str]:
+def environment_for_uv(env: Mapping[str, str], venv: Path | None, scratch: Path) -> dict[str, str]:
     """Return the variables under which uv installs what pip would under `env`. Raise `NeedsPip` if there are none.
 
-    A config file for uv may be written to the folder `scratch`.
+    `venv` is None for an environment that is yet to be made. A config file for uv may be written to `scratch`.
     """
-    if b"include-system-site-packages = true" in (venv / "pyvenv.cfg").read_bytes():
+    if venv and b"include-system-site-packages = true" in (venv / "pyvenv.cfg").read_bytes():
         raise NeedsPip("the system's packages, which uv does not see")
     settings = _read_settings(env, venv)
     passed_on: tuple[str, ...] = _UV_OWN_VARIABLES
@@ -98,7 +98,7 @@ def with_settings(env: Mapping[str, str], settings: Mapping[str, str], scratch: 
     return translated
 
 
-def _read_settings(env: Mapping[str, str], venv: Path) -> dict[str, str]:
+def _read_settings(env: Mapping[str, str], venv: Path | None) -> dict[str, str]:
     """Return the settings of `pip install` that have a value, by the name of their option."""
     parser = configparser.RawConfigParser(strict=False)
     parser.optionxform = _option_name  # type: ignore[method-assign,assignment]
@@ -119,7 +119,7 @@ def _option_name(name: str) -> str:
     return name.lower().replace("_", "-").removeprefix("--")
 
 
-def _config_files(env: Mapping[str, str], venv: Path) -> list[Path]:
+def _config_files(env: Mapping[str, str], venv: Path | None) -> list[Path]:
     """Return the files that pip reads. A later one overrides an earlier one."""
     named = env.get("PIP_CONFIG_FILE")
     if named == os.devnull:
@@ -131,6 +131,7 @@ def _config_files(env: Mapping[str, str], venv: Path) -> list[Path]:
     if sys.platform == "darwin":
         system.append(Path("/Library/Application Support/pip/pip.conf"))
         user.append(home / "Library/Application Support/pip/pip.conf")
+    own = [venv / "pip.conf"] if venv else []
     if named and os.path.exists(named):
-        return [*system, venv / "pip.conf", Path(named)]
-    return [*system, *user, venv / "pip.conf"]
+        return [*system, *own, Path(named)]
+    return [*system, *user, *own]

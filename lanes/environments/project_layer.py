@@ -65,7 +65,7 @@ def install_project(kept: KeptEnvironment, layer: Layer, project: BuiltProject, 
             return
     layer.discard()
     before = kept.snapshot()
-    layer.back_up(before, may_replace_packages=False)
+    layer.back_up(before)
     uv.install(["--no-deps", str(project.wheel)], uncached=[] if project.is_built else [project.name])
     _write(kept, project, {})
     if layer.record(Manifest(key={_WHEEL: project.digest}), before, before):

@@ -55,7 +55,14 @@ class UvInstaller:
         """
         refresh = [] if self.is_offline else refresh_options(names)
         env = self.env if patient else {"UV_HTTP_RETRIES": "0"} | self.env
-        resolution = parse_resolution(self._pip("install", ["--dry-run", *refresh, *arguments], env))
+        return self._dry_run([*refresh, *arguments], env)
+
+    def resolve_from_cache(self, arguments: Sequence[str]) -> Resolution:
+        """Return what an installation would do if there were only the releases that uv has cached."""
+        return self._dry_run(["--offline", *arguments], self.env)
+
+    def _dry_run(self, arguments: Sequence[str], env: dict[str, str]) -> Resolution:
+        resolution = parse_resolution(self._pip("install", ["--dry-run", *arguments], env))
         if resolution is None:
             raise NeedsPip("an answer from uv that Lanes cannot read")
         return resolution

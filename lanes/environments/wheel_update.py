@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 from packaging.utils import canonicalize_name
 
-from lanes.environments.layers import delete_bytecode
+from lanes.system.bytecode import delete_bytecode
 
 
 def package_name(wheel: Path) -> str:

@@ -360,3 +360,17 @@ def test_a_new_password_for_the_index_does_not_rebuild(sessions):
     first = sessions.installation("one")
     sessions.run(PIP_INDEX_URL=sessions.index.url.replace("://", "://user:other-password@"))
     assert sessions.installation("one") == first
+
+
+def test_a_project_that_the_session_changes_between_two_installations_is_built_again(sessions):
+    write_app(sessions.project)
+    edit = "open('src/app/__init__.py', 'w').write('VERSION = \"edited\"')"
+    sessions.write(f"session.install('.')\nlook(session)\n{edit}\nsession.install('.')\nlook(session)")
+    assert sessions.run() == [{"app": "a"}, {"app": "edited"}]
+
+
+def test_a_first_run_follows_the_projects_bound_on_a_package_that_the_session_names(sessions):
+    sessions.index.release("one", "2")
+    write_app(sessions.project, requires="one<2")
+    sessions.installs(".", "one")
+    assert sessions.run() == [{"one": "1", "app": "a"}]

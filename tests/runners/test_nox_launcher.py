@@ -1,3 +1,4 @@
+import os
 import sys
 
 from tests.support import NOX
@@ -141,3 +142,12 @@ def test_each_job_runs_exactly_its_own_variant(project):
     assert len(project.run(expect=0).outcomes) == 5
     ran = sorted((project / "ran").read_text().splitlines())
     assert ran == ["tests(3.1)", "tests(3.10)", "tests(v='a b')", "tests(v='a b')", "tests(v='ab')"]
+
+
+def test_an_edit_to_the_noxfile_counts_although_it_keeps_the_size_and_the_time(project):
+    source = "import nox\n@nox.session(python=False)\ndef a(session):\n    assert {}\n"
+    project.jobs("a: {nox: a}")
+    status = project.write("noxfile.py", source.format(1)).stat()
+    project.run(expect=0)
+    os.utime(project.write("noxfile.py", source.format(0)), ns=(status.st_atime_ns, status.st_mtime_ns))
+    project.run(expect=1)
