@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -31,6 +32,13 @@ class LocalProject(Struct, frozen=True):
     path: Path
     extras: str = ""  # As it was typed, such as "[test]".
     editable: bool = False
+
+    def declared_name(self) -> str:
+        """Return the name in the folder's pyproject.toml, or an empty text if there is none."""
+        try:
+            return str(tomllib.loads((self.path / "pyproject.toml").read_text("utf-8-sig"))["project"]["name"])
+        except (OSError, ValueError, LookupError, TypeError):
+            return ""
 
 
 class InstallRequest(Struct, kw_only=True):

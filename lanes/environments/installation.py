@@ -92,8 +92,7 @@ class Installation:
             if manifest and earlier is not None and not known:
                 check = pool.submit(self._quick_check, earlier, manifest)
             elif wanted and not manifest and self._request.requirements and not self._request.upgrades:
-                named = [*self._request.options, *self._request.requirements]
-                self._without_projects = pool.submit(self._uv.resolve, named, patient=False)
+                self._without_projects = pool.submit(self._resolve_without_projects)
             builds = [pool.submit(self._build, project) for project in wanted]
             self._kept.usable_manifest(self._layer)
             projects = [build.result() for build in builds]
@@ -102,6 +101,13 @@ class Installation:
         if not all(map(_has_same_requirements, earlier, projects)):
             return projects, None
         return projects, check.result() if check else known
+
+    def _resolve_without_projects(self) -> Resolution:
+        """Resolve the other requirements. One that needs a local project must not get its namesake from the index."""
+        names = [project.declared_name() for project in self._request.projects]
+        if not all(names):
+            raise NeedsPip("a project whose name only its build can tell")
+        return self._uv.resolve_without(names, [*self._request.options, *self._request.requirements])
 
     def _resolve(self, projects: list[BuiltProject]) -> Resolution:
         """Resolve the request. The index is not asked again if the projects add nothing to what it has just said."""

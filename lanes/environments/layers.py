@@ -79,7 +79,7 @@ class Layer:
     @property
     def is_in(self) -> bool:
         """Whether the layer's files are in the environment."""
-        return self._marker.exists()
+        return self.manifest is not None and self._marker.exists()
 
     def take_out(self) -> None:
         """Move the layer's files out of the environment, and those that it displaced back in."""

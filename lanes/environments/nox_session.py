@@ -27,6 +27,7 @@ from lanes.environments.session_builds import SessionBuilds
 from lanes.environments.session_settings import SessionSettings
 from lanes.environments.uv_installer import LINK_MODE, UvInstaller
 from lanes.environments.wheel_update import read_metadata
+from lanes.injected.build_lock import builds_in_place
 from lanes.system.file_status import file_signature
 from lanes.system.subprocesses import capture
 from lanes.system.value_digest import digest_of
@@ -64,12 +65,14 @@ class SessionEnvironment:
     def create(self, create_with_nox: Callable[[], object], installs: list[list[str]], env: dict[str, str]) -> None:
         """Leave the environment as a new one would be.
 
-        `installs` are the session's `leading_installs`, which get the variables `env`. Their builds begin at once.
+        `installs` are the session's `leading_installs`, which get the variables `env`. The first builds begin at once.
         """
         with suppress(NeedsPip):
             for arguments in installs:
                 self._builds.start(self._uv(env, is_created=False), parse_request(arguments, self._uses_uv))
                 self._leading_steps += 1
+                if builds_in_place(["pip", "install", *arguments], os.getcwd()):
+                    break  # This build may generate files that a later one reads.
         key = {
             "the interpreter": f"{self._python} {file_signature(self._python.stat()).hex()}",
             "the project's folder": self._venv.location,

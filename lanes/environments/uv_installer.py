@@ -57,6 +57,13 @@ class UvInstaller:
         env = self.env if patient else {"UV_HTTP_RETRIES": "0"} | self.env
         return self._dry_run([*refresh, *arguments], env)
 
+    def resolve_without(self, names: Iterable[str], arguments: Sequence[str]) -> Resolution:
+        """Return what an installation would do if nothing required the named packages."""
+        with NamedTemporaryFile("w", suffix=".txt") as overrides:
+            overrides.writelines(f"{name}; sys_platform == 'never'\n" for name in names)
+            overrides.flush()
+            return self.resolve([f"--override={overrides.name}", *arguments], patient=False)
+
     def resolve_from_cache(self, arguments: Sequence[str]) -> Resolution:
         """Return what an installation would do if there were only the releases that uv has cached."""
         return self._dry_run(["--offline", *arguments], self.env)

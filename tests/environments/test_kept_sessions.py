@@ -4,6 +4,7 @@ import importlib.metadata
 import json
 import os
 import random
+import shutil
 
 import pytest
 
@@ -369,8 +370,59 @@ def test_a_project_that_the_session_changes_between_two_installations_is_built_a
     assert sessions.run() == [{"app": "a"}, {"app": "edited"}]
 
 
+def declare_name(project):
+    with open(project / "pyproject.toml", "a") as file:
+        file.write('[project]\nname = "app"\nversion = "1"\n')
+
+
 def test_a_first_run_follows_the_projects_bound_on_a_package_that_the_session_names(sessions):
     sessions.index.release("one", "2")
     write_app(sessions.project, requires="one<2")
+    declare_name(sessions.project)
     sessions.installs(".", "one")
     assert sessions.run() == [{"one": "1", "app": "a"}]
+
+
+def test_a_project_is_built_after_an_earlier_installation_whose_build_generates_its_source(sessions):
+    write_app(sessions.project)
+    wheel = write_wheel(sessions.project / "generator", "generator", "1")
+    table = '[build-system]\nrequires=[]\nbuild-backend="backend"\nbackend-path=["."]\n'
+    sessions.project.write("generator/pyproject.toml", table)
+    backend = f"""
+        import pathlib, shutil, time
+        def build_wheel(folder, config_settings=None, metadata_directory=None):
+            time.sleep(1)
+            pathlib.Path("../src/app/__init__.py").write_text(pathlib.Path("template.txt").read_text())
+            shutil.copy({wheel.name!r}, folder)
+            return {wheel.name!r}
+    """
+    sessions.project.write("generator/backend.py", backend)
+    sessions.write("session.install('./generator')\nsession.install('.')\nlook(session)")
+    for version in ("first", "second"):
+        sessions.project.write("generator/template.txt", f"VERSION = {version!r}")
+        assert sessions.run() == [{"app": version}]
+
+
+def test_a_layer_with_a_damaged_manifest_is_kept_again(sessions):
+    sessions.installs("one")
+    sessions.run()
+    [manifest] = (sessions.project / ".nox").glob("**/0001-0000/manifest")
+    manifest.write_text("")
+    assert sessions.run() == [{"one": "1"}]
+    assert "Nox does this installation" not in sessions.log
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_plugin_that_requires_the_project_does_not_build_its_namesake_on_the_index(sessions, tmp_path, is_declared):
+    write_app(sessions.project)
+    if is_declared:
+        declare_name(sessions.project)
+    source = tmp_path / "app-9"
+    source.mkdir()
+    (source / "pyproject.toml").write_text('[build-system]\nrequires=[]\nbuild-backend="b"\nbackend-path=["."]\n')
+    (source / "b.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    shutil.make_archive(sessions.index.folder / "app/app-9", "gztar", tmp_path, "app-9")
+    sessions.index.release("two", "2", requires=["app"])
+    sessions.installs(".", "two")
+    assert sessions.run() == [{"two": "2", "app": "a"}]
+    assert not (tmp_path / "ran").exists()
