@@ -93,9 +93,9 @@ class Installation:
                 check = pool.submit(self._quick_check, earlier, manifest)
             elif wanted and not manifest and self._request.requirements and not self._request.upgrades:
                 self._without_projects = pool.submit(self._resolve_without_projects)
-            builds = [pool.submit(self._build, project) for project in wanted]
+            builds = pool.submit(lambda: list(map(self._build, wanted)))
             self._kept.usable_manifest(self._layer)
-            projects = [build.result() for build in builds]
+            projects = builds.result()
         if not manifest or earlier is None:
             return projects, None
         if not all(map(_has_same_requirements, earlier, projects)):

@@ -129,7 +129,7 @@ class SessionEnvironment:
             program = own or shutil.which(nox.virtualenv.UV) or find_uv_bin()
         else:
             program = find_uv_bin()
-            env = environment_for_uv(env, self._kept.venv if is_created else None, Path(self._settings.steps))
+            env = environment_for_uv(env, self._kept.venv if is_created else None)
         return UvInstaller(program, self._kept.venv, env, _run_command)
 
     def _build(self, uv: UvInstaller, request: InstallRequest, project: LocalProject) -> BuiltProject:

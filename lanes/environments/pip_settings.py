@@ -49,10 +49,10 @@ _UV_OWN_VARIABLES = (
 _UV_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL")
 
 
-def environment_for_uv(env: Mapping[str, str], venv: Path | None, scratch: Path) -> dict[str, str]:
+def environment_for_uv(env: Mapping[str, str], venv: Path | None) -> dict[str, str]:
     """Return the variables under which uv installs what pip would under `env`. Raise `NeedsPip` if there are none.
 
-    `venv` is None for an environment that is yet to be made. A config file for uv may be written to `scratch`.
+    `venv` is None for an environment that is yet to be made.
     """
     if venv and b"include-system-site-packages = true" in (venv / "pyvenv.cfg").read_bytes():
         raise NeedsPip("the system's packages, which uv does not see")
@@ -66,10 +66,10 @@ def environment_for_uv(env: Mapping[str, str], venv: Path | None, scratch: Path)
     # pip takes the best version from all indexes, and reads neither uv's config nor a project's `tool.uv`.
     translated.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     translated |= {"UV_NO_CONFIG": "1", "UV_NO_SOURCES": "1"}
-    return with_settings(translated, settings, scratch)
+    return with_settings(translated, settings)
 
 
-def with_settings(env: Mapping[str, str], settings: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def with_settings(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
     """Return uv's variables `env`, with pip's settings added to them. A setting is named like its option."""
     translated = dict(env)
     for name, value in settings.items():
@@ -87,11 +87,8 @@ def with_settings(env: Mapping[str, str], settings: Mapping[str, str], scratch: 
         elif name == "pre":
             translated |= {"UV_PRERELEASE": "allow"} if is_on(value) else {}
         elif name == "no-index":
-            if is_on(value):  # uv has no variable for this.
-                config = scratch / "no-index.toml"
-                if not config.exists():
-                    config.write_text("no-index = true\n")
-                translated["UV_CONFIG_FILE"] = str(config)
+            if is_on(value):
+                translated["UV_CONFIG_FILE"] = str(Path(__file__).with_name("no_index.toml"))
                 translated.pop("UV_NO_CONFIG", None)
         elif name not in _WITHOUT_EFFECT:
             raise NeedsPip(f"pip's setting {name}")

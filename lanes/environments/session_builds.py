@@ -30,9 +30,10 @@ class SessionBuilds:
 
     def start(self, uv: UvInstaller, request: InstallRequest) -> None:
         """Begin to build the request's projects in the background. `build` returns these wheels until `forget`."""
-        pool = ThreadPoolExecutor()
-        for project in set(request.projects).difference(self._started):
-            self._started[project] = pool.submit(self._build_now, uv, request, project)
+        pool = ThreadPoolExecutor(max_workers=1)  # One build may generate files that the next one reads.
+        for project in request.projects:
+            if project not in self._started:
+                self._started[project] = pool.submit(self._build_now, uv, request, project)
         pool.shutdown(wait=False)
 
     def forget(self) -> None:
@@ -58,7 +59,7 @@ class SessionBuilds:
             say=self._log,
         )
         self._built.add(project)
-        env = with_settings(uv.env, request.index_settings(), Path(self._settings.steps))
+        env = with_settings(uv.env, request.index_settings())
         try:
             try:
                 wheel = build(env=env)

@@ -383,7 +383,8 @@ def test_a_first_run_follows_the_projects_bound_on_a_package_that_the_session_na
     assert sessions.run() == [{"one": "1", "app": "a"}]
 
 
-def test_a_project_is_built_after_an_earlier_installation_whose_build_generates_its_source(sessions):
+@pytest.mark.parametrize("between", [")\nsession.install(", ", "], ids=["two calls", "one call"])
+def test_a_project_is_built_after_an_earlier_one_whose_build_generates_its_source(sessions, between):
     write_app(sessions.project)
     wheel = write_wheel(sessions.project / "generator", "generator", "1")
     table = '[build-system]\nrequires=[]\nbuild-backend="backend"\nbackend-path=["."]\n'
@@ -397,7 +398,7 @@ def test_a_project_is_built_after_an_earlier_installation_whose_build_generates_
             return {wheel.name!r}
     """
     sessions.project.write("generator/backend.py", backend)
-    sessions.write("session.install('./generator')\nsession.install('.')\nlook(session)")
+    sessions.write(f"session.install('./generator'{between}'.')\nlook(session)")
     for version in ("first", "second"):
         sessions.project.write("generator/template.txt", f"VERSION = {version!r}")
         assert sessions.run() == [{"app": version}]
