@@ -4,6 +4,7 @@ import fcntl
 import os
 import stat
 import time
+from _thread import get_native_id  # Importing `threading` would slow down the start of every command.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,7 +51,7 @@ def atomic_write(path: Path, sole_writer: bool = False) -> Iterator[BinaryIO]:
 
     With `sole_writer`, the temporary file has a fixed name, and so overwrites one that a killed process left behind.
     """
-    writer_id = 0 if sole_writer else os.getpid()
+    writer_id = 0 if sole_writer else get_native_id()  # No other thread of any process has this id.
     draft = path.with_name(f".{path.name}.{writer_id}.part")
     try:
         with draft.open("wb") as file:

@@ -1,14 +1,15 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
-from lanes.system.filesystem import remove_tree
+from lanes.system.filesystem import atomic_write, remove_tree
 
 # Root would pass every permission check, so the script gives that up once it has imported Lanes.
 REMOVE_LOCKED_FOLDERS = """
 import os, resource
 from pathlib import Path
-from lanes.system.filesystem import remove_tree
+from lanes.system.filesystem import atomic_write, remove_tree
 
 if os.getuid() == 0:
     os.chown(".", 65534, 65534)
@@ -42,3 +43,14 @@ def test_a_tree_deeper_than_a_path_can_be_long_is_removed_without_following_its_
 def test_folders_that_their_owner_may_not_write_or_read_are_removed(tmp_path):
     subprocess.run([sys.executable, "-c", REMOVE_LOCKED_FOLDERS], cwd=tmp_path, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_two_threads_can_write_one_file_atomically_at_once(tmp_path):
+    def write(content):
+        with atomic_write(tmp_path / "file") as file:
+            file.write(content)
+
+    with atomic_write(tmp_path / "file") as file, ThreadPoolExecutor() as pool:
+        file.write(b"last")
+        pool.submit(write, b"first").result()
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", b"last")]
