@@ -55,7 +55,8 @@ def forking_from_nox() -> Iterator[None]:
 def _load() -> forked_tools.Tool:
     from lanes.injected import nox_hook
 
-    import_module("nox")
+    for module in ("nox", "nox._options", "nox.virtualenv", "nox.tasks"):  # From Python 3.15, Nox imports lazily.
+        import_module(module)
     import_module("lanes.injected.nox_listing")
     if _NOXFILE_MODULE in sys.modules:
         _clear_caches()
