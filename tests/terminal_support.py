@@ -33,7 +33,7 @@ class Terminal:
     @property
     def text(self):
         """All that was shown, without colours and carriage returns."""
-        return re.sub(r"\x1b\[[0-?]*[@-~]|\r", "", self.raw.decode(errors="replace"))
+        return re.sub(r"\x1b\[[0-?]*[@-~]|\x1b[=>]|\r", "", self.raw.decode(errors="replace"))
 
     @property
     def modes(self):

@@ -15,6 +15,7 @@ from lanes.system import forked_tools
 _NOXFILE_MODULE = "user_nox_module"  # Nox loads the noxfile under this name.
 # Nox and `lanes.register()` import these after the noxfile has begun to load.
 _LATE_DEPENDENCIES = {"lanes", "yaml", "msgspec", "typing_extensions", "uv", "python_discovery", "platformdirs"}
+_LATE_DEPENDENCIES |= {"argcomplete", "attr", "attrs", "colorlog", "humanize", "packaging"}  # From Python 3.15 on.
 # Releases of Nox that look for uv while they are imported also read these variables then.
 _EAGER_VARIABLES = ("PATH", "UV", "CI", "NO_COLOR", "FORCE_COLOR", "NOX*")
 
