@@ -88,7 +88,7 @@ class JobCoverage:
         if self._part.narrowed_by:
             for thresholds in by_worker.values():
                 for threshold in thresholds:
-                    self._note_once(
+                    self._output.note(
                         f"its coverage threshold of {threshold.fail_under:g}% was not judged, "
                         f"because {self._part.narrowed_by} ran only some tests"
                     )
@@ -104,13 +104,13 @@ class JobCoverage:
             return []
         if self._part.is_shard:
             for threshold in thresholds:
-                self._note_once(session_thresholds.left_to_merge_note(threshold))
+                self._output.note(session_thresholds.left_to_merge_note(threshold))
             return thresholds
         finding, notes = session_thresholds.judge(thresholds, "workers")
         if finding:
             override_outcome(self._output, finding.kind, finding.reason)
         for note in notes:
-            self._note_once(note)
+            self._output.note(note)
         return []
 
     def _add_data(self, record: Record, reports: HookReports) -> None:
@@ -124,7 +124,3 @@ class JobCoverage:
                 record.incomplete = str(error)
         checkout = CheckoutFiles(self._supervisor.paths.project, self._job_root)
         record.files, record.left_out = checkout.map(measured)
-
-    def _note_once(self, note: str) -> None:
-        if note not in self._output.result.notes:
-            self._output.note(note)

@@ -12,7 +12,7 @@ from lanes.environments.kept import KeptEnvironment
 from lanes.environments.layers import Layer, Manifest
 from lanes.environments.resolution import metadata_folders
 from lanes.environments.uv_installer import UvInstaller
-from lanes.environments.wheel_update import changed_files, origin_file, package_name, write_files
+from lanes.environments.wheel_update import changed_files, origin_file, package_in_wheel, write_files
 
 _WHEEL = "the wheel"
 
@@ -32,7 +32,7 @@ class BuiltProject(Struct, frozen=True):
     @property
     def name(self) -> str:
         """The normalized name of the package."""
-        return package_name(self.wheel)
+        return package_in_wheel(self.wheel)
 
 
 def previous_wheels(kept: KeptEnvironment, step: int, count: int) -> list[Path] | None:

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from lanes.system.bytecode import delete_bytecode
 
 
-def package_name(wheel: Path) -> str:
+def package_in_wheel(wheel: Path) -> str:
     """Return the normalized name of the package in a wheel."""
     return canonicalize_name(wheel.name.partition("-")[0])
 
