@@ -27,6 +27,10 @@ _VERSION_CONTROL = (".git/", ".hg/")
 
 _Answer = tuple[str, tuple[str, ...], str, str]  # A folder, a command, its input and the digest of its answer.
 
+_RANDOM_SOURCES = {"import random", "import secrets", "import uuid", ".urandom"}
+_TIME_MODULES = {"import time", "import datetime"}
+_CLOCK_READERS = {".now", ".utcnow", ".time", ".time_ns", ".strftime", ".gmtime", ".localtime", ".ctime"}
+
 
 class Used(msgspec.Struct):
     """What `build_observer` has seen a build use. All paths are absolute."""
@@ -46,6 +50,11 @@ class Used(msgspec.Struct):
         """What the build does that hides its inputs, as in "runs gcc". This is empty if all inputs are known."""
         if self.programs:
             return f"runs {', '.join(self.programs)}"
+        names = set(self.code_names)
+        if names & _RANDOM_SOURCES:
+            return "may use random numbers"
+        if names & _TIME_MODULES and names & _CLOCK_READERS:
+            return "may read the clock"
         return self.unobservable
 
 
@@ -113,7 +122,7 @@ def changed_answer(inputs: Inputs, env: Mapping[str, str]) -> str | None:
     """Return which answer of git or of a compiler has changed, or that the date has if it may be in the wheel."""
     used = inputs.used
     # setuptools-scm puts the date into the version of a checkout that has uncommitted changes.
-    may_use_date = used.git_answers or not {"import time", "import datetime"}.isdisjoint(used.code_names)
+    may_use_date = used.git_answers or not _TIME_MODULES.isdisjoint(used.code_names)
     if may_use_date and inputs.date != today():
         return "the date has changed"
     for folder, argv, stdin, answer in dict.fromkeys(used.git_answers):

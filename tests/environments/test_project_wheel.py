@@ -446,3 +446,12 @@ def test_an_extension_that_links_another_library_is_built_in_each_run(project, b
     project.write("app.c", "int one = 1;\n")
     assert build(run="one") == build(run="one")
     assert "may depend on files that Lanes cannot see" in build.reason(run="two")
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"), [("import time\ntime.time()", "may read the clock"), ("import uuid", "may use random numbers")]
+)
+def test_a_build_that_depends_on_the_clock_or_on_chance_is_repeated_in_each_run(project, build, code, cause):
+    write_with_backend(project, code)
+    build()
+    assert cause in build.reason()
