@@ -44,6 +44,7 @@ class Case(Struct, kw_only=True, omit_defaults=True, gc=False):
     status: Status
     flaky: bool = False
     expected_failure: bool = False  # The status is `skipped`, as in JUnit, but the test did execute.
+    reused: bool = False  # `--changed` took this result from an earlier run on the same inputs.
     seconds: float | None = None
     message: str = ""
     details: str = ""

@@ -36,6 +36,7 @@ class SelectionRules(NamedTuple):
     worker_seconds: Mapping[str, float] = {}  # These durations include those that this machine has measured.
     failed_before: Mapping[str, Sequence[str]] = {}  # `--failed` selects these tests, for each call of pytest.
     group_by: str = "test"  # With "class" or "file", the tests of each one stay together.
+    processes: int = 1  # Each worker's pytest runs its tests in this many processes. See `worker_mode`.
 
 
 class Division(NamedTuple):

@@ -32,6 +32,7 @@ class Request(Struct, frozen=True, kw_only=True):
     bisect: str | None = None
     for_merge: bool = False
     list_tests: bool = False
+    changed: bool = False
     fail_fast: bool = False
     force: bool = False
     fresh: bool = False

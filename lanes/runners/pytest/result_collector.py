@@ -18,6 +18,7 @@ from lanes.runners.pytest.worker_events import (
     Ended,
     Finished,
     Listed,
+    Note,
     Restricted,
     Running,
     Snapshots,
@@ -133,6 +134,8 @@ class ResultCollector:
                     call.in_shared_teardown.add(record.process)
                 case Unwound():
                     call.in_shared_teardown.discard(record.process)
+                case Note():
+                    self._output.note(record.text)
                 case Restricted():
                     call.is_restricted = True
                 case Collected():

@@ -40,6 +40,12 @@ class Listed(_Record):
     """pytest was told to run no test, as by `--collect-only`. Such an invocation gets no call number, and no audit."""
 
 
+class Note(_Record):
+    """The plugin has a sentence for the job's notes."""
+
+    text: str
+
+
 class Restricted(_Record):
     """pytest leaves out test files that the selection does not need. `Collected` follows only if the rest is enough."""
 
@@ -118,6 +124,7 @@ class Finished(_Record):
     seconds: float | None = None
     flaky: bool = False
     expected_failure: bool = False
+    reused: bool = False
     message: str = ""
     details: str = ""
     output: str = ""
@@ -151,6 +158,7 @@ class Ended(_Record):
 Record = (
     Started
     | Listed
+    | Note
     | Restricted
     | Collected
     | Broken
