@@ -8,6 +8,7 @@ from pathlib import Path
 from lanes.config.locate import find_root, require_utf8
 from lanes.config.python_version import AVAILABLE, EXAMPLES, is_path, parse_python
 from lanes.config.scalars import whole_number
+from lanes.errors import UsageError
 from lanes.plan.request import Request
 from lanes.plugins import require_plugin
 
@@ -46,6 +47,11 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     )
     add("--shard", type=_parse_shard, metavar="I/N", help="divide the work into N shards, and run only shard I")
     add("--failed", action="store_true", help="run only the jobs and tests that did not pass in the last run")
+    add(
+        "--changed",
+        action="store_true",
+        help="run only the pytest files that a change can affect, and reuse the results of the others",
+    )
     parser.set_defaults(job_args=())  # This makes the command accept `-- ARGS`.
 
 
@@ -87,6 +93,12 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 def request_from(args: argparse.Namespace) -> Request:
     """Return the request that the parsed arguments make, with $LANES_LANE and $LANES_FILTER as defaults."""
+    if args.changed and args.failed:
+        raise UsageError(
+            "--changed and --failed cannot be combined.\n"
+            "--changed alone runs the tests that failed, and also those that a change can affect. "
+            "--failed alone runs only those that failed."
+        )
     picked_values: dict[str, tuple[str, ...]] = {}
     for name, value in dict.fromkeys(args.matrix):
         picked_values[name] = (*picked_values.get(name, ()), value)
@@ -108,6 +120,7 @@ def request_from(args: argparse.Namespace) -> Request:
         reporters=requested_reporters(args),
         bisect=args.bisect,
         for_merge=args.for_merge,
+        changed=args.changed,
         fail_fast=args.fail_fast,
         force=args.force,
         fresh=args.fresh,

@@ -10,6 +10,7 @@ from lanes.cli.selection_arguments import add_run_flags, add_selection, request_
 
 EXAMPLE = """
 lanes run main -j 4
+lanes run --changed
 lanes run main/unit -- -k login
 """
 
