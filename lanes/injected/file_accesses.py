@@ -1,0 +1,193 @@
+"""Holds the record of which files some processes have used, whoever has watched them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from os import stat as _stat  # These are bound now, because tests and the watcher of Python calls patch `os`.
+from os import unlink as _unlink
+from typing import Any, NamedTuple
+
+# These are the kinds of access. One call may combine several with `|`.
+LOOK = 1  # The call depends on whether the path exists, and on its metadata or link target.
+READ = 2
+LIST = 4
+WRITE = 8  # The call changes, creates or removes the file.
+EXECUTE = 16
+OVERWRITE = 32  # The call creates or truncates the file, and does the same whatever was there. This implies WRITE.
+
+_MAX_CLAUSES = 20
+_PSEUDO_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+_CACHE_TAGS = (".cpython-", ".pypy", ".graalpy")
+
+
+class Stamp(NamedTuple):
+    """The metadata that changes whenever a file does."""
+
+    mode: int  # This is `st_mode`, so it includes the kind of file.
+    device: int
+    inode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+
+
+def stamp(path: str) -> Stamp | None:
+    """Return the stamp of the file that `path` leads to, following links, or None if there is none."""
+    try:
+        status = _stat(path)
+    except (OSError, ValueError):
+        return None
+    return Stamp(status.st_mode, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def is_pseudo_file(path: str) -> bool:
+    """Tell whether an absolute path is in /proc, /sys or /dev. /dev/shm holds ordinary files, so it does not count."""
+    return (path + "/").startswith(_PSEUDO_FOLDERS) and not path.startswith("/dev/shm/")
+
+
+class Access:
+    """What was done to one path. A call counts even if it failed."""
+
+    __slots__ = ("by_other_process", "first_state", "kinds", "overwritten_first", "own_opens")
+
+    def __init__(
+        self,
+        first_state: Stamp | None,
+        kinds: int = 0,
+        overwritten_first: bool = False,
+        by_other_process: bool = False,
+        own_opens: int = 0,
+    ) -> None:
+        self.first_state = first_state  # This was taken before the first call ran. It is None for an absent file.
+        self.kinds = kinds
+        self.overwritten_first = overwritten_first  # The first call was an OVERWRITE, so the old content is no input.
+        self.by_other_process = by_other_process  # A process other than the scope's own has touched the path.
+        self.own_opens = own_opens  # The scope's own process has opened the path for reading this many times.
+
+    @property
+    def looked(self) -> bool:
+        return bool(self.kinds & LOOK)
+
+    @property
+    def read(self) -> bool:
+        return bool(self.kinds & READ)
+
+    @property
+    def listed(self) -> bool:
+        return bool(self.kinds & LIST)
+
+    @property
+    def written(self) -> bool:
+        return bool(self.kinds & (WRITE | OVERWRITE))
+
+    @property
+    def executed(self) -> bool:
+        return bool(self.kinds & EXECUTE)
+
+    def __repr__(self) -> str:
+        flags = ("looked", "read", "listed", "written", "executed", "overwritten_first", "by_other_process")
+        return f"<Access {' '.join(flag for flag in flags if getattr(self, flag))}>"
+
+
+class Observation:
+    """All that was seen of some processes."""
+
+    def __init__(self) -> None:
+        # The paths are absolute, and as the process spelled them: links and ".." are not resolved.
+        self.accesses: dict[str, Access] = {}
+        self.started_process = False
+        self.blind_spots: list[str] = []  # Each clause says why `accesses` may be incomplete.
+        self.interference: list[str] = []  # Each clause says how observing may have changed the result.
+
+    def add(self, path: str, kind: int, by_other_process: bool = False) -> None:
+        """Record an access to an absolute path. Call this before the access happens."""
+        access = self.accesses.get(path)
+        if access is None:
+            if is_pseudo_file(path):
+                return
+            access = self.accesses[path] = Access(stamp(path), overwritten_first=kind == OVERWRITE)
+        elif access.overwritten_first and kind != OVERWRITE and stamp(path) == access.first_state:
+            access.overwritten_first = False  # The overwriting call has failed, so this one sees what was there.
+        access.kinds |= kind
+        if by_other_process:
+            access.by_other_process = True
+        elif kind & READ:
+            access.own_opens += 1
+
+    def add_blind_spot(self, clause: str) -> None:
+        _add_clause(self.blind_spots, clause)
+
+    def add_interference(self, clause: str) -> None:
+        _add_clause(self.interference, clause)
+
+    def to_json(self) -> list[Any]:
+        """Return the observation as data that both `json` and `marshal` can store."""
+        accesses = {}
+        for path, access in self.accesses.items():
+            state = access.first_state and list(access.first_state)
+            accesses[path] = [state, access.kinds, access.overwritten_first, access.by_other_process, access.own_opens]
+        return [accesses, self.started_process, self.blind_spots, self.interference]
+
+    @classmethod
+    def from_json(cls, data: Sequence[Any]) -> Observation:
+        observation = cls()
+        accesses, observation.started_process, observation.blind_spots, observation.interference = data
+        for path, (state, *fields) in accesses.items():
+            observation.accesses[path] = Access(state and Stamp(*state), *fields)
+        return observation
+
+
+def _add_clause(clauses: list[str], clause: str) -> None:
+    if len(clauses) < _MAX_CLAUSES and clause not in clauses:
+        clauses.append(clause)
+
+
+def drop_stale_bytecode(path: str) -> str | None:
+    """Remove a .pyc file that is about to be read, if its source may have changed since it was written.
+
+    Python trusts bytecode if the source's size and whole-second mtime match, so a quick edit can run the old code.
+    Any other path is left alone. The result is a blind spot's clause if the file had to go and could not be removed.
+    """
+    if not path.endswith(".pyc") or _is_installed(path):
+        return None
+    bytecode = stamp(path)
+    if bytecode is None:
+        return None
+    for source in _possible_sources(path):
+        state = stamp(source)
+        if state is not None and state.ctime_ns >= bytecode.mtime_ns:
+            try:
+                _unlink(path)
+            except FileNotFoundError:
+                pass
+            except OSError:
+                return f"it loaded {path}, which may be stale and cannot be removed"
+            break
+    return None
+
+
+def _is_installed(path: str) -> bool:
+    if path.startswith(_STANDARD_LIBRARY):
+        return True
+    parts = path.split(os.sep)
+    for parent, name in zip(parts, parts[1:]):
+        if name in _LIBRARY_FOLDERS or (parent in ("lib", "lib64") and name.startswith(("python3.", "pypy3."))):
+            return True
+    return False
+
+
+def _possible_sources(bytecode: str) -> list[str]:
+    folder, _, name = bytecode.rpartition(os.sep)
+    tag_start = max(name.rfind(tag) for tag in _CACHE_TAGS)
+    parent, _, folder_name = folder.rpartition(os.sep)
+    if folder_name == "__pycache__":
+        stem = name[:tag_start] if tag_start > 0 else name.partition(".")[0]
+        return [f"{parent}{os.sep}{stem}.py"]
+    if tag_start <= 0:
+        return []
+    # With PYTHONPYCACHEPREFIX, the folder is an unknown prefix followed by the source's own folder.
+    parts = folder.split(os.sep)
+    return [os.sep.join(["", *parts[start:], name[:tag_start] + ".py"]) for start in range(2, len(parts))]
