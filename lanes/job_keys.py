@@ -125,7 +125,8 @@ class _SharedKeys(TypedDict, total=False):
     min_tests: Union[int, None]
     artifacts: Union[Texts, ArtifactsKeys]
     suite: Union[str, None]
-    workers: int
+    workers: Union[int, Literal["auto"]]
+    worker_mode: Literal["pytest", "command", None]
     group_by: Literal["test", "class", "file"]
 
     cache: Union[bool, None]

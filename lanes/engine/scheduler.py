@@ -80,7 +80,7 @@ class Scheduler:
         if queue:
             heapq.heappush(self._queue_heads, (queue[0], claim))
         self._running[job.id] = claim
-        self._free_slots -= job.definition.workers
+        self._free_slots -= job.worker_count
         return job
 
     def explain_waits(self) -> Iterator[JobsWaiting]:
@@ -101,7 +101,7 @@ class Scheduler:
     def finish(self, result: JobResult) -> Iterator[JobResult]:
         """Record a job's result. Yield that result, and then those of the jobs that cannot run because of it."""
         if self._running.pop(result.id, None):
-            self._free_slots += self._jobs[result.id].definition.workers
+            self._free_slots += self._jobs[result.id].worker_count
         results = [result]
         for finished in results:  # The loop appends to this list.
             self.results[finished.id] = finished

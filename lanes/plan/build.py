@@ -79,6 +79,10 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
         from lanes.plan.tox_jobs import with_tox_settings
 
         jobs = with_tox_settings(jobs, project)
+    if any(job.definition.suite for job in jobs.values()):
+        from lanes.plan.worker_modes import with_worker_modes
+
+        jobs = with_worker_modes(jobs, project)
     plan = Plan(
         root=project.root,
         request=request,

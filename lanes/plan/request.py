@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from lanes.config.model.field_types import WorkerMode
 from lanes.config.model.job import Job
 from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.plan.job_python import JobPython
@@ -55,6 +56,8 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     folder: str  # The name of the job's folder, which is unique and the same on every machine.
     definition: Job  # The job's config, with any `-- ARGS` added to its command. `nox` names exactly one variant.
     python: JobPython | None = None  # From the job's `python` key, its Nox variant or its tox environment.
+    worker_mode: WorkerMode = "command"  # From the job's key of that name, or else from its suite and its commands.
+    granted_cores: int = 1  # With `workers: auto`, the scheduler sets this when the job starts.
     extra_args: tuple[str, ...] = ()  # The `-- ARGS`, if this job got them.
     needs: tuple[str, ...] = ()  # This and `after` hold job ids.
     after: tuple[str, ...] = ()
@@ -66,6 +69,32 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     rerun: str = ""  # The command that runs this job again.
     notes: tuple[str, ...] = ()
     settled: JobResult | None = None  # The result of a job that will not run, such as a skipped one.
+
+    @property
+    def has_workers(self) -> bool:
+        """Whether the job may have several workers. With `workers: auto`, it may turn out to have only one."""
+        return self.definition.workers != 1
+
+    @property
+    def repeats_command(self) -> bool:
+        """Whether the job's command may run several times at once, each time with a part of the tests."""
+        return self.has_workers and self.worker_mode == "command"
+
+    @property
+    def worker_count(self) -> int:
+        """The number of processes that run the job's tests. With `workers: auto`, only a started job knows it."""
+        workers = self.definition.workers
+        return self.granted_cores if workers == "auto" else workers
+
+    @property
+    def command_count(self) -> int:
+        """How many times Lanes starts the job's command in one attempt."""
+        return self.worker_count if self.worker_mode == "command" else 1
+
+    @property
+    def processes_per_command(self) -> int:
+        """The number of processes among which each call of pytest divides its own tests."""
+        return self.worker_count if self.worker_mode == "pytest" else 1
 
     @property
     def only_lists_tests(self) -> bool:

@@ -32,6 +32,11 @@ def check_job(template: JobTemplate, job: Job, project: Project) -> None:
         raise template.error("suite", f"there is no suite {job.suite!r}. {suggest(job.suite, suites)}")
     elif suites[job.suite].split and template.lane not in suites[job.suite].split:
         raise template.error("suite", f"the split of suite {job.suite!r} gives lane {template.lane!r} no share.")
+    if job.worker_mode == "pytest" and (job.suite is None or suites[job.suite].runner != "pytest"):
+        raise template.error(
+            "worker_mode",
+            "'worker_mode: pytest' needs a suite that pytest runs. Remove it, or give the job 'suite: pytest'.",
+        )
 
 
 def takes_test_list(job: Job) -> bool:

@@ -25,7 +25,7 @@ def check_suite_usage(plan: Plan) -> None:
             require_plugin("runner", suite.runner)
         if suite.runner == "pytest" and takes_tests:
             raise UsageError(f"{job.id}: remove {TESTS}. Lanes' plugin selects the share inside pytest.")
-        if not suite.has_inventory and (takes_tests or definition.workers > 1):
+        if not suite.has_inventory and (takes_tests or job.has_workers):
             feature = TESTS if takes_tests else "'workers'"
             raise UsageError(
                 f"{job.id}: {feature} needs an inventory. Give suite {definition.suite!r} 'runner', 'list' or 'files'."

@@ -91,7 +91,7 @@ def _can_share(supervisor: Supervisor) -> bool:
 
     They cannot if the session may change it where Lanes cannot take turns for them, as in a script or a Makefile.
     """
-    if supervisor.job.definition.workers == 1:
+    if not supervisor.job.repeats_command:
         return True
     commands = JobCommands(supervisor.job, supervisor.workspace.root)
     indirect = [words[1:] for words in commands.in_session if not is_installer(words)] + commands.outside_session

@@ -32,6 +32,7 @@ VendorName = NewType("VendorName", str)
 PLUGIN_KINDS: dict[object, PluginKind] = {RunnerName: "runner", ReporterName: "reporter", VendorName: "agent"}
 
 System = Literal["linux", "macos"]
+WorkerMode = Literal["pytest", "command"]
 Command = Script | list[str]
 
 

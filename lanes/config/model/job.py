@@ -5,7 +5,17 @@ from typing import Annotated, Literal
 from lanes.config.model.agent import Agent, Assertions
 from lanes.config.model.cache_paths import check_caches, in_project
 from lanes.config.model.container import Container, Service
-from lanes.config.model.field_types import Command, Duration, Glob, Positive, Section, Steps, System, Variable
+from lanes.config.model.field_types import (
+    Command,
+    Duration,
+    Glob,
+    Positive,
+    Section,
+    Steps,
+    System,
+    Variable,
+    WorkerMode,
+)
 from lanes.config.model.patch import Patch
 from lanes.config.model.secret import Secret
 
@@ -68,7 +78,12 @@ class Job(Section, frozen=True, kw_only=True):
     suite: Annotated[
         str | None, "The name of a suite, or of a runner such as pytest. The job runs this lane's tests."
     ] = None
-    workers: Annotated[Positive, "The number of processes among which the job's tests are divided."] = Positive(1)
+    workers: Annotated[
+        Literal["auto"] | Positive, "The number of processes that share the job's tests, or `auto` for the free cores."
+    ] = Positive(1)
+    worker_mode: Annotated[
+        WorkerMode | None, "With `pytest`, the job's command runs once. With `command`, it runs once for each worker."
+    ] = None
     group_by: Annotated[
         Literal["test", "class", "file"], "The unit of tests that always stays on one shard and one worker."
     ] = "test"
@@ -116,7 +131,7 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("it has nothing to do. Give it 'run', 'nox', 'tox', 'agent' or 'assertions'.")
         if self.args and self.nox is None and self.tox is None:
             raise ValueError("'args' are posargs, but it has no 'nox' or 'tox'. Put them in its command.")
-        if self.workers > 1 and self.suite is None:
+        if self.workers != 1 and self.suite is None:
             raise ValueError("'workers' share a suite, but it has no 'suite'. For pytest, add 'suite: pytest'.")
         if self.assertions and (self.nox or self.tox or self.suite):
             raise ValueError("'assertions' go alone, or with 'run' or 'agent'; not with 'nox', 'tox' or 'suite'.")

@@ -99,7 +99,7 @@ class Footprints:
             return self._footprint_in_checkout(job)
         # A job outside the checkout has its own files, so its builds can collide only with those of its own workers.
         commands = self._commands.get(job.id)
-        workers_build = commands is not None and job.definition.workers > 1 and build_use(commands).outside_nox
+        workers_build = commands is not None and job.repeats_command and build_use(commands).outside_nox
         claim = Claim(serial=job.definition.serial, locks=frozenset(job.definition.locks))
         return Footprint(claim=claim, builds_outside_nox=workers_build)
 

@@ -57,6 +57,7 @@ class JobCommands:
         self._variables = {matrix_variable(name): value for name, value in job.matrix.items()}
         self._variables |= {str(name): value for name, value in definition.env.items()}
         self._scripts_read: set[str] = set()
+        self._python_sources: list[str] = []  # Only a part of each is in `_scripts_read`, as shell text.
 
         for step in (*definition.setup, definition.run or "", *definition.check, *definition.teardown):
             if isinstance(step, InvokeTask):
@@ -97,6 +98,15 @@ class JobCommands:
         version = re.search(_PYTHON_VERSION, text)
         return version[0] if version else ""
 
+    def mentions(self, pattern: str) -> bool:
+        """Return whether the pattern occurs in the job's commands or `env`, or in any file that holds its commands."""
+        texts = [*self._scripts_read, *self._python_sources, *self._variables.values(), *self.job.definition.args]
+        if self.job.definition.tox or self.starts_tox_or_hatch:
+            from lanes.plan.sharing.tox_commands import config_text
+
+            texts.append(config_text(self.folder))
+        return any(re.search(pattern, text) for text in texts)
+
     def as_glob(self, path: str) -> str:
         """Convert a path in one of the job's commands to a glob that is relative to the project's folder.
 
@@ -118,7 +128,9 @@ class JobCommands:
             self._variables["session.python"] = python[1]
         links = self.job.links
         others_run_notified = bool(links.notifies) and links.notifies <= links.delegated
-        script = commands_in_python(read_script(noxfile), (session,), with_notified=not others_run_notified)
+        source = read_script(noxfile)
+        self._python_sources.append(source)
+        script = commands_in_python(source, (session,), with_notified=not others_run_notified)
         self._add_commands(script.replace("${session.posargs}", " ".join(posargs)), self.in_session)
 
     def _add_commands(self, script: str, destination: list[Words]) -> None:
@@ -181,6 +193,7 @@ class JobCommands:
         if text and (path.endswith(".py") or "python" in first_line):
             from lanes.plan.sharing.python_source import commands_in_python
 
+            self._python_sources.append(text)
             return commands_in_python(text, functions)
         return text
 

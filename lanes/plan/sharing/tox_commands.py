@@ -6,6 +6,7 @@ from pathlib import Path
 from lanes.config.tox_environments import ToxEnvironments, find_environments
 from lanes.config.tox_ini import expand_names
 from lanes.errors import UsageError
+from lanes.plan.sharing.script_files import read_script
 from lanes.plan.sharing.shell_words import Words
 
 
@@ -37,6 +38,12 @@ def commands_in_tox_call(folder: Path, arguments: Words) -> str:
     if not names or "ALL" in names or "$" in options:
         names = environments.default_names() + environments.other_names()
     return "\n".join(commands_in_environment(folder, name, tuple(posargs.split())) for name in names)
+
+
+def config_text(folder: Path) -> str:
+    """Return the content of the config file that tox reads when it starts in `folder`, or "" if there is none."""
+    environments = _find_or_none(folder)
+    return read_script(environments.path) if environments else ""
 
 
 def _find_or_none(folder: Path) -> ToxEnvironments | None:

@@ -185,7 +185,7 @@ class SuiteResults:
         return "its share of the suite is empty"
 
     def _save(self) -> None:
-        """Write `suite.json`. If the job has several workers, also store the durations that will balance them."""
+        """Write `suite.json`. If the job may have several workers, also store the durations that balance them."""
         last_call = max(self.by_call, default=0)
         record = Record(
             suite=self.selection.suite_name,
@@ -197,7 +197,7 @@ class SuiteResults:
             calls=[self._call_record(call) for call in range(1, last_call + 1)],
         )
         write_record(self.selection.paths.folder, record)
-        if self.rules.workers > 1:
+        if self.selection.uses_durations:
             durations: dict[str, float] = {}
             for call_record in record.calls:
                 durations.update(call_record.ran)

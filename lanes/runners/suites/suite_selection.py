@@ -28,6 +28,12 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None  # This is the shard's number, from 1, and the number of shards.
     failed_in: Path | None  # With `--failed`, this is the folder of the run whose failures run again.
     list_only: bool  # With `plan --tests`, the job lists the suite's tests and runs none.
+    changed: bool = False  # With `--changed`, the job runs only the test files that a change can affect.
+
+    @property
+    def uses_durations(self) -> bool:
+        """Whether the job divides its tests among processes by their durations on this machine."""
+        return self.job.has_workers or self.changed
 
     def split_rules(self) -> SelectionRules:
         """Return rules that hold only the suite's `split` and `local_only`.
@@ -45,20 +51,20 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
 
     def rules(self) -> SelectionRules:
         """Return the complete rules: the split, the filters, the shard, the workers and `--failed`."""
-        workers = self.job.definition.workers
         rules = self.split_rules()._replace(
             on_ci=self.on_ci,
             filters=self.filters,
-            workers=workers,
+            workers=self.job.command_count,
+            processes=self.job.processes_per_command,
             failed_before=self._tests_to_rerun(),
             group_by=self.job.definition.group_by,
         )
-        if not self.shard and workers == 1:
+        if not (self.shard or self.uses_durations):
             return rules
         committed = self._read_committed_durations()
         if self.shard:
             rules = rules._replace(shard=self.shard, shard_seconds=committed)
-        if workers > 1:
+        if self.uses_durations:
             local = self._read_local_timings().tests.get(self.suite_name, {})
             rules = rules._replace(worker_seconds=committed | local)
         return rules
@@ -66,11 +72,12 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
     def cache_key(self) -> str:
         """Return the rules that select the job's tests, as text for its cache key.
 
-        This machine's own test durations are left out, because they only balance the workers.
+        This machine's own test durations are left out, because they only balance the workers. So is the number of
+        workers, which `workers: auto` changes from run to run. A fixed number is in the job's definition.
         """
-        rules = self.rules()._replace(worker_seconds={})
+        rules = self.rules()._replace(workers=1, processes=1, worker_seconds={})
         files = list(matches(self.paths.project, self.suite.files))
-        return json.dumps([rules, self.suite.runner, self.suite.list, files])
+        return json.dumps([rules, self.job.worker_mode, self.suite.runner, self.suite.list, files])
 
     def earlier_record(self) -> Record | None:
         """Return the job's `suite.json` from the run that `--failed` repeats, or None if there is none."""

@@ -28,14 +28,14 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
     def apply(self, supervisor: Supervisor, process: ProcessSpec, worker: int, env: dict[str, str]) -> ProcessSpec:
         """Return the process with the worker's variables and `env` added.
 
-        If the job has several workers, the worker's number also becomes the label of the process's output.
+        If the command runs several times at once, the worker's number also becomes the label of the process's output.
         """
         if worker == 2 and supervisor.attempt == 1 and self.coverage and self.coverage.writes_report:
             supervisor.output.note(
                 "the file that --cov-report writes covers only one worker's tests. "
                 "The top-level 'coverage' key writes a coverage.xml for all of them"
             )
-        label = str(worker) if supervisor.job.definition.workers > 1 else ""
+        label = str(worker) if supervisor.job.command_count > 1 else ""
         return replace(process, env=process.env | self._variables(supervisor, worker) | env, label=label)
 
     def erase_earlier_coverage(self, supervisor: Supervisor) -> None:
@@ -75,7 +75,7 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
         job = supervisor.job
         # The coverage hook gives a retry the data of the earlier attempts, so its file can replace theirs.
         has_all_data = supervisor.attempt == 1 or (supervisor.paths.scratch / HOOK_FOLDER).exists()
-        is_only_process = job.definition.workers == 1 and has_all_data
+        is_only_process = not job.repeats_command and has_all_data
         if is_only_process and self.shard is None and not self.has_split:
             return ""
         shard = self.shard[0] if self.shard else 1

@@ -1,0 +1,30 @@
+"""Chooses, for each pytest job without a `worker_mode`, whether pytest or Lanes starts its workers."""
+
+from msgspec.structs import replace
+
+from lanes.config.load import Project
+from lanes.config.model.field_types import WorkerMode
+from lanes.plan.request import PlannedJob
+from lanes.plan.sharing.job_commands import JobCommands
+
+_WORKER_VARIABLE = r"\bLANES_WORKER\b"
+
+
+def with_worker_modes(jobs: dict[str, PlannedJob], project: Project) -> dict[str, PlannedJob]:
+    """Return the jobs, with the `worker_mode` of each pytest job filled in."""
+    jobs = dict(jobs)
+    for job in jobs.values():
+        suite = job.definition.suite
+        if suite and project.settings.suites[suite].runner == "pytest":
+            jobs[job.id] = replace(job, worker_mode=job.definition.worker_mode or _default_mode(job, project))
+    return jobs
+
+
+def _default_mode(job: PlannedJob, project: Project) -> WorkerMode:
+    """Return "command" if the job's commands use the worker's number, and otherwise "pytest".
+
+    Such commands prepare something for each worker, such as a database. If they ran once, all workers would share it.
+    """
+    if job.has_workers and JobCommands(job, project.root).mentions(_WORKER_VARIABLE):
+        return "command"
+    return "pytest"
