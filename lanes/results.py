@@ -89,18 +89,29 @@ class Counts(Struct, kw_only=True):
     skipped: int = 0
     flaky: int = 0  # These are also counted in `passed`.
     expected_failures: int = 0  # These are also counted in `skipped`.
+    reused: int = 0  # `--changed` took these from an earlier run. They are also counted in `passed` or `skipped`.
+    reused_skips: int = 0  # These are counted in both `reused` and `skipped`.
     deselected: int = 0  # The test runner collected these and then left them out. They are not counted in `total`.
 
     @property
     def executed(self) -> int:
-        """The number of tests that ran, including expected failures."""
+        """The number of tests that ran, including expected failures and those whose result was reused."""
         return self.total - self.skipped + self.expected_failures
 
-    def add(self, status: Status, flaky: bool = False, expected_failure: bool = False) -> None:
+    def add(self, status: Status, flaky: bool = False, expected_failure: bool = False, reused: bool = False) -> None:
         """Count one more test."""
-        name = "errors" if status == "error" else status
-        setattr(self, name, getattr(self, name) + 1)
         self.total += 1
+        if status == "passed":
+            self.passed += 1
+            self.reused += reused
+        elif status == "skipped":
+            self.skipped += 1
+            self.reused += reused
+            self.reused_skips += reused
+        elif status == "failed":
+            self.failed += 1
+        else:
+            self.errors += 1
         self.flaky += flaky
         self.expected_failures += expected_failure
 

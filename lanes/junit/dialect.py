@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from lanes.junit.markup import ID, uncoloured
+from lanes.junit.markup import ID, REUSED, uncoloured
 from lanes.results import Case, Status
 
 _RESULT_TAGS = {"error": "error", "failed": "failure", "skipped": "skipped"}
@@ -40,6 +40,11 @@ def is_expected_failure(case: Element) -> bool:
     return not skipped.get("message", "").startswith("[NOTRUN]")  # pytest writes this for `xfail(run=False)`.
 
 
+def is_reused(case: Element) -> bool:
+    """Return whether `--changed` took the case's result from an earlier run."""
+    return case.get(REUSED) == "true"
+
+
 def parse_seconds(time: str | None) -> float | None:
     """Return a `time` attribute in seconds, or None if it is missing or is no plausible number.
 
@@ -73,6 +78,7 @@ def to_case(element: Element) -> Case:
         status=status,
         flaky=flaky,
         expected_failure=status == "skipped" and is_expected_failure(element),
+        reused=is_reused(element),
         seconds=parse_seconds(element.get("time")),
         id=element.get(ID, ""),
     )

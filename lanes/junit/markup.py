@@ -10,6 +10,7 @@ from functools import lru_cache
 from lanes.results import Case
 
 ID = "lanes-id"  # This attribute holds `Case.id`.
+REUSED = "lanes-reused"  # This attribute is "true" if `Case.reused` is, and is absent otherwise.
 NAMESPACE_MARK = "}"  # The parser gives a name in a namespace as `uri}name` or `uri}name}prefix`.
 
 # The stand-in for each character that XML forbids. A control character becomes its Unicode picture (ESC becomes ␛),
@@ -99,6 +100,7 @@ def case_markup(case: Case) -> str:
         "file": case.file,
         "line": "" if case.line is None else str(case.line),
         ID: case.id,
+        REUSED: "true" if case.reused else "",
     }
     attributes = {name: value for name, value in known.items() if value}
     body = _result_markup(case)
@@ -118,9 +120,10 @@ def _plain_pass_markup(case: Case) -> str:
     texts = (case.classname, case.name, case.file, case.id)
     if not all(texts) or _needs_escapes("".join(texts)):
         return ""
+    reused = f' {REUSED}="true"' if case.reused else ""
     return (
         f'<testcase classname="{case.classname}" name="{case.name}" time="{format_seconds(case.seconds)}" '
-        f'file="{case.file}" line="{case.line}" {ID}="{case.id}"/>\n'
+        f'file="{case.file}" line="{case.line}" {ID}="{case.id}"{reused}/>\n'
     )
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
-from lanes.junit.dialect import case_status, is_expected_failure, parse_count, parse_seconds, to_case
+from lanes.junit.dialect import case_status, is_expected_failure, is_reused, parse_count, parse_seconds, to_case
 from lanes.junit.elements import Mask, mask_attributes, mask_tree, to_xml
 from lanes.junit.failure_claims import FailureClaims
 from lanes.junit.markup import NAMESPACE_MARK, format_seconds, labelled, legal_xml_text
@@ -148,7 +148,7 @@ class Normalizer:
         elif case.find("skipped") is None:
             SubElement(case, "skipped")  # Most readers overlook a skip that is only an attribute.
         expected_failure = status == "skipped" and is_expected_failure(case)
-        self._writer.add_case(to_xml(case) + "\n", status, flaky, seconds, expected_failure)
+        self._writer.add_case(to_xml(case) + "\n", status, flaky, seconds, expected_failure, is_reused(case))
 
     def _warn_of_missing_cases(self, before: Counts) -> None:
         """Add a warning if the file's `tests` attributes claim more cases than it holds."""

@@ -112,15 +112,13 @@ class JUnitWriter:
         suite = self._open.pop()
         self._add_to_parent(suite.counts, self._fill_in_totals(suite))
 
-    def add_case(self, markup: str, status: Status, flaky: bool, seconds: float | None, expected_failure: bool) -> None:
+    def add_case(
+        self, markup: str, status: Status, flaky: bool, seconds: float | None, expected_failure: bool, reused: bool
+    ) -> None:
         """Write a case that is already XML text, and count it in the innermost open suite."""
         self._file.write(markup.encode())
         suite = self._open[-1]
-        if status == "passed" and not flaky:  # This is nearly every case, so it saves the method call.
-            suite.counts.total += 1
-            suite.counts.passed += 1
-        else:
-            suite.counts.add(status, flaky, expected_failure)
+        suite.counts.add(status, flaky, expected_failure, reused)
         if seconds:
             suite.seconds += seconds
 
@@ -133,7 +131,7 @@ class JUnitWriter:
         self.start_suite({"name": name})
         for case in cases:
             flaky = case.flaky and case.status == "passed"
-            self.add_case(case_markup(case), case.status, flaky, case.seconds, case.expected_failure)
+            self.add_case(case_markup(case), case.status, flaky, case.seconds, case.expected_failure, case.reused)
         self.end_suite()
 
     def append(self, path: Path) -> bool:

@@ -73,7 +73,7 @@ def _merge_junit_files(job: CombinedJob, target: Path) -> list[str]:
 
 
 def _counts_by_status(tests: Counts) -> tuple[int, ...]:
-    return tests.passed, tests.failed, tests.errors, tests.skipped
+    return tests.passed, tests.failed, tests.errors, tests.skipped, tests.reused
 
 
 def _join_shard_folders(job: CombinedJob, shards: Sequence[ShardResult], target: Path) -> None:

@@ -31,20 +31,25 @@ _NO_VERDICT: tuple[Outcome, ...] = ("skipped", "blocked", "cancelled")
 
 
 def describe_tests(tests: Counts) -> str:
-    """Return the test counts that are not zero, as in "12 passed (1 flaky), 2 failed"."""
+    """Return the test counts that are not zero, as in "12 passed (1 flaky, 9 reused), 2 failed"."""
     parts = []
     if tests.passed:
-        flaky = f" ({tests.flaky:,} flaky)" if tests.flaky else ""
-        parts.append(f"{tests.passed:,} passed{flaky}")
+        parts.append(f"{tests.passed:,} passed{_aside(flaky=tests.flaky, reused=tests.reused - tests.reused_skips)}")
     if tests.failed:
         parts.append(f"{tests.failed:,} failed")
     if tests.errors:
         parts.append(count(tests.errors, "error"))
     if tests.skipped:
-        parts.append(f"{tests.skipped:,} skipped")
+        parts.append(f"{tests.skipped:,} skipped{_aside(reused=tests.reused_skips)}")
     if tests.deselected:
         parts.append(f"{tests.deselected:,} deselected")
     return ", ".join(parts)
+
+
+def _aside(**numbers: int) -> str:
+    """Return the numbers that are not zero, as in " (1 flaky, 9 reused)", or "" if all are."""
+    parts = [f"{number:,} {name}" for name, number in numbers.items() if number]
+    return f" ({', '.join(parts)})" if parts else ""
 
 
 def describe_jobs(jobs: Sequence[JobResult]) -> str:

@@ -63,6 +63,8 @@ class SuiteReporter:
             send("testSuiteStarted", name=self._name)
         name = self._unique_name(_test_name(case))
         send("testStarted", name=name)
+        if case.reused:
+            send("testMetadata", name="reused", value="from an earlier run on the same inputs")
         if case.output:
             send("testStdOut", name=name, out=_shorten(case.output))
         if case.status == "skipped":

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanes.junit.markup import ID
+from lanes.junit.markup import ID, REUSED
 from lanes.report.sanitize import one_line
 from lanes.results import Case, JobResult
 
@@ -26,11 +26,13 @@ MAX_SKIP_REASON_LENGTH = 160
 _ASCII_VALUE = "([ !#-%'-~]{0,400}+)"
 _PLAIN_PASS = (
     rf'<testcase(?: classname="{_ASCII_VALUE}"| name="{_ASCII_VALUE}"| {ID}="{_ASCII_VALUE}"'
-    r'| time="(\d{1,8}(?:\.\d+)?)"| file="[^"]*"| line="\d+")+/>\n'
+    r'| time="(\d{1,8}(?:\.\d+)?)"| file="[^"]*"| line="\d+")+'
+    rf'( {REUSED}="true")?/>\n'
 )
 
-# A row holds a test's title, outcome and seconds. A skipped test adds its message. A failed or flaky test adds its
-# message, details, output and location, and a failed test also the id and the origin of its cause.
+# A row holds a test's title, its outcome, its seconds, and 1 if its result was reused or else 0. A skipped test adds its
+# message. A failed or flaky test adds its message, details, output and location, and a failed test also the id and the
+# origin of its cause.
 # assets/data.js reads the fields in this order.
 Row = tuple[str | float | None, ...]
 
@@ -92,10 +94,10 @@ class _PlainPassFilter:
         return rows
 
     def _store_row(self, match: re.Match[str]) -> str:
-        classname, name, test_id, time_text = match.groups()
-        title = Case(classname=classname, name=name or "", id=test_id, status="passed").title
+        classname, name, test_id, time_text, reused = match.groups()
+        title = test_id or Case(classname=classname, name=name or "", status="passed").title
         seconds = round(float(time_text), 3) if time_text else None
-        self._rows.append((title, "passed", seconds))
+        self._rows.append((title, "passed", seconds, 1 if reused else 0))
         return ""
 
 
@@ -109,11 +111,12 @@ class _RowBuilder:
         title = one_line(case.title, MAX_TITLE_LENGTH)
         outcome = "flaky" if case.flaky else case.status
         seconds = None if case.seconds is None else round(case.seconds, 3)
+        start = (title, outcome, seconds, int(case.reused))
         if outcome == "passed":
-            return title, outcome, seconds
+            return start
         if outcome == "skipped":
-            return title, outcome, seconds, one_line(case.message or case.details, MAX_SKIP_REASON_LENGTH)
-        return title, outcome, seconds, *self._failure_fields.of(case)
+            return *start, one_line(case.message or case.details, MAX_SKIP_REASON_LENGTH)
+        return *start, *self._failure_fields.of(case)
 
     @cached_property
     def _failure_fields(self) -> "FailureFields":

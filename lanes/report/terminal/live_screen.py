@@ -89,13 +89,15 @@ def _status_lines(progress: Progress, max_jobs: int, width: int) -> Iterator[Lin
 
 
 def _describe_test_progress(job: RunningJob) -> str:
-    """Return a text such as "  12/40 tests, 1 failed", or "" if the job has planned and reported no tests."""
+    """Return a text such as "  12/40 tests (9 reused), 1 failed", or "" if the job has planned and reported no tests."""
     if not (job.planned_tests or job.tests.total):
         return ""
     text = f"  {job.tests.total:,}"
     if job.planned_tests >= job.tests.total:
         text += f"/{job.planned_tests:,}"
     text += " tests"
+    if job.tests.reused:
+        text += f" ({job.tests.reused:,} reused)"
     if failed := job.tests.failed + job.tests.errors:
         text += f", {failed:,} failed"
     return text

@@ -117,8 +117,9 @@ class TerminalReporter:
     def _on_test_finished(self, job_id: str, case: Case) -> Iterator[Line]:
         """Count the test. If it is among the job's first failures, yield a "failing" line, unless the log is shown."""
         job = self._progress.running[job_id]
-        job.tests.add(case.status, case.flaky)
-        job.activity = case.title
+        job.tests.add(case.status, case.flaky, reused=case.reused)
+        if not case.reused:
+            job.activity = case.title
         if job.follower or job.is_shown_live:
             return  # The streamed log already shows the failures.
         if case.status in ("failed", "error") and job.tests.failed + job.tests.errors <= summary.MAX_TESTS:

@@ -77,7 +77,7 @@ def count_tests(result: JobResult, junit: Path) -> None:
     summary = Summary()
     if junit.exists():
         for case in read_cases(junit):
-            summary.counts.add(case.status, case.flaky, case.expected_failure)
+            summary.counts.add(case.status, case.flaky, case.expected_failure, case.reused)
             summary.add_case(case)
     result.tests = summary.counts
     result.failures = summary.failures

@@ -21,8 +21,8 @@ const jobsById = new Map(run.jobs.map((job) => [job.id, { ...job, files: [], ima
 for (const { job: id, ...evidence } of readEmbedded("evidence")) Object.assign(jobsById.get(id), evidence);
 for (const [id, rows] of readEmbedded("cases")) {
   const job = jobsById.get(id);
-  for (const [title, outcome, seconds, message, details, output, location, cause, origin] of rows) {
-    job.cases.push({ job, title, outcome, seconds, message, details, output, location, cause, origin });
+  for (const [title, outcome, seconds, reused, message, details, output, location, cause, origin] of rows) {
+    job.cases.push({ job, title, outcome, seconds, reused, message, details, output, location, cause, origin });
   }
 }
 const allJobs = [...jobsById.values()];

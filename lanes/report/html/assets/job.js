@@ -5,7 +5,7 @@
 function testRow(test, { open = false, showJob = true } = {}) {
   const cells = [
     badge(test.outcome),
-    element("span.name", {}, test.title),
+    element("span.name", {}, test.title, test.reused && reusedBadge()),
     element("span.faint.wide-only", {}, showJob ? test.job.id : test.location),
     element("span.number", {}, formatDuration(test.seconds)),
   ];
@@ -17,6 +17,11 @@ function testRow(test, { open = false, showJob = true } = {}) {
     showJob && test.location && element("p.faint.name", {}, test.location),
   ];
   return expandableRow("test", cells, buildBody, open);
+}
+
+function reusedBadge() {
+  const title = "This result is from an earlier run on the same inputs.";
+  return element("span.badge.reused", { "data-outcome": "reused", title }, "reused");
 }
 
 // Return the test's message, cut to its first line if the details repeat the other lines, as pytest's tracebacks do.

@@ -50,6 +50,7 @@ function runFacts() {
 }
 
 // Return a bar that is divided among the outcomes by their counts, below its legend. Return null if all counts are 0.
+// `counts.reused` is only in the legend, because those tests are also counted under their outcomes.
 function outcomeMeter(noun, counts) {
   let total = 0;
   const legendItems = [];
@@ -63,6 +64,7 @@ function outcomeMeter(noun, counts) {
     segments.push(element("span", { "data-outcome": outcome, style: `flex: ${count}` }));
   }
   if (total === 0) return null;
+  if (counts.reused) legendItems.push(element("span.faint", {}, `(${formatNumber(counts.reused)} reused)`));
   const legend = element("div.flex-row", {}, element("strong", {}, formatCount(total, noun)), legendItems);
   return element("div", {}, legend, element("div.meter", {}, segments));
 }
@@ -72,8 +74,8 @@ const noteParagraph = (note) => element("p.prose.faint", {}, note);
 function pageHeader() {
   const jobCounts = {};
   for (const job of run.jobs) jobCounts[job.outcome] = (jobCounts[job.outcome] ?? 0) + 1;
-  const { passed, flaky, failed, errors, skipped } = run.tests;
-  const testCounts = { passed: passed - flaky, flaky, failed, error: errors, skipped };
+  const { passed, flaky, failed, errors, skipped, reused } = run.tests;
+  const testCounts = { passed: passed - flaky, flaky, failed, error: errors, skipped, reused };
   const notes = run.notes.filter(Boolean);
   const unlistedTests = run.tests.total - allTests.length;
   if (unlistedTests > 0) notes.push(`${formatCount(unlistedTests, "test")} could not be listed here; see junit.xml.`);

@@ -126,7 +126,8 @@ function timelineSection(search) {
   }
 
   function jobRow(job) {
-    const testCount = job.tests.total > 0 ? formatCount(job.tests.total, "test") : "";
+    let testCount = job.tests.total > 0 ? formatCount(job.tests.total, "test") : "";
+    if (job.tests.reused > 0) testCount += ` (${formatNumber(job.tests.reused)} reused)`;
     const cells = [
       badge(job.outcome),
       element("span.name", {}, job.id),
@@ -203,30 +204,40 @@ function callRow(call) {
 }
 
 // The reader's filter and sort order are kept here, so that they survive a change of the search.
-const testListState = { outcome: "all", slowestFirst: false };
+const testListState = { filter: "all", slowestFirst: false };
 
-// List the matching tests, with buttons that filter them by outcome and sort them by duration.
+// Return whether a test belongs under a filter button, which is named after an outcome or one of these three.
+function passesFilter(test, filter) {
+  if (filter === "reused") return test.reused;
+  if (filter === "ran now") return !test.reused;
+  return filter === "all" || filter === test.outcome;
+}
+
+// List the matching tests, with buttons that filter them by outcome or reuse, and sort them by duration.
 function testSection(search) {
   const matches = allTests.filter(search.matchesTest);
   const counts = { all: matches.length };
   for (const test of matches) counts[test.outcome] = (counts[test.outcome] ?? 0) + 1;
-  if (!counts[testListState.outcome]) testListState.outcome = "all";
+  const reused = matches.filter((test) => test.reused).length;
+  if (reused > 0) counts.reused = reused;
+  if (reused > 0 && reused < matches.length) counts["ran now"] = matches.length - reused;
+  if (!counts[testListState.filter]) testListState.filter = "all";
 
   const list = element("div", {});
   const filterButtons = new Map();
-  for (const [outcome, total] of Object.entries(counts)) {
-    const button = element("button", { click: () => updateList({ outcome }) }, `${outcome} ${formatNumber(total)}`);
-    filterButtons.set(outcome, button);
+  for (const [filter, total] of Object.entries(counts)) {
+    const button = element("button", { click: () => updateList({ filter }) }, `${filter} ${formatNumber(total)}`);
+    filterButtons.set(filter, button);
   }
   const toggleOrder = () => updateList({ slowestFirst: !testListState.slowestFirst });
   const orderButton = element("button", { click: toggleOrder }, "slowest first");
 
   function updateList(stateChanges = {}) {
     Object.assign(testListState, stateChanges);
-    const shown = matches.filter((test) => testListState.outcome === "all" || testListState.outcome === test.outcome);
+    const shown = matches.filter((test) => passesFilter(test, testListState.filter));
     if (testListState.slowestFirst) shown.sort((a, b) => b.seconds - a.seconds);
     list.replaceChildren(paginatedCard(shown, (test) => testRow(test), 15));
-    for (const [outcome, button] of filterButtons) button.ariaPressed = testListState.outcome === outcome;
+    for (const [filter, button] of filterButtons) button.ariaPressed = testListState.filter === filter;
     orderButton.ariaPressed = testListState.slowestFirst;
   }
 
