@@ -1,0 +1,181 @@
+"""Notices when imports use a value that has to differ between workers, such as the worker's number or a `uuid4()`.
+
+Each patch sits where Python looks it up at the time of the call. So `from os import getpid` and `from uuid import
+uuid4` bind the real functions, and nothing remains once the watch has stopped. An audit hook could not be removed.
+"""
+
+from __future__ import annotations
+
+import os
+import random
+import sys
+import tempfile
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any
+
+import pytest
+
+from .pytest_project_files import project_path
+
+_WORKER_VARIABLES = frozenset(
+    ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID", "LANES_WORKER")
+)
+# A value that one of these modules fetches is meant for its caller.
+_INTERMEDIARIES = frozenset(("os", "collections.abc", "_collections_abc", "random", "secrets", "uuid", __name__))
+# These packages read the worker's variables only to learn whether to report, or read them again in each worker.
+_FORK_AWARE_PACKAGES = frozenset(("_pytest", "xdist", "coverage", "pytest_cov", "subprocess", __name__.split(".")[0]))
+
+
+class _Forwarder:
+    """Stands in for a module, with some attributes replaced."""
+
+    def __init__(self, module: ModuleType, **replaced: object) -> None:
+        vars(self).update(replaced, _module=module)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+
+def _watched_attribute(
+    name: str, on_get: Callable[[], None] = lambda: None, on_set: Callable[[Any], None] = lambda owner: None
+) -> property:
+    """Return a property that reports each use, and keeps its value where a plain attribute would be."""
+
+    def get(owner: Any) -> Any:
+        on_get()
+        try:
+            return vars(owner)[name]
+        except KeyError:
+            raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}") from None
+
+    def set_(owner: Any, value: Any) -> None:
+        vars(owner)[name] = value
+        on_set(owner)
+
+    def delete(owner: Any) -> None:
+        vars(owner).pop(name, None)
+
+    return property(get, set_, delete)
+
+
+def _caller() -> FrameType:
+    """Return the frame that wants the value which is being fetched."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in _INTERMEDIARIES and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+class ValueWatch:
+    """Watches from its construction until `stop`."""
+
+    def __init__(self, root: str, config_class: type) -> None:
+        self.is_random_seeded = False
+        self._root = root
+        self._finding: str | None = None
+        self._temporary_paths: list[str] = []
+        self._is_project_file: dict[str, bool] = {}
+        self._patch = pytest.MonkeyPatch()
+        self._watch_worker_number(config_class)
+        self._watch_os()
+        self._watch_random()
+        self._patch.setattr(tempfile, "_sys", _Forwarder(sys, audit=self._audit_tempfile), raising=False)
+
+    def stop(self) -> None:
+        self._patch.undo()
+        os.__class__ = ModuleType
+        for name in ("getrandbits", "random"):
+            vars(random._inst).pop(name, None)
+
+    def finding(self) -> str | None:
+        """Return a clause about the first value that forked workers would wrongly share, or None."""
+        if self._finding is None and (path := next(filter(os.path.lexists, self._temporary_paths), None)):
+            return f"the temporary {'folder' if os.path.isdir(path) else 'file'} {path} was made at import"
+        return self._finding
+
+    def _watch_worker_number(self, config_class: type) -> None:
+        encode_key = os.environ.encodekey
+
+        def note_and_encode(key: str) -> Any:
+            encoded = encode_key(key)
+            # Libraries count too, because settings modules read variables through them.
+            if key in _WORKER_VARIABLES and _package_of(frame := _caller()) not in _FORK_AWARE_PACKAGES:
+                self._note(frame, f"read {key}")
+            return encoded
+
+        self._patch.setattr(os.environ, "encodekey", note_and_encode)
+        # Plugins do not count here. Most look for the attribute, to learn whether they have to write a report.
+        attribute = _watched_attribute("workerinput", lambda: self._note_for_project("read config.workerinput"))
+        self._patch.setattr(config_class, "workerinput", attribute, raising=False)
+
+    def _watch_os(self) -> None:
+        class WatchedModule(ModuleType):
+            getpid = _watched_attribute("getpid", lambda: self._note_for_project("used the process id"))
+            urandom = _watched_attribute("urandom", self._note_random_value)
+
+        os.__class__ = WatchedModule
+
+    def _watch_random(self) -> None:
+        def noting(function: Callable[..., Any], is_seedable: bool) -> Callable[..., Any]:
+            def note_and_call(*args: Any) -> Any:
+                if not (is_seedable and self.is_random_seeded):
+                    self._note_random_value()
+                return function(*args)
+
+            return note_and_call
+
+        self._patch.setattr(random, "_urandom", noting(vars(random)["_urandom"], is_seedable=False))
+        # Functions such as `random.randint` are methods of this object, and get their numbers from these two.
+        for name in ("getrandbits", "random"):
+            setattr(random._inst, name, noting(getattr(random._inst, name), is_seedable=True))
+        # `random.seed` is bound already, so it cannot be wrapped. But it ends by resetting this attribute.
+        attribute = _watched_attribute("gauss_next", on_set=self._after_seeding)
+        self._patch.setattr(random.Random, "gauss_next", attribute, raising=False)
+
+    def _after_seeding(self, generator: random.Random) -> None:
+        frame = sys._getframe(2)
+        if frame.f_code.co_name not in ("seed", "setstate"):
+            return
+        has_seed = frame.f_code.co_name == "setstate" or frame.f_locals.get("a") is not None
+        if generator is not random._inst:
+            if not has_seed:
+                self._note_for_project("made a random.Random without a seed")
+        elif frame.f_code.co_name == "seed":
+            self.is_random_seeded = has_seed
+
+    def _audit_tempfile(self, event: str, *args: Any) -> None:
+        """Note the path that `tempfile` is about to create."""
+        self._temporary_paths.append(os.path.abspath(os.fsdecode(args[0])))
+        sys.audit(event, *args)
+
+    def _note_random_value(self) -> None:
+        self._note_for_project("made a random value")
+
+    def _note_for_project(self, action: str) -> None:
+        if self._finding is None and self._is_project_code(frame := _caller()):
+            self._note(frame, action)
+
+    def _note(self, frame: FrameType, action: str) -> None:
+        if self._finding is None:
+            file = frame.f_code.co_filename
+            self._finding = f"{project_path(file, self._root) or file}:{frame.f_lineno} {action} at import"
+
+    def _is_project_code(self, frame: FrameType) -> bool:
+        """Return whether a frame is the project's, which may also be installed in the environment."""
+        file = frame.f_code.co_filename
+        if file not in self._is_project_file:
+            package = _package_of(frame)
+            if file.startswith("<") or package in _FORK_AWARE_PACKAGES:
+                is_project = False
+            elif not project_path(file, os.sep):  # The file is part of Python or of an installed package.
+                sources = (os.path.join(self._root, folder, package) for folder in ("", "src"))
+                is_project = any(os.path.isdir(path) or os.path.isfile(f"{path}.py") for path in sources)
+            else:
+                is_project = True
+            self._is_project_file[file] = is_project
+        return self._is_project_file[file]

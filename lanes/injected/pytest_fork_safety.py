@@ -1,0 +1,85 @@
+"""Decides whether pytest can fork its workers, or whether that could change a result.
+
+A forked worker shares whatever the imports have made, and lacks their threads. `process_resources` looks at what the
+process holds, and `per_process_values` watches the imports for values that each worker must make for itself.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pytest
+
+from . import process_resources
+from .per_process_values import ValueWatch
+
+
+class ForkHazards:
+    """Watches pytest's process, from before the first conftest.py is imported until it wants to fork."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._reason: str | None = None
+        self._random_state: Any = None
+        self._watch: ValueWatch | None = None
+        # The system frameworks of macOS crash in a forked child, and even `urllib` uses them. Python's
+        # `multiprocessing` does not fork there either: https://github.com/python/cpython/issues/77906
+        if sys.platform != "linux" or not os.path.isdir("/proc/self/task"):
+            self._reason = "Lanes can tell that forking is safe only on Linux"
+            return
+        self._harmless = process_resources.held()
+        self._watch = ValueWatch(str(config.rootpath), type(config))
+        config.add_cleanup(self._watch.stop)
+
+    @contextmanager
+    def ignoring(self) -> Iterator[None]:
+        """Return a context in which Lanes opens pipes and starts processes of its own, which are no hazards."""
+        if self._watch is None:
+            yield
+            return
+        before = process_resources.held()
+        yield
+        self._harmless.update({key: name for key, name in process_resources.held().items() if key not in before})
+
+    def reason(self) -> str | None:
+        """Stop watching, and return a clause that says why forking could change a result, or None if it cannot."""
+        if self._watch is not None:
+            watch, self._watch = self._watch, None
+            watch.stop()
+            if watch.is_random_seeded:
+                self._random_state = random.getstate()
+            self._reason = watch.finding() or self._shared_resource() or process_resources.lost_in_fork()
+        return self._reason
+
+    def restore_in_worker(self) -> None:
+        """Undo, in a forked worker, Python's reseeding of the module `random`, if an import has chosen the seed."""
+        if self._random_state is not None:
+            random.setstate(self._random_state)
+
+    def _shared_resource(self) -> str | None:
+        harmless = set(self._harmless)
+        for file in self._files_of_pytest():
+            with suppress(AttributeError, OSError, ValueError):  # It is closed, or is no real file.
+                harmless.add(process_resources.file_key(file if isinstance(file, int) else file.fileno()))
+        for key, description in process_resources.held().items():
+            if key not in harmless:
+                return f"{description} at import"
+        return None
+
+    def _files_of_pytest(self) -> Iterator[Any]:
+        """Yield the files and descriptors that capture output, and those of logs, which processes can share."""
+        manager = self._config.pluginmanager.get_plugin("capturemanager")
+        captures = getattr(manager, "_global_capturing", None)
+        for name in ("in_", "out", "err"):
+            capture = getattr(captures, name, None)
+            yield getattr(capture, "tmpfile", None)
+            yield getattr(capture, "targetfd_save", None)
+        for reference in getattr(logging, "_handlerList", ()):
+            if isinstance(handler := reference(), logging.FileHandler):
+                yield handler.stream
