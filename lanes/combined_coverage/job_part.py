@@ -26,7 +26,7 @@ def part_of(plan: Plan, job: PlannedJob) -> JobPart:
     return JobPart(
         narrowed_by=_narrowing_flag(plan, job),
         is_shard=shard_count > 1 and job.id in plan.scope.divided,
-        has_workers=definition.workers > 1,
+        has_workers=job.repeats_command,
         has_partial_retries=bool(definition.suite and definition.retries),
     )
 

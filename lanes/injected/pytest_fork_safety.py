@@ -1,7 +1,7 @@
 """Decides whether pytest can fork its workers, or whether that could change a result.
 
-A forked worker shares whatever the imports have made, and lacks their threads. `process_resources` looks at what the
-process holds, and `per_process_values` watches the imports for values that each worker must make for itself.
+A forked worker shares whatever the imports have made, and lacks their threads. `pytest_fork_resources` looks at what
+the process holds, and `pytest_fork_values` watches the imports for values that each worker must make for itself.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from typing import Any
 
 import pytest
 
-from . import process_resources
-from .per_process_values import ValueWatch
+from .pytest_fork_resources import file_key, held_resources, lost_in_fork
+from .pytest_fork_values import ValueWatch
 
 
 class ForkHazards:
@@ -33,7 +33,7 @@ class ForkHazards:
         if sys.platform != "linux" or not os.path.isdir("/proc/self/task"):
             self._reason = "Lanes can tell that forking is safe only on Linux"
             return
-        self._harmless = process_resources.held()
+        self._harmless = held_resources()
         self._watch = ValueWatch(str(config.rootpath), type(config))
         config.add_cleanup(self._watch.stop)
 
@@ -43,9 +43,9 @@ class ForkHazards:
         if self._watch is None:
             yield
             return
-        before = process_resources.held()
+        before = held_resources()
         yield
-        self._harmless.update({key: name for key, name in process_resources.held().items() if key not in before})
+        self._harmless.update({key: name for key, name in held_resources().items() if key not in before})
 
     def reason(self) -> str | None:
         """Stop watching, and return a clause that says why forking could change a result, or None if it cannot."""
@@ -54,7 +54,7 @@ class ForkHazards:
             watch.stop()
             if watch.is_random_seeded:
                 self._random_state = random.getstate()
-            self._reason = watch.finding() or self._shared_resource() or process_resources.lost_in_fork()
+            self._reason = watch.finding() or self._shared_resource() or lost_in_fork()
         return self._reason
 
     def restore_in_worker(self) -> None:
@@ -66,8 +66,8 @@ class ForkHazards:
         harmless = set(self._harmless)
         for file in self._files_of_pytest():
             with suppress(AttributeError, OSError, ValueError):  # It is closed, or is no real file.
-                harmless.add(process_resources.file_key(file if isinstance(file, int) else file.fileno()))
-        for key, description in process_resources.held().items():
+                harmless.add(file_key(file if isinstance(file, int) else file.fileno()))
+        for key, description in held_resources().items():
             if key not in harmless:
                 return f"{description} at import"
         return None

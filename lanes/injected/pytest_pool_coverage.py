@@ -17,7 +17,7 @@ from typing import Any
 
 import pytest
 
-from .coverage_in_memory import DataInMemory, move_lines, unpack
+from .pytest_pool_coverage_data import DataInMemory, move_lines, unpack
 
 __all__ = ["add_coverage", "fresh_worker_environment", "is_measuring", "move_lines", "start_in_worker", "take_coverage"]
 

@@ -19,13 +19,13 @@ _OPTIONAL_THREADS = ("jemalloc_bg_thd",)
 _THREAD_EXIT_POLLS = 10
 
 
-def held() -> dict[Hashable, str]:
+def held_resources() -> dict[Hashable, str]:
     """Return the open files, shared memory and child processes, each with a clause such as "a socket was opened"."""
     return dict((*_child_processes(), *_open_files(), *_shared_memory()))
 
 
 def file_key(descriptor: int) -> Hashable:
-    """Return the key of an open file in `held`. Duplicates of a descriptor have the same key."""
+    """Return the key of an open file in `held_resources`. Duplicates of a descriptor have the same key."""
     status = os.fstat(descriptor)
     if stat.S_IFMT(status.st_mode) and not os.readlink(f"/proc/self/fd/{descriptor}").startswith("anon_inode:"):
         return (status.st_dev, status.st_ino)
