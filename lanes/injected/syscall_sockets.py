@@ -1,0 +1,98 @@
+"""Decides whether a socket's peer belongs to the same scope. What any other peer knows is a blind spot."""
+
+from __future__ import annotations
+
+import os
+from _socket import AF_INET, AF_INET6, AF_UNIX, AF_UNSPEC, inet_ntop
+
+from .syscall_memory import read_proc_file
+from .syscall_paths import AT_FDCWD, absolute_path
+from .syscall_processes import Scope, Thread
+
+_AF_NETLINK = 16
+_LISTENING = b"0A"
+_IPV4_IN_IPV6 = "::ffff:"
+
+
+class Address:
+    """The address in a call of bind, connect or one of the send calls."""
+
+    def __init__(self, thread: Thread, descriptor: int, pointer: int, size: int) -> None:
+        self._thread = thread
+        self._socket = f"/proc/{thread.tid}/fd/{descriptor & 0xFFFFFFFF}"
+        self._data = thread.read(pointer, min(size & 0xFFFFFFFF, 128)) if pointer else b""
+        self._family = int.from_bytes(self._data[:2], "little")
+        self._port = int.from_bytes(self._data[2:4], "big")
+        self.path: str | None = None  # Only a Unix socket in the file system has one.
+        if self._family == AF_UNIX and (spelled := self._data[2:].partition(b"\0")[0]):
+            self.path = absolute_path(thread, AT_FDCWD, spelled)
+
+    def bind(self, scope: Scope) -> None:
+        """Note that the scope owns the address, unless the call is going to fail because it is taken."""
+        if self.path:
+            if not os.path.lexists(self.path):
+                scope.endpoints.add(os.path.realpath(self.path))
+        elif self._family == AF_UNIX:
+            listed_name = b" " + self._data[2:].replace(b"\0", b"@") + b"\n"
+            if listed_name not in read_proc_file(f"/proc/{self._thread.tid}/net/unix"):
+                scope.endpoints.add(self._data)
+        elif self._family in (AF_INET, AF_INET6):
+            self._own_socket(scope)
+            scope.endpoints.add(self._port)
+
+    def blind_spot_of_contact(self, scope: Scope) -> str | None:
+        """Return a clause if contacting the address may bring information from outside the scope."""
+        if self._family in (AF_UNSPEC, _AF_NETLINK):  # One disconnects. The other asks the kernel, as /proc does.
+            return None
+        if self.path:
+            is_harmless = not os.path.exists(self.path) or os.path.realpath(self.path) in scope.endpoints
+            return None if is_harmless else f"it connected to {self.path}"
+        if self._family == AF_UNIX:
+            name = self._data[3:].rstrip(b"\0").decode(errors="replace")
+            return None if self._data in scope.endpoints else f"it connected to the socket @{name}"
+        if self._family == AF_INET and len(self._data) >= 8:
+            host = inet_ntop(AF_INET, self._data[4:8])
+        elif self._family == AF_INET6 and len(self._data) >= 24:
+            host = inet_ntop(AF_INET6, self._data[8:24]).removeprefix(_IPV4_IN_IPV6)
+        else:
+            return f"it used a socket of address family {self._family}"
+        self._own_socket(scope)  # The kernel gives it a port, to which a server in the scope may reply.
+        is_local = host.startswith("127.") or host in ("0.0.0.0", "::", "::1")
+        if is_local and self._is_own_port(scope):
+            return None
+        return f"it connected to [{host}]:{self._port}" if ":" in host else f"it connected to {host}:{self._port}"
+
+    def _own_socket(self, scope: Scope) -> None:
+        try:
+            scope.endpoints.add(os.readlink(self._socket))
+        except FileNotFoundError:
+            return
+
+    def _is_own_port(self, scope: Scope) -> bool:
+        try:
+            protocol = os.getxattr(self._socket, "system.sockprotoname")[:3].decode().lower()
+        except OSError:
+            return False
+        if protocol not in ("tcp", "udp"):
+            return False
+        if not self._port:  # Nothing listens there. getaddrinfo connects to it in order to sort its results.
+            return True
+        holders = self._holders_of_port(protocol) | self._holders_of_port(protocol + "6")
+        return holders <= scope.endpoints if holders else self._port in scope.endpoints
+
+    def _holders_of_port(self, table: str) -> set[str]:
+        """Return the sockets that receive at the port, each named as its link in /proc/PID/fd names it."""
+        holders = set()
+        port = b":%04X" % self._port
+        try:
+            with open(f"/proc/{self._thread.tid}/net/{table}", "rb") as lines:
+                next(lines)
+                for line in lines:
+                    fields = line.split()
+                    if table.startswith("tcp") and fields[3] != _LISTENING:
+                        break  # The listening sockets come first.
+                    if fields[1].endswith(port):
+                        holders.add(f"socket:[{int(fields[9])}]")
+        except FileNotFoundError:
+            pass  # IPv6 is turned off.
+        return holders
