@@ -16,6 +16,10 @@ NAMES = (
     "merge",
     "output",
     "suites",
+    "click_suite",
+    "changed_sqlparse",
+    "changed_networkx",
+    "observed_jobs",
     "environments",
     "nox_sessions",
     "workspace",
@@ -54,11 +58,13 @@ def _cells(row: Row) -> list[str]:
     ours = [f"{row.ours.seconds:.2f} s"]
     limits = []
     if row.max_ratio:
-        limits.append(f"{row.max_ratio:g}")
+        limits.append(f"{row.max_ratio:g}" + (f" plus {row.allowance:g} s" if row.allowance else ""))
     if row.max_megabytes:
         ours.append(f"{row.ours.megabytes:.0f} MB")
         limits.append(f"{row.max_megabytes} MB")
     limit = ", ".join(limits) + ("" if row.within_limits else " (missed)")
+    if row.aim:
+        limit = f"{limit} (aim {row.aim:g})".strip()
     return [row.work, ", ".join(ours), row.peer, f"{row.theirs.seconds:.2f} s", f"{row.ratio:.2f}", limit]
 
 

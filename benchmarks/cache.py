@@ -4,12 +4,12 @@ Lanes' cache key also covers the Python environment that runs the benchmarks, wh
 """
 
 import random
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import BIN, LANES, Row, command, scaling_row, time_in_turns
+from benchmarks.source_packages import commit_all
 
 FILES = 10_000
 LANES_YAML = """
@@ -46,7 +46,5 @@ def _project(root: Path, files: int) -> Path:
     (root / "lanes.yaml").write_text(LANES_YAML)
     (root / "Taskfile.yml").write_text(TASKFILE)
     (root / ".gitignore").write_text("ran\n.task/\n")
-    identity = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid")
-    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-q", "-m", "Add the files"]):
-        subprocess.run(["git", "-c", "gc.auto=0", *identity, *arguments], cwd=root, check=True)
+    commit_all(root)
     return root

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness import BIN, LANES, Cost, Row, command, time_in_turns
-from benchmarks.source_packages import fetch_source
+from benchmarks.source_packages import commit_all, fetch_source
 
 
 class Sample(NamedTuple):
@@ -67,9 +67,8 @@ def _prepare(sample: Sample, source: Path, root: Path) -> Path:
     (root / "noxfile.py").write_text(NOXFILE.format(installs=installs, tests=sample.tests))
     (root / "tox.ini").write_text(TOX_CONFIG.format(tests=sample.tests))
     (root / "lanes.yaml").write_text("lanes: {main: {jobs: {tests: {nox: tests, suite: pytest}}}}\n")
-    git = ["git", "-C", root, "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
-    for arguments in (["init"], ["add", "--all"], ["commit", "--message=Import"], ["tag", sample.version]):
-        subprocess.run([*git, *arguments], check=True, capture_output=True)
+    commit_all(root)
+    subprocess.run(["git", "tag", sample.version], cwd=root, check=True)
     return root
 
 

@@ -38,6 +38,8 @@ class Row(NamedTuple):
     theirs: Cost
     max_ratio: float | None = None
     max_megabytes: float | None = None
+    allowance: float = 0  # Lanes may take this many seconds more than `max_ratio` permits.
+    aim: float | None = None  # The ratio that Lanes should reach. Missing it is no failure.
 
     @property
     def ratio(self) -> float:
@@ -45,7 +47,8 @@ class Row(NamedTuple):
 
     @property
     def within_limits(self) -> bool:
-        fast_enough = self.max_ratio is None or self.ratio <= self.max_ratio
+        seconds = self.ours.seconds - self.allowance
+        fast_enough = self.max_ratio is None or seconds <= self.max_ratio * self.theirs.seconds
         return fast_enough and (self.max_megabytes is None or self.ours.megabytes < self.max_megabytes)
 
 

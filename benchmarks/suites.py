@@ -1,20 +1,11 @@
-"""Times a suite's pytest plugin, workers and audit. It downloads click's source package to run click's tests."""
+"""Times a suite's pytest plugin, `--failed` and the audit."""
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.harness import LANES, Cost, Row, command, scaling_row, time_in_turns
-from benchmarks.source_packages import fetch_source
+from benchmarks.source_packages import PYTEST, kept_environment
 
-CLICK_CONFIG = """
-lanes:
-  main:
-    jobs:
-      one: {run: [.venv/bin/pytest, -q], suite: pytest}
-      two: {run: [.venv/bin/pytest, -q], suite: pytest, workers: 2}
-"""
 QUICK_CONFIG = "lanes: {main: {jobs: {unit: {run: ['%s', -q], suite: pytest}}}}"
 # The runner does no more than write the JUnit, so the time is Lanes' own.
 LARGE_CONFIG = """
@@ -35,22 +26,11 @@ lanes:
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    yield from _click_rows(folder)
-    pytest = _install_pytest(folder / "pytest")
+    pytest = kept_environment(PYTEST) / "pytest"  # It has no plugins, which would slow both sides alike.
     yield _quick_tests_row(folder / "quick", pytest)
     yield _failed_row(folder / "failed", pytest)
     large, small = time_in_turns(*(_shard_and_merge(folder / str(size), size) for size in (100_000, 10_000)), rounds=3)
     yield scaling_row("split, audit and merge 100,000 tests", large, small)
-
-
-def _click_rows(folder: Path) -> Iterator[Row]:
-    root = _fetch_click(folder)
-    (root / "lanes.yaml").write_text(CLICK_CONFIG)
-    pytest = [root / ".venv/bin/pytest", "-q"]
-    ours, theirs = time_in_turns(command([LANES, "run", "main/one"], root), command(pytest, root))
-    yield Row("click's tests, one worker", ours, "pytest", theirs, max_ratio=1.10)
-    ours, theirs = time_in_turns(command([LANES, "run", "main/two"], root), command([*pytest, "-n", "2"], root))
-    yield Row("click's tests, two workers", ours, "pytest -n 2", theirs, max_ratio=1.0)
 
 
 def _quick_tests_row(root: Path, pytest: Path) -> Row:
@@ -78,13 +58,6 @@ def _failed_row(root: Path, pytest: Path) -> Row:
     return Row("--failed, 1 test of 4,000", ours, "pytest --lf", theirs, max_ratio=2.0)
 
 
-def _install_pytest(environment: Path) -> Path:
-    """Return the `pytest` of a new virtual environment. It has no plugins, which would slow both sides alike."""
-    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    subprocess.run([environment / "bin/pip", "install", "--quiet", "pytest"], check=True)
-    return environment / "bin/pytest"
-
-
 def _write_suite(root: Path, pytest: Path, files: int) -> None:
     """Write a project with 100 tests in each file. The test whose file and number `library.BROKEN` names fails."""
     (root / "tests").mkdir(parents=True)
@@ -94,14 +67,6 @@ def _write_suite(root: Path, pytest: Path, files: int) -> None:
     for file in range(files):
         tests = [f"def test_{number}():\n    assert BROKEN != ({file}, {number})\n" for number in range(100)]
         (root / f"tests/test_{file}.py").write_text("".join(["from library import BROKEN\n", *tests]))
-
-
-def _fetch_click(folder: Path) -> Path:
-    """Download click's source, give it a virtual environment with pytest, and return its folder."""
-    root = fetch_source("click", "8.5.1", folder)
-    subprocess.run([sys.executable, "-m", "venv", root / ".venv"], check=True)
-    subprocess.run([root / ".venv/bin/pip", "install", "--quiet", root, "pytest", "pytest-xdist"], check=True)
-    return root
 
 
 def _shard_and_merge(root: Path, size: int) -> Callable[[], Cost]:
