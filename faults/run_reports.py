@@ -55,3 +55,8 @@ def _cases(xml: bytes) -> list[tuple[str, str, bool]]:
         (case.get("classname", ""), case.get("name", ""), not {child.tag for child in case} & {"failure", "error"})
         for case in ElementTree.fromstring(xml).iter("testcase")
     ]
+
+
+def is_reused(case: ElementTree.Element) -> bool:
+    """Return whether a case of junit.xml is marked as the recorded result of an earlier run."""
+    return case.get("lanes-reused") == "true"
