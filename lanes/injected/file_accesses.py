@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from os import stat as _stat  # These are bound now, because tests and the watcher of Python calls patch `os`.
+from os import scandir as _scandir  # These are bound now, because tests and the watcher of Python calls patch `os`.
+from os import stat as _stat
 from os import unlink as _unlink
 from typing import Any, NamedTuple
 
@@ -15,8 +16,16 @@ LIST = 4
 WRITE = 8  # The call changes, creates or removes the file.
 EXECUTE = 16
 OVERWRITE = 32  # The call creates or truncates the file, and does the same whatever was there. This implies WRITE.
+APPEND = 64  # The call creates the file or adds to its end, as for a log. This does not count as WRITE.
 
-_MAX_CLAUSES = 20
+# Each clause in `Observation.interference` starts with one of these.
+LOST_PRIVILEGES = "it ran a program that cannot gain privileges while it is observed"
+NESTED_LISTENER = "it installed a seccomp listener, which fails while it is observed"
+INTERRUPTED_CALL = "a signal interrupted a system call that was waiting for the observer"
+
+_MAX_CLAUSES = 200
+_TOO_MANY_CLAUSES = "it did more such things than Lanes keeps track of"
+_O_DIRECTORY, _O_PATH = getattr(os, "O_DIRECTORY", 0), getattr(os, "O_PATH", 0)
 _PSEUDO_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
@@ -43,6 +52,35 @@ def stamp(path: str) -> Stamp | None:
     return Stamp(status.st_mode, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
+def listing(folder: str) -> list[str] | None:
+    """Return the sorted names in a folder, with "/" after each that is or leads to a folder, or None if that fails."""
+    try:
+        with _scandir(folder) as entries:
+            return sorted(entry.name + "/" if _is_folder(entry) else entry.name for entry in entries)
+    except (OSError, ValueError):
+        return None
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # It is a link in a loop, or to a closed folder.
+        return False
+
+
+def kind_of_open(flags: int) -> int:
+    """Return the kind of access that opening a file with these flags is."""
+    if flags & (_O_PATH | _O_DIRECTORY):  # O_TMPFILE includes O_DIRECTORY.
+        return LOOK
+    if flags & os.O_CREAT and flags & os.O_EXCL:
+        return LOOK | WRITE
+    if flags & os.O_TRUNC:
+        return OVERWRITE if flags & os.O_CREAT else LOOK | WRITE
+    if flags & os.O_WRONLY:
+        return APPEND if flags & os.O_CREAT and flags & os.O_APPEND else LOOK | WRITE
+    return READ | WRITE if flags & (os.O_RDWR | os.O_CREAT) else READ
+
+
 def is_pseudo_file(path: str) -> bool:
     """Tell whether an absolute path is in /proc, /sys or /dev. /dev/shm holds ordinary files, so it does not count."""
     return (path + "/").startswith(_PSEUDO_FOLDERS) and not path.startswith("/dev/shm/")
@@ -51,7 +89,7 @@ def is_pseudo_file(path: str) -> bool:
 class Access:
     """What was done to one path. A call counts even if it failed."""
 
-    __slots__ = ("by_other_process", "first_state", "kinds", "overwritten_first", "own_opens")
+    __slots__ = ("by_other_process", "first_listing", "first_state", "kinds", "overwritten_first", "own_opens")
 
     def __init__(
         self,
@@ -60,12 +98,14 @@ class Access:
         overwritten_first: bool = False,
         by_other_process: bool = False,
         own_opens: int = 0,
+        first_listing: list[str] | None = None,
     ) -> None:
         self.first_state = first_state  # This was taken before the first call ran. It is None for an absent file.
         self.kinds = kinds
         self.overwritten_first = overwritten_first  # The first call was an OVERWRITE, so the old content is no input.
         self.by_other_process = by_other_process  # A process other than the scope's own has touched the path.
         self.own_opens = own_opens  # The scope's own process has opened the path for reading this many times.
+        self.first_listing = first_listing  # This is the folder's `listing` from just before it was first listed.
 
     @property
     def looked(self) -> bool:
@@ -87,9 +127,26 @@ class Access:
     def executed(self) -> bool:
         return bool(self.kinds & EXECUTE)
 
+    @property
+    def appended(self) -> bool:
+        return bool(self.kinds & APPEND)
+
+    @property
+    def only_appended(self) -> bool:
+        return self.kinds == APPEND
+
     def __repr__(self) -> str:
-        flags = ("looked", "read", "listed", "written", "executed", "overwritten_first", "by_other_process")
+        flags = ("looked", "read", "listed", "written", "executed", "appended", "overwritten_first", "by_other_process")
         return f"<Access {' '.join(flag for flag in flags if getattr(self, flag))}>"
+
+
+class Connection(NamedTuple):
+    """A contact with a socket outside the scope."""
+
+    clause: str  # This is in `Observation.blind_spots`. Connections from different commands may share one.
+    argv: list[str]
+    host: str  # This is an IP address, the path of a Unix socket, or "@" and an abstract name.
+    port: int  # This is 0 for a Unix socket.
 
 
 class Observation:
@@ -101,6 +158,7 @@ class Observation:
         self.started_process = False
         self.blind_spots: list[str] = []  # Each clause says why `accesses` may be incomplete.
         self.interference: list[str] = []  # Each clause says how observing may have changed the result.
+        self.connections: list[Connection] = []
 
     def add(self, path: str, kind: int, by_other_process: bool = False) -> None:
         """Record an access to an absolute path. Call this before the access happens."""
@@ -111,6 +169,8 @@ class Observation:
             access = self.accesses[path] = Access(stamp(path), overwritten_first=kind == OVERWRITE)
         elif access.overwritten_first and kind != OVERWRITE and stamp(path) == access.first_state:
             access.overwritten_first = False  # The overwriting call has failed, so this one sees what was there.
+        if kind & LIST and not access.kinds & LIST:
+            access.first_listing = listing(path)
         access.kinds |= kind
         if by_other_process:
             access.by_other_process = True
@@ -120,6 +180,14 @@ class Observation:
     def add_blind_spot(self, clause: str) -> None:
         _add_clause(self.blind_spots, clause)
 
+    def add_connection(self, connection: Connection) -> None:
+        self.add_blind_spot(connection.clause)
+        if connection not in self.connections:
+            if len(self.connections) < _MAX_CLAUSES:
+                self.connections.append(connection)
+            else:
+                self.add_blind_spot(_TOO_MANY_CLAUSES)
+
     def add_interference(self, clause: str) -> None:
         _add_clause(self.interference, clause)
 
@@ -128,20 +196,25 @@ class Observation:
         accesses = {}
         for path, access in self.accesses.items():
             state = access.first_state and list(access.first_state)
-            accesses[path] = [state, access.kinds, access.overwritten_first, access.by_other_process, access.own_opens]
-        return [accesses, self.started_process, self.blind_spots, self.interference]
+            fields = [access.kinds, access.overwritten_first, access.by_other_process, access.own_opens]
+            accesses[path] = [state, *fields, access.first_listing]
+        connections = [list(connection) for connection in self.connections]
+        return [accesses, connections, self.started_process, self.blind_spots, self.interference]
 
     @classmethod
     def from_json(cls, data: Sequence[Any]) -> Observation:
         observation = cls()
-        accesses, observation.started_process, observation.blind_spots, observation.interference = data
+        accesses, connections, observation.started_process, observation.blind_spots, observation.interference = data
+        observation.connections = list(map(Connection._make, connections))
         for path, (state, *fields) in accesses.items():
             observation.accesses[path] = Access(state and Stamp(*state), *fields)
         return observation
 
 
 def _add_clause(clauses: list[str], clause: str) -> None:
-    if len(clauses) < _MAX_CLAUSES and clause not in clauses:
+    if clause not in clauses and len(clauses) >= _MAX_CLAUSES:
+        clause = _TOO_MANY_CLAUSES
+    if clause not in clauses:
         clauses.append(clause)
 
 

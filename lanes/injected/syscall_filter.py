@@ -119,6 +119,12 @@ class Kernel:
         self._prctl(_PR_GET_CHILD_SUBREAPER, ctypes.addressof(answer))
         return bool(answer.value) or os.getpid() == 1
 
+    def shields_received_calls(self) -> bool:
+        """Tell whether only a fatal signal can interrupt a call that the supervisor has received, as since Linux 5.19."""
+        flags = FLAG_NEW_LISTENER | _FLAG_WAIT_KILLABLE_RECV
+        self._syscall(self._numbers["seccomp"], _SET_MODE_FILTER, flags, 0, 0, 0, 0)
+        return ctypes.get_errno() == errno.EFAULT  # The kernel has accepted the flags, and then found no program.
+
     def install_filter(self, connection: int) -> bool:
         """Filter every thread of this process, and send the listener over a Unix socket.
 
@@ -142,9 +148,7 @@ class Kernel:
     def _filter_flags(self) -> int:
         # Without SPEC_ALLOW, kernels before 5.16 slow a filtered process down with speculation barriers.
         flags = FLAG_NEW_LISTENER | _FLAG_TSYNC | _FLAG_TSYNC_ESRCH | _FLAG_SPEC_ALLOW
-        # The kernel checks the flags first, and then fails to read the missing program.
-        self._syscall(self._numbers["seccomp"], _SET_MODE_FILTER, flags | _FLAG_WAIT_KILLABLE_RECV, 0, 0, 0, 0)
-        return flags | _FLAG_WAIT_KILLABLE_RECV if ctypes.get_errno() == errno.EFAULT else flags
+        return flags | _FLAG_WAIT_KILLABLE_RECV if self.shields_received_calls() else flags
 
     def _install_and_send(self, connection: int) -> int:
         """Return the errno of the installation, or 0."""

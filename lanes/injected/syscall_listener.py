@@ -13,7 +13,7 @@ from fcntl import ioctl
 from itertools import count
 
 from . import syscall_filter as markers
-from .file_accesses import Observation
+from .file_accesses import INTERRUPTED_CALL, Observation
 from .syscall_processes import ProcessTable, Thread
 from .syscall_recorder import Arguments, Recorder
 from .syscall_table import AUDIT_ARCHES, numbers_on
@@ -24,8 +24,6 @@ _CONTINUE = _SYNC_WAKE_UP = 1
 _NOTIFICATION = struct.Struct("QI4xII8x6Q")
 _RESPONSE = struct.Struct("QqiI")
 _BLANK = bytes(_NOTIFICATION.size)
-
-_INTERRUPTED = "a signal interrupted a system call that was waiting for the observer"
 
 
 def has_ended(listener: int, milliseconds: int | None) -> bool:
@@ -43,7 +41,9 @@ def continue_one_call(listener: int) -> None:
 class Dispatcher:
     """Passes calls to the recorder, and carries out the commands in marker calls. `lock` guards all state."""
 
-    def __init__(self, machine: str, token: int, folder: str) -> None:
+    def __init__(self, kernel: markers.Kernel, token: int, folder: str) -> None:
+        machine = kernel.machine
+        self._shields_received_calls = kernel.shields_received_calls()
         self.lock = allocate_lock()
         self.processes = ProcessTable()
         self.recorder = Recorder(machine, self.processes)
@@ -88,7 +88,8 @@ class Dispatcher:
                 else:
                     ioctl(listener, _SEND, pack(identifier, max(result, 0), min(result, 0), 0))
             except OSError:
-                self._note_interruption()
+                if not self._shields_received_calls:  # Otherwise the caller was killed.
+                    self._note_interruption()
 
     def _dispatch(self, tid: int, number: int, arch: int, arguments: Arguments) -> int | None:
         thread = self.processes.thread(tid)
@@ -109,7 +110,7 @@ class Dispatcher:
         """Tell every open scope, since the kernel does not say whose call was withdrawn."""
         with self.lock:
             for scope in self.processes.open_scopes:
-                scope.observation.add_interference(_INTERRUPTED)
+                scope.observation.add_interference(INTERRUPTED_CALL)
 
     def _note_failure(self, listener: int, identifier: int, tid: int, error: Exception) -> None:
         try:

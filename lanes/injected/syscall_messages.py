@@ -13,6 +13,7 @@ from _socket import socket
 SUPERVISOR_NAME = "lanes-observer"  # This is the supervisor's name in the process table.
 OBSERVE, FINISH = b"o", b"f"  # These are the requests. The answer is OK and its data, or a clause that says why not.
 OK = b"\0"
+ENDING, STAYING = b"e", b"s"  # The data for FINISH starts with one of these, to say what the supervisor does next.
 
 
 def new_socket() -> socket:

@@ -63,9 +63,11 @@ class Observer:
 
     @classmethod
     def attach(cls, handle: str) -> Observer:
-        """Return a client for the observer that has this `handle`."""
+        """Return a client for the observer that has this `handle`. It must already observe the caller."""
         pid, token, folder = handle.split(":", 2)
-        return cls(int(pid), int(token), folder)
+        observer = cls(int(pid), int(token), folder)
+        observer._command(markers.HELLO)
+        return observer
 
     def observe_this_process(self) -> None:
         """Observe all threads of this process and all its future descendants, for good.
@@ -110,9 +112,21 @@ class Observer:
         return self._resume
 
     def finish(self) -> Observation:
-        """Return all that was seen outside scopes. The supervisor ends as soon as no observed process is left."""
+        """Return all that was seen outside scopes, and end the supervisor.
+
+        If an observed process is still running, the supervisor stays to let its calls through, and ends after it.
+        """
         with self._request(messages.FINISH) as connection:
-            return _parse(_accepted(messages.receive_all(connection)))
+            answer = _accepted(messages.receive_all(connection))
+        if answer.startswith(messages.ENDING):
+            with suppress(ChildProcessError):  # It is a child only of a process that adopts orphans.
+                os.waitpid(self.pid, 0)
+        return _parse(answer[1:])
+
+    def close(self) -> None:
+        """End the supervisor as `finish` does, unless it has ended already."""
+        with suppress(Unobservable):
+            self.finish()
 
     def _command(self, command: int, flags: int = 0) -> int:
         answer = self._kernel.mark(command, self._token, flags)

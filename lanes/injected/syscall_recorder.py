@@ -9,7 +9,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from . import syscall_table as table
-from .file_accesses import EXECUTE, LIST, LOOK, OVERWRITE, READ, WRITE, drop_stale_bytecode
+from .file_accesses import (
+    APPEND,
+    EXECUTE,
+    LIST,
+    LOOK,
+    LOST_PRIVILEGES,
+    NESTED_LISTENER,
+    OVERWRITE,
+    READ,
+    WRITE,
+    drop_stale_bytecode,
+    kind_of_open,
+)
 from .syscall_filter import FLAG_NEW_LISTENER
 from .syscall_paths import AT_FDCWD, Detours, absolute_path, descriptor_path
 from .syscall_processes import ProcessTable, Thread
@@ -24,7 +36,6 @@ Handler = Callable[[Thread, Arguments], "int | None"]
 _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x100, 0x200, 0x400
 _RENAME_NOREPLACE, _RENAME_EXCHANGE = 1, 2
 _RESOLVE_IN_ROOT = 0x10
-_O_PATH = 0o10000000
 _MAX_INTERPRETERS = 6
 _MAX_MOVED_FILES = 20_000
 _MAX_MESSAGES, _MMSGHDR_SIZE = 1024, 64
@@ -74,7 +85,7 @@ class Recorder:
         process = thread.process
         for scope in self._processes.scopes_of(thread):
             is_other = process.is_other or scope is not process.scope
-            if kind & (WRITE | OVERWRITE):  # A file can be created only if its folder exists.
+            if kind & (WRITE | OVERWRITE | APPEND):  # A file can be created only if its folder exists.
                 scope.observation.add(path.rpartition("/")[0] or "/", LOOK, is_other)
             scope.observation.add(path, kind & ~NO_FOLLOW, is_other)
 
@@ -104,7 +115,7 @@ class Recorder:
         path = self._path(thread, arguments[0], arguments[1])
         if path is None:
             return
-        kind = _kind_of_open(arguments[2])
+        kind = kind_of_open(arguments[2])
         if kind == READ and path.endswith(".pyc"):
             self.add_blind_spot(thread, drop_stale_bytecode(path))
         elif path == "/dev/fuse":  # A look at that file system would wait for its server, which waits for an answer.
@@ -140,7 +151,7 @@ class Recorder:
                 break
             self._record(thread, path, READ | EXECUTE)
             if self.denies_privileges and grants_privileges(path, thread.tid):
-                self._add_interference(thread, f"it ran {path}, which cannot gain privileges while it is observed")
+                self._add_interference(thread, f"{LOST_PRIVILEGES} ({path})")
             interpreter = interpreter_of(path)
             path = absolute_path(thread, AT_FDCWD, interpreter) if interpreter else None
 
@@ -205,8 +216,7 @@ class Recorder:
         address = Address(thread, *arguments[:3])
         self._record(thread, address.path, LOOK)
         for scope in self._processes.scopes_of(thread):
-            if clause := address.blind_spot_of_contact(scope):
-                scope.observation.add_blind_spot(clause)
+            address.contact(scope)
 
     def sendto(self, thread: Thread, arguments: Arguments) -> None:
         self.connect(thread, (arguments[0], arguments[4], arguments[5]))
@@ -229,20 +239,8 @@ class Recorder:
 
     def seccomp(self, thread: Thread, arguments: Arguments) -> None:
         if arguments[1] & FLAG_NEW_LISTENER and arguments[2]:  # Without a program, it only asks which flags exist.
-            self._add_interference(thread, "it installed a seccomp listener, which fails while it is observed")
+            self._add_interference(thread, NESTED_LISTENER)
 
     def prctl(self, thread: Thread, arguments: Arguments) -> None:
         if arguments[1]:  # The filter passes on only PR_SET_CHILD_SUBREAPER.
             thread.process.adopts_orphans = True
-
-
-def _kind_of_open(flags: int) -> int:
-    if flags & (_O_PATH | os.O_DIRECTORY):  # O_TMPFILE includes O_DIRECTORY.
-        return LOOK
-    if flags & os.O_CREAT and flags & os.O_EXCL:
-        return CHANGE_ENTRY
-    if flags & os.O_TRUNC:
-        return OVERWRITE if flags & os.O_CREAT else CHANGE
-    if flags & os.O_WRONLY:
-        return CHANGE
-    return READ | WRITE if flags & (os.O_RDWR | os.O_CREAT) else READ

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from _socket import AF_INET, AF_INET6, AF_UNIX, AF_UNSPEC, inet_ntop
 
+from .file_accesses import Connection
 from .syscall_memory import read_proc_file
 from .syscall_paths import AT_FDCWD, absolute_path
 from .syscall_processes import Scope, Thread
@@ -40,27 +41,33 @@ class Address:
             self._own_socket(scope)
             scope.endpoints.add(self._port)
 
-    def blind_spot_of_contact(self, scope: Scope) -> str | None:
-        """Return a clause if contacting the address may bring information from outside the scope."""
-        if self._family in (AF_UNSPEC, _AF_NETLINK):  # One disconnects. The other asks the kernel, as /proc does.
-            return None
+    def contact(self, scope: Scope) -> None:
+        """Add a blind spot to the scope if contacting the address may bring it information from outside."""
         if self.path:
-            is_harmless = not os.path.exists(self.path) or os.path.realpath(self.path) in scope.endpoints
-            return None if is_harmless else f"it connected to {self.path}"
-        if self._family == AF_UNIX:
-            name = self._data[3:].rstrip(b"\0").decode(errors="replace")
-            return None if self._data in scope.endpoints else f"it connected to the socket @{name}"
-        if self._family == AF_INET and len(self._data) >= 8:
-            host = inet_ntop(AF_INET, self._data[4:8])
+            if os.path.exists(self.path) and os.path.realpath(self.path) not in scope.endpoints:
+                self._add_connection(scope, self.path)
+        elif self._family == AF_UNIX:
+            if self._data not in scope.endpoints:
+                self._add_connection(scope, "@" + self._data[3:].rstrip(b"\0").decode(errors="replace"))
+        elif self._family == AF_INET and len(self._data) >= 8:
+            self._contact_host(scope, inet_ntop(AF_INET, self._data[4:8]))
         elif self._family == AF_INET6 and len(self._data) >= 24:
-            host = inet_ntop(AF_INET6, self._data[8:24]).removeprefix(_IPV4_IN_IPV6)
-        else:
-            return f"it used a socket of address family {self._family}"
+            self._contact_host(scope, inet_ntop(AF_INET6, self._data[8:24]).removeprefix(_IPV4_IN_IPV6))
+        elif self._family not in (AF_UNSPEC, _AF_NETLINK):  # One disconnects. The other asks the kernel, as /proc does.
+            scope.observation.add_blind_spot(f"it used a socket of address family {self._family}")
+
+    def _contact_host(self, scope: Scope, host: str) -> None:
         self._own_socket(scope)  # The kernel gives it a port, to which a server in the scope may reply.
         is_local = host.startswith("127.") or host in ("0.0.0.0", "::", "::1")
-        if is_local and self._is_own_port(scope):
-            return None
-        return f"it connected to [{host}]:{self._port}" if ":" in host else f"it connected to {host}:{self._port}"
+        if not (is_local and self._is_own_port(scope)):
+            self._add_connection(scope, host, self._port)
+
+    def _add_connection(self, scope: Scope, host: str, port: int = 0) -> None:
+        shown = host
+        if self._family != AF_UNIX:
+            shown = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        argv = os.fsdecode(read_proc_file(f"/proc/{self._thread.tid}/cmdline")).removesuffix("\0").split("\0")
+        scope.observation.add_connection(Connection(f"it connected to {shown}", argv, host, port))
 
     def _own_socket(self, scope: Scope) -> None:
         try:

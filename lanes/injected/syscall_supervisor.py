@@ -44,7 +44,7 @@ def main() -> None:
         kernel = Kernel()
         kernel.set_process_name(messages.SUPERVISOR_NAME)
         _probe(kernel)
-        supervisor = Supervisor(Dispatcher(kernel.machine, token, folder), token, starter)
+        supervisor = Supervisor(Dispatcher(kernel, token, folder), token, starter)
     except (Unobservable, OSError) as error:
         os.write(1, str(error).encode())
         os._exit(1)
@@ -92,7 +92,7 @@ class Supervisor:
         self._is_finished = False
         self._requests = 0  # A request to observe lasts until the last process under its filter has ended.
         self._asked = 0
-        self._observed = 0
+        self._listeners: list[int] = []
 
     def accept_requests(self) -> None:
         while True:
@@ -145,7 +145,7 @@ class Supervisor:
         if listener is None:
             return
         with self._dispatcher.lock:
-            self._observed += 1
+            self._listeners.append(listener)
         try:
             start_new_thread(self._dispatcher.serve, (listener,))
         except RuntimeError:
@@ -156,12 +156,15 @@ class Supervisor:
     def _finish(self, connection: _socket.socket) -> None:
         with self._dispatcher.lock:
             observation = self._dispatcher.processes.outermost.observation
-            if self._observed < max(self._asked, 1):
+            if len(self._listeners) < max(self._asked, 1):
                 observation.add_blind_spot("one of its commands ran unobserved")
             data = self._dispatcher.serialize(observation)
             self._dispatcher.recorder.stop_reason = "the observation had already ended"
             self._is_finished = True
-        messages.send(connection, messages.OK + data)
+            is_ending = all(has_ended(listener, 0) for listener in self._listeners)
+        messages.send(connection, messages.OK + (messages.ENDING if is_ending else messages.STAYING) + data)
+        if is_ending:
+            os._exit(0)
 
 
 def _obstacle(pid: int) -> str | None:

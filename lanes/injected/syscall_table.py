@@ -9,10 +9,10 @@ from .file_accesses import LIST, LOOK, OVERWRITE, READ, WRITE
 
 MACHINES = ("x86_64", "aarch64")
 AUDIT_ARCHES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-NEWEST_KNOWN = 469  # This is file_setattr, from Linux 6.17. A call with a higher number may take a path.
+NEWEST_KNOWN = 471  # This is rseq_slice_yield. A call with a higher number may take a path.
 
 # This joins the kinds of access in `file_accesses`. It marks a call that acts on a link itself, and not on its target.
-NO_FOLLOW = 64
+NO_FOLLOW = 1024
 CHANGE = LOOK | WRITE
 CHANGE_ENTRY = CHANGE | NO_FOLLOW
 
