@@ -4,7 +4,7 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from lanes.config.convert import is_section, keys_of, members_of
-from lanes.config.model.field_types import PLUGIN_KINDS, Only, Positive, Section, Step, Steps
+from lanes.config.model.field_types import PLUGIN_KINDS, Only, Positive, Section, Step, Steps, WorkerCount
 from lanes.config.model.job import Job
 from lanes.config.model.project import LaneSettings, Matrix, ProjectSettings
 from lanes.plugins import BUILTINS
@@ -20,6 +20,7 @@ _SIMPLE: dict[object, Schema] = {
     bool: {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}, _PLACEHOLDER]},
     int: {"anyOf": [{"type": "integer", "minimum": 0}, _PLACEHOLDER]},
     Positive: {"anyOf": [{"type": "integer", "minimum": 1}, _PLACEHOLDER]},
+    WorkerCount: {"type": "integer", "minimum": 1},
 }
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lanes.config.model.field_types import Duration, Glob, Percent, Positive, Size, Variable
+from lanes.config.model.field_types import Duration, Glob, Percent, Positive, Size, Variable, WorkerCount
 
 _UNIT_SECONDS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
@@ -37,6 +37,14 @@ def whole_number(text: str, minimum: int = 0) -> int:
     if not (digits.isdecimal() and len(digits) < 10 and int(digits) >= minimum):
         raise ValueError(f"a whole number, {minimum} or more")
     return int(digits)
+
+
+def worker_count(text: str) -> int:
+    """Parse a number of workers. The error also names `auto`, which is read before this function is tried."""
+    try:
+        return whole_number(text, 1)
+    except ValueError as error:
+        raise ValueError(f"{error}, or auto") from None
 
 
 def percent(text: str) -> float:
@@ -100,6 +108,7 @@ READERS: dict[object, Callable[[str], Any]] = {
     bool: boolean,
     int: whole_number,
     Positive: lambda text: whole_number(text, 1),
+    WorkerCount: worker_count,
     Percent: percent,
     Duration: duration,
     Size: size,

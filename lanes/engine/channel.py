@@ -36,6 +36,7 @@ class JobRequest(msgspec.Struct):
 
     job: str
     needed: list[JobResult]  # The results of the jobs in its `needs` and `after`.
+    granted_cores: int = 1  # See the field of that name in `PlannedJob`.
 
 
 REQUEST_DECODER = msgspec.json.Decoder(JobRequest)

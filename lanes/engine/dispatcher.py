@@ -197,7 +197,7 @@ class Dispatcher:
         if self.interrupts.order:  # A slot that was still being started has missed this order.
             processes.send(slot.pid, self.interrupts.order)
         awaited = [self._scheduler.results[job_id] for job_id in (*job.needs, *job.after)]
-        slot.start_job(JobRequest(job.id, awaited))
+        slot.start_job(JobRequest(job.id, awaited, job.granted_cores))
         log = self._run.folder / "jobs" / job.folder / LOG
         self._event_bus.handle(JobStarted(job.id, log, is_listing=job.only_lists_tests))
 

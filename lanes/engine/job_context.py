@@ -52,6 +52,7 @@ class JobContext:
     def __init__(
         self,
         run: RunContext,
+        job: PlannedJob,
         result: JobResult,
         needed: list[JobResult],
         cancellation: Cancellation,
@@ -60,7 +61,7 @@ class JobContext:
     ) -> None:
         """Create the job's folder and open its log. `needed` holds the results of the jobs that it waited for."""
         self.run = run
-        self.job: PlannedJob = run.plan.jobs[result.id]
+        self.job = job
         self.needed = needed
         self.cancellation = cancellation
         self.paths = JobPaths(

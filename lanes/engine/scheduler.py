@@ -2,14 +2,19 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from lanes.engine.auto_workers import brief_jobs, fair_share
 from lanes.events import JobsWaiting
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.claim import Claim, Conflict
 from lanes.plan.sharing.footprints import Footprint
 from lanes.plan.skips import result_without_running
 from lanes.results import JobResult
+from lanes.system.cores import usable_cores
 from lanes.text import list_briefly
 
 _MAX_EXPLAINED_CONFLICTS = 5
@@ -19,6 +24,7 @@ class _Priority(NamedTuple):
     """The sort key of a ready job. The job with the smallest key starts first."""
 
     is_serial: bool
+    is_long: bool  # Brief jobs go first, because a job with `workers: auto` leaves no slot for them.
     negated_path_seconds: float  # The longer the chain of jobs that begins with this one, the earlier it starts.
     position_in_plan: int
     job_id: str
@@ -27,18 +33,27 @@ class _Priority(NamedTuple):
 class Scheduler:
     """Tracks which jobs are waiting, ready and running, and never lets two jobs with conflicting claims overlap.
 
-    `times` holds each job's duration in earlier runs. A job in `held` waits until it is passed to `release`.
+    `times` holds each job's duration in earlier runs. A job in `held` waits until it is passed to `release`. `cores`
+    limits the workers of jobs with `workers: auto`, and defaults to the cores that this process can use.
     """
 
     def __init__(
-        self, jobs: Mapping[str, PlannedJob], slots: int, times: Mapping[str, float], held: Collection[str] = ()
+        self,
+        jobs: Mapping[str, PlannedJob],
+        slots: int,
+        times: Mapping[str, float],
+        held: Collection[str] = (),
+        cores: int | None = None,
     ) -> None:
         self.results: dict[str, JobResult] = {}
         self._jobs = jobs
         self._held = held
         self._footprints: Mapping[str, Footprint] = {}
         self._free_slots = slots
+        self._cores = min(slots, cores or usable_cores())
+        self._brief = brief_jobs(jobs, times)
         self._running: dict[str, Claim] = {}
+        self._slots_in_use: dict[str, int] = {}  # For each running job.
         self._waits_left = dict.fromkeys(jobs, 0)  # A job is ready once its count is 0.
         self._dependents: dict[str, list[str]] = {job_id: [] for job_id in jobs}
         for job in jobs.values():
@@ -69,6 +84,7 @@ class Scheduler:
         """Return the next job to start and count it as running, or return None if no job can start now.
 
         A job with several workers starts as soon as one slot is free, and then occupies one slot for each worker.
+        A job with `workers: auto` is returned with its `granted_cores`.
         """
         if self._free_slots <= 0:
             return None
@@ -80,6 +96,9 @@ class Scheduler:
         if queue:
             heapq.heappush(self._queue_heads, (queue[0], claim))
         self._running[job.id] = claim
+        if job.has_auto_workers:
+            job = replace(job, granted_cores=self._cores_to_grant())
+        self._slots_in_use[job.id] = job.worker_count
         self._free_slots -= job.worker_count
         return job
 
@@ -101,7 +120,7 @@ class Scheduler:
     def finish(self, result: JobResult) -> Iterator[JobResult]:
         """Record a job's result. Yield that result, and then those of the jobs that cannot run because of it."""
         if self._running.pop(result.id, None):
-            self._free_slots += self._jobs[result.id].worker_count
+            self._free_slots += self._slots_in_use.pop(result.id)
         results = [result]
         for finished in results:  # The loop appends to this list.
             self.results[finished.id] = finished
@@ -109,6 +128,26 @@ class Scheduler:
             for dependent_id in self._dependents[finished.id]:
                 if dependent_result := self._end_one_wait(self._jobs[dependent_id]):
                     results.append(dependent_result)
+
+    def _cores_to_grant(self) -> int:
+        """Return the share of the free cores for the job that is starting, whose claim is in `_running` already."""
+        busy_cores = sum(count for job_id, count in self._slots_in_use.items() if job_id not in self._brief)
+        free_cores = self._cores - busy_cores
+        if free_cores <= 1:
+            return 1
+        competitors = islice(self._startable_jobs(), free_cores)
+        demands = [free_cores if job.has_auto_workers else job.worker_count for job in competitors]
+        return fair_share(free_cores, demands)
+
+    def _startable_jobs(self) -> Iterator[PlannedJob]:
+        """Yield, in no particular order, ready jobs that conflict neither with a running job nor with each other."""
+        claims = set(self._running.values())
+        for claim in dict.fromkeys(claim for _, claim in self._queue_heads):
+            for priority in self._queues[claim]:
+                if any(claim.conflict(other) for other in claims):
+                    break
+                claims.add(claim)
+                yield self._jobs[priority.job_id]
 
     def _pop_startable_claim(self) -> Claim | None:
         """Return the claim of the highest-priority ready job that conflicts with no running job, or None.
@@ -190,5 +229,6 @@ class Scheduler:
             path_seconds[job_id] = times.get(job_id, average) + longest_rest
         priorities = {}
         for position, job in enumerate(self._jobs.values()):
-            priorities[job.id] = _Priority(job.definition.serial, -path_seconds[job.id], position, job.id)
+            is_long = job.id not in self._brief
+            priorities[job.id] = _Priority(job.definition.serial, is_long, -path_seconds[job.id], position, job.id)
         return priorities

@@ -86,12 +86,12 @@ def _run_job(
 ) -> JobResult:
     """Run one job, and return its result."""
     started = round(time.time(), 3)
-    job = run.plan.jobs[request.job]
+    job = replace(run.plan.jobs[request.job], granted_cores=request.granted_cores)
     result = replace(job.result(), started=started, reason=STOPPED)
     run.journal.try_write(Began(request.job, started))
     inheritable_variables = factories.inheritable_variables(job.definition)
     try:
-        ctx = JobContext(run, result, request.needed, cancellation, events, inheritable_variables)
+        ctx = JobContext(run, job, result, request.needed, cancellation, events, inheritable_variables)
     except OSError as error:
         reason = f"its folder cannot be written: {error.strerror}"
         result.problems = [f"{request.job}: {reason}"]

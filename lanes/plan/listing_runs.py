@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.config.model.field_types import Positive, Steps
+from lanes.config.model.field_types import Steps
 from lanes.config.model.job import Artifacts, Job
 from lanes.errors import UsageError
 from lanes.injected.pytest_options import only_lists
@@ -18,7 +18,7 @@ def for_listing(job: Job) -> Job:
 
     The result cache is off, because a hit would show nothing.
     """
-    return replace(job, workers=Positive(1), retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False)
+    return replace(job, workers=1, retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False)
 
 
 def with_listing_jobs(plan: Plan) -> Plan:

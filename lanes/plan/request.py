@@ -34,6 +34,7 @@ class Request(Struct, frozen=True, kw_only=True):
     for_merge: bool = False
     list_tests: bool = False
     changed: bool = False
+    explain_changed: bool = False  # For `plan --changed`, pytest checks its records and runs no test.
     fail_fast: bool = False
     force: bool = False
     fresh: bool = False
@@ -74,6 +75,11 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     def has_workers(self) -> bool:
         """Whether the job may have several workers. With `workers: auto`, it may turn out to have only one."""
         return self.definition.workers != 1
+
+    @property
+    def has_auto_workers(self) -> bool:
+        """Whether the scheduler chooses the number of the job's workers."""
+        return self.definition.workers == "auto"
 
     @property
     def repeats_command(self) -> bool:

@@ -31,14 +31,16 @@ def plan_of(jobs, root=Path("/nonexistent")):
     )
 
 
-def simulate(jobs, slots, seconds, failing=(), known=None):
-    """Each job's start and end, on a clock of its own."""
-    scheduler = Scheduler({job.id: job for job in jobs}, slots, seconds if known is None else known)
+def simulate(jobs, slots, seconds, failing=(), known=None, cores=64, workers=None):
+    """Each job's start and end, on a clock of its own. The dict `workers` gets each job's number of workers."""
+    scheduler = Scheduler({job.id: job for job in jobs}, slots, seconds if known is None else known, cores=cores)
     list(scheduler.begin(Footprints(plan_of(jobs)).by_job))
     now, ending, spans = 0, [], {}
     while True:
         while started := scheduler.take():
             spans[started.id] = (now, now + seconds[started.id])
+            if workers is not None:
+                workers[started.id] = started.worker_count
             heapq.heappush(ending, (spans[started.id][1], started.id, started))
         if not ending:
             return spans, scheduler.results

@@ -19,6 +19,7 @@ from lanes.plugins import PluginKind
 Duration = NewType("Duration", float)  # Seconds, written as 90s, 10m or 1h30m.
 Size = NewType("Size", int)  # Bytes, written as 500MB or 2GiB.
 Positive = NewType("Positive", int)  # One or more. A plain `int` is zero or more.
+WorkerCount = NewType("WorkerCount", int)  # One or more, where `auto` is allowed too.
 Percent = NewType("Percent", float)  # From 0 to 100, written as 92.5 or 92.5%.
 Script = NewType("Script", str)  # Shell text, in which `${{ }}` is refused.
 Template = NewType("Template", str)  # Text that keeps its placeholders, because the values must be escaped later.

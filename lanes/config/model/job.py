@@ -9,11 +9,11 @@ from lanes.config.model.field_types import (
     Command,
     Duration,
     Glob,
-    Positive,
     Section,
     Steps,
     System,
     Variable,
+    WorkerCount,
     WorkerMode,
 )
 from lanes.config.model.patch import Patch
@@ -79,8 +79,8 @@ class Job(Section, frozen=True, kw_only=True):
         str | None, "The name of a suite, or of a runner such as pytest. The job runs this lane's tests."
     ] = None
     workers: Annotated[
-        Literal["auto"] | Positive, "The number of processes that share the job's tests, or `auto` for the free cores."
-    ] = Positive(1)
+        Literal["auto"] | WorkerCount, "How many processes share the job's tests, or `auto` for one on each free core."
+    ] = WorkerCount(1)
     worker_mode: Annotated[
         WorkerMode | None, "With `pytest`, the job's command runs once. With `command`, it runs once for each worker."
     ] = None

@@ -37,6 +37,8 @@ class SuiteResults:
         self._earlier_failures: dict[int, list[str]] = {}
         self._patterns = checksum(json.dumps([self.rules.split, self.rules.rest, self.rules.local_only]))
         self._were_patterns_checked = False
+        if selection.job.has_auto_workers:
+            output.log.say(f"workers: auto gives this job {count(selection.job.worker_count, 'worker')}")
         if self.rules.failed_before and (earlier := selection.earlier_record()):
             self.earlier_start = earlier.started
             self._were_patterns_checked = earlier.checked_patterns == self._patterns

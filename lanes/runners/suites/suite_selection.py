@@ -64,6 +64,9 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
         committed = self._read_committed_durations()
         if self.shard:
             rules = rules._replace(shard=self.shard, shard_seconds=committed)
+        if self.changed and self.job.repeats_command:
+            # Each worker keeps its own record of reusable results, so its tests must stay the same from run to run.
+            return rules._replace(worker_seconds=committed)
         if self.uses_durations:
             local = self._read_local_timings().tests.get(self.suite_name, {})
             rules = rules._replace(worker_seconds=committed | local)
