@@ -35,7 +35,20 @@ def create_attempts(ctx: JobContext, supervisor: Supervisor, runner: Runner) -> 
 
 
 def receive_artifacts(ctx: JobContext) -> None:
-    """Fill the job's `$LANES_NEEDS` with the artifacts of the jobs that it waits for."""
+    """Fill the job's `$LANES_NEEDS` with the artifacts of the jobs that it waits for.
+
+    Each of those jobs gets a folder. A matrix cell gets its own subfolder only if it can have artifacts, because 400
+    cells that wait for 400 others would otherwise spend most of the run on 160,000 empty folders.
+    """
+    needs = set(ctx.job.needs)
+    empty_folders = set()
     for producer in ctx.needed:
-        left_out = artifacts_to_leave_out(producer, ctx.output.result, is_needed=producer.id in ctx.job.needs)
-        artifacts.receive_from(producer, ctx.job.needs_layout[producer.id], left_out, ctx.paths, ctx.output)
+        subfolder = ctx.job.needs_layout[producer.id]
+        planned = ctx.run.plan.jobs.get(producer.id)
+        if planned and not planned.definition.artifacts.paths and not producer.artifacts:
+            empty_folders.add(subfolder.partition("/")[0])
+            continue
+        left_out = artifacts_to_leave_out(producer, ctx.output.result, is_needed=producer.id in needs)
+        artifacts.receive_from(producer, subfolder, left_out, ctx.paths, ctx.output)
+    for name in empty_folders:
+        (ctx.paths.needs / name).mkdir(parents=True, exist_ok=True)

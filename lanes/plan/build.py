@@ -12,7 +12,7 @@ from lanes.plan.catalog import Catalog, JobCell
 from lanes.plan.command_lines import narrowing_arguments, rerun_command, with_masked_arguments
 from lanes.plan.job_arguments import check_single_job, with_arguments
 from lanes.plan.job_order import in_dependency_order
-from lanes.plan.needs_folder import needs_layout
+from lanes.plan.needs_folder import NeedsLayouts
 from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.plan.select import Selection, select_failed, select_targets
 from lanes.plan.skips import result_for_unmet_needs, skip_reason, skipped_result
@@ -48,6 +48,7 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
     def add(selections: Iterable[Selection]) -> None:
         """Add these cells to `jobs`, and the cells that they wait for."""
         pending = deque(selections)
+        queued_ids = set()
         while pending:
             selection = pending.popleft()
             entry = selection.entry
@@ -65,8 +66,10 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
             after = _awaited_cells(catalog, entry, "after")
             only_after = tuple(job_id for job_id in after if job_id not in needs)
             jobs[job.id] = replace(job, needs=tuple(needs), after=only_after)
-            for awaited in (needs | after).values():
-                pending.append(Selection(awaited, f"{job.id} waits for it"))
+            for awaited_id, awaited in (needs | after).items():
+                if awaited_id not in queued_ids:
+                    queued_ids.add(awaited_id)
+                    pending.append(Selection(awaited, f"{job.id} waits for it"))
 
     add(selected.values())
     _link_nox_sessions(jobs, catalog, add)
@@ -221,15 +224,14 @@ def _finalize_jobs(jobs: dict[str, PlannedJob], catalog: Catalog) -> dict[str, P
             return f"{name}-{checksum(job_id)}"
         return name
 
+    layouts = NeedsLayouts(catalog, unique_folder)
     finalized: dict[str, PlannedJob] = {}
     by_position = sorted(jobs.values(), key=lambda job: positions[f"{job.lane}/{job.name}"])
     for job in in_dependency_order({job.id: job for job in by_position}).values():
         entry = catalog.entries[job.id]
         job = replace(job, is_awaited=entry.template.id in awaited_ids)
         if job.needs or job.after:
-            # The config does not name the jobs that only `requires` or a notification makes it wait for.
-            layout = {job_id: unique_folder(job_id) for job_id in (*job.needs, *job.after)}
-            job = replace(job, needs_layout=layout | needs_layout(catalog, entry, unique_folder))
+            job = replace(job, needs_layout=layouts.layout_for(job))
         if folder_name_counts[job.folder.lower()] > 1:
             job = replace(job, folder=unique_folder(job.id))
             if job.settled:

@@ -86,3 +86,14 @@ def test_a_job_whose_name_is_too_long_for_a_folder_can_be_needed(project, name):
         f"{name}: {{run: echo made > file, artifacts: file}}\nb: {{run: cat $LANES_NEEDS/*/file, needs: {name}}}"
     )
     assert project.run(expect=0).log("main/b") == "made\n"
+
+
+def test_only_a_cell_that_can_have_artifacts_gets_a_subfolder(project):
+    project.jobs("""
+        plain: {run: "true"}
+        checks: {matrix: {py: [a, b]}, run: "true"}
+        builds: {matrix: {py: [a, b]}, run: "false", artifacts: "never.${{ matrix.py }}", allow_failure: true}
+        gather: {needs: [plain, checks], after: builds, run: 'cd "$LANES_NEEDS"; find * > "$LANES_JOB_DIR/found"'}
+        """)
+    found = (project.run(expect=0).job_folder("main/gather") / "found").read_text().split()
+    assert sorted(found) == ["builds", "builds/py-a", "builds/py-b", "checks", "plain"]
