@@ -39,7 +39,7 @@ def test_every_imported_package_is_declared():
         if path.parent.name == "injected":  # These run in the tested project's environment.
             continue
         declared = names_of(PROJECT["dependencies"])
-        if extra := {"mcp": "mcp", "combined_coverage": "coverage"}.get(path.parent.name):
+        if extra := {"mcp": "mcp", "combined_coverage": "coverage", "watch": "watch"}.get(path.parent.name):
             declared |= names_of(PROJECT["optional-dependencies"][extra])
         for module in third_party_imports(path):
             if not declared & names_of(distributions.get(module, [])):

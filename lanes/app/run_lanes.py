@@ -44,13 +44,18 @@ from lanes.teardown.normal_end import MIN_SECONDS_TO_USE_DOCKER
 
 def run(request: Request) -> RunResult:
     """Plan the requested jobs, check that this machine can run them, run them, and return the result."""
-    plan = preflight(with_terminal_job(plan_for(request, will_run=True)))
+    plan = checked_plan(request)
     selector = None
     if request.bisect:
         from lanes.app.bisect import Bisection
 
         selector = Bisection(plan, request.bisect)
     return Run(plan, selector=selector).execute()
+
+
+def checked_plan(request: Request) -> Plan:
+    """Plan the requested jobs, and check that this machine can run them."""
+    return preflight(with_terminal_job(plan_for(request, will_run=True)))
 
 
 class Run:
@@ -62,14 +67,26 @@ class Run:
 
     A `private` run is for Lanes' own use. It has no reporters of its own, is not listed in `.lanes/runs`, adds
     nothing to the history of durations, and is not published.
+
+    `first_jobs` start as early as they can. Without `drains_on_ctrl_c`, the first Ctrl-C stops the running jobs.
     """
 
-    def __init__(self, plan: Plan, *, selector: JobSelector | None = None, private: bool = False) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        selector: JobSelector | None = None,
+        private: bool = False,
+        first_jobs: Collection[str] = (),
+        drains_on_ctrl_c: bool = True,
+    ) -> None:
         if private:
             plan = replace(plan, settings=replace(plan.settings, publish=None))
         self._plan = plan
         self._selector = selector
         self._private = private
+        self._first_jobs = first_jobs
+        self._drains_on_ctrl_c = drains_on_ctrl_c
         self._slots = plan.request.slots or _usable_cores()
         self._settings = _settings_for(plan)
         self._masker = Masker.for_environment(os.environ, plan.secret_names)
@@ -104,6 +121,7 @@ class Run:
             reporters = [*self._reporters, *extra_reporters, ReportPreloader(self._plan)]
             self._event_bus = EventBus(reporters, self._reporter_problems, self._masker)
             self._dispatcher = self._create_dispatcher(factories, start_slot)
+            self._dispatcher.interrupts.drains_on_ctrl_c = self._drains_on_ctrl_c
             with self._dispatcher.supervising(finish=self._recover):
                 self._open()
                 self._dispatcher.run(self)
@@ -186,6 +204,8 @@ class Run:
     def _create_dispatcher(self, factories: Factories, start_slot: SlotStarter) -> Dispatcher:
         held = self._selector.held if self._selector else ()
         durations = duration_history.read_times(self._settings.state)
+        if self._first_jobs:  # The scheduler starts the longest jobs first, together with the jobs that they wait for.
+            durations |= dict.fromkeys(self._first_jobs, sum(durations.values()) + 1)
         return Dispatcher(
             self._settings,
             masker=self._masker,

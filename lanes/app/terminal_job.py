@@ -32,7 +32,7 @@ def with_terminal_job(plan: Plan) -> Plan:
     elif job.definition.container:
         advice = f"start pytest from a shell in the container: lanes shell {shlex.quote(job.id)}"
     else:
-        if job.definition.workers > 1 and _asks_for_debugger(job, plan):
+        if job.has_workers and _asks_for_debugger(job, plan):
             job = replace(job, definition=replace(job.definition, workers=Positive(1)))
         return replace(plan, jobs=plan.jobs | {job.id: job}, terminal_job=job.id)
     if _asks_for_debugger(job, plan):

@@ -31,6 +31,7 @@ COMMANDS = {
     "init": Subcommand("init", "write a first lanes.yaml for this project"),
     "plan": Subcommand("plan", "show which jobs `run` would run, and why"),
     "run": Subcommand("run", "run lanes or jobs"),
+    "watch": Subcommand("watch", "run what a change can affect, whenever a file is saved"),
     "merge": Subcommand("merge", "combine run folders or JUnit files, and audit the result"),
     "assert": Subcommand("assert_", "check assertion files against a transcript or an MCP server"),
     "transcript": Subcommand("transcript", "print an agent's transcript in readable form"),
@@ -100,6 +101,7 @@ def dispatch(argv: Sequence[str]) -> int:
         arguments += argv[double_dash:]
     args = parser.parse_intermixed_args(arguments)
     args.given_folder = global_args.folder
+    args.given_arguments = arguments
     args.job_args = tuple(argv[double_dash + 1 :])
     exit_code: int = args.execute(args)
     return exit_code

@@ -1,4 +1,4 @@
-"""The command-line arguments that `run`, `plan` and `merge` share, and the `Request` that they make."""
+"""The command-line arguments that `run`, `watch`, `plan` and `merge` share, and the `Request` that they make."""
 
 import argparse
 import os
@@ -76,8 +76,8 @@ def add_shared_flags(parser: argparse.ArgumentParser) -> None:
     add("--reporter", action="append", default=[], metavar="NAME", help="also report through this plugin")
 
 
-def add_run_flags(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that say how the chosen jobs run."""
+def add_run_flags(parser: argparse.ArgumentParser, is_repeated: bool = False) -> None:
+    """Add the flags that say how the chosen jobs run. With `is_repeated`, leave out those that suit only one run."""
     add = parser.add_argument
     add_shared_flags(parser)
     add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one in .lanes/runs)")
@@ -85,6 +85,9 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="run jobs even if they have a cached result, and cache the new one")
     add("--fresh", action="store_true", help="rebuild the Python environments of the selected jobs")
     add("--no-cache", action="store_true", help="neither read nor write the result cache")
+    if is_repeated:
+        parser.set_defaults(hold=False, keep=False, bisect=None, for_merge=False)
+        return
     add("--hold", action="store_true", help="remove the time limit, and keep containers running until Ctrl-C")
     add("--keep", action="store_true", help="keep each job's copy of the project, and print where")
     add("--bisect", metavar="NAME", help="find the first value of this matrix axis that fails")

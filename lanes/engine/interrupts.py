@@ -37,6 +37,7 @@ class Interrupts:
         self.order: int | None = None  # The latest order to the slots: `DRAIN`, `STOP` or `ABANDON`.
         self.pending_events: list[RunStopping] = []
         self.reports_due = False
+        self.drains_on_ctrl_c = True  # The first Ctrl-C outside CI lets the running attempts finish.
         self._on_ci = on_ci
         self._signal_slots = signal_slots
         self._on_alarm = on_alarm
@@ -80,10 +81,10 @@ class Interrupts:
             self._stop_for_signal(number, signal_name(number))
         elif now - self._last_signal_at < _DUPLICATE_SIGINT_SECONDS:
             return
-        elif self.order is None:
+        elif self.order is None and self.drains_on_ctrl_c:
             self.signal = number
             self._give_order(DRAIN, "Ctrl-C: starting nothing new. Press it again to stop the running jobs")
-        elif self.order == DRAIN:
+        elif self.order in (None, DRAIN):
             self._stop_for_signal(number, "Ctrl-C")
         else:
             self.signal = self.signal or number

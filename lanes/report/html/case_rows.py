@@ -30,9 +30,9 @@ _PLAIN_PASS = (
     rf'( {REUSED}="true")?/>\n'
 )
 
-# A row holds a test's title, its outcome, its seconds, and 1 if its result was reused or else 0. A skipped test adds its
-# message. A failed or flaky test adds its message, details, output and location, and a failed test also the id and the
-# origin of its cause.
+# A row holds a test's title, its outcome, its seconds, and 1 if its result was reused or else 0. A skipped test adds
+# its message. A failed or flaky test adds its message, details, output and location, and a failed test also the id and
+# the origin of its cause.
 # assets/data.js reads the fields in this order.
 Row = tuple[str | float | None, ...]
 

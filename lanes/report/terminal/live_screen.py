@@ -89,7 +89,7 @@ def _status_lines(progress: Progress, max_jobs: int, width: int) -> Iterator[Lin
 
 
 def _describe_test_progress(job: RunningJob) -> str:
-    """Return a text such as "  12/40 tests (9 reused), 1 failed", or "" if the job has planned and reported no tests."""
+    """Return a text such as "  12/40 tests (9 reused), 1 failed", or "" if no test was planned or reported."""
     if not (job.planned_tests or job.tests.total):
         return ""
     text = f"  {job.tests.total:,}"

@@ -1,0 +1,87 @@
+"""Lists the files whose changes start a run, and the folders in which such files can appear.
+
+The files are those of the result cache's key: all that git does not ignore, and ignored inputs such as `.env`.
+"""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from lanes.cache.cache_key import Uncacheable
+from lanes.cache.file_kinds import is_python_environment, is_source, is_tool_cache_file, is_tool_cache_folder
+from lanes.cache.source_tree import SourceTree
+
+# Emacs, Vim, JetBrains IDEs and Kate write these beside the file that is being edited.
+_EDITOR_FILE = re.compile(r"(.*/)?(#[^/]*#|4913)|.*(~|___jb_(tmp|old)___|\.kate-swp)", re.DOTALL)
+_UNWATCHED_FOLDERS = (".git", "node_modules")
+
+
+class Listing(NamedTuple):
+    """Files and folders, by their paths from the top of the repository. A folder's path is empty or ends in "/"."""
+
+    tracked: Collection[str] = ()
+    untracked: Collection[str] = ()
+    ignored: Collection[str] = ()
+    folders: Collection[str] = ()
+
+
+def list_repository(top: Path, excluded_folders: Collection[str]) -> Listing:
+    """Return the files and folders to watch. `excluded_folders` are the real paths of folders to stay out of."""
+    try:
+        tree = SourceTree(top, excluded_folders)
+    except (Uncacheable, OSError):
+        # Git cannot list the files, perhaps only while its index is damaged. Watching too many is better than none.
+        folders, files = _search(top, [""], set(), excluded_folders, to_any_depth=True)
+        return Listing(untracked=_without_scratch_files(files), folders=folders)
+    # Git names no empty folder, and none that holds only ignored files. A new file there must be noticed too.
+    folders, files = _search(top, tree.folders, tree.folders, excluded_folders, to_any_depth=False)
+    return Listing(
+        tracked=set(tree.tracked),
+        untracked=_without_scratch_files(tree.untracked),
+        ignored=_without_scratch_files([*tree.ignored_sources, *filter(is_source, files)]),
+        folders=folders,
+    )
+
+
+def _search(
+    top: Path, start: Iterable[str], listed_folders: set[str], excluded_folders: Collection[str], to_any_depth: bool
+) -> tuple[set[str], list[str]]:
+    """Return the readable folders at and below `start`, and the files of those that are not in `listed_folders`.
+
+    Without `to_any_depth`, the search does not go below an unlisted folder that holds a file, such as `build`.
+    """
+    folders = set()
+    files = []
+    pending = list(start)
+    while pending:
+        folder = pending.pop()
+        try:
+            with os.scandir(f"{top}/{folder}") as listing:
+                entries = list(listing)
+        except OSError:
+            continue
+        folders.add(folder)
+        if folder not in listed_folders:
+            own_files = [folder + entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)]
+            files += own_files
+            if own_files and not to_any_depth:
+                continue
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                subfolder = f"{folder}{entry.name}/"
+                if subfolder not in listed_folders and entry.path not in excluded_folders and _is_watched(entry):
+                    pending.append(subfolder)
+    return folders, files
+
+
+def _is_watched(folder: os.DirEntry[str]) -> bool:
+    """Return whether users edit the folder's files, which they do not in tool caches and installed packages."""
+    if folder.name in _UNWATCHED_FOLDERS or is_tool_cache_folder(folder.name):
+        return False
+    return not is_python_environment(folder.path)
+
+
+def _without_scratch_files(names: Iterable[str]) -> set[str]:
+    return {name for name in names if not (_EDITOR_FILE.fullmatch(name) or is_tool_cache_file(name))}
