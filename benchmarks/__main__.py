@@ -12,6 +12,7 @@ from benchmarks.harness import Row
 
 NAMES = (
     "engine",
+    "matrices",
     "cache",
     "merge",
     "output",
