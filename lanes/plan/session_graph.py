@@ -83,14 +83,22 @@ class SessionGraph:
         if job.id in self._with_requirements:
             return
         self._with_requirements.add(job.id)
-        for variant, provider in self._providers(job, "requires", f"{job.id} requires it"):
+        providers = self._providers(job, "requires", f"{job.id} requires it")
+        job = self._jobs[job.id]
+        needs = dict.fromkeys(job.needs)
+        required = dict(job.links.required)
+        provided = dict(job.links.provided)
+        for variant, provider in providers:
             # With a cycle, the job's own Nox process runs the session, or reports that the noxfile has that cycle.
-            if not self._waits_for(provider, job.id):
-                job = self._jobs[job.id]
-                required = job.links.required if provider in job.needs else job.links.required | {provider: variant}
-                needs = tuple(dict.fromkeys((*job.needs, provider)))
-                self._jobs[job.id] = replace(job, needs=needs, after=tuple(one for one in job.after if one != provider))
-                self._set_links(job.id, required=required, provided=job.links.provided | {provider: variant})
+            if self._waits_for(provider, job.id):
+                continue
+            if provider not in needs:
+                needs[provider] = None
+                required[provider] = variant
+            provided[provider] = variant
+        after = tuple(job_id for job_id in job.after if job_id not in needs)
+        self._jobs[job.id] = replace(job, needs=tuple(needs), after=after)
+        self._set_links(job.id, required=required, provided=provided)
         listed = self._noxfile.listed[job.definition.nox or ""]
         self._set_links(job.id, requires=frozenset(listed.requires), notifies=frozenset(listed.notifies))
 

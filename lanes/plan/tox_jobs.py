@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -28,14 +29,12 @@ def with_tox_settings(jobs: dict[str, PlannedJob], project: Project) -> dict[str
         template = project.jobs[f"{job.lane}/{job.name}"]
         if environments.ignores_outcome(_name(job)) and "allow_failure" not in template.keys_for(job.matrix):
             job = replace(job, definition=replace(job.definition, allow_failure=True))
+        awaited = []
         for pattern in environments.depends(_name(job)):
-            for other in tox_jobs:
-                if _is_sibling(job, other) and fnmatchcase(_name(other), pattern):
-                    job = _waiting_for(job, other)
-        jobs[job.id] = job
-    for job in tox_jobs:
-        for awaited in jobs[job.id].after:
-            jobs[awaited] = replace(jobs[awaited], is_awaited=True)
+            awaited += [other for other in tox_jobs if fnmatchcase(_name(other), pattern) and _is_sibling(job, other)]
+        jobs[job.id] = _waiting_for(job, awaited)
+    for awaited_id in set(chain.from_iterable(jobs[job.id].after for job in tox_jobs)):
+        jobs[awaited_id] = replace(jobs[awaited_id], is_awaited=True)
     _check_for_cycle(jobs)
     return in_dependency_order(jobs)
 
@@ -69,10 +68,10 @@ def _is_sibling(job: PlannedJob, other: PlannedJob) -> bool:
     return (job.lane, job.definition.cwd) == (other.lane, other.definition.cwd) and _name(job) != _name(other)
 
 
-def _waiting_for(job: PlannedJob, other: PlannedJob) -> PlannedJob:
-    if other.id in (*job.needs, *job.after):
-        return job
-    return replace(job, after=(*job.after, other.id), needs_layout=job.needs_layout | {other.id: other.folder})
+def _waiting_for(job: PlannedJob, others: list[PlannedJob]) -> PlannedJob:
+    known = {*job.needs, *job.after}
+    added = {other.id: other.folder for other in others if other.id not in known}
+    return replace(job, after=(*job.after, *added), needs_layout=job.needs_layout | added)
 
 
 def _check_for_cycle(jobs: dict[str, PlannedJob]) -> None:
