@@ -57,6 +57,8 @@ def rerun_command(entry: JobCell, request: Request, takes_arguments: bool) -> st
     else:
         words.append(entry.id)
     if entry.definition.suite:
+        if request.changed:  # Some tests fail only when each file has a process of its own.
+            words.append("--changed")
         for pattern in request.filters:
             words += ["--filter", pattern]
     if takes_arguments:
