@@ -18,6 +18,16 @@ from faults.round import RoundResult
 from faults.scenario import FAULTS, Scenario, draw_scenario
 
 PRIVATE_MOUNTS = ["unshare", "--mount", "--map-root-user"]
+_COLUMNS = (
+    "rounds",
+    "it took effect",
+    "so did a second",
+    "with Docker",
+    "with --changed",
+    "with reused tests",
+    "with Nox",
+    "failed",
+)
 
 
 def run_round(scenario: Scenario, product: Path = REPOSITORY, evidence: Path | None = None) -> RoundResult:
@@ -52,10 +62,13 @@ def _table(results: Iterable[tuple[Scenario, RoundResult]]) -> Iterator[str]:
                 effective=int(scenario.fault in round_result.effective),
                 twice=int(len(round_result.effective) > 1),
                 docker=int(scenario.uses_docker),
+                changed=int(scenario.changed),
+                reused=int(round_result.reused_tests > 0),
+                session=int(scenario.job("session") is not None),
                 failed=int(bool(round_result.violations)),
             )
-    yield "| fault | rounds | it took effect | so did a second | with Docker | failed |"
-    yield "|---|--:|--:|--:|--:|--:|"
+    yield f"| fault | {' | '.join(_COLUMNS)} |"
+    yield "|---|" + "--:|" * len(_COLUMNS)
     yield from (f"| {fault} | {' | '.join(map(str, row.values()))} |" for fault, row in counts.items() if row)
 
 

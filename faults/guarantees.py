@@ -12,7 +12,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from faults.run_reports import GREEN, Reports
-from faults.sample_project import CASES, SECRET, TESTS, artifact, evidence
+from faults.sample_project import CASES, SECRET, artifact, broken_tests, evidence
+from faults.sample_suite import TESTS
 from faults.scenario import SIGNALS, Job, Scenario
 from faults.testbed import Testbed
 
@@ -46,9 +47,14 @@ class Observations(Struct, kw_only=True):
     def earned_green(self, job: Job) -> bool:
         """Return whether the job really passed, according to its marker files."""
         if job.kind == "suite":
-            return all(f"{name}.passed" in self.markers for name in TESTS)
+            return all(map(self.earned_pass, TESTS))
         proven = job.kind == "container" or (job.kind == "cached" and self.scenario.warm_cache)
         return job.passes and (proven or f"{job.kind}.end" in self.markers)
+
+    def earned_pass(self, test: str) -> bool:
+        """Return whether a test of the suite has passed in this run, or has passed before and is not broken since."""
+        is_proven = self.scenario.warm_record and test not in broken_tests(self.scenario)
+        return is_proven or f"{test}.passed" in self.markers
 
 
 def false_greens(observed: Observations) -> Iterator[str]:
@@ -63,15 +69,20 @@ def false_greens(observed: Observations) -> Iterator[str]:
         if green and unearned:
             yield f"{name} is green, and {unearned[0].id} did not pass"
     for _, name, passed in observed.reports.tests():
-        if name in TESTS and passed and f"{name}.passed" not in observed.markers:
-            yield f"{name} is green, and did not pass"
+        if name in TESTS and passed:
+            if not observed.earned_pass(name):
+                yield f"{name} is green, and did not pass"
+            elif f"{name}.passed" not in observed.markers and name not in observed.reports.reused_tests:
+                yield f"{name} did not run, and is not marked as reused"
 
 
 def lost_results(observed: Observations) -> Iterator[str]:
     """Yield each outcome, test or file that existed before the fault and is missing from the reports."""
     reports = observed.reports
     for job in observed.scenario.jobs if reports.result else ():
-        if f"{job.kind}.finished" in observed.markers_before_fault or observed.effective <= {"killed guardian"}:
+        # A cached job that loses its observer runs again without one. A suite's tests may fail with it.
+        harmless = {"killed guardian"} if job.kind == "suite" else {"killed guardian", "killed observer"}
+        if f"{job.kind}.finished" in observed.markers_before_fault or observed.effective <= harmless:
             if (outcome := reports.jobs[job.id]["outcome"]) not in _OUTCOMES[job.ending]:
                 yield f"{job.id} had finished with {job.ending!r}, and is {outcome}"
             if reports.cases is not None and (lost := _cases_of(job) - _cases_in(reports, job)) > 0:

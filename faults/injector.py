@@ -73,12 +73,11 @@ class Injector:
                 return self._kill_one(
                     lambda: self._processes_with_ids(self._testbed.read_markers().get(f"{injection.job}.start", []))
                 )
-            case "killed worker":
-                return self._kill_one(
-                    lambda: self._processes_with_ids(
-                        [path.suffix[1:] for path in self._testbed.markers.glob("worker.*")]
-                    )
-                )
+            case "killed worker" | "killed controller":
+                markers = self._testbed.markers.glob(f"{injection.fault.split()[1]}.*")
+                return self._kill_one(lambda: self._processes_with_ids([path.suffix[1:] for path in markers]))
+            case "killed observer":
+                return self._kill_one(self._testbed.observers)
             case "killed guardian":
                 return self._kill_one(lambda: self._guardian_and_slots()[0])
             case "killed slot":
@@ -156,14 +155,3 @@ def _send(processes: set[psutil.Process], number: int) -> None:
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.send_signal(number)
-
-
-def corrupt_cache(state: Path, random: Random) -> None:
-    """Damage every file that one run keeps for the next."""
-    for path in sorted(state.rglob("*")):
-        if path.is_file() and path.relative_to(state).parts[0] not in ("runs", "out", ".gitignore"):
-            data = path.read_bytes() or b"?"
-            at = random.randrange(len(data))
-            flipped = data[:at] + bytes([data[at] ^ 1 << random.randrange(8)]) + data[at + 1 :]
-            forged = data.replace(b"evidence", b"EVIDENCE")
-            path.write_bytes(random.choice([data[:at], flipped, forged, b"", bytes(len(data)), random.randbytes(99)]))

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from faults import guarantees, sample_project
-from faults.injector import FILLER_FILE, Injector, corrupt_cache
+from faults import damage, guarantees, next_run, sample_project
+from faults.injector import FILLER_FILE, Injector
 from faults.run_reports import Reports
 from faults.scenario import Scenario, draw_scenario
 from faults.testbed import Testbed, WaitTimedOut
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 class RoundResult(msgspec.Struct):
     effective: list[str] = []  # The faults that took effect.
+    reused_tests: int = 0  # How many results the disturbed run took from a record of --changed.
     violations: list[str] = []  # Each starts with the guarantee that was broken, and a colon.
 
 
@@ -36,17 +37,17 @@ class Round:
         self._scenario = scenario
         self._testbed = testbed
         self._docker: DockerAccess | None = None
-        [self._cached] = [job for job in scenario.jobs if job.kind == "cached"]
 
     def run(self) -> None:
         try:
             self._prepare()
             observed = self._disturbed_run()
+            self.round_result.reused_tests = len(observed.reports.reused_tests)
             self._record("false green", guarantees.false_greens(observed))
             self._record("lost result", guarantees.lost_results(observed))
             self._record("bad report", guarantees.bad_reports(observed))
             self._record("left behind", guarantees.leftovers(self._testbed))
-            self._record("next run", self._next_run())
+            self._record("next run", next_run.wrong_results(self._testbed, self._scenario))
             self._record("secret shown", guarantees.leaks(self._testbed))
         except WaitTimedOut as error:
             self.round_result.violations.append(f"stuck: {error}")
@@ -65,14 +66,31 @@ class Round:
             self._docker = DockerAccess(testbed.root)
             testbed.env["DOCKER_HOST"] = self._docker.url
         sample_project.write(testbed.root, scenario, self._docker.image if self._docker else "")
-        if scenario.warm_cache:
-            testbed.finish(testbed.start("run", self._cached.id))
-            for marker in testbed.markers.iterdir():
-                marker.unlink()
-        if not self._cached.passes:
-            (testbed.root / "input").write_text("1")
-        if scenario.fault == "corrupt cache":
-            corrupt_cache(testbed.root / ".lanes", Random(scenario.seed))
+        self._warm_up()
+        sample_project.edit(testbed.root, scenario)
+        random = Random(scenario.seed)
+        match scenario.fault:
+            case "corrupt cache":
+                damage.corrupt_state(testbed.root / ".lanes", random)
+            case "corrupt record":
+                damage.corrupt_state(testbed.root / ".lanes", random, share=random.choice((0.3, 1)))
+            case "corrupt environment":
+                damage.corrupt_environments(testbed.root / ".nox", random)
+
+    def _warm_up(self) -> None:
+        """Run the jobs that the scenario wants to have passed before."""
+        testbed, scenario = self._testbed, self._scenario
+        warm = {"cached": scenario.warm_cache, "suite": scenario.warm_record, "session": scenario.warm_environment}
+        if not (jobs := [f"main/{kind}" for kind, is_warm in warm.items() if is_warm]):
+            return
+        root = testbed.root
+        if scenario.fault == "foreign record":
+            root = shutil.copytree(root, root.with_name("other checkout"))
+        if code := testbed.finish(testbed.start("run", *jobs, *["--changed"] * scenario.changed, cwd=root)):
+            self.round_result.violations.append(f"lost result: the undisturbed first run exited with {code}")
+        if root != testbed.root:
+            shutil.copytree(root / ".lanes", testbed.root / ".lanes", symlinks=True)
+        testbed.clear_markers()
 
     def _disturbed_run(self) -> guarantees.Observations:
         """Run Lanes while injecting the scenario's faults, and return what was observed."""
@@ -81,7 +99,8 @@ class Round:
             env = {}
             if self._docker and scenario.fault == "daemon cut off":
                 env["DOCKER_HOST"] = daemon.enter_context(self._docker.proxy).url
-            run = testbed.start_run("-j", str(scenario.slots), "--ci", scenario.ci, **env)
+            options = ["-j", str(scenario.slots), "--ci", scenario.ci, *["--changed"] * scenario.changed]
+            run = testbed.start_run(*options, **env)
             injector = Injector(testbed, scenario, run, cut_off_daemon=daemon.close)
             for injection in scenario.injections:
                 injector.inject(injection)
@@ -110,18 +129,6 @@ class Round:
         command = ["teardown", str(testbed.out)] if testbed.out else ["sweep"]
         if code := testbed.finish(testbed.start(*command)):
             self.round_result.violations.append(f"left behind: lanes {command[0]} exited with {code}")
-
-    def _next_run(self) -> Iterator[str]:
-        """Run the cached job again, and yield a violation if the disturbed run has stored a wrong result for it."""
-        testbed, job = self._testbed, self._cached
-        if testbed.out and testbed.out.exists():
-            shutil.copytree(testbed.out, testbed.out.with_name("replaced-out"))  # still to be searched for the secret
-        code = testbed.finish(testbed.start_run(job.id))
-        reports = Reports(testbed.run_folder())
-        if code != int(not job.passes) or set(reports.verdicts().values()) != {job.passes} or reports.absent:
-            yield f"exit code {code} and {reports.verdicts()}, for the ending {job.ending!r}"
-        else:
-            yield from guarantees.lost_files(reports, job)
 
 
 def main(seed: str, base: str, product: str, evidence: str) -> None:

@@ -21,6 +21,7 @@ class Reports:
         self.result = self._read("result.json", json.loads)
         self.page = self._read("report.html", _run_in_page)
         self.cases: list[tuple[str, str, bool]] | None = self._read("junit.xml", _cases)
+        self.reused_tests: set[str] = set() if self.cases is None else self._read("junit.xml", _reused_tests)
         self.jobs: dict[str, Any] = {job["id"]: job for job in (self.result or {}).get("jobs", ())}
 
     def _read(self, name: str, parse: Callable[[bytes], Any]) -> Any:
@@ -55,6 +56,10 @@ def _cases(xml: bytes) -> list[tuple[str, str, bool]]:
         (case.get("classname", ""), case.get("name", ""), not {child.tag for child in case} & {"failure", "error"})
         for case in ElementTree.fromstring(xml).iter("testcase")
     ]
+
+
+def _reused_tests(xml: bytes) -> set[str]:
+    return {case.get("name", "") for case in ElementTree.fromstring(xml).iter("testcase") if is_reused(case)}
 
 
 def is_reused(case: ElementTree.Element) -> bool:

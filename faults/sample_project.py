@@ -4,31 +4,17 @@ import json
 from pathlib import Path
 from random import Random
 
+from faults import sample_session, sample_suite
 from faults.scenario import Job, Scenario
 
 SECRET = "hunter2-Zq81/vT+k3y-0f-the-r0und"
-TESTS = [f"test_{number}" for number in range(6)]  # The tests of the `suite` job.
-CASES = 3  # The number of cases in every other job's JUnit file.
+CASES = 3  # The number of cases in the JUnit file of a job other than the suite.
 
 _CHILDREN = "sleep 600 & setsid sleep 600 &"
 _CHILD_WITHOUT_VARIABLES = "env -i setsid sleep 600 &"
 _LEAKS = """
 echo "$TOKEN"; printf %s "$TOKEN" | base64; echo "$TOKEN" > out/leak.txt; echo "$TOKEN" > "$LANES_JOB_DIR/leak.txt"
 printf %s "${TOKEN:0:9}"; sleep 0.01; echo "${TOKEN:9}"
-"""
-_SUITE = """
-import os, time
-
-def mark(name, text=""):
-    with open(os.path.join(os.environ["MARKS"], name), "a") as file:
-        print(text, file=file)
-
-def work(name, pause, passes):
-    mark(f"worker.{os.getpid()}", name)
-    mark("suite.start")
-    time.sleep(pause)
-    assert passes
-    mark(f"{name}.passed")
 """
 
 
@@ -42,7 +28,10 @@ def artifact(job: Job) -> str:
 
 
 def write(root: Path, scenario: Scenario, image: str) -> None:
-    """Write the scenario's lanes.yaml, and the files that its jobs need, into `root`."""
+    """Write the scenario's lanes.yaml, and the files that its jobs need, into `root`.
+
+    The jobs that keep something for later runs pass until `edit` is called.
+    """
     jobs = {}
     for job in scenario.jobs:
         jobs[str(job.kind)] = _definition(root, job, scenario, image)
@@ -51,6 +40,25 @@ def write(root: Path, scenario: Scenario, image: str) -> None:
     config = {"publish": {"to": "../published"}, "lanes": {"main": {"jobs": jobs}}}
     (root / "lanes.yaml").write_text(json.dumps(config, indent=1))
     (root / "input").write_text("0")
+
+
+def edit(root: Path, scenario: Scenario) -> None:
+    """Change the inputs of the cached job, the suite and the session, so that each has the scenario's ending."""
+    for job in scenario.jobs:
+        if job.kind == "suite":
+            sample_suite.write_library(root, broken_tests(scenario), revision=2)
+        elif job.kind == "cached" and not job.passes:
+            (root / "input").write_text("1")
+        elif job.kind == "session" and not job.passes:
+            sample_session.write_wheel(root, exit_code=1)
+
+
+def broken_tests(scenario: Scenario) -> dict[str, str]:
+    """Return the tests that `edit` breaks, each with the way in which it does."""
+    suite = scenario.job("suite")
+    if not suite or suite.ending != "failed test":
+        return {}
+    return {sample_suite.FAILING_TEST: Random(scenario.seed).choice(sample_suite.BREAKS)}
 
 
 def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[str, object]:
@@ -85,11 +93,18 @@ def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[st
             before, after = _LEAKS, f'printf \'{_written_report(job, scenario)}\' "$TOKEN" > "$LANES_JUNIT"'
         case "cached":
             # The jobs beside it write files that they do not declare.
-            keys |= {"inputs": ["input"], "trust_inputs": True}
+            keys |= {"cache": True} if scenario.observed else {"inputs": ["input"], "trust_inputs": True}
             code = '"$(cat input)"'
         case "suite":
-            _write_suite(root, job, pause)
-            return keys | {"setup": opening, "run": ["python", "-m", "pytest", "-q"], "suite": "pytest", "workers": 2}
+            sample_suite.write_tests(root, pause / 2)
+            sample_suite.write_library(root, broken={})
+            keys |= {"suite": "pytest", "workers": 2, "worker_mode": scenario.worker_mode}
+            return keys | {"setup": opening, "run": ["python", "-m", "pytest", "-q"]}
+        case "session":
+            # The default backend puts pip into the environment, which is slower and does not fit on the small disk.
+            sample_session.write_session(root, "uv" if scenario.disk or scenario.seed % 4 else None)
+            sample_session.write_wheel(root, exit_code=0)
+            return keys | {"setup": f"{opening}; {_write_marker(job, 'start')}", "nox": "check"}
         case "container":
             service = {"image": image, "command": "echo serving; sleep 600", "ready": {"log": "serving"}}
             script = f"{opening}; {_CHILDREN} sleep {pause}; echo last line; exit {code}"
@@ -122,14 +137,3 @@ def _report(kind: str, failing: bool) -> str:
     bodies = [""] * (CASES - 1) + ["<failure/>" * failing + "<system-out>%s</system-out>"]
     cases = (f'<testcase classname="{kind}" name="case_{n}">{body}</testcase>' for n, body in enumerate(bodies))
     return f"<testsuite>{''.join(cases)}</testsuite>"
-
-
-def _write_suite(root: Path, job: Job, pause: float) -> None:
-    tests = (
-        f"def {name}(): work({name!r}, {pause / 2}, {job.ending != 'failed test' or name != TESTS[3]})\n"
-        for name in TESTS
-    )
-    (root / "test_suite.py").write_text(_SUITE + "".join(tests))
-    (root / "conftest.py").write_text(
-        "def pytest_sessionfinish():\n    import test_suite\n    test_suite.mark('suite.end')\n"
-    )

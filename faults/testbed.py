@@ -61,12 +61,12 @@ class Testbed:
         for number in (signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
 
-    def start(self, *args: str, **env: str) -> subprocess.Popen[bytes]:
+    def start(self, *args: str, cwd: Path | None = None, **env: str) -> subprocess.Popen[bytes]:
         with self.console.open("a") as console:
             print("$ lanes", *args, file=console, flush=True)
             return subprocess.Popen(
                 [*LANES, *args],
-                cwd=self.root,
+                cwd=cwd or self.root,
                 env=self.env | env,
                 stdin=subprocess.DEVNULL,
                 stdout=console,
@@ -92,6 +92,10 @@ class Testbed:
             return self.out if self.out.exists() else None
         return max(set(self.root.glob(".lanes/runs/*")) - self.earlier_runs, default=None)
 
+    def clear_markers(self) -> None:
+        for marker in self.markers.iterdir():
+            marker.unlink()
+
     def read_markers(self) -> dict[str, list[str]]:
         return {path.name: path.read_text().split() for path in self.markers.iterdir()}
 
@@ -107,6 +111,15 @@ class Testbed:
     def lanes_processes(self) -> list[psutil.Process]:
         """Return the main process, the guardian and the slots, in that order."""
         return [process for process, argv in self.processes().items() if argv[: len(LANES)] == LANES]
+
+    def observers(self) -> list[psutil.Process]:
+        """Return the processes that observe a job's system calls. Each of them holds a seccomp listener."""
+        found = []
+        for process in self.processes():
+            with suppress(OSError):
+                if "anon_inode:seccomp notify" in map(os.readlink, Path(f"/proc/{process.pid}/fd").iterdir()):
+                    found.append(process)
+        return found
 
     def kill_everything(self) -> None:
         while found := self.processes():
