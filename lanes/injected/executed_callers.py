@@ -20,7 +20,7 @@ _OWN_PACKAGE = __name__.rpartition(".")[0]
 _TEST_TOOLS = frozenset({"_pytest", "pluggy", "coverage"})
 # These use only a function's name, flags and parameters, or the globals of the calling frame.
 _SIGNATURE_READERS = frozenset(
-    {"abc", "asyncio", "collections", "dataclasses", "doctest", "enum", "functools", "typing", "typing_extensions"}
+    {"abc", "collections", "dataclasses", "doctest", "enum", "functools", "typing", "typing_extensions"}
     | {"unittest.mock", "mock"}
 )
 # These are the public functions of `inspect` that look beyond the signature.
@@ -40,7 +40,7 @@ def is_lanes(frame: FrameType) -> bool:
     return _module(frame).rpartition(".")[0] == _OWN_PACKAGE
 
 
-def is_test_tool(frame: FrameType) -> bool:
+def _is_test_tool(frame: FrameType) -> bool:
     return _module(frame).partition(".")[0] in _TEST_TOOLS or is_lanes(frame)
 
 
@@ -59,7 +59,7 @@ def import_in_progress(caller: FrameType) -> tuple[object, Any]:
 def use_of_code(caller: FrameType) -> Use:
     """Return what `caller` may learn from a code object that it has just got."""
     caller, inspect_function = _outside_inspect(caller)
-    if is_test_tool(caller):
+    if _is_test_tool(caller):
         return Use.SIGNATURE
     if inspect_function in _SOURCE_GETTERS:
         return Use.SOURCE
@@ -73,7 +73,7 @@ def may_read_line_numbers(caller: FrameType) -> bool:
     if _module(caller) == "logging":
         return False  # It reads `f_code` of each frame whose line it reports, and that raises an event of its own.
     caller, _ = _outside_inspect(caller)
-    return not (is_test_tool(caller) or _reads_only_signatures(caller))
+    return not (_is_test_tool(caller) or _reads_only_signatures(caller))
 
 
 def installs_known_trace_function(caller: FrameType) -> bool:
@@ -81,7 +81,7 @@ def installs_known_trace_function(caller: FrameType) -> bool:
     if _module(caller) == "threading":
         hooks = [vars(sys.modules["threading"]).get(name) for name in ("_trace_hook", "_profile_hook")]
         return all(hook is None or str(getattr(hook, "__module__", "")).startswith("coverage.") for hook in hooks)
-    return is_test_tool(caller) or _module(caller) == "doctest"
+    return _is_test_tool(caller) or _module(caller) == "doctest"
 
 
 def _module(frame: FrameType) -> str:

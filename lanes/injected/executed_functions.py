@@ -2,6 +2,9 @@
 
 Code that looks at a function's code object may run a copy of it, or translate it, so such a function counts as
 executed. Where even that cannot be seen, as in a forked child, the whole file counts.
+
+From Python 3.12, one thing goes unseen: a finalizer or a signal handler that only ever runs while the interpreter
+happens to be inside an audit hook or a trace function.
 """
 
 from __future__ import annotations
@@ -21,6 +24,8 @@ from .source_outline import ALL_IMPORT_TIME_LINES
 
 _CO_OPTIMIZED = 0x1
 _CODE_ATTRIBUTES = frozenset({"__code__", "f_code", "gi_code", "cr_code", "ag_code"})
+# From Python 3.13, creating an interpreter raises no audit event. From 3.14, asyncio imports `_interpreters` anyway.
+_INTERPRETERS_MODULE = "concurrent.interpreters" if sys.version_info >= (3, 14) else "_interpreters"
 
 
 class Executed(NamedTuple):
@@ -78,7 +83,7 @@ class FunctionTracer:
         """Return what has run so far, by absolute path, for each project file whose module code has run."""
         if self._detector is not None and not self._detector.flush():
             self._is_blind = True
-        is_blind = self._is_blind or any(self._fork_sites)
+        is_blind = self._is_blind or any(self._fork_sites) or _INTERPRETERS_MODULE in sys.modules
         result = {}
         for path, file in self._files.copy().items():
             functions, positioned = frozenset(file.functions), frozenset(file.positioned)
@@ -91,7 +96,9 @@ class FunctionTracer:
         file = self._by_code_filename.get(code.co_filename)
         if file is not None:
             file.functions.add((code.co_firstlineno, code.co_name))
-            if "tb_lineno" in code.co_names:  # Reading this attribute raises no audit event.
+            # Neither `tb_lineno` nor pytest's `excinfo.traceback[0].lineno` raises an audit event.
+            names = code.co_names
+            if "tb_lineno" in names or ("traceback" in names and "lineno" in names):
                 self._reads_traceback_lines = True
 
     def _add_audit_hook(self) -> None:
@@ -171,8 +178,7 @@ class FunctionTracer:
     def _on_attribute(self, caller: FrameType, arguments: tuple[Any, ...]) -> None:
         owner, attribute = arguments
         if attribute == "tb_frame":
-            if not callers.is_test_tool(caller):
-                self._note_position(owner.tb_frame, owner.tb_lineno)
+            self._note_position(owner.tb_frame, owner.tb_lineno)
             return
         if attribute not in _CODE_ATTRIBUTES:
             return
