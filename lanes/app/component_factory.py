@@ -25,7 +25,14 @@ def _create_runner(ctx: JobContext) -> Runner:
         from lanes.trajectory.assertions_runner import AssertionsRunner
 
         return AssertionsRunner(launcher)
-    return create_runner(ctx, launcher)
+    records = None
+    if ctx.run.plan.has_pytest_plugin(ctx.job):
+        folder = ctx.paths.state / "test-records" / ctx.job.folder
+        if ctx.run.plan.request.changed or folder.exists():  # A failure in any run outdates a recorded pass.
+            from lanes.reuse.job_records import JobRecords
+
+            records = JobRecords(ctx, folder)
+    return create_runner(ctx, launcher, records)
 
 
 def _run_or_use_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResult:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from lanes.engine.cancellation import Cancellation
 from lanes.engine.channel import Sender
+from lanes.engine.executor_protocol import CommandWatch
 from lanes.engine.job_environment import job_environment
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
@@ -74,8 +75,10 @@ class JobContext:
         self.paths.folder.mkdir(parents=True)
         self.output = JobOutput(result, self.paths.folder / LOG, run.masker, events)
         self.resources = JobResources(result.id, run.journal)
-        self.env = job_environment(self.job, run.inherited, run.secrets, inheritable_variables)
+        reuses_tests = run.plan.request.changed and run.plan.has_pytest_plugin(self.job)
+        self.env = job_environment(self.job, run.inherited, run.secrets, inheritable_variables, reuses_tests)
         self.env["LANES_RUN_ID"] = run.id
+        self.command_watch: CommandWatch | None = None  # The result cache sets this while it observes the job.
         self.terminal: JobTerminal | None = None
         if run.terminal and run.plan.terminal_job == result.id:
             from lanes.engine.terminal import job_terminal

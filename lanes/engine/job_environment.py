@@ -61,14 +61,19 @@ def inherited_environment(plan: Plan, environ: Mapping[str, str]) -> dict[str, s
 
 
 def job_environment(
-    job: PlannedJob, inherited: dict[str, str], secrets: dict[str, str], inheritable: Sequence[str] | None
+    job: PlannedJob,
+    inherited: dict[str, str],
+    secrets: dict[str, str],
+    inheritable: Sequence[str] | None,
+    reuses_tests: bool = False,
 ) -> dict[str, str]:
     """Return one job's variables: those that it inherits, its matrix values, its `env` and its declared secrets.
 
     `inheritable` holds the names and globs of the variables that the job may inherit, or is None if it may inherit all.
+    `reuses_tests` says that the job is a pytest suite under `--changed`, whose records are keyed as a cached job is.
     """
     definition = job.definition
-    env = _DEFAULTS | _select_inherited(definition, inherited, inheritable)
+    env = _DEFAULTS | _select_inherited(definition, inherited, inheritable, definition.is_cached or reuses_tests)
     if job.python and job.python.source == "key":
         _choose_python(env, job.python, definition)
     for name, value in job.matrix.items():
@@ -99,10 +104,12 @@ def _choose_python(env: dict[str, str], python: JobPython, job: Job) -> None:
             del env[name]
 
 
-def _select_inherited(job: Job, inherited: dict[str, str], inheritable: Sequence[str] | None) -> dict[str, str]:
+def _select_inherited(
+    job: Job, inherited: dict[str, str], inheritable: Sequence[str] | None, has_key: bool
+) -> dict[str, str]:
     if inheritable is not None:
         return {name: value for name, value in inherited.items() if matches_any(name, inheritable)}
-    if not job.is_cached:
+    if not has_key:
         return inherited
     requested = (*job.pass_env, *job.ignore_env)
     selected = {}

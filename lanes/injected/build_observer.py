@@ -8,10 +8,11 @@ from __future__ import annotations
 import os
 import sys
 from _thread import get_ident
-from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
+from importlib.machinery import SourceFileLoader
 
 from . import build_callers, build_compilers, build_git_queries
 from .build_file_states import content_of, kind_of, names_in
+from .python_calls import STANDARD_LIBRARY, STATUS_FUNCTIONS, replace_os_function, third_party_extension
 
 TYPE_CHECKING = False  # Every build loads this file, so it avoids importing `typing`.
 if TYPE_CHECKING:
@@ -19,12 +20,8 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-
 # These commands only describe the machine, or look for the `.hg` folder that setuptools-scm also looks for itself.
 _HARMLESS_COMMANDS = (("uname", "-p"), ("hg", "root"))
-# These extension modules are compiled from plain Python, and open no files of their own.
-_PLAIN_EXTENSIONS = ("tomli", "markupsafe", "yaml")
 # After one of these audit events, the build may have used anything.
 _UNOBSERVABLE_EVENTS = {
     "os.system": "runs a shell",
@@ -45,7 +42,7 @@ class Observer:
     """
 
     def __init__(self, tool_folders: Sequence[str], work: str) -> None:
-        self._never_inputs = (sys.prefix + os.sep, work, _STANDARD_LIBRARY, "/proc/", "/sys/")
+        self._never_inputs = (sys.prefix + os.sep, work, STANDARD_LIBRARY, "/proc/", "/sys/")
         self._ignored = (*tool_folders, *self._never_inputs)
         self._work = work
         self._busy_threads: set[int] = set()
@@ -83,8 +80,8 @@ class Observer:
 
     def start(self) -> None:
         """Start to watch. An audit hook cannot be removed, so this lasts until the process ends."""
-        for name in ("stat", "lstat", "access", "readlink"):  # These raise no audit event.
-            self._watch_status_function(name)
+        for name in STATUS_FUNCTIONS:
+            replace_os_function(name, self._call_status_function)
         self._watch_variables()
         self._compile_project_modules_afresh()
         sys.addaudithook(self._on_event)
@@ -228,29 +225,15 @@ class Observer:
         if origin.startswith("<"):  # This is code from a string, and setuptools runs `setup.py` as one.
             caller = _calling_frame().f_code.co_filename
             # Poetry generates the code that validates its settings.
-            if origin.startswith("<frozen") or caller.startswith(_STANDARD_LIBRARY) or "/fastjsonschema/" in caller:
+            if origin.startswith("<frozen") or caller.startswith(STANDARD_LIBRARY) or "/fastjsonschema/" in caller:
                 return
         elif self._watched_path(origin) is None:
             return
         self._project_code.append(code)
 
-    def _watch_status_function(self, name: str) -> None:
-        original = getattr(os, name)
-        observer = self
-
-        # This is not a function, because `pathlib` before Python 3.11 keeps it in a class and would then bind it.
-        class Watched:
-            __name__ = name
-
-            def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
-                observer._handle(observer._on_status, path)
-                return original(path, *arguments, **options)
-
-        watched = Watched()
-        setattr(os, name, watched)
-        for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
-            if original in functions:
-                functions.add(watched)
+    def _call_status_function(self, original: Callable[..., Any], path: Any, *arguments: Any, **options: Any) -> Any:
+        self._handle(self._on_status, path)
+        return original(path, *arguments, **options)
 
     def _watch_variables(self) -> None:
         names = self._variables
@@ -300,21 +283,16 @@ class Observer:
 
     def _check_loaded_modules(self) -> None:
         """Note any module that can read files without an audit event."""
-        for name, module in list(sys.modules.items()):
-            # Looking into a lazy module, which has a class of its own, would load it.
-            file = vars(module).get("__file__") if type(module) is type(sys) else None
-            if name.startswith("multiprocessing.popen_"):
-                self._unobservable = "starts other processes"
-            elif file and file.endswith(tuple(EXTENSION_SUFFIXES)) and not file.startswith(_STANDARD_LIBRARY):
-                package = name.partition(".")[0]
-                if package not in _PLAIN_EXTENSIONS and not package.endswith("__mypyc"):
-                    self._unobservable = f"loads the extension module {name}"
+        if any(name.startswith("multiprocessing.popen_") for name in list(sys.modules)):
+            self._unobservable = "starts other processes"
+        elif name := third_party_extension():
+            self._unobservable = f"loads the extension module {name}"
 
 
 def _calling_frame() -> FrameType:
     """Return the frame of the code that caused the current audit event."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals is globals():
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, replace_os_function.__module__):
         frame = frame.f_back
     return frame
 

@@ -11,6 +11,7 @@ from lanes.runners.command_launcher import CommandLauncher
 from lanes.runners.plain_runner import PlainRunner
 
 if TYPE_CHECKING:
+    from lanes.runners.pytest.record_keeper import RecordKeeper
     from lanes.runners.suite_runner import SuiteRunner
     from lanes.runners.suites.suite_selection import SuiteSelection
 
@@ -39,13 +40,13 @@ def create_launcher(ctx: JobContext) -> Launcher | None:
     return launcher
 
 
-def create_runner(ctx: JobContext, launcher: Launcher) -> Runner:
+def create_runner(ctx: JobContext, launcher: Launcher, records: RecordKeeper | None) -> Runner:
     """Return the runner for a job that has a command and no assertions."""
     if ctx.job.definition.suite is None:
         return PlainRunner(launcher)
     selection = _create_selection(ctx)
     if selection.suite.has_inventory:
-        return _create_inventory_runner(ctx, launcher, selection)
+        return _create_inventory_runner(ctx, launcher, selection, records)
     from lanes.runners.self_selecting_runner import SelfSelectingRunner
 
     return SelfSelectingRunner(launcher, selection.split_rules())
@@ -73,10 +74,13 @@ def _create_selection(ctx: JobContext) -> SuiteSelection:
         shard=plan.request.shard,
         failed_in=plan.request.failed_in,
         list_only=plan.request.list_tests,
+        changed=plan.request.changed,
     )
 
 
-def _create_inventory_runner(ctx: JobContext, launcher: Launcher, selection: SuiteSelection) -> Runner:
+def _create_inventory_runner(
+    ctx: JobContext, launcher: Launcher, selection: SuiteSelection, records: RecordKeeper | None
+) -> Runner:
     from lanes.plan.sharing.footprints import Footprints
     from lanes.plugins import find_plugin
     from lanes.runners.suites.suite_results import SuiteResults
@@ -100,7 +104,7 @@ def _create_inventory_runner(ctx: JobContext, launcher: Launcher, selection: Sui
         plugin = find_plugin("runner", suite.runner)
         if suite.runner == "pytest":
             # Only this built-in runner makes its own report. The results of any other are audited by `GenericRunner`.
-            runner: Runner = plugin.load()(launcher, results, environment, ctx.job, ctx.output)
+            runner: Runner = plugin.load()(launcher, results, environment, ctx.job, ctx.output, records)
             return runner
         from lanes.runners.generic.checked_plugin import CheckedPlugin
 

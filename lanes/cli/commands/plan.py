@@ -20,14 +20,17 @@ from lanes.plan.sharing.waits import find_waits
 from lanes.preflight.checks import skip_for_secrets
 from lanes.preflight.ignore_rules import add_ignore_rules
 from lanes.report.sanitize import one_line
+from lanes.reuse.reasons_file import Reasons
 from lanes.secrets.masker import Masker
 
 EXAMPLE = """
 lanes plan main
+lanes plan main --changed
 lanes plan compat --diff
 """
 
 TestLanes = dict[str, dict[str, str]]  # For each suite, the lane that runs each test.
+Changes = dict[str, Reasons | str]  # For each pytest job, why its test files would run, or why that is not known.
 
 _MAX_ID_COLUMN_WIDTH = 40
 _MAX_COMMAND_WIDTH = 60
@@ -62,11 +65,12 @@ def execute(args: argparse.Namespace) -> int:
     if args.diff:
         return _print_diffs(plan, masker)
     tests = _collect_tests(plan) if args.tests else None
+    changes = _explain_changes(plan) if plan.request.changed and tests is None else {}
     if args.json:
-        document = _mask_strings(msgspec.to_builtins(_json_document(plan, tests)), masker)
+        document = _mask_strings(msgspec.to_builtins(_json_document(plan, tests, changes)), masker)
         output = _format_json(document)
     else:
-        lines = _job_lines(plan, masker) if tests is None else _test_lines(tests)
+        lines = _job_lines(plan, changes, masker) if tests is None else _test_lines(tests)
         output = masker.clean("".join(f"{line}\n" for line in lines)).encode()
     sys.stdout.buffer.write(output)
     return 0
@@ -90,7 +94,7 @@ def _mask_strings(node: object, masker: Masker) -> object:
     return node
 
 
-def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
+def _job_lines(plan: Plan, changes: Changes, masker: Masker) -> Iterator[str]:
     """Yield one line for each job, the reasons why jobs will wait for each other, and a line with the totals."""
     width = min(_MAX_ID_COLUMN_WIDTH, max(map(len, plan.jobs), default=0))
     skipped = 0
@@ -101,8 +105,10 @@ def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
         else:
             # The command is masked first, because the rest of a secret that has been cut short might not be found.
             command = one_line(masker.mask_text(_describe_command(job.definition)), _MAX_COMMAND_WIDTH)
-            action, detail = "run", f"{command}  ({'; '.join(_remarks(job))})"
+            action, detail = "run", f"{command}  ({'; '.join(_remarks(plan, job))})"
         yield f"{action:<5} {one_line(job.id):<{width}}  {one_line(detail)}"
+        if job.id in changes:
+            yield from (f"      {one_line(line)}" for line in _change_lines(changes[job.id]))
     for job_id in _jobs_for_later(plan):
         yield f"later {one_line(job_id):<{width}}  in `lanes merge --finish`"
     yield from _wait_lines(plan)
@@ -110,6 +116,16 @@ def _job_lines(plan: Plan, masker: Masker) -> Iterator[str]:
     if skipped:
         totals += f", {skipped:,} skipped"
     yield totals
+
+
+def _change_lines(reasons: Reasons | str) -> Iterator[str]:
+    """Yield a line for each test file that would run, with the reason, and a line with the totals."""
+    if isinstance(reasons, str):
+        yield f"which test files would run is not known, because pytest did not check its record: {reasons}"
+        return
+    for file, reason in reasons.ran.items():
+        yield f"{file}: {reason}"
+    yield f"{text.count(len(reasons.ran), 'test file')} to run, {len(reasons.reused):,} reused"
 
 
 def _wait_lines(plan: Plan) -> Iterator[str]:
@@ -142,7 +158,7 @@ def _describe_command(definition: Job) -> str:
     return "assertions"
 
 
-def _remarks(job: PlannedJob) -> Iterator[str]:
+def _remarks(plan: Plan, job: PlannedJob) -> Iterator[str]:
     """Yield short phrases that say why the job is in the plan, and how it will run."""
     if job.why:
         yield job.why
@@ -154,14 +170,22 @@ def _remarks(job: PlannedJob) -> Iterator[str]:
         yield f"Python {job.python.text}"
     if job.definition.suite:
         yield f"suite {job.definition.suite}"
+    if job.has_workers:
+        from lanes.plan.worker_modes import describe_workers
+
+        yield describe_workers(plan, job)
     if job.definition.container:
         yield "in a container"
     if job.definition.serial:
         yield "alone"
 
 
-def _json_document(plan: Plan, tests: TestLanes | None) -> dict[str, object]:
+def _json_document(plan: Plan, tests: TestLanes | None, changes: Changes) -> dict[str, object]:
     jobs = [_json_job(job) for job in plan.jobs.values()]
+    for job, fields in zip(plan.jobs, jobs, strict=True):
+        if reasons := changes.get(job):
+            is_known = not isinstance(reasons, str)
+            fields["changed"] = reasons if is_known else {"error": reasons}
     document: dict[str, object] = {"root": str(plan.root), "jobs": jobs, "deferred": _jobs_for_later(plan)}
     document["waits"] = find_waits(plan)
     if tests:
@@ -179,6 +203,7 @@ def _json_job(job: PlannedJob) -> dict[str, object]:
         "needs": job.needs,
         "after": job.after,
         "definition": job.definition,
+        "worker_mode": job.worker_mode if job.definition.suite else None,
         "action": "skip" if job.settled else "run",
         "reason": job.settled.reason if job.settled else job.why,
     }
@@ -189,6 +214,13 @@ def _collect_tests(plan: Plan) -> TestLanes:
 
     add_ignore_rules(plan.root, out=None, on_ci=plan.on_ci)  # Collecting tests may build an environment in .lanes.
     return tests_by_lane(plan)
+
+
+def _explain_changes(plan: Plan) -> Changes:
+    from lanes.app.explain_changes import explain_changes
+
+    add_ignore_rules(plan.root, out=None, on_ci=plan.on_ci)
+    return explain_changes(plan)
 
 
 def _test_lines(tests: TestLanes) -> Iterator[str]:

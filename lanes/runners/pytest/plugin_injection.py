@@ -8,13 +8,19 @@ from msgspec.structs import replace
 from lanes import injected
 from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
+from lanes.injected.install_sitecustomize import install_as_sitecustomize
 from lanes.system.pythonpath import keep_entries
 
 _PACKAGE = "lanes_injected"
 _MODULES = ("pytest_*.py", "grouping.py", "partition.py")
+_MODULES_FOR_REUSE = (
+    *("reuse_*.py", "syscall_*.py", "executed_*.py", "source_*.py", "python_*.py"),
+    *("file_accesses.py", "build_file_states.py"),
+)
+_EARLY_START = "early-start"
 
 
-def install_plugin(folder: Path) -> Path:
+def install_plugin(folder: Path, is_reusing: bool) -> Path:
     """Copy the plugin into `folder`, and return the entry that `PYTHONPATH` needs to import it.
 
     coverage.py must not measure the plugin, which would skew the total and be gone when the data is reported. It
@@ -23,18 +29,26 @@ def install_plugin(folder: Path) -> Path:
     package = folder / "plugin" / _PACKAGE
     package.mkdir(parents=True)
     (folder / "pyvenv.cfg").touch()
-    for pattern in _MODULES:
+    if is_reusing:
+        (package.parent / _EARLY_START).mkdir()
+        install_as_sitecustomize("reuse_early_start", package.parent / _EARLY_START)
+    for pattern in (*_MODULES, *_MODULES_FOR_REUSE) if is_reusing else _MODULES:
         for module in Path(injected.__file__).parent.glob(pattern):
             source = module.read_text("utf-8")
             (package / module.name).write_text(f'{source}__file__ = "<lanes>/{module.name}"\n', "utf-8")
     return package.parent
 
 
-def with_plugin(process: ProcessSpec, supervisor: Supervisor, path_entry: str) -> ProcessSpec:
+def with_plugin(process: ProcessSpec, supervisor: Supervisor, path_entry: str, is_reusing: bool) -> ProcessSpec:
     """Return the process with the variables that make pytest load the plugin from `path_entry`."""
     env = supervisor.env | process.env
+    entries = path_entry
+    plugins = [f"{_PACKAGE}.pytest_plugin"]
+    if is_reusing:
+        entries = os.pathsep.join([f"{path_entry}/{_EARLY_START}", path_entry])
+        plugins.append(f"{_PACKAGE}.pytest_reuse")
     added = {
-        "PYTHONPATH": os.pathsep.join(filter(None, [path_entry, env.get("PYTHONPATH")])),
-        "PYTEST_PLUGINS": ",".join(filter(None, [env.get("PYTEST_PLUGINS"), f"{_PACKAGE}.pytest_plugin"])),
+        "PYTHONPATH": os.pathsep.join(filter(None, [entries, env.get("PYTHONPATH")])),
+        "PYTEST_PLUGINS": ",".join(filter(None, [env.get("PYTEST_PLUGINS"), *plugins])),
     }
-    return replace(process, command=keep_entries(process.command, path_entry), env=process.env | added)
+    return replace(process, command=keep_entries(process.command, entries), env=process.env | added)

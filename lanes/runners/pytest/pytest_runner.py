@@ -11,6 +11,7 @@ from lanes.engine.job_output import JobOutput
 from lanes.engine.protocols import Launcher
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
+from lanes.injected.grouping import file_of
 from lanes.injected.import_guard import is_guard_folder
 from lanes.injected.pytest_worker_config import WorkerConfig
 from lanes.junit.writer import Summary, write_cases
@@ -21,6 +22,7 @@ from lanes.runners.junit_files import JUnitFiles
 from lanes.runners.pytest.diagnose import diagnose_worker, read_log_evidence
 from lanes.runners.pytest.plugin_bytecode import PluginBytecode
 from lanes.runners.pytest.plugin_injection import install_plugin, with_plugin
+from lanes.runners.pytest.record_keeper import RecordKeeper
 from lanes.runners.pytest.result_collector import ResultCollector
 from lanes.runners.pytest.worker_events import Worker
 from lanes.runners.suites.junit_cases import read_reports
@@ -45,7 +47,10 @@ class PytestRunner:
         environment: WorkerEnvironment,
         job: PlannedJob,
         output: JobOutput,
+        records: RecordKeeper | None,
     ) -> None:
+        self._records = records
+        self._is_reusing = False  # This attempt reuses the results of the test files that no change can affect.
         self._launcher = launcher
         self._suite_results = suite_results
         self._environment = environment
@@ -61,11 +66,21 @@ class PytestRunner:
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
         """Run the job's tests, or in a retry those that have not passed yet, and report on all of the job's tests."""
+        self._is_reusing = bool(self._records and self._records.is_reusing) and supervisor.attempt == 1
         report = self._run_and_audit(supervisor)
         if self._suite_results.widen_to_whole_share(report):
             self._workers_to_start = []
             report = self._run_and_audit(supervisor)
+        if self._records and (files := self._files_with_failures()):
+            self._records.forget_failed(files)
         return report
+
+    def _files_with_failures(self) -> set[str]:
+        """Return the test files in which a test has failed, crashed or hung, or that could not be collected."""
+        tests = {case.id for case in self._collector.cases() if case.flaky or has_failed([case])}
+        for results in self._suite_results.by_call.values():
+            tests |= results.interrupted
+        return set(map(file_of, tests))
 
     def _run_and_audit(self, supervisor: Supervisor) -> AttemptReport:
         suite_results = self._suite_results
@@ -80,7 +95,12 @@ class PytestRunner:
         collector.is_last_attempt = supervisor.attempt > self._job.definition.retries
 
         junit_files = JUnitFiles(supervisor)
-        workers, exits = self._run_workers(supervisor)
+        folder = supervisor.paths.scratch / f"pytest-{next(self._run_numbers)}"
+        workers, exits = self._run_workers(supervisor, folder)
+        if self._records and self._is_reusing:
+            has_failed_by_itself = any(exit.code and not exit.stopped for exit in exits) or self._files_with_failures()
+            if self._records.take_back(supervisor, folder, bool(has_failed_by_itself)):
+                return self._start_over(supervisor)
         if any(map(_needs_all_files, workers, exits)):
             self._collects_all = True
             shortfall = "the files of the selected tests were not enough"
@@ -89,9 +109,7 @@ class PytestRunner:
                 self._output.note(f"{shortfall} for one call of pytest, which ran none, and a test failed in another")
             else:
                 self._output.log.say(f"{shortfall}, so pytest now collects all files")
-                self._workers_to_start = []
-                collector.forget_collection()
-                return self._run_and_audit(supervisor)
+                return self._start_over(supervisor)
         findings = findings_of(FindingKind.UNTRUSTWORTHY, collector.problems)
         findings += self._judge_workers(supervisor, workers, exits)
         if suite_results.selection.list_only:
@@ -111,14 +129,19 @@ class PytestRunner:
             collector.announce_remaining()
         return report
 
+    def _start_over(self, supervisor: Supervisor) -> AttemptReport:
+        """Discard what the workers have reported, and run the command again within the same attempt."""
+        self._workers_to_start = []
+        self._collector.forget_collection()
+        return self._run_and_audit(supervisor)
+
     def _every_worker(self) -> list[int]:
         return list(range(1, self._suite_results.rules.workers + 1))
 
-    def _run_workers(self, supervisor: Supervisor) -> tuple[list[Worker], list[ExitStatus]]:
+    def _run_workers(self, supervisor: Supervisor, folder: Path) -> tuple[list[Worker], list[ExitStatus]]:
         """Start the workers, and pass their records to the collector until all have ended."""
         executor = supervisor.executor
-        folder = supervisor.paths.scratch / f"pytest-{next(self._run_numbers)}"
-        plugin_entry = install_plugin(folder)
+        plugin_entry = install_plugin(folder, self._is_reusing)
         bytecode = PluginBytecode(plugin_entry / "lanes_injected", supervisor.paths.state / "plugin-bytecode")
         if executor.sees_host_files:
             bytecode.restore()
@@ -147,10 +170,15 @@ class PytestRunner:
     def _prepare_processes(self, supervisor: Supervisor, folder: Path, plugin_entry: str) -> list[ProcessSpec]:
         """Write each worker's files into `folder`, and return the processes to start."""
         attempt_id = os.urandom(14).hex()
-        processes = []
+        configs = {}
         for worker in self._workers_to_start:
-            config_path = self._write_worker_config(supervisor, folder, worker, attempt_id)
-            process = with_plugin(self._launcher.launch(supervisor, worker), supervisor, plugin_entry)
+            configs[worker] = self._write_worker_config(supervisor, folder, worker, attempt_id)
+        if self._records and self._is_reusing:
+            self._records.hand_over(supervisor, folder, configs, self._collects_all)
+        processes = []
+        for worker, config_path in configs.items():
+            process = self._launcher.launch(supervisor, worker)
+            process = with_plugin(process, supervisor, plugin_entry, self._is_reusing)
             env = {"LANES_PYTEST": supervisor.executor.path(config_path)}
             processes.append(self._environment.apply(supervisor, process, worker, env))
         return processes

@@ -1,0 +1,211 @@
+"""The pytest plugin for `--changed`. It runs only the test files that a change can affect, and records those that run.
+
+`reuse_early_start` makes pytest load this module before all other plugins, so that they are traced too.
+
+The next word keeps pytest from rewriting this module's assertions: PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Collection, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .pytest_pool_coverage import add_coverage, is_measuring
+from .pytest_reuse_protocol import REUSE_PLUGIN, EndedUnit, FileInventory
+from .pytest_stream import Stream, next_number
+from .python_calls import loaded_files
+from .reuse_context import process_digests, variable_digests
+from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
+from .reuse_results import RecordedResults
+from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings, quick_digest
+from .reuse_trace import Trace, Tracer
+from .reuse_walk import search_hidden
+
+_MAX_REASONS_SHOWN = 10
+# With one of these options, whether a test is selected depends on the tests of other files or on earlier runs.
+_OPTIONS_THAT_SEE_ALL_FILES = {
+    "lf": "--lf",
+    "stepwise": "--sw",
+    "testmon": "--testmon",
+    "splits": "--splits",
+    "test-group": "--test-group",
+}
+
+
+def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
+    """Start to trace. pytest calls this hook as soon as it has loaded the plugin."""
+    path = os.environ.get("LANES_PYTEST", "") + SETTINGS_SUFFIX
+    if path != SETTINGS_SUFFIX and os.path.exists(path):
+        pluginmanager.register(ResultReuse(ReuseSettings.read(path), pluginmanager), REUSE_PLUGIN)
+
+
+class ResultReuse:
+    """Implements `Reuse`, whose docstrings describe the methods. Each unit's process has a copy of this object."""
+
+    def __init__(self, settings: ReuseSettings, plugins: pytest.PytestPluginManager) -> None:
+        self.run_first: Collection[str] = ()
+        self._settings = settings
+        self._plugins = plugins
+        self._process = os.getpid()
+        own_places = {ENVIRONMENT: [sys.prefix], PYTHON: [sys.base_prefix], HOME: [os.path.expanduser("~")]}
+        self._places = Places({**settings.places, **own_places})
+        self._context = {**settings.context, **variable_digests(settings, self._places)}
+        self._early_modules = loaded_files()
+        self._results: RecordedResults | None = None  # Only the controller has these, and the units that it forks.
+        self._reasons: dict[str, str | None] = {}  # Each test file maps to why it runs, or to None if it is reused.
+        self._interference = ""
+        self._tracer = Tracer(self._places, Path(settings.folder, "observer"), settings.unobserved_because)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, None, None]:
+        self._config = early_config
+        yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        for name, flag in _OPTIONS_THAT_SEE_ALL_FILES.items():
+            if config.getoption(name, None):
+                self._write_report(f"pytest's {flag} selects the tests, so --changed reuses none")
+                self._plugins.unregister(self)
+                return
+
+    def walking(self) -> AbstractContextManager[None]:
+        return search_hidden(self._tracer, self._plugins)
+
+    def files_found(self, files: Sequence[pytest.File]) -> Mapping[str, FileInventory]:
+        start_up = self._tracer.finish(is_start_up=True)
+        self._interference = start_up.interference
+        call = next_number(os.path.join(self._settings.folder, "call"))
+        self._results = results = RecordedResults(self._settings, self._places, call, self._whole_context(), start_up)
+        self.run_first = results.failed_files
+        self._reasons = {file.nodeid: results.reason_to_run(file.nodeid) for file in files}
+        for file in files:
+            if file.path != self._config.rootpath / file.nodeid:  # Such files may share their ids.
+                self._reasons[file.nodeid] = "it is outside pytest's root folder"
+        if results.tests_span_files or self._settings.collects_all:
+            return {}
+        unchanged = [file for file in files if not self._reasons[file.nodeid]]
+        changed = [file for file in files if self._reasons[file.nodeid]]
+        return {file.nodeid: results.inventory(file.nodeid) for file in _without_namesakes(unchanged, changed)}
+
+    def _whole_context(self) -> dict[str, str]:
+        context = self._context | process_digests(self._config, self._places, self._early_modules)
+        context["the measuring of coverage"] = quick_digest(
+            self._places.portable_text(is_measuring(self._config) or "")
+        )
+        for name, _ in self._plugins.list_name_plugin():
+            if name.endswith("conftest.py"):
+                context[shown(self._places.portable(name))] = "loaded"
+        return context
+
+    def tests_span_files(self) -> None:
+        assert self._results
+        self._results.remember_that_tests_span_files()
+
+    def reuse(self, shares: Mapping[str, Sequence[str]], stream: Stream) -> Collection[str]:
+        assert self._results
+        runs = {}
+        for file, reason in self._reasons.items():
+            if reason:
+                continue
+            if file not in shares:
+                self._reasons[file] = "its tests are grouped with those of another file"
+            elif run := self._results.recorded_run(file, shares[file]):
+                runs[file] = run
+            else:
+                self._reasons[file] = "other tests of it were selected last time"
+        self._reasons = {file: reason for file, reason in self._reasons.items() if shares.get(file, True)}
+        if self._settings.only_explains:
+            pytest.exit("Lanes has listed the test files that would run", pytest.ExitCode.NO_TESTS_COLLECTED)
+        self._print_reasons()
+        for file, (records, coverage) in runs.items():
+            for module in set(self._results.inventory(file).skipped_modules).intersection(shares[file]):
+                stream.write("finished", id=module, status="skipped", reused=True)
+            for record in records:
+                _report_again(record, stream)
+            if coverage is not None:
+                add_coverage(self._config, coverage)
+        return runs.keys()
+
+    def _print_reasons(self) -> None:
+        terminal: Any = self._plugins.get_plugin("terminalreporter")
+        if terminal is None:
+            return
+        files_by_reason: dict[str, list[str]] = {}
+        for file, reason in self._reasons.items():
+            if reason:
+                files_by_reason.setdefault(reason, []).append(file)
+        running = sum(map(len, files_by_reason.values()))
+        lines = [f"lanes: running {running:,} of {len(self._reasons):,} test files, and reusing the others' results"]
+        for reason, (first, *others) in list(files_by_reason.items())[:_MAX_REASONS_SHOWN]:
+            lines.append(f"lanes:   {first}{f' and {len(others):,} more' if others else ''}: {reason}")
+        for line in lines:
+            terminal.write_line(line)
+
+    def unit_started(self) -> None:
+        if self._results:  # A fresh process has traced its own start-up, and goes on with that trace.
+            self._tracer.continue_in_fork()
+
+    def unit_ending(self) -> Any:
+        return self._tracer.finish(is_start_up=False)
+
+    def unit_ended(self, unit: EndedUnit) -> None:
+        assert self._results
+        if unit.dependencies:
+            self._interference = self._interference or Trace(*unit.dependencies).interference
+        self._results.add(unit)
+
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        if self._results and os.getpid() == self._process:
+            if not self._settings.only_explains:
+                self._results.save(config.rootpath)
+            self._write_report()
+
+    def _write_report(self, note: str = "") -> None:
+        report = {
+            "reasons": self._reasons,
+            "unobserved_because": self._tracer.unobserved_because,
+            "interference": self._interference,
+            "note": note,
+        }
+        with open(os.path.join(self._settings.folder, "reports"), "a", encoding="utf-8") as file:
+            file.write(json.dumps(report) + "\n")
+
+
+def _report_again(record: Mapping[str, Any], stream: Stream) -> None:
+    fields = {name: value for name, value in record.items() if name not in ("type", "call")}
+    if record["type"] == "finished":
+        fields["reused"] = True
+    stream.write(record["type"], **fields)
+
+
+def _without_namesakes(unchanged: Sequence[pytest.File], changed: Sequence[pytest.File]) -> Sequence[pytest.File]:
+    """Return the unchanged files, less those whose top-level module has the name of a changed file's in another folder.
+
+    One pytest cannot import both. The controller collects both, so that it fails as a whole run does.
+    """
+    changed_tops: dict[str, set[Path]] = {}
+    for file in changed:
+        top = _top_level_module(file.path)
+        changed_tops.setdefault(top.stem, set()).add(top)
+    if not changed_tops:
+        return unchanged
+    kept = []
+    for file in unchanged:
+        top = _top_level_module(file.path)
+        if changed_tops.get(top.stem, {top}) == {top}:
+            kept.append(file)
+    return kept
+
+
+def _top_level_module(path: Path) -> Path:
+    while (path.parent / "__init__.py").is_file() and path.parent != path:
+        path = path.parent
+    return path

@@ -1,0 +1,199 @@
+"""Traces what a pytest process uses: files, folders, modules and functions.
+
+The controller's trace covers pytest's start-up. A unit's trace covers the rest of that unit's process, from the fork.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.util import cache_from_source
+from pathlib import Path
+from typing import NamedTuple
+
+from .executed_functions import Executed, FunctionTracer
+from .file_accesses import INTERRUPTED_CALL, LOOK, Access, Observation, drop_stale_bytecode, stamp
+from .python_calls import loaded_files
+from .reuse_file_states import modules_by_name
+from .reuse_import_watch import ImportWatch
+from .reuse_places import JOB_FOLDER, REPOSITORY, Places, shown
+from .reuse_project_files import ProjectFiles
+from .syscall_observer import Observer, Unobservable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .python_file_watcher import PythonFileWatcher
+
+StampData = Sequence[int]  # This is a `Stamp` that has travelled as JSON.
+FunctionKey = tuple[int, str]  # This is a code object's first line and name.
+
+
+class Trace(NamedTuple):
+    """What a process has used, by absolute path. It is JSON data, so that a unit can send it to the controller."""
+
+    files: dict[str, StampData | None]  # The whole of each file counts. None stands for a file that was absent.
+    listings: dict[str, list[str]]
+    lookups: list[tuple[str, str, list[str]]]  # Each is a folder, a module's name, and the entries that had the name.
+    # Each source file maps to its stamp, the functions that ran, and those whose line numbers were looked at.
+    sources: dict[str, tuple[StampData, list[FunctionKey], list[FunctionKey]]]
+    unseen: str  # If this clause is set, such as "starts a process", any file of the repository may have been used.
+    problem: str  # If this clause is set, the trace proves nothing.
+    interference: str  # This clause says how observing may have changed the result.
+
+
+class Tracer:
+    """Traces the current process from its creation on, and then each unit that is forked from it.
+
+    `handle_file` is shared by the processes of one worker. It holds the handle of their system call observer.
+    """
+
+    def __init__(self, places: Places, handle_file: Path, unobserved_because: str) -> None:
+        self.unobserved_because = unobserved_because  # If this clause is set, only Python's own calls are watched.
+        self._places = places
+        self.project_files = ProjectFiles(places)
+        self._inherited: dict[str, Executed] = {}  # This ran before the fork, and is in the controller's trace.
+        self._watcher: PythonFileWatcher | None = None
+        self.observer = self._start_observer(handle_file)
+        self._imports = ImportWatch(self.observer, self.project_files.includes)
+        self._functions = FunctionTracer(self.project_files.includes)
+        self._before_start = Observation()
+        self._unseen = ""
+        self._add_earlier_imports()
+        self.observer.begin_scope()
+
+    def _start_observer(self, handle_file: Path) -> Observer | PythonFileWatcher:
+        if not self.unobserved_because:
+            try:
+                return _attach_or_start(handle_file)
+            except Unobservable as cause:
+                self.unobserved_because = str(cause)
+        from .python_file_watcher import PythonFileWatcher
+
+        self._watcher = PythonFileWatcher()
+        return self._watcher
+
+    def _add_earlier_imports(self) -> None:
+        """Record the modules that were imported before the trace began. What they did meanwhile is not known."""
+        for entry in sys.path:
+            self._before_start.add(os.path.abspath(entry), LOOK)
+        for name, file in loaded_files().items():
+            self._before_start.add(file, LOOK)
+            if self.project_files.includes(file):
+                self._unseen = f"imports {name} before pytest starts"
+                bytecode = cache_from_source(file)
+                if stamp(bytecode) and (drop_stale_bytecode(bytecode) or not stamp(bytecode)):
+                    self._before_start.add_blind_spot(f"it may have run the old bytecode of {name}")
+
+    def continue_in_fork(self) -> None:
+        """Begin a unit's trace, in a process that was forked after `finish`."""
+        self._functions.continue_in_fork()
+        self._imports.forget()
+        self._before_start = Observation()
+        self._unseen = ""
+        self.observer.begin_scope()
+
+    def finish(self, is_start_up: bool) -> Trace:
+        """End the trace. The start-up is repeated in every run, so unlike a unit it need not leave its outputs."""
+        executed = self._functions.executed()
+        try:
+            observation = self.observer.end_scope()
+        except Unobservable as cause:
+            return Trace({}, {}, [], {}, "", str(cause), "")
+        accesses = self._before_start.accesses | observation.accesses
+        if self._watcher:  # No audit event shows which file an extension module was loaded from.
+            for file in loaded_files().values():
+                if file not in accesses and not file.endswith(".py"):
+                    accesses[file] = Access(stamp(file), LOOK)
+        problems = [*observation.blind_spots, *self._before_start.blind_spots, self._imports.blind_spot]
+        # An interrupted call is mostly harmless. The other kinds of interference can make a test skip or pass.
+        problems += [clause for clause in observation.interference if not clause.startswith(INTERRUPTED_CALL)]
+        trace = Trace(
+            files={},
+            listings={},
+            lookups=self._lookups(),
+            sources={},
+            unseen=self._unseen or (self._watcher.unseen if self._watcher else ""),
+            problem=next(filter(None, problems), ""),
+            interference=next(iter(observation.interference), ""),
+        )
+        self._add_sources(trace, executed, accesses)
+        self._inherited = executed
+        for path, access in accesses.items():
+            if self._places.is_input(path) and (problem := self._add_access(trace, path, access, is_start_up)):
+                trace = trace._replace(problem=trace.problem or problem)
+        return trace
+
+    def _lookups(self) -> list[tuple[str, str, list[str]]]:
+        indexes: dict[int, dict[str, list[str]]] = {}
+        lookups = []
+        for (folder, name), entries in self._imports.lookups.items():
+            if id(entries) not in indexes:
+                indexes[id(entries)] = modules_by_name(entries)
+            if self._places.is_input(folder):
+                lookups.append((folder, name, indexes[id(entries)].get(name, [])))
+        return lookups
+
+    def _add_sources(self, trace: Trace, executed: dict[str, Executed], accesses: dict[str, Access]) -> None:
+        """Add the source files that were imported or ran. Take those out of `accesses` that count by function."""
+        imports = self._imports
+        for path in imports.loaded.difference(executed):
+            if self._places.is_input(path):
+                trace.files[path] = imports.sources[path]
+        nothing = Executed(frozenset(), frozenset(), False)
+        for path, now in executed.items():
+            access = accesses.get(path)
+            before = self._inherited.get(path, nothing)
+            if now == before and path in self._inherited:
+                continue
+            if path not in imports.sources:  # Another loader has read the file, and the observer has seen that.
+                imports.sources[path] = access.first_state if access else None
+            file_stamp = imports.sources[path]
+            if file_stamp is None:
+                trace.files[path] = stamp(path)
+            elif now.is_whole or (access and (access.kinds != LOOK or access.by_other_process)):
+                trace.files[path] = file_stamp
+            else:
+                accesses.pop(path, None)
+                functions = sorted(now.functions - before.functions)
+                trace.sources[path] = (file_stamp, functions, sorted(now.positioned - before.positioned))
+
+    def _add_access(self, trace: Trace, path: str, access: Access, is_start_up: bool) -> str | None:
+        """Add what one path contributes to the trace. Return a clause if its earlier state can no longer be told."""
+        if access.first_listing is not None:
+            trace.listings[path] = access.first_listing
+        if access.kinds == LOOK and (path in self._inherited or self._places.is_above_a_place(path)):
+            if path in self._inherited and access.by_other_process:  # A child needs no more to use the bytecode.
+                trace.files[path] = access.first_state
+            return None
+        portable = self._places.portable(path)
+        if access.overwritten_first or access.only_appended:
+            folder = os.path.dirname(path)
+            if self._places.is_input(folder) and not self._places.is_above_a_place(folder):
+                trace.files.setdefault(folder, stamp(folder))
+            # A later command may need the output, so the test runs again unless that is as the test has left it.
+            is_kept = portable.startswith(JOB_FOLDER) or (portable.startswith(REPOSITORY) and not access.only_appended)
+            if is_kept and not is_start_up:
+                trace.files[path] = stamp(path)
+            return None
+        if (access.written or access.appended) and (access.first_state is None) != (stamp(path) is None):
+            return f"it created or removed {shown(portable)}"
+        trace.files.setdefault(path, access.first_state)
+        return None
+
+
+def _attach_or_start(handle_file: Path) -> Observer:
+    """Return the observer that already covers this process, as it covers a fresh worker, or else start one."""
+    if handle_file.exists():
+        try:
+            return Observer.attach(handle_file.read_text())
+        except Unobservable:
+            pass  # The handle belongs to an earlier call of pytest.
+    observer = Observer.start(str(handle_file.parent))
+    try:
+        observer.observe_this_process()
+    except Unobservable:
+        observer.close()
+        raise
+    handle_file.write_text(observer.handle)
+    return observer

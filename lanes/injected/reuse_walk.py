@@ -1,0 +1,58 @@
+"""Hides pytest's search for test files from a trace.
+
+The search looks at every file, so every test would depend on every file. It is repeated in each run, and its outcome is
+compared instead. The project's own code that runs during the search stays in the trace.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import pytest
+
+from .reuse_trace import Tracer
+
+_SEARCH_HOOKS = (
+    "pytest_collect_directory",
+    "pytest_collect_file",
+    "pytest_ignore_collect",
+    "pytest_pycollect_makemodule",
+)
+
+
+@contextmanager
+def search_hidden(tracer: Tracer, plugins: pytest.PytestPluginManager) -> Iterator[None]:
+    """Pause the trace, except while a conftest.py is imported or a hook of the project runs."""
+    import_conftest = plugins._importconftest
+    traced_hooks: set[object] = set()
+
+    def traced(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            with tracer.observer.resumed():
+                return function(*arguments, **options)
+
+        return wrapper
+
+    def trace_new_hooks() -> None:
+        for name in _SEARCH_HOOKS:
+            for hook in getattr(plugins.hook, name).get_hookimpls() if hasattr(plugins.hook, name) else ():
+                code = getattr(hook.function, "__code__", None)
+                if hook not in traced_hooks and code and tracer.project_files.includes(code.co_filename):
+                    traced_hooks.add(hook)
+                    patch.setattr(hook, "function", traced(hook.function))
+
+    def import_traced(path: Any, *others: Any, **options: Any) -> Any:
+        if plugins.has_plugin(str(path)):
+            return import_conftest(path, *others, **options)
+        module = traced(import_conftest)(path, *others, **options)
+        trace_new_hooks()
+        return module
+
+    with pytest.MonkeyPatch.context() as patch, tracer.observer.paused():
+        patch.setattr(plugins, "_importconftest", import_traced)
+        trace_new_hooks()
+        yield

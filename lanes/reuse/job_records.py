@@ -1,0 +1,162 @@
+"""Hands a job's test records to its pytest processes, and stores the records that those write."""
+
+import json
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from lanes.cache.digests import FileState
+from lanes.config.model.job import SHARED_DAEMONS
+from lanes.engine.job_context import JobContext
+from lanes.engine.supervisor import Supervisor
+from lanes.errors import JobError
+from lanes.injected.reuse_dependencies import WHOLE_REPOSITORY
+from lanes.injected.reuse_record import Record, may_depend_on_whole_repository
+from lanes.injected.reuse_settings import SETTINGS_SUFFIX
+from lanes.reuse.plugin_settings import job_settings
+from lanes.reuse.reasons_file import write_reasons
+from lanes.reuse.record_store import RecordStore, without_files
+
+
+class _Report(msgspec.Struct):
+    """What one call of pytest says about its use of the record."""
+
+    reasons: dict[str, str | None]  # Each test file maps to why it runs, or to None if its results are reused.
+    unobserved_because: str
+    interference: str
+    note: str
+
+
+class JobRecords:
+    """Implements `RecordKeeper`, whose docstrings describe the methods, for one job. `folder` holds its records."""
+
+    def __init__(self, ctx: JobContext, folder: Path) -> None:
+        request = ctx.run.plan.request
+        self.is_reusing = request.changed and not (request.no_cache or request.hold or ctx.job.only_lists_tests)
+        self._ctx = ctx
+        self._store = RecordStore(folder, ctx.job.extra_args, request.shard)
+        self._starts_anew = request.force or request.fresh
+        self._interference = ""
+        self._repository: dict[str, FileState] | None = None
+        self._workers: Collection[int] = ()
+
+    def hand_over(self, supervisor: Supervisor, folder: Path, configs: Mapping[int, Path], collects_all: bool) -> None:
+        ctx = self._ctx
+        if self._starts_anew and not (self._interference or ctx.run.plan.request.explain_changed):
+            with suppress(OSError):
+                self._store.clear()
+        self._workers = list(configs)
+        records = {worker: {} if self._starts_anew else self._store.load(worker) for worker in configs}
+        settings = job_settings(ctx, supervisor)._replace(
+            repository=self._digest_of_repository([data for calls in records.values() for data in calls.values()]),
+            unobserved_because=self._interference or self._obstacle_to_observing(),
+            collects_all=collects_all,
+        )
+        for worker, config in configs.items():
+            own_folder = folder / f"reuse-{worker}"
+            own_folder.mkdir()
+            for call, data in records[worker].items():
+                (own_folder / f"old-{call}").write_bytes(data)
+            settings._replace(folder=supervisor.executor.path(own_folder)).write(Path(f"{config}{SETTINGS_SUFFIX}"))
+
+    def _obstacle_to_observing(self) -> str:
+        if self._ctx.job.definition.keep_processes not in ((), SHARED_DAEMONS):
+            return "a process in 'keep_processes' would need the observer after the job has ended"
+        return "" if self._starts_anew else self._store.unobserved_because
+
+    def _digest_of_repository(self, records: list[bytes]) -> str:
+        """Return a digest of all the repository's files, or an empty text if the stored records need none."""
+        if records and not self._interference and not any(map(may_depend_on_whole_repository, records)):
+            return ""
+        from lanes.reuse.repository_state import digest_of_repository
+
+        self._repository = self._read_repository()
+        return digest_of_repository(self._repository)
+
+    def _read_repository(self) -> dict[str, FileState] | None:
+        from lanes.cache.output_files import result_folders
+        from lanes.reuse.repository_state import read_repository
+
+        ctx = self._ctx
+        plan = ctx.run.plan
+        excluded = result_folders(ctx.paths, ctx.run.id, plan.settings.publish)
+        with ctx.cancellation.interruptible(None):
+            return read_repository(ctx.paths, ctx.job.definition.inputs, plan.declared_outputs, excluded)
+
+    def take_back(self, supervisor: Supervisor, folder: Path, has_failed: bool) -> bool:
+        reports = []
+        for worker in self._workers:
+            supervisor.executor.fetch(folder / f"reuse-{worker}")
+            with suppress(FileNotFoundError, msgspec.DecodeError):  # pytest was killed, or the disk is full.
+                lines = (folder / f"reuse-{worker}" / "reports").read_bytes().splitlines()
+                reports += [msgspec.convert(json.loads(line), _Report) for line in lines if line.endswith(b"}")]
+        output = self._ctx.output
+        interference = next((report.interference for report in reports if report.interference), "")
+        if has_failed and interference and not self._interference:
+            self._interference = output.masker.clean(interference)
+            with suppress(OSError):
+                self._store.remember_unobserved(self._interference)
+            output.log.say(
+                f"observing may have caused that failure, because {interference}. pytest now runs unobserved"
+            )
+            return True
+        self._add_notes(reports)
+        try:
+            write_reasons(self._ctx.paths.folder, [report.reasons for report in reports], output.masker)
+            supervisor.workspace.verify()
+            self._store_new_records(folder)
+        except (JobError, OSError) as error:
+            output.note(f"--changed stored no record: {error}", this_run_only=True)
+        return False
+
+    def _add_notes(self, reports: list[_Report]) -> None:
+        for report in reports:
+            if report.note:
+                self._ctx.output.note(report.note, this_run_only=True)
+            elif report.unobserved_because:
+                self._ctx.output.note(
+                    f"--changed watches only Python's own calls, because {report.unobserved_because}. A test file that "
+                    "starts a process or loads a third-party extension depends on the whole repository",
+                    this_run_only=True,
+                )
+
+    def _store_new_records(self, folder: Path) -> None:
+        for worker in self._workers:
+            for path in (folder / f"reuse-{worker}").glob("new-*"):
+                data = self._without_secrets(self._without_outdated_repository(path.read_bytes()))
+                self._store.save(worker, int(path.name.removeprefix("new-")), data)
+
+    def _without_outdated_repository(self, data: bytes) -> bytes:
+        """Remove the test files that depend on the whole repository, if a file of it has changed during the run."""
+        if self._repository is None or not may_depend_on_whole_repository(data):
+            return data
+        if not self._ctx.cancellation.stopped_at and self._read_repository() == self._repository:
+            return data
+
+        def depends_on_it(record: Record, file: str) -> bool:
+            facts = (*record.files[file].start_up.facts, *record.files[file].own.facts)
+            return any(fact.kind == WHOLE_REPOSITORY for fact in facts)
+
+        return without_files(data, "it depends on the whole repository, which changed while it ran", depends_on_it)
+
+    def _without_secrets(self, data: bytes) -> bytes:
+        """Remove the test files whose results or paths hold a secret. Raise `JobError` if that is not enough."""
+        holds_secret = self._ctx.output.masker.holds
+        if not holds_secret(data):
+            return data
+
+        def entry_holds_secret(record: Record, file: str) -> bool:
+            return holds_secret(json.dumps(record.files[file][1:]).encode())
+
+        data = without_files(data, "its results hold a secret, so they are not stored", entry_holds_secret)
+        if holds_secret(data):
+            raise JobError("it would hold a secret")
+        return data
+
+    def forget_failed(self, files: Collection[str]) -> None:
+        try:
+            self._store.forget_failed(files)
+        except OSError as error:
+            self._ctx.output.note(f"the record for --changed could not be updated: {error}", this_run_only=True)

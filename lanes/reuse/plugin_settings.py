@@ -1,0 +1,54 @@
+"""Works out the settings of the plugin for `--changed` that come from the job and its workspace."""
+
+import os
+
+import lanes
+from lanes.cache.environment_variables import variable_digests
+from lanes.engine.job_context import JobContext
+from lanes.engine.supervisor import Supervisor
+from lanes.injected.reuse_places import JOB_FOLDER, NEEDS, REPOSITORY, SCRATCH, WORKSPACE, Places
+from lanes.injected.reuse_settings import ReuseSettings, quick_digest
+from lanes.system.inherited_variables import NEVER_IN_A_KEY
+from lanes.system.working_tree import find_git_top
+
+# These keys of a job can change what its tests see, in ways that may be hidden from the watcher of Python's calls.
+_KEYS_IN_CONTEXT = ("container", "services", "setup", "patches", "files", "workspace")
+
+
+def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
+    """Return the settings that are the same for all workers of the job. The others are left empty."""
+    job = ctx.job.definition
+    places = _places(ctx, supervisor)
+    portable_text = Places(places).portable_text
+    # Whether the job has the terminal counts only if pytest lets the tests see it, which the plugin knows.
+    env = {name: portable_text(value) for name, value in ctx.env.items() if name != "LANES_TERMINAL"}
+    context = {"the version of Lanes": lanes.__version__, **variable_digests(ctx.job, env, ctx.output.masker)}
+    for key in _KEYS_IN_CONTEXT:
+        context[f"the job's {key!r}"] = quick_digest(getattr(job, key))
+    return ReuseSettings(
+        folder="",
+        places=places,
+        context=context,
+        job_variables={name: quick_digest(value) for name, value in ctx.env.items()},
+        ignored_variables=[*NEVER_IN_A_KEY, *job.ignore_env],
+        has_secrets=bool(ctx.output.masker),
+        repository="",
+        unobserved_because="",
+        collects_all=False,
+        only_explains=ctx.run.plan.request.explain_changed,
+    )
+
+
+def _places(ctx: JobContext, supervisor: Supervisor) -> dict[str, list[str]]:
+    """Return the folders whose paths differ between runs or checkouts, as the job sees them."""
+    executor = supervisor.executor
+    top = supervisor.workspace.top
+    folders = {JOB_FOLDER: [ctx.paths.folder], NEEDS: [ctx.paths.needs], SCRATCH: [ctx.paths.scratch]}
+    if executor.sees_host_files:
+        folders[SCRATCH].append(ctx.run.spares)
+        if ctx.job.definition.workspace_kind == "checkout":
+            top = find_git_top(top) or top
+        else:
+            folders[WORKSPACE] = [next(folder for folder in (top, *top.parents) if folder.name == "work").parent]
+    folders[REPOSITORY] = [top]
+    return {name: [os.path.normpath(executor.path(path)) for path in paths] for name, paths in folders.items()}
