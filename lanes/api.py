@@ -23,6 +23,7 @@ from lanes.events import (
     RunStopping,
     TestFinished,
     TestsPlanned,
+    TestsReused,
     Tick,
 )
 from lanes.publish.publisher import Publisher, PublishTarget
@@ -71,6 +72,7 @@ __all__ = [
     "SuiteRunner",
     "TestFinished",
     "TestsPlanned",
+    "TestsReused",
     "Tick",
     "ToolCall",
     "ToolResult",

@@ -70,6 +70,15 @@ class TestFinished(Struct, frozen=True, tag=True):
     unmasked_fields: ClassVar = ("job",)
 
 
+class TestsReused(Struct, frozen=True, tag=True):
+    """`--changed` has taken the results of `count` more tests from an earlier run. They get no `TestFinished`."""
+
+    job: str
+    count: int
+
+    unmasked_fields: ClassVar = ("job",)
+
+
 class JobFinished(Struct, frozen=True, tag="JobFinished"):
     """A job has its final result, and its folder is complete. This is sent once for every job, even if it never ran.
 
@@ -110,6 +119,7 @@ Event = (
     | JobsWaiting
     | TestsPlanned
     | TestFinished
+    | TestsReused
     | JobFinished
     | RunStopping
     | Tick

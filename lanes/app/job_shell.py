@@ -11,7 +11,7 @@ from lanes.app.component_factory import FACTORIES
 from lanes.app.planning import final_jobs, plan_for
 from lanes.app.private_run import private_run
 from lanes.app.shell_environment import ShellEnvironment, find_shell_environment
-from lanes.config.model.field_types import Positive, Steps
+from lanes.config.model.field_types import Steps
 from lanes.config.model.job import Artifacts
 from lanes.engine.cancellation import Stopped
 from lanes.engine.job_context import JobContext
@@ -83,7 +83,7 @@ def _plan_for_shell(plan: Plan, job: PlannedJob) -> Plan:
         suite=None,
         junit=(),
         min_tests=None,
-        workers=Positive(1),
+        workers=1,
     )
     return replace(plan, jobs={job.id: replace(job, definition=bare, needs=(), after=())})
 

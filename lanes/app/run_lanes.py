@@ -36,6 +36,7 @@ from lanes.report.write_reports import write_reports
 from lanes.results import JobResult, RunResult
 from lanes.run_outcome import nothing_tested_problem
 from lanes.secrets.masker import Masker
+from lanes.system.cores import usable_cores
 from lanes.system.filesystem import short_temp_folder
 from lanes.system.processes import in_background
 from lanes.system.working_tree import read_working_tree
@@ -87,7 +88,7 @@ class Run:
         self._private = private
         self._first_jobs = first_jobs
         self._drains_on_ctrl_c = drains_on_ctrl_c
-        self._slots = plan.request.slots or _usable_cores()
+        self._slots = plan.request.slots or usable_cores()
         self._settings = _settings_for(plan)
         self._masker = Masker.for_environment(os.environ, plan.secret_names)
         self._reporters: list[Reporter] = []
@@ -341,10 +342,3 @@ def _settings_for(plan: Plan) -> RunSettings:
         inherited=inherited_environment(plan, os.environ),
         secrets={name: os.environ[name] for name in plan.secret_names if os.environ.get(name)},
     )
-
-
-def _usable_cores() -> int:
-    """Return the number of CPU cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):  # macOS lacks this function.
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

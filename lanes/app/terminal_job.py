@@ -7,7 +7,6 @@ import shlex
 from msgspec.structs import replace
 
 from lanes.app.choose_reporters import main_reporter_name
-from lanes.config.model.field_types import Positive
 from lanes.plan.request import Plan, PlannedJob
 
 _STDIN = 0
@@ -33,7 +32,7 @@ def with_terminal_job(plan: Plan) -> Plan:
         advice = f"start pytest from a shell in the container: lanes shell {shlex.quote(job.id)}"
     else:
         if job.has_workers and _asks_for_debugger(job, plan):
-            job = replace(job, definition=replace(job.definition, workers=Positive(1)))
+            job = replace(job, definition=replace(job.definition, workers=1))
         return replace(plan, jobs=plan.jobs | {job.id: job}, terminal_job=job.id)
     if _asks_for_debugger(job, plan):
         job = replace(job, notes=(*job.notes, f"its debugger has no terminal. To use it, {advice}"))

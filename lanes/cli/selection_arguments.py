@@ -64,7 +64,7 @@ def add_shared_flags(parser: argparse.ArgumentParser) -> None:
         dest="slots",
         type=_parse_slots,
         metavar="N",
-        help="run up to N jobs at a time (default: the number of cores)",
+        help="run up to N jobs at a time (default: the number of usable cores)",
     )
     add(
         "--ci",
@@ -82,9 +82,13 @@ def add_run_flags(parser: argparse.ArgumentParser, is_repeated: bool = False) ->
     add_shared_flags(parser)
     add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one in .lanes/runs)")
     add("--fail-fast", action="store_true", help="stop as soon as one job makes the run fail")
-    add("--force", action="store_true", help="run jobs even if they have a cached result, and cache the new one")
+    add(
+        "--force",
+        action="store_true",
+        help="run jobs and tests although a result could be reused, and store the new one",
+    )
     add("--fresh", action="store_true", help="rebuild the Python environments of the selected jobs")
-    add("--no-cache", action="store_true", help="neither read nor write the result cache")
+    add("--no-cache", action="store_true", help="neither read nor write the result cache, or the records of --changed")
     if is_repeated:
         parser.set_defaults(hold=False, keep=False, bisect=None, for_merge=False)
         return

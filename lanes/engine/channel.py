@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from lanes.events import JobFinished, JobProgress, TestFinished, TestsPlanned
+from lanes.events import JobFinished, JobProgress, TestFinished, TestsPlanned, TestsReused
 from lanes.results import JobResult
 from lanes.secrets.mask_fields import mask_fields
 from lanes.secrets.masker import Masker
@@ -28,7 +28,7 @@ class KeyboardRequest(msgspec.Struct, frozen=True, tag=True):
     passes_interrupt: bool = False  # Ctrl-C is for the job's debugger, and does not stop the run.
 
 
-SlotEvent = JobProgress | TestsPlanned | TestFinished | JobFinished | ScreenOutput | KeyboardRequest
+SlotEvent = JobProgress | TestsPlanned | TestFinished | TestsReused | JobFinished | ScreenOutput | KeyboardRequest
 
 
 class JobRequest(msgspec.Struct):
@@ -84,14 +84,30 @@ class Sender:
 
 
 class EventSender(Sender):
-    """Sends a slot's events with their secrets masked. A slot may know more secrets than the main process does."""
+    """Sends a slot's events with their secrets masked. A slot may know more secrets than the main process does.
+
+    Reused results arrive by the thousand, so only their number is sent.
+    """
 
     def __init__(self, descriptor: int, masker: Masker) -> None:
         super().__init__(descriptor)
         self._masker = masker
+        self._unsent_reused: dict[str, int] = {}
 
     def queue(self, message: SlotEvent | JobRequest) -> None:
+        if isinstance(message, TestFinished) and message.case.reused:
+            self._unsent_reused[message.job] = self._unsent_reused.get(message.job, 0) + 1
+            return
+        self._queue_reused_count()
         super().queue(mask_fields(message, self._masker))
+
+    def flush(self, wait: bool = False) -> None:
+        self._queue_reused_count()
+        super().flush(wait)
+
+    def _queue_reused_count(self) -> None:
+        while self._unsent_reused:
+            super().queue(TestsReused(*self._unsent_reused.popitem()))
 
 
 class Receiver:

@@ -26,7 +26,7 @@ def test_plain_files_merge_and_give_the_same_counts_again(inputs, tmp_path):
     write(inputs.root / "notes.txt", "not a report")
     merged = inputs.merge(paths=[inputs.root, first], expect=1)
     counts = {"total": 3, "passed": 1, "failed": 1, "errors": 0, "skipped": 1, "flaky": 0}
-    counts |= {"expected_failures": 0, "deselected": 0}
+    counts |= {"expected_failures": 0, "reused": 0, "reused_skips": 0, "deselected": 0}
     assert merged.result["tests"] == counts
     assert "boom" in merged.output
     for again in (merged.folder / "junit.xml", merged.folder):

@@ -87,6 +87,21 @@ def test_a_real_failed_run_is_searched_by_keyboard(project, visit):
     expect(page.locator("#tests .test")).to_have_count(1)
 
 
+def test_reused_tests_have_a_badge_and_a_filter(tmp_path, show):
+    reused = [replace(case, reused=True) for case in passing(2)]
+    reused.append(Case(name="test_skipped", status="skipped", message="no network", reused=True))
+    page = show(job_in(tmp_path, "main/unit", "failed", cases=[*reused, failing("test_new")]))
+
+    expect(page.locator("header")).to_contain_text("(3 reused)")
+    expect(page.locator("#timeline")).to_contain_text("4 tests (3 reused)")
+    page.get_by_role("button", name="reused 3").click()
+    expect(page.locator("#tests .test")).to_have_count(3)
+    expect(page.locator("#tests .test .reused")).to_have_count(3)
+    page.get_by_role("button", name="ran now 1").click()
+    expect(page.locator("#tests .test")).to_contain_text("test_new")
+    expect(page.locator("#tests .test .reused")).to_have_count(0)
+
+
 def test_failures_come_first_with_their_log_and_rerun_command(tmp_path, show):
     page = show(
         job_in(tmp_path, "main/fine"),
@@ -244,13 +259,14 @@ def test_the_rows_are_the_cases_that_the_parser_reads(tmp_path):
             seconds=chance.choice([None, 0, 12, chance.random()]),
             file=chance.choice(["", "test_a.py"]),
             output=chance.choice([""] * 9 + texts[-1:]),
+            reused=chance.random() < 0.5,
         )
         for number in range(5000)
     ]
     job = job_in(tmp_path, "main/unit", cases=cases)
-    rows = Counter(row[:3] for _, batch in case_batches([job], tmp_path, 600) for row in batch)
+    rows = Counter(row[:4] for _, batch in case_batches([job], tmp_path, 600) for row in batch)
     assert rows == Counter(
-        (one_line(case.title, 1000), case.status, case.seconds and round(case.seconds, 3))
+        (one_line(case.title, 1000), case.status, case.seconds and round(case.seconds, 3), case.reused)
         for case in read_cases(tmp_path / job.dir / "junit.xml")
     )
 

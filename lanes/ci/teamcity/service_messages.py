@@ -18,6 +18,8 @@ def escape(text: str) -> str:
     The result is ASCII, so it means the same in whichever encoding the agent reads the output.
     See https://www.jetbrains.com/help/teamcity/service-messages.html#Escaped+Values
     """
+    if text.isascii() and text.isprintable():  # Nearly every value is, and this is several times faster.
+        return text.replace("|", "||").replace("'", "|'").replace("[", "|[").replace("]", "|]")
     return _NEEDS_ESCAPE.sub(_escape_character, text)
 
 

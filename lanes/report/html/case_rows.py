@@ -86,19 +86,20 @@ class _PlainPassFilter:
 
         A case that is split between two chunks does not match, so the parser reads it as usual.
         """
-        return re.sub(_PLAIN_PASS, self._store_row, chunk)
+        # After the first piece, each match gives its five groups and then the XML up to the next match.
+        pieces = iter(re.split(_PLAIN_PASS, chunk))
+        rest = [next(pieces)]
+        for classname, name, test_id, time_text, reused, following in zip(*[pieces] * 6, strict=True):
+            title = test_id or Case(classname=classname, name=name or "", status="passed").title
+            seconds = round(float(time_text), 3) if time_text else None
+            self._rows.append((title, "passed", seconds, 1 if reused else 0))
+            rest.append(following)
+        return "".join(rest)
 
     def take_rows(self) -> list[Row]:
         """Return the rows that were stored since the last call."""
         rows, self._rows = self._rows, []
         return rows
-
-    def _store_row(self, match: re.Match[str]) -> str:
-        classname, name, test_id, time_text, reused = match.groups()
-        title = test_id or Case(classname=classname, name=name or "", status="passed").title
-        seconds = round(float(time_text), 3) if time_text else None
-        self._rows.append((title, "passed", seconds, 1 if reused else 0))
-        return ""
 
 
 class _RowBuilder:

@@ -91,6 +91,9 @@ class TerminalReporter:
                 running[job_id].planned_tests += test_count
             case events.TestFinished(job_id, case) if job_id in running:
                 yield from self._on_test_finished(job_id, case)
+            case events.TestsReused(job_id, test_count) if job_id in running:
+                running[job_id].tests.total += test_count
+                running[job_id].tests.reused += test_count
             case events.JobFinished(result):
                 yield from self._on_job_finished(result)
             case events.RunStopping(reason):
@@ -117,9 +120,8 @@ class TerminalReporter:
     def _on_test_finished(self, job_id: str, case: Case) -> Iterator[Line]:
         """Count the test. If it is among the job's first failures, yield a "failing" line, unless the log is shown."""
         job = self._progress.running[job_id]
-        job.tests.add(case.status, case.flaky, reused=case.reused)
-        if not case.reused:
-            job.activity = case.title
+        job.tests.add(case.status, case.flaky)
+        job.activity = case.title
         if job.follower or job.is_shown_live:
             return  # The streamed log already shows the failures.
         if case.status in ("failed", "error") and job.tests.failed + job.tests.errors <= summary.MAX_TESTS:

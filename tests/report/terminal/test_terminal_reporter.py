@@ -162,6 +162,15 @@ def test_a_terminal_shows_running_jobs_within_its_size(tmp_path, terminal):
     assert "0/30 done" in rows[-1]
 
 
+def test_the_status_area_counts_reused_tests(tmp_path, terminal):
+    reporter = start(terminal, tmp_path, run_of(job_in(tmp_path, "main/a"), job_in(tmp_path, "main/b")), runnable=2)
+    reporter.handle(events.TestsPlanned("main/a", 7000))
+    reporter.handle(events.TestsReused("main/a", 6190))
+    reporter.handle(events.TestFinished("main/a", Case(name="test_one", status="passed")))
+    reporter.handle(events.Tick())
+    assert "6,191/7,000 tests (6,190 reused)" in terminal.getvalue()
+
+
 def shown_by_an_emulator(terminal):
     screen = pyte.Screen(80, 24)
     pyte.Stream(screen).feed(terminal.getvalue().replace("\n", "\r\n"))
