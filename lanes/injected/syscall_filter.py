@@ -120,7 +120,7 @@ class Kernel:
         return bool(answer.value) or os.getpid() == 1
 
     def shields_received_calls(self) -> bool:
-        """Tell whether only a fatal signal can interrupt a call that the supervisor has received, as since Linux 5.19."""
+        """Tell whether only a fatal signal can interrupt a call that has been received, as since Linux 5.19."""
         flags = FLAG_NEW_LISTENER | _FLAG_WAIT_KILLABLE_RECV
         self._syscall(self._numbers["seccomp"], _SET_MODE_FILTER, flags, 0, 0, 0, 0)
         return ctypes.get_errno() == errno.EFAULT  # The kernel has accepted the flags, and then found no program.

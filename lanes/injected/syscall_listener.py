@@ -55,6 +55,15 @@ class Dispatcher:
 
     def serve(self, listener: int) -> None:
         """Answer calls until no filtered process is left. Before Linux 6.11, this keeps waiting even then."""
+        try:
+            self._record_calls(listener)
+        except Exception as error:
+            self.recorder.stop_reason = f"the observer failed ({type(error).__name__}: {error})"
+            while not has_ended(listener, 0):
+                with suppress(OSError):
+                    continue_one_call(listener)
+
+    def _record_calls(self, listener: int) -> None:
         with suppress(OSError):  # Since Linux 6.6, a caller can hand its core over, which is much faster.
             ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
         unpack, pack, lock = _NOTIFICATION.unpack, _RESPONSE.pack, self.lock
@@ -71,25 +80,25 @@ class Dispatcher:
                     if withdrawn < 0:
                         self._note_interruption()
                 continue
-            if identifier != expected and expected is not None:  # The ids count up, so a gap shows a withdrawn call.
-                if withdrawn + identifier - expected > 0:
-                    self._note_interruption()
-                withdrawn += identifier - expected
-            expected = identifier + 1
-            with lock:
-                try:
-                    result = self._dispatch(tid, number, arch, arguments)
-                except Exception as error:
-                    result = None
-                    self._note_failure(listener, identifier, tid, error)
+            result = None
             try:
-                if result is None:
-                    ioctl(listener, _SEND, pack(identifier, 0, 0, _CONTINUE))
-                else:
-                    ioctl(listener, _SEND, pack(identifier, max(result, 0), min(result, 0), 0))
-            except OSError:
-                if not self._shields_received_calls:  # Otherwise the caller was killed.
-                    self._note_interruption()
+                if identifier != expected and expected is not None:  # The ids count up, so a gap is a withdrawn call.
+                    withdrawn += identifier - expected
+                    if withdrawn > 0:
+                        self._note_interruption()
+                expected = identifier + 1
+                with lock:
+                    try:
+                        result = self._dispatch(tid, number, arch, arguments)
+                    except Exception as error:
+                        self._note_failure(listener, identifier, tid, error)
+            finally:
+                fields = (0, 0, _CONTINUE) if result is None else (max(result, 0), min(result, 0), 0)
+                try:
+                    ioctl(listener, _SEND, pack(identifier, *fields))
+                except OSError:
+                    if not self._shields_received_calls:  # Otherwise the caller was killed.
+                        self._note_interruption()
 
     def _dispatch(self, tid: int, number: int, arch: int, arguments: Arguments) -> int | None:
         thread = self.processes.thread(tid)

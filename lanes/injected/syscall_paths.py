@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .syscall_processes import Thread
+from .syscall_processes import PATH_MAX, Thread
 
 AT_FDCWD = -100 & 0xFFFFFFFF
 
@@ -24,6 +24,8 @@ def absolute_path(thread: Thread, folder: int, spelled: bytes) -> str | None:
         if base is None:
             return None
         path = f"{base}/{path}"
+        if len(path) > PATH_MAX // 4 and len(os.fsencode(path)) >= PATH_MAX:
+            raise OSError("its absolute path is too long to look at")
     if "//" in path or "/./" in path or path[-1] in "/.":
         path = _join(_split(path))
     return _leave_pseudo_folders(thread, path) if path.startswith(_PSEUDO_FOLDERS) else path

@@ -12,10 +12,11 @@ from time import monotonic
 from .file_accesses import Observation
 from .syscall_memory import open_memory, read_proc_file, status_field
 
+PATH_MAX = 4096
+
 # A thread that has been quiet for this long is identified again. No system goes through all its process ids so fast.
 _TRUST_SECONDS = 0.02
 _FIRST_SWEEP_SIZE = 128
-_PATH_MAX = 4096
 _ADDRESS_MASK = (1 << 56) - 1  # On aarch64, a pointer's top byte may hold a tag.
 _SIGCHLD_BIT = 1 << 16
 # These are positions in /proc/PID/stat, counted from the field after the name.
@@ -74,8 +75,8 @@ class Thread:
             return b""
         path, end, _ = self.read(address, 256).partition(b"\0")
         if not end:
-            path, end, _ = self.read(address, _PATH_MAX).partition(b"\0")
-            if not end and len(path) < _PATH_MAX:
+            path, end, _ = self.read(address, PATH_MAX).partition(b"\0")
+            if not end and len(path) < PATH_MAX:
                 raise OSError("the path has no end")
         return path if end else b""
 

@@ -55,6 +55,8 @@ def main() -> None:
 
 def _probe(kernel: Kernel) -> None:
     """Observe one call of a child, because a process that has installed a filter can never remove it."""
+    if os.readlink("/proc/self") != str(os.getpid()):
+        raise Unobservable("/proc shows the processes of another namespace")
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     ours, theirs = _socket.socketpair()
     child = os.fork()

@@ -1,0 +1,59 @@
+import json
+import os
+
+import pytest
+
+from lanes.injected.file_accesses import LIST, LOOK, READ, Connection, Observation, drop_stale_bytecode, stamp
+
+
+@pytest.mark.parametrize(
+    ("source", "bytecode", "is_dropped"),
+    [
+        ("a.py", "__pycache__/a.cpython-312.pyc", True),
+        ("a.b.py", "__pycache__/a.b.cpython-312-pytest-8.3.0.pyc", True),
+        ("a.py", "prefix{folder}/a.cpython-312.opt-1.pyc", True),
+        ("b.py", "__pycache__/a.cpython-312.pyc", False),
+        ("a.py", "a.pyc", False),
+        ("site-packages/a.py", "site-packages/__pycache__/a.cpython-312.pyc", False),
+        ("lib/python3.12/a.py", "lib/python3.12/__pycache__/a.cpython-312.pyc", False),
+    ],
+)
+def test_only_a_projects_bytecode_that_is_no_newer_than_its_source_is_dropped(tmp_path, source, bytecode, is_dropped):
+    source, bytecode = tmp_path / source, tmp_path / bytecode.format(folder=tmp_path)
+    for path in (source, bytecode):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    changed = source.stat().st_ctime_ns
+    os.utime(bytecode, ns=(0, changed + 10**9))
+    assert (drop_stale_bytecode(str(bytecode)), bytecode.exists()) == (None, True)
+    os.utime(bytecode, ns=(0, changed))
+    assert (drop_stale_bytecode(str(bytecode)), bytecode.exists()) == (None, not is_dropped)
+
+
+def test_stale_bytecode_that_cannot_be_removed_is_a_blind_spot(tmp_path):
+    bytecode = tmp_path / "__pycache__/a.cpython-312.pyc"
+    bytecode.mkdir(parents=True)
+    (tmp_path / "a.py").touch()
+    assert "cannot be removed" in drop_stale_bytecode(str(bytecode))
+
+
+def test_an_observation_survives_json(tmp_path):
+    (tmp_path / "file").touch()
+    observation = Observation()
+    observation.add(str(tmp_path), LIST)
+    observation.add(str(tmp_path / "file"), READ)
+    observation.add(str(tmp_path / "absent"), LOOK, by_other_process=True)
+    observation.add_connection(Connection("it connected to a.sock", ["client"], "a.sock", 0))
+    copy = Observation.from_json(json.loads(json.dumps(observation.to_json())))
+    assert copy.to_json() == observation.to_json()
+    assert copy.accesses[str(tmp_path / "file")].first_state == stamp(str(tmp_path / "file"))
+    assert copy.accesses[str(tmp_path)].first_listing == ["file"]
+    assert copy.connections[0].argv == ["client"]
+
+
+def test_excusing_every_known_connection_does_not_hide_those_beyond_the_limit():
+    observation = Observation()
+    for number in range(1000):
+        observation.add_connection(Connection("it connected to a.sock", [str(number)], "a.sock", 0))
+    assert len(observation.connections) < 1000
+    assert set(observation.blind_spots) - {connection.clause for connection in observation.connections}
