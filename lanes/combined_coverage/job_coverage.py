@@ -61,6 +61,8 @@ class JobCoverage:
         settings = {
             "job_has_a_part": bool(self._part.narrowed_by) or self._part.is_shard,
             "has_workers": self._part.has_workers,
+            "has_retries": self._part.has_partial_retries,
+            "reuses_results": self._part.reuses_results,
             "run_threshold": self._run_threshold or 0,
             "run_settings": os.path.join(self._job_root, run_settings) if run_settings else "",
         }

@@ -33,6 +33,8 @@ class Channel:
         self.reports = os.path.join(folder, REPORTS)
         self.attempt = int(os.environ.get("LANES_ATTEMPT", "1"))
         self.worker = int(os.environ.get("LANES_WORKER", "0"))  # It is 0 in `setup` and `check`, and without a suite.
+        if not self.settings["has_workers"]:  # The command runs once, whatever workers its pytest has.
+            self.worker = min(self.worker, 1)
 
     @property
     def is_in_test(self) -> bool:

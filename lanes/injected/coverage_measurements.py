@@ -6,6 +6,8 @@ file is, whatever that file held before, and whatever becomes of it.
 A *measurement* is one `coverage run` or `pytest --cov`, together with its subprocesses. A worker's measurements are
 numbered from 1 in each attempt. Number 0 is for the processes that coverage.py measures from their start-up, outside
 any other measurement.
+
+The workers inside a pytest find the recorder as `coverage._lanes_recorder`. See `pytest_pool_coverage`.
 """
 
 from __future__ import annotations
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from .coverage_hook import Channel
 
 _ENCLOSING_MEASUREMENT = "LANES_COVERAGE_MEASUREMENT"  # For subprocesses: its number, a space, and its data file.
+_FOLLOWER = "LANES_COVERAGE_FOLLOWER"  # For subprocesses: the token of the ancestor that wants their data.
 
 
 def source_checksum(path: str) -> str:
@@ -47,6 +50,8 @@ class _Recorder:
         self._owner: tuple[int, object] | None = None  # The process and the `Coverage` that began the measurement.
         self._sources: dict[str, tuple[str, str]] = {}
         self._token = os.urandom(6).hex()
+        self._follower = ""
+        self.has_retries: bool = channel.settings["has_retries"]
 
     def before_start(self, cov: Any) -> None:
         """Begin a measurement, unless one is under way. It counts as unfinished until `after_stop`."""
@@ -81,18 +86,35 @@ class _Recorder:
                 data.add_file_tracers({name: file["plugin"] for name, file in entry["files"].items() if file["plugin"]})
 
     def after_adding(self, data: Any, executed: dict[str, Iterable[Any]]) -> None:
-        """Report the lines or arcs that were added to `data`, for each file."""
-        # A test may measure a project of its own, into another data file.
-        if not executed or self._data_file not in ("", data.base_filename()):
+        """Report the lines or arcs that were added to `data`, unless a test measures a project of its own."""
+        if self._data_file in ("", data.base_filename()):
+            # Only a data file with a suffix is combined with the others.
+            follower = os.environ.get(_FOLLOWER, "") if data.data_filename() != data.base_filename() else ""
+            self.report(data, executed, follower)
+
+    def report(self, data: Any, executed: dict[str, Iterable[Any]], follower: str = "") -> None:
+        """Report the lines or arcs that were executed, for each file of `data`."""
+        if not executed:
             return
         files = {}
         for name, items in executed.items():
             path, checksum = self._source(name)
             plugin = "" if name.endswith(".py") else data.file_tracer(name) or ""
             files[name] = {"path": path, "checksum": checksum, "executed": list(items), "plugin": plugin}
-        report = self._channel.path("data", self._number, f"-{os.getpid()}-{self._token}")
+        report = self._channel.path("data", self._number, f"-{os.getpid()}-{self._token}-{follower}")
+        entry = {"has_arcs": data.has_arcs(), "context": getattr(data, "_current_context", None) or "", "files": files}
         with suppress(FileNotFoundError), open(report, "a", encoding="utf-8") as file:  # The job may have ended.
-            file.write(json.dumps({"has_arcs": data.has_arcs(), "files": files}) + "\n")
+            file.write(json.dumps(entry) + "\n")
+
+    def follow_subprocesses(self) -> None:
+        """Make `subprocess_entries` yield the reports of this process's later descendants, if results are reused."""
+        if self._channel.settings["reuses_results"]:
+            self._follower = os.environ[_FOLLOWER] = os.urandom(6).hex()
+
+    def subprocess_entries(self) -> Iterator[dict[str, Any]]:
+        if self._follower:
+            for path in glob.glob(f"{glob.escape(self._channel.reports)}/data-*-{self._follower}"):
+                yield from _entries_in(path)
 
     def _source(self, name: str) -> tuple[str, str]:
         """Return the absolute path and the checksum of a measured file. With `relative_files`, `name` is relative."""
@@ -111,9 +133,12 @@ class _Recorder:
             for path in glob.glob(pattern):
                 _, _, worker, number, *_ = os.path.basename(path).split("-")
                 if int(worker) and int(number) == self._number:
-                    with open(path, encoding="utf-8") as file:
-                        # A process that was killed may have left half a line.
-                        yield from [json.loads(line) for line in file if line.endswith("\n")]
+                    yield from _entries_in(path)
+
+
+def _entries_in(path: str) -> list[dict[str, Any]]:
+    with open(path, encoding="utf-8") as file:
+        return [json.loads(line) for line in file if line.endswith("\n")]  # A killed process may leave half a line.
 
 
 def _wrap(
@@ -138,7 +163,7 @@ def install(channel: Channel) -> None:
     """Wrap the methods of coverage.py that start, stop and store a measurement."""
     import coverage
 
-    recorder = _Recorder(channel, coverage)
+    recorder = vars(coverage)["_lanes_recorder"] = _Recorder(channel, coverage)
 
     def after_naming(data: Any, names: Iterable[str], *_plugin: object) -> None:
         recorder.after_adding(data, dict.fromkeys(names, ()))

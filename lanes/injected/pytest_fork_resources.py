@@ -8,9 +8,10 @@ import posix
 import signal
 import stat
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 
 _STATELESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/pts/")
@@ -32,11 +33,12 @@ def file_key(descriptor: int) -> Hashable:
     return ("descriptor", descriptor)  # Event queues and their kin all have one inode.
 
 
-def lost_in_fork() -> str | None:
-    """Return a clause about a thread or a timer that a forked child would lack, or None."""
+def lost_in_fork(idle_threads: Collection[threading.Thread]) -> str | None:
+    """Return a clause about a thread or a timer that a forked child would lack, or None. It needs no idle thread."""
     if any(signal.getitimer(timer)[0] for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)):
         return "a timer was set at import"
-    if len(sys._current_frames()) > 1 or (_has_other_threads() and _threads_outlive_a_fork()):
+    allowed = 1 + len(idle_threads)
+    if len(sys._current_frames()) > allowed or (_count_threads() > allowed and _threads_outlive_a_fork(allowed)):
         return "a thread was started at import"
     return None
 
@@ -86,17 +88,17 @@ def _child_processes() -> Iterator[tuple[Hashable, str]]:
             yield ("process", process), "a process was started"
 
 
-def _has_other_threads() -> bool:
-    """Return whether the kernel knows of more than one thread. `threading` misses those of native libraries."""
+def _count_threads() -> int:
+    """Return the number of threads that the kernel knows of. `threading` misses those of native libraries."""
     count = 0
     for thread in os.listdir("/proc/self/task"):
         with suppress(OSError), open(f"/proc/self/task/{thread}/comm", errors="replace") as name:
             count += name.read().strip() not in _OPTIONAL_THREADS
-    return count > 1
+    return count
 
 
-def _threads_outlive_a_fork() -> bool:
-    """Fork once, and return whether other threads remain.
+def _threads_outlive_a_fork(allowed: int) -> bool:
+    """Fork once, and return whether more than `allowed` threads remain.
 
     A pool that is made for forking, such as that of OpenBLAS, ends its threads before each fork, and starts new ones
     when it is next used.
@@ -112,7 +114,7 @@ def _threads_outlive_a_fork() -> bool:
     with suppress(ChildProcessError):  # The project ignores SIGCHLD.
         os.waitpid(child, 0)
     for _ in range(_THREAD_EXIT_POLLS):  # The kernel lists a thread for a moment after it has been joined.
-        if not _has_other_threads():
+        if _count_threads() <= allowed:
             return False
         time.sleep(0.002)
     return True

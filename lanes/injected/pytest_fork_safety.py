@@ -10,6 +10,7 @@ import logging
 import os
 import random
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -35,6 +36,7 @@ class ForkHazards:
             return
         self._harmless = held_resources()
         self._watch = ValueWatch(str(config.rootpath), type(config))
+        self._watch.note_unwatched(config.pluginmanager.get_plugins())
         config.add_cleanup(self._watch.stop)
 
     @contextmanager
@@ -54,7 +56,7 @@ class ForkHazards:
             watch.stop()
             if watch.is_random_seeded:
                 self._random_state = random.getstate()
-            self._reason = watch.finding() or self._shared_resource() or lost_in_fork()
+            self._reason = watch.finding() or self._shared_resource() or lost_in_fork(self._idle_threads())
         return self._reason
 
     def restore_in_worker(self) -> None:
@@ -72,8 +74,14 @@ class ForkHazards:
                 return f"{description} at import"
         return None
 
+    def _idle_threads(self) -> list[threading.Thread]:
+        """Return the thread with which pytest-rerunfailures waits for the nodes of xdist, even when there are none."""
+        server = getattr(getattr(self._config, "failures_db", None), "run_server", None)
+        return [thread for thread in threading.enumerate() if server and getattr(thread, "_target", None) == server]
+
     def _files_of_pytest(self) -> Iterator[Any]:
         """Yield the files and descriptors that capture output, and those of logs, which processes can share."""
+        yield getattr(getattr(self._config, "failures_db", None), "sock", None)  # See `_idle_threads`.
         manager = self._config.pluginmanager.get_plugin("capturemanager")
         captures = getattr(manager, "_global_capturing", None)
         for name in ("in_", "out", "err"):

@@ -6,11 +6,14 @@ uuid4` bind the real functions, and nothing remains once the watch has stopped. 
 
 from __future__ import annotations
 
+import ast
 import os
 import random
 import sys
 import tempfile
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
+from functools import cache
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -22,9 +25,13 @@ _WORKER_VARIABLES = frozenset(
     ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID", "LANES_WORKER")
 )
 # A value that one of these modules fetches is meant for its caller.
-_INTERMEDIARIES = frozenset(("os", "collections.abc", "_collections_abc", "random", "secrets", "uuid", __name__))
+_INTERMEDIARIES = frozenset(
+    ("os", "collections.abc", "_collections_abc", "random", "secrets", "uuid", "xdist.plugin", __name__)
+)
 # These packages read the worker's variables only to learn whether to report, or read them again in each worker.
-_FORK_AWARE_PACKAGES = frozenset(("_pytest", "xdist", "coverage", "pytest_cov", "subprocess", __name__.split(".")[0]))
+_FORK_AWARE_PACKAGES = frozenset(
+    ("_pytest", "pluggy", "xdist", "coverage", "pytest_cov", "syrupy", "subprocess", __name__.partition(".")[0])
+)
 
 
 class _Forwarder:
@@ -71,6 +78,22 @@ def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
+def _lines_of_parameters(file: str) -> set[int]:
+    """Return the lines of a file that belong to a `parametrize` decorator."""
+    try:
+        with open(file, "rb") as source, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source.read())
+    except (OSError, SyntaxError, ValueError):
+        return set()
+    lines: set[int] = set()
+    for node in ast.walk(tree):
+        for decorator in getattr(node, "decorator_list", ()):
+            if isinstance(decorator, ast.Call) and getattr(decorator.func, "attr", "") == "parametrize":
+                lines.update(range(decorator.lineno, (decorator.end_lineno or 0) + 1))
+    return lines
+
+
 class ValueWatch:
     """Watches from its construction until `stop`."""
 
@@ -79,7 +102,8 @@ class ValueWatch:
         self._root = root
         self._finding: str | None = None
         self._temporary_paths: list[str] = []
-        self._is_project_file: dict[str, bool] = {}
+        self._project_files: dict[str, bool] = {}
+        self._lines_of_parameters = cache(_lines_of_parameters)
         self._patch = pytest.MonkeyPatch()
         self._watch_worker_number(config_class)
         self._watch_os()
@@ -97,6 +121,13 @@ class ValueWatch:
         if self._finding is None and (path := next(filter(os.path.lexists, self._temporary_paths), None)):
             return f"the temporary {'folder' if os.path.isdir(path) else 'file'} {path} was made at import"
         return self._finding
+
+    def note_unwatched(self, plugins: Iterable[object]) -> None:
+        """Note the project's own plugins among those that pytest has imported before the watch began."""
+        for plugin in plugins:
+            file = getattr(getattr(plugin, "__spec__", None), "origin", None)
+            if isinstance(plugin, ModuleType) and file and self._is_project_file(file, plugin.__name__):
+                self._finding = f"the plugin {plugin.__name__} was imported before Lanes could watch it"
 
     def _watch_worker_number(self, config_class: type) -> None:
         encode_key = os.environ.encodekey
@@ -154,10 +185,17 @@ class ValueWatch:
         sys.audit(event, *args)
 
     def _note_random_value(self) -> None:
-        self._note_for_project("made a random value")
+        self._note_for_project("made a random value", unless_parameter=True)
 
-    def _note_for_project(self, action: str) -> None:
-        if self._finding is None and self._is_project_code(frame := _caller()):
+    def _note_for_project(self, action: str, unless_parameter: bool = False) -> None:
+        """Note an action if the project's code takes it. A parameter is for one test, so no workers share it."""
+        if self._finding is not None:
+            return
+        frame = _caller()
+        file = frame.f_code.co_filename
+        if not self._is_project_file(file, _package_of(frame)):
+            return
+        if not (unless_parameter and frame.f_lineno in self._lines_of_parameters(file)):
             self._note(frame, action)
 
     def _note(self, frame: FrameType, action: str) -> None:
@@ -165,11 +203,10 @@ class ValueWatch:
             file = frame.f_code.co_filename
             self._finding = f"{project_path(file, self._root) or file}:{frame.f_lineno} {action} at import"
 
-    def _is_project_code(self, frame: FrameType) -> bool:
-        """Return whether a frame is the project's, which may also be installed in the environment."""
-        file = frame.f_code.co_filename
-        if file not in self._is_project_file:
-            package = _package_of(frame)
+    def _is_project_file(self, file: str, module: str) -> bool:
+        """Return whether a module's file is the project's, which may also be installed in the environment."""
+        if file not in self._project_files:
+            package = module.partition(".")[0]
             if file.startswith("<") or package in _FORK_AWARE_PACKAGES:
                 is_project = False
             elif not project_path(file, os.sep):  # The file is part of Python or of an installed package.
@@ -177,5 +214,5 @@ class ValueWatch:
                 is_project = any(os.path.isdir(path) or os.path.isfile(f"{path}.py") for path in sources)
             else:
                 is_project = True
-            self._is_project_file[file] = is_project
-        return self._is_project_file[file]
+            self._project_files[file] = is_project
+        return self._project_files[file]

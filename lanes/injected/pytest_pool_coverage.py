@@ -1,8 +1,10 @@
 """Brings what coverage.py measures in the workers of a pytest into the measurement of their controller.
 
 A worker keeps its data in memory, and writes neither a data file nor a report. The controller adds that data to its
-own, so it ends with the data of a run in one process, and applies its threshold to that. A worker that crashes only
-loses data, which cannot raise the total.
+own, so it ends with the data of a run in one process, and applies its threshold to that.
+
+A worker that crashes loses its data, and fails the attempt. A retry runs only the failed tests, and judges the
+threshold on the data of all attempts. So in a job with retries, a worker also reports its new data after each test.
 
 coverage.py has no public way to redirect a running measurement, so this module uses its private attributes.
 """
@@ -17,7 +19,7 @@ from typing import Any
 
 import pytest
 
-from .pytest_pool_coverage_data import DataInMemory, move_lines, unpack
+from .pytest_pool_coverage_data import DataInMemory, from_reports, move_lines, unpack
 
 __all__ = ["add_coverage", "fresh_worker_environment", "is_measuring", "move_lines", "start_in_worker", "take_coverage"]
 
@@ -29,6 +31,7 @@ _SETTINGS_THAT_CHANGE_THE_DATA = (
 )
 _worker_key = pytest.StashKey["_WorkerMeasurement"]()
 _found_packages_key = pytest.StashKey[set[str]]()
+_subprocess_data_key = pytest.StashKey[Any]()
 _running_before_fork: list[Any] = []
 
 
@@ -43,6 +46,11 @@ def _note_running() -> None:
 
 
 os.register_at_fork(before=_note_running)
+
+
+def _recorder() -> Any:
+    """Return the recorder of `coverage_measurements`, or None if the job does not need Lanes' coverage hook."""
+    return getattr(sys.modules.get("coverage"), "_lanes_recorder", None)
 
 
 def _pytest_cov_controller(config: pytest.Config) -> Any:
@@ -101,7 +109,7 @@ def start_in_worker(config: pytest.Config) -> None:
         worker.take_over()
     elif getattr(config.known_args_namespace, "cov_source", None) and not config.pluginmanager.has_plugin(_PYTEST_COV):
         config.known_args_namespace.cov_append = True
-        config.pluginmanager.register(worker)
+        config.pluginmanager.register(_PytestCovWatch(config, worker))
 
 
 def take_coverage(config: pytest.Config) -> Any:
@@ -126,6 +134,11 @@ def add_coverage(config: pytest.Config, data: Any) -> None:
         target.set_context(own_context)
     for package, file in data["packages"].items():
         _add_unexecuted_files(config, cov, package, file)
+    if data["subprocesses"]:
+        # This data counts only if the command combines data files, so it gets a file as a subprocess would.
+        if _subprocess_data_key not in config.stash:
+            config.stash[_subprocess_data_key] = type(target)(target.base_filename(), suffix=True)
+        unpack(data["subprocesses"], config.stash[_subprocess_data_key], cov._file_mapper)
 
 
 def _add_unexecuted_files(config: pytest.Config, cov: Any, package: str, file: str) -> None:
@@ -146,8 +159,20 @@ def _add_unexecuted_files(config: pytest.Config, cov: Any, package: str, file: s
         cov._collector.covdata.touch_file(cov._file_mapper(path), plugin or "")
 
 
+class _PytestCovWatch:
+    """A pytest plugin for a fresh worker, which takes over the measurement as soon as pytest-cov has started it."""
+
+    def __init__(self, config: pytest.Config, worker: _WorkerMeasurement) -> None:
+        self._config = config
+        self._worker = worker
+
+    def pytest_plugin_registered(self, plugin: object) -> None:
+        if plugin is self._config.pluginmanager.get_plugin(_PYTEST_COV) and _pytest_cov_controller(self._config):
+            self._worker.take_over()
+
+
 class _WorkerMeasurement:
-    """The measurement in one worker. It is also a pytest plugin, in a fresh worker that waits for pytest-cov."""
+    """The measurement in one worker. In a job with retries, it is also a pytest plugin."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -155,9 +180,13 @@ class _WorkerMeasurement:
         self._redirections = pytest.MonkeyPatch()
         os.register_at_fork(after_in_child=self._give_back)
 
-    def pytest_plugin_registered(self) -> None:
-        if self._cov is None and _pytest_cov_controller(self._config):
-            self.take_over()
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        """Report what a test has executed, before the test counts as passed."""
+        if call.when == "teardown":
+            collector = self._cov._collector
+            collector.flush_data()
+            _recorder().report(collector.covdata, collector.covdata.take_news())
 
     def start_like_controller(self, settings: dict[str, Any]) -> None:
         import coverage
@@ -194,6 +223,10 @@ class _WorkerMeasurement:
             plugin: Any = self._config.pluginmanager.get_plugin(_PYTEST_COV)
             plugin._should_report = lambda: False
             plugin._is_worker = lambda session: False  # As a worker of xdist, it would start a second measurement.
+        if recorder := _recorder():
+            recorder.follow_subprocesses()
+            if recorder.has_retries and not self._config.pluginmanager.is_registered(self):
+                self._config.pluginmanager.register(self)
 
     def take(self) -> Any:
         if self._cov is None:
@@ -204,11 +237,16 @@ class _WorkerMeasurement:
         for name in self._cov._inorout.source_pkgs:
             if file := getattr(sys.modules.get(name), "__file__", None):
                 packages[name] = os.path.realpath(file)
-        return collector.covdata.take(packages)
+        data = collector.covdata.take(packages)
+        if (recorder := _recorder()) and (entries := list(recorder.subprocess_entries())):
+            data["subprocesses"] = from_reports(entries, data["has_arcs"])
+        return data
 
     def _redirect(self, cov: Any) -> None:
-        data = DataInMemory(cov._collector.covdata, cov.config.branch)
+        data = DataInMemory(cov.config.branch, cov._collector.covdata._current_context)
         self._redirections.setattr(cov._collector, "covdata", data)
+        # With `sys.monitoring`, some releases save nothing unless a function has run for the first time.
+        self._redirections.setattr(cov._collector, "_activity", lambda: True)
         self._redirections.setattr(cov, "_data", data)
         self._redirections.setattr(cov, "_post_save_work", lambda: None)  # The controller warns, and adds files.
 

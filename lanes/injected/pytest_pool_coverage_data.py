@@ -7,8 +7,10 @@ That form is an object with these keys:
   two ends of each arc in turn. A negative end stands for entering or leaving the code that starts on that line.
 - `plugins` maps a path to the name of the plugin of coverage.py that has traced it.
 - `packages` maps each imported package of the setting `source` to its `__file__`.
+- `subprocesses`, which only `--changed` needs, holds what the subprocesses of tests have written to data files of their
+  own, in this same form. There, a file has no contexts if it was never imported.
 
-Lanes itself may use this module too, so it imports neither pytest nor, until it is needed, coverage.py.
+Lanes itself may use this module too, so it imports neither pytest nor coverage.py.
 """
 
 from __future__ import annotations
@@ -24,11 +26,12 @@ from typing import Any
 class DataInMemory:
     """Stands in for the `CoverageData` of a running measurement."""
 
-    def __init__(self, replaced: Any, has_arcs: bool) -> None:
-        self._current_context: str | None = replaced._current_context
+    def __init__(self, has_arcs: bool, context: str | None = None) -> None:
+        self._current_context = context
         self._has_arcs = has_arcs
         self._executed: dict[str, dict[str, set[Any]]] = defaultdict(lambda: defaultdict(set))
         self._plugins: dict[str, str] = {}
+        self._news: dict[str, set[Any]] = {}
         self._root = sys.modules["coverage.files"].relative_directory()  # `relative_files` makes names relative to it.
 
     def set_context(self, context: str | None) -> str | None:
@@ -37,12 +40,21 @@ class DataInMemory:
 
     def add_lines(self, executed: Mapping[str, Iterable[Any]]) -> None:
         for name, items in executed.items():
-            self._executed[name][self._current_context or ""].update(items)
+            known = self._executed[name][self._current_context or ""]
+            if new := set(items) - known:
+                known.update(new)
+                self._news.setdefault(name, set()).update(new)
 
     add_arcs = add_lines
 
     def add_file_tracers(self, plugins: Mapping[str, str]) -> None:
         self._plugins.update(plugins)
+
+    def has_arcs(self) -> bool:
+        return self._has_arcs
+
+    def file_tracer(self, name: str) -> str:
+        return self._plugins.get(name, "")
 
     def write(self) -> None:
         """Do nothing, where `Coverage.save` would finish the data file."""
@@ -57,15 +69,39 @@ class DataInMemory:
         """Return the data in its JSON form, and forget it."""
         data = self._as_json(packages)
         self._executed.clear()
+        self._news.clear()
         return data
+
+    def take_news(self) -> dict[str, set[Any]]:
+        """Return, for each file, the lines or arcs that are new since the last call."""
+        news, self._news = self._news, {}
+        return news
 
     def _as_json(self, packages: dict[str, str]) -> dict[str, Any]:
         files = {}
         for name, contexts in self._executed.items():
-            numbers = {context: _flatten(items, self._has_arcs) for context, items in contexts.items()}
+            numbers = {context: _flatten(items, self._has_arcs) for context, items in contexts.items() if items}
             files[os.path.join(self._root, name)] = numbers
         plugins = {os.path.join(self._root, name): plugin for name, plugin in self._plugins.items()}
-        return {"has_arcs": self._has_arcs, "files": files, "plugins": plugins, "packages": packages}
+        return {
+            "has_arcs": self._has_arcs,
+            "files": files,
+            "plugins": plugins,
+            "packages": packages,
+            "subprocesses": None,
+        }
+
+
+def from_reports(entries: Iterable[Mapping[str, Any]], has_arcs: bool) -> dict[str, Any]:
+    """Return the JSON form of what `coverage_measurements` has reported, less the data that cannot be combined."""
+    data = DataInMemory(has_arcs)
+    for entry in entries:
+        if entry["has_arcs"] == has_arcs:
+            data.set_context(entry["context"])
+            for file in entry["files"].values():
+                data.add_lines({file["path"]: map(tuple, file["executed"]) if has_arcs else file["executed"]})
+                data.add_file_tracers({file["path"]: file["plugin"]} if file["plugin"] else {})
+    return data.take({})
 
 
 def _flatten(items: Iterable[Any], has_arcs: bool) -> list[int]:
@@ -87,6 +123,9 @@ def unpack(data: Mapping[str, Any], target: Any, name_of: Callable[[str], str]) 
     for context, executed in by_context.items():
         target.set_context(context)
         add(executed)
+    for path, contexts in data["files"].items():
+        if not contexts:
+            target.touch_file(name_of(path))
     target.add_file_tracers({name_of(path): plugin for path, plugin in data["plugins"].items()})
 
 
@@ -94,16 +133,19 @@ def move_lines(data: Any, rename: Callable[[str], str], line_map_of: Callable[[s
     """Return data in its JSON form with other file names and line numbers. `line_map_of` gets a file's old name."""
     if data is None:
         return None
-    files = {}
+    move = _move_arcs if data["has_arcs"] else _move_plain_lines
+    files: dict[str, dict[str, list[int]]] = {}
     for name, contexts in data["files"].items():
-        move = _move_arcs if data["has_arcs"] else _move_plain_lines
-        line_map = line_map_of(name)
-        files[rename(name)] = {context: move(numbers, line_map) for context, numbers in contexts.items()}
+        files[rename(name)] = {}
+        if contexts:
+            line_map = line_map_of(name)
+            files[rename(name)] = {context: move(numbers, line_map) for context, numbers in contexts.items()}
     return {
-        **data,
+        "has_arcs": data["has_arcs"],
         "files": files,
         "plugins": {rename(name): plugin for name, plugin in data["plugins"].items()},
         "packages": {package: rename(name) for package, name in data["packages"].items()},
+        "subprocesses": move_lines(data["subprocesses"], rename, line_map_of),
     }
 
 
