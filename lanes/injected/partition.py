@@ -184,7 +184,7 @@ def partition(
     groups: dict[str, list[str]] = {}
     for name in ordered:
         groups.setdefault(group_of.get(name, name), []).append(name)
-    weight_of = _weigh(ordered, seconds)
+    weight_of = weigh(ordered, seconds)
     max_chunk_weight = sum(weight_of[name] for name in ordered) // (count * _CHUNKS_PER_PART)
     chunks = _join_into_chunks(groups.values(), weight_of, max_chunk_weight)
 
@@ -197,7 +197,7 @@ def partition(
     return [sorted(part) for part in parts]
 
 
-def _weigh(names: Sequence[str], seconds: Mapping[str, float]) -> dict[str, int]:
+def weigh(names: Sequence[str], seconds: Mapping[str, float]) -> dict[str, int]:
     """Return each name's expected duration in whole microseconds, which add up alike on every machine."""
     known = {name: int(seconds[name] * 1e6) + _OVERHEAD_MICROSECONDS for name in names if name in seconds}
     average = sum(known.values()) // len(known) if known else 1

@@ -15,7 +15,7 @@ import itertools
 import os
 import shutil
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -43,6 +43,24 @@ def is_xdist_node(worker_config: WorkerConfig) -> bool:
     return os.environ.get("PYTEST_XDIST_TESTRUNUID", "").startswith(worker_config.attempt_id)
 
 
+def xdist_identity(config: pytest.Config, number: int, count: int, run_id: str) -> dict[str, Any]:
+    """Return the `workerinput` of the worker with this number, from 0. The option `--testrunuid` replaces `run_id`."""
+    own_run_id = getattr(config.known_args_namespace, "testrunuid", None)
+    return {"workerid": f"gw{number}", "workercount": count, "testrunuid": own_run_id or run_id}
+
+
+def identity_variables(worker_input: Mapping[str, Any]) -> dict[str, str]:
+    """Return the environment variables that xdist sets in a worker."""
+    return {variable: str(worker_input[key]) for variable, key in _VARIABLES.items()}
+
+
+def call_node_hooks(config: pytest.Config, name: str, **arguments: object) -> None:
+    """Call the implementations of one of xdist's hooks, with a stand-in for its node. xdist need not be installed."""
+    for hook in getattr(config.hook, name).get_hookimpls():
+        with suppress(AttributeError, KeyError):  # The hook needs a real node, as those of pytest-cov do.
+            hook.function(*[arguments[name] for name in hook.argnames])
+
+
 def use_shared_temp(node_config: Any) -> None:
     """Put the temporary folder of an xdist subprocess under the parent folder that all of the job's workers share."""
     shared = node_config.workerinput.get(_SHARED_TEMP)
@@ -66,19 +84,15 @@ class WorkerIdentity:
     def _identity(self, node_number: int = 0, nodes: int = 1) -> dict[str, Any]:
         """Return the xdist id, worker count and run id for this worker, or for one of its xdist subprocesses."""
         workers = self._worker_config.rules.workers
-        own_uid = getattr(self._config.known_args_namespace, "testrunuid", None)
-        return {
-            # The workers' numbers interleave, so that the replacement for a crashed node gets a free one too.
-            "workerid": f"gw{node_number * workers + self._worker_config.worker - 1}",
-            "workercount": nodes * workers,
-            "testrunuid": own_uid or f"{self._worker_config.attempt_id}{self._start_number:04x}",
-        }
+        # The workers' numbers interleave, so that the replacement for a crashed node gets a free one too.
+        number = node_number * workers + self._worker_config.worker - 1
+        run_id = f"{self._worker_config.attempt_id}{self._start_number:04x}"
+        return xdist_identity(self._config, number, nodes * workers, run_id)
 
     def set_variables(self) -> None:
         """Set xdist's variables. Settings modules and conftest.py files read them as they are imported."""
-        identity = self._identity()
-        for variable, key in _VARIABLES.items():
-            self._environment.setenv(variable, str(identity[key]))
+        for variable, value in identity_variables(self._identity()).items():
+            self._environment.setenv(variable, value)
 
     def separate_files(self) -> None:
         """Keep the workers from overwriting each other's JUnit, and from wiping each other's temporary files."""
@@ -164,8 +178,5 @@ class _WorkerInput(dict[str, Any]):
             raise KeyError(key)
         self._is_configured = True
         node = SimpleNamespace(config=self._config, workerinput=self, gateway=SimpleNamespace(id=self["workerid"]))
-        for hook in self._config.hook.pytest_configure_node.get_hookimpls():
-            with suppress(AttributeError):  # The hook needs a real node, as that of pytest-cov does.
-                arguments = [node] * len(hook.argnames)  # A hook may leave its one argument out.
-                hook.function(*arguments)
+        call_node_hooks(self._config, "pytest_configure_node", node=node)
         return self[key]

@@ -18,6 +18,7 @@ import pytest
 
 from .partition import Division, SelectionRules
 from .pytest_dependencies import Dependencies
+from .pytest_groups import marked_tests
 from .pytest_stream import Stream
 from .pytest_worker_config import WorkerConfig
 
@@ -50,7 +51,7 @@ class NeededFiles:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         outcome = yield
-        if _is_test_file(collector) or outcome.excinfo is not None:
+        if is_test_file(collector) or outcome.excinfo is not None:
             return
         report = outcome.get_result()
         kept = [node for node in report.result if self._is_needed(node, collector)]
@@ -62,7 +63,7 @@ class NeededFiles:
 
     def _is_needed(self, node: pytest.Item | pytest.Collector, parent: pytest.Collector) -> bool:
         # The id of a file outside the rootdir is not its path.
-        if not _is_test_file(node) or str(node.path) != self._root + node.nodeid:
+        if not is_test_file(node) or str(node.path) != self._root + node.nodeid:
             return True
         # pytest looks for each of its arguments in the argument's folder, and fails if it is not there.
         if parent is not node.session and node.session.isinitpath(node.path):
@@ -92,18 +93,21 @@ class NeededFiles:
             if not set(self._failed) <= set(division.picked):
                 return False
             selected = [test for part in division.parts for test in part]
-        spanning = dependencies.tests_that_look_beyond_their_file()
-        return not any(test in spanning or self._has_spanning_marker(tests[test]) for test in tests.keys() & selected)
+        return not may_span_files({test: tests[test] for test in tests.keys() & selected}, dependencies)
 
-    def _has_spanning_marker(self, item: pytest.Item) -> bool:
-        index_prefix = item.config.getoption("order_marker_prefix", None)
-        for mark in item.iter_markers():
+
+def may_span_files(tests: Mapping[str, pytest.Item], dependencies: Dependencies) -> bool:
+    """Return whether one of the tests may be grouped with a test in another file, even in one that is not collected."""
+    index_prefix = dependencies.config.getoption("order_marker_prefix", None)
+    for marks in marked_tests(tests).values():
+        for mark in marks:
             if mark.name in _MARKERS_THAT_SPAN_FILES or (index_prefix and mark.name.startswith(index_prefix)):
                 return True
-        return False
+    return not dependencies.tests_that_look_beyond_their_file().isdisjoint(tests)
 
 
-def _is_test_file(node: pytest.Item | pytest.Collector) -> bool:
+def is_test_file(node: object) -> bool:
+    """Return whether pytest collects this node from a file, and not from a folder."""
     return isinstance(node, pytest.File) and not isinstance(node, pytest.Package)  # In pytest 7, a package is a file.
 
 

@@ -12,23 +12,33 @@ import os
 import sys
 from collections.abc import Generator
 from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from .pytest_identity import WorkerIdentity, is_xdist_node, use_shared_temp
 from .pytest_locations import FailureLocator
 from .pytest_options import LISTING_OPTIONS
+from .pytest_pool_channel import PACKAGE_PARENT
+from .pytest_pool_fresh import WORKER_PLUGIN, PytestStart
 from .pytest_results import ResultReporter, SharedTeardownWatch
+from .pytest_reuse_protocol import REUSE_PLUGIN
 from .pytest_selection import ShareSelector
 from .pytest_snapshots import restrict_inline_snapshot, rewrites_snapshots
 from .pytest_stacks import NodeStacks, dump_stacks_on_request
 from .pytest_stream import Stream, next_number
 from .pytest_worker_config import WorkerConfig
 
+if TYPE_CHECKING:
+    from .pytest_pool import Pool
+    from .pytest_pool_worker import PoolWorker
+
 _CONFIG_VARIABLE = "LANES_PYTEST"
 _worker_config_key = pytest.StashKey[WorkerConfig]()  # The stash holds this only until the session starts.
 _identity_key = pytest.StashKey[WorkerIdentity]()
 _in_first_worker_key = pytest.StashKey[bool]()
+_pool_key: pytest.StashKey[Pool] = pytest.StashKey()
+_starts: list[PytestStart] = []  # The last one belongs to the pytest that is starting.
 
 
 def _read_worker_config(options: object) -> WorkerConfig | None:
@@ -40,11 +50,29 @@ def _read_worker_config(options: object) -> WorkerConfig | None:
     return WorkerConfig.read(os.environ[_CONFIG_VARIABLE])
 
 
+def _pool_worker(config: pytest.Config) -> PoolWorker | None:
+    """Return the plugin that makes this process a worker of a pool, if it is one."""
+    worker: Any = config.pluginmanager.get_plugin(WORKER_PLUGIN)
+    return worker  # type: ignore[no-any-return]
+
+
+def pytest_addoption() -> None:
+    """Remember how the process was started, for fresh workers. No hook runs earlier than this one."""
+    _starts[:] = [PytestStart(dict(os.environ), list(sys.path), list(sys.argv))]
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
-    """Set the variables of an xdist worker, if the job has several workers, before any conftest.py is imported."""
+    """Prepare a pool, or set the variables of an xdist worker, before any conftest.py is imported."""
     options = early_config.known_args_namespace
     worker_config = _read_worker_config(options)
+    if worker_config and not worker_config.list_only:
+        plugins = early_config.pluginmanager
+        reuses_results = plugins.has_plugin(REUSE_PLUGIN) or plugins.has_plugin(f"{__package__}.pytest_reuse")
+        if reuses_results or worker_config.rules.processes > 1:
+            from .pytest_pool_setup import prepare_pool  # It is imported late, because most jobs have no use for it.
+
+            early_config.stash[_pool_key] = prepare_pool(early_config, worker_config, _starts[0], reuses_results)
     if worker_config and worker_config.rules.workers > 1 and not is_xdist_node(worker_config):
         identity = WorkerIdentity(early_config, worker_config)
         early_config.stash[_identity_key] = identity
@@ -53,6 +81,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         if not uses_xdist and not rewrites_snapshots(options):
             identity.set_variables()
     yield
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
+    """End the process of a pool's worker, once pytest is done."""
+    outcome = yield
+    if worker := _pool_worker(config):
+        worker.exit(outcome.excinfo[1] if outcome.excinfo else None)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -66,15 +102,15 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     config.stash[_worker_config_key] = worker_config
     identity = config.stash.get(_identity_key, None)
-    if hasattr(config, "workerinput"):  # This process is a node of xdist.
+    if hasattr(config, "workerinput"):  # This process is a node of xdist, or a fresh worker of a pool.
         use_shared_temp(config)
-    elif identity:
+    elif identity and not _pool_worker(config):
         identity.separate_files()
         config.pluginmanager.register(identity)
     # This is decided once, because the options change below and all workers have to divide the tests alike.
     in_first_worker = rewrites_snapshots(config.option)
     config.stash[_in_first_worker_key] = in_first_worker
-    if worker_config.is_partial(in_first_worker):
+    if worker_config.is_partial(in_first_worker) or (_pool_key in config.stash and not in_first_worker):
         restrict_inline_snapshot(config)
 
 
@@ -89,18 +125,27 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if worker_config is None:
         return
     del config.stash[_worker_config_key]
-    xdist_input = getattr(config, "workerinput", None)
-    call = xdist_input["lanes_call"] if xdist_input else _next_call(worker_config)
+    fresh_worker = _pool_worker(config)
+    xdist_input = None if fresh_worker else getattr(config, "workerinput", None)
+    if fresh_worker:
+        call = fresh_worker.orders.call
+    else:
+        call = xdist_input["lanes_call"] if xdist_input else _next_call(worker_config)
     stream = Stream(worker_config.stream, call)
     config.add_cleanup(stream.close)
-    config.pluginmanager.register(ShareSelector(session, worker_config, stream, config.stash[_in_first_worker_key]))
+    selector = ShareSelector(session, worker_config, stream, config.stash[_in_first_worker_key])
+    config.pluginmanager.register(selector)
     config.pluginmanager.register(SharedTeardownWatch(stream))
     config.pluginmanager.register(FailureLocator(config))
     if xdist_input is None:  # Under xdist, only the controller reports results.
-        reporter = ResultReporter(session, stream, worker_config.needs_import_guard)
+        reporter = ResultReporter(session, stream)
         config.pluginmanager.register(reporter)
         config.add_cleanup(reporter.report_end)
-        dump_stacks_on_request(worker_config.stacks)
+        if not fresh_worker:
+            reporter.report_start(worker_config.needs_import_guard)
+            dump_stacks_on_request(worker_config.stacks)
+        if _pool_key in config.stash:
+            config.stash[_pool_key].begin(selector, reporter, stream)
     else:
         config.pluginmanager.register(NodeStacks(worker_config.stacks, stream))
     # xdist's controller runs no test, and has to pass the plugin's variables on to its nodes.
@@ -115,9 +160,12 @@ def pytest_unconfigure(config: pytest.Config) -> None:
     """
     worker_config = config.stash.get(_worker_config_key, None)
     session = config.pluginmanager.get_plugin("session")
-    if worker_config and isinstance(session, pytest.Session) and not hasattr(config, "workerinput"):
+    is_subprocess = hasattr(config, "workerinput") or _pool_worker(config)
+    if worker_config and isinstance(session, pytest.Session) and not is_subprocess:
         with closing(Stream(worker_config.stream, _next_call(worker_config))) as stream:
-            ResultReporter(session, stream, worker_config.needs_import_guard).report_end()
+            reporter = ResultReporter(session, stream)
+            reporter.report_start(worker_config.needs_import_guard)
+            reporter.report_end()
 
 
 def _report_listing() -> None:
@@ -157,10 +205,10 @@ def _hide_plugin_from_tests(config: pytest.Config) -> None:
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
     patch.delenv(_CONFIG_VARIABLE)
-    path_entry = os.path.dirname(os.path.dirname(__spec__.origin or ""))
-    for name, separator, own_entry in (("PYTEST_PLUGINS", ",", __name__), ("PYTHONPATH", os.pathsep, path_entry)):
-        other_entries = [entry for entry in os.environ.get(name, "").split(separator) if entry != own_entry]
-        if other_entries:
-            patch.setenv(name, separator.join(other_entries))
+    for name, separator in (("PYTEST_PLUGINS", ","), ("PYTHONPATH", os.pathsep)):
+        entries = os.environ.get(name, "").split(separator)
+        others = [entry for entry in entries if not entry.startswith((PACKAGE_PARENT, f"{__package__}."))]
+        if others:
+            patch.setenv(name, separator.join(others))
         else:
             patch.delenv(name, raising=False)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from importlib.machinery import SourceFileLoader
+from os import getpid  # It is bound now, because a test may replace it.
 from typing import Any
 
 import pytest
@@ -29,7 +30,6 @@ class SharedTeardownWatch:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._process = os.getpid()  # The processes of xdist share one stream.
         self._in_teardown = False
         self._has_failed = False
 
@@ -54,18 +54,18 @@ class SharedTeardownWatch:
     def _report_start(self) -> None:
         if not self._in_teardown:
             self._in_teardown = True
-            self._stream.write("unwinding", process=self._process)
+            self._stream.write("unwinding", process=getpid())  # Several processes may share the stream.
 
     def _report_any_success(self) -> None:
         if self._in_teardown and not self._has_failed:
             self._in_teardown = False
-            self._stream.write("unwound", process=self._process)
+            self._stream.write("unwound", process=getpid())
 
 
 class ResultReporter:
     """A pytest plugin that streams the start of a session, its collection errors, its tests' results and its end."""
 
-    def __init__(self, session: pytest.Session, stream: Stream, needs_import_guard: bool) -> None:
+    def __init__(self, session: pytest.Session, stream: Stream) -> None:
         self._session = session
         self._stream = stream
         self._reports: dict[_TestKey, list[pytest.TestReport]] = {}  # These belong to the tests that are running.
@@ -73,8 +73,22 @@ class ResultReporter:
         self._interruption = ""
         self._failed_reports = 0
         self._has_finished = False
+        self._runs_tests = True
+        self._tell_controller: Callable[[dict[str, Any]], None] | None = None
+
+    def become_controller(self) -> None:
+        """Leave the results to the workers of a pool, which write them without delay."""
+        self._runs_tests = False
+
+    def become_worker(self, tell_controller: Callable[[dict[str, Any]], None]) -> None:
+        """Leave collection errors and the end of the session to a pool's controller, which gets that end's fields."""
+        self._tell_controller = tell_controller
+
+    def report_start(self, needs_import_guard: bool) -> None:
+        """Write the record that starts this call of pytest."""
+        session = self._session
         junit = session.config.getoption("xmlpath", None)
-        stream.write(
+        self._stream.write(
             "started",
             hash_seed=os.environ.get("PYTHONHASHSEED", ""),
             junit=os.path.abspath(junit) if junit else None,
@@ -89,8 +103,8 @@ class ResultReporter:
         )
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self._failed_reports += 1
+        self._failed_reports += report.failed
+        if report.failed and self._tell_controller is None:
             details = report.longreprtext
             last_line = details.rstrip().rpartition("\n")[2]
             message = "collection failed: " + last_line.removeprefix("E ").strip()
@@ -98,14 +112,16 @@ class ResultReporter:
             self._stream.write("broken", id=report.nodeid, message=message, details=details, file=file, line=line)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._stream.write_running(nodeid)
+        if self._runs_tests:
+            self._stream.write_running(nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Keep the report, and write the test's result if this is its last one."""
         key = (report.nodeid, id(getattr(report, "node", None)))
-        if report.outcome == "failed":
-            self._failed_reports += 1
-        elif report.outcome not in ("passed", "skipped"):  # A plugin is going to run the test again.
+        self._failed_reports += report.outcome == "failed"
+        if not self._runs_tests:
+            return
+        if report.outcome not in ("passed", "skipped", "failed"):  # A plugin is going to run the test again.
             self._reports.pop(key, None)
             self._failure_before_rerun.setdefault(key, report)
             return
@@ -156,13 +172,16 @@ class ResultReporter:
             vars(session).setdefault("exitstatus", session.exitstatus)
         counted_by_a_hook = session.testsfailed > self._failed_reports
         max_failures = session.config.getoption("maxfail", 0)
-        self._stream.write(
-            "ended",
-            code=int(session.exitstatus),
-            at_failure_limit=bool(max_failures) and session.testsfailed >= max_failures,
-            interruption=self._interruption,
-            failed_by_a_hook=bool(session.exitstatus) and (assigned_by_a_hook or counted_by_a_hook),
-        )
+        fields = {
+            "code": int(session.exitstatus),
+            "at_failure_limit": bool(max_failures) and session.testsfailed >= max_failures,
+            "interruption": self._interruption,
+            "failed_by_a_hook": bool(session.exitstatus) and (assigned_by_a_hook or counted_by_a_hook),
+        }
+        if self._tell_controller:
+            self._tell_controller(fields)
+        else:
+            self._stream.write("ended", **fields)
 
 
 def _decides_result(report: pytest.TestReport) -> bool:

@@ -29,6 +29,7 @@ class FileInventory(NamedTuple):
 class EndedUnit(NamedTuple):
     """What the controller knows about a unit whose process has ended."""
 
+    files: Sequence[str]
     inventories: Mapping[str, FileInventory]  # The unit's own process collected these, one for each file.
     share: Sequence[str]  # The unit had to run these tests. It is empty if none of its tests was selected.
     # The controller collected the same tests, the process ended in order, and no hook or collection error failed it.
@@ -41,6 +42,8 @@ class EndedUnit(NamedTuple):
 
 class Reuse(Protocol):
     """Records what each unit depends on, and supplies the results of the units that need not run."""
+
+    run_first: Collection[str]  # The units that hold these files start first, because the files failed last time.
 
     def walking(self) -> AbstractContextManager[None]:
         """Return a context, in the controller and in a fresh worker, for the search for files and conftest.py files."""

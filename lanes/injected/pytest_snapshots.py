@@ -63,6 +63,7 @@ class SyrupyGuard:
         self._config = config
         self._stream = stream
         self._is_partial = is_partial
+        self._is_controller = False
         self._items: list[pytest.Item] = []
         self._ids: dict[str, list[str]] = {}  # Each of pytest's ids maps to Lanes' ids, because it may be ambiguous.
         self._outcomes: dict[str, str] = {}
@@ -71,10 +72,18 @@ class SyrupyGuard:
 
     def remember_tests(self, tests: Mapping[str, pytest.Item]) -> None:
         """Remember the tests that pytest would run without Lanes."""
-        if self._is_partial:
-            self._items = list(tests.values())
-            for test, item in tests.items():
-                self._ids.setdefault(item.nodeid, []).append(test)
+        self._items = list(tests.values())
+        for test, item in tests.items():
+            self._ids.setdefault(item.nodeid, []).append(test)
+
+    def leave_to_workers(self) -> None:
+        """Report nothing from the controller of a pool, in which no test uses a snapshot."""
+        self._is_partial = True
+        self._is_controller = True
+
+    def become_worker(self) -> None:
+        """Turn the check off in a worker of a pool."""
+        self._is_partial = True
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Keep the first outcome of a test's phases that is not a pass."""
@@ -95,7 +104,8 @@ class SyrupyGuard:
             self._patch.setattr(report_class, "unused", property(lambda report: no_snapshots()))
         self._wrap_finish(syrupy)
         yield
-        if self._items and syrupy.report is not None and not self._allows_unused():
+        has_run_a_part = self._is_partial and self._items and not self._is_controller
+        if has_run_a_part and syrupy.report is not None and not self._allows_unused():
             # With all tests selected, syrupy finds what plain pytest would if the other tests used no snapshot.
             syrupy.select_items([item for item in self._items if item.nodeid not in self._outcomes])
             self._write_use(syrupy.report.used, find_unused.__get__(syrupy.report))

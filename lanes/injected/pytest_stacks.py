@@ -22,7 +22,7 @@ def dump_stacks_on_request(path: str) -> None:
 
 
 class NodeStacks:
-    """A pytest plugin that gives an xdist subprocess a file of its own for its stacks, and reports its running test."""
+    """A pytest plugin that gives a process of xdist or of a pool its own file for stacks, and reports its test."""
 
     def __init__(self, path: str, stream: Stream) -> None:
         self._stream = stream
@@ -30,4 +30,4 @@ class NodeStacks:
         dump_stacks_on_request(f"{path}-{self._process}")
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._stream.write("assigned", id=nodeid, process=self._process)
+        self._stream.write_assigned(nodeid, self._process)

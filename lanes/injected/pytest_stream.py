@@ -32,6 +32,7 @@ class Stream:
 
     def __init__(self, path: str, call: int) -> None:
         self.call = call
+        self.copies: list[str] | None = None  # If this is a list, it gets each record that says more than what runs.
         # The file and the encoder are bound now, because tests may replace `open`, `os.write` and `json.dumps`.
         self._file = open(path, "ab", buffering=0)  # noqa: SIM115
         self._encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -40,11 +41,16 @@ class Stream:
         """Write a record. `kind` is the name of its class in `worker_events`, in lower case."""
         self._write_line(self._encode({"type": kind, "call": self.call, **fields}))
 
-    # Nearly all records are of the next two kinds. They are formatted by hand, which is quicker than encoding a dict.
+    # Nearly all records are of the next three kinds. They are formatted by hand, which is quicker than encoding a dict.
 
     def write_running(self, test: str) -> None:
         """Write that a test has started."""
-        self._write_line(f'{{"type":"running","call":{self.call},"id":{self._encode(test)}}}')
+        self._write_line(f'{{"type":"running","call":{self.call},"id":{self._encode(test)}}}', is_copied=False)
+
+    def write_assigned(self, test: str, process: int) -> None:
+        """Write which process runs a test."""
+        record = f'{{"type":"assigned","call":{self.call},"id":{self._encode(test)},"process":{process}}}'
+        self._write_line(record, is_copied=False)
 
     def write_passed(self, test: str, seconds: float, file: str, line: int) -> None:
         """Write that a test has passed at its first try."""
@@ -53,8 +59,10 @@ class Stream:
             f'"seconds":{seconds:f},"file":{self._encode(file)},"line":{line}}}'
         )
 
-    def _write_line(self, record: str) -> None:
+    def _write_line(self, record: str, is_copied: bool = True) -> None:
         self._file.write(f"{record}\n".encode(errors="replace"))
+        if is_copied and self.copies is not None:
+            self.copies.append(record)
 
     def close(self) -> None:
         self._file.close()
