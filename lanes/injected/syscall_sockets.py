@@ -8,10 +8,9 @@ from _socket import AF_INET, AF_INET6, AF_UNIX, AF_UNSPEC, inet_ntop
 from .file_accesses import Connection
 from .syscall_memory import read_proc_file
 from .syscall_paths import AT_FDCWD, absolute_path
+from .syscall_ports import AF_NETLINK, holders_of_port
 from .syscall_processes import Scope, Thread
 
-_AF_NETLINK = 16
-_LISTENING = b"0A"
 _IPV4_IN_IPV6 = "::ffff:"
 
 
@@ -53,7 +52,7 @@ class Address:
             self._contact_host(scope, inet_ntop(AF_INET, self._data[4:8]))
         elif self._family == AF_INET6 and len(self._data) >= 24:
             self._contact_host(scope, inet_ntop(AF_INET6, self._data[8:24]).removeprefix(_IPV4_IN_IPV6))
-        elif self._family not in (AF_UNSPEC, _AF_NETLINK):  # One disconnects. The other asks the kernel, as /proc does.
+        elif self._family not in (AF_UNSPEC, AF_NETLINK):  # One disconnects. The other asks the kernel, as /proc does.
             scope.observation.add_blind_spot(f"it used a socket of address family {self._family}")
 
     def _contact_host(self, scope: Scope, host: str) -> None:
@@ -84,22 +83,5 @@ class Address:
             return False
         if not self._port:  # Nothing listens there. getaddrinfo connects to it in order to sort its results.
             return True
-        holders = self._holders_of_port(protocol) | self._holders_of_port(protocol + "6")
+        holders = holders_of_port(self._thread.tid, protocol, self._port)
         return holders <= scope.endpoints if holders else self._port in scope.endpoints
-
-    def _holders_of_port(self, table: str) -> set[str]:
-        """Return the sockets that receive at the port, each named as its link in /proc/PID/fd names it."""
-        holders = set()
-        port = b":%04X" % self._port
-        try:
-            with open(f"/proc/{self._thread.tid}/net/{table}", "rb") as lines:
-                next(lines)
-                for line in lines:
-                    fields = line.split()
-                    if table.startswith("tcp") and fields[3] != _LISTENING:
-                        break  # The listening sockets come first.
-                    if fields[1].endswith(port):
-                        holders.add(f"socket:[{int(fields[9])}]")
-        except FileNotFoundError:
-            pass  # IPv6 is turned off.
-        return holders

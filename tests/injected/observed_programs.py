@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -43,18 +44,27 @@ def _obstacle():
         return subprocess.run([sys.executable, "-c", program, folder], cwd=root, capture_output=True, text=True).stderr
 
 
-@pytest.fixture
-def folder(request):
-    """Return a folder that every user can use, with the observer's modules in it as a job gets them."""
-    if _YAMA_SCOPE.exists() and _YAMA_SCOPE.read_text() == "1\n":  # This process stands in for a slot.
+@contextmanager
+def _standing_in_for_a_slot():
+    """Adopt supervisors and lend them access to memory, on a system where they need that."""
+    is_needed = _YAMA_SCOPE.exists() and _YAMA_SCOPE.read_text() == "1\n"
+    if is_needed:
         adopt_orphans()
-        request.addfinalizer(lambda: adopt_orphans(False))
         lend_memory_access()
-    if obstacle := _obstacle():
-        if Unobservable.__name__ not in obstacle:
-            pytest.fail(obstacle)
-        pytest.skip(obstacle.splitlines()[-1])
-    with tempfile.TemporaryDirectory() as name:
+    try:
+        yield
+    finally:
+        if is_needed:
+            adopt_orphans(False)
+
+
+@pytest.fixture
+def folder():
+    """Return a folder that every user can use, with the observer's modules in it as a job gets them."""
+    with _standing_in_for_a_slot(), tempfile.TemporaryDirectory() as name:
+        if obstacle := _obstacle():
+            assert Unobservable.__name__ in obstacle
+            pytest.skip(obstacle.splitlines()[-1])
         path = Path(name).resolve()
         path.chmod(0o777)
         package = path / "lanes_injected"

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from lanes.injected.file_accesses import NESTED_LISTENER, stamp
+from lanes.injected.syscall_ports import _read_table, holders_of_port
 from lanes.injected.syscall_table import numbers_on
 from tests.injected.observed_programs import compile_c, folder, observe, observe_python, used  # noqa: F401
 
@@ -262,6 +263,14 @@ def test_another_server_is_a_blind_spot_even_after_an_attempt_to_bind_its_addres
     assert (connection.host, connection.port) == (address if family == socket.AF_INET else (address, 0))
     assert connection.argv[0] == sys.executable
     assert observation.blind_spots == [connection.clause]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_both_ways_to_find_the_holder_of_a_port_agree():
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        port = server.getsockname()[1]
+        expected = {os.readlink(f"/proc/self/fd/{server.fileno()}")}
+        assert holders_of_port(os.getpid(), "tcp", port) == _read_table(os.getpid(), "tcp", port) == expected
 
 
 def paths_in_strace(folder, command):
