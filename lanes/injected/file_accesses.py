@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import struct
 from collections.abc import Sequence
+from io import FileIO
 from os import scandir as _scandir  # These are bound now, because tests and the watcher of Python calls patch `os`.
 from os import stat as _stat
 from os import unlink as _unlink
+from stat import S_ISREG
 from typing import Any, NamedTuple
 
 # These are the kinds of access. One call may combine several with `|`.
@@ -30,6 +33,9 @@ _PSEUDO_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 _CACHE_TAGS = (".cpython-", ".pypy", ".graalpy")
+# After its magic number, a .pyc file has flags, and its source's mtime and size: https://peps.python.org/pep-0552/
+_UNCHECKED_HASH = struct.pack("<I", 1)
+_UNFITTING_HEADER = struct.pack("<III", 0, 0, 0xFFFFFFFF)
 
 
 class Stamp(NamedTuple):
@@ -219,26 +225,54 @@ def _add_clause(clauses: list[str], clause: str) -> None:
 
 
 def drop_stale_bytecode(path: str) -> str | None:
-    """Remove a .pyc file that is about to be read, if its source may have changed since it was written.
+    """Remove a .pyc file that is about to be imported, if its source may have changed since it was written.
 
     Python trusts bytecode if the source's size and whole-second mtime match, so a quick edit can run the old code.
     Any other path is left alone. The result is a blind spot's clause if the file had to go and could not be removed.
     """
+    try:
+        if _newer_source(path):
+            _unlink(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        return f"it loaded {path}, which may be stale and cannot be removed"
+    return None
+
+
+def invalidate_stale_bytecode(path: str) -> str | None:
+    """Do as `drop_stale_bytecode` does, for a file that some program is about to open, but leave the file in place.
+
+    The program may be `cp -r`, which fails if a file disappears. So the header is changed to one that fits no source.
+    """
+    source = _newer_source(path)
+    if source is None:
+        return None
+    fitting_header = struct.pack("<III", 0, source.mtime_ns // 10**9 & 0xFFFFFFFF, source.size & 0xFFFFFFFF)
+    try:
+        with FileIO(path) as file:
+            header = file.read(16)[4:]
+        if header == fitting_header or header.startswith(_UNCHECKED_HASH):
+            with FileIO(path, "r+") as file:
+                file.seek(4)
+                file.write(_UNFITTING_HEADER)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        return f"it read {path}, which may be stale and cannot be changed"
+    return None
+
+
+def _newer_source(path: str) -> Stamp | None:
+    """Return the stamp of a project's source file, if `path` is its bytecode and is not newer than its last change."""
     if not path.endswith(".pyc") or _is_installed(path):
         return None
     bytecode = stamp(path)
-    if bytecode is None:
+    if bytecode is None or not S_ISREG(bytecode.mode):
         return None
-    for source in _possible_sources(path):
-        state = stamp(source)
-        if state is not None and state.ctime_ns >= bytecode.mtime_ns:
-            try:
-                _unlink(path)
-            except FileNotFoundError:
-                pass
-            except OSError:
-                return f"it loaded {path}, which may be stale and cannot be removed"
-            break
+    for source in map(stamp, _possible_sources(path)):
+        if source is not None and source.ctime_ns >= bytecode.mtime_ns:
+            return source
     return None
 
 

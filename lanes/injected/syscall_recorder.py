@@ -19,7 +19,7 @@ from .file_accesses import (
     OVERWRITE,
     READ,
     WRITE,
-    drop_stale_bytecode,
+    invalidate_stale_bytecode,
     kind_of_open,
 )
 from .syscall_filter import FLAG_NEW_LISTENER
@@ -117,7 +117,7 @@ class Recorder:
             return
         kind = kind_of_open(arguments[2])
         if kind == READ and path.endswith(".pyc"):
-            self.add_blind_spot(thread, drop_stale_bytecode(path))
+            self.add_blind_spot(thread, invalidate_stale_bytecode(path))
         elif path == "/dev/fuse":  # A look at that file system would wait for its server, which waits for an answer.
             self.stop_reason = "it served a FUSE file system"
         self._record(thread, path, kind)

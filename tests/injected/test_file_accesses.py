@@ -1,9 +1,21 @@
 import json
 import os
+import py_compile
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
 
 import pytest
 
-from lanes.injected.file_accesses import LIST, LOOK, READ, Connection, Observation, drop_stale_bytecode, stamp
+from lanes.injected.file_accesses import (
+    LIST,
+    LOOK,
+    READ,
+    Connection,
+    Observation,
+    drop_stale_bytecode,
+    invalidate_stale_bytecode,
+    stamp,
+)
 
 
 @pytest.mark.parametrize(
@@ -30,11 +42,33 @@ def test_only_a_projects_bytecode_that_is_no_newer_than_its_source_is_dropped(tm
     assert (drop_stale_bytecode(str(bytecode)), bytecode.exists()) == (None, not is_dropped)
 
 
-def test_stale_bytecode_that_cannot_be_removed_is_a_blind_spot(tmp_path):
-    bytecode = tmp_path / "__pycache__/a.cpython-312.pyc"
-    bytecode.mkdir(parents=True)
+@pytest.mark.parametrize(
+    ("mode", "is_changed"),
+    [("TIMESTAMP", True), ("UNCHECKED_HASH", True), ("CHECKED_HASH", False)],
+)
+def test_stale_bytecode_that_python_would_trust_is_invalidated_in_place(tmp_path, mode, is_changed):
+    source = tmp_path / "a.py"
+    source.write_text("VALUE = 'a'")
+    os.utime(source, (1e9, 1e9))
+    bytecode = Path(py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode[mode]))
+    source.write_text("VALUE = 'b'")
+    os.utime(source, (1e9, 1e9))
+    before = bytecode.read_bytes()
+    assert invalidate_stale_bytecode(str(bytecode)) is None
+    assert (bytecode.read_bytes() != before, bytecode.read_bytes()[16:]) == (is_changed, before[16:])
+    assert "b" in SourceFileLoader("a", str(source)).get_code("a").co_consts
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may change any file")
+@pytest.mark.parametrize("function", [drop_stale_bytecode, invalidate_stale_bytecode])
+def test_stale_bytecode_that_is_read_only_is_a_blind_spot(tmp_path, function):
     (tmp_path / "a.py").touch()
-    assert "cannot be removed" in drop_stale_bytecode(str(bytecode))
+    bytecode = Path(py_compile.compile(tmp_path / "a.py"))
+    os.utime(bytecode, (1e9, 1e9))
+    bytecode.chmod(0o444)
+    bytecode.parent.chmod(0o555)
+    assert "may be stale" in function(str(bytecode))
+    bytecode.parent.chmod(0o755)
 
 
 def test_an_observation_survives_json(tmp_path):

@@ -1,5 +1,6 @@
 import os
 import platform
+import py_compile
 import random
 import re
 import shutil
@@ -209,6 +210,15 @@ def test_an_edit_with_the_same_size_and_time_does_not_run_the_old_bytecode(folde
         os.utime(source, (1e9, 1e9))
         observe(folder, command)
     assert (folder / "value").read_text() == "b"
+
+
+def test_a_folder_with_stale_bytecode_can_still_be_copied(folder):
+    (folder / "old").mkdir()
+    (folder / "old/module.py").touch()
+    bytecode = Path(py_compile.compile(folder / "old/module.py"))
+    os.utime(bytecode, (1e9, 1e9))
+    assert observe(folder, "cp -r old new").blind_spots == []
+    assert (folder / "new/__pycache__" / bytecode.name).exists()
 
 
 OWN_SERVERS = """
