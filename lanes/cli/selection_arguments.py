@@ -13,8 +13,8 @@ from lanes.plan.request import Request
 from lanes.plugins import require_plugin
 
 
-def add_selection(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments that choose jobs and tests."""
+def add_selection(parser: argparse.ArgumentParser, is_repeated: bool = False) -> None:
+    """Add the arguments that choose jobs and tests. With `is_repeated`, `--changed` is implied."""
     add = parser.add_argument
     add(
         "targets",
@@ -46,12 +46,13 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         help="run only the tests whose ids match (default: $LANES_FILTER)",
     )
     add("--shard", type=_parse_shard, metavar="I/N", help="divide the work into N shards, and run only shard I")
-    add("--failed", action="store_true", help="run only the jobs and tests that did not pass in the last run")
-    add(
-        "--changed",
-        action="store_true",
-        help="run only the pytest files that a change can affect, and reuse the results of the others",
-    )
+    since_last_run = {
+        "--failed": "run only the jobs and tests that did not pass in the last run",
+        "--changed": "run only the pytest files that a change can affect, and reuse the results of the others",
+    }
+    for flag, description in since_last_run.items():
+        add(flag, action="store_true", help=argparse.SUPPRESS if is_repeated else description)
+    parser.set_defaults(changed=is_repeated)
     parser.set_defaults(job_args=())  # This makes the command accept `-- ARGS`.
 
 

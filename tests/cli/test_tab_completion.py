@@ -32,6 +32,9 @@ lanes.register()
 SHELL_ARGUMENTS = {"bash": ["--rcfile", ".bashrc", "-i"], "zsh": ["-d", "-i"]}
 
 COMPLETIONS = {
+    "lanes wat": "lanes watch",
+    "lanes run --cha": "lanes run --changed",
+    "lanes watch main/u": "lanes watch main/unit",
     "lanes pl": "lanes plan",
     "lanes run --fail-f": "lanes run --fail-fast",
     "lanes run --ci te": "lanes run --ci teamcity",

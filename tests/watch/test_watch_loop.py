@@ -295,6 +295,19 @@ def test_enter_runs_again_and_ctrl_c_quits(project):
     terminal.close()
 
 
+def test_a_debugger_gets_the_terminal(project):
+    project.jobs("job: {run: [python, -c, 'breakpoint()']}")
+    terminal = Terminal(project, "watch")
+
+    terminal.wait_for_debugger()
+    terminal.type("c\n")
+    terminal.expect("PASSED")
+    terminal.answer("Waiting for changes", "\x03")
+
+    terminal.wait(expect=130)
+    terminal.close()
+
+
 def test_a_deleted_project_ends_the_watch(project, watch):
     watcher = watch()
     watcher.idle()

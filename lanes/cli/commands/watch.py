@@ -16,11 +16,10 @@ lanes watch main/unit -- -x
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_selection(parser)
+    add_selection(parser, is_repeated=True)
     add_run_flags(parser, is_repeated=True)
     # The watching process starts itself with this flag for each run. The value is the descriptor of a `WatchState`.
     parser.add_argument("--single-run", type=int, help=argparse.SUPPRESS)
-    parser.set_defaults(changed=True)
 
 
 def execute(args: argparse.Namespace) -> int:

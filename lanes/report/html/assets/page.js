@@ -64,7 +64,7 @@ function outcomeMeter(noun, counts) {
     segments.push(element("span", { "data-outcome": outcome, style: `flex: ${count}` }));
   }
   if (total === 0) return null;
-  if (counts.reused) legendItems.push(element("span.faint", {}, `(${formatNumber(counts.reused)} reused)`));
+  if (counts.reused) legendItems.unshift(element("span.faint", {}, `(${formatNumber(counts.reused)} reused)`));
   const legend = element("div.flex-row", {}, element("strong", {}, formatCount(total, noun)), legendItems);
   return element("div", {}, legend, element("div.meter", {}, segments));
 }
