@@ -26,7 +26,7 @@ from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
 from .reuse_results import RecordedResults
 from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings, quick_digest
 from .reuse_trace import Trace, Tracer
-from .reuse_walk import search_hidden
+from .reuse_walk import first_search_hidden, search_hidden
 
 _MAX_REASONS_SHOWN = 10
 # With one of these options, whether a test is selected depends on the tests of other files or on earlier runs.
@@ -66,7 +66,8 @@ class ResultReuse:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, None, None]:
         self._config = early_config
-        yield
+        with first_search_hidden(self._tracer, self._plugins):
+            yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -126,7 +127,7 @@ class ResultReuse:
             pytest.exit("Lanes has listed the test files that would run", pytest.ExitCode.NO_TESTS_COLLECTED)
         self._print_reasons()
         for file, (records, coverage) in runs.items():
-            for module in set(self._results.inventory(file).skipped_modules).intersection(shares[file]):
+            for module in self._results.inventory(file).skipped_modules:
                 stream.write("finished", id=module, status="skipped", reused=True)
             for record in records:
                 _report_again(record, stream)
@@ -143,7 +144,7 @@ class ResultReuse:
             if reason:
                 files_by_reason.setdefault(reason, []).append(file)
         running = sum(map(len, files_by_reason.values()))
-        lines = [f"lanes: running {running:,} of {len(self._reasons):,} test files, and reusing the others' results"]
+        lines = [f"lanes: test files to run: {running:,}, reused: {len(self._reasons) - running:,}"]
         for reason, (first, *others) in list(files_by_reason.items())[:_MAX_REASONS_SHOWN]:
             lines.append(f"lanes:   {first}{f' and {len(others):,} more' if others else ''}: {reason}")
         for line in lines:

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from functools import partial, wraps
 from typing import Any
 
-from .file_accesses import LIST, LOOK, READ, WRITE, Observation, drop_stale_bytecode, kind_of_open
+from .file_accesses import LIST, LOOK, READ, WRITE, Observation, invalidate_stale_bytecode, kind_of_open
 from .python_calls import STATUS_FUNCTIONS, replace_os_function, third_party_extension
 
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.fork", "os.forkpty")
@@ -126,7 +126,7 @@ class PythonFileWatcher:
         with self.paused(), suppress(OSError, TypeError, ValueError):
             path = self._absolute(given, folder_descriptor)
             if path:
-                if kind & READ and (clause := drop_stale_bytecode(path)):
+                if kind & READ and (clause := invalidate_stale_bytecode(path)):
                     observation.add_blind_spot(clause)
                 observation.add(path, kind)
             return path

@@ -85,4 +85,4 @@ class Places:
 
 def shown(portable: str) -> str:
     """Return a portable path as a message shows it."""
-    return portable.removeprefix(REPOSITORY + "/").replace(HOME, "~")
+    return portable.removeprefix(REPOSITORY + "/").replace(REPOSITORY, ".").replace(HOME, "~")

@@ -119,10 +119,7 @@ class RecordedResults:
         results = [record for record in unit.records if record["type"] == "finished"]
         if any(result["status"] in ("failed", "error") or result.get("flaky") for result in results):
             raise Unrecordable(FAILED)
-        expected = set(unit.share)
-        for inventory in unit.inventories.values():
-            expected.difference_update(inventory.skipped_modules)
-        has_all_results = sorted(result["id"] for result in results) == sorted(expected)
+        has_all_results = sorted(result["id"] for result in results) == sorted(unit.share)
         if not (unit.is_clean and has_all_results and unit.dependencies and unit.inventories):
             raise Unrecordable("its process did not end in order last time")
         if len(unit.inventories) > 1:

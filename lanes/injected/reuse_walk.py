@@ -56,3 +56,17 @@ def search_hidden(tracer: Tracer, plugins: pytest.PytestPluginManager) -> Iterat
         patch.setattr(plugins, "_importconftest", import_traced)
         trace_new_hooks()
         yield
+
+
+@contextmanager
+def first_search_hidden(tracer: Tracer, plugins: pytest.PytestPluginManager) -> Iterator[None]:
+    """Hide the search for the first conftest.py files, for which pytest lists the folder that it starts in."""
+    load_conftests = plugins._set_initial_conftests
+
+    def load_hidden(*arguments: Any, **options: Any) -> None:
+        with search_hidden(tracer, plugins):
+            load_conftests(*arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plugins, "_set_initial_conftests", load_hidden)
+        yield

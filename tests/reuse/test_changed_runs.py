@@ -256,7 +256,7 @@ def test_the_plan_says_why_each_file_would_run_and_runs_none(project):
     edit(project, "app/maths.py", "-a", "open('ran', 'w')")
     plan = project.lanes("plan", "main", "--changed", expect=0).stdout
     assert "tests/test_negate.py: function negate in app/maths.py changed\n" in plan
-    assert "1 test file to run, 4 reused" in plan
+    assert "1 test file to run, 3 reused" in plan
     [job] = json.loads(project.lanes("plan", "main", "--changed", "--json", expect=0).stdout)["jobs"]
     assert list(job["changed"]["ran"]) == ["tests/test_negate.py"]
     assert not (project / "ran").exists()

@@ -225,7 +225,8 @@ class ResultCollector:
             return
         results = self._by_call[record.call]
         if record.reused and test in results.inventory.skipped_modules:  # The inventory has already given its result.
-            results.cases[test] = [replace(skip, reused=True) for skip in results.cases[test]]
+            for skip in results.cases.get(test, ()):
+                skip.reused = True
             return
         if test not in call.pending:
             results.record_duplicate(test, [case], "a plugin or hook repeats tests, or adds some after the selection")
