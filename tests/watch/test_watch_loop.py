@@ -255,6 +255,19 @@ def test_a_suite_gets_the_selection_and_its_result_follows_the_edits(project, wa
     assert watcher.command.result["outcome"] == "passed"
 
 
+def test_only_the_saved_test_file_runs_again(project, watch):
+    for name in "ab":
+        project.write(f"test_{name}.py", "def test_it(): pass\n")
+    project.jobs("unit: {run: pytest -p no:randomly, suite: pytest}")
+    watcher = watch()
+    watcher.idle()
+
+    project.write("test_b.py", "def test_it(): assert False\n")
+    watcher.idle()
+
+    assert nonzero(watcher.command.result["tests"]) == {"total": 2, "passed": 1, "failed": 1, "reused": 1}
+
+
 def test_old_run_folders_are_deleted(project, watch):
     for number in range(KEPT_RUNS + 5):
         project.write(f".lanes/runs/20200101-{number:09}-000000/result.json", "")
