@@ -159,6 +159,16 @@ def _add_unexecuted_files(config: pytest.Config, cov: Any, package: str, file: s
         cov._collector.covdata.touch_file(cov._file_mapper(path), plugin or "")
 
 
+def _redirect(cov: Any, patch: pytest.MonkeyPatch) -> None:
+    """Make a measurement keep its data in memory."""
+    data = DataInMemory(cov.config.branch, cov._collector.covdata._current_context)
+    patch.setattr(cov._collector, "covdata", data)
+    patch.setattr(cov, "_data", data)
+    # With `sys.monitoring`, some releases save nothing unless a function has run for the first time.
+    patch.setattr(cov._collector, "_activity", lambda: True)
+    patch.setattr(cov, "_post_save_work", lambda: None)  # The controller warns, and adds the unexecuted files.
+
+
 class _PytestCovWatch:
     """A pytest plugin for a fresh worker, which takes over the measurement as soon as pytest-cov has started it."""
 
@@ -202,12 +212,14 @@ class _WorkerMeasurement:
         inherited = _running_before_fork[-1]
         # `patch = fork` has replaced the inherited measurement, to which pytest-cov still refers, with a new one.
         while not inherited._started and (running := _running()) and running[-1] not in _running_before_fork:
-            self._redirect(running[-1])
+            _redirect(running[-1], pytest.MonkeyPatch())  # This is never undone.
             running[-1].stop()
         for cov in _running_before_fork:
             cov._collector.pid = os.getpid()  # Or else a test's own measurement would end this one for good.
         if not inherited._started:
-            inherited.start()
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(inherited.config, "patch", [], raising=False)  # Starting would apply them a second time.
+                inherited.start()
         self.take_over()
         self.take()
         if self._cov._collector.tracer_name() == "SysMonitor":  # It reports each line once, and then disables it.
@@ -217,9 +229,9 @@ class _WorkerMeasurement:
         """Keep the running measurements from writing data files, and pytest-cov from reporting."""
         self._cov = _measurement(self._config)
         for cov in _running():
-            self._redirect(cov)
+            _redirect(cov, self._redirections)
         if controller := _pytest_cov_controller(self._config):
-            controller.finish = lambda: None
+            controller.finish = controller.cov.stop
             plugin: Any = self._config.pluginmanager.get_plugin(_PYTEST_COV)
             plugin._should_report = lambda: False
             plugin._is_worker = lambda session: False  # As a worker of xdist, it would start a second measurement.
@@ -241,14 +253,6 @@ class _WorkerMeasurement:
         if (recorder := _recorder()) and (entries := list(recorder.subprocess_entries())):
             data["subprocesses"] = from_reports(entries, data["has_arcs"])
         return data
-
-    def _redirect(self, cov: Any) -> None:
-        data = DataInMemory(cov.config.branch, cov._collector.covdata._current_context)
-        self._redirections.setattr(cov._collector, "covdata", data)
-        # With `sys.monitoring`, some releases save nothing unless a function has run for the first time.
-        self._redirections.setattr(cov._collector, "_activity", lambda: True)
-        self._redirections.setattr(cov, "_data", data)
-        self._redirections.setattr(cov, "_post_save_work", lambda: None)  # The controller warns, and adds files.
 
     def _give_back(self) -> None:
         """Let a process that a test has forked write its data file, as it would without workers."""

@@ -24,7 +24,7 @@ def test_data_from_every_kind_of_job_is_mapped_to_the_checkouts_file(measured):
     measured.jobs(
         """
         copy: {run: coverage run -p use.py a, workspace: copy}
-        workers: {run: pytest --cov, suite: pytest, workers: 2, env: {PARTS: b}}
+        workers: {run: pytest --cov, suite: pytest, workers: 2, worker_mode: command, env: {PARTS: b}}
         installed:
           run: |
             mkdir -p $TMPDIR/site-packages && cp lib.py use.py $TMPDIR/site-packages
@@ -38,6 +38,12 @@ def test_data_from_every_kind_of_job_is_mapped_to_the_checkouts_file(measured):
     [file] = ElementTree.parse(run.folder / "coverage.xml").iter("class")
     assert (file.get("filename"), file.get("line-rate")) == ("lib.py", "1")
     measured.run("main/copy", "--out", "out", expect=0)  # The folder can be used again.
+
+
+@pytest.mark.parametrize("command", ["pytest --cov", "coverage run -m pytest"])
+def test_the_data_of_workers_inside_pytest_counts(measured, command):
+    measured.jobs(f"unit: {{run: {command}, suite: pytest, workers: 2}}", top=KEY)
+    assert verdict(measured.run(expect=0)) == (100, "met")
 
 
 def test_an_earlier_runs_data_never_counts(measured):

@@ -22,6 +22,8 @@ def test_a_rescued_retry_is_judged_on_the_data_of_all_attempts(measured):
     measured.jobs(f"""
         report: {{run: {REPORT}, suite: pytest, retries: 1, env: {{MARK: "1"}}}}
         plugin: {{run: {PYTEST_COV}, suite: pytest, retries: 1, workers: 2, env: {{MARK: "2"}}}}
+        commands:
+          {{run: {PYTEST_COV}, suite: pytest, retries: 1, workers: 2, worker_mode: command, env: {{MARK: "5"}}}}
         check:
           run: coverage run -m pytest
           check: coverage report --fail-under=100
@@ -34,19 +36,55 @@ def test_a_rescued_retry_is_judged_on_the_data_of_all_attempts(measured):
           retries: 1
           env: {{MARK: "3", PARTS: abc, COVERAGE_RCFILE: branch.ini}}
     """)
-    for mark in "1234":
+    for mark in "12345":
         measured.write(f"fail-b{mark}", "")
     run = measured.run(expect=1)
     assert run.outcomes == {
         "main/report": "flaky",
         "main/plugin": "flaky",
+        "main/commands": "flaky",
         "main/check": "flaky",
         "main/missed": "failed",
     }
     assert "total of 83 is less than fail-under=100" in run.log("main/missed")
 
 
-def test_workers_are_judged_once_on_all_their_data(measured):
+def test_a_command_with_workers_inside_pytest_judges_all_their_data_itself(measured):
+    measured.jobs(f"""
+        met: {{run: {REPORT}, suite: pytest, workers: 2}}
+        missed: {{run: {PYTEST_COV}, suite: pytest, workers: 2, env: {{PARTS: abc}}}}
+    """)
+    run = measured.run(expect=1)
+    assert run.outcomes == {"main/met": "passed", "main/missed": "failed"}
+    assert run.log("main/missed").count("total of 83 is less than fail-under=100") == 1
+    assert "leaves fail-under" not in run.log("main/met")
+
+
+@pytest.mark.parametrize("conftest", ["", "import os; os.getenv('PYTEST_XDIST_WORKER')"], ids=["forked", "fresh"])
+def test_a_retry_gets_the_data_of_the_tests_that_a_crashed_worker_had_passed(measured, conftest):
+    """Without that data, `rare.py` would be missing from the report, and the total would be too high."""
+    measured.write("conftest.py", conftest)
+    measured.write(".coveragerc", "[run]\ninclude = lib.py, rare.py\n")
+    measured.write("rare.py", "def never_called():\n    return 1\n")
+    measured.write(
+        "test_it.py",
+        """
+        import os, lib, pytest
+
+        @pytest.mark.parametrize("name", "abcd")
+        def test_it(name):
+            if os.environ["LANES_ATTEMPT"] == "1":
+                if hasattr(lib, "has_run"):
+                    os._exit(0)
+                import rare
+            lib.has_run = getattr(lib, name)()
+        """,
+    )
+    measured.jobs(f"unit: {{run: {REPORT}, suite: pytest, workers: 2, retries: 1}}")
+    assert "total of 93 is less than fail-under=100" in measured.run(expect=1).log("main/unit")
+
+
+def test_workers_with_a_command_each_are_judged_once_on_all_their_data(measured):
     measured.write(
         "noxfile.py",
         f"""
@@ -57,8 +95,8 @@ def test_workers_are_judged_once_on_all_their_data(measured):
         """,
     )
     measured.jobs(f"""
-        met: {{nox: tests, suite: pytest, workers: 2}}
-        missed: {{run: {PYTEST_COV}, suite: pytest, workers: 2, env: {{PARTS: abc}}}}
+        met: {{nox: tests, suite: pytest, workers: 2, worker_mode: command}}
+        missed: {{run: {PYTEST_COV}, suite: pytest, workers: 2, worker_mode: command, env: {{PARTS: abc}}}}
         uneven:
           run: coverage run -m pytest; test $LANES_WORKER = 2 || coverage report --fail-under=10
           suite: pytest
@@ -95,7 +133,7 @@ def test_a_narrowed_run_says_that_it_did_not_judge_and_a_whole_one_judges_again(
 
 def test_shards_leave_the_threshold_to_a_merge_that_needs_no_sources(measured, tmp_path):
     measured.jobs(f"""
-        met: {{run: {REPORT}, suite: pytest}}
+        met: {{run: {REPORT}, suite: pytest, workers: 2}}
         missed: {{run: {PYTEST_COV}, suite: pytest, env: {{PARTS: abc}}}}
     """)
     for index in (1, 2):
