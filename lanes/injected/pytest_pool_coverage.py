@@ -233,6 +233,7 @@ class _WorkerMeasurement:
         if controller := _pytest_cov_controller(self._config):
             controller.finish = controller.cov.stop
             plugin: Any = self._config.pluginmanager.get_plugin(_PYTEST_COV)
+            plugin.pid = os.getpid()  # In another process, pytest-cov before 7 measures each test into a data file.
             plugin._should_report = lambda: False
             plugin._is_worker = lambda session: False  # As a worker of xdist, it would start a second measurement.
         if recorder := _recorder():
