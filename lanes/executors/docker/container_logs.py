@@ -1,11 +1,11 @@
 """Copies a container's logs and its `$LANES_JOB_DIR` to the host, because Docker deletes them with the container."""
 
+from __future__ import annotations
+
 import json
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
-
-from docker import APIClient
+from typing import TYPE_CHECKING, Any
 
 from lanes.executors.docker import labels
 from lanes.executors.docker.client.api_errors import NotFound, Refused
@@ -13,6 +13,9 @@ from lanes.executors.docker.container_paths import JOB_FOLDER
 from lanes.executors.docker.tar_archives import download
 from lanes.secrets.masker import Masker
 from lanes.text import safe_name
+
+if TYPE_CHECKING:
+    from docker import APIClient
 
 SERVICE_LOGS = "services"
 

@@ -9,12 +9,18 @@ import os
 import posixpath
 import shlex
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from lanes.executors.docker.client.api_errors import Refused, ShellEnded
 from lanes.executors.docker.client.daemon import Daemon
 from lanes.executors.docker.shell_protocol import SH, Shell
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+    from lanes.executors.docker.client.socket_client import SocketClient
 
 # Process 1 reaps orphans while it waits, and starts a new shell if a job kills the shell with HUP, INT, KILL or TERM.
 # Any other exit ends process 1 too. So the container stops when Lanes is killed, which closes the shell's input, and a
@@ -56,13 +62,13 @@ class ControlShell:
         self.restarts = 0
         self._shell: Shell | None = None
 
-    def attach(self) -> Shell:
+    def attach(self, api: APIClient | SocketClient) -> Shell:
         """Connect to the container's shell. Call this before each start of the container.
 
         The container stops when this connection ends. Connecting first ensures that it stops even if Lanes is killed
         just after the start.
         """
-        self._shell = Shell.attach(self.daemon.api, self.container)
+        self._shell = Shell.attach(api, self.container)
         return self._shell
 
     def restart(self) -> Shell:
@@ -71,7 +77,7 @@ class ControlShell:
         self.restarts += 1
         self.close()
         api.wait(self.container, timeout=api.timeout)
-        shell = self.attach()
+        shell = self.attach(api)
         try:
             api.start(self.container)
         except Refused:

@@ -1,18 +1,21 @@
 """Connects the caller's terminal, or pipes, to a shell in a container."""
 
+from __future__ import annotations
+
 import os
 import select
 import socket
 import sys
 import threading
 from contextlib import closing, suppress
-from typing import NamedTuple
-
-from docker import APIClient
+from typing import TYPE_CHECKING, NamedTuple
 
 from lanes.executors.docker.client.api_errors import Refused
 from lanes.executors.docker.shell_protocol import SH, STDERR, Stream, exit_code, write_all
 from lanes.system.keyboard import raw_keyboard
+
+if TYPE_CHECKING:
+    from docker import APIClient
 
 _BASH_OR_SH = [SH, "-c", f"if command -v bash >/dev/null; then exec bash; else exec {SH}; fi"]
 _CHUNK_BYTES = 1 << 16

@@ -135,11 +135,13 @@ class JobContainer:
         self._settings = settings
         self._output.progress(f"starting a container from {self._image}")
         config = self._docker_config(settings)
-        with signals_blocked(), self.daemon.trying(f"create a container from {self._image}") as api:
-            api.create_container_from_config(config, self.name)  # type: ignore[no-untyped-call]
-        with self.daemon.trying(f"start a container from {self._image}", _START_REMEDY) as api:
-            shell = self.control.attach()
+        with signals_blocked(), self.daemon.trying_early(f"create a container from {self._image}") as api:
+            api.create_container_from_config(config, self.name)
+        purpose = f"start a container from {self._image}"
+        with self.daemon.trying_early(purpose, _START_REMEDY) as api:
+            shell = self.control.attach(api)
             api.start(self.name)
+        with self.daemon.trying(purpose, _START_REMEDY) as api:
             try:
                 self.user = ContainerUser.of(shell, api.timeout)
             except ConnectionError:

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from lanes.config.model.container import Build, variable
 from lanes.config.model.job import Job
 from lanes.errors import JobError
 from lanes.executors.docker import loopback_urls
-from lanes.executors.docker.client.daemon import Daemon
+from lanes.executors.docker.client.daemon import Daemon, import_sdk
 from lanes.executors.docker.client.endpoint import Endpoint
 from lanes.executors.docker.container_process import is_shell_name
 from lanes.plan.request import Plan
@@ -46,8 +47,12 @@ def _problems_of_jobs(jobs: Mapping[str, Job], root: Path) -> list[tuple[str, st
     for job_id, job in jobs.items():
         for problem in (*_check_dockerfiles(job, root), *_check_names(job)):
             job_problems.append((job_id, problem))
+    if len(jobs) > 1:
+        # The slots inherit these modules. A single job imports the SDK while its container starts.
+        import_sdk()
+        import_module("lanes.executors.docker.docker_executor")
     try:
-        with Daemon() as daemon, daemon.trying("answer"):
+        with Daemon() as daemon, daemon.trying_early("answer"):
             for job_id, job in jobs.items():
                 for problem in _check_reachability(job, daemon):
                     job_problems.append((job_id, problem))

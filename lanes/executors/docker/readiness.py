@@ -12,8 +12,6 @@ from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any
 
-import requests
-
 from lanes.config.model.container import Service
 from lanes.config.model.field_types import Command
 from lanes.errors import JobError
@@ -162,6 +160,8 @@ class Readiness:
         if self._daemon.remote:
             url = shlex.quote(f"http://{LOOPBACK}:{port}{path}")
             return self._check_command(f"curl -fsS -o /dev/null {url} || wget -q -O /dev/null {url}")
+        import requests
+
         try:
             with requests.Session() as session:
                 session.trust_env = False

@@ -1,10 +1,7 @@
 """Starts a job's `services`, which are containers that run beside it, gives it their addresses and saves their logs."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from docker.types import LogConfig
 
 from lanes.config.model.container import Service, variable
 from lanes.config.model.job import Job
@@ -47,8 +44,11 @@ class Services:
     def start(self) -> None:
         """Create the job's network, and start all services at once, without waiting until they are ready."""
         images = {name: self._images.get(service) for name, service in self._services.items()}
-        if images:
-            self._resources.create_network()
+        if not images:
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._resources.create_network()
         for name in images:
             self._output.progress(f"starting the service {name}")
             self._containers[name] = self._resources.reserve(SERVICE, name)
@@ -66,6 +66,8 @@ class Services:
             entrypoint = [SH, "-ec"]
             command = [command]
         with self._daemon.trying(f"start the service {name} from {name_of(image)}", "Check its 'command'.") as api:
+            from docker.types import LogConfig
+
             api.create_container(
                 name_of(image),
                 name=container,

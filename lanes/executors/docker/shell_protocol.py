@@ -23,6 +23,7 @@ from lanes.executors.docker.client.api_errors import ShellEnded
 if TYPE_CHECKING:
     from docker import APIClient
 
+    from lanes.executors.docker.client.socket_client import SocketClient
     from lanes.executors.docker.client.sockets import DaemonSocket
 
 
@@ -63,7 +64,7 @@ class Stream:
         self.socket.settimeout(None)
 
     @classmethod
-    def attach(cls, api: APIClient, container: str) -> Self:
+    def attach(cls, api: APIClient | SocketClient, container: str) -> Self:
         """Connect to a container's main process. Call this before the container starts, so that no output is lost."""
         return cls(api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}))
 
@@ -133,7 +134,7 @@ class Shell:
         self.is_busy = False  # This stays true if the wait for a script is interrupted.
 
     @classmethod
-    def attach(cls, api: APIClient, container: str) -> Self:
+    def attach(cls, api: APIClient | SocketClient, container: str) -> Self:
         """Connect to the shell that is the container's main process."""
         return cls(Stream.attach(api, container))
 

@@ -4,6 +4,8 @@ Ownership is not preserved. An uploaded file belongs to the given container user
 runs Lanes.
 """
 
+from __future__ import annotations
+
 import base64
 import io
 import json
@@ -15,12 +17,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
-
-from docker import APIClient
+from typing import IO, TYPE_CHECKING, Any
 
 from lanes.errors import JobError
 from lanes.executors.docker.client.api_errors import NotFound
+
+if TYPE_CHECKING:
+    from docker import APIClient
 
 PathFilter = Callable[[PurePosixPath], bool]
 

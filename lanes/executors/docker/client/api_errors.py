@@ -2,6 +2,9 @@
 
 from lanes.system.error_causes import describe_cause
 
+NO_ANSWER = "it gave no answer"
+CUT_OFF = "its answer was cut off"
+
 
 class Refused(Exception):
     """The Docker daemon or the SDK has rejected a request. The exception's message is the reason that it gave."""

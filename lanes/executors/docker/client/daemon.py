@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 from lanes.errors import JobError
 from lanes.executors.docker.client import endpoint
 from lanes.executors.docker.client.api_errors import Refused, ShellEnded, cause
+from lanes.executors.docker.client.socket_client import SocketClient
 from lanes.executors.docker.client.sockets import connect_to_path, give_up_if_stopping
 from lanes.system import OS
 from lanes.system.signals import signals_blocked
@@ -27,6 +30,17 @@ _QUICK_ANSWER_SECONDS = 15  # The seconds to wait for a ping, which takes the da
 _PING_INTERVAL_SECONDS = 2
 _SECONDS_AFTER_LOSS = 2  # Every step of a teardown still tries a daemon that was lost, so each must give up soon.
 _CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv")  # One of these files exists inside a container.
+_SDK_MODULE = "lanes.executors.docker.client.sdk"
+
+
+def import_sdk() -> None:
+    """Import the Docker SDK. If a stop interrupted that, the SDK would be unusable for the teardown that follows."""
+    with signals_blocked():
+        import_module(_SDK_MODULE)
+
+
+def _is_sdk_imported() -> bool:
+    return _SDK_MODULE in sys.modules
 
 
 class Daemon:
@@ -36,6 +50,7 @@ class Daemon:
         self.endpoint = endpoint.find()
         # This message says how contact with the daemon was first lost. It is the cause of every later failure.
         self.loss_message = ""
+        self._version = ""  # The daemon's API version, if it is known before the SDK connects.
         self._ssh: SshDialer | None = None
         self._next_ping = time.monotonic() + _PING_INTERVAL_SECONDS
 
@@ -48,20 +63,23 @@ class Daemon:
     @cached_property
     def api(self) -> Client:
         """The SDK's client. The first use connects, and raises `JobError` if the daemon cannot be reached."""
-        # If a stop interrupted this import, the SDK would be unusable for the teardown that follows.
-        with signals_blocked():
-            from lanes.executors.docker.client.sdk import Client
+        import_sdk()
+        from lanes.executors.docker.client.sdk import Client
 
         try:
-            api = Client(self.endpoint, _QUICK_ANSWER_SECONDS, self._dialer())
+            api = Client(self.endpoint, _QUICK_ANSWER_SECONDS, self._dialer(), self._version)
         except (Refused, OSError, ValueError) as error:
-            give_up_if_stopping()
-            reason = cause(error)
-            if self._ssh:
-                reason = self._ssh.last_error() or reason
-            raise JobError(f"Docker is not reachable at {self.endpoint.url}: {reason}. {self._remedy()}") from error
+            raise self._unreachable(error) from error
         api.timeout = self._timeout
         return api
+
+    def _unreachable(self, error: Exception) -> JobError:
+        """Return the error for a daemon that has not answered its first request."""
+        give_up_if_stopping()
+        reason = cause(error)
+        if self._ssh:
+            reason = self._ssh.last_error() or reason
+        return JobError(f"Docker is not reachable at {self.endpoint.url}: {reason}. {self._remedy()}")
 
     def _dialer(self) -> Dial | None:
         """Return a function that opens a connection to the daemon, or None if the daemon has a TCP address."""
@@ -97,9 +115,42 @@ class Daemon:
         from lanes.executors.docker.client.sdk import translate_sdk_errors
 
         api.timeout = self._timeout
-        try:
-            with translate_sdk_errors():
+        with self._explaining(purpose, remedy), translate_sdk_errors():
+            yield api
+
+    @contextmanager
+    def trying_early(self, purpose: str, remedy: str = "") -> Iterator[Client | SocketClient]:
+        """Do the same as `trying`, for the requests up to a container's start, but without the SDK if possible."""
+        client = None if _is_sdk_imported() else self._socket_client
+        if client is None:
+            with self.trying(purpose, remedy) as api:
                 yield api
+        else:
+            client.timeout = self._timeout
+            with self._explaining(purpose, remedy):
+                yield client
+
+    @cached_property
+    def _socket_client(self) -> SocketClient | None:
+        """A client for an ordinary local daemon. For any other, the SDK has to connect, or to say why it cannot."""
+        path = self.endpoint.socket_path
+        if not path or endpoint.has_custom_headers():
+            return None
+        client = SocketClient(path, _QUICK_ANSWER_SECONDS, while_starting=import_sdk)
+        try:
+            client.negotiate_version()
+        except TimeoutError as error:  # The SDK would wait just as long again.
+            raise self._unreachable(error) from error
+        except (Refused, OSError):
+            return None
+        self._version = client.version
+        return client if client.version else None
+
+    @contextmanager
+    def _explaining(self, purpose: str, remedy: str) -> Iterator[None]:
+        """Turn a request that fails in the block into a `JobError`, and remember if the daemon was lost."""
+        try:
+            yield
         except (Refused, ShellEnded) as error:
             raise JobError(f"Docker could not {purpose}: {cause(error)}. {remedy}".strip()) from error
         except (ConnectionError, TimeoutError) as error:

@@ -55,7 +55,7 @@ def find() -> Endpoint:
     3. The first writable socket among the standard one, a rootless engine's and Docker Desktop's.
     4. The standard socket, whether or not it exists.
     """
-    config_folder = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+    config_folder = _config_folder()
     if url := os.environ.get("DOCKER_HOST"):
         return _from_docker_host(url, config_folder)
     context = os.environ.get("DOCKER_CONTEXT") or _read_json_value(config_folder / "config.json", "currentContext")
@@ -69,6 +69,15 @@ def find() -> Endpoint:
         if os.access(path, os.W_OK):
             return Endpoint(f"unix://{path}")
     return Endpoint(f"unix://{STANDARD_SOCKET}")
+
+
+def has_custom_headers() -> bool:
+    """Return whether Docker's `config.json` sets headers for each request, as a proxy for the daemon may require."""
+    return bool(_read_json_value(_config_folder() / "config.json", "HttpHeaders"))
+
+
+def _config_folder() -> Path:
+    return Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
 
 
 def _from_docker_host(url: str, config_folder: Path) -> Endpoint:

@@ -20,7 +20,7 @@ from docker.tls import TLSConfig
 from docker.utils.proxy import ProxyConfig
 
 from lanes.executors.docker.client import registry_logins
-from lanes.executors.docker.client.api_errors import Refused, cause, error_for_status
+from lanes.executors.docker.client.api_errors import CUT_OFF, NO_ANSWER, Refused, cause, error_for_status
 from lanes.executors.docker.client.endpoint import Endpoint
 from lanes.executors.docker.client.sdk_transport import DaemonAdapter, Dial
 from lanes.system.error_causes import root_cause
@@ -32,7 +32,7 @@ _PLACEHOLDER_ADDRESS = "tcp://docker.invalid:2375"
 class Client(APIClient):
     """The SDK's low-level client, connected through Lanes' own sockets.
 
-    `dial` opens the connections to a daemon that has no TCP address.
+    `dial` opens the connections to a daemon that has no TCP address. Without a `version`, the client asks the daemon.
     """
 
     # `requests` must ignore its environment variables, or REQUESTS_CA_BUNDLE would replace the daemon's certificate
@@ -40,7 +40,7 @@ class Client(APIClient):
     trust_env = property(lambda _: False, lambda *_: None)
     _auth_configs: auth.AuthConfig
 
-    def __init__(self, endpoint: Endpoint, timeout: int, dial: Dial | None) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: int, dial: Dial | None, version: str = "") -> None:
         self._build_logins: list[registry_logins.Login] = []
         with translate_sdk_errors():
             # Without a version, the SDK would ask the daemon for one before Lanes' adapter is in place.
@@ -53,7 +53,7 @@ class Client(APIClient):
             self.mount("https://", adapter)
             proxies = self._general_configs.get("proxies", {})
             self._proxy_configs = ProxyConfig.from_dict(proxies.get(endpoint.url, proxies.get("default", {})))
-            self._version = self._retrieve_server_version()
+            self._version = version or self._retrieve_server_version()
 
     @property
     def _general_configs(self) -> dict[str, Any]:
@@ -128,9 +128,9 @@ def translate_sdk_errors() -> Iterator[None]:
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         original = root_cause(error)
         if isinstance(original, http.client.BadStatusLine):
-            raise ConnectionError("it gave no answer") from None
+            raise ConnectionError(NO_ANSWER) from None
         if isinstance(original, json.JSONDecodeError | http.client.IncompleteRead):
-            raise ConnectionError("its answer was cut off") from None
+            raise ConnectionError(CUT_OFF) from None
         raise ConnectionError from error
 
 

@@ -1,14 +1,18 @@
 """Builds an image with the daemon's classic builder, which is used only where BuildKit is not available."""
 
+from __future__ import annotations
+
 import io
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from lanes.executors.docker import labels
-from lanes.executors.docker.client.sdk import Client
 from lanes.executors.docker.images.build_context import BuildContext
+
+if TYPE_CHECKING:
+    from lanes.executors.docker.client.sdk import Client
 
 
 def build(api: Client, context: BuildContext, tag: str) -> Iterator[dict[str, Any]]:

@@ -14,9 +14,9 @@ ProgressMessage = dict[str, Any]
 
 def find_image(daemon: Daemon, name: str) -> InspectedImage | None:
     """Return the image of this name if the daemon has it, and otherwise None."""
-    with daemon.trying(f"look up the image {name}", "Check its name.") as api:
+    with daemon.trying_early(f"look up the image {name}", "Check its name.") as api:
         try:
-            return {**api.inspect_image(name), "Name": name}  # type: ignore[no-untyped-call]
+            return {**api.inspect_image(name), "Name": name}
         except NotFound:
             return None
 

@@ -44,10 +44,12 @@ def answering(reply):
         (b'HTTP/1.0 200 OK\r\n\r\n{"Id": "sha', "lost the Docker daemon .* its answer was cut off"),
     ],
 )
-def test_a_bad_answer_is_explained(monkeypatch, reply, message):
+@pytest.mark.parametrize("with_sdk", [True, False])
+def test_a_bad_answer_is_explained(monkeypatch, reply, message, with_sdk):
+    monkeypatch.setattr("lanes.executors.docker.client.daemon._is_sdk_imported", lambda: with_sdk)
     with answering(reply) as url:
         monkeypatch.setenv("DOCKER_HOST", url)
-        with pytest.raises(JobError, match=message), Daemon().trying("look", "Try again.") as api:
+        with pytest.raises(JobError, match=message), Daemon().trying_early("look", "Try again.") as api:
             api.inspect_image("any")
 
 
@@ -67,6 +69,21 @@ def test_a_run_without_containers_imports_no_http_library(project):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert has_containers.__module__ in imported
     assert imported.isdisjoint({"docker", "requests", "http.client"})
+
+
+@pytest.mark.parametrize("config", [{}, {"HttpHeaders": {"X-Team": "ci"}}], ids=["plain", "custom headers"])
+def test_a_single_job_imports_the_sdk_only_once_its_container_is_starting(project, busybox, proxy, tmp_path, config):
+    Path(tmp_path, "config.json").write_text(json.dumps(config))
+    project.jobs(f"job: {{container: '{busybox}', run: 'true'}}")
+    proxy.hang_at(r"POST \S*/attach")
+    env = {"DOCKER_HOST": proxy.socket_url, "DOCKER_CONFIG": tmp_path, "PYTHONPROFILEIMPORTTIME": 1}
+    run = project.start("run", env=env)
+    wait_until(proxy.has_hung.is_set)
+    has_imported_sdk = "docker.api.client" in run.stderr
+    proxy.die()
+    run.wait(1)
+    project.lanes("teardown", expect=0)
+    assert has_imported_sdk == bool(config)  # Only the SDK sends the headers.
 
 
 def test_a_workspace_that_fails_while_the_container_starts_leaves_nothing(project, api, busybox):
