@@ -29,7 +29,7 @@ def wrong_results(testbed: Testbed, scenario: Scenario) -> Iterator[str]:
         broken.setdefault(random.choice(sample_suite.TESTS), random.choice(sample_suite.BREAKS))
         sample_suite.write_library(testbed.root, broken, revision=2)
         jobs["suite"] = replace(jobs["suite"], ending="failed test")
-    code = testbed.finish(testbed.start_run(*(job.id for job in jobs.values()), *["--changed"] * scenario.changed))
+    code = testbed.finish(testbed.start_run(*(job.id for job in jobs.values()), *scenario.options))
     reports = Reports(testbed.run_folder())
     passes = all(job.passes for job in jobs.values())
     if code != int(not passes) or set(reports.verdicts().values()) != {passes} or reports.absent:

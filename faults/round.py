@@ -86,7 +86,7 @@ class Round:
         root = testbed.root
         if scenario.fault == "foreign record":
             root = shutil.copytree(root, root.with_name("other checkout"))
-        if code := testbed.finish(testbed.start("run", *jobs, *["--changed"] * scenario.changed, cwd=root)):
+        if code := testbed.finish(testbed.start("run", *jobs, *scenario.options, cwd=root)):
             self.round_result.violations.append(f"lost result: the undisturbed first run exited with {code}")
         if root != testbed.root:
             shutil.copytree(root / ".lanes", testbed.root / ".lanes", symlinks=True)
@@ -99,8 +99,7 @@ class Round:
             env = {}
             if self._docker and scenario.fault == "daemon cut off":
                 env["DOCKER_HOST"] = daemon.enter_context(self._docker.proxy).url
-            options = ["-j", str(scenario.slots), "--ci", scenario.ci, *["--changed"] * scenario.changed]
-            run = testbed.start_run(*options, **env)
+            run = testbed.start_run("-j", str(scenario.slots), *scenario.options, **env)
             injector = Injector(testbed, scenario, run, cut_off_daemon=daemon.close)
             for injection in scenario.injections:
                 injector.inject(injection)

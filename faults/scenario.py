@@ -101,6 +101,11 @@ class Scenario(Struct, frozen=True, kw_only=True):
     def uses_docker(self) -> bool:
         return self.job("container") is not None
 
+    @property
+    def options(self) -> list[str]:
+        """The options of all of the round's runs. With another `--ci`, a run would find no valid record."""
+        return ["--ci", self.ci, *["--changed"] * self.changed]
+
     def job(self, kind: Kind) -> Job | None:
         return next((job for job in self.jobs if job.kind == kind), None)
 
@@ -111,7 +116,7 @@ class Scenario(Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         injections = [f"{each.fault} {each.delay} s after {each.moment} ({each.job})" for each in self.injections]
         jobs = ", ".join(f"{job.kind}: {job.ending}" for job in self.jobs)
-        options = f"-j {self.slots} --ci {self.ci}{' --out' * self.out}{' --changed' * self.changed}"
+        options = f"-j {self.slots} {' '.join(self.options)}{' --out' * self.out}"
         traits = {
             "warm cache": self.warm_cache,
             "observed": self.observed,
