@@ -1,5 +1,6 @@
 """Builds the result cache's components for one job, and gives each only the values that it uses."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,14 +12,17 @@ from lanes.cache.checkout_state import CheckoutState
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.digests import Digests
 from lanes.cache.environment_variables import variable_digests
-from lanes.cache.input_files import Snapshot, input_globs, walk_globs
+from lanes.cache.input_files import input_globs, walk_globs
+from lanes.cache.job_memory import JobMemory
 from lanes.cache.job_scope import JobScope
+from lanes.cache.observed_job import ObservedJob
 from lanes.cache.output_files import WriteRecorder, WrittenFiles, result_folders
 from lanes.cache.pass_store import store_in
 from lanes.cache.stored_coverage import CoverageFiles
 from lanes.combined_coverage.job_part import cache_key_part
 from lanes.config.model.container import Image
 from lanes.config.model.suite import Suite
+from lanes.engine.executor_protocol import CommandWatch
 from lanes.engine.job_context import JobContext
 from lanes.environment_folders import ENVIRONMENTS
 from lanes.plan.request import PlannedJob
@@ -69,14 +73,32 @@ class _CacheFactory:
             coverage=self._coverage,
             is_awaited=self._is_awaited(),
             has_pytest_plugin=self._plan.has_pytest_plugin(ctx.job),
+            reuses_tests=self._plan.request.changed and self._plan.has_pytest_plugin(ctx.job),
+            observed=ObservedJob(
+                output=ctx.output,
+                memory=JobMemory(self._store.state_folder, ctx.job.folder),
+                folder=ctx.paths.scratch / "observer",
+                watch_commands=self._watch_commands,
+                list_lanes_folders=self._lanes_folders,
+                has_plugins=bool(self._plan.plugins_for(ctx.job)),
+            ),
             run_job=run,
-            read_dependencies=self._read_dependencies,
+            find_dependencies=self._find_dependencies,
             start_recording=self._start_recording,
         )
 
     def result_folders(self) -> set[str]:
         ctx = self._ctx
         return result_folders(ctx.paths, ctx.run.id, self._plan.settings.publish)
+
+    def _watch_commands(self, watch: CommandWatch | None) -> None:
+        self._ctx.command_watch = watch
+
+    def _lanes_folders(self) -> list[str]:
+        """Return the real paths of `.lanes` and of the temporary folders that Lanes has made for the job."""
+        ctx = self._ctx
+        folders = [str(ctx.paths.state), str(ctx.run.spares), *ctx.resources.folders]
+        return [os.path.realpath(folder) for folder in folders]
 
     def _is_awaited(self) -> bool:
         """Return whether another job of this run waits for this one. A `serial` job waits for all the others."""
@@ -127,8 +149,8 @@ class _CacheFactory:
         finished_earlier = self._plan.with_awaited([self._ctx.job.id])
         return [job for job in self._plan.jobs.values() if job.id not in finished_earlier]
 
-    def _read_dependencies(self) -> Dependencies:
-        """Read all that the job depends on, as it is now. This is called before the job, and again after it."""
+    def _find_dependencies(self) -> Dependencies:
+        """Return a reader of all that the job depends on. This is called before the job, and again after it."""
         ctx = self._ctx
         suite = self._suite
         venv = self._footprint.venv
@@ -147,6 +169,7 @@ class _CacheFactory:
             output_globs=self._plan.declared_outputs,
             venv=venv.path if venv else None,
             read_key_parts=partial(self._read_key_parts, scope),
+            read_programs=partial(key_parts.repository_program_digests, scope, ctx.output.masker),
             make_checkout_state=partial(
                 CheckoutState,
                 scope,
@@ -156,15 +179,14 @@ class _CacheFactory:
             ),
         )
 
-    def _read_key_parts(self, scope: JobScope, snapshot: Snapshot) -> Parts:
-        """Return every part of the key except the Python packages, in the order in which a cache miss lists changes."""
+    def _read_key_parts(self, scope: JobScope) -> Parts:
+        """Return the key's parts except the files and packages, in the order in which a cache miss lists changes."""
         ctx = self._ctx
         awaited_ids = self._plan.with_awaited(needed.id for needed in ctx.needed)
         awaited_jobs = [self._plan.jobs[job_id] for job_id in awaited_ids]
         return {
             "definition": key_parts.definition_digests(ctx.job, self._test_selection()),
             "coverage": cache_key_part(self._plan, ctx.job),
-            "files": snapshot.digests(),
             "variables": variable_digests(ctx.job, ctx.env, ctx.output.masker),
             "tools": key_parts.tool_digests(
                 scope, self._plan.plugins_for(ctx.job), self._image_ids(), ctx.output.masker

@@ -5,7 +5,7 @@ Otherwise it runs the job, and stores the result if that is a pass without a ret
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +15,12 @@ from msgspec.structs import replace
 from lanes.cache.cache_key import Uncacheable, describe_changes
 from lanes.cache.checkout_state import ENVIRONMENTS
 from lanes.cache.dependencies import Dependencies
+from lanes.cache.observed_job import ObservedJob
 from lanes.cache.output_files import WriteRecorder
-from lanes.cache.pass_store import EXTRAS, KEY_FILE, Pass, PassStore
+from lanes.cache.pass_lookup import PassLookup
+from lanes.cache.pass_store import EXTRAS, KEY_FILE, EntryName, Pass, PassStore
 from lanes.cache.stored_coverage import CoverageFiles
+from lanes.cache.used_files import UsedFiles
 from lanes.engine.cancellation import Cancellation, Stopped
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
@@ -50,13 +53,15 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     coverage: CoverageFiles
     is_awaited: bool  # Another job of this run waits for this one, and may read what it writes.
     has_pytest_plugin: bool  # Lanes' pytest plugin reports on this job's tests.
-    run_job: Callable[[], JobResult]
-    read_dependencies: Callable[[], Dependencies]
+    reuses_tests: bool  # Under `--changed`, that plugin runs only some test files, and observes them itself.
+    observed: ObservedJob
+    run_job: Callable[[], JobResult]  # A second call discards what the first has done, and starts afresh.
+    find_dependencies: Callable[[], Dependencies]
     start_recording: Callable[[], WriteRecorder]
 
     def run_without_cache(self) -> JobResult:
         """Run the job without restoring or storing a pass. Record the files that it writes, for other jobs' keys."""
-        result, _ = self._run_and_record_writes()
+        result, _ = self._run_and_record_writes(self.run_job)
         return result
 
     def restore_or_run(self, may_restore: bool) -> JobResult:
@@ -64,38 +69,64 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         # The jobs that wait for this one get its key only after a hit, or after a run in which no input changed.
         self._write_key_file(None)
         try:
-            with self.cancellation.interruptible(max(self.job.definition.timeout, _MIN_SECONDS_FOR_KEY)):
-                before = self.read_dependencies()
+            with self._time_limit_for_key():
+                before = self.find_dependencies()
+                lookup = PassLookup(self.store, self.job.folder, before, self.observed.roles)
+                with before.reading():
+                    lookup.read_ahead()
+            if may_restore and (result := self._restore_any(lookup, before)):
+                return result
+            with self._time_limit_for_key():
+                before.read_keys()
+                matches = list(lookup.matches())
         except (Uncacheable, OSError) as error:
             self.output.note(f"not cached: {error}")
             return self.run_without_cache()
-        if may_restore:
-            try:
-                result = self._restore(before)
-            except Uncacheable as cause:
-                self.output.note(f"cache miss: {cause}", this_run_only=True)
-            else:
-                self._write_key_file(before.key.digest)
-                return result
-        # If the job fails now, its earlier pass must not make the next run green.
-        self.store.remove(self.job.folder, before.key)
+        # If the job fails now, its earlier passes must not make the next run green.
+        for entry in matches:
+            self.store.remove(self.job.folder, entry)
         return self._run_and_store(before)
 
-    def _write_key_file(self, digest: str | None) -> None:
-        """Write the job's key to the file that the jobs waiting for it include in their own keys.
+    def _time_limit_for_key(self) -> AbstractContextManager[None]:
+        return self.cancellation.interruptible(max(self.job.definition.timeout, _MIN_SECONDS_FOR_KEY))
+
+    def _write_key_file(self, entry: EntryName | None) -> None:
+        """Write the name of the job's pass to the file that the jobs waiting for it include in their own keys.
 
         With None, the file gets a text that is unique to this run, so that none of those jobs has a cache hit.
         """
-        content = digest or f"unknown in run {self.run_id}"
+        content = entry or f"unknown in run {self.run_id}"
         (self.paths.folder / KEY_FILE).write_text(f"{content}\n")
 
-    def _restore(self, current: Dependencies) -> JobResult:
-        """Restore the stored pass and return its result. On a miss, raise `Uncacheable` with the cause."""
+    def _restore_any(self, lookup: PassLookup, current: Dependencies) -> JobResult | None:
+        """Restore a valid pass and return its result. If there is none, note the cause of the miss."""
+        causes: list[str] = []
+        matches = lookup.matches()
+        while True:
+            with self._time_limit_for_key():
+                entry = next(matches, None)
+                if entry is None:
+                    self.output.note(
+                        f"cache miss: {causes[0] if causes else lookup.explain_miss()}", this_run_only=True
+                    )
+                    return None
+            try:
+                result = self._restore(entry, lookup, current)
+            except OSError as error:  # The job's folder holds a part of the pass now, so the job must not run in it.
+                raise JobError(f"its stored pass could not be restored: {error}") from error
+            except Uncacheable as cause:
+                causes.append(str(cause))
+            else:
+                self._write_key_file(entry)
+                return result
+
+    def _restore(self, entry: EntryName, lookup: PassLookup, current: Dependencies) -> JobResult:
+        """Restore a stored pass and return its result. If it is not valid, raise `Uncacheable` with the cause."""
         staging = self.paths.scratch / "cached"
-        check = partial(self._check_pass_is_valid, current)
-        stored = self.store.restore(self.job.folder, current.key, self.paths.folder, staging, check)
+        check = partial(self._check_pass_is_valid, lookup, current)
+        stored = self.store.restore(self.job.folder, entry, self.paths.folder, staging, check)
         if stored is None:
-            raise Uncacheable(self._explain_miss(current))
+            raise Uncacheable("another run has just removed its pass")
         if self.is_awaited or self.job.definition.artifacts.paths:
             self.coverage.restore([staging / EXTRAS / name for name in stored.extras])
         self._replay_log(staging / LOG)
@@ -111,13 +142,6 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             problems=this_run.problems,
         )
 
-    def _explain_miss(self, current: Dependencies) -> str:
-        """Return how the job's key differs from the key of its most recently used pass."""
-        latest = self.store.latest_key(self.job.folder)
-        if latest and (differences := describe_changes(latest.parts, current.key.parts)):
-            return list_briefly(differences)
-        return "no earlier pass"
-
     def _replay_log(self, stored_log: Path) -> None:
         """Copy the output of the stored pass into this run's log."""
         if not stored_log.exists():
@@ -126,12 +150,13 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             while block := file.read(_LOG_BLOCK_BYTES):
                 self.output.log.write(block)
 
-    def _check_pass_is_valid(self, current: Dependencies, stored: Pass) -> None:
+    def _check_pass_is_valid(self, lookup: PassLookup, current: Dependencies, stored: Pass) -> None:
         """Raise `Uncacheable` if the pass has expired, or if the checkout is no longer as the job left it."""
         if stored.expires is not None and time.time() > stored.expires:
             raise Uncacheable("it installs packages as it runs, and its pass is more than a day old")
         try:
-            state = current.checkout.read([artifact.path for artifact in stored.result.artifacts])
+            checkout = current.checkout_state(stored.entry.is_narrow)
+            state = checkout.read([artifact.path for artifact in stored.result.artifacts])
             # A missing environment would be built anew, so only an environment that has changed causes a miss.
             existing = state[ENVIRONMENTS]
             state[ENVIRONMENTS] = {}
@@ -139,23 +164,25 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                 state[ENVIRONMENTS][name] = existing.get(name, stored_digest)
             differences = describe_changes(stored.checkout, state)
             if not differences and self.is_awaited:
-                differences = describe_changes(stored.outputs, current.checkout.read_outputs())
+                differences = describe_changes(stored.outputs, checkout.read_outputs())
+            if not differences:
+                lookup.check_outputs(stored.entry)
         except OSError as error:
             raise Uncacheable(f"the checkout cannot be compared with what the job left: {error}") from error
         if differences:
             raise Uncacheable(list_briefly(differences))
 
-    def _run_and_record_writes(self) -> tuple[JobResult, bool]:
+    def _run_and_record_writes(self, run_job: Callable[[], JobResult]) -> tuple[JobResult, bool]:
         """Run the job, and record what it writes in the checkout. Return its result, and whether recording worked."""
         if self.job.definition.workspace_kind != "checkout":
-            return self.run_job(), True
+            return run_job(), True
         try:
             with self.cancellation.interruptible(None):
                 recorder = self.start_recording()
         except (Uncacheable, OSError) as error:
             self._report_recording_failure(error)
-            return self.run_job(), False
-        result = self.run_job()
+            return run_job(), False
+        result = run_job()
         try:
             # A stop may leave the record incomplete, which is safe because no pass is stored after a stop.
             with suppress(Stopped), self.cancellation.interruptible(None):
@@ -175,33 +202,76 @@ class CachedRun(Struct, frozen=True, kw_only=True):
 
         with watch_inputs(before) as check_unchanged:
             coverage_before = self.coverage.versions_in_checkout()
-            result, is_recorded = self._run_and_record_writes()
-            if result.outcome not in PASSING or result.problems or not is_recorded:
+            result, is_recorded = self._run_and_record_writes(partial(self._run_observed, before))
+            if not is_recorded:
+                return result
+            if result.outcome not in PASSING or result.problems:
+                with suppress(Uncacheable, OSError, Stopped), self.cancellation.interruptible(None):
+                    self.observed.remember_outputs(before)
                 return result
             try:
                 with self.cancellation.interruptible(None):
-                    after = self.read_dependencies()
-                    check_unchanged(after)
-                    self._write_key_file(after.key.digest)
-                    notes = [note for note in result.notes if note not in self.output.notes_for_this_run]
-                    self._store_if_clean_pass(replace(result, notes=notes), after, coverage_before)
+                    after = self._read_dependencies()
+                    used, is_narrow = self.observed.record(after, partial(check_unchanged, after))
+                    key = after.narrow_key if is_narrow else after.whole_key
+                    entry = EntryName(key.digest, used.fingerprint() if used else "", is_narrow)
+                    self._write_key_file(entry)
+                    self._store_if_clean_pass(result, entry, after, used, coverage_before)
             except (Uncacheable, JobError, OSError, UnicodeError) as error:
                 self.output.note(f"not cached: {error}")
             except Stopped:
                 self.output.note("not cached: the run was stopped")
         return result
 
+    def _read_dependencies(self) -> Dependencies:
+        dependencies = self.find_dependencies()
+        with dependencies.reading():
+            dependencies.read_repository()
+        return dependencies
+
+    def _run_observed(self, before: Dependencies) -> JobResult:
+        """Run the job under the observer. If that may have decided its result, run it again without."""
+        if self.reuses_tests:  # A process tree can have only one observer.
+            return self.run_job()
+        return self.observed.run(before.scope, self.run_job, partial(self._obstacle_to_second_run, before))
+
+    def _obstacle_to_second_run(self, before: Dependencies) -> str | None:
+        """Return why the job must not run again, or None. A formatter, say, would pass on what it has rewritten."""
+        try:
+            with self.cancellation.interruptible(None):
+                now = self._read_dependencies().snapshot.digests()
+        except (Uncacheable, JobError, OSError) as error:
+            return str(error)
+        except Stopped:
+            return "the run was stopped"
+        changed = [name for name, digest in before.snapshot.digests().items() if now.get(name) != digest]
+        return f"{list_briefly(changed)} changed" if changed else None
+
     def _store_if_clean_pass(
-        self, result: JobResult, after: Dependencies, coverage_before: Mapping[str, object]
+        self,
+        result: JobResult,
+        entry: EntryName,
+        after: Dependencies,
+        used: UsedFiles | None,
+        coverage_before: Mapping[str, object],
     ) -> None:
         """Store the result with the job's files and coverage data, unless the job or one of its tests was flaky."""
         if result.outcome != "passed" or result.tests.flaky:
             return
-        new_pass = self._make_pass(result, after)
-        coverage_files = self.coverage.written_since(coverage_before)
-        self.store.save(self.job.folder, after.key, new_pass, self.paths.folder, coverage_files)
+        if self.reuses_tests:
+            raise Uncacheable("with --changed, each test file runs apart or not at all, which proves no whole run")
+        notes = [note for note in result.notes if note not in self.output.notes_for_this_run]
+        new_pass = self._make_pass(replace(result, notes=notes), entry, after)
+        self.store.save(
+            self.job.folder,
+            after.narrow_key if entry.is_narrow else after.whole_key,
+            new_pass,
+            self.paths.folder,
+            self.coverage.written_since(coverage_before),
+            used.encode() if used else b"",
+        )
 
-    def _make_pass(self, result: JobResult, after: Dependencies) -> Pass:
+    def _make_pass(self, result: JobResult, entry: EntryName, after: Dependencies) -> Pass:
         """Return the pass to store.
 
         Raise `Uncacheable` if a secret was masked in an artifact, if an option such as pytest's `--lf` chose the
@@ -216,14 +286,15 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             raise Uncacheable(f"a secret was masked in {list_briefly(masked)}")
         if selects_by_earlier_results(after.scope, result, self.has_pytest_plugin):
             raise Uncacheable("an earlier run's results have selected its tests")
+        checkout = after.checkout_state(entry.is_narrow)
         expires = None
-        if installs_packages(after.scope, after.checkout):
+        if installs_packages(after.scope, checkout):
             expires = time.time() + INSTALLED_PASS_SECONDS
         return Pass(
-            key=after.key.digest,
+            entry=entry,
             run=self.run_id,
             result=result,
-            checkout=after.checkout.read([artifact.path for artifact in result.artifacts]),
-            outputs=after.checkout.read_outputs(),
+            checkout=checkout.read([artifact.path for artifact in result.artifacts]),
+            outputs=checkout.read_outputs(),
             expires=expires,
         )

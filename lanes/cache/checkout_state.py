@@ -24,13 +24,14 @@ ENVIRONMENTS = "environments"  # The name of the part that holds the job's Nox a
 class CheckoutState:
     """Reads the digests of the files that a job both depends on and may write.
 
-    `environments_folder` is where Lanes has Nox build the job's virtual environments.
+    `environments_folder` is where Lanes has Nox build the job's virtual environments. There is no `snapshot`
+    for a narrow key, where the observer has shown which of the files that the commands name are really used.
     """
 
     def __init__(
         self,
         scope: JobScope,
-        snapshot: Snapshot,
+        snapshot: Snapshot | None,
         outputs: DeclaredOutputs,
         coverage: CoverageFiles,
         environments_folder: Path,
@@ -76,10 +77,12 @@ class CheckoutState:
     def read_named_files(self) -> dict[str, str]:
         """Return the digests of the files that the commands name and the key leaves out, such as ignored data."""
         scope = self._scope
-        names = scope.named_files()
-        names.update(self._coverage.read_from_earlier_runs())
+        names = set(self._coverage.read_from_earlier_runs())
+        if self._snapshot is None:
+            return scope.read_digests(names - self._find_declared_outputs(), "named files") if names else {}
+        names.update(scope.named_files())
         if scope.covers_project:
-            for name in match_outputs(scope.root, self._named_globs(), scope.excluded_folders):
+            for name in match_outputs(scope.root, self._named_globs(self._snapshot), scope.excluded_folders):
                 if name not in self._outputs.of_any_job and not is_tool_cache_file(name):
                     names.add(name)
         outside_key = names.difference(self._snapshot.files) - self._find_declared_outputs()
@@ -111,7 +114,7 @@ class CheckoutState:
                 empty.append(f"{os.path.relpath(path, scope.root)}/")
         return empty
 
-    def _named_globs(self) -> list[str]:
+    def _named_globs(self, snapshot: Snapshot) -> list[str]:
         """Return the globs in the job's commands, and the folders that they name which the key does not cover.
 
         Such a folder is usually one that git ignores. Paths outside the repository, or in a folder that a tool manages,
@@ -121,7 +124,7 @@ class CheckoutState:
         globs = []
         for path in map(Path, (*scope.commands.globs, *scope.commands.folders)):
             name = os.path.relpath(path, scope.root)
-            if name == "." or f"{name}/" in self._snapshot.folders or not path.is_relative_to(scope.top):
+            if name == "." or f"{name}/" in snapshot.folders or not path.is_relative_to(scope.top):
                 continue
             below_top = [folder for folder in (path, *path.parents) if scope.top in folder.parents]
             if not any(map(_is_managed_by_tool, below_top)):

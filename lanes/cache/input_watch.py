@@ -12,10 +12,10 @@ from lanes.text import list_briefly
 
 
 @contextmanager
-def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies], None]]:
+def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies, bool], None]]:
     """Watch a job's inputs during the block, and yield a function that checks them once the job has ended.
 
-    Pass that function the job's dependencies, read again after the job.
+    Pass that function the job's dependencies, read again after the job, and whether the narrow key is to be used.
 
     That function raises `Uncacheable` if an input has changed, and `OSError` if it cannot be sure.
     """
@@ -23,26 +23,29 @@ def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies], None
     named_before: dict[str, str] = {}
     earlier_outputs: list[str] = []
     with suppress(OSError):  # If these cannot be read, the same error later keeps the pass from being stored.
-        named_before = before.checkout.read_named_files()
+        named_before = before.checkout_state(is_narrow=False).read_named_files()
         earlier_outputs = scope.written_files.load(scope.job)
 
-    def check_unchanged(after: Dependencies) -> None:
-        changed = _changed_inputs(before.snapshot, after.snapshot, list_removals())
+    def changed_named_files(after: Dependencies) -> set[str]:
         # A named file counts as the job's output if the job has created it, or has rewritten it in an earlier run too.
         # When an existing file changes for the first time, somebody else may have edited it.
-        named_after = after.checkout.read_named_files()
+        named_after = after.checkout_state(is_narrow=False).read_named_files()
         newly_written = set(scope.written_files.load(scope.job)).difference(earlier_outputs)
-        for name, digest in named_before.items():
-            if name in newly_written and named_after.get(name) != digest:
-                changed.add(name)
+        return {name for name in newly_written & named_before.keys() if named_after.get(name) != named_before[name]}
+
+    def check_unchanged(after: Dependencies, is_narrow: bool) -> None:
+        changed = _changed_inputs(before.snapshot, after.snapshot, list_removals())
+        if not is_narrow:  # The observer tells the job's own writes from those of others.
+            changed |= changed_named_files(after)
         if changed:
             raise Uncacheable(
                 f"{list_briefly(sorted(changed))} changed while the job ran. "
                 "If a job writes there, list it in 'artifacts' or in .gitignore"
             )
+        old, new = (before.narrow_key, after.narrow_key) if is_narrow else (before.whole_key, after.whole_key)
         # New parts are not compared. The key gains one when the job creates a virtual environment, as `uv run` does.
-        common_parts = {part: after.key.parts.get(part, {}) for part in before.key.parts}
-        if differences := describe_changes(before.key.parts, common_parts):
+        common_parts = {part: new.parts.get(part, {}) for part in old.parts}
+        if differences := describe_changes(old.parts, common_parts):
             raise Uncacheable(f"while the job ran, {list_briefly(differences)}")
 
     # Git still lists a tracked folder after it has been deleted, and such a folder cannot be watched.

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,8 @@ _VERSION_FROM_GIT = (
 _GIT_IN_PYTHON = r"""["']git["' ]|\b(import|from) (git|pygit2|dulwich|setuptools_scm)\b"""
 _WHEEL_FOLDER_VARIABLES = ("PIP_FIND_LINKS", "UV_FIND_LINKS")
 
+_definition_digests: dict[str, tuple[object, str]] = {}  # By job id, each with the definition that it is of.
+
 
 def definition_digests(job: PlannedJob, test_selection: str | None) -> dict[str, str]:
     """Return a digest of the job's name, of each of its config keys, and of the rules that select its tests."""
@@ -58,6 +61,8 @@ def tool_digests(
 ) -> dict[str, str]:
     """Return the digests of Lanes and its plugins, of the job's images, and of the host's programs and wheels.
 
+    The programs in the repository are left to `repository_program_digests`.
+
     The names are stored with the key, so those that come from the job's commands and variables are masked.
     """
     values: dict[str, object] = {
@@ -71,11 +76,13 @@ def tool_digests(
     if scope.definition.container:
         return _digest_each(values)
 
-    programs = scope.commands.programs
-    digests = scope.read_digests(filter(is_readable, programs.values()), "programs")
-    for word, path in programs.items():
-        # Some systems let a user run sudo but not read it. Its change time then stands in for its content.
-        values[f"the program {masker.clean(word)}"] = digests.get(path) or os.stat(path).st_ctime_ns
+    outside = {}
+    for word, path in scope.commands.programs.items():
+        if not _is_in_repository(scope, path):
+            outside[word] = path
+        elif "/" not in word:  # No observer sees Lanes search the PATH, so its choice is in every key.
+            values[f"the place of the program {masker.clean(word)}"] = os.path.relpath(path, scope.root)
+    values |= _program_states(scope, outside, masker, "programs")
     for variable in _WHEEL_FOLDER_VARIABLES:
         for folder in scope.env.get(variable, "").replace(",", " ").split():
             path = os.path.join(scope.cwd, folder.removeprefix("file://"))
@@ -84,16 +91,42 @@ def tool_digests(
     return _digest_each(values)
 
 
+def repository_program_digests(scope: JobScope, masker: Masker) -> dict[str, str]:
+    """Return the digests of the programs in the repository that the job's commands name."""
+    if scope.definition.container:
+        return {}
+    inside = {word: path for word, path in scope.commands.programs.items() if _is_in_repository(scope, path)}
+    return _digest_each(_program_states(scope, inside, masker, "own programs"))
+
+
+def _is_in_repository(scope: JobScope, program: str) -> bool:
+    return Path(os.path.normpath(scope.cwd / program)).is_relative_to(scope.top)
+
+
+def _program_states(scope: JobScope, programs: Mapping[str, str], masker: Masker, purpose: str) -> dict[str, object]:
+    digests = scope.read_digests(filter(is_readable, programs.values()), purpose)
+    states: dict[str, object] = {}
+    for word, path in programs.items():
+        # Some systems let a user run sudo but not read it. Its change time then stands in for its content.
+        states[f"the program {masker.clean(word)}"] = digests.get(path) or os.stat(path).st_ctime_ns
+    return states
+
+
 def git_digests(scope: JobScope) -> dict[str, str]:
     """Return the digests of git's branch, refs and index if the job seems to use git, and otherwise nothing."""
     if not (scope.covers_project and (scope.top / ".git").exists()):
         return {}
     if not (_runs_git(scope) or _builds_with_version_from_git(scope)):
         return {}
+    return git_state_digests(scope.top)
+
+
+def git_state_digests(top: Path) -> dict[str, str]:
+    """Return the digests of the branch, the refs and the index of the repository at `top`."""
     try:
-        refs = git(scope.top, "show-ref", "--head", ok=(0, 1))
-        branch = git(scope.top, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
-        index = git(scope.top, "ls-files", "-z", "--stage")
+        refs = git(top, "show-ref", "--head", ok=(0, 1))
+        branch = git(top, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
+        index = git(top, "ls-files", "-z", "--stage")
     except JobError as error:
         raise Uncacheable(f"git's history cannot be read: {error}") from error
     return _digest_each({"git's history": (branch, refs), "git's index": index})
@@ -141,11 +174,10 @@ def awaited_job_digests(
             is_executable = os.access(run_folder / result.dir / "artifacts" / artifact.path, os.X_OK)
             values[f"{artifact.path} from {result.id}"] = (artifact.sha256, is_executable)
     for job in awaited_jobs:
-        values[f"the definition of {job.id}"] = job.definition
+        values[f"the definition of {job.id}"] = _definition_digest(job)
         # What the awaited job did outside the checkout is unknown, so a change to its own key must count too.
-        key_file = run_folder / "jobs" / job.folder / KEY_FILE
-        if key_file.exists():
-            values[f"what {job.id} depends on"] = key_file.read_bytes()
+        with suppress(FileNotFoundError), open(f"{run_folder}/jobs/{job.folder}/{KEY_FILE}", "rb") as key_file:
+            values[f"what {job.id} depends on"] = key_file.read()
         if scope.definition.workspace == "sandbox":
             continue
         for path, digest in scope.output_digests(job).items():
@@ -157,6 +189,15 @@ def awaited_job_digests(
             coverage_data = scope.read_digests(map(str, coverage_folder.iterdir()), "coverage data")
             values[f"the coverage data of {job.id}"] = sorted(coverage_data.values())
     return _digest_each(values)
+
+
+def _definition_digest(job: PlannedJob) -> str:
+    """Return the digest of a job's definition. Each cell of a large matrix may ask for those of hundreds of others."""
+    definition, digest = _definition_digests.get(job.id, (None, ""))
+    if definition is not job.definition:
+        digest = digest_of(job.definition)
+        _definition_digests[job.id] = (job.definition, digest)
+    return digest
 
 
 def _digest_each(values: dict[str, object]) -> dict[str, str]:

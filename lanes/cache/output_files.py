@@ -74,7 +74,8 @@ class WrittenFiles:
     def load(self, job: PlannedJob) -> list[str]:
         """Return the sorted paths, from the project's folder, that the job is known to have written."""
         try:
-            content = (self._folder / job.folder).read_bytes()
+            with open(f"{self._folder}/{job.folder}", "rb") as file:
+                content = file.read()
         except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(path for path in os.fsdecode(content).split("\0") if path)

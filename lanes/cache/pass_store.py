@@ -1,15 +1,17 @@
-"""Stores the results and files of jobs that passed, each as `<job>/<key>.zip`.
+"""Stores the results and files of jobs that passed, each as `<job>/<name of the entry>.zip`.
 
 The zip file's checksums reveal any damage. An entry is written atomically, so no reader sees half of one.
 """
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import ZipFile
 
 import msgspec
@@ -19,18 +21,33 @@ from lanes.globs import files_below
 from lanes.results import LOG, JobResult
 from lanes.system.filesystem import atomic_write, remove_tree
 
-FORMAT = 2  # The version of an entry's format. It is part of every key, so an entry in another format is never read.
+FORMAT = 3  # The version of an entry's format. It is part of every key, so an entry in another format is never read.
 EXTRAS = "extras"  # The folder of an entry for files from outside the job's folder, such as coverage data.
 KEY_FILE = "cache-key.txt"  # This file in a job's folder gives its key to the jobs that wait for it.
 
 MAX_BYTES = 2_000_000_000
 MAX_PASSES_PER_JOB = 16
 
+_ENTRY_FILE = re.compile(r"(\w+)(?:-(narrow|whole)-(\w+))?\.zip")
+
+
+class EntryName(NamedTuple):
+    """Identifies one of a job's passes. An observed job can have several with one key, which used different files."""
+
+    key: str  # The digest of the pass's key.
+    fingerprint: str = ""  # That of its `UsedFiles`. This is empty if the job was not observed.
+    is_narrow: bool = False  # The key leaves out the repository's files, because the `UsedFiles` are complete.
+
+    def __str__(self) -> str:
+        if not self.fingerprint:
+            return self.key
+        return f"{self.key}-{'narrow' if self.is_narrow else 'whole'}-{self.fingerprint}"
+
 
 class Pass(msgspec.Struct):
     """The stored record of one passing run of a job."""
 
-    key: str
+    entry: EntryName
     run: str
     result: JobResult
     checkout: Parts = {}  # The files that the job both depends on and may write, as it left them.
@@ -49,20 +66,31 @@ class PassStore:
         self._max_bytes = max_bytes
         self._headroom = 0  # The bytes that may be added before the whole cache is measured again.
 
-    def restore(self, job: str, key: Key, folder: Path, staging: Path, check: Callable[[Pass], None]) -> Pass | None:
-        """Return the pass with this key, or None if there is none, and extract its files into `folder`.
+    def entries(self, job: str) -> list[EntryName]:
+        """Return the names of the job's passes, the most recently used first."""
+        names = []
+        with suppress(OSError):
+            for path, _ in _newest_first(self._folder / job):
+                if match := _ENTRY_FILE.fullmatch(path.name):
+                    names.append(EntryName(match[1], match[3] or "", match[2] == "narrow"))
+        return names
+
+    def restore(
+        self, job: str, entry_name: EntryName, folder: Path, staging: Path, check: Callable[[Pass], None]
+    ) -> Pass | None:
+        """Return the pass with this name, or None if there is none, and extract its files into `folder`.
 
         The log and the extra files go into `staging` instead. `check` sees the pass first, and rejects it by raising
         `Uncacheable`. A damaged entry also raises `Uncacheable`, and leaves `folder` as it was.
         """
-        entry = self._entry(job, key)
+        entry = self._entry(job, entry_name)
         if not entry.exists():
             return None
         present = set(folder.iterdir())
         try:
             with ZipFile(entry) as archive:
                 stored = msgspec.json.decode(archive.read("pass.json"), type=Pass)
-                if stored.key != key.digest or stored.result.outcome != "passed":
+                if stored.entry != entry_name or stored.result.outcome != "passed":
                     raise ValueError("it is not this pass")
                 check(stored)
                 for name, mode in stored.modes.items():
@@ -79,20 +107,28 @@ class PassStore:
             raise Uncacheable(f"the stored pass is damaged ({error})") from error
         return stored
 
-    def latest_key(self, job: str) -> Key | None:
-        """Return the key of the job's most recently used pass, or None if there is none or it is damaged."""
-        with suppress(Exception):
-            newest, _ = _newest_first(self._folder / job)[0]
-            with ZipFile(newest) as archive:
-                return msgspec.json.decode(archive.read("key.json"), type=Key)
+    def read_key(self, job: str, name: EntryName) -> Key | None:
+        """Return the key of a pass, or None if it is damaged."""
+        with suppress(Exception), ZipFile(self._entry(job, name)) as archive:
+            return msgspec.json.decode(archive.read("key.json"), type=Key)
         return None
 
-    def remove(self, job: str, key: Key) -> None:
-        """Remove the pass with this key, if there is one."""
-        with suppress(FileNotFoundError, NotADirectoryError):
-            self._entry(job, key).unlink()
+    def read_used_files(self, job: str, name: EntryName) -> bytes:
+        """Return the encoded `UsedFiles` of an observed pass. Raise `ValueError` if the entry is damaged or gone."""
+        try:
+            with ZipFile(self._entry(job, name)) as archive:
+                return archive.read("used.json")
+        except Exception as error:
+            raise ValueError(error) from error
 
-    def save(self, job: str, key: Key, new_pass: Pass, folder: Path, extras: Sequence[Path] = ()) -> None:
+    def remove(self, job: str, name: EntryName) -> None:
+        """Remove the pass with this name, if there is one."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            self._entry(job, name).unlink()
+
+    def save(
+        self, job: str, key: Key, new_pass: Pass, folder: Path, extras: Sequence[Path] = (), used_files: bytes = b""
+    ) -> None:
         """Store a pass with the files in `folder` and the `extras`. Raise `Uncacheable` if it is too large."""
         files = _files_to_store(folder)
         max_bytes = self._max_bytes // 2
@@ -100,19 +136,21 @@ class PassStore:
             raise Uncacheable(f"its files take more than {max_bytes:,} bytes")
         modes = {name: status.st_mode & 0o777 for name, status in files.items()}
         new_pass = msgspec.structs.replace(new_pass, modes=modes, extras=[path.name for path in extras])
-        entry = self._entry(job, key)
+        entry = self._entry(job, new_pass.entry)
         entry.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(entry) as file, ZipFile(file, "w", strict_timestamps=False) as archive:
             archive.writestr("pass.json", msgspec.json.encode(new_pass))
             archive.writestr("key.json", msgspec.json.encode(key))
+            if used_files:
+                archive.writestr("used.json", used_files)
             for name in files:
                 archive.write(folder / name, f"files/{name}")
             for path in extras:
                 archive.write(path, f"extras/{path.name}")
         self._prune(entry)
 
-    def _entry(self, job: str, key: Key) -> Path:
-        return self._folder / job / f"{key.digest}.zip"
+    def _entry(self, job: str, name: EntryName) -> Path:
+        return self._folder / job / f"{name}.zip"
 
     def _prune(self, added: Path) -> None:
         """Remove the least recently used entries, until the job's count and the cache's size are within the limits."""

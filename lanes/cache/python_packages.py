@@ -31,6 +31,7 @@ class InstalledPackages(msgspec.Struct):
     """The parts of a cache key that cover installed Python packages, and the import folders still to be hashed."""
 
     parts: Parts = {}
+    sites: list[str] = []  # `parts` covers every file in these site folders.
     source_folders: list[str] = []  # Python imports from these through PYTHONPATH or an editable install.
 
 
@@ -56,7 +57,7 @@ def read_installed_packages(scope: JobScope, project_environments: Iterable[str]
         installed.parts[name] = {name: digest_of((facts.version, import_path))}
         import_folders += facts.import_path
 
-    sites = []
+    sites = installed.sites
     for folder in dict.fromkeys(map(os.path.realpath, import_folders)):
         if folder.endswith(SITE_FOLDER_NAMES) and os.path.isdir(folder):
             sites.append(folder)

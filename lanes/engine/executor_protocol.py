@@ -23,6 +23,26 @@ class ProcessSpec(Struct, frozen=True, kw_only=True):
     may_use_terminal: bool = True  # If the job has the terminal, and no output is redirected, the process gets it.
 
 
+class CommandWatch(Protocol):
+    """Observes which files the commands of a job on the host use, for the result cache."""
+
+    @property
+    def pid(self) -> int:
+        """The id of the observer's process, which is a child of the slot and no process of the job."""
+
+    def before_command(self, cwd: Path) -> None:
+        """Learn that a command is about to start in this folder."""
+
+    def before_fork(self, import_path: Sequence[str]) -> None:
+        """Learn that the command will be a fork of Lanes, which has imported its modules from these folders."""
+
+    def enter(self) -> None:
+        """Start to observe the calling process, which is about to execute a command."""
+
+    def enter_fork(self) -> None:
+        """Start to observe the calling process, which is a fork that takes the place of a command."""
+
+
 class ExitStatus(Struct, frozen=True):
     """How a process ended."""
 

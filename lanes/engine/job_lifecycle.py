@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,9 +25,11 @@ from lanes.engine.supervisor_factory import create_attempts, create_supervisor, 
 from lanes.engine.workspace_protocol import Workspace
 from lanes.outcome import AttemptReport, FindingKind
 from lanes.plugins import supervise_plugins
-from lanes.results import JobResult
+from lanes.results import LOG, JobResult
 from lanes.secrets.fingerprint import fingerprint
 from lanes.secrets.mask_fields import mask_fields
+
+_FIRST_RUN = "observed-run"  # This folder keeps the evidence of a run that was repeated without the observer.
 
 
 class OpenJob(Struct):
@@ -62,6 +65,7 @@ class JobLifecycle:
         self._factories = factories
         self._job = OpenJob(ScratchDir(ctx.paths, ctx.resources, ctx.run.spares), _describe_for_teardown(ctx))
         self._teardown = factories.teardown(ctx, self._job)
+        self._result_before_run: JobResult | None = None  # This is set once a cached job has begun to run.
         self._time_limit = None if ctx.run.plan.request.hold else ctx.job.definition.timeout
 
     def run(self) -> JobResult:
@@ -85,9 +89,14 @@ class JobLifecycle:
     def _run_and_save_evidence(self) -> JobResult:
         """Prepare and run the job, save its evidence, and return its result. A cache hit skips all of this.
 
-        The secrets in the result are masked, because the result cache stores it.
+        The secrets in the result are masked, because the result cache stores it. The cache calls this a second time if
+        observing the job may have decided its result.
         """
         ctx = self._ctx
+        if self._result_before_run:
+            self._start_over(self._result_before_run)
+        elif ctx.job.definition.is_cached:
+            self._result_before_run = deepcopy(ctx.output.result)
         with self._errors_as_outcome():
             with ctx.cancellation.interruptible(self._time_limit):
                 attempts = self._prepare()
@@ -98,6 +107,21 @@ class JobLifecycle:
         self._report_log_error()
         ctx.output.result = mask_fields(ctx.output.result, ctx.output.masker)
         return ctx.output.result
+
+    def _start_over(self, result_before_run: JobResult) -> None:
+        """Remove what the job's first run has set up, and move the evidence of that run to a folder of its own."""
+        ctx = self._ctx
+        self._teardown.release()
+        # A fault of Lanes' own, such as a container that it could not remove, is not undone by a second run.
+        ctx.output.result = replace(result_before_run, problems=ctx.output.result.problems)
+        evidence = [path for path in ctx.paths.folder.iterdir() if path.name != LOG]
+        target = ctx.paths.folder / _FIRST_RUN
+        target.mkdir()
+        for path in evidence:
+            path.rename(target / path.name)
+        self._job = OpenJob(ScratchDir(ctx.paths, ctx.resources, ctx.run.spares), _describe_for_teardown(ctx))
+        self._teardown = self._factories.teardown(ctx, self._job)
+        self._job.scratch.make()
 
     def _prepare(self) -> Attempts:
         """Create the job's components. Each is stored before it is opened, so teardown also finds a half-open one."""

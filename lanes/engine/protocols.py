@@ -56,5 +56,8 @@ class JobTeardown(Protocol):
     def save_evidence(self) -> None:
         """End the job's processes, and save everything that belongs in the job's folder."""
 
+    def release(self) -> None:
+        """Remove all that was created for the job except its folder, because the job is about to start over."""
+
     def close(self) -> None:
         """Publish the job's folder, and remove everything else that was created for the job."""

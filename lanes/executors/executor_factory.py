@@ -1,5 +1,6 @@
 """Chooses and builds a job's executor, and gives each of its parts the values that it needs."""
 
+import sys
 from typing import cast
 
 from lanes.engine.executor_protocol import Executor
@@ -12,7 +13,11 @@ from lanes.system.signals import signals_blocked
 def create_executor(ctx: JobContext) -> Executor:
     """Return the executor for a job. The Docker modules are imported only for a job with a container or services."""
     job = ctx.job.definition
-    host = HostExecutor(job, ctx.paths, ctx.output.masker)
+    if ctx.run.plan.request.changed and sys.platform == "linux":  # The job's pytest starts an observer of its own.
+        from lanes.injected.syscall_memory import lend_memory_access
+
+        lend_memory_access()
+    host = HostExecutor(job, ctx.paths, ctx.output.masker, ctx.command_watch)
     executor = _create_docker_executor(ctx, host) if job.container or job.services else host
     return _with_own_coverage_files(ctx, executor) if job.artifacts.paths else executor
 

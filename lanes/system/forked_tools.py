@@ -90,24 +90,38 @@ def can_fork(argv: Sequence[str], env: Mapping[str, str], unimportant: Sequence[
     )
 
 
-def fork(argv: Sequence[str], env: Mapping[str, str], cwd: os.PathLike[str], stdout: int, stderr: int) -> int:
+def import_path_of_fork(env: Mapping[str, str]) -> list[str]:
+    """Return the `sys.path` of a fork that has these variables."""
+    assert _baseline
+    return [*pythonpath_entries(env), *_baseline.import_path]
+
+
+def fork(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    cwd: os.PathLike[str],
+    stdout: int,
+    stderr: int,
+    before_tool: Callable[[], None] | None = None,
+) -> int:
     """Start a command for which `can_fork` is true in a session of its own, and return its process id.
 
     The caller has to reap it. If `stdout` is a terminal, that becomes its standard input and controlling terminal.
+    The fork calls `before_tool` before it runs any of the tool's code.
     """
     from lanes.system import forked_interpreter
 
-    assert _baseline
     module, *arguments = argv[len(PYTHON_TOOLS) :]
     tool = _tools[module]
 
     def prepare() -> None:
+        if before_tool:
+            before_tool()
         forbid_forks()
         sys.orig_argv = list(argv)
         tool.prepare()
 
-    import_path = [*pythonpath_entries(env), *_baseline.import_path]
-    return forked_interpreter.start(module, arguments, env, cwd, (stdout, stderr), import_path, prepare)
+    return forked_interpreter.start(module, arguments, env, cwd, (stdout, stderr), import_path_of_fork(env), prepare)
 
 
 def pythonpath_entries(env: Mapping[str, str]) -> list[str]:

@@ -101,8 +101,10 @@ def wait_for(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def may_have_descendants() -> bool:
+def may_have_descendants(other_than: int | None = None) -> bool:
     """Return False if this process certainly has no descendants, without scanning the process table.
+
+    The child `other_than`, which must have no children of its own, does not count.
 
     This relies on `adopt_orphans`, so outside Linux it always returns True.
     """
@@ -112,7 +114,18 @@ def may_have_descendants() -> bool:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return False
-    return True
+    if other_than is None:
+        return True
+    try:
+        children = [_read_children(thread) for thread in os.listdir("/proc/self/task")]
+    except OSError:  # A kernel may be built without these lists.
+        return True
+    return " ".join(children).split() != [str(other_than)]
+
+
+def _read_children(thread: str) -> str:
+    with open(f"/proc/self/task/{thread}/children") as file:
+        return file.read()
 
 
 def send(pid: int, number: int) -> None:

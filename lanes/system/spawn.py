@@ -7,7 +7,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -29,19 +29,36 @@ def stop_ignoring_signals() -> None:
             signal.signal(number, lambda *_: None)
 
 
-def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, stdout: int, stderr: int) -> int:
+def spawn(
+    path: str,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    cwd: Path,
+    stdout: int,
+    stderr: int,
+    before_exec: Callable[[], None] | None = None,
+) -> int:
     """Start a program in a session of its own, and return its process id. The caller has to reap it.
 
     The program has the default action for SIGPIPE and SIGXFSZ. It inherits which other signals are ignored or blocked,
     so call this from a slot process, which has reset both.
 
     If `stdout` is a terminal, it also becomes the program's standard input and its controlling terminal.
+
+    The new process calls `before_exec` just before it becomes the program.
     """
-    take_terminal = None
+    steps: list[Callable[[], None]] = []
     if os.isatty(stdout):
         from lanes.system.foreground import enter_foreground
 
-        take_terminal = partial(enter_foreground, stdout)
+        steps.append(partial(enter_foreground, stdout))
+    if before_exec:
+        steps.append(before_exec)
+
+    def prepare() -> None:
+        for step in steps:
+            step()
+
     process = subprocess.Popen(
         argv,
         executable=path,
@@ -50,7 +67,7 @@ def spawn(path: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, std
         stdout=stdout,
         stderr=stderr,
         start_new_session=True,
-        preexec_fn=take_terminal,
+        preexec_fn=prepare if steps else None,
         close_fds=False,  # After `reset_inherited_state`, only the standard streams are inheritable.
     )
     # Without a return code, `subprocess` would reap the child behind the caller's back, and its exit code be lost.

@@ -71,6 +71,10 @@ class NormalTeardown(Teardown):
         """End the job's processes, run its `teardown` commands, and save its evidence. A cache hit skips this."""
         run_steps(EVIDENCE_STEPS, [self])
 
+    def release(self) -> None:
+        """Remove all that was created for the job except its folder, without publishing that."""
+        run_steps([step for step in CLOSING_STEPS if step != "publish"], [self])
+
     def close(self) -> None:
         """Publish the job's folder, and remove everything else that was created for the job."""
         self.result = self._output.result  # A cache hit replaces the result object.

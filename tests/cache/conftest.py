@@ -1,7 +1,10 @@
 import os
+import sys
 
 import pytest
 
+from lanes.cache.observed_job import OFF_VARIABLE
+from lanes.injected.syscall_observer import Observer, Unobservable
 from tests.cache.support import make_environment
 
 
@@ -19,3 +22,21 @@ def bare(project, bare_path):
     start = project.start
     project.start = lambda *args, env=None, **options: start(*args, env={"PATH": bare_path, **(env or {})}, **options)
     return project
+
+
+@pytest.fixture
+def unobserved(bare):
+    """Turns the observer off, so that every key covers the whole repository."""
+    start = bare.start
+    bare.start = lambda *args, env=None, **options: start(*args, env={OFF_VARIABLE: "1", **(env or {})}, **options)
+
+
+@pytest.fixture(scope="session")
+def observable(tmp_path_factory):
+    """Skips the test where system calls cannot be observed."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux has the observer")
+    try:
+        Observer.start(str(tmp_path_factory.mktemp("observer"))).close()
+    except Unobservable as error:
+        pytest.skip(str(error))

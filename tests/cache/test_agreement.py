@@ -60,7 +60,9 @@ class World:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_cached_run_agrees_with_an_uncached_one(bare, bare_path, seed):
+def test_a_cached_run_agrees_with_an_uncached_one(bare, bare_path, seed, request):
+    if seed % 4 in (1, 2):
+        request.getfixturevalue("unobserved")
     chance = random.Random(seed)
     world = World(bare, in_git=seed % 2)
     broken, hits, failures = [], 0, 0

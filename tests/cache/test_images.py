@@ -10,6 +10,9 @@ def test_a_tag_that_has_moved_to_another_image_is_a_miss(project, api, busybox, 
     try:
         assert [project.run(expect=0).outcomes["main/a"] for _ in range(2)] == ["passed", "cached"]
         api.tag(shell_only, tag)
-        assert project.run(expect=0).job("main/a")["notes"] == ["cache miss: the image of the container changed"]
+        assert project.run(expect=0).job("main/a")["notes"] == [
+            "cache miss: the image of the container changed",
+            "its cache key covers the whole repository: it runs unobserved, because it is in a container",
+        ]
     finally:
         api.remove_image(tag)

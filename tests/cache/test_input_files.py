@@ -1,4 +1,4 @@
-"""Which of the project's files are in the key."""
+"""Which of the project's files are in the key of the whole repository."""
 
 import os
 import shutil
@@ -8,6 +8,8 @@ import pytest
 
 from tests.cache.support import notes, rerun, warm
 from tests.support import Project, tool
+
+pytestmark = pytest.mark.usefixtures("unobserved")
 
 ONE_JOB = "a: {run: 'true', cache: true}"
 

@@ -22,7 +22,7 @@ def test_what_a_needed_job_wrote_counts_in_an_ignored_folder_and_once_it_is_up_t
     assert rerun(bare.run(expect=0)) == ["between", "build"]
     bare.write("../download", "bad")
     bare.write("out/a", "bad")  # So the job has nothing to write.
-    assert notes(bare.run(expect=1)) == "cache miss: out/a from main/build changed"
+    assert "out/a from main/build changed" in notes(bare.run(expect=1))
 
 
 @pytest.mark.parametrize("declared", [", artifacts: out", ""])
@@ -63,7 +63,7 @@ def test_undeclared_outputs_matter_only_when_a_job_waits_for_them(bare):
     assert rerun(bare.run(expect=0)) == ["a", "b"]
 
 
-def test_a_job_is_not_blamed_for_what_a_job_beside_it_declares(bare):
+def test_a_job_is_not_blamed_for_what_a_job_beside_it_declares(bare, unobserved):
     bare.write(".gitignore", "dist")
     bare.jobs("""
         a: {run: 'touch ../started; until test -e ../built; do sleep 0.02; done', cache: true}

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from lanes.cache.cache_key import Key, Uncacheable
-from lanes.cache.pass_store import MAX_PASSES_PER_JOB, Pass, PassStore
+from lanes.cache.pass_store import MAX_PASSES_PER_JOB, EntryName, Pass, PassStore
 from lanes.results import JobResult
 
 PASSED = JobResult(id="main/a", lane="main", name="a", outcome="passed")
@@ -15,7 +15,7 @@ def key(number):
 
 
 def save(store, job, number, folder):
-    store.save(job, key(number), Pass(key(number).digest, "run", PASSED), folder)
+    store.save(job, key(number), Pass(EntryName(key(number).digest), "run", PASSED), folder)
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def contents(folder):
 
 def restored(store, job, number, target):
     target.mkdir(exist_ok=True)
-    return store.restore(job, key(number), target, target / "staging", check=lambda found: None)
+    return store.restore(job, EntryName(key(number).digest), target, target / "staging", check=lambda found: None)
 
 
 def test_any_damage_restores_everything_rightly_or_nothing(tmp_path, folder):

@@ -38,7 +38,7 @@ def test_an_edit_in_the_environment_of_any_python_that_a_job_reaches_is_a_miss(b
     assert {notes(run, job) for job in run.outcomes} == {"cache miss: the installed dep changed"}
 
 
-def test_a_virtual_environment_in_the_project_counts_by_its_packages_whether_or_not_it_is_ignored(bare):
+def test_a_virtual_environment_in_the_project_counts_by_its_packages_whether_or_not_it_is_ignored(bare, unobserved):
     sites = {name: make_environment(bare / name) for name in (".venv", "ignored", "unignored")}
     bare.write(".gitignore", ".venv\nignored")
     bare.jobs("a: {run: 'true', cache: true}")
@@ -69,7 +69,7 @@ def test_a_fresh_install_of_the_same_files_is_a_hit(bare):
     assert rerun(bare.run(expect=0)) == []
 
 
-def test_code_that_python_imports_from_outside_the_project_counts(bare):
+def test_code_that_python_imports_from_outside_the_project_counts(bare, unobserved):
     site = make_environment(bare / ".venv")
     outside = bare.root.parent
     (site / "editable.pth").write_text(f"{outside}/by-pth\n")

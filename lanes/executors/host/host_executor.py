@@ -1,20 +1,23 @@
 """Runs a job's processes on this machine.
 
 The executor lives in a slot process, which runs one job at a time. So every descendant of the current process belongs
-to the job, apart from the daemons that earlier jobs were allowed to leave running.
+to the job, apart from the daemons that earlier jobs were allowed to leave running, and from
+the process that observes a cached job.
 """
 
 from __future__ import annotations
 
 import errno
 import os
+import sys
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanes.config.model.job import Job
-from lanes.engine.executor_protocol import ExitStatus
+from lanes.engine.executor_protocol import CommandWatch, ExitStatus
 from lanes.engine.job_paths import JobPaths
 from lanes.engine.snapshots import Stamp
 from lanes.engine.workspace_protocol import Workspace
@@ -34,6 +37,8 @@ _START_ERRORS: dict[int | None, str] = {
     errno.ENOENT: "the interpreter on its #! line does not exist. Check that line, and that its line ends are LF",
     errno.E2BIG: "its arguments and environment are too long for this system",
 }
+
+_SECONDS_FOR_OBSERVERS = 1.0
 
 # The identities of the processes that earlier jobs in this slot were allowed to leave running.
 _daemons_of_earlier_jobs: set[tuple[int, float]] = set()
@@ -60,11 +65,13 @@ class HostExecutor:
     supports_hold = False
     removes_leaked_containers = False
 
-    def __init__(self, job: Job, paths: JobPaths, masker: Masker) -> None:
+    def __init__(self, job: Job, paths: JobPaths, masker: Masker, watch: CommandWatch | None = None) -> None:
         self.env: dict[str, str] = {}
         self._job = job
         self._paths = paths
         self._masker = masker
+        self._watch = watch
+        self._observer_pid = watch.pid if watch else None
         self._started: dict[int, HostProcess] = {}  # By process id, which is also the id of the command's session.
 
     def open(self, workspace: Workspace) -> None:
@@ -101,10 +108,7 @@ class HostExecutor:
             raise JobError(_explain_missing_program(argv[0], cwd))
         env = env | {"PWD": os.path.normpath(cwd)}
         try:
-            if forked_tools.can_fork(argv, env, self._unimportant_variables()):
-                pid = forked_tools.fork(argv, env, cwd, stdout, stderr)
-            else:
-                pid = spawn(program, argv, env, cwd, stdout, stderr)
+            pid = self._fork_or_spawn(program, argv, env, cwd, stdout, stderr)
         except OSError as error:
             raise JobError(f"{argv[0]!r} could not start: {_START_ERRORS.get(error.errno, error.strerror)}") from None
         except UnicodeEncodeError:
@@ -113,7 +117,7 @@ class HostExecutor:
         return self._started[pid]
 
     def keep_running(self) -> None:
-        if processes.may_have_descendants():
+        if processes.may_have_descendants(self._observer_pid):
             self._tree.keep_running()
 
     def dump_stacks(self, folder: Path, timed_out: bool) -> None:
@@ -139,6 +143,29 @@ class HostExecutor:
         daemons = self._descendants(lambda process: process.identity in _daemons_of_earlier_jobs)
         _daemons_of_earlier_jobs.update(process.identity for process in daemons)
         self._paths.keep_tmpdir = bool(daemons)
+        if not _daemons_of_earlier_jobs:
+            self._wait_for_observers()
+
+    def _wait_for_observers(self) -> None:
+        """Wait until an observer that the job has started is gone. It ends by itself, just after what it observes."""
+        deadline = time.monotonic() + _SECONDS_FOR_OBSERVERS
+        while sys.platform == "linux" and processes.may_have_descendants(self._observer_pid):
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.005)
+            self._reap()
+
+    def _fork_or_spawn(
+        self, program: str, argv: Sequence[str], env: dict[str, str], cwd: Path, stdout: int, stderr: int
+    ) -> int:
+        watch = self._watch
+        if watch:
+            watch.before_command(cwd)
+        if not forked_tools.can_fork(argv, env, self._unimportant_variables()):
+            return spawn(program, argv, env, cwd, stdout, stderr, watch.enter if watch else None)
+        if watch:
+            watch.before_fork(forked_tools.import_path_of_fork(env))
+        return forked_tools.fork(argv, env, cwd, stdout, stderr, watch.enter_fork if watch else None)
 
     def _unimportant_variables(self) -> tuple[str, ...]:
         """Return the variables that are meant for the commands of a Nox session, and not for Nox's own interpreter.
@@ -154,7 +181,7 @@ class HostExecutor:
         jobs leave no process. For them, this check avoids the import of psutil.
         """
         self._reap()
-        if not processes.may_have_descendants():
+        if not processes.may_have_descendants(self._observer_pid):
             return False
         for pid, process in self._started.items():
             if process.exit is None:
@@ -176,11 +203,11 @@ class HostExecutor:
 
     def _descendants(self, prune: Callable[[Running], bool]) -> list[Running]:
         """Return this slot's descendants. A process for which `prune` is true is left out, and so is its subtree."""
-        if not processes.may_have_descendants():
+        if not processes.may_have_descendants(self._observer_pid):
             return []
         from lanes.system.process_table import descendants
 
-        running = descendants(prune, sessions=self._started)
+        running = descendants(lambda process: _is_observer(process) or prune(process), sessions=self._started)
         self._reap()  # A child that ended during the scan is not in `running`, and must not stay a zombie.
         return running
 
@@ -190,6 +217,32 @@ class HostExecutor:
             process = self._started.get(pid)
             if process and process.exit is None:
                 process.exit = ExitStatus(code)
+
+
+def end_new_daemons(observer_pid: int) -> list[str]:
+    """End the processes that `keep_processes` has let the slot's current job leave running, and return their names."""
+    if not processes.may_have_descendants(observer_pid):
+        return []
+    from lanes.engine.termination import terminate_then_kill
+    from lanes.executors.host.host_process_table import HostProcessTable
+    from lanes.executors.process_tree import ProcessTree
+    from lanes.system.process_table import descendants
+
+    tree = ProcessTree(
+        HostProcessTable(descendants),
+        is_exempt=lambda process: _is_observer(process) or process.identity in _daemons_of_earlier_jobs,
+    )
+    names = [process.name for process in tree.to_end(everything=True)]
+    terminate_then_kill(tree)
+    list(processes.reap_all())
+    return names
+
+
+def _is_observer(process: Running) -> bool:
+    """Return whether a process observes system calls. Ending it would break every process that it observes."""
+    from lanes.injected.syscall_messages import SUPERVISOR_NAME
+
+    return process.name == SUPERVISOR_NAME
 
 
 def _explain_missing_program(program: str, cwd: Path) -> str:

@@ -1,0 +1,77 @@
+"""Finds the stored passes of a job whose keys and used files are as they are now, or says what has changed."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from lanes.cache.cache_key import Key, Uncacheable, describe_changes
+from lanes.cache.dependencies import Dependencies
+from lanes.cache.file_roles import FileRoles
+from lanes.cache.pass_store import EntryName, PassStore
+from lanes.cache.used_files import UsedFiles, changed_inputs, changed_outputs
+from lanes.text import list_briefly
+
+
+class PassLookup:
+    """Compares the passes of the job whose folder name is `job` with the `current` state of its dependencies."""
+
+    def __init__(
+        self, store: PassStore, job: str, current: Dependencies, make_roles: Callable[[Dependencies], FileRoles]
+    ) -> None:
+        self._store = store
+        self._job = job
+        self._current = current
+        self._make_roles = make_roles
+        self._entries = store.entries(job)
+        self._used: dict[EntryName, UsedFiles] = {}
+        self._changes: dict[EntryName, list[str]] = {}
+
+    def read_ahead(self) -> None:
+        """Read the files that the most recently used pass depends on, which is the one most likely to be a hit."""
+        if not (self._entries and self._entries[0].is_narrow):
+            self._current.read_repository()
+        if self._entries:
+            self._changed_files(self._entries[0])
+
+    def matches(self) -> Iterator[EntryName]:
+        """Yield the passes whose key and inputs are unchanged, the most recently used first."""
+        for entry in self._entries:
+            if entry.key == self._current_key(entry).digest and not self._changed_files(entry):
+                yield entry
+
+    def check_outputs(self, entry: EntryName) -> None:
+        """Raise `Uncacheable` if a new run would find one of the job's outputs edited. `entry` is from `matches`."""
+        if entry in self._used and (changes := changed_outputs(self._used[entry], self._current.scope, self._roles)):
+            raise Uncacheable(list_briefly(changes))
+
+    def explain_miss(self) -> str:
+        """Return how the job's dependencies differ from those of its most recently used pass."""
+        if self._entries and (stored := self._store.read_key(self._job, self._entries[0])):
+            latest = self._entries[0]
+            changes = self._changed_files(latest) + describe_changes(stored.parts, self._current_key(latest).parts)
+            if changes:
+                return list_briefly(list(dict.fromkeys(changes)))
+        return "no earlier pass"
+
+    def _current_key(self, entry: EntryName) -> Key:
+        return self._current.narrow_key if entry.is_narrow else self._current.whole_key
+
+    def _changed_files(self, entry: EntryName) -> list[str]:
+        """Return a phrase for each change to the files that the observer saw the job use in that pass."""
+        if not entry.fingerprint:
+            return []
+        if entry not in self._changes:
+            self._changes[entry] = self._compare(entry)
+        return self._changes[entry]
+
+    def _compare(self, entry: EntryName) -> list[str]:
+        try:
+            self._used[entry] = UsedFiles.decode(self._store.read_used_files(self._job, entry))
+            return changed_inputs(self._used[entry], self._current.scope, self._roles)
+        except ValueError as error:
+            return [f"the stored pass is damaged ({error})"]
+        except OSError as error:
+            return [f"the files that it used cannot be compared: {error}"]
+
+    @cached_property
+    def _roles(self) -> FileRoles:
+        return self._make_roles(self._current)
