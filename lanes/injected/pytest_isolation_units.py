@@ -97,6 +97,9 @@ class Isolation:
     def files(self, slot: int) -> Sequence[str]:
         return self._running[slot].files
 
+    def has_tests(self, slot: int) -> bool:
+        return bool(self._running[slot].share)
+
     def collected(self, slot: int, inventories: Mapping[str, Any], order: Sequence[str]) -> None:
         """Check the unit's own collection against the controller's, and adopt its order of the tests."""
         unit = self._running[slot]

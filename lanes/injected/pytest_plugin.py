@@ -148,6 +148,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             config.stash[_pool_key].begin(selector, reporter, stream)
     else:
         config.pluginmanager.register(NodeStacks(worker_config.stacks, stream))
+        if _pool_key in config.stash:
+            config.stash[_pool_key].stop_watching()
     # xdist's controller runs no test, and has to pass the plugin's variables on to its nodes.
     if not config.pluginmanager.has_plugin("dsession"):
         _hide_plugin_from_tests(config)

@@ -7,7 +7,6 @@ as soon as it is known. It also sends its reports to the controller, for the ter
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Generator
 from typing import Any
 
@@ -21,6 +20,7 @@ from .pytest_pool_controller import Controller
 from .pytest_pool_coverage import start_in_worker
 from .pytest_pool_dealing import Dealer, Schedule
 from .pytest_pool_fresh import WORKER_PLUGIN, PytestStart
+from .pytest_pool_garbage import collector_paused, freeze, thaw, thaw_for_searches
 from .pytest_pool_launcher import Launcher
 from .pytest_pool_reports import ReportDelivery
 from .pytest_pool_server import WorkerServer, fork_server
@@ -62,6 +62,7 @@ class Pool:
         self._isolation: Isolation | None = None
         self._controller: Controller | None = None
         self._collection_errors: list[str] = []
+        thaw_for_searches(config)
 
     def begin(self, selector: ShareSelector, reporter: ResultReporter, stream: Stream) -> None:
         """Register this plugin in a session that has started, unless the tests cannot be handed out."""
@@ -69,7 +70,7 @@ class Pool:
         self._selector = selector
         self._reporter = reporter
         self._stream = stream
-        self._launcher = Launcher(config, stream, self._start, self._worker_config.attempt_id, self._processes)
+        self._launcher = Launcher(config, stream, self._start, self._worker_config, self._processes)
         reuse: Any = config.pluginmanager.get_plugin(REUSE_PLUGIN)
         if self._worker:
             self._worker.join(selector, reporter, stream, self._worker_config.stacks)
@@ -88,24 +89,34 @@ class Pool:
             return
         config.pluginmanager.register(self)
 
-    def _stand_back(self, note: str) -> None:
+    def stop_watching(self) -> None:
+        """Stop looking for reasons not to fork, in a process that is not going to."""
         self._hazard()
+
+    def _stand_back(self, note: str) -> None:
+        self.stop_watching()
         self._stream.write("note", text=note)
 
     def _hazard(self) -> str | None:
         """Stop watching for hazards, and return the one that was found."""
         return self._hazards.reason() if self._hazards else None
 
+    def _late_reason_for_one_process(self) -> str | None:
+        """Return a reason not to hand the tests out, now that the conftest.py files of all folders are loaded."""
+        plugins = self._config.invocation_params.plugins or ()
+        if not all(isinstance(plugin, str) for plugin in plugins) and self._hazard():
+            return f"{self._hazard()}, and a fresh process cannot get the plugin objects of pytest.main()"
+        return _reason_for_one_process(self._config)
+
     def _fork(self) -> PoolWorker | None:
         """Fork the server, if that is safe. Return None in the controller, and the plugin in each forked worker."""
         if hazard := self._hazard():
             self._launcher.hazard = hazard
             return None
-        # The collector would write to every page that the workers could share, each time that it runs in one of them.
-        gc.freeze()
+        freeze()
         forked = fork_server(self._after_fork)
         if isinstance(forked, WorkerServer):
-            gc.unfreeze()
+            thaw()
             self._launcher.forking_server = forked
             return None
         self._worker = worker = PoolWorker(self._config, forked)
@@ -121,6 +132,8 @@ class Pool:
 
     def _isolate(self, walk: FileWalk, reuse: Reuse) -> None:
         """Fork once all conftest.py files are loaded. The controller then collects only the files without a record."""
+        if self._late_reason_for_one_process():
+            return
         stand_ins = reuse.files_found(walk.files)
         if self._fork():
             self._start_unit(walk, reuse)
@@ -136,15 +149,8 @@ class Pool:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, None, None]:
-        """Collect without the garbage collector, which would walk through the growing heap again and again.
-
-        A threshold of 0 does that unnoticed, so that `gc.disable()` in a conftest.py still has its effect.
-        """
-        first_threshold = gc.get_threshold()[0]
-        gc.set_threshold(0)
-        yield
-        if gc.get_threshold()[0] == 0:
-            gc.set_threshold(first_threshold)
+        with collector_paused():
+            yield
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -156,10 +162,10 @@ class Pool:
         if self._worker is None:
             schedule = self._schedule(session)
             if schedule is None:
-                self._hazard()
+                self.stop_watching()
                 return None
             if self._isolation or not self._fork():
-                return self._control(session, schedule)
+                self._control(session, schedule)
         if self._worker:
             self._worker.run_tests(session)
         return True
@@ -171,7 +177,7 @@ class Pool:
             return None
         if self._isolation:
             return self._isolation.schedule(session, selector, rules, self._stream, self._collection_errors)
-        if reason := _reason_for_one_process(self._config):  # A conftest.py in a subfolder has been loaded since.
+        if reason := self._late_reason_for_one_process():
             self._stand_back(f"All tests ran in one process, because {reason}.")
             return None
         tests = list(selector.items_by_id(session))
@@ -180,13 +186,7 @@ class Pool:
         group_of = find_groups(tests, selector.declared, rules.group_by)
         return Dealer(tests, self._processes, rules.worker_seconds, group_of)
 
-    def _control(self, session: pytest.Session, schedule: Schedule) -> bool | None:
-        plugins = self._config.invocation_params.plugins or ()
-        if self._launcher.hazard and not all(isinstance(plugin, str) for plugin in plugins):
-            if self._isolation:
-                raise pytest.UsageError("--changed cannot pass the plugin objects of pytest.main() to a fresh process")
-            self._stand_back(f"All tests ran in one process, because {self._launcher.hazard}.")
-            return None
+    def _control(self, session: pytest.Session, schedule: Schedule) -> None:
         self._reporter.become_controller()
         self._selector.become_controller()
         delivery = ReportDelivery(session, self._collection_errors)
@@ -196,7 +196,6 @@ class Pool:
         finally:
             if self._isolation:  # The reused tests count, or else pytest would exit as if it had found no test.
                 session.testscollected = len(self._selector.share or ())
-        return True
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

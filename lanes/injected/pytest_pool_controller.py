@@ -38,6 +38,7 @@ class _Worker:
         self.is_idle = False  # It has left its loop over the tests.
         self.is_waiting = False  # It waits for the other workers, before it ends its session.
         self.is_interrupted = False
+        self.has_collection_error = False
         self.in_hand: deque[str] = deque()  # These are the running test and the next one.
         self.is_running = False
         self.finished_count = 0
@@ -142,6 +143,9 @@ class Controller:
         self._answer(worker, request, False if self._interruption else test)
 
     def _deliver(self, worker: _Worker, events: list[Event]) -> None:
+        worker.has_collection_error |= any(event[0] == "not_collected" for event in events)
+        if not self._schedule.has_tests(worker.slot):
+            return
         # pytest-rerunfailures tells the runs of a test apart by these attributes, which xdist adds.
         origin = {"worker_id": f"gw{worker.slot}", "item_index": worker.finished_count}
         worker.failures += self._delivery.deliver(events, origin)
@@ -156,13 +160,23 @@ class Controller:
             worker.is_running = False
         elif kind == "interrupted":
             worker.is_interrupted = True
-            self._interruption.add(*value)
+            worker.is_running = False
+            if self._schedule.has_tests(worker.slot):
+                self._interruption.add(*value)
+        elif kind == "missing":
+            self._fail(1, f"A worker did not collect {value}, although the controller did.")
         elif kind == "session_ended":
             worker.ending, output, worker.coverage = value
             add_coverage(self._session.config, worker.coverage)
             self._launcher.report_output(worker.node, output)
         elif kind == "exiting":
             worker.last_word = [value]
+
+    def _fail(self, status: int, note: str) -> None:
+        """Fail the run for a reason other than a test. Only the first reason is noted."""
+        if not self.failed_status and not self._interruption.is_ctrl_c:
+            self._stream.write("note", text=note)
+        self.failed_status = self.failed_status or status
 
     def _answer(self, worker: _Worker, request: str, answer: object) -> None:
         with suppress(OSError):  # The server is going to report the worker's death.
@@ -194,17 +208,17 @@ class Controller:
             self._read(worker)
         worker.channel.close()
         has_crashed = worker.is_running and worker.ending is None
-        status = 0
+        problem = None
         if has_crashed:
             self._report_crash(worker, worker.in_hand.popleft(), code)
         elif worker.ending is None or code:
-            status = 1
-            if not self._interruption.is_ctrl_c:
-                self._stream.write("note", text=f"A worker ended with {_describe(code)} while no test was running.")
+            problem = (1, f"A worker ended with {_describe(code)} while no test was running.")
         elif worker.ending["failed_by_a_hook"]:
-            status = worker.ending["code"]
-        self.failed_status = self.failed_status or status
-        is_clean = bool(worker.last_word) and not (status or worker.is_interrupted or worker.in_hand)
+            problem = (worker.ending["code"], "A hook failed the session of a worker, which had run only some tests.")
+        if problem and self._schedule.has_tests(worker.slot):
+            self._fail(*problem)
+        flaws = (problem, worker.is_interrupted, worker.has_collection_error, worker.in_hand)
+        is_clean = bool(worker.last_word) and not any(flaws)
         dependencies = worker.last_word[0] if worker.last_word else None
         end = WorkerEnd(has_crashed, is_clean, worker.in_hand, worker.records, worker.coverage, dependencies)
         self._schedule.ended(worker.slot, end)

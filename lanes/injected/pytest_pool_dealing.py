@@ -33,6 +33,9 @@ class Schedule(Protocol):
     def files(self, slot: int) -> Sequence[str] | None:
         """Return the files that the slot's process collects, or None if it has the controller's tests."""
 
+    def has_tests(self, slot: int) -> bool:
+        """Return whether the slot's process has tests to run. If not, nothing that it does can fail the run."""
+
     def collected(self, slot: int, inventories: Mapping[str, Any], order: Sequence[str]) -> None:
         """Learn what the slot's process has found in its `files`."""
 
@@ -52,13 +55,13 @@ class SlotQueue:
     def __init__(self, tests: Sequence[str]) -> None:
         self.tests = deque(tests)
         self.is_given_up = False
-        self._crashes = 0
+        self.crashes = 0
 
     def after(self, end: WorkerEnd) -> None:
         """Take back the tests that a process did not start, and decide whether another process may go on."""
         self.tests.extendleft(reversed(end.unstarted))
-        self._crashes += 1
-        self.is_given_up = not end.has_crashed_in_a_test or self._crashes >= _MAX_CRASHES
+        self.crashes += end.has_crashed_in_a_test
+        self.is_given_up = not end.has_crashed_in_a_test or self.crashes >= _MAX_CRASHES
 
 
 class Dealer:
@@ -88,22 +91,21 @@ class Dealer:
 
     def open(self, slot: int) -> bool:
         queue = self._queues[slot]
-        return not queue.is_given_up and bool(queue.tests)
+        return not queue.is_given_up and (bool(queue.tests) or (queue.crashes > 0 and self._refill(slot)))
 
     def files(self, slot: int) -> None:
         return None
+
+    def has_tests(self, slot: int) -> bool:
+        return True
 
     def collected(self, slot: int, inventories: Mapping[str, Any], order: Sequence[str]) -> None:
         pass
 
     def next_test(self, slot: int) -> str | None:
         tests = self._queues[slot].tests
-        if not tests:
-            for other in sorted(range(len(self._queues)), key=lambda other: -self._loads[other]):
-                if self._steal(slot, other):
-                    break
-            else:
-                return None
+        if not tests and not self._refill(slot):
+            return None
         test = tests.popleft()
         self._started_groups.add(self._key_of[test])
         self._loads[slot] -= self._weight_of[test]
@@ -120,6 +122,11 @@ class Dealer:
 
     def _weigh(self, tests: Sequence[str]) -> int:
         return sum([self._weight_of[test] for test in tests])
+
+    def _refill(self, slot: int) -> bool:
+        """Take tests from the busiest slot that can spare some, and return whether there was one."""
+        others = [other for other, queue in enumerate(self._queues) if queue.tests]
+        return any(self._steal(slot, other) for other in sorted(others, key=lambda other: -self._loads[other]))
 
     def _steal(self, thief: int, victim: int) -> bool:
         """Move whole groups from the end of the victim's queue, until both would end at about the same time."""

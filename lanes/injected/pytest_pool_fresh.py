@@ -24,7 +24,9 @@ class PytestStart(NamedTuple):
         """Make a new process of `spawn_server` run pytest. `invocation` is pytest's `config.invocation_params`."""
         import subprocess
 
-        code = f"import sys; sys.path.insert(0, {PACKAGE_PARENT!r}); import {__name__} as fresh; fresh.main()"
+        # `-c` puts the current folder on the path, where a file of the project could hide a standard module.
+        path = f"[{PACKAGE_PARENT!r}, *filter(None, sys.path)]"
+        code = f"import sys; sys.path[:] = {path}; import {__name__} as fresh; fresh.main()"
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         worker.send(str(invocation.dir), [sys.executable, *flags, "-c", code], environment)
         worker.send(self.path, self.argv, invocation.args, invocation.plugins)

@@ -11,13 +11,14 @@ from typing import Any
 
 import pytest
 
-from .pytest_identity import call_node_hooks, xdist_identity
+from .pytest_identity import call_node_hooks, identity_variables, xdist_identity
 from .pytest_pool_channel import Channel
 from .pytest_pool_coverage import fresh_worker_environment
 from .pytest_pool_fresh import PytestStart
 from .pytest_pool_server import WorkerServer, spawn_server
 from .pytest_pool_worker import Orders
 from .pytest_stream import Stream
+from .pytest_worker_config import WorkerConfig
 
 _SEED_OPTIONS = ("randomly_seed", "random_order_seed")  # pytest-randomly and pytest-random-order draw these at start.
 
@@ -26,7 +27,7 @@ class Launcher:
     """Starts workers through `forking_server`. Without one, it starts fresh processes, and a note gives `hazard`."""
 
     def __init__(
-        self, config: pytest.Config, stream: Stream, start: PytestStart, attempt_id: str, processes: int
+        self, config: pytest.Config, stream: Stream, start: PytestStart, worker_config: WorkerConfig, processes: int
     ) -> None:
         self.forking_server: WorkerServer | None = None
         self.hazard = ""
@@ -34,7 +35,7 @@ class Launcher:
         self._config = config
         self._stream = stream
         self._start = start
-        self._run_id = f"{attempt_id}{stream.call:04x}"
+        self._worker_config = worker_config
         self._processes = processes
         self._serials = itertools.count()
         self._used_slots: set[int] = set()
@@ -55,18 +56,31 @@ class Launcher:
         serial = next(self._serials)
         channel = self.server.start_worker()
         seeds = {name: getattr(config.option, name) for name in _SEED_OPTIONS if hasattr(config.option, name)}
-        node: Any = None
-        if self._processes > 1:
-            identity = {**xdist_identity(config, slot, self._processes, self._run_id), "mainargv": sys.argv}
-            node = SimpleNamespace(config=config, workerinput=identity, gateway=SimpleNamespace(id=f"gw{slot}"))
-            call_node_hooks(config, "pytest_configure_node", node=node)
-        orders = Orders(self._stream.call, slot, node and node.workerinput, self._basetemp(slot, serial), files, seeds)
+        node = self._node(slot) if self._processes > 1 else None
+        variables = identity_variables(node.workerinput) if node else {}
+        if self._worker_config.rules.workers == 1:
+            variables["LANES_WORKER"] = str(slot + 1)
+        worker_input = node.workerinput if node else None
+        orders = Orders(self._stream.call, worker_input, variables, self._basetemp(slot, serial), files, seeds)
         with suppress(OSError):  # The server is going to report the worker's death.
             if self.server.is_fresh:
-                environment = fresh_worker_environment(config, {**self._start.environment, **orders.variables()})
+                environment = fresh_worker_environment(config, {**self._start.environment, **variables})
+                # With different seeds, one id could stand for different tests, as when they come from a set.
+                if not environment.get("PYTHONHASHSEED", "").isdecimal():
+                    environment["PYTHONHASHSEED"] = str(int(self._worker_config.attempt_id[:7], 16))
                 self._start.send_to(channel, config.invocation_params, environment)
             channel.send(*orders)
         return serial, channel, node
+
+    def _node(self, slot: int) -> SimpleNamespace:
+        """Return the stand-in for an xdist node. The job may run its command several times, each with a pool."""
+        commands = self._worker_config.rules.workers
+        number = slot * commands + self._worker_config.worker - 1
+        run_id = f"{self._worker_config.attempt_id}{self._stream.call:04x}"
+        identity = {**xdist_identity(self._config, number, self._processes * commands, run_id), "mainargv": sys.argv}
+        node = SimpleNamespace(config=self._config, workerinput=identity, gateway=SimpleNamespace(id=f"gw{number}"))
+        call_node_hooks(self._config, "pytest_configure_node", node=node)
+        return node
 
     def _basetemp(self, slot: int, serial: int) -> str | None:
         """Return a new folder in the controller's. Workers share files through that parent, as they do under xdist."""

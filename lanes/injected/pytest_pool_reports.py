@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import sys
 import warnings
@@ -22,6 +23,8 @@ _REPORTING_HOOKS = frozenset(
     )
 )
 _ARGUMENTS_OF_A_RUNNING_TEST = frozenset({"item", "pyfuncitem", "fixturedef"})
+_NAMES_THAT_FAIL = frozenset({"exitstatus", "exit", "_exit", "fail"})
+_RAISE = dis.opmap["RAISE_VARARGS"]
 
 
 def silence_reporters(config: pytest.Config) -> None:
@@ -51,6 +54,24 @@ def _is_installed_reporter(config: pytest.Config, plugin: object) -> bool:
     return not any(hook.spec and _ARGUMENTS_OF_A_RUNNING_TEST.intersection(hook.spec.argnames) for hook in hooks)
 
 
+def run_judging_summaries(session: pytest.Session) -> None:
+    """Run, in a worker, each `pytest_terminal_summary` of a conftest.py whose code can fail the session.
+
+    Such a hook may judge what the tests have left in this process. All other summaries are the controller's alone.
+    """
+    config = session.config
+    terminal = config.pluginmanager.get_plugin("terminalreporter")
+    if terminal is None:
+        return
+    arguments = {"terminalreporter": terminal, "exitstatus": session.exitstatus, "config": config}
+    for hook in reversed(config.hook.pytest_terminal_summary.get_hookimpls()):
+        code = getattr(hook.function, "__code__", None)
+        if code is None or not hook.plugin_name.endswith("conftest.py"):
+            continue
+        if _NAMES_THAT_FAIL.intersection(code.co_names) or _RAISE in code.co_code[::2]:
+            hook.function(*[arguments[name] for name in hook.argnames])
+
+
 class ReportForwarder:
     """A pytest plugin that gathers a worker's events, which go out with its next message."""
 
@@ -58,22 +79,27 @@ class ReportForwarder:
         self._config = config
         self._events = events
         self._send_now = send_now
+        self._has_subtests = False
         self._is_registered = False
         config.pluginmanager.register(self)  # This repeats the earlier warnings, which the controller has.
         self._is_registered = True
 
     def pytest_runtest_logstart(self, nodeid: str, location: object) -> None:
+        self._has_subtests = False
         self._events.append(("started", nodeid, location))
 
     def pytest_runtest_logfinish(self, nodeid: str, location: object) -> None:
         self._events.append(("finished", nodeid, location))
 
+    @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "context"):
+            self._has_subtests = True
+        if self._has_subtests:  # The terminal would call this hook, in which pytest fails a failed subtest's parent.
+            self._config.hook.pytest_report_teststatus(report=report, config=self._config)
         self._events.append(("reported", self._serialize(report)))
         if report.failed and report.when != "teardown":  # The failure must not be lost if the teardown crashes.
             self._send_now()
-        if hasattr(report, "context"):  # pytest counts failed subtests in this hook, which the terminal would call.
-            self._config.hook.pytest_report_teststatus(report=report, config=self._config)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

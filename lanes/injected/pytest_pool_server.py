@@ -12,6 +12,7 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
 import warnings
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from contextlib import suppress
 
 from .pytest_pool_channel import PACKAGE_PARENT, Channel
 
+_GRACE_SECONDS = 5
 _Socket = socket.socket  # It is bound now, because pytest-socket replaces it.
 
 
@@ -135,10 +137,14 @@ class _Server:
         self._signals, self._signals_writer = os.pipe()
         os.set_blocking(self._signals_writer, False)
         self._earlier_wakeup = signal.set_wakeup_fd(self._signals_writer)
-        # A worker's exit has to wake the server up. Ctrl-C must not end it, because the workers have yet to clean up.
+        self._is_terminated = False
+        # A worker's exit has to wake the server up. The other signals must not end it while the workers clean up.
         self._earlier_handlers = {
-            number: signal.signal(number, lambda *_: None) for number in (signal.SIGCHLD, signal.SIGINT)
+            number: signal.signal(number, self._on_signal) for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
         }
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        self._is_terminated |= number == signal.SIGTERM
 
     def run(self) -> Channel | None:
         """Return the channel in each new worker, and None in the server once the controller is gone."""
@@ -147,7 +153,8 @@ class _Server:
                 ready, _, _ = select.select([self._connection.fileno(), self._signals], [], [])
                 if self._signals in ready:
                     os.read(self._signals, 4096)
-                    self._report_exits()
+                    for serial, code in self._reap():
+                        self._events.send("exited", serial, code)
                 if self._connection.fileno() in ready:
                     _, descriptors, _, _ = socket.recv_fds(self._connection, 1, 1)
                     if not descriptors:
@@ -155,10 +162,18 @@ class _Server:
                     if channel := self._fork(descriptors[0]):
                         return channel
         finally:
-            for process in self._serials:
-                os.kill(process, signal.SIGKILL)
-            for process in self._serials:
-                os.waitpid(process, 0)
+            self._end_workers()
+
+    def _end_workers(self) -> None:
+        """Kill the workers. If the whole process group has got SIGTERM, their handlers first get some time."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while self._is_terminated and self._serials and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self._reap()
+        for process in self._serials:
+            os.kill(process, signal.SIGKILL)
+        for process in self._serials:
+            os.waitpid(process, 0)
 
     def _fork(self, descriptor: int) -> Channel | None:
         process = _fork_quietly()
@@ -179,8 +194,11 @@ class _Server:
         os.set_inheritable(descriptor, False)
         return Channel(descriptor)
 
-    def _report_exits(self) -> None:
+    def _reap(self) -> list[tuple[int, int]]:
+        """Return the serial and exit code of each worker that has exited since the last call."""
+        exits = []
         for process in list(self._serials):
             ended, status = os.waitpid(process, os.WNOHANG)
             if ended:
-                self._events.send("exited", self._serials.pop(process), os.waitstatus_to_exitcode(status))
+                exits.append((self._serials.pop(process), os.waitstatus_to_exitcode(status)))
+        return exits

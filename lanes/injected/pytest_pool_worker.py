@@ -11,17 +11,17 @@ import os
 import tempfile
 import threading
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
 from os import _exit, getpid  # These are bound now, because a test may replace them.
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import pytest
 
-from .pytest_identity import identity_variables
 from .pytest_pool_channel import Channel
 from .pytest_pool_coverage import take_coverage
-from .pytest_pool_reports import Event, ReportForwarder, silence_reporters
+from .pytest_pool_reports import Event, ReportForwarder, run_judging_summaries, silence_reporters
 from .pytest_pool_server import flush_output
 from .pytest_results import ResultReporter
 from .pytest_reuse_protocol import REUSE_PLUGIN
@@ -34,17 +34,11 @@ class Orders(NamedTuple):
     """The controller's first message to a worker."""
 
     call: int
-    slot: int
     worker_input: dict[str, Any] | None  # This is the xdist identity. The only process of a pool has none.
+    variables: Mapping[str, str]  # These environment variables tell the worker from the others.
     basetemp: str | None
     files: Sequence[str] | None  # A unit collects these files.
     options: Mapping[str, Any]  # The controller has settled these options of pytest, such as a random seed.
-
-    def variables(self) -> dict[str, str]:
-        """Return the environment variables that tell this worker from the others."""
-        if self.worker_input is None:
-            return {}
-        return {**identity_variables(self.worker_input), "LANES_WORKER": str(self.slot + 1)}
 
 
 class PoolWorker:
@@ -58,6 +52,7 @@ class PoolWorker:
             self.orders = Orders(*channel.receive())
         except EOFError:
             _exit(1)
+        self._started: list[pytest.Item] = []
         self._events: list[Event] = []
         self._records: list[str] = []
         self._ending: dict[str, Any] = {"code": 0, "failed_by_a_hook": False}
@@ -70,7 +65,7 @@ class PoolWorker:
 
     def leave_the_controller(self) -> None:
         """Give a forked worker its own variables, temporary folder and files for captured output."""
-        os.environ.update(self.orders.variables())
+        os.environ.update(self.orders.variables)
         if self.orders.basetemp:
             factory = vars(self._config)["_tmp_path_factory"]
             factory._given_basetemp = Path(self.orders.basetemp)
@@ -103,22 +98,19 @@ class PoolWorker:
         self._send("ready", (inventories, list(items) if inventories else []))
         if self.orders.files is not None:  # A hook may select other tests from one file than from all.
             items = {**{item.nodeid: [item] for item in self._selector.deselected}, **items}
-        session.items = []
-        try:
-            test = self._ask("first")
-            following = self._ask("next") if test else None
-            while test and following is not False:
-                self._run(session, items.get(test, []), items.get(following or "", []))
-                test = following
-                following = self._ask("done")
-        finally:
-            # What a conftest.py has made before the fork is shared, and the end of one session may remove it.
-            self._ask("idle")
+        test = self._ask("first")
+        following = self._ask("next") if test else None
+        while test and following is not False:
+            if test not in items:
+                self._send("missing", test)
+            self._run(session, items.get(test, []), items.get(following or "", []))
+            test = following
+            following = self._ask("done")
         session.testscollected = session.testscollected or 1  # A unit without tests has not failed.
 
     def _run(self, session: pytest.Session, items: list[pytest.Item], following: list[pytest.Item]) -> None:
         for item, next_item in zip(items, [*items[1:], *following, None]):
-            session.items.append(item)
+            self._started.append(item)
             self._config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         if session.shouldfail or session.shouldstop:
             self._send("stop", (session.shouldfail, session.shouldstop))
@@ -136,6 +128,14 @@ class PoolWorker:
 
     def pytest_internalerror(self, excrepr: object) -> None:
         self._send("interrupted", ("error", str(excrepr), None))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """Wait for the other workers, because a hook may remove something that was made before the fork."""
+        self._ask("idle")
+        session.items = self._started
+        yield
+        run_judging_summaries(session)
 
     def exit(self, error: BaseException | None) -> NoReturn:
         """Do what Python does at its exit. The process must not return to a script that has called `pytest.main`.
@@ -155,7 +155,8 @@ class PoolWorker:
             output = getattr(self._config, "workeroutput", {})
             self._send("session_ended", (self._ending, output, take_coverage(self._config)))
             threading._shutdown()  # type: ignore[attr-defined]
-            atexit._run_exitfuncs()
+            with suppress(Exception, SystemExit):  # Python 3.9 raises a handler's error here, but not at its exit.
+                atexit._run_exitfuncs()
             flush_output()
             reuse: Any = self._config.pluginmanager.get_plugin(REUSE_PLUGIN)
             self._send("exiting", reuse.unit_ending() if self.orders.files is not None else None)

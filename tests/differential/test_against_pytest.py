@@ -15,8 +15,10 @@ from tests.differential.generator import RandomProject
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "1-3").split("-"))
 
 MODES = {
-    "workers": {"workers": 3},
-    "retries": {"retries": 1, "workers": 2, "env": {"FLAKY": "1"}},
+    "workers": {"workers": 3, "worker_mode": "pytest"},
+    "commands": {"workers": 3, "worker_mode": "command"},
+    "command-retries": {"retries": 1, "workers": 2, "worker_mode": "command", "env": {"FLAKY": "1"}},
+    "retries": {"retries": 1, "workers": 2, "worker_mode": "pytest", "env": {"FLAKY": "1"}},
     "cache": {"cache": True},
     "copy": {"workspace": "copy"},
 }
@@ -57,12 +59,15 @@ class Comparison:
 
     def compare_modes(self):
         run = self.start("run", "modes", expect=int(self.red))
-        for name in MODES.keys() - {"retries"}:
-            self.assert_agrees(run, f"modes/{name}")
         has_flaked = any(self.expected.get(name) == "passed" for name in self.generated.flaky)
-        self.assert_agrees(run, "modes/retries", green=["flaky"] if has_flaked else ["passed", "flaky"])
-        marked = {case.name for case in read_cases(run.job_folder("modes/retries") / "junit.xml") if case.flaky}
-        assert marked <= self.generated.flaky
+        for name, keys in MODES.items():
+            id = f"modes/{name}"
+            if "retries" not in keys:
+                self.assert_agrees(run, id)
+                continue
+            self.assert_agrees(run, id, green=["flaky"] if has_flaked else ["passed", "flaky"])
+            marked = {case.name for case in read_cases(run.job_folder(id) / "junit.xml") if case.flaky}
+            assert marked <= self.generated.flaky
 
     def compare_shards(self):
         for shard in (1, 2):
@@ -72,8 +77,9 @@ class Comparison:
 
     def compare_failed(self, before):
         """`--failed` runs what had failed and what that failure had kept from running, and each as pytest would."""
-        run = self.start("run", "modes/workers", "--failed")
+        run = self.start("run", "modes/workers", "modes/commands", "--failed")
         found = statuses(run.job_folder("modes/workers") / "junit.xml")
+        assert statuses(run.job_folder("modes/commands") / "junit.xml") == found
         context = f"--failed after {self.history}:\n{run.output}"
         assert found == {name: self.expected[name] for name in found}, context
         assert {name for name, status in before.items() if status == "failed"} <= found.keys(), context

@@ -1,0 +1,73 @@
+"""Spares a pool most of the garbage collector's work, without letting the tests see that.
+
+Nearly all that pytest creates during its collection stays alive, so the collector would walk through it in vain. In a
+forked worker, it would also make a copy of each page of memory that the workers share.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import pytest
+
+_IS_TUNABLE = hasattr(gc, "freeze")  # PyPy has another collector.
+
+
+def _precede(patch: pytest.MonkeyPatch, name: str, first: Callable[[], object]) -> None:
+    """Make a function of the module `gc` call `first` before it does its work."""
+    function = getattr(gc, name)
+
+    @wraps(function)
+    def preceded(*arguments: Any, **keywords: Any) -> Any:
+        first()
+        return function(*arguments, **keywords)
+
+    patch.setattr(gc, name, preceded)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Return a context without automatic collections. They resume as soon as any code uses their thresholds."""
+    if not _IS_TUNABLE:
+        yield
+        return
+    set_threshold = gc.set_threshold
+    saved = [gc.get_threshold()[0]]
+
+    def resume() -> None:
+        if saved:
+            set_threshold(saved.pop())
+
+    set_threshold(0)  # Unlike `gc.disable()`, this leaves `gc.isenabled()` to the tests.
+    with pytest.MonkeyPatch.context() as patch:
+        _precede(patch, "get_threshold", resume)
+        _precede(patch, "set_threshold", resume)
+        try:
+            yield
+        finally:
+            resume()
+
+
+def thaw_for_searches(config: pytest.Config) -> None:
+    """End the freeze once a test searches the heap. A check for leaks would otherwise miss the frozen objects."""
+    if _IS_TUNABLE:
+        patch = pytest.MonkeyPatch()
+        config.add_cleanup(patch.undo)
+        _precede(patch, "get_objects", gc.unfreeze)
+        _precede(patch, "get_referrers", gc.unfreeze)
+
+
+def freeze() -> None:
+    """Hide all objects that exist now from the collector."""
+    if _IS_TUNABLE:
+        gc.freeze()
+
+
+def thaw() -> None:
+    """Undo `freeze`. The controller's last collection then reports what the imports have left unclosed."""
+    if _IS_TUNABLE:
+        gc.unfreeze()
