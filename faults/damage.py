@@ -5,16 +5,19 @@ from pathlib import Path
 from random import Random
 
 
-def corrupt_state(state: Path, random: Random, share: float = 1) -> None:
+def corrupt_state(state: Path, random: Random, share: float) -> None:
     """Damage this share of the files in `.lanes`, apart from the runs' folders."""
     files = [path for path in _files(state) if path.relative_to(state).parts[0] not in ("runs", "out", ".gitignore")]
     _damage(files, random, share)
 
 
-def corrupt_environments(folder: Path, random: Random) -> None:
-    """Damage or delete some of the files in `.nox`. Bytecode is spared, because Lanes leaves that to Python."""
+def corrupt_environments(folder: Path, random: Random, share: float) -> None:
+    """Change or delete one installed module, and damage this share of the files in `.nox`.
+
+    Bytecode is spared, because Lanes leaves that to Python.
+    """
     files = [path for path in _files(folder) if path.suffix != ".pyc"]
-    _damage(files, random, share=random.choice((0, 0.02, 0.2, 1)))
+    _damage(files, random, share)
     if modules := [path for path in files if path.match("dependency/part_*.py")]:
         victim = random.choice(modules)
         if random.random() < 0.3:

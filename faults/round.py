@@ -68,14 +68,10 @@ class Round:
         sample_project.write(testbed.root, scenario, self._docker.image if self._docker else "")
         self._warm_up()
         sample_project.edit(testbed.root, scenario)
-        random = Random(scenario.seed)
-        match scenario.fault:
-            case "corrupt cache":
-                damage.corrupt_state(testbed.root / ".lanes", random)
-            case "corrupt record":
-                damage.corrupt_state(testbed.root / ".lanes", random, share=random.choice((0.3, 1)))
-            case "corrupt environment":
-                damage.corrupt_environments(testbed.root / ".nox", random)
+        if scenario.fault == "corrupt environment":
+            damage.corrupt_environments(testbed.root / ".nox", Random(scenario.seed), scenario.damaged_share)
+        elif scenario.damaged_share:
+            damage.corrupt_state(testbed.root / ".lanes", Random(scenario.seed), scenario.damaged_share)
 
     def _warm_up(self) -> None:
         """Run the jobs that the scenario wants to have passed before."""

@@ -40,6 +40,7 @@ SECOND_FAULTS = ("SIGTERM", "SIGKILL", "killed slot")
 DISKS = ("disk", "disk/project/.lanes", "disk/tmp", "disk/published")
 
 _RECORD_FAULTS = ("corrupt record", "foreign record")
+_DAMAGED_SHARES = {"corrupt cache": (1,), "corrupt record": (0.3, 1), "corrupt environment": (0, 0.02, 0.2, 1)}
 _SUITE_FAULTS = ("killed worker", "killed controller", *_RECORD_FAULTS)
 # The longest delay after the start of a slow job. It covers the making of a container, a record or an environment.
 _START_SECONDS = {"container": 2.5, "suite": 0.4, "session": 1.0}
@@ -95,6 +96,7 @@ class Scenario(Struct, frozen=True, kw_only=True):
     changed: bool  # Whether the run is given --changed.
     warm_record: bool  # Whether the suite has passed with --changed before, and has been edited since.
     warm_environment: bool  # Whether the Nox session has passed before.
+    damaged_share: float  # The share of the kept files that the fault damages.
     disk: str  # The folder on which a small disk is mounted, or an empty string.
 
     @property
@@ -164,6 +166,7 @@ def draw_scenario(seed: int) -> Scenario:
         warm_record=changed and (fault in _RECORD_FAULTS or random.random() < 0.5),
         warm_environment="session" in jobs and (fault == "corrupt environment" or random.random() < 0.5),
         disk=random.choice(DISKS + DISKS[:2]) if fault == "full disk" else "",
+        damaged_share=random.choice(_DAMAGED_SHARES.get(fault, (0,))),
     )
 
 

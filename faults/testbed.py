@@ -43,7 +43,7 @@ class Testbed:
         self.earlier_runs: set[Path] = set()
         if small_disk:
             (base / small_disk).mkdir(parents=True)
-            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", base / small_disk], check=True)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "none", base / small_disk], check=True)
         for folder in (self.markers, self.root, self.tmp, self.published):
             folder.mkdir(parents=True, exist_ok=True)
         self.env = {

@@ -19,12 +19,15 @@ def first_scenario(wanted):
     return next(filter(wanted, map(draw_scenario, itertools.count(1))))
 
 
-def scenario_with_one_failure(kind, ending):
-    """Return a scenario that does not depend on timing, because its fault is only a corrupt cache."""
+def scenario_with_one_failure(kind, ending, fault="corrupt cache"):
+    """Return a scenario that does not depend on timing, because its fault is set up before the run."""
 
     def wanted(scenario):
         failing = [(job.kind, job.ending) for job in scenario.jobs if not job.passes]
-        return scenario.fault == "corrupt cache" and len(scenario.jobs) == 4 and failing == [(kind, ending)]
+        if fault == "corrupt environment" and scenario.damaged_share:
+            return False  # A damaged manifest alone would make Lanes install everything again.
+        job_count = 4 if fault == "corrupt cache" else 5
+        return scenario.fault == fault and len(scenario.jobs) == job_count and failing == [(kind, ending)]
 
     return first_scenario(wanted)
 
@@ -40,7 +43,7 @@ def test_every_promise_holds(fault, request):
     assert run_round(scenario).violations == [], f"seed {scenario.seed}: {scenario}"
 
 
-# Each bug is a module, code to append to it, the kind and ending of the failing job, and the expected violation.
+# Each bug is a module, code to append to it, the arguments of `scenario_with_one_failure`, and the expected violation.
 BREAKS = {
     "orphans live on": (
         "executors/host/host_executor.py",
@@ -77,6 +80,18 @@ BREAKS = {
         "def job_case(job): return None\ndef problem_cases(problems): return []",
         ("plain", "exit 1"),
         "bad report: they disagree",
+    ),
+    "a record is reused after an edit": (
+        "injected/reuse_dependencies.py",
+        "DependencyReader.first_change = lambda *_: None",
+        ("suite", "failed test", "foreign record"),
+        "false green: test_3 is green",
+    ),
+    "a kept environment is not checked": (
+        "environments/layers.py",
+        "Layer.check = lambda _: (None, [])\ndef restore(*_): return None, []",
+        ("plain", "exit 1", "corrupt environment"),
+        "lost result: main/session had finished with 'pass'",
     ),
 }
 
