@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
 from fnmatch import fnmatchcase, translate
 from functools import cache
 from pathlib import Path
@@ -130,13 +130,11 @@ class Walk:
         # Globs only go down, but a patch or a fixture among a cached job's inputs may lie outside the project.
         inside = re.sub(r"^(/|(\.\./)+)", "", glob)
         start = glob.removesuffix(inside)
-        parts = tuple(part for part in inside.split("/") if part not in ("", "."))
-        if not parts:  # The glob names only a folder, such as ".", which stands for all of its files.
-            parts = ("**",)
+        parts = _parts(inside)
         # A link on this path is one that the glob names, so the bounds for wildcards do not apply to it.
         self._literal_path = f"{start}{'/'.join(parts)}/"
         real_start = self._real_folder(root / start) if start else self._real_root
-        self._pending = deque([_Folder(start, real_start, _expand_globstar(parts), parent=None, behind_link=False)])
+        self._pending = deque([_Folder(start, real_start, self._first_remainders(parts), None, behind_link=False)])
         while self._pending:
             self._search(self._pending.popleft())
 
@@ -149,6 +147,9 @@ class Walk:
         if is_folder:
             return bool(self._descend(remainders, name))
         return bool(_file_test(remainders)(name))
+
+    def _first_remainders(self, parts: tuple[str, ...]) -> _Remainders:
+        return _expand_globstar(parts)
 
     def _search(self, folder: _Folder) -> None:
         """Record the folder's matching files, and queue its subfolders."""
@@ -251,19 +252,72 @@ class Walk:
 
     def _descend(self, remainders: _Remainders, name: str) -> _Remainders:
         """Return what is left of the glob inside the folder `name`, which is nothing if the glob does not enter it."""
-        only_by_name = name in _PRIVATE_FOLDERS or (self._skip is not None and self._skip(name))
-        below: _Remainders = frozenset()
-        for parts in remainders:
-            if parts[0] == "**":
-                if not only_by_name:
-                    below |= _expand_globstar(parts)
-            elif parts[0] == name or (not only_by_name and fnmatchcase(name, parts[0])):
-                below |= _expand_globstar(parts[1:] or ("**",))
-        return below
+        return _remainders_below(remainders, name, self._skip is not None and self._skip(name))
 
     def _real_folder(self, path: Path | str) -> str:
         """Return the path with its links resolved, and with a "/" at the end."""
         return os.path.join(self._file_system.realpath(str(path)), "")
+
+
+class SharedWalk(Walk):
+    """One search for several globs that start with `**`, each of which would otherwise list the whole tree again.
+
+    It follows no link to a folder, and only records those in `links`.
+    """
+
+    def __init__(self, root: Path, globs: Sequence[str], file_system: FileSystem) -> None:
+        self._globs = globs
+        super().__init__(root, "**", file_system=file_system)
+
+    @staticmethod
+    def accepts(glob: str) -> bool:
+        """Return whether a glob can share a walk. Inside a private folder, a glob's own walk may skip listings."""
+        return glob.startswith("**/") and _PRIVATE_FOLDERS.isdisjoint(glob.split("/"))
+
+    def folders_without_links(self) -> set[str]:
+        """Return the paths, joined to the root, of the searched folders with none of `links` anywhere below them."""
+        folders = set(self.folders)
+        for link in self.links:
+            while link := link.rpartition("/")[0]:
+                folders.discard(f"{link}/")
+        return {os.path.join(self._root, folder.removesuffix("/")) for folder in folders}
+
+    def _first_remainders(self, parts: tuple[str, ...]) -> _Remainders:
+        return frozenset().union(*(_expand_globstar(_parts(glob)) for glob in self._globs))
+
+    def _follow(self, parent: _Folder, name: str) -> bool:
+        self.links.append(parent.path + name)
+        return True
+
+
+def matches_any(glob: str, names_by_folder: Mapping[str, Sequence[str]]) -> bool:
+    """Return whether the glob matches one of these files, judging by their paths alone."""
+    start = _expand_globstar(_parts(glob))
+    for folder, names in names_by_folder.items():
+        remainders = start
+        for step in filter(None, folder.split("/")):
+            remainders = _remainders_below(remainders, step, False)
+        if any(map(_file_test(remainders), names)):
+            return True
+    return False
+
+
+def _remainders_below(remainders: _Remainders, name: str, is_skipped: bool) -> _Remainders:
+    """Return what is left of a glob inside the folder `name`. No wildcard enters a skipped or a private folder."""
+    only_by_name = is_skipped or name in _PRIVATE_FOLDERS
+    below: _Remainders = frozenset()
+    for parts in remainders:
+        if parts[0] == "**":
+            if not only_by_name:
+                below |= _expand_globstar(parts)
+        elif parts[0] == name or (not only_by_name and fnmatchcase(name, parts[0])):
+            below |= _expand_globstar(parts[1:] or ("**",))
+    return below
+
+
+def _parts(glob: str) -> tuple[str, ...]:
+    """Split a glob into names. One that names only a folder, such as ".", stands for all of that folder's files."""
+    return tuple(part for part in glob.split("/") if part not in ("", ".")) or ("**",)
 
 
 def is_literal(name: str) -> bool:

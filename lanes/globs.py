@@ -18,7 +18,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lanes.errors import JobError
-from lanes.glob_walk import HOST, Entries, FileSystem, Walk, is_literal
+from lanes.glob_walk import HOST, Entries, FileSystem, SharedWalk, Walk, is_literal, matches_any
 
 
 def matches(root: Path, patterns: Iterable[str], within: Path | None = None, file_system: FileSystem = HOST) -> Entries:
@@ -27,9 +27,28 @@ def matches(root: Path, patterns: Iterable[str], within: Path | None = None, fil
     With `within`, no wildcard follows a link out of that folder. Such a link, or a dangling one, is returned as itself.
     """
     files: Entries = {}
+    patterns = list(patterns)
+    shared = [pattern for pattern in patterns if SharedWalk.accepts(pattern)]
+    if len(shared) > 1:
+        patterns = [pattern for pattern in patterns if not SharedWalk.accepts(pattern)]
+        walk = SharedWalk(root, shared, file_system)
+        files.update(walk.files)
+        if walk.links:  # Whether a link is followed depends on the glob, so each goes back for those.
+            finished = walk.folders_without_links()
+            for pattern in shared:
+                files.update(Walk(root, pattern, within=within, without=finished, file_system=file_system).files)
     for pattern in patterns:
         files.update(Walk(root, pattern, within=within, file_system=file_system).files)
     return dict(sorted(files.items()))
+
+
+def unmatched(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """Return the patterns that match none of these relative paths of files. No folder is read."""
+    names_by_folder: dict[str, list[str]] = {}
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        names_by_folder.setdefault(folder, []).append(name)
+    return [pattern for pattern in dict.fromkeys(patterns) if not matches_any(pattern, names_by_folder)]
 
 
 def require(root: Path, patterns: Iterable[str], key: str, within: Path | None = None) -> Entries:

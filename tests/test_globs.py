@@ -5,7 +5,7 @@ import pytest
 
 from lanes.errors import JobError
 from lanes.glob_walk import Walk
-from lanes.globs import files_below, matches, require
+from lanes.globs import files_below, matches, require, unmatched
 from lanes.system.filesystem import make_folders, remove_tree
 
 FILES = ["a.xml", "b.txt", "out/a.xml", "out/deep/b.xml", ".hidden/a.xml", ".git/a.xml", ".lanes/a.xml", "x[1].xml"]
@@ -141,6 +141,26 @@ RUNNER = """
       done
       echo '</testsuite>'; } > "$LANES_JUNIT"
 """
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_several_globs_match_what_each_matches_alone(project, seed):
+    rng = random.Random(seed)
+    names = ["a", "b", "c", ".git"]
+    folders = ["/".join(["top", *rng.choices(names, k=rng.randrange(4))]) for _ in range(12)]
+    for folder in folders:
+        project.write(f"{folder}/{rng.choice('xyz')}.{rng.choice(['py', 'txt'])}", "")
+    for number in range(rng.randrange(5)):
+        target = rng.choice([*folders, ".", "absent"])
+        (project / rng.choice(folders) / f"link{number}").symlink_to(project / target)
+    choices = ["**/*.py", "**/x.*", "**/a", "**/a/*/y.*", "**/b/**/*.txt", "**/link*", "**/.git/*", "a/**", "*/z.*"]
+    patterns = rng.sample(choices, 4)
+    root = project / "top"
+    for within in (None, root):
+        alone = {name for pattern in patterns for name in matches(root, [pattern], within)}
+        assert list(matches(root, patterns, within)) == sorted(alone)
+    if not any(path.is_symlink() for path in root.rglob("*")):
+        assert unmatched(choices, files_below(root)) == [each for each in choices if not matches(root, [each])]
 
 
 def test_no_test_of_a_suite_disappears_behind_a_link_a_typo_or_a_copy(project):

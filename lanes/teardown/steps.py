@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from lanes import globs
 from lanes.engine import artifacts, mask_files
 from lanes.engine.executor_protocol import JobFiles
 from lanes.engine.journal import JobFacts
@@ -99,11 +100,7 @@ class Teardown(ABC):
         job_facts = self._job_facts
         if not job_facts.artifacts or (files := self._job_files("artifacts")) is None:
             return
-        matches_by_glob: dict[str, dict[str, Stamp]] = {}
-        stamps: dict[str, Stamp] = {}
-        for glob in job_facts.artifacts:
-            matches_by_glob[glob] = files.stamps([glob], confined=True)
-            stamps |= matches_by_glob[glob]
+        stamps = files.stamps(job_facts.artifacts, confined=True)
         written = {name: stamps[name] for name in self._written_artifacts(stamps)}
         unchanged = {name: stamp for name, stamp in stamps.items() if name not in written}
 
@@ -119,7 +116,7 @@ class Teardown(ABC):
                 f"left out of its artifacts, because this attempt did not write them: {list_briefly(sorted(unchanged))}"
             )
         counted = written if job_facts.unchanged == "drop" else stamps
-        unmatched_globs = [glob for glob, matches in matches_by_glob.items() if counted.keys().isdisjoint(matches)]
+        unmatched_globs = globs.unmatched(job_facts.artifacts, counted)
         if unmatched_globs and self.result.attempts:
             note = f"it wrote no file that matches its artifacts: {', '.join(unmatched_globs)}"
             if job_facts.cwd != ".":
