@@ -14,6 +14,7 @@ XFAIL = "@pytest.mark.xfail\ndef test_known(): assert False\n"
 ERRORS = {
     "all-skipped": (SKIPS, pytest_job()),
     "all-skipped-on-workers": (SKIPS, pytest_job(workers=2)),
+    "all-skipped-in-commands": (SKIPS, pytest_job(workers=2, worker_mode="command")),
     "all-skipped-plain": (SKIPS, PLAIN),
     "module-skipped": ("pytest.importorskip('no_such_driver')", pytest_job()),
     "none-collected": ("", pytest_job()),
@@ -25,6 +26,7 @@ ERRORS = {
 }
 PASSES = {
     "one-passes-on-workers": (ONE_PASSES, pytest_job(workers=3)),
+    "one-passes-in-commands": (ONE_PASSES, pytest_job(workers=3, worker_mode="command")),
     "xfail": (XFAIL, pytest_job()),
     "xfail-plain": (XFAIL, PLAIN),
     "skips-allowed": (SKIPS, pytest_job(min_tests=0)),

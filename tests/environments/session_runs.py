@@ -61,9 +61,9 @@ class Sessions:
     log = property(lambda self: self.last.log("main/t"))
 
 
-def workers_run(sessions, body):
-    """Run the body in two workers, whose suite has a test for each."""
+def workers_run(sessions, body, mode="command"):
+    """Run the body as the session of a job with two workers, whose suite has a test for each."""
     sessions.project.write("test_a.py", "def test_a(): pass\ndef test_b(): pass\n")
-    sessions.project.jobs("t: {nox: t, suite: pytest, workers: 2}")
+    sessions.project.jobs(f"t: {{nox: t, suite: pytest, workers: 2, worker_mode: {mode}}}")
     sessions.write(f"{body}\nsession.run(sys.executable, '-m', 'pytest', external=True)", top="import sys")
     return sessions.run()

@@ -258,6 +258,11 @@ def test_workers_share_one_environment_and_go_through_its_steps_together(session
     assert sessions.log.count("Successfully installed two-1") == 1
 
 
+def test_a_session_runs_once_if_pytest_starts_the_workers(sessions):
+    body = "session.run('sh', '-c', 'pip install two', external=True)\nlook(session)"
+    assert workers_run(sessions, body, mode="pytest") == [{"two": "1"}]
+
+
 def test_workers_whose_script_installs_have_an_environment_each(sessions):
     workers_run(sessions, "session.run('sh', '-c', 'pip install two', external=True)\nlook(session)")
     assert len({look["two"][2] for look in sessions.looks}) == 2
@@ -265,7 +270,7 @@ def test_workers_whose_script_installs_have_an_environment_each(sessions):
 
 def test_a_failed_installation_fails_every_worker(sessions):
     sessions.project.write("test_a.py", "def test_a(): pass\n")
-    sessions.project.jobs("t: {nox: t, suite: pytest, workers: 2}")
+    sessions.project.jobs("t: {nox: t, suite: pytest, workers: 2, worker_mode: command}")
     sessions.installs("absent")
     assert sessions.run(expect=1) == []
 

@@ -3,6 +3,8 @@
 import json
 import textwrap
 
+import pytest
+
 from lanes.junit.reader import read_cases
 
 # Loading every installed plugin would triple the time of these tests.
@@ -19,6 +21,34 @@ def note(text):
     with open(os.path.join(os.environ["LANES_JOB_DIR"], "notes"), "a") as file:
         file.write(f"{text}\\n")
 """
+
+# In the first attempt, `meet` waits for that many workers. Otherwise a quick one may take all tests of a slow one.
+MEET = """
+import time
+
+def meet(count):
+    folder = pathlib.Path(os.environ["LANES_JOB_DIR"])
+    (folder / f"met-{os.getpid()}").touch()
+    deadline = time.monotonic() + 120
+    while os.environ["LANES_ATTEMPT"] == "1" and len(list(folder.glob("met-*"))) < count:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+"""
+
+MODES = ("pytest", "command")
+in_both_modes = pytest.mark.parametrize("mode", MODES)
+
+
+def for_both_modes(scenarios):
+    """Replace each scenario that has `workers` and no `worker_mode` with two: NAME-pytest and NAME-command."""
+    expanded = {}
+    for name, (source, job, *files) in scenarios.items():
+        if "workers" not in job or "worker_mode" in job:
+            expanded[name] = (source, job, *files)
+            continue
+        for mode in MODES:
+            expanded[f"{name}-{mode}"] = (source, job | {"worker_mode": mode}, *files)
+    return expanded
 
 
 def passing(*names):

@@ -30,7 +30,7 @@ def test_workers_share_a_hatch_environment_that_replaces_and_drops_variables(pro
     project.write("lib/helper.py", "")
     project.write("test_it.py", "import helper\ndef test_one(): pass\ndef test_two(): pass")
     project.lanes("init", expect=0)
-    project.write("lanes.yaml", (project / "lanes.yaml").read_text() + "defaults: {workers: 2}")
+    project.write("lanes.yaml", (project / "lanes.yaml").read_text() + "defaults: {workers: 2, worker_mode: command}")
     run = project.run(expect=0, env={"HATCH_DATA_DIR": tmp_path / "data", "HATCH_CACHE_DIR": tmp_path / "cache"})
     assert run.result["tests"]["passed"] == 2
 

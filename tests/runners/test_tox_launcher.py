@@ -127,8 +127,9 @@ CONFIGS = {
     ("command", "config"),
     [
         ("tox: unit, workers: 2", "tox.ini"),
+        ("tox: unit, workers: 2, worker_mode: command", "tox.ini"),
         ("run: [tox, run, -e, unit]", "tox.toml"),
-        ("run: sh ci.sh, workers: 2", "pyproject.toml"),
+        ("run: sh ci.sh, workers: 2, worker_mode: command", "pyproject.toml"),
     ],
 )
 def test_a_suite_runs_through_tox(project, command, config):

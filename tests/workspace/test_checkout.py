@@ -212,7 +212,7 @@ def test_appended_data_adds_up_in_whichever_order_the_jobs_run(measured):
 def test_workers_replace_the_data_of_an_earlier_run(measured):
     measured.jobs("""
         whole: {run: coverage run use.py, opt_in: true}
-        tests: {run: coverage run -m pytest, suite: pytest, workers: 2, env: {MATRIX_PART: half}}
+        tests: {run: coverage run -m pytest, suite: pytest, workers: 2, worker_mode: command, env: {MATRIX_PART: half}}
         lint: {run: "true"}
         """)
     measured.run("main/whole", expect=0)
@@ -224,11 +224,13 @@ def test_workers_replace_the_data_of_an_earlier_run(measured):
     assert not (measured / ".coverage").exists()
 
 
-def test_a_report_of_one_workers_coverage_is_named_as_such(measured):
+@pytest.mark.parametrize(("mode", "warnings"), [("pytest", 0), ("command", 1)])
+def test_a_report_of_one_workers_coverage_is_named_as_such(measured, mode, warnings):
     measured.write("test_other.py", TEST)
-    measured.jobs("tests: {run: pytest -p pytest_cov.plugin --cov --cov-report=xml, suite: pytest, workers: 2}")
+    command = "pytest -p pytest_cov.plugin --cov --cov-report=xml"
+    measured.jobs(f"tests: {{run: {command}, suite: pytest, workers: 2, worker_mode: {mode}}}")
     notes = measured.run("-j2", expect=0, env=ONLY_PYTEST).job("main/tests")["notes"]
-    assert sum("covers only one worker's tests" in note for note in notes) == 1
+    assert sum("covers only one worker's tests" in note for note in notes) == warnings
 
 
 def test_builds_wait_for_each_other_but_the_rest_of_their_jobs_does_not(package):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.runners.support import in_both_modes
 from tests.support import NOX, is_running, tool, wait_until
 
 BREAKS = """
@@ -105,18 +106,19 @@ def test_a_pass_is_not_cached_if_the_user_typed_into_it(project, terminal):
     assert "not cached: it was given input from the keyboard" in window.wait(0).job("main/job")["notes"]
 
 
-def test_a_breakpoint_works_in_one_of_several_workers(project, terminal):
+@in_both_modes
+def test_a_breakpoint_works_in_one_of_several_workers(project, terminal, mode):
     project.write("test_a.py", BREAKS)
     project.write("test_b.py", "def test_b(): pass\n")
-    project.jobs("job: {run: [pytest], suite: pytest, workers: 2}")
+    project.jobs(f"job: {{run: [pytest], suite: pytest, workers: 2, worker_mode: {mode}}}")
     window = terminal("run")
     window.answer("(Pdb) ", "p n * 1111\r")
     window.answer("6666\n(Pdb) ", "c\r")
     run = window.wait(0)
     assert run.job("main/job")["tests"]["passed"] == 2
-    assert "[1] " in window.text
-    assert "[2] " in window.text
-    assert "] 6666\n" in run.log("main/job")
+    is_labelled = mode == "command"
+    assert ("[1] " in window.text, "[2] " in window.text) == (is_labelled, is_labelled)
+    assert ("] 6666\n" if is_labelled else "6666\n") in run.log("main/job")
 
 
 @pytest.mark.parametrize("way", ["nox job", "nox -s main", "tox", "uv run"])

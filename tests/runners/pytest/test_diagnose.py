@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.runners.support import counts, passing, pytest_job, run_scenarios
+from tests.runners.support import counts, for_both_modes, in_both_modes, passing, pytest_job, run_scenarios
 
 
 def halfway(statement):
@@ -17,6 +17,8 @@ def pytest_sessionfinish(session):
     session.exitstatus |= any(item.name == "test_b" for item in session.items)
 """
 KILLED_AT_THE_END = "import os\ndef pytest_sessionfinish(session): session.items and os.kill(os.getpid(), 9)"
+# Forked workers share one collection. Reading this variable at import makes the pool start fresh processes.
+FRESH_WORKERS = "os.environ.get('PYTEST_XDIST_WORKER')\n"
 SCENARIOS = {
     "exit": (halfway("os._exit(0)"), pytest_job(retries=1)),
     "segfault": (halfway("ctypes.string_at(0)"), pytest_job()),
@@ -63,15 +65,21 @@ SCENARIOS = {
         pytest_job(),
         {"conftest.py": "def pytest_collection_finish(session):\n    session.items.append(session.items[0])"},
     ),
-    "unstable-ids": ("@pytest.mark.parametrize('n', [os.getpid(), 0])\ndef test_a(n): pass", pytest_job(workers=2)),
-    "own-seed": (passing("a", "b"), pytest_job(run="PYTHONHASHSEED=random pytest", workers=2)),
-    "threshold": (passing("a", "b"), pytest_job("-ppytest_cov.plugin", "--cov=.", "--cov-fail-under=100", workers=2)),
+    "unstable-ids": (
+        FRESH_WORKERS + "@pytest.mark.parametrize('n', [os.getpid(), 0])\ndef test_a(n): pass",
+        pytest_job(workers=2),
+    ),
+    "own-seed": (passing("a", "b"), pytest_job(run="PYTHONHASHSEED=random pytest", workers=2, worker_mode="command")),
+    "threshold": (
+        passing("a", "b"),
+        pytest_job("-ppytest_cov.plugin", "--cov=.", "--cov-fail-under=100", workers=2, worker_mode="command"),
+    ),
 }
 
 
 @pytest.fixture(scope="module")
 def run(module_project):
-    return run_scenarios(module_project, SCENARIOS)
+    return run_scenarios(module_project, for_both_modes(SCENARIOS))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +103,8 @@ def test_an_end_halfway_keeps_the_earlier_results_and_names_the_running_test(run
     ("name", "outcome", "cause"),
     [
         ("hidden-failure", "failed", "1 test failed"),
-        ("broken", "failed", "could not collect test_broken.py"),
+        ("broken-pytest", "failed", "could not collect test_broken.py"),
+        ("broken-command", "failed", "could not collect test_broken.py"),
         ("unexplained", "failed", "exit code 7, which no test explains"),
         ("failure-and-unexplained", "failed", "exit code 3, which no test explains"),
         ("failure-in-another-call", "failed", "exit code 1, which no test explains"),
@@ -110,7 +119,8 @@ def test_an_end_halfway_keeps_the_earlier_results_and_names_the_running_test(run
         ("bad-path", "error", "exit code 4 before it had collected"),
         ("dropped", "error", "1 test did not run: test_it.py::test_b. Likely cause: a plugin or hook"),
         ("repeated", "error", "test_it.py::test_a. Likely cause: a plugin or hook repeats"),
-        ("unstable-ids", "error", "collected different tests"),
+        ("unstable-ids-pytest", "error", "collected different tests"),
+        ("unstable-ids-command", "error", "collected different tests"),
         ("own-seed", "error", "PYTHONHASHSEED"),
         ("threshold", "failed", "the coverage of all its workers together is"),
     ],
@@ -121,8 +131,9 @@ def test_the_cause_is_named_and_no_retry_clears_it(run, name, outcome, cause):
     assert cause in job["reason"]
 
 
-def test_a_collection_error_counts_once_over_all_workers(run):
-    job = run.job("main/broken")
+@in_both_modes
+def test_a_collection_error_counts_once_over_all_workers(run, mode):
+    job = run.job(f"main/broken-{mode}")
     assert counts(job) == {"errors": 1}
     assert "no_such_module" in job["failures"][0]["message"]
 

@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.runners.support import configure, counts, notes, passing, pytest_job, run_scenarios, write_tests
+from tests.runners.support import (
+    configure,
+    counts,
+    for_both_modes,
+    in_both_modes,
+    notes,
+    passing,
+    pytest_job,
+    run_scenarios,
+    write_tests,
+)
 
 DEPENDENCY = "-ppytest_dependency"
 ORDER = "-ppytest_order.plugin"
@@ -119,7 +129,7 @@ SCENARIOS = {
     },
     "order-scope": (
         "".join(f"class Test{name}:\n  @pytest.mark.order(1)\n  def test(self): note(os.getpid())\n" for name in "AB"),
-        pytest_job(ORDER, "--order-scope=class", workers=2),
+        pytest_job(ORDER, "--order-scope=class", workers=2, worker_mode="command"),
     ),
     "by-class": (STEPS + in_class("a", "", "", "") + in_class("b", "", ""), pytest_job(workers=2, group_by="class")),
     "by-file": (
@@ -173,7 +183,7 @@ SCENARIOS = {
 
 @pytest.fixture(scope="module")
 def run(module_project):
-    return run_scenarios(module_project, SCENARIOS)
+    return run_scenarios(module_project, for_both_modes(SCENARIOS))
 
 
 def summary(run, name):
@@ -182,19 +192,23 @@ def summary(run, name):
 
 
 @pytest.mark.parametrize("name", TOGETHER)
-def test_a_declared_group_runs_in_one_worker_and_in_its_order(run, name):
-    job = run.job(f"main/{name}")
+@in_both_modes
+def test_a_declared_group_runs_in_one_worker_and_in_its_order(run, name, mode):
+    job = run.job(f"main/{name}-{mode}")
     assert (job["outcome"], job["tests"]["skipped"]) == ("passed", 0), run.log(job["id"])
-    # With automark_dependency, a call of depends() may name any test of the module.
-    assert name == "dependency-call" or set(notes(run, job["id"])) == {"worker 1", "worker 2"}
+    # With automark_dependency, a call of depends() may name any test of the module. In one pytest, a quick worker may
+    # take all tests of the other.
+    if name != "dependency-call" and mode == "command":
+        assert set(notes(run, job["id"])) == {"worker 1", "worker 2"}
 
 
 def test_indexes_bind_only_within_the_order_scope(run):
     assert len(set(notes(run, "main/order-scope"))) == 2
 
 
-def test_group_by_keeps_a_class_or_a_file_together(run):
-    assert summary(run, "by-class") == summary(run, "by-file") == ("passed", {"passed": 5})
+@in_both_modes
+def test_group_by_keeps_a_class_or_a_file_together(run, mode):
+    assert summary(run, f"by-class-{mode}") == summary(run, f"by-file-{mode}") == ("passed", {"passed": 5})
 
 
 def test_a_retry_runs_the_whole_group(run):
@@ -214,18 +228,23 @@ def test_a_retry_that_clears_a_prerequisite_runs_its_dependent(run):
 
 
 def test_a_skip_for_a_prerequisite_in_another_worker_is_an_error(run):
-    job = run.job("main/hidden")
+    job = run.job("main/hidden-command")
     assert (job["outcome"], job["audit"]["missing"]) == ("error", ["test_it.py::test_update"])
     assert "test_it.py::test_update needs test_it.py::test_create" in job["reason"]
+
+
+def test_such_a_skip_cannot_hide_a_failure_wherever_a_pool_runs_the_tests(run):
+    assert run.outcomes["main/hidden-pytest"] in ("error", "failed")
 
 
 def test_a_skip_that_plain_pytest_makes_too_stays_a_skip(run):
     assert summary(run, "skips-in-plain-pytest") == ("passed", {"passed": 1, "skipped": 5, "deselected": 1})
 
 
-def test_tests_that_share_pytests_id_are_told_apart(run):
-    assert summary(run, "same-ids") == ("flaky", {"passed": 2, "flaky": 1})
-    assert notes(run, "main/same-ids") == ["same"]
+@in_both_modes
+def test_tests_that_share_pytests_id_are_told_apart(run, mode):
+    assert summary(run, f"same-ids-{mode}") == ("flaky", {"passed": 2, "flaky": 1})
+    assert notes(run, f"main/same-ids-{mode}") == ["same"]
     assert summary(run, "same-ids-xdist") == ("failed", {"passed": 1, "failed": 1})
     assert run.job("main/same-ids-xdist")["failures"][0]["id"] == "test_other.py::test_same"
 
@@ -234,6 +253,7 @@ def test_failed_runs_prerequisites_and_the_tests_that_waited_for_them(project):
     fixed = "os.path.exists('../fixed')"
     scenarios = {
         "dependent": (BROKEN_UPDATE, pytest_job(DEPENDENCY, workers=2)),
+        "dependent-command": (BROKEN_UPDATE, pytest_job(DEPENDENCY, workers=2, worker_mode="command")),
         "prerequisite": (FLOW.format(create=fixed, update=False), pytest_job(DEPENDENCY)),
         "hidden": (HIDDEN_FLOW.format(create=True, update=False), pytest_job(DEPENDENCY)),
         "own-hook": (
@@ -276,7 +296,8 @@ def test_failed_runs_the_whole_share_if_a_test_that_had_failed_now_skips(project
     assert summary(project.run("--failed", expect=1), "beside-a-failure") == ("failed", {"passed": 2, "failed": 1})
 
 
-def test_a_skip_under_the_depends_marker_is_an_error_if_the_prerequisite_did_not_run(project):
+@in_both_modes
+def test_a_skip_under_the_depends_marker_is_an_error_if_the_prerequisite_did_not_run(project, mode):
     # The second test does what pytest-depends would. That plugin breaks others in the same environment.
     source = """
         made = []
@@ -286,7 +307,7 @@ def test_a_skip_under_the_depends_marker_is_an_error_if_the_prerequisite_did_not
         def test_other(): pass
     """
     write_tests(project, "test_it.py", source)
-    jobs = {"whole": pytest_job(workers=3), "cut": pytest_job(suite="cut")}
+    jobs = {"whole": pytest_job(workers=3, worker_mode=mode), "cut": pytest_job(suite="cut")}
     configure(project, {"main": jobs}, cut={"runner": "pytest", "local_only": "*create"})
     run = project.run(expect=1)
     assert summary(run, "whole") == ("passed", {"passed": 3})

@@ -8,7 +8,7 @@ from tests.runners.support import configure, notes, passing, pytest_job, write_t
 @pytest.fixture
 def suite(project):
     write_tests(project, "test_it.py", passing("a") + "def test_bad():\n    note('bad')\n    assert 0\n")
-    job = pytest_job(workers=2, retries=1, cache=True, junit="report.xml", check="false")
+    job = pytest_job(workers=2, worker_mode="command", retries=1, cache=True, junit="report.xml", check="false")
     configure(project, {"main": {"unit": job}})
     return project
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runners.support import configure, counts, passing, pytest_job, run_scenarios, write_tests
+from tests.runners.support import configure, counts, in_both_modes, passing, pytest_job, run_scenarios, write_tests
 
 THREE = passing("a", "b", "c")
 DROPS_LAST = """
@@ -31,6 +31,7 @@ SKIPPED_MODULE = "pytest.importorskip('no_such_module')"
 def test_counts_and_the_sources_of_a_selection(project):
     scenarios = {
         "inherits": (THREE + FLAKY, pytest_job(workers=2, retries=1)),
+        "commands": (THREE + FLAKY, pytest_job(workers=2, worker_mode="command", retries=1)),
         "xdist": (THREE, pytest_job("-pxdist.plugin", "-n2")),
         "own-env": (THREE, pytest_job(env={"PYTEST_ADDOPTS": "-k test_a"})),
         "own-script": (THREE, pytest_job(run="PYTEST_ADDOPTS='-k test_a' pytest")),
@@ -43,6 +44,7 @@ def test_counts_and_the_sources_of_a_selection(project):
     jobs = {name: run.job(f"main/{name}") for name in scenarios}
     assert {name: (counts(job), job["narrowed"]) for name, job in jobs.items()} == {
         "inherits": ({"passed": 3, "flaky": 1, "deselected": 1}, inherited),
+        "commands": ({"passed": 3, "flaky": 1, "deselected": 1}, inherited),
         "xdist": ({"passed": 2, "deselected": 1}, inherited),
         "own-env": ({"passed": 1, "deselected": 2}, []),
         "own-script": ({"passed": 1, "deselected": 2}, []),
@@ -90,12 +92,13 @@ def test_a_secret_in_the_selection_is_masked(project):
     assert run.job("main/unit")["narrowed"] == ["$PYTEST_ADDOPTS (-k not ***)"]
 
 
-def test_a_suite_without_tests_goes_on_only_where_min_tests_allows_it(project):
+@in_both_modes
+def test_a_suite_without_tests_goes_on_only_where_min_tests_allows_it(project, mode):
     script = "pytest; touch went-on"
     scenarios = {
-        "allowed": ("", pytest_job(run=script, min_tests=0, workers=2)),
-        "empty": ("", pytest_job(run=script, workers=2)),
-        "skipped": (SKIPPED_MODULE, pytest_job(run=script, workers=2)),
+        "allowed": ("", pytest_job(run=script, min_tests=0, workers=2, worker_mode=mode)),
+        "empty": ("", pytest_job(run=script, workers=2, worker_mode=mode)),
+        "skipped": (SKIPPED_MODULE, pytest_job(run=script, workers=2, worker_mode=mode)),
     }
     run = run_scenarios(project, scenarios, expect=1)
     assert run.outcomes == {"main/allowed": "passed", "main/empty": "error", "main/skipped": "error"}

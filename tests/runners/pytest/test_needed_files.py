@@ -33,10 +33,11 @@ def suite(project):
     [
         (pytest_job(), 1),
         (pytest_job("test_a.py", "test_b.py", "sub"), 1),
-        (pytest_job(workers=2), 2),
+        (pytest_job(workers=2), 1),
+        (pytest_job(workers=2, worker_mode="command"), 2),
         (pytest_job("-pxdist.plugin", "-n1"), 1),
     ],
-    ids=["plain", "arguments", "workers", "xdist"],
+    ids=["plain", "arguments", "pool", "commands", "xdist"],
 )
 def test_failed_imports_only_the_file_of_the_failed_test(suite, job, processes):
     configure(suite, {"main": {"unit": job}})

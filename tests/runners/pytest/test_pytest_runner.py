@@ -2,13 +2,28 @@
 
 import pytest
 
-from tests.runners.support import configure, counts, job_cases, notes, passing, pytest_job, run_scenarios, write_tests
+from tests.runners.support import (
+    MEET,
+    configure,
+    counts,
+    for_both_modes,
+    in_both_modes,
+    job_cases,
+    notes,
+    passing,
+    pytest_job,
+    run_scenarios,
+    write_tests,
+)
 
 MANY = "@pytest.mark.parametrize('n', range(24))\ndef test_n(n): note(n)\n"
 ALL_OF_MANY = sorted(map(str, range(24)))
 SKIPPED_MODULE = {"test_skipped.py": "import pytest\npytest.importorskip('no_such_module')"}
 ODD_IDS = ["a b", "[x], y", "line\nbreak", "é漢😀", "a::b", "<&>\"'"]
 FLAKY = "def test_b():\n    note('b')\n    assert not first_time('b'), 'unlucky'\n"
+NOTES_WORKER = (
+    MEET + "@pytest.mark.parametrize('n', range(8))\ndef test_n(n): meet(2); note(os.environ['LANES_WORKER'])"
+)
 SHARED_FIXTURE = """
 @pytest.fixture(scope="module")
 def shared():
@@ -70,6 +85,11 @@ SCENARIOS = {
         "@pytest.mark.parametrize('v', {(c,) for c in 'abcdefgh'})\ndef test_v(v): note(v[0])",
         pytest_job(workers=2),
     ),
+    "set-in-fresh-workers": (
+        MEET + "os.environ.get('LANES_WORKER')\n"
+        "@pytest.mark.parametrize('v', {(c,) for c in 'abcdefgh'})\ndef test_v(v): meet(2); note(v[0])",
+        pytest_job(run="PYTHONHASHSEED=random pytest", workers=2, worker_mode="pytest"),
+    ),
     "ids": (
         f"@pytest.mark.parametrize('v', {ODD_IDS!r})\ndef test_v(v): assert not first_time(v)",
         pytest_job(workers=2, retries=1),
@@ -123,11 +143,22 @@ SCENARIOS = {
         passing("a", "b"),
         pytest_job(run=["python", "-c", "import pytest; pytest.main(['-k', 'test_a']); pytest.main(['-k', 'test_b'])"]),
     ),
-    "files": (
-        "@pytest.mark.parametrize('n', 'ab')\ndef test_n(n): note(os.environ['LANES_WORKER'])",
+    "one-file": (
+        NOTES_WORKER,
         pytest_job(
             *("-ppytest_cov.plugin", "--cov=.", "--junitxml=report.xml"),
             workers=2,
+            worker_mode="pytest",
+            junit="one-file/report*.xml",
+            artifacts=["one-file/.coverage*", "one-file/*.xml"],
+        ),
+    ),
+    "files": (
+        NOTES_WORKER,
+        pytest_job(
+            *("-ppytest_cov.plugin", "--cov=.", "--junitxml=report.xml"),
+            workers=2,
+            worker_mode="command",
             junit="files/report*.xml",
             artifacts=["files/.coverage*", "files/*.xml"],
         ),
@@ -144,6 +175,7 @@ SCENARIOS = {
         pytest_job(
             run='cp "$LANES_WORKER.in" "$LANES_WORKER.xml"; pytest',
             workers=2,
+            worker_mode="command",
             retries=1,
             junit="other-junit-retry/*.xml",
         ),
@@ -169,7 +201,7 @@ SCENARIOS = {
 
 @pytest.fixture(scope="module")
 def run(module_project):
-    return run_scenarios(module_project, SCENARIOS)
+    return run_scenarios(module_project, for_both_modes(SCENARIOS))
 
 
 def summary(run, name):
@@ -199,9 +231,10 @@ def test_each_test_is_one_case_whatever_its_phases_and_subtests(run):
 
 
 @pytest.mark.parametrize("name", ["random", "xdist"])
-def test_workers_run_each_test_once_and_report_a_skipped_module_once(run, name):
-    assert summary(run, name) == ("passed", {"passed": 24, "skipped": 1})
-    assert sorted(notes(run, f"main/{name}")) == ALL_OF_MANY
+@in_both_modes
+def test_workers_run_each_test_once_and_report_a_skipped_module_once(run, name, mode):
+    assert summary(run, f"{name}-{mode}") == ("passed", {"passed": 24, "skipped": 1})
+    assert sorted(notes(run, f"main/{name}-{mode}")) == ALL_OF_MANY
 
 
 def test_a_crashed_xdist_worker_fails_its_test_and_its_successor_keeps_to_the_share(run):
@@ -209,17 +242,26 @@ def test_a_crashed_xdist_worker_fails_its_test_and_its_successor_keeps_to_the_sh
     assert run.job("main/xdist-crash")["audit"] == {"missing": [], "duplicated": []}
 
 
-def test_a_worker_with_nothing_to_run_passes(run):
-    assert summary(run, "empty-part") == ("passed", {"passed": 1})
+@in_both_modes
+def test_a_worker_with_nothing_to_run_passes(run, mode):
+    assert summary(run, f"empty-part-{mode}") == ("passed", {"passed": 1})
 
 
-def test_workers_agree_on_the_order_of_a_set(run):
-    assert sorted(notes(run, "main/set")) == list("abcdefgh")
+@in_both_modes
+def test_workers_agree_on_the_order_of_a_set(run, mode):
+    assert sorted(notes(run, f"main/set-{mode}")) == list("abcdefgh")
 
 
-def test_odd_ids_arrive_unchanged_also_in_a_retry(run):
-    assert summary(run, "ids") == ("flaky", {"passed": 6, "flaky": 6})
-    assert {case.id for case in job_cases(run, "main/ids")} == {f"test_it.py::test_v[{text}]" for text in ODD_IDS}
+def test_fresh_workers_agree_on_it_even_if_the_command_asks_for_a_random_seed(run):
+    assert sorted(notes(run, "main/set-in-fresh-workers")) == list("abcdefgh")
+
+
+@in_both_modes
+def test_odd_ids_arrive_unchanged_also_in_a_retry(run, mode):
+    assert summary(run, f"ids-{mode}") == ("flaky", {"passed": 6, "flaky": 6})
+    assert {case.id for case in job_cases(run, f"main/ids-{mode}")} == {
+        f"test_it.py::test_v[{text}]" for text in ODD_IDS
+    }
 
 
 def test_a_retry_runs_the_failed_and_the_unreached_tests(run):
@@ -289,9 +331,16 @@ def test_each_call_of_pytest_main_counts(run):
     assert summary(run, "in-process") == ("passed", {"passed": 2, "deselected": 2})
 
 
-def test_workers_keep_their_files_apart(run):
-    assert summary(run, "files") == ("passed", {"passed": 2})
-    assert sorted(notes(run, "main/files")) == ["1", "2"]
+def test_the_workers_of_one_pytest_leave_the_files_that_plain_pytest_would(run):
+    assert summary(run, "one-file") == ("passed", {"passed": 8})
+    assert set(notes(run, "main/one-file")) == {"1", "2"}
+    artifacts = sorted(artifact["path"] for artifact in run.job("main/one-file")["artifacts"])
+    assert artifacts == ["one-file/.coverage", "one-file/report.xml"]
+
+
+def test_workers_with_a_command_each_keep_their_files_apart(run):
+    assert summary(run, "files") == ("passed", {"passed": 8})
+    assert set(notes(run, "main/files")) == {"1", "2"}
     assert sorted(artifact["path"] for artifact in run.job("main/files")["artifacts"]) == [
         "files/.coverage.main-files-s1w1a1",
         "files/.coverage.main-files-s1w2a1",
@@ -335,10 +384,11 @@ def test_cells_have_distinct_names(run):
     assert names == ["test_a [db=x]", "test_a [db=y]"]
 
 
-def test_a_secret_in_an_id_or_a_failure_is_in_no_file(project):
+@in_both_modes
+def test_a_secret_in_an_id_or_a_failure_is_in_no_file(project, mode):
     secret = "hunter2-hunter2-hunter2"
     source = "@pytest.mark.parametrize('v', [os.environ['KEY'], 0])\ndef test_v(v):\n    print(v)\n    raise OSError(v)"
-    job = pytest_job(workers=2, secrets=["KEY"])
+    job = pytest_job(workers=2, worker_mode=mode, secrets=["KEY"])
     run = run_scenarios(project, {"leak": (source, job)}, env={"KEY": secret})
     assert summary(run, "leak") == ("failed", {"failed": 2})
     files = [path for path in (project / ".lanes").rglob("*") if path.is_file()]
@@ -363,6 +413,9 @@ def test_a_secret_at_the_end_of_a_reason_stays_masked_when_reasons_are_joined(pr
 def test_a_retry_without_the_first_worker_does_not_miss_its_report(project):
     check = "assert (os.environ['LANES_WORKER'], os.environ['LANES_ATTEMPT']) != ('2', '1')"
     write_tests(project, "test_it.py", f"def test_a(): {check}\ndef test_b(): {check}")
-    configure(project, {"main": {"unit": pytest_job("--junitxml=r.xml", junit="r.xml", workers=2, retries=1)}})
+    configure(
+        project,
+        {"main": {"unit": pytest_job("--junitxml=r.xml", junit="r.xml", workers=2, worker_mode="command", retries=1)}},
+    )
     job = project.run(expect=0).job("main/unit")
     assert (job["outcome"], job["tests"]["total"]) == ("flaky", 2)

@@ -4,7 +4,17 @@ import re
 
 import pytest
 
-from tests.runners.support import configure, counts, notes, passing, pytest_job, run_scenarios, write_tests
+from tests.runners.support import (
+    configure,
+    counts,
+    for_both_modes,
+    in_both_modes,
+    notes,
+    passing,
+    pytest_job,
+    run_scenarios,
+    write_tests,
+)
 
 TESTS = "@pytest.mark.parametrize('x', range(4))\ndef test_s(x, snapshot): assert x == snapshot\n"
 RENAMED = """
@@ -59,7 +69,7 @@ SCENARIOS = {
     "only-warns": (TESTS, syrupy_job("--snapshot-warn-unused", workers=2), recorded(5)),
     "retry": (TESTS + passing("a") + FLAKY, syrupy_job(retries=1), recorded(4)),
     "unused-parameter": (TESTS, syrupy_job(workers=2), recorded(5)),
-    "unused-nodes": (TESTS, syrupy_job("-pxdist.plugin", "-n1", workers=2), recorded(5)),
+    "unused-nodes": (TESTS, syrupy_job("-pxdist.plugin", "-n1", workers=2, worker_mode="command"), recorded(5)),
     "unused-file": (TESTS, syrupy_job(workers=2), recorded(4) | {"__snapshots__/test_gone.ambr": amber({"test": 1})}),
     "unused-retry": (TESTS + FLAKY, syrupy_job(retries=1), recorded(5)),
     "update": (TESTS, syrupy_job("--snapshot-update", workers=2), recorded(1, test_gone=1)),
@@ -83,13 +93,14 @@ ALL_FOUR = [f"test_s[{x}]" for x in range(4)]
 
 @pytest.fixture(scope="module")
 def run(module_project):
-    return run_scenarios(module_project, SCENARIOS)
+    return run_scenarios(module_project, for_both_modes(SCENARIOS))
 
 
 @pytest.mark.parametrize("name", ["workers", "nodes", "own-names", "skipped", "deselected", "only-warns"])
-def test_a_worker_does_not_call_anothers_snapshots_unused(run, name):
-    assert run.outcomes[f"main/{name}"] == "passed", run.job(f"main/{name}")["reason"]
-    assert "unused" not in run.log(f"main/{name}")
+@in_both_modes
+def test_a_worker_does_not_call_anothers_snapshots_unused(run, name, mode):
+    assert run.outcomes[f"main/{name}-{mode}"] == "passed", run.job(f"main/{name}-{mode}")["reason"]
+    assert "unused" not in run.log(f"main/{name}-{mode}")
 
 
 def test_syrupy_does_not_make_a_retry_run_everything(run):
@@ -99,10 +110,12 @@ def test_syrupy_does_not_make_a_retry_run_everything(run):
 @pytest.mark.parametrize(
     ("name", "snapshot"),
     [
-        ("unused-parameter", f"test_s[4] ({FILE})"),
+        ("unused-parameter-pytest", f"test_s[4] ({FILE})"),
+        ("unused-parameter-command", f"test_s[4] ({FILE})"),
         ("unused-nodes", f"test_s[4] ({FILE})"),
         ("unused-retry", f"test_s[4] ({FILE})"),
-        ("unused-file", "test (__snapshots__/test_gone.ambr)"),
+        ("unused-file-pytest", "test (__snapshots__/test_gone.ambr)"),
+        ("unused-file-command", "test (__snapshots__/test_gone.ambr)"),
     ],
 )
 def test_a_snapshot_that_no_test_uses_fails_the_job(run, name, snapshot):
@@ -111,16 +124,20 @@ def test_a_snapshot_that_no_test_uses_fails_the_job(run, name, snapshot):
     assert f"no test uses 1 snapshot: {snapshot}" in job["reason"]
 
 
-@pytest.mark.parametrize("name", ["update", "update-retry"])
+@pytest.mark.parametrize("name", ["update-pytest", "update-command", "update-retry"])
 def test_an_update_leaves_what_plain_pytest_would(run, module_project, name):
     assert run.outcomes[f"main/{name}"] in ("passed", "flaky")
     assert names_in(module_project / name / FILE) == ALL_FOUR
     assert len(list((module_project / name / FILE).parent.iterdir())) == 1
 
 
-def test_inline_snapshot_rewrites_in_one_worker_and_trims_only_with_all_tests(run):
-    assert (run.outcomes["main/inline-trim"], notes(run, "main/inline-trim")) == ("passed", ["1 trim", "1 trim"])
-    assert sorted(notes(run, "main/inline-report")) == ["1 disable", "2 disable"]
+@in_both_modes
+def test_inline_snapshot_rewrites_in_one_worker_and_trims_only_with_all_tests(run, mode):
+    assert (run.outcomes[f"main/inline-trim-{mode}"], notes(run, f"main/inline-trim-{mode}")) == (
+        "passed",
+        ["1 trim", "1 trim"],
+    )
+    assert [note.split()[1] for note in notes(run, f"main/inline-report-{mode}")] == ["disable", "disable"]
     assert notes(run, "main/inline-retry") == ["1 fix,trim", "1 fix,trim", "1 fix"]
 
 
@@ -152,10 +169,11 @@ def test_the_lanes_of_a_split_use_the_snapshots_together(project):
     assert "no test uses 1 snapshot: test_s[4]" in problem
 
 
-def test_failed_updates_only_its_own_snapshots(project):
+@in_both_modes
+def test_failed_updates_only_its_own_snapshots(project, mode):
     write_tests(project, "test_it.py", TESTS.replace("assert x ==", "assert (x or 7) =="))
     project.write(FILE, recorded(4)[FILE])
-    configure(project, {"main": {"unit": syrupy_job(workers=2)}})
+    configure(project, {"main": {"unit": syrupy_job(workers=2, worker_mode=mode)}})
     project.run(expect=1)
     assert counts(project.run("--failed", "--", "--snapshot-update", expect=0).result) == {"passed": 1}
     assert names_in(project / FILE) == ALL_FOUR
