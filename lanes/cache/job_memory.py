@@ -5,6 +5,7 @@ A lost or damaged record only costs time. Without it, a job's old outputs count 
 
 import json
 import os
+import stat
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +36,7 @@ def version_of(state: Stamp) -> str:
 
 def is_folder(state: Stamp | None) -> bool:
     """Return whether a stamp is that of a folder."""
-    return state is not None and state.mode & 0o170000 == 0o040000
+    return state is not None and stat.S_ISDIR(state.mode)
 
 
 class JobMemory:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import tempfile
 
 import lanes
@@ -121,14 +122,16 @@ class ObservedInputs:
             self._add_git_file(name, path.removeprefix(git_folder), use)
         elif self._is_in_tool_cache(name, use):
             pass
-        elif self._uses.is_made_by_job(use):
+        elif self._uses.is_made_by_job(use) and not self._was_used_up(name, use):
             self._outputs[name] = use
             self._is_incremental |= use.is_read and use.first_state is not None and not use.is_overwritten_first
-        elif use.state is None and self._is_temporary(name, use):
+        elif use.state is None and self._is_temporary(use):
             pass
         elif use.state and roles.memory.own.outputs.get(name) == version_of(use.state):
             self._outputs[name] = use
             self._is_incremental |= not is_folder(use.state)
+        elif use.state and stat.S_ISFIFO(use.state.mode) and use.is_read:
+            self.blind_spots.append(f"it read from the named pipe {name}")
         else:
             self._inputs[name] = use
 
@@ -190,9 +193,15 @@ class ObservedInputs:
             self.blind_spots.append("uv took a local project's wheel from its cache")
         return True
 
-    def _is_temporary(self, name: str, use: Use) -> bool:
+    def _was_used_up(self, name: str, use: Use) -> bool:
+        """Return whether the job has read and removed a file that it had not made. A new run would not find that."""
+        was_there = use.first_state is not None and use.first_state.ctime_ns < self._started
+        is_removed = use.is_written and use.state is None
+        return was_there and is_removed and use.is_read and name not in self._roles.memory.own.outputs
+
+    def _is_temporary(self, use: Use) -> bool:
         """Return whether a path that is absent after the job would do no harm if it existed before the next run."""
-        if use.is_overwritten_first or name in self._roles.memory.own.outputs:
+        if use.is_overwritten_first:
             return True
         return not use.has_changed and self._uses.is_in_replaced_folder(use.place.path)
 

@@ -32,6 +32,7 @@ _DAEMON_STARTERS = ("gradle", "gradlew", "adb", "sccache")  # By default, `keep_
 _NO_SURVIVORS = "an observed process cannot outlive its job"
 _CLOCK_REALTIME_COARSE = 5  # Linux takes a file's times from this clock.
 _NOTICEABLE_DELAY = 0.1  # A job may have timed out because the observer took this share of its time limit.
+_MIN_DELAY_SECONDS = 0.5  # Less than this is mostly the observer's own start, which the job does not wait for.
 
 
 class _Interference(NamedTuple):
@@ -92,7 +93,7 @@ class ObservedJob:
         finally:
             self._watch_commands(None)
             observer.close()
-        is_delayed = observer.cpu_seconds > _NOTICEABLE_DELAY * scope.definition.timeout
+        is_delayed = observer.cpu_seconds > max(_NOTICEABLE_DELAY * scope.definition.timeout, _MIN_DELAY_SECONDS)
         interference = _find_interference(result, self._observation.interference, observer.ended_daemons, is_delayed)
         if interference is None:
             return result

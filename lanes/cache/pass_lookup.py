@@ -45,12 +45,13 @@ class PassLookup:
 
     def explain_miss(self) -> str:
         """Return how the job's dependencies differ from those of its most recently used pass."""
-        if self._entries and (stored := self._store.read_key(self._job, self._entries[0])):
-            latest = self._entries[0]
-            changes = self._changed_files(latest) + describe_changes(stored.parts, self._current_key(latest).parts)
-            if changes:
-                return list_briefly(list(dict.fromkeys(changes)))
-        return "no earlier pass"
+        if not self._entries:
+            return "no earlier pass"
+        latest = self._entries[0]
+        changes = self._changed_files(latest)
+        if stored := self._store.read_key(self._job, latest):
+            changes = changes + describe_changes(stored.parts, self._current_key(latest).parts)
+        return list_briefly(list(dict.fromkeys(changes))) or "no earlier pass"
 
     def _current_key(self, entry: EntryName) -> Key:
         return self._current.narrow_key if entry.is_narrow else self._current.whole_key

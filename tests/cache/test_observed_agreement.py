@@ -1,0 +1,85 @@
+"""Random jobs and random edits: a hit on a narrow key never hides a failure."""
+
+import os
+import random
+import shutil
+import subprocess
+
+import pytest
+
+SEEDS = range(int(os.environ.get("CACHE_SEEDS", "2")))
+STEPS = 10
+JOBS = 6
+
+FOLDERS = ("a", "a/deep", "b", "ignored", "../outside")
+FILES = [f"{folder}/{name}" for folder in FOLDERS for name in ("x", "y", "bad")]
+LINKS = ("a/link", "ignored/link")
+
+# Each of these fails if it meets the word "bad", or a file of that name.
+CHECKS = (
+    "grep -qs bad {file} && exit 1",
+    "test -e {folder}/bad && exit 1",
+    "ls {folder} | grep -q bad && exit 1",
+    "grep -qs bad {folder}/[xy] && exit 1",
+    "grep -qs bad {link} {link}/x && exit 1",
+    "readlink {link} | grep -q bad && exit 1",
+    "test -x {file} && exit 1",
+    "(cd {folder} && grep -qs bad ../a/x) && exit 1",
+    "if test -e {file}; then grep -qs bad {other} && exit 1; fi",
+    'ln -s "$PWD/{folder}" "$TMPDIR/l"; grep -qs bad "$TMPDIR/l/y" && exit 1; rm "$TMPDIR/l"',
+    "cat {file} > $OUT; grep -q bad $OUT && exit 1",
+)
+
+
+def make_script(chance):
+    lines = []
+    for check in chance.sample(CHECKS, 2):
+        file, other = chance.sample(FILES, 2)
+        lines.append(check.format(file=file, other=other, folder=chance.choice(FOLDERS), link=chance.choice(LINKS)))
+    return "\n".join([*lines, "exit 0"])
+
+
+def edit(project, chance):
+    """Make one edit. A file's size and modification time never change."""
+    kind = chance.choice(["write", "write", "write", "remove", "remove", "mode", "link", "folder"])
+    path = project / chance.choice(FILES)
+    if kind == "write":
+        os.utime(project.write(path, chance.choice(["bad", "fit", "fat"])), (1e9, 1e9))
+    elif kind == "remove":
+        path.unlink(missing_ok=True)
+    elif kind == "mode" and path.exists():
+        path.chmod(path.stat().st_mode ^ 0o111)
+    elif kind == "folder":
+        shutil.rmtree(path.parent, ignore_errors=True)
+    elif kind == "link":
+        link = project / chance.choice(LINKS)
+        link.parent.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"../{chance.choice([*FILES, 'b', '../outside'])}")
+
+
+@pytest.mark.usefixtures("observable")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_hit_never_hides_a_failure(bare, tmp_path_factory, seed):
+    chance = random.Random(seed)
+    bare.write(".gitignore", "ignored/\nout-*")
+    for name in FILES:
+        if not name.endswith("bad"):
+            bare.write(name, "fit")
+    scripts = {f"j{number}": bare.write(f"../scripts/{number}", make_script(chance)) for number in range(JOBS)}
+    bare.jobs("".join(f"{job}: {{run: OUT=out-{job} sh {path}, cache: true}}\n" for job, path in scripts.items()))
+    if seed % 2:
+        bare.commit()
+    seen = []
+    for step in range(STEPS):
+        outcomes = bare.run().outcomes
+        for job, script in scripts.items():
+            temp = tmp_path_factory.mktemp("plain")
+            env = {"PATH": os.defpath, "TMPDIR": str(temp), "OUT": f"{temp}/out"}
+            code = subprocess.run(["sh", script], cwd=bare.root, env=env, capture_output=True, check=False).returncode
+            expected = ("failed",) if code else ("passed", "cached")
+            assert outcomes[f"main/{job}"] in expected, (step, script.read_text())
+        seen += outcomes.values()
+        for _ in range(4):
+            edit(bare, chance)
+    assert {"cached", "failed"} <= set(seen)

@@ -1,0 +1,310 @@
+"""Which files count for an observed job. Each run has several jobs, of which a change must rerun only some."""
+
+import os
+import shutil
+import socket
+
+import pytest
+
+from tests.cache.support import notes, rerun, warm
+from tests.support import Project, tool
+
+pytestmark = pytest.mark.usefixtures("observable")
+
+CACHED = "defaults: {cache: true}"
+
+
+def misses(run):
+    """Return the cause of each job's miss."""
+    causes = {}
+    for job in run.result["jobs"]:
+        if job["outcome"] != "cached":
+            causes[job["name"]] = "\n".join(job["notes"]).removeprefix("cache miss: ")
+    return causes
+
+
+def scripts(project, **scripts_by_job):
+    """Give each job a script outside the repository, where Lanes does not search it for the names of files."""
+    for job, script in scripts_by_job.items():
+        project.write(f"../scripts/{job}", script)
+    project.jobs("".join(f"{job}: {{run: [sh, -e, ../scripts/{job}]}}\n" for job in scripts_by_job), top=CACHED)
+
+
+def clone_with_cache(project, folder):
+    project.git("clone", "-q", ".", folder)
+    shutil.copytree(project / ".lanes/verdicts", folder / ".lanes/verdicts")
+    return Project(folder)
+
+
+def test_each_kind_of_use_counts_and_nothing_else(bare):
+    bare.write(".gitignore", "ignored/")
+    for name in ("read/a", "looked/a", "listed/a", "linked/a", "linked/b", "ignored/a", "../outside/a", "via/a", "x"):
+        bare.write(name, "1")
+    for name in ("executed/tool", "../outside/tool"):
+        bare.write(name, "#!/bin/sh\n", executable=True)
+    (bare / "linked/current").symlink_to("a")
+    scripts(
+        bare,
+        read="cat read/a",
+        looked="test -e looked/a",
+        absent="test ! -e absent/deep/a",
+        listed="ls listed",
+        linked="cat linked/current",
+        executed="executed/tool",
+        ignored="cat ignored/a",
+        outside="cat ../outside/a",
+        program=f"{bare.root.parent}/outside/tool",
+        detour='ln -s "$PWD/via" "$TMPDIR/link"; cat "$TMPDIR/link/a"; rm "$TMPDIR/link"',
+    )
+    bare.commit()
+    warm(bare)
+    for name in ("x", "new", "read/new", "listed/a", "linked/b", "ignored/b", "absent/deep/b", "../outside/b"):
+        bare.write(name, "1" if name == "linked/b" else "2")
+    assert misses(bare.run(expect=0)) == {}
+
+    for name in ("read/a", "looked/a", "absent/deep/a", "listed/b", "ignored/a", "../outside/a", "via/a"):
+        bare.write(name, "2")
+    for name in ("executed/tool", "../outside/tool"):
+        bare.write(name, "#!/bin/sh\n:\n")
+    (bare / "linked/current").unlink()
+    (bare / "linked/current").symlink_to("b")
+    assert misses(bare.run(expect=1)) == {
+        "read": "read/a changed",
+        "looked": "looked/a changed",
+        "absent": "absent/deep/a is new",
+        "listed": "listed/b is new",
+        "linked": "linked/current changed",
+        "executed": "executed/tool changed",
+        "ignored": "ignored/a changed",
+        "outside": "../outside/a changed",
+        "program": f"{bare.root.parent}/outside/tool changed",
+        "detour": "via/a changed",
+    }
+
+
+def test_every_command_is_observed_and_what_lanes_reads_for_the_job_counts(bare):
+    for name in ("setup", "check", "teardown", "input", "suite/t1", "copied"):
+        bare.write(f"files/{name}", "1")
+    bare.jobs(
+        """
+        setup: {setup: [cat files/setup], run: 'true'}
+        check: {run: 'true', check: [cat files/check]}
+        teardown: {run: 'true', teardown: [cat files/teardown]}
+        input: {run: 'true', inputs: files/input}
+        copy: {run: 'true', workspace: copy}
+        other: {run: 'true'}
+        """,
+        top=CACHED,
+    )
+    warm(bare)
+    for name in ("setup", "check", "teardown", "input"):
+        bare.write(f"files/{name}", "2")
+    assert rerun(bare.run(expect=0)) == ["check", "copy", "input", "setup", "teardown"]
+
+
+def test_an_edit_to_one_package_leaves_the_others_cached_in_any_language(project):
+    for name in ("make", "gcc", "node"):
+        tool(name)
+    jobs = ""
+    for name in "ab":
+        project.write(f"py/{name}/lib_{name}.py", "VALUE = 1")
+        project.write(f"py/{name}/test_{name}.py", f"import lib_{name}\ndef test(): assert lib_{name}.VALUE == 1")
+        project.write(f"c/{name}/main.c", '#include "code.h"\nint main() { return CODE; }')
+        project.write(f"c/{name}/code.h", "#define CODE 0")
+        project.write(f"js/{name}/code.js", "module.exports = 0")
+        project.write(f"js/{name}/test.js", "process.exit(require('./code'))")
+        project.write(f"nox/{name}/value", "1")
+        jobs += f"""
+            py-{name}: {{run: [pytest, py/{name}], suite: pytest}}
+            c-{name}: {{run: make {name}}}
+            js-{name}: {{run: node js/{name}/test.js}}
+            nox-{name}: {{nox: read, args: [nox/{name}/value]}}"""
+    project.write(
+        "Makefile", b"a: c/a/app\n\tc/a/app\nb: c/b/app\n\tc/b/app\n%/app: %/main.c %/code.h\n\tgcc -o $@ $<\n"
+    )
+    project.write(
+        "noxfile.py", "import nox\n@nox.session(python=False)\ndef read(s): assert open(*s.posargs).read() == '1'"
+    )
+    project.write(".gitignore", "app")
+    project.jobs(jobs, top=CACHED)
+    project.commit()
+    warm(project)
+    project.write("py/a/lib_a.py", "VALUE = 2")
+    project.write("c/a/code.h", "#define CODE 1")
+    project.write("js/a/code.js", "module.exports = 1")
+    project.write("nox/a/value", "2")
+    outcomes = project.run(expect=1).outcomes
+    assert outcomes == {job: "failed" if job.endswith("a") else "cached" for job in outcomes}
+
+    clone = clone_with_cache(project, project.root.with_name("clone"))
+    assert set(clone.run("main/*-b", expect=0).outcomes.values()) == {"cached"}
+
+
+def test_a_module_that_a_forked_nox_has_from_lanes_counts(project):
+    project.write("hooks/sitecustomize.py", "import builtins; builtins.VALUE = 1")
+    project.write("noxfile.py", "import nox\n@nox.session(python=False)\ndef check(session): assert VALUE == 1")
+    project.jobs("a: {nox: check, cache: true}")
+    env = {"PYTHONPATH": project / "hooks"}
+    project.run(expect=0, env=env)
+    project.write("hooks/sitecustomize.py", "import builtins; builtins.VALUE = 22")
+    assert notes(project.run(expect=1, env=env)) == "cache miss: hooks/sitecustomize.py changed"
+
+
+def test_each_branch_keeps_its_pass_although_the_builds_overwrite_each_other(bare):
+    bare.write(".gitignore", "out/")
+    scripts(bare, a='mkdir -p out; test -e out/app || :; cp "$(cat choice)" out/app; cat out/app')
+    for name in ("one", "two"):
+        bare.write(name, name)
+    outcomes = []
+    for choice in ("one", "two", "one", "two"):
+        bare.write("choice", choice)
+        outcomes.append(bare.run(expect=0).outcomes["main/a"])
+    assert outcomes == ["passed", "passed", "cached", "cached"]
+
+
+def test_an_output_that_the_job_reuses_counts_if_it_was_edited_and_so_do_its_sources(bare):
+    bare.write(".gitignore", "made")
+    bare.write("source", "good")
+    scripts(bare, a="cat other; test -e made || cp source made; grep good made")
+    for other in "12":  # The second run does not read the source.
+        bare.write("other", other)
+        bare.run(expect=0)
+    (bare / "made").unlink()
+    bare.write("source", "bad")
+    assert misses(bare.run(expect=1)) == {"a": "source changed"}
+    bare.write("source", "good")
+    (bare / "made").unlink()
+    assert rerun(bare.run(expect=0)) == []
+    (bare / "made").write_text("edited")
+    assert misses(bare.run(expect=1)) == {"a": "its output made changed"}
+    assert rerun(bare.run(expect=1)) == ["a"]
+
+
+def test_a_job_that_uses_up_a_file_is_not_cached(bare):
+    bare.write(".gitignore", "ticket")
+    bare.write("ticket", "")
+    scripts(bare, a="cat ticket; rm ticket")
+    assert "not cached: ticket changed while the job ran" in notes(bare.run(expect=0))
+    bare.run(expect=1)
+
+
+def test_a_folder_counts_by_its_entries_for_a_tool_that_goes_by_its_time(bare):
+    bare.write(".gitignore", "list")
+    bare.write("data/a", "")
+    bare.write("list", "a")
+    bare.write("Makefile", b"check: list\n\t! grep bad list\nlist: $(D)ta\n\tls $< > list\n")
+    bare.jobs(f"a: {{run: [{tool('make')}, -r, D=da], cache: true}}")
+    warm(bare)
+    bare.write("data/bad", "")
+    assert misses(bare.run(expect=1)) == {"a": "data/bad is new"}
+
+
+def test_temporary_files_tool_caches_logs_and_outputs_do_not_count(bare):
+    bare.write(".gitignore", "*.log\nbuild/\nreport.txt\ncount")
+    bare.write("run.log", "")
+    cache = bare.root.parent / "cache"
+    scripts(
+        bare,
+        a=f"""
+        ls -l . > "$TMPDIR/listing"; name=$(mktemp -p {bare.root.parent}); cat "$name"; rm "$name"; echo >> count
+        mkdir -p build .mypy_cache {cache}; touch build/CACHEDIR.TAG
+        for folder in build .mypy_cache {cache}; do echo $$ >> $folder/state; cat $folder/state; done
+        """,
+    )
+    bare.write("lanes.yaml", (bare / "lanes.yaml").read_text() + "      b: {run: 'true', artifacts: report.txt}\n")
+    env = {"XDG_CACHE_HOME": cache}
+    warm(bare, "main/a", env=env)
+    for name in ("run.log", "other.log", "report.txt", "build/state", ".mypy_cache/state", "../cache/state", "count"):
+        bare.write(name, "changed")
+    assert misses(bare.run("main/a", expect=0, env=env)) == {}
+
+
+def test_a_program_in_a_build_folder_counts_for_a_job_that_only_runs_it(bare):
+    bare.write(".gitignore", "target")
+    bare.write("target/CACHEDIR.TAG", "")
+    bare.write("target/app", "#!/bin/sh\n", executable=True)
+    scripts(bare, a="target/app")
+    warm(bare)
+    bare.write("target/app", "#!/bin/sh\nexit 1\n")
+    assert misses(bare.run(expect=1)) == {"a": "target/app changed"}
+
+
+def test_git_counts_by_its_history_wherever_the_job_calls_it(bare):
+    bare.write("x", "1")
+    scripts(bare, head="git rev-parse HEAD", status="git status", plain="true")
+    bare.commit()
+    assert "covers the whole repository: it read git's index" in notes(bare.run(expect=0), "main/status")
+    bare.write("x", "2")
+    assert rerun(bare.run(expect=0)) == ["status"]
+    bare.commit()
+    assert rerun(bare.run(expect=0)) == ["head", "status"]
+
+
+def test_after_a_connection_the_whole_repository_counts_and_so_does_what_was_seen(bare):
+    bare.write("../outside", "1")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        scripts(bare, a=f"cat ../outside; bash -c ': </dev/tcp/127.0.0.1/{port}'")
+        assert f"covers the whole repository: it connected to 127.0.0.1:{port}" in notes(bare.run(expect=0))
+        assert rerun(bare.run(expect=0)) == []
+        for name, cause in (("unread", "unread is new"), ("../outside", "../outside changed")):
+            bare.write(name, "2")
+            assert f"cache miss: {cause}\n" in notes(bare.run(expect=0))
+
+
+@pytest.mark.parametrize("name", ["tracked", "ignored", "../outside"])
+def test_a_file_that_is_edited_after_the_job_has_read_it_keeps_the_pass_out(bare, name):
+    bare.write(".gitignore", "ignored")
+    bare.write(name, "good")
+    os.mkfifo(bare / "../gate")
+    scripts(bare, a=f"grep good {name}; echo > ../ready; read line < ../gate")
+    run = bare.start("run")
+    bare.wait_for("../ready")
+    bare.write(name, "evil")
+    with open(bare / "../gate", "w") as gate:
+        gate.write("go\n")
+    assert f"not cached: {name} changed while the job ran" in notes(run.wait(expect=0))
+    assert not list((bare / ".lanes/verdicts").rglob("*.zip"))
+
+
+def test_a_moved_checkout_depends_on_its_own_neighbours(bare, bare_path):
+    script = bare.write("../settings.sh", 'test ! -e "$(dirname "$PWD")/settings"').resolve()
+    bare.jobs(f"a: {{run: 'sh {script}', cache: true}}")
+    bare.commit()
+    warm(bare)
+    clone = clone_with_cache(bare, bare.root.parent / "elsewhere/clone")
+    env = {"PATH": bare_path}
+    assert rerun(clone.run(expect=0, env=env)) == []
+    clone.write("../settings", "")
+    assert notes(clone.run(expect=1, env=env)).endswith("elsewhere/settings is new")
+
+
+def test_odd_names_link_loops_and_a_damaged_store_change_no_verdict(bare):
+    odd = os.fsdecode(b"data/caf\xe9\n")
+    bare.write(odd, "good")
+    (bare / "data/loop").symlink_to("loop/loop")
+    scripts(bare, a=f"test ! -e data/loop/x; test ! -e missing/../data; test ! -e {'x' * 300}; grep good data/caf*")
+    warm(bare)
+    for path in (bare / ".lanes/verdicts").rglob("*"):
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:-9])
+    assert "damaged" in notes(bare.run(expect=0))
+    assert rerun(bare.run(expect=0)) == []
+    bare.write(odd, "bad")
+    assert "caf" in notes(bare.run(expect=1))
+
+
+def test_a_secret_in_the_name_of_a_used_file_is_not_stored(bare):
+    secret = "correct-horse-battery"
+    bare.jobs("""a: {run: 'test ! -e "$TOKEN"', cache: true, secrets: TOKEN}""")
+    warm(bare, env={"TOKEN": secret})
+    for path in (bare / ".lanes/verdicts").rglob("*"):
+        assert path.is_dir() or secret.encode() not in path.read_bytes()
+
+
+def test_changed_uses_a_stored_pass_and_stores_none(project):
+    project.write("test_a.py", "def test_a(): pass")
+    project.jobs("a: {run: [pytest], suite: pytest, cache: true}")
+    assert "not cached: with --changed" in notes(project.run("--changed", expect=0))
+    assert rerun(project.run(expect=0)) == ["a"]
+    assert rerun(project.run("--changed", expect=0)) == []
