@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from lanes import globs
@@ -13,6 +15,8 @@ from lanes.errors import JobError
 from lanes.results import Artifact, JobResult
 from lanes.system.filesystem import make_folders
 from lanes.text import json_safe
+
+_CHUNK_BYTES = 1 << 16
 
 
 class ArtifactCollector:
@@ -53,21 +57,31 @@ def copy_artifacts(
     """
     import shutil
 
+    real_workspace = os.path.join(workspace.resolve(), "")
+    real_folder = cache(os.path.realpath)  # Resolving each file's whole path would take longer than copying it.
+
+    @cache
+    def make_target_folder(folder: str) -> bool:
+        """Create a folder below `target`, unless a link would put it outside the job's folder."""
+        if is_inside := (target / folder).resolve().is_relative_to(job_folder.resolve()):
+            make_folders(target / folder)
+        return is_inside
+
     not_kept = []
     for name, path in written.items():
-        source = Path(os.path.realpath(path))
-        is_inside = source.is_relative_to(workspace.resolve()) and ".git" not in source.parts
-        is_below_link = path.is_relative_to(workspace) and source != workspace.resolve() / name
-        is_linked = path.is_symlink() or is_below_link
-        if not source.is_file() or (is_linked and not is_inside):
+        is_link = os.path.islink(path)
+        source = os.path.realpath(path) if is_link else os.path.join(real_folder(os.path.dirname(path)), path.name)
+        is_inside = source.startswith(real_workspace) and ".git" not in source.split("/")
+        is_linked = is_link or (source != real_workspace + name and path.is_relative_to(workspace))
+        if not os.path.isfile(source) or (is_linked and not is_inside):
             note(f"{name} was not kept: it is no plain file, nor a link to one inside the workspace")
             not_kept.append(name)
             continue
-        copy = target / name
-        if not copy.parent.resolve().is_relative_to(job_folder.resolve()):
+        if not make_target_folder(os.path.dirname(name)):
             raise JobError(f"a link in $LANES_JOB_DIR would put {name} outside the job's folder")
-        make_folders(copy.parent)
-        copy.unlink(missing_ok=True)
+        copy = os.path.join(target, name)
+        with suppress(FileNotFoundError):
+            os.unlink(copy)
         shutil.copy2(source, copy)
     return not_kept
 
@@ -94,12 +108,15 @@ def receive_from(
     expected = {artifact.path: artifact.sha256 for artifact in producer.artifacts if artifact.path not in left_out}
     if not expected:
         return
+    folders = set()
     for name, path in _plain_files(source).items():
         name_in_result = json_safe(name)
         if name_in_result in left_out:
             continue
-        copy = target / name
-        make_folders(copy.parent)
+        copy = os.path.join(target, name)
+        if (folder := os.path.dirname(copy)) not in folders:
+            make_folders(Path(folder))
+            folders.add(folder)
         shutil.copy2(path, copy)
         # `mask_fields` leaves the path of an artifact alone, so the path is masked here.
         received = _describe(output.masker.clean(f"{subfolder}/{name}"), copy)
@@ -110,16 +127,19 @@ def receive_from(
         raise JobError(f"{next(iter(expected))}, which {producer.id} made, is gone from {source}")
 
 
-def _plain_files(folder: Path) -> dict[str, Path]:
+def _plain_files(folder: Path) -> dict[str, str]:
     """Return the regular files below `folder`, by their relative names. No link is followed."""
     if not os.path.isdir(folder) or folder.is_symlink():
         return {}
     entries = globs.files_below(folder)
-    return {name: Path(entry) for name, entry in entries.items() if entry.is_file(follow_symlinks=False)}
+    return {name: entry.path for name, entry in entries.items() if entry.is_file(follow_symlinks=False)}
 
 
-def _describe(name: str, path: Path) -> Artifact:
-    from hashlib import file_digest
+def _describe(name: str, path: str) -> Artifact:
+    from hashlib import sha256
 
-    with path.open("rb") as file:
-        return Artifact(path=name, size=path.stat().st_size, sha256=file_digest(file, "sha256").hexdigest())
+    digest = sha256()
+    with open(path, "rb", buffering=0) as file:  # `file_digest` would clear a large buffer for each small file.
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+        return Artifact(path=name, size=file.tell(), sha256=digest.hexdigest())
