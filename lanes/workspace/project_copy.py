@@ -14,7 +14,6 @@ from lanes.system.filesystem import make_folders
 from lanes.system.git import git, list_files, records, repository_top
 from lanes.workspace.copy_files import copy_names
 from lanes.workspace.git_dir import rebuild_history
-from lanes.workspace.ignored_tests import ignored_tests, pytest_patterns
 from lanes.workspace.links import LinkRepair
 
 # These are left out even if git does not ignore them. Compiled files hold the checkout's path, and could hide a patch.
@@ -117,6 +116,8 @@ class _CopyInProgress:
         """Copy the files that match a suite's `globs`, and the other tests that git ignores, if the copy lacks them."""
         tests = [self._project / name for name in matches(self._project, globs)]
         if ignored := [name for name in self._ignored if not self._is_left_out(self._top / name)]:
+            from lanes.workspace.ignored_tests import ignored_tests, pytest_patterns
+
             patterns = pytest_patterns({self._top, self._project})
             tests += [self._top / name for name in ignored_tests(self._top, ignored, patterns, self._project)]
         for original in tests:

@@ -5,7 +5,6 @@ The image's `stat` and `md5sum` are the quick way. For an image that lacks them,
 slow, and converts its answers with the functions here.
 """
 
-import hashlib
 import os
 import re
 import shlex
@@ -65,6 +64,8 @@ def digests(ask: Callable[[str], bytes], paths: Sequence[str]) -> dict[str, str]
 
 def digest_of_copy(path: Path) -> str:
     """Return the digest of a file on the host, in the format that `digests` returns."""
+    import hashlib
+
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 

@@ -1,22 +1,25 @@
 """Provides the image that a job asks for: finds it on the daemon, pulls it, or builds it."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from lanes.config.model.container import Build, Image
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.errors import JobError
 from lanes.executors.docker.client.daemon import Daemon
-from lanes.executors.docker.images import classic_builder
-from lanes.executors.docker.images.build_context import BuildContext
-from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
-from lanes.executors.docker.images.dockerfile import Dockerfile, onbuild_dockerfile
 from lanes.executors.docker.images.pull import InspectedImage, ProgressMessage, find_image, pull_image, raise_if_error
 from lanes.system.filesystem import wait_for_lock
 from lanes.text import safe_name
+
+if TYPE_CHECKING:
+    from lanes.executors.docker.images.build_context import BuildContext
+    from lanes.executors.docker.images.dockerfile import Dockerfile
 
 # This matches a line of BuildKit's output that starts a step, such as "#5 [2/3] RUN make".
 _BUILDKIT_STEP = re.compile(rb"#\d+ (\[[^]]*\d+/\d+\] .*)")
@@ -61,6 +64,8 @@ class ImageProvider:
 
     def _build_with_base(self, build: Build) -> InspectedImage:
         """Build the `base` if there is one, and then the image itself, which gets the base's tag as an argument."""
+        from lanes.executors.docker.images.build_context import BuildContext
+
         root = self._paths.project
         context = BuildContext(root, build.context, build.args)
         if build.base is None:
@@ -72,6 +77,8 @@ class ImageProvider:
 
     def _build_if_needed(self, context: BuildContext) -> InspectedImage:
         """Return the image whose tag matches the content of the build context, and build it if there is none."""
+        from lanes.executors.docker.images.dockerfile import onbuild_dockerfile
+
         parents = [self._pull_if_missing(name) for name in context.parents()]
         tag = context.tag([parent["Id"] for parent in parents])
         inherited = onbuild_dockerfile(_onbuild_triggers(parents))
@@ -92,6 +99,9 @@ class ImageProvider:
 
         Raise `JobError` if BuildKit is not available and the Dockerfile uses syntax that needs it.
         """
+        from lanes.executors.docker.images import classic_builder
+        from lanes.executors.docker.images.buildkit import BuildKit, refuse_buildkit_syntax
+
         display = _ProgressDisplay(self._output, f"building {context.name}")
         buildkit = BuildKit(self._daemon.endpoint)
         if not buildkit.why_unavailable:
