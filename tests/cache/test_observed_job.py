@@ -53,6 +53,17 @@ def test_a_failure_that_the_observer_has_caused_is_run_again_and_remembered(bare
     assert runs(bare) == 3
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a program that runs as another user")
+def test_a_pass_after_a_program_was_denied_its_privileges_does_not_count(bare):
+    program = shutil.copy(tool("id"), bare / "../id")
+    os.chown(program, 65533, 65533)
+    os.chmod(program, 0o4700)
+    bare.jobs("a: {run: 'if test $(../id -u) = 65533; then exit 1; fi', cache: true}")
+    # Without this capability, root is observed on the same terms as any other user.
+    run = bare.run(expect=1, program=[tool("setpriv"), "--bounding-set=-sys_admin", *LANES])
+    assert "it ran twice, the second time unobserved: it ran a program that cannot gain privileges" in notes(run)
+
+
 def test_a_job_that_has_rewritten_the_repository_is_not_run_again(bare):
     bare.write("listen.py", LISTEN)
     bare.write("source", "ugly")
