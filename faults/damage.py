@@ -14,7 +14,7 @@ def corrupt_state(state: Path, random: Random, share: float) -> None:
 def corrupt_environments(folder: Path, random: Random, share: float) -> None:
     """Change or delete one installed module, and damage this share of the files in `.nox`.
 
-    Bytecode is spared, because Lanes leaves that to Python.
+    Bytecode is not damaged, because Lanes leaves that to Python.
     """
     files = [path for path in _files(folder) if path.suffix != ".pyc"]
     _damage(files, random, share)
@@ -24,6 +24,8 @@ def corrupt_environments(folder: Path, random: Random, share: float) -> None:
             victim.unlink()
         else:
             _overwrite(victim, b"EXIT_CODE = 1\n")
+            for bytecode in victim.parent.glob(f"__pycache__/{victim.stem}.*"):  # Python would run this instead.
+                bytecode.unlink()
 
 
 def _files(folder: Path) -> list[Path]:

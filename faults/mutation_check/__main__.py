@@ -58,7 +58,7 @@ def _table(tool: str, trials: Sequence[Trial]) -> Iterator[str]:
     """Yield the lines of a Markdown table of one tool's answers, by the kind of mutation and by project."""
     groups = {kind: [trial for trial in trials if trial.mutation.kind == kind] for kind in KINDS}
     groups |= {each.name: [trial for trial in trials if trial.project == each.name] for each in PROJECTS}
-    yield f"| {tool} | mutations | red in a full run | false greens | other failed tests | test files run again |"
+    yield f"| {tool} | mutations | red in a full run | false greens | results that differ | test files run again |"
     yield "|---|--:|--:|--:|--:|--:|"
     for name, group in {**groups, "all": trials}.items():
         if group:

@@ -88,8 +88,8 @@ BREAKS = {
         "false green: test_3 is green",
     ),
     "a kept environment is not checked": (
-        "environments/layers.py",
-        "Layer.check = lambda _: (None, [])\ndef restore(*_): return None, []",
+        "environments/contents.py",
+        "def describe_file(*_): return b'', 'any file'\nDifferences.describe_damage = lambda _: None",
         ("plain", "exit 1", "corrupt environment"),
         "lost result: main/session had finished with 'pass'",
     ),
