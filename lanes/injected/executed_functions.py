@@ -254,6 +254,9 @@ def _keeps_functions_apart(loader: object) -> bool:
     """Return whether a loader compiles each function from that function's own text. An import hook may do anything."""
     kind = type(loader)
     if kind is SourceFileLoader:
-        methods = (kind.get_code, kind.get_data, kind.source_to_code)
+        get_code = kind.get_code
+        while hasattr(get_code, "lanes_wraps"):  # Lanes' own wrappers return the code unchanged.
+            get_code = get_code.lanes_wraps
+        methods = (get_code, kind.get_data, kind.source_to_code)
         return all(getattr(method, "__globals__", {}).get("__name__") in callers.IMPORT_SYSTEM for method in methods)
     return (kind.__module__, kind.__name__) == (callers.PYTEST_IMPORT_HOOK, "AssertionRewritingHook")

@@ -32,6 +32,7 @@ def _activate(checkout: str) -> None:
             raise ImportError(loader.path + " is in the checkout, but this job must test its copy", name=name)
         return get_code(loader, name)
 
+    guarded_get_code.lanes_wraps = get_code  # type: ignore[attr-defined]  # `executed_functions` looks for this mark.
     SourceFileLoader.get_code = guarded_get_code  # type: ignore[assignment]
     SourceFileLoader.lanes_import_guard = True  # type: ignore[attr-defined]  # The pytest plugin looks for this mark.
     atexit.register(_check_other_loaders, checkout)

@@ -97,14 +97,14 @@ class ResultReuse:
         return {file.nodeid: results.inventory(file.nodeid) for file in _without_namesakes(unchanged, changed)}
 
     def _whole_context(self) -> dict[str, str]:
-        context = self._context | process_digests(self._config, self._places, self._early_modules)
+        context = dict(self._context)
         context["the measuring of coverage"] = quick_digest(
             self._places.portable_text(is_measuring(self._config) or "")
         )
         for name, _ in self._plugins.list_name_plugin():
             if name.endswith("conftest.py"):
                 context[shown(self._places.portable(name))] = "loaded"
-        return context
+        return context | process_digests(self._config, self._places, self._early_modules)
 
     def tests_span_files(self) -> None:
         assert self._results

@@ -97,4 +97,5 @@ def _wrap(owner: object, name: str, replacement: Callable[..., Any]) -> None:
     def wrapper(*arguments: Any, **options: Any) -> Any:
         return replacement(original, *arguments, **options)
 
+    wrapper.lanes_wraps = original  # type: ignore[attr-defined]  # `executed_functions` looks for this mark.
     setattr(owner, name, wrapper)

@@ -18,7 +18,7 @@ SCRATCH = "<scratch>"  # These folders are new in each run. They hold Lanes' own
 # Python, pytest and their tools rewrite these in every run. A source file stands in for its bytecode.
 _TOOL_FILES = re.compile(
     r"/(__pycache__|\.hypothesis|\.lanes/runs|pytest-cache-files-\w+)(/|$)"
-    r"|/\.pytest_cache(/v(/cache(/.*)?)?|/README\.md|/\.gitignore|/CACHEDIR\.TAG)?$"
+    r"|/\.pytest_cache(/v(/cache(/.*)?|/random(ly)?_seed)?|/README\.md|/\.gitignore|/CACHEDIR\.TAG)?$"
     r"|\.(cpython|pypy)[-\w.]*\.pyc(\.\d+)?$"
     r"|/\.coverage(\.[^/]*|-journal|-wal)?$"
 )

@@ -10,9 +10,10 @@ OBSERVERS = {"system-calls": "", "python-calls": "keep_processes: [no-such-progr
 both_observers = pytest.mark.parametrize("observer", OBSERVERS)
 
 
-def make_suite(project, files, observer="system-calls", keys="", command="[python, -m, pytest]"):
+def make_suite(project, files, observer="system-calls", keys="", command="[python, -m, pytest]", all_plugins=False):
     """Write the files, a job that tests them, and a test file that depends on none of them."""
-    project.jobs(f"unit:\n  run: {command}\n  suite: pytest\n  {OBSERVERS[observer]}\n  {keys}\n")
+    env = "" if all_plugins else "env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'}"  # They would double each test's time.
+    project.jobs(f"unit:\n  run: {command}\n  suite: pytest\n  {env}\n  {OBSERVERS[observer]}\n  {keys}\n")
     project.write("tests/test_other.py", "def test_other(): pass\n")
     project.write(".gitignore", "__pycache__\n.lanes\n")
     for name, content in files.items():

@@ -33,7 +33,7 @@ def record_files(project):
 
 @both_observers
 def test_only_the_files_that_a_change_can_affect_run(project, observer):
-    make_suite(project, FILES, observer)
+    make_suite(project, FILES, observer, all_plugins=True)
     assert counts(changed(project)) == (TOTAL, 0)
     assert counts(changed(project)) == (TOTAL, TOTAL)
 
@@ -74,7 +74,7 @@ def test_a_failed_file_runs_first_and_until_it_passes(project):
     edit(project, "app/maths.py", "-a", "a")
     changed(project, expect=1)
     edit(project, "app/maths.py", "a + b", "b + a")
-    run = changed(project, "--", "-v", expect=1)
+    changed(project, "--", "-v", expect=1)
     run = changed(project, "--", "-v", expect=1)
     assert reasons(run) == {"test_negate.py": "it failed last time"}
     edit(project, "app/maths.py", "b + a", "a + b + 0")
@@ -154,7 +154,7 @@ def test_it_works_with_workers_and_in_a_copy(project, keys):
 
 
 def test_pytest_xdists_option_does_not_turn_reuse_off(project):
-    make_suite(project, FILES, command="[python, -m, pytest, -n, '2']")
+    make_suite(project, FILES, command="[python, -m, pytest, -p, xdist.plugin, -n, '2']")
     record(project)
 
 
@@ -176,7 +176,7 @@ def test_each_call_of_pytest_has_its_own_record(project):
 
 def test_a_new_test_can_depend_on_a_test_in_a_reused_file(project):
     first = "import pytest\n@pytest.mark.dependency(name='login', scope='session')\ndef test_login(): pass\n"
-    make_suite(project, {"tests/test_a.py": first})
+    make_suite(project, {"tests/test_a.py": first}, command="[python, -m, pytest, -p, pytest_dependency]")
     changed(project)
     second = "import pytest\n@pytest.mark.dependency(depends=['login'], scope='session')\ndef test_pay(): assert 0\n"
     project.write("tests/test_b.py", second)
