@@ -38,6 +38,7 @@ class ImportWatch:
         _wrap(FileFinder, "find_spec", self._find_spec)
         _wrap(FileFinder, "_fill_cache", self._call_unobserved)
         _wrap(SourceFileLoader, "get_code", self._get_code)
+        _wrap(rewrite, "_read_pyc", self._read_rewritten_bytecode)
         _wrap(rewrite, "_rewrite_test", self._rewrite_assertions)
         _wrap(getattr(importlib.metadata, "FastPath", None), "children", self._list_distributions)
 
@@ -69,6 +70,12 @@ class ImportWatch:
                 with suppress(NotImplementedError):  # This Python keeps no bytecode.
                     self.blind_spot = drop_stale_bytecode(cache_from_source(loader.path)) or self.blind_spot
             return original(loader, name)
+
+    def _read_rewritten_bytecode(self, original: Callable[..., Any], path: Any, bytecode: Any, *others: Any) -> Any:
+        with self._observer.paused():
+            self._note_source(str(path))
+            self.blind_spot = drop_stale_bytecode(str(bytecode)) or self.blind_spot
+            return original(path, bytecode, *others)
 
     def _rewrite_assertions(self, original: Callable[..., Any], path: Any, *others: Any) -> Any:
         with self._observer.paused():

@@ -260,3 +260,13 @@ def test_the_plan_says_why_each_file_would_run_and_runs_none(project):
     [job] = json.loads(project.lanes("plan", "main", "--changed", "--json", expect=0).stdout)["jobs"]
     assert list(job["changed"]["ran"]) == ["tests/test_negate.py"]
     assert not (project / "ran").exists()
+
+
+def test_damaged_bytecode_of_the_plugin_only_costs_time(project):
+    make_suite(project, {})
+    changed(project)
+    stored = list((project / ".lanes/plugin-bytecode").iterdir())
+    assert stored
+    for path in stored:
+        path.write_bytes(path.read_bytes()[:100])
+    assert counts(changed(project)) == (1, 1)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lanes.system.filesystem import atomic_write
 
+_CHECKSUM_BYTES = 4
 _EARLIEST_TIME = 2**29  # In Unix time, this is in 1987. A file's time is then never in the future.
 
 
@@ -34,7 +35,7 @@ class PluginBytecode:
             stamp = _EARLIEST_TIME + zlib.crc32(module.read_bytes()) % 2**30
             os.utime(module, (stamp, stamp))
         with suppress(OSError):  # Without the bytecode, the plugin is only slower.
-            self._restored = _read_bytecode(self._store)
+            self._restored = _read_stored(self._store)
             (self._package / "__pycache__").mkdir()
             for name, content in self._restored.items():
                 with atomic_write(self._package / "__pycache__" / name) as file:
@@ -47,8 +48,22 @@ class PluginBytecode:
                 if content != self._restored.get(name):
                     self._store.mkdir(exist_ok=True)
                     with atomic_write(self._store / name) as file:
-                        file.write(content)
+                        file.write(content + _checksum(content))
 
 
 def _read_bytecode(folder: Path) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in folder.glob("*.pyc")}
+
+
+def _read_stored(store: Path) -> dict[str, bytes]:
+    """Return the stored bytecode without its checksums. Python would run a damaged file, so that is left out."""
+    intact = {}
+    for name, data in _read_bytecode(store).items():
+        content = data[:-_CHECKSUM_BYTES]
+        if content and data.endswith(_checksum(content)):
+            intact[name] = content
+    return intact
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
