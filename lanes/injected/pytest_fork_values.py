@@ -28,9 +28,10 @@ _WORKER_VARIABLES = frozenset(
 _INTERMEDIARIES = frozenset(
     ("os", "collections.abc", "_collections_abc", "random", "secrets", "uuid", "xdist.plugin", __name__)
 )
+_OWN_PACKAGES = (__name__.partition(".")[0], "sitecustomize")  # Lanes' coverage hook runs under the second name.
 # These packages read the worker's variables only to learn whether to report, or read them again in each worker.
 _FORK_AWARE_PACKAGES = frozenset(
-    ("_pytest", "pluggy", "xdist", "coverage", "pytest_cov", "syrupy", "subprocess", __name__.partition(".")[0])
+    ("_pytest", "pluggy", "xdist", "coverage", "pytest_cov", "syrupy", "subprocess", *_OWN_PACKAGES)
 )
 
 
