@@ -22,14 +22,16 @@ def rows(folder: Path) -> Iterator[Row]:
         }
         lanes = {"observed": {"jobs": {"tests": job | {"cache": True}}}, "plain": {"jobs": {"tests": job}}}
         (root / "lanes.yaml").write_text(json.dumps({"lanes": lanes}))
-        (root / "unused.txt").write_text("No test reads this file.\n")
+        unused = root / ".notes/unused.txt"  # pytest looks at every file in a folder that is not hidden.
+        unused.parent.mkdir()
+        unused.touch()
         commit_all(root)
         source = root / import_root / name / "__init__.py"
         plain, observed = time_in_turns(
             *(_after_an_edit(root, source, lane, "passed") for lane in ("plain", "observed"))
         )
         # Only an observed job stays cached after this edit.
-        _after_an_edit(root, root / "unused.txt", "observed", "cached")()
+        _after_an_edit(root, unused, "observed", "cached")()
         yield Row(f"{name}: an observed pytest job", observed, "unobserved", plain, 1.4, allowance=0.3, aim=1.15)
 
 
