@@ -17,8 +17,11 @@ from .reuse_places import SCRATCH, Places
 from .reuse_project_files import distributions, is_local
 from .reuse_settings import ReuseSettings, quick_digest
 
-# Lanes, pytest-cov and the shell set these anew for each run.
-_VARIABLES_OF_THE_RUN = ("LANES_*", "COVERAGE_FILE", "COVERAGE_PROCESS_CONFIG", "COV_CORE_*", "PYTEST_PLUGINS")
+# Lanes, pytest-cov and tox set these anew for each run.
+_VARIABLES_OF_THE_RUN = (
+    *("LANES_*", "PYTEST_PLUGINS", "COVERAGE_FILE", "COVERAGE_PROCESS_CONFIG"),
+    *("COV_CORE_*", "TOX_PACKAGE"),
+)
 _SECRET_ROUNDS = 100_000
 
 

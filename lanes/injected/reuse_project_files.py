@@ -47,13 +47,17 @@ class ProjectFiles:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._installed: set[str] = set()
-        for distribution in filter(is_local, distributions()):
+        found = list(distributions())
+        # Packages may be installed in a folder with any name, as with `pip install --target`.
+        with_pytest = [f"{path.parent}{os.sep}" for path in found if path.match("pytest-*.dist-info")]
+        self._package_folders = (*_PACKAGE_FOLDERS, *with_pytest)
+        for distribution in filter(is_local, found):
             with suppress(OSError), open(distribution / "RECORD", encoding="utf-8", newline="") as record:
                 self._installed.update(str(distribution.parent / row[0]) for row in csv.reader(record) if row)
 
     def includes(self, path: str) -> bool:
         if not path.endswith(".py") or not os.path.isabs(path) or is_in_standard_library(path):
             return False
-        if any(folder in path for folder in _PACKAGE_FOLDERS):
+        if any(folder in path for folder in self._package_folders):
             return path in self._installed
         return self._places.is_input(path)

@@ -13,6 +13,8 @@ from lanes.system.working_tree import find_git_top
 
 # These keys of a job can change what its tests see, in ways that may be hidden from the watcher of Python's calls.
 _KEYS_IN_CONTEXT = ("container", "services", "setup", "patches", "files", "workspace")
+# The terminal counts only if pytest lets the tests see it, which the plugin knows. Each container has another name.
+_LEFT_OUT = ("LANES_TERMINAL", "HOSTNAME")
 
 
 def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
@@ -20,8 +22,7 @@ def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
     job = ctx.job.definition
     places = _places(ctx, supervisor)
     portable_text = Places(places).portable_text
-    # Whether the job has the terminal counts only if pytest lets the tests see it, which the plugin knows.
-    env = {name: portable_text(value) for name, value in ctx.env.items() if name != "LANES_TERMINAL"}
+    env = {name: portable_text(value) for name, value in ctx.env.items() if name not in _LEFT_OUT}
     context = {"the version of Lanes": lanes.__version__, **variable_digests(ctx.job, env, ctx.output.masker)}
     for key in _KEYS_IN_CONTEXT:
         context[f"the job's {key!r}"] = quick_digest(getattr(job, key))
@@ -30,7 +31,7 @@ def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
         places=places,
         context=context,
         job_variables={name: quick_digest(value) for name, value in ctx.env.items()},
-        ignored_variables=[*NEVER_IN_A_KEY, *job.ignore_env],
+        ignored_variables=[*NEVER_IN_A_KEY, *_LEFT_OUT, *job.ignore_env],
         has_secrets=bool(ctx.output.masker),
         repository="",
         unobserved_because="",

@@ -93,6 +93,7 @@ def _create_inventory_runner(
         shard=selection.shard,
         has_split=bool(suite.split),
         coverage=footprints.by_job[ctx.job.id].coverage,
+        is_combined_later=ctx.job.has_workers and _is_coverage_combined_later(ctx),
         planned_at=footprints.read_at,
     )
     tool: SuiteRunner
@@ -112,3 +113,14 @@ def _create_inventory_runner(
     from lanes.runners.generic.generic_runner import GenericRunner
 
     return GenericRunner(tool, launcher, results, environment)
+
+
+def _is_coverage_combined_later(ctx: JobContext) -> bool:
+    """Return whether `coverage combine` is among the commands of another job, or of this job's `check`."""
+    from lanes.plan.sharing.footprints import Footprints
+
+    for job_id, footprint in Footprints.of(ctx.run.plan).by_job.items():
+        is_later = job_id != ctx.job.id or "combine" in str(ctx.job.definition.check)
+        if is_later and footprint.coverage and footprint.coverage.combines:
+            return True
+    return False

@@ -39,6 +39,7 @@ class CoverageUse(Struct, frozen=True, kw_only=True):
     appends: bool = False  # The job adds to the data that it finds.
     adds_to_earlier_data: bool = False  # The job appends or combines, and does not run `coverage erase`.
     erases: bool = False  # The job removes or combines the data files that it finds.
+    combines: bool = False  # The job runs `coverage combine`, which needs files with a suffix.
     writes_report: bool = False  # pytest-cov writes a report file, such as coverage.xml.
 
 
@@ -70,6 +71,7 @@ def coverage_use(commands: JobCommands, may_run_in_parallel: bool) -> CoverageUs
         appends=appends,
         adds_to_earlier_data=(appends or "combine" in subcommands) and "erase" not in subcommands,
         erases=uses_pytest_cov or bool(subcommands),
+        combines="combine" in subcommands,
         writes_report=bool(re.search(r"--cov-report[= ](xml|html|json|lcov)", commands.text)),
     )
 

@@ -23,6 +23,7 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None
     has_split: bool  # The suite is divided among lanes.
     coverage: CoverageUse | None  # This is how the job's commands use coverage.py, as far as the plan can tell.
+    is_combined_later: bool  # Another job, or this one's `check`, runs `coverage combine`.
     planned_at: float  # This is a time before any job of the run had started.
 
     def apply(self, supervisor: Supervisor, process: ProcessSpec, worker: int, env: dict[str, str]) -> ProcessSpec:
@@ -68,14 +69,15 @@ class WorkerEnvironment(Struct, frozen=True, kw_only=True):
         return env
 
     def _coverage_suffix(self, supervisor: Supervisor, worker: int) -> str:
-        """Return the suffix of the worker's coverage data file, which is empty if one process runs the whole suite.
+        """Return the suffix of the worker's coverage data file, which is empty if one command runs the whole suite.
 
+        The data of a job with workers keeps its suffix if a later `coverage combine` expects such files.
         No suffix may start with another one and a dot, because coverage.py would erase that file along with its own.
         """
         job = supervisor.job
         # The coverage hook gives a retry the data of the earlier attempts, so its file can replace theirs.
         has_all_data = supervisor.attempt == 1 or (supervisor.paths.scratch / HOOK_FOLDER).exists()
-        is_only_process = not job.repeats_command and has_all_data
+        is_only_process = has_all_data and not job.repeats_command and not (job.has_workers and self.is_combined_later)
         if is_only_process and self.shard is None and not self.has_split:
             return ""
         shard = self.shard[0] if self.shard else 1
