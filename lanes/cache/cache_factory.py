@@ -12,6 +12,7 @@ from lanes.cache.checkout_state import CheckoutState
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.digests import Digests
 from lanes.cache.environment_variables import variable_digests
+from lanes.cache.image_ids import image_ids
 from lanes.cache.input_files import input_globs, walk_globs
 from lanes.cache.job_memory import JobMemory
 from lanes.cache.job_scope import JobScope
@@ -20,7 +21,6 @@ from lanes.cache.output_files import WriteRecorder, WrittenFiles, result_folders
 from lanes.cache.pass_store import store_in
 from lanes.cache.stored_coverage import CoverageFiles
 from lanes.combined_coverage.job_part import cache_key_part
-from lanes.config.model.container import Image
 from lanes.config.model.suite import Suite
 from lanes.engine.executor_protocol import CommandWatch
 from lanes.engine.job_context import JobContext
@@ -188,9 +188,7 @@ class _CacheFactory:
             "definition": key_parts.definition_digests(ctx.job, self._test_selection()),
             "coverage": cache_key_part(self._plan, ctx.job),
             "variables": variable_digests(ctx.job, ctx.env, ctx.output.masker),
-            "tools": key_parts.tool_digests(
-                scope, self._plan.plugins_for(ctx.job), self._image_ids(), ctx.output.masker
-            ),
+            "tools": key_parts.tool_digests(scope, self._plan.plugins_for(ctx.job), image_ids(ctx), ctx.output.masker),
             "history": key_parts.git_digests(scope),
             "needs": key_parts.awaited_job_digests(
                 scope, ctx.needed, awaited_jobs, ctx.paths.run_folder, self._coverage_folder
@@ -204,19 +202,3 @@ class _CacheFactory:
         from lanes.runners.runner_factory import share_key
 
         return share_key(self._ctx)
-
-    def _image_ids(self) -> dict[str, str]:
-        """Return the id of the image of the job's container and of each service. Missing images are fetched."""
-        ctx = self._ctx
-        job = ctx.job.definition
-        images: dict[str, Image] = {f"service {name}": service for name, service in job.services.items()}
-        if job.container:
-            images["container"] = job.container
-        if not images:
-            return {}
-        from lanes.executors.docker.client.daemon import Daemon
-        from lanes.executors.docker.images.provide import ImageProvider
-
-        with Daemon() as daemon:
-            provider = ImageProvider(daemon, ctx.paths, ctx.output, ctx.run.id, ctx.job.id)
-            return {role: provider.get(image)["Id"] for role, image in images.items()}

@@ -12,8 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.cache.cache_key import Uncacheable, describe_changes
-from lanes.cache.checkout_state import ENVIRONMENTS
+from lanes.cache.cache_key import Uncacheable
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.observed_job import ObservedJob
 from lanes.cache.output_files import WriteRecorder
@@ -74,7 +73,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                 lookup = PassLookup(self.store, self.job.folder, before, self.observed.roles)
                 with before.reading():
                     lookup.read_ahead()
-            if may_restore and (result := self._restore_any(lookup, before)):
+            if may_restore and (result := self._restore_any(lookup)):
                 return result
             with self._time_limit_for_key():
                 before.read_keys()
@@ -98,7 +97,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         content = entry or f"unknown in run {self.run_id}"
         (self.paths.folder / KEY_FILE).write_text(f"{content}\n")
 
-    def _restore_any(self, lookup: PassLookup, current: Dependencies) -> JobResult | None:
+    def _restore_any(self, lookup: PassLookup) -> JobResult | None:
         """Restore a valid pass and return its result. If there is none, note the cause of the miss."""
         causes: list[str] = []
         matches = lookup.matches()
@@ -111,7 +110,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                     )
                     return None
             try:
-                result = self._restore(entry, lookup, current)
+                result = self._restore(entry, lookup)
             except OSError as error:  # The job's folder holds a part of the pass now, so the job must not run in it.
                 raise JobError(f"its stored pass could not be restored: {error}") from error
             except Uncacheable as cause:
@@ -120,10 +119,10 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                 self._write_key_file(entry)
                 return result
 
-    def _restore(self, entry: EntryName, lookup: PassLookup, current: Dependencies) -> JobResult:
+    def _restore(self, entry: EntryName, lookup: PassLookup) -> JobResult:
         """Restore a stored pass and return its result. If it is not valid, raise `Uncacheable` with the cause."""
         staging = self.paths.scratch / "cached"
-        check = partial(self._check_pass_is_valid, lookup, current)
+        check = partial(lookup.check_validity, is_awaited=self.is_awaited)
         stored = self.store.restore(self.job.folder, entry, self.paths.folder, staging, check)
         if stored is None:
             raise Uncacheable("another run has just removed its pass")
@@ -149,28 +148,6 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         with stored_log.open("rb") as file:
             while block := file.read(_LOG_BLOCK_BYTES):
                 self.output.log.write(block)
-
-    def _check_pass_is_valid(self, lookup: PassLookup, current: Dependencies, stored: Pass) -> None:
-        """Raise `Uncacheable` if the pass has expired, or if the checkout is no longer as the job left it."""
-        if stored.expires is not None and time.time() > stored.expires:
-            raise Uncacheable("it installs packages as it runs, and its pass is more than a day old")
-        try:
-            checkout = current.checkout_state(stored.entry.is_narrow)
-            state = checkout.read([artifact.path for artifact in stored.result.artifacts])
-            # A missing environment would be built anew, so only an environment that has changed causes a miss.
-            existing = state[ENVIRONMENTS]
-            state[ENVIRONMENTS] = {}
-            for name, stored_digest in stored.checkout[ENVIRONMENTS].items():
-                state[ENVIRONMENTS][name] = existing.get(name, stored_digest)
-            differences = describe_changes(stored.checkout, state)
-            if not differences and self.is_awaited:
-                differences = describe_changes(stored.outputs, checkout.read_outputs())
-            if not differences:
-                lookup.check_outputs(stored.entry)
-        except OSError as error:
-            raise Uncacheable(f"the checkout cannot be compared with what the job left: {error}") from error
-        if differences:
-            raise Uncacheable(list_briefly(differences))
 
     def _run_and_record_writes(self, run_job: Callable[[], JobResult]) -> tuple[JobResult, bool]:
         """Run the job, and record what it writes in the checkout. Return its result, and whether recording worked."""

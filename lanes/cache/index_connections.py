@@ -1,4 +1,4 @@
-"""Tells the connections in which pip or uv asks a remote package index from all other blind spots of the observer.
+"""Tells the connections in which an installer asks a remote package index from all other blind spots of the observer.
 
 A connection matters to the files in a key because its peer may read them for the job, as a build daemon or Docker does.
 An index on another machine cannot, so the key of the whole repository would say no more about it than a narrow one.
@@ -12,6 +12,7 @@ from lanes.cache.command_inputs import PYTHON_NAME
 from lanes.injected.file_accesses import Connection, Observation
 
 _PIP_SCRIPT = re.compile(r"pip[\d.]*|__pip-runner__\.py")
+_INSTALLERS = ("uv", "uvx", "npm", "npx", "cargo", "go")  # They run the project's own code only in other processes.
 _DNS_PORT = 53
 _NAME_SERVICES = ("/nscd/socket", "/io.systemd.Resolve")
 
@@ -35,7 +36,7 @@ def _asks_index(connection: Connection) -> bool:
 def _is_installer(argv: list[str]) -> bool:
     program, *arguments = [os.path.basename(word) for word in argv]
     if not PYTHON_NAME.fullmatch(program):
-        return program in ("uv", "uvx")
+        return argv[0].startswith("npm ") or program in _INSTALLERS  # npm shows its command as one word.
     if "-m" in arguments[:2]:
         arguments = arguments[arguments.index("-m") + 1 :]
     return bool(arguments and _PIP_SCRIPT.fullmatch(arguments[0]))

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import tempfile
+from functools import cached_property
 
 import lanes
 from lanes.cache.cache_key import Uncacheable
@@ -25,7 +26,8 @@ _HARMLESS_CACHES = ("/__pycache__", "/.pytest_cache")
 _GIT_HISTORY = re.compile(r"/(HEAD|packed-refs|shallow)$|/(refs|objects|reftable)/")
 # uv keeps the wheel of a local project until pyproject.toml changes, and does not look at its other files:
 # https://docs.astral.sh/uv/concepts/cache/#dynamic-metadata
-_WHEEL_OF_UV = re.compile(r"/sdists-v\d+/path/.*\.whl$")
+_WHEEL_OF_UV = re.compile(r"/sdists-v\d+/path/\w+/[\w-]+/[^/-]+(-[^/-]+){4,5}$")
+_ENVIRONMENT_OF_UV = re.compile(r"/environments-v\d+/")  # `uvx` and `uv run --with` keep such a wheel installed here.
 
 
 class ObservedInputs:
@@ -189,9 +191,15 @@ class ObservedInputs:
             return path == cache
         if was_there and not is_folder(use.state) and not cache.endswith(_HARMLESS_CACHES):
             self._is_incremental = True
-        if was_there and _WHEEL_OF_UV.search(path):
-            self.blind_spots.append("uv took a local project's wheel from its cache")
+        if (was_there and _WHEEL_OF_UV.search(path)) or (_ENVIRONMENT_OF_UV.search(path) and self._names_project):
+            self.blind_spots.append("uv may have taken a local project from its cache")
         return True
+
+    @cached_property
+    def _names_project(self) -> bool:
+        """Whether the job's commands name a folder that holds a Python project."""
+        folders = self._scope.commands.folders
+        return any(os.path.exists(f"{folder}/{name}") for folder in folders for name in ("pyproject.toml", "setup.py"))
 
     def _was_used_up(self, name: str, use: Use) -> bool:
         """Return whether the job has read and removed a file that it had not made. A new run would not find that."""

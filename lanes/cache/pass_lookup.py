@@ -1,12 +1,14 @@
 """Finds the stored passes of a job whose keys and used files are as they are now, or says what has changed."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from lanes.cache.cache_key import Key, Uncacheable, describe_changes
+from lanes.cache.checkout_state import ENVIRONMENTS
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.file_roles import FileRoles
-from lanes.cache.pass_store import EntryName, PassStore
+from lanes.cache.pass_store import EntryName, Pass, PassStore
 from lanes.cache.used_files import UsedFiles, changed_inputs, changed_outputs
 from lanes.text import list_briefly
 
@@ -38,10 +40,27 @@ class PassLookup:
             if entry.key == self._current_key(entry).digest and not self._changed_files(entry):
                 yield entry
 
-    def check_outputs(self, entry: EntryName) -> None:
-        """Raise `Uncacheable` if a new run would find one of the job's outputs edited. `entry` is from `matches`."""
-        if entry in self._used and (changes := changed_outputs(self._used[entry], self._current.scope, self._roles)):
-            raise Uncacheable(list_briefly(changes))
+    def check_validity(self, stored: Pass, is_awaited: bool) -> None:
+        """Raise `Uncacheable` if a pass from `matches` has expired, or if the checkout is not as the job left it."""
+        if stored.expires is not None and time.time() > stored.expires:
+            raise Uncacheable("it installs packages as it runs, and its pass is more than a day old")
+        try:
+            checkout = self._current.checkout_state(stored.entry.is_narrow)
+            state = checkout.read([artifact.path for artifact in stored.result.artifacts])
+            # A missing environment would be built anew, so only an environment that has changed causes a miss.
+            existing = state[ENVIRONMENTS]
+            state[ENVIRONMENTS] = {}
+            for name, stored_digest in stored.checkout[ENVIRONMENTS].items():
+                state[ENVIRONMENTS][name] = existing.get(name, stored_digest)
+            differences = describe_changes(stored.checkout, state)
+            if not differences and is_awaited:
+                differences = describe_changes(stored.outputs, checkout.read_outputs())
+            if not differences and (used := self._used.get(stored.entry)):
+                differences = changed_outputs(used, self._current.scope, self._roles)
+        except OSError as error:
+            raise Uncacheable(f"the checkout cannot be compared with what the job left: {error}") from error
+        if differences:
+            raise Uncacheable(list_briefly(differences))
 
     def explain_miss(self) -> str:
         """Return how the job's dependencies differ from those of its most recently used pass."""

@@ -33,10 +33,19 @@ CHECKS = (
 
 def make_script(chance):
     lines = []
-    for check in chance.sample(CHECKS, 2):
+    for check in chance.sample(CHECKS, 3):
         file, other = chance.sample(FILES, 2)
         lines.append(check.format(file=file, other=other, folder=chance.choice(FOLDERS), link=chance.choice(LINKS)))
     return "\n".join([*lines, "exit 0"])
+
+
+def reset(project):
+    """Bring the files to the state in which every job passes."""
+    for folder in FOLDERS:
+        shutil.rmtree(project / folder, ignore_errors=True)
+    for name in FILES:
+        if not name.endswith("bad"):
+            os.utime(project.write(name, "fit"), (1e9, 1e9))
 
 
 def edit(project, chance):
@@ -44,7 +53,7 @@ def edit(project, chance):
     kind = chance.choice(["write", "write", "write", "remove", "remove", "mode", "link", "folder"])
     path = project / chance.choice(FILES)
     if kind == "write":
-        os.utime(project.write(path, chance.choice(["bad", "fit", "fat"])), (1e9, 1e9))
+        os.utime(project.write(path, chance.choice(["bad", "bad", "fat"])), (1e9, 1e9))
     elif kind == "remove":
         path.unlink(missing_ok=True)
     elif kind == "mode" and path.exists():
@@ -63,9 +72,7 @@ def edit(project, chance):
 def test_a_hit_never_hides_a_failure(bare, tmp_path_factory, seed):
     chance = random.Random(seed)
     bare.write(".gitignore", "ignored/\nout-*")
-    for name in FILES:
-        if not name.endswith("bad"):
-            bare.write(name, "fit")
+    reset(bare)
     scripts = {f"j{number}": bare.write(f"../scripts/{number}", make_script(chance)) for number in range(JOBS)}
     bare.jobs("".join(f"{job}: {{run: OUT=out-{job} sh {path}, cache: true}}\n" for job, path in scripts.items()))
     if seed % 2:
@@ -80,6 +87,8 @@ def test_a_hit_never_hides_a_failure(bare, tmp_path_factory, seed):
             expected = ("failed",) if code else ("passed", "cached")
             assert outcomes[f"main/{job}"] in expected, (step, script.read_text())
         seen += outcomes.values()
-        for _ in range(4):
+        if chance.random() < 0.5:
+            reset(bare)
+        for _ in range(5):
             edit(bare, chance)
     assert {"cached", "failed"} <= set(seen)

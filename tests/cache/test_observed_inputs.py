@@ -229,6 +229,31 @@ def test_a_program_in_a_build_folder_counts_for_a_job_that_only_runs_it(bare):
     assert misses(bare.run(expect=1)) == {"a": "target/app changed"}
 
 
+def test_the_whole_repository_counts_once_uv_has_a_projects_wheel_in_its_cache(bare):
+    backend = """
+        import zipfile
+        def build_wheel(folder, *_, **__):
+            with zipfile.ZipFile(f"{folder}/app-1-py3-none-any.whl", "w") as wheel:
+                wheel.writestr("app-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: app\\nVersion: 1\\n")
+                wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+                wheel.writestr("app-1.dist-info/RECORD", "")
+            return "app-1-py3-none-any.whl"
+        """
+    bare.write("backend.py", backend)
+    bare.write(
+        "pyproject.toml",
+        """
+        project = {name = "app", version = "1"}
+        build-system = {requires = [], build-backend = "backend", backend-path = ["."]}
+        """,
+    )
+    bare.write(".gitignore", "uv.lock")
+    scripts(bare, a=f"UV_PROJECT_ENVIRONMENT=$TMPDIR/venv {tool('uv')} sync --offline --no-editable")
+    env = {"UV_CACHE_DIR": bare.root.parent / "cache"}
+    bare.run(env=env, expect=0)
+    assert "uv may have taken a local project from its cache" in notes(bare.run("--force", env=env, expect=0))
+
+
 def test_git_counts_by_its_history_wherever_the_job_calls_it(bare):
     bare.write("x", "1")
     scripts(bare, head="git rev-parse HEAD", status="git status", plain="true")

@@ -145,6 +145,7 @@ def test_the_observer_is_no_process_of_the_job_and_never_stays(bare, end):
         ("/bin/uv pip install", "192.0.2.1", 443, True),
         ("python3 -m pip install", "192.0.2.1", 443, True),
         ("python /venv/bin/pip3 install", "127.0.0.53", 53, True),
+        ("npm", "192.0.2.1", 443, True),
         ("uv sync", "127.0.0.1", 8000, False),
         ("uv sync", "/run/docker.sock", 0, False),
         ("python -m pytest pip", "192.0.2.1", 443, False),
