@@ -87,6 +87,12 @@ class HookReports:
                 by_worker[report.worker].append(msgspec.json.decode(content, type=Threshold))
         return by_worker
 
+    def missed_thresholds(self) -> list[tuple[float, float]]:
+        """Return the total and the threshold of each miss that a command has judged itself, in the last attempt."""
+        last_attempt = max((report.attempt for reports in self._by_kind.values() for report in reports), default=0)
+        contents = [report.path.read_bytes() for report in self._by_kind["missed"] if report.attempt == last_attempt]
+        return [msgspec.json.decode(content, type=tuple[float, float]) for content in contents if content]
+
     def _of_last_attempts(self, kind: str) -> list[_Report]:
         last_attempts = {report.worker: report.attempt for report in self._by_kind[kind]}
         return [report for report in self._by_kind[kind] if report.attempt == last_attempts[report.worker]]

@@ -96,6 +96,9 @@ class JobCoverage:
                     )
             return []
         if self._output.result.outcome not in PASSING:
+            if not self._output.result.explained_by_tests:
+                for total, fail_under in reports.missed_thresholds():
+                    self._output.note(session_thresholds.missed_note(total, fail_under))
             return []
         outside_workers = by_worker.pop(0, [])
         parts = [by_worker.get(worker, []) for worker in sorted(reports.measuring_workers | by_worker.keys())]

@@ -10,16 +10,16 @@ class JobPart(Struct, frozen=True, kw_only=True):
 
     narrowed_by: str  # The flag that leaves out tests of this job or of one that it waits for, or "".
     is_shard: bool  # Other shards run the rest of the job's tests.
-    has_workers: bool  # Each worker runs the job's command. Workers inside one pytest combine their data themselves.
+    has_workers: bool  # Each worker runs the job's command.
+    has_pool: bool  # pytest runs workers of its own. Lanes then only names a threshold that the command has missed.
     has_partial_retries: bool  # A retry would run only some of the job's tests.
     reuses_results: bool  # With `--changed`, the data of the test files that do not run comes from earlier runs.
 
     @property
     def is_whole(self) -> bool:
-        """Whether one run of the command runs all of the job's tests."""
-        return not any(
-            (self.narrowed_by, self.is_shard, self.has_workers, self.has_partial_retries, self.reuses_results)
-        )
+        """Whether one process runs all of the job's tests."""
+        is_divided = self.is_shard or self.has_workers or self.has_pool
+        return not (self.narrowed_by or is_divided or self.has_partial_retries or self.reuses_results)
 
 
 def part_of(plan: Plan, job: PlannedJob) -> JobPart:
@@ -30,6 +30,7 @@ def part_of(plan: Plan, job: PlannedJob) -> JobPart:
         narrowed_by=_narrowing_flag(plan, job),
         is_shard=shard_count > 1 and job.id in plan.scope.divided,
         has_workers=job.repeats_command,
+        has_pool=job.has_workers and not job.repeats_command,
         has_partial_retries=bool(definition.suite and definition.retries),
         reuses_results=bool(definition.suite and plan.request.changed),
     )

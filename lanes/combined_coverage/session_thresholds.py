@@ -47,13 +47,17 @@ def judge(thresholds: Iterable[Threshold], what: str) -> tuple[Finding | None, l
     """Return a finding for the first threshold that is missed, or else a note on each. `what` is as in `join`."""
     notes = []
     for threshold in thresholds:
-        # Rounding down keeps a missed threshold from looking as if it was met.
-        shown = f"the coverage of all its {what} together is {int(total(threshold) * 100) / 100:g}%"
+        shown = f"the coverage of all its {what} together is {_percent(total(threshold))}"
         if total(threshold) < threshold.lowest_passing:
             reason = f"{shown}, which is less than fail-under={threshold.fail_under:g}"
             return Finding(FindingKind.COMMAND_FAILED, reason), []
         notes.append(f"{shown}, which meets fail-under={threshold.fail_under:g}")
     return None, notes
+
+
+def missed_note(total: float, fail_under: float) -> str:
+    """Return the note on a threshold that the job's own command has judged, and found to be missed."""
+    return f"its coverage is {_percent(total)}, which is less than fail-under={fail_under:g}"
 
 
 def left_to_merge_note(threshold: Threshold) -> str:
@@ -83,6 +87,10 @@ def judge_shards(job: JobResult, shards: Sequence[tuple[JobResult, Path]]) -> No
         job.outcome = finding.kind.outcome
         job.reason = finding.reason
         job.explained_by_tests = False
+
+
+def _percent(total: float) -> str:
+    return f"{int(total * 100) / 100:g}%"  # Rounding down keeps a missed threshold from looking as if it was met.
 
 
 def _common_gaps(thresholds: Iterable[Threshold]) -> dict[str, Gaps]:

@@ -4,7 +4,7 @@ The threshold passes here. Lanes gets its value and what this process's report l
 reports of all parts together. Each report is made by the job's own coverage.py with the command's own options, so Lanes
 needs neither coverage.py nor the sources to do that.
 
-A threshold that cannot be handed over is applied as usual.
+A threshold that is not handed over is applied as usual. If it is missed, Lanes is told, so that it can say so.
 """
 
 from __future__ import annotations
@@ -167,6 +167,18 @@ def _leaving_the_config_to_the_run(load_plugins: Callable[[Any], None], channel:
     return wrapper
 
 
+def _reporting_a_miss(should_fail_under: Callable[..., bool], channel: Channel) -> Callable[..., bool]:
+    @functools.wraps(should_fail_under)
+    def wrapper(total: float, fail_under: float, precision: int) -> bool:
+        fails = should_fail_under(total, fail_under, precision)
+        if fails and not channel.is_in_test:
+            with open(channel.path("missed", channel.next_number("missed")), "w", encoding="utf-8") as file:
+                json.dump([total, fail_under], file)
+        return fails
+
+    return wrapper
+
+
 def install(channel: Channel) -> None:
     """Intercept the thresholds of coverage.py and pytest-cov, as far as the job's settings ask for that."""
     import coverage.results
@@ -177,6 +189,7 @@ def install(channel: Channel) -> None:
         owner._init = _leaving_the_config_to_the_run(owner._init, channel)
     has_a_part = settings["job_has_a_part"] or (settings["has_workers"] and channel.worker)
     if not has_a_part or coverage.version_info[:2] < _FIRST_WITH_MISSING_BRANCHES:
+        coverage.results.should_fail_under = _reporting_a_miss(coverage.results.should_fail_under, channel)
         return
     thresholds = _Thresholds(channel, coverage)
     for name in _REPORT_METHODS:

@@ -57,6 +57,7 @@ def test_a_command_with_workers_inside_pytest_judges_all_their_data_itself(measu
     run = measured.run(expect=1)
     assert run.outcomes == {"main/met": "passed", "main/missed": "failed"}
     assert run.log("main/missed").count("total of 83 is less than fail-under=100") == 1
+    assert run.job("main/missed")["notes"] == ["its coverage is 83.33%, which is less than fail-under=100"]
     assert "leaves fail-under" not in run.log("main/met")
 
 
