@@ -4,6 +4,10 @@ The modules run on Python 3.9 and later, and import nothing from the rest of Lan
 extend, they need only the standard library.
 
 - `pytest_plugin` is the entry point of the pytest plugin, and the other `pytest_*` modules are its parts.
+- `pytest_reuse` is the plugin for `--changed`, and the `reuse_*` modules are its parts. `executed_*` trace which
+  functions a process runs, and `source_*` tell whether an edit touches those.
+- `syscall_observer` observes a process tree's system calls on Linux, and the other `syscall_*` modules are its parts.
+  Where that is impossible, `python_file_watcher` watches Python's own calls. `file_accesses` holds the result of both.
 - `partition` and `grouping` divide tests. The plugin and Lanes itself both use them.
 - `nox_hook` patches Nox, for a job or for the listing of sessions, and the other `nox_*` modules are its parts.
   `nox_internals` lists the private names that Lanes needs from Nox.

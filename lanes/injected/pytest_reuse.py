@@ -83,6 +83,8 @@ class ResultReuse:
     def files_found(self, files: Sequence[pytest.File]) -> Mapping[str, FileInventory]:
         start_up = self._tracer.finish(is_start_up=True)
         self._interference = start_up.interference
+        if self._configures_workers():  # The controller calls that hook later, when it is no longer traced.
+            start_up = start_up._replace(unseen="gets values from a pytest_configure_node hook")
         call = next_number(os.path.join(self._settings.folder, "call"))
         self._results = results = RecordedResults(self._settings, self._places, call, self._whole_context(), start_up)
         self.run_first = results.failed_files
@@ -95,6 +97,10 @@ class ResultReuse:
         unchanged = [file for file in files if not self._reasons[file.nodeid]]
         changed = [file for file in files if self._reasons[file.nodeid]]
         return {file.nodeid: results.inventory(file.nodeid) for file in _without_namesakes(unchanged, changed)}
+
+    def _configures_workers(self) -> bool:
+        hook = getattr(self._plugins.hook, "pytest_configure_node", None)
+        return any(self._tracer.project_files.defines(impl.function) for impl in hook.get_hookimpls()) if hook else False
 
     def _whole_context(self) -> dict[str, str]:
         context = dict(self._context)

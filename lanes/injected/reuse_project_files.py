@@ -61,3 +61,7 @@ class ProjectFiles:
         if any(folder in path for folder in self._package_folders):
             return path in self._installed
         return self._places.is_input(path)
+
+    def defines(self, function: object) -> bool:
+        code = getattr(function, "__code__", None)
+        return code is not None and self.includes(code.co_filename)

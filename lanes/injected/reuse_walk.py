@@ -40,8 +40,7 @@ def search_hidden(tracer: Tracer, plugins: pytest.PytestPluginManager) -> Iterat
     def trace_new_hooks() -> None:
         for name in _SEARCH_HOOKS:
             for hook in getattr(plugins.hook, name).get_hookimpls() if hasattr(plugins.hook, name) else ():
-                code = getattr(hook.function, "__code__", None)
-                if hook not in traced_hooks and code and tracer.project_files.includes(code.co_filename):
+                if hook not in traced_hooks and tracer.project_files.defines(hook.function):
                     traced_hooks.add(hook)
                     patch.setattr(hook, "function", traced(hook.function))
 

@@ -4,6 +4,7 @@ import os
 
 import lanes
 from lanes.cache.environment_variables import variable_digests
+from lanes.cache.image_ids import image_ids
 from lanes.engine.job_context import JobContext
 from lanes.engine.supervisor import Supervisor
 from lanes.injected.reuse_places import JOB_FOLDER, NEEDS, REPOSITORY, SCRATCH, WORKSPACE, Places
@@ -26,6 +27,7 @@ def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
     context = {"the version of Lanes": lanes.__version__, **variable_digests(ctx.job, env, ctx.output.masker)}
     for key in _KEYS_IN_CONTEXT:
         context[f"the job's {key!r}"] = quick_digest(getattr(job, key))
+    context |= {f"the image of the job's {role}": image for role, image in image_ids(ctx).items()}
     return ReuseSettings(
         folder="",
         places=places,

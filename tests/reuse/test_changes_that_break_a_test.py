@@ -308,3 +308,14 @@ def test_a_deleted_output_is_made_again_and_a_log_is_no_input(project):
     (project / "out.txt").unlink()
     assert reasons(changed(project)) == {"test_it.py": "out.txt is gone"}
     assert (project / "out.txt").exists()
+
+
+def test_a_value_that_the_controller_gives_its_workers_counts(project):
+    files = {
+        "conftest.py": "def pytest_configure_node(node):\n    node.workerinput['n'] = 1\n",
+        "tests/test_it.py": "def test_it(pytestconfig): assert pytestconfig.workerinput['n'] == 1\n",
+    }
+    make_suite(project, files, keys="workers: 2", command="[python, -m, pytest, -p, xdist.plugin]")
+    record(project)
+    edit(project, "conftest.py", "1", "2")
+    changed(project, expect=1)
