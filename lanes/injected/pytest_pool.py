@@ -8,6 +8,7 @@ as soon as it is known. It also sends its reports to the controller, for the ter
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import ExitStack
 from typing import Any
 
 import pytest
@@ -20,7 +21,7 @@ from .pytest_pool_controller import Controller
 from .pytest_pool_coverage import start_in_worker
 from .pytest_pool_dealing import Dealer, Schedule
 from .pytest_pool_fresh import WORKER_PLUGIN, PytestStart
-from .pytest_pool_garbage import collector_paused, freeze, thaw, thaw_for_searches
+from .pytest_pool_garbage import collector_paused, freeze, thaw_for_searches
 from .pytest_pool_launcher import Launcher
 from .pytest_pool_reports import ReportDelivery
 from .pytest_pool_server import WorkerServer, fork_server
@@ -62,7 +63,9 @@ class Pool:
         self._isolation: Isolation | None = None
         self._controller: Controller | None = None
         self._collection_errors: list[str] = []
-        thaw_for_searches(config)
+        self._pause = ExitStack()  # The garbage collector rests until the heap is frozen, or the tests start.
+        config.add_cleanup(self._pause.close)
+        thaw_for_searches()
 
     def begin(self, selector: ShareSelector, reporter: ResultReporter, stream: Stream) -> None:
         """Register this plugin in a session that has started, unless the tests cannot be handed out."""
@@ -108,21 +111,22 @@ class Pool:
             return f"{self._hazard()}, and a fresh process cannot get the plugin objects of pytest.main()"
         return _reason_for_one_process(self._config)
 
-    def _fork(self) -> PoolWorker | None:
+    def _fork(self, before_collection: bool) -> PoolWorker | None:
         """Fork the server, if that is safe. Return None in the controller, and the plugin in each forked worker."""
         if hazard := self._hazard():
             self._launcher.hazard = hazard
             return None
-        freeze()
+        freeze(collects_first=before_collection)
         forked = fork_server(self._after_fork)
         if isinstance(forked, WorkerServer):
-            thaw()
             self._launcher.forking_server = forked
             return None
         self._worker = worker = PoolWorker(self._config, forked)
         self._config.pluginmanager.register(worker, WORKER_PLUGIN)
         worker.leave_the_controller()
         worker.join(self._selector, self._reporter, self._stream, self._worker_config.stacks)
+        if worker.orders.is_first and not before_collection:  # The other workers need not wait for this.
+            freeze(collects_first=True)
         return worker
 
     def _after_fork(self) -> None:
@@ -135,7 +139,7 @@ class Pool:
         if self._late_reason_for_one_process():
             return
         stand_ins = reuse.files_found(walk.files)
-        if self._fork():
+        if self._fork(before_collection=True):
             self._start_unit(walk, reuse)
             return
         self._isolation = Isolation(reuse, [file.nodeid for file in walk.files], stand_ins)
@@ -149,8 +153,8 @@ class Pool:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, None, None]:
-        with collector_paused():
-            yield
+        self._pause.enter_context(collector_paused())
+        yield
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -163,10 +167,12 @@ class Pool:
             schedule = self._schedule(session)
             if schedule is None:
                 self.stop_watching()
+                self._pause.close()
                 return None
-            if self._isolation or not self._fork():
+            if self._isolation or not self._fork(before_collection=False):
                 self._control(session, schedule)
         if self._worker:
+            self._pause.close()
             self._worker.run_tests(session)
         return True
 
@@ -187,6 +193,8 @@ class Pool:
         return Dealer(tests, self._processes, rules.worker_seconds, group_of)
 
     def _control(self, session: pytest.Session, schedule: Schedule) -> None:
+        freeze()  # The workers have the same garbage. This saves two collections at the end.
+        self._pause.close()
         self._reporter.become_controller()
         self._selector.become_controller()
         delivery = ReportDelivery(session, self._collection_errors)

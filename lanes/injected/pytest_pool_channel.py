@@ -7,8 +7,12 @@ from __future__ import annotations
 
 import os
 from io import BytesIO, FileIO
-from pickle import HIGHEST_PROTOCOL, Pickler, loads
 from typing import Any
+
+try:  # pytest does not import `pickle`, so a project may have a module of that name.
+    from _pickle import Pickler, loads
+except ImportError:  # PyPy has only this one.
+    from pickle import Pickler, loads
 
 PACKAGE_PARENT = os.path.dirname(os.path.dirname(__spec__.origin or ""))  # A new process imports the plugin from here.
 _HEADER_BYTES = 4
@@ -43,7 +47,7 @@ class Channel:
     def send(self, *message: object) -> None:
         """Send a tuple. Raise `OSError` if the other end is closed."""
         buffer = BytesIO()
-        _PlainPickler(buffer, HIGHEST_PROTOCOL).dump(message)
+        _PlainPickler(buffer, protocol=-1).dump(message)
         unsent = memoryview(buffer.tell().to_bytes(_HEADER_BYTES, "big") + buffer.getvalue())
         while unsent:
             unsent = unsent[self._file.write(unsent) :]

@@ -52,22 +52,20 @@ def collector_paused() -> Iterator[None]:
             resume()
 
 
-def thaw_for_searches(config: pytest.Config) -> None:
-    """End the freeze once a test searches the heap. A check for leaks would otherwise miss the frozen objects."""
+def thaw_for_searches() -> None:
+    """End any freeze once a test searches the heap. A check for leaks would otherwise miss the frozen objects."""
     if _IS_TUNABLE:
-        patch = pytest.MonkeyPatch()
-        config.add_cleanup(patch.undo)
-        _precede(patch, "get_objects", gc.unfreeze)
-        _precede(patch, "get_referrers", gc.unfreeze)
+        _precede(pytest.MonkeyPatch(), "get_objects", gc.unfreeze)
+        _precede(pytest.MonkeyPatch(), "get_referrers", gc.unfreeze)
 
 
-def freeze() -> None:
-    """Hide all objects that exist now from the collector."""
+def freeze(collects_first: bool = False) -> None:
+    """Hide all objects that exist now from the collector.
+
+    One process has to collect first, because pytest can fail a run for a file that an import has left unclosed.
+    """
     if _IS_TUNABLE:
+        if collects_first:
+            gc.unfreeze()
+            gc.collect()
         gc.freeze()
-
-
-def thaw() -> None:
-    """Undo `freeze`. The controller's last collection then reports what the imports have left unclosed."""
-    if _IS_TUNABLE:
-        gc.unfreeze()

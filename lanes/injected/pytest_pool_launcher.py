@@ -61,7 +61,8 @@ class Launcher:
         if self._worker_config.rules.workers == 1:
             variables["LANES_WORKER"] = str(slot + 1)
         worker_input = node.workerinput if node else None
-        orders = Orders(self._stream.call, worker_input, variables, self._basetemp(slot, serial), files, seeds)
+        basetemp = self._basetemp(slot, serial)
+        orders = Orders(self._stream.call, serial == 0, worker_input, variables, basetemp, files, seeds)
         with suppress(OSError):  # The server is going to report the worker's death.
             if self.server.is_fresh:
                 environment = fresh_worker_environment(config, {**self._start.environment, **variables})

@@ -34,6 +34,7 @@ class Orders(NamedTuple):
     """The controller's first message to a worker."""
 
     call: int
+    is_first: bool
     worker_input: dict[str, Any] | None  # This is the xdist identity. The only process of a pool has none.
     variables: Mapping[str, str]  # These environment variables tell the worker from the others.
     basetemp: str | None

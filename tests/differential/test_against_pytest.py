@@ -78,13 +78,14 @@ class Comparison:
     def compare_failed(self, before):
         """`--failed` runs what had failed and what that failure had kept from running, and each as pytest would."""
         run = self.start("run", "modes/workers", "modes/commands", "--failed")
-        found = statuses(run.job_folder("modes/workers") / "junit.xml")
-        assert statuses(run.job_folder("modes/commands") / "junit.xml") == found
         context = f"--failed after {self.history}:\n{run.output}"
-        assert found == {name: self.expected[name] for name in found}, context
-        assert {name for name, status in before.items() if status == "failed"} <= found.keys(), context
         waited = {name for name in self.generated.dependents if before.get(name) == "skipped"}
-        assert {name for name in waited if self.expected[name] != "skipped"} <= found.keys(), context
+        for id in ("modes/workers", "modes/commands"):
+            found = statuses(run.job_folder(id) / "junit.xml")
+            assert found == {name: self.expected[name] for name in found}, context
+            assert {name for name, status in before.items() if status == "failed"} <= found.keys(), context
+            assert {name for name in waited if self.expected[name] != "skipped"} <= found.keys(), context
+            assert (run.outcomes[id] == "failed") == ("failed" in found.values()), context
         assert run.code == int("failed" in found.values()), context
 
 

@@ -188,6 +188,11 @@ SCENARIOS = {
         """,
         job(),
     ),
+    "unclosed": (
+        "class Cycle:\n    def __del__(self): raise OSError('unclosed')\n"
+        "cycle = Cycle(); cycle.own = cycle; del cycle\n" + passing("a", "b"),
+        job("-Werror"),
+    ),
     "other-ids": (THREAD + "@pytest.mark.parametrize('n', [os.getpid(), 0])\ndef test_it(n): pass", job()),
     "broken": (passing("a"), job(), {"test_broken.py": "import absent"}),
     "pdb": ("def test_a(request): assert not hasattr(request.config, 'workerinput')", job("--pdb")),
@@ -341,6 +346,11 @@ def test_what_passes_in_one_process_passes_in_workers(run, name, passed):
     assert not has_note(run, name, FRESH_NOTE)
 
 
+def test_garbage_from_an_import_can_still_fail_the_job(run):
+    assert run.job("main/unclosed")["outcome"] == "failed"
+    assert "OSError: unclosed" in run.log("main/unclosed")
+
+
 def test_fresh_workers_must_collect_the_same_tests(run):
     assert run.job("main/other-ids")["outcome"] == "error"
     assert "collected different tests" in run.job("main/other-ids")["reason"]
@@ -379,6 +389,8 @@ def start_waiting_workers(project, way):
     script += " || echo $? > code; until [ -e go ]; do sleep 0.1; done"
     configure(project, {"main": {"t": job(run=script)}})
     command = project.start("run")
+    wait_until(lambda: (project / "worker-1").exists() or (project / "code").exists())
+    assert not (project / "code").exists(), command.output
     workers = [int(project.wait_for(f"worker-{number}")) for number in (1, 2)]
     return command, int(project.wait_for("controller")), workers
 
