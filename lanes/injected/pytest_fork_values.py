@@ -13,6 +13,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from types import FrameType, ModuleType
 from typing import Any
@@ -20,6 +21,7 @@ from typing import Any
 import pytest
 
 from .pytest_project_files import project_path
+from .python_calls import loaded_files
 
 _WORKER_VARIABLES = frozenset(
     ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID", "LANES_WORKER")
@@ -103,6 +105,7 @@ class ValueWatch:
         self._root = root
         self._finding: str | None = None
         self._temporary_paths: list[str] = []
+        self._listed_names: list[str] = []  # Code that goes through all variables has got these very strings.
         self._project_files: dict[str, bool] = {}
         self._lines_of_parameters = cache(_lines_of_parameters)
         self._patch = pytest.MonkeyPatch()
@@ -121,7 +124,19 @@ class ValueWatch:
         """Return a clause about the first value that forked workers would wrongly share, or None."""
         if self._finding is None and (path := next(filter(os.path.lexists, self._temporary_paths), None)):
             return f"the temporary {'folder' if os.path.isdir(path) else 'file'} {path} was made at import"
+        if self._finding is None and self._listed_names and (file := self._file_that_names_a_worker_variable()):
+            return f"all variables were read at import, and {project_path(file, self._root) or file} names the worker's"
         return self._finding
+
+    def _file_that_names_a_worker_variable(self) -> str | None:
+        """Return a loaded file of the project that may look a worker's variable up in a copy of the environment."""
+        for module, file in loaded_files().items():
+            if self._is_project_file(file, module):
+                with suppress(OSError), open(file, "rb") as source:
+                    text = source.read().upper()  # A settings class may spell its field in lower case.
+                    if any(name.encode() in text for name in _WORKER_VARIABLES):
+                        return file
+        return None
 
     def note_unwatched(self, plugins: Iterable[object]) -> None:
         """Note the project's own plugins among those that pytest has imported before the watch began."""
@@ -131,16 +146,25 @@ class ValueWatch:
                 self._finding = f"the plugin {plugin.__name__} was imported before Lanes could watch it"
 
     def _watch_worker_number(self, config_class: type) -> None:
-        encode_key = os.environ.encodekey
+        encode_key, decode_key = os.environ.encodekey, os.environ.decodekey
+
+        def decode_and_remember(encoded: Any) -> str:
+            key = decode_key(encoded)
+            if key in _WORKER_VARIABLES and _package_of(_caller()) not in _FORK_AWARE_PACKAGES:
+                self._listed_names.append(key)
+            return key
 
         def note_and_encode(key: str) -> Any:
             encoded = encode_key(key)
             # Libraries count too, because settings modules read variables through them.
             if key in _WORKER_VARIABLES and _package_of(frame := _caller()) not in _FORK_AWARE_PACKAGES:
-                self._note(frame, f"read {key}")
+                is_listing = any(key is name for name in self._listed_names)
+                if not is_listing:
+                    self._note(frame, f"read {key}")
             return encoded
 
         self._patch.setattr(os.environ, "encodekey", note_and_encode)
+        self._patch.setattr(os.environ, "decodekey", decode_and_remember)
         # Plugins do not count here. Most look for the attribute, to learn whether they have to write a report.
         attribute = _watched_attribute("workerinput", lambda: self._note_for_project("read config.workerinput"))
         self._patch.setattr(config_class, "workerinput", attribute, raising=False)

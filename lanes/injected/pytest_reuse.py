@@ -26,7 +26,7 @@ from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
 from .reuse_results import RecordedResults
 from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings, quick_digest
 from .reuse_trace import Trace, Tracer
-from .reuse_walk import first_search_hidden, search_hidden
+from .reuse_walk import erasing_hidden, first_search_hidden, search_hidden
 
 _MAX_REASONS_SHOWN = 10
 # With one of these options, whether a test is selected depends on the tests of other files or on earlier runs.
@@ -66,7 +66,7 @@ class ResultReuse:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, None, None]:
         self._config = early_config
-        with first_search_hidden(self._tracer, self._plugins):
+        with first_search_hidden(self._tracer, self._plugins), erasing_hidden(self._tracer, early_config):
             yield
 
     @pytest.hookimpl(tryfirst=True)
@@ -100,7 +100,9 @@ class ResultReuse:
 
     def _configures_workers(self) -> bool:
         hook = getattr(self._plugins.hook, "pytest_configure_node", None)
-        return any(self._tracer.project_files.defines(impl.function) for impl in hook.get_hookimpls()) if hook else False
+        return (
+            any(self._tracer.project_files.defines(impl.function) for impl in hook.get_hookimpls()) if hook else False
+        )
 
     def _whole_context(self) -> dict[str, str]:
         context = dict(self._context)

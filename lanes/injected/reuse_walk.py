@@ -1,6 +1,6 @@
-"""Hides pytest's search for test files from a trace.
+"""Hides from a trace the searches with which pytest starts.
 
-The search looks at every file, so every test would depend on every file. It is repeated in each run, and its outcome is
+The search for test files looks at every file, so every test would depend on every file. It is repeated in each run, and its outcome is
 compared instead. The project's own code that runs during the search stays in the trace.
 """
 
@@ -68,4 +68,21 @@ def first_search_hidden(tracer: Tracer, plugins: pytest.PytestPluginManager) -> 
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plugins, "_set_initial_conftests", load_hidden)
+        yield
+
+
+@contextmanager
+def erasing_hidden(tracer: Tracer, config: pytest.Config) -> Iterator[None]:
+    """Hide that pytest-cov lists the folder of coverage.py's data file, to erase the data of earlier runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        if getattr(config.known_args_namespace, "cov_source", None):
+            from coverage import Coverage
+
+            erase = Coverage.erase
+
+            def erase_hidden(measurement: Coverage) -> None:
+                with tracer.observer.paused():
+                    erase(measurement)
+
+            patch.setattr(Coverage, "erase", erase_hidden)
         yield

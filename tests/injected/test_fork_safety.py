@@ -60,6 +60,7 @@ def ask(project):
         project.write("test_it.py", "def test_it(): pass\n")
         path = os.pathsep.join([str(project / "site-packages"), str(Path(lanes.__file__).parents[1])])
         env = {"PATH": os.environ["PATH"], "PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        env["LANES_WORKER"] = "1"
         command = [sys.executable, "-m", "pytest", "-p", "probe", *arguments]
         done = subprocess.run(command, cwd=project.root, env=env | {"TMPDIR": str(project.root)}, capture_output=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -88,6 +89,7 @@ def ask(project):
         ("os.close(tempfile.mkstemp()[0])", "the temporary file"),
         ("worker = os.getenv('PYTEST_XDIST_WORKER')", "conftest.py:2 read PYTEST_XDIST_WORKER"),
         ("is_worker = 'LANES_WORKER' in os.environ", "conftest.py:2 read LANES_WORKER"),
+        ("worker = dict(os.environ).get('PYTEST_XDIST_WORKER')", "conftest.py names the worker's"),
         ("def pytest_configure(config): hasattr(config, 'workerinput')", "conftest.py:2 read config.workerinput"),
         ("import xdist\ndef pytest_sessionstart(session): xdist.is_xdist_worker(session)", "read config.workerinput"),
         ("from uuid import uuid4\nname = uuid4()", "conftest.py:3 made a random value"),
@@ -111,6 +113,7 @@ database = sqlite3.connect(":memory:")
 null, log = open(os.devnull), open("log", "a")
 logging.basicConfig(filename="other.log", filemode="w"); logging.warning("the logging module asks for the process id")
 generator = random.Random(1)
+settings = [value for name, value in os.environ.items() if name.startswith('APP_')]
 @pytest.mark.parametrize("value", [
     uuid.uuid4(),
 ])

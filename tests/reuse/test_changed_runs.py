@@ -270,3 +270,11 @@ def test_damaged_bytecode_of_the_plugin_only_costs_time(project):
     for path in stored:
         path.write_bytes(path.read_bytes()[:100])
     assert counts(changed(project)) == (1, 1)
+
+
+def test_measuring_coverage_does_not_make_every_file_count(project):
+    make_suite(project, FILES, command="[python, -m, pytest, -p, pytest_cov.plugin, --cov=app]")
+    record(project)
+    project.write("README.md", "")
+    edit(project, "app/maths.py", "-a", "0 - a")
+    assert list(reasons(changed(project))) == ["test_negate.py"]

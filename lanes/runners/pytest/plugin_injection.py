@@ -12,9 +12,9 @@ from lanes.injected.install_sitecustomize import install_as_sitecustomize
 from lanes.system.pythonpath import keep_entries
 
 _PACKAGE = "lanes_injected"
-_MODULES = ("pytest_*.py", "grouping.py", "partition.py")
+_MODULES = ("pytest_*.py", "grouping.py", "partition.py", "python_calls.py")
 _MODULES_FOR_REUSE = (
-    *("reuse_*.py", "syscall_*.py", "executed_*.py", "source_*.py", "python_*.py"),
+    *("reuse_*.py", "syscall_*.py", "executed_*.py", "source_*.py", "python_file_watcher.py"),
     *("file_accesses.py", "build_file_states.py"),
 )
 _EARLY_START = "early-start"
