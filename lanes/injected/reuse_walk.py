@@ -1,7 +1,7 @@
 """Hides from a trace the searches with which pytest starts.
 
-The search for test files looks at every file, so every test would depend on every file. It is repeated in each run, and its outcome is
-compared instead. The project's own code that runs during the search stays in the trace.
+The search for test files looks at every file, so every test would depend on every file. It is repeated in each run, and
+its outcome is compared instead. The project's own code that runs during the search stays in the trace.
 """
 
 from __future__ import annotations
