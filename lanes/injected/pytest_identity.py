@@ -1,8 +1,9 @@
 """Makes each of a job's workers look like a pytest-xdist worker, with an identity such as `gw0`.
 
-Plugins and fixtures look for that identity to keep processes apart, as pytest-django does with its databases. There is
-no xdist controller, though. So each worker has the identity while it collects and runs tests, and is its own
-controller before and after: it writes its own JUnit, coverage report and cache, and makes its own final checks.
+Plugins and fixtures look for that identity to keep processes apart, as pytest-django does with its databases. With
+`worker_mode: command` there is no controller, though. So each worker has the identity while it collects and runs tests,
+and is its own controller before and after: it writes its own JUnit, coverage report and cache, and makes its own final
+checks. The workers of a pool do have a controller, and get their identity from `pytest_pool_launcher`.
 
 xdist documents the identity in https://github.com/pytest-dev/pytest-xdist/blob/v3.8.0/docs/how-to.rst. A node is a
 process that xdist itself starts, when a worker's command has `-n`.

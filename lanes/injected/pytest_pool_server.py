@@ -75,10 +75,12 @@ def spawn_server() -> WorkerServer:
     import subprocess
 
     ours, theirs = _socket_pair()
-    code = f"import sys; sys.path.append({PACKAGE_PARENT!r}); import {__name__} as server; server.serve_fresh()"
+    code = f"import sys; sys.path[0] = {PACKAGE_PARENT!r}; import {__name__} as server; server.serve_fresh()"
+    # No module of the project, and no `sitecustomize`, may load in the server.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON") or name == "PYTHONHOME"}
     with theirs:
-        command = [sys.executable, "-I", "-S", "-B", "-c", code, str(theirs.fileno())]
-        process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
+        command = [sys.executable, "-S", "-B", "-c", code, str(theirs.fileno())]
+        process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=env)
     return WorkerServer(ours, process.wait, is_fresh=True)
 
 

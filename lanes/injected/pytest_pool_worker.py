@@ -133,7 +133,8 @@ class PoolWorker:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         """Wait for the other workers, because a hook may remove something that was made before the fork."""
-        self._ask("idle")
+        with suppress(KeyboardInterrupt):  # The hooks still have to clean up.
+            self._ask("idle")
         session.items = self._started
         yield
         run_judging_summaries(session)

@@ -32,7 +32,8 @@ class EndedUnit(NamedTuple):
     files: Sequence[str]
     inventories: Mapping[str, FileInventory]  # The unit's own process collected these, one for each file.
     share: Sequence[str]  # The unit had to run these tests. It is empty if none of its tests was selected.
-    # The controller collected the same tests, the process ended in order, and no hook or collection error failed it.
+    # The controller collected the same tests, all of the share ran, the process ended in order, and no hook or
+    # collection error failed it. A unit with an empty share never fails the run.
     is_clean: bool
     # The fields of the stream's records, each with its "type": the results, and records such as "snapshots".
     records: Sequence[Mapping[str, Any]]

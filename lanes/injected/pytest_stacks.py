@@ -28,6 +28,7 @@ class NodeStacks:
         self._stream = stream
         self._process = os.getpid()
         dump_stacks_on_request(f"{path}-{self._process}")
+        stream.write_assigned("", self._process)  # The process may hang before its first test, as it collects.
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._stream.write_assigned(nodeid, self._process)

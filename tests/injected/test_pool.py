@@ -193,6 +193,10 @@ SCENARIOS = {
         "cycle = Cycle(); cycle.own = cycle; del cycle\n" + passing("a", "b"),
         job("-Werror"),
     ),
+    "hangs-at-import": (
+        "import time\nif 'PYTEST_XDIST_WORKER' in os.environ: time.sleep(999)\n" + passing("a"),
+        job(timeout="20s"),
+    ),
     "other-ids": (THREAD + "@pytest.mark.parametrize('n', [os.getpid(), 0])\ndef test_it(n): pass", job()),
     "broken": (passing("a"), job(), {"test_broken.py": "import absent"}),
     "pdb": ("def test_a(request): assert not hasattr(request.config, 'workerinput')", job("--pdb")),
@@ -333,6 +337,12 @@ def test_a_hung_test_is_named_with_its_stack(run, way):
     [hung] = job["hung_tests"]
     assert (job["outcome"], counts(job), hung["id"]) == ("inconclusive", {"passed": 1}, "test_it.py::test_hangs")
     assert hung["stack"][-1].endswith("in test_hangs")
+
+
+def test_the_stack_of_a_worker_that_hangs_as_it_collects_is_kept(run):
+    assert run.job("main/hangs-at-import")["outcome"] == "inconclusive"
+    dump = run.job_folder("main/hangs-at-import") / "dumps/pytest-1.txt"
+    assert 'test_it.py", line' in dump.read_text()
 
 
 def test_an_idle_worker_takes_over_and_keeps_its_fixtures(run):

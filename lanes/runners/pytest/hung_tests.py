@@ -37,7 +37,7 @@ def save_stacks(supervisor: Supervisor, worker: Worker, folder: Path) -> list[Hu
         for process, test in call.node_tests.items():
             read_stacks = supervisor.executor.follow(folder / f"stacks-{worker.number}-{process}")
             node_stacks[test] = masked(read_stacks())
-        texts += node_stacks.values()
+            texts.append(node_stacks[test])
         for test in sorted(call.hung):
             stacks = node_stacks.get(test, "") if node_stacks else own_stacks
             hung_tests.append(describe_hung_test(test, stacks, call.started.root, dump))
