@@ -18,13 +18,11 @@ from lanes.engine.job_output import JobOutput
 from lanes.injected.file_accesses import LOST_PRIVILEGES, Observation
 from lanes.outcome import FindingKind, with_outcome
 from lanes.results import PASSING, JobResult
-from lanes.system.inherited_variables import is_on
+from lanes.system.inherited_variables import NO_OBSERVER, is_on
 from lanes.system.value_digest import digest_of
 
 if TYPE_CHECKING:
     from lanes.cache.observed_inputs import ObservedInputs
-
-OFF_VARIABLE = "LANES_NO_OBSERVER"
 
 # These programs gain privileges, which no process can do while it is observed.
 _PRIVILEGED = ("sudo", "su", "doas", "pkexec", "podman", "buildah", "fusermount", "fusermount3")
@@ -72,7 +70,7 @@ class ObservedJob:
         self, scope: JobScope, run_job: Callable[[], JobResult], obstacle_to_second_run: Callable[[], str | None]
     ) -> JobResult:
         """Run the job, observed if that seems harmless. If it turns out not to be, run the job again, unobserved."""
-        if scope.definition.trust_inputs or is_on(os.environ.get(OFF_VARIABLE)):
+        if scope.definition.trust_inputs or is_on(os.environ.get(NO_OBSERVER)):
             return run_job()
         if obstacle := self._find_obstacle(scope):
             self._note_whole_key(scope, f"it runs unobserved, because {obstacle}")

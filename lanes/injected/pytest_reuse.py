@@ -25,7 +25,7 @@ from .reuse_context import process_digests, variable_digests
 from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
 from .reuse_results import RecordedResults
 from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings, quick_digest
-from .reuse_trace import Trace, Tracer
+from .reuse_trace import Trace, Tracer, strongest_interference
 from .reuse_walk import erasing_hidden, first_search_hidden, search_hidden
 
 _MAX_REASONS_SHOWN = 10
@@ -168,7 +168,7 @@ class ResultReuse:
     def unit_ended(self, unit: EndedUnit) -> None:
         assert self._results
         if unit.dependencies:
-            self._interference = self._interference or Trace(*unit.dependencies).interference
+            self._interference = strongest_interference([self._interference, Trace(*unit.dependencies).interference])
         self._results.add(unit)
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:

@@ -115,7 +115,7 @@ class Tracer:
             sources={},
             unseen=self._unseen or (self._watcher.unseen if self._watcher else ""),
             problem=next(filter(None, problems), ""),
-            interference=next(iter(observation.interference), ""),
+            interference=strongest_interference(observation.interference),
         )
         self._add_sources(trace, executed, accesses)
         self._inherited = executed
@@ -197,3 +197,8 @@ def _attach_or_start(handle_file: Path) -> Observer:
         raise
     handle_file.write_text(observer.handle)
     return observer
+
+
+def strongest_interference(clauses: Sequence[str]) -> str:
+    """Return one of the clauses, or an empty text. An interrupted call comes last, as it is mostly harmless."""
+    return min(filter(None, clauses), key=lambda clause: clause.startswith(INTERRUPTED_CALL), default="")

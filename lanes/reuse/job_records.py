@@ -1,6 +1,7 @@
 """Hands a job's test records to its pytest processes, and stores the records that those write."""
 
 import json
+import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +13,14 @@ from lanes.config.model.job import SHARED_DAEMONS
 from lanes.engine.job_context import JobContext
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
+from lanes.injected.file_accesses import INTERRUPTED_CALL
 from lanes.injected.reuse_dependencies import WHOLE_REPOSITORY
 from lanes.injected.reuse_record import Record, may_depend_on_whole_repository
 from lanes.injected.reuse_settings import SETTINGS_SUFFIX
 from lanes.reuse.plugin_settings import job_settings
 from lanes.reuse.reasons_file import write_reasons
 from lanes.reuse.record_store import RecordStore, without_files
+from lanes.system.inherited_variables import NO_OBSERVER, is_on
 
 
 class _Report(msgspec.Struct):
@@ -62,7 +65,9 @@ class JobRecords:
             settings._replace(folder=supervisor.executor.path(own_folder)).write(Path(f"{config}{SETTINGS_SUFFIX}"))
 
     def _obstacle_to_observing(self) -> str:
-        if self._ctx.job.definition.keep_processes not in ((), SHARED_DAEMONS):
+        if is_on(os.environ.get(NO_OBSERVER)):
+            return f"${NO_OBSERVER} is set"
+        if set(self._ctx.job.definition.keep_processes).difference(SHARED_DAEMONS):
             return "a process in 'keep_processes' would need the observer after the job has ended"
         return "" if self._starts_anew else self._store.unobserved_because
 
@@ -93,14 +98,11 @@ class JobRecords:
                 lines = (folder / f"reuse-{worker}" / "reports").read_bytes().splitlines()
                 reports += [msgspec.convert(json.loads(line), _Report) for line in lines if line.endswith(b"}")]
         output = self._ctx.output
-        interference = next((report.interference for report in reports if report.interference), "")
-        if has_failed and interference and not self._interference:
+        if self._interference:
+            self._conclude_unobserved_run(has_failed)
+        elif interference := _find_interference(reports, has_failed):
             self._interference = output.masker.clean(interference)
-            with suppress(OSError):
-                self._store.remember_unobserved(self._interference)
-            output.log.say(
-                f"observing may have caused that failure, because {interference}. pytest now runs unobserved"
-            )
+            output.log.say(f"{interference}, which may have changed a result, so pytest now runs unobserved")
             return True
         self._add_notes(reports)
         try:
@@ -110,6 +112,13 @@ class JobRecords:
         except (JobError, OSError) as error:
             output.note(f"--changed stored no record: {error}", this_run_only=True)
         return False
+
+    def _conclude_unobserved_run(self, has_failed: bool) -> None:
+        """Remember the interference, unless the tests fail either way and so have a fault of their own."""
+        self._ctx.output.note(f"pytest ran twice, the second time unobserved: {self._interference}", this_run_only=True)
+        if not (has_failed and self._interference.startswith(INTERRUPTED_CALL)):
+            with suppress(OSError):
+                self._store.remember_unobserved(self._interference)
 
     def _add_notes(self, reports: list[_Report]) -> None:
         for report in reports:
@@ -160,3 +169,14 @@ class JobRecords:
             self._store.forget_failed(files)
         except OSError as error:
             self._ctx.output.note(f"the record for --changed could not be updated: {error}", this_run_only=True)
+
+
+def _find_interference(reports: list[_Report], has_failed: bool) -> str | None:
+    """Return a clause that says how observing may have changed a result, or None.
+
+    An interrupted call is mostly harmless. A lack of privileges counts even after a pass, as a test may skip for it.
+    """
+    for report in reports:
+        if report.interference and (has_failed or not report.interference.startswith(INTERRUPTED_CALL)):
+            return report.interference
+    return None

@@ -9,6 +9,8 @@ NOX_SELECTORS = frozenset({"NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORC
 # Git sets these variables for its hooks. They would point every call of git at the hook's repository.
 GIT_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 
+NO_OBSERVER = "LANES_NO_OBSERVER"  # With this variable on, Lanes observes no system calls.
+
 # No cache key holds these. Lanes or the job's shell sets them anew, or they only describe the caller's shell.
 NEVER_IN_A_KEY = frozenset({"LANES_RUN_ID", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})
 
