@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from lanes.cache.observed_job import OFF_VARIABLE
 from lanes.injected.syscall_observer import Observer, Unobservable
+from lanes.system.inherited_variables import NO_OBSERVER
 from tests.cache.support import make_environment
 
 
@@ -28,7 +28,7 @@ def bare(project, bare_path):
 def unobserved(bare):
     """Turns the observer off, so that every key covers the whole repository."""
     start = bare.start
-    bare.start = lambda *args, env=None, **options: start(*args, env={OFF_VARIABLE: "1", **(env or {})}, **options)
+    bare.start = lambda *args, env=None, **options: start(*args, env={NO_OBSERVER: "1", **(env or {})}, **options)
 
 
 @pytest.fixture(scope="session")
