@@ -4,6 +4,8 @@ The modules run on Python 3.9 and later, and import nothing from the rest of Lan
 extend, they need only the standard library.
 
 - `pytest_plugin` is the entry point of the pytest plugin, and the other `pytest_*` modules are its parts.
+- `pytest_pool` makes one pytest the controller of several workers, and the other `pytest_pool_*` modules are its parts.
+  `pytest_fork_*` decide whether forking could change a result. `pytest_isolation*` give each test file a process.
 - `pytest_reuse` is the plugin for `--changed`, and the `reuse_*` modules are its parts. `executed_*` trace which
   functions a process runs, and `source_*` tell whether an edit touches those.
 - `syscall_observer` observes a process tree's system calls on Linux, and the other `syscall_*` modules are its parts.

@@ -13,6 +13,8 @@ TYPE_CHECKING = False  # Every Python process of the job loads this file, so it 
 if TYPE_CHECKING:
     from typing import Any
 
+EARLY_START = "lanes-early-start"  # This is the name of the folder that the file is installed in.
+
 _PLUGIN = "lanes_injected.pytest_reuse"
 
 

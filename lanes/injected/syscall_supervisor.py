@@ -154,6 +154,8 @@ class Supervisor:
             self._dispatcher.serve(listener)
         while not has_ended(listener, None):
             pass
+        # A starter that has observed itself is gone by now, although /proc may show it for a moment longer.
+        self._is_finished |= pid == self._starter
 
     def _finish(self, connection: _socket.socket) -> None:
         with self._dispatcher.lock:

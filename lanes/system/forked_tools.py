@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from lanes.injected.reuse_early_start import EARLY_START
 from lanes.system.inherited_variables import matches_any
 
 # This prefix runs a module with Lanes' own Python. `-P` keeps a project's `docker` or `nox` folder from shadowing it.
@@ -134,6 +135,8 @@ def _imports_the_same(entries: list[str], own_entries: list[str], tool: Tool) ->
     if not all(map(os.path.isabs, entries)) or [entry for entry in entries if entry in own_entries] != own_entries:
         return False
     for entry in set(entries).difference(own_entries, [tool.replaced_entry]):
+        if os.path.basename(entry) == EARLY_START:  # Its `sitecustomize` does something only in pytest.
+            continue
         if not os.path.isdir(entry):
             return False
         for name in os.listdir(entry):

@@ -5,6 +5,7 @@ Each attempt gets a new copy of the plugin. Compiling it would add a fifth to th
 
 import os
 import zlib
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,11 +32,12 @@ class PluginBytecode:
         Python uses bytecode only if the source still has the same size and time. Each module's time is made a checksum
         of its content, so the bytecode from another release of Lanes is never used.
         """
-        for module in self._package.glob("*.py"):
+        modules = list(self._package.glob("*.py"))
+        for module in modules:
             stamp = _EARLIEST_TIME + zlib.crc32(module.read_bytes()) % 2**30
             os.utime(module, (stamp, stamp))
         with suppress(OSError):  # Without the bytecode, the plugin is only slower.
-            self._restored = _read_stored(self._store)
+            self._restored = _read_stored(self._store, {module.stem for module in modules})
             (self._package / "__pycache__").mkdir()
             for name, content in self._restored.items():
                 with atomic_write(self._package / "__pycache__" / name) as file:
@@ -44,24 +46,23 @@ class PluginBytecode:
     def save(self) -> None:
         """Store the bytecode that the job's Python has written."""
         with suppress(OSError):
-            for name, content in _read_bytecode(self._package / "__pycache__").items():
+            for path in self._package.glob("__pycache__/*.pyc"):
+                name, content = path.name, path.read_bytes()
                 if content != self._restored.get(name):
                     self._store.mkdir(exist_ok=True)
                     with atomic_write(self._store / name) as file:
                         file.write(content + _checksum(content))
 
 
-def _read_bytecode(folder: Path) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in folder.glob("*.pyc")}
-
-
-def _read_stored(store: Path) -> dict[str, bytes]:
-    """Return the stored bytecode without its checksums. Python would run a damaged file, so that is left out."""
+def _read_stored(store: Path, modules: Collection[str]) -> dict[str, bytes]:
+    """Return the stored bytecode of these modules. Python would run a damaged file, so that is left out."""
     intact = {}
-    for name, data in _read_bytecode(store).items():
-        content = data[:-_CHECKSUM_BYTES]
-        if content and data.endswith(_checksum(content)):
-            intact[name] = content
+    for name in os.listdir(store):
+        if name.partition(".")[0] in modules:
+            data = (store / name).read_bytes()
+            content = data[:-_CHECKSUM_BYTES]
+            if content and data.endswith(_checksum(content)):
+                intact[name] = content
     return intact
 
 

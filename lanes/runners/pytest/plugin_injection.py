@@ -9,6 +9,7 @@ from lanes import injected
 from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
 from lanes.injected.install_sitecustomize import install_as_sitecustomize
+from lanes.injected.reuse_early_start import EARLY_START
 from lanes.system.pythonpath import keep_entries
 
 _PACKAGE = "lanes_injected"
@@ -17,7 +18,6 @@ _MODULES_FOR_REUSE = (
     *("reuse_*.py", "syscall_*.py", "executed_*.py", "source_*.py", "python_file_watcher.py"),
     *("file_accesses.py", "build_file_states.py"),
 )
-_EARLY_START = "early-start"
 
 
 def install_plugin(folder: Path, is_reusing: bool) -> Path:
@@ -30,8 +30,8 @@ def install_plugin(folder: Path, is_reusing: bool) -> Path:
     package.mkdir(parents=True)
     (folder / "pyvenv.cfg").touch()
     if is_reusing:
-        (package.parent / _EARLY_START).mkdir()
-        install_as_sitecustomize("reuse_early_start", package.parent / _EARLY_START)
+        (package.parent / EARLY_START).mkdir()
+        install_as_sitecustomize("reuse_early_start", package.parent / EARLY_START)
     for pattern in (*_MODULES, *_MODULES_FOR_REUSE) if is_reusing else _MODULES:
         for module in Path(injected.__file__).parent.glob(pattern):
             source = module.read_text("utf-8")
@@ -45,7 +45,7 @@ def with_plugin(process: ProcessSpec, supervisor: Supervisor, path_entry: str, i
     entries = path_entry
     plugins = [f"{_PACKAGE}.pytest_plugin"]
     if is_reusing:
-        entries = os.pathsep.join([f"{path_entry}/{_EARLY_START}", path_entry])
+        entries = os.pathsep.join([f"{path_entry}/{EARLY_START}", path_entry])
         plugins.append(f"{_PACKAGE}.pytest_reuse")
     added = {
         "PYTHONPATH": os.pathsep.join(filter(None, [entries, env.get("PYTHONPATH")])),

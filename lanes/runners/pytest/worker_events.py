@@ -81,7 +81,7 @@ class Running(_Record):
 
 
 class Assigned(_Record):
-    """A subprocess of pytest-xdist has started a test."""
+    """A subprocess of pytest-xdist, or a worker of a pool, has started a test. Before its first, the id is empty."""
 
     id: str
     process: int
