@@ -25,7 +25,9 @@ from .source_outline import ALL_IMPORT_TIME_LINES
 _CO_OPTIMIZED = 0x1
 _CODE_ATTRIBUTES = frozenset({"__code__", "f_code", "gi_code", "cr_code", "ag_code"})
 # From Python 3.13, creating an interpreter raises no audit event. From 3.14, asyncio imports `_interpreters` anyway.
-_INTERPRETERS_MODULE = "concurrent.interpreters" if sys.version_info >= (3, 14) else "_interpreters"
+_INTERPRETERS_MODULES = (
+    ("concurrent.interpreters",) if sys.version_info >= (3, 14) else ("_interpreters", "_xxsubinterpreters")
+)
 
 
 class Executed(NamedTuple):
@@ -83,7 +85,7 @@ class FunctionTracer:
         """Return what has run so far, by absolute path, for each project file whose module code has run."""
         if self._detector is not None and not self._detector.flush():
             self._is_blind = True
-        is_blind = self._is_blind or any(self._fork_sites) or _INTERPRETERS_MODULE in sys.modules
+        is_blind = self._is_blind or any(self._fork_sites) or not sys.modules.keys().isdisjoint(_INTERPRETERS_MODULES)
         result = {}
         for path, file in self._files.copy().items():
             functions, positioned = frozenset(file.functions), frozenset(file.positioned)

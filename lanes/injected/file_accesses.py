@@ -95,7 +95,7 @@ def is_pseudo_file(path: str) -> bool:
 class Access:
     """What was done to one path. A call counts even if it failed."""
 
-    __slots__ = ("by_other_process", "first_listing", "first_state", "kinds", "overwritten_first", "own_opens")
+    __slots__ = ("by_other_process", "first_listing", "first_state", "kinds", "overwritten_first")
 
     def __init__(
         self,
@@ -103,14 +103,12 @@ class Access:
         kinds: int = 0,
         overwritten_first: bool = False,
         by_other_process: bool = False,
-        own_opens: int = 0,
         first_listing: list[str] | None = None,
     ) -> None:
         self.first_state = first_state  # This was taken before the first call ran. It is None for an absent file.
         self.kinds = kinds
         self.overwritten_first = overwritten_first  # The first call was an OVERWRITE, so the old content is no input.
         self.by_other_process = by_other_process  # A process other than the scope's own has touched the path.
-        self.own_opens = own_opens  # The scope's own process has opened the path for reading this many times.
         self.first_listing = first_listing  # This is the folder's `listing` from just before it was first listed.
 
     @property
@@ -161,7 +159,6 @@ class Observation:
     def __init__(self) -> None:
         # The paths are absolute, and as the process spelled them: links and ".." are not resolved.
         self.accesses: dict[str, Access] = {}
-        self.started_process = False
         self.blind_spots: list[str] = []  # Each clause says why `accesses` may be incomplete.
         self.interference: list[str] = []  # Each clause says how observing may have changed the result.
         self.connections: list[Connection] = []
@@ -180,8 +177,6 @@ class Observation:
         access.kinds |= kind
         if by_other_process:
             access.by_other_process = True
-        elif kind & READ:
-            access.own_opens += 1
 
     def add_blind_spot(self, clause: str) -> None:
         _add_clause(self.blind_spots, clause)
@@ -202,15 +197,15 @@ class Observation:
         accesses = {}
         for path, access in self.accesses.items():
             state = access.first_state and list(access.first_state)
-            fields = [access.kinds, access.overwritten_first, access.by_other_process, access.own_opens]
+            fields = [access.kinds, access.overwritten_first, access.by_other_process]
             accesses[path] = [state, *fields, access.first_listing]
         connections = [list(connection) for connection in self.connections]
-        return [accesses, connections, self.started_process, self.blind_spots, self.interference]
+        return [accesses, connections, self.blind_spots, self.interference]
 
     @classmethod
     def from_json(cls, data: Sequence[Any]) -> Observation:
         observation = cls()
-        accesses, connections, observation.started_process, observation.blind_spots, observation.interference = data
+        accesses, connections, observation.blind_spots, observation.interference = data
         observation.connections = list(map(Connection._make, connections))
         for path, (state, *fields) in accesses.items():
             observation.accesses[path] = Access(state and Stamp(*state), *fields)

@@ -11,7 +11,7 @@ import json
 import os
 import sys
 from collections.abc import Collection, Generator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from .pytest_pool_coverage import add_coverage, is_measuring
 from .pytest_reuse_protocol import REUSE_PLUGIN, EndedUnit, FileInventory
 from .pytest_stream import Stream, next_number
 from .python_calls import loaded_files
-from .reuse_context import process_digests, variable_digests
+from .reuse_context import command_digests, process_digests, variables_set_by_command
 from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
 from .reuse_results import RecordedResults
 from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings, quick_digest
@@ -56,7 +56,7 @@ class ResultReuse:
         self._process = os.getpid()
         own_places = {ENVIRONMENT: [sys.prefix], PYTHON: [sys.base_prefix], HOME: [os.path.expanduser("~")]}
         self._places = Places({**settings.places, **own_places})
-        self._context = {**settings.context, **variable_digests(settings, self._places)}
+        self._variables = variables_set_by_command(settings, self._places)
         self._early_modules = loaded_files()
         self._results: RecordedResults | None = None  # Only the controller has these, and the units that it forks.
         self._reasons: dict[str, str | None] = {}  # Each test file maps to why it runs, or to None if it is reused.
@@ -71,11 +71,12 @@ class ResultReuse:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        for name, flag in _OPTIONS_THAT_SEE_ALL_FILES.items():
-            if config.getoption(name, None):
-                self._write_report(f"pytest's {flag} selects the tests, so --changed reuses none")
-                self._plugins.unregister(self)
-                return
+        flags = [flag for name, flag in _OPTIONS_THAT_SEE_ALL_FILES.items() if config.getoption(name, None)]
+        if _limits_warnings(config):
+            flags.append("--max-warnings")
+        if flags:
+            self._write_report(f"pytest's {flags[0]} needs to see all tests, so --changed reuses none")
+            self._plugins.unregister(self)
 
     def walking(self) -> AbstractContextManager[None]:
         return search_hidden(self._tracer, self._plugins)
@@ -92,7 +93,7 @@ class ResultReuse:
         for file in files:
             if file.path != self._config.rootpath / file.nodeid:  # Such files may share their ids.
                 self._reasons[file.nodeid] = "it is outside pytest's root folder"
-        if results.tests_span_files or self._settings.collects_all:
+        if results.must_collect_all or self._settings.collects_all:
             return {}
         unchanged = [file for file in files if not self._reasons[file.nodeid]]
         changed = [file for file in files if self._reasons[file.nodeid]]
@@ -105,7 +106,10 @@ class ResultReuse:
         )
 
     def _whole_context(self) -> dict[str, str]:
-        context = dict(self._context)
+        context = {
+            **self._settings.context,
+            **command_digests(self._config, self._settings, self._places, self._variables),
+        }
         context["the measuring of coverage"] = quick_digest(
             self._places.portable_text(is_measuring(self._config) or "")
         )
@@ -171,11 +175,19 @@ class ResultReuse:
             self._interference = strongest_interference([self._interference, Trace(*unit.dependencies).interference])
         self._results.add(unit)
 
-    def pytest_unconfigure(self, config: pytest.Config) -> None:
-        if self._results and os.getpid() == self._process:
-            if not self._settings.only_explains:
-                self._results.save(config.rootpath)
-            self._write_report()
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
+        """Write the record, unless a hook has crashed, which it might not do once the tests were reused."""
+        outcome = yield
+        if not self._results or os.getpid() != self._process:
+            return
+        note = ""
+        if outcome.excinfo is None and not self._settings.only_explains:
+            try:
+                self._results.save(session.config.rootpath)
+            except OSError as error:
+                note = f"--changed stored no record: {error}"
+        self._write_report(note)
 
     def _write_report(self, note: str = "") -> None:
         report = {
@@ -184,8 +196,15 @@ class ResultReuse:
             "interference": self._interference,
             "note": note,
         }
-        with open(os.path.join(self._settings.folder, "reports"), "a", encoding="utf-8") as file:
+        with suppress(OSError), open(os.path.join(self._settings.folder, "reports"), "a", encoding="utf-8") as file:
             file.write(json.dumps(report) + "\n")
+
+
+def _limits_warnings(config: pytest.Config) -> bool:
+    try:
+        return config.getoption("max_warnings") is not None or config.getini("max_warnings") not in ("", None)
+    except ValueError:  # Older releases of pytest have no such setting.
+        return False
 
 
 def _report_again(record: Mapping[str, Any], stream: Stream) -> None:

@@ -7,6 +7,7 @@ It sees nothing of what a child process or native code does, and says so in `uns
 from __future__ import annotations
 
 import os
+import re
 import ssl
 import sys
 from _thread import get_ident
@@ -15,10 +16,11 @@ from contextlib import contextmanager, suppress
 from functools import partial, wraps
 from typing import Any
 
-from .file_accesses import LIST, LOOK, READ, WRITE, Observation, invalidate_stale_bytecode, kind_of_open
-from .python_calls import STATUS_FUNCTIONS, replace_os_function, third_party_extension
+from .file_accesses import LIST, LOOK, READ, WRITE, Observation, invalidate_stale_bytecode, kind_of_open, listing
+from .python_calls import STATUS_FUNCTIONS, is_in_standard_library, replace_os_function, third_party_extension
 
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.fork", "os.forkpty")
+_GIT = re.compile(r"\bgit\b")
 _NETWORK_EVENTS = ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname")
 # Each of these events maps to its paths: the position of the argument, that of its `dir_fd`, and the kind of access.
 _PATH_EVENTS: dict[str, list[tuple[int, int | None, int]]] = {
@@ -48,16 +50,21 @@ class PythonFileWatcher:
         self.unseen = ""  # This clause says why the latest scope may have used any file.
         self._observation: Observation | None = None
         self._pauses: dict[int, int] = {}  # This counts the open pauses of each thread.
+        self._real_paths: dict[str, str] = {}
         self._opened: dict[int, str] = {}  # These are the paths of the descriptors that `os.open` has returned.
         for name in STATUS_FUNCTIONS:
             replace_os_function(name, self._call_status_function)
         replace_os_function("open", self._call_open)
+        replace_os_function("scandir", self._call_scandir)
+        for name in STATUS_FUNCTIONS:  # The import system calls these through the module that `os` has them from.
+            setattr(sys.modules[os.name], name, getattr(os, name))
         for name in ("load_cert_chain", "load_verify_locations"):
             setattr(ssl.SSLContext, name, self._reading_its_arguments(getattr(ssl.SSLContext, name)))
         sys.addaudithook(self._on_event)
 
     def begin_scope(self) -> None:
         self._observation = Observation()
+        self._real_paths.clear()
         self.unseen = ""
 
     def end_scope(self) -> Observation:
@@ -100,22 +107,20 @@ class PythonFileWatcher:
         elif event in _PATH_EVENTS:
             for path, folder, kind in _PATH_EVENTS[event]:
                 self._add(arguments[path], None if folder is None else arguments[folder], kind)
+            if event in ("os.symlink", "os.rename", "os.chdir"):  # A path may now lead elsewhere.
+                self._real_paths.clear()
         elif event in _PROCESS_EVENTS:
-            observation.started_process = True
             self.unseen = "starts a process"
+            if _GIT.search(repr(arguments[:2])):  # The state of the repository does not include git's own.
+                observation.add_blind_spot("it runs git")
         elif event in _NETWORK_EVENTS or (event == "socket.sendmsg" and arguments[1] is not None):
             observation.add_blind_spot("it used a network connection")
-        elif event == "ctypes.dlopen" and arguments[0] is not None:
+        elif event == "ctypes.dlsym":
             self.unseen = "calls a shared library"
         elif event == "sqlite3.connect":
-            self._add_database(arguments[0])
-
-    def _add_database(self, name: Any) -> None:
-        if isinstance(name, str) and name.startswith("file:"):
-            name = name.removeprefix("file:").partition("?")[0]
-            self.unseen = "opens a database by its URI"
-        if name not in ("", ":memory:"):
-            self._add(name, None, READ | WRITE)
+            self.unseen = "uses SQLite, which can attach any file"
+            if arguments[0] not in ("", ":memory:"):
+                self._add(arguments[0], None, READ | WRITE)
 
     def _add(self, given: Any, folder_descriptor: int | None, kind: int) -> str | None:
         """Record an access, unless this thread is paused. Return the absolute path."""
@@ -128,7 +133,11 @@ class PythonFileWatcher:
             if path:
                 if kind & READ and (clause := invalidate_stale_bytecode(path)):
                     observation.add_blind_spot(clause)
-                observation.add(path, kind)
+                if path not in self._real_paths:
+                    self._real_paths[path] = os.path.realpath(path)
+                # The path may lead through a link that a test has made in a temporary folder.
+                for spelling in {path, self._real_paths[path]}:
+                    observation.add(spelling, kind)
             return path
         return None
 
@@ -157,6 +166,16 @@ class PythonFileWatcher:
         if absolute:
             self._opened[descriptor] = absolute
         return descriptor
+
+    def _call_scandir(self, original: Callable[..., Any], path: Any = None) -> Any:
+        """Call `os.scandir`. Unless the standard library asks, each entry counts, as its `stat` raises no event."""
+        caller = sys._getframe(2).f_globals.get("__file__") or ""
+        if not is_in_standard_library(caller) and (folder := self._add(path, None, LIST)):
+            with self.paused():
+                names = listing(folder) or []
+            for name in names:
+                self._add(os.path.join(folder, name.rstrip("/")), None, LOOK)
+        return original(path)
 
     def _reading_its_arguments(self, method: Callable[..., Any]) -> Callable[..., Any]:
         """Return a method of `SSLContext` that records the files and folders which OpenSSL is about to read."""

@@ -25,8 +25,8 @@ _VARIABLES_OF_THE_RUN = (
 _SECRET_ROUNDS = 100_000
 
 
-def variable_digests(settings: ReuseSettings, places: Places) -> dict[str, str]:
-    """Return the digests of the variables that the job's own commands have set, changed or removed."""
+def variables_set_by_command(settings: ReuseSettings, places: Places) -> dict[str, list[str] | None]:
+    """Return the portable values of the variables that the job's own commands have set, changed or removed."""
     values: dict[str, list[str] | None] = {}
     for name in sorted({*os.environ, *settings.job_variables}):
         if any(fnmatchcase(name, glob) for glob in (*_VARIABLES_OF_THE_RUN, *settings.ignored_variables)):
@@ -37,11 +37,21 @@ def variable_digests(settings: ReuseSettings, places: Places) -> dict[str, str]:
         elif quick_digest(value) != settings.job_variables.get(name):
             entries = places.portable_text(value).split(os.pathsep)
             values[name] = [entry for entry in entries if not entry.startswith(SCRATCH)]
-    if not settings.has_secrets:
-        return {f"${name} as the command sets it": quick_digest(value) for name, value in values.items()}
+    return values
+
+
+def command_digests(
+    config: pytest.Config, settings: ReuseSettings, places: Places, variables: Mapping[str, object]
+) -> dict[str, str]:
+    """Return the digests of pytest's command line and of the variables that the command sets."""
+    invocation = config.invocation_params
+    parts = {f"${name} as the command sets it": value for name, value in variables.items()}
+    parts["pytest's command line"] = [places.portable_text(str(word)) for word in (invocation.dir, *invocation.args)]
+    if not settings.secret_salt:
+        return {name: quick_digest(value) for name, value in parts.items()}
     # A value may be made from a weak password, which could be guessed from a fast digest.
-    digest = pbkdf2_hmac("sha256", ascii(values).encode(), b"lanes", _SECRET_ROUNDS).hex()
-    return {"a variable that the command sets": digest}
+    digest = pbkdf2_hmac("sha256", ascii(parts).encode(), settings.secret_salt.encode(), _SECRET_ROUNDS)
+    return {"pytest's command line, or a variable that the command sets,": digest.hex()}
 
 
 def process_digests(config: pytest.Config, places: Places, early_modules: Mapping[str, str]) -> dict[str, str]:
@@ -51,14 +61,15 @@ def process_digests(config: pytest.Config, places: Places, early_modules: Mappin
     """
     import_path = [places.portable(os.path.abspath(entry)) for entry in sys.path]
     early_files = [places.portable(file) for file in early_modules.values() if not is_in_standard_library(file)]
-    invocation = config.invocation_params
+    umask = os.umask(0o077)
+    os.umask(umask)
     settings_file = str(config.inipath or "")
     parts = {
         "Python": (sys.version, sys.platform, platform.machine(), tuple(sys.flags), sys.warnoptions, sys._xoptions),
         "the user": os.geteuid() == 0,
         "the import path": _outside_scratch(import_path),
         "what Python loads before pytest": sorted(_outside_scratch(early_files)),
-        "pytest's command line": [places.portable_text(str(word)) for word in (invocation.dir, *invocation.args)],
+        "the umask": umask,
         "pytest's root folder": places.portable(str(config.rootpath)),
         "pytest's configuration file": (places.portable(settings_file), content_of(settings_file)),
         "the terminal": config.getoption("capture", None) != "fd" and os.isatty(1),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .reuse_file_states import ABSENT, EditedDuringRun, FileStates, state_of_listing
+from .reuse_file_states import ABSENT, EditedDuringRun, FileStates, apart_from_content, state_of_listing
 from .reuse_places import REPOSITORY, Places, shown
 from .reuse_settings import quick_digest
 
@@ -57,6 +57,7 @@ class DependencyReader:
         self._states = states
         self._repository_state = repository_state
         self._location = quick_digest(places.absolute(REPOSITORY))
+        self._line_maps: dict[Fact, Callable[[int], int]] = {}
         self._current_states: dict[tuple[str, str], str] = {}
 
     def from_trace(self, trace: Trace) -> Dependencies:
@@ -116,7 +117,7 @@ class DependencyReader:
         path = self._places.absolute(source.file.path)
         old = self._states.outline(path, source.file.state)
         new = self._states.outline(path, state) if state else None
-        if old is None or new is None:
+        if old is None or new is None or apart_from_content(state) != apart_from_content(source.file.state):
             return _describe_change(source.file, state)
         part = old.difference(new, source.functions, source.positioned)
         return part and f"{part} in {shown(source.file.path)} changed"
@@ -137,17 +138,22 @@ class DependencyReader:
             return self._states.of_module(*os.path.split(path))
         return self._states.of_listing(path) if fact.kind == LISTING else self._states.of_file(path)
 
-    def line_map(self, path: str, sources: Iterable[SourceUse]) -> Callable[[int], int]:
-        """Return a function that gives the number that a recorded line of this file has now."""
-        portable = self._places.portable(path)
-        for source in sources:
-            if source.file.path == portable:
-                old = self._states.outline(path, source.file.state)
-                new = self._states.outline(path, self._current_state(source.file))
-                if old and new and old is not new:
-                    return old.line_map(new)
-                break
-        return int
+    def line_map(self, recorded: Fact | None) -> Callable[[int], int]:
+        """Return a function that gives the number that a line of a recorded source file has now.
+
+        `recorded` is None for a file that counts as a whole, and so has not changed.
+        """
+        if recorded is None or self._current_state(recorded) == recorded.state:
+            return same_line
+        if recorded not in self._line_maps:
+            path = self._places.absolute(recorded.path)
+            old, new = (self._states.outline(path, state) for state in (recorded.state, self._current_state(recorded)))
+            self._line_maps[recorded] = old.line_map(new) if old and new else same_line
+        return self._line_maps[recorded]
+
+
+def same_line(number: int) -> int:
+    return number
 
 
 def _describe_change(fact: Fact, state: str) -> str:

@@ -38,6 +38,11 @@ def modules_by_name(entries: Iterable[str]) -> dict[str, list[str]]:
     return modules
 
 
+def apart_from_content(file_state: str) -> str:
+    """Return the part of a regular file's state that holds its executable bit and a link's target."""
+    return file_state[_DIGEST_LENGTH:]
+
+
 def state_of_listing(names: Iterable[str]) -> str:
     return quick_digest([name for name in names if not is_tool_entry(name)])
 
@@ -82,9 +87,8 @@ class FileStates:
         if key not in self._digests:
             digest = content_of(path)[:_DIGEST_LENGTH] or "unreadable"
             now = stamp(path)
-            if now and "/site-packages/" in path:  # uv links a file into each new environment, which sets its ctime.
-                now = now._replace(ctime_ns=seen.ctime_ns)
-            if now != seen:
+            # A new hard link, as uv makes for each environment, sets nothing but the ctime.
+            if now is None or now._replace(ctime_ns=seen.ctime_ns) != seen:
                 raise EditedDuringRun(self._places.portable(path))
             self._digests[key] = digest
         if seen.ctime_ns < self._settled_before:

@@ -17,18 +17,25 @@ SCRATCH = "<scratch>"  # These folders are new in each run. They hold Lanes' own
 
 # Python, pytest and their tools rewrite these in every run. A source file stands in for its bytecode.
 _TOOL_FILES = re.compile(
-    r"/(__pycache__|\.hypothesis|\.lanes/runs|pytest-cache-files-\w+)(/|$)"
+    r"/__pycache__(/.*\.nb[ic])?$"
+    r"|/(\.hypothesis|pytest-cache-files-\w+)(/|$)"
     r"|/\.pytest_cache(/v(/cache(/.*)?|/random(ly)?_seed)?|/README\.md|/\.gitignore|/CACHEDIR\.TAG)?$"
     r"|\.(cpython|pypy)[-\w.]*\.pyc(\.\d+)?$"
-    r"|/\.coverage(\.[^/]*|-journal|-wal)?$"
 )
+_COVERAGE_DATA = re.compile(r"/\.coverage(\.(?!(toml|ini|cfg|json|xml|ya?ml|txt)$)[^/]*|-journal|-wal)?$")
 # These appear in a folder because tools have run there, so they do not count in its listing.
 _TOOL_ENTRIES = re.compile(r"(\.lanes|\.nox|\.tox|\.\w+_cache|\.DS_Store|\..*\.sw[a-p])/?$")
 
 
+def is_coverage_data(path: str) -> bool:
+    """Return whether a file has the name of coverage.py's data, which is no input unless a test only reads it."""
+    return bool(_COVERAGE_DATA.search(path))
+
+
 def is_tool_entry(name: str) -> bool:
     """Return whether an entry of a folder's listing is a tool's cache."""
-    return bool(_TOOL_ENTRIES.match(name) or _TOOL_FILES.search("/" + name.rstrip("/")))
+    path = "/" + name.rstrip("/")
+    return bool(_TOOL_ENTRIES.match(name) or _TOOL_FILES.search(path) or is_coverage_data(path))
 
 
 class Places:

@@ -72,7 +72,13 @@ class Record:
         header, newline, content = data.partition(b"\n")
         if header + newline != _header(content):
             return None
-        fields = json.loads(content)
+        try:
+            return cls._from_fields(json.loads(content))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return None
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Record:
         facts = list(map(Fact._make, fields.pop("facts")))
         all_dependencies = []
         for numbers, sources in fields.pop("dependencies"):

@@ -10,11 +10,11 @@ from typing import Any
 from .pytest_pool_coverage import move_lines
 from .pytest_reuse_protocol import EndedUnit, FileInventory
 from .reuse_context import first_difference
-from .reuse_dependencies import Dependencies, DependencyReader, Unrecordable
+from .reuse_dependencies import Dependencies, DependencyReader, Unrecordable, same_line
 from .reuse_file_states import FileStates
 from .reuse_places import Places
 from .reuse_record import FAILED, Record, RecordedFile
-from .reuse_settings import ReuseSettings
+from .reuse_settings import LANES_VERSION, ReuseSettings
 from .reuse_trace import Trace
 
 _NO_RECORD = "it has no record"
@@ -46,7 +46,8 @@ class RecordedResults:
                 self._reason_without_record = "the record is damaged, or is from another version of Lanes"
             elif difference := first_difference(stored.context, context):
                 self._reason_without_record = difference
-                record.digests, record.outlines = stored.digests, stored.outlines
+                if stored.context.get(LANES_VERSION) == context[LANES_VERSION]:
+                    record.digests, record.outlines = stored.digests, stored.outlines
                 record.unrecorded = {file: FAILED for file, why in stored.unrecorded.items() if why == FAILED}
             else:
                 record = stored
@@ -58,7 +59,7 @@ class RecordedResults:
         return [file for file, reason in self._record.unrecorded.items() if reason == FAILED]
 
     @property
-    def tests_span_files(self) -> bool:
+    def must_collect_all(self) -> bool:
         """Whether an earlier run has found a group of tests that may span files, so that all have to be collected."""
         return self._record.tests_span_files
 
@@ -94,9 +95,8 @@ class RecordedResults:
     def _current_coverage(self, recorded: RecordedFile) -> Any:
         if recorded.coverage is None:
             return None
-        sources = [*recorded.own.sources, *recorded.start_up.sources]
-        absolute = self._places.absolute
-        return move_lines(recorded.coverage, absolute, lambda name: self._reader.line_map(absolute(name), sources))
+        files = {source.file.path: source.file for source in (*recorded.start_up.sources, *recorded.own.sources)}
+        return move_lines(recorded.coverage, self._places.absolute, lambda path: self._reader.line_map(files.get(path)))
 
     def add(self, unit: EndedUnit) -> None:
         """Record a unit that has run, or else why it has to run again."""
@@ -109,7 +109,7 @@ class RecordedResults:
             for file in unit.files:
                 self._forget(file, str(cause))
             return
-        coverage = unit.coverage and move_lines(unit.coverage, self._places.portable, lambda _: int)
+        coverage = unit.coverage and move_lines(unit.coverage, self._places.portable, lambda _: same_line)
         self._record.files[file] = RecordedFile(self._start_up, own, inventory, unit.share, unit.records, coverage)
         self._record.unrecorded.pop(file, None)
         self._is_modified = True

@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+LANES_VERSION = "the version of Lanes"  # This is the name of one part of the context.
 SETTINGS_SUFFIX = ".reuse"  # The file's path is the value of `$LANES_PYTEST` with this added.
 
 
@@ -20,7 +21,7 @@ class ReuseSettings(NamedTuple):
     context: Mapping[str, str]  # These are the digests that Lanes itself has computed, by name.
     job_variables: Mapping[str, str]  # Each variable that `context` accounts for maps to its `quick_digest`.
     ignored_variables: Sequence[str]  # The variables that match these globs are no input.
-    has_secrets: bool
+    secret_salt: str  # This is empty unless the job has a value to mask.
     repository: str  # This is a digest of all the repository's files, or is empty if Lanes has not computed one.
     unobserved_because: str  # If this clause is set, system calls must not be observed.
     collects_all: bool  # The controller has to collect even the files that are unchanged.

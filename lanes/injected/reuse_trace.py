@@ -17,7 +17,7 @@ from .file_accesses import INTERRUPTED_CALL, LOOK, Access, Observation, drop_sta
 from .python_calls import loaded_files
 from .reuse_file_states import modules_by_name
 from .reuse_import_watch import ImportWatch
-from .reuse_places import JOB_FOLDER, REPOSITORY, Places, shown
+from .reuse_places import JOB_FOLDER, REPOSITORY, Places, is_coverage_data, shown
 from .reuse_project_files import ProjectFiles
 from .syscall_observer import Observer, Unobservable
 
@@ -160,7 +160,9 @@ class Tracer:
 
     def _add_access(self, trace: Trace, path: str, access: Access, is_start_up: bool) -> str | None:
         """Add what one path contributes to the trace. Return a clause if its earlier state can no longer be told."""
-        if access.first_listing is not None:
+        if is_coverage_data(path) and (is_start_up or access.written or access.first_state is None):
+            return None
+        if access.first_listing is not None and access.first_state is not None:
             trace.listings[path] = access.first_listing
         if access.kinds == LOOK and (path in self._inherited or self._places.is_above_a_place(path)):
             if path in self._inherited and access.by_other_process:  # A child needs no more to use the bytecode.

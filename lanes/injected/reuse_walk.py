@@ -7,8 +7,9 @@ its outcome is compared instead. The project's own code that runs during the sea
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import wraps
+from inspect import isgeneratorfunction
 from typing import Any
 
 import pytest
@@ -42,7 +43,10 @@ def search_hidden(tracer: Tracer, plugins: pytest.PytestPluginManager) -> Iterat
             for hook in getattr(plugins.hook, name).get_hookimpls() if hasattr(plugins.hook, name) else ():
                 if hook not in traced_hooks and tracer.project_files.defines(hook.function):
                     traced_hooks.add(hook)
-                    patch.setattr(hook, "function", traced(hook.function))
+                    if isgeneratorfunction(hook.function):  # A hook wrapper runs after its call has returned.
+                        stack.enter_context(tracer.observer.resumed())
+                    else:
+                        patch.setattr(hook, "function", traced(hook.function))
 
     def import_traced(path: Any, *others: Any, **options: Any) -> Any:
         if plugins.has_plugin(str(path)):
@@ -51,7 +55,7 @@ def search_hidden(tracer: Tracer, plugins: pytest.PytestPluginManager) -> Iterat
         trace_new_hooks()
         return module
 
-    with pytest.MonkeyPatch.context() as patch, tracer.observer.paused():
+    with pytest.MonkeyPatch.context() as patch, tracer.observer.paused(), ExitStack() as stack:
         patch.setattr(plugins, "_importconftest", import_traced)
         trace_new_hooks()
         yield

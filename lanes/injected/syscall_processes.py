@@ -18,9 +18,8 @@ PATH_MAX = 4096
 _TRUST_SECONDS = 0.02
 _FIRST_SWEEP_SIZE = 128
 _ADDRESS_MASK = (1 << 56) - 1  # On aarch64, a pointer's top byte may hold a tag.
-_SIGCHLD_BIT = 1 << 16
 # These are positions in /proc/PID/stat, counted from the field after the name.
-_PARENT, _FAULTS_OF_REAPED_CHILDREN, _START_TIME = 1, 8, 19
+_PARENT, _START_TIME = 1, 19
 
 
 class Scope:
@@ -30,7 +29,6 @@ class Scope:
         self.observation = Observation()
         self.is_open = is_open
         self.endpoints: set[object] = set()  # `syscall_sockets` keeps the scope's own sockets and addresses here.
-        self.faults_at_start = b""
 
 
 class Process:
@@ -128,7 +126,6 @@ class ProcessTable:
         self._place_children(process)
         self._close_own_scope(process)
         process.scope = Scope()
-        process.scope.faults_at_start = _stat_fields(process.pid)[_FAULTS_OF_REAPED_CHILDREN]
         process.is_other = False
         self.open_scopes.append(process.scope)
 
@@ -139,10 +136,6 @@ class ProcessTable:
         if scope is None:
             return None
         process.scope = None
-        # A child that used no file and has ended shows only in its parent's statistics, unless SIGCHLD is ignored.
-        has_reaped = _stat_fields(process.pid)[_FAULTS_OF_REAPED_CHILDREN] != scope.faults_at_start
-        if has_reaped or int(status_field(process.pid, b"SigIgn"), 16) & _SIGCHLD_BIT:
-            scope.observation.started_process = True
         observation, scope.observation = scope.observation, Observation()
         return observation
 
@@ -172,8 +165,6 @@ class ProcessTable:
                 break  # The parent has just ended, and another process has its id.
             ancestor = self._processes.get(parent)
             if ancestor and ancestor.start_time == fields[_START_TIME]:
-                if ancestor.scope:
-                    ancestor.scope.observation.started_process = True
                 return self._unknown if ancestor.adopts_orphans else ancestor.scope
         return self._unknown
 

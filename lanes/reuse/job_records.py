@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -39,10 +40,11 @@ class JobRecords:
         request = ctx.run.plan.request
         self.is_reusing = request.changed and not (request.no_cache or request.hold or ctx.job.only_lists_tests)
         self._ctx = ctx
-        self._store = RecordStore(folder, ctx.job.extra_args, request.shard)
+        self._store = RecordStore(folder, ctx.output.masker.clean(shlex.join(ctx.job.extra_args)), request.shard)
         self._starts_anew = request.force or request.fresh
         self._interference = ""
         self._repository: dict[str, FileState] | None = None
+        self._is_repository_unchanged: bool | None = None
         self._workers: Collection[int] = ()
 
     def hand_over(self, supervisor: Supervisor, folder: Path, configs: Mapping[int, Path], collects_all: bool) -> None:
@@ -78,6 +80,7 @@ class JobRecords:
         from lanes.reuse.repository_state import digest_of_repository
 
         self._repository = self._read_repository()
+        self._is_repository_unchanged = None
         return digest_of_repository(self._repository)
 
     def _read_repository(self) -> dict[str, FileState] | None:
@@ -87,16 +90,21 @@ class JobRecords:
         ctx = self._ctx
         plan = ctx.run.plan
         excluded = result_folders(ctx.paths, ctx.run.id, plan.settings.publish)
+        copied_at = (
+            None
+            if ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.container
+            else ctx.output.result.started
+        )
         with ctx.cancellation.interruptible(None):
-            return read_repository(ctx.paths, ctx.job.definition.inputs, plan.declared_outputs, excluded)
+            return read_repository(ctx.paths, ctx.job.definition.inputs, plan.declared_outputs, excluded, copied_at)
 
-    def take_back(self, supervisor: Supervisor, folder: Path, has_failed: bool) -> bool:
+    def was_disturbed(self, supervisor: Supervisor, folder: Path, has_failed: bool) -> bool:
         reports = []
         for worker in self._workers:
             supervisor.executor.fetch(folder / f"reuse-{worker}")
-            with suppress(FileNotFoundError, msgspec.DecodeError):  # pytest was killed, or the disk is full.
+            with suppress(FileNotFoundError, ValueError):  # pytest was killed, or the disk is full.
                 lines = (folder / f"reuse-{worker}" / "reports").read_bytes().splitlines()
-                reports += [msgspec.convert(json.loads(line), _Report) for line in lines if line.endswith(b"}")]
+                reports += [msgspec.convert(json.loads(line), _Report) for line in lines]
         output = self._ctx.output
         if self._interference:
             self._conclude_unobserved_run(has_failed)
@@ -105,13 +113,23 @@ class JobRecords:
             output.log.say(f"{interference}, which may have changed a result, so pytest now runs unobserved")
             return True
         self._add_notes(reports)
-        try:
-            write_reasons(self._ctx.paths.folder, [report.reasons for report in reports], output.masker)
-            supervisor.workspace.verify()
-            self._store_new_records(folder)
-        except (JobError, OSError) as error:
-            output.note(f"--changed stored no record: {error}", this_run_only=True)
+        write_reasons(self._ctx.paths.folder, [report.reasons for report in reports], output.masker)
         return False
+
+    def store(self, supervisor: Supervisor, folder: Path, has_other_failure: bool) -> None:
+        paths = {worker: list((folder / f"reuse-{worker}").glob("new-*")) for worker in self._workers}
+        if not any(paths.values()):
+            return
+        try:
+            if has_other_failure:
+                raise JobError("the command has a failure that no test explains")
+            supervisor.workspace.verify()
+            for worker, own_paths in paths.items():
+                for path in own_paths:
+                    data = self._without_secrets(self._without_outdated_repository(path.read_bytes()))
+                    self._store.save(worker, int(path.name.removeprefix("new-")), data)
+        except (JobError, OSError) as error:
+            self._ctx.output.note(f"--changed stored no record: {error}", this_run_only=True)
 
     def _conclude_unobserved_run(self, has_failed: bool) -> None:
         """Remember the interference, unless the tests fail either way and so have a fault of their own."""
@@ -131,17 +149,14 @@ class JobRecords:
                     this_run_only=True,
                 )
 
-    def _store_new_records(self, folder: Path) -> None:
-        for worker in self._workers:
-            for path in (folder / f"reuse-{worker}").glob("new-*"):
-                data = self._without_secrets(self._without_outdated_repository(path.read_bytes()))
-                self._store.save(worker, int(path.name.removeprefix("new-")), data)
-
     def _without_outdated_repository(self, data: bytes) -> bytes:
         """Remove the test files that depend on the whole repository, if a file of it has changed during the run."""
         if self._repository is None or not may_depend_on_whole_repository(data):
             return data
-        if not self._ctx.cancellation.stopped_at and self._read_repository() == self._repository:
+        if self._is_repository_unchanged is None:
+            is_stopped = self._ctx.cancellation.stopped_at is not None
+            self._is_repository_unchanged = not is_stopped and self._read_repository() == self._repository
+        if self._is_repository_unchanged:
             return data
 
         def depends_on_it(record: Record, file: str) -> bool:

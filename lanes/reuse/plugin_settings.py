@@ -2,18 +2,20 @@
 
 import os
 
+from msgspec.structs import replace
+
 import lanes
 from lanes.cache.environment_variables import variable_digests
 from lanes.cache.image_ids import image_ids
 from lanes.engine.job_context import JobContext
 from lanes.engine.supervisor import Supervisor
 from lanes.injected.reuse_places import JOB_FOLDER, NEEDS, REPOSITORY, SCRATCH, WORKSPACE, Places
-from lanes.injected.reuse_settings import ReuseSettings, quick_digest
+from lanes.injected.reuse_settings import LANES_VERSION, ReuseSettings, quick_digest
 from lanes.system.inherited_variables import NEVER_IN_A_KEY
 from lanes.system.working_tree import find_git_top
 
-# These keys of a job can change what its tests see, in ways that may be hidden from the watcher of Python's calls.
-_KEYS_IN_CONTEXT = ("container", "services", "setup", "patches", "files", "workspace")
+# These keys of a job can change what its tests see, in ways that a trace may not show.
+_KEYS_IN_CONTEXT = ("run", "container", "services", "setup", "patches", "files", "workspace")
 # The terminal counts only if pytest lets the tests see it, which the plugin knows. Each container has another name.
 _LEFT_OUT = ("LANES_TERMINAL", "HOSTNAME")
 
@@ -21,12 +23,14 @@ _LEFT_OUT = ("LANES_TERMINAL", "HOSTNAME")
 def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
     """Return the settings that are the same for all workers of the job. The others are left empty."""
     job = ctx.job.definition
+    masker = ctx.output.masker
     places = _places(ctx, supervisor)
     portable_text = Places(places).portable_text
     env = {name: portable_text(value) for name, value in ctx.env.items() if name not in _LEFT_OUT}
-    context = {"the version of Lanes": lanes.__version__, **variable_digests(ctx.job, env, ctx.output.masker)}
+    with_all_variables = replace(ctx.job, definition=replace(job, trust_inputs=False))
+    context = {LANES_VERSION: lanes.__version__, **variable_digests(with_all_variables, env, masker)}
     for key in _KEYS_IN_CONTEXT:
-        context[f"the job's {key!r}"] = quick_digest(getattr(job, key))
+        context[f"the job's {key!r}"] = quick_digest(masker.clean(portable_text(repr(getattr(job, key)))))
     context |= {f"the image of the job's {role}": image for role, image in image_ids(ctx).items()}
     return ReuseSettings(
         folder="",
@@ -34,7 +38,7 @@ def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
         context=context,
         job_variables={name: quick_digest(value) for name, value in ctx.env.items()},
         ignored_variables=[*NEVER_IN_A_KEY, *_LEFT_OUT, *job.ignore_env],
-        has_secrets=bool(ctx.output.masker),
+        secret_salt=ascii(ctx.job.id) if masker else "",
         repository="",
         unobserved_because="",
         collects_all=False,

@@ -1,11 +1,13 @@
 """Writes and reads `changed.json` in a job's folder, which says why each test file ran under `--changed`."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from lanes.secrets.masker import Masker
+from lanes.system.filesystem import atomic_write
 
 _NAME = "changed.json"
 _FORMAT = 1
@@ -24,14 +26,15 @@ def write_reasons(job_folder: Path, calls: Iterable[Mapping[str, str | None]], m
     ran: dict[str, str] = {}
     reused = set()
     for reasons in calls:
-        for file, reason in reasons.items():
+        for name, reason in reasons.items():
             if reason:
-                ran.setdefault(masker.clean(file), masker.clean(reason))
+                ran.setdefault(masker.clean(name), masker.clean(reason))
             else:
-                reused.add(masker.clean(file))
+                reused.add(masker.clean(name))
     if ran or reused:
         document = Reasons(format=_FORMAT, ran=ran, reused=sorted(reused.difference(ran)))
-        (job_folder / _NAME).write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        with suppress(OSError), atomic_write(job_folder / _NAME) as file:  # The job's log has the main reasons too.
+            file.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
 def read_reasons(job_folder: Path) -> Reasons | None:

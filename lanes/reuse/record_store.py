@@ -19,7 +19,7 @@ class RecordStore:
     There is one record for each call of pytest, for each set of `-- ARGS`, and for each shard and worker that has run.
     """
 
-    def __init__(self, folder: Path, arguments: tuple[str, ...], shard: tuple[int, int] | None) -> None:
+    def __init__(self, folder: Path, arguments: str, shard: tuple[int, int] | None) -> None:
         self._folder = folder
         self._arguments = checksum(ascii(arguments))
         self._shard = "{}of{}".format(*shard or (1, 1))

@@ -14,15 +14,18 @@ from lanes.errors import JobError
 from lanes.globs import matches
 from lanes.system.value_digest import digest_of
 
-_DIGEST_LENGTH = 32
-
 
 def read_repository(
-    paths: JobPaths, inputs: Collection[str], output_globs: Iterable[str], excluded_folders: Collection[str]
+    paths: JobPaths,
+    inputs: Collection[str],
+    output_globs: Iterable[str],
+    excluded_folders: Collection[str],
+    copied_at: float | None,
 ) -> dict[str, FileState] | None:
     """Return the state of each file that the result cache would count, or None if some cannot be read.
 
     Those are the repository's files without the jobs' declared outputs, the job's `inputs`, and its $LANES_NEEDS.
+    A job that works on a copy has seen the files of `copied_at`, so the result is also None if any has changed since.
     """
     digests = Digests(store_in(paths.state).state_folder / "digests")
     try:
@@ -32,6 +35,10 @@ def read_repository(
         outputs = {os.path.relpath(paths.project.resolve() / name, top) for name in declared if not is_source(name)}
         others = [name for name in (*tree.untracked, *tree.ignored_sources) if name not in outputs]
         states = digests.read_states(top, [*tree.tracked, *others, *tree.links])
+        if copied_at is not None:
+            times = [time for _, time in states.values()] + [(top / name).stat().st_mtime_ns for name in tree.folders]
+            if max(times, default=0) >= copied_at * 1e9:
+                return None
         for label, folder, globs in (("input", paths.project, inputs), ("needs", paths.needs, ["**"])):
             found = digests.read_states(folder, matches(folder, globs) if folder.exists() else (), label)
             states.update({f"{label}:{name}": state for name, state in found.items()})
@@ -44,4 +51,4 @@ def digest_of_repository(states: dict[str, FileState] | None) -> str:
     """Return one digest of the files' contents, or an empty text if they are not known."""
     if states is None:
         return ""
-    return digest_of(sorted((name, digest) for name, (digest, _) in states.items()))[:_DIGEST_LENGTH]
+    return digest_of(sorted((name, digest) for name, (digest, _) in states.items()))

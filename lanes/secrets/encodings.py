@@ -90,10 +90,12 @@ def _percent_encode(value: str, safe: str, byte_format: str) -> str:
 
 
 def _json_escaped(value: str) -> set[str]:
-    """Return the value as JSON encoders and Python's `repr` write it inside a string."""
+    """Return the value as JSON encoders and Python's `repr` write it inside a string, and pytest in a test's id."""
     import json
 
     forms = {json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
+    in_test_id = value.encode("unicode_escape").decode("ascii")
+    forms |= {in_test_id, json.dumps(in_test_id)[1:-1]}
     html_safe = {re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", form) for form in forms}
     # A transcript holds a tool's JSON inside its own.
     twice = {json.dumps(form, ensure_ascii=False)[1:-1] for form in forms}

@@ -56,9 +56,9 @@ def test_a_scope_has_the_calls_of_its_threads_and_children_except_during_pauses(
     (observation,) = run_client(folder, code, unprivileged)
     accesses = used(observation, folder)
     assert names(observation, folder) == {"earlier-thread", "own", "resumed", "other-thread", "child"}
-    assert (accesses["own"].own_opens, accesses["own"].by_other_process) == (2, False)
+    assert not accesses["own"].by_other_process
     assert accesses["child"].by_other_process
-    assert (observation.started_process, observation.blind_spots) == (True, [])
+    assert observation.blind_spots == []
 
 
 @every_python
@@ -106,18 +106,6 @@ def test_scopes_that_are_open_together_share_only_orphans_and_earlier_daemons(fo
     inner, outer = run_client(folder, code)
     assert names(inner, folder) == {"inner", "daemon", "orphan"}
     assert names(outer, folder) == {"outer", "before-inner", "daemon", "orphan"}
-    assert (inner.started_process, outer.started_process) == (False, True)
-
-
-def test_a_child_that_uses_no_file_still_counts_as_a_process(folder):
-    code = """
-        observer = start()
-        observer.begin_scope()
-        os.fork() or os._exit(0)
-        os.wait()
-        show(observer.end_scope())
-    """
-    assert run_client(folder, code)[0].started_process
 
 
 def test_a_descendant_can_attach_after_an_exec_and_a_stranger_cannot(folder):

@@ -80,7 +80,7 @@ def test_each_call_is_recorded_as_its_kind(folder, code, expected):
     (folder / "sub/inner").touch()
     observation = observe_python(folder, code)
     assert {path: flags(access) for path, access in used(observation, folder).items()} == expected
-    assert (observation.blind_spots, observation.interference, observation.started_process) == ([], [], False)
+    assert (observation.blind_spots, observation.interference) == ([], [])
     assert not [path for path in observation.accesses if path.startswith(("/proc/", "/dev/", "/sys/"))]
 
 
@@ -161,7 +161,7 @@ def test_a_static_program_with_raw_calls_and_threads_is_seen(folder):
     """
     observation = observe(folder, [compile_c(folder, source, "-static", "-pthread")])
     assert used(observation, folder).keys() == {"program", "in-thread", "by-openat2", "at-page-end"}
-    assert (observation.blind_spots, observation.started_process) == ([], False)
+    assert observation.blind_spots == []
 
 
 @pytest.mark.parametrize(

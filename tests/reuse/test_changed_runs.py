@@ -1,5 +1,6 @@
 """What `--changed` reuses, and how it works together with the rest of a run."""
 
+import hashlib
 import json
 import random
 import shutil
@@ -130,7 +131,7 @@ def test_pytests_own_selection_by_earlier_results_turns_reuse_off(project):
     changed(project)
     run = changed(project)
     assert counts(run) == (TOTAL, 0)
-    assert "pytest's --lf selects the tests, so --changed reuses none" in run.job(JOB)["notes"]
+    assert "pytest's --lf needs to see all tests, so --changed reuses none" in run.job(JOB)["notes"]
 
 
 def test_shards_with_reused_results_merge(project, tmp_path):
@@ -217,7 +218,15 @@ def test_a_damaged_record_only_costs_time(project):
     data = path.read_bytes()
     position = rng.randrange(len(data))
     flipped = data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
-    for damaged in (b"", data[:position], flipped, rng.randbytes(500), data.replace(b"record 1", b"record 2", 1)):
+    other_shape = b"lanes test record 1 %s\n{}" % hashlib.sha256(b"{}").hexdigest().encode()
+    for damaged in (
+        other_shape,
+        b"",
+        data[:position],
+        flipped,
+        rng.randbytes(500),
+        data.replace(b"record 1", b"record 2", 1),
+    ):
         path.write_bytes(damaged)
         run = changed(project)
         assert counts(run) == (TOTAL, 0)
@@ -225,8 +234,9 @@ def test_a_damaged_record_only_costs_time(project):
     assert counts(changed(project)) == (TOTAL, TOTAL)
 
 
-def test_no_secret_is_stored(project):
-    secret = "hunter2-very-secret"
+@pytest.mark.parametrize("prefix", ["", 'ü"\\'])
+def test_no_secret_is_stored(project, prefix):
+    secret = prefix + "hunter2-very-secret"
     test = "import os, pytest\n@pytest.mark.parametrize('token', [os.environ['TOKEN']])\ndef test_it(token): pass\n"
     make_suite(project, {"tests/test_it.py": test}, keys="secrets: [TOKEN]")
     changed(project, env={"TOKEN": secret})
@@ -234,7 +244,7 @@ def test_no_secret_is_stored(project):
     assert reasons(run) == {"test_it.py": "its results hold a secret, so they are not stored"}
     stored = [path for path in (project / ".lanes").rglob("*") if path.is_file()]
     assert record_files(project)
-    assert not [path for path in stored if secret.encode() in path.read_bytes()]
+    assert not [path for path in stored if b"hunter2" in path.read_bytes()]
     assert set(reasons(changed(project, env={"TOKEN": secret + "2"})).values()) == {"$TOKEN changed"}
 
 

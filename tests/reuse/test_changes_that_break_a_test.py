@@ -92,6 +92,46 @@ CASES = {
     ),
     "module that shadows another": ({}, "import colorsys; colorsys.ONE_THIRD", ("tests/colorsys.py", None, "")),
     "package that shadows a module": ({"app.py": "N = 1\n"}, "import app; app.N", ("app/__init__.py", None, "")),
+    "new __init__.py of a namespace package": (
+        {"space/app.py": ""},
+        "import space.app",
+        ("space/__init__.py", None, "raise ValueError"),
+    ),
+    "folder on the import path that did not exist": (
+        {},
+        "import sys, importlib.util as u; sys.path.insert(0, 'more'); assert not u.find_spec('extra')",
+        ("more/extra.py", None, ""),
+    ),
+    "data behind a temporary link": (
+        {"data.txt": "1"},
+        "import os; l = os.getenv('TMPDIR') + '/l'; os.symlink(os.getcwd(), l); assert '1' in open(l + '/data.txt')",
+        None,
+    ),
+    "size of a folder's entry": (
+        {"d/a": "1"},
+        "import os; assert [entry.stat().st_size for entry in os.scandir('d')] == [1]",
+        ("d/a", "1", "22"),
+    ),
+    "sample of coverage.py's data": (
+        {"d/.coverage": "1"},
+        "assert open('d/.coverage').read() == '1'",
+        ("d/.coverage", "1", "2"),
+    ),
+    "file that is linked into a temporary folder": (
+        {"data.txt": "1"},
+        "import os; l = os.getenv('TMPDIR') + '/l'; os.link('data.txt', l); assert '1' in open(l)",
+        None,
+    ),
+    "file that the C library looks for": (
+        {},
+        "import ctypes; assert ctypes.CDLL(None).access(b'flag', 0)",
+        ("flag", None, ""),
+    ),
+    "settings of coverage.py": (
+        {".coverage.toml": "1"},
+        "assert open('.coverage.toml').read() == '1'",
+        (".coverage.toml", "1", "2"),
+    ),
     "deleted module": ({"app.py": ""}, "import app", ("app.py", "", None)),
     "module that failed to import": (
         {"app.py": "raise ImportError  # 1\n"},
@@ -319,3 +359,89 @@ def test_a_value_that_the_controller_gives_its_workers_counts(project):
     record(project)
     edit(project, "conftest.py", "1", "2")
     changed(project, expect=1)
+
+
+@pytest.mark.parametrize(
+    "action", ["session.exitstatus = 1", "raise ValueError", "import pytest; pytest.exit('no skips', 1)"]
+)
+def test_a_run_that_the_controllers_hook_fails_stays_red(project, action):
+    conftest = f"""
+        def pytest_sessionfinish(session):
+            terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+            if not hasattr(session.config, "workerinput") and terminal.stats.get("skipped"):
+                {action}
+    """
+    test = "import pytest\ndef test_it(): pytest.skip()\n"
+    make_suite(project, {"conftest.py": conftest, "tests/test_it.py": test}, keys="workers: 2")
+    for _ in range(2):
+        changed(project, expect=1)
+
+
+def test_a_limit_on_warnings_counts_those_of_all_files(project):
+    test = "import warnings\ndef test_it(): warnings.warn('old')\n"
+    make_suite(project, {"tests/test_a.py": test}, command="[python, -m, pytest, --max-warnings=1]")
+    changed(project)
+    project.write("tests/test_b.py", test)
+    changed(project, expect=1)
+
+
+def test_the_jobs_own_command_and_variables_count_even_with_trust_inputs(project):
+    make_suite(project, {}, command="umask 022; python -m pytest", keys="inputs: [tests]\n  trust_inputs: true")
+    record(project)
+    edit(project, "lanes.yaml", "022", "077")
+    assert reasons(changed(project)) == {"test_other.py": "the job's 'run' changed"}
+    edit(project, "lanes.yaml", "env: {", "env: {A: b, ")
+    assert reasons(changed(project)) == {"test_other.py": "$A is new"}
+
+
+def test_a_save_after_the_copy_was_made_is_not_taken_for_what_was_tested(project):
+    files = {"data.txt": "1", "tests/test_it.py": "import os\ndef test_it(): assert not os.system('grep 1 data.txt')\n"}
+    keys = f"workspace: copy\n  setup: echo 2 > {project / 'data.txt'}"
+    make_suite(project, files, "python-calls", keys=keys)
+    project.commit()
+    changed(project)
+    changed(project, expect=1)
+
+
+def test_a_file_that_writes_into_the_jobs_folder_runs_again(project):
+    test = "import os\ndef test_it(): open(os.environ['LANES_JOB_DIR'] + '/plot.txt', 'w').close()\n"
+    make_suite(project, {"tests/test_it.py": test})
+    changed(project)
+    assert (changed(project).job_folder("main/unit") / "plot.txt").exists()
+
+
+def test_the_target_of_a_linked_module_counts(project):
+    test = "import app, os\ndef test_it(): assert os.path.realpath(app.__file__).endswith('one.txt')\n"
+    make_suite(project, {"one.txt": "N = 1\n", "two.txt": "N = 1\n", "tests/test_it.py": test})
+    (project / "app.py").symlink_to("one.txt")
+    record(project)
+    (project / "app.py").unlink()
+    (project / "app.py").symlink_to("two.txt")
+    changed(project, expect=1)
+
+
+@both_observers
+def test_data_that_a_wrapper_of_a_search_hook_reads_counts(project, observer):
+    conftest = """
+        import pytest
+        @pytest.hookimpl(hookwrapper=True)
+        def pytest_collect_file():
+            open("data.txt").close()
+            yield
+    """
+    make_suite(project, {"conftest.py": conftest, "data.txt": "1"}, observer)
+    changed(project)
+    record(project)
+    edit(project, "data.txt", "1", "2")
+    assert reasons(changed(project)) == {"test_other.py": "data.txt changed"}
+
+
+@both_observers
+def test_a_new_tag_runs_the_file_that_asks_git(project, observer):
+    test = "import subprocess\ndef test_it(): assert not subprocess.check_output(['git', 'tag'])\n"
+    make_suite(project, {"tests/test_it.py": test}, observer)
+    project.commit()
+    for _ in range(2):
+        changed(project)
+    project.git("tag", "v1")
+    assert list(reasons(changed(project, expect=1))) == ["test_it.py"]

@@ -32,6 +32,8 @@ def streamed(masker, pieces):
         lambda value: json.dumps(value)[1:-1].replace("/", "\\/"),
         lambda value: json.dumps(json.dumps(value)[1:-1])[1:-1],
         lambda value: repr(value)[1:-1],
+        lambda value: value.encode("unicode_escape").decode(),
+        lambda value: json.dumps(value.encode("unicode_escape").decode())[1:-1],
         lambda value: shlex.quote(value + " ")[1:-2],
         lambda value: value.replace("'", "'\\''"),
         escape,

@@ -97,9 +97,10 @@ class PytestRunner:
         junit_files = JUnitFiles(supervisor)
         folder = supervisor.paths.scratch / f"pytest-{next(self._run_numbers)}"
         workers, exits = self._run_workers(supervisor, folder)
-        if self._records and self._is_reusing:
+        records = self._records if self._is_reusing else None
+        if records:
             has_failed_by_itself = any(exit.code and not exit.stopped for exit in exits) or self._files_with_failures()
-            if self._records.take_back(supervisor, folder, bool(has_failed_by_itself)):
+            if records.was_disturbed(supervisor, folder, bool(has_failed_by_itself)):
                 return self._start_over(supervisor)
         if any(map(_needs_all_files, workers, exits)):
             self._collects_all = True
@@ -109,9 +110,14 @@ class PytestRunner:
                 self._output.note(f"{shortfall} for one call of pytest, which ran none, and a test failed in another")
             else:
                 self._output.log.say(f"{shortfall}, so pytest now collects all files")
+                if records:  # The new record only adds that all files have to be collected.
+                    records.store(supervisor, folder, any(map(_has_failed_by_a_hook, workers)))
                 return self._start_over(supervisor)
         findings = findings_of(FindingKind.UNTRUSTWORTHY, collector.problems)
         findings += self._judge_workers(supervisor, workers, exits)
+        if records:
+            has_other_failure = any(finding.kind != FindingKind.STOPPED for finding in findings)
+            records.store(supervisor, folder, has_other_failure or any(map(_has_failed_by_a_hook, workers)))
         if suite_results.selection.list_only:
             return suite_results.listing_report(findings)
 
@@ -281,3 +287,7 @@ def _needs_all_files(worker: Worker, exit: ExitStatus) -> bool:
     if exit.timed_out or exit.stopped or exit.quit_debugger:
         return False
     return any(call.is_restricted and call.pending is None for call in worker.calls.values())
+
+
+def _has_failed_by_a_hook(worker: Worker) -> bool:
+    return any(call.ended and call.ended.failed_by_a_hook for call in worker.calls.values())

@@ -15,10 +15,16 @@ class RecordKeeper(Protocol):
     def hand_over(self, supervisor: Supervisor, folder: Path, configs: Mapping[int, Path], collects_all: bool) -> None:
         """Put the records and the plugin's settings into `folder`. `configs` has the settings file of each worker."""
 
-    def take_back(self, supervisor: Supervisor, folder: Path, has_failed: bool) -> bool:
-        """Store the records that the workers have left in `folder`.
+    def was_disturbed(self, supervisor: Supervisor, folder: Path, has_failed: bool) -> bool:
+        """Read the reports that the workers have left in `folder`. Return whether observing may have changed a result.
 
-        Return True instead if observing the tests may have made them fail. The caller then has to run them again.
+        In that case the caller has to run the tests again, and they will not be observed.
+        """
+
+    def store(self, supervisor: Supervisor, folder: Path, has_other_failure: bool) -> None:
+        """Store the records that the workers have left in `folder`, unless something other than a test has failed.
+
+        Such a failure may come from a hook that has judged the tests, and would pass once they were reused.
         """
 
     def forget_failed(self, files: Collection[str]) -> None:
