@@ -44,6 +44,12 @@ PROJECTS = (
     Project("cachetools", "8.0.5", "src", "tests", standard_modules=("pickle",)),
 )
 
+# Each project's name maps to a file and the text that is added to it. cachetools evicts at random, so without a seed a
+# mutant would fail only in some runs.
+ADDITIONS = {
+    "cachetools": ("tests/__init__.py", "\nimport random, unittest\nunittest.TestCase.setUp = lambda _: random.seed(0)\n"),
+}
+
 
 def project_of(seed: int) -> Project:
     return PROJECTS[seed % len(PROJECTS)]
@@ -57,6 +63,10 @@ class Checkout:
         self.root = fetch_source(project.name, project.version, folder)
         self.import_root = self.root / project.import_root
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "LC_ALL": "C.UTF-8", "PYTHONHASHSEED": "0"}
+        if project.name in ADDITIONS:
+            name, text = ADDITIONS[project.name]
+            with open(self.root / name, "a", encoding="utf-8") as file:
+                file.write(text)
         commit_all(self.root)
 
     @contextmanager

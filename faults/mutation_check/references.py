@@ -13,7 +13,7 @@ import msgspec
 
 from benchmarks.source_packages import KEPT, PYTEST, TESTMON, kept_environment
 from faults.mutation_check.mutations import Mutation
-from faults.mutation_check.projects import Checkout, Project
+from faults.mutation_check.projects import ADDITIONS, Checkout, Project
 from faults.mutation_check.verdicts import HUNG, Oracle, Verdict
 from faults.mutation_check.watchdog import run_watched
 
@@ -41,7 +41,8 @@ class References:
 
     def _kept(self, tool: str, mutation: Mutation, run: Callable[[Mutation], object]) -> bytes:
         project = self._project
-        key = repr((_FORMAT, tool, PYTEST, sys.version_info[:2], project, mutation.contents))
+        additions = ADDITIONS.get(project.name, ())
+        key = repr((_FORMAT, tool, PYTEST, sys.version_info[:2], project, mutation.contents, *additions))
         path = KEPT / "mutations" / f"{project.name}-{project.version}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)

@@ -82,7 +82,8 @@ def _try_lanes(
             shutil.copytree(checkout.root.parent, evidence / name, symlinks=True)
 
     with checkout.changed(mutation.contents, keep_times=mutation.keeps_times):
-        answer = _judge(lanes.run(), oracle, reports_every_test=True)
+        # Lanes loads every conftest.py before any test file, so one that replaces a function also removes its doctest.
+        answer = _judge(lanes.run(), oracle, reports_every_test=mutation.kind != "conftest.py")
         if answer.is_wrong:
             keep_evidence(str(mutation.seed))
     if problem := difference(lanes.run(), unchanged, reports_every_test=True):
