@@ -20,7 +20,7 @@ from typing import Any
 
 import pytest
 
-from .pytest_project_files import project_path
+from .pytest_project_files import RUNNER_PACKAGES, is_project_code, project_path
 from .python_calls import loaded_files
 
 _WORKER_VARIABLES = frozenset(
@@ -30,11 +30,8 @@ _WORKER_VARIABLES = frozenset(
 _INTERMEDIARIES = frozenset(
     ("os", "collections.abc", "_collections_abc", "random", "secrets", "uuid", "xdist.plugin", __name__)
 )
-_OWN_PACKAGES = (__name__.partition(".")[0], "sitecustomize")  # Lanes' coverage hook runs under the second name.
 # These packages read the worker's variables only to learn whether to report, or read them again in each worker.
-_FORK_AWARE_PACKAGES = frozenset(
-    ("_pytest", "pluggy", "xdist", "coverage", "pytest_cov", "syrupy", "subprocess", *_OWN_PACKAGES)
-)
+_FORK_AWARE_PACKAGES = RUNNER_PACKAGES
 
 
 class _Forwarder:
@@ -229,15 +226,6 @@ class ValueWatch:
             self._finding = f"{project_path(file, self._root) or file}:{frame.f_lineno} {action} at import"
 
     def _is_project_file(self, file: str, module: str) -> bool:
-        """Return whether a module's file is the project's, which may also be installed in the environment."""
         if file not in self._project_files:
-            package = module.partition(".")[0]
-            if file.startswith("<") or package in _FORK_AWARE_PACKAGES:
-                is_project = False
-            elif not project_path(file, os.sep):  # The file is part of Python or of an installed package.
-                sources = (os.path.join(self._root, folder, package) for folder in ("", "src"))
-                is_project = any(os.path.isdir(path) or os.path.isfile(f"{path}.py") for path in sources)
-            else:
-                is_project = True
-            self._project_files[file] = is_project
+            self._project_files[file] = is_project_code(file, module, self._root)
         return self._project_files[file]

@@ -20,8 +20,10 @@ from .pytest_isolation_units import Isolation
 from .pytest_pool_controller import Controller
 from .pytest_pool_coverage import start_in_worker
 from .pytest_pool_dealing import Dealer, Schedule
+from .pytest_pool_files import flush_files
 from .pytest_pool_fresh import WORKER_PLUGIN, PytestStart
 from .pytest_pool_garbage import collector_paused, freeze, thaw_for_searches
+from .pytest_pool_hooks import calling_script, wrapping_hook
 from .pytest_pool_launcher import Launcher
 from .pytest_pool_reports import ReportDelivery
 from .pytest_pool_server import WorkerServer, fork_server
@@ -34,6 +36,7 @@ from .pytest_stream import Stream
 from .pytest_worker_config import WorkerConfig
 
 _OPTIONS_FOR_ONE_PROCESS = {"usepdb": "--pdb", "trace": "--trace", "stepwise": "--sw", "stepwise_skip": "--sw-skip"}
+_MAY_JUDGE = ", and may check what the tests leave in the process. With `worker_mode: command`, each worker runs it"
 
 
 def _reason_for_one_process(config: pytest.Config) -> str | None:
@@ -47,6 +50,8 @@ def _reason_for_one_process(config: pytest.Config) -> str | None:
         is_wrapper = hook.hookwrapper or getattr(hook, "wrapper", False)
         if not is_wrapper and hook.plugin_name != "main" and not isinstance(hook.plugin, Pool):
             return f"the plugin {hook.plugin_name.rpartition('/')[2]} has its own pytest_runtestloop"
+    if file := wrapping_hook(config):
+        return f"{file} wraps pytest_cmdline_main{_MAY_JUDGE}"
     return None
 
 
@@ -116,6 +121,7 @@ class Pool:
         if hazard := self._hazard():
             self._launcher.hazard = hazard
             return None
+        flush_files()
         freeze(collects_first=before_collection)
         forked = fork_server(self._after_fork)
         if isinstance(forked, WorkerServer):
@@ -185,6 +191,9 @@ class Pool:
             return self._isolation.schedule(session, selector, rules, self._stream, self._collection_errors)
         if reason := self._late_reason_for_one_process():
             self._stand_back(f"All tests ran in one process, because {reason}.")
+            return None
+        if script := calling_script(self._config):
+            self._stand_back(f"All tests ran in one process, because {script} calls pytest{_MAY_JUDGE}.")
             return None
         tests = list(selector.items_by_id(session))
         if not tests:

@@ -6,6 +6,7 @@ import json
 import os
 import select
 import signal
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -19,6 +20,7 @@ from .pytest_pool_coverage import add_coverage
 from .pytest_pool_dealing import Schedule, WorkerEnd
 from .pytest_pool_interruption import Interruption
 from .pytest_pool_launcher import Launcher
+from .pytest_pool_output import CapturedOutput
 from .pytest_pool_reports import Event, ReportDelivery
 from .pytest_stream import Stream
 
@@ -34,6 +36,7 @@ class _Worker:
         self.channel = channel
         self.node = node
         self.process = 0
+        self.output = CapturedOutput()
         self.is_connected = True
         self.is_idle = False  # It has left its loop over the tests.
         self.is_waiting = False  # It waits for the other workers, before it ends its session.
@@ -87,6 +90,7 @@ class Controller:
             self._launcher.close()
             for worker in self._workers.values():
                 worker.channel.close()
+                worker.output.close()
         self._interruption.raise_if_any()
 
     def _fill(self, slot: int) -> None:
@@ -153,6 +157,13 @@ class Controller:
     def _note(self, worker: _Worker, kind: str, value: Any) -> None:
         if kind == "ready":
             self._schedule.collected(worker.slot, *value)
+        elif kind == "capturing":
+            worker.output.open(*value)
+        elif kind == "hook_raised":
+            reason, stack = value
+            if self._schedule.has_tests(worker.slot) and not self._interruption:
+                sys.stderr.write(f"\n{stack}")
+            self._note(worker, "interrupted", ("exit", reason, int(pytest.ExitCode.INTERNAL_ERROR)))
         elif kind == "stop":
             self._interruption.stop_like_a_worker(*value)
         elif kind == "idle":
@@ -214,7 +225,8 @@ class Controller:
         elif worker.ending is None or code:
             problem = (1, f"A worker ended with {_describe(code)} while no test was running.")
         elif worker.ending["failed_by_a_hook"]:
-            problem = (worker.ending["code"], "A hook failed the session of a worker, which had run only some tests.")
+            problem = (worker.ending["code"], worker.ending["reason"])
+        worker.output.close()
         if problem and self._schedule.has_tests(worker.slot):
             self._fail(*problem)
         flaws = (problem, worker.is_interrupted, worker.has_collection_error, worker.in_hand)
@@ -230,7 +242,9 @@ class Controller:
         pytest_id = item.nodeid if item else test
         file, line, name = item.location if item else (test.partition("::")[0], None, test.partition("::")[2])
         message = f"the worker's process ended with {_describe(code)} while this test was running"
-        details = "\n\n".join([*(failure.longreprtext for failure in worker.failures), message])
+        details = "\n\n".join(
+            [*(failure.longreprtext for failure in worker.failures), *worker.output.sections(), message]
+        )
         fields = {"id": test, "pytest_id": pytest_id, "status": "failed", "message": message, "details": details}
         self._stream.write("finished", **fields, file=file, line=None if line is None else line + 1)
         worker.records.append(json.dumps({"type": "finished", **fields}))

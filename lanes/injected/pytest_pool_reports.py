@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import inspect
 import sys
 import warnings
@@ -11,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from .pytest_pool_output import junit_writer
 from .pytest_project_files import project_path
 
 Event = tuple[Any, ...]  # This is the name of a method of `ReportDelivery`, followed by its arguments.
@@ -23,8 +23,6 @@ _REPORTING_HOOKS = frozenset(
     )
 )
 _ARGUMENTS_OF_A_RUNNING_TEST = frozenset({"item", "pyfuncitem", "fixturedef"})
-_NAMES_THAT_FAIL = frozenset({"exitstatus", "exit", "_exit", "fail"})
-_RAISE = dis.opmap["RAISE_VARARGS"]
 
 
 def silence_reporters(config: pytest.Config) -> None:
@@ -52,24 +50,6 @@ def _is_installed_reporter(config: pytest.Config, plugin: object) -> bool:
         return False
     hooks = config.pluginmanager.get_hookcallers(plugin) or ()
     return not any(hook.spec and _ARGUMENTS_OF_A_RUNNING_TEST.intersection(hook.spec.argnames) for hook in hooks)
-
-
-def run_judging_summaries(session: pytest.Session) -> None:
-    """Run, in a worker, each `pytest_terminal_summary` of a conftest.py whose code can fail the session.
-
-    Such a hook may judge what the tests have left in this process. All other summaries are the controller's alone.
-    """
-    config = session.config
-    terminal = config.pluginmanager.get_plugin("terminalreporter")
-    if terminal is None:
-        return
-    arguments = {"terminalreporter": terminal, "exitstatus": session.exitstatus, "config": config}
-    for hook in reversed(config.hook.pytest_terminal_summary.get_hookimpls()):
-        code = getattr(hook.function, "__code__", None)
-        if code is None or not hook.plugin_name.endswith("conftest.py"):
-            continue
-        if _NAMES_THAT_FAIL.intersection(code.co_names) or _RAISE in code.co_code[::2]:
-            hook.function(*[arguments[name] for name in hook.argnames])
 
 
 class ReportForwarder:
@@ -159,6 +139,15 @@ class ReportDelivery:
         warning = warnings.WarningMessage(text, category, file, line)
         arguments = {"warning_message": warning, "when": "runtest", "nodeid": nodeid, "location": None}
         self._config.hook.pytest_warning_recorded.call_historic(kwargs=arguments)
+
+    def recorded_for_suite(self, name: str, value: str) -> None:
+        """Add a property to `--junitxml`, but only once, since a session fixture records it in every worker."""
+        if (xml := junit_writer(self._config)) and (name, value) not in xml.global_properties:
+            xml.add_global_property(name, value)
+
+    def recorded_for_test(self, nodeid: str, name: str, value: str) -> None:
+        if xml := junit_writer(self._config):
+            xml.node_reporter(nodeid).add_attribute(name, value)
 
     def crashed(self, nodeid: str, location: tuple[str, int | None, str], message: str, has_failed: bool) -> None:
         """Report a test whose worker has died. With `has_failed`, its start and a failure have been delivered."""

@@ -28,6 +28,8 @@ def prepare_pool(config: pytest.Config, worker_config: WorkerConfig, start: Pyte
         # Without xdist, a plugin that finds `workerinput` this early may miss the keys that it adds only under xdist.
         if config.pluginmanager.has_plugin("xdist") or config.pluginmanager.has_plugin("xdist.plugin"):
             worker.take_identity()
+        else:
+            worker.show_identity_to_the_project()
     return Pool(config, worker_config, processes, start)
 
 

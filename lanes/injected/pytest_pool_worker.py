@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import tempfile
 import threading
 import traceback
@@ -21,8 +22,12 @@ import pytest
 
 from .pytest_pool_channel import Channel
 from .pytest_pool_coverage import take_coverage
-from .pytest_pool_reports import Event, ReportForwarder, run_judging_summaries, silence_reporters
+from .pytest_pool_files import flush_files
+from .pytest_pool_hooks import describe_failure, hook_frames, run_judging_summaries
+from .pytest_pool_output import file_captures, forward_junit_data
+from .pytest_pool_reports import Event, ReportForwarder, silence_reporters
 from .pytest_pool_server import flush_output
+from .pytest_project_files import is_project_code
 from .pytest_results import ResultReporter
 from .pytest_reuse_protocol import REUSE_PLUGIN
 from .pytest_selection import ShareSelector
@@ -42,6 +47,22 @@ class Orders(NamedTuple):
     options: Mapping[str, Any]  # The controller has settled these options of pytest, such as a random seed.
 
 
+class _ProjectAttribute:
+    """An attribute of one config that only the project's code finds, until the config has one of its own."""
+
+    def __init__(self, config: pytest.Config, name: str, value: object) -> None:
+        self._config = config
+        self._name = name
+        self._value = value
+
+    def __get__(self, config: object, owner: object = None) -> object:
+        caller = sys._getframe(1)
+        file, module = caller.f_code.co_filename, str(caller.f_globals.get("__name__"))
+        if config is self._config and is_project_code(file, module, str(self._config.rootpath)):
+            return self._value
+        raise AttributeError(f"'Config' object has no attribute {self._name!r}")
+
+
 class PoolWorker:
     """A pytest plugin that makes this process a worker of the controller at the other end of `channel`."""
 
@@ -53,6 +74,7 @@ class PoolWorker:
             self.orders = Orders(*channel.receive())
         except EOFError:
             _exit(1)
+        self._identity = {"workerinput": self.orders.worker_input, "workeroutput": {}}
         self._started: list[pytest.Item] = []
         self._events: list[Event] = []
         self._records: list[str] = []
@@ -62,7 +84,13 @@ class PoolWorker:
     def take_identity(self) -> None:
         """Add the attributes of an xdist worker to pytest's config."""
         if self.orders.worker_input is not None and not hasattr(self._config, "workerinput"):
-            vars(self._config).update(workerinput=self.orders.worker_input, workeroutput={})
+            vars(self._config).update(self._identity)
+
+    def show_identity_to_the_project(self) -> None:
+        """Let the project's code, but no installed plugin, find those attributes before the worker takes them."""
+        if self.orders.worker_input is not None:
+            for name, value in self._identity.items():
+                setattr(type(self._config), name, _ProjectAttribute(self._config, name, value))
 
     def leave_the_controller(self) -> None:
         """Give a forked worker its own variables, temporary folder and files for captured output."""
@@ -71,14 +99,12 @@ class PoolWorker:
             factory = vars(self._config)["_tmp_path_factory"]
             factory._given_basetemp = Path(self.orders.basetemp)
             factory._basetemp = None
-        captures = getattr(self._config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
-        for capture in (getattr(captures, "out", None), getattr(captures, "err", None)):
-            if capture is not None and hasattr(capture, "targetfd"):
-                # The objects stay, because a logging handler may have kept the `sys.stderr` that it found at import.
-                with tempfile.TemporaryFile(buffering=0) as file:
-                    os.dup2(file.fileno(), capture.tmpfile.fileno(), inheritable=False)
-                    if capture._state == "started":
-                        os.dup2(file.fileno(), capture.targetfd)
+        for capture in file_captures(self._config).values():
+            # The objects stay, because a logging handler may have kept the `sys.stderr` that it found at import.
+            with tempfile.TemporaryFile(buffering=0) as file:
+                os.dup2(file.fileno(), capture.tmpfile.fileno(), inheritable=False)
+                if capture._state == "started":
+                    os.dup2(file.fileno(), capture.targetfd)
 
     def join(self, selector: ShareSelector, reporter: ResultReporter, stream: Stream, stacks: str) -> None:
         """Start to work, in a session that has started."""
@@ -88,6 +114,7 @@ class PoolWorker:
         if self.orders.files is not None:
             stream.copies = self._records
         self.take_identity()
+        forward_junit_data(self._config, self._events)
         silence_reporters(self._config)
         ReportForwarder(self._config, self._events, lambda: self._send("events"))
         self._config.pluginmanager.register(NodeStacks(stacks, stream))
@@ -96,6 +123,8 @@ class PoolWorker:
         """Run tests until the controller has none left. Each is known one test ahead, for the teardown of fixtures."""
         items = self._selector.items_by_id(session)
         inventories = self._selector.file_inventories(self.orders.files or ())
+        descriptors = {name: capture.tmpfile.fileno() for name, capture in file_captures(self._config).items()}
+        self._send("capturing", (self._process, descriptors))
         self._send("ready", (inventories, list(items) if inventories else []))
         if self.orders.files is not None:  # A hook may select other tests from one file than from all.
             items = {**{item.nodeid: [item] for item in self._selector.deselected}, **items}
@@ -127,8 +156,18 @@ class PoolWorker:
         else:
             self._send("interrupted", ("keyboard", str(error), None))
 
-    def pytest_internalerror(self, excrepr: object) -> None:
-        self._send("interrupted", ("error", str(excrepr), None))
+    def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[BaseException]) -> bool | None:
+        """Tell the controller. For an error of a hook, return True, so that pytest does not print its own frames."""
+        frames = hook_frames(excinfo.value)
+        if frames is None:
+            self._send("interrupted", ("error", str(excrepr), None))
+            return None
+        stack = "".join(traceback.format_exception(excinfo.type, excinfo.value, frames))
+        self._send("hook_raised", (self._describe(excinfo.value), stack))
+        return True
+
+    def _describe(self, error: BaseException | None) -> str:
+        return describe_failure(self._config, error, is_unit=self.orders.files is not None)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
@@ -154,12 +193,15 @@ class PoolWorker:
             elif error is not None:
                 traceback.print_exception(type(error), error, error.__traceback__)
                 self._ending.update(code=1, failed_by_a_hook=True)
+            if self._ending["failed_by_a_hook"]:
+                self._ending["reason"] = self._describe(error)
             output = getattr(self._config, "workeroutput", {})
             self._send("session_ended", (self._ending, output, take_coverage(self._config)))
             threading._shutdown()  # type: ignore[attr-defined]
             with suppress(Exception, SystemExit):  # Python 3.9 raises a handler's error here, but not at its exit.
                 atexit._run_exitfuncs()
             flush_output()
+            flush_files()
             reuse: Any = self._config.pluginmanager.get_plugin(REUSE_PLUGIN)
             self._send("exiting", reuse.unit_ending() if self.orders.files is not None else None)
             code = 0

@@ -6,10 +6,15 @@ Lanes itself uses this module too, so it must not import pytest.
 from __future__ import annotations
 
 import re
-from os.path import join, normpath  # These are bound now, because a test may replace them.
+from os.path import isdir, isfile, join, normpath  # These are bound now, because a test may replace them.
 
 # An environment, or a whole Python, may lie inside the project's folder.
 _INSTALLED = re.compile(r"(?:^|/)(?:site-packages|dist-packages|lib(?:64)?/(?:python|pypy)3[.\d]*t?)/")
+_OWN_PACKAGES = (__name__.partition(".")[0], "sitecustomize")  # Lanes' coverage hook runs under the second name.
+# These packages belong to the machinery that runs the tests, even in a project that develops one of them.
+RUNNER_PACKAGES = frozenset(
+    ("pytest", "_pytest", "pluggy", "xdist", "coverage", "pytest_cov", "syrupy", "subprocess", *_OWN_PACKAGES)
+)
 
 
 def project_path(filename: str, root: str) -> str:
@@ -19,3 +24,14 @@ def project_path(filename: str, root: str) -> str:
     if not path.startswith(inside) or _INSTALLED.search(path[len(inside) :]):
         return ""
     return path[len(inside) :]
+
+
+def is_project_code(file: str, module: str, root: str) -> bool:
+    """Return whether a module's file is the project's, which may also be installed in the environment."""
+    package = module.partition(".")[0]
+    if file.startswith("<") or package in RUNNER_PACKAGES:
+        return False
+    if not _INSTALLED.search(normpath(file)):
+        return True
+    sources = (join(root, folder, package) for folder in ("", "src"))
+    return package != "__main__" and any(isdir(path) or isfile(f"{path}.py") for path in sources)

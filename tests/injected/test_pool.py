@@ -62,7 +62,7 @@ import signal
 def test_1(): note("1")
 def test_2_exits(): os._exit(0)
 def test_3(): note("3")
-def test_4_is_killed(): os.kill(os.getpid(), signal.SIGKILL)
+def test_4_is_killed(): print('last words'); os.kill(os.getpid(), signal.SIGKILL)
 @pytest.fixture
 def fatal():
     yield
@@ -103,6 +103,30 @@ EITHER_WAY = {
     "raises": judge("def pytest_unconfigure(): assert not LEAKS"),
     "atexit": judge("atexit.register(lambda: LEAKS and os._exit(1))"),
     "summary": judge("def pytest_terminal_summary():\n    if LEAKS: pytest.exit('leak', 1)"),
+    "helper": judge(
+        "class Check:\n    def run(self):\n        if LEAKS: raise SystemExit(1)\n"
+        "def check(): Check().run()\ndef pytest_terminal_summary(terminalreporter):\n"
+        "    len(terminalreporter.stats['passed']); check()"
+    ),
+    "module": (
+        LEAK,
+        job(),
+        {
+            "conftest.py": "LEAKS = []\npytest_plugins = ['leaks']",
+            "leaks.py": "import conftest, pytest\n@pytest.hookimpl(hookwrapper=True)\n"
+            "def pytest_terminal_summary():\n    if conftest.LEAKS: pytest.exit('leak', 1)\n    yield",
+        },
+    ),
+    "buffers": (
+        "LOG = open('early.txt', 'a'); LOG.write('import\\n'); KEPT = []\ndef test_a(): LOG.write('a\\n')\n"
+        "def test_b(): KEPT.append(open('late.txt', 'w')); KEPT[0].write('b')",
+        job(),
+    ),
+    "junit": (
+        "@pytest.mark.parametrize('n', 'ab')\ndef test_it(n, record_testsuite_property, record_xml_attribute):\n"
+        "    record_testsuite_property('arch', 'ppc'); record_xml_attribute('letter', n)",
+        job("--junitxml=report.xml", "-p", "xdist", "-o", "junit_family=xunit1"),
+    ),
     "once": (
         passing("a", "b")
         + "def test_c(request): request.config.workeroutput['said'] = request.config.workerinput['x']",
@@ -121,11 +145,6 @@ def pytest_testnodedown(node):
 """
         },
     ),
-    "script": (
-        passing("a", "b"),
-        job(run=["python", "run.py"]),
-        {"run.py": f"{HELPERS}\nimport pytest\ncode = pytest.main(['-q'])\nnote('after')\nraise SystemExit(code)"},
-    ),
     "plugins": (
         """
         @pytest.mark.flaky(reruns=1)
@@ -138,6 +157,24 @@ def pytest_testnodedown(node):
     "hangs": ("import time\ndef test_a(): pass\ndef test_hangs():\n    time.sleep(999)", job(timeout="20s")),
 }
 SCENARIOS = {
+    "script": (
+        LEAK.replace("conftest", "state"),
+        job(run=["python", "run.py"]),
+        {"state.py": "LEAKS = []", "run.py": "import state, pytest\nexit(pytest.main() or len(state.LEAKS))"},
+    ),
+    "wrapper": judge("@pytest.hookimpl(wrapper=True)\ndef pytest_cmdline_main():\n    return (yield) or len(LEAKS)"),
+    "as-command": (IDENTITY, job(run=["pytest"])),
+    "as-module": (IDENTITY, job(run=["python", "-m", "pytest"])),
+    "under-coverage": (IDENTITY, job(run=["coverage", "run", "-m", "pytest"])),
+    "guarded": (
+        passing("a", "b"),
+        job(),
+        {
+            "conftest.py": "import os\ndef pytest_configure(config):\n"
+            "    if not hasattr(config, 'workerinput'): os.mkdir('made')"
+        },
+    ),
+    "hook-raises": (passing("a", "b"), job(), {"conftest.py": "def pytest_runtest_protocol(): raise OSError('no')"}),
     "steals": (
         f"{WAIT}\n@pytest.fixture(scope='session')\ndef shared(): note('setup')\n"
         "@pytest.mark.parametrize('n', range(10, 70))\ndef test_it(n, shared):\n"
@@ -282,6 +319,7 @@ def test_a_crashed_worker_is_replaced_and_its_test_fails(run, way):
     cases = {case.name: case for case in job_cases(run, f"main/{way}-crashes")}
     assert "exit code 0" in cases["test_2_exits"].message
     assert "signal SIGKILL" in cases["test_4_is_killed"].message
+    assert "last words" in cases["test_4_is_killed"].details
     assert "exit code 3" in cases["test_5_fails_first"].message
     assert "'left' == 'right'" in cases["test_5_fails_first"].details
 
@@ -306,7 +344,7 @@ def test_one_worker_stops_all_and_they_tear_down(run, way, name, outcome):
 
 
 @both_ways
-@pytest.mark.parametrize("name", ["status", "raises", "atexit", "summary"])
+@pytest.mark.parametrize("name", ["status", "raises", "atexit", "summary", "helper", "module"])
 def test_the_end_of_a_workers_session_can_fail_the_job_and_no_retry_hides_it(run, way, name):
     assert summary(run, f"{way}-{name}") == ("failed", {"passed": 2})
     assert has_note(run, f"{way}-{name}", "worker")
@@ -318,9 +356,48 @@ def test_the_controllers_hooks_run_once_and_get_the_workers_output(run, way):
 
 
 @both_ways
-def test_no_worker_returns_to_the_script_that_called_pytest(run, way):
-    assert summary(run, f"{way}-script") == ("passed", {"passed": 2})
-    assert sorted(notes(run, f"main/{way}-script")) == ["a", "after", "b"]
+def test_a_note_names_the_hook_that_failed_in_a_worker(run, way):
+    assert has_note(run, f"{way}-raises", "pytest_unconfigure in conftest.py:3 failed in a worker (AssertionError")
+    assert has_note(run, f"{way}-status", "pytest_sessionfinish in conftest.py set a failing exit status")
+    assert has_note(run, f"{way}-status", "`workers: 1`")
+
+
+def test_an_exception_in_a_hook_is_no_internal_error(run):
+    assert run.job("main/hook-raises")["outcome"] in ("failed", "error")
+    log = run.log("main/hook-raises")
+    assert "pytest_runtest_protocol in conftest.py:1 failed in a worker (OSError: no)" in log
+    assert "INTERNALERROR" not in log
+
+
+@pytest.mark.parametrize(("name", "text"), [("script", "run.py calls"), ("wrapper", "wraps pytest_cmdline_main")])
+def test_code_around_pytest_sees_what_the_tests_have_left(run, name, text):
+    assert run.job(f"main/{name}")["outcome"] in ("failed", "error")
+    assert has_note(run, name, text)
+
+
+@pytest.mark.parametrize("name", ["as-command", "as-module", "under-coverage"])
+def test_the_usual_commands_fork(run, name):
+    assert summary(run, name) == ("passed", {"passed": 2})
+    assert not has_note(run, name, FRESH_NOTE)
+
+
+def test_guarded_code_runs_once_without_xdist(run):
+    assert summary(run, "guarded") == ("passed", {"passed": 2})
+
+
+@both_ways
+def test_buffered_writes_arrive_once(run, project_of_run, way):
+    assert summary(run, f"{way}-buffers") == ("passed", {"passed": 2})
+    lines = (project_of_run / f"{way}-buffers/early.txt").read_text().split()
+    assert sorted(lines) == ["a"] + ["import"] * (3 if way == "fresh" else 1)
+    assert (project_of_run / f"{way}-buffers/late.txt").read_text() == "b"
+
+
+@both_ways
+def test_junit_has_what_the_workers_recorded(run, project_of_run, way):
+    assert summary(run, f"{way}-junit") == ("passed", {"passed": 2})
+    text = (project_of_run / f"{way}-junit/report.xml").read_text()
+    assert [text.count(part) for part in ('name="arch"', 'letter="a"', 'letter="b"', "<testcase")] == [1, 1, 1, 2]
 
 
 @both_ways
@@ -394,8 +471,9 @@ def start_waiting_workers(project, way):
     write_tests(project, "test_it.py", source)
     project.write("conftest.py", THREAD if way == "fresh" else "")
     # The shell outlives pytest, so that Lanes does not clean up after it.
-    script = "python -c 'import os, signal, pytest; signal.signal(2, signal.default_int_handler); "
-    script += 'print(os.getpid(), file=open("controller", "w"), flush=True); raise SystemExit(pytest.main())\''
+    script = "python -c 'import os, signal, sys; signal.signal(2, signal.default_int_handler); "
+    script += 'print(os.getpid(), file=open("controller", "w"), flush=True); '
+    script += 'os.execv(sys.executable, [sys.executable, "-m", "pytest"])\''
     script += " || echo $? > code; until [ -e go ]; do sleep 0.1; done"
     configure(project, {"main": {"t": job(run=script)}})
     command = project.start("run")
