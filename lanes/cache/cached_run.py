@@ -3,6 +3,7 @@
 Otherwise it runs the job, and stores the result if that is a pass without a retry.
 """
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -12,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lanes.cache.cache_key import Uncacheable
+from lanes.cache.cache_key import Parts, Uncacheable
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.observed_job import ObservedJob
 from lanes.cache.output_files import WriteRecorder
@@ -163,7 +164,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         try:
             # A stop may leave the record incomplete, which is safe because no pass is stored after a stop.
             with suppress(Stopped), self.cancellation.interruptible(None):
-                recorder.record()
+                recorder.record(self.output.masker)
         except OSError as error:
             self._report_recording_failure(error)
             return result, False
@@ -239,14 +240,23 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             raise Uncacheable("with --changed, each test file runs apart or not at all, which proves no whole run")
         notes = [note for note in result.notes if note not in self.output.notes_for_this_run]
         new_pass = self._make_pass(replace(result, notes=notes), entry, after)
+        key = after.narrow_key if entry.is_narrow else after.whole_key
+        self._refuse_secret_names(key.parts, new_pass.checkout, new_pass.outputs)
         self.store.save(
             self.job.folder,
-            after.narrow_key if entry.is_narrow else after.whole_key,
+            key,
             new_pass,
             self.paths.folder,
             self.coverage.written_since(coverage_before),
             used.encode() if used else b"",
         )
+
+    def _refuse_secret_names(self, *all_parts: Parts) -> None:
+        """Raise `Uncacheable` if one of the names in these parts, which are about to be stored, holds a secret."""
+        if masker := self.output.masker:
+            names = [name for parts in all_parts for digests in parts.values() for name in digests]
+            if masker.holds(os.fsencode("\n".join(names))):
+                raise Uncacheable("the name of a file that it depends on or writes holds a secret")
 
     def _make_pass(self, result: JobResult, entry: EntryName, after: Dependencies) -> Pass:
         """Return the pass to store.

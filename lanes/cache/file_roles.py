@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from pathlib import PurePath
 
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.file_kinds import is_python_environment, is_tool_cache_file, is_tool_cache_folder
@@ -27,6 +28,8 @@ _MACHINE_FILES = (
     *("/etc/ld.so.cache", "/var/cache", "/run/systemd", "/run/resolvconf", "/run/NetworkManager"),
 )
 _LOG_ENDINGS = (".log", "nohup.out")
+
+ANY_ENDING = "*"
 
 
 class FileRoles:
@@ -84,26 +87,42 @@ class FileRoles:
         """Return whether some job declares this file or folder as its output, or has been seen to make it."""
         return name in self._declared_outputs or bool(self.memory.versions_left(name))
 
-    def is_stray_log(self, path: str) -> bool:
-        """Return whether a path looks like the log of a command that was started here, as by `lanes run > run.log`."""
-        return path.endswith(_LOG_ENDINGS) and self.is_starting_folder(path.rpartition("/")[0])
+    def is_own_output(self, name: str) -> bool:
+        """Return whether this job has been seen to make this file or folder."""
+        return name in self.memory.own.outputs
+
+    def is_by_product(self, path: str) -> bool:
+        """Return whether a path is some job's output, or looks like the log of a command, as in `lanes run > a.log`."""
+        is_log = path.endswith(_LOG_ENDINGS) and is_within(path, self.top)
+        if is_log and self.is_starting_folder(path.rpartition("/")[0]):
+            return True
+        return self.is_output(self.name_of(Place(path)))
 
     def is_starting_folder(self, path: str) -> bool:
         """Return whether a folder is the project's, or the job's `cwd`, or lies above one of them."""
         return is_within(self.root, path) or is_within(self._cwd, path)
 
-    def counts_in_listing(self, folder: str, entry: str) -> bool:
-        """Return whether it can affect a job that the listing of `folder` has this entry."""
+    def counts_in_listing(self, folder: str, entry: str, wanted_endings: Collection[str]) -> bool:
+        """Return whether it can affect a job that the listing of `folder` has this entry.
+
+        A log or another job's output counts only with one of the `wanted_endings`, or if a command's wildcard matches.
+        """
         path = f"{folder.rstrip('/')}/{entry}"
-        if entry in (".git", "__pycache__") or self.belongs_to_lanes(path):
+        if entry == ".git" or self.belongs_to_lanes(path):
             return False
         name = self.name_of(Place(path))
         if is_within(path, self.top):
             if self.is_in_repository(name):
                 return True
-            if self.is_stray_log(path) or is_python_environment(path):
+            if is_python_environment(path):
                 return False
-        return not (self.cache_folder_of(path) or self.is_output(name))
+        if self.cache_folder_of(path) or self.is_own_output(name):
+            return False
+        if not self.is_by_product(path):
+            return True
+        if ANY_ENDING in wanted_endings or os.path.splitext(entry)[1] in wanted_endings:
+            return True
+        return any(map(PurePath(path).match, self._scope.commands.globs))
 
     def _is_cache(self, path: str) -> bool:
         name = path.rpartition("/")[2]

@@ -62,22 +62,33 @@ class FileUses:
             return False
         if use.is_written and use.has_changed:
             return True
-        return bool(use.state or use.has_changed) and self.is_in_replaced_folder(use.place.path)
+        return bool((use.state or use.has_changed) and self.replaced_folder_above(use.place.path))
 
     def was_there_before(self, use: Use) -> bool:
         """Return whether the file exists, and has not changed since before the job."""
         return use.state is not None and use.state.ctime_ns < self._started
 
-    def is_in_replaced_folder(self, path: str) -> bool:
-        """Return whether the job has created, renamed or removed one of the folders above `path`."""
+    def is_updated_in_place(self, use: Use) -> bool:
+        """Return whether the job has found a file and relied on it, and has also changed its content or its mode."""
+        first, last = use.first_state, use.state
+        if not (first and last and use.is_written and use.has_changed) or use.is_overwritten_first:
+            return False
+        if is_folder(first) or first.ctime_ns >= self._started or use.place.path in self._made_links:
+            return False
+        return use.is_read or (first.inode, first.size, first.mtime_ns) == (last.inode, last.size, last.mtime_ns)
+
+    def replaced_folder_above(self, path: str) -> str:
+        """Return the outermost folder above `path` that the job has created, renamed or removed, or an empty text."""
+        outermost = ""
         while path := path.rpartition("/")[0]:
             if path in self._replaced:
-                return True
-        return False
+                outermost = path
+        return outermost
 
     def changed_since_first_use(self, use: Use) -> bool:
-        """Return whether the file differs now from what the job has seen. Call this after reading its digest."""
-        return use.has_changed or not is_same(use.state, stamp(use.place.path or "/"))
+        """Return whether the file differs from what the job has seen or left. Call this after reading its digest."""
+        is_changed_by_other = use.has_changed and not self.is_updated_in_place(use)
+        return is_changed_by_other or not is_same(use.state, stamp(use.place.path or "/"))
 
     def _add(self, spelled: str, access: Access, place: Place) -> None:
         if is_pseudo_file(place.path):

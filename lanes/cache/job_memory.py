@@ -15,7 +15,7 @@ import msgspec
 from lanes.injected.file_accesses import Stamp
 from lanes.system.filesystem import atomic_write
 
-_FOLDER = "observed-1"  # The number is the version of the format.
+_FOLDER = "observed-2"  # The number is the version of the format.
 
 
 class Remembered(msgspec.Struct):

@@ -13,8 +13,9 @@ from lanes.cache.file_roles import FileRoles
 from lanes.cache.file_uses import FileUses, Use
 from lanes.cache.job_memory import is_folder, version_of
 from lanes.cache.key_parts import git_state_digests
+from lanes.cache.listed_folders import ListedFolders
 from lanes.cache.path_resolver import Place, is_within
-from lanes.cache.used_files import Listing, UsedFiles, read_entries, read_states
+from lanes.cache.used_files import UsedFiles, change_mark, read_states
 from lanes.injected.file_accesses import stamp
 from lanes.secrets.masker import Masker
 from lanes.text import list_briefly
@@ -22,6 +23,8 @@ from lanes.text import list_briefly
 _LANES_PACKAGE = os.path.realpath(os.path.dirname(lanes.__file__))  # The key has the version of Lanes.
 # Neither Python's nor pytest's cache spares a tool the reading of a folder, or of a file that it does not then look at.
 _HARMLESS_CACHES = ("/__pycache__", "/.pytest_cache")
+# No tool checks these against their sources, so they are inputs of a job that reads them and does not write them.
+_UNCHECKED_CACHES = (".egg-info", "/.eggs", "/.benchmarks", "/.idea", "/.ipynb_checkpoints")
 # In a git folder, these hold the history. The settings, which differ in every clone, are not among them.
 _GIT_HISTORY = re.compile(r"/(HEAD|packed-refs|shallow)$|/(refs|objects|reftable)/")
 # uv keeps the wheel of a local project until pyproject.toml changes, and does not look at its other files:
@@ -42,6 +45,8 @@ class ObservedInputs:
         self._started = started
         self._inputs: dict[str, Use] = {}
         self._outputs: dict[str, Use] = {}
+        self._in_checkout: dict[str, Use] = {}  # These are all the uses at which the repository could have a file.
+        self._folders = ListedFolders(uses, roles)
         self._reads_history = False
         # The job has consulted what an earlier run left, so it may have looked at a file's time in place of reading it.
         self._is_incremental = self._scope.commands.has_any("make")
@@ -80,7 +85,9 @@ class ObservedInputs:
         Raise `Uncacheable` if an input has changed since the job used it.
         """
         inputs = {name: use for name, use in self._inputs.items() if not self._was_only_passed_by(name, use)}
-        listings = {name: self._read_listing(use) for name, use in inputs.items() if self._depends_on_entries(use)}
+        # A folder that the job has made may get other files, which `mkdir -p` leaves in place.
+        folders = {name: use for name, use in (inputs | self._outputs).items() if self._depends_on_entries(use)}
+        listings = {name: self._folders.read_listing(use) for name, use in folders.items()}
         in_key = self._after.snapshot.files
         names = [name for name, use in inputs.items() if not is_within(self._roles.top, use.place.path)]
         states = read_states(self._scope, [name for name in names if is_narrow or name not in in_key])
@@ -96,6 +103,7 @@ class ObservedInputs:
             listings=listings,
             outputs=read_states(self._scope, reused, "used outputs"),
             git=git_state_digests(self._scope.top) if self._reads_history else {},
+            exempt={name: change_mark(use.state) for name, use in self._in_checkout.items() if name not in inputs},
         )
 
     def _add_earlier_sources(self) -> None:
@@ -122,8 +130,19 @@ class ObservedInputs:
             pass
         elif "/.git/" in f"{path}/" and (git_folder := self._own_git_folder(path)):
             self._add_git_file(name, path.removeprefix(git_folder), use)
-        elif self._is_in_tool_cache(name, use):
+        else:
+            self._sort_other_file(name, use)
+
+    def _sort_other_file(self, name: str, use: Use) -> None:
+        """Sort a path that is ignored, absent or outside the repository."""
+        roles = self._roles
+        if is_within(use.place.path, roles.top):
+            self._in_checkout[name] = use
+        if self._is_in_tool_cache(name, use):
             pass
+        elif self._uses.is_updated_in_place(use) and not roles.is_own_output(name):
+            self._inputs[name] = use  # Nothing shows that the job could make this file. It counts as the job left it.
+            self._is_incremental |= use.is_read
         elif self._uses.is_made_by_job(use) and not self._was_used_up(name, use):
             self._outputs[name] = use
             self._is_incremental |= use.is_read and use.first_state is not None and not use.is_overwritten_first
@@ -183,7 +202,8 @@ class ObservedInputs:
         if not cache:
             return False
         was_there = self._uses.was_there_before(use)
-        if was_there and use.is_read and name in self._named_files and cache not in self._written_caches:
+        is_only_read = use.is_read and cache not in self._written_caches
+        if is_only_read and (cache.endswith(_UNCHECKED_CACHES) or (was_there and name in self._named_files)):
             return False
         # A job that only runs a program in Cargo's `target` folder does not keep that up to date.
         is_build_folder = is_within(cache, self._roles.top) and not os.path.basename(cache).startswith((".", "_"))
@@ -211,19 +231,22 @@ class ObservedInputs:
         """Return whether a path that is absent after the job would do no harm if it existed before the next run."""
         if use.is_overwritten_first:
             return True
-        return not use.has_changed and self._uses.is_in_replaced_folder(use.place.path)
+        folder = self._uses.replaced_folder_above(use.place.path)
+        if use.has_changed or not folder or is_within(folder, self._roles.top):
+            return False
+        return not os.path.isdir(folder)
 
     def _was_only_passed_by(self, name: str, use: Use) -> bool:
         """Return whether a job has met a log or another job's output in a listing, and has only asked for its kind."""
         path = use.place.path
         if use.is_read or use.is_listed or self._roles.is_in_repository(name) or not is_within(path, self._roles.top):
             return False
-        folder = self._uses.by_path.get(path.rpartition("/")[0])
-        if not (folder and folder.is_listed and use.state):
+        folder, _, entry = path.rpartition("/")
+        if self._uses.is_updated_in_place(use) or not (self._folders.is_listed(folder) and use.state):
             return False
         if self._is_incremental and not is_folder(use.state) and self._roles.is_output(name):
             return False
-        return not self._roles.counts_in_listing(*os.path.split(path))
+        return not self._folders.counts(folder, entry)
 
     def _depends_on_entries(self, use: Use) -> bool:
         """Return whether a folder's entries count. An incremental tool may take them from its cache by their time."""
@@ -231,24 +254,6 @@ class ObservedInputs:
         if not is_folder(use.state) or path == self._temp_folder:
             return False
         return use.is_listed or (self._is_incremental and is_within(path, self._roles.top))
-
-    def _read_listing(self, use: Use) -> Listing:
-        """Return a folder's entries as the job found them, without those that it has made or removed itself."""
-        roles = self._roles
-        folder = use.place.path or "/"
-        entries = read_entries(folder)
-        found = entries.keys() if use.first_entries is None else use.first_entries
-        listing = Listing({}, [])
-        for entry in sorted(entries.keys() | found):
-            path = f"{use.place.path}/{entry}"
-            own_use = self._uses.by_path.get(path)
-            if entry not in entries and own_use and own_use.is_written:
-                continue
-            if not roles.counts_in_listing(folder, entry):
-                listing.left_out.append(entry)
-            elif entry in found or roles.is_in_repository(roles.name_of(Place(path))):
-                listing.counted[entry] = entries.get(entry, "gone")
-        return listing
 
     def _differs_from_snapshot(self, name: str, state: str) -> bool:
         """Return whether a file of the repository has changed since the snapshot that was taken after the job."""

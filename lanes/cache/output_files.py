@@ -17,6 +17,7 @@ from lanes.engine.journal import read_journal
 from lanes.glob_walk import HOST, Entries, Walk
 from lanes.plan.request import PlannedJob
 from lanes.run_dir import JOURNAL, is_reported, known_runs
+from lanes.secrets.masker import Masker
 from lanes.system.file_status import file_signature
 from lanes.system.filesystem import atomic_write, wait_out_timestamp
 
@@ -115,8 +116,11 @@ class WriteRecorder:
         wait_out_timestamp(latest_change)
         self._signatures_before = {name: file_signature(status) for name, status in before.items()}
 
-    def record(self) -> None:
-        """Add the files that have changed to the job's stored list, and drop from it those that no longer exist."""
+    def record(self, masker: Masker) -> None:
+        """Add the files that have changed to the job's stored list, and drop from it those that no longer exist.
+
+        Raise `OSError` if the list is incomplete, as it is when a file's name holds a secret.
+        """
         root = self._root
         written = set()
         for name, status in self._scan().items():
@@ -129,8 +133,11 @@ class WriteRecorder:
             written -= declared_by_others - declared_by_this_job
         earlier = self._written_files.load(self._job)
         written.update(name for name in earlier if os.path.lexists(root / name))
-        if sorted(written) != earlier:
-            self._written_files.save(self._job, written)
+        secret = {name for name in written if masker.holds(os.fsencode(name))} if masker else set()
+        if sorted(written - secret) != earlier:
+            self._written_files.save(self._job, written - secret)
+        if secret:
+            raise OSError("the name of a file holds a secret")
 
     def _output_globs_of_concurrent_jobs(self) -> set[str]:
         """Return the `artifacts` and `junit` globs of the jobs that worked in the checkout while this one did."""

@@ -21,7 +21,7 @@ from lanes.globs import files_below
 from lanes.results import LOG, JobResult
 from lanes.system.filesystem import atomic_write, remove_tree
 
-FORMAT = 3  # The version of an entry's format. It is part of every key, so an entry in another format is never read.
+FORMAT = 4  # The version of an entry's format. It is part of every key, so an entry in another format is never read.
 EXTRAS = "extras"  # The folder of an entry for files from outside the job's folder, such as coverage data.
 KEY_FILE = "cache-key.txt"  # This file in a job's folder gives its key to the jobs that wait for it.
 

@@ -15,7 +15,7 @@ from lanes.cache.job_memory import version_of
 from lanes.cache.job_scope import JobScope
 from lanes.cache.key_parts import git_state_digests
 from lanes.cache.path_resolver import is_within
-from lanes.injected.file_accesses import stamp
+from lanes.injected.file_accesses import Stamp, stamp
 from lanes.system.filesystem import is_readable
 from lanes.system.value_digest import digest_of
 
@@ -28,6 +28,7 @@ class Listing(msgspec.Struct, array_like=True):
 
     counted: dict[str, str]
     left_out: list[str]  # These, such as `__pycache__`, may come and go.
+    wanted_endings: list[str]  # With one of these endings, even a log or another job's output counts.
 
 
 class UsedFiles(msgspec.Struct):
@@ -38,6 +39,9 @@ class UsedFiles(msgspec.Struct):
     listings: dict[str, Listing]
     outputs: dict[str, str]  # The digest of each file that the job makes itself, and that a new run may use as it is.
     git: dict[str, str]  # The digests of git's history, if the job has read that.
+    # The `change_mark` of each other path that the job has used in the checkout, such as a tool's cache or an output.
+    # Such a path starts to count when it becomes a part of the repository.
+    exempt: dict[str, str]
 
     def fingerprint(self) -> str:
         """Return a digest that is the same for two runs on the same inputs, wherever their checkouts lie.
@@ -51,7 +55,7 @@ class UsedFiles(msgspec.Struct):
 
     def names(self) -> bytes:
         """Return every name in the record, for the search for secrets."""
-        names = [*self.states, *self.outputs, *self.listings]
+        names = [*self.states, *self.outputs, *self.listings, *self.exempt]
         for listing in self.listings.values():
             names += [*listing.counted, *listing.left_out]
         return os.fsencode("\n".join(names))
@@ -67,6 +71,11 @@ class UsedFiles(msgspec.Struct):
             return msgspec.json.decode(data, type=cls)
         except msgspec.DecodeError:
             return msgspec.convert(json.loads(data), cls)
+
+
+def change_mark(state: Stamp | None) -> str:
+    """Return a text that differs after any change to a file, or to the entries of a folder."""
+    return f"{state.inode} {state.ctime_ns}" if state else ABSENT
 
 
 def read_states(scope: JobScope, names: Iterable[str], purpose: str = "used files") -> dict[str, str]:
@@ -118,6 +127,7 @@ def changed_inputs(used: UsedFiles, scope: JobScope, roles: FileRoles) -> list[s
         if entries != listing.counted:
             old[f"in {name}"] = _by_path(name, listing.counted)
             new[f"in {name}"] = _by_path(name, entries)
+    new["repository"] = dict.fromkeys(_no_longer_exempt(used, roles), "")
     if used.top != roles.top:
         old["neighbours"], new["neighbours"] = _compare_neighbours(used, scope, roles.top)
     return describe_changes(escape_names(old), escape_names(new))
@@ -137,10 +147,20 @@ def changed_outputs(used: UsedFiles, scope: JobScope, roles: FileRoles) -> list[
     return describe_changes(escape_names({"": dict.fromkeys(changed, ABSENT)}), escape_names({"": changed}))
 
 
+def _no_longer_exempt(used: UsedFiles, roles: FileRoles) -> list[str]:
+    """Return the exempt paths that have changed and are in the repository now. Only a change makes this list it."""
+    names = []
+    for name, mark in used.exempt.items():
+        state = stamp(f"{roles.root}/{name}")
+        if state and change_mark(state) != mark and roles.is_in_repository(name):
+            names.append(name)
+    return names
+
+
 def _counted_entries(folder: str, stored: Listing, roles: FileRoles) -> dict[str, str]:
     entries = read_entries(folder)
     for name in entries.keys() - stored.counted.keys():
-        if name in stored.left_out or not roles.counts_in_listing(folder, name):
+        if name in stored.left_out or not roles.counts_in_listing(folder, name, stored.wanted_endings):
             del entries[name]
     return entries
 

@@ -293,7 +293,9 @@ class Dispatcher:
         from lanes.system.process_table import kill_descendants
 
         spared_pids = self._unrelated_pids | {slot.pid for slot in self._slots.values()}
-        kill_descendants(lambda process: process.pid in spared_pids or process.matches(job.definition.keep_processes))
+        kept = job.definition.keep_processes
+        # A kept daemon may need its observer, which ends as soon as nothing does.
+        kill_descendants(lambda process: process.pid in spared_pids or process.is_observer or process.matches(kept))
 
     def _signal_slots(self, number: int) -> None:
         for slot in tuple(self._slots.values()):

@@ -37,6 +37,13 @@ class Running(NamedTuple):
         """A value that tells this process from a later one with the same id."""
         return self.pid, self.created
 
+    @property
+    def is_observer(self) -> bool:
+        """Whether the process observes system calls. It ends by itself, and to end it would break what it observes."""
+        from lanes.injected.syscall_messages import SUPERVISOR_NAME
+
+        return self.name == SUPERVISOR_NAME
+
     def matches(self, patterns: Iterable[str]) -> bool:
         """Return whether a pattern matches the process's name, its executable's name or its whole command line."""
         texts = (self.name, os.path.basename(self.program), " ".join(self.argv))

@@ -92,3 +92,50 @@ def test_a_hit_never_hides_a_failure(bare, tmp_path_factory, seed):
         for _ in range(5):
             edit(bare, chance)
     assert {"cached", "failed"} <= set(seen)
+
+
+# The names of these folders and files would all be exempt in some way if git did not track them.
+ODD_FOLDERS = ("made", "made/deep", "dist", ".tox", "a.egg-info", "__pycache__", ".")
+ODD_NAMES = ("x", "y.log", ".coverage")
+USES = {"look": "test -e {folder}/{name}", "read": "cat {folder}/{name}", "list": "ls -A {folder}"}
+
+
+def tracked_state(files, use, folder, name):
+    """Return what one use shows of the tracked files, which `files` maps to their contents."""
+    if use == "list":
+        return {path for path in files if os.path.dirname(f"./{path}") == os.path.join(".", folder).removesuffix("/.")}
+    return files.get(os.path.normpath(f"{folder}/{name}"))
+
+
+@pytest.mark.usefixtures("observable")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_hit_needs_a_pass_with_the_same_tracked_files_wherever_the_job_has_looked(bare, seed):
+    chance = random.Random(seed)
+    uses = {}
+    jobs = "declares: {run: 'true', artifacts: [dist/*]}\n"
+    for number in range(2 * JOBS):
+        use, folder, name = uses[f"main/j{number}"] = [chance.choice(list(c)) for c in (USES, ODD_FOLDERS, ODD_NAMES)]
+        preparation = chance.choice(["true", f"mkdir -p {folder}"])
+        script = bare.write(f"../scripts/{number}", f"{preparation}; {USES[use].format(folder=folder, name=name)}; :")
+        jobs += f"j{number}: {{run: sh {script}, cache: true}}\n"
+    bare.write(".gitignore", "dist/\n*.log")
+    bare.jobs(jobs)
+    bare.commit()
+    files = {}
+    passes = {job: [] for job in uses}
+    hits = 0
+    for step in range(STEPS // 2):
+        outcomes = bare.run("main/j*", expect=0).outcomes
+        for job, use in uses.items():
+            state = tracked_state(files, *use)
+            if outcomes[job] == "cached":
+                assert state in passes[job], (step, use)
+                hits += 1
+            passes[job].append(state)
+        for _ in range(4):
+            _, folder, name = chance.choice(list(uses.values()))
+            path = os.path.normpath(f"{folder}/{name}")
+            files[path] = str(step)
+            bare.write(path, files[path])
+        bare.git("add", "-f", *files)
+    assert hits

@@ -327,6 +327,96 @@ def test_a_secret_in_the_name_of_a_used_file_is_not_stored(bare):
         assert path.is_dir() or secret.encode() not in path.read_bytes()
 
 
+@pytest.mark.parametrize("command", ['cat "data/$TOKEN.txt"', 'touch "data/$TOKEN.new"'])
+def test_a_secret_in_the_name_of_a_named_or_written_file_is_not_stored(bare, command):
+    secret = "correct-horse-battery"
+    bare.write(".gitignore", "data")
+    bare.write(f"data/{secret}.txt", "")
+    bare.jobs(f"a: {{run: '{command}', cache: true, secrets: TOKEN}}")
+    assert "holds a secret" in notes(bare.run(expect=0, env={"TOKEN": secret}))
+    for path in (bare / ".lanes/verdicts").rglob("*"):
+        assert path.is_dir() or secret.encode() not in path.read_bytes()
+
+
+def test_a_folder_that_the_job_has_made_does_not_hide_new_files(bare):
+    bare.write(".gitignore", "ignored-*")
+    jobs = {}
+    for kind in ("tracked", "ignored"):
+        jobs[f"{kind}-list"] = f"mkdir -p {kind}-list; test -z $(ls {kind}-list)"
+        jobs[f"{kind}-look"] = f"mkdir -p {kind}-look; test ! -e {kind}-look/new"
+    scripts(bare, **jobs, own="mkdir -p ignored-own; echo > ignored-own/made; ls ignored-own")
+    bare.commit()
+    warm(bare)
+    bare.run("--force", expect=0)  # Now each job finds its folder.
+    for folder in (*jobs, "ignored-own"):
+        shutil.rmtree(bare / folder)
+    assert misses(bare.run(expect=0)) == {}
+    for job in jobs:
+        bare.write(f"{job}/new", "")
+    assert bare.run(expect=1).outcomes == {f"main/{job}": "failed" for job in jobs} | {"main/own": "cached"}
+
+
+def test_outputs_and_logs_count_in_a_listing_if_the_job_is_after_them(bare):
+    bare.write(".gitignore", "dist\nempty\n*.log")
+    for name in ("dist/a.txt", "a.log", "cases/a.txt"):
+        bare.write(name, "")
+    (bare / "empty").mkdir()
+    scripts(bare, dist="cat dist/*", empty="ls empty", logs="cat *.log", cases="cat cases/*", root="ls")
+    declaration = "      b: {run: 'true', artifacts: [dist/*, empty/*, cases/b.*]}\n"
+    bare.write("lanes.yaml", (bare / "lanes.yaml").read_text() + declaration)
+    warm(bare)
+    for name in ("dist/b.bin", "empty/b", "b.log", "cases/b.txt"):
+        bare.write(name, "")
+    assert rerun(bare.run(expect=0)) == ["b", "cases", "dist", "empty", "logs"]
+
+
+def test_pytest_only_passes_by_the_outputs_of_other_jobs(project):
+    project.write(".gitignore", "reports\n*.xml")
+    project.write("tests/test_a.py", "def test_a(): pass")
+    project.write("reports/old.xml", "")
+    project.jobs("a: {run: [pytest], cache: true}\nb: {run: 'true', artifacts: ['**/*.xml']}")
+    project.run("main/a", expect=0)
+    for name in ("new.xml", "tests/new.xml", "reports/new.xml", "reports/old.xml"):
+        project.write(name, "new")
+    assert misses(project.run("main/a", expect=0)) == {}
+
+
+def test_package_metadata_counts_for_a_job_that_only_reads_it(bare):
+    bare.write("a.egg-info/PKG-INFO", "1")
+    scripts(bare, reads="grep 1 a.egg-info/PKG-INFO", writes="mkdir -p b.egg-info; echo > b.egg-info/x; cat b.egg*/x")
+    warm(bare)
+    for name in ("a.egg-info/PKG-INFO", "b.egg-info/x"):
+        bare.write(name, "2")
+    assert misses(bare.run(expect=1)) == {"reads": "a.egg-info/PKG-INFO changed"}
+
+
+def test_an_ignored_file_that_the_job_changes_and_has_not_made_stays_an_input(bare):
+    bare.write(".gitignore", "ignored")
+    for name in ("tool", "mode", "fixture"):
+        bare.write(f"ignored/{name}", "#!/bin/sh\n")
+    scripts(
+        bare,
+        tool="chmod +x ignored/tool; ignored/tool",
+        mode="chmod +x ignored/mode",
+        fixture="grep sh ignored/fixture; echo >> ignored/fixture",
+    )
+    warm(bare)
+    for path in (bare / "ignored").iterdir():
+        path.unlink()
+    assert set(bare.run(expect=1).outcomes.values()) == {"failed"}
+
+
+def test_a_path_with_the_name_of_a_tool_cache_counts_once_it_is_tracked(bare):
+    bare.write(".idea/old", "")
+    scripts(bare, file="test ! -e .coverage", inner="test ! -e .tox/x", listed="test $(ls .idea) = old")
+    warm(bare)
+    bare.git("init", "-q")
+    for name in (".coverage", ".tox/x", ".idea/new"):
+        bare.write(name, "")
+        bare.git("add", "-f", name)
+    assert set(bare.run(expect=1).outcomes.values()) == {"failed"}
+
+
 def test_changed_uses_a_stored_pass_and_stores_none(project):
     project.write("test_a.py", "def test_a(): pass")
     project.jobs("a: {run: [pytest], suite: pytest, cache: true}")

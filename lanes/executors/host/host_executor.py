@@ -207,7 +207,7 @@ class HostExecutor:
             return []
         from lanes.system.process_table import descendants
 
-        running = descendants(lambda process: _is_observer(process) or prune(process), sessions=self._started)
+        running = descendants(lambda process: process.is_observer or prune(process), sessions=self._started)
         self._reap()  # A child that ended during the scan is not in `running`, and must not stay a zombie.
         return running
 
@@ -230,19 +230,12 @@ def end_new_daemons(observer_pid: int) -> list[str]:
 
     tree = ProcessTree(
         HostProcessTable(descendants),
-        is_exempt=lambda process: _is_observer(process) or process.identity in _daemons_of_earlier_jobs,
+        is_exempt=lambda process: process.is_observer or process.identity in _daemons_of_earlier_jobs,
     )
     names = [process.name for process in tree.to_end(everything=True)]
     terminate_then_kill(tree)
     list(processes.reap_all())
     return names
-
-
-def _is_observer(process: Running) -> bool:
-    """Return whether a process observes system calls. Ending it would break every process that it observes."""
-    from lanes.injected.syscall_messages import SUPERVISOR_NAME
-
-    return process.name == SUPERVISOR_NAME
 
 
 def _explain_missing_program(program: str, cwd: Path) -> str:
