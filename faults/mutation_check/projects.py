@@ -46,9 +46,8 @@ PROJECTS = (
 
 # Each project's name maps to a file and the text that is added to it. cachetools evicts at random, so without a seed a
 # mutant would fail only in some runs.
-ADDITIONS = {
-    "cachetools": ("tests/__init__.py", "\nimport random, unittest\nunittest.TestCase.setUp = lambda _: random.seed(0)\n"),
-}
+_SEED_EACH_TEST = "\nimport random, unittest\nunittest.TestCase.setUp = lambda _: random.seed(0)\n"
+ADDITIONS = {"cachetools": ("tests/__init__.py", _SEED_EACH_TEST)}
 
 
 def project_of(seed: int) -> Project:

@@ -9,7 +9,6 @@ happens to be inside an audit hook or a trace function.
 
 from __future__ import annotations
 
-import os
 import sys
 import weakref
 from _thread import get_ident
@@ -21,6 +20,7 @@ from typing import Any, NamedTuple
 from . import executed_callers as callers
 from .executed_code import start_detector
 from .source_outline import ALL_IMPORT_TIME_LINES
+from .unpatched_os import os
 
 _CO_OPTIMIZED = 0x1
 _CODE_ATTRIBUTES = frozenset({"__code__", "f_code", "gi_code", "cr_code", "ag_code"})

@@ -82,7 +82,7 @@ class ResultReuse:
         return search_hidden(self._tracer, self._plugins)
 
     def files_found(self, files: Sequence[pytest.File]) -> Mapping[str, FileInventory]:
-        start_up = self._tracer.finish(is_start_up=True)
+        start_up = self._tracer.finish(is_start_up=True, option_paths=self._option_paths())
         self._interference = start_up.interference
         if self._configures_workers():  # The controller calls that hook later, when it is no longer traced.
             start_up = start_up._replace(unseen="gets values from a pytest_configure_node hook")
@@ -98,6 +98,11 @@ class ResultReuse:
         unchanged = [file for file in files if not self._reasons[file.nodeid]]
         changed = [file for file in files if self._reasons[file.nodeid]]
         return {file.nodeid: results.inventory(file.nodeid) for file in _without_namesakes(unchanged, changed)}
+
+    def _option_paths(self) -> set[str]:
+        folder = self._config.invocation_params.dir
+        values = vars(self._config.option).values()
+        return {os.path.join(folder, value) for value in values if isinstance(value, str)}
 
     def _configures_workers(self) -> bool:
         hook = getattr(self._plugins.hook, "pytest_configure_node", None)
@@ -167,7 +172,7 @@ class ResultReuse:
             self._tracer.continue_in_fork()
 
     def unit_ending(self) -> Any:
-        return self._tracer.finish(is_start_up=False)
+        return self._tracer.finish(is_start_up=False, option_paths=self._option_paths())
 
     def unit_ended(self, unit: EndedUnit) -> None:
         assert self._results

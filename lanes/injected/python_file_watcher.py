@@ -6,7 +6,6 @@ It sees nothing of what a child process or native code does, and says so in `uns
 
 from __future__ import annotations
 
-import os
 import re
 import ssl
 import sys
@@ -18,6 +17,7 @@ from typing import Any
 
 from .file_accesses import LIST, LOOK, READ, WRITE, Observation, invalidate_stale_bytecode, kind_of_open, listing
 from .python_calls import STATUS_FUNCTIONS, is_in_standard_library, replace_os_function, third_party_extension
+from .unpatched_os import os
 
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.fork", "os.forkpty")
 _GIT = re.compile(r"\bgit\b")
@@ -57,7 +57,7 @@ class PythonFileWatcher:
         replace_os_function("open", self._call_open)
         replace_os_function("scandir", self._call_scandir)
         for name in STATUS_FUNCTIONS:  # The import system calls these through the module that `os` has them from.
-            setattr(sys.modules[os.name], name, getattr(os, name))
+            setattr(sys.modules[os.name], name, getattr(sys.modules["os"], name))
         for name in ("load_cert_chain", "load_verify_locations"):
             setattr(ssl.SSLContext, name, self._reading_its_arguments(getattr(ssl.SSLContext, name)))
         sys.addaudithook(self._on_event)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from .reuse_file_states import ABSENT, EditedDuringRun, FileStates, apart_from_content, state_of_listing
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 # These are the kinds of `Fact`.
 FILE = "file"
+OUTPUT = "output"  # A test has written this file, or pytest is going to.
 LISTING = "listing"
 MODULE = "module"  # The path is a folder, followed by the name that an import has looked for in it.
 WHOLE_REPOSITORY = "repository"  # In place of a path, this kind has a clause that says why every file counts.
@@ -73,6 +75,9 @@ class DependencyReader:
     def _facts_of(self, trace: Trace) -> list[Fact]:
         portable = self._places.portable
         facts = [Fact(FILE, portable(path), self._states.as_seen(path, seen)) for path, seen in trace.files.items()]
+        for path, seen in trace.outputs.items():
+            with suppress(EditedDuringRun):
+                facts.append(Fact(OUTPUT, portable(path), self._states.as_seen(path, seen)))
         for folder, names in trace.listings.items():
             facts.append(Fact(LISTING, portable(folder), state_of_listing(names)))
         for folder, name, entries in trace.lookups:
@@ -98,6 +103,11 @@ class DependencyReader:
             on_stack = outline.functions_of([(line, name) for line, name in positioned])
             sources.append(SourceUse(file, sorted(ran), sorted(on_stack)))
         return sources
+
+    def without_replaced_outputs(self, dependencies: Dependencies) -> Dependencies:
+        """Leave out the outputs that something else has written since, as a hook at the end of the session may."""
+        facts = [fact for fact in dependencies.facts if fact.kind != OUTPUT or self._read_state(fact) == fact.state]
+        return dependencies._replace(facts=facts)
 
     def first_change(self, dependencies: Dependencies) -> str | None:
         """Return a clause that names one dependency that has changed, or None if all are as they were."""

@@ -8,7 +8,6 @@ If a private name that this module wraps is gone, the observer sees the call, wh
 from __future__ import annotations
 
 import importlib.metadata
-import os
 import sys
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, suppress
@@ -20,6 +19,7 @@ from typing import Any, Protocol
 from _pytest.assertion import rewrite
 
 from .file_accesses import Stamp, drop_stale_bytecode, stamp
+from .unpatched_os import os
 
 
 class Pausable(Protocol):
@@ -44,6 +44,7 @@ class ImportWatch:
 
     def forget(self) -> None:
         self.loaded: set[str] = set()  # These source files belong to the current trace.
+        self.inspected: set[str] = set()  # Of those, these count as a whole.
         self.blind_spot = ""
         # Each folder and module name that was looked for maps to the folder's entries at that time.
         self.lookups: dict[tuple[str, str], Collection[str]] = {}
@@ -64,6 +65,8 @@ class ImportWatch:
         # A subclass may get its code from any file, so all its calls stay observed.
         if type(loader) is not SourceFileLoader or not os.path.isabs(loader.path):
             return original(loader, name)
+        if sys._getframe(2).f_code.co_name != "exec_module":  # The caller may use the code without running it.
+            self.inspected.add(loader.path)
         with self._observer.paused():
             self._note_source(loader.path)
             if self._is_project_file(loader.path):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from .python_calls import is_in_standard_library
 from .reuse_places import Places
+from .unpatched_os import os
 
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 

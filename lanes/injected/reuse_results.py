@@ -135,6 +135,12 @@ class RecordedResults:
         record = self._record
         if not self._is_modified and self._states.digests_to_keep.keys() <= record.digests.keys():
             return
+        if self._start_up:
+            start_up = self._reader.without_replaced_outputs(self._start_up)
+            for file, recorded in record.files.items():
+                if recorded.start_up is self._start_up:
+                    own = self._reader.without_replaced_outputs(recorded.own)
+                    record.files[file] = recorded._replace(start_up=start_up, own=own)
         record.files = {file: recorded for file, recorded in record.files.items() if (root / file).exists()}
         record.unrecorded = {file: reason for file, reason in record.unrecorded.items() if (root / file).exists()}
         states = [source.file.state for dependencies in record.dependencies() for source in dependencies.sources]

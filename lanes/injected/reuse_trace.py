@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +33,7 @@ class Trace(NamedTuple):
     """What a process has used, by absolute path. It is JSON data, so that a unit can send it to the controller."""
 
     files: dict[str, StampData | None]  # The whole of each file counts. None stands for a file that was absent.
+    outputs: dict[str, StampData | None]  # These count like `files`, unless the session changes them afterwards.
     listings: dict[str, list[str]]
     lookups: list[tuple[str, str, list[str]]]  # Each is a folder, a module's name, and the entries that had the name.
     # Each source file maps to its stamp, the functions that ran, and those whose line numbers were looked at.
@@ -93,13 +94,16 @@ class Tracer:
         self._unseen = ""
         self.observer.begin_scope()
 
-    def finish(self, is_start_up: bool) -> Trace:
-        """End the trace. The start-up is repeated in every run, so unlike a unit it need not leave its outputs."""
+    def finish(self, is_start_up: bool, option_paths: Collection[str]) -> Trace:
+        """End the trace. The start-up is repeated in every run, so unlike a unit it need not leave its outputs.
+
+        `option_paths` are the values of pytest's options, as paths. pytest looks at a report's file before writing it.
+        """
         executed = self._functions.executed()
         try:
             observation = self.observer.end_scope()
         except Unobservable as cause:
-            return Trace({}, {}, [], {}, "", str(cause), "")
+            return Trace({}, {}, {}, [], {}, "", str(cause), "")
         accesses = self._before_start.accesses | observation.accesses
         if self._watcher:  # No audit event shows which file an extension module was loaded from.
             for file in loaded_files().values():
@@ -110,6 +114,7 @@ class Tracer:
         problems += [clause for clause in observation.interference if not clause.startswith(INTERRUPTED_CALL)]
         trace = Trace(
             files={},
+            outputs={},
             listings={},
             lookups=self._lookups(),
             sources={},
@@ -120,7 +125,9 @@ class Tracer:
         self._add_sources(trace, executed, accesses)
         self._inherited = executed
         for path, access in accesses.items():
-            if self._places.is_input(path) and (problem := self._add_access(trace, path, access, is_start_up)):
+            if access.kinds == LOOK and path in option_paths and self._places.is_input(path):
+                trace.outputs[path] = access.first_state
+            elif self._places.is_input(path) and (problem := self._add_access(trace, path, access, is_start_up)):
                 trace = trace._replace(problem=trace.problem or problem)
         return trace
 
@@ -137,7 +144,7 @@ class Tracer:
     def _add_sources(self, trace: Trace, executed: dict[str, Executed], accesses: dict[str, Access]) -> None:
         """Add the source files that were imported or ran. Take those out of `accesses` that count by function."""
         imports = self._imports
-        for path in imports.loaded.difference(executed):
+        for path in imports.loaded.difference(executed).union(imports.inspected):
             if self._places.is_input(path):
                 trace.files[path] = imports.sources[path]
         nothing = Executed(frozenset(), frozenset(), False)
@@ -176,7 +183,7 @@ class Tracer:
             # A later command may need the output, so the test runs again unless that is as the test has left it.
             is_kept = portable.startswith(JOB_FOLDER) or (portable.startswith(REPOSITORY) and not access.only_appended)
             if is_kept and not is_start_up:
-                trace.files[path] = stamp(path)
+                trace.outputs[path] = stamp(path)
             return None
         if (access.written or access.appended) and (access.first_state is None) != (stamp(path) is None):
             return f"it created or removed {shown(portable)}"

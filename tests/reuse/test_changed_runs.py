@@ -288,3 +288,11 @@ def test_measuring_coverage_does_not_make_every_file_count(project):
     project.write("README.md", "")
     edit(project, "app/maths.py", "-a", "0 - a")
     assert list(reasons(changed(project))) == ["test_negate.py"]
+
+
+@both_observers
+def test_reports_that_each_session_writes_anew_are_no_inputs(project, observer):
+    conftest = "import time\ndef pytest_sessionfinish(): open('ended.txt', 'w').write(str(time.time()))\n"
+    make_suite(project, FILES | {"conftest.py": conftest}, observer, command="python -m pytest --junitxml=report.xml")
+    record(project)
+    record(project)

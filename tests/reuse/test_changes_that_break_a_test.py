@@ -45,6 +45,11 @@ CASES = {
         "import app; assert app.f() == 5",
         ("app.py", "    pass\n", "    pass\n    pass\n"),
     ),
+    "code that a loader is asked for": (
+        {"app.py": "def f():\n    return 1\n"},
+        "import app; assert 1 in app.__loader__.get_code('app').co_consts[0].co_consts",
+        ("app.py", "1", "2"),
+    ),
     "function in a thread": (
         {"app.py": "def f():\n    return 1\n"},
         "import app, concurrent.futures as c; assert c.ThreadPoolExecutor().submit(app.f).result() == 1",
@@ -445,3 +450,24 @@ def test_a_new_tag_runs_the_file_that_asks_git(project, observer):
         changed(project)
     project.git("tag", "v1")
     assert list(reasons(changed(project, expect=1))) == ["test_it.py"]
+
+
+@both_observers
+def test_a_tests_mocks_of_os_neither_see_the_trace_nor_mislead_it(project, observer):
+    test = """
+        from unittest import mock
+        def test_it():
+            names = ("os.getcwd", "os.lstat", "os.path.abspath", "os.path.isabs", "os.path.join", "os.path.realpath")
+            mocks = [mock.patch(name, side_effect=AssertionError) for name in names]
+            for patch in mocks: patch.start()
+            try:
+                import app
+                text = open("data.txt").read()
+            finally:
+                mock.patch.stopall()
+            assert text == "1"
+    """
+    make_suite(project, {"app.py": "", "data.txt": "1", "tests/test_it.py": test}, observer)
+    record(project)
+    edit(project, "data.txt", "1", "2")
+    assert reasons(changed(project, expect=1)) == {"test_it.py": "data.txt changed"}
