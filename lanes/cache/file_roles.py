@@ -11,8 +11,9 @@ from pathlib import PurePath
 
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.file_kinds import is_python_environment, is_tool_cache_file, is_tool_cache_folder
-from lanes.cache.job_memory import JobMemory
+from lanes.cache.job_memory import JobMemory, version_of
 from lanes.cache.path_resolver import Place, is_within
+from lanes.injected.file_accesses import Stamp
 
 _CACHE_TAG = "CACHEDIR.TAG"  # Tools mark their caches with this file: https://bford.info/cachedir/
 _CACHES_IN_HOME = (
@@ -90,6 +91,10 @@ class FileRoles:
     def is_own_output(self, name: str) -> bool:
         """Return whether this job has been seen to make this file or folder."""
         return name in self.memory.own.outputs
+
+    def is_as_job_left_it(self, name: str, state: Stamp | None) -> bool:
+        """Return whether this job has made a file or folder, and has last left it in this state."""
+        return state is not None and self.memory.own.outputs.get(name) == version_of(state)
 
     def is_by_product(self, path: str) -> bool:
         """Return whether a path is some job's output, or looks like the log of a command, as in `lanes run > a.log`."""

@@ -140,7 +140,7 @@ class ObservedInputs:
             self._in_checkout[name] = use
         if self._is_in_tool_cache(name, use):
             pass
-        elif self._uses.is_updated_in_place(use) and not roles.is_own_output(name):
+        elif self._uses.is_updated_in_place(use) and not roles.is_as_job_left_it(name, use.first_state):
             self._inputs[name] = use  # Nothing shows that the job could make this file. It counts as the job left it.
             self._is_incremental |= use.is_read
         elif self._uses.is_made_by_job(use) and not self._was_used_up(name, use):
@@ -148,7 +148,7 @@ class ObservedInputs:
             self._is_incremental |= use.is_read and use.first_state is not None and not use.is_overwritten_first
         elif use.state is None and self._is_temporary(use):
             pass
-        elif use.state and roles.memory.own.outputs.get(name) == version_of(use.state):
+        elif roles.is_as_job_left_it(name, use.state):
             self._outputs[name] = use
             self._is_incremental |= not is_folder(use.state)
         elif use.state and stat.S_ISFIFO(use.state.mode) and use.is_read:

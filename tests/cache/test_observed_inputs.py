@@ -406,6 +406,16 @@ def test_an_ignored_file_that_the_job_changes_and_has_not_made_stays_an_input(ba
     assert set(bare.run(expect=1).outcomes.values()) == {"failed"}
 
 
+def test_a_fixture_is_no_output_although_the_job_once_made_a_file_in_its_place(bare):
+    bare.write(".gitignore", "fixture")
+    scripts(bare, a="touch fixture; grep good fixture")
+    bare.run(expect=1)
+    bare.write("fixture", "good")
+    warm(bare)
+    (bare / "fixture").unlink()
+    assert misses(bare.run(expect=1)) == {"a": "fixture is gone"}
+
+
 def test_a_path_with_the_name_of_a_tool_cache_counts_once_it_is_tracked(bare):
     bare.write(".idea/old", "")
     scripts(bare, file="test ! -e .coverage", inner="test ! -e .tox/x", listed="test $(ls .idea) = old")

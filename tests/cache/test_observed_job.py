@@ -114,6 +114,22 @@ def test_an_unforeseen_daemon_outlives_the_job_and_can_open_files(bare):
         os.kill(second, signal.SIGKILL)
 
 
+def test_a_kept_daemon_can_open_files_after_its_slot_was_killed(bare):
+    shutil.copy(tool("sh"), bare / "../sccache")
+    loop = "echo $$ > ../daemon; while :; do cat ../question > ../answer; sleep 0.05; done"
+    bare.write("../start", f"setsid ../sccache -c '{loop}' > /dev/null 2>&1 & echo $PPID > ../slot; sleep 999")
+    bare.jobs("a: {run: [sh, ../start], cache: true}")
+    run = bare.start("run")
+    daemon = int(bare.wait_for("../daemon"))
+    try:
+        os.kill(int(bare.wait_for("../slot")), signal.SIGKILL)
+        run.wait()
+        bare.write("../question", "alive")
+        wait_until(lambda: (bare / "../answer").read_text() == "alive")
+    finally:
+        os.kill(daemon, signal.SIGKILL)
+
+
 @pytest.mark.parametrize("end", ["pass", "timeout", "slot killed", "lanes killed"])
 def test_the_observer_is_no_process_of_the_job_and_never_stays(bare, end):
     os.mkfifo(bare / "../gate")
