@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
 from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -22,6 +23,9 @@ from .pytest_reuse_protocol import REUSE_PLUGIN, EndedUnit, FileInventory
 from .pytest_stream import Stream, next_number
 from .python_calls import loaded_files
 from .reuse_context import command_digests, process_digests, variables_set_by_command
+from .reuse_idle_session import UsedPaths
+from .reuse_namesakes import without_namesakes
+from .reuse_options import option_paths, option_that_needs_all_tests
 from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
 from .reuse_results import RecordedResults
 from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings, quick_digest
@@ -29,14 +33,6 @@ from .reuse_trace import Trace, Tracer, strongest_interference
 from .reuse_walk import erasing_hidden, first_search_hidden, search_hidden
 
 _MAX_REASONS_SHOWN = 10
-# With one of these options, whether a test is selected depends on the tests of other files or on earlier runs.
-_OPTIONS_THAT_SEE_ALL_FILES = {
-    "lf": "--lf",
-    "stepwise": "--sw",
-    "testmon": "--testmon",
-    "splits": "--splits",
-    "test-group": "--test-group",
-}
 
 
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -61,6 +57,7 @@ class ResultReuse:
         self._results: RecordedResults | None = None  # Only the controller has these, and the units that it forks.
         self._reasons: dict[str, str | None] = {}  # Each test file maps to why it runs, or to None if it is reused.
         self._interference = ""
+        self._used = UsedPaths(self._places, time.time_ns())
         self._tracer = Tracer(self._places, Path(settings.folder, "observer"), settings.unobserved_because)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -71,18 +68,19 @@ class ResultReuse:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
-        flags = [flag for name, flag in _OPTIONS_THAT_SEE_ALL_FILES.items() if config.getoption(name, None)]
-        if _limits_warnings(config):
-            flags.append("--max-warnings")
-        if flags:
-            self._write_report(f"pytest's {flags[0]} needs to see all tests, so --changed reuses none")
+        if flag := option_that_needs_all_tests(config):
+            self._write_report(f"pytest's {flag} needs to see all tests, so --changed reuses none")
             self._plugins.unregister(self)
 
     def walking(self) -> AbstractContextManager[None]:
         return search_hidden(self._tracer, self._plugins)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> None:
+        self._used.add_listed([os.path.dirname(collection_path)])
+
     def files_found(self, files: Sequence[pytest.File]) -> Mapping[str, FileInventory]:
-        start_up = self._tracer.finish(is_start_up=True, option_paths=self._option_paths())
+        start_up = self._tracer.finish(is_start_up=True, option_paths=option_paths(self._config))
         self._interference = start_up.interference
         if self._configures_workers():  # The controller calls that hook later, when it is no longer traced.
             start_up = start_up._replace(unseen="gets values from a pytest_configure_node hook")
@@ -93,22 +91,20 @@ class ResultReuse:
         for file in files:
             if file.path != self._config.rootpath / file.nodeid:  # Such files may share their ids.
                 self._reasons[file.nodeid] = "it is outside pytest's root folder"
+        self._used.add_trace(start_up)
+        for folder in {file.path.parent for file in files}:
+            self._used.add_listed(filter(self._places.is_in_repository, map(str, (folder, *folder.parents))))
         if results.must_collect_all or self._settings.collects_all:
+            self._used.is_complete = False  # The controller imports the test files untraced.
             return {}
         unchanged = [file for file in files if not self._reasons[file.nodeid]]
         changed = [file for file in files if self._reasons[file.nodeid]]
-        return {file.nodeid: results.inventory(file.nodeid) for file in _without_namesakes(unchanged, changed)}
-
-    def _option_paths(self) -> set[str]:
-        folder = self._config.invocation_params.dir
-        values = vars(self._config.option).values()
-        return {os.path.join(folder, value) for value in values if isinstance(value, str)}
+        return {file.nodeid: results.inventory(file.nodeid) for file in without_namesakes(unchanged, changed)}
 
     def _configures_workers(self) -> bool:
         hook = getattr(self._plugins.hook, "pytest_configure_node", None)
-        return (
-            any(self._tracer.project_files.defines(impl.function) for impl in hook.get_hookimpls()) if hook else False
-        )
+        implementations = hook.get_hookimpls() if hook else ()
+        return any(self._tracer.project_files.defines(each.function) for each in implementations)
 
     def _whole_context(self) -> dict[str, str]:
         context = {
@@ -139,6 +135,10 @@ class ResultReuse:
                 runs[file] = run
             else:
                 self._reasons[file] = "other tests of it were selected last time"
+        is_idle = runs.keys() == self._reasons.keys() and not is_measuring(self._config)
+        if is_idle and self._settings.describes_idle_session:
+            self._tracer.begin_again()  # No unit will start, so this trace covers the rest of the session.
+            self._config.add_cleanup(self._describe_idle_session)
         self._reasons = {file: reason for file, reason in self._reasons.items() if shares.get(file, True)}
         if self._settings.only_explains:
             pytest.exit("Lanes has listed the test files that would run", pytest.ExitCode.NO_TESTS_COLLECTED)
@@ -151,6 +151,18 @@ class ResultReuse:
             if coverage is not None:
                 add_coverage(self._config, coverage)
         return runs.keys()
+
+    def _describe_idle_session(self) -> None:
+        assert self._results
+        rest = self._tracer.finish(is_start_up=False, option_paths=())
+        self._used.add_trace(rest)
+        self._used.add_checked(self._results.checked_states)
+        self._used.add_interpreter()
+        if not rest.outputs and (stamps := self._used.stamps()):
+            programs = [sys.executable, os.path.abspath(sys.argv[0])]
+            description = {"programs": programs, "stamps": stamps, "reused": list(self._reasons)}
+            with suppress(OSError):
+                Path(self._settings.folder, "idle").write_text(json.dumps(description))
 
     def _print_reasons(self) -> None:
         terminal: Any = self._plugins.get_plugin("terminalreporter")
@@ -169,10 +181,10 @@ class ResultReuse:
 
     def unit_started(self) -> None:
         if self._results:  # A fresh process has traced its own start-up, and goes on with that trace.
-            self._tracer.continue_in_fork()
+            self._tracer.begin_again()
 
     def unit_ending(self) -> Any:
-        return self._tracer.finish(is_start_up=False, option_paths=self._option_paths())
+        return self._tracer.finish(is_start_up=False, option_paths=option_paths(self._config))
 
     def unit_ended(self, unit: EndedUnit) -> None:
         assert self._results
@@ -205,40 +217,8 @@ class ResultReuse:
             file.write(json.dumps(report) + "\n")
 
 
-def _limits_warnings(config: pytest.Config) -> bool:
-    try:
-        return config.getoption("max_warnings") is not None or config.getini("max_warnings") not in ("", None)
-    except ValueError:  # Older releases of pytest have no such setting.
-        return False
-
-
 def _report_again(record: Mapping[str, Any], stream: Stream) -> None:
     fields = {name: value for name, value in record.items() if name not in ("type", "call")}
     if record["type"] == "finished":
         fields["reused"] = True
     stream.write(record["type"], **fields)
-
-
-def _without_namesakes(unchanged: Sequence[pytest.File], changed: Sequence[pytest.File]) -> Sequence[pytest.File]:
-    """Return the unchanged files, less those whose top-level module has the name of a changed file's in another folder.
-
-    One pytest cannot import both. The controller collects both, so that it fails as a whole run does.
-    """
-    changed_tops: dict[str, set[Path]] = {}
-    for file in changed:
-        top = _top_level_module(file.path)
-        changed_tops.setdefault(top.stem, set()).add(top)
-    if not changed_tops:
-        return unchanged
-    kept = []
-    for file in unchanged:
-        top = _top_level_module(file.path)
-        if changed_tops.get(top.stem, {top}) == {top}:
-            kept.append(file)
-    return kept
-
-
-def _top_level_module(path: Path) -> Path:
-    while (path.parent / "__init__.py").is_file() and path.parent != path:
-        path = path.parent
-    return path

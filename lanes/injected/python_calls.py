@@ -69,3 +69,9 @@ def third_party_extension() -> str | None:
             if package not in _PLAIN_EXTENSIONS and not package.endswith("__mypyc"):
                 return name
     return None
+
+
+def current_umask() -> int:
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return umask

@@ -12,7 +12,7 @@ from hashlib import pbkdf2_hmac
 import pytest
 
 from .build_file_states import content_of
-from .python_calls import is_in_standard_library
+from .python_calls import current_umask, is_in_standard_library
 from .reuse_places import SCRATCH, Places
 from .reuse_project_files import distributions, is_local
 from .reuse_settings import ReuseSettings, quick_digest
@@ -61,15 +61,13 @@ def process_digests(config: pytest.Config, places: Places, early_modules: Mappin
     """
     import_path = [places.portable(os.path.abspath(entry)) for entry in sys.path]
     early_files = [places.portable(file) for file in early_modules.values() if not is_in_standard_library(file)]
-    umask = os.umask(0o077)
-    os.umask(umask)
     settings_file = str(config.inipath or "")
     parts = {
         "Python": (sys.version, sys.platform, platform.machine(), tuple(sys.flags), sys.warnoptions, sys._xoptions),
         "the user": os.geteuid() == 0,
         "the import path": _outside_scratch(import_path),
         "what Python loads before pytest": sorted(_outside_scratch(early_files)),
-        "the umask": umask,
+        "the umask": current_umask(),
         "pytest's root folder": places.portable(str(config.rootpath)),
         "pytest's configuration file": (places.portable(settings_file), content_of(settings_file)),
         "the terminal": config.getoption("capture", None) != "fd" and os.isatty(1),

@@ -60,7 +60,7 @@ class DependencyReader:
         self._repository_state = repository_state
         self._location = quick_digest(places.absolute(REPOSITORY))
         self._line_maps: dict[Fact, Callable[[int], int]] = {}
-        self._current_states: dict[tuple[str, str], str] = {}
+        self.current_states: dict[tuple[str, str], str] = {}
 
     def from_trace(self, trace: Trace) -> Dependencies:
         """Return the dependencies that a trace shows, or raise `Unrecordable`."""
@@ -134,9 +134,9 @@ class DependencyReader:
 
     def _current_state(self, fact: Fact) -> str:
         key = (fact.kind, fact.path)
-        if key not in self._current_states:
-            self._current_states[key] = self._read_state(fact)
-        return self._current_states[key]
+        if key not in self.current_states:
+            self.current_states[key] = self._read_state(fact)
+        return self.current_states[key]
 
     def _read_state(self, fact: Fact) -> str:
         if fact.kind == WHOLE_REPOSITORY:

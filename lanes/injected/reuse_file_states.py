@@ -21,7 +21,7 @@ ABSENT = ""
 _MODULE_ENDINGS = (".py", ".pyc", ".so", ".pyd")
 _DIGEST_LENGTH = 32
 # File times are coarse, so a file this young could change again without a new time: https://git-scm.com/docs/racy-git
-_RACY_NANOSECONDS = 2 * 10**9
+RACY_NANOSECONDS = 2 * 10**9
 
 
 class EditedDuringRun(Exception):
@@ -60,7 +60,7 @@ class FileStates:
         self._digests = dict(known_digests)
         self._modules: dict[str, dict[str, list[str]]] = {}
         self._parsed_outlines: dict[str, Outline | None] = {}
-        self._settled_before = time.time_ns() - _RACY_NANOSECONDS
+        self._settled_before = time.time_ns() - RACY_NANOSECONDS
 
     def of_file(self, path: str) -> str:
         """Return a file's kind, its content's digest and its executable bit, and the target if it is a link."""

@@ -74,6 +74,9 @@ class Places:
         """Return whether a test's result can depend on the state that this path had before the run."""
         return not (self.portable(path).startswith(SCRATCH) or _TOOL_FILES.search(path))
 
+    def is_in_repository(self, path: str) -> bool:
+        return self.portable(path).startswith(REPOSITORY)
+
     def is_above_a_place(self, path: str) -> bool:
         """Return whether the path is one of the folders that lead to a place, which differ between checkouts."""
         folder = path.rstrip("/") + "/"

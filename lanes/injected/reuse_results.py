@@ -59,6 +59,11 @@ class RecordedResults:
         return [file for file, reason in self._record.unrecorded.items() if reason == FAILED]
 
     @property
+    def checked_states(self) -> Mapping[tuple[str, str], str]:
+        """The state of each thing that was read to check the record, by the kind and path of its `Fact`."""
+        return self._reader.current_states
+
+    @property
     def must_collect_all(self) -> bool:
         """Whether an earlier run has found a group of tests that may span files, so that all have to be collected."""
         return self._record.tests_span_files

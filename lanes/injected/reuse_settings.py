@@ -25,6 +25,7 @@ class ReuseSettings(NamedTuple):
     repository: str  # This is a digest of all the repository's files, or is empty if Lanes has not computed one.
     unobserved_because: str  # If this clause is set, system calls must not be observed.
     collects_all: bool  # The controller has to collect even the files that are unchanged.
+    describes_idle_session: bool  # If no test runs, the plugin writes `idle`. See `reuse_idle_session`.
     only_explains: bool  # The plugin says why each file would run, and runs none.
 
     @classmethod

@@ -86,8 +86,8 @@ class Tracer:
                 if stamp(bytecode) and (drop_stale_bytecode(bytecode) or not stamp(bytecode)):
                     self._before_start.add_blind_spot(f"it may have run the old bytecode of {name}")
 
-    def continue_in_fork(self) -> None:
-        """Begin a unit's trace, in a process that was forked after `finish`."""
+    def begin_again(self) -> None:
+        """Begin another trace after `finish`: that of a forked unit, or of the rest of an idle session."""
         self._functions.continue_in_fork()
         self._imports.forget()
         self._before_start = Observation()

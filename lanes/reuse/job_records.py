@@ -15,9 +15,12 @@ from lanes.engine.job_context import JobContext
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.injected.file_accesses import INTERRUPTED_CALL
+from lanes.injected.partition import SelectionRules
+from lanes.injected.python_calls import current_umask
 from lanes.injected.reuse_dependencies import WHOLE_REPOSITORY
 from lanes.injected.reuse_record import Record, may_depend_on_whole_repository
-from lanes.injected.reuse_settings import SETTINGS_SUFFIX
+from lanes.injected.reuse_settings import SETTINGS_SUFFIX, ReuseSettings
+from lanes.reuse.idle_sessions import IdleSessions, pytest_program
 from lanes.reuse.plugin_settings import job_settings
 from lanes.reuse.reasons_file import write_reasons
 from lanes.reuse.record_store import RecordStore, without_files
@@ -46,6 +49,28 @@ class JobRecords:
         self._repository: dict[str, FileState] | None = None
         self._is_repository_unchanged: bool | None = None
         self._workers: Collection[int] = ()
+        self._settings: ReuseSettings | None = None
+        self._idle: IdleSessions | None = None  # This is set if the job's command is pytest alone.
+
+    def repeat_idle_session(self, supervisor: Supervisor, rules: SelectionRules) -> bytes | None:
+        ctx = self._ctx
+        program = pytest_program(ctx.job.definition, supervisor.env, ctx.paths.project)
+        if program is None or self._starts_anew or ctx.run.plan.request.explain_changed or rules.workers > 1:
+            return None
+        selection = rules._replace(worker_seconds={}, processes=1)
+        place = (ctx.paths.project, ctx.job.definition.cwd, bool(ctx.terminal), current_umask())
+        request = (self._job_settings(supervisor).context, selection, place, ctx.job.definition.min_tests)
+        self._idle = IdleSessions(self._store, program, request)
+        session = self._idle.load()
+        if session is None:
+            return None
+        write_reasons(ctx.paths.folder, [dict.fromkeys(session.reused)], ctx.output.masker)
+        ctx.output.log.say("nothing that pytest uses has changed, so it does not start, and all results are reused")
+        return session.stream
+
+    def _job_settings(self, supervisor: Supervisor) -> ReuseSettings:
+        self._settings = self._settings or job_settings(self._ctx, supervisor)
+        return self._settings
 
     def hand_over(self, supervisor: Supervisor, folder: Path, configs: Mapping[int, Path], collects_all: bool) -> None:
         ctx = self._ctx
@@ -54,7 +79,8 @@ class JobRecords:
                 self._store.clear()
         self._workers = list(configs)
         records = {worker: {} if self._starts_anew else self._store.load(worker) for worker in configs}
-        settings = job_settings(ctx, supervisor)._replace(
+        settings = self._job_settings(supervisor)._replace(
+            describes_idle_session=self._idle is not None,
             repository=self._digest_of_repository([data for calls in records.values() for data in calls.values()]),
             unobserved_because=self._interference or self._obstacle_to_observing(),
             collects_all=collects_all,
@@ -90,11 +116,8 @@ class JobRecords:
         ctx = self._ctx
         plan = ctx.run.plan
         excluded = result_folders(ctx.paths, ctx.run.id, plan.settings.publish)
-        copied_at = (
-            None
-            if ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.container
-            else ctx.output.result.started
-        )
+        is_in_checkout = ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.container
+        copied_at = None if is_in_checkout else ctx.output.result.started
         with ctx.cancellation.interruptible(None):
             return read_repository(ctx.paths, ctx.job.definition.inputs, plan.declared_outputs, excluded, copied_at)
 
@@ -118,9 +141,9 @@ class JobRecords:
 
     def store(self, supervisor: Supervisor, folder: Path, has_other_failure: bool) -> None:
         paths = {worker: list((folder / f"reuse-{worker}").glob("new-*")) for worker in self._workers}
-        if not any(paths.values()):
-            return
         try:
+            if has_other_failure and not any(paths.values()):
+                return
             if has_other_failure:
                 raise JobError("the command has a failure that no test explains")
             supervisor.workspace.verify()
@@ -128,6 +151,8 @@ class JobRecords:
                 for path in own_paths:
                     data = self._without_secrets(self._without_outdated_repository(path.read_bytes()))
                     self._store.save(worker, int(path.name.removeprefix("new-")), data)
+            if self._idle:
+                self._idle.save(folder / "reuse-1" / "idle", folder / "stream-1", self._ctx.output.masker)
         except (JobError, OSError) as error:
             self._ctx.output.note(f"--changed stored no record: {error}", this_run_only=True)
 

@@ -42,6 +42,7 @@ def job_settings(ctx: JobContext, supervisor: Supervisor) -> ReuseSettings:
         repository="",
         unobserved_because="",
         collects_all=False,
+        describes_idle_session=False,
         only_explains=ctx.run.plan.request.explain_changed,
     )
 

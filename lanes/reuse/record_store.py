@@ -54,11 +54,27 @@ class RecordStore:
         _replace(self._path(worker, call), data)
         for path in self._paths()[:-_MAX_RECORDS]:
             path.unlink(missing_ok=True)
+            path.with_suffix(".idle").unlink(missing_ok=True)
         remove_drafts(self._folder)
+
+    def load_idle_session(self) -> bytes:
+        try:
+            return self._path(1, 1).with_suffix(".idle").read_bytes()
+        except OSError:
+            return b""
+
+    def save_idle_session(self, data: bytes) -> None:
+        _replace(self._path(1, 1).with_suffix(".idle"), data)
+
+    def checksum_of_record(self) -> bytes:
+        """Return the first line of the record that an idle session belongs to, or nothing if there is no record."""
+        with suppress(OSError), self._path(1, 1).open("rb") as file:
+            return file.readline(200)
+        return b""
 
     def clear(self) -> None:
         """Remove all of the job's records, and forget that it could not be observed."""
-        for path in (*self._paths(), self._folder / _UNOBSERVED):
+        for path in (*self._paths(), *self._folder.glob("*.idle"), self._folder / _UNOBSERVED):
             path.unlink(missing_ok=True)
 
     def forget_failed(self, files: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """Runs the tests that one job gets from a pytest suite. The injected plugin lists, selects and reports them."""
 
 import os
+from io import BytesIO
 from itertools import chain, count
 from pathlib import Path
 
@@ -96,8 +97,13 @@ class PytestRunner:
 
         junit_files = JUnitFiles(supervisor)
         folder = supervisor.paths.scratch / f"pytest-{next(self._run_numbers)}"
-        workers, exits = self._run_workers(supervisor, folder)
         records = self._records if self._is_reusing else None
+        if records and (stream := records.repeat_idle_session(supervisor, suite_results.rules)):
+            records = None
+            workers, exits = [Worker(1, BytesIO(stream).read, bytes)], [ExitStatus(0)]
+            collector.finish(workers, timed_out=[False])
+        else:
+            workers, exits = self._run_workers(supervisor, folder)
         if records:
             has_failed_by_itself = any(exit.code and not exit.stopped for exit in exits) or self._files_with_failures()
             if records.was_disturbed(supervisor, folder, bool(has_failed_by_itself)):

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Protocol
 
 from lanes.engine.supervisor import Supervisor
+from lanes.injected.partition import SelectionRules
 
 
 class RecordKeeper(Protocol):
     """Keeps the records of one job."""
 
     is_reusing: bool  # The job's first attempt reuses results and records new ones.
+
+    def repeat_idle_session(self, supervisor: Supervisor, rules: SelectionRules) -> bytes | None:
+        """Return the stream of an earlier session that reused every result, if pytest would report the same now."""
 
     def hand_over(self, supervisor: Supervisor, folder: Path, configs: Mapping[int, Path], collects_all: bool) -> None:
         """Put the records and the plugin's settings into `folder`. `configs` has the settings file of each worker."""
