@@ -75,9 +75,10 @@ class ResultReuse:
     def walking(self) -> AbstractContextManager[None]:
         return search_hidden(self._tracer, self._plugins)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_ignore_collect(self, collection_path: Path) -> None:
-        self._used.add_listed([os.path.dirname(collection_path)])
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, None]:
+        outcome = yield
+        self._used.add_searched(str(collection_path), is_ignored=not outcome.excinfo and outcome.get_result())
 
     def files_found(self, files: Sequence[pytest.File]) -> Mapping[str, FileInventory]:
         start_up = self._tracer.finish(is_start_up=True, option_paths=option_paths(self._config))
@@ -92,8 +93,9 @@ class ResultReuse:
             if file.path != self._config.rootpath / file.nodeid:  # Such files may share their ids.
                 self._reasons[file.nodeid] = "it is outside pytest's root folder"
         self._used.add_trace(start_up)
-        for folder in {file.path.parent for file in files}:
-            self._used.add_listed(filter(self._places.is_in_repository, map(str, (folder, *folder.parents))))
+        arguments = [Path(os.path.abspath(argument)) for argument in self._config.args]
+        for path in {*arguments, *(file.path.parent for file in files)}:
+            self._used.add_listed([str(path), *filter(self._places.is_in_repository, map(str, path.parents))])
         if results.must_collect_all or self._settings.collects_all:
             self._used.is_complete = False  # The controller imports the test files untraced.
             return {}
@@ -157,11 +159,11 @@ class ResultReuse:
         rest = self._tracer.finish(is_start_up=False, option_paths=())
         self._used.add_trace(rest)
         self._used.add_checked(self._results.checked_states)
-        self._used.add_interpreter()
-        if not rest.outputs and (stamps := self._used.stamps()):
-            programs = [sys.executable, os.path.abspath(sys.argv[0])]
-            description = {"programs": programs, "stamps": stamps, "reused": list(self._reasons)}
-            with suppress(OSError):
+        with suppress(OSError):
+            self._used.add_interpreter()
+            if not rest.outputs and (stamps := self._used.stamps()):
+                programs = [sys.executable, os.path.abspath(sys.argv[0])]
+                description = {"programs": programs, "stamps": stamps, "reused": list(self._reasons)}
                 Path(self._settings.folder, "idle").write_text(json.dumps(description))
 
     def _print_reasons(self) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import glob
 import os
+import site
 import stat
 import sys
 from collections.abc import Iterable, Mapping
@@ -33,9 +34,17 @@ class UsedPaths:
         self._settled_before = started_ns - RACY_NANOSECONDS
         self._was_present: dict[str, bool | None] = {}  # The value is None if the session has not recorded that.
         self._listed: set[str] = set()
+        self._searched: list[str] = []
 
     def add_listed(self, folders: Iterable[str]) -> None:
         self._listed.update(folders)
+
+    def add_searched(self, path: str, is_ignored: bool) -> None:
+        """Add a path that pytest has met in its search for test files."""
+        folder, name = os.path.split(path)
+        self._listed.add(folder)
+        if not (is_ignored and name.startswith(".")):  # Folders such as `.git` change all the time.
+            self._searched.append(path)
 
     def add_trace(self, trace: Trace) -> None:
         self.is_complete &= not (trace.problem or trace.unseen or trace.interference)
@@ -59,15 +68,21 @@ class UsedPaths:
         """Add what has decided, before the trace began, which Python runs and what it can import."""
         import_path = [os.path.abspath(entry) for entry in sys.path]
         self.add_listed([*import_path, *map(os.path.abspath, os.get_exec_path())])
+        if site.ENABLE_USER_SITE:
+            self._listed.add(site.getusersitepackages())
         files = [sys.executable, os.path.abspath(sys.argv[0]), os.path.join(sys.prefix, "pyvenv.cfg")]
         for folder in import_path:
-            files += glob.glob(os.path.join(glob.escape(folder), "*.pth"))
+            for file in glob.glob(os.path.join(glob.escape(folder), "*.pth")):
+                files.append(file)
+                with open(file, "rb") as lines:  # A folder that is named here is on the import path only if it exists.
+                    self.add_listed(os.path.join(folder, os.fsdecode(line.strip())) for line in lines)
         for file in files:
             self._was_present.setdefault(file, None)
 
     def stamps(self) -> Stamps | None:
         """Return the stamps, or None if a path is missing from them or may have changed since the session used it."""
         stamps: Stamps = {}
+        self.add_listed(path for path in self._searched if os.path.isdir(path) or os.path.islink(path))
         for path in filter(self._places.is_input, {*self._was_present, *self._listed}):
             now = stamp(path)
             if self._was_present.get(path) is (now is None):

@@ -36,7 +36,8 @@ class IdleSession(msgspec.Struct, kw_only=True):
 
 def pytest_program(job: Job, env: dict[str, str], root: Path) -> str | None:
     """Return the program that the job's command starts, if that command is pytest alone and leaves no files."""
-    if job.container or job.workspace_kind != "checkout" or job.needs or job.after or job.junit or job.artifacts.paths:
+    is_in_checkout = job.workspace_kind == "checkout" and not (job.container or job.services)
+    if not is_in_checkout or job.needs or job.after or job.junit or job.artifacts.paths:
         return None
     words = job.run
     if isinstance(words, str):
@@ -68,10 +69,11 @@ class IdleSessions:
 
     def save(self, description: Path, stream: Path, masker: Masker) -> None:
         """Store the session that the plugin has described, if it has."""
-        with suppress(OSError, ValueError):  # A path may be no valid text.
+        with suppress(OSError, ValueError, msgspec.DecodeError):  # A path may be no valid text.
             session = msgspec.json.decode(description.read_bytes(), type=IdleSession)
             content = msgspec.msgpack.encode(replace(session, key=self._key(), stream=stream.read_bytes()))
             # Any other program is a wrapper, such as a shim of pyenv, and may do something else next time.
             is_direct = any(os.path.samefile(self._program, program) for program in session.programs)
-            if is_direct and not masker.holds(content):
+            # A shard without a record of its own has borrowed one, which the key does not cover.
+            if is_direct and self._store.checksum_of_record() and not masker.holds(content):
                 self._store.save_idle_session(_FORMAT + sha256(content).digest() + content)

@@ -18,6 +18,7 @@ from lanes.injected.file_accesses import INTERRUPTED_CALL
 from lanes.injected.partition import SelectionRules
 from lanes.injected.python_calls import current_umask
 from lanes.injected.reuse_dependencies import WHOLE_REPOSITORY
+from lanes.injected.reuse_places import Places
 from lanes.injected.reuse_record import Record, may_depend_on_whole_repository
 from lanes.injected.reuse_settings import SETTINGS_SUFFIX, ReuseSettings
 from lanes.reuse.idle_sessions import IdleSessions, pytest_program
@@ -59,7 +60,9 @@ class JobRecords:
             return None
         selection = rules._replace(worker_seconds={}, processes=1)
         place = (ctx.paths.project, ctx.job.definition.cwd, bool(ctx.terminal), current_umask())
-        request = (self._job_settings(supervisor).context, selection, place, ctx.job.definition.min_tests)
+        settings = self._job_settings(supervisor)
+        from_workspace = Places(settings.places).portable_text(ascii(supervisor.workspace.env))
+        request = (settings.context, from_workspace, selection, place, ctx.job.definition.min_tests)
         self._idle = IdleSessions(self._store, program, request)
         session = self._idle.load()
         if session is None:

@@ -33,6 +33,8 @@ BREAKS = {
     "absent file": ("data/flag", ""),
     "input of a hook": ("data/forbidden", ""),
     "test file": ("tests/sub/test_new.py", FAILING),
+    "test in an empty folder": ("tests/empty/test_new.py", FAILING),
+    "target of a link": ("data/later/linked.py", FAILING),
     "test folder": ("more/test_new.py", FAILING),
     "conftest.py": ("tests/sub/conftest.py", "raise ValueError\n"),
     "configuration": ("pytest.ini", "[pytest]\naddopts = --no-such-option\n"),
@@ -54,6 +56,9 @@ def settle(project):
 @pytest.mark.parametrize("change", BREAKS)
 def test_a_change_starts_pytest_again(project, change):
     make_suite(project, FILES, random.Random(change).choice(["system-calls", "python-calls"]))
+    for folder in ("tests/empty", "data/later"):
+        (project / folder).mkdir()
+    (project / "tests/test_linked.py").symlink_to("../data/later/linked.py")
     settle(project)
     project.write(*BREAKS[change])
     changed(project, expect=1)
