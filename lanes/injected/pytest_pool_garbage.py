@@ -7,6 +7,7 @@ forked worker, it would also make a copy of each page of memory that the workers
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -53,10 +54,29 @@ def collector_paused() -> Iterator[None]:
 
 
 def thaw_for_searches() -> None:
-    """End any freeze once a test searches the heap. A check for leaks would otherwise miss the frozen objects."""
-    if _IS_TUNABLE:
-        _precede(pytest.MonkeyPatch(), "get_objects", gc.unfreeze)
-        _precede(pytest.MonkeyPatch(), "get_referrers", gc.unfreeze)
+    """End any freeze once a test could see it, by searching the heap or by waiting for a weak reference to die."""
+    if not _IS_TUNABLE:
+        return
+    collect = gc.collect
+    has_collected = False
+
+    def before_collection() -> None:
+        nonlocal has_collected
+        has_collected = True
+        caller = sys._getframe(2)
+        names = {*caller.f_globals, *caller.f_code.co_names}
+        if any("weak" in name.lower() for name in names) or names & {"ref", "finalize"}:
+            gc.unfreeze()
+
+    def before_search() -> None:
+        if gc.get_freeze_count():
+            gc.unfreeze()
+            if has_collected:  # That collection has left the frozen garbage, which the search must not find.
+                collect()
+
+    _precede(pytest.MonkeyPatch(), "collect", before_collection)
+    _precede(pytest.MonkeyPatch(), "get_objects", before_search)
+    _precede(pytest.MonkeyPatch(), "get_referrers", before_search)
 
 
 def freeze(collects_first: bool = False) -> None:

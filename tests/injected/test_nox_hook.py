@@ -53,7 +53,7 @@ def installs(session):
     pytest(session, "tests", external=True)
 """
 JOBS = {
-    "own_path": {"workers": 2},
+    "own_path": {"workers": 2, "worker_mode": "command"},
     "no_outer_env": {"workers": 2},
     "calls": {"workers": 2, "retries": 1},
     "skips": {},

@@ -225,6 +225,34 @@ SCENARIOS = {
         """,
         job(),
     ),
+    "counted": (
+        """
+        import gc
+        class Cycle:
+            def __init__(self): self.own = self
+        KEPT = {"a": Cycle(), "b": Cycle()}
+        @pytest.mark.parametrize("name", "ab")
+        def test_dropped_objects_are_not_counted(name):
+            del KEPT[name]
+            gc.collect()
+            assert sum(type(each) is Cycle for each in gc.get_objects()) == len(KEPT)
+        """,
+        job(),
+    ),
+    "weak": (
+        """
+        import gc, weakref
+        class Cycle:
+            def __init__(self): self.own = self
+        KEPT = {"a": Cycle(), "b": Cycle()}
+        @pytest.mark.parametrize("name", "ab")
+        def test_a_dropped_object_dies(name):
+            reference = weakref.ref(KEPT.pop(name))
+            gc.collect()
+            assert reference() is None
+        """,
+        job(),
+    ),
     "unclosed": (
         "class Cycle:\n    def __del__(self): raise OSError('unclosed')\n"
         "cycle = Cycle(); cycle.own = cycle; del cycle\n" + passing("a", "b"),
@@ -427,7 +455,10 @@ def test_an_idle_worker_takes_over_and_keeps_its_fixtures(run):
     assert notes(run, "main/steals").count("setup") == 2
 
 
-@pytest.mark.parametrize(("name", "passed"), [("all-items", 4), ("shared-file", 2), ("mocks", 6), ("garbage", 2)])
+@pytest.mark.parametrize(
+    ("name", "passed"),
+    [("all-items", 4), ("shared-file", 2), ("mocks", 6), ("garbage", 2), ("counted", 2), ("weak", 2)],
+)
 def test_what_passes_in_one_process_passes_in_workers(run, name, passed):
     assert summary(run, name) == ("passed", {"passed": passed})
     assert not has_note(run, name, FRESH_NOTE)

@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from lanes.junit.reader import read_cases
+from tests.support import PATIENCE
 
 # Loading every installed plugin would triple the time of these tests.
 QUICK = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -76,7 +77,8 @@ def run_scenarios(project, scenarios, **options):
         for path, text in {"pytest.ini": "", **(files[0] if files else {})}.items():
             project.write(f"{name}/{path}", text)
     configure(project, {"main": {name: {"cwd": name} | scenario[1] for name, scenario in scenarios.items()}})
-    return project.run(**options)
+    expect = options.pop("expect", None)
+    return project.start("run", **options).wait(expect, seconds=PATIENCE + 5 * len(scenarios))
 
 
 def notes(run, job):

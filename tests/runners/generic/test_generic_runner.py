@@ -46,7 +46,9 @@ xml = "".join(f"<testcase name='t' {attribute}={quoteattr(test)}>{body}</testcas
 if mode != "silent":
     report = "shared.xml" if mode == "overwrites" else os.environ["LANES_JUNIT"]
     properties = "<properties><property name='k' value='v'/></properties>"
-    pathlib.Path(report).write_text(f"<testsuite>{properties}{xml}</testsuite>")
+    draft = pathlib.Path(f"{report}.{os.getpid()}.part")  # Two workers may write the same report at once.
+    draft.write_text(f"<testsuite>{properties}{xml}</testsuite>")
+    draft.replace(report)
 if mode == "killed" and first:
     os.kill(os.getpid(), 9)
 sys.exit(7 if mode == "exits" else "<failure" in xml or "<error" in xml)
