@@ -37,9 +37,14 @@ def guarded(finish: Callable[[], object], masker: Masker) -> Iterator[Guardian]:
             record_stop()  # This limits the wait for a hung Docker daemon, which would delay the reports.
             finish()
 
-    pid = processes.fork(watch, close=[writer])
+    started_reader, started_writer = os.pipe()
+    pid = processes.fork(watch, close=[writer, started_reader, started_writer])
     os.close(reader)
+    os.close(started_writer)
     try:
+        # Until the guardian has a session of its own, a SIGKILL for this process group would end it too.
+        with open(started_reader, "rb", buffering=0) as started:
+            started.read(1)
         yield Guardian(pid, writer)
         processes.send(pid, signal.SIGKILL)
     finally:

@@ -21,6 +21,9 @@ PLAIN = {
     "GIT_CONFIG_PARAMETERS": "",
 }
 
+# This lets git read the .gitignore files of any folder. A temporary one would be left behind if Lanes were killed.
+_EMPTY_REPOSITORY = Path(__file__).with_name("empty_repository")
+
 
 class GitError(JobError):
     """A git command has failed. `stderr` is its error output, on one line."""
@@ -75,16 +78,11 @@ def records(output: str) -> list[str]:
 def list_files(folder: Path, versioned: bool, options: Sequence[str]) -> list[str]:
     """Return the paths that `git ls-files` prints for `folder` with these options.
 
-    Pass `versioned=False` for a folder outside any repository. Git then runs with a temporary, empty one.
+    Pass `versioned=False` for a folder outside any repository. Git then runs with an empty one.
     """
     if versioned:
         return records(git(folder, "ls-files", "-z", *options))
-    import tempfile
-
-    # An empty repository elsewhere lets git read the folder's .gitignore files.
-    with tempfile.TemporaryDirectory() as empty:
-        git(Path(empty), "init", "--quiet", "--bare", "--template=")
-        return records(git(folder, f"--git-dir={empty}", "--work-tree=.", "ls-files", "-z", *options))
+    return records(git(folder, f"--git-dir={_EMPTY_REPOSITORY}", "--work-tree=.", "ls-files", "-z", *options))
 
 
 def repository_top(folder: Path) -> Path | None:

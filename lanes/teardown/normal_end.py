@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ from lanes.engine.job_resources import JobResources
 from lanes.engine.journal import JobFacts
 from lanes.engine.snapshots import Stamp
 from lanes.engine.supervisor import Supervisor
+from lanes.errors import JobError
 from lanes.teardown.steps import CHECK_STEPS, CLOSING_STEPS, EVIDENCE_STEPS, ArtifactMatches, Teardown, run_steps
 
 if TYPE_CHECKING:
@@ -138,7 +140,13 @@ class NormalTeardown(Teardown):
             self._job.supervisor.executor.save_container_evidence()
 
     def keep_tests(self) -> None:
-        """Do nothing, because the job's runner writes `junit.xml` at the end of each attempt."""
+        """Count the tests in `junit.xml` if an error has ended the attempt after its runner had written that file."""
+        junit = self._paths.folder / "junit.xml"
+        if self.result.outcome == "error" and self._job.attempts and not self.result.tests.total and junit.exists():
+            from lanes.teardown.recovery.recover_tests import count_tests
+
+            with suppress(JobError):  # The job itself may have written a file that is no JUnit.
+                count_tests(self.result, junit)
 
     def keep_coverage(self) -> None:
         if self._coverage and self._job.attempts:
