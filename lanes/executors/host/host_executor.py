@@ -1,8 +1,8 @@
 """Runs a job's processes on this machine.
 
 The executor lives in a slot process, which runs one job at a time. So every descendant of the current process belongs
-to the job, apart from the daemons that earlier jobs were allowed to leave running, and from
-the process that observes a cached job.
+to the job, apart from the daemons that earlier jobs were allowed to leave running, and from the process that observes
+a cached job.
 """
 
 from __future__ import annotations
@@ -141,6 +141,8 @@ class HostExecutor:
     def close(self) -> None:
         """Remember the daemons that the job leaves running, so that the slot's later jobs do not end them."""
         daemons = self._descendants(lambda process: process.identity in _daemons_of_earlier_jobs)
+        if not any(self._kept.includes(process) for process in daemons):
+            daemons = []  # These are Lanes' own, such as a call of git that a stop has cut short.
         _daemons_of_earlier_jobs.update(process.identity for process in daemons)
         self._paths.keep_tmpdir = bool(daemons)
         if not _daemons_of_earlier_jobs:
