@@ -19,10 +19,10 @@ from typing import Any, NamedTuple
 
 from . import executed_callers as callers
 from .executed_code import start_detector
-from .source_outline import ALL_IMPORT_TIME_LINES
+from .python_calls import module_globals
+from .source_outline import ALL_IMPORT_TIME_LINES, CO_OPTIMIZED
 from .unpatched_os import os
 
-_CO_OPTIMIZED = 0x1
 _CODE_ATTRIBUTES = frozenset({"__code__", "f_code", "gi_code", "cr_code", "ag_code"})
 # From Python 3.13, creating an interpreter raises no audit event. From 3.14, asyncio imports `_interpreters` anyway.
 _INTERPRETERS_MODULES = (
@@ -50,7 +50,7 @@ class _File:
         """Return whether a warning may have named a line of the file. Python then adds a registry to the module."""
         for reference in self.modules:
             module = reference()
-            if module is None or "__warningregistry__" in _namespace(module):
+            if module is None or "__warningregistry__" in module_globals(module):
                 return True
         return False
 
@@ -70,7 +70,7 @@ class FunctionTracer:
         self._is_blind = self._detector is None
         for module in list(sys.modules.values()):
             if issubclass(type(module), ModuleType):
-                self._count_whole(_namespace(module).get("__file__"))
+                self._count_whole(module_globals(module).get("__file__"))
         self._add_audit_hook()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._before_fork)
@@ -166,7 +166,7 @@ class FunctionTracer:
             self._count_whole(code.co_filename)
             return
         # pytest's cached bytecode keeps the old `co_filename` after the project has been moved.
-        file = self._project_file(_namespace(module).get("__file__"))
+        file = self._project_file(module_globals(module).get("__file__"))
         if file is None:
             self._count_whole(code.co_filename)
             return
@@ -212,7 +212,7 @@ class FunctionTracer:
         file = self._by_code_filename.get(code.co_filename)
         if file is None:
             return
-        if code.co_flags & _CO_OPTIMIZED:
+        if code.co_flags & CO_OPTIMIZED:
             file.functions.add((code.co_firstlineno, code.co_name))
             file.positioned.add((code.co_firstlineno, code.co_name))
         else:
@@ -244,12 +244,6 @@ class FunctionTracer:
             self._fork_sites = [*(other for other in self._fork_sites if other != site), site]
         finally:
             self._busy_threads.discard(get_ident())
-
-
-def _namespace(module: ModuleType) -> dict[str, Any]:
-    """Return the globals of a module, without making a lazy module load itself."""
-    namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")
-    return namespace
 
 
 def _keeps_functions_apart(loader: object) -> bool:

@@ -45,13 +45,18 @@ def replace_os_function(name: str, replacement: Callable[..., Any]) -> None:
                 setattr(holder, name, watched)
 
 
+def module_globals(module: object) -> dict[str, Any]:
+    """Return the globals of a module, without making a lazy module load itself."""
+    namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return namespace
+
+
 def loaded_files() -> dict[str, str]:
     """Return the file of each loaded module that has one, by the module's name."""
     files = {}
     for name, module in list(sys.modules.items()):
         if issubclass(type(module), type(sys)):
-            # An ordinary look into a lazy module would load it.
-            file = object.__getattribute__(module, "__dict__").get("__file__")
+            file = module_globals(module).get("__file__")
             if isinstance(file, str) and os.path.isabs(file):
                 files[name] = file
     return files

@@ -125,9 +125,11 @@ class Tracer:
         self._add_sources(trace, executed, accesses)
         self._inherited = executed
         for path, access in accesses.items():
-            if access.kinds == LOOK and path in option_paths and self._places.is_input(path):
+            if not self._places.is_input(path):
+                continue
+            if access.kinds == LOOK and path in option_paths:
                 trace.outputs[path] = access.first_state
-            elif self._places.is_input(path) and (problem := self._add_access(trace, path, access, is_start_up)):
+            elif problem := self._add_access(trace, path, access, is_start_up):
                 trace = trace._replace(problem=trace.problem or problem)
         return trace
 
@@ -172,7 +174,8 @@ class Tracer:
         if access.first_listing is not None and access.first_state is not None:
             trace.listings[path] = access.first_listing
         if access.kinds == LOOK and (path in self._inherited or self._places.is_above_a_place(path)):
-            if path in self._inherited and access.by_other_process:  # A child needs no more to use the bytecode.
+            # A child process that runs a module from its bytecode only looks at the source, but depends on all of it.
+            if path in self._inherited and access.by_other_process:
                 trace.files[path] = access.first_state
             return None
         portable = self._places.portable(path)

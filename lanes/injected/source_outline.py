@@ -23,7 +23,7 @@ from .source_lines import code_lines
 IMPORT_TIME_CODE = "code that runs at import"
 ALL_IMPORT_TIME_LINES = (0, "<module>")  # `Outline.functions_of` takes this for every part that runs at import.
 
-_CO_OPTIMIZED = 0x1
+CO_OPTIMIZED = 0x1
 _CO_ANY_GENERATOR = 0x20 | 0x200
 _LONE_CARRIAGE_RETURN = re.compile(rb"\r(?!\n)")
 _Definition = Union[ast.FunctionDef, ast.AsyncFunctionDef]
@@ -209,7 +209,7 @@ def _function_kinds(code: CodeType) -> Iterator[tuple[tuple[int, str], str]]:
     for child in code.co_consts:
         if not isinstance(child, CodeType):
             continue
-        if child.co_flags & _CO_OPTIMIZED and not child.co_name.startswith("<generic parameters"):
+        if child.co_flags & CO_OPTIMIZED and not child.co_name.startswith("<generic parameters"):
             kind = "generator" if child.co_flags & _CO_ANY_GENERATOR else ""
             cell = "cell" if "__class__" in child.co_freevars else ""
             yield (child.co_firstlineno, child.co_name), kind + cell

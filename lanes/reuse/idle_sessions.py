@@ -69,7 +69,8 @@ class IdleSessions:
 
     def save(self, description: Path, stream: Path, masker: Masker) -> None:
         """Store the session that the plugin has described, if it has."""
-        with suppress(OSError, ValueError, msgspec.DecodeError):  # A path may be no valid text.
+        # The description may be missing, be cut short, or hold a path that is not valid Unicode.
+        with suppress(OSError, ValueError, msgspec.DecodeError):
             session = msgspec.json.decode(description.read_bytes(), type=IdleSession)
             content = msgspec.msgpack.encode(replace(session, key=self._key(), stream=stream.read_bytes()))
             # Any other program is a wrapper, such as a shim of pyenv, and may do something else next time.

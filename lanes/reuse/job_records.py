@@ -144,11 +144,11 @@ class JobRecords:
 
     def store(self, supervisor: Supervisor, folder: Path, has_other_failure: bool) -> None:
         paths = {worker: list((folder / f"reuse-{worker}").glob("new-*")) for worker in self._workers}
+        if has_other_failure:
+            if any(paths.values()):
+                self._note_no_record("the command has a failure that no test explains")
+            return
         try:
-            if has_other_failure and not any(paths.values()):
-                return
-            if has_other_failure:
-                raise JobError("the command has a failure that no test explains")
             supervisor.workspace.verify()
             for worker, own_paths in paths.items():
                 for path in own_paths:
@@ -157,7 +157,10 @@ class JobRecords:
             if self._idle:
                 self._idle.save(folder / "reuse-1" / "idle", folder / "stream-1", self._ctx.output.masker)
         except (JobError, OSError) as error:
-            self._ctx.output.note(f"--changed stored no record: {error}", this_run_only=True)
+            self._note_no_record(str(error))
+
+    def _note_no_record(self, reason: str) -> None:
+        self._ctx.output.note(f"--changed stored no record: {reason}", this_run_only=True)
 
     def _conclude_unobserved_run(self, has_failed: bool) -> None:
         """Remember the interference, unless the tests fail either way and so have a fault of their own."""

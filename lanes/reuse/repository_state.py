@@ -24,8 +24,10 @@ def read_repository(
 ) -> dict[str, FileState] | None:
     """Return the state of each file that the result cache would count, or None if some cannot be read.
 
-    Those are the repository's files without the jobs' declared outputs, the job's `inputs`, and its $LANES_NEEDS.
-    A job that works on a copy has seen the files of `copied_at`, so the result is also None if any has changed since.
+    Those are the repository's files, the job's `inputs`, and the files in $LANES_NEEDS. Declared outputs are left out.
+
+    `copied_at` is the time from which a job's copy of the repository was made. If a file has changed since then, the
+    copy may differ from the checkout, so the result is None.
     """
     digests = Digests(store_in(paths.state).state_folder / "digests")
     try:
