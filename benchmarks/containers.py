@@ -20,7 +20,7 @@ def rows(folder: Path) -> Iterator[Row]:
         jobs = "".join(f"      job-{number}: {job}\n" for number in range(count))
         (folder / str(count) / "lanes.yaml").write_text(f"lanes:\n  main:\n    jobs:\n{jobs}")
     peer = ["docker", "run", "--rm", image, "true"]
-    one, theirs = time_in_turns(command([LANES, "run"], folder / "1"), command(peer, folder), rounds=15)
+    one, theirs = time_in_turns(command([LANES, "run"], folder / "1"), command(peer, folder), rounds=41)
     yield Row("a whole run of one no-op container job", one, "`docker run --rm`", theirs, max_ratio=1.5)
     ours, theirs = time_in_turns(
         command([LANES, "run", "-j", "1"], folder / str(JOB_COUNT)),

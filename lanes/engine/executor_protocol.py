@@ -110,6 +110,9 @@ class Executor(JobFiles, Terminable, Protocol):
         It does so in `save_container_evidence`. If it does not, the teardown removes them.
         """
 
+    def begin_opening(self) -> None:
+        """Set off the part of `open` that can go on while the workspace is being prepared."""
+
     def open(self, workspace: Workspace) -> None:
         """Prepare to run commands in `workspace`, as by starting the job's containers and copying the files in."""
 

@@ -128,6 +128,7 @@ class JobLifecycle:
         ctx = self._ctx
         job = self._job
         job.executor = self._factories.executor(ctx)
+        job.executor.begin_opening()
         job.workspace = self._factories.workspace(ctx)
         receive_artifacts(ctx)
         job.workspace.open()

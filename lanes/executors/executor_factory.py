@@ -1,13 +1,20 @@
 """Chooses and builds a job's executor, and gives each of its parts the values that it needs."""
 
+from __future__ import annotations
+
 import sys
-from typing import cast
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from lanes.engine.executor_protocol import Executor
 from lanes.engine.job_context import JobContext
 from lanes.executors.host.host_executor import HostExecutor
 from lanes.plan.sharing.footprints import Footprints
 from lanes.system.signals import signals_blocked
+
+if TYPE_CHECKING:
+    from lanes.executors.docker.container_executor import ContainerExecutor
+    from lanes.executors.docker.job_container import JobContainer
 
 
 def create_executor(ctx: JobContext) -> Executor:
@@ -38,7 +45,6 @@ def _create_docker_executor(ctx: JobContext, host: HostExecutor) -> Executor:
     """Return the executor of a job with a container or services. Without a container, `host` runs the commands."""
     with signals_blocked():  # An import that a stop cuts short would leave the Docker SDK broken for the teardown.
         from lanes.executors.docker.client.daemon import Daemon
-        from lanes.executors.docker.container_executor import ContainerExecutor
         from lanes.executors.docker.docker_executor import DockerExecutor
         from lanes.executors.docker.images.provide import ImageProvider
         from lanes.executors.docker.job_container import JobContainer
@@ -52,10 +58,20 @@ def _create_docker_executor(ctx: JobContext, host: HostExecutor) -> Executor:
     resources = DockerResources(daemon, ctx.run.id, ctx.job.id, paths.project, ctx.resources)
     images = ImageProvider(daemon, paths, output, ctx.run.id, ctx.job.id)
     session_info = SessionInfo(daemon, paths.folder, output, is_held=ctx.run.plan.request.hold)
-    commands: HostExecutor | ContainerExecutor = host
-    if job.container:
-        container = JobContainer(job, ctx.env, resources, images, session_info, output)
-        commands = ContainerExecutor(job, ctx.env, container, paths, output)
+    container = JobContainer(job, ctx.env, resources, images, session_info, output) if job.container else None
     services = Services(job, resources, images, session_info, paths.folder, output)
     leaked_containers = LeakedContainers(ctx.run.id, ctx.job.id, paths, output, ctx.resources)
-    return cast(Executor, DockerExecutor(commands, services, resources, leaked_containers))
+    create_commands = partial(_create_command_executor, ctx, host, container)
+    return cast(Executor, DockerExecutor(create_commands, container, services, resources, leaked_containers))
+
+
+def _create_command_executor(
+    ctx: JobContext, host: HostExecutor, container: JobContainer | None
+) -> HostExecutor | ContainerExecutor:
+    """Return the executor that runs the job's commands: in its container if it has one, and otherwise on the host."""
+    if container is None:
+        return host
+    with signals_blocked():
+        from lanes.executors.docker.container_executor import ContainerExecutor
+
+    return ContainerExecutor(ctx.job.definition, ctx.env, container, ctx.paths, ctx.output)

@@ -3,10 +3,8 @@
 A test runner does not read `.gitignore`, so it would run these tests in the checkout.
 """
 
-import configparser
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -49,6 +47,9 @@ def _pytest_setting(folder: Path, key: str) -> Iterator[str]:
 
     A file that cannot be parsed is skipped, because pytest will report it.
     """
+    import configparser
+    import tomllib
+
     for name, section in _INI_SECTIONS.items():
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         with suppress(configparser.Error, ValueError):

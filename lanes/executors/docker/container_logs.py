@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from lanes.executors.docker import labels
 from lanes.executors.docker.client.api_errors import NotFound, Refused
 from lanes.executors.docker.container_paths import JOB_FOLDER
-from lanes.executors.docker.tar_archives import download
 from lanes.secrets.masker import Masker
 from lanes.text import safe_name
 
@@ -25,6 +25,7 @@ def save_job_folder(api: APIClient, container: str, folder: Path) -> None:
 
     `junit.xml` is never copied. The reports trust that file, so only Lanes may write it.
     """
+    from lanes.executors.docker.tar_archives import download
 
     def is_wanted(relative: PurePosixPath) -> bool:
         return str(relative) != "junit.xml" and not (folder / relative).exists()
@@ -55,7 +56,7 @@ def dump(api: APIClient, container: str, folder: Path, masker: Masker) -> None:
         name = safe_name(inspected["Name"])
         facts = {"name": name, "image": inspected["Config"]["Image"], "state": inspected["State"]}
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"container-{name}.json").write_text(masker.mask_text(json.dumps(facts, indent=2)), "utf-8")
+        (folder / f"container-{name}.json").write_bytes(masker.mask(msgspec.json.format(msgspec.json.encode(facts))))
         with suppress(Refused):  # The container's log driver may not keep a log.
             _save_log(api, container, folder / f"container-{name}.log", masker)
 

@@ -17,7 +17,8 @@ LANES_FOLDERS = (TOP, JOB_FOLDER, SCRATCH, HOME)
 class ContainerWorkspace(Struct, frozen=True):
     """Where the workspace is inside a container, and the globs of the files to keep.
 
-    It is stored in a label of the container, for crash recovery.
+    It is stored in a label of the container, for crash recovery. The label's `project` is only a guess, so recovery
+    takes that from the journal.
     """
 
     top: str

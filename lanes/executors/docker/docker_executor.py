@@ -1,14 +1,21 @@
 """The executor of a job that has a container, services, or both."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from lanes.engine.workspace_protocol import Workspace
-from lanes.executors.docker.container_executor import ContainerExecutor
+from lanes.executors.docker.job_container import JobContainer
 from lanes.executors.docker.leaked_containers import LeakedContainers
 from lanes.executors.docker.resources import DockerResources
 from lanes.executors.docker.services import Services
 from lanes.executors.host.host_executor import HostExecutor
+
+if TYPE_CHECKING:
+    from lanes.executors.docker.container_executor import ContainerExecutor
 
 
 class DockerExecutor:
@@ -22,15 +29,22 @@ class DockerExecutor:
 
     def __init__(
         self,
-        commands: HostExecutor | ContainerExecutor,
+        create_commands: Callable[[], HostExecutor | ContainerExecutor],
+        container: JobContainer | None,
         services: Services,
         resources: DockerResources,
         leaked_containers: LeakedContainers,
     ) -> None:
-        self._commands = commands
+        self._create_commands = create_commands
+        self._container = container
         self._services = services
         self._resources = resources
         self._leaked_containers = leaked_containers
+
+    @cached_property
+    def _commands(self) -> HostExecutor | ContainerExecutor:
+        """The wrapped executor. It is created late, so that its modules are imported while the container starts."""
+        return self._create_commands()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._commands, name)
@@ -38,6 +52,10 @@ class DockerExecutor:
     @property
     def env(self) -> dict[str, str]:
         return self._services.env | self._commands.env
+
+    def begin_opening(self) -> None:
+        if self._container:
+            self._container.begin_opening()
 
     def open(self, workspace: Workspace) -> None:
         """Start the services, prepare the job's container while they come up, and wait until they are ready."""

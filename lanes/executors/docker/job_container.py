@@ -16,12 +16,14 @@ from lanes.engine.job_output import JobOutput
 from lanes.errors import JobError
 from lanes.executors.docker import cache_volumes, container_paths, labels, loopback_urls, ports
 from lanes.executors.docker.client.endpoint import STANDARD_SOCKET
+from lanes.executors.docker.client.socket_client import PendingReply
 from lanes.executors.docker.control_shell import ENTRYPOINT, ContainerUser, ControlShell
 from lanes.executors.docker.images.provide import ImageProvider, name_of
 from lanes.executors.docker.resources import CONTAINER, DockerResources, remove
 from lanes.executors.docker.session_info import SessionInfo
 from lanes.executors.docker.shell_protocol import SH
 from lanes.system.signals import signals_blocked
+from lanes.system.working_tree import find_git_top
 
 _START_REMEDY = f"A job's image needs {SH}, and its 'user' must be a number or a name that the image knows."
 
@@ -29,8 +31,8 @@ _START_REMEDY = f"A job's image needs {SH}, and its 'user' must be a number or a
 class LaunchSettings(Struct, frozen=True):
     """The caches' mount points and the Docker socket's group, which a container needs before it is created.
 
-    Both depend on facts that show only inside the running container, such as its user's home, so they are guessed at
-    first. After a wrong guess, the container is replaced by one with the right settings.
+    They depend on the workspace, or on facts that show only inside the running container, such as its user's home. So
+    they are guessed at first. After a wrong guess, the container is replaced by one with the right settings.
     """
 
     cache_mount_points: dict[str, str]  # By each cache's path as it is written in the config.
@@ -65,6 +67,7 @@ class JobContainer:
         self._session_info = session_info
         self._output = output
         self._control: ControlShell | None = None
+        self._start_reply: PendingReply | None = None
 
     @property
     def control(self) -> ControlShell:
@@ -77,12 +80,32 @@ class JobContainer:
         """The value of `HOME` for the job's commands."""
         return self._choose_home(self.user.home)
 
+    def begin_opening(self) -> None:
+        """Let the daemon start the container while Lanes prepares the workspace, unless something has to come first.
+
+        A lock may stand for a port that the container publishes, and the services' network has to exist. A build can
+        take minutes, so a workspace that cannot be prepared should fail before it.
+        """
+        if not (self._job.locks or self._job.services or self.config.build):
+            self.workspace = replace(self.workspace, project=self._guess_project())
+            self._begin_first_launch()
+
     def open(self, project: str) -> None:
-        """Pull or build the image if necessary, and start the container.
+        """Start the container, or wait for the start that `begin_opening` has requested.
 
         `project` is the path from the top of the copied repository to the folder of lanes.yaml.
         """
         self.workspace = replace(self.workspace, project=project)
+        if self._control is None:
+            self._begin_first_launch()
+        self._finish_launch()
+        actual = LaunchSettings(self._cache_mount_points(self.home), self._read_socket_group())
+        if actual != self._settings:
+            self._relaunch(actual)
+        self._announce()
+
+    def _begin_first_launch(self) -> None:
+        """Pull or build the image if necessary, and launch a container with guessed settings."""
         image = self._images.get(self.config)
         image_config = image["Config"] or {}
         self._image = name_of(image)
@@ -93,11 +116,7 @@ class JobContainer:
             self.image_env[name] = value
         self.name = self._resources.reserve(CONTAINER)
         self._control = ControlShell(self.daemon, self.name)
-        self._launch(LaunchSettings(self._cache_mount_points(self._guess_home()), self._guess_socket_group()))
-        actual = LaunchSettings(self._cache_mount_points(self.home), self._read_socket_group())
-        if actual != self._settings:
-            self._relaunch(actual)
-        self._announce()
+        self._begin_launch(LaunchSettings(self._cache_mount_points(self._guess_home()), self._guess_socket_group()))
 
     def recreate(self) -> None:
         """Replace the container with a new one of the same name, which has none of the old one's files."""
@@ -107,6 +126,8 @@ class JobContainer:
 
     def close(self) -> None:
         """Close the control shell, which makes the container stop."""
+        if self._start_reply:
+            self._start_reply.close()
         if self._control:
             self._control.close()
 
@@ -128,22 +149,27 @@ class JobContainer:
         """Remove the container, and start a new one with these settings."""
         self.close()
         remove(self.daemon, CONTAINER, self.name)
-        self._launch(settings)
+        self._begin_launch(settings)
+        self._finish_launch()
 
-    def _launch(self, settings: LaunchSettings) -> None:
-        """Create and start the container, and find out which user its shell runs as."""
+    def _begin_launch(self, settings: LaunchSettings) -> None:
+        """Create the container, and ask the daemon to start it."""
         self._settings = settings
         self._output.progress(f"starting a container from {self._image}")
         config = self._docker_config(settings)
         with signals_blocked(), self.daemon.trying_early(f"create a container from {self._image}") as api:
             api.create_container_from_config(config, self.name)
-        purpose = f"start a container from {self._image}"
-        with self.daemon.trying_early(purpose, _START_REMEDY) as api:
-            shell = self.control.attach(api)
-            api.start(self.name)
-        with self.daemon.trying(purpose, _START_REMEDY) as api:
+        with self.daemon.trying_early(f"start a container from {self._image}", _START_REMEDY) as api:
+            self._shell = self.control.attach(api)
+            self._start_reply = api.request_start(self.name)
+
+    def _finish_launch(self) -> None:
+        """Wait until the container has started, and find out which user its shell runs as."""
+        with self.daemon.trying(f"start a container from {self._image}", _START_REMEDY) as api:  # It imports the SDK.
+            if self._start_reply:
+                self._start_reply.wait()
             try:
-                self.user = ContainerUser.of(shell, api.timeout)
+                self.user = ContainerUser.of(self._shell, api.timeout)
             except ConnectionError:
                 code = api.wait(self.name, timeout=api.timeout)["StatusCode"]
                 raise JobError(
@@ -201,6 +227,14 @@ class JobContainer:
     def _choose_home(self, home_in_image: str) -> str:
         """Return the job's own `HOME` if it sets one, else the user's home in the image, else `/lanes/home`."""
         return self._job.env.get(Variable("HOME")) or home_in_image or container_paths.HOME
+
+    def _guess_project(self) -> str:
+        """Return the probable value of `project` for `open`, without running git."""
+        folder = self._resources.project.resolve()
+        top = find_git_top(folder)
+        if top is None or self._job.workspace == "sandbox":
+            return "."
+        return str(folder.relative_to(top))
 
     def _guess_home(self) -> str:
         """Return the probable value of `home`, from the image's settings alone."""

@@ -51,6 +51,7 @@ def _problems_of_jobs(jobs: Mapping[str, Job], root: Path) -> list[tuple[str, st
         # The slots inherit these modules. A single job imports the SDK while its container starts.
         import_sdk()
         import_module("lanes.executors.docker.docker_executor")
+        import_module("lanes.executors.docker.container_executor")
     try:
         with Daemon() as daemon, daemon.trying_early("answer"):
             for job_id, job in jobs.items():

@@ -74,6 +74,9 @@ class HostExecutor:
         self._observer_pid = watch.pid if watch else None
         self._started: dict[int, HostProcess] = {}  # By process id, which is also the id of the command's session.
 
+    def begin_opening(self) -> None:
+        """Do nothing: the host is ready."""
+
     def open(self, workspace: Workspace) -> None:
         self._workspace = workspace
 

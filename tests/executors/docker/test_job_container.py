@@ -3,6 +3,7 @@
 import base64
 import json
 import socket
+import subprocess
 import threading
 import zipfile
 from contextlib import contextmanager
@@ -10,9 +11,11 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import psutil
+import pytest
 
 from lanes.executors.docker import cache_volumes
 from tests.executors.docker.helpers import containers_of, wait_for_log
+from tests.support import Project
 
 WAIT = "echo waiting; until [ -e /tmp/go ]; do sleep 0.1; done"
 
@@ -84,6 +87,30 @@ def test_caches_are_volumes_that_each_cell_keeps(project, busybox):
         for volume in cache_volumes.caches(project.root):
             cache_volumes.clear(volume)
     assert cache_volumes.caches(project.root) == []
+
+
+@pytest.mark.parametrize("is_ignored", [False, True])
+def test_a_cache_is_mounted_in_a_project_below_the_top_of_a_repository(project, busybox, is_ignored):
+    """A folder that its repository ignores is copied alone, which shows only after the container has started."""
+    job = f"{{container: '{busybox}', caches: [cache], run: 'pwd; grep -c \" $PWD/cache \" /proc/mounts'}}"
+    project.write("sub/lanes.yaml", f"lanes:\n  main:\n    jobs:\n      job: {job}\n")
+    project.write(".gitignore", "sub/\n" if is_ignored else "")
+    subprocess.run(["git", "init", "-q", project.root], check=True)
+    inner = Project(project / "sub")
+    try:
+        assert inner.run(expect=0).log("main/job") == ("/lanes/work\n1\n" if is_ignored else "/lanes/work/sub\n1\n")
+    finally:
+        inner.close()
+        for volume in cache_volumes.caches(inner.root):
+            cache_volumes.clear(volume)
+
+
+def test_a_workspace_that_cannot_be_prepared_leaves_no_container(project, api, busybox):
+    project.jobs(f"job: {{container: '{busybox}', run: 'true', patches: [{{file: absent, regex: a, to: b}}]}}")
+    run = project.run(expect=None)
+    assert run.outcomes == {"main/job": "error"}
+    assert "absent" in run.job("main/job")["reason"]
+    assert api.containers(all=True, filters={"label": f"lanes.project={project.root}"}) == []
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import socket
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,17 +29,12 @@ _QUICK_ANSWER_SECONDS = 15  # The seconds to wait for a ping, which takes the da
 _PING_INTERVAL_SECONDS = 2
 _SECONDS_AFTER_LOSS = 2  # Every step of a teardown still tries a daemon that was lost, so each must give up soon.
 _CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv")  # One of these files exists inside a container.
-_SDK_MODULE = "lanes.executors.docker.client.sdk"
 
 
 def import_sdk() -> None:
     """Import the Docker SDK. If a stop interrupted that, the SDK would be unusable for the teardown that follows."""
     with signals_blocked():
-        import_module(_SDK_MODULE)
-
-
-def _is_sdk_imported() -> bool:
-    return _SDK_MODULE in sys.modules
+        import_module("lanes.executors.docker.client.sdk")
 
 
 class Daemon:
@@ -121,7 +115,7 @@ class Daemon:
     @contextmanager
     def trying_early(self, purpose: str, remedy: str = "") -> Iterator[Client | SocketClient]:
         """Do the same as `trying`, for the requests up to a container's start, but without the SDK if possible."""
-        client = None if _is_sdk_imported() else self._socket_client
+        client = self._socket_client
         if client is None:
             with self.trying(purpose, remedy) as api:
                 yield api
@@ -136,7 +130,7 @@ class Daemon:
         path = self.endpoint.socket_path
         if not path or endpoint.has_custom_headers():
             return None
-        client = SocketClient(path, _QUICK_ANSWER_SECONDS, while_starting=import_sdk)
+        client = SocketClient(path, _QUICK_ANSWER_SECONDS)
         try:
             client.negotiate_version()
         except TimeoutError as error:  # The SDK would wait just as long again.

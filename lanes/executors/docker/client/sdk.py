@@ -64,6 +64,10 @@ class Client(APIClient):
     def _general_configs(self, config: dict[str, Any]) -> None:
         self._config_file = registry_logins.without_broken_logins(config)
 
+    def request_start(self, container: str) -> None:
+        """Start a container. Unlike `SocketClient`, the SDK waits for the reply, so none is pending."""
+        self.start(container)
+
     def login_for(self, image: str) -> registry_logins.Login:
         """Return the user's login for the registry of `image`."""
         return registry_logins.login_for(self._auth_configs, image)

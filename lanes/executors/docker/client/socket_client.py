@@ -1,12 +1,12 @@
 """Makes the first few requests to a local daemon without the Docker SDK, which takes about 0.09 s to import.
 
 Nearly every run asks whether it has left a container, even if its config uses no Docker. A job can also start its
-container this way, and import the SDK while the daemon works. All other requests use the SDK.
+container this way, and prepare its workspace and import the SDK while the daemon works. All other requests use the SDK.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -30,14 +30,28 @@ class _Head(NamedTuple):
     headers: dict[str, str]  # The names are in lower case.
 
 
+class PendingReply:
+    """The reply to a request on which the daemon is still working."""
+
+    def __init__(self, connection: DaemonSocket) -> None:
+        self._connection = connection
+
+    def wait(self) -> None:
+        """Wait for the reply. Raise `Refused` unless the request has succeeded."""
+        with self._connection:
+            _successful_head(self._connection)
+
+    def close(self) -> None:
+        self._connection.close()
+
+
 class SocketClient:
     """A client for a daemon on a Unix socket. Its requests have the same names and errors as those of `sdk.Client`."""
 
-    def __init__(self, path: str, timeout: int, while_starting: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, path: str, timeout: int) -> None:
         self.timeout = timeout
         self.version = ""
         self._path = path
-        self._while_starting = while_starting
 
     def negotiate_version(self) -> None:
         """Set `version` to the daemon's API version. It stays empty if the daemon does not name one."""
@@ -62,10 +76,9 @@ class SocketClient:
             on_failure.pop_all()
         return connection
 
-    def start(self, container: str) -> None:
-        with self._send("POST", f"/containers/{container}/start") as connection:
-            self._while_starting()
-            _successful_head(connection)
+    def request_start(self, container: str) -> PendingReply:
+        """Ask the daemon to start a container, without waiting until it has."""
+        return PendingReply(self._send("POST", f"/containers/{container}/start"))
 
     def _ask(self, method: str, path: str, body: bytes = b"") -> Any:
         """Make a request, and return the JSON of its reply."""

@@ -44,12 +44,11 @@ def answering(reply):
         (b'HTTP/1.0 200 OK\r\n\r\n{"Id": "sha', "lost the Docker daemon .* its answer was cut off"),
     ],
 )
-@pytest.mark.parametrize("with_sdk", [True, False])
-def test_a_bad_answer_is_explained(monkeypatch, reply, message, with_sdk):
-    monkeypatch.setattr("lanes.executors.docker.client.daemon._is_sdk_imported", lambda: with_sdk)
+@pytest.mark.parametrize("trying", [Daemon.trying, Daemon.trying_early])
+def test_a_bad_answer_is_explained(monkeypatch, reply, message, trying):
     with answering(reply) as url:
         monkeypatch.setenv("DOCKER_HOST", url)
-        with pytest.raises(JobError, match=message), Daemon().trying_early("look", "Try again.") as api:
+        with pytest.raises(JobError, match=message), trying(Daemon(), "look", "Try again.") as api:
             api.inspect_image("any")
 
 
