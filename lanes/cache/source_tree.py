@@ -58,6 +58,7 @@ class SourceTree:
         self.folders: set[str] = set()  # The folders that hold tracked or untracked files.
         self.links: list[str] = []  # The links that lead to folders.
         self.environments: list[str] = []  # The virtual environments, whose files are not listed.
+        self.ignored: list[str] = []  # The ignored files and folders, except tools' caches and installed packages.
         self._unsearched_folders: list[str] = []  # The ignored folders whose files are not listed.
         self._excluded_folders = excluded_folders
         self._add_listing("")
@@ -143,6 +144,7 @@ class SourceTree:
         Examples are `.env`, generated Python code, and the package manager's record in `node_modules`.
         """
         if not os.path.isdir(entry):
+            self.ignored.append(name)
             if is_input_although_ignored(name):
                 self.ignored_sources.append(name)
         elif entry.name == ".git" or is_tool_cache_folder(entry.name) or entry.path in self._excluded_folders:
@@ -152,11 +154,13 @@ class SourceTree:
         elif entry.name == "node_modules":
             self.ignored_sources += [f"{name}/{record}" for record in _NODE_RECORDS]
         elif any(inner.name.endswith(".py") for inner in _entries(entry.path)):
+            self.ignored.append(name)
             # An ignored folder with Python files may hold generated code or tests.
             walk = Walk(Path(entry.path), "**", skip=is_tool_cache_folder, without=self._excluded_folders)
             self.ignored_sources += [f"{name}/{inner}" for inner in walk.files if is_source(inner)]
         else:
             self.environments += [inner.path for inner in _entries(entry.path) if _is_environment(inner)]
+            self.ignored.append(name)
             self._unsearched_folders.append(name)
 
     def _add_link(self, name: str) -> None:

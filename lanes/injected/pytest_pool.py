@@ -36,7 +36,10 @@ from .pytest_stream import Stream
 from .pytest_worker_config import WorkerConfig
 
 _OPTIONS_FOR_ONE_PROCESS = {"usepdb": "--pdb", "trace": "--trace", "stepwise": "--sw", "stepwise_skip": "--sw-skip"}
-_MAY_JUDGE = ", and may check what the tests leave in the process. With `worker_mode: command`, each worker runs it"
+_MAY_JUDGE = (
+    ", and may check what the tests leave in the process. For workers or --changed, run `python -m pytest` instead. "
+    "With `worker_mode: command`, each worker runs that code"
+)
 
 
 def _reason_for_one_process(config: pytest.Config) -> str | None:
@@ -52,6 +55,8 @@ def _reason_for_one_process(config: pytest.Config) -> str | None:
             return f"the plugin {hook.plugin_name.rpartition('/')[2]} has its own pytest_runtestloop"
     if file := wrapping_hook(config):
         return f"{file} wraps pytest_cmdline_main{_MAY_JUDGE}"
+    if script := calling_script(config):
+        return f"{script} calls pytest{_MAY_JUDGE}"
     return None
 
 
@@ -191,9 +196,6 @@ class Pool:
             return self._isolation.schedule(session, selector, rules, self._stream, self._collection_errors)
         if reason := self._late_reason_for_one_process():
             self._stand_back(f"All tests ran in one process, because {reason}.")
-            return None
-        if script := calling_script(self._config):
-            self._stand_back(f"All tests ran in one process, because {script} calls pytest{_MAY_JUDGE}.")
             return None
         tests = list(selector.items_by_id(session))
         if not tests:

@@ -69,6 +69,21 @@ def test_a_file_that_starts_a_process_depends_on_the_whole_repository_only_if_ca
         assert list(reasons(changed(project))) == expected
 
 
+@both_observers
+@pytest.mark.parametrize("name", ["data.bin", "downloads/deep/data.bin", "generated/data.bin"])
+def test_ignored_data_that_a_child_process_reads_counts(project, observer, name):
+    files = {
+        ".gitignore": "*.bin\ndownloads/\ngenerated/\n",
+        "generated/code.py": "",
+        name: "good",
+        "tests/test_it.py": f"import os\ndef test_it(): assert os.system('grep -q good {name}') == 0\n",
+    }
+    make_suite(project, files, observer)
+    record(project)
+    edit(project, name, "good", "evil")
+    changed(project, expect=1)
+
+
 def test_a_failed_file_runs_first_and_until_it_passes(project):
     make_suite(project, FILES)
     record(project)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.reuse.support import both_observers, changed, edit, make_suite, reasons, record
+from tests.reuse.support import JOB, both_observers, changed, edit, make_suite, reasons, record
 from tests.support import tool
 
 # Each case has the project's files, the body of the test, and a change: a file with an old and a new text. An old text
@@ -266,11 +266,24 @@ def test_a_project_that_is_imported_before_pytest_depends_on_the_whole_repositor
         "data.txt": "1",
         "tests/test_it.py": "import app\ndef test_it(): assert app.N == '1'\n",
     }
-    make_suite(project, files, observer, command="[python, -c, 'import app, pytest; exit(pytest.main())']")
+    files["sitecustomize.py"] = "import app\n"
+    make_suite(project, files, observer, command="PYTHONPATH=. python -m pytest")
     changed(project)
     record(project)
     edit(project, "data.txt", "1", "2")
-    assert "imports app before pytest starts" in reasons(changed(project, expect=1))["test_it.py"]
+    assert "before pytest starts" in reasons(changed(project, expect=1))["test_it.py"]
+
+
+def test_a_check_after_a_scripts_call_of_pytest_sees_what_all_tests_have_left(project):
+    files = {
+        "state.py": "LEAKS = []\n",
+        "run.py": "import pytest, state\nexit(pytest.main() or len(state.LEAKS))\n",
+        "tests/test_it.py": "import state\ndef test_it(): state.LEAKS.clear()\n",
+    }
+    make_suite(project, files, command="[python, run.py]")
+    assert any("run.py calls pytest" in note for note in changed(project).job(JOB)["notes"])
+    edit(project, "tests/test_it.py", "clear()", "append(1)")
+    changed(project, expect=1)
 
 
 @both_observers
