@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
+from lanes.injected.file_accesses import RACY_NANOSECONDS
 from lanes.system.file_status import EXECUTABLE_SUFFIX, FileStatus, file_signature, hash_file, read_status
 from lanes.system.filesystem import atomic_write
 from lanes.system.parallel import map_on_cores
@@ -23,10 +24,6 @@ _Index = dict[bytes, str]  # This maps a file's signature to the digest of its c
 _Stored = TypeVar("_Stored")
 
 _CHECKSUM_BYTES = 32
-
-# File times are coarse, so a file this young could change again without a new time. Git has the same race:
-# https://git-scm.com/docs/racy-git
-_RACY_NANOSECONDS = 2 * 10**9
 
 # Another process pays off only if it gets at least this many files to `stat`, or to read.
 _MIN_STATS_PER_PROCESS = 10_000
@@ -142,7 +139,7 @@ class Digests:
             return 0
         if now <= long_ago:
             return 0
-        return now - _RACY_NANOSECONDS
+        return now - RACY_NANOSECONDS
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Collection, Mapping
-from hashlib import pbkdf2_hmac
 
 from lanes.config.model.job import Job
+from lanes.injected.value_digests import slow_digest
 from lanes.plan.request import PlannedJob
 from lanes.secrets.masker import Masker
 from lanes.system.inherited_variables import NEVER_IN_A_KEY, SESSION_HANDLES, matches_any
@@ -12,8 +12,6 @@ from lanes.system.value_digest import digest_of
 
 # This variable can select tests, and a pass of some tests must never stand in for a pass of all.
 _ALWAYS_COUNTED = "PYTEST_ADDOPTS"
-
-_SECRET_ROUNDS = 100_000
 
 
 def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) -> dict[str, str]:
@@ -27,9 +25,7 @@ def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) ->
         if name in SESSION_HANDLES:
             digest = digest_of(bool(value))
         elif name in secrets or masker.holds(data):
-            # A secret gets a slow, salted digest, because a weak password could be guessed from a fast one.
-            salt = os.fsencode(f"{job.id} {name}")
-            digest = pbkdf2_hmac("sha256", data, salt, _SECRET_ROUNDS).hex()
+            digest = slow_digest(data, salt=os.fsencode(f"{job.id} {name}"))
         else:
             digest = digest_of(data)
         digests[f"${name}"] = digest

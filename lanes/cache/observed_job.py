@@ -12,7 +12,6 @@ from lanes.cache.file_roles import FileRoles
 from lanes.cache.job_memory import JobMemory
 from lanes.cache.job_scope import JobScope
 from lanes.cache.used_files import UsedFiles
-from lanes.config.model.job import SHARED_DAEMONS
 from lanes.engine.executor_protocol import CommandWatch
 from lanes.engine.job_output import JobOutput
 from lanes.injected.file_accesses import LOST_PRIVILEGES, Observation
@@ -170,7 +169,7 @@ class ObservedJob:
             return "only Linux lets Lanes observe a job's files"
         if scope.definition.container:
             return "it is in a container"
-        if set(scope.definition.keep_processes).difference(SHARED_DAEMONS):
+        if scope.definition.keeps_own_processes:
             return f"it has 'keep_processes', and {_NO_SURVIVORS}"
         for program in _DAEMON_STARTERS if scope.definition.keep_processes else ():
             if scope.commands.has_any(program):

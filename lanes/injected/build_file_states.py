@@ -6,6 +6,8 @@ import os
 import stat
 from hashlib import sha256
 
+from .file_accesses import listing
+
 _BLOCK_BYTES = 1 << 20
 
 
@@ -38,8 +40,4 @@ def kind_of(path: str) -> str:
 
 def names_in(folder: str) -> list[str]:
     """Return the sorted names in a folder, except `__pycache__`. A folder's name ends with a slash."""
-    try:
-        with os.scandir(folder) as entries:
-            return sorted(entry.name + "/" * entry.is_dir() for entry in entries if entry.name != "__pycache__")
-    except OSError:
-        return []
+    return [name for name in listing(folder) or () if name != "__pycache__/"]

@@ -12,6 +12,8 @@ from os import unlink as _unlink
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
+from .python_calls import LIBRARY_FOLDER, STANDARD_LIBRARY
+
 # These are the kinds of access. One call may combine several with `|`.
 LOOK = 1  # The call depends on whether the path exists, and on its metadata or link target.
 READ = 2
@@ -26,12 +28,13 @@ LOST_PRIVILEGES = "it ran a program that cannot gain privileges while it is obse
 NESTED_LISTENER = "it installed a seccomp listener, which fails while it is observed"
 INTERRUPTED_CALL = "a signal interrupted a system call that was waiting for the observer"
 
+# File times are coarse, so a file this young could change again without a new time: https://git-scm.com/docs/racy-git
+RACY_NANOSECONDS = 2 * 10**9
+
 _MAX_CLAUSES = 200
 _TOO_MANY_CLAUSES = "it did more such things than Lanes keeps track of"
 _O_DIRECTORY, _O_PATH = getattr(os, "O_DIRECTORY", 0), getattr(os, "O_PATH", 0)
 _PSEUDO_FOLDERS = ("/proc/", "/sys/", "/dev/")
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 _CACHE_TAGS = (".cpython-", ".pypy", ".graalpy")
 # After its magic number, a .pyc file has flags, and its source's mtime and size: https://peps.python.org/pep-0552/
 _UNCHECKED_HASH = struct.pack("<I", 1)
@@ -260,7 +263,7 @@ def invalidate_stale_bytecode(path: str) -> str | None:
 
 def _newer_source(path: str) -> Stamp | None:
     """Return the stamp of a project's source file, if `path` is its bytecode and is not newer than its last change."""
-    if not path.endswith(".pyc") or _is_installed(path):
+    if not path.endswith(".pyc") or path.startswith(STANDARD_LIBRARY) or LIBRARY_FOLDER.search(path):
         return None
     bytecode = stamp(path)
     if bytecode is None or not S_ISREG(bytecode.mode):
@@ -269,16 +272,6 @@ def _newer_source(path: str) -> Stamp | None:
         if source is not None and source.ctime_ns >= bytecode.mtime_ns:
             return source
     return None
-
-
-def _is_installed(path: str) -> bool:
-    if path.startswith(_STANDARD_LIBRARY):
-        return True
-    parts = path.split(os.sep)
-    for parent, name in zip(parts, parts[1:]):
-        if name in _LIBRARY_FOLDERS or (parent in ("lib", "lib64") and name.startswith(("python3.", "pypy3."))):
-            return True
-    return False
 
 
 def _possible_sources(bytecode: str) -> list[str]:

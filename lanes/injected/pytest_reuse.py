@@ -28,9 +28,10 @@ from .reuse_namesakes import without_namesakes
 from .reuse_options import option_paths, option_that_needs_all_tests
 from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
 from .reuse_results import RecordedResults
-from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings, quick_digest
+from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings
 from .reuse_trace import Trace, Tracer, strongest_interference
 from .reuse_walk import erasing_hidden, first_search_hidden, search_hidden
+from .value_digests import quick_digest
 
 _MAX_REASONS_SHOWN = 10
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+# This finds the folder of a standard library or of installed packages in a path, whichever Python it belongs to.
+LIBRARY_FOLDER = re.compile(rf"(?:^|/)(?:{'|'.join(PACKAGE_FOLDERS)}|lib(?:64)?/(?:python|pypy)3[.\d]*t?)/")
 STATUS_FUNCTIONS = ("stat", "lstat", "access", "readlink")  # These functions of `os` raise no audit event.
 
 # The extension modules of these packages open no files of their own.

@@ -7,7 +7,6 @@ import platform
 import sys
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from hashlib import pbkdf2_hmac
 
 import pytest
 
@@ -15,14 +14,14 @@ from .build_file_states import content_of
 from .python_calls import current_umask, is_in_standard_library
 from .reuse_places import SCRATCH, Places
 from .reuse_project_files import distributions, is_local
-from .reuse_settings import ReuseSettings, quick_digest
+from .reuse_settings import ReuseSettings
+from .value_digests import quick_digest, slow_digest
 
 # Lanes, pytest-cov and tox set these anew for each run.
 _VARIABLES_OF_THE_RUN = (
     *("LANES_*", "PYTEST_PLUGINS", "COVERAGE_FILE", "COVERAGE_PROCESS_CONFIG"),
     *("COV_CORE_*", "TOX_PACKAGE"),
 )
-_SECRET_ROUNDS = 100_000
 
 
 def variables_set_by_command(settings: ReuseSettings, places: Places) -> dict[str, list[str] | None]:
@@ -49,9 +48,8 @@ def command_digests(
     parts["pytest's command line"] = [places.portable_text(str(word)) for word in (invocation.dir, *invocation.args)]
     if not settings.secret_salt:
         return {name: quick_digest(value) for name, value in parts.items()}
-    # A value may be made from a weak password, which could be guessed from a fast digest.
-    digest = pbkdf2_hmac("sha256", ascii(parts).encode(), settings.secret_salt.encode(), _SECRET_ROUNDS)
-    return {"pytest's command line, or a variable that the command sets,": digest.hex()}
+    digest = slow_digest(ascii(parts).encode(), settings.secret_salt.encode())
+    return {"pytest's command line, or a variable that the command sets,": digest}
 
 
 def process_digests(config: pytest.Config, places: Places, early_modules: Mapping[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .reuse_file_states import ABSENT, EditedDuringRun, FileStates, apart_from_content, state_of_listing
 from .reuse_places import REPOSITORY, Places, shown
-from .reuse_settings import quick_digest
+from .value_digests import quick_digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,17 +11,15 @@ from hashlib import sha256
 from typing import Any
 
 from .build_file_states import content_of
-from .file_accesses import Stamp, listing, stamp
+from .file_accesses import RACY_NANOSECONDS, Stamp, listing, stamp
 from .reuse_places import Places, is_tool_entry
-from .reuse_settings import quick_digest
 from .source_outline import Outline
+from .value_digests import quick_digest
 
 ABSENT = ""
 
 _MODULE_ENDINGS = (".py", ".pyc", ".so", ".pyd")
 _DIGEST_LENGTH = 32
-# File times are coarse, so a file this young could change again without a new time: https://git-scm.com/docs/racy-git
-RACY_NANOSECONDS = 2 * 10**9
 
 
 class EditedDuringRun(Exception):

@@ -12,9 +12,8 @@ import stat
 import sys
 from collections.abc import Iterable, Mapping
 
-from .file_accesses import stamp
+from .file_accesses import RACY_NANOSECONDS, stamp
 from .reuse_dependencies import FILE, LOCATION, MODULE, OUTPUT, WHOLE_REPOSITORY
-from .reuse_file_states import RACY_NANOSECONDS
 from .reuse_places import HOME, Places
 
 TYPE_CHECKING = False

@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .python_calls import is_in_standard_library
+from .python_calls import PACKAGE_FOLDERS, is_in_standard_library
 from .reuse_places import Places
 from .unpatched_os import os
-
-_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def distributions() -> Iterator[Path]:
@@ -50,7 +48,7 @@ class ProjectFiles:
         found = list(distributions())
         # Packages may be installed in a folder with any name, as with `pip install --target`.
         with_pytest = [f"{path.parent}{os.sep}" for path in found if path.match("pytest-*.dist-info")]
-        self._package_folders = (*_PACKAGE_FOLDERS, *with_pytest)
+        self._package_folders = (*PACKAGE_FOLDERS, *with_pytest)
         for distribution in filter(is_local, found):
             with suppress(OSError), open(distribution / "RECORD", encoding="utf-8", newline="") as record:
                 self._installed.update(str(distribution.parent / row[0]) for row in csv.reader(record) if row)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,8 +35,3 @@ class ReuseSettings(NamedTuple):
     def write(self, path: Path) -> None:
         """Store the settings as a JSON array, in the order of the fields."""
         path.write_text(json.dumps(self))
-
-
-def quick_digest(value: object) -> str:
-    """Return a digest of a value's `repr`, which may hold text that is not valid Unicode."""
-    return sha256(ascii(value).encode()).hexdigest()[:32]

@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 
 from lanes.cache.digests import FileState
-from lanes.config.model.job import SHARED_DAEMONS
 from lanes.engine.job_context import JobContext
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
@@ -98,7 +97,7 @@ class JobRecords:
     def _obstacle_to_observing(self) -> str:
         if is_on(os.environ.get(NO_OBSERVER)):
             return f"${NO_OBSERVER} is set"
-        if set(self._ctx.job.definition.keep_processes).difference(SHARED_DAEMONS):
+        if self._ctx.job.definition.keeps_own_processes:
             return "a process in 'keep_processes' would need the observer after the job has ended"
         return "" if self._starts_anew else self._store.unobserved_because
 

@@ -10,7 +10,8 @@ from lanes.cache.image_ids import image_ids
 from lanes.engine.job_context import JobContext
 from lanes.engine.supervisor import Supervisor
 from lanes.injected.reuse_places import JOB_FOLDER, NEEDS, REPOSITORY, SCRATCH, WORKSPACE, Places
-from lanes.injected.reuse_settings import LANES_VERSION, ReuseSettings, quick_digest
+from lanes.injected.reuse_settings import LANES_VERSION, ReuseSettings
+from lanes.injected.value_digests import quick_digest
 from lanes.system.inherited_variables import NEVER_IN_A_KEY
 from lanes.system.working_tree import find_git_top
 

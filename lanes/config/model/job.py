@@ -164,6 +164,11 @@ class Job(Section, frozen=True, kw_only=True):
         return "checkout"
 
     @property
+    def keeps_own_processes(self) -> bool:
+        """Whether `keep_processes` names more than the shared daemons. An observed process cannot outlive its job."""
+        return not set(self.keep_processes).issubset(SHARED_DAEMONS)
+
+    @property
     def is_cached(self) -> bool:
         """Whether the job uses the result cache. Without a `cache` key, it does if it has `inputs`."""
         return bool(self.inputs) if self.cache is None else self.cache

@@ -16,7 +16,7 @@ _PACKAGE = "lanes_injected"
 _MODULES = ("pytest_*.py", "grouping.py", "partition.py", "python_calls.py")
 _MODULES_FOR_REUSE = (
     *("reuse_*.py", "syscall_*.py", "executed_*.py", "source_*.py", "python_file_watcher.py"),
-    *("file_accesses.py", "unpatched_os.py", "build_file_states.py"),
+    *("file_accesses.py", "unpatched_os.py", "build_file_states.py", "value_digests.py"),
 )
 
 
