@@ -13,7 +13,9 @@ class ReportPreloader:
     """A reporter that imports these modules at the first tick. A run that ends sooner imports only what it needs."""
 
     def __init__(self, plan: Plan) -> None:
-        self._modules = [] if plan.feeds_cache else list(_FOR_JOBS_THAT_RUN)  # A cache hit needs none of them.
+        self._modules = ["lanes.report.write_reports"]
+        if not plan.feeds_cache:  # A cache hit needs none of these.
+            self._modules += _FOR_JOBS_THAT_RUN
         if any(job.definition.suite for job in plan.jobs.values()):
             self._modules += _FOR_TESTS
 

@@ -3,8 +3,8 @@
 import os
 import sys
 import time
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -32,7 +32,6 @@ from lanes.errors import LanesError
 from lanes.events import Reporter, RunFinished, RunStarted
 from lanes.plan.request import Plan, Request
 from lanes.preflight.checks import preflight
-from lanes.report.write_reports import write_reports
 from lanes.results import JobResult, RunResult
 from lanes.run_outcome import nothing_tested_problem
 from lanes.secrets.masker import Masker
@@ -41,6 +40,8 @@ from lanes.system.filesystem import short_temp_folder
 from lanes.system.processes import in_background
 from lanes.system.working_tree import read_working_tree
 from lanes.teardown.normal_end import MIN_SECONDS_TO_USE_DOCKER
+
+_MIN_JOBS_TO_PRUNE_IN_BACKGROUND = 10  # A fork takes longer than the reports of a smaller run.
 
 
 def run(request: Request) -> RunResult:
@@ -223,23 +224,28 @@ class Run:
 
         recover(self.folder)
 
-    def _pruning(self) -> AbstractContextManager[None]:
-        """Return a context manager that deletes old run folders, environments and wheels in the background.
+    @contextmanager
+    def _pruning(self) -> Iterator[None]:
+        """Delete old run folders, environments and wheels while the block runs, or for a small run after the block.
 
         No job may be running meanwhile, because `find .` and `tar` fail when a file vanishes under them.
         """
         if self._private:
-            return nullcontext()
+            yield
+            return
         old_runs = run_dir.runs_to_prune(self._settings.state, self._settings.id)
         old_entries = pruning.entries_to_prune(self._plan.root, self._plan.defined_jobs)
-        if not old_runs and not old_entries:
-            return nullcontext()
 
         def prune() -> None:
             run_dir.prune(old_runs)
             pruning.prune(old_entries)
 
-        return in_background(prune)
+        if old_entries or (old_runs and len(self._plan.jobs) >= _MIN_JOBS_TO_PRUNE_IN_BACKGROUND):
+            with in_background(prune):
+                yield
+        else:
+            yield
+            prune()
 
     def _update_result(self) -> None:
         """Bring `result` up to date with the jobs, the signal, the clock and the reporters' failures."""
@@ -302,6 +308,8 @@ class Run:
         add_total(self.result, self.folder, self._plan.root, why_partial(self._plan, self.result), self._masker)
 
     def _write_reports(self) -> None:
+        from lanes.report.write_reports import write_reports
+
         write_reports(self.result, self.folder, self._masker)
 
     def _publish_reports(self) -> None:
