@@ -111,7 +111,7 @@ class Executor(JobFiles, Terminable, Protocol):
         """
 
     def begin_opening(self) -> None:
-        """Set off the part of `open` that can go on while the workspace is being prepared."""
+        """Start the part of `open` that can go on while the workspace is being prepared."""
 
     def open(self, workspace: Workspace) -> None:
         """Prepare to run commands in `workspace`, as by starting the job's containers and copying the files in."""

@@ -19,9 +19,10 @@ from lanes.executors.docker.client.endpoint import STANDARD_SOCKET
 from lanes.executors.docker.client.socket_client import PendingReply
 from lanes.executors.docker.control_shell import ENTRYPOINT, ContainerUser, ControlShell
 from lanes.executors.docker.images.provide import ImageProvider, name_of
+from lanes.executors.docker.images.pull import InspectedImage, find_image
 from lanes.executors.docker.resources import CONTAINER, DockerResources, remove
 from lanes.executors.docker.session_info import SessionInfo
-from lanes.executors.docker.shell_protocol import SH
+from lanes.executors.docker.shell_protocol import SH, Shell
 from lanes.system.signals import signals_blocked
 from lanes.system.working_tree import find_git_top
 
@@ -45,6 +46,7 @@ class JobContainer:
     name: str
     user: ContainerUser
     image_env: dict[str, str]
+    _shell: Shell  # The container's main process, as it was at the launch.
 
     def __init__(
         self,
@@ -83,12 +85,14 @@ class JobContainer:
     def begin_opening(self) -> None:
         """Let the daemon start the container while Lanes prepares the workspace, unless something has to come first.
 
-        A lock may stand for a port that the container publishes, and the services' network has to exist. A build can
-        take minutes, so a workspace that cannot be prepared should fail before it.
+        The services' network has to exist, and a container should not sit idle while its job waits for a lock. A build
+        or a pull can take minutes, so a workspace that cannot be prepared should fail before it.
         """
-        if not (self._job.locks or self._job.services or self.config.build):
+        if self._job.locks or self._job.services or self.config.build:
+            return
+        if image := find_image(self.daemon, str(self.config.image)):
             self.workspace = replace(self.workspace, project=self._guess_project())
-            self._begin_first_launch()
+            self._begin_first_launch(image)
 
     def open(self, project: str) -> None:
         """Start the container, or wait for the start that `begin_opening` has requested.
@@ -97,16 +101,15 @@ class JobContainer:
         """
         self.workspace = replace(self.workspace, project=project)
         if self._control is None:
-            self._begin_first_launch()
+            self._begin_first_launch(self._images.get(self.config))
         self._finish_launch()
         actual = LaunchSettings(self._cache_mount_points(self.home), self._read_socket_group())
         if actual != self._settings:
             self._relaunch(actual)
         self._announce()
 
-    def _begin_first_launch(self) -> None:
-        """Pull or build the image if necessary, and launch a container with guessed settings."""
-        image = self._images.get(self.config)
+    def _begin_first_launch(self, image: InspectedImage) -> None:
+        """Launch a container from the image, with guessed settings."""
         image_config = image["Config"] or {}
         self._image = name_of(image)
         self._user_name = self.config.user or image_config.get("User") or "0"
