@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lanes.cache.cache_key import Uncacheable
-from lanes.cache.file_kinds import is_python_environment, is_source, is_tool_cache_file, is_tool_cache_folder
+from lanes.cache.file_kinds import is_python_environment, is_script, is_source, is_tool_cache_file, is_tool_cache_folder
 from lanes.cache.source_tree import SourceTree
 
 # Emacs, Vim, JetBrains IDEs and Kate write these beside the file that is being edited.
@@ -18,7 +18,7 @@ _EDITOR_FILE = re.compile(r"(.*/)?(#[^/]*#|4913)|.*(~|___jb_(tmp|old)___|\.kate-
 _UNWATCHED_FOLDERS = (".git", "node_modules")
 
 
-class Listing(NamedTuple):
+class WatchedPaths(NamedTuple):
     """Files and folders, by their paths from the top of the repository. A folder's path is empty or ends in "/"."""
 
     tracked: Collection[str] = ()
@@ -26,18 +26,22 @@ class Listing(NamedTuple):
     ignored: Collection[str] = ()
     folders: Collection[str] = ()
 
+    def is_written_by_hand(self, name: str) -> bool:
+        """Return whether a file is probably the user's own: it is tracked, or is a script that git does not ignore."""
+        return name in self.tracked or (is_script(name) and name not in self.ignored)
 
-def list_repository(top: Path, excluded_folders: Collection[str]) -> Listing:
+
+def list_repository(top: Path, excluded_folders: Collection[str]) -> WatchedPaths:
     """Return the files and folders to watch. `excluded_folders` are the real paths of folders to stay out of."""
     try:
         tree = SourceTree(top, excluded_folders)
     except (Uncacheable, OSError):
         # Git cannot list the files, perhaps only while its index is damaged. Watching too many is better than none.
         folders, files = _search(top, [""], set(), excluded_folders, to_any_depth=True)
-        return Listing(untracked=_without_scratch_files(files), folders=folders)
+        return WatchedPaths(untracked=_without_scratch_files(files), folders=folders)
     # Git names no empty folder, and none that holds only ignored files. A new file there must be noticed too.
     folders, files = _search(top, tree.folders, tree.folders, excluded_folders, to_any_depth=False)
-    return Listing(
+    return WatchedPaths(
         tracked=set(tree.tracked),
         untracked=_without_scratch_files(tree.untracked),
         ignored=_without_scratch_files([*tree.ignored_sources, *filter(is_source, files)]),

@@ -11,13 +11,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from lanes.cache.file_kinds import is_script
 from lanes.system.file_status import hash_file
-from lanes.watch.watched_files import Snapshot
+from lanes.watch.watched_files import WatchSnapshot
 
 # A file starts another run after this many runs in a row, and no more.
 MAX_REPEATS = 2
-MAX_REPEATS_IF_EDITED = 10  # This is for source code, and for files that were saved between runs.
+MAX_REPEATS_IF_EDITED = 10  # This is for tracked files and source code, and for files that were saved between runs.
 # This ends a loop in which no file repeats, and also no folder.
 MAX_FOLLOW_UPS = 25
 
@@ -50,7 +49,7 @@ class FollowUps:
             if name in self._contents:
                 self._contents[name] = self._digest(name)
 
-    def judge(self, changed: Collection[str], before: Snapshot, after: Snapshot) -> Verdict:
+    def judge(self, changed: Collection[str], before: WatchSnapshot, after: WatchSnapshot) -> Verdict:
         """Return which of the files that changed during a run must start another. Call this after every run."""
         contents = {name: self._digest(name) for name in changed}
         # A file that is written with the same content in run after run is generated, and needs no limit.
@@ -75,10 +74,9 @@ class FollowUps:
         self._ever_written_by_jobs |= written_by_jobs
         return Verdict(saved, written_by_jobs)
 
-    def _max_repeats(self, name: str, snapshot: Snapshot) -> int:
-        is_source_code = is_script(name) and name not in snapshot.listing.ignored
+    def _max_repeats(self, name: str, snapshot: WatchSnapshot) -> int:
         is_edited = name in self._saved_between_runs and name not in self._ever_written_by_jobs
-        return MAX_REPEATS_IF_EDITED if is_source_code or is_edited else MAX_REPEATS
+        return MAX_REPEATS_IF_EDITED if snapshot.listing.is_written_by_hand(name) or is_edited else MAX_REPEATS
 
     def _digest(self, name: str) -> str | None:
         """Return the digest of a file's content, or None if the file is absent, unreadable or large."""
@@ -89,7 +87,7 @@ class FollowUps:
             return None
 
 
-def _repeat_keys(name: str, before: Snapshot, after: Snapshot) -> list[str]:
+def _repeat_keys(name: str, before: WatchSnapshot, after: WatchSnapshot) -> list[str]:
     """Return the keys under which a file's changes are counted.
 
     A job may give its file, or that file's folder, a new name in each run. So a created or deleted file is also counted

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from lanes.watch.watched_files import Snapshot
+from lanes.watch.watched_files import WatchSnapshot
 
 _TICK_SECONDS = 0.1
 _QUIET_MILLISECONDS = 20
@@ -32,7 +32,7 @@ class Notifications:
         self._say = say
         self._has_said_why = False
 
-    def ticks(self, snapshot: Snapshot) -> Generator[bool]:
+    def ticks(self, snapshot: WatchSnapshot) -> Generator[bool]:
         """Yield about ten times a second, with True if something may have changed in the snapshot's folders.
 
         The first value is True. It comes once the folders are being watched, so that no change falls into a gap.
@@ -51,7 +51,7 @@ class Notifications:
             self._say_once(f"Lanes polls for changes, because {cause}")
         yield from _with_regular_looks(_sleeping(), snapshot, *_POLLING)
 
-    def _notified(self, snapshot: Snapshot) -> Iterator[bool]:
+    def _notified(self, snapshot: WatchSnapshot) -> Iterator[bool]:
         from watchfiles import Change, watch
 
         # inotify needs a watch for each folder, so a recursive one would spend thousands on .venv and node_modules.
@@ -92,7 +92,9 @@ def _sleeping() -> Iterator[bool]:
         time.sleep(_TICK_SECONDS)
 
 
-def _with_regular_looks(ticks: Iterator[bool], snapshot: Snapshot, min_seconds: float, factor: int) -> Iterator[bool]:
+def _with_regular_looks(
+    ticks: Iterator[bool], snapshot: WatchSnapshot, min_seconds: float, factor: int
+) -> Iterator[bool]:
     """Pass the ticks on, and make the first one True, and also each one that comes long enough after the last True."""
     next_look = 0.0
     for was_notified in ticks:

@@ -18,6 +18,7 @@ class WatchState(msgspec.Struct, kw_only=True):
     failed_jobs: list[str] = []
     inputs: list[str] = []  # These are the globs in the selected jobs' `inputs`.
     outputs: list[str] = []  # These are the globs in all jobs' `artifacts` and `junit`.
+    secret_names: list[str] = []  # These are the variables that the config declares as secrets.
     publish_folder: str = ""  # This is the real path of the folder to which runs are published, if there is one.
 
     def write(self, descriptor: int) -> None:
@@ -39,6 +40,7 @@ def run_once(request: Request, state_file: int) -> int:
     plan = checked_plan(request)
     state.inputs = sorted({str(glob) for job in plan.jobs.values() for glob in job.definition.inputs})
     state.outputs = sorted(map(str, plan.declared_outputs))
+    state.secret_names = sorted({*state.secret_names, *plan.secret_names})
     publish = plan.settings.publish
     if publish and publish.folder is not None:
         state.publish_folder = os.path.realpath(plan.root / os.path.expanduser(publish.folder))

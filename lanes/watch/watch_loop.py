@@ -13,7 +13,6 @@ from pathlib import Path
 from types import FrameType
 
 from lanes.cache.cache_key import Uncacheable
-from lanes.cache.file_kinds import is_script
 from lanes.cache.source_tree import project_top
 from lanes.config.locate import find_root
 from lanes.errors import UsageError
@@ -27,7 +26,7 @@ from lanes.text import list_briefly
 from lanes.watch.follow_up import FollowUps
 from lanes.watch.notifications import Notifications
 from lanes.watch.single_run import WatchState
-from lanes.watch.watched_files import Snapshot, WatchedFiles
+from lanes.watch.watched_files import WatchedFiles, WatchSnapshot
 
 _STDIN = 0
 _QUIET_SECONDS = 0.05  # A burst of changes, as from `git checkout`, has ended once nothing changes for this long.
@@ -94,9 +93,10 @@ class _Watch:
         if process.wait() < 0 and not self._signal:
             self._say("problem", f"The run was killed by {signal_name(-process.returncode)}.", "bold red")
 
-    def _wait_for_next_run(self, before: Snapshot) -> Snapshot:
+    def _wait_for_next_run(self, before: WatchSnapshot) -> WatchSnapshot:
         """Return once another run is due, with the state that it starts from. The last run started from `before`."""
         state = WatchState.read(self._state_file)
+        self._masker = Masker.for_environment(os.environ, state.secret_names)
         before = self._files.watch_inputs(state.inputs, before)
         after = self._snapshot()
         if after.changed_since(before):
@@ -113,7 +113,9 @@ class _Watch:
             self._say("ignored", f"{names}: changed in run after run, so probably by a job", "yellow")
         keys = "Enter runs again, and Ctrl-C quits." if is_in_foreground(_STDIN) else "Ctrl-C quits."
         self._say("watching", f"Waiting for changes. {keys}")
-        return self._wait_for_save(after, {name for name in written_by_jobs if not is_script(name)})
+        return self._wait_for_save(
+            after, {name for name in written_by_jobs if not after.listing.is_written_by_hand(name)}
+        )
 
     def _known_outputs(self, changed: set[str], state: WatchState) -> set[str]:
         """Return those of the changed files that the config declares as outputs, or that belong to a published run."""
@@ -125,7 +127,7 @@ class _Watch:
             outputs.update(name for name in changed if published_run.match(f"{self._top}/{name}"))
         return outputs
 
-    def _wait_for_save(self, snapshot: Snapshot, logs: Collection[str]) -> Snapshot:
+    def _wait_for_save(self, snapshot: WatchSnapshot, logs: Collection[str]) -> WatchSnapshot:
         """Wait for a change, the Enter key or a signal, and return the state of the files at that time.
 
         Changes to the files in `logs` do not count right after the run.
@@ -152,7 +154,7 @@ class _Watch:
                     if snapshot.listing.folders != earlier.listing.folders:
                         break  # The new folders have to be watched too.
 
-    def _after_burst(self, snapshot: Snapshot) -> Snapshot:
+    def _after_burst(self, snapshot: WatchSnapshot) -> WatchSnapshot:
         """Return the state once the files have stopped changing, so that no run starts in the middle of a save."""
         deadline = time.monotonic() + _MAX_BURST_SECONDS
         while time.monotonic() < deadline and not self._signal:
@@ -162,7 +164,7 @@ class _Watch:
                 break
         return snapshot
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> WatchSnapshot:
         if not self._root.is_dir():
             raise UsageError(f"{self._root} no longer exists, so there is nothing to watch.")
         return self._files.snapshot()

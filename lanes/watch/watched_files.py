@@ -13,18 +13,18 @@ from typing import NamedTuple
 from lanes.cache.output_files import match_outputs
 from lanes.system.file_status import file_signature
 from lanes.system.filesystem import wait_out_timestamp
-from lanes.watch.file_listing import Listing, list_repository
+from lanes.watch.file_listing import WatchedPaths, list_repository
 
 
-class Snapshot(NamedTuple):
+class WatchSnapshot(NamedTuple):
     """The state of the watched files at one moment."""
 
     signatures: Mapping[str, bytes]  # Each existing file has one, by its path from the top of the repository.
-    listing: Listing
+    listing: WatchedPaths
     taken_ns: int
     seconds: float  # This is how long it took to read the files' status.
 
-    def changed_since(self, earlier: "Snapshot") -> set[str]:
+    def changed_since(self, earlier: "WatchSnapshot") -> set[str]:
         """Return the files that were created, changed or deleted."""
         if self.signatures == earlier.signatures:
             return set()
@@ -39,12 +39,12 @@ class WatchedFiles:
         self._root = root
         self._excluded_folders = excluded_folders
         self._input_globs: Collection[str] = ()
-        self._listing = Listing()
+        self._listing = WatchedPaths()
         self._names: set[str] = set()
         self._listed_at: dict[str, bytes] | None = None  # These are the folders' signatures before the last listing.
         self._own_output = _files_of_standard_streams()
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> WatchSnapshot:
         """Return the present state. The files are listed again only if a folder or a `.gitignore` has changed."""
         taken_ns = time.time_ns()
         ignore_files = [name for name in self._names if name.endswith(".gitignore")]
@@ -55,9 +55,9 @@ class WatchedFiles:
             self._list()
         started = time.process_time()
         signatures = self._signatures(self._names)
-        return Snapshot(signatures, self._listing, taken_ns, time.process_time() - started)
+        return WatchSnapshot(signatures, self._listing, taken_ns, time.process_time() - started)
 
-    def watch_inputs(self, globs: Collection[str], earlier: Snapshot) -> Snapshot:
+    def watch_inputs(self, globs: Collection[str], earlier: WatchSnapshot) -> WatchSnapshot:
         """Also watch the files that match the jobs' `inputs`, which git may ignore.
 
         Return `earlier` with the newly watched files that have not changed since, so that they do not look new.

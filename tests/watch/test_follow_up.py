@@ -66,3 +66,10 @@ def test_a_data_file_that_the_user_edits_may_change_in_many_runs_in_a_row(run, f
     follow_ups.note_saves(["data.json"])
 
     assert all(run({"data.json": str(number)}) for number in range(MAX_REPEATS_IF_EDITED))
+
+
+def test_a_tracked_file_of_any_language_may_change_in_many_runs_in_a_row(run, project):
+    project.write("main.go", "")
+    project.commit()
+
+    assert all(run({"main.go": str(number)}) for number in range(MAX_REPEATS_IF_EDITED))

@@ -155,7 +155,7 @@ def test_saves_during_consecutive_runs_each_start_another_run(project, watch, na
         ("rm -rf out; mkdir out; echo $$ > out/$$.txt", 1),
         ("echo same > generated.py", 2),
         ("echo $$ > stamp.txt", 3),
-        ("echo $$ >> value.txt", 3),
+        ("echo $$ >> value.txt", 11),
         ("mkdir -p reports/$$; echo > reports/$$/a.xml", 4),
     ],
 )
@@ -368,3 +368,12 @@ def test_it_polls_and_says_why_if_an_inotify_limit_is_reached(project, watch, li
 @pytest.mark.parametrize("flag", ["--failed", "--hold", "--keep"])
 def test_flags_that_suit_only_one_run_are_refused(project, flag):
     assert flag in project.lanes("watch", flag, expect=2).stderr
+
+
+def test_a_declared_secret_in_a_files_name_is_masked(project, watch):
+    define(project, 'touch "session-$ACCOUNT.json"', keys=", secrets: [ACCOUNT]")
+    watcher = watch(env={"ACCOUNT": "zq81hunter2xyzzy"})
+    watcher.idle()
+    watcher.stop()
+    assert "session-***.json" in watcher.command.stdout
+    assert "hunter2" not in watcher.command.output
