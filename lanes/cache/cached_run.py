@@ -19,6 +19,7 @@ from lanes.cache.observed_job import ObservedJob
 from lanes.cache.output_files import WriteRecorder
 from lanes.cache.pass_lookup import PassLookup
 from lanes.cache.pass_store import EXTRAS, KEY_FILE, EntryName, Pass, PassStore
+from lanes.cache.record_json import encode_record
 from lanes.cache.stored_coverage import CoverageFiles
 from lanes.cache.used_files import UsedFiles
 from lanes.engine.cancellation import Cancellation, Stopped
@@ -191,8 +192,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                 with self.cancellation.interruptible(None):
                     after = self._read_dependencies()
                     used, is_narrow = self.observed.record(after, partial(check_unchanged, after))
-                    key = after.narrow_key if is_narrow else after.whole_key
-                    entry = EntryName(key.digest, used.fingerprint() if used else "", is_narrow)
+                    entry = EntryName(after.key(is_narrow).digest, used.fingerprint() if used else "", is_narrow)
                     self._write_key_file(entry)
                     self._store_if_clean_pass(result, entry, after, used, coverage_before)
             except (Uncacheable, JobError, OSError, UnicodeError) as error:
@@ -214,7 +214,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         return self.observed.run(before.scope, self.run_job, partial(self._obstacle_to_second_run, before))
 
     def _obstacle_to_second_run(self, before: Dependencies) -> str | None:
-        """Return why the job must not run again, or None. A formatter, say, would pass on what it has rewritten."""
+        """Return why the job must not run again, or None. A formatter, say, would pass on what it has written."""
         try:
             with self.cancellation.interruptible(None):
                 now = self._read_dependencies().snapshot.digests()
@@ -222,7 +222,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             return str(error)
         except Stopped:
             return "the run was stopped"
-        changed = [name for name, digest in before.snapshot.digests().items() if now.get(name) != digest]
+        changed = sorted({name for name, _ in before.snapshot.digests().items() ^ now.items()})
         return f"{list_briefly(changed)} changed" if changed else None
 
     def _store_if_clean_pass(
@@ -240,7 +240,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             raise Uncacheable("with --changed, each test file runs apart or not at all, which proves no whole run")
         notes = [note for note in result.notes if note not in self.output.notes_for_this_run]
         new_pass = self._make_pass(replace(result, notes=notes), entry, after)
-        key = after.narrow_key if entry.is_narrow else after.whole_key
+        key = after.key(entry.is_narrow)
         self._refuse_secret_names(key.parts, new_pass.checkout, new_pass.outputs)
         self.store.save(
             self.job.folder,
@@ -248,7 +248,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             new_pass,
             self.paths.folder,
             self.coverage.written_since(coverage_before),
-            used.encode() if used else b"",
+            encode_record(used) if used else b"",
         )
 
     def _refuse_secret_names(self, *all_parts: Parts) -> None:

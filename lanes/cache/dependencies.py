@@ -90,6 +90,10 @@ class Dependencies:
         """Return both keys. After this call, they no longer depend on when they are asked for."""
         return self.whole_key, self.narrow_key
 
+    def key(self, is_narrow: bool) -> Key:
+        """Return `narrow_key` or `whole_key`."""
+        return self.narrow_key if is_narrow else self.whole_key
+
     @property
     def snapshot(self) -> Snapshot:
         return self.read_repository().snapshot

@@ -68,7 +68,7 @@ class FileRoles:
 
     def belongs_to_machine(self, path: str) -> bool:
         """Return whether a path is one of the files, such as /etc/hosts, that tell equal machines apart."""
-        return f"{path}/".startswith(_MACHINE_PREFIXES)
+        return f"{path}/".startswith(_MACHINE_PREFIXES) and not is_within(path, self.top)
 
     def cache_folder_of(self, path: str) -> str:
         """Return the outermost tool's cache that is or holds `path`, or an empty text if there is none."""

@@ -21,6 +21,7 @@ class Use(Struct):
     is_listed: bool = False
     first_entries: set[str] | None = None  # A folder held these names when the job first listed it.
     is_written: bool = False  # The job has tried to change the file, which may have left it as it was.
+    is_only_appended: bool = False  # The job has done nothing but add to the file's end, as for a log.
     has_changed: bool = False  # The file is no longer what the job first found.
 
 
@@ -29,6 +30,12 @@ def is_same(first: Stamp | None, second: Stamp | None) -> bool:
     if first and second and is_folder(first) and is_folder(second):
         return first.inode == second.inode
     return first == second
+
+
+def _has_same_content(first: Stamp | None, last: Stamp | None) -> bool:
+    if first is None or last is None:
+        return False
+    return (first.inode, first.size, first.mtime_ns) == (last.inode, last.size, last.mtime_ns)
 
 
 class FileUses:
@@ -75,7 +82,11 @@ class FileUses:
             return False
         if is_folder(first) or first.ctime_ns >= self._started or use.place.path in self._made_links:
             return False
-        return use.is_read or (first.inode, first.size, first.mtime_ns) == (last.inode, last.size, last.mtime_ns)
+        return use.is_read or _has_same_content(first, last)
+
+    def is_rewritten_in_place(self, use: Use) -> bool:
+        """Return whether the job has read a file and opened it for writing, and the content has changed since."""
+        return self.is_updated_in_place(use) and not _has_same_content(use.first_state, use.state)
 
     def replaced_folder_above(self, path: str) -> str:
         """Return the outermost folder above `path` that the job has created, renamed or removed, or an empty text."""
@@ -101,9 +112,11 @@ class FileUses:
         use = self.by_path.get(place.path)
         if use is None:
             use = self.by_path[place.path] = Use(place, access.first_state, state, access.overwritten_first)
+            use.is_only_appended = True
         elif place.is_relative:
             use.place = place
         use.is_read |= (access.read or access.executed) and not is_folder(state)
+        use.is_only_appended &= access.only_appended
         use.is_listed |= access.listed
         use.is_written |= access.written or access.appended
         if use.first_entries is None and access.first_listing is not None:

@@ -42,7 +42,7 @@ def watch_inputs(before: Dependencies) -> Iterator[Callable[[Dependencies, bool]
                 f"{list_briefly(sorted(changed))} changed while the job ran. "
                 "If a job writes there, list it in 'artifacts' or in .gitignore"
             )
-        old, new = (before.narrow_key, after.narrow_key) if is_narrow else (before.whole_key, after.whole_key)
+        old, new = before.key(is_narrow), after.key(is_narrow)
         # New parts are not compared. The key gains one when the job creates a virtual environment, as `uv run` does.
         common_parts = {part: new.parts.get(part, {}) for part in old.parts}
         if differences := describe_changes(old.parts, common_parts):

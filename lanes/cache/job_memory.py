@@ -1,9 +1,8 @@
-"""Stores what observation has shown about each job: the files that it makes, and whether it bears being observed.
+"""Stores what observation has shown about each job: the files that it makes, and whether it must run unobserved.
 
 A lost or damaged record only costs time. Without it, a job's old outputs count as its inputs.
 """
 
-import json
 import os
 import stat
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from lanes.cache.record_json import decode_record, encode_record
 from lanes.injected.file_accesses import Stamp
 from lanes.system.filesystem import atomic_write
 
@@ -25,13 +25,19 @@ class Remembered(msgspec.Struct):
     outputs: dict[str, str] = {}
     # The paths in the repository that the runs which made those have used, each with whether it was listed.
     sources: dict[str, bool] = {}
+    rewritten: list[str] = []  # The files that it has found and read, and whose content changed, in its last run.
     interference: str = ""  # This clause says how being observed has disturbed the job.
     definition: str = ""  # The digest of the job's definition at that time.
 
 
 def version_of(state: Stamp) -> str:
     """Return a text that differs after any write to a file. All folders have the same."""
-    return "" if is_folder(state) else f"{state.inode} {state.ctime_ns}"
+    return "" if is_folder(state) else change_mark(state)
+
+
+def change_mark(state: Stamp | None) -> str:
+    """Return a text that differs after any change to a file, or to the entries of a folder. An absent one has none."""
+    return f"{state.inode} {state.ctime_ns}" if state else ""
 
 
 def is_folder(state: Stamp | None) -> bool:
@@ -55,8 +61,7 @@ class JobMemory:
         with suppress(OSError):
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(self._file) as file:
-                # Unlike msgspec, `json` can store a file name that is not valid UTF-8.
-                file.write(json.dumps(msgspec.to_builtins(self.own)).encode())
+                file.write(encode_record(self.own))
 
     def versions_left(self, name: str) -> list[str]:
         """Return the version in which each job that makes this file has last left it."""
@@ -74,6 +79,6 @@ class JobMemory:
 
 def _load(path: Path) -> Remembered:
     try:
-        return msgspec.convert(json.loads(path.read_bytes()), Remembered)
+        return decode_record(path.read_bytes(), Remembered)
     except (OSError, ValueError):
         return Remembered()

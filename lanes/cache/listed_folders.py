@@ -22,11 +22,29 @@ class ListedFolders:
         self._uses = uses
         self._roles = roles
         self._endings: dict[str, list[str]] = {}
+        self._swept: dict[str, bool] = {}
 
     def is_listed(self, folder: str) -> bool:
         """Return whether the job has listed the folder with this real path."""
         use = self._uses.by_path.get(folder)
         return use is not None and use.is_listed
+
+    def is_swept(self, folder: str) -> bool:
+        """Return whether the job has listed a folder and then looked at its files one after the other, as pytest does.
+
+        That shows in the repository's files there, of which it has only looked at more than it has left alone. Python
+        lists a folder to import from it, and a job that then looks at one file has asked for that file by name.
+        """
+        if folder not in self._swept:
+            self._swept[folder] = self.is_listed(folder) and self._has_looked_at_most_files(folder)
+        return self._swept[folder]
+
+    def _has_looked_at_most_files(self, folder: str) -> bool:
+        entries = self._uses.by_path[folder].first_entries or ()
+        paths = filter(self._is_in_repository, [f"{folder}/{name}" for name in entries if not name.startswith(".")])
+        uses = [self._uses.by_path.get(path) for path in paths]
+        only_looked_at = [use for use in uses if use and not (use.is_read or is_folder(use.state))]
+        return not uses or len(only_looked_at) > uses.count(None)
 
     def counts(self, folder: str, entry: str) -> bool:
         """Return whether it can affect the job that `folder` has this entry."""

@@ -11,11 +11,11 @@ from lanes.cache.cache_key import Uncacheable
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.file_roles import FileRoles
 from lanes.cache.file_uses import FileUses, Use
-from lanes.cache.job_memory import is_folder, version_of
+from lanes.cache.job_memory import change_mark, is_folder, version_of
 from lanes.cache.key_parts import git_state_digests
 from lanes.cache.listed_folders import ListedFolders
 from lanes.cache.path_resolver import Place, is_within
-from lanes.cache.used_files import UsedFiles, change_mark, read_states
+from lanes.cache.used_files import UsedFiles, read_states
 from lanes.injected.file_accesses import stamp
 from lanes.secrets.masker import Masker
 from lanes.text import list_briefly
@@ -60,6 +60,9 @@ class ObservedInputs:
             self._sort(use)
         if self._is_incremental:
             self._add_earlier_sources()
+        self._rewritten = {name for name, use in self._inputs.items() if uses.is_rewritten_in_place(use)}
+        # A job that opens a file for writing may only read it, as SQLite does, while somebody else changes it.
+        self._first_rewritten = self._rewritten.difference(roles.memory.own.rewritten)
 
     def remember_outputs(self, masker: Masker) -> None:
         """Store which files the job has made, and from what. A later run that finds them up to date skips that."""
@@ -73,10 +76,11 @@ class ObservedInputs:
         for name, use in self._inputs.items():
             if is_within(use.place.path, self._roles.top):
                 sources[name] = use.is_listed
-        if masker and masker.holds(os.fsencode("\n".join([*outputs, *sources]))):
-            outputs, sources = {}, {}
-        if (outputs, sources) != (memory.own.outputs, memory.own.sources):
-            memory.own.outputs, memory.own.sources = outputs, sources
+        rewritten = sorted(self._rewritten)
+        if masker and masker.holds(os.fsencode("\n".join([*outputs, *sources, *rewritten]))):
+            outputs, sources, rewritten = {}, {}, []
+        if (outputs, sources, rewritten) != (memory.own.outputs, memory.own.sources, memory.own.rewritten):
+            memory.own.outputs, memory.own.sources, memory.own.rewritten = outputs, sources, rewritten
             memory.save()
 
     def record(self, is_narrow: bool) -> UsedFiles:
@@ -94,6 +98,7 @@ class ObservedInputs:
         # A file in the whole repository's key is watched from before the job, and may be written again as it was.
         changed = [name for name in names if name not in in_key and self._uses.changed_since_first_use(inputs[name])]
         changed += [name for name in states.keys() & in_key.keys() if self._differs_from_snapshot(name, states[name])]
+        changed += self._first_rewritten.difference(in_key)
         if changed:
             raise Uncacheable(f"{list_briefly(sorted(set(changed)))} changed while the job ran")
         reused = [name for name, use in self._outputs.items() if _may_be_reused(use)]
@@ -242,7 +247,7 @@ class ObservedInputs:
         if use.is_read or use.is_listed or self._roles.is_in_repository(name) or not is_within(path, self._roles.top):
             return False
         folder, _, entry = path.rpartition("/")
-        if self._uses.is_updated_in_place(use) or not (self._folders.is_listed(folder) and use.state):
+        if self._uses.is_updated_in_place(use) or not (self._folders.is_swept(folder) and use.state):
             return False
         if self._is_incremental and not is_folder(use.state) and self._roles.is_output(name):
             return False
@@ -262,7 +267,8 @@ class ObservedInputs:
 
 
 def _may_be_reused(use: Use) -> bool:
-    """Return whether a new run may take an output as it finds it, as make does with an object file."""
-    if use.state is None or is_folder(use.state) or use.is_overwritten_first:
-        return False
-    return use.is_read or not use.is_written
+    """Return whether a new run may take an output as it finds it, as make does with an object file.
+
+    A job that has looked for a file before writing it may read that file in a run in which it exists.
+    """
+    return not (use.state is None or is_folder(use.state) or use.is_overwritten_first or use.is_only_appended)

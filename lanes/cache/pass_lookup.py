@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from lanes.cache.cache_key import Key, Uncacheable, describe_changes
+from lanes.cache.cache_key import Uncacheable, describe_changes
 from lanes.cache.checkout_state import ENVIRONMENTS
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.file_roles import FileRoles
 from lanes.cache.pass_store import EntryName, Pass, PassStore
+from lanes.cache.record_json import decode_record
 from lanes.cache.used_files import UsedFiles, changed_inputs, changed_outputs
 from lanes.text import list_briefly
 
@@ -37,7 +38,7 @@ class PassLookup:
     def matches(self) -> Iterator[EntryName]:
         """Yield the passes whose key and inputs are unchanged, the most recently used first."""
         for entry in self._entries:
-            if entry.key == self._current_key(entry).digest and not self._changed_files(entry):
+            if entry.key == self._current.key(entry.is_narrow).digest and not self._changed_files(entry):
                 yield entry
 
     def check_validity(self, stored: Pass, is_awaited: bool) -> None:
@@ -69,11 +70,8 @@ class PassLookup:
         latest = self._entries[0]
         changes = self._changed_files(latest)
         if stored := self._store.read_key(self._job, latest):
-            changes = changes + describe_changes(stored.parts, self._current_key(latest).parts)
+            changes = changes + describe_changes(stored.parts, self._current.key(latest.is_narrow).parts)
         return list_briefly(list(dict.fromkeys(changes))) or "no earlier pass"
-
-    def _current_key(self, entry: EntryName) -> Key:
-        return self._current.narrow_key if entry.is_narrow else self._current.whole_key
 
     def _changed_files(self, entry: EntryName) -> list[str]:
         """Return a phrase for each change to the files that the observer saw the job use in that pass."""
@@ -85,7 +83,7 @@ class PassLookup:
 
     def _compare(self, entry: EntryName) -> list[str]:
         try:
-            self._used[entry] = UsedFiles.decode(self._store.read_used_files(self._job, entry))
+            self._used[entry] = decode_record(self._store.read_used_files(self._job, entry), UsedFiles)
             return changed_inputs(self._used[entry], self._current.scope, self._roles)
         except ValueError as error:
             return [f"the stored pass is damaged ({error})"]

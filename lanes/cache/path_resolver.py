@@ -3,9 +3,7 @@
 import os
 from typing import NamedTuple
 
-from lanes.injected.file_accesses import is_pseudo_file
-
-_MAX_LINKS = 40  # Linux follows at most this many for one path.
+from lanes.injected.file_accesses import MAX_LINKS, is_pseudo_file
 
 
 class Place(NamedTuple):
@@ -30,12 +28,12 @@ class PathResolver:
         self.waypoints: set[Place] = set()  # Each link that was followed, and each folder that was left by "..".
         self._top = top
         self._folders: dict[str, Place] = {}
-        self._links_left = _MAX_LINKS
+        self._links_left = MAX_LINKS
 
     def entry(self, path: str) -> Place:
         """Return the place that `path` names. If that is a link, it is not followed."""
         folder, _, name = path.rstrip("/").rpartition("/")
-        self._links_left = _MAX_LINKS
+        self._links_left = MAX_LINKS
         if folder not in self._folders:
             self._folders[folder] = self._walk(_ROOT, folder)
         return self._step(self._folders[folder], name)

@@ -3,7 +3,6 @@
 A file's name is its path from the project's folder if it moves with the checkout, and otherwise its absolute path.
 """
 
-import json
 import os
 from collections.abc import Iterable
 
@@ -11,11 +10,11 @@ import msgspec
 
 from lanes.cache.cache_key import Parts, describe_changes, escape_names
 from lanes.cache.file_roles import FileRoles
-from lanes.cache.job_memory import version_of
+from lanes.cache.job_memory import change_mark, version_of
 from lanes.cache.job_scope import JobScope
 from lanes.cache.key_parts import git_state_digests
 from lanes.cache.path_resolver import is_within
-from lanes.injected.file_accesses import Stamp, stamp
+from lanes.injected.file_accesses import stamp
 from lanes.system.filesystem import is_readable
 from lanes.system.value_digest import digest_of
 
@@ -59,23 +58,6 @@ class UsedFiles(msgspec.Struct):
         for listing in self.listings.values():
             names += [*listing.counted, *listing.left_out]
         return os.fsencode("\n".join(names))
-
-    def encode(self) -> bytes:
-        """Return the record as JSON. Unlike msgspec, `json` can store a file name that is not valid UTF-8."""
-        return json.dumps(msgspec.to_builtins(self), separators=(",", ":")).encode()
-
-    @classmethod
-    def decode(cls, data: bytes) -> "UsedFiles":
-        """Return the record that `encode` has written. Raise `ValueError` if it is damaged."""
-        try:
-            return msgspec.json.decode(data, type=cls)
-        except msgspec.DecodeError:
-            return msgspec.convert(json.loads(data), cls)
-
-
-def change_mark(state: Stamp | None) -> str:
-    """Return a text that differs after any change to a file, or to the entries of a folder."""
-    return f"{state.inode} {state.ctime_ns}" if state else ABSENT
 
 
 def read_states(scope: JobScope, names: Iterable[str], purpose: str = "used files") -> dict[str, str]:

@@ -30,11 +30,12 @@ INTERRUPTED_CALL = "a signal interrupted a system call that was waiting for the 
 
 # File times are coarse, so a file this young could change again without a new time: https://git-scm.com/docs/racy-git
 RACY_NANOSECONDS = 2 * 10**9
+MAX_LINKS = 40  # Linux follows at most this many for one path.
+PSEUDO_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
 _MAX_CLAUSES = 200
 _TOO_MANY_CLAUSES = "it did more such things than Lanes keeps track of"
 _O_DIRECTORY, _O_PATH = getattr(os, "O_DIRECTORY", 0), getattr(os, "O_PATH", 0)
-_PSEUDO_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _CACHE_TAGS = (".cpython-", ".pypy", ".graalpy")
 # After its magic number, a .pyc file has flags, and its source's mtime and size: https://peps.python.org/pep-0552/
 _UNCHECKED_HASH = struct.pack("<I", 1)
@@ -92,7 +93,7 @@ def kind_of_open(flags: int) -> int:
 
 def is_pseudo_file(path: str) -> bool:
     """Tell whether an absolute path is in /proc, /sys or /dev. /dev/shm holds ordinary files, so it does not count."""
-    return (path + "/").startswith(_PSEUDO_FOLDERS) and not path.startswith("/dev/shm/")
+    return (path + "/").startswith(PSEUDO_FOLDERS) and not path.startswith("/dev/shm/")
 
 
 class Access:

@@ -12,7 +12,7 @@ import random
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -24,7 +24,7 @@ from .pytest_fork_values import ValueWatch
 class ForkHazards:
     """Watches pytest's process, from before the first conftest.py is imported until it wants to fork."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, has_several_workers: bool) -> None:
         self._config = config
         self._reason: str | None = None
         self._random_state: Any = None
@@ -35,19 +35,11 @@ class ForkHazards:
             self._reason = "Lanes can tell that forking is safe only on Linux"
             return
         self._harmless = held_resources()
-        self._watch = ValueWatch(str(config.rootpath), type(config))
+        self._watch = ValueWatch(str(config.rootpath))
+        if has_several_workers:  # A single worker has the controller's number, and none of xdist's names.
+            self._watch.watch_worker_number(type(config))
         self._watch.note_unwatched(config.pluginmanager.get_plugins())
         config.add_cleanup(self._watch.stop)
-
-    @contextmanager
-    def ignoring(self) -> Iterator[None]:
-        """Return a context in which Lanes opens pipes and starts processes of its own, which are no hazards."""
-        if self._watch is None:
-            yield
-            return
-        before = held_resources()
-        yield
-        self._harmless.update({key: name for key, name in held_resources().items() if key not in before})
 
     def reason(self) -> str | None:
         """Stop watching, and return a clause that says why forking could change a result, or None if it cannot."""

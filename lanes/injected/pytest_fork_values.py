@@ -30,8 +30,6 @@ _WORKER_VARIABLES = frozenset(
 _INTERMEDIARIES = frozenset(
     ("os", "collections.abc", "_collections_abc", "random", "secrets", "uuid", "xdist.plugin", __name__)
 )
-# These packages read the worker's variables only to learn whether to report, or read them again in each worker.
-_FORK_AWARE_PACKAGES = RUNNER_PACKAGES
 
 
 class _Forwarder:
@@ -97,23 +95,24 @@ def _lines_of_parameters(file: str) -> set[int]:
 class ValueWatch:
     """Watches from its construction until `stop`."""
 
-    def __init__(self, root: str, config_class: type) -> None:
+    def __init__(self, root: str) -> None:
         self.is_random_seeded = False
         self._root = root
         self._finding: str | None = None
+        self._random_lookup: str | None = None  # The project's code has looked up `random.random` or `getrandbits`.
+        self._first_random_state = random.getstate()
         self._temporary_paths: list[str] = []
         self._listed_names: list[str] = []  # Code that goes through all variables has got these very strings.
         self._project_files: dict[str, bool] = {}
         self._lines_of_parameters = cache(_lines_of_parameters)
         self._patch = pytest.MonkeyPatch()
-        self._watch_worker_number(config_class)
         self._watch_os()
         self._watch_random()
         self._patch.setattr(tempfile, "_sys", _Forwarder(sys, audit=self._audit_tempfile), raising=False)
 
     def stop(self) -> None:
         self._patch.undo()
-        os.__class__ = ModuleType
+        os.__class__ = random.__class__ = ModuleType
         for name in ("getrandbits", "random"):
             vars(random._inst).pop(name, None)
 
@@ -123,6 +122,8 @@ class ValueWatch:
             return f"the temporary {'folder' if os.path.isdir(path) else 'file'} {path} was made at import"
         if self._finding is None and self._listed_names and (file := self._file_that_names_a_worker_variable()):
             return f"all variables were read at import, and {project_path(file, self._root) or file} names the worker's"
+        if self._finding is None and random.getstate() != self._first_random_state:
+            return self._random_lookup
         return self._finding
 
     def _file_that_names_a_worker_variable(self) -> str | None:
@@ -142,22 +143,24 @@ class ValueWatch:
             if isinstance(plugin, ModuleType) and file and self._is_project_file(file, plugin.__name__):
                 self._finding = f"the plugin {plugin.__name__} was imported before Lanes could watch it"
 
-    def _watch_worker_number(self, config_class: type) -> None:
+    def watch_worker_number(self, config_class: type) -> None:
+        """Also watch the variables, and the attribute of pytest's config, that tell one worker from another."""
         encode_key, decode_key = os.environ.encodekey, os.environ.decodekey
 
         def decode_and_remember(encoded: Any) -> str:
             key = decode_key(encoded)
-            if key in _WORKER_VARIABLES and _package_of(_caller()) not in _FORK_AWARE_PACKAGES:
+            if key in _WORKER_VARIABLES and _package_of(_caller()) not in RUNNER_PACKAGES:
                 self._listed_names.append(key)
             return key
 
         def note_and_encode(key: str) -> Any:
             encoded = encode_key(key)
-            # Libraries count too, because settings modules read variables through them.
-            if key in _WORKER_VARIABLES and _package_of(frame := _caller()) not in _FORK_AWARE_PACKAGES:
+            # Libraries count too, because settings modules read variables through them. The test runner's own
+            # packages only want to learn whether to report, or read the variables again in each worker.
+            if key in _WORKER_VARIABLES and _package_of(frame := _caller()) not in RUNNER_PACKAGES:
                 is_listing = any(key is name for name in self._listed_names)
                 if not is_listing:
-                    self._note(frame, f"read {key}")
+                    self._finding = self._finding or self._describe(frame, f"read {key}")
             return encoded
 
         self._patch.setattr(os.environ, "encodekey", note_and_encode)
@@ -186,6 +189,13 @@ class ValueWatch:
         # Functions such as `random.randint` are methods of this object, and get their numbers from these two.
         for name in ("getrandbits", "random"):
             setattr(random._inst, name, noting(getattr(random._inst, name), is_seedable=True))
+
+        # These two are bound already, and written in C. The generator's state later shows whether they were called.
+        class WatchedModule(ModuleType):
+            random = _watched_attribute("random", self._note_random_function)
+            getrandbits = _watched_attribute("getrandbits", self._note_random_function)
+
+        random.__class__ = WatchedModule
         # `random.seed` is bound already, so it cannot be wrapped. But it ends by resetting this attribute.
         attribute = _watched_attribute("gauss_next", on_set=self._after_seeding)
         self._patch.setattr(random.Random, "gauss_next", attribute, raising=False)
@@ -209,21 +219,26 @@ class ValueWatch:
     def _note_random_value(self) -> None:
         self._note_for_project("made a random value", unless_parameter=True)
 
+    def _note_random_function(self) -> None:
+        if not self.is_random_seeded and self._random_lookup is None:
+            self._random_lookup = self._describe_for_project("made a random value", unless_parameter=True)
+
     def _note_for_project(self, action: str, unless_parameter: bool = False) -> None:
-        """Note an action if the project's code takes it. A parameter is for one test, so no workers share it."""
-        if self._finding is not None:
-            return
+        self._finding = self._finding or self._describe_for_project(action, unless_parameter)
+
+    def _describe_for_project(self, action: str, unless_parameter: bool) -> str | None:
+        """Describe an action if the project's code takes it. A parameter is for one test, so no workers share it."""
         frame = _caller()
         file = frame.f_code.co_filename
         if not self._is_project_file(file, _package_of(frame)):
-            return
-        if not (unless_parameter and frame.f_lineno in self._lines_of_parameters(file)):
-            self._note(frame, action)
+            return None
+        if unless_parameter and frame.f_lineno in self._lines_of_parameters(file):
+            return None
+        return self._describe(frame, action)
 
-    def _note(self, frame: FrameType, action: str) -> None:
-        if self._finding is None:
-            file = frame.f_code.co_filename
-            self._finding = f"{project_path(file, self._root) or file}:{frame.f_lineno} {action} at import"
+    def _describe(self, frame: FrameType, action: str) -> str:
+        file = frame.f_code.co_filename
+        return f"{project_path(file, self._root) or file}:{frame.f_lineno} {action} at import"
 
     def _is_project_file(self, file: str, module: str) -> bool:
         if file not in self._project_files:

@@ -3,6 +3,8 @@
 The pytest that the job's command has started is the *controller*. It collects the tests, has `pytest_pool_server`
 start the *workers*, and deals the tests to them. A worker writes its results to the stream itself, so a result is safe
 as soon as it is known. It also sends its reports to the controller, for the terminal and the other reporters.
+
+Under `--changed`, each worker is a *unit*: it collects and runs only the files that it is given, and then exits.
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ from .pytest_stream import Stream
 from .pytest_worker_config import WorkerConfig
 
 _OPTIONS_FOR_ONE_PROCESS = {"usepdb": "--pdb", "trace": "--trace", "stepwise": "--sw", "stepwise_skip": "--sw-skip"}
-_MAY_JUDGE = (
+_WRAPPER_EXPLANATION = (
     ", and may check what the tests leave in the process. For workers or --changed, run `python -m pytest` instead. "
     "With `worker_mode: command`, each worker runs that code"
 )
@@ -54,9 +56,9 @@ def _reason_for_one_process(config: pytest.Config) -> str | None:
         if not is_wrapper and hook.plugin_name != "main" and not isinstance(hook.plugin, Pool):
             return f"the plugin {hook.plugin_name.rpartition('/')[2]} has its own pytest_runtestloop"
     if file := wrapping_hook(config):
-        return f"{file} wraps pytest_cmdline_main{_MAY_JUDGE}"
+        return f"{file} wraps pytest_cmdline_main{_WRAPPER_EXPLANATION}"
     if script := calling_script(config):
-        return f"{script} calls pytest{_MAY_JUDGE}"
+        return f"{script} calls pytest{_WRAPPER_EXPLANATION}"
     return None
 
 
@@ -69,7 +71,7 @@ class Pool:
         self._processes = processes
         self._start = start
         self._worker: PoolWorker | None = config.pluginmanager.get_plugin(WORKER_PLUGIN)
-        self._hazards = None if self._worker else ForkHazards(config)
+        self._hazards = None if self._worker else ForkHazards(config, has_several_workers=processes > 1)
         self._isolation: Isolation | None = None
         self._controller: Controller | None = None
         self._collection_errors: list[str] = []
@@ -90,15 +92,17 @@ class Pool:
             if self._worker.orders.files is not None:
                 config.pluginmanager.register(FileWalk(reuse.walking, lambda walk: self._start_unit(walk, reuse)))
         elif config.pluginmanager.has_plugin("dsession"):
-            self._stand_back("The command has pytest-xdist's -n, so that option decided the number of processes.")
+            self._start_no_workers("The command has pytest-xdist's -n, so that option decided the number of processes.")
             return
         elif reason := _reason_for_one_process(config):
-            self._stand_back(f"All tests ran in one process, because {reason}.")
+            self._start_no_workers(f"All tests ran in one process, because {reason}.")
             return
         elif reuse and not any("::" in argument for argument in config.args):  # pytest imports such a file at once.
             config.pluginmanager.register(FileWalk(reuse.walking, lambda walk: self._isolate(walk, reuse)))
         elif self._processes == 1:
-            self._stand_back("All tests ran in one process, because an argument of pytest names a test in a file.")
+            self._start_no_workers(
+                "All tests ran in one process, because an argument of pytest names a test in a file."
+            )
             return
         config.pluginmanager.register(self)
 
@@ -106,7 +110,7 @@ class Pool:
         """Stop looking for reasons not to fork, in a process that is not going to."""
         self._hazard()
 
-    def _stand_back(self, note: str) -> None:
+    def _start_no_workers(self, note: str) -> None:
         self.stop_watching()
         self._stream.write("note", text=note)
 
@@ -195,7 +199,7 @@ class Pool:
         if self._isolation:
             return self._isolation.schedule(session, selector, rules, self._stream, self._collection_errors)
         if reason := self._late_reason_for_one_process():
-            self._stand_back(f"All tests ran in one process, because {reason}.")
+            self._start_no_workers(f"All tests ran in one process, because {reason}.")
             return None
         tests = list(selector.items_by_id(session))
         if not tests:

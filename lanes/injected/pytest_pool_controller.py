@@ -49,7 +49,8 @@ class _Worker:
         self.records: list[str] = []
         self.ending: Mapping[str, Any] | None = None
         self.coverage: Any = None
-        self.last_word: list[Any] = []  # This holds what the unit depends on, once the process is about to exit.
+        self.has_announced_exit = False
+        self.dependencies: Any = None  # A unit sends these when it announces its exit.
 
 
 class Controller:
@@ -116,7 +117,7 @@ class Controller:
             if kind == "started":
                 self._workers[serial].process = value
             else:
-                self._bury(self._workers.pop(serial), value)
+                self._handle_exit(self._workers.pop(serial), value)
 
     def _read(self, worker: _Worker) -> None:
         try:
@@ -181,7 +182,8 @@ class Controller:
             add_coverage(self._session.config, worker.coverage)
             self._launcher.report_output(worker.node, output)
         elif kind == "exiting":
-            worker.last_word = [value]
+            worker.has_announced_exit = True
+            worker.dependencies = value
 
     def _fail(self, status: int, note: str) -> None:
         """Fail the run for a reason other than a test. Only the first reason is noted."""
@@ -213,7 +215,7 @@ class Controller:
                 with suppress(ProcessLookupError):
                     os.kill(worker.process, number)
 
-    def _bury(self, worker: _Worker, code: int) -> None:
+    def _handle_exit(self, worker: _Worker, code: int) -> None:
         """Account for a worker whose process has exited with `code`, and start the next one."""
         while worker.is_connected and select.select([worker.channel], [], [], 0)[0]:
             self._read(worker)
@@ -230,9 +232,8 @@ class Controller:
         if problem and self._schedule.has_tests(worker.slot):
             self._fail(*problem)
         flaws = (problem, worker.is_interrupted, worker.has_collection_error, worker.in_hand)
-        is_clean = bool(worker.last_word) and not any(flaws)
-        dependencies = worker.last_word[0] if worker.last_word else None
-        end = WorkerEnd(has_crashed, is_clean, worker.in_hand, worker.records, worker.coverage, dependencies)
+        is_clean = worker.has_announced_exit and not any(flaws)
+        end = WorkerEnd(has_crashed, is_clean, worker.in_hand, worker.records, worker.coverage, worker.dependencies)
         self._schedule.ended(worker.slot, end)
         self._fill(worker.slot)
         self._schedule.settle()

@@ -19,9 +19,7 @@ from typing import Any
 
 import pytest
 
-from .pytest_pool_coverage_data import DataInMemory, from_reports, move_lines, unpack
-
-__all__ = ["add_coverage", "fresh_worker_environment", "is_measuring", "move_lines", "start_in_worker", "take_coverage"]
+from .pytest_pool_coverage_data import DataInMemory, from_reports, unpack
 
 _SETTINGS_VARIABLE = "LANES_COVERAGE_SETTINGS"  # It tells a fresh worker how the controller's `coverage run` measures.
 _PYTEST_COV = "_cov"  # pytest-cov registers its plugin under this name.

@@ -32,11 +32,6 @@ class PytestStart(NamedTuple):
         worker.send(self.path, self.argv, invocation.args, invocation.plugins)
 
 
-def is_fresh_worker() -> bool:
-    """Return whether this process is a worker of a pool that has started pytest by itself."""
-    return bool(connection)
-
-
 def main() -> None:
     """Run pytest in a fresh worker."""
     channel = Channel(int(sys.argv[1]))

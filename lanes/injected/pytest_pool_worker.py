@@ -172,10 +172,17 @@ class PoolWorker:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         """Wait for the other workers, because a hook may remove something that was made before the fork."""
+        teardown_error = None
+        try:  # After a stop, fixtures are still set up. Another worker's test may be waiting for a lock that one holds.
+            session._setupstate.teardown_exact(None)
+        except BaseException as error:
+            teardown_error = error
         with suppress(KeyboardInterrupt):  # The hooks still have to clean up.
             self._ask("idle")
         session.items = self._started
         yield
+        if teardown_error:
+            raise teardown_error
         run_judging_summaries(session)
 
     def exit(self, error: BaseException | None) -> NoReturn:

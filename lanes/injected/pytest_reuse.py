@@ -22,11 +22,12 @@ from .pytest_pool_coverage import add_coverage, is_measuring
 from .pytest_reuse_protocol import REUSE_PLUGIN, EndedUnit, FileInventory
 from .pytest_stream import Stream, next_number
 from .python_calls import loaded_files
+from .reuse_benchmark_tag import BenchmarkTag
 from .reuse_context import command_digests, process_digests, variables_set_by_command
 from .reuse_idle_session import UsedPaths
 from .reuse_namesakes import without_namesakes
 from .reuse_options import option_paths, option_that_needs_all_tests
-from .reuse_places import ENVIRONMENT, HOME, PYTHON, Places, shown
+from .reuse_places import ENVIRONMENT, HOME, PYTHON, SCRATCH, Places, shown
 from .reuse_results import RecordedResults
 from .reuse_settings import SETTINGS_SUFFIX, ReuseSettings
 from .reuse_trace import Trace, Tracer, strongest_interference
@@ -53,12 +54,15 @@ class ResultReuse:
         self._process = os.getpid()
         own_places = {ENVIRONMENT: [sys.prefix], PYTHON: [sys.base_prefix], HOME: [os.path.expanduser("~")]}
         self._places = Places({**settings.places, **own_places})
+        self._places.add_temporary_files()
         self._variables = variables_set_by_command(settings, self._places)
         self._early_modules = loaded_files()
         self._results: RecordedResults | None = None  # Only the controller has these, and the units that it forks.
         self._reasons: dict[str, str | None] = {}  # Each test file maps to why it runs, or to None if it is reused.
         self._interference = ""
+        self._changed_input = ""
         self._used = UsedPaths(self._places, time.time_ns())
+        self._benchmark_tag = BenchmarkTag(plugins)
         self._tracer = Tracer(self._places, Path(settings.folder, "observer"), settings.unobserved_because)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -69,6 +73,7 @@ class ResultReuse:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        self._benchmark_tag.compute_if_used(config)
         if flag := option_that_needs_all_tests(config):
             self._write_report(f"pytest's {flag} needs to see all tests, so --changed reuses none")
             self._plugins.unregister(self)
@@ -83,7 +88,7 @@ class ResultReuse:
 
     def files_found(self, files: Sequence[pytest.File]) -> Mapping[str, FileInventory]:
         start_up = self._tracer.finish(is_start_up=True, option_paths=option_paths(self._config))
-        self._interference = start_up.interference
+        self._note_disturbance(start_up)
         if self._configures_workers():  # The controller calls that hook later, when it is no longer traced.
             start_up = start_up._replace(unseen="gets values from a pytest_configure_node hook")
         call = next_number(os.path.join(self._settings.folder, "call"))
@@ -183,6 +188,8 @@ class ResultReuse:
             terminal.write_line(line)
 
     def unit_started(self) -> None:
+        if basetemp := getattr(getattr(self._config, "_tmp_path_factory", None), "_given_basetemp", None):
+            self._places.add({SCRATCH: [str(basetemp.parent)]})  # The controller has emptied this folder.
         if self._results:  # A fresh process has traced its own start-up, and goes on with that trace.
             self._tracer.begin_again()
 
@@ -192,8 +199,13 @@ class ResultReuse:
     def unit_ended(self, unit: EndedUnit) -> None:
         assert self._results
         if unit.dependencies:
-            self._interference = strongest_interference([self._interference, Trace(*unit.dependencies).interference])
+            self._note_disturbance(Trace(*unit.dependencies))
         self._results.add(unit)
+
+    def _note_disturbance(self, trace: Trace) -> None:
+        """Keep what Lanes needs to decide whether the tests must, and may, run a second time without the observer."""
+        self._interference = strongest_interference([self._interference, trace.interference])
+        self._changed_input = self._changed_input or trace.changed_input
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -214,6 +226,7 @@ class ResultReuse:
             "reasons": self._reasons,
             "unobserved_because": self._tracer.unobserved_because,
             "interference": self._interference,
+            "changed_input": self._changed_input,
             "note": note,
         }
         with suppress(OSError), open(os.path.join(self._settings.folder, "reports"), "a", encoding="utf-8") as file:

@@ -12,7 +12,7 @@ from typing import Any
 
 from .build_file_states import content_of
 from .file_accesses import RACY_NANOSECONDS, Stamp, listing, stamp
-from .reuse_places import Places, is_tool_entry
+from .reuse_places import ENVIRONMENT, Places, is_tool_entry
 from .source_outline import Outline
 from .value_digests import quick_digest
 
@@ -83,7 +83,7 @@ class FileStates:
     def _digest(self, path: str, seen: Stamp) -> str:
         key = f"{seen.inode:x}.{seen.size:x}.{seen.mtime_ns:x}.{seen.ctime_ns:x}"
         if key not in self._digests:
-            digest = content_of(path)[:_DIGEST_LENGTH] or "unreadable"
+            digest = (self._digest_of_script(path) or content_of(path))[:_DIGEST_LENGTH] or "unreadable"
             now = stamp(path)
             # A new hard link, as uv makes for each environment, sets nothing but the ctime.
             if now is None or now._replace(ctime_ns=seen.ctime_ns) != seen:
@@ -92,6 +92,14 @@ class FileStates:
         if seen.ctime_ns < self._settled_before:
             self.digests_to_keep[key] = self._digests[key]
         return self._digests[key]
+
+    def _digest_of_script(self, path: str) -> str | None:
+        """Return a portable digest for a command of the environment, whose first line holds the environment's path."""
+        if self._places.portable(os.path.dirname(path)) == f"{ENVIRONMENT}/bin":
+            with suppress(OSError), open(path, "rb") as file:
+                if file.read(2) == b"#!":
+                    return quick_digest(self._places.portable_text(os.fsdecode(file.read())))
+        return None
 
     def of_listing(self, folder: str) -> str:
         names = listing(folder)

@@ -34,4 +34,5 @@ def _limits_warnings(config: pytest.Config) -> bool:
 def option_paths(config: pytest.Config) -> set[str]:
     """Return the path that the value of each option would stand for."""
     values = vars(config.option).values()
-    return {os.path.join(config.invocation_params.dir, value) for value in values if isinstance(value, str)}
+    paths = {os.path.join(config.invocation_params.dir, value) for value in values if isinstance(value, str)}
+    return paths.union(map(os.path.normpath, paths))

@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from .file_accesses import listing
+
 REPOSITORY = "<repository>"
 ENVIRONMENT = "<environment>"
 PYTHON = "<python>"
@@ -45,9 +47,14 @@ class Places:
     """
 
     def __init__(self, folders: Mapping[str, Sequence[str]]) -> None:
-        self._folder_of = {name: paths[0] for name, paths in folders.items()}
+        self._folder_of: dict[str, str] = {}
         self._name_of: dict[str, str] = {}
+        self.add(folders)
+
+    def add(self, folders: Mapping[str, Sequence[str]]) -> None:
+        """Add places, or further paths of a place. A path that has a name already keeps it."""
         for name, paths in folders.items():
+            self._folder_of.setdefault(name, paths[0])
             for path in paths:
                 for spelling in (path, os.path.realpath(path)):
                     if spelling != "/":
@@ -55,6 +62,21 @@ class Places:
         longest_first = sorted(self._name_of, key=len, reverse=True)
         self._folder = re.compile(f"({'|'.join(map(re.escape, longest_first))})(?![^/:;,\\s\"'])")
         self._start = re.compile(f"({'|'.join(map(re.escape, longest_first))})(?=/|$)").match
+
+    @property
+    def temporary_folder(self) -> str:
+        """The job's `$TMPDIR`, as Lanes sets it."""
+        return f"{self._folder_of[SCRATCH]}/tmp"
+
+    def add_temporary_files(self) -> None:
+        """Make each entry that the job's `$TMPDIR` has now an input, by giving it a place of its own.
+
+        An earlier command may have installed or generated something there. If its name is random, the next run does not
+        find it again, and so runs the tests that have used it.
+        """
+        names = [name.removesuffix("/") for name in listing(self.temporary_folder) or ()]
+        prepared = [name for name in names if not name.startswith("pytest-of-")]
+        self.add({f"<temporary {name}>": [f"{self.temporary_folder}/{name}"] for name in prepared})
 
     def portable(self, path: str) -> str:
         """Return the path with its place's name in front. A path outside all places stays as it is."""

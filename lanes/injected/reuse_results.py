@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .pytest_pool_coverage import move_lines
+from .pytest_pool_coverage_data import move_lines
 from .pytest_reuse_protocol import EndedUnit, FileInventory
 from .reuse_context import first_difference
 from .reuse_dependencies import Dependencies, DependencyReader, Unrecordable, same_line
@@ -107,17 +107,22 @@ class RecordedResults:
         """Record a unit that has run, or else why it has to run again."""
         try:
             [(file, inventory)] = self._check_is_reusable(unit).items()
-            if self._start_up is None:
-                self._start_up = self._reader.from_trace(self._start_up_trace)
+            start_up = self._start_up = self._start_up or self._read_start_up()
             own = self._reader.from_trace(Trace(*unit.dependencies))
         except Unrecordable as cause:
             for file in unit.files:
                 self._forget(file, str(cause))
             return
         coverage = unit.coverage and move_lines(unit.coverage, self._places.portable, lambda _: same_line)
-        self._record.files[file] = RecordedFile(self._start_up, own, inventory, unit.share, unit.records, coverage)
+        self._record.files[file] = RecordedFile(start_up, own, inventory, unit.share, unit.records, coverage)
         self._record.unrecorded.pop(file, None)
         self._is_modified = True
+
+    def _read_start_up(self) -> Dependencies:
+        try:
+            return self._reader.from_trace(self._start_up_trace)
+        except Unrecordable as cause:
+            raise Unrecordable(f"while pytest loaded its plugins and conftest.py files, {cause}") from None
 
     def _check_is_reusable(self, unit: EndedUnit) -> Mapping[str, FileInventory]:
         """Return the unit's inventories. Raise `Unrecordable` unless it is one file whose tests have ended well."""
@@ -126,7 +131,7 @@ class RecordedResults:
             raise Unrecordable(FAILED)
         has_all_results = sorted(result["id"] for result in results) == sorted(unit.share)
         if not (unit.is_clean and has_all_results and unit.dependencies and unit.inventories):
-            raise Unrecordable("its process did not end in order last time")
+            raise Unrecordable("last time, its own process collected other tests than expected, or ended early")
         if len(unit.inventories) > 1:
             raise Unrecordable("its tests are grouped with those of another file")
         return unit.inventories

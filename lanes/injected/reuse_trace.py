@@ -41,6 +41,7 @@ class Trace(NamedTuple):
     unseen: str  # If this clause is set, such as "starts a process", any file of the repository may have been used.
     problem: str  # If this clause is set, the trace proves nothing.
     interference: str  # This clause says how observing may have changed the result.
+    changed_input: str  # The process has used this file of the repository, and has then changed it.
 
 
 class Tracer:
@@ -103,7 +104,7 @@ class Tracer:
         try:
             observation = self.observer.end_scope()
         except Unobservable as cause:
-            return Trace({}, {}, {}, [], {}, "", str(cause), "")
+            return Trace({}, {}, {}, [], {}, "", str(cause), "", "")
         accesses = self._before_start.accesses | observation.accesses
         if self._watcher:  # No audit event shows which file an extension module was loaded from.
             for file in loaded_files().values():
@@ -121,17 +122,36 @@ class Tracer:
             unseen=self._unseen or (self._watcher.unseen if self._watcher else ""),
             problem=next(filter(None, problems), ""),
             interference=strongest_interference(observation.interference),
+            changed_input=self._changed_input(accesses),
         )
         self._add_sources(trace, executed, accesses)
         self._inherited = executed
         for path, access in accesses.items():
             if not self._places.is_input(path):
-                continue
-            if access.kinds == LOOK and path in option_paths:
+                self._add_absent_temporary_file(trace, path, accesses)
+            elif access.kinds == LOOK and path in option_paths:
                 trace.outputs[path] = access.first_state
             elif problem := self._add_access(trace, path, access, is_start_up):
                 trace = trace._replace(problem=trace.problem or problem)
         return trace
+
+    def _add_absent_temporary_file(self, trace: Trace, path: str, accesses: dict[str, Access]) -> None:
+        """Add an entry of `$TMPDIR` that was looked for in vain. An earlier command may make it in a later run."""
+        folder = self._places.temporary_folder + "/"
+        if accesses[path].first_state is None and path.startswith(folder):
+            entry = folder + path[len(folder) :].partition("/")[0]
+            if not (entry in accesses and accesses[entry].written) and stamp(entry) is None:
+                trace.files[entry] = None
+
+    def _changed_input(self, accesses: dict[str, Access]) -> str:
+        """Return a file of the repository that the process has read or looked for, and has then changed, or ""."""
+        places = self._places
+        for path, access in accesses.items():
+            if not access.written or access.overwritten_first or os.path.isdir(path):
+                continue
+            if places.is_in_repository(path) and places.is_input(path) and stamp(path) != access.first_state:
+                return shown(places.portable(path))
+        return ""
 
     def _lookups(self) -> list[tuple[str, str, list[str]]]:
         indexes: dict[int, dict[str, list[str]]] = {}
@@ -187,6 +207,9 @@ class Tracer:
             is_kept = portable.startswith(JOB_FOLDER) or (portable.startswith(REPOSITORY) and not access.only_appended)
             if is_kept and not is_start_up:
                 trace.outputs[path] = stamp(path)
+            return None
+        if is_start_up and access.written and access.first_state is None and os.path.isdir(path):
+            trace.files[path] = stamp(path)  # The record is checked after the next start-up has made it again.
             return None
         if (access.written or access.appended) and (access.first_state is None) != (stamp(path) is None):
             return f"it created or removed {shown(portable)}"

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import sys
 
+from .file_accesses import MAX_LINKS, PSEUDO_FOLDERS
 from .syscall_processes import PATH_MAX, Thread
 
 AT_FDCWD = -100 & 0xFFFFFFFF
 
 _ENCODING = sys.getfilesystemencoding()
 _DELETED = " (deleted)"
-_MAX_LINKS = 40  # The kernel gives up after this many, too.
-_PSEUDO_FOLDERS = ("/proc/", "/dev/", "/sys/")
 _STANDARD_STREAMS = {"stdin": "0", "stdout": "1", "stderr": "2"}
 
 
@@ -28,7 +27,7 @@ def absolute_path(thread: Thread, folder: int, spelled: bytes) -> str | None:
             raise OSError("its absolute path is too long to look at")
     if "//" in path or "/./" in path or path[-1] in "/.":
         path = _join(_split(path))
-    return _leave_pseudo_folders(thread, path) if path.startswith(_PSEUDO_FOLDERS) else path
+    return _leave_pseudo_folders(thread, path) if path.startswith(PSEUDO_FOLDERS) else path
 
 
 def descriptor_path(thread: Thread, descriptor: int) -> str | None:
@@ -57,8 +56,8 @@ def _join(names: list[str]) -> str:
 
 def _leave_pseudo_folders(thread: Thread, path: str) -> str | None:
     """Follow the ways that lead from /proc, /dev and /sys to ordinary files, such as /proc/self/cwd and /dev/fd/3."""
-    for _ in range(_MAX_LINKS):
-        if not path.startswith(_PSEUDO_FOLDERS):
+    for _ in range(MAX_LINKS):
+        if not path.startswith(PSEUDO_FOLDERS):
             break
         names = _in_terms_of_thread(thread, _split(path))
         length = _magic_link_length(names)
@@ -119,7 +118,7 @@ class Detours:
         done: list[str] = []
         pending = _split(path)[::-1]
         passed: list[str] = []
-        links_left = _MAX_LINKS
+        links_left = MAX_LINKS
         while pending and links_left:
             name = pending.pop()
             if name != "..":

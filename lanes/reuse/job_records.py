@@ -33,6 +33,7 @@ class _Report(msgspec.Struct):
     reasons: dict[str, str | None]  # Each test file maps to why it runs, or to None if its results are reused.
     unobserved_because: str
     interference: str
+    changed_input: str
     note: str
 
 
@@ -134,9 +135,17 @@ class JobRecords:
         if self._interference:
             self._conclude_unobserved_run(has_failed)
         elif interference := _find_interference(reports, has_failed):
-            self._interference = output.masker.clean(interference)
-            output.log.say(f"{interference}, which may have changed a result, so pytest now runs unobserved")
-            return True
+            changed_input = next((report.changed_input for report in reports if report.changed_input), None)
+            if not (has_failed and changed_input):
+                self._interference = output.masker.clean(interference)
+                output.log.say(f"{interference}, which may have changed a result, so pytest now runs unobserved")
+                return True
+            # A test that has failed and written its missing snapshot would pass a second time.
+            output.note(
+                f"{interference}, and pytest did not run again unobserved, because it had changed {changed_input}"
+            )
+            with suppress(OSError):
+                self._store.remember_unobserved(output.masker.clean(interference))
         self._add_notes(reports)
         write_reasons(self._ctx.paths.folder, [report.reasons for report in reports], output.masker)
         return False

@@ -4,6 +4,22 @@ import sys
 import venv
 from pathlib import Path
 
+# Signals interrupt this code's system calls. It then fails, and leaves the file with which a second run would pass.
+INTERRUPTED_AND_WRITING = """
+import os, signal
+def test_it():
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.0001)
+    for _ in range(20_000):
+        os.path.exists(".")
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    if not os.path.exists("golden.txt"):
+        open("golden.txt", "w").close()
+        assert False
+if __name__ == "__main__":
+    test_it()
+"""
+
 
 def notes(run, job="main/a"):
     return "\n".join(run.job(job)["notes"])

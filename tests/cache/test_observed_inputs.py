@@ -3,11 +3,13 @@
 import os
 import shutil
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from tests.cache.support import notes, rerun, warm
-from tests.support import Project, tool
+from tests.support import Project, tool, wait_until
 
 pytestmark = pytest.mark.usefixtures("observable")
 
@@ -400,6 +402,7 @@ def test_an_ignored_file_that_the_job_changes_and_has_not_made_stays_an_input(ba
         mode="chmod +x ignored/mode",
         fixture="grep sh ignored/fixture; echo >> ignored/fixture",
     )
+    bare.run(expect=0)  # The first change to a file's content may be somebody else's.
     warm(bare)
     for path in (bare / "ignored").iterdir():
         path.unlink()
@@ -411,6 +414,7 @@ def test_a_fixture_is_no_output_although_the_job_once_made_a_file_in_its_place(b
     scripts(bare, a="touch fixture; grep good fixture")
     bare.run(expect=1)
     bare.write("fixture", "good")
+    bare.run(expect=0)
     warm(bare)
     (bare / "fixture").unlink()
     assert misses(bare.run(expect=1)) == {"a": "fixture is gone"}
@@ -433,3 +437,51 @@ def test_changed_uses_a_stored_pass_and_stores_none(project):
     assert "not cached: with --changed" in notes(project.run("--changed", expect=0))
     assert rerun(project.run(expect=0)) == ["a"]
     assert rerun(project.run("--changed", expect=0)) == []
+
+
+def test_a_default_file_that_the_job_has_written_counts_once_it_is_edited(bare):
+    bare.write(".gitignore", "local.txt")
+    scripts(bare, a="if [ -e local.txt ]; then grep -q good local.txt; else echo good > local.txt; fi")
+    warm(bare)
+    bare.write("local.txt", "bad")
+    assert "local.txt changed" in notes(bare.run(expect=1))
+
+
+def test_an_output_that_the_job_looks_at_by_name_counts_in_a_folder_that_python_lists(bare):
+    bare.write(".gitignore", "app.bin\n*.log\n")
+    bare.write("check.py", "import json, os\nassert os.path.getsize('app.bin') + os.path.getsize('errors.log') < 9\n")
+    bare.write("errors.log", "")
+    build = "build: {jobs: {b: {run: echo small > app.bin, artifacts: [app.bin]}}}"
+    bare.write("lanes.yaml", f"lanes:\n  {build}\n  main: {{jobs: {{a: {{run: python check.py, cache: true}}}}}}\n")
+    bare.run("build", expect=0)
+    warm(bare, "main")
+    for name in ("app.bin", "errors.log"):
+        content = (bare / name).read_text()
+        bare.write(name, "much too large")
+        assert f"{name} changed" in notes(bare.run("main", expect=1))
+        bare.write(name, content)
+
+
+def test_an_edit_during_the_job_to_a_file_that_it_has_only_opened_for_writing_keeps_the_pass_out(bare):
+    bare.write(".gitignore", "data.db")
+    bare.write("data.db", "good\n")
+    scripts(bare, a="grep -q good <> data.db; touch ../read; until [ -e ../edited ]; do sleep 0.02; done")
+    running = bare.start("run")
+    wait_until((bare / "../read").exists)
+    bare.write("data.db", "bad\n")
+    bare.write("../edited", "")
+    assert "data.db" in notes(running.wait(0)).partition("not cached")[2]
+    bare.run(expect=1)
+
+
+def test_a_checkout_in_a_cache_folder_of_the_system_is_not_left_out(bare, bare_path):
+    if not os.access("/var/cache", os.W_OK):
+        pytest.skip("/var/cache is not writable")
+    bare.jobs("a: {run: 'for test in test-*; do sh $test; done', cache: true}")
+    bare.write("test-1", "exit 0")
+    with tempfile.TemporaryDirectory(dir="/var/cache") as folder:
+        shutil.copytree(bare.root, folder, dirs_exist_ok=True)
+        moved = Project(Path(folder))
+        warm(moved, env={"PATH": bare_path})
+        moved.write("test-2", "exit 1")
+        moved.run(env={"PATH": bare_path}, expect=1)

@@ -11,7 +11,7 @@ import pytest
 from lanes.cache.index_connections import blind_spots_beside_index
 from lanes.injected.file_accesses import Connection, Observation
 from lanes.injected.syscall_observer import SUPERVISOR_NAME
-from tests.cache.support import notes, rerun
+from tests.cache.support import INTERRUPTED_AND_WRITING, notes, rerun
 from tests.support import LANES, is_running, tool, wait_until
 
 pytestmark = pytest.mark.usefixtures("observable")
@@ -176,3 +176,9 @@ def test_only_an_installer_may_ask_only_a_remote_index(command, host, port, is_e
     assert blind_spots_beside_index(observation) == ["it used io_uring", *([] if is_excused else ["it connected"])]
     observation.add_connection(Connection("it connected", ["node"], host, port))
     assert "it connected" in blind_spots_beside_index(observation)
+
+
+def test_a_job_that_has_failed_and_added_a_file_does_not_run_again(bare):
+    bare.write("check.py", INTERRUPTED_AND_WRITING)
+    bare.jobs("a: {run: python check.py, cache: true}")
+    assert "because golden.txt changed" in notes(bare.run(expect=1))

@@ -22,15 +22,14 @@ def patchable():
     owners = (os, os.environ, random, random.Random, random._inst, tempfile, uuid, secrets)
     found = {(id(owner), name): id(value) for owner in owners for name, value in vars(owner).items()}
     found = {key: value for key, value in found.items() if key[1] not in ("tempdir", "_name_sequence")}
-    return found, type(os), hasattr(pytest.Config, "workerinput")
+    return found, type(os), type(random), hasattr(pytest.Config, "workerinput")
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config):
     global before, hazards
     before = patchable()
-    hazards = ForkHazards(early_config)
-    with hazards.ignoring():
-        os.pipe()
+    os.pipe()
+    hazards = ForkHazards(early_config, has_several_workers=True)
     return (yield)
 
 @pytest.hookimpl(tryfirst=True)
@@ -95,6 +94,8 @@ def ask(project):
         ("from uuid import uuid4\nname = uuid4()", "conftest.py:3 made a random value"),
         ("name = secrets.token_hex()", "made a random value"),
         ("port = random.randint(2000, 3000)", "made a random value"),
+        ("name = random.random()", "conftest.py:2 made a random value"),
+        ("from random import getrandbits\nname = getrandbits(32)", "made a random value"),
         ("generator = random.Random()", "made a random.Random without a seed"),
         ("from os import getpid\nname = getpid()", "used the process id"),
     ],
@@ -113,6 +114,7 @@ database = sqlite3.connect(":memory:")
 null, log = open(os.devnull), open("log", "a")
 logging.basicConfig(filename="other.log", filemode="w"); logging.warning("the logging module asks for the process id")
 generator = random.Random(1)
+from random import getrandbits
 settings = [value for name, value in os.environ.items() if name.startswith('APP_')]
 @pytest.mark.parametrize("value", [
     uuid.uuid4(),

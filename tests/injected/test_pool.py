@@ -183,6 +183,29 @@ SCENARIOS = {
         "    if n == 10: wait_for('rest')",
         job(),
     ),
+    "stop-with-lock": (
+        f"""{WAIT}
+import fcntl
+@pytest.fixture(scope="module")
+def locked():
+    with open("lock", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+@pytest.mark.parametrize("n", range(12))
+def test_it(n, request):
+    worker = os.environ["PYTEST_XDIST_WORKER"]
+    first_time(worker)
+    if worker == "gw0":
+        wait_for("gw1"); wait_for("gw2"); assert False
+    request.getfixturevalue("locked"); wait_for("stopped")
+""",
+        job("-x", workers=3, timeout="120s"),
+        {
+            "conftest.py": f"{HELPERS}\nimport time\n"
+            "def pytest_runtest_logreport(report):\n"
+            "    if report.failed: threading.Timer(1, first_time, ['stopped']).start()\nimport threading"
+        },
+    ),
     "always-crashes": (MANY + "os._exit(1)", job()),
     "retry": ("def test_once():\n    if first_time('once'): os._exit(1)\n" + passing("a", "b"), job(retries=1)),
     "all-items": (
@@ -350,6 +373,11 @@ def test_a_crashed_worker_is_replaced_and_its_test_fails(run, way):
     assert "last words" in cases["test_4_is_killed"].details
     assert "exit code 3" in cases["test_5_fails_first"].message
     assert "'left' == 'right'" in cases["test_5_fails_first"].details
+
+
+def test_a_stopped_worker_frees_the_lock_that_another_workers_test_waits_for(run):
+    assert summary(run, "stop-with-lock") == ("failed", {"passed": 2, "failed": 1})
+    assert "time limit" not in run.log("main/stop-with-lock")
 
 
 def test_workers_are_not_replaced_for_ever(run):

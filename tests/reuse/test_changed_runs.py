@@ -311,3 +311,41 @@ def test_reports_that_each_session_writes_anew_are_no_inputs(project, observer):
     make_suite(project, FILES | {"conftest.py": conftest}, observer, command="python -m pytest --junitxml=report.xml")
     record(project)
     record(project)
+
+
+@both_observers
+@pytest.mark.parametrize(("folder", "is_reused"), [("$TMPDIR/made", True), ("$(mktemp -u)", False)])
+def test_what_an_earlier_command_puts_into_the_temporary_folder_counts(project, observer, folder, is_reused):
+    files = {
+        "source/app.py": "def f():\n    return 1\n",
+        "tests/test_it.py": "import app\ndef test_it(): assert app.f()",
+    }
+    make_suite(project, files, observer, command=f"d={folder}; cp -r source $d; PYTHONPATH=$d python -m pytest")
+    changed(project)
+    assert (reasons(changed(project)) == {}) == is_reused
+    edit(project, "source/app.py", "1", "0")
+    changed(project, expect=1)
+
+
+@both_observers
+def test_a_temporary_file_that_was_absent_counts(project, observer):
+    test = "import os\ndef test_it(): assert not os.path.exists(os.environ['TMPDIR'] + '/made/errors')\n"
+    make_suite(project, {"tests/test_it.py": test, "make.sh": ""}, observer, command="sh make.sh; python -m pytest")
+    record(project)
+    project.write("make.sh", "mkdir $TMPDIR/made; touch $TMPDIR/made/errors")
+    changed(project, expect=1)
+
+
+@both_observers
+def test_tests_that_use_a_given_basetemp_are_reused(project, observer):
+    test = "def test_it(tmp_path): (tmp_path / 'a').mkdir()\n"
+    make_suite(project, {"tests/test_it.py": test}, observer, command="[python, -m, pytest, --basetemp=../base]")
+    record(project)
+
+
+@both_observers
+def test_a_folder_that_a_conftest_makes_does_not_prevent_reuse(project, observer):
+    make_suite(project, {"tests/conftest.py": "import os\nos.makedirs('logs', exist_ok=True)\n"}, observer)
+    changed(project)
+    (project / "logs").rmdir()
+    assert reasons(changed(project)) == {}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.cache.support import INTERRUPTED_AND_WRITING
 from tests.injected.every_python import every_python, find_python
 from tests.reuse.support import OBSERVERS, both_observers, changed, edit, make_suite, reasons, record
 from tests.support import tool
@@ -70,6 +71,26 @@ def test_uv_run(project, option):
     check_that_edits_are_followed(project, f"run: {tool('uv')} run {option} pytest")
 
 
+def test_an_environment_at_a_new_path_and_pytest_benchmark_do_not_prevent_reuse(project):
+    """`uv run --with` makes an environment for each run, and pytest-benchmark asks git about every file."""
+    for name, content in FILES.items():
+        project.write(name, content)
+    project.jobs(f"unit:\n  suite: pytest\n  run: {tool('uv')} run --with pytest-benchmark pytest $FLAGS\n")
+    project.write("tests/test_speed.py", "def test_speed(benchmark): benchmark.pedantic(int)\n")
+    project.write("README.md", "one")
+    project.commit()
+    changed(project)  # Once it has made `.venv`, uv links to the interpreter by another name.
+    record(project)
+    project.write("README.md", "two")
+    project.commit()
+    run = changed(project)
+    assert (reasons(run).keys() - {"test_speed.py"}, run.job("main/unit")["notes"]) == (set(), [])
+
+    changed(project, env={"FLAGS": "--benchmark-autosave"})
+    [saved] = (project / ".benchmarks").rglob("*.json")
+    assert project.git("rev-parse", "HEAD").strip() in saved.name
+
+
 def test_a_failure_that_observing_has_caused_is_run_again_unobserved_and_remembered(project):
     test = """
         import os, signal
@@ -89,3 +110,8 @@ def test_a_failure_that_observing_has_caused_is_run_again_unobserved_and_remembe
     run = changed(project)
     assert reasons(run) == {}
     assert "because a signal interrupted a system call" in run.job("main/unit")["notes"][0]
+
+
+def test_a_test_that_has_failed_and_written_its_input_does_not_run_again(project):
+    make_suite(project, {"tests/test_it.py": INTERRUPTED_AND_WRITING})
+    assert "because it had changed golden.txt" in "".join(changed(project, expect=1).job("main/unit")["notes"])
