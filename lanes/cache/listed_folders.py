@@ -32,19 +32,17 @@ class ListedFolders:
     def is_swept(self, folder: str) -> bool:
         """Return whether the job has listed a folder and then looked at its files one after the other, as pytest does.
 
-        That shows in the repository's files there, of which it has only looked at more than it has left alone. Python
-        lists a folder to import from it, and a job that then looks at one file has asked for that file by name.
+        That shows in the repository's files there, none of which it has left alone. Python lists a folder to import
+        from it, and a job that then looks at one more file has asked for that file by name.
         """
         if folder not in self._swept:
-            self._swept[folder] = self.is_listed(folder) and self._has_looked_at_most_files(folder)
+            self._swept[folder] = self.is_listed(folder) and self._has_used_all_files(folder)
         return self._swept[folder]
 
-    def _has_looked_at_most_files(self, folder: str) -> bool:
+    def _has_used_all_files(self, folder: str) -> bool:
         entries = self._uses.by_path[folder].first_entries or ()
-        paths = filter(self._is_in_repository, [f"{folder}/{name}" for name in entries if not name.startswith(".")])
-        uses = [self._uses.by_path.get(path) for path in paths]
-        only_looked_at = [use for use in uses if use and not (use.is_read or is_folder(use.state))]
-        return not uses or len(only_looked_at) > uses.count(None)
+        paths = [f"{folder}/{name}" for name in entries if not name.startswith(".")]
+        return all(path in self._uses.by_path for path in paths if self._is_in_repository(path))
 
     def counts(self, folder: str, entry: str) -> bool:
         """Return whether it can affect the job that `folder` has this entry."""

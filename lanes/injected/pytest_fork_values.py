@@ -221,7 +221,7 @@ class ValueWatch:
 
     def _note_random_function(self) -> None:
         if not self.is_random_seeded and self._random_lookup is None:
-            self._random_lookup = self._describe_for_project("made a random value", unless_parameter=True)
+            self._random_lookup = self._describe_for_project("may have made a random value", unless_parameter=True)
 
     def _note_for_project(self, action: str, unless_parameter: bool = False) -> None:
         self._finding = self._finding or self._describe_for_project(action, unless_parameter)

@@ -164,7 +164,7 @@ class Pool:
     def _start_unit(self, walk: FileWalk, reuse: Reuse) -> None:
         if self._worker:
             walk.keep_only(self._worker.orders.files or ())
-            reuse.unit_started()
+            reuse.unit_started(self._worker.orders.basetemp)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, None, None]:

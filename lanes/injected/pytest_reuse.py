@@ -187,9 +187,9 @@ class ResultReuse:
         for line in lines:
             terminal.write_line(line)
 
-    def unit_started(self) -> None:
-        if basetemp := getattr(getattr(self._config, "_tmp_path_factory", None), "_given_basetemp", None):
-            self._places.add({SCRATCH: [str(basetemp.parent)]})  # The controller has emptied this folder.
+    def unit_started(self, basetemp: str | None) -> None:
+        if basetemp:
+            self._places.add({SCRATCH: [os.path.dirname(basetemp)]})  # The controller has emptied this folder.
         if self._results:  # A fresh process has traced its own start-up, and goes on with that trace.
             self._tracer.begin_again()
 

@@ -66,8 +66,8 @@ class Reuse(Protocol):
         run, or that `files_found` did not return.
         """
 
-    def unit_started(self) -> None:
-        """Start to record in a unit's process, before that imports a test file."""
+    def unit_started(self, basetemp: str | None) -> None:
+        """Start to record in a unit's process, before that imports a test file. `basetemp` is its own folder."""
 
     def unit_ending(self) -> Any:
         """Return what the unit depends on, as JSON data. This is the last thing that the unit's process does."""

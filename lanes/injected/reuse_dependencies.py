@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -109,13 +109,16 @@ class DependencyReader:
         facts = [fact for fact in dependencies.facts if fact.kind != OUTPUT or self._read_state(fact) == fact.state]
         return dependencies._replace(facts=facts)
 
-    def first_change(self, dependencies: Dependencies) -> str | None:
-        """Return a clause that names one dependency that has changed, or None if all are as they were."""
+    def first_change(self, dependencies: Dependencies, just_made: Container[str] = ()) -> str | None:
+        """Return a clause that names one dependency that has changed, or None if all are as they were.
+
+        The portable paths in `just_made` count as absent, which they were until this run made them.
+        """
         for source in dependencies.sources:
             if change := self._change_in_source(source):
                 return change
         for fact in dependencies.facts:
-            state = self._current_state(fact)
+            state = ABSENT if fact.kind == FILE and fact.path in just_made else self._current_state(fact)
             if state != fact.state or (fact.kind == WHOLE_REPOSITORY and not state):
                 return _describe_change(fact, state)
         return None

@@ -53,12 +53,14 @@ class Places:
 
     def add(self, folders: Mapping[str, Sequence[str]]) -> None:
         """Add places, or further paths of a place. A path that has a name already keeps it."""
-        for name, paths in folders.items():
+        self._add_spellings({name: [*paths, *map(os.path.realpath, paths)] for name, paths in folders.items()})
+
+    def _add_spellings(self, spellings: Mapping[str, Sequence[str]]) -> None:
+        for name, paths in spellings.items():
             self._folder_of.setdefault(name, paths[0])
             for path in paths:
-                for spelling in (path, os.path.realpath(path)):
-                    if spelling != "/":
-                        self._name_of.setdefault(spelling, name)
+                if path != "/":
+                    self._name_of.setdefault(path, name)
         longest_first = sorted(self._name_of, key=len, reverse=True)
         self._folder = re.compile(f"({'|'.join(map(re.escape, longest_first))})(?![^/:;,\\s\"'])")
         self._start = re.compile(f"({'|'.join(map(re.escape, longest_first))})(?=/|$)").match
@@ -76,7 +78,8 @@ class Places:
         """
         names = [name.removesuffix("/") for name in listing(self.temporary_folder) or ()]
         prepared = [name for name in names if not name.startswith("pytest-of-")]
-        self.add({f"<temporary {name}>": [f"{self.temporary_folder}/{name}"] for name in prepared})
+        folders = (self.temporary_folder, os.path.realpath(self.temporary_folder))  # A link's target keeps its place.
+        self._add_spellings({f"<temporary {name}>": [f"{folder}/{name}" for folder in folders] for name in prepared})
 
     def portable(self, path: str) -> str:
         """Return the path with its place's name in front. A path outside all places stays as it is."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from os.path import isdir
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ class RecordedResults:
         self._call = call
         self._places = places
         self._start_up_trace = start_up
+        # These are the folders that the start-up has made.
+        self._new_folders = {places.portable(path) for path, seen in start_up.files.items() if not seen and isdir(path)}
         self._start_up: Dependencies | None = None
         self._start_up_changes: dict[int, str | None] = {}
         self._reason_without_record = _NO_RECORD
@@ -79,7 +82,7 @@ class RecordedResults:
             return self._record.unrecorded.get(file, self._reason_without_record)
         start_up = id(recorded.start_up)
         if start_up not in self._start_up_changes:
-            self._start_up_changes[start_up] = self._reader.first_change(recorded.start_up)
+            self._start_up_changes[start_up] = self._reader.first_change(recorded.start_up, self._new_folders)
         return self._start_up_changes[start_up] or self._reader.first_change(recorded.own)
 
     def inventory(self, file: str) -> FileInventory:

@@ -128,26 +128,31 @@ class Tracer:
         self._inherited = executed
         for path, access in accesses.items():
             if not self._places.is_input(path):
-                self._add_absent_temporary_file(trace, path, accesses)
+                self._add_temporary_path(trace, path, accesses)
             elif access.kinds == LOOK and path in option_paths:
                 trace.outputs[path] = access.first_state
             elif problem := self._add_access(trace, path, access, is_start_up):
                 trace = trace._replace(problem=trace.problem or problem)
         return trace
 
-    def _add_absent_temporary_file(self, trace: Trace, path: str, accesses: dict[str, Access]) -> None:
-        """Add an entry of `$TMPDIR` that was looked for in vain. An earlier command may make it in a later run."""
+    def _add_temporary_path(self, trace: Trace, path: str, accesses: dict[str, Access]) -> None:
+        """Add a listing of `$TMPDIR`, or a look for an absent entry. An earlier command may add one in a later run."""
         folder = self._places.temporary_folder + "/"
-        if accesses[path].first_state is None and path.startswith(folder):
+        access = accesses[path]
+        if f"{path}/" == folder and access.first_listing is not None:
+            trace.listings[path] = access.first_listing
+        elif access.first_state is None and path.startswith(folder):
             entry = folder + path[len(folder) :].partition("/")[0]
             if not (entry in accesses and accesses[entry].written) and stamp(entry) is None:
                 trace.files[entry] = None
 
     def _changed_input(self, accesses: dict[str, Access]) -> str:
-        """Return a file of the repository that the process has read or looked for, and has then changed, or ""."""
+        """Return a file of the repository that the process has read, looked for or listed, and then changed, or ""."""
         places = self._places
         for path, access in accesses.items():
-            if not access.written or access.overwritten_first or os.path.isdir(path):
+            folder = accesses.get(os.path.dirname(path))
+            was_used = not (access.overwritten_first or access.only_appended) or (folder and folder.listed)
+            if not (was_used and (access.written or access.appended)) or os.path.isdir(path):
                 continue
             if places.is_in_repository(path) and places.is_input(path) and stamp(path) != access.first_state:
                 return shown(places.portable(path))
@@ -159,7 +164,7 @@ class Tracer:
         for (folder, name), entries in self._imports.lookups.items():
             if id(entries) not in indexes:
                 indexes[id(entries)] = modules_by_name(entries)
-            if self._places.is_input(folder):
+            if self._places.is_input(folder) or folder == self._places.temporary_folder:
                 lookups.append((folder, name, indexes[id(entries)].get(name, [])))
         return lookups
 
@@ -209,7 +214,7 @@ class Tracer:
                 trace.outputs[path] = stamp(path)
             return None
         if is_start_up and access.written and access.first_state is None and os.path.isdir(path):
-            trace.files[path] = stamp(path)  # The record is checked after the next start-up has made it again.
+            trace.files[path] = None  # The next start-up's own trace shows whether the folder was absent again.
             return None
         if (access.written or access.appended) and (access.first_state is None) != (stamp(path) is None):
             return f"it created or removed {shown(portable)}"

@@ -119,10 +119,11 @@ class JobRecords:
         ctx = self._ctx
         plan = ctx.run.plan
         excluded = result_folders(ctx.paths, ctx.run.id, plan.settings.publish)
-        is_in_checkout = ctx.job.definition.workspace_kind == "checkout" and not ctx.job.definition.container
+        job = ctx.job.definition
+        is_in_checkout = job.workspace_kind == "checkout" and not job.container
         copied_at = None if is_in_checkout else ctx.output.result.started
         with ctx.cancellation.interruptible(None):
-            return read_repository(ctx.paths, ctx.job.definition.inputs, plan.declared_outputs, excluded, copied_at)
+            return read_repository(ctx.paths, job.inputs, (*job.artifacts.paths, *job.junit), excluded, copied_at)
 
     def was_disturbed(self, supervisor: Supervisor, folder: Path, has_failed: bool) -> bool:
         reports = []

@@ -29,7 +29,7 @@ def read_repository(
 ) -> dict[str, FileState] | None:
     """Return the state of each file that a test may use unseen, or None if some cannot be read.
 
-    Those are the repository's files, the job's `inputs`, and the files in $LANES_NEEDS. Declared outputs are left out.
+    Those are the repository's files, the job's `inputs`, and the files in $LANES_NEEDS. The job's outputs are left out.
     Ignored data may be huge, so its size and times stand in for its content.
 
     `copied_at` is the time from which a job's copy of the repository was made. If a file has changed since then, the

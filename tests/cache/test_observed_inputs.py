@@ -449,8 +449,11 @@ def test_a_default_file_that_the_job_has_written_counts_once_it_is_edited(bare):
 
 def test_an_output_that_the_job_looks_at_by_name_counts_in_a_folder_that_python_lists(bare):
     bare.write(".gitignore", "app.bin\n*.log\n")
-    bare.write("check.py", "import json, os\nassert os.path.getsize('app.bin') + os.path.getsize('errors.log') < 9\n")
-    bare.write("errors.log", "")
+    bare.write(
+        "check.py", "import json, os, one, two\nassert os.path.getsize('app.bin') + os.path.getsize('errors.log') < 9\n"
+    )
+    for name in ("errors.log", "one.py", "two.py"):
+        bare.write(name, "")
     build = "build: {jobs: {b: {run: echo small > app.bin, artifacts: [app.bin]}}}"
     bare.write("lanes.yaml", f"lanes:\n  {build}\n  main: {{jobs: {{a: {{run: python check.py, cache: true}}}}}}\n")
     bare.run("build", expect=0)

@@ -94,7 +94,7 @@ def ask(project):
         ("from uuid import uuid4\nname = uuid4()", "conftest.py:3 made a random value"),
         ("name = secrets.token_hex()", "made a random value"),
         ("port = random.randint(2000, 3000)", "made a random value"),
-        ("name = random.random()", "conftest.py:2 made a random value"),
+        ("name = random.random()", "conftest.py:2 may have made a random value"),
         ("from random import getrandbits\nname = getrandbits(32)", "made a random value"),
         ("generator = random.Random()", "made a random.Random without a seed"),
         ("from os import getpid\nname = getpid()", "used the process id"),

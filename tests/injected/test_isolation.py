@@ -35,7 +35,7 @@ class Reuse:
                 stream.write("finished", id=test, status="passed", reused=True)
         return reused
 
-    def unit_started(self):
+    def unit_started(self, basetemp):
         self.before = set(sys.modules)
 
     def unit_ending(self):

@@ -349,3 +349,43 @@ def test_a_folder_that_a_conftest_makes_does_not_prevent_reuse(project, observer
     changed(project)
     (project / "logs").rmdir()
     assert reasons(changed(project)) == {}
+    assert reasons(changed(project))["test_other.py"] == "logs is new"
+
+
+@pytest.mark.parametrize(
+    ("prepare", "check"),
+    [
+        ("cp cases/* $TMPDIR;", "not glob.glob(os.environ['TMPDIR'] + '/bad*')"),
+        ("cp cases/* $TMPDIR; PYTHONPATH=$TMPDIR", "not find_spec('bad')"),
+    ],
+)
+def test_a_new_file_in_the_temporary_folder_itself_counts(project, prepare, check):
+    test = f"import glob, os\nfrom importlib.util import find_spec\ndef test_it(): assert {check}\n"
+    make_suite(project, {"tests/test_it.py": test, "cases/good.py": ""}, command=f"{prepare} python -m pytest")
+    changed(project)
+    project.write("cases/bad.py", "")
+    changed(project, expect=1)
+
+
+def test_a_basetemp_that_a_conftest_sets_among_the_tests_hides_none_of_them(project):
+    conftest = """
+        import pytest, uuid
+        FRESH_WORKERS = uuid.uuid4()
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_configure(config): config.option.basetemp = "tests/tmp"
+    """
+    make_suite(project, {"conftest.py": conftest, "tests/test_it.py": "def test_it(): assert 1 == 1\n"})
+    changed(project)
+    changed(project)
+    edit(project, "tests/test_it.py", "1 == 1", "1 == 22")
+    changed(project, expect=1)
+
+
+def test_another_jobs_output_that_a_child_process_reads_unobserved_counts(project):
+    test = "import os\ndef test_it(): assert os.system('grep -q good app.bin') == 0\n"
+    make_suite(project, {"tests/test_it.py": test, "app.bin": "good"}, "python-calls")
+    with (project / "lanes.yaml").open("a") as config:
+        config.write("\n  build: {jobs: {app: {run: make, artifacts: [app.bin]}}}\n")
+    record(project)
+    edit(project, "app.bin", "good", "evil")
+    changed(project, expect=1)

@@ -112,6 +112,7 @@ def test_a_failure_that_observing_has_caused_is_run_again_unobserved_and_remembe
     assert "because a signal interrupted a system call" in run.job("main/unit")["notes"][0]
 
 
-def test_a_test_that_has_failed_and_written_its_input_does_not_run_again(project):
-    make_suite(project, {"tests/test_it.py": INTERRUPTED_AND_WRITING})
+@pytest.mark.parametrize("search", ['os.path.exists("golden.txt")', '"golden.txt" in os.listdir()'])
+def test_a_test_that_has_failed_and_written_its_input_does_not_run_again(project, search):
+    make_suite(project, {"tests/test_it.py": INTERRUPTED_AND_WRITING.replace('os.path.exists("golden.txt")', search)})
     assert "because it had changed golden.txt" in "".join(changed(project, expect=1).job("main/unit")["notes"])
