@@ -5,7 +5,7 @@ Otherwise it runs the job, and stores the result if that is a pass without a ret
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
@@ -213,8 +213,11 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             return self.run_job()
         return self.observed.run(before.scope, self.run_job, partial(self._obstacle_to_second_run, before))
 
-    def _obstacle_to_second_run(self, before: Dependencies) -> str | None:
-        """Return why the job must not run again, or None. A formatter, say, would pass on what it has written."""
+    def _obstacle_to_second_run(self, before: Dependencies, written: Container[str]) -> str | None:
+        """Return why the job must not run again, or None. A formatter, say, would pass on what it has rewritten.
+
+        Other jobs add files too, so a new one counts only if its real path is among those that the job has `written`.
+        """
         try:
             with self.cancellation.interruptible(None):
                 now = self._read_dependencies().snapshot.digests()
@@ -222,7 +225,11 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             return str(error)
         except Stopped:
             return "the run was stopped"
-        changed = sorted({name for name, _ in before.snapshot.digests().items() ^ now.items()})
+        earlier = before.snapshot.digests()
+        changed = [name for name, digest in earlier.items() if now.get(name) != digest]
+        changed += [
+            name for name in now if name not in earlier and os.path.realpath(before.scope.root / name) in written
+        ]
         return f"{list_briefly(changed)} changed" if changed else None
 
     def _store_if_clean_pass(

@@ -66,7 +66,10 @@ class ObservedJob:
         return FileRoles(dependencies, self._memory, self._list_lanes_folders())
 
     def run(
-        self, scope: JobScope, run_job: Callable[[], JobResult], obstacle_to_second_run: Callable[[], str | None]
+        self,
+        scope: JobScope,
+        run_job: Callable[[], JobResult],
+        obstacle_to_second_run: Callable[[set[str]], str | None],
     ) -> JobResult:
         """Run the job, observed if that seems harmless. If it turns out not to be, run the job again, unobserved."""
         if scope.definition.trust_inputs or is_on(os.environ.get(NO_OBSERVER)):
@@ -94,8 +97,10 @@ class ObservedJob:
         interference = _find_interference(result, self._observation.interference, observer.ended_daemons, is_delayed)
         if interference is None:
             return result
+        accesses = self._observation.accesses
+        written = {os.path.realpath(path) for path, access in accesses.items() if access.written or access.appended}
         self._observation = None
-        if obstacle := obstacle_to_second_run():
+        if obstacle := obstacle_to_second_run(written):
             self._stop_observing(scope, interference)
             reason = f"{interference.clause}, and it cannot run again unobserved, because {obstacle}"
             if interference.spoils_pass and result.outcome in PASSING:

@@ -182,3 +182,14 @@ def test_a_job_that_has_failed_and_added_a_file_does_not_run_again(bare):
     bare.write("check.py", INTERRUPTED_AND_WRITING)
     bare.jobs("a: {run: python check.py, cache: true}")
     assert "because golden.txt changed" in notes(bare.run(expect=1))
+
+
+def test_a_file_that_another_job_has_added_does_not_prevent_the_second_run(bare):
+    bare.write("check.py", INTERRUPTED_AND_WRITING.replace("golden.txt", "../golden.txt"))
+    bare.jobs(
+        """
+        a: {run: 'touch ../began; until [ -e added ]; do sleep 0.02; done; python check.py', cache: true}
+        b: {run: 'until [ -e ../began ]; do sleep 0.02; done; touch added'}
+        """
+    )
+    assert "it ran twice" in notes(bare.run("-j", 2, expect=0))
