@@ -70,7 +70,7 @@ def folder():
         package = path / "lanes_injected"
         package.mkdir()
         source = Path(injected.__file__).parent
-        for module in [*source.glob("syscall_*.py"), source / "file_accesses.py"]:
+        for module in [*source.glob("syscall_*.py"), source / "file_accesses.py", source / "python_calls.py"]:
             (package / module.name).write_text(f'{module.read_text()}__file__ = "<lanes>/{module.name}"\n')
         yield path
 
