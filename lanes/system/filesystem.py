@@ -65,7 +65,7 @@ def atomic_write(path: Path, sole_writer: bool = False) -> Iterator[BinaryIO]:
 def remove_drafts(folder: Path) -> None:
     """Remove the temporary files that `atomic_write` left in the folder when its process was killed."""
     for draft in folder.glob(".*.[0-9]*.part"):
-        draft.unlink()
+        draft.unlink(missing_ok=True)
 
 
 def try_lock(path: Path) -> int | None:

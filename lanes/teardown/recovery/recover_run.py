@@ -48,6 +48,7 @@ def recover(folder: Path, is_late: bool = False) -> RecoveryContext | None:
         _tear_down_whole_run(run, started_jobs)
         with run.reporting_failure(result.notes):
             remove_tree(Path(journal_state.opened.spares))
+            remove_drafts(run.root / ".lanes")  # Only the jobs' durations are written there, and a run can lose those.
         _write_and_publish_reports(run, result)
     record_contents(folder, (job.dir for job in result.jobs), without=foreign, doubtful=doubtful)
     if run.all_checked and not journal_state.resources and is_reported(folder):

@@ -131,6 +131,13 @@ def test_the_out_folder_of_a_killed_run_is_replaced_only_after_its_teardown_and_
     assert not list((project / "out").rglob("main-busy/output.log"))
 
 
+def test_durations_that_a_killed_run_has_half_written_are_removed(project, start):
+    start("dead").kill(guardian=True)
+    draft = project.write(".lanes/.job-times.json.4242.part", "{")
+    project.lanes("teardown", expect=0, env=ENV)
+    assert not draft.exists()
+
+
 def test_a_live_run_is_never_touched(project, start):
     dead = start("dead").kill(guardian=True)
     live = start("live")
