@@ -1,6 +1,7 @@
 """Times a cache hit over 10,000 files beside go-task's checksum method. Both times include start-up.
 
-Lanes' cache key also covers the Python environment that runs the benchmarks, which go-task's does not.
+Lanes' cache key also covers the Python environment that runs the benchmarks, which go-task's does not. The job
+with `cache: true` runs unobserved, or else its key would not cover the whole repository.
 """
 
 import random
@@ -24,9 +25,9 @@ def rows(folder: Path) -> Iterator[Row]:
     usual, large = _project(folder / "usual", FILES), _project(folder / "large", 10 * FILES)
     listed, whole, theirs, more = time_in_turns(
         command([LANES, "run", "listed"], usual),
-        command([LANES, "run", "whole"], usual),
+        command([LANES, "run", "whole"], usual, LANES_NO_OBSERVER="1"),
         command([BIN / "task", "build"], usual),
-        command([LANES, "run", "whole"], large),
+        command([LANES, "run", "whole"], large, LANES_NO_OBSERVER="1"),
         rounds=15,
     )
     if [(root / "ran").read_text().split() for root in (usual, large)] != [["listed", "whole", "task"], ["whole"]]:
