@@ -176,7 +176,8 @@ class Run:
     def _close(self) -> None:
         """Record the folder's contents and the jobs' durations, and delete the journal unless recovery needs it."""
         run_dir.record_contents(self.folder, [job.dir for job in self.result.jobs])
-        if not self._private:  # This comes first, so that a recovery follows a kill that leaves half of the file.
+        # Write the durations while the journal exists. After a kill, recovery then removes the half-written file.
+        if not self._private:
             duration_history.record_times(self._settings.state, self.result.jobs)
         if not self._needs_recovery():
             (self.folder / run_dir.JOURNAL).unlink(missing_ok=True)

@@ -78,3 +78,9 @@ def is_python_environment(folder: str) -> bool:
     marks = ("pyvenv.cfg", "conda-meta")
     has_mark = any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
     return has_mark and os.path.lexists(os.path.join(folder, "bin/python"))
+
+
+def holds_users_files(folder: str) -> bool:
+    """Return whether a folder may hold users' files, unlike `.git`, a tool's cache or installed packages."""
+    name = os.path.basename(folder)
+    return not (name in (".git", "node_modules") or is_tool_cache_folder(name) or is_python_environment(folder))

@@ -22,22 +22,22 @@ class ListedFolders:
         self._uses = uses
         self._roles = roles
         self._endings: dict[str, list[str]] = {}
-        self._swept: dict[str, bool] = {}
+        self._visited: dict[str, bool] = {}
 
     def is_listed(self, folder: str) -> bool:
         """Return whether the job has listed the folder with this real path."""
         use = self._uses.by_path.get(folder)
         return use is not None and use.is_listed
 
-    def is_swept(self, folder: str) -> bool:
+    def has_visited_every_file(self, folder: str) -> bool:
         """Return whether the job has listed a folder and then looked at its files one after the other, as pytest does.
 
-        That shows in the repository's files there, none of which it has left alone. Python lists a folder to import
-        from it, and a job that then looks at one more file has asked for that file by name.
+        The sign is that it has used every file of the repository in that folder, except hidden ones. A listing alone is
+        not enough: Python lists a folder to import from it, and the job may then ask for one file by name.
         """
-        if folder not in self._swept:
-            self._swept[folder] = self.is_listed(folder) and self._has_used_all_files(folder)
-        return self._swept[folder]
+        if folder not in self._visited:
+            self._visited[folder] = self.is_listed(folder) and self._has_used_all_files(folder)
+        return self._visited[folder]
 
     def _has_used_all_files(self, folder: str) -> bool:
         entries = self._uses.by_path[folder].first_entries or ()

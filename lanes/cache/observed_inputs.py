@@ -247,7 +247,7 @@ class ObservedInputs:
         if use.is_read or use.is_listed or self._roles.is_in_repository(name) or not is_within(path, self._roles.top):
             return False
         folder, _, entry = path.rpartition("/")
-        if self._uses.is_updated_in_place(use) or not (self._folders.is_swept(folder) and use.state):
+        if self._uses.is_updated_in_place(use) or not (self._folders.has_visited_every_file(folder) and use.state):
             return False
         if self._is_incremental and not is_folder(use.state) and self._roles.is_output(name):
             return False

@@ -150,9 +150,11 @@ class Tracer:
         """Return a file of the repository that the process has read, looked for or listed, and then changed, or ""."""
         places = self._places
         for path, access in accesses.items():
+            if not (access.written or access.appended):
+                continue
             folder = accesses.get(os.path.dirname(path))
             was_used = not (access.overwritten_first or access.only_appended) or (folder and folder.listed)
-            if not (was_used and (access.written or access.appended)) or os.path.isdir(path):
+            if not was_used or os.path.isdir(path):
                 continue
             if places.is_in_repository(path) and places.is_input(path) and stamp(path) != access.first_state:
                 return shown(places.portable(path))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from lanes.cache.cache_key import Uncacheable
 from lanes.cache.digests import Digests, FileState
-from lanes.cache.file_kinds import is_python_environment, is_source, is_tool_cache_file, is_tool_cache_folder
+from lanes.cache.file_kinds import holds_users_files, is_source, is_tool_cache_file
 from lanes.cache.output_files import match_outputs
 from lanes.cache.pass_store import store_in
 from lanes.cache.source_tree import SourceTree, project_top
@@ -78,13 +78,8 @@ def _ignored_data(tree: SourceTree, excluded_folders: Collection[str]) -> Iterat
             yield name, status
         elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in seen_folders:
             seen_folders.add((status.st_dev, status.st_ino))
-            if path not in excluded_folders and _may_hold_data(path):
+            if path not in excluded_folders and holds_users_files(path):
                 names += [f"{name}/{entry.removesuffix('/')}" for entry in listing(path) or ()]
-
-
-def _may_hold_data(folder: str) -> bool:
-    name = os.path.basename(folder)
-    return not (name in (".git", "node_modules") or is_tool_cache_folder(name) or is_python_environment(folder))
 
 
 def digest_of_repository(states: dict[str, FileState] | None) -> str:

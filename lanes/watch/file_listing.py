@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lanes.cache.cache_key import Uncacheable
-from lanes.cache.file_kinds import is_python_environment, is_script, is_source, is_tool_cache_file, is_tool_cache_folder
+from lanes.cache.file_kinds import holds_users_files, is_script, is_source, is_tool_cache_file
 from lanes.cache.source_tree import SourceTree
 
 # Emacs, Vim, JetBrains IDEs and Kate write these beside the file that is being edited.
 _EDITOR_FILE = re.compile(r"(.*/)?(#[^/]*#|4913)|.*(~|___jb_(tmp|old)___|\.kate-swp)", re.DOTALL)
-_UNWATCHED_FOLDERS = (".git", "node_modules")
 
 
 class WatchedPaths(NamedTuple):
@@ -75,16 +74,10 @@ def _search(
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 subfolder = f"{folder}{entry.name}/"
-                if subfolder not in listed_folders and entry.path not in excluded_folders and _is_watched(entry):
+                is_new = subfolder not in listed_folders and entry.path not in excluded_folders
+                if is_new and holds_users_files(entry.path):
                     pending.append(subfolder)
     return folders, files
-
-
-def _is_watched(folder: os.DirEntry[str]) -> bool:
-    """Return whether users edit the folder's files, which they do not in tool caches and installed packages."""
-    if folder.name in _UNWATCHED_FOLDERS or is_tool_cache_folder(folder.name):
-        return False
-    return not is_python_environment(folder.path)
 
 
 def _without_scratch_files(names: Iterable[str]) -> set[str]:
