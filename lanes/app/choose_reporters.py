@@ -43,10 +43,11 @@ def choose_reporters(
 
 def main_reporter_name(request: Request, environ: Mapping[str, str]) -> str:
     """Return the name of the reporter that `--ci` asks for, or else the one that suits the environment."""
-    if request.github_check:
+    if request.github_check or request.github_comment:
         if request.ci not in ("auto", "github"):
+            flag = "--github-check" if request.github_check else "--github-comment"
             raise UsageError(
-                f"--github-check is part of the GitHub report, so it cannot go with --ci {request.ci}. Remove one."
+                f"{flag} is part of the GitHub report, so it cannot go with --ci {request.ci}. Remove one."
             )
         return "github"
     if request.ci == "none":

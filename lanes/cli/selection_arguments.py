@@ -74,6 +74,7 @@ def add_shared_flags(parser: argparse.ArgumentParser) -> None:
         help="the CI server to report to (default: auto, which detects it)",
     )
     add("--github-check", action="store_true", help="create a GitHub check run")
+    add("--github-comment", action="store_true", help="keep the summary in a comment on the pull request")
     add("--reporter", action="append", default=[], metavar="NAME", help="also report through this plugin")
 
 
@@ -125,6 +126,7 @@ def request_from(args: argparse.Namespace) -> Request:
         out=args.out,
         ci=args.ci,
         github_check=args.github_check,
+        github_comment=args.github_comment,
         reporters=requested_reporters(args),
         bisect=args.bisect,
         for_merge=args.for_merge,

@@ -51,7 +51,7 @@ def inherited_environment(plan: Plan, environ: Mapping[str, str]) -> dict[str, s
     """Return the variables of the `lanes` process that jobs may inherit. Declared secrets are not among them."""
     # TEAMCITY_VERSION makes test runners print service messages, which would report each test twice.
     withheld = {*plan.secret_names, "TEAMCITY_VERSION"}
-    if plan.request.github_check:
+    if plan.request.github_check or plan.request.github_comment:
         withheld.add("GITHUB_TOKEN")
     inherited = {"CI": "true"} if plan.on_ci else {}
     for name, value in environ.items():

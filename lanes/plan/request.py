@@ -29,6 +29,7 @@ class Request(Struct, frozen=True, kw_only=True):
     out: Path | None = None
     ci: str = "auto"
     github_check: bool = False
+    github_comment: bool = False
     reporters: tuple[str, ...] = ()  # The names given to --reporter.
     bisect: str | None = None
     for_merge: bool = False

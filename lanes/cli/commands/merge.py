@@ -53,6 +53,7 @@ def execute(args: argparse.Namespace) -> int:
         slots=args.slots,
         ci=args.ci,
         github_check=args.github_check,
+        github_comment=args.github_comment,
         reporters=(*configured_reporters(Path.cwd()), *requested_reporters(args)),
     )
     lanes_on_any_system = [(lane, "") for lane in args.lane]
