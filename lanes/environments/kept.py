@@ -11,6 +11,8 @@ from lanes.environments.layers import Layer, Manifest, read_manifest, restore
 from lanes.environments.store import write_record
 from lanes.system.filesystem import remove_tree
 
+_LAYERS = ".layers"  # This folder, beside an environment, holds the records and layers of that environment.
+
 
 class KeptEnvironment:
     """A virtual environment, with the layers of the installations that were made in it.
@@ -22,7 +24,7 @@ class KeptEnvironment:
         self.venv = venv
         self.log = log
         self.note = note
-        self._state = venv.parent / ".layers" / venv.name
+        self._state = venv.parent / _LAYERS / venv.name
         self._manifest_path = self._state / "manifest"
 
     def reset(self, key: dict[str, str], create: Callable[[], object], fresh: bool) -> None:
@@ -100,6 +102,18 @@ def describe_key_change(old: dict[str, str], new: dict[str, str]) -> str | None:
     """Return a phrase for how two keys differ, such as "the interpreter changed", or None if they are equal."""
     changed = [name for name in old | new if old.get(name) != new.get(name)]
     return f"{text.list_briefly(changed)} changed" if changed else None
+
+
+def kept_paths(entry: Path) -> list[Path]:
+    """Return the folders of the environments that Lanes keeps in an entry of the store, and those of their layers.
+
+    The environments that Nox manages by itself are not among them.
+    """
+    paths = []
+    for folder in (entry, *entry.glob(".worker-*")):
+        for state in folder.glob(f"{_LAYERS}/*/"):
+            paths += [state, folder / state.name]
+    return paths
 
 
 def find_environment(project: Path, job_folder: str) -> Path | None:

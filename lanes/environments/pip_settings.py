@@ -56,7 +56,7 @@ def environment_for_uv(env: Mapping[str, str], venv: Path | None) -> dict[str, s
     """
     if venv and b"include-system-site-packages = true" in (venv / "pyvenv.cfg").read_bytes():
         raise NeedsPip("the system's packages, which uv does not see")
-    settings = _read_settings(env, venv)
+    settings = read_settings(env, venv)
     passed_on: tuple[str, ...] = _UV_OWN_VARIABLES
     if settings.keys().isdisjoint({"index-url", "extra-index-url", "no-index"}):
         passed_on += _UV_INDEX_VARIABLES
@@ -95,7 +95,7 @@ def with_settings(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[s
     return translated
 
 
-def _read_settings(env: Mapping[str, str], venv: Path | None) -> dict[str, str]:
+def read_settings(env: Mapping[str, str], venv: Path | None) -> dict[str, str]:
     """Return the settings of `pip install` that have a value, by the name of their option."""
     parser = configparser.RawConfigParser(strict=False)
     parser.optionxform = _option_name  # type: ignore[method-assign,assignment]

@@ -41,6 +41,14 @@ def store_folder(project: Path, folder: str) -> Path:
     return project / folder
 
 
+def ignore_in_git(project: Path) -> None:
+    """Make git ignore a `.nox` that was restored from an archive, if there is one."""
+    store = project / STORE
+    if store.is_dir():
+        _mark_as_cache(store.parent)
+        _mark_as_cache(store)
+
+
 def _mark_as_cache(folder: Path) -> None:
     (folder / "CACHEDIR.TAG").write_text(_CACHE_TAG)
     (folder / ".gitignore").write_text("*\n")

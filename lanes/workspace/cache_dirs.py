@@ -103,6 +103,13 @@ class JobCaches:
             if target.is_dir() and not target.is_symlink():
                 _move(target, content)
 
+    def stored_paths(self) -> list[Path]:
+        """Return the files and folders that hold the job's present caches between runs. Some may not exist."""
+        if not self._paths:
+            return []
+        names = [*map(_unique_folder_name, self._paths), "patched", "worked-in"]
+        return [self._folder / name for name in names]
+
     def _content(self, path: str) -> Path:
         """Return the folder that holds a cache's files, and create it if this is the cache's first use."""
         folder = self._folder / _unique_folder_name(path)

@@ -1,4 +1,7 @@
-"""List or clear what jobs keep from run to run: cache folders and volumes, Python environments and wheels."""
+"""List or clear what jobs keep from run to run: cache folders and volumes, Python environments and wheels.
+
+On CI, `restore DIR` and `save DIR` carry those, and cached results too, in a folder that the server caches.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +15,12 @@ import msgspec
 
 from lanes import text
 from lanes.config.load import Project, load
+from lanes.config.locate import find_root
 from lanes.environments import pruning
 from lanes.errors import LanesError, UsageError, suggest
 from lanes.preflight.machine_requirements import format_size
 from lanes.report.sanitize import one_line
+from lanes.secrets.masker import Masker
 from lanes.workspace import cache_dirs
 
 if TYPE_CHECKING:
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 EXAMPLE = """
 lanes caches
 lanes caches clear compat/click
+lanes caches restore /tmp/lanes-cache
+lanes caches save /tmp/lanes-cache --run .lanes/latest
 """
 
 _NO_JOB = "(shared)"
@@ -33,15 +40,58 @@ _NO_JOB = "(shared)"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "action", nargs="?", choices=("list", "clear"), default="list", help="what to do (default: list)"
+        "action",
+        nargs="?",
+        choices=("list", "clear", "restore", "save"),
+        default="list",
+        help="what to do (default: list)",
     )
     parser.add_argument(
-        "targets", nargs="*", metavar="LANE[/JOB]", help="use only the caches of these lanes, jobs or matrix cells"
+        "targets",
+        nargs="*",
+        metavar="LANE[/JOB] | DIR",
+        help="the lanes, jobs or matrix cells to list or clear, or the folder to restore from or save to",
     )
     parser.add_argument("--json", action="store_true", help="print the list as JSON")
+    parser.add_argument("--run", type=Path, metavar="RUN_FOLDER", help="with save: the run that has just ended")
+    parser.add_argument(
+        "--private", action="store_true", help="with save: keep only durations, as the machine's setup had secrets"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Carry out the action."""
+    if args.action != "save" and (args.run or args.private):
+        raise UsageError("--run and --private belong to `lanes caches save`.")
+    if args.action in ("restore", "save"):
+        _restore_or_save(args)
+    else:
+        _list_or_clear(args)
+    return 0
+
+
+def _restore_or_save(args: argparse.Namespace) -> None:
+    if len(args.targets) != 1 or not args.targets[0] or args.json:
+        raise UsageError(f"`lanes caches {args.action}` takes one folder, and no --json.")
+    project = find_root(Path.cwd())
+    folder = Path(args.targets[0])
+    if args.action == "restore":
+        from lanes.carry.restore import restore
+
+        restore(project, folder, _say)
+    elif args.run:
+        from lanes.carry.save import save
+
+        save(project, folder, args.run, args.private, _say)
+    else:
+        raise UsageError("`lanes caches save` needs --run, with the folder of the run that has just ended.")
+
+
+def _say(sentence: str) -> None:
+    print(one_line(Masker.for_process().mask_text(sentence)))
+
+
+def _list_or_clear(args: argparse.Namespace) -> None:
     """List or clear the selected caches. If one cannot be cleared, clear the others and then fail."""
     project = load(Path.cwd())
     problems: list[str] = []
@@ -65,7 +115,6 @@ def execute(args: argparse.Namespace) -> int:
         print(f"{total} cleared" if args.action == "clear" else total)
     if problems:
         raise LanesError("\n".join(problems))
-    return 0
 
 
 def _find_caches(project: Project, problems: list[str]) -> dict[Cache, Callable[[], None]]:

@@ -1,0 +1,131 @@
+"""Reads and writes the folder that the CI server caches. docs/reference/ci-cache.md describes its format."""
+
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+
+from lanes.carry.state_paths import is_behind_link
+from lanes.errors import UsageError
+from lanes.system.filesystem import atomic_write, remove_tree
+from lanes.system.git import ANY_OWNER, git
+from lanes.system.working_tree import find_git_top
+
+FORMAT = 1
+
+# These are the names of the archives.
+RESULTS = "results"
+ENVIRONMENTS = "environments"
+BUILT_PACKAGES = "built-packages"
+
+_MANIFEST = "lanes-cache.json"
+_DOWNLOADS = "downloads"
+
+
+class UnusableCache(Exception):
+    """The cache folder, or a part of it, must not be restored. The message is a clause that says why."""
+
+
+class _Versioned(msgspec.Struct):
+    """The one field of the manifest that every version of Lanes can read."""
+
+    format: int
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """Describes what a cache folder holds. It is written last, so a folder without one is incomplete."""
+
+    format: int = FORMAT
+    platform: str
+    project: str  # Environments work only at the path at which they were made.
+    saved: float  # This and the other times are in Unix time.
+    downloads_since: float  # The downloads were last started afresh at this time.
+    archives: dict[str, str] = {}  # The SHA-256 of each archive, by its name.
+    tox_environments: dict[
+        str, tuple[float, str]
+    ] = {}  # Each path maps to when it was made, and a digest of its config.
+    job_seconds: dict[str, float] = {}
+
+
+def this_platform() -> str:
+    """Return the operating system and the processor type."""
+    return f"{sys.platform} {os.uname().machine}"
+
+
+class CacheFolder:
+    """The folder at `path`, which need not exist, for the project in the real folder `project`.
+
+    Lanes deletes what the folder holds. So `UsageError` is raised if it holds the project, the home or Lanes itself.
+    """
+
+    def __init__(self, path: Path, project: Path) -> None:
+        self._top = find_git_top(project) or project
+        path = Path(os.path.abspath(path))
+        if path.is_relative_to(self._top) and is_behind_link(self._top, path):
+            # A pull request can commit a link that leads anywhere on the machine.
+            if not path.is_symlink() or is_behind_link(self._top, path.parent):
+                raise UsageError(f"{path} lies behind a link in the checkout. Remove the link, or name another folder.")
+            path.unlink()
+        self.path = path.resolve()
+        self.downloads = self.path / _DOWNLOADS
+        for folder in (project, project / ".lanes", Path.home(), Path(sys.prefix)):
+            self.refuse_to_hold(folder)
+
+    def refuse_to_hold(self, folder: Path) -> None:
+        """Raise `UsageError` if `folder` is the cache folder or lies in it."""
+        if folder.resolve().is_relative_to(self.path):
+            raise UsageError(
+                f"{self.path} cannot be the cache folder, because it holds {folder}. Name an empty folder."
+            )
+
+    def archive(self, name: str) -> Path:
+        """Return the path of an archive."""
+        return self.path / f"{name}.tar.zst"
+
+    @property
+    def holds_only_other_files(self) -> bool:
+        """Whether the folder has files, but none that shows it to be a cache folder."""
+        if not self.path.is_dir():
+            return False
+        names = os.listdir(self.path)
+        return bool(names) and not any(name in (_MANIFEST, _DOWNLOADS) or name.endswith(".tar.zst") for name in names)
+
+    def refuse_committed_files(self) -> None:
+        """Raise `UnusableCache` if git tracks a file in the folder, as it does after a pull request has added one."""
+        if not (self.path.is_relative_to(self._top) and (self._top / ".git").exists()):
+            return
+        pathspec = f":(literal,icase){self.path.relative_to(self._top)}"
+        if git(self._top, *ANY_OWNER, "ls-files", "--", pathspec):
+            raise UnusableCache("git tracks files in it")
+
+    def read_manifest(self) -> Manifest:
+        """Return the manifest. Raise `UnusableCache` if it is missing, damaged, or not meant for this machine."""
+        try:
+            data = (self.path / _MANIFEST).read_bytes()
+            version = msgspec.json.decode(data, type=_Versioned).format
+            if version != FORMAT:
+                raise UnusableCache(f"it has format {version}, and this Lanes reads format {FORMAT}")
+            manifest = msgspec.json.decode(data, type=Manifest)
+        except FileNotFoundError:
+            raise UnusableCache("no earlier run has saved anything there") from None
+        except (OSError, ValueError, RecursionError) as error:
+            raise UnusableCache(f"its {_MANIFEST} cannot be read ({error})") from None
+        if manifest.platform != this_platform():
+            raise UnusableCache(f"it was saved on {manifest.platform}")
+        return manifest
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        """Write the manifest, which completes the folder."""
+        with atomic_write(self.path / _MANIFEST) as file:
+            file.write(msgspec.json.encode(manifest))
+
+    def clear(self, keep_downloads: bool = False) -> None:
+        """Leave an empty folder, or one that holds only the downloads."""
+        if not self.path.is_dir():
+            remove_tree(self.path)
+            self.path.mkdir(parents=True)
+        remove_tree(self.path / _MANIFEST)
+        for entry in list(self.path.iterdir()):
+            if not (keep_downloads and entry == self.downloads and entry.is_dir() and not entry.is_symlink()):
+                remove_tree(entry)

@@ -1,0 +1,48 @@
+"""Names the files and folders in which a project's state is kept, relative to the project folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+PASSES = ".lanes/verdicts"
+TEST_RECORDS = ".lanes/test-records"
+TEST_TIMES = ".lanes/test-times"
+JOB_TIMES = ".lanes/job-times.json"
+JOB_CACHES = ".lanes/caches"
+TOX = ".tox"
+
+# A run trusts what it finds in these. The rest of `.lanes` holds runs, locks and the pipeline's own files.
+TRUSTED_STATE = (
+    *(PASSES, TEST_RECORDS, TEST_TIMES, JOB_TIMES, JOB_CACHES),
+    *(".lanes/outputs", ".lanes/plugin-bytecode", ".lanes/envs", ".nox", TOX),
+)
+
+_NOT_SEARCHED = frozenset({".git", ".lanes", ".nox", TOX, "node_modules"})
+
+
+def walk_checkout(project: Path) -> Iterator[os.DirEntry[str]]:
+    """Yield the entries of the project's folders. The walk follows no link, and stays out of tools' folders."""
+    pending = [str(project)]
+    while pending:
+        try:
+            entries = list(os.scandir(pending.pop()))
+        except PermissionError:  # No job can read this folder either.
+            continue
+        yield from entries
+        for entry in entries:
+            if entry.name not in _NOT_SEARCHED and entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+
+
+def environment_folders(project: Path) -> list[Path]:
+    """Return each `.nox` and `.tox` that holds an environment, including those of jobs that have a `cwd`."""
+    folders = []
+    for entry in walk_checkout(project):
+        if entry.name in (".nox", TOX) and any(Path(entry.path).glob("*/pyvenv.cfg")):
+            folders.append(Path(entry.path))
+    return sorted(folders)
+
+
+def is_behind_link(base: Path, name: str | Path) -> bool:
+    """Return whether the path `name`, from the real folder `base`, is a link or leads through one."""
+    return os.path.realpath(base / name) != str(base / name)
