@@ -1,4 +1,4 @@
-"""Reports a run on GitHub Actions: a log group for each job, then a step summary, annotations and a check run."""
+"""Reports a run on GitHub Actions: a log group for each job, then a summary, annotations, a check run and a comment."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -102,6 +102,8 @@ class GitHubReporter:
                 append_summary(Path(summary_path), result, folder)
             self._send_annotations(result, folder)
         self._log.write_lines(summary.run_summary_lines(result, folder))
+        if self._request.github_comment and not self._request.for_merge:
+            self._try_write_comment(result, folder)
         self._log.resume_commands()
 
     def _send_annotations(self, result: RunResult, folder: Path) -> None:
@@ -121,11 +123,27 @@ class GitHubReporter:
 
     def _try_create_check_run(self, result: RunResult, folder: Path, annotations: list[Annotation]) -> bool:
         """Create the check run and return True, or write a notice that says why that failed and return False."""
-        from lanes.ci.github.check_run import CheckRunError, create_check_run
+        from lanes.ci.github.api_client import ApiError
+        from lanes.ci.github.check_run import create_check_run
 
         try:
             create_check_run(self._request, self._environ, result, folder, annotations)
-        except CheckRunError as error:
-            self._log.command("notice", f"{error} The results are in the step summary.", title="No check run")
+        except ApiError as error:
+            self._write_notice("No check run", error)
             return False
         return True
+
+    def _try_write_comment(self, result: RunResult, folder: Path) -> None:
+        """Create or update the pull request's comment, or write a notice that says why that failed."""
+        from lanes.ci.github.api_client import ApiError
+        from lanes.ci.github.pull_request_comment import write_comment
+
+        try:
+            outcome = write_comment(self._request, self._environ, result, folder)
+        except ApiError as error:
+            self._write_notice("No pull request comment", error)
+        else:
+            self._log.write_lines(labelled_paragraph("comment", outcome))
+
+    def _write_notice(self, title: str, error: Exception) -> None:
+        self._log.command("notice", f"{error} The results are in the step summary.", title=title)

@@ -1,4 +1,4 @@
-"""Renders a run as Markdown within a size limit, for GitHub's step summary and for a check run."""
+"""Renders a run as Markdown within a size limit, for GitHub's step summary, a check run and a comment."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +15,7 @@ from lanes.report.matrix_grid import Grid, build_grids
 from lanes.report.sanitize import printable_lines
 from lanes.report.summary import describe_audit_failures, describe_jobs, describe_tests, never_ran
 from lanes.results import GREEN, LOG, Case, Cause, Coverage, JobResult, Outcome, RunResult
+from lanes.secrets.masker import Masker
 from lanes.text import count, duration, list_briefly
 
 # GitHub drops a step's whole summary if it is larger than this:
@@ -59,7 +60,8 @@ def render_summary(result: RunResult, folder: Path, max_bytes: int) -> str:
     """
     blocks: list[str] = []
     remaining_bytes = max_bytes - len(TRUNCATION_NOTICE)
-    for block in _summary_blocks(result, folder):
+    # Removing a terminal's escape sequences can join the parts of a secret. GitHub masks nothing that its API is sent.
+    for block in map(Masker.for_process().mask_text, _summary_blocks(result, folder)):
         remaining_bytes -= len(block.encode()) + len("\n\n")
         if remaining_bytes < 0:
             return "\n\n".join(blocks) + TRUNCATION_NOTICE if blocks else ""

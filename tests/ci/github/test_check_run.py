@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from lanes.results import Case
-from tests.ci.github.checks_server import TOKEN
+from tests.ci.github.api_server import TOKEN
 from tests.report.replay import finished_job, finished_run
 
 
@@ -21,7 +21,7 @@ def result(tmp_path):
 
 def test_a_check_takes_every_failure_once_within_the_limits(tmp_path, server, step_of, result):
     event = tmp_path / "event.json"
-    event.write_text(json.dumps({"pull_request": {"head": {"sha": "b" * 40}}}))
+    event.write_text(json.dumps({"pull_request": {"number": 7, "head": {"sha": "b" * 40}}}))
     step = step_of(result, server.environ | {"GITHUB_EVENT_PATH": str(event)}, github_check=True, targets=("main",))
     assert [server.check[key] for key in ("name", "head_sha", "conclusion")] == ["Lanes main", "b" * 40, "failure"]
     assert [one["start_line"] for one in server.annotations] == list(range(1, 121))
@@ -65,4 +65,4 @@ def test_a_stopped_run_does_not_wait_for_a_silent_server(tmp_path, server, step_
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         step = step_of(result, server.environ | {"GITHUB_API_URL": url}, github_check=True)
-    assert "ReadTimeout" in step.all("notice")[0]["data"]
+    assert "Timeout" in step.all("notice")[0]["data"]
