@@ -18,8 +18,8 @@ PASSING: frozenset[Outcome] = frozenset({"passed", "cached", "flaky"})
 GREEN: frozenset[Outcome] = PASSING | {"skipped"}
 
 # Why a job was skipped. "need": a job that it needs was skipped. "session": its Nox session skipped itself.
-# "not_notified": no job notified its Nox session.
-SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "bisect", "not_notified"]
+# "not_notified": no job notified its Nox session. "paths": no file in its lane's `ci.paths` has changed.
+SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "bisect", "not_notified", "paths"]
 
 # The result of one test case.
 Status = Literal["passed", "failed", "error", "skipped"]
@@ -200,6 +200,9 @@ class Scope(Struct, kw_only=True):
     cells_left_out: list[str] | None = None  # If only --matrix or --python narrowed the run, what others must add.
     uncommitted: dict[str, str] = {}  # A digest of each tracked file that differed from the commit at the start.
     coverage_threshold: float | None = None  # None without the `coverage` key, and 0 if it has no threshold.
+    machine: str = ""  # For `--machine`, the id of that machine of the pipeline.
+    layout: str = ""  # For `--machine`, a digest of all machines of the pipeline, as this one has computed them.
+    sources: dict[str, str] = {}  # For each machine whose results this one was given, the id of that run.
 
     # A merge compares these between runs. The names in `uncommitted` are masked when they are read.
     unmasked_fields: ClassVar = (
@@ -214,6 +217,9 @@ class Scope(Struct, kw_only=True):
         "divided",
         "cells_left_out",
         "uncommitted",
+        "machine",
+        "layout",
+        "sources",
     )
 
     @property

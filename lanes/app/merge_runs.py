@@ -16,6 +16,7 @@ from lanes.engine.event_bus import EventBus
 from lanes.errors import UsageError
 from lanes.events import JobFinished, Reporter, RunFinished, RunStarted
 from lanes.merge import discover, plain_junit
+from lanes.merge.combine import judge_sharded_thresholds
 from lanes.merge.merged_run import MergedRun
 from lanes.plan.build import is_ci
 from lanes.plan.request import Plan, Request
@@ -35,22 +36,38 @@ def merge(
     finish: bool,
     save_timings: bool,
     min_tests: int | None = None,
+    trigger: str | None = None,
+    base: str = "",
 ) -> RunResult:
     """Merge the run folders and JUnit files in `paths` into the run folder `out`, and return the result.
 
     `lanes` are the lanes that must be present. With `finish`, the jobs that the shards deferred run here, unless the
-    audit has failed. `min_tests` applies only to plain JUnit files.
+    audit has failed. `min_tests` applies only to plain JUnit files. `trigger` and `base` say which lanes of a
+    generated pipeline had to run.
     """
     inputs = discover.find_inputs(paths, out)
     if min_tests is not None and not inputs.files:
         raise UsageError("--min-tests is for plain JUnit files, and none was given. Give the job 'min_tests'.")
-    merged = MergedRun(inputs, lanes, 1 if min_tests is None else min_tests)
-    _judge_sharded_thresholds(merged)
+    min_tests = 1 if min_tests is None else min_tests
+    pipeline_plan = None
+    if trigger or any(run.scope.machine for run in inputs.runs):
+        from lanes.app.pipeline_merge import PipelineMerge
+
+        pipeline = PipelineMerge(trigger, base, lanes)
+        if not (pipeline.expected.machines or inputs.runs or inputs.files):
+            inputs = discover.Inputs()  # No machine had to run, so an empty folder is no problem.
+        pipeline_plan, own_ids = pipeline.plan_own_jobs(replace(request, out=out), inputs.runs)
+        merged = MergedRun(inputs, lanes, min_tests, pipeline.expected, own_ids)
+    elif base:
+        raise UsageError("--base is for the runs of a generated pipeline, and none was given.")
+    else:
+        merged = MergedRun(inputs, lanes, min_tests)
+    judge_sharded_thresholds(merged.jobs)
     masker = Masker.for_environment(os.environ, ())
     if save_timings:
         _save_timings(merged)
     if merged.deferred and finish and not merged.problems:
-        return _run_deferred_jobs(merged, replace(request, out=out), masker)
+        return _run_deferred_jobs(merged, replace(request, out=out), pipeline_plan, masker)
     if merged.deferred:
         reason = "because the audit failed" if finish else "because they wait for `lanes merge --finish`"
         merged.problems.append(f"These jobs have not run, {reason}: {list_briefly(list(merged.deferred))}.")
@@ -58,19 +75,6 @@ def merge(
     # `request.reporters` already includes the config's `reporters`.
     reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)
     return _report(merged, out.resolve(), reporters, masker)
-
-
-def _judge_sharded_thresholds(merged: MergedRun) -> None:
-    """Judge the coverage thresholds in the commands of the jobs whose tests the shards divided."""
-    for job in merged.jobs:
-        if len(job.shards) < 2:
-            continue
-        job.result.coverage_records = sum(shard.job.coverage_records for shard in job.shards)
-        _, shard_count = job.shards[0].run.shard
-        if job.result.coverage_records and len(job.shards) == shard_count:  # The audit reports a missing shard.
-            from lanes.combined_coverage.session_thresholds import judge_shards
-
-            judge_shards(job.result, [(shard.job, shard.folder) for shard in job.shards])
 
 
 def _combine_coverage(result: RunResult, folder: Path, masker: Masker) -> None:
@@ -121,16 +125,25 @@ def _report(merged: MergedRun, folder: Path, reporters: Sequence[Reporter], mask
     return result
 
 
-def _run_deferred_jobs(merged: MergedRun, request: Request, masker: Masker) -> RunResult:
-    """Run the jobs that the shards left for `--finish`, in a run that starts with the merged jobs' results."""
+def _run_deferred_jobs(merged: MergedRun, request: Request, pipeline_plan: Plan | None, masker: Masker) -> RunResult:
+    """Run the jobs that were left for `--finish`, in a run that starts with the merged jobs' results.
+
+    `pipeline_plan` has those jobs if the inputs are the machines of a generated pipeline.
+    """
     from lanes.app.planning import plan_for
     from lanes.app.run_lanes import Run
-    from lanes.merge.deferred_jobs import as_ended, plan_deferred_jobs
+    from lanes.merge.deferred_jobs import plan_deferred_jobs
+    from lanes.merge.ended_jobs import as_ended, plan_after
+    from lanes.merge.restore_artifacts import restore_artifacts
     from lanes.preflight.checks import preflight
 
-    plan = plan_for(replace(request, targets=_lanes_to_finish(merged)))
+    plan = pipeline_plan or plan_for(replace(request, targets=_lanes_to_finish(merged)))
     _require_same_source(plan, merged.scope(), masker)
-    plan = preflight(plan_deferred_jobs(plan, merged.jobs, merged.deferred))
+    if pipeline_plan:
+        plan = plan_after(plan, merged.jobs, [plan.jobs[job_id] for job_id in merged.deferred])
+    else:
+        plan = plan_deferred_jobs(plan, merged.jobs, merged.deferred)
+    plan = preflight(plan)
     settled = [plan.jobs[job_id].settled for job_id in merged.deferred]
     merged.problems += skipped_everywhere(filter(None, settled))
 
@@ -139,10 +152,12 @@ def _run_deferred_jobs(merged: MergedRun, request: Request, masker: Masker) -> R
     with run_dir.staging(run.folder) as staged:
         merged.fill(run.result, staged, masker.mask_text if masker else None)
     for job in run.result.jobs:
-        # The job that stands for the plain JUnit files is in no plan, and the run reports only planned jobs.
+        # The run reports only planned jobs. No plan has the job of the plain JUnit files, or those of unchanged lanes.
         if job.id not in plan.jobs:
             plan.jobs[job.id] = as_ended(job)
     run.result.jobs += deferred
+    if pipeline_plan:
+        restore_artifacts(pipeline_plan, merged.deferred, merged.jobs, run.result, run.folder)
     return run.execute()
 
 

@@ -1,6 +1,7 @@
 """Turns the arguments of a command into a plan."""
 
 import os
+from collections.abc import Container
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,8 +19,12 @@ def plan_for(request: Request, *, will_run: bool = False) -> Plan:
     With `will_run`, `--fresh` rebuilds the environment in which the noxfile is loaded.
     """
     project = load(Path.cwd(), fresh=will_run and request.fresh)
-    request = replace(request, targets=expand_lane_globs(request.targets, project.lanes))
-    plan = build(project, request, os.environ)
+    return plan_project(project, replace(request, targets=expand_lane_globs(request.targets, project.lanes)))
+
+
+def plan_project(project: Project, request: Request, elsewhere: Container[str] = ()) -> Plan:
+    """Return the project's plan for the request. `elsewhere` has the jobs that other machines of a pipeline run."""
+    plan = build(project, request, os.environ, elsewhere)
     declare_secrets(plan.secret_names)
     if request.args:
         from lanes.plan.listing_runs import with_listing_jobs
@@ -30,7 +35,7 @@ def plan_for(request: Request, *, will_run: bool = False) -> Plan:
         from lanes.plan.picked_cells import scope_of_picked_cells
 
         plan = replace(plan, scope=scope_of_picked_cells(project, plan))
-    plan = _with_pythons(project, plan)
+    plan = _with_pythons(project, plan, elsewhere)
     if request.filters or any(job.definition.suite for job in plan.jobs.values()):
         from lanes.plan.validate_plan import check_suite_usage
 
@@ -42,7 +47,7 @@ def plan_for(request: Request, *, will_run: bool = False) -> Plan:
     return plan
 
 
-def _with_pythons(project: Project, plan: Plan) -> Plan:
+def _with_pythons(project: Project, plan: Plan, elsewhere: Container[str]) -> Plan:
     """Return the plan with each job's Python, with `--python` applied, and with the interpreters of `python` keys."""
     definitions = [job.definition for job in plan.jobs.values()]
     if not (plan.request.pythons or any(job.python or job.nox or job.tox for job in definitions)):
@@ -56,7 +61,7 @@ def _with_pythons(project: Project, plan: Plan) -> Plan:
         plan = pick_pythons(plan, os.environ)
     # A Python that `--python` names is looked up for Nox and tox too, as those of `--python available` are.
     job_ids = [job.id for job in plan.jobs.values() if job.definition.python or plan.request.pythons]
-    return find_interpreters(plan, job_ids, os.environ)
+    return find_interpreters(plan, [job_id for job_id in job_ids if job_id not in elsewhere], os.environ)
 
 
 def final_jobs(plan: Plan) -> list[PlannedJob]:

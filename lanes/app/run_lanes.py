@@ -108,7 +108,7 @@ class Run:
         self.result = RunResult(
             id=self._settings.id,
             started=round(time.time(), 3),
-            jobs=[job.settled or job.result() for job in plan.jobs.values()],
+            jobs=[job.settled or job.result() for job in plan.reported_jobs()],
             scope=replace(plan.scope, commit=self._tree_at_start.commit, uncommitted=uncommitted),
         )
 
@@ -286,7 +286,8 @@ class Run:
         from lanes.audit.end_of_run import audit_finished_run
 
         suite_jobs = [job for job in self.result.jobs if job.id in ids_with_suite]
-        if self._plan.on_ci and (problem := nothing_tested_problem(suite_jobs)):
+        # A machine of a pipeline has only some of its lane's jobs, so the merge judges those.
+        if self._plan.on_ci and not self.result.scope.machine and (problem := nothing_tested_problem(suite_jobs)):
             self.result.problems.append(problem)
         if misuse := audit_finished_run(self._plan, self.result, self.folder, self._masker.mask_text):
             self.result.problems.append(misuse)

@@ -63,6 +63,7 @@ class _RetryIdentity(Struct, frozen=True):
     config: str
     uncommitted: frozenset[tuple[str, str]]  # The name and the digest of each tracked file that was changed.
     system: str
+    machine: str
     shard: tuple[int, int]
     matrix_arguments: tuple[str, ...]
 
@@ -73,6 +74,7 @@ def _retry_identity(run: InputRun) -> _RetryIdentity:
         config=run.scope.config,
         uncommitted=frozenset(run.scope.uncommitted.items()),
         system=run.scope.os,
+        machine=run.scope.machine,
         shard=run.shard,
         matrix_arguments=run.matrix_arguments,
     )

@@ -52,7 +52,7 @@ def audit_runs(runs: Sequence[InputRun], required: Sequence[RequiredLane]) -> It
         yield from _problems_of_run(run)
     runs_by_variant: defaultdict[_LaneVariant, list[InputRun]] = defaultdict(list)
     for run in runs:
-        for lane in run.lanes:
+        for lane in () if run.scope.machine else run.lanes:  # `audit.machines` checks that no machine is missing.
             runs_by_variant[_LaneVariant(lane, run.scope.os, run.matrix_arguments)].append(run)
     yield from _missing_lanes(required, runs_by_variant.keys())
     for variant, shards in runs_by_variant.items():

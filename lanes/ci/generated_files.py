@@ -44,7 +44,7 @@ def outdated(checkout: Path, files: Mapping[str, str], expected_notice: str) -> 
     names = []
     for name, text in files.items():
         path = checkout / name
-        current_text = path.read_text("utf-8-sig", "replace") if path.is_file() else None
+        current_text = read(path)
         first_line = (current_text or "").partition("\n")[0]
         if (path.is_symlink() or path.exists()) and expected_notice not in first_line:
             raise UsageError(
@@ -54,6 +54,11 @@ def outdated(checkout: Path, files: Mapping[str, str], expected_notice: str) -> 
         if current_text != text:
             names.append(name)
     return names
+
+
+def read(path: Path) -> str | None:
+    """Return the text of a generated file, without a byte order mark or carriage returns, or None if it is missing."""
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else None
 
 
 def write(path: Path, text: str) -> None:

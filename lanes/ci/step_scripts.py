@@ -3,11 +3,13 @@
 import os
 import posixpath
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from lanes.ci.pipeline import PipelineLane
+from lanes.config.load import Project
+from lanes.config.model.ci_settings import LaneCi
+from lanes.pipeline.job_graph import PipelineJob
 from lanes.secrets.scan_folder import UNSAFE
 
 # If the config has no `ci.install`, the pipeline reads the path or git URL of Lanes from this server variable.
@@ -49,48 +51,122 @@ def lanes_command(project_folder: str) -> str:
 
 
 class StepScripts(Struct, frozen=True):
-    """Builds each step's script as a list of lines. Every script starts at the top of the repository."""
+    """Builds each step's script as a list of lines. Every script starts at the top of the repository.
 
-    work_dir: str  # Lanes and its results go here. It may hold shell variables, such as `$PWD`.
+    A parameter that is called a *word* is put into the script as it is, so it may be a quoted shell variable.
+    """
+
+    project: Project
     project_folder: str  # This is relative to the top of the repository.
-    install_source: str | None  # This is `ci.install`, the path or git URL to install Lanes from.
-    with_coverage: bool = False  # The config has the `coverage` key, so every machine needs that extra.
+    work_dir: str  # Lanes and its results go here. It may hold shell variables, such as `$PWD`.
 
-    def install(self, python: str, with_mcp: bool) -> list[str]:
-        """Return the script that installs Lanes into a new virtual environment in the work folder."""
+    @property
+    def bin_dir(self) -> str:
+        """The folder to put on the PATH. It has the program `lanes`, and none of the packages that Lanes uses."""
+        return f"{self.work_dir}/bin"
+
+    @property
+    def cache_dir(self) -> str:
+        """The folder that the server's cache carries from one run of a machine to the next."""
+        return f"{self.work_dir}/cache"
+
+    @property
+    def download_variables(self) -> dict[str, str]:
+        """The variables that make pip and uv keep their downloads in `cache_dir`."""
+        return {"PIP_CACHE_DIR": f"{self.cache_dir}/downloads/pip", "UV_CACHE_DIR": f"{self.cache_dir}/downloads/uv"}
+
+    @property
+    def _lanes(self) -> str:
+        return lanes_command(self.project_folder)
+
+    def uses_cache(self, ci: LaneCi) -> bool:
+        """Return whether the machines of a lane with this `ci` key use the server's cache."""
+        return self.project.settings.ci.cache if ci.cache is None else ci.cache
+
+    def install(self, python: str, jobs: Sequence[PipelineJob]) -> list[str]:
+        """Return the script that installs Lanes into a new virtual environment, with what it needs for these jobs.
+
+        The environment stays off the PATH. Otherwise a project could import Lanes' packages without declaring them.
+        """
         lines = [f'{quote(python)} -m venv --clear "{self.work_dir}/venv"']
         requirement = self._source_word()
-        extras = [extra for extra, is_needed in (("coverage", self.with_coverage), ("mcp", with_mcp)) if is_needed]
-        if extras:
+        if extras := self._extras(jobs):
             lines.append(f"requirement={requirement}")
             lines += [line.replace("EXTRAS", ",".join(extras)) for line in _ADD_EXTRAS]
             requirement = '"$requirement"'
-        lines.append(f'"{self.work_dir}/venv/bin/python" -m pip install --quiet {requirement}')
-        return lines
+        packages = [
+            self._from_top(name) if name.startswith(".") else name for name in self.project.settings.ci.packages
+        ]
+        if any(cell.definition.tox for job in jobs for cell in job.cells):
+            packages.append("tox")
+        requirements = " ".join([requirement, *map(quote, dict.fromkeys(packages))])
+        programs = "{lanes,uv,uvx}" if any(job.calls_uv for job in jobs) else "lanes"
+        return [
+            *lines,
+            f'"{self.work_dir}/venv/bin/python" -m pip install --quiet {requirements}',
+            f'mkdir -p "{self.bin_dir}"',
+            f'ln -sf "{self.work_dir}/venv/bin/"{programs} "{self.bin_dir}"',
+        ]
+
+    def _extras(self, jobs: Sequence[PipelineJob]) -> list[str]:
+        """Return the extras of Lanes that a machine with these jobs installs.
+
+        Only checks of a live MCP server use `mcp`, but the assertion files are not read to find out. Otherwise an edit
+        to one of them could make the pipeline out of date.
+        """
+        settings = self.project.settings
+        is_needed = {
+            "coverage": bool(settings.coverage),
+            "mcp": any(cell.definition.assertions for job in jobs for cell in job.cells),
+            "s3": bool(settings.publish and settings.publish.scheme == "s3"),
+        }
+        return [extra for extra in is_needed if is_needed[extra]]
 
     def _source_word(self) -> str:
         """Return a bash word that expands to the path or URL of Lanes."""
-        if self.install_source is None:
+        source = self.project.settings.ci.install
+        if source is None:
             error = "Give ci.install in lanes.yaml, or this variable: the path or git URL of Lanes"
             return f'"${{{SOURCE_VARIABLE}:?{error}}}"'
-        if ":" in self.install_source or self.project_folder == ".":
-            return quote(self.install_source)
-        return quote(posixpath.join(".", self.project_folder, self.install_source))
+        return quote(source if ":" in source else self._from_top(source))
 
-    def run(self, lane: PipelineLane, shard: str) -> list[str]:
-        """Return the script that runs a lane. `shard` is the shard's number, or a shell variable that holds it.
+    def _from_top(self, path: str) -> str:
+        """Return a path from the project's folder as a path from the top of the repository."""
+        return path if self.project_folder == "." else posixpath.join(".", self.project_folder, path)
+
+    def provide_pythons(self, version_words: Iterable[str]) -> list[str]:
+        """Return the script that finds or installs these Pythons, and links them into `bin_dir`."""
+        return [" ".join([f'lanes pipeline pythons --bin "{self.bin_dir}"', *version_words])]
+
+    def restore_state(self) -> list[str]:
+        """Return the script that replaces the checkout's results and environments with those in `cache_dir`, if any."""
+        return [f'{self._lanes} caches restore "{self.cache_dir}"']
+
+    def save_state(self, steps_had_secrets: bool) -> list[str]:
+        """Return the script that fills `cache_dir` with what the next run of the machine may use."""
+        command = f'{self._lanes} caches save "{self.cache_dir}" --run "{self.work_dir}/run"'
+        return [f"{command} --private" if steps_had_secrets else command]
+
+    def list_unchanged_lanes(self, base_word: str) -> str:
+        """Return the command that prints, as a JSON list, the ids of the lanes that their `ci.paths` leave out."""
+        return f"{self._lanes} pipeline unchanged --base {base_word}"
+
+    def run(self, machine_word: str, ci: LaneCi, has_sources: bool) -> list[str]:
+        """Return the script that runs the jobs of a machine. With `has_sources`, `unpack` must have run before.
 
         The script uses `exec` because a server that cancels a step signals only the step's shell:
         https://docs.github.com/en/actions/reference/workflows-and-actions/workflow-cancellation
         """
-        command = f"exec {lanes_command(self.project_folder)} run {quote(lane.name)}"
-        if lane.shards > 1:
-            command += f' --shard "{shard}/{lane.shards}"'
-        return [f'{command} --for-merge --out "{self.work_dir}/run"']
+        words = [f"exec {self._lanes} run --machine {machine_word}"]
+        if self.project.settings.ci.changed if ci.changed is None else ci.changed:
+            words.append("--changed")
+        if has_sources:
+            words.append(f'--received "{self.work_dir}/parts"')
+        return [" ".join([*words, f'--out "{self.work_dir}/run"'])]
 
     def teardown(self) -> list[str]:
         """Return the script that runs `lanes teardown`, which cleans up after a killed run and writes its reports."""
-        return [f'{lanes_command(self.project_folder)} teardown "{self.work_dir}/run"']
+        return [f'{self._lanes} teardown "{self.work_dir}/run"']
 
     def pack(self, name: str) -> list[str]:
         """Return the script that packs the run folder into `<name>.tgz`, without job folders that may hold a secret.
@@ -111,7 +187,7 @@ class StepScripts(Struct, frozen=True):
     def unpack(self, pattern: str) -> list[str]:
         """Return the script that unpacks each downloaded archive that matches the glob into a folder of its own.
 
-        A missing archive is no error here, because the merge then reports which lane or shard is missing.
+        A missing archive is no error here, because Lanes then reports which machine's result is missing.
         """
         return [
             "shopt -s nullglob",
@@ -124,23 +200,19 @@ class StepScripts(Struct, frozen=True):
             f'rm -rf "{self.work_dir}/downloads"',
         ]
 
-    def merge(self, lanes: Iterable[PipelineLane], *flags: str) -> list[str]:
-        """Return the script that runs `lanes merge` on the unpacked run folders.
+    def merge(self, trigger_word: str, *flags: str) -> list[str]:
+        """Return the script that runs `lanes merge` on the unpacked run folders. The trigger is as in `github:push`.
 
-        The merge fails unless each of `lanes` has a result from each of its operating systems.
+        The merge takes the machines that it expects from the config of the checkout, and not from the pipeline.
         """
-        program = lanes_command(self.project_folder)
-        command = f'exec {program} merge "{self.work_dir}/parts" --out "{self.work_dir}/run" --finish'
-        lines = [" ".join([command, *flags])]
-        for lane in lanes:
-            for system in lane.systems:
-                lines[-1] += " \\"
-                lines.append("  --expect=" + quote(f"{lane.name}:{system}"))
-        return lines
+        command = f'exec {self._lanes} merge "{self.work_dir}/parts" --out "{self.work_dir}/run" --finish'
+        return [" ".join([command, "--trigger", trigger_word, *flags])]
 
-    def check_up_to_date(self, vendor: str) -> list[str]:
-        """Return the script that fails if the generated files no longer match the config.
+    def export_artifacts(self, job_names: Iterable[str], subfolder: str) -> list[str]:
+        """Return the script that copies the artifacts of these jobs from the merged run into the work folder."""
+        command = f'lanes pipeline artifacts --run "{self.work_dir}/run" --out "{self.work_dir}/{subfolder}" --'
+        return [" ".join([command, *map(quote, job_names)])]
 
-        Without this check, an outdated pipeline would pass without running the lanes and systems that it lacks.
-        """
-        return [f"{lanes_command(self.project_folder)} ci {vendor} --check"]
+    def check_up_to_date(self, server: str, *flags: str) -> list[str]:
+        """Return the script that fails if the generated files no longer match the config."""
+        return [" ".join([f"{self._lanes} ci {server} --check", *flags])]

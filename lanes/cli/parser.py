@@ -37,6 +37,7 @@ COMMANDS = {
     "transcript": Subcommand("transcript", "print an agent's transcript in readable form"),
     "probe": Subcommand("probe", "list an MCP server's tools, or call one"),
     "ci": Subcommand("ci", "generate a pipeline for GitHub Actions or TeamCity"),
+    "pipeline": Subcommand("pipeline", "show which machine of the generated pipeline runs which job"),
     "doctor": Subcommand("doctor", "check that this machine can run the lanes"),
     "shell": Subcommand("shell", "open a shell in a job's workspace or container"),
     "publish": Subcommand("publish", "upload a run's artifacts and reports"),

@@ -149,7 +149,7 @@ class Dispatcher:
         """Return the current result of every job. A job that has not finished is reported as cancelled."""
         start_times = {slot.job: slot.started for slot in self._slots.values()}
         results = []
-        for job in self._run.plan.jobs.values():
+        for job in self._run.plan.reported_jobs():
             if job.id in self._scheduler.results:
                 results.append(self._scheduler.results[job.id])
             elif job.id in start_times:
@@ -251,6 +251,8 @@ class Dispatcher:
     def _report_finished(self, results: Iterable[JobResult]) -> None:
         """Tell the reporters about each finished job. Under `--fail-fast`, stop the run if a result makes it red."""
         for result in results:
+            if self._run.plan.jobs[result.id].is_received:
+                continue
             if result.started is None:  # The result of a job that has started is in the journal already.
                 self._journal.try_write(JobFinished(result))
             self._event_bus.handle(JobFinished(result))

@@ -71,6 +71,19 @@ def combine_jobs(runs: Sequence[InputRun], deferred: Collection[str]) -> list[Co
     return combined
 
 
+def judge_sharded_thresholds(jobs: Iterable[CombinedJob]) -> None:
+    """Judge the coverage thresholds in the commands of the jobs whose tests the shards divided."""
+    for job in jobs:
+        if len(job.shards) < 2:
+            continue
+        job.result.coverage_records = sum(shard.job.coverage_records for shard in job.shards)
+        _, shard_count = job.shards[0].run.shard
+        if job.result.coverage_records and len(job.shards) == shard_count:  # The audit reports a missing shard.
+            from lanes.combined_coverage.session_thresholds import judge_shards
+
+            judge_shards(job.result, [(shard.job, shard.folder) for shard in job.shards])
+
+
 def _group_by_job_and_system(runs: Sequence[InputRun]) -> dict[str, dict[str, list[ShardResult]]]:
     """Return the shard results by job id and then by operating system. The jobs are in the order of the plan."""
     groups: dict[str, dict[str, list[ShardResult]]] = {}

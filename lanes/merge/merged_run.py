@@ -1,9 +1,12 @@
 """The run that `lanes merge` builds from its input runs."""
 
+from __future__ import annotations
+
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lanes.audit.input_run import InputRun, drop_replaced_runs
 from lanes.audit.runs import RequiredLane, audit_runs, required_lanes, skipped_everywhere
@@ -19,6 +22,9 @@ from lanes.results import Audit, RunResult, Scope
 from lanes.system import OS
 from lanes.text import list_briefly
 
+if TYPE_CHECKING:
+    from lanes.audit.machines import ExpectedPipeline
+
 
 class MergedRun:
     """The input runs, combined and audited.
@@ -26,17 +32,27 @@ class MergedRun:
     Creating it writes nothing, so the caller can look at `problems` before it decides how to go on.
     """
 
-    def __init__(self, inputs: Inputs, named: Sequence[RequiredLane], min_tests: int = 1) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        named: Sequence[RequiredLane],
+        min_tests: int = 1,
+        pipeline: ExpectedPipeline | None = None,
+        merge_job_ids: Sequence[str] = (),
+    ) -> None:
         """Combine and audit the inputs.
 
         `named` are the lanes that must be present; without any, all lanes must be. `min_tests` applies only to the
-        plain JUnit files, because each job of a run folder has its own.
+        plain JUnit files, because each job of a run folder has its own. For the runs of a generated `pipeline`,
+        that says what must be present, and `merge_job_ids` are the jobs that it leaves for the merge.
         """
+        self._pipeline = pipeline
         self._min_tests = min_tests
         self._files = inputs.files
         self.runs, replacement_notes = drop_replaced_runs(inputs.runs)
         self.notes = [*inputs.notes, *replacement_notes, *_notes_on_partial_jobs(self.runs)]
-        self.deferred = self._deferred_jobs()  # Only `--finish` can run these jobs.
+        # Only `--finish` can run these jobs.
+        self.deferred: dict[str, list[str]] = self._deferred_jobs() | {job_id: [] for job_id in merge_job_ids}
         self.jobs = combine_jobs(self.runs, self.deferred)
         self.audit = Audit()
         for run in self.runs:
@@ -44,24 +60,26 @@ class MergedRun:
             if not run.replaced_lanes:
                 self._add_to_audit(run.result.audit)
         self.problems = list(inputs.problems)
-        self.problems += audit_runs(self.runs, required_lanes(self.runs, named))
+        self.problems += audit_runs(self.runs, () if pipeline else required_lanes(self.runs, named))
+        if pipeline:
+            self.problems += pipeline.audit(self.runs)
         self.problems += skipped_everywhere(job.result for job in self.jobs)
         self.problems += self._partial_jobs_of_other_systems()
         scope = self.scope()
         absent_lanes = set(scope.defined) - set(scope.lanes)
-        self._audit_tests(lacks_a_lane=bool(absent_lanes) and not named)
+        self._audit_tests(lacks_a_lane=bool(absent_lanes) and not (named or pipeline))
 
     def scope(self) -> Scope:
         """Return the commit, config, systems, lanes and expected jobs of all input runs, combined into one `Scope`."""
         scopes = [run.scope for run in self.runs] or [Scope()]
         lanes = []
         systems = set()
-        for scope in scopes:
-            lanes += scope.lanes
-            systems.add(scope.os)
+        for run_scope in scopes:
+            lanes += run_scope.lanes
+            systems.add(run_scope.os)
         job_ids = [job.result.id for job in self.jobs]
         # The first run speaks for all of them. If their sources or configs differ, the audit has reported that.
-        return Scope(
+        scope = Scope(
             commit=scopes[0].commit,
             config=scopes[0].config,
             uncommitted=scopes[0].uncommitted,
@@ -71,6 +89,7 @@ class MergedRun:
             expected=[*job_ids, *self.deferred],
             coverage_threshold=scopes[0].coverage_threshold,
         )
+        return self._pipeline.complete_scope(scope, self.runs) if self._pipeline else scope
 
     def fill(self, result: RunResult, folder: Path, mask: Mask | None) -> None:
         """Copy the jobs' evidence into `folder`, and enter the jobs, the audit and the problems in `result`."""
@@ -89,6 +108,9 @@ class MergedRun:
         result.problems += map(legal_xml_text, problems)
         result.notes += map(legal_xml_text, self.notes)
         result.jobs = [job.result for job in self.jobs]
+        if self._pipeline:
+            result.jobs += self._pipeline.results_of_unchanged_lanes(self.runs)
+            result.notes += self._pipeline.notes(self.runs)
         if self._files:
             files_job, unreadable = merge_files(self._files, folder, mask, self._min_tests)
             result.jobs.append(files_job)

@@ -17,7 +17,7 @@ def assign_pythons(project: Project, plan: Plan) -> Plan:
     """Return the plan with `python` set for each job that has one. No interpreter is looked up yet."""
     jobs = dict(plan.jobs)
     for job in plan.jobs.values():
-        if python := _python_of(project, job):
+        if python := python_of_job(project, job):
             jobs[job.id] = replace(job, python=python)
     return replace(plan, jobs=jobs)
 
@@ -55,7 +55,7 @@ def listed_pythons(project: Project) -> list[str]:
     return [text for text in dict.fromkeys(texts) if names_a_python(text)]
 
 
-def _python_of(project: Project, job: PlannedJob) -> JobPython | None:
+def python_of_job(project: Project, job: PlannedJob) -> JobPython | None:
     """Return the job's Python. Raise `ConfigError` if its key contradicts its session or tox environment."""
     definition = job.definition
     own = _own_python(project, definition)

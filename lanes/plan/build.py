@@ -1,7 +1,7 @@
 """Builds the plan of a run: the selected jobs, together with all jobs that they wait for."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -25,10 +25,11 @@ from lanes.text import checksum, safe_name
 _UNPATCHED_NOTE = "no patch is for this cell, so it has the project's files as they are"
 
 
-def build(project: Project, request: Request, environ: Mapping[str, str]) -> Plan:
+def build(project: Project, request: Request, environ: Mapping[str, str], elsewhere: Container[str] = ()) -> Plan:
     """Return the plan for the request: the selected jobs and the jobs that they wait for, in dependency order.
 
-    The plan holds the jobs of all shards. `lanes.plan.shard` reduces it to those of one.
+    The plan holds the jobs of all shards. `lanes.plan.shard` reduces it to those of one. `elsewhere` has the jobs and
+    cells that other machines run. This machine's system and variables do not skip those.
     """
     on_ci = is_ci(request.ci, environ)
     if request.hold and on_ci:
@@ -58,7 +59,8 @@ def build(project: Project, request: Request, environ: Mapping[str, str]) -> Pla
             takes_arguments = bool(request.args) and (entry.id in selected or catalog.is_implicit(entry.template))
             job = _plan_job(selection, request, masked_request, takes_arguments)
             job = replace(job, is_selected=entry.id in selected)
-            if skip := skip_reason(job.definition, selection.named, on_ci, environ):
+            runs_here = entry.id not in elsewhere and entry.template.id not in elsewhere
+            if runs_here and (skip := skip_reason(job.definition, selection.named, on_ci, environ)):
                 cause, reason = skip
                 jobs[job.id] = replace(job, settled=skipped_result(job, cause, reason))
                 continue

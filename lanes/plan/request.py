@@ -71,6 +71,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     rerun: str = ""  # The command that runs this job again.
     notes: tuple[str, ...] = ()
     settled: JobResult | None = None  # The result of a job that will not run, such as a skipped one.
+    is_received: bool = False  # Another machine ran the job and reports it. Only its result is used here.
 
     @property
     def has_workers(self) -> bool:
@@ -146,6 +147,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     on_ci: bool
     terminal_job: str | None = None  # The id of the job that gets the terminal from which Lanes was started.
     bisect_order: dict[str, dict[str, int]] = {}  # For each chosen LANE/JOB, the position of each value to bisect.
+
+    def reported_jobs(self) -> list[PlannedJob]:
+        """Return the jobs that belong in this run's result, which are all but those received from other machines."""
+        return [job for job in self.jobs.values() if not job.is_received]
 
     def has_pytest_plugin(self, job: PlannedJob) -> bool:
         """Return whether the job's suite has `runner: pytest`, in which case Lanes loads its own plugin into pytest."""

@@ -39,7 +39,7 @@ def shard(plan: Plan) -> Plan:
         # another shard, and leave this one green.
         own_ids.update(assignable)
     else:
-        own_ids.update(partition(assignable, count, _recorded_job_seconds(plan))[index - 1])
+        own_ids.update(partition(assignable, count, recorded_job_seconds(plan))[index - 1])
     own_ids = plan.with_awaited(own_ids)
 
     scope = scope_with_deferred_jobs(plan, deferred)
@@ -53,7 +53,7 @@ def is_divided(plan: Plan, job: PlannedJob) -> bool:
     return suite is not None and plan.settings.suites[suite].has_inventory
 
 
-def _recorded_job_seconds(plan: Plan) -> Seconds:
+def recorded_job_seconds(plan: Plan) -> Seconds:
     """Return each job's duration from the committed timings file. If the file is damaged, warn and return {}."""
     timings = read_timings(plan.root / TIMINGS_FILE)
     if timings is not None:

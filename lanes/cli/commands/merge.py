@@ -36,7 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="LANE:OS",
         help="require this lane on this operating system",
     )
-    add("--finish", action="store_true", help="run the jobs that wait for every shard")
+    add("--finish", action="store_true", help="run the jobs that wait for every shard or machine")
+    add("--trigger", metavar="SERVER:EVENT", help="require the machines of the pipeline that this event starts")
+    add("--base", default="", metavar="COMMIT", help="excuse the lanes whose ci.paths are unchanged since this commit")
     add(
         "--min-tests",
         type=_parse_count,
@@ -65,6 +67,8 @@ def execute(args: argparse.Namespace) -> int:
         finish=args.finish,
         save_timings=args.save_timings,
         min_tests=args.min_tests,
+        trigger=args.trigger,
+        base=args.base,
     ).exit_code
 
 

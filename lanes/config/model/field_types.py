@@ -59,3 +59,11 @@ Only = dict[str, tuple[str, ...]]  # A condition on matrix cells: each name with
 def applies(only: Only, cell: dict[str, str]) -> bool:
     """Return whether the cell has one of the allowed values for every name in `only`."""
     return all(cell.get(name) in values for name, values in only.items())
+
+
+def is_identifier(name: str) -> bool:
+    """Return whether the name has only ASCII letters, digits and `_`, and does not start with a digit.
+
+    A CI server would read any other character in a reference to the name as part of its own syntax.
+    """
+    return name.isascii() and name.isidentifier()

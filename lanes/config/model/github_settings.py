@@ -1,0 +1,153 @@
+"""Defines the `ci.github` key of the project and of a lane.
+
+Steps and the user's own jobs are in the syntax of a GitHub workflow. GitHub, and not Lanes, evaluates `${{ }}` in them.
+"""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import field
+
+from lanes.config.model.field_types import Section, System, Variable, is_identifier
+from lanes.config.model.schedule import Schedule
+
+MERGE_JOB = "lanes"  # The id of the workflow job that merges. It is the only check that branch protection requires.
+
+GitHubTrigger = Literal["push", "pull_request", "merge_group", "tag"] | Schedule
+Permissions = dict[str, Literal["read", "write", "none"]]
+
+_SECRET_EXPRESSION = r"(?is)\$\{\{(?:(?!\}\}).)*?\b(?:secrets\b|github\s*(?:\.\s*|\[\s*')token\b)"
+
+
+def reads_a_secret(text: str) -> bool:
+    """Return whether the text has an expression that reads `secrets` or `github.token`."""
+    return bool(re.search(_SECRET_EXPRESSION, text))
+
+
+def _refuse_secrets(env: dict[Variable, str]) -> None:
+    """Raise `ValueError` for a secret in an `env` that all jobs inherit, where Lanes would not know to protect it."""
+    for name, value in env.items():
+        if reads_a_secret(value):
+            raise ValueError(
+                f"'env' would give the secret in {name} to every job, and Lanes would not mask it in artifacts. "
+                "List it in the 'secrets' of the jobs that need it, or put it in the 'env' of one step."
+            )
+
+
+class GitHubStep(Section, frozen=True, kw_only=True):
+    """A step of a workflow job."""
+
+    shorthand = "run"
+    name: str | None = None
+    id: str | None = None
+    condition: str | None = field(name="if", default=None)
+    uses: str | None = None
+    inputs: dict[str, str] = field(name="with", default={})
+    run: str | None = None
+    shell: str | None = None
+    folder: str | None = field(name="working-directory", default=None)
+    env: dict[Variable, str] = {}
+    may_fail: Any = field(name="continue-on-error", default=None)
+    minutes: Any = field(name="timeout-minutes", default=None)
+
+    def __post_init__(self) -> None:
+        if (self.uses is None) == (self.run is None):
+            raise ValueError("a step has either 'uses' or 'run'.")
+
+
+class GitHubEnvironment(Section, frozen=True, kw_only=True):
+    """A deployment environment, with its protection rules and secrets."""
+
+    shorthand = "name"
+    name: str
+    url: str | None = None
+
+
+class GitHubContainer(Section, frozen=True, kw_only=True):
+    """The container in which GitHub runs all steps of a workflow job."""
+
+    shorthand = "image"
+    image: str
+    credentials: dict[Literal["username", "password"], str] = {}
+    env: dict[Variable, str] = {}
+    ports: tuple[str, ...] = ()
+    volumes: tuple[str, ...] = ()
+    options: str | None = None
+
+    def __post_init__(self) -> None:
+        _refuse_secrets(self.env)
+
+
+class GitHubJob(Section, frozen=True, kw_only=True):
+    """A workflow job that the user has written."""
+
+    name: str | None = None
+    needs: Annotated[tuple[str, ...], "The workflow jobs to wait for. `lanes` is the merge."] = (MERGE_JOB,)
+    condition: str | None = field(name="if", default=None)
+    runs_on: tuple[str, ...] = field(name="runs-on", default=())
+    environment: GitHubEnvironment | None = None
+    permissions: Permissions | None = None
+    concurrency: Any = None
+    minutes: Any = field(name="timeout-minutes", default=None)
+    container: GitHubContainer | None = None
+    services: dict[str, GitHubContainer] = {}
+    strategy: Any = None
+    defaults: Any = None
+    outputs: dict[str, str] = {}
+    env: dict[Variable, str] = {}
+    uses: str | None = None
+    inputs: dict[str, Any] = field(name="with", default={})
+    secrets: Literal["inherit"] | dict[str, str] | None = None
+    artifacts: Annotated[tuple[str, ...], "The Lanes jobs, as LANE/JOB, whose artifacts the steps start with."] = ()
+    steps: tuple[GitHubStep, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.uses is None) == (not self.steps):
+            raise ValueError("a job has either 'steps', or 'uses' for a reusable workflow.")
+        if self.uses and self.artifacts:
+            raise ValueError("a reusable workflow has no steps that could receive 'artifacts'.")
+
+
+class GitHub(Section, frozen=True, kw_only=True):
+    """The GitHub settings that both the project and a lane accept."""
+
+    runs_on: Annotated[dict[System, tuple[str, ...]], "The runner labels for each operating system."] = {}
+    setup: Annotated[tuple[GitHubStep, ...], "The workflow steps that prepare the machine before Lanes runs."] = ()
+    after_run: Annotated[tuple[GitHubStep, ...], "The workflow steps that follow the run on each machine."] = ()
+    triggers: Annotated[
+        tuple[GitHubTrigger, ...] | None, "The events that start the pipeline. It can always be started by hand too."
+    ] = None
+    secrets: Annotated[
+        dict[Variable, Variable], "For each variable, the repository secret that fills it, if their names differ."
+    ] = {}
+    env: Annotated[dict[Variable, str], "The variables of all steps. Their values may be GitHub's expressions."] = {}
+    permissions: Annotated[Permissions, "The permissions of the workflow's token, besides `contents: read`."] = {}
+
+    def __post_init__(self) -> None:
+        for name, stored in self.secrets.items():
+            if not is_identifier(stored):
+                raise ValueError(f"{name} must be given the name of a repository secret: letters, digits and _.")
+        _refuse_secrets(self.env)
+
+
+class GitHubLane(GitHub, frozen=True, kw_only=True):
+    """A lane's GitHub settings, which include some that apply only to its own machines."""
+
+    environment: Annotated[GitHubEnvironment | None, "The deployment environment of the lane's machines."] = None
+    container: Annotated[GitHubContainer | None, "The container in which all steps of the lane's machines run."] = None
+    before_checkout: Annotated[
+        tuple[GitHubStep, ...], "The first steps of each machine, such as one that installs git in its container."
+    ] = ()
+
+
+class GitHubProject(GitHub, frozen=True, kw_only=True):
+    """The project's GitHub settings, which include some that apply to the whole workflow."""
+
+    branches: Annotated[tuple[str, ...], "The branches on which a push starts the workflow."] = ("main", "master")
+    tags: Annotated[tuple[str, ...], "The tags that start the workflow, such as v*."] = ()
+    python: Annotated[str, "The version of Python that Lanes is installed into."] = "3.13"
+    checkout: Annotated[dict[str, str], "The inputs of actions/checkout, such as fetch-depth."] = {}
+    check: Annotated[bool, "Make `lanes merge` create a GitHub check run."] = False
+    comment: Annotated[bool, "Make `lanes merge` keep a summary in a comment on the pull request."] = False
+    after_merge: Annotated[tuple[GitHubStep, ...], "The workflow steps that follow the merge on its machine."] = ()
+    jobs: Annotated[dict[str, GitHubJob], "Workflow jobs of your own, such as a release that follows the merge."] = {}

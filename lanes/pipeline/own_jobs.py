@@ -1,0 +1,117 @@
+"""Picks, from the ordinary plan of some lanes, the jobs that one machine of a pipeline runs."""
+
+import os
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from lanes.config.model.field_types import Glob
+from lanes.injected.partition import partition
+from lanes.pipeline.job_graph import PipelineJob
+from lanes.pipeline.layout import Layout, Machine, connected_groups
+from lanes.plan.request import Plan, PlannedJob
+from lanes.plan.shard import is_divided, recorded_job_seconds
+from lanes.plan.sharing.coverage_files import coverage_use
+from lanes.plan.sharing.glob_overlap import overlaps_any
+from lanes.plan.sharing.job_commands import JobCommands
+
+
+def lanes_to_plan(jobs: Iterable[PipelineJob]) -> tuple[str, ...]:
+    """Return the lanes whose plan has these jobs, with all that they wait for.
+
+    No other lane may be planned, because its matrix may have a `{from: COMMAND}` that works only on its own machine.
+    """
+    lanes = []
+    for job in jobs:
+        lanes += job.planned_by if job.is_conditional or job.lane not in job.planned_by else [job.lane]
+    return tuple(dict.fromkeys(lanes))
+
+
+def placed_job(layout: Layout, job: PlannedJob) -> PipelineJob | None:
+    """Return the pipeline's job for a planned one, or None for a job that CI always skips."""
+    if job.id in layout.jobs:
+        return layout.jobs[job.id]
+    placed = layout.jobs.get(f"{job.lane}/{job.name}")
+    return placed if placed and placed.is_dynamic else None
+
+
+def own_job_ids(plan: Plan, layout: Layout, placed_here: Iterable[PipelineJob]) -> set[str]:
+    """Return the ids of the planned jobs that are placed here, and of the skipped ones that they wait for."""
+    placed_ids = {job.id for job in placed_here}
+    own_ids: set[str] = set()
+    for job in plan.jobs.values():
+        if (placed := placed_job(layout, job)) and placed.id in placed_ids:
+            own_ids.add(job.id)
+            own_ids.update(other for other in (*job.needs, *job.after) if not placed_job(layout, plan.jobs[other]))
+    return own_ids
+
+
+def machine_part(plan: Plan, layout: Layout, machine: Machine) -> tuple[Plan, set[str]]:
+    """Return the plan with the scope of this machine, and the ids of the jobs in it that the machine runs."""
+    own_ids = own_job_ids(plan, layout, machine.jobs)
+    first_of_lane = next(other for other in layout.machines.values() if other.lane == machine.lane)
+    # The reports name the jobs that CI always skips, as those of a local run do. One machine is enough for that.
+    skipped_ids = set()
+    if machine is first_of_lane:
+        skipped_ids = {job.id for job in plan.jobs.values() if job.lane == machine.lane and not placed_job(layout, job)}
+    divided = {job_id for job_id in own_ids if machine.shard and is_divided(plan, plan.jobs[job_id])}
+    scope = replace(
+        plan.scope,
+        lanes=[machine.lane],
+        machine=machine.id,
+        layout=layout.digest,
+        shard=machine.shard,
+        expected=[job_id for job_id in plan.jobs if job_id in own_ids or job_id in skipped_ids],
+        divided=sorted(divided),
+    )
+    plan = _with_coverage_data_as_artifacts(plan, layout, machine, own_ids)
+    if machine.shard:
+        own_ids = _share_of_shard(plan, layout, own_ids, divided, machine.shard)
+    return replace(plan, scope=scope, request=replace(plan.request, shard=machine.shard)), own_ids | skipped_ids
+
+
+def _share_of_shard(
+    plan: Plan, layout: Layout, own_ids: set[str], divided: set[str], shard: tuple[int, int]
+) -> set[str]:
+    """Return the jobs of one shard: the divided ones, and its share of the others. Connected jobs stay together."""
+    waits = {}
+    for job_id, job in plan.jobs.items():
+        placed = placed_job(layout, job)
+        if job_id in own_ids - divided and placed and placed.id in layout.placement.homes:
+            waits[job_id] = {*job.needs, *job.after}
+    index, count = shard
+    share = partition(waits, count, recorded_job_seconds(plan), connected_groups(waits))[index - 1]
+    return plan.with_awaited([*divided, *share]) & own_ids
+
+
+def _with_coverage_data_as_artifacts(plan: Plan, layout: Layout, machine: Machine, own_ids: Collection[str]) -> Plan:
+    """Return the plan in which a job keeps its coverage.py data if a job on another machine waits for it.
+
+    On one machine, a session such as `coverage combine` finds that data without being told where it is.
+    """
+    placed_here = {job.id for job in machine.jobs}
+    awaited_elsewhere = set().union(*(job.awaited for job in layout.jobs.values() if job.id not in placed_here))
+    jobs = dict(plan.jobs)
+    added: set[str] = set()
+    for job in map(plan.jobs.__getitem__, own_ids):
+        placed = placed_job(layout, job)
+        if placed and placed.measures_coverage and placed.id in awaited_elsewhere:
+            globs = _undeclared_data_globs(job, plan)
+            artifacts = replace(job.definition.artifacts, paths=(*job.definition.artifacts.paths, *globs))
+            jobs[job.id] = replace(job, definition=replace(job.definition, artifacts=artifacts))
+            added.update(globs)
+    return replace(plan, jobs=jobs, declared_outputs=plan.declared_outputs | added)
+
+
+def _undeclared_data_globs(job: PlannedJob, plan: Plan) -> list[Glob]:
+    """Return globs for the job's coverage.py data files in the project, unless its `artifacts` have them already."""
+    use = coverage_use(JobCommands(job, plan.root), may_run_in_parallel=False)
+    globs = []
+    for name in sorted(use.globs) if use else ():
+        is_in_project = not (os.path.isabs(name) or name.startswith(".."))
+        # With the name of each data file come those that parallel mode makes from it, which end in `.*`.
+        if is_in_project and f"{name}.*" in (use.globs if use else ()):
+            glob = Glob(f"{name.rstrip('*')}*")
+            if not overlaps_any(glob, job.definition.artifacts.paths):
+                globs.append(glob)
+    return globs
