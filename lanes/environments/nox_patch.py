@@ -92,11 +92,14 @@ class _Patch:
         self._is_in_step = False
 
     def prepare_session(self, create_venv: Method, runner: Any) -> None:
-        """Point Nox to the kept environments, unless the user has chosen Nox's own reuse, or a backend like conda."""
+        """Point Nox to the kept environments, unless the user has chosen Nox's own reuse, or a backend like conda.
+
+        Nox's reuse checks nothing, so a removed requirement would stay installed. On CI, Lanes keeps those too.
+        """
         config = runner.global_config
         self._nox_envdir = self._nox_envdir or config.envdir
         backends = set((_chosen_backend(runner) or _NOX_DEFAULT).split("|"))
-        if backends <= _KEPT_BACKENDS and not runner.reuse_existing_venv():
+        if backends <= _KEPT_BACKENDS and (self._settings.on_ci or not runner.reuse_existing_venv()):
             # A relative path is shorter, and Nox replaces a session's name with a hash if the path is too long.
             config.envdir = min(self._settings.envdir, os.path.relpath(self._settings.envdir), key=len)
             self._starting = runner

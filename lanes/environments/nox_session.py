@@ -16,6 +16,7 @@ from uv import find_uv_bin
 
 from lanes.environments.install_request import InstallRequest, LocalProject, parse_request
 from lanes.environments.installation import Installation
+from lanes.environments.interpreter_identity import identity_of
 from lanes.environments.kept import KeptEnvironment
 from lanes.environments.layers import Manifest
 from lanes.environments.lookahead import Lookahead
@@ -28,7 +29,7 @@ from lanes.environments.session_settings import SessionSettings
 from lanes.environments.uv_installer import LINK_MODE, UvInstaller
 from lanes.environments.wheel_update import read_metadata
 from lanes.injected.build_lock import builds_in_place
-from lanes.system.file_status import file_signature
+from lanes.system.file_status import hash_file
 from lanes.system.subprocesses import capture
 from lanes.system.value_digest import digest_of
 
@@ -74,7 +75,7 @@ class SessionEnvironment:
                 if builds_in_place(["pip", "install", *arguments], os.getcwd()):
                     break  # This build may generate files that a later one reads.
         key = {
-            "the interpreter": f"{self._python} {file_signature(self._python.stat()).hex()}",
+            "the interpreter": f"{self._python} {identity_of(self._python)}",
             "the project's folder": self._venv.location,
             "the session's backend": digest_of((self._venv.venv_backend, self._venv.venv_params, self._seed_key())),
         }
@@ -157,8 +158,10 @@ class SessionEnvironment:
         if self._venv.venv_backend != "virtualenv":
             return None
         spec = find_spec("virtualenv")
-        installed_at = os.stat(spec.origin).st_mtime_ns if spec and spec.origin else None
-        return installed_at, sorted(item for item in os.environ.items() if item[0].startswith("VIRTUALENV_"))
+        # The time of virtualenv's installation would not do, because each CI machine installs it anew.
+        version_files = Path(spec.origin).parent.glob("*version.py") if spec and spec.origin else ()
+        release = sorted(hash_file(str(file)) for file in version_files)
+        return release, sorted(item for item in os.environ.items() if item[0].startswith("VIRTUALENV_"))
 
     def _note(self, sentence: str) -> None:
         logger.warning(f"Lanes: {sentence}")

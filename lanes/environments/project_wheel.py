@@ -12,11 +12,11 @@ from lanes.environments import build_inputs, kept_wheels, store, wheel_sharing
 from lanes.environments.build_environment import BuildEnvironment
 from lanes.environments.build_requirements import Uv, changed_package, package_name, unversioned_package
 from lanes.environments.build_system import BuildFailed, read_build_system
+from lanes.environments.interpreter_identity import identity_of
 from lanes.environments.kept_wheels import Wheel, WheelRecord
 from lanes.environments.pip_settings import NeedsPip
 from lanes.environments.uv_build_settings import uv_build_setting
 from lanes.injected.build_lock import LOCK_VARIABLE, take_lock
-from lanes.system.file_status import file_signature
 from lanes.system.filesystem import short_temp_folder
 from lanes.text import safe_name
 
@@ -78,7 +78,7 @@ class _SourceWheels:
         self._fresh = fresh
         self._run_id = env["LANES_RUN_ID"]
         self._system = read_build_system(source)
-        self._python_identity = _identity_of(uv.python)
+        self._python_identity = identity_of(uv.python)
         self.folder = store.wheel_folder(project, _folder_name(source.name, str(source)), source)
         self._seen: set[Path] = set()
         self._reasons: dict[bool, str] = {}  # Why the newest wheel of this Python (True) or another is not reused.
@@ -209,11 +209,6 @@ def _build_variables(env: Mapping[str, str]) -> dict[str, str]:
     variables["PATH"] = os.pathsep.join(folder for folder in folders if f"/{STORE}/" not in folder)
     variables.setdefault("LANES_RUN_ID", os.urandom(8).hex())  # Outside a run, each call counts as a run of its own.
     return variables
-
-
-def _identity_of(python: Path) -> str:
-    """Return a text that changes when the interpreter is replaced."""
-    return file_signature(python.stat()).hex()
 
 
 def _folder_name(label: str, key: str) -> str:
