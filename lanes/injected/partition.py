@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import fnmatch
 import heapq
+import math
 import re
+import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -19,6 +21,7 @@ LOCAL_ONLY = "local_only"  # Tests that match the suite's `local_only` are liste
 
 _OVERHEAD_MICROSECONDS = 1000  # Even a test that takes no time has to be set up and reported.
 _CHUNKS_PER_PART = 16  # More chunks balance better. Fewer chunks keep a module and its fixtures in one process.
+_PIECES_PER_PART = 64  # `stable_partition` places pieces by chance, so it needs more of them for the same balance.
 
 
 class SelectionRules(NamedTuple):
@@ -37,6 +40,7 @@ class SelectionRules(NamedTuple):
     failed_before: Mapping[str, Sequence[str]] = {}  # `--failed` selects these tests, for each call of pytest.
     group_by: str = "test"  # With "class" or "file", the tests of each one stay together.
     processes: int = 1  # Each worker's pytest runs its tests in this many processes. See `worker_mode`.
+    has_stable_shards: bool = False  # A test's shard must not depend on other files' tests. See `stable_partition`.
 
 
 class Division(NamedTuple):
@@ -84,7 +88,12 @@ def divide(
         picked = _with_prerequisites(rules, picked, lanes, declared)
     group_of = find_groups(picked, declared, rules.group_by)
     shard, shard_count = rules.shard
-    share = partition(picked, shard_count, rules.shard_seconds, group_of)[shard - 1]
+    if rules.has_stable_shards:
+        _, _, timed = _assign_lanes(rules, rules.shard_seconds, (), ())
+        seconds = {test: rules.shard_seconds[test] for test in timed}
+        share = stable_partition(picked, shard_count, seconds, group_of)[shard - 1]
+    else:
+        share = partition(picked, shard_count, rules.shard_seconds, group_of)[shard - 1]
     # A failed test that no longer exists may have been renamed. Then all of the job's tests run, to include it.
     if failed is not None and set(failed) <= set(picked):
         # A failed test runs here even if it now belongs to another shard, as it may after the fix has added a test.
@@ -194,6 +203,38 @@ def partition(
         load, index = loads[0]
         parts[index] += chunk.names
         heapq.heapreplace(loads, (load + chunk.weight, index))
+    return [sorted(part) for part in parts]
+
+
+def stable_partition(
+    names: Iterable[str], count: int, seconds: Mapping[str, float], group_of: Mapping[str, str]
+) -> list[list[str]]:
+    """Divide the names as `partition` does, but so that a change to one file's tests moves no test of another file.
+
+    Under `--changed`, a shard has records only of the tests that it has run before.
+
+    A name in `seconds` gets the list that `partition` gives it among those names, whether or not they all still exist.
+    The other names of a file are cut into pieces, which go to consecutive lists from one that the file's name decides.
+    The limit on a piece's size is a power of two, so it changes only when the suite has doubled or halved.
+    """
+    ordered = sorted(names)
+    index_of = {name: index for index, part in enumerate(partition(seconds, count, seconds)) for name in part}
+    groups: dict[str, list[str]] = {}
+    for name in ordered:
+        groups.setdefault(group_of.get(name, name), []).append(name)
+    parts: list[list[str]] = [[] for _ in range(count)]
+    untimed_by_file: dict[str, list[list[str]]] = {}
+    for group in groups.values():
+        if group[0] in index_of:
+            parts[index_of[group[0]]] += group
+        else:
+            untimed_by_file.setdefault(group[0].partition("::")[0], []).append(group)
+    groups_per_piece = 1 << (len(groups) // (count * _PIECES_PER_PART * 2)).bit_length()
+    for file, untimed in untimed_by_file.items():
+        pieces = min(count, math.ceil(len(untimed) / groups_per_piece))
+        first = zlib.crc32(file.encode(errors="backslashreplace"))
+        for position, group in enumerate(untimed):
+            parts[(first + position * pieces // len(untimed)) % count] += group
     return [sorted(part) for part in parts]
 
 

@@ -63,7 +63,7 @@ class SuiteSelection(Struct, frozen=True, kw_only=True):
             return rules
         committed = self._read_committed_durations()
         if self.shard:
-            rules = rules._replace(shard=self.shard, shard_seconds=committed)
+            rules = rules._replace(shard=self.shard, shard_seconds=committed, has_stable_shards=self.changed)
         if self.changed and self.job.repeats_command:
             # Each worker keeps its own record of reusable results, so its tests must stay the same from run to run.
             return rules._replace(worker_seconds=committed)
