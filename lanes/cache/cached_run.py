@@ -211,7 +211,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         """Run the job under the observer. If that may have decided its result, run it again without."""
         if self.reuses_tests:  # A process tree can have only one observer.
             return self.run_job()
-        return self.observed.run(before.scope, self.run_job, partial(self._obstacle_to_second_run, before))
+        return self.observed.run(before, self.run_job, partial(self._obstacle_to_second_run, before))
 
     def _obstacle_to_second_run(self, before: Dependencies, written: Container[str]) -> str | None:
         """Return why the job must not run again, or None. A formatter, say, would pass on what it has rewritten.

@@ -3,22 +3,24 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.file_roles import FileRoles
-from lanes.cache.job_memory import JobMemory
+from lanes.cache.job_memory import JobMemory, is_folder
 from lanes.cache.job_scope import JobScope
+from lanes.cache.path_resolver import is_within
 from lanes.cache.used_files import UsedFiles
 from lanes.engine.executor_protocol import CommandWatch
 from lanes.engine.job_output import JobOutput
-from lanes.injected.file_accesses import LOST_PRIVILEGES, Observation
+from lanes.injected.file_accesses import LOST_PRIVILEGES, Access, Observation
 from lanes.outcome import FindingKind, with_outcome
 from lanes.results import PASSING, JobResult
 from lanes.system.inherited_variables import NO_OBSERVER, is_on
 from lanes.system.value_digest import digest_of
+from lanes.text import list_briefly
 
 if TYPE_CHECKING:
     from lanes.cache.observed_inputs import ObservedInputs
@@ -67,11 +69,12 @@ class ObservedJob:
 
     def run(
         self,
-        scope: JobScope,
+        before: Dependencies,
         run_job: Callable[[], JobResult],
         obstacle_to_second_run: Callable[[set[str]], str | None],
     ) -> JobResult:
         """Run the job, observed if that seems harmless. If it turns out not to be, run the job again, unobserved."""
+        scope = before.scope
         if scope.definition.trust_inputs or is_on(os.environ.get(NO_OBSERVER)):
             return run_job()
         if obstacle := self._find_obstacle(scope):
@@ -100,7 +103,10 @@ class ObservedJob:
         accesses = self._observation.accesses
         written = {os.path.realpath(path) for path, access in accesses.items() if access.written or access.appended}
         self._observation = None
-        if obstacle := obstacle_to_second_run(written):
+        obstacle = obstacle_to_second_run(written)
+        if not obstacle and result.outcome not in PASSING and (changed := self._changed_inputs(accesses, before)):
+            obstacle = f"{list_briefly(changed)} changed"
+        if obstacle:
             self._stop_observing(scope, interference)
             reason = f"{interference.clause}, and it cannot run again unobserved, because {obstacle}"
             if interference.spoils_pass and result.outcome in PASSING:
@@ -148,6 +154,27 @@ class ObservedJob:
         inputs = ObservedInputs(uses, dependencies, self.roles(dependencies), self._started)
         inputs.remember_outputs(self._output.masker)
         return inputs
+
+    def _changed_inputs(self, accesses: Mapping[str, Access], dependencies: Dependencies) -> list[str]:
+        """Return the checkout's files, ignored or not, that the job has read, looked for or listed, and then changed.
+
+        A test that has failed and written its missing snapshot would pass a second time.
+        """
+        from lanes.cache.file_uses import FileUses
+
+        roles = self.roles(dependencies)
+        uses = FileUses(accesses, roles.top, self._started).by_path
+        names = []
+        for path, use in uses.items():
+            if not (use.is_written and use.has_changed) or is_folder(use.state):
+                continue
+            if not is_within(path, roles.top) or roles.belongs_to_lanes(path) or roles.cache_folder_of(path):
+                continue
+            folder = uses.get(os.path.dirname(path))
+            is_in_listing = folder is not None and folder.is_listed and not roles.is_by_product(path)
+            if is_in_listing or not (use.is_overwritten_first or use.is_only_appended):
+                names.append(roles.name_of(use.place))
+        return sorted(names)
 
     def _run_again(self, scope: JobScope, run_job: Callable[[], JobResult], interference: _Interference) -> JobResult:
         first_outcome = self._output.result.outcome

@@ -178,7 +178,9 @@ def test_only_an_installer_may_ask_only_a_remote_index(command, host, port, is_e
     assert "it connected" in blind_spots_beside_index(observation)
 
 
-def test_a_job_that_has_failed_and_added_a_file_does_not_run_again(bare):
+@pytest.mark.parametrize("ignored", ["", "golden.txt"])
+def test_a_job_that_has_failed_and_added_a_file_does_not_run_again(bare, ignored):
+    bare.write(".gitignore", ignored)
     bare.write("check.py", INTERRUPTED_AND_WRITING)
     bare.jobs("a: {run: python check.py, cache: true}")
     assert "because golden.txt changed" in notes(bare.run(expect=1))
