@@ -7,7 +7,7 @@ from lanes.config.model.job import Job
 from lanes.injected.value_digests import slow_digest
 from lanes.plan.request import PlannedJob
 from lanes.secrets.masker import Masker
-from lanes.system.inherited_variables import NEVER_IN_A_KEY, SESSION_HANDLES, matches_any
+from lanes.system.inherited_variables import MACHINE_IMAGE, NEVER_IN_A_KEY, SESSION_HANDLES, matches_any
 from lanes.system.value_digest import digest_of
 
 # This variable can select tests, and a pass of some tests must never stand in for a pass of all.
@@ -30,6 +30,17 @@ def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) ->
             digest = digest_of(data)
         digests[f"${name}"] = digest
     return digests
+
+
+def machine_image_digests(job: Job) -> dict[str, str]:
+    """Return a digest of the CI machine's disk image, if that has a version and the job runs on it.
+
+    It stands in for the system's programs and libraries wherever Lanes may not have seen which of them a job uses.
+    """
+    version = os.environ.get(MACHINE_IMAGE)
+    if not version or job.container or matches_any(MACHINE_IMAGE, job.ignore_env):
+        return {}
+    return {f"${MACHINE_IMAGE}": digest_of(version)}
 
 
 def _is_in_key(name: str, job: Job, secrets: Collection[str]) -> bool:
