@@ -36,6 +36,7 @@ BUILTINS: dict[PluginKind, dict[str, str]] = {
         "file": "lanes.publish.folder_publisher:FolderPublisher",
         "http": "lanes.publish.http_publisher:HttpPublisher",
         "https": "lanes.publish.http_publisher:HttpPublisher",
+        "s3": "lanes.publish.s3_publisher:S3Publisher",
     },
     "agent": {
         "claude": "lanes.trajectory.agents.builtin_vendors:ClaudeCode",

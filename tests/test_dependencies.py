@@ -41,6 +41,8 @@ def test_every_imported_package_is_declared():
         declared = names_of(PROJECT["dependencies"])
         if extra := {"mcp": "mcp", "combined_coverage": "coverage", "watch": "watch"}.get(path.parent.name):
             declared |= names_of(PROJECT["optional-dependencies"][extra])
+        if path.name == "s3_publisher.py":
+            declared |= names_of(PROJECT["optional-dependencies"]["s3"])
         for module in third_party_imports(path):
             if not declared & names_of(distributions.get(module, [])):
                 undeclared.append(f"{path.relative_to(REPOSITORY)} imports {module}")

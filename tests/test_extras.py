@@ -1,4 +1,4 @@
-"""Lanes without the `mcp` extra, in a real environment that has only the core packages."""
+"""Lanes without its extras, in a real environment that has only the core packages."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.publish.s3_server import isolated_aws_settings
 from tests.support import REPOSITORY, tool, user_environment
 from tests.trajectory import samples
 from tests.trajectory.suite import server
@@ -104,3 +105,15 @@ def test_the_coverage_key_needs_its_extra_in_a_run_and_in_a_merge(project, core)
     project.run("--out", "whole", expect=0)
     merged = project.lanes("merge", "whole", "--out", "merged", expect=1, program=core)
     assert message in merged.result["problems"][0]
+
+
+@pytest.mark.parametrize("command", ["run", "doctor", "publish"])
+def test_publishing_to_s3_needs_its_extra(project, core, command):
+    project.jobs("marker: {run: touch started}", top="publish: {to: 's3://results', if_missing: skip}")
+
+    refused = project.lanes(command, expect=2, program=core, env=isolated_aws_settings("http://127.0.0.1:1"))
+
+    message, _, install_command = refused.stderr.partition(" is not installed. Install it with: ")
+    assert message.endswith("publishing to s3://results: the extra nox-lanes[s3]")
+    assert "boto3>=" in install_command
+    assert not (project / "started").exists()

@@ -30,6 +30,8 @@ def preflight(plan: Plan) -> Plan:
     Raise `UsageError` with all problems if there are any. Otherwise, also add the lines to `.gitignore` or
     `MANIFEST.in` that keep Lanes' folders out of the project's sdist.
     """
+    if target := plan.settings.publish:
+        plan = replace(plan, secret_names=plan.secret_names.union(target.secret_names))
     reduced_plan = skip_for_secrets(plan)
     raise_if_any_failed(run_checks(plan, reduced_plan))
     add_ignore_rules(plan.root, plan.request.out, plan.on_ci)
@@ -47,7 +49,7 @@ def skip_for_secrets(plan: Plan) -> Plan:
     """Return the plan without the work that lacks a secret with `if_missing: skip`.
 
     A job that lacks such a secret is skipped, and so are the jobs that need that job. Publishing is switched off if
-    its token is such a secret and is missing.
+    it has `if_missing: skip` and no credentials.
     """
     jobs = dict(plan.jobs)
     for job in _runnable(plan):
@@ -60,7 +62,7 @@ def skip_for_secrets(plan: Plan) -> Plan:
             jobs[job.id] = replace(job, settled=result)
     settings = plan.settings
     target = settings.publish
-    if target and target.token and target.if_missing == "skip" and missing_secrets.is_missing(target.token):
+    if target and target.if_missing == "skip" and _lacks_credentials(target):
         settings = replace(settings, publish=None)
     return replace(plan, jobs=jobs, settings=settings)
 
@@ -73,7 +75,7 @@ def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
     """
     jobs = _runnable(reduced_plan)
     yield from _check_secrets(plan, {job.id for job in jobs})
-    yield from check_publishing_token(reduced_plan.settings.publish)
+    yield from check_publishing(reduced_plan.settings.publish)
     for lane in dict.fromkeys(job.lane for job in jobs):
         require = plan.lanes[lane].require
         if require != Require():
@@ -100,10 +102,27 @@ def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
             yield Check("Docker")
 
 
-def check_publishing_token(target: Publish | None) -> Iterator[Check]:
-    """Yield a check of the publishing token, if the target uses one."""
-    if target and target.token:
-        yield Check(f"secret {target.token}, for publishing", missing_secrets.problem(target.token, target.if_missing))
+def check_publishing(target: Publish | None) -> Iterator[Check]:
+    """Yield a check of each variable that holds the target's credentials, and for S3, of the extra and the settings."""
+    if target is None:
+        return
+    for name in target.secret_names:
+        if name == target.token or not missing_secrets.is_missing(name):
+            yield Check(f"secret {name}, for publishing", missing_secrets.problem(name, target.if_missing))
+    if target.scheme == "s3":
+        from lanes.publish.s3_preflight import s3_problem
+
+        yield Check(f"publishing to {target.to}", s3_problem(target))
+
+
+def _lacks_credentials(target: Publish) -> bool:
+    if target.token:
+        return missing_secrets.is_missing(target.token)
+    if target.scheme == "s3":
+        from lanes.publish.s3_preflight import lacks_credentials
+
+        return lacks_credentials(target)
+    return False
 
 
 def _runnable(plan: Plan) -> list[PlannedJob]:

@@ -1,1 +1,1 @@
-"""Uploads a run's reports and job folders to the folder or server that the config's `publish.to` names."""
+"""Uploads a run's reports and job folders to the folder, server or bucket that the config's `publish.to` names."""

@@ -1,12 +1,10 @@
 """Publishes by copying files into a local or mounted folder."""
 
 import os
-import shutil
-from pathlib import Path
 
 from lanes.config.model.publish_settings import Publish
 from lanes.publish.publisher import PublishTarget
-from lanes.system.filesystem import atomic_write
+from lanes.publish.staging import Content, write_content
 
 
 class FolderPublisher:
@@ -17,11 +15,11 @@ class FolderPublisher:
         assert folder is not None
         self._folder = target.root / os.path.expanduser(folder)
 
-    def put(self, name: str, file: Path) -> None:
+    def put(self, name: str, file: Content) -> None:
+        """Copy the file into the folder. A job's zip is written straight there, which saves a copy."""
         copy = self._folder / name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("rb") as source, atomic_write(copy, sole_writer=True) as destination:
-            shutil.copyfileobj(source, destination)
+        write_content(file, copy)
 
     def close(self) -> None:
         """Do nothing, because no file stays open between calls."""

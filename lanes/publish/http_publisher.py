@@ -1,35 +1,46 @@
 """Publishes with one HTTP PUT for each file, which is what Artifactory and Nexus accept."""
 
 import hashlib
-import mimetypes
 import os
+import threading
 import time
 from base64 import b64encode
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from lanes.errors import LanesError
 from lanes.publish.publisher import PublishTarget
+from lanes.publish.transfer_settings import CONNECT_SECONDS, PAUSES, SILENT_SECONDS, content_type
 from lanes.system.error_causes import describe_cause, root_cause
 
-PAUSES = (0.5, 2.0)  # The seconds to wait before the second and the third attempt.
-CONNECT_SECONDS = 10.0
-SILENT_SECONDS = 60.0  # An attempt fails if the server sends nothing for this long.
-
+_BLOCK_BYTES = 2**20
 _MAX_RETRY_AFTER = 30
+_OVERLOADED_STATUSES = frozenset({429, 503})
 _TEMPORARY_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
 _OVERWRITE_REFUSED_STATUSES = frozenset({400, 403, 405, 409})
 
 
 class HttpPublisher:
-    """The publisher for `http://` and `https://` URLs. It tries a file up to three times, and follows no redirect."""
+    """The publisher for `http://` and `https://` URLs. It tries a file up to three times, and follows no redirect.
+
+    Several threads may call `put` at once. Each request takes an open connection if one is free.
+    """
 
     def __init__(self, target: PublishTarget) -> None:
         self._url = urlsplit(target.url)
         self._deadline = time.monotonic() + target.seconds
         self._session = requests.Session()
+        adapter = HTTPAdapter(pool_maxsize=target.parallel)
+        # urllib3 would send 16 kB at a time, which is much slower for a large file.
+        adapter.poolmanager.connection_pool_kw["blocksize"] = _BLOCK_BYTES
+        self._session.mount(f"{self._url.scheme}://", adapter)
+        # Once the server has said that it is overloaded, each attempt takes the lock, so they go one at a time.
+        self._is_overloaded = False
+        self._one_at_a_time = threading.Lock()
         if target.token:
             self._session.auth = _TokenAuth(target.token)
 
@@ -43,7 +54,8 @@ class HttpPublisher:
             checksum = hashlib.file_digest(content, "sha256").hexdigest()
         for pause in (*PAUSES, None):
             try:
-                return self._put_once(url, file, checksum)
+                with self._turn():
+                    return self._put_once(url, file, checksum)
             except _TemporaryFailure as failure:
                 wait = max(pause or 0, failure.retry_after)
                 if pause is None or time.monotonic() + wait >= self._deadline:
@@ -51,10 +63,12 @@ class HttpPublisher:
                 time.sleep(wait)
         return None
 
+    def _turn(self) -> AbstractContextManager[object]:
+        return self._one_at_a_time if self._is_overloaded else nullcontext()
+
     def _put_once(self, url: str, file: Path, checksum: str) -> None:
         """Make one attempt. Raise `_TemporaryFailure` if another may succeed, and `LanesError` if it cannot."""
-        content_type = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
-        headers = {"Content-Type": content_type, "X-Checksum-Sha256": checksum}
+        headers = {"Content-Type": content_type(file), "X-Checksum-Sha256": checksum}
         try:
             with file.open("rb") as content:
                 # Given an empty file, requests would send chunks with no length, which some servers refuse:
@@ -63,7 +77,9 @@ class HttpPublisher:
                 reply = self._session.put(
                     url, body, headers=headers, timeout=self._timeout(), allow_redirects=False, stream=True
                 )
-            reply.close()
+            _release_connection(reply)
+            if reply.status_code in _OVERLOADED_STATUSES:
+                self._is_overloaded = True
             if 200 <= reply.status_code < 300:
                 return
             if reply.status_code in _OVERWRITE_REFUSED_STATUSES and self._is_stored(url, checksum):
@@ -85,7 +101,7 @@ class HttpPublisher:
             if reply.status_code != 200:
                 return False
             stored = hashlib.sha256()
-            for chunk in reply.iter_content(1 << 20):
+            for chunk in reply.iter_content(_BLOCK_BYTES):
                 stored.update(chunk)
         return stored.hexdigest() == checksum
 
@@ -95,6 +111,20 @@ class HttpPublisher:
         if left <= 0:
             raise LanesError("the run was stopped, and no time was left")
         return min(CONNECT_SECONDS, left), min(SILENT_SECONDS, left)
+
+
+def _release_connection(reply: requests.Response) -> None:
+    """Read and discard the reply's body, because only then can another request use its connection.
+
+    The connection is closed instead if the body is huge, or if nothing but the end of the connection marks its end.
+    """
+    with reply, suppress(requests.RequestException):
+        if reply.raw.chunked or reply.raw.length_remaining is not None:
+            received = 0
+            for chunk in reply.iter_content(_BLOCK_BYTES):
+                received += len(chunk)
+                if received > _BLOCK_BYTES:
+                    break
 
 
 def describe_request_error(error: BaseException) -> str:

@@ -1,129 +1,34 @@
-"""Runs a plugin's publisher in a child process, which can be killed together with all that it has started.
+"""Publishes through a plugin, which gets one file at a time because it need not be thread-safe.
 
 The plugin gets only copies of the files, so that it cannot change the run's evidence.
 """
 
-import os
-import select
-import shutil
-import signal
 import tempfile
-import threading
-import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from lanes.engine.cancellation import MAX_UPLOAD_SECONDS_AFTER_STOP, stop_time
-from lanes.plugin_output import STDERR, STDOUT
-from lanes.plugins import Plugin, PluginError, supervise_plugins
+from lanes.plugins import Plugin
 from lanes.publish.publisher import PublishTarget
-from lanes.secrets.masker import Masker
-from lanes.system import processes
-from lanes.system.parallel import drop_signal_handlers
-from lanes.system.signals import signals_blocked
-
-_POLL_MILLISECONDS = 100
-_MAX_ERROR_BYTES = 2**12
-_CRASHED = "ended its process before it had stored the files"
+from lanes.publish.staging import Content, write_content
+from lanes.publish.upload_process import upload_in_child
 
 
 def publish_through_plugin(
-    plugin: Plugin, target: PublishTarget, files: Mapping[str, Path], scratch: Path | None
+    plugin: Plugin, target: PublishTarget, contents: Mapping[str, Content], scratch: Path | None
 ) -> None:
-    """Have the plugin store each file under its name. Raise `PluginError` if it fails or runs out of time."""
+    """Have the plugin store each file under its name, in order. Raise `LanesError` if it fails or runs out of time."""
     if stop_time() is not None:
         target = replace(target, seconds=min(target.seconds, MAX_UPLOAD_SECONDS_AFTER_STOP))
-    masker = Masker.for_process()
-    masker.add(target.token)
-    with tempfile.TemporaryDirectory(prefix="lanes-", dir=scratch) as folder, plugin.masked_output(masker):
+    with tempfile.TemporaryDirectory(prefix="lanes-", dir=scratch) as folder:
         copies = {}
-        for name, file in files.items():
-            copies[name] = Path(tempfile.mkdtemp(dir=folder), file.name)
-            shutil.copyfile(file, copies[name])
-        _upload_in_child(plugin, target, copies, masker)
-
-
-def _upload_in_child(plugin: Plugin, target: PublishTarget, files: Mapping[str, Path], masker: Masker) -> None:
-    """Start the child, wait for its answer, and end it. The answer is a line: the error, or empty after a success."""
-    with ExitStack() as cleanup:
-        # With signals blocked, no stop can come between starting the child and arranging to end it.
-        with signals_blocked(), ExitStack() as child_ends:
-            answer_reader, answer_writer = os.pipe()
-            cleanup.callback(os.close, answer_reader)
-            child_ends.callback(os.close, answer_writer)
-            lifeline_reader, lifeline_writer = os.pipe()
-            cleanup.callback(os.close, lifeline_writer)
-            child_ends.callback(os.close, lifeline_reader)
-            serve = partial(_serve, plugin, target, files, masker, answer_writer, lifeline_reader)
-            pid = processes.fork(serve, close=[answer_reader, lifeline_writer])
-            cleanup.callback(_end_child, pid)
-        answer = _wait_for_answer(plugin, answer_reader, target.seconds)
-    if not answer:
-        raise plugin.error(_CRASHED)
-    if error := answer.decode(errors="replace").strip():
-        raise PluginError(error)
-
-
-def _wait_for_answer(plugin: Plugin, pipe: int, seconds: float) -> bytes:
-    """Return what the child writes to the pipe, or b"" if it dies. A stop of the run shortens the time limit."""
-    deadline = time.monotonic() + seconds
-    poll = select.poll()
-    poll.register(pipe, select.POLLIN)
-    while not poll.poll(_POLL_MILLISECONDS):
-        if stop_time() is not None:
-            deadline = min(deadline, time.monotonic() + MAX_UPLOAD_SECONDS_AFTER_STOP)
-        if time.monotonic() >= deadline:
-            raise plugin.error("did not finish in the time that was left after the run was stopped")
-    return os.read(pipe, _MAX_ERROR_BYTES)
-
-
-def _end_child(pid: int) -> None:
-    """Kill the child's descendants, its process group and the child itself, and reap it."""
-    from lanes.system.process_table import kill_descendants_of
-
-    with signals_blocked():
-        processes.send(pid, signal.SIGSTOP)  # The child must start nothing new, but still adopt its orphans.
-        kill_descendants_of(pid)
-        processes.send(-pid, signal.SIGKILL)
-        processes.send(pid, signal.SIGKILL)
-        processes.wait_for(pid)
-
-
-def _serve(
-    plugin: Plugin, target: PublishTarget, files: Mapping[str, Path], masker: Masker, answer_pipe: int, lifeline: int
-) -> None:
-    """Run the plugin in a further process, and wait to be killed. This is the body of the child process.
-
-    If the plugin crashes its own process, this one is still there to adopt what the plugin has started.
-    """
-    os.dup2(STDERR, STDOUT)  # The parent captures standard error, and `fork` has discarded standard output.
-    processes.adopt_orphans()
-    supervise_plugins(None)
-    drop_signal_handlers()
-    uploader = os.fork()
-    if not uploader:
-        _store_and_answer(plugin, target, files, masker, answer_pipe)
-        threading.Event().wait()  # This process ends only by being killed, so any earlier end is a crash.
-    watcher = threading.Thread(target=_die_with_parent, args=(lifeline,))
-    watcher.start()
-    processes.wait_for(uploader)
-    os.write(answer_pipe, f"{plugin.error(_CRASHED)}\n".encode())
-    watcher.join()
-
-
-def _store_and_answer(
-    plugin: Plugin, target: PublishTarget, files: Mapping[str, Path], masker: Masker, answer_pipe: int
-) -> None:
-    error = ""
-    try:
-        _store(plugin, target, files)
-    except PluginError as failure:
-        error = masker.clean(str(failure))  # Cutting the text short could leave a part of a secret that no mask fits.
-    os.write(answer_pipe, f"{error}\n".encode()[:_MAX_ERROR_BYTES])
+        for name, content in contents.items():
+            copies[name] = Path(tempfile.mkdtemp(dir=folder), Path(name).name)
+            write_content(content, copies[name])
+        upload_in_child(plugin, target, partial(_store, plugin, target, copies))
 
 
 def _store(plugin: Plugin, target: PublishTarget, files: Mapping[str, Path]) -> None:
@@ -134,13 +39,3 @@ def _store(plugin: Plugin, target: PublishTarget, files: Mapping[str, Path]) -> 
     finally:
         if hasattr(publisher, "close"):
             plugin.call(publisher, "close")
-
-
-def _die_with_parent(lifeline: int) -> None:
-    """Wait until the parent process has died, then kill this process and all that it has started."""
-    with suppress(Exception):
-        os.read(lifeline, 1)
-        from lanes.system.process_table import kill_descendants_of
-
-        kill_descendants_of(os.getpid())
-    os.killpg(0, signal.SIGKILL)

@@ -1,10 +1,15 @@
 """Prepares a job's folder for publishing, as one zip with the images and videos beside it."""
 
 import os
+import shutil
 import zipfile
 from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
 
 from lanes.globs import files_below
+from lanes.publish.compression import add_to_zip
 from lanes.results import LOG
 from lanes.secrets.scan_folder import UNSAFE
 from lanes.system.filesystem import atomic_write
@@ -13,12 +18,28 @@ IMAGES = frozenset({".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp"})
 VIDEOS = frozenset({".mov", ".mp4", ".ogv", ".webm"})
 
 
-def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
-    """Zip a job's folder into the folder `into`, and return the files to publish, keyed by their published names.
+class JobArchive(Struct, frozen=True):
+    """The zip of a job's folder, before it is written."""
 
-    These are the zip, named `<job_dir>.zip`, and each image and video, named by its path in the run folder. If the
-    job's folder has a `MAY-HOLD-SECRETS` marker file, the zip holds only the log and the marker, and nothing else is
-    published.
+    files: dict[str, Path]  # The keys are the names inside the zip.
+
+    def write_to(self, destination: IO[bytes]) -> None:
+        """Write the zip into an open file."""
+        with zipfile.ZipFile(destination, "w", strict_timestamps=False) as archive:
+            for name, path in self.files.items():
+                add_to_zip(archive, path, name)
+
+
+# What is published under one name.
+Content = Path | JobArchive
+
+
+def job_contents(run_folder: Path, job_dir: str) -> dict[str, Content]:
+    """Return what to publish of a job's folder, keyed by the published names.
+
+    First comes the zip, named `<job_dir>.zip`, and then each image and video, named by its path in the run folder. If
+    the job's folder has a `MAY-HOLD-SECRETS` marker file, the zip holds only the log and the marker, and nothing else
+    is published.
     """
     folder = run_folder / job_dir
     files = {_portable_name(path.relative_to(folder)): path for path in _regular_files(folder)}
@@ -26,15 +47,29 @@ def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
         files = {name: path for name, path in files.items() if name == LOG or path.name == UNSAFE}
     if not files:
         return {}
-    archive = into / f"{folder.name}.zip"
-    with (
-        atomic_write(archive) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as packed,
-    ):
-        for name, path in files.items():
-            packed.write(path, name)
     media = {f"{job_dir}/{name}": path for name, path in files.items() if path.suffix.lower() in IMAGES | VIDEOS}
-    return {f"{job_dir}.zip": archive, **media}
+    return {f"{job_dir}.zip": JobArchive(files), **media}
+
+
+def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
+    """Return the `job_contents` as files, after writing the job's zip into the folder `into`."""
+    files = {}
+    for name, content in job_contents(run_folder, job_dir).items():
+        if isinstance(content, JobArchive):
+            files[name] = into / Path(name).name
+            write_content(content, files[name])
+        else:
+            files[name] = content
+    return files
+
+
+def write_content(content: Content, path: Path) -> None:
+    """Write the zip, or a copy of the file, to `path`. A reader never sees half of it."""
+    with atomic_write(path, sole_writer=True) as destination:
+        if isinstance(content, JobArchive):
+            content.write_to(destination)
+        else:
+            shutil.copyfile(content, destination.name)  # Given two paths, this lets the kernel do the copying.
 
 
 def _regular_files(folder: Path) -> list[Path]:

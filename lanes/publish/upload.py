@@ -3,21 +3,23 @@
 import math
 import os
 import shlex
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from lanes.config.model.publish_settings import Publish
 from lanes.errors import LanesError
 from lanes.plugins import find_plugin
-from lanes.publish.publisher import Publisher, PublishTarget
-from lanes.publish.staging import stage
+from lanes.publish.folder_publisher import FolderPublisher
+from lanes.publish.parallel_upload import put_batches
+from lanes.publish.publisher import UPLOAD_ERRORS, PublishTarget
+from lanes.publish.staging import Content, job_contents
 from lanes.run_dir import COVERAGE_XML
 from lanes.secrets.masker import Masker
 
 # result.json is sent last, because a reader that finds it may assume that the other files have arrived.
-REPORTS = ("junit.xml", "report.html", COVERAGE_XML, "result.json")
+_RESULT = "result.json"
+REPORTS = ("junit.xml", "report.html", COVERAGE_XML, _RESULT)
 
 
 def publish_job(
@@ -34,19 +36,25 @@ def publish_job(
     The caller must already have removed secrets from the folder. Temporary files go in `scratch`, where crash recovery
     finds and removes them.
     """
-    with (
-        _explaining_failure(target, job_dir, run_folder),
-        tempfile.TemporaryDirectory(prefix="lanes-", dir=scratch) as staging,
-    ):
-        staged = stage(run_folder, job_dir, Path(staging))
-        _upload(target, root, {f"{run_id}/{name}": file for name, file in staged.items()}, seconds, scratch)
+    with _explaining_failure(target, job_dir, run_folder):
+        _upload(target, root, run_id, [job_contents(run_folder, job_dir)], seconds, scratch)
 
 
 def publish_reports(target: Publish, root: Path, run_folder: Path, run_id: str, seconds: float = math.inf) -> None:
     """Publish those of the run's reports that exist. Raise `LanesError` on failure."""
     with _explaining_failure(target, "the reports", run_folder):
-        reports = {f"{run_id}/{name}": run_folder / name for name in REPORTS if (run_folder / name).is_file()}
-        _upload(target, root, reports, seconds, scratch=None)
+        _upload(target, root, run_id, [_reports(run_folder)], seconds, scratch=None)
+
+
+def publish_run(target: Publish, root: Path, run_folder: Path, run_id: str, job_dirs: Iterable[str]) -> None:
+    """Publish the jobs' folders and the reports together. Raise `LanesError` on failure."""
+    with _explaining_failure(target, "the run", run_folder):
+        jobs = [job_contents(run_folder, job_dir) for job_dir in job_dirs]
+        _upload(target, root, run_id, [*jobs, _reports(run_folder)], math.inf, scratch=None)
+
+
+def _reports(run_folder: Path) -> dict[str, Content]:
+    return {name: run_folder / name for name in REPORTS if (run_folder / name).is_file()}
 
 
 @contextmanager
@@ -54,31 +62,54 @@ def _explaining_failure(target: Publish, what: str, run_folder: Path) -> Iterato
     """Turn a failure inside the block into one `LanesError` that gives the remedy and does not show the token."""
     try:
         yield
-    except (LanesError, OSError, ValueError) as error:
+    except UPLOAD_ERRORS as error:
         message = (
             f"Could not publish {what} to {target.to}: {error}. "
             f"The files are kept; to try again: lanes publish {shlex.quote(str(run_folder))}"
         )
-        raise LanesError(Masker([_token(target)]).mask_text(message)) from None
+        raise LanesError(Masker([read_token(target)]).mask_text(message)) from None
 
 
-def _token(target: Publish) -> str:
+def read_token(target: Publish) -> str:
+    """Return the value of the variable that the target's `token` names, or ""."""
     return os.environ.get(target.token or "", "").strip()
 
 
-def _upload(target: Publish, root: Path, files: Mapping[str, Path], seconds: float, scratch: Path | None) -> None:
-    """Store each file under its name, in order, through the publisher for the target's URL scheme."""
-    token = _token(target)
+def _upload(
+    target: Publish, root: Path, run_id: str, groups: list[dict[str, Content]], seconds: float, scratch: Path | None
+) -> None:
+    """Store the files through the publisher for the target's URL scheme. A group is one job's files, or the reports."""
+    token = read_token(target)
     if target.token and not token and target.if_missing != "run":
         raise LanesError(f"{target.token} is not set")
     plugin = find_plugin("publisher", target.scheme)
-    destination = PublishTarget(url=target.to, root=root, token=token, seconds=seconds)
+    destination = PublishTarget(
+        url=target.to,
+        root=root,
+        token=token,
+        seconds=seconds,
+        parallel=target.parallel,
+        may_be_anonymous=target.if_missing == "run",
+    )
     if not plugin.is_builtin:
         from lanes.publish.plugin_publisher import publish_through_plugin
 
-        publish_through_plugin(plugin, destination, files, scratch)
+        for group in groups:
+            publish_through_plugin(plugin, destination, _below(run_id, group), scratch)
         return
-    publisher: Publisher = plugin.create(destination, methods=["put", "close"])
-    with closing(publisher):
-        for name, file in files.items():
-            publisher.put(name, file)
+    contents: dict[str, Content] = {}
+    for group in groups:
+        contents |= group
+    result = {_RESULT: contents.pop(_RESULT)} if _RESULT in contents else {}
+    batches = [_below(run_id, contents), _below(run_id, result)]
+    if target.scheme == "file":
+        # A copy is not left waiting for a server, so it needs no process that could be killed.
+        put_batches(FolderPublisher(destination).put, batches, target.parallel)
+    else:
+        from lanes.publish.server_upload import upload_to_server
+
+        upload_to_server(plugin, destination, batches, scratch)
+
+
+def _below(run_id: str, contents: Mapping[str, Content]) -> dict[str, Content]:
+    return {f"{run_id}/{name}": content for name, content in contents.items()}

@@ -121,8 +121,8 @@ def test_an_address_that_cannot_work_is_refused(section, keys, says):
 
 
 def test_a_publishing_address_that_no_publisher_handles_is_refused(project):
-    project.write("lanes.yaml", "publish: s3://bucket\nlanes: {main: {jobs: {a: {run: touch ran}}}}")
-    assert "'s3'" in project.run(expect=2).stderr
+    project.write("lanes.yaml", "publish: gs://bucket\nlanes: {main: {jobs: {a: {run: touch ran}}}}")
+    assert "'gs'" in project.run(expect=2).stderr
     assert not (project / "ran").exists()
 
 

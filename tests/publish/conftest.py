@@ -7,3 +7,11 @@ from tests.publish.server import serving
 def server():
     with serving() as store:
         yield store
+
+
+@pytest.fixture
+def job(tmp_path):
+    folder = tmp_path / "run/jobs/unit"
+    (folder / "artifacts").mkdir(parents=True)
+    (folder / "output.log").write_text("said")
+    return folder

@@ -9,12 +9,16 @@ from urllib.parse import unquote
 
 
 class Store(ThreadingHTTPServer):
+    request_queue_size = 128  # With the default of 5, some parallel connections would have to wait for a second.
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/repo"
         self.files = {}
         self.puts = []  # (name, headers)
         self.answer = lambda name: 201  # a status, (status, headers), or None to hang up
+        self.reply_body = b""  # what each answer to a PUT says
+        self.connections = []  # the client's address for each
         self.closing = threading.Event()
 
     def unzipped(self, ending):
@@ -24,6 +28,13 @@ class Store(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def setup(self):
+        super().setup()
+        self.server.connections.append(self.client_address)
+
     @property
     def name(self):
         return unquote(self.path).removeprefix("/repo/")
@@ -35,7 +46,9 @@ class _Handler(BaseHTTPRequestHandler):
             status, headers = answer if isinstance(answer, tuple) else (answer, {})
             if status < 300:
                 self.server.files[self.name] = body
-            self.reply(status, headers)
+            self.reply(status, headers, self.server.reply_body)
+        else:
+            self.close_connection = True
 
     def do_GET(self):
         body = self.server.files.get(self.name)
@@ -53,11 +66,19 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
+def running(server):
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@contextmanager
 def serving():
-    with Store() as store:
-        threading.Thread(target=store.serve_forever, args=[0.01], daemon=True).start()
+    with running(Store()) as store:
         try:
             yield store
         finally:
             store.closing.set()
-            store.shutdown()

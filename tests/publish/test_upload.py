@@ -23,14 +23,6 @@ def store(server, monkeypatch):
     return server
 
 
-@pytest.fixture
-def job(tmp_path):
-    folder = tmp_path / "run/jobs/unit"
-    (folder / "artifacts").mkdir(parents=True)
-    (folder / "output.log").write_text("said")
-    return folder
-
-
 def send(job, to, **options):
     target = Publish(to=to, token="STORE_TOKEN" if "://" in to else None)
     publish_job(target, job.parents[2], job.parents[1], "r1", "jobs/unit", **options)
@@ -64,7 +56,8 @@ def test_the_result_is_the_last_report_to_go(store, tmp_path):
     for name in ("result.json", "junit.xml", "report.html", "other"):
         (tmp_path / name).write_text(name)
     publish_reports(Publish(to=store.url), tmp_path, tmp_path, "r1")
-    assert [name for name, _ in store.puts] == ["r1/junit.xml", "r1/report.html", "r1/result.json"]
+    *others, last = [name for name, _ in store.puts]
+    assert (sorted(others), last) == (["r1/junit.xml", "r1/report.html"], "r1/result.json")
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,10 @@ def execute(args: argparse.Namespace) -> int:
         else:
             runnable_jobs += 1
     if plan.settings.publish and not reduced_plan.settings.publish:
-        print("skip ", f"publishing: the secret {plan.settings.publish.token} is not set")
+        token = plan.settings.publish.token
+        print(
+            "skip ", f"publishing: the secret {token} is not set" if token else "publishing: there are no credentials"
+        )
     raise_if_any_failed(checks)
     print(f"This machine is ready for {count(runnable_jobs, 'job')}.")
     return 0

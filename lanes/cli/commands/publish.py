@@ -9,8 +9,8 @@ from lanes.cli.run_dir_argument import add_run_argument, describe_missing_run, f
 from lanes.config.load import load
 from lanes.errors import LanesError, UsageError
 from lanes.plan.catalog import declared_secret_names
-from lanes.preflight.checks import check_publishing_token, raise_if_any_failed
-from lanes.publish.upload import publish_job, publish_reports
+from lanes.preflight.checks import check_publishing, raise_if_any_failed
+from lanes.publish.upload import publish_run
 from lanes.results import RunResult
 from lanes.run_dir import read_result
 from lanes.secrets.masker import declare_secrets
@@ -34,9 +34,9 @@ def execute(args: argparse.Namespace) -> int:
     if (target := project.settings.publish) is None:
         raise UsageError("There is nowhere to publish to. Add `publish: {to: FOLDER or URL}` to lanes.yaml.")
     if target.if_missing == "skip":
-        # Publishing is all that this command does, so a missing token is an error here and no reason to skip.
+        # Publishing is all that this command does, so missing credentials are an error here and no reason to skip.
         target = replace(target, if_missing="fail")
-    raise_if_any_failed(check_publishing_token(target))
+    raise_if_any_failed(check_publishing(target))
     if (folder := find_run_folder(args.run)) is None:
         raise UsageError(f"There is {describe_missing_run(args.run)}. Give a run folder, or run a lane.")
     recovery = finish_dead_run(folder)
@@ -44,9 +44,7 @@ def execute(args: argparse.Namespace) -> int:
         raise LanesError("\n".join(["Not all of the run could be checked for secrets:", *recovery.problems]))
     run = _read_untrusted_result(folder)
     jobs = [job for job in run.jobs if job.dir and (folder / job.dir).is_dir()]
-    for job in jobs:
-        publish_job(target, project.root, folder, run.id, job.dir)
-    publish_reports(target, project.root, folder, run.id)
+    publish_run(target, project.root, folder, run.id, [job.dir for job in jobs])
     print(f"Published {count(len(jobs), 'job')} and the reports to {target.to.rstrip('/')}/{run.id}")
     return 0
 
