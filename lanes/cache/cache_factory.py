@@ -27,6 +27,7 @@ from lanes.engine.job_context import JobContext
 from lanes.environment_folders import ENVIRONMENTS
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprints
+from lanes.plan.sharing.glob_overlap import overlaps_any
 from lanes.results import JobResult
 from lanes.workspace.coverage_data import job_data_folder
 
@@ -72,6 +73,7 @@ class _CacheFactory:
             store=self._store,
             coverage=self._coverage,
             is_awaited=self._is_awaited(),
+            restores_artifacts=self._plan.on_ci and not self._shares_artifacts_with_a_build(),
             has_pytest_plugin=self._plan.has_pytest_plugin(ctx.job),
             reuses_tests=self._plan.request.changed and self._plan.has_pytest_plugin(ctx.job),
             observed=ObservedJob(
@@ -107,6 +109,19 @@ class _CacheFactory:
             if other.id == job_id:
                 continue
             if other.definition.serial or job_id in other.needs or job_id in other.after:
+                return True
+        return False
+
+    def _shares_artifacts_with_a_build(self) -> bool:
+        """Return whether the `artifacts` of another job, which hands them on, may match a file of this job.
+
+        That job would find a restored file which no job has written, and fail because its build looks incomplete.
+        """
+        job = self._ctx.job
+        for other in self._plan.jobs.values() if job.definition.artifacts.paths else ():
+            if other.id == job.id or not other.is_awaited or other.definition.workspace_kind != "checkout":
+                continue
+            if any(overlaps_any(glob, other.definition.artifacts.paths) for glob in job.definition.artifacts.paths):
                 return True
         return False
 

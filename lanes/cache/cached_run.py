@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from lanes.cache.cache_key import Parts, Uncacheable
 from lanes.cache.dependencies import Dependencies
+from lanes.cache.missing_artifacts import missing_artifacts, put_back
 from lanes.cache.observed_job import ObservedJob
 from lanes.cache.output_files import WriteRecorder
 from lanes.cache.pass_lookup import PassLookup
@@ -53,6 +54,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     store: PassStore
     coverage: CoverageFiles
     is_awaited: bool  # Another job of this run waits for this one, and may read what it writes.
+    restores_artifacts: bool  # A hit puts the job's missing artifacts back into the checkout.
     has_pytest_plugin: bool  # Lanes' pytest plugin reports on this job's tests.
     reuses_tests: bool  # Under `--changed`, that plugin runs only some test files, and observes them itself.
     observed: ObservedJob
@@ -124,10 +126,18 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     def _restore(self, entry: EntryName, lookup: PassLookup) -> JobResult:
         """Restore a stored pass and return its result. If it is not valid, raise `Uncacheable` with the cause."""
         staging = self.paths.scratch / "cached"
-        check = partial(lookup.check_validity, is_awaited=self.is_awaited)
+        root = self.paths.project.resolve()
+        missing: dict[str, str] = {}
+
+        def check(stored: Pass) -> None:
+            if self.restores_artifacts:
+                missing.update(missing_artifacts(stored, root))
+            lookup.check_validity(stored, self.is_awaited, missing)
+
         stored = self.store.restore(self.job.folder, entry, self.paths.folder, staging, check)
         if stored is None:
             raise Uncacheable("another run has just removed its pass")
+        put_back(missing, self.paths.folder, root)
         if self.is_awaited or self.job.definition.artifacts.paths:
             self.coverage.restore([staging / EXTRAS / name for name in stored.extras])
         self._replay_log(staging / LOG)

@@ -1,7 +1,7 @@
 """Finds the stored passes of a job whose keys and used files are as they are now, or says what has changed."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from lanes.cache.cache_key import Uncacheable, describe_changes
@@ -41,8 +41,11 @@ class PassLookup:
             if entry.key == self._current.key(entry.is_narrow).digest and not self._changed_files(entry):
                 yield entry
 
-    def check_validity(self, stored: Pass, is_awaited: bool) -> None:
-        """Raise `Uncacheable` if a pass from `matches` has expired, or if the checkout is not as the job left it."""
+    def check_validity(self, stored: Pass, is_awaited: bool, restored: Mapping[str, str]) -> None:
+        """Raise `Uncacheable` if a pass from `matches` has expired, or if the checkout is not as the job left it.
+
+        `restored` has the digests of the missing artifacts that a hit puts back into the checkout, by their paths.
+        """
         if stored.expires is not None and time.time() > stored.expires:
             raise Uncacheable("it installs packages as it runs, and its pass is more than a day old")
         try:
@@ -53,9 +56,14 @@ class PassLookup:
             state[ENVIRONMENTS] = {}
             for name, stored_digest in stored.checkout[ENVIRONMENTS].items():
                 state[ENVIRONMENTS][name] = existing.get(name, stored_digest)
+            state["artifacts"] |= {f"its artifact {path}": digest for path, digest in restored.items()}
             differences = describe_changes(stored.checkout, state)
             if not differences and is_awaited:
-                differences = describe_changes(stored.outputs, checkout.read_outputs())
+                outputs = checkout.read_outputs()
+                for path, digest in restored.items():
+                    if f"its output {path}" in stored.outputs["outputs"]:
+                        outputs["outputs"][f"its output {path}"] = digest
+                differences = describe_changes(stored.outputs, outputs)
             if not differences and (used := self._used.get(stored.entry)):
                 differences = changed_outputs(used, self._current.scope, self._roles)
         except OSError as error:
