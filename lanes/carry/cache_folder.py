@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from lanes.carry.state_paths import is_behind_link
-from lanes.errors import UsageError
+from lanes.errors import JobError, UsageError
 from lanes.system.filesystem import atomic_write, remove_tree
 from lanes.system.git import ANY_OWNER, git
 from lanes.system.working_tree import find_git_top
@@ -91,13 +91,15 @@ class CacheFolder:
         names = os.listdir(self.path)
         return bool(names) and not any(name in (_MANIFEST, _DOWNLOADS) or name.endswith(".tar.zst") for name in names)
 
-    def refuse_committed_files(self) -> None:
-        """Raise `UnusableCache` if git tracks a file in the folder, as it does after a pull request has added one."""
+    def may_be_committed(self) -> bool:
+        """Return whether git may track a file in the folder, as it does after a pull request has added one."""
         if not (self.path.is_relative_to(self._top) and (self._top / ".git").exists()):
-            return
+            return False
         pathspec = f":(literal,icase){self.path.relative_to(self._top)}"
-        if git(self._top, *ANY_OWNER, "ls-files", "--", pathspec):
-            raise UnusableCache("git tracks files in it")
+        try:
+            return bool(git(self._top, *ANY_OWNER, "ls-files", "--", pathspec))
+        except JobError:
+            return True
 
     def read_manifest(self) -> Manifest:
         """Return the manifest. Raise `UnusableCache` if it is missing, damaged, or not meant for this machine."""

@@ -28,12 +28,16 @@ def restore(project: Path, path: Path, say: Callable[[str], None]) -> None:
     """Remove the project's state, and then restore as much as is usable from the cache folder at `path`."""
     _remove_state(project)
     folder = CacheFolder(path, project)
+    is_committed = folder.may_be_committed()
     try:
-        folder.refuse_committed_files()
+        if is_committed:
+            raise UnusableCache("git tracks files in it, or cannot say")
         manifest = folder.read_manifest()
-    except (UnusableCache, LanesError) as cause:
+    except UnusableCache as cause:
         say(f"Nothing was restored from {path}, because {cause}.")
-        _drop_foreign_content(folder)
+        # No installer may take a package from there. Downloads alone, though, come from the installation of Lanes.
+        if folder.path.is_dir() and not folder.holds_only_other_files:
+            folder.clear(keep_downloads=not is_committed and os.listdir(folder.path) == [folder.downloads.name])
         return
     run_dir.state_folder(project)
     if manifest.job_seconds:
@@ -65,20 +69,6 @@ def _remove_state(project: Path) -> None:
             f"The results and environments of an earlier checkout cannot be removed: {error}. A run must not trust "
             "them. Run `lanes fix-permissions`, or clean the checkout."
         ) from None
-
-
-def _drop_foreign_content(folder: CacheFolder) -> None:
-    """Empty an unusable cache folder, so that no installer takes a package from it.
-
-    A folder that holds nothing but downloads is new: the installation of Lanes has just made it.
-    """
-    if folder.path.is_dir() and not folder.holds_only_other_files:
-        try:
-            folder.refuse_committed_files()
-        except (UnusableCache, LanesError):
-            folder.clear()
-        else:
-            folder.clear(keep_downloads=os.listdir(folder.path) == [folder.downloads.name])
 
 
 class _Restorer:
@@ -136,7 +126,7 @@ def _make_caches_older_than_checkout(project: Path) -> None:
     if not cached:
         return
     sources = [entry for entry in state_paths.walk_checkout(project) if entry.is_file(follow_symlinks=False)]
-    oldest_source = min(entry.stat().st_mtime for entry in sources)
+    oldest_source = min((entry.stat().st_mtime for entry in sources), default=0)
     # The folders are left out, because the unpacking has just made some of them.
     files = {name: status for name, status in cached.items() if stat.S_ISREG(status.st_mode)}
     excess = max((status.st_mtime for status in files.values()), default=0) - int(oldest_source) + 1

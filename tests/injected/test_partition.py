@@ -105,3 +105,29 @@ def test_failed_tests_run_alone_unless_one_has_gone(failed, expected):
 @pytest.mark.parametrize("rules", [{"shard": (1, 2)}, {"shard": (2, 2)}, {"local_only": ["b"]}])
 def test_a_failed_test_runs_again_whatever_would_now_leave_it_out(rules):
     assert divide(SelectionRules("main", {}, "main", failed_before={"1": ["b"]}, **rules), ["a", "b"]).parts == [["b"]]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_stable_shards_are_complete_and_a_new_test_moves_no_test_of_another_file(seed):
+    rng = random.Random(seed)
+    tests = random_inventory(rng)[:100]
+    count = rng.choice([2, 3, 5])
+    rules = SelectionRules("main", {}, "main", shard_seconds=random_seconds(rng, tests), has_stable_shards=True)
+    for added in ("tests/a/test_0.py::test_new", "tests/a/new.py::test"):
+        file = added.partition("::")[0]
+        shares = []
+        for shard in range(1, count + 1):
+            [before] = divide(rules._replace(shard=(shard, count)), tests).parts
+            [after] = divide(rules._replace(shard=(shard, count)), [added, *reversed(tests)]).parts
+            assert all(test.startswith(file) for test in set(before) ^ set(after))
+            shares += after
+        assert sorted(shares) == sorted([added, *tests])
+
+
+@pytest.mark.parametrize(("files", "tests_per_file"), [(1, 400), (12, 8), (2000, 1), (500, 20)])
+def test_stable_shards_are_balanced_and_keep_groups_together(files, tests_per_file):
+    tests = [f"tests/test_{file}.py::test_{number}" for file in range(files) for number in range(tests_per_file)]
+    rules = [SelectionRules("main", {}, "main", shard=(shard, 4), has_stable_shards=True) for shard in range(1, 5)]
+    assert max(len(divide(each, tests).parts[0]) for each in rules) <= 1.2 * len(tests) / 4
+    for each in rules:
+        assert len(divide(each._replace(group_by="file"), tests).parts[0]) % tests_per_file == 0
