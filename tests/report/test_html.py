@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
+from lanes.ci.teamcity.artifact_limits import ArtifactLimits
 from lanes.ci.teamcity.teamcity_reporter import TeamCityReporter
 from lanes.junit.reader import read_cases as read_cases
 from lanes.report.html import page as html_page
@@ -301,6 +302,21 @@ def test_on_teamcity_the_links_lead_into_the_published_zips(tmp_path, visit):
     link = visit(published["lanes/report.html"].parent).get_by_role("link", name="output.log")
     expect(link).to_have_attribute("href", "./jobs/main-unit.zip!/output.log")
     assert "lanes/jobs/main-unit.zip" in published
+
+
+@pytest.mark.parametrize("job_count", [1, 12])
+def test_on_teamcity_the_links_also_lead_into_shared_and_overflow_zips(tmp_path, visit, job_count):
+    job = job_in(tmp_path, "main/unit", "failed", log="x")
+    (tmp_path / job.dir / "large.txt").write_text("y" * 5000)
+    others = [job_in(tmp_path, f"main/other{number}", "passed", log="z") for number in range(1, job_count)]
+    result, stream = run_of(job, *others), io.StringIO()
+    write_html(result, tmp_path)
+    replay(TeamCityReporter(stream, limits=ArtifactLimits(max_count=20, max_bytes=4000)), result, tmp_path)
+    build = Build(stream.getvalue())
+    page = visit(build.artifacts["lanes/report.html"].parent)
+    for name in ("output.log", "large.txt"):
+        href = page.get_by_role("link", name=name).first.get_attribute("href")
+        assert build.download(f"lanes/{href.removeprefix('./')}") == (tmp_path / job.dir / name).read_bytes()
 
 
 def test_failures_are_grouped_by_cause_and_one_cause_does_not_use_up_the_page(show, tmp_path):

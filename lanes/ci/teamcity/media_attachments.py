@@ -2,27 +2,30 @@
 
 import os
 import re
-from collections.abc import Iterator
-from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
 
-from lanes.ci.teamcity.build_artifacts import ARTIFACT_FOLDER
-from lanes.publish.staging import IMAGES, VIDEOS
-from lanes.results import Case, JobResult
+from lanes.results import Case
 
-MAX_ATTACHMENTS_PER_JOB = 200
 MIN_TEST_NAME_LENGTH = 6  # A shorter test name could appear in a file's path by chance.
+_ARTIFACTS = "artifacts/"  # Only the files in this part of a job's folder can belong to a test.
 
 # A test names a file by printing `[[ATTACHMENT|path]]`.
 _ATTACHMENT_MARKER = re.compile(r"\[\[ATTACHMENT\|([^\]\n]+)\]\]")
 
 
-class Attachment(NamedTuple):
-    """An image or a video to show with a test."""
+class Owner(NamedTuple):
+    """The test that an image or a video belongs to."""
 
     test_name: str
-    kind: Literal["image", "video"]
-    path: str  # This is the file's path among the build's artifacts.
+    failed: bool  # The test failed, even if it then passed on a retry.
+    position: int = 0  # How many of the test's files come before this one.
+
+
+NO_TEST = Owner("", failed=False)
 
 
 class _Score(NamedTuple):
@@ -39,42 +42,74 @@ _NO_MATCH = _Score(False, 0, False)
 class AttachmentMatcher:
     """Assigns each of a job's images and videos to the test that matches it best. The earlier test wins a tie."""
 
-    def __init__(self, job: JobResult) -> None:
-        self._published_folder = f"{ARTIFACT_FOLDER}/{job.dir}/artifacts"
-        paths = [artifact.path for artifact in job.artifacts if _extension(artifact.path) in IMAGES | VIDEOS]
-        self._normalized_paths = {path: _normalize(path) for path in paths[:MAX_ATTACHMENTS_PER_JOB]}
+    def __init__(self, names: Iterable[str]) -> None:
+        """`names` are the paths of the images and videos in the job's folder."""
+        self._paths = [name.removeprefix(_ARTIFACTS) for name in names if name.startswith(_ARTIFACTS)]
+        # A job can have thousands of both tests and files. These indexes avoid comparing each test with each file.
+        self._paths_by_file_name: defaultdict[str, list[str]] = defaultdict(list)
+        for path in self._paths:
+            self._paths_by_file_name[os.path.basename(path)].append(path)
+        normalized_lines = [f"{_normalize(path)}\n" for path in self._paths]
+        self._normalized_text = "".join(normalized_lines)
+        self._line_ends = list(accumulate(map(len, normalized_lines)))
         self._best_scores: dict[str, _Score] = {}
-        self._best_tests: dict[str, str] = {}
+        self._best_owners: dict[str, Owner] = {}
+        self._default_owner: Owner | None = None  # This test gets the files that no test matches.
 
     def add_test(self, case: Case, test_name: str, represents_job: bool = False) -> None:
-        """Score the test against every file, and assign it each file that it matches better than all earlier tests.
+        """Assign the test each file that it matches better than all earlier tests.
 
         `test_name` is the name under which TeamCity knows the test.
         """
-        if not self._normalized_paths:
+        if not self._paths:
             return
-        named_paths = [f"/{os.path.normpath(path)}" for path in _ATTACHMENT_MARKER.findall(case.output)]
+        failed = case.status in ("failed", "error")
+        owner = Owner(test_name, failed or case.flaky)
+        if self._default_owner is None and (failed or represents_job):
+            self._default_owner = owner
         name = _normalize(case.id.rpartition("::")[2] or case.name)
-        for path, normalized_path in self._normalized_paths.items():
-            name_is_in_path = len(name) >= MIN_TEST_NAME_LENGTH and name in normalized_path
+        named_in_output = set(self._paths_named_in(case.output))
+        with_name = set(self._paths_containing(name))
+        for path in named_in_output | with_name:
             score = _Score(
-                named_in_output=any(named.endswith(f"/{path}") or f"/{path}".endswith(named) for named in named_paths),
-                name_length_in_path=len(name) if name_is_in_path else 0,
-                failed_or_job=represents_job or case.status in ("failed", "error"),
+                named_in_output=path in named_in_output,
+                name_length_in_path=len(name) if path in with_name else 0,
+                failed_or_job=failed or represents_job,
             )
             if score > self._best_scores.get(path, _NO_MATCH):
                 self._best_scores[path] = score
-                self._best_tests[path] = test_name
+                self._best_owners[path] = owner
 
-    def attachments(self) -> Iterator[Attachment]:
-        """Yield an attachment for each file that matched some test."""
-        for path, test_name in self._best_tests.items():
-            published_path = f"{self._published_folder}/{path}"
-            yield Attachment(test_name, "image" if _extension(path) in IMAGES else "video", published_path)
+    def owners(self) -> dict[str, Owner]:
+        """Return the owner of each file that has one, by the file's path in the job's folder.
 
+        Among the files of one test, those that match it come before those that it gets by default.
+        """
+        owners = {}
+        file_counts: Counter[str] = Counter()
+        for path in sorted(self._paths, key=lambda path: path not in self._best_owners):
+            if owner := self._best_owners.get(path, self._default_owner):
+                owners[_ARTIFACTS + path] = owner._replace(position=file_counts[owner.test_name])
+                file_counts[owner.test_name] += 1
+        return owners
 
-def _extension(path: str) -> str:
-    return PurePosixPath(path).suffix.lower()
+    def _paths_named_in(self, output: str) -> Iterator[str]:
+        """Yield the files that the attachment markers in a test's output name. Either path may be the longer one."""
+        for marked in _ATTACHMENT_MARKER.findall(output):
+            named = f"/{os.path.normpath(marked)}"
+            for path in self._paths_by_file_name.get(os.path.basename(named), ()):
+                if named.endswith(f"/{path}") or f"/{path}".endswith(named):
+                    yield path
+
+    def _paths_containing(self, normalized_name: str) -> Iterator[str]:
+        """Yield the files whose normalized paths contain a test's normalized name."""
+        if len(normalized_name) < MIN_TEST_NAME_LENGTH:
+            return
+        start = 0
+        while (found := self._normalized_text.find(normalized_name, start)) >= 0:
+            index = bisect_right(self._line_ends, found)
+            yield self._paths[index]
+            start = self._line_ends[index]
 
 
 def _normalize(text: str) -> str:

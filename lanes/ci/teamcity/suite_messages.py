@@ -4,9 +4,7 @@ See https://www.jetbrains.com/help/teamcity/service-messages.html#Reporting+Test
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 
-from lanes.ci.teamcity.media_attachments import Attachment
 from lanes.ci.teamcity.service_messages import Flow
 from lanes.junit.markup import legal_xml_text
 from lanes.results import Case, Status
@@ -40,16 +38,15 @@ class SuiteReporter:
             return unique_names.pop(0)
         return self._send_test(case)
 
-    def attach(self, attachments: Iterable[Attachment]) -> None:
-        """Tell TeamCity to show each published image or video with its test, which must already have been sent.
+    def attach(self, test_name: str, kind: str, path: str) -> None:
+        """Tell TeamCity to show a published file with a test that has been sent. The suite may already be closed.
 
-        An attachment whose path is longer than `MAX_METADATA_LENGTH` is left out.
+        `kind` is "image", "video" or "artifact". A file whose path is longer than `MAX_METADATA_LENGTH` is left out.
 
         See https://www.jetbrains.com/help/teamcity/reporting-test-metadata.html
         """
-        for test_name, kind, path in attachments:
-            if len(path) <= MAX_METADATA_LENGTH:
-                self._flow.send("testMetadata", testName=f"{self._name}: {test_name}", type=kind, value=path)
+        if len(path) <= MAX_METADATA_LENGTH:
+            self._flow.send("testMetadata", testName=f"{self._name}: {test_name}", type=kind, value=path)
 
     def close(self) -> None:
         """End the suite, if any test has opened it."""

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from lanes import events
+from lanes.ci.teamcity.artifact_limits import DEFAULT_LIMITS, ArtifactLimits
 from lanes.ci.teamcity.build_artifacts import ArtifactPublisher
 from lanes.ci.teamcity.media_attachments import AttachmentMatcher
 from lanes.ci.teamcity.service_messages import Flow
@@ -43,14 +44,14 @@ class TeamCityReporter:
     With `for_merge`, no tests, statistics or artifacts are reported, because the later `lanes merge` reports them.
     """
 
-    def __init__(self, stream: TextIO, for_merge: bool = False) -> None:
+    def __init__(self, stream: TextIO, for_merge: bool = False, limits: ArtifactLimits = DEFAULT_LIMITS) -> None:
         self._stream = stream
         self._for_merge = for_merge
+        self._limits = limits
         self._main_flow = Flow(stream)
         self._open_blocks: dict[str, _JobBlock] = {}  # The keys are job ids.
         self._flow_count = 0
         self._is_stopping_at_once = False
-        self._unpublished_jobs: list[JobResult] = []
         self._failure_details = FailureDetails()
 
     def handle(self, event: events.Event) -> None:
@@ -58,7 +59,7 @@ class TeamCityReporter:
             case events.RunStarted(run, folder):
                 self._run_id = run.id
                 self._run_folder = folder
-                self._publisher = ArtifactPublisher(self._main_flow, folder)
+                self._publisher = ArtifactPublisher(self._main_flow, folder, len(run.jobs), self._limits)
             case events.JobStarted(job_id, log):
                 self._open_blocks[job_id] = self._open_block(job_id, log)
             case events.JobProgress(job_id, text, lasting=True) if job_id in self._open_blocks:
@@ -93,17 +94,19 @@ class TeamCityReporter:
         block.flow.send("blockClosed", name=job_id)
 
     def _finish_job_block(self, job: JobResult) -> None:
-        """Send the rest of a finished job's log, its artifacts, tests and duration, then close its block."""
+        """Send the rest of a finished job's log, its tests, artifacts and duration, then close its block."""
         block = self._open_blocks.pop(job.id, None)
         if block is None:
             block = self._open_block(job.id, self._run_folder / job.dir / LOG)
         block.flow.write_lines(block.follower.read_new_lines(final=True))
         if not self._for_merge:
-            self._unpublished_jobs.append(job)
+            media = self._publisher.add_job(job)
+            matcher = AttachmentMatcher(media)
+            self._report_tests(job, block.suite, matcher)
+            self._publisher.add_media(job, media, matcher.owners(), block.suite)
             # After a signal, zipping waits until the reports are published, because SIGKILL may come first.
             if not self._is_stopping_at_once:
-                self._publish_jobs()
-            self._report_tests(job, block.suite)
+                self._publisher.publish_early()
             if job.started is not None:
                 self._main_flow.send("buildStatisticValue", key=f"lanes.seconds.{job.id}", value=f"{job.seconds:.3f}")
         self._close_block(job.id, block)
@@ -125,26 +128,19 @@ class TeamCityReporter:
         if not job.allow_failure:
             self._report_problem(f"{job.id}: {job.outcome}: {job.reason}", subject=job.id)
 
-    def _report_tests(self, job: JobResult, suite: SuiteReporter) -> None:
-        """Report the job's tests that were not sent live, and attach the job's images and videos to its tests."""
-        matcher = AttachmentMatcher(job)
+    def _report_tests(self, job: JobResult, suite: SuiteReporter, matcher: AttachmentMatcher) -> None:
+        """Report the job's tests that were not sent live, and give all of its tests to the matcher."""
         for case in self._read_cases(job):
             test_name = suite.report(case)
             matcher.add_test(case, test_name)
         if case_for_job := job_case(job):
             test_name = suite.report(case_for_job)
             matcher.add_test(case_for_job, test_name, represents_job=True)
-        suite.attach(matcher.attachments())
 
     def _read_cases(self, job: JobResult) -> Iterator[Case]:
         if job.tests.total:
             with suppress(Unreadable):  # The run's junit.xml reports an unreadable file as a problem.
                 yield from read_cases(self._run_folder / job.dir / "junit.xml")
-
-    def _publish_jobs(self) -> None:
-        """Publish the folder of each finished job that has not been published yet."""
-        while self._unpublished_jobs:
-            self._publisher.publish_job(self._unpublished_jobs.pop(0))
 
     def _report_problem(self, description: str, subject: str) -> None:
         """Report a build problem. TeamCity treats problems with the same `subject` as one problem across builds."""
@@ -192,8 +188,7 @@ class TeamCityReporter:
             # The figures of a partial run would show as a drop in the charts, and could trip a failure condition.
             if result.coverage and not result.coverage.partial:
                 self._report_coverage(result.coverage)
-            self._publisher.publish_reports()
-            self._publish_jobs()
+            self._publisher.publish_the_rest()
         self._main_flow.write_lines(summary.run_summary_lines(result, folder))
         if result.jobs:
             status = f"{{build.status.text}}; jobs: {summary.describe_jobs(result.jobs)}"

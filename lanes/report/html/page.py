@@ -34,18 +34,18 @@ def write_html(result: RunResult, folder: Path) -> None:
     with atomic_write(folder / "report.html") as page:
         page.write(_read_assets("head.html"))
         page.write(b"<style>\n" + _read_assets(*STYLE_SHEETS) + b"</style>\n<body>\n" + NO_SCRIPT)
-        page.write(_json_element(b"run", replace(result, coverage=None)))
-        page.write(_json_element(b"notes", combined_notes(result.jobs)))
+        page.write(json_element(b"run", replace(result, coverage=None)))
+        page.write(json_element(b"notes", combined_notes(result.jobs)))
         if result.coverage:
             from lanes.report.html.coverage_rows import coverage_data
 
-            page.write(_json_element(b"coverage", coverage_data(result, result.coverage)))
+            page.write(json_element(b"coverage", coverage_data(result, result.coverage)))
         for grid in build_grids(result, folder):
-            page.write(_json_element(b"grid", _grid_data(grid)))
+            page.write(json_element(b"grid", _grid_data(grid)))
         for details in read_job_details(jobs, folder):
-            page.write(_json_element(b"evidence", details))
+            page.write(json_element(b"evidence", details))
         for batch in case_batches(jobs, folder, seconds_for_tests):
-            page.write(_json_element(b"cases", batch))
+            page.write(json_element(b"cases", batch))
         page.write(b'<script type="module">\n' + _read_assets(*SCRIPTS) + b"</script>\n")
 
 
@@ -69,7 +69,7 @@ def _read_assets(*names: str) -> bytes:
     return b"\n".join((ASSETS / name).read_bytes() for name in names)
 
 
-def _json_element(kind: bytes, value: object) -> bytes:
+def json_element(kind: bytes, value: object) -> bytes:
     """Return a `<script>` element that embeds the value as JSON. assets/data.js finds it by its `kind`."""
     # Escaping "<" means that no text in the data can end the element or open an HTML comment.
     data = msgspec.json.encode(value).replace(b"<", rb"\u003c")

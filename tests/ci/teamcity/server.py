@@ -1,7 +1,9 @@
 """Reads a build log as TeamCity does, but refuses whatever TeamCity would have to guess at."""
 
 import re
+import zipfile
 from collections import Counter, defaultdict
+from functools import cached_property
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -81,7 +83,7 @@ class Build:
             for test in self.tests.values()
         )
 
-    @property
+    @cached_property
     def artifacts(self):
         """Each published path, with the file that the agent would upload."""
         published = {}
@@ -91,6 +93,14 @@ class Build:
             files = (path for path in Path(source).rglob("*") if path.is_file())
             published |= {f"{target}/{path.relative_to(source)}": path for path in files}
         return published
+
+    def download(self, path):
+        """The content of a published file, or of one in a zip, which is named as `name.zip!/file`."""
+        artifact, _, entry = path.partition("!/")
+        if not entry:
+            return self.artifacts[artifact].read_bytes()
+        with zipfile.ZipFile(self.artifacts[artifact]) as archive:
+            return archive.read(entry)
 
 
 def junit_counts(path):

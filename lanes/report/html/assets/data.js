@@ -9,6 +9,7 @@ function readEmbedded(kind) {
 const [run] = readEmbedded("run");
 const grids = readEmbedded("grid");
 const [jobNotes] = readEmbedded("notes");
+const [zipsByPath] = readEmbedded("zips"); // Only the copy of the page that is published on TeamCity has this.
 
 // The outcomes are ordered from worst to best. The three functions below take either jobs or tests.
 const OUTCOMES = ["failed", "error", "inconclusive", "blocked", "cancelled", "flaky", "passed", "cached", "skipped"];

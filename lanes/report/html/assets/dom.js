@@ -40,13 +40,19 @@ const badge = (outcome, text = outcome) => element("span.badge", { "data-outcome
 const withHeading = (title, ...content) => element("div", {}, element("h4", {}, title), content);
 const textBlock = (...text) => element("pre", { tabindex: 0 }, ...text);
 
-// On TeamCity each job's folder is a zip, and a file inside it is served as `folder.zip!/file`.
-// The copy of the page that is published there has a <meta> tag with that suffix.
-const JOB_FOLDER_SUFFIX = document.querySelector("meta[name=job-folder-ending]")?.content ?? "";
+// Return where a file of the job's folder is, relative to the page.
+// On TeamCity the file is in a zip, and is served as `name.zip!/file`. That is the job's own zip, unless `zipsByPath`
+// names another for the file or for the job's folder.
+function fileLocation(job, path) {
+  const fullPath = `${job.dir}/${path}`;
+  if (!zipsByPath) return fullPath;
+  const numberedZip = zipsByPath[fullPath] ?? zipsByPath[job.dir];
+  return numberedZip ? `${numberedZip}!/${fullPath}` : `${job.dir}.zip!/${path}`;
+}
 
 // Return a link to a file in the job's folder.
 function fileLink(job, path, text = path) {
-  const segments = `${job.dir}${JOB_FOLDER_SUFFIX}/${path}`.split("/").map(encodeURIComponent);
+  const segments = fileLocation(job, path).split("/").map(encodeURIComponent);
   return element("a.name", { href: `./${segments.join("/")}` }, text);
 }
 
