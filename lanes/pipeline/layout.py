@@ -88,12 +88,18 @@ class Layout(Struct, frozen=True, kw_only=True):
 
     def machines_for(self, lanes: Collection[str]) -> list[Machine]:
         """Return the machines that run when these lanes start."""
-        return [machine for machine in self.machines.values() if not set(machine.started_by).isdisjoint(lanes)]
+        placement = self.placement
+        due = set()
+        for machine in (machine for group in reversed(self.groups) for machine in group.machines):
+            own_ids = {job.id for job in machine.jobs if job.lane == machine.lane} & placement.homes.keys()
+            if machine.id in due or any(not placement.wanted_by[job_id].isdisjoint(lanes) for job_id in own_ids):
+                due.update([machine.id, *machine.sources])
+        return [machine for machine in self.machines.values() if machine.id in due]
 
     def merge_jobs_for(self, lanes: Collection[str]) -> list[PipelineJob]:
         """Return the jobs that the merge runs when these lanes start, with their preparations, in dependency order."""
         placement = self.placement
-        job_ids = {job_id for job_id in placement.deferred if not set(placement.started_by[job_id]).isdisjoint(lanes)}
+        job_ids = {job_id for job_id in placement.deferred if not placement.wanted_by[job_id].isdisjoint(lanes)}
         job_ids = job_ids.union(*(placement.prepared_by[job_id] for job_id in job_ids))
         return [job for job in self.jobs.values() if job.id in job_ids]
 

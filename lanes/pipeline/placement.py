@@ -51,7 +51,7 @@ class Placement:
         self.after: dict[str, set[str]] = {}
         for job in jobs.values():
             self._look_through_preparations(job)
-        self.started_by = self._find_starting_lanes()
+        self.wanted_by = self._find_wanting_lanes()
         only_prepare = self._preparations_in_own_lane()
         self.homes = {job.id: self._home(job) for job in jobs.values() if job.id not in only_prepare}
         self.deferred = self._find_deferred_jobs()
@@ -119,23 +119,21 @@ class Placement:
                 job_ids.update(other for other in self.prepared_by[job.id] if self._jobs[other].lane == job.lane)
         return job_ids
 
-    def _find_starting_lanes(self) -> dict[str, tuple[str, ...]]:
-        """Return, for each job, the fewest lanes that start whenever any lane that has or waits for the job does."""
+    def _find_wanting_lanes(self) -> dict[str, set[str]]:
+        """Return, for each job, the lanes that have it or that wait for it, directly or not."""
         wanted_by = {job.id: set(job.planned_by) for job in self._jobs.values()}
         for job in reversed(self._jobs.values()):
             for awaited_id in job.awaited:
                 wanted_by[awaited_id] |= wanted_by[job.id]
-        started_by = {}
-        for job in self._jobs.values():
-            lanes = [lane for lane in dict.fromkeys([job.lane, *self._project.lanes]) if lane in wanted_by[job.id]]
-            for lane in reversed(lanes.copy()):
-                if any(other != lane and always_starts_with(self._project, other, lane) for other in lanes):
-                    lanes.remove(lane)
-            started_by[job.id] = tuple(lanes)
-        return started_by
+        return wanted_by
 
     def _home(self, job: PipelineJob) -> Home:
-        return Home(job.lane, self._spread_values[job.id], self.started_by[job.id])
+        """Return the job's home. Of the lanes that want the job, one that never starts without another is left out."""
+        lanes = [lane for lane in dict.fromkeys([job.lane, *self._project.lanes]) if lane in self.wanted_by[job.id]]
+        for lane in reversed(lanes.copy()):
+            if any(other != lane and always_starts_with(self._project, other, lane) for other in lanes):
+                lanes.remove(lane)
+        return Home(job.lane, self._spread_values[job.id], tuple(lanes))
 
     def _find_deferred_jobs(self) -> list[str]:
         """Return the jobs that run at the merge: those that gather results, and those that wait for one of them."""

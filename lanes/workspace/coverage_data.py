@@ -65,7 +65,8 @@ class CoverageData:
             self._starts_without_data = True
             return private_variables
 
-        sources = self._folders_from_shards() + self._awaited_folders()
+        from_other_machines = self._folders_from_other_machines()
+        sources = from_other_machines + self._awaited_folders()
         if self._use.private:
             if not sources and self._may_report_on_earlier_run():
                 sources = [self._checkout_folder]
@@ -78,8 +79,7 @@ class CoverageData:
                 (self._checkout_folder / name).unlink(missing_ok=True)
             elif self._received.get(name) == self._checkout_folder:
                 del self._received[name]
-        for name, folder in self._received.items():
-            copy_data(folder / name, self._working_folder)
+        self._copy_received_files(from_other_machines)
         if self._received or not self._use.private:
             self._before = self._versions(self._working_folder)
         return private_variables if self._use.private else {}
@@ -133,6 +133,18 @@ class CoverageData:
             return False
         return bool(self._use.globs or self._has_needed_jobs or not self._job.label)
 
+    def _copy_received_files(self, from_other_machines: list[Path]) -> None:
+        """Copy in the files that the job starts with. A name that several machines have used gets a suffix for each."""
+        for name, folder in list(self._received.items()):
+            namesakes = [other for other in from_other_machines if is_data_file(other / name)]
+            if len(namesakes) < 2 or folder not in namesakes:
+                copy_data(folder / name, self._working_folder)
+                continue
+            del self._received[name]
+            for number, namesake in enumerate(namesakes, start=1):
+                self._received[f"{name}.machine-{number}"] = namesake
+                copy_data(namesake / name, self._working_folder, f"{name}.machine-{number}")
+
     def _remove_unchanged_copies(self, unchanged: set[str], has_own_data: bool) -> None:
         """Delete from the private folder the data files that were copied from the checkout and not changed.
 
@@ -148,8 +160,8 @@ class CoverageData:
     def _folder_of(self, job_id: str) -> Path:
         return job_data_folder(self._run_temp, self._run_jobs[job_id])
 
-    def _folders_from_shards(self) -> list[Path]:
-        """Under `merge --finish`, return where the artifacts of the jobs that ran on the shards hold coverage data."""
+    def _folders_from_other_machines(self) -> list[Path]:
+        """Return where the artifacts of the awaited jobs that ran on shards or other machines hold coverage data."""
         jobs = self._run_jobs
         ended = [folder for job_id, folder in self._job.needs_layout.items() if job_id in jobs and jobs[job_id].settled]
         folders = [(self._needs_folder / folder / self._use.data_file).parent for folder in ended]
@@ -257,13 +269,13 @@ def is_data_file(path: Path) -> bool:
         return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
-def copy_data(source: Path, folder: Path) -> None:
+def copy_data(source: Path, folder: Path, new_name: str | None = None) -> None:
     """Copy a data file into `folder` atomically, so that no parallel job reads half of it."""
     import shutil
 
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with source.open("rb") as data, atomic_write(folder / source.name) as copy:
+        with source.open("rb") as data, atomic_write(folder / (new_name or source.name)) as copy:
             shutil.copyfileobj(data, copy)
     except FileNotFoundError:
         return  # Another job has just run `coverage combine`, which deletes its input files.

@@ -6,6 +6,7 @@ import yaml
 from lanes.ci.github.workflow import generate
 from lanes.config.load import load
 from lanes.errors import UsageError
+from lanes.pipeline.layout import lay_out
 from tests.ci.samples import generated
 from tests.ci.teamcity.builds import build_types
 
@@ -25,7 +26,7 @@ def test_check_fails_until_the_pipeline_matches_the_lanes(project, vendor, path)
     project.jobs("a: {run: date}", lane="renamed")
     assert path in project.lanes("ci", vendor, "--check", expect=1).stderr
     project.lanes("ci", vendor, expect=0)
-    assert "lanes run renamed" in (project / path).read_text()
+    assert "--machine renamed-linux" in (project / path).read_text()
 
 
 def test_nothing_is_written_where_one_file_is_somebody_elses(project):
@@ -57,16 +58,21 @@ def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_pr
         ("ci: {github: {setup: [{name: empty}]}}", "", "", "either 'uses' or 'run'"),
         ("ci: {github: {secrets: {KEY: hunter2!}}}", "", "", "name of a repository secret"),
         ("", "", ", secrets: ['A||github.token']", "cannot pass on the variable"),
-        ("", "shards: 257,", "", "at most 256"),
+        ("", "shards: 257,", ", suite: pytest", "at most 256"),
         ("", "", ", os: macos", r"os: \[linux, macos\]"),
-        ("", "shards: 2, ci: {os: macos},", "}, b: {run: date, after: a, os: macos", "runs on Linux"),
+        ("ci: {github: {env: {KEY: '${{ secrets.KEY }}'}}}", "", "", "would not mask it"),
+        ("ci: {github: {jobs: {lanes: {steps: date}}}}", "", "", "needs another id"),
+        ("ci: {github: {jobs: {ship: {needs: lane, steps: date}}}}", "", "", "Did you mean 'lanes'"),
+        ("ci: {github: {jobs: {ship: {needs: ship, steps: date}}}}", "", "", "waits for itself"),
+        ("ci: {github: {jobs: {ship: {artifacts: main/a, steps: date}}}}", "", "", "no job with 'artifacts'"),
+        ("ci: {github: {jobs: {ship: {needs: [], artifacts: main/a, steps: date}}}}", "", "", "must lead to"),
         ("", "", ", local_only: true", "No lane is left"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(project, top, lane, job, message):
     project.write("lanes.yaml", f"{top}\nlanes: {{main: {{{lane} jobs: {{a: {{run: date{job}}}}}}}}}")
     with pytest.raises(UsageError, match=message) as refusal:
-        generate(load(project.root), ".", "notice")
+        generate(config := load(project.root), lay_out(config), ".", "notice")
     assert "hunter2" not in str(refusal.value)
 
 
@@ -114,15 +120,11 @@ def test_only_the_machines_that_may_run_assertions_install_the_mcp_extra(project
               rules: {assertions: {path: rules, server: my-server}, after: unit}
     """
     jobs = yaml.safe_load(generated(project, "github", config, WORKFLOW))["jobs"]
-    assert {name for name, job in jobs.items() if "[mcp]" in str(job)} == {"live_linux", "waiting_linux", "lanes"}
+    assert {name for name, job in jobs.items() if "[mcp]" in str(job)} == {"live", "lanes"}
 
     project.lanes("ci", "teamcity", expect=0)
     builds = build_types(project.root)
-    assert {name for name, build in builds.items() if "[mcp]" in build.source} == {
-        "Live_linux",
-        "Waiting_linux",
-        "Lanes",
-    }
+    assert {name for name, build in builds.items() if "[mcp]" in build.source} == {"Live_linux", "Lanes"}
 
 
 def test_every_machine_installs_the_coverage_extra_if_the_config_has_the_key(project):
@@ -135,8 +137,8 @@ def test_every_machine_installs_the_coverage_extra_if_the_config_has_the_key(pro
             jobs: {rules: {assertions: {path: rules, server: my-server}}}
     """
     jobs = yaml.safe_load(generated(project, "github", config, WORKFLOW))["jobs"]
-    assert "[coverage]" in str(jobs["main_linux"])
-    assert "[coverage,mcp]" in str(jobs["live_linux"])
+    assert "[coverage]" in str(jobs["main"])
+    assert "[coverage,mcp]" in str(jobs["live"])
     assert "[coverage]" in str(jobs["lanes"])
 
     project.lanes("ci", "teamcity", expect=0)

@@ -7,15 +7,23 @@ import zipfile
 import pytest
 
 from lanes.ci.step_scripts import StepScripts
+from lanes.config.load import load
+from lanes.pipeline.layout import lay_out
 from lanes.secrets.scan_folder import UNSAFE
 from tests.support import user_environment
 
 
-def test_a_folder_that_may_hold_secrets_is_not_packed(tmp_path):
+def scripts_for(project, work_dir, top=""):
+    project.jobs("rules: {assertions: {path: rules, server: my-server}}", top=top)
+    config = load(project.root)
+    return StepScripts(config, ".", work_dir), list(lay_out(config).jobs.values())
+
+
+def test_a_folder_that_may_hold_secrets_is_not_packed(project, tmp_path):
     for name in ("result.json", "jobs/a/token.txt", f"jobs/a/{UNSAFE}", "jobs/ab/output.log"):
         (tmp_path / "a b/run" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "a b/run" / name).touch()
-    script = "\n".join(StepScripts("$PWD/a b", ".", None).pack("part"))
+    script = "\n".join(scripts_for(project, "$PWD/a b")[0].pack("part"))
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, check=True)
     with tarfile.open(tmp_path / "a b/part.tgz") as packed:
         assert {one.name for one in packed if one.isfile()} == {"./result.json", "./jobs/ab/output.log"}
@@ -66,10 +74,12 @@ def machine(tmp_path_factory):
         ("nox-lanes[mcp] @ git+file://localhost{path}@v1", True),
     ],
 )
-def test_pip_gets_the_mcp_extra_from_the_given_source_without_an_index(machine, tmp_path, source, from_variable):
+def test_pip_gets_the_mcp_extra_from_the_given_source_without_an_index(
+    project, machine, tmp_path, source, from_variable
+):
     source = source.format(path=machine / "tool")
-    scripts = StepScripts("$PWD", ".", None if from_variable else source)
-    _create_venv, *install = scripts.install(sys.executable, with_mcp=True)
+    scripts, jobs = scripts_for(project, "$PWD", "" if from_variable else f"ci: {{install: '{source}'}}")
+    _create_venv, *install = scripts.install(sys.executable, jobs)
     env = user_environment(
         LANES_SOURCE=source if from_variable else "",
         PIP_NO_INDEX="1",

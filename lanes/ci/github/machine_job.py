@@ -68,7 +68,7 @@ class MachineJob(NamedTuple):
             "timeout-minutes": math.ceil(group.ci.timeout / 60) if group.ci.timeout else None,
             "strategy": {"fail-fast": False, "matrix": {"include": matrix}} if matrix else None,
             "env": without_empty_values(env) | lane.env,
-            "steps": self._preparation_steps() + self._run_steps(),
+            "steps": self._preparation_steps(str(values["lanes-python"])) + self._run_steps(),
         }
         return without_empty_values(job)
 
@@ -78,17 +78,21 @@ class MachineJob(NamedTuple):
         for machine in self.group.machines:
             entry: YamlMap = {"name": escape_expressions(one_line(machine.name)), "id": machine.id}
             entry["runner"] = self.steps.runs_on(machine.system, self.group.ci.github.runs_on.get(machine.system))
-            entries.append(entry | {"pythons": "\n".join(machine.pythons)})
+            entry["pythons"] = "\n".join(machine.pythons)
+            entry["lanes-python"] = self.steps.python_for_lanes(machine.pythons)
+            entries.append(entry)
         varying = [key for key in entries[0] if any(entry[key] != entries[0][key] for entry in entries)]
         matrix = [OneLine(without_empty_values({key: entry[key] for key in varying})) for entry in entries]
-        return entries[0] | {key: expression(f"matrix.{key}") for key in varying}, matrix if varying else []
+        fallbacks = {"lanes-python": f" || '{self.project.settings.ci.github.python}'"}
+        values = entries[0] | {key: expression(f"matrix.{key}{fallbacks.get(key, '')}") for key in varying}
+        return values, matrix if varying else []
 
-    def _preparation_steps(self) -> list[Step]:
+    def _preparation_steps(self, python_for_lanes: str) -> list[Step]:
         lane = self.group.ci.github
         scripts = self.steps.scripts
         in_container = lane.container is not None
         steps = user_steps(lane.before_checkout)
-        steps += self.steps.install(self.group.jobs, in_container)
+        steps += self.steps.install(self.group.jobs, python_for_lanes, in_container)
         steps += self.steps.provide_pythons(pythons_of(self.group.jobs), in_container)
         restore = scripts.restore_state()
         if self._uses_cache:

@@ -86,7 +86,8 @@ class MergeJob(NamedTuple):
 
     def _preparation_steps(self) -> list[Step]:
         """Return the steps before the merge. The user's `setup` is among them only if the merge has jobs to run."""
-        steps = self.steps.install(self._jobs, with_base=self.triggers.has_path_filters)
+        python = self.steps.python_for_lanes(pythons_of(self._jobs))
+        steps = self.steps.install(self._jobs, python, with_base=self.triggers.has_path_filters)
         if self._jobs:
             steps += self.steps.provide_pythons(pythons_of(self._jobs))
             steps.append(script_step("Restore", self.steps.scripts.restore_state()))

@@ -72,7 +72,7 @@ class OwnJobs:
         """Return the job's `if`, extended so that a lane which was not due does not skip the job too.
 
         By default, GitHub skips a job if any job before it was skipped, however far back:
-        https://github.com/actions/runner/issues/491
+        https://github.com/actions/runner/issues/2205
         """
         condition = (job.condition or "").strip()
         if not job.needs or re.search(_STATUS_FUNCTION, condition):

@@ -42,8 +42,22 @@ class CommonSteps:
         added = {scope: level for mapping in (self._settings.permissions, *own) for scope, level in mapping.items()}
         return {"contents": "read", **added} if added else None
 
-    def install(self, jobs: Sequence[PipelineJob], in_container: bool = False, with_base: bool = False) -> list[Step]:
-        """Return the steps that check out the code, and install Lanes for these jobs.
+    def python_for_lanes(self, pythons: Iterable[str]) -> str:
+        """Return the one of a machine's Pythons that Lanes has to use in place of `ci.github.python`, or else "".
+
+        actions/setup-python puts each Python's library on `LD_LIBRARY_PATH`, so two releases of one minor version
+        would both load the library of the later step.
+        """
+        own = parse_python(self._settings.python)
+        for version in filter(None, map(parse_python, pythons)):
+            if own and version.program == own.program and version != own:
+                return version.request
+        return ""
+
+    def install(
+        self, jobs: Sequence[PipelineJob], python: str = "", in_container: bool = False, with_base: bool = False
+    ) -> list[Step]:
+        """Return the steps that check out the code, and install Lanes for these jobs, by default on the usual Python.
 
         `with_base` also fetches the commits that `HEAD` was made from, for the path filters.
         """
@@ -52,11 +66,10 @@ class CommonSteps:
             checkout["fetch-depth"] = 2
         steps = [action_step("checkout", checkout)]
         if in_container:
-            # The checkout belongs to the runner's user, so git would refuse it in the container:
-            # https://github.com/actions/checkout/issues/1169
+            # The checkout belongs to the runner's user, so git would refuse it in the container.
             script = ['git config --global --add safe.directory "$PWD"', *self.scripts.install("python3", jobs)]
         else:
-            steps.append(action_step("setup-python", {"python-version": self._settings.python}))
+            steps.append(action_step("setup-python", {"python-version": python or self._settings.python}))
             script = self.scripts.install("python", jobs)
         script.append(f'echo "{self.scripts.bin_dir}" >> "$GITHUB_PATH"')
         env = {} if self._project.settings.ci.install else {SOURCE_VARIABLE: expression(f"vars.{SOURCE_VARIABLE}")}

@@ -1,0 +1,262 @@
+"""`lanes run --machine` and the merge of its runs, each in a clone of its own and without a CI server."""
+
+import json
+import shutil
+from collections import Counter
+
+import pytest
+
+from lanes.config.load import load
+from lanes.pipeline.layout import lay_out
+from tests.support import Project
+
+
+class Pipeline:
+    def __init__(self, project, folder):
+        self._project, self._folder = project, folder
+        self.parts = folder / "parts"
+        self._env = {"TALLY": folder / "tally", "CI": "true"}
+
+    def commit(self, config):
+        self._project.write("lanes.yaml", config)
+        self._project.commit()
+        self.layout = lay_out(load(self._project.root))
+
+    def clone(self):
+        self._project.git("clone", "-q", ".", clone := self._folder / f"clone-{len(list(self._folder.iterdir()))}")
+        return Project(clone)
+
+    def run(self, machine_id, **env):
+        arguments = ["--machine", machine_id, "--received", self.parts, "--out", self.parts / machine_id]
+        return self.clone().run(*arguments, env=self._env | env)
+
+    def run_all(self, **env):
+        """Run the Linux machines. The run of each macOS machine is a relabelled copy of its Linux twin."""
+        for group in self.layout.groups:
+            for machine in group.machines:
+                if machine.system == "linux":
+                    self.run(machine.id, **env)
+                else:
+                    shutil.copytree(self.parts / machine.id.replace("macos", "linux"), self.parts / machine.id)
+                    self.edit(machine.id, lambda run, id=machine.id: run["scope"].update(os="macos", machine=id))
+                    self.edit(machine.id, lambda run: run.update(id=f"{run['id']}m"))
+
+    def edit(self, machine_id, change):
+        path = self.parts / machine_id / "result.json"
+        change(result := json.loads(path.read_text()))
+        path.write_text(json.dumps(result))
+
+    def merge(self, *arguments, expect):
+        out = self._folder / "merged"
+        return self.clone().lanes(
+            "merge", self.parts, "--out", out, "--finish", *arguments, env=self._env, expect=expect
+        )
+
+    @property
+    def tally(self):
+        return Counter(self._env["TALLY"].read_text().split())
+
+
+@pytest.fixture
+def pipeline(project, tmp_path):
+    (tmp_path / "pipeline").mkdir()
+    return Pipeline(project, tmp_path / "pipeline")
+
+
+CHAIN = """
+    lanes:
+      build:
+        jobs:
+          wheel: {run: 'echo wheel >> $TALLY; echo plain > app.whl; test -z "$BREAK"', artifacts: app.whl}
+          by-hand: {run: date, opt_in: true}
+      sign:
+        jobs:
+          key: {run: echo key >> $TALLY; echo key > key.txt, artifacts: key.txt}
+          sign: {run: echo sign >> $TALLY; echo signed >> app.whl, needs: [build/wheel, key], artifacts: app.whl}
+      check:
+        jobs:
+          install: {run: echo install >> $TALLY; grep signed app.whl; cat key.txt, needs: sign/sign}
+          clean: {run: echo clean >> $TALLY, after: build/wheel}
+          optional: {run: date, needs: build/by-hand}
+"""
+
+
+def test_a_job_finds_the_artifacts_of_earlier_machines_as_it_would_in_one_checkout(pipeline):
+    pipeline.commit(CHAIN)
+    pipeline.run_all()
+    merge = pipeline.merge(expect=0)
+    assert pipeline.tally == Counter(["wheel", "key", "sign", "install", "clean"])
+    assert {id for id, outcome in merge.outcomes.items() if outcome != "passed"} == {"build/by-hand", "check/optional"}
+    own_run = json.loads((pipeline.parts / "sign-linux/result.json").read_text())
+    assert [job["id"] for job in own_run["jobs"]] == ["sign/key", "sign/sign"]
+
+
+def test_a_failure_blocks_only_the_jobs_that_need_it(pipeline):
+    pipeline.commit(CHAIN)
+    pipeline.run_all(BREAK="1")
+    outcomes = pipeline.merge(expect=1).outcomes
+    assert [outcomes[id] for id in ("sign/key", "sign/sign", "check/install", "check/clean")] == [
+        *("passed", "blocked", "blocked", "passed")
+    ]
+
+
+def test_no_job_starts_on_results_that_are_missing_or_changed(pipeline, project):
+    pipeline.commit(CHAIN)
+    assert "there is no result from build (linux)" in pipeline.run("sign-linux").stderr
+    assert "--received DIR" in project.run("--machine", "sign-linux", expect=2).stderr
+    assert "cannot go with --shard" in project.run("--machine", "build-linux", "--shard=1/2", expect=2).stderr
+    assert "'build-linux'" in project.run("--machine", "build", expect=2).stderr
+
+    pipeline.run("build-linux")
+    (pipeline.parts / "build-linux/jobs/build-wheel/artifacts/app.whl").write_text("another\n")
+    run = pipeline.run("sign-linux")
+    assert (run.code, run.outcomes["sign/sign"]) == (1, "error")
+
+    project.commit()
+    assert "is of the commit" in pipeline.run("sign-linux").stderr
+    assert pipeline.tally["sign"] == 0
+
+
+def test_the_merge_takes_the_machines_from_its_own_checkout(pipeline):
+    pipeline.commit(
+        """
+        lanes:
+          main: {jobs: {a: {run: date}}}
+          added: {ci: {teamcity: {triggers: {schedule: 0 3 * * *}}}, jobs: {a: {run: date}}}
+        """
+    )
+    pipeline.run("main-linux")
+    pipeline.merge("--trigger=teamcity:push", expect=0)
+    pipeline.merge("--lane=main", expect=0)
+    for arguments in ([], ["--trigger=github:push"], ["--trigger=teamcity:manual"]):
+        assert "no result from added (linux)" in pipeline.merge(*arguments, expect=1).output
+    assert "starts no lane" in pipeline.merge("--trigger=github:tag", expect=2).stderr
+
+    pipeline.edit("main-linux", lambda run: run["scope"].update(layout="other"))
+    assert "computed other machines" in pipeline.merge("--lane=main", expect=1).output
+    shutil.rmtree(pipeline.parts / "main-linux")
+    pipeline.merge("--trigger=teamcity:push", expect=1)
+
+
+def test_a_job_on_one_system_gets_the_artifacts_of_each_system(pipeline):
+    pipeline.commit(
+        """
+        lanes:
+          wheels:
+            ci: {os: [linux, macos]}
+            jobs:
+              build: {run: date > app.whl, artifacts: app.whl}
+              list: {run: 'ls "$LANES_NEEDS"/build/{linux,macos}/app.whl', after: build}
+          release:
+            jobs: {upload: {run: 'ls "$LANES_NEEDS"/build/{linux,macos}/app.whl', needs: wheels/build}}
+        """
+    )
+    pipeline.run_all()
+    ids = ["wheels/build@linux", "wheels/build@macos", "release/upload", "wheels/list"]
+    assert pipeline.merge(expect=0).outcomes == dict.fromkeys(ids, "passed")
+
+
+def test_shards_repeat_only_the_jobs_that_prepare_a_machine(pipeline, project):
+    project.write("test_many.py", "".join(f"def test_{number}(): open('installed')\n" for number in range(4)))
+    pipeline.commit(
+        """
+        lanes:
+          main:
+            shards: 2
+            ci: {on_every_machine: install}
+            jobs:
+              install: {run: echo install >> $TALLY; touch installed}
+              unit: {run: [pytest], suite: pytest, needs: install}
+              generate: {run: echo generate >> $TALLY; touch generated}
+              lint: {run: echo lint >> $TALLY; cat generated, needs: generate}
+              types: {run: echo types >> $TALLY; cat generated, needs: generate}
+              deploy: {run: echo deploy >> $TALLY; cat installed, needs: [unit, install]}
+          staging:
+            ci: {github: {environment: staging}}
+            jobs: {deploy: {run: echo staging >> $TALLY, needs: main/unit}}
+        """
+    )
+    pipeline.run_all()
+    assert pipeline.merge(expect=0).result["tests"]["passed"] == 4
+    assert pipeline.tally == Counter(["generate", "lint", "types", "deploy", "staging", *["install"] * 3])
+
+    (pipeline.parts / "main-linux-2of2/jobs/main-unit/suite.json").unlink()
+    assert "cannot be audited" in pipeline.run("staging-linux").stderr
+    assert pipeline.tally["staging"] == 1
+
+
+NOXFILE = """
+    import os, sys, nox
+
+    nox.options.default_venv_backend = "none"
+
+    def count(name):
+        with open(os.environ["TALLY"], "a") as tally:
+            print(name, file=tally)
+
+    @nox.session
+    def generate(session):
+        count("generate")
+        open("generated", "w").close()
+
+    @nox.session(requires=["generate"])
+    @nox.parametrize("word", ["one", "two"])
+    def tests(session, word):
+        count(word)
+        os.stat("generated")
+        session.run(sys.executable, "-m", "coverage", "run", "app.py", word)
+        session.notify("report")
+
+    @nox.session
+    def report(session):
+        count("report")
+        session.run(sys.executable, "-m", "coverage", "combine")
+        session.run(sys.executable, "-m", "coverage", "report", "--fail-under=100")
+"""
+
+
+def test_nox_sessions_get_required_files_and_the_coverage_data_of_every_machine(pipeline, project):
+    project.write("noxfile.py", NOXFILE)
+    project.write("app.py", "import sys\nif sys.argv[1] == 'one':\n    print(1)\nelse:\n    print(2)\n")
+    project.write(".coveragerc", "[run]\nrelative_files = true\n")
+    pipeline.commit("lanes: {main: {ci: {spread: job}, jobs: {tests: {nox: tests}}}}")
+    assert len(pipeline.layout.machines) == 2
+    pipeline.run_all()
+    assert pipeline.merge(expect=0).outcomes["main/report"] == "passed"
+    assert pipeline.tally == Counter(["generate", "generate", "one", "two", "report"])
+
+
+@pytest.mark.parametrize(("skipped", "exit_code"), [("one", 0), ("one two", 1)])
+def test_a_lane_is_red_only_if_its_suites_skip_themselves_on_every_machine(pipeline, project, skipped, exit_code):
+    project.write(
+        "noxfile.py",
+        f"""
+        import nox
+
+        @nox.session(venv_backend="none")
+        @nox.parametrize("word", ["one", "two"])
+        def tests(session, word):
+            if word in {skipped!r}:
+                session.skip()
+            session.run("pytest")
+        """,
+    )
+    project.write("test_one.py", "def test_one(): pass\n")
+    pipeline.commit("lanes: {main: {ci: {spread: job}, jobs: {tests: {nox: tests, suite: pytest}}}}")
+    pipeline.run_all()
+    assert ("No test ran" in pipeline.merge(expect=exit_code).output) == bool(exit_code)
+
+
+def test_a_matrix_from_a_command_is_handed_over_cell_by_cell(pipeline):
+    pipeline.commit(
+        """
+        lanes:
+          build:
+            jobs: {wheel: {matrix: {v: {from: seq 2}}, run: echo $MATRIX_V > $MATRIX_V.whl, artifacts: "*.whl"}}
+          check:
+            jobs:
+              install: {matrix: {v: [1, 2]}, needs: build/wheel, run: 'grep $MATRIX_V "$LANES_NEEDS"/wheel/*.whl'}
+        """
+    )
+    pipeline.run_all()
+    assert list(pipeline.merge(expect=0).outcomes.values()) == ["passed"] * 4
