@@ -38,9 +38,14 @@ def block(head: str, *body: str) -> list[str]:
     return [f"{head} {{", *_indent(body), "}"]
 
 
-def build_type_object(build_id: str, body: Sequence[str]) -> list[str]:
-    """Return the declaration of a TeamCity build configuration."""
-    return [f"object {build_id} : BuildType({{", *_indent(body), "})"]
+def inline_block(head: str, *statements: str) -> str:
+    """Return `head { statements }` on one line."""
+    return f"{head} {{ {'; '.join(statements)} }}"
+
+
+def object_declaration(name: str, dsl_class: str, body: Sequence[str]) -> list[str]:
+    """Return the declaration of a `BuildType` or a `Template`. TeamCity takes the object's name as its id."""
+    return [f"object {name} : {dsl_class}({{", *_indent(body), "})"]
 
 
 def _indent(lines: Sequence[str]) -> list[str]:
