@@ -13,6 +13,7 @@ from lanes.cache.environment_variables import machine_image_digests
 from lanes.cache.file_kinds import is_script
 from lanes.cache.input_files import DeclaredOutputs, Snapshot, walk_globs
 from lanes.cache.job_scope import JobScope
+from lanes.cache.key_parts import git_digests_for_scripts
 from lanes.cache.python_packages import InstalledPackages, read_installed_packages
 from lanes.cache.source_tree import SourceTree
 from lanes.glob_walk import Walk
@@ -123,6 +124,7 @@ class Dependencies:
         if tree and not self._usual_environments.issuperset(tree.environments):
             packages = self._read_packages(self._usual_environments.union(tree.environments))
         parts = {"files": snapshot.digests(), "programs": programs} | self._parts | packages.parts
+        parts["history"] = parts["history"] or git_digests_for_scripts(self.scope)
         parts["machine"] = machine_image_digests(self.scope.definition)
         if unlisted := self._read_unlisted_imports(packages, tree, outputs):
             parts[_IMPORTED_FILES] = parts[_IMPORTED_FILES] | unlisted

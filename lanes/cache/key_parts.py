@@ -113,12 +113,23 @@ def _program_states(scope: JobScope, programs: Mapping[str, str], masker: Masker
 
 
 def git_digests(scope: JobScope) -> dict[str, str]:
-    """Return the digests of git's branch, refs and index if the job seems to use git, and otherwise nothing."""
-    if not (scope.covers_project and (scope.top / ".git").exists()):
-        return {}
-    if not (_runs_git(scope) or _builds_with_version_from_git(scope)):
-        return {}
-    return git_state_digests(scope.top)
+    """Return the digests of git's branch, refs and index if the job's commands use git, and otherwise nothing."""
+    if _can_see_git(scope) and (scope.commands.has_any(*_HISTORY_READERS) or _builds_with_version_from_git(scope)):
+        return git_state_digests(scope.top)
+    return {}
+
+
+def git_digests_for_scripts(scope: JobScope) -> dict[str, str]:
+    """Return the same as `git_digests` if one of the job's Python scripts seems to run git.
+
+    A narrow key does without this guess, because the observer shows whether git has run. Many a noxfile runs git only
+    in its release session, and every CI run has a new commit.
+    """
+    return git_state_digests(scope.top) if _can_see_git(scope) and _has_script_with_git(scope) else {}
+
+
+def _can_see_git(scope: JobScope) -> bool:
+    return scope.covers_project and (scope.top / ".git").exists()
 
 
 def git_state_digests(top: Path) -> dict[str, str]:
@@ -132,11 +143,8 @@ def git_state_digests(top: Path) -> dict[str, str]:
     return _digest_each({"git's history": (branch, refs), "git's index": index})
 
 
-def _runs_git(scope: JobScope) -> bool:
-    """Return whether one of the job's commands or Python scripts seems to run git."""
+def _has_script_with_git(scope: JobScope) -> bool:
     commands = scope.commands
-    if commands.has_any(*_HISTORY_READERS):
-        return True
     scripts = {Path(path) for path in (*commands.files, *commands.programs.values()) if path.endswith(".py")}
     if scope.definition.nox or commands.has_any("nox"):
         scripts.add(scope.root / NOXFILE)
