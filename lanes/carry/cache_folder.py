@@ -42,9 +42,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     saved: float  # This and the other times are in Unix time.
     downloads_since: float  # The downloads were last started afresh at this time.
     archives: dict[str, str] = {}  # The SHA-256 of each archive, by its name.
-    tox_environments: dict[
-        str, tuple[float, str]
-    ] = {}  # Each path maps to when it was made, and a digest of its config.
+    # Each tox environment's path maps to when it was made, and to a digest of tox's config.
+    tox_environments: dict[str, tuple[float, str]] = {}
     job_seconds: dict[str, float] = {}
 
 

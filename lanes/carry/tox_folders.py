@@ -38,7 +38,7 @@ def portable_environments(project: Path) -> dict[str, tuple[float, str]]:
 def is_current(project: Path, name: str, made: float, config_digest: str) -> bool:
     """Return whether `name` is the path of a tox environment that is less than a day old, and has the same config."""
     work_folder = (project / name).parent
-    if work_folder.name != TOX or not work_folder.is_relative_to(project) or is_behind_link(project, name):
+    if work_folder.name != TOX or name.startswith("/") or not name.isprintable() or is_behind_link(project, name):
         return False
     return time.time() - made < INSTALLED_PASS_SECONDS and config_digest == _config_digest(work_folder)
 

@@ -2,14 +2,16 @@
 
 import json
 import os
+import shutil
 import sys
 import time
 
 import pytest
+from uv import find_uv_bin
 
 from tests.cache.support import notes, rerun
 from tests.carry.ci_server import github_variables, teamcity_variables
-from tests.environments.package_index import write_app, write_wheel
+from tests.environments.package_index import Index, write_app, write_wheel
 from tests.support import tool
 
 PYTEST = f"[{sys.executable}, -m, pytest]"
@@ -55,6 +57,19 @@ def test_a_new_machine_image_is_a_miss_only_for_an_unobserved_job(server):
     run = server.build(env={"ImageVersion": "2"})
     assert rerun(run) == ["a"]
     assert "$ImageVersion changed" in notes(run)
+
+
+@pytest.mark.usefixtures("observable")
+def test_a_new_commit_is_a_miss_only_if_a_script_that_names_git_may_have_run_it(server):
+    script = "import subprocess, sys\nif sys.argv[1:]: subprocess.run(['git', 'log', '-1'])"
+    server.origin.write("tool.py", script)
+    server.origin.jobs("""
+        unused: {run: python tool.py, cache: true}
+        used: {run: python tool.py release, cache: true}
+        unobserved: {run: python tool.py, cache: true, keep_processes: [daemon]}
+        """)
+    server.build()
+    assert rerun(server.build()) == ["unobserved", "used"]
 
 
 def test_a_hit_puts_the_artifacts_back_for_the_jobs_that_follow(server):
@@ -160,6 +175,20 @@ def test_a_tox_environment_is_reused_unless_it_may_differ_from_a_new_one(server,
     manifest["tox_environments"][".tox/a"][0] -= 25 * 3600
     (server.folder / "lanes-cache.json").write_text(json.dumps(manifest))
     assert restored_environments() == []
+
+
+def test_uv_does_not_build_a_source_package_again_and_its_prebuilt_wheels_are_dropped(server, new_project, tmp_path):
+    index = Index(tmp_path / "index")
+    try:
+        index.release("one", "1", files={"one.py": "PREBUILT = True"})
+        write_app(new_project("app-1"))
+        shutil.make_archive(index.folder / "app/app-1", "gztar", tmp_path, "app-1")
+        server.origin.jobs(f"a: {{run: '{find_uv_bin()} pip install -i {index.url} --target $TMPDIR/site one app'}}")
+        assert "Building app" in server.build().log("main/a")
+        assert b"PREBUILT" not in server.content()
+        assert "Building app" not in server.build().log("main/a")
+    finally:
+        index.stop()
 
 
 def test_a_jobs_caches_keep_their_modes_and_links_and_are_older_than_the_sources(server):
