@@ -74,15 +74,18 @@ def rows(folder: Path) -> Iterator[Row]:
 
     with _discarding_store(latency=0) as url:
         for what, run in sizes.items():
-            ours, peer = time_in_turns(run.publish(url), run.peer(PUT_ONE_BY_ONE, url))
-            yield Row(f"publish {what} over HTTP", ours, "hashing and sending", peer, 1.5)
+            ours, sending, copying = time_in_turns(
+                run.publish(url), run.peer(PUT_ONE_BY_ONE, url), run.peer(COPY_AND_HASH, "copies")
+            )
+            yield Row(f"publish {what} over HTTP", ours, "hashing and sending", sending, aim=1.5)
+            yield Row(f"publish {what} over HTTP", ours, "copying and hashing", copying)
 
     with serving_s3(folder / "s3") as s3:
         env = isolated_aws_settings(s3.endpoint) | KEYS
         ours, peer = time_in_turns(
             one_file.publish("s3://results", **env), one_file.peer(BOTO3_ONE_BY_ONE, "results", **env)
         )
-        yield Row(f"publish {MEGABYTES} MB of noise in one file to S3", ours, "boto3's `upload_file`", peer, 1.5)
+        yield Row(f"publish {MEGABYTES} MB of noise in one file to S3", ours, "boto3's `upload_file`", peer, aim=1.5)
 
 
 class FinishedRun:

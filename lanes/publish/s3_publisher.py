@@ -56,9 +56,14 @@ class S3Publisher:
 
     def put(self, name: str, file: Path) -> None:
         """Upload the file, in parts if it is large. Raise `LanesError` if it is not stored."""
+        key = self._prefix + name
         with _explaining_errors(self._masker):
-            headers = {"ContentType": content_type(file)}
-            self._transfers.upload(str(file), self._bucket, self._prefix + name, headers).result()
+            if file.stat().st_size:
+                self._transfers.upload(str(file), self._bucket, key, {"ContentType": content_type(file)}).result()
+            else:
+                # Given an empty file, boto3 sends `Expect: 100-continue`, which a server may answer with its final
+                # status at once. botocore 1.43 and older then misread the next reply on that connection.
+                self._client.put_object(Bucket=self._bucket, Key=key, ContentType=content_type(file))
 
     def close(self) -> None:
         self._transfers.shutdown()

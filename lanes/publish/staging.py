@@ -42,25 +42,13 @@ def job_contents(run_folder: Path, job_dir: str) -> dict[str, Content]:
     is published.
     """
     folder = run_folder / job_dir
-    files = {_portable_name(path.relative_to(folder)): path for path in _regular_files(folder)}
+    files = _regular_files(folder)
     if any(path.name == UNSAFE for path in files.values()):
         files = {name: path for name, path in files.items() if name == LOG or path.name == UNSAFE}
     if not files:
         return {}
     media = {f"{job_dir}/{name}": path for name, path in files.items() if path.suffix.lower() in IMAGES | VIDEOS}
     return {f"{job_dir}.zip": JobArchive(files), **media}
-
-
-def stage(run_folder: Path, job_dir: str, into: Path) -> dict[str, Path]:
-    """Return the `job_contents` as files, after writing the job's zip into the folder `into`."""
-    files = {}
-    for name, content in job_contents(run_folder, job_dir).items():
-        if isinstance(content, JobArchive):
-            files[name] = into / Path(name).name
-            write_content(content, files[name])
-        else:
-            files[name] = content
-    return files
 
 
 def write_content(content: Content, path: Path) -> None:
@@ -72,16 +60,20 @@ def write_content(content: Content, path: Path) -> None:
             shutil.copyfile(content, destination.name)  # Given two paths, this lets the kernel do the copying.
 
 
-def _regular_files(folder: Path) -> list[Path]:
-    """Return the files below `folder`, without symbolic links.
+def _regular_files(folder: Path) -> dict[str, Path]:
+    """Return the files below `folder` by their published names, without symbolic links.
 
     A link could lead to any file of this machine, or of the machine that unpacks the zip.
     """
     if folder.is_symlink() or not folder.is_dir():
-        return []
-    return sorted(Path(entry) for entry in files_below(folder).values() if entry.is_file(follow_symlinks=False))
+        return {}
+    files = {}
+    for name, entry in files_below(folder).items():
+        if entry.is_file(follow_symlinks=False):
+            files[_portable_name(name)] = folder / name
+    return files
 
 
-def _portable_name(name: Path) -> str:
+def _portable_name(name: str) -> str:
     """Escape bytes that are not UTF-8, which zips and URLs refuse, and backslashes, which Windows takes for `/`."""
     return os.fsencode(name).decode(errors="backslashreplace").replace("\\", "%5C")

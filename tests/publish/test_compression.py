@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from lanes.publish.staging import stage
+from lanes.publish.compression import add_to_zip
 
 NOISE = random.Random(0).randbytes(2**21)
 TEXT = b"".join(b"test_%d PASSED\n" % number for number in range(100_000))
@@ -23,14 +23,15 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_file_is_compressed_only_if_its_content_gets_smaller(job, tmp_path, name):
+def test_a_file_is_compressed_only_if_its_content_gets_smaller(tmp_path, name):
     content, method = CASES[name]
-    (job / name).write_bytes(content)
-    (job / name).chmod(0o755)
+    (tmp_path / name).write_bytes(content)
+    (tmp_path / name).chmod(0o755)
 
-    staged = stage(job.parents[1], "jobs/unit", tmp_path)
+    with zipfile.ZipFile(tmp_path / "job.zip", "w") as archive:
+        add_to_zip(archive, tmp_path / name, name)
 
-    with zipfile.ZipFile(staged["jobs/unit.zip"]) as archive:
+    with zipfile.ZipFile(tmp_path / "job.zip") as archive:
         entry = archive.getinfo(name)
         assert (entry.compress_type, entry.external_attr >> 16 & 0o777) == (method, 0o755)
         assert archive.read(name) == content

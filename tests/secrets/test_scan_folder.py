@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from lanes.publish.staging import stage
+from lanes.publish.staging import job_contents
 from lanes.secrets import scan_file
 from lanes.secrets.masker import Masker
 from lanes.secrets.scan_folder import Findings, scrub
@@ -176,6 +176,5 @@ def test_a_file_that_cannot_be_removed_keeps_the_folder_from_being_published(art
         findings = scrub(artifacts.parent, MASKER)
     assert "could not be removed" in findings.withheld[0]
     assert findings.masked == ["artifacts/z.txt (a secret)"]
-    [archive] = stage(tmp_path, "job", tmp_path).values()
-    with zipfile.ZipFile(archive) as published:
-        assert published.namelist() == ["MAY-HOLD-SECRETS", "output.log"]
+    [archive] = job_contents(tmp_path, "job").values()
+    assert list(archive.files) == ["MAY-HOLD-SECRETS", "output.log"]
