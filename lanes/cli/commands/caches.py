@@ -49,8 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "targets",
         nargs="*",
-        metavar="LANE[/JOB] | DIR",
-        help="the lanes, jobs or matrix cells to list or clear, or the folder to restore from or save to",
+        metavar="LANE[/JOB]",
+        help="the lanes, jobs or matrix cells to list or clear, or for restore and save, the folder DIR",
     )
     parser.add_argument("--json", action="store_true", help="print the list as JSON")
     parser.add_argument("--run", type=Path, metavar="RUN_FOLDER", help="with save: the run that has just ended")
