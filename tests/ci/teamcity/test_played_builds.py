@@ -153,7 +153,9 @@ def test_a_branch_fails_until_it_is_built_with_its_own_settings(project, tmp_pat
 
 def test_only_the_default_branch_leaves_a_pass_for_later_builds(project, tmp_path):
     project.write("app.txt", "good\n")
-    commit_pipeline(project, CACHED % "")
+    # Every build fills the cache folder, whatever its branch, as a user's step or a job could.
+    saving = "lanes caches save .lanes/ci/cache --run .lanes/ci/run"
+    commit_pipeline(project, CACHED % f"after_run: {saving}")
     project.git("branch", "feature")
     server = Server(project.root, tmp_path / "server")
 
@@ -164,8 +166,7 @@ def test_only_the_default_branch_leaves_a_pass_for_later_builds(project, tmp_pat
 
     assert not hits(branch="feature")
     # What a branch leaves in the agent's checkout must not come back as a cache either.
-    saving = "PATH=$PWD/.lanes/ci/bin:$PATH lanes caches save .lanes/ci/cache --run .lanes/ci/run"
-    assert server.agent.passes(saving, {})
+    assert server.agent.passes(f"PATH=$PWD/.lanes/ci/bin:$PATH {saving}", {})
     assert not hits(is_personal=True)
     assert not list(server.caches.iterdir())
     assert not hits()
@@ -241,3 +242,19 @@ def test_the_build_chain_of_a_project_in_a_subfolder_counts_each_test_once(proje
     messages = "\n".join(line for line in chain.logs.splitlines() if "##teamcity" in line)
     expected = +Counter(passed=10 - failed, failed=failed)  # Six tests, `tool` on each shard, `last` and `lint`.
     assert Build(messages).counts == junit_counts(chain.merge.run_folder / "junit.xml") == expected
+
+
+def test_a_machine_that_an_unchanged_lane_shares_with_a_scheduled_one_does_not_fail_a_branch(project, tmp_path):
+    project.write("docs/index.md", "Hello\n")
+    config = """
+        ci: {install: ., cache: false}
+        lanes:
+          docs: {ci: {paths: [docs]}, jobs: {pages: {run: "true"}}}
+          nightly:
+            ci: {teamcity: {triggers: {schedule: 0 3 * * *}}}
+            jobs: {links: {run: "true", needs: docs/pages}}
+    """
+    commit_pipeline(project, config)
+    commit_on_branch(project, "code", {"app.py": ""})
+    chain = Server(project.root, tmp_path / "server").play("Lanes_2", branch="code")
+    assert not chain.failed_steps, chain.logs
