@@ -9,7 +9,7 @@ suites:
       main: rest
 
 ci:
-  install: .
+  install: .[dev] # The sessions run in Lanes' own environment, and `setup` puts the same tools on the PATH.
   github:
     setup: [ci/system-packages, "pip install '.[dev]'"]
   teamcity:

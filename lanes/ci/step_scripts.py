@@ -103,7 +103,8 @@ class StepScripts(Struct, frozen=True):
         programs = "{lanes,uv,uvx}" if any(job.calls_uv for job in jobs) else "lanes"
         return [
             *lines,
-            f'"{self.work_dir}/venv/bin/python" -m pip install --quiet {requirements}',
+            # Compiling every module in advance would take a quarter of the time, and a run imports few of them.
+            f'"{self.work_dir}/venv/bin/python" -m pip install --quiet --no-compile {requirements}',
             f'mkdir -p "{self.bin_dir}"',
             f'ln -sf "{self.work_dir}/venv/bin/"{programs} "{self.bin_dir}"',
         ]

@@ -44,7 +44,7 @@ COMMANDS = {
     "teardown": Subcommand("teardown", "finish the teardown of a run that was killed"),
     "sweep": Subcommand("sweep", "remove what killed runs left behind"),
     "fix-permissions": Subcommand("fix_permissions", "take back ownership of files that containers created as root"),
-    "caches": Subcommand("caches", "list or clear cache folders, environments and wheels"),
+    "caches": Subcommand("caches", "list or clear what jobs keep, or carry it from one CI run to the next"),
     "schema": Subcommand("schema", "print the JSON Schema of lanes.yaml"),
     "completion": Subcommand("completion", "print a shell script that completes commands, lanes and jobs"),
 }

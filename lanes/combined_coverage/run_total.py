@@ -130,7 +130,8 @@ def _explain_other_sources(run: RunResult, root: Path, names: str) -> str:
         commit = f" at commit {run.scope.commit[:12]}" if run.scope.commit else ""
         return (
             f"the merge needs the project's source files, and these are missing or different in {root}: {names}. "
-            f"Run `lanes merge` in a checkout of the project{commit}"
+            f"Run `lanes merge` in a checkout of the project{commit}. If a build generates those files, "
+            "repeat it in a job that comes `after` the tests, which runs at the merge"
         )
     if cached := [job.id for job in run.jobs if job.outcome == "cached" and job.coverage_records]:
         return (

@@ -151,8 +151,8 @@ class Placement:
 
     def _can_run_at_merge(self, job: PipelineJob) -> bool:
         """Return whether one run on the merge's Linux machine can stand for the job's runs on its own machines."""
-        github = self._project.lanes[job.lane].ci.github
-        if github.environment or github.container or github.permissions:
+        ci = self._project.lanes[job.lane].ci
+        if ci.github.environment or ci.github.permissions or ci.github.container or ci.teamcity.container:
             return False
         asks_for_other_system = any(set(cell.definition.os) - {"linux"} for cell in job.cells)
         if asks_for_other_system or "linux" not in job.systems or job.has_suite or job.measures_coverage:

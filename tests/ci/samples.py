@@ -1,7 +1,6 @@
 """Configs that use every setting, and names that are hard to quote."""
 
 import json
-import subprocess
 
 from tests.report.awkward import awkward_texts
 
@@ -67,9 +66,3 @@ def awkward_lanes():
     names = [name for name in names if "\0" not in name]
     keys = (json.dumps(name).replace("\\ud83d\\ude00", "😀") for name in names)
     return names, "lanes:\n" + "".join(f"  {key}: {{jobs: {{a: {{run: date}}}}}}\n" for key in keys)
-
-
-def arguments_of(scripts):
-    """The lane that each script gives to `lanes run`, according to bash."""
-    script = "\n".join(['exec() { printf "%s\\0" "$3"; }', *scripts])
-    return subprocess.check_output(["bash", "-c", script]).decode().split("\0")[:-1]
