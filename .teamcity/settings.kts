@@ -73,7 +73,7 @@ object Lanes : BuildType({
             scriptContent =
                 "#!/usr/bin/env bash\nset -eo pipefail\n" +
                 "export PATH=\"\$PWD/.lanes/ci/project-venv/bin:\$PWD/.lanes/ci/bin:\$PATH\"\n" +
-                "lanes ci teamcity --check --digest f8e421ecdd5f6203"
+                "lanes ci teamcity --check --digest 3d35d9fae8923f5a"
         }
         script {
             name = "Teardown"
@@ -124,7 +124,6 @@ object Main_linux_1__steps : Template({
                 "rm -rf .lanes/ci/{bin,parts,run,*.tgz} .lanes/ci/unchanged .lanes/ci/other-branch\n" +
                 "mkdir -p .lanes/ci\n" +
                 "echo '*' > .lanes/ci/.gitignore\n" +
-                "export PIP_CACHE_DIR=\"\$PWD/.lanes/ci/cache/downloads/pip\" UV_CACHE_DIR=\"\$PWD/.lanes/ci/cache/downloads/uv\"\n" +
                 "python3 -m venv --clear \"\$PWD/.lanes/ci/venv\"\n" +
                 "\"\$PWD/.lanes/ci/venv/bin/python\" -m pip install --quiet --no-compile '.[dev]'\n" +
                 "mkdir -p \"\$PWD/.lanes/ci/bin\"\n" +
@@ -253,7 +252,6 @@ object Compat_linux : BuildType({
                 "rm -rf .lanes/ci/{bin,parts,run,*.tgz} .lanes/ci/unchanged .lanes/ci/other-branch\n" +
                 "mkdir -p .lanes/ci\n" +
                 "echo '*' > .lanes/ci/.gitignore\n" +
-                "export PIP_CACHE_DIR=\"\$PWD/.lanes/ci/cache/downloads/pip\" UV_CACHE_DIR=\"\$PWD/.lanes/ci/cache/downloads/uv\"\n" +
                 "python3 -m venv --clear \"\$PWD/.lanes/ci/venv\"\n" +
                 "\"\$PWD/.lanes/ci/venv/bin/python\" -m pip install --quiet --no-compile '.[dev]'\n" +
                 "mkdir -p \"\$PWD/.lanes/ci/bin\"\n" +
@@ -366,7 +364,6 @@ object Trajectory_linux : BuildType({
                 "rm -rf .lanes/ci/{bin,parts,run,*.tgz} .lanes/ci/unchanged .lanes/ci/other-branch\n" +
                 "mkdir -p .lanes/ci\n" +
                 "echo '*' > .lanes/ci/.gitignore\n" +
-                "export PIP_CACHE_DIR=\"\$PWD/.lanes/ci/cache/downloads/pip\" UV_CACHE_DIR=\"\$PWD/.lanes/ci/cache/downloads/uv\"\n" +
                 "python3 -m venv --clear \"\$PWD/.lanes/ci/venv\"\n" +
                 "requirement='.[dev]'\n" +
                 "case \$requirement in\n" +

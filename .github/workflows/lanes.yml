@@ -82,6 +82,7 @@ jobs:
           path: ${{ runner.temp }}/lanes/${{ env.LANES_MACHINE }}.tgz
           overwrite: true
           if-no-files-found: error
+          compression-level: 0
       - &save
         name: Save
         id: lanes-save

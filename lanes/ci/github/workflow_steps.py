@@ -123,6 +123,8 @@ def upload_step(name: str, files: list[str]) -> Step:
     # With `overwrite`, a job that is run again replaces its earlier upload instead of failing on the name:
     # https://github.com/actions/upload-artifact#overwriting-an-artifact
     inputs = {"name": name, "path": paths, "overwrite": True, "if-no-files-found": "error"}
+    if all(file.endswith(".tgz") for file in files):
+        inputs["compression-level"] = 0
     return action_step("upload-artifact", inputs, "always()")
 
 

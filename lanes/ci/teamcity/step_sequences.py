@@ -83,7 +83,7 @@ class StepSequences:
             work = [self._path_filter(machine), *_starting_with(f"[ ! -e {_UNCHANGED_MARK} ] || exit 0", work)]
         if uses_cache:
             work += self._cache_steps(has_secrets)
-        return [self._installation(machine.jobs, variables), *_starting_with(self._activation(variables), work)]
+        return [self._installation(machine.jobs), *_starting_with(self._activation(variables), work)]
 
     def for_merge(self, lanes: Sequence[str], trigger: str, digest: str, in_container: bool) -> list[BuildStep]:
         """Return the steps that merge the results of these lanes, and run the jobs that were left for the merge."""
@@ -109,7 +109,7 @@ class StepSequences:
             # A machine's build can fail although its run has passed, which only the status of this build shows.
             *_user_steps("After the merge", self._settings.after_merge, "RUN_ON_SUCCESS"),
         ]
-        return [self._installation(jobs, variables), *_starting_with(self._activation(variables), work)]
+        return [self._installation(jobs), *_starting_with(self._activation(variables), work)]
 
     def _variables(self, caches_downloads: bool, in_container: bool) -> dict[str, str]:
         variables = self._scripts.download_variables if caches_downloads else {}
@@ -121,15 +121,14 @@ class StepSequences:
         """Return the line that puts the project's environment and `lanes` on the PATH, and sets the variables."""
         return _export({"PATH": f"$PWD/{_PROJECT_VENV}/bin:{self._scripts.bin_dir}:$PATH", **variables})
 
-    def _installation(self, jobs: Sequence[PipelineJob], variables: dict[str, str]) -> BuildStep:
+    def _installation(self, jobs: Sequence[PipelineJob]) -> BuildStep:
+        """Return the step that installs Lanes. It uses no carried downloads, because Lanes is what checks the cache."""
         script = [
             # The checkout is clean, so only a commit can have put something there.
             f"rm -rf {WORK_DIR}/{{bin,parts,run,*.tgz}} {_UNCHANGED_MARK} {_BRANCH_MARK}",
             f"mkdir -p {WORK_DIR}",
             f"echo '*' > {WORK_DIR}/.gitignore",
         ]
-        if variables:
-            script.append(_export(variables))
         return BuildStep("Install Lanes", script + self._scripts.install(self._settings.python, jobs))
 
     def _path_filter(self, machine: Machine) -> BuildStep:
