@@ -22,15 +22,18 @@ class MachineVariables(Struct, frozen=True):
 def machine_variables(
     project: Project, server: Server, jobs: Iterable[PipelineJob], machine_ci: LaneCi
 ) -> MachineVariables:
-    """Return the token for publishing, and the secrets and `opt_in` variables of a machine's jobs, sorted by name.
+    """Return the credentials for publishing, and the secrets and `opt_in` variables of a machine's jobs.
 
     `machine_ci` is the `ci` key of the machine's lane, or an empty one for the merge.
     """
     jobs = list(jobs)
     secrets = _secret_sources(project, server, jobs)
     publish = project.settings.publish
-    if publish and publish.token:
-        secrets.setdefault(publish.token, _secret_source(project, server, machine_ci, publish.token))
+    for name in map(Variable, publish.secret_names if publish else ()):
+        source = _secret_source(project, server, machine_ci, name)
+        # AWS's own variables are passed only if the config maps them. A login step may set them instead.
+        if source or (publish and name == publish.token):
+            secrets.setdefault(name, source)
     opt_ins = {cell.definition.opt_in for job in jobs for cell in job.cells}
     switches = sorted(name for name in opt_ins if isinstance(name, str) and name not in secrets)
     for name in (*secrets, *switches):

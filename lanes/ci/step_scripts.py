@@ -119,7 +119,7 @@ class StepScripts(Struct, frozen=True):
         is_needed = {
             "coverage": bool(settings.coverage),
             "mcp": any(cell.definition.assertions for job in jobs for cell in job.cells),
-            "s3": bool(settings.publish and settings.publish.scheme == "s3"),
+            "s3": bool(settings.publish and settings.publish.extra == "s3"),
         }
         return [extra for extra in is_needed if is_needed[extra]]
 

@@ -269,14 +269,13 @@ def _awaited_names_as_typed(template: JobTemplate) -> Iterator[str]:
 
 
 def declared_secret_names(project: Project) -> frozenset[str]:
-    """Return the names of all secrets in the config, including the publishing token.
+    """Return the names of all secrets in the config, including the credentials for publishing.
 
     This reads the keys as they were typed, so it also covers jobs whose cells are not known yet.
     """
     names: set[str] = set()
-    publish = project.settings.publish
-    if publish and publish.token:
-        names.add(publish.token)
+    if publish := project.settings.publish:
+        names.update(publish.secret_names)
     for template in project.jobs.values():
         for keys in template.layers:
             if "secrets" in keys:

@@ -30,8 +30,6 @@ def preflight(plan: Plan) -> Plan:
     Raise `UsageError` with all problems if there are any. Otherwise, also add the lines to `.gitignore` or
     `MANIFEST.in` that keep Lanes' folders out of the project's sdist.
     """
-    if target := plan.settings.publish:
-        plan = replace(plan, secret_names=plan.secret_names.union(target.secret_names))
     reduced_plan = skip_for_secrets(plan)
     raise_if_any_failed(run_checks(plan, reduced_plan))
     add_ignore_rules(plan.root, plan.request.out, plan.on_ci)

@@ -11,6 +11,7 @@ from tests.ci.samples import generated
 from tests.ci.teamcity.builds import build_types
 
 WORKFLOW = ".github/workflows/lanes.yml"
+SETTINGS = ".teamcity/settings.kts"
 
 
 @pytest.mark.parametrize(("vendor", "path"), [("github", WORKFLOW), ("teamcity", ".teamcity/settings.kts")])
@@ -122,8 +123,7 @@ def test_only_the_machines_that_may_run_assertions_install_the_mcp_extra(project
     jobs = yaml.safe_load(generated(project, "github", config, WORKFLOW))["jobs"]
     assert {name for name, job in jobs.items() if "[mcp]" in str(job)} == {"live", "lanes"}
 
-    project.lanes("ci", "teamcity", expect=0)
-    builds = build_types(project.root)
+    builds = build_types(generated(project, "teamcity", config, SETTINGS))
     assert {name for name, build in builds.items() if "[mcp]" in build.source} == {"Live_linux", "Lanes"}
 
 
@@ -141,5 +141,17 @@ def test_every_machine_installs_the_coverage_extra_if_the_config_has_the_key(pro
     assert "[coverage,mcp]" in str(jobs["live"])
     assert "[coverage]" in str(jobs["lanes"])
 
-    project.lanes("ci", "teamcity", expect=0)
-    assert all("[coverage" in build.source for build in build_types(project.root).values())
+    builds = build_types(generated(project, "teamcity", config, SETTINGS))
+    assert all("[coverage" in build.source for build in builds.values())
+
+
+@pytest.mark.parametrize(("secrets", "is_passed"), [("{}", False), ("{AWS_SECRET_ACCESS_KEY: STORE_KEY}", True)])
+def test_a_machine_that_publishes_to_s3_gets_the_extra_and_only_the_mapped_credentials(project, secrets, is_passed):
+    config = (
+        f"publish: s3://runs\nci: {{github: {{secrets: {secrets}}}}}\nlanes: {{main: {{jobs: {{a: {{run: date}}}}}}}}"
+    )
+    workflow = generated(project, "github", config, WORKFLOW)
+    assert "[s3]" in workflow
+    assert set(re.findall("AWS_.*", workflow)) == (
+        {"AWS_SECRET_ACCESS_KEY: ${{ secrets.STORE_KEY }}"} if is_passed else set()
+    )

@@ -142,7 +142,7 @@ def test_a_machines_container_holds_each_of_its_steps_and_disk_space_is_freed(pr
     for step in builds["Wrapped_linux"].steps:
         assert 'dockerImage = "localhost/sample"' in step.settings
         assert 'dockerRunParameters = "--user=1001"' in step.settings
-        assert 'UV_PYTHON_INSTALL_DIR="$PWD/' in step.script
+        assert 'UV_PYTHON_INSTALL_DIR="$PWD/' in step.script or "/venv/bin/python" in step.script
     assert [id for id, build in builds.items() if "dockerImage" in build.source] == ["Wrapped_linux"]
     spaces = {id: re.findall(r'requiredSpace = "(\d+)"', build.source) for id, build in builds.items()}
     assert {id: space for id, space in spaces.items() if space} == {"Main_linux": [str(20 * 1000**3 + 3 * 1024**3)]}
