@@ -1,7 +1,7 @@
 """Builds the result cache's components for one job, and gives each only the values that it uses."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -208,7 +208,19 @@ class _CacheFactory:
             "needs": key_parts.awaited_job_digests(
                 scope, ctx.needed, awaited_jobs, ctx.paths.run_folder, self._coverage_folder
             ),
+            "other machines": key_parts.ended_job_digests(
+                self._results_from_other_machines(awaited_jobs), self._plan.scope.config, ctx.paths.run_folder
+            ),
         }
+
+    def _results_from_other_machines(self, awaited_jobs: Iterable[PlannedJob]) -> list[JobResult]:
+        """Return the results of all jobs that have run on other machines, if the job waits for any of them.
+
+        The checkout has the artifacts of them all, and the plan does not say which the job waits for indirectly.
+        """
+        if not any(job.settled and job.settled.started for job in awaited_jobs):
+            return []
+        return [job.settled for job in self._plan.jobs.values() if job.settled and job.settled.started]
 
     def _test_selection(self) -> str | None:
         """Return a description of which tests of its suite the job runs, or None if it has no suite."""

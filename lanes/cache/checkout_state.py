@@ -1,6 +1,6 @@
 """Reads the files, such as artifacts, that must still be as the job left them for its stored pass to be reused.
 
-These files cannot be in the cache key, because the job may write them. A cache hit does not restore them either.
+These files cannot be in the cache key, because the job may write them. A hit restores only artifacts, and only on CI.
 """
 
 import glob

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from lanes.cache.cache_key import Key, Parts, make_key
 from lanes.cache.checkout_state import CheckoutState
-from lanes.cache.environment_variables import machine_image_digests
 from lanes.cache.file_kinds import is_script
 from lanes.cache.input_files import DeclaredOutputs, Snapshot, walk_globs
 from lanes.cache.job_scope import JobScope
@@ -125,7 +124,6 @@ class Dependencies:
             packages = self._read_packages(self._usual_environments.union(tree.environments))
         parts = {"files": snapshot.digests(), "programs": programs} | self._parts | packages.parts
         parts["history"] = parts["history"] or git_digests_for_scripts(self.scope)
-        parts["machine"] = machine_image_digests(self.scope.definition)
         if unlisted := self._read_unlisted_imports(packages, tree, outputs):
             parts[_IMPORTED_FILES] = parts[_IMPORTED_FILES] | unlisted
         return make_key(parts)

@@ -7,11 +7,13 @@ from lanes.config.model.job import Job
 from lanes.injected.value_digests import slow_digest
 from lanes.plan.request import PlannedJob
 from lanes.secrets.masker import Masker
-from lanes.system.inherited_variables import MACHINE_IMAGE, NEVER_IN_A_KEY, SESSION_HANDLES, matches_any
+from lanes.system.inherited_variables import NEVER_IN_A_KEY, SESSION_HANDLES, matches_any
 from lanes.system.value_digest import digest_of
 
 # This variable can select tests, and a pass of some tests must never stand in for a pass of all.
 _ALWAYS_COUNTED = "PYTEST_ADDOPTS"
+# GitHub's runner gives each step its own files in this folder, and names them in variables such as GITHUB_OUTPUT.
+_STEP_FILES = "/_runner_file_commands/"
 
 
 def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) -> dict[str, str]:
@@ -22,7 +24,7 @@ def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) ->
         if not _is_in_key(name, job.definition, secrets):
             continue
         data = os.fsencode(value)
-        if name in SESSION_HANDLES:
+        if name in SESSION_HANDLES or (name.startswith("GITHUB_") and _STEP_FILES in value):
             digest = digest_of(bool(value))
         elif name in secrets or masker.holds(data):
             digest = slow_digest(data, salt=os.fsencode(f"{job.id} {name}"))
@@ -30,17 +32,6 @@ def variable_digests(job: PlannedJob, env: Mapping[str, str], masker: Masker) ->
             digest = digest_of(data)
         digests[f"${name}"] = digest
     return digests
-
-
-def machine_image_digests(job: Job) -> dict[str, str]:
-    """Return a digest of the CI machine's disk image, if that has a version and the job runs on it.
-
-    It stands in for the system's programs and libraries wherever Lanes may not have seen which of them a job uses.
-    """
-    version = os.environ.get(MACHINE_IMAGE)
-    if not version or job.container or matches_any(MACHINE_IMAGE, job.ignore_env):
-        return {}
-    return {f"${MACHINE_IMAGE}": digest_of(version)}
 
 
 def _is_in_key(name: str, job: Job, secrets: Collection[str]) -> bool:

@@ -178,9 +178,7 @@ def awaited_job_digests(
     for result in needed:
         # All passing outcomes count alike, so a job that is `cached` this time causes no miss in those after it.
         values[f"the outcome of {result.id}"] = True if result.outcome in PASSING else result.outcome
-        for artifact in result.artifacts:
-            is_executable = os.access(run_folder / result.dir / "artifacts" / artifact.path, os.X_OK)
-            values[f"{artifact.path} from {result.id}"] = (artifact.sha256, is_executable)
+        values |= _artifact_states(result, run_folder)
     for job in awaited_jobs:
         values[f"the definition of {job.id}"] = _definition_digest(job)
         # What the awaited job did outside the checkout is unknown, so a change to its own key must count too.
@@ -197,6 +195,29 @@ def awaited_job_digests(
             coverage_data = scope.read_digests(map(str, coverage_folder.iterdir()), "coverage data")
             values[f"the coverage data of {job.id}"] = sorted(coverage_data.values())
     return _digest_each(values)
+
+
+def ended_job_digests(results: Iterable[JobResult], config_digest: str, run_folder: Path) -> dict[str, str]:
+    """Return digests of the artifacts, keys and config of the jobs that have run on other machines.
+
+    The plan has only the results of such jobs. It knows neither their definitions nor what they have waited for.
+    """
+    values: dict[str, object] = {}
+    for result in results:
+        values |= _artifact_states(result, run_folder)
+        values[f"the config of {result.id}"] = config_digest
+        folder = run_folder / result.dir
+        key_files = [*folder.glob(KEY_FILE), *folder.glob(f"*/{KEY_FILE}")]  # Each shard has a subfolder.
+        values[f"what {result.id} depends on"] = sorted(file.read_bytes() for file in key_files)
+    return _digest_each(values)
+
+
+def _artifact_states(result: JobResult, run_folder: Path) -> dict[str, object]:
+    states: dict[str, object] = {}
+    for artifact in result.artifacts:
+        is_executable = os.access(run_folder / result.dir / "artifacts" / artifact.path, os.X_OK)
+        states[f"{artifact.path} from {result.id}"] = (artifact.sha256, is_executable)
+    return states
 
 
 def _definition_digest(job: PlannedJob) -> str:

@@ -13,15 +13,18 @@ _ARTIFACTS = "artifacts"  # This folder, in a job's folder, holds the copies.
 
 
 def missing_artifacts(stored: Pass, root: Path) -> dict[str, str]:
-    """Return the path and digest of each artifact that the checkout at the real path `root` lacks, and can take."""
+    """Return the path and digest of each artifact that the job has written, and that the checkout lacks and can take.
+
+    `root` is the real path of the project's folder.
+    """
     missing = {}
     for artifact in stored.result.artifacts:
         target = f"{root}/{artifact.path}"
         mode = stored.modes.get(f"{_ARTIFACTS}/{artifact.path}")
         digest = artifact.sha256 + (EXECUTABLE_SUFFIX if (mode or 0) & stat.S_IXUSR else "")
-        # An artifact from elsewhere, such as a container or the job's folder, was never in the checkout.
-        was_in_checkout = stored.checkout["artifacts"].get(f"its artifact {artifact.path}") == digest
-        if mode is not None and was_in_checkout and not os.path.lexists(target) and os.path.realpath(target) == target:
+        # A new run would not make a file that the job has only found, or has written outside the checkout.
+        is_own_output = stored.outputs["outputs"].get(f"its output {artifact.path}") == digest
+        if mode is not None and is_own_output and not os.path.lexists(target) and os.path.realpath(target) == target:
             missing[artifact.path] = digest
     return missing
 

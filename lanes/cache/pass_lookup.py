@@ -60,9 +60,7 @@ class PassLookup:
             differences = describe_changes(stored.checkout, state)
             if not differences and is_awaited:
                 outputs = checkout.read_outputs()
-                for path, digest in restored.items():
-                    if f"its output {path}" in stored.outputs["outputs"]:
-                        outputs["outputs"][f"its output {path}"] = digest
+                outputs["outputs"] |= {f"its output {path}": digest for path, digest in restored.items()}
                 differences = describe_changes(stored.outputs, outputs)
             if not differences and (used := self._used.get(stored.entry)):
                 differences = changed_outputs(used, self._current.scope, self._roles)

@@ -1,18 +1,18 @@
 """Builds the environment variables that a job inherits and declares. `Supervisor.env` adds those of each attempt."""
 
-from collections.abc import Mapping, Sequence, Set
+import os
+from collections.abc import Mapping, Sequence
 from os.path import realpath
-from pathlib import Path
 
 from lanes.config.model.job import Job
 from lanes.config.placeholders import matrix_variable
 from lanes.config.python_version import is_path
-from lanes.errors import JobError
 from lanes.plan.job_python import JobPython
 from lanes.plan.request import Plan, PlannedJob
-from lanes.system.inherited_variables import MACHINE_IMAGE, SESSION_HANDLES, is_inherited, matches_any
+from lanes.system.inherited_variables import is_inherited, matches_any
 
 # These differ in every CI run. In a cache key they would prevent every hit, so a cached job does not get them.
+# Variables that code branches on, such as GITHUB_REF, must not be listed: a check would skip itself without them.
 _CI_RUN_IDENTIFIERS = frozenset(
     {
         # GitHub Actions
@@ -27,7 +27,6 @@ _CI_RUN_IDENTIFIERS = frozenset(
         "GITHUB_WORKFLOW_SHA",
         "RUNNER_NAME",
         "RUNNER_TRACKING_ID",
-        MACHINE_IMAGE,
         # TeamCity and Jenkins
         "BUILD_DISPLAY_NAME",
         "BUILD_ID",
@@ -48,25 +47,6 @@ _CI_RUN_IDENTIFIERS = frozenset(
     }
 )
 
-# These tell the equal machines of a CI pool apart.
-_MACHINE_NAMES = ("HOSTNAME", "AGENT_NAME")
-# GitHub's runner gives each step its own files in this folder, and names them in variables such as GITHUB_OUTPUT.
-_STEP_FILES = "/_runner_file_commands/"
-
-# These differ between a pull request and its base, and code may branch on them. So a cached job gets each one that a
-# file of the repository names, and its key then includes the value. It does not get the others.
-# https://docs.github.com/en/actions/reference/workflows-and-actions/variables#default-environment-variables
-_CI_TRIGGER_VARIABLES = frozenset(
-    {
-        *("GITHUB_REF", "GITHUB_REF_NAME", "GITHUB_REF_PROTECTED", "GITHUB_REF_TYPE", "GITHUB_WORKFLOW_REF"),
-        *("GITHUB_BASE_REF", "GITHUB_HEAD_REF", "GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH"),
-        *("GITHUB_ACTOR", "GITHUB_ACTOR_ID", "GITHUB_TRIGGERING_ACTOR", "BUILD_IS_PERSONAL"),
-    }
-)
-_NOT_RUN_BY_JOBS = (".github/workflows/*.yml", ".github/workflows/*.yaml", ".teamcity", "*.md", "*.rst")
-# This entry of the inherited variables lists the trigger variables that no file names. No job gets it.
-_UNUSED_TRIGGER_VARIABLES = "LANES_UNUSED_TRIGGER_VARIABLES"
-
 # With these, a hung Python process prints its stacks when it is aborted, and loses no buffered output.
 _DEFAULTS = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
 
@@ -81,23 +61,7 @@ def inherited_environment(plan: Plan, environ: Mapping[str, str]) -> dict[str, s
     for name, value in environ.items():
         if is_inherited(name) and name not in withheld:
             inherited[name] = value
-    if (plan.feeds_cache or plan.request.changed) and (present := _CI_TRIGGER_VARIABLES & inherited.keys()):
-        inherited[_UNUSED_TRIGGER_VARIABLES] = " ".join(_not_in_repository(present, plan.root))
     return inherited
-
-
-def _not_in_repository(names: Set[str], root: Path) -> list[str]:
-    """Return the names that no file of the repository holds, apart from pipelines and docs. Outside git, none."""
-    from lanes.system.git import ANY_OWNER, git
-
-    search = ("grep", "--untracked", "-I", "--fixed-strings", "--word-regexp", "-f", "-")
-    output = ("--only-matching", "-h", "--no-color", "--no-line-number", "--no-column")
-    paths = [":/", *(f":(top,exclude){pattern}" for pattern in _NOT_RUN_BY_JOBS)]
-    try:
-        found = git(root, *ANY_OWNER, *search, *output, "--", *paths, stdin="\n".join(names).encode(), ok=(0, 1))
-    except JobError:
-        return []
-    return sorted(names - set(found.split()))
 
 
 def job_environment(
@@ -114,7 +78,6 @@ def job_environment(
     """
     definition = job.definition
     env = _DEFAULTS | _select_inherited(definition, inherited, inheritable, definition.is_cached or reuses_tests)
-    env.pop(_UNUSED_TRIGGER_VARIABLES, None)
     if job.python and job.python.source == "key":
         _choose_python(env, job.python, definition)
     for name, value in job.matrix.items():
@@ -153,21 +116,23 @@ def _select_inherited(
     if not has_key:
         return inherited
     requested = (*job.pass_env, *job.ignore_env)
-    unused = inherited.get(_UNUSED_TRIGGER_VARIABLES, "").split()
     selected = {}
     for name, value in inherited.items():
-        if not (name in unused or _is_run_identifier(name, inherited)) or matches_any(name, requested):
+        if not _is_run_identifier(name, inherited) or matches_any(name, requested):
             selected[name] = value
     return selected
 
 
 def _is_run_identifier(name: str, inherited: Mapping[str, str]) -> bool:
-    """Return whether a CI server sets this variable to a different value in every run."""
-    if name.startswith("BUILD_") or name in _MACHINE_NAMES:
-        if "CI" not in inherited and "JENKINS_URL" not in inherited:
-            return False  # Outside CI, a variable with such a name is the user's own.
-        if name in _MACHINE_NAMES:
-            return True
-    if _STEP_FILES in inherited[name] and name not in SESSION_HANDLES:
-        return True
+    """Return whether a CI server sets this variable to a different value in every run, or on every machine.
+
+    Users give some of these names to variables of their own, which a job must keep.
+    """
+    if name == "AGENT_NAME":
+        return "TEAMCITY_BUILD_PROPERTIES_FILE" in inherited
+    is_on_ci = "CI" in inherited or "JENKINS_URL" in inherited
+    if name == "HOSTNAME":
+        return is_on_ci and inherited[name] == os.uname().nodename
+    if name.startswith("BUILD_") and not is_on_ci:
+        return False
     return name in _CI_RUN_IDENTIFIERS or name.startswith("BUILD_VCS_NUMBER_")

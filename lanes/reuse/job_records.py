@@ -110,7 +110,7 @@ class JobRecords:
 
         self._repository = self._read_repository()
         self._is_repository_unchanged = None
-        return digest_of_repository(self._repository, self._ctx.job.definition)
+        return digest_of_repository(self._repository)
 
     def _read_repository(self) -> dict[str, FileState] | None:
         from lanes.cache.output_files import result_folders

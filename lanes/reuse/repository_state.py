@@ -6,12 +6,10 @@ from collections.abc import Collection, Iterable, Iterator
 
 from lanes.cache.cache_key import Uncacheable
 from lanes.cache.digests import Digests, FileState
-from lanes.cache.environment_variables import machine_image_digests
 from lanes.cache.file_kinds import holds_users_files, is_source, is_tool_cache_file
 from lanes.cache.output_files import match_outputs
 from lanes.cache.pass_store import store_in
 from lanes.cache.source_tree import SourceTree, project_top
-from lanes.config.model.job import Job
 from lanes.engine.job_paths import JobPaths
 from lanes.errors import JobError
 from lanes.globs import matches
@@ -84,9 +82,8 @@ def _ignored_data(tree: SourceTree, excluded_folders: Collection[str]) -> Iterat
                 names += [f"{name}/{entry.removesuffix('/')}" for entry in listing(path) or ()]
 
 
-def digest_of_repository(states: dict[str, FileState] | None, job: Job) -> str:
-    """Return one digest of the files' contents and the CI machine's image, or an empty text if they are not known."""
+def digest_of_repository(states: dict[str, FileState] | None) -> str:
+    """Return one digest of the files' contents, or an empty text if they are not known."""
     if states is None:
         return ""
-    digests = {name: digest for name, (digest, _) in states.items()} | machine_image_digests(job)
-    return digest_of(sorted(digests.items()))
+    return digest_of(sorted((name, digest) for name, (digest, _) in states.items()))

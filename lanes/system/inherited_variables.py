@@ -11,8 +11,6 @@ GIT_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR",
 
 NO_OBSERVER = "LANES_NO_OBSERVER"  # With this variable on, Lanes observes no system calls.
 
-MACHINE_IMAGE = "ImageVersion"  # GitHub's hosted runners have the version of their disk image in this variable.
-
 # No cache key holds these. Lanes or the job's shell sets them anew, or they only describe the caller's shell.
 NEVER_IN_A_KEY = frozenset({"LANES_RUN_ID", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})
 

@@ -12,10 +12,11 @@ def github_variables(branch, temp):
     unique = uuid.uuid4().hex
     is_pull_request = branch != "main"
     ref = "refs/pull/7/merge" if is_pull_request else "refs/heads/main"
-    names = ("GITHUB_SHA", "GITHUB_RUN_ID", "GITHUB_ACTOR", "RUNNER_NAME", "RUNNER_TRACKING_ID", "INVOCATION_ID")
+    names = ("GITHUB_SHA", "GITHUB_RUN_ID", "RUNNER_NAME", "RUNNER_TRACKING_ID", "INVOCATION_ID")
     return dict.fromkeys(names, unique) | {
         "CI": "true",
         "GITHUB_ACTIONS": "true",
+        "GITHUB_ACTOR": "contributor" if is_pull_request else "maintainer",
         "GITHUB_EVENT_NAME": "pull_request" if is_pull_request else "push",
         "GITHUB_REF": ref,
         "GITHUB_REF_NAME": ref.split("/", 2)[2],
@@ -30,8 +31,9 @@ def github_variables(branch, temp):
 
 def teamcity_variables(branch, temp):
     unique = uuid.uuid4().hex
-    names = ("BUILD_NUMBER", "BUILD_VCS_NUMBER", "BUILD_VCS_NUMBER_Root", "BUILD_URL", "HOSTNAME", "AGENT_NAME")
+    names = ("BUILD_NUMBER", "BUILD_VCS_NUMBER", "BUILD_VCS_NUMBER_Root", "BUILD_URL", "AGENT_NAME")
     return dict.fromkeys(names, unique) | {
+        "HOSTNAME": os.uname().nodename,
         "TEAMCITY_VERSION": "2026.1",
         "TEAMCITY_BUILD_PROPERTIES_FILE": temp / f"teamcity.build{unique}.properties",
         "TEAMCITY_PROCESS_FLOW_ID": unique,
