@@ -11,6 +11,7 @@ from lanes.errors import JobError, UsageError
 from lanes.system.filesystem import atomic_write, remove_tree
 from lanes.system.git import ANY_OWNER, git
 from lanes.system.working_tree import find_git_top
+from lanes.text import list_briefly
 
 FORMAT = 1
 
@@ -18,6 +19,10 @@ FORMAT = 1
 RESULTS = "results"
 ENVIRONMENTS = "environments"
 BUILT_PACKAGES = "built-packages"
+
+# These are the names of the folders in `downloads`.
+PIP = "pip"
+UV = "uv"
 
 _MANIFEST = "lanes-cache.json"
 _DOWNLOADS = "downloads"
@@ -42,8 +47,6 @@ class Manifest(msgspec.Struct, kw_only=True):
     saved: float  # This and the other times are in Unix time.
     downloads_since: float  # The downloads were last started afresh at this time.
     archives: dict[str, str] = {}  # The SHA-256 of each archive, by its name.
-    # Each tox environment's path maps to when it was made, and to a digest of tox's config.
-    tox_environments: dict[str, tuple[float, str]] = {}
     job_seconds: dict[str, float] = {}
 
 
@@ -55,7 +58,8 @@ def this_platform() -> str:
 class CacheFolder:
     """The folder at `path`, which need not exist, for the project in the real folder `project`.
 
-    Lanes deletes what the folder holds. So `UsageError` is raised if it holds the project, the home or Lanes itself.
+    Lanes deletes what the folder holds. So `UsageError` is raised if it holds the project, the home or Lanes itself,
+    or has other files and no manifest.
     """
 
     def __init__(self, path: Path, project: Path) -> None:
@@ -70,6 +74,11 @@ class CacheFolder:
         self.downloads = self.path / _DOWNLOADS
         for folder in (project, project / ".lanes", Path.home(), Path(sys.prefix)):
             self.refuse_to_hold(folder)
+        if other_files := self._list_other_files():
+            raise UsageError(
+                f"{self.path} cannot be the cache folder, because it holds {list_briefly(other_files)}. "
+                "Name an empty folder."
+            )
 
     def refuse_to_hold(self, folder: Path) -> None:
         """Raise `UsageError` if `folder` is the cache folder or lies in it."""
@@ -82,13 +91,19 @@ class CacheFolder:
         """Return the path of an archive."""
         return self.path / f"{name}.tar.zst"
 
-    @property
-    def holds_only_other_files(self) -> bool:
-        """Whether the folder has files, but none that shows it to be a cache folder."""
+    def _list_other_files(self) -> list[str]:
+        """Return the entries that neither Lanes, pip nor uv has made, unless a manifest shows a cache folder."""
         if not self.path.is_dir():
-            return False
-        names = os.listdir(self.path)
-        return bool(names) and not any(name in (_MANIFEST, _DOWNLOADS) or name.endswith(".tar.zst") for name in names)
+            return [self.path.name] if self.path.exists() else []
+        if os.path.lexists(self.path / _MANIFEST):
+            return []
+        archives = map(self.archive, (RESULTS, ENVIRONMENTS, BUILT_PACKAGES))
+        own = {*archives, *self.path.glob(f".{_MANIFEST}.*.part"), self.downloads / PIP, self.downloads / UV}
+        entries = list(self.path.iterdir())
+        if self.downloads.is_dir():
+            entries.remove(self.downloads)
+            entries += self.downloads.iterdir()
+        return sorted(str(entry.relative_to(self.path)) for entry in entries if entry not in own)
 
     def may_be_committed(self) -> bool:
         """Return whether git may track a file in the folder, as it does after a pull request has added one."""
@@ -123,9 +138,7 @@ class CacheFolder:
 
     def clear(self, keep_downloads: bool = False) -> None:
         """Leave an empty folder, or one that holds only the downloads."""
-        if not self.path.is_dir():
-            remove_tree(self.path)
-            self.path.mkdir(parents=True)
+        self.path.mkdir(parents=True, exist_ok=True)
         remove_tree(self.path / _MANIFEST)
         for entry in list(self.path.iterdir()):
             if not (keep_downloads and entry == self.downloads and entry.is_dir() and not entry.is_symlink()):

@@ -5,13 +5,11 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from lanes.carry.cache_folder import PIP, UV
 from lanes.carry.state_archive import Members, list_members
 from lanes.system.filesystem import remove_tree
 from lanes.system.subprocesses import capture
 from lanes.workspace.cache_dirs import size_of
-
-PIP = "pip"
-UV = "uv"
 
 # Neither tool records when it has last used a file. So the downloads start afresh once they are too old or too large.
 MAX_AGE_SECONDS = 7 * 24 * 60 * 60

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lanes import run_dir, text
 from lanes.app.duration_history import read_times
-from lanes.carry import cache_folder, confidentiality, downloads, tox_folders
+from lanes.carry import cache_folder, confidentiality, downloads
 from lanes.carry.cache_folder import CacheFolder, Manifest, UnusableCache
 from lanes.carry.state_archive import Members, list_members, pack, total_size
 from lanes.carry.worthwhile_state import WorthwhileState
@@ -34,9 +34,6 @@ def save(project: Path, path: Path, run_folder: Path, is_private: bool, say: Cal
     """
     folder = CacheFolder(path, project)
     folder.refuse_to_hold(run_folder)
-    if folder.holds_only_other_files:
-        say(f"Nothing was saved, because {path} holds other files. Name an empty folder.")
-        return
     manifest = _new_manifest(project)
     try:
         _Saver(project, folder, manifest, _finished_run(run_folder), say).save(is_private)
@@ -67,7 +64,8 @@ def _plan_of(result: RunResult, root: Path) -> Plan:
     if project.digest() != result.scope.config:
         raise LanesError("The config has changed since the run.")
     targets = dict.fromkeys(f"{job.lane}/{job.name}" for job in result.jobs)
-    return build(project, Request(targets=tuple(targets)), os.environ)
+    # A job that this machine would skip may have run on another, and have passed on what a job with a secret made.
+    return build(project, Request(targets=tuple(targets)), os.environ, elsewhere=project.jobs)
 
 
 class _Saver:
@@ -146,15 +144,12 @@ class _Saver:
         """Save the environments, wheels, job caches and downloads. With a `secret`, leave out those that jobs share."""
         members = self._select("Nox environments", jobs, self._state.nox_environments)
         if secret:
-            self._say(f"No downloads, wheels or tox environments are saved, because {secret}.")
+            self._say(f"No downloads or wheels are saved, because {secret}.")
         else:
             if members:
-                members |= self._admit("the project's wheels", list_members(self._project, self._state.wheels()))
-            for name, origin in tox_folders.portable_environments(self._project).items():
-                if found := self._admit(name, list_members(self._project, [self._project / name])):
-                    members |= found
-                    self._manifest.tox_environments[name] = origin
-            built = self._admit("uv's cache", downloads.built_packages(self._folder.downloads))
+                wheels = list_members(self._project, self._state.wheels())
+                members |= self._admit("the project's wheels", self._project, wheels)
+            built = self._admit("uv's cache", self._folder.downloads, downloads.built_packages(self._folder.downloads))
             self._pack(cache_folder.BUILT_PACKAGES, self._folder.downloads, built)
             downloads.keep_only_pip(self._folder.downloads)
         members |= self._select("caches", jobs, self._state.job_caches)
@@ -164,27 +159,29 @@ class _Saver:
         """Return what `find` lists for each job, as far as `_admit` allows."""
         members: Members = {}
         for job in jobs:
-            members |= self._admit(f"the {kind} of {job.id}", list_members(self._project, find(job)))
+            members |= self._admit(f"the {kind} of {job.id}", self._project, list_members(self._project, find(job)))
         return members
 
-    def _admit(self, label: str, members: Members) -> Members:
-        """Return the members, or none of them if they are too large or hold a secret."""
+    def _admit(self, label: str, base: Path, members: Members) -> Members:
+        """Return the members, which lie below `base`, or none of them if they are too large or hold a secret."""
         size = total_size(members)
         if size > self._remaining_bytes:
             self._say(f"Left out {label}, with which the cache would exceed {format_size(MAX_BYTES)}.")
             return {}
-        if self._masker and self._may_hold_secret(members):
+        if self._masker and self._may_hold_secret(base, members):
             self._say(f"Left out {label}, where a file may hold a secret.")
             return {}
         self._remaining_bytes -= size
         return members
 
-    def _may_hold_secret(self, members: Members) -> bool:
+    def _may_hold_secret(self, base: Path, members: Members) -> bool:
         """Search the files for the secrets, which a job that has one may have left in the checkout for any other."""
         if self._masker.holds(os.fsencode("\n".join(members))):
             return True
         for name, status in members.items():
-            path = self._project / name
+            path = base / name
+            if stat.S_ISLNK(status.st_mode) and self._masker.holds(os.fsencode(os.readlink(path))):
+                return True
             try:
                 if stat.S_ISREG(status.st_mode) and holds_secret(path, self._masker):
                     return True

@@ -76,8 +76,8 @@ def pack(archive: Path, base: Path, members: Members) -> None:
                 tar.addfile(member)
 
 
-def unpack(archive: Path, base: Path, roots: Collection[str], skipped: Collection[str] = ()) -> None:
-    """Unpack the archive below the real folder `base`, except for the folders in `skipped`.
+def unpack(archive: Path, base: Path, roots: Collection[str]) -> None:
+    """Unpack the archive below the real folder `base`.
 
     Raise `ValueError` for a member outside the folders in `roots`, which must hold no link yet. `tarfile`'s own filters
     do not fit, because an environment's links lead to its interpreter, outside the archive.
@@ -92,7 +92,7 @@ def unpack(archive: Path, base: Path, roots: Collection[str], skipped: Collectio
         tarfile.open(fileobj=stream, mode="r:") as tar,
     ):
         made = set()
-        for member in _checked_members(tar, roots, skipped):
+        for member in _checked_members(tar, roots):
             path = f"{base}/{member.name}"
             folder = path if member.isdir() else os.path.dirname(path)
             if folder not in made:
@@ -111,13 +111,10 @@ def unpack(archive: Path, base: Path, roots: Collection[str], skipped: Collectio
         _set_mode_and_time(member, f"{base}/{member.name}")
 
 
-def _checked_members(tar: tarfile.TarFile, roots: Iterable[str], skipped: Iterable[str]) -> Iterator[tarfile.TarInfo]:
+def _checked_members(tar: tarfile.TarFile, roots: Iterable[str]) -> Iterator[tarfile.TarInfo]:
     allowed_prefixes = tuple(f"{root}/" for root in roots)
-    skipped_prefixes = tuple(f"{folder}/" for folder in skipped)
     for member in tar:
         name = f"{member.name}/"
-        if name.startswith(skipped_prefixes):
-            continue
         is_inside = name.startswith(allowed_prefixes) and "/../" not in name
         if not is_inside or (name in allowed_prefixes and not member.isdir()):
             raise ValueError(f"{member.name!r} does not belong in it")

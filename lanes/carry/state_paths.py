@@ -4,20 +4,24 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from lanes.config.locate import NOXFILE
+from lanes.config.tox_environments import CONFIG_FILES
+
 PASSES = ".lanes/verdicts"
 TEST_RECORDS = ".lanes/test-records"
 TEST_TIMES = ".lanes/test-times"
 JOB_TIMES = ".lanes/job-times.json"
 JOB_CACHES = ".lanes/caches"
-TOX = ".tox"
 
 # A run trusts what it finds in these. The rest of `.lanes` holds runs, locks and the pipeline's own files.
 TRUSTED_STATE = (
     *(PASSES, TEST_RECORDS, TEST_TIMES, JOB_TIMES, JOB_CACHES),
-    *(".lanes/outputs", ".lanes/plugin-bytecode", ".lanes/envs", ".nox", TOX),
+    *(".lanes/outputs", ".lanes/plugin-bytecode", ".lanes/envs", ".nox", ".tox"),
 )
 
-_NOT_SEARCHED = frozenset({".git", ".lanes", ".nox", TOX, "node_modules"})
+_NOT_SEARCHED = frozenset({".git", ".lanes", ".nox", ".tox", "node_modules"})
+# Nox and tox keep their environments beside one of these files.
+_CONFIG_FILES = {".nox": (NOXFILE,), ".tox": CONFIG_FILES}
 
 
 def walk_checkout(project: Path) -> Iterator[os.DirEntry[str]]:
@@ -35,11 +39,14 @@ def walk_checkout(project: Path) -> Iterator[os.DirEntry[str]]:
 
 
 def environment_folders(project: Path) -> list[Path]:
-    """Return each `.nox` and `.tox` that holds an environment, including those of jobs that have a `cwd`."""
+    """Return each `.nox` and `.tox` with an environment that a job in any `cwd` may use."""
     folders = []
     for entry in walk_checkout(project):
-        if entry.name in (".nox", TOX) and any(Path(entry.path).glob("*/pyvenv.cfg")):
-            folders.append(Path(entry.path))
+        if entry.name in _CONFIG_FILES:
+            folder = Path(entry.path)
+            has_config = any(folder.with_name(name).exists() for name in _CONFIG_FILES[entry.name])
+            if has_config and any(folder.glob("*/pyvenv.cfg")):
+                folders.append(folder)
     return sorted(folders)
 
 

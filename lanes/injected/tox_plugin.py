@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import fcntl
 import functools
-import hashlib
 import importlib
 import importlib.util
 import json
@@ -26,9 +25,6 @@ from .job_variables import restore_variables
 
 SETTINGS_VARIABLE = "LANES_TOX"
 JOURNAL_KEY = "lanes"  # The plugin says under this key of tox's result JSON how far an environment got.
-
-# On CI, this file in an environment holds the id of the run, and a digest of the files as tox had set them up.
-_SETUP_STAMP = ".lanes-setup"
 
 _PLUGIN_ENTRY = os.path.dirname(os.path.dirname(__file__))
 _STARTUP_ENTRY = os.path.dirname(_PLUGIN_ENTRY)
@@ -86,8 +82,6 @@ class _Plugin:
         restored = restore_variables(env, os.environ)
         tox_env.conf["set_env"].update({name: value for name, value in restored.items() if env.get(name) != value})
         tox_env.journal[JOURNAL_KEY] = {"status": "ready"}
-        if os.environ.get("CI"):
-            _stamp_setup(str(tox_env.env_dir), os.environ.get("LANES_RUN_ID", ""))
 
     def setup(self, setup: Callable[[Any], None], tox_env: Any) -> None:
         """Set the environment up with the job's variables, and record why that is skipped."""
@@ -175,43 +169,6 @@ class _Plugin:
         os.makedirs(self._settings.locks, exist_ok=True)
         name = f"tox-{kind}-{zlib.crc32(os.fsencode(folder)):08x}"
         return os.open(os.path.join(self._settings.locks, name), os.O_RDONLY | os.O_CREAT, 0o666)
-
-
-def is_as_set_up(environment: str) -> bool:
-    """Return whether no command has changed an environment's packages or scripts since tox set it up on CI."""
-    return _read_stamp(environment)[1] == _digest_of_files(environment)
-
-
-def _stamp_setup(environment: str, run_id: str) -> None:
-    """Record the environment's files, unless a command of this run may have changed them already."""
-    if _read_stamp(environment)[0] != run_id:
-        with open(os.path.join(environment, _SETUP_STAMP), "w", encoding="utf-8") as file:
-            file.write(f"{run_id} {_digest_of_files(environment)}")
-
-
-def _read_stamp(environment: str) -> tuple[str, str]:
-    try:
-        with open(os.path.join(environment, _SETUP_STAMP), encoding="utf-8", errors="replace") as file:
-            run_id, _, digest = file.read().partition(" ")
-    except OSError:
-        return "", ""
-    return run_id, digest
-
-
-def _digest_of_files(environment: str) -> str:
-    """Return a digest of the names, sizes and times of an environment's files, in the whole seconds that tar keeps."""
-    files = []
-    for folder, subfolders, names in os.walk(environment):
-        left_out = ("log", "tmp", ".lock", _SETUP_STAMP) if folder == environment else ("__pycache__",)
-        subfolders[:] = [name for name in subfolders if name not in left_out]
-        for name in set(names).difference(left_out):
-            path = os.path.join(folder, name)
-            if os.path.islink(path):
-                files.append(f"{path} {os.readlink(path)}")
-            else:
-                status = os.stat(path)
-                files.append(f"{path} {status.st_size} {int(status.st_mtime)}")
-    return hashlib.sha256(os.fsencode("\n".join(sorted(files)))).hexdigest()
 
 
 def _tox(module: str) -> Any:

@@ -4,12 +4,15 @@ import hashlib
 import io
 import json
 import shutil
+import sys
 import tarfile
 
 import pytest
 
 from lanes.carry.cache_folder import this_platform
+from lanes.carry.restore import restore
 from lanes.carry.state_archive import zstd
+from lanes.errors import UsageError
 from tests.cache.support import rerun
 
 
@@ -17,6 +20,7 @@ def test_the_checkouts_own_state_is_removed_without_loading_the_config(project, 
     project.write("noxfile.py", "raise SystemExit('lanes must not load this')")
     removed = [".lanes/verdicts/a.zip", ".lanes/test-records/a", ".lanes/plugin-bytecode/a", "sub/.tox/py/pyvenv.cfg"]
     kept = [".lanes/ci/venv/python", ".lanes/runs/1/journal.ndjson", "../outside/verdicts/a", "tests/.tox/fixture"]
+    kept += ["sub/tox.ini", "tests/data/.nox/py/pyvenv.cfg"]
     for name in removed + kept:
         project.write(name, "")
     (project / ".nox").symlink_to(tmp_path / "outside")
@@ -28,6 +32,22 @@ def test_the_checkouts_own_state_is_removed_without_loading_the_config(project, 
     project.lanes("caches", "restore", tmp_path / "missing", expect=0)
     assert not (project / ".lanes").exists()
     assert (tmp_path / "outside/verdicts/a").exists()
+
+
+def test_nothing_is_removed_while_a_run_is_in_progress(project, tmp_path):
+    command = f"{sys.executable} -m lanes caches restore {tmp_path / 'cache'}"
+    project.jobs(f"a: {{run: '{command} || test $? = 2'}}")
+    environment = project.write(".tox/py/pyvenv.cfg", "")
+    assert "is still in progress" in project.run(expect=0).log("main/a")
+    assert environment.exists()
+
+
+def test_the_environment_that_lanes_runs_in_is_not_removed(project, tmp_path, monkeypatch):
+    environment = project.write(".nox/ci/pyvenv.cfg", "")
+    monkeypatch.setattr(sys, "prefix", str(environment.parent))
+    with pytest.raises(UsageError, match="Install Lanes elsewhere"):
+        restore(project.root, tmp_path / "cache", print)
+    assert environment.exists()
 
 
 def test_a_cache_folder_that_a_pull_request_has_committed_is_not_used(server):

@@ -15,6 +15,7 @@ from tests.environments.package_index import Index, write_app, write_wheel
 from tests.support import tool
 
 PYTEST = f"[{sys.executable}, -m, pytest]"
+TRIGGER = '["GITHUB_*REF*", "GITHUB_*ACTOR*", GITHUB_EVENT_NAME]'
 PLUGINS_OFF = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
@@ -30,7 +31,10 @@ def wheels(server, tmp_path):
 @pytest.mark.usefixtures("observable")
 def test_a_pull_request_reuses_the_passes_that_its_change_does_not_affect(server, variables):
     server.variables = variables
-    server.origin.jobs("a: {run: cat a.txt, cache: true}\nb: {run: grep good b.txt, cache: true}")
+    server.origin.jobs(f"""
+        a: {{run: cat a.txt, cache: true, ignore_env: {TRIGGER}}}
+        b: {{run: grep good b.txt, cache: true, ignore_env: {TRIGGER}}}
+        """)
     server.origin.write("a.txt", "good")
     server.origin.write("b.txt", "good")
     server.build()
@@ -40,23 +44,26 @@ def test_a_pull_request_reuses_the_passes_that_its_change_does_not_affect(server
     assert rerun(server.build(branch="topic", checkout="elsewhere")) == []
 
 
-def test_a_job_gets_a_variable_of_the_trigger_only_if_it_is_named_and_then_misses(server):
-    server.origin.jobs("a: {run: sh check.sh, cache: true}")
-    server.origin.write("check.sh", 'env | cut -d= -f1; test "$GITHUB_EVENT_NAME" = push')
-    server.origin.write(".github/workflows/release.yml", "GITHUB_REF")
-    names = server.build().log("main/a").split()
-    assert "GITHUB_EVENT_NAME" in names
-    assert {"GITHUB_REF", "GITHUB_ACTOR", "ImageVersion", "LANES_UNUSED_TRIGGER_VARIABLES"}.isdisjoint(names)
-    assert "cache miss: $GITHUB_EVENT_NAME changed" in notes(server.build(branch="topic", expect=1))
-
-
-@pytest.mark.usefixtures("observable")
-def test_a_new_machine_image_is_a_miss_only_for_an_unobserved_job(server):
-    server.origin.jobs("a: {run: 'true', cache: true, keep_processes: [daemon]}\nb: {run: 'true', cache: true}")
+def test_an_installed_tool_sees_what_has_triggered_the_run(server, tmp_path):
+    installed = tmp_path / "check-changelog"
+    installed.write_text('test "$GITHUB_EVENT_NAME" != pull_request || test -e changelog')
+    server.origin.jobs(f"a: {{run: sh {installed}, cache: true}}")
     server.build()
-    run = server.build(env={"ImageVersion": "2"})
-    assert rerun(run) == ["a"]
-    assert "$ImageVersion changed" in notes(run)
+    assert rerun(server.build()) == []
+    assert "cache miss: $GITHUB_" in notes(server.build(branch="topic", expect=1))
+
+
+def test_a_new_machine_image_is_a_miss(server):
+    server.origin.jobs("a: {run: 'true', cache: true}")
+    server.build()
+    assert "$ImageVersion changed" in notes(server.build(env={"ImageVersion": "2"}))
+
+
+def test_only_the_servers_own_names_for_a_machine_are_withheld(server):
+    server.origin.jobs("a: {run: [printenv, HOSTNAME, AGENT_NAME, GITHUB_FUTURE], cache: true}")
+    own = {"HOSTNAME": "0.0.0.0", "AGENT_NAME": "reviewer"}
+    server.build(env=own | {"GITHUB_FUTURE": "/_runner_file_commands/1"})
+    assert rerun(server.build(env=own | {"GITHUB_FUTURE": "/_runner_file_commands/2"})) == []
 
 
 @pytest.mark.usefixtures("observable")
@@ -85,6 +92,18 @@ def test_a_hit_puts_the_artifacts_back_for_the_jobs_that_follow(server):
     assert "built" in run.log("main/use").split()
 
 
+def test_a_hit_does_not_put_back_a_file_that_the_job_has_not_written(server):
+    server.origin.write("out/schema", "")
+    server.origin.jobs("""
+        build: {run: touch out/app, artifacts: {paths: [out/app, "**/schema"], unchanged: keep}, cache: true}
+        use: {run: cat out/schema, needs: [build]}
+        """)
+    server.origin.write("out/.gitignore", "app")
+    server.build()
+    server.origin.git("rm", "out/schema")
+    server.build(expect=1)
+
+
 def test_an_awaited_job_runs_if_it_also_wrote_a_file_that_is_no_artifact(server):
     server.origin.write(".gitignore", ".lanes/\nout/\n")
     server.origin.jobs("""
@@ -97,7 +116,7 @@ def test_an_awaited_job_runs_if_it_also_wrote_a_file_that_is_no_artifact(server)
 
 def test_a_shard_reuses_its_records_after_a_pull_request_has_added_tests(server):
     server.env |= PLUGINS_OFF
-    server.origin.jobs(f"a: {{run: {PYTEST}, suite: pytest}}")
+    server.origin.jobs(f"a: {{run: {PYTEST}, suite: pytest, ignore_env: {TRIGGER}}}")
     for name in "bcdef":
         server.origin.write(f"tests/test_{name}.py", "".join(f"def test_{n}(): pass\n" for n in range(3)))
     before = server.build("--changed", "--shard", "1/2").result["tests"]["total"]
@@ -140,41 +159,23 @@ def test_a_nox_environment_and_its_wheel_are_reused_and_still_checked(server, wh
     assert not (server.checkout / ".nox").exists()
 
 
-def test_a_tox_environment_is_reused_unless_it_may_differ_from_a_new_one(server, wheels):
-    def restored_environments():
-        server.restore()
-        return sorted(path.parent.name for path in server.checkout.root.glob(".tox/*/pyvenv.cfg"))
-
+def test_a_tox_environment_is_made_anew_because_tox_misses_changes_to_its_constraints(server, wheels):
     server.env["PATH"] += os.pathsep + os.path.dirname(tool("tox"))
-    server.origin.jobs("a: {tox: a}\nchanges: {tox: changes}\nlocal: {tox: local}")
-    write_wheel(server.origin.root, "three", "1")
-    config = """
-        [tox]
-        no_package = true
+    server.origin.jobs("a: {tox: a}")
+    server.origin.write(
+        "tox.ini",
+        """
         [testenv:a]
+        skip_install = true
+        install_command = python -m pip install -c constraints.txt {opts} {packages}
         deps = one
         commands = python -c "import one"
-        [testenv:changes]
-        commands = python -c "open(r'{env_site_packages_dir}/planted.py', 'w')"
-        [testenv:local]
-        deps = ./three-1-py3-none-any.whl
-        commands = python -c "import three"
-        """
-    server.origin.write("tox.ini", config)
-    assert "install_deps" in server.build().log("main/a")
-    server.new_machine()
-    assert restored_environments() == ["a"]
-    assert "install_deps" not in server.run("main/a").log("main/a")
-    server.save()
-    assert restored_environments() == ["a"]
-
-    server.checkout.write("tox.ini", config + "# edited")
-    assert restored_environments() == []
-    server.checkout.write("tox.ini", config)
-    manifest = json.loads((server.folder / "lanes-cache.json").read_text())
-    manifest["tox_environments"][".tox/a"][0] -= 25 * 3600
-    (server.folder / "lanes-cache.json").write_text(json.dumps(manifest))
-    assert restored_environments() == []
+        """,
+    )
+    server.origin.write("constraints.txt", "one==1")
+    server.build()
+    server.origin.write("constraints.txt", "one==2")
+    server.build(expect=1)
 
 
 def test_uv_does_not_build_a_source_package_again_and_its_prebuilt_wheels_are_dropped(server, new_project, tmp_path):
@@ -184,6 +185,7 @@ def test_uv_does_not_build_a_source_package_again_and_its_prebuilt_wheels_are_dr
         write_app(new_project("app-1"))
         shutil.make_archive(index.folder / "app/app-1", "gztar", tmp_path, "app-1")
         server.origin.jobs(f"a: {{run: '{find_uv_bin()} pip install -i {index.url} --target $TMPDIR/site one app'}}")
+        server.env["GPG_KEY"] = "7169605F62C751356D054A26A821E680E5FA6305"  # Each file is searched for this.
         assert "Building app" in server.build().log("main/a")
         assert b"PREBUILT" not in server.content()
         assert "Building app" not in server.build().log("main/a")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lanes.carry.confidentiality import credential_names, private_index
+from lanes.system import OS
 from tests.cache.support import rerun
 
 SECRET = "s3cr3t-9fQ2xLw8"
@@ -32,11 +33,23 @@ def test_nothing_is_kept_of_a_job_with_a_secret_or_of_those_that_wait_for_it(ser
     assert rerun(server.build(env={"DEPLOY": SECRET})) == ["deploy", "follower", "indirect"]
 
 
-def test_a_secret_that_has_reached_another_jobs_cache_is_not_kept(server):
+def test_a_job_waits_for_a_secret_also_through_a_job_that_this_machine_would_skip(server):
+    server.origin.jobs(f"""
+        sign: {{run: 'true', secrets: [KEY]}}
+        bundle: {{run: 'true', needs: [sign], os: {"macos" if OS == "linux" else "linux"}}}
+        check: {{run: 'true', after: [bundle], cache: true}}
+        """)
+    server.build("main/check")
+    assert "Nothing of main/check is saved" in server.saved
+
+
+@pytest.mark.parametrize("keep", ["cp LEAK folder", "ln -s $(cat LEAK) folder/link"])
+def test_a_secret_that_has_reached_another_jobs_cache_is_not_kept(server, keep):
+    keep = keep.replace("LEAK", f"{server.machine}/leak")
     server.origin.jobs(f"""
         deploy: {{run: 'echo $DEPLOY > {server.machine}/leak', secrets: [DEPLOY]}}
         other:
-          run: until [ -s {server.machine}/leak ]; do sleep 0.02; done; cp {server.machine}/leak folder
+          run: until [ -s {server.machine}/leak ]; do sleep 0.02; done; {keep}
           workspace: copy
           caches: [folder]
         """)
@@ -107,13 +120,14 @@ def test_only_the_passes_that_the_run_used_and_recent_downloads_are_kept(server)
     assert b"second" in server.content()
 
 
-def test_a_folder_with_the_users_files_is_never_emptied(project, tmp_path):
+@pytest.mark.parametrize("names", [["page"], ["page", "downloads/pip/a"], ["downloads/a"], ["backup.tar.zst"]])
+def test_a_folder_with_the_users_files_is_refused_before_anything_is_removed(project, tmp_path, names):
     project.jobs("a: {run: 'true'}")
-    project.write("docs/page", "")
-    assert "cannot be the cache folder" in project.lanes("caches", "save", tmp_path, "--run", "run", expect=2).output
-    assert "holds other files" in project.lanes("caches", "save", "docs", "--run", "run", expect=0).output
-    project.lanes("caches", "restore", "docs", expect=0)
-    assert (project / "docs/page").exists()
+    files = [project.write(f"docs/{name}", "") for name in names] + [project.write(".tox/py/pyvenv.cfg", "")]
+    assert "cannot be the cache folder" in project.lanes("caches", "restore", tmp_path, expect=2).output
+    assert "cannot be the cache folder" in project.lanes("caches", "restore", "docs", expect=2).output
+    assert "cannot be the cache folder" in project.lanes("caches", "save", "docs", "--run", "run", expect=2).output
+    assert all(file.exists() for file in files)
 
 
 @pytest.mark.parametrize(
