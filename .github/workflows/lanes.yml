@@ -46,6 +46,7 @@ jobs:
           ln -sf "$RUNNER_TEMP/lanes/venv/bin/"lanes "$RUNNER_TEMP/lanes/bin"
           echo "$RUNNER_TEMP/lanes/bin" >> "$GITHUB_PATH"
       - &cache-restore
+        if: github.ref_type != 'tag'
         uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: ${{ runner.temp }}/lanes/cache
@@ -87,7 +88,7 @@ jobs:
         name: Save
         id: lanes-save
         continue-on-error: true
-        if: ${{ !cancelled() && github.event_name != 'merge_group' }}
+        if: ${{ !cancelled() && github.event_name != 'merge_group' && github.ref_type != 'tag' }}
         run: lanes caches save "$RUNNER_TEMP/lanes/cache" --run "$RUNNER_TEMP/lanes/run"
       - &cache-save
         if: ${{ !cancelled() && steps.lanes-save.outcome == 'success' }}

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lanes.app.run_machine import plan_placed_jobs
-from lanes.audit.input_run import InputRun
+from lanes.audit.input_run import InputRun, drop_replaced_runs
 from lanes.audit.machines import ExpectedPipeline
 from lanes.audit.runs import RequiredLane
 from lanes.config.load import load
 from lanes.errors import UsageError, suggest
 from lanes.pipeline.layout import lay_out
-from lanes.pipeline.own_jobs import own_job_ids, placed_job
+from lanes.pipeline.machine_jobs import own_job_ids, placed_job
 from lanes.pipeline.path_filters import unchanged_lanes
 from lanes.pipeline.triggers import started_lanes
 from lanes.plan.request import Plan, Request
@@ -43,13 +43,14 @@ class PipelineMerge:
             config=self._project.digest(),
         )
 
-    def plan_own_jobs(self, request: Request, runs: Sequence[InputRun]) -> tuple[Plan | None, list[str]]:
+    def plan_own_jobs(self, request: Request, runs: list[InputRun]) -> tuple[Plan | None, list[str]]:
         """Return a plan that has the jobs which wait for the merge, and their ids. Without such jobs there is none."""
         layout = self.expected.layout
         placed_here = layout.merge_jobs_for(self.expected.lanes)
         if not placed_here:
             return None, []
-        plan = plan_placed_jobs(self._project, layout, placed_here, request)
+        runs, _ = drop_replaced_runs(runs)
+        plan = plan_placed_jobs(self._project, layout, placed_here, request, runs)
         own_ids = own_job_ids(plan, layout, placed_here)
         # A job that CI always skips needs no second result.
         reported = {job.id for run in runs for job in run.jobs}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lanes.config.load import Project, load
 from lanes.plan.build import build
 from lanes.plan.name_globs import expand_lane_globs
-from lanes.plan.request import Plan, PlannedJob, Request
+from lanes.plan.request import JobsElsewhere, Plan, PlannedJob, Request
 from lanes.secrets.masker import declare_secrets
 
 
@@ -22,7 +22,7 @@ def plan_for(request: Request, *, will_run: bool = False) -> Plan:
     return plan_project(project, replace(request, targets=expand_lane_globs(request.targets, project.lanes)))
 
 
-def plan_project(project: Project, request: Request, elsewhere: Container[str] = ()) -> Plan:
+def plan_project(project: Project, request: Request, elsewhere: JobsElsewhere | None = None) -> Plan:
     """Return the project's plan for the request. `elsewhere` has the jobs that other machines of a pipeline run."""
     plan = build(project, request, os.environ, elsewhere)
     declare_secrets(plan.secret_names)
@@ -35,7 +35,7 @@ def plan_project(project: Project, request: Request, elsewhere: Container[str] =
         from lanes.plan.picked_cells import scope_of_picked_cells
 
         plan = replace(plan, scope=scope_of_picked_cells(project, plan))
-    plan = _with_pythons(project, plan, elsewhere)
+    plan = _with_pythons(project, plan, elsewhere or ())
     if request.filters or any(job.definition.suite for job in plan.jobs.values()):
         from lanes.plan.validate_plan import check_suite_usage
 

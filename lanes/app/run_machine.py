@@ -1,11 +1,13 @@
 """Implements `lanes run --machine`, which runs the jobs of one machine of a generated pipeline."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from lanes.app.planning import plan_project
 from lanes.app.run_lanes import Run
+from lanes.audit.input_run import InputRun
 from lanes.config.load import Project, load
 from lanes.errors import UsageError
 from lanes.merge.ended_jobs import plan_after
@@ -13,7 +15,7 @@ from lanes.merge.received_results import combine_received, read_source_runs
 from lanes.merge.restore_artifacts import restore_artifacts
 from lanes.pipeline.job_graph import PipelineJob
 from lanes.pipeline.layout import Layout, lay_out
-from lanes.pipeline.own_jobs import lanes_to_plan, machine_part, placed_job
+from lanes.pipeline.machine_jobs import lanes_to_plan, machine_part, placed_job
 from lanes.pipeline.placement import awaited_systems
 from lanes.plan.request import Plan, PlannedJob, Request
 from lanes.preflight.checks import preflight
@@ -30,11 +32,10 @@ def run_machine(request: Request, machine_id: str, received: Path | None) -> Run
     machine = layout.machine(machine_id)
     if machine.system != OS:
         raise UsageError(f"{machine.name} is a machine for {machine.system}, and this one has {OS}.")
-    whole_plan = plan_placed_jobs(project, layout, machine.jobs, replace(request, for_merge=True))
-    whole_plan, own_ids = machine_part(whole_plan, layout, machine)
-
     commit = read_working_tree(project.root).commit if machine.sources else ""
-    runs = read_source_runs(machine, layout, received, commit, whole_plan.scope.config)
+    runs = read_source_runs(machine, layout, received, commit, project.digest())
+    whole_plan = plan_placed_jobs(project, layout, machine.jobs, replace(request, for_merge=True), runs)
+    whole_plan, own_ids = machine_part(whole_plan, layout, machine)
     awaited_ids = whole_plan.with_awaited(own_ids) - own_ids
     ended = combine_received(runs, awaited_ids, received) if received and runs else []
 
@@ -48,13 +49,26 @@ def run_machine(request: Request, machine_id: str, received: Path | None) -> Run
         plan.jobs[job.result.id] = replace(plan.jobs[job.result.id], is_received=True)
     sources = {run.scope.machine: run.result.id for run in runs}
     run = Run(preflight(replace(plan, scope=replace(plan.scope, sources=sources))))
-    restore_artifacts(whole_plan, own_ids, ended, run.result, run.folder)
+    own_system_ids = {other for job in own_jobs for other in (*job.needs, *job.after) if takes_own_system(job, other)}
+    # The checkout gets this system's files of a job if some job here is to use only those.
+    for_checkout = []
+    for job in ended:
+        if job.shards[0].job.id not in own_system_ids or job.shards[0].run.scope.os == machine.system:
+            for_checkout.append(job)
+    restore_artifacts(whole_plan, own_ids, for_checkout, run.result, run.folder)
     return run.execute()
 
 
-def plan_placed_jobs(project: Project, layout: Layout, jobs: list[PipelineJob], request: Request) -> Plan:
-    """Return a plan that has these jobs of the pipeline, and all that they wait for on other machines."""
-    elsewhere = layout.jobs.keys() - {job.id for job in jobs}
+def plan_placed_jobs(
+    project: Project, layout: Layout, jobs: list[PipelineJob], request: Request, runs: Sequence[InputRun]
+) -> Plan:
+    """Return a plan that has these jobs of the pipeline, and all that they wait for in the `runs` of other machines."""
+    elsewhere: dict[str, list[dict[str, str]]] = {
+        job_id: [] for job_id in layout.jobs.keys() - {job.id for job in jobs}
+    }
+    for result in {result.id: result for run in runs for result in run.jobs}.values():
+        if (job_id := f"{result.lane}/{result.name}") in elsewhere:
+            elsewhere[job_id].append(result.matrix)
     return plan_project(project, replace(request, targets=lanes_to_plan(jobs)), elsewhere)
 
 

@@ -4,7 +4,7 @@ Nothing that the CI server says about which machines were due is trusted, except
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -44,10 +44,9 @@ class ExpectedPipeline(Struct, frozen=True, kw_only=True):
             )
         for machine in self.machines:
             if machine.id in by_machine:
-                yield from _missing_jobs(machine, by_machine[machine.id])
+                yield from _unplanned_jobs(machine, by_machine[machine.id])
         yield from _replaced_sources(by_machine, self.layout)
         yield from self._repeated_jobs(runs)
-        yield from self._untested_lanes(runs)
 
     def complete_scope(self, scope: Scope, runs: Sequence[InputRun]) -> Scope:
         """Return the merged run's scope with what its inputs cannot say, as when no machine had to run."""
@@ -74,9 +73,10 @@ class ExpectedPipeline(Struct, frozen=True, kw_only=True):
 
     def _had_nothing_to_measure(self, runs: Sequence[InputRun]) -> bool:
         """Return whether the coverage data would have come from lanes that did not have to run."""
-        if set(self.lanes) == set(self.layout.lanes) or any(job.coverage_records for run in runs for job in run.jobs):
+        if any(job.coverage_records for run in runs for job in run.jobs):
             return False
-        return not any(job.measures_coverage for machine in self.machines for job in machine.jobs)
+        measuring = {job.id for job in self.layout.jobs.values() if job.measures_coverage}
+        return bool(measuring) and measuring.isdisjoint(job.id for machine in self.machines for job in machine.jobs)
 
     def _repeated_jobs(self, runs: Sequence[InputRun]) -> Iterator[str]:
         """Yield a message if a job ran on several machines of one system, as it may if shards disagree."""
@@ -90,14 +90,16 @@ class ExpectedPipeline(Struct, frozen=True, kw_only=True):
             if len(machine_ids) > 1:
                 yield f"{job_id} ran on more than one machine: {list_briefly(machine_ids)}."
 
-    def _untested_lanes(self, runs: Sequence[InputRun]) -> Iterator[str]:
-        """Yield a message for each lane and system on which every job with a suite skipped itself."""
+    def untested_lanes(self, jobs: Iterable[tuple[JobResult, str]]) -> Iterator[str]:
+        """Yield a message for each lane and system on which every job with a suite skipped itself.
+
+        `jobs` has the result of all shards of each job, with its system.
+        """
         with_suite = {(job.lane, cell.name) for job in self.layout.jobs.values() if job.has_suite for cell in job.cells}
         suite_jobs = defaultdict(list)
-        for run in runs:
-            for job in run.jobs:
-                if (job.lane, job.name) in with_suite:
-                    suite_jobs[job.lane, run.scope.os].append(job)
+        for job, system in jobs:
+            if (job.lane, job.name) in with_suite:
+                suite_jobs[job.lane, system].append(job)
         yield from dict.fromkeys(filter(None, map(nothing_tested_problem, suite_jobs.values())))
 
 
@@ -118,10 +120,12 @@ def describe_foreign_run(run: InputRun, layout: Layout, commit: str, config: str
     return None
 
 
-def _missing_jobs(machine: Machine, run: InputRun) -> Iterator[str]:
+def _unplanned_jobs(machine: Machine, run: InputRun) -> Iterator[str]:
     """Yield a message if the machine did not plan a job that the layout gives it."""
     planned = set(run.scope.expected)
-    if missing := [job.id for job in machine.jobs if not (job.is_dynamic or job.id in planned)]:
+    # The other jobs are planned only if a job that waits for them is not switched off by its `opt_in`.
+    selected = [job for job in machine.jobs if job.lane == machine.lane and job.is_selected]
+    if missing := [job.id for job in selected if not (job.is_dynamic or job.id in planned)]:
         yield (
             f"{machine.name} did not plan {list_briefly(missing)}. "
             "Let the noxfile define the same sessions everywhere, and limit a job to a system with its `os` key."

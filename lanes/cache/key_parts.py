@@ -18,6 +18,7 @@ from lanes.config.locate import NOXFILE
 from lanes.errors import JobError
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.script_files import read_script
+from lanes.plan.versions_from_git import takes_version_from_git
 from lanes.results import PASSING, JobResult
 from lanes.secrets.masker import Masker
 from lanes.system.filesystem import is_readable
@@ -29,12 +30,6 @@ if TYPE_CHECKING:
 
 _HISTORY_READERS = ("git", "pre-commit")
 _BUILDERS = ("pip", "pip3", "uv", "build", "pyproject-build", "setup.py", "nox", "tox", "hatch", "pdm", "poetry")
-_BUILD_SETTINGS_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-# These build plugins take a package's version from git's tags.
-_VERSION_FROM_GIT = (
-    r"setuptools.scm|use_scm_version|hatch.vcs|versioneer|versioningit|dunamai|(dynamic|git).versioning|flit.scm"
-    r"""|\bpbr\b|source\s*=\s*["']scm"""
-)
 # Python code uses git if it has a string that starts with the command, or imports a git library.
 _GIT_IN_PYTHON = r"""["']git["' ]|\b(import|from) (git|pygit2|dulwich|setuptools_scm)\b"""
 _WHEEL_FOLDER_VARIABLES = ("PIP_FIND_LINKS", "UV_FIND_LINKS")
@@ -155,11 +150,7 @@ def _builds_with_version_from_git(scope: JobScope) -> bool:
     """Return whether the job may build a package that takes its version from git's tags."""
     if not (scope.definition.nox or scope.commands.has_any(*_BUILDERS)):
         return False
-    for folder in {scope.top, scope.root, scope.cwd, *map(Path, scope.commands.folders)}:
-        for name in _BUILD_SETTINGS_FILES:
-            if re.search(_VERSION_FROM_GIT, read_script(folder / name)):
-                return True
-    return False
+    return any(map(takes_version_from_git, {scope.top, scope.root, scope.cwd, *map(Path, scope.commands.folders)}))
 
 
 def awaited_job_digests(

@@ -65,7 +65,7 @@ def _plan_of(result: RunResult, root: Path) -> Plan:
         raise LanesError("The config has changed since the run.")
     targets = dict.fromkeys(f"{job.lane}/{job.name}" for job in result.jobs)
     # A job that this machine would skip may have run on another, and have passed on what a job with a secret made.
-    return build(project, Request(targets=tuple(targets)), os.environ, elsewhere=project.jobs)
+    return build(project, Request(targets=tuple(targets)), os.environ, elsewhere=dict.fromkeys(project.jobs))
 
 
 class _Saver:

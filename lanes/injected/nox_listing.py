@@ -148,5 +148,5 @@ def describe_load_error(error: BaseException, noxfile: str) -> dict[str, object]
         return {"file": noxfile, "line": error.lineno or 1, "problem": f"SyntaxError: {error.msg}"}
     problem = f"loading it raised {type(error).__name__}: {error}"
     if isinstance(error, ModuleNotFoundError):
-        problem += ". Install that beside Lanes, or list it in the noxfile's `# /// script` block."
+        problem += ". List it in the noxfile's `# /// script` block, or install it beside Lanes (on CI: `ci.packages`)."
     return {"file": noxfile, "line": lines[-1] if lines else 1, "problem": problem}

@@ -116,7 +116,9 @@ def _entries_by_system(results_by_system: Mapping[str, list[ShardResult]], is_de
         entry.result.notified = {}
         for result in results:
             entry.result.notified = result.job.notified | entry.result.notified  # The first shard's posargs count.
-        if entry.result.skipped_for in ("os", "need", "not_notified"):
+        # A machine of a pipeline gets only the jobs that are meant for its system, so there a skipped need is news.
+        is_meant_for_system = entry.result.skipped_for == "need" and results[0].run.scope.machine
+        if entry.result.skipped_for in ("os", "need", "not_notified") and not is_meant_for_system:
             skipped[system] = entry
         else:
             entries[system] = entry

@@ -63,6 +63,7 @@ class MergedRun:
         self.problems += audit_runs(self.runs, () if pipeline else required_lanes(self.runs, named))
         if pipeline:
             self.problems += pipeline.audit(self.runs)
+            self.problems += pipeline.untested_lanes((job.result, job.shards[0].run.scope.os) for job in self.jobs)
         self.problems += skipped_everywhere(job.result for job in self.jobs)
         self.problems += self._partial_jobs_of_other_systems()
         scope = self.scope()

@@ -15,6 +15,7 @@ from lanes.config.job_template import JobTemplate, is_dynamic
 from lanes.config.load import Project
 from lanes.config.model.field_types import System, applies
 from lanes.config.model.project import ValuesFrom
+from lanes.config.nodes import ConfigError
 from lanes.config.python_version import parse_python
 from lanes.errors import UsageError, suggest
 from lanes.plan import matrix
@@ -50,7 +51,9 @@ class PipelineJob(Struct, kw_only=True):
     pythons: list[str]  # The Pythons that its machine must have.
     is_divided: bool  # The shards of its lane each run a part of its tests.
     measures_coverage: bool
+    calls_pytest: bool
     calls_uv: bool
+    is_implicit: bool  # The job exists only because a Nox session requires or notifies its session.
     needs: set[str] = set()
     after: set[str] = set()
     required: set[str] = set()  # These are in `needs` only because of Nox's `requires`.
@@ -62,12 +65,23 @@ class PipelineJob(Struct, kw_only=True):
         return self.needs | self.after
 
     @property
+    def is_selected(self) -> bool:
+        """Whether the job's lane asks for it. Otherwise only another job brings it into the pipeline."""
+        return self.lane in self.planned_by and not self.is_implicit
+
+    @property
     def has_artifacts(self) -> bool:
         return any(cell.definition.artifacts.paths for cell in self.cells)
 
     @property
     def has_suite(self) -> bool:
         return any(cell.definition.suite for cell in self.cells)
+
+    @property
+    def runs_tests(self) -> bool:
+        """Whether the job's keys or commands show that it runs tests."""
+        has_junit = any(cell.definition.junit for cell in self.cells)
+        return self.has_suite or has_junit or self.measures_coverage or self.calls_pytest
 
 
 def pipeline_jobs(project: Project) -> dict[str, PipelineJob]:
@@ -84,6 +98,7 @@ class _GraphBuilder:
         self._cells = {job_id: list(self._cells_on_ci(template)) for job_id, template in self._project.jobs.items()}
         self._cell_ids = {cell.id for cells in self._cells.values() for cell in cells}
         self._jobs: dict[str, PipelineJob] = {}
+        self._used_exclusions: set[tuple[str, int]] = set()  # Each is a lane, and a position in its `ci.exclude`.
 
     def build(self) -> dict[str, PipelineJob]:
         for lane, settings in self._project.lanes.items():
@@ -175,6 +190,7 @@ class _GraphBuilder:
         pythons = [self._python(other) for other in cells if not other.definition.container]
         suites = [self._project.settings.suites[other.definition.suite] for other in cells if other.definition.suite]
         commands = [JobCommands(other, self._project.root) for other in cells]
+        all_words = [words for own in commands for words in own.all]
         return PipelineJob(
             id=job_id,
             lane=cell.lane,
@@ -187,7 +203,9 @@ class _GraphBuilder:
             pythons=list(dict.fromkeys(filter(None, pythons))),
             is_divided=self._project.lanes[cell.lane].shards > 1 and any(suite.has_inventory for suite in suites),
             measures_coverage=any(map(measures_coverage, commands)),
-            calls_uv=any(has_any(words, "uv", "uvx") for own in commands for words in own.all),
+            calls_pytest=any(has_any(words, "pytest") and not has_any(words, "install") for words in all_words),
+            calls_uv=any(has_any(words, "uv", "uvx") for words in all_words),
+            is_implicit=self._catalog.is_implicit(template),
         )
 
     def _python(self, cell: PlannedJob) -> str:
@@ -211,10 +229,12 @@ class _GraphBuilder:
             systems += own_systems or allowed[:1] or ["linux"]
         exclusions = [_with_usual_spelling_of_python(entry) for entry in ci.exclude]
         names = [{JOB: template.family}, {JOB: values[JOB]}]  # An entry may leave out the job's variant and cell.
-        kept = []
-        for system in dict.fromkeys(systems):
-            if not any(applies(entry, values | name | {"os": system}) for entry in exclusions for name in names):
-                kept.append(system)
+        kept = dict.fromkeys(systems)
+        for index, entry in enumerate(exclusions):
+            for system in systems:
+                if any(applies(entry, values | name | {"os": system}) for name in names):
+                    kept.pop(system, None)
+                    self._used_exclusions.add((template.lane, index))
         if not kept:
             raise template.error("os", f"its lane's 'ci.exclude' leaves no machine for {cells[0].id}.")
         return tuple(kept)
@@ -239,6 +259,9 @@ class _GraphBuilder:
                     raise UsageError(
                         f"Lane {lane!r} has {name!r} in 'ci.{key}', but has no such {what}. {suggest(name, known)}"
                     )
+        for index in range(len(ci.exclude)):
+            if (lane, index) not in self._used_exclusions:
+                raise UsageError(f"Entry {index + 1} of the 'ci.exclude' of lane {lane!r} matches none of its jobs.")
 
 
 def _made_up_cells(template: JobTemplate) -> Iterator[JobCell]:
@@ -253,7 +276,15 @@ def _made_up_cells(template: JobTemplate) -> Iterator[JobCell]:
         for name in open_axes:
             values += condition.get(name, ())
     for cell in matrix.cells(template, {}, lambda _: "\n".join(values)):
-        yield JobCell(f"{template.id}[{matrix.label(cell)}]", template, cell, template.job(cell))
+        try:
+            job = template.job(cell)
+        except ConfigError as error:
+            raise template.error(
+                "matrix",
+                "a pipeline is generated without running the matrix's command, so its values cannot fill a key such as "
+                f"'os'. Use 'overrides' for that key. With the made-up value {_ANY_VALUE}: {error.message}",
+            ) from None
+        yield JobCell(f"{template.id}[{matrix.label(cell)}]", template, cell, job)
 
 
 def _with_usual_spelling_of_python(entry: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:

@@ -168,7 +168,7 @@ class _LayoutBuilder:
         lane_uses = Counter((place.home.lane, place.system) for place in places)
         labels = {}
         for place in places:
-            lane, values, _ = place.home
+            lane, values = place.home.lane, place.home.values
             labels[place] = list(values)
             if uses[lane, values, place.system] > 1 or (not values and lane_uses[lane, place.system] > 1):
                 families = list(dict.fromkeys(job.family for job in self._residents[place]))
@@ -256,7 +256,8 @@ class _LayoutBuilder:
             alike[machine.lane, machine.started_by, depths[machine.id], frozenset(secrets)].append(machine)
         groups = []
         group_of: dict[str, str] = {}
-        taken = {"lanes", "changes", *self._project.settings.ci.github.jobs}  # GitHub's other workflow jobs have these.
+        # GitHub's other workflow jobs have these ids, in which it ignores case.
+        taken = {"lanes", "changes", *map(str.lower, self._project.settings.ci.github.jobs)}
         for (lane, started_by, _, _), all_members in alike.items():
             for start in range(0, len(all_members), MAX_GROUP_SIZE):
                 members = all_members[start : start + MAX_GROUP_SIZE]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lanes.config.load import Project
+from lanes.config.tox_environments import find_environments
 from lanes.errors import JobError, UsageError
 from lanes.pipeline.layout import Layout
 from lanes.system.git import ANY_OWNER, git, records
@@ -25,7 +26,9 @@ def unchanged_lanes(project: Project, layout: Layout, base: str) -> list[str]:
     top = find_git_top(project.root)
     if not (filtered and base and top) or (changed := _changed_files(top, base)) is None:
         return []
-    config_files = {path.relative_to(top).as_posix() for path in project.files if path.is_relative_to(top)}
+    config_files = {
+        path.relative_to(top).as_posix() for path in _config_files(project, layout) if path.is_relative_to(top)
+    }
     if not config_files.union(_PIPELINE_FILES).isdisjoint(changed):
         return []
     unchanged = [lane for lane in filtered if not matching_files(project.lanes[lane].ci.paths, changed)]
@@ -34,6 +37,13 @@ def unchanged_lanes(project: Project, layout: Layout, base: str) -> list[str]:
         if not measuring.issubset(unchanged):
             return [lane for lane in unchanged if lane not in measuring]
     return unchanged
+
+
+def _config_files(project: Project, layout: Layout) -> list[Path]:
+    """Return the files that define the jobs: those of Lanes and Nox, and that of tox."""
+    folders = {cell.definition.cwd for job in layout.jobs.values() for cell in job.cells if cell.definition.tox}
+    tox_configs = filter(None, (find_environments(project.root / folder) for folder in folders))
+    return [*project.files, *(config.path.resolve() for config in tox_configs)]
 
 
 def check_patterns(project: Project, layout: Layout) -> None:
@@ -50,6 +60,8 @@ def check_patterns(project: Project, layout: Layout) -> None:
                     f"Lane {lane!r} has {pattern!r} in 'ci.paths', which matches no file. Correct it or remove it.\n"
                     f"The patterns start at the top of the repository, {top}."
                 )
+        if not matching_files(project.lanes[lane].ci.paths, files):
+            raise UsageError(f"The 'ci.paths' of lane {lane!r} exclude every file, so no pull request would run it.")
 
 
 def matching_files(patterns: Sequence[str], files: Iterable[str]) -> list[str]:

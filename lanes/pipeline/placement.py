@@ -4,7 +4,7 @@
   on each system, because they may rely on each other's files in the checkout.
 - A home is divided into *stages*, each with machines of its own, only where its jobs have to wait for other machines
   that in turn wait for the home.
-- A *deferred* job looks at the work of several machines, so it runs once, on the machine of the merge.
+- A job that gathers the results of several machines runs once, on Linux. It is *deferred* if the merge runs it.
 - A *preparation* runs on each machine that has a job which waits for it. Every other job runs once on each system.
 """
 
@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from lanes.config.load import Project
 from lanes.config.model.field_types import System
+from lanes.errors import UsageError
+from lanes.pipeline.gathering_jobs import GatheringJobs, SpreadValues
 from lanes.pipeline.job_graph import PipelineJob
 from lanes.pipeline.triggers import always_starts_with
 
@@ -22,7 +24,8 @@ class Home(NamedTuple):
     """What the jobs that can share a machine have in common."""
 
     lane: str
-    values: tuple[tuple[str, str], ...]  # The names in `ci.spread` that the jobs have, with their values.
+    values: SpreadValues
+    gathers: bool  # The jobs gather the results of other machines, which the lane's other jobs should not wait for.
     started_by: tuple[str, ...]  # The jobs run whenever one of these lanes starts.
 
 
@@ -38,7 +41,10 @@ def awaited_systems(job: PipelineJob, system: System, awaited: PipelineJob) -> t
 
 
 class Placement:
-    """The home and the stage of each job that runs on a lane's machine, and the jobs that do not."""
+    """The home and the stage of each job that runs on a lane's machine, and the jobs that do not.
+
+    Creating it changes the `systems` of the jobs that gather results.
+    """
 
     def __init__(self, project: Project, jobs: dict[str, PipelineJob]) -> None:
         self._project = project
@@ -53,17 +59,23 @@ class Placement:
             self._look_through_preparations(job)
         self.wanted_by = self._find_wanting_lanes()
         only_prepare = self._preparations_in_own_lane()
-        self.homes = {job.id: self._home(job) for job in jobs.values() if job.id not in only_prepare}
-        self.deferred = self._find_deferred_jobs()
+        placed = {job.id: job for job in jobs.values() if job.id not in only_prepare}
+        gathering = GatheringJobs(placed, self.needs, self.after, self._spread_values)
+        self.moved_to_linux = [job.id for job in placed.values() if job.id in gathering.ids and len(job.systems) > 1]
+        for job_id in self.moved_to_linux:
+            jobs[job_id].systems = ("linux",)
+        self.deferred = gathering.at_merge(project)
         for job_id in self.deferred:
-            del self.homes[job_id]
+            del placed[job_id]
+        self.homes = {job.id: self._home(job, gathers=job.id in gathering.ids) for job in placed.values()}
+        self._check_systems_of_preparations()
         self.stages = self._find_stages()
 
     def awaited(self, job_id: str) -> set[str]:
         """Return the jobs, other than preparations, that a job has to wait for."""
         return self.needs[job_id] | self.after[job_id]
 
-    def _find_spread_values(self) -> dict[str, tuple[tuple[str, str], ...]]:
+    def _find_spread_values(self) -> dict[str, SpreadValues]:
         """Return each job's values for `ci.spread`. A name with only one value in the whole lane divides nothing."""
         known_values = defaultdict(set)
         for job in self._jobs.values():
@@ -94,7 +106,7 @@ class Placement:
 
         Under Nox, a session can rely on whatever a required one has written. Tests are not taken for such a session.
         """
-        if job.has_artifacts or job.has_suite or job.measures_coverage:
+        if job.has_artifacts or job.runs_tests or any(cell.definition.os for cell in job.cells):
             return False
         has_variants = job.name != job.family
         for dependent in dependents:
@@ -127,49 +139,26 @@ class Placement:
                 wanted_by[awaited_id] |= wanted_by[job.id]
         return wanted_by
 
-    def _home(self, job: PipelineJob) -> Home:
+    def _home(self, job: PipelineJob, gathers: bool) -> Home:
         """Return the job's home. Of the lanes that want the job, one that never starts without another is left out."""
         lanes = [lane for lane in dict.fromkeys([job.lane, *self._project.lanes]) if lane in self.wanted_by[job.id]]
         for lane in reversed(lanes.copy()):
             if any(other != lane and always_starts_with(self._project, other, lane) for other in lanes):
                 lanes.remove(lane)
-        return Home(job.lane, self._spread_values[job.id], tuple(lanes))
+        return Home(job.lane, self._spread_values[job.id], gathers, tuple(lanes))
 
-    def _find_deferred_jobs(self) -> list[str]:
-        """Return the jobs that run at the merge: those that gather results, and those that wait for one of them."""
-        jobs = [self._jobs[job_id] for job_id in self.homes]
-        need_a_machine = {job.id for job in jobs if not self._can_run_at_merge(job)}
-        for job in reversed(jobs):
-            if job.id in need_a_machine:
-                need_a_machine |= self.awaited(job.id)
-        deferred: dict[str, None] = {}
-        for job in jobs:
-            waits_for_merge = self._gathers_results(job) or not self.awaited(job.id).isdisjoint(deferred)
-            if waits_for_merge and job.id not in need_a_machine:
-                deferred[job.id] = None
-        return list(deferred)
-
-    def _can_run_at_merge(self, job: PipelineJob) -> bool:
-        """Return whether one run on the merge's Linux machine can stand for the job's runs on its own machines."""
-        ci = self._project.lanes[job.lane].ci
-        if ci.github.environment or ci.github.permissions or ci.github.container or ci.teamcity.container:
-            return False
-        asks_for_other_system = any(set(cell.definition.os) - {"linux"} for cell in job.cells)
-        if asks_for_other_system or "linux" not in job.systems or job.has_suite or job.measures_coverage:
-            return False
-        # A job for one of several Pythons is one test among many, unless it follows the jobs for other Pythons.
-        awaited_values = {self._spread_values[other] for other in self.after[job.id]} - {()}
-        return not self._spread_values[job.id] or len(awaited_values) > 1 or self._waits_for_shards(job)
-
-    def _gathers_results(self, job: PipelineJob) -> bool:
-        """Return whether the job has `after` on other machines, or waits for tests that only the merge can audit."""
-        for awaited in self._by_id(self.after[job.id]):
-            if self.homes[awaited.id] != self.homes[job.id] or len({*job.systems, *awaited.systems}) > 1:
-                return True
-        return self._waits_for_shards(job)
-
-    def _waits_for_shards(self, job: PipelineJob) -> bool:
-        return any(awaited.is_divided for awaited in self._by_id(self.awaited(job.id)))
+    def _check_systems_of_preparations(self) -> None:
+        """Raise `UsageError` if a machine would skip a preparation, and with it the jobs that need it."""
+        for job in self._by_id([*self.homes, *self.deferred]):
+            for preparation in self._by_id(self.prepared_by[job.id]):
+                allowed = [cell.definition.os or job.systems for cell in preparation.cells]
+                if preparation.lane == job.lane:
+                    allowed.append(preparation.systems)
+                if missing := [system for system in job.systems if any(system not in own for own in allowed)]:
+                    raise UsageError(
+                        f"{preparation.id} is in 'ci.on_every_machine', but does not run on {missing[0]}, where "
+                        f"{job.id} waits for it.\nLet it run there, and have its command check the system."
+                    )
 
     def _find_stages(self) -> dict[str, int]:
         """Return the stage of each job within its home. No machine then waits for itself, not even indirectly."""

@@ -1,7 +1,7 @@
 """Builds the plan of a run: the selected jobs, together with all jobs that they wait for."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from lanes.plan.command_lines import narrowing_arguments, rerun_command, with_ma
 from lanes.plan.job_arguments import check_single_job, with_arguments
 from lanes.plan.job_order import in_dependency_order
 from lanes.plan.needs_folder import NeedsLayouts
-from lanes.plan.request import Plan, PlannedJob, Request
+from lanes.plan.request import JobsElsewhere, Plan, PlannedJob, Request
 from lanes.plan.select import Selection, select_failed, select_targets
 from lanes.plan.skips import result_for_unmet_needs, skip_reason, skipped_result
 from lanes.results import RunResult, Scope
@@ -25,16 +25,19 @@ from lanes.text import checksum, safe_name
 _UNPATCHED_NOTE = "no patch is for this cell, so it has the project's files as they are"
 
 
-def build(project: Project, request: Request, environ: Mapping[str, str], elsewhere: Container[str] = ()) -> Plan:
+def build(
+    project: Project, request: Request, environ: Mapping[str, str], elsewhere: JobsElsewhere | None = None
+) -> Plan:
     """Return the plan for the request: the selected jobs and the jobs that they wait for, in dependency order.
 
-    The plan holds the jobs of all shards. `lanes.plan.shard` reduces it to those of one. `elsewhere` has the jobs and
-    cells that other machines run. This machine's system and variables do not skip those.
+    The plan holds the jobs of all shards. `lanes.plan.shard` reduces it to those of one. This machine's system and
+    variables do not skip the jobs that run `elsewhere`.
     """
     on_ci = is_ci(request.ci, environ)
     if request.hold and on_ci:
         raise UsageError("--hold waits for Ctrl-C, so it is refused on CI.")
-    catalog = Catalog(project, request.matrix, environ)
+    elsewhere = elsewhere or {}
+    catalog = Catalog(project, request.matrix, environ, elsewhere)
     last_run = read_result(request.failed_in) if request.failed_in else None
     if last_run:
         selected = select_failed(catalog, request, last_run)
@@ -203,7 +206,8 @@ def _awaited_cells(catalog: Catalog, entry: JobCell, key: str) -> dict[str, JobC
     awaited: dict[str, JobCell] = {}
     for template in catalog.awaited(entry, key):
         matching = catalog.matching_cells(template, entry.cell)
-        if not matching and key == "needs":
+        # A job has no cells at all only if another machine has run its matrix's command, and has sent no result.
+        if not matching and key == "needs" and catalog.cells(template):
             raise entry.template.error(key, f"no cell of {template.id!r} pairs with {entry.id!r}.")
         for other in matching:
             awaited[other.id] = other

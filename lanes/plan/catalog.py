@@ -18,7 +18,7 @@ from lanes.config.model.secret import Secret
 from lanes.config.nodes import ConfigError
 from lanes.errors import suggest
 from lanes.plan import matrix
-from lanes.plan.request import PlannedJob
+from lanes.plan.request import JobsElsewhere, PlannedJob
 from lanes.plan.validate_config import check_job, check_suite_splits
 from lanes.system.inherited_variables import is_inherited
 from lanes.system.subprocesses import capture
@@ -68,10 +68,17 @@ class Catalog:
 
     Creating a catalog validates the whole config. The exception is a matrix with `{from: COMMAND}`: that command runs
     only when the job's cells are asked for. `project` also has the implicit jobs, and `by_lane` lists one of those
-    under each lane that may bring it in.
+    under each lane that may bring it in. For a job in `given_cells`, those cells replace the output of its command.
     """
 
-    def __init__(self, project: Project, picks: matrix.Picks, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        project: Project,
+        picks: matrix.Picks,
+        environ: Mapping[str, str],
+        given_cells: JobsElsewhere | None = None,
+    ) -> None:
+        self._given_cells = given_cells or {}
         self.project = project
         self.entries: dict[str, JobCell] = {}  # Every cell that has been created so far, by id.
         self.secret_names = declared_secret_names(project)
@@ -204,6 +211,8 @@ class Catalog:
         return session_jobs
 
     def _expand(self, template: JobTemplate, picks: matrix.Picks) -> list[JobCell]:
+        if (given := self._given_cells.get(template.id)) is not None and is_dynamic(template.matrix):
+            return [self.entry(template, cell) for cell in given]
         return [self.entry(template, cell) for cell in matrix.cells(template, picks, self._output_of)]
 
     def _awaited_ids(self, entry: JobCell) -> set[str]:

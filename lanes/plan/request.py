@@ -1,6 +1,6 @@
 """Defines `Request`, which holds the arguments of `lanes run`, and `Plan`, which holds the jobs that they select."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +12,10 @@ from lanes.plan.job_python import JobPython
 from lanes.plan.session_links import SessionLinks
 from lanes.plugins import BUILTINS, Plugin, find_plugin
 from lanes.results import JobResult, Scope
+
+# The ids of the jobs and cells that other machines of a pipeline run. A job whose matrix comes from a command has the
+# cells that those machines have reported, because the command may print other values here. With None, it runs.
+JobsElsewhere = Mapping[str, list[dict[str, str]] | None]
 
 
 class Request(Struct, frozen=True, kw_only=True):

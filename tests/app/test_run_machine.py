@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from collections import Counter
 
 import pytest
@@ -9,6 +10,9 @@ import pytest
 from lanes.config.load import load
 from lanes.pipeline.layout import lay_out
 from tests.support import Project
+
+# This program is `lanes`, told that it runs on the given system.
+AS_SYSTEM = "import sys, lanes.system; lanes.system.OS = {!r}; from lanes.cli import console; sys.exit(console())"
 
 
 class Pipeline:
@@ -27,19 +31,15 @@ class Pipeline:
         return Project(clone)
 
     def run(self, machine_id, **env):
+        system = self.layout.machine(machine_id).system
         arguments = ["--machine", machine_id, "--received", self.parts, "--out", self.parts / machine_id]
-        return self.clone().run(*arguments, env=self._env | env)
+        program = (sys.executable, "-P", "-c", AS_SYSTEM.format(system))
+        return self.clone().run(*arguments, env=self._env | env | {"SYSTEM": system}, program=program)
 
     def run_all(self, **env):
-        """Run the Linux machines. The run of each macOS machine is a relabelled copy of its Linux twin."""
         for group in self.layout.groups:
             for machine in group.machines:
-                if machine.system == "linux":
-                    self.run(machine.id, **env)
-                else:
-                    shutil.copytree(self.parts / machine.id.replace("macos", "linux"), self.parts / machine.id)
-                    self.edit(machine.id, lambda run, id=machine.id: run["scope"].update(os="macos", machine=id))
-                    self.edit(machine.id, lambda run: run.update(id=f"{run['id']}m"))
+                self.run(machine.id, **env)
 
     def edit(self, machine_id, change):
         path = self.parts / machine_id / "result.json"
@@ -204,7 +204,9 @@ NOXFILE = """
     def tests(session, word):
         count(word)
         os.stat("generated")
-        session.run(sys.executable, "-m", "coverage", "run", "app.py", word)
+        open("private.txt", "w").close()
+        name = "".join([".cover", "age"])
+        session.run(sys.executable, "-m", "coverage", "run", "app.py", word, env={"COVERAGE_FILE": name})
         session.notify("report")
 
     @nox.session
@@ -222,7 +224,9 @@ def test_nox_sessions_get_required_files_and_the_coverage_data_of_every_machine(
     pipeline.commit("lanes: {main: {ci: {spread: job}, jobs: {tests: {nox: tests}}}}")
     assert len(pipeline.layout.machines) == 2
     pipeline.run_all()
-    assert pipeline.merge(expect=0).outcomes["main/report"] == "passed"
+    merge = pipeline.merge(expect=0)
+    assert merge.outcomes["main/report"] == "passed"
+    assert {file["path"] for job in merge.result["jobs"] for file in job["artifacts"]} == {".coverage"}
     assert pipeline.tally == Counter(["generate", "generate", "one", "two", "report"])
 
 
@@ -260,3 +264,120 @@ def test_a_matrix_from_a_command_is_handed_over_cell_by_cell(pipeline):
     )
     pipeline.run_all()
     assert list(pipeline.merge(expect=0).outcomes.values()) == ["passed"] * 4
+
+
+@pytest.mark.parametrize(("broken", "outcome"), [("", "passed"), ("macos", "blocked")])
+def test_a_job_needs_the_cells_that_the_command_printed_on_each_system(pipeline, broken, outcome):
+    pipeline.commit(
+        """
+        lanes:
+          wheels:
+            ci: {os: [linux, macos]}
+            jobs:
+              build:
+                matrix: {id: {from: echo $SYSTEM}}
+                run: touch $MATRIX_ID.whl; test $MATRIX_ID != "$BROKEN"
+                artifacts: "*.whl"
+          release:
+            jobs: {upload: {run: ls linux.whl macos.whl, needs: wheels/build}}
+        """
+    )
+    pipeline.run_all(BROKEN=broken)
+    assert pipeline.merge(expect=int(bool(broken))).outcomes["release/upload"] == outcome
+
+
+def test_a_release_is_skipped_if_the_build_of_one_system_was(pipeline, project):
+    noxfile = """
+        import os, nox
+
+        @nox.session(venv_backend="none")
+        def probe(session):
+            if os.environ["SYSTEM"] == "macos":
+                session.skip()
+    """
+    project.write("noxfile.py", noxfile)
+    pipeline.commit(
+        """
+        lanes:
+          wheels:
+            ci: {os: [linux, macos]}
+            jobs: {probe: {nox: probe}, build: {run: touch $SYSTEM.whl, needs: probe, artifacts: "*.whl"}}
+          release:
+            jobs: {upload: {run: date, needs: wheels/build}}
+        """
+    )
+    pipeline.run_all()
+    outcomes = pipeline.merge(expect=0).outcomes
+    assert (outcomes["wheels/build@macos"], outcomes["release/upload"]) == ("skipped", "skipped")
+
+
+def test_a_job_keeps_its_own_systems_file_beside_a_job_that_gets_those_of_all(pipeline):
+    pipeline.commit(
+        """
+        lanes:
+          build:
+            ci: {os: [linux, macos]}
+            jobs: {app: {run: echo $SYSTEM > app.bin, artifacts: app.bin}}
+          check:
+            ci: {os: [linux, macos]}
+            jobs:
+              own: {run: grep $SYSTEM app.bin, needs: build/app}
+              all: {run: 'grep macos "$LANES_NEEDS/app/macos/app.bin"', needs: build/app, os: linux}
+        """
+    )
+    pipeline.run_all()
+    assert set(pipeline.merge(expect=0).outcomes.values()) == {"passed"}
+
+
+def test_jobs_that_a_preparation_connects_share_a_shard_and_one_that_nothing_needs_still_runs(pipeline):
+    pipeline.commit(
+        """
+        lanes:
+          main:
+            shards: 2
+            ci: {on_every_machine: [install, login]}
+            jobs:
+              build: {run: echo build >> $TALLY}
+              install: {run: echo install >> $TALLY, needs: build}
+              check: {run: echo check >> $TALLY, needs: install}
+              login: {run: echo login >> $TALLY}
+              live: {run: echo live >> $TALLY, needs: login, opt_in: LIVE}
+        """
+    )
+    pipeline.run_all()
+    pipeline.merge(expect=0)
+    assert pipeline.tally == Counter(["build", "install", "check", "login"])
+
+
+def test_a_session_that_is_switched_off_needs_none_of_those_that_it_requires(pipeline, project):
+    project.write("noxfile.py", NOXFILE)
+    pipeline.commit("lanes: {main: {jobs: {tests: {nox: tests, opt_in: LIVE}, lint: {run: date}}}}")
+    pipeline.run_all()
+    assert pipeline.merge(expect=0).outcomes["main/lint"] == "passed"
+
+
+def test_an_empty_shard_does_not_hide_that_a_suite_skipped_itself(pipeline, project):
+    project.write("noxfile.py", "import nox\n@nox.session(venv_backend='none')\ndef tests(session): session.skip()\n")
+    project.write("one.test", "")
+    pipeline.commit(
+        """
+        suites: {scripts: {files: "*.test"}}
+        lanes: {main: {shards: 2, jobs: {tests: {nox: tests, suite: scripts}}}}
+        """
+    )
+    pipeline.run_all()
+    assert "No test ran" in pipeline.merge(expect=1).output
+
+
+@pytest.mark.parametrize(("nightly", "exit_code"), [("date", 1), ("pytest --cov", 0)])
+def test_a_threshold_without_data_is_excused_only_by_a_measuring_lane_that_was_not_due(pipeline, nightly, exit_code):
+    pipeline.commit(
+        f"""
+        coverage: {{fail_under: 100}}
+        lanes:
+          main: {{jobs: {{a: {{run: date}}}}}}
+          nightly: {{ci: {{github: {{triggers: []}}}}, jobs: {{a: {{run: {nightly}}}}}}}
+        """
+    )
+    pipeline.run("main-linux")
+    pipeline.merge("--trigger=github:push", expect=exit_code)

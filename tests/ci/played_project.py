@@ -34,7 +34,7 @@ CONFIG = """
             artifacts: versions.txt
       lint:
         jobs:
-          style: {run: [grep, -q, def, app.py], cache: true}
+          style: {run: [grep, -q, def, app.py], cache: true, ignore_env: ["GITHUB_*REF*", GITHUB_EVENT_NAME]}
       docs:
         ci: {paths: [docs]}
         jobs:

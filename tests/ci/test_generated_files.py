@@ -62,6 +62,20 @@ def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_pr
         ("", "shards: 257,", ", suite: pytest", "at most 256"),
         ("", "", ", os: macos", r"os: \[linux, macos\]"),
         ("ci: {github: {env: {KEY: '${{ secrets.KEY }}'}}}", "", "", "would not mask it"),
+        ("ci: {github: {env: {DIR: '${{ runner.temp }}'}}}", "", "", "does not know 'runner' yet"),
+        ("ci: {github: {permissions: {id_token: write}}}", "", "", "as in id-token"),
+        ("ci: {github: {checkout: {path: src}}}", "", "", "Remove 'path'"),
+        ("ci: {github: {python: 3.9}}", "", "", "3.11 or later"),
+        ("ci: {github: {tags: v*, triggers: push}}", "", "", "would start nothing"),
+        ("ci: {github: {jobs: {ship: {if: '${{ a }} && ${{ b }}', steps: date}}}}", "", "", "always true"),
+        ("", "ci: {exclude: {os: mac}},", "", "matches none of its jobs"),
+        ("", "", ", matrix: {s: {from: echo linux}}, os: '${{ matrix.s }}'", "without running the matrix's command"),
+        (
+            "",
+            "ci: {os: [linux, macos], on_every_machine: a},",
+            ", os: linux}, b: {run: date, needs: a",
+            "does not run on macos, where main/b waits",
+        ),
         ("ci: {github: {jobs: {lanes: {steps: date}}}}", "", "", "needs another id"),
         ("ci: {github: {jobs: {ship: {needs: lane, steps: date}}}}", "", "", "Did you mean 'lanes'"),
         ("ci: {github: {jobs: {ship: {needs: ship, steps: date}}}}", "", "", "waits for itself"),
@@ -95,14 +109,21 @@ def test_a_job_gets_the_secret_of_its_own_lane_on_every_machine(project, vendor)
 
 
 @pytest.mark.parametrize("vendor", STORED)
-def test_the_merge_never_gives_one_lanes_secret_to_another(project, vendor):
-    jobs = "{unit: {run: [pytest], suite: pytest}, upload: {run: date, after: unit, secrets: [TOKEN]}}"
+def test_one_machine_never_gives_one_lanes_secret_to_another(project, vendor):
+    jobs = ["{login: {run: date, secrets: TOKEN}}", "{upload: {run: date, needs: staging/login, secrets: TOKEN}}"]
+    settings = ["on_every_machine: login,", ""]
     lanes = [
-        f"{name}: {{shards: 2, ci: {{{vendor}: {{secrets: {{TOKEN: {stored}}}}}}}, jobs: {jobs}}}"
-        for name, stored in zip(("staging", "live"), STORED[vendor], strict=True)
+        f"{name}: {{ci: {{{setting} {vendor}: {{secrets: {{TOKEN: {stored}}}}}}}, jobs: {own_jobs}}}"
+        for name, stored, own_jobs, setting in zip(("staging", "live"), STORED[vendor], jobs, settings, strict=True)
     ]
     project.write("lanes.yaml", f"lanes: {{{', '.join(lanes)}}}")
-    assert "staging/upload and live/upload" in project.lanes("ci", vendor, expect=2).stderr
+    assert "staging/login and live/upload" in project.lanes("ci", vendor, expect=2).stderr
+
+
+@pytest.mark.parametrize(("top", "has_note"), [("", True), ("ci: {github: {setup: pip install pytest}}", False)])
+def test_a_note_says_when_nothing_installs_pytest(project, top, has_note):
+    project.jobs("unit: {run: python -m pytest}", top=top)
+    assert ("lacks pytest for main/unit" in project.lanes("ci", "github", expect=0).stdout) == has_note
 
 
 def test_only_the_machines_that_may_run_assertions_install_the_mcp_extra(project):

@@ -138,6 +138,49 @@ def test_only_a_job_that_gathers_the_results_of_other_machines_waits_for_the_mer
     assert sources(layout)["main-macos-everywhere"] == ["main-macos-3.12", "main-macos-3.13"]
 
 
+@pytest.mark.parametrize(
+    "ci",
+    [
+        "{github: {setup: pip install old}}",
+        "{github: {runs_on: {linux: gpu}}}",
+        "{github: {env: {MODE: nightly}}}",
+        "{teamcity: {agents: {linux: {env.POOL: gpu}}}}",
+        "{timeout: 10m}",
+    ],
+)
+def test_a_gathering_job_keeps_the_machine_that_its_lane_describes(project, ci):
+    config = f"""
+        lanes:
+          main: {{ci: {{os: [linux, macos]}}, jobs: {{unit: {{run: pytest}}}}}}
+          report: {{ci: {ci}, jobs: {{sum: {{run: date, after: main/unit}}}}}}
+    """
+    layout = layout_of(project, config)
+    assert (layout.placement.deferred, sources(layout)) == ([], {"report-linux": ["main-linux", "main-macos"]})
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("{run: date}", "run: make test"),
+        ("{run: date, artifacts: out}", "run: pytest"),
+        ("{run: date, artifacts: out}", "run: make test, junit: out.xml"),
+    ],
+)
+def test_after_takes_no_system_away_from_tests(project, first, second):
+    config = f"lanes: {{main: {{ci: {{os: [linux, macos]}}, jobs: {{a: {first}, b: {{{second}, after: a}}}}}}}}"
+    assert jobs_by_machine(layout_of(project, config)) == {"main (linux)": ["a", "b"], "main (macos)": ["a", "b"]}
+
+
+def test_toxs_coverage_environments_follow_every_machine_and_delay_none(project):
+    ini = (
+        "[testenv:combine]\nbase_python = 3.13\ndepends = py*\n[testenv:report]\nbase_python = 3.13\ndepends = combine"
+    )
+    project.write("tox.ini", f"[tox]\nenv_list = py312, py313\n{ini}")
+    jobs = ", ".join(f"{name}: {{tox: {name}}}" for name in ("py312", "py313", "combine", "report"))
+    layout = layout_of(project, f"lanes: {{main: {{ci: {{os: [linux, macos]}}, jobs: {{{jobs}}}}}}}")
+    assert (layout.placement.deferred, sources(layout)) == (["main/combine", "main/report"], {})
+
+
 def test_a_job_of_a_lane_that_is_not_due_starts_without_the_rest_of_that_lane(project):
     config = """
         lanes:
@@ -189,7 +232,7 @@ def random_config(chance):
                 job[key] = value
         if chance.random() < 0.2:
             job["os"] = chance.choice(lanes[lane]["ci"]["os"])
-        if "suite" not in job and chance.random() < 0.15:
+        elif "suite" not in job and chance.random() < 0.15:
             lanes[lane]["ci"]["on_every_machine"].append(f"j{number}")
         for other in chance.sample(earlier, min(len(earlier), chance.randint(0, 2))):
             job.setdefault(chance.choice(["needs", "after"]), []).append(other)

@@ -73,3 +73,18 @@ def test_every_lane_runs_without_an_earlier_commit_to_compare_with(branch, base)
 def test_a_pattern_that_matches_no_file_is_refused(branch):
     branch.write("lanes.yaml", CONFIG.replace("paths: docs", "paths: doc"))
     assert "'doc' in 'ci.paths', which matches no file" in branch.lanes("ci", "github", expect=2).stderr
+
+
+def test_patterns_that_leave_no_file_are_refused(branch):
+    branch.write("lanes.yaml", CONFIG.replace("paths: docs", "paths: [docs, '!docs']"))
+    assert "exclude every file" in branch.lanes("ci", "github", expect=2).stderr
+
+
+def test_a_change_to_toxs_config_starts_every_lane(project):
+    project.write("lanes.yaml", "lanes: {main: {ci: {paths: src}, jobs: {unit: {tox: unit}}}}")
+    project.write("tox.ini", "[tox]\nenv_list = unit\n")
+    project.commit()
+    project.git("checkout", "-qb", "branch")
+    assert unchanged(project) == ["main"]
+    project.write("tox.ini", "[tox]\nenv_list = unit\n[testenv]\ncommands = false\n")
+    assert unchanged(project) == []

@@ -1,6 +1,5 @@
 """Builds the workflow job for a group of machines. If the group has several, they are the job's matrix."""
 
-import json
 import math
 from typing import NamedTuple
 
@@ -10,7 +9,9 @@ from lanes.ci.github.workflow_steps import (
     CommonSteps,
     action_step,
     script_step,
+    secrets_to_mask,
     step_env,
+    texts_in,
     upload_step,
     user_steps,
 )
@@ -31,6 +32,7 @@ from lanes.pipeline.layout import MachineGroup, pythons_of
 from lanes.report.sanitize import one_line
 
 _MACHINE = expression("env.LANES_MACHINE")
+_IS_NO_TAG = "github.ref_type != 'tag'"  # What is released is built without the cache.
 # An entry of GitHub's cache never changes, so each attempt saves a new one, and the next restores the newest. A pull
 # request's entries are visible only to that pull request, so it cannot plant a result for another branch:
 # https://docs.github.com/en/actions/reference/workflows-and-actions/dependency-caching
@@ -97,7 +99,7 @@ class MachineJob(NamedTuple):
         restore = scripts.restore_state()
         if self._uses_cache:
             inputs = _CACHE_INPUTS | {"restore-keys": _CACHE_PREFIX}
-            steps.append(action_step("cache/restore", inputs, self._is_no_release))
+            steps.append(action_step("cache/restore", inputs, _IS_NO_TAG))
             variables = " ".join(f'"{name}={value}"' for name, value in scripts.download_variables.items())
             restore.append(f"""printf '%s\\n' {variables} >> "$GITHUB_ENV\"""")
         steps.append(script_step("Restore", restore))
@@ -108,6 +110,9 @@ class MachineJob(NamedTuple):
         group = self.group
         scripts = self.steps.scripts
         env = step_env(machine_variables(self.project, "github", group.jobs, group.ci))
+        env |= secrets_to_mask(
+            group.ci.github.before_checkout, self.project.settings.ci.github.setup, group.ci.github.setup
+        )
         machine_word = group.machines[0].id if len(group.machines) == 1 else '"$LANES_MACHINE"'
         steps = [
             script_step("Run", scripts.run(machine_word, group.ci, bool(group.needs)), env=env),
@@ -117,7 +122,7 @@ class MachineJob(NamedTuple):
         ]
         if self._uses_cache:
             # No later run can read what a merge queue's run has saved.
-            condition = all_of("!cancelled()", "github.event_name != 'merge_group'", self._is_no_release)
+            condition = all_of("!cancelled()", "github.event_name != 'merge_group'", _IS_NO_TAG)
             save = script_step("Save", scripts.save_state(self._steps_have_secrets), condition, env)
             steps.append(Step({"name": "Save", "id": "lanes-save", "continue-on-error": True} | save))
             # Until that step has finished, the folder may hold what must not be cached.
@@ -132,16 +137,9 @@ class MachineJob(NamedTuple):
         return self.steps.scripts.uses_cache(self.group.ci) and not self.group.ci.github.environment
 
     @property
-    def _is_no_release(self) -> str:
-        """The condition that the run is not for a tag. What is released is built from nothing."""
-        return "github.ref_type != 'tag'" if self.triggers.has_tags else ""
-
-    @property
     def _steps_have_secrets(self) -> bool:
         """Whether a step before the run can get a secret, and so may leave it, or private packages, on the machine."""
         settings, lane = self.project.settings.ci.github, self.group.ci.github
         if (settings.permissions | lane.permissions).get("id-token") == "write":
             return True
-        return reads_a_secret(
-            json.dumps(as_yaml([settings.checkout, settings.setup, lane.before_checkout, lane.setup]))
-        )
+        return any(map(reads_a_secret, texts_in([settings.checkout, settings.setup, lane.before_checkout, lane.setup])))

@@ -1,16 +1,16 @@
 """Builds the workflow job that merges the results of all machines, and the one that applies the path filters."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from lanes.ci.github.own_jobs import OwnJobs
-from lanes.ci.github.workflow_steps import CommonSteps, script_step, step_env, upload_step, user_steps
+from lanes.ci.github.workflow_steps import CommonSteps, script_step, secrets_to_mask, step_env, upload_step, user_steps
 from lanes.ci.github.workflow_triggers import BASE_COMMIT, CHANGES_JOB, HAS_BASE, WorkflowTriggers
 from lanes.ci.github.workflow_yaml import Step, YamlMap, expression, without_empty_values
 from lanes.ci.pipeline_variables import machine_variables
 from lanes.config.load import Project
 from lanes.config.model.ci_settings import LaneCi
-from lanes.config.model.github_settings import MERGE_JOB, GitHubLane
-from lanes.errors import UsageError
+from lanes.config.model.github_settings import MERGE_JOB
 from lanes.pipeline.job_graph import PipelineJob
 from lanes.pipeline.layout import Layout, pythons_of
 
@@ -57,7 +57,7 @@ class MergeJob(NamedTuple):
             "if": "always()",
             "runs-on": self.steps.runs_on("linux"),
             "permissions": self.steps.permissions({scope: "write" for scope in reporting if reporting[scope]}),
-            "env": without_empty_values(env) | self._env_of_lanes(),
+            "env": without_empty_values(env),
             "steps": self._preparation_steps() + self._merge_steps(),
         }
         return without_empty_values(job)
@@ -67,23 +67,6 @@ class MergeJob(NamedTuple):
         """The jobs that wait for the merge, whatever the event."""
         return self.layout.merge_jobs_for(self.layout.lanes)
 
-    @property
-    def _lanes(self) -> dict[str, GitHubLane]:
-        """The GitHub settings of the lanes of the jobs that wait for the merge."""
-        lanes = [self.layout.jobs[job_id].lane for job_id in self.layout.placement.deferred]
-        return {lane: self.project.lanes[lane].ci.github for lane in lanes}
-
-    def _env_of_lanes(self) -> YamlMap:
-        env: YamlMap = {}
-        for lane, settings in self._lanes.items():
-            for name, value in settings.env.items():
-                if env.setdefault(name, value) != value:
-                    raise UsageError(
-                        f"Jobs of {lane!r} and of another lane run at the merge, but their 'ci.github.env' differ for "
-                        f"{name}. Set it in the 'env' of the jobs instead."
-                    )
-        return env
-
     def _preparation_steps(self) -> list[Step]:
         """Return the steps before the merge. The user's `setup` is among them only if the merge has jobs to run."""
         python = self.steps.python_for_lanes(pythons_of(self._jobs))
@@ -91,8 +74,7 @@ class MergeJob(NamedTuple):
         if self._jobs:
             steps += self.steps.provide_pythons(pythons_of(self._jobs))
             steps.append(script_step("Restore", self.steps.scripts.restore_state()))
-            setups = [self.project.settings.ci.github.setup, *(lane.setup for lane in self._lanes.values())]
-            steps += user_steps(*(setup for index, setup in enumerate(setups) if setup not in setups[:index]))
+            steps += user_steps(self.project.settings.ci.github.setup)
         return steps + self.steps.receive()
 
     def _merge_steps(self) -> list[Step]:
@@ -123,14 +105,11 @@ class MergeJob(NamedTuple):
         """Return the secrets and `opt_in` variables of the merge's jobs. An event gets only those of its own lanes."""
         variables = machine_variables(self.project, "github", self._jobs, LaneCi())
         env = step_env(variables)
-        for name, stored_name in variables.secrets.items():
-            lanes = []
-            for lane in self.layout.lanes:
-                if (
-                    name
-                    in machine_variables(self.project, "github", self.layout.merge_jobs_for([lane]), LaneCi()).secrets
-                ):
-                    lanes.append(lane)
+        lanes_by_secret = defaultdict(list)
+        for lane in self.layout.lanes:
+            for name in machine_variables(self.project, "github", self.layout.merge_jobs_for([lane]), LaneCi()).secrets:
+                lanes_by_secret[name].append(lane)
+        for name, lanes in lanes_by_secret.items():
             if condition := self.triggers.any_is_triggered(lanes):
-                env[name] = expression(f"({condition}) && secrets.{stored_name or name} || ''")
-        return env
+                env[name] = expression(f"({condition}) && secrets.{variables.secrets[name] or name} || ''")
+        return env | (secrets_to_mask(self.project.settings.ci.github.setup) if self._jobs else {})

@@ -21,6 +21,11 @@ class OwnJobs:
         self._jobs = project.settings.ci.github.jobs
         self._layout = layout
         self._steps = steps
+        self._groups_of_lanes: dict[str, list[str]] = {}  # By the lane's id. A job of the user's with that id wins.
+        for group in layout.groups:
+            lane_id = layout.lane_ids.get(group.lane)
+            if lane_id and lane_id not in (MERGE_JOB, *self._jobs):
+                self._groups_of_lanes.setdefault(lane_id, []).append(group.id)
         self._check_ids()
         following = {MERGE_JOB}
         for job_id in self._in_dependency_order():
@@ -53,6 +58,8 @@ class OwnJobs:
         given = as_yaml(job)
         assert isinstance(given, dict)
         given.pop("artifacts", None)
+        if job.needs:
+            given["needs"] = self._workflow_needs(job)
         given["if"] = self._condition(job)
         if job.permissions == {}:
             given["permissions"] = {}
@@ -74,12 +81,14 @@ class OwnJobs:
         By default, GitHub skips a job if any job before it was skipped, however far back:
         https://github.com/actions/runner/issues/2205
         """
-        condition = (job.condition or "").strip()
-        if not job.needs or re.search(_STATUS_FUNCTION, condition):
-            return condition
-        condition = condition.removeprefix("${{").removesuffix("}}").strip()
-        succeeded = [f"needs.{need}.result == 'success'" for need in job.needs]
-        return as_condition(all_of("!cancelled()", *succeeded, condition))
+        if not job.needs or re.search(_STATUS_FUNCTION, job.bare_condition):
+            return as_condition(job.bare_condition)
+        succeeded = [f"needs.{need}.result == 'success'" for need in self._workflow_needs(job)]
+        return as_condition(all_of("!cancelled()", *succeeded, job.bare_condition))
+
+    def _workflow_needs(self, job: GitHubJob) -> list[str]:
+        """Return the job's `needs`, with each lane replaced by all its workflow jobs."""
+        return [job_id for need in job.needs for job_id in self._groups_of_lanes.get(need, [need])]
 
     def _lanes_jobs_named(self, job_id: str, wanted: str) -> list[str]:
         """Return the LANE/JOB of each job or Nox variant that an entry of `artifacts` names."""
@@ -93,7 +102,7 @@ class OwnJobs:
         return names[wanted]
 
     def _check_ids(self) -> None:
-        known = [MERGE_JOB, *self._jobs, *(group.id for group in self._layout.groups)]
+        known = [MERGE_JOB, *self._jobs, *self._groups_of_lanes]
         for job_id, job in self._jobs.items():
             if job_id.lower() in (MERGE_JOB, CHANGES_JOB) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", job_id):
                 raise _error(
@@ -101,7 +110,10 @@ class OwnJobs:
                 )
             for need in job.needs:
                 if need not in known:
-                    raise _error(job_id, f"needs {need!r}, which is no job of the workflow. {suggest(need, known)}")
+                    raise _error(
+                        job_id,
+                        f"needs {need!r}, which is none of those jobs, and no lane. {suggest(need, known)}",
+                    )
 
     def _in_dependency_order(self) -> list[str]:
         try:

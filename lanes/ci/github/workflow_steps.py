@@ -1,6 +1,7 @@
 """Builds the steps that several jobs of the workflow have."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from lanes.ci.github.action_pins import pinned_action
 from lanes.ci.github.workflow_triggers import as_condition
@@ -9,9 +10,10 @@ from lanes.ci.pipeline_variables import MachineVariables
 from lanes.ci.step_scripts import SOURCE_VARIABLE, StepScripts
 from lanes.config.load import Project
 from lanes.config.model.field_types import System
-from lanes.config.model.github_settings import GitHubStep
+from lanes.config.model.github_settings import GitHubStep, expressions_in
 from lanes.config.python_version import parse_python
 from lanes.pipeline.job_graph import PipelineJob
+from lanes.plan.versions_from_git import takes_version_from_git
 
 DEFAULT_RUNNER_LABELS: dict[System, tuple[str, ...]] = {"linux": ("ubuntu-latest",), "macos": ("macos-latest",)}
 
@@ -62,6 +64,8 @@ class CommonSteps:
         `with_base` also fetches the commits that `HEAD` was made from, for the path filters.
         """
         checkout: YamlMap = {"persist-credentials": False, **self._settings.checkout}
+        if jobs and takes_version_from_git(self._project.root):
+            checkout.setdefault("fetch-depth", 0)
         if with_base and checkout.get("fetch-depth", "1") == "1":
             checkout["fetch-depth"] = 2
         steps = [action_step("checkout", checkout)]
@@ -103,8 +107,28 @@ def step_env(variables: MachineVariables) -> dict[str, str]:
     for name, secret_name in variables.secrets.items():
         env[name] = expression(f"secrets.{secret_name or name}")
     for name in variables.opt_ins:
-        env[name] = expression(f"vars.{name}")
+        env[name] = expression(f"vars.{name} || env.{name}")
     return env
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Yield every text in a value of the config, such as a list of steps."""
+    value = as_yaml(value)
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(member)
+
+
+def secrets_to_mask(*step_lists: Sequence[GitHubStep]) -> dict[str, str]:
+    """Return variables that give Lanes the secrets which these steps read, because a step may pass one on to the jobs.
+
+    Lanes masks the value of a variable with such a name in logs and artifacts, and no job inherits it.
+    """
+    code = " ".join(code for text in texts_in(step_lists) for code in expressions_in(text))
+    names = dict.fromkeys(re.findall(r"(?i)\bsecrets\s*(?:\.\s*|\[\s*')(\w+)", code))
+    return {f"LANES_SETUP_SECRET_{number}": expression(f"secrets.{name}") for number, name in enumerate(names, start=1)}
 
 
 def script_step(name: str, lines: list[str], condition: str = "", env: Mapping[str, str] | None = None) -> Step:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from lanes.ci.github.workflow_yaml import YamlMap, expression
 from lanes.config.load import Project
+from lanes.errors import UsageError
 from lanes.pipeline.layout import Layout
 from lanes.pipeline.triggers import MANUAL, is_schedule, lane_triggers
 
@@ -26,7 +27,9 @@ class WorkflowTriggers:
         self._layout = layout
         self._by_lane = {lane: lane_triggers(project, lane, "github") for lane in layout.lanes}
         self._all = list(dict.fromkeys(trigger for triggers in self._by_lane.values() for trigger in triggers))
-        self.has_tags = "tag" in self._all
+        self._has_tags = "tag" in self._all
+        if project.settings.ci.github.tags and not self._has_tags:
+            raise UsageError("'ci.github.tags' would start nothing, because no lane has 'tag' in its 'triggers'.")
         self.has_path_filters = self.is_filtered(layout.lanes)
 
     def events(self) -> YamlMap:
@@ -34,9 +37,9 @@ class WorkflowTriggers:
         settings = self._project.settings.ci.github
         push = {}
         # With a filter for only branches or only tags, GitHub ignores pushes of the other kind.
-        if "push" in self._all and (settings.branches or self.has_tags):
+        if "push" in self._all and (settings.branches or self._has_tags):
             push["branches"] = list(settings.branches) or ["**"]
-        if self.has_tags:
+        if self._has_tags:
             push["tags"] = list(settings.tags) or ["**"]
         events: YamlMap = {"push": push} if push or "push" in self._all else {}
         events |= {name: {} for name in ("pull_request", "merge_group") if name in self._all}
@@ -49,7 +52,7 @@ class WorkflowTriggers:
         alternatives = [f"github.event_name == '{_MANUAL_EVENT}' && '{MANUAL}'"]
         if any(map(is_schedule, self._all)):
             alternatives.append("github.event.schedule")
-        if self.has_tags:
+        if self._has_tags:
             alternatives.append(f"{_IS_TAG} && 'tag'")
         return "github:" + expression(" || ".join([*alternatives, "github.event_name"]))
 
@@ -83,7 +86,7 @@ class WorkflowTriggers:
             return f"github.event.schedule == '{trigger}'"
         if trigger == "tag":
             return _IS_TAG
-        if trigger == "push" and self.has_tags:
+        if trigger == "push" and self._has_tags:
             return "github.event_name == 'push' && github.ref_type != 'tag'"
         return f"github.event_name == '{trigger}'"
 

@@ -52,7 +52,7 @@ class BuildEnvironment(Struct, frozen=True):
         """Return the Kotlin statements that give every step the variables of `env` and the secrets."""
         secrets = self._secrets()
         statements = []
-        for name, value in self._variables().items():
+        for name, value in (self.project.settings.ci.teamcity.env | self.ci.teamcity.env).items():
             if name in secrets:
                 raise UsageError(f"{name} is a secret, and is also in 'ci.teamcity.env'. Remove it from 'env'.")
             statements.append(variable_parameter(name, value))
@@ -93,30 +93,10 @@ class BuildEnvironment(Struct, frozen=True):
     def _registries(self) -> list[str]:
         """Return the lane's connections, and the project's too if the build has a container."""
         shared = self.project.settings.ci.teamcity.registries if self._uses_docker() else ()
-        own = [connection for ci in self._lane_settings().values() for connection in ci.teamcity.registries]
-        return list(dict.fromkeys([*shared, *own]))
+        return list(dict.fromkeys([*shared, *self.ci.teamcity.registries]))
 
     def _secrets(self) -> dict[Variable, str | None]:
         return machine_variables(self.project, "teamcity", self.jobs, self.ci).secrets
-
-    def _variables(self) -> dict[Variable, str]:
-        """Return the project's `env` with the lanes' on top. Raise `UsageError` if two lanes disagree."""
-        variables: dict[Variable, str] = {}
-        first_lanes: dict[Variable, str] = {}
-        for lane, ci in self._lane_settings().items():
-            for name, value in ci.teamcity.env.items():
-                first_lane = first_lanes.setdefault(name, lane)
-                if variables.setdefault(name, value) != value:
-                    raise UsageError(
-                        f"Jobs of the lanes {first_lane!r} and {lane!r} run in the merge's build, but their "
-                        f"'ci.teamcity.env' differ for {name}.\nSet it in the 'env' of the jobs instead."
-                    )
-        return self.project.settings.ci.teamcity.env | variables
-
-    def _lane_settings(self) -> dict[str, LaneCi]:
-        """Return the `ci` key of the machine's lane, or for a merge, those of the lanes of its jobs."""
-        lanes = [job.lane for job in self.jobs] if self.lane is None else [self.lane]
-        return {lane: self.project.lanes[lane].ci for lane in lanes}
 
 
 def variable_parameter(name: str, value: str) -> str:

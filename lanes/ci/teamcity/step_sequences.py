@@ -91,8 +91,7 @@ class StepSequences:
         variables = self._variables(caches_downloads=False, in_container=in_container)
         work = [self._preparation(ScriptWords.of("", jobs), with_venv=bool(jobs or self._settings.after_merge))]
         if jobs:
-            setups = [self._settings.setup, *(self._project.lanes[job.lane].ci.teamcity.setup for job in jobs)]
-            work += _user_steps("Set-up", [step for setup in dict.fromkeys(setups) for step in setup])
+            work += _user_steps("Set-up", self._settings.setup)
         merge = self._scripts.merge(quote(f"teamcity:{trigger}"))
         if self.any_has_path_filter(lanes):
             work.append(BuildStep("Allow path filters", [f"touch {_BRANCH_MARK}"], conditions=ON_OTHER_BRANCH))

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from lanes.errors import LanesError, UsageError
+from lanes.text import list_briefly
 
 EXAMPLE = "lanes ci github"
 
@@ -22,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     """Write each pipeline file that is out of date. With `--check`, fail instead if there is one."""
     from lanes.ci import generated_files
-    from lanes.ci.describe_layout import summarize_layout
+    from lanes.ci.describe_layout import jobs_without_pytest, summarize_layout
     from lanes.ci.step_scripts import SOURCE_VARIABLE
     from lanes.config.load import load
     from lanes.pipeline.layout import lay_out
@@ -57,10 +58,14 @@ def execute(args: Namespace) -> int:
     if args.check:
         return 0
     print("\n".join(summarize_layout(layout)))
+    if unprepared := jobs_without_pytest(project, layout, args.vendor):
+        print(
+            f"note: A new machine lacks pytest for {list_briefly(unprepared)}. Install it in 'ci.{args.vendor}.setup'."
+        )
     if project.settings.ci.install is None:
         print(
             "The pipeline must be told where to install Lanes from, as a path or a git URL.\n"
             "Add 'ci: {install: ...}' to lanes.yaml and run this again, "
-            f"or set the variable {SOURCE_VARIABLE} on the server."
+            f"or set the variable {SOURCE_VARIABLE} on the server. On GitHub, pull requests from forks lack it."
         )
     return 0

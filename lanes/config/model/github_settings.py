@@ -16,22 +16,38 @@ MERGE_JOB = "lanes"  # The id of the workflow job that merges. It is the only ch
 GitHubTrigger = Literal["push", "pull_request", "merge_group", "tag"] | Schedule
 Permissions = dict[str, Literal["read", "write", "none"]]
 
-_SECRET_EXPRESSION = r"(?is)\$\{\{(?:(?!\}\}).)*?\b(?:secrets\b|github\s*(?:\.\s*|\[\s*')token\b)"
+_MIN_PYTHON = (3, 11)
+
+
+def expressions_in(text: str) -> list[str]:
+    """Return what is between each `${{` and its `}}`."""
+    return re.findall(r"(?s)\$\{\{(.*?)\}\}", text)
 
 
 def reads_a_secret(text: str) -> bool:
     """Return whether the text has an expression that reads `secrets` or `github.token`."""
-    return bool(re.search(_SECRET_EXPRESSION, text))
+    return any(re.search(r"(?i)\bsecrets\b|\bgithub\W+token\b", code) for code in expressions_in(text))
 
 
-def _refuse_secrets(env: dict[Variable, str]) -> None:
-    """Raise `ValueError` for a secret in an `env` that all jobs inherit, where Lanes would not know to protect it."""
+def _check_env(env: dict[Variable, str]) -> None:
+    """Raise `ValueError` for a value that cannot be given to all steps of a workflow job."""
     for name, value in env.items():
         if reads_a_secret(value):
             raise ValueError(
                 f"'env' would give the secret in {name} to every job, and Lanes would not mask it in artifacts. "
                 "List it in the 'secrets' of the jobs that need it, or put it in the 'env' of one step."
             )
+        # See https://docs.github.com/en/actions/reference/workflows-and-actions/contexts#context-availability
+        if context := re.search(r"(?<![\w.'])(runner|steps|env|job)\.", " ".join(expressions_in(value))):
+            raise ValueError(
+                f"GitHub does not know {context[1]!r} yet when it sets {name}. Write it to $GITHUB_ENV in a step."
+            )
+
+
+def _check_permissions(permissions: Permissions) -> None:
+    for scope in permissions:
+        if not re.fullmatch("[a-z-]+", scope):
+            raise ValueError(f"{scope!r} is no permission. GitHub spells them as in id-token and pull-requests.")
 
 
 class GitHubStep(Section, frozen=True, kw_only=True):
@@ -75,14 +91,16 @@ class GitHubContainer(Section, frozen=True, kw_only=True):
     options: str | None = None
 
     def __post_init__(self) -> None:
-        _refuse_secrets(self.env)
+        _check_env(self.env)
 
 
 class GitHubJob(Section, frozen=True, kw_only=True):
     """A workflow job that the user has written."""
 
     name: str | None = None
-    needs: Annotated[tuple[str, ...], "The workflow jobs to wait for. `lanes` is the merge."] = (MERGE_JOB,)
+    needs: Annotated[
+        tuple[str, ...], "What to wait for: `lanes` for the merge, your other jobs, or lanes by their ids."
+    ] = (MERGE_JOB,)
     condition: str | None = field(name="if", default=None)
     runs_on: tuple[str, ...] = field(name="runs-on", default=())
     environment: GitHubEnvironment | None = None
@@ -106,6 +124,14 @@ class GitHubJob(Section, frozen=True, kw_only=True):
             raise ValueError("a job has either 'steps', or 'uses' for a reusable workflow.")
         if self.uses and self.artifacts:
             raise ValueError("a reusable workflow has no steps that could receive 'artifacts'.")
+        if "${{" in self.bare_condition or "}}" in self.bare_condition:
+            raise ValueError("GitHub would read this 'if' as text, which is always true. Write it as one expression.")
+        _check_permissions(self.permissions or {})
+
+    @property
+    def bare_condition(self) -> str:
+        """The job's `if` without the `${{ }}` around it, or "" if it has none."""
+        return re.sub(r"(?s)^\$\{\{(.*)\}\}$", r"\1", (self.condition or "").strip()).strip()
 
 
 class GitHub(Section, frozen=True, kw_only=True):
@@ -127,7 +153,8 @@ class GitHub(Section, frozen=True, kw_only=True):
         for name, stored in self.secrets.items():
             if not is_identifier(stored):
                 raise ValueError(f"{name} must be given the name of a repository secret: letters, digits and _.")
-        _refuse_secrets(self.env)
+        _check_env(self.env)
+        _check_permissions(self.permissions)
 
 
 class GitHubLane(GitHub, frozen=True, kw_only=True):
@@ -151,3 +178,12 @@ class GitHubProject(GitHub, frozen=True, kw_only=True):
     comment: Annotated[bool, "Make `lanes merge` keep a summary in a comment on the pull request."] = False
     after_merge: Annotated[tuple[GitHubStep, ...], "The workflow steps that follow the merge on its machine."] = ()
     jobs: Annotated[dict[str, GitHubJob], "Workflow jobs of your own, such as a release that follows the merge."] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "path" in self.checkout:
+            raise ValueError("the workflow's steps expect the repository at the top. Remove 'path' from 'checkout'.")
+        if (version := re.match(r"([0-9])\.([0-9]{1,3})", self.python)) and tuple(
+            map(int, version.groups())
+        ) < _MIN_PYTHON:
+            raise ValueError("'python' is the one that runs Lanes, which needs 3.11 or later. Jobs name their own.")

@@ -1,5 +1,6 @@
 """Generated workflows, played machine by machine."""
 
+import gzip
 import json
 import os
 from collections import Counter
@@ -198,3 +199,14 @@ def test_only_the_program_lanes_reaches_the_path(project, repository):
     folders = (machine.checkout / "path").read_text().strip().split(os.pathsep)
     [added] = [folder for folder in folders if folder.startswith(machine.env["RUNNER_TEMP"])]
     assert os.listdir(added) == ["lanes"]
+
+
+def test_a_secret_that_a_setup_step_passes_on_is_masked_in_the_uploads(project, repository):
+    config = """
+        ci: {install: ., github: {setup: 'echo "DATABASE=${{ secrets.DSN }}" >> "$GITHUB_ENV"'}}
+        lanes: {main: {jobs: {show: {run: env | tee env.txt, artifacts: env.txt}}}}
+    """
+    commit_workflow(project, config)
+    run = repository.start(**{"secrets.DSN": "host=db;word=swordfish"})
+    uploaded = gzip.decompress(run.artifacts["lanes-report"]["run.tgz"])
+    assert (b"DATABASE=" in uploaded, b"swordfish" in uploaded, b"SECRET_1=" in uploaded) == (True, False, False)

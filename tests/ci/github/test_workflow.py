@@ -32,7 +32,7 @@ RELEASE = f"""
             steps: [{{uses: {ACTION}}}]
     lanes:
       build:
-        ci: {{paths: lanes.yaml, github: {{setup: {{uses: {ACTION}, with: {{key: "${{{{ secrets.INDEX }}}}"}}}}}}}}
+        ci: {{paths: lanes.yaml, github: {{setup: {{uses: {ACTION}, with: {{key: "${{{{\\nsecrets.INDEX }}}}"}}}}}}}}
         jobs: {{wheel: {{run: uv build, artifacts: dist}}}}
       main:
         ci: {{os: [linux, macos], github: {{runs_on: {{linux: [self-hosted, linux]}}}}}}
@@ -153,7 +153,7 @@ def test_a_secret_reaches_only_the_steps_that_run_its_jobs(project):
         assert given.pop(("lanes", name)) == {"COVERAGE", "DEPLOY", "UPLOAD"}
     assert given == {(id, name): names for id, names in expected.items() for name in ("Run", "Teardown", "Save")}
     env = step(jobs["nightly"], "Run")["env"]
-    assert (env["API_KEY"], env["LIVE"]) == ("${{ secrets.NIGHTLY_KEY }}", "${{ vars.LIVE }}")
+    assert (env["API_KEY"], env["LIVE"]) == ("${{ secrets.NIGHTLY_KEY }}", "${{ vars.LIVE || env.LIVE }}")
 
 
 def test_each_event_starts_its_lanes_and_tells_the_merge_about_itself(project):
@@ -183,6 +183,24 @@ def test_awkward_lane_names_stay_text(project):
         assert re.fullmatch(r'exec lanes run --machine [\w.-]+ --out "[^"]*"', step(job, "Run")["run"], re.ASCII)
     assert len({job["env"]["LANES_MACHINE"] for job in jobs}) == len(names)
     assert fill(jobs[names.index("x${{ github.token }}")]["name"], {}) == "x${{ github.token }} (linux)"
+
+
+@pytest.mark.parametrize(("build_system", "depth"), [("hatchling", None), ("hatch-vcs", 0)])
+def test_a_project_that_takes_its_version_from_git_gets_the_whole_history(project, build_system, depth):
+    project.write("pyproject.toml", f"[build-system]\nrequires = ['{build_system}']\n")
+    jobs = workflow_of(project, "lanes: {main: {jobs: {a: {run: date}}}}")["jobs"]
+    assert jobs["main"]["steps"][0]["with"].get("fetch-depth") == depth
+
+
+def test_a_job_of_your_own_that_needs_a_lane_waits_for_all_its_machines(project):
+    config = """
+        ci: {github: {jobs: {Main: {needs: [], steps: date}, ship: {needs: main, steps: date}}}}
+        lanes:
+          main: {jobs: {a: {run: date, python: [3.12, 3.13], overrides: {only: {python: 3.13}, secrets: KEY}}}}
+    """
+    jobs = workflow_of(project, config)["jobs"]
+    assert list(jobs) == ["main_2", "main_3", "lanes", "Main", "ship"]
+    assert jobs["ship"]["needs"] == ["main_2", "main_3"]
 
 
 def actions_in(text):

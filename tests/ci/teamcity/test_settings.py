@@ -105,7 +105,7 @@ def test_the_merge_is_set_up_only_for_its_own_jobs(project):
             ci: {teamcity: {setup: echo main}}
             jobs: {tests: {run: date}}
           report:
-            ci: {teamcity: {setup: echo report, env: {STYLE: html}, triggers: []}}
+            ci: {teamcity: {triggers: []}}
             require: {disk: 1GB}
             jobs:
               sum: {run: date, after: main/tests, python: "3.12"}
@@ -114,9 +114,8 @@ def test_the_merge_is_set_up_only_for_its_own_jobs(project):
     builds = builds_of(project, config)
     with_jobs, without_jobs = builds["Lanes"], builds["Lanes_2"]
     setup = [step.script.splitlines()[-1] for step in with_jobs.steps if step.name.startswith("Set-up")]
-    assert setup == ["echo project", "echo report"]
+    assert setup == ["echo project"]
     assert re.search(r"(?m)pipeline pythons .* 3\.12$", with_jobs.step("Prepare").script)
-    assert with_jobs.parameters == {"env.STYLE": "html"}
     assert with_jobs.block("requirements") == [LINUX, DOCKER]
     assert "freeDiskSpace" in with_jobs.source
     assert not any(step.name.startswith("Set-up") for step in without_jobs.steps)
@@ -231,13 +230,3 @@ def test_awkward_lane_names_get_builds_of_their_own(project):
 def test_settings_that_teamcity_would_misread_are_refused(project, settings, message):
     lanes = "lanes: {main: {jobs: {a: {run: date, secrets: [TOKEN]}}}}"
     assert message in error_of(project, f"ci: {{teamcity: {{{settings}}}}}\n{lanes}")
-
-
-def test_lanes_that_share_the_merge_must_agree_on_their_variables(project):
-    config = """
-        lanes:
-          main: {jobs: {tests: {run: date}}}
-          one: {ci: {teamcity: {env: {STYLE: html}}}, jobs: {sum: {run: date, after: main/tests}}}
-          two: {ci: {teamcity: {env: {STYLE: text}}}, jobs: {sum: {run: date, after: main/tests}}}
-    """
-    assert "'ci.teamcity.env' differ for STYLE" in error_of(project, config)

@@ -11,7 +11,7 @@ from lanes.pipeline.job_graph import PipelineJob
 from lanes.pipeline.layout import Layout, Machine, connected_groups
 from lanes.plan.request import Plan, PlannedJob
 from lanes.plan.shard import is_divided, recorded_job_seconds
-from lanes.plan.sharing.coverage_files import coverage_use
+from lanes.plan.sharing.coverage_files import DEFAULT_DATA_FILE, coverage_use
 from lanes.plan.sharing.glob_overlap import overlaps_any
 from lanes.plan.sharing.job_commands import JobCommands
 
@@ -73,12 +73,21 @@ def machine_part(plan: Plan, layout: Layout, machine: Machine) -> tuple[Plan, se
 def _share_of_shard(
     plan: Plan, layout: Layout, own_ids: set[str], divided: set[str], shard: tuple[int, int]
 ) -> set[str]:
-    """Return the jobs of one shard: the divided ones, and its share of the others. Connected jobs stay together."""
-    waits = {}
-    for job_id, job in plan.jobs.items():
-        placed = placed_job(layout, job)
-        if job_id in own_ids - divided and placed and placed.id in layout.placement.homes:
-            waits[job_id] = {*job.needs, *job.after}
+    """Return the jobs of one shard: the divided ones, its share of the others, and the preparations of both.
+
+    Jobs that wait for each other, directly or through a preparation, stay together.
+    """
+    awaited_ids = {job_id for job in map(plan.jobs.__getitem__, own_ids) for job_id in (*job.needs, *job.after)}
+    waits: dict[str, set[str]] = {}
+    preparations: dict[str, set[str]] = {}
+    for job in plan.jobs.values():
+        if job.id in own_ids and job.id not in divided:
+            direct = {*job.needs, *job.after}
+            placed = placed_job(layout, job)
+            # If an `opt_in` variable has switched off the jobs that wait for a preparation, that is a job as any other.
+            is_preparation = job.id in awaited_ids and (not placed or placed.id in layout.placement.preparations)
+            chosen = preparations if is_preparation else waits
+            chosen[job.id] = direct.union(*(preparations.get(other, ()) for other in direct))
     index, count = shard
     share = partition(waits, count, recorded_job_seconds(plan), connected_groups(waits))[index - 1]
     return plan.with_awaited([*divided, *share]) & own_ids
@@ -104,14 +113,17 @@ def _with_coverage_data_as_artifacts(plan: Plan, layout: Layout, machine: Machin
 
 
 def _undeclared_data_globs(job: PlannedJob, plan: Plan) -> list[Glob]:
-    """Return globs for the job's coverage.py data files in the project, unless its `artifacts` have them already."""
+    """Return globs for the job's coverage.py data files in the project, unless its `artifacts` have them already.
+
+    A file name that the job computes could be anything, so only the usual names count. No other file may be uploaded.
+    """
     use = coverage_use(JobCommands(job, plan.root), may_run_in_parallel=False)
+    if use is None:
+        return []
+    usual_names = [name for name in (DEFAULT_DATA_FILE, os.path.basename(use.data_file)) if name[:1] not in "*$"]
     globs = []
-    for name in sorted(use.globs) if use else ():
-        is_in_project = not (os.path.isabs(name) or name.startswith(".."))
-        # With the name of each data file come those that parallel mode makes from it, which end in `.*`.
-        if is_in_project and f"{name}.*" in (use.globs if use else ()):
-            glob = Glob(f"{name.rstrip('*')}*")
-            if not overlaps_any(glob, job.definition.artifacts.paths):
-                globs.append(glob)
-    return globs
+    for path in (use.data_file, *sorted(use.globs)):
+        folder, name = os.path.split(path)
+        if not (os.path.isabs(folder) or folder.startswith("..")):
+            globs += [Glob(os.path.join(folder, f"{usual}*")) for usual in usual_names if name.startswith(usual)]
+    return [glob for glob in dict.fromkeys(globs) if not overlaps_any(glob, job.definition.artifacts.paths)]
