@@ -49,13 +49,9 @@ def run_machine(request: Request, machine_id: str, received: Path | None) -> Run
         plan.jobs[job.result.id] = replace(plan.jobs[job.result.id], is_received=True)
     sources = {run.scope.machine: run.result.id for run in runs}
     run = Run(preflight(replace(plan, scope=replace(plan.scope, sources=sources))))
-    own_system_ids = {other for job in own_jobs for other in (*job.needs, *job.after) if takes_own_system(job, other)}
-    # The checkout gets this system's files of a job if some job here is to use only those.
-    for_checkout = []
-    for job in ended:
-        if job.shards[0].job.id not in own_system_ids or job.shards[0].run.scope.os == machine.system:
-            for_checkout.append(job)
-    restore_artifacts(whole_plan, own_ids, for_checkout, run.result, run.folder)
+    # A job that runs on each system must find its own system's version of a file that every system has made.
+    preferred_system = machine.system if any(len(job.systems) > 1 for job in machine.jobs) else None
+    restore_artifacts(whole_plan, own_ids, ended, run.result, run.folder, preferred_system)
     return run.execute()
 
 

@@ -21,17 +21,24 @@ class _Version(NamedTuple):
     """One job's version of a file."""
 
     job_id: str
+    job_dir: str
     artifact: Artifact
     source: Path
 
 
 def restore_artifacts(
-    plan: Plan, own_ids: Collection[str], ended: Sequence[CombinedJob], run: RunResult, run_folder: Path
+    plan: Plan,
+    own_ids: Collection[str],
+    ended: Sequence[CombinedJob],
+    run: RunResult,
+    run_folder: Path,
+    preferred_system: str | None = None,
 ) -> None:
     """Copy into the checkout the artifacts of the `ended` jobs that the jobs in `own_ids` wait for, directly or not.
 
-    `plan` has both kinds of job. A file of which there are several versions is left out, so that no job takes one
-    system's file for that of all. That is a note in `run`, and a file that cannot be copied is a problem.
+    `plan` has both kinds of job. Of a file with several versions, the checkout gets that of the `preferred_system` or
+    else none, so that no job takes one system's file for that of all. Leaving a file out is a note in `run`, and a file
+    that cannot be copied is a problem.
     """
     awaited_ids = plan.with_awaited(own_ids).difference(own_ids)
     producers = []
@@ -39,9 +46,11 @@ def restore_artifacts(
         job_id = job.shards[0].job.id
         if job_id in awaited_ids and plan.jobs[job_id].definition.workspace_kind == "checkout":
             producers.append((job_id, job.result))
+    preferred_dirs = {job.result.dir for job in ended if job.shards[0].run.scope.os == preferred_system}
     ambiguous = []
     for name, versions in _versions_by_path(producers, run_folder).items():
         latest = _not_overwritten(versions, plan)
+        latest = [version for version in latest if version.job_dir in preferred_dirs] or latest
         if _differ(latest):
             if not PurePosixPath(name).name.startswith(DEFAULT_DATA_FILE):  # A job gets each version of coverage data.
                 ambiguous.append(name)
@@ -76,7 +85,7 @@ def _versions_by_path(producers: Iterable[tuple[str, JobResult]], run_folder: Pa
     for job_id, result in producers:
         for artifact in result.artifacts:
             source = run_folder / result.dir / "artifacts" / artifact.path
-            versions[artifact.path].append(_Version(job_id, artifact, source))
+            versions[artifact.path].append(_Version(job_id, result.dir, artifact, source))
     return versions
 
 

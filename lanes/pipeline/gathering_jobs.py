@@ -49,19 +49,22 @@ class GatheringJobs:
         values = self._spread_values[job.id]
         awaited = self._by_id(self._needs[job.id] | self._after[job.id])
         # Only all shards together show that a suite has passed.
-        if any(other.is_divided for other in awaited):
-            return True
-        if any(other.id in self.ids for other in awaited):
+        if any(other.is_divided or other.id in self.ids for other in awaited):
             return not values or job.name == job.family
         followed = self._by_id(self._after[job.id])
         # A job for one of several Pythons is one check among many, unless it follows the jobs for several Pythons.
-        follows_a_matrix = len({self._spread_values[other.id] for other in followed} - {()}) > 1
-        if values or follows_a_matrix:
-            return follows_a_matrix
+        if values and len({self._spread_values[other.id] for other in followed} - {()}) < 2:
+            return False
         if len(job.systems) > 1:  # If the earlier jobs leave nothing to gather, `after` only orders the jobs.
             return any(other.has_artifacts or other.runs_tests for other in followed)
-        place = (job.lane, job.systems, values)
-        return any((other.lane, other.systems, self._spread_values[other.id]) != place for other in followed)
+        for other in self._by_id(self._needs[job.id]):
+            if self._share_a_machine(job, other) and not (other.has_artifacts or other.runs_tests):
+                return False  # It may need what that job has left on their machine.
+        return not all(self._share_a_machine(job, other) for other in followed)
+
+    def _share_a_machine(self, job: PipelineJob, other: PipelineJob) -> bool:
+        has_same_values = self._spread_values[job.id] == self._spread_values[other.id]
+        return has_same_values and (job.lane, job.systems) == (other.lane, other.systems)
 
     def _by_id(self, job_ids: Iterable[str]) -> list[PipelineJob]:
         return [self._jobs[job_id] for job_id in job_ids]

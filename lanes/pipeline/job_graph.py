@@ -106,6 +106,7 @@ class _GraphBuilder:
                 self._add_plan(lane, self._plan(lane))
         for lane in self._project.lanes:
             self._check_names(lane)
+        self._check_systems_of_awaited_cells()
         in_config_order = [self._job_id(cell.as_job()) for cells in self._cells.values() for cell in cells]
         return _in_dependency_order([self._jobs[job_id] for job_id in in_config_order if job_id in self._jobs])
 
@@ -238,6 +239,17 @@ class _GraphBuilder:
         if not kept:
             raise template.error("os", f"its lane's 'ci.exclude' leaves no machine for {cells[0].id}.")
         return tuple(kept)
+
+    def _check_systems_of_awaited_cells(self) -> None:
+        """Raise `ConfigError` if a machine would skip a needed cell for its `os`, and so the jobs that need it."""
+        needed_ids = set().union(*(job.needs for job in self._jobs.values()))
+        for job in self._jobs.values():
+            if job.id in needed_ids and len({frozenset(cell.definition.os) for cell in job.cells}) > 1:
+                raise self._template(job.cells[0]).error(
+                    "os",
+                    "its matrix comes from a command, and other jobs need it, so a pipeline cannot give its cells "
+                    "different systems. Let the command print only the values for the system that it runs on.",
+                )
 
     def _check_names(self, lane: str) -> None:
         """Raise `UsageError` if the lane's `ci` names a job or an axis that the lane lacks."""

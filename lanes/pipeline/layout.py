@@ -199,7 +199,8 @@ class _LayoutBuilder:
     def _source_places(self, place: _Place) -> set[_Place]:
         """Return the places of the jobs that this place's jobs wait for, and of the earlier jobs with artifacts.
 
-        On a single machine, a job would find the artifacts of all of those in the checkout.
+        On a single machine, a job would find the artifacts of all of those in the checkout. An earlier job whose matrix
+        comes from a command counts too, because only its results say which cells lead to still earlier jobs.
         """
         sources = set()
         seen = set()
@@ -209,7 +210,7 @@ class _LayoutBuilder:
             for awaited_id in self._placement.awaited(job.id):
                 awaited = self._jobs[awaited_id]
                 for awaited_system in awaited_systems(job, system, awaited):
-                    if is_resident or awaited.has_artifacts:
+                    if is_resident or awaited.has_artifacts or awaited.is_dynamic:
                         sources.add(self._place(awaited, awaited_system))
                     if (awaited_id, awaited_system) not in seen:
                         seen.add((awaited_id, awaited_system))

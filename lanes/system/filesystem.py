@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+from zlib import crc32
 
 CLOCK_TICK = 0.02  # File times come from a coarse clock, which advances at least this often, in seconds.
 _WHOLE_SECONDS_TICK = 2.0  # A file system that stores only whole seconds may round to two, as FAT does.
@@ -16,6 +17,7 @@ _LOCK_POLL_SECONDS = 0.05
 _FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Programs such as `multiprocessing` create sockets under TMPDIR, and a socket's path must fit in about 100 bytes.
 _MAX_TEMP_LENGTH = 40
+_MAX_DRAFT_STEM_BYTES = 230  # With more, a temporary file's name could exceed the usual limit of 255 bytes.
 
 
 def short_temp_folder() -> Path:
@@ -52,7 +54,9 @@ def atomic_write(path: Path, sole_writer: bool = False) -> Iterator[BinaryIO]:
     With `sole_writer`, the temporary file has a fixed name, and so overwrites one that a killed process left behind.
     """
     writer_id = 0 if sole_writer else get_native_id()  # No other thread of any process has this id.
-    draft = path.with_name(f".{path.name}.{writer_id}.part")
+    name = os.fsencode(path.name)
+    stem = path.name if len(name) <= _MAX_DRAFT_STEM_BYTES else f"{path.name[:40]}-{crc32(name):08x}"
+    draft = path.with_name(f".{stem}.{writer_id}.part")
     try:
         with draft.open("wb") as file:
             yield file

@@ -317,12 +317,12 @@ def test_a_job_keeps_its_own_systems_file_beside_a_job_that_gets_those_of_all(pi
         lanes:
           build:
             ci: {os: [linux, macos]}
-            jobs: {app: {run: echo $SYSTEM > app.bin, artifacts: app.bin}}
+            jobs: {app: {run: echo $SYSTEM > app.bin; touch $SYSTEM.bin, artifacts: "*.bin"}}
           check:
             ci: {os: [linux, macos]}
             jobs:
               own: {run: grep $SYSTEM app.bin, needs: build/app}
-              all: {run: 'grep macos "$LANES_NEEDS/app/macos/app.bin"', needs: build/app, os: linux}
+              all: {run: 'grep macos "$LANES_NEEDS/app/macos/app.bin"; ls macos.bin', needs: build/app, os: linux}
         """
     )
     pipeline.run_all()
@@ -381,3 +381,17 @@ def test_a_threshold_without_data_is_excused_only_by_a_measuring_lane_that_was_n
     )
     pipeline.run("main-linux")
     pipeline.merge("--trigger=github:push", expect=exit_code)
+
+
+def test_an_artifact_with_the_longest_name_travels_past_a_matrix_from_a_command(pipeline):
+    pipeline.commit(
+        f"""
+        lanes:
+          first: {{jobs: {{a: {{run: touch {"n" * 255}, artifacts: "n*"}}}}}}
+          second: {{jobs: {{a: {{run: date, needs: first/a, matrix: {{v: {{from: seq 2}}}}}}}}}}
+          third: {{jobs: {{a: {{run: date, needs: second/a}}}}}}
+          fourth: {{jobs: {{a: {{run: ls {"n" * 255}, needs: third/a}}}}}}
+        """
+    )
+    pipeline.run_all()
+    pipeline.merge(expect=0)

@@ -68,6 +68,12 @@ def test_a_project_in_a_subfolder_leaves_anothers_pipeline_alone(project, new_pr
         ("ci: {github: {python: 3.9}}", "", "", "3.11 or later"),
         ("ci: {github: {tags: v*, triggers: push}}", "", "", "would start nothing"),
         ("ci: {github: {jobs: {ship: {if: '${{ a }} && ${{ b }}', steps: date}}}}", "", "", "always true"),
+        (
+            "",
+            "ci: {os: [linux, macos]},",
+            ", matrix: {v: {from: date}}, overrides: {only: {v: m}, os: macos}}, b: {run: date, needs: a",
+            "cannot give its cells different systems",
+        ),
         ("", "ci: {exclude: {os: mac}},", "", "matches none of its jobs"),
         ("", "", ", matrix: {s: {from: echo linux}}, os: '${{ matrix.s }}'", "without running the matrix's command"),
         (

@@ -111,7 +111,7 @@ AFTER = """
         ci: {os: [linux, macos]}
         jobs:
           clean: {run: date}
-          unit: {python: [3.12, 3.13], run: date, after: clean}
+          unit: {python: [3.12, 3.13], run: date, after: clean, artifacts: out}
           log: {python: [3.12, 3.13], run: date, after: unit}
           report: {python: 3.13, run: date, after: [unit]}
           notify: {run: date, needs: report}
@@ -171,11 +171,35 @@ def test_after_takes_no_system_away_from_tests(project, first, second):
     assert jobs_by_machine(layout_of(project, config)) == {"main (linux)": ["a", "b"], "main (macos)": ["a", "b"]}
 
 
+def test_a_check_for_each_python_keeps_its_machines_after_shards_and_after_a_matrix_without_outputs(project):
+    config = """
+        lanes:
+          sharded: {shards: 2, jobs: {unit: {run: [pytest], suite: pytest}}}
+          main:
+            ci: {os: [linux, macos]}
+            jobs:
+              smoke: {python: [3.12, 3.13], run: date, needs: sharded/unit}
+              check: {run: make check, after: smoke}
+    """
+    assert {job.systems for job in layout_of(project, config).jobs.values() if job.lane == "main"} == {
+        ("linux", "macos")
+    }
+
+
+def test_a_job_that_follows_another_lane_stays_with_the_job_that_prepares_its_machine(project):
+    config = """
+        lanes:
+          build: {jobs: {wheel: {run: date, artifacts: dist}}}
+          main: {jobs: {install: {run: npm ci}, e2e: {run: npm test, needs: install, after: build/wheel}}}
+    """
+    assert jobs_by_machine(layout_of(project, config))["main (linux)"] == ["install", "e2e"]
+
+
 def test_toxs_coverage_environments_follow_every_machine_and_delay_none(project):
     ini = (
         "[testenv:combine]\nbase_python = 3.13\ndepends = py*\n[testenv:report]\nbase_python = 3.13\ndepends = combine"
     )
-    project.write("tox.ini", f"[tox]\nenv_list = py312, py313\n{ini}")
+    project.write("tox.ini", f"[tox]\nenv_list = py312, py313\n[testenv:py{{312,313}}]\ncommands = pytest\n{ini}")
     jobs = ", ".join(f"{name}: {{tox: {name}}}" for name in ("py312", "py313", "combine", "report"))
     layout = layout_of(project, f"lanes: {{main: {{ci: {{os: [linux, macos]}}, jobs: {{{jobs}}}}}}}")
     assert (layout.placement.deferred, sources(layout)) == (["main/combine", "main/report"], {})

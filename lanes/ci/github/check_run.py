@@ -11,6 +11,7 @@ from lanes.plan.request import Request
 from lanes.report.sanitize import one_line
 from lanes.report.summary import describe_jobs, describe_tests
 from lanes.results import RunResult
+from lanes.system import OS
 
 # The Checks API sets these two limits: https://docs.github.com/en/rest/checks/runs#create-a-check-run
 MAX_SUMMARY_BYTES = 65_535
@@ -56,9 +57,13 @@ def _title(result: RunResult) -> str:
 def _check_name(request: Request) -> str:
     """Return the check run's name, such as "Lanes main 2/3".
 
-    GitHub shows only the newest check run of each name, so every lane and shard of a pipeline needs its own name.
+    GitHub shows only the newest check run of each name, so a pass must not have the name of another machine's failure.
     """
     words = ["Lanes", *request.targets]
+    words += [f"{name}={value}" for name, values in request.matrix.items() for value in values]
+    words += request.pythons
+    if OS != "linux":
+        words.append(OS)
     if request.shard:
         index, total = request.shard
         words.append(f"{index}/{total}")

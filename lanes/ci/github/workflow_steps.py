@@ -10,7 +10,7 @@ from lanes.ci.pipeline_variables import MachineVariables
 from lanes.ci.step_scripts import SOURCE_VARIABLE, StepScripts
 from lanes.config.load import Project
 from lanes.config.model.field_types import System
-from lanes.config.model.github_settings import GitHubStep, expressions_in
+from lanes.config.model.github_settings import READS_TOKEN, GitHubStep, expressions_in
 from lanes.config.python_version import parse_python
 from lanes.pipeline.job_graph import PipelineJob
 from lanes.plan.versions_from_git import takes_version_from_git
@@ -127,8 +127,11 @@ def secrets_to_mask(*step_lists: Sequence[GitHubStep]) -> dict[str, str]:
     Lanes masks the value of a variable with such a name in logs and artifacts, and no job inherits it.
     """
     code = " ".join(code for text in texts_in(step_lists) for code in expressions_in(text))
-    names = dict.fromkeys(re.findall(r"(?i)\bsecrets\s*(?:\.\s*|\[\s*')(\w+)", code))
-    return {f"LANES_SETUP_SECRET_{number}": expression(f"secrets.{name}") for number, name in enumerate(names, start=1)}
+    sources = [f"secrets.{name}" for name in re.findall(r"(?i)\bsecrets\s*(?:\.\s*|\[\s*')(\w+)", code)]
+    if re.search(READS_TOKEN, code):
+        sources.append("github.token")
+    numbered = enumerate(dict.fromkeys(sources), start=1)
+    return {f"LANES_SETUP_SECRET_{number}": expression(source) for number, source in numbered}
 
 
 def script_step(name: str, lines: list[str], condition: str = "", env: Mapping[str, str] | None = None) -> Step:

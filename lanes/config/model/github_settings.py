@@ -16,6 +16,7 @@ MERGE_JOB = "lanes"  # The id of the workflow job that merges. It is the only ch
 GitHubTrigger = Literal["push", "pull_request", "merge_group", "tag"] | Schedule
 Permissions = dict[str, Literal["read", "write", "none"]]
 
+READS_TOKEN = r"(?i)\bgithub\W+token\b"  # This matches an expression that reads the workflow's own token.
 _MIN_PYTHON = (3, 11)
 
 
@@ -26,19 +27,27 @@ def expressions_in(text: str) -> list[str]:
 
 def reads_a_secret(text: str) -> bool:
     """Return whether the text has an expression that reads `secrets` or `github.token`."""
-    return any(re.search(r"(?i)\bsecrets\b|\bgithub\W+token\b", code) for code in expressions_in(text))
+    return any(re.search(READS_TOKEN, code) or re.search(r"(?i)\bsecrets\b", code) for code in expressions_in(text))
 
 
-def _check_env(env: dict[Variable, str]) -> None:
-    """Raise `ValueError` for a value that cannot be given to all steps of a workflow job."""
+def _refuse_secrets(env: dict[Variable, str]) -> None:
+    """Raise `ValueError` for a secret in an `env` that all jobs inherit, where Lanes would not know to protect it."""
     for name, value in env.items():
         if reads_a_secret(value):
             raise ValueError(
                 f"'env' would give the secret in {name} to every job, and Lanes would not mask it in artifacts. "
                 "List it in the 'secrets' of the jobs that need it, or put it in the 'env' of one step."
             )
-        # See https://docs.github.com/en/actions/reference/workflows-and-actions/contexts#context-availability
-        if context := re.search(r"(?<![\w.'])(runner|steps|env|job)\.", " ".join(expressions_in(value))):
+
+
+def _refuse_late_contexts(env: dict[Variable, str]) -> None:
+    """Raise `ValueError` for a context that GitHub lacks when it sets the variables of a workflow or a workflow job.
+
+    See https://docs.github.com/en/actions/reference/workflows-and-actions/contexts#context-availability
+    """
+    for name, value in env.items():
+        code = re.sub("'[^']*'", "", " ".join(expressions_in(value)))
+        if context := re.search(r"(?<![\w.-])(runner|steps|env|job)\.", code):
             raise ValueError(
                 f"GitHub does not know {context[1]!r} yet when it sets {name}. Write it to $GITHUB_ENV in a step."
             )
@@ -91,7 +100,7 @@ class GitHubContainer(Section, frozen=True, kw_only=True):
     options: str | None = None
 
     def __post_init__(self) -> None:
-        _check_env(self.env)
+        _refuse_secrets(self.env)
 
 
 class GitHubJob(Section, frozen=True, kw_only=True):
@@ -153,7 +162,8 @@ class GitHub(Section, frozen=True, kw_only=True):
         for name, stored in self.secrets.items():
             if not is_identifier(stored):
                 raise ValueError(f"{name} must be given the name of a repository secret: letters, digits and _.")
-        _check_env(self.env)
+        _refuse_secrets(self.env)
+        _refuse_late_contexts(self.env)
         _check_permissions(self.permissions)
 
 

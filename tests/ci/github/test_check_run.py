@@ -66,3 +66,8 @@ def test_a_stopped_run_does_not_wait_for_a_silent_server(tmp_path, server, step_
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         step = step_of(result, server.environ | {"GITHUB_API_URL": url}, github_check=True)
     assert "Timeout" in step.all("notice")[0]["data"]
+
+
+def test_runs_of_different_cells_get_checks_of_different_names(server, step_of, result):
+    step_of(result, server.environ, github_check=True, targets=("main",), matrix={"db": ("pg",)}, pythons=("3.12",))
+    assert server.check["name"] == "Lanes main db=pg 3.12"

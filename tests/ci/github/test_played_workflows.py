@@ -161,7 +161,7 @@ RELEASE = """
       install: .
       github:
         tags: v*
-        env: {COLOUR: green}
+        env: {COLOUR: "${{ vars.COLOUR || 'green' }}", SITE: "${{ 'test-env.example.com' }}"}
         after_run: echo "$COLOUR" > after-run
         after_merge: test -f "$RUNNER_TEMP/lanes/run/junit.xml"
         jobs:
@@ -203,10 +203,10 @@ def test_only_the_program_lanes_reaches_the_path(project, repository):
 
 def test_a_secret_that_a_setup_step_passes_on_is_masked_in_the_uploads(project, repository):
     config = """
-        ci: {install: ., github: {setup: 'echo "DATABASE=${{ secrets.DSN }}" >> "$GITHUB_ENV"'}}
+        ci: {install: ., github: {setup: 'echo "DATABASE=${{ secrets.DSN }} ${{ github.token }}" >> "$GITHUB_ENV"'}}
         lanes: {main: {jobs: {show: {run: env | tee env.txt, artifacts: env.txt}}}}
     """
     commit_workflow(project, config)
-    run = repository.start(**{"secrets.DSN": "host=db;word=swordfish"})
+    run = repository.start(**{"secrets.DSN": "host=db;word=swordfish", "github.token": "ghs_swordfish"})
     uploaded = gzip.decompress(run.artifacts["lanes-report"]["run.tgz"])
     assert (b"DATABASE=" in uploaded, b"swordfish" in uploaded, b"SECRET_1=" in uploaded) == (True, False, False)
