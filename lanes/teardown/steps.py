@@ -111,10 +111,10 @@ class Teardown(ABC):
         )
         self._artifact_matches = ArtifactMatches(written, unchanged, not_kept)
 
-        if unchanged and job_facts.unchanged is None:
-            self._note(
-                f"left out of its artifacts, because this attempt did not write them: {list_briefly(sorted(unchanged))}"
-            )
+        # The usual glob for coverage data, `.coverage*`, also matches coverage.py's settings, which nobody means by it.
+        left_out = sorted(name for name in unchanged if not name.rpartition("/")[2].startswith(".coveragerc"))
+        if left_out and job_facts.unchanged is None:
+            self._note(f"left out of its artifacts, because this attempt did not write them: {list_briefly(left_out)}")
         counted = written if job_facts.unchanged == "drop" else stamps
         unmatched_globs = globs.unmatched(job_facts.artifacts, counted)
         if unmatched_globs and self.result.attempts:

@@ -227,6 +227,7 @@ def test_nox_sessions_get_required_files_and_the_coverage_data_of_every_machine(
     merge = pipeline.merge(expect=0)
     assert merge.outcomes["main/report"] == "passed"
     assert {file["path"] for job in merge.result["jobs"] for file in job["artifacts"]} == {".coverage"}
+    assert "left out" not in merge.output
     assert pipeline.tally == Counter(["generate", "generate", "one", "two", "report"])
 
 

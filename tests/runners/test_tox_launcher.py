@@ -261,8 +261,8 @@ def test_depends_orders_the_selected_jobs_and_adds_none(project):
 
 def test_a_pipeline_gives_its_merge_the_secrets_of_a_job_that_depends_leaves_to_it(project):
     write_tox_ini(project, "[testenv:unit]\n[testenv:report]\ndepends = unit")
-    jobs = "{unit: {tox: unit}, report: {tox: report, secrets: [UPLOAD_TOKEN]}}"
-    project.write("lanes.yaml", f"lanes: {{main: {{ci: {{spread: job}}, jobs: {jobs}}}}}")
+    jobs = "{unit: {tox: unit, suite: pytest}, report: {tox: report, secrets: [UPLOAD_TOKEN]}}"
+    project.write("lanes.yaml", f"lanes: {{main: {{shards: 2, jobs: {jobs}}}}}")
     project.commit()
     project.lanes("ci", "github", expect=0)
     workflow = yaml.safe_load((project / ".github/workflows/lanes.yml").read_text())

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -184,7 +185,8 @@ class Runner(Machine):
             folder.mkdir(parents=True)
             executable = sys.executable if version == OWN else other_python()[1].executable
             for name in ("python", "python3", f"python{version}"):
-                (folder / name).symlink_to(Path(executable).resolve())
+                (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(executable)} "$@"\n')
+                (folder / name).chmod(0o755)
             self.add_to_path(folder)
 
     def _upload_artifact(self, inputs):
