@@ -29,15 +29,23 @@ class DebuggerWatch:
         self._tail = b""  # The end of the output's last line.
         self._typed = ""  # The line that the user is typing.
         self._commands: list[str] = []  # Each line that was typed into the debugger.
+        self._early_keys = b""  # The keys that were sent outside a debugger during the output's last line.
 
     def see_output(self, data: bytes) -> None:
         recent = (self._tail + data)[-_TAIL_BYTES:]
         self._tail = recent.rpartition(b"\n")[2]
         if _has_prompt(recent):
             self.has_prompted = True
+        # Readline takes over the terminal before it has printed the prompt, so keys typed ahead can come first.
+        if self._early_keys and re.match(_PROMPT, without_escapes(recent)):
+            keys, self._early_keys = self._early_keys, b""
+            self.see_keys(keys)
+        elif b"\n" in data:
+            self._early_keys = b""
 
     def see_keys(self, keys: bytes) -> None:
         if not (self.has_prompted or self.is_inside):
+            self._early_keys = (self._early_keys + keys)[-_TAIL_BYTES:]
             return
         for key in without_escapes(keys):
             if key in "\r\n":
