@@ -23,9 +23,13 @@ def console() -> NoReturn:
         from lanes.cli.tab_completion import complete_and_exit
 
         complete_and_exit()
-    _exit_on_termination_signals()
+    handled_signals = _exit_on_termination_signals()
     start_quickly()
-    exit_quickly(main())
+    code = main()
+    # Nothing is left to clean up, and Python would print an exception in an exit handler as a crash.
+    for number in handled_signals:
+        signal.signal(number, signal.SIG_DFL)
+    exit_quickly(code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,15 +37,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     return handle_errors(lambda: _run_command(sys.argv[1:] if argv is None else argv))
 
 
-def _exit_on_termination_signals() -> None:
+def _exit_on_termination_signals() -> list[int]:
     """Turn SIGTERM and SIGHUP into `SystemExit`, unless the parent process has set them to be ignored.
 
     The exception lets Lanes end a child process that it started during planning, such as a matrix's `from` command.
+    Return the signals that are now handled.
     """
+    handled = []
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)  # Windows has no SIGHUP.
         if number is not None and signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _raise_terminated)
+            handled.append(number)
+    return handled
 
 
 def _raise_terminated(number: int, _frame: object) -> NoReturn:

@@ -112,3 +112,9 @@ def test_an_ordinary_error_is_masked_too(start_with_bug):
     run = start_with_bug("lanes.preflight.checks.preflight", "lanes.errors.UsageError('no ' + os.environ['KEY'])")
     run.wait(expect=2)
     assert run.output == "lanes: no ***\n"
+
+
+def test_a_signal_during_an_exit_handler_ends_lanes_without_a_traceback(project):
+    script = "import atexit, signal; atexit.register(signal.raise_signal, 15); from lanes.cli import console; console()"
+    command = project.lanes("--version", program=(sys.executable, "-P", "-c", script))
+    assert (command.code, command.stderr) == (-15, "")
