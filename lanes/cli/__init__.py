@@ -25,10 +25,12 @@ def console() -> NoReturn:
         complete_and_exit()
     handled_signals = _exit_on_termination_signals()
     start_quickly()
-    code = main()
-    # Nothing is left to clean up, and Python would print an exception in an exit handler as a crash.
-    for number in handled_signals:
-        signal.signal(number, signal.SIG_DFL)
+    try:
+        code = main()
+    finally:
+        # Nothing is left to clean up, and Python would print an exception in an exit handler as a crash.
+        for number in handled_signals:
+            signal.signal(number, signal.SIG_DFL)
     exit_quickly(code)
 
 
