@@ -16,7 +16,10 @@ SpreadValues = tuple[tuple[str, str], ...]  # The names in `ci.spread` that a jo
 
 
 class GatheringJobs:
-    """Looks at `jobs`, which are in dependency order. `needs` and `after` lead only to jobs among them."""
+    """The jobs among `jobs` that gather results.
+
+    `jobs` must be in dependency order, and `needs` and `after` may lead only to jobs among them.
+    """
 
     def __init__(
         self,
@@ -30,6 +33,7 @@ class GatheringJobs:
         self._after = after
         self._spread_values = spread_values
         self.ids: set[str] = set()
+        self._following_shards: set[str] = set()
         for job in jobs.values():
             if _may_run_only_on_linux(job) and self._gathers(job):
                 self.ids.add(job.id)
@@ -47,10 +51,17 @@ class GatheringJobs:
 
     def _gathers(self, job: PipelineJob) -> bool:
         values = self._spread_values[job.id]
+        runs_once = not values or job.name == job.family
         awaited = self._by_id(self._needs[job.id] | self._after[job.id])
         # Only all shards together show that a suite has passed.
-        if any(other.is_divided or other.id in self.ids for other in awaited):
-            return not values or job.name == job.family
+        if any(other.is_divided or other.id in self._following_shards for other in awaited):
+            if runs_once:
+                self._following_shards.add(job.id)
+            return runs_once
+        if len(job.systems) > 1 and not job.reads_results:
+            return False  # A command such as `make test` may run tests, which every system must pass.
+        if any(other.id in self.ids for other in awaited):
+            return runs_once
         followed = self._by_id(self._after[job.id])
         # A job for one of several Pythons is one check among many, unless it follows the jobs for several Pythons.
         if values and len({self._spread_values[other.id] for other in followed} - {()}) < 2:

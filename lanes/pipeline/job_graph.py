@@ -23,7 +23,7 @@ from lanes.plan.assign_pythons import python_of_job
 from lanes.plan.catalog import Catalog, JobCell
 from lanes.plan.request import PlannedJob
 from lanes.plan.session_graph import SessionGraph
-from lanes.plan.sharing.coverage_files import measures_coverage
+from lanes.plan.sharing.coverage_files import coverage_use, measures_coverage
 from lanes.plan.sharing.job_commands import JobCommands
 from lanes.plan.sharing.shell_words import has_any
 from lanes.plan.skips import skip_reason
@@ -51,6 +51,7 @@ class PipelineJob(Struct, kw_only=True):
     pythons: list[str]  # The Pythons that its machine must have.
     is_divided: bool  # The shards of its lane each run a part of its tests.
     measures_coverage: bool
+    reads_results: bool  # Its commands use coverage data, or the outputs of earlier jobs in `LANES_NEEDS`.
     calls_pytest: bool
     calls_uv: bool
     is_implicit: bool  # The job exists only because a Nox session requires or notifies its session.
@@ -204,6 +205,9 @@ class _GraphBuilder:
             pythons=list(dict.fromkeys(filter(None, pythons))),
             is_divided=self._project.lanes[cell.lane].shards > 1 and any(suite.has_inventory for suite in suites),
             measures_coverage=any(map(measures_coverage, commands)),
+            reads_results=any(
+                own.mentions("LANES_NEEDS") or coverage_use(own, may_run_in_parallel=False) for own in commands
+            ),
             calls_pytest=any(has_any(words, "pytest") and not has_any(words, "install") for words in all_words),
             calls_uv=any(has_any(words, "uv", "uvx") for words in all_words),
             is_implicit=self._catalog.is_implicit(template),

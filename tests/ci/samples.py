@@ -17,7 +17,7 @@ FULL = """
         jobs:
           wheel: {run: "true", secrets: [INDEX]}
           unit: {run: [pytest], suite: pytest}
-          coverage: {run: "true", after: unit, secrets: [COVERAGE]}
+          coverage: {run: ls $LANES_NEEDS, after: unit, secrets: [COVERAGE]}
           deploy: {run: "true", needs: unit, secrets: [DEPLOY]}
           by-hand: {run: "true", opt_in: true, secrets: [PERSONAL]}
       docs:

@@ -113,8 +113,8 @@ AFTER = """
           clean: {run: date}
           unit: {python: [3.12, 3.13], run: date, after: clean, artifacts: out}
           log: {python: [3.12, 3.13], run: date, after: unit}
-          report: {python: 3.13, run: date, after: [unit]}
-          notify: {run: date, needs: report}
+          report: {python: 3.13, run: ls $LANES_NEEDS, after: [unit]}
+          notify: {run: date, needs: report, os: linux}
           everywhere: {run: date, after: unit, os: [linux, macos]}
       one:
         jobs:
@@ -162,6 +162,8 @@ def test_a_gathering_job_keeps_the_machine_that_its_lane_describes(project, ci):
     ("first", "second"),
     [
         ("{run: date}", "run: make test"),
+        ("{run: date, artifacts: out}", "run: make test"),
+        ("{run: pytest}", "run: make test"),
         ("{run: date, artifacts: out}", "run: pytest"),
         ("{run: date, artifacts: out}", "run: make test, junit: out.xml"),
     ],
@@ -197,7 +199,8 @@ def test_a_job_that_follows_another_lane_stays_with_the_job_that_prepares_its_ma
 
 def test_toxs_coverage_environments_follow_every_machine_and_delay_none(project):
     ini = (
-        "[testenv:combine]\nbase_python = 3.13\ndepends = py*\n[testenv:report]\nbase_python = 3.13\ndepends = combine"
+        "[testenv:combine]\nbase_python = 3.13\ndepends = py*\ncommands = coverage combine\n"
+        "[testenv:report]\nbase_python = 3.13\ndepends = combine\ncommands = coverage report"
     )
     project.write("tox.ini", f"[tox]\nenv_list = py312, py313\n[testenv:py{{312,313}}]\ncommands = pytest\n{ini}")
     jobs = ", ".join(f"{name}: {{tox: {name}}}" for name in ("py312", "py313", "combine", "report"))
