@@ -26,7 +26,10 @@ class PipelineMerge:
 
     def __init__(self, trigger: str | None, base: str, named: Sequence[RequiredLane]) -> None:
         if any(system for _, system in named) or (trigger and named):
-            raise UsageError("A pipeline's config says which systems, and its --trigger which lanes, a merge expects.")
+            raise UsageError(
+                "The merge of a pipeline takes each lane's systems from the config, so name no system. "
+                "With --trigger, name no lane either."
+            )
         self._project = load(Path.cwd())
         layout = lay_out(self._project)
         lanes = started_lanes(self._project, layout.lanes, trigger) if trigger else layout.lanes

@@ -16,6 +16,8 @@ from lanes.results import JobResult, Scope
 from lanes.run_outcome import nothing_tested_problem
 from lanes.text import list_briefly
 
+_SAME_SESSIONS = "Let the noxfile define the same sessions everywhere, and limit a job to a system with its `os` key."
+
 
 class ExpectedPipeline(Struct, frozen=True, kw_only=True):
     """What one run of a pipeline must have done."""
@@ -113,10 +115,7 @@ def describe_foreign_run(run: InputRun, layout: Layout, commit: str, config: str
     if scope.config != config:
         return f"{run.folder} had another lanes.yaml or noxfile.py than this checkout has."
     if scope.layout != layout.digest:
-        return (
-            f"{run.folder} computed other machines from the config than this machine does. "
-            "Let the noxfile define the same sessions everywhere, and limit a job to a system with its `os` key."
-        )
+        return f"{run.folder} computed other machines from the config than this machine does. {_SAME_SESSIONS}"
     return None
 
 
@@ -126,10 +125,7 @@ def _unplanned_jobs(machine: Machine, run: InputRun) -> Iterator[str]:
     # The other jobs are planned only if a job that waits for them is not switched off by its `opt_in`.
     selected = [job for job in machine.jobs if job.lane == machine.lane and job.is_selected]
     if missing := [job.id for job in selected if not (job.is_dynamic or job.id in planned)]:
-        yield (
-            f"{machine.name} did not plan {list_briefly(missing)}. "
-            "Let the noxfile define the same sessions everywhere, and limit a job to a system with its `os` key."
-        )
+        yield f"{machine.name} did not plan {list_briefly(missing)}. {_SAME_SESSIONS}"
 
 
 def _replaced_sources(by_machine: dict[str, InputRun], layout: Layout) -> Iterator[str]:

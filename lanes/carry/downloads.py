@@ -40,7 +40,7 @@ def built_packages(downloads: Path) -> Members:
 def keep_only_pip(downloads: Path) -> None:
     """Remove everything but pip's cache, and that too if it is too large.
 
-    pip's cache stays outside the archives, because it also serves the installation of Lanes. It has only plain files.
+    pip's cache stays outside the archives, because it may also serve to install Lanes. It has only plain files.
     """
     for entry in list(downloads.glob("*")):
         if entry.name != PIP or entry.is_symlink() or size_of(entry) > MAX_BYTES:

@@ -41,7 +41,7 @@ def restore(project: Path, path: Path, say: Callable[[str], None]) -> None:
         manifest = folder.read_manifest()
     except UnusableCache as cause:
         say(f"Nothing was restored from {path}, because {cause}.")
-        # No installer may take a package from there. Downloads alone, though, come from the installation of Lanes.
+        # No installer may take a package from there. If it has only downloads, installing Lanes left them.
         if folder.path.is_dir():
             folder.clear(keep_downloads=not is_committed and os.listdir(folder.path) == [folder.downloads.name])
         return
