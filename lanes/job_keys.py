@@ -97,6 +97,14 @@ class ServiceKeys(ImageKeys, total=False):
     ready: ReadyKeys
 
 
+class BudgetKeys(TypedDict, total=False):
+    """The keys of `budget`."""
+
+    tokens: int
+    cost_usd: Union[str, float]
+    time: Duration
+
+
 class _SharedKeys(TypedDict, total=False):
     """The keys that both a job and an override accept."""
 
@@ -113,6 +121,9 @@ class _SharedKeys(TypedDict, total=False):
 
     timeout: Duration
     retries: int
+    repeat: int
+    pass_rate: Union[str, float]
+    budget: Union[BudgetKeys, None]
     allow_failure: bool
 
     env: Mapping[str, Value]
@@ -138,6 +149,7 @@ class _SharedKeys(TypedDict, total=False):
     patches: Union[PatchKeys, Sequence[PatchKeys]]
     caches: Texts
     files: Texts
+    tools: Texts
 
     container: Union[str, ContainerKeys, None]
     services: Mapping[str, Union[str, ServiceKeys]]
@@ -158,7 +170,8 @@ class OverrideKeys(_SharedKeys, total=False):
 class JobKeys(_SharedKeys, total=False):
     """The keyword arguments of `@lanes.job`.
 
-    The decorated session is the job's command, so `nox`, `tox`, `run`, `agent` and `assertions` are not among them.
+    The decorated session is the job's command, so `nox`, `tox`, `run`, `agent`, `assertions` and `judge` are not
+    among them.
     """
 
     name: str

@@ -21,6 +21,10 @@ GREEN: frozenset[Outcome] = PASSING | {"skipped"}
 # "not_notified": no job notified its Nox session. "paths": no file in its lane's `ci.paths` has changed.
 SkipCause = Literal["", "os", "opt_in", "local_only", "secret", "need", "session", "bisect", "not_notified", "paths"]
 
+# How an agent in a sandbox was kept from the checkout. "hidden": it could not read the checkout. "paths_checked": it
+# could, so the paths in its calls were checked instead.
+Confinement = Literal["", "hidden", "paths_checked"]
+
 # The result of one test case.
 Status = Literal["passed", "failed", "error", "skipped"]
 
@@ -144,6 +148,57 @@ class Artifact(Struct, kw_only=True, omit_defaults=True):
     unmasked_fields: ClassVar = ("path", "sha256", "masked")
 
 
+class Usage(Struct, kw_only=True):
+    """The tokens that a job's agent and its judge have used, as far as their transcripts say."""
+
+    input_tokens: int = 0  # This includes cached tokens.
+    output_tokens: int = 0
+
+
+class RuleResult(Struct, kw_only=True, omit_defaults=True):
+    """The result of one trajectory rule, or of the judge, on one transcript."""
+
+    assertion: str  # The name of the test case that the rule belongs to.
+    rule: str  # The rule in a few words, such as "absence: shell". It is unique within its assertion.
+    outcome: Literal["passed", "failed", "error", "inconclusive"]
+    message: str = ""  # Why the rule did not pass. For the judge, its reasons, also for a pass.
+    turn: int | None = None  # The turn that the rule is about, counted from 1. None stands for all of them.
+    calls: list[int] = []  # The calls that broke the rule or came closest to it, counted from 1 over all turns.
+
+    unmasked_fields: ClassVar = ("outcome",)
+
+
+class Trials(Struct, kw_only=True):
+    """How many trials a repeated job had. Those that are neither passed nor inconclusive have failed."""
+
+    total: int
+    passed: int
+    inconclusive: int
+
+
+class TrialResult(Struct, kw_only=True, omit_defaults=True):
+    """The result of one trial of a repeated job."""
+
+    number: int  # The first trial is 1.
+    outcome: Outcome
+    reason: str = ""
+    seconds: float = 0.0
+    dir: str = ""  # The trial's folder, relative to the run folder. It has the layout of a job's folder.
+    usage: Usage = field(default_factory=Usage)
+    cost_usd: float | None = None
+    rules: list[RuleResult] = []
+
+    unmasked_fields: ClassVar = ("outcome", "dir")
+
+
+class RuleRate(Struct, kw_only=True):
+    """How often one rule or one test passed in the trials of a job."""
+
+    name: str
+    passed: int
+    completed: int  # The trials in which it passed or failed.
+
+
 class JobResult(Struct, kw_only=True):
     """The result of one job, or of one cell of a matrix."""
 
@@ -174,11 +229,30 @@ class JobResult(Struct, kw_only=True):
     narrowed: list[str] = []  # What selected the job's tests from outside the committed files, as $PYTEST_ADDOPTS can.
     notified: dict[str, list[str] | None] = {}  # The Nox sessions that the job has notified, each with any posargs.
     posargs: list[str] | None = None  # The posargs that `session.notify` has given to the job's own session.
+    usage: Usage = field(default_factory=Usage)  # The sum over all trials and attempts.
+    cost_usd: float | None = None  # The same sum in US dollars, or None if no vendor has reported a cost.
+    vendor: str = ""  # The `agent.vendor` of a job that runs an agent.
+    confinement: Confinement = ""
+    rules: list[RuleResult] = []  # Those of the last attempt. A repeated job has them in `trial_results`.
+    trials: Trials | None = None  # This and the next three fields are set only for a repeated job.
+    pass_rate: float | None = None  # The share of the completed trials that had to pass.
+    trial_results: list[TrialResult] = []
+    rule_rates: list[RuleRate] = []
     notes: list[str] = []
     problems: list[str] = []  # Faults that fail the run whatever the job's outcome, such as a failed upload.
     rerun: str = ""  # The command that runs this job again.
 
-    unmasked_fields: ClassVar = ("id", "lane", "name", "matrix", "outcome", "dir", "skipped_for", "cause")
+    unmasked_fields: ClassVar = (
+        "id",
+        "lane",
+        "name",
+        "matrix",
+        "outcome",
+        "dir",
+        "skipped_for",
+        "cause",
+        "confinement",
+    )
 
 
 class Scope(Struct, kw_only=True):
@@ -257,6 +331,25 @@ class Coverage(Struct, kw_only=True):
     unmasked_fields: ClassVar = ("display", "verdict")
 
 
+class JobChange(Struct, kw_only=True):
+    """How a job's results differ from those in the run that `--baseline` names."""
+
+    id: str
+    verdict: Literal["worse", "better", "noise", "same", "new", "gone", "unknown"]  # This is about the pass rate.
+    lines: list[str] = []  # One sentence for each of the pass rate, the rules, the tokens, the cost and the time.
+
+    unmasked_fields: ClassVar = ("id", "verdict")
+
+
+class Baseline(Struct, kw_only=True):
+    """The comparison of a run with an earlier one."""
+
+    run: str  # The id of the earlier run.
+    jobs: list[JobChange] = []
+
+    unmasked_fields: ClassVar = ("run",)
+
+
 class RunResult(Struct, kw_only=True):
     """The result of a run. `run_outcome.conclude` fills in its outcome, exit code and totals."""
 
@@ -266,6 +359,7 @@ class RunResult(Struct, kw_only=True):
     tests: Counts = field(default_factory=Counts)
     audit: Audit = field(default_factory=Audit)
     coverage: Coverage | None = None  # This is set only if the config has `coverage`.
+    baseline: Baseline | None = None  # This is set only with `--baseline`.
     jobs: list[JobResult] = []
     id: str
     started: float  # In Unix time.

@@ -13,7 +13,7 @@ from lanes.config.model.patch import Patch
 from lanes.config.model.secret import Secret
 from tests.support import REPOSITORY
 
-NOT_BESIDE_A_SESSION = {"tox", "nox", "run", "agent", "assertions"}
+NOT_BESIDE_A_SESSION = {"tox", "nox", "run", "agent", "assertions", "judge"}
 
 
 def test_the_typed_keys_are_those_of_a_job():

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lanes.config.model.field_types import Duration, Glob, Percent, Positive, Size, Variable, WorkerCount
+from lanes.config.model.field_types import Dollars, Duration, Glob, Percent, Positive, Rate, Size, Variable, WorkerCount
 
 _UNIT_SECONDS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
@@ -52,6 +52,23 @@ def percent(text: str) -> float:
     match = re.fullmatch(r"(\d{1,3}(?:\.\d*)?)\s*%?", text.strip())
     if not match or float(match[1]) > 100:
         raise ValueError("a percentage from 0 to 100, such as 90 or 92.5")
+    return float(match[1])
+
+
+def rate(text: str) -> float:
+    """Parse a share such as 0.8 or 80%. Zero is refused, because a job could then pass without one passing trial."""
+    if match := re.fullmatch(r"(\d{1,3}(?:\.\d*)?|\.\d+)\s*(%?)", text.strip()):
+        share = float(f"{match[1]}e-2" if match[2] else match[1])
+        if 0 < share <= 1:
+            return share
+    raise ValueError("a share above 0 and at most 1, such as 0.8 or 80%")
+
+
+def dollars(text: str) -> float:
+    """Parse an amount of US dollars above zero, with or without the sign."""
+    match = re.fullmatch(r"\$?\s*(\d{1,9}(?:\.\d*)?|\.\d+)", text.strip())
+    if not match or not float(match[1]):
+        raise ValueError("an amount of US dollars above zero, such as 2.50")
     return float(match[1])
 
 
@@ -110,6 +127,8 @@ READERS: dict[object, Callable[[str], Any]] = {
     Positive: lambda text: whole_number(text, 1),
     WorkerCount: worker_count,
     Percent: percent,
+    Rate: rate,
+    Dollars: dollars,
     Duration: duration,
     Size: size,
     Variable: variable,

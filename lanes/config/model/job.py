@@ -2,13 +2,16 @@
 
 from typing import Annotated, Literal
 
-from lanes.config.model.agent import Agent, Assertions
+from lanes.config.model.agent import Agent, Assertions, Judge
+from lanes.config.model.budget import Budget
 from lanes.config.model.cache_paths import check_caches, in_project
 from lanes.config.model.container import Container, Service
 from lanes.config.model.field_types import (
     Command,
     Duration,
     Glob,
+    Positive,
+    Rate,
     Section,
     Steps,
     System,
@@ -46,6 +49,7 @@ class Job(Section, frozen=True, kw_only=True):
     args: Annotated[tuple[str, ...], "The posargs of the Nox session or the tox environment."] = ()
     agent: Annotated[Agent | None, "A coding agent to run. `assertions` checks its transcript."] = None
     assertions: Annotated[Assertions | None, "Files with rules for an agent's transcript, or live MCP checks."] = None
+    judge: Annotated[Judge | None, "A model that grades the transcript against a rubric."] = None
 
     setup: Annotated[Steps, "Runs once before the job's command. If it fails, the job is an error."] = Steps(())
     check: Annotated[Steps, "Runs after the job's command has passed. If it fails, the attempt fails."] = Steps(())
@@ -61,6 +65,9 @@ class Job(Section, frozen=True, kw_only=True):
 
     timeout: Annotated[Duration, "The time limit for each attempt, such as 90s or 10m."] = Duration(1800)
     retries: Annotated[int, "The number of extra attempts after one that a retry could clear, such as a failure."] = 0
+    repeat: Annotated[Positive, "The number of independent trials of the job."] = Positive(1)
+    pass_rate: Annotated[Rate, "The share of the completed trials that must pass, such as 0.8."] = Rate(1.0)
+    budget: Annotated[Budget | None, "The most tokens, money or time that all trials together may use."] = None
     allow_failure: Annotated[bool, "Report the job's outcome, but do not let it affect the exit code."] = False
 
     python: Annotated[str | None, "The job's Python, such as 3.12. A list makes the matrix axis `python`."] = None
@@ -99,6 +106,9 @@ class Job(Section, frozen=True, kw_only=True):
     patches: Annotated[tuple[Patch, ...], "Changes to the job's copy of the project."] = ()
     caches: Annotated[tuple[str, ...], "Folders that are kept between runs, separately for each matrix cell."] = ()
     files: Annotated[tuple[Glob, ...], "Globs for the files that a sandbox starts with."] = ()
+    tools: Annotated[
+        tuple[str, ...], "Files and folders of the checkout that an agent in a sandbox may still read and run."
+    ] = ()
 
     container: Annotated[Container | None, "Run the job in a container."] = None
     services: Annotated[dict[str, Service], "Containers that run beside the job."] = {}
@@ -110,6 +120,7 @@ class Job(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self._check_command_keys()
+        self._check_grading_keys()
         self._check_workspace_keys()
         self._check_cache_keys()
         if self.python is not None:
@@ -133,18 +144,30 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("'args' are posargs, but it has no 'nox' or 'tox'. Put them in its command.")
         if self.workers != 1 and self.suite is None:
             raise ValueError("'workers' share a suite, but it has no 'suite'. For pytest, add 'suite: pytest'.")
+
+    def _check_grading_keys(self) -> None:
         if self.assertions and (self.nox or self.tox or self.suite):
             raise ValueError("'assertions' go alone, or with 'run' or 'agent'; not with 'nox', 'tox' or 'suite'.")
-        if self.assertions and self.junit:
-            raise ValueError("'assertions' write the job's JUnit themselves. Remove 'junit'.")
-        if self.agent and self.assertions is None:
-            raise ValueError("an 'agent' needs 'assertions' to grade it.")
+        if self.judge and (self.nox or self.tox or self.suite):
+            raise ValueError("a 'judge' grades the transcript of 'run' or 'agent'; not 'nox', 'tox' or 'suite'.")
+        if self.judge and not (self.run or self.agent or (self.assertions and self.assertions.transcript)):
+            raise ValueError("its 'judge' has no transcript. Give it 'agent', 'run' or 'assertions.transcript'.")
+        if self.is_graded and self.junit:
+            raise ValueError("'assertions' and 'judge' write the job's JUnit themselves. Remove 'junit'.")
+        if self.agent and not self.is_graded:
+            raise ValueError("an 'agent' needs 'assertions' or a 'judge' to grade it.")
+        if self.agent and self.suite:
+            raise ValueError("an 'agent' runs no 'suite'. To test what it has written, use 'check'.")
 
     def _check_workspace_keys(self) -> None:
         if self.workspace == "checkout" and (self.patches or self.container):
             raise ValueError("'patches' and 'container' work on a copy. Remove 'workspace: checkout'.")
         if self.files and self.workspace != "sandbox":
             raise ValueError("'files' fill a sandbox. Add 'workspace: sandbox'.")
+        if self.tools and self.workspace != "sandbox":
+            raise ValueError("'tools' are exceptions from a sandbox. Add 'workspace: sandbox'.")
+        if self.agent and self.repeat > 1 and self.workspace == "checkout":
+            raise ValueError("each trial of an agent needs fresh files. Use 'workspace: sandbox' or 'workspace: copy'.")
         if self.caches:
             check_caches(self.caches, self.workspace, container=self.container is not None)
 
@@ -159,9 +182,31 @@ class Job(Section, frozen=True, kw_only=True):
         """Where the job works. Without a `workspace` key, it gets a copy only if another key needs one."""
         if self.workspace:
             return self.workspace
-        if self.patches or self.container or any(map(in_project, self.caches)):
+        if self.patches or self.container or any(map(in_project, self.caches)) or (self.agent and self.repeat > 1):
             return "copy"
         return "checkout"
+
+    @property
+    def has_empty_home(self) -> bool:
+        """Whether the job gets a new, empty home folder on the host, so that the user's settings stay out."""
+        if self.container:
+            return False
+        agent = self.agent
+        is_staged = bool(agent and (agent.skills or agent.mcp or agent.deny or self.repeat > 1))
+        return is_staged or self.workspace == "sandbox"
+
+    @property
+    def assertion_paths(self) -> list[str]:
+        """The assertion files and folders of the whole job and of its turns."""
+        paths = list(self.assertions.path) if self.assertions else []
+        for turn in self.agent.turns if self.agent else ():
+            paths += turn.assertions
+        return paths
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether assertion files or a judge decide the job's outcome."""
+        return bool(self.judge or self.assertion_paths)
 
     @property
     def keeps_own_processes(self) -> bool:

@@ -7,6 +7,14 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 
+class AgentMcpServer(Struct, frozen=True, kw_only=True):
+    """An MCP server of the job. It has either `argv` or `url`."""
+
+    argv: Sequence[str] = ()  # The command of a server that speaks on its standard streams.
+    env: Mapping[str, str] = {}  # The server's own variables. It should also inherit the agent's.
+    url: str | None = None
+
+
 class AgentRequest(Struct, frozen=True, kw_only=True):
     """One prompt for an agent, with the job's settings."""
 
@@ -17,6 +25,13 @@ class AgentRequest(Struct, frozen=True, kw_only=True):
     approve: bool  # Permission prompts may be switched off only if this is true.
     in_container: bool
     env: Mapping[str, str]  # The job's variables.
+    # A vendor gets other values than the defaults below only for the keys that it lists in `supports`.
+    turn: int = 1  # A later turn must continue the conversation, in the same folder and with the same home.
+    session_id: str = ""  # A new UUID for each conversation of several turns.
+    later_prompts: Sequence[str] = ()  # The prompts of the turns after this one.
+    mcp: Mapping[str, AgentMcpServer] = {}
+    deny: Sequence[str] = ()  # Any of "shell", "write", "web" and "subagent".
+    is_judge: bool = False  # The prompt asks for a verdict, for which the agent needs no tool at all.
 
 
 class AgentCommand(Struct, frozen=True, kw_only=True):
@@ -24,6 +39,9 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
 
     argv: Sequence[str]
     env: Mapping[str, str] = {}  # These variables are set on top of the job's.
+    stdin: str = ""  # The command's standard input.
+    home_files: Mapping[str, str] = {}  # The text of files to write first, by their paths in the agent's new home.
+    runs_all_turns: bool = False  # The command also sends `later_prompts`, so no other command follows it.
 
 
 class AgentVendor(Protocol):
@@ -31,6 +49,10 @@ class AgentVendor(Protocol):
 
     Lanes creates instances without arguments. If the agent prints a format that Lanes does not read, the same class
     also implements `TranscriptParser`.
+
+    Two attributes are optional. `supports` holds those of "turns", "mcp" and "deny" that `command_for` honours, and
+    `skills_folder` is where the agent looks for skills in its home, such as ".acme/skills". Lanes refuses a job that
+    asks for more.
     """
 
     credentials: str  # The variables that log the agent in, as words for a message: "ACME_KEY or ACME_TOKEN".

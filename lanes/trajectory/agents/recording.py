@@ -2,7 +2,7 @@
 
 import filecmp
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -14,11 +14,12 @@ from lanes.engine.protocols import Launcher
 from lanes.engine.snapshots import written_since
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
-from lanes.outcome import Finding, FindingKind
+from lanes.outcome import Finding
 from lanes.trajectory.agents.agent_findings import judge_agent_run
+from lanes.trajectory.agents.codex_sessions import CodexSessions
 from lanes.trajectory.agents.plugin_transcript import plugin_formats
-from lanes.trajectory.agents.sandbox_escape import find_checkout, find_checkout_path
 from lanes.trajectory.agents.vendors import agent_command, login_remedy, recording_env
+from lanes.trajectory.confinement.confinement import Confinement
 from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.read_transcript import read_transcript
@@ -45,7 +46,9 @@ def record_transcript(
     log = supervisor.output.log.path
     # A plugin without `credentials` fails here, before its agent has run and cost money.
     remedy = login_remedy(job.agent) if job.agent else ""
-    process = launcher.launch(supervisor) if launcher else _agent_process(supervisor)
+    confinement = Confinement(supervisor)
+    codex_sessions = CodexSessions(supervisor)
+    process = launcher.launch(supervisor) if launcher else _agent_process(supervisor, confinement)
     process = replace(process, env=recording_env(supervisor.env) | process.env)
     unmasked_stdout = supervisor.paths.scratch / RAW_FILE
     fetch_written_files = None
@@ -55,19 +58,18 @@ def record_transcript(
         process = replace(process, stdout=supervisor.paths.folder / RAW_FILE, unmasked_stdout=unmasked_stdout)
     log_start = log.stat().st_size
     try:
-        [exit_status] = supervisor.execute(process)
+        [exit_status] = supervisor.execute(confinement.wrap(process))
         stderr = _read_log_tail(log, log_start)
         if fetch_written_files:
             sources = fetch_written_files()
             transcript = _import_single_transcript(supervisor, sources, transcript_glob)
         else:
             sources = {RAW_FILE: unmasked_stdout}
-            transcript = _read_saved_transcript(supervisor, RAW_FILE, unmasked_stdout)
-        if job.workspace == "sandbox" and not exit_status.stopped:
-            escaped_to = _find_sandbox_escape(supervisor, sources.values())
-            if escaped_to:
-                reason = f"it left its sandbox: the transcript names {escaped_to}"
-                return transcript, Finding(FindingKind.COMMAND_FAILED, reason, retry=True)
+            codex_sessions.complete(unmasked_stdout, supervisor.env | process.env)
+            transcript = import_transcript(supervisor, RAW_FILE, unmasked_stdout)
+        files = [*sources.values(), supervisor.paths.folder / TEXT_FILE]
+        if not exit_status.stopped and (escape := confinement.check(transcript, files)):
+            return transcript, escape
     finally:
         unmasked_stdout.unlink(missing_ok=True)  # This file may hold secrets.
     exit_finding = launcher.judge(supervisor, exit_status) if launcher else judge_exit(exit_status, job.timeout)
@@ -117,7 +119,7 @@ def _watch_files(supervisor: Supervisor, glob: str) -> Callable[[], dict[str, Pa
     return lambda: executor.fetch_files(written_since(snapshot, executor.stamps([glob])))
 
 
-def _agent_process(supervisor: Supervisor) -> ProcessSpec:
+def _agent_process(supervisor: Supervisor, confinement: Confinement) -> ProcessSpec:
     """Return the command and the variables that run the job's agent."""
     job = supervisor.job.definition
     assert job.agent
@@ -126,7 +128,7 @@ def _agent_process(supervisor: Supervisor) -> ProcessSpec:
     argv = list(command.argv)
     program_in_checkout = supervisor.paths.project / argv[0]
     if "/" in argv[0] and job.workspace == "sandbox" and on_host and program_in_checkout.exists():
-        argv[0] = str(program_in_checkout)  # The agent's program is not among the files that a sandbox gets.
+        argv[0] = confinement.expose(program_in_checkout)  # It is not among the files that a sandbox gets.
     return ProcessSpec(command=argv, env=dict(command.env))
 
 
@@ -171,15 +173,3 @@ def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> T
     (folder / CALLS_FILE).write_bytes(masker.mask(msgspec.json.encode(summarize(transcript))))
     supervisor.output.log.say(f"the transcript is in {TEXT_FILE}: {format_summary(transcript)}")
     return transcript
-
-
-def _find_sandbox_escape(supervisor: Supervisor, sources: Iterable[Path]) -> str | None:
-    """Return a path of the real checkout that the transcript mentions, or None.
-
-    An agent in a sandbox should not know such a path. The raw transcript and `transcript.txt` are both searched.
-    """
-    checkout = find_checkout(supervisor.paths.project)
-    for file in (*sources, supervisor.paths.folder / TEXT_FILE):
-        if file.is_file() and (path := find_checkout_path(file, checkout)):
-            return path
-    return None

@@ -16,7 +16,7 @@ _WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0", "MCP_CONNECT_TIMEOUT_MS"
 def agent_command(agent: Agent, job_env: Mapping[str, str], in_container: bool) -> AgentCommand:
     """Return the command that runs the agent. Raise `PluginError` if the vendor's plugin gives no usable one."""
     request = AgentRequest(
-        prompt=agent.prompt,
+        prompt=agent.prompts[0],
         model=agent.model,
         program=agent.bin,
         args=agent.args,

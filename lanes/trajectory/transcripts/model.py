@@ -86,6 +86,7 @@ class Transcript(Struct, kw_only=True):
     final_text: str | None = None
     calls: Calls = field(default_factory=Calls)
     usage: Usage = field(default_factory=Usage)
+    outage: str = ""  # The model's service was down, overloaded or rate-limited, and that ended the last turn.
     gap: str = ""  # The first sign that a call may be missing from `calls`.
     server_failure: str = ""  # The first report that an MCP server did not start.
     unready_servers: dict[str, str] = {}  # The last status of each MCP server that neither connected nor failed.

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from lanes.trajectory.agents import sandbox_escape
+from lanes.trajectory.confinement import sandbox_escape
 
 
 @pytest.mark.parametrize("chunk", [3, 4096])
