@@ -44,6 +44,13 @@ def duration(seconds: float) -> str:
     return " ".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount)
 
 
+def dollars(amount: float) -> str:
+    """Return an amount such as "$2.50". Below one dollar it has up to four decimals, as in "$0.0042"."""
+    if amount >= 1:
+        return f"${amount:,.2f}"
+    return "$" + f"{amount:.4f}".removesuffix("0").removesuffix("0")
+
+
 def list_briefly(names: Sequence[str], limit: int = 5) -> str:
     """Return up to `limit` names and the number of the others, such as "a, b and 3 more"."""
     shown = ", ".join(names[:limit])
