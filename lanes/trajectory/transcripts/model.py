@@ -74,7 +74,7 @@ class Usage(Struct, omit_defaults=True):
 
     input_tokens: int = 0  # This includes cached tokens.
     output_tokens: int = 0
-    cost_usd: float = 0.0
+    cost_usd: float | None = None  # None if the vendor reports no cost.
 
 
 class Transcript(Struct, kw_only=True):
