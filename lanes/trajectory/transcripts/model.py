@@ -26,6 +26,9 @@ class Calls:
     def __init__(self) -> None:
         self.names: list[str] = []
         self.statuses: list[Status] = []
+        # These two are filled only by formats that state them apart from a call's name and arguments.
+        self.kinds: dict[int, frozenset[str]] = {}  # The vendor-neutral kinds of which each call may be.
+        self.paths: dict[int, list[str]] = {}  # The files that each call concerns.
         self._offsets = array("q")
         self._sizes = array("q")
         self._store: IO[bytes] = io.BytesIO()
@@ -90,5 +93,6 @@ class Transcript(Struct, kw_only=True):
     gap: str = ""  # The first sign that a call may be missing from `calls`.
     server_failure: str = ""  # The first report that an MCP server did not start.
     unready_servers: dict[str, str] = {}  # The last status of each MCP server that neither connected nor failed.
+    offered_tools: set[str] = set()  # The names of the tools that the agent had, if the format lists them.
     noise: int = 0  # The number of lines that are not events.
     unmasked: "Transcript | None" = None  # The same run with its secrets, if any were masked. Never show this.
