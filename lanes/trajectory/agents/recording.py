@@ -163,13 +163,13 @@ def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> T
         with (folder / TEXT_FILE).open("w", encoding="utf-8") as text:
             # The text is masked again, because reading joins a secret that the agent streamed in several chunks.
             transcript = read_transcript(
-                folder / RAW_FILE, lambda line: text.write(masker.clean(line)), name, source, formats
+                folder / RAW_FILE, lambda line: text.write(masker.clean(line)), name, source, formats, masker.clean
             )
         if not filecmp.cmp(folder / RAW_FILE, source, shallow=False):
             transcript.unmasked = read_transcript(source, name=name, preferred_formats=formats)
     except LanesError as error:
         (folder / TEXT_FILE).unlink()
         return str(error)
-    (folder / CALLS_FILE).write_bytes(masker.mask(msgspec.json.encode(summarize(transcript))))
+    (folder / CALLS_FILE).write_bytes(masker.mask(msgspec.json.encode(summarize(transcript, masker.clean))))
     supervisor.output.log.say(f"the transcript is in {TEXT_FILE}: {format_summary(transcript)}")
     return transcript

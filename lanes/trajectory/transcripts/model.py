@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from lanes.trajectory.json_values import Json
+from lanes.trajectory.transcripts.conversation import Conversation
 
 Status = Literal["ok", "error", "unfinished", "unknown"]  # "unknown": the format does not record call results.
 Ending = Literal["success", "failure", "incomplete"]
@@ -88,6 +89,7 @@ class Transcript(Struct, kw_only=True):
     error: str = ""  # Why the run failed, in the agent's words.
     final_text: str | None = None
     calls: Calls = field(default_factory=Calls)
+    conversation: Conversation = field(default_factory=Conversation)  # This is filled only if the text is written.
     usage: Usage = field(default_factory=Usage)
     outage: str = ""  # The model's service was down, overloaded or rate-limited, and that ended the last turn.
     gap: str = ""  # The first sign that a call may be missing from `calls`.

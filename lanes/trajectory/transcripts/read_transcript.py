@@ -45,6 +45,7 @@ def read_transcript(
     name: str = "",
     original: Path | None = None,
     preferred_formats: Sequence[Format] = (),
+    mask: Callable[[str], str] = str,
 ) -> Transcript:
     """Read a transcript in any known format. Raise `UnreadableTranscript` if that is not possible.
 
@@ -52,13 +53,16 @@ def read_transcript(
     - `name` is what error messages call the file.
     - `original` is the file of which `path` is a copy. The files of sub-agents are looked for beside it.
     - `preferred_formats` are tried before the built-in formats. An agent plugin supplies them.
+    - `mask` hides the secrets in each text for `write` and for the transcript's `conversation`, before it is cut.
     """
     try:
         with ExitStack() as open_files:
             file = _open_seekable(path, open_files)
             reader_class = _detect_format(file, preferred_formats)
             events = _open_events(file, reader_class, original or path, open_files)
-            return _read_events(reader_class(write), events)
+            reader = reader_class(write)
+            reader.renderer.mask = mask
+            return _read_events(reader, events)
     except BrokenPipeError:
         raise
     except OSError as error:
