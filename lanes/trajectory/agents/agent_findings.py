@@ -1,4 +1,4 @@
-"""Decides from an agent's exit status and transcript whether it crashed, was not logged in or did not finish."""
+"""Decides from an agent's exit status and transcript whether it crashed, met an outage or was not logged in."""
 
 import re
 import signal
@@ -8,6 +8,7 @@ from lanes.outcome import Finding, FindingKind
 from lanes.text import without_full_stop
 from lanes.trajectory.display_text import shorten
 from lanes.trajectory.transcripts.model import Transcript
+from lanes.trajectory.transcripts.outages import describe_outage, is_outage
 
 _KILLED_EXIT_CODES = (128 + signal.SIGKILL, -signal.SIGKILL)
 _FORMATS_WITHOUT_CLOSING_EVENT = ("audit-log", "claude-session")
@@ -36,6 +37,9 @@ def judge_agent_run(
         advice = "Repair it, or take it out of the agent's settings."
         return Finding(FindingKind.UNTRUSTWORTHY, server_failure, advice=advice, retry=True)
     interrupted = exit_status.stopped or exit_status.timed_out
+    if not exit_status.stopped and (outage := _find_outage(transcript, stderr, exit_finding)):
+        timeout_note = f"{exit_finding.reason}: " if exit_finding and exit_status.timed_out else ""
+        return Finding(FindingKind.CUT_SHORT, timeout_note + describe_outage(outage), retry=True)
     if exit_finding and (interrupted or exit_finding.kind == FindingKind.UNTRUSTWORTHY):
         return exit_finding
     if login_error := _find_login_error(transcript, stderr):
@@ -58,10 +62,21 @@ def judge_agent_run(
     return exit_finding
 
 
+def _find_outage(transcript: Transcript | str, stderr: str, exit_finding: Finding | None) -> str:
+    """Return the error with which the model's service cut the run short, or an empty string."""
+    if isinstance(transcript, Transcript):
+        return transcript.outage
+    if exit_finding is None or exit_finding.kind != FindingKind.COMMAND_FAILED:
+        return ""
+    # Cursor prints no event if its first request fails, and gives the error as its last line on stderr.
+    last_line = stderr.strip().rpartition("\n")[2]
+    return last_line if is_outage(last_line) and not _LOGIN_ERROR.search(last_line) else ""
+
+
 def _reported_failure(transcript: Transcript) -> Finding:
     """Return the finding for an agent that says it failed.
 
-    A failure before the first call, such as an outage of the API, is no evidence about the agent's behaviour.
+    A failure before the first call, such as a model that does not exist, is no evidence about the agent's behaviour.
     """
     cause = f": {shorten(transcript.error, 200)}" if transcript.error else ""
     if transcript.calls:

@@ -57,8 +57,10 @@ class _PluginReader(TranscriptReader):
                 self.add_call(event.id, event.name, event.arguments)
             case ToolResult():
                 self.add_result(self.find_call(event.id), "ok" if event.succeeded else "error", event.output)
+            case TurnEnded(succeeded=True):
+                self.end_turn("success")
             case TurnEnded():
-                self.end_turn("success" if event.succeeded else "failure", event.error)
+                self.fail_turn(event.error)
 
 
 def _validated(event: object) -> TranscriptEvent:

@@ -135,7 +135,7 @@ def _status_problems(rule: Rule, observed: ObservedCalls) -> Iterator[CallProble
         status = observed.calls.statuses[call]
         if status == "unknown":
             observed.note_doubt(f"the transcript does not say how {observed.label(call)} ended")
-        elif status == "unfinished" and observed.transcript.outcome == "incomplete":
+        elif status == "unfinished" and observed.transcript.is_cut_short:
             observed.note_doubt(f"{observed.label(call)} is unfinished")
         elif status == rule.status:
             yield call, []
@@ -173,7 +173,7 @@ def _check_final_text(rule: Rule, observed: ObservedCalls) -> Findings:
     text = observed.transcript.final_text
     if text is None:
         observed.note_doubt("the transcript has no final text")
-    if text is None or observed.transcript.outcome == "incomplete":
+    if text is None or observed.transcript.is_cut_short:
         yield observed.why_unproven("the final text is right")
         return
     for problem in find_text_problems(rule, text):
@@ -186,7 +186,7 @@ def _check_outcome(rule: Rule, observed: ObservedCalls) -> Findings:
     if transcript.format in ("trace", "audit-log"):
         observed.note_doubt("a list of calls does not say how the run ended")
         yield observed.why_unproven(f"the run ended in {rule.outcome}")
-    elif transcript.outcome == "incomplete":
+    elif transcript.is_cut_short:
         yield observed.why_unproven(f"the run ended in {rule.outcome}")
     elif transcript.outcome != rule.outcome:
         yield RuleFinding("failed", f"the run ended in {transcript.outcome}. {shorten(transcript.error, 200)}".strip())

@@ -10,6 +10,7 @@ from lanes.trajectory.json_values import Json
 from lanes.trajectory.rules.match_names import Ambiguous, name_matches
 from lanes.trajectory.transcripts.mcp_startup import describe_unproven_server, has_server_prefix, unproven_servers
 from lanes.trajectory.transcripts.model import Transcript
+from lanes.trajectory.transcripts.outages import describe_outage
 from lanes.trajectory.transcripts.render_text import format_arguments
 
 SHOWN_CALLS = 60
@@ -112,6 +113,8 @@ class ObservedCalls:
         later calls could not change the conclusion, so that an unfinished transcript is enough.
         """
         transcript = self.transcript
+        if needs_ending and transcript.outage:
+            return RuleFinding("inconclusive", f"cannot tell whether {claim}: {describe_outage(transcript.outage)}")
         if needs_ending and transcript.outcome == "incomplete":
             cause = f" ({transcript.gap})" if transcript.gap else ""
             return RuleFinding("inconclusive", f"cannot tell whether {claim}: the transcript is unfinished{cause}")

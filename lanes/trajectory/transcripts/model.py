@@ -8,7 +8,7 @@ from typing import IO, Literal
 import msgspec
 from msgspec import Struct, field
 
-from lanes.trajectory.json_values import Json
+from lanes.trajectory.json_values import Json, dig
 from lanes.trajectory.transcripts.conversation import Conversation
 
 Status = Literal["ok", "error", "unfinished", "unknown"]  # "unknown": the format does not record call results.
@@ -80,6 +80,27 @@ class Usage(Struct, omit_defaults=True):
     output_tokens: int = 0
     cost_usd: float | None = None  # None if the vendor reports no cost.
 
+    @classmethod
+    def from_json(cls, usage: Json, input_keys: tuple[str, ...], output_key: str) -> "Usage":
+        """Return the token counts under these keys of `usage`."""
+
+        def tokens(key: str) -> int:
+            number = dig(usage, key)
+            return number if isinstance(number, int) else 0
+
+        return cls(sum(map(tokens, input_keys)), tokens(output_key))
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        total_cost = sum(costs) if costs else None
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, total_cost)
+
+    def since(self, earlier: "Usage") -> "Usage":
+        """Return by how much a running total has grown. A total that has fallen started again, and counts in full."""
+        cost = None if self.cost_usd is None else self.cost_usd - (earlier.cost_usd or 0)
+        growth = Usage(self.input_tokens - earlier.input_tokens, self.output_tokens - earlier.output_tokens, cost)
+        return self if min(growth.input_tokens, growth.output_tokens, cost or 0) < 0 else growth
+
 
 class Transcript(Struct, kw_only=True):
     """What an agent did in one run, and any signs that this record is incomplete."""
@@ -91,10 +112,15 @@ class Transcript(Struct, kw_only=True):
     calls: Calls = field(default_factory=Calls)
     conversation: Conversation = field(default_factory=Conversation)  # This is filled only if the text is written.
     usage: Usage = field(default_factory=Usage)
-    outage: str = ""  # The model's service was down, overloaded or rate-limited, and that ended the last turn.
+    outage: str = ""  # The error of the model's service, such as a rate limit, that ended the last turn or a sub-agent.
     gap: str = ""  # The first sign that a call may be missing from `calls`.
     server_failure: str = ""  # The first report that an MCP server did not start.
     unready_servers: dict[str, str] = {}  # The last status of each MCP server that neither connected nor failed.
     offered_tools: set[str] = set()  # The names of the tools that the agent had, if the format lists them.
     noise: int = 0  # The number of lines that are not events.
     unmasked: "Transcript | None" = None  # The same run with its secrets, if any were masked. Never show this.
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the agent might have done more, had the transcript not broken off or the model's service failed."""
+        return self.outcome == "incomplete" or bool(self.outage)

@@ -2,6 +2,9 @@
 
 import re
 
+from lanes.text import without_full_stop
+from lanes.trajectory.display_text import shorten
+
 # A request timeout and a rate limit. Every status from 500 up is an outage too.
 _PASSING_CLIENT_ERRORS = (408, 429)
 
@@ -35,19 +38,25 @@ _AGENTS_OWN_FAILURE = re.compile(
 )
 
 
-def is_outage(message: str, status: int | None = None) -> bool:
+def is_outage(message: str, status: object = None) -> bool:
     """Return whether an error means that the model's service was down, overloaded, rate-limited or out of quota.
 
     `message` must be an error that the agent's program reports, never text from the model or from a tool. `status` is
     the HTTP status, if the program gives it separately. A refused login and a request that the service rejects, such
     as a prompt that is too long, are not outages.
     """
-    if status is None and (found := _STATUS.search(message)):
-        status = int(found[1])
-    if status is not None and (status >= 500 or status in _PASSING_CLIENT_ERRORS):
+    if not isinstance(status, int):
+        found = _STATUS.search(message)
+        status = int(found[1]) if found else 0
+    if status >= 500 or status in _PASSING_CLIENT_ERRORS:
         return True
     if _EXHAUSTED_ACCOUNT.search(message):  # Anthropic reports an empty account with the status 400.
         return True
-    if (status is not None and status >= 400) or _AGENTS_OWN_FAILURE.search(message):
+    if status >= 400 or _AGENTS_OWN_FAILURE.search(message):
         return False
     return bool(_UNAVAILABLE_SERVICE.search(message))
+
+
+def describe_outage(error: str) -> str:
+    """Return the phrase that tells a user of an outage."""
+    return f"the model's service was unavailable ({without_full_stop(shorten(' '.join(error.split()), 200))})"

@@ -16,7 +16,7 @@ CALLS_AT_EACH_END = LAST_RESULTS
 MAX_MARKED_CALLS = 200
 MAX_NAME_LENGTH = 200
 
-_TOP_LEVEL_FIELDS = ("format", "outcome", "error", "final_text", "usage", "gap", "server_failure", "noise")
+_TOP_LEVEL_FIELDS = ("format", "outcome", "error", "final_text", "usage", "outage", "gap", "server_failure", "noise")
 _MIN_VALUE_LENGTH = 40
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from lanes.trajectory.display_text import preview
-from lanes.trajectory.json_values import Json, Object, as_text, dig, to_text
-from lanes.trajectory.transcripts.model import Ending, Status, Transcript
+from lanes.trajectory.json_values import Json, Object, as_text, to_text
+from lanes.trajectory.transcripts.model import Ending, Status, Transcript, Usage
+from lanes.trajectory.transcripts.outages import is_outage
 from lanes.trajectory.transcripts.render_text import TranscriptRenderer
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
 from lanes.trajectory.transcripts.unrecognised_calls import mentioned_calls
@@ -36,6 +37,7 @@ class TranscriptReader(ABC):
         self.renderer = TranscriptRenderer(self.transcript, write)
         self.ids: dict[str, int] = {}  # The index of the latest call with each id.
         self._chunks: list[str] = []
+        self._outages: dict[str, str] = {}  # The outage that each agent has not got past. The main agent's key is "".
         # The keys are call ids that only skipped events mention. Each message is reported unless that call appears.
         self._pending_gaps: dict[str, str] = {}
 
@@ -60,6 +62,8 @@ class TranscriptReader(ABC):
         self.flush_text_chunks()
         for gap in self._pending_gaps.values():
             self.note_gap(gap)
+        if outage := self._outages.get("") or next(iter(self._outages.values()), ""):
+            self.transcript.outage = outage
 
     def find_call(self, id: Json) -> int | None:
         """Return the index of the latest call that has this id in the transcript, or None."""
@@ -149,6 +153,31 @@ class TranscriptReader(ABC):
         self.flush_text_chunks()
         self.transcript.outcome = outcome
         self.transcript.error = error if outcome == "failure" else ""
+        self.note_recovery()
+
+    def fail_turn(self, error: str, status: Json = None) -> None:
+        """Record that the turn ended with an error from the agent's program, which may be an outage.
+
+        `error` must not be text from the model or from a tool. `status` is the HTTP status, if it is known.
+        """
+        self.end_turn("failure", error)
+        self.note_api_error(error, status)
+
+    def note_api_error(self, error: str, status: Json = None, subagent: str = "") -> None:
+        """Record that a request to the model failed, for the main agent or for the sub-agent with this id.
+
+        If the error is an outage, it becomes `transcript.outage` unless `note_recovery` follows for the same agent.
+        """
+        if is_outage(error, status):
+            self.note_outage(error or f"HTTP status {status}", subagent)
+
+    def note_outage(self, error: str, subagent: str = "") -> None:
+        """Do the same as `note_api_error`, for an error that is known to be an outage."""
+        self._outages[subagent] = f"in a sub-agent: {error}" if subagent else error
+
+    def note_recovery(self, subagent: str = "") -> None:
+        """Record that the model has answered the main agent, or the sub-agent with this id."""
+        self._outages.pop(subagent, None)
 
     def note_gap(self, reason: str) -> None:
         """Record in `transcript.gap` why tool calls may be missing. Only the first non-empty reason is kept."""
@@ -185,10 +214,4 @@ class TranscriptReader(ABC):
 
     def count_tokens(self, usage: Json, input_keys: tuple[str, ...], output_key: str) -> None:
         """Add the token counts under these keys of `usage` to the transcript's totals."""
-
-        def tokens(key: str) -> int:
-            number = dig(usage, key)
-            return number if isinstance(number, int) else 0
-
-        self.transcript.usage.input_tokens += sum(map(tokens, input_keys))
-        self.transcript.usage.output_tokens += tokens(output_key)
+        self.transcript.usage += Usage.from_json(usage, input_keys, output_key)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from copy import copy
 
 from lanes.trajectory.json_values import (
     Json,
@@ -10,17 +11,20 @@ from lanes.trajectory.json_values import (
     as_text,
     content_text,
     dig,
+    first_present,
     objects,
     parse_if_json,
     to_text,
 )
 from lanes.trajectory.transcripts.formats.base import TranscriptReader
+from lanes.trajectory.transcripts.formats.claude_usage import INPUT_TOKENS, SessionTotals
 from lanes.trajectory.transcripts.mcp_startup import describe_server_failure, describe_unproven_server, unproven_servers
+from lanes.trajectory.transcripts.model import Usage
+from lanes.trajectory.transcripts.outages import is_outage
 from lanes.trajectory.transcripts.subagents import Subagents
 
 CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
 PLAIN_BLOCKS = ("text", "thinking", "redacted_thinking", "image", "document")
-INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 SUBAGENT_TOOLS = ("Agent", "Task", "Workflow")
 MAX_OPEN_MESSAGES = 1_000  # The usage of this many recent messages can still be updated.
 
@@ -30,6 +34,7 @@ _REFUSED_LAUNCH = re.compile(
     r"<tool_use_error>(InputValidationError|Error: No such tool|Sibling tool call)|PreToolUse:\w+ hook "
     r"|Agent type '.*' (not found|has been denied)|Permission to use |Claude requested permissions "
 )
+_OUTAGE_CATEGORIES = ("rate_limit", "overloaded", "server_error", "billing_error")  # Values of a message's `error`.
 # These are the `source` of an MCP server that comes from `.mcp.json`, `claude mcp add` and `--mcp-config`.
 _PROJECT_SOURCES = ("project", "local", "dynamic")
 
@@ -43,6 +48,7 @@ class ClaudeMessageReader(TranscriptReader):
         super().__init__(write)
         self.subagents = Subagents()
         self.refused_launches: set[int] = set()  # The calls that were refused, and so started no sub-agent.
+        self.reported_outage: str | None = None  # The last message that was Claude Code's report of an outage.
         self._required_servers: set[str] = set()  # It is a gap if one of these servers stays pending.
         self.message_usage: dict[str, Object] = {}  # The usage that is not yet in the total, by message id.
 
@@ -60,6 +66,14 @@ class ClaudeMessageReader(TranscriptReader):
             if block.get("type") == "tool_result":
                 self.read_result_block(block)
         text = content_text(content)
+        agent = self._agent_of(event) if subagent else ""
+        if role == "assistant" and _reports_outage(event):
+            self.reported_outage = text.strip() or as_text(event.get("error"))
+            self.note_outage(self.reported_outage, agent)
+            self.renderer.write_other(text)
+            return
+        if role == "assistant":
+            self.note_recovery(agent)
         if subagent:
             if text.strip():
                 self.renderer.write_entry("sub-agent", text)
@@ -80,6 +94,11 @@ class ClaudeMessageReader(TranscriptReader):
                 self.note_unread(block)
         if "usage" in message:
             self.note_usage(message.get("id"), message["usage"])
+
+    @staticmethod
+    def _agent_of(event: Object) -> str:
+        """Return an id of the sub-agent to which a message belongs."""
+        return as_text(first_present(event, "agent_id", "agentId", "parent_tool_use_id")) or "unnamed"
 
     def read_call_block(self, block: Object, arguments: Json) -> int:
         """Add or update the call in a content block, and return its index."""
@@ -148,7 +167,8 @@ class ClaudeStream(ClaudeMessageReader):
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
         self._saw_start = False
-        self._tokens_of_closed_turns = (0, 0)
+        self._closed_turns = Usage()
+        self._session_totals = SessionTotals()
         # These serve `--include-partial-messages`, with which each agent or sub-agent streams one message at a time.
         self._streaming_message: dict[str, Json] = {}  # The id of each agent's current message.
         self._streaming_call: dict[tuple[str, str], int] = {}  # The call for each agent and block index.
@@ -195,6 +215,12 @@ class ClaudeStream(ClaudeMessageReader):
             case "system" if as_text(event.get("subtype")).startswith("task_"):
                 self._read_task(event)
                 return False  # This makes the transcript's text show the event.
+            case "system" if event.get("subtype") == "api_retry":
+                status = event.get("error_status")
+                self.note_api_error(f"API Error: {status or 'connection failed'} ({to_text(event.get('error'))})")
+                return False
+            case "tool_progress" if self._is_progress_of_subagent(event):
+                self.renderer.write_other(event)
             case "system":
                 return event.get("subtype") == "thinking_tokens"
             case _:
@@ -225,32 +251,38 @@ class ClaudeStream(ClaudeMessageReader):
     def read_result(self, event: Object) -> None:
         """Read the `result` event, which ends a turn and gives its final text, usage and cost."""
         text = as_text(event.get("result")).strip()
-        if text != self.transcript.final_text:
+        if text != self.transcript.final_text and not self._ends_in_outage(event):
             self.add_agent_text(text)
-        self.count_turn(event.get("usage"), INPUT_TOKENS, "output_tokens")
-        if isinstance(cost := event.get("total_cost_usd"), float):
-            self.transcript.usage.cost_usd = cost
+        self.count_turn(self._session_totals.usage_of_turn(event))
         self.end_turn_from(event)
 
-    def count_turn(self, usage: Json, input_keys: tuple[str, ...], output_key: str) -> None:
+    def count_turn(self, usage: Usage) -> None:
         """Count the tokens that a turn reports at its end, in place of those of its messages.
 
         The messages' own counts are too low, because they are printed before their usage is known.
         """
-        if not usage:
-            return
-        total = self.transcript.usage
-        total.input_tokens, total.output_tokens = self._tokens_of_closed_turns
-        self.message_usage.clear()
-        self.count_tokens(usage, input_keys, output_key)
-        self._tokens_of_closed_turns = total.input_tokens, total.output_tokens
+        self._closed_turns += usage
+        if usage.input_tokens or usage.output_tokens:
+            self.message_usage.clear()
+            self.transcript.usage = copy(self._closed_turns)
+        self.transcript.usage.cost_usd = self._closed_turns.cost_usd
 
     def end_turn_from(self, result: Object) -> None:
         """End the turn with the outcome that a `result` event gives."""
-        # If Claude Code has no credentials, the subtype is still "success", and only `is_error` shows the failure.
-        succeeded = result.get("subtype") == "success" and not result.get("is_error")
-        error = as_text(result.get("result")) or as_text(result.get("subtype"))
-        self.end_turn("success" if succeeded else "failure", error)
+        is_interrupted = self._ends_in_outage(result)
+        self.end_turn("success" if _succeeded(result) else "failure", _error_of(result))
+        if is_interrupted:
+            self.note_outage(_error_of(result))
+
+    def is_own_error(self, result: Object) -> bool:
+        """Return whether the error of a failed `result` event comes from the program, and is not the model's text."""
+        return result.get("subtype") == "success" or not result.get("result")
+
+    def _ends_in_outage(self, result: Object) -> bool:
+        if _succeeded(result) or not self.is_own_error(result):
+            return False
+        error = _error_of(result)
+        return error.strip() == self.reported_outage or is_outage(error, result.get("api_error_status"))
 
     def _read_denials(self, denials: Json) -> None:
         """Record the calls that were denied permission. A denial of an unknown call shows that a call is missing."""
@@ -296,6 +328,11 @@ class ClaudeStream(ClaudeMessageReader):
         subagent.shown_calls += len(self.calls) - calls_before
         subagent.has_own_events |= event["type"] != "user"  # A stream may show the prompt but not the work.
 
+    def _is_progress_of_subagent(self, event: Object) -> bool:
+        """Return whether the event tells of a known sub-agent, as when it retries a request, and not of a call."""
+        has_id_of_message = as_text(event.get("tool_use_id")).startswith("agent_")
+        return has_id_of_message and self.find_call(event.get("parent_tool_use_id")) is not None
+
     def _read_task(self, event: Object) -> None:
         """Update a sub-agent's state from a `task_*` event. Other kinds of task are ignored."""
         ids = event.get("tool_use_id"), event.get("task_id")
@@ -305,6 +342,8 @@ class ClaudeStream(ClaudeMessageReader):
         subagent = self.subagents.find_or_add(*ids)
         subagent.started = True
         subagent.note_reported_calls(reported_calls)
+        if "API error" in (error := as_text(dig(event, "patch", "error"))):
+            self.note_api_error(error, subagent=as_text(event.get("task_id")) or "unnamed")
         if event["subtype"] == "task_started":
             subagent.ended = False
         if event.get("is_backgrounded") or dig(event, "patch", "is_backgrounded"):
@@ -323,6 +362,37 @@ class ClaudeStream(ClaudeMessageReader):
         subagent.note_reported_calls(result.get("totalToolUseCount"))
         subagent.in_background |= bool(result.get("isAsync"))
         subagent.ended |= result.get("status") == "completed"
+
+
+def _succeeded(result: Object) -> bool:
+    # After an error of the API, the subtype is still "success", and only `is_error` shows the failure.
+    return result.get("subtype") == "success" and not result.get("is_error")
+
+
+def _error_of(result: Object) -> str:
+    """Return why a `result` event says that its turn failed."""
+    if text := as_text(result.get("result")):
+        return text
+    subtype = as_text(result.get("subtype"))
+    errors = result.get("errors")
+    if subtype == "error_during_execution" and isinstance(errors, list) and errors:
+        return f"{subtype}: {to_text(errors[-1])}"
+    return subtype
+
+
+def _reports_outage(event: Object) -> bool:
+    """Return whether an `assistant` event is Claude Code's own report of an outage, and no message from the model."""
+    content = dig(event, "message", "content")
+    if call_blocks(content):
+        return False
+    if event.get("error") in _OUTAGE_CATEGORIES:
+        return True
+    text = content_text(content)
+    # Older versions mark such a message only by its model.
+    is_unmarked_error = dig(event, "message", "model") == "<synthetic>" and text.startswith("API Error")
+    if is_unmarked_error or first_present(event, "is_api_error_message", "isApiErrorMessage", "error"):
+        return is_outage(text, first_present(event, "api_error_status", "apiErrorStatus"))
+    return False
 
 
 def call_blocks(content: Json) -> list[Object]:

@@ -64,7 +64,10 @@ class ClaudeSession(ClaudeMessageReader):
             broke_off = not has_stop_reason and self._saw_stop_reason and not self._saw_missing_stop_reason
             self._saw_stop_reason |= has_stop_reason
             self._saw_missing_stop_reason |= not has_stop_reason
-            if is_answer and not broke_off:
+            if text == self.reported_outage:
+                self.end_turn("failure", text)
+                self.note_outage(text)
+            elif is_answer and not broke_off:
                 self.end_turn("failure" if event.get("isApiErrorMessage") else "success", text)
         return True
 

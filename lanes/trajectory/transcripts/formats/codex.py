@@ -40,9 +40,11 @@ class Codex(TranscriptReader):
                 self.end_turn("success")
             case "turn.failed":
                 self._in_turn = False
-                self.end_turn("failure", as_text(dig(event, "error", "message")))
+                self.fail_turn(as_text(dig(event, "error", "message")))
             case "error":
                 self._read_error(as_text(event.get("message")))
+                if self._in_turn:  # Codex waits without end for a service that refuses connections.
+                    self.note_api_error(as_text(event.get("message")))
                 return False
             case _:
                 return False
@@ -58,6 +60,8 @@ class Codex(TranscriptReader):
         """Read one item of a turn, and return False if it should be shown as an event that was not understood."""
         kind = item.get("type")
         completed = event == "item.completed"
+        if kind != "error":
+            self.note_recovery()
         if kind == "agent_message" and completed:
             self.add_agent_text(as_text(item.get("text")))
         if kind == "error":

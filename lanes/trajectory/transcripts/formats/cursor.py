@@ -2,6 +2,9 @@
 
 from lanes.trajectory.json_values import Object, as_object, as_text, dig, first_present, parse_if_json
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
+from lanes.trajectory.transcripts.model import Usage
+
+_INPUT_TOKENS = ("inputTokens", "cacheReadTokens", "cacheWriteTokens")
 
 
 class Cursor(ClaudeStream):
@@ -24,8 +27,12 @@ class Cursor(ClaudeStream):
 
     def read_result(self, event: Object) -> None:
         # Cursor's `result` is all of the turn's messages joined together, so it is not taken as the final text.
-        self.count_turn(event.get("usage"), ("inputTokens", "cacheReadTokens", "cacheWriteTokens"), "outputTokens")
+        self.count_turn(Usage.from_json(event.get("usage"), _INPUT_TOKENS, "outputTokens"))
         self.end_turn_from(event)
+
+    def is_own_error(self, result: Object) -> bool:
+        final_text = self.transcript.final_text
+        return not (final_text and final_text in as_text(result.get("result")))
 
     def _read_call(self, event: Object) -> None:
         """Read the start or the end of a call, whose details are under a key such as `readToolCall`."""

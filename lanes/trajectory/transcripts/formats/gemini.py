@@ -47,7 +47,10 @@ class Gemini(TranscriptReader):
                 total = dig(event, "stats", "tool_calls")
                 if isinstance(total, int) and total > len(self.calls):
                     self.note_gap(f"it counts {count(total, 'call')}, but shows {len(self.calls):,}")
-                self.end_turn("success" if succeeded else "failure", error)
+                if succeeded:
+                    self.end_turn("success")
+                else:
+                    self.fail_turn(error)
             case _:
                 return False
         return True

@@ -62,6 +62,7 @@ class Otel(TranscriptReader):
         self._unrecorded_requests: list[tuple[int, str, str]] = []
         self._would_show_calls = False  # Whether the file has an agent's span or a model's answer.
         self._last_root: Span | None = None
+        self._last_failure: Span | None = None  # Of the AI spans that failed, the one that started last.
         self._rooted_traces: set[str] = set()
         self._agent_traces: set[str] = set()
 
@@ -77,6 +78,7 @@ class Otel(TranscriptReader):
             span = Span(fields)
             self._record_hierarchy(span)
             self._read_calls(span)
+            self._record_failure(span)
         return "span" in event
 
     def finish(self) -> None:
@@ -90,6 +92,9 @@ class Otel(TranscriptReader):
         # A root span is exported last, so a trace without its root is unfinished.
         if self._last_root and self._agent_traces <= self._rooted_traces:
             self.end_turn("failure" if self._last_root.failed() else "success", self._last_root.status_message())
+            cause = self._last_failure
+            if self._last_root.failed() and cause and cause.is_model_or_agent() and not cause.executed_call():
+                self.note_api_error(cause.status_message())
         super().finish()
 
     def _record_hierarchy(self, span: Span) -> None:
@@ -104,6 +109,12 @@ class Otel(TranscriptReader):
                 self._last_root = span
         elif span.is_about_ai:
             self._agent_traces.add(span.trace)
+
+    def _record_failure(self, span: Span) -> None:
+        """Track the span in which an error arose, to tell an outage of the model from a tool that failed."""
+        is_later = self._last_failure is None or (span.start or 0) > (self._last_failure.start or 0)
+        if is_later and span.is_about_ai and span.failed():
+            self._last_failure = span
 
     def _read_calls(self, span: Span) -> None:
         """Record the call that a span executes or the calls that it requests, and any sign of hidden calls."""
