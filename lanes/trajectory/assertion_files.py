@@ -16,7 +16,7 @@ from lanes.errors import UsageError
 from lanes.glob_walk import Walk
 from lanes.system.parallel import map_on_cores
 from lanes.trajectory import live_check_spec as live
-from lanes.trajectory.rules.rule_spec import Rule, TraceEntry
+from lanes.trajectory.rules.rule_spec import Rule, TraceEntry, check_tool_kinds
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -35,6 +35,7 @@ class Assertion(Section, frozen=True, kw_only=True):
     trace: list[TraceEntry] | None = None
     audit_log: str = ""
     servers: tuple[str, ...] = ()
+    tool_kinds: dict[str, tuple[str, ...]] = {}
     trajectory: tuple[Rule, ...] = ()
 
     server: live.Server = live.Server()
@@ -50,6 +51,7 @@ class Assertion(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.timeout:
             parse_timeout(self.timeout)
+        check_tool_kinds(self.tool_kinds)
         blocks = self._blocks()
         if not blocks and not self.trajectory:
             raise ValueError("it has no rule. Give it 'trajectory' rules, 'assert' or an 'assert_*' block.")

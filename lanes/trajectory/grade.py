@@ -155,7 +155,7 @@ def _grade_rules(assertion: Assertion, transcript: Transcript) -> Grade:
         return Grade("error", f"{transcript.server_failure}.", format_calls(transcript, set()))
     findings = []
     for rule in assertion.trajectory:
-        findings += check_rule(rule, transcript, assertion.servers)
+        findings += check_rule(rule, transcript, assertion.servers, assertion.tool_kinds)
     if not findings:
         return Grade("passed")
     findings.sort(key=lambda finding: WORST_FIRST.index(finding.kind))

@@ -5,9 +5,9 @@ A kind says which tool was called, not what the call achieved: `sed -i` is a cal
 
 import re
 from collections.abc import Mapping
+from typing import Protocol
 
 from lanes.trajectory.json_values import Json, dig
-from lanes.trajectory.transcripts.model import Transcript
 
 KINDS = ("shell", "write", "web", "subagent", "read", "file_search", "skill")
 OTHER = "other"  # The tool is known to be of none of the kinds, as a to-do list or an MCP server's tool is.
@@ -101,13 +101,29 @@ _MCP_NAME = re.compile(r"mcp__[\w.-]+__[\w.-]+|mcp_[^\W_][\w.-]*_[\w.-]+")
 _FORMATS_WITH_DOTTED_MCP_NAMES = ("codex", "cursor")
 
 
-def kind_of(transcript: Transcript, call: int) -> str | None:
+class _Calls(Protocol):
+    names: list[str]
+    kinds: dict[int, Kinds]
+
+    def arguments(self, call: int) -> Json: ...
+
+
+class _Transcript(Protocol):
+    """The parts of a `Transcript` that decide a call's kind. Importing that class would make a cycle."""
+
+    format: str
+
+    @property
+    def calls(self) -> _Calls: ...
+
+
+def kind_of(transcript: _Transcript, call: int) -> str | None:
     """Return the kind of a call: one of `KINDS`, `OTHER` if it is of none of them, or None if that is not known."""
     kinds = possible_kinds(transcript, call)
     return next(iter(kinds)) if len(kinds) == 1 else None
 
 
-def possible_kinds(transcript: Transcript, call: int) -> Kinds:
+def possible_kinds(transcript: _Transcript, call: int) -> Kinds:
     """Return each kind of which a call may be. A tool that Lanes does not know may be of any."""
     calls = transcript.calls
     if call in calls.kinds:

@@ -11,6 +11,7 @@ from lanes.text import count, list_briefly
 from lanes.trajectory.display_text import preview, shorten
 from lanes.trajectory.json_values import MISSING, look_up
 from lanes.trajectory.rules.match_arguments import find_differences, find_shape_mismatches
+from lanes.trajectory.rules.match_kinds import DeclaredKinds
 from lanes.trajectory.rules.observed_calls import ObservedCalls, RuleFinding
 from lanes.trajectory.rules.rule_spec import Rule, RuleType
 from lanes.trajectory.text_expectations import find_text_problems
@@ -20,18 +21,20 @@ Findings = Iterator[RuleFinding | None]  # None stands for "nothing is wrong", a
 CallProblems = tuple[int, list[str]]  # A call's index, and each way in which the call differs from a rule.
 
 
-def check_rule(rule: Rule, transcript: Transcript, servers: tuple[str, ...] = ()) -> list[RuleFinding]:
+def check_rule(
+    rule: Rule, transcript: Transcript, servers: tuple[str, ...] = (), tool_kinds: DeclaredKinds | None = None
+) -> list[RuleFinding]:
     """Return the reasons why the rule does not pass. An empty list means that it passes.
 
     If secrets were masked in the transcript, the unmasked version decides, so that a mask cannot hide a violation.
     """
     findings = []
-    for finding in _CHECKS[rule.type](rule, ObservedCalls(transcript, servers)):
+    for finding in _CHECKS[rule.type](rule, ObservedCalls(transcript, servers, tool_kinds or {})):
         if finding:
             findings.append(RuleFinding(finding.kind, f"{rule.type}: {finding.text}", finding.call))
     if transcript.unmasked is None:
         return findings
-    unmasked_findings = check_rule(rule, transcript.unmasked, servers)
+    unmasked_findings = check_rule(rule, transcript.unmasked, servers, tool_kinds)
     if [finding.kind for finding in unmasked_findings] == [finding.kind for finding in findings]:
         return findings
     # The unmasked findings' own messages may quote a shortened secret, which masking would not recognise.
@@ -113,10 +116,12 @@ def _check_count(rule: Rule, observed: ObservedCalls) -> Findings:
 
 def _check_allowlist(rule: Rule, observed: ObservedCalls) -> Findings:
     """Check that only the rule's tools were called."""
-    names = observed.calls.names
-    others = [name for name in dict.fromkeys(names) if not observed.is_among(rule.tools, name)]
+    others: dict[str, int] = {}  # The first call of each tool that is not on the list.
+    for call, name in enumerate(observed.calls.names):
+        if name not in others and not observed.is_among(rule.tools, call):
+            others[name] = call
     if others:
-        yield RuleFinding("failed", f"not on the list, but called: {list_briefly(others)}", names.index(others[0]))
+        yield RuleFinding("failed", f"not on the list, but called: {list_briefly(list(others))}", min(others.values()))
     else:
         yield observed.why_unproven("only these tools were used")
 
@@ -149,21 +154,32 @@ def _check_args_contain(rule: Rule, observed: ObservedCalls) -> Findings:
 
 
 def _argument_problems(rule: Rule, observed: ObservedCalls) -> Iterator[CallProblems]:
-    for call, arguments in observed.calls_with_arguments(rule.tool):
-        yield call, list(find_differences(rule.args, arguments, rule.match or "exact"))
+    """Yield each call of the rule's tool, with the ways in which its arguments differ from the rule's.
+
+    Of a call that changes several files, one file must match, and with `calls: all` every file must.
+    """
+    match = rule.match or "exact"
+    for call, recorded, neutral in observed.calls_with_arguments(rule.tool, rule.args):
+        problems = [list(find_differences(rule.args, arguments, match)) for arguments in neutral or [recorded]]
+        if len(neutral) == 1 and not any(find_differences(rule.args, recorded, match)):
+            yield call, []
+        else:
+            yield call, (max if rule.calls == "all" else min)(problems, key=len)
 
 
 def _check_args_absent(rule: Rule, observed: ObservedCalls) -> Findings:
     """Check that no call has one of the rule's `keys`, and that no call has all of its `args`."""
     match = rule.match or "partial"
-    for call, arguments in observed.calls_with_arguments(rule.tool):
-        forbidden = [f"the argument {key}" for key in rule.keys if look_up(arguments, key) is not MISSING]
-        if rule.args and not any(find_differences(rule.args, arguments, match)):
-            forbidden.append(preview(rule.args))
+    for call, recorded, neutral in observed.calls_with_arguments(rule.tool, {*rule.keys, *rule.args}):
+        forbidden = []
+        for arguments in (recorded, *neutral):
+            forbidden += [f"the argument {key}" for key in rule.keys if look_up(arguments, key) is not MISSING]
+            if rule.args and not any(find_differences(rule.args, arguments, match)):
+                forbidden.append(preview(rule.args))
         if forbidden:
             yield RuleFinding("failed", f"{observed.label(call)} has {forbidden[0]}, which is forbidden", call)
             return
-        for mismatch in find_shape_mismatches(dict.fromkeys(rule.keys) | rule.args, arguments, match):
+        for mismatch in find_shape_mismatches(dict.fromkeys(rule.keys) | rule.args, recorded, match):
             observed.note_doubt(f"in {observed.label(call)}, {mismatch}")
     yield observed.why_unproven("no call had these arguments")
 

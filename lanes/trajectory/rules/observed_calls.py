@@ -1,13 +1,16 @@
 """Answers a rule's questions about the calls in a transcript, and tracks what the transcript leaves uncertain."""
 
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from collections.abc import Collection, Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from lanes.trajectory.display_text import shorten
-from lanes.trajectory.json_values import Json
+from lanes.trajectory.json_values import Object, as_object
+from lanes.trajectory.rules.match_kinds import CallKinds, DeclaredKinds
 from lanes.trajectory.rules.match_names import Ambiguous, name_matches
+from lanes.trajectory.rules.neutral_arguments import NEUTRAL_KEYS
+from lanes.trajectory.tool_kinds import KINDS
 from lanes.trajectory.transcripts.mcp_startup import describe_unproven_server, has_server_prefix, unproven_servers
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.outages import describe_outage
@@ -25,6 +28,14 @@ class RuleFinding(Struct, frozen=True):
     call: int | None = None  # The index of the call that breaks the rule, or that comes closest to meeting it.
 
 
+class CallArguments(NamedTuple):
+    """A call's arguments as they were recorded, and in their vendor-neutral form if the rule asks for that."""
+
+    call: int
+    recorded: Object
+    neutral: list[Object]  # There is one for each value of the neutral argument, such as each file of a patch.
+
+
 class ObservedCalls:
     """Looks up a transcript's calls for the check of one rule.
 
@@ -32,28 +43,38 @@ class ObservedCalls:
     `why_unproven` later reports the first doubt, so that the rule does not pass on missing information.
     """
 
-    def __init__(self, transcript: Transcript, servers: tuple[str, ...]) -> None:
+    def __init__(self, transcript: Transcript, servers: tuple[str, ...], tool_kinds: DeclaredKinds) -> None:
         self.transcript = transcript
         self.calls = transcript.calls
         self._servers = servers
+        self._kinds = CallKinds(transcript, servers, tool_kinds)
         self._doubt = ""
 
     def note_doubt(self, reason: str) -> None:
         """Record why the transcript may not settle the rule. Only the first reason is kept."""
         self._doubt = self._doubt or reason
 
-    def is_call_of(self, tool: str, name: str) -> bool:
-        """Return whether a call named `name` is certainly a call of `tool`. If that is unclear, also note a doubt."""
-        answer = name_matches(tool, name, self._servers)
+    def is_call_of(self, tool: str, call: int) -> bool:
+        """Return whether `call` is certainly a call of `tool`. If that is unclear, also note a doubt."""
+        name = self.calls.names[call]
+        answer = self._kinds.matches(tool, call) if tool in KINDS else name_matches(tool, name, self._servers)
         if isinstance(answer, Ambiguous):
             self.note_doubt(answer.reason)
         elif not answer and self.transcript.format in FORMATS_WITHOUT_SERVERS and name_matches(name, tool) is True:
             self.note_doubt(f"the transcript does not say which server {name} is of. Write it as {name}")
         return answer is True
 
-    def is_among(self, tools: Iterable[str], name: str) -> bool:
-        """Return whether a call named `name` is certainly a call of one of `tools`."""
-        return any(name_matches(tool, name, self._servers) is True for tool in tools)
+    def is_among(self, tools: Iterable[str], call: int) -> bool:
+        """Return whether `call` is certainly a call of one of `tools`, and of nothing more.
+
+        A shell command that reads a skill may do anything else too, so it is not among `[skill]`.
+        """
+        for tool in tools:
+            if name_matches(tool, self.calls.names[call], self._servers) is True:
+                return True
+            if tool in KINDS and self._kinds.matches(tool, call, with_skill_files=False) is True:
+                return True
+        return False
 
     def most_similar_call(self, tool: str) -> int | None:
         """Return the index of a call whose name resembles `tool`, to point out a likely typo."""
@@ -66,11 +87,10 @@ class ObservedCalls:
 
     def calls_of(self, tool: str | None, start: int = 0) -> Iterator[int]:
         """Yield the index of each call of `tool`, or of every call if `tool` is None, from the index `start` on."""
-        names = self.calls.names
         if tool is not None:
             self._doubt_unready_servers(tool)
-        for call in range(start, len(names)):
-            if tool is None or self.is_call_of(tool, names[call]):
+        for call in range(start, len(self.calls)):
+            if tool is None or self.is_call_of(tool, call):
                 yield call
 
     def first_call_of(self, tool: str, start: int = 0) -> int | None:
@@ -86,15 +106,25 @@ class ObservedCalls:
             if server in self._servers or has_server_prefix(tool, server):
                 self.note_doubt(describe_unproven_server(server, status))
 
-    def calls_with_arguments(self, tool: str | None) -> Iterator[tuple[int, Json]]:
-        """Yield the index and arguments of each call of `tool`.
+    def calls_with_arguments(self, tool: str | None, keys: Collection[str]) -> Iterator[CallArguments]:
+        """Yield the arguments of each call of `tool`, for a rule that asks about `keys`.
 
         A call whose arguments are missing, or are not a JSON object, is left out and recorded with `note_doubt`.
         """
+        neutral_key = NEUTRAL_KEYS.get(tool or "")
         for call in self.calls_of(tool):
             arguments = self.calls.arguments(call)
+            if tool and neutral_key in keys and self._kinds.is_built_in(call):
+                if neutral := self._kinds.neutral_arguments(tool, call):
+                    if len(keys) > 1 and not isinstance(arguments, dict):
+                        self.note_doubt(f"of the arguments of {self.label(call)}, only the {neutral_key} is known")
+                    yield CallArguments(call, as_object(arguments), neutral)
+                    continue
+                if arguments is not None:
+                    self.note_doubt(f"the transcript does not show the {neutral_key} of {self.label(call)}")
+                    continue
             if isinstance(arguments, dict):
-                yield call, arguments
+                yield CallArguments(call, arguments, [])
             elif arguments is None:
                 self.note_doubt(f"the arguments of {self.label(call)} were not recorded")
             else:

@@ -1,7 +1,7 @@
 """Defines and validates the `trace` and `trajectory` keys of an assertion file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from lanes.errors import suggest
 from lanes.trajectory.json_values import Json, to_text
 from lanes.trajectory.regex import pattern
 from lanes.trajectory.text_expectations import TextExpect, given_keys
+from lanes.trajectory.tool_kinds import KINDS, OTHER
 
 Match = Literal["exact", "partial", "regex"]
 RuleType = Literal[
@@ -93,6 +94,16 @@ class Rule(TextExpect, frozen=True, kw_only=True):
         for group in groups:
             if not any(key in present for key in group):
                 raise ValueError(f"{self.type!r} checks nothing without {' or '.join(map(repr, group))}.")
+
+
+def check_tool_kinds(tool_kinds: Mapping[str, tuple[str, ...]]) -> None:
+    """Raise `ValueError` if a file's `tool_kinds` has an unknown kind, or a name that no tool can have."""
+    kinds = (*KINDS, OTHER)
+    for kind, names in tool_kinds.items():
+        if kind not in kinds:
+            raise ValueError(f"{kind!r} in 'tool_kinds' is not a kind of tool. {suggest(kind, kinds)}")
+        for name in names:
+            _check_name(name)
 
 
 @cache

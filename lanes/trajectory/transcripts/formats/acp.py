@@ -3,7 +3,19 @@
 import re
 from collections.abc import Callable
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, content_text, dig, first_present
+from lanes.trajectory.json_values import (
+    Json,
+    Object,
+    as_object,
+    as_text,
+    content_text,
+    dig,
+    first_present,
+    objects,
+    parse_if_json,
+)
+from lanes.trajectory.tool_kinds import ONLY, OTHER
+from lanes.trajectory.transcripts.formats.acp_calls import AcpCall
 from lanes.trajectory.transcripts.formats.base import TranscriptReader
 from lanes.trajectory.transcripts.mcp_startup import describe_server_failure
 from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
@@ -28,7 +40,9 @@ class Acp(TranscriptReader):
         self._cancelled = False
         self._prompt_id: Json = None
         self._saw_start = False
-        self._open_calls: set[int] = set()
+        self._agent_name = ""
+        self._servers: set[str] = set()
+        self._open_calls: dict[int, AcpCall] = {}
         self._need_arguments: set[int] = set()  # These calls always have arguments, so `{}` means "not recorded".
         self._subagents = Subagents()
 
@@ -40,6 +54,8 @@ class Acp(TranscriptReader):
         result = as_object(event.get("result"))
         if event.get("method") in OPENING_METHODS or "protocolVersion" in result or "sessionId" in result:
             self._saw_start = True
+            self._agent_name = self._agent_name or as_text(dig(result, "agentInfo", "name")).lower()
+            self._servers.update(as_text(server.get("name")) for server in objects(dig(event, "params", "mcpServers")))
         match event.get("method"):
             case "session/update":
                 return self._read_update(as_object(dig(event, "params", "update")), dig(event, "params", "sessionId"))
@@ -113,7 +129,7 @@ class Acp(TranscriptReader):
         """Add or update the call that an update or a permission request describes."""
         id = update.get("toolCallId")
         status = update.get("status")
-        arguments = update.get("rawInput")
+        arguments = self._arguments_in(update)
         startup = _SERVER_STARTUP.fullmatch(as_text(update.get("title")))
         if startup and as_text(id).startswith("mcp_startup.") and status == "failed":
             self.note_server_failure(describe_server_failure(startup[1]))
@@ -122,17 +138,49 @@ class Acp(TranscriptReader):
         call = self.find_call(id)
         opens = update.get("sessionUpdate") == "tool_call"
         if call is None or (opens and self._is_id_reused(call, arguments)):
-            call = self.add_call(id, first_present(update, "name", "title"), arguments)
-            self.transcript.final_text = None
-            self._open_calls.add(call)
+            call = self._open_call(update, arguments)
         self.update_arguments(call, arguments)
+        self._classify(call, update)
         if update.get("kind") in KINDS_WITH_ARGUMENTS or update.get("locations"):
             self._need_arguments.add(call)
         self._follow_subagents(update, call, is_new=len(self.calls) > calls_before)
         if status in ("completed", "failed"):
-            self._open_calls.discard(call)
+            self._open_calls.pop(call, None)
             output = first_present(update, "rawOutput", "content")
             self.add_result(call, "ok" if status == "completed" else "error", output)
+
+    def _arguments_in(self, update: Object) -> Json:
+        """Return the arguments that an update gives its call, or None."""
+        if "kimi" in self._agent_name and update.get("status") == "in_progress":  # It streams them as the content.
+            for block in objects(update.get("content")):
+                return as_object(parse_if_json(dig(block, "content", "text"))) or None
+        return update.get("rawInput")
+
+    def _open_call(self, update: Object, arguments: Json) -> int:
+        """Add a call. That of an MCP tool is named SERVER.TOOL, unless the agent gives it Claude Code's name."""
+        details = AcpCall()
+        details.update(update)
+        name = first_present(update, "name", "title")
+        mcp_tool = details.mcp_tool(arguments, self._servers)
+        if mcp_tool and not as_text(name).startswith("mcp__"):
+            name = ".".join(mcp_tool)
+        call = self.add_call(update.get("toolCallId"), name, arguments)
+        self.transcript.final_text = None
+        self._open_calls[call] = details
+        return call
+
+    def _classify(self, call: int, update: Object) -> None:
+        """Record the files that a call concerns, and its kind as far as the updates have revealed it."""
+        places = objects(update.get("locations")) + objects(update.get("content"))
+        if paths := [place["path"] for place in places if as_text(place.get("path"))]:
+            self.calls.paths[call] = list(dict.fromkeys([*self.calls.paths.get(call, []), *paths]))
+        if details := self._open_calls.get(call):
+            details.update(update)
+            arguments = self.calls.arguments(call)
+            if details.mcp_tool(arguments, self._servers):
+                self.calls.kinds[call] = ONLY[OTHER]
+            else:
+                self.calls.kinds[call] = details.kinds(arguments, call in self.calls.paths, self._agent_name)
 
     def _is_id_reused(self, call: int, arguments: Json) -> bool:
         """Return whether a `tool_call` event that repeats the id of `call` starts a different call.
@@ -154,8 +202,7 @@ class Acp(TranscriptReader):
         # gives the tool's real name, the name alone decides whether the call starts a sub-agent.
         if not arguments and (details or update.get("status") in ("completed", "failed")):
             arguments = None
-        is_gemini_delegation = name.startswith("Delegating to agent")
-        if is_gemini_delegation or launches_subagent(name, arguments):
+        if self.calls.kinds[call] == ONLY["subagent"] or launches_subagent(name, arguments):
             self._subagents.find_or_add(id)
         if subagent := self._subagents.find(id):
             subagent.note_reported_calls(dig(details, "toolResponse", "totalToolUseCount"))

@@ -12,6 +12,7 @@ from lanes.trajectory.json_values import (
     content_text,
     dig,
     first_present,
+    iter_texts,
     objects,
     parse_if_json,
     to_text,
@@ -208,6 +209,7 @@ class ClaudeStream(ClaudeMessageReader):
                 self.read_result(event)
             case "system" if self.is_init_event(event):
                 self._saw_start = True
+                self.transcript.offered_tools.update(iter_texts(event.get("tools")))
                 for server in objects(event.get("mcp_servers")):
                     is_required = server.get("source") in _PROJECT_SOURCES
                     self.note_server(as_text(server.get("name")), as_text(server.get("status")), is_required)
