@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 FORMAT = 1  # The version of the format of `result.json`.
 LOG = "output.log"  # The name of the log in a job's folder.
+MAX_TEST_RATES = 50  # How many tests the `rule_rates` of a job without rules lists at most.
 
 Outcome = Literal["passed", "cached", "flaky", "skipped", "failed", "error", "inconclusive", "blocked", "cancelled"]
 # A job with one of these outcomes satisfies the `needs` of other jobs.
@@ -253,6 +254,30 @@ class JobResult(Struct, kw_only=True):
         "cause",
         "confinement",
     )
+
+    def representative_trial(self) -> TrialResult | None:
+        """Return the trial that stands for a repeated job: the last pass, or the first trial with the job's outcome."""
+        if self.outcome in PASSING:
+            alike = [trial for trial in reversed(self.trial_results) if trial.outcome in PASSING]
+        else:
+            alike = [trial for trial in self.trial_results if trial.outcome == self.outcome]
+        return next(iter(alike or reversed(self.trial_results)), None)
+
+    @property
+    def evidence_dir(self) -> str:
+        """The folder whose log and dumps explain the outcome. For a repeated job, it is that of one trial."""
+        trial = self.representative_trial()
+        return trial.dir if trial else self.dir
+
+
+def trial_id(job_id: str, trial: int) -> str:
+    """Return the id under which the journal and the scheduler know one trial. With the trial 0, it is the job's."""
+    return f"{job_id} (trial {trial})" if trial else job_id
+
+
+def trial_dir(job_dir: str, trial: int) -> str:
+    """Return the folder of one trial, relative to the run folder. With the trial 0, it is the job's."""
+    return f"{job_dir}/trials/{trial}" if trial else job_dir
 
 
 class Scope(Struct, kw_only=True):

@@ -15,7 +15,7 @@ def explain_changes(plan: Plan) -> dict[str, Reasons | str]:
     """Return, for each pytest job, why each test file would run, or else a clause that says why that is not known."""
     jobs = {}
     for job in plan.jobs.values():
-        if plan.has_pytest_plugin(job) and job.settled is None:
+        if plan.has_pytest_plugin(job) and job.settled is None and not job.trial_count:
             jobs[job.id] = replace(job, definition=for_listing(job.definition), needs=(), after=())
     if not jobs:
         return {}

@@ -84,8 +84,9 @@ def _plan_for_shell(plan: Plan, job: PlannedJob) -> Plan:
         junit=(),
         min_tests=None,
         workers=1,
+        budget=None,
     )
-    return replace(plan, jobs={job.id: replace(job, definition=bare, needs=(), after=())})
+    return replace(plan, jobs={job.id: replace(job, definition=bare, needs=(), after=(), trial_count=0)})
 
 
 class _ShellRunner:

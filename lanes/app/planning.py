@@ -31,6 +31,10 @@ def plan_project(project: Project, request: Request, elsewhere: JobsElsewhere | 
 
         plan = with_listing_jobs(plan)
     plan = replace(plan, scope=replace(plan.scope, config=project.digest()))
+    if request.repeat or any(job.definition.repeat > 1 for job in plan.jobs.values()):
+        from lanes.plan.repeats import with_trials
+
+        plan = with_trials(plan)
     if request.matrix:
         from lanes.plan.picked_cells import scope_of_picked_cells
 

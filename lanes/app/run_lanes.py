@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -177,12 +177,12 @@ class Run:
         """Record the folder's contents and the jobs' durations, and delete the journal unless recovery needs it."""
         run_dir.record_contents(self.folder, [job.dir for job in self.result.jobs])
         # Write the durations while the journal exists. After a kill, recovery then removes the half-written file.
-        if not self._private:
+        if not (self._private or self._plan.request.repeat):
             duration_history.record_times(self._settings.state, self.result.jobs)
         if not self._needs_recovery():
             (self.folder / run_dir.JOURNAL).unlink(missing_ok=True)
 
-    # The dispatcher calls these three methods while the jobs run.
+    # The dispatcher calls these four methods while the jobs run.
 
     def next_jobs(self) -> Collection[str]:
         """Return the ids of the jobs that `--bisect` wants to run next. The dispatcher asks when no job is running."""
@@ -201,6 +201,12 @@ class Run:
         from lanes.teardown.recovery.recover_run import recover_lost_job
 
         return recover_lost_job(self.folder, result)
+
+    def gather_trials(self, result: JobResult, trials: Mapping[int, JobResult]) -> None:
+        """Complete the folder and the result of a repeated job from those of its trials."""
+        from lanes.teardown.repeated_job import gather_evidence
+
+        gather_evidence(result, trials, self.folder)
 
     # These are the steps that the stages consist of.
 
@@ -315,14 +321,17 @@ class Run:
         write_reports(self.result, self.folder, self._masker)
 
     def _publish_reports(self) -> None:
-        """Publish the reports if the config has `publish`. A failure makes the run red."""
+        """Publish the repeated jobs and the reports if the config has `publish`. A failure makes the run red."""
         target = self._plan.settings.publish
         if target is None:
             return
-        from lanes.publish.upload import publish_reports
+        from lanes.publish.upload import publish_job, publish_reports
 
         seconds = MAX_UPLOAD_SECONDS_AFTER_STOP if self.result.signal else float("inf")
         try:
+            for job in self.result.jobs:
+                if job.trials and self._plan.jobs[job.id].settled is None:  # Any other job's slot has published it.
+                    publish_job(target, self._plan.root, self.folder, self.result.id, job.dir, seconds)
             publish_reports(target, self._plan.root, self.folder, self.result.id, seconds)
         except LanesError as error:
             self.result.problems.append(str(error))

@@ -28,6 +28,8 @@ def with_terminal_job(plan: Plan) -> Plan:
     job = selected[0]
     if len(selected) > 1:
         advice = f"run one job alone, as in: {job.rerun}"
+    elif job.trial_count > 1:
+        advice = "run one trial, with --repeat 1"
     elif job.definition.container:
         advice = f"start pytest from a shell in the container: lanes shell {shlex.quote(job.id)}"
     else:

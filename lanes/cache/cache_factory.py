@@ -44,10 +44,12 @@ def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
     request = ctx.run.plan.request
     if not job.is_cached:
         return cached_run.run_without_cache()
-    if request.no_cache or request.hold:
+    if request.no_cache or request.hold or ctx.job.trial:
         # A glob in `inputs` that matches nothing is an error even when the cache is off.
         with ctx.cancellation.interruptible(job.timeout):
             walk_globs(ctx.paths.project, job.inputs, job.inputs, factory.result_folders())
+        if ctx.job.trial and not request.no_cache:
+            return cached_run.run_trial()
         return cached_run.run_without_cache()
     return cached_run.restore_or_run(may_restore=not (request.force or request.fresh or request.keep))
 

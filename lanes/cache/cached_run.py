@@ -28,7 +28,7 @@ from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
 from lanes.errors import JobError
 from lanes.plan.request import PlannedJob
-from lanes.results import LOG, PASSING, JobResult
+from lanes.results import LOG, PASSING, JobResult, Usage
 from lanes.text import list_briefly
 
 # The package index is not in the key, so the pass of a job that installs packages expires after this long.
@@ -65,6 +65,18 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     def run_without_cache(self) -> JobResult:
         """Run the job without restoring or storing a pass. Record the files that it writes, for other jobs' keys."""
         result, _ = self._run_and_record_writes(self.run_job)
+        return result
+
+    def run_trial(self) -> JobResult:
+        """Run one trial of a repeated job. If it does not pass, no earlier pass may make a later run green.
+
+        A trial is never stored. Keeping those that pass, and repeating the others, would drive any pass rate to 100%.
+        """
+        self.output.note("not cached: each trial of a repeated job runs")
+        result = self.run_without_cache()
+        if result.outcome not in ("passed", "cancelled"):
+            for entry in self.store.entries(self.job.folder):
+                self.store.remove(self.job.folder, entry)
         return result
 
     def restore_or_run(self, may_restore: bool) -> JobResult:
@@ -147,6 +159,8 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             outcome="cached",
             reason=f"passed in run {stored.run}",
             attempts=0,
+            usage=Usage(),  # This run has spent nothing.
+            cost_usd=None,
             started=this_run.started,
             dir=this_run.dir,
             rerun=this_run.rerun,

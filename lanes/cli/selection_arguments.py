@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from lanes.config.locate import find_root, require_utf8
+from lanes.config.model.job import MAX_TRIALS
 from lanes.config.python_version import AVAILABLE, EXAMPLES, is_path, parse_python
 from lanes.config.scalars import whole_number
 from lanes.errors import UsageError
@@ -46,6 +47,7 @@ def add_selection(parser: argparse.ArgumentParser, is_repeated: bool = False) ->
         help="run only the tests whose ids match (default: $LANES_FILTER)",
     )
     add("--shard", type=_parse_shard, metavar="I/N", help="divide the work into N shards, and run only shard I")
+    add("--repeat", type=_parse_repeat, metavar="N", help="run N independent trials of each selected job")
     since_last_run = {
         "--failed": "run only the jobs and tests that did not pass in the last run",
         "--changed": "run only the pytest files that a change can affect, and reuse the results of the others",
@@ -63,7 +65,7 @@ def add_shared_flags(parser: argparse.ArgumentParser) -> None:
         "-j",
         "--jobs",
         dest="slots",
-        type=_parse_slots,
+        type=_parse_positive,
         metavar="N",
         help="run up to N jobs at a time (default: the number of usable cores)",
     )
@@ -123,6 +125,7 @@ def request_from(args: argparse.Namespace) -> Request:
         failed_in=_run_to_repeat() if args.failed else None,
         args=args.job_args,
         slots=args.slots,
+        repeat=args.repeat,
         out=args.out,
         ci=args.ci,
         github_check=args.github_check,
@@ -180,11 +183,18 @@ def _parse_shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _parse_slots(text: str) -> int:
+def _parse_positive(text: str) -> int:
     try:
         return whole_number(text, 1)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not {error}") from None
+
+
+def _parse_repeat(text: str) -> int:
+    number = _parse_positive(text)
+    if number > MAX_TRIALS:
+        raise argparse.ArgumentTypeError(f"{text!r} is more than the limit of {MAX_TRIALS:,} trials")
+    return number
 
 
 def _run_to_repeat() -> Path:

@@ -60,6 +60,7 @@ class Attempts:
                 verdict = self._decide_and_record(report)
             supervisor.workspace.verify()
             will_retry = verdict.retry and number <= self._job.retries and not supervisor.cancellation.is_draining
+            will_retry = will_retry and not self._is_over_budget()
             passed_on_retry = bool(earlier_failures) and verdict.outcome in PASSING
             if (will_retry or passed_on_retry) and (names := changed_files()):
                 self._refuse_retry(report, earlier_failures[:1] if passed_on_retry else [], names)
@@ -78,6 +79,11 @@ class Attempts:
             raise JobError("its teardown was cut short") from None
         if failure:
             raise JobError(failure.reason)
+
+    def _is_over_budget(self) -> bool:
+        from lanes.engine.budget import exceeded_so_far
+
+        return bool(exceeded_so_far(self._supervisor.job, self._output.result))
 
     def _set_up(self) -> None:
         """Run the job's `setup` commands. A process that they start, such as a server, stays up across retries."""

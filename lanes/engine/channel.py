@@ -9,6 +9,7 @@ from lanes.events import JobFinished, JobProgress, TestFinished, TestsPlanned, T
 from lanes.results import JobResult
 from lanes.secrets.mask_fields import mask_fields
 from lanes.secrets.masker import Masker
+from lanes.spending import Spending
 
 _READ_SIZE = 2**16
 
@@ -36,7 +37,10 @@ class JobRequest(msgspec.Struct):
 
     job: str
     needed: list[JobResult]  # The results of the jobs in its `needs` and `after`.
-    granted_cores: int = 1  # See the field of that name in `PlannedJob`.
+    # `PlannedJob` describes these fields.
+    granted_cores: int = 1
+    trial: int = 0
+    spent_before: Spending = Spending()
 
 
 REQUEST_DECODER = msgspec.json.Decoder(JobRequest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol
 
@@ -24,7 +24,7 @@ from lanes.engine.scratch_dir import remove_spares
 from lanes.engine.slot import Slot, SlotStarter
 from lanes.engine.slot_main import SlotConfig
 from lanes.engine.supervisor import TICK
-from lanes.events import JobFinished, JobStarted, Tick
+from lanes.events import JobFinished, JobProgress, JobStarted, Tick
 from lanes.outcome import FindingKind, with_outcome
 from lanes.plan.request import PlannedJob
 from lanes.plan.sharing.footprints import Footprints
@@ -37,6 +37,7 @@ from lanes.system.signals import Waiter, alarm_in
 
 if TYPE_CHECKING:
     from lanes.engine.terminal.keyboard_relay import KeyboardRelay
+    from lanes.engine.trial_series import TrialSeries
 
 
 class RunCallbacks(Protocol):
@@ -53,6 +54,9 @@ class RunCallbacks(Protocol):
 
     def tear_down_lost_job(self, result: JobResult) -> JobResult:
         """Tear down a job whose slot has died, and return the job's final result."""
+
+    def gather_trials(self, result: JobResult, trials: Mapping[int, JobResult]) -> None:
+        """Complete the folder and the result of a repeated job from those of its trials, which are given by number."""
 
 
 class Dispatcher:
@@ -79,6 +83,7 @@ class Dispatcher:
         self._scheduler = scheduler
         self._slots: dict[int, Slot] = {}  # The key is the descriptor from which the slot's events are read.
         self._exiting_slots: list[int] = []  # The pids of idle slots, which exit while the reports are written.
+        self._repeated: dict[str, TrialSeries] = {}  # The repeated jobs that have started and not finished, by id.
         self._waiter = Waiter()
         self._unrelated_pids = _child_pids()  # A run inside Nox must not kill what earlier sessions have started.
         self._keyboard: KeyboardRelay | None = None
@@ -120,6 +125,7 @@ class Dispatcher:
 
     def run(self, callbacks: RunCallbacks) -> None:
         """Run the plan's jobs, and send one `JobFinished` for each. Call this inside `supervising`."""
+        self._gather_trials = callbacks.gather_trials
         lifeline, self._lifeline_writer = os.pipe()
         self._slot_config = SlotConfig(
             run=self._run,
@@ -143,6 +149,8 @@ class Dispatcher:
                 self._keyboard.close_link()
             self._dismiss_slots()
             remove_spares(self._run.spares)
+        for series in tuple(self._repeated.values()):  # The run was stopped between two of their trials.
+            self._finish_repeated_job(series)
         self._finish_unstarted_jobs()
 
     def results(self) -> list[JobResult]:
@@ -152,6 +160,8 @@ class Dispatcher:
         for job in self._run.plan.reported_jobs():
             if job.id in self._scheduler.results:
                 results.append(self._scheduler.results[job.id])
+            elif job.id in self._repeated:
+                results.append(self._repeated[job.id].result())
             elif job.id in start_times:
                 results.append(replace(job.result(), reason=STOPPED, started=start_times[job.id]))
             else:
@@ -183,11 +193,13 @@ class Dispatcher:
 
     def _start_ready_jobs(self) -> None:
         while self.interrupts.order is None and (job := self._scheduler.take()):
+            if job.trial:
+                job = self._register_trial(job)
             try:
                 slot = self._idle_slot()
             except OSError as error:
                 reason = f"it could not start: {error.strerror}"
-                self._finish(with_outcome(job.result(), FindingKind.UNTRUSTWORTHY, reason))
+                self._finish(job, with_outcome(job.result(), FindingKind.UNTRUSTWORTHY, reason))
             else:
                 self._start_job(slot, job)
         for event in self._scheduler.explain_waits():
@@ -197,9 +209,28 @@ class Dispatcher:
         if self.interrupts.order:  # A slot that was still being started has missed this order.
             processes.send(slot.pid, self.interrupts.order)
         awaited = [self._scheduler.results[job_id] for job_id in (*job.needs, *job.after)]
-        slot.start_job(JobRequest(job.id, awaited, job.granted_cores))
-        log = self._run.folder / "jobs" / job.folder / LOG
-        self._event_bus.handle(JobStarted(job.id, log, is_listing=job.only_lists_tests))
+        slot.start_job(JobRequest(job.id, awaited, job.granted_cores, job.trial, job.spent_before))
+        if job.trial <= 1:
+            log = self._run.folder / "jobs" / job.folder / LOG
+            self._event_bus.handle(JobStarted(job.id, log, is_listing=job.only_lists_tests))
+        if job.trial:
+            self._event_bus.handle(JobProgress(job.id, f"trial {job.trial} of {job.trial_count}"))
+
+    def _register_trial(self, trial: PlannedJob) -> PlannedJob:
+        """Count a trial as running, and return it with what its job has spent so far."""
+        from lanes.engine.trial_series import TrialSeries
+
+        if trial.id not in self._repeated:
+            self._repeated[trial.id] = TrialSeries(self._run.plan.jobs[trial.id], self._run.plan.request.fail_fast)
+        series = self._repeated[trial.id]
+        series.start(trial)
+        return replace(trial, spent_before=series.spent)
+
+    def _job_in(self, slot: Slot) -> PlannedJob:
+        """Return the job or the trial that a slot is running."""
+        assert slot.job
+        job = self._run.plan.jobs[slot.job]
+        return replace(job, trial=slot.trial) if slot.trial else job
 
     def _idle_slot(self) -> Slot:
         """Return a slot that has no job, and start one if all are busy."""
@@ -223,29 +254,53 @@ class Dispatcher:
             if self._keyboard and slot.job == self._run.plan.terminal_job:
                 self._keyboard.obey(KeyboardRequest(is_wanted=False))
             if slot.job is not None:
-                self._finish_lost_job(self._run.plan.jobs[slot.job], slot.started, exit_code, callbacks)
+                self._finish_lost_job(self._job_in(slot), slot.started, exit_code, callbacks)
             return
         for event in events:
             if isinstance(event, JobFinished):
                 self._accept_result(slot, event.result)
             elif isinstance(event, ScreenOutput):
-                self._event_bus.show(event)
+                self._event_bus.show(replace(event, job=slot.job) if slot.trial else event)
             elif isinstance(event, KeyboardRequest):
                 assert self._keyboard
                 self._keyboard.obey(event)
-            else:
+            elif not slot.trial:
                 self._event_bus.handle_masked(event)
+            elif isinstance(event, JobProgress):  # A trial's tests are not final results, so no reporter gets them.
+                self._event_bus.handle_masked(replace(event, job=slot.job, text=f"trial {slot.trial}: {event.text}"))
 
     def _accept_result(self, slot: Slot, result: JobResult) -> None:
+        job = self._job_in(slot)
         slot.job = None
         if result.outcome == "cancelled" and self.interrupts.order is None:
             # Another program has signalled the slot, which would now cancel every later job too.
             self._retire(slot)
             result = with_outcome(result, FindingKind.CUT_SHORT, "its supervisor was told to stop")
             self._journal.try_write(JobFinished(result))
-        self._finish(result)
+        self._finish(job, result)
 
-    def _finish(self, result: JobResult) -> None:
+    def _finish(self, job: PlannedJob, result: JobResult) -> None:
+        if job.trial:
+            self._finish_trial(job, result)
+        else:
+            self._report_finished(self._scheduler.finish(result))
+
+    def _finish_trial(self, trial: PlannedJob, result: JobResult) -> None:
+        from lanes.engine.trial_log import log_trial
+
+        series = self._repeated[trial.id]
+        series.end(trial.trial, result)
+        log_trial(self._run.folder, series.job.result().dir, trial.trial, result, self._masker)
+        wants_more = series.wants_more and self.interrupts.order is None
+        self._scheduler.finish_trial(trial, wants_more)
+        if not (wants_more or series.running):
+            self._finish_repeated_job(series)
+
+    def _finish_repeated_job(self, series: TrialSeries) -> None:
+        result = series.result()
+        self._gather_trials(result, series.ended)
+        del self._repeated[result.id]
+        self._journal.try_write(JobFinished(result))
         self._report_finished(self._scheduler.finish(result))
 
     def _report_finished(self, results: Iterable[JobResult]) -> None:
@@ -288,7 +343,7 @@ class Dispatcher:
         result = replace(job.result(), attempts=1, started=started, seconds=round(time.time() - started, 3))
         result = callbacks.tear_down_lost_job(with_outcome(result, kind, reason))
         self._journal.try_write(JobFinished(result))
-        self._finish(result)
+        self._finish(job, result)
 
     def _kill_orphans(self, job: PlannedJob) -> None:
         """Kill the processes that this process has adopted from a dead slot, except for the job's `keep_processes`."""

@@ -80,7 +80,7 @@ class JobContext:
         self.env["LANES_RUN_ID"] = run.id
         self.command_watch: CommandWatch | None = None  # The result cache sets this while it observes the job.
         self.terminal: JobTerminal | None = None
-        if run.terminal and run.plan.terminal_job == result.id:
+        if run.terminal and run.plan.terminal_job == job.id:
             from lanes.engine.terminal import job_terminal
 
             self.terminal = job_terminal.JobTerminal(run.terminal, self.output, events)

@@ -89,6 +89,7 @@ def job_environment(
             env[secret.name] = secrets[secret.name]
     env["LANES_JOB"] = job.id
     env["LANES_JOB_LANE"] = job.lane
+    env["LANES_TRIAL"] = str(job.trial or 1)
     return env
 
 

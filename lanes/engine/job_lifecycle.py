@@ -101,6 +101,10 @@ class JobLifecycle:
             with ctx.cancellation.interruptible(self._time_limit):
                 attempts = self._prepare()
             attempts.run()
+        if ctx.job.definition.budget:
+            from lanes.engine.budget import enforce_budget
+
+            enforce_budget(ctx.job, ctx.output)
         if ctx.run.plan.request.hold:
             self._hold()
         self._teardown.save_evidence()
@@ -199,7 +203,7 @@ class _JournaledRunner:
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
         report = self._runner.attempt(supervisor)
         if report.tests.total:
-            self._journal.try_write(TestsSaved(supervisor.job.id, supervisor.attempt))
+            self._journal.try_write(TestsSaved(supervisor.job.execution_id, supervisor.attempt))
         return report
 
 
@@ -211,7 +215,7 @@ def _describe_for_teardown(ctx: JobContext) -> JobFacts:
     inherited = set(run.masker.variables.values()) & ctx.env.keys() & run.inherited.keys()
     return JobFacts(
         format=JOB_FACTS_FORMAT,
-        job=ctx.job.id,
+        job=ctx.job.execution_id,
         label=ctx.job.label,
         workspace="",
         cwd=job.cwd,

@@ -11,10 +11,11 @@ from typing import ClassVar, Literal
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from lanes.config.model.publish_settings import Publish
 from lanes.events import JobFinished
-from lanes.results import JobResult, RunResult
+from lanes.results import JobResult, RunResult, trial_id
 from lanes.run_dir import JOURNAL
 from lanes.secrets.mask_fields import mask_fields
 from lanes.secrets.masker import Masker
@@ -40,6 +41,9 @@ class Began(Struct, tag="Began"):
 
     job: str
     started: float  # In Unix time.
+    trial: int = (
+        0  # For a repeated job, the trial's number. The trial's other records have its `trial_id` as their job.
+    )
 
 
 class JobFacts(Struct, tag="Working"):
@@ -145,12 +149,21 @@ class JournalState(Struct):
 
     opened: Opened
     began: dict[str, float] = {}  # When each job started, in Unix time.
+    trials: dict[str, tuple[str, int]] = {}  # The job and the number of each trial that has started, by `trial_id`.
     job_facts: dict[str, JobFacts] = {}
     snapshots: dict[tuple[str, OutputKind, tuple[str, ...]], Snapshot] = {}
     tests_saved: dict[str, int] = {}  # The number of each job's last attempt whose tests were saved.
     finished: dict[str, JobResult] = {}
     resources: dict[Resource, None] = {}  # The resources that have not been released, oldest first.
     reported: bool = False
+
+    def last_known_result(self, planned: JobResult) -> JobResult:
+        """Return the result of a job or a trial. One that did not finish keeps its `planned` outcome, `cancelled`."""
+        if finished := self.finished.get(planned.id):
+            return finished
+        if started := self.began.get(planned.id):
+            return replace(planned, reason="Lanes was killed while it ran", started=started, attempts=1)
+        return planned
 
 
 def read_journal(folder: Path) -> JournalState | None:
@@ -176,8 +189,10 @@ def read_journal(folder: Path) -> JournalState | None:
 
 def _apply(journal_state: JournalState, record: Record) -> None:
     match record:
-        case Began(job, started):
-            journal_state.began[job] = started
+        case Began(job, started, trial):
+            journal_state.began[trial_id(job, trial)] = started
+            if trial:
+                journal_state.trials[trial_id(job, trial)] = (job, trial)
         case JobFacts():
             journal_state.job_facts[record.job] = record
         case Snapshot(job, kind, globs):

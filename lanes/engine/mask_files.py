@@ -153,8 +153,10 @@ def _prevent_publishing(run_folder: Path, folder: Path) -> None:
     from lanes.secrets.scan_folder import UNSAFE
 
     # The generated pipelines look for the marker only at the top of a job's folder.
-    job_folder = folder if folder.parent == run_folder / "jobs" else folder.parent
+    job_folder = run_folder.joinpath(*folder.relative_to(run_folder).parts[:2])
     (job_folder / UNSAFE).touch()
+    if folder.parent == job_folder / "trials":
+        (folder / UNSAFE).touch()
     with suppress(FileNotFoundError):  # The run's reports would otherwise copy text from this file.
         (folder / "junit.xml").rename(folder / "junit-unchecked.xml")
 

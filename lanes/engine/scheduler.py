@@ -1,6 +1,7 @@
 """Decides which job starts next. The scheduler starts no process and reads no clock."""
 
 import heapq
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -65,6 +66,7 @@ class Scheduler:
         # Ready jobs are in one heap for each claim, so that thousands of jobs behind one lock cost one conflict check.
         self._queues: dict[Claim, list[_Priority]] = {}
         self._queue_heads: list[tuple[_Priority, Claim]] = []  # This heap may also hold former heads.
+        self._trials_started: Counter[str] = Counter()
         self._explained: set[Conflict] = set()
         # For each conflict that has not been explained yet: the jobs that wait, and a job that they wait for.
         self._new_waits: dict[Conflict, tuple[dict[str, None], str]] = {}
@@ -84,7 +86,8 @@ class Scheduler:
         """Return the next job to start and count it as running, or return None if no job can start now.
 
         A job with several workers starts as soon as one slot is free, and then occupies one slot for each worker.
-        A job with `workers: auto` is returned with its `granted_cores`.
+        A job with `workers: auto` is returned with its `granted_cores`. A repeated job is returned once for each
+        trial, with the trial's number.
         """
         if self._free_slots <= 0:
             return None
@@ -95,10 +98,12 @@ class Scheduler:
         job = self._jobs[heapq.heappop(queue).job_id]
         if queue:
             heapq.heappush(self._queue_heads, (queue[0], claim))
-        self._running[job.id] = claim
+        if job.trial_count:
+            job = self._next_trial(job)
+        self._running[job.execution_id] = claim
         if job.has_auto_workers:
             job = replace(job, granted_cores=self._cores_to_grant())
-        self._slots_in_use[job.id] = job.worker_count
+        self._slots_in_use[job.execution_id] = job.worker_count
         self._free_slots -= job.worker_count
         return job
 
@@ -119,8 +124,7 @@ class Scheduler:
 
     def finish(self, result: JobResult) -> Iterator[JobResult]:
         """Record a job's result. Yield that result, and then those of the jobs that cannot run because of it."""
-        if self._running.pop(result.id, None):
-            self._free_slots += self._slots_in_use.pop(result.id)
+        self._free_slots_of(result.id)
         results = [result]
         for finished in results:  # The loop appends to this list.
             self.results[finished.id] = finished
@@ -128,6 +132,26 @@ class Scheduler:
             for dependent_id in self._dependents[finished.id]:
                 if dependent_result := self._end_one_wait(self._jobs[dependent_id]):
                     results.append(dependent_result)
+
+    def finish_trial(self, trial: PlannedJob, wants_more: bool) -> None:
+        """Record that a trial has ended, and whether its job is to start more. Call `finish` after the job's last."""
+        self._free_slots_of(trial.execution_id)
+        if not wants_more:
+            self._dequeue(trial)
+        elif not trial.has_parallel_trials:
+            self._enqueue(trial)
+
+    def _next_trial(self, job: PlannedJob) -> PlannedJob:
+        """Return the job's next trial. If the one after that may overlap with it, queue the job again at once."""
+        self._trials_started[job.id] += 1
+        number = self._trials_started[job.id]
+        if job.has_parallel_trials and number < job.trial_count:
+            self._enqueue(job)
+        return replace(job, trial=number)
+
+    def _free_slots_of(self, execution_id: str) -> None:
+        if self._running.pop(execution_id, None):
+            self._free_slots += self._slots_in_use.pop(execution_id)
 
     def _cores_to_grant(self) -> int:
         """Return the share of the free cores for the job that is starting, whose claim is in `_running` already."""
@@ -218,6 +242,16 @@ class Scheduler:
         heapq.heappush(queue, priority)
         if queue[0] == priority:
             heapq.heappush(self._queue_heads, (priority, claim))
+
+    def _dequeue(self, job: PlannedJob) -> None:
+        priority = self._priorities[job.id]
+        claim = self._footprints[job.id].claim
+        queue = self._queues[claim]
+        if priority in queue:
+            queue.remove(priority)
+            heapq.heapify(queue)
+            if queue:
+                heapq.heappush(self._queue_heads, (queue[0], claim))
 
     def _prioritize(self, times: Mapping[str, float]) -> dict[str, _Priority]:
         """Return each job's priority. A job without a recorded duration is assumed to take the average time."""

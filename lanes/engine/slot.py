@@ -35,11 +35,13 @@ class Slot:
         self._requests = Sender(request_writer)
         self.events = Receiver(event_reader, EVENT_DECODER)
         self.job: str | None = None  # The id of the job that it is running.
+        self.trial = 0  # If that job is repeated, the number of the trial.
         self.started = 0.0  # When that job started, in Unix time.
 
     def start_job(self, request: JobRequest) -> None:
         """Tell the idle slot to run a job."""
         self.job = request.job
+        self.trial = request.trial
         self.started = time.time()
         self._requests.send(request, wait=True)
 

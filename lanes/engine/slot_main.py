@@ -86,9 +86,14 @@ def _run_job(
 ) -> JobResult:
     """Run one job, and return its result."""
     started = round(time.time(), 3)
-    job = replace(run.plan.jobs[request.job], granted_cores=request.granted_cores)
+    job = replace(
+        run.plan.jobs[request.job],
+        granted_cores=request.granted_cores,
+        trial=request.trial,
+        spent_before=request.spent_before,
+    )
     result = replace(job.result(), started=started, reason=STOPPED)
-    run.journal.try_write(Began(request.job, started))
+    run.journal.try_write(Began(request.job, started, request.trial))
     inheritable_variables = factories.inheritable_variables(job.definition)
     try:
         ctx = JobContext(run, job, result, request.needed, cancellation, events, inheritable_variables)

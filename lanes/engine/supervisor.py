@@ -142,7 +142,7 @@ class Supervisor:
 
     def record_snapshot(self, kind: OutputKind, globs: Sequence[str], confined: bool = False) -> Snapshot:
         """Record in the journal which files match `globs` now. Call this before the commands that may write them."""
-        return take_snapshot(self._journal, self.job.id, kind, globs, self.executor.stamps(globs, confined))
+        return take_snapshot(self._journal, self.job.execution_id, kind, globs, self.executor.stamps(globs, confined))
 
     def hold(self) -> None:
         """Wait until the user ends a `--hold`, and keep logging the job's output meanwhile."""

@@ -30,7 +30,7 @@ _WITHHELD_PREFIXES = (
     *("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_"),
 )
 _WITHHELD = ("PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "UV_PYTHON")
-_PROCESS_MARKERS = ("LANES_RUN_ID", "LANES_JOB")  # Crash recovery finds a job's processes by these.
+_PROCESS_MARKERS = ("LANES_RUN_ID", "LANES_JOB", "LANES_TRIAL")  # Crash recovery finds a job's processes by these.
 
 
 def build_wheel(

@@ -56,7 +56,7 @@ def _create_docker_executor(ctx: JobContext, host: HostExecutor) -> Executor:
     job, paths, output = ctx.job.definition, ctx.paths, ctx.output
     daemon = Daemon()
     resources = DockerResources(daemon, ctx.run.id, ctx.job.id, paths.project, ctx.resources)
-    images = ImageProvider(daemon, paths, output, ctx.run.id, ctx.job.id)
+    images = ImageProvider(daemon, paths, output, ctx.run.id, ctx.job.id, ctx.job.trial)
     session_info = SessionInfo(daemon, paths.folder, output, is_held=ctx.run.plan.request.hold)
     container = JobContainer(job, ctx.env, resources, images, session_info, output) if job.container else None
     services = Services(job, resources, images, session_info, paths.folder, output)

@@ -14,6 +14,7 @@ from lanes.audit.input_run import InputRun
 from lanes.audit.suites import has_suite_record
 from lanes.junit.failure_groups import group_failures
 from lanes.merge import plain_junit
+from lanes.merge.divided_trials import judge_trials
 from lanes.outcome import AttemptReport, Finding, FindingKind, decide_outcome, worst
 from lanes.results import GREEN, PASSING, Audit, Counts, JobResult
 from lanes.text import count, safe_name
@@ -65,7 +66,7 @@ def combine_jobs(runs: Sequence[InputRun], deferred: Collection[str]) -> list[Co
         for system, entry in entries.items():
             if len(entries) > 1 or job_id in deferred:
                 entry.result.id += f"@{system}"
-                entry.result.dir += f"@{safe_name(system)}"
+                _extend_folder_name(entry.result, f"@{safe_name(system)}")
             combined.append(entry)
     _make_folder_names_unique(entry.result for entry in combined)
     return combined
@@ -200,6 +201,8 @@ def _add_up(shards: Sequence[ShardResult]) -> JobResult:
         total.audit.duplicated += job.audit.duplicated
         total.notes += job.notes
     total.notes = list(dict.fromkeys(total.notes))
+    if any(job.trials for job in jobs):
+        judge_trials(total, {shard.name: shard.job for shard in shards})
     if total.outcome in GREEN:
         _check_green_total(total, shards)
     return total
@@ -261,4 +264,11 @@ def _make_folder_names_unique(jobs: Iterable[JobResult]) -> None:
         uses[job.dir.lower()] += 1
         number = uses[job.dir.lower()]
         if number > 1:
-            job.dir += f"~{number}"  # `safe_name` never returns a tilde, so no other job has this name.
+            _extend_folder_name(job, f"~{number}")  # `safe_name` never returns a tilde, so no other job has this name.
+
+
+def _extend_folder_name(job: JobResult, suffix: str) -> None:
+    job.trial_results = [
+        replace(trial, dir=job.dir + suffix + trial.dir.removeprefix(job.dir)) for trial in job.trial_results
+    ]
+    job.dir += suffix

@@ -43,6 +43,10 @@ def _report_lost_files(shard: ShardResult) -> Iterator[str]:
     """Yield a message if the shard's folder lacks its `suite.json`, or an artifact that its result lists."""
     if shard.is_divided and shard.job.outcome in PASSING and not has_suite_record(shard.folder):
         yield f"{shard.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
+    for trial in shard.job.trial_results:
+        if trial.outcome in PASSING and not (shard.run.folder / trial.dir).is_dir():
+            yield f"{shard.folder} has lost the folder of trial {trial.number}. Copy the whole run folder."
+            break
     lost = []
     for artifact in shard.job.artifacts:
         if not lexists(shard.folder / "artifacts" / artifact.path):

@@ -215,6 +215,9 @@ def _validated(run: InputRun) -> InputRun:
     for job in run.result.jobs:
         if not _JOB_FOLDER.fullmatch(job.dir):
             raise UsageError(f"{refusal}: {job.dir!r} is no job folder.")
+        for trial in job.trial_results:
+            if not re.fullmatch(rf"{re.escape(job.dir)}(/shard-\d+-of-\d+)*/trials/\d+", trial.dir):
+                raise UsageError(f"{refusal}: {trial.dir!r} is no trial folder.")
     index, shard_count = run.shard
     if not 1 <= index <= shard_count <= _MAX_SHARDS:
         raise UsageError(f"{refusal}: {index}/{shard_count} is no shard.")

@@ -56,6 +56,8 @@ def rerun_command(entry: JobCell, request: Request, takes_arguments: bool) -> st
             words += ["--matrix", f"{name}={value}"]
     else:
         words.append(entry.id)
+    if request.repeat:
+        words += ["--repeat", str(request.repeat)]
     if entry.definition.suite:
         if request.changed:  # Some tests fail only when each file has a process of its own.
             words.append("--changed")

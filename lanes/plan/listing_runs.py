@@ -18,7 +18,9 @@ def for_listing(job: Job) -> Job:
 
     The result cache is off, because a hit would show nothing.
     """
-    return replace(job, workers=1, retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False)
+    return replace(
+        job, workers=1, retries=0, check=Steps(()), junit=(), artifacts=Artifacts(), cache=False, budget=None
+    )
 
 
 def with_listing_jobs(plan: Plan) -> Plan:

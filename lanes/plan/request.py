@@ -11,7 +11,8 @@ from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.plan.job_python import JobPython
 from lanes.plan.session_links import SessionLinks
 from lanes.plugins import BUILTINS, Plugin, find_plugin
-from lanes.results import JobResult, Scope
+from lanes.results import JobResult, Scope, trial_dir, trial_id
+from lanes.spending import Spending
 
 # The ids of the jobs and cells that other machines of a pipeline run. A job whose matrix comes from a command has the
 # cells that those machines have reported, because the command may print other values here. With None, it runs.
@@ -30,6 +31,7 @@ class Request(Struct, frozen=True, kw_only=True):
     failed_in: Path | None = None  # With --failed, the folder of the run whose failures run again.
     args: tuple[str, ...] = ()  # The arguments after `--`.
     slots: int | None = None  # The N of -j N.
+    repeat: int | None = None  # The N of --repeat N.
     out: Path | None = None
     ci: str = "auto"
     github_check: bool = False
@@ -64,6 +66,9 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     python: JobPython | None = None  # From the job's `python` key, its Nox variant or its tox environment.
     worker_mode: WorkerMode = "command"  # From the job's key of that name, or else from its suite and its commands.
     granted_cores: int = 1  # With `workers: auto`, the scheduler sets this when the job starts.
+    trial_count: int = 0  # How many trials the job has, or 0 if it is not repeated.
+    trial: int = 0  # The scheduler hands out a repeated job once for each trial, with the trial's number from 1.
+    spent_before: Spending = Spending()  # For a trial, what the trials that had ended before its start have used.
     extra_args: tuple[str, ...] = ()  # The `-- ARGS`, if this job got them.
     needs: tuple[str, ...] = ()  # This and `after` hold job ids.
     after: tuple[str, ...] = ()
@@ -76,6 +81,17 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     settled: JobResult | None = None  # The result of a job that will not run, such as a skipped one.
     is_received: bool = False  # Another machine ran the job and reports it. Only its result is used here.
+
+    @property
+    def execution_id(self) -> str:
+        """The id of what a slot runs: that of the job, or of one of its trials."""
+        return trial_id(self.id, self.trial)
+
+    @property
+    def has_parallel_trials(self) -> bool:
+        """Whether the job's trials may overlap, because they share no folder and no lock."""
+        job = self.definition
+        return job.workspace_kind != "checkout" and not (job.caches or job.locks or job.serial)
 
     @property
     def has_workers(self) -> bool:
@@ -120,13 +136,14 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     def result(self) -> JobResult:
         """Return a new result that says the job never started. Reports use it until the job has a real one."""
         return JobResult(
-            id=self.id,
+            id=self.execution_id,
             lane=self.lane,
             name=self.name,
             matrix=self.matrix,
             outcome="cancelled",
             reason="the run was stopped before it started",
-            dir=f"jobs/{self.folder}",
+            dir=trial_dir(f"jobs/{self.folder}", self.trial),
+            pass_rate=self.definition.pass_rate if self.trial_count else None,
             allow_failure=self.definition.allow_failure,
             notes=list(self.notes),
             rerun=self.rerun,

@@ -52,7 +52,7 @@ class FailureDetails:
             if with_log:
                 yield from _log_tail_lines(job, folder)
         if names := dump_files(job, folder):
-            path = display_path(folder / job.dir / "dumps")
+            path = display_path(folder / job.evidence_dir / "dumps")
             yield Line(INDENT, ("dumps: ", "dim"), path, (f"  {list_briefly(names)}", "dim"))
         if job.rerun:
             yield Line(INDENT, ("rerun: ", "dim"), job.rerun)
@@ -81,7 +81,7 @@ def run_cause_lines(jobs: Sequence[JobResult]) -> Iterator[Line]:
 def dump_files(job: JobResult, folder: Path) -> list[str]:
     """Return the names of the files in the job's `dumps/` folder that are not empty."""
     if job.dir:
-        with suppress(OSError), os.scandir(folder / job.dir / "dumps") as entries:
+        with suppress(OSError), os.scandir(folder / job.evidence_dir / "dumps") as entries:
             return sorted(entry.name for entry in entries if entry.stat().st_size)
     return []
 
@@ -124,7 +124,7 @@ def _log_tail_lines(job: JobResult, folder: Path) -> Iterator[Line]:
     """Yield the last lines of the job's log, then the log's path. Yield nothing if the log is empty."""
     if not job.dir:
         return
-    log = folder / job.dir / LOG
+    log = folder / job.evidence_dir / LOG
     lines = read_last_lines(log, MAX_LOG_LINES)
     for line in lines:
         yield Line(INDENT, ("| ", "dim"), one_line(line, MAX_LINE_LENGTH))

@@ -57,6 +57,11 @@ def job_case(job: JobResult) -> Case | None:
     if job.reason:
         message += f": {job.reason}"
     details = list(job.notes)
+    output = ""
+    if job.trials:
+        from lanes.report.trial_lines import trial_lines
+
+        output = "\n".join(str(line).strip() for line in trial_lines(job))
     if job.rerun:
         details.append(f"To run it again: {job.rerun}")
     return Case(
@@ -67,6 +72,7 @@ def job_case(job: JobResult) -> Case | None:
         seconds=job.seconds,
         message=message,
         details="\n".join(details),
+        output=output,
     )
 
 

@@ -19,8 +19,9 @@ from lanes.report.styled_lines import (
     labelled_line,
     labelled_paragraph,
 )
-from lanes.results import GREEN, Audit, Counts, Coverage, JobResult, Outcome, RunResult
-from lanes.text import count, duration, list_briefly
+from lanes.results import GREEN, Audit, Counts, Coverage, JobResult, Outcome, RunResult, Usage
+from lanes.spending import total_spending, total_tokens
+from lanes.text import count, dollars, duration, list_briefly
 
 MAX_TESTS = 10  # This limits the tests that are listed for one job or one grid.
 MAX_ROWS = 20  # This limits every other list in the summary.
@@ -62,6 +63,20 @@ def describe_jobs(jobs: Sequence[JobResult]) -> str:
     return ", ".join(parts)
 
 
+def describe_total_spending(jobs: Sequence[JobResult]) -> str:
+    """Return the tokens and the cost of all jobs, as in "12,000 in, 800 out, $0.05", or "" if they used no model."""
+    spenders = [job for job in jobs if total_tokens(job.usage) or job.cost_usd]
+    if not spenders:
+        return ""
+    spent = total_spending(spenders)
+    tokens = f"{spent.usage.input_tokens:,} in, {spent.usage.output_tokens:,} out"
+    if spent.cost_usd is None:
+        return tokens
+    if unpriced := sum(job.cost_usd is None for job in spenders):
+        return f"{tokens}, {dollars(spent.cost_usd)} without the cost of {count(unpriced, 'job')}, which is unknown"
+    return f"{tokens}, {dollars(spent.cost_usd)}"
+
+
 def describe_audit_failures(audit: Audit) -> Iterator[tuple[str, str]]:
     """Yield a description of each kind of audit failure, paired with the names of its first few tests."""
     if audit.missing:
@@ -86,8 +101,17 @@ def job_outcome_lines(job: JobResult) -> Iterator[Line]:
         details.append(count(job.attempts, "attempt"))
     if job.allow_failure and job.outcome not in GREEN:
         details.append("allowed to fail")
+    if job.trials or job.vendor or job.usage != Usage():
+        from lanes.report.trial_text import describe_confinement, describe_spending
+
+        details += filter(None, (describe_spending(job), describe_confinement(job)))
     yield labelled_line(job.outcome, job.id, ", ".join(details), OUTCOME_STYLES[job.outcome])
-    yield from labelled_paragraph("", job.reason)
+    if job.trials:
+        from lanes.report.trial_lines import trial_lines
+
+        yield from trial_lines(job)
+    else:
+        yield from labelled_paragraph("", job.reason)
 
 
 def run_summary_lines(result: RunResult, folder: Path) -> Iterator[Line]:
@@ -96,6 +120,10 @@ def run_summary_lines(result: RunResult, folder: Path) -> Iterator[Line]:
     for grid in grids[:MAX_ROWS]:
         yield from _grid_lines(grid)
     yield from _omitted_count_lines(len(grids), "grid")
+    if result.baseline or any(job.trials for job in result.jobs):
+        from lanes.report.trial_lines import pass_rate_lines
+
+        yield from pass_rate_lines(result)
     if attention_lines := list(_attention_lines(result)):
         yield BLANK_LINE
         yield from attention_lines
@@ -106,6 +134,8 @@ def run_summary_lines(result: RunResult, folder: Path) -> Iterator[Line]:
         yield labelled_line("jobs", describe_jobs(result.jobs))
     if result.tests.total:
         yield labelled_line("tests", describe_tests(result.tests), f"{result.tests.total:,} in all")
+    if spent := describe_total_spending(result.jobs):
+        yield labelled_line("tokens", spent)
     if result.coverage:
         yield from _coverage_lines(result.coverage)
     yield labelled_line("report", display_path(folder / "report.html"))

@@ -42,7 +42,8 @@ class JobRecords:
 
     def __init__(self, ctx: JobContext, folder: Path) -> None:
         request = ctx.run.plan.request
-        self.is_reusing = request.changed and not (request.no_cache or request.hold or ctx.job.only_lists_tests)
+        must_run = request.no_cache or request.hold or ctx.job.only_lists_tests or ctx.job.trial
+        self.is_reusing = request.changed and not must_run
         self._ctx = ctx
         self._store = RecordStore(folder, ctx.output.masker.clean(shlex.join(ctx.job.extra_args)), request.shard)
         self._starts_anew = request.force or request.fresh

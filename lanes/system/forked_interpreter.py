@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 from lanes.system.signals import signals_blocked
 
 # Crash recovery finds a job's processes by these variables.
-_MARKERS = ("LANES_RUN_ID", "LANES_JOB")
+_MARKERS = ("LANES_RUN_ID", "LANES_JOB", "LANES_TRIAL")
 _MAX_THREADS = 2  # A slot's second thread only waits on a pipe. Any other might hold a lock at the time of the fork.
 _FLUSH_ERROR_CODE = 120  # Python exits with this code if it cannot flush its output.
 

@@ -113,7 +113,7 @@ class NormalTeardown(Teardown):
         which cannot have mounted those folders.
         """
         executor = self._job.executor
-        if not (executor and self._job.attempts) or executor.works_on_copy:
+        if not (executor and self._job.supervisor and self._job.attempts) or executor.works_on_copy:
             return
         if time.time() - (self.result.started or 0) < MIN_SECONDS_TO_USE_DOCKER:
             return
@@ -125,9 +125,9 @@ class NormalTeardown(Teardown):
             from lanes.executors.docker.leaked_containers import LeakedContainers
 
             with Daemon() as daemon:
-                LeakedContainers(self._run_id, self.result.id, self._paths, self._output, self._resources).remove(
-                    daemon
-                )
+                LeakedContainers(
+                    self._run_id, self._job.supervisor.job.id, self._paths, self._output, self._resources
+                ).remove(daemon)
         reclaim_job_folders(self.result.id, self._paths, self._output)
 
     def keep_artifacts(self) -> None:

@@ -87,12 +87,13 @@ class _Annotator:
         """Yield an annotation for each new cause of the job's failed tests, and for each hung or flaky test.
 
         An annotation for the job itself comes first if the job failed, erred, was inconclusive or was flaky, and its
-        test results do not show why.
+        test results do not show why. A job that passed although some of its trials did not gets a warning.
         """
         level: Level = "warning" if job.allow_failure or job.outcome in GREEN else "error"
         unexplained_failure = job.outcome in ("failed", "error", "inconclusive") and not job.explained_by_tests
         unexplained_flake = job.outcome == "flaky" and not job.tests.flaky
-        if unexplained_failure or unexplained_flake:
+        has_excused_trials = job.outcome == "passed" and job.trials and job.trials.passed < job.trials.total
+        if unexplained_failure or unexplained_flake or has_excused_trials:
             title = one_line(f"{job.id}: {job.outcome}", MAX_TITLE_LENGTH)
             yield Annotation(level, title, _format_message(job.reason or job.outcome))
         for test in job.hung_tests:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lanes.ci.github.markdown import code_block, code_span, collapsed_section, table
+from lanes.ci.github.trial_summary import trial_blocks
 from lanes.junit.failure_causes import headline
 from lanes.junit.tracebacks import failing_line
 from lanes.report.causes import CauseHistory, count_unlisted, describe_others, flaky_tests, job_causes, run_causes
@@ -13,7 +14,13 @@ from lanes.report.job_notes import combined_notes
 from lanes.report.log_tail import read_last_lines
 from lanes.report.matrix_grid import Grid, build_grids
 from lanes.report.sanitize import printable_lines
-from lanes.report.summary import describe_audit_failures, describe_jobs, describe_tests, never_ran
+from lanes.report.summary import (
+    describe_audit_failures,
+    describe_jobs,
+    describe_tests,
+    describe_total_spending,
+    never_ran,
+)
 from lanes.results import GREEN, LOG, Case, Cause, Coverage, JobResult, Outcome, RunResult
 from lanes.secrets.masker import Masker
 from lanes.text import count, duration, list_briefly
@@ -76,6 +83,7 @@ def _summary_blocks(result: RunResult, folder: Path) -> Iterator[str]:
         "Jobs": describe_jobs(result.jobs),
         "Tests": describe_tests(result.tests),
         "Coverage": f"{result.coverage.display}%" if result.coverage else "",
+        "Tokens": describe_total_spending(result.jobs),
         "Time": duration(result.seconds),
     }
     yield " · ".join(f"**{name}:** {text}" for name, text in totals.items() if text)
@@ -95,6 +103,7 @@ def _summary_blocks(result: RunResult, folder: Path) -> Iterator[str]:
         yield table(("Job", "Outcome", "Tests", "Time", "Reason"), map(_job_row, jobs[:MAX_TABLE_ROWS]))
     if omitted_jobs := jobs[MAX_TABLE_ROWS:]:
         yield f"And {len(omitted_jobs):,} more: {describe_jobs(omitted_jobs)}."
+    yield from trial_blocks(result)
     yield from _shared_cause_blocks(result)
     yield from _flaky_test_blocks(result)
     if result.coverage:
@@ -206,8 +215,9 @@ def _failed_job_blocks(job: JobResult, folder: Path, history: CauseHistory) -> I
         stack = _excerpt("\n".join(innermost_frames(test)))
         yield f"{ICONS['inconclusive']} {code_span(test.id)} hung.\n\n{stack}".strip()
     if names := dump_files(job, folder):
-        yield f"The dumps are in {code_span(f'{job.dir}/dumps')} of the run folder: {code_span(list_briefly(names))}"
-    if job.dir and (lines := read_last_lines(folder / job.dir / LOG, MAX_EXCERPT_LINES)):
+        dumps = code_span(f"{job.evidence_dir}/dumps")
+        yield f"The dumps are in {dumps} of the run folder: {code_span(list_briefly(names))}"
+    if job.dir and (lines := read_last_lines(folder / job.evidence_dir / LOG, MAX_EXCERPT_LINES)):
         yield collapsed_section("The end of the log", _excerpt("\n".join(lines)))
     if job.rerun:
         yield f"To run it again: {code_span(job.rerun, max_length=1000)}"

@@ -23,6 +23,7 @@ from lanes.report.run_junit import coverage_cases, job_case, problem_cases
 from lanes.report.sanitize import one_line
 from lanes.report.styled_lines import labelled_paragraph
 from lanes.results import GREEN, LOG, Case, Coverage, JobResult, RunResult
+from lanes.spending import total_tokens
 from lanes.text import checksum
 
 # TeamCity truncates a longer description of a build problem:
@@ -109,7 +110,20 @@ class TeamCityReporter:
                 self._publisher.publish_early()
             if job.started is not None:
                 self._main_flow.send("buildStatisticValue", key=f"lanes.seconds.{job.id}", value=f"{job.seconds:.3f}")
+                self._report_trial_statistics(job)
         self._close_block(job.id, block)
+
+    def _report_trial_statistics(self, job: JobResult) -> None:
+        """Report the job's pass rate, tokens and cost where it has them, so that TeamCity can chart them."""
+        statistics: dict[str, object] = {}
+        if job.trials and (completed := job.trials.total - job.trials.inconclusive):
+            statistics["passRate"] = f"{job.trials.passed / completed:.6f}"
+        if tokens := total_tokens(job.usage):
+            statistics["tokens"] = tokens
+        if job.cost_usd is not None:
+            statistics["costUsd"] = f"{job.cost_usd:.6f}"
+        for name, value in statistics.items():
+            self._main_flow.send("buildStatisticValue", key=f"lanes.{name}.{job.id}", value=value)
 
     def _report_job_outcome(self, job: JobResult) -> None:
         """Log the job's outcome outside its collapsible block.

@@ -174,10 +174,21 @@ def _remarks(plan: Plan, job: PlannedJob) -> Iterator[str]:
         from lanes.plan.worker_modes import describe_workers
 
         yield describe_workers(plan, job)
+    if job.trial_count:
+        yield _describe_trials(job)
     if job.definition.container:
         yield "in a container"
     if job.definition.serial:
         yield "alone"
+
+
+def _describe_trials(job: PlannedJob) -> str:
+    description = text.count(job.trial_count, "trial")
+    if job.trial_count > 1:
+        description += " in parallel" if job.has_parallel_trials else " one after another"
+    if job.definition.pass_rate < 1:
+        description += f", of which {job.definition.pass_rate * 100:g}% must pass"
+    return description
 
 
 def _json_document(plan: Plan, tests: TestLanes | None, changes: Changes) -> dict[str, object]:
@@ -204,6 +215,7 @@ def _json_job(job: PlannedJob) -> dict[str, object]:
         "after": job.after,
         "definition": job.definition,
         "worker_mode": job.worker_mode if job.definition.suite else None,
+        "trials": job.trial_count or None,
         "action": "skip" if job.settled else "run",
         "reason": job.settled.reason if job.settled else job.why,
     }

@@ -25,6 +25,9 @@ from lanes.config.model.secret import Secret
 # These build daemons are meant to outlive the command that starts them, so teardown leaves them running by default.
 SHARED_DAEMONS = ("*org.gradle.launcher.daemon.bootstrap.GradleDaemon*", "adb", "sccache")
 
+MAX_TRIALS = 1000
+_VENDORS_WITHOUT_COST = ("codex", "gemini", "cursor")  # Their transcripts do not say what the tokens cost.
+
 
 class Artifacts(Section, frozen=True, kw_only=True):
     """The output files that a job keeps."""
@@ -123,6 +126,7 @@ class Job(Section, frozen=True, kw_only=True):
         self._check_grading_keys()
         self._check_workspace_keys()
         self._check_cache_keys()
+        self._check_trial_keys()
         if self.python is not None:
             self._check_python(self.python)
 
@@ -176,6 +180,21 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("'trust_inputs' vouches for 'inputs', but it has none. List them, or remove it.")
         if "PYTEST_ADDOPTS" in self.ignore_env:
             raise ValueError("PYTEST_ADDOPTS can select tests, so the cache key needs it. Take it out of 'ignore_env'.")
+
+    def _check_trial_keys(self) -> None:
+        if self.repeat > MAX_TRIALS:
+            raise ValueError(
+                f"'repeat' is {self.repeat:,}, and each trial keeps a folder. Give at most {MAX_TRIALS:,}."
+            )
+        if self.budget is None:
+            return
+        if (self.budget.tokens or self.budget.cost_usd) and not self.is_graded:
+            raise ValueError("it has no transcript that could count tokens or cost, so 'budget' can limit only 'time'.")
+        for model_user in (self.agent, self.judge):
+            if self.budget.cost_usd and model_user and model_user.vendor in _VENDORS_WITHOUT_COST:
+                raise ValueError(
+                    f"{model_user.vendor} reports no cost, so 'budget.cost_usd' cannot hold. Use 'tokens'."
+                )
 
     @property
     def workspace_kind(self) -> Literal["checkout", "copy", "sandbox"]:

@@ -26,7 +26,7 @@ class LeakedContainers:
 
         It is safe if the container has this job's label, or if no other job is running. The run's label alone does not
         say which job started a container, so such a container otherwise stays until the end of a later job or of the
-        run. The names in `created_by_lanes` are skipped.
+        run. Nor does the job's label say which trial did. The names in `created_by_lanes` are skipped.
         """
         try:
             self._dump_and_remove(daemon, created_by_lanes)
@@ -37,12 +37,15 @@ class LeakedContainers:
             raise
 
     def _dump_and_remove(self, daemon: Daemon, created_by_lanes: Collection[str]) -> None:
+        is_trial = self._records.owner != self._job_id
         with daemon.trying("dump the containers that the job started") as api:
             for listed in api.containers(all=True, filters={"label": f"{labels.RUN}={self._run_id}"}):
                 name = container_logs.listed_name(listed)
                 job_id = listed["Labels"].get(labels.JOB)
                 if name in created_by_lanes or job_id not in (None, self._job_id):
                     continue
+                if job_id and is_trial and not self._is_only_running_job():
+                    continue  # It is probably another trial's own container.
                 container_logs.dump(api, listed["Id"], self._paths.folder / "dumps", self._output.masker)
                 if job_id or self._is_only_running_job():
                     resources.remove(daemon, resources.CONTAINER, listed["Id"])
@@ -51,4 +54,4 @@ class LeakedContainers:
     def _is_only_running_job(self) -> bool:
         """Return whether the journal shows that no other job of the run is in progress."""
         journal = read_journal(self._paths.run_folder)
-        return journal is not None and journal.began.keys() - journal.finished.keys() <= {self._job_id}
+        return journal is not None and journal.began.keys() - journal.finished.keys() <= {self._records.owner}

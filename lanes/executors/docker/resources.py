@@ -66,8 +66,8 @@ class DockerResources:
 
     def reserve(self, kind: str, role: str = "") -> str:
         """Return a unique name for a new container or network, after recording it in the journal."""
-        readable = safe_name(f"lanes-{self.job_id}-{role}")
-        distinct = checksum(f"{self.job_id} {role}")[:4]
+        readable = safe_name(f"lanes-{self._records.owner}-{role}")
+        distinct = checksum(f"{self._records.owner} {role}")[:4]
         name = f"{readable}-{distinct}-{safe_name(self.run_id)}"
         self._records.record(kind, name)
         self._reserved.append((kind, name))

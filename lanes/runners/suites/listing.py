@@ -39,7 +39,7 @@ def listing_plan(plan: Plan) -> Plan:
 
 def _reduce_to_listing(job: PlannedJob) -> PlannedJob:
     """Return the job without its dependencies, workers, retries, checks and outputs."""
-    return replace(job, definition=for_listing(job.definition), needs=(), after=())
+    return replace(job, definition=for_listing(job.definition), needs=(), after=(), trial_count=0)
 
 
 def read_listed_tests(listing: Plan, result: RunResult, folder: Path) -> dict[str, dict[str, str]]:

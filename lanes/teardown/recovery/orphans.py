@@ -18,10 +18,15 @@ from lanes.system.process_table import Running, describe
 
 
 class Orphans:
-    """The processes that have a job's `LANES_RUN_ID` and `LANES_JOB`, and their descendants."""
+    """The processes that have a job's `LANES_RUN_ID` and `LANES_JOB`, and their descendants.
 
-    def __init__(self, run_id: str, job: str, keep_processes: Sequence[str]) -> None:
+    With a `trial`, they must also have that `LANES_TRIAL`, because the job's other trials may still be running.
+    """
+
+    def __init__(self, run_id: str, job: str, keep_processes: Sequence[str], trial: int = 0) -> None:
         self._variables = {"LANES_RUN_ID": run_id, "LANES_JOB": job}
+        if trial:
+            self._variables["LANES_TRIAL"] = str(trial)
         # A child without the variables is known only through its parent, so it is remembered in case that ends first.
         self._seen: set[tuple[int, float]] = set()
         self._tree = ProcessTree(HostProcessTable(self._list), is_exempt=KeptProcesses(keep_processes).includes)

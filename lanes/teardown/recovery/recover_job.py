@@ -40,6 +40,7 @@ class RecoveryTeardown(Teardown):
         self.finished = result.id in run.journal_state.finished  # The job's own teardown has already run.
         self.removes_leaked_containers = False  # Any job may have started them, so the run picks one job for this.
         self._run = run
+        self._job_id, self._trial = run.journal_state.trials.get(result.id, (result.id, 0))
         self._job_folder = run.folder / result.dir
         folder = self._job_folder / _RECOVERED_FOLDER if self.finished else self._job_folder
         super().__init__(result, run.id, run.folder, folder, run.masker)
@@ -53,7 +54,7 @@ class RecoveryTeardown(Teardown):
             step()
 
     def end_processes(self) -> None:
-        orphans = Orphans(self._run.id, self.result.id, self._job_facts.keep_processes)
+        orphans = Orphans(self._run.id, self._job_id, self._job_facts.keep_processes, self._trial)
         if not self.finished and orphans.running():
             with self._run.reporting_failure(self.result.notes):
                 (self._folder / "dumps").mkdir(parents=True, exist_ok=True)
@@ -253,6 +254,8 @@ class RecoveryTeardown(Teardown):
 
     def _publish_job(self) -> None:
         run = self._run
+        if self._trial:
+            return  # A repeated job is published as a whole.
         if self._is_checked_for_secrets and (target := run.journal_state.opened.publish):
             with run.reporting_failure(self.result.problems):
                 publish_job(target, run.root, run.folder, run.id, self.result.dir, scratch=self._scratch)

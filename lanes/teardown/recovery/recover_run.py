@@ -20,6 +20,7 @@ from lanes.system.filesystem import remove_drafts, remove_tree
 from lanes.system.manifest import list_tree
 from lanes.teardown.private_run_dir import discard_if_private
 from lanes.teardown.recovery.recover_job import RecoveryTeardown
+from lanes.teardown.recovery.recover_trials import finish_repeated_job, started_trials
 from lanes.teardown.recovery.recovery_context import RecoveryContext
 from lanes.teardown.steps import ALL_STEPS, run_steps
 
@@ -45,7 +46,13 @@ def recover(folder: Path, is_late: bool = False) -> RecoveryContext | None:
         doubtful = _added_to_unfinished_jobs(folder, journal_state, result.jobs)
     with _open_recovery(folder, journal_state, is_late) as run:
         started_jobs = [job for job in result.jobs if job.id in journal_state.began]
+        trials = started_trials(journal_state)
+        for by_number in trials.values():
+            started_jobs += by_number.values()
         _tear_down_whole_run(run, started_jobs)
+        for index, job in enumerate(result.jobs):
+            if job.id in trials:
+                result.jobs[index] = finish_repeated_job(run, job, trials[job.id])
         with run.reporting_failure(result.notes):
             remove_tree(Path(journal_state.opened.spares))
             remove_drafts(run.root / ".lanes")  # Only the jobs' durations are written there, and a run can lose those.
@@ -94,7 +101,7 @@ def _added_to_unfinished_jobs(folder: Path, journal_state: JournalState, jobs: l
     for job in jobs:
         if job.id in journal_state.finished:
             continue
-        activity_files = (folder / JOURNAL, folder / job.dir / LOG)
+        activity_files = (folder / JOURNAL, folder / job.dir / LOG, *(folder / job.dir).glob(f"trials/*/{LOG}"))
         last_activity = max(path.stat().st_ctime for path in activity_files if path.exists())
         paths = [f"{job.dir}/{path}" for path in list_tree(folder / job.dir)]
         added |= changed_after(folder, paths, last_activity)
@@ -108,24 +115,15 @@ def _run_result(folder: Path, journal_state: JournalState, ended: float) -> RunR
         # Prefer result.json to the journal, which may be cut short if the disk filled up. The exception is a run
         # stopped by a signal: it writes a provisional result.json before teardown ends.
         if journal_state.reported or not written.signal:
-            journal_state.finished = {job.id: job for job in written.jobs}
+            journal_state.finished |= {job.id: job for job in written.jobs}
             return written
     run = journal_state.opened.run
-    jobs = [_last_known_result(job, journal_state) for job in run.jobs]
+    jobs = [journal_state.last_known_result(job) for job in run.jobs]
     run = replace(run, jobs=jobs, seconds=round(max(0, ended - run.started), 3))
     if os.getppid() == journal_state.opened.pid:
         # The main process was not killed. It has failed, and waits for this guardian before it shows its error.
         return replace(run, problems=[*run.problems, "The run was cut short by the error that the console shows."])
     return replace(run, signal=signal.SIGKILL)
-
-
-def _last_known_result(planned: JobResult, journal_state: JournalState) -> JobResult:
-    """Return a job's result from the journal. A job that did not finish keeps its `planned` outcome, `cancelled`."""
-    if finished := journal_state.finished.get(planned.id):
-        return finished
-    if started := journal_state.began.get(planned.id):
-        return replace(planned, reason="Lanes was killed while it ran", started=started, attempts=1)
-    return planned
 
 
 def _tear_down_whole_run(run: RecoveryContext, started_jobs: list[JobResult]) -> None:

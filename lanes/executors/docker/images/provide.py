@@ -40,12 +40,14 @@ def _onbuild_triggers(images: Iterable[InspectedImage]) -> Iterator[str]:
 class ImageProvider:
     """Finds, pulls and builds images for one job, and shows the progress in the job's output."""
 
-    def __init__(self, daemon: Daemon, paths: JobPaths, output: JobOutput, run_id: str, job_id: str) -> None:
+    def __init__(
+        self, daemon: Daemon, paths: JobPaths, output: JobOutput, run_id: str, job_id: str, trial: int = 0
+    ) -> None:
         self._daemon = daemon
         self._paths = paths
         self._output = output
         # Crash recovery recognises a `docker build` command as one of the job's processes by these variables.
-        self._job_markers = {"LANES_RUN_ID": run_id, "LANES_JOB": job_id}
+        self._job_markers = {"LANES_RUN_ID": run_id, "LANES_JOB": job_id, "LANES_TRIAL": str(trial or 1)}
 
     def get(self, image: Image) -> InspectedImage:
         """Return the image, after pulling or building it if the daemon does not have it yet."""

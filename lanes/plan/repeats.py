@@ -1,0 +1,40 @@
+"""Applies `repeat` and `--repeat` to the jobs of a plan."""
+
+from msgspec.structs import replace
+
+from lanes.errors import UsageError
+from lanes.plan.request import Plan, PlannedJob, Request
+
+
+def with_trials(plan: Plan) -> Plan:
+    """Return the plan with the number of trials of each repeated job.
+
+    A run with fewer trials than the config asks for proves less, so it is narrowed.
+    """
+    request = plan.request
+    jobs = {job.id: _with_trial_count(job, request) for job in plan.jobs.values()}
+    scope = plan.scope
+    for job in jobs.values():
+        if job.settled:
+            continue
+        if request.hold and job.trial_count > 1:
+            raise UsageError(f"--hold keeps one trial open, and {job.id} has {job.trial_count}. Add --repeat 1.")
+        if 0 < job.trial_count < plan.jobs[job.id].definition.repeat:
+            scope = replace(plan.scope, narrowed=[*plan.scope.narrowed, f"--repeat={request.repeat}"])
+    return replace(plan, jobs=jobs, scope=scope)
+
+
+def _with_trial_count(job: PlannedJob, request: Request) -> PlannedJob:
+    definition = job.definition
+    if job.only_lists_tests:
+        return job
+    if request.repeat is None or not job.is_selected:
+        return replace(job, trial_count=definition.repeat) if definition.repeat > 1 else job
+    # With `--repeat 1` the definition stays, so that an agent still gets the copy and the home that `repeat` gives it.
+    if request.repeat > 1:
+        try:
+            definition = replace(definition, repeat=request.repeat)
+            definition.__post_init__()
+        except ValueError as error:
+            raise UsageError(f"--repeat does not work for {job.id}: {error}") from None
+    return replace(job, definition=definition, trial_count=request.repeat)
