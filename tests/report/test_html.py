@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from lanes.ci.teamcity.artifact_limits import ArtifactLimits
 from lanes.ci.teamcity.teamcity_reporter import TeamCityReporter
@@ -20,42 +20,7 @@ from tests.ci.teamcity.server import Build
 from tests.report.awkward import awkward_texts
 from tests.report.replay import replay
 from tests.report.samples import COVERAGE, HOSTILE, STARTED, job_in, png, run_of
-from tests.support import REPOSITORY, tool
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = tool("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report. Any console message, error, dialog or request for something else fails the test."""
-    page, incidents = browser.new_page(), []
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, incidents.append)
-    page.on("request", lambda request: request.is_navigation_request() or incidents.append(request))
-
-    def visit(folder):
-        page.goto((folder / "report.html").as_uri())
-        return page
-
-    yield visit
-    page.close()
-    assert incidents == []
-
-
-@pytest.fixture
-def show(visit, tmp_path):
-    def show(*jobs, **fields):
-        write_html(run_of(*jobs, **fields), tmp_path)
-        return visit(tmp_path)
-
-    return show
+from tests.support import REPOSITORY
 
 
 def passing(number):
@@ -186,10 +151,10 @@ def test_a_real_trajectory_shows_its_assertions_calls_and_results(project, visit
         poor: {assertions: {path: broken.yaml, transcript: recorded.jsonl}}
         """)
     first = visit(project.run(expect=1).folder).locator("#trajectories .transcript").first
-    expect(first.locator(".test")).to_contain_text("broken rule")
+    expect(first).to_contain_text("broken rule")
     expect(first.locator(".call")).to_contain_text(["read_note", "write_note"])
-    first.get_by_text("Transcript, with").press("Enter")
-    expect(first).to_contain_text("[ok] milk")
+    first.locator(".call > summary").first.press("Enter")
+    expect(first.locator(".call-result").first).to_contain_text("milk")
 
 
 def test_a_call_stays_text_and_a_damaged_summary_is_left_out(tmp_path, show):
@@ -199,7 +164,7 @@ def test_a_call_stays_text_and_a_damaged_summary_is_left_out(tmp_path, show):
     (tmp_path / job.dir / "calls.json").write_text(json.dumps(summary))
     (tmp_path / damaged.dir / "calls.json").write_text('{"calls": 1}')
     page = show(job, damaged)
-    expect(page.locator(".call")).to_have_text(f"1rename{HOSTILE}error")
+    expect(page.locator(".call")).to_have_text(f"1rename {HOSTILE}error")
     expect(page.get_by_text("All done.")).to_be_visible()
 
 

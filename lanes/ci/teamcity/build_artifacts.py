@@ -16,7 +16,7 @@ from lanes.ci.teamcity.suite_messages import SuiteReporter
 from lanes.ci.teamcity.zip_layout import PlannedZip, ZipLayout
 from lanes.publish.staging import IMAGES, JobArchive, job_contents
 from lanes.publish.upload import REPORTS
-from lanes.report.html.page import json_element
+from lanes.report.html.json_element import json_element
 from lanes.report.styled_lines import labelled_paragraph
 from lanes.results import JobResult
 

@@ -5,20 +5,32 @@ Every run writes the page, so the data is streamed to the file in pieces and nev
 
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from lanes.report.html.case_rows import case_batches
 from lanes.report.html.job_details import read_job_details
+from lanes.report.html.job_files import CALLS_FILE
+from lanes.report.html.json_element import json_element
 from lanes.report.job_notes import combined_notes
 from lanes.report.matrix_grid import Grid, build_grids
 from lanes.results import GREEN, RunResult
 from lanes.system.filesystem import atomic_write
 
 ASSETS = Path(__file__).with_name("assets")
-STYLE_SHEETS = ("theme.css", "components.css")
+STYLE_SHEETS = ("theme.css", "components.css", "evals.css")
 # The scripts are joined into one JavaScript module in this order, so they share their top-level names.
-SCRIPTS = ("dom.js", "data.js", "job.js", "causes.js", "coverage.js", "sections.js", "page.js")
+SCRIPTS = (
+    "dom.js",
+    "data.js",
+    "job.js",
+    "causes.js",
+    "coverage.js",
+    "conversation.js",
+    "trials.js",
+    "evals.js",
+    "sections.js",
+    "page.js",
+)
 MAX_DIFFERENCES = 1000  # This limits the differing tests that are listed for one matrix grid.
 NO_SCRIPT = b"<noscript>This report needs JavaScript. The same results are in result.json and junit.xml.</noscript>\n"
 
@@ -34,19 +46,34 @@ def write_html(result: RunResult, folder: Path) -> None:
     with atomic_write(folder / "report.html") as page:
         page.write(_read_assets("head.html"))
         page.write(b"<style>\n" + _read_assets(*STYLE_SHEETS) + b"</style>\n<body>\n" + NO_SCRIPT)
-        page.write(json_element(b"run", replace(result, coverage=None)))
+        page.write(json_element(b"run", _without_details(result)))
         page.write(json_element(b"notes", combined_notes(result.jobs)))
         if result.coverage:
             from lanes.report.html.coverage_rows import coverage_data
 
             page.write(json_element(b"coverage", coverage_data(result, result.coverage)))
-        for grid in build_grids(result, folder):
+        # The cells of a repeated eval are compared by their pass rates, in a grid of their own.
+        matrix_jobs = [job for job in result.jobs if not (job.vendor and job.trials)]
+        for grid in build_grids(replace(result, jobs=matrix_jobs), folder):
             page.write(json_element(b"grid", _grid_data(grid)))
+        with_transcript = set()
         for details in read_job_details(jobs, folder):
             page.write(json_element(b"evidence", details))
+            if CALLS_FILE in details.files:
+                with_transcript.add(details.job)
+        if evals := [job for job in jobs if job.vendor or job.trials or job.id in with_transcript]:
+            from lanes.report.html.eval_data import eval_elements
+
+            page.writelines(eval_elements(result, evals, folder, seconds_for_tests))
         for batch in case_batches(jobs, folder, seconds_for_tests):
             page.write(json_element(b"cases", batch))
         page.write(b'<script type="module">\n' + _read_assets(*SCRIPTS) + b"</script>\n")
+
+
+def _without_details(result: RunResult) -> RunResult:
+    """Return the result without the parts that have elements, and size budgets, of their own."""
+    jobs = [replace(job, rules=[], trial_results=[], rule_rates=[]) for job in result.jobs]
+    return replace(result, coverage=None, jobs=jobs)
 
 
 def _grid_data(grid: Grid) -> dict[str, object]:
@@ -67,10 +94,3 @@ def _grid_data(grid: Grid) -> dict[str, object]:
 
 def _read_assets(*names: str) -> bytes:
     return b"\n".join((ASSETS / name).read_bytes() for name in names)
-
-
-def json_element(kind: bytes, value: object) -> bytes:
-    """Return a `<script>` element that embeds the value as JSON. assets/data.js finds it by its `kind`."""
-    # Escaping "<" means that no text in the data can end the element or open an HTML comment.
-    data = msgspec.json.encode(value).replace(b"<", rb"\u003c")
-    return b'<script type="application/json" data-kind="%s">%s</script>\n' % (kind, data)

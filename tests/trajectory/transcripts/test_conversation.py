@@ -21,7 +21,7 @@ def test_every_format_gives_its_calls_and_then_its_answer(tmp_path, format):
         (number, arguments) for number, (_, arguments, _) in enumerate(samples.CALLS, 1)
     ]
     answers = [(message.text, message.after_call) for message in summary.messages if message.role == "agent"]
-    assert answers == ([] if format == "otel" else [(samples.FINAL_TEXT, 2)])  # Spans give only the final text.
+    assert answers == ([] if format == "otel" else [(samples.FINAL_TEXT, 2)])  # Its spans have no text.
 
 
 def test_a_very_long_conversation_keeps_its_ends_its_turns_and_the_marked_calls():

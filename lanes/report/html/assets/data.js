@@ -26,6 +26,14 @@ for (const [id, rows] of readEmbedded("cases")) {
     job.cases.push({ job, title, outcome, seconds, reused, message, details, output, location, cause, origin });
   }
 }
+for (const { job: id, ...rates } of readEmbedded("rates")) Object.assign(jobsById.get(id), rates);
+for (const { job: id, result, ...evidence } of readEmbedded("trial")) {
+  const job = jobsById.get(id);
+  job.trial_results.push({ job, seconds: 0, rules: [], files: [], ...result, ...evidence });
+}
+for (const change of run.baseline?.jobs ?? []) {
+  if (jobsById.has(change.id)) jobsById.get(change.id).change = change;
+}
 const allJobs = [...jobsById.values()];
 const allTests = allJobs.flatMap((job) => job.cases).sort(worstFirst);
 
@@ -49,10 +57,17 @@ function createSearch(query) {
     isActive: terms.length > 0,
     matchesText: (...texts) => hasAllTerms(toSearchText(...texts)),
     matchesJob: (job) => matchesItem(job, jobTexts),
+    matchesTrial: (trial) => matchesItem(trial, trialTexts),
     matchesTest: (test) => matchesItem(test, testTexts),
   };
 }
 
 const hungTestIds = (job) => job.hung_tests.map((test) => test.id);
 const jobTexts = (job) => [job.id, job.outcome, job.reason, ...job.notes, ...hungTestIds(job), job.log];
+const stepTexts = (step) => [step.text, step.name, step.arguments, step.result];
+function trialTexts({ job, reason, rules, log, conversation }) {
+  const steps = [...(conversation?.messages ?? []), ...(conversation?.calls ?? [])];
+  const ruleTexts = rules.filter((rule) => rule.message).flatMap((rule) => [rule.assertion, rule.rule, rule.message]);
+  return [job.id, reason, log, ...ruleTexts, ...steps.flatMap(stepTexts)];
+}
 const testTexts = (test) => [test.title, test.job.id, test.message, test.details, test.location];

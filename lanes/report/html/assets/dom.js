@@ -12,8 +12,14 @@ function element(selector, attributes, ...children) {
     if (typeof value === "function") node.addEventListener(name, value);
     else node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter(Boolean));
+  node.append(...children.flat().filter(Boolean).map(withVisibleControls));
   return node;
+}
+
+// Spell out the characters in a text that change its direction, with which an agent could disguise a command.
+function withVisibleControls(child) {
+  if (typeof child !== "string") return child;
+  return child.replace(/[\u202a-\u202e\u2066-\u2069]/g, (control) => `\\u${control.charCodeAt(0).toString(16)}`);
 }
 
 const formatNumber = (value) => value.toLocaleString("en");
@@ -36,9 +42,27 @@ function formatSize(bytes) {
   return `${amount} ${units[power]}`;
 }
 
+const compactNumber = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const formatTokens = (tokens) => (tokens ? compactNumber.format(Math.round(tokens)) : "");
+
+// Return an amount of US dollars, in cents or with two significant digits. An unknown cost gives an empty text.
+function formatCost(dollars) {
+  if (dollars == null) return "";
+  return `$${dollars >= 0.1 || dollars === 0 ? dollars.toFixed(2) : Number(dollars.toPrecision(2))}`;
+}
+
 const badge = (outcome, text = outcome) => element("span.badge", { "data-outcome": outcome }, text);
 const withHeading = (title, ...content) => element("div", {}, element("h4", {}, title), content);
 const textBlock = (...text) => element("pre", { tabindex: 0 }, ...text);
+
+// Return a list of names and values in a row. Empty values are left out.
+function factList(facts) {
+  const list = element("dl.flex-row.facts", {});
+  for (const [name, value] of Object.entries(facts)) {
+    if (value) list.append(element("div", {}, element("dt", {}, name), element("dd", {}, value)));
+  }
+  return list;
+}
 
 // Return where a file of the job's folder is, relative to the page.
 // On TeamCity the file is in a zip, and is served as `name.zip!/file`. That is the job's own zip, unless `zipsByPath`

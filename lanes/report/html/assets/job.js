@@ -41,12 +41,13 @@ function jobEvidence(job, cases) {
   const buildPatch = () => textBlock(job.patch.split("\n").map(diffLine));
   const fileLinks = job.files.filter((path) => !isDump(path)).map((path) => fileLink(job, path));
   return [
+    job.trial_results.length > 0 && trialsLink(job),
     failures.length > 0 && paginatedCard(failures, failureRow, 10),
     job.hung_tests.map((test) => hungTestCard(job, test)),
     dumpLinks(job),
     job.notes.map((note) => element("p.prose", {}, badge("skipped", "note"), " ", note)),
     images.length > 0 && element("div.images", {}, images),
-    job.log && collapsibleCard("End of the log", buildLog, failures.length === 0),
+    job.log && collapsibleCard("End of the log", buildLog, failures.length === 0 && !job.trials),
     job.patch && collapsibleCard("Patch", buildPatch),
     job.received.length > 0 && withHeading("Received from the jobs that it needs", receivedFilesTable(job)),
     element("div.flex-row", {}, job.rerun && copyableCommand(job.rerun), fileLinks),

@@ -2,7 +2,10 @@
 // This script runs last, and its final lines put everything on the page.
 
 const SECTIONS = [
+  { id: "evals", title: "Evals", build: evalSection },
   { id: "failures", title: "Failures", build: failuresSection },
+  { id: "baseline", title: "Baseline", build: baselineSection },
+  { id: "repeated", title: "Repeated jobs", build: repeatedSection },
   { id: "compatibility", title: "Compatibility", build: gridSection },
   { id: "timeline", title: "Timeline", build: timelineSection },
   { id: "trajectories", title: "Trajectories", build: trajectorySection },
@@ -29,7 +32,7 @@ function outOfAllJobs(jobCount) {
   return jobCount === run.jobs.length ? total : `${formatNumber(jobCount)} of ${total}`;
 }
 
-// Return the list of the run's id, start time, commit and so on. Empty values are left out.
+// Return the list of the run's id, start time, commit and so on.
 function runFacts() {
   const { commit, os, shard, narrowed } = run.scope;
   const facts = {
@@ -40,13 +43,12 @@ function runFacts() {
     System: os,
     Shard: shard?.join("/"),
     "Narrowed by": narrowed.join(" "),
+    Baseline: run.baseline?.run,
+    Tokens: formatTokens(sumOf(run.jobs, tokensOf)),
+    Cost: formatCost(totalCost(run.jobs)),
     "Exit code": `${run.exit_code}`,
   };
-  const list = element("dl.flex-row.facts", {});
-  for (const [name, value] of Object.entries(facts)) {
-    if (value) list.append(element("div", {}, element("dt", {}, name), element("dd", {}, value)));
-  }
-  return list;
+  return factList(facts);
 }
 
 // Return a bar that is divided among the outcomes by their counts, below its legend. Return null if all counts are 0.
@@ -131,13 +133,28 @@ let queryFromUrl = null;
 // Search for the job that a URL fragment such as #job=main/unit names.
 // Going back to the URL without a fragment clears that search, unless the reader has changed it since.
 function applyUrlFragment() {
-  const jobId = new URLSearchParams(location.hash.slice(1)).get("job");
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  if (parameters.has("trials")) return showTrials(parameters.get("trials"), Number(parameters.get("trial")));
+  const jobId = parameters.get("job");
   const wentBack = !location.hash && searchBox.value === queryFromUrl;
   if (jobId === null && !wentBack) return;
   queryFromUrl = jobId ?? "";
   searchBox.value = queryFromUrl;
   renderSections();
   searchBox.focus();
+}
+
+// Show a job's trials and move to them, for a URL fragment such as #trials=evals/rename&trial=3.
+function showTrials(jobId, trialNumber) {
+  const job = jobsById.get(jobId);
+  if (!job) return;
+  Object.assign(selection, { job, trialNumber });
+  const searchHidesJob = jobsById.has(searchBox.value) || !matchesJobOrTrial(job, createSearch(searchBox.value));
+  if (searchHidesJob) searchBox.value = "";
+  renderSections();
+  const card = document.querySelector(".selected-job");
+  card?.scrollIntoView();
+  card?.focus({ preventScroll: true });
 }
 
 function focusSearchOnSlash(event) {
@@ -153,5 +170,8 @@ addEventListener("keydown", focusSearchOnSlash);
 document.title = `${run.outcome} · ${headline()} · Lanes`;
 const navigationBar = element("nav", {}, element("div.page-column.flex-row", {}, sectionLinks, searchBox));
 document.body.append(pageHeader(), navigationBar, element("main.page-column", {}, searchStatus, sectionContainer));
+// The head of the grid of evals sticks below the navigation bar, which is higher when its links wrap.
+const noteBarHeight = () => document.body.style.setProperty("--bar-height", `${navigationBar.offsetHeight}px`);
+new ResizeObserver(noteBarHeight).observe(navigationBar);
 renderSections();
 applyUrlFragment();

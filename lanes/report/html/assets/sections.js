@@ -157,52 +157,6 @@ function timeAxis(totalSeconds) {
   return element("div.time-axis.cells", { "aria-hidden": true }, track);
 }
 
-// Show each job that checked an agent's trajectory, with the tool calls that match the search.
-function trajectorySection(search) {
-  const matches = [];
-  for (const job of allJobs.filter((job) => job.trajectory).sort(worstFirst)) {
-    const numberedCalls = job.trajectory.calls.map((call, index) => ({ ...call, position: index + 1 }));
-    const calls = numberedCalls.filter((call) => search.matchesText(job.id, call.name, call.arguments));
-    if (calls.length > 0 || search.matchesText(job.id, job.trajectory.final_text, job.transcript)) {
-      matches.push({ job, calls });
-    }
-  }
-  return { total: matches.length, content: paginatedStack(matches, trajectoryCard, 10) };
-}
-
-const AGENT_OUTCOME_TEXTS = {
-  success: "the agent finished",
-  failure: "the agent failed",
-  incomplete: "the transcript breaks off",
-};
-
-function trajectoryCard({ job, calls }, index) {
-  const { outcome, total, final_text: answer } = job.trajectory;
-  const description = `${formatCount(total, "call")} · ${AGENT_OUTCOME_TEXTS[outcome]}`;
-  const cells = [badge(job.outcome), element("span.name", {}, job.id), element("span.number", {}, description)];
-  const assertionRow = (test) => testRow(test, { showJob: false });
-  const buildBody = () => [
-    job.cases.length > 0 && withHeading("Assertions", paginatedCard(job.cases.toSorted(worstFirst), assertionRow, 10)),
-    calls.length > 0 && withHeading("Calls", paginatedCard(calls, callRow, 25)),
-    answer && withHeading("Final answer", textBlock(answer)),
-    job.transcript && collapsibleCard("Transcript, with each call's result", () => textBlock(job.transcript)),
-  ];
-  return element("div.card", {}, expandableRow("transcript", cells, buildBody, index < 2));
-}
-
-// The badge for a tool call's status takes the colour of this outcome.
-const OUTCOME_FOR_CALL_STATUS = { ok: "passed", error: "error", unfinished: "inconclusive", unknown: "skipped" };
-
-function callRow(call) {
-  const cells = [
-    element("span.number", {}, `${call.position}`),
-    element("strong.name", {}, call.name),
-    element("span.name.faint", {}, call.arguments),
-    badge(OUTCOME_FOR_CALL_STATUS[call.status], call.status),
-  ];
-  return plainRow("call", cells);
-}
-
 // The reader's filter and sort order are kept here, so that they survive a change of the search.
 const testListState = { filter: "all", slowestFirst: false };
 
