@@ -39,10 +39,10 @@ BUILTINS: dict[PluginKind, dict[str, str]] = {
         "s3": "lanes.publish.s3_publisher:S3Publisher",
     },
     "agent": {
-        "claude": "lanes.trajectory.agents.builtin_vendors:ClaudeCode",
-        "codex": "lanes.trajectory.agents.builtin_vendors:CodexCli",
-        "gemini": "lanes.trajectory.agents.builtin_vendors:GeminiCli",
-        "cursor": "lanes.trajectory.agents.builtin_vendors:CursorAgent",
+        "claude": "lanes.trajectory.agents.builtin.claude_code:ClaudeCode",
+        "codex": "lanes.trajectory.agents.builtin.codex_cli:CodexCli",
+        "gemini": "lanes.trajectory.agents.builtin.gemini_cli:GeminiCli",
+        "cursor": "lanes.trajectory.agents.builtin.cursor_agent:CursorAgent",
     },
 }
 

@@ -19,9 +19,9 @@ from lanes.workspace.workspace_factory import create_workspace
 
 
 def _create_runner(ctx: JobContext) -> Runner:
-    """Return the assertions runner for a job that has `assertions`, and otherwise the runner of its command."""
+    """Return the assertions runner for a graded job, and otherwise the runner of its command."""
     launcher = create_launcher(ctx)
-    if ctx.job.definition.assertions or launcher is None:
+    if ctx.job.definition.is_graded or launcher is None:
         from lanes.trajectory.assertions_runner import AssertionsRunner
 
         return AssertionsRunner(launcher)

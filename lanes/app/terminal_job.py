@@ -23,7 +23,7 @@ def with_terminal_job(plan: Plan) -> Plan:
     if not is_in_foreground(_STDIN) or main_reporter_name(plan.request, os.environ) != "terminal":
         return plan
     selected = [job for job in plan.jobs.values() if job.is_selected and job.settled is None]
-    if not selected or selected[0].definition.assertions:
+    if not selected or selected[0].definition.is_graded:
         return plan
     job = selected[0]
     if len(selected) > 1:

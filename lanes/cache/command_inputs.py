@@ -99,8 +99,13 @@ class CommandInputs:
             is_counted = not (job.trust_inputs or matches_any(name, job.ignore_env))
             if is_counted and value.endswith(_SETTINGS_ENDINGS):
                 yield value
-        if job.agent:
-            yield from _SHELL_WORD.findall(job.agent.bin or f"{job.agent.vendor} {job.agent.vendor}-agent")
+        for model in (job.agent, job.judge):
+            if model:
+                yield from _SHELL_WORD.findall(model.bin or f"{model.vendor} {model.vendor}-agent")
+                yield from self._words_in(" ".join(model.args))
+        for mcp_server in job.agent.mcp.values() if job.agent else ():
+            for item in (*mcp_server.command, *mcp_server.args, *mcp_server.env.values()):
+                yield from (item, *self._words_in(item))
         if job.nox:
             yield sys.executable
         if job.tox:

@@ -37,8 +37,11 @@ def input_globs(job: Job, suite: Suite | None) -> list[str]:
         named += [os.path.join(job.cwd, name) for name in (*CONFIG_FILES, "toxfile.py")]
     if any(isinstance(step, InvokeTask) for step in steps_around_run(job)):
         named += ["tasks.py", "tasks/**/*.py"]
+    named += job.assertion_paths
+    if job.agent:
+        named += [skill.removesuffix("SKILL.md") or "." for skill in job.agent.skills]
     if job.assertions:
-        named += [*job.assertions.path, job.assertions.fixture]
+        named.append(job.assertions.fixture)
         may_write_transcript = job.run or job.agent or job.setup
         if not may_write_transcript:
             named.append(job.assertions.transcript)

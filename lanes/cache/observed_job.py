@@ -217,8 +217,8 @@ class ObservedJob:
     def _unobserved_readers(self, scope: JobScope) -> list[str]:
         """Return a clause for each part of the job that runs inside Lanes, and may read any file."""
         clauses = []
-        if scope.definition.assertions:
-            clauses.append("Lanes itself reads the files of its assertions")
+        if scope.definition.is_graded:
+            clauses.append("Lanes itself reads the files of its assertions and skills")
         if self._has_plugins:
             clauses.append("its plugin runs inside Lanes, unobserved")
         return clauses

@@ -124,9 +124,9 @@ class Attempts:
     def _watch_tracked_files(self) -> Callable[[], list[str]]:
         """Return a function that lists the files which git tracks and which have changed since this call.
 
-        It lists none for a job without retries, or for a sandbox, which is filled afresh for each retry.
+        It lists none for a job without retries, or for a workspace that is filled afresh for each retry.
         """
-        if not self._job.retries or self._job.workspace_kind == "sandbox":
+        if not self._job.retries or (self._job.starts_afresh and self._job.workspace_kind != "checkout"):
             return list
         from lanes.engine.tracked_files import TrackedFileWatch
 
@@ -181,8 +181,8 @@ class Attempts:
         message = f"{verdict.reason}; attempt {self._supervisor.attempt + 1} of {self._job.retries + 1}"
         self._output.log.say(message)
         self._output.progress(message, lasting=True)
-        if self._job.workspace_kind == "sandbox":
-            self._renew_sandbox()
+        if self._job.starts_afresh:
+            self._renew_workspace()
         elif not self._job.suite:  # A suite's retry runs only some tests, so the earlier artifacts still count.
             self.artifacts.restart()
 
@@ -200,8 +200,8 @@ class Attempts:
         if (job_folder / "dumps").exists():
             (job_folder / "dumps").rename(target / "dumps")
 
-    def _renew_sandbox(self) -> None:
-        """Rebuild a sandbox job's files before a retry, so that the retry cannot pass on what the last attempt left.
+    def _renew_workspace(self) -> None:
+        """Rebuild the job's own files before a retry, so that the retry cannot pass on what the last attempt left.
 
         The job's `teardown` commands run before that, and its `setup` commands run again afterwards.
         """

@@ -47,6 +47,9 @@ _CI_RUN_IDENTIFIERS = frozenset(
     }
 )
 
+# These would lead an agent from its empty home back to the user's own settings and skills.
+_SETTINGS_FOLDERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "CURSOR_CONFIG_DIR", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME")
+
 # With these, a hung Python process prints its stacks when it is aborted, and loses no buffered output.
 _DEFAULTS = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
 
@@ -78,6 +81,10 @@ def job_environment(
     """
     definition = job.definition
     env = _DEFAULTS | _select_inherited(definition, inherited, inheritable, definition.is_cached or reuses_tests)
+    if definition.agent and definition.has_empty_home:
+        for name in _SETTINGS_FOLDERS:
+            if not matches_any(name, definition.pass_env):
+                env.pop(name, None)
     if job.python and job.python.source == "key":
         _choose_python(env, job.python, definition)
     for name, value in job.matrix.items():

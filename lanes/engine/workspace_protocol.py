@@ -15,7 +15,7 @@ class Workspace(Protocol):
         """Create the workspace and fill it."""
 
     def reset(self) -> None:
-        """Restore the files that the job started with. Only a sandbox does anything here."""
+        """Restore the files that the job started with. The checkout itself is left as it is."""
 
     def verify(self) -> None:
         """Raise `JobError` if the last attempt imported the project from the checkout instead of the job's copy."""

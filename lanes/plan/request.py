@@ -186,8 +186,9 @@ class Plan(Struct, frozen=True, kw_only=True):
             runner = self.settings.suites[definition.suite].runner
             if runner and runner not in BUILTINS["runner"]:
                 plugins.append(find_plugin("runner", runner))
-        if definition.agent and definition.agent.vendor not in BUILTINS["agent"]:
-            plugins.append(find_plugin("agent", definition.agent.vendor))
+        for model in (definition.agent, definition.judge):
+            if model and model.vendor not in BUILTINS["agent"]:
+                plugins.append(find_plugin("agent", model.vendor))
         return plugins
 
     def with_awaited(self, ids: Iterable[str]) -> set[str]:

@@ -20,7 +20,7 @@ def skip_reason(job: Job, named: bool, on_ci: bool, environ: Mapping[str, str]) 
         return "local_only", "it is local_only, so it runs only when it is named, and never on CI"
     opt_in = job.opt_in
     if opt_in is None:
-        opt_in = job.agent is not None  # A job that runs an agent is opt-in by default.
+        opt_in = bool(job.agent or job.judge)  # A job that asks a model costs money, so it is opt-in by default.
     if opt_in is True and not named:
         return "opt_in", "it is opt_in, so it runs only when it is named"
     if isinstance(opt_in, str) and not (named or is_on(environ.get(opt_in))):

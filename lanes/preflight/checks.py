@@ -84,6 +84,11 @@ def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
         for subject, problem in python_checks(jobs):
             yield Check(subject, problem)
     yield from _check_mcp_extra(plan, jobs)
+    if any(job.definition.agent for job in jobs):
+        from lanes.preflight.agent_checks import unsupported_keys
+
+        for job_id, problem in unsupported_keys(jobs):
+            yield Check(f"the agent of {job_id}", problem)
     if plan.settings.coverage:
         yield Check("coverage", _coverage_problem(plan))
     if tox_jobs := [job for job in jobs if job.definition.tox]:

@@ -1,4 +1,4 @@
-"""Runs a job that has `assertions`: gets its transcript, runs its live checks, and reports each file as a test."""
+"""Runs a graded job: gets its transcript, runs its live checks, and reports each file and the judge as a test."""
 
 import sys
 from collections.abc import Sequence
@@ -16,14 +16,17 @@ from lanes.errors import JobError, UsageError
 from lanes.junit.gather import gather
 from lanes.junit.writer import Summary, write_cases
 from lanes.outcome import AttemptReport, Finding, FindingKind, tests_failed
-from lanes.results import Case, Outcome
+from lanes.results import Case
 from lanes.runners.junit_files import JUnitFiles
-from lanes.trajectory.agents import recording
-from lanes.trajectory.assertion_files import Assertion, AssertionFile, live_assertions, load_files, may_grade_transcript
+from lanes.trajectory.agents.transcript_files import TEXT_FILE, archive_previous_transcript, import_transcript
+from lanes.trajectory.agents.usage import add_usage
+from lanes.trajectory.assertion_files import Assertion, live_assertions
 from lanes.trajectory.display_text import mask_shortened
-from lanes.trajectory.grade import Grade, Grader, combine_outcomes, format_case
+from lanes.trajectory.grade import Grade, GradedFile, Grader, combine_outcomes, format_case
+from lanes.trajectory.job_assertions import JobAssertions
 from lanes.trajectory.live_options import LiveCheckBatch, LiveOptions
 from lanes.trajectory.transcripts.model import Transcript
+from lanes.trajectory.transcripts.render_text import format_summary
 
 # The kind of finding for each combined outcome of a job's assertions.
 _FINDING_KINDS = {
@@ -34,32 +37,41 @@ _FINDING_KINDS = {
 
 
 class AssertionsRunner:
-    """The runner of a job that has `assertions`. `launcher` starts the job's `run` or Nox session, if it has one."""
+    """The runner of a job that has `assertions` or a `judge`. `launcher` starts the job's `run`, if it has one."""
 
     def __init__(self, launcher: Launcher | None) -> None:
         self._launcher = launcher
-        self._files: list[AssertionFile] = []
+        self._assertions: JobAssertions | None = None
 
     def attempt(self, supervisor: Supervisor) -> AttemptReport:
-        """Run the job's agent or command, if any, then grade every assertion file."""
+        """Run the job's agent or command, if any, then grade every assertion file and ask the judge."""
         job = supervisor.job.definition
         settings = job.assertions
-        assert settings
         # The assertion files stay outside a sandbox, so that the agent cannot read the rules that grade it.
         base = supervisor.paths.project if job.workspace == "sandbox" else supervisor.workspace.root
         try:
-            options = LiveOptions.parse(base, settings.server, settings.fixture, settings.timeout)
+            options = LiveOptions.parse(base, None, None, None)
+            if settings:
+                options = LiveOptions.parse(base, settings.server, settings.fixture, settings.timeout)
             # The files are loaded once, before the first attempt, because the agent could change them.
-            self._files = self._files or load_files(settings.path, base)
-            live = live_assertions(self._files, supervisor.env)
+            self._assertions = self._assertions or JobAssertions(job, base)
+            live = live_assertions(self._assertions.whole, supervisor.env)
             if live:
                 _require_live_check_support(supervisor)
         except UsageError as error:
             raise JobError(str(error)) from None
 
-        recording.archive_previous_transcript(supervisor)
+        archive_previous_transcript(supervisor)
         junit_files = JUnitFiles(supervisor)
-        transcript, run_finding = self._get_transcript(supervisor, base, settings.transcript)
+        judge = None
+        if job.judge:
+            from lanes.trajectory.judge.model_judge import ModelJudge
+
+            judge = ModelJudge(supervisor)
+        transcript, run_finding = self._get_transcript(supervisor, base, self._assertions)
+        if isinstance(transcript, Transcript):
+            supervisor.output.log.say(f"the transcript is in {TEXT_FILE}: {format_summary(transcript)}")
+            add_usage(supervisor.output.result, transcript)
         if run_finding and run_finding.kind == FindingKind.STOPPED:
             return AttemptReport(findings=[run_finding])
         # An agent's JUnit files do not count, because it is normal for tests to fail while an agent works.
@@ -73,31 +85,38 @@ class AssertionsRunner:
             unusable_transcript_grade=_grade_if_unusable(transcript, run_finding),
             live=lambda assertion: live_grades[id(assertion)],
             mask=partial(mask_shortened, supervisor.output.masker),
+            lists_rules=transcript is not None,
         )
-        return _report(supervisor, list(grader.cases(self._files)), command_reports, run_finding or live_finding)
+        graded = list(self._assertions.grade(grader))
+        if judge:
+            graded.append(judge.grade(grader, run_finding))
+        return _report(supervisor, graded, command_reports, run_finding or live_finding)
 
     def _get_transcript(
-        self, supervisor: Supervisor, base: Path, path: str | None
+        self, supervisor: Supervisor, base: Path, assertions: JobAssertions
     ) -> tuple[Transcript | str | None, Finding | None]:
         """Record or load the job's transcript. Return it, and what went wrong with the command that produced it.
 
         The transcript is None if the job has none by design. It is a string, the reason, if it could not be read.
         """
         job = supervisor.job.definition
+        path = job.assertions.transcript if job.assertions else None
         has_command = bool(self._launcher or job.agent)
         if not has_command and path is None:
             return None, None
-        if not may_grade_transcript(self._files, supervisor.env):
-            raise JobError("nothing would check its transcript: no assertion file that runs has 'trajectory' rules.")
+        assertions.require_a_check_of_the_transcript(supervisor.env)
         if not has_command:
             assert path is not None
             with supervisor.cancellation.interruptible(job.timeout):
-                return recording.import_transcript(supervisor, path, base / path), None
-        # An invalid file is reported before the agent starts, because running an agent costs money.
-        for file in self._files:
-            if file.problem:
-                raise JobError(file.problem)
-        return recording.record_transcript(supervisor, self._launcher, path)
+                return import_transcript(supervisor, path, base / path), None
+        assertions.require_valid_files()
+        from lanes.trajectory.agents.recording import Recorder
+
+        if self._launcher:
+            return Recorder(supervisor).record_command(self._launcher, path)
+        assert job.agent
+        supervisor.output.result.vendor = job.agent.vendor
+        return Recorder(supervisor).record_agent(base)
 
 
 def _require_live_check_support(supervisor: Supervisor) -> None:
@@ -162,7 +181,7 @@ def _grade_without_result(finding: Finding | None) -> Grade:
 
 def _report(
     supervisor: Supervisor,
-    graded: Sequence[tuple[Case, Outcome]],
+    graded: Sequence[GradedFile],
     command_reports: dict[str, Path],
     process_finding: Finding | None,
 ) -> AttemptReport:
@@ -171,9 +190,10 @@ def _report(
     `command_reports` are the JUnit files that the job's command wrote. Their tests count too.
     """
     output = supervisor.output
-    output.log.write("".join(f"{format_case(case, outcome)}\n" for case, outcome in graded).encode())
-    cases = [case for case, _ in graded]
-    outcomes = [outcome for _, outcome in graded]
+    output.log.write("".join(f"{format_case(file.case, file.outcome)}\n" for file in graded).encode())
+    output.result.rules = [rule for file in graded for rule in file.rules]
+    cases = [file.case for file in graded]
+    outcomes = [file.outcome for file in graded]
     summary = _write_junit(supervisor, cases, command_reports)
     findings = summary.findings()
     if process_finding:

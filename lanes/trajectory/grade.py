@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -10,16 +11,18 @@ from msgspec import Struct
 
 from lanes.errors import LanesError
 from lanes.outcome import WORST_FIRST, worst
-from lanes.results import Case, Outcome
+from lanes.results import Case, Outcome, RuleResult
 from lanes.text import count
 from lanes.trajectory.assertion_files import Assertion, AssertionFile
-from lanes.trajectory.display_text import escape_controls
+from lanes.trajectory.display_text import escape_controls, shorten
 from lanes.trajectory.rules.check_rules import check_rule
-from lanes.trajectory.rules.observed_calls import format_calls
+from lanes.trajectory.rules.describe_rule import describe_rules
+from lanes.trajectory.rules.observed_calls import RuleFinding, format_calls
 from lanes.trajectory.transcripts.model import Transcript
 
 CLASSNAME = "assertions"  # The `classname` of every assertion's test case in JUnit XML.
 
+_MAX_RULE_MESSAGE_LENGTH = 1_000
 _LABELS = {"passed": "PASS", "skipped": "SKIP", "failed": "FAIL", "error": "ERROR", "inconclusive": "UNDECIDED"}
 
 
@@ -30,6 +33,15 @@ class Grade(Struct, frozen=True):
     message: str = ""
     details: str = ""
     seconds: float | None = None  # This is set if another process ran the check and timed it.
+    findings_by_rule: list[list[RuleFinding]] = []  # This is set if trajectory rules were checked.
+
+
+class GradedFile(Struct, frozen=True):
+    """What reports show of one assertion file, or of a judge. Its text is masked."""
+
+    case: Case
+    outcome: Outcome  # A test case cannot be inconclusive, so such a case has the status `error`.
+    rules: list[RuleResult] = []
 
 
 class Grader(Struct, frozen=True, kw_only=True):
@@ -43,29 +55,58 @@ class Grader(Struct, frozen=True, kw_only=True):
     unusable_transcript_grade: Grade | None = None
     live: Callable[[Assertion], Grade]  # This returns the grade of a live check.
     mask: Callable[[str], str]
+    lists_rules: bool = False  # Each `GradedFile` also has the result of each rule.
+    turn: int | None = None  # This is set if `transcript` is one turn of a conversation.
 
-    def cases(self, files: Sequence[AssertionFile]) -> Iterator[tuple[Case, Outcome]]:
-        """Grade each file, and yield its test case and its outcome.
-
-        The outcome is separate because a test case cannot be inconclusive: such a case has the status `error`.
-        """
+    def cases(self, files: Sequence[AssertionFile]) -> Iterator[GradedFile]:
+        """Grade each file."""
         name_counts = Counter(file.assertion.name for file in files if file.assertion)
         for file in files:
             started = time.monotonic()
             grade = self._grade(file)
-            details = self._sanitize(grade.details)
-            passed = grade.outcome == "passed"
-            case = Case(
-                classname=CLASSNAME,
-                name=self._sanitize(_case_name(file, name_counts)),
-                status="error" if grade.outcome == "inconclusive" else grade.outcome,
-                seconds=grade.seconds or time.monotonic() - started,
-                message=self._sanitize(grade.message),
-                details="" if passed else details,
-                output=details if passed else "",
-                file=self._sanitize(file.name),
+            name = _case_name(file, name_counts)
+            if self.turn:
+                name = f"turn {self.turn}: {name}"
+            case = self.case_for(grade, name, file.name, grade.seconds or time.monotonic() - started)
+            rules = []
+            if self.lists_rules and file.assertion:
+                rules = list(self._rule_results(case.name, file.assertion, grade))
+            yield GradedFile(case, grade.outcome, rules)
+
+    def case_for(self, grade: Grade, name: str, file_name: str, seconds: float) -> Case:
+        """Return the test case that shows a grade."""
+        details = self._sanitize(grade.details)
+        passed = grade.outcome == "passed"
+        return Case(
+            classname=CLASSNAME,
+            name=self._sanitize(name),
+            status="error" if grade.outcome == "inconclusive" else grade.outcome,
+            seconds=seconds,
+            message=self._sanitize(grade.message),
+            details="" if passed else details,
+            output=details if passed else "",
+            file=self._sanitize(file_name),
+        )
+
+    def _rule_results(self, case_name: str, assertion: Assertion, grade: Grade) -> Iterator[RuleResult]:
+        """Yield the result of each trajectory rule. If the rules were not checked, each has the file's grade."""
+        if grade.outcome == "skipped":
+            return
+        first_number = self.transcript.calls.first_number if self.transcript else 1
+        for index, description in enumerate(describe_rules(assertion.trajectory)):
+            outcome, message, findings = grade.outcome, grade.message, []
+            if grade.findings_by_rule:
+                findings = _worst_first(grade.findings_by_rule[index])
+                outcome = findings[0].kind if findings else "passed"
+                message = "\n".join(finding.text for finding in findings)
+            yield RuleResult(
+                assertion=case_name,
+                rule=self._sanitize(description),
+                outcome=outcome,
+                message=shorten(self._sanitize(message), _MAX_RULE_MESSAGE_LENGTH),
+                turn=self.turn,
+                calls=sorted({finding.call + first_number for finding in findings if finding.call is not None}),
             )
-            yield case, grade.outcome
 
     def _sanitize(self, text: str) -> str:
         """Mask secrets, then escape control characters. In the other order, masking would miss an escaped secret."""
@@ -153,13 +194,17 @@ def _grade_rules(assertion: Assertion, transcript: Transcript) -> Grade:
     """Check the assertion's trajectory rules. The most severe finding gives the grade its outcome and message."""
     if transcript.server_failure:
         return Grade("error", f"{transcript.server_failure}.", format_calls(transcript, set()))
-    findings = []
-    for rule in assertion.trajectory:
-        findings += check_rule(rule, transcript, assertion.servers, assertion.tool_kinds)
+    findings_by_rule = [
+        check_rule(rule, transcript, assertion.servers, assertion.tool_kinds) for rule in assertion.trajectory
+    ]
+    findings = _worst_first(chain.from_iterable(findings_by_rule))
     if not findings:
         return Grade("passed")
-    findings.sort(key=lambda finding: WORST_FIRST.index(finding.kind))
     marked_calls = {finding.call for finding in findings if finding.call is not None}
     details = [finding.text for finding in findings[1:]]
     details.append(format_calls(transcript, marked_calls))
-    return Grade(findings[0].kind, findings[0].text, "\n".join(details))
+    return Grade(findings[0].kind, findings[0].text, "\n".join(details), findings_by_rule=findings_by_rule)
+
+
+def _worst_first(findings: Iterable[RuleFinding]) -> list[RuleFinding]:
+    return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.kind))

@@ -94,12 +94,7 @@ class PreparedWorkspace:
             self._prepare()
 
     def reset(self) -> None:
-        """Fill a sandbox and its home again, as they were before the first attempt. Only its caches stay.
-
-        Other kinds of workspace are left as they are.
-        """
-        if self._kind != "sandbox":
-            return
+        """Fill the copy or the sandbox, and the job's home, as before the first attempt. Only the caches stay."""
         with _os_errors_as_job_error():
             self._caches.detach()
             for entry in self._folder.iterdir():

@@ -11,7 +11,7 @@ def create_workspace(ctx: JobContext) -> Workspace:
     """Return the job's workspace, which is not open yet."""
     definition = ctx.job.definition
     checkout = _create_checkout(ctx)
-    if definition.workspace_kind == "checkout" and not definition.caches:
+    if definition.workspace_kind == "checkout" and not (definition.caches or definition.has_empty_home):
         return checkout
     from lanes.workspace.prepared_workspace import PreparedWorkspace
 
@@ -26,7 +26,7 @@ def create_workspace(ctx: JobContext) -> Workspace:
         ctx.env,
         checkout,
         cache_paths=definition.caches if on_host else (),
-        needs_empty_home=on_host and definition.workspace_kind == "sandbox",
+        needs_empty_home=definition.has_empty_home,
         guards_imports=on_host,
         test_globs=plan.settings.suites[definition.suite].files if definition.suite else (),
         keep=plan.request.keep,

@@ -70,7 +70,8 @@ def execute(args: Namespace) -> int:
     )
     cases = []
     outcomes = []
-    for case, outcome in grader.cases(files):
+    for graded in grader.cases(files):
+        case, outcome = graded.case, graded.outcome
         # Slow checks show their progress at once. Flushing after each of thousands of fast ones would cost time.
         print(format_case(case, outcome), flush=(case.seconds or 0) > 0.1)
         cases.append(case)

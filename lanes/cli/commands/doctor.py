@@ -1,6 +1,6 @@
 """Check that this machine can run the lanes, without running any of their jobs.
 
-This starts a trial process, and checks each lane's `require`, the secrets and Docker.
+This starts a trial process, and checks each lane's `require`, the secrets, the agents' programs and Docker.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 from lanes.app.planning import plan_for
 from lanes.app.trial_run import try_a_job
 from lanes.plan.request import Request
+from lanes.preflight.agent_checks import agent_programs
 from lanes.preflight.checks import Check, raise_if_any_failed, run_checks, skip_for_secrets
 from lanes.report.sanitize import one_line
 from lanes.secrets.masker import Masker
@@ -32,10 +33,18 @@ def execute(args: argparse.Namespace) -> int:
     plan = plan_for(Request(targets=tuple(args.targets)))
     reduced_plan = skip_for_secrets(plan)
     checks = [_check_trial_job(), *run_checks(plan, reduced_plan)]
+    notes = []
+    for program in agent_programs(reduced_plan):
+        if program.is_required or not program.problem:
+            checks.append(Check(program.subject, program.problem))
+        else:
+            notes.append(f"{program.subject}: {program.problem}")
     masker = Masker.for_environment(os.environ, plan.secret_names)
     for check in checks:
         if not check.problem:
             print("ok   ", one_line(masker.mask_text(check.subject)))
+    for note in notes:
+        print("note ", one_line(masker.mask_text(note)))
     runnable_jobs = 0
     for job in reduced_plan.jobs.values():
         if job.settled:

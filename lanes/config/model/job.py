@@ -160,6 +160,8 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("'assertions' and 'judge' write the job's JUnit themselves. Remove 'junit'.")
         if self.agent and not self.is_graded:
             raise ValueError("an 'agent' needs 'assertions' or a 'judge' to grade it.")
+        if self.agent and self.agent.turns and self.assertions and self.assertions.transcript:
+            raise ValueError("the transcript of 'turns' is what the agent prints. Remove 'assertions.transcript'.")
         if self.agent and self.suite:
             raise ValueError("an 'agent' runs no 'suite'. To test what it has written, use 'check'.")
 
@@ -213,6 +215,13 @@ class Job(Section, frozen=True, kw_only=True):
         agent = self.agent
         is_staged = bool(agent and (agent.skills or agent.mcp or agent.deny or self.repeat > 1))
         return is_staged or self.workspace == "sandbox"
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether a retry gets new files and a new home, as far as the job has its own, and runs `setup` again."""
+        return self.workspace == "sandbox" or bool(
+            self.agent and (self.workspace_kind == "copy" or self.has_empty_home)
+        )
 
     @property
     def assertion_paths(self) -> list[str]:

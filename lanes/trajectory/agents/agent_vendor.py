@@ -25,12 +25,14 @@ class AgentRequest(Struct, frozen=True, kw_only=True):
     approve: bool  # Permission prompts may be switched off only if this is true.
     in_container: bool
     env: Mapping[str, str]  # The job's variables.
-    # A vendor gets other values than the defaults below only for the keys that it lists in `supports`.
-    turn: int = 1  # A later turn must continue the conversation, in the same folder and with the same home.
-    session_id: str = ""  # A new UUID for each conversation of several turns.
+    in_sandbox: bool = False  # The agent works on throwaway files, so it should be able to edit them without asking.
+    turn: int = 1  # A later turn must continue the conversation. It runs in the same folder, with the same home.
+    session_id: str = ""  # In a later turn, the first `session_id` or `thread_id` that the first turn printed.
     later_prompts: Sequence[str] = ()  # The prompts of the turns after this one.
+    skills: Sequence[str] = ()  # The names of the skills that Lanes has put in the vendor's `skills_folder`.
     mcp: Mapping[str, AgentMcpServer] = {}
     deny: Sequence[str] = ()  # Any of "shell", "write", "web" and "subagent".
+    max_cost_usd: float | None = None  # The job's budget, for a program that can stop itself at a cost.
     is_judge: bool = False  # The prompt asks for a verdict, for which the agent needs no tool at all.
 
 
@@ -40,7 +42,7 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
     argv: Sequence[str]
     env: Mapping[str, str] = {}  # These variables are set on top of the job's.
     stdin: str = ""  # The command's standard input.
-    home_files: Mapping[str, str] = {}  # The text of files to write first, by their paths in the agent's new home.
+    settings: Mapping[str, Mapping[str, Any]] = {}  # Values to add to JSON files, by their paths in the agent's home.
     runs_all_turns: bool = False  # The command also sends `later_prompts`, so no other command follows it.
 
 
@@ -50,9 +52,11 @@ class AgentVendor(Protocol):
     Lanes creates instances without arguments. If the agent prints a format that Lanes does not read, the same class
     also implements `TranscriptParser`.
 
-    Two attributes are optional. `supports` holds those of "turns", "mcp" and "deny" that `command_for` honours, and
-    `skills_folder` is where the agent looks for skills in its home, such as ".acme/skills". Lanes refuses a job that
-    asks for more.
+    Three attributes are optional. Lanes refuses a job that needs one which the vendor lacks.
+
+    - `supports` holds those of "turns", "mcp" and "deny" that `command_for` honours.
+    - `skills_folder` is where the agent looks for skills in its home, such as ".acme/skills".
+    - `login_files` are the files in the home that a judge needs a copy of, such as ".acme/token".
     """
 
     credentials: str  # The variables that log the agent in, as words for a message: "ACME_KEY or ACME_TOKEN".

@@ -1,175 +1,166 @@
-"""Runs the agent or command that produces a job's transcript, and saves the transcript in the job's folder."""
+"""Runs the agent or the command that produces a job's transcript, and finds out what went wrong with that run."""
 
-import filecmp
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
-from lanes.engine.executor_protocol import ProcessSpec
+from lanes.engine.executor_protocol import ExitStatus, ProcessSpec
 from lanes.engine.exit_status import judge_exit
 from lanes.engine.protocols import Launcher
 from lanes.engine.snapshots import written_since
 from lanes.engine.supervisor import Supervisor
-from lanes.errors import LanesError
-from lanes.outcome import Finding
+from lanes.outcome import Finding, FindingKind
 from lanes.trajectory.agents.agent_findings import judge_agent_run
+from lanes.trajectory.agents.agent_launcher import AgentLauncher
 from lanes.trajectory.agents.codex_sessions import CodexSessions
-from lanes.trajectory.agents.plugin_transcript import plugin_formats
-from lanes.trajectory.agents.vendors import agent_command, login_remedy, recording_env
+from lanes.trajectory.agents.log_excerpt import LogExcerpt
+from lanes.trajectory.agents.transcript_files import RAW_FILE, TEXT_FILE, import_transcript
+from lanes.trajectory.agents.usage import BudgetWatch
+from lanes.trajectory.agents.vendors import recording_env
 from lanes.trajectory.confinement.confinement import Confinement
-from lanes.trajectory.transcripts.mcp_startup import find_server_failure
+from lanes.trajectory.json_values import as_text
+from lanes.trajectory.tool_kinds import kind_of
+from lanes.trajectory.transcripts.json_lines import read_lines
 from lanes.trajectory.transcripts.model import Transcript
-from lanes.trajectory.transcripts.read_transcript import read_transcript
-from lanes.trajectory.transcripts.render_json import summarize
-from lanes.trajectory.transcripts.render_text import format_summary
+from lanes.trajectory.transcripts.turns import turn_marker
 
-RAW_FILE = "transcript.ndjson"  # The transcript as the agent wrote it, with its secrets masked.
-TEXT_FILE = "transcript.txt"  # The transcript as readable text.
-CALLS_FILE = "calls.json"  # The summary that the HTML report shows.
-
-_CHUNK_BYTES = 1024 * 1024
-_STDERR_BYTES = 64 * 1024
+# A transcript, or the reason why there is no readable one, and what went wrong with the run that produced it.
+Recording = tuple[Transcript | str, Finding | None]
 
 
-def record_transcript(
-    supervisor: Supervisor, launcher: Launcher | None, transcript_glob: str | None
-) -> tuple[Transcript | str, Finding | None]:
-    """Run the job's command, or its agent if it has no command. Return the transcript, and any failure of that run.
+class Recorder:
+    """Records the transcript of one attempt. Call one of `record_agent` and `record_command`, once."""
 
-    The transcript is the command's stdout, unless `transcript_glob` names a file that the command writes. If there is
-    no readable transcript, a string that gives the reason is returned in its place.
-    """
-    job = supervisor.job.definition
-    log = supervisor.output.log.path
-    # A plugin without `credentials` fails here, before its agent has run and cost money.
-    remedy = login_remedy(job.agent) if job.agent else ""
-    confinement = Confinement(supervisor)
-    codex_sessions = CodexSessions(supervisor)
-    process = launcher.launch(supervisor) if launcher else _agent_process(supervisor, confinement)
-    process = replace(process, env=recording_env(supervisor.env) | process.env)
-    unmasked_stdout = supervisor.paths.scratch / RAW_FILE
-    fetch_written_files = None
-    if transcript_glob:
-        fetch_written_files = _watch_files(supervisor, transcript_glob)
-    else:
-        process = replace(process, stdout=supervisor.paths.folder / RAW_FILE, unmasked_stdout=unmasked_stdout)
-    log_start = log.stat().st_size
-    try:
-        [exit_status] = supervisor.execute(confinement.wrap(process))
-        stderr = _read_log_tail(log, log_start)
-        if fetch_written_files:
-            sources = fetch_written_files()
-            transcript = _import_single_transcript(supervisor, sources, transcript_glob)
-        else:
-            sources = {RAW_FILE: unmasked_stdout}
-            codex_sessions.complete(unmasked_stdout, supervisor.env | process.env)
-            transcript = import_transcript(supervisor, RAW_FILE, unmasked_stdout)
-        files = [*sources.values(), supervisor.paths.folder / TEXT_FILE]
-        if not exit_status.stopped and (escape := confinement.check(transcript, files)):
-            return transcript, escape
-    finally:
-        unmasked_stdout.unlink(missing_ok=True)  # This file may hold secrets.
-    exit_finding = launcher.judge(supervisor, exit_status) if launcher else judge_exit(exit_status, job.timeout)
-    server_failure = _find_server_failure_in_log(log, log_start)
-    if isinstance(transcript, Transcript):
-        server_failure = transcript.server_failure or server_failure
-        transcript.server_failure = server_failure
-    return transcript, judge_agent_run(exit_status, exit_finding, transcript, stderr, remedy, server_failure)
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._confinement = Confinement(supervisor)
+        self._codex_sessions = CodexSessions(supervisor)
+        self._log = LogExcerpt(supervisor.output.log.path)
+        # These two files are not masked, so they are removed at the end.
+        self._all_output = supervisor.paths.scratch / RAW_FILE
+        self._turn_output = supervisor.paths.scratch / "turn.ndjson"
+        self._sources = [self._all_output]
+        self._budget = BudgetWatch(supervisor, supervisor.paths.folder / RAW_FILE)
+
+    def record_agent(self, base: Path) -> Recording:
+        """Hold the conversation with the job's agent. The paths of its skills start at `base`."""
+        return self._checked(lambda: self._converse(AgentLauncher(self._supervisor, self._confinement, base)))
+
+    def record_command(self, launcher: Launcher, transcript_glob: str | None) -> Recording:
+        """Run the job's command. The transcript is its stdout, unless `transcript_glob` names a file that it writes."""
+
+        def record() -> Recording:
+            transcript, exit_status = self._run(launcher.launch(self._supervisor), transcript_glob)
+            return transcript, self._judge(transcript, exit_status, launcher.judge(self._supervisor, exit_status))
+
+        return self._checked(record)
+
+    def _checked(self, record: Callable[[], Recording]) -> Recording:
+        """Call `record`, and then check that the agent has stayed in its sandbox."""
+        try:
+            transcript, finding = record()
+            if finding and finding.kind == FindingKind.STOPPED:
+                return transcript, finding
+            files = [*self._sources, self._supervisor.paths.folder / TEXT_FILE]
+            return transcript, self._confinement.check(transcript, files) or finding
+        finally:
+            self._all_output.unlink(missing_ok=True)
+            self._turn_output.unlink(missing_ok=True)
+
+    def _converse(self, launcher: AgentLauncher) -> Recording:
+        """Run the turns one after another, until all have run or one has not ended well."""
+        job = self._supervisor.job.definition
+        assert job.agent
+        prompts = job.agent.prompts
+        transcript_glob = job.assertions.transcript if job.assertions else None
+        session_id = ""
+        for turn, prompt in enumerate(prompts, 1):
+            process = launcher.launch(turn, session_id)
+            if turn > 1 or not launcher.has_sent_all_turns:
+                self._append(turn_marker(turn, prompt))
+            transcript, exit_status = self._run(process, transcript_glob)
+            exit_finding = judge_exit(exit_status, job.timeout)
+            finding = self._judge(transcript, exit_status, exit_finding, launcher.vendor.login_remedy)
+            if finding or isinstance(transcript, str):
+                break
+            if len(prompts) > 1:
+                earlier_id, session_id = session_id, _find_session_id(self._turn_output)
+                if earlier_id and session_id != earlier_id:
+                    reason = f"the agent started a new conversation in turn {turn}, instead of continuing the first"
+                    return transcript, Finding(FindingKind.UNTRUSTWORTHY, reason)
+            if launcher.has_sent_all_turns:
+                break
+        if isinstance(transcript, str):
+            return transcript, finding
+        if len(prompts) > max(len(transcript.turns), 1) and transcript.outcome == "success":
+            transcript.outcome = "incomplete"  # The turns that are missing could have broken any rule.
+            finding = finding or Finding(FindingKind.CUT_SHORT, "the conversation ended early", retry=True)
+        return transcript, _find_denied_call(transcript, job.agent.deny) or finding
+
+    def _run(self, process: ProcessSpec, transcript_glob: str | None) -> tuple[Transcript | str, ExitStatus]:
+        """Run one process, and return the whole transcript so far, with the process's exit status."""
+        supervisor = self._supervisor
+        executor = supervisor.executor
+        process = replace(process, env=recording_env(supervisor.env) | process.env)
+        if transcript_glob:
+            snapshot = supervisor.record_snapshot("artifacts", [transcript_glob])
+            [exit_status] = supervisor.execute(self._confinement.wrap(process))
+            sources = executor.fetch_files(written_since(snapshot, executor.stamps([transcript_glob])))
+            self._sources = list(sources.values())
+            if len(sources) != 1:
+                number = len(sources) or "no"
+                return f"this attempt wrote {number} transcripts at {transcript_glob}, and one is needed", exit_status
+            [(name, source)] = sources.items()
+            return import_transcript(supervisor, name, source), exit_status
+
+        self._turn_output.unlink(missing_ok=True)
+        process = replace(process, stdout=supervisor.paths.folder / RAW_FILE, unmasked_stdout=self._turn_output)
+        [exit_status] = supervisor.execute(self._confinement.wrap(process), on_tick=self._budget.on_tick)
+        self._codex_sessions.complete(self._turn_output, supervisor.env | process.env)
+        with self._turn_output.open("rb") as turn_output, self._all_output.open("ab") as all_output:
+            shutil.copyfileobj(turn_output, all_output)
+        return import_transcript(supervisor, RAW_FILE, self._all_output), exit_status
+
+    def _append(self, line: bytes) -> None:
+        """Add a line of Lanes' own to the transcript, and to the masked copy that a crash would leave."""
+        masked_line = self._supervisor.output.masker.mask(line)
+        for path, data in ((self._all_output, line), (self._supervisor.paths.folder / RAW_FILE, masked_line)):
+            with path.open("a+b") as file:
+                file.seek(max(file.tell() - 1, 0))
+                file.write(data if file.read() in (b"", b"\n") else b"\n" + data)
+
+    def _judge(
+        self, transcript: Transcript | str, exit_status: ExitStatus, exit_finding: Finding | None, remedy: str = ""
+    ) -> Finding | None:
+        """Return what went wrong with the process that has just ended. `remedy` tells how to log the agent in."""
+        server_failure = self._log.find_server_failure()
+        if isinstance(transcript, Transcript):
+            server_failure = transcript.server_failure or server_failure
+            transcript.server_failure = server_failure
+            self._budget.check(transcript)
+        if self._budget.excess and not exit_status.stopped:
+            return Finding(FindingKind.COMMAND_FAILED, self._budget.excess)
+        if skill_failure := self._log.find_skill_failure():
+            return Finding(FindingKind.UNTRUSTWORTHY, skill_failure)
+        return judge_agent_run(exit_status, exit_finding, transcript, self._log.tail(), remedy, server_failure)
 
 
-def import_transcript(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
-    """Copy a transcript file into the job's folder with its secrets masked, and read it.
-
-    `name` is what messages call the file. If it cannot be read, the reason is returned in place of the transcript.
-    """
-    masking = supervisor.output.masker.stream()
-    try:
-        with source.open("rb") as file, (supervisor.paths.folder / RAW_FILE).open("wb") as copy:
-            while data := file.read(_CHUNK_BYTES):
-                copy.write(masking.feed(data))
-            copy.write(masking.flush())
-    except OSError as error:
-        return f"{name}: cannot read the transcript: {error.strerror}"
-    return _read_saved_transcript(supervisor, name, source)
-
-
-def archive_previous_transcript(supervisor: Supervisor) -> None:
-    """Move the previous attempt's transcript files, if there are any, to that attempt's folder."""
-    folder = supervisor.paths.folder
-    for name in (RAW_FILE, TEXT_FILE, CALLS_FILE):
-        if (folder / name).exists():
-            shutil.move(folder / name, folder / "attempts" / str(supervisor.attempt - 1) / name)
-
-
-def _import_single_transcript(supervisor: Supervisor, sources: dict[str, Path], glob: str | None) -> Transcript | str:
-    """Import the one file that the command wrote at `glob`, or return a message if it wrote none or several."""
-    if len(sources) != 1:
-        return f"this attempt wrote {len(sources) or 'no'} transcripts at {glob}, and one is needed"
-    [(name, source)] = sources.items()
-    return import_transcript(supervisor, name, source)
-
-
-def _watch_files(supervisor: Supervisor, glob: str) -> Callable[[], dict[str, Path]]:
-    """Note which files match `glob` now, and return a function that fetches the ones created or changed since."""
-    executor = supervisor.executor
-    snapshot = supervisor.record_snapshot("artifacts", [glob])
-    return lambda: executor.fetch_files(written_since(snapshot, executor.stamps([glob])))
-
-
-def _agent_process(supervisor: Supervisor, confinement: Confinement) -> ProcessSpec:
-    """Return the command and the variables that run the job's agent."""
-    job = supervisor.job.definition
-    assert job.agent
-    on_host = supervisor.executor.sees_host_files
-    command = agent_command(job.agent, supervisor.env, in_container=not on_host)
-    argv = list(command.argv)
-    program_in_checkout = supervisor.paths.project / argv[0]
-    if "/" in argv[0] and job.workspace == "sandbox" and on_host and program_in_checkout.exists():
-        argv[0] = confinement.expose(program_in_checkout)  # It is not among the files that a sandbox gets.
-    return ProcessSpec(command=argv, env=dict(command.env))
-
-
-def _find_server_failure_in_log(log: Path, start: int) -> str:
-    """Return the first report of a failed MCP server in the log. Codex and Gemini CLI give it only on stderr."""
-    with log.open("rb") as file:
-        file.seek(start)
-        while line := file.readline(_STDERR_BYTES):
-            if failure := find_server_failure(line.decode(errors="replace")):
-                return failure
+def _find_session_id(output: Path) -> str:
+    """Return the first id of a conversation in an agent's output, or an empty string."""
+    with output.open("rb") as file:
+        for event in read_lines(file):
+            if isinstance(event, dict) and (found := as_text(event.get("session_id") or event.get("thread_id"))):
+                return found
     return ""
 
 
-def _read_log_tail(log: Path, start: int) -> str:
-    """Return the end of what was written to the log after the offset `start`."""
-    with log.open("rb") as file:
-        file.seek(max(start, log.stat().st_size - _STDERR_BYTES))
-        return file.read().decode(errors="replace")
-
-
-def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
-    """Read the masked copy of `source` in the job's folder, and write `transcript.txt` and `calls.json` beside it.
-
-    If masking changed anything, the unmasked `source` is read too, so that `***` cannot hide text that a rule forbids.
-    If reading fails, the reason is returned in place of the transcript.
-    """
-    folder = supervisor.paths.folder
-    masker = supervisor.output.masker
-    agent = supervisor.job.definition.agent
-    formats = plugin_formats(agent.vendor) if agent else []
-    try:
-        with (folder / TEXT_FILE).open("w", encoding="utf-8") as text:
-            # The text is masked again, because reading joins a secret that the agent streamed in several chunks.
-            transcript = read_transcript(
-                folder / RAW_FILE, lambda line: text.write(masker.clean(line)), name, source, formats, masker.clean
-            )
-        if not filecmp.cmp(folder / RAW_FILE, source, shallow=False):
-            transcript.unmasked = read_transcript(source, name=name, preferred_formats=formats)
-    except LanesError as error:
-        (folder / TEXT_FILE).unlink()
-        return str(error)
-    (folder / CALLS_FILE).write_bytes(masker.mask(msgspec.json.encode(summarize(transcript, masker.clean))))
-    supervisor.output.log.say(f"the transcript is in {TEXT_FILE}: {format_summary(transcript)}")
-    return transcript
+def _find_denied_call(transcript: Transcript, denied_kinds: tuple[str, ...]) -> Finding | None:
+    """Return a finding if a tool of a denied kind has run. The eval then did not test what its config says."""
+    calls = transcript.calls
+    for call in range(len(calls) if denied_kinds else 0):
+        if calls.statuses[call] == "ok" and (kind := kind_of(transcript, call)) in denied_kinds:
+            reason = f"'deny' has {kind}, but the agent's program let call {call + 1} ({calls.names[call]}) run"
+            return Finding(FindingKind.UNTRUSTWORTHY, reason)
+    return None

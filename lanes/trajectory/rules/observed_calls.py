@@ -132,7 +132,7 @@ class ObservedCalls:
 
     def label(self, call: int) -> str:
         """Return the name of a call for messages, such as "call 3 (read_file)"."""
-        return f"call {call + 1} ({shorten(self.calls.names[call], 100)})"
+        return f"call {call + self.calls.first_number} ({shorten(self.calls.names[call], 100)})"
 
     def why_unproven(self, claim: str, needs_ending: bool = True) -> RuleFinding | None:
         """Return a finding if the transcript is too incomplete or unclear to decide `claim`, and None otherwise.
@@ -175,7 +175,8 @@ def format_calls(transcript: Transcript, marked: set[int]) -> str:
         if call > previous + 1:
             lines.append(f"       ... {call - previous - 1:,} more")
         marker = ">" if call in marked else " "
-        line = f"{marker}{call + 1:>4}. {shorten(calls.names[call], 100)} {format_arguments(calls, call, 100)}"
+        number = call + calls.first_number
+        line = f"{marker}{number:>4}. {shorten(calls.names[call], 100)} {format_arguments(calls, call, 100)}"
         if calls.statuses[call] not in ("ok", "unknown"):
             line += f" [{calls.statuses[call]}]"
         lines.append(line)

@@ -30,6 +30,7 @@ class Calls:
         # These two are filled only by formats that state them apart from a call's name and arguments.
         self.kinds: dict[int, frozenset[str]] = {}  # The vendor-neutral kinds of which each call may be.
         self.paths: dict[int, list[str]] = {}  # The files that each call concerns.
+        self.first_number = 1  # Messages give this number to the first call. It differs for a part of a transcript.
         self._offsets = array("q")
         self._sizes = array("q")
         self._store: IO[bytes] = io.BytesIO()
@@ -49,6 +50,18 @@ class Calls:
         call = len(self.names) - 1
         self.set_arguments(call, arguments)
         return call
+
+    def between(self, start: int, end: int) -> "Calls":
+        """Return a copy of the calls from the index `start` up to `end`."""
+        part = Calls()
+        part.first_number = self.first_number + start
+        for call in range(start, end):
+            copy = part.add(self.names[call], self.arguments(call), self.statuses[call])
+            if call in self.kinds:
+                part.kinds[copy] = self.kinds[call]
+            if call in self.paths:
+                part.paths[copy] = self.paths[call]
+        return part
 
     def set_arguments(self, call: int, arguments: Json) -> None:
         """Store a call's arguments, in place of any that it had."""
@@ -102,6 +115,14 @@ class Usage(Struct, omit_defaults=True):
         return self if min(growth.input_tokens, growth.output_tokens, cost or 0) < 0 else growth
 
 
+class Turn(Struct):
+    """Where one turn of a conversation starts, and how it ended. The last turn's ending is the transcript's own."""
+
+    first_call: int
+    outcome: Ending = "incomplete"
+    final_text: str | None = None
+
+
 class Transcript(Struct, kw_only=True):
     """What an agent did in one run, and any signs that this record is incomplete."""
 
@@ -110,6 +131,7 @@ class Transcript(Struct, kw_only=True):
     error: str = ""  # Why the run failed, in the agent's words.
     final_text: str | None = None
     calls: Calls = field(default_factory=Calls)
+    turns: list[Turn] = []  # This is empty unless the file has turn markers.
     conversation: Conversation = field(default_factory=Conversation)  # This is filled only if the text is written.
     usage: Usage = field(default_factory=Usage)
     outage: str = ""  # The error of the model's service, such as a rate limit, that ended the last turn or a sub-agent.

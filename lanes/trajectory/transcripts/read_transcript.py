@@ -24,6 +24,7 @@ from lanes.trajectory.transcripts.json_document import read_document
 from lanes.trajectory.transcripts.json_lines import Noise, TooLarge, read_lines
 from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 from lanes.trajectory.transcripts.model import Transcript
+from lanes.trajectory.transcripts.turns import is_turn_marker
 
 Events = Iterable[Object | Noise]
 Format = type[TranscriptReader]
@@ -46,6 +47,7 @@ def read_transcript(
     original: Path | None = None,
     preferred_formats: Sequence[Format] = (),
     mask: Callable[[str], str] = str,
+    prompt: str = "",
 ) -> Transcript:
     """Read a transcript in any known format. Raise `UnreadableTranscript` if that is not possible.
 
@@ -54,6 +56,7 @@ def read_transcript(
     - `original` is the file of which `path` is a copy. The files of sub-agents are looked for beside it.
     - `preferred_formats` are tried before the built-in formats. An agent plugin supplies them.
     - `mask` hides the secrets in each text for `write` and for the transcript's `conversation`, before it is cut.
+    - `prompt` is what the agent was asked, if the file has no turn markers.
     """
     try:
         with ExitStack() as open_files:
@@ -62,6 +65,7 @@ def read_transcript(
             events = _open_events(file, reader_class, original or path, open_files)
             reader = reader_class(write)
             reader.renderer.mask = mask
+            reader.add_given_prompt(prompt)
             return _read_events(reader, events)
     except BrokenPipeError:
         raise
@@ -147,6 +151,8 @@ def _read_events(reader: TranscriptReader, events: Events) -> Transcript:
         if isinstance(event, Noise):
             _note_noise(reader, event)
             cut_off |= event.cut_off
+        elif is_turn_marker(event):
+            reader.start_turn(as_text(event.get("prompt")))
         elif not reader.read(event):
             _refuse_other_format(reader, event)
             reader.note_unread(event)

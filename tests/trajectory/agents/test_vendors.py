@@ -1,7 +1,8 @@
 import pytest
 
 from lanes.config.model.agent import Agent
-from lanes.trajectory.agents.vendors import agent_command
+from lanes.trajectory.agents.agent_vendor import AgentRequest
+from lanes.trajectory.agents.vendors import Vendor
 
 APPROVALS = {
     "claude": "--dangerously-skip-permissions",
@@ -9,6 +10,20 @@ APPROVALS = {
     "gemini": "yolo",
     "cursor": "--force",
 }
+
+
+def agent_command(agent, job_env, in_container, **fields):
+    request = AgentRequest(
+        prompt=agent.prompt,
+        model=agent.model,
+        program=agent.bin,
+        args=agent.args,
+        approve=in_container or agent.approve is not None,
+        in_container=in_container,
+        env=job_env,
+        **fields,
+    )
+    return Vendor(agent.vendor).command_for(request)
 
 
 def agent_argv(agent, in_container, **job_env):
@@ -48,7 +63,7 @@ def test_codex_must_start_each_server_that_the_job_defines():
     settings = ['mcp_servers.a={command="a"}', "mcp_servers.a.args=[]", 'mcp_servers.b={command="b",required=false}']
     args = (*(word for setting in settings for word in ("-c", setting)), "--config=mcp_servers.c.url=u")
     argv = agent_argv(Agent(vendor="codex", prompt="Go.", args=args), in_container=False)
-    assert argv[-6:] == [args[-1], "-c", "mcp_servers.a.required=true", "-c", "mcp_servers.c.required=true", "Go."]
+    assert argv[-5:] == ["-c", "mcp_servers.a.required=true", "-c", "mcp_servers.c.required=true", "Go."]
 
 
 def test_codex_must_start_each_server_of_its_config_file_that_leaves_it_open(tmp_path):

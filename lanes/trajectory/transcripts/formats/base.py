@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from lanes.trajectory.display_text import preview
 from lanes.trajectory.json_values import Json, Object, as_text, to_text
-from lanes.trajectory.transcripts.model import Ending, Status, Transcript, Usage
+from lanes.trajectory.transcripts.model import Ending, Status, Transcript, Turn, Usage
 from lanes.trajectory.transcripts.outages import is_outage
 from lanes.trajectory.transcripts.render_text import TranscriptRenderer
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_subagent
@@ -37,6 +37,7 @@ class TranscriptReader(ABC):
         self.renderer = TranscriptRenderer(self.transcript, write)
         self.ids: dict[str, int] = {}  # The index of the latest call with each id.
         self._chunks: list[str] = []
+        self._given_prompt = ""  # Lanes has shown this prompt already, so the agent's echo of it is left out.
         self._outages: dict[str, str] = {}  # The outage that each agent has not got past. The main agent's key is "".
         # The keys are call ids that only skipped events mention. Each message is reported unless that call appears.
         self._pending_gaps: dict[str, str] = {}
@@ -129,8 +130,28 @@ class TranscriptReader(ABC):
         """Record a message from the user, which may be empty. The outcome is "incomplete" until `end_turn`."""
         self.flush_text_chunks()
         self.transcript.outcome = "incomplete"
-        if text.strip():
+        if text.strip() == self._given_prompt:
+            self._given_prompt = ""
+        elif text.strip():
             self.renderer.write_entry("user", text)
+
+    def add_given_prompt(self, text: str) -> None:
+        """Record a prompt that Lanes gave to the agent, which most formats do not show."""
+        self._given_prompt = ""
+        self.add_prompt(text)
+        self._given_prompt = text.strip()
+
+    def start_turn(self, prompt: str) -> None:
+        """Record that the next turn of a conversation starts, and keep how the one before it ended."""
+        self.flush_text_chunks()
+        transcript = self.transcript
+        if transcript.turns:
+            transcript.turns[-1].outcome = transcript.outcome
+            transcript.turns[-1].final_text = transcript.final_text
+        transcript.turns.append(Turn(first_call=len(self.calls)))
+        transcript.final_text = None
+        self.renderer.write_entry("turn", str(len(transcript.turns)))
+        self.add_given_prompt(prompt)
 
     def add_agent_text(self, text: str) -> None:
         """Record a message from the agent. The last one that is not blank is the final text."""

@@ -1,0 +1,1 @@
+"""The command lines of the agents that Lanes knows without a plugin."""

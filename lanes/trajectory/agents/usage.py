@@ -1,0 +1,56 @@
+"""Adds what an agent or a judge has used to the job's result, and ends an agent that exceeds the job's budget."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lanes.engine.budget import exceeded
+from lanes.engine.supervisor import Supervisor
+from lanes.errors import LanesError
+from lanes.results import JobResult, Usage
+from lanes.trajectory.transcripts.model import Transcript
+from lanes.trajectory.transcripts.read_transcript import read_transcript
+
+_MIN_SECONDS_BETWEEN_CHECKS = 0.5
+
+
+def add_usage(result: JobResult, transcript: Transcript) -> None:
+    """Add a transcript's tokens and cost to the job's totals."""
+    used = transcript.usage
+    result.usage = Usage(
+        input_tokens=result.usage.input_tokens + used.input_tokens,
+        output_tokens=result.usage.output_tokens + used.output_tokens,
+    )
+    if used.cost_usd is not None:
+        result.cost_usd = round((result.cost_usd or 0) + used.cost_usd, 9)
+
+
+class BudgetWatch:
+    """Follows the usage in a growing transcript, so that an agent in a loop does not spend without limit."""
+
+    def __init__(self, supervisor: Supervisor, file: Path) -> None:
+        self.excess = ""  # Once the job is over its budget, this says by how much.
+        self._supervisor = supervisor
+        self._budget = supervisor.job.definition.budget
+        self._file = file
+        self._next_check = time.monotonic() + _MIN_SECONDS_BETWEEN_CHECKS
+
+    def check(self, transcript: Transcript) -> None:
+        """Set `excess` if this transcript, with the job's earlier attempts, is over the budget."""
+        total = replace(self._supervisor.output.result)
+        add_usage(total, transcript)
+        self.excess = self.excess or exceeded(self._budget, total.usage, total.cost_usd, 0)
+
+    def on_tick(self) -> None:
+        """Read the transcript now and then, and end the agent's processes if it is over the budget."""
+        began = time.monotonic()
+        if not self._budget or self.excess or began < self._next_check:
+            return
+        with suppress(LanesError):  # The agent may have printed too little so far to tell the format.
+            self.check(read_transcript(self._file))
+        # A long transcript is read less often, so that reading takes at most a tenth of the time.
+        self._next_check = time.monotonic() + max(_MIN_SECONDS_BETWEEN_CHECKS, 10 * (time.monotonic() - began))
+        if self.excess:
+            self._supervisor.end_processes(everything=False)

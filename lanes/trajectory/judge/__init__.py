@@ -1,0 +1,1 @@
+"""Asks a model to grade a transcript against a rubric."""
