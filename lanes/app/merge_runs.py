@@ -21,6 +21,7 @@ from lanes.merge.merged_run import MergedRun
 from lanes.plan.build import is_ci
 from lanes.plan.request import Plan, Request
 from lanes.preflight.ignore_rules import add_ignore_rules
+from lanes.report.baseline import compare_runs
 from lanes.report.write_reports import write_reports
 from lanes.results import RunResult, Scope
 from lanes.secrets.masker import Masker
@@ -74,7 +75,7 @@ def merge(
     add_ignore_rules(Path.cwd(), out, is_ci(request.ci, os.environ), uses_state=False)
     # `request.reporters` already includes the config's `reporters`.
     reporters = choose_reporters(request, (), os.environ, sys.stdout, masker)
-    return _report(merged, out.resolve(), reporters, masker)
+    return _report(merged, out.resolve(), reporters, masker, request.baseline)
 
 
 def _combine_coverage(result: RunResult, folder: Path, masker: Masker) -> None:
@@ -99,7 +100,9 @@ def _save_timings(merged: MergedRun) -> None:
         merged.notes.append(f"The timings are in {merged.save_timings(root)}. Commit that file.")
 
 
-def _report(merged: MergedRun, folder: Path, reporters: Sequence[Reporter], masker: Masker) -> RunResult:
+def _report(
+    merged: MergedRun, folder: Path, reporters: Sequence[Reporter], masker: Masker, baseline: RunResult | None
+) -> RunResult:
     """Fill the run folder, write its reports, and send the reporters the events of a finished run."""
     lock = run_dir.lock_and_clear(folder)
     try:
@@ -107,6 +110,8 @@ def _report(merged: MergedRun, folder: Path, reporters: Sequence[Reporter], mask
         with run_dir.staging(folder) as staged:
             merged.fill(result, staged, masker.mask_text if masker else None)
         _combine_coverage(result, folder, masker)
+        if baseline:
+            result.baseline = compare_runs(baseline, result)
         write_reports(result, folder)
         output_problems: list[str] = []
         event_bus = EventBus(reporters, output_problems)

@@ -159,6 +159,10 @@ class Run:
         self._record_external_selections()
         name_jobs_that_changed_files(self._plan, self.result, self._tree_at_start)
         self._combine_coverage()
+        if self._plan.request.baseline:
+            from lanes.report.baseline import compare_runs
+
+            self.result.baseline = compare_runs(self._plan.request.baseline, self.result)
 
     def _report(self) -> None:
         """Write the reports, publish them, and give the reporters the final result."""

@@ -12,6 +12,8 @@ from lanes.config.scalars import whole_number
 from lanes.errors import UsageError
 from lanes.plan.request import Request
 from lanes.plugins import require_plugin
+from lanes.results import RunResult
+from lanes.run_dir import read_result
 
 
 def add_selection(parser: argparse.ArgumentParser, is_repeated: bool = False) -> None:
@@ -77,6 +79,7 @@ def add_shared_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--github-check", action="store_true", help="create a GitHub check run")
     add("--github-comment", action="store_true", help="keep the summary in a comment on the pull request")
+    add("--baseline", metavar="RUN", help="compare pass rates, tokens and time with this run folder or run id")
     add("--reporter", action="append", default=[], metavar="NAME", help="also report through this plugin")
 
 
@@ -127,6 +130,7 @@ def request_from(args: argparse.Namespace) -> Request:
         slots=args.slots,
         repeat=args.repeat,
         out=args.out,
+        baseline=read_baseline(args),
         ci=args.ci,
         github_check=args.github_check,
         github_comment=args.github_comment,
@@ -148,6 +152,17 @@ def requested_reporters(args: argparse.Namespace) -> tuple[str, ...]:
     for name in args.reporter:
         require_plugin("reporter", name)
     return tuple(args.reporter)
+
+
+def read_baseline(args: argparse.Namespace) -> RunResult | None:
+    """Return the result of the run that `--baseline` names. It is read now, because the new run may replace it."""
+    if args.baseline is None:
+        return None
+    from lanes.cli.run_dir_argument import find_run_folder
+
+    if not args.baseline or (folder := find_run_folder(args.baseline)) is None:
+        raise UsageError(f"--baseline: there is no run {args.baseline!r}. Give a run folder, a run id or `latest`.")
+    return read_result(folder)
 
 
 def _given_or_from_variable(given: list[str], variable: str) -> tuple[str, ...]:

@@ -104,7 +104,7 @@ def combine_trials(job: JobResult, trials: Mapping[int, JobResult], verdict: Ver
         confinement=next((kind for kind in _WEAKEST_FIRST if kind in confinements), ""),
         trials=count_trials(entries),
         trial_results=entries,
-        rule_rates=_rule_rates(entries),
+        rule_rates=rule_rates(entries),
         narrowed=list(dict.fromkeys(narrowed)),
         notes=_combine_notes(trials),
         problems=list(dict.fromkeys(problems)),
@@ -119,7 +119,8 @@ def rule_name(rule: RuleResult) -> str:
     return f"{name} (turn {rule.turn})"
 
 
-def _rule_rates(trials: Sequence[TrialResult]) -> list[RuleRate]:
+def rule_rates(trials: Sequence[TrialResult]) -> list[RuleRate]:
+    """Return how often each rule has passed in these trials."""
     rates: dict[str, RuleRate] = {}
     for trial in trials:
         outcomes: dict[str, set[str]] = {}  # Two files may have assertions with the same name and rule.

@@ -11,7 +11,7 @@ from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.plan.job_python import JobPython
 from lanes.plan.session_links import SessionLinks
 from lanes.plugins import BUILTINS, Plugin, find_plugin
-from lanes.results import JobResult, Scope, trial_dir, trial_id
+from lanes.results import JobResult, RunResult, Scope, trial_dir, trial_id
 from lanes.spending import Spending
 
 # The ids of the jobs and cells that other machines of a pipeline run. A job whose matrix comes from a command has the
@@ -33,6 +33,7 @@ class Request(Struct, frozen=True, kw_only=True):
     slots: int | None = None  # The N of -j N.
     repeat: int | None = None  # The N of --repeat N.
     out: Path | None = None
+    baseline: RunResult | None = None  # The result of the run that --baseline names.
     ci: str = "auto"
     github_check: bool = False
     github_comment: bool = False

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from lanes.app.merge_runs import merge
-from lanes.cli.selection_arguments import add_shared_flags, requested_reporters
+from lanes.cli.selection_arguments import add_shared_flags, read_baseline, requested_reporters
 from lanes.config.load import configured_reporters
 from lanes.config.model.field_types import System
 from lanes.errors import suggest
@@ -53,6 +53,7 @@ def execute(args: argparse.Namespace) -> int:
     request = Request(
         folder=args.given_folder,
         slots=args.slots,
+        baseline=read_baseline(args),
         ci=args.ci,
         github_check=args.github_check,
         github_comment=args.github_comment,
