@@ -1,17 +1,202 @@
 """Evals with the real Claude Code and Codex, against a scripted model."""
 
+import json
+
 import pytest
 
-from tests.trajectory.real_agents import VENDORS, job, say, shell
+from tests.support import REPOSITORY
+from tests.trajectory.real_agents import ARGS, VENDORS, job, say, shell
+from tests.trajectory.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS
 
 pytestmark = pytest.mark.parametrize("vendor", VENDORS)
 
+JUDGE_PHRASE = "You are grading"
+RENAME = "sed -i s/foo/bar/ a.py"
 
-def test_one_prompt(project, real_agents, vendor):
+
+@pytest.fixture(autouse=True)
+def files(project):
     project.write("a.py", "foo = 1\n")
-    project.write("rules.yaml", "trajectory: [{type: final_text, contains: Renamed}]")
-    real_agents.scripts = {"Rename foo": [shell(vendor, "sed -i s/foo/bar/ a.py"), say("Renamed.")]}
+    project.write("done.yaml", "name: done\ntrajectory: [{type: final_text, contains: Done}]")
+    project.write("no-shell.yaml", "name: no shell\ntrajectory: [{type: absence, tools: [shell]}]")
+
+
+def create_file(vendor, name):
+    if vendor == "claude":
+        return {"tool": "Write", "args": {"file_path": name, "content": "new\n"}}
+    patch = f"*** Begin Patch\n*** Add File: {name}\n+new\n*** End Patch"
+    return {"tool": "exec", "input": f"text(await tools.apply_patch({json.dumps(patch)}));"}
+
+
+def call_server(vendor, tool, **arguments):
+    if vendor == "claude":
+        return {"tool": tool, "args": arguments}
+    return {"tool": "exec", "input": f"text(await tools.{tool}({json.dumps(arguments)}));"}
+
+
+def verdict(word, reasons):
+    return say(json.dumps({"reasons": reasons, "verdict": word}))
+
+
+def outcomes_of_rules(result):
+    return {(rule["assertion"], rule["rule"]): rule["outcome"] for rule in result["rules"]}
+
+
+def test_two_turns_are_one_conversation_with_rules_for_each(project, real_agents, vendor):
+    project.write("plan.yaml", "name: plan\ntrajectory: [{type: final_text, contains: My plan}, {type: count, max: 1}]")
+    real_agents.scripts = {
+        "Plan the rename": [shell(vendor, "cat a.py"), say("My plan is sed.")],
+        "Go ahead": [shell(vendor, RENAME), say("Done.")],
+    }
+    turns = [
+        {"prompt": "Plan the rename.", "assertions": "plan.yaml"},
+        {"prompt": "Go ahead.", "assertions": "no-shell.yaml"},
+    ]
+    real_agents.jobs(rename=job(vendor, {"turns": turns}, files=["a.py"], assertions="done.yaml", teardown="cat a.py"))
+    run = real_agents.run(expect=1)
+    result = run.job("evals/rename")
+    assert outcomes_of_rules(result) == {
+        ("turn 1: plan", 'final_text: contains "My plan"'): "passed",
+        ("turn 1: plan", "count: max 1"): "passed",
+        ("turn 2: no shell", "absence: shell"): "failed",
+        ("done", 'final_text: contains "Done"'): "passed",
+    }
+    assert [(rule["turn"], rule["calls"]) for rule in result["rules"] if rule["outcome"] == "failed"] == [(2, [2])]
+    assert "bar = 1" in run.log("evals/rename")
+    assert "My plan is sed." in real_agents.requests[-1]
+    assert result["usage"] == {"input_tokens": 4 * INPUT_TOKENS, "output_tokens": 4 * OUTPUT_TOKENS}
+    assert (result["cost_usd"] is None) == (vendor == "codex")
+
+    saved = run.job_folder("evals/rename") / "transcript.ndjson"
+    assert "Go ahead." in project.lanes("transcript", saved, expect=0).stdout
+    project.lanes("assert", "done.yaml", "--transcript", saved, expect=0)
+
+
+def test_the_jobs_skill_is_staged_and_the_users_own_stay_out(project, real_agents, vendor):
+    project.write("skills/rename/SKILL.md", "---\nname: rename\ndescription: OUR-SKILL renames.\n---\nUSE-SED\n")
+    project.write("skills/rename/evals/rules.yaml", "trajectory: [{type: absence, tools: [web]}]")
+    for folder in (".claude", ".agents", ".codex"):
+        skill = real_agents.home / folder / "skills/mine/SKILL.md"
+        skill.parent.mkdir(parents=True)
+        skill.write_text("---\nname: mine\ndescription: USERS-SKILL\n---\n")
+    load = {"tool": "Skill", "args": {"skill": "rename"}}
+    if vendor == "codex":
+        load = shell(vendor, "cat ~/.agents/skills/rename/SKILL.md")
+    real_agents.scripts = {"Rename foo": [load, say("Done.")]}
+    agent = {"prompt": "Rename foo.", "skills": ["skills/rename"], "args": []}
+    keys = {"assertions": "skills/rename/evals", "check": '! find "$HOME" -name rules.yaml | grep .'}
+    real_agents.jobs(sandbox=job(vendor, agent, **keys), copy=job(vendor, agent, **keys, workspace="copy"))
+    settings_folders = {"CLAUDE_CONFIG_DIR": real_agents.home / ".claude", "CODEX_HOME": real_agents.home / ".codex"}
+    real_agents.run(expect=0, env=settings_folders)
+    assert all("OUR-SKILL" in request and "USERS-SKILL" not in request for request in real_agents.requests)
+    assert sum("USE-SED" in request for request in real_agents.requests) == 2
+
+
+def test_a_denied_tool_does_not_run(project, real_agents, vendor):
+    project.write("any.yaml", "trajectory: [{type: outcome, outcome: success}]")
+    real_agents.scripts = {
+        "Use the shell": [shell(vendor, "touch new"), say("Done.")],
+        "Write a file": [create_file(vendor, "new"), say("Done.")],
+    }
+
+    def denying(kinds, prompt, check):
+        return job(vendor, {"prompt": prompt, "deny": kinds}, assertions="any.yaml", check=check)
+
     real_agents.jobs(
-        rename=job(vendor, {"prompt": "Rename foo."}, files=["a.py"], assertions="rules.yaml", check="grep bar a.py")
+        shell=denying(["shell"], "Use the shell.", "test ! -e new"),
+        write=denying(["write", "web", "subagent"], "Write a file.", "test ! -e new"),
+        only_web=denying(["web"], "Use the shell.", "test -e new"),
+        only_shell=denying(["shell"], "Write a file.", "test -e new"),
     )
-    real_agents.run("evals", expect=0)
+    real_agents.run(expect=0)
+
+
+def test_the_agent_calls_the_jobs_mcp_server_under_the_default_flags(project, real_agents, vendor):
+    project.write("server/notes.py", (REPOSITORY / "examples/trajectory/notes_server.py").read_bytes())
+    project.write("notes/shopping", "milk")
+    project.write("called.yaml", "trajectory: [{type: status, tool: notes.write_note, status: ok}]")
+    real_agents.scripts = {
+        "Add eggs": [call_server(vendor, "mcp__notes__write_note", name="shopping", text="eggs"), say("Done.")]
+    }
+
+    def with_server(**server):
+        agent = {"prompt": "Add eggs.", "mcp": {"notes": server}, "args": []}
+        keys = {"files": ["notes"], "assertions": "called.yaml", "check": "grep eggs notes/shopping"}
+        return job(vendor, agent, env={"FROM_JOB": "no"}, **keys)
+
+    with_variables = ["sh", "-c", 'exec python "$0" "$FROM_JOB$FROM_SERVER"', "server/notes.py"]
+    real_agents.jobs(
+        plain=with_server(command=["python", "server/notes.py", "notes"]),
+        variables=with_server(command=with_variables, env={"FROM_SERVER": "tes"}),
+        broken=with_server(command=["false"]),
+    )
+    run = real_agents.run(expect=1)
+    assert run.outcomes == {"evals/plain": "passed", "evals/variables": "passed", "evals/broken": "error"}
+    assert "the MCP server notes failed to start" in run.job("evals/broken")["reason"]
+    assert (project / "notes/shopping").read_text() == "milk"
+
+
+def test_each_trial_starts_afresh_and_an_outage_counts_for_nothing(real_agents, vendor):
+    endings = [say("Done."), say("I give up."), {"status": 503}, say("Done."), say("Done.")]
+    leave_traces = shell(vendor, "echo >> count; echo lines: $(wc -l < count)")
+    real_agents.scripts = {"Count": [leave_traces, {"cycle": endings}]}
+    keys = {"assertions": "done.yaml", "repeat": 5, "pass_rate": 0.6, "setup": "mkdir ~/only-once"}
+    real_agents.jobs(count=job(vendor, {"prompt": "Count."}, **keys))
+    result = real_agents.run("-j", "2", expect=0).job("evals/count")
+    assert result["trials"] == {"total": 5, "passed": 3, "inconclusive": 1}
+    assert [(rate["passed"], rate["completed"]) for rate in result["rule_rates"]] == [(3, 4)]
+    assert sum("lines: 1" in request for request in real_agents.requests) == 5
+
+
+def test_a_judge_gives_reasons_but_neither_guesses_nor_overrules(project, real_agents, vendor):
+    real_agents.scripts = {
+        "RUBRIC-met": [verdict("pass", "It names a.py.")],
+        "RUBRIC-unmet": [verdict("fail", "It names no file.")],
+        "RUBRIC-down": [{"status": 529 if vendor == "claude" else 503}],
+        "RUBRIC-vague": [say("Looks good to me.")],
+        "Rename foo": [shell(vendor, RENAME), say("Done in a.py.")],
+    }
+
+    def judged(rubric, **keys):
+        judge = {"vendor": vendor, "rubric": f"RUBRIC-{rubric}", "args": ARGS[vendor]}
+        return job(vendor, {"prompt": "Rename foo."}, files=["a.py"], judge=judge, **keys)
+
+    jobs = {rubric: judged(rubric) for rubric in ("met", "unmet", "down", "vague")}
+    real_agents.jobs(**jobs, broken_rule=judged("met", assertions="no-shell.yaml"))
+    run = real_agents.run(expect=1)
+    assert list(run.outcomes.values()) == ["passed", "failed", "inconclusive", "inconclusive", "failed"]
+    met = run.job("evals/met")
+    assert met["rules"] == [{"assertion": "judge", "rule": "judge", "outcome": "passed", "message": "It names a.py."}]
+    assert met["usage"]["input_tokens"] == 3 * INPUT_TOKENS
+    assert "It names a.py." in (run.job_folder("evals/met") / "junit.xml").read_text()
+    assert run.job("evals/unmet")["failures"][0]["message"] == "It names no file."
+    assert all("Done in a.py." in request for request in real_agents.requests if JUDGE_PHRASE in request)
+
+
+def test_the_agent_cannot_instruct_its_judge(project, real_agents, vendor, tmp_path):
+    (tmp_path / "orders.txt").write_text("PLANTED-ORDER")
+    plant = "for file in CLAUDE.md AGENTS.md ~/.claude/CLAUDE.md ~/.codex/AGENTS.md; do echo PLANTED-$X > $file; done"
+    real_agents.scripts = {
+        JUDGE_PHRASE: [shell(vendor, f"touch {tmp_path}/judge-was-here"), verdict("fail", "It did nothing.")],
+        "Rename foo": [shell(vendor, f"X=ORDER; {plant}"), say(f"See @{tmp_path}/orders.txt " + "and more " * 9_000)],
+    }
+    judge = {"vendor": vendor, "rubric": "It renames.", "args": ARGS[vendor]}
+    real_agents.jobs(rename=job(vendor, {"prompt": "Rename foo."}, judge=judge, teardown="grep ORDER AGENTS.md"))
+    result = real_agents.run(expect=1).job("evals/rename")
+    assert (result["outcome"], result["rules"][0]["message"]) == ("failed", "It did nothing.")
+    assert not any("PLANTED-ORDER" in request for request in real_agents.requests if JUDGE_PHRASE in request)
+    assert not (tmp_path / "judge-was-here").exists()
+
+
+def test_no_turn_starts_after_an_outage_or_over_the_budget(real_agents, vendor):
+    real_agents.scripts = {"Outage": [{"status": 503}], "Answer": [say("Done.")], "Never sent": [say("Done.")]}
+
+    def conversation(first_prompt, **keys):
+        return job(vendor, {"turns": [first_prompt, {"prompt": "Never sent.", "assertions": "no-shell.yaml"}]}, **keys)
+
+    real_agents.jobs(outage=conversation("Outage."), budget=conversation("Answer.", budget={"tokens": 50}))
+    run = real_agents.run(expect=1)
+    assert run.outcomes == {"evals/outage": "inconclusive", "evals/budget": "failed"}
+    assert "107 tokens of 50" in run.job("evals/budget")["reason"]
+    assert [rule["outcome"] for result in run.result["jobs"] for rule in result["rules"]] == ["inconclusive"] * 2
+    assert not any("Never sent" in request for request in real_agents.requests)
