@@ -145,6 +145,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
             reason="the run was stopped before it started",
             dir=trial_dir(f"jobs/{self.folder}", self.trial),
             pass_rate=self.definition.pass_rate if self.trial_count else None,
+            vendor=self.definition.agent.vendor if self.definition.agent else "",
             allow_failure=self.definition.allow_failure,
             notes=list(self.notes),
             rerun=self.rerun,

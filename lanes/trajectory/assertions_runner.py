@@ -18,7 +18,12 @@ from lanes.junit.writer import Summary, write_cases
 from lanes.outcome import AttemptReport, Finding, FindingKind, tests_failed
 from lanes.results import Case
 from lanes.runners.junit_files import JUnitFiles
-from lanes.trajectory.agents.transcript_files import TEXT_FILE, archive_previous_transcript, import_transcript
+from lanes.trajectory.agents.transcript_files import (
+    TEXT_FILE,
+    archive_previous_transcript,
+    import_transcript,
+    keep_marked_calls,
+)
 from lanes.trajectory.agents.usage import add_usage
 from lanes.trajectory.assertion_files import Assertion, live_assertions
 from lanes.trajectory.display_text import mask_shortened
@@ -90,6 +95,8 @@ class AssertionsRunner:
         graded = list(self._assertions.grade(grader))
         if judge:
             graded.append(judge.grade(grader, run_finding))
+        if isinstance(transcript, Transcript):
+            keep_marked_calls(supervisor, transcript, [rule for file in graded for rule in file.rules])
         return _report(supervisor, graded, command_reports, run_finding or live_finding)
 
     def _get_transcript(
@@ -114,8 +121,6 @@ class AssertionsRunner:
 
         if self._launcher:
             return Recorder(supervisor).record_command(self._launcher, path)
-        assert job.agent
-        supervisor.output.result.vendor = job.agent.vendor
         return Recorder(supervisor).record_agent(base)
 
 

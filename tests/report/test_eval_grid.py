@@ -39,10 +39,6 @@ def test_models_divide_a_vendors_column_and_a_vendors_setting_does_not_divide_a_
     assert layout(*jobs) == (["claude big", "claude small", "codex big"], {"fix": [0, 2, 1]})
 
 
-def test_a_cell_that_never_started_keeps_its_column():
-    assert layout(job("fix", "claude", v="claude"), job("fix", "", v="codex")) == (["claude", "codex"], {"fix": [0, 1]})
-
-
 def test_every_job_with_an_agent_has_exactly_one_cell():
     chance = random.Random(5)
     for _ in range(300):

@@ -11,9 +11,10 @@ from lanes.report.html import trial_details, write_html
 from lanes.results import Baseline, JobChange, RuleResult
 from lanes.secrets.scan_folder import UNSAFE
 from tests.ci.teamcity.server import Build
-from tests.report.eval_samples import BROKEN, eval_in
+from tests.report.eval_samples import BROKEN, conversation_json, eval_in
 from tests.report.replay import replay
 from tests.report.samples import HOSTILE, job_in, run_of
+from tests.trajectory import real_agents, samples
 
 STEPS = ".conversation :is(.turn-heading, .said, .call > summary, .rule-mark, .gap, .unfold)"
 
@@ -118,7 +119,7 @@ def test_the_baseline_says_what_got_worse_and_what_is_noise(tmp_path, show):
     page = show(*jobs, baseline=Baseline(run="yesterday", jobs=changes))
     expect(page.locator(".eval-cell")).to_contain_text(["within the noise", "worse"])
     expect(page.locator(".eval-job")).to_contain_text("It was 500/500.")
-    expect(page.locator("#baseline .row")).to_contain_text(["worse", "not in this run", "within the noise"])
+    expect(page.locator("#baseline .row")).to_contain_text(["worse", "gone", "within the noise"])
     page.locator("#baseline").get_by_role("link", name=jobs[0].id).click()
     expect(page.locator(".eval-job")).to_contain_text("It was 5/5.")
 
@@ -194,3 +195,55 @@ def test_on_teamcity_a_trials_links_lead_into_its_jobs_zip(tmp_path, visit):
     build = Build(stream.getvalue())
     link = visit(build.artifacts["lanes/report.html"].parent).locator(".trial").get_by_role("link", name="output.log")
     assert build.download(re.sub(r"^\.", "lanes", link.get_attribute("href"))) == b"the log of trial 2\n"
+
+
+def test_a_real_run_and_its_merge_mark_a_call_in_the_middle_of_a_long_transcript(project, visit):
+    calls = [("erase" if number == 400 else "find", {"n": number}, True) for number in range(1, 801)]
+    project.write("replay", samples.claude_stream(calls))
+    project.write("agent", "#!/bin/sh\ncat replay\n", executable=True)
+    project.write("rules.yaml", "name: careful\ntrajectory: [{type: absence, tools: [erase]}]")
+    project.jobs("""
+        tidy-claude:
+          opt_in: false
+          repeat: 2
+          agent: {vendor: claude, bin: ./agent, prompt: Tidy up.}
+          assertions: rules.yaml
+        tidy-codex: {opt_in: true, agent: {vendor: codex, prompt: Tidy up.}, assertions: rules.yaml}
+        """)
+    run = project.run(expect=1)
+    project.lanes("merge", str(run.folder), "--out", "merged", expect=1)
+    for folder in (run.folder, project / "merged"):
+        page = visit(folder)
+        expect(page.locator(".eval-grid tbody tr .eval-cell")).to_contain_text(["0% 0/2", "skipped"])
+        expect(page.locator(".said").first).to_have_text("UserTidy up.")
+        expect(page.locator(".marked")).to_contain_text(re.compile("400mcp__lsp__erase.*erase is forbidden"))
+        assert (folder / page.locator(".gap a").first.get_attribute("href")).is_file()
+
+
+def test_an_outage_is_one_note_and_not_the_agents_failure(tmp_path, show):
+    rules = [RuleResult(assertion="a", rule=name, outcome="inconclusive", message="it was down") for name in "xyz"]
+    job = job_in(tmp_path, "evals/x", "inconclusive", vendor="claude", rules=rules)
+    summary = json.loads(conversation_json([("user", "Go.")])) | {"outcome": "failure", "outage": True}
+    (tmp_path / job.dir / "calls.json").write_text(json.dumps(summary))
+    page = show(job)
+    expect(page.locator(".rule-mark")).to_have_text("undecided 3 rulesit was down")
+    expect(page.locator(".trial h4")).to_have_text("Conversation · 0 calls · ended by an outage")
+
+
+def test_the_real_programs_conversations_are_shown_in_turns(project, tmp_path_factory, visit):
+    agents = real_agents.RealAgents(project, tmp_path_factory.mktemp("agents"))
+    project.write("rules.yaml", "name: careful\ntrajectory: [{type: absence, tools: [shell]}]")
+    jobs = {}
+    for vendor in real_agents.VENDORS:
+        prompt = f"Go ahead, {vendor}."
+        agents.scripts[prompt] = [real_agents.shell(vendor, "echo $((6 * 7))"), real_agents.say("It is done.")]
+        jobs[f"sum-{vendor}"] = real_agents.job(vendor, {"turns": ["Plan it.", prompt]}, assertions="rules.yaml")
+    agents.scripts["Plan it."] = [real_agents.say("I would multiply.")]
+    agents.jobs(**jobs)
+    page = visit(agents.run("evals", expect=1).folder)
+    for column, vendor in enumerate(real_agents.VENDORS):
+        page.locator(".eval-grid tbody tr").get_by_role("link").nth(column).click()
+        texts = ["Turn 1", "Plan it.", "I would multiply.", "Turn 2", vendor, "echo", "is forbidden", "It is done."]
+        expect(page.locator(STEPS)).to_contain_text(texts)
+        expect(page.locator(".said")).to_have_count(4)
+        expect(page.locator(".marked .call-result")).to_contain_text("42")

@@ -10,9 +10,10 @@ from lanes.report.html.eval_grid import build_eval_grid
 from lanes.report.html.json_element import json_element
 from lanes.report.html.trial_details import trial_elements
 from lanes.report.sanitize import one_line
+from lanes.report.trial_text import lowest_rates_first
 from lanes.results import JobResult, RunResult
 
-MAX_RULE_RATES = 200  # A repeated suite has a rate for each test. The lowest rates are listed.
+MAX_RULE_RATES = 200
 MAX_NAME_LENGTH = 300
 
 
@@ -39,9 +40,8 @@ def eval_elements(result: RunResult, jobs: Sequence[JobResult], folder: Path, ma
 
 
 def _job_rates(job: JobResult, passed: int, completed: int) -> dict[str, object]:
-    lowest_first = sorted(job.rule_rates, key=lambda rule: rule.passed / rule.completed if rule.completed else 0)
     rules = []
-    for rule in lowest_first[:MAX_RULE_RATES]:
+    for rule in lowest_rates_first(job)[:MAX_RULE_RATES]:
         rules.append({"name": one_line(rule.name, MAX_NAME_LENGTH), "rate": _rate(rule.passed, rule.completed)})
     return {
         "job": job.id,

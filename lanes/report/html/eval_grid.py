@@ -44,7 +44,8 @@ def build_eval_grid(jobs: Sequence[JobResult]) -> EvalGrid:
     """Return the table in which each job that runs an agent has exactly one cell."""
     cells_by_name: dict[tuple[str, str], list[JobResult]] = defaultdict(list)
     for job in jobs:
-        cells_by_name[job.lane, job.name].append(job)
+        if job.vendor:
+            cells_by_name[job.lane, job.name].append(job)
     places: dict[str, tuple[Scenario, Column]] = {}
     for cells in cells_by_name.values():
         places |= _place_cells(cells)
@@ -66,17 +67,9 @@ def build_eval_grid(jobs: Sequence[JobResult]) -> EvalGrid:
 
 
 def _place_cells(cells: Sequence[JobResult]) -> dict[str, tuple[Scenario, Column]]:
-    """Return the row and the column of each matrix cell of one job, by its id. A job without an agent has none."""
-    with_vendor = [cell for cell in cells if cell.vendor]
-    if not with_vendor:
-        return {}
-    vendor_variable = _find_vendor_variable(with_vendor)
-    columns = {}
-    for cell in cells:
-        # A cell that never started may lack its `vendor`.
-        vendor = cell.vendor or cell.matrix.get(vendor_variable) or with_vendor[0].vendor
-        columns[cell.id] = Column(vendor, cell.matrix.get(_MODEL_VARIABLE, ""))
-    agent_variables = {vendor_variable, _MODEL_VARIABLE, *_find_column_settings(cells, columns)}
+    """Return the row and the column of each matrix cell of one job, by its id."""
+    columns = {cell.id: Column(cell.vendor, cell.matrix.get(_MODEL_VARIABLE, "")) for cell in cells}
+    agent_variables = {_find_vendor_variable(cells), _MODEL_VARIABLE, *_find_column_settings(cells, columns)}
     places = {}
     for cell in cells:
         column = columns[cell.id]

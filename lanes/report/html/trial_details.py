@@ -78,8 +78,8 @@ def trial_elements(jobs: Sequence[JobResult], folder: Path, max_seconds: float) 
     """
     deadline = time.monotonic() + max_seconds
     shares = [share for job in jobs for share in _shares_of(job)]
-    # The small trials come first, so that what they leave of their shares goes to the large ones.
-    shares.sort(key=lambda share: _content_size(folder, share.trial) / share.weight)
+    # What a trial leaves of its share goes to those that follow, so the failures and the large trials come last.
+    shares.sort(key=lambda share: (share.weight, _content_size(folder, share.trial)))
     unsafe_jobs = {job.id for job in jobs if may_hold_secrets(f"{folder}/{job.dir}")}
     remaining_bytes = MAX_TOTAL_BYTES
     remaining_weight = sum(share.weight for share in shares)

@@ -2,16 +2,18 @@
 
 import filecmp
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
+from lanes.results import RuleResult
 from lanes.trajectory.agents.plugin_transcript import plugin_formats
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.read_transcript import read_transcript
-from lanes.trajectory.transcripts.render_json import summarize
+from lanes.trajectory.transcripts.render_json import CALLS_AT_EACH_END, summarize
 
 RAW_FILE = "transcript.ndjson"  # The transcript as the agent wrote it, with its secrets masked.
 TEXT_FILE = "transcript.txt"  # The transcript as readable text.
@@ -35,6 +37,12 @@ def import_transcript(supervisor: Supervisor, name: str, source: Path) -> Transc
     except OSError as error:
         return f"{name}: cannot read the transcript: {error.strerror}"
     return _read_saved_transcript(supervisor, name, source)
+
+
+def keep_marked_calls(supervisor: Supervisor, transcript: Transcript, rules: Sequence[RuleResult]) -> None:
+    """Write `calls.json` again if it has only the ends of a long transcript, now with the calls that broke a rule."""
+    if len(transcript.calls) > 2 * CALLS_AT_EACH_END:
+        _write_summary(supervisor, transcript, [call for rule in rules for call in rule.calls])
 
 
 def archive_previous_transcript(supervisor: Supervisor) -> None:
@@ -73,5 +81,11 @@ def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> T
     except LanesError as error:
         (folder / TEXT_FILE).unlink()
         return str(error)
-    (folder / CALLS_FILE).write_bytes(masker.mask(msgspec.json.encode(summarize(transcript, masker.clean))))
+    _write_summary(supervisor, transcript)
     return transcript
+
+
+def _write_summary(supervisor: Supervisor, transcript: Transcript, marked_calls: Sequence[int] = ()) -> None:
+    masker = supervisor.output.masker
+    summary = summarize(transcript, masker.clean, marked_calls)
+    (supervisor.paths.folder / CALLS_FILE).write_bytes(masker.mask(msgspec.json.encode(summary)))

@@ -17,7 +17,7 @@ MAX_MARKED_CALLS = 200
 MAX_NAME_LENGTH = 200
 
 _TOP_LEVEL_FIELDS = ("format", "outcome", "error", "final_text", "usage", "outage", "gap", "server_failure", "noise")
-_MIN_VALUE_LENGTH = 40
+_MIN_VALUE_LENGTH = 20
 
 
 class CallSummary(Struct, omit_defaults=True):
@@ -39,6 +39,7 @@ class Summary(Struct, kw_only=True):
     version: int = 1
     format: str
     outcome: Ending
+    outage: bool = False  # The model's service ended the last turn, so its outcome is not the agent's doing.
     final_text: str | None
     total: int  # The number of calls, including those that are not listed.
     calls: list[CallSummary]
@@ -68,6 +69,7 @@ def summarize(transcript: Transcript, mask: Callable[[str], str] = str, marked_c
         version=VERSION,
         format=transcript.format,
         outcome=transcript.outcome,
+        outage=bool(transcript.outage),
         final_text=final_text,
         total=len(calls),
         calls=listed,

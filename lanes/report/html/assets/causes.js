@@ -57,7 +57,7 @@ function hungTestCard(job, { id, file, line, stack = [], dump }) {
   const content = [
     element("div.flex-row", {}, title),
     stack.length > 0 && textBlock(stack.join("\n")),
-    job.files.includes(dump) && fileLink(job, dump, `The stacks of all threads: ${dump}`),
+    hasFile(job, dump) && fileLink(job, dump, `The stacks of all threads: ${dump}`),
   ];
   return element("div.card.padded.stack", {}, content);
 }
@@ -66,6 +66,12 @@ function hungTestCard(job, { id, file, line, stack = [], dump }) {
 function dumpLinks(job) {
   const links = job.files.filter(isDump).map((path) => fileLink(job, path));
   return links.length > 0 && withHeading("Dumps", element("div.flex-row", {}, links));
+}
+
+// Return whether the job's folder, or that of one of its trials, has a file to which the page may link.
+function hasFile(job, path) {
+  const isInTrial = ({ dir, files }) => files.some((file) => `${dir}/${file}` === `${job.dir}/${path}`);
+  return job.files.includes(path) || job.trial_results.some(isInTrial);
 }
 
 const isDump = (path) => path.startsWith("dumps/");

@@ -58,11 +58,24 @@ function placeRules(rules, turns) {
   return unplaced;
 }
 
+// Return the rules with one in place of all that could not be checked for the same reason, such as an outage.
+// Its `others` counts the rest of them.
+function mergeUnchecked(rules) {
+  const merged = new Map();
+  for (const rule of rules) {
+    const isUnchecked = ["error", "inconclusive"].includes(rule.outcome) && !rule.calls && !isJudge(rule);
+    const key = isUnchecked ? JSON.stringify([rule.outcome, rule.turn, rule.message]) : rule;
+    if (merged.has(key)) merged.get(key).others += 1;
+    else merged.set(key, { ...rule, others: 0 });
+  }
+  return [...merged.values()];
+}
+
 // Return the element for a trial's conversation, and a map from each marked rule to its first mark.
 // The marked rules are those that did not pass, and the judge.
 function conversationView(trial, search) {
   const turns = trial.conversation ? splitIntoTurns(trial.conversation) : [];
-  const rules = trial.rules.filter((rule) => rule.outcome !== "passed" || isJudge(rule));
+  const rules = mergeUnchecked(trial.rules.filter((rule) => rule.outcome !== "passed" || isJudge(rule)));
   const finalRules = placeRules(rules, turns).sort((a, b) => isJudge(a) - isJudge(b));
   const marks = new Map();
   function mark(rule) {
@@ -127,7 +140,7 @@ function gapNotice({ callCount, messageCount }, trial) {
   const counts = [];
   if (callCount > 0) counts.push(formatCount(callCount, "call"));
   if (messageCount > 0) counts.push(formatCount(messageCount, "message"));
-  return element("p.gap.faint", {}, `${counts.join(" and ")} left out here.`, seeTranscript(trial));
+  return element("p.gap.faint", {}, `${counts.join(" and ")} left out.`, seeTranscript(trial));
 }
 
 const seeTranscript = (trial) => [" See ", trialFileLink(trial, "transcript.txt")];
@@ -179,10 +192,10 @@ function callRow(call, open) {
   return expandableRow("call", cells, buildBody, open);
 }
 
-// Return a rule's name with that of its assertion, and its turn.
+// Return a rule's name with that of its assertion.
 function ruleTitle(rule) {
-  const context = [rule.assertion !== rule.rule && rule.assertion, rule.turn && `turn ${rule.turn}`].filter(Boolean);
-  const suffix = context.length > 0 && element("span.faint", {}, ` (${context.join(", ")})`);
+  if (rule.others) return element("strong", {}, formatCount(rule.others + 1, "rule"));
+  const suffix = rule.assertion !== rule.rule && element("span.faint", {}, ` (${rule.assertion})`);
   return element("span", {}, element("strong.name.rule-name", {}, rule.rule), suffix);
 }
 

@@ -69,12 +69,10 @@ function evalCell(job, isShown) {
 function totalsRow(rows) {
   const cells = evalGrid.columns.map((_, index) => {
     const jobs = rows.map((row) => row.jobs[index]).filter(Boolean);
-    const hasPassed = (job) => ["passed", "cached", "flaky"].includes(job.outcome);
     const passed = sumOf(jobs, (job) => job.rate?.passed ?? hasPassed(job));
-    const hasCompleted = (job) => hasPassed(job) || ["failed", "error"].includes(job.outcome);
     const completed = sumOf(jobs, (job) => job.rate?.completed ?? hasCompleted(job));
     const tokens = formatTokens(sumOf(jobs, tokensOf));
-    const usage = [tokens && `${tokens} tokens`, formatCost(totalCost(jobs))].filter(Boolean).join(" · ");
+    const usage = [tokens && `${tokens} tokens`, describeTotalCost(jobs)].filter(Boolean).join(" · ");
     const rate = completed > 0 && `${passed}/${completed} trials passed`;
     return gridColumnCell(index, rate, element("div.faint", {}, usage));
   });
@@ -84,7 +82,7 @@ function totalsRow(rows) {
 function gridLegend() {
   const text =
     "Dot: the pass rate. Band: its 95% confidence interval (CI). Line: the rate that is needed. " +
-    "Inconclusive trials count neither way. Tokens, cost and time are per trial.";
+    "Inconclusive trials count neither way. Tokens, cost and time are per completed trial.";
   return element("p.faint.grid-legend", {}, text);
 }
 

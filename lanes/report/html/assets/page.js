@@ -45,7 +45,7 @@ function runFacts() {
     "Narrowed by": narrowed.join(" "),
     Baseline: run.baseline?.run,
     Tokens: formatTokens(sumOf(run.jobs, tokensOf)),
-    Cost: formatCost(totalCost(run.jobs)),
+    Cost: describeTotalCost(run.jobs),
     "Exit code": `${run.exit_code}`,
   };
   return factList(facts);

@@ -18,27 +18,35 @@ const CHANGES = {
   worse: ["failed", "▼ worse"],
   better: ["passed", "▲ better"],
   unknown: ["inconclusive", "not comparable"],
-  gone: ["inconclusive", "not in this run"],
+  gone: ["inconclusive", "gone"],
   noise: ["skipped", "within the noise"],
   new: ["skipped", "new"],
-  same: ["skipped", "unchanged"],
+  same: ["skipped", "the same"],
 };
 
 const sumOf = (items, valueOf) => items.reduce((sum, item) => sum + (valueOf(item) ?? 0), 0);
 const tokensOf = ({ usage }) => (usage ? usage.input_tokens + usage.output_tokens : 0);
 const changeBadge = ({ verdict }) => badge(...CHANGES[verdict]);
 const matchesJobOrTrial = (job, search) => search.matchesJob(job) || job.trial_results.some(search.matchesTrial);
+const hasPassed = (item) => ["passed", "cached", "flaky"].includes(item.outcome);
+const hasCompleted = (item) => hasPassed(item) || item.outcome === "failed";
 
-// Return the sum of the costs of some jobs, or null if none of them has one.
-const totalCost = (jobs) => (jobs.some((job) => job.cost_usd != null) ? sumOf(jobs, (job) => job.cost_usd) : null);
+// Return what some jobs have cost together. That is only a lower bound if one has used tokens at an unknown price.
+function describeTotalCost(jobs) {
+  if (jobs.every((job) => job.cost_usd == null)) return "";
+  const isPartial = jobs.some((job) => job.cost_usd == null && tokensOf(job) > 0);
+  return (isPartial ? "at least " : "") + formatCost(sumOf(jobs, (job) => job.cost_usd));
+}
 
 // Return a text such as "12K tokens · $0.04 · 8s" with the mean of some trials, or of a job's only run.
+// Trials that broke off would lower the mean, so they count only if none has completed.
 function describeUsage(items) {
-  const ran = items.filter((item) => item.seconds > 0);
+  const completed = items.filter(hasCompleted);
+  const ran = (completed.length > 0 ? completed : items).filter((item) => item.seconds > 0);
   if (ran.length === 0) return "";
   const tokens = formatTokens(sumOf(ran, tokensOf) / ran.length);
   const priced = ran.filter((item) => item.cost_usd != null);
-  const cost = priced.length > 0 && formatCost(totalCost(priced) / priced.length);
+  const cost = priced.length > 0 && formatCost(sumOf(priced, (item) => item.cost_usd) / priced.length);
   const time = formatDuration(sumOf(ran, (item) => item.seconds) / ran.length);
   return [tokens && `${tokens} tokens`, cost, time].filter(Boolean).join(" · ");
 }
@@ -91,7 +99,7 @@ function jobFacts(job) {
     Tokens: tokensOf(job) > 0 && tokens,
     Cost: formatCost(job.cost_usd),
     Time: job.started != null && formatDuration(sumOf(job.trial_results, (trial) => trial.seconds)),
-    Confinement: CONFINEMENT_TEXTS[job.confinement] ?? (job.vendor && job.attempts > 0 && "none"),
+    Confinement: CONFINEMENT_TEXTS[job.confinement],
   });
 }
 
@@ -122,7 +130,7 @@ function jobTrials(job, search) {
   const cases = job.trials ? [] : job.cases.filter((test) => !withRules.has(assertionName(test))).sort(worstFirst);
   const comparison = job.change && element("div.flex-row.change", {}, changeBadge(job.change), changeLines(job.change));
   return [
-    job.reason && element("p.prose", {}, job.reason),
+    job.reason && !(job.rate && job.outcome === "passed") && element("p.prose", {}, job.reason),
     jobFacts(job),
     comparison && withHeading("Compared with the baseline", comparison),
     job.rule_rates.length > 0 && ruleRates(job),
@@ -204,7 +212,7 @@ function trialView(trial, search) {
 
 function trialHeading(trial) {
   const { job, conversation } = trial;
-  const ending = AGENT_OUTCOME_TEXTS[conversation?.outcome];
+  const ending = conversation?.outage ? "ended by an outage" : AGENT_OUTCOME_TEXTS[conversation?.outcome];
   const calls = conversation && `${formatCount(conversation.total, "call")} · ${ending}`;
   if (!job.trials) return calls && element("h4", {}, `Conversation · ${calls}`);
   const facts = element("span.faint", {}, [calls, describeUsage([trial])].filter(Boolean).join(" · "));
