@@ -32,6 +32,7 @@ from lanes.results import Case, Counts, JobResult, Outcome, RunResult, Status
 from lanes.runners.suite_runner import Batch, BatchCommand, SuiteJob, SuiteRunner
 from lanes.trajectory.agents.agent_vendor import (
     AgentCommand,
+    AgentMcpServer,
     AgentRequest,
     AgentVendor,
     Message,
@@ -44,6 +45,7 @@ from lanes.trajectory.agents.agent_vendor import (
 
 __all__ = [
     "AgentCommand",
+    "AgentMcpServer",
     "AgentRequest",
     "AgentVendor",
     "Batch",

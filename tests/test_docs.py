@@ -80,9 +80,13 @@ def test_the_projects_own_assertion_files_load():
     assert {file.problem for file in load_files(["trajectories"], REPOSITORY)} == {""}
 
 
-def test_the_trajectory_example_passes(project):
+def test_the_trajectory_example_passes_and_then_shows_a_regression(project):
     shutil.copytree(REPOSITORY / "examples/trajectory", project.root, dirs_exist_ok=True, ignore=lambda *_: [".lanes"])
     project.run(expect=0)
+    skill = project / "skills/notes/SKILL.md"
+    skill.write_text(skill.read_text().replace("read a note first", "be quick"))
+    [change] = project.run("evals", "--baseline", ".lanes/latest", expect=1).result["baseline"]["jobs"]
+    assert (change["id"], change["verdict"]) == ("evals/simulated", "worse")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))

@@ -66,7 +66,8 @@ def read_working_tree(folder: Path, while_waiting: Callable[[], object] | None =
 def find_git_top(folder: Path) -> Path | None:
     """Return the nearest folder that has a `.git`, starting at `folder` and going up. This does not run git."""
     for candidate in (folder, *folder.parents):
-        if os.path.exists(candidate / ".git"):
+        # An empty folder is no repository. Codex's sandbox can leave one behind, even in /tmp.
+        if os.path.isfile(candidate / ".git") or os.path.exists(candidate / ".git" / "HEAD"):
             return candidate
     return None
 

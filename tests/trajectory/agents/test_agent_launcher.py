@@ -1,0 +1,146 @@
+"""What a job's agent is given. A stand-in, which runs its prompt as a shell script, plays the agent."""
+
+import json
+import sys
+
+import pytest
+
+from lanes.errors import JobError
+from lanes.trajectory.agents.skills import find_skills, skill_files
+
+SKILL = "---\nname: rename\ndescription: Renames.\n---\n"
+# The prompt's output goes to the job's log. It may print more events to descriptor 3.
+STAND_IN = r"""#!/bin/sh
+for argument; do case $argument in "do "*) script=${argument#do } ;; esac; done
+echo '{"type":"system","subtype":"init","session_id":"'"${SESSION:-$$}"'"}'
+sh -ec "$script" 3>&1 >&2 || exit
+echo '{"type":"assistant","parent_tool_use_id":null,"message":{"content":[{"type":"text","text":"Done."}]}}'
+echo '{"type":"result","subtype":"success","result":"Done.","usage":{"input_tokens":10,"output_tokens":1}}'
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(project):
+    project.write("bin/agent", STAND_IN, executable=True)
+    project.write("skills/rename/SKILL.md", SKILL)
+    project.write("done.yaml", "trajectory: [{type: final_text, contains: Done}]")
+
+
+def job(agent, **keys):
+    agent = {"vendor": "claude", "bin": "bin/agent"} | agent
+    return {"agent": agent, "assertions": "done.yaml", "workspace": "sandbox", "opt_in": False} | keys
+
+
+def define(project, **jobs):
+    project.write("lanes.yaml", json.dumps({"lanes": {"main": {"jobs": jobs}}}))
+
+
+def print_event(**event):
+    return f"echo '{json.dumps(event | {'parent_tool_use_id': None})}' >&3"
+
+
+@pytest.mark.parametrize("entry", ["skills/rename", "./skills/rename/", "skills/rename/SKILL.md", "skills"])
+def test_each_way_to_name_a_skill_finds_it(project, entry):
+    assert find_skills([entry], project.root) == {"rename": project / "skills/rename"}
+
+
+def test_a_skill_that_is_missing_or_has_a_twin_is_refused(project):
+    project.write("other/rename/SKILL.md", SKILL)
+    with pytest.raises(JobError, match=r"no SKILL\.md"):
+        find_skills(["skils/rename"], project.root)
+    with pytest.raises(JobError, match="two skills named rename"):
+        find_skills(["skills", "other"], project.root)
+
+
+def test_a_skill_is_staged_without_the_rules_even_behind_a_link(project):
+    project.write("skills/rename/scripts/run.sh", "true")
+    project.write("skills/rename/.git/config", "token")
+    (project / "skills/rename/hint.yaml").symlink_to(project / "done.yaml")
+    assert set(skill_files(project / "skills/rename", [project / "done.yaml"])) == {"SKILL.md", "scripts/run.sh"}
+
+
+def test_each_vendor_gets_skills_and_settings_where_it_looks(project):
+    def for_vendor(vendor, settings_file, **keys):
+        prompt = f"do test -f ~/.{vendor}/skills/rename/SKILL.md"
+        agent = {"vendor": vendor, "prompt": prompt, "skills": ["skills"], "deny": ["shell"]}
+        agent["mcp"] = {"docs": {"url": "http://127.0.0.1:1/mcp"}}
+        return job(agent, teardown=f'cp ~/.{vendor}/{settings_file} "$LANES_JOB_DIR/settings.json"', **keys)
+
+    own_settings = """mkdir ~/.gemini; echo '{"tools": {"exclude": ["glob"]}, "ui": {}}' > ~/.gemini/settings.json"""
+    define(
+        project,
+        gemini=for_vendor("gemini", "settings.json", setup=own_settings),
+        cursor=for_vendor("cursor", "cli-config.json"),
+    )
+    run = project.run(expect=0)
+    gemini, cursor = (json.loads((run.job_folder(id) / "settings.json").read_text()) for id in run.outcomes)
+    assert (gemini["tools"]["exclude"], gemini["ui"]) == (["glob", "run_shell_command"], {})
+    assert gemini["mcpServers"] == {"docs": {"httpUrl": "http://127.0.0.1:1/mcp", "trust": True}}
+    assert cursor["permissions"] == {"allow": ["Mcp(docs:*)"], "deny": ["Shell(*)"]}
+
+
+@pytest.mark.parametrize("workspace", ["sandbox", "copy"])
+def test_a_retry_has_a_fresh_workspace_and_home(project, workspace):
+    agent = {"prompt": "do mkdir here ~/there; test -f ~/.claude/skills/rename/SKILL.md", "skills": ["skills"]}
+    define(project, twice=job(agent, workspace=workspace, retries=1, check='test "$LANES_ATTEMPT" = 2'))
+    result = project.run(expect=0).job("main/twice")
+    assert (result["outcome"], result["usage"]) == ("flaky", {"input_tokens": 20, "output_tokens": 2})
+
+
+def test_a_skill_and_a_server_count_in_the_cache_key(project):
+    project.write("server.py", "")
+    agent = {
+        "prompt": "do true",
+        "skills": ["skills/rename"],
+        "mcp": {"own": {"command": [sys.executable, "server.py"]}},
+    }
+    define(project, cached=job(agent, cache=True))
+    project.commit()
+
+    def outcome():
+        return project.run(expect=0).outcomes["main/cached"]
+
+    assert [outcome(), outcome()] == ["passed", "cached"]
+    for changed_file in ("skills/rename/SKILL.md", "skills/rename/more.md", "server.py"):
+        project.write(changed_file, SKILL + "# Changed.")
+        assert [outcome(), outcome()] == ["passed", "cached"], changed_file
+    define(project, cached=job(agent | {"deny": ["web"]}, cache=True))
+    assert outcome() == "passed"
+
+
+def test_an_agent_that_ignores_the_jobs_settings_proves_nothing(project):
+    call = print_event(type="assistant", message={"content": [{"type": "tool_use", "id": "1", "name": "WebFetch"}]})
+    result = print_event(type="user", message={"content": [{"type": "tool_result", "tool_use_id": "1"}]})
+    define(
+        project,
+        denied=job({"prompt": f"do {call}; {result}", "deny": ["web"]}, workspace="copy"),
+        forgetful=job({"turns": ["do true", "do true"]}, workspace="copy"),
+        attentive=job({"turns": ["do true", "do true"]}, workspace="copy", env={"SESSION": "same"}),
+    )
+    run = project.run(expect=1)
+    assert list(run.outcomes.values()) == ["error", "error", "passed"]
+    assert "'deny' has web, but" in run.job("main/denied")["reason"]
+    assert "new conversation in turn 2" in run.job("main/forgetful")["reason"]
+
+
+def test_an_agent_in_a_loop_is_ended_at_its_budget(project):
+    spend = print_event(type="assistant", message={"content": "More.", "usage": {"input_tokens": 100}})
+    define(project, loop=job({"prompt": f"do while true; do {spend}; sleep 0.02; done"}, budget={"tokens": 1000}))
+    result = project.run(expect=1).job("main/loop")
+    assert (result["outcome"], "over its budget" in result["reason"]) == ("failed", True)
+    assert result["usage"]["input_tokens"] > 1000
+
+
+def test_doctor_names_a_missing_program(project):
+    judge = {"vendor": "codex", "rubric": "Good.", "bin": "no-judge"}
+    define(
+        project,
+        ready=job({"prompt": "Go."}),
+        optional=job({"prompt": "Go.", "vendor": "cursor", "bin": None}, opt_in=True, judge=judge),
+    )
+    output = project.lanes("doctor", expect=0).stdout
+    assert "ok    program bin/agent" in output
+    assert "note  program cursor-agent, for main/optional: it is not on the PATH" in output
+    errors = project.lanes("doctor", "main/optional", expect=2).stderr
+    assert "program cursor-agent" in errors
+    assert "program no-judge" in errors
