@@ -26,6 +26,7 @@ NAMES = (
     "workspace",
     "containers",
     "trajectories",
+    "evals",
     "publishing",
 )
 

@@ -62,7 +62,7 @@ class CommandInputs:
         self._top = top
         self._cwd = cwd
         self._env = {**env, "PWD": "."}
-        self._is_sandbox = job.workspace == "sandbox"
+        self._is_sandbox = job.uses_only_listed_files
         self._read_files: set[str] = set()
         # A word may name a script, whose own words are then added to this list.
         self._pending = list(self._words_in_definition(job, list_command))

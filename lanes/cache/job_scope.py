@@ -39,7 +39,7 @@ class JobScope:
         self.written_files = written_files
         # The key covers the whole repository unless the job vouches for its `inputs`, or runs in a sandbox. A sandbox
         # holds only the job's `files`, which proves that the job uses no others.
-        self.covers_project = not self.definition.trust_inputs and self.definition.workspace != "sandbox"
+        self.covers_project = not self.definition.trust_inputs and not self.definition.uses_only_listed_files
         self.commands = CommandInputs(self.definition, list_command, self.top, self.cwd, env)
 
     def read_digests(self, paths: Iterable[str], purpose: str) -> dict[str, str]:

@@ -70,6 +70,14 @@ def test_a_broken_agent_plugin_is_named_and_the_job_is_an_error(project, install
     assert "'acme' (from acme-tools 2.5)" in job["reason"]
 
 
+def test_a_key_that_a_plugin_would_ignore_is_refused(project, install):
+    project.write("rules.yaml", "trajectory: [{type: absence, tools: [delete]}]")
+    project.jobs("a: {agent: {vendor: acme, turns: [Plan, Go], deny: [shell]}, assertions: rules.yaml}")
+    run = project.run("main/a", env=install("agents", vendor()), expect=2)
+    assert "acme does not support 'turns' or 'deny'" in run.stderr
+    assert not (project / "asked").exists()
+
+
 def test_a_plugin_without_credentials_fails_before_its_agent_runs(project, install):
     source = vendor().replace('credentials = "ACME_KEY"', "")
     job = run_agent(project, install("agents", source), [*READ, END]).job("main/a")

@@ -91,14 +91,18 @@ class RealAgents:
         """Write a config whose lane `evals` has these jobs."""
         self.project.write("lanes.yaml", json.dumps({"lanes": {"evals": {"jobs": jobs}}}, indent=2))
 
-    def start(self, *args, env=None):
+    def isolated(self, env=None):
+        """Return the arguments that run the command after them beside the scripted model, with no other network."""
         (self._folder / "scripts.json").write_text(json.dumps(self.scripts))
         (self._folder / "requests.ndjson").write_text("")
         path = os.pathsep.join([str(_PROGRAMS), str(Path(sys.executable).parent), os.defpath, "/usr/local/bin"])
         variables = {"PATH": path, "HOME": self.home, "LANG": "C.UTF-8"} | _VARIABLES | (env or {})
         cleared = ["env", "-i", *(f"{name}={value}" for name, value in variables.items() if value is not None)]
         model = [sys.executable, "-P", scripted_model.__file__, str(self._folder)]
-        return self.project.start(*args, program=[*_unshare(), *cleared, *model, *LANES])
+        return [*_unshare(), *cleared, *model]
+
+    def start(self, *args, env=None):
+        return self.project.start(*args, program=[*self.isolated(env), *LANES])
 
     def run(self, *args, expect=None, env=None):
         return self.start("run", *args, env=env).wait(expect)

@@ -217,6 +217,12 @@ class Job(Section, frozen=True, kw_only=True):
         return is_staged or self.workspace == "sandbox"
 
     @property
+    def uses_only_listed_files(self) -> bool:
+        """Whether the job's keys list each project file that it can use. An MCP server may come from the checkout."""
+        starts_servers = bool(self.agent and any(server.command for server in self.agent.mcp.values()))
+        return self.workspace == "sandbox" and not starts_servers
+
+    @property
     def starts_afresh(self) -> bool:
         """Whether a retry gets new files and a new home, as far as the job has its own, and runs `setup` again."""
         return self.workspace == "sandbox" or bool(

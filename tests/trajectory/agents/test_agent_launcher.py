@@ -7,6 +7,7 @@ import pytest
 
 from lanes.errors import JobError
 from lanes.trajectory.agents.skills import find_skills, skill_files
+from tests.executors.docker.conftest import api, busybox, daemon  # noqa: F401
 
 SKILL = "---\nname: rename\ndescription: Renames.\n---\n"
 # The prompt's output goes to the job's log. It may print more events to descriptor 3.
@@ -87,25 +88,43 @@ def test_a_retry_has_a_fresh_workspace_and_home(project, workspace):
     assert (result["outcome"], result["usage"]) == ("flaky", {"input_tokens": 20, "output_tokens": 2})
 
 
-def test_a_skill_and_a_server_count_in_the_cache_key(project):
-    project.write("server.py", "")
-    agent = {
-        "prompt": "do true",
-        "skills": ["skills/rename"],
-        "mcp": {"own": {"command": [sys.executable, "server.py"]}},
-    }
-    define(project, cached=job(agent, cache=True))
+def test_skills_servers_and_denials_count_in_the_cache_key(project):
+    def assert_runs_once_more():
+        assert [project.run(expect=0).outcomes["main/cached"] for _ in range(2)] == ["passed", "cached"]
+
+    project.write("server.py", "import helper")
     project.commit()
+    agent = {"prompt": "do true", "skills": ["skills/rename"]}
+    server = {"own": {"command": [sys.executable, "server.py"]}}
+    for keys, changed_files in [
+        ({}, ["skills/rename/SKILL.md", "skills/rename/more.md"]),
+        ({"deny": ["web"]}, []),
+        ({"mcp": server}, ["server.py", "helper.py"]),
+    ]:
+        define(project, cached=job(agent | keys, cache=True))
+        assert_runs_once_more()
+        for name in changed_files:
+            project.write(name, SKILL + "# Changed.")
+            assert_runs_once_more()
 
-    def outcome():
-        return project.run(expect=0).outcomes["main/cached"]
 
-    assert [outcome(), outcome()] == ["passed", "cached"]
-    for changed_file in ("skills/rename/SKILL.md", "skills/rename/more.md", "server.py"):
-        project.write(changed_file, SKILL + "# Changed.")
-        assert [outcome(), outcome()] == ["passed", "cached"], changed_file
-    define(project, cached=job(agent | {"deny": ["web"]}, cache=True))
-    assert outcome() == "passed"
+def test_a_container_gets_the_skills_the_turns_and_a_judge(project, busybox):  # noqa: F811
+    answer = json.dumps({"reasons": "It said so.", "verdict": "pass"})
+    events = [{"type": "system", "subtype": "init"}, {"type": "result", "subtype": "success", "result": answer}]
+    project.write("bin/verdict", "".join(json.dumps(event) + "\n" for event in events).encode())
+    judge = 'grep -q "Done\\." && grep -q mine ~/.claude/settings.json && test -z "$(ls -A)" && cat "${0%/*}/verdict"'
+    project.write("bin/judge", f"#!/bin/sh\n{judge}\n", executable=True)
+    turns = ["do test -f ~/.claude/skills/rename/SKILL.md; echo agents > ~/.claude/settings.json; touch a", "do rm a"]
+    keys = {
+        "container": busybox,
+        "files": ["bin"],
+        "env": {"SESSION": "same"},
+        "setup": """mkdir -p ~/.claude; echo '{"mine": 1}' > ~/.claude/settings.json""",
+        "judge": {"vendor": "claude", "rubric": "It is done.", "bin": "bin/judge"},
+    }
+    define(project, boxed=job({"turns": turns, "skills": ["skills"]}, **keys))
+    rules = project.run(expect=0).job("main/boxed")["rules"]
+    assert (rules[-1]["outcome"], rules[-1]["message"]) == ("passed", "It said so.")
 
 
 def test_an_agent_that_ignores_the_jobs_settings_proves_nothing(project):
