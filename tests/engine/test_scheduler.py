@@ -103,3 +103,43 @@ def test_any_graph_keeps_every_rule(seed):
             assert all(spans[id][1] <= start for id in (*each.needs, *each.after) if id in spans)
             assert not any(set(each.definition.locks) & set(other.definition.locks) for other in beside)
             assert not any(each.definition.serial or other.definition.serial for other in beside)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_trial_starts_once_within_the_slots_and_the_claims(seed):
+    chance = random.Random(seed)
+    jobs = []
+    for number in range(6):
+        keys = chance.choice([{}, {"workspace": "copy"}, {"workspace": "copy", "locks": ("db",)}, {"serial": True}])
+        needs = tuple(other.id for other in jobs if chance.random() < 0.15)
+        jobs.append(replace(job(f"job{number}", needs, **keys), trial_count=chance.choice([0, 1, 3, 7])))
+    given_up = chance.choice(jobs).id  # This job wants no more trials once one has ended.
+    slots = chance.randint(1, 4)
+    scheduler = Scheduler({each.id: each for each in jobs}, slots, {})
+    list(scheduler.begin(Footprints(plan_of(jobs)).by_job))
+    running, started, closed = [], {each.id: [] for each in jobs}, set()
+    while True:
+        while taken := scheduler.take():
+            assert taken.id not in closed
+            assert set(taken.needs) <= scheduler.results.keys()
+            for other in running:
+                assert not (taken.definition.serial or other.definition.serial)
+                assert not (taken.definition.locks and other.definition.locks)
+                assert taken.id != other.id or taken.definition.workspace == "copy"
+            running.append(taken)
+            started[taken.id].append(taken.trial)
+        assert len(running) <= slots
+        if not running:
+            break
+        ended = running.pop(chance.randrange(len(running)))
+        wants_more = ended.id != given_up and len(started[ended.id]) < ended.trial_count
+        if ended.trial:
+            scheduler.finish_trial(ended, wants_more)
+        if not wants_more:
+            closed.add(ended.id)
+            if all(other.id != ended.id for other in running):
+                list(scheduler.finish(replace(ended.result(), id=ended.id, outcome="passed")))
+    assert len(scheduler.results) == len(jobs)
+    for each in jobs:
+        expected = list(range(1, each.trial_count + 1)) or [0]
+        assert started[each.id] == (expected[: len(started[each.id])] if each.id == given_up else expected)

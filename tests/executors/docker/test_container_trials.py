@@ -1,0 +1,28 @@
+from tests.executors.docker.helpers import left_by
+
+
+def test_parallel_trials_have_their_own_containers_and_services_but_one_cache(project, api, busybox):
+    service = f"{{image: '{busybox}', command: 'hostname > index.html; httpd -f -p 8080', ready: {{tcp: 8080}}}}"
+    project.jobs(
+        f"""
+        apart:
+          container: "{busybox}"
+          repeat: 3
+          services: {{web: {service}}}
+          run: '[ ! -e /tmp/mark ]; touch /tmp/mark; echo $LANES_TRIAL; wget -Y off -qO- http://web:8080; sleep $LANES_TRIAL'
+        counts:
+          container: "{busybox}"
+          repeat: 2
+          caches: /cache
+          run: echo $LANES_TRIAL >> /cache/seen; echo $(cat /cache/seen)
+        """
+    )
+    try:
+        run = project.run("-j", "4", expect=0)
+    finally:
+        project.lanes("caches", "clear", "main/counts", expect=0)
+    logs = [(run.folder / trial["dir"] / "output.log").read_text() for trial in run.job("main/apart")["trial_results"]]
+    assert [log.split()[0] for log in logs] == ["1", "2", "3"]
+    assert len({log.split()[1] for log in logs}) == 3
+    assert (run.folder / "jobs/main-counts/trials/2/output.log").read_text() == "1 2\n"
+    assert left_by(api, run.result["id"]) == []
