@@ -332,10 +332,14 @@ class Run:
         from lanes.publish.upload import publish_job, publish_reports
 
         seconds = MAX_UPLOAD_SECONDS_AFTER_STOP if self.result.signal else float("inf")
-        try:
-            for job in self.result.jobs:
-                if job.trials and self._plan.jobs[job.id].settled is None:  # Any other job's slot has published it.
+        for job in self.result.jobs:
+            if job.trials and self._plan.jobs[job.id].settled is None:  # Any other job's slot has published it.
+                try:
                     publish_job(target, self._plan.root, self.folder, self.result.id, job.dir, seconds)
+                except LanesError as error:
+                    job.problems.append(str(error))
+                    self._write_reports()
+        try:
             publish_reports(target, self._plan.root, self.folder, self.result.id, seconds)
         except LanesError as error:
             self.result.problems.append(str(error))

@@ -9,6 +9,7 @@ from lanes.config.model.field_types import Steps
 from lanes.engine.artifacts import ArtifactCollector
 from lanes.engine.cancellation import Stopped
 from lanes.engine.exit_status import judge_exit
+from lanes.engine.job_errors import override_outcome
 from lanes.engine.protocols import Runner
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
@@ -69,6 +70,8 @@ class Attempts:
                 break
             earlier_failures.append(verdict.reason)
             self._prepare_retry(verdict)
+        if self._is_excusable_in_checkout and result.outcome in ("failed", "inconclusive"):
+            self._refuse_excuse(changed_files())
 
     def tear_down(self) -> None:
         """Run the job's `teardown` commands, and raise `JobError` if one fails or they are cut short."""
@@ -124,13 +127,30 @@ class Attempts:
     def _watch_tracked_files(self) -> Callable[[], list[str]]:
         """Return a function that lists the files which git tracks and which have changed since this call.
 
-        It lists none for a job without retries, or for a workspace that is filled afresh for each retry.
+        It lists none unless a retry or a later trial could pass on those files.
         """
-        if not self._job.retries or (self._job.starts_afresh and self._job.workspace_kind != "checkout"):
+        is_refilled = self._job.starts_afresh and self._job.workspace_kind != "checkout"
+        if is_refilled or not (self._job.retries or self._is_excusable_in_checkout):
             return list
         from lanes.engine.tracked_files import TrackedFileWatch
 
         return TrackedFileWatch(self._supervisor).changed
+
+    @property
+    def _is_excusable_in_checkout(self) -> bool:
+        """Whether this is a trial that `pass_rate` could excuse, and that leaves its changes to the next trial."""
+        is_trial = self._supervisor.job.trial_count > 1
+        return is_trial and self._job.pass_rate < 1 and self._job.workspace_kind == "checkout"
+
+    def _refuse_excuse(self, changed: list[str]) -> None:
+        """Make a failed trial an error if it has changed tracked files. A formatter would pass all later trials."""
+        if changed:
+            failure = text.without_full_stop(self._output.result.reason)
+            reason = (
+                f"{failure}; later trials would not test the commit, because "
+                f"tracked files have changed: {text.list_briefly(changed)}. Set 'workspace: copy'"
+            )
+            override_outcome(self._output, FindingKind.UNTRUSTWORTHY, reason)
 
     def _refuse_retry(self, report: AttemptReport, earlier_failures: list[str], changed: list[str]) -> None:
         """Record the job as not passed, because an attempt changed tracked files and a retry would not test the commit.

@@ -44,7 +44,7 @@ def pass_rate_lines(result: RunResult) -> Iterator[Line]:
     """Yield the part of the run's summary that has the repeated jobs' pass rates, and the changes since a baseline."""
     rows = []
     for job in result.jobs:
-        if job.trials:
+        if job.trials and job.outcome != "skipped":
             rate = describe_rate(job.trials.passed, job.trials.total - job.trials.inconclusive)
             rows.append((job, f"{rate}, {job.trials.inconclusive} inconclusive" if job.trials.inconclusive else rate))
     if len(rows) > 1:  # The rate of a single job is in the lines above.

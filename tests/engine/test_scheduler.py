@@ -123,7 +123,7 @@ def test_each_trial_starts_once_within_the_slots_and_the_claims(seed):
             assert taken.id not in closed
             assert set(taken.needs) <= scheduler.results.keys()
             for other in running:
-                assert not (taken.definition.serial or other.definition.serial)
+                assert not any(each.definition.serial for each in (taken, other))
                 assert not (taken.definition.locks and other.definition.locks)
                 assert taken.id != other.id or taken.definition.workspace == "copy"
             running.append(taken)

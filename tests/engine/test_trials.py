@@ -208,6 +208,15 @@ def test_fewer_trials_than_the_config_asks_for_narrow_the_run(project):
     assert json.loads(project.lanes("plan", "--json", "--repeat", "7").stdout)["jobs"][0]["trials"] == 7
 
 
+def test_a_trial_that_repairs_the_checkout_cannot_be_excused(project):
+    project.write("code.txt", "untidy")
+    project.jobs("a: {run: 'grep -qx tidy code.txt || { echo tidy > code.txt; exit 1; }', repeat: 5, pass_rate: 0.8}")
+    project.commit()
+    job = project.run(expect=1).job("main/a")
+    assert outcomes_of(job) == ["error"]
+    assert "tracked files have changed: code.txt" in job["reason"]
+
+
 def test_fail_fast_stops_once_the_rate_is_out_of_reach(project):
     project.jobs("a: {run: '[ $LANES_TRIAL = 2 ]', repeat: 10, pass_rate: 0.8}")
     job = project.run("--fail-fast", expect=1).job("main/a")

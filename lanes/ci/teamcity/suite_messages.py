@@ -74,7 +74,7 @@ class SuiteReporter:
             # https://www.jetbrains.com/help/teamcity/service-messages.html#Enabling+Test+Retry
             reason = case.message or "passed on a retry"
             send("testMetadata", name="flaky", value=reason[: MAX_METADATA_LENGTH // 2])
-            explanation = f"Flaky: it failed, and a retry or the job's pass_rate has made up for that.\n{case.message}\n{case.details}"
+            explanation = f"Flaky: it passed on a retry, or in enough trials.\n{case.message}\n{case.details}"
             send("testStdErr", name=name, out=_shorten(explanation))
         send("testFinished", name=name, duration=round((case.seconds or 0) * 1000))
         return name

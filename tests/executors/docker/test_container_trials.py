@@ -9,7 +9,7 @@ def test_parallel_trials_have_their_own_containers_and_services_but_one_cache(pr
           container: "{busybox}"
           repeat: 3
           services: {{web: {service}}}
-          run: '[ ! -e /tmp/mark ]; touch /tmp/mark; echo $LANES_TRIAL; wget -Y off -qO- http://web:8080; sleep $LANES_TRIAL'
+          run: mkdir /tmp/mark; echo $LANES_TRIAL; wget -Y off -qO- http://web:8080; sleep $LANES_TRIAL
         counts:
           container: "{busybox}"
           repeat: 2
