@@ -64,7 +64,7 @@ class Recorder:
             if finding and finding.kind == FindingKind.STOPPED:
                 return transcript, finding
             files = [*self._sources, self._supervisor.paths.folder / TEXT_FILE]
-            return transcript, self._confinement.check(transcript, files) or finding
+            return transcript, _most_decisive(self._confinement.check(transcript, files), finding)
         finally:
             self._all_output.unlink(missing_ok=True)
             self._turn_output.unlink(missing_ok=True)
@@ -97,7 +97,7 @@ class Recorder:
         if len(prompts) > max(len(transcript.turns), 1) and transcript.outcome == "success":
             transcript.outcome = "incomplete"  # The turns that are missing could have broken any rule.
             finding = finding or Finding(FindingKind.CUT_SHORT, "the conversation ended early", retry=True)
-        return transcript, _find_denied_call(transcript, job.agent.deny) or finding
+        return transcript, _most_decisive(_find_denied_call(transcript, job.agent.deny), finding)
 
     def _run(self, process: ProcessSpec, transcript_glob: str | None) -> tuple[Transcript | str, ExitStatus]:
         """Run one process, and return the whole transcript so far, with the process's exit status."""
@@ -145,6 +145,11 @@ class Recorder:
         if skill_failure := self._log.find_skill_failure():
             return Finding(FindingKind.UNTRUSTWORTHY, skill_failure)
         return judge_agent_run(exit_status, exit_finding, transcript, self._log.tail(), remedy, server_failure)
+
+
+def _most_decisive(*findings: Finding | None) -> Finding | None:
+    """Return the finding that would decide the outcome. A mere doubt must not turn a failure into `inconclusive`."""
+    return min(filter(None, findings), key=lambda finding: finding.kind, default=None)
 
 
 def _find_session_id(output: Path) -> str:
