@@ -8,10 +8,24 @@ from tests.support import REPOSITORY
 from tests.trajectory.real_agents import ARGS, VENDORS, job, say, shell
 from tests.trajectory.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS
 
-pytestmark = pytest.mark.parametrize("vendor", VENDORS)
-
 JUDGE_PHRASE = "You are grading"
 RENAME = "sed -i s/foo/bar/ a.py"
+WEB_SERVER = """
+    from mcp.server.mcpserver import MCPServer
+
+    server = MCPServer("web", log_level="CRITICAL")
+
+    @server.tool()
+    def double(number: int) -> int:
+        return 2 * number
+
+    server.run("streamable-http", port=18081)
+"""
+
+
+@pytest.fixture(params=VENDORS)
+def vendor(request):
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -136,6 +150,17 @@ def test_the_agent_calls_the_jobs_mcp_server_under_the_default_flags(project, re
     assert (project / "notes/shopping").read_text() == "milk"
 
 
+def test_the_agent_calls_a_server_over_http(project, real_agents, vendor):
+    project.write("web.py", WEB_SERVER)
+    project.write("called.yaml", "trajectory: [{type: status, tool: web.double, status: ok}]")
+    real_agents.scripts = {"Double it": [call_server(vendor, "mcp__web__double", number=21021), say("Done.")]}
+    start = "python web.py & until (: </dev/tcp/127.0.0.1/18081) 2>/dev/null; do sleep 0.05; done"
+    agent = {"prompt": "Double it.", "mcp": {"web": {"url": "http://127.0.0.1:18081/mcp"}}, "args": []}
+    real_agents.jobs(web=job(vendor, agent, files=["web.py"], setup=start, assertions="called.yaml"))
+    real_agents.run(expect=0)
+    assert "42042" in real_agents.requests[-1]
+
+
 def test_each_trial_starts_afresh_and_an_outage_counts_for_nothing(real_agents, vendor):
     endings = [say("Done."), say("I give up."), {"status": 503}, say("Done."), say("Done.")]
     leave_traces = shell(vendor, "echo >> count; echo lines: $(wc -l < count)")
@@ -200,3 +225,18 @@ def test_no_turn_starts_after_an_outage_or_over_the_budget(real_agents, vendor):
     assert "107 tokens of 50" in run.job("evals/budget")["reason"]
     assert [rule["outcome"] for result in run.result["jobs"] for rule in result["rules"]] == ["inconclusive"] * 2
     assert not any("Never sent" in request for request in real_agents.requests)
+
+
+def test_codex_calls_a_server_from_its_arguments_and_reports_a_skill_that_it_cannot_load(project, real_agents):
+    project.write("notes.py", (REPOSITORY / "examples/trajectory/notes_server.py").read_bytes())
+    project.write("skills/plain/SKILL.md", "This has no front matter.")
+    real_agents.scripts = {"Write": [call_server("codex", "mcp__notes__write_note", name="a", text="b"), say("Done.")]}
+    server = ["-c", 'mcp_servers.notes={command="python",args=["notes.py","."]}']
+    keys = {"files": ["notes.py"], "assertions": "done.yaml", "check": "grep b a"}
+    real_agents.jobs(
+        server=job("codex", {"prompt": "Write.", "args": server}, **keys),
+        skill=job("codex", {"prompt": "Write.", "args": server, "skills": ["skills"]}, **keys),
+    )
+    run = real_agents.run(expect=1)
+    assert run.outcomes == {"evals/server": "passed", "evals/skill": "error"}
+    assert "could not load the skill plain" in run.job("evals/skill")["reason"]
