@@ -6,18 +6,13 @@ A CI server may lose modes, links and times when it packs the cache folder, and 
 import os
 import shutil
 import stat
-import sys
 import tarfile
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from lanes.carry.state_paths import is_behind_link
 from lanes.system.filesystem import make_folders
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from lanes.zstandard import zstd
 
 # With a window of 256 MB, a package that several environments hold is stored once.
 _WINDOW_LOG = 28

@@ -6,7 +6,6 @@ import gzip
 import lzma
 import re
 import shutil
-import sys
 import tarfile
 import tempfile
 import zipfile
@@ -179,10 +178,7 @@ def _members(file: IO[bytes]) -> Iterator[Iterator[bytes]]:
 
 def _zstandard_content(file: IO[bytes]) -> Iterator[bytes]:
     try:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
+        from lanes.zstandard import zstd
     except ImportError:
         raise Unreadable("this Python was built without Zstandard") from None
     try:

@@ -43,9 +43,9 @@ CODEX_TOOLS = _table(
     subagent="collab_tool_call spawn_agent resume_agent send_input followup_task",
     read="view_image",
     file_search="grep_files list_dir",
-    other="""close_agent get_context_remaining interrupt_agent list_agents list_mcp_resource_templates
-        list_mcp_resources read_mcp_resource request_permissions request_user_input tool_search update_plan
-        wait_agent""",
+    other="""close_agent create_goal curr_time get_context_remaining get_goal interrupt_agent list_agents
+        list_mcp_resource_templates list_mcp_resources read_mcp_resource request_permissions request_user_input
+        send_message tool_search update_goal update_plan wait_agent""",
 )
 # https://github.com/google-gemini/gemini-cli/blob/main/packages/core/src/tools/tool-names.ts
 GEMINI_TOOLS = _table(

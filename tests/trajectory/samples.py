@@ -31,7 +31,8 @@ def claude_session(calls=CALLS):
 
 
 def codex(calls=CALLS):
-    events = [{"type": "thread.started"}, {"type": "turn.started"}]
+    """The stream as a job keeps it, with the event which says that the session files had no further call."""
+    events = [{"type": "thread.started"}, {"type": "turn.started"}, {"type": "lanes.codex_session", "version": 1}]
     for number, (tool, arguments, ok) in enumerate(calls):
         item = {"id": f"i{number}", "type": "mcp_tool_call", "server": "lsp", "tool": tool, "arguments": arguments}
         events.append({"type": "item.started", "item": item})

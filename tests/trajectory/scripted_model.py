@@ -13,7 +13,8 @@ the script, and the first phrase wins if it has several. The number of tool resu
     {"status": 529}                                       an error of the service
     {"cycle": [STEP, ...]}                                the next of these steps, each time that it is reached
 
-A step may also have "sleep", in seconds. Each request's body is appended to FOLDER/requests.ndjson.
+A step may also have "sleep", in seconds, or "break_off": true, which leaves out the end of the reply. Each request's
+body is appended to FOLDER/requests.ndjson.
 """
 
 import ctypes
@@ -46,6 +47,8 @@ def user_parts(request):
     for entry in request.get("messages") or request["input"]:
         if entry.get("type", "message").endswith("_output"):
             yield None
+        elif entry.get("type") == "agent_message" and "NEW_TASK" in json.dumps(entry):  # Codex briefs a sub-agent so.
+            yield json.dumps(entry["content"])
         elif entry.get("role") == "user" and isinstance(entry["content"], str):
             yield entry["content"]
         elif entry.get("role") == "user":
@@ -131,6 +134,8 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": step.get("kind", "api_error"), "message": step.get("message", "scripted error")}
             return self.answer(step["status"], "application/json", json.dumps({"type": "error", "error": error}))
         events = events_for(request, step, next(_serial_numbers))
+        if step.get("break_off"):
+            events = events[:-2]
         stream = "".join(f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n" for kind, fields in events)
         return self.answer(200, "text/event-stream", stream)
 

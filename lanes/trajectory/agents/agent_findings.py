@@ -14,7 +14,7 @@ _KILLED_EXIT_CODES = (128 + signal.SIGKILL, -signal.SIGKILL)
 _FORMATS_WITHOUT_CLOSING_EVENT = ("audit-log", "claude-session")
 _LOGIN_ERROR = re.compile(
     r"not (logged in|authenticated)|(please|must) (log ?in|sign in)|run \S{,20} ?/?login"
-    r"|auth(entication)? (method|required|failed)|unauthori[sz]ed|token has expired"
+    r"|auth(entication)? (method|required|failed)|unauthori[sz]ed|token has expired|failed to authenticate"
     r"|(invalid|incorrect|missing|no) (x-)?api[ _-]key|api key (not valid|is invalid)",
     re.IGNORECASE,
 )

@@ -14,7 +14,7 @@ from lanes.engine.supervisor import Supervisor
 from lanes.outcome import Finding, FindingKind
 from lanes.trajectory.agents.agent_findings import judge_agent_run
 from lanes.trajectory.agents.agent_launcher import AgentLauncher
-from lanes.trajectory.agents.codex_sessions import CodexSessions
+from lanes.trajectory.agents.hidden_calls import HiddenCalls
 from lanes.trajectory.agents.log_excerpt import LogExcerpt
 from lanes.trajectory.agents.transcript_files import RAW_FILE, TEXT_FILE, import_transcript
 from lanes.trajectory.agents.usage import BudgetWatch
@@ -36,7 +36,7 @@ class Recorder:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._confinement = Confinement(supervisor)
-        self._codex_sessions = CodexSessions(supervisor)
+        self._hidden_calls = HiddenCalls(supervisor)
         self._log = LogExcerpt(supervisor.output.log.path)
         # These two files are not masked, so they are removed at the end.
         self._all_output = supervisor.paths.scratch / RAW_FILE
@@ -68,6 +68,7 @@ class Recorder:
         finally:
             self._all_output.unlink(missing_ok=True)
             self._turn_output.unlink(missing_ok=True)
+            self._hidden_calls.remove_traces()
 
     def _converse(self, launcher: AgentLauncher) -> Recording:
         """Run the turns one after another, until all have run or one has not ended well."""
@@ -104,6 +105,7 @@ class Recorder:
         supervisor = self._supervisor
         executor = supervisor.executor
         process = replace(process, env=recording_env(supervisor.env) | process.env)
+        process = replace(process, env=process.env | self._hidden_calls.prepare(supervisor.env | process.env))
         if transcript_glob:
             snapshot = supervisor.record_snapshot("artifacts", [transcript_glob])
             [exit_status] = supervisor.execute(self._confinement.wrap(process))
@@ -113,12 +115,14 @@ class Recorder:
                 number = len(sources) or "no"
                 return f"this attempt wrote {number} transcripts at {transcript_glob}, and one is needed", exit_status
             [(name, source)] = sources.items()
-            return import_transcript(supervisor, name, source), exit_status
+            completed = self._hidden_calls.complete_copy(source, self._turn_output)
+            self._sources.append(completed)
+            return import_transcript(supervisor, name, completed, original=source), exit_status
 
         self._turn_output.unlink(missing_ok=True)
         process = replace(process, stdout=supervisor.paths.folder / RAW_FILE, unmasked_stdout=self._turn_output)
         [exit_status] = supervisor.execute(self._confinement.wrap(process), on_tick=self._budget.on_tick)
-        self._codex_sessions.complete(self._turn_output, supervisor.env | process.env)
+        self._hidden_calls.complete(self._turn_output)
         with self._turn_output.open("rb") as turn_output, self._all_output.open("ab") as all_output:
             shutil.copyfileobj(turn_output, all_output)
         return import_transcript(supervisor, RAW_FILE, self._all_output), exit_status

@@ -23,10 +23,13 @@ JUDGE_FILE = "judge.ndjson"  # What the judge's program printed, with its secret
 _CHUNK_BYTES = 1024 * 1024
 
 
-def import_transcript(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
+def import_transcript(
+    supervisor: Supervisor, name: str, source: Path, original: Path | None = None
+) -> Transcript | str:
     """Copy a transcript file into the job's folder with its secrets masked, and read it.
 
     `name` is what messages call the file. If it cannot be read, the reason is returned in place of the transcript.
+    If `source` is itself a copy, the files of sub-agents are looked for beside `original`.
     """
     masking = supervisor.output.masker.stream()
     try:
@@ -36,7 +39,7 @@ def import_transcript(supervisor: Supervisor, name: str, source: Path) -> Transc
             copy.write(masking.flush())
     except OSError as error:
         return f"{name}: cannot read the transcript: {error.strerror}"
-    return _read_saved_transcript(supervisor, name, source)
+    return _read_saved_transcript(supervisor, name, source, original or source)
 
 
 def keep_marked_calls(supervisor: Supervisor, transcript: Transcript, rules: Sequence[RuleResult]) -> None:
@@ -53,7 +56,7 @@ def archive_previous_transcript(supervisor: Supervisor) -> None:
             shutil.move(folder / name, folder / "attempts" / str(supervisor.attempt - 1) / name)
 
 
-def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> Transcript | str:
+def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path, original: Path) -> Transcript | str:
     """Read the masked copy of `source` in the job's folder, and write `transcript.txt` and `calls.json` beside it.
 
     If masking changed anything, the unmasked `source` is read too, so that `***` cannot hide text that a rule forbids.
@@ -71,13 +74,13 @@ def _read_saved_transcript(supervisor: Supervisor, name: str, source: Path) -> T
                 folder / RAW_FILE,
                 lambda line: text.write(masker.clean(line)),
                 name,
-                source,
+                original,
                 formats,
                 masker.clean,
                 prompt,
             )
         if not filecmp.cmp(folder / RAW_FILE, source, shallow=False):
-            transcript.unmasked = read_transcript(source, name=name, preferred_formats=formats)
+            transcript.unmasked = read_transcript(source, name=name, original=original, preferred_formats=formats)
     except LanesError as error:
         (folder / TEXT_FILE).unlink()
         return str(error)

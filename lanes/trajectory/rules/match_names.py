@@ -6,6 +6,11 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
+# Codex has one name for these tools in `codex exec --json`, and another in its session files.
+_OTHER_CODEX_NAMES = {"shell": "exec_command", "file_change": "apply_patch"} | dict.fromkeys(
+    ("spawn_agent", "resume_agent", "send_input", "wait_agent", "close_agent"), "collab_tool_call"
+)
+
 
 class Ambiguous(NamedTuple):
     """The result of `name_matches` when it cannot tell whether two names mean the same tool.
@@ -50,6 +55,7 @@ def _wildcard_matches(wanted: str, spelling: str) -> bool:
 def _spellings(called: str, servers: tuple[str, ...]) -> Iterator[str]:
     """Yield each name that a rule may use for the called tool, such as `git.log` or `log` for `mcp__git__log`."""
     yield called
+    yield _OTHER_CODEX_NAMES.get(called, called)
     yield called.removesuffix("ToolCall")  # Cursor calls its built-in tools `readToolCall` and so on.
     splits = _gemini_splits(called, servers)
     if known_split := _split_at_known_server(called, servers):

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
-from lanes.trajectory.json_values import Object, parse_json
+from lanes.trajectory.json_values import Object, as_object, parse_json
 from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 
 MAX_LINE_LENGTH = 256 * 1024 * 1024
@@ -47,6 +48,13 @@ def read_lines(file: IO[bytes]) -> Iterator[Object | Noise]:
             del line
             while parsed:
                 yield parsed.pop(0)
+
+
+def lines_with_events(path: Path) -> Iterator[tuple[bytes, Object]]:
+    """Yield each line of a file as it is, together with its event. A line that has none gets an empty object."""
+    with path.open("rb") as file:
+        while line := file.readline(MAX_LINE_LENGTH):
+            yield line, as_object(_parse_line(line, 0)[-1])
 
 
 def _parse_line(line: bytes, number: int) -> list[Object | Noise]:

@@ -18,6 +18,7 @@ from lanes.trajectory.transcripts.formats.base import TranscriptReader
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
 from lanes.trajectory.transcripts.formats.claude_session import ClaudeSession
 from lanes.trajectory.transcripts.formats.codex import Codex
+from lanes.trajectory.transcripts.formats.codex_session import CodexSession
 from lanes.trajectory.transcripts.formats.cursor import Cursor
 from lanes.trajectory.transcripts.formats.gemini import Gemini
 from lanes.trajectory.transcripts.json_document import read_document
@@ -30,7 +31,7 @@ Events = Iterable[Object | Noise]
 Format = type[TranscriptReader]
 
 # A file in one of these formats has a JSON event on each line. If two formats recognise an event, the first one wins.
-LINE_FORMATS: tuple[Format, ...] = (ClaudeSession, Cursor, ClaudeStream, Codex, Gemini, Acp)
+LINE_FORMATS: tuple[Format, ...] = (ClaudeSession, Cursor, ClaudeStream, Codex, CodexSession, Gemini, Acp)
 # A file in one of these formats is a JSON document, whose events are the values at `EVENT_PATHS`.
 DOCUMENT_FORMATS: tuple[Format, ...] = (openai_chat.OpenAiChat, otel.Otel)
 EVENT_PATHS = openai_chat.EVENT_PATHS | otel.EVENT_PATHS
@@ -122,6 +123,8 @@ def _open_events(file: IO[bytes], reader_class: Format, original: Path, open_fil
     """Return the file's events. Those of a Claude Code session are merged by time with those of its sub-agents."""
     if reader_class in DOCUMENT_FORMATS:
         return read_document(_rewind(file), EVENT_PATHS)
+    if reader_class is CodexSession:
+        return CodexSession.open_events(lambda: read_lines(_rewind(file)), original)
     streams = [read_lines(_rewind(file))]
     if reader_class is ClaudeSession:
         folder = original.parent / original.stem / "subagents"

@@ -63,7 +63,7 @@ SUBAGENT_RUNS = {
     "done in the background": ([LAUNCH, IN_BACKGROUND, *INNER, task("notification", usage={"tool_uses": 1})], ""),
     "its own sub-agent": ([LAUNCH, call("2", "Agent", parent_tool_use_id="1"), answer("2"), answer("1")], HIDDEN),
     "a forked skill": ([call("1", "Skill"), FORKED], HIDDEN),
-    "a forked skill with its calls": ([call("1", "Skill"), STARTED, *INNER, FORKED], ""),
+    "a forked skill with its calls": ([call("1", "Skill"), STARTED, *INNER, FORKED], "may have run an inline command"),
     "a slash command": ([STARTED | {"tool_use_id": None}, call("2", "Bash", parent_tool_use_id="f", agent_id="k")], ""),
     "a command in the background": ([call("1", "Bash"), task("started", task_type="local_bash"), answer("1")], ""),
 }
@@ -278,7 +278,7 @@ def test_a_session_that_records_stop_reasons_needs_its_last_one(read, stop_reaso
 )
 def test_a_session_must_account_for_each_sub_agent(read, result, inner, gap):
     events = session(call("1", "Skill"), *inner, answer("1", toolUseResult={"agentId": "a"} | result), says())
-    assert_gap(read(lines(events)), gap)
+    assert_gap(read(lines([*events, {"type": "lanes.claude_skills", "version": 1}])), gap)
 
 
 @pytest.mark.parametrize(

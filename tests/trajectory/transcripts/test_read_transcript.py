@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from lanes.trajectory.transcripts import json_document, json_lines, model
+from lanes.trajectory.transcripts.formats.codex import BARE_STREAM
 from lanes.trajectory.transcripts.read_transcript import UnreadableTranscript, read_transcript
 from lanes.trajectory.transcripts.render_json import summarize, write_json
 from tests.support import shared
@@ -28,7 +29,13 @@ def test_real_transcripts_give_their_expected_answers():
         found = read_transcript(folder / name)
         text = found.final_text and found.final_text[:60]
         assert {"sequence": found.calls.names, "outcome": found.outcome, "final_text": text} == answers, name
-        assert (found.format, found.gap) == (name.split("/")[0], "")
+        assert found.format == name.split("/")[0]
+        if found.format == "codex":
+            assert found.gap.endswith(BARE_STREAM)
+        elif name == "claude-session/sidechains.jsonl":
+            assert "the skill orchestrator may have run an inline command" in found.gap
+        else:
+            assert not found.gap, name
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -77,7 +84,7 @@ def test_no_cut_leaves_a_transcript_that_seems_whole(read, format):
 
 def test_a_partial_last_line_keeps_the_earlier_calls(read):
     found = read(samples.codex() + b'{"type": "turn.st')
-    assert (len(found.calls), found.outcome, found.gap) == (2, "incomplete", "it ends in the middle of line 9")
+    assert (len(found.calls), found.outcome, found.gap) == (2, "incomplete", "it ends in the middle of line 10")
 
 
 @pytest.mark.parametrize("format", LINE_FORMATS)

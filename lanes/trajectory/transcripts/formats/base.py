@@ -221,11 +221,14 @@ class TranscriptReader(ABC):
         """Record that an MCP server failed to start. Only the first message that is not empty is kept."""
         self.transcript.server_failure = self.transcript.server_failure or failure
 
+    def shows_calls_of_subagent(self, launcher: str) -> bool:
+        """Return whether the transcript would show the calls of a sub-agent that a tool with this name starts."""
+        return self.shows_subagents and (self.shows_inside_servers or not launcher.startswith("mcp__"))
+
     def _check_for_subagent(self, call: int, arguments: Json) -> None:
         """Mark the transcript as missing calls if this call starts a sub-agent whose calls the format cannot show."""
         name = self.calls.names[call]
-        would_be_hidden = not self.shows_subagents or (name.startswith("mcp__") and not self.shows_inside_servers)
-        if would_be_hidden and launches_subagent(name, arguments):
+        if not self.shows_calls_of_subagent(name) and launches_subagent(name, arguments):
             self.note_gap(HIDDEN_SUBAGENT)
 
     def _forget_ids_up_to(self, last_call: int) -> None:

@@ -19,6 +19,7 @@ from lanes.trajectory.json_values import (
 )
 from lanes.trajectory.transcripts.formats.base import TranscriptReader
 from lanes.trajectory.transcripts.formats.claude_usage import INPUT_TOKENS, SessionTotals
+from lanes.trajectory.transcripts.loaded_skills import SKILLS_EVENT, VERSION, LoadedSkills
 from lanes.trajectory.transcripts.mcp_startup import describe_server_failure, describe_unproven_server, unproven_servers
 from lanes.trajectory.transcripts.model import Usage
 from lanes.trajectory.transcripts.outages import is_outage
@@ -48,10 +49,20 @@ class ClaudeMessageReader(TranscriptReader):
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
         self.subagents = Subagents()
+        self.skills = LoadedSkills()
         self.refused_launches: set[int] = set()  # The calls that were refused, and so started no sub-agent.
         self.reported_outage: str | None = None  # The last message that was Claude Code's report of an outage.
         self._required_servers: set[str] = set()  # It is a gap if one of these servers stays pending.
         self.message_usage: dict[str, Object] = {}  # The usage that is not yet in the total, by message id.
+
+    def read_skills(self, event: Object) -> bool:
+        """Note the skills that an event loads. Return whether it is Lanes' own event about them, and needs no more."""
+        if event.get("type") != SKILLS_EVENT or event.get("version") != VERSION:
+            self.skills.read(event)
+            return False
+        self.skills.clear()
+        self.note_gap(as_text(event.get("gap")))
+        return True
 
     def read_message(self, role: str, event: Object, subagent: bool) -> None:
         """Read a message's tool results, text, calls and token usage.
@@ -75,7 +86,9 @@ class ClaudeMessageReader(TranscriptReader):
             return
         if role == "assistant":
             self.note_recovery(agent)
-        if subagent:
+        if role == "assistant" and _status_of(event) is not None:  # The service rejected the request.
+            self.renderer.write_other(text)
+        elif subagent:
             if text.strip():
                 self.renderer.write_entry("sub-agent", text)
         elif role == "user":
@@ -187,6 +200,8 @@ class ClaudeStream(ClaudeMessageReader):
         return event.get("type") == "system" and event.get("subtype") == "init"
 
     def read(self, event: Object) -> bool:
+        if self.read_skills(event):
+            return True
         launcher_id = as_text(event.get("parent_tool_use_id"))
         match event.get("type"):
             case "assistant" | "user" as role:
@@ -236,6 +251,7 @@ class ClaudeStream(ClaudeMessageReader):
         for subagent in self.subagents.all:
             if subagent.started or subagent.launcher not in self.refused_launches:
                 self.note_gap(subagent.gap())
+        self.note_gap(self.skills.gap())
 
     def read_call_block(self, block: Object, arguments: Json) -> int:
         call = super().read_call_block(block, arguments)
@@ -253,7 +269,8 @@ class ClaudeStream(ClaudeMessageReader):
     def read_result(self, event: Object) -> None:
         """Read the `result` event, which ends a turn and gives its final text, usage and cost."""
         text = as_text(event.get("result")).strip()
-        if text != self.transcript.final_text and not self._ends_in_outage(event):
+        is_api_error = self._ends_in_outage(event) or (not _succeeded(event) and _status_of(event) is not None)
+        if text != self.transcript.final_text and not is_api_error:
             self.add_agent_text(text)
         self.count_turn(self._session_totals.usage_of_turn(event))
         self.end_turn_from(event)
@@ -284,7 +301,7 @@ class ClaudeStream(ClaudeMessageReader):
         if _succeeded(result) or not self.is_own_error(result):
             return False
         error = _error_of(result)
-        return error.strip() == self.reported_outage or is_outage(error, result.get("api_error_status"))
+        return error.strip() == self.reported_outage or is_outage(error, _status_of(result))
 
     def _read_denials(self, denials: Json) -> None:
         """Record the calls that were denied permission. A denial of an unknown call shows that a call is missing."""
@@ -393,8 +410,13 @@ def _reports_outage(event: Object) -> bool:
     # Older versions mark such a message only by its model.
     is_unmarked_error = dig(event, "message", "model") == "<synthetic>" and text.startswith("API Error")
     if is_unmarked_error or first_present(event, "is_api_error_message", "isApiErrorMessage", "error"):
-        return is_outage(text, first_present(event, "api_error_status", "apiErrorStatus"))
+        return is_outage(text, _status_of(event))
     return False
+
+
+def _status_of(event: Object) -> Json:
+    """Return the HTTP status of the error that an event reports, or None."""
+    return first_present(event, "api_error_status", "apiErrorStatus")
 
 
 def call_blocks(content: Json) -> list[Object]:

@@ -40,6 +40,8 @@ class ClaudeSession(ClaudeMessageReader):
         return "parentUuid" in event and "sessionId" in event
 
     def read(self, event: Object) -> bool:
+        if self.read_skills(event):
+            return True
         self._follow_chain(event)
         kind = as_text(event.get("type"))
         if kind.startswith(_BOOKKEEPING):
@@ -76,6 +78,7 @@ class ClaudeSession(ClaudeMessageReader):
         if self._missing_parents:
             self.note_gap("a line follows one that is not in the file, so its start or a part of it is missing")
         self._check_subagents()
+        self.note_gap(self.skills.gap())
 
     def _check_subagents(self) -> None:
         """Mark the transcript as missing calls unless its files hold all messages and calls of every sub-agent."""
