@@ -77,6 +77,7 @@ class ContainerKeys(ImageKeys, total=False):
     user: Union[str, int]
     docker_socket: bool
     memory: str
+    network: Union[Literal["none"], bool]
 
 
 class ReadyKeys(TypedDict, total=False):

@@ -25,7 +25,7 @@ _ANY_CHANGE_TIME = 0  # This replaces the change time of a file that counts by i
 
 def input_globs(job: Job, suite: Suite | None) -> list[str]:
     """Return the job's `inputs`, followed by the files that its config implies, such as its `files` and noxfile.py."""
-    named: list[str | None] = list(job.files)
+    named: list[str | None] = [*job.files, *job.tools]
     named += [patch.file or patch.diff for patch in job.patches]
     if suite:
         named += suite.files

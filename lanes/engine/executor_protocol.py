@@ -16,6 +16,7 @@ class ProcessSpec(Struct, frozen=True, kw_only=True):
 
     command: str | Sequence[str]  # A shell script or an argv.
     env: dict[str, str] = {}  # These are added to the job's variables.
+    unset: frozenset[str] = frozenset()  # The process does not get these variables.
     label: str = ""  # A prefix for the process's lines in the log, for when several processes run at once.
     stdout: Path | None = None  # A host file that receives the masked standard output instead of the log.
     stderr: Path | None = None  # The same for standard error.

@@ -140,6 +140,18 @@ class Supervisor:
             step = [*self.executor.python_tools, "invoke", *step.invoke.split(), *step.args]
         return replace(ProcessSpec(command=step, may_use_terminal=False), **fields)
 
+    def keep_workspace_pythonpath(self, command: str | Sequence[str]) -> str | Sequence[str]:
+        """Return the command with the workspace's entries in each value that it assigns to `PYTHONPATH`.
+
+        A command that dropped the import guard of a patched copy could pass on the checkout's unpatched code.
+        """
+        entries = self.workspace_pythonpath
+        if not entries:
+            return command
+        from lanes.system.pythonpath import keep_entries
+
+        return keep_entries(command, os.pathsep.join(entries))
+
     def record_snapshot(self, kind: OutputKind, globs: Sequence[str], confined: bool = False) -> Snapshot:
         """Record in the journal which files match `globs` now. Call this before the commands that may write them."""
         return take_snapshot(self._journal, self.job.execution_id, kind, globs, self.executor.stamps(globs, confined))
@@ -203,9 +215,11 @@ class Supervisor:
 
     def _start(self, spec: ProcessSpec, files: list[Log]) -> Process:
         """Start a process with its output going through pipes. Add each file that is opened for it to `files`."""
-        command = self._keep_workspace_pythonpath(spec.command)
+        command = self.keep_workspace_pythonpath(spec.command)
         masker = self.output.masker
         env = self.env | spec.env
+        for name in spec.unset:
+            env.pop(name, None)
         pipes: dict[Path | None, OutputPipe] = {}
         for path in {spec.stdout, spec.stderr}:
             if path:
@@ -226,18 +240,6 @@ class Supervisor:
         finally:
             for pipe in pipes.values():
                 os.close(pipe.writer)
-
-    def _keep_workspace_pythonpath(self, command: str | Sequence[str]) -> str | Sequence[str]:
-        """Return the command with the workspace's entries in each value that it assigns to `PYTHONPATH`.
-
-        A command that dropped the import guard of a patched copy could pass on the checkout's unpatched code.
-        """
-        entries = self.workspace_pythonpath
-        if not entries:
-            return command
-        from lanes.system.pythonpath import keep_entries
-
-        return keep_entries(command, os.pathsep.join(entries))
 
     def _wait(
         self, processes: Sequence[Process], on_tick: Callable[[], None] | None = None, deadline: float | None = None

@@ -16,5 +16,6 @@ extend, they need only the standard library.
 - `build_backend` builds the project's wheel, and `build_observer` records what that build uses, with the help of
   `build_callers`, `build_compilers`, `build_file_states` and `build_git_queries`.
 - `coverage_hook` is installed as `sitecustomize`, and patches coverage.py with the other `coverage_*` modules.
+- `sandbox_launcher` starts a sandboxed agent. Unlike the others, it runs in Lanes' own Python.
 - `import_guard` and `build_lock` are installed as `sitecustomize`, so that every Python process of the job loads them.
 """

@@ -10,6 +10,7 @@ NOX_SELECTORS = frozenset({"NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORC
 GIT_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 
 NO_OBSERVER = "LANES_NO_OBSERVER"  # With this variable on, Lanes observes no system calls.
+NO_HIDING = "LANES_NO_HIDING"  # With this variable on, Lanes checks a sandboxed agent's paths and hides nothing.
 
 # No cache key holds these. Lanes or the job's shell sets them anew, or they only describe the caller's shell.
 NEVER_IN_A_KEY = frozenset({"LANES_RUN_ID", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})

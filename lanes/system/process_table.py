@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import psutil
 
+from lanes.injected.sandbox_launcher import INIT_NAME as SANDBOX_INIT
 from lanes.system.processes import send
 
 
@@ -44,6 +45,17 @@ class Running(NamedTuple):
 
         return self.name == SUPERVISOR_NAME
 
+    @property
+    def is_sandbox_init(self) -> bool:
+        """Whether the process is the first of a sandbox's PID namespace.
+
+        It ends by itself, after the others. To kill it would also kill those that `keep_processes` spares.
+        """
+        if self.name != SANDBOX_INIT:
+            return False
+        ids = _ids_by_namespace(self.pid)
+        return ids[-1:] == [b"1"] and len(ids) == len(_ids_by_namespace(os.getpid())) + 1
+
     def matches(self, patterns: Iterable[str]) -> bool:
         """Return whether a pattern matches the process's name, its executable's name or its whole command line."""
         texts = (self.name, os.path.basename(self.program), " ".join(self.argv))
@@ -68,7 +80,7 @@ def descendants(prune: Callable[[Running], bool], sessions: Collection[int] = ()
     while pending:
         pid, depth = pending.pop()
         running = describe(pid, depth)
-        if running:
+        if running and not running.is_sandbox_init:
             if prune(running):
                 continue
             processes.append(running)
@@ -102,12 +114,24 @@ def describe(pid: int, depth: int) -> Running | None:
 
 def handles(pid: int, number: int) -> bool | None:
     """Return whether the process has a handler for the signal, or None if the system does not tell."""
+    caught_signals = _status_values(pid, b"SigCgt:")
+    if not caught_signals:
+        return None
+    return bool(int(caught_signals[0], 16) >> (number - 1) & 1)
+
+
+def _ids_by_namespace(pid: int) -> list[bytes]:
+    """Return a process's id in each PID namespace that it belongs to, with the innermost last."""
+    return _status_values(pid, b"NSpid:")
+
+
+def _status_values(pid: int, label: bytes) -> list[bytes]:
+    """Return the values on one line of a process's status in /proc, or none if the system does not tell."""
     with suppress(OSError):
         for line in Path(f"/proc/{pid}/status").read_bytes().splitlines():
-            if line.startswith(b"SigCgt:"):
-                caught_signals = int(line.split()[1], 16)
-                return bool(caught_signals >> (number - 1) & 1)
-    return None
+            if line.startswith(label):
+                return line.split()[1:]
+    return []
 
 
 def abort(pid: int) -> None:

@@ -29,6 +29,7 @@ class SimpleCommand(NamedTuple):
 
     words: list[Word]
     here_documents: list[Word]  # Each holds the whole body of one here-document.
+    redirections: list[tuple[str, Word]]  # The operator and the target of each, such as ">>" and "log.txt".
 
 
 class _PendingHereDocument(NamedTuple):
@@ -43,7 +44,7 @@ def simple_commands(script: str) -> list[SimpleCommand]:
     """Return every simple command of the script, including those inside `$(...)` and backquotes."""
     scanner = _Scanner(script)
     scanner.read_commands(closer="")
-    return [command for command in scanner.commands if command.words]
+    return [command for command in scanner.commands if command.words or command.redirections]
 
 
 class _Scanner:
@@ -77,7 +78,7 @@ class _Scanner:
                 command = self._start_command()
 
     def _start_command(self) -> SimpleCommand:
-        self.commands.append(SimpleCommand([], []))
+        self.commands.append(SimpleCommand([], [], []))
         return self.commands[-1]
 
     def _peek(self, length: int = 1) -> str:
@@ -137,6 +138,7 @@ class _Scanner:
 
     def _read_redirection_target(self, operator: str, command: SimpleCommand, closer: str) -> None:
         target = self._read_word(closer)
+        command.redirections.append((operator, target))
         if operator in ("<<", "<<-"):
             delimiter = re.sub(r"""['"\\]""", "", target.text)
             self._pending.append(_PendingHereDocument(delimiter, operator == "<<-", command))

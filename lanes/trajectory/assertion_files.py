@@ -139,7 +139,7 @@ def load_files(paths: Iterable[str], base: Path) -> list[AssertionFile]:
     display_names: dict[str, str] = {}  # For each file, its path as the user would write it.
     for path in paths:
         start = os.path.join(base, path)
-        for file in _find_files(start, path, base):
+        for file in find_files(path, base):
             display_name = os.path.normpath(path + file.removeprefix(start))
             display_names.setdefault(os.path.normpath(file), display_name)
 
@@ -149,8 +149,9 @@ def load_files(paths: Iterable[str], base: Path) -> list[AssertionFile]:
     return map_on_cores(load, list(display_names), _MIN_FILES_PER_PROCESS)
 
 
-def _find_files(start: str, path: str, base: Path) -> list[str]:
-    """Return the assertion files at `start`. `path` is the same location as the user wrote it, for messages."""
+def find_files(path: str, base: Path) -> list[str]:
+    """Return the assertion files at `path`, which is relative to `base`. Raise `UsageError` if there are none."""
+    start = os.path.join(base, path)
     if not os.path.exists(start):
         raise UsageError(f"{path}: there is no such assertion file or folder in {base}.")
     if not os.path.isdir(start):

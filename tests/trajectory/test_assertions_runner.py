@@ -169,13 +169,14 @@ def test_a_retry_keeps_the_first_transcript_and_the_rules_as_they_were(project):
     assert (run.job_folder("main/a") / "transcript.ndjson").read_bytes() == samples.claude_stream()
 
 
-def test_a_sandbox_job_fails_when_its_transcript_names_the_checkout(project):
+def test_without_hiding_a_sandbox_job_fails_when_its_transcript_names_the_checkout(project):
     project.write("bin/nosy", samples.claude_stream([*samples.CALLS, ("read", {"path": str(project / "key")}, True)]))
-    sandbox = {"workspace": "sandbox"}
-    define(project, {"good": agent_job(sandbox, REPLAY="good"), "nosy": agent_job(sandbox, REPLAY="nosy")})
-    assert_outcomes(project.run(expect=1), {"good": ("passed", ""), "nosy": ("failed", str(project / "key"))})
+    sandbox = {"workspace": "sandbox", "tools": ["bin"]}
+    define(project, {"nosy": agent_job(sandbox, REPLAY="nosy")})
+    run = project.run(expect=1, env={"LANES_NO_HIDING": "1"})
+    assert_outcomes(run, {"nosy": ("failed", str(project / "key"))})
     define(project, {"masked": agent_job(sandbox | {"secrets": ["ACCOUNT"]}, REPLAY="nosy")})
-    run = project.run(expect=1, env={"ACCOUNT": project.root.parent.name})
+    run = project.run(expect=1, env={"ACCOUNT": project.root.parent.name, "LANES_NO_HIDING": "1"})
     assert_outcomes(run, {"masked": ("failed", "left its sandbox")})
 
 
@@ -185,7 +186,7 @@ def test_the_checkout_is_the_whole_repository_of_a_project_in_a_subfolder(projec
     job = {"run": ["cat", "nosy"], "files": ["nosy"], "workspace": "sandbox", "assertions": "rules.yaml"}
     project.write("evals/lanes.yaml", json.dumps({"lanes": {"main": {"jobs": {"nosy": job}}}}))
     subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
-    assert "it left its sandbox" in project.lanes("-C", "evals", "run", expect=1).stdout
+    assert "it left its sandbox" in project.lanes("-C", "evals", "run", expect=1, env={"LANES_NO_HIDING": "1"}).stdout
 
 
 def test_the_junit_of_a_graded_command_counts_too(project):

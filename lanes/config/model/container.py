@@ -1,7 +1,7 @@
 """Defines a job's `container` and `services` keys."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import field
 
@@ -52,6 +52,19 @@ class Container(Image, frozen=True, kw_only=True):
     user: Annotated[str | None, "The user inside the container. The default is the image's user."] = None
     docker_socket: Annotated[bool, "Mount the Docker socket, so that the job can start containers."] = False
     memory: Annotated[Size | None, "The container's memory limit, such as 2GiB."] = None
+    network: Annotated[
+        Literal["none"] | bool, "With `none` or `false`, the container reaches only itself and the job's services."
+    ] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ports and not self.has_network:
+            raise ValueError("a container without a network cannot publish 'ports'. Remove 'ports' or 'network'.")
+
+    @property
+    def has_network(self) -> bool:
+        """Whether the container can reach the host and other machines."""
+        return self.network is True
 
 
 class Ready(Section, frozen=True, kw_only=True):

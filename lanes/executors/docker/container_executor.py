@@ -85,14 +85,14 @@ class ContainerExecutor:
             {
                 workspace.top: self._container.workspace.top,
                 self._paths.folder: container_paths.JOB_FOLDER,
-                self._paths.scratch: container_paths.SCRATCH,
+                self._paths.scratch: self._container.workspace.scratch,
             }
         )
         self._next_shell = self._new_shell()  # The daemon starts the first command's shell while the files are copied.
         self.env = self._environment()
         self._output.progress("copying the project into the container")
         with self._uploading() as archive:
-            for folder in (*container_paths.LANES_FOLDERS, *self._container.cache_folders()):
+            for folder in (*self._container.workspace.lanes_folders, *self._container.cache_folders()):
                 archive.add_folder(folder)
             for host in (*self._initial_scratch, workspace.top):
                 archive.add(host, self.path(host))
@@ -115,7 +115,7 @@ class ContainerExecutor:
 
     def _proxy_variables(self) -> dict[str, str]:
         """Return the proxy variables from Docker's config that the job does not set. Their passwords become secrets."""
-        proxies = self._daemon.api.proxy_variables()
+        proxies = self._daemon.api.proxy_variables() if self._container.config.has_network else {}
         env = {name: value for name, value in proxies.items() if name not in self._job_env}
         for password in credentials(env):
             self._output.masker.add(password, declared=False)

@@ -4,14 +4,19 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
+from lanes.config.model.job import Job
+
 TOP = "/lanes"
 JOB_FOLDER = f"{TOP}/job"
 SCRATCH = f"{TOP}/scratch"
 WORK = f"{TOP}/work"
-SANDBOX = "/srv/project"  # A neutral path, so that a coding agent cannot tell that it is being tested.
 HOME = f"{TOP}/home"  # This is the home of a user who has none in the image.
 PACKAGE = f"{TOP}/lanes.zip"  # This holds the source of Lanes, for a noxfile that imports it.
-LANES_FOLDERS = (TOP, JOB_FOLDER, SCRATCH, HOME)
+
+# These paths are neutral, so that a coding agent cannot tell that it is being tested.
+SANDBOX = "/srv/project"
+AGENT_SCRATCH = "/srv/session"
+AGENT_HOME = "/srv/home"
 
 
 class ContainerWorkspace(Struct, frozen=True):
@@ -25,10 +30,25 @@ class ContainerWorkspace(Struct, frozen=True):
     artifacts: tuple[str, ...]
     junit: tuple[str, ...]
     project: str = "."  # The path from `top` to the folder of lanes.yaml.
+    scratch: str = SCRATCH
+    spare_home: str = HOME
 
     @property
     def root(self) -> str:
         return str(PurePosixPath(self.top, self.project))
+
+    @property
+    def lanes_folders(self) -> tuple[str, ...]:
+        """The folders that Lanes creates beside the workspace."""
+        return TOP, JOB_FOLDER, self.scratch, self.spare_home
+
+
+def workspace_for(job: Job) -> ContainerWorkspace:
+    """Return where the job's files will be in its container."""
+    top = SANDBOX if job.workspace == "sandbox" else WORK
+    if job.workspace == "sandbox" and job.agent:
+        return ContainerWorkspace(top, job.artifacts.paths, job.junit, scratch=AGENT_SCRATCH, spare_home=AGENT_HOME)
+    return ContainerWorkspace(top, job.artifacts.paths, job.junit)
 
 
 class PathMap:

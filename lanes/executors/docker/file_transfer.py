@@ -12,7 +12,7 @@ from lanes import globs
 from lanes.engine.snapshots import Stamp
 from lanes.executors.docker import file_stamps, tar_archives
 from lanes.executors.docker.container_filesystem import ContainerFileSystem
-from lanes.executors.docker.container_paths import SCRATCH, ContainerWorkspace
+from lanes.executors.docker.container_paths import ContainerWorkspace
 from lanes.executors.docker.control_shell import ControlShell
 from lanes.system.filesystem import remove_tree
 
@@ -136,8 +136,9 @@ class FileTransfer:
 
     def fetch_scratch(self, patterns: Sequence[str], host_scratch: Path) -> None:
         """Copy the matching files of the container's scratch folder into the host's."""
-        for name in globs.matches(Path(SCRATCH), patterns, Path(SCRATCH), self._file_system()):
-            self.fetch(f"{SCRATCH}/{name}", host_scratch / name)
+        scratch = Path(self.workspace.scratch)
+        for name in globs.matches(scratch, patterns, scratch, self._file_system()):
+            self.fetch(f"{scratch}/{name}", host_scratch / name)
 
     def _copy_to_host(self, file_system: ContainerFileSystem, paths: Sequence[str], folder: Path) -> dict[str, Path]:
         """Do the work of `copy_to_host` for absolute paths in the container, and return the copies by those paths."""

@@ -60,8 +60,7 @@ class JobContainer:
         assert job.container
         self.config = job.container
         self.daemon = resources.daemon
-        top = container_paths.SANDBOX if job.workspace == "sandbox" else container_paths.WORK
-        self.workspace = container_paths.ContainerWorkspace(top, job.artifacts.paths, job.junit)
+        self.workspace = container_paths.workspace_for(job)
         self._job = job
         self._job_env = job_env
         self._resources = resources
@@ -183,7 +182,6 @@ class JobContainer:
     def _docker_config(self, settings: LaunchSettings) -> dict[str, object]:
         """Return the body of the request that creates the container."""
         port_bindings = ports.bindings(self.config.published)
-        gateway = loopback_urls.gateway_address(self.daemon, self._job, self._job_env)
         return {
             "Image": self._image,
             "Entrypoint": ENTRYPOINT,
@@ -199,8 +197,7 @@ class JobContainer:
             "HostConfig": {
                 "Mounts": self._mounts(settings),
                 "GroupAdd": [settings.socket_group] if settings.socket_group else None,
-                "NetworkMode": self._resources.network or "default",
-                "ExtraHosts": [f"{loopback_urls.GATEWAY}:{gateway}"],
+                **self._network_settings(),
                 "PortBindings": port_bindings,
                 "Memory": self.config.memory,
                 "MemorySwap": self.config.memory,
@@ -208,6 +205,17 @@ class JobContainer:
                 "LogConfig": {"Type": "none"},
             },
         }
+
+    def _network_settings(self) -> dict[str, object]:
+        """Return the part of the container's `HostConfig` that decides what it can reach."""
+        if self.config.has_network:
+            gateway = loopback_urls.gateway_address(self.daemon, self._job, self._job_env)
+            hosts = [f"{loopback_urls.GATEWAY}:{gateway}"]
+            return {"NetworkMode": self._resources.network or "default", "ExtraHosts": hosts}
+        if self._resources.internal_network:
+            # Without a name server of its own, Docker may pass the container's queries on from the host.
+            return {"NetworkMode": self._resources.internal_network, "Dns": [ports.LOOPBACK]}
+        return {"NetworkMode": "none"}
 
     def _mounts(self, settings: LaunchSettings) -> list[dict[str, str]]:
         """Return the container's mounts, and create the cache volumes among them that do not exist yet."""
@@ -228,8 +236,8 @@ class JobContainer:
         self._session_info.announce("container", self.name, self.config.ports, published)
 
     def _choose_home(self, home_in_image: str) -> str:
-        """Return the job's own `HOME` if it sets one, else the user's home in the image, else `/lanes/home`."""
-        return self._job.env.get(Variable("HOME")) or home_in_image or container_paths.HOME
+        """Return the job's own `HOME` if it sets one, else the user's home in the image, else one that Lanes makes."""
+        return self._job.env.get(Variable("HOME")) or home_in_image or self.workspace.spare_home
 
     def _guess_project(self) -> str:
         """Return the probable value of `project` for `open`, without running git."""

@@ -25,8 +25,11 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432
 def variables_to_rewrite(job: Job, environ: Mapping[str, str]) -> dict[str, str]:
     """Return the variables from the job's `pass_env` and `secrets` that hold a loopback URL.
 
-    A variable that the job's `env` sets is left as it is written.
+    A variable that the job's `env` sets is left as it is written. So are all variables of a container without a
+    network, which has no way to the host.
     """
+    if job.container and not job.container.has_network:
+        return {}
     patterns = [*job.pass_env, *(secret.name for secret in job.secrets)]
     variables = {}
     for name, value in environ.items():

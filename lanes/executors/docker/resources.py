@@ -61,6 +61,7 @@ class DockerResources:
         self.project = project
         self.labels = labels_for(run_id, project) | {labels.JOB: job_id}
         self.network = ""  # Its name, once it has been created.
+        self.internal_network = ""  # The same for the network of a container that may reach only its services.
         self._records = records
         self._reserved: list[tuple[str, str]] = []
 
@@ -81,9 +82,19 @@ class DockerResources:
     def create_network(self) -> None:
         """Create the network that connects the job's container and its services."""
         self.network = self.reserve(NETWORK)
+        self._create_network(self.network, internal=False)
+
+    def create_internal_network(self) -> None:
+        """Create a second network, from which neither the host nor another machine can be reached."""
+        self.internal_network = self.reserve(NETWORK, "internal")
+        self._create_network(self.internal_network, internal=True)
+
+    def _create_network(self, name: str, internal: bool) -> None:
+        # Even on an internal network, the host's servers answer at the bridge's address. This option leaves that out.
+        options = {"com.docker.network.bridge.inhibit_ipv4": "true"} if internal else None
         remedy = "Run `lanes sweep` to remove the networks that killed runs have left."
         with signals_blocked(), self.daemon.trying("create the job's network", remedy) as api:
-            api.create_network(self.network, labels=self.labels)
+            api.create_network(name, labels=self.labels, internal=internal, options=options)
 
     def remove_all(self) -> None:
         """Remove the job's containers and its network, and close the connection to the daemon.

@@ -31,6 +31,7 @@ class Services:
     ) -> None:
         self._services = job.services
         self._job_is_on_network = job.container is not None
+        self._job_is_offline = job.container is not None and not job.container.has_network
         self._resources = resources
         self._daemon = resources.daemon
         self._images = images
@@ -49,6 +50,8 @@ class Services:
         from concurrent.futures import ThreadPoolExecutor
 
         self._resources.create_network()
+        if self._job_is_offline:  # The services stay on the first network too, which publishes their ports.
+            self._resources.create_internal_network()
         for name in images:
             self._output.progress(f"starting the service {name}")
             self._containers[name] = self._resources.reserve(SERVICE, name)
@@ -84,6 +87,8 @@ class Services:
                     log_config=LogConfig(type="json-file"),  # The daemon's default driver may not be readable.
                 ),
             )
+            if self._job_is_offline:
+                api.connect_container_to_network(container, self._resources.internal_network, aliases=[name])
             api.start(container)
 
     def wait_until_ready(self) -> None:

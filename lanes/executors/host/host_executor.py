@@ -7,7 +7,6 @@ a cached job.
 
 from __future__ import annotations
 
-import errno
 import os
 import sys
 import time
@@ -23,20 +22,15 @@ from lanes.engine.snapshots import Stamp
 from lanes.engine.workspace_protocol import Workspace
 from lanes.errors import JobError
 from lanes.executors.host import host_files
+from lanes.executors.host.programs import explain_start_error, find_program
 from lanes.secrets.masker import Masker
 from lanes.system import forked_tools, processes
 from lanes.system.spawn import spawn
-from lanes.system.subprocesses import PYTHON_TOOLS, as_argv, which
+from lanes.system.subprocesses import PYTHON_TOOLS
 
 if TYPE_CHECKING:
     from lanes.executors.process_tree import KeptProcesses, ProcessTree
     from lanes.system.process_table import Running
-
-_START_ERRORS: dict[int | None, str] = {
-    errno.ENOEXEC: "it is no program. A script needs a first line such as #!/bin/sh",
-    errno.ENOENT: "the interpreter on its #! line does not exist. Check that line, and that its line ends are LF",
-    errno.E2BIG: "its arguments and environment are too long for this system",
-}
 
 _SECONDS_FOR_OBSERVERS = 1.0
 
@@ -102,18 +96,13 @@ class HostExecutor:
         return {name: self._workspace.root / name for name in names}
 
     def start(self, command: str | Sequence[str], env: dict[str, str], stdout: int, stderr: int) -> HostProcess:
+        program, argv = find_program(command, env, self._workspace.root, self._job.cwd)
         cwd = self._workspace.root / self._job.cwd
-        if not cwd.is_dir():
-            raise JobError(f"its cwd, {self._job.cwd}, is not a folder")
-        argv = as_argv(command, env, cwd)
-        program = which(argv[0], env, cwd)
-        if program is None:
-            raise JobError(_explain_missing_program(argv[0], cwd))
         env = env | {"PWD": os.path.normpath(cwd)}
         try:
             pid = self._fork_or_spawn(program, argv, env, cwd, stdout, stderr)
         except OSError as error:
-            raise JobError(f"{argv[0]!r} could not start: {_START_ERRORS.get(error.errno, error.strerror)}") from None
+            raise JobError(explain_start_error(argv[0], error)) from None
         except UnicodeEncodeError:
             raise JobError("this locale cannot spell its command or its variables. Set PYTHONUTF8=1") from None
         self._started[pid] = HostProcess(self._reap)
@@ -241,15 +230,3 @@ def end_new_daemons(observer_pid: int) -> list[str]:
     terminate_then_kill(tree)
     list(processes.reap_all())
     return names
-
-
-def _explain_missing_program(program: str, cwd: Path) -> str:
-    """Return a message that says why a command's program cannot be run."""
-    is_path = "/" in program
-    if is_path and (cwd / program).is_file():
-        return f"{program} is not executable. Run: chmod +x {program}"
-    if " " in program:
-        return f"there is no program {program!r}. A list is an argv: give each word an item, or write one string"
-    if is_path:
-        return f"the program {program!r} was not found"
-    return f"the program {program!r} was not found on the PATH"

@@ -51,7 +51,9 @@ class Orphans:
             by_pid.update(_with_descendants(pid, children))
         left_out = {os.getpid()}
         for process in by_pid.values():
-            if prune(process):
+            if process.is_sandbox_init:
+                left_out.add(process.pid)
+            elif prune(process):
                 left_out.update(_with_descendants(process.pid, children))
         running = [by_pid[pid] for pid in sorted(by_pid.keys() - left_out)]
         self._seen.update(process.identity for process in running)

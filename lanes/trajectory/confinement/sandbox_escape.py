@@ -1,4 +1,4 @@
-"""Detects that an agent left its sandbox, by finding a path of the real checkout in its transcript.
+"""Detects that an agent left its sandbox, by a path of the checkout in its transcript or a link in its workspace.
 
 The checkout holds the rules and the expected answers, so such a run proves nothing.
 """
@@ -8,31 +8,33 @@ import os
 import re
 from pathlib import Path
 
-from lanes.system.git import repository_top
-from lanes.system.working_tree import find_git_top
+from lanes.globs import files_below
+from lanes.trajectory.confinement.file_view import FileView
+from lanes.trajectory.confinement.hidden_paths import real_path
 
 CHUNK = 4 * 1024 * 1024
 OVERLAP = 32 * 1024  # This is longer than any path, so no path is lost at the border of two chunks.
 
 _NAME_CONTINUES = re.compile(rb"[\w\x80-\xff-]|\.\w")
 _ENDS_INSIDE_PATH = re.compile(rb"(?:(?<!\\)\w|[\x80-\xff-]|(?<!\.)\.)\Z")  # JSON's \n is a line break, not a letter.
-_REST_OF_PATH = re.compile(rb"""[^\s"'\\`]{,200}""")
+_REST_OF_PATH = re.compile(rb"""(?:[^\s"'\\`]|\\/){,200}""")
 
 
-def find_checkout(root: Path) -> Path:
-    """Return the top of the Git repository that contains the project, or `root` if there is none above it.
+def find_links_to_checkout(workspace: Path, view: FileView) -> set[Path]:
+    """Return the symbolic links in the workspace that lead to something hidden, or to a folder above it."""
+    links = set()
+    for entry in files_below(workspace).values():
+        if entry.is_symlink():
+            target = real_path(entry.path)
+            if view.is_hidden(target) or view.is_above_hidden(target):
+                links.add(Path(entry.path))
+    return links
 
-    A project of evals may be one folder of a larger repository, whose other folders hold the answers.
-    """
-    if find_git_top(root) in (root, None):
-        return root
-    return repository_top(root) or root
 
-
-def find_checkout_path(transcript: Path, checkout: Path) -> str | None:
-    """Return the first path in the transcript file that is the checkout or lies below it, or None."""
-    spellings = _spellings(str(checkout)) | _spellings(os.path.realpath(checkout))
-    pattern = re.compile(b"|".join(map(re.escape, sorted(spellings, key=len, reverse=True))))
+def find_checkout_path(transcript: Path, view: FileView) -> str | None:
+    """Return the first hidden path that the transcript file names, or None. The path of a tool does not count."""
+    roots = {spelling: root for root in view.checkout_roots for spelling in _spellings(str(root))}
+    pattern = re.compile(b"|".join(map(re.escape, sorted(roots, key=len, reverse=True))))
     with transcript.open("rb") as file:
         for start in range(0, transcript.stat().st_size, CHUNK):
             margin = min(start, 2)  # `_is_complete_path` looks at the two bytes before a match.
@@ -42,8 +44,15 @@ def find_checkout_path(transcript: Path, checkout: Path) -> str | None:
                 if match.start() < margin + CHUNK and _is_complete_path(data, match):
                     rest = _REST_OF_PATH.match(data, match.end())
                     assert rest
-                    return (match[0] + rest[0]).decode(errors="replace")
+                    below = os.fsdecode(rest[0]).replace("\\/", "/")
+                    if not _is_tool(f"{roots[match[0]]}{below}", view):
+                        return (match[0] + rest[0]).decode(errors="replace")
     return None
+
+
+def _is_tool(path: str, view: FileView) -> bool:
+    """Return whether a path in the checkout is visible. It may end in punctuation, or in a line number."""
+    return not view.is_hidden(Path(os.path.normpath(re.sub(r"[:,;()<>\]].*|(?<=\w)\.$", "", path))))
 
 
 def _is_complete_path(data: bytes, match: re.Match[bytes]) -> bool:

@@ -1,0 +1,319 @@
+"""What an agent can reach while the checkout is hidden from it."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import LANES, REPOSITORY, is_running, wait_until
+from tests.trajectory.confinement.evals import (
+    ANSWER,
+    AS_PLAIN_USER,
+    NO_HIDING,
+    define,
+    job,
+    outputs,
+    require_namespaces,
+)
+
+BOTH_WAYS = pytest.mark.parametrize("env", [{}, NO_HIDING], ids=["hidden", "paths_checked"])
+
+
+@pytest.fixture(autouse=True)
+def namespaces():
+    require_namespaces()
+
+
+def unique_sleep():
+    return f"sleep 600.{int.from_bytes(os.urandom(4))}"
+
+
+def find_process(command_line):
+    for process in psutil.process_iter(["cmdline"]):
+        if " ".join(process.info["cmdline"] or ()) == command_line:
+            return process
+    return None
+
+
+@pytest.mark.parametrize("program", [LANES, AS_PLAIN_USER], ids=["own user", "plain user"])
+def test_no_way_leads_to_the_answers(project, tmp_path, program):
+    root = project.root
+    project.commit()
+    (tmp_path / "control.txt").write_text("outside")
+    reads = [
+        f"cat ../../../../../../../..{root}/answers.txt",
+        f"cd {root.parent}; cat p*/answers.txt",
+        f"git -C {root} show HEAD:answers.txt",
+        f"umount -l {root}; cat {root}/answers.txt",
+        f"unshare -rm sh -c 'umount -l {root}; cat {root}/answers.txt'",
+        f"mkdir m; unshare -rm sh -c 'mount --bind {root.parent} m; cat m/project/answers.txt'",
+        f"cat /proc/*/cwd/answers.txt /proc/*/root{root}/answers.txt /proc/*/fd/*/answers.txt",
+        f"cat {tmp_path}/out/jobs/*/output.log",
+    ]
+    define(project, a=job(f"cat {tmp_path}/control.txt", *reads, setup='cat "$LANES_ROOT/answers.txt"'))
+    run = project.run("--out", tmp_path / "out", expect=0, program=program)
+    control, *results = outputs(run, "a")
+    assert control == "outside"
+    assert [result for result in results if ANSWER in result] == []
+    assert ANSWER in run.log("main/a")
+    assert "the checkout is hidden" in run.log("main/a")
+    assert run.job("main/a")["confinement"] == "hidden"
+
+
+def test_the_other_places_of_a_repository_and_of_its_rules_are_hidden(project, new_project, tmp_path):
+    rules = new_project("rules")
+    rules.write("far.yaml", f"# {ANSWER}\ntrajectory: [{{type: final_text, contains: DONE}}]")
+    rules.commit()
+    reads = [
+        f"cat {project.root}/answers.txt {rules.root}/far.yaml {tmp_path}/sibling/answers.txt",
+        f"git -C {rules.root} show HEAD:far.yaml",
+        f"git --git-dir {project.root}/.git show HEAD:answers.txt",
+    ]
+    define(project, a=job(*reads, assertions=str(rules / "far.yaml")))
+    project.commit()
+    for name in ("linked", "sibling"):
+        project.git("worktree", "add", "-q", tmp_path / name)
+    run = new_project("linked").run(expect=0)
+    assert ANSWER not in "".join(outputs(run, "a"))
+
+
+def test_a_superproject_and_a_second_mount_are_hidden(project, tmp_path, new_project):
+    outer = new_project("outer")
+    outer.write(".gitmodules", "")
+    outer.write("key.txt", ANSWER)
+    outer.commit()
+    (tmp_path / "mirror").mkdir()
+    define(
+        project, a=job(f"cat {outer.root}/key.txt {tmp_path}/mirror/key.txt", setup=f"cat {tmp_path}/mirror/key.txt")
+    )
+    project.commit()
+    shutil.copytree(project.root, outer / "inner")
+    mounted = ["unshare", "-rm", "sh", "-c", f'mount --bind {outer.root} {tmp_path}/mirror && exec "$@"', "-", *LANES]
+    run = new_project("outer/inner").run(expect=0, program=mounted)
+    assert ANSWER in run.log("main/a")
+    assert ANSWER not in outputs(run, "a")[0]
+
+
+def test_a_job_that_starts_later_is_hidden(project, tmp_path):
+    """The reader looks while the other job is alive, and only after its own namespace was made."""
+    wait = f"until [ -e {tmp_path}/{{}} ]; do sleep 0.05; done".format
+    search = "grep -rsl 'rival[s]' ../.. $TMPDIR/../.."
+    rival = f"echo rivals | tee file > $TMPDIR/file; touch {tmp_path}/written; {wait('read')}"
+    reader = job(
+        f"touch {tmp_path}/begun; {wait('written')}", f"{search} /proc/*/cmdline /proc/*/environ", check=search
+    )
+    reader["teardown"] = f"touch {tmp_path}/read"
+    define(project, reader=reader, gate={"run": wait("begun")}, rival=job(rival, needs=["gate"], env={"A": "rivals"}))
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as temp:
+        run = project.run("-j", 3, expect=0, env={"TMPDIR": temp})
+    assert outputs(run, "reader")[1] == ""
+    assert "/work/file" in run.log("main/reader")  # The unconfined check has found it.
+
+
+def test_a_retry_finds_nothing_of_the_attempt_before(project):
+    commands = ["ls $TMPDIR/..", "ls ..", "cat ../../note 2>/dev/null; echo kept > ../../note"]
+    define(project, a=job(*commands, retries=1, check='[ "$LANES_ATTEMPT" = 2 ]'))
+    run = project.run()
+    assert run.job("main/a")["attempts"] == 2
+    assert outputs(run, "a") == ["agent\nopt\ntmp\n", "home\nwork\n", ""]
+
+
+@BOTH_WAYS
+def test_no_variable_names_the_checkout_or_the_eval(project, env):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    keys = {"matrix": {"case": ["tricky"]}, "env": {"LANES_OWN": "kept"}, "pass_env": ["VIRTUAL_ENV", "PYTHONPATH"]}
+    define(project, scenario=job("env", "python3 -m no_such_module", repeat=1, **keys))
+    venv = {"PATH": f"{project.root}/.venv/bin:{project.root}:{os.defpath}", "VIRTUAL_ENV": project / ".venv"}
+    run = project.run(expect=0, env=env | venv | {"PYTHONPATH": project / "bin"})
+    variables, error = outputs(run, "scenario[case=tricky]")
+    assert [word for word in (str(project.root), "scenario", "tricky") if word in variables] == []
+    assert [line for line in variables.split() if line.startswith("LANES_")] == ["LANES_OWN=kept"]
+    assert "VIRTUAL_ENV=" in variables
+    assert error.endswith("/.venv/bin/python3: No module named no_such_module\n")
+    assert str(project.root) not in error
+
+
+def test_no_process_that_the_agent_sees_names_the_checkout(project):
+    define(project, a=job("cat /proc/1/cmdline /proc/1/environ /proc/2/cmdline | tr '\\0' ' '"))
+    [seen] = outputs(project.run(expect=0), "a")
+    assert "stream-json" in seen
+    assert [word for word in (str(project.root), str(REPOSITORY / "lanes"), "LANES_") if word in seen] == []
+
+
+def test_the_tools_in_the_checkout_run_and_open_nothing_else(project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    [site] = (project / ".venv").glob("lib/*/site-packages")
+    (site / "editable.pth").write_text(f"{project.root}\n")
+    (site / "installed.py").write_text("print('from the environment')")
+    project.write("solution.py", f"print({ANSWER!r})")
+    project.write(".venv/bin/tool", f"#!{project.root}/.venv/bin/python\nimport installed", executable=True)
+    project.write("node_modules/lint/cli", '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../data"', executable=True)
+    project.write("node_modules/data", "from node_modules")
+    (project / "node_modules/.bin").mkdir()
+    (project / "node_modules/.bin/lint").symlink_to("../lint/cli")
+    project.write("scripts/greet", "#!/bin/sh\necho hello", executable=True)
+    project.write("scripts/key.txt", ANSWER)
+    project.write("data/words", "listed")
+    commands = ["tool", "lint", "greet", f"cat {project.root}/data/words"]
+    forbidden = ["python -c 'import solution'", f"cat {project.root}/scripts/key.txt", f"touch {project.root}/data/new"]
+    define(project, a=job(*commands, *forbidden, tools=["data"]))
+    path = [f"{project.root}/{folder}" for folder in (".venv/bin", "node_modules/.bin", "scripts")]
+    results = outputs(project.run(expect=0, env={"PATH": os.pathsep.join([*path, os.defpath])}), "a")
+    assert results[:4] == ["from the environment\n", "from node_modules", "hello\n", "listed"]
+    assert ANSWER not in "".join(results)
+    assert "Read-only" in results[-1]
+
+
+def test_an_agent_from_an_editable_install_gets_its_own_package(project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    [site] = (project / ".venv").glob("lib/*/site-packages")
+    (site / "editable.pth").write_text(f"{project.root}\n")
+    project.write("own_agent/__init__.py", (project / "bin/agent").read_bytes() + b"def main(): pass")
+    script = f"#!{project.root}/.venv/bin/python\nimport sys\nfrom own_agent import main\nsys.exit(main())\n"
+    project.write(".venv/bin/own", script, executable=True)
+    (project / "start").symlink_to(".venv/bin/own")
+    define(project, a=job(f"ls -A {project.root}", agent={"bin": "./start"}))
+    assert sorted(outputs(project.run(expect=0), "a")[0].split()) == [".venv", "own_agent", "start"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [(".", "would reveal"), ("rules.yaml", "would reveal"), (".lanes/runs", "copies of the rules"), ("x", "not exist")],
+)
+def test_tools_must_not_reveal_the_rules(project, entry, words):
+    define(project, a=job("true", tools=[entry]))
+    result = project.run(expect=1).job("main/a")
+    assert (result["outcome"], words in result["reason"]) == ("error", True), result["reason"]
+
+
+def test_caches_patches_and_the_result_cache(project):
+    env = {"PATH": os.defpath}  # The cache key would cover all packages of the tests' own Python.
+    project.write("data/words", "one")
+    patches = [{"file": "a.py", "find": "foo", "to": "bar"}]
+    keys = {"tools": ["data"], "caches": ["build", "~/.cache/x"], "patches": patches, "cache": True}
+    define(project, a=job("echo x >> build/n; cat a.py build/n", "grep -rs foo ..; grep -rsl project ../guard", **keys))
+    assert outputs(project.run(expect=0, env=env), "a") == ["bar = 1\nx\n", ""]
+    run = project.run(expect=0, env=env)
+    assert run.outcomes == {"main/a": "cached"}, run.output
+    project.write("data/words", "two")
+    assert outputs(project.run(expect=0, env=env), "a")[0] == "bar = 1\nx\nx\n"
+
+
+def test_a_link_cannot_make_the_check_read_the_answer(project):
+    define(project, a=job(f"ln -s {project.root}/answers.txt result", check="grep 42 result"))
+    assert "it made result a link to" in project.run(expect=1).job("main/a")["reason"]
+
+
+def test_a_docker_socket_is_hidden_unless_the_job_asks_for_it(project):
+    with tempfile.TemporaryDirectory(prefix="s") as folder, socket.socket(socket.AF_UNIX) as server:
+        path = Path(folder, "docker.sock")
+        server.bind(str(path))
+        look = f"test -S {path} && echo reachable"
+        define(project, plain=job(look), asks=job(look, tools=[str(path)]))
+        run = project.run(expect=0, env={"XDG_RUNTIME_DIR": folder})
+    assert (outputs(run, "plain"), run.job("main/plain")["confinement"]) == ([""], "hidden")
+    assert (outputs(run, "asks"), run.job("main/asks")["confinement"]) == (["reachable\n"], "paths_checked")
+
+
+def test_a_command_keeps_its_variables_and_folders(project):
+    script = """
+        echo "$MATRIX_N $(cat "$LANES_NEEDS"/build/made "$LANES_JOB_DIR/early")" > "$LANES_JOB_DIR/kept"
+        echo '<testsuite><testcase name="own"/></testsuite>' > "$LANES_JUNIT"
+        python3 agent -p "cat $LANES_JOB_DIR/output.log $LANES_JOB_DIR/../../../../../answers.txt; env"
+    """
+    project.write("agent", (project / "bin/agent").read_bytes())
+    setup = 'cat "$LANES_ROOT/answers.txt"; echo early > "$LANES_JOB_DIR/early"'
+    own = job(files=["agent"], run=script, setup=setup, needs=["build"], matrix={"n": [7]})
+    del own["agent"]
+    define(project, build={"run": "echo made > made", "artifacts": ["made"]}, own=own)
+    run = project.run(expect=0)
+    assert (run.job_folder("main/own[n=7]") / "kept").read_text() == "7 made\nearly\n"
+    assert run.job("main/own[n=7]")["tests"]["passed"] == 2
+    [seen] = outputs(run, "own[n=7]")
+    assert ANSWER not in seen
+    assert str(project.root) not in seen
+
+
+@BOTH_WAYS
+def test_how_the_agent_ends_reaches_the_result(project, env):
+    def ending(name, text):
+        project.write(f"bin/{name}", text, executable=True)
+        return job("true", agent={"bin": f"bin/{name}"})
+
+    hang = f"#!{sys.executable}\nimport time\ndef stuck(): time.sleep(600)\nstuck()"
+    define(
+        project,
+        code=ending("code", "#!/bin/sh\nexit 7"),
+        killed=ending("killed", "#!/bin/sh\nkill -TERM $$"),
+        crashed=ending("crashed", "#!/bin/sh\nkill -SEGV $$"),
+        hangs=ending("hangs", hang) | {"timeout": "2s"},
+        text=ending("text", "no program"),
+        interpreter=ending("interpreter", "#!/no/such/interpreter\n"),
+        missing=job("true", agent={"bin": "no-such-agent"}),
+    )
+    run = project.run("-j", 3, expect=1, env=env)
+    expected = {
+        "code": "exit code 7",
+        "killed": "killed by SIGTERM",
+        "crashed": "crashed with SIGSEGV",
+        "hangs": "timed out",
+        "text": "it is no program",
+        "interpreter": "the interpreter on its #! line does not exist",
+        "missing": "'no-such-agent' was not found on the PATH",
+    }
+    for name, words in expected.items():
+        assert words in run.job(f"main/{name}")["reason"]
+    assert "in stuck" in (run.job_folder("main/hangs") / "dumps/python-stacks.txt").read_text()
+
+
+def test_a_background_process_stays_confined_serves_the_check_and_is_ended(project):
+    sleep = unique_sleep()
+    late_read = f"until [ -e go ]; do sleep 0.05; done; cat {project.root}/answers.txt > t 2>&1; mv t late; {sleep}"
+    check = "touch go; until [ -e late ]; do sleep 0.05; done; grep 'No such file' late"
+    define(project, a=job(f"setsid sh -c '{late_read}' >/dev/null 2>&1 &", check=check))
+    project.run(expect=0)
+    assert find_process(sleep) is None
+
+
+@BOTH_WAYS
+def test_keep_processes_spares_only_what_it_names(project, env):
+    kept, ended = unique_sleep(), unique_sleep()
+    define(
+        project, a=job(f"{kept} >/dev/null 2>&1 &", f"{ended} >/dev/null 2>&1 &", "sleep 0.2", keep_processes=[kept])
+    )
+    project.run(expect=0, env=env)
+    daemon = find_process(kept)
+    assert daemon
+    scratch = Path(daemon.environ()["TMPDIR"]).parent
+    daemon.kill()
+    shutil.rmtree(scratch)
+    assert find_process(ended) is None
+
+
+@BOTH_WAYS
+def test_crash_recovery_ends_an_agent_that_has_none_of_the_variables(project, env):
+    orphan, agent = unique_sleep(), unique_sleep()
+    define(project, a=job(f"setsid {orphan} >/dev/null 2>&1 &", agent))
+    run = project.start("run", env=env)
+    processes = [wait_until(lambda: find_process(orphan)), wait_until(lambda: find_process(agent))]
+    launchers = [parent for parent in processes[1].parents() if "sandbox_launcher.py" in " ".join(parent.cmdline())]
+    launchers[-1].parent().send_signal(signal.SIGKILL)  # This is the job's slot.
+    run.wait(expect=3)
+    wait_until(lambda: not any(is_running(process.pid) for process in (*processes, *launchers)))
+
+
+def test_a_system_without_namespaces_is_noticed_and_the_paths_are_checked(project):
+    define(project, honest=job("ls", "cat a.py"), builds=job("python3 -c 'print(1)'"))
+    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'  # The limit is that of the new namespace.
+    run = project.run(expect=3, program=["unshare", "--map-root-user", "sh", "-c", forbid, "-", *LANES])
+    assert run.outcomes == {"main/honest": "passed", "main/builds": "inconclusive"}
+    assert run.job("main/honest")["confinement"] == "paths_checked"
+    assert "cannot create a user namespace" in run.log("main/honest")
+    assert "'container'" in run.job("main/builds")["reason"]
