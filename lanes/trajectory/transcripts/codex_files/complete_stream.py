@@ -15,7 +15,12 @@ from lanes.trajectory.transcripts.codex_files.conversation_files import Conversa
 from lanes.trajectory.transcripts.codex_files.session_call import SessionCall
 from lanes.trajectory.transcripts.codex_files.session_turns import SessionText, SessionTurn, read_turns
 from lanes.trajectory.transcripts.codex_files.stream_events import call_details, entry_event, session_event
-from lanes.trajectory.transcripts.formats.codex import NOT_CALLS, SESSION_CALL, SESSION_EVENT, name_and_arguments
+from lanes.trajectory.transcripts.codex_files.stream_items import (
+    NOT_CALLS,
+    SESSION_CALL,
+    SESSION_EVENT,
+    name_and_arguments,
+)
 from lanes.trajectory.transcripts.json_lines import TooLarge, lines_with_events
 
 NO_SESSION_FILE = (

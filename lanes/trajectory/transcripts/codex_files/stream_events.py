@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from lanes.trajectory.json_values import Object, dig
 from lanes.trajectory.transcripts.codex_files.session_call import SessionCall
 from lanes.trajectory.transcripts.codex_files.session_turns import SessionText, SessionTurn
-from lanes.trajectory.transcripts.formats.codex import SESSION_CALL, SESSION_EVENT, SESSION_TEXT, VERSION
+from lanes.trajectory.transcripts.codex_files.stream_items import SESSION_CALL, SESSION_EVENT, SESSION_TEXT, VERSION
 
 
 def session_event(turn: SessionTurn) -> Object:

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Callable
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first_present, parse_if_json, to_text
+from lanes.trajectory.json_values import Object, as_object, as_text, dig, to_text
+from lanes.trajectory.transcripts.codex_files.stream_items import (
+    NOT_CALLS,
+    SESSION_CALL,
+    SESSION_EVENT,
+    SESSION_TEXT,
+    VERSION,
+    name_and_arguments,
+)
 from lanes.trajectory.transcripts.formats.base import TURN_WITHOUT_END, TranscriptReader
 from lanes.trajectory.transcripts.mcp_startup import find_server_failure
 from lanes.trajectory.transcripts.model import Status, Usage
 from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT
-
-NOT_CALLS = ("agent_message", "reasoning", "todo_list", "error")
-
-# These are Lanes' additions, which codex_files/stream_events.py writes.
-VERSION = 1
-SESSION_EVENT = "lanes.codex_session"  # The event which says that its turn was compared with the session files.
-SESSION_TEXT = "lanes.codex_text"  # The event for a message or a script from the session files.
-SESSION_CALL = "session_call"  # The field of an item that holds the call's name and arguments from those files.
 
 BARE_STREAM = (
     "`codex exec --json` does not print every call. Let a job run Codex, or give Lanes Codex's session file, "
@@ -141,24 +141,3 @@ def _status_of(item: Object) -> Status:
     if item.get("status") in ("failed", "declined") or item.get("error"):
         return "error"
     return "unknown" if item.get("status") == "unknown" else "ok"
-
-
-def name_and_arguments(item: Object) -> tuple[Json, Json]:
-    """Return the tool name and the arguments of the call that an item stands for."""
-    if SESSION_CALL in item:
-        return dig(item, SESSION_CALL, "name"), dig(item, SESSION_CALL, "arguments")
-    kind = item.get("type")
-    if kind == "command_execution":
-        if "command" not in item:
-            return "shell", None
-        return "shell", {"command": item["command"]}
-    # Older versions of Codex give the tool's name under `name` or `function`.
-    legacy_name = as_text(item.get("name") or dig(item, "function", "name"))
-    if kind == "mcp_tool_call" or legacy_name:
-        name = as_text(item.get("tool")) or legacy_name
-        server = as_text(item.get("server"))
-        if server and name:
-            name = f"{server}.{name}"
-        arguments = first_present(as_object(item.get("function")) | item, "arguments", "input")
-        return name, parse_if_json(arguments)
-    return kind, {key: value for key, value in item.items() if key not in ("id", "type", "status")}
