@@ -106,6 +106,8 @@ class ModelJudge:
         answer: Transcript | str
         try:
             answer = read_transcript(output, name=JUDGE_FILE, preferred_formats=plugin_formats(self._vendor.name))
+            if supervisor.output.result.cost_usd is None:
+                answer.usage.cost_usd = None  # The judge's cost alone would pass for that of the whole job.
             add_usage(supervisor.output.result, answer)
         except LanesError as error:
             answer = str(error)

@@ -240,3 +240,10 @@ def test_codex_calls_a_server_from_its_arguments_and_reports_a_skill_that_it_can
     run = real_agents.run(expect=1)
     assert run.outcomes == {"evals/server": "passed", "evals/skill": "error"}
     assert "could not load the skill plain" in run.job("evals/skill")["reason"]
+
+
+def test_a_judges_cost_does_not_stand_in_for_that_of_an_agent_which_reports_none(real_agents):
+    real_agents.scripts = {JUDGE_PHRASE: [verdict("pass", "It is done.")], "Go": [say("Done.")]}
+    real_agents.jobs(mixed=job("codex", {"prompt": "Go."}, judge={"vendor": "claude", "rubric": "It is done."}))
+    result = real_agents.run(expect=0).job("evals/mixed")
+    assert (result["usage"]["input_tokens"], result["cost_usd"]) == (2 * INPUT_TOKENS, None)
