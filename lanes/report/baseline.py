@@ -13,6 +13,9 @@ from lanes.spending import total_tokens
 from lanes.text import count, dollars, duration, list_briefly
 
 _MAX_RULES = 10
+# A machine's load shifts all trials of a run alike, which the test would take for a change if there are enough of them.
+_MIN_SECONDS_OF_CHANGE = 0.1
+_MIN_SHARE_OF_CHANGE = 0.1
 
 
 class _RateChange(NamedTuple):
@@ -155,10 +158,10 @@ def _spending_lines(old: Sequence[TrialResult], new: Sequence[TrialResult]) -> I
         old_values = [value for value in map(figure_of, old) if value is not None]
         new_values = [value for value in map(figure_of, new) if value is not None]
         if old_values and new_values:
-            yield f"{name} per trial: {_compare_values(old_values, new_values, describe)}"
+            yield f"{name} per trial: {_compare_values(old_values, new_values, describe, is_time=name == 'time')}"
 
 
-def _compare_values(old: Sequence[float], new: Sequence[float], describe: Callable[[float], str]) -> str:
+def _compare_values(old: Sequence[float], new: Sequence[float], describe: Callable[[float], str], is_time: bool) -> str:
     before = median(old)
     now = median(new)
     if before == now:  # The medians hide a change in fewer than half of the trials.
@@ -172,6 +175,8 @@ def _compare_values(old: Sequence[float], new: Sequence[float], describe: Callab
     p_value = mann_whitney(old, new)
     if noise := _describe_noise(p_value, len(old), len(new)):
         return f"{text}, {noise}"
+    if is_time and abs(now - before) < max(_MIN_SECONDS_OF_CHANGE, _MIN_SHARE_OF_CHANGE * before):
+        return f"{text}, within the noise of a machine's load"
     return f"{text}, {'more' if now > before else 'less'} ({_describe_p_value(p_value)})"
 
 

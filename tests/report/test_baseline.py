@@ -6,12 +6,12 @@ from lanes.report.baseline import compare_runs
 from lanes.results import Counts, JobResult, RuleRate, RunResult, Scope, TrialResult, Trials, Usage
 
 
-def job(passed, failed, id="main/a", tokens=0, inconclusive=0, **fields):
+def job(passed, failed, id="main/a", tokens=0, inconclusive=0, seconds=2, **fields):
     outcomes = ["passed"] * passed + ["failed"] * failed + ["inconclusive"] * inconclusive
     trials = []
     for number, outcome in enumerate(outcomes, 1):
         usage = Usage(input_tokens=tokens and tokens + number)
-        trials.append(TrialResult(number=number, outcome=outcome, seconds=2, usage=usage))
+        trials.append(TrialResult(number=number, outcome=outcome, seconds=seconds, usage=usage))
     counts = Trials(total=len(trials), passed=passed, inconclusive=inconclusive)
     return single("passed", id, trials=counts, trial_results=trials, **fields)
 
@@ -56,6 +56,11 @@ def test_tokens_and_time_are_compared_per_trial():
         "time per trial: 2s -> 2s, the same",
     ]
     assert "within the noise" in change(job(5, 0, tokens=97), job(5, 0, tokens=98)).lines[1]
+
+
+def test_a_small_shift_in_time_is_noise_however_many_trials_show_it():
+    assert change(job(50, 0), job(50, 0, seconds=2.1)).lines[1].endswith("(+5%), within the noise of a machine's load")
+    assert change(job(50, 0), job(50, 0, seconds=3)).lines[1].endswith("2s -> 3s (+50%), more (p < 0.001)")
 
 
 def test_a_cached_job_is_not_called_cheaper():

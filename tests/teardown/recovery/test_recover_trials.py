@@ -27,10 +27,9 @@ JOBS = """
     """
 
 
-@pytest.mark.parametrize("kills_guardian", [False, True])
-def test_recovery_keeps_every_trials_evidence_and_leaves_nothing(project, kills_guardian):
-    project.jobs(JOBS, top="publish: published")
-    env = {"KEY": SECRET, "HERE": project.root}
+def kill_during_trials(project, jobs, env, kills_guardian):
+    """Return the killed run, and the words that its third and fourth trials wrote."""
+    project.jobs(jobs, top="publish: published")
     run = project.start("run", "-j", "2", "--out", "out", env=env)
     running = [project.wait_for(f"ready-{number}").split() for number in (3, 4)]
     slots = [int(slot) for slot, *_ in running]
@@ -39,9 +38,16 @@ def test_recovery_keeps_every_trials_evidence_and_leaves_nothing(project, kills_
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for process in reversed(doomed):
             process.send_signal(number)
+    run.wait()
+    wait_until(lambda: not any(is_running(process.pid) for process in doomed))
+    return run, running
+
+
+@pytest.mark.parametrize("kills_guardian", [False, True])
+def test_recovery_keeps_every_trials_evidence_and_leaves_nothing(project, kills_guardian):
+    env = {"KEY": SECRET, "HERE": project.root}
+    run, running = kill_during_trials(project, JOBS, env, kills_guardian)
     if kills_guardian:
-        run.wait()
-        wait_until(lambda: not any(is_running(process.pid) for process in doomed))
         project.lanes("teardown", "out", env=env, expect=0)
     run.wait_for_guardian()
 
@@ -59,3 +65,16 @@ def test_recovery_keeps_every_trials_evidence_and_leaves_nothing(project, kills_
         assert not any(Path(folder).exists() for folder in folders)
     again = project.run("--repeat", "1", "--out", "out", env=env, expect=0)
     assert not (again.folder / "set-aside").exists()
+
+
+@pytest.mark.parametrize(("name", "secrets"), [("KEY", "[KEY]"), ("DEPLOY_TOKEN", "[]")])
+def test_a_recovery_without_the_secret_publishes_no_unchecked_trial(project, name, secrets):
+    jobs = JOBS.replace("[KEY]", secrets).replace("$KEY", f"${name}")
+    run, _ = kill_during_trials(project, jobs, {name: SECRET, "HERE": project.root}, kills_guardian=True)
+    project.lanes("teardown", "out")
+    assert run.job("main/a")["trials"]["passed"] == 2
+    [archive] = (project / "published").rglob("*.zip")
+    with zipfile.ZipFile(archive) as published:
+        assert b"--- trial 3: cancelled" in published.read("output.log")
+    assert leaking_files(project / "published") == []
+    assert (run.folder / "jobs/main-a/MAY-HOLD-SECRETS").exists() == (name == "DEPLOY_TOKEN")
