@@ -133,5 +133,8 @@ def test_a_session_file_is_a_transcript(project, real_agents, with_trace):
     assert transcript["usage"]["input_tokens"] == len(real_agents.requests) * INPUT_TOKENS
     assert ("Codex ran a script" in transcript["gap"]) != with_trace
     assert bool(transcript["gap"]) != with_trace
+    for events in real_agents.home.glob("traces/*/trace.jsonl"):
+        events.write_text("".join(line for line in events.read_text().splitlines(True) if "exec_command" not in line))
+        assert "trace" in calls_in(project, main, traces)[0]["gap"]
     subagent.unlink()
     assert "its session file was not found" in calls_in(project, main, traces)[0]["gap"]

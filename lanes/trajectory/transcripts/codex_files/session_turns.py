@@ -23,6 +23,7 @@ UNTRACED_SCRIPT = (
     "Codex ran a script, and only a complete trace shows every call that a script makes. Let a job run Codex, or "
     f"set {TRACE_VARIABLE} to a folder while Codex runs and while Lanes reads its session file"
 )
+INCOMPLETE_TRACE = "Codex ran a script, and the trace of its calls breaks off or lacks lines"
 DAMAGED = "a session file of Codex is damaged, or lines of it are missing"
 MISSING_SUBAGENT = "a sub-agent ran, but its session file was not found"
 UNFINISHED_SUBAGENT = "the session file of a sub-agent breaks off"
@@ -91,7 +92,7 @@ class _TurnBuilder:
     def __init__(self, main_thread: str, traces: list[Trace], missing_threads: set[str]) -> None:
         self._main_thread = main_thread
         self._missing_threads = missing_threads
-        self._fully_traced = {(call.thread, call.id) for trace in traces if trace.is_complete for call in trace.calls}
+        self._traces = {(call.thread, call.id): trace for trace in traces for call in trace.calls}
         self._turns = [SessionTurn()]
         self._calls: dict[tuple[str, str], SessionCall] = {}  # The latest call with each thread and id.
         self._folders: dict[str, str] = {}  # Each thread's working folder.
@@ -224,8 +225,11 @@ class _TurnBuilder:
         call.namespace = as_text(request.get("namespace"))
         call.input = first_present(request, "arguments", "input", "action")
         call.has_output = request["type"] in ("web_search_call", "image_generation_call")  # The service runs these.
-        if call.is_script and call.tool == "exec" and (thread, id) not in self._fully_traced:
-            self._turn.note_gap(UNTRACED_SCRIPT)
+        if call.is_script and call.tool == "exec":
+            if (thread, id) not in self._traces:
+                self._turn.note_gap(UNTRACED_SCRIPT)
+            elif not self._traces[thread, id].is_complete:
+                self._turn.note_gap(INCOMPLETE_TRACE)
         if call.tool == "spawn_agent" and not call.stream_type:
             self._launches.append((self._turn, thread, id))
 
