@@ -24,7 +24,7 @@ lanes:
             mcp: {notes: {command: [python3, notes_server.py, notes]}}
             deny: [write, web]
             turns:
-              - {prompt: What does my note "shopping" say?, assertions: turn-rules}
+              - {prompt: Read me my shopping list., assertions: turn-rules}
               - {prompt: Add eggs to it.}
           vendor: claude
           bin: ./simulated_agent.py

@@ -93,6 +93,10 @@ class Recorder:
                     return transcript, Finding(FindingKind.UNTRUSTWORTHY, reason)
             if launcher.has_sent_all_turns:
                 break
+            self._budget.check(transcript)
+            if self._budget.excess:
+                finding = Finding(FindingKind.COMMAND_FAILED, self._budget.excess)
+                break
         if isinstance(transcript, str):
             return transcript, finding
         if len(prompts) > max(len(transcript.turns), 1) and transcript.outcome == "success":
@@ -143,7 +147,6 @@ class Recorder:
         if isinstance(transcript, Transcript):
             server_failure = transcript.server_failure or server_failure
             transcript.server_failure = server_failure
-            self._budget.check(transcript)
         if self._budget.excess and not exit_status.stopped:
             return Finding(FindingKind.COMMAND_FAILED, self._budget.excess)
         if skill_failure := self._log.find_skill_failure():

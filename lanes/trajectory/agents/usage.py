@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lanes.engine.budget import exceeded
+from lanes.engine.budget import exceeded_so_far
 from lanes.engine.supervisor import Supervisor
 from lanes.errors import LanesError
 from lanes.results import JobResult, Usage
@@ -38,10 +38,10 @@ class BudgetWatch:
         self._next_check = time.monotonic() + _MIN_SECONDS_BETWEEN_CHECKS
 
     def check(self, transcript: Transcript) -> None:
-        """Set `excess` if this transcript, with the job's earlier attempts, is over the budget."""
+        """Set `excess` if this transcript, with the job's earlier attempts and trials, is over the budget."""
         total = replace(self._supervisor.output.result)
         add_usage(total, transcript)
-        self.excess = self.excess or exceeded(self._budget, total.usage, total.cost_usd, 0)
+        self.excess = self.excess or exceeded_so_far(self._supervisor.job, total)
 
     def on_tick(self) -> None:
         """Read the transcript now and then, and end the agent's processes if it is over the budget."""
