@@ -363,3 +363,9 @@ def test_a_rule_about_all_calls_is_unproven_if_a_server_of_its_file_never_connec
     assert [finding.kind for finding in check_rule(Rule(type="allowlist", tools=("a",)), found, ("notes",))] == [
         "error"
     ]
+
+
+@pytest.mark.parametrize("format", ["claude-stream", "claude-session", "acp", "openai-chat", "otel"])
+def test_a_recorded_call_of_a_claude_skill_is_a_gap(read, format):
+    data = samples.FORMATS[format]([("Skill", {"skill": "review"}, True)]).replace(b"mcp__lsp__", b"")
+    assert_gap(read(data), "inline command")

@@ -173,3 +173,11 @@ def test_claudes_running_totals_count_once_and_include_sub_agents(read, second_t
 def test_a_cost_of_zero_differs_from_no_cost(read):
     assert read(claude_turn("a", 1, 1, 0)).usage.cost_usd == 0
     assert read(samples.codex()).usage.cost_usd is None
+
+
+def test_an_agent_that_reports_an_outage_only_on_stderr_is_inconclusive(project):
+    project.write("rules.yaml", "trajectory: [{type: absence, tools: [rm]}]")
+    errors = {"down": "ConnectError: [resource_exhausted] Try again later", "broken": "Unknown option"}
+    jobs = {name: {"run": f"echo '{text}' >&2; exit 1", "assertions": "rules.yaml"} for name, text in errors.items()}
+    project.write("lanes.yaml", json.dumps({"lanes": {"main": {"jobs": jobs}}}))
+    assert project.run(expect=1).outcomes == {"main/down": "inconclusive", "main/broken": "error"}

@@ -32,7 +32,7 @@ def entry_event(entry: SessionCall | SessionText, number: int) -> Object:
     if isinstance(entry, SessionText):
         return {"type": SESSION_TEXT, "role": entry.role, "text": entry.text}
     if entry.is_script:
-        return {"type": SESSION_TEXT, "role": "script", "text": entry.input}
+        return {"type": SESSION_TEXT, "role": "script", "text": entry.input if entry.tool == "exec" else ""}
     item = {"id": f"session_{number}", "type": SESSION_CALL, "status": entry.status()} | call_details(entry)
     return {"type": "item.completed", "item": item | {"aggregated_output": entry.output_text()}}
 

@@ -16,7 +16,7 @@ from lanes.trajectory.json_values import (
 )
 from lanes.trajectory.tool_kinds import ONLY, OTHER
 from lanes.trajectory.transcripts.formats.acp_calls import AcpCall
-from lanes.trajectory.transcripts.formats.base import TranscriptReader
+from lanes.trajectory.transcripts.formats.base import UNCHECKED_SKILL, TranscriptReader
 from lanes.trajectory.transcripts.mcp_startup import describe_server_failure
 from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
 
@@ -181,6 +181,8 @@ class Acp(TranscriptReader):
                 self.calls.kinds[call] = ONLY[OTHER]
             else:
                 self.calls.kinds[call] = details.kinds(arguments, call in self.calls.paths, self._agent_name)
+            if details.name == "Skill":
+                self.note_gap(UNCHECKED_SKILL)
 
     def _is_id_reused(self, call: int, arguments: Json) -> bool:
         """Return whether a `tool_call` event that repeats the id of `call` starts a different call.

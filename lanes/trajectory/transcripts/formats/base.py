@@ -13,6 +13,7 @@ from lanes.trajectory.transcripts.subagents import HIDDEN_SUBAGENT, launches_sub
 from lanes.trajectory.transcripts.unrecognised_calls import mentioned_calls
 
 REMEMBERED_IDS = 50_000  # To limit memory, a finished call's id may be forgotten after this many later calls.
+UNCHECKED_SKILL = "a skill of Claude Code may have run an inline command, which leaves no call"
 TURN_WITHOUT_END = "a turn starts before the one before it has ended, so the end of that one is missing"
 
 
@@ -30,6 +31,8 @@ class TranscriptReader(ABC):
     shows_subagents: ClassVar[bool] = False
     # Whether the format can also show the calls of a sub-agent that runs inside an MCP server.
     shows_inside_servers: ClassVar[bool] = False
+    # Whether the subclass itself checks Claude Code's skills for inline commands. If not, a `Skill` call is a gap.
+    checks_skills: ClassVar[bool] = False
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self.transcript = Transcript(format=self.format)
@@ -81,6 +84,8 @@ class TranscriptReader(ABC):
             self.ids[to_text(id)] = call
             self._pending_gaps.pop(to_text(id), None)
         self._check_for_subagent(call, arguments)
+        if name == "Skill" and not self.checks_skills:
+            self.note_gap(UNCHECKED_SKILL)
         if call and call % REMEMBERED_IDS == 0:
             self._forget_ids_up_to(call - REMEMBERED_IDS)
         self.renderer.write_call(call)

@@ -45,6 +45,7 @@ class ClaudeMessageReader(TranscriptReader):
     """The base of the readers whose events hold messages in the form of Anthropic's Messages API."""
 
     shows_subagents = True
+    checks_skills = True
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
