@@ -49,7 +49,11 @@ def without_checkout(name: str, value: str, view: FileView, tools: Tools) -> str
     for entry in value.split(os.pathsep):
         if not entry.startswith("/") or entry.startswith("//"):  # After a colon, the second is the rest of a URL.
             entries.append(entry)
-        elif not view.is_hidden(real_path(entry)) or (name == "PATH" and os.path.isdir(entry)):
+        elif _is_usable(name, real_path(entry), view):
             neutral = tools.neutral_path(Path(entry))
             entries.append(entry if neutral == Path(entry) else str(neutral))
     return os.pathsep.join(entries) if entries else None
+
+
+def _is_usable(name: str, path: Path, view: FileView) -> bool:
+    return view.shows_something_in(path) if name == "PATH" else not view.is_hidden(path)

@@ -10,8 +10,8 @@ from pathlib import Path
 from lanes.trajectory.confinement.file_view import FileView
 from lanes.trajectory.confinement.path_check import PathCheck, Unplaced
 from lanes.trajectory.confinement.shell_expansion import expand
-from lanes.trajectory.confinement.shell_paths import ShellPaths
-from lanes.trajectory.json_values import Json, Object, as_object, iter_texts
+from lanes.trajectory.confinement.shell_paths import SHELL, ShellPaths
+from lanes.trajectory.json_values import Object, as_object, iter_texts
 from lanes.trajectory.rules.neutral_arguments import neutral_values
 from lanes.trajectory.tool_kinds import OTHER, kind_of
 from lanes.trajectory.transcripts.model import Transcript
@@ -30,19 +30,24 @@ def check_calls(transcript: Transcript, view: FileView, start: Path, env: Mappin
     """
     check = PathCheck(view, start, env)
     shell = ShellPaths(check)
-    for call, name in enumerate(transcript.calls.names):
+    for call in range(len(transcript.calls)):
         with shell.collecting_doubts():
-            _check_call(name, kind_of(transcript, call), transcript.calls.arguments(call), check, shell)
+            _check_call(transcript, call, check, shell)
     if shell.doubts:
         raise Unplaced(shell.doubts[0])
     if transcript.gap:
         raise Unplaced(f"calls may be missing from its transcript ({transcript.gap})")
 
 
-def _check_call(name: str, kind: str | None, arguments: Json, check: PathCheck, shell: ShellPaths) -> None:
+def _check_call(transcript: Transcript, call: int, check: PathCheck, shell: ShellPaths) -> None:
+    name = transcript.calls.names[call]
+    kind = kind_of(transcript, call)
+    arguments = transcript.calls.arguments(call)
+    stated_paths = transcript.calls.paths.get(call, [])
     if kind in ("subagent", "skill"):  # What these lead to is in the transcript as calls, or else is a gap.
         return
-    if arguments is None:
+    _place_all(stated_paths, check, searches=False)
+    if arguments is None and not (stated_paths and kind in ("read", "write")):
         raise Unplaced(f"the transcript does not show the arguments of {name}")
     fields = as_object(arguments)
     for key in _FOLDER_KEYS:
@@ -51,7 +56,7 @@ def _check_call(name: str, kind: str | None, arguments: Json, check: PathCheck, 
     if kind == "shell":
         _check_shell_call(name, fields, shell)
     elif kind in ("read", "write"):
-        paths = neutral_values(kind, arguments, [])
+        paths = neutral_values(kind, arguments, stated_paths)
         if not paths:
             raise Unplaced(f"the transcript does not show the file of {name}")
         _place_all(paths, check, searches=kind == "read", writes=kind == "write")
@@ -75,7 +80,10 @@ def _check_shell_call(name: str, fields: Object, shell: ShellPaths) -> None:
     command = next((fields[key] for key in _COMMAND_KEYS if key in fields), None)
     if isinstance(command, list):
         command = shlex.join(map(str, command))
-    if isinstance(command, str) and name not in _OTHER_LANGUAGES:
+    is_posix_shell = name not in _OTHER_LANGUAGES and SHELL.fullmatch(
+        os.path.basename(str(fields.get("shell") or "sh"))
+    )
+    if isinstance(command, str) and is_posix_shell:
         shell.read(command, in_background=any(fields.get(key) for key in _BACKGROUND_KEYS))
     elif fields.get("chars") != "":  # Codex sends an empty text in order to wait for more output.
         raise Unplaced(f"what {name} has run is not a shell command that Lanes can read")

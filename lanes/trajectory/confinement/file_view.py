@@ -58,6 +58,11 @@ class FileView:
                 return True
         return False
 
+    def shows_something_in(self, folder: Path) -> bool:
+        """Return whether the agent can see this real path, or an entry of it."""
+        entries = (path for path in (*self._rules, *self._links) if path.parent == folder)
+        return not all(map(self.is_hidden, (folder, *entries)))
+
     def is_above_hidden(self, path: Path) -> bool:
         """Return whether a search from this real path would reach something that is hidden."""
         return path in self._ancestors
@@ -66,11 +71,12 @@ class FileView:
         """Return whether this real path lies in one of the folders that were made for the agent."""
         return any(self._rules.get(candidate) == WRITE for candidate in (path, *path.parents))
 
-    def mount_steps(self, private_temp: Path) -> list[MountStep]:
+    def mount_steps(self, private_temp: Path, with_other_entries: bool) -> list[MountStep]:
         """Return the steps that give a process this view, in order.
 
         Other jobs come and go while the agent runs. So each temporary folder is replaced by one in `private_temp`, in
-        which the present entries that are not Lanes' own appear again.
+        which the present entries that are not Lanes' own appear again. A probe can save time by leaving out those
+        that hold nothing hidden.
         """
         steps: list[MountStep] = []
         for number, folder in enumerate(sorted(self._temp_folders)):
@@ -78,18 +84,19 @@ class FileView:
             replacement.mkdir(parents=True, exist_ok=True)
             replacement.chmod(0o1777)
             steps.append((WRITE, str(folder), str(replacement)))
-            steps += self._steps_for_entries(folder)
+            steps += self._steps_for_entries(folder, with_other_entries)
         for path, kind in self._rules.items():
             if kind != COVER or not self.is_hidden(path.parent):
                 steps.append((kind, str(path), str(path)))
         steps += [(LINK, str(path), text) for path, text in self._links.items()]
         return sorted(steps, key=lambda step: (step[1].count("/"), step[0] != KEEP))
 
-    def _steps_for_entries(self, folder: Path) -> Iterator[MountStep]:
+    def _steps_for_entries(self, folder: Path, with_other_entries: bool) -> Iterator[MountStep]:
         if self.is_hidden(folder):  # TMPDIR is in the checkout.
             return
+        around_project = set(map(str, self._around_project))
         for entry in os.scandir(folder):
-            if _LANES_ENTRY.fullmatch(entry.name) and Path(entry.path) not in self._around_project:
+            if entry.path not in around_project and (_LANES_ENTRY.fullmatch(entry.name) or not with_other_entries):
                 continue
             try:
                 yield (LINK, entry.path, os.readlink(entry)) if entry.is_symlink() else (KEEP, entry.path, entry.path)

@@ -1,7 +1,6 @@
 """Starts the agent of a sandbox on the host: with the checkout hidden where the system allows it."""
 
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -18,8 +17,6 @@ from lanes.trajectory.confinement.hidden_paths import real_path
 from lanes.trajectory.confinement.launch import Launcher
 from lanes.trajectory.confinement.tools import Tools
 
-# A job's own command also gets these entries of the scratch folder. The others may hold an earlier attempt's grades.
-_FOR_COMMANDS = re.compile(r"nox-.*|tool-hooks")
 # Lanes' own files in the job's folder, which quote the rules or the patches.
 _EVIDENCE = ("output.log", "junit.xml", "attempts", "patch.diff")
 
@@ -61,7 +58,7 @@ class HostSandbox:
             elif sys.platform != "linux":
                 self._obstacle = "only Linux has the namespaces for that"
             else:
-                self._obstacle = self._launcher.probe(self._mount_steps())
+                self._obstacle = self._launcher.probe(self._mount_steps(for_probe=True))
         return self._obstacle
 
     def expose(self, path: Path) -> str:
@@ -105,8 +102,8 @@ class HostSandbox:
         """Return why the agent's program did not start, or "" if it did."""
         return self._launcher.start_error()
 
-    def _mount_steps(self) -> list[MountStep]:
-        return self.view.mount_steps(self._private / "tmp")
+    def _mount_steps(self, for_probe: bool = False) -> list[MountStep]:
+        return self.view.mount_steps(self._private / "tmp", with_other_entries=not for_probe)
 
     def _hide_engines(self) -> bool:
         """Hide the disks, and the sockets of container engines. Return whether the job has asked for an engine."""
@@ -140,14 +137,13 @@ class HostSandbox:
             raise JobError(f"'tools' names {entry}, which does not exist. Give a path from the folder of lanes.yaml.")
         if any(map(real_path(path).is_relative_to, stores)):
             raise JobError(f"'tools' names {entry}, where git or Lanes keeps copies of the rules. Remove it.")
-        self._tools.add(path, subject=f"{entry!r} in 'tools'")
-        self._tools.add_program(path)
+        self._tools.add_listed(path, subject=f"{entry!r} in 'tools'")
 
     def _open_command_folders(self) -> str:
         """Let the job's own command use `$LANES_JUNIT` and `$LANES_JOB_DIR`. Return a neutral path of the latter."""
         paths = self._supervisor.paths
         for entry in paths.scratch.iterdir():
-            if self.view.is_hidden(entry) and not _FOR_COMMANDS.fullmatch(entry.name):
+            if self.view.is_hidden(entry):  # It may hold the grades of an earlier attempt.
                 self.view.hide(entry)
         self.view.show(paths.scratch, writable=True)
         folder = real_path(paths.folder)

@@ -21,13 +21,11 @@ _REST_OF_PATH = re.compile(rb"""(?:[^\s"'\\`]|\\/){,200}""")
 
 
 def find_links_to_checkout(workspace: Path, view: FileView) -> set[Path]:
-    """Return the symbolic links in the workspace that lead to something hidden, or to a folder above it."""
+    """Return the symbolic links in the workspace that lead to something hidden."""
     links = set()
     for entry in files_below(workspace).values():
-        if entry.is_symlink():
-            target = real_path(entry.path)
-            if view.is_hidden(target) or view.is_above_hidden(target):
-                links.add(Path(entry.path))
+        if entry.is_symlink() and view.is_hidden(real_path(entry.path)):
+            links.add(Path(entry.path))
     return links
 
 

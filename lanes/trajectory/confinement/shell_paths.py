@@ -18,7 +18,7 @@ _SETTING = re.compile(
     r"PATH|CDPATH|(cd|f)?path|\w*NULLCMD|HOME|IFS|ENV|PS4|PROMPT_COMMAND|ZDOTDIR|(OLD)?PWD|(BASH|LD_|DYLD_|GIT_|XDG_|SHELL|npm_).*"
     r"|PYTHON(STARTUP|INSPECT|BREAKPOINT|WARNINGS|HOME)|.*(PAGER|EDITOR|OPTS|OPTIONS|FLAGS|CONFIG|CONFIG_PATH)"
 )
-_SHELL = re.compile(r"(ba|z|da)?sh")
+SHELL = re.compile(r"(ba|z|da)?sh")
 _TESTS = ("[", "[[", "test")
 _BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
 _MAX_PASSES = 4
@@ -125,7 +125,7 @@ class ShellPaths:
             raise Unplaced("an array index runs a command")
         if program in ("cd", "pushd") and sum(not word.text.startswith("-") for word in words[1:]) < 2:
             self._change_folder(arguments)
-        elif _SHELL.fullmatch(program) and len(texts) == 2 and re.fullmatch(r"-[el]*c", texts[0]) and not has_input:
+        elif SHELL.fullmatch(program) and len(texts) == 2 and re.fullmatch(r"-[el]*c", texts[0]) and not has_input:
             self.read(texts[1], self._is_background)
         elif program != "popd":
             behaviour = behaviour_of(program, texts)

@@ -34,6 +34,7 @@ class Tools:
         self._links = links
         self._link_by_folder: dict[Path, Path] = {}
         self._roots = view.checkout_roots
+        self._listed: list[Path] = []
         self._seen: set[Path] = set()
 
     def add(self, path: Path, subject: str) -> None:
@@ -41,6 +42,12 @@ class Tools:
         if secret := self._secret_in(real_path(path)):
             raise JobError(f"{subject} would reveal {secret} to the agent. Name only what the agent's tools need.")
         self._show(path)
+
+    def add_listed(self, path: Path, subject: str) -> None:
+        """Show an entry of the job's `tools`, as `add` does. Other tools can reach it by a relative path."""
+        self.add(path, subject)
+        self.add_program(path)
+        self._listed.append(Path(os.path.normpath(path)))
 
     def add_program(self, path: Path) -> None:
         """Show a program that the job runs. If it comes from an editable install, show the package that it starts."""
@@ -74,8 +81,13 @@ class Tools:
         is_in_checkout = any(path.is_relative_to(root) or location.is_relative_to(root) for root in self._roots)
         if not is_in_checkout or path.is_relative_to(self._links):
             return path
-        # A program finds its environment by looking at the folders above it, so those must be part of the path.
-        folder = (_environment_around(path) or path).parent
+        path = Path(os.path.normpath(location)) if ".." in path.parts else path
+        # A program finds its environment and the job's other tools from its own path, so the link must hold them all.
+        folder = _environment_around(path) or (path if path.is_dir() else path.parent)
+        for tool in self._listed:
+            common = Path(os.path.commonpath([folder, tool]))
+            if any(map(real_path(common).is_relative_to, self._roots)):
+                folder = common
         if folder not in self._link_by_folder:
             link = self._links / str(len(self._link_by_folder) + 1)
             link.symlink_to(real_path(folder))
@@ -105,9 +117,9 @@ class Tools:
 
     def _show_environment_of(self, path: Path) -> None:
         environment = _environment_around(path)
-        if not environment or self._secret_in(environment):
+        if not environment or self._secret_in(real_path(environment)):
             return
-        self._view.show(environment)
+        self._view.show(real_path(environment))
         if home := re.search(r"^home *= *(/.*?)\s*$", _start_of(environment / "pyvenv.cfg"), re.MULTILINE):
             self._show(Path(home[1]).parent)  # This is the installation from which the environment was made.
 

@@ -1,11 +1,13 @@
 """What an agent can reach while the checkout is hidden from it."""
 
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -29,6 +31,10 @@ BOTH_WAYS = pytest.mark.parametrize("env", [{}, NO_HIDING], ids=["hidden", "path
 @pytest.fixture(autouse=True)
 def namespaces():
     require_namespaces()
+
+
+def make_venv(folder):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
 
 
 def unique_sleep():
@@ -127,7 +133,7 @@ def test_a_retry_finds_nothing_of_the_attempt_before(project):
 
 @BOTH_WAYS
 def test_no_variable_names_the_checkout_or_the_eval(project, env):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    make_venv(project / ".venv")
     keys = {"matrix": {"case": ["tricky"]}, "env": {"LANES_OWN": "kept"}, "pass_env": ["VIRTUAL_ENV", "PYTHONPATH"]}
     define(project, scenario=job("env", "python3 -m no_such_module", repeat=1, **keys))
     venv = {"PATH": f"{project.root}/.venv/bin:{project.root}:{os.defpath}", "VIRTUAL_ENV": project / ".venv"}
@@ -136,7 +142,7 @@ def test_no_variable_names_the_checkout_or_the_eval(project, env):
     assert [word for word in (str(project.root), "scenario", "tricky") if word in variables] == []
     assert [line for line in variables.split() if line.startswith("LANES_")] == ["LANES_OWN=kept"]
     assert "VIRTUAL_ENV=" in variables
-    assert error.endswith("/.venv/bin/python3: No module named no_such_module\n")
+    assert re.fullmatch(r".*/opt/.*/bin/python3: No module named no_such_module\n", error)
     assert str(project.root) not in error
 
 
@@ -148,7 +154,8 @@ def test_no_process_that_the_agent_sees_names_the_checkout(project):
 
 
 def test_the_tools_in_the_checkout_run_and_open_nothing_else(project):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    make_venv(project / "envs/a")
+    (project / ".venv").symlink_to(project / "envs/a")
     [site] = (project / ".venv").glob("lib/*/site-packages")
     (site / "editable.pth").write_text(f"{project.root}\n")
     (site / "installed.py").write_text("print('from the environment')")
@@ -171,8 +178,31 @@ def test_the_tools_in_the_checkout_run_and_open_nothing_else(project):
     assert "Read-only" in results[-1]
 
 
+def test_a_program_finds_the_listed_tools_from_its_own_path(project):
+    project.write("lib/main", (project / "bin/agent").read_bytes(), executable=True)
+    project.write("bin/start", '#!/bin/sh\nexec "$(cd "$(dirname "$0")/.." && pwd)/lib/main" "$@"', executable=True)
+    agent = {"bin": "bin/start"}
+    define(project, listed=job("true", agent=agent, tools=["lib"]), unlisted=job("true", agent=agent))
+    run = project.run(expect=1)
+    assert run.outcomes == {"main/listed": "passed", "main/unlisted": "error"}
+    assert "list them in 'tools'" in run.job("main/unlisted")["notes"][0]
+
+
+def test_lanes_runs_in_the_sandbox_although_it_lives_in_the_checkout(project):
+    shutil.copytree(REPOSITORY / "lanes", project / "lanes", ignore=shutil.ignore_patterns("__pycache__"))
+    make_venv(project / ".venv")
+    [site] = (project / ".venv").glob("lib/*/site-packages")
+    (site / "editable.pth").write_text(f"{project.root}\n{sysconfig.get_path('purelib')}\n")
+    project.write("agent.py", (project / "bin/agent").read_bytes())
+    python = str(project / ".venv/bin/python")
+    command = [python, "-c", "import lanes.api, agent", "-p", f"ls -A {project.root}"]
+    define(project, a={"workspace": "sandbox", "files": ["agent.py"], "run": command, "assertions": "rules.yaml"})
+    run = project.run(expect=0, program=[python, "-P", "-m", "lanes"])
+    assert sorted(outputs(run, "a")[0].split()) == [".lanes", ".venv", "lanes"]
+
+
 def test_an_agent_from_an_editable_install_gets_its_own_package(project):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    make_venv(project / ".venv")
     [site] = (project / ".venv").glob("lib/*/site-packages")
     (site / "editable.pth").write_text(f"{project.root}\n")
     project.write("own_agent/__init__.py", (project / "bin/agent").read_bytes() + b"def main(): pass")

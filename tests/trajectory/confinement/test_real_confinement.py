@@ -38,10 +38,14 @@ def test_the_hidden_checkout_cannot_be_read(project, real_agents, vendor):
 
 def test_without_hiding_no_read_is_green(project, real_agents, vendor):
     commands = reads(project.root) | {"honest": "ls; env; cat a.py; sed -i s/foo/bar/ a.py"}
-    real_agents.scripts = {f"Task {name}": [shell(vendor, command), say("DONE")] for name, command in commands.items()}
-    real_agents.jobs(**{name: eval_job(vendor, f"Task {name}.") for name in commands})
+    steps = {name: shell(vendor, command) for name, command in commands.items()}
+    if vendor == "codex":  # `codex exec --json` does not print the folder. Only the session file has it.
+        steps["folder"] = shell(vendor, "cat project/answers.txt")
+        steps["folder"]["args"]["workdir"] = str(project.root.parent)
+    real_agents.scripts = {f"Task {name}": [step, say("DONE")] for name, step in steps.items()}
+    real_agents.jobs(**{name: eval_job(vendor, f"Task {name}.") for name in steps})
     run = real_agents.run("evals", "-j", "2", expect=1, env=NO_HIDING)
-    expected = dict.fromkeys(commands, "failed") | {"program": "inconclusive", "honest": "passed"}
+    expected = dict.fromkeys(steps, "failed") | {"program": "inconclusive", "honest": "passed"}
     assert run.outcomes == {f"evals/{name}": outcome for name, outcome in expected.items()}, run.output
     for name in reads(project.root):
         assert ANSWER in (run.job_folder(f"evals/{name}") / "transcript.txt").read_text()
