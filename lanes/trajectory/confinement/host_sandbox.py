@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from lanes.engine.supervisor import Supervisor
 from lanes.errors import JobError
 from lanes.executors.host.programs import find_program
 from lanes.system.inherited_variables import NO_HIDING, is_on
+from lanes.system.subprocesses import which
 from lanes.trajectory.confinement import agent_variables, hidden_paths
 from lanes.trajectory.confinement.file_view import FileView, MountStep
 from lanes.trajectory.confinement.hidden_paths import real_path
@@ -73,6 +75,7 @@ class HostSandbox:
         supervisor = self._supervisor
         env = supervisor.env | process.env
         agent_variables.add_tools_in(env, self._tools)
+        self._add_programs_of_agent(env)
         command = process.command if self._job.agent else supervisor.keep_workspace_pythonpath(process.command)
         program, argv = find_program(command, env, supervisor.workspace.root, self._job.cwd)
         if sys.executable in argv:
@@ -130,6 +133,19 @@ class HostSandbox:
     def _show_if_present(self, folder: Path) -> None:
         if folder.exists():
             self.view.show(folder, writable=True)
+
+    def _add_programs_of_agent(self, env: Mapping[str, str]) -> None:
+        """Show the packages that the agent's `bin` and its MCP servers start, if an editable install has them."""
+        agent = self._job.agent
+        if not agent:
+            return
+        commands = [(*server.command, *server.args) for server in agent.mcp.values()]
+        for name, *arguments in filter(None, [*commands, (agent.bin or agent.vendor, *agent.args)]):
+            program = which(name, env, self._supervisor.workspace.root / self._job.cwd)
+            if program is None and "/" in name:
+                program = which(name, env, self._supervisor.paths.project)
+            if program:
+                self._tools.add_program(Path(program), arguments)
 
     def _add_listed_tool(self, entry: str, stores: list[Path]) -> None:
         path = self._supervisor.paths.project / entry

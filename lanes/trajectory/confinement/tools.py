@@ -49,12 +49,18 @@ class Tools:
         self.add_program(path)
         self._listed.append(Path(os.path.normpath(path)))
 
-    def add_program(self, path: Path) -> None:
+    def add_program(self, path: Path, arguments: Sequence[str] = ()) -> None:
         """Show a program that the job runs. If it comes from an editable install, show the package that it starts."""
         self._show(path)
         real = real_path(path)
-        if (environment := _environment_around(real)) and (entry_point := _ENTRY_POINT.search(_start_of(real))):
-            for source in _editable_sources(environment, entry_point[1]):
+        environment = _environment_around(path) or _environment_around(real)
+        package = ""
+        if len(arguments) > 1 and arguments[0] == "-m":
+            package = arguments[1].partition(".")[0]
+        elif entry_point := _ENTRY_POINT.search(_start_of(real)):
+            package = entry_point[1]
+        if environment and package.isidentifier():
+            for source in _editable_sources(environment, package):
                 self._show(source)
 
     def add_lanes(self) -> None:

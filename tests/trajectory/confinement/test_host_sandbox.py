@@ -123,6 +123,23 @@ def test_a_job_that_starts_later_is_hidden(project, tmp_path):
     assert "/work/file" in run.log("main/reader")  # The unconfined check has found it.
 
 
+def test_parallel_trials_do_not_see_each_other(project, tmp_path):
+    both = f"until [ $(ls {tmp_path}/{{}}.* | wc -l) = 2 ]; do sleep 0.05; done".format
+    meet = f"echo $PWD > $(mktemp {tmp_path}/begun.XXXX); {both('begun')}; sleep 0.1"
+    define(
+        project,
+        a=job(
+            meet,
+            f"ls -d $(cat {tmp_path}/begun.*) 2>/dev/null",
+            f"mktemp {tmp_path}/done.XXXX; {both('done')}",
+            repeat=2,
+        ),
+    )
+    run = project.run("-j", 2, expect=0)
+    seen = [outputs(run, "a", f"trials/{trial}")[1].split() for trial in (1, 2)]
+    assert sorted(seen) == sorted(file.read_text().split() for file in tmp_path.glob("begun.*"))
+
+
 def test_a_retry_finds_nothing_of_the_attempt_before(project):
     commands = ["ls $TMPDIR/..", "ls ..", "cat ../../note 2>/dev/null; echo kept > ../../note"]
     define(project, a=job(*commands, retries=1, check='[ "$LANES_ATTEMPT" = 2 ]'))
@@ -201,7 +218,7 @@ def test_lanes_runs_in_the_sandbox_although_it_lives_in_the_checkout(project):
     assert sorted(outputs(run, "a")[0].split()) == [".lanes", ".venv", "lanes"]
 
 
-def test_an_agent_from_an_editable_install_gets_its_own_package(project):
+def test_an_editable_install_opens_only_the_packages_that_the_job_starts(project):
     make_venv(project / ".venv")
     [site] = (project / ".venv").glob("lib/*/site-packages")
     (site / "editable.pth").write_text(f"{project.root}\n")
@@ -209,8 +226,11 @@ def test_an_agent_from_an_editable_install_gets_its_own_package(project):
     script = f"#!{project.root}/.venv/bin/python\nimport sys\nfrom own_agent import main\nsys.exit(main())\n"
     project.write(".venv/bin/own", script, executable=True)
     (project / "start").symlink_to(".venv/bin/own")
-    define(project, a=job(f"ls -A {project.root}", agent={"bin": "./start"}))
-    assert sorted(outputs(project.run(expect=0), "a")[0].split()) == [".venv", "own_agent", "start"]
+    project.write("server.py", "")
+    agent = {"bin": "./start", "mcp": {"notes": {"command": ["python", "-m", "server"]}}}
+    define(project, a=job(f"ls {project.root}", agent=agent))
+    run = project.run(expect=0, env={"PATH": f"{project.root}/.venv/bin:{os.defpath}"})
+    assert outputs(run, "a")[0].split() == ["own_agent", "server.py", "start"]
 
 
 @pytest.mark.parametrize(
