@@ -43,6 +43,7 @@ BUILTINS: dict[PluginKind, dict[str, str]] = {
         "codex": "lanes.trajectory.agents.builtin.codex_cli:CodexCli",
         "gemini": "lanes.trajectory.agents.builtin.gemini_cli:GeminiCli",
         "cursor": "lanes.trajectory.agents.builtin.cursor_agent:CursorAgent",
+        "acp": "lanes.trajectory.acp.vendor:AcpAgent",
     },
 }
 

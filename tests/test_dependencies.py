@@ -39,7 +39,8 @@ def test_every_imported_package_is_declared():
         if path.parent.name == "injected":  # These run in the tested project's environment.
             continue
         declared = names_of(PROJECT["dependencies"])
-        if extra := {"mcp": "mcp", "combined_coverage": "coverage", "watch": "watch"}.get(path.parent.name):
+        extras = {"acp": "acp", "mcp": "mcp", "combined_coverage": "coverage", "watch": "watch"}
+        if extra := extras.get(path.parent.name):
             declared |= names_of(PROJECT["optional-dependencies"][extra])
         if path.name == "s3_publisher.py":
             declared |= names_of(PROJECT["optional-dependencies"]["s3"])

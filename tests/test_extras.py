@@ -117,3 +117,12 @@ def test_publishing_to_s3_needs_its_extra(project, core, command):
     assert message.endswith("publishing to s3://results: the extra nox-lanes[s3]")
     assert "boto3>=" in install_command
     assert not (project / "started").exists()
+
+
+def test_an_acp_agent_fails_the_preflight_without_its_extra(project, core):
+    project.jobs("talk: {agent: {vendor: acp, bin: sh, prompt: Hello.}, assertions: rules.yaml, opt_in: false}")
+
+    refused = project.run("main", expect=2, program=core)
+
+    assert "the extra nox-lanes[acp] is not installed" in refused.stderr
+    assert "agent-client-protocol" in refused.stderr

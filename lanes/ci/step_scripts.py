@@ -117,6 +117,7 @@ class StepScripts(Struct, frozen=True):
         """
         settings = self.project.settings
         is_needed = {
+            "acp": any(cell.definition.uses_acp for job in jobs for cell in job.cells),
             "coverage": bool(settings.coverage),
             "mcp": any(cell.definition.assertions for job in jobs for cell in job.cells),
             "s3": bool(settings.publish and settings.publish.extra == "s3"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -22,6 +22,9 @@ class ProcessSpec(Struct, frozen=True, kw_only=True):
     stderr: Path | None = None  # The same for standard error.
     unmasked_stdout: Path | None = None  # A file in the scratch folder that receives an unmasked copy of `stdout`.
     may_use_terminal: bool = True  # If the job has the terminal, and no output is redirected, the process gets it.
+    ends_first: bool = (
+        False  # Before the job's other processes get SIGTERM, this one gets it, and a moment to end them.
+    )
 
 
 class CommandWatch(Protocol):
@@ -62,6 +65,14 @@ class Process(Protocol):
 
         Raise `JobError` if the executor has lost contact with the process.
         """
+
+
+@runtime_checkable
+class TerminableProcess(Process, Protocol):
+    """A process that can be signalled alone, as `ProcessSpec.ends_first` needs. Only those on the host can."""
+
+    def terminate(self) -> None:
+        """Send SIGTERM to this process, if it still runs."""
 
 
 class JobFiles(Protocol):

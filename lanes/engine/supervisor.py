@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from lanes import text
 from lanes.config.model.field_types import InvokeTask, Step
 from lanes.engine.cancellation import Cancellation, Stopped
-from lanes.engine.executor_protocol import Executor, ExitStatus, Process, ProcessSpec
+from lanes.engine.executor_protocol import Executor, ExitStatus, Process, ProcessSpec, TerminableProcess
 from lanes.engine.job_log import Log, OutputPipe
 from lanes.engine.job_output import JobOutput
 from lanes.engine.job_paths import JobPaths
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 TICK = 0.1  # The longest time, in seconds, between two checks on the processes.
 GRACE_AT_TIMEOUT = 5.0  # Seconds between terminating and killing after a timeout. A stop allows only `GRACE`.
 TEARDOWN_AFTER_STOP = 60.0  # How long a job's `teardown` commands may go on after the run was stopped.
+_SECONDS_TO_END_FIRST = 1.5  # With `GRACE`, this keeps a stop within its 5 seconds.
 _MIN_ON_TIMEOUT_SECONDS = 10
 _MAX_ON_TIMEOUT_SECONDS = 60
 _MAX_STACK_BYTES = 2**20
@@ -73,6 +74,7 @@ class Supervisor:
         self._terminal = terminal
         self._deadline = math.inf
         self._tearing_down = False
+        self._ending_first: list[TerminableProcess] = []
         self._pipes: list[OutputPipe] = []  # A background process may keep a pipe open after its command has ended.
 
     @property
@@ -165,6 +167,7 @@ class Supervisor:
 
         With `stacks`, Python processes that outlast the grace period are made to print their stacks first.
         """
+        self._end_first_processes()
         began = time.monotonic()
 
         def stop_grace_is_over() -> bool:
@@ -187,6 +190,13 @@ class Supervisor:
         for pipe in self._pipes:
             pipe.close()
         self._show_output()
+
+    def _end_first_processes(self) -> None:
+        """Terminate the processes that have `ends_first`, and give them a moment to exit."""
+        processes, self._ending_first = self._ending_first, []
+        for process in processes:
+            process.terminate()
+        self._wait_until(lambda: all(process.poll() for process in processes), _SECONDS_TO_END_FIRST)
 
     def _must_stop(self) -> bool:
         """Return whether the current commands have to end because the run is stopping."""
@@ -236,7 +246,10 @@ class Supervisor:
         self._pipes += pipes.values()
         try:
             stdout, stderr = pipes[spec.stdout].writer, pipes[spec.stderr].writer
-            return self.executor.start(command, env, stdout, stderr)
+            process = self.executor.start(command, env, stdout, stderr)
+            if spec.ends_first and isinstance(process, TerminableProcess):
+                self._ending_first.append(process)
+            return process
         finally:
             for pipe in pipes.values():
                 os.close(pipe.writer)
@@ -294,6 +307,7 @@ class Supervisor:
             if not self._tearing_down:
                 self._run_on_timeout_steps()
         finally:
+            self._end_first_processes()
             self._save_python_stacks()  # This comes last, because it kills the processes.
 
     def _run_on_timeout_steps(self) -> None:

@@ -89,6 +89,10 @@ def run_checks(plan: Plan, reduced_plan: Plan) -> Iterator[Check]:
 
         for job_id, problem in unsupported_keys(jobs):
             yield Check(f"the agent of {job_id}", problem)
+    if acp_ids := [job.id for job in jobs if job.definition.uses_acp]:
+        from lanes.extras import describe_missing_extra
+
+        yield Check(f"the ACP client, for {list_briefly(acp_ids, 3)}", describe_missing_extra("acp"))
     if plan.settings.coverage:
         yield Check("coverage", _coverage_problem(plan))
     if tox_jobs := [job for job in jobs if job.definition.tox]:

@@ -95,8 +95,26 @@ def otel(calls=CALLS):
     return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [*spans, root]}]}]}).encode()
 
 
+def atif_step(*calls, message="", result=None, **fields):
+    """Return an agent's step. `result` holds further fields for the result of each call."""
+    requests = [{"tool_call_id": tool, "function_name": tool, "arguments": arguments} for tool, arguments in calls]
+    results = [{"source_call_id": tool, "content": "out"} | (result or {}) for tool, _ in calls]
+    return {"source": "agent", "message": message, "tool_calls": requests, "observation": {"results": results}} | fields
+
+
+def atif_trajectory(*steps, **fields):
+    numbered = [{"step_id": number} | step for number, step in enumerate(steps, 1)]
+    return {"schema_version": "ATIF-v1.7", "agent": {"name": "a", "version": "1"}, "steps": numbered} | fields
+
+
+def atif(calls=CALLS):
+    steps = [atif_step((tool, arguments), result={"extra": {"is_error": not ok}}) for tool, arguments, ok in calls]
+    prompt = {"source": "user", "message": "Rename foo."}
+    return json.dumps(atif_trajectory(prompt, *steps, atif_step(message=FINAL_TEXT)), indent=1).encode()
+
+
 FORMATS = {
     sample.__name__.replace("_", "-"): sample
-    for sample in (claude_stream, claude_session, codex, gemini, cursor, acp, openai_chat, otel)
+    for sample in (claude_stream, claude_session, codex, gemini, cursor, acp, openai_chat, otel, atif)
 }
-LINE_FORMATS = [name for name in FORMATS if name not in ("openai-chat", "otel")]
+LINE_FORMATS = [name for name in FORMATS if name not in ("openai-chat", "otel", "atif")]

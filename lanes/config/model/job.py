@@ -162,6 +162,8 @@ class Job(Section, frozen=True, kw_only=True):
             raise ValueError("an 'agent' needs 'assertions' or a 'judge' to grade it.")
         if self.agent and self.agent.turns and self.assertions and self.assertions.transcript:
             raise ValueError("the transcript of 'turns' is what the agent prints. Remove 'assertions.transcript'.")
+        if self.container and self.uses_acp:
+            raise ValueError("the client of 'vendor: acp' cannot reach into a 'container'. Use 'workspace: sandbox'.")
         if self.agent and self.suite:
             raise ValueError("an 'agent' runs no 'suite'. To test what it has written, use 'check'.")
 
@@ -241,6 +243,11 @@ class Job(Section, frozen=True, kw_only=True):
     def is_graded(self) -> bool:
         """Whether assertion files or a judge decide the job's outcome."""
         return bool(self.judge or self.assertion_paths)
+
+    @property
+    def uses_acp(self) -> bool:
+        """Whether the agent or the judge runs under Lanes' ACP client, which needs the extra `acp`."""
+        return any(model_user and model_user.vendor == "acp" for model_user in (self.agent, self.judge))
 
     @property
     def keeps_own_processes(self) -> bool:

@@ -8,6 +8,7 @@ a cached job.
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -41,13 +42,18 @@ _daemons_of_earlier_jobs: set[tuple[int, float]] = set()
 class HostProcess:
     """A command that runs on the host. `reap` collects the exit statuses of all ended children, this one's included."""
 
-    def __init__(self, reap: Callable[[], None]) -> None:
+    def __init__(self, pid: int, reap: Callable[[], None]) -> None:
         self.exit: ExitStatus | None = None
+        self._pid = pid
         self._reap = reap
 
     def poll(self) -> ExitStatus | None:
         self._reap()
         return self.exit
+
+    def terminate(self) -> None:
+        if self.poll() is None:  # Until the process is reaped, no other can have its id.
+            processes.send(self._pid, signal.SIGTERM)
 
 
 class HostExecutor:
@@ -105,7 +111,7 @@ class HostExecutor:
             raise JobError(explain_start_error(argv[0], error)) from None
         except UnicodeEncodeError:
             raise JobError("this locale cannot spell its command or its variables. Set PYTHONUTF8=1") from None
-        self._started[pid] = HostProcess(self._reap)
+        self._started[pid] = HostProcess(pid, self._reap)
         return self._started[pid]
 
     def keep_running(self) -> None:

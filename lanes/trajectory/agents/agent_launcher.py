@@ -1,6 +1,7 @@
 """Gives a job's agent its skills, MCP servers and settings, and builds the process for each turn."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -48,8 +49,11 @@ class AgentLauncher:
             max_cost_usd=job.budget.cost_usd if job.budget else None,
         )
 
-    def launch(self, turn: int, session_id: str) -> ProcessSpec:
-        """Return the process for one turn, counted from 1. `session_id` is the one that the first turn printed."""
+    def launch(self, turn: int, session_id: str, confine: Callable[[ProcessSpec], ProcessSpec]) -> ProcessSpec:
+        """Return the process for one turn, counted from 1. `session_id` is the one that the first turn printed.
+
+        `confine` puts a process in the job's sandbox.
+        """
         prompt, *later_prompts = self._agent.prompts[turn - 1 :]
         request = replace(self._request, prompt=prompt, later_prompts=later_prompts, turn=turn, session_id=session_id)
         command = self.vendor.command_for(request)
@@ -58,7 +62,8 @@ class AgentLauncher:
         if turn == 1:
             self._home.add_settings(command.settings)
         self.has_sent_all_turns = command.runs_all_turns or not later_prompts
-        return process_for(self._supervisor, command, self._supervisor.paths.scratch / AGENT_FOLDER)
+        folder = self._supervisor.paths.scratch / AGENT_FOLDER
+        return process_for(self._supervisor, command, folder, confine=confine)
 
     def _stage_skills(self, base: Path) -> list[str]:
         """Copy the job's skills to where the vendor looks for them, and return their names."""

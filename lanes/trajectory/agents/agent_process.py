@@ -1,6 +1,9 @@
 """Turns a vendor's `AgentCommand` into a process that the job's supervisor can start."""
 
+from collections.abc import Callable
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from lanes.engine.executor_protocol import ProcessSpec
 from lanes.engine.supervisor import Supervisor
@@ -11,16 +14,29 @@ from lanes.trajectory.agents.agent_vendor import AgentCommand
 _WITH_INPUT = 'cd "$1" && exec <"$2" && rm -f "$2" && shift 2 && exec "$@"'
 
 
-def process_for(supervisor: Supervisor, command: AgentCommand, folder: Path, cwd: str = ".") -> ProcessSpec:
-    """Return the process that runs `command`. Its standard input is kept in `folder`, below the scratch folder."""
-    argv = list(command.argv)
+def process_for(
+    supervisor: Supervisor,
+    command: AgentCommand,
+    folder: Path,
+    cwd: str = ".",
+    confine: Callable[[ProcessSpec], ProcessSpec] = lambda process: process,
+) -> ProcessSpec:
+    """Return the process that runs `command`. Its standard input is kept in `folder`, below the scratch folder.
+
+    `confine` puts the agent in its sandbox. The command's `client`, if it has one, stays outside.
+    """
+    process = ProcessSpec(command=list(command.argv), env=dict(command.env), may_use_terminal=False)
+    if command.client:
+        process = confine(process)
+        process = replace(process, command=[*command.client, *process.command], ends_first=True)
     if command.stdin or cwd != ".":
         input_file = folder / "input"
         folder.mkdir(exist_ok=True)
         input_file.write_text(command.stdin, "utf-8", errors="replace")
         supervisor.executor.send(input_file)
-        argv = ["/bin/sh", "-c", _WITH_INPUT, "sh", cwd, supervisor.executor.path(input_file), *argv]
-    return ProcessSpec(command=argv, env=dict(command.env), may_use_terminal=False)
+        with_input = ["/bin/sh", "-c", _WITH_INPUT, "sh", cwd, supervisor.executor.path(input_file)]
+        process = replace(process, command=[*with_input, *process.command])
+    return process if command.client else confine(process)
 
 
 def find_in_checkout(supervisor: Supervisor, word: str) -> Path | None:

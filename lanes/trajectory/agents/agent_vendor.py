@@ -44,6 +44,9 @@ class AgentCommand(Struct, frozen=True, kw_only=True):
     stdin: str = ""  # The command's standard input.
     settings: Mapping[str, Mapping[str, Any]] = {}  # Values to add to JSON files, by their paths in the agent's home.
     runs_all_turns: bool = False  # The command also sends `later_prompts`, so no other command follows it.
+    # A program that drives the agent from outside its sandbox. It gets `argv` as further arguments and `stdin` as its
+    # input, prints the transcript, and gets SIGTERM a moment before the agent does.
+    client: Sequence[str] = ()
 
 
 class AgentVendor(Protocol):

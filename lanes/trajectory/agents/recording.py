@@ -52,7 +52,7 @@ class Recorder:
         """Run the job's command. The transcript is its stdout, unless `transcript_glob` names a file that it writes."""
 
         def record() -> Recording:
-            transcript, exit_status = self._run(launcher.launch(self._supervisor), transcript_glob)
+            transcript, exit_status = self._run(self._confine(launcher.launch(self._supervisor)), transcript_glob)
             return transcript, self._judge(transcript, exit_status, launcher.judge(self._supervisor, exit_status))
 
         return self._checked(record)
@@ -78,7 +78,7 @@ class Recorder:
         transcript_glob = job.assertions.transcript if job.assertions else None
         session_id = ""
         for turn, prompt in enumerate(prompts, 1):
-            process = launcher.launch(turn, session_id)
+            process = launcher.launch(turn, session_id, self._confine)
             if turn > 1 or not launcher.has_sent_all_turns:
                 self._append(turn_marker(turn, prompt))
             transcript, exit_status = self._run(process, transcript_glob)
@@ -104,15 +104,19 @@ class Recorder:
             finding = finding or Finding(FindingKind.CUT_SHORT, "the conversation ended early", retry=True)
         return transcript, _most_decisive(_find_denied_call(transcript, job.agent.deny), finding)
 
+    def _confine(self, process: ProcessSpec) -> ProcessSpec:
+        """Return the process in the job's sandbox, with the variables that every recorded process gets."""
+        job_env = self._supervisor.env
+        env = recording_env(job_env) | process.env
+        return self._confinement.wrap(replace(process, env=env | self._hidden_calls.prepare(job_env | env)))
+
     def _run(self, process: ProcessSpec, transcript_glob: str | None) -> tuple[Transcript | str, ExitStatus]:
         """Run one process, and return the whole transcript so far, with the process's exit status."""
         supervisor = self._supervisor
         executor = supervisor.executor
-        process = replace(process, env=recording_env(supervisor.env) | process.env)
-        process = replace(process, env=process.env | self._hidden_calls.prepare(supervisor.env | process.env))
         if transcript_glob:
             snapshot = supervisor.record_snapshot("artifacts", [transcript_glob])
-            [exit_status] = supervisor.execute(self._confinement.wrap(process))
+            [exit_status] = supervisor.execute(process)
             sources = executor.fetch_files(written_since(snapshot, executor.stamps([transcript_glob])))
             self._sources = list(sources.values())
             if len(sources) != 1:
@@ -125,7 +129,7 @@ class Recorder:
 
         self._turn_output.unlink(missing_ok=True)
         process = replace(process, stdout=supervisor.paths.folder / RAW_FILE, unmasked_stdout=self._turn_output)
-        [exit_status] = supervisor.execute(self._confinement.wrap(process), on_tick=self._budget.on_tick)
+        [exit_status] = supervisor.execute(process, on_tick=self._budget.on_tick)
         self._hidden_calls.complete(self._turn_output)
         with self._turn_output.open("rb") as turn_output, self._all_output.open("ab") as all_output:
             shutil.copyfileobj(turn_output, all_output)

@@ -51,6 +51,7 @@ class Vendor:
                 env=msgspec.convert(dict(command.env), dict[str, str]),
                 stdin=msgspec.convert(command.stdin, str),
                 settings=msgspec.json.decode(msgspec.json.encode(command.settings), type=dict[str, dict[str, Any]]),
+                client=msgspec.convert(list(command.client), list[str]),
                 runs_all_turns=bool(command.runs_all_turns),
             )
         self._require_paths_in_home(*checked.settings)

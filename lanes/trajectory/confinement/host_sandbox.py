@@ -99,7 +99,11 @@ class HostSandbox:
                 env[name] = value
         self.env = {name: value for name, value in env.items() if name not in unset}
         mounts = [] if self.obstacle else self._mount_steps()
-        return replace(process, command=self._launcher.command(neutral_program, argv, unset, mounts), env=env)
+        command = self._launcher.command(neutral_program, argv, unset, mounts)
+        # Crash recovery finds the launcher by Lanes' variables. The others must not reach an ACP client either, which
+        # passes its variables on to the agent's MCP servers.
+        withheld = frozenset(name for name in unset if not name.startswith("LANES_"))
+        return replace(process, command=command, env=env, unset=withheld)
 
     def start_error(self) -> str:
         """Return why the agent's program did not start, or "" if it did."""

@@ -17,7 +17,8 @@ from lanes.trajectory.transcripts.outages import describe_outage
 from lanes.trajectory.transcripts.render_text import format_arguments
 
 SHOWN_CALLS = 60
-FORMATS_WITHOUT_SERVERS = ("audit-log", "openai-chat", "otel")  # These may record an MCP tool by its bare name.
+# These may record an MCP tool by its bare name.
+FORMATS_WITHOUT_SERVERS = ("acp", "atif", "audit-log", "openai-chat", "otel")
 
 
 class RuleFinding(Struct, frozen=True):

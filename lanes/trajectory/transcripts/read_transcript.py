@@ -11,8 +11,10 @@ from typing import IO
 from lanes.errors import LanesError
 from lanes.globs import matches
 from lanes.trajectory.json_values import Object, as_text, dig
+from lanes.trajectory.transcripts.atif_files import VERSION_PATH, AtifFiles
 from lanes.trajectory.transcripts.formats import openai_chat, otel
 from lanes.trajectory.transcripts.formats.acp import Acp
+from lanes.trajectory.transcripts.formats.atif import Atif
 from lanes.trajectory.transcripts.formats.audit_log import AuditLog
 from lanes.trajectory.transcripts.formats.base import TranscriptReader
 from lanes.trajectory.transcripts.formats.claude import ClaudeStream
@@ -103,6 +105,8 @@ def _detect_format(file: IO[bytes], preferred_formats: Sequence[Format]) -> Form
         return detected
     if detected := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS, only_first=True)):
         return detected
+    if _first_match([Atif], read_document(_rewind(file), VERSION_PATH, only_first=True)):
+        return Atif
     if detected := _first_match(LINE_FORMATS, read_lines(_rewind(file))):
         return detected
     if any(isinstance(event, dict) and ClaudeStream.is_init_event(event) for event in read_lines(_rewind(file))):
@@ -112,15 +116,19 @@ def _detect_format(file: IO[bytes], preferred_formats: Sequence[Format]) -> Form
     # The document may come after other JSON, such as a log line.
     if detected := _first_match(DOCUMENT_FORMATS, read_document(_rewind(file), EVENT_PATHS)):
         return detected
+    if _first_match([Atif], read_document(_rewind(file), VERSION_PATH)):
+        return Atif
     if not _rewind(file).read(4096).decode("utf-8-sig", errors="replace").strip():
         raise UnreadableTranscript("the transcript is empty")
-    names = sorted(known.format for known in (*LINE_FORMATS, *DOCUMENT_FORMATS, *preferred_formats))
+    names = sorted([Atif.format, *(known.format for known in (*LINE_FORMATS, *DOCUMENT_FORMATS, *preferred_formats))])
     formats = ", ".join([*names, AuditLog.format])
     raise UnreadableTranscript(f"not a transcript that Lanes recognises. It reads these, in UTF-8: {formats}")
 
 
 def _open_events(file: IO[bytes], reader_class: Format, original: Path, open_files: ExitStack) -> Events:
     """Return the file's events. Those of a Claude Code session are merged by time with those of its sub-agents."""
+    if reader_class is Atif:
+        return AtifFiles(original).events(file)
     if reader_class in DOCUMENT_FORMATS:
         return read_document(_rewind(file), EVENT_PATHS)
     if reader_class is CodexSession:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+import msgspec
+
 from lanes.trajectory.json_values import (
     Json,
     Object,
@@ -11,22 +13,33 @@ from lanes.trajectory.json_values import (
     content_text,
     dig,
     first_present,
+    iter_texts,
     objects,
     parse_if_json,
+    to_text,
 )
 from lanes.trajectory.tool_kinds import ONLY, OTHER
 from lanes.trajectory.transcripts.formats.acp_calls import AcpCall
+from lanes.trajectory.transcripts.formats.acp_usage import AcpUsage
 from lanes.trajectory.transcripts.formats.base import UNCHECKED_SKILL, TranscriptReader
 from lanes.trajectory.transcripts.mcp_startup import describe_server_failure
 from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
 
-IGNORED_UPDATES = ("agent_thought_chunk", "usage_update", "available_commands_update", "config_option_update")
+IGNORED_UPDATES = ("agent_thought_chunk", "available_commands_update", "config_option_update")
 OPENING_METHODS = ("initialize", "session/new", "session/load", "session/resume", "session/prompt")
 CLIENT_ACTIONS = ("fs/write_text_file", "terminal/create", "mcp/message")  # The agent asks its client to do these.
 KINDS_WITH_ARGUMENTS = ("read", "edit", "delete", "move", "search", "execute", "fetch")
 
 # codex-acp reports an MCP server that did not start as a failed call with this title.
 _SERVER_STARTUP = re.compile(r"mcp__(.+)__startup")
+_CLIENT_ERROR = "lanes.acp_error"
+_OUTAGE_CODES = (-32003, -32004)  # The protocol's "quota exceeded" and "overloaded".
+_AUTHENTICATION_REQUIRED = -32000
+
+
+def client_error(error: Object) -> bytes:
+    """Return the line with which Lanes' client says why it has no session. `error` has the form of JSON-RPC's."""
+    return msgspec.json.encode({"type": _CLIENT_ERROR, "format": 1, "error": error}) + b"\n"
 
 
 class Acp(TranscriptReader):
@@ -45,12 +58,27 @@ class Acp(TranscriptReader):
         self._open_calls: dict[int, AcpCall] = {}
         self._need_arguments: set[int] = set()  # These calls always have arguments, so `{}` means "not recorded".
         self._subagents = Subagents()
+        self._usage = AcpUsage()
+        self._agent_requests: set[str] = set()  # The ids of the requests that the client has not answered.
+        self._permission_requests: dict[str, tuple[int, list[Json]]] = {}  # Their calls, and the options that allow.
+        self._rejected_calls: list[int] = []
 
     @staticmethod
     def recognises(event: Object) -> bool:
-        return as_text(event.get("method")).startswith("session/")
+        if event.get("method") == "initialize":  # MCP has this method too, with a date as the version.
+            return isinstance(dig(event, "params", "protocolVersion"), int)
+        return as_text(event.get("method")).startswith("session/") or event.get("type") == _CLIENT_ERROR
+
+    def server_of(self, call: int) -> str | None:
+        """Return the MCP server whose tool an unfinished call uses, "" if the agent does not name it, or None."""
+        details = self._open_calls.get(call)
+        mcp_tool = details and details.mcp_tool(self.calls.arguments(call), self._servers)
+        return mcp_tool[0] if mcp_tool else None
 
     def read(self, event: Object) -> bool:
+        id = to_text(event.get("id"))
+        if self._prompt_id is not None and "id" in event and event.get("method") not in (None, *OPENING_METHODS):
+            self._agent_requests.add(id)
         result = as_object(event.get("result"))
         if event.get("method") in OPENING_METHODS or "protocolVersion" in result or "sessionId" in result:
             self._saw_start = True
@@ -73,19 +101,25 @@ class Acp(TranscriptReader):
                 self._cancelled = True
                 return False
             case "session/request_permission":
-                self._read_call(as_object(dig(event, "params", "toolCall")))
+                self._read_permission_request(id, as_object(event.get("params")))
+            case None if event.get("type") == _CLIENT_ERROR:
+                self._read_error(as_object(event.get("error")))
             case None if as_text(result.get("stopReason")):
                 self._read_prompt_result(result)
+            case None if id in self._agent_requests or id in self._permission_requests:
+                # The agent and the client number their requests separately, so the id may be the prompt's too.
+                self._read_clients_answer(id, as_object(result.get("outcome")))
+                return False
             case None if "error" in event and self._prompt_id is not None and event.get("id") == self._prompt_id:
-                # The agent and the client number their requests separately, so this error may answer a request other
-                # than the prompt. If so, the prompt's own result follows and replaces this outcome.
-                self.end_turn("failure", as_text(dig(event, "error", "message")))
+                self._read_error(as_object(event.get("error")))
             case _:
                 return False
         return True
 
     def finish(self) -> None:
+        self._fail_rejected_calls()
         super().finish()
+        self.transcript.usage = self._usage.total()
         for call in self._need_arguments:
             if self.calls.arguments(call) == {}:
                 self.calls.set_arguments(call, None)
@@ -94,7 +128,8 @@ class Acp(TranscriptReader):
 
     def _read_prompt_result(self, result: Object) -> None:
         """End the turn with the stop reason and the usage in the response to `session/prompt`."""
-        self.count_tokens(result.get("usage"), ("inputTokens", "cachedReadTokens", "cachedWriteTokens"), "outputTokens")
+        self._usage.read_prompt_result(result, self._agent_name)
+        self._fail_rejected_calls()
         reason = result["stopReason"]
         if self._cancelled or reason == "cancelled":
             self.end_turn("incomplete")
@@ -104,11 +139,50 @@ class Acp(TranscriptReader):
             self.end_turn("failure", reason)
         self._cancelled = False
 
+    def _read_error(self, error: Object) -> None:
+        """End the turn with a JSON-RPC error, whose cause is often only in its `data`."""
+        data = error.get("data")
+        details = iter_texts(list(data.values()) if isinstance(data, dict) else data)
+        message = ": ".join(dict.fromkeys([as_text(error.get("message")), *details]))
+        code = error.get("code")
+        if code == _AUTHENTICATION_REQUIRED and "authentication required" not in message.lower():
+            message = f"{message} (its code means: authentication required)"
+        self._fail_rejected_calls()
+        # Gemini CLI gives an HTTP status as the code.
+        self.fail_turn(message, code if isinstance(code, int) and 400 <= code < 600 else None)
+        if code in _OUTAGE_CODES:
+            self.note_outage(message)
+
+    def _read_permission_request(self, id: str, params: Object) -> None:
+        request = as_object(params.get("toolCall"))
+        self._read_call(request)
+        if (call := self.find_call(request.get("toolCallId"))) is not None:
+            options = objects(params.get("options"))
+            allowing = [option.get("optionId") for option in options if "allow" in as_text(option.get("kind"))]
+            self._permission_requests[id] = (call, allowing)
+
+    def _read_clients_answer(self, id: str, outcome: Object) -> None:
+        self._agent_requests.discard(id)
+        if id in self._permission_requests:
+            call, allowing = self._permission_requests.pop(id)
+            if outcome and outcome.get("optionId") not in allowing:
+                self._rejected_calls.append(call)
+
+    def _fail_rejected_calls(self) -> None:
+        """End each call that was refused permission, unless the agent has said itself how the call ended."""
+        for call in self._rejected_calls:
+            if self._open_calls.pop(call, None):
+                self.add_result(call, "error", "The client did not give its permission.")
+        self._rejected_calls.clear()
+
     def _read_update(self, update: Object, session: Json) -> bool:
         """Read a `session/update`, and return False if it should be shown as an event that was not understood."""
         kind = update.get("sessionUpdate")
         if session and not self._saw_start:
             self.note_gap("its start is missing: an update comes before the session or any prompt does")
+        if kind == "usage_update":
+            self._usage.read_update(update, session)
+            return True
         if kind == "subagent_update":
             self._subagents.find_or_add(update.get("sessionId"))
             return False
@@ -162,7 +236,7 @@ class Acp(TranscriptReader):
         details.update(update)
         name = first_present(update, "name", "title")
         mcp_tool = details.mcp_tool(arguments, self._servers)
-        if mcp_tool and not as_text(name).startswith("mcp__"):
+        if mcp_tool and mcp_tool[0] and not as_text(name).startswith("mcp__"):
             name = ".".join(mcp_tool)
         call = self.add_call(update.get("toolCallId"), name, arguments)
         self.transcript.final_text = None

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first_present
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, first_present, objects
 from lanes.trajectory.tool_kinds import ANY_KIND, ONLY, OTHER, Kinds, kinds_of_tool
 from lanes.trajectory.transcripts.subagents import launches_subagent
 
@@ -32,6 +32,7 @@ class AcpCall(Struct):
     title: str = ""  # The first title. It is prose, or text that the model chose, such as a command.
     name: str = ""  # The tool's real name, which few agents give.
     protocol_kind: str = ""
+    is_of_unnamed_server: bool = False
 
     def update(self, update: Object) -> None:
         """Take over the fields that a `tool_call`, a `tool_call_update` or a permission request has."""
@@ -39,12 +40,20 @@ class AcpCall(Struct):
         name = dig(meta, "claudeCode", "toolName") or update.get("name") or first_present(meta, "tool_name", "toolName")
         self.name = self.name or as_text(name)
         self.title = self.title or as_text(update.get("title"))
+        if "sessionUpdate" not in update:  # Kimi CLI reveals an MCP tool only in its request for permission.
+            texts = [dig(block, "content", "text") for block in objects(update.get("content"))]
+            self.is_of_unnamed_server |= texts == [f"Requesting approval to perform: Call MCP tool `{self.title}`."]
         # A call that was once a shell command stays one, whatever a later update calls it.
         if as_text(update.get("kind")) in _PROTOCOL_KINDS and self.protocol_kind != "execute":
             self.protocol_kind = update["kind"]
 
     def mcp_tool(self, arguments: Json, servers: Collection[str]) -> tuple[str, str] | None:
-        """Return the server and the tool, if this is a call of an MCP server. `servers` are those of the session."""
+        """Return the server and the tool, if this is a call of an MCP server. `servers` are those of the session.
+
+        The server is "" if the agent does not say which it is.
+        """
+        if self.is_of_unnamed_server:
+            return "", self.title
         server, tool = as_text(dig(arguments, "server")), as_text(dig(arguments, "tool"))
         if server and tool and self.title in (f"mcp.{server}.{tool}", f"Tool: {server}/{tool}"):  # codex-acp
             return server, tool
