@@ -207,10 +207,14 @@ class Run:
         return recover_lost_job(self.folder, result)
 
     def gather_trials(self, result: JobResult, trials: Mapping[int, JobResult]) -> None:
-        """Complete the folder and the result of a repeated job from those of its trials."""
+        """Complete the folder and the result of a repeated job from those of its trials, and cache them."""
         from lanes.teardown.repeated_job import gather_evidence
 
         gather_evidence(result, trials, self.folder)
+        if self._plan.jobs[result.id].caches_trials:
+            from lanes.cache.cached_trials import store_trials
+
+            store_trials(self._settings, result, self._masker)
 
     # These are the steps that the stages consist of.
 
@@ -333,7 +337,8 @@ class Run:
 
         seconds = MAX_UPLOAD_SECONDS_AFTER_STOP if self.result.signal else float("inf")
         for job in self.result.jobs:
-            if job.trials and self._plan.jobs[job.id].settled is None:  # Any other job's slot has published it.
+            planned = self._plan.jobs[job.id]
+            if planned.trial_count and job.started and not planned.settled:  # Any other job's slot has published it.
                 try:
                     publish_job(target, self._plan.root, self.folder, self.result.id, job.dir, seconds)
                 except LanesError as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 from lanes.cache import key_parts
 from lanes.cache.cache_key import Parts
 from lanes.cache.cached_run import CachedRun
+from lanes.cache.cached_trials import record_file
 from lanes.cache.checkout_state import CheckoutState
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.digests import Digests
@@ -44,14 +45,14 @@ def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
     request = ctx.run.plan.request
     if not job.is_cached:
         return cached_run.run_without_cache()
-    if request.no_cache or request.hold or ctx.job.trial:
+    if request.no_cache or request.hold or (ctx.job.trial and not ctx.job.caches_trials):
         # A glob in `inputs` that matches nothing is an error even when the cache is off.
         with ctx.cancellation.interruptible(job.timeout):
             walk_globs(ctx.paths.project, job.inputs, job.inputs, factory.result_folders())
         if ctx.job.trial and not request.no_cache:
-            return cached_run.run_trial()
+            return cached_run.run_uncached_trial()
         return cached_run.run_without_cache()
-    return cached_run.restore_or_run(may_restore=not (request.force or request.fresh or request.keep))
+    return cached_run.restore_or_run(may_restore=not (ctx.job.trial or request.force or request.fresh or request.keep))
 
 
 class _CacheFactory:
@@ -89,6 +90,7 @@ class _CacheFactory:
             run_job=run,
             find_dependencies=self._find_dependencies,
             start_recording=self._start_recording,
+            trial_record=record_file(ctx.run, ctx.job.folder, ctx.job.trial),
         )
 
     def result_folders(self) -> set[str]:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lanes.cache.cache_key import Parts, Uncacheable
+from lanes.cache.cached_trials import TrialRecord, write_record
 from lanes.cache.dependencies import Dependencies
 from lanes.cache.missing_artifacts import missing_artifacts, put_back
 from lanes.cache.observed_job import ObservedJob
@@ -61,18 +62,16 @@ class CachedRun(Struct, frozen=True, kw_only=True):
     run_job: Callable[[], JobResult]  # A second call discards what the first has done, and starts afresh.
     find_dependencies: Callable[[], Dependencies]
     start_recording: Callable[[], WriteRecorder]
+    trial_record: Path  # A trial writes this file in place of a pass. `cached_trials.py` stores all trials together.
 
     def run_without_cache(self) -> JobResult:
         """Run the job without restoring or storing a pass. Record the files that it writes, for other jobs' keys."""
         result, _ = self._run_and_record_writes(self.run_job)
         return result
 
-    def run_trial(self) -> JobResult:
-        """Run one trial of a repeated job. If it does not pass, no earlier pass may make a later run green.
-
-        A trial is never stored. Keeping those that pass, and repeating the others, would drive any pass rate to 100%.
-        """
-        self.output.note("not cached: each trial of a repeated job runs")
+    def run_uncached_trial(self) -> JobResult:
+        """Run one trial that `--repeat` asks for. If it does not pass, no earlier pass may make a later run green."""
+        self.output.note("not cached: with --repeat, each trial runs")
         result = self.run_without_cache()
         if result.outcome not in ("passed", "cancelled"):
             for entry in self.store.entries(self.job.folder):
@@ -80,7 +79,10 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         return result
 
     def restore_or_run(self, may_restore: bool) -> JobResult:
-        """Return the job's stored pass if there is a valid one and `may_restore` is set. Otherwise run the job."""
+        """Return the job's stored pass if there is a valid one and `may_restore` is set. Otherwise run the job.
+
+        A repeated job comes here once for its look-up, which runs nothing, and after a miss once for each trial.
+        """
         # The jobs that wait for this one get its key only after a hit, or after a run in which no input changed.
         self._write_key_file(None)
         try:
@@ -96,11 +98,15 @@ class CachedRun(Struct, frozen=True, kw_only=True):
                 matches = list(lookup.matches())
         except (Uncacheable, OSError) as error:
             self.output.note(f"not cached: {error}")
-            return self.run_without_cache()
+            return self._leave_to_trials() if self.job.is_cache_lookup else self.run_without_cache()
         # If the job fails now, its earlier passes must not make the next run green.
         for entry in matches:
             self.store.remove(self.job.folder, entry)
-        return self._run_and_store(before)
+        return self._leave_to_trials() if self.job.is_cache_lookup else self._run_and_store(before)
+
+    def _leave_to_trials(self) -> JobResult:
+        """Return the result of a look-up that has missed. `PlannedJob.has_missed_cache` recognises it."""
+        return replace(self.output.result, outcome="skipped", reason="")
 
     def _time_limit_for_key(self) -> AbstractContextManager[None]:
         return self.cancellation.interruptible(max(self.job.definition.timeout, _MIN_SECONDS_FOR_KEY))
@@ -154,13 +160,15 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             self.coverage.restore([staging / EXTRAS / name for name in stored.extras])
         self._replay_log(staging / LOG)
         this_run = self.output.result
+        tally = f"; {stored.result.reason}" if stored.result.trials else ""
         return replace(
             stored.result,
             outcome="cached",
-            reason=f"passed in run {stored.run}",
+            reason=f"passed in run {stored.run}{tally}",
             attempts=0,
             usage=Usage(),  # This run has spent nothing.
             cost_usd=None,
+            trial_results=[replace(trial, usage=Usage(), cost_usd=None) for trial in stored.result.trial_results],
             started=this_run.started,
             dir=this_run.dir,
             rerun=this_run.rerun,
@@ -208,7 +216,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             result, is_recorded = self._run_and_record_writes(partial(self._run_observed, before))
             if not is_recorded:
                 return result
-            if result.outcome not in PASSING or result.problems:
+            if not (result.outcome in PASSING or self._may_be_excused(result)) or result.problems:
                 with suppress(Uncacheable, OSError, Stopped), self.cancellation.interruptible(None):
                     self.observed.remember_outputs(before)
                 return result
@@ -224,6 +232,10 @@ class CachedRun(Struct, frozen=True, kw_only=True):
             except Stopped:
                 self.output.note("not cached: the run was stopped")
         return result
+
+    def _may_be_excused(self, result: JobResult) -> bool:
+        """Return whether this is a failed trial of a job that can pass all the same, and is then stored with it."""
+        return bool(self.job.trial) and result.outcome == "failed" and self.job.definition.pass_rate < 1
 
     def _read_dependencies(self) -> Dependencies:
         dependencies = self.find_dependencies()
@@ -265,7 +277,7 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         coverage_before: Mapping[str, object],
     ) -> None:
         """Store the result with the job's files and coverage data, unless the job or one of its tests was flaky."""
-        if result.outcome != "passed" or result.tests.flaky:
+        if result.outcome == "flaky" or result.tests.flaky:
             return
         if self.reuses_tests:
             raise Uncacheable("with --changed, each test file runs apart or not at all, which proves no whole run")
@@ -273,14 +285,12 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         new_pass = self._make_pass(replace(result, notes=notes), entry, after)
         key = after.key(entry.is_narrow)
         self._refuse_secret_names(key.parts, new_pass.checkout, new_pass.outputs)
-        self.store.save(
-            self.job.folder,
-            key,
-            new_pass,
-            self.paths.folder,
-            self.coverage.written_since(coverage_before),
-            encode_record(used) if used else b"",
-        )
+        coverage_files = self.coverage.written_since(coverage_before)
+        if self.job.trial:
+            write_record(self.trial_record, TrialRecord(key, new_pass, used, list(map(str, coverage_files))))
+        else:
+            used_files = encode_record(used) if used else b""
+            self.store.save(self.job.folder, key, new_pass, self.paths.folder, coverage_files, used_files)
 
     def _refuse_secret_names(self, *all_parts: Parts) -> None:
         """Raise `Uncacheable` if one of the names in these parts, which are about to be stored, holds a secret."""

@@ -61,7 +61,8 @@ class CommandInputs:
         self.import_path: list[str] = []  # The folders that a command puts in PYTHONPATH.
         self._top = top
         self._cwd = cwd
-        self._env = {**env, "PWD": "."}
+        self._env = {**env, "PWD": ".", "LANES_TRIAL": "1"}
+        self._trial_count = job.repeat
         self._is_sandbox = job.uses_only_listed_files
         self._read_files: set[str] = set()
         # A word may name a script, whose own words are then added to this list.
@@ -120,12 +121,23 @@ class CommandInputs:
 
         The globs and the PYTHONPATH entries in the text are recorded on the way.
         """
-        expanded = Template(script).safe_substitute(self._env).replace('"', "")
+        expanded = self._expand(script).replace('"', "")
         for value in _IMPORT_PATH.findall(expanded):
             self.import_path += value.split(os.pathsep)
         expanded = _WRITTEN_FILE.sub(" ", expanded)
         self.globs.update(os.path.normpath(self._cwd / glob) for glob in _SHELL_GLOB.findall(expanded))
         return _SHELL_WORD.findall(expanded)
+
+    def _expand(self, script: str) -> str:
+        """Return a script with its variables replaced. A line with $LANES_TRIAL is there once for each trial.
+
+        All trials share one key, so that must cover every file that a word such as `cases/$LANES_TRIAL` names.
+        """
+        texts = [Template(script).safe_substitute(self._env)]
+        if self._trial_count > 1:
+            lines = Template("\n".join(line for line in script.splitlines() if "LANES_TRIAL" in line))
+            texts += [lines.safe_substitute(self._env, LANES_TRIAL=trial) for trial in range(2, self._trial_count + 1)]
+        return "\n".join(texts)
 
     def _classify(self, word: str) -> None:
         """Record the program, file or folder that a word names, and queue the further words that it leads to."""

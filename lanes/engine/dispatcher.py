@@ -84,6 +84,7 @@ class Dispatcher:
         self._slots: dict[int, Slot] = {}  # The key is the descriptor from which the slot's events are read.
         self._exiting_slots: list[int] = []  # The pids of idle slots, which exit while the reports are written.
         self._repeated: dict[str, TrialSeries] = {}  # The repeated jobs that have started and not finished, by id.
+        self._missed_lookups: dict[str, JobResult] = {}  # By id. Their notes say why the job's trials have to run.
         self._waiter = Waiter()
         self._unrelated_pids = _child_pids()  # A run inside Nox must not kill what earlier sessions have started.
         self._keyboard: KeyboardRelay | None = None
@@ -210,7 +211,7 @@ class Dispatcher:
             processes.send(slot.pid, self.interrupts.order)
         awaited = [self._scheduler.results[job_id] for job_id in (*job.needs, *job.after)]
         slot.start_job(JobRequest(job.id, awaited, job.granted_cores, job.trial, job.spent_before))
-        if job.trial <= 1:
+        if job.trial <= 1 and job.id not in self._missed_lookups:
             log = self._run.folder / "jobs" / job.folder / LOG
             self._event_bus.handle(JobStarted(job.id, log, is_listing=job.only_lists_tests))
         if job.trial:
@@ -282,6 +283,9 @@ class Dispatcher:
     def _finish(self, job: PlannedJob, result: JobResult) -> None:
         if job.trial:
             self._finish_trial(job, result)
+        elif job.has_missed_cache(result):
+            self._missed_lookups[job.id] = result
+            self._scheduler.finish_missed_lookup(job)
         else:
             self._report_finished(self._scheduler.finish(result))
 
@@ -298,6 +302,9 @@ class Dispatcher:
 
     def _finish_repeated_job(self, series: TrialSeries) -> None:
         result = series.result()
+        if lookup := self._missed_lookups.get(result.id):
+            result.notes = list(dict.fromkeys(lookup.notes + result.notes))
+            result.problems += lookup.problems
         self._gather_trials(result, series.ended)
         del self._repeated[result.id]
         self._journal.try_write(JobFinished(result))

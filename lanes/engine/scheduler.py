@@ -67,6 +67,7 @@ class Scheduler:
         self._queues: dict[Claim, list[_Priority]] = {}
         self._queue_heads: list[tuple[_Priority, Claim]] = []  # This heap may also hold former heads.
         self._trials_started: Counter[str] = Counter()
+        self._looked_up: set[str] = set()  # The repeated jobs whose cache look-up has started.
         self._explained: set[Conflict] = set()
         # For each conflict that has not been explained yet: the jobs that wait, and a job that they wait for.
         self._new_waits: dict[Conflict, tuple[dict[str, None], str]] = {}
@@ -87,7 +88,7 @@ class Scheduler:
 
         A job with several workers starts as soon as one slot is free, and then occupies one slot for each worker.
         A job with `workers: auto` is returned with its `granted_cores`. A repeated job is returned once for each
-        trial, with the trial's number.
+        trial, with the trial's number. If it `caches_trials`, it is first returned without one, for the look-up.
         """
         if self._free_slots <= 0:
             return None
@@ -98,7 +99,9 @@ class Scheduler:
         job = self._jobs[heapq.heappop(queue).job_id]
         if queue:
             heapq.heappush(self._queue_heads, (queue[0], claim))
-        if job.trial_count:
+        if job.is_cache_lookup and job.id not in self._looked_up:
+            self._looked_up.add(job.id)
+        elif job.trial_count:
             job = self._next_trial(job)
         self._running[job.execution_id] = claim
         if job.has_auto_workers:
@@ -140,6 +143,11 @@ class Scheduler:
             self._dequeue(trial)
         elif not trial.has_parallel_trials:
             self._enqueue(trial)
+
+    def finish_missed_lookup(self, job: PlannedJob) -> None:
+        """Record that the result cache lacks a repeated job, so that its first trial can start."""
+        self._free_slots_of(job.id)
+        self._enqueue(job)
 
     def _next_trial(self, job: PlannedJob) -> PlannedJob:
         """Return the job's next trial. If the one after that may overlap with it, queue the job again at once."""

@@ -76,7 +76,8 @@ def serve(config: SlotConfig, pipes: SlotPipes) -> NoReturn:
             while (received := requests.receive()) is not None:
                 for request in received:
                     finished = JobFinished(_run_job(run, config.factories, request, cancellation, events))
-                    run.journal.try_write(finished)
+                    if request.trial or not run.plan.jobs[request.job].has_missed_cache(finished.result):
+                        run.journal.try_write(finished)
                     events.send(finished, wait=True)
             os._exit(0)  # The handlers are still in place, so a late signal cannot look like a crash.
 

@@ -106,7 +106,7 @@ def combine_trials(job: JobResult, trials: Mapping[int, JobResult], verdict: Ver
         trial_results=entries,
         rule_rates=rule_rates(entries),
         narrowed=list(dict.fromkeys(narrowed)),
-        notes=_combine_notes(trials),
+        notes=combine_notes(trials),
         problems=list(dict.fromkeys(problems)),
     )
 
@@ -133,7 +133,7 @@ def rule_rates(trials: Sequence[TrialResult]) -> list[RuleRate]:
     return list(rates.values())
 
 
-def _combine_notes(trials: Mapping[int, JobResult]) -> list[str]:
+def combine_notes(trials: Mapping[int, JobResult]) -> list[str]:
     """Return each of the trials' notes once. One that not all of them have is given with the numbers of its trials."""
     numbers_by_note: dict[str, list[str]] = {}
     for number, trial in sorted(trials.items()):

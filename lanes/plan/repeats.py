@@ -29,7 +29,9 @@ def _with_trial_count(job: PlannedJob, request: Request) -> PlannedJob:
     if job.only_lists_tests:
         return job
     if request.repeat is None or not job.is_selected:
-        return replace(job, trial_count=definition.repeat) if definition.repeat > 1 else job
+        if definition.repeat == 1:
+            return job
+        return replace(job, trial_count=definition.repeat, caches_trials=definition.is_cached and not request.no_cache)
     # With `--repeat 1` the definition stays, so that an agent still gets the copy and the home that `repeat` gives it.
     if request.repeat > 1:
         try:

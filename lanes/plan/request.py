@@ -68,6 +68,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     worker_mode: WorkerMode = "command"  # From the job's key of that name, or else from its suite and its commands.
     granted_cores: int = 1  # With `workers: auto`, the scheduler sets this when the job starts.
     trial_count: int = 0  # How many trials the job has, or 0 if it is not repeated.
+    caches_trials: bool = False  # The result cache is asked for all trials at once, before the first one starts.
     trial: int = 0  # The scheduler hands out a repeated job once for each trial, with the trial's number from 1.
     spent_before: Spending = Spending()  # For a trial, what the trials that had ended before its start have used.
     extra_args: tuple[str, ...] = ()  # The `-- ARGS`, if this job got them.
@@ -87,6 +88,15 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     def execution_id(self) -> str:
         """The id of what a slot runs: that of the job, or of one of its trials."""
         return trial_id(self.id, self.trial)
+
+    @property
+    def is_cache_lookup(self) -> bool:
+        """Whether a slot that gets this is only to look for the job's trials in the result cache."""
+        return self.caches_trials and self.trial_count > 0 and not self.trial
+
+    def has_missed_cache(self, result: JobResult) -> bool:
+        """Return whether a slot's result is not the job's own, but says that the job's trials have to run."""
+        return self.is_cache_lookup and result.outcome == "skipped"
 
     @property
     def has_parallel_trials(self) -> bool:

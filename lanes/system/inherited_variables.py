@@ -13,7 +13,7 @@ NO_OBSERVER = "LANES_NO_OBSERVER"  # With this variable on, Lanes observes no sy
 NO_HIDING = "LANES_NO_HIDING"  # With this variable on, Lanes checks a sandboxed agent's paths and hides nothing.
 
 # No cache key holds these. Lanes or the job's shell sets them anew, or they only describe the caller's shell.
-NEVER_IN_A_KEY = frozenset({"LANES_RUN_ID", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})
+NEVER_IN_A_KEY = frozenset({"LANES_RUN_ID", "LANES_TRIAL", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_"})
 
 # These variables identify a login session, a terminal or a CI step. Only set or unset is in a cache key.
 SESSION_HANDLES = frozenset(

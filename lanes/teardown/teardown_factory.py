@@ -30,7 +30,7 @@ def create_teardown(ctx: JobContext, open_job: OpenJob) -> NormalTeardown:
         ctx.resources,
         ctx.cancellation,
         run_id=ctx.run.id,
-        publish_target=None if ctx.job.trial else ctx.run.plan.settings.publish,  # A job's zip has all of its trials.
+        publish_target=None if ctx.job.trial_count else ctx.run.plan.settings.publish,  # One zip has all trials.
         check_artifacts=partial(_check_artifacts, ctx),
         create_coverage=partial(_create_coverage, ctx),
         record_problem=partial(record_problem, ctx.output),

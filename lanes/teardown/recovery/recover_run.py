@@ -45,8 +45,9 @@ def recover(folder: Path, is_late: bool = False) -> RecoveryContext | None:
         foreign = _added_to_finished_jobs(folder, journal_state)
         doubtful = _added_to_unfinished_jobs(folder, journal_state, result.jobs)
     with _open_recovery(folder, journal_state, is_late) as run:
-        started_jobs = [job for job in result.jobs if job.id in journal_state.began]
         trials = started_trials(journal_state)
+        # A job with trials has begun as a whole only for its cache look-up, which had ended before the first trial.
+        started_jobs = [job for job in result.jobs if job.id in journal_state.began and job.id not in trials]
         for by_number in trials.values():
             started_jobs += by_number.values()
         _tear_down_whole_run(run, started_jobs)

@@ -247,3 +247,21 @@ def test_a_judges_cost_does_not_stand_in_for_that_of_an_agent_which_reports_none
     real_agents.jobs(mixed=job("codex", {"prompt": "Go."}, judge={"vendor": "claude", "rubric": "It is done."}))
     result = real_agents.run(expect=0).job("evals/mixed")
     assert (result["usage"]["input_tokens"], result["cost_usd"]) == (2 * INPUT_TOKENS, None)
+
+
+def test_cached_trials_keep_their_conversations_and_spend_nothing(project, real_agents):
+    real_agents.scripts = {"Answer": [{"cycle": [say("Done."), say("I give up."), say("Done.")]}]}
+    keys = {"assertions": "done.yaml", "repeat": 3, "pass_rate": 0.6, "cache": True, "budget": {"tokens": 10**6}}
+    real_agents.jobs(answer=job("claude", {"prompt": "Answer."}, **keys))
+    first = real_agents.run("-j", "2", expect=0).job("evals/answer")
+    run = real_agents.run("-j", "2", expect=0)
+    second = run.job("evals/answer")
+    assert second["outcome"] == "cached", (first["notes"], second["notes"])
+    assert (second["trials"], second["rule_rates"]) == (first["trials"], first["rule_rates"])
+    assert any(first["usage"].values())
+    assert not any(second["usage"].values())
+    for trial in second["trial_results"]:
+        assert not any(trial.get("usage", {}).values())
+        assert (run.folder / trial["dir"] / "transcript.ndjson").exists()
+    project.write("done.yaml", "name: done\ntrajectory: [{type: final_text, contains: Don}]")
+    assert "done.yaml changed" in real_agents.run("-j", "2", expect=0).job("evals/answer")["notes"][0]
