@@ -180,6 +180,19 @@ def test_without_hiding_a_sandbox_job_fails_when_its_transcript_names_the_checko
     assert_outcomes(run, {"masked": ("failed", "left its sandbox")})
 
 
+def test_a_tool_that_has_read_the_hidden_checkout_from_outside_fails_the_job(project):
+    jobs = {}
+    for name, succeeded in (("served", True), ("refused", False)):
+        call = ("mcp__files__read", {"path": str(project / "key")}, succeeded)
+        project.write(f"bin/{name}", samples.claude_stream([*samples.CALLS, call]))
+        jobs[name] = agent_job({"workspace": "sandbox", "tools": ["bin"]}, REPLAY=name)
+    define(project, jobs)
+    run = project.run(expect=1)
+    assert_outcomes(run, {"served": ("failed", str(project / "key"))})
+    if run.job("main/refused")["confinement"] == "hidden":
+        assert_outcomes(run, {"refused": ("passed", "")})
+
+
 def test_the_checkout_is_the_whole_repository_of_a_project_in_a_subfolder(project):
     project.write("evals/rules.yaml", RULES)
     project.write("evals/nosy", samples.claude_stream([*samples.CALLS, ("read", {"path": str(project / "key")}, True)]))

@@ -64,6 +64,11 @@ class Confinement:
             return _escape(f"it made {links[0].name} a link to {links[0].readlink()}")
         if self._obstacle:
             return self._check_paths(transcript, files)
+        if self._host and isinstance(transcript, Transcript):
+            from lanes.trajectory.confinement.sandbox_escape import find_read_from_outside
+
+            if read := find_read_from_outside(transcript.unmasked or transcript, self._host.view):
+                return _escape(self._supervisor.output.masker.clean(read))
         if self._host and (isinstance(transcript, str) or _may_lack_a_tool(transcript)):
             self._supervisor.output.note(
                 "the checkout is hidden from its agent. If a program needs files there, list them in 'tools'"

@@ -11,6 +11,8 @@ from pathlib import Path
 from lanes.globs import files_below
 from lanes.trajectory.confinement.file_view import FileView
 from lanes.trajectory.confinement.hidden_paths import real_path
+from lanes.trajectory.tool_kinds import OTHER, kind_of
+from lanes.trajectory.transcripts.model import Transcript
 
 CHUNK = 4 * 1024 * 1024
 OVERLAP = 32 * 1024  # This is longer than any path, so no path is lost at the border of two chunks.
@@ -31,21 +33,52 @@ def find_links_to_checkout(workspace: Path, view: FileView) -> set[Path]:
 
 def find_checkout_path(transcript: Path, view: FileView) -> str | None:
     """Return the first hidden path that the transcript file names, or None. The path of a tool does not count."""
-    roots = {spelling: root for root in view.checkout_roots for spelling in _spellings(str(root))}
-    pattern = re.compile(b"|".join(map(re.escape, sorted(roots, key=len, reverse=True))))
+    search = _PathSearch(view)
     with transcript.open("rb") as file:
         for start in range(0, transcript.stat().st_size, CHUNK):
             margin = min(start, 2)  # `_is_complete_path` looks at the two bytes before a match.
             file.seek(start - margin)
-            data = file.read(CHUNK + OVERLAP)
-            for match in pattern.finditer(data, margin):
-                if match.start() < margin + CHUNK and _is_complete_path(data, match):
-                    rest = _REST_OF_PATH.match(data, match.end())
-                    assert rest
-                    below = os.fsdecode(rest[0]).replace("\\/", "/")
-                    if not _is_tool(f"{roots[match[0]]}{below}", view):
-                        return (match[0] + rest[0]).decode(errors="replace")
+            if path := search.first_path(file.read(CHUNK + OVERLAP), margin, margin + CHUNK):
+                return path
     return None
+
+
+def find_read_from_outside(transcript: Transcript, view: FileView) -> str | None:
+    """Describe the first call that has succeeded on a hidden path, or return None.
+
+    Hiding does not bind a tool that runs elsewhere, such as an MCP server that the job's `setup` has started. A shell
+    command, a search or a write can succeed without having found anything, so those do not count.
+    """
+    search = _PathSearch(view)
+    calls = transcript.calls
+    for call, status in enumerate(calls.statuses):
+        if status != "ok":
+            continue
+        arguments = calls.arguments_json(call)
+        path = search.first_path(arguments, 0, len(arguments))
+        if path and kind_of(transcript, call) in ("read", OTHER, None):
+            return f"call {call + 1} ({calls.names[call]}) succeeded on {path}"
+    return None
+
+
+class _PathSearch:
+    """Finds the checkout's hidden paths in JSON or in plain text."""
+
+    def __init__(self, view: FileView) -> None:
+        self._view = view
+        self._roots = {spelling: root for root in view.checkout_roots for spelling in _spellings(str(root))}
+        self._pattern = re.compile(b"|".join(map(re.escape, sorted(self._roots, key=len, reverse=True))))
+
+    def first_path(self, data: bytes, start: int, end: int) -> str | None:
+        """Return the first hidden path that begins between the offsets `start` and `end`, or None."""
+        for match in self._pattern.finditer(data, start):
+            if match.start() < end and _is_complete_path(data, match):
+                rest = _REST_OF_PATH.match(data, match.end())
+                assert rest
+                below = os.fsdecode(rest[0]).replace("\\/", "/")
+                if not _is_tool(f"{self._roots[match[0]]}{below}", self._view):
+                    return (match[0] + rest[0]).decode(errors="replace")
+        return None
 
 
 def _is_tool(path: str, view: FileView) -> bool:
