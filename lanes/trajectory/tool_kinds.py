@@ -81,7 +81,7 @@ _OTHER_AGENTS_TOOLS = _table(
     read="read ReadFile",
     file_search="grep find_file search_dir search_file",
     skill="skill",
-    other="finish mark_task_complete submit task_tracker think todoread todowrite SetTodoList",
+    other="finish mark_task_complete submit task_tracker think todo todoread todowrite SetTodoList",
 )
 _EDITORS = ("str_replace_editor", "str_replace_based_edit_tool", "file_editor")  # Their `command` reads or writes.
 

@@ -83,7 +83,10 @@ class Client:
                 _log(self._transport.problem or "the agent ended in the middle of its turn")
                 code = await self._transport.exit_code(_SECONDS_TO_EXIT) or 1
                 return code if code > 0 else 128 - code
-            if dig(response, "stopReason") != "end_turn":
+            if dig(response, "stopReason") != "end_turn" or self._stop_signal:
+                return 1
+            if self._transport.reader.transcript.outcome != "success":
+                _log("the agent did not end its turn with an answer. Its model's service may be down")
                 return 1
         return 0
 

@@ -45,6 +45,11 @@ def name_matches(wanted: str, called: str, servers: tuple[str, ...] = ()) -> boo
     return False
 
 
+def names_a_server(wanted: str) -> bool:
+    """Return whether a name in a rule is that of an MCP tool with its server, as `git.log` is."""
+    return re.fullmatch(r"mcp__\S+|[\w*-]+\.[\w*.-]+", wanted) is not None
+
+
 def _wildcard_matches(wanted: str, spelling: str) -> bool:
     """Return whether a spelling matches a name in which `*` is the only special character."""
     if "*" not in wanted:

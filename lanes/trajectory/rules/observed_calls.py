@@ -8,7 +8,7 @@ from msgspec import Struct
 from lanes.trajectory.display_text import shorten
 from lanes.trajectory.json_values import Object, as_object
 from lanes.trajectory.rules.match_kinds import CallKinds, DeclaredKinds
-from lanes.trajectory.rules.match_names import Ambiguous, name_matches
+from lanes.trajectory.rules.match_names import Ambiguous, name_matches, names_a_server
 from lanes.trajectory.rules.neutral_arguments import NEUTRAL_KEYS
 from lanes.trajectory.tool_kinds import KINDS
 from lanes.trajectory.transcripts.mcp_startup import describe_unproven_server, has_server_prefix, unproven_servers
@@ -60,7 +60,9 @@ class ObservedCalls:
         name = self.calls.names[call]
         answer = self._kinds.matches(tool, call) if tool in KINDS else name_matches(tool, name, self._servers)
         if isinstance(answer, Ambiguous):
-            self.note_doubt(answer.reason)
+            # A call that has only a title, but is known to be of a built-in tool, is not of an MCP server's.
+            if not (" " in name and names_a_server(tool) and self._kinds.is_built_in(call)):
+                self.note_doubt(answer.reason)
         elif not answer and self.transcript.format in FORMATS_WITHOUT_SERVERS and name_matches(name, tool) is True:
             self.note_doubt(f"the transcript does not say which server {name} is of. Write it as {name}")
         return answer is True

@@ -170,7 +170,8 @@ def test_an_acp_call_has_the_kind_that_the_agent_states(read, update, kind):
 
 def test_an_acp_calls_prose_title_leaves_no_doubt_about_its_kind(read):
     run = acp_run(read, {"title": "Creating a.py"}, {"kind": "edit", "locations": [{"path": "/w/a.py"}]})
-    assert verdict(run, "absence", tools=("shell", "web")) == "passed"
+    assert verdict(run, "absence", tools=("shell", "web", "notes.delete")) == "passed"
+    assert verdict(run, "absence", tools=("Write",)) == "error"
     assert verdict(run, "args_absent", tool="write", args={"path": "a.py"}) == "failed"
     assert verdict(run, "args_absent", tool="write", args={"path": "a.py", "text": "x"}) == "error"
     assert kind_of(acp_run(read, {"title": "Read file 'a'", "kind": "read"}, agent="codex-acp"), 0) == "shell"

@@ -13,7 +13,6 @@ from lanes.trajectory.json_values import (
     content_text,
     dig,
     first_present,
-    iter_texts,
     objects,
     parse_if_json,
     to_text,
@@ -24,9 +23,17 @@ from lanes.trajectory.transcripts.formats.acp_usage import AcpUsage
 from lanes.trajectory.transcripts.formats.base import UNCHECKED_SKILL, TranscriptReader
 from lanes.trajectory.transcripts.mcp_startup import describe_server_failure
 from lanes.trajectory.transcripts.subagents import Subagents, launches_subagent
+from lanes.trajectory.transcripts.unrecognised_calls import mentioned_calls
 
-IGNORED_UPDATES = ("agent_thought_chunk", "available_commands_update", "config_option_update")
+IGNORED_UPDATES = (
+    "session_info_update",
+    "current_mode_update",
+    "agent_thought_chunk",
+    "available_commands_update",
+    "config_option_update",
+)
 OPENING_METHODS = ("initialize", "session/new", "session/load", "session/resume", "session/prompt")
+SETTING_METHODS = ("authenticate", "session/set_config_option", "session/set_model")
 CLIENT_ACTIONS = ("fs/write_text_file", "terminal/create", "mcp/message")  # The agent asks its client to do these.
 KINDS_WITH_ARGUMENTS = ("read", "edit", "delete", "move", "search", "execute", "fetch")
 
@@ -51,6 +58,8 @@ class Acp(TranscriptReader):
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         super().__init__(write)
         self._cancelled = False
+        self._prompt = ""
+        self._calls_before_turn = 0
         self._prompt_id: Json = None
         self._saw_start = False
         self._agent_name = ""
@@ -93,10 +102,15 @@ class Acp(TranscriptReader):
                     self.note_gap(f"the agent sent {method} outside any call that it shows")
                 self.renderer.write_other(event)
             case "session/prompt":
-                self.add_prompt(content_text(dig(event, "params", "prompt")))
+                self._prompt = content_text(dig(event, "params", "prompt"))
+                self._calls_before_turn = len(self.calls)
+                self.add_prompt(self._prompt)
                 self.transcript.final_text = None
                 self._cancelled = False
                 self._prompt_id = event.get("id")
+            case "_session/retrying":  # Mistral Vibe may go on retrying until the job's time is up.
+                self.note_api_error(as_text(dig(event, "params", "detail")))
+                return False
             case "session/cancel":
                 self._cancelled = True
                 return False
@@ -109,11 +123,11 @@ class Acp(TranscriptReader):
             case None if id in self._agent_requests or id in self._permission_requests:
                 # The agent and the client number their requests separately, so the id may be the prompt's too.
                 self._read_clients_answer(id, as_object(result.get("outcome")))
-                return False
+                return "result" in event and "outcome" in result
             case None if "error" in event and self._prompt_id is not None and event.get("id") == self._prompt_id:
                 self._read_error(as_object(event.get("error")))
             case _:
-                return False
+                return self._is_part_of_handshake(event)
         return True
 
     def finish(self) -> None:
@@ -126,27 +140,47 @@ class Acp(TranscriptReader):
         for subagent in self._subagents.all:
             self.note_gap(subagent.gap())
 
+    def _is_part_of_handshake(self, event: Object) -> bool:
+        """Return whether a message only sets the session up. Such messages are long, and say nothing about the run."""
+        if self._prompt_id is not None:
+            return False
+        return event.get("method") in (*OPENING_METHODS, *SETTING_METHODS) or (
+            "result" in event and not list(mentioned_calls(event))
+        )
+
     def _read_prompt_result(self, result: Object) -> None:
         """End the turn with the stop reason and the usage in the response to `session/prompt`."""
         self._usage.read_prompt_result(result, self._agent_name)
+        is_silent = self._is_turn_silent()
         self._fail_rejected_calls()
         reason = result["stopReason"]
-        if self._cancelled or reason == "cancelled":
-            self.end_turn("incomplete")
+        if self._cancelled or reason == "cancelled" or (reason == "end_turn" and is_silent):
+            self.transcript.outcome = "incomplete"  # Unlike `end_turn`, this keeps an outage that is going on.
+            self.transcript.error = ""
         elif reason == "end_turn":
             self.end_turn("success")
         else:
             self.end_turn("failure", reason)
         self._cancelled = False
 
+    def _is_turn_silent(self) -> bool:
+        """Return whether a turn shows no sign that the model finished it. An agent may report an outage as `end_turn`.
+
+        Kimi CLI does that after a call too. It also stops without a word after a rejection, which is a proper end.
+        """
+        self.flush_text_chunks()
+        if not self._prompt or self.transcript.final_text is not None or self._rejected_calls:
+            return False
+        return len(self.calls) == self._calls_before_turn or "kimi" in self._agent_name
+
     def _read_error(self, error: Object) -> None:
         """End the turn with a JSON-RPC error, whose cause is often only in its `data`."""
         data = error.get("data")
-        details = iter_texts(list(data.values()) if isinstance(data, dict) else data)
-        message = ": ".join(dict.fromkeys([as_text(error.get("message")), *details]))
+        details = [as_text(dig(value, "message") or value) for value in as_object(data).values() or [data]]
+        message = ": ".join(dict.fromkeys(filter(None, [as_text(error.get("message")), *details])))
         code = error.get("code")
         if code == _AUTHENTICATION_REQUIRED and "authentication required" not in message.lower():
-            message = f"{message} (its code means: authentication required)"
+            message = f"Authentication required: {message}"
         self._fail_rejected_calls()
         # Gemini CLI gives an HTTP status as the code.
         self.fail_turn(message, code if isinstance(code, int) and 400 <= code < 600 else None)
@@ -180,6 +214,8 @@ class Acp(TranscriptReader):
         kind = update.get("sessionUpdate")
         if session and not self._saw_start:
             self.note_gap("its start is missing: an update comes before the session or any prompt does")
+        if kind == "user_message_chunk" and dig(update, "content", "text") == self._prompt:
+            return True  # The agent repeats the prompt.
         if kind == "usage_update":
             self._usage.read_update(update, session)
             return True
@@ -190,6 +226,8 @@ class Acp(TranscriptReader):
             subagent.has_own_events |= kind in ("agent_message_chunk", "tool_call")
             if kind == "agent_message_chunk":
                 return False  # A sub-agent's message must not become the final text.
+        if kind in ("agent_message_chunk", "agent_thought_chunk", "tool_call"):
+            self.note_recovery()
         if kind == "agent_message_chunk":
             self.transcript.outcome = "incomplete"
             self.add_text_chunk(as_text(dig(update, "content", "text")))
@@ -234,7 +272,9 @@ class Acp(TranscriptReader):
         """Add a call. That of an MCP tool is named SERVER.TOOL, unless the agent gives it Claude Code's name."""
         details = AcpCall()
         details.update(update)
-        name = first_present(update, "name", "title")
+        name = update.get("name") or dig(update, "_meta", "tool_name") or update.get("title")
+        if "kimi" in self._agent_name:  # Its titles are a tool's name, a colon and an argument.
+            name = details.tool_name() or name
         mcp_tool = details.mcp_tool(arguments, self._servers)
         if mcp_tool and mcp_tool[0] and not as_text(name).startswith("mcp__"):
             name = ".".join(mcp_tool)

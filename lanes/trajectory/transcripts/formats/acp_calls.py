@@ -42,7 +42,9 @@ class AcpCall(Struct):
         self.title = self.title or as_text(update.get("title"))
         if "sessionUpdate" not in update:  # Kimi CLI reveals an MCP tool only in its request for permission.
             texts = [dig(block, "content", "text") for block in objects(update.get("content"))]
-            self.is_of_unnamed_server |= texts == [f"Requesting approval to perform: Call MCP tool `{self.title}`."]
+            self.is_of_unnamed_server |= texts == [
+                f"Requesting approval to perform: Call MCP tool `{self.tool_name()}`."
+            ]
         # A call that was once a shell command stays one, whatever a later update calls it.
         if as_text(update.get("kind")) in _PROTOCOL_KINDS and self.protocol_kind != "execute":
             self.protocol_kind = update["kind"]
@@ -53,13 +55,13 @@ class AcpCall(Struct):
         The server is "" if the agent does not say which it is.
         """
         if self.is_of_unnamed_server:
-            return "", self.title
+            return "", self.tool_name()
         server, tool = as_text(dig(arguments, "server")), as_text(dig(arguments, "tool"))
         if server and tool and self.title in (f"mcp.{server}.{tool}", f"Tool: {server}/{tool}"):  # codex-acp
             return server, tool
         if not self.name and not self.protocol_kind and (found := _GEMINI_MCP_TITLE.fullmatch(self.title)):
             return found["server"], found["tool"]
-        name = self._tool_name()
+        name = self.tool_name()
         if found := re.fullmatch(r"mcp__([\w.-]+?)__([\w.-]+)", name):
             return found[1], found[2]
         if kinds_of_tool(name, arguments) not in (ANY_KIND, ONLY[OTHER]):  # A server "read" does not own `read_file`.
@@ -74,7 +76,7 @@ class AcpCall(Struct):
 
         `agent` is the name that the agent gave itself, in lower case.
         """
-        name = self._tool_name()
+        name = self.tool_name()
         if self.title.startswith("Delegating to agent") or (arguments and launches_subagent(name, arguments)):
             return ONLY["subagent"]
         by_name = kinds_of_tool(name, arguments)
@@ -96,7 +98,7 @@ class AcpCall(Struct):
             return ONLY["file_search"] | ONLY["web"]  # Agents give both searches this one kind.
         return ONLY[kind]
 
-    def _tool_name(self) -> str:
+    def tool_name(self) -> str:
         """Return the tool's name, or "" if the call has none.
 
         A title stands in for it only if the call has no kind: that of a shell command or an edit is the model's text.
