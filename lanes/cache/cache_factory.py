@@ -50,7 +50,8 @@ def run_through_cache(ctx: JobContext, run: Callable[[], JobResult]) -> JobResul
         with ctx.cancellation.interruptible(job.timeout):
             walk_globs(ctx.paths.project, job.inputs, job.inputs, factory.result_folders())
         if ctx.job.trial and not request.no_cache:
-            return cached_run.run_uncached_trial()
+            cause = "with --repeat, each trial runs" if request.repeat else "its trials are divided among shards"
+            return cached_run.run_uncached_trial(cause)
         return cached_run.run_without_cache()
     return cached_run.restore_or_run(may_restore=not (ctx.job.trial or request.force or request.fresh or request.keep))
 

@@ -69,9 +69,9 @@ class CachedRun(Struct, frozen=True, kw_only=True):
         result, _ = self._run_and_record_writes(self.run_job)
         return result
 
-    def run_uncached_trial(self) -> JobResult:
-        """Run one trial that `--repeat` asks for. If it does not pass, no earlier pass may make a later run green."""
-        self.output.note("not cached: with --repeat, each trial runs")
+    def run_uncached_trial(self, cause: str) -> JobResult:
+        """Run a trial that is never stored. If it does not pass, no earlier pass may make a later run green."""
+        self.output.note(f"not cached: {cause}")
         result = self.run_without_cache()
         if result.outcome not in ("passed", "cancelled"):
             for entry in self.store.entries(self.job.folder):

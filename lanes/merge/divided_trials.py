@@ -30,8 +30,6 @@ def judge_trials(total: JobResult, shards: Mapping[str, JobResult]) -> None:
     if total.outcome in GREEN and all(job.outcome != "skipped" for job in shards.values()):
         pass_rate = max(job.pass_rate or 1.0 for job in shards.values())
         verdict = decide_trials(total.trial_results, TrialPolicy(len(parts), pass_rate))
-        if verdict.outcome == "passed" and total.outcome == "cached":
-            return
         total.outcome = verdict.outcome
         total.reason = verdict.reason
         total.explained_by_tests = False

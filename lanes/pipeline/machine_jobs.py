@@ -10,7 +10,7 @@ from lanes.injected.partition import partition
 from lanes.pipeline.job_graph import PipelineJob
 from lanes.pipeline.layout import Layout, Machine, connected_groups
 from lanes.plan.request import Plan, PlannedJob
-from lanes.plan.shard import is_divided, recorded_job_seconds
+from lanes.plan.shard import is_divided, recorded_job_seconds, without_caching_divided_trials
 from lanes.plan.sharing.coverage_files import DEFAULT_DATA_FILE, coverage_use
 from lanes.plan.sharing.glob_overlap import overlaps_any
 from lanes.plan.sharing.job_commands import JobCommands
@@ -67,7 +67,8 @@ def machine_part(plan: Plan, layout: Layout, machine: Machine) -> tuple[Plan, se
     plan = _with_coverage_data_as_artifacts(plan, layout, machine, own_ids)
     if machine.shard:
         own_ids = _share_of_shard(plan, layout, own_ids, divided, machine.shard)
-    return replace(plan, scope=scope, request=replace(plan.request, shard=machine.shard)), own_ids | skipped_ids
+    plan = replace(plan, scope=scope, request=replace(plan.request, shard=machine.shard))
+    return without_caching_divided_trials(plan), own_ids | skipped_ids
 
 
 def _share_of_shard(

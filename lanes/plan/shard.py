@@ -44,7 +44,17 @@ def shard(plan: Plan) -> Plan:
 
     scope = scope_with_deferred_jobs(plan, deferred)
     scope = replace(scope, shard=(index, count), expected=list(plan.jobs), divided=sorted(divided))
-    return replace(plan, jobs={job.id: job for job in sharded_jobs if job.id in own_ids}, scope=scope)
+    plan = replace(plan, jobs={job.id: job for job in sharded_jobs if job.id in own_ids}, scope=scope)
+    return without_caching_divided_trials(plan)
+
+
+def without_caching_divided_trials(plan: Plan) -> Plan:
+    """Return the plan with the result cache turned off for the trials of its divided jobs.
+
+    Only the merge has the whole of such a trial, and it must not get a stored part and a fresh one.
+    """
+    divided = {job_id: replace(plan.jobs[job_id], caches_trials=False) for job_id in plan.scope.divided}
+    return replace(plan, jobs=plan.jobs | divided)
 
 
 def is_divided(plan: Plan, job: PlannedJob) -> bool:

@@ -396,3 +396,28 @@ def test_an_artifact_with_the_longest_name_travels_past_a_matrix_from_a_command(
     )
     pipeline.run_all()
     pipeline.merge(expect=0)
+
+
+def test_repeated_jobs_run_on_machines_and_at_the_merge(pipeline):
+    pipeline.commit("""
+        lanes:
+          build:
+            jobs:
+              make: {repeat: 2, cache: true, run: echo make >> $TALLY; echo $LANES_TRIAL > out, artifacts: out}
+          main:
+            ci: {spread: [n]}
+            jobs:
+              use:
+                matrix: {n: [a, b]}
+                repeat: 3
+                pass_rate: 0.6
+                needs: build/make
+                run: echo use >> $TALLY; grep -v $LANES_TRIAL out
+              last: {repeat: 2, after: use, run: echo last >> $TALLY}
+        """)
+    pipeline.run_all()
+    merge = pipeline.merge(expect=0)
+    assert pipeline.tally == {"make": 2, "use": 6, "last": 2}
+    assert [job["trials"]["passed"] for job in merge.result["jobs"]] == [2, 2, 2, 2]
+    for job in merge.result["jobs"]:
+        assert all((merge.folder / trial["dir"] / "output.log").exists() for trial in job["trial_results"])

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from lanes.cache.pass_store import MAX_PASSES_PER_JOB
+from lanes.system import OS
 from tests.secrets.leaks import SECRET, leaking_files
 from tests.support import wait_until
 
@@ -193,3 +194,13 @@ def test_no_secret_is_stored_or_restored(project, trials):
     notes = project.run(env={"TOKEN": SECRET}, expect=0).job(JOB)["notes"]
     assert "not cached: a secret was masked in out.txt" in notes
     assert len(stored_passes(project)) == 1
+
+
+@pytest.mark.parametrize("flags", [("--shard", "1/2"), ("--machine", f"main-{OS}-1of2")])
+def test_a_shard_does_not_store_its_part_of_the_trials(project, flags):
+    project.write("test_it.py", "def test_a(): pass\ndef test_b(): pass")
+    job = "{run: pytest -q, suite: pytest, repeat: 2, cache: true}"
+    project.write("lanes.yaml", f"lanes: {{main: {{shards: 2, jobs: {{eval: {job}}}}}}}")
+    project.commit()
+    assert "not cached: its trials are divided among shards" in project.run(*flags, expect=0).job(JOB)["notes"]
+    assert stored_passes(project) == []

@@ -247,3 +247,17 @@ def test_the_real_programs_conversations_are_shown_in_turns(project, tmp_path_fa
         expect(page.locator(STEPS)).to_contain_text(texts)
         expect(page.locator(".said")).to_have_count(4)
         expect(page.locator(".marked .call-result")).to_contain_text("42")
+
+
+def test_a_cached_eval_shows_its_stored_trials_and_conversations(project, visit):
+    project.write("replay", samples.claude_stream([("find", {}, True)]))
+    project.write("agent", "#!/bin/sh\ncat replay\n", executable=True)
+    project.write("rules.yaml", "name: careful\ntrajectory: [{type: absence, tools: [erase]}]")
+    agent = "{vendor: claude, bin: ./agent, prompt: Tidy up.}"
+    project.jobs(f"tidy: {{opt_in: false, repeat: 2, cache: true, agent: {agent}, assertions: rules.yaml}}")
+    project.run(expect=0)
+    run = project.run(expect=0)
+    assert run.outcomes == {"main/tidy": "cached"}
+    page = visit(run.folder)
+    expect(page.locator(".eval-job")).to_contain_text("2/2")
+    expect(page.locator(".said").first).to_have_text("UserTidy up.")

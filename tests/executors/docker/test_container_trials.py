@@ -1,4 +1,5 @@
 from tests.executors.docker.helpers import left_by
+from tests.support import wait_until
 
 
 def test_parallel_trials_have_their_own_containers_and_services_but_one_cache(project, api, busybox):
@@ -25,4 +26,14 @@ def test_parallel_trials_have_their_own_containers_and_services_but_one_cache(pr
     assert [log.split()[0] for log in logs] == ["1", "2", "3"]
     assert len({log.split()[1] for log in logs}) == 3
     assert (run.folder / "jobs/main-counts/trials/2/output.log").read_text() == "1 2\n"
+    assert left_by(api, run.result["id"]) == []
+
+
+def test_no_trial_leaves_a_container_when_lanes_is_killed(project, api, busybox):
+    project.jobs(f"box: {{container: '{busybox}', repeat: 4, cache: true, run: 'echo up; sleep 60'}}")
+    run = project.start("run", "-j", "2", "--out", "out")
+    wait_until(lambda: sum("up" in log.read_text() for log in run.folder.glob("jobs/*/trials/*/output.log")) == 2)
+    run.process.kill()
+    run.wait_for_guardian()
+    assert run.job("main/box")["trials"] == {"total": 2, "passed": 0, "inconclusive": 2}
     assert left_by(api, run.result["id"]) == []
