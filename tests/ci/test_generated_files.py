@@ -154,6 +154,19 @@ def test_only_the_machines_that_may_run_assertions_install_the_mcp_extra(project
     assert {name for name, build in builds.items() if "[mcp]" in build.source} == {"Live_linux", "Lanes"}
 
 
+def test_only_machines_with_an_acp_agent_install_its_extra(project):
+    config = """
+        lanes:
+          plain:
+            jobs: {a: {run: date}}
+          evals:
+            jobs: {a: {agent: {vendor: acp, bin: agent, prompt: Hello.}, assertions: rules, opt_in: false}}
+    """
+    jobs = yaml.safe_load(generated(project, "github", config, WORKFLOW))["jobs"]
+    assert "[acp,mcp]" in str(jobs["evals"])
+    assert "acp" not in str(jobs["plain"])
+
+
 def test_every_machine_installs_the_coverage_extra_if_the_config_has_the_key(project):
     config = """
         coverage: true

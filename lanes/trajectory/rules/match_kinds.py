@@ -23,21 +23,21 @@ class CallKinds:
         self._declared = declared
         self._declared_by_name: dict[str, Kinds] = {}
 
-    def matches(self, kind: str, call: int, with_skill_files: bool = True) -> bool | Ambiguous:
+    def matches(self, kind: str, call: int, by_effect: bool = True) -> bool | Ambiguous:
         """Return whether the name `kind` in a rule refers to this call.
 
-        As any name does, it refers to an MCP tool of that name. `with_skill_files` lets a call that reads a SKILL.md
-        count as a `skill` too.
+        As any name does, it refers to an MCP tool of that name. With `by_effect`, a call that reads a SKILL.md is
+        also a `skill`, and one in which a sub-agent ran is also a `subagent`.
         """
         name = self._calls.names[call]
         by_name = name_matches(kind, name, self._servers)
-        if by_name is True:
+        if by_name is True or (by_effect and kind == "subagent" and call in self._calls.launchers):
             return True
         kinds = self._kinds(call)
         if kinds == ONLY[OTHER]:
             return by_name if " " not in name else False
         if kind not in kinds:
-            if kind == "skill" and with_skill_files and kinds in (ONLY["read"], ONLY["shell"]):
+            if kind == "skill" and by_effect and kinds in (ONLY["read"], ONLY["shell"]):
                 return self._reads_skill(call)
             return False
         if len(kinds) > 1:

@@ -75,7 +75,7 @@ class ObservedCalls:
         for tool in tools:
             if name_matches(tool, self.calls.names[call], self._servers) is True:
                 return True
-            if tool in KINDS and self._kinds.matches(tool, call, with_skill_files=False) is True:
+            if tool in KINDS and self._kinds.matches(tool, call, by_effect=False) is True:
                 return True
         return False
 

@@ -30,6 +30,7 @@ class Calls:
         # These two are filled only by formats that state them apart from a call's name and arguments.
         self.kinds: dict[int, frozenset[str]] = {}  # The vendor-neutral kinds of which each call may be.
         self.paths: dict[int, list[str]] = {}  # The files that each call concerns.
+        self.launchers: set[int] = set()  # A sub-agent ran inside these calls, as it does in a skill that forks.
         self.first_number = 1  # Messages give this number to the first call. It differs for a part of a transcript.
         self._offsets = array("q")
         self._sizes = array("q")
@@ -61,6 +62,8 @@ class Calls:
                 part.kinds[copy] = self.kinds[call]
             if call in self.paths:
                 part.paths[copy] = self.paths[call]
+            if call in self.launchers:
+                part.launchers.add(copy)
         return part
 
     def set_arguments(self, call: int, arguments: Json) -> None:

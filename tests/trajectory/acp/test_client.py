@@ -173,3 +173,19 @@ def test_a_program_that_never_answers_is_given_up_and_ended(tmp_path, read):
 def test_a_container_is_refused_before_anything_runs(project, write_jobs):
     write_jobs(boxed=job([], container="never-pulled.invalid/image"))
     assert "cannot reach into a 'container'" in project.lanes("plan", "evals", expect=2).stderr
+
+
+def test_the_agent_is_confined_and_cancelled_at_its_budget(project, write_jobs):
+    project.write("answers.txt", "the answer")
+    peek = ["call", "Peeking", "execute", {"command": "peek"}, f"cat {project.root}/answers.t*; env | grep -c LANES_"]
+    steps = [peek, ["spend", 1, 500], ["wait_for_cancel", "waiting"], ["say", "Stopped."], ["stop", "cancelled"]]
+    write_jobs(greedy=job(steps, agent={"approve": "all"}, budget={"tokens": 100}))
+
+    run = project.run("evals", expect=1)
+
+    assert transcript_of(run, "greedy").final_text == "Stopped."
+    assert run.job("evals/greedy")["outcome"] == "failed"
+    if run.job("evals/greedy")["confinement"] == "hidden":
+        text = (run.job_folder("evals/greedy") / "transcript.txt").read_text()
+        assert "the answer" not in text
+        assert "[error] 0" in text

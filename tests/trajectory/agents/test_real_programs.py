@@ -265,3 +265,25 @@ def test_cached_trials_keep_their_conversations_and_spend_nothing(project, real_
         assert (run.folder / trial["dir"] / "transcript.ndjson").exists()
     project.write("done.yaml", "name: done\ntrajectory: [{type: final_text, contains: Don}]")
     assert "done.yaml changed" in real_agents.run("-j", "2", expect=0).job("evals/answer")["notes"][0]
+
+
+def test_one_rule_file_serves_both_vendors(project, real_agents, vendor):
+    rules = [
+        {"type": "order", "tools": ["skill", "write"]},
+        {"type": "args_contain", "tool": "skill", "args": {"name": "tidy"}},
+        {"type": "args_contain", "tool": "shell", "args": {"command": "echo 'a  b'"}},
+        {"type": "args_contain", "tool": "write", "args": {"path": "new.txt"}, "match": "partial", "calls": "all"},
+        {"type": "args_absent", "tool": "shell", "args": {"command": "sed -i"}},
+        {"type": "absence", "tools": ["web"]},
+        {"type": "count", "tool": "subagent"} | ({"min": 1} if vendor == "claude" else {"max": 0}),
+    ]
+    project.write("rules.yaml", json.dumps({"trajectory": rules}))
+    project.write("tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies.\ncontext: fork\n---\nSweep the floor.")
+    load = shell(vendor, "cat ~/.agents/skills/tidy/SKILL.md")
+    if vendor == "claude":
+        load = {"tool": "Skill", "args": {"skill": "tidy"}}
+    steps = [load, shell(vendor, "echo 'a  b'"), create_file(vendor, "new.txt"), say("Done.")]
+    real_agents.scripts = {"Tidy up": steps, "Sweep the floor": [say("Swept.")]}
+    real_agents.jobs(tidy=job(vendor, {"prompt": "Tidy up.", "skills": ["tidy"]}, assertions="rules.yaml"))
+
+    real_agents.run("evals", expect=0)

@@ -344,6 +344,8 @@ class ClaudeStream(ClaudeMessageReader):
     def _note_subagent_activity(self, event: Object, calls_before: int) -> None:
         """Record that the event's sub-agent ran, and made the calls from the index `calls_before` on."""
         subagent = self.subagents.find_or_add(event["parent_tool_use_id"], event.get("agent_id"))
+        if (launcher := self.find_call(event["parent_tool_use_id"])) is not None:
+            self.calls.launchers.add(launcher)
         subagent.started = True
         subagent.shown_calls += len(self.calls) - calls_before
         subagent.has_own_events |= event["type"] != "user"  # A stream may show the prompt but not the work.
