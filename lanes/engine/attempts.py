@@ -70,7 +70,7 @@ class Attempts:
                 break
             earlier_failures.append(verdict.reason)
             self._prepare_retry(verdict)
-        if self._is_excusable_in_checkout and result.outcome in ("failed", "inconclusive"):
+        if self._is_excusable_in_checkout and result.outcome in self._output.excusable:
             self._refuse_excuse(changed_files())
 
     def tear_down(self) -> None:
@@ -138,9 +138,8 @@ class Attempts:
 
     @property
     def _is_excusable_in_checkout(self) -> bool:
-        """Whether this is a trial that `pass_rate` could excuse, and that leaves its changes to the next trial."""
-        is_trial = self._supervisor.job.trial_count > 1
-        return is_trial and self._job.pass_rate < 1 and self._job.workspace_kind == "checkout"
+        """Whether this is a trial that its job could excuse, and that leaves its changes to the next trial."""
+        return bool(self._output.excusable) and self._job.workspace_kind == "checkout"
 
     def _refuse_excuse(self, changed: list[str]) -> None:
         """Make a failed trial an error if it has changed tracked files. A formatter would pass all later trials."""
@@ -172,7 +171,12 @@ class Attempts:
         result = self._output.result
         result.min_tests = self._min_tests(report)
         partial = report.partial or bool(result.narrowed or self._supervisor.job.extra_args)
-        return decide_outcome(replace(report, partial=partial), result.min_tests)
+        verdict = decide_outcome(replace(report, partial=partial), result.min_tests)
+        has_fault = any(finding.kind == FindingKind.UNTRUSTWORTHY for finding in report.findings)
+        if has_fault and verdict.outcome in self._output.excusable:
+            # A failed test outranks a fault such as a failed audit, so `pass_rate` would excuse both.
+            return replace(verdict, outcome="error", explained_by_tests=False)
+        return verdict
 
     def _min_tests(self, report: AttemptReport) -> int | None:
         """Return how many tests an attempt must run, or None if the job is not expected to have tests."""

@@ -73,7 +73,7 @@ class JobContext:
             scratch=run.temp / f"ln-{os.urandom(6).hex()}",
         )
         self.paths.folder.mkdir(parents=True)
-        self.output = JobOutput(result, self.paths.folder / LOG, run.masker, events)
+        self.output = JobOutput(result, self.paths.folder / LOG, run.masker, events, job.excusable_outcomes)
         self.resources = JobResources(result.id, run.journal)
         reuses_tests = run.plan.request.changed and run.plan.has_pytest_plugin(self.job)
         self.env = job_environment(self.job, run.inherited, run.secrets, inheritable_variables, reuses_tests)

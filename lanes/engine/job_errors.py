@@ -6,6 +6,7 @@ from lanes.engine.bug_report import describe_error
 from lanes.engine.job_output import JobOutput
 from lanes.outcome import FindingKind
 from lanes.results import GREEN
+from lanes.text import without_full_stop
 
 _NO_SPACE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -20,9 +21,15 @@ def override_outcome(output: JobOutput, kind: FindingKind, reason: str) -> None:
 
 
 def record_problem(output: JobOutput, reason: str) -> None:
-    """Turn a green job into an `error`. A job with any other outcome keeps it, and gets the reason as a note."""
-    if output.result.outcome in GREEN:
+    """Turn a green job into an `error`, and likewise a trial that its job could excuse.
+
+    Any other outcome is red already. It stays, and the reason becomes a note.
+    """
+    result = output.result
+    if result.outcome in GREEN:
         override_outcome(output, FindingKind.UNTRUSTWORTHY, reason)
+    elif result.outcome in output.excusable:
+        override_outcome(output, FindingKind.UNTRUSTWORTHY, f"{without_full_stop(result.reason)}; {reason}")
     else:
         output.note(reason)
 

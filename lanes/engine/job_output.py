@@ -5,15 +5,18 @@ from pathlib import Path
 from lanes.engine.channel import Sender, SlotEvent
 from lanes.engine.job_log import Log
 from lanes.events import JobProgress
-from lanes.results import JobResult
+from lanes.results import JobResult, Outcome
 from lanes.secrets.masker import Masker
 
 
 class JobOutput:
     """Holds a job's result and its log, and sends the job's progress and test events to the main process."""
 
-    def __init__(self, result: JobResult, log_path: Path, masker: Masker, events: Sender) -> None:
+    def __init__(
+        self, result: JobResult, log_path: Path, masker: Masker, events: Sender, excusable: tuple[Outcome, ...]
+    ) -> None:
         self.result = result
+        self.excusable = excusable  # For a trial, the red outcomes that can leave its job green.
         self.masker = masker
         self.log = Log(log_path, masker)
         self.took_input = False  # The user has typed into one of the job's commands.

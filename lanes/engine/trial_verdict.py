@@ -23,7 +23,7 @@ class TrialPolicy(Struct, frozen=True):
 
     def required_passes(self, trials: int) -> int:
         """Return how many of this many trials must pass. The arithmetic is exact, whereas 0.28 * 25 exceeds 7."""
-        return ceil(Fraction(self.pass_rate).limit_denominator(10**9) * trials)
+        return ceil(Fraction(str(self.pass_rate)) * trials)
 
     def is_out_of_reach(self, failed: int) -> bool:
         """Return whether the pass rate would be missed even if all of the other planned trials passed."""
@@ -68,7 +68,7 @@ def decide_trials(trials: Sequence[TrialResult], policy: TrialPolicy, over_budge
     if errors := [trial for trial in trials if trial.outcome == "error"]:
         return Verdict(outcome="error", reason=f"{without_full_stop(_describe_trial(errors[0]))}; {tally}")
     if policy.is_out_of_reach(len(failed)) or (has_verdict and counts.passed < policy.required_passes(completed)):
-        demand = "all must pass" if policy.pass_rate == 1 else f"pass_rate asks for {policy.pass_rate * 100:g}%"
+        demand = _describe_demand(policy, completed if has_verdict else policy.planned)
         return Verdict(outcome="failed", reason=f"{tally}; {demand}\n{_describe_trial(failed[0])}")
     if is_stopped:
         return Verdict(outcome="cancelled", reason=f"the run was stopped; {tally}")
@@ -90,6 +90,13 @@ def _describe_tally(counts: Trials, policy: TrialPolicy) -> str:
     if counts.total < policy.planned:
         parts.append(f"{policy.planned - counts.total:,} not started")
     return ", ".join(parts)
+
+
+def _describe_demand(policy: TrialPolicy, trials: int) -> str:
+    """Return what `pass_rate` asks of this many trials. The count explains why 2 of 3, shown as 67%, miss 0.67."""
+    if policy.pass_rate == 1:
+        return "all must pass"
+    return f"pass_rate asks for {policy.pass_rate * 100:g}%, or {policy.required_passes(trials):,} of {trials:,}"
 
 
 def _describe_trial(trial: TrialResult) -> str:

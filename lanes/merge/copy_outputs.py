@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from lanes.audit.suites import has_suite_record
+from lanes.engine.trial_verdict import is_completed
 from lanes.globs import files_below
 from lanes.junit.gather import gather
 from lanes.merge.combine import CombinedJob, ShardResult
@@ -44,7 +45,7 @@ def _report_lost_files(shard: ShardResult) -> Iterator[str]:
     if shard.is_divided and shard.job.outcome in PASSING and not has_suite_record(shard.folder):
         yield f"{shard.folder} has lost its {RECORD}, so its tests cannot be audited. Copy the whole run folder."
     for trial in shard.job.trial_results:
-        if trial.outcome in PASSING and not (shard.run.folder / trial.dir).is_dir():
+        if is_completed(trial) and not (shard.run.folder / trial.dir).is_dir():
             yield f"{shard.folder} has lost the folder of trial {trial.number}. Copy the whole run folder."
             break
     lost = []

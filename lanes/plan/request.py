@@ -11,7 +11,7 @@ from lanes.config.model.project import LaneSettings, ProjectSettings
 from lanes.plan.job_python import JobPython
 from lanes.plan.session_links import SessionLinks
 from lanes.plugins import BUILTINS, Plugin, find_plugin
-from lanes.results import JobResult, RunResult, Scope, trial_dir, trial_id
+from lanes.results import JobResult, Outcome, RunResult, Scope, trial_dir, trial_id
 from lanes.spending import Spending
 
 # The ids of the jobs and cells that other machines of a pipeline run. A job whose matrix comes from a command has the
@@ -97,6 +97,15 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     def has_missed_cache(self, result: JobResult) -> bool:
         """Return whether a slot's result is not the job's own, but says that the job's trials have to run."""
         return self.is_cache_lookup and result.outcome == "skipped"
+
+    @property
+    def excusable_outcomes(self) -> tuple[Outcome, ...]:
+        """The red outcomes that one of the job's trials may have while the job is green."""
+        if self.trial_count > 1 and self.definition.pass_rate < 1:
+            return ("failed", "inconclusive")
+        if self.trial_count > 1 and self.definition.is_graded:
+            return ("inconclusive",)
+        return ()
 
     @property
     def has_parallel_trials(self) -> bool:

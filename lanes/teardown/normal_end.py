@@ -32,7 +32,7 @@ MIN_SECONDS_TO_USE_DOCKER = 0.1
 class NormalTeardown(Teardown):
     """Runs the teardown steps through the job's live supervisor, executor and workspace.
 
-    A step that fails turns a green job into an `error`. Any other outcome stays, and the failure becomes a note.
+    A step that fails goes to `record_problem`, which keeps the job from being green.
     """
 
     def __init__(

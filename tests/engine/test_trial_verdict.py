@@ -27,6 +27,7 @@ def decide(letters, pass_rate, is_eval=False, over_budget=""):
         ("p" * 7 + "f" * 18, 0.28, "passed"),
         ("p" * 7 + "f" * 3, 0.7, "passed"),
         ("ppf", 0.67, "failed"),
+        ("fff", 1e-10, "failed"),
         ("ppr", 1, "flaky"),
         ("pppfi", 0.75, "passed"),
         ("pppfi", 0.8, "failed"),

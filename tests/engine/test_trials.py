@@ -1,6 +1,7 @@
 """Repeated jobs, run for real."""
 
 import json
+import shutil
 import signal
 import zipfile
 from pathlib import Path
@@ -17,6 +18,7 @@ TESTS = """
     def test_steady(): pass
     def test_unsteady(): assert os.environ["LANES_TRIAL"] != "2", "<b>the second</b>"
     """
+FAILS_SECOND = "[ $LANES_TRIAL != 2 ]"
 
 
 def outcomes_of(job):
@@ -93,7 +95,7 @@ def test_trials_overlap_only_if_they_share_nothing(run, name):
 
 def test_too_few_passes_fail_the_job_and_show_the_failed_trial(run):
     assert (run.outcomes["main/too-few"], run.outcomes["main/blocked"]) == ("failed", "blocked")
-    assert "pass_rate asks for 80%" in run.stdout
+    assert "pass_rate asks for 80%, or 3 of 3" in run.stdout
     assert "| in 1\n" in run.stdout
     assert "jobs/main-too-few/trials/1/output.log" in run.stdout
 
@@ -171,6 +173,11 @@ def test_a_trial_passes_a_merge_only_if_it_passed_on_every_shard(project):
     assert failures_in(merged.folder / "junit.xml") == ["main/tests"]
     project.lanes("merge", "merged", "--out", "again", expect=1)
 
+    [failed] = [trial for trial in shards[0].job("main/tests")["trial_results"] if trial["outcome"] == "failed"]
+    shutil.rmtree(shards[0].folder / failed["dir"])
+    [problem] = project.lanes("merge", "shards", "--out", "lossy", expect=1).result["problems"]
+    assert f"has lost the folder of trial {failed['number']}" in problem
+
 
 def test_the_flag_repeats_only_the_selected_jobs_and_bypasses_the_cache(project):
     project.write("noxfile.py", "import lanes\nlanes.register()\n")
@@ -215,6 +222,38 @@ def test_a_trial_that_repairs_the_checkout_cannot_be_excused(project):
     job = project.run(expect=1).job("main/a")
     assert outcomes_of(job) == ["error"]
     assert "tracked files have changed: code.txt" in job["reason"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"run": FAILS_SECOND, "teardown": FAILS_SECOND}, "exit code 1; its teardown failed"),
+        ({"run": f"{FAILS_SECOND} || kill -9 $$", "teardown": FAILS_SECOND}, "SIGKILL; its teardown failed"),
+        (
+            {"run": f"{FAILS_SECOND} || ! echo $KEY | gzip > key.gz", "secrets": ["KEY"], "artifacts": "*.gz"},
+            "exit code 1; withheld artifacts/key.gz",
+        ),
+        (
+            {
+                "run": f"{FAILS_SECOND} || twice='--keep-duplicates test_it.py'; pytest $twice test_it.py",
+                "suite": "pytest",
+            },
+            "ran twice",
+        ),
+    ],
+)
+def test_an_excused_trial_hides_no_fault(project, keys, reason):
+    project.write("test_it.py", TESTS)
+    project.jobs(f"a: {json.dumps(keys | {'repeat': 3, 'pass_rate': 0.5})}")
+    job = project.run(expect=1, env={"KEY": SECRET}).job("main/a")
+    assert (job["outcome"], outcomes_of(job)) == ("error", ["passed", "error"])
+    assert reason in job["reason"]
+
+
+def test_no_job_can_take_a_failed_trials_artifacts_from_the_checkout(project):
+    project.jobs("build: {run: x, repeat: 3, pass_rate: 0.5, artifacts: dist}\nupload: {needs: build, run: x}")
+    assert "Give main/build 'workspace: copy'" in project.run(expect=2).stderr
+    project.lanes("plan", "main/build", expect=0)
 
 
 def test_fail_fast_stops_once_the_rate_is_out_of_reach(project):
