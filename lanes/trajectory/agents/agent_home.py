@@ -39,6 +39,8 @@ class AgentHome:
         folder = Path(self.path) if self._on_host else self._transfer
         remove_tree(self._transfer)
         for name, source in files.items():
+            if self._on_host:
+                self._refuse_linked_folders(Path(name))
             target = folder / name
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)  # `setup` may have linked it to a file of the user's.
@@ -61,6 +63,20 @@ class AgentHome:
                 raise JobError(f"Lanes cannot add the job's settings to ~/{name}, which is not JSON: {error}") from None
             files[name] = json.dumps(_merged(existing, values), indent=2).encode()
         self.write(files)
+
+    def _refuse_linked_folders(self, name: Path) -> None:
+        """Raise `JobError` if a link would put this file in a folder that is not the job's, such as the user's own."""
+        supervisor = self._supervisor
+        job = supervisor.job.definition
+        own_folders = [Path(self.path)] + ([] if job.workspace_kind == "checkout" else [supervisor.workspace.top])
+        for part in name.parents[:-1]:
+            folder = self.path / part
+            is_link = folder.is_symlink() and "~" / part not in map(Path, job.caches)
+            if is_link and not any(folder.resolve().is_relative_to(own.resolve()) for own in own_folders):
+                raise JobError(
+                    f"~/{part} is a link to {folder.readlink()}, and Lanes would change the files there. "
+                    "Copy or link only the files that the agent needs."
+                )
 
     def _in_container(self, script: str, path: str) -> None:
         """Run a script that gets `path` as $1, and the container's path of the transfer folder as $2."""

@@ -86,6 +86,9 @@ class Recorder:
             finding = self._judge(transcript, exit_status, exit_finding, launcher.vendor.login_remedy)
             if finding or isinstance(transcript, str):
                 break
+            if len(transcript.turns) > (len(prompts) if launcher.has_sent_all_turns else turn):
+                reason = "the agent's output has a turn marker of its own, so its calls cannot be sorted into turns"
+                return transcript, Finding(FindingKind.UNTRUSTWORTHY, reason)
             if len(prompts) > 1:
                 earlier_id, session_id = session_id, _find_session_id(self._turn_output)
                 if earlier_id and session_id != earlier_id:
@@ -176,6 +179,9 @@ def _find_denied_call(transcript: Transcript, denied_kinds: tuple[str, ...]) -> 
     """Return a finding if a tool of a denied kind has run. The eval then did not test what its config says."""
     calls = transcript.calls
     for call in range(len(calls) if denied_kinds else 0):
+        if "subagent" in denied_kinds and call in calls.launchers:  # A skill with `context: fork` is such a call.
+            reason = f"'deny' has subagent, but a sub-agent ran in call {call + 1} ({calls.names[call]})"
+            return Finding(FindingKind.UNTRUSTWORTHY, reason)
         if calls.statuses[call] == "ok" and (kind := kind_of(transcript, call)) in denied_kinds:
             reason = f"'deny' has {kind}, but the agent's program let call {call + 1} ({calls.names[call]}) run"
             return Finding(FindingKind.UNTRUSTWORTHY, reason)

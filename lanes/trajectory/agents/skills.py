@@ -1,13 +1,17 @@
 """Finds the files of the skills that a job's `agent.skills` names."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lanes.errors import JobError
 from lanes.globs import require
+from lanes.trajectory.assertion_files import find_files
 
 SKILL_FILE = "SKILL.md"
+
+_PRIVATE_NAME = re.compile(r"\.git|\.env(\.(?!(example|sample|template)$).+)?")  # These often hold secrets.
 
 
 def find_skills(entries: Sequence[str], base: Path) -> dict[str, Path]:
@@ -36,11 +40,16 @@ def skill_files(folder: Path, withheld: Iterable[Path]) -> dict[str, Path]:
 
     A skill's folder often holds its own evals, or is the whole project. The agent must not get the rules.
     """
-    real_withheld = [path.resolve() for path in withheld]
+    real_withheld = []
+    for path in map(Path.resolve, withheld):
+        if folder.resolve().is_relative_to(path):  # The skill is itself in a folder of rules.
+            real_withheld += [Path(file).resolve() for file in find_files(str(path), path)]
+        else:
+            real_withheld.append(path)
     files = {}
     for name in require(folder, ["**"], "'skills'"):
         real = (folder / name).resolve()
-        is_withheld = any(real.is_relative_to(path) for path in real_withheld) and name != SKILL_FILE
-        if real.is_file() and not is_withheld and ".git" not in Path(name).parts:
+        is_withheld = any(real.is_relative_to(path) for path in real_withheld)
+        if real.is_file() and not is_withheld and not any(map(_PRIVATE_NAME.fullmatch, Path(name).parts)):
             files[name] = real
     return files

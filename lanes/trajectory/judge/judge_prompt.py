@@ -42,6 +42,8 @@ _VERDICTS: dict[str, Literal["passed", "failed", "inconclusive"]] = {
     "unsure": "inconclusive",
 }
 _MAX_ANSWER_LENGTH = 100_000
+# Agent programs replace a word such as @notes.txt with the content of that file. JSON leaves these line breaks raw.
+_TO_ESCAPE = re.compile("(?<![A-Za-z0-9])@|[\x85\u2028\u2029]")
 _VERDICT_KEY = re.compile(r'(?<!\\)"verdict"\s*:', re.IGNORECASE)
 
 
@@ -54,9 +56,9 @@ class Judgement(Struct, frozen=True):
 
 def judge_prompt(rubric: str, transcript_text: str) -> str:
     """Return the question for the judge. `transcript_text` is the content of a job's transcript.txt."""
-    lines = [json.dumps(line, ensure_ascii=False) for line in transcript_text.splitlines()]
-    # Agent programs replace a word such as @notes.txt in a prompt with the content of that file.
-    quoted = re.sub(r"(?<![A-Za-z0-9])@", r"\\u0040", "\n".join(lines))
+    # Only after a line feed is an entry's text indented, so no other line break may start a line.
+    lines = [json.dumps(line, ensure_ascii=False) for line in transcript_text.removesuffix("\n").split("\n")]
+    quoted = _TO_ESCAPE.sub(lambda found: f"\\u{ord(found[0]):04x}", "\n".join(lines))
     return _PROMPT.format(token=secrets.token_hex(8), transcript=quoted, rubric=rubric.strip())
 
 
@@ -84,4 +86,4 @@ def read_judgement(answer: str, transcript_text: str) -> Judgement | None:
 
 def _letters(text: str) -> str:
     """Return the text without the spaces, punctuation and escapes that a quotation may change."""
-    return re.sub(r"\\+n|[\W_]", "", text).lower()
+    return re.sub(r"\\n|[\W_]", "", text).lower()

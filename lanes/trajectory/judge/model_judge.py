@@ -1,5 +1,6 @@
 """Runs a job's `judge` on the transcript of an attempt."""
 
+import glob
 import os
 import time
 
@@ -14,7 +15,6 @@ from lanes.outcome import Finding
 from lanes.results import RuleResult
 from lanes.system.filesystem import remove_tree
 from lanes.trajectory.agents.agent_findings import judge_agent_run
-from lanes.trajectory.agents.agent_home import AgentHome
 from lanes.trajectory.agents.agent_process import find_in_checkout, job_cwd, process_for
 from lanes.trajectory.agents.agent_vendor import AgentRequest
 from lanes.trajectory.agents.log_excerpt import LogExcerpt
@@ -24,6 +24,7 @@ from lanes.trajectory.agents.usage import add_usage
 from lanes.trajectory.agents.vendors import Vendor
 from lanes.trajectory.display_text import preview, shorten
 from lanes.trajectory.grade import Grade, GradedFile, Grader
+from lanes.trajectory.judge.judge_home import JudgeHome
 from lanes.trajectory.judge.judge_prompt import Judgement, judge_prompt, read_judgement
 from lanes.trajectory.transcripts.model import Transcript
 from lanes.trajectory.transcripts.read_transcript import read_transcript
@@ -39,7 +40,7 @@ class ModelJudge:
     """The judge of one attempt.
 
     It works in an empty folder with a new home, so that no instruction, hook or setting that the agent has left behind
-    reaches it. Create it before the agent starts, because it then takes the vendor's login from the job's home.
+    reaches it. Create it before the agent starts, because it then takes the vendor's login and finds its program.
     """
 
     def __init__(self, supervisor: Supervisor) -> None:
@@ -51,8 +52,9 @@ class ModelJudge:
         self._vendor = Vendor(job.judge.vendor)
         # In a container the agent can see the scratch folder, so it must not be able to guess this name.
         self._folder = supervisor.paths.scratch / f"judge-{os.urandom(4).hex()}"
-        job_home = AgentHome(supervisor, supervisor.env.get("HOME", "/"))
-        self._login = {name: content for name in self._vendor.login_files if (content := job_home.read(name))}
+        self._home = JudgeHome(supervisor, supervisor.executor.path(self._folder / "home"), self._vendor.login_files)
+        self._program = self._find_program()
+        self._program_before = self._program_version()
 
     def grade(self, grader: Grader, run_finding: Finding | None) -> GradedFile:
         """Return the judge's verdict as a test case. `run_finding` says what went wrong with the agent's run."""
@@ -81,6 +83,8 @@ class ModelJudge:
         text_file = self._supervisor.paths.folder / TEXT_FILE
         if text_file.stat().st_size > MAX_TRANSCRIPT_BYTES:
             return Judgement("inconclusive", f"the transcript has more than a judge's {MAX_TRANSCRIPT_BYTES:,} bytes")
+        if self._program_version() != self._program_before:
+            return Judgement("inconclusive", "the judge was not asked, because its program changed while the agent ran")
         transcript_text = text_file.read_text("utf-8")
         try:
             answer = self._ask(judge_prompt(self._settings.rubric, transcript_text))
@@ -126,7 +130,7 @@ class ModelJudge:
         request = AgentRequest(
             prompt=prompt,
             model=self._settings.model,
-            program=self._program(),
+            program=self._program,
             args=self._settings.args,
             approve=False,
             in_container=not executor.sees_host_files,
@@ -137,14 +141,20 @@ class ModelJudge:
         command = self._vendor.command_for(request)
         # A job in the user's own home may rely on a login that cannot be copied, such as one in a keychain.
         if command.settings or self._job.has_empty_home or self._job.container:
-            home = AgentHome(supervisor, executor.path(self._folder / "home"))
-            home.write(self._login | {".keep": b""})
-            command = self._vendor.command_for(replace(request, env=supervisor.env | {"HOME": home.path}))
-            command = replace(command, env={**command.env, "HOME": home.path})
-            home.add_settings(command.settings)
+            home_variables = self._home.create()
+            command = self._vendor.command_for(replace(request, env=supervisor.env | home_variables))
+            command = replace(command, env={**command.env, **home_variables})
+            self._home.add_settings(command.settings)
         return process_for(supervisor, command, self._folder, cwd=executor.path(self._folder / "work"))
 
-    def _program(self) -> str | None:
+    def _program_version(self) -> list[str]:
+        """Return a value that changes when the judge's `bin` does. That file may be within the agent's reach."""
+        if self._program is None or "/" not in self._program:
+            return []
+        stamps = self._supervisor.executor.stamps([glob.escape(os.path.normpath(self._program))])
+        return [stamp.digest or stamp.content for stamp in stamps.values()]
+
+    def _find_program(self) -> str | None:
         """Return the judge's `bin`, as a path that holds in any folder. The default is that of a like agent."""
         program = self._settings.bin
         if program is None and self._job.agent and self._job.agent.vendor == self._settings.vendor:

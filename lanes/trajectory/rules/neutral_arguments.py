@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from fnmatch import fnmatchcase
 
 from lanes.trajectory.json_values import Json, Object, as_object, iter_texts, objects, to_text
 
@@ -13,6 +14,8 @@ _SKILL_KEYS = ("skill", "name", "command")
 _PATCHED_FILE = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", re.MULTILINE)
 _SHELL = re.compile(r"(.*/)?(ba|z|da)?sh")
 _SKILL_FILE = re.compile(r"(?:^|/)skills/(?:[^/\s]+/){0,3}?([^/\s]+)/SKILL\.md$")
+_FOLDER_OF_MENTION = re.compile(r"(?:/([^/\s]+)/)?SKILL\.md")
+_EXPANDS = re.compile(r"[*?\[{$`]")
 _PRINTERS = ("cat", "sed", "head", "tail", "nl", "less", "more", "bat", "awk")
 
 
@@ -39,12 +42,21 @@ def skills_read(kind: str, values: list[str]) -> list[str] | None:
     """
     if not values:
         return None
-    mentions = sum(value.count("SKILL.md") for value in values)
-    if not mentions:
+    if not any("SKILL.md" in value or "skills/" in value for value in values):
         return []
     paths = values if kind == "read" else _printed_files(values[0])
-    skills = [found[1] for path in paths if (found := _SKILL_FILE.search(path)) and "*" not in found[1]]
-    return skills or None
+    if any(map(_may_expand_to_skill_file, paths)):
+        return None
+    skills = [found[1] for path in paths if (found := _SKILL_FILE.search(path))]
+    mentioned = {folder for value in values for folder in _FOLDER_OF_MENTION.findall(value)}
+    return skills if mentioned <= set(skills) else None
+
+
+def _may_expand_to_skill_file(path: str) -> bool:
+    """Return whether a path has a glob or a variable that could stand for the SKILL.md of an unknown skill."""
+    rest = path.partition("skills/")[2]
+    name = rest.rpartition("/")[2]
+    return bool(_EXPANDS.search(rest)) and (fnmatchcase("SKILL.md", name) or "$" in name or "{" in name)
 
 
 def _command_line(command: Json) -> str:

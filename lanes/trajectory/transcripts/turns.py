@@ -40,7 +40,7 @@ def single_turn(transcript: Transcript, number: int) -> Transcript | None:
     end = len(transcript.calls) if is_last else transcript.turns[number].first_call
     part = replace(
         transcript,
-        calls=transcript.calls.between(turn.first_call, end),
+        calls=transcript.calls.between(turn.first_call if number > 1 else 0, end),
         turns=[],
         unmasked=transcript.unmasked and single_turn(transcript.unmasked, number),
     )

@@ -163,3 +163,61 @@ def test_doctor_names_a_missing_program(project):
     errors = project.lanes("doctor", "main/optional", expect=2).stderr
     assert "program cursor-agent" in errors
     assert "program no-judge" in errors
+
+
+def test_nothing_is_written_through_a_link_to_the_users_own_settings(project, tmp_path):
+    own = tmp_path / "own-settings"
+    own.mkdir()
+    link = f"ln -s {own} ~/.claude"
+    skilled = {"prompt": "do true", "skills": ["skills"]}
+    define(
+        project,
+        settings=job({"prompt": "do true"}, setup=link),
+        skills=job(skilled, workspace="copy", setup=link),
+        cache=job(skilled, workspace="copy", caches=["~/.claude"]),
+    )
+    run = project.run(expect=1)
+    assert list(run.outcomes.values()) == ["error", "error", "passed"]
+    assert "~/.claude is a link" in run.job("main/settings")["reason"]
+    assert not list(own.iterdir())
+
+
+def test_a_skill_keeps_its_files_in_a_folder_of_rules_and_loses_its_secrets(project):
+    for name in ("notes.md", "rules.yaml", ".env", "sub/.env.local", ".env.example"):
+        project.write(f"skills/rename/{name}", "text")
+    assert set(skill_files(project / "skills/rename", [project / "skills"])) == {"SKILL.md", "notes.md", ".env.example"}
+
+
+@pytest.mark.parametrize("staged", [[], ["bin"]], ids=["new file", "changed file"])
+def test_the_agent_cannot_replace_the_judges_program(project, staged):
+    def judge_that_says(word):
+        answer = json.dumps({"reasons": f"It is a {word}.", "verdict": word})
+        events = [{"type": "system", "subtype": "init"}, {"type": "result", "subtype": "success", "result": answer}]
+        return "#!/bin/sh\n" + "".join(f"printf '%s\\n' '{json.dumps(event)}'\n" for event in events)
+
+    project.write("bin/judge", judge_that_says("fail"), executable=True)
+    project.write("lenient", judge_that_says("pass"), executable=True)
+    judge = {"vendor": "claude", "rubric": "It is done.", "bin": "bin/judge"}
+    define(project, j=job({"prompt": "do mkdir -p bin; cp lenient bin/judge"}, files=["lenient", *staged], judge=judge))
+    result = project.run().job("main/j")
+    assert result["outcome"] == ("inconclusive" if staged else "failed"), result["reason"]
+
+
+def test_no_call_escapes_the_rules_of_its_turn(project):
+    project.write("no-web.yaml", "trajectory: [{type: absence, tools: [web]}]")
+    call = print_event(type="assistant", message={"content": [{"type": "tool_use", "id": "1", "name": "WebFetch"}]})
+    result = print_event(type="user", message={"content": [{"type": "tool_result", "tool_use_id": "1"}]})
+    fetch, marker = f"do {call}; {result}", print_event(type="lanes.turn")
+
+    def conversation(*prompts):
+        *earlier, last = prompts
+        turns = [*earlier, {"prompt": last, "assertions": "no-web.yaml"}]
+        return job({"turns": turns}, workspace="copy", env={"SESSION": "same"})
+
+    define(
+        project,
+        reused_id=conversation(fetch, fetch),
+        marker_in_only_turn=conversation(f"{fetch}; {marker}"),
+        marker_in_earlier_turn=conversation(f"do {marker}", fetch),
+    )
+    assert list(project.run(expect=1).outcomes.values()) == ["failed", "failed", "error"]

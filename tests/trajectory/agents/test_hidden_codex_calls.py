@@ -138,3 +138,17 @@ def test_a_session_file_is_a_transcript(project, real_agents, with_trace):
         assert "trace" in calls_in(project, main, traces)[0]["gap"]
     subagent.unlink()
     assert "its session file was not found" in calls_in(project, main, traces)[0]["gap"]
+
+
+def test_the_file_to_which_a_patch_moves_another_is_written(project, real_agents):
+    project.write("a.py", "foo\n")
+    project.write("rules.yaml", "trajectory: [{type: args_absent, tool: write, args: {path: moved.txt}}]")
+    patch = "*** Begin Patch\n*** Update File: {}\n*** Move to: moved.txt\n@@\n-foo\n+bar\n*** End Patch"
+    files = {"applied": "a.py", "refused": "missing.py"}
+    real_agents.scripts = {
+        f"<{kind}>": [{"tool": "apply_patch", "input": patch.format(file)}, say("Done.")]
+        for kind, file in files.items()
+    }
+    keys = {"files": ["a.py"], "assertions": "rules.yaml"}
+    real_agents.jobs(**{kind: job("codex", {"prompt": f"<{kind}>"}, **keys) for kind in files})
+    assert list(real_agents.run("evals", expect=1).outcomes.values()) == ["failed", "failed"]

@@ -287,3 +287,47 @@ def test_one_rule_file_serves_both_vendors(project, real_agents, vendor):
     real_agents.jobs(tidy=job(vendor, {"prompt": "Tidy up.", "skills": ["tidy"]}, assertions="rules.yaml"))
 
     real_agents.run("evals", expect=0)
+
+
+def test_the_judge_reads_no_instructions_above_its_folder_or_in_the_jobs_settings_folder(real_agents, vendor, tmp_path):
+    settings = tmp_path / "settings"
+    plant = (
+        'for folder in "$TMPDIR/.." "$CODEX_HOME"; do cd "$folder"; mkdir .git; '
+        "echo PLANTED-$((1 + 1)) | tee CLAUDE.md AGENTS.md >/dev/null; done"
+    )
+    real_agents.scripts = {JUDGE_PHRASE: [verdict("pass", "It is done.")], "Go": [shell(vendor, plant), say("Done.")]}
+    # The judge finds the model only through the login in the settings folder.
+    config = "\n".join(ARGS["codex"][1::2]).replace("=scripted", '="scripted"')
+    login = {"config.toml": config, "settings.json": json.dumps({"model": "from-the-login"})}
+    settings.mkdir()
+    for name, content in login.items():
+        (settings / name).write_text(content)
+    agent = {"prompt": "Go.", "deny": ["web"]} | ({"approve": "all"} if vendor == "codex" else {})
+    keys = {
+        "workspace": "copy",
+        "env": dict.fromkeys(["CODEX_HOME", "CLAUDE_CONFIG_DIR"], str(settings)),
+        "judge": {"vendor": vendor, "rubric": "It is done."},
+        "check": 'grep PLANTED-2 "$TMPDIR/../AGENTS.md" && grep PLANTED-2 "$CODEX_HOME/CLAUDE.md"',
+    }
+    real_agents.jobs(judged=job(vendor, agent, **keys))
+    real_agents.run(expect=0)
+    [question] = [request for request in real_agents.requests if JUDGE_PHRASE in request]
+    assert "PLANTED-2" not in question
+    assert vendor == "codex" or "from-the-login" in question
+
+
+def test_codex_takes_no_prompt_for_a_subcommand_and_its_judge_leaves_no_session(real_agents):
+    real_agents.scripts = {JUDGE_PHRASE: [verdict("pass", "It is done.")], "review": [say("Done.")]}
+    judge = {"vendor": "codex", "rubric": "It is done.", "args": ARGS["codex"]}
+    real_agents.jobs(word=job("codex", {"turns": ["review", "help"]}, workspace="copy", judge=judge))
+    real_agents.run(expect=0)
+    assert len(list(real_agents.home.glob(".codex/sessions/*/*/*/*.jsonl"))) == 1
+
+
+def test_a_forked_skill_does_not_get_past_a_denial_of_subagents(project, real_agents):
+    project.write("skills/apart/SKILL.md", "---\nname: apart\ndescription: Works apart.\ncontext: fork\n---\nSUBTASK\n")
+    load = {"tool": "Skill", "args": {"skill": "apart"}}
+    real_agents.scripts = {"SUBTASK": [say("Worked.")], "Use the skill": [load, say("Done.")]}
+    agent = {"prompt": "Use the skill.", "skills": ["skills"], "deny": ["subagent"]}
+    real_agents.jobs(denied=job("claude", agent, assertions="done.yaml"))
+    assert "'deny' has subagent, but" in real_agents.run(expect=1).job("evals/denied")["reason"]

@@ -138,6 +138,12 @@ def test_each_file_of_a_patch_is_a_path(name, arguments):
         ("shell", {"command": "ls /h/.agents/skills"}, "failed"),
         ("shell", {"command": "echo /h/.agents/skills/rename/SKILL.md"}, "error"),
         ("shell", {"command": "cd /h/.agents/skills/rename; cat SKILL.md"}, "error"),
+        ("shell", {"command": "wc -l skills/rename/SKILL.md && cat skills/rename/SKILL.md"}, "passed"),
+        ("shell", {"command": "cat skills/other/SKILL.md; grep . skills/rename/SKILL.md"}, "error"),
+        ("shell", {"command": "name=rename; cat skills/$name/SKILL.md"}, "error"),
+        ("shell", {"command": "cat /h/.agents/skills/rename/*.md"}, "error"),
+        ("shell", {"command": "ls /h/.agents/skills/*"}, "failed"),
+        ("shell", {"command": "cat src/skills/*.py"}, "failed"),
     ],
 )
 def test_a_skill_is_loaded_by_its_tool_or_by_reading_its_file(name, arguments, loaded):

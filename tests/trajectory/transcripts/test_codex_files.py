@@ -2,12 +2,13 @@
 
 import json
 import random
+from unittest.mock import Mock
 
 import pytest
 
 from lanes.errors import JobError
 from lanes.executors.docker.client.daemon import Daemon
-from lanes.trajectory.transcripts.codex_files.complete_stream import complete_stream
+from lanes.trajectory.transcripts.codex_files.complete_stream import _is_same_call, complete_stream
 from lanes.trajectory.transcripts.codex_files.conversation_files import ConversationFiles
 from lanes.trajectory.transcripts.formats.codex import BARE_STREAM
 from lanes.trajectory.transcripts.read_transcript import read_transcript
@@ -70,6 +71,14 @@ def test_printed_and_hidden_calls_appear_once_and_in_order(completed, tmp_path, 
     transcript = completed([event for _, events in turns[1:] for event in events], session_file)
     assert (commands_of(transcript), transcript.gap, transcript.outcome) == ([*shown[0], *shown[1]], "", "success")
     assert commands_of(read_transcript(tmp_path / SESSION_FILE)) == [*earlier, *shown[0], *shown[1]]
+
+
+def test_refused_calls_are_not_compared_with_each_later_call(completed, monkeypatch):
+    compare = Mock(wraps=_is_same_call)
+    monkeypatch.setattr(f"{complete_stream.__module__}._is_same_call", compare)
+    records, events = turn("only", ["rm a", "ls a"] * 100)
+    assert len(completed(events, session(records)).calls) == 200
+    assert compare.call_count == 100
 
 
 def test_a_session_file_that_has_lost_any_line_or_its_end_is_a_gap(completed):

@@ -43,6 +43,8 @@ class ClaudeCode:
 
         # Without this variable, the stream leaves out the calls of a sub-agent's own sub-agents.
         env = {"CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": request.env.get("CLAUDE_CODE_FORWARD_SUBAGENT_TEXT", "1")}
+        if request.is_judge:  # The agent may have left a CLAUDE.md in a folder above the judge's.
+            env["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
         if request.in_container:
             # Claude Code refuses to skip its prompts as root, unless it is told that it is contained:
             # https://github.com/anthropics/claude-code/issues/3490

@@ -11,6 +11,7 @@ from lanes.trajectory.agents.builtin.arguments import has_option, job_options, n
 from lanes.trajectory.json_values import as_object
 
 _SERVER_SETTING = re.compile(r"(?:-c|--config=)?mcp_servers\.([\w-]+)\s*[.=]")
+_LIKE_A_SUBCOMMAND = re.compile("[a-z-]+")  # Such as `review` or `help`.
 _SANDBOX_OPTIONS = ("--sandbox", "-s")
 _APPROVAL_KEY = "default_tools_approval_mode"
 _DENIAL_SETTINGS = {
@@ -32,12 +33,19 @@ class CodexCli:
     def command_for(self, request: AgentRequest) -> AgentCommand:
         argv = [request.program or "codex", "exec", "--json", "--skip-git-repo-check", *_sandbox_options(request)]
         argv += job_options(request)
+        if request.is_judge and not has_option(request.args, "--ephemeral"):
+            argv.append("--ephemeral")
         for setting in _settings(request):
             argv += ["-c", setting]
         if request.session_id:
             argv += ["resume", request.session_id]
         stdin = request.prompt if needs_stdin(request) else ""
-        argv += ["-"] if stdin else trailing_prompt(request.prompt)
+        if stdin:
+            argv.append("-")
+        elif _LIKE_A_SUBCOMMAND.fullmatch(request.prompt):
+            argv += ["--", request.prompt]
+        else:
+            argv += trailing_prompt(request.prompt)
 
         # Codex tells of an optional MCP server that failed to start only in its log, as a warning.
         log_levels = f"{request.env.get('RUST_LOG') or 'error'},codex_mcp=warn"
@@ -67,6 +75,7 @@ def _settings(request: AgentRequest) -> Iterator[str]:
     configured = _servers_in_config_file(request)
     if request.is_judge:
         yield "features.view_image=false"
+        yield "project_root_markers=[]"  # The agent may have left an AGENTS.md in a folder above the judge's.
         yield from (f"mcp_servers.{name}.enabled=false" for name in configured)
         return
     for name, server in request.mcp.items():

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from lanes.trajectory.display_text import shorten
-from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, to_text
+from lanes.trajectory.json_values import Json, Object, as_object, as_text, dig, objects, to_text
 from lanes.trajectory.transcripts.codex_files.conversation_files import ConversationFiles, read_records
 from lanes.trajectory.transcripts.codex_files.session_call import SessionCall
 from lanes.trajectory.transcripts.codex_files.session_turns import SessionText, SessionTurn, read_turns
@@ -102,18 +102,21 @@ def _align(turn: _StreamTurn, session: SessionTurn) -> None:
     turn.session = session
     if turn.has_ended and not session.ending:
         session.note_gap("Codex's session file breaks off before the end of the turn")
-    candidates: dict[str, list[int]] = defaultdict(list)
+    # These hold the positions of the entries that no item has claimed, by their type in the stream.
+    effective: dict[str, list[int]] = defaultdict(list)
+    refused: dict[str, list[int]] = defaultdict(list)
     for position, entry in enumerate(session.entries):
         if isinstance(entry, SessionText):
             if entry.role == "agent":
-                candidates["agent_message"].append(position)
+                effective["agent_message"].append(position)
         elif not entry.is_subagents:
-            candidates[entry.stream_type].append(position)
+            (effective if entry.item else refused)[entry.stream_type].append(position)
     for id, item in turn.items.items():
-        remaining = candidates[as_text(item.get("type"))]
-        found = _best_match(item, remaining, session)
+        kind = as_text(item.get("type"))
+        found = _claim_match(item, effective[kind], session)
+        if found is None:
+            found = _claim_match(item, refused[kind], session)
         if found is not None:
-            remaining.remove(found)
             turn.positions[id] = found
         elif item.get("type") != "agent_message":
             name, _ = name_and_arguments(item)
@@ -122,18 +125,14 @@ def _align(turn: _StreamTurn, session: SessionTurn) -> None:
             session.note_gap("Codex's session file lacks a message that it printed")
 
 
-def _best_match(item: Object, positions: list[int], session: SessionTurn) -> int | None:
-    """Return the first position that fits the item. A call that took effect goes before one that Codex refused."""
-    first_fit = None
-    for position in positions:
+def _claim_match(item: Object, positions: list[int], session: SessionTurn) -> int | None:
+    """Remove and return the first of the positions whose entry fits the item, or return None."""
+    for index, position in enumerate(positions):
         entry = session.entries[position]
-        if isinstance(entry, SessionText):
-            return position  # Codex removes markup from a message before it prints it, so the texts may differ.
-        if _is_same_call(item, entry):
-            if entry.item:
-                return position
-            first_fit = position if first_fit is None else first_fit
-    return first_fit
+        # Codex removes markup from a message before it prints it, so the texts may differ.
+        if isinstance(entry, SessionText) or _is_same_call(item, entry):
+            return positions.pop(index)
+    return None
 
 
 def _is_same_call(item: Object, call: SessionCall) -> bool:
@@ -204,6 +203,10 @@ def _details_to_add(item: Object, entry: SessionCall | SessionText) -> Object:
     if item.get("type") == "collab_tool_call":
         return details if entry.tool else {SESSION_CALL: {"name": item.get("tool"), "arguments": None}}
     arguments = details[SESSION_CALL]["arguments"]
+    if item.get("type") == "file_change" and any(
+        "move_path" in change for change in objects(dig(arguments, "changes"))
+    ):
+        return details
     if item.get("type") != "command_execution" or not isinstance(arguments, dict):
         return {}
     if _REDACTED not in as_text(item.get("command")):

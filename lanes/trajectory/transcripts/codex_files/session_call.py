@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from functools import partial
 
 from msgspec import Struct
 
@@ -19,7 +20,9 @@ STREAM_TYPES = {
 
 _SHELL_TOOLS = ("exec_command", "shell", "shell_command", "local_shell", "container.exec")
 _SCRIPT_TOOLS = ("exec", "wait")  # The first runs a script, and the second waits for one that is still running.
-_PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+?)\s*$", re.MULTILINE)
+_PATCHED_FILE = re.compile(
+    r"^[ \t]*\*\*\* (Add|Update|Delete) File: (.*\S)(?:\s*\*\*\* Move to: (.*\S))?", re.MULTILINE
+)
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 
 
@@ -125,12 +128,18 @@ class SessionCall(Struct, kw_only=True):
     def _changes(self, requested: Json) -> Json:
         """Return the files that a patch changed or, if it was not applied, those that it would have changed."""
         if self.item:
-            changes = as_object(self.item.get("changes"))
-            return {"changes": [{"path": path, "kind": dig(changes[path], "type")} for path in sorted(changes)]}
+            by_path = sorted(as_object(self.item.get("changes")).items())
+            return {"changes": [_change(path, dig(how, "type"), dig(how, "move_path")) for path, how in by_path]}
         files = _PATCHED_FILE.findall(as_text(requested) or as_text(dig(requested, "input")))
         if not files:
             return requested
-        return {"changes": [{"path": posixpath.join(self.cwd, path), "kind": kind.lower()} for kind, path in files]}
+        in_cwd = partial(posixpath.join, self.cwd)
+        return {"changes": [_change(in_cwd(path), kind.lower(), to and in_cwd(to)) for kind, path, to in files]}
 
     def _item_fields(self) -> Object:
         return {key: value for key, value in self.item.items() if key not in ("id", "type", "status", "result")}
+
+
+def _change(path: str, kind: Json, move_path: Json) -> Object:
+    """Return one file of a patch as the stream shows it, and with the new path of a moved file, which it leaves out."""
+    return {"path": path, "kind": kind} | ({"move_path": move_path} if move_path else {})

@@ -94,10 +94,12 @@ class TranscriptReader(ABC):
     def merge_call(self, id: Json, name: Json, arguments: Json, opens: bool) -> int:
         """Add a call, or update it if an earlier event has mentioned it, and return its index.
 
-        `opens` says that the event announces a call's start. An id that is reused for another tool, or with conflicting
-        arguments, starts a new call.
+        `opens` says that the event announces a call's start. An id that is reused for another tool, with conflicting
+        arguments or in a later turn starts a new call.
         """
         call = self.find_call(id)
+        if call is not None and self.transcript.turns and call < self.transcript.turns[-1].first_call:
+            call = None
         if call is None or self.calls.names[call] != name or (opens and self.has_other_arguments(call, arguments)):
             return self.add_call(id, name, arguments)
         if self.calls.statuses[call] != "unfinished" and arguments not in (None, self.calls.arguments(call)):
