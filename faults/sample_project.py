@@ -109,6 +109,9 @@ def _definition(root: Path, job: Job, scenario: Scenario, image: str) -> dict[st
             service = {"image": image, "command": "echo serving; sleep 600", "ready": {"log": "serving"}}
             script = f"{opening}; {_CHILDREN} sleep {pause}; echo last line; exit {code}"
             return {"container": image, "services": {"db": service}, "run": script, "artifacts": [artifact(job)]}
+    if job.is_repeated:
+        keys |= {"repeat": 2, "teardown": f"[ $LANES_TRIAL = 1 ] || {keys['teardown']}"}
+        before += "[ $LANES_TRIAL = 2 ] || exit 0"
     lines = [
         opening,
         before,

@@ -61,6 +61,7 @@ class Job(Struct, frozen=True):
     kind: Kind  # This is also the job's name.
     ending: Ending
     pause: float
+    is_repeated: bool = False  # It has two trials. The first passes, and only the second writes markers.
 
     @property
     def id(self) -> str:
@@ -120,6 +121,7 @@ class Scenario(Struct, frozen=True, kw_only=True):
         jobs = ", ".join(f"{job.kind}: {job.ending}" for job in self.jobs)
         options = f"-j {self.slots} {' '.join(self.options)}{' --out' * self.out}"
         traits = {
+            "repeated": any(job.is_repeated for job in self.jobs),
             "warm cache": self.warm_cache,
             "observed": self.observed,
             f"worker_mode: {self.worker_mode}": self.job("suite"),
@@ -134,6 +136,7 @@ def draw_scenario(seed: int) -> Scenario:
     random = Random(seed)
     [fault] = random.choices(list(FAULTS), list(FAULTS.values()))
     jobs = _draw_jobs(random, fault)
+    jobs["secret"] = replace(jobs["secret"], is_repeated=seed % 3 == 0)
     changed = "suite" in jobs and (fault in (*_RECORD_FAULTS, "killed observer") or random.random() < 0.5)
     # The rounds that pay for a slow job aim their fault at it.
     targets = [kind for kind in jobs if kind == "session" or (kind == "suite" and changed)] or list(jobs)

@@ -41,9 +41,7 @@ class Began(Struct, tag="Began"):
 
     job: str
     started: float  # In Unix time.
-    trial: int = (
-        0  # For a repeated job, the trial's number. The trial's other records have its `trial_id` as their job.
-    )
+    trial: int = 0  # The number of a repeated job's trial. Its other records have its `trial_id` as their job.
 
 
 class JobFacts(Struct, tag="Working"):
